@@ -1,0 +1,1 @@
+"""Data only: graphs, the body template, demo avatars and demo input."""

@@ -1,0 +1,1 @@
+"""Cameras, files and trackers, turned into observations."""

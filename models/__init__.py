@@ -1,0 +1,1 @@
+"""The networks, the latent fit and the engines that run them."""

@@ -1,0 +1,1 @@
+"""The face model: encoder, flow prior, latent fit and decoder."""

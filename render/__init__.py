@@ -1,0 +1,1 @@
+"""OpenGL: scene values to pixels, in a window or offscreen."""

@@ -1,0 +1,1 @@
+"""The loop, its outputs, the command line and the Python API."""

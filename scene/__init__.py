@@ -1,0 +1,1 @@
+"""Values that everything shares, their maths and their file formats."""

@@ -1,0 +1,61 @@
+"""Rigid poses. Everything is in metres, right-handed, with +Y up; a head looks along its +Z, with its left at +X."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+def rotation_from_vector(radians: np.ndarray) -> np.ndarray:
+    """The (3, 3) rotation about the axis `radians`, by its length."""
+    return cv2.Rodrigues(np.asarray(radians, np.float64))[0]
+
+
+def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
+    """The (3,) axis times angle, in radians, of a rotation."""
+    return cv2.Rodrigues(np.asarray(rotation, np.float64))[0].ravel()
+
+
+@dataclass(frozen=True, slots=True)
+class RigidPose:
+    """Takes points from a body's own frame to its parent's."""
+
+    rotation: np.ndarray  # (3, 3)
+    position: np.ndarray  # (3,)
+
+    @staticmethod
+    def identity() -> "RigidPose":
+        return RigidPose(np.eye(3), np.zeros(3))
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """Move `points`, (..., 3), into the parent's frame."""
+        return points @ self.rotation.T + self.position
+
+    def inverse(self) -> "RigidPose":
+        return RigidPose(self.rotation.T, -self.position @ self.rotation)
+
+    def toward(self, other: "RigidPose", share: float) -> "RigidPose":
+        """The pose `share` of the way to `other`, along the shortest turn."""
+        turn = vector_from_rotation(other.rotation @ self.rotation.T)
+        return RigidPose(
+            rotation_from_vector(share * turn) @ self.rotation, self.position + share * (other.position - self.position)
+        )
+
+    def matrix(self) -> np.ndarray:
+        """The (4, 4) matrix for column vectors."""
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.rotation, self.position
+        return matrix
+
+
+def fit_similarity(source: np.ndarray, target: np.ndarray, weights: np.ndarray) -> tuple[RigidPose, float]:
+    """The pose and scale for which `pose.apply(scale * source)` is nearest `target`; both are (n, 3)."""
+    weights = weights / weights.sum()
+    source_centre, target_centre = weights @ source, weights @ target
+    centred = source - source_centre
+    weighted = centred * weights[:, None]
+    left, spread, right = np.linalg.svd(target.T @ weighted)
+    if np.linalg.det(left @ right) < 0:
+        left[:, 2], spread[2] = -left[:, 2], -spread[2]
+    rotation, scale = left @ right, float(spread.sum() / np.vdot(centred, weighted))
+    return RigidPose(rotation, target_centre - scale * rotation @ source_centre), scale

@@ -1,0 +1,28 @@
+"""The one value that is sent, recorded and drawn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .pose import RigidPose
+
+LATENT_SIZE = 32
+# A latent is scaled so that zero is the face at rest and every expression lies within this.
+LATENT_LIMIT = 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    """One person at one instant."""
+
+    time_s: float
+    face: np.ndarray  # (LATENT_SIZE,) float32
+    head: RigidPose  # in the room's frame
+
+    def toward(self, other: "Presence", share: float) -> "Presence":
+        """The presence `share` of the way to `other`."""
+        return Presence(
+            self.time_s + share * (other.time_s - self.time_s),
+            self.face + np.float32(share) * (other.face - self.face),
+            self.head.toward(other.head, share),
+        )

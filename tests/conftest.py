@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+if (SHARED / "data/models").is_dir():
+    os.environ["VISAVIS_MODELS"] = str(SHARED / "data/models")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of footage and tracker models. Every test that needs either takes this fixture."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the footage and tracker models in ../shared/data")
+    return SHARED / "data"

@@ -1,0 +1,1 @@
+"""Enrolment, the studio, the template baker and export to ONNX."""
