@@ -1,0 +1,94 @@
+"""Google's MediaPipe networks, pinned by hash: from the folder in VISAVIS_MODELS, or downloaded once."""
+
+import hashlib
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import platformdirs
+
+from ..scene.errors import VisavisError
+
+DOWNLOAD_TIMEOUT_S = 20
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFile:
+    name: str
+    sha256: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelStatus:
+    model: ModelFile
+    path: Path
+    problem: str | None  # None when the pinned file is there
+
+
+_MODELS = "https://storage.googleapis.com/mediapipe-models"
+_ASSETS = "https://storage.googleapis.com/mediapipe-assets/tasks/testdata/vision"
+FACE_LANDMARKER = ModelFile(
+    "face_landmarker.task",
+    "64184e229b263107bc2b804c6625db1341ff2bb731874b0bcc2fe6544e0bc9ff",
+    f"{_MODELS}/face_landmarker/face_landmarker/float16/1/face_landmarker.task",
+)
+FAR_FACE_DETECTOR = ModelFile(
+    "face_detection_full_range_sparse.tflite",
+    "2c3728e6da56f21e21a320433396fb06d40d9088f2247c05e5635a688d45dfe1",
+    f"{_ASSETS}/face_detection_full_range_sparse.tflite?generation=1782184637874534",
+)
+PERSON_SEGMENTER = ModelFile(
+    "selfie_segmentation.tflite",
+    "9ee168ec7c8f2a16c56fe8e1cfbc514974cbbb7e434051b455635f1bd1462f5c",
+    f"{_ASSETS}/selfie_segmentation.tflite?generation=1782185339780682",
+)
+MODEL_FILES = (FACE_LANDMARKER, FAR_FACE_DETECTOR, PERSON_SEGMENTER)
+
+
+def model_status(model: ModelFile) -> ModelStatus:
+    """Where `model` belongs and what, if anything, is wrong with it. Nothing is downloaded."""
+    folder = os.environ.get("VISAVIS_MODELS") or platformdirs.user_cache_path("visavis", appauthor=False) / "models"
+    path = Path(folder).expanduser() / model.name
+    try:
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    except FileNotFoundError:
+        return ModelStatus(model, path, "missing")
+    except OSError as error:
+        return ModelStatus(model, path, f"cannot be read: {error.strerror}")
+    return ModelStatus(model, path, None if digest == model.sha256 else "damaged, or not the pinned version")
+
+
+def model_path(model: ModelFile) -> Path:
+    """The checked file, after an announced download if it is not in the cache and VISAVIS_MODELS is not set."""
+    status = model_status(model)
+    if status.problem is None:
+        return status.path
+    if os.environ.get("VISAVIS_MODELS"):
+        raise VisavisError(f"{status.path}: {status.problem}\nSave {model.url} there, or unset VISAVIS_MODELS.")
+    _download(model, status.path)
+    return status.path
+
+
+def _download(model: ModelFile, path: Path) -> None:
+    import pooch  # slow to import, and needed on the first run only
+
+    host = urlsplit(model.url).hostname
+    print(f"Downloading {model.name} from {host} to {path.parent} (once).", file=sys.stderr)
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_S)
+        pooch.retrieve(model.url, f"sha256:{model.sha256}", path.name, path.parent, downloader=downloader)
+    except (OSError, ValueError) as error:
+        # The errors of `requests` are OSErrors too, but with no `strerror`.
+        if not isinstance(error, OSError):
+            cause = f"{host} sent something other than the pinned file"
+        elif (response := getattr(error, "response", None)) is not None:
+            cause = f"{host} answered {response.status_code}"
+        else:
+            cause = f"{path.parent}: {error.strerror}" if error.strerror else f"no working connection to {host}"
+        raise VisavisError(
+            f"{model.name}: cannot download: {cause}\nSave {model.url} in a folder and set VISAVIS_MODELS to it."
+        ) from error

@@ -1,0 +1,55 @@
+"""The turned square of a picture that a network is shown."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+FACE_MARGIN = 1.5
+_RIGHT_EYE_CORNER, _LEFT_EYE_CORNER = 33, 263
+# Bilinear sampling reads two pixels each way, so a longer step would skip some and alias.
+_LONGEST_STEP_PX = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    x: float  # the centre, in pixels
+    y: float
+    side: float
+    turn_rad: float = 0.0  # clockwise on screen
+
+    @staticmethod
+    def around(landmarks: np.ndarray) -> "Region":
+        """The region in which the landmark network expects to find this face."""
+        x, y = landmarks[:, 0], landmarks[:, 1]
+        left, right, top, bottom = float(x.min()), float(x.max()), float(y.min()), float(y.max())
+        across, down, _ = (landmarks[_LEFT_EYE_CORNER] - landmarks[_RIGHT_EYE_CORNER]).tolist()
+        side = FACE_MARGIN * max(right - left, bottom - top)
+        return Region((left + right) / 2, (top + bottom) / 2, side, math.atan2(down, across))
+
+    def distance(self, other: "Region") -> float:
+        """How far `other` is from this region in place and size, in units of this one's side."""
+        return math.hypot(other.x - self.x, other.y - self.y, other.side - self.side) / self.side
+
+    def matrix(self, size: int) -> np.ndarray:
+        """The (2, 3) affine map from a `size` x `size` crop to the picture."""
+        cos, sin = self.side * math.cos(self.turn_rad), self.side * math.sin(self.turn_rad)
+        return np.array(
+            [[cos / size, -sin / size, self.x - (cos - sin) / 2], [sin / size, cos / size, self.y - (sin + cos) / 2]]
+        )
+
+    def crop(self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        """The region as a (size, size, 3) picture, sampled where MediaPipe samples it."""
+        samples = max(1, math.ceil(self.side / size / _LONGEST_STEP_PX))
+        matrix = self.matrix(size * samples)
+        matrix[:, 2] -= matrix[:, :2].sum(axis=1) * (samples - 1) / 2
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        fine = cv2.warpAffine(image, matrix, (size * samples, size * samples), flags=flags, borderMode=border)
+        return fine if samples == 1 else cv2.resize(fine, (size, size), interpolation=cv2.INTER_AREA)
+
+    def to_picture(self, points: np.ndarray, size: int) -> np.ndarray:
+        """Move `points`, (n, 3) float32 in the pixels of a `size` x `size` crop, to the picture's."""
+        (a, b, x), (c, d, y) = self.matrix(size).tolist()
+        linear = np.array([[a, c, 0], [b, d, 0], [0, 0, self.side / size]], np.float32)
+        return points @ linear + np.array([x, y, 0], np.float32)
