@@ -1,0 +1,166 @@
+"""The four OpenGL objects that drawing needs. Each wants a current context, and is freed by `release`.
+
+Pictures are arrays with their top row first, and a texture's v runs down its rows.
+"""
+
+from typing import Any
+
+import numpy as np
+from OpenGL import GL
+
+_CHANNELS = {1: (GL.GL_RED, GL.GL_R8), 3: (GL.GL_RGB, GL.GL_RGBA8), 4: (GL.GL_RGBA, GL.GL_RGBA8)}
+
+
+def renderer_name() -> str:
+    return str(GL.glGetString(GL.GL_RENDERER).decode())
+
+
+class Texture:
+    """An 8-bit picture, (height, width, 1, 3 or 4), sampled bilinearly."""
+
+    def __init__(self, image: np.ndarray, mipmaps: bool = False) -> None:
+        self.handle = int(GL.glGenTextures(1))
+        self._shape: tuple[int, ...] = ()
+        self._mipmaps = mipmaps
+        self.write(image)
+        shrink = GL.GL_LINEAR_MIPMAP_NEAREST if mipmaps else GL.GL_LINEAR
+        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, shrink)
+        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_S, GL.GL_CLAMP_TO_EDGE)
+        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_T, GL.GL_CLAMP_TO_EDGE)
+
+    def write(self, image: np.ndarray) -> None:
+        image = np.ascontiguousarray(image, np.uint8)
+        height, width, channels = image.shape
+        layout, storage = _CHANNELS[channels]
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self.handle)
+        GL.glPixelStorei(GL.GL_UNPACK_ALIGNMENT, 1)
+        if image.shape == self._shape:
+            GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, 0, width, height, layout, GL.GL_UNSIGNED_BYTE, image)
+        else:
+            GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, width, height, 0, layout, GL.GL_UNSIGNED_BYTE, image)
+            self._shape = image.shape
+        if self._mipmaps:
+            GL.glGenerateMipmap(GL.GL_TEXTURE_2D)
+
+    def release(self) -> None:
+        GL.glDeleteTextures([self.handle])
+
+
+class Program:
+    """A vertex and a fragment shader in GLSL 3.30, less the version line."""
+
+    def __init__(self, vertex: str, fragment: str) -> None:
+        self._handle = GL.glCreateProgram()
+        for kind, source in ((GL.GL_VERTEX_SHADER, vertex), (GL.GL_FRAGMENT_SHADER, fragment)):
+            shader = GL.glCreateShader(kind)
+            GL.glShaderSource(shader, "#version 330 core\n" + source)
+            GL.glCompileShader(shader)
+            if not GL.glGetShaderiv(shader, GL.GL_COMPILE_STATUS):
+                raise RuntimeError(GL.glGetShaderInfoLog(shader))
+            GL.glAttachShader(self._handle, shader)
+            GL.glDeleteShader(shader)
+        GL.glLinkProgram(self._handle)
+        if not GL.glGetProgramiv(self._handle, GL.GL_LINK_STATUS):
+            raise RuntimeError(GL.glGetProgramInfoLog(self._handle))
+
+    def use(self, **uniforms: Any) -> None:
+        """Select the program and set uniforms: textures, floats, vectors, and (4, 4) matrices."""
+        GL.glUseProgram(self._handle)
+        unit = 0
+        for name, value in uniforms.items():
+            location = GL.glGetUniformLocation(self._handle, name)
+            if isinstance(value, Texture):
+                GL.glActiveTexture(GL.GL_TEXTURE0 + unit)
+                GL.glBindTexture(GL.GL_TEXTURE_2D, value.handle)
+                GL.glUniform1i(location, unit)
+                unit += 1
+            elif np.ndim(value) == 2:
+                GL.glUniformMatrix4fv(location, 1, True, np.ascontiguousarray(value, np.float32))
+            else:
+                values = np.atleast_1d(np.asarray(value, np.float32))
+                getattr(GL, f"glUniform{len(values)}fv")(location, 1, values)
+
+    def release(self) -> None:
+        GL.glDeleteProgram(self._handle)
+
+
+class Mesh:
+    """Triangles over vertex attributes, each (vertices, 1 to 4), at locations 0, 1, ... in order."""
+
+    def __init__(self, faces: np.ndarray, *attributes: np.ndarray) -> None:
+        self._array = GL.glGenVertexArrays(1)
+        self._buffers = [GL.glGenBuffers(1) for _ in range(len(attributes) + 1)]
+        self._count = faces.size
+        GL.glBindVertexArray(self._array)
+        for location, values in enumerate(attributes):
+            self.write(location, values)
+            GL.glEnableVertexAttribArray(location)
+            GL.glVertexAttribPointer(location, values.shape[1], GL.GL_FLOAT, False, 0, None)
+        GL.glBindBuffer(GL.GL_ELEMENT_ARRAY_BUFFER, self._buffers[-1])
+        GL.glBufferData(GL.GL_ELEMENT_ARRAY_BUFFER, np.ascontiguousarray(faces, np.uint32), GL.GL_STATIC_DRAW)
+
+    def write(self, location: int, values: np.ndarray) -> None:
+        GL.glBindBuffer(GL.GL_ARRAY_BUFFER, self._buffers[location])
+        GL.glBufferData(GL.GL_ARRAY_BUFFER, np.ascontiguousarray(values, np.float32), GL.GL_STREAM_DRAW)
+
+    def draw(self) -> None:
+        GL.glBindVertexArray(self._array)
+        GL.glDrawElements(GL.GL_TRIANGLES, self._count, GL.GL_UNSIGNED_INT, None)
+
+    def release(self) -> None:
+        GL.glDeleteBuffers(len(self._buffers), self._buffers)
+        GL.glDeleteVertexArrays(1, [self._array])
+
+
+class Target:
+    """An offscreen picture to draw into: RGBA, in 8 bits or `floats`, with a depth buffer."""
+
+    def __init__(self, size: tuple[int, int], samples: int = 0, floats: bool = False) -> None:
+        self.size, self._floats = size, floats
+        self._resolved = Target(size, floats=floats) if samples else None
+        self._frame, self._buffers = GL.glGenFramebuffers(1), GL.glGenRenderbuffers(2)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._frame)
+        colour = GL.GL_RGBA32F if floats else GL.GL_RGBA8
+        layouts = ((colour, GL.GL_COLOR_ATTACHMENT0), (GL.GL_DEPTH_COMPONENT24, GL.GL_DEPTH_ATTACHMENT))
+        for buffer, (storage, slot) in zip(self._buffers, layouts, strict=True):
+            GL.glBindRenderbuffer(GL.GL_RENDERBUFFER, buffer)
+            GL.glRenderbufferStorageMultisample(GL.GL_RENDERBUFFER, samples, storage, *size)
+            GL.glFramebufferRenderbuffer(GL.GL_FRAMEBUFFER, slot, GL.GL_RENDERBUFFER, buffer)
+
+    def begin(self, colour: tuple[float, ...] = (0, 0, 0, 0)) -> None:
+        """Clear to the RGBA `colour`, and send drawing here, with the depth test on."""
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._frame)
+        GL.glViewport(0, 0, *self.size)
+        GL.glEnable(GL.GL_DEPTH_TEST)
+        GL.glClearColor(*colour)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
+
+    def copy_to(self, framebuffer: int) -> None:
+        """Copy the picture to a framebuffer of the same size; 0 is the window's."""
+        source = self._resolve()
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source._frame)
+        self._blit(framebuffer)
+
+    def read(self) -> np.ndarray:
+        """The picture, (height, width, 4), as uint8 or float32."""
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._resolve()._frame)
+        image = np.empty((self.size[1], self.size[0], 4), np.float32 if self._floats else np.uint8)
+        GL.glReadPixels(0, 0, *self.size, GL.GL_RGBA, GL.GL_FLOAT if self._floats else GL.GL_UNSIGNED_BYTE, image)
+        return image[::-1]
+
+    def _resolve(self) -> "Target":
+        if self._resolved is None:
+            return self
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._frame)
+        self._blit(self._resolved._frame)
+        return self._resolved
+
+    def _blit(self, framebuffer: int) -> None:
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, framebuffer)
+        GL.glBlitFramebuffer(0, 0, *self.size, 0, 0, *self.size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+
+    def release(self) -> None:
+        if self._resolved:
+            self._resolved.release()
+        GL.glDeleteRenderbuffers(2, self._buffers)
+        GL.glDeleteFramebuffers(1, [self._frame])

@@ -1,0 +1,44 @@
+"""An avatar: named arrays for the fixed face graphs and shader, and nothing that runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+Arrays = Mapping[str, np.ndarray]
+
+DETAIL_SIZE = 512  # the detail texture covers the same atlas as the base texture
+TILE_SIZE = 32
+TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Look:
+    """All that drawing needs. It says nothing of how its owner is tracked."""
+
+    faces: np.ndarray  # (F, 3) int32, counter-clockwise
+    uvs: np.ndarray  # (V, 2), with v running down the texture's rows
+    texture: np.ndarray  # (size, size, 3) uint8 RGB: the face at rest
+    head_share: np.ndarray  # (V,) 1 where a vertex follows the head, 0 where it follows the torso
+    opacity: np.ndarray  # (V,) falls to 0 where the bust ends
+    neck: np.ndarray  # (3,) the point that the head turns about, in the head's frame
+    tiles: np.ndarray  # (T,) int32: which tiles of the detail texture the decoder fills, row by row
+    decoder: Arrays  # the weights of the decoder graph
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Avatar:
+    name: str
+    look: Look
+    encoder: Arrays  # the weights of the landmark encoder's graph
+    flow: Arrays  # the weights of the flow's graph
+    landmarks: Arrays  # where the tracker's landmarks lie on this face; see `models.face.fit.LandmarkModel`
+    arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
+
+
+@dataclass(frozen=True, slots=True)
+class Surface:
+    """A look decoded for one latent and one view."""
+
+    vertices: np.ndarray  # (V, 3) in the head's frame, whose origin is midway between the eyes
+    detail: np.ndarray  # (DETAIL_SIZE, DETAIL_SIZE, 3) uint8; twice its difference from 128 is added to the texture

@@ -1,0 +1,26 @@
+"""Maths on triangle meshes."""
+
+import numpy as np
+
+
+def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Area-weighted unit normals, (V, 3), for counter-clockwise `faces`."""
+    a, b, c = vertices[faces.T]
+    areas = np.cross(b - a, c - a)
+    normals = np.stack([np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in areas.T], axis=1)
+    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
+
+
+def split_seams(faces: np.ndarray, face_uvs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give each pair of position and UV one index, as OpenGL wants.
+
+    Returns the new faces and, for each new index, its position's and its UV's.
+    """
+    pairs, index = np.unique(np.stack([faces.ravel(), face_uvs.ravel()], axis=1), axis=0, return_inverse=True)
+    return index.reshape(-1, 3).astype(np.int32), pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32)
+
+
+def smoothstep(low: float, high: float, values: np.ndarray | float) -> np.ndarray:
+    """0 at `low`, 1 at `high`, and flat at both; `low` may be the greater."""
+    share = np.clip((np.asarray(values) - low) / (high - low), 0, 1)
+    return share * share * (3 - 2 * share)
