@@ -11,7 +11,7 @@ from .region import FACE_MARGIN, Region
 # For each grid of anchors: its cells along a side, and the anchors in a cell.
 NEAR_GRIDS = ((16, 2), (8, 6))
 FAR_GRIDS = ((48, 1),)
-_SAME_FACE = 0.25  # the greatest `Region.distance` between two anchors' boxes for one face
+_SAME_FACE_OVERLAP = 0.3
 
 
 class FaceDetector:
@@ -25,14 +25,22 @@ class FaceDetector:
         size = self._network.side
         boxes, logits = self._network.run(within.crop(image, size, cv2.BORDER_CONSTANT))
         logits, scale = logits.ravel(), within.side / size
-        hits = np.flatnonzero((logits > 0) & (boxes[0, :, 2] > 1))
-        faces: list[Region] = []
-        for hit in hits[np.argsort(-logits[hits])]:
-            x, y, width, height, right_x, right_y, left_x, left_y = boxes[0, hit, :8].tolist()
-            x, y = ((self._anchors[hit] + (x, y) - size / 2) * scale + (within.x, within.y)).tolist()
-            face = Region(
-                x, y, FACE_MARGIN * scale * max(width, height), math.atan2(left_y - right_y, left_x - right_x)
-            )
-            if all(known.distance(face) > _SAME_FACE for known in faces):
-                faces.append(face)
+        hits = np.flatnonzero((logits > 0) & (boxes[0, :, 2:4].min(axis=1) > 1))
+        hits = hits[np.argsort(-logits[hits])]
+        # For each hit: the box's centre, its size, the right eye and the left eye.
+        found = boxes[0, hits, :8].reshape(-1, 4, 2) * scale
+        found[:, [0, 2, 3]] += ((self._anchors[hits] - size / 2) * scale + (within.x, within.y))[:, None]
+        scores, faces = 1 / (1 + np.exp(-logits[hits])), []
+        while len(found):
+            same = _overlaps(found[:, 0], found[:, 1]) > _SAME_FACE_OVERLAP
+            (x, y), extent, right, left = np.average(found[same], axis=0, weights=scores[same]).tolist()
+            faces.append(Region(x, y, FACE_MARGIN * max(extent), math.atan2(left[1] - right[1], left[0] - right[0])))
+            found, scores = found[~same], scores[~same]
         return faces
+
+
+def _overlaps(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each box's intersection over union with the first."""
+    low, high = centres - sizes / 2, centres + sizes / 2
+    shared = (np.minimum(high, high[0]) - np.maximum(low, low[0])).clip(min=0).prod(axis=1)
+    return shared / (sizes.prod(axis=1) + sizes[0].prod() - shared)

@@ -10,6 +10,7 @@ FACE_MARGIN = 1.5
 _RIGHT_EYE_CORNER, _LEFT_EYE_CORNER = 33, 263
 # Bilinear sampling reads two pixels each way, so a longer step would skip some and alias.
 _LONGEST_STEP_PX = 2.0
+_MOST_SAMPLES = 4  # each way for one pixel of a crop: enough for a face that fills a 4K picture
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ class Region:
 
     def crop(self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
         """The region as a (size, size, 3) picture, sampled where MediaPipe samples it."""
-        samples = max(1, math.ceil(self.side / size / _LONGEST_STEP_PX))
+        samples = min(math.ceil(self.side / size / _LONGEST_STEP_PX), _MOST_SAMPLES)
         matrix = self.matrix(size * samples)
         matrix[:, 2] -= matrix[:, :2].sum(axis=1) * (samples - 1) / 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

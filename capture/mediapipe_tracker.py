@@ -1,0 +1,48 @@
+"""The `mediapipe` package's FaceLandmarker, behind our tracker interface."""
+
+import sys
+
+import numpy as np
+
+from ..scene.errors import VisavisError
+from ..scene.observation import Frame, Observation
+from .model_files import FACE_LANDMARKER, model_path
+from .network import native_logs_hidden
+
+
+class MediaPipeTracker:
+    """With `smooth`, the package's video mode. That always smooths, so without it each frame is searched afresh."""
+
+    def __init__(self, smooth: bool = True) -> None:
+        try:
+            import mediapipe
+        except ImportError as error:
+            raise VisavisError(
+                f"the mediapipe tracker cannot load: {error}\n"
+                "Run `pip install 'visavis[mediapipe]'`, or use the default tracker, which runs the same networks."
+            ) from error
+        print("The mediapipe package reports usage to Google. The default tracker does not.", file=sys.stderr)
+        self._package, self._smooth, self._time_ms = mediapipe, smooth, -1
+        vision = mediapipe.tasks.vision
+        options = vision.FaceLandmarkerOptions(
+            mediapipe.tasks.BaseOptions(model_asset_buffer=model_path(FACE_LANDMARKER).read_bytes()),
+            running_mode=vision.RunningMode.VIDEO if smooth else vision.RunningMode.IMAGE,
+        )
+        with native_logs_hidden():
+            self._landmarker = vision.FaceLandmarker.create_from_options(options)
+
+    def track(self, frame: Frame) -> Observation:
+        height, width = frame.image.shape[:2]
+        image = self._package.Image(self._package.ImageFormat.SRGB, np.ascontiguousarray(frame.image))
+        if self._smooth:
+            self._time_ms = max(round(frame.time_s * 1000), self._time_ms + 1)  # it refuses a repeated time
+            faces = self._landmarker.detect_for_video(image, self._time_ms).face_landmarks
+        else:
+            faces = self._landmarker.detect(image).face_landmarks
+        if not faces:
+            return Observation(frame.time_s, (width, height), None)
+        points = [(point.x * width, point.y * height, point.z * width) for point in faces[0]]
+        return Observation(frame.time_s, (width, height), np.array(points, np.float32))
+
+    def close(self) -> None:
+        self._landmarker.close()
