@@ -95,7 +95,8 @@ class FaceTracker:
                 (width + third * max(width - side, 0)) / 2, (height + third * max(height - side, 0)) / 2, side
             )
             boxes += self._far.find(image, closer)
-        taken, faces = [besides] if besides else [], []
+        taken = [besides] if besides else []
+        faces: list[np.ndarray] = []
         for box in boxes:
             if len(faces) < _MOST_FACES and all(place.distance(box) >= SAME_PLACE for place in taken):
                 # A detector's box is not the region that later frames use, and the landmarks depend on it.
