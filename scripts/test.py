@@ -1,0 +1,23 @@
+#!/usr/bin/env python3
+"""Set up what is missing, then run pytest, from the top of the checkout, with the arguments given."""
+
+import os
+import shutil
+import sys
+
+from environment import PYTHON, ROOT, hand_over, pip_install, prepare
+
+
+def main(arguments: list[str]) -> None:
+    prepare(["xvfb", "xauth", "xdotool"])
+    pip_install("--editable", f"{ROOT}[dev]")
+    if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
+        # It asks for a second OpenCV wheel, which would overwrite ours. These are the rest of what it imports.
+        pip_install("absl-py", "certifi", "flatbuffers", "matplotlib")
+        pip_install("--no-deps", "mediapipe")
+    os.chdir(ROOT)
+    hand_over([str(PYTHON), "-m", "pytest", *arguments])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
