@@ -20,12 +20,12 @@ class FaceDetector:
         cells = [(np.indices((n, n))[::-1].reshape(2, -1).T.repeat(count, axis=0) + 0.5) / n for n, count in grids]
         self._anchors = np.concatenate(cells) * self._network.side
 
-    def find(self, image: np.ndarray, within: Region) -> list[Region]:
+    def find(self, image: np.ndarray, within: Region, least_score: float = 0.5) -> list[Region]:
         """A region for each face in the upright square `within`, the surest first."""
         size = self._network.side
         boxes, logits = self._network.run(within.crop(image, size, cv2.BORDER_CONSTANT))
         logits, scale = logits.ravel(), within.side / size
-        hits = np.flatnonzero((logits > 0) & (boxes[0, :, 2:4].min(axis=1) > 1))
+        hits = np.flatnonzero((logits > math.log(least_score / (1 - least_score))) & (boxes[0, :, 2:4].min(axis=1) > 1))
         hits = hits[np.argsort(-logits[hits])]
         # For each hit: the box's centre, its size, the right eye and the left eye.
         found = boxes[0, hits, :8].reshape(-1, 4, 2) * scale

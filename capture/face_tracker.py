@@ -21,6 +21,7 @@ from .subject import LOOK_EVERY_S, SAME_PLACE, Subject, look_of
 # The network is accurate only on a face that sits where it expects; past this `Region.distance` it runs again.
 _OFF_CENTRE = 0.1
 _MOST_RERUNS = 3
+_FAR_SCORE = 0.65  # with less, the full-range detector takes lettering for a face
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 
@@ -87,14 +88,14 @@ class FaceTracker:
         """The landmarks of the faces in view."""
         width, height = self._size
         whole = Region(width / 2, height / 2, max(width, height))
-        boxes = self._near.find(image, whole) + self._far.find(image, whole)
+        boxes = self._near.find(image, whole) + self._far.find(image, whole, _FAR_SCORE)
         # The smallest faces show only in a closer look, which covers a wide picture in three frames.
         side, third = max(min(width, height), whole.side / 2), next(self._thirds)
         if side < whole.side:
             closer = Region(
                 (width + third * max(width - side, 0)) / 2, (height + third * max(height - side, 0)) / 2, side
             )
-            boxes += self._far.find(image, closer)
+            boxes += self._far.find(image, closer, _FAR_SCORE)
         taken = [besides] if besides else []
         faces: list[np.ndarray] = []
         for box in boxes:

@@ -47,7 +47,10 @@ class Region:
         matrix[:, 2] -= matrix[:, :2].sum(axis=1) * (samples - 1) / 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         fine = cv2.warpAffine(image, matrix, (size * samples, size * samples), flags=flags, borderMode=border)
-        return fine if samples == 1 else cv2.resize(fine, (size, size), interpolation=cv2.INTER_AREA)
+        # Shrinking by two at most, bilinear sampling averages, and several times faster than INTER_AREA.
+        if samples > 2:
+            fine = cv2.resize(fine, (2 * size, 2 * size))
+        return fine if samples == 1 else cv2.resize(fine, (size, size))
 
     def to_picture(self, points: np.ndarray, size: int) -> np.ndarray:
         """Move `points`, (n, 3) float32 in the pixels of a `size` x `size` crop, to the picture's."""

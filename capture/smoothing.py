@@ -16,6 +16,7 @@ LIPS = [
 ]  # fmt: skip
 REST_RATE_PER_S = 3.0
 NOISE = 0.005  # the gap at which the rate has doubled, as a share of the landmarks' RMS distance from their centre
+NOISE_PX = 0.2  # what the camera's pixels add to that; it matters for a far face
 
 # Parts that move by themselves. A landmark's gap is pooled with its part's, which tells movement from noise sooner.
 _PART = np.zeros(LANDMARK_COUNT, np.intp)
@@ -35,7 +36,7 @@ class LandmarkSmoother:
             self._held = landmarks
             return landmarks
         gap = landmarks - self._held
-        noise_squared = NOISE**2 * (landmarks[:, 0].var() + landmarks[:, 1].var()) + 1e-6
+        noise_squared = NOISE**2 * (landmarks[:, 0].var() + landmarks[:, 1].var()) + NOISE_PX**2
         own = (gap[:, 0] ** 2 + gap[:, 1] ** 2) / noise_squared
         pooled = (own + (np.bincount(_PART, own) / _PART_SIZE)[_PART]) / 2
         left_behind = np.exp(-step_s * REST_RATE_PER_S * (1 + pooled**2))

@@ -1,6 +1,6 @@
 """One open video, from a file or the network: FFmpeg's frames as upright RGB pictures."""
 
-import itertools
+import time
 from collections.abc import Iterator
 
 import av
@@ -13,6 +13,7 @@ from . import hdr
 
 MAX_SIDE_PX = 8192
 MAX_PIXELS = 8192 * 4320
+_LIMIT = "the limit is 8K (8192x4320)"
 USUAL_FPS = 30.0
 # Pixels this nearly square are left alone: such tags mostly come from rounding in a resize, and resampling would
 # blur the picture and give it another size than the one that other programs read.
@@ -31,10 +32,12 @@ class Video:
         self.name = name
         # FFmpeg decodes a few frames while it opens a video. The factor leaves room for its padding of rows.
         options = {**options, "max_pixels": str(2 * MAX_PIXELS)}
+        started_s = time.monotonic()
         try:
             self._container = av.open(location, options=options, timeout=timeout_s, metadata_errors="replace")
         except av.FFmpegError as error:
-            raise VisavisError(f"{name}: {_cause(error)}") from error
+            late = timeout_s and time.monotonic() - started_s >= timeout_s  # RTSP reports a time-out as bad data
+            raise VisavisError(f"{name}: {_cause(TimeoutError() if late else error)}") from error
         self.format = self._container.format.name.split(",")[0]
         try:
             self._stream = self._video_stream()
@@ -72,6 +75,8 @@ class Video:
         if decoder is None:
             raise VisavisError(f"{self.name}: its video codec is unknown")
         self._check_size(decoder.width, decoder.height)
+        if decoder.format is None and self.format.startswith(("image2", "jpeg", "png")):
+            raise VisavisError(f"{self.name}: the picture is damaged, or too large; {_LIMIT}")
         decoder.options = {"max_pixels": str(2 * MAX_PIXELS)}
         decoder.thread_type = "AUTO"
         decoder.thread_count = 4 if decoder.width * decoder.height >= _THREADED_FROM_PIXELS else 1
@@ -79,13 +84,13 @@ class Video:
 
     def _check_size(self, width: int, height: int) -> None:
         if max(width, height) > MAX_SIDE_PX or width * height > MAX_PIXELS:
-            raise VisavisError(f"{self.name}: {width}x{height} is too large; the limit is 8K (8192x4320)")
+            raise VisavisError(f"{self.name}: {width}x{height} is too large; {_LIMIT}")
 
     def _decoded(self, skip_damage: bool) -> Iterator[av.VideoFrame]:
         reached_s = 0.0
         try:
             # Every stream is read, because the stated length is the longest one's.
-            for packet in itertools.takewhile(lambda p: p.size or p.pts is not None, self._container.demux()):
+            for packet in self._container.demux():
                 if packet.pts is not None and packet.time_base:
                     reached_s = max(reached_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.stream.index == self._stream.index and packet.size:
@@ -140,7 +145,7 @@ def _upright(image: np.ndarray, display_matrix: np.ndarray) -> np.ndarray:
     return image
 
 
-def _cause(error: av.FFmpegError) -> str:
+def _cause(error: av.FFmpegError | TimeoutError) -> str:
     if isinstance(error, av.ExitError | TimeoutError):
         return "no answer in time"
     if isinstance(error, av.InvalidDataError | EOFError | av.ArgumentError):
