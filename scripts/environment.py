@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+OLDEST_PYTHON = (3, 11)
 ROOT = Path(__file__).resolve().parents[1]
 CONSTRAINTS = ROOT / "scripts" / "constraints.txt"
 VENV = ROOT / ".venv"
@@ -21,7 +22,7 @@ OPENGL_PACKAGES = ("libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libgles
 
 def prepare(debian_packages: Sequence[str] = ()) -> None:
     """Make sure of OpenGL, `debian_packages` and a .venv that has pip."""
-    if sys.version_info[:2] < (3, 11):
+    if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Visavis needs Python 3.11 or later; this is {sys.version.split()[0]}.")
     # A set-up that failed for lack of ensurepip leaves a .venv with Python but no pip.
     needs_venv = not (PYTHON.exists() and shutil.which("pip", path=PROGRAMS))
@@ -54,8 +55,8 @@ def hand_over(command: list[str]) -> NoReturn:
     os.execv(command[0], command)
 
 
-def missing_packages(wanted: Sequence[str], listing: str) -> list[str]:
-    """Those of `wanted` that no installed package is or provides. `listing` has lines of status, name and provisions."""
+def _missing_packages(wanted: Sequence[str], listing: str) -> list[str]:
+    """Those of `wanted` that no installed package is or provides. `listing` is dpkg-query's."""
     present: set[str] = set()
     for line in listing.splitlines():
         status, *names = line.replace(",", " ").split()
@@ -68,7 +69,7 @@ def _apt_install(wanted: Sequence[str]) -> None:
     if not (sys.platform == "linux" and shutil.which("apt-get") and shutil.which("dpkg-query")):
         return
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
-    missing = missing_packages(wanted, subprocess.run(query, capture_output=True, text=True).stdout)
+    missing = _missing_packages(wanted, subprocess.run(query, capture_output=True, text=True).stdout)
     if not missing:
         return
     sudo = ["sudo"] if os.geteuid() else []
