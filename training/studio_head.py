@@ -1,0 +1,126 @@
+"""The shape of a studio subject: the ICT-FaceKit head with eyeballs that turn, and the truth measured on it.
+
+The head's frame has its origin midway between the centres of the eyeballs.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ..scene.arkit import ARKIT_NAMES
+from ..scene.errors import VisavisError
+from ..scene.pose import fit_similarity, rotation_from_vector
+
+# How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
+GAZE_YAW_DEG, GAZE_PITCH_DEG = 35.0, 30.0
+NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
+SIDES = ("Left", "Right")
+# Among the 68 landmarks. Outlines run from the subject's right to their left; pairs are left, then right.
+UPPER_LIP, LOWER_LIP = [60, 61, 62, 63, 64], [60, 67, 66, 65, 64]
+UPPER_LIDS, LOWER_LIDS = ([42, 43, 44, 45], [36, 37, 38, 39]), ([42, 47, 46, 45], [36, 41, 40, 39])
+
+_AT = {name: index for index, name in enumerate(ARKIT_NAMES)}
+_LID_SHAPES = ("LookDown", "LookIn", "LookOut", "LookUp", "Squint", "Wide")
+_RESTING_LID_GAP_M, _SHUT_LID_GAP_M = 0.0086, -0.0007
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    """What a face is doing, measured on its geometry in the head's frame."""
+
+    mouth_m: float  # between the inner edges of the lips, at their middle
+    left_lid_m: float  # between the lids of the subject's left eye
+    right_lid_m: float
+    gaze_yaw_rad: float  # the mean of both eyes; positive to the subject's left
+    gaze_pitch_rad: float  # positive upwards
+
+
+def weights_of(**amounts: float) -> np.ndarray:
+    """ARKit weights, (52,), by name. A name without its Left or Right sets both."""
+    weights = np.zeros(len(ARKIT_NAMES), np.float32)
+    for name, amount in amounts.items():
+        weights[[_AT[name]] if name in _AT else [_AT[name + side] for side in SIDES]] = amount
+    return weights
+
+
+class StudioHead:
+    """One subject's mesh, as a function of the 52 ARKit weights. It needs no OpenGL."""
+
+    def __init__(self, folder: Path, subject: str) -> None:
+        model, identities = _arrays(folder / "ict_head.npz"), _arrays(folder / "identity_coefficients.npz")
+        if subject not in identities:
+            raise VisavisError(f"{folder}: has no subject {subject}; it has {', '.join(identities)}")
+        self.faces, self.uvs, self.face_uvs = model["faces"], model["uvs"], model["face_uvs"]
+        self.landmarks = model["landmarks68"]
+        self._parts = model["part_names"][model["face_part"]]
+        # The eye pictures show the iris, so the model's inner iris shell is left out.
+        self._parts[np.char.startswith(model["material_names"], "M_Iris")[model["face_material"]]] = "iris"
+
+        rest = model["neutral"] + np.einsum("i,ivk->vk", identities[subject], model["identity"], dtype=np.float32)
+        self.eyeballs = [np.unique(self.faces[self.part(name)]) for name in ("eyeball_L", "eyeball_R")]
+        centres = np.array([_eyeball_centre(rest[eyeball]) for eyeball in self.eyeballs], np.float32)
+        self.rest, self.eye_centres = rest - centres.mean(axis=0), centres - centres.mean(axis=0)
+        order = [list(model["arkit_names"]).index(name) for name in ARKIT_NAMES]
+        self._shapes = np.tensordot(model["arkit_to_expression"][order], model["expression"].astype(np.float32), 1)
+        self._settle_lids()
+
+    def part(self, *names: str) -> np.ndarray:
+        """Which of `faces`, (F,) bool, belong to the model's parts of these names."""
+        return np.isin(self._parts, names)
+
+    def vertices(self, weights: np.ndarray) -> np.ndarray:
+        """The mesh, (V, 3) in the head's frame, for `weights`, (52,)."""
+        amounts = np.array(weights, np.float32)
+        # These shapes were sculpted one at a time; summed freely they push lips and lids through each other.
+        amounts[_AT["mouthClose"]] = min(amounts[_AT["mouthClose"]], amounts[_AT["jawOpen"]])
+        for side in SIDES:
+            amounts[[_AT[f"eye{shape}{side}"] for shape in _LID_SHAPES]] *= 1 - amounts[_AT[f"eyeBlink{side}"]]
+        vertices = self.rest + np.einsum("w,wvk->vk", amounts, self._shapes)
+        for side, outward, eyeball, centre in zip(SIDES, (1, -1), self.eyeballs, self.eye_centres, strict=True):
+            down, inner, outer, up = (weights[_AT[f"eye{shape}{side}"]] for shape in _LID_SHAPES[:4])
+            turns = np.radians([[0, outward * (outer - inner) * GAZE_YAW_DEG, 0], [(down - up) * GAZE_PITCH_DEG, 0, 0]])
+            rotation = rotation_from_vector(turns[0]) @ rotation_from_vector(turns[1])
+            vertices[eyeball] = (self.rest[eyeball] - centre) @ rotation.T + centre
+        return vertices
+
+    def truth(self, weights: np.ndarray) -> Truth:
+        return self.measure(self.vertices(weights))
+
+    def measure(self, vertices: np.ndarray) -> Truth:
+        """The truth of a mesh from `vertices`."""
+        turns = [fit_similarity(self.rest[ball], vertices[ball], np.ones(len(ball)))[0] for ball in self.eyeballs]
+        x, y, z = np.mean([turn.rotation[:, 2] for turn in turns], axis=0)
+        mouth = self._gap(vertices, UPPER_LIP[2:3], LOWER_LIP[2:3])
+        left, right = (max(self._lid_gap(vertices, side), 0.0) for side in (0, 1))
+        return Truth(max(mouth, 0.0), left, right, float(np.arctan2(x, z)), float(np.arctan2(y, np.hypot(x, z))))
+
+    def _gap(self, vertices: np.ndarray, upper: list[int], lower: list[int]) -> float:
+        return float(np.mean(vertices[self.landmarks[upper], 1] - vertices[self.landmarks[lower], 1]))
+
+    def _lid_gap(self, vertices: np.ndarray, side: int) -> float:
+        return self._gap(vertices, UPPER_LIDS[side][1:3], LOWER_LIDS[side][1:3])
+
+    def _settle_lids(self) -> None:
+        """The model has one blink for every identity: it leaves some eyes ajar, and others look sleepy at rest."""
+        for side, name in enumerate(SIDES):
+            blink = self._shapes[_AT[f"eyeBlink{name}"]]
+            self.rest += blink * (_RESTING_LID_GAP_M - self._lid_gap(self.rest, side)) / self._lid_gap(blink, side)
+            blink *= (_SHUT_LID_GAP_M - _RESTING_LID_GAP_M) / self._lid_gap(blink, side)
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(path) as archive:
+            return dict(archive)
+    except OSError as error:
+        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise VisavisError(f"{path}: not a whole .npz file") from error
+
+
+def _eyeball_centre(points: np.ndarray) -> np.ndarray:
+    """The centre of the sphere through `points`, less the cornea, which bulges out of it."""
+    ball = points[points[:, 2] < points[:, 2].max() - 0.005].astype(np.float64)
+    return np.linalg.lstsq(np.column_stack([2 * ball, np.ones(len(ball))]), (ball**2).sum(axis=1))[0][:3]

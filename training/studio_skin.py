@@ -1,0 +1,103 @@
+"""The studio subjects' skin and eye pictures, and the retouching that they need."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..scene.errors import VisavisError
+from ..scene.mesh import smoothstep, split_seams
+from .studio_head import StudioHead
+from .studio_shirt import above_collar
+
+_FINEST_PX = 1024  # a skin finer than the cameras resolve would shimmer
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    picture: np.ndarray  # (side, side, 3) uint8
+    faces: np.ndarray  # (F, 3), into the two arrays below
+    source: np.ndarray  # (n,), into the head's vertices
+    uvs: np.ndarray  # (n, 2), with v down
+
+    def colours(self, count: int) -> np.ndarray:
+        """The linear colour, (count, 3), of each of the head's vertices; NaN off this tile."""
+        colours = np.full((count, 3), np.nan)
+        column, row = (self.uvs * len(self.picture)).astype(int).clip(0, len(self.picture) - 1).T
+        colours[self.source] = (cv2.blur(self.picture, (5, 5))[row, column] / 255) ** 2.2
+        return colours
+
+
+def read_skin(head: StudioHead, folder: Path, subject: str, painted_collar: bool) -> list[Tile]:
+    """The tiles of the face and of the back of the head."""
+    tiles = []
+    for index, (part, name) in enumerate((("face", "face"), ("head_neck", "head"))):
+        picture, chosen = _picture(folder / f"{subject}_{name}.jpg"), head.part(part)
+        if len(picture) > _FINEST_PX:
+            picture = cv2.resize(picture, (_FINEST_PX, _FINEST_PX), interpolation=cv2.INTER_AREA)
+        faces, source, uv_index = split_seams(head.faces[chosen], head.face_uvs[chosen])
+        tiles.append(Tile(picture, faces, source, (head.uvs[uv_index] - (index, 1)) * (1, -1)))
+    if not painted_collar:
+        return tiles
+    (x, y, z), height = head.rest.T, above_collar(head.rest)
+    clothed = (height < 0.008) | ((height < 0.036) & (z < -0.035)) | ((y < -0.062) & (z < -0.066))
+    throat = ~clothed & (y < -0.09) & (z < -0.03) & (np.abs(x) > 0.02)
+    bare = 255 * np.nanpercentile(tiles[0].colours(len(x))[throat], 65, axis=0) ** (1 / 2.2)
+    return [_painted_over(tile, clothed, bare) for tile in tiles]
+
+
+def seam_gains(head: StudioHead, tiles: list[Tile]) -> list[np.ndarray]:
+    """Gains, (V, 3) for each of the two tiles, that bring them to one colour where they meet."""
+    front, back = (tile.colours(len(head.rest)) for tile in tiles)
+    seam = np.flatnonzero(np.isfinite(front[:, 0] + back[:, 0]))
+    step = np.log((front[seam] + 0.01) / (back[seam] + 0.01)).clip(-0.5, 0.5)
+    distance, nearest = KDTree(head.rest[seam]).query(head.rest, k=4)
+    pull = 1 / (distance + 1e-5) ** 2
+    spread = (step[nearest] * pull[..., None]).sum(axis=1) / pull.sum(axis=1, keepdims=True)
+    spread *= smoothstep(0.03, 0, distance[:, :1])
+    return [np.exp(-spread / 2), np.exp(spread / 2)]
+
+
+def painted_hair(head: StudioHead, tiles: list[Tile]) -> np.ndarray:
+    """How surely each vertex, (V,), is hair: scalp that is painted far darker than the nose."""
+    x, y, z = head.rest.T
+    ear = head.rest[np.argmax(np.where((y > -0.04) & (y < 0.01), x, 0))]
+    red = np.fmax(*(tile.colours(len(y))[:, 0] for tile in tiles))
+    scalp = np.maximum(smoothstep(0.035, 0.05, y), smoothstep(-0.04, -0.055, z) * smoothstep(-0.07, 0.03, y))
+    scalp *= smoothstep(0.016, 0.036, np.linalg.norm(np.column_stack([np.abs(x), y, z]) - ear, axis=1))
+    return scalp * smoothstep(0.4, 0.15, np.nan_to_num(red / red[head.landmarks[27:31]].mean(), nan=1))
+
+
+def with_gloss(picture: np.ndarray) -> np.ndarray:
+    """`picture`, with how glossy it is in a fourth channel: pores and stubble break up the sheen."""
+    green = picture[..., 1].astype(np.float32) + 8
+    pores = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 0.35, green.shape), (0, 0), 0.8)
+    gloss = 128 * ((green / cv2.GaussianBlur(green, (0, 0), 4)) ** 4 + pores)
+    return np.dstack([picture, gloss.clip(0, 255).astype(np.uint8)])
+
+
+def read_eye(path: Path) -> np.ndarray:
+    """An eye, small enough not to shimmer, with its vivid iris toned down."""
+    image = cv2.resize(_picture(path), (160, 160), interpolation=cv2.INTER_AREA).astype(np.float32)
+    grey = image @ np.array([0.3, 0.55, 0.15], np.float32)
+    # The brown iris is painted red, which would fade to mauve.
+    redness = np.maximum(image[..., :1] - image[..., 1:2], 0)
+    return (0.5 * image + 0.5 * grey[..., None] + redness * (-0.05, 0.07, -0.08)).clip(0, 255).astype(np.uint8)
+
+
+def _painted_over(tile: Tile, chosen: np.ndarray, colour: np.ndarray) -> Tile:
+    side = len(tile.picture)
+    mask = np.zeros((side, side), np.float32)
+    for corners in (tile.uvs * side).astype(np.int32)[tile.faces[chosen[tile.source[tile.faces]].any(axis=1)]]:
+        cv2.fillConvexPoly(mask, corners, 1.0)
+    share = smoothstep(0, 0.45, cv2.GaussianBlur(mask, (0, 0), side / 70))[..., None]
+    return replace(tile, picture=(tile.picture + share * (colour - tile.picture)).astype(np.uint8))
+
+
+def _picture(path: Path) -> np.ndarray:
+    image = cv2.imread(str(path)) if path.is_file() else None
+    if image is None:
+        raise VisavisError(f"{path}: missing, or not a picture")
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
