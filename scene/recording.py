@@ -1,0 +1,176 @@
+"""Recordings: people's looks and their packets, in typed chunks. docs/recordings.md has the layout."""
+
+import json
+import os
+import secrets
+import struct
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from .avatar import Look
+from .avatar_file import MAX_AVATAR_BYTES, look_from_bytes, look_to_bytes
+from .errors import VisavisError
+from .packet import PACKET_BYTES
+
+VERSION = 1
+MAX_PEOPLE = 32
+MAX_PACKETS = 10_000_000
+MAX_NAME_LENGTH = 200
+
+_MAGIC = b"VISAVREC"
+_HEAD = struct.Struct("<4sHII")  # kind, person, the body's length, the body's CRC-32
+_WORD = struct.Struct("<I")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Person:
+    """All that is needed to draw someone's packets."""
+
+    name: str
+    look: Look
+    source_size: tuple[int, int]  # of the picture that they were tracked in
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Recording:
+    packets: Mapping[Person, np.ndarray]  # (N, PACKET_BYTES) uint8 for each person, in order of time
+    complete: bool  # False if it was cut short
+
+
+def packet_times_s(packets: np.ndarray) -> np.ndarray:
+    """The times, (N,), of (N, PACKET_BYTES) packets."""
+    return packets[:, :4].view("<u4")[:, 0] / 1000
+
+
+class Recorder:
+    """Appends packets to an open file."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path = file, path
+        self._people: dict[Person, int] = {}
+        self.count = 0
+
+    def write(self, person: Person, packet: bytes) -> None:
+        if person not in self._people:
+            self._introduce(person)
+        if self.count == MAX_PACKETS:
+            raise VisavisError(f"{self._path}: a recording holds at most {MAX_PACKETS:,} packets")
+        self._chunk(b"FACE", self._people[person], packet)
+        self.count += 1
+
+    def finish(self) -> None:
+        self._chunk(b"DONE", 0, b"")
+
+    def _introduce(self, person: Person) -> None:
+        if len(self._people) == MAX_PEOPLE:
+            raise VisavisError(f"{self._path}: a recording holds at most {MAX_PEOPLE} people")
+        number = self._people[person] = len(self._people)
+        facts = {"name": person.name[:MAX_NAME_LENGTH], "source_size": [int(side) for side in person.source_size]}
+        self._chunk(b"LOOK", number, look_to_bytes(person.look))
+        self._chunk(b"PERS", number, json.dumps(facts).encode())
+
+    def _chunk(self, kind: bytes, number: int, body: bytes) -> None:
+        # The head has a checksum of its own, or a damaged length would pass for a cut.
+        head = _HEAD.pack(kind, number, len(body), zlib.crc32(body))
+        with _failing_as(self._path, "cannot write"):
+            self._file.write(head + _WORD.pack(zlib.crc32(head)) + body)
+            self._file.flush()
+
+
+@contextmanager
+def recording_to(path: Path) -> Iterator[Recorder]:
+    """Record to `path`. Whatever stops the block, the packets so far are on disk and an earlier file is not lost.
+
+    If there is an earlier file, the recording grows in NAME.partial-*.rec and replaces it when the block succeeds.
+    """
+    growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
+    with _failing_as(path, "cannot write"):
+        file = growing.open("xb")
+        file.write(_MAGIC + _WORD.pack(VERSION))
+    recorder = Recorder(file, path)
+    try:
+        yield recorder
+        recorder.finish()
+        with _failing_as(path, "cannot write"):
+            os.fsync(file.fileno())
+            file.close()
+            if recorder.count:
+                growing.replace(path)
+    finally:
+        with suppress(OSError):  # on a full disk, closing repeats the error that is already on its way
+            file.close()
+        if not recorder.count:
+            growing.unlink(missing_ok=True)
+
+
+def load_recording(path: Path) -> Recording:
+    """Read and check a recording, up to the cut if there is one."""
+    looks: dict[int, Look] = {}
+    people: dict[int, tuple[Person, bytearray]] = {}
+    complete, count = False, 0
+    with _failing_as(path, "cannot read"), path.open("rb") as file:
+        for kind, number, body in _chunks(file, path):
+            if kind == b"DONE":
+                complete = True
+                break
+            if kind == b"FACE" and number in people and len(body) == PACKET_BYTES and count < MAX_PACKETS:
+                people[number][1].extend(body)
+                count += 1
+            elif kind == b"LOOK" and number not in looks and number < MAX_PEOPLE:
+                looks[number] = look_from_bytes(body, str(path))
+            elif kind == b"PERS" and number in looks and number not in people:
+                people[number] = _person(body, looks[number], path), bytearray()
+            elif kind in (b"FACE", b"LOOK", b"PERS"):
+                raise VisavisError(f"{path}: damaged: a {kind.decode()} chunk is out of place or over a limit")
+    packets = {who: np.frombuffer(data, np.uint8).reshape(-1, PACKET_BYTES) for who, data in people.values() if data}
+    if not packets:
+        raise VisavisError(f"{path}: the recording ends before its first frame")
+    if any((np.diff(packet_times_s(rows)) < 0).any() for rows in packets.values()):
+        raise VisavisError(f"{path}: damaged: its time runs backwards")
+    return Recording(packets, complete)
+
+
+def _chunks(file: BinaryIO, path: Path) -> Iterator[tuple[bytes, int, bytes]]:
+    if file.read(len(_MAGIC)) != _MAGIC:
+        raise VisavisError(f"{path}: not a Visavis recording")
+    version = int.from_bytes(file.read(_WORD.size), "little")
+    if version > VERSION:
+        raise VisavisError(f"{path}: a recording of format {version}, from a newer Visavis; this one reads {VERSION}")
+    if version != VERSION:
+        raise VisavisError(f"{path}: damaged: it has no format version")
+    while len(head := file.read(_HEAD.size + _WORD.size)) == _HEAD.size + _WORD.size:
+        kind, number, length, checksum = _HEAD.unpack_from(head)
+        sound = head[_HEAD.size :] == _WORD.pack(zlib.crc32(head[: _HEAD.size])) and length <= MAX_AVATAR_BYTES
+        body = file.read(length) if sound else b""
+        if sound and len(body) < length:
+            return
+        if not sound or zlib.crc32(body) != checksum:
+            place = file.tell()
+            # After a power cut, a file can end in zeros where its last blocks were never written.
+            if (head + body)[-1] or any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 20), b"")):
+                raise VisavisError(f"{path}: damaged near byte {place:,}")
+            return
+        yield kind, number, body
+
+
+def _person(body: bytes, look: Look, path: Path) -> Person:
+    with suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case {"name": str(name), "source_size": [int(width), int(height)]}:
+                if len(name) <= MAX_NAME_LENGTH and 0 < width < 2**16 and 0 < height < 2**16:
+                    return Person(name, look, (int(width), int(height)))
+    raise VisavisError(f"{path}: damaged: a person's name or source size is not valid")
+
+
+@contextmanager
+def _failing_as(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error
