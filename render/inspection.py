@@ -1,0 +1,81 @@
+"""Further ways to draw an avatar: with a smooth outline, with its mesh as lines, and as its texture laid flat."""
+
+from functools import cached_property
+
+import numpy as np
+from OpenGL import GL
+
+from ..scene.avatar import Surface
+from ..scene.bust import pose_bust
+from ..scene.camera import Camera
+from ..scene.pose import RigidPose
+from .avatar import BACKGROUND, AvatarRenderer
+from .gl import Mesh, Program
+from .outline import Outline, draw_smooth_lines
+
+_LINE_VERTEX = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 uv_and_opacity;
+uniform mat4 clip;
+out float opacity;
+void main() {
+    gl_Position = clip * vec4(position, 1.0);
+    opacity = uv_and_opacity.z;
+}
+"""
+_LINE_FRAGMENT = """
+in float opacity;
+out vec4 colour;
+void main() { colour = vec4(0.55, 0.95, 1.0, 0.45 * clamp(opacity, 0.0, 1.0)); }
+"""
+_CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])  # u, v and opacity
+
+
+class InspectingRenderer(AvatarRenderer):
+    """The extra parts are made on first use, so that plain drawing starts no later."""
+
+    _outline: Outline | None = None
+
+    def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera) -> None:
+        """The avatar, anti-aliased without multisampling."""
+        self.draw(surface, head, camera)
+        look = self._look
+        self._outline = self._outline or Outline(look.faces, surface.vertices)
+        pixels = camera.project(pose_bust(surface.vertices, look.head_share, look.neck, head))
+        draw_smooth_lines(self._outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+
+    def draw_wireframe(self, surface: Surface, head: RigidPose, camera: Camera) -> None:
+        """The avatar, with the edges of its visible triangles."""
+        GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
+        GL.glPolygonOffset(1, 1)
+        self.draw(surface, head, camera)
+        GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
+        self._lines.use(clip=camera.clip_matrix())
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
+        GL.glEnable(GL.GL_CULL_FACE)
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
+        self._mesh.draw()
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
+        GL.glDisable(GL.GL_CULL_FACE)
+        GL.glDisable(GL.GL_BLEND)
+
+    def draw_atlas(self, surface: Surface, size: tuple[int, int]) -> None:
+        """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
+        self._detail.write(surface.detail)
+        clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
+        self._program.use(clip=clip, base=self._base, detail=self._detail, background=BACKGROUND)
+        self._square.draw()
+
+    def release(self) -> None:
+        super().release()
+        for part in vars(self).keys() & {"_lines", "_square"}:
+            vars(self).pop(part).release()
+
+    @cached_property
+    def _lines(self) -> Program:
+        return Program(_LINE_VERTEX, _LINE_FRAGMENT)
+
+    @cached_property
+    def _square(self) -> Mesh:
+        return Mesh(np.array([[0, 1, 2], [0, 2, 3]]), 2 * _CORNERS - 1, _CORNERS)

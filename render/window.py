@@ -1,0 +1,127 @@
+"""A GLFW window with Dear ImGui on it, which sleeps until there is something to do."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import Any, cast
+
+from imgui_bundle import imgui  # first: it points the glfw package at the copy of GLFW that ImGui is linked to
+
+# isort: split
+import glfw
+from OpenGL import GL
+
+from .context import create_glfw_window
+from .theme import apply_theme
+
+USUAL_REFRESH_HZ = 60
+SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
+SMALLEST_SIZE = (160, 120)
+
+
+class Window:
+    """Sizes are in the framebuffer's pixels, except ImGui's, which on macOS are in points."""
+
+    def __init__(self, title: str) -> None:
+        """The window stays out of sight until `show`."""
+        self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE, title, visible=False))
+        self.dropped: list[Path] = []
+        self._stirred_s, self._due_s = perf_counter(), 0.0
+        glfw.make_context_current(self.handle)
+        glfw.swap_interval(1)
+        self.pixels_per_point = self.size[0] / glfw.get_window_size(self.handle)[0]
+        self.scale = glfw.get_window_content_scale(self.handle)[0] / self.pixels_per_point
+        monitor = glfw.get_primary_monitor()
+        refresh_hz = (glfw.get_video_mode(monitor).refresh_rate if monitor else 0) or USUAL_REFRESH_HZ
+        self._period_s = 0.97 / refresh_hz  # a little short, so that vertical sync sets the pace where it works
+        glfw.set_window_size_limits(self.handle, *SMALLEST_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
+
+        # ImGui's own callbacks call these in turn.
+        for event in ("cursor_pos", "cursor_enter", "mouse_button", "scroll", "key", "window_focus", "window_refresh"):
+            getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
+        glfw.set_framebuffer_size_callback(self.handle, self.stir)
+        glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
+        imgui.create_context()
+        imgui.get_io().set_ini_filename(None)
+        apply_theme(self.scale)
+        imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
+        imgui.backends.opengl3_init("#version 330 core")
+
+    def show(self, size: tuple[int, int]) -> None:
+        """Appear in the middle of the screen, at `size` in ImGui's units or as near as fits."""
+        if monitor := glfw.get_primary_monitor():
+            left, top, width, height = glfw.get_monitor_workarea(monitor)
+            size = min(size[0], width), min(size[1], height)
+            if glfw.get_platform() != glfw.PLATFORM_WAYLAND:  # there the compositor places windows
+                glfw.set_window_pos(self.handle, left + (width - size[0]) // 2, top + (height - size[1]) // 2)
+        glfw.set_window_size(self.handle, *map(max, size, SMALLEST_SIZE))
+        glfw.show_window(self.handle)
+        self.stir()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = glfw.get_framebuffer_size(self.handle)
+        return width, height
+
+    @property
+    def closing(self) -> bool:
+        return bool(glfw.window_should_close(self.handle))
+
+    @property
+    def hidden(self) -> bool:
+        return not min(self.size) or bool(glfw.get_window_attrib(self.handle, glfw.ICONIFIED))
+
+    @property
+    def stirred(self) -> bool:
+        """Whether the interface may still be changing."""
+        return perf_counter() - self._stirred_s < SETTLE_S
+
+    def stir(self, *_: object) -> None:
+        self._stirred_s = perf_counter()
+
+    def _on_drop(self, _: object, names: list[str]) -> None:
+        self.dropped.extend(map(Path, names))
+
+    def request_close(self) -> None:
+        glfw.set_window_should_close(self.handle, True)
+
+    @staticmethod
+    def wake() -> None:
+        """End a `wait`, from any thread."""
+        glfw.post_empty_event()
+
+    def wait(self, idle_s: float) -> None:
+        """Take in events until the display wants its next frame, and first for up to `idle_s` until there is one."""
+        if idle_s:
+            glfw.wait_events_timeout(idle_s)
+        while (left_s := self._due_s - perf_counter()) > 0:
+            glfw.wait_events_timeout(left_s)
+        glfw.poll_events()
+        self._due_s = max(self._due_s, perf_counter() - self._period_s / 2) + self._period_s
+
+    @contextmanager
+    def interface(self) -> Iterator[None]:
+        """Draw the block's ImGui calls over what the window's framebuffer holds."""
+        imgui.backends.opengl3_new_frame()
+        imgui.backends.glfw_new_frame()
+        imgui.new_frame()
+        yield
+        imgui.render()
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
+        imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
+
+    def clear(self, colour: tuple[float, ...]) -> None:
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
+        GL.glClearColor(*colour)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+
+    def present(self) -> None:
+        glfw.swap_buffers(self.handle)
+
+    def close(self) -> None:
+        imgui.backends.opengl3_shutdown()
+        imgui.backends.glfw_shutdown()
+        imgui.destroy_context()
+        glfw.destroy_window(self.handle)
