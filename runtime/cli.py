@@ -1,0 +1,99 @@
+"""The command line. It imports only the standard library until a command runs."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..scene.errors import VisavisError
+from .options import SHOWS, Size
+from .text import plain, plain_message
+
+_SOURCES = '"camera", a camera\'s index, a video file, or an http or rtsp address'
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {plain(message)}\nSee `{self.prog} --help`.\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = _parser().parse_args(arguments)
+    if given.command != "enroll":
+        # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
+        for setting in _THREAD_SETTINGS:
+            os.environ.setdefault(setting, "1")
+    try:
+        from . import commands
+
+        return int(getattr(commands, given.command)(given))
+    except VisavisError as error:
+        print(f"visavis: {plain_message(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("visavis: interrupted", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="visavis", description="Photoreal avatars, driven from a webcam.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    demo = command("demo", "run the whole loop on shipped input, with no camera or download")
+
+    enroll = command("enroll", "make an avatar from a camera or a video")
+    enroll.add_argument("source", metavar="SOURCE", help=_SOURCES)
+    enroll.add_argument("-o", "--out", required=True, metavar="FILE.avatar", help="a preview goes to FILE.avatar.png")
+    enroll.add_argument("--quality", choices=("default", "best"), default="default", help="best trains for longer")
+    enroll.add_argument("--seconds", type=float, metavar="N", help="use the source's first N seconds")
+    enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
+
+    drive = command("drive", "drive an avatar with a camera, a video or a stream")
+    drive.add_argument("avatar", nargs="?", metavar="AVATAR", help="a file or a shipped avatar's name (default: lee)")
+    drive.add_argument("--source", default="camera", help=f"{_SOURCES} (default: camera)")
+    drive.add_argument(
+        "--tracker",
+        choices=("litert", "mediapipe"),
+        default="litert",
+        help="both run MediaPipe's networks; the mediapipe package reports usage to Google (default: litert)",
+    )
+
+    view = command("view", "show avatars and play recordings, side by side")
+    view.add_argument("files", nargs="+", metavar="FILE", help="an .avatar, a .rec, or a shipped avatar's name")
+
+    command("doctor", "check cameras, OpenGL, models and engines, and say how to mend each")
+    for showing in (demo, drive, view):
+        _add_shared_options(showing)
+    return parser
+
+
+def _add_shared_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--headless", action="store_true", help="open no window; a file runs as fast as it can")
+    add("--out", metavar="FILE", help="write what is drawn: .png (the last frame), .mp4, or lossless .mkv")
+    add("--size", type=_size, metavar="WxH", help="the picture's size")
+    add("--seconds", type=float, metavar="N", help="stop after N seconds by the source's own clock")
+    add("--view", type=_view, default=0.0, metavar="source|DEGREES", help="draw from the source camera, or from a yaw")
+    add("--show", choices=SHOWS, default=SHOWS[0], help="what to draw (default: avatar)")
+    add("--mirror", action="store_true", help="flip left and right, as a mirror does")
+    add("--record", metavar="FILE.rec", help="write a recording that `view` plays with no other file")
+    add("--stats", metavar="FILE", help="write frame counts and stage timings as JSON")
+
+
+def _size(text: str) -> Size:
+    if not (sides := re.fullmatch(r"([0-9]{1,9})[xX]([0-9]{1,9})", text)):
+        raise argparse.ArgumentTypeError(f"{text} is not a size such as 640x480")
+    return int(sides[1]), int(sides[2])
+
+
+def _view(text: str) -> str | float:
+    try:
+        return text if text == "source" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is neither 'source' nor an angle in degrees") from None

@@ -1,0 +1,99 @@
+"""Each command, in terms of the Python API. Each returns the exit status."""
+
+import signal
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from .. import runtime as api
+from .options import Options, View
+from .text import plain
+
+ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
+
+
+def demo(given: Namespace) -> int:
+    options, avatars = _options(given), list(api.shipped_avatars().values())
+    narrow = options.size is not None and options.size[0] < ROOM_FOR_TWO * options.size[1]
+    with api.Drive(*avatars[: 1 if narrow or options.view.source else None], source=None) as performance:
+        return _run(performance, options)
+
+
+def drive(given: Namespace) -> int:
+    options, avatars = _options(given), [] if given.avatar is None else [given.avatar]
+    with api.Drive(*avatars, source=given.source, tracker=given.tracker) as performance:
+        return _run(performance, options)
+
+
+def view(given: Namespace) -> int:
+    options, performance = _options(given), api.Playback(given.files)
+    for note in performance.notes:
+        _say(note)
+    performance.notes.clear()
+    return _run(performance, options)
+
+
+def enroll(given: Namespace) -> int:
+    from .enrolment import progress_bar
+
+    with _on_signals(signal.default_int_handler), progress_bar() as progress:
+        result = api.enroll(given.source, given.out, given.quality, given.seconds, given.force, progress)
+    for note in result.notes:
+        _say(note)
+    _say(f"Wrote {result.avatar_path} and its preview, {result.preview_path}.")
+    return 0
+
+
+def doctor(_: Namespace) -> int:
+    from .doctor import examine, report
+
+    return report(examine())
+
+
+def _options(given: Namespace) -> Options:
+    view = View(mirror=given.mirror, show=given.show)
+    view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
+    shared = {name: getattr(given, name) for name in ("headless", "out", "record", "stats", "size", "seconds")}
+    return Options(**shared, view=view)
+
+
+def _run(performance: "api.Drive | api.Playback", options: Options) -> int:
+    import cv2
+
+    cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
+    stop = threading.Event()
+
+    def finish(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    with _on_signals(finish):
+        stats = api.run(performance, options, stop)
+    written = [str(path) for path in (options.out, options.record, options.stats) if path]
+    if written or options.headless:
+        frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
+        tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
+        _say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'Nothing was asked for with --out'}.")
+    return 0
+
+
+@contextmanager
+def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
+    """Send Ctrl-C, a request to terminate and a closing terminal to `handler`."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    # Under nohup the terminal's closing is meant to be ignored.
+    numbers = [n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) is not signal.SIG_IGN]
+    earlier = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, action in earlier.items():
+            signal.signal(number, action)
+
+
+def _say(text: str) -> None:
+    print(plain(text), file=sys.stderr)

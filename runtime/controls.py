@@ -1,0 +1,115 @@
+"""The viewer's state, and all that a user can do to it. Nothing here needs a window."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..scene.errors import VisavisError
+from ..scene.packet import pack, unpack
+from ..scene.recording import Person
+from .driving import Drive
+from .feeds import DriveFeed, Timeline
+from .library import open_avatar
+from .moment import Moment, Presences
+from .options import MAX_ZOOM, MIN_ZOOM, Options
+from .playback import Playback
+from .stats import Stats
+from .text import plain_message
+
+MAX_PITCH_DEG = 80.0
+
+
+class Controls:
+    def __init__(
+        self, performance: Drive | Playback, options: Options, stats: Stats, wake: Callable[[], object] = lambda: None
+    ) -> None:
+        self.view, self.stats = options.view, stats
+        self.held_faces: dict[Person, np.ndarray] = {}  # latents set with the sliders, which replace the tracked ones
+        self.message = ""  # the viewer shows it for a while, then clears it
+        self.wants_screenshot = False
+        self._options, self._wake = options, wake
+        self._given, self._owned = performance, ExitStack()
+        self.feed = self._feed_of(performance)
+
+    @property
+    def ended(self) -> bool:
+        return self.feed.ended and self._options.single_pass
+
+    def advance(self, now_s: float) -> list[Moment]:
+        try:
+            return self.feed.advance(now_s)
+        except VisavisError as error:
+            if self.feed.performance is self._given:
+                raise
+            self.message = plain_message(error)  # a dropped video that goes bad must not close the viewer
+            return []
+
+    def presences(self, now_s: float) -> Presences:
+        return {
+            person: unpack(pack(replace(presence, face=self.held_faces[person])))
+            if person in self.held_faces
+            else presence
+            for person, presence in self.feed.presences(now_s).items()
+        }
+
+    def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
+        """Turn the camera; positive yaw moves it to the right on screen, mirrored or not."""
+        yaw_deg = (self.view.yaw_deg + (-yaw_deg if self.view.mirror else yaw_deg) + 180) % 360 - 180
+        pitch_deg = min(max(self.view.pitch_deg + pitch_deg, -MAX_PITCH_DEG), MAX_PITCH_DEG)
+        self.view = replace(self.view, source=False, yaw_deg=yaw_deg, pitch_deg=pitch_deg)
+
+    def zoom(self, factor: float) -> None:
+        self.view = replace(self.view, source=False, zoom=min(max(self.view.zoom * factor, MIN_ZOOM), MAX_ZOOM))
+
+    def reset_view(self) -> None:
+        self.view = replace(self.view, source=False, yaw_deg=0.0, pitch_deg=0.0, zoom=1.0)
+
+    def recalibrate(self) -> None:
+        if isinstance(self.feed, DriveFeed):
+            self.feed.performance.recalibrate()
+            self.message = "Recalibrating: look ahead with a relaxed face."
+
+    def drop(self, path: Path) -> None:
+        """Open a dropped file. If that fails, say why and leave everything as it was."""
+        try:
+            self._open(path)
+        except VisavisError as error:
+            self.message = plain_message(error)
+
+    def close(self) -> None:
+        self.feed.close()
+        self._owned.close()
+
+    def _open(self, path: Path) -> None:
+        if any(name is not None for name in (self._options.out, self._options.record, self._options.stats)):
+            raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
+        current, suffix = self.feed.performance, path.suffix.lower()
+        if isinstance(current, Drive) and suffix == ".avatar" and not self.feed.ended:
+            current.wear([open_avatar(path)])
+        elif suffix in (".avatar", ".rec"):
+            if isinstance(current, Playback):
+                current.add(path)
+            else:
+                current = Playback([path])
+            self._switch(current)
+            self.message = plain_message(current.notes.pop()) if current.notes else ""
+        else:
+            tracker = current.tracker if isinstance(current, Drive) else "litert"
+            self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker))
+
+    def _switch(self, performance: Drive | Playback) -> None:
+        self.close()
+        if isinstance(self._given, Drive):
+            self._given.close()  # or its camera would stay on
+        if isinstance(performance, Drive):
+            self._owned.enter_context(performance)
+        self.held_faces.clear()
+        self.feed = self._feed_of(performance)
+
+    def _feed_of(self, performance: Drive | Playback) -> DriveFeed | Timeline:
+        if isinstance(performance, Drive):
+            return DriveFeed(performance, self._options, self.stats, self._wake)
+        return Timeline(performance, self._options)

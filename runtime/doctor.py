@@ -1,0 +1,130 @@
+"""`visavis doctor`: what works on this machine, and how to mend what does not. It opens no camera or connection."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from ctypes.util import find_library
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, cast
+
+from ..scene.errors import VisavisError
+from .text import plain
+
+_UNUSED = "This version does not use it."
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: str  # "ok"; "note", which needs nothing; "warn", which stops some commands; or "FAIL"
+    text: str
+    advice: str = ""
+
+
+def examine() -> Iterator[tuple[str, Finding]]:
+    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        "Cameras": _cameras,
+        "OpenGL": _opengl,
+        "Window": _window,
+        "Models": _models,
+        "Avatars": _avatars,
+        "Engines": _engines,
+        "Audio": lambda: _unused("PortAudio", bool(find_library("portaudio"))),
+        "OpenXR": lambda: _unused("An OpenXR loader", bool(find_library("openxr_loader") or find_spec("xr"))),
+        "TensorRT": lambda: _unused("The tensorrt package", bool(find_spec("tensorrt"))),
+    }
+    for topic, check in checks.items():
+        try:
+            for finding in check():
+                yield topic, finding
+        except VisavisError as error:
+            text, _, advice = str(error).partition("\n")
+            yield topic, Finding("warn" if topic == "Window" else "FAIL", text, advice)
+        except Exception as error:  # a broken library is what this command is run to find
+            advice = "Install the library that it names, or reinstall Visavis in a new environment."
+            yield topic, Finding("FAIL", f"{type(error).__name__}: {error}", advice)
+
+
+def report(findings: Iterator[tuple[str, Finding]]) -> int:
+    """Print the findings. The status is 1 if any is a failure."""
+    failed, encoding = False, sys.stdout.encoding or "ascii"
+    for topic, finding in findings:
+        failed |= finding.level == "FAIL"
+        lines = [f"{finding.level:5}{topic:10}{plain(finding.text)}"]
+        lines += [f"{'':15}{plain(finding.advice)}"] * bool(finding.advice)
+        print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    return int(failed)
+
+
+def _cameras() -> Iterator[Finding]:
+    from ..capture.sources import list_cameras
+
+    cameras = list_cameras()
+    for camera in cameras:
+        if sys.platform == "linux" and not os.access(camera.path, os.R_OK | os.W_OK):
+            yield Finding("warn", f"{camera.index}: {camera.name}: no permission", "Join the `video` group.")
+        else:
+            yield Finding("ok", f"{camera.index}: {camera.name}")
+    if not cameras:
+        yield Finding(
+            "warn", "None found.", "Plug one in and allow access to it, or give --source a video or a stream."
+        )
+
+
+def _opengl() -> Iterator[Finding]:
+    if sys.platform != "linux":
+        import imgui_bundle  # noqa: F401 (the hidden window must use the copy of GLFW that the viewer does)
+    from ..render.context import make_headless_current
+
+    make_headless_current()
+    from ..render.canvas import is_software
+    from ..render.gl import renderer_name
+
+    advice = "This draws on the CPU. If there is a GPU, install its driver." if is_software() else ""
+    yield Finding("ok", f"3.3 core on {renderer_name()}", advice)
+
+
+def _window() -> Iterator[Finding]:
+    import imgui_bundle  # noqa: F401 (the viewer needs it, and it picks the copy of GLFW)
+
+    # isort: split
+    import glfw
+
+    from ..render.context import create_glfw_window
+
+    glfw.destroy_window(cast(Any, create_glfw_window((64, 64), "Visavis", visible=False)))
+    yield Finding("ok", "One can be opened.")
+
+
+def _models() -> Iterator[Finding]:
+    from ..capture.model_files import MODEL_FILES, model_status
+
+    for status in map(model_status, MODEL_FILES):
+        if status.problem is None:
+            yield Finding("ok", str(status.path))
+        elif os.environ.get("VISAVIS_MODELS"):
+            advice = f"Save {status.model.url} there, or unset VISAVIS_MODELS."
+            yield Finding("warn", f"{status.path}: {status.problem}", advice)
+        else:
+            advice = "It is downloaded when first needed. Offline, set VISAVIS_MODELS to a folder that holds it."
+            yield Finding("note", f"{status.path}: {status.problem}", advice)
+
+
+def _avatars() -> Iterator[Finding]:
+    from .driving import Drive
+    from .library import shipped_avatars
+
+    with Drive(*shipped_avatars().values(), source=None) as drive:
+        next(drive.moments())
+    yield Finding("ok", f"{', '.join(shipped_avatars())}: loaded, and driven for one frame of the demo")
+
+
+def _engines() -> Iterator[Finding]:
+    from ..models.engine import describe_engines
+
+    for name, description in describe_engines().items():
+        yield Finding("ok", f"{name}: {description}")
+
+
+def _unused(what: str, found: bool) -> Iterator[Finding]:
+    yield Finding("note", f"{what} is {'installed' if found else 'not installed'}. {_UNUSED}")

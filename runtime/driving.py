@@ -1,0 +1,108 @@
+"""The first half of the loop: source -> observation -> latent fit -> packet."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Self
+
+from ..models.face.solver import FaceSolver
+from ..scene.avatar import Avatar
+from ..scene.errors import VisavisError
+from ..scene.observation import Observation
+from ..scene.packet import pack
+from ..scene.recording import Person
+from .easing import RestEasing
+from .inputs import DemoInput, Sighting, TrackedInput
+from .library import DEFAULT_AVATAR, find_file, open_avatar
+from .moment import Moment, Sight
+from .options import Size
+from .stats import Stats
+
+_TICK_S = 0.001  # of a packet's clock
+
+
+class _Puppet:
+    def __init__(self, avatar: Avatar) -> None:
+        self.avatar, self.solver, self._easing = avatar, FaceSolver(avatar), RestEasing()
+        self.person: Person | None = None
+
+    def step(self, time_s: float, size: Size, face: Observation | None) -> tuple[Person, bytes]:
+        self.person = self.person or Person(self.avatar.name, self.avatar.look, size)
+        return self.person, pack(self._easing.step(time_s, self.solver.solve(face) if face else None))
+
+
+class Drive:
+    """Drives avatars with the face in a source: "camera", a camera's index, a stream's address or a video file.
+
+    Each avatar is a loaded one, a file, or a shipped one's name. With `source` None, the demo's input is used.
+    """
+
+    def __init__(
+        self, *avatars: Avatar | str | Path, source: str | Path | None = "camera", tracker: str = "litert"
+    ) -> None:
+        avatars = avatars or (DEFAULT_AVATAR,)
+        self.wear([avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars])
+        self._input = DemoInput() if source is None else TrackedInput(str(source), tracker)
+        self.name, self.live, self.fps = self._input.name, self._input.live, self._input.fps
+        self.files = [*self._input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
+        self.tracker = tracker
+        self._recalibrating = False
+        self._size = (0, 0)
+
+    @property
+    def avatars(self) -> list[Avatar]:
+        return [puppet.avatar for puppet in self._puppets]
+
+    def wear(self, avatars: Sequence[Avatar]) -> None:
+        """Drive these avatars from the next frame on. Any thread may call it."""
+        self._puppets = [_Puppet(avatar) for avatar in avatars]
+
+    def recalibrate(self) -> None:
+        """Forget the driver's neutral face before the next frame. Any thread may call it."""
+        self._recalibrating = True
+
+    def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
+        """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
+        stats, seen = stats or Stats(), False
+        loop = loop or (seconds is not None and isinstance(self._input, DemoInput))
+        end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
+        while True:
+            for sighting in self._input.sightings(start_s, stats):
+                # The clock kept during an outage can run a little ahead of the source's.
+                time_s = max(sighting[0], time_s + _TICK_S)
+                if time_s >= end_s:
+                    break
+                moment = self._moment((time_s, *sighting[1:]), stats)
+                seen |= moment.sight is Sight.FACE
+                yield moment
+            if not (seen or self.live):
+                raise VisavisError(f"{self.name}: no face found{f' in the first {seconds:g} s' if seconds else ''}")
+            if self.live or not loop or time_s >= end_s or time_s < start_s:
+                return
+            start_s = time_s + 1 / self.fps
+
+    def avatar_of(self, person: Person) -> Avatar | None:
+        return next((puppet.avatar for puppet in self._puppets if puppet.person is person), None)
+
+    def close(self) -> None:
+        self._input.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _moment(self, sighting: Sighting, stats: Stats) -> Moment:
+        time_s, observation, image = sighting
+        if self._recalibrating:
+            self._recalibrating = False
+            for puppet in self._puppets:
+                puppet.solver.recalibrate()
+        self._size = observation.size if observation else self._size
+        face = observation if observation and observation.landmarks is not None else None
+        with stats.timing("solve") if face else nullcontext():
+            packets = dict(puppet.step(time_s, self._size, face) for puppet in self._puppets)
+        sight = Sight.FACE if face else Sight.NO_FACE if observation else Sight.NO_PICTURE
+        return Moment(time_s, packets, sight, observation, image)

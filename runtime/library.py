@@ -1,0 +1,33 @@
+"""Finds avatars by path, or by name among the shipped ones."""
+
+import os
+from pathlib import Path
+
+from ..scene.avatar import Avatar
+from ..scene.avatar_file import load_avatar
+from ..scene.errors import VisavisError
+from ..scene.files import asset
+
+DEFAULT_AVATAR = "lee"
+
+
+def shipped_avatars() -> dict[str, Path]:
+    """The avatars that come with Visavis, by name, with the default one first."""
+    paths = sorted(asset(".").glob("*.avatar"), key=lambda path: (path.stem != DEFAULT_AVATAR, path.stem))
+    return {path.stem: path for path in paths}
+
+
+def find_file(name: str | Path) -> Path:
+    """The file `name`, or else the shipped avatar of that name."""
+    shipped = shipped_avatars()
+    if str(name) in shipped and not Path(name).is_file():
+        return shipped[str(name)]
+    if not os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        hint = "" if Path(name).suffix else f"\nThe shipped avatars are: {', '.join(shipped)}."
+        raise VisavisError(f"{name}: no such file{hint}")
+    return Path(name)
+
+
+def open_avatar(name: str | Path = DEFAULT_AVATAR) -> Avatar:
+    """Load an avatar file, or a shipped avatar by its name."""
+    return load_avatar(find_file(name))

@@ -1,0 +1,55 @@
+"""What every source of motion yields, and every output takes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ..scene.avatar import Avatar
+from ..scene.observation import Observation
+from ..scene.packet import unpack
+from ..scene.presence import Presence
+from ..scene.recording import Person
+from .stats import Stats
+
+Presences = Mapping[Person, Presence]
+
+
+class Sight(Enum):
+    FACE = "face"
+    NO_FACE = "no face"
+    NO_PICTURE = "no picture"  # a live source is unplugged or stalled
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """Everyone's packet for one source frame."""
+
+    time_s: float
+    packets: Mapping[Person, bytes]
+    sight: Sight
+    # For the viewer's inset alone. Neither is ever written anywhere.
+    observation: Observation | None = None
+    image: np.ndarray | None = None
+
+    @property
+    def presences(self) -> Presences:
+        return {person: unpack(packet) for person, packet in self.packets.items()}
+
+
+class Performance(Protocol):
+    """Something that moves avatars: a `Drive` or a `Playback`."""
+
+    name: str
+    live: bool  # whether it sets its own pace
+    fps: float
+    files: list[Path]  # all that it reads, which no output may overwrite
+
+    def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
+        """Every moment in order, up to `seconds` by the source's own clock."""
+
+    def avatar_of(self, person: Person) -> Avatar | None:
+        """The whole avatar, if more than its look is known."""

@@ -1,0 +1,63 @@
+"""What to show and what to write. Both values check themselves, for the command line and the API alike."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..scene.errors import VisavisError
+
+SHOWS = ("avatar", "wireframe", "texture")
+MIN_SIDE, MAX_SIDE = 16, 8192
+MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
+MAX_SECONDS = 4_000_000  # a packet's clock wraps soon after
+
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """How each person is looked at."""
+
+    source: bool = False  # through the source camera, which ignores yaw, pitch and zoom
+    yaw_deg: float = 0.0  # positive toward the person's own left
+    pitch_deg: float = 0.0  # positive from above
+    zoom: float = 1.0
+    mirror: bool = False
+    show: str = "avatar"
+
+    def __post_init__(self) -> None:
+        for angle in (self.yaw_deg, self.pitch_deg):
+            if not abs(angle) <= 360:
+                raise VisavisError(f"view {angle:g}: an angle is from -360 to 360 degrees")
+        if not MIN_ZOOM <= self.zoom <= MAX_ZOOM:
+            raise VisavisError(f"zoom {self.zoom:g}: must be from {MIN_ZOOM:g} to {MAX_ZOOM:g}")
+        if self.show not in SHOWS:
+            raise VisavisError(f"show {self.show}: must be one of {', '.join(SHOWS)}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """The options that `demo`, `drive` and `view` share."""
+
+    headless: bool = False
+    out: str | Path | None = None
+    record: str | Path | None = None
+    stats: str | Path | None = None
+    size: Size | None = None
+    seconds: float | None = None
+    view: View = field(default_factory=View)
+
+    def __post_init__(self) -> None:
+        if self.size is not None and not all(MIN_SIDE <= side <= MAX_SIDE for side in self.size):
+            raise VisavisError(f"size {self.size[0]}x{self.size[1]}: each side must be from {MIN_SIDE} to {MAX_SIDE}")
+        check_seconds(self.seconds)
+
+    @property
+    def single_pass(self) -> bool:
+        """Whether the run ends with its file. A window that is only watched starts the file again."""
+        return self.headless or any(value is not None for value in (self.out, self.record, self.stats, self.seconds))
+
+
+def check_seconds(seconds: float | None) -> None:
+    if seconds is not None and not (math.isfinite(seconds) and 0.001 <= seconds <= MAX_SECONDS):
+        raise VisavisError(f"seconds {seconds:g}: must be from 0.001 to {MAX_SECONDS:,}")

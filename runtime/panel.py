@@ -1,0 +1,124 @@
+"""The viewer's side panel."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+from imgui_bundle import ImVec2, ImVec4, imgui
+
+from ..render.gl import Texture
+from ..render.inset import inset_picture
+from ..render.theme import FAINT, GOOD, TEXT, WARNING
+from .controls import Controls
+from .feeds import DriveFeed
+from .moment import Moment, Presences, Sight
+from .options import SHOWS
+from .sliders import Sliders
+from .text import plain
+
+WIDTH = 280
+PLOTTED_FRAMES = 120
+PLOT_TOP_MS = 1000 / 30
+_PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
+_STATUS = {
+    Sight.FACE: ("Tracking", GOOD),
+    Sight.NO_FACE: ("No face in view", WARNING),
+    Sight.NO_PICTURE: ("No picture: reconnecting", WARNING),
+}
+_KEYS = (
+    ("Drag, wheel", "Orbit, zoom"), ("R", "Reset the view"), ("1, 2, 3", "Avatar, wireframe, texture"), ("M", "Mirror"),
+    ("C", "Recalibrate"), ("S", "Screenshot"), ("Space", "Play or pause"), ("Left, Right", "Step a frame"),
+    ("Tab", "Hide this panel"), ("Q, Esc", "Quit"), ("Drop a file", "Avatar, recording, video"),
+)  # fmt: skip
+
+
+def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
+    """Wrapped text, in which no character is special."""
+    imgui.push_style_color(imgui.Col_.text, ImVec4(*colour))
+    imgui.push_text_wrap_pos(0)
+    imgui.text_unformatted(text)
+    imgui.pop_text_wrap_pos()
+    imgui.pop_style_color()
+
+
+class Panel:
+    def __init__(self, controls: Controls) -> None:
+        self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
+        self._controls, self._sliders = controls, Sliders(controls)
+        self._inset = Texture(np.zeros((1, 1, 3), np.uint8))
+        self._inset_of: Moment | None = None
+        self._inset_aspect = 0.0
+        self._stages: dict[str, dict[str, float]] = {}
+
+    def draw(self, left: float, presences: Presences) -> None:
+        screen = imgui.get_io().display_size
+        imgui.set_next_window_pos((left, 0))
+        imgui.set_next_window_size((screen.x - left, screen.y))
+        imgui.begin("panel", flags=_PLAIN | imgui.WindowFlags_.no_background)
+        if isinstance(self._controls.feed, DriveFeed):
+            self._source(self._controls.feed)
+        self._view()
+        self._timings()
+        self._sliders.draw(presences)
+        if imgui.collapsing_header("Keys"):
+            for keys, action in _KEYS:
+                label(keys, FAINT)
+                imgui.same_line(6.2 * imgui.get_font_size())
+                label(action)
+        imgui.end()
+
+    def release(self) -> None:
+        self._inset.release()
+
+    def _source(self, feed: DriveFeed) -> None:
+        moment, width = feed.newest, imgui.get_content_region_avail().x
+        if moment and moment.observation and moment is not self._inset_of and width > 16:
+            pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
+            picture = inset_picture(moment.observation, moment.image, pixels)
+            self._inset.write(picture)
+            self._inset_of, self._inset_aspect = moment, picture.shape[0] / picture.shape[1]
+        flip = float(self._controls.view.mirror)
+        imgui.image(
+            imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
+        )
+        imgui.align_text_to_frame_padding()
+        label(*(("Ended", FAINT) if feed.ended else _STATUS[moment.sight] if moment else ("Starting", FAINT)))
+        imgui.same_line()
+        label(plain(feed.performance.name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
+
+    def _view(self) -> None:
+        controls = self._controls
+        for show in SHOWS:
+            if imgui.radio_button(show.capitalize(), controls.view.show == show):
+                controls.view = replace(controls.view, show=show)
+            imgui.same_line()
+        imgui.new_line()
+        mirror = imgui.checkbox("Mirror", controls.view.mirror)[1]
+        imgui.same_line()
+        controls.view = replace(
+            controls.view, mirror=mirror, source=imgui.checkbox("Source view", controls.view.source)[1]
+        )
+        if imgui.button("Reset"):
+            controls.reset_view()
+        imgui.same_line()
+        controls.wants_screenshot |= imgui.button("Screenshot")
+        if isinstance(controls.feed, DriveFeed):
+            imgui.same_line()
+            if imgui.button("Recalibrate"):
+                controls.recalibrate()
+
+    def _timings(self) -> None:
+        starts_s, work_s = np.array(self.frames or [(0.0, 0.0)]).T
+        rate = np.count_nonzero(starts_s > starts_s[-1] - 1)
+        caption = f"{1000 * work_s[-30:].mean():.1f} ms a frame, {rate} a second"
+        work_ms = (1000 * work_s).astype(np.float32)
+        label(caption, FAINT)
+        top_ms = max(PLOT_TOP_MS, float(np.percentile(work_ms, 95)))
+        imgui.plot_lines("##frames", work_ms, 0, None, 0, top_ms, ImVec2(-1, 2.4 * imgui.get_font_size()))
+        if imgui.collapsing_header("Stages"):
+            if imgui.get_frame_count() % 30 == 0 or not self._stages:
+                self._stages = self._controls.stats.stages_ms(PLOTTED_FRAMES)
+            for stage, timing in self._stages.items():
+                label(stage, FAINT)
+                imgui.same_line(6.2 * imgui.get_font_size())
+                label(f"{timing['p50']:.1f} ms")

@@ -1,0 +1,109 @@
+"""Plays recordings, and shows avatars at rest beside them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..scene.avatar import Avatar
+from ..scene.avatar_file import load_avatar
+from ..scene.errors import VisavisError
+from ..scene.packet import pack, unpack
+from ..scene.presence import Presence
+from ..scene.recording import MAX_PEOPLE, Person, load_recording, packet_times_s
+from .easing import at_rest
+from .library import find_file
+from .moment import Moment, Presences, Sight
+from .stats import Stats
+
+STILL_FPS = 30.0
+STILL_SOURCE_SIZE = (640, 640)
+
+
+class _Track:
+    def __init__(self, packets: np.ndarray, start_s: float = 0.0) -> None:
+        self._packets, self.times_s = packets, (packet_times_s(packets) - start_s).round(3)
+
+    def at(self, time_s: float) -> Presence:
+        index = max(int(self.times_s.searchsorted(time_s, "right")) - 1, 0)
+        presence = unpack(self._packets[index].tobytes())
+        if self.times_s[index] < time_s < self.times_s[-1]:
+            before_s, after_s = self.times_s[index : index + 2].tolist()
+            after = unpack(self._packets[index + 1].tobytes())
+            presence = presence.toward(after, (time_s - before_s) / (after_s - before_s))
+        return replace(presence, time_s=time_s)
+
+
+class Playback:
+    """Avatars and recordings side by side. The longest recording gives the frames' times."""
+
+    live = False
+
+    def __init__(self, files: Iterable[str | Path]) -> None:
+        self.files: list[Path] = []
+        self.notes: list[str] = []  # what the user should know about the files
+        self.fps, self.duration_s = STILL_FPS, 0.0  # with no recording there is no duration
+        self._tracks: dict[Person, _Track] = {}
+        self._avatars: dict[Person, Avatar] = {}
+        self._times_s = np.zeros(0)
+        for file in files:
+            self.add(file)
+        self.name = ", ".join(map(str, self.files))
+
+    def add(self, file: str | Path) -> None:
+        """Put an avatar, or a recording's people, beside the others."""
+        path = find_file(file)
+        if path.suffix.lower() == ".avatar":
+            avatar = load_avatar(path)
+            person = Person(avatar.name, avatar.look, STILL_SOURCE_SIZE)
+            self._admit(path, {person: _Track(np.frombuffer(pack(at_rest(0)), np.uint8)[None])})
+            self._avatars[person] = avatar
+        elif path.suffix.lower() == ".rec":
+            recording = load_recording(path)
+            start_s = min(float(packet_times_s(packets)[0]) for packets in recording.packets.values())
+            tracks = {person: _Track(packets, start_s) for person, packets in recording.packets.items()}
+            self._admit(path, tracks)
+            times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
+            if not recording.complete:
+                self.notes.append(f"{path}: cut short; playing the {times_s[-1]:.1f} s before the cut")
+            if not self._times_s.size or times_s[-1] > self._times_s[-1]:
+                self._times_s, last_s = times_s, float(times_s[-1])
+                self.fps = (len(times_s) - 1) / last_s if last_s else STILL_FPS
+                self.duration_s = last_s + 1 / self.fps
+        else:
+            raise VisavisError(f"{path}: not an .avatar or .rec file\nFor a video, use: visavis drive --source FILE")
+
+    def at(self, time_s: float) -> Presences:
+        """Everyone at any time, between their packets."""
+        return {person: track.at(time_s) for person, track in self._tracks.items()}
+
+    def between(self, start_s: float, end_s: float) -> Iterator[Moment]:
+        """The frames from `start_s` up to, but not at, `end_s`."""
+        times_s: Iterable[float]
+        if self.duration_s:
+            times_s = map(float, self._times_s[slice(*self._times_s.searchsorted((start_s, end_s)))])
+        else:
+            first, end = (math.ceil(round(time_s * self.fps, 6)) for time_s in (start_s, end_s))
+            times_s = (index / self.fps for index in range(first, end))
+        for time_s in times_s:
+            packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
+            yield Moment(time_s, packets, Sight.FACE if self.duration_s else Sight.NO_FACE)
+
+    def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
+        """Each frame in order. Avatars alone give one frame, or as many as fill `seconds`."""
+        return self.between(0, seconds or self.duration_s or 1 / self.fps)
+
+    @property
+    def avatars(self) -> list[Avatar]:
+        return list(self._avatars.values())
+
+    def avatar_of(self, person: Person) -> Avatar | None:
+        return self._avatars.get(person)
+
+    def _admit(self, path: Path, tracks: dict[Person, _Track]) -> None:
+        if len(self._tracks) + len(tracks) > MAX_PEOPLE:
+            raise VisavisError(f"{path}: at most {MAX_PEOPLE} people can be shown at once")
+        self._tracks |= tracks
+        self.files.append(path)

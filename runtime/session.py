@@ -1,0 +1,38 @@
+"""Runs a performance from start to finish, with or without a window."""
+
+import threading
+from contextlib import closing
+from typing import Any
+
+from .driving import Drive
+from .handover import Handover
+from .options import Options
+from .outputs import Outputs
+from .playback import Playback
+
+STOP_POLL_S = 0.1
+
+
+def run(
+    performance: Drive | Playback, options: Options | None = None, stop: threading.Event | None = None
+) -> dict[str, Any]:
+    """Show and write `performance` until it ends, the window closes or `stop` is set. Returns what `--stats` holds.
+
+    A window needs the main thread.
+    """
+    options, stop = options or Options(), stop or threading.Event()
+    outputs = Outputs(performance, options)
+    if options.headless:
+        _run_headless(performance, options, outputs, stop)
+    else:
+        from .viewer import show
+
+        show(performance, options, outputs, stop)
+    return outputs.stats.report()
+
+
+def _run_headless(performance: Drive | Playback, options: Options, outputs: Outputs, stop: threading.Event) -> None:
+    moments = performance.moments(options.seconds, outputs.stats)
+    with outputs.writing(), closing(Handover(moments, performance.live)) as handover:
+        while not stop.is_set() and (newest := handover.take(STOP_POLL_S)) is not None:
+            outputs.take(newest, options.view)

@@ -1,0 +1,11 @@
+"""File and avatar names come from other people, so they are shown as plain text."""
+
+
+def plain(text: object) -> str:
+    """`text` on one line, with control characters, which a terminal would obey, spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def plain_message(error: object) -> str:
+    """An error's message in at most two plain lines: the cause, then any advice."""
+    return "\n".join(plain(line) for line in str(error).rsplit("\n", 1))

@@ -1,0 +1,174 @@
+"""The window's loop. It draws at the display's rate while anything moves, and sleeps while nothing does."""
+
+import threading
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+
+from imgui_bundle import imgui
+
+from ..render.theme import PANEL
+from ..render.window import Window
+from ..scene.errors import VisavisError
+from ..scene.packet import pack
+from .controls import Controls
+from .driving import Drive
+from .feeds import Timeline
+from .framing import default_size, tiles
+from .moment import Moment, Presences
+from .options import MAX_SIDE, SHOWS, Options, Size, View
+from .outputs import Outputs
+from .overlays import draw_message, draw_name_tags, draw_timeline
+from .panel import WIDTH, Panel
+from .pictures import save_screenshot
+from .playback import Playback
+from .stage import Stage
+from .text import plain_message
+
+IDLE_S = 0.2  # Python sees a signal only between waits
+MESSAGE_S = 6.0
+DEGREES_PER_POINT = 0.35
+ZOOM_PER_NOTCH = 1.12
+
+
+def show(performance: Drive | Playback, options: Options, outputs: Outputs, stop: threading.Event) -> None:
+    with (
+        closing(Window("Visavis")) as window,
+        outputs.writing(),
+        closing(Controls(performance, options, outputs.stats, window.wake)) as controls,
+        closing(Viewer(window, controls, outputs, options.size)) as viewer,
+    ):
+        while not (stop.is_set() or window.closing or controls.ended):
+            viewer.step()
+
+
+class Viewer:
+    def __init__(self, window: Window, controls: Controls, outputs: Outputs, size: Size | None) -> None:
+        self._window, self._controls, self._outputs, self._stats = window, controls, outputs, outputs.stats
+        self._stage, self._panel, self._panel_shown = Stage(outputs.stats), Panel(controls), True
+        self._drawn: object = None  # all that the canvas's picture depends on
+        self._smooth, self._changed_s, self._busy = False, 0.0, True
+        self._message, self._message_s = "", 0.0
+        self._asked_size, self._panel_width, self._opened = size, round(WIDTH * window.scale), False
+
+    def step(self) -> None:
+        window, controls = self._window, self._controls
+        try:
+            window.wait(0 if self._busy else IDLE_S)
+        except UnicodeDecodeError:  # from the glfw package, which takes every dropped name for UTF-8
+            controls.message = "The dropped file's name is not UTF-8; rename it."
+        while window.dropped:
+            controls.drop(window.dropped.pop(0))
+            window.stir()
+        now_s = perf_counter()
+        moments = controls.advance(now_s)
+        self._outputs.take(moments, controls.view)
+        if not (self._opened or self._open(moments)):
+            return
+        self._time_message(now_s)
+        was_busy = self._busy  # so that the place where motion ends is drawn too
+        self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s))
+        fresh = bool(moments) and not isinstance(controls.feed, Timeline)
+        if not window.hidden and (self._busy or was_busy or fresh or not self._smooth):
+            self._draw(now_s)
+
+    def close(self) -> None:
+        self._panel.release()
+        self._stage.close()
+
+    def _open(self, moments: list[Moment]) -> bool:
+        """Appear with the first frame, because only that tells who is there and how large their source is."""
+        if moments:
+            sizes = [person.source_size for person in moments[-1].packets]
+            width, height = self._asked_size or default_size(sizes, self._controls.view)
+            self._window.show((width + self._panel_width, height))
+        self._opened = bool(moments)
+        return self._opened
+
+    def _draw(self, now_s: float) -> None:
+        window, controls = self._window, self._controls
+        panel_px = round(self._panel_width * window.pixels_per_point) * self._panel_shown
+        size = min(max(window.size[0] - panel_px, 1), MAX_SIDE), min(window.size[1], MAX_SIDE)
+        presences = controls.presences(now_s)
+        self._draw_stage(presences, controls.view, size, now_s)
+        with self._stats.timing("interface"):
+            window.clear(PANEL)
+            self._stage.canvas.target.copy_to(0)
+            with window.interface():
+                self._interface(presences, *(round(side / window.pixels_per_point) for side in size))
+        self._panel.frames.append((now_s, perf_counter() - now_s))
+        with self._stats.timing("present"):
+            window.present()
+        self._stats.drawn_frames += bool(presences)
+        if controls.wants_screenshot:
+            self._screenshot(presences, size)
+
+    def _draw_stage(self, presences: Presences, view: View, size: Size, now_s: float) -> None:
+        """Draw only what has changed. Where multisampling is too slow for motion, use it once the picture is still."""
+        state = view, size, [(person, pack(presence)) for person, presence in presences.items()]
+        if state != self._drawn:
+            self._smooth, self._changed_s = self._stage.canvas.affords_smoothing, now_s
+        elif not self._smooth and now_s - self._changed_s > IDLE_S:
+            self._smooth = True
+        else:
+            return
+        self._stage.draw(presences, view, size, self._smooth)
+        self._drawn = state
+
+    def _interface(self, presences: Presences, width: int, height: int) -> None:
+        controls = self._controls
+        self._keys()
+        self._mouse()
+        if len(presences) > 1:
+            draw_name_tags(zip(presences, tiles(len(presences), (width, height)), strict=True))
+        if self._panel_shown:
+            self._panel.draw(width, presences)
+        if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:
+            draw_timeline(controls.feed, width, height)
+        if self._message:
+            draw_message(self._message, width)
+
+    def _mouse(self) -> None:
+        io = imgui.get_io()
+        if io.want_capture_mouse:
+            return
+        if imgui.is_mouse_dragging(imgui.MouseButton_.left):
+            speed = DEGREES_PER_POINT / self._window.scale
+            self._controls.orbit(-io.mouse_delta.x * speed, io.mouse_delta.y * speed)
+        if io.mouse_wheel:
+            self._controls.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
+
+    def _keys(self) -> None:
+        controls, key = self._controls, imgui.Key
+
+        def pressed(which: imgui.Key) -> bool:
+            return imgui.is_key_pressed(which, repeat=False)
+
+        for number, name in zip((key._1, key._2, key._3), SHOWS, strict=True):
+            if pressed(number):
+                controls.view = replace(controls.view, show=name)
+        controls.view = replace(controls.view, mirror=controls.view.mirror ^ pressed(key.m))
+        controls.wants_screenshot |= pressed(key.s)
+        self._panel_shown ^= pressed(key.tab)
+        actions = {key.r: controls.reset_view, key.c: controls.recalibrate}
+        for which, action in (actions | dict.fromkeys((key.q, key.escape), self._window.request_close)).items():
+            if pressed(which):
+                action()
+        if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:
+            controls.feed.playing ^= pressed(key.space)
+            if frames := imgui.is_key_pressed(key.right_arrow) - imgui.is_key_pressed(key.left_arrow):
+                controls.feed.step(frames)
+
+    def _screenshot(self, presences: Presences, size: Size) -> None:
+        self._controls.wants_screenshot = False
+        try:
+            path = save_screenshot(self._stage.picture(presences, self._controls.view, size), Path())
+            self._controls.message = plain_message(f"Saved {path}")
+        except VisavisError as error:
+            self._controls.message = plain_message(error)
+
+    def _time_message(self, now_s: float) -> None:
+        if self._controls.message or (self._message and now_s - self._message_s > MESSAGE_S):
+            self._message, self._message_s, self._controls.message = self._controls.message, now_s, ""
+            self._window.stir()
