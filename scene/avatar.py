@@ -10,6 +10,7 @@ Arrays = Mapping[str, np.ndarray]
 DETAIL_SIZE = 512  # the detail texture covers the same atlas as the base texture
 TILE_SIZE = 32
 TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
+COUPLINGS = 4  # layers of the flow
 
 
 @dataclass(frozen=True, slots=True, eq=False)

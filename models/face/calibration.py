@@ -1,0 +1,77 @@
+"""Lets anyone drive an avatar, by learning their resting face while they use it."""
+
+import numpy as np
+
+from ...scene import landmarks as where
+from ...scene.arkit import ARKIT_NAMES
+from ...scene.avatar import Avatar
+from ...scene.mesh import smoothstep
+from ...scene.presence import LATENT_SIZE
+
+_MEMORY_S = 120.0  # so long that a held smile does not fade
+_LARGEST_PULL_M = 0.003
+_AWAY_S, _TRUST_AFTER_AWAY_S = 2.0, 1.0
+# How far a resting face lies from any expression of the avatar: its owner's below the first, others' above the second.
+_OWNER_M, _STRANGER_M = 0.0006, 0.0009
+
+_UPPER = np.array([*where.UPPER_LIDS[:, 2:5], where.UPPER_LIP[3:6]])
+_LOWER = np.array([*where.LOWER_LIDS[:, 2:5], where.LOWER_LIP[3:6]])
+
+
+def openings(points: np.ndarray) -> np.ndarray:
+    """The gaps of the left eye, the right eye and the mouth, (..., 3), from landmarks, (..., 478, 3)."""
+    heights = points[..., 1]
+    return (heights[..., _UPPER] - heights[..., _LOWER]).sum(-1) / 3
+
+
+class Calibration:
+    """Moves a driver's expression onto the avatar's face. The avatar's owner passes through untouched."""
+
+    def __init__(self, avatar: Avatar) -> None:
+        self._neutral, basis = avatar.landmarks["neutral"], avatar.landmarks["basis"]
+        shapes = avatar.arkit[[ARKIT_NAMES.index(name) for name in ("eyeBlinkLeft", "eyeBlinkRight", "jawOpen")]]
+        moves = np.tensordot(shapes, basis[:LATENT_SIZE], 1)
+        # Row i widens opening i by one metre and leaves the other two.
+        self._widen = np.linalg.pinv(openings(moves)) @ moves.reshape(3, -1)
+        self._rest_openings = openings(self._neutral)
+        flat = self._neutral[:, :2]
+        rigid = [np.broadcast_to(axis, flat.shape) for axis in np.eye(2)] + [flat, flat[:, ::-1] * (1, -1)]
+        rigid += [self._neutral[:, 2:] * axis for axis in np.eye(2)]
+        span = np.concatenate([basis[..., :2], rigid]).reshape(-1, flat.size)
+        self._expressible = np.linalg.qr(span.T)[0].astype(np.float32)
+        self.forget()
+
+    def forget(self) -> None:
+        self._offset = np.zeros_like(self._neutral)  # the driver's resting landmarks, less the avatar's
+        self._watched_s, self._last_s = 0.0, -np.inf
+
+    def strangeness_m(self) -> float:
+        """The RMS of what no expression explains in the driver's resting face."""
+        flat = self._offset[:, :2].ravel()
+        explained = flat @ self._expressible
+        return float(np.sqrt(max(flat @ flat - explained @ explained, 0) / len(self._offset)))
+
+    def retarget(self, time_s: float, aligned: np.ndarray) -> np.ndarray:
+        """`aligned` landmarks, (478, 3), as the avatar would make them."""
+        gaps = openings(aligned)
+        self._learn(time_s, aligned, gaps)
+        if (strangeness_m := self.strangeness_m()) <= _OWNER_M:
+            return aligned
+        # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
+        resting = self._rest_openings + openings(self._offset)
+        wanted = gaps * np.r_[self._rest_openings[:2] / np.maximum(resting[:2], 0.004), 1]
+        change = ((wanted - (gaps - resting + self._rest_openings)) @ self._widen).reshape(-1, 3) - self._offset
+        return aligned + smoothstep(_OWNER_M, _STRANGER_M, strangeness_m) * change
+
+    def _learn(self, time_s: float, aligned: np.ndarray, gaps: np.ndarray) -> None:
+        pull = (aligned - self._neutral - self._offset).astype(np.float32)
+        passed_s, self._last_s = time_s - self._last_s, time_s
+        if passed_s > _AWAY_S:  # it may be someone else who came back
+            self._watched_s = min(self._watched_s, _TRUST_AFTER_AWAY_S)
+        # An open mouth or a shut eye says little about the resting face.
+        calm = min(1.0, max(0.05, 1.3 - gaps[2] / 0.006)) * min(1.0, max(0.05, gaps[:2].min() / 0.003 - 1))
+        counted_s = calm * min(max(passed_s, 0.001), 0.1)
+        if self._watched_s > 0.3:  # a bounded pull makes the estimate a median rather than a mean
+            pull = 2 * pull.clip(-_LARGEST_PULL_M, _LARGEST_PULL_M)
+        self._watched_s = min(self._watched_s + counted_s, _MEMORY_S)
+        self._offset += np.float32(counted_s / self._watched_s) * pull

@@ -1,0 +1,79 @@
+"""The face networks, each written once. Training calls them; `training.export` turns them into ONNX graphs.
+
+Each takes its weights as an argument, so one graph serves every avatar. `scene.avatar_file` lists their shapes.
+Live commands never import this module.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from ...scene.avatar import COUPLINGS
+
+Weights = Mapping[str, Tensor]
+
+
+def encode(w: Weights, observed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """P: from observations, (B, inputs), to the flow's condition and a Gaussian's mean and log spread."""
+    summary = observed @ w["summary"]
+    features = torch.tanh(summary @ w["hidden"] + w["hidden_bias"])
+    mean = summary @ w["direct"] + features @ w["mean"] + w["mean_bias"]
+    return features, mean, (features @ w["spread"] + w["spread_bias"]).clamp(-5, 1)
+
+
+def _shift(w: Weights, layer: int, kept: Tensor, features: Tensor) -> Tensor:
+    hidden = kept @ w["coupling_in"][layer] + features @ w["coupling_condition"][layer] + w["coupling_bias"][layer]
+    return torch.tanh(hidden) @ w["coupling_out"][layer]
+
+
+def flow(w: Weights, latent: Tensor, features: Tensor) -> Tensor:
+    """F: from the avatar's latent space to the encoder's. Couplings only shift, so volume is kept."""
+    first, second = latent.chunk(2, -1)
+    for layer in range(COUPLINGS):
+        first, second = second + _shift(w, layer, first, features), first
+    return torch.cat([first, second], -1)
+
+
+def unflow(w: Weights, base: Tensor, features: Tensor) -> Tensor:
+    """The inverse of `flow`."""
+    first, second = base.chunk(2, -1)
+    for layer in reversed(range(COUPLINGS)):
+        first, second = second, first - _shift(w, layer, second, features)
+    return torch.cat([first, second], -1)
+
+
+def with_view(w: Weights, latent: Tensor, view: Tensor) -> Tensor:
+    """The decoder's input: the latent, and how far the view is from the usual one, within what was filmed."""
+    across = torch.minimum(torch.maximum(view[:, :2], w["view_range"][0]), w["view_range"][2])
+    return torch.cat([latent, across - w["view_range"][1]], -1)
+
+
+def texture_features(w: Weights, code: Tensor) -> Tensor:
+    """The texture branch's hidden layer, (B, regions, features).
+
+    Each region of the face sees only its own motion, held to the range that was filmed, so that an unseen
+    expression borrows the nearest seen texture and a smile cannot repaint an eye.
+    """
+    local = torch.minimum(torch.maximum(code @ w["region_maps"], w["region_low"]), w["region_high"])
+    centres = w["region_centres"]
+    distances = (local**2).sum(-1, keepdim=True) - 2 * local @ centres.mT + (centres**2).sum(-1)[:, None]
+    return torch.cat([torch.ones_like(local[..., :1]), local, torch.exp(-0.5 * distances)], -1).transpose(0, 1)
+
+
+def decode_mesh(w: Weights, code: Tensor) -> Tensor:
+    """The vertices, (V, 3), for one code."""
+    vertices = w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)
+    # Linear shapes would flatten a turning eyeball and pull lids through it, so both are held at their radius.
+    arm = vertices - w["orbit_centres"]
+    length = (arm * arm).sum(-1, keepdim=True).sqrt().clamp(min=1e-6)
+    held = torch.minimum(torch.maximum(length, w["orbit_radii"][:, :1]), w["orbit_radii"][:, 1:])
+    return vertices + arm * (held / length - 1)
+
+
+def decode(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
+    """D: from one latent and one view direction to vertices and the detail texture's tiles, (T, texels x 3)."""
+    code = with_view(w, latent, view)
+    mix = texture_features(w, code).reshape(1, -1) @ w["tile_mix"]
+    tiles = mix.reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
+    return decode_mesh(w, code), tiles[:, 0]

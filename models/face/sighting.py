@@ -1,0 +1,86 @@
+"""Landmarks as evidence about a 3D face: the measure that enrolment and the live fit both minimise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...scene import landmarks as where
+from ...scene.camera import Camera
+from ...scene.observation import LANDMARK_COUNT
+from ...scene.pose import RigidPose, fit_similarity, rotation_from_vector
+
+POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
+
+# How much each landmark counts. Depth is the tracker's guess, so it only steadies the pose.
+TRUST = np.full(LANDMARK_COUNT, 0.6, np.float32)
+TRUST[where.FEATURES] = 1.0
+TRUST[np.r_[where.EYE_RIMS.ravel(), where.IRISES.ravel()]] = 1.6
+_DEPTH_TRUST = 0.2
+
+# Expression hardly moves the bridge of the nose, the corners of the eyes, the temples and the top of the forehead.
+STEADINESS = np.full(LANDMARK_COUNT, 0.02)
+STEADINESS[[*where.EYE_CORNERS.ravel(), 4, 5, 6, 168, 195, 197, 122, 351, 196, 419, 245, 465]] = 1.0
+STEADINESS[[10, 109, 338, 67, 297, 103, 332, 54, 284, 21, 251, 162, 389, 127, 356, 234, 454, 143, 372]] = 1.0
+
+
+def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[np.ndarray, RigidPose]:
+    """Lift tracked landmarks to 3D at the size of `neutral`: their places in the head's frame, and its pose."""
+    depth = landmarks[:, 2:]
+    lifted = camera.rays(landmarks[:, :2]) * (1 + (depth - depth.mean()) / camera.focal_px)
+    pose, scale = fit_similarity(neutral, lifted, STEADINESS)
+    return (lifted - pose.position) @ (pose.rotation / scale), RigidPose(pose.rotation, pose.position / scale)
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """Some landmarks, seen from the camera at the room's origin. Arrays are float32, coordinates first."""
+
+    slopes: np.ndarray  # (2, N): x and y of each landmark's ray, at a depth of one metre
+    depths: np.ndarray  # (N,): z, up to a common offset
+    trust: np.ndarray  # (3, N)
+
+    @staticmethod
+    def of(points: np.ndarray, depth_bias: np.ndarray, trust: np.ndarray = TRUST) -> "Sighting":
+        """From lifted landmarks in the room, (N, 3)."""
+        seen = np.ascontiguousarray(points.T, np.float32)
+        return Sighting(seen[:2] / -seen[2], seen[2] - depth_bias, _AXES * trust)
+
+    def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
+        """How far, (3, N) in metres, the model's `points`, (3, N) in the head's frame, are from what was seen."""
+        misses = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
+        misses[:2] += self.slopes * misses[2]
+        misses[2] -= self.depths
+        misses[2] -= misses[2].mean()
+        return misses
+
+    def jacobian(self, points: np.ndarray, head: RigidPose, basis: np.ndarray) -> np.ndarray:
+        """The weighted misses' derivatives, (3, POSE_SIZE + K, N), by the pose and by K shapes, (3, K, N)."""
+        moves = np.empty((3, POSE_SIZE + basis.shape[1], points.shape[1]), np.float32)
+        moves[:, :3] = (_TURNS @ points).reshape(3, 3, -1)
+        moves[:, 3:POSE_SIZE] = _SHIFTS
+        moves[:, POSE_SIZE:] = basis
+        rows = (head.rotation.astype(np.float32) @ moves.reshape(3, -1)).reshape(moves.shape)
+        rows[:2] += self.slopes[:, None] * rows[2]
+        rows[2, POSE_SIZE - 1] = 1
+        rows *= self.trust[:, None]
+        return rows
+
+    def gradient(self, jacobian: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        """Half the gradient of the weighted squared misses."""
+        return (jacobian @ (misses * self.trust)[..., None]).sum(0)[:, 0]
+
+
+def curvature(jacobian: np.ndarray) -> np.ndarray:
+    """Gauss-Newton's half Hessian of the weighted squared misses."""
+    return (jacobian @ jacobian.transpose(0, 2, 1)).sum(0, dtype=np.float64)
+
+
+def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
+    """`head` after the first POSE_SIZE values of a Gauss-Newton `step`."""
+    return RigidPose(head.rotation @ rotation_from_vector(step[:3]), head.apply(step[3:6]))
+
+
+_AXES = np.array([[1], [1], [_DEPTH_TRUST]], np.float32)
+_SHIFTS = np.eye(3, 4, dtype=np.float32)[..., None]
+# Row 3 * i + k gives coordinate i of (axis k) x (point).
+_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1).reshape(9, 3).astype(np.float32)

@@ -1,0 +1,76 @@
+"""Exports the face networks to the ONNX graphs in `assets/`: `python -m visavis.training.export`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..models.face import networks
+from ..scene.avatar_file import DECODER, ENCODER, FLOW, Layout
+from ..scene.files import asset, written_whole
+from ..scene.presence import LATENT_SIZE
+
+# Example sizes, all different so that the exporter ties none together. The graphs take any.
+_SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
+_SIZES |= {"coordinates": 21, "features": 48, "mixes": 72, "summary": 13, "hidden": 14, "coupling": 15}
+
+
+@dataclass(frozen=True)
+class Network:
+    function: Callable[..., Tensor | tuple[Tensor, ...]]
+    weights: Layout
+    inputs: dict[str, tuple[int | str, ...]]
+    outputs: tuple[str, ...]
+
+    def shapes(self) -> dict[str, tuple[int | str, ...]]:
+        return self.inputs | {name: shape for name, (_, shape) in self.weights.items()}
+
+
+NETWORKS = {
+    "face_encoder": Network(
+        networks.encode, ENCODER, {"observed": (1, ENCODER["summary"][1][0])}, ("features", "centre", "log_spread")
+    ),
+    "face_flow": Network(
+        networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)
+    ),
+    "face_decoder": Network(
+        networks.decode, DECODER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("vertices", "tiles")
+    ),
+}
+
+
+class _Flat(torch.nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self._network = network
+
+    def forward(self, *tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
+        count = len(self._network.inputs)
+        return self._network.function(dict(zip(self._network.weights, tensors[count:], strict=True)), *tensors[:count])
+
+
+def export(network: Network, path: Path) -> None:
+    shapes = network.shapes()
+    examples = tuple(torch.rand([_SIZES[s] if isinstance(s, str) else s for s in shape]) for shape in shapes.values())
+    free = tuple(
+        {i: torch.export.Dim.AUTO for i, s in enumerate(shape) if isinstance(s, str)} for shape in shapes.values()
+    )
+    program = torch.onnx.export(
+        _Flat(network).eval(), examples, input_names=list(shapes), output_names=network.outputs,
+        dynamic_shapes=(free,), opset_version=18, verbose=False,
+    )  # fmt: skip
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes source paths and stack traces, which are no part of the graph.
+    for item in (model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output):
+        del item.metadata_props[:]
+    del model.graph.value_info[:]
+    with written_whole(path) as scratch:
+        scratch.write_bytes(model.SerializeToString())
+
+
+if __name__ == "__main__":
+    for name, network in NETWORKS.items():
+        export(network, asset(f"{name}.onnx"))

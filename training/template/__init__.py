@@ -1,0 +1,1 @@
+"""The mesh that every enrolment starts from, and the command that bakes it."""

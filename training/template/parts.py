@@ -1,0 +1,53 @@
+"""The parts that anny lacks or has too coarse: eyeballs and teeth."""
+
+import numpy as np
+
+from ...scene.arkit import ARKIT_NAMES
+
+EYE_RADIUS_M = 0.0156  # anny's lids are made for a ball that is larger than life
+EYE_X_M = 0.0312
+IRIS_RADIUS_M = 0.0058
+EYE_CAP_RAD = np.radians(100)
+GAZE_RAD = 0.42  # at full weight the iris moves as far as a real one does in a turn of 35 degrees
+TEETH_HEIGHT_M = 0.018  # crowns and gum
+BITE_Y_M = -0.0745
+
+
+def _grid_faces(rows: int, columns: int) -> np.ndarray:
+    index = np.arange(rows * columns).reshape(rows, columns)
+    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
+    return np.concatenate([np.stack([a, b, c], -1), np.stack([a, c, d], -1)]).reshape(-1, 3)
+
+
+def eyeball(rings: int = 9, spokes: int = 18) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Vertices about the origin, faces and UVs of the front of an eye that looks along +Z."""
+    polar = np.r_[0, np.linspace(0, EYE_CAP_RAD, rings + 1)[1:].repeat(spokes)]
+    around = np.r_[0, np.tile(np.arange(spokes) * 2 * np.pi / spokes, rings)]
+    outward = np.c_[np.cos(around), np.sin(around)]
+    vertices = EYE_RADIUS_M * np.c_[outward * np.sin(polar)[:, None], np.cos(polar)]
+    ring, spoke = np.divmod(np.arange((rings + 1) * (spokes + 1)), spokes + 1)
+    faces = np.where(ring == 0, 0, 1 + (ring - 1) * spokes + spoke % spokes)[_grid_faces(rings + 1, spokes + 1)]
+    uvs = 0.5 + 0.5 * outward * (1, -1) * (polar / EYE_CAP_RAD)[:, None]
+    return vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(1)], uvs
+
+
+def gaze_shapes(vertices: np.ndarray, side: str) -> np.ndarray:
+    """The (52, V, 3) shapes of an eyeball about the origin. They are tangents; the decoder restores the radius."""
+    outward = 1 if side == "Left" else -1
+    axes = {"Up": (-1, 0, 0), "Down": (1, 0, 0), "Out": (0, outward, 0), "In": (0, -outward, 0)}
+    shapes = np.zeros((len(ARKIT_NAMES), *vertices.shape))
+    for direction, axis in axes.items():
+        shapes[ARKIT_NAMES.index(f"eyeLook{direction}{side}")] = GAZE_RAD * np.cross(axis, vertices)
+    return shapes
+
+
+def teeth(upper: bool, rows: int = 4, columns: int = 21) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Vertices, faces and UVs of the outer wall of a dental arch. v is 0 at the biting edge; u runs along +X."""
+    rise, along = np.meshgrid(np.linspace(0, 1, rows), np.linspace(0, 1, columns), indexing="ij")
+    angle, setback = (along - 0.5) * np.radians(176), (0 if upper else 0.003) + 0.002 * rise**2
+    x, z = (0.029 - setback) * np.sin(angle), (0.038 - setback) * np.cos(angle) - 0.016
+    # The arches rise towards the molars, as a smile does, and the upper one overlaps the lower.
+    y = BITE_Y_M + 0.004 * np.sin(angle) ** 2 + (TEETH_HEIGHT_M * rise - 0.001 if upper else -TEETH_HEIGHT_M * rise)
+    faces = _grid_faces(rows, columns)
+    vertices = np.stack([x, y, z], -1).reshape(-1, 3)
+    return vertices, faces[:, ::-1] if upper else faces, np.c_[along.ravel(), rise.ravel()]
