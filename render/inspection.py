@@ -26,7 +26,7 @@ void main() {
 _LINE_FRAGMENT = """
 in float opacity;
 out vec4 colour;
-void main() { colour = vec4(0.55, 0.95, 1.0, 0.45 * clamp(opacity, 0.0, 1.0)); }
+void main() { colour = vec4(0.55, 0.95, 1.0, 0.35 * clamp(opacity, 0.0, 1.0)); }
 """
 _CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])  # u, v and opacity
 

@@ -19,7 +19,8 @@ _COLOURS = {
     FAINT: ("text_disabled",),
     SHADE: ("window_bg",),
     PANEL: ("popup_bg", "scrollbar_bg"),
-    ACCENT: ("check_mark", "slider_grab", "slider_grab_active", "plot_lines"),
+    ACCENT: ("check_mark", "slider_grab_active", "plot_lines"),
+    (0.20, 0.47, 0.68, 1.0): ("slider_grab",),  # dark enough for the value to be read across it
     _CONTROL: ("frame_bg", "button", "header", "separator", "scrollbar_grab"),
     _HOVERED: ("frame_bg_hovered", "button_hovered", "header_hovered", "scrollbar_grab_hovered"),
     _ACTIVE: ("frame_bg_active", "button_active", "header_active", "scrollbar_grab_active"),

@@ -1,6 +1,7 @@
 """A GLFW window with Dear ImGui on it, which sleeps until there is something to do."""
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,8 @@ class Window:
 
     def __init__(self, title: str) -> None:
         """The window stays out of sight until `show`."""
+        if egl := sys.modules.get("OpenGL.EGL"):
+            egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
         self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE, title, visible=False))
         self.dropped: list[Path] = []
         self._stirred_s, self._due_s = perf_counter(), 0.0

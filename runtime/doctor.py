@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from ctypes.util import find_library
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, cast
 
 from ..scene.errors import VisavisError
 from .text import plain
@@ -24,8 +23,8 @@ class Finding:
 def examine() -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "Cameras": _cameras,
+        "Window": _window,  # before OpenGL, whose hidden window must use the copy of GLFW that the viewer does
         "OpenGL": _opengl,
-        "Window": _window,
         "Models": _models,
         "Avatars": _avatars,
         "Engines": _engines,
@@ -72,8 +71,6 @@ def _cameras() -> Iterator[Finding]:
 
 
 def _opengl() -> Iterator[Finding]:
-    if sys.platform != "linux":
-        import imgui_bundle  # noqa: F401 (the hidden window must use the copy of GLFW that the viewer does)
     from ..render.context import make_headless_current
 
     make_headless_current()
@@ -85,14 +82,9 @@ def _opengl() -> Iterator[Finding]:
 
 
 def _window() -> Iterator[Finding]:
-    import imgui_bundle  # noqa: F401 (the viewer needs it, and it picks the copy of GLFW)
+    from ..render.window import Window
 
-    # isort: split
-    import glfw
-
-    from ..render.context import create_glfw_window
-
-    glfw.destroy_window(cast(Any, create_glfw_window((64, 64), "Visavis", visible=False)))
+    Window("Visavis").close()
     yield Finding("ok", "One can be opened.")
 
 

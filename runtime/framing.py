@@ -10,7 +10,8 @@ from ..scene.pose import RigidPose, rotation_from_vector
 from ..scene.presence import Presence
 from .options import Size, View
 
-SPAN_M = 0.46
+SPAN_M = 0.46  # across the short side
+TALLEST_M, NARROWEST_M = 0.54, 0.28  # a tall picture closes in, as far as the head allows, to leave out the bust's end
 BELOW_EYES_M = 0.06
 DISTANCE_M = 0.9
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
@@ -42,7 +43,8 @@ class Framing:
         rotation = facing_source(self._centre)
         # Zooming in closes on the face, not on the chin.
         target = RigidPose(rotation, self._centre - rotation[:, 1] * BELOW_EYES_M / max(view.zoom, 1))
-        return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M, SPAN_M / view.zoom)
+        span_m = min(max(TALLEST_M * size[0] / size[1], NARROWEST_M), SPAN_M) / view.zoom
+        return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M, span_m)
 
     def _follow(self, presence: Presence) -> None:
         step_s, self._time_s = presence.time_s - self._time_s, presence.time_s

@@ -2,8 +2,10 @@
 
 import threading
 from contextlib import closing
+from importlib import import_module
 from typing import Any
 
+from ..scene.errors import VisavisError
 from .driving import Drive
 from .handover import Handover
 from .options import Options
@@ -22,6 +24,8 @@ def run(
     """
     options, stop = options or Options(), stop or threading.Event()
     outputs = Outputs(performance, options)
+    if options.out or not options.headless:
+        _load_graphics("..render.gl" if options.headless else "..render.window")
     if options.headless:
         _run_headless(performance, options, outputs, stop)
     else:
@@ -29,6 +33,14 @@ def run(
 
         show(performance, options, outputs, stop)
     return outputs.stats.report()
+
+
+def _load_graphics(module: str) -> None:
+    try:
+        import_module(module, __package__)
+    except (ImportError, AttributeError, OSError) as error:  # with no library to load, PyOpenGL raises any of these
+        advice = "Install a graphics driver; on Debian: apt install libgl1 libegl1 libgl1-mesa-dri"
+        raise VisavisError(f"OpenGL cannot be loaded: {error}\n{advice}") from error
 
 
 def _run_headless(performance: Drive | Playback, options: Options, outputs: Outputs, stop: threading.Event) -> None:

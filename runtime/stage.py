@@ -1,5 +1,7 @@
 """Turns presences into a picture: frames each person, decodes their face for that view, and draws it."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -27,7 +29,9 @@ class _Actor:
 class Stage:
     """Draws people side by side, offscreen, in the calling thread's OpenGL context. People may come and go."""
 
-    def __init__(self, stats: Stats | None = None) -> None:
+    def __init__(self, stats: Stats | None = None, make_current: Callable[[], None] = lambda: None) -> None:
+        self._make_current = make_current
+        make_current()
         self.canvas = Canvas()
         self._stats = stats or Stats()
         self._actors: dict[Person, _Actor] = {}
@@ -35,8 +39,7 @@ class Stage:
     @staticmethod
     def headless(stats: Stats | None = None) -> "Stage":
         """A stage that needs no window or screen."""
-        make_headless_current()
-        return Stage(stats)
+        return Stage(stats, make_headless_current)
 
     def picture(
         self, presences: Presences, view: View | None = None, size: Size | None = None, smooth: bool = True
@@ -52,6 +55,7 @@ class Stage:
         """Draw into `canvas`, with multisampling if `smooth`, and else with the cheaper smooth outline."""
         if max(size) > MAX_SIDE:
             raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
+        self._make_current()  # a window may have had the thread since the last picture
         for person in self._actors.keys() - presences.keys():
             self._actors.pop(person).renderer.release()
         self._actors |= {person: _Actor(person) for person in presences if person not in self._actors}
@@ -75,6 +79,7 @@ class Stage:
 
     def close(self) -> None:
         """Free what the stage holds on the GPU."""
+        self._make_current()
         while self._actors:
             self._actors.popitem()[1].renderer.release()
         self.canvas.release()
