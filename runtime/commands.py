@@ -77,7 +77,7 @@ def _run(performance: "api.Drive | api.Playback", options: Options) -> int:
     if written or options.headless:
         frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
         tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
-        _say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'Nothing was asked for with --out'}.")
+        _say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'With no --out, nothing was drawn'}.")
     return 0
 
 

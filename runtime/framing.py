@@ -12,7 +12,7 @@ from .options import Size, View
 
 SPAN_M = 0.46  # across the short side
 TALLEST_M, NARROWEST_M = 0.54, 0.28  # a tall picture closes in, as far as the head allows, to leave out the bust's end
-BELOW_EYES_M = 0.06
+BELOW_EYES_M, BEHIND_EYES_M = 0.06, 0.07
 DISTANCE_M = 0.9
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
@@ -41,10 +41,12 @@ class Framing:
             left, top = ((whole - side / zoom) / 2 for whole, side in zip(source_size, size, strict=True))
             return Camera.of_source(*source_size).cropped(left, top, *size, zoom)
         rotation = facing_source(self._centre)
-        # Zooming in closes on the face, not on the chin.
-        target = RigidPose(rotation, self._centre - rotation[:, 1] * BELOW_EYES_M / max(view.zoom, 1))
+        # The camera turns about the neck, so that a profile stays centred; zooming in moves that point to the eyes.
+        below_m, behind_m = np.array([BELOW_EYES_M, BEHIND_EYES_M]) / max(view.zoom, 1)
+        target = RigidPose(rotation, self._centre - rotation @ (0, below_m, behind_m))
         span_m = min(max(TALLEST_M * size[0] / size[1], NARROWEST_M), SPAN_M) / view.zoom
-        return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M, span_m)
+        back = 1 + behind_m / DISTANCE_M  # the distance and span are meant at the eyes
+        return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M * back, span_m * back)
 
     def _follow(self, presence: Presence) -> None:
         step_s, self._time_s = presence.time_s - self._time_s, presence.time_s

@@ -236,7 +236,7 @@ def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
     Path("me.avatar").write_text("earlier")
     assert main(["enroll", "in.mp4", "-o", "me.avatar", "--force", "--quality", "best", "--seconds", "5"]) == 0
     assert Path("me.avatar").read_text() == "in.mp4 best 5.0"
-    assert re.search(r"50% \[bold\]Fitting, 0:00 left\nTurn your head.\nWrote me.avatar", capfd.readouterr().err)
+    assert re.search(r"50% \[bold\]Fitting, estimating time\nTurn your head.\nWrote me.avatar", capfd.readouterr().err)
 
 
 def test_ctrl_c_during_enrolment_keeps_the_earlier_avatar(data):
