@@ -39,6 +39,7 @@ class InspectingRenderer(AvatarRenderer):
     def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera) -> None:
         """The avatar, anti-aliased without multisampling."""
         self.draw(surface, head, camera)
+        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
         look = self._look
         self._outline = self._outline or Outline(look.faces, surface.vertices)
         pixels = camera.project(pose_bust(surface.vertices, look.head_share, look.neck, head))

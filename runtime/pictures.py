@@ -1,6 +1,7 @@
 """Writes what is drawn: the last frame as .png, or every frame as .mp4 or lossless .mkv."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import count
@@ -30,12 +31,28 @@ def pictures_to(path: Path, kind: str, fps: float) -> Iterator[WritePicture]:
             return
         video = _Video(scratch, kind == ".mkv", fps)
         try:
-            yield video.write
+            with _one_behind(video.write) as write:
+                yield write
             video.finish()
         except av.FFmpegError as error:
             raise VisavisError(f"{path}: cannot write: {error.strerror}") from error
         finally:
             video.close()
+
+
+@contextmanager
+def _one_behind(write: WritePicture) -> Iterator[WritePicture]:
+    """Run `write` on another thread, so that one picture is encoded while the next is drawn."""
+    with ThreadPoolExecutor(1, "encode") as thread:
+        pending = thread.submit(lambda: None)
+
+        def submit(time_s: float, picture: np.ndarray) -> None:
+            nonlocal pending
+            pending.result()
+            pending = thread.submit(write, time_s, picture)
+
+        yield submit
+        pending.result()
 
 
 def save_screenshot(picture: np.ndarray, folder: Path) -> Path:
