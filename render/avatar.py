@@ -34,12 +34,16 @@ void main() {
 """
 
 
-class AvatarRenderer:
-    """Holds a look on the GPU."""
+def avatar_program() -> Program:
+    return Program(_VERTEX, _FRAGMENT)
 
-    def __init__(self, look: Look) -> None:
+
+class AvatarRenderer:
+    """Holds a look on the GPU. Compiling is slow in software, so many can borrow one `avatar_program`."""
+
+    def __init__(self, look: Look, borrowed: Program | None = None) -> None:
         self._look = look
-        self._program = Program(_VERTEX, _FRAGMENT)
+        self._program, self._borrowed = borrowed or avatar_program(), borrowed
         self._mesh = Mesh(look.faces, np.zeros((len(look.uvs), 3)), np.c_[look.uvs, look.opacity])
         self._base = Texture(look.texture, mipmaps=True)
         self._detail = Texture(np.full((DETAIL_SIZE, DETAIL_SIZE, 3), 128, np.uint8))
@@ -56,5 +60,7 @@ class AvatarRenderer:
         GL.glDisable(GL.GL_CULL_FACE)
 
     def release(self) -> None:
-        for part in (self._program, self._mesh, self._base, self._detail):
+        for part in (self._mesh, self._base, self._detail):
             part.release()
+        if not self._borrowed:
+            self._program.release()

@@ -103,8 +103,11 @@ class Mesh:
         GL.glBindBuffer(GL.GL_ARRAY_BUFFER, self._buffers[location])
         GL.glBufferData(GL.GL_ARRAY_BUFFER, np.ascontiguousarray(values, np.float32), GL.GL_STREAM_DRAW)
 
-    def draw(self) -> None:
+    def bind(self) -> None:
         GL.glBindVertexArray(self._array)
+
+    def draw(self) -> None:
+        self.bind()
         GL.glDrawElements(GL.GL_TRIANGLES, self._count, GL.GL_UNSIGNED_INT, None)
 
     def release(self) -> None:
@@ -118,8 +121,8 @@ class Target:
     def __init__(self, size: tuple[int, int], samples: int = 0, floats: bool = False) -> None:
         self.size, self._floats = size, floats
         self._resolved = Target(size, floats=floats) if samples else None
-        self._frame, self._buffers = GL.glGenFramebuffers(1), GL.glGenRenderbuffers(2)
-        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._frame)
+        self.framebuffer, self._buffers = GL.glGenFramebuffers(1), GL.glGenRenderbuffers(2)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self.framebuffer)
         colour = GL.GL_RGBA32F if floats else GL.GL_RGBA8
         layouts = ((colour, GL.GL_COLOR_ATTACHMENT0), (GL.GL_DEPTH_COMPONENT24, GL.GL_DEPTH_ATTACHMENT))
         for buffer, (storage, slot) in zip(self._buffers, layouts, strict=True):
@@ -129,7 +132,7 @@ class Target:
 
     def begin(self, colour: tuple[float, ...] = (0, 0, 0, 0)) -> None:
         """Clear to the RGBA `colour`, and send drawing here, with the depth test on."""
-        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._frame)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self.framebuffer)
         GL.glViewport(0, 0, *self.size)
         GL.glEnable(GL.GL_DEPTH_TEST)
         GL.glClearColor(*colour)
@@ -138,12 +141,12 @@ class Target:
     def copy_to(self, framebuffer: int) -> None:
         """Copy the picture to a framebuffer of the same size; 0 is the window's."""
         source = self._resolve()
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source._frame)
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source.framebuffer)
         self._blit(framebuffer)
 
     def read(self) -> np.ndarray:
         """The picture, (height, width, 4), as uint8 or float32."""
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._resolve()._frame)
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._resolve().framebuffer)
         image = np.empty((self.size[1], self.size[0], 4), np.float32 if self._floats else np.uint8)
         GL.glReadPixels(0, 0, *self.size, GL.GL_RGBA, GL.GL_FLOAT if self._floats else GL.GL_UNSIGNED_BYTE, image)
         return image[::-1]
@@ -151,8 +154,8 @@ class Target:
     def _resolve(self) -> "Target":
         if self._resolved is None:
             return self
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._frame)
-        self._blit(self._resolved._frame)
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self.framebuffer)
+        self._blit(self._resolved.framebuffer)
         return self._resolved
 
     def _blit(self, framebuffer: int) -> None:
@@ -163,4 +166,4 @@ class Target:
         if self._resolved:
             self._resolved.release()
         GL.glDeleteRenderbuffers(2, self._buffers)
-        GL.glDeleteFramebuffers(1, [self._frame])
+        GL.glDeleteFramebuffers(1, [self.framebuffer])

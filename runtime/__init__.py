@@ -8,6 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..scene.errors import VisavisError as VisavisError
+    from .call.call import Call as Call
+    from .call.host import Host as Host
+    from .call.invite import Invite as Invite
+    from .call.settings import Hosting as Hosting
+    from .call.settings import Manner as Manner
     from .driving import Drive as Drive
     from .enrolment import enroll as enroll
     from .library import open_avatar as open_avatar
@@ -20,7 +25,12 @@ if TYPE_CHECKING:
     from .stage import Stage as Stage
 
 _HOMES = {
+    "Call": ".call.call",
     "Drive": ".driving",
+    "Host": ".call.host",
+    "Hosting": ".call.settings",
+    "Invite": ".call.invite",
+    "Manner": ".call.settings",
     "Moment": ".moment",
     "Options": ".options",
     "Playback": ".playback",

@@ -21,7 +21,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    given = _parser().parse_args(arguments)
+    parser = _parser()
+    given, rest = parser.parse_known_args(arguments)
+    if given.command == "join" and given.avatar is None and rest and not rest[0].startswith("-"):
+        given.avatar = rest.pop(0)  # argparse misses it if an option comes between it and the invite
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if given.command != "enroll":
         # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
         for setting in _THREAD_SETTINGS:
@@ -55,27 +60,62 @@ def _parser() -> argparse.ArgumentParser:
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
 
     drive = command("drive", "drive an avatar with a camera, a video or a stream")
-    drive.add_argument("avatar", nargs="?", metavar="AVATAR", help="a file or a shipped avatar's name (default: lee)")
-    drive.add_argument("--source", default="camera", help=f"{_SOURCES} (default: camera)")
-    drive.add_argument(
+    _add_driving(drive, "camera", "")
+
+    view = command("view", "show avatars and play recordings, side by side")
+    view.add_argument("files", nargs="+", metavar="FILE", help="an .avatar, a .rec, or a shipped avatar's name")
+
+    host = command("host", "start a call, and print its invite")
+    host.epilog = "With --headless and neither AVATAR nor --source, it only keeps the room, as on a server."
+    join = command("join", "join a call")
+    join.add_argument("invite", metavar="INVITE", help="the invite, a file that holds it, or - to read it from input")
+    for calling in (host, join):
+        _add_driving(calling, None, '; or "demo", or "none"')
+        _add_manner(calling)
+    _add_hosting(host)
+
+    command("doctor", "check cameras, OpenGL, models and engines, and say how to mend each")
+    for showing in (demo, drive, view, host, join):
+        _add_shared_options(showing)
+    return parser
+
+
+def _add_driving(parser: argparse.ArgumentParser, source: str | None, more_sources: str) -> None:
+    add = parser.add_argument
+    add("avatar", nargs="?", metavar="AVATAR", help="a file or a shipped avatar's name (default: lee)")
+    add("--source", default=source, help=f"{_SOURCES}{more_sources} (default: camera)")
+    add(
         "--tracker",
         choices=("litert", "mediapipe"),
         default="litert",
         help="both run MediaPipe's networks; the mediapipe package reports usage to Google (default: litert)",
     )
 
-    view = command("view", "show avatars and play recordings, side by side")
-    view.add_argument("files", nargs="+", metavar="FILE", help="an .avatar, a .rec, or a shipped avatar's name")
 
-    command("doctor", "check cameras, OpenGL, models and engines, and say how to mend each")
-    for showing in (demo, drive, view):
-        _add_shared_options(showing)
-    return parser
+def _add_manner(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("taking part").add_argument
+    add("--name", help="what the others call you (default: the avatar's name)")
+    add("--mute", dest="muted", action="store_true", help="start muted")
+    add("--no-voice", dest="voice", action="store_false", help="neither send nor play any sound")
+    add("--microphone", metavar="DEVICE", help="a number or part of a name, as `visavis doctor` lists them")
+    add("--speakers", metavar="DEVICE", help="likewise")
+    add("--stay-out", action="store_true", help="stay out of the others' recordings")
+    add("--map-port", action="store_true", help="ask the home router, by UPnP, to forward the call's ports")
+
+
+def _add_hosting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("hosting").add_argument
+    add("--invite-file", metavar="FILE", help="also save the invite, readable only by you")
+    add("--address", help="the name or address that guests dial (default: this machine's on the LAN)")
+    add("--port", type=int, help="the TCP port to listen on (default: 7460, or any if that is taken)")
+    add("--stun", metavar="stun:HOST", help="a STUN server for everyone (default: none)")
+    add("--turn", metavar="turn:HOST", help="a relay, with its secret in VISAVIS_TURN_SECRET (default: none)")
+    add("--sfu", metavar="URL", help="run the room on Janus, whose WebSocket is at URL; needed for over 8 people")
 
 
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--headless", action="store_true", help="open no window; a file runs as fast as it can")
+    add("--headless", action="store_true", help="open no window; outside a call, a file runs as fast as it can")
     add("--out", metavar="FILE", help="write what is drawn: .png (the last frame), .mp4, or lossless .mkv")
     add("--size", type=_size, metavar="WxH", help="the picture's size")
     add("--seconds", type=float, metavar="N", help="stop after N seconds by the source's own clock")

@@ -5,7 +5,7 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from .. import runtime as api
@@ -16,24 +16,36 @@ ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every 
 
 
 def demo(given: Namespace) -> int:
-    options, avatars = _options(given), list(api.shipped_avatars().values())
+    options, avatars = options_of(given), list(api.shipped_avatars().values())
     narrow = options.size is not None and options.size[0] < ROOM_FOR_TWO * options.size[1]
     with api.Drive(*avatars[: 1 if narrow or options.view.source else None], source=None) as performance:
-        return _run(performance, options)
+        return perform(performance, options)
 
 
 def drive(given: Namespace) -> int:
-    options, avatars = _options(given), [] if given.avatar is None else [given.avatar]
+    options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
     with api.Drive(*avatars, source=given.source, tracker=given.tracker) as performance:
-        return _run(performance, options)
+        return perform(performance, options)
 
 
 def view(given: Namespace) -> int:
-    options, performance = _options(given), api.Playback(given.files)
+    options, performance = options_of(given), api.Playback(given.files)
     for note in performance.notes:
-        _say(note)
+        say(note)
     performance.notes.clear()
-    return _run(performance, options)
+    return perform(performance, options)
+
+
+def host(given: Namespace) -> int:
+    from .call.commands import host
+
+    return host(given)
+
+
+def join(given: Namespace) -> int:
+    from .call.commands import join
+
+    return join(given)
 
 
 def enroll(given: Namespace) -> int:
@@ -42,8 +54,8 @@ def enroll(given: Namespace) -> int:
     with _on_signals(signal.default_int_handler), progress_bar() as progress:
         result = api.enroll(given.source, given.out, given.quality, given.seconds, given.force, progress)
     for note in result.notes:
-        _say(note)
-    _say(f"Wrote {result.avatar_path} and its preview, {result.preview_path}.")
+        say(note)
+    say(f"Wrote {result.avatar_path} and its preview, {result.preview_path}.")
     return 0
 
 
@@ -53,32 +65,38 @@ def doctor(_: Namespace) -> int:
     return report(examine())
 
 
-def _options(given: Namespace) -> Options:
+def options_of(given: Namespace) -> Options:
     view = View(mirror=given.mirror, show=given.show)
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
     shared = {name: getattr(given, name) for name in ("headless", "out", "record", "stats", "size", "seconds")}
     return Options(**shared, view=view)
 
 
-def _run(performance: "api.Drive | api.Playback", options: Options) -> int:
+def perform(
+    performance: "api.Drive | api.Playback | api.Call", options: Options, stop: threading.Event | None = None
+) -> int:
     import cv2
 
     cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
-    stop = threading.Event()
+    with stopping(stop := stop or threading.Event()):
+        stats = api.run(performance, options, stop)
+    written = [str(path) for path in (options.out, options.record, options.stats) if path]
+    if written or (options.headless and "peers" not in stats):
+        frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
+        tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
+        say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'With no --out, nothing was drawn'}.")
+    return 0
+
+
+def stopping(stop: threading.Event) -> AbstractContextManager[None]:
+    """The first Ctrl-C sets `stop`, and the second interrupts."""
 
     def finish(*_: object) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
 
-    with _on_signals(finish):
-        stats = api.run(performance, options, stop)
-    written = [str(path) for path in (options.out, options.record, options.stats) if path]
-    if written or options.headless:
-        frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
-        tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
-        _say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'With no --out, nothing was drawn'}.")
-    return 0
+    return _on_signals(finish)
 
 
 @contextmanager
@@ -95,5 +113,5 @@ def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
             signal.signal(number, action)
 
 
-def _say(text: str) -> None:
-    print(plain(text), file=sys.stderr)
+def say(text: str) -> None:
+    print(f"{plain(text)}\n", end="", file=sys.stderr)  # in one piece, since a call speaks from several threads

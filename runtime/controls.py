@@ -4,27 +4,32 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..scene.errors import VisavisError
 from ..scene.packet import pack, unpack
 from ..scene.recording import Person
+from .call.feed import CallFeed
 from .driving import Drive
 from .feeds import DriveFeed, Timeline
 from .library import open_avatar
-from .moment import Moment, Presences
+from .moment import Moment, Performance, Presences
 from .options import MAX_ZOOM, MIN_ZOOM, Options
 from .playback import Playback
 from .stats import Stats
 from .text import plain_message
+
+if TYPE_CHECKING:
+    from .call.call import Call
 
 MAX_PITCH_DEG = 80.0
 
 
 class Controls:
     def __init__(
-        self, performance: Drive | Playback, options: Options, stats: Stats, wake: Callable[[], object] = lambda: None
+        self, performance: Performance, options: Options, stats: Stats, wake: Callable[[], object] = lambda: None
     ) -> None:
         self.view, self.stats = options.view, stats
         self.held_faces: dict[Person, np.ndarray] = {}  # latents set with the sliders, which replace the tracked ones
@@ -36,9 +41,19 @@ class Controls:
 
     @property
     def ended(self) -> bool:
-        return self.feed.ended and self._options.single_pass
+        return self.feed.ended and (self._options.single_pass or isinstance(self.feed, CallFeed))
+
+    @property
+    def call(self) -> "Call | None":
+        return self.feed.performance if isinstance(self.feed, CallFeed) else None
+
+    @property
+    def drive(self) -> Drive | None:
+        return self.feed.performance if isinstance(self.feed, DriveFeed) else self.call.drive if self.call else None
 
     def advance(self, now_s: float) -> list[Moment]:
+        if (call := self.call) and call.notices:
+            self.message = "\n".join(call.notices.popleft() for _ in range(len(call.notices)))
         try:
             return self.feed.advance(now_s)
         except VisavisError as error:
@@ -68,8 +83,8 @@ class Controls:
         self.view = replace(self.view, source=False, yaw_deg=0.0, pitch_deg=0.0, zoom=1.0)
 
     def recalibrate(self) -> None:
-        if isinstance(self.feed, DriveFeed):
-            self.feed.performance.recalibrate()
+        if self.drive:
+            self.drive.recalibrate()
             self.message = "Recalibrating: look ahead with a relaxed face."
 
     def drop(self, path: Path) -> None:
@@ -86,6 +101,8 @@ class Controls:
     def _open(self, path: Path) -> None:
         if any(name is not None for name in (self._options.out, self._options.record, self._options.stats)):
             raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
+        if isinstance(self.feed, CallFeed):
+            raise VisavisError(f"{path.name}: files cannot be dropped during a call")
         current, suffix = self.feed.performance, path.suffix.lower()
         if isinstance(current, Drive) and suffix == ".avatar" and not self.feed.ended:
             current.wear([open_avatar(path)])
@@ -109,7 +126,9 @@ class Controls:
         self.held_faces.clear()
         self.feed = self._feed_of(performance)
 
-    def _feed_of(self, performance: Drive | Playback) -> DriveFeed | Timeline:
+    def _feed_of(self, performance: Performance) -> DriveFeed | Timeline | CallFeed:
+        if isinstance(performance, Playback):
+            return Timeline(performance, self._options)
         if isinstance(performance, Drive):
             return DriveFeed(performance, self._options, self.stats, self._wake)
-        return Timeline(performance, self._options)
+        return CallFeed(cast("Call", performance), self._options)

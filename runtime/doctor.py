@@ -28,7 +28,7 @@ def examine() -> Iterator[tuple[str, Finding]]:
         "Models": _models,
         "Avatars": _avatars,
         "Engines": _engines,
-        "Audio": lambda: _unused("PortAudio", bool(find_library("portaudio"))),
+        "Audio": _audio,
         "OpenXR": lambda: _unused("An OpenXR loader", bool(find_library("openxr_loader") or find_spec("xr"))),
         "TensorRT": lambda: _unused("The tensorrt package", bool(find_spec("tensorrt"))),
     }
@@ -68,6 +68,20 @@ def _cameras() -> Iterator[Finding]:
         yield Finding(
             "warn", "None found.", "Plug one in and allow access to it, or give --source a video or a stream."
         )
+
+
+def _audio() -> Iterator[Finding]:
+    from ..capture.sound_devices import Direction, sound_devices
+
+    directions: dict[Direction, str] = {"input": "microphone", "output": "speakers"}
+    try:
+        for direction, word in directions.items():
+            devices = sound_devices(direction)
+            yield from (Finding("ok", f"{word} {number}: {name}") for number, name in devices.items())
+            if not devices:
+                yield Finding("note", f"No {word} found. Calls go on without.")
+    except VisavisError as error:
+        yield Finding("warn", *str(error).split("\n", 1))
 
 
 def _opengl() -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from ..scene.observation import Observation
 from ..scene.packet import pack
 from ..scene.recording import Person
 from .easing import RestEasing
-from .inputs import DemoInput, Sighting, TrackedInput
+from .inputs import DemoInput, Pace, Sighting, TrackedInput
 from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .moment import Moment, Sight
 from .options import Size
@@ -35,15 +35,21 @@ class _Puppet:
 class Drive:
     """Drives avatars with the face in a source: "camera", a camera's index, a stream's address or a video file.
 
-    Each avatar is a loaded one, a file, or a shipped one's name. With `source` None, the demo's input is used.
+    Each avatar is a loaded one, a file, or a shipped one's name. A `source` of None or "demo" is the demo's input.
+    In `real_time` a file acts as a camera: each frame waits until it is due, and is dropped if it is late.
     """
 
     def __init__(
-        self, *avatars: Avatar | str | Path, source: str | Path | None = "camera", tracker: str = "litert"
+        self,
+        *avatars: Avatar | str | Path,
+        source: str | Path | None = "camera",
+        tracker: str = "litert",
+        real_time: bool = False,
     ) -> None:
         avatars = avatars or (DEFAULT_AVATAR,)
         self.wear([avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars])
-        self._input = DemoInput() if source is None else TrackedInput(str(source), tracker)
+        self.pace = pace = Pace(real_time)
+        self._input = DemoInput(pace) if source in (None, "demo") else TrackedInput(str(source), tracker, pace)
         self.name, self.live, self.fps = self._input.name, self._input.live, self._input.fps
         self.files = [*self._input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
         self.tracker = tracker
@@ -68,6 +74,7 @@ class Drive:
         loop = loop or (seconds is not None and isinstance(self._input, DemoInput))
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
+            self.pace.pass_start_s = start_s
             for sighting in self._input.sightings(start_s, stats):
                 # The clock kept during an outage can run a little ahead of the source's.
                 time_s = max(sighting[0], time_s + _TICK_S)

@@ -17,6 +17,8 @@ DISTANCE_M = 0.9
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
 
+ROOM_SIZE = (960, 540)
+
 Tile = tuple[int, int, int, int]  # left, top, width, height
 
 
@@ -47,6 +49,12 @@ class Framing:
         span_m = min(max(TALLEST_M * size[0] / size[1], NARROWEST_M), SPAN_M) / view.zoom
         back = 1 + behind_m / DISTANCE_M  # the distance and span are meant at the eyes
         return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M * back, span_m * back)
+
+    def centred(self, presence: Presence) -> RigidPose:
+        """The head's pose from its usual place, where no rotation means that it faces the source camera."""
+        self._follow(presence)
+        back = facing_source(self._centre).T
+        return RigidPose(back @ presence.head.rotation, back @ (presence.head.position - self._centre))
 
     def _follow(self, presence: Presence) -> None:
         step_s, self._time_s = presence.time_s - self._time_s, presence.time_s

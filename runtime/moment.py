@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ..scene.packet import unpack
 from ..scene.presence import Presence
 from ..scene.recording import Person
 from .stats import Stats
+
+if TYPE_CHECKING:
+    from .room import Room
 
 Presences = Mapping[Person, Presence]
 
@@ -34,14 +37,20 @@ class Moment:
     # For the viewer's inset alone. Neither is ever written anywhere.
     observation: Observation | None = None
     image: np.ndarray | None = None
+    room: "Room | None" = None  # in a call
 
     @property
     def presences(self) -> Presences:
         return {person: unpack(packet) for person, packet in self.packets.items()}
 
+    @property
+    def recorded(self) -> "Presences | Room":
+        """What a file may show of it."""
+        return self.room.as_recorded() if self.room else self.presences
+
 
 class Performance(Protocol):
-    """Something that moves avatars: a `Drive` or a `Playback`."""
+    """Something that moves avatars: a `Drive`, a `Playback` or a `Call`."""
 
     name: str
     live: bool  # whether it sets its own pace

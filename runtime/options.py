@@ -34,10 +34,15 @@ class View:
         if self.show not in SHOWS:
             raise VisavisError(f"show {self.show}: must be one of {', '.join(SHOWS)}")
 
+    @property
+    def tiled(self) -> bool:
+        """Whether a call, too, is shown as people side by side, and not as a room."""
+        return self.source or self.show == "texture"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """The options that `demo`, `drive` and `view` share."""
+    """The options that `demo`, `drive`, `view`, `host` and `join` share."""
 
     headless: bool = False
     out: str | Path | None = None

@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from time import perf_counter
 
 from ..scene.errors import VisavisError
 from ..scene.files import written_whole
 from ..scene.recording import Recorder, recording_to
 from .destinations import check_destinations, check_suffix, real_path
-from .framing import default_size
 from .moment import Moment, Performance, Sight
 from .options import Options, View
+from .room import picture_size
 from .stats import Stats
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv")
@@ -54,7 +55,7 @@ class Outputs:
                 kind, fps = self._out.suffix.lower(), self._performance.fps
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps))
             yield
-            if not self.stats.frames:
+            if not self.stats.frames or self._time_s < 0:
                 raise VisavisError(f"{self._performance.name}: stopped before the first frame; nothing was written")
             if self._out and kind == ".png" and not self._stage.canvas.multisampled:
                 self._draw(self._last_drawn, self._last_view, smooth=True)
@@ -65,7 +66,7 @@ class Outputs:
     def take(self, moments: Sequence[Moment], view: View) -> None:
         """Count and record every moment. Draw every moment of a file, and the newest of a live source."""
         for moment in moments:
-            if moment.sight is not Sight.NO_PICTURE:
+            if moment.sight is not Sight.NO_PICTURE and not moment.room:  # a call counts its own source
                 self.stats.count(tracked=moment.sight is Sight.FACE)
             if moment.time_s < self._time_s:
                 continue  # the timeline was wound back, but a file's time cannot be
@@ -77,10 +78,13 @@ class Outputs:
                 self._last_drawn, self._last_view = moment, view
                 self._draw(moment, view, self._smooth(view))
                 self.stats.drawn_frames += self._options.headless
+        if self.stats.call and self._options.headless and (rooms := [each.room for each in moments if each.room]):
+            self.stats.call.shown(rooms, perf_counter())
 
     def _draw(self, moment: Moment, view: View, smooth: bool) -> None:
-        self._size = self._size or default_size([person.source_size for person in moment.packets], view)
-        picture = self._stage.picture(moment.presences, view, self._size, smooth)
+        scene = moment.recorded
+        self._size = self._size or picture_size(scene, view)
+        picture = self._stage.picture(scene, view, self._size, smooth)
         with self.stats.timing("write"):
             self._write_picture(moment.time_s, picture)
 

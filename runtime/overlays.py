@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable
 
-from imgui_bundle import ImVec2, imgui
+from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ..render.theme import SHADE, TEXT, packed
 from ..scene.recording import Person
 from .feeds import Timeline
 from .framing import Tile
-from .panel import label
 from .text import plain
 
 LONGEST_TAG = 32
 _FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
+
+
+def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
+    """Wrapped text, in which no character is special."""
+    imgui.push_style_color(imgui.Col_.text, ImVec4(*colour))
+    imgui.push_text_wrap_pos(0)
+    imgui.text_unformatted(text)
+    imgui.pop_text_wrap_pos()
+    imgui.pop_style_color()
 
 
 def draw_name_tags(places: Iterable[tuple[Person, Tile]]) -> None:

@@ -4,15 +4,18 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
-from imgui_bundle import ImVec2, ImVec4, imgui
+from imgui_bundle import ImVec2, imgui
 
 from ..render.gl import Texture
 from ..render.inset import inset_picture
-from ..render.theme import FAINT, GOOD, TEXT, WARNING
+from ..render.theme import FAINT, GOOD, WARNING
+from .call.feed import CallFeed
+from .call.panel import draw_call
 from .controls import Controls
 from .feeds import DriveFeed
-from .moment import Moment, Presences, Sight
+from .moment import Presences, Sight
 from .options import SHOWS
+from .overlays import label
 from .sliders import Sliders
 from .text import plain
 
@@ -30,15 +33,10 @@ _KEYS = (
     ("C", "Recalibrate"), ("S", "Screenshot"), ("Space", "Play or pause"), ("Left, Right", "Step a frame"),
     ("Tab", "Hide this panel"), ("Q, Esc", "Quit"), ("Drop a file", "Avatar, recording, video"),
 )  # fmt: skip
-
-
-def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
-    """Wrapped text, in which no character is special."""
-    imgui.push_style_color(imgui.Col_.text, ImVec4(*colour))
-    imgui.push_text_wrap_pos(0)
-    imgui.text_unformatted(text)
-    imgui.pop_text_wrap_pos()
-    imgui.pop_style_color()
+_CALL_KEYS = (
+    ("Space", "Mute"),
+    *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Drop a file")),
+)
 
 
 class Panel:
@@ -46,7 +44,7 @@ class Panel:
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
         self._controls, self._sliders = controls, Sliders(controls)
         self._inset = Texture(np.zeros((1, 1, 3), np.uint8))
-        self._inset_of: Moment | None = None
+        self._inset_of: object = None
         self._inset_aspect = 0.0
         self._stages: dict[str, dict[str, float]] = {}
 
@@ -55,13 +53,20 @@ class Panel:
         imgui.set_next_window_pos((left, 0))
         imgui.set_next_window_size((screen.x - left, screen.y))
         imgui.begin("panel", flags=_PLAIN | imgui.WindowFlags_.no_background)
-        if isinstance(self._controls.feed, DriveFeed):
-            self._source(self._controls.feed)
-        self._view()
-        self._timings()
-        self._sliders.draw(presences)
+        feed, drive = self._controls.feed, self._controls.drive
+        if drive and isinstance(feed, DriveFeed | CallFeed):
+            self._source(feed, drive.name)
+        if isinstance(feed, CallFeed):
+            draw_call(feed.performance, feed.room, self._controls)
+            if imgui.collapsing_header("View"):
+                self._view()
+                self._timings()
+        else:
+            self._view()
+            self._timings()
+            self._sliders.draw(presences)
         if imgui.collapsing_header("Keys"):
-            for keys, action in _KEYS:
+            for keys, action in _CALL_KEYS if self._controls.call else _KEYS:
                 label(keys, FAINT)
                 imgui.same_line(6.2 * imgui.get_font_size())
                 label(action)
@@ -70,13 +75,13 @@ class Panel:
     def release(self) -> None:
         self._inset.release()
 
-    def _source(self, feed: DriveFeed) -> None:
+    def _source(self, feed: DriveFeed | CallFeed, name: str) -> None:
         moment, width = feed.newest, imgui.get_content_region_avail().x
-        if moment and moment.observation and moment is not self._inset_of and width > 16:
+        if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
             picture = inset_picture(moment.observation, moment.image, pixels)
             self._inset.write(picture)
-            self._inset_of, self._inset_aspect = moment, picture.shape[0] / picture.shape[1]
+            self._inset_of, self._inset_aspect = moment.observation, picture.shape[0] / picture.shape[1]
         flip = float(self._controls.view.mirror)
         imgui.image(
             imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
@@ -84,7 +89,7 @@ class Panel:
         imgui.align_text_to_frame_padding()
         label(*(("Ended", FAINT) if feed.ended else _STATUS[moment.sight] if moment else ("Starting", FAINT)))
         imgui.same_line()
-        label(plain(feed.performance.name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
+        label(plain(name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
 
     def _view(self) -> None:
         controls = self._controls
@@ -102,7 +107,7 @@ class Panel:
             controls.reset_view()
         imgui.same_line()
         controls.wants_screenshot |= imgui.button("Screenshot")
-        if isinstance(controls.feed, DriveFeed):
+        if controls.drive:
             imgui.same_line()
             if imgui.button("Recalibrate"):
                 controls.recalibrate()

@@ -6,17 +6,16 @@ from importlib import import_module
 from typing import Any
 
 from ..scene.errors import VisavisError
-from .driving import Drive
 from .handover import Handover
+from .moment import Performance
 from .options import Options
 from .outputs import Outputs
-from .playback import Playback
 
 STOP_POLL_S = 0.1
 
 
 def run(
-    performance: Drive | Playback, options: Options | None = None, stop: threading.Event | None = None
+    performance: Performance, options: Options | None = None, stop: threading.Event | None = None
 ) -> dict[str, Any]:
     """Show and write `performance` until it ends, the window closes or `stop` is set. Returns what `--stats` holds.
 
@@ -26,6 +25,8 @@ def run(
     outputs = Outputs(performance, options)
     if options.out or not options.headless:
         _load_graphics("..render.gl" if options.headless else "..render.window")
+    if enter := getattr(performance, "enter", None):  # a call, whose libraries the other commands need not load
+        enter(outputs.stats, recording=options.out is not None or options.record is not None)
     if options.headless:
         _run_headless(performance, options, outputs, stop)
     else:
@@ -43,7 +44,7 @@ def _load_graphics(module: str) -> None:
         raise VisavisError(f"OpenGL cannot be loaded: {error}\n{advice}") from error
 
 
-def _run_headless(performance: Drive | Playback, options: Options, outputs: Outputs, stop: threading.Event) -> None:
+def _run_headless(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     moments = performance.moments(options.seconds, outputs.stats)
     with outputs.writing(), closing(Handover(moments, performance.live)) as handover:
         while not stop.is_set() and (newest := handover.take(STOP_POLL_S)) is not None:

@@ -4,21 +4,39 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..scene.packet import PACKET_BYTES
 
+if TYPE_CHECKING:
+    from .call.measures import Measures
+
 KEPT_TIMINGS = 20_000  # for each stage, so that memory stays flat
+
+
+class Timings:
+    def __init__(self) -> None:
+        self._kept_ms: deque[float] = deque(maxlen=KEPT_TIMINGS)
+
+    def add(self, seconds: float) -> None:
+        self._kept_ms.append(1000 * seconds)
+
+    def percentiles_ms(self, last: int = KEPT_TIMINGS) -> dict[str, float]:
+        """The median and 99th percentile of the `last` timings, or nothing if there are none."""
+        # Copying a deque holds the interpreter's lock, so another thread cannot change it midway.
+        kept = list(self._kept_ms)[-last:]
+        return dict(zip(("p50", "p99"), np.percentile(kept, (50, 99)).round(3).tolist(), strict=True)) if kept else {}
 
 
 class Stats:
     """Each stage is timed by one thread, and any thread may read."""
 
     def __init__(self) -> None:
-        self.frames = self.tracked_frames = self.drawn_frames = 0
-        self._stages_ms: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=KEPT_TIMINGS))
+        self.frames = self.tracked_frames = self.drawn_frames = self.redrawn_cards = 0
+        self.call: Measures | None = None
+        self._stages: defaultdict[str, Timings] = defaultdict(Timings)
         self._first_s = self._last_s = 0.0
 
     def count(self, tracked: bool) -> None:
@@ -32,17 +50,17 @@ class Stats:
     def timing(self, stage: str) -> Iterator[None]:
         start = perf_counter()
         yield
-        self._stages_ms[stage].append(1000 * (perf_counter() - start))
+        self._stages[stage].add(perf_counter() - start)
 
     def stages_ms(self, last: int = KEPT_TIMINGS) -> dict[str, dict[str, float]]:
         """The median and 99th percentile of each stage's `last` timings."""
-        # Copying a dict or deque holds the interpreter's lock, so another thread cannot change it midway.
-        stages = {stage: list(timings)[-last:] for stage, timings in self._stages_ms.copy().items()}
-        return {
-            stage: dict(zip(("p50", "p99"), np.percentile(timings, (50, 99)).round(3).tolist(), strict=True))
-            for stage, timings in stages.items()
-            if timings
-        }
+        return {stage: found for stage, each in self._stages.copy().items() if (found := each.percentiles_ms(last))}
+
+    def restart(self) -> None:
+        """Forget the timings so far. Counts go on."""
+        self._stages.clear()
+        if self.call:
+            self.call.restart()
 
     def report(self) -> dict[str, Any]:
         return {
@@ -52,4 +70,5 @@ class Stats:
             "elapsed_s": round(self._last_s - self._first_s, 3),
             "packet_bytes": PACKET_BYTES,
             "stages_ms": self.stages_ms(),
+            **({"redrawn_cards": self.redrawn_cards} | self.call.report() if self.call else {}),
         }

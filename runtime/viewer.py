@@ -12,17 +12,18 @@ from ..render.theme import PANEL
 from ..render.window import Window
 from ..scene.errors import VisavisError
 from ..scene.packet import pack
+from .call.feed import CallFeed
+from .call.panel import draw_recording_notice
 from .controls import Controls
-from .driving import Drive
 from .feeds import Timeline
-from .framing import default_size, tiles
-from .moment import Moment, Presences
+from .framing import tiles
+from .moment import Moment, Performance, Presences
 from .options import MAX_SIDE, SHOWS, Options, Size, View
 from .outputs import Outputs
 from .overlays import draw_message, draw_name_tags, draw_timeline
 from .panel import WIDTH, Panel
 from .pictures import save_screenshot
-from .playback import Playback
+from .room import Room, picture_size
 from .stage import Stage
 from .text import plain_message
 
@@ -32,7 +33,7 @@ DEGREES_PER_POINT = 0.35
 ZOOM_PER_NOTCH = 1.12
 
 
-def show(performance: Drive | Playback, options: Options, outputs: Outputs, stop: threading.Event) -> None:
+def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     with (
         closing(Window("Visavis")) as window,
         outputs.writing(),
@@ -80,8 +81,7 @@ class Viewer:
     def _open(self, moments: list[Moment]) -> bool:
         """Appear with the first frame, because only that tells who is there and how large their source is."""
         if moments:
-            sizes = [person.source_size for person in moments[-1].packets]
-            width, height = self._asked_size or default_size(sizes, self._controls.view)
+            width, height = self._asked_size or picture_size(moments[-1].recorded, self._controls.view)
             self._window.show((width + self._panel_width, height))
         self._opened = bool(moments)
         return self._opened
@@ -91,7 +91,8 @@ class Viewer:
         panel_px = round(self._panel_width * window.pixels_per_point) * self._panel_shown
         size = min(max(window.size[0] - panel_px, 1), MAX_SIDE), min(window.size[1], MAX_SIDE)
         presences = controls.presences(now_s)
-        self._draw_stage(presences, controls.view, size, now_s)
+        room = controls.feed.room if isinstance(controls.feed, CallFeed) else None
+        self._draw_stage(room or presences, controls.view, size, now_s)
         with self._stats.timing("interface"):
             window.clear(PANEL)
             self._stage.canvas.target.copy_to(0)
@@ -100,27 +101,31 @@ class Viewer:
         self._panel.frames.append((now_s, perf_counter() - now_s))
         with self._stats.timing("present"):
             window.present()
-        self._stats.drawn_frames += bool(presences)
+        self._stats.drawn_frames += bool(room or presences)
+        if room and self._stats.call:
+            self._stats.call.shown([room], perf_counter())
         if controls.wants_screenshot:
-            self._screenshot(presences, size)
+            self._screenshot(room.as_recorded() if room else presences, size)
 
-    def _draw_stage(self, presences: Presences, view: View, size: Size, now_s: float) -> None:
+    def _draw_stage(self, scene: Presences | Room, view: View, size: Size, now_s: float) -> None:
         """Draw only what has changed. Where multisampling is too slow for motion, use it once the picture is still."""
-        state = view, size, [(person, pack(presence)) for person, presence in presences.items()]
+        state = view, size, now_s if isinstance(scene, Room) else [(who, pack(each)) for who, each in scene.items()]
         if state != self._drawn:
             self._smooth, self._changed_s = self._stage.canvas.affords_smoothing, now_s
         elif not self._smooth and now_s - self._changed_s > IDLE_S:
             self._smooth = True
         else:
             return
-        self._stage.draw(presences, view, size, self._smooth)
+        self._stage.draw(scene, view, size, self._smooth)
         self._drawn = state
 
     def _interface(self, presences: Presences, width: int, height: int) -> None:
         controls = self._controls
         self._keys()
         self._mouse()
-        if len(presences) > 1:
+        if controls.call:
+            draw_recording_notice(controls.call, width)
+        if controls.view.tiled if controls.call else len(presences) > 1:
             draw_name_tags(zip(presences, tiles(len(presences), (width, height)), strict=True))
         if self._panel_shown:
             self._panel.draw(width, presences)
@@ -155,15 +160,17 @@ class Viewer:
         for which, action in (actions | dict.fromkeys((key.q, key.escape), self._window.request_close)).items():
             if pressed(which):
                 action()
+        if controls.call:
+            controls.call.audio.muted ^= pressed(key.space)
         if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:
             controls.feed.playing ^= pressed(key.space)
             if frames := imgui.is_key_pressed(key.right_arrow) - imgui.is_key_pressed(key.left_arrow):
                 controls.feed.step(frames)
 
-    def _screenshot(self, presences: Presences, size: Size) -> None:
+    def _screenshot(self, scene: Presences | Room, size: Size) -> None:
         self._controls.wants_screenshot = False
         try:
-            path = save_screenshot(self._stage.picture(presences, self._controls.view, size), Path())
+            path = save_screenshot(self._stage.picture(scene, self._controls.view, size), Path())
             self._controls.message = plain_message(f"Saved {path}")
         except VisavisError as error:
             self._controls.message = plain_message(error)

@@ -28,7 +28,7 @@ _HEAD = struct.Struct("<4sHII")  # kind, person, the body's length, the body's C
 _WORD = struct.Struct("<I")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Person:
     """All that is needed to draw someone's packets."""
 

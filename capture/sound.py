@@ -1,0 +1,103 @@
+"""Sound as calls carry it, and a video file's sound track as a source of it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import av
+import numpy as np
+
+RATE = 48_000
+BLOCK = 960
+BLOCK_S = BLOCK / RATE
+LATE_S = 0.2  # sound that a stall has held for longer is dropped
+
+
+class Microphone(Protocol):
+    def read(self) -> tuple[float, np.ndarray]:
+        """Wait for the next (BLOCK,) int16 samples. The time is the first one's, by `time.perf_counter`."""
+
+    def close(self) -> None: ...
+
+
+class Speakers(Protocol):
+    @property
+    def latency_s(self) -> float:
+        """From `write` to the air."""
+
+    def wait(self) -> float:
+        """Wait until another block is wanted, and return when that was, by `time.perf_counter`."""
+
+    def write(self, samples: np.ndarray) -> None:
+        """Play (BLOCK, 2) int16 samples."""
+
+    def close(self) -> None: ...
+
+
+class Metronome:
+    """Ticks once a block. It stands in for speakers where there are none."""
+
+    latency_s = 0.0
+
+    def __init__(self) -> None:
+        self._due_s = 0.0
+
+    def wait(self) -> float:
+        self._due_s += BLOCK_S
+        if (early_s := self._due_s - time.perf_counter()) < -LATE_S:
+            self._due_s -= early_s
+        time.sleep(max(early_s, 0))
+        return self._due_s
+
+    def write(self, samples: np.ndarray) -> None:
+        """Nobody hears them."""
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+class SoundTrack:
+    """Plays in real time, and starts again with the picture. `began_s` says when the current pass began."""
+
+    def __init__(self, path: Path, began_s: Callable[[], float]) -> None:
+        self._path, self._began_s, self._pass_s = path, began_s, -1.0
+        self._metronome, self._position = Metronome(), 0
+        self._offset_s = 0.0  # from the metronome's ticks to the nearest block of this pass
+        self._blocks = _blocks(path)
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        with suppress(av.FFmpegError), _open(path) as container:
+            return bool(container.streams.audio)
+        return False
+
+    def read(self) -> tuple[float, np.ndarray]:
+        time_s, began_s = self._metronome.wait() - BLOCK_S, self._began_s()
+        if began_s != self._pass_s and began_s <= time_s + BLOCK_S / 2:
+            self._blocks, self._pass_s, self._position = _blocks(self._path), began_s, 0
+            self._offset_s = round((time_s - began_s) / BLOCK_S) * BLOCK_S - (time_s - began_s)
+        block = None
+        while self._pass_s >= 0 and self._position * BLOCK_S <= time_s - self._pass_s + self._offset_s + BLOCK_S / 2:
+            block, self._position = next(self._blocks, None), self._position + 1
+        return time_s, np.zeros(BLOCK, np.int16) if block is None else block
+
+    def close(self) -> None:
+        self._blocks = iter(())
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
+
+
+def _blocks(path: Path) -> Iterator[np.ndarray]:
+    """From the instant of the first picture. Damage ends the sound, and is left for the picture's reader to report."""
+    with suppress(av.FFmpegError, ValueError), _open(path) as container:
+        streams = container.streams.audio[0], container.streams.video[0]
+        sound_s, picture_s = (float((each.start_time or 0) * (each.time_base or 0)) for each in streams)
+        lead = round((sound_s - picture_s) / BLOCK_S)
+        yield from (np.zeros(BLOCK, np.int16) for _ in range(lead))
+        resampler = av.AudioResampler("s16", "mono", RATE, frame_size=BLOCK)
+        blocks = (block for frame in container.decode(streams[0]) for block in resampler.resample(frame))
+        yield from (block.to_ndarray()[0] for index, block in enumerate(blocks) if index >= -lead)

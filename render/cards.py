@@ -1,0 +1,84 @@
+"""Flat pictures laid into a frame: name tags, and people who are redrawn only now and then."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from OpenGL import GL
+
+from .canvas import SAMPLES
+from .gl import Mesh, Program, Target, Texture
+
+_VERTEX = """
+layout(location = 0) in vec2 corner;
+uniform vec4 box;
+uniform float depth;
+out vec2 uv;
+void main() {
+    gl_Position = vec4(mix(box.xy, box.zw, corner), depth, 1.0);
+    uv = corner;
+}
+"""
+_FRAGMENT = """
+in vec2 uv;
+uniform sampler2D picture;
+out vec4 colour;
+void main() { colour = texture(picture, uv); }
+"""
+
+
+class Card:
+    """An RGBA picture whose colours are already multiplied by its alpha."""
+
+    def __init__(self) -> None:
+        self.texture, self.size = Texture(np.zeros((1, 1, 4), np.uint8)), (1, 1)
+        self._target: Target | None = None
+
+    def write(self, image: np.ndarray) -> None:
+        self.texture.write(image)
+        self.size = image.shape[1], image.shape[0]
+
+    @contextmanager
+    def drawing(self, size: tuple[int, int], background: tuple[float, ...] = (0, 0, 0, 0)) -> Iterator[None]:
+        """Send the block's drawing to the card. It leaves another target current."""
+        if self._target and self._target.size != size:
+            self._target.release()
+            self._target = None
+        self._target = self._target or Target(size, SAMPLES)
+        self._target.begin(background)
+        yield
+        self.write(self._target.read())
+
+    def release(self) -> None:
+        self.texture.release()
+        if self._target:
+            self._target.release()
+
+
+class CardRenderer:
+    def __init__(self) -> None:
+        self._program = Program(_VERTEX, _FRAGMENT)
+        self._square = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), np.array([[0.0, 0], [0, 1], [1, 1], [1, 0]]))
+
+    @contextmanager
+    def laying(self) -> Iterator[None]:
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+        GL.glDepthMask(False)
+        yield
+        GL.glDepthMask(True)
+        GL.glDisable(GL.GL_BLEND)
+
+    def draw(
+        self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1, flip: bool = False
+    ) -> None:
+        """Within `laying`: put the card's top left at the pixel `corner`. `depth` is OpenGL's, from -1 to 1."""
+        left, right = (2 * x / frame[0] - 1 for x in (corner[0], corner[0] + card.size[0]))
+        top, bottom = (1 - 2 * y / frame[1] for y in (corner[1], corner[1] + card.size[1]))
+        box = (right, top, left, bottom) if flip else (left, top, right, bottom)
+        self._program.use(box=box, depth=depth, picture=card.texture)
+        self._square.draw()
+
+    def release(self) -> None:
+        self._program.release()
+        self._square.release()

@@ -1,0 +1,146 @@
+"""A call's room: walls, chairs and tables, drawn once for each camera, and the figure that stands in for an avatar."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from OpenGL import GL
+
+from ..scene.bust import pose_bust
+from ..scene.camera import Camera
+from ..scene.pose import RigidPose
+from .canvas import MAX_SMOOTH_PIXELS, SAMPLES
+from .gl import Mesh, Program, Target
+from .outline import draw_smooth_lines
+from .shapes import Solid, band, joined, pillow
+
+SHADOW = (0.1, 0.11, 0.13, 1.0)  # what a bust's lower edge fades into
+TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.265, 0.13  # high and close enough to hide where a bust ends
+_FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.1, 1.75, 96
+_WALL, _WOOD, _CLOTH, _CLAY = range(4)
+
+_VERTEX = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 normal;
+uniform mat4 clip;
+centroid out vec3 place, facing;
+void main() {
+    gl_Position = clip * vec4(position, 1.0);
+    place = position;
+    facing = normal;
+}
+"""
+_FRAGMENT = """
+centroid in vec3 place, facing;
+uniform float material, ceiling;
+out vec4 colour;
+void main() {
+    vec3 normal = normalize(facing);
+    float light = 0.55 + 0.45 * dot(normal, normalize(vec3(-0.25, 0.65, 0.7))), radius = length(place.xz);
+    vec3 rgb = vec3(0.62, 0.66, 0.72) * light;
+    if (material < 0.5) {
+        float along = atan(place.x, -place.z) * radius, up = place.y - ceiling;
+        float slat = abs(fract(along / 0.044) - 0.5), blur = fwidth(along) / 0.044;
+        float gap = smoothstep(0.36 - blur, 0.36 + blur, slat) * (1.0 - abs(normal.y));
+        float glow = pow(0.5 - 0.5 * cos(along * 3.57), 2.0) * exp(-1.2 * up * up);
+        rgb = (vec3(0.17, 0.235, 0.265) * (0.75 + 0.35 * exp(-0.4 * up * up)) + vec3(0.42, 0.29, 0.15) * glow);
+        rgb *= 1.0 - 0.16 * gap;
+    } else if (material < 1.5) {
+        float wave = place.z * 70.0 + 2.0 * sin(place.x * 2.3 + place.z * 9.0);
+        float grain = (sin(wave) + 0.6 * sin(wave * 2.7)) / (1.0 + fwidth(wave) * fwidth(wave));
+        rgb = vec3(0.47, 0.33, 0.23) * (0.62 + 0.38 * normal.y) * (0.9 + 0.025 * grain + 0.2 * exp(-place.x * place.x));
+    } else if (material < 2.5) {
+        rgb = vec3(0.2, 0.21, 0.235) * light;
+    }
+    colour = vec4(rgb, 1.0);
+}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Tier:
+    """A row of seats round the table's centre."""
+
+    radius_m: float
+    eyes_m: float
+
+
+def _mesh(solids: list[Solid]) -> Mesh:
+    solid = joined(solids)
+    return Mesh(solid.faces, solid.vertices, solid.normals)
+
+
+class Furniture:
+    def __init__(self) -> None:
+        self._program = Program(_VERTEX, _FRAGMENT)
+        self._made: list[Target | Mesh] = []
+        head, neck = pillow((0, 0, -0.08), (0.077, 0.108, 0.095)), pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045))
+        nose, chest = (
+            pillow((0, -0.025, 0.008), (0.013, 0.028, 0.02)),
+            pillow((0, -0.36, -0.1), (0.2, 0.21, 0.095), 0.7),
+        )
+        self._figure = joined([head, nose, neck, chest])
+        self._head_share = (np.arange(len(self._figure.vertices)) < 2 * len(head.vertices)).astype(float)
+        self._figure_mesh = _mesh([self._figure])
+
+    def arrange(self, chairs: Sequence[RigidPose], tiers: Sequence[Tier], camera: Camera) -> None:
+        """Draw what never moves. It leaves another target current."""
+        self._forget()
+        size, reach_m = (camera.width, camera.height), tiers[-1].radius_m + 1.0
+        walls = _mesh([band((reach_m, _FLOOR_M), (reach_m, 20)), band((0, _FLOOR_M), (reach_m, _FLOOR_M))])
+        back = pillow((0, -0.43, -0.29), (0.255, 0.35, 0.045), 0.45)
+        backs = _mesh([back.moved(chair) for chair in chairs])
+        tops, fronts = [], []
+        for row, tier in enumerate(tiers):
+            edge_m, top_m = tier.radius_m - TABLE_BEFORE_EYES_M, tier.eyes_m - TABLE_BELOW_EYES_M
+            inner_m = edge_m - 0.12 if row else 0
+            tops.append(band((inner_m, top_m), (edge_m, top_m), _TIER_ARC_RAD if row else np.pi, _STEPS))
+            front = ((inner_m, _FLOOR_M), (inner_m, top_m)) if row else ((edge_m, top_m), (edge_m, top_m - 0.04))
+            fronts.append(band(*front, _TIER_ARC_RAD if row else np.pi))
+        starts = (np.arange(len(tiers))[:, None] * 2 + 1) * (_STEPS + 1) + np.arange(_STEPS)
+        self._rims = np.stack([starts.ravel(), starts.ravel() + 1], axis=1).astype(np.uint32)
+        self._tables, self._picture, self._camera = _mesh(tops + fronts), Target(size), camera
+        self._made = [self._tables, self._picture]
+        smooth = Target(size, SAMPLES if size[0] * size[1] <= MAX_SMOOTH_PIXELS else 0)
+        smooth.begin(SHADOW)
+        for mesh, material in ((self._tables, _WOOD), (backs, _CLOTH), (walls, _WALL)):
+            self._program.use(clip=camera.clip_matrix(), material=material, ceiling=tiers[-1].eyes_m + 0.45)
+            if mesh is walls:  # a camera outside sees through the near one
+                GL.glEnable(GL.GL_CULL_FACE)
+            mesh.draw()
+        GL.glDisable(GL.GL_CULL_FACE)
+        self._picture.begin()
+        smooth.copy_to(self._picture.framebuffer)
+        for part in (smooth, walls, backs):
+            part.release()
+
+    def draw_behind(self, target: Target) -> None:
+        """Copy the room to `target`, with the tables' depth, so that they hide whoever sits behind them."""
+        self._picture.copy_to(target.framebuffer)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, target.framebuffer)
+        self._program.use(clip=self._camera.clip_matrix(), material=_WOOD)
+        GL.glColorMask(False, False, False, False)
+        self._tables.draw()
+        GL.glColorMask(True, True, True, True)
+
+    def smooth_rims(self) -> None:
+        """Without multisampling, the tables' edges would show steps where they cross people."""
+        nearer = RigidPose(0.99 * np.eye(3), 0.01 * self._camera.pose.position).matrix()  # or the table would hide half
+        self._program.use(clip=self._camera.clip_matrix() @ nearer, material=_WOOD)
+        self._tables.bind()
+        draw_smooth_lines(self._rims)
+
+    def draw_figure(self, head: RigidPose, camera: Camera) -> None:
+        neck = np.array([0, -0.1, -0.1])
+        self._figure_mesh.write(0, pose_bust(self._figure.vertices, self._head_share, neck, head))
+        self._program.use(clip=camera.clip_matrix(), material=_CLAY)
+        self._figure_mesh.draw()
+
+    def release(self) -> None:
+        self._forget()
+        self._figure_mesh.release()
+        self._program.release()
+
+    def _forget(self) -> None:
+        while self._made:
+            self._made.pop().release()

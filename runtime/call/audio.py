@@ -1,0 +1,113 @@
+"""A call's two sound threads: microphone to packets, and everyone's voices to the speakers."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+from pywebrtc_audio import AudioProcessor
+
+from ...capture.sound import BLOCK, RATE, Metronome, Microphone, Speakers
+from ...capture.sound_devices import DeviceMicrophone
+from ...scene.errors import VisavisError
+from ..seating import across
+from .client import Client
+from .measures import Measures
+from .voice import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
+
+WIDTH = 0.75  # of the way to either speaker; a voice in one ear alone is tiring
+
+
+def mix(voices: Sequence[np.ndarray | None]) -> np.ndarray:
+    """(BLOCK, 2) int16, with each seat's voice panned to its place at constant power."""
+    total = np.zeros((BLOCK, 2), np.float32)
+    for index, samples in enumerate(voices):
+        if samples is not None:
+            angle = (1 + WIDTH * across(index, len(voices))) * math.pi / 4
+            total += samples[:, None] * np.array([math.cos(angle), math.sin(angle)], np.float32)
+    return total.clip(-32768, 32767).astype(np.int16)
+
+
+class EchoCanceller:
+    """WebRTC's own processing: it takes what the speakers played, and steady noise, out of the microphone's sound."""
+
+    def __init__(self) -> None:
+        self._processor = AudioProcessor(sample_rate=RATE, echo_cancellation=True, noise_suppression=True)
+        self._played: deque[np.ndarray] = deque(maxlen=4)  # short, so that the reference stays ahead of its echo
+
+    def played(self, samples: np.ndarray) -> None:
+        self._played.append(samples)
+
+    def clean(self, samples: np.ndarray) -> np.ndarray:
+        far = self._played.popleft().mean(axis=1).astype(np.int16) if self._played else np.zeros(BLOCK, np.int16)
+        return self._processor.process(np.ascontiguousarray(samples), far)
+
+
+class Audio:
+    """Assign `microphone` or `speakers` at any time; the one before is closed. A device that fails is dropped."""
+
+    def __init__(self, client: Client, measures: Measures) -> None:
+        self.microphone: Microphone | None = None
+        self.speakers: Speakers = Metronome()
+        self.muted = False
+        self._client, self._measures, self._spoke_s = client, measures, -math.inf
+        self._echo, self._closing = EchoCanceller(), threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    @property
+    def speaking(self) -> bool:
+        return not self.muted and perf_counter() < self._spoke_s + SPEECH_HOLD_S
+
+    def start(self, run: Callable[[Callable[[], None]], threading.Thread]) -> None:
+        self._threads = [run(self._send), run(self._play)]
+
+    def close(self) -> None:
+        self._closing.set()
+        for thread in self._threads:
+            thread.join(1)
+        if not self._threads:
+            self.speakers.close()
+            if self.microphone:
+                self.microphone.close()
+
+    def _send(self) -> None:
+        client, encoder = self._client, VoiceEncoder()
+        while not self._closing.is_set():
+            if not (microphone := self.microphone):
+                self._closing.wait(0.1)
+                continue
+            try:
+                while microphone is self.microphone and not self._closing.is_set():
+                    time_s, samples = microphone.read()
+                    samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
+                    if not self.muted and client.media:
+                        self._spoke_s = time_s if level(samples) > SPEECH_LEVEL else self._spoke_s
+                        frame = encoder.encode(
+                            samples, max((peer.far_loss for peer in client.peers.values()), default=0)
+                        )
+                        time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
+                        client.background.soon(client.media.send_voice, time_s, frame, self.speaking)
+            except VisavisError as error:
+                client.say(f"{error}; the others cannot hear you.")
+                self.microphone = None if self.microphone is microphone else self.microphone
+            finally:
+                microphone.close()
+
+    def _play(self) -> None:
+        while not self._closing.is_set():
+            speakers = self.speakers
+            try:
+                while speakers is self.speakers and not self._closing.is_set():
+                    now_s, peers = self._client.clock.room_s(speakers.wait()), self._client.peers.values()
+                    lag_s = speakers.latency_s - self._measures.drawing_s
+                    samples = mix([peer.sound(now_s, lag_s) for peer in peers])
+                    self._measures.played(peers, self._client.now_s() + speakers.latency_s)
+                    self._echo.played(samples)
+                    speakers.write(samples)
+            except VisavisError as error:
+                self._client.say(f"{error}; the call goes on silently.")
+                self.speakers = Metronome() if self.speakers is speakers else self.speakers
+            finally:
+                speakers.close()

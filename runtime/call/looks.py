@@ -1,0 +1,71 @@
+"""Fetches the others' looks from the host, one after another, and keeps them in memory."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Mapping
+from time import perf_counter
+
+from ...scene.avatar import Look
+from ...scene.avatar_file import look_from_bytes
+from ...scene.errors import VisavisError
+from .background import Background
+from .messages import Message, Piece, Profile
+from .peer import Peer
+from .transfer import Download, Window
+
+REACH_M = 1.5  # no part of a bust is further from the eyes; a larger one could hide the room
+
+
+def checked_look(data: bytes, profile: Profile) -> Look:
+    if hashlib.sha256(data).digest() != profile.look_digest:
+        raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
+    look = look_from_bytes(data, profile.name)
+    if max(abs(look.decoder["mesh_rest"]).max(), abs(look.neck).max()) > REACH_M:
+        raise VisavisError(f"{profile.name}: the avatar is more than {REACH_M} m across")
+    return look
+
+
+class Looks:
+    def __init__(self, background: Background, send: Callable[[Message], None], say: Callable[[str], None]) -> None:
+        self.own: tuple[bytes, Look] | None = None  # with its digest
+        self._background, self._send, self._say = background, send, say
+        self._downloads: dict[int, Download] = {}
+        self._window = Window()
+
+    def interrupt(self) -> None:
+        self._window = Window()
+        for download in self._downloads.values():
+            download.interrupt()
+
+    def take(self, piece: Piece, peers: Mapping[int, Peer]) -> None:
+        download = self._downloads.get(piece.owner)
+        if download and download.take(piece, self._window, perf_counter()):
+            peers[piece.owner].look_share = len(download.data) / download.size
+            if download.complete:
+                self._background.start(self._unpack(peers[piece.owner], bytes(self._downloads.pop(piece.owner).data)))
+            self.fetch(peers)
+
+    def fetch(self, peers: Mapping[int, Peer]) -> None:
+        """Ask for more, if there is room under way. Call it whenever the roster changes."""
+        self._downloads = {number: each for number, each in self._downloads.items() if number in peers}
+        known = {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
+        known |= [self.own] if self.own else []
+        wanted = []
+        for number, peer in peers.items():
+            if not peer.look and (look := known.get(peer.member.profile.look_digest)):
+                peer.look, peer.look_share = look, 1.0
+                self._downloads.pop(number, None)
+            elif peer.look_share < 1:
+                download = self._downloads.setdefault(number, Download(peer.member.profile.look_bytes))
+                wanted += [(number, download)] * (len(download.data) < peer.member.stocked)
+        # One whose owner sends slowly holds up nobody else's.
+        if chosen := next((each for each in wanted if each[1].under_way), wanted[0] if wanted else None):
+            number, download = chosen
+            for pull in download.pulls(number, peers[number].member.stocked, self._window, perf_counter()):
+                self._send(pull)
+
+    async def _unpack(self, peer: Peer, data: bytes) -> None:
+        try:
+            peer.look = await asyncio.to_thread(checked_look, data, peer.member.profile)
+        except VisavisError as error:
+            self._say(f"{error}; a plain figure takes its place.")

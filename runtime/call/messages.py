@@ -1,0 +1,181 @@
+"""All that crosses the reliable connection, as MessagePack. Decoding enforces every type and limit below."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+VERSION = 1
+MESH_SEATS, SFU_SEATS = 8, 128
+MAX_LOOK_BYTES = 16 * 2**20
+MAX_PIECE_BYTES = 32 * 2**10
+MAX_MESSAGE_BYTES = 256 * 2**10  # a full room's roster is the longest
+MAX_NAME_LENGTH = 40
+MAX_CANDIDATES = 16
+UP, DOWN = -1, -2  # in place of a member's number: the two links to an SFU
+
+Number = Annotated[int, Meta(ge=1, lt=2**31)]
+Numbers = Annotated[tuple[Number, ...], Meta(max_length=SFU_SEATS)]
+Offset = Annotated[int, Meta(ge=0, le=MAX_LOOK_BYTES)]
+Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+Side = Annotated[int, Meta(ge=1, lt=2**16)]
+Line = Annotated[str, Meta(max_length=512)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
+Reason = Literal["invite", "version", "locked", "full", "removed", "expired", "ended", "malformed", "flood"]
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Message(Value, frozen=True, tag=True):
+    pass
+
+
+class Profile(Value, frozen=True):
+    """What does not change while someone is in the call."""
+
+    name: Line
+    look_bytes: Annotated[int, Meta(ge=1, le=MAX_LOOK_BYTES)]
+    look_digest: Key  # SHA-256
+    key: Key  # seals their face and voice against an SFU
+
+
+class Status(Message, frozen=True):
+    muted: bool = False
+    recording: bool = False
+    recordable_by: Numbers = ()  # the members who may record this one
+    source_size: tuple[Side, Side] = (640, 480)
+
+
+class Member(Value, frozen=True):
+    number: Number
+    profile: Profile
+    status: Status = Status()
+    stocked: Offset = 0  # how much of their look the host has
+    away: bool = False  # the host has lost them, and keeps their seat for a while
+    hosting: bool = False
+
+
+class IceServer(Value, frozen=True):
+    url: Line
+    username: Line | None = None
+    password: Line | None = None
+
+
+class Endpoint(Value, frozen=True):
+    """One end of a WebRTC link: what an SDP description would say of its transport."""
+
+    username: Credential
+    password: Credential
+    fingerprint: Annotated[str, Meta(pattern=r"\A[0-9A-F]{2}(:[0-9A-F]{2}){31}\Z")]
+    candidates: Annotated[tuple[Line, ...], Meta(max_length=MAX_CANDIDATES)]
+    source: Annotated[int, Meta(ge=0, lt=2**32)] = 0  # the SSRC of its voice
+
+
+class Knock(Value, frozen=True):
+    """The part of a `Hello` that no version may change."""
+
+    version: int
+    secret: bytes
+
+
+class Hello(Message, frozen=True):
+    version: int
+    secret: bytes  # the invite's, or the token from an earlier `Welcome`
+    profile: Profile
+    status: Status
+
+
+class Welcome(Message, frozen=True):
+    number: Number
+    token: Key
+    sfu: bool
+
+
+class Refusal(Message, frozen=True):
+    reason: Reason
+    version: int
+
+
+class Servers(Message, frozen=True):
+    servers: Annotated[tuple[IceServer, ...], Meta(max_length=2)]
+    local: bool = False  # the whole call is on one machine
+
+
+class Roster(Message, frozen=True):
+    seated: Numbers  # everyone, in order round the table
+    changed: Annotated[tuple[Member, ...], Meta(max_length=SFU_SEATS)]
+
+
+class Ping(Message, frozen=True):
+    sent_s: Seconds
+
+
+class Pong(Message, frozen=True):
+    sent_s: Seconds
+    room_s: Seconds
+
+
+class Signal(Message, frozen=True):
+    """Offers or answers a link. `peer` is the addressee on the way to the host, and the sender on the way from it."""
+
+    peer: Annotated[int, Meta(ge=DOWN, lt=2**31)]
+    attempt: Number
+    endpoint: Endpoint
+
+
+class Listen(Message, frozen=True):
+    members: Numbers
+
+
+class Voices(Message, frozen=True):
+    """Whose voice each of the SFU's RTP sources carries."""
+
+    members: Annotated[dict[int, Number], Meta(max_length=SFU_SEATS)]
+
+
+class Pull(Message, frozen=True):
+    owner: Number
+    offset: Offset
+    size: Annotated[int, Meta(ge=1, le=MAX_PIECE_BYTES)]
+
+
+class Piece(Message, frozen=True):
+    owner: Number
+    offset: Offset
+    data: Annotated[bytes, Meta(max_length=MAX_PIECE_BYTES)]
+
+
+class Goodbye(Message, frozen=True):
+    pass
+
+
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Goodbye
+FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece
+
+
+class Refused(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+def decode(data: bytes | str, kind: object) -> object:
+    try:
+        if isinstance(data, bytes):
+            return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        pass
+    raise Refused("malformed")
+
+
+def clean_name(name: str) -> str:
+    """`name` with nothing that a terminal would obey or that could reorder the text around it."""
+    printable = "".join(letter for letter in " ".join(name.split()) if letter.isprintable())
+    return " ".join(printable[:MAX_NAME_LENGTH].split()) or "Guest"
+
+
+def with_clean_name(member: Member) -> Member:
+    return replace(member, profile=replace(member.profile, name=clean_name(member.profile.name)))

@@ -1,0 +1,123 @@
+"""Another person in the call: what has come from them, and what of it is due. Times are the room's."""
+
+import math
+import threading
+
+import numpy as np
+
+from ...capture.sound import BLOCK_S
+from ...scene.avatar import Look
+from ...scene.presence import Presence
+from .clock import Allowance
+from .datagrams import read_face, read_voice
+from .faces import FaceBuffer
+from .messages import Member
+from .playout import LOSSY, Delay, Loss, Transit
+from .voice import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level
+
+DATAGRAMS_A_SECOND = 400  # twice what a sender at 60 Hz with voice and repeats needs
+OLDEST_S, NEWEST_S = 3.0, 1.0
+FRAME_S = 1 / 30
+VOICE_OVER_S = 1.0
+HEARD_S = 1.5
+
+
+class Peer:
+    """The network's thread adds, while the display's and the speakers' take."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.look: Look | None = None
+        self.look_share = 0.0
+        self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
+        self.faces = self.refused = 0
+        self.voice_bytes = 0
+        self.heard_s = self.spoke_s = -math.inf
+        self.voice = VoiceBuffer()
+        self.voice_delay_s = 0.0  # from their microphone to the air here, for the last frame played
+        self._faces, self._interval_s = FaceBuffer(), FRAME_S
+        self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
+        self._lag_s, self._shown_s = 0.0, -math.inf
+        self._allowance, self._lock = Allowance(DATAGRAMS_A_SECOND, 2 * DATAGRAMS_A_SECOND), threading.Lock()
+        self.flooding = False
+
+    def take_face(self, data: bytes, now_s: float) -> None:
+        face = read_face(data, now_s) if self._allowed(now_s) else None
+        if not (face and self._timely(face.presence.time_s, now_s)):
+            self.refused += 1
+            return
+        with self._lock:
+            self.loss.add(face.sequence)
+            self.far_loss, self.heard_s, step_s = face.loss, now_s, face.presence.time_s - self._faces.newest_s
+            if self._faces.add(face.presence):
+                self.faces += 1
+                self._face_transit.add(face.presence.time_s, now_s)
+                self._interval_s += 0.1 * (step_s - self._interval_s) if 0 < step_s < 0.15 else 0
+
+    def take_voice(self, data: bytes, now_s: float) -> None:
+        frame = read_voice(data, now_s) if self._allowed(now_s) else None
+        if not (frame and self._timely(frame[0], now_s)):
+            self.refused += 1
+            return
+        with self._lock:
+            resuming = not self._has_voice(now_s)
+            self.voice.add(*frame)
+            self.voice_bytes += len(frame[1])
+            self._voice_transit.add(frame[0], now_s)
+            if resuming:  # or the first words would be lost while the delay crept to its place
+                self._delay.jump(self._wanted_s(now_s))
+
+    def face(self, now_s: float) -> tuple[Presence | None, list[float]]:
+        """The face to draw now, and the capture times of the packets that it is the first to show."""
+        with self._lock:
+            if not self.faces:
+                return None, []
+            playhead_s = self._playhead_s(now_s)
+            fresh = self._faces.times_s(max(self._shown_s, playhead_s - OLDEST_S), playhead_s)
+            self._shown_s = max([self._shown_s, *fresh])
+            return self._faces.at(playhead_s), fresh
+
+    def sound(self, now_s: float, lag_s: float) -> np.ndarray | None:
+        """The next frame of their voice, which takes `lag_s` longer to be heard than a face takes to be seen."""
+        with self._lock:
+            self._lag_s = lag_s
+            if not self._has_voice(now_s):
+                return None
+            samples = self.voice.pull(self._playhead_s(now_s) + lag_s)
+        if samples is not None and level(samples) > SPEECH_LEVEL:
+            self.spoke_s = now_s
+        return samples
+
+    def speaking(self, now_s: float) -> bool:
+        return now_s < self.spoke_s + SPEECH_HOLD_S
+
+    def quality(self, now_s: float) -> int:
+        """From 0, for no link, to 3."""
+        if now_s > self.heard_s + HEARD_S:
+            return 0
+        loss, transit_s = max(self.loss.share, self.far_loss), self._face_transit.usual_s
+        return 1 if loss > 0.08 or transit_s > 0.4 else 2 if loss > LOSSY or transit_s > 0.2 else 3
+
+    def _allowed(self, now_s: float) -> bool:
+        self.flooding |= not self._allowance.spend(now_s)
+        return not self.flooding
+
+    @staticmethod
+    def _timely(captured_s: float, now_s: float) -> bool:
+        return now_s - OLDEST_S < captured_s < now_s + NEWEST_S
+
+    def _has_voice(self, now_s: float) -> bool:
+        return now_s < self._voice_transit.arrived_s + VOICE_OVER_S
+
+    def _playhead_s(self, now_s: float) -> float:
+        return now_s - self._delay.follow(self._wanted_s(now_s), now_s)
+
+    def _wanted_s(self, now_s: float) -> float:
+        """One delay serves face and voice, which is what keeps the lips in time."""
+        lossy, face_s = self.loss.share > LOSSY, self._face_transit.usual_s
+        if not self._has_voice(now_s):
+            # With no voice to wait for, a sound path's face coasts through the frame that interpolation would cost.
+            return face_s + max(self._interval_s - (0 if lossy else FRAME_S), 0)
+        # On a lossy path, one frame more lets Opus rebuild a lost frame from the next.
+        voice_s = self._voice_transit.usual_s + SLACK_S + BLOCK_S * lossy + self._lag_s
+        return max(voice_s, face_s + FRAME_S)
