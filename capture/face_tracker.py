@@ -56,7 +56,7 @@ class FaceTracker:
             self._subject.follow(frame.time_s, Region.around(landmarks))
         if self._smoother:
             landmarks = self._smoother.update(frame.time_s, landmarks)
-        return Observation(frame.time_s, self._size, landmarks)
+        return Observation.of(frame, landmarks)
 
     def close(self) -> None:
         """Forget the person who was followed."""

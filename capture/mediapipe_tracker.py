@@ -40,9 +40,9 @@ class MediaPipeTracker:
         else:
             faces = self._landmarker.detect(image).face_landmarks
         if not faces:
-            return Observation(frame.time_s, (width, height), None)
+            return Observation.of(frame, None)
         points = [(point.x * width, point.y * height, point.z * width) for point in faces[0]]
-        return Observation(frame.time_s, (width, height), np.array(points, np.float32))
+        return Observation.of(frame, np.array(points, np.float32))
 
     def close(self) -> None:
         self._landmarker.close()

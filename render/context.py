@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from ..scene.errors import VisavisError
 
@@ -59,7 +60,7 @@ def _make_egl_current(display: object, context: object) -> None:
     EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context)
 
 
-def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> object:
+def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> Any:
     """A GLFW window with a 3.3 core context, which is not yet current."""
     import glfw
 
@@ -73,7 +74,8 @@ def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> obje
         glfw.window_hint(glfw.OPENGL_FORWARD_COMPAT, True)  # macOS gives no core context without it
         return glfw.create_window(*size, title, None, None)
     except glfw.GLFWError as cause:
-        raise VisavisError(f"cannot open a window: {cause}\nWith no screen, use --headless --out FILE.") from cause
+        reason = str(cause).partition(" b")[2][1:-1] or cause  # it comes as: (65550) b'X11: ...'
+        raise VisavisError(f"cannot open a window: {reason}\nWith no screen, use --headless --out FILE.") from cause
     finally:
         glfw.ERROR_REPORTING = "log"
 

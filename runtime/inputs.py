@@ -85,13 +85,14 @@ class DemoInput:
         with np.load(self.files[0]) as stored:
             self._times_s = stored["time_s"].astype(float) - float(stored["time_s"][0])
             self._landmarks = stored["landmarks"].astype(np.float32)
+            self._eyes = stored["eyes"]
             self._size = int(stored["size"][0]), int(stored["size"][1])
         self.fps = round((len(self._times_s) - 1) / float(self._times_s[-1]), 3)
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
-        for time_s, landmarks in zip((start_s + self._times_s).tolist(), self._landmarks, strict=True):
+        for time_s, *seen in zip((start_s + self._times_s).tolist(), self._landmarks, self._eyes, strict=True):
             if self._pace.admit(time_s, self.live, self.fps):
-                yield time_s, Observation(time_s, self._size, landmarks), None
+                yield time_s, Observation(time_s, self._size, *seen), None
 
     def close(self) -> None:
         """It holds nothing open."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .eyes import crop_eyes
+
 LANDMARK_COUNT = 478
 
 
@@ -24,3 +26,10 @@ class Observation:
     # (478, 3) float32 in MediaPipe's order: x and y in pixels, and depth in pixels, growing away from the camera.
     # None while no face is in view.
     landmarks: np.ndarray | None
+    eyes: np.ndarray | None = None  # close-ups from `scene.eyes.crop_eyes`, if there was a picture
+
+    @staticmethod
+    def of(frame: Frame, landmarks: np.ndarray | None) -> "Observation":
+        height, width = frame.image.shape[:2]
+        eyes = None if landmarks is None else crop_eyes(frame.image, landmarks)
+        return Observation(frame.time_s, (width, height), landmarks, eyes)

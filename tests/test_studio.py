@@ -8,11 +8,12 @@ from visavis.scene.arkit import ARKIT_NAMES
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 from visavis.training.performances import read_performance
-from visavis.training.studio import film, frames, main
-from visavis.training.studio_head import GAZE_PITCH_DEG, GAZE_YAW_DEG, weights_of
-from visavis.training.studio_renderer import Studio
-from visavis.training.studio_setups import CAMERAS, LIGHTS
-from visavis.training.studio_takes import TAKES, Take, head_pose
+from visavis.training.studio import film, frames
+from visavis.training.studio.__main__ import main
+from visavis.training.studio.head import GAZE_PITCH_DEG, GAZE_YAW_DEG, weights_of
+from visavis.training.studio.renderer import Studio
+from visavis.training.studio.setups import CAMERAS, LIGHTS
+from visavis.training.studio.takes import TAKES, Take, head_pose
 
 CAMERA, LIGHT = CAMERAS["webcam"].cropped(160, 40, 320, 320, zoom=0.5), LIGHTS["daylight"]
 ANGLES = [part + axis for part in ("Head", "LeftEye", "RightEye") for axis in ("Yaw", "Pitch", "Roll")]

@@ -1,123 +1,143 @@
 """The still texture: the average of what was seen, and a plausible guess where nothing was."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
-import scipy.sparse
-from scipy.ndimage import distance_transform_edt
 from scipy.spatial import KDTree
 
-from ..scene import landmarks as where
+from ..scene.landmarks import CHEEKS
 from ..scene.mesh import smoothstep, vertex_normals
+from .atlas import ATLAS_SIZE, Atlas
+from .average import Average
+from .colours import colour_likeness
 from .laplacian import adjacency, membrane, smooth_field
-from .rasterise import in_atlas
 from .template.paint import default_colours
-from .template.value import EYES, TEETH, Part, Template
+from .template.value import EYES, MOUTH_PARTS, TEETH, Part, Template, clothed_share, collar_height_m, scalp_share
 
-ATLAS_SIZE = 1024
-_SHIRT = np.array([58, 66, 84])
+_SHIRT = np.array([58.0, 66, 84])
+_TEXELS_PER_M = 3000  # on the face
+_SHARPENING = 0.6
+_SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken for the light's colour
 _LIT_SKIN = 205  # the red of well-lit light skin, which the default colours are painted to go with
 
 
-@dataclass(frozen=True, eq=False)
-class Atlas:
-    """What each texel is. Texels between the islands copy their nearest neighbour in one."""
-
-    source: np.ndarray  # (size, size): the flat index of the texel to copy
-    part: np.ndarray  # (size, size)
-    rest: np.ndarray  # (size, size, 3): where it lies on the resting template
-
-    @staticmethod
-    def of(template: Template, size: int) -> "Atlas":
-        corners = template.faces.ravel()
-        rest = _in_atlas(template, template.vertices[corners], size)
-        part = _in_atlas(template, template.face_part.repeat(9).reshape(-1, 3), size)[..., 0]
-        nearest = distance_transform_edt(rest[..., 3] == 0, return_distances=False, return_indices=True)
-        source = nearest[0] * size + nearest[1]
-        return Atlas(source, np.rint(part).astype(np.uint8).ravel()[source], rest.reshape(-1, 4)[source, :3])
-
-    def padded(self, image: np.ndarray) -> np.ndarray:
-        return image.reshape(self.source.size, -1)[self.source]
-
-
-def _in_atlas(template: Template, corner_values: np.ndarray, size: int) -> np.ndarray:
-    faces = np.arange(template.faces.size).reshape(-1, 3)
-    return in_atlas(faces, template.uvs[template.face_uvs.ravel()], corner_values, size)
-
-
-class Average:
-    """Accumulates unwrapped frames. Each texel leans on the frames that saw it most squarely."""
-
-    def __init__(self) -> None:
-        self._sums = np.zeros((ATLAS_SIZE, ATLAS_SIZE, 4), np.float32)
-        self._cosines = np.zeros((ATLAS_SIZE, ATLAS_SIZE), np.float32)
-        self._sightings = np.zeros((ATLAS_SIZE, ATLAS_SIZE), np.float32)
-        self._frames = 0
-
-    def add(self, unwrapped: np.ndarray) -> None:
-        cosine = cv2.extractChannel(unwrapped, 3)
-        weight = cv2.LUT(cosine, np.float32((np.arange(256) / 255) ** 4))
-        opaque = cv2.cvtColor(cv2.cvtColor(unwrapped, cv2.COLOR_RGBA2RGB), cv2.COLOR_RGB2RGBA)
-        cv2.accumulateProduct(opaque.astype(np.float32), cv2.merge([weight] * 4), self._sums)
-        self._cosines += weight * cosine
-        self._sightings += cosine > 12
-        self._frames += 1
-
-    def result(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each texel's colour, the cosine at which it was seen, and whether enough frames saw it, from 0 to 1."""
-        total = np.maximum(self._sums[..., 3], 1e-12)
-        enough = smoothstep(0.5, 1.5 + 0.02 * self._frames, self._sightings)
-        return self._sums[..., :3] * (255 / total[..., None]), self._cosines / total, np.float32(enough)
-
-
-def complete_texture(template: Template, atlas: Atlas, rest: np.ndarray, average: Average) -> np.ndarray:
-    """The whole texture, (ATLAS_SIZE, ATLAS_SIZE, 3) float32."""
+def complete_texture(template: Template, rest: np.ndarray, average: Average, px_per_m: float) -> np.ndarray:
+    """The whole texture, (ATLAS_SIZE, ATLAS_SIZE, 3) float32, for a bust with the vertices `rest`."""
+    atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
-    outside = np.isin(atlas.part, (Part.SKIN, Part.TORSO))[..., None]
-    # A glancing look stretches a few pixels into streaks, but on the face it is the best there is.
-    on_face = smoothstep(-0.06, -0.035, atlas.rest[..., 2:]) * smoothstep(-0.135, -0.115, atlas.rest[..., 1:2])
-    squarely = on_face * smoothstep(0.03, 0.2, cosine) + (1 - on_face) * smoothstep(0.2, 0.5, cosine)
-    known = np.float32(enough * np.where(outside, squarely, smoothstep(0.03, 0.2, cosine)))
+    # A glancing look stretches a few pixels into streaks, but around the nose and eyes it is the best there is.
+    x, y, _ = np.split(atlas.rest, 3, axis=-1)
+    middle = smoothstep(0.058, 0.042, np.abs(x)) * smoothstep(-0.112, -0.098, y) * smoothstep(0.06, 0.04, y)
+    known = (enough * smoothstep(0, 1, (cosine - 0.26 + 0.24 * middle) / (0.26 - 0.11 * middle))).astype(np.float32)
 
-    guess = _spread_over_skin(template, rest, colour, np.float32(enough * smoothstep(0.1, 0.5, cosine)))
-    cheeks = template.anchor_vertices[[50, 280, 101, 330, 4, 151, *where.OUTER_LIPS[::5]], 0]
-    light = np.clip(guess[cheeks].max(1).mean() / _LIT_SKIN, 0.62, 1.0)
-    guess = atlas.padded(_in_atlas(template, guess[template.faces.ravel()], ATLAS_SIZE)[..., :3])
-    for part in (Part.MOUTH, Part.TONGUE, *TEETH, *EYES):
+    # Teeth that were only ever glimpsed beside a lip have its colour, and the plain ones are better.
+    for part in TEETH:
+        clear = cv2.GaussianBlur(((atlas.part == part) * (cosine * enough > 0.4)[..., 0]).astype(np.float32), (0, 0), 9)
+        known[atlas.part == part] *= smoothstep(0.01, 0.08, clear[atlas.part == part])[:, None]
+
+    seen, trust = _at_vertices(template, colour, (enough * smoothstep(0.05, 0.45, cosine)).astype(np.float32))
+    skin = np.median(seen[template.anchor_vertices[CHEEKS, 0]], axis=0)
+    guess = _outside(template, atlas, rest, seen, trust, skin)
+    light = np.clip(skin.max() / _LIT_SKIN, 0.6, 1.0) * (skin / skin.max() / _SKIN_HUE).clip(0.4, 1.2) ** 0.5
+    for part in (*MOUTH_PARTS, *EYES):
         texels = atlas.part == part
-        guess[texels] = light * default_colours(part, atlas.rest[texels])
+        plain = np.zeros_like(guess)
+        plain[texels] = light * default_colours(part, atlas.rest[texels])
+        plain = _blurred_within(plain, texels, _blur_texels(px_per_m))[texels]
         # What was seen carries on a little way under the lids and lips, so that a wider opening shows no edge.
-        seen = known * texels[..., None]
-        near = cv2.GaussianBlur(np.dstack([colour * seen, seen]), (0, 0), 6 if part in EYES else 2)[texels]
-        guess[texels] = (near[:, :3] + 0.01 * guess[texels]) / (near[:, 3:] + 0.01)
+        own = known * texels[..., None]
+        near = cv2.GaussianBlur(np.dstack([colour * own, own]), (0, 0), 4)[texels]
+        guess[texels] = (near[:, :3] + 0.03 * plain) / (near[:, 3:] + 0.03)
     return atlas.padded(guess + known * (colour - guess))
 
 
-def _spread_over_skin(template: Template, rest: np.ndarray, colour: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A colour for each vertex, (V, 3): hair spreads over the scalp, skin over skin, and clothes over the torso."""
-    count = len(rest)
-    texels = np.int32(template.uvs[template.face_uvs.ravel()] * ATLAS_SIZE)
-    sums = np.zeros((count, 4))
-    blurred = cv2.GaussianBlur(np.dstack([colour * known, known]), (0, 0), 2)
+def _blur_texels(px_per_m: float) -> float:
+    """About one of the source's pixels."""
+    return max(1.3, 0.7 * _TEXELS_PER_M / px_per_m)
+
+
+def _blurred_within(image: np.ndarray, inside: np.ndarray, texels: float) -> np.ndarray:
+    blurred = cv2.GaussianBlur(np.dstack([image, inside]), (0, 0), texels)
+    return blurred[..., :3] / np.maximum(blurred[..., 3:], 1e-6)
+
+
+def _at_vertices(template: Template, colour: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The colour seen about each vertex of the outside, (V, 3), and how well, (V,)."""
+    texels = (template.uvs[template.face_uvs.ravel()] * ATLAS_SIZE).astype(np.int32)
+    sums = np.zeros((len(template.vertices), 4))
+    blurred = cv2.GaussianBlur(np.dstack([colour * known, known]), (0, 0), 3)
     np.add.at(sums, template.faces.ravel(), blurred[texels[:, 1], texels[:, 0]])
-    sums /= np.bincount(template.faces.ravel(), minlength=count)[:, None]
-    sums[~template.vertices_of(Part.SKIN, Part.TORSO)] = 0
+    sums *= (template.vertices_of(Part.SKIN, Part.TORSO) / np.bincount(template.faces.ravel()))[:, None]
     # One side of a head is a fair guess at the other.
     sums += 0.05 * sums[KDTree(template.vertices).query(template.vertices * (-1, 1, 1))[1]]
+    return sums[:, :3] / np.maximum(sums[:, 3:], 1e-12), sums[:, 3]
 
-    _, height, depth = template.vertices.T
-    clothed = smoothstep(0.008, -0.008, height - np.interp(depth, [-0.15, -0.03], [-0.145, -0.185]))
-    sums += 1e-5 * clothed[:, None] * np.r_[_SHIRT, 1]
-    kind = template.scalp - clothed
-    edges = scipy.sparse.coo_array(adjacency(template.faces, count))
-    edges.data = np.exp(-14 * np.abs(kind[edges.row] - kind[edges.col]))
-    seen = sums[:, :3] / np.maximum(sums[:, 3:], 1e-12)
-    colours = smooth_field(membrane(edges.tocsr()), 8 * sums[:, 3], seen)
-    # Far from anything seen, settle on the usual colour of the kind, and shade it so that its form shows.
-    unseen = 1 - smoothstep(0.0, 0.25, smooth_field(membrane(edges.tocsr()), np.full(count, 0.5), sums[:, 3:])[:, 0])
-    for share in (template.scalp, clothed):
-        if (weights := sums[:, 3] * (share > 0.9)).sum() > 1:
-            usual = np.quantile(seen, 0.4, axis=0, weights=weights, method="inverted_cdf")
-            colours += (0.8 * unseen * share)[:, None] * (usual - colours)
-    return colours * (1 + unseen * (0.18 * vertex_normals(rest, template.faces)[:, 1] - 0.06))[:, None]
+
+def _outside(
+    template: Template, atlas: Atlas, rest: np.ndarray, seen: np.ndarray, trust: np.ndarray, skin: np.ndarray
+) -> np.ndarray:
+    """Skin, hair and clothes, each spread from where it was seen to where it belongs."""
+    energy = membrane(adjacency(template.faces, len(rest)))
+
+    def usual(weights: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        enough = weights.sum() > 6
+        return np.quantile(seen, 0.4, axis=0, weights=weights, method="inverted_cdf") if enough else otherwise
+
+    def spread(weights: np.ndarray, far: np.ndarray, fade: float) -> np.ndarray:
+        return far + smooth_field(energy, weights + fade, (seen - far) * (weights / (weights + fade))[:, None])
+
+    scalp, clothed, like_skin = (
+        scalp_share(template.vertices),
+        clothed_share(template.vertices),
+        colour_likeness(seen, skin),
+    )
+    on_scalp, on_clothes = trust * scalp**2, trust * clothed * (1 - like_skin)
+    on_skin = trust * like_skin * (1 - scalp)
+    hair, cloth = usual(on_scalp, 0.4 * skin), usual(on_clothes, _SHIRT)
+    # A collar that was seen high on the neck goes round it at that height.
+    heights_m = template.vertices[:, 1] - collar_height_m(template.vertices)
+    on_collar = (
+        (trust > 0.3) & (np.abs(seen - cloth).max(1) < 35) & (like_skin < 0.5) & (np.abs(heights_m - 0.02) < 0.025)
+    )
+    lift_m = np.quantile(heights_m[on_collar], 0.8) if on_collar.sum() > 3 else 0.0
+    fields = (
+        spread(2 * on_skin, 0.92 * usual(on_skin * smoothstep(0.04, 0.06, np.abs(rest[:, 0])), skin), 0.01),
+        spread(on_scalp * smoothstep(50, 20, np.abs(seen - hair).max(1)), hair, 0.15),
+        spread(on_clothes, cloth, 0.15),
+    )
+    contrast = np.abs(np.log((hair + 12) / (skin + 12))).max()  # low on a bald head
+    hairy = smoothstep(0.2, 0.45, contrast)
+
+    def mixed(layers: tuple[np.ndarray, ...], points: np.ndarray) -> np.ndarray:
+        head = layers[0] + (hairy * scalp_share(points))[..., None] * (layers[1] - layers[0])
+        return head + clothed_share(points, lift_m)[..., None] * (layers[2] - head)
+
+    # The guess meets what was seen at its edge, and further off is shaded so that its form shows.
+    edge = smooth_field(
+        energy, 3 * trust + 1.2, (seen - mixed(fields, template.vertices)) * (trust / (trust + 0.4))[:, None]
+    )
+    edge *= 1 - clothed[:, None] * smoothstep(0.3, 0.05, trust)[:, None]
+    unseen = 1 - smoothstep(0.0, 0.3, smooth_field(energy, np.full(len(rest), 0.5), trust[:, None]))
+    normals = vertex_normals(rest, template.faces)
+    hollow = ((smooth_field(energy, np.full(len(rest), 0.5), rest) - rest) * normals).sum(1, keepdims=True)
+    shade = 1 + unseen * (
+        0.16 * normals[:, 1:2] - 0.04 - 0.35 * smoothstep(0.0003, 0.004, hollow) * (1 - clothed[:, None])
+    )
+    layers = [atlas.from_vertices(template, (field + edge) * shade) for field in fields]
+    layers[1] *= 1 + 0.08 * smoothstep(0.35, 0.6, contrast) * _strands(atlas.rest)[..., None]
+    return mixed(tuple(layers), atlas.rest).astype(np.float32)
+
+
+def _strands(points: np.ndarray) -> np.ndarray:
+    """Unit noise, drawn out along lines that fall from the crown."""
+    x, y, z = np.moveaxis(points - np.array([0, 0, -0.085], np.float32), -1, 0)
+    noise = cv2.GaussianBlur(np.random.default_rng(0).standard_normal((64, 512), np.float32), (0, 0), 0.7)
+    around, down = np.arctan2(x, z) * (512 / 2 / np.pi), np.arctan2(np.hypot(x, z), y) * 12
+    return cv2.remap(
+        noise / noise.std(), around.astype(np.float32), down.astype(np.float32), cv2.INTER_LINEAR, None, cv2.BORDER_WRAP
+    )
+
+
+def sharpened(texture: np.ndarray, px_per_m: float) -> np.ndarray:
+    """`texture` in 8 bits, less the blur of about a source pixel that averaging and resampling leave."""
+    blurred = cv2.GaussianBlur(texture, (0, 0), _blur_texels(px_per_m))
+    return (texture + (_SHARPENING * (texture - blurred)).clip(-24, 24)).round().clip(0, 255).astype(np.uint8)

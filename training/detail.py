@@ -1,6 +1,7 @@
 """The decoder's texture branch: how the texture changes with the latent and the view."""
 
 import itertools
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -8,13 +9,13 @@ import torch
 from torch import Tensor
 
 from ..models.face.networks import texture_features
-from ..models.face.sighting import TRUST
 from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE
 from ..scene.mesh import smoothstep
-from .base_texture import Atlas
-from .template.value import EYES, Part
+from .atlas import Atlas
+from .regions import LOCAL, design_regions, region_shares
+from .template.value import EYES, MOUTH_PARTS, Part
 
-_LOCAL, _CENTRES, _MODES = 16, 64, 12
+_MODES = 12
 _FOLDS = 6
 _ROUNDS = 3
 # Tried for each region: millimetres of motion that a radian of view is worth, the kernel's width, and the ridge.
@@ -22,21 +23,12 @@ _VIEW_MM, _WIDTHS, _RIDGES = (3.0, 10.0, 30.0), (1.0, 2.0), (0.03, 0.1, 0.3, 1.0
 _LINEAR = 0.3
 
 
-def region_shares(points: np.ndarray) -> np.ndarray:
-    """How much resting template `points`, (..., 3), belong to each eye, the mouth and the rest: (4, ...)."""
-    x, y, z = np.moveaxis(points, -1, 0)
-    eyes = smoothstep(0.036, 0.022, np.hypot(np.abs(x) - 0.032, (y - 0.006) / 0.9)) * smoothstep(-0.05, -0.03, z)
-    mouth = (1 - eyes) * smoothstep(0.062, 0.04, np.hypot(x / 1.1, y + 0.075))
-    left = smoothstep(-0.006, 0.006, x)
-    return np.float32([eyes * left, eyes * (1 - left), mouth, 1 - eyes - mouth])
-
-
 def _support(atlas: Atlas) -> np.ndarray:
     """Where the texture may change, from 0 to 1."""
     _, y, z = np.moveaxis(atlas.rest, -1, 0)
     face = smoothstep(-0.078, -0.058, z) * smoothstep(0.098, 0.078, y) * smoothstep(-0.15, -0.128, y)
     inside = np.where(np.isin(atlas.part, EYES), z > 0.002, z > -0.045) & (atlas.part != Part.TORSO)
-    return np.float32(np.where(atlas.part == Part.SKIN, face, inside))
+    return np.where(atlas.part == Part.SKIN, face, inside).astype(np.float32)
 
 
 def _tiled(image: np.ndarray) -> np.ndarray:
@@ -51,7 +43,10 @@ class Samples:
         support = _tiled(_support(atlas))[..., 0]
         self.tiles = np.flatnonzero(support.mean(1) > 0.02).astype(np.int32)
         self.texels = _tiled(atlas.source)[self.tiles, :, 0]
-        shares = np.stack([_tiled(share)[self.tiles, :, 0] for share in region_shares(atlas.rest)])
+        shares, in_mouth = region_shares(atlas.rest), np.isin(atlas.part, MOUTH_PARTS)
+        shares[:-1] *= ~in_mouth
+        shares[-1] = in_mouth
+        shares = np.stack([_tiled(share)[self.tiles, :, 0] for share in shares])
         self.shares = shares * support[self.tiles]  # (regions, tiles, texels)
         self.values = np.zeros((count, *self.texels.shape, 4), np.uint8)
 
@@ -68,43 +63,16 @@ class Samples:
         return values[..., :3] - torch.from_numpy(base[tile, texels]), (values[..., 3:] / 70).clamp(max=1)
 
 
-def design_regions(
-    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, view_mm: np.ndarray, widths: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`."""
-    maps, centres = [], []
-    for share, worth_mm, width in zip(region_shares(rest), view_mm, widths, strict=True):
-        weights = share * TRUST**2
-        moved = (1000 * moves[:-2, :, :2] * np.sqrt(weights / weights.sum())[:, None]).reshape(len(moves) - 2, -1)
-        metric = np.diag(np.r_[np.full(len(moved), 1e-8), worth_mm**2, worth_mm**2])
-        metric[:-2, :-2] += moved @ moved.T
-        root = np.linalg.cholesky(metric)
-        variances, axes = np.linalg.eigh(np.cov((codes @ root).T))
-        maps.append(root @ axes[:, -_LOCAL:] / (width * np.sqrt(variances.sum() + 0.05)))
-        centres.append(_spread_out(codes @ maps[-1]))
-    local = codes @ np.array(maps)
-    arrays = {"maps": maps, "centres": centres, "low": local.min(1, keepdims=True), "high": local.max(1, keepdims=True)}
-    return {f"region_{name}": np.array(array, np.float32) for name, array in arrays.items()}
-
-
-def _spread_out(points: np.ndarray) -> np.ndarray:
-    """Up to _CENTRES of `points`, each as far as can be from those before it."""
-    distances = ((points - points.mean(0)) ** 2).sum(1)
-    chosen = [distances.argmin()]
-    while len(chosen) < min(_CENTRES, len(points)):
-        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(1))
-        chosen.append(distances.argmax())
-    return points[chosen]
-
-
 def _features_and_costs(regions: dict[str, np.ndarray], codes: np.ndarray) -> tuple[Tensor, Tensor]:
     """The hidden layer, (regions, frames, F), and the cost of output weights that makes their ridge a kernel's."""
     weights = {name: torch.from_numpy(array).double() for name, array in regions.items()}
     features = texture_features(weights, torch.from_numpy(codes).double()).transpose(0, 1)
     centres = weights["region_centres"]
     kernels = torch.exp(-0.5 * torch.cdist(centres, centres) ** 2) + 1e-3 * torch.eye(centres.shape[1])
-    plain = torch.diag(torch.tensor([1e-3] + [1 / _LINEAR] * _LOCAL, dtype=torch.float64))
-    return features, torch.stack([torch.block_diag(plain, kernel) for kernel in kernels])
+    plain = torch.diag(torch.tensor([1e-3] + [1 / _LINEAR] * LOCAL, dtype=torch.float64))
+    costs = torch.stack([torch.block_diag(plain, kernel) for kernel in kernels])
+    costs[-1].diagonal()[: len(plain)] = 1e9
+    return features, costs
 
 
 def _solver(features: Tensor, costs: Tensor, ridge: Tensor | float) -> Tensor:
@@ -112,7 +80,12 @@ def _solver(features: Tensor, costs: Tensor, ridge: Tensor | float) -> Tensor:
 
 
 def fit_detail(
-    samples: Samples, texture: np.ndarray, rest: np.ndarray, moves: np.ndarray, codes: np.ndarray
+    samples: Samples,
+    texture: np.ndarray,
+    rest: np.ndarray,
+    moves: np.ndarray,
+    codes: np.ndarray,
+    progress: Callable[[float], None],
 ) -> dict[str, np.ndarray]:
     """The texture branch's weights, solved by least squares on the keyframes' `codes`, (frames, 34)."""
     base = cv2.resize(texture, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA).reshape(-1, 3)[samples.texels]
@@ -140,6 +113,7 @@ def fit_detail(
         step = basis.abs().amax(1, keepdim=True) / 127
         mixes.append(output @ basis.T * step.T)
         bases.append((basis / step).round().to(torch.int8))
+        progress(tile / len(samples.tiles))
     return regions | {"tile_mix": torch.cat(mixes, 1).half().numpy(), "tile_basis": torch.stack(bases).numpy()}
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..models.face import networks
 from ..scene.avatar_file import DECODER, ENCODER, FLOW, Layout
+from ..scene.eyes import EYE_HEIGHT, EYE_WIDTH
 from ..scene.files import asset, written_whole
 from ..scene.presence import LATENT_SIZE
+from .eye_reader import start_weights
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
@@ -34,6 +37,12 @@ NETWORKS = {
     ),
     "face_flow": Network(
         networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)
+    ),
+    "eye_reader": Network(
+        networks.read_eyes,
+        {name: ("f4", tuple(value.shape)) for name, value in start_weights().items()},
+        {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
+        ("found", "log_spread"),
     ),
     "face_decoder": Network(
         networks.decode, DECODER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("vertices", "tiles")
@@ -62,7 +71,7 @@ def export(network: Network, path: Path) -> None:
         dynamic_shapes=(free,), opset_version=18, verbose=False,
     )  # fmt: skip
     assert program is not None
-    model = program.model_proto
+    model: Any = program.model_proto
     # The exporter notes source paths and stack traces, which are no part of the graph.
     for item in (model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output):
         del item.metadata_props[:]

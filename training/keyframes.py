@@ -8,6 +8,7 @@ import numpy as np
 
 from ..capture.face_tracker import FaceTracker
 from ..capture.sources import Source
+from ..models.face.eye_reader import EyeReader
 from ..models.face.fit import view_from_origin
 from ..models.face.sighting import TRUST, align
 from ..scene.camera import Camera
@@ -37,7 +38,7 @@ def collect_keyframes(
     source: Source, neutral: np.ndarray, most: int, seconds: float | None, progress: Callable[[float], None]
 ) -> list[Keyframe]:
     """Up to `most` frames with a face, in order. Of the two that are most alike, one always makes room."""
-    tracker = FaceTracker()
+    tracker, eyes = FaceTracker(), EyeReader()
     kept: list[Keyframe] = []
     traits = np.zeros((most + 1, 2 * len(FEATURES) + 2), np.float32)
     apart = np.full((most + 1, most + 1), np.inf, np.float32)
@@ -54,9 +55,9 @@ def collect_keyframes(
         observation = tracker.track(frame)
         if observation.landmarks is None:
             continue
-        camera = Camera.of_source(*observation.size)
-        aligned, head = align(observation.landmarks, camera, neutral)
-        kept[slot : slot + 1] = [Keyframe(frame.time_s, *_crop(frame, camera, head), observation.landmarks, camera)]
+        camera, landmarks = Camera.of_source(*observation.size), eyes.landmarks(observation)
+        aligned, head = align(landmarks, camera, neutral)
+        kept[slot : slot + 1] = [Keyframe(frame.time_s, *_crop(frame, camera, head), landmarks, camera)]
         traits[slot] = np.r_[(aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * view_from_origin(head)[:2]]
         distances = ((traits[: len(kept)] - traits[slot]) ** 2).sum(1)
         distances[slot] = np.inf

@@ -1,4 +1,7 @@
-"""Trains the VAE (Q and D), the landmark encoder P and the flow F together."""
+"""Trains the VAE (Q and D), the landmark encoder P and the flow F together.
+
+All start from the best linear model, which is found in closed form, so a few seconds of descent are enough.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,170 +11,142 @@ import torch
 from torch import Tensor
 
 from ..models.face import networks
-from ..models.face.fit import encoder_input
-from ..models.face.sighting import STEADINESS, TRUST
+from ..models.face.sighting import TRUST
 from ..scene.arkit import ARKIT_NAMES
 from ..scene.avatar import COUPLINGS
-from ..scene.pose import fit_similarity
+from ..scene.avatar_file import ENCODER, FLOW
 from ..scene.presence import LATENT_LIMIT, LATENT_SIZE
-from .detail import design_regions
-from .expressions import sample_expressions
-from .shapes import OWN_SHAPES, ShapeSpace
-from .template.value import Part, Template
+from .examples import Examples, make_examples
+from .regions import REGIONS, design_regions
+from .shapes import ShapeSpace
+from .template.value import Template
 
-_MADE_UP = 5000
-_REAL_SHARE = 0.5  # of each batch
-_REAL_EMPHASIS = 12.0  # in choosing the latent's first directions: a real frame moves far less than a made-up one
-_SUMMARY, _HIDDEN, _COUPLING, _PICTURE_CODES = 64, 48, 32, 24
-_BATCH = 192
+_SUMMARY, _HIDDEN, _COUPLING = 64, 48, 32
+_HALF_BATCH = 96  # of keyframes, and as many made-up examples
+# Made-up expressions need only look right; keyframes must line up with their pictures.
+_REAL_EMPHASIS = 12.0
 _MESH_NOISE_MM = 0.6
 _IMAGE_WEIGHT = 4.0
+_LINEAR_PARTS = ("q_mesh", "d_mesh", "q_image", "direct")  # these start near their best, and learn slowly
 
 
 @dataclass(frozen=True, eq=False)
 class LatentModel:
-    shapes: np.ndarray  # (LATENT_SIZE, 52 + OWN_SHAPES): D's mesh branch, as coefficients of the shape space
+    shapes: np.ndarray  # (LATENT_SIZE, shapes): D's mesh branch, as coefficients of the shape space
     arkit: np.ndarray  # (52, LATENT_SIZE)
     encoder: dict[str, np.ndarray]
     flow: dict[str, np.ndarray]
-    neutral: np.ndarray  # (478, 3): the aligned landmarks that the tracker gives for the face at rest
-
-
-def resting_landmarks(template: Template, space: ShapeSpace) -> np.ndarray:
-    """Where the tracker would put the resting face's landmarks, (478, 3), seen from the usual direction."""
-    toward = np.r_[space.view_range[1], np.sqrt(1 - (space.view_range[1] ** 2).sum())]
-    return np.float32(template.at_landmarks(space.rest) + space.depth_bias[:, None] * toward)
+    losses: list[float]  # one for each step
 
 
 def train_latent(
-    template: Template, space: ShapeSpace, aligned: np.ndarray, pictures: np.ndarray, steps: int,
+    template: Template,
+    space: ShapeSpace,
+    aligned: np.ndarray,
+    thumbnails: np.ndarray,
+    steps: int,
     progress: Callable[[float], None],
-) -> LatentModel:  # fmt: skip
-    """Train on the keyframes' `aligned` landmarks and small unwrapped `pictures`, (frames, values)."""
-    rng, real = np.random.default_rng(0), len(aligned)
-    neutral, moves = resting_landmarks(template, space), template.at_landmarks(space.shapes)
-    coefficients, observed = _examples(template, space, aligned - neutral, neutral, rng)
-    # In these coordinates, distance is the mesh's error in millimetres.
-    metric = _metric(template, space)
-    meshes = coefficients @ metric
-    moments = _REAL_EMPHASIS * meshes[:real].T @ meshes[:real] / real + meshes[real:].T @ meshes[real:] / _MADE_UP
-    axes = np.linalg.eigh(moments)[1][:, ::-1][:, :LATENT_SIZE]
-    singles = metric[: len(ARKIT_NAMES)] @ axes
-    reach = np.max([np.quantile(np.abs(meshes @ axes), 0.999, 0), *np.abs(singles), *np.abs(meshes[:real] @ axes)], 0)
-    scale = reach / (0.8 * LATENT_LIMIT)
-    start, to_shapes = meshes @ axes / scale, np.linalg.inv(metric)
+) -> LatentModel:
+    """Train on the keyframes' `aligned` landmarks and small unwrapped textures, on a GPU if there is one."""
+    rng, device = np.random.default_rng(0), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    examples = make_examples(template, space, aligned, thumbnails, rng)
+    (axes, scale), summary, to_shapes = _latent_axes(examples), _summary(examples, rng), np.linalg.inv(examples.metric)
+    start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
+    moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes]
+    regions = design_regions(
+        template.at_landmarks(template.vertices),
+        template.at_landmarks(moves),
+        np.c_[start[: examples.real], space.across()],
+        view_mm=np.full(REGIONS, 10),
+        widths=np.full(REGIONS, 2),
+    )
 
-    view_moves = template.at_landmarks(space.view_shapes)
-    start_moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, moves, 1), view_moves]
-    regions = design_regions(neutral, start_moves, np.c_[start[:real], space.across()], np.full(4, 10), np.full(4, 2))
-    left, strengths, _ = np.linalg.svd(pictures - pictures.mean(0), full_matrices=False)
-    images = (left * strengths)[:, :_PICTURE_CODES] / (strengths[0] + 1e-6) * np.sqrt(real)
+    def tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
+        return {name: torch.tensor(a.copy(), dtype=torch.float32, device=device) for name, a in arrays.items()}
 
-    # P sees a fixed summary of the landmarks, and starts as the linear regression from it to the latent.
-    trusted = observed * np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30].astype(np.float32)
-    generator = torch.Generator().manual_seed(0)
-    sketch = trusted.T @ (trusted @ (trusted.T @ torch.randn(len(trusted), 2 * _SUMMARY, generator=generator).numpy()))
-    sketch = np.linalg.qr(sketch)[0]
-    _, strengths, turn = np.linalg.svd(trusted @ sketch, full_matrices=False)
-    summary = sketch @ turn[:_SUMMARY].T / (strengths[:_SUMMARY] / np.sqrt(len(trusted)) + 1)
-    summary = summary * np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30][:, None]
-    summaries = observed @ summary
-    direct = np.linalg.solve(summaries.T @ summaries + 1e-3 * len(summaries) * np.eye(_SUMMARY), summaries.T @ start)
-
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-    def tensor(array: np.ndarray) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=device)
-
-    def random(*shape: int) -> np.ndarray:
-        return rng.normal(0, shape[-2] ** -0.5, shape)
-
-    half, hidden = LATENT_SIZE // 2, 4 * (1 + regions["region_centres"].shape[1] + regions["region_centres"].shape[2])
-    encoder = {
-        "hidden": random(_SUMMARY, _HIDDEN), "hidden_bias": np.zeros(_HIDDEN), "direct": direct,
-        "mean": np.zeros((_HIDDEN, LATENT_SIZE)), "mean_bias": np.zeros(LATENT_SIZE),
-        "spread": np.zeros((_HIDDEN, LATENT_SIZE)),
-        "spread_bias": np.log(np.hypot((start - summaries @ direct).std(0), _MESH_NOISE_MM / scale)),
-    }  # fmt: skip
-    flow = {
-        "coupling_in": random(COUPLINGS, half, _COUPLING), "coupling_condition": random(COUPLINGS, _HIDDEN, _COUPLING),
-        "coupling_bias": np.zeros((COUPLINGS, _COUPLING)), "coupling_out": np.zeros((COUPLINGS, _COUPLING, half)),
-    }  # fmt: skip
-    vae = {
-        "q_mesh": axes, "q_image": np.zeros((images.shape[1], LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale),
-        "d_mesh": axes.T, "d_image": np.zeros((hidden, images.shape[1])),
-    }  # fmt: skip
-    w = {name: tensor(array).requires_grad_() for name, array in (encoder | flow | vae).items()}
-    fixed = {name: tensor(array) for name, array in (regions | {"summary": np.eye(_SUMMARY), "scale": scale}).items()}
-    data = tuple(map(tensor, (meshes, summaries, images, space.across())))
-    slow = ("q_mesh", "d_mesh", "q_image", "direct")
-    groups = [{"params": [w[name] for name in w if (name in slow) == is_slow]} for is_slow in (True, False)]
-    optimiser = torch.optim.Adam(groups, fused=True)
+    features, codes = REGIONS * (1 + sum(regions["region_centres"].shape[1:])), examples.images.shape[1]
+    vae = {"q_mesh": axes, "q_image": np.zeros((codes, LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale)}
+    vae |= {"d_mesh": axes.T, "d_image": np.zeros((features, codes))}
+    w = {name: t.requires_grad_() for name, t in tensors(**vae, **_start_prior(summaries, start, scale, rng)).items()}
+    fixed = tensors(**regions, summary=np.eye(_SUMMARY), scale=scale, meshes=examples.meshes, summaries=summaries)
+    fixed |= tensors(images=examples.images, across=space.across())
+    groups = [{"params": [w[name] for name in w if (name in _LINEAR_PARTS) == slow]} for slow in (True, False)]
+    optimiser, losses = torch.optim.Adam(groups, fused=True), []
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [5e-5, 2e-3], total_steps=steps, pct_start=0.1)
     for step in range(steps):
-        rows = np.r_[rng.integers(real, size=int(_BATCH * _REAL_SHARE)), rng.integers(real, len(meshes), _BATCH // 2)]
-        noise = tensor(rng.standard_normal((len(rows), LATENT_SIZE), np.float32))
+        rows = rng.integers([[0], [examples.real]], [[examples.real], [len(start)]], (2, _HALF_BATCH)).ravel()
+        noise = tensors(noise=rng.standard_normal((len(rows), LATENT_SIZE), np.float32))["noise"]
+        loss = _loss(w | fixed, torch.from_numpy(rows).to(device), noise)
         optimiser.zero_grad()
-        _loss(w | fixed, data, torch.from_numpy(rows).to(device), noise).backward()
+        loss.backward()
         optimiser.step()
         schedule.step()
+        losses.append(loss.item())
         progress(step / steps)
 
-    trained = {name: value.detach().cpu().numpy() for name, value in w.items()}
+    trained = {name: value.detach().cpu().numpy() for name, value in w.items()} | {"summary": summary}
     decoder = trained["d_mesh"] * scale[:, None]
     return LatentModel(
-        shapes=np.float32(decoder @ to_shapes),
-        arkit=np.float32(metric[: len(ARKIT_NAMES)] @ np.linalg.pinv(decoder)),
-        encoder={name: trained[name] for name in encoder} | {"summary": np.float32(summary)},
-        flow={name: trained[name] for name in flow},
-        neutral=neutral,
+        shapes=(decoder @ to_shapes).astype(np.float32),
+        arkit=(examples.metric[: len(ARKIT_NAMES)] @ np.linalg.pinv(decoder)).astype(np.float32),
+        encoder={name: trained[name] for name in ENCODER},
+        flow={name: trained[name] for name in FLOW},
+        losses=losses,
     )
 
 
-def _loss(w: networks.Weights, data: tuple[Tensor, ...], rows: Tensor, noise: Tensor) -> Tensor:
-    """Image loss + mesh loss - log p(z | observation), less Q's entropy. Real frames come first in `rows`."""
-    meshes, summaries, images, across = data
-    real = rows[: int(_BATCH * _REAL_SHARE)]
-    from_image = torch.nn.functional.pad(images[real] @ w["q_image"], (0, 0, 0, len(rows) - len(real)))
-    latent = meshes[rows] @ w["q_mesh"] / w["scale"] + from_image + w["q_spread"].exp() * noise
-    misses = (((latent * w["scale"]) @ w["d_mesh"] - meshes[rows]) / _MESH_NOISE_MM).square().sum(1)
-    # Made-up expressions need only look right; real frames must line up with their pictures.
-    mesh_loss = 0.5 * (misses[: len(real)].mean() + misses[len(real) :].mean() / _REAL_EMPHASIS)
-    hidden = networks.texture_features(w, torch.cat([latent[: len(real)], across[real]], 1)).flatten(1)
-    image_loss = _IMAGE_WEIGHT * (hidden @ w["d_image"] - images[real]).square().sum(1).mean()
-    features, mean, log_spread = networks.encode(w, summaries[rows])
+def _loss(w: networks.Weights, rows: Tensor, noise: Tensor) -> Tensor:
+    """Image loss + mesh loss - log p(z | observation), less Q's entropy. Keyframes come first in `rows`."""
+    real, meshes = rows[:_HALF_BATCH], w["meshes"][rows]
+    from_image = torch.nn.functional.pad(w["images"][real] @ w["q_image"], (0, 0, 0, _HALF_BATCH))
+    latent = meshes @ w["q_mesh"] / w["scale"] + from_image + w["q_spread"].exp() * noise
+    misses = (((latent * w["scale"]) @ w["d_mesh"] - meshes) / _MESH_NOISE_MM).square().sum(1)
+    mesh_loss = 0.5 * (misses[:_HALF_BATCH].mean() + misses[_HALF_BATCH:].mean() / _REAL_EMPHASIS)
+    hidden = networks.texture_features(w, torch.cat([latent[:_HALF_BATCH], w["across"][real]], 1)).flatten(1)
+    image_loss = _IMAGE_WEIGHT * (hidden @ w["d_image"] - w["images"][real]).square().sum(1).mean()
+    features, mean, log_spread = networks.encode(w, w["summaries"][rows])
     normal = (networks.flow(w, latent, features) - mean) / log_spread.exp()
     return image_loss + mesh_loss + (0.5 * normal.square() + log_spread).sum(1).mean() - w["q_spread"].sum()
 
 
-def _metric(template: Template, space: ShapeSpace) -> np.ndarray:
-    at_landmarks = template.at_landmarks(space.shapes) * TRUST[:, None] * (1, 1, 0.5)
-    unseen = 0.1 * space.shapes[:, template.vertices_of(Part.SKIN, Part.TONGUE, Part.LOWER_TEETH)]
-    moved = 1000 * np.concatenate([at_landmarks, unseen], 1).reshape(len(space.shapes), -1).astype(np.float64)
-    return np.linalg.cholesky(moved @ moved.T + 1e-4 * np.eye(len(moved)))
+def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """The meshes' principal directions about the resting face, and the millimetres in a unit of each."""
+    real, made_up = np.split(examples.meshes, [examples.real])
+    moments = _REAL_EMPHASIS * real.T @ real / len(real) + made_up.T @ made_up / len(made_up)
+    axes = np.linalg.eigh(moments)[1][:, ::-1][:, :LATENT_SIZE]
+    must_fit = np.abs(np.r_[real, examples.metric[: len(ARKIT_NAMES)]] @ axes).max(0)
+    return axes, np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
 
 
-def _examples(
-    template: Template, space: ShapeSpace, displacements: np.ndarray, neutral: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shape coefficients and the encoder's inputs: the keyframes', then made-up ones.
+def _summary(examples: Examples, rng: np.random.Generator) -> np.ndarray:
+    """P's fixed first layer: the whitened principal components of its input, by a randomised SVD."""
+    emphasis = np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30].astype(np.float32)
+    inputs = examples.observed * emphasis
+    sketch = np.linalg.qr(inputs.T @ (inputs @ (inputs.T @ rng.standard_normal((len(inputs), 2 * _SUMMARY), "f4"))))[0]
+    _, strengths, turn = np.linalg.svd(inputs @ sketch, full_matrices=False)
+    whitened = sketch @ turn[:_SUMMARY].T / (strengths[:_SUMMARY] / len(inputs) ** 0.5 + 1)
+    return emphasis[:, None] * whitened
 
-    A made-up example is a keyframe with its expression changed, so it keeps that frame's tracking errors.
-    """
-    frame = rng.integers(len(displacements), size=_MADE_UP)
-    made_up = np.c_[sample_expressions(template, _MADE_UP, rng), np.zeros((_MADE_UP, OWN_SHAPES), np.float32)]
-    made_up += space.coefficients[rng.permutation(frame)] * np.float32(
-        rng.uniform(-0.5, 1, (_MADE_UP, 1)).clip(0) * 0.6
-    )
-    changes = np.tensordot(made_up - space.coefficients[frame], template.at_landmarks(space.shapes), 1)
-    # Other faces, cameras and angles err in ways that this video does not show.
-    others = template.at_landmarks(template.identity)
-    changes += np.tensordot(np.float32(rng.normal(0, 0.12, (_MADE_UP, len(others)))), others, 1)
-    changes += 0.0003 * rng.standard_normal(changes.shape, np.float32)
-    points = neutral + displacements[frame] + changes
-    for example in points:
-        pose, scale = fit_similarity(example, neutral, STEADINESS)
-        example[:] = pose.apply(scale * example)
-    views = space.views[frame] + rng.normal(0, 0.15, (_MADE_UP, 3))
-    observed = encoder_input(np.r_[displacements, points - neutral], np.r_[space.views, views])
-    return np.r_[space.coefficients, made_up], observed
+
+def _start_prior(
+    summaries: np.ndarray, latents: np.ndarray, scale: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """P as the linear regression from summaries to latents, and F as the identity."""
+
+    def random(*shape: int) -> np.ndarray:
+        return rng.normal(0, shape[-2] ** -0.5, shape)
+
+    direct = np.linalg.solve(summaries.T @ summaries + 1e-3 * len(summaries) * np.eye(_SUMMARY), summaries.T @ latents)
+    return {
+        "hidden": random(_SUMMARY, _HIDDEN),
+        "hidden_bias": np.zeros(_HIDDEN),
+        "direct": direct,
+        "mean": np.zeros((_HIDDEN, LATENT_SIZE)),
+        "mean_bias": np.zeros(LATENT_SIZE),
+        "spread": np.zeros((_HIDDEN, LATENT_SIZE)),
+        "spread_bias": np.log(np.hypot((latents - summaries @ direct).std(0), _MESH_NOISE_MM / scale)),
+        "coupling_in": random(COUPLINGS, LATENT_SIZE // 2, _COUPLING),
+        "coupling_condition": random(COUPLINGS, _HIDDEN, _COUPLING),
+        "coupling_bias": np.zeros((COUPLINGS, _COUPLING)),
+        "coupling_out": np.zeros((COUPLINGS, _COUPLING, LATENT_SIZE // 2)),
+    }

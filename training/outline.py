@@ -10,7 +10,7 @@ from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.pose import RigidPose
 from .laplacian import adjacency, membrane, smooth_field
 from .rasterise import in_picture
-from .template.value import Part, Template
+from .template.value import Part, Template, scalp_share
 
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.06, 0.001)
@@ -22,7 +22,8 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[tuple[np.ndarr
     _, height, depth = template.vertices.T
     from_face = KDTree(template.at_landmarks(template.vertices)).query(template.vertices)[0]
     inner = ~template.vertices_of(Part.SKIN, Part.TORSO)
-    held = np.where(inner, 1, smoothstep(0.016, 0.008, from_face) * (1 - template.scalp * (height < 0.05)))
+    held = np.where(inner, 1, smoothstep(0.016, 0.008, from_face) * (1 - scalp_share(template.vertices)))
+    held *= smoothstep(0.075, 0.045, height) ** 2  # the top of the forehead leads into the hair
     ears = (np.abs(template.vertices[:, 0]) > 0.072) & (np.abs(height + 0.02) < 0.032) & (np.abs(depth + 0.082) < 0.022)
     stretch = membrane(adjacency(template.faces, len(rest)))
     energy = 0.05 * stretch @ stretch + 0.03 * stretch
@@ -36,13 +37,13 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[tuple[np.ndarr
         wanted *= ((held < 0.5) / np.maximum(trust, 1))[:, None]
         trust = np.where(ears, 0.1, 1) * (trust / len(views)) ** 0.5 * (held < 0.5) + 30 * held + 1e-4
         moves = smooth_field(energy, trust, wanted)
-    return np.float32(rest + moves)
+    return (rest + moves).astype(np.float32)
 
 
 def _steps_to_outline(
     template: Template, vertices: np.ndarray, mask: np.ndarray, camera: Camera, head: RigidPose
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices on the mesh's silhouette whose way to the mask's edge is clear, and that way, in the head's frame."""
+    """The vertices on the silhouette whose way to the mask's edge is clear, and that way, in the head's frame."""
     posed = pose_bust(vertices, template.head_share, template.neck, head)
     normals = vertex_normals(posed, template.faces)
     toward = -posed / np.linalg.norm(posed, axis=1, keepdims=True)
@@ -50,7 +51,7 @@ def _steps_to_outline(
     chosen = np.flatnonzero((np.abs(facing) < 0.35) & (template.vertices[:, 1] > -0.33))
     outward = normals[chosen] - facing[chosen, None] * toward[chosen]
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
-    pixels = np.float32(camera.project(posed[chosen, None] + outward[:, None] * _REACH_M[:, None]) - 0.5)
+    pixels = (camera.project(posed[chosen, None] + outward[:, None] * _REACH_M[:, None]) - 0.5).astype(np.float32)
 
     def along(image: np.ndarray) -> np.ndarray:
         return cv2.remap(image, pixels, None, cv2.INTER_LINEAR, borderValue=-1e6)

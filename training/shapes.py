@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
+from ..models.face.calibration import openings
 from ..models.face.fit import view_from_origin
 from ..models.face.sighting import TRUST
 from ..scene import landmarks as where
@@ -16,6 +17,7 @@ from .template.value import EYES, TEETH, Part, Template
 from .tracking import TrackedFrame, fit_frames, fit_identity, leftovers
 
 OWN_SHAPES = 24
+_SHUT_M = 0.0015
 _BENDING, _STRETCHING = 0.15, 0.02
 _UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
 
@@ -35,6 +37,11 @@ class ShapeSpace:
     def across(self) -> np.ndarray:
         """Each frame's view less the usual one, (frames, 2)."""
         return self.views[:, :2].clip(self.view_range[0], self.view_range[2]) - self.view_range[1]
+
+    def resting_landmarks(self, template: Template) -> np.ndarray:
+        """Where the tracker would put the resting face's landmarks, (478, 3), seen from the usual direction."""
+        toward = np.append(self.view_range[1], np.sqrt(1 - (self.view_range[1] ** 2).sum()))
+        return template.at_landmarks(self.rest) + self.depth_bias[:, None] * toward
 
     def mesh(self, frame: int) -> np.ndarray:
         moves = np.tensordot(self.coefficients[frame], self.shapes, 1)
@@ -64,28 +71,34 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     mix[:, : len(frames)] = np.linalg.svd(trusted, full_matrices=False)[0][:, :OWN_SHAPES]
     own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
 
-    # Eyes and brows rest where they usually are. The mouth rests shut, however much the person talked.
     weights = np.array([frame.weights for frame in frames])
-    resting = _UPPER_FACE * np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
+    resting = _resting(weights, share, openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2])
     return ShapeSpace(
-        rest=np.float32(rest + np.tensordot(resting, template.expression, 1)),
-        shapes=np.float32(np.r_[_from_rest(template.expression, resting), spread @ own]),
-        view_shapes=np.float32(spread @ by_view.reshape(2, -1, 3)),
-        view_range=np.float32(view_range),
-        depth_bias=np.float32(bias),
-        coefficients=np.float32(np.c_[(weights - resting) / _reach(resting), mix]),
-        views=np.float32(views),
+        rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
+        shapes=np.r_[template.expression * _reach(resting)[:, None, None], spread @ own].astype(np.float32),
+        view_shapes=np.array([_with_inner_parts(template, spread @ s) for s in by_view.reshape(2, -1, 3)], np.float32),
+        view_range=view_range.astype(np.float32),
+        depth_bias=bias.astype(np.float32),
+        coefficients=np.c_[(weights - resting) / _reach(resting), mix].astype(np.float32),
+        views=views.astype(np.float32),
     )
+
+
+def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> np.ndarray:
+    """Eyes and brows rest where they usually are. The mouth rests as it usually does when shut, if it ever was."""
+    shut = share * (mouth_gaps < _SHUT_M)
+    usual = np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
+    if not shut.any():
+        return _UPPER_FACE * usual
+    effort = (weights * ~_UPPER_FACE).sum(1)
+    calm = shut * (effort <= np.quantile(effort, 0.5, weights=shut, method="inverted_cdf"))
+    return np.where(_UPPER_FACE, usual, calm @ weights / calm.sum())
 
 
 def _reach(resting: np.ndarray) -> np.ndarray:
     """A blink from lids that rest low has less far to go."""
     blinks = np.array([name.startswith("eyeBlink") for name in ARKIT_NAMES])
     return (1 - resting * blinks).clip(0.3)
-
-
-def _from_rest(expression: np.ndarray, resting: np.ndarray) -> np.ndarray:
-    return expression * _reach(resting)[:, None, None]
 
 
 def _spreader(template: Template) -> np.ndarray:
@@ -107,16 +120,3 @@ def _with_inner_parts(template: Template, moves: np.ndarray) -> np.ndarray:
         moves[template.vertices_of(part)] = at_landmarks[rim].mean(0)
     moves[template.vertices_of(*TEETH, Part.TONGUE)] = at_landmarks[where.LIP_RIM].mean(0)
     return moves
-
-
-def eye_orbits(template: Template, rest: np.ndarray) -> dict[str, np.ndarray]:
-    """The decoder's limits on each vertex's distance from its eye's centre."""
-    centres, radii = np.zeros_like(rest), np.tile(np.float32([0, 1000]), (len(rest), 1))
-    for part in EYES:
-        ball = template.vertices_of(part)
-        solution = np.linalg.lstsq(np.c_[2 * rest[ball], np.ones(ball.sum())], (rest[ball] ** 2).sum(1))[0]
-        distances = np.linalg.norm(rest - solution[:3], axis=1)
-        radius = np.median(distances[ball])
-        lids = template.vertices_of(Part.SKIN) & (distances < 2.2 * radius) & (rest[:, 0] * solution[0] > 0)
-        centres[ball | lids], radii[ball], radii[lids, 0] = solution[:3], radius, radius + 0.0004
-    return {"orbit_centres": centres, "orbit_radii": radii}

@@ -46,7 +46,7 @@ def fit_frames(
         seen = Sighting.of(frame.seen, depth_bias)
         for _ in range(steps):
             weights = frame.weights[_SEEN]
-            points = np.float32(rest.T + weights @ basis)
+            points = (rest.T + weights @ basis).astype(np.float32)
             jacobian = seen.jacobian(points, frame.head, basis)
             bend, gradient = curvature(jacobian), seen.gradient(jacobian, seen.misses(points, frame.head))
             # Solve for the pose's step and the new weights, which may not be negative.
@@ -74,7 +74,7 @@ def fit_identity(template: Template, frames: list[TrackedFrame]) -> np.ndarray:
         for frame in frames:
             # Each frame's pose and active weights would follow a change of identity; eliminate them.
             active, seen = np.flatnonzero(frame.weights), Sighting.of(frame.seen, bias)
-            points = np.float32(rest + np.tensordot(frame.weights, shapes, 1)).T
+            points = (rest + np.tensordot(frame.weights, shapes, 1)).astype(np.float32).T
             jacobian = seen.jacobian(points, frame.head, _coordinates_first(np.r_[shapes[active], directions]))
             both, own = curvature(jacobian), POSE_SIZE + len(active)
             both[POSE_SIZE:own, POSE_SIZE:own] += _RIDGE * np.eye(len(active))
@@ -90,7 +90,7 @@ def leftovers(frames: list[TrackedFrame], rest: np.ndarray, shapes: np.ndarray, 
     ray, and how much nearer the camera the tracker put it."""
     result = np.empty((len(frames), len(rest), 4), np.float32)
     for row, frame in zip(result, frames, strict=True):
-        points = np.float32(rest + np.tensordot(frame.weights, shapes, 1)).T
+        points = (rest + np.tensordot(frame.weights, shapes, 1)).astype(np.float32).T
         misses = Sighting.of(frame.seen, bias).misses(points, frame.head)
         row[:, :3], row[:, 3] = -misses[:2].T @ frame.head.rotation[:2], -misses[2]
     return result

@@ -1,53 +1,65 @@
 """Paints a keyframe onto the atlas, with a weight for how well each texel was seen."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from OpenGL import GL
+from scipy.spatial import KDTree
 
-from ..capture.person_mask import PersonMask
 from ..render.context import make_headless_current
 from ..render.gl import Mesh, Program, Target, Texture
 from ..scene.bust import pose_bust
-from ..scene.landmarks import OVAL
+from ..scene.landmarks import EYE_RIMS, LIP_RIM
 from ..scene.mesh import split_seams, vertex_normals
 from ..scene.pose import RigidPose
+from .atlas import ATLAS_SIZE
 from .keyframes import Keyframe
-from .template.value import Template
+from .masks import trusted_pixels
+from .template.value import EYES, MOUTH_PARTS, Part, Template
 
-MASK_SIZE = 256
 _DEPTH_SIZE = 768
+_LIP_MARGIN_M, _LID_MARGIN_M = 0.002, 0.0008
 _SMOOTH_PX_PER_M = 1700  # coarser pictures are enlarged with a sharper filter than the GPU's bilinear one
 
 _SEEN = """
 layout(location = 0) in vec3 position;
+layout(location = 2) in float margin;
 uniform mat4 clip;
 out float depth;
-void main() { gl_Position = clip * vec4(position, 1.0); depth = -position.z; }
+flat out float outside;
+void main() { gl_Position = clip * vec4(position, 1.0); depth = -position.z; outside = float(margin == 0.0); }
 """
 # A sloping surface hides itself between depth samples, unless it is pushed back by its slope.
 _DEPTH = """
 in float depth;
+flat in float outside;
 uniform float middle;
 out vec4 colour;
 void main() {
     float steps = floor(clamp(depth + min(fwidth(depth), 0.004) - middle + 0.5, 0.0, 1.0) * 65025.0);
-    colour = vec4(floor(steps / 255.0), mod(steps, 255.0), 0.0, 255.0) / 255.0;
+    colour = vec4(floor(steps / 255.0), mod(steps, 255.0), 255.0 * outside, 255.0) / 255.0;
 }
 """
 _FLAT = """
 layout(location = 0) in vec3 position;
 layout(location = 1) in vec3 uv_and_facing;
+layout(location = 2) in float margin;
 uniform mat4 clip;
 out vec4 seen;
+flat out float reach;
 out float facing;
 void main() {
     gl_Position = vec4(uv_and_facing.xy * vec2(2.0, -2.0) + vec2(-1.0, 1.0), 0.0, 1.0);
     seen = clip * vec4(position, 1.0);
     facing = uv_and_facing.z;
+    reach = margin * clip[1][1] / (2.0 * -position.z);
 }
 """
 _PAINT = """
 in vec4 seen;
+flat in float reach;
 in float facing;
 uniform sampler2D picture, person, nearest;
 uniform float middle;
@@ -57,47 +69,76 @@ void main() {
     float behind = seen.w - middle + 0.5 - dot(texture(nearest, at).rg, vec2(1.0, 1.0 / 255.0));
     float inside = float(all(lessThan(abs(at - 0.5), vec2(0.497))));
     float weight = max(facing, 0.0) * inside * texture(person, at).r * (1.0 - smoothstep(0.0003, 0.0012, behind));
+    if (reach > 0.0) {  // eyes and teeth: pixels beside a lid or lip take on its colour
+        float beside = max(texture(nearest, at + vec2(0.0, reach)).b, texture(nearest, at - vec2(0.0, reach)).b);
+        weight *= (1.0 - texture(nearest, at).b) * (1.0 - 0.72 * beside);
+    }
     colour = vec4(texture(picture, at).rgb, weight);
 }
 """
 
 
-def person_masks(keyframes: list[Keyframe]) -> list[np.ndarray]:
-    """For each keyframe, (MASK_SIZE, MASK_SIZE) float32 over its whole image: how surely each pixel is the person."""
-    segmenter = PersonMask()
-    return [segmenter.of(cv2.resize(k.image, (MASK_SIZE,) * 2, interpolation=cv2.INTER_AREA)) for k in keyframes]
+@dataclass(eq=False)
+class PosedFrame:
+    keyframe: Keyframe
+    mask: np.ndarray
+    vertices: np.ndarray  # (V, 3) in the head's frame
+    head: RigidPose
+
+    def px_per_m(self) -> float:
+        return float(self.keyframe.camera.focal_px / -self.head.position[2])
+
+    def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices in the room, and the cosine, (V,), at which the camera sees each."""
+        posed = pose_bust(self.vertices, template.head_share, template.neck, self.head)
+        return posed, -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
 
 
-class Unwrapper:
+def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -> Iterator[np.ndarray]:
+    """For each frame, (size, size, 4) uint8: colour, and the cosine at which the camera saw the texel, or 0."""
+    unwrapper = _Unwrapper(template, size)
+    try:
+        yield from map(unwrapper.unwrap, frames)
+    finally:
+        unwrapper.release()
+
+
+class _Unwrapper:
     def __init__(self, template: Template, size: int) -> None:
         make_headless_current()
         self._template = template
         faces, self._vertex, uv = split_seams(template.faces, template.face_uvs)
         self._uvs = template.uvs[uv]
-        self._mesh = Mesh(faces, template.vertices[self._vertex], np.c_[self._uvs, self._uvs[:, 0]])
+        # Normals turn too fast on lips and lids, and mean nothing inside a mouth; there the depth test alone decides.
+        to_rim = KDTree(template.at_landmarks(template.vertices)[np.r_[LIP_RIM, EYE_RIMS.ravel()]]).query(
+            template.vertices
+        )[0]
+        inside = template.vertices_of(*MOUTH_PARTS, Part.SOCKETS) & ~template.vertices_of(Part.SKIN)
+        self._least_facing = np.select([inside, to_rim < 0.004], [0.6, 0.2], -1)
+        margins = np.zeros((len(uv), 1))
+        margins[faces[np.isin(template.face_part, MOUTH_PARTS)]] = _LIP_MARGIN_M
+        margins[faces[np.isin(template.face_part, EYES)]] = _LID_MARGIN_M
+        self._mesh = Mesh(faces, template.vertices[self._vertex], np.c_[self._uvs, self._uvs[:, 0]], margins)
         self._see, self._paint = Program(_SEEN, _DEPTH), Program(_FLAT, _PAINT)
         self._depths, self._atlas = Target((min(size, _DEPTH_SIZE),) * 2), Target((size, size))
         self._textures = {name: Texture(np.zeros((1, 1, 1))) for name in ("picture", "person", "nearest")}
 
-    def unwrap(self, keyframe: Keyframe, mask: np.ndarray, vertices: np.ndarray, head: RigidPose) -> np.ndarray:
-        """(size, size, 4) uint8: colour, and the cosine at which the camera saw the texel, or 0."""
-        template, camera = self._template, keyframe.camera
-        posed = pose_bust(vertices, template.head_share, template.neck, head)
-        facing = -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
+    def unwrap(self, frame: PosedFrame) -> np.ndarray:
+        keyframe, px_per_m, (posed, facing) = frame.keyframe, frame.px_per_m(), frame.in_room(self._template)
         self._mesh.write(0, posed[self._vertex])
-        self._mesh.write(1, np.c_[self._uvs, facing[self._vertex]])
-        shared = {"clip": camera.clip_matrix(), "middle": -head.position[2]}
+        self._mesh.write(1, np.c_[self._uvs, np.maximum(facing, self._least_facing)[self._vertex]])
+        shared = {"clip": keyframe.camera.clip_matrix(), "middle": -frame.head.position[2]}
         self._depths.begin((1, 0, 0, 1))
         self._see.use(**shared)
         self._mesh.draw()
-        self._textures["nearest"].write(self._depths.read())
+        depths = self._depths.read()
+        self._textures["nearest"].write(depths)
 
-        px_per_m = camera.focal_px / -head.position[2]
-        zoom = min(4.0, np.ceil(_SMOOTH_PX_PER_M / px_per_m))
+        zoom = min(4.0, np.ceil(_SMOOTH_PX_PER_M * self._atlas.size[0] / ATLAS_SIZE / px_per_m))
         self._textures["picture"].write(
             cv2.resize(keyframe.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         )
-        self._textures["person"].write(_trusted(keyframe, mask)[..., None])
+        self._textures["person"].write(trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)[..., None])
         self._atlas.begin()
         GL.glDisable(GL.GL_DEPTH_TEST)
         self._paint.use(**shared, **self._textures)
@@ -105,14 +146,7 @@ class Unwrapper:
         return np.ascontiguousarray(self._atlas.read())
 
     def release(self) -> None:
-        for part in (self._mesh, self._see, self._paint, self._depths, self._atlas, *self._textures.values()):
+        for part in (self._mesh, self._see, self._paint, self._depths, self._atlas):
             part.release()
-
-
-def _trusted(keyframe: Keyframe, mask: np.ndarray) -> np.ndarray:
-    """uint8: well inside the mask, since its edge mixes in the background, or else inside the face's outline."""
-    trusted = cv2.erode(np.uint8(255 * ((mask - 0.6) / 0.35).clip(0, 1)), np.ones((3, 3)), iterations=2)
-    camera = keyframe.camera
-    oval = camera.project(keyframe.source_camera.rays(keyframe.landmarks[OVAL, :2]))
-    oval = oval * MASK_SIZE / (camera.width, camera.height) - 0.5
-    return cv2.fillPoly(trusted, [np.int32(oval * 16)], 255, shift=4)
+        for texture in self._textures.values():
+            texture.release()

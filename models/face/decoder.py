@@ -16,7 +16,7 @@ class FaceDecoder:
 
     def decode(self, latent: np.ndarray, view: np.ndarray) -> Surface:
         """The surface for `view`, from `scene.bust.view_direction`. The next call overwrites its `detail`."""
-        vertices, tiles = self._graph.run(latent=np.float32(latent)[None], toward=np.float32(view)[None])
+        vertices, tiles = self._graph.run(latent=np.array([latent], np.float32), toward=np.array([view], np.float32))
         # One pass rounds and saturates; numpy would take three.
         levels = cv2.addWeighted(tiles, 1, tiles, 0, 128, dtype=cv2.CV_8U)
         self._grid[self._rows, :, self._columns] = levels.reshape(-1, TILE_SIZE, TILE_SIZE * 3)

@@ -4,22 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...scene import landmarks as where
 from ...scene.avatar import Avatar
-from ...scene.observation import LANDMARK_COUNT
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 from ..engine import load_graph
-from .sighting import POSE_SIZE, TRUST, Sighting, curvature, stepped
+from .sighting import POSE_SIZE, Selection, Sighting, curvature, stepped
 
 # The tracker's errors are shared among neighbours, so this is more than any one landmark's.
-LANDMARK_NOISE_M = 0.0015
+LANDMARK_NOISE_M = 0.001
 _OBSERVED_PER_M = 300.0
 _NUDGE = 0.02  # for the flow's finite differences, in the prior's standard deviations
 _NUDGES = np.eye(LATENT_SIZE + 1, LATENT_SIZE, -1, dtype=np.float32) * _NUDGE
-# The landmarks between the features say little that their neighbours do not, so one in three stands for them.
-_FITTED = np.union1d(np.r_[where.FEATURES, where.OVAL], np.arange(0, LANDMARK_COUNT, 3))
-_FITTED_TRUST = TRUST[_FITTED] * np.where(np.isin(_FITTED, np.r_[where.FEATURES, where.OVAL]), 1, 3**0.5).astype("f4")
+_FITTED = Selection(every=3)
 
 
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
@@ -44,30 +40,30 @@ class LatentFit:
         self._unflow = load_graph("face_flow", avatar.flow)
         self._neutral = avatar.landmarks["neutral"]
         self._view_range = avatar.look.decoder["view_range"]
-        self._depth_bias = avatar.landmarks["depth_bias"][_FITTED]
+        self._depth_bias = avatar.landmarks["depth_bias"][_FITTED.indices]
         # The mesh is linear in the latent and the view, so its landmarks decode with one product.
-        self._rest = np.ascontiguousarray(avatar.landmarks["rest"][_FITTED].T)
-        basis = avatar.landmarks["basis"][:, _FITTED].transpose(2, 0, 1)
+        self._rest = np.ascontiguousarray(avatar.landmarks["rest"][_FITTED.indices].T)
+        basis = avatar.landmarks["basis"][:, _FITTED.indices].transpose(2, 0, 1)
         self._basis, self._view_basis = (np.ascontiguousarray(part) for part in np.split(basis, [LATENT_SIZE], 1))
 
-    def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 2, costs: list[float] | None = None) -> Fitted:
+    def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1, costs: list[float] | None = None) -> Fitted:
         """The latent and pose that best explain the output of `sighting.align`.
 
         The unknown is the prior's own standard normal variable, in which the prior is a plain quadratic.
+        The encoder starts so near that one step comes within a few percent of the least cost.
         `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
-        seen = Sighting.of(head.apply(aligned[_FITTED]), self._depth_bias, _FITTED_TRUST)
+        seen = Sighting.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_from_origin(head)[None])
         features, mean, log_spread = self._encoder.run(observed=observed)
         spread, normal = np.exp(log_spread), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
-        for step in range(steps):
+        for _ in range(steps):
             (latents,) = self._unflow.run(base=mean + spread * (normal + _NUDGES), features=features)
             points = self._points(latents[0], head)
             misses = seen.misses(points, head)
-            if step == 0:  # the pose starts within a few degrees, so one linearisation of the camera serves
-                jacobian = seen.jacobian(points, head, self._basis)
-                bend = curvature(jacobian) / LANDMARK_NOISE_M**2
+            jacobian = seen.jacobian(points, head, self._basis)
+            bend = curvature(jacobian) / LANDMARK_NOISE_M**2
             if costs is not None:
                 costs.append(_cost(seen, misses, normal))
             chain[POSE_SIZE:, POSE_SIZE:] = (latents[1:] - latents[0]) / _NUDGE

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...scene.avatar import COUPLINGS
 
 Weights = Mapping[str, Tensor]
+EYE_STRIDES = (2, 2, 1, 2)
 
 
 def encode(w: Weights, observed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,10 +62,8 @@ def texture_features(w: Weights, code: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(local[..., :1]), local, torch.exp(-0.5 * distances)], -1).transpose(0, 1)
 
 
-def decode_mesh(w: Weights, code: Tensor) -> Tensor:
-    """The vertices, (V, 3), for one code."""
-    vertices = w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)
-    # Linear shapes would flatten a turning eyeball and pull lids through it, so both are held at their radius.
+def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
+    """Linear shapes would flatten a turning eyeball and pull lids through it, so both are held at their radius."""
     arm = vertices - w["orbit_centres"]
     length = (arm * arm).sum(-1, keepdim=True).sqrt().clamp(min=1e-6)
     held = torch.minimum(torch.maximum(length, w["orbit_radii"][:, :1]), w["orbit_radii"][:, 1:])
@@ -76,4 +75,16 @@ def decode(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
     code = with_view(w, latent, view)
     mix = texture_features(w, code).reshape(1, -1) @ w["tile_mix"]
     tiles = mix.reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
-    return decode_mesh(w, code), tiles[:, 0]
+    return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]
+
+
+def read_eyes(w: Weights, eyes: Tensor) -> tuple[Tensor, Tensor]:
+    """From close-ups, (B, height, width, 3), to the iris's x and y and the lids' gap, and their log spreads."""
+    image = torch.log(eyes.permute(0, 3, 1, 2) + 10)
+    image = image - image.mean((2, 3), keepdim=True)
+    image = image / ((image * image).mean((1, 2, 3), keepdim=True) + 0.002).sqrt()
+    for layer, stride in enumerate(EYE_STRIDES):
+        image = torch.relu(torch.conv2d(image, w[f"eye_{layer}"], w[f"eye_{layer}_bias"], stride, 1))
+    hidden = torch.relu(image.flatten(1) @ w["eye_hidden"] + w["eye_hidden_bias"])
+    millimetres, log_spread = (hidden @ w["eye_out"] + w["eye_out_bias"]).chunk(2, -1)
+    return 4 * millimetres, log_spread

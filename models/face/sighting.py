@@ -16,6 +16,7 @@ TRUST = np.full(LANDMARK_COUNT, 0.6, np.float32)
 TRUST[where.FEATURES] = 1.0
 TRUST[np.r_[where.EYE_RIMS.ravel(), where.IRISES.ravel()]] = 1.6
 _DEPTH_TRUST = 0.2
+_GAZE_TRUST = 2.5  # more for the irises, as they are read from pixels and measured from the corners
 
 # Expression hardly moves the bridge of the nose, the corners of the eyes, the temples and the top of the forehead.
 STEADINESS = np.full(LANDMARK_COUNT, 0.02)
@@ -31,24 +32,49 @@ def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[n
     return (lifted - pose.position) @ (pose.rotation / scale), RigidPose(pose.rotation, pose.position / scale)
 
 
+class Selection:
+    """Which landmarks a fit uses, and how much each counts."""
+
+    def __init__(self, every: int = 1) -> None:
+        """All that lie on an edge, and one in `every` of those between, which say little that the others do not."""
+        edges = np.r_[where.FEATURES, where.OVAL]
+        self.indices = np.union1d(edges, np.arange(0, LANDMARK_COUNT, every))
+        stands_for = np.where(np.isin(self.indices, edges), 1, every)
+        self.trust = (_AXES * TRUST[self.indices] * np.sqrt(stands_for)).astype(np.float32)  # (3, N)
+        self._irises, self._corners = (
+            np.searchsorted(self.indices, part) for part in (where.IRISES, where.EYE_CORNERS)
+        )
+        self.trust[:2, self._irises] *= _GAZE_TRUST
+
+    def measure_irises_from_corners(self, values: np.ndarray) -> None:
+        """Gaze is a matter of a millimetre or two, which is less than the whole face's fit may be off by."""
+        corners = values[..., self._corners]
+        values[..., self._irises] -= (corners[..., :1] + corners[..., 1:]) / 2
+
+
 @dataclass(frozen=True, slots=True)
 class Sighting:
     """Some landmarks, seen from the camera at the room's origin. Arrays are float32, coordinates first."""
 
     slopes: np.ndarray  # (2, N): x and y of each landmark's ray, at a depth of one metre
     depths: np.ndarray  # (N,): z, up to a common offset
-    trust: np.ndarray  # (3, N)
+    selection: Selection
 
     @staticmethod
-    def of(points: np.ndarray, depth_bias: np.ndarray, trust: np.ndarray = TRUST) -> "Sighting":
-        """From lifted landmarks in the room, (N, 3)."""
+    def of(points: np.ndarray, depth_bias: np.ndarray, selection: Selection | None = None) -> "Sighting":
+        """From the selected landmarks, lifted into the room, (N, 3). By default all are selected."""
         seen = np.ascontiguousarray(points.T, np.float32)
-        return Sighting(seen[:2] / -seen[2], seen[2] - depth_bias, _AXES * trust)
+        return Sighting(seen[:2] / -seen[2], seen[2] - depth_bias, selection or _EVERY_LANDMARK)
+
+    @property
+    def trust(self) -> np.ndarray:
+        return self.selection.trust
 
     def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
         """How far, (3, N) in metres, the model's `points`, (3, N) in the head's frame, are from what was seen."""
         misses = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
         misses[:2] += self.slopes * misses[2]
+        self.selection.measure_irises_from_corners(misses[:2])
         misses[2] -= self.depths
         misses[2] -= misses[2].mean()
         return misses
@@ -61,6 +87,7 @@ class Sighting:
         moves[:, POSE_SIZE:] = basis
         rows = (head.rotation.astype(np.float32) @ moves.reshape(3, -1)).reshape(moves.shape)
         rows[:2] += self.slopes[:, None] * rows[2]
+        self.selection.measure_irises_from_corners(rows[:2])
         rows[2, POSE_SIZE - 1] = 1
         rows *= self.trust[:, None]
         return rows
@@ -81,6 +108,7 @@ def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
 
 
 _AXES = np.array([[1], [1], [_DEPTH_TRUST]], np.float32)
+_EVERY_LANDMARK = Selection()
 _SHIFTS = np.eye(3, 4, dtype=np.float32)[..., None]
 # Row 3 * i + k gives coordinate i of (axis k) x (point).
 _TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1).reshape(9, 3).astype(np.float32)

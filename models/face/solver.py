@@ -5,6 +5,7 @@ from ...scene.camera import Camera
 from ...scene.observation import Observation
 from ...scene.presence import Presence
 from .calibration import Calibration
+from .eye_reader import EyeReader
 from .fit import LatentFit
 from .sighting import align
 
@@ -15,13 +16,12 @@ class FaceSolver:
     def __init__(self, avatar: Avatar) -> None:
         self._neutral = avatar.landmarks["neutral"]
         self._calibration = Calibration(avatar)
+        self._eyes = EyeReader()
         self._fit = LatentFit(avatar)
 
     def solve(self, observation: Observation) -> Presence:
         """The presence, in the frame of `Camera.of_source`, for an observation that has landmarks."""
-        if observation.landmarks is None:
-            raise ValueError("the observation has no face in it")
-        aligned, head = align(observation.landmarks, Camera.of_source(*observation.size), self._neutral)
+        aligned, head = align(self._eyes.landmarks(observation), Camera.of_source(*observation.size), self._neutral)
         fitted = self._fit.fit(self._calibration.retarget(observation.time_s, aligned), head)
         return Presence(observation.time_s, fitted.latent, fitted.head)
 

@@ -15,6 +15,7 @@ from .value import EYES, Part
 
 BOTTOM_Y_M = -0.37
 _IDENTITY_SIZE = 90
+_TEETH_SHARE = 0.8  # of the tongue's motion; at the full share the lower teeth never show above the lip
 _ATLAS = 1024
 _MARGIN = 6
 
@@ -31,6 +32,7 @@ def cut_bust(body: Body) -> dict[str, np.ndarray]:
     count = len(body.vertices)
     rest = _lower_arms(body)
     islands = _islands(body)
+    rest[np.unique(body.faces[islands[Part.TONGUE]])] += (0, -0.003, -0.002)  # to lie behind the lower teeth
     pieces = _body_pieces(body, rest, islands)
     people, expression, head_share = body.people[:, :count], body.expression, body.moved_by("neck02")
     head_share = smoothstep(0, 1, (head_share + body.moved_by("neck03") + body.moved_by("head")) / 3)
@@ -53,7 +55,7 @@ def cut_bust(body: Body) -> dict[str, np.ndarray]:
     upper, lower = parts.teeth(upper=True), parts.teeth(upper=False)
     add(Part.UPPER_TEETH, upper, (320, 736, 288, 80), mouth, np.zeros((len(ARKIT_NAMES), *upper[0].shape)))
     is_jaw = np.array([name.startswith("jaw") for name in ARKIT_NAMES])[:, None, None]
-    jaw = _carried(lower[0], rest[tongue]) @ expression[:, tongue] * is_jaw
+    jaw = _carried(lower[0], rest[tongue]) @ expression[:, tongue] * is_jaw * _TEETH_SHARE
     add(Part.LOWER_TEETH, lower, (320, 816, 288, 80), mouth, jaw)
 
     used, faces = np.unique(np.concatenate([piece.faces for piece in pieces]), return_inverse=True)
@@ -72,7 +74,6 @@ def cut_bust(body: Body) -> dict[str, np.ndarray]:
         "identity": np.tensordot(directions.T, people, 1) / np.sqrt(len(people)),
         "expression": expression[:, used],
         "head_share": head_share,
-        "scalp": _scalp(rest) * (used < count),
         "neck": (body.joint("neck02") + body.joint("neck03")) / 2 * (0, 1, 1),
         "body_vertex": np.where(used < count, used, -1).astype(np.int32),
     }
@@ -140,9 +141,3 @@ def _magnified(values: np.ndarray, centre: float, spread: float, gain: float) ->
 def _boxed(uvs: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
     low, high = uvs.min((0, 1)), uvs.max((0, 1))
     return (np.add(box[:2], _MARGIN) + (uvs - low) / (high - low) * np.subtract(box[2:], 2 * _MARGIN)) / _ATLAS
-
-
-def _scalp(vertices: np.ndarray) -> np.ndarray:
-    depths_m = [-0.15, -0.125, -0.105, -0.095, -0.07, -0.045, -0.02, 0.0]
-    hairline_m = np.interp(vertices[:, 2], depths_m, [-0.075, -0.055, -0.015, 0.014, 0.014, 0.02, 0.055, 0.074])
-    return smoothstep(-0.007, 0.007, vertices[:, 1] - hairline_m)

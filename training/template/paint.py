@@ -41,4 +41,4 @@ def _teeth(points: np.ndarray, upper: bool) -> np.ndarray:
     enamel = _mix((226, 216, 196), (140, 122, 104), 0.7 * across**8)
     enamel = _mix(enamel, (50, 28, 28), smoothstep(0.0005, -0.0003, rise - 0.0012 * across**6))
     colours = _mix(enamel, _GUM, smoothstep(-0.0006, 0.0006, rise - (0.0105 - 0.003 * across**2)))
-    return colours * ((1.0 if upper else 0.8) * (0.25 + 0.75 * smoothstep(1.25, 0.2, angle)))[:, None]
+    return colours * ((1.0 if upper else 0.7) * (0.25 + 0.75 * smoothstep(1.25, 0.2, angle)))[:, None]

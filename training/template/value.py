@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from ...scene.files import asset
+from ...scene.mesh import smoothstep
 
 
 class Part(IntEnum):
@@ -24,6 +25,7 @@ class Part(IntEnum):
 
 EYES = (Part.LEFT_EYE, Part.RIGHT_EYE)
 TEETH = (Part.UPPER_TEETH, Part.LOWER_TEETH)
+MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,6 @@ class Template:
     identity: np.ndarray  # (I, V, 3), each one standard deviation among adults
     expression: np.ndarray  # (52, V, 3)
     head_share: np.ndarray  # (V,)
-    scalp: np.ndarray  # (V,) 1 where hair usually grows
     neck: np.ndarray  # (3,)
     anchor_vertices: np.ndarray  # (478, 3): the triangle that each landmark lies on
     anchor_weights: np.ndarray  # (478, 3)
@@ -60,6 +61,24 @@ class Template:
     def at_landmarks(self, shapes: np.ndarray) -> np.ndarray:
         """Values at the vertices, (..., V, 3), read at the landmarks, (..., 478, 3)."""
         return (shapes[..., self.anchor_vertices, :] * self.anchor_weights[..., None]).sum(-2)
+
+
+def scalp_share(points: np.ndarray) -> np.ndarray:
+    """1 where hair usually grows, for `points`, (..., 3), of the resting template."""
+    depths_m = [-0.15, -0.125, -0.105, -0.095, -0.07, -0.045, -0.02, 0.0]
+    hairline_m = np.interp(points[..., 2], depths_m, [-0.075, -0.055, -0.015, 0.014, 0.014, 0.02, 0.055, 0.074])
+    return smoothstep(-0.009, 0.009, points[..., 1] - hairline_m)
+
+
+def collar_height_m(points: np.ndarray) -> np.ndarray:
+    """The height of a crew neck's collar at the depth of `points`, (..., 3), of the resting template."""
+    return np.interp(points[..., 2], [-0.16, -0.09, -0.03], [-0.135, -0.15, -0.19])
+
+
+def clothed_share(points: np.ndarray, lift_m: float = 0.0) -> np.ndarray:
+    """1 below that collar, which `lift_m` raises at the sides and back."""
+    collar_m = collar_height_m(points) + lift_m * smoothstep(-0.04, -0.08, points[..., 2])
+    return smoothstep(0.003, -0.003, points[..., 1] - collar_m)
 
 
 @functools.cache

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..scene.errors import VisavisError
-from ..scene.mesh import smoothstep, split_seams
-from .studio_head import StudioHead
-from .studio_shirt import above_collar
+from ...scene.errors import VisavisError
+from ...scene.mesh import smoothstep, split_seams
+from .head import StudioHead
+from .shirt import above_collar
 
 _FINEST_PX = 1024  # a skin finer than the cameras resolve would shimmer
 

@@ -6,8 +6,8 @@ then a weighted mean over the directions near it.
 
 import numpy as np
 
-from ..render.gl import Mesh, Program, Target
-from ..scene.mesh import vertex_normals
+from ...render.gl import Mesh, Program, Target
+from ...scene.mesh import vertex_normals
 
 _COUNT = 72
 _SIDE_PX, _REACH_M, _CENTRE = 320, 0.27, np.array([0.0, -0.09, -0.07])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..scene.camera import Camera
-from ..scene.pose import RigidPose
+from ...scene.camera import Camera
+from ...scene.pose import RigidPose
 
 Triple = tuple[float, float, float]
 

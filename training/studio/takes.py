@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scene.pose import RigidPose, rotation_from_vector
-from .performances import read_performance
-from .studio_acting import blinks, during, glances, hold, looking, replay, speech, sway, turns
-from .studio_head import NECK, weights_of
+from ...scene.pose import RigidPose, rotation_from_vector
+from ..performances import read_performance
+from .acting import blinks, during, glances, hold, looking, replay, speech, sway, turns
+from .head import NECK, weights_of
 
 FPS = 30
 

@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..scene.arkit import ARKIT_NAMES
-from ..scene.errors import VisavisError
-from ..scene.pose import fit_similarity, rotation_from_vector
+from ...scene.arkit import ARKIT_NAMES
+from ...scene.errors import VisavisError
+from ...scene.pose import fit_similarity, rotation_from_vector
 
 # How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
 GAZE_YAW_DEG, GAZE_PITCH_DEG = 35.0, 30.0

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..scene.mesh import smoothstep, vertex_normals
-from . import studio_shaders as shaders
-from .studio_head import StudioHead
-from .studio_setups import Look
-from .studio_shirt import above_collar, neckline, shirt_mesh, tucked_in
-from .studio_skin import painted_hair, read_eye, read_skin, seam_gains, with_gloss
+from ...scene.mesh import smoothstep, vertex_normals
+from . import shaders
+from .head import StudioHead
+from .setups import Look
+from .shirt import above_collar, neckline, shirt_mesh, tucked_in
+from .skin import painted_hair, read_eye, read_skin, seam_gains, with_gloss
 
 _IRIS_RADIUS_M, _IRIS_RADIUS_UV = 0.006, 0.118
 _BLANK = np.zeros((1, 1, 3), np.uint8)

@@ -6,18 +6,18 @@ import cv2
 import numpy as np
 from OpenGL import GL
 
-from ..render.context import make_headless_current
-from ..render.gl import Mesh, Program, Target, Texture
-from ..scene.bust import pose_bust
-from ..scene.camera import Camera
-from ..scene.errors import VisavisError
-from ..scene.mesh import smoothstep, vertex_normals
-from ..scene.pose import RigidPose
-from . import studio_shaders as shaders
-from .studio_head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth, weights_of
-from .studio_setups import LOOKS, Light
-from .studio_shadows import lamp_weights, open_sky
-from .studio_surfaces import Figure
+from ...render.context import make_headless_current
+from ...render.gl import Mesh, Program, Target, Texture
+from ...scene.bust import pose_bust
+from ...scene.camera import Camera
+from ...scene.errors import VisavisError
+from ...scene.mesh import smoothstep, vertex_normals
+from ...scene.pose import RigidPose
+from . import shaders
+from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth, weights_of
+from .setups import LOOKS, Light
+from .shadows import lamp_weights, open_sky
+from .surfaces import Figure
 
 _GAPING = weights_of(jawOpen=0.45, mouthSmile=0.4, mouthUpperUp=0.3, eyeBlink=1)
 

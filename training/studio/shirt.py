@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
-from ..scene.mesh import smoothstep
+from ...scene.mesh import smoothstep
 
 _AROUND = np.linspace(-np.pi, np.pi, 96, endpoint=False)  # from the front, towards the subject's left
 _AXIS_Z = -0.088

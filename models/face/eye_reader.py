@@ -1,0 +1,66 @@
+"""Corrects the landmarks of the irises and lids from close-ups of the eyes.
+
+The landmark network shows less than half of an upward or downward glance, drags the iris down in a blink,
+and leaves a wink or a dark lid half open.
+"""
+
+import functools
+
+import numpy as np
+
+from ...scene.eyes import eye_axes
+from ...scene.files import asset
+from ...scene.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, UPPER_LIDS
+from ...scene.mesh import smoothstep
+from ...scene.observation import Observation
+from ...scene.smoothing import left_behind
+from ..engine import Graph, load_graph
+
+# How far off the landmarks usually are in the iris's x and y and in the gap. The reader states its own doubt.
+_LANDMARK_DOUBT_MM = np.array([0.7, 1.6, 1.2])
+_NOISE_MM = np.array([0.3, 0.3, 0.35])
+_IRIS_AHEAD_MM = 3.3  # of the eye's corners, as on the template
+_UPPER, _LOWER = UPPER_LIDS[:, 3], LOWER_LIDS[:, 3]
+_LID_PROFILE = np.array([0.45, 0.72, 0.92, 1.0, 0.92, 0.72, 0.4])[:, None]
+
+
+@functools.cache
+def _graph() -> Graph:
+    with np.load(asset("eye_reader.npz")) as weights:
+        return load_graph("eye_reader", weights)
+
+
+class EyeReader:
+    """For the observations of one source, in order."""
+
+    def __init__(self) -> None:
+        self._graph, self._held, self._time_s = _graph(), np.zeros((2, 3)), -np.inf
+
+    def landmarks(self, observation: Observation) -> np.ndarray:
+        """The observation's landmarks, corrected if it has close-ups."""
+        points = observation.landmarks
+        if points is None:
+            raise ValueError("the observation has no face in it")
+        if observation.eyes is None:
+            return points
+        centres, axes = eye_axes(points)
+        offsets = np.stack([points[IRISES[:, 0], :2] - centres, points[_UPPER, :2] - points[_LOWER, :2]], 1)
+        tracked = (offsets @ axes.transpose(0, 2, 1) / (axes[0, 0] @ axes[0, 0])).reshape(2, 4)[:, (0, 1, 3)]
+        read, log_spread = self._graph.run(eyes=observation.eyes.astype(np.float32))
+        # A Laplace spread of b has a variance of 2 b squared.
+        found = tracked + (read - tracked) / (1 + 2 * np.exp(2 * log_spread) / _LANDMARK_DOUBT_MM**2)
+
+        step_s, self._time_s = observation.time_s - self._time_s, observation.time_s
+        if 0 < step_s < 1:
+            gap = found - self._held
+            remains = left_behind(step_s, ((gap / _NOISE_MM) ** 2).mean(0))
+            # Behind a closing lid the iris stays where it was.
+            gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + gap[:, 2:].clip(max=0))
+            found = self._held + gap * (1 - remains)
+        self._held, change = found, found - tracked
+        points = points.copy()
+        points[IRISES, :2] += change[:, None, :2] @ axes
+        # The network's depth for an iris wanders, and would read as gaze once the head is turned.
+        points[IRISES, 2] = points[EYE_CORNERS, 2].mean(1, keepdims=True) - _IRIS_AHEAD_MM * np.hypot(*axes[0, 0])
+        points[UPPER_LIDS, :2] += _LID_PROFILE * (change[:, 2:] * axes[:, 1])[:, None]
+        return points

@@ -1,0 +1,117 @@
+"""Enrolment on real footage, as a user runs it."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from visavis.capture.sources import open_source
+from visavis.models.face.decoder import FaceDecoder
+from visavis.runtime import enroll
+from visavis.scene.arkit import ARKIT_NAMES
+from visavis.scene.avatar_file import load_avatar
+from visavis.scene.errors import VisavisError
+from visavis.scene.files import asset
+from visavis.training.expressions import sample_expressions
+from visavis.training.keyframes import collect_keyframes
+from visavis.training.template.value import EYES, TEETH, Part, load_template
+
+VISAVIS = [sys.executable, "-m", "visavis.runtime"]
+TEMPLATE = load_template()
+
+
+def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_and_mouth_of_the_rest(data, tmp_path):
+    clip = data / "faces/grid_bbaf2n.mp4"
+    made = subprocess.run(
+        [*VISAVIS, "enroll", clip, "--seconds", "2.07", "-o", "é me.avatar"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert made.returncode == 0, made.stderr
+    assert "left" in made.stderr and "turn to both sides" in made.stdout + made.stderr
+    assert cv2.imdecode(np.fromfile(tmp_path / "é me.avatar.png", np.uint8), cv2.IMREAD_COLOR).std() > 20
+    drive = ["drive", "é me.avatar", "--source", clip, "--headless", "--view", "source", "--out", "out.mkv"]
+    subprocess.run([*VISAVIS, *drive], cwd=tmp_path, check=True)
+    scorer = [sys.executable, data.parent / "tools/score_face.py", clip, tmp_path / "out.mkv"]
+    score = json.loads(subprocess.check_output(scorer))["render"]
+    still = json.loads((data / "faces/baselines.json").read_text())[clip.name]["still"]
+    assert score["psnr"] > 31.2 and score["psnr_eyes_mouth"] > still["psnr_eyes_mouth"] + 1
+    assert score["sharpness"] > 0.8 and score["flicker"] < 4
+
+
+def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(data, tmp_path):
+    shares = []
+    clip, out = data / "faces/intel_turn_man.mp4", tmp_path / "a.avatar"
+    result = enroll(clip, out, seconds=9.5 / 12, progress=lambda stage, share: shares.append(share))
+    assert shares == sorted(shares) and shares[-1] == 1 and any("sit closer" in note for note in result.notes)
+    decoder = FaceDecoder(load_avatar(out).look)
+    for latent in np.random.default_rng(0).uniform(-1, 1, (5, 32)):
+        assert np.abs(decoder.decode(latent, np.array([0, 0, 1])).vertices).max() < 0.5
+
+
+def test_keyframes_are_bounded_and_keep_the_rare_frames(data):
+    def kept(most):
+        with open_source(str(data / "faces/grid_bbaf2n.mp4")) as source:
+            return collect_keyframes(source, TEMPLATE.at_landmarks(TEMPLATE.vertices), most, None, lambda share: None)
+
+    def narrowest_eye(keyframes):
+        return min(each.landmarks[374, 1] - each.landmarks[386, 1] for each in keyframes)
+
+    few, every = kept(12), kept(100)
+    assert (len(few), len(every), sum(each.stands_for for each in few)) == (12, 75, 75)
+    assert narrowest_eye(few) < narrowest_eye(every) + 0.7
+    assert [each.time_s for each in few] == sorted({each.time_s for each in few})
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"), [("no face", "no face was found"), ("too short", "enrolment needs 10"), ("truncated", "")]
+)
+def test_bad_footage_is_explained_and_the_earlier_avatar_stays(data, tmp_path, case, cause):
+    out, clip = tmp_path / "me.avatar", (data / "faces/grid_bbaf2n.mp4").read_bytes()
+    shutil.copy(asset("lee.avatar"), out)
+    video = tmp_path / "in.mp4"
+    if case == "no face":
+        writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), 30, (160, 120))
+        for level in range(20):
+            writer.write(np.full((120, 160, 3), 10 * level, np.uint8))
+        writer.release()
+    else:
+        video.write_bytes(clip[: len(clip) // 2] if case == "truncated" else clip)
+    with pytest.raises(VisavisError, match=rf"in\.mp4.*{cause}"):
+        enroll(video, out, seconds=0.2 if case == "too short" else None, force=True)
+    assert out.read_bytes() == asset("lee.avatar").read_bytes() and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
+def test_ctrl_c_during_training_leaves_the_earlier_avatar(data, tmp_path):
+    shutil.copy(asset("lee.avatar"), tmp_path / "me.avatar")
+    command = [*VISAVIS, "enroll", data / "faces/grid_bbaf2n.mp4", "-o", "me.avatar", "--force"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Training" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert process.returncode == 130 and "interrupted" in rest and "Traceback" not in rest
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [asset("lee.avatar").read_bytes()]
+
+
+def test_the_template_has_every_part_and_a_rigged_body_that_the_bust_is_cut_from():
+    assert set(TEMPLATE.face_part) == set(Part)
+    left, right = (TEMPLATE.vertices[TEMPLATE.vertices_of(eye)].mean(0) for eye in EYES)
+    assert left[0] == pytest.approx(0.031, abs=0.001) and right[0] == pytest.approx(-0.031, abs=0.001)
+    upper, lower = (TEMPLATE.expression[ARKIT_NAMES.index("jawOpen"), TEMPLATE.vertices_of(part)] for part in TEETH)
+    assert not upper.any() and lower[:, 1].max() < -0.005
+    with np.load(asset("template.npz")) as stored:
+        skin = TEMPLATE.vertices_of(Part.SKIN)
+        assert stored["body_vertices"][stored["body_vertex"][skin]] == pytest.approx(TEMPLATE.vertices[skin], abs=1e-3)
+        assert 1.6 < np.ptp(stored["body_vertices"][:, 1]) < 1.9
+        assert stored["body_skin_weights"].sum(1) == pytest.approx(1, abs=0.002)
+
+
+def test_made_up_expressions_use_every_shape_and_stay_in_range():
+    weights = sample_expressions(TEMPLATE, 5000, np.random.default_rng(0))
+    assert weights.min() == 0 and weights.max() == 1 and (weights.max(0) > 0.3).all()

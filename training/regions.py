@@ -1,0 +1,51 @@
+"""The hidden layer of the decoder's texture branch: for each region of the face, radial units over its own motion."""
+
+import numpy as np
+
+from ..models.face.sighting import TRUST
+from ..scene.mesh import smoothstep
+
+REGIONS = 5
+LOCAL = 16  # directions of motion that a region tells apart
+_CENTRES = 64
+
+
+def region_shares(points: np.ndarray) -> np.ndarray:
+    """How much resting template `points`, (..., 3), belong to each eye, the rest, the mouth and its inside."""
+    x, y, z = np.moveaxis(points, -1, 0)
+    eyes = smoothstep(0.036, 0.022, np.hypot(np.abs(x) - 0.032, (y - 0.006) / 0.9)) * smoothstep(-0.05, -0.03, z)
+    mouth = (1 - eyes) * smoothstep(0.062, 0.04, np.hypot(x / 1.1, y + 0.075))
+    left = smoothstep(-0.006, 0.006, x)
+    return np.array([eyes * left, eyes * (1 - left), 1 - eyes - mouth, mouth, mouth], np.float32)
+
+
+def design_regions(
+    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, view_mm: np.ndarray, widths: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`."""
+    maps, centres = [], []
+    for share, worth_mm, width in zip(region_shares(rest), view_mm, widths, strict=True):
+        weights = share * TRUST**2
+        moved = (1000 * moves[:-2, :, :2] * np.sqrt(weights / weights.sum())[:, None]).reshape(len(moves) - 2, -1)
+        metric = np.diag(np.r_[np.full(len(moved), 1e-8), worth_mm**2, worth_mm**2])
+        metric[:-2, :-2] += moved @ moved.T
+        root = np.linalg.cholesky(metric)
+        variances, axes = np.linalg.eigh(np.cov((codes @ root).T))
+        maps.append(root @ axes[:, -LOCAL:] / (width * np.sqrt(variances.sum() + 0.05)))
+        centres.append(_spread_out(codes @ maps[-1]))
+    local = codes @ np.array(maps)
+    low, high = local.min(1, keepdims=True), local.max(1, keepdims=True)
+    # Teeth seen through a slit are no guide to a wide mouth, so there the change fades out instead of being held.
+    low[-1], high[-1] = low[-1] - 4, high[-1] + 4
+    arrays = {"maps": maps, "centres": centres, "low": low, "high": high}
+    return {f"region_{name}": np.array(array, np.float32) for name, array in arrays.items()}
+
+
+def _spread_out(points: np.ndarray) -> np.ndarray:
+    """Up to _CENTRES of `points`, each as far as can be from those before it."""
+    distances = ((points - points.mean(0)) ** 2).sum(1)
+    chosen = [distances.argmin()]
+    while len(chosen) < min(_CENTRES, len(points)):
+        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(1))
+        chosen.append(distances.argmax())
+    return points[chosen]

@@ -1,0 +1,39 @@
+"""Films of the studio subjects: `python -m visavis.training.studio DATA SUBJECT --take TAKE -o OUT.mp4`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from ...scene.errors import VisavisError
+from . import CAMERAS, LIGHTS, LOOKS, TAKES, Studio, film
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m visavis.training.studio", description="Film a studio subject.")
+    parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
+    parser.add_argument("subject", choices=LOOKS)
+    parser.add_argument("--take", choices=TAKES, default="enrolment")
+    parser.add_argument("--camera", choices=CAMERAS, default="webcam")
+    parser.add_argument("--light", choices=LIGHTS, default="daylight")
+    parser.add_argument("--noise", type=float, default=0.0, help="sensor noise in grey levels; a fair webcam has 2")
+    parser.add_argument("--seed", type=int, default=0, help="varies the noise, the speech and the head's sway")
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the .mp4 file to write")
+    options = parser.parse_args(arguments)
+    if options.out.suffix.lower() != ".mp4":
+        parser.error(f"{options.out}: the film must be an .mp4 file")
+    if options.seed < 0 or not 0 <= options.noise <= 255:
+        parser.error("--seed must be 0 or more, and --noise from 0 to 255")
+    try:
+        take = TAKES[options.take](options.data / "performances/livelinkface_rom", options.seed)
+        with ExitStack() as stack:
+            studio = Studio(options.data / "studio", options.subject)
+            stack.callback(studio.release)
+            film(studio, take, CAMERAS[options.camera], LIGHTS[options.light], options.out, options.noise, options.seed)
+    except VisavisError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
