@@ -10,6 +10,7 @@ Arrays = Mapping[str, np.ndarray]
 DETAIL_SIZE = 512  # the detail texture covers the same atlas as the base texture
 TILE_SIZE = 32
 TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
+HABITS = 12  # directions that tell the owner's landmarks from a stranger's
 COUPLINGS = 4  # layers of the flow
 
 
@@ -33,7 +34,7 @@ class Avatar:
     look: Look
     encoder: Arrays  # the weights of the landmark encoder's graph
     flow: Arrays  # the weights of the flow's graph
-    landmarks: Arrays  # where the tracker's landmarks lie on this face; see `models.face.fit.LandmarkModel`
+    landmarks: Arrays  # where the tracker's landmarks lie on this face, and how the latent moves them
     arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
 
 

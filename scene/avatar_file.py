@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from .arkit import ARKIT_NAMES
-from .avatar import COUPLINGS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
+from .avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
 from .errors import VisavisError
 from .files import written_whole
 from .observation import LANDMARK_COUNT
@@ -63,6 +63,7 @@ _LANDMARKS: Layout = {
     "rest": ("f4", (LANDMARK_COUNT, 3)),
     "basis": ("f4", (_CODE, LANDMARK_COUNT, 3)),
     "neutral": ("f4", (LANDMARK_COUNT, 3)),
+    "habits": ("f4", (HABITS, LANDMARK_COUNT, 2)),
     "depth_bias": ("f4", (LANDMARK_COUNT,)),
 }
 _SURFACE: Layout = {

@@ -9,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ..capture.sources import open_source
+from ..models.face.calibration import habits
 from ..models.face.fit import LatentFit, view_from_origin
 from ..models.face.sighting import align
 from ..scene.avatar import DETAIL_SIZE, Avatar
@@ -108,7 +109,7 @@ def build_avatar(name: str, keyframes: list[Keyframe], effort: Effort, stages: S
         template, space.rest, np.r_[np.tensordot(model.shapes, space.shapes, 1), space.view_shapes], space.view_range
     )
     landmarks = {"rest": template.at_landmarks(mesh.rest), "basis": template.at_landmarks(mesh.basis)}
-    landmarks |= {"neutral": neutral, "depth_bias": space.depth_bias}
+    landmarks |= {"neutral": neutral, "habits": habits(aligned - neutral), "depth_bias": space.depth_bias}
     avatar = Avatar(name, mesh.look(), model.encoder, model.flow, landmarks, model.arkit)
 
     # From here on the keyframes are posed as driving will pose them, so that the textures line up when driven.

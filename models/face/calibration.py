@@ -4,18 +4,25 @@ import numpy as np
 
 from ...scene import landmarks as where
 from ...scene.arkit import ARKIT_NAMES
-from ...scene.avatar import Avatar
+from ...scene.avatar import HABITS, Avatar
 from ...scene.mesh import smoothstep
 from ...scene.presence import LATENT_SIZE
 
 _MEMORY_S = 120.0  # so long that a held smile does not fade
 _LARGEST_PULL_M = 0.003
+_SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
 _AWAY_S, _TRUST_AFTER_AWAY_S = 2.0, 1.0
 # How far a resting face lies from any expression of the avatar: its owner's below the first, others' above the second.
-_OWNER_M, _STRANGER_M = 0.0006, 0.0009
+_OWNER_M, _STRANGER_M = 0.0002, 0.0003
 
 _UPPER = np.array([*where.UPPER_LIDS[:, 2:5], where.UPPER_LIP[3:6]])
 _LOWER = np.array([*where.LOWER_LIDS[:, 2:5], where.LOWER_LIP[3:6]])
+
+
+def habits(displacements: np.ndarray) -> np.ndarray:
+    """The main ways, (HABITS, 478, 2), in which the owner's aligned landmarks, (N, 478, 3), leave the neutral ones."""
+    flat = np.pad(displacements[..., :2].reshape(len(displacements), -1), ((0, HABITS), (0, 0)))
+    return np.linalg.svd(flat, full_matrices=False)[2][:HABITS].reshape(HABITS, -1, 2)
 
 
 def openings(points: np.ndarray) -> np.ndarray:
@@ -37,7 +44,7 @@ class Calibration:
         flat = self._neutral[:, :2]
         rigid = [np.broadcast_to(axis, flat.shape) for axis in np.eye(2)] + [flat, flat[:, ::-1] * (1, -1)]
         rigid += [self._neutral[:, 2:] * axis for axis in np.eye(2)]
-        span = np.concatenate([basis[..., :2], rigid]).reshape(-1, flat.size)
+        span = np.concatenate([basis[..., :2], avatar.landmarks["habits"], rigid]).reshape(-1, flat.size)
         self._expressible = np.linalg.qr(span.T)[0].astype(np.float32)
         self.forget()
 
@@ -60,6 +67,7 @@ class Calibration:
         # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
         resting = self._rest_openings + openings(self._offset)
         wanted = gaps * np.r_[self._rest_openings[:2] / np.maximum(resting[:2], 0.004), 1]
+        wanted[2] -= np.clip(resting[2] - self._rest_openings[2], -_SHUT_LIPS_M, _SHUT_LIPS_M)
         change = ((wanted - (gaps - resting + self._rest_openings)) @ self._widen).reshape(-1, 3) - self._offset
         return aligned + smoothstep(_OWNER_M, _STRANGER_M, strangeness_m) * change
 

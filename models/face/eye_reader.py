@@ -58,6 +58,8 @@ class EyeReader:
             gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + gap[:, 2:].clip(max=0))
             found = self._held + gap * (1 - remains)
         self._held, change = found, found - tracked
+        # The line of the lashes reads as a gap of a millimetre or two.
+        change[:, 2] -= found[:, 2] * smoothstep(4.5, 1.0, found[:, 2])
         points = points.copy()
         points[IRISES, :2] += change[:, None, :2] @ axes
         # The network's depth for an iris wanders, and would read as gaze once the head is turned.
