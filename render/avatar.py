@@ -43,6 +43,7 @@ class AvatarRenderer:
 
     def __init__(self, look: Look, borrowed: Program | None = None) -> None:
         self._look = look
+        self._uploaded: Surface | None = None
         self._program, self._borrowed = borrowed or avatar_program(), borrowed
         self._mesh = Mesh(look.faces, np.zeros((len(look.uvs), 3)), np.c_[look.uvs, look.opacity])
         self._base = Texture(look.texture, mipmaps=True)
@@ -53,11 +54,16 @@ class AvatarRenderer:
     ) -> None:
         """Draw into the current target. The bust's lower edge fades into `background`."""
         self._mesh.write(0, pose_bust(surface.vertices, self._look.head_share, self._look.neck, head))
-        self._detail.write(surface.detail)
+        self._upload(surface)
         self._program.use(clip=camera.clip_matrix(), base=self._base, detail=self._detail, background=background)
         GL.glEnable(GL.GL_CULL_FACE)
         self._mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
+
+    def _upload(self, surface: Surface) -> None:
+        if surface is not self._uploaded:
+            self._detail.write(surface.detail)
+            self._uploaded = surface
 
     def release(self) -> None:
         for part in (self._mesh, self._base, self._detail):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 from OpenGL import GL
 
-from .canvas import SAMPLES
 from .gl import Mesh, Program, Target, Texture
 
 _VERTEX = """
@@ -41,13 +41,14 @@ class Card:
     @contextmanager
     def drawing(self, size: tuple[int, int], background: tuple[float, ...] = (0, 0, 0, 0)) -> Iterator[None]:
         """Send the block's drawing to the card. It leaves another target current."""
-        if self._target and self._target.size != size:
+        fine = 2 * size[0], 2 * size[1]  # shrinking this is cheaper in software than multisampling
+        if self._target and self._target.size != fine:
             self._target.release()
             self._target = None
-        self._target = self._target or Target(size, SAMPLES)
+        self._target = self._target or Target(fine)
         self._target.begin(background)
         yield
-        self.write(self._target.read())
+        self.write(cv2.resize(self._target.read()[::-1], size, interpolation=cv2.INTER_AREA)[::-1])
 
     def release(self) -> None:
         self.texture.release()
@@ -70,7 +71,7 @@ class CardRenderer:
         GL.glDisable(GL.GL_BLEND)
 
     def draw(
-        self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1, flip: bool = False
+        self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1.0, flip: bool = False
     ) -> None:
         """Within `laying`: put the card's top left at the pixel `corner`. `depth` is OpenGL's, from -1 to 1."""
         left, right = (2 * x / frame[0] - 1 for x in (corner[0], corner[0] + card.size[0]))

@@ -50,7 +50,7 @@ class Program:
     """A vertex and a fragment shader in GLSL 3.30, less the version line."""
 
     def __init__(self, vertex: str, fragment: str) -> None:
-        self._handle = GL.glCreateProgram()
+        self._handle, self._locations = GL.glCreateProgram(), dict[str, int]()
         for kind, source in ((GL.GL_VERTEX_SHADER, vertex), (GL.GL_FRAGMENT_SHADER, fragment)):
             shader = GL.glCreateShader(kind)
             GL.glShaderSource(shader, "#version 330 core\n" + source)
@@ -68,12 +68,16 @@ class Program:
         GL.glUseProgram(self._handle)
         unit = 0
         for name, value in uniforms.items():
-            location = GL.glGetUniformLocation(self._handle, name)
+            if (location := self._locations.get(name)) is None:
+                location = self._locations[name] = GL.glGetUniformLocation(self._handle, name)
             if isinstance(value, Texture):
                 GL.glActiveTexture(GL.GL_TEXTURE0 + unit)
                 GL.glBindTexture(GL.GL_TEXTURE_2D, value.handle)
                 GL.glUniform1i(location, unit)
                 unit += 1
+            elif isinstance(value, tuple | float):  # passing an array costs several times more
+                numbers = value if isinstance(value, tuple) else (value,)
+                getattr(GL, f"glUniform{len(numbers)}f")(location, *numbers)
             elif np.ndim(value) == 2:
                 GL.glUniformMatrix4fv(location, 1, True, np.ascontiguousarray(value, np.float32))
             else:

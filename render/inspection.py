@@ -63,7 +63,7 @@ class InspectingRenderer(AvatarRenderer):
 
     def draw_atlas(self, surface: Surface, size: tuple[int, int]) -> None:
         """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
-        self._detail.write(surface.detail)
+        self._upload(surface)
         clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
         self._program.use(clip=clip, base=self._base, detail=self._detail, background=BACKGROUND)
         self._square.draw()

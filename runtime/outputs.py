@@ -22,7 +22,7 @@ class Outputs:
     """Checks every path when it is made, and touches none until `writing`."""
 
     def __init__(self, performance: Performance, options: Options) -> None:
-        self.stats = Stats()
+        self.stats: Stats = getattr(performance, "stats", None) or Stats()  # a call's are under way already
         self._performance, self._options, self._size = performance, options, options.size
         self._out, self._record, self._report = paths = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats)

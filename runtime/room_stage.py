@@ -22,7 +22,8 @@ from .seating import ONE_ROW, Layout, layout, turn_from_viewer, yawed
 from .stats import Stats
 
 LIVE_IN_SOFTWARE = 3
-NEAR_CARD_S, FAR_CARD_S, SELF_VIEW_S = 0.09, 0.19, 0.09
+NEAR_CARD_S, FAR_CARD_S = 0.09, 0.19
+COARSE_PX_PER_M = 240  # a head of about 55 pixels
 NARROWEST_TAG_PX = 64
 CARDS_BUDGET_S = 0.012
 SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
@@ -80,7 +81,7 @@ class RoomStage:
             self._furniture.draw_behind(self._canvas.target)
             for index in live:
                 self._sitters[room.others[index].number].drawn_s = -math.inf
-                self._draw_seat(room, seats, index, self._camera, view, self._canvas.multisampled)
+                self._draw_seat(room, seats, index, self._camera, view, card=False)
             with self._cards.laying():
                 for sitter in sorted(self._sitters.values(), key=lambda each: -each.depth):
                     if sitter.drawn_s > -math.inf:
@@ -108,11 +109,15 @@ class RoomStage:
                 sitter.drawn_s = -math.inf
         return seats
 
-    def _draw_seat(self, room: Room, seats: Layout, index: int, camera: Camera, view: View, sampled: bool) -> None:
+    def _draw_seat(self, room: Room, seats: Layout, index: int, camera: Camera, view: View, card: bool) -> None:
         seat = room.others[index]
         head, chair = self._sitters[seat.number].place(seat, seats, index, room.time_s)
         pose = RigidPose(chair.rotation.T @ camera.pose.rotation, chair.inverse().apply(camera.pose.position))
-        self._draw_person(seat, head, replace(camera, pose=pose), view, sampled)
+        camera, small = replace(camera, pose=pose), camera.focal_px < COARSE_PX_PER_M * np.linalg.norm(pose.position)
+        if card and small and seat.person and not seat.speaking and view.show == "avatar":
+            self._actor_of(seat.person).draw_coarse(seat.presence.face, head, camera, room.time_s)
+        else:
+            self._draw_person(seat, head, camera, view, card or self._canvas.multisampled)
 
     def _draw_person(self, seat: Seat, head: RigidPose, camera: Camera, view: View, sampled: bool) -> None:
         if seat.person is None:
@@ -137,11 +142,13 @@ class RoomStage:
             sitter.corner, sitter.depth, sitter.drawn_s = (left, top), clip[2] / clip[3], room.time_s
             self._stats.redrawn_cards += 1
             with sitter.card.drawing((width, height)):
-                self._draw_seat(room, seats, index, camera.cropped(left, top, width, height), view, sampled=True)
+                self._draw_seat(room, seats, index, camera.cropped(left, top, width, height), view, card=True)
 
     def _draw_self_view(self, room: Room, size: Size) -> None:
         own, side = self._own, max(min(size) // 5, 8)
-        if own.card.size != (side, side) or not 0 <= room.time_s - own.drawn_s < SELF_VIEW_S:
+        if own.card.size != (side, side) or not 0 <= room.time_s - own.drawn_s < (
+            2 * FAR_CARD_S if len(room.others) > ONE_ROW else NEAR_CARD_S
+        ):
             own.drawn_s, presence = room.time_s, replace(room.own.presence, time_s=room.time_s)
             camera = own.framing.camera(presence, size, View(zoom=1.25), (side, side))
             with own.card.drawing((side, side), _SELF_BACKGROUND):
@@ -156,7 +163,7 @@ class RoomStage:
                 continue  # in a dense crowd, tags would hide the faces
             widest_px = widest_px if widest_px >= NARROWEST_TAG_PX else 2 * NARROWEST_TAG_PX
             label = self._sitters[seat.number].tag(_tag(seat), min(usual_px, max(widest_px // 7, 14)), widest_px)
-            x, y = ((left + right - (label.size[0], 0)) / 2).round().astype(int)
+            x, y = ((left + right - (label.size[0], 0)) / 2).round().astype(int).tolist()
             self._cards.draw(label, (x, y), size)
         side, margin = self._own.card.size[0], usual_px // 2
         self._cards.draw(self._own.card, (size[0] - side - margin, size[1] - side - margin), size, flip=True)

@@ -59,6 +59,10 @@ class Layout:
     def camera(self, view: View, size: Size) -> Camera:
         """From the viewer's own seat, as close as holds everyone. The view's angles orbit the others."""
         points = np.concatenate([chair.apply(_EXTENT_M) for chair in self.chairs])
+        if len(self.tiers) > 1:  # leave the bottom of the picture to the self view
+            points = np.vstack(
+                [points, (0, points[:, 1].min() - 0.36 * np.ptp(points[:, 1]), -self.tiers[0].radius_m / 2)]
+            )
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         _, up_m, back_m = self.viewer - centre
         target, distance_m = RigidPose(np.eye(3), centre), math.hypot(up_m, back_m)

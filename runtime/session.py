@@ -3,13 +3,16 @@
 import threading
 from contextlib import closing
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..scene.errors import VisavisError
 from .handover import Handover
 from .moment import Performance
 from .options import Options
 from .outputs import Outputs
+
+if TYPE_CHECKING:  # the other commands need not load WebRTC
+    from .call.call import Call
 
 STOP_POLL_S = 0.1
 
@@ -25,14 +28,17 @@ def run(
     outputs = Outputs(performance, options)
     if options.out or not options.headless:
         _load_graphics("..render.gl" if options.headless else "..render.window")
-    if enter := getattr(performance, "enter", None):  # a call, whose libraries the other commands need not load
-        enter(outputs.stats, recording=options.out is not None or options.record is not None)
+    call = cast("Call", performance) if hasattr(performance, "enter") else None
+    if call:
+        call.enter(recording=options.out is not None or options.record is not None)
     if options.headless:
         _run_headless(performance, options, outputs, stop)
     else:
         from .viewer import show
 
         show(performance, options, outputs, stop)
+    if call:
+        call.check()
     return outputs.stats.report()
 
 

@@ -54,7 +54,7 @@ class Stage:
         self._make_current()  # a window may have had the thread since the last picture
         presences, own = (scene.presences, scene.own.person) if isinstance(scene, Room) else (scene, None)
         for person in self._actors.keys() - {*presences, own}:
-            self._actors.pop(person).renderer.release()
+            self._actors.pop(person).release()
         if isinstance(scene, Room) and not view.tiled:
             self._room = self._room or RoomStage(self.canvas, self._actor, self._stats)
             self._room.draw(scene, view, size, smooth)
@@ -65,7 +65,7 @@ class Stage:
         """Free what the stage holds on the GPU."""
         self._make_current()
         while self._actors:
-            self._actors.popitem()[1].renderer.release()
+            self._actors.popitem()[1].release()
         for part in (self._room, self._program):
             if part:
                 part.release()

@@ -1,6 +1,6 @@
 """Counts and stage timings, as `--stats` writes them."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
@@ -18,16 +18,17 @@ KEPT_TIMINGS = 20_000  # for each stage, so that memory stays flat
 
 class Timings:
     def __init__(self) -> None:
-        self._kept_ms: deque[float] = deque(maxlen=KEPT_TIMINGS)
+        self._kept_ms, self._count = np.zeros(KEPT_TIMINGS, np.float32), 0
 
     def add(self, seconds: float) -> None:
-        self._kept_ms.append(1000 * seconds)
+        self._kept_ms[self._count % KEPT_TIMINGS] = 1000 * seconds
+        self._count += 1
 
     def percentiles_ms(self, last: int = KEPT_TIMINGS) -> dict[str, float]:
         """The median and 99th percentile of the `last` timings, or nothing if there are none."""
-        # Copying a deque holds the interpreter's lock, so another thread cannot change it midway.
-        kept = list(self._kept_ms)[-last:]
-        return dict(zip(("p50", "p99"), np.percentile(kept, (50, 99)).round(3).tolist(), strict=True)) if kept else {}
+        count = self._count
+        kept = self._kept_ms.take(np.arange(max(count - last, 0), count), mode="wrap").astype(float)
+        return dict(zip(("p50", "p99"), np.percentile(kept, (50, 99)).round(3).tolist(), strict=True)) if count else {}
 
 
 class Stats:

@@ -56,12 +56,14 @@ class Viewer:
     def step(self) -> None:
         window, controls = self._window, self._controls
         try:
-            window.wait(0 if self._busy else IDLE_S)
+            window.wait(0 if self._busy else 1 / controls.call.fps if controls.call else IDLE_S)
         except UnicodeDecodeError:  # from the glfw package, which takes every dropped name for UTF-8
             controls.message = "The dropped file's name is not UTF-8; rename it."
         while window.dropped:
             controls.drop(window.dropped.pop(0))
             window.stir()
+        if controls.call:
+            controls.call.consent.attended = not window.hidden
         now_s = perf_counter()
         moments = controls.advance(now_s)
         self._outputs.take(moments, controls.view)

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 
 import numpy as np
@@ -60,8 +60,9 @@ class Audio:
     def speaking(self) -> bool:
         return not self.muted and perf_counter() < self._spoke_s + SPEECH_HOLD_S
 
-    def start(self, run: Callable[[Callable[[], None]], threading.Thread]) -> None:
-        self._threads = [run(self._send), run(self._play)]
+    def start(self) -> None:
+        thread = self._client.background.thread
+        self._threads = [thread("microphone", self._send), thread("speakers", self._play)]
 
     def close(self) -> None:
         self._closing.set()
@@ -84,9 +85,7 @@ class Audio:
                     samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
                     if not self.muted and client.media:
                         self._spoke_s = time_s if level(samples) > SPEECH_LEVEL else self._spoke_s
-                        frame = encoder.encode(
-                            samples, max((peer.far_loss for peer in client.peers.values()), default=0)
-                        )
+                        frame = encoder.encode(samples, client.media.loss)
                         time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
                         client.background.soon(client.media.send_voice, time_s, frame, self.speaking)
             except VisavisError as error:

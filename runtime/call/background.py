@@ -38,6 +38,12 @@ class Background:
         task.add_done_callback(self._finished)
         return task
 
+    def thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
+        """Do `work` on a further thread, whose failure counts as this one's."""
+        thread = threading.Thread(target=self._guarded, args=(work,), name=name, daemon=True)
+        thread.start()
+        return thread
+
     def close(self) -> None:
         if not self._loop.is_closed():
             self.wait(self._cancel_all())

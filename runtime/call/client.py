@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from itertools import cycle, takewhile
 from time import perf_counter
 from typing import Protocol
 
@@ -21,11 +22,17 @@ from .transfer import answer
 from .wire import OPENING_S, SILENCE_S, Wire, WrongHost, dial
 
 PING_S = 1.0
-REDIAL_S = 0.3
+REDIAL_S = 0.1
+# TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
+PATIENCES_S = (0.5,) * 7 + (1.5,)
 
 
 class Media(Protocol):
     """Carries face and voice: a mesh of links, or an SFU."""
+
+    @property
+    def loss(self) -> float:
+        """The share of what is sent that seems to be lost."""
 
     def take(self, message: m.Signal | m.Voices) -> None: ...
 
@@ -86,9 +93,9 @@ class Client:
             wire.send(m.Goodbye())
             await wire.close()
 
-    async def _greet(self) -> Wire:
+    async def _greet(self, patience_s: float = 5.0) -> Wire:
         try:
-            wire = await dial(self._invite)
+            wire = await dial(self._invite, patience_s)
         except WrongHost:
             cause = "the invite is for an earlier call, or someone else answers there"
             raise VisavisError(f"{self._invite.place}: {cause}\nAsk the host for a new invite.") from None
@@ -110,10 +117,10 @@ class Client:
 
     async def _return(self) -> Wire:
         self._wire, self.connected_s, end_s = None, None, perf_counter() + KEEP_SEAT_S
-        while perf_counter() < end_s:
+        for patience_s in takewhile(lambda _: perf_counter() < end_s, cycle(PATIENCES_S)):
             await asyncio.sleep(REDIAL_S)
             try:
-                return await self._greet()
+                return await self._greet(patience_s)
             except OSError:
                 continue
         raise VisavisError(f"{self._invite.place}: the host has been out of reach for {KEEP_SEAT_S:.0f} s")

@@ -10,10 +10,13 @@ class Consent:
 
     def __init__(self, stay_out: bool, notice_s: float = 0.0) -> None:
         self.stay_out, self.notice_s = stay_out, notice_s
+        self.attended = True  # False while the notice cannot be seen, which starts its time afresh
         self._told_s: dict[int, float] = {}
 
     def allowed(self, recorders: Iterable[int], now_s: float) -> tuple[int, ...]:
         self._told_s = {number: self._told_s.get(number, now_s) for number in recorders}
+        if not self.attended:
+            self._told_s |= {number: now_s for number, told_s in self._told_s.items() if now_s < told_s + self.notice_s}
         return (
             () if self.stay_out else tuple(n for n, told_s in self._told_s.items() if now_s >= told_s + self.notice_s)
         )

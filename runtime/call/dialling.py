@@ -42,7 +42,7 @@ class Dialler:
             self._answers.pop(key, None)
         try:
             await link.connect(offer.endpoint)
-        except (ConnectionError, TimeoutError):
+        except Exception:  # whatever a peer makes the libraries raise must cost only this link
             if (notice := describe_no_link(whom, self._client.routes.servers, own.candidates)) not in self._told:
                 self._told.add(notice)
                 self._client.say(notice)

@@ -8,25 +8,32 @@ from time import perf_counter
 from aiortc import RTCDataChannel
 
 from .client import Client
-from .datagrams import FACE, VOICE, Seal, write_face, write_voice
+from .datagrams import FACE, VOICE, Seal, read_face, write_face, write_voice
 from .dialling import DEAD_S, WATCH_S, Dialler
 from .link import Link
 from .messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices
 from .peer import Peer
+from .playout import LOSSY, REPEAT_S, Loss
 
 SILENT_FACE_S = 0.09  # every third frame of thirty
 OUTAGE_S = 1.0
+_WHOM = "the SFU, whose UDP ports must be open"
 
 
 class Forwarded:
     def __init__(self, client: Client, listening: bool = True) -> None:
         """One who is not `listening` gets nobody's face or voice."""
         self._client, self._dialler, self._listening = client, Dialler(client), listening
-        self._seal, self._sequence = Seal(client.profile.key), 0
+        self._seal, self._sequence, self._loss = Seal(client.profile.key), 0, Loss()
         self._up: tuple[Link, Callable[[bytes], None]] | None = None
         self._voices: dict[int, int] = {}
         self._channels: dict[int, tuple[RTCDataChannel, Peer, Seal]] = {}
         self._sent_s = self._echoed_s = 0.0
+
+    @property
+    def loss(self) -> float:
+        """Of this one's own faces, on their way to the SFU and back."""
+        return self._loss.share
 
     def take(self, message: Signal | Voices) -> None:
         if isinstance(message, Voices):
@@ -36,9 +43,11 @@ class Forwarded:
 
     def send_face(self, packet: bytes, speaking: bool) -> None:
         thinned = not speaking and len(self._client.peers) >= MESH_SEATS
-        if self._up and not (thinned and perf_counter() < self._sent_s + SILENT_FACE_S):
-            self._sent_s, self._sequence = perf_counter(), self._sequence + 1
-            self._up[1](self._seal.close(FACE, write_face(self._sequence, 0, packet)))
+        if not (thinned and perf_counter() < self._sent_s + SILENT_FACE_S):
+            self._sent_s = perf_counter()
+            self._send(packet)
+            if self.loss > LOSSY and not thinned:
+                asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet)
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         if self._up and speaking:
@@ -49,33 +58,40 @@ class Forwarded:
         while True:
             while not self._client.connected_s:
                 await asyncio.sleep(WATCH_S)
-            up, down = Link(self._client.routes, leading=True), Link(self._client.routes, leading=False)
+            up, down = Link(self._client.routes, leading=True), None
             try:
-                await self._hold(up, down)
+                mendable = await self._dialler.connect(up, UP, _WHOM)
+                send = partial(up.send, up.channel("presence", lambda _: None))
+                while mendable:
+                    down = Link(self._client.routes, leading=False)
+                    mendable = await self._dialler.connect(down, DOWN, _WHOM) and await self._hold(up, send, down)
+                    self._up, self._channels = None, {}
+                    await down.close()
             finally:
-                self._up, self._channels = None, {}
-                await asyncio.shield(asyncio.gather(up.close(), down.close()))
-
-    async def _hold(self, up: Link, down: Link) -> None:
-        client, whom = self._client, "the SFU, whose UDP ports must be open"
-        connected_s, listened = client.connected_s, tuple[int, ...]()
-        if not (await self._dialler.connect(up, UP, whom) and await self._dialler.connect(down, DOWN, whom)):
+                await asyncio.shield(asyncio.gather(*(link.close() for link in (up, down) if link)))
             await asyncio.sleep(OUTAGE_S)
-            return
+
+    async def _hold(self, up: Link, send: Callable[[bytes], None], down: Link) -> bool:
+        """Return when a link fails: True if a new one down should do."""
+        client, connected_s, listened = self._client, self._client.connected_s, tuple[int, ...]()
         # Janus sends a feed on the channel that bears its id, and opens a reliable one if it finds none.
         echo = down.channel(str(client.number), self._take_echo)
         down.on_voice, self._echoed_s = self._take_voice, perf_counter()
-        channel = up.channel("presence", lambda _: None)
         while up.alive and down.alive:
-            if echo.readyState == "open":
-                self._up = self._up or (up, partial(up.send, channel))
-            if (ready := self._open_channels(down)) != listened or client.connected_s != connected_s:
-                client.send(Listen(listened := ready))
-            # After an outage, new links are quicker than waiting for Janus's SCTP to back off and recover.
+            self._up = (up, send) if echo.readyState == "open" else None
             returned, connected_s = client.connected_s != connected_s, client.connected_s
+            if (ready := self._open_channels(down)) != listened or returned:
+                client.send(Listen(listened := ready))
+            # After an outage, a new link is quicker than waiting for Janus's SCTP, which has backed off.
             if connected_s and perf_counter() > self._echoed_s + (OUTAGE_S if returned else DEAD_S):
-                return
-            await asyncio.sleep(4 * WATCH_S)
+                return returned
+            await asyncio.sleep(2 * WATCH_S)
+        return False
+
+    def _send(self, packet: bytes) -> None:
+        if self._up:
+            self._sequence += 1
+            self._up[1](self._seal.close(FACE, write_face(self._sequence, 0, packet)))
 
     def _open_channels(self, down: Link) -> tuple[int, ...]:
         """Keep a channel for everyone who is worth hearing, and return those that are open."""
@@ -90,8 +106,10 @@ class Forwarded:
             self._channels[number] = channel, wanted[number], Seal(wanted[number].member.profile.key)
         return tuple(number for number, (channel, *_) in self._channels.items() if channel.readyState == "open")
 
-    def _take_echo(self, _: bytes) -> None:
-        self._echoed_s = perf_counter()
+    def _take_echo(self, data: bytes) -> None:
+        if face := read_face(self._seal.open(FACE, data), 0):
+            self._echoed_s = perf_counter()
+            self._loss.add(face.sequence)
 
     def _take_voice(self, source: int, data: bytes) -> None:
         self._take(self._voices.get(source, 0), VOICE, data)

@@ -122,7 +122,7 @@ class Link:
 
     async def close(self) -> None:
         for layer in (self._sctp, self._dtls, self._ice):
-            with suppress(ConnectionError):
+            with suppress(Exception):  # each layer must let go, whatever state a peer has left the one above in
                 await layer.stop()
         while self._routes.router and self._mapped_ports:
             await asyncio.to_thread(self._routes.router.release, self._mapped_ports.pop(), "UDP")

@@ -5,23 +5,33 @@ import hashlib
 from collections.abc import Callable, Mapping
 from time import perf_counter
 
+import numpy as np
+
+from ...models.face.decoder import FaceDecoder
 from ...scene.avatar import Look
 from ...scene.avatar_file import look_from_bytes
 from ...scene.errors import VisavisError
+from ...scene.presence import LATENT_SIZE
 from .background import Background
 from .messages import Message, Piece, Profile
 from .peer import Peer
 from .transfer import Download, Window
 
-REACH_M = 1.5  # no part of a bust is further from the eyes; a larger one could hide the room
+REACH_M, AREA_M2 = 0.8, 5  # far past any bust; a larger one could hide the room, or take seconds to draw
 
 
 def checked_look(data: bytes, profile: Profile) -> Look:
     if hashlib.sha256(data).digest() != profile.look_digest:
         raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
     look = look_from_bytes(data, profile.name)
-    if max(abs(look.decoder["mesh_rest"]).max(), abs(look.neck).max()) > REACH_M:
-        raise VisavisError(f"{profile.name}: the avatar is more than {REACH_M} m across")
+    decoder = FaceDecoder(look)
+    for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
+        vertices = decoder.decode(latent, np.array([0, 0, 1])).vertices
+        if not (abs(np.vstack([vertices, look.neck])) < REACH_M).all():
+            raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
+        a, b, c = vertices[look.faces.T]
+        if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > AREA_M2:
+            raise VisavisError(f"{profile.name}: the avatar has more than {AREA_M2} square metres of surface")
     return look
 
 

@@ -10,10 +10,9 @@ from .datagrams import write_face, write_voice
 from .dialling import WATCH_S, Dialler, watch
 from .link import Link
 from .messages import Signal, Voices
-from .peer import DATAGRAMS_A_SECOND, Peer
-from .playout import LOSSY
+from .peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, Peer
+from .playout import LOSSY, REPEAT_S
 
-REPEAT_S = 0.012  # far enough from the first copy to miss the same short burst of loss
 RETRY_S = 1.0
 
 
@@ -22,6 +21,10 @@ class Mesh:
         self._client, self._dialler = client, Dialler(client)
         self._offers: dict[int, Signal] = {}
         self._senders: dict[Peer, tuple[Link, Callable[[bytes], None]]] = {}
+
+    @property
+    def loss(self) -> float:
+        return max((peer.far_loss for peer in self._client.peers.values()), default=0)
 
     def take(self, message: Signal | Voices) -> None:
         if isinstance(message, Signal) and message.peer in self._client.peers:
@@ -71,7 +74,7 @@ class Mesh:
 
     async def _hold(self, peer: Peer, offer: Signal | None) -> None:
         client, sequence = self._client, count()
-        limit = Allowance(2 * DATAGRAMS_A_SECOND, 4 * DATAGRAMS_A_SECOND)  # acknowledgements count too
+        limit = Allowance(2 * DATAGRAMS_A_SECOND, 2 * DATAGRAM_BURST)  # acknowledgements count too
         link = Link(client.routes, leading=offer is None, limit=limit)
         channel = link.channel("presence", lambda data: peer.take_face(data, client.now_s()), agreed=True)
         link.on_voice = lambda _, data: peer.take_voice(data, client.now_s())

@@ -27,7 +27,8 @@ def describe_change(before: Member | None, after: Member) -> Iterator[str]:
     if before is None:
         yield f"{name} is in the call."
     if after.status.recording != bool(before and before.status.recording):
-        yield f"{name} {'is recording the call' if after.status.recording else 'has stopped recording'}."
+        begun = "is recording the call. To stay out, tick the box or type stay-out"
+        yield f"{name} {begun if after.status.recording else 'has stopped recording'}."
 
 
 def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from .playout import LOSSY, Delay, Loss, Transit
 from .voice import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level
 
 DATAGRAMS_A_SECOND = 400  # twice what a sender at 60 Hz with voice and repeats needs
+DATAGRAM_BURST = 3000  # a stall at this end delivers half a minute of honest traffic at once
 OLDEST_S, NEWEST_S = 3.0, 1.0
 FRAME_S = 1 / 30
 VOICE_OVER_S = 1.0
@@ -38,7 +39,7 @@ class Peer:
         self._faces, self._interval_s = FaceBuffer(), FRAME_S
         self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
         self._lag_s, self._shown_s = 0.0, -math.inf
-        self._allowance, self._lock = Allowance(DATAGRAMS_A_SECOND, 2 * DATAGRAMS_A_SECOND), threading.Lock()
+        self._allowance, self._lock = Allowance(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
         self.flooding = False
 
     def take_face(self, data: bytes, now_s: float) -> None:
@@ -82,6 +83,7 @@ class Peer:
         with self._lock:
             self._lag_s = lag_s
             if not self._has_voice(now_s):
+                self.voice.played_s = None
                 return None
             samples = self.voice.pull(self._playhead_s(now_s) + lag_s)
         if samples is not None and level(samples) > SPEECH_LEVEL:

@@ -6,6 +6,7 @@ WINDOW_S = 4.0
 MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would build after every stall
 RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards
 LOSSY = 0.02
+REPEAT_S = 0.012  # on a lossy path each face goes twice, far enough apart to miss the same short burst
 
 
 class Transit:

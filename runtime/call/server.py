@@ -1,6 +1,7 @@
 """The host's side of the reliable connections: it admits guests, passes on their signals, and stocks their looks."""
 
 import asyncio
+from collections import Counter
 from time import perf_counter
 from typing import cast
 
@@ -103,12 +104,17 @@ class Server:
 
     async def _converse(self, wire: Wire, place: Place) -> None:
         allowance, number = Allowance(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
+        pulled = Counter[int]()
         while True:
             message = m.decode(await wire.receive(), m.FromGuest)
             if self._wires.get(number) is not wire:
                 return
             if not allowance.spend(perf_counter(), PULL_COST if isinstance(message, m.Pull | m.Piece) else 1):
                 raise m.Refused("flood")
+            if isinstance(message, m.Pull) and message.owner in self.lobby.places:
+                pulled[message.owner] += message.size
+                if pulled[message.owner] > m.MAX_LOOK_BYTES:  # nobody needs a look twice
+                    raise m.Refused("flood")
             self._obey(message, place)
             await asyncio.sleep(0)  # a full inbox never waits, and would starve the other guests
 

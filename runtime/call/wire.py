@@ -26,7 +26,6 @@ from .messages import MAX_MESSAGE_BYTES, Message, Refused
 
 SILENCE_S = 4.0  # guests ping every second
 OPENING_S = 8.0
-DIAL_S = 2.0  # TCP backs off, so a fresh attempt notices a mended network sooner than a long one would
 MAX_BACKLOG_BYTES = 4 * 2**20
 
 _UNHEARD = logging.Logger("visavis.wire")  # outside the hierarchy: the library's debug log holds every message
@@ -76,14 +75,14 @@ class Wire:
         self._connection.transport.abort()
 
 
-async def dial(invite: Invite) -> Wire:
+async def dial(invite: Invite, patience_s: float = 5.0) -> Wire:
     """Connect, and check who answered before anything is sent. Raises OSError or WrongHost."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the fingerprint stands in for an authority
     try:
         # Given a socket, the library follows no redirect and uses no proxy.
-        plain = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), DIAL_S)
+        plain = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), patience_s)
         connection = await connect(
             f"wss://{invite.place}",
             sock=plain,
