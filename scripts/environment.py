@@ -18,6 +18,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 OPENGL_PACKAGES = ("libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libgles2", "libgl1-mesa-dri", "libglib2.0-0")
+SERVERS = ("coturn", "janus")
 
 
 def prepare(debian_packages: Sequence[str] = ()) -> None:
@@ -75,7 +76,19 @@ def _apt_install(wanted: Sequence[str]) -> None:
     sudo = ["sudo"] if os.geteuid() else []
     if not sudo or shutil.which("sudo"):
         print(f"Installing with apt: {' '.join(missing)}", file=sys.stderr)
-        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"]
+        # Debian starts a server as it installs it. The mask holds systemd back, and the run level anything older.
+        if (servers := [name for name in missing if name in SERVERS]) and shutil.which("systemctl"):
+            subprocess.call([*sudo, "systemctl", "mask", *servers])
+        apt = [
+            *sudo,
+            "env",
+            "DEBIAN_FRONTEND=noninteractive",
+            "RUNLEVEL=1",
+            "apt-get",
+            "-qq",
+            "-o",
+            "DPkg::Lock::Timeout=120",
+        ]
         subprocess.call([*apt, "update"])  # one broken source fails this, yet the install may work
         install = [*apt, "install", "--yes", "--no-install-recommends", *missing]
         if not subprocess.call(install, stdout=subprocess.DEVNULL):

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Set up what is missing, then run pytest, from the top of the checkout, with the arguments given."""
+"""Set up what is missing, then run pytest, from the top of the checkout, with the arguments given.
+
+--with-servers also installs what the tests of calls run in network namespaces, which needs root.
+"""
 
 import os
 import shutil
@@ -7,9 +10,14 @@ import sys
 
 from environment import PYTHON, ROOT, hand_over, pip_install, prepare
 
+WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool")
+SERVERS_OPTION = "--with-servers"
+CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "libportaudio2")
+
 
 def main(arguments: list[str]) -> None:
-    prepare(["xvfb", "xauth", "xdotool"])
+    prepare([*WINDOW_PACKAGES, *(CALL_PACKAGES if SERVERS_OPTION in arguments else ())])
+    arguments = [argument for argument in arguments if argument != SERVERS_OPTION]
     pip_install("--editable", f"{ROOT}[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
         # It asks for a second OpenCV wheel, which would overwrite ours. These are the rest of what it imports.

@@ -22,6 +22,7 @@ class Checkout:
         for name in ("python", "pip", "visavis", "ruff", "mypy"):
             self.program(f".venv/bin/{name}")
         self.program("system/apt-get")
+        self.program("system/systemctl")
         self.program("system/sudo", 'exec "$@"')
         (root / "system/python3").symlink_to(sys.executable)
         self.has_packages(f"{OPENGL} libglib2.0-0 xvfb xauth xdotool")
@@ -79,6 +80,13 @@ def test_pip_runs_again_only_after_a_failure_or_a_change_of_requirements(checkou
     assert [installs(), installs()] == [1, 0]
     (checkout.root / "pyproject.toml").write_text("[project]\ndependencies = ['more']\n")
     assert [installs(), installs()] == [1, 0]
+
+
+def test_servers_are_installed_only_on_request_and_are_kept_from_starting(checkout):
+    checkout.run("scripts/test.py", "--with-servers")
+    first = next(line for line in checkout.calls("") if line.startswith(("systemctl", "apt-get")))
+    assert first == "systemctl mask coturn janus" and "coturn janus" in checkout.calls("apt-get")[-1]
+    assert checkout.calls("python -m pytest") == ["python -m pytest"]
 
 
 def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):

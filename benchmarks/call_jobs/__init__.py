@@ -1,0 +1,1 @@
+"""The jobs of calls.py. Each yields the lines that it prints."""

@@ -1,0 +1,82 @@
+"""Two people on a sound network."""
+
+import statistics
+import time
+from collections.abc import Iterator
+
+from callbed.network import Machine
+from callbed.programs import host, join, screen
+
+from .camera import Setup, listed, measure, settle, spread, summary
+
+LOOPBACK = "--address", "127.0.0.1"
+
+
+def wire(setup: Setup) -> Iterator[str]:
+    with setup.network() as network:
+        here, there = network.machine(), network.machine()
+        programs = host(here, *setup.tracking()), join(there, "guest", *setup.tracking())
+        settle(*programs)
+        first, began_s = there.counted_bytes(), time.monotonic()
+        at_host, at_guest = measure(setup.seconds, *programs)
+        last, lasted_s = there.counted_bytes(), time.monotonic() - began_s
+        for way, stats, bytes_ in (
+            ("host to guest", at_guest, last[0] - first[0]),
+            ("guest to host", at_host, last[1] - first[1]),
+        ):
+            peer = stats["peers"][0]
+            yield (
+                f"{way}: {bytes_ / 125 / lasted_s:.1f} kbit/s with Ethernet headers; "
+                f"face {peer['faces']:.1f} Hz, voice {peer['voice_bytes'] / 125:.1f} kbit/s"
+            )
+
+
+def delay(setup: Setup) -> Iterator[str]:
+    for voice in (("--no-voice",), ()):
+        for window in (False, True):
+            with setup.network() as network:
+                machine = Machine(network)
+                sender = host(machine, *LOOPBACK, *voice, *(setup.tracking() if window else setup.drawing("host")))
+                options = ("--source", setup.camera) if window else setup.drawing("guest")
+                guest = join(machine, "guest", *options, *voice, **(screen(machine) if window else {}))
+                settle(sender, guest)
+                how = "the guest in a window" if window else "both draw headless"
+                yield f"voice {'off' if voice else 'on'}, {how}: {summary(measure(setup.seconds, guest)[0])}"
+
+
+def joining(setup: Setup) -> Iterator[str]:
+    with setup.network() as network:
+        machine = Machine(network)
+        sender, times_s = host(machine, *LOOPBACK, *setup.tracking()), []
+        avatar = setup.other_avatar()
+        for run in range(5):
+            began_s = time.monotonic()
+            guest = join(machine, f"guest{run}", avatar, *setup.drawing("guest"))
+            guest.sees()
+            times_s.append(time.monotonic() - began_s)
+            guest.finish()
+            sender.hears("has left", run + 1)
+        yield f"from starting `join` to the host's avatar, drawn and moving: {listed(times_s)}"
+
+
+def long(setup: Setup) -> Iterator[str]:
+    with setup.network() as network:
+        small = "--size", "480x270"
+        programs = (
+            host(network.machine(), *setup.tracking()),
+            join(network.machine(), "guest", *setup.drawing("long"), *small),
+        )
+        settle(*programs)
+        for step in range(1, 7):
+            results = [measure(setup.minutes, *programs) for _ in range(10)]
+            for index, program in enumerate(programs):
+                medians = {
+                    key: {
+                        part: statistics.median(each[index][key][part] for each in results) for part in ("p50", "p99")
+                    }
+                    for key in ("latency_ms", "voice_latency_ms")
+                }
+                yield (
+                    f"to {step * setup.minutes / 6:.0f} min, {program.name}: {program.megabytes:.1f} MB, "
+                    f"face {spread(medians['latency_ms'])}, voice {spread(medians['voice_latency_ms'])}"
+                )

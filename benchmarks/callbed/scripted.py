@@ -1,0 +1,91 @@
+"""Many guests in one process. They use the real client, but replay stored faces and voice, and draw nothing."""
+
+import argparse
+import asyncio
+import signal
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+from visavis.capture.sound import BLOCK, BLOCK_S, RATE
+from visavis.runtime import Drive, open_avatar
+from visavis.runtime.call.background import Background
+from visavis.runtime.call.client import Client
+from visavis.runtime.call.invite import Invite
+from visavis.runtime.call.joining import connect, introduce
+from visavis.runtime.call.messages import Status
+from visavis.runtime.call.voice import VoiceEncoder
+from visavis.scene.avatar_file import look_to_bytes
+
+TURN_S = 5.0
+
+
+def babble(seconds: float) -> np.ndarray:
+    """Int16 samples that sound like vowels at the pace of syllables, with no pause."""
+    time_s, random = np.arange(round(seconds * RATE)) / RATE, np.random.default_rng(0)
+    knots_s = np.arange(0, seconds + 0.2, 0.12)
+    pitch, formant, loudness = (
+        np.interp(time_s, knots_s, random.uniform(*ends, len(knots_s))) for ends in ((95, 170), (400, 1800), (0.25, 1))
+    )
+    phase = 2 * np.pi * np.cumsum(pitch) / RATE
+    sound = sum(np.sin(n * phase) / n * (0.3 + 2 * np.exp(-(((n * pitch - formant) / 250) ** 2))) for n in range(1, 30))
+    return (5000 * loudness * (sound + 0.05 * random.standard_normal(len(time_s)))).astype(np.int16)
+
+
+async def perform(clients: list[Client], packets: list[bytes], frames: list[bytes], speakers: int) -> None:
+    """They take turns to speak, `speakers` at a time. Each has its own phase, as separate cameras would."""
+    began_s, sent, blocks = perf_counter(), {}, 0
+    while True:
+        await asyncio.sleep(BLOCK_S / 4)
+        elapsed_s = perf_counter() - began_s
+        due, blocks = range(blocks, int(elapsed_s / BLOCK_S))[-10:], int(elapsed_s / BLOCK_S)
+        for index, client in enumerate(clients):
+            speaking = (index + int(elapsed_s / TURN_S) * speakers) % len(clients) < speakers
+            if (frame := int(30 * elapsed_s + index / len(clients))) != sent.get(index):
+                sent[index], packet = frame, packets[(frame + 37 * index) % len(packets)]
+                client.media.send_face(round(1000 * client.now_s()).to_bytes(4, "little") + packet[4:], speaking)
+                if not frame % 10:
+                    recorders = (number for number, peer in client.peers.items() if peer.member.status.recording)
+                    client.set_status(Status(recordable_by=tuple(recorders)))
+            for block in due if speaking else ():
+                client.media.send_voice(
+                    client.clock.room_s(began_s + block * BLOCK_S), frames[block % len(frames)], True
+                )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("invite")
+    parser.add_argument("count", type=int)
+    parser.add_argument("--speakers", type=int, default=1)
+    parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--distinct", action="store_true", help="give each a look of its own, to be sent and held")
+    given = parser.parse_args()
+    signal.alarm(given.seconds)
+    with Drive(source=None) as drive:
+        packets = [next(iter(moment.packets.values())) for moment in drive.moments(10)]
+    encoder, look = VoiceEncoder(), open_avatar().look
+    frames = [encoder.encode(block, 0) for block in babble(3).reshape(-1, BLOCK)]
+    background, clients, data = Background("scripted"), [], look_to_bytes(look)
+    for index in range(given.count):
+        if given.distinct:
+            tint = np.random.default_rng(index).uniform(0.8, 1, 3)
+            data = look_to_bytes(replace(look, texture=(look.texture * tint).astype(np.uint8)))
+        client = Client(
+            Invite.read(given.invite), introduce(f"Sender {index + 1}", data), data, background, lambda _: None
+        )
+        client.looks.fetch = lambda _: None
+        background.wait(connect(client, listening=False))
+        clients.append(client)
+        if not index:
+            background.soon(lambda: background.start(perform(clients, packets, frames, given.speakers)))
+    print("All have joined", flush=True)
+    while not (background.failure or all(client.ended for client in clients)):
+        background.wait(asyncio.sleep(0.5))
+    background.close()
+    if background.failure:
+        raise background.failure
+
+
+if __name__ == "__main__":
+    main()

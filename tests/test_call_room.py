@@ -1,0 +1,117 @@
+"""Seating, gaze, and the room's picture."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from visavis.render.tags import Tag, tag_picture
+from visavis.runtime import Stage, View, open_avatar
+from visavis.runtime.easing import at_rest
+from visavis.runtime.room import Room, Seat
+from visavis.runtime.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer, yawed
+from visavis.scene.pose import RigidPose
+from visavis.scene.recording import Person
+
+SIZE = 480, 270
+PERSON = Person("lee", open_avatar().look, (640, 480))
+
+
+def room_of(*seats, time_s=0.0):
+    return Room(time_s, seats, Seat(0, "Me", None, at_rest(0)))
+
+
+def seat(number, yaw_rad=0.0, **facts):
+    rest = at_rest(0)
+    presence = replace(rest, head=RigidPose(yawed(yaw_rad), rest.head.position))
+    return replace(Seat(number, f"Guest {number}", PERSON, presence), **facts)
+
+
+@pytest.fixture
+def stage():
+    stage = Stage.headless()
+    yield stage
+    stage.close()
+
+
+@given(st.integers(3, 12).flatmap(lambda n: st.tuples(st.just(n), st.permutations(range(n)))))
+def test_whoever_turns_to_someone_is_seen_to_by_them_and_by_a_third(case):
+    people, (looker, target, third, *_) = case
+
+    def place(of, seen_by):
+        return (of - seen_by) % people - 1
+
+    yaw_rad = -across(place(target, looker), people - 1) * SCREEN_EDGE_RAD
+    assert turn_from_viewer(yaw_rad, place(looker, target), people - 1) == pytest.approx(0, abs=1e-9)
+    # One who faces the viewer and turns to their own left looks towards the picture's right.
+    turn_rad = turn_from_viewer(yaw_rad, place(looker, third), people - 1)
+    assert np.sign(turn_rad) == np.sign(place(target, third) - place(looker, third))
+    assert abs(turn_rad) > 0.8 * min(math.pi / people, 0.7)
+
+
+@given(st.integers(1, 127), st.sampled_from([(960, 540), (400, 800)]))
+def test_every_seat_is_in_the_picture_and_apart_from_the_rest(count, size):
+    seats = layout(count)
+    eyes = np.array([chair.position for chair in seats.chairs])
+    pixels = seats.camera(View(), size).project(eyes)
+    assert ((pixels > 0) & (pixels < size)).all()
+    assert (np.diff(pixels[np.array(seats.rows) == 0, 0]) > 0).all()
+    assert (np.linalg.norm(eyes[:, None] - eyes, axis=2) + np.eye(count)).min() > 0.55
+
+
+def test_a_small_turn_is_drawn_as_facing_the_viewer_or_the_neighbour(stage):
+    x, y = layout(2).camera(View(), SIZE).project(layout(2).chairs[0].position).astype(int)
+
+    def chin_from_brow_px(yaw_rad, time_s):
+        picture = stage.picture(room_of(seat(1, yaw_rad), seat(2), time_s=time_s), size=SIZE).astype(int)
+        skin = picture[..., 0] > picture[..., 1] + 20
+        chin, brow = (np.flatnonzero(skin[y + down, x - 36 : x + 40]) for down in (24, -14))
+        return chin.max() - brow.max() + chin.min() - brow.min()
+
+    assert abs(chin_from_brow_px(-SCREEN_EDGE_RAD / 2, 10)) < 5 < chin_from_brow_px(SCREEN_EDGE_RAD / 2, 20)
+
+
+def test_one_who_stays_out_leaves_no_trace_in_a_recorded_picture(stage):
+    private = [seat(1, 0.3, speaking=True, name="One"), seat(1, -0.3, muted=True, name="Other", person=None)]
+    first, second = (stage.picture(room_of(each).as_recorded(), size=SIZE) for each in private)
+    assert np.array_equal(first, second)
+    assert not np.array_equal(
+        first, stage.picture(room_of(replace(private[0], recordable=True)).as_recorded(), size=SIZE)
+    )
+
+
+@pytest.mark.parametrize(
+    "fact", [{"speaking": True}, {"muted": True}, {"recording": True}, {"quality": 1}, {"note": "avatar 40%"}]
+)
+def test_a_tag_shows_each_fact(fact):
+    assert not np.array_equal(
+        tag_picture(Tag("A", quality=3), 20, 200), tag_picture(replace(Tag("A", quality=3), **fact), 20, 200)
+    )
+
+
+@given(st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=40))
+def test_any_name_fits_its_tag(name):
+    assert tag_picture(Tag(name, quality=3, muted=True), 20, 160).shape[1] <= 165
+
+
+def test_in_a_crowd_the_speaker_moves_every_frame_and_the_silent_take_turns(stage):
+    def picture(time_s, turned=None):
+        seats = (seat(n, 0.5 * (n == turned), speaking=n == 4, person=None) for n in range(10))
+        return stage.picture(room_of(*seats, time_s=time_s), size=SIZE)
+
+    for _ in range(10):  # each frame draws one card at least
+        still = picture(0)
+    assert np.array_equal(picture(0, turned=2), still)
+    assert not np.array_equal(picture(0, turned=4), still)
+    assert not np.array_equal([picture(5, turned=2) for _ in range(10)][-1], still)
+
+
+@pytest.mark.parametrize(
+    "view", [View(yaw_deg=120, zoom=0.25), View(zoom=8), View(source=True), View(show="wireframe")]
+)
+@pytest.mark.parametrize("count", [0, 9])
+def test_every_view_of_a_room_can_be_drawn(stage, view, count):
+    seats = (seat(n, person=None if n else PERSON) for n in range(count))
+    assert stage.picture(room_of(*seats), view, (64, 48), smooth=False).shape == (48, 64, 3)
