@@ -10,9 +10,9 @@ from ..scene.pose import RigidPose, rotation_from_vector
 from ..scene.presence import Presence
 from .options import Size, View
 
-SPAN_M = 0.46  # across the short side
-TALLEST_M, NARROWEST_M = 0.54, 0.28  # a tall picture closes in, as far as the head allows, to leave out the bust's end
-BELOW_EYES_M, BEHIND_EYES_M = 0.06, 0.07
+SPAN_M = 0.40  # across the short side
+TALLEST_M, NARROWEST_M = 0.44, 0.28  # a tall picture closes in, as far as the head allows, to leave out the bust's end
+BELOW_EYES_M, BEHIND_EYES_M = 0.045, 0.07
 DISTANCE_M = 0.9
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture

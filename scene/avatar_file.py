@@ -40,6 +40,7 @@ DECODER: Layout = {
     "region_low": ("f4", ("regions", 1, "local")),
     "region_high": ("f4", ("regions", 1, "local")),
     "region_centres": ("f4", ("regions", "centres", "local")),
+    "region_shyness": ("f4", ("regions", 1)),
     "tile_mix": ("f2", ("features", "mixes")),
     "tile_basis": ("i1", ("tiles", "modes", TILE_SIZE * TILE_SIZE * 3)),
 }

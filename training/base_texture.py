@@ -11,7 +11,17 @@ from .average import Average
 from .colours import colour_likeness
 from .laplacian import adjacency, membrane, smooth_field
 from .template.paint import default_colours
-from .template.value import EYES, MOUTH_PARTS, TEETH, Part, Template, clothed_share, collar_height_m, scalp_share
+from .template.value import (
+    EYES,
+    MOUTH_PARTS,
+    TEETH,
+    Part,
+    Template,
+    clothed_share,
+    collar_height_m,
+    is_ear,
+    scalp_share,
+)
 
 _SHIRT = np.array([58.0, 66, 84])
 _TEXELS_PER_M = 3000  # on the face
@@ -20,8 +30,10 @@ _SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken fo
 _LIT_SKIN = 205  # the red of well-lit light skin, which the default colours are painted to go with
 
 
-def complete_texture(template: Template, rest: np.ndarray, average: Average, px_per_m: float) -> np.ndarray:
-    """The whole texture, (ATLAS_SIZE, ATLAS_SIZE, 3) float32, for a bust with the vertices `rest`."""
+def complete_texture(
+    template: Template, rest: np.ndarray, average: Average, px_per_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The whole texture, (size, size, 3) float32, for the vertices `rest`; and where its sides are guessed, 0 to 1."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     # A glancing look stretches a few pixels into streaks, but around the nose and eyes it is the best there is.
@@ -29,6 +41,11 @@ def complete_texture(template: Template, rest: np.ndarray, average: Average, px_
     middle = smoothstep(0.058, 0.042, np.abs(x)) * smoothstep(-0.112, -0.098, y) * smoothstep(0.06, 0.04, y)
     known = (enough * smoothstep(0, 1, (cosine - 0.26 + 0.24 * middle) / (0.26 - 0.11 * middle))).astype(np.float32)
 
+    # Off the middle of the face, slivers between hidden parts would show as dashes.
+    broad = smoothstep(0.35, 0.9, cv2.GaussianBlur(known, (0, 0), 6))[..., None]
+    known *= np.where(
+        (atlas.part == Part.SKIN)[..., None] & ~is_ear(atlas.rest)[..., None], np.maximum(middle, broad), 1
+    )
     # Teeth that were only ever glimpsed beside a lip have its colour, and the plain ones are better.
     for part in TEETH:
         clear = cv2.GaussianBlur(((atlas.part == part) * (cosine * enough > 0.4)[..., 0]).astype(np.float32), (0, 0), 9)
@@ -47,7 +64,7 @@ def complete_texture(template: Template, rest: np.ndarray, average: Average, px_
         own = known * texels[..., None]
         near = cv2.GaussianBlur(np.dstack([colour * own, own]), (0, 0), 4)[texels]
         guess[texels] = (near[:, :3] + 0.03 * plain) / (near[:, 3:] + 0.03)
-    return atlas.padded(guess + known * (colour - guess))
+    return atlas.padded(guess + known * (colour - guess)), 1 - np.maximum(known, middle)[..., 0]
 
 
 def _blur_texels(px_per_m: float) -> float:

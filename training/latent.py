@@ -53,13 +53,8 @@ def train_latent(
     (axes, scale), summary, to_shapes = _latent_axes(examples), _summary(examples, rng), np.linalg.inv(examples.metric)
     start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
     moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes]
-    regions = design_regions(
-        template.at_landmarks(template.vertices),
-        template.at_landmarks(moves),
-        np.c_[start[: examples.real], space.across()],
-        view_mm=np.full(REGIONS, 10),
-        widths=np.full(REGIONS, 2),
-    )
+    places = template.at_landmarks(template.vertices)
+    regions = design_regions(places, template.at_landmarks(moves), np.c_[start[: examples.real], space.across()])
 
     def tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
         return {name: torch.tensor(a.copy(), dtype=torch.float32, device=device) for name, a in arrays.items()}

@@ -10,6 +10,7 @@ from .colours import colour_likeness
 from .keyframes import Keyframe
 
 MASK_SIZE = 256
+_FADE = np.linspace(1, 0, 32)[:, None]
 _FACE_DOUBT_M = 0.006
 _MARGIN_M, _STEP_M = 0.001, 0.035  # an outline is a step in depth of this much
 
@@ -48,6 +49,8 @@ def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_
     skin = np.median(small[tuple(places(CHEEKS).astype(int).clip(0, MASK_SIZE - 1).T[::-1])], axis=0)
     darker = small[rim].max(1) < 0.6 * skin.max()  # hair, beard and shadow
     person[rim] = np.maximum(255 * colour_likeness(small[rim], skin), person[rim] * darker)
+    bottom = slice(-len(_FADE), None)  # clothes fade out, so that they show no line where the picture ends
+    person[bottom] = person[bottom] * np.maximum(_FADE, colour_likeness(small[bottom], skin))
     person |= core
     person[(depths - cv2.erode(depths, margin) > _STEP_M * 255) & (depths < 255)] = 0  # such as a neck behind a jaw
     return fill(person, np.setdiff1d(FEATURES, BROWS))

@@ -10,7 +10,7 @@ from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.pose import RigidPose
 from .laplacian import adjacency, membrane, smooth_field
 from .rasterise import in_picture
-from .template.value import Part, Template, scalp_share
+from .template.value import Part, Template, is_ear, scalp_share
 
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.06, 0.001)
@@ -19,12 +19,11 @@ _INSET_M = 0.002  # the mask is soft, and runs a little wide
 
 def fit_outline(template: Template, rest: np.ndarray, views: list[tuple[np.ndarray, Camera, RigidPose]]) -> np.ndarray:
     """`rest`, (V, 3), moved so that its silhouette follows each view's person mask."""
-    _, height, depth = template.vertices.T
+    height = template.vertices[:, 1]
     from_face = KDTree(template.at_landmarks(template.vertices)).query(template.vertices)[0]
     inner = ~template.vertices_of(Part.SKIN, Part.TORSO)
     held = np.where(inner, 1, smoothstep(0.016, 0.008, from_face) * (1 - scalp_share(template.vertices)))
     held *= smoothstep(0.075, 0.045, height) ** 2  # the top of the forehead leads into the hair
-    ears = (np.abs(template.vertices[:, 0]) > 0.072) & (np.abs(height + 0.02) < 0.032) & (np.abs(depth + 0.082) < 0.022)
     stretch = membrane(adjacency(template.faces, len(rest)))
     energy = 0.05 * stretch @ stretch + 0.03 * stretch
     moves = np.zeros_like(rest)
@@ -35,7 +34,9 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[tuple[np.ndarr
             wanted[chosen] += moves[chosen] + steps
             trust[chosen] += 1
         wanted *= ((held < 0.5) / np.maximum(trust, 1))[:, None]
-        trust = np.where(ears, 0.1, 1) * (trust / len(views)) ** 0.5 * (held < 0.5) + 30 * held + 1e-4
+        trust = (
+            np.where(is_ear(template.vertices), 0.1, 1) * (trust / len(views)) ** 0.5 * (held < 0.5) + 30 * held + 1e-4
+        )
         moves = smooth_field(energy, trust, wanted)
     return (rest + moves).astype(np.float32)
 

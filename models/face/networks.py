@@ -73,7 +73,9 @@ def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
 def decode(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
     """D: from one latent and one view direction to vertices and the detail texture's tiles, (T, texels x 3)."""
     code = with_view(w, latent, view)
-    mix = texture_features(w, code).reshape(1, -1) @ w["tile_mix"]
+    unfilmed = view[:, :2] - w["view_range"][1] - code[:, -2:]
+    fading = torch.exp(-w["region_shyness"] * (unfilmed * unfilmed).sum())
+    mix = (texture_features(w, code) * fading).reshape(1, -1) @ w["tile_mix"]
     tiles = mix.reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
     return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]
 

@@ -70,6 +70,12 @@ def scalp_share(points: np.ndarray) -> np.ndarray:
     return smoothstep(-0.009, 0.009, points[..., 1] - hairline_m)
 
 
+def is_ear(points: np.ndarray) -> np.ndarray:
+    """Whether `points`, (..., 3), of the resting template lie on an ear."""
+    x, y, z = np.moveaxis(points, -1, 0)
+    return (np.abs(x) > 0.072) & (np.abs(y + 0.02) < 0.032) & (np.abs(z + 0.082) < 0.022)
+
+
 def collar_height_m(points: np.ndarray) -> np.ndarray:
     """The height of a crew neck's collar at the depth of `points`, (..., 3), of the resting template."""
     return np.interp(points[..., 2], [-0.16, -0.09, -0.03], [-0.135, -0.15, -0.19])
