@@ -1,7 +1,7 @@
 """How truly an avatar follows its driver: correlations with the studio's ground truth.
 
-Each shipped avatar is driven through another camera and light, by its own subject and by others, on a performance
-that no training saw. The measures are read off the decoded mesh, after the packet.
+Each shipped avatar is driven through another camera and light, by its own subject and by others, by default on a
+performance that no training saw. The measures are read off the decoded mesh, after the packet.
 """
 
 import argparse
@@ -25,7 +25,7 @@ MEASURES = ("left_lid_m", "right_lid_m", "mouth_m", "gaze_yaw_rad", "gaze_pitch_
 DRIVERS = (("lps", "laptop", "lamp"), ("Black_F_1", "laptop", "lamp"), ("MENA_M_1", "portrait", "office"))
 
 
-def film(data, subject, camera, light, take_name="test"):
+def film(data, subject, camera, light, take_name):
     """The tracker's observations of a take, and the truth, (frames, 5)."""
     studio, take = Studio(data / "studio", subject), TAKES[take_name](data / "performances/livelinkface_rom")
     tracker = FaceTracker()
@@ -52,10 +52,11 @@ def measure(avatar, observations):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
-    data = parser.parse_args().data
+    parser.add_argument("--take", choices=TAKES, default="test", help="enrolment has turns of 45 degrees")
+    options = parser.parse_args()
     print(f"{'driver':10} {'avatar':7}", *(f"{name:>14}" for name in MEASURES))
     for subject, camera, light in DRIVERS:
-        observations, truth = film(data, subject, camera, light)
+        observations, truth = film(options.data, subject, camera, light, options.take)
         for name in DEMO_AVATARS:
             found = measure(load_avatar(asset(f"{name}.avatar")), observations)
             print(

@@ -9,6 +9,7 @@ from ...scene.mesh import smoothstep
 from ...scene.presence import LATENT_SIZE
 
 _MEMORY_S = 120.0  # so long that a held smile does not fade
+_GAZE_PATIENCE_S = 30.0
 _LARGEST_PULL_M = 0.003
 _SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
 _AWAY_S, _TRUST_AFTER_AWAY_S = 2.0, 1.0
@@ -76,10 +77,15 @@ class Calibration:
         passed_s, self._last_s = time_s - self._last_s, time_s
         if passed_s > _AWAY_S:  # it may be someone else who came back
             self._watched_s = min(self._watched_s, _TRUST_AFTER_AWAY_S)
-        # An open mouth or a shut eye says little about the resting face.
+        # An open mouth, a shut eye or a smile says little about the resting face.
         calm = min(1.0, max(0.05, 1.3 - gaps[2] / 0.006)) * min(1.0, max(0.05, gaps[:2].min() / 0.003 - 1))
+        calm *= min(1.0, max(0.05, 1.5 - float(np.subtract(*pull[where.MOUTH_CORNERS, 0])) / 0.003))
         counted_s = calm * min(max(passed_s, 0.001), 0.1)
         if self._watched_s > 0.3:  # a bounded pull makes the estimate a median rather than a mean
             pull = 2 * pull.clip(-_LARGEST_PULL_M, _LARGEST_PULL_M)
+            # A glance can last for seconds, so the resting gaze is learnt more slowly than the eye around it.
+            with_eye = pull[where.EYE_CORNERS].mean(1, keepdims=True)
+            share = self._watched_s / (self._watched_s + _GAZE_PATIENCE_S)
+            pull[where.IRISES] = with_eye + share * (pull[where.IRISES] - with_eye)
         self._watched_s = min(self._watched_s + counted_s, _MEMORY_S)
         self._offset += np.float32(counted_s / self._watched_s) * pull
