@@ -54,7 +54,8 @@ class Camera:
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """For each pixel, (..., 2), the point at a depth of one metre in the camera's own frame, (..., 3)."""
         rays = np.full((*pixels.shape[:-1], 3), -1.0)
-        rays[..., :2] = (pixels - self.centre_px) / (self.focal_px, -self.focal_px)
+        rays[..., 0] = (pixels[..., 0] - self.centre_px[0]) / self.focal_px
+        rays[..., 1] = (self.centre_px[1] - pixels[..., 1]) / self.focal_px
         return rays
 
     def clip_matrix(self) -> np.ndarray:

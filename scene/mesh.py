@@ -22,5 +22,5 @@ def split_seams(faces: np.ndarray, face_uvs: np.ndarray) -> tuple[np.ndarray, np
 
 def smoothstep(low: float, high: float, values: np.ndarray | float) -> np.ndarray:
     """0 at `low`, 1 at `high`, and flat at both; `low` may be the greater."""
-    share = np.clip((np.asarray(values) - low) / (high - low), 0, 1)
+    share = np.minimum(np.maximum((values - low) / (high - low), 0), 1)  # np.clip takes longer to start
     return share * share * (3 - 2 * share)

@@ -54,8 +54,8 @@ def fit_similarity(source: np.ndarray, target: np.ndarray, weights: np.ndarray) 
     source_centre, target_centre = weights @ source, weights @ target
     centred = source - source_centre
     weighted = centred * weights[:, None]
-    left, spread, right = np.linalg.svd(target.T @ weighted)
-    if np.linalg.det(left @ right) < 0:
+    spread, left, right = cv2.SVDecomp(target.T @ weighted)  # on so small a matrix, LAPACK takes longer to start
+    if cv2.determinant(left @ right) < 0:
         left[:, 2], spread[2] = -left[:, 2], -spread[2]
     rotation, scale = left @ right, float(spread.sum() / np.vdot(centred, weighted))
     return RigidPose(rotation, target_centre - scale * rotation @ source_centre), scale

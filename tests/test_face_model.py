@@ -76,13 +76,12 @@ def test_the_shipped_flow_was_trained_and_depends_on_the_observation():
 
 def example(name):
     rng = np.random.default_rng(1)
-    with np.load(asset("eye_reader.npz")) as eye_weights:
-        return {
-            "face_encoder": (LEE.encoder, {"observed": rng.normal(size=(1, 1436))}),
-            "face_flow": (LEE.flow, {"base": rng.normal(size=(33, 32)), "features": rng.normal(size=(1, 48))}),
-            "face_decoder": (LEE.look.decoder, {"latent": rng.normal(0, 0.4, (1, 32)), "toward": [[0.3, -0.1, 0.9]]}),
-            "eye_reader": (dict(eye_weights), {"eyes": DEMO[0].eyes}),
-        }[name]
+    return {
+        "face_encoder": (LEE.encoder, {"observed": rng.normal(size=(1, 1436))}),
+        "face_flow": (LEE.flow, {"base": rng.normal(size=(33, 32)), "features": rng.normal(size=(1, 48))}),
+        "face_decoder": (LEE.look.decoder, {"latent": rng.normal(0, 0.4, (1, 32)), "toward": [[0.8, -0.1, 0.6]]}),
+        "eye_reader": ({}, {"eyes": DEMO[0].eyes}),
+    }[name]
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -187,7 +186,7 @@ def test_the_owner_is_not_recalibrated_however_long_they_smile():
 def test_the_eye_reader_finds_irises_and_gaps_in_eyes_that_it_never_saw():
     torch.manual_seed(12345)
     eyes, truth = paint_eyes(200)
-    misses = (networks.read_eyes(tensors(example("eye_reader")[0]), eyes.float())[0] - truth).abs()
+    misses = (NETWORKS["eye_reader"].function({}, eyes.float())[0] - truth).abs()
     assert (misses[truth[:, 2] > 5].median(0).values < 0.6).all() and misses[truth[:, 2] == 0, 2].median() < 0.2
 
 

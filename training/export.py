@@ -1,10 +1,12 @@
 """Exports the face networks to the ONNX graphs in `assets/`: `python -m visavis.training.export`."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +15,6 @@ from ..scene.avatar_file import DECODER, ENCODER, FLOW, Layout
 from ..scene.eyes import EYE_HEIGHT, EYE_WIDTH
 from ..scene.files import asset, written_whole
 from ..scene.presence import LATENT_SIZE
-from .eye_reader import start_weights
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
@@ -31,6 +32,13 @@ class Network:
         return self.inputs | {name: shape for name, (_, shape) in self.weights.items()}
 
 
+@functools.cache
+def _eye_weights() -> dict[str, Tensor]:
+    """These are the same for everyone, so they are constants of their graph, which lets an engine pack them."""
+    with np.load(asset("eye_reader.npz")) as stored:
+        return {name: torch.from_numpy(array) for name, array in stored.items()}
+
+
 NETWORKS = {
     "face_encoder": Network(
         networks.encode, ENCODER, {"observed": (1, ENCODER["summary"][1][0])}, ("features", "centre", "log_spread")
@@ -39,8 +47,8 @@ NETWORKS = {
         networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)
     ),
     "eye_reader": Network(
-        networks.read_eyes,
-        {name: ("f4", tuple(value.shape)) for name, value in start_weights().items()},
+        lambda _, eyes: networks.read_eyes(_eye_weights(), eyes),
+        {},
         {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
         ("found", "log_spread"),
     ),
@@ -66,6 +74,7 @@ def export(network: Network, path: Path) -> None:
     free = tuple(
         {i: torch.export.Dim.AUTO for i, s in enumerate(shape) if isinstance(s, str)} for shape in shapes.values()
     )
+    _Flat(network)(*examples)  # loads any constants before tracing
     program = torch.onnx.export(
         _Flat(network).eval(), examples, input_names=list(shapes), output_names=network.outputs,
         dynamic_shapes=(free,), opset_version=18, verbose=False,
@@ -73,7 +82,14 @@ def export(network: Network, path: Path) -> None:
     assert program is not None
     model: Any = program.model_proto
     # The exporter notes source paths and stack traces, which are no part of the graph.
-    for item in (model, model.graph, *model.graph.node, *model.graph.input, *model.graph.output):
+    for item in (
+        model,
+        model.graph,
+        *model.graph.node,
+        *model.graph.input,
+        *model.graph.output,
+        *model.graph.initializer,
+    ):
         del item.metadata_props[:]
     del model.graph.value_info[:]
     with written_whole(path) as scratch:

@@ -16,7 +16,7 @@ _CHANNELS, _HIDDEN = (3, 16, 32, 32, 48), 96
 _EXAMPLES, _BATCH, _STEPS = 160_000, 128, 22_000
 
 
-def start_weights() -> dict[str, Tensor]:
+def _start_weights() -> dict[str, Tensor]:
     weights = {}
     for layer, (inputs, outputs) in enumerate(itertools.pairwise(_CHANNELS)):
         side = 4 if layer == 0 else 3
@@ -30,7 +30,7 @@ def start_weights() -> dict[str, Tensor]:
 def main() -> None:
     torch.manual_seed(0)
     eyes, truth = (torch.cat(parts) for parts in zip(*(paint_eyes(50) for _ in range(_EXAMPLES // 50)), strict=True))
-    weights = {name: value.requires_grad_() for name, value in start_weights().items()}
+    weights = {name: value.requires_grad_() for name, value in _start_weights().items()}
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=_STEPS, pct_start=0.1)
     for step in range(_STEPS):

@@ -10,6 +10,7 @@ from ...scene.presence import LATENT_SIZE
 
 _MEMORY_S = 120.0  # so long that a held smile does not fade
 _GAZE_PATIENCE_S = 30.0
+_QUICK_S, _LEARN_EVERY_S = 0.3, 0.09  # at first every frame counts in full; later, about ten a second
 _LARGEST_PULL_M = 0.003
 _SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
 _AWAY_S, _TRUST_AFTER_AWAY_S = 2.0, 1.0
@@ -52,6 +53,7 @@ class Calibration:
     def forget(self) -> None:
         self._offset = np.zeros_like(self._neutral)  # the driver's resting landmarks, less the avatar's
         self._watched_s, self._last_s = 0.0, -np.inf
+        self._stranger, self._resting = 0.0, self._rest_openings
 
     def strangeness_m(self) -> float:
         """The RMS of what no expression explains in the driver's resting face."""
@@ -62,15 +64,18 @@ class Calibration:
     def retarget(self, time_s: float, aligned: np.ndarray) -> np.ndarray:
         """`aligned` landmarks, (478, 3), as the avatar would make them."""
         gaps = openings(aligned)
-        self._learn(time_s, aligned, gaps)
-        if (strangeness_m := self.strangeness_m()) <= _OWNER_M:
+        if self._watched_s < _QUICK_S or not 0 <= time_s - self._last_s < _LEARN_EVERY_S:
+            self._learn(time_s, aligned, gaps)
+            self._stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self.strangeness_m()))
+            self._resting = self._rest_openings + openings(self._offset)
+        if not self._stranger:
             return aligned
         # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
-        resting = self._rest_openings + openings(self._offset)
-        wanted = gaps * np.r_[self._rest_openings[:2] / np.maximum(resting[:2], 0.004), 1]
-        wanted[2] -= np.clip(resting[2] - self._rest_openings[2], -_SHUT_LIPS_M, _SHUT_LIPS_M)
-        change = ((wanted - (gaps - resting + self._rest_openings)) @ self._widen).reshape(-1, 3) - self._offset
-        return aligned + smoothstep(_OWNER_M, _STRANGER_M, strangeness_m) * change
+        extra = self._resting - self._rest_openings
+        wanted = gaps * self._rest_openings / np.maximum(self._resting, 0.004)
+        wanted[2] = gaps[2] - min(max(extra[2], -_SHUT_LIPS_M), _SHUT_LIPS_M)
+        change = ((wanted - gaps + extra) @ self._widen).reshape(-1, 3) - self._offset
+        return aligned + self._stranger * change
 
     def _learn(self, time_s: float, aligned: np.ndarray, gaps: np.ndarray) -> None:
         pull = (aligned - self._neutral - self._offset).astype(np.float32)
@@ -81,7 +86,7 @@ class Calibration:
         calm = min(1.0, max(0.05, 1.3 - gaps[2] / 0.006)) * min(1.0, max(0.05, gaps[:2].min() / 0.003 - 1))
         calm *= min(1.0, max(0.05, 1.5 - float(np.subtract(*pull[where.MOUTH_CORNERS, 0])) / 0.003))
         counted_s = calm * min(max(passed_s, 0.001), 0.1)
-        if self._watched_s > 0.3:  # a bounded pull makes the estimate a median rather than a mean
+        if self._watched_s > _QUICK_S:  # a bounded pull makes the estimate a median rather than a mean
             pull = 2 * pull.clip(-_LARGEST_PULL_M, _LARGEST_PULL_M)
             # A glance can last for seconds, so the resting gaze is learnt more slowly than the eye around it.
             with_eye = pull[where.EYE_CORNERS].mean(1, keepdims=True)

@@ -4,17 +4,14 @@ The landmark network shows less than half of an upward or downward glance, drags
 and leaves a wink or a dark lid half open.
 """
 
-import functools
-
 import numpy as np
 
 from ...scene.eyes import eye_axes
-from ...scene.files import asset
 from ...scene.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, UPPER_LIDS
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
 from ...scene.smoothing import left_behind
-from ..engine import Graph, load_graph
+from ..engine import load_graph
 
 # How far off the landmarks usually are in the iris's x and y and in the gap. The reader states its own doubt.
 _LANDMARK_DOUBT_MM = np.array([0.7, 1.6, 1.2])
@@ -24,17 +21,11 @@ _UPPER, _LOWER = UPPER_LIDS[:, 3], LOWER_LIDS[:, 3]
 _LID_PROFILE = np.array([0.45, 0.72, 0.92, 1.0, 0.92, 0.72, 0.4])[:, None]
 
 
-@functools.cache
-def _graph() -> Graph:
-    with np.load(asset("eye_reader.npz")) as weights:
-        return load_graph("eye_reader", weights)
-
-
 class EyeReader:
     """For the observations of one source, in order."""
 
     def __init__(self) -> None:
-        self._graph, self._held, self._time_s = _graph(), np.zeros((2, 3)), -np.inf
+        self._graph, self._held, self._time_s = load_graph("eye_reader", {}), np.zeros((2, 3)), -np.inf
 
     def landmarks(self, observation: Observation) -> np.ndarray:
         """The observation's landmarks, corrected if it has close-ups."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
@@ -69,9 +70,10 @@ class LatentFit:
             chain[POSE_SIZE:, POSE_SIZE:] = (latents[1:] - latents[0]) / _NUDGE
             gradient = chain @ seen.gradient(jacobian, misses) / LANDMARK_NOISE_M**2
             gradient[POSE_SIZE:] += normal
-            change = np.linalg.solve(chain @ bend @ chain.T + _PRIOR, -gradient)
+            change = cv2.solve(chain @ bend @ chain.T + _PRIOR, -gradient[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             head, normal = stepped(head, change), normal + change[POSE_SIZE:].astype(np.float32)
-        ((latent,),) = self._unflow.run(base=mean + spread * normal, features=features)
+        # The last step's own linear model of the flow gives its result, which saves a pass.
+        latent = (latents[0] + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
         if costs is not None:
             costs.append(_cost(seen, seen.misses(self._points(latent, head), head), normal))
         return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head)
