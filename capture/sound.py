@@ -65,7 +65,9 @@ class SoundTrack:
         self._path, self._began_s, self._pass_s = path, began_s, -1.0
         self._metronome, self._position = Metronome(), 0
         self._offset_s = 0.0  # from the metronome's ticks to the nearest block of this pass
-        self._blocks = _blocks(path)
+        # One for every pass: a resampler's graph is a reference cycle of nearly 1 MB, which would pile up.
+        self._resampler = av.AudioResampler("s16", "mono", RATE)
+        self._blocks: Iterator[np.ndarray] = iter(())
 
     @staticmethod
     def exists(path: Path) -> bool:
@@ -76,7 +78,7 @@ class SoundTrack:
     def read(self) -> tuple[float, np.ndarray]:
         time_s, began_s = self._metronome.wait() - BLOCK_S, self._began_s()
         if began_s != self._pass_s and began_s <= time_s + BLOCK_S / 2:
-            self._blocks, self._pass_s, self._position = _blocks(self._path), began_s, 0
+            self._blocks, self._pass_s, self._position = _blocks(self._path, self._resampler), began_s, 0
             self._offset_s = round((time_s - began_s) / BLOCK_S) * BLOCK_S - (time_s - began_s)
         block = None
         while self._pass_s >= 0 and self._position * BLOCK_S <= time_s - self._pass_s + self._offset_s + BLOCK_S / 2:
@@ -91,13 +93,17 @@ def _open(path: Path) -> av.container.InputContainer:
     return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
 
 
-def _blocks(path: Path) -> Iterator[np.ndarray]:
+def _blocks(path: Path, resampler: av.AudioResampler) -> Iterator[np.ndarray]:
     """From the instant of the first picture. Damage ends the sound, and is left for the picture's reader to report."""
     with suppress(av.FFmpegError, ValueError), _open(path) as container:
         streams = container.streams.audio[0], container.streams.video[0]
         sound_s, picture_s = (float((each.start_time or 0) * (each.time_base or 0)) for each in streams)
         lead = round((sound_s - picture_s) / BLOCK_S)
         yield from (np.zeros(BLOCK, np.int16) for _ in range(lead))
-        resampler = av.AudioResampler("s16", "mono", RATE, frame_size=BLOCK)
-        blocks = (block for frame in container.decode(streams[0]) for block in resampler.resample(frame))
-        yield from (block.to_ndarray()[0] for index, block in enumerate(blocks) if index >= -lead)
+        waiting = np.zeros(0, np.int16)
+        for frame in container.decode(streams[0]):
+            waiting = np.concatenate([waiting, *(each.to_ndarray()[0] for each in resampler.resample(frame))])
+            while len(waiting) >= BLOCK:
+                block, waiting, lead = waiting[:BLOCK], waiting[BLOCK:], lead + 1
+                if lead > 0:
+                    yield block

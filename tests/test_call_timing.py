@@ -162,7 +162,7 @@ def test_a_download_fills_a_bottleneck_but_not_its_queue(bytes_s, trip_s, jitter
         now_s, piece = arriving.pop(0)
         assert download.take(piece, window, now_s)
     assert download.data == data
-    assert now_s < 1.5 * len(data) / bytes_s + 40 * (trip_s + jitter_s)
+    assert now_s < 1.5 * len(data) / bytes_s + 60 * (trip_s + jitter_s)
     assert np.median(waits_s) < 0.05
 
 

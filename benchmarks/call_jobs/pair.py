@@ -1,13 +1,12 @@
 """Two people on a sound network."""
 
-import statistics
 import time
 from collections.abc import Iterator
 
 from callbed.network import Machine
 from callbed.programs import host, join, screen
 
-from .camera import Setup, listed, measure, settle, spread, summary
+from .camera import Setup, listed, measure, settle, summary
 
 LOOPBACK = "--address", "127.0.0.1"
 
@@ -60,23 +59,15 @@ def joining(setup: Setup) -> Iterator[str]:
 
 
 def long(setup: Setup) -> Iterator[str]:
+    """The host tracks and speaks; the guest listens, draws, and answers with the demo's face."""
     with setup.network() as network:
-        small = "--size", "480x270"
-        programs = (
-            host(network.machine(), *setup.tracking()),
-            join(network.machine(), "guest", *setup.drawing("long"), *small),
-        )
+        drawing = "--headless", "--source", "demo", "--size", "320x180", "--out", setup.folder / "long.png"
+        programs = host(network.machine(), *setup.tracking()), join(network.machine(), "guest", *drawing)
         settle(*programs)
+        yield f"at the start: host {programs[0].megabytes:.1f} MB, guest {programs[1].megabytes:.1f} MB"
         for step in range(1, 7):
-            results = [measure(setup.minutes, *programs) for _ in range(10)]
-            for index, program in enumerate(programs):
-                medians = {
-                    key: {
-                        part: statistics.median(each[index][key][part] for each in results) for part in ("p50", "p99")
-                    }
-                    for key in ("latency_ms", "voice_latency_ms")
-                }
-                yield (
-                    f"to {step * setup.minutes / 6:.0f} min, {program.name}: {program.megabytes:.1f} MB, "
-                    f"face {spread(medians['latency_ms'])}, voice {spread(medians['voice_latency_ms'])}"
-                )
+            stats = measure(10 * setup.minutes, programs[1])[0]
+            yield (
+                f"to {step * setup.minutes / 6:.0f} min: host {programs[0].megabytes:.1f} MB, "
+                f"guest {programs[1].megabytes:.1f} MB; {summary(stats)}"
+            )

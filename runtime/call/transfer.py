@@ -10,6 +10,7 @@ from collections import deque
 from .messages import MAX_PIECE_BYTES, Piece, Pull
 
 QUEUE_S = 0.02
+JITTER_S = 0.025  # the most that is put down to jitter; two transfers would otherwise excuse each other without end
 SMALLEST_PIECE = 1200
 SMALLEST_WINDOW, LARGEST_WINDOW = 3 * SMALLEST_PIECE, 2**20
 FASTEST_GROWTH = 1.5
@@ -21,6 +22,7 @@ class Window:
     def __init__(self) -> None:
         self.size = float(SMALLEST_WINDOW)
         self._idle_s: float | None = None  # the trip with no queue of ours
+        self._shortest_s = math.inf
         self._trip_s, self._round_began_s, self._growth, self._filled = math.inf, 0.0, FASTEST_GROWTH, 0
 
     def answered(self, asked_s: float, now_s: float, size: int) -> None:
@@ -29,13 +31,14 @@ class Window:
             return
         trip_s, idle_s = self._trip_s, self._idle_s or self._trip_s
         queued = trip_s > idle_s + QUEUE_S
-        if queued and self.size == SMALLEST_WINDOW:  # so little cannot be the cause: it is jitter, or others' traffic
+        if queued and self.size == SMALLEST_WINDOW:  # so little cannot be the cause: it is jitter
             idle_s += (trip_s - idle_s) / 2
         elif queued:
             self.size, self._growth = self.size * max(0.95 * (idle_s + QUEUE_S) / trip_s, 0.6), 1.05
         elif self._filled > self.size / 2:  # a window that is not used has proved nothing
             self.size, self._growth = self.size * self._growth, min(self._growth + 0.04, FASTEST_GROWTH)
-        self._idle_s = idle_s + 0.03 * min(trip_s - idle_s, 0)
+        self._shortest_s = min(self._shortest_s, trip_s)
+        self._idle_s = min(idle_s + 0.03 * min(trip_s - idle_s, 0), self._shortest_s + JITTER_S)
         self.size = min(max(self.size, SMALLEST_WINDOW), LARGEST_WINDOW)
         self._round_began_s, self._trip_s, self._filled = now_s, math.inf, 0
 
