@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..scene.landmarks import CHEEKS
 from ..scene.mesh import smoothstep, vertex_normals
@@ -85,7 +84,7 @@ def _at_vertices(template: Template, colour: np.ndarray, known: np.ndarray) -> t
     np.add.at(sums, template.faces.ravel(), blurred[texels[:, 1], texels[:, 0]])
     sums *= (template.vertices_of(Part.SKIN, Part.TORSO) / np.bincount(template.faces.ravel()))[:, None]
     # One side of a head is a fair guess at the other.
-    sums += 0.05 * sums[KDTree(template.vertices).query(template.vertices * (-1, 1, 1))[1]]
+    sums += 0.05 * sums[template.other_side]
     return sums[:, :3] / np.maximum(sums[:, 3:], 1e-12), sums[:, 3]
 
 

@@ -14,6 +14,7 @@ from .template.value import Part, Template, is_ear, scalp_share
 
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.06, 0.001)
+_LOPSIDED_M, _LARGEST_M = 0.025, 0.05
 _INSET_M = 0.002  # the mask is soft, and runs a little wide
 
 
@@ -37,6 +38,9 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[tuple[np.ndarr
         trust = (
             np.where(is_ear(template.vertices), 0.1, 1) * (trust / len(views)) ** 0.5 * (held < 0.5) + 30 * held + 1e-4
         )
+        # A hand or a neighbour beside the head is in the mask too, but on one side only, or further off than hair.
+        reach = np.linalg.norm(wanted, axis=1) + 1e-9
+        wanted *= np.minimum(1, np.minimum(reach[template.other_side] + _LOPSIDED_M, _LARGEST_M) / reach)[:, None]
         moves = smooth_field(energy, trust, wanted)
     return (rest + moves).astype(np.float32)
 

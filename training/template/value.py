@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 import scipy.sparse
+from scipy.spatial import KDTree
 
 from ...scene.files import asset
 from ...scene.mesh import smoothstep
@@ -57,6 +58,11 @@ class Template:
         rows = np.arange(len(self.anchor_vertices)).repeat(3)
         entries = (self.anchor_weights.ravel(), (rows, self.anchor_vertices.ravel()))
         return scipy.sparse.csr_array(entries, (len(self.anchor_vertices), len(self.vertices)))
+
+    @functools.cached_property
+    def other_side(self) -> np.ndarray:
+        """The index, (V,), of each vertex's mirror image."""
+        return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
 
     def at_landmarks(self, shapes: np.ndarray) -> np.ndarray:
         """Values at the vertices, (..., V, 3), read at the landmarks, (..., 478, 3)."""
