@@ -44,7 +44,7 @@ class Samples:
         self.values = np.zeros((count, *self.texels.shape, 4), np.uint8)
 
     def shares(self, guessed: np.ndarray) -> np.ndarray:
-        """Each region's share of each texel, (regions, tiles, texels). The rim is where the still texture is `guessed`."""
+        """Each region's share of each texel, (regions, tiles, texels). The rim is where the texture is `guessed`."""
         shares, in_mouth = region_shares(self._atlas.rest), np.isin(self._atlas.part, MOUTH_PARTS)
         rim = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA) * (self._atlas.part == Part.SKIN)
         shares *= ~in_mouth * (1 - rim)

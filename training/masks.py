@@ -51,6 +51,6 @@ def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_
     person[rim] = np.maximum(255 * colour_likeness(small[rim], skin), person[rim] * darker)
     bottom = slice(-len(_FADE), None)  # clothes fade out, so that they show no line where the picture ends
     person[bottom] = person[bottom] * np.maximum(_FADE, colour_likeness(small[bottom], skin))
-    person |= core
+    person[core > 0] = 255
     person[(depths - cv2.erode(depths, margin) > _STEP_M * 255) & (depths < 255)] = 0  # such as a neck behind a jaw
     return fill(person, np.setdiff1d(FEATURES, BROWS))
