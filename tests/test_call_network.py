@@ -68,10 +68,9 @@ def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, dat
     }
     assert len(faces) > 10
     with av.open(tmp_path / "call.mp4") as video:
-        red, _, blue = [frame.to_ndarray(format="rgb24") for frame in video.decode()][-1][50:80, 150:170].mean(
-            axis=(0, 1)
-        )
-    assert red > blue + 20, "the middle of the picture is a face"
+        middles = [frame.to_ndarray(format="rgb24")[50:80, 150:170].mean(axis=(0, 1)) for frame in video.decode()]
+    # The first pictures come before the host's avatar has, and the last may come after the host has left.
+    assert sum(red > blue + 20 for red, _, blue in middles) > 3, "the middle of the picture is a face"
     assert all("packets 0 " in machine.shell("nft list table ip watch") for machine in (here, there))
 
 

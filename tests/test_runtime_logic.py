@@ -61,18 +61,18 @@ def test_a_glide_fills_the_frames_between_two_moments_and_then_stops():
 @given(PLACES, PLACES)
 def test_the_head_stays_framed_wherever_it_sits_or_jumps(first, second):
     framing = Framing()
-    camera = framing.camera(at_rest(0, first), (640, 480), View(), (460, 460))
-    assert np.allclose(camera.project(first), (230, 170), atol=0.01)  # a millimetre a pixel
+    camera = framing.camera(at_rest(0, first), (640, 480), View(), (400, 400))
+    assert np.allclose(camera.project(first), (200, 155), atol=0.01)  # a millimetre a pixel
     assert np.allclose(camera.pose.rotation[:, 2], -first / np.linalg.norm(first))
-    camera = framing.camera(at_rest(0.03, second), (640, 480), View(), (460, 460))
-    assert np.linalg.norm(camera.project(second) - (230, 170)) < 1100 * LEASH_M
+    camera = framing.camera(at_rest(0.03, second), (640, 480), View(), (400, 400))
+    assert np.linalg.norm(camera.project(second) - (200, 155)) < 1100 * LEASH_M
 
 
 def test_a_lean_shows_before_the_framing_follows():
     framing = Framing()
-    framing.camera(smiling(0, place=(0, 0, -0.6)), (640, 480), View(), (460, 460))
+    framing.camera(smiling(0, place=(0, 0, -0.6)), (640, 480), View(), (400, 400))
     leaning = [smiling(time_s, place=(0.05, 0, -0.6)) for time_s in (0.1, 10)]
-    soon, late = (framing.camera(p, (640, 480), View(), (460, 460)).project(p.head.position)[0] for p in leaning)
+    soon, late = (framing.camera(p, (640, 480), View(), (400, 400)).project(p.head.position)[0] for p in leaning)
     assert soon > 270 and late == pytest.approx(230, abs=0.1)
 
 
