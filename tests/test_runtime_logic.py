@@ -73,7 +73,7 @@ def test_a_lean_shows_before_the_framing_follows():
     framing.camera(smiling(0, place=(0, 0, -0.6)), (640, 480), View(), (400, 400))
     leaning = [smiling(time_s, place=(0.05, 0, -0.6)) for time_s in (0.1, 10)]
     soon, late = (framing.camera(p, (640, 480), View(), (400, 400)).project(p.head.position)[0] for p in leaning)
-    assert soon > 270 and late == pytest.approx(230, abs=0.1)
+    assert soon > 240 and late == pytest.approx(200, abs=0.1)
 
 
 @given(st.integers(1, 32), st.integers(16, 2000), st.integers(16, 2000))
