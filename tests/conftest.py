@@ -7,8 +7,7 @@ from hypothesis import settings
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-if (SHARED / "data/models").is_dir():
-    os.environ["VISAVIS_MODELS"] = str(SHARED / "data/models")
+os.environ["VISAVIS_MODELS"] = str(SHARED / "data/models")  # even if it is missing, so that no test downloads
 
 
 @pytest.fixture(scope="session")

@@ -128,7 +128,7 @@ def test_left_stays_left_from_camera_to_screen(data, flipped):
     stage.close()
 
 
-def test_the_views(still):
+def test_the_views(data, still):
     plain = still(yaw_deg=40)
     assert np.abs(still(yaw_deg=40, mirror=True)[:, ::-1] - plain).mean() < 0.5
     points = landmarks_in(cv2.resize(plain.astype(np.uint8), (400, 400)))
