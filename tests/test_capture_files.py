@@ -31,7 +31,9 @@ def quarters(image):
 
 def write(path, images, times_ms=None, codec="libx264", pix_fmt="yuv420p", muxer=None, turn=None, **settings):
     with av.open(f"file:{path}", "w", options=muxer) as file:
-        stream = file.add_stream(codec, 25, {"preset": "veryfast", "x265-params": "log-level=none:pools=none"})
+        # With B-frames, x265 gives a one-frame clip a decoding time from uninitialised memory.
+        options = {"preset": "veryfast", "x265-params": "log-level=none:pools=none:bframes=0"}
+        stream = file.add_stream(codec, 25, options)
         stream.height, stream.width = images[0].shape[:2]
         stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = pix_fmt, Fraction(1, 1000), 1
         for name, value in settings.items():
