@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .pose import RigidPose
+from .skeleton import BodyPose
 
 LATENT_SIZE = 32
 # A latent is scaled so that zero is the face at rest and every expression lies within this.
@@ -18,6 +19,7 @@ class Presence:
     time_s: float
     face: np.ndarray  # (LATENT_SIZE,) float32
     head: RigidPose  # in the room's frame
+    body: BodyPose | None = None  # None while only the face is tracked
 
     def toward(self, other: "Presence", share: float) -> "Presence":
         """The presence `share` of the way to `other`."""
@@ -25,4 +27,5 @@ class Presence:
             self.time_s + share * (other.time_s - self.time_s),
             self.face + np.float32(share) * (other.face - self.face),
             self.head.toward(other.head, share),
+            self.body.toward(other.body, share) if self.body and other.body else other.body,
         )

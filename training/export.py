@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +12,9 @@ from torch import Tensor
 from ..models.face import networks
 from ..scene.avatar_file import DECODER, ENCODER, FLOW, Layout
 from ..scene.eyes import EYE_HEIGHT, EYE_WIDTH
-from ..scene.files import asset, written_whole
+from ..scene.files import asset
 from ..scene.presence import LATENT_SIZE
+from .graphs import export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
@@ -71,29 +71,9 @@ class _Flat(torch.nn.Module):
 def export(network: Network, path: Path) -> None:
     shapes = network.shapes()
     examples = tuple(torch.rand([_SIZES[s] if isinstance(s, str) else s for s in shape]) for shape in shapes.values())
-    free = tuple(
-        {i: torch.export.Dim.AUTO for i, s in enumerate(shape) if isinstance(s, str)} for shape in shapes.values()
-    )
+    free = {name: [i for i, s in enumerate(shape) if isinstance(s, str)] for name, shape in shapes.items()}
     _Flat(network)(*examples)  # loads any constants before tracing
-    program = torch.onnx.export(
-        _Flat(network).eval(), examples, input_names=list(shapes), output_names=network.outputs,
-        dynamic_shapes=(free,), opset_version=18, verbose=False,
-    )  # fmt: skip
-    assert program is not None
-    model: Any = program.model_proto
-    # The exporter notes source paths and stack traces, which are no part of the graph.
-    for item in (
-        model,
-        model.graph,
-        *model.graph.node,
-        *model.graph.input,
-        *model.graph.output,
-        *model.graph.initializer,
-    ):
-        del item.metadata_props[:]
-    del model.graph.value_info[:]
-    with written_whole(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+    export_graph(_Flat(network), dict(zip(shapes, examples, strict=True)), network.outputs, path, free, halve=False)
 
 
 if __name__ == "__main__":

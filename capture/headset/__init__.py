@@ -1,0 +1,1 @@
+"""A headset's eye and mouth cameras."""

@@ -1,0 +1,1 @@
+"""The ink models, which work in the plane of the writing."""

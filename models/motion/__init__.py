@@ -1,0 +1,1 @@
+"""The motion models: prediction and completion."""

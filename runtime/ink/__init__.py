@@ -1,0 +1,1 @@
+"""Ink in the viewer, in calls and on the command line."""

@@ -1,0 +1,1 @@
+"""Bodies in the loop and on the command line."""

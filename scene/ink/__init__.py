@@ -1,0 +1,1 @@
+"""Strokes, their maths and their file formats."""

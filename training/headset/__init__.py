@@ -1,0 +1,1 @@
+"""Simulated headset cameras, and the encoders that learn from them."""

@@ -1,0 +1,1 @@
+"""Data sets and trainers for the ink models."""

@@ -1,0 +1,1 @@
+"""Data sets and trainers for the motion models."""
