@@ -1,0 +1,64 @@
+"""Ink in the plane of the writing, as every ink model takes and gives it: x runs right and y runs down."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+Stroke = np.ndarray  # (points, 2) floats; a dot has one point
+Drawing = list[Stroke]
+
+
+def bounds(strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest (x, y) of at least one stroke."""
+    points = np.concatenate(strokes)
+    return points.min(0), points.max(0)
+
+
+def distances(stroke: Stroke) -> np.ndarray:
+    """How far along the stroke each point lies, (points,)."""
+    return np.concatenate([[0.0], np.cumsum(np.hypot(*(stroke[1:] - stroke[:-1]).T))])
+
+
+def resampled(stroke: Stroke, count: int) -> Stroke:
+    """`count` points, evenly spaced along the stroke, from its start to its end."""
+    along = distances(stroke)
+    wanted = np.linspace(0, along[-1], count)
+    return np.stack([np.interp(wanted, along, axis) for axis in stroke.T], 1)
+
+
+def spaced(stroke: Stroke, step: float) -> Stroke:
+    """The stroke with about `step` between its points. One shorter than half a step becomes a dot."""
+    return resampled(stroke, round(distances(stroke)[-1] / step) + 1)
+
+
+def simplified(stroke: Stroke, tolerance: float) -> Stroke:
+    """The points that Ramer-Douglas-Peucker keeps."""
+    start = stroke[0]  # OpenCV works in float32, which would lose a small stroke far from the origin
+    offsets = (stroke - start).astype(np.float32)
+    if len(stroke) > 2 and not offsets[-1].any():
+        # OpenCV would take it for a polygon, and start it elsewhere.
+        return np.concatenate([simplified(stroke[:-1], tolerance), stroke[-1:]]) if offsets.any() else stroke[:1]
+    return cv2.approxPolyDP(offsets[:, None], tolerance, closed=False)[:, 0] + start
+
+
+def to_stroke5(strokes: Sequence[Stroke], length: int) -> np.ndarray:
+    """Rows of (dx, dy, pen stays down, pen lifts, drawing has ended), cut or padded to (length, 5).
+
+    The first offset is from the origin.
+    """
+    points = np.concatenate(strokes)
+    lifts = np.zeros(len(points))
+    lifts[np.cumsum([len(stroke) for stroke in strokes]) - 1] = 1
+    kept = min(len(points), length)
+    rows = np.zeros((length, 5), np.float32)
+    rows[:kept, :4] = np.column_stack([np.diff(points, axis=0, prepend=0), 1 - lifts, lifts])[:kept]
+    rows[kept:, 4] = 1
+    return rows
+
+
+def from_stroke5(rows: np.ndarray) -> Drawing:
+    """The strokes of stroke-5 rows, up to the first row that marks the end."""
+    rows = rows[np.cumsum(rows[:, 4] > 0.5) == 0]
+    strokes = np.split(np.cumsum(rows[:, :2], 0), np.flatnonzero(rows[:, 3] > 0.5) + 1)
+    return [stroke for stroke in strokes if len(stroke)]
