@@ -1,19 +1,18 @@
 """The first half of the loop: source -> observation -> latent fit -> packet."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from ..models.face.solver import FaceSolver
 from ..scene.avatar import Avatar
 from ..scene.errors import VisavisError
-from ..scene.observation import Observation
 from ..scene.packet import pack
 from ..scene.recording import Person
 from .easing import RestEasing
-from .inputs import DemoInput, Pace, Sighting, TrackedInput
+from .inputs import DemoInput, Input, Pace, Sighting, Solver, open_input
 from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .moment import Moment, Sight
 from .options import Size
@@ -23,36 +22,44 @@ _TICK_S = 0.001  # of a packet's clock
 
 
 class _Puppet:
-    def __init__(self, avatar: Avatar) -> None:
-        self.avatar, self.solver, self._easing = avatar, FaceSolver(avatar), RestEasing()
+    def __init__(self, avatar: Avatar, solver: Solver) -> None:
+        self.avatar, self.solver, self._easing = avatar, solver, RestEasing()
         self.person: Person | None = None
 
-    def step(self, time_s: float, size: Size, face: Observation | None) -> tuple[Person, bytes]:
+    def step(self, sighting: Sighting, size: Size) -> tuple[Person, bytes]:
         self.person = self.person or Person(self.avatar.name, self.avatar.look, size)
-        return self.person, pack(self._easing.step(time_s, self.solver.solve(face) if face else None))
+        tracked = None if sighting.seen is None else self.solver.solve(sighting.seen)
+        return self.person, pack(self._easing.step(sighting.time_s, tracked))
 
 
 class Drive:
-    """Drives avatars with the face in a source: "camera", a camera's index, a stream's address or a video file.
+    """Drives avatars with the person in a source: "camera", a camera's index, a stream's address or a video file.
 
     Each avatar is a loaded one, a file, or a shipped one's name. A `source` of None or "demo" is the demo's input.
     In `real_time` a file acts as a camera: each frame waits until it is due, and is dropped if it is late.
+    Without `body` only the face is tracked. Any other device is a `source` that opens an `inputs.Input`.
     """
 
     def __init__(
         self,
         *avatars: Avatar | str | Path,
-        source: str | Path | None = "camera",
+        source: str | Path | Callable[[Pace], Input] | None = "camera",
         tracker: str = "litert",
         real_time: bool = False,
+        body: bool = True,
     ) -> None:
         avatars = avatars or (DEFAULT_AVATAR,)
-        self.wear([avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars])
+        loaded = [avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars]
         self.pace = pace = Pace(real_time)
-        self._input = DemoInput(pace) if source in (None, "demo") else TrackedInput(str(source), tracker, pace)
+        self._input = source(pace) if callable(source) else open_input(source, tracker, body, pace)
+        try:
+            self.wear(loaded)
+        except BaseException:
+            self.close()
+            raise
         self.name, self.live, self.fps = self._input.name, self._input.live, self._input.fps
         self.files = [*self._input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
-        self.tracker = tracker
+        self.tracker, self.body = tracker, body
         self._recalibrating = False
         self._size = (0, 0)
 
@@ -62,7 +69,7 @@ class Drive:
 
     def wear(self, avatars: Sequence[Avatar]) -> None:
         """Drive these avatars from the next frame on. Any thread may call it."""
-        self._puppets = [_Puppet(avatar) for avatar in avatars]
+        self._puppets = [_Puppet(avatar, self._input.solver(avatar)) for avatar in avatars]
 
     def recalibrate(self) -> None:
         """Forget the driver's neutral face before the next frame. Any thread may call it."""
@@ -77,10 +84,10 @@ class Drive:
             self.pace.pass_start_s = start_s
             for sighting in self._input.sightings(start_s, stats):
                 # The clock kept during an outage can run a little ahead of the source's.
-                time_s = max(sighting[0], time_s + _TICK_S)
+                time_s = max(sighting.time_s, time_s + _TICK_S)
                 if time_s >= end_s:
                     break
-                moment = self._moment((time_s, *sighting[1:]), stats)
+                moment = self._moment(replace(sighting, time_s=time_s), stats)
                 seen |= moment.sight is Sight.FACE
                 yield moment
             if not (seen or self.live):
@@ -102,14 +109,11 @@ class Drive:
         self.close()
 
     def _moment(self, sighting: Sighting, stats: Stats) -> Moment:
-        time_s, observation, image = sighting
         if self._recalibrating:
             self._recalibrating = False
             for puppet in self._puppets:
                 puppet.solver.recalibrate()
-        self._size = observation.size if observation else self._size
-        face = observation if observation and observation.landmarks is not None else None
-        with stats.timing("solve") if face else nullcontext():
-            packets = dict(puppet.step(time_s, self._size, face) for puppet in self._puppets)
-        sight = Sight.FACE if face else Sight.NO_FACE if observation else Sight.NO_PICTURE
-        return Moment(time_s, packets, sight, observation, image)
+        self._size = sighting.observation.size if sighting.observation else self._size
+        with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
+            packets = dict(puppet.step(sighting, self._size) for puppet in self._puppets)
+        return Moment(sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image)

@@ -1,22 +1,65 @@
-"""Where observations come from: a source and a tracker, or the demo's stored landmarks."""
+"""What a `Drive` reads: a source and its trackers, the demo's stored landmarks, or any other `Input`."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter, sleep
+from typing import Any, Protocol
 
 import numpy as np
 
+from ..scene.avatar import Avatar
 from ..scene.files import asset
 from ..scene.observation import Observation
+from ..scene.presence import Presence
+from .moment import Sight
+from .motion.webcam import WebcamSolver
 from .stats import Stats
 
-# What was seen, and the picture that it was seen in. While a live source gives nothing, there is only a time.
-Sighting = tuple[float, Observation | None, np.ndarray | None]
-
 STALL_S = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """One instant of an input. While a live one gives nothing, there is only a time."""
+
+    time_s: float
+    sight: Sight = Sight.NO_PICTURE
+    seen: Any = None  # whatever this input's solvers read
+    # For the viewer's inset.
+    observation: Observation | None = None
+    image: np.ndarray | None = None
+
+    @staticmethod
+    def of(observation: Observation, image: np.ndarray | None = None) -> "Sighting":
+        sight = Sight.NO_FACE if observation.landmarks is None else Sight.FACE
+        return Sighting(observation.time_s, sight, observation, observation, image)
+
+
+class Solver(Protocol):
+    """Drives one avatar from one input."""
+
+    def solve(self, seen: Any, /) -> Presence | None:
+        """The presence for a sighting's `seen`. With None the avatar eases to rest."""
+
+    def recalibrate(self) -> None:
+        """Forget what was learnt of the driver."""
+
+
+class Input(Protocol):
+    name: str
+    live: bool
+    fps: float
+    files: list[Path]  # all that it reads
+
+    def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
+        """One pass, with `start_s` added to its times. Each goes through `Pace.admit` first."""
+
+    def solver(self, avatar: Avatar) -> Solver: ...
+
+    def close(self) -> None: ...
 
 
 class Pace:
@@ -44,7 +87,7 @@ class Pace:
 
 
 class TrackedInput:
-    def __init__(self, source: str, tracker: str, pace: Pace) -> None:
+    def __init__(self, source: str, tracker: str, body: bool, pace: Pace) -> None:
         from ..capture.sources import open_source  # the demo needs neither
         from ..capture.trackers import open_tracker
 
@@ -58,7 +101,6 @@ class TrackedInput:
         self.files = [] if self.live else [Path(source)]
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
-        """One pass, with `start_s` added to its times."""
         frames, time_s, arrived_s = self._source.frames(), start_s, perf_counter()
         while True:
             try:
@@ -67,14 +109,17 @@ class TrackedInput:
             except StopIteration:
                 return
             if frame is None:
-                yield time_s + perf_counter() - arrived_s, None, None
+                yield Sighting(time_s + perf_counter() - arrived_s)
                 continue
             time_s, arrived_s = start_s + frame.time_s, perf_counter()
             if not self._pace.admit(time_s, self.live, self.fps):
                 continue
             with stats.timing("track"):
                 observation = self._tracker.track(replace(frame, time_s=time_s))
-            yield time_s, observation, frame.image
+            yield Sighting.of(observation, frame.image)
+
+    def solver(self, avatar: Avatar) -> Solver:
+        return WebcamSolver(avatar)
 
 
 class DemoInput:
@@ -92,7 +137,17 @@ class DemoInput:
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         for time_s, *seen in zip((start_s + self._times_s).tolist(), self._landmarks, self._eyes, strict=True):
             if self._pace.admit(time_s, self.live, self.fps):
-                yield time_s, Observation(time_s, self._size, *seen), None
+                yield Sighting.of(Observation(time_s, self._size, *seen))
+
+    def solver(self, avatar: Avatar) -> Solver:
+        return WebcamSolver(avatar)
 
     def close(self) -> None:
         """It holds nothing open."""
+
+
+def open_input(source: str | Path | None, tracker: str, body: bool, pace: Pace) -> Input:
+    """The input that the user's `source` names."""
+    if source in (None, "demo"):
+        return DemoInput(pace)
+    return TrackedInput(str(source), tracker, body, pace)

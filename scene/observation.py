@@ -17,9 +17,31 @@ class Frame:
     image: np.ndarray  # (height, width, 3) uint8, RGB
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class SeenHand:
+    """A hand's 21 points, in the order of `scene.hand`. They are not smoothed."""
+
+    time_s: float  # of the frame that it was seen in, which may be a little older than the face's
+    pixels: np.ndarray  # (21, 3), as the face's landmarks are, with the wrist at a depth of about zero
+    points: np.ndarray  # (21, 3): its shape in metres, along the room's axes, about its own middle
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SeenBody:
+    """MediaPipe's 33 pose landmarks. They are not smoothed."""
+
+    time_s: float
+    pixels: np.ndarray  # (33, 2)
+    points: np.ndarray  # (33, 3) in metres, along the room's axes, from between the hips
+    seen: np.ndarray  # (33,): from 0 to 1, how sure it is that each is in view and not a guess
+
+
+Hands = tuple[SeenHand | None, SeenHand | None]  # the person's own left, then right
+
+
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """What was seen of the face at one instant."""
+    """What was seen of one person at one instant."""
 
     time_s: float
     size: tuple[int, int]  # the picture's width and height
@@ -27,6 +49,8 @@ class Observation:
     # None while no face is in view.
     landmarks: np.ndarray | None
     eyes: np.ndarray | None = None  # close-ups from `scene.eyes.crop_eyes`, if there was a picture
+    body: SeenBody | None = None
+    hands: Hands = (None, None)
 
     @staticmethod
     def of(frame: Frame, landmarks: np.ndarray | None) -> "Observation":
