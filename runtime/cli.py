@@ -5,10 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from ..scene.errors import VisavisError
-from .options import SHOWS, Size
+from .options import FRAMES, SHOWS, Size
 from .text import plain, plain_message
 
 _SOURCES = '"camera", a camera\'s index, a video file, or an http or rtsp address'
@@ -32,9 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for setting in _THREAD_SETTINGS:
             os.environ.setdefault(setting, "1")
     try:
-        from . import commands
-
-        return int(getattr(commands, given.command)(given))
+        module, function = getattr(given, "run", f"commands:{given.command}").split(":")
+        return int(getattr(import_module(f".{module}", __package__), function)(given))
     except VisavisError as error:
         print(f"visavis: {plain_message(error)}", file=sys.stderr)
         return 1
@@ -90,6 +90,7 @@ def _add_driving(parser: argparse.ArgumentParser, source: str | None, more_sourc
         default="litert",
         help="both run MediaPipe's networks; the mediapipe package reports usage to Google (default: litert)",
     )
+    add("--no-body", dest="body", action="store_false", help="track only the face; the body rests")
 
 
 def _add_manner(parser: argparse.ArgumentParser) -> None:
@@ -121,8 +122,10 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, metavar="N", help="stop after N seconds by the source's own clock")
     add("--view", type=_view, default=0.0, metavar="source|DEGREES", help="draw from the source camera, or from a yaw")
     add("--show", choices=SHOWS, default=SHOWS[0], help="what to draw (default: avatar)")
+    add("--frame", choices=FRAMES, default=FRAMES[0], help="how much of a person to show (default: what is tracked)")
     add("--mirror", action="store_true", help="flip left and right, as a mirror does")
     add("--record", metavar="FILE.rec", help="write a recording that `view` plays with no other file")
+    add("--xr", action="store_true", help="show the scene in a headset, through OpenXR")
     add("--stats", metavar="FILE", help="write frame counts and stage timings as JSON")
 
 

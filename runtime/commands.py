@@ -66,9 +66,9 @@ def doctor(_: Namespace) -> int:
 
 
 def options_of(given: Namespace) -> Options:
-    view = View(mirror=given.mirror, show=given.show)
+    view = View(mirror=given.mirror, show=given.show, frame=given.frame)
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
-    shared = {name: getattr(given, name) for name in ("headless", "out", "record", "stats", "size", "seconds")}
+    shared = {name: getattr(given, name) for name in ("headless", "xr", "out", "record", "stats", "size", "seconds")}
     return Options(**shared, view=view)
 
 

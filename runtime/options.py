@@ -7,6 +7,7 @@ from pathlib import Path
 from ..scene.errors import VisavisError
 
 SHOWS = ("avatar", "wireframe", "texture")
+FRAMES = ("auto", "head", "upper", "whole")
 MIN_SIDE, MAX_SIDE = 16, 8192
 MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
 MAX_SECONDS = 4_000_000  # a packet's clock wraps soon after
@@ -24,6 +25,7 @@ class View:
     zoom: float = 1.0
     mirror: bool = False
     show: str = "avatar"
+    frame: str = "auto"  # head and shoulders, opening out while a body is tracked
 
     def __post_init__(self) -> None:
         for angle in (self.yaw_deg, self.pitch_deg):
@@ -31,8 +33,9 @@ class View:
                 raise VisavisError(f"view {angle:g}: an angle is from -360 to 360 degrees")
         if not MIN_ZOOM <= self.zoom <= MAX_ZOOM:
             raise VisavisError(f"zoom {self.zoom:g}: must be from {MIN_ZOOM:g} to {MAX_ZOOM:g}")
-        if self.show not in SHOWS:
-            raise VisavisError(f"show {self.show}: must be one of {', '.join(SHOWS)}")
+        for name, choices in (("show", SHOWS), ("frame", FRAMES)):
+            if getattr(self, name) not in choices:
+                raise VisavisError(f"{name} {getattr(self, name)}: must be one of {', '.join(choices)}")
 
     @property
     def tiled(self) -> bool:
@@ -45,6 +48,7 @@ class Options:
     """The options that `demo`, `drive`, `view`, `host` and `join` share."""
 
     headless: bool = False
+    xr: bool = False
     out: str | Path | None = None
     record: str | Path | None = None
     stats: str | Path | None = None

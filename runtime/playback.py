@@ -10,9 +10,9 @@ import numpy as np
 from ..scene.avatar import Avatar
 from ..scene.avatar_file import load_avatar
 from ..scene.errors import VisavisError
-from ..scene.packet import pack, unpack
+from ..scene.packet import Packets, pack, unpack
 from ..scene.presence import Presence
-from ..scene.recording import MAX_PEOPLE, Person, load_recording, packet_times_s
+from ..scene.recording import MAX_PEOPLE, Person, load_recording
 from .easing import at_rest
 from .library import find_file
 from .moment import Moment, Presences, Sight
@@ -23,15 +23,15 @@ STILL_SOURCE_SIZE = (640, 640)
 
 
 class _Track:
-    def __init__(self, packets: np.ndarray, start_s: float = 0.0) -> None:
-        self._packets, self.times_s = packets, (packet_times_s(packets) - start_s).round(3)
+    def __init__(self, packets: Packets, start_s: float = 0.0) -> None:
+        self._packets, self.times_s = packets, (packets.times_s() - start_s).round(3)
 
     def at(self, time_s: float) -> Presence:
         index = max(int(self.times_s.searchsorted(time_s, "right")) - 1, 0)
-        presence = unpack(self._packets[index].tobytes())
+        presence = unpack(self._packets[index])
         if self.times_s[index] < time_s < self.times_s[-1]:
             before_s, after_s = self.times_s[index : index + 2].tolist()
-            after = unpack(self._packets[index + 1].tobytes())
+            after = unpack(self._packets[index + 1])
             presence = presence.toward(after, (time_s - before_s) / (after_s - before_s))
         return replace(presence, time_s=time_s)
 
@@ -58,11 +58,11 @@ class Playback:
         if path.suffix.lower() == ".avatar":
             avatar = load_avatar(path)
             person = Person(avatar.name, avatar.look, STILL_SOURCE_SIZE)
-            self._admit(path, {person: _Track(np.frombuffer(pack(at_rest(0)), np.uint8)[None])})
+            self._admit(path, {person: _Track(Packets(pack(at_rest(0))))})
             self._avatars[person] = avatar
         elif path.suffix.lower() == ".rec":
             recording = load_recording(path)
-            start_s = min(float(packet_times_s(packets)[0]) for packets in recording.packets.values())
+            start_s = min(float(packets.times_s()[0]) for packets in recording.packets.values())
             tracks = {person: _Track(packets, start_s) for person, packets in recording.packets.items()}
             self._admit(path, tracks)
             times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..scene.packet import PACKET_BYTES
+from ..scene.packet import FACE_PACKET_BYTES
 
 if TYPE_CHECKING:
     from .call.measures import Measures
@@ -36,6 +36,7 @@ class Stats:
 
     def __init__(self) -> None:
         self.frames = self.tracked_frames = self.drawn_frames = self.redrawn_cards = 0
+        self.packet_bytes = FACE_PACKET_BYTES  # the largest so far
         self.call: Measures | None = None
         self._stages: defaultdict[str, Timings] = defaultdict(Timings)
         self._first_s = self._last_s = 0.0
@@ -69,7 +70,7 @@ class Stats:
             "tracked_frames": self.tracked_frames,
             "drawn_frames": self.drawn_frames,
             "elapsed_s": round(self._last_s - self._first_s, 3),
-            "packet_bytes": PACKET_BYTES,
+            "packet_bytes": self.packet_bytes,
             "stages_ms": self.stages_ms(),
             **({"redrawn_cards": self.redrawn_cards} | self.call.report() if self.call else {}),
         }

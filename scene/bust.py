@@ -6,12 +6,12 @@ from .camera import Camera
 from .pose import RigidPose, rotation_from_vector, vector_from_rotation
 
 # People nod, turn and tilt mostly with the neck; the torso takes this much of each.
-_TORSO_SHARE = np.array([0.45, 0.2, 0.2])
+TORSO_SHARE = np.array([0.45, 0.2, 0.2])
 
 
 def pose_bust(vertices: np.ndarray, head_share: np.ndarray, neck: np.ndarray, head: RigidPose) -> np.ndarray:
     """Move `vertices`, (V, 3), from the head's frame into the room, bending at `neck`."""
-    torso = rotation_from_vector(vector_from_rotation(head.rotation) * _TORSO_SHARE)
+    torso = rotation_from_vector(vector_from_rotation(head.rotation) * TORSO_SHARE)
     local = vertices - neck
     upright = local @ torso.T
     return upright + head_share[:, None] * (local @ head.rotation.T - upright) + head.apply(neck)

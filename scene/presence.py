@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .pose import RigidPose
+from .resting import resting_body
 from .skeleton import BodyPose
 
 LATENT_SIZE = 32
@@ -23,9 +24,14 @@ class Presence:
 
     def toward(self, other: "Presence", share: float) -> "Presence":
         """The presence `share` of the way to `other`."""
+        tracked = self.body or other.body
         return Presence(
             self.time_s + share * (other.time_s - self.time_s),
             self.face + np.float32(share) * (other.face - self.face),
             self.head.toward(other.head, share),
-            self.body.toward(other.body, share) if self.body and other.body else other.body,
+            self.whole_body().toward(other.whole_body(), share) if tracked and share != 1 else other.body,
         )
+
+    def whole_body(self) -> BodyPose:
+        """The tracked body, or else one at rest under the head."""
+        return self.body or resting_body(self.head, self.time_s)

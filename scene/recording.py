@@ -16,7 +16,7 @@ import numpy as np
 from .avatar import Look
 from .avatar_file import MAX_AVATAR_BYTES, look_from_bytes, look_to_bytes
 from .errors import VisavisError
-from .packet import PACKET_BYTES
+from .packet import PACKET_SIZES, Packets
 
 VERSION = 1
 MAX_PEOPLE = 32
@@ -35,17 +35,13 @@ class Person:
     name: str
     look: Look
     source_size: tuple[int, int]  # of the picture that they were tracked in
+    on_floor: bool = False  # their motion is on a floor at y = 0, as a motion file's is, and is shown head to foot
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Recording:
-    packets: Mapping[Person, np.ndarray]  # (N, PACKET_BYTES) uint8 for each person, in order of time
+    packets: Mapping[Person, Packets]  # in order of time
     complete: bool  # False if it was cut short
-
-
-def packet_times_s(packets: np.ndarray) -> np.ndarray:
-    """The times, (N,), of (N, PACKET_BYTES) packets."""
-    return packets[:, :4].view("<u4")[:, 0] / 1000
 
 
 class Recorder:
@@ -71,7 +67,11 @@ class Recorder:
         if len(self._people) == MAX_PEOPLE:
             raise VisavisError(f"{self._path}: a recording holds at most {MAX_PEOPLE} people")
         number = self._people[person] = len(self._people)
-        facts = {"name": person.name[:MAX_NAME_LENGTH], "source_size": [int(side) for side in person.source_size]}
+        facts: dict[str, object] = {
+            "name": person.name[:MAX_NAME_LENGTH],
+            "source_size": [int(side) for side in person.source_size],
+        }
+        facts |= {"on_floor": True} if person.on_floor else {}
         self._chunk(b"LOOK", number, look_to_bytes(person.look))
         self._chunk(b"PERS", number, json.dumps(facts).encode())
 
@@ -112,26 +112,26 @@ def recording_to(path: Path) -> Iterator[Recorder]:
 def load_recording(path: Path) -> Recording:
     """Read and check a recording, up to the cut if there is one."""
     looks: dict[int, Look] = {}
-    people: dict[int, tuple[Person, bytearray]] = {}
+    people: dict[int, tuple[Person, Packets]] = {}
     complete, count = False, 0
     with _failing_as(path, "cannot read"), path.open("rb") as file:
         for kind, number, body in _chunks(file, path):
             if kind == b"DONE":
                 complete = True
                 break
-            if kind == b"FACE" and number in people and len(body) == PACKET_BYTES and count < MAX_PACKETS:
-                people[number][1].extend(body)
+            if kind == b"FACE" and number in people and len(body) in PACKET_SIZES and count < MAX_PACKETS:
+                people[number][1].append(body)
                 count += 1
             elif kind == b"LOOK" and number not in looks and number < MAX_PEOPLE:
                 looks[number] = look_from_bytes(body, str(path))
             elif kind == b"PERS" and number in looks and number not in people:
-                people[number] = _person(body, looks[number], path), bytearray()
+                people[number] = _person(body, looks[number], path), Packets()
             elif kind in (b"FACE", b"LOOK", b"PERS"):
                 raise VisavisError(f"{path}: damaged: a {kind.decode()} chunk is out of place or over a limit")
-    packets = {who: np.frombuffer(data, np.uint8).reshape(-1, PACKET_BYTES) for who, data in people.values() if data}
+    packets = {who: rows for who, rows in people.values() if rows}
     if not packets:
         raise VisavisError(f"{path}: the recording ends before its first frame")
-    if any((np.diff(packet_times_s(rows)) < 0).any() for rows in packets.values()):
+    if any((np.diff(rows.times_s()) < 0).any() for rows in packets.values()):
         raise VisavisError(f"{path}: damaged: its time runs backwards")
     return Recording(packets, complete)
 
@@ -162,9 +162,9 @@ def _chunks(file: BinaryIO, path: Path) -> Iterator[tuple[bytes, int, bytes]]:
 def _person(body: bytes, look: Look, path: Path) -> Person:
     with suppress(ValueError, RecursionError):
         match json.loads(body):
-            case {"name": str(name), "source_size": [int(width), int(height)]}:
+            case {"name": str(name), "source_size": [int(width), int(height)], **more}:
                 if len(name) <= MAX_NAME_LENGTH and 0 < width < 2**16 and 0 < height < 2**16:
-                    return Person(name, look, (int(width), int(height)))
+                    return Person(name, look, (int(width), int(height)), more.get("on_floor") is True)
     raise VisavisError(f"{path}: damaged: a person's name or source size is not valid")
 
 

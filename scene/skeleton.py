@@ -9,7 +9,7 @@ from .pose import RigidPose
 from .rotations import blend
 
 _ARM, _LEG = ("Shoulder", "UpperArm", "LowerArm", "Hand"), ("UpperLeg", "LowerLeg", "Foot")
-# VRM's humanoid names. A hand is the wrist, a foot the ankle, the head the base of the skull, a shoulder the collar.
+# VRM's humanoid names. A hand is the wrist, a foot the ankle, the head its pivot, and a shoulder the collar bone.
 JOINTS = (
     "hips",
     "spine",
@@ -47,7 +47,7 @@ class Skeleton:
     """One person's proportions, in metres."""
 
     offsets: np.ndarray  # (19, 3): each joint from its parent; the hips' is zero
-    eyes: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.045, 0.085]))  # from the head joint
+    eyes: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0975, 0.105]))  # from the head joint
     ankle_m: float = 0.075  # above the floor, with the foot flat
 
     @property
@@ -101,7 +101,7 @@ def _chains() -> np.ndarray:
 
 
 def _usual() -> Skeleton:
-    trunk = [[0, 0, 0], [0, 0.155, -0.02], [0, 0.135, -0.005], [0, 0.265, 0.02], [0, 0.1, 0.035]]
+    trunk = [[0, 0, 0], [0, 0.155, -0.02], [0, 0.135, -0.005], [0, 0.25, 0.015], [0, 0.065, 0.018]]
     arm = np.array([[0.025, 0.19, 0.035], [0.15, -0.022, -0.005], [0.272, 0, 0], [0.243, 0, 0]])
     leg = np.array([[0.1, -0.01, -0.008], [0, -0.42, 0.01], [0, -0.425, -0.03]])
     return Skeleton(np.concatenate([trunk, arm, arm * (-1, 1, 1), leg, leg * (-1, 1, 1)]))

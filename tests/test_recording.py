@@ -61,7 +61,7 @@ def load(tmp_path_factory):
 
 def packets_of(loaded):
     (rows,) = loaded.packets.values()
-    return [row.tobytes() for row in rows]
+    return list(rows)
 
 
 def record(path, person, packets=PACKETS):

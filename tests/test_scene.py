@@ -7,9 +7,12 @@ from visavis.scene.bust import pose_bust, view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.errors import VisavisError
 from visavis.scene.files import written_whole
-from visavis.scene.packet import PACKET_BYTES, pack, unpack
+from visavis.scene.hand import FINGER_FRAMES, LEAST, MOST, finger_angles, finger_rotations
+from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, pack, unpack
 from visavis.scene.pose import RigidPose, fit_similarity, rotation_from_vector
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
+from visavis.scene.rotations import between, from_vectors
+from visavis.scene.skeleton import USUAL_SKELETON, BodyPose, in_room
 
 
 def vectors(size, limit):
@@ -25,14 +28,14 @@ poses = st.builds(
 def test_a_packet_is_48_bytes_and_keeps_the_presence(time_s, face, head):
     packet = pack(Presence(time_s, face, head))
     back = unpack(packet)
-    assert len(packet) == PACKET_BYTES == 48
+    assert len(packet) == FACE_PACKET_BYTES == 48
     assert back.time_s == pytest.approx(time_s, abs=0.00051)
     assert np.abs(back.face - face).max() <= LATENT_LIMIT / 253
     assert np.abs(back.head.position - head.position).max() < 0.00013
     assert np.abs(back.head.rotation - head.rotation).max() < 0.0002
 
 
-@given(st.binary(min_size=PACKET_BYTES, max_size=PACKET_BYTES))
+@given(st.binary(min_size=FACE_PACKET_BYTES, max_size=FACE_PACKET_BYTES))
 def test_any_48_bytes_are_a_finite_presence(packet):
     presence = unpack(packet)
     assert np.isfinite(presence.face).all() and np.abs(presence.head.position).max() < 8.01
@@ -42,7 +45,7 @@ def test_any_48_bytes_are_a_finite_presence(packet):
 def test_a_packet_clamps_what_is_out_of_range_and_refuses_another_length():
     back = unpack(pack(Presence(0, np.full(LATENT_SIZE, 99.0), RigidPose(np.eye(3), np.array([-50.0, 0, 50])))))
     assert back.face == pytest.approx(LATENT_LIMIT) and back.head.position == pytest.approx([-8, 0, 8])
-    with pytest.raises(VisavisError, match="48 bytes, not 47"):
+    with pytest.raises(VisavisError, match="48 or 160 bytes, not 47"):
         unpack(bytes(47))
 
 
@@ -88,3 +91,46 @@ def test_an_interrupted_write_leaves_the_earlier_file_and_nothing_else(tmp_path)
     assert path.read_text() == "earlier" and list(tmp_path.iterdir()) == [path]
     with pytest.raises(VisavisError, match="cannot write"), written_whole(tmp_path / "no/folder.txt"):
         pass
+
+
+def random_body(seed):
+    rng = np.random.default_rng(seed)
+    return BodyPose(from_vectors(rng.normal(0, 1.2, (19, 3))), rng.uniform(LEAST, MOST, (2, 5, 4)))
+
+
+@given(st.integers(0, 2**32))
+def test_a_body_packet_keeps_every_joint_within_millimetres(seed):
+    body = random_body(seed)
+    head = USUAL_SKELETON.head(body.rotations, np.array([0.1, 0.9, -2]))
+    packet = pack(Presence(1.0, np.zeros(32, np.float32), head, body))
+    back = unpack(packet)
+    assert len(packet) == BODY_PACKET_BYTES == 160
+    turned, joints = USUAL_SKELETON.posed(body.rotations, np.array([0.1, 0.9, -2]))
+    assert np.abs(USUAL_SKELETON.hung(back.body, back.head)[1] - joints).max() < 0.004
+    assert np.abs(in_room(back.body.rotations) - turned).max() < 0.01
+    assert np.abs(back.body.fingers - body.fingers).max() < 0.015
+
+
+@given(st.binary(min_size=BODY_PACKET_BYTES, max_size=BODY_PACKET_BYTES))
+def test_any_body_packet_is_a_pose(packet):
+    body = unpack(packet).body
+    assert np.allclose(body.rotations @ body.rotations.mT, np.eye(3))
+    assert ((body.fingers >= LEAST - 1e-9) & (body.fingers <= MOST + 1e-9)).all()
+
+
+@given(st.integers(0, 2**32), st.integers(0, 1))
+def test_finger_angles_undo_finger_rotations(seed, side):
+    fingers = random_body(seed).fingers
+    turned, points = np.tile(np.eye(3), (5, 1, 1)), np.zeros((5, 4, 3))
+    for joint in range(3):
+        turned = turned @ finger_rotations(fingers)[side, :, joint]
+        points[:, joint + 1] = (
+            points[:, joint] + (turned @ (FINGER_FRAMES[..., :1] * [[1 - 2 * side], [1], [1]]))[..., 0]
+        )
+    assert np.allclose(finger_angles(np.r_[np.zeros((1, 3)), points.reshape(-1, 3)], side), fingers[side])
+
+
+def test_the_least_turn_between_directions_holds_for_opposite_and_equal_ones():
+    start = np.array([[0.0, 2, 0], [1, 0, 0], [1, 2, 3]])
+    end = np.array([[0.0, -2, 0], [1, 0, 0], [3, -1, 2]])
+    assert np.allclose((between(start, end) @ start[..., None])[..., 0], end)

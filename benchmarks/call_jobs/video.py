@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
-from visavis.scene.packet import PACKET_BYTES
+from visavis.scene.packet import FACE_PACKET_BYTES
 
 from .camera import Setup
 
@@ -27,7 +27,7 @@ def compare(setup: Setup) -> Iterator[str]:
         images = [frame.image for frame in frames]
         target = _psnr(_avatar_pictures(clip, frames[first].time_s, setup.folder)[first:], images[first:], masks)
         size = f"{images[0].shape[1]}x{images[0].shape[0]}"
-        yield f"{clip.name}, {size}: avatar {target:.1f} dB at {PACKET_BYTES * fps / 125:.1f} kbit/s"
+        yield f"{clip.name}, {size}: avatar {target:.1f} dB at {FACE_PACKET_BYTES * fps / 125:.1f} kbit/s"
         left, top, width, height = cv2.boundingRect(np.any(masks, axis=0).astype(np.uint8))
         for name, box in (
             ("whole picture", np.s_[:, :]),
