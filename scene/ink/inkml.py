@@ -1,0 +1,164 @@
+"""Reads W3C InkML: traces with their contexts and brushes, and `truth` annotations."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from ..errors import VisavisError
+from .markup import MAX_DEPTH, parse_xml
+from .plane import usual_width
+from .stroke import MAX_POINTS, PIXEL_M, Ink, Label, Stroke
+
+_ID = "{http://www.w3.org/XML/1998/namespace}id"
+_VALUE = re.compile(r"""([!'"]?)\s*(-?#[0-9A-Fa-f]{1,16}|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[TF*?])|\S""")
+_ORDERS = {"!": 0, "'": 1, '"': 2}
+_UNITS = {"m": 1, "cm": 1e-2, "mm": 1e-3, "himetric": 1e-5, "in": 0.0254, "pt": 0.0254 / 72, "pc": 0.0254 / 6}
+_UNITS |= {"s": 1, "ms": 1e-3}
+MAX_CHANNELS, MAX_STEPS = 32, 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Context:
+    scales: dict[str, float] = field(default_factory=lambda: {"X": PIXEL_M, "Y": PIXEL_M})  # by channel, in order
+    brush: dict[str, tuple[str, str]] = field(default_factory=dict)  # each property's value and unit
+
+
+def read_inkml(data: bytes) -> Ink:
+    root = parse_xml(data, "ink")
+    if sum((trace.text or "").count(",") for trace in root.iter("trace")) > MAX_POINTS:
+        raise VisavisError(f"it has more than {MAX_POINTS:,} points")
+    reader = _Reader(root)
+    reader.walk(root, _Context())
+    width_m = usual_width([stroke.points for stroke in reader.strokes])
+    # Until now a negative width stood for a share of the usual one.
+    strokes = [replace(s, widths_m=s.widths_m * -width_m) if s.widths_m.min() < 0 else s for s in reader.strokes]
+    return Ink(strokes, reader.labels)
+
+
+class _Reader:
+    def __init__(self, root: Element) -> None:
+        self.strokes: list[Stroke] = []
+        self.labels: list[Label] = []
+        self._named = {name: each for each in root.iter() if (name := each.get(_ID) or each.get("id"))}
+        self._indices: dict[Element, list[int]] = {}
+        self._steps = 0
+
+    def walk(self, element: Element, context: _Context, depth: int = 0) -> list[int]:
+        """The strokes under `element`. Each trace becomes one, however often it is referred to."""
+        if element not in self._indices:
+            context, found = self._context(element, context, depth), []
+            if element.tag == "trace" and element.get("type") != "penUp":
+                found = self._trace(element, context)
+            for child in self._children(element, depth, "traceDataRef"):
+                if child.tag in ("trace", "traceGroup", "traceView"):
+                    found += self.walk(child, context, depth + 1)
+                elif element.tag == "ink" and child.tag in ("context", "traceFormat"):
+                    context = self._context(child, context, depth + 1)
+            for note in element.iterfind("annotation[@type='truth']"):
+                if found and note.text and note.text.strip():
+                    self.labels.append(Label(note.text.strip(), tuple(sorted(set(found)))))
+            self._indices[element] = found
+        self._step(len(self._indices[element]), depth)
+        return self._indices[element]
+
+    def _step(self, count: int, depth: int) -> None:
+        self._steps += count
+        if depth > MAX_DEPTH or self._steps > MAX_STEPS:
+            raise VisavisError("its references run in a circle, or multiply without bound")
+
+    def _children(self, element: Element, depth: int, *references: str) -> Iterator[Element]:
+        """What `element` refers to within the file, and then what it holds."""
+        self._step(1 + len(element), depth)
+        for reference in references:
+            if (named := self._named.get(element.get(reference, "").removeprefix("#"))) is not None:
+                yield named
+        yield from element
+
+    def _context(self, element: Element, context: _Context, depth: int) -> _Context:
+        if element.tag == "traceFormat":
+            return replace(context, scales=_scales(element, {}))
+        if element.tag == "inkSource" and (channels := element.find("traceFormat")) is not None:
+            self._step(sum(1 for _ in element.iter()), depth)
+            facts = element.iterfind("channelProperties/channelProperty[@name='resolution']")
+            return replace(context, scales=_scales(channels, {fact.get("channel", ""): fact for fact in facts}))
+        if element.tag == "brushProperty" and (name := element.get("name")) in ("width", "color", "transparency"):
+            return replace(context, brush=context.brush | {name: (element.get("value", ""), element.get("units", ""))})
+        context = replace(context, brush={}) if element.tag == "brush" else context
+        setting = element.tag in ("context", "brush")
+        for child in self._children(element, depth, "contextRef", "inkSourceRef", "traceFormatRef", "brushRef"):
+            if child.tag in ("context", "inkSource", "traceFormat", "brush", "brushProperty") and (
+                setting or element.tag != "ink"
+            ):
+                context = self._context(child, context, depth + 1)
+        return context
+
+    def _trace(self, trace: Element, context: _Context) -> list[int]:
+        if not (trace.text or "").strip(", \t\r\n"):
+            return []
+        values = decode_trace(trace.text or "", len(context.scales))
+        channels = {
+            name: column * scale for (name, scale), column in zip(context.scales.items(), values.T, strict=False)
+        }
+        if not {"X", "Y"} <= channels.keys():
+            raise VisavisError(f"trace {len(self.strokes) + 1} has no X and Y")
+        points = np.stack([channels["X"], -channels["Y"], channels.get("Z", np.zeros(len(values)))], axis=1)
+        width, unit = context.brush.get("width", ("", ""))
+        widths_m = np.full(len(points), float(width) * _UNITS.get(unit, PIXEL_M) if width else -1.0)
+        if "F" in channels and (force := channels["F"].clip(0)).any():
+            widths_m *= 0.5 + force / max(force.max(), 1)
+        colour = context.brush.get("color", ("", ""))[0]
+        red, green, blue = bytes.fromhex(colour[1:] if re.fullmatch("#[0-9A-Fa-f]{6}", colour) else "000000")
+        alpha = 255 - int(np.clip(float(context.brush.get("transparency", ("0", ""))[0]), 0, 255))
+        times_s = channels["T"] - channels["T"][0] if "T" in channels else None
+        self.strokes.append(
+            Stroke(points, np.abs(channels["W"]) if "W" in channels else widths_m, (red, green, blue, alpha), times_s)
+        )
+        return [len(self.strokes) - 1]
+
+
+def _scales(trace_format: Element, resolutions: dict[str, Element]) -> dict[str, float]:
+    """What takes each channel to metres, seconds, or a share of the greatest force."""
+    scales: dict[str, float] = {}
+    for channel in trace_format.iter("channel"):
+        name, unit, steps = channel.get("name", ""), channel.get("units", ""), 1.0
+        if name in resolutions and (stated := float(resolutions[name].get("value", 0))) > 0:
+            unit, steps = resolutions[name].get("units", unit).removeprefix("1/"), stated
+        if name == "F":
+            scales[name] = 1 / (float(channel.get("max", 1)) or 1)
+        else:
+            scale = _UNITS[unit] / steps if unit in _UNITS else 1e-3 if name == "T" else PIXEL_M
+            scales[name] = -scale if channel.get("orientation") == "-ve" else scale
+        if len(scales) > MAX_CHANNELS:
+            raise VisavisError(f"a trace format has more than {MAX_CHANNELS} channels")
+    return scales
+
+
+def decode_trace(text: str, channels: int) -> np.ndarray:
+    """The values, (points, up to `channels`). A prefix makes a channel's values differences until the next prefix."""
+    orders, values, speeds = [0] * channels, [0.0] * channels, [0.0] * channels
+    changes, rows, given = [0.0] * channels, [], 0
+    for point in filter(str.strip, text.split(",")):
+        for channel, (prefix, token) in enumerate(_VALUE.findall(" ".join(point.split()))):
+            if not token or channel >= MAX_CHANNELS:
+                raise VisavisError(f"a trace holds {point.strip()[:40]!r}, which is not a point")
+            if channel >= channels or token == "?":
+                continue
+            order = orders[channel] = _ORDERS.get(prefix, orders[channel])
+            if token == "*":
+                number = (values, speeds, changes)[order][channel]
+            else:
+                number = (
+                    float(token == "T")
+                    if token in "TF"
+                    else int(token.replace("#", ""), 16)
+                    if "#" in token
+                    else float(token)
+                )
+            speed = (number - values[channel], number, speeds[channel] + number)[order] if rows or order else 0.0
+            values[channel] = values[channel] + speed if order else number
+            speeds[channel], changes[channel], given = speed, speed - speeds[channel], max(given, channel + 1)
+        rows.append(values[:])
+    return np.array(rows, float).reshape(len(rows), channels)[:, :given]

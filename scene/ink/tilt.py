@@ -1,0 +1,88 @@
+"""Reads Open Brush and Tilt Brush sketches. Every brush becomes a round line of its colour and size."""
+
+import struct
+import zipfile
+import zlib
+from io import BytesIO
+
+import msgspec
+import numpy as np
+
+from ..errors import VisavisError
+from .stroke import MAX_POINTS, MAX_STROKES, Ink, Stroke
+
+MAX_UNPACKED_BYTES = 64 * 2**20
+_SENTINEL = 0xC576A5CD
+_UNIT_M = 0.1
+_MIRROR = np.array([1, 1, -1])  # Unity is left-handed
+
+_Transform = tuple[tuple[float, float, float], tuple[float, float, float, float], float]
+
+
+class _Facts(msgspec.Struct):
+    camera: _Transform | None = msgspec.field(name="ThumbnailCameraTransformInRoomSpace", default=None)
+    scene: _Transform | None = msgspec.field(name="SceneTransformInRoomSpace", default=None)
+
+
+def read_tilt(data: bytes) -> Ink:
+    try:
+        with zipfile.ZipFile(BytesIO(data)) as archive:
+            sketch, view = _member(archive, "data.sketch"), _view(archive)
+        return Ink(_strokes(BytesIO(sketch), view))
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as error:
+        raise VisavisError(f"not an Open Brush sketch: {error}") from None
+    except struct.error:
+        raise VisavisError("its strokes are cut short") from None
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    facts = archive.getinfo(name)
+    if facts.file_size > MAX_UNPACKED_BYTES:
+        raise VisavisError(f"its {name} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+    if facts.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack without a bound
+        raise VisavisError(f"its {name} is packed in a way that Open Brush does not use")
+    with archive.open(facts) as member:
+        return member.read(facts.file_size)
+
+
+def _view(archive: zipfile.ZipFile) -> np.ndarray:
+    """How the thumbnail's camera was turned, which is the best sign of a sketch's front."""
+    from scipy.spatial.transform import Rotation
+
+    try:
+        facts = msgspec.json.decode(_member(archive, "metadata.json").decode("utf-8-sig"), type=_Facts)
+        scene, camera = (Rotation.from_quat(each[1] if each else (0, 0, 0, 1)) for each in (facts.scene, facts.camera))
+    except (KeyError, ValueError, msgspec.MsgspecError):
+        return np.eye(3)
+    return (scene.inv() * camera).as_matrix() * np.outer(_MIRROR, _MIRROR)
+
+
+def _strokes(file: BytesIO, view: np.ndarray) -> list[Stroke]:
+    def take(layout: str) -> tuple:
+        return struct.unpack(layout, file.read(struct.calcsize(layout)))
+
+    sentinel, _, _, more = take("<4I")
+    if sentinel != _SENTINEL:
+        raise VisavisError("not an Open Brush sketch: data.sketch has another format")
+    file.read(more)
+    strokes, (count,), total = [], take("<I"), 0
+    if count > MAX_STROKES:
+        raise VisavisError(f"it has more than {MAX_STROKES:,} strokes")
+    for _ in range(count):
+        *colour, size, stroke_mask, point_mask = take("<4x5f2I")
+        for bit in (bit for bit in range(stroke_mask.bit_length()) if stroke_mask >> bit & 1):
+            value = take("<f" if bit == 1 else "<I")[0]
+            size *= value if bit == 1 else 1  # the scale of the canvas when it was drawn
+            file.read(value if bit >= 16 else 0)
+        (length,), columns = take("<I"), 7 + point_mask.bit_count()
+        if (total := total + length) > MAX_POINTS:
+            raise VisavisError(f"it has more than {MAX_POINTS:,} points")
+        rows = np.frombuffer(take(f"{4 * length * columns}s")[0], "<f4").reshape(length, columns)
+        if length:
+            pressures = rows[:, 7].clip(0, 1) if point_mask & 1 else np.ones(length)
+            times_ms = rows[:, 7 + (point_mask & 1)].view("<u4").astype(float) if point_mask & 2 else None
+            red, green, blue, alpha = (np.nan_to_num(colour).clip(0, 1) * 255).round().astype(int).tolist()
+            times_s = None if times_ms is None else (times_ms - times_ms[0]) / 1e3
+            points, widths_m = rows[:, :3] * _MIRROR * _UNIT_M, size * _UNIT_M * (0.2 + 0.8 * pressures)
+            strokes.append(Stroke(points, widths_m, (red, green, blue, alpha), times_s, view))
+    return strokes
