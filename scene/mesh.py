@@ -11,6 +11,13 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
 
 
+def welded(vertices: np.ndarray) -> np.ndarray:
+    """For each vertex, the first that lies where it does, as those on either side of a texture's seam do."""
+    keys = np.rint(vertices * 1e5).astype(np.int64) @ (1, 2**20, 2**40)
+    _, first, point = np.unique(keys, return_index=True, return_inverse=True)
+    return first[point]
+
+
 def split_seams(faces: np.ndarray, face_uvs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give each pair of position and UV one index, as OpenGL wants.
 

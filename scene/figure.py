@@ -1,0 +1,77 @@
+"""A clothed body, and the bones that bend it together with its bust."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .hand import finger_rotations
+from .pose import RigidPose
+from .rotations import from_vectors
+from .skeleton import ELBOWS, HEAD, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, Skeleton, in_room
+
+# The bones are the skeleton's joints, then each hand's fifteen, then three for each arm. Those three turn with a joint
+# but take only part of its twist, or a sleeve would wring itself thin.
+FINGER_BONES = len(JOINTS) + np.arange(30).reshape(2, 5, 3)
+UPPER_SLEEVES, MID_SLEEVES, LOWER_SLEEVES = FINGER_BONES.max() + 1 + np.arange(6).reshape(3, 2)
+BONE_COUNT = int(LOWER_SLEEVES[1]) + 1
+JOINT_COUNT = int(UPPER_SLEEVES[0])  # the bones that have a place of their own
+_SLEEVE_JOINTS = [*SHOULDERS, *ELBOWS, *ELBOWS]
+_SLEEVE_TWISTS = np.kron([[-0.6, 0, 0], [0, -0.7, 0], [0, -0.3, 0.65]], np.eye(2))  # of shoulder, elbow and wrist
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """All in the head's frame and the bind pose. The first vertices are the look's own, at rest."""
+
+    vertices: np.ndarray  # (N, 3)
+    faces: np.ndarray  # (F, 3) below the bust, whose lowest vertices they share
+    colours: np.ndarray  # (N, 4) uint8: RGB, and how much of the look's texture shows in its place
+    bones: np.ndarray  # (N, 4) uint8
+    weights: np.ndarray  # (N, 4), which sum to 1
+    joints: np.ndarray  # (JOINT_COUNT, 3)
+    bind_vectors: np.ndarray  # (19, 3): the bind pose's rotations
+    bind_fingers: np.ndarray  # (2, 5, 4)
+
+    @cached_property
+    def bind(self) -> BodyPose:
+        return BodyPose(from_vectors(self.bind_vectors), self.bind_fingers.astype(float))
+
+    @cached_property
+    def skeleton(self) -> Skeleton:
+        parents = [0, *PARENTS[1:]]
+        bones = self.joints[: len(JOINTS)] - self.joints[parents]
+        offsets = (bones[:, None] @ in_room(self.bind.rotations)[parents])[:, 0]
+        ankle_m = self.joints[: len(JOINTS), 1].min() - self.vertices[:, 1].min()
+        return Skeleton(offsets, -self.joints[HEAD].astype(float), float(ankle_m))
+
+    def bone_moves(self, body: BodyPose, head: RigidPose) -> np.ndarray:
+        """The matrices, (BONE_COUNT, 3, 4), that take each bone's vertices from the bind pose into the room."""
+        turned, joints = self.skeleton.hung(body, head)
+        turns = _bone_rotations(turned, body) @ self._bound.mT
+        # A finger's joint goes where the bone before it carries it.
+        places = np.concatenate([joints, np.empty((FINGER_BONES.size, 3)), joints[_SLEEVE_JOINTS]])
+        before = np.array(WRISTS)[:, None]
+        for bones in np.moveaxis(FINGER_BONES, -1, 0):
+            arms = self.joints[bones] - self.joints[before]
+            places[bones], before = places[before] + (turns[before] @ arms[..., None])[..., 0], bones
+        pivots = np.concatenate([self.joints, self.joints[_SLEEVE_JOINTS]])
+        return np.concatenate([turns, places[..., None] - turns @ pivots[..., None]], axis=2)
+
+    @cached_property
+    def _bound(self) -> np.ndarray:
+        return _bone_rotations(in_room(self.bind.rotations), self.bind)
+
+
+def _bone_rotations(turned: np.ndarray, body: BodyPose) -> np.ndarray:
+    """Every bone's rotation in the room, (BONE_COUNT, 3, 3), given the joints'."""
+    fingers = finger_rotations(body.fingers)
+    fingers[:, :, 0] = turned[WRISTS, None] @ fingers[:, :, 0]
+    for joint in (1, 2):
+        fingers[:, :, joint] = fingers[:, :, joint - 1] @ fingers[:, :, joint]
+    arms = body.rotations[[*SHOULDERS, *ELBOWS, *WRISTS]]
+    twists = np.arctan2(arms[:, 2, 1] - arms[:, 1, 2], arms[:, 1, 1] + arms[:, 2, 2])
+    # Near half a turn the twist could be either way, so the sleeves let go of it there and never flip.
+    twists *= np.minimum(1, (np.pi - np.abs(twists)) / 0.8)
+    sleeves = turned[_SLEEVE_JOINTS] @ from_vectors(np.outer(_SLEEVE_TWISTS @ twists, (1, 0, 0)))
+    return np.concatenate([turned, fingers.reshape(-1, 3, 3), sleeves])
