@@ -1,0 +1,35 @@
+"""A motion at another rate, or on another body."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .motion import Motion
+from .rotations import blend
+from .skeleton import Skeleton
+
+
+def at_frames(motion: Motion, frames: np.ndarray) -> Motion:
+    """The poses at `frames`, (N,), which may lie between two. Past either end the pose is held."""
+    frames = frames.round(6).clip(0, len(motion.hips) - 1)
+    before, after = np.floor(frames).astype(int), np.ceil(frames).astype(int)
+    share, rotations = frames - before, motion.rotations[before]
+    if (inside := share > 0).any():
+        rotations[inside] = blend(rotations[inside], motion.rotations[after[inside]], share[inside, None])
+
+    def mixed(values: np.ndarray) -> np.ndarray:
+        return values[before] + ((values[after] - values[before]).T * share).T
+
+    fingers = None if motion.fingers is None else mixed(motion.fingers)
+    return replace(motion, rotations=rotations, hips=mixed(motion.hips), fingers=fingers)
+
+
+def resampled(motion: Motion, fps: float) -> Motion:
+    """From the same first frame, up to the last that the motion reaches."""
+    count = int((len(motion.hips) - 1) * fps / motion.fps + 1e-6) + 1
+    return replace(at_frames(motion, np.arange(count) * motion.fps / fps), fps=fps)
+
+
+def on_skeleton(motion: Motion, skeleton: Skeleton) -> Motion:
+    """The same rotations, with strides and heights in proportion to the legs."""
+    return replace(motion, skeleton=skeleton, hips=motion.hips * skeleton.hips_height_m / motion.skeleton.hips_height_m)

@@ -1,0 +1,153 @@
+"""Works out how a foreign rig's axes lie against ours: its sides, its up, and each bone's own."""
+
+import numpy as np
+
+from .hand import hand_rotation
+from .humanoid import Humanoid
+from .rig import Clip, Posing
+from .rig_reading import AIMS, RigReading
+from .rotations import between, from_vectors
+from .skeleton import (
+    ANKLES,
+    CHEST,
+    COLLARS,
+    ELBOWS,
+    HEAD,
+    HIPS,
+    JOINTS,
+    KNEES,
+    NECK,
+    PARENTS,
+    SHOULDERS,
+    THIGHS,
+    USUAL_SKELETON,
+    WRISTS,
+)
+
+LEFT, UP, AHEAD = np.eye(3)
+LIMBS = (*SHOULDERS, *ELBOWS, *THIGHS, *KNEES)
+_AXES = np.concatenate([np.eye(3), -np.eye(3)])
+_TOE_DROP_RAD = 0.45  # of the line from an ankle to the ball of a flat foot
+
+
+def sided_reading(sample: Clip, humanoid: Humanoid) -> RigReading:
+    """Toes and bent knees point ahead, which tells the sides of a nameless rig and shows up a mirrored one."""
+    reading, posing = RigReading(sample, humanoid), Posing(sample)
+    places = reading.places(posing)
+    left = _across(places, THIGHS)
+    crossed = bool(_dot(left, _across(places, SHOULDERS)).mean() < 0)
+    ahead = np.cross(left, _unit(places[:, THIGHS] - places[:, ANKLES]).transpose(1, 0, 2)).transpose(1, 0, 2)
+    knees = _unit(places[:, KNEES] - places[:, THIGHS]) - _unit(places[:, ANKLES] - places[:, KNEES])
+    backwards = bool(_dot(ahead, _unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
+    return RigReading(sample, humanoid.swapped(backwards != (crossed and not humanoid.sided), backwards))
+
+
+def is_a_pose(places: np.ndarray) -> bool:
+    """Whether joints, (19, 3), stand as a person can. Some rigs lay every bone along one axis instead."""
+    up, left = _unit(places[NECK] - places[HIPS]), _across(places, THIGHS)
+    legs, arms = _unit(places[ANKLES,] - places[THIGHS,]), _unit(places[WRISTS,] - places[SHOULDERS,])
+    mirrored = arms[0] - 2 * (arms[0] @ left) * left
+    apart = _across(places, SHOULDERS) @ left > 0.9 and abs(up @ left) < 0.3 and arms[0] @ left > -0.3
+    return bool(apart and (legs @ up < -0.7).all() and (arms @ up < 0.7).all() and mirrored @ arms[1] > 0.7)
+
+
+def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
+    """The turn from the file's world to ours, given its joints, (T, 19, 3), and its rest pose if it has one."""
+    body = places[:, HEAD] - places[:, ANKLES].mean(1)
+    size = np.linalg.norm(places[:, ANKLES] - places[:, THIGHS], axis=-1).max()
+    # Someone may lie down for a whole take, so a floor near zero, the rest pose and habit count as well.
+    grounded = np.abs(np.median((places @ _AXES.T).min(1), axis=0)) < 0.2 * size
+    scores = 1.1 * _AXES @ _unit(body).mean(0) + 0.5 * grounded + (-0.2, 0.35, 0, -0.2, -0.2, -0.1)
+    scores += 0 if rest is None else 0.35 * (_AXES @ _unit(rest[HEAD] - rest[HIPS])).clip(0)
+    return between(_AXES[scores.argmax()], UP).round()
+
+
+def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarray:
+    """(19, 3, 3): our T-pose's axes in the frame of each joint's source node.
+
+    `reference` is the rig's rest pose, or else frames of its motion. A bone's direction is plain from either. Its
+    twist comes from a bent elbow or knee, or from the knuckles; failing those it is taken to be like its parent's.
+    """
+    places, turns = reading.places(reference), reading.turns(reference)
+
+    def own(joint: int, vectors: np.ndarray) -> np.ndarray:
+        return np.einsum("tij,ti->j", turns[:, joint], _unit(vectors)) / len(turns)
+
+    bones = {joint: places[:, aim] - places[:, joint] for joint, aim in AIMS.items()}
+    # Where a rig lays its bones along their own axes, an estimate need only pick the right axis.
+    square = not at_rest and all(np.abs(_unit(own(joint, bones[joint]))).max() > 0.97 for joint in LIMBS)
+    axes = np.empty((len(JOINTS), 3, 3))
+    left = _snapped(own(HIPS, _across(places, THIGHS)), 0.985)
+    up = _snapped(own(HIPS, places[:, NECK if at_rest else CHEST] - places[:, HIPS]), 0 if square else 0.97)
+    axes[HIPS] = _turn(LEFT, UP, left, up)
+    for joint, parent in enumerate(PARENTS[1:], 1):
+        above = turns[:, parent] @ axes[parent]
+        if reading.sources[joint] == reading.sources[parent] or (at_rest and joint not in LIMBS):
+            axes[joint] = axes[parent]
+        else:
+            usual = _unit(USUAL_SKELETON.offsets[AIMS[joint]]) if joint in (*LIMBS, *COLLARS) else UP
+            usual = _unit(USUAL_SKELETON.offsets[joint]) if joint in WRISTS else usual
+            if joint in bones and _unit(bones[joint]).any():
+                along = _unit(own(joint, bones[joint]))
+                along = along if joint in (*LIMBS, *COLLARS) else _snapped(along, 0.85 if square else 1)
+            else:
+                along = _settled(own(joint, above @ usual), axes[parent] @ usual, square and joint not in ANKLES)
+            ahead = own(joint, between(above @ usual, turns[:, joint] @ along) @ above @ AHEAD)
+            ahead = _settled(ahead, axes[parent] @ AHEAD * (along @ axes[parent] @ usual > 0.8), square, along)
+            if joint in (*SHOULDERS, *THIGHS):
+                lower = np.einsum("tij,ti->tj", turns[:, joint], _unit(bones[joint + 1])) * (
+                    -1 if joint in THIGHS else 1
+                )
+                ahead = _hinged(ahead, lower - np.outer(lower @ along, along))
+            axes[joint] = _turn(usual, AHEAD, along, ahead)
+    for side, (wrist, ankle) in enumerate(zip(WRISTS, ANKLES, strict=True)):
+        fingers = reading.humanoid.fingers[side]
+        if len(set(reading.jointed_fingers(side)) - {0}) > 1:
+            axes[wrist] = hand_rotation((reading.hand_points(reference, side) @ turns[:, wrist]).mean(0), side)
+        elif square and 0 in fingers:
+            thumb = own(wrist, reading.hand_points(reference, side)[:, 2])
+            axes[wrist] = _turn(LEFT, AHEAD, axes[wrist, :, 0], _settled(thumb, 0 * thumb, True, axes[wrist, :, 0]))
+        toe = own(ankle, reading.toes(reference)[:, side])
+        if at_rest and axes[ankle, :, 1] @ axes[HIPS, :, 1] > 0.975:  # feet stay flat under legs a little apart
+            axes[ankle] = axes[HIPS]
+        elif not at_rest and toe.any():
+            left = _settled(own(ankle, turns[:, ankle - 1] @ axes[ankle - 1] @ LEFT), 0 * toe, square, _unit(toe))
+            axes[ankle] = _turn(AHEAD, LEFT, toe, left) @ from_vectors(-_TOE_DROP_RAD * LEFT)
+    return axes
+
+
+def _hinged(guess: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """The way that a limb folds, from the sideways parts, (T, 3), of its lower bone, if it folds enough to tell."""
+    clear = bends[np.linalg.norm(bends, axis=1) > 0.45]
+    return _snapped(clear.sum(0), 0.96) if len(clear) and np.linalg.norm(_unit(clear).mean(0)) > 0.5 else guess
+
+
+def _settled(seen: np.ndarray, parents: np.ndarray, square: bool, across: np.ndarray = 0 * UP) -> np.ndarray:
+    """The axis nearest what was `seen`, leaning to the one that the parent uses, and not along `across`."""
+    return (
+        _AXES[(_AXES @ (_unit(seen) + 0.7 * parents) - 9 * (_AXES @ across) ** 4).argmax()] if square else _unit(seen)
+    )
+
+
+def _snapped(direction: np.ndarray, least_cosine: float) -> np.ndarray:
+    cosines = _AXES @ _unit(direction)
+    return _AXES[cosines.argmax()] if cosines.max() > least_cosine else _unit(direction)
+
+
+def _turn(first: np.ndarray, second: np.ndarray, onto_first: np.ndarray, onto_second: np.ndarray) -> np.ndarray:
+    """The rotation that takes one direction exactly, and another as nearly as it then can."""
+    swing, axis = between(first, onto_first), _unit(onto_first)
+    start, end = np.cross(axis, swing @ second), np.cross(axis, onto_second)
+    return from_vectors(axis * np.arctan2(np.cross(start, end) @ axis, start @ end)) @ swing
+
+
+def _across(places: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
+    return _unit(places[..., pair[0], :] - places[..., pair[1], :])
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first * second).sum(-1)
