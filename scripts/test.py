@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """Set up what is missing, then run pytest, from the top of the checkout, with the arguments given.
 
---with-servers also installs what the tests of calls run in network namespaces, which needs root.
+--with-servers also installs what the tests of calls run in network namespaces, which needs root,
+and unpacks Monado for the tests of VR.
 """
 
 import os
 import shutil
 import sys
 
+import monado
 from environment import PYTHON, ROOT, hand_over, pip_install, prepare
 
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool")
@@ -17,6 +19,8 @@ CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn
 
 def main(arguments: list[str]) -> None:
     prepare([*WINDOW_PACKAGES, *(CALL_PACKAGES if SERVERS_OPTION in arguments else ())])
+    if SERVERS_OPTION in arguments and shutil.which("apt-get"):
+        monado.unpack()
     arguments = [argument for argument in arguments if argument != SERVERS_OPTION]
     pip_install("--editable", f"{ROOT}[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network

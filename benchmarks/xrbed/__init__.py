@@ -1,0 +1,1 @@
+"""A real Monado with a scripted headset, on a machine of `callbed`."""

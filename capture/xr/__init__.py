@@ -1,0 +1,1 @@
+"""What an OpenXR runtime tracks: head, controllers, hands and face."""

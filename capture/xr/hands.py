@@ -1,0 +1,54 @@
+"""A hand's pose in our frame, from a controller's grip or from OpenXR's 26 joints. Nothing here needs a runtime."""
+
+import numpy as np
+
+from ...scene.hand import finger_angles, hand_rotation
+from ...scene.mesh import smoothstep
+from ...scene.pose import RigidPose
+from ...scene.rotations import between
+from ...scene.targets import HandTarget
+from .reading import Hand
+
+JOINTS = 26
+# Our 21 points leave out the palm, and the four fingers' metacarpals.
+POINTS = np.array([1, 2, 3, 4, 5, 7, 8, 9, 10, 12, 13, 14, 15, 17, 18, 19, 20, 22, 23, 24, 25])
+PINCH_M = 0.012, 0.04  # between the tips of thumb and forefinger: closed, and open
+FIST_RAD = 1.7, 2.4  # the first two bends of the straightest finger: open, and closed
+
+_THUMB_TIP, _FOREFINGER_TIP = 4, 8
+# A grip's -Z runs up through the fist, its -Y along the fingers, and its +X to the right. A handle crosses the palm
+# at a slant, so its top leans towards the fingertips.
+_SLANT_RAD = np.radians(30)
+_FINGERS = np.array([0, -np.cos(_SLANT_RAD), -np.sin(_SLANT_RAD)])
+_THUMB = np.array([0, np.sin(_SLANT_RAD), -np.cos(_SLANT_RAD)])
+_WRISTS_IN_GRIP = [
+    RigidPose(np.stack([sign * _FINGERS, (-sign, 0, 0), _THUMB], axis=1), -0.075 * _FINGERS - (0.028 * sign, 0, 0))
+    for sign in (1, -1)
+]
+_HOLDING = np.array([[0.2, 0.45, 0.25, 0.2], [-0.05, 0.3, 0.6, 0.3], *3 * [[0.03, 0.8, 1.0, 0.5]]])
+_SQUEEZED = np.array([[0.2, 0.6, 0.45, 0.4], [0, 0.6, 1.2, 0.7], *3 * [[0, 1.25, 1.5, 0.8]]])
+
+
+def holding(grip: RigidPose, side: int, trigger: float, squeeze: float) -> HandTarget:
+    """The hand round a controller, with the forefinger on its trigger."""
+    wrist = _WRISTS_IN_GRIP[side]
+    shares = np.array([max(trigger, squeeze), trigger, squeeze, squeeze, squeeze])[:, None]
+    fingers = _HOLDING + shares * (_SQUEEZED - _HOLDING)
+    return HandTarget(RigidPose(grip.rotation @ wrist.rotation, grip.apply(wrist.position)), fingers)
+
+
+def tracked(points: np.ndarray, side: int) -> HandTarget:
+    """The hand whose 21 `points` were seen."""
+    wrist = RigidPose(hand_rotation(points, side), points[0])
+    return HandTarget(wrist, finger_angles(wrist.inverse().apply(points), side))
+
+
+def bare(points: np.ndarray, side: int, eyes: np.ndarray) -> Hand:
+    """A pinch is the trigger and a fist the grip. It aims from the `eyes` through the pinch."""
+    target = tracked(points, side)
+    assert target.fingers is not None
+    tips = points[[_THUMB_TIP, _FOREFINGER_TIP]]
+    fist = float(smoothstep(*FIST_RAD, target.fingers[1:, 1:3].sum(axis=1).min()))
+    pinch = 1 - float(smoothstep(*PINCH_M, np.linalg.norm(tips[0] - tips[1])))
+    aim = RigidPose(between(np.array([0, 0, 1.0]), eyes - tips.mean(axis=0)), tips.mean(axis=0))
+    return Hand(target, aim, pinch * (1 - fist), fist)

@@ -1,0 +1,79 @@
+"""Everything that a session tracks, read at one predicted time."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import xr
+
+from ...scene.pose import RigidPose
+from . import controllers, faces, hands
+from .expressions import merged
+from .reading import Eye, Hand, Reading
+from .spaces import VALID, extension_function, locate, pose_of
+
+HANDS, LOCAL_FLOOR = "XR_EXT_hand_tracking", "XR_EXT_local_floor"
+EXTENSIONS = (HANDS, LOCAL_FLOOR, *controllers.EXTENSIONS, *faces.EXTENSIONS)
+_JOINT = np.dtype([("flags", "u8"), ("rotation", "f4", 4), ("position", "f4", 3), ("radius", "f4")])
+
+
+class Sensors:
+    def __init__(self, session: xr.Session, extensions: set[str]) -> None:
+        self._session, kinds = session, xr.ReferenceSpaceType
+        offered = list(xr.enumerate_reference_spaces(session))
+        self.space_kind = next((kind for kind in (kinds.STAGE, kinds.LOCAL_FLOOR) if kind in offered), kinds.LOCAL)
+        self.space, self._view = (
+            xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(kind))
+            for kind in (self.space_kind, kinds.VIEW)
+        )
+        self.controllers = controllers.Controllers(session, extensions)
+        self._faces = list(faces.face_trackers(session, extensions))
+        self._hands: list[xr.HandTrackerEXT] = []
+        if HANDS in extensions:
+            with suppress(xr.FeatureUnsupportedError, xr.PermissionInsufficientError):
+                wanted = map(xr.HandTrackerCreateInfoEXT, (xr.HandEXT.LEFT, xr.HandEXT.RIGHT))
+                self._hands = [xr.create_hand_tracker_ext(session, each) for each in wanted]
+            self._locate_joints = extension_function(session.instance, "xrLocateHandJointsEXT")
+            self._joints = (xr.HandJointLocationEXT * hands.JOINTS)()
+        self.views: list[xr.View] = []  # as the last reading found them, to be handed back with its pictures
+
+    def read(self, time_ns: int) -> Reading | None:
+        """None while the runtime cannot even guess where the head is."""
+        self.controllers.sync()
+        state, views = xr.locate_views(self._session, xr.ViewLocateInfo(display_time=time_ns, space=self.space))
+        view, flags = locate(self._view, self.space, time_ns), int(state.view_state_flags)
+        if view is None or flags & VALID != VALID:
+            return None
+        self.views = list(views)
+        head = RigidPose(view.rotation * (-1, 1, -1), view.position)
+        left, right = (self._hand(side, head, time_ns) for side in range(2))
+        parts = [weights for read in self._faces if (weights := read(time_ns)) is not None]
+        gaze, eyes = self.controllers.gaze(self._view, time_ns), tuple(map(_eye, views))
+        tracked = bool(flags & xr.ViewStateFlags.POSITION_TRACKED_BIT)
+        floor_known = self.space_kind != xr.ReferenceSpaceType.LOCAL
+        return Reading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, floor_known)
+
+    def _hand(self, side: int, head: RigidPose, time_ns: int) -> Hand | None:
+        """Some controllers sense fingers, and then their buttons and the joints are both used."""
+        held, points = self.controllers.hand(side, self.space, time_ns), self._points(side, time_ns)
+        if points is None:
+            return held
+        if held is None or self.controllers.imitated(side):
+            return hands.bare(points, side, head.position)
+        return replace(held, target=hands.tracked(points, side))
+
+    def _points(self, side: int, time_ns: int) -> np.ndarray | None:
+        if not self._hands:
+            return None
+        found = xr.HandJointLocationsEXT(joint_locations=self._joints)
+        self._locate_joints(self._hands[side], xr.HandJointsLocateInfoEXT(self.space, time_ns), found)
+        joints = np.frombuffer(self._joints, _JOINT)[hands.POINTS]
+        seen = found.is_active and (joints["flags"] & VALID == VALID).all()
+        return joints["position"].astype(float) if seen else None
+
+
+def _eye(view: xr.View) -> Eye:
+    fov = view.fov
+    left, right, up, down = map(math.tan, (fov.angle_left, fov.angle_right, fov.angle_up, fov.angle_down))
+    return Eye(pose_of(view.pose), (left, right, up, down))

@@ -1,0 +1,120 @@
+"""Flat pictures that stand in the scene: name tags, messages, the wrist menu, and shadows."""
+
+import textwrap
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from OpenGL import GL
+
+from ...scene.camera import Camera
+from ...scene.pose import RigidPose
+from ..gl import Mesh, Program, Texture
+from ..tags import Tag, tag_picture
+
+LINE_PX, LINE_LETTERS, MOST_LINES = 48, 52, 8
+MENU_PX = 512
+
+_VERTEX = """
+layout(location = 0) in vec2 corner;
+uniform mat4 clip;
+out vec2 uv;
+void main() {
+    gl_Position = clip * vec4(corner.x - 0.5, 0.5 - corner.y, 0.0, 1.0);
+    uv = corner;
+}
+"""
+_FRAGMENT = """
+in vec2 uv;
+uniform sampler2D picture;
+out vec4 colour;
+void main() { colour = texture(picture, uv, -0.5); }
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    name: str
+    box: tuple[float, float, float, float]  # left, top, right and bottom, as shares of the menu
+    colour: tuple[int, int, int] | None = None  # shown in place of the name
+    lit: bool = False
+    touched: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sign:
+    content: Hashable
+    paint: Callable[..., np.ndarray]  # from the content to RGBA, with the colours multiplied by alpha
+    pose: RigidPose  # of its middle, facing +Z
+    metres_per_px: float
+    on_top: bool = False
+
+
+def name_picture(tag: Tag) -> np.ndarray:
+    return tag_picture(tag, LINE_PX, 10 * LINE_PX)
+
+
+def message_picture(text: str) -> np.ndarray:
+    lines = [line for part in text.splitlines() for line in textwrap.wrap(part, LINE_LETTERS)][-MOST_LINES:]
+    rows = [tag_picture(Tag(line), LINE_PX, LINE_LETTERS * LINE_PX) for line in lines or [" "]]
+    spare = [max(row.shape[1] for row in rows) - row.shape[1] for row in rows]
+    return np.vstack([np.pad(row, ((1, 1), (n // 2, n - n // 2), (0, 0))) for row, n in zip(rows, spare, strict=True)])
+
+
+def menu_picture(buttons: Sequence[Button]) -> np.ndarray:
+    picture, font = np.full((MENU_PX, MENU_PX, 4), (18, 21, 26, 240), np.uint8), cv2.FontFace("sans")
+    for button in buttons:
+        left, top, right, bottom = (round(share * MENU_PX) for share in button.box)
+        fill = button.colour or ((46, 112, 204) if button.lit else (56, 62, 74))
+        if button.touched or (button.colour and button.lit):
+            rim = (250, 204, 90, 255) if button.touched else (255, 255, 255, 255)
+            cv2.rectangle(picture, (left + 2, top + 2), (right - 2, bottom - 2), rim, 4)
+        cv2.rectangle(picture, (left + 8, top + 8), (right - 8, bottom - 8), (*fill, 255), -1)
+        if not button.colour:
+            width = cv2.getTextSize((0, 0), button.name, (0, 0), font, 26, 500)[2]
+            corner = (left + right - width) // 2, (top + bottom) // 2 + 9
+            cv2.putText(picture, button.name, corner, (240, 243, 248, 255), font, 26, 500)
+    return picture
+
+
+def shadow_picture(side_px: int) -> np.ndarray:
+    across = np.linspace(-1, 1, side_px) ** 2
+    return ((1 - across - across[:, None]).clip(0)[..., None] ** 2 * (0, 0, 0, 120)).astype(np.uint8)
+
+
+class Signs:
+    """Paints each sign once, and keeps it for as long as it is drawn."""
+
+    def __init__(self) -> None:
+        self._program = Program(_VERTEX, _FRAGMENT)
+        self._square = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), np.array([[0.0, 0], [0, 1], [1, 1], [1, 0]]))
+        self._kept: dict[Hashable, tuple[Texture, tuple[int, ...]]] = {}
+
+    def draw(self, signs: Sequence[Sign], camera: Camera) -> None:
+        """In order, after all that is solid."""
+        clip = camera.clip_matrix()
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+        GL.glDepthMask(False)
+        for sign in signs:
+            if sign.content not in self._kept:
+                picture = sign.paint(sign.content)
+                self._kept[sign.content] = Texture(picture, mipmaps=True), picture.shape
+            texture, (height, width, _) = self._kept[sign.content]
+            stretch = np.diag([width * sign.metres_per_px, height * sign.metres_per_px, 1, 1])
+            self._program.use(clip=clip @ sign.pose.matrix() @ stretch, picture=texture)
+            GL.glDepthFunc(GL.GL_ALWAYS if sign.on_top else GL.GL_LESS)
+            self._square.draw()
+        GL.glDepthFunc(GL.GL_LESS)
+        GL.glDepthMask(True)
+        GL.glDisable(GL.GL_BLEND)
+
+    def keep_only(self, signs: Sequence[Sign]) -> None:
+        for content in self._kept.keys() - {sign.content for sign in signs}:
+            self._kept.pop(content)[0].release()
+
+    def release(self) -> None:
+        self.keep_only([])
+        self._program.release()
+        self._square.release()

@@ -1,0 +1,129 @@
+"""The place that a headset shows: a round terrace under an evening sky, and its mirror."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from OpenGL import GL
+
+from ...scene.camera import NEAR_M, Camera
+from ...scene.pose import RigidPose
+from ..gl import Mesh, Program
+from ..shapes import band, joined, pillow
+
+RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
+GLASS_M = np.array([[-0.6, 0.06, 0], [0.6, 0.06, 0], [0.6, 2.1, 0], [-0.6, 2.1, 0]])  # from the mirror's foot
+
+_VERTEX = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 normal;
+uniform mat4 clip;
+centroid out vec3 place, facing;
+void main() {
+    gl_Position = clip * vec4(position, 1.0);
+    place = position;
+    facing = normal;
+}
+"""
+# Each is a program of its own, since a software renderer runs every branch of a shader.
+_FRAGMENTS = {
+    "floor": """
+        vec2 board = vec2(place.x / 0.16, 0.0);
+        board.y = place.z / 1.9 + 0.37 * floor(board.x);
+        vec2 blur = fwidth(place.xz) / vec2(0.16, 1.9), half_gap = vec2(0.02, 0.002);
+        vec2 gap = clamp((half_gap + 0.5 * blur - abs(fract(board + 0.5) - 0.5)) / blur, 0.0, 1.0);
+        gap *= min(2.0 * half_gap / blur, 1.0);
+        float tone = (fract(dot(floor(board), vec2(0.618, 0.382))) - 0.5) / (1.0 + 4.0 * blur.x);
+        vec3 rgb = vec3(0.47, 0.38, 0.3) * (1.0 + 0.1 * tone) * (1.0 - 0.45 * max(gap.x, gap.y));
+        rgb *= 1.0 - 0.007 * dot(place.xz, place.xz);""",
+    "sky": """
+        float up = max(place.y - 1.6, 0.0) / 22.0;
+        vec3 rgb = mix(vec3(0.66, 0.6, 0.58), vec3(0.4, 0.47, 0.58), min(up * 3.5, 1.0));
+        rgb = mix(rgb, vec3(0.2, 0.27, 0.42), up);""",
+    "plain": "vec3 rgb = tint * (0.8 + 0.2 * dot(normalize(facing), vec3(-0.25, 0.7, 0.65)));",
+}
+_STONE, _FRAME = (0.4, 0.42, 0.46), (0.2, 0.21, 0.24)
+
+
+@dataclass(frozen=True, slots=True)
+class Mirror:
+    foot: RigidPose  # on the floor, facing +Z
+
+    def faces(self, point: np.ndarray) -> bool:
+        return bool(self.foot.inverse().apply(point)[2] > 0)
+
+    def reflected(self, camera: Camera) -> Camera:
+        """The camera behind the glass. It reverses the triangles' winding."""
+        normal = self.foot.rotation[:, 2]
+        flip = np.eye(3) - 2 * np.outer(normal, normal)
+        position = self.foot.position + flip @ (camera.pose.position - self.foot.position)
+        return replace(camera, pose=RigidPose(flip @ camera.pose.rotation, position))
+
+    def box(self, camera: Camera) -> tuple[int, int, int, int] | None:
+        """The left, bottom, width and height of what holds the glass in `camera`'s picture, if any of it is seen."""
+        corners = self.foot.apply(GLASS_M)
+        depths_m = -camera.pose.inverse().apply(corners)[:, 2]
+        if not self.faces(camera.pose.position) or depths_m.max() < NEAR_M:
+            return None
+        if depths_m.min() < NEAR_M:
+            return 0, 0, camera.width, camera.height
+        pixels = camera.project(corners).clip(0, (camera.width, camera.height))
+        (left, top), (right, bottom) = np.floor(pixels.min(axis=0)), np.ceil(pixels.max(axis=0))
+        box = int(left), int(camera.height - bottom), int(right - left), int(bottom - top)
+        return box if box[2] and box[3] else None
+
+
+class Terrace:
+    def __init__(self) -> None:
+        head = "centroid in vec3 place, facing; uniform vec3 tint; out vec4 colour; void main() {"
+        self._programs = {
+            name: Program(_VERTEX, f"{head}{body} colour = vec4(rgb, 1.0); }}") for name, body in _FRAGMENTS.items()
+        }
+        inner, outer = (RADIUS_M, PARAPET_M), (RADIUS_M + 0.25, PARAPET_M)
+        middle, reach = GLASS_M.mean(axis=0), np.ptp(GLASS_M, axis=0) / 2
+        dome = [(SKY_M * np.cos(angle), SKY_M * np.sin(angle)) for angle in np.linspace(-0.4, np.pi / 2, 5)]
+        solids = {
+            "floor": band((0, 0), (RADIUS_M + 0.1, 0), steps=48),
+            "sky": joined([band(*ends, steps=16) for ends in pairwise(dome)]),
+            "parapet": joined([band((RADIUS_M, 0), inner), band(inner, outer)]),
+            "frame": pillow(middle - (0, 0, 0.022), reach + np.array([0.05, 0.06, 0.02]), 0.08),
+            "ball": pillow((0, 0, 0), (1, 1, 1)),
+        }
+        self._meshes = {name: Mesh(solid.faces, solid.vertices, solid.normals) for name, solid in solids.items()}
+        self._meshes["glass"] = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), GLASS_M, np.ones((4, 3)))
+
+    def draw(self, camera: Camera, centre: np.ndarray) -> None:
+        """Floor and sky round `centre`. Drawn after all else that is solid, they are shaded only where they show."""
+        clip = camera.clip_matrix() @ RigidPose(np.eye(3), centre).matrix()
+        for mesh, program in (("parapet", "plain"), ("floor", "floor"), ("sky", "sky")):
+            self._draw(mesh, clip, _STONE, program)
+
+    def draw_ball(self, camera: Camera, pose: RigidPose, radii_m: tuple[float, ...], tint: tuple[float, ...]) -> None:
+        self._draw("ball", camera.clip_matrix() @ pose.matrix() @ np.diag([*radii_m, 1]), tint)
+
+    def draw_frame(self, camera: Camera, mirror: Mirror) -> None:
+        self._draw("frame", camera.clip_matrix() @ mirror.foot.matrix(), _FRAME)
+
+    @contextmanager
+    def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[Camera]:
+        """First in a picture, keep what the block draws on the glass. All round it is left to be painted over."""
+        GL.glEnable(GL.GL_SCISSOR_TEST)
+        GL.glScissor(*box)
+        GL.glFrontFace(GL.GL_CW)
+        yield mirror.reflected(camera)
+        GL.glFrontFace(GL.GL_CCW)
+        GL.glDisable(GL.GL_SCISSOR_TEST)
+        GL.glClear(GL.GL_DEPTH_BUFFER_BIT)
+        GL.glColorMask(False, False, False, False)
+        self._draw("glass", camera.clip_matrix() @ mirror.foot.matrix(), _FRAME)
+        GL.glColorMask(True, True, True, True)
+
+    def release(self) -> None:
+        for part in (*self._programs.values(), *self._meshes.values()):
+            part.release()
+
+    def _draw(self, mesh: str, clip: np.ndarray, tint: tuple[float, ...], program: str = "plain") -> None:
+        self._programs[program].use(clip=clip, tint=tint)
+        self._meshes[mesh].draw()

@@ -1,0 +1,64 @@
+"""The wrist menu's place and buttons. It shows above whichever palm the wearer turns to their face."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...render.xr.signs import Button
+from ...scene.pose import RigidPose
+
+SIDE_M = 0.17
+ABOVE_WRIST_M, TOWARD_EYES_M = 0.14, 0.03
+OPENS, CLOSES = 0.65, 0.35  # the cosine between the palm's normal and the way to the eyes
+IN_VIEW = 0.6  # likewise between the head's direction and the way to the wrist
+REACH_M = -0.06, 0.45  # along a pointer, which may have gone a little way through
+
+
+def facing(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
+    """At `position`, level, with +Z towards `eyes`."""
+    x, y, z = eyes - position
+    yaw, pitch = np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))
+    right = np.array([np.cos(yaw), 0, -np.sin(yaw)])
+    back = np.array([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)])
+    return RigidPose(np.stack([right, np.cross(back, right), back], axis=1), position)
+
+
+def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | None:
+    """Where the menu is, if this hand shows it."""
+    toward = head.position - wrist.position
+    toward = toward / max(float(np.linalg.norm(toward)), 1e-9)
+    if -wrist.rotation[:, 1] @ toward < (CLOSES if shown else OPENS) or -head.rotation[:, 2] @ toward < IN_VIEW:
+        return None
+    middle = facing(wrist.position, head.position).apply(np.array([0, ABOVE_WRIST_M, TOWARD_EYES_M]))
+    return facing(middle, head.position)
+
+
+def boxes(rows: Sequence[Sequence[str]]) -> dict[str, tuple[float, float, float, float]]:
+    """Each row shares its width evenly."""
+    return {
+        name: (x / len(row), y / len(rows), (x + 1) / len(row), (y + 1) / len(rows))
+        for y, row in enumerate(rows)
+        for x, name in enumerate(row)
+    }
+
+
+def pointed_at(menu: RigidPose, aim: RigidPose) -> np.ndarray | None:
+    """Where a pointer meets the menu, (2,), as shares from its top left."""
+    start, along = menu.inverse().apply(aim.position), -aim.rotation[:, 2] @ menu.rotation
+    if along[2] > -0.05 or not REACH_M[0] < (distance_m := -start[2] / along[2]) < REACH_M[1]:
+        return None
+    shares = (start + distance_m * along)[:2] * (1, -1) / SIDE_M + 0.5
+    return shares if ((shares >= 0) & (shares < 1)).all() else None
+
+
+def buttons(
+    rows: Sequence[Sequence[str]],
+    colours: Mapping[str, tuple[int, int, int]],
+    lit: set[str],
+    pointed: np.ndarray | None,
+) -> tuple[Button, ...]:
+    x, y = (-1, -1) if pointed is None else pointed
+    return tuple(
+        Button(name, box, colours.get(name), name in lit, bool(box[0] <= x < box[2] and box[1] <= y < box[3]))
+        for name, box in boxes(rows).items()
+    )
