@@ -46,7 +46,7 @@ def read_name(name: str | None) -> Bone:
             tokens[index : index + 1] = run.groups()  # as in "lfemur"
     side = next((_SIDES[token] for token in reversed(tokens) if token in _SIDES), None)
     tokens = [token for token in tokens if token not in _SIDES]
-    if any(map(_HELPERS.fullmatch, tokens)):
+    if any(_HELPERS.fullmatch(token) for token in tokens if not (token == "metacarpal" and "thumb" in tokens)):
         return Bone(None, side)
     # The last word is the most particular, as in "HandIndex", and two words are more so than one, as in "UpLeg".
     runs = ("".join(tokens[max(end - size, 0) : end]) for end in range(len(tokens), 0, -1) for size in (2, 1))

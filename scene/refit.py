@@ -6,7 +6,7 @@ import numpy as np
 
 from .motion import Motion
 from .rotations import blend
-from .skeleton import Skeleton
+from .skeleton import ANKLES, Skeleton
 
 
 def at_frames(motion: Motion, frames: np.ndarray) -> Motion:
@@ -33,3 +33,14 @@ def resampled(motion: Motion, fps: float) -> Motion:
 def on_skeleton(motion: Motion, skeleton: Skeleton) -> Motion:
     """The same rotations, with strides and heights in proportion to the legs."""
     return replace(motion, skeleton=skeleton, hips=motion.hips * skeleton.hips_height_m / motion.skeleton.hips_height_m)
+
+
+def floor_under(joints: np.ndarray, skeleton: Skeleton) -> float:
+    """The height of the floor that a take's `joints`, (T, 19, 3), stand or lie on. A few frames may dip below it."""
+    lowest = np.minimum(joints[:, ANKLES, 1].min(1) - skeleton.ankle_m, joints[..., 1].min(1) - 0.04)
+    return float(np.percentile(lowest, 10))
+
+
+def grounded(motion: Motion) -> Motion:
+    floor_y = floor_under(motion.skeleton.posed(motion.rotations, motion.hips)[1], motion.skeleton)
+    return replace(motion, hips=motion.hips - (0, floor_y, 0))

@@ -11,6 +11,7 @@ from .errors import VisavisError
 from .hand import RELAXED, finger_angles
 from .humanoid import find_humanoid
 from .motion import Motion
+from .refit import floor_under
 from .rig import Clip, Posing
 from .rig_axes import LEFT, LIMBS, bone_axes, is_a_pose, sided_reading, world_rotation
 from .rig_reading import AIMS
@@ -68,8 +69,7 @@ class Retargeting:
         for side, ankle in enumerate(ANKLES):
             if not at_rest or -toes[side, 1] < 0.25 * toes[side, 2]:  # the rest pose does not show a flat foot
                 self._axes[ankle] = self._axes[ankle] @ from_vectors(_planted_pitch_rad(turned, places, side) * LEFT)
-        lowest = np.minimum(places[:, ANKLES, 1].min(1) - self.skeleton.ankle_m, places[..., 1].min(1) - 0.04)
-        floor_y = float(np.percentile(lowest, 10))
+        floor_y = floor_under(places, self.skeleton)
         self.floor_y = floor_y if abs(floor_y) > 0.015 else 0.0
 
     def motion(self, clip: Clip, fingers: bool = True) -> Motion:

@@ -1,4 +1,4 @@
-"""What travels unreliably: a face on a data channel, and 20 ms of voice in RTP. Times are the room's."""
+"""What travels unreliably: a presence on a data channel, and 20 ms of voice in RTP. Times are the room's."""
 
 import struct
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from itertools import count
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from ...scene.packet import FACE_PACKET_BYTES, unpack
+from ...scene.packet import PACKET_SIZES, unpack
 from ...scene.presence import Presence
 
 MAX_DATAGRAM_BYTES = 1000
@@ -31,7 +31,7 @@ def write_face(sequence: int, loss: float, packet: bytes) -> bytes:
 
 
 def read_face(data: bytes, now_s: float) -> Face | None:
-    if len(data) != _FACE.size + FACE_PACKET_BYTES or data[:1] != FACE:
+    if len(data) - _FACE.size not in PACKET_SIZES or data[:1] != FACE:
         return None
     _, percent, sequence = _FACE.unpack_from(data)
     presence = unpack(data[_FACE.size :])
