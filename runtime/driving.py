@@ -10,7 +10,9 @@ from typing import Self
 from ..scene.avatar import Avatar
 from ..scene.errors import VisavisError
 from ..scene.packet import pack
+from ..scene.pose import RigidPose
 from ..scene.recording import Person
+from ..scene.skeleton import BodyPose
 from .easing import RestEasing
 from .inputs import DemoInput, Input, Pace, Sighting, Solver, open_input
 from .library import DEFAULT_AVATAR, find_file, open_avatar
@@ -20,16 +22,19 @@ from .stats import Stats
 
 _TICK_S = 0.001  # of a packet's clock
 
+Posture = tuple[RigidPose, BodyPose]  # a head and its body
+
 
 class _Puppet:
     def __init__(self, avatar: Avatar, solver: Solver) -> None:
         self.avatar, self.solver, self._easing = avatar, solver, RestEasing()
         self.person: Person | None = None
 
-    def step(self, sighting: Sighting, size: Size) -> tuple[Person, bytes]:
+    def step(self, sighting: Sighting, size: Size, posture: Posture | None) -> tuple[Person, bytes]:
         self.person = self.person or Person(self.avatar.name, self.avatar.look, size)
         tracked = None if sighting.seen is None else self.solver.solve(sighting.seen)
-        return self.person, pack(self._easing.step(sighting.time_s, tracked))
+        presence = self._easing.step(sighting.time_s, tracked)
+        return self.person, pack(replace(presence, head=posture[0], body=posture[1]) if posture else presence)
 
 
 class Drive:
@@ -51,15 +56,16 @@ class Drive:
         avatars = avatars or (DEFAULT_AVATAR,)
         loaded = [avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars]
         self.pace = pace = Pace(real_time)
-        self._input = source(pace) if callable(source) else open_input(source, tracker, body, pace)
+        self.input = source(pace) if callable(source) else open_input(source, tracker, body, pace)
         try:
             self.wear(loaded)
         except BaseException:
             self.close()
             raise
-        self.name, self.live, self.fps = self._input.name, self._input.live, self._input.fps
-        self.files = [*self._input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
+        self.name, self.live, self.fps = self.input.name, self.input.live, self.input.fps
+        self.files = [*self.input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
         self.tracker, self.body = tracker, body
+        self.posture: Posture | None = None  # any thread may set it, to overrule the source's; a headset does
         self._recalibrating = False
         self._size = (0, 0)
 
@@ -69,7 +75,7 @@ class Drive:
 
     def wear(self, avatars: Sequence[Avatar]) -> None:
         """Drive these avatars from the next frame on. Any thread may call it."""
-        self._puppets = [_Puppet(avatar, self._input.solver(avatar)) for avatar in avatars]
+        self._puppets = [_Puppet(avatar, self.input.solver(avatar)) for avatar in avatars]
 
     def recalibrate(self) -> None:
         """Forget the driver's neutral face before the next frame. Any thread may call it."""
@@ -78,11 +84,11 @@ class Drive:
     def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
         """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
         stats, seen = stats or Stats(), False
-        loop = loop or (seconds is not None and isinstance(self._input, DemoInput))
+        loop = loop or (seconds is not None and isinstance(self.input, DemoInput))
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
             self.pace.pass_start_s = start_s
-            for sighting in self._input.sightings(start_s, stats):
+            for sighting in self.input.sightings(start_s, stats):
                 # The clock kept during an outage can run a little ahead of the source's.
                 time_s = max(sighting.time_s, time_s + _TICK_S)
                 if time_s >= end_s:
@@ -100,7 +106,7 @@ class Drive:
         return next((puppet.avatar for puppet in self._puppets if puppet.person is person), None)
 
     def close(self) -> None:
-        self._input.close()
+        self.input.close()
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +120,7 @@ class Drive:
             for puppet in self._puppets:
                 puppet.solver.recalibrate()
         self._size = sighting.observation.size if sighting.observation else self._size
+        posture = self.posture
         with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
-            packets = dict(puppet.step(sighting, self._size) for puppet in self._puppets)
+            packets = dict(puppet.step(sighting, self._size, posture) for puppet in self._puppets)
         return Moment(sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image)

@@ -1,0 +1,146 @@
+"""Inverse kinematics. Rotations are in the room's frame, and only they change, so bones keep their length."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...scene.pose import rotation_from_vector
+from ...scene.rotations import from_vectors
+from ...scene.skeleton import CHEST, COLLARS, HEAD, HIPS, NECK, PARENTS, SHOULDERS, SPINE, THIGHS, Skeleton
+
+TRUNK = [HIPS, SPINE, CHEST, NECK, *COLLARS]
+SOCKETS = [*SHOULDERS, *THIGHS]  # where the limbs start
+_HINGES = dict(zip(SOCKETS, np.array([[0, -1.0, 0], [0, 1, 0], [1, 0, 0], [1, 0, 0]]), strict=True))
+_MOST_BEND_RAD = 2.8
+_SURE_BULGE_M = 0.05  # a straighter limb's middle joint says little about which way it bends
+
+# How far each joint of the trunk gives, in radians, against a miss of `_SEEN_M`. None is the room.
+_GIVE = {
+    (HIPS, None): 0.3,
+    (HIPS, SPINE): 0.2,
+    (SPINE, CHEST): 0.2,
+    (CHEST, NECK): 0.25,
+    (NECK, None): 0.25,
+    (CHEST, COLLARS[0]): 0.25,
+    (CHEST, COLLARS[1]): 0.25,
+}
+_SEEN_M, _REACH_M = 0.008, 0.002
+MOST_HELP_M = 0.16  # how far a shoulder goes after a hand that is out of reach
+_USED_REACH = 0.995
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 9)  # v -> the matrix of w -> w x v
+
+
+def length(vector: np.ndarray) -> float:
+    return math.hypot(*vector.tolist())
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (length(vector) + 1e-12)
+
+
+def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`np.cross` takes ten times as long on one pair."""
+    (a, b, c), (x, y, z) = first.tolist(), second.tolist()
+    return np.array((b * z - c * y, c * x - a * z, a * y - b * x))
+
+
+def across(vector: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """The part of `vector` at right angles to the unit `axis`."""
+    return vector - (vector @ axis) * axis
+
+
+class Limb:
+    """Two bones from a socket, with a hinge between them."""
+
+    def __init__(self, skeleton: Skeleton, socket: int) -> None:
+        self.socket, self.middle, self.end = socket, socket + 1, socket + 2
+        self.upper, self.lower = skeleton.offsets[self.middle], skeleton.offsets[self.end]
+        self._hinge = unit(across(_HINGES[socket], unit(self.upper + self.lower)))
+        # The square of the span is `_mean + _swing * cos(bend - _straight_rad)`.
+        swung = across(self.lower, self._hinge)
+        cosine, sine = 2 * self.upper @ swung, 2 * self.upper @ cross(self._hinge, swung)
+        self._mean = length(self.upper + self.lower - swung) ** 2 + length(swung) ** 2
+        self._swing, self._straight_rad = math.hypot(cosine, sine), math.atan2(sine, cosine)
+        self.reach_m = math.sqrt(self._mean + self._swing)
+
+    def bulge(self, turned: np.ndarray, span: np.ndarray, middle: np.ndarray | None) -> np.ndarray:
+        """The way that the middle joint should point, for an end at `span` from the socket.
+
+        That is towards `middle`, also from the socket, or else as in the pose `turned`, swung over to `span`.
+        """
+        upper, axis = turned[self.socket] @ self.upper, unit(span)
+        old_axis = unit(upper + turned[self.middle] @ self.lower)
+        old = _firmed(across(upper, old_axis), cross(old_axis, turned[self.socket] @ self._hinge))
+        halfway = unit(old_axis + axis)
+        swung = old - 2 * (old @ halfway) * halfway  # for a vector across the axis, this is the least turn
+        return swung if middle is None else _firmed(across(middle, axis), swung)
+
+    def bent(self, span: np.ndarray, bulge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both bones' rotations, which put the end at `span` from the socket, or as near as it can get."""
+        cosine = (span @ span - self._mean) / self._swing
+        bend_rad = self._straight_rad + math.acos(min(max(cosine, math.cos(_MOST_BEND_RAD)), 1))
+        bend = rotation_from_vector(bend_rad * self._hinge)
+        own_axis = unit(self.upper + bend @ self.lower)
+        upper = _frame(unit(span), bulge).T @ _frame(own_axis, cross(own_axis, self._hinge))
+        return upper, upper @ bend
+
+
+def _firmed(bulge: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return unit(bulge + max(_SURE_BULGE_M - length(bulge), 0) * otherwise)
+
+
+def _frame(axis: np.ndarray, towards: np.ndarray) -> np.ndarray:
+    """Three rows at right angles: `axis`, the nearest to `towards`, and their cross product."""
+    if length(third := cross(axis, towards)) < 1e-6:
+        axis = axis if axis.any() else np.array([0.0, 0, 1])
+        third = cross(axis, np.eye(3)[np.abs(axis).argmin()])
+    third = unit(third)
+    return np.array((axis, cross(third, axis), third))
+
+
+class Trunk:
+    """Hips, back, neck and collars, which hang from the head joint. Positions are from that joint."""
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        # A socket's place is the sum of one lever for each joint of the trunk, turned by that joint.
+        self._levers = np.zeros((len(TRUNK), 3, len(SOCKETS)))
+        for column, socket in enumerate(SOCKETS):
+            for joint, sign in ((socket, 1), (HEAD, -1)):
+                while joint != HIPS:
+                    self._levers[TRUNK.index(PARENTS[joint]), :, column] += sign * skeleton.offsets[joint]
+                    joint = PARENTS[joint]
+        springs = np.array([[(j == a) - (j == b) for j in TRUNK] for a, b in _GIVE]) / np.c_[list(_GIVE.values())]
+        self._stiffness = np.kron(springs.T @ springs, np.eye(3))
+
+    def sockets(self, turned: np.ndarray) -> np.ndarray:
+        """The places, (4, 3), of SOCKETS for the rotations of TRUNK, (6, 3, 3)."""
+        return (turned @ self._levers).sum(0).T
+
+    def fitted(self, turned: np.ndarray, seen: Mapping[int, np.ndarray], ends: Mapping[Limb, np.ndarray]) -> np.ndarray:
+        """`turned`, bent as little as brings the sockets to where they were `seen` and the limbs' `ends` in reach."""
+        sockets = self.sockets(turned)
+        rows = [(row, seen[socket]) for row, socket in enumerate(SOCKETS) if socket in seen]
+        reaches = []
+        for limb, end in ends.items():
+            row = SOCKETS.index(limb.socket)
+            far_m, reach_m = length(end - sockets[row]), _USED_REACH * limb.reach_m
+            reaches.append((row, end, max(reach_m, far_m - MOST_HELP_M)))
+        total = np.zeros(3 * len(TRUNK))
+        for _ in range(3):
+            short = [(row, end, m) for row, end, m in reaches if length(end - sockets[row]) > m - 1e-3 * total.any()]
+            if not (rows or short):
+                break
+            slopes = ((turned @ self._levers).transpose(2, 0, 1) @ _CROSS).reshape(4, -1, 3, 3)
+            slopes = slopes.transpose(0, 2, 1, 3).reshape(4, 3, -1)
+            jacobian = [slopes[row] / _SEEN_M for row, _ in rows]
+            misses = [(place - sockets[row]) / _SEEN_M for row, place in rows]
+            for row, end, reach_m in short:
+                jacobian.append(unit(end - sockets[row])[None] @ slopes[row] / _REACH_M)
+                misses.append(np.array([length(end - sockets[row]) - reach_m]) / _REACH_M)
+            slope, miss = np.concatenate(jacobian), np.concatenate(misses)
+            step = np.linalg.solve(slope.T @ slope + self._stiffness, miss @ slope - self._stiffness @ total)
+            total += step
+            turned = from_vectors(step.reshape(-1, 3)) @ turned
+            sockets = self.sockets(turned)
+        return turned

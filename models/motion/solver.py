@@ -1,0 +1,170 @@
+"""From whatever sensors know of a body to its whole pose. Every source of bodies ends here."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ...scene.hand import RELAXED
+from ...scene.motion import Motion
+from ...scene.pose import RigidPose
+from ...scene.rotations import about_up
+from ...scene.skeleton import CHEST, HEAD, HIPS, SHOULDERS, THIGHS, WRISTS, BodyPose, Skeleton, in_parents, in_room
+from ...scene.targets import BodyTargets, HandTarget
+from .bridge import Bridge, TurnBridge
+from .footing import Foot
+from .guess import Guess
+from .ik import SOCKETS, TRUNK, Limb, Trunk, length, unit
+
+# A hand that is found gets there quickly, and one that is lost sinks.
+_FOUND_M_PER_S, _LOST_M_PER_S = 1.8, 0.8
+_LIMB_RAD_PER_S, _TRUNK_RAD_PER_S = 6.0, 0.6
+_HEEL_LIFT_M = 0.08
+_USED_LEG = 0.998
+
+
+class BodySolver:
+    """Follows one body, at any frame rate. Targets are met with no smoothing; those that come or go are blended.
+
+    `folder` holds a completion network that `visavis train` wrote. Place the result with `Skeleton.hung`.
+    """
+
+    def __init__(self, skeleton: Skeleton, folder: Path | None = None) -> None:
+        self._skeleton, self._guess = skeleton, Guess(skeleton, folder)
+        self._trunk, self._trunk_bridge = Trunk(skeleton), TurnBridge()
+        self._arms = [_Arm(skeleton, socket) for socket in SHOULDERS]
+        self._legs = [_Leg(skeleton, socket) for socket in THIGHS]
+        self._time_s: float | None = None
+
+    def step(self, targets: BodyTargets) -> BodyPose:
+        step_s = 0.0 if self._time_s is None else max(targets.time_s - self._time_s, 0.0)
+        self._time_s = targets.time_s
+        guess = self._guess.step(step_s, targets)
+        pivot = targets.head.apply(-self._skeleton.eyes)
+        seen = dict(targets.joints)
+        seen.update((wrist, hand.wrist.position) for wrist, hand in zip(WRISTS, targets.hands, strict=True) if hand)
+        turned = self._facing(in_room(guess.rotations), seen)
+
+        trunk = self._trunk.fitted(
+            turned[TRUNK],
+            {socket: seen[socket] - pivot for socket in SOCKETS if socket in seen},
+            {arm: seen[arm.end] - pivot for arm in self._arms if arm.end in seen},
+        )
+        origin = [socket in seen for socket in SOCKETS] + [
+            not known for known in (*targets.hands, targets.floor_y is None)
+        ]
+        trunk = self._trunk_bridge.step(step_s, tuple(origin), trunk, _TRUNK_RAD_PER_S)
+        carried = trunk[TRUNK.index(CHEST)] @ turned[CHEST].T
+        turned[TRUNK], turned[HEAD] = trunk, targets.head.rotation
+        sockets = self._trunk.sockets(trunk) + pivot
+
+        fingers = []
+        for arm, shoulder, hand in zip(self._arms, sockets[:2], targets.hands, strict=True):
+            turned[arm.socket : arm.end + 1] = carried @ turned[arm.socket : arm.end + 1]
+            fingers.append(arm.pose(step_s, turned, shoulder, seen, hand))
+        lowest_y = None if targets.floor_y is None else targets.floor_y + self._skeleton.ankle_m
+        for leg, other, hip, contact in zip(self._legs, self._legs[::-1], sockets[2:], guess.contacts, strict=True):
+            leg.pose(step_s, turned, hip, seen, contact, lowest_y, not other.foot.stepping)
+        return BodyPose(in_parents(turned), np.array(fingers))
+
+    def _facing(self, turned: np.ndarray, seen: Mapping[int, np.ndarray]) -> np.ndarray:
+        """`turned`, facing as the seen hips or shoulders do. The trunk's fit is for small changes only."""
+        for (left, right), joint in ((THIGHS, HIPS), (SHOULDERS, CHEST)):
+            if left in seen and right in seen:
+                (x, _, z), (own_x, _, own_z) = seen[left] - seen[right], turned[joint, :, 0]
+                return about_up(math.atan2(own_z, own_x) - math.atan2(z, x)) @ turned
+        return turned
+
+
+class _SteeredLimb(Limb):
+    def __init__(self, skeleton: Skeleton, socket: int) -> None:
+        super().__init__(skeleton, socket)
+        self._bulge = Bridge()
+
+    def goal(self, turned: np.ndarray, start: np.ndarray, seen: Mapping[int, np.ndarray]) -> tuple[np.ndarray, int]:
+        """Where the end belongs, and how far along the limb that is known: 0, or the joint that was seen."""
+        if self.end in seen:
+            return seen[self.end], self.end
+        lower = turned[self.middle] @ self.lower
+        if self.middle in seen:
+            return start + unit(seen[self.middle] - start) * length(self.upper) + lower, self.middle
+        return start + turned[self.socket] @ self.upper + lower, 0
+
+    def steer(
+        self,
+        step_s: float,
+        turned: np.ndarray,
+        start: np.ndarray,
+        span: np.ndarray,
+        middle: np.ndarray | None,
+        origin: bool,
+    ) -> None:
+        bulge = self.bulge(turned, span, None if middle is None else middle - start)
+        bulge = self._bulge.step(step_s, (middle is None, origin), bulge, _LIMB_RAD_PER_S / 2)
+        turned[self.socket], turned[self.middle] = self.bent(span, bulge)
+
+
+class _Arm(_SteeredLimb):
+    def __init__(self, skeleton: Skeleton, socket: int) -> None:
+        super().__init__(skeleton, socket)
+        self._span, self._wrist, self._fingers = Bridge(), TurnBridge(), Bridge()
+
+    def pose(
+        self,
+        step_s: float,
+        turned: np.ndarray,
+        shoulder: np.ndarray,
+        seen: Mapping[int, np.ndarray],
+        hand: HandTarget | None,
+    ) -> np.ndarray:
+        """Write the arm's rotations into `turned`, and give its fingers."""
+        wrist = turned[self.middle].T @ turned[self.end]
+        goal, known = self.goal(turned, shoulder, seen)
+        speed = _FOUND_M_PER_S if known == self.end else _LOST_M_PER_S
+        span = self._span.step(step_s, (known, hand is None), goal - shoulder, speed)
+        self.steer(step_s, turned, shoulder, span, seen.get(self.middle), hand is None)
+        forearm = turned[self.middle]
+        wrist = wrist if hand is None else forearm.T @ hand.wrist.rotation
+        turned[self.end] = forearm @ self._wrist.step(step_s, hand is None, wrist, _LIMB_RAD_PER_S)
+        fingers = None if hand is None else hand.fingers
+        return self._fingers.step(step_s, fingers is None, RELAXED if fingers is None else fingers, _LIMB_RAD_PER_S)
+
+
+class _Leg(_SteeredLimb):
+    def __init__(self, skeleton: Skeleton, socket: int) -> None:
+        super().__init__(skeleton, socket)
+        self.foot = Foot()
+
+    def pose(
+        self,
+        step_s: float,
+        turned: np.ndarray,
+        hip: np.ndarray,
+        seen: Mapping[int, np.ndarray],
+        contact: float,
+        lowest_y: float | None,
+        may_step: bool,
+    ) -> None:
+        """Write the leg's rotations into `turned`."""
+        goal, known = self.goal(turned, hip, seen)
+        free = goal, turned[self.end]
+        ankle, turned[self.end] = self.foot.step(step_s, free, known, 0 if known else contact, lowest_y, may_step)
+        span = ankle - hip
+        # A leg that is too short lifts its heel, where it would otherwise drag the foot.
+        drop_m = math.sqrt(max((_USED_LEG * self.reach_m) ** 2 - span[0] ** 2 - span[2] ** 2, 0))
+        span[1] += 0 if known else min(max(-span[1] - drop_m, 0), _HEEL_LIFT_M)
+        self.steer(step_s, turned, hip, span, seen.get(self.middle), False)
+
+
+def complete_motion(motion: Motion, folder: Path | None = None) -> Motion:
+    """`motion` made again from only its head and hands, as a headset would see them. Its fingers are kept."""
+    skeleton, solver = motion.skeleton, BodySolver(motion.skeleton, folder)
+    turned, joints = skeleton.posed(motion.rotations, motion.hips)
+    rotations = np.empty(turned.shape)
+    for frame, (turns, places) in enumerate(zip(turned, joints, strict=True)):
+        head = RigidPose(turns[HEAD], places[HEAD] + turns[HEAD] @ skeleton.eyes)
+        left, right = (HandTarget(RigidPose(turns[wrist], places[wrist])) for wrist in WRISTS)
+        rotations[frame] = solver.step(BodyTargets(frame / motion.fps, head, (left, right), floor_y=0.0)).rotations
+    hips = joints[:, HEAD] - skeleton.posed(rotations)[1][:, HEAD]
+    return Motion(skeleton, motion.fps, rotations, hips, motion.fingers)
