@@ -3,9 +3,7 @@
 import json
 import os
 import secrets
-import struct
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +12,10 @@ from typing import BinaryIO
 import numpy as np
 
 from .avatar import Look
-from .avatar_file import MAX_AVATAR_BYTES, look_from_bytes, look_to_bytes
+from .avatar_file import look_from_bytes, look_to_bytes
+from .chunks import Format, chunk, failing_as
 from .errors import VisavisError
+from .ink.packing import Edits, pack_edits, unpack_edits
 from .packet import PACKET_SIZES, Packets
 
 VERSION = 1
@@ -23,9 +23,7 @@ MAX_PEOPLE = 32
 MAX_PACKETS = 10_000_000
 MAX_NAME_LENGTH = 200
 
-_MAGIC = b"VISAVREC"
-_HEAD = struct.Struct("<4sHII")  # kind, person, the body's length, the body's CRC-32
-_WORD = struct.Struct("<I")
+_FORMAT = Format(b"VISAVREC", VERSION, "recording")
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
@@ -42,6 +40,7 @@ class Person:
 class Recording:
     packets: Mapping[Person, Packets]  # in order of time
     complete: bool  # False if it was cut short
+    ink: Sequence[tuple[float, Edits]] = ()  # with their times, on the packets' clock
 
 
 class Recorder:
@@ -60,6 +59,9 @@ class Recorder:
         self._chunk(b"FACE", self._people[person], packet)
         self.count += 1
 
+    def write_ink(self, time_s: float, edits: Edits) -> None:
+        self._chunk(b"INKS", 0, round(1000 * time_s).to_bytes(4, "little") + pack_edits(edits))
+
     def finish(self) -> None:
         self._chunk(b"DONE", 0, b"")
 
@@ -76,10 +78,8 @@ class Recorder:
         self._chunk(b"PERS", number, json.dumps(facts).encode())
 
     def _chunk(self, kind: bytes, number: int, body: bytes) -> None:
-        # The head has a checksum of its own, or a damaged length would pass for a cut.
-        head = _HEAD.pack(kind, number, len(body), zlib.crc32(body))
-        with _failing_as(self._path, "cannot write"):
-            self._file.write(head + _WORD.pack(zlib.crc32(head)) + body)
+        with failing_as(self._path, "cannot write"):
+            self._file.write(chunk(kind, number, body))
             self._file.flush()
 
 
@@ -90,14 +90,14 @@ def recording_to(path: Path) -> Iterator[Recorder]:
     If there is an earlier file, the recording grows in NAME.partial-*.rec and replaces it when the block succeeds.
     """
     growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
-    with _failing_as(path, "cannot write"):
+    with failing_as(path, "cannot write"):
         file = growing.open("xb")
-        file.write(_MAGIC + _WORD.pack(VERSION))
+        file.write(_FORMAT.head)
     recorder = Recorder(file, path)
     try:
         yield recorder
         recorder.finish()
-        with _failing_as(path, "cannot write"):
+        with failing_as(path, "cannot write"):
             os.fsync(file.fileno())
             file.close()
             if recorder.count:
@@ -113,9 +113,9 @@ def load_recording(path: Path) -> Recording:
     """Read and check a recording, up to the cut if there is one."""
     looks: dict[int, Look] = {}
     people: dict[int, tuple[Person, Packets]] = {}
-    complete, count = False, 0
-    with _failing_as(path, "cannot read"), path.open("rb") as file:
-        for kind, number, body in _chunks(file, path):
+    complete, count, ink = False, 0, list[tuple[float, Edits]]()
+    with failing_as(path, "cannot read"), path.open("rb") as file:
+        for kind, number, body in _FORMAT.chunks(file, f"{path}: "):
             if kind == b"DONE":
                 complete = True
                 break
@@ -126,6 +126,8 @@ def load_recording(path: Path) -> Recording:
                 looks[number] = look_from_bytes(body, str(path))
             elif kind == b"PERS" and number in looks and number not in people:
                 people[number] = _person(body, looks[number], path), Packets()
+            elif kind == b"INKS":
+                ink.append((int.from_bytes(body[:4], "little") / 1000, unpack_edits(body[4:], f"{path}: ")))
             elif kind in (b"FACE", b"LOOK", b"PERS"):
                 raise VisavisError(f"{path}: damaged: a {kind.decode()} chunk is out of place or over a limit")
     packets = {who: rows for who, rows in people.values() if rows}
@@ -133,30 +135,7 @@ def load_recording(path: Path) -> Recording:
         raise VisavisError(f"{path}: the recording ends before its first frame")
     if any((np.diff(rows.times_s()) < 0).any() for rows in packets.values()):
         raise VisavisError(f"{path}: damaged: its time runs backwards")
-    return Recording(packets, complete)
-
-
-def _chunks(file: BinaryIO, path: Path) -> Iterator[tuple[bytes, int, bytes]]:
-    if file.read(len(_MAGIC)) != _MAGIC:
-        raise VisavisError(f"{path}: not a Visavis recording")
-    version = int.from_bytes(file.read(_WORD.size), "little")
-    if version > VERSION:
-        raise VisavisError(f"{path}: a recording of format {version}, from a newer Visavis; this one reads {VERSION}")
-    if version != VERSION:
-        raise VisavisError(f"{path}: damaged: it has no format version")
-    while len(head := file.read(_HEAD.size + _WORD.size)) == _HEAD.size + _WORD.size:
-        kind, number, length, checksum = _HEAD.unpack_from(head)
-        sound = head[_HEAD.size :] == _WORD.pack(zlib.crc32(head[: _HEAD.size])) and length <= MAX_AVATAR_BYTES
-        body = file.read(length) if sound else b""
-        if sound and len(body) < length:
-            return
-        if not sound or zlib.crc32(body) != checksum:
-            place = file.tell()
-            # After a power cut, a file can end in zeros where its last blocks were never written.
-            if (head + body)[-1] or any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 20), b"")):
-                raise VisavisError(f"{path}: damaged near byte {place:,}")
-            return
-        yield kind, number, body
+    return Recording(packets, complete, sorted(ink, key=lambda each: each[0]))
 
 
 def _person(body: bytes, look: Look, path: Path) -> Person:
@@ -166,11 +145,3 @@ def _person(body: bytes, look: Look, path: Path) -> Person:
                 if len(name) <= MAX_NAME_LENGTH and 0 < width < 2**16 and 0 < height < 2**16:
                     return Person(name, look, (int(width), int(height)), more.get("on_floor") is True)
     raise VisavisError(f"{path}: damaged: a person's name or source size is not valid")
-
-
-@contextmanager
-def _failing_as(path: Path, what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..pose import RigidPose
-from .stroke import BLACK, Stroke
+from .stroke import BLACK, ROOM, Stroke, bounds
 
 THICKEST = 0.3  # over its height; thicker ink has no plane of its own, and is seen as its writer saw it
 LEVEL = 0.85  # past this upward share of its normal, a plane is a table, whose top is away from the writer
-WIDTH_PER_SIZE = 0.035
+WIDTH_PER_SIZE, GAP = 0.035, 0.1
 _DOWN = np.array([1.0, -1.0])
 
 
@@ -56,7 +56,7 @@ class Plane:
         drawn = [stroke for stroke in like if not stroke.rings]
         if width_m is None:
             width_m = float(np.median([np.median(s.widths_m) for s in drawn])) if drawn else usual_width(lines)
-        colour, anchor = (like[-1].colour, like[-1].anchor) if like else (BLACK, "")
+        colour, anchor = (like[-1].colour, like[-1].anchor) if like else (BLACK, ROOM)
         view = self.pose.rotation
         return [Stroke(self.place(line), np.full(len(line), width_m), colour, None, view, anchor) for line in lines]
 
@@ -67,7 +67,19 @@ def usual_width(lines: Sequence[np.ndarray]) -> float:
     return WIDTH_PER_SIZE * float(np.percentile(sizes, 70)) if sizes else 0.001
 
 
+def gathered(strokes: Sequence[Stroke]) -> list[Stroke]:
+    """The strokes in one frame. Those of several anchors are set side by side."""
+    anchors = sorted({stroke.anchor for stroke in strokes})
+    if len(anchors) < 2:
+        return list(strokes)
+    boxes = np.array([bounds(stroke for stroke in strokes if stroke.anchor == anchor) for anchor in anchors])
+    widths = np.ptp(boxes[..., 0], axis=1) + GAP * np.ptp(boxes, axis=1).max()
+    shifts = np.outer(widths.cumsum() - widths / 2, (1, 0, 0)) - boxes.mean(axis=1)
+    poses = {anchor: RigidPose(np.eye(3), shift) for anchor, shift in zip(anchors, shifts, strict=True)}
+    return [replace(stroke.moved(poses[stroke.anchor]), anchor=ROOM) for stroke in strokes]
+
+
 def facing_front(strokes: Sequence[Stroke]) -> list[Stroke]:
     """The strokes in their plane's own frame, as a flat file has them."""
-    back = Plane.of(strokes).pose.inverse()
-    return [replace(stroke.moved(back), anchor="") for stroke in strokes]
+    back = Plane.of(strokes := gathered(strokes)).pose.inverse()
+    return [stroke.moved(back) for stroke in strokes]

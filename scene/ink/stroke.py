@@ -13,6 +13,12 @@ BLACK: Colour = (0, 0, 0, 255)
 PIXEL_M = 0.0254 / 96  # CSS's pixel, which is also the unit of a file that names none
 MAX_STROKES, MAX_POINTS = 50_000, 1_000_000
 REACH_M = 1e6
+ROOM, BOARD = "", "board"
+
+
+def on_head(name: str) -> str:
+    """The anchor of ink that follows this person's head."""
+    return f"head:{name}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,16 +30,16 @@ class Stroke:
     colour: Colour = BLACK
     times_s: np.ndarray | None = None  # (n,), from the stroke's first point
     view: np.ndarray = field(default_factory=lambda: np.eye(3))  # columns: the writer's right, up and back
-    anchor: str = ""  # the person whose head's frame the points are in, if they are not in the room's
+    anchor: str = ROOM  # whose frame the points are in: the room's, the board's or a head's
     rings: tuple[int, ...] = ()  # if it is a filled shape: where its outline, and then each hole, ends in `points`
 
     @property
     def sound(self) -> bool:
         """Whether every number is finite and within reach, and the rings share out the points."""
-        ends, times_s = (0, *self.rings), () if self.times_s is None else self.times_s
+        ends, times_s = (0, *self.rings), 0 if self.times_s is None else self.times_s
         return bool(
             len(self.points)
-            and all((np.abs(values) <= REACH_M).all() for values in (self.points, self.widths_m, times_s, self.view))
+            and all(np.abs(values).max() <= REACH_M for values in (self.points, self.widths_m, times_s, self.view))
             and self.widths_m.min() >= 0
             and (not self.rings or (ends[-1] == len(self.points) and np.diff(ends).min() >= 3))
         )

@@ -1,0 +1,175 @@
+"""What happens between a press and its release, for each tool."""
+
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from ...scene.ink.shaping import shaped
+from ...scene.ink.stroke import Colour, Stroke
+from ...scene.pose import RigidPose
+from .history import History
+from .page import Page
+from .places import Places
+from .pointer import UNIT_M, Ground, Pointer
+
+MOST_SAMPLES = 1000  # a longer line goes on as a new stroke
+LASER_S = 0.9
+MOST_SWEEP_STEPS = 24
+
+
+class Gesture(Protocol):
+    def drag(self, pointer: Pointer) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+class Trace:
+    """A pointer's path over one anchor."""
+
+    def __init__(self, places: Places, pointer: Pointer, anchor: str, ground: Ground | None) -> None:
+        self.samples: list[tuple[float, ...]] = []
+        self.anchor, self.unit_m = anchor, UNIT_M
+        self._places, self._ground, self._pose = places, ground, places.poses(pointer)[anchor]
+        view = self._pose.rotation.T @ pointer.view
+        self.view = view * (np.sign(np.linalg.det(view)), 1, 1)  # a head in a mirror is inside out
+
+    def add(self, pointer: Pointer) -> None:
+        self._pose = self._places.poses(pointer).get(self.anchor, self._pose)
+        origin, direction = pointer.within(self._pose)
+        if (place := self._ground.meet(origin, direction) if self._ground else origin) is None:
+            return
+        if not self.samples:
+            self.unit_m = UNIT_M * float(pointer.scale_at(float(np.linalg.norm(place - origin))))
+        sample = (*place, np.nan if pointer.pressure is None else pointer.pressure, pointer.time_s)
+        if not self.samples or np.linalg.norm(place - self.samples[-1][:3]) > self.unit_m / 2:
+            self.samples.append(sample)
+
+    def stroke(self, colour: Colour, width_m: float, even: bool) -> Stroke | None:
+        if not self.samples:
+            return None
+        rows = shaped(np.array(self.samples), width_m * self.unit_m / UNIT_M, self.unit_m, even)
+        return Stroke(rows[:, :3], rows[:, 3], colour, rows[:, 4], self.view, self.anchor)
+
+
+class Drawing:
+    def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float) -> None:
+        self.key = page.new_key()
+        self._page, self._history, self._trace, self._joined = page, history, trace, False
+        self._style = colour, width_m, colour[3] < 255
+
+    def drag(self, pointer: Pointer) -> None:
+        self._trace.add(pointer)
+        if len(self._trace.samples) >= MOST_SAMPLES:
+            self.finish()
+            self.key, self._joined, self._trace.samples = self._page.new_key(), True, self._trace.samples[-8:]
+
+    def draft(self, now_s: float) -> Stroke | None:
+        return self._trace.stroke(*self._style)
+
+    def finish(self) -> None:
+        if stroke := self._trace.stroke(*self._style):
+            self._history.do({self.key: stroke}, self._joined)
+
+
+class Laser:
+    """A trail that thins away behind the pointer, and is never kept."""
+
+    def __init__(self, page: Page, trace: Trace, colour: Colour, width_m: float) -> None:
+        self.key, self._trace, self._colour, self._width_m = page.new_key(), trace, colour, width_m
+        self._held = True
+
+    def drag(self, pointer: Pointer) -> None:
+        self._trace.add(pointer)
+
+    def draft(self, now_s: float) -> Stroke | None:
+        samples = self._trace.samples
+        if self._held and samples and samples[-1][4] < now_s:
+            samples[-1] = (*samples[-1][:4], now_s)
+        samples[:] = [sample for sample in samples if sample[4] > now_s - LASER_S]
+        if not (stroke := self._trace.stroke(self._colour, self._width_m, even=True)):
+            return None
+        ages_s = now_s - (samples[0][4] + stroke.times_s if len(stroke.points) > 1 else samples[-1][4])
+        return replace(stroke, widths_m=stroke.widths_m * np.clip(1 - ages_s / LASER_S, 0, 1), times_s=None)
+
+    def finish(self) -> None:
+        self._held = False
+
+
+class Erasing:
+    def __init__(self, places: Places, history: History, pointer: Pointer) -> None:
+        self._places, self._history, self._last, self._joined = places, history, pointer, False
+
+    def drag(self, pointer: Pointer) -> None:
+        keys = {key for step in _swept(self._last, pointer) for key in self._places.touched(step)}
+        self._history.do(dict.fromkeys(keys), self._joined)
+        self._last, self._joined = pointer, self._joined or bool(keys)
+
+    def finish(self) -> None:
+        """Each stroke has gone as it was touched."""
+
+
+class Moving:
+    """Shows strokes as they move, and makes one edit of it at the end."""
+
+    def __init__(self, page: Page, history: History, keys: set[str], trace: Trace | None = None) -> None:
+        self._page, self._history, self._trace = page, history, trace
+        self._shown = self._before = {key: stroke for key in keys if (stroke := page.strokes.get(key))}
+
+    def drag(self, pointer: Pointer) -> None:
+        if trace := self._trace:
+            trace.add(pointer)
+            if len(trace.samples) > 1:
+                self.move(RigidPose(np.eye(3), np.subtract(trace.samples[-1], trace.samples[0])[:3]))
+
+    def move(self, pose: RigidPose) -> None:
+        with self._page.lock:
+            self._shown = {key: self._before[key].moved(pose) for key in self._held()}
+            self._page.show(self._shown)
+
+    def finish(self) -> None:
+        with self._page.lock:
+            moved = {key: self._shown[key] for key in self._held() if self._shown[key] is not self._before[key]}
+            self._page.show({key: self._before[key] for key in moved})
+            self._history.do(moved)
+
+    def _held(self) -> list[str]:
+        """Less those that someone else has erased or moved meanwhile."""
+        return [key for key, stroke in self._shown.items() if self._page.strokes.get(key) is stroke]
+
+
+class Boxing:
+    """Selects the strokes that lie mostly in a dragged box."""
+
+    def __init__(self, page: Page, trace: Trace, selection: set[str]) -> None:
+        self.outline: Stroke | None = None
+        self._page, self._trace, self._selection = page, trace, selection
+
+    def drag(self, pointer: Pointer) -> None:
+        trace = self._trace
+        trace.add(pointer)
+        if len(trace.samples) > 1:
+            self._ends = np.array([trace.samples[0][:3], trace.samples[-1][:3]]) @ trace.view
+            corners = self._ends[[[0, 0, 0], [1, 0, 0], [1, 1, 1], [0, 1, 1], [0, 0, 0]], [0, 1, 2]] @ trace.view.T
+            self.outline = Stroke(corners, np.full(5, 1.5 * trace.unit_m), anchor=trace.anchor)
+
+    def finish(self) -> None:
+        if self.outline:
+            low, high = np.sort(self._ends[:, :2], axis=0)
+            for key, stroke in self._page.snapshot().items():
+                flat = stroke.points @ self._trace.view[:, :2]
+                if stroke.anchor == self._trace.anchor and ((low <= flat) & (flat <= high)).all(axis=1).mean() >= 0.5:
+                    self._selection.add(key)
+
+
+def _swept(last: Pointer, pointer: Pointer) -> list[Pointer]:
+    """Steps from `last` to `pointer`, so that a quick sweep misses nothing."""
+    gap = np.linalg.norm(pointer.position - last.position)
+    if pointer.direction is not None and last.direction is not None:
+        gap += np.linalg.norm(pointer.direction - last.direction) / pointer.scale_at(1.0)
+    shares = np.linspace(1, 0, min(int(gap / pointer.reach_m) + 1, MOST_SWEEP_STEPS), endpoint=False)
+    steps = [replace(pointer, position=last.position + share * (pointer.position - last.position)) for share in shares]
+    if pointer.direction is None or last.direction is None:
+        return steps
+    aims = last.direction + shares[:, None] * (pointer.direction - last.direction)
+    return [replace(step, direction=aim / (np.linalg.norm(aim) or 1)) for step, aim in zip(steps, aims, strict=True)]

@@ -1,0 +1,110 @@
+"""All the ink of a scene. Any thread may use it."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from ...scene.ink.journal import new_key
+from ...scene.ink.packing import Edits
+from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
+from ...scene.pose import RigidPose, rotation_from_vector
+
+BOARD_SIZE_M = np.array([1.2, 0.8])
+
+
+@dataclass(slots=True)
+class Board:
+    """How this machine shows the board. Its frame has the origin at its middle."""
+
+    shown: bool = False
+    paper: Colour = (255, 255, 255, 255)
+    # In a headset's room. On a screen the board has its own part of the picture, and its own camera.
+    pose: RigidPose = field(
+        default_factory=lambda: RigidPose(rotation_from_vector(np.array([0, -0.9, 0])), np.array([0.9, 0.1, 0.1]))
+    )
+    yaw_deg: float = 0.0
+    pitch_deg: float = 0.0
+    zoom: float = 1.0
+    centre_m: tuple[float, float] = (0.0, 0.0)
+
+
+class Page:
+    def __init__(self) -> None:
+        self.strokes: dict[str, Stroke] = {}  # by key, and keys sort in painting order
+        self.drafts: dict[str, Stroke] = {}  # being drawn now, by anyone; it is replaced, and never changed
+        self.board, self.lock, self.points = Board(), threading.RLock(), 0
+        self.own_draft: tuple[str, Stroke] | None = None
+        self.off_record: Callable[[], bool] = lambda: False  # whether the others may not keep what is drawn now
+        self.share: Callable[[Edits], None] = lambda _: None  # sends an edit, or raises to refuse it
+        self.save: Callable[[Edits], None] = lambda _: None
+        self.own: set[str] = set()
+        self._changed: list[str] = []
+        self._order = 0
+
+    @property
+    def version(self) -> int:
+        return len(self._changed)
+
+    @property
+    def full(self) -> bool:
+        """At half of what a file holds, which leaves room for whatever the others are drawing just now."""
+        return len(self.strokes) >= MAX_STROKES // 2 or self.points >= MAX_POINTS // 2
+
+    def new_key(self) -> str:
+        with self.lock:
+            self._order += 1
+            self.own.add(key := new_key(self._order) + "-" * self.off_record())
+            return key
+
+    def may_keep(self, key: str) -> bool:
+        """Whether this machine may write the stroke to a file."""
+        return not key.endswith("-") or key in self.own
+
+    def keyed(self, strokes: Iterable[Stroke]) -> dict[str, Stroke]:
+        return {self.new_key(): stroke for stroke in strokes}
+
+    def edit(self, edits: Edits) -> None:
+        """A change by this machine's user, which is shared and saved."""
+        with self.lock:
+            if self.full and any(stroke and key not in self.strokes for key, stroke in edits.items()):
+                raise VisavisError("There is no room for more ink; erase some.")
+            self.share(edits)
+            self.merge(edits)
+
+    def merge(self, edits: Edits) -> None:
+        """A change that is only saved."""
+        with self.lock:
+            self.show(edits)
+            self.save(edits)
+
+    def show(self, edits: Edits) -> None:
+        """A change that is neither shared nor saved."""
+        with self.lock:
+            for key, stroke in edits.items():
+                if earlier := self.strokes.pop(key, None):
+                    self.points -= len(earlier.points)
+                if stroke:
+                    self.strokes[key], self.points = stroke, self.points + len(stroke.points)
+                    self.board.shown |= stroke.anchor == BOARD
+                    self._order = max(self._order, int(key[:8], 16))
+            self._changed += edits
+            self.draft(dict.fromkeys(edits.keys() & self.drafts.keys()))
+
+    def draft(self, edits: Edits) -> None:
+        if edits:
+            with self.lock:
+                self.drafts = {key: stroke for key, stroke in {**self.drafts, **edits}.items() if stroke}
+                self.board.shown |= any(stroke and stroke.anchor == BOARD for stroke in edits.values())
+
+    def since(self, version: int) -> tuple[dict[str, Stroke | None], int]:
+        """What has changed since then, and the version now."""
+        with self.lock:
+            return {key: self.strokes.get(key) for key in self._changed[version:]}, self.version
+
+    def snapshot(self) -> dict[str, Stroke]:
+        """The strokes in painting order."""
+        with self.lock:
+            return dict(sorted(self.strokes.items()))

@@ -1,0 +1,176 @@
+"""The pen: one user's tools, driven by any pointer. It needs no window."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from ...scene.ink.packing import Edits
+from ...scene.ink.stroke import Colour, Stroke
+from ...scene.pose import RigidPose
+from .gestures import Boxing, Drawing, Erasing, Gesture, Laser, Moving, Trace
+from .history import History
+from .page import Page
+from .places import People, Places
+from .pointer import Ground, Pointer
+
+TOOLS = ("pen", "highlighter", "laser", "eraser", "select")
+COLOURS: dict[str, Colour] = {
+    "blue": (38, 140, 255, 255),
+    "red": (240, 62, 62, 255),
+    "orange": (255, 146, 43, 255),
+    "yellow": (255, 214, 10, 255),
+    "green": (47, 184, 92, 255),
+    "violet": (174, 92, 240, 255),
+    "black": (20, 22, 26, 255),
+    "white": (255, 255, 255, 255),
+}
+HIGHLIGHTER_OPACITY, HIGHLIGHTER_WIDTHS = 105, 4.5
+LASER_COLOUR, LASER_WIDTH_M = (255, 30, 60, 255), 0.008
+GRAB_REACH_M = 0.08
+
+
+class Pen:
+    """`say` takes what the user should be told, such as that the page is full."""
+
+    def __init__(self, page: Page, say: Callable[[str], object] = lambda _: None) -> None:
+        self.page, self.history, self.say = page, History(page), say
+        self.tool, self.colour, self.width_m = "pen", COLOURS["blue"], 0.004
+        self.surface = "air"  # or "avatar", on which ink follows the head
+        self.people: People = {}
+        self.selection: set[str] = set()
+        self.ghosts: list[Stroke] = []  # suggestions, which only this user sees
+        self.last_key: str | None = None  # of the last stroke that was drawn
+        self._places = Places(page)
+        self._gesture: Gesture | None = None
+        self._drafting: Drawing | Laser | None = None
+        self._grip: tuple[Moving, RigidPose, str] | None = None
+
+    @property
+    def pressed(self) -> bool:
+        return self._gesture is not None
+
+    @property
+    def box(self) -> Stroke | None:
+        return self._gesture.outline if isinstance(self._gesture, Boxing) else None
+
+    def selected(self) -> dict[str, Stroke]:
+        """In painting order."""
+        return {key: stroke for key in sorted(self.selection) if (stroke := self.page.strokes.get(key))}
+
+    def point(self, *pointers: Pointer | None) -> None:
+        """Take a device's samples since the last call. None is a pointer that is lost, which ends its stroke."""
+        self._places.people = self.people
+        for pointer in pointers:
+            with self._telling():
+                if pointer and pointer.pressed and np.isfinite(pointer.position).all():
+                    self._gesture = self._gesture or self._begin(pointer)
+                    self._gesture.drag(pointer)
+                elif gesture := self._gesture:
+                    self._gesture = None
+                    if isinstance(gesture, Drawing):
+                        self._drafting, self.last_key = None, gesture.key
+                    gesture.finish()
+        if pointers and (self._drafting or self.page.own_draft):
+            self._show_draft(pointers[-1].time_s if pointers[-1] else np.inf)
+
+    def advance(self, now_s: float) -> None:
+        """Let the laser's trail fade, by the pointers' clock."""
+        if isinstance(self._drafting, Laser):
+            self._show_draft(now_s)
+
+    def grab(self, hand: RigidPose | None) -> None:
+        """While a hand grips, the selection or else the ink near it moves and turns with it. None lets go."""
+        self._places.people = self.people
+        with self._telling():
+            if hand is None:
+                grip, self._grip = self._grip, None
+                if grip:
+                    grip[0].finish()
+            elif self._grip:
+                moving, start, anchor = self._grip
+                if frame := self._places.poses().get(anchor):
+                    moving.move(_chained(_chained(frame.inverse(), hand), start.inverse()))
+            else:
+                near = self._places.touched(Pointer(0, hand.position, True, reach_m=GRAB_REACH_M))
+                keys = set(self.selected()) or self._places.cluster(set(near))
+                stroke = self.page.strokes.get(min(keys, default=""))
+                if stroke and (frame := self._places.poses().get(stroke.anchor)):
+                    self._grip = Moving(self.page, self.history, keys), _chained(frame.inverse(), hand), stroke.anchor
+
+    def do(self, edits: Edits) -> None:
+        """Make an edit that can be undone."""
+        with self._telling():
+            self.history.do(edits)
+
+    def undo(self) -> None:
+        self.point(None)
+        with self._telling():
+            self.history.undo()
+
+    def redo(self) -> None:
+        self.point(None)
+        with self._telling():
+            self.history.redo()
+
+    def choose(self, colour: Colour) -> None:
+        """Take this colour, and give it to the selection."""
+        self.colour = colour
+        self.do({key: replace(each, colour=(*colour[:3], each.colour[3])) for key, each in self.selected().items()})
+
+    def erase_selection(self) -> None:
+        self.do(dict.fromkeys(self.selected()))
+        self.selection.clear()
+
+    def _begin(self, pointer: Pointer) -> Gesture:
+        if self.tool == "eraser":
+            return Erasing(self._places, self.history, pointer)
+        if self.tool == "select" and (moving := self._pick(pointer)):
+            return moving
+        self.selection.clear()
+        trace = Trace(self._places, pointer, *self._places.landing(pointer, self.surface == "avatar"))
+        if self.tool == "select":
+            return Boxing(self.page, trace, self.selection)
+        if self.tool == "laser":
+            self._drafting = Laser(self.page, trace, LASER_COLOUR, LASER_WIDTH_M)
+        elif self.tool == "highlighter":
+            colour = (*self.colour[:3], HIGHLIGHTER_OPACITY)
+            self._drafting = Drawing(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m)
+        else:
+            self._drafting = Drawing(self.page, self.history, trace, self.colour, self.width_m)
+        return self._drafting
+
+    def _pick(self, pointer: Pointer) -> Moving | None:
+        """Take hold of the selection, or else of the topmost stroke, if either is in reach."""
+        found = self._places.touched(pointer)
+        key = max(found.keys() & self.selection or found, default="")
+        if not (stroke := self.page.strokes.get(key)):
+            return None
+        if key not in self.selection:
+            self.selection = {key}
+        anchor, ground = self._places.landing(pointer, False)
+        if ground and (anchor != stroke.anchor or abs((found[key] - ground.point) @ ground.normal) > 1e-6):
+            ground = Ground(found[key], pointer.view[:, 2] @ self._places.poses(pointer)[stroke.anchor].rotation)
+        keys = {key for key, each in self.selected().items() if each.anchor == stroke.anchor}
+        return Moving(self.page, self.history, keys, Trace(self._places, pointer, stroke.anchor, ground))
+
+    def _show_draft(self, now_s: float) -> None:
+        page, drafting = self.page, self._drafting
+        stroke, earlier = drafting and drafting.draft(now_s), page.own_draft
+        page.own_draft = (drafting.key, stroke) if drafting and stroke else None
+        page.draft(dict(([(earlier[0], None)] if earlier else []) + ([page.own_draft] if page.own_draft else [])))
+        if not (stroke or self._gesture):
+            self._drafting = None
+
+    @contextmanager
+    def _telling(self) -> Iterator[None]:
+        try:
+            yield
+        except VisavisError as error:
+            self.say(str(error))
+
+
+def _chained(outer: RigidPose, inner: RigidPose) -> RigidPose:
+    return RigidPose(outer.rotation @ inner.rotation, outer.apply(inner.position))

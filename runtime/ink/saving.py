@@ -1,0 +1,92 @@
+"""Saves a page as it changes."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import strftime
+
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from ...scene.chunks import failing_as
+from ...scene.errors import VisavisError
+from ...scene.ink.files import load_ink
+from ...scene.ink.journal import Journal, Labels, replay
+from ...scene.ink.packing import Edits
+from .page import Page
+
+
+class Saver:
+    """Starts from what `path` holds. With no path, the first edit makes a new file in the user's data folder.
+
+    A failure to write stops no call: it is told once, and the next edit tries again.
+    """
+
+    def __init__(self, page: Page, path: Path | None, say: Callable[[str], object]) -> None:
+        self._page, self._say, self._chosen = page, say, path is not None
+        self.path = path or user_data_path("visavis", False) / strftime(f"ink/%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
+        self._journal: Journal | None = None
+        self._labels, self._told, self._edited = Labels(), "", False
+        self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=0, thread_local=False)
+        try:
+            if path:
+                self._reopen(path)
+        except BaseException:
+            self._lock.release()
+            raise
+        with page.lock:
+            page.save = self._save
+
+    def close(self) -> None:
+        """Write the file afresh, so that it holds nothing that was erased."""
+        with self._page.lock:
+            self._page.save = lambda _: None
+            try:
+                if self._edited:
+                    self._rewrite()
+            finally:
+                self._drop_journal()
+                self._lock.release()
+
+    def _reopen(self, path: Path) -> None:
+        with failing_as(path, "cannot write"):
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise VisavisError(f"{path}: another Visavis is saving ink in it") from None
+            if path.exists() and load_ink(path).strokes:
+                strokes, self._labels = replay(path.read_bytes())
+                self._page.own.update(strokes)
+                self._page.edit(strokes)
+
+    def _save(self, edits: Edits) -> None:
+        if not (kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}):
+            return
+        self._edited = True
+        try:
+            if self._journal and not self._journal.wasteful:
+                self._journal.append(kept)
+            else:
+                self._rewrite()
+            news = f"The ink is saved as it is drawn, in {self.path}"
+        except VisavisError as error:
+            self._drop_journal()
+            news = f"The ink is not being saved. {error}"
+        if news != self._told:
+            self._told = news
+            self._say(news)
+
+    def _rewrite(self) -> None:
+        self._drop_journal()
+        if not self._chosen:
+            with failing_as(self.path, "cannot write"):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+        strokes = {key: stroke for key, stroke in self._page.strokes.items() if self._page.may_keep(key)}
+        self._journal = Journal(self.path, strokes, self._labels)
+
+    def _drop_journal(self) -> None:
+        journal, self._journal = self._journal, None
+        with suppress(VisavisError):  # the file is about to be replaced, or has just been written whole
+            if journal:
+                journal.close()
