@@ -18,7 +18,7 @@ from .graphs import export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
-_SIZES |= {"coordinates": 21, "features": 48, "mixes": 72, "summary": 13, "hidden": 14, "coupling": 15}
+_SIZES |= {"coordinates": 21, "features": 48, "mixes": 72, "summary": 13, "hidden": 14, "coupling": 15, "observed": 17}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ def _eye_weights() -> dict[str, Tensor]:
 
 NETWORKS = {
     "face_encoder": Network(
-        networks.encode, ENCODER, {"observed": (1, ENCODER["summary"][1][0])}, ("features", "centre", "log_spread")
+        networks.encode,
+        {**ENCODER, "summary": ("f4", ("observed", "summary"))},
+        {"observed": (1, "observed")},
+        ("features", "centre", "log_spread"),
     ),
     "face_flow": Network(
         networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)

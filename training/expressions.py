@@ -6,7 +6,7 @@ from ..scene.arkit import ARKIT_NAMES
 from .template.value import Template
 
 _INDEX = {name: index for index, name in enumerate(ARKIT_NAMES)}
-_OTHER_SIDE = np.array(
+OTHER_SIDE = np.array(
     [_INDEX[name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left")] for name in ARKIT_NAMES]
 )
 _EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
@@ -17,7 +17,7 @@ def sample_expressions(template: Template, count: int, rng: np.random.Generator)
     cluster = rng.integers(len(template.expression_means), size=count)
     spreads = template.expression_spreads[cluster]
     weights = template.expression_means[cluster] + np.einsum("nr,nrw->nw", rng.normal(size=spreads.shape[:2]), spreads)
-    weights = np.where(rng.random((count, 1)) < 0.5, weights, weights[:, _OTHER_SIDE])
+    weights = np.where(rng.random((count, 1)) < 0.5, weights, weights[:, OTHER_SIDE])
     weights *= rng.random((count, 1)) * (rng.random((count, 1)) < 0.8)
     # The performer's eyes and mouth moved together; other people's need not.
     weights[:, _EYES] = weights[rng.permutation(count)][:, _EYES]
@@ -27,7 +27,7 @@ def sample_expressions(template: Template, count: int, rng: np.random.Generator)
 
     rows, single, amount = np.arange(count), rng.integers(len(ARKIT_NAMES), size=count), rng.random(count)
     weights[rows, single] += amount * sometimes(0.6)
-    weights[rows, _OTHER_SIDE[single]] += amount * sometimes(0.25)
+    weights[rows, OTHER_SIDE[single]] += amount * sometimes(0.25)
     blink, both = rng.random(count) ** 0.5, sometimes(0.12)
     sideways, upward = rng.normal(0, 0.35, (2, count)) * sometimes(0.6)
     for side, outward in (("Left", sideways), ("Right", -sideways)):

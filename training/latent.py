@@ -13,10 +13,10 @@ from torch import Tensor
 from ..models.face import networks
 from ..models.face.sighting import TRUST
 from ..scene.arkit import ARKIT_NAMES
-from ..scene.avatar import COUPLINGS
 from ..scene.avatar_file import ENCODER, FLOW
 from ..scene.presence import LATENT_LIMIT, LATENT_SIZE
 from .examples import Examples, make_examples
+from .flow_prior import start_prior, surprise
 from .regions import REGIONS, design_regions
 from .shapes import ShapeSpace
 from .template.value import Template
@@ -36,7 +36,6 @@ class LatentModel:
     arkit: np.ndarray  # (52, LATENT_SIZE)
     encoder: dict[str, np.ndarray]
     flow: dict[str, np.ndarray]
-    losses: list[float]  # one for each step
 
 
 def train_latent(
@@ -50,7 +49,11 @@ def train_latent(
     """Train on the keyframes' `aligned` landmarks and small unwrapped textures, on a GPU if there is one."""
     rng, device = np.random.default_rng(0), torch.device("cuda" if torch.cuda.is_available() else "cpu")
     examples = make_examples(template, space, aligned, thumbnails, rng)
-    (axes, scale), summary, to_shapes = _latent_axes(examples), _summary(examples, rng), np.linalg.inv(examples.metric)
+    (axes, scale), summary, to_shapes = (
+        _latent_axes(examples),
+        summary_layer(examples, rng),
+        np.linalg.inv(examples.metric),
+    )
     start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
     moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes]
     places = template.at_landmarks(template.vertices)
@@ -62,11 +65,12 @@ def train_latent(
     features, codes = REGIONS * (1 + sum(regions["region_centres"].shape[1:])), examples.images.shape[1]
     vae = {"q_mesh": axes, "q_image": np.zeros((codes, LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale)}
     vae |= {"d_mesh": axes.T, "d_image": np.zeros((features, codes))}
-    w = {name: t.requires_grad_() for name, t in tensors(**vae, **_start_prior(summaries, start, scale, rng)).items()}
+    prior = start_prior(summaries, start, _MESH_NOISE_MM / scale, (_HIDDEN, _COUPLING), rng)
+    w = {name: t.requires_grad_() for name, t in tensors(**vae, **prior).items()}
     fixed = tensors(**regions, summary=np.eye(_SUMMARY), scale=scale, meshes=examples.meshes, summaries=summaries)
     fixed |= tensors(images=examples.images, across=space.across())
     groups = [{"params": [w[name] for name in w if (name in _LINEAR_PARTS) == slow]} for slow in (True, False)]
-    optimiser, losses = torch.optim.Adam(groups, fused=True), []
+    optimiser = torch.optim.Adam(groups, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [5e-5, 2e-3], total_steps=steps, pct_start=0.1)
     for step in range(steps):
         rows = rng.integers([[0], [examples.real]], [[examples.real], [len(start)]], (2, _HALF_BATCH)).ravel()
@@ -76,7 +80,6 @@ def train_latent(
         loss.backward()
         optimiser.step()
         schedule.step()
-        losses.append(loss.item())
         progress(step / steps)
 
     trained = {name: value.detach().cpu().numpy() for name, value in w.items()} | {"summary": summary}
@@ -86,7 +89,6 @@ def train_latent(
         arkit=(examples.metric[: len(ARKIT_NAMES)] @ np.linalg.pinv(decoder)).astype(np.float32),
         encoder={name: trained[name] for name in ENCODER},
         flow={name: trained[name] for name in FLOW},
-        losses=losses,
     )
 
 
@@ -99,9 +101,8 @@ def _loss(w: networks.Weights, rows: Tensor, noise: Tensor) -> Tensor:
     mesh_loss = 0.5 * (misses[:_HALF_BATCH].mean() + misses[_HALF_BATCH:].mean() / _REAL_EMPHASIS)
     hidden = networks.texture_features(w, torch.cat([latent[:_HALF_BATCH], w["across"][real]], 1)).flatten(1)
     image_loss = _IMAGE_WEIGHT * (hidden @ w["d_image"] - w["images"][real]).square().sum(1).mean()
-    features, mean, log_spread = networks.encode(w, w["summaries"][rows])
-    normal = (networks.flow(w, latent, features) - mean) / log_spread.exp()
-    return image_loss + mesh_loss + (0.5 * normal.square() + log_spread).sum(1).mean() - w["q_spread"].sum()
+    prior_loss = surprise(w, latent, *networks.encode(w, w["summaries"][rows]))
+    return image_loss + mesh_loss + prior_loss - w["q_spread"].sum()
 
 
 def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +114,7 @@ def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     return axes, np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
 
 
-def _summary(examples: Examples, rng: np.random.Generator) -> np.ndarray:
+def summary_layer(examples: Examples, rng: np.random.Generator) -> np.ndarray:
     """P's fixed first layer: the whitened principal components of its input, by a randomised SVD."""
     emphasis = np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30].astype(np.float32)
     inputs = examples.observed * emphasis
@@ -121,27 +122,3 @@ def _summary(examples: Examples, rng: np.random.Generator) -> np.ndarray:
     _, strengths, turn = np.linalg.svd(inputs @ sketch, full_matrices=False)
     whitened = sketch @ turn[:_SUMMARY].T / (strengths[:_SUMMARY] / len(inputs) ** 0.5 + 1)
     return emphasis[:, None] * whitened
-
-
-def _start_prior(
-    summaries: np.ndarray, latents: np.ndarray, scale: np.ndarray, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """P as the linear regression from summaries to latents, and F as the identity."""
-
-    def random(*shape: int) -> np.ndarray:
-        return rng.normal(0, shape[-2] ** -0.5, shape)
-
-    direct = np.linalg.solve(summaries.T @ summaries + 1e-3 * len(summaries) * np.eye(_SUMMARY), summaries.T @ latents)
-    return {
-        "hidden": random(_SUMMARY, _HIDDEN),
-        "hidden_bias": np.zeros(_HIDDEN),
-        "direct": direct,
-        "mean": np.zeros((_HIDDEN, LATENT_SIZE)),
-        "mean_bias": np.zeros(LATENT_SIZE),
-        "spread": np.zeros((_HIDDEN, LATENT_SIZE)),
-        "spread_bias": np.log(np.hypot((latents - summaries @ direct).std(0), _MESH_NOISE_MM / scale)),
-        "coupling_in": random(COUPLINGS, LATENT_SIZE // 2, _COUPLING),
-        "coupling_condition": random(COUPLINGS, _HIDDEN, _COUPLING),
-        "coupling_bias": np.zeros((COUPLINGS, _COUPLING)),
-        "coupling_out": np.zeros((COUPLINGS, _COUPLING, LATENT_SIZE // 2)),
-    }

@@ -2,11 +2,27 @@
 
 import numpy as np
 
+from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import Avatar
 from ...scene.presence import LATENT_LIMIT
 
 # Several mixes of shapes give nearly the same face; these costs, in millimetres, pick a small and sparse one.
 _RIDGE_MM, _SPARSITY_MM2 = 0.5, 0.5
+# How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
+GAZE_YAW_DEG, GAZE_PITCH_DEG = 35.0, 30.0
+# For each eye, the weights that look to the subject's left, up, right and down.
+LOOKS = np.array([
+    [ARKIT_NAMES.index(f"eyeLook{way}{side}") for way in ways]
+    for side, ways in (("Left", ("Out", "Up", "In", "Down")), ("Right", ("In", "Up", "Out", "Down")))
+])  # fmt: skip
+
+
+def gaze_weights(yaw_rad: float, pitch_rad: float) -> np.ndarray:
+    """The weights, (52,), that turn both eyes to the subject's left and up. All others are NaN."""
+    shares = np.degrees([yaw_rad, pitch_rad]) / (GAZE_YAW_DEG, GAZE_PITCH_DEG)
+    weights = np.full(len(ARKIT_NAMES), np.nan, np.float32)
+    weights[LOOKS] = np.r_[shares, -shares].clip(0, 1)
+    return weights
 
 
 def from_arkit(avatar: Avatar, weights: np.ndarray) -> np.ndarray:

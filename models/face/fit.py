@@ -6,17 +6,18 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
+from ...scene.bust import view_direction
+from ...scene.camera import Camera
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
-from ..engine import load_graph
+from .prior import FlowPrior
 from .sighting import POSE_SIZE, Selection, Sighting, curvature, stepped
 
 # The tracker's errors are shared among neighbours, so this is more than any one landmark's.
 LANDMARK_NOISE_M = 0.001
 _OBSERVED_PER_M = 300.0
-_NUDGE = 0.02  # for the flow's finite differences, in the prior's standard deviations
-_NUDGES = np.eye(LATENT_SIZE + 1, LATENT_SIZE, -1, dtype=np.float32) * _NUDGE
 _FITTED = Selection(every=3)
+_AT_ORIGIN = Camera.of_source(1, 1)
 
 
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
@@ -25,8 +26,8 @@ def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
 
 
 def view_from_origin(head: RigidPose) -> np.ndarray:
-    """`scene.bust.view_direction` for the source camera."""
-    return -head.position @ head.rotation / np.sqrt(head.position @ head.position)
+    """The view from the source camera, which stands at the room's origin."""
+    return view_direction(head, _AT_ORIGIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,7 @@ class Fitted:
 
 class LatentFit:
     def __init__(self, avatar: Avatar) -> None:
-        self._encoder = load_graph("face_encoder", avatar.encoder)
-        self._unflow = load_graph("face_flow", avatar.flow)
+        self._prior = FlowPrior(avatar.encoder, avatar.flow)
         self._neutral = avatar.landmarks["neutral"]
         self._view_range = avatar.look.decoder["view_range"]
         self._depth_bias = avatar.landmarks["depth_bias"][_FITTED.indices]
@@ -50,30 +50,27 @@ class LatentFit:
     def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1, costs: list[float] | None = None) -> Fitted:
         """The latent and pose that best explain the output of `sighting.align`.
 
-        The unknown is the prior's own standard normal variable, in which the prior is a plain quadratic.
         The encoder starts so near that one step comes within a few percent of the least cost.
         `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
         seen = Sighting.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_from_origin(head)[None])
-        features, mean, log_spread = self._encoder.run(observed=observed)
-        spread, normal = np.exp(log_spread), np.zeros(LATENT_SIZE, np.float32)
+        belief, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
         for _ in range(steps):
-            (latents,) = self._unflow.run(base=mean + spread * (normal + _NUDGES), features=features)
-            points = self._points(latents[0], head)
+            latent, chain[POSE_SIZE:, POSE_SIZE:] = belief.at(normal)
+            points = self._points(latent, head)
             misses = seen.misses(points, head)
             jacobian = seen.jacobian(points, head, self._basis)
             bend = curvature(jacobian) / LANDMARK_NOISE_M**2
             if costs is not None:
                 costs.append(_cost(seen, misses, normal))
-            chain[POSE_SIZE:, POSE_SIZE:] = (latents[1:] - latents[0]) / _NUDGE
             gradient = chain @ seen.gradient(jacobian, misses) / LANDMARK_NOISE_M**2
             gradient[POSE_SIZE:] += normal
             change = cv2.solve(chain @ bend @ chain.T + _PRIOR, -gradient[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             head, normal = stepped(head, change), normal + change[POSE_SIZE:].astype(np.float32)
         # The last step's own linear model of the flow gives its result, which saves a pass.
-        latent = (latents[0] + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
+        latent = (latent + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
         if costs is not None:
             costs.append(_cost(seen, seen.misses(self._points(latent, head), head), normal))
         return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head)

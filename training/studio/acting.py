@@ -6,9 +6,10 @@ Each takes the frames' times, (N,), and most give ARKit weights, (N, 52), that a
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.mesh import smoothstep
 from ..performances import Performance
-from .head import GAZE_PITCH_DEG, GAZE_YAW_DEG, weights_of
+from .head import weights_of
 
 # For each letter of a line: how long it lasts, in seconds, and the mouth's shape.
 _SOUNDS = {

@@ -8,13 +8,13 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.errors import VisavisError
-from ...scene.pose import fit_similarity, rotation_from_vector
+from ...scene.pose import fit_similarity
 
-# How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
-GAZE_YAW_DEG, GAZE_PITCH_DEG = 35.0, 30.0
 NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
 SIDES = ("Left", "Right")
 # Among the 68 landmarks. Outlines run from the subject's right to their left; pairs are left, then right.
@@ -45,12 +45,29 @@ def weights_of(**amounts: float) -> np.ndarray:
     return weights
 
 
-class StudioHead:
-    """One subject's mesh, as a function of the 52 ARKit weights. It needs no OpenGL."""
+def restrained(weights: np.ndarray) -> np.ndarray:
+    """The amounts of the shapes, (..., 52). Summed freely, they would push lips and lids through each other."""
+    amounts = np.array(weights, np.float32)
+    amounts[..., _AT["mouthClose"]] = np.minimum(amounts[..., _AT["mouthClose"]], amounts[..., _AT["jawOpen"]])
+    for side in SIDES:
+        lids = [_AT[f"eye{shape}{side}"] for shape in _LID_SHAPES]
+        amounts[..., lids] *= 1 - amounts[..., _AT[f"eyeBlink{side}"], None]
+    return amounts
 
-    def __init__(self, folder: Path, subject: str) -> None:
-        model, identities = _arrays(folder / "ict_head.npz"), _arrays(folder / "identity_coefficients.npz")
-        if subject not in identities:
+
+def eye_turns(weights: np.ndarray, side: int) -> np.ndarray:
+    """The rotation, (..., 3, 3), of the left or the right eyeball."""
+    down, inner, outer, up = (weights[..., _AT[f"eye{shape}{SIDES[side]}"]] for shape in _LID_SHAPES[:4])
+    angles = np.stack([(1 - 2 * side) * (outer - inner) * GAZE_YAW_DEG, (down - up) * GAZE_PITCH_DEG], -1)
+    return Rotation.from_euler("YX", angles, degrees=True).as_matrix()
+
+
+class StudioHead:
+    """One subject's mesh, or with None the model's mean, as a function of the 52 ARKit weights. It needs no OpenGL."""
+
+    def __init__(self, folder: Path, subject: str | None) -> None:
+        model, identities = read_arrays(folder / "ict_head.npz"), read_arrays(folder / "identity_coefficients.npz")
+        if subject is not None and subject not in identities:
             raise VisavisError(f"{folder}: has no subject {subject}; it has {', '.join(identities)}")
         self.faces, self.uvs, self.face_uvs = model["faces"], model["uvs"], model["face_uvs"]
         self.landmarks = model["landmarks68"]
@@ -58,12 +75,14 @@ class StudioHead:
         # The eye pictures show the iris, so the model's inner iris shell is left out.
         self._parts[np.char.startswith(model["material_names"], "M_Iris")[model["face_material"]]] = "iris"
 
-        rest = model["neutral"] + np.einsum("i,ivk->vk", identities[subject], model["identity"], dtype=np.float32)
+        rest = model["neutral"]
+        if subject is not None:
+            rest = rest + np.einsum("i,ivk->vk", identities[subject], model["identity"], dtype=np.float32)
         self.eyeballs = [np.unique(self.faces[self.part(name)]) for name in ("eyeball_L", "eyeball_R")]
         centres = np.array([_eyeball_centre(rest[eyeball]) for eyeball in self.eyeballs], np.float32)
         self.rest, self.eye_centres = rest - centres.mean(axis=0), centres - centres.mean(axis=0)
         order = [list(model["arkit_names"]).index(name) for name in ARKIT_NAMES]
-        self._shapes = np.tensordot(model["arkit_to_expression"][order], model["expression"].astype(np.float32), 1)
+        self.shapes = np.tensordot(model["arkit_to_expression"][order], model["expression"].astype(np.float32), 1)
         self._settle_lids()
 
     def part(self, *names: str) -> np.ndarray:
@@ -72,17 +91,9 @@ class StudioHead:
 
     def vertices(self, weights: np.ndarray) -> np.ndarray:
         """The mesh, (V, 3) in the head's frame, for `weights`, (52,)."""
-        amounts = np.array(weights, np.float32)
-        # These shapes were sculpted one at a time; summed freely they push lips and lids through each other.
-        amounts[_AT["mouthClose"]] = min(amounts[_AT["mouthClose"]], amounts[_AT["jawOpen"]])
-        for side in SIDES:
-            amounts[[_AT[f"eye{shape}{side}"] for shape in _LID_SHAPES]] *= 1 - amounts[_AT[f"eyeBlink{side}"]]
-        vertices = self.rest + np.einsum("w,wvk->vk", amounts, self._shapes)
-        for side, outward, eyeball, centre in zip(SIDES, (1, -1), self.eyeballs, self.eye_centres, strict=True):
-            down, inner, outer, up = (weights[_AT[f"eye{shape}{side}"]] for shape in _LID_SHAPES[:4])
-            turns = np.radians([[0, outward * (outer - inner) * GAZE_YAW_DEG, 0], [(down - up) * GAZE_PITCH_DEG, 0, 0]])
-            rotation = rotation_from_vector(turns[0]) @ rotation_from_vector(turns[1])
-            vertices[eyeball] = (self.rest[eyeball] - centre) @ rotation.T + centre
+        vertices = self.rest + np.einsum("w,wvk->vk", restrained(weights), self.shapes)
+        for side, (eyeball, centre) in enumerate(zip(self.eyeballs, self.eye_centres, strict=True)):
+            vertices[eyeball] = (self.rest[eyeball] - centre) @ eye_turns(weights, side).T + centre
         return vertices
 
     def truth(self, weights: np.ndarray) -> Truth:
@@ -105,12 +116,12 @@ class StudioHead:
     def _settle_lids(self) -> None:
         """The model has one blink for every identity: it leaves some eyes ajar, and others look sleepy at rest."""
         for side, name in enumerate(SIDES):
-            blink = self._shapes[_AT[f"eyeBlink{name}"]]
+            blink = self.shapes[_AT[f"eyeBlink{name}"]]
             self.rest += blink * (_RESTING_LID_GAP_M - self._lid_gap(self.rest, side)) / self._lid_gap(blink, side)
             blink *= (_SHUT_LID_GAP_M - _RESTING_LID_GAP_M) / self._lid_gap(blink, side)
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path) as archive:
             return dict(archive)

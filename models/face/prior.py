@@ -1,0 +1,61 @@
+"""An encoder P and its flow F: what an observation says of the latent, as a distribution."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ...scene.avatar import Arrays
+from ...scene.avatar_file import ENCODER, FLOW
+from ...scene.errors import VisavisError
+from ...scene.files import written_whole
+from ...scene.presence import LATENT_SIZE
+from ..engine import Graph, load_graph
+
+_NUDGE = 0.02  # for the flow's finite differences, in the prior's standard deviations
+_NUDGES = np.eye(LATENT_SIZE + 1, LATENT_SIZE, -1, dtype=np.float32) * _NUDGE
+
+
+@dataclass(frozen=True, slots=True)
+class Belief:
+    """The prior for one observation. A fit's unknown is its standard normal variable, in which it is a quadratic."""
+
+    unflow: Graph
+    features: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+
+    def at(self, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The latent for `normal`, and how it moves with each of those numbers, (LATENT_SIZE, LATENT_SIZE)."""
+        (latents,) = self.unflow.run(base=self.mean + self.spread * (normal + _NUDGES), features=self.features)
+        return latents[0], (latents[1:] - latents[0]) / _NUDGE
+
+
+class FlowPrior:
+    def __init__(self, encoder: Arrays, flow: Arrays) -> None:
+        self._encoder = load_graph("face_encoder", {name: encoder[name] for name in ENCODER})
+        self._unflow = load_graph("face_flow", {name: flow[name] for name in FLOW})
+
+    def given(self, observed: np.ndarray) -> Belief:
+        features, mean, log_spread = self._encoder.run(observed=observed[None])
+        return Belief(self._unflow, features, mean, np.exp(log_spread))
+
+
+def save_arrays(arrays: Arrays, path: Path) -> None:
+    with written_whole(path) as scratch:
+        np.savez(scratch, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()})
+
+
+def load_arrays(path: Path, like: Arrays | None = None) -> dict[str, np.ndarray]:
+    """What `save_arrays` wrote, in float32. It must have an array of the same shape for each in `like`."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            arrays = {name: np.asarray(stored[name], np.float32) for name in like or stored}
+    except OSError as error:
+        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
+    except (ValueError, KeyError, EOFError, BadZipFile, NotImplementedError, RuntimeError) as error:
+        raise VisavisError(f"{path}: damaged; delete it and make it again") from error
+    if not all(a.shape == (like or arrays)[name].shape and np.isfinite(a).all() for name, a in arrays.items()):
+        raise VisavisError(f"{path}: damaged, or made for another model; delete it and make it again")
+    return arrays
