@@ -87,7 +87,7 @@ class FaceTracker:
     def _faces(self, image: np.ndarray, besides: Region | None = None) -> list[np.ndarray]:
         """The landmarks of the faces in view."""
         width, height = self._size
-        whole = Region(width / 2, height / 2, max(width, height))
+        whole = Region.whole(image)
         boxes = self._near.find(image, whole) + self._far.find(image, whole, _FAR_SCORE)
         # The smallest faces show only in a closer look, which covers a wide picture in three frames.
         side, third = max(min(width, height), whole.side / 2), next(self._thirds)

@@ -29,7 +29,8 @@ class ModelStatus:
 
 
 _MODELS = "https://storage.googleapis.com/mediapipe-models"
-_ASSETS = "https://storage.googleapis.com/mediapipe-assets/tasks/testdata/vision"
+_BUCKET = "https://storage.googleapis.com/mediapipe-assets"
+_ASSETS = f"{_BUCKET}/tasks/testdata/vision"
 FACE_LANDMARKER = ModelFile(
     "face_landmarker.task",
     "64184e229b263107bc2b804c6625db1341ff2bb731874b0bcc2fe6544e0bc9ff",
@@ -45,7 +46,35 @@ PERSON_SEGMENTER = ModelFile(
     "9ee168ec7c8f2a16c56fe8e1cfbc514974cbbb7e434051b455635f1bd1462f5c",
     f"{_ASSETS}/selfie_segmentation.tflite?generation=1782185339780682",
 )
-MODEL_FILES = (FACE_LANDMARKER, FAR_FACE_DETECTOR, PERSON_SEGMENTER)
+PERSON_DETECTOR = ModelFile(
+    "pose_detection.tflite",
+    "9ba9dd3d42efaaba86b4ff0122b06f29c4122e756b329d89dca1e297fd8f866c",
+    f"{_ASSETS}/pose_detection.tflite?generation=1782185215901406",
+)
+POSE_LANDMARKER = ModelFile(
+    "pose_landmark_lite.tflite",
+    "f17bfbecadb61c3be1baa8b8d851cc6619c870a87167b32848ad20db306b9d61",
+    f"{_BUCKET}/modules/pose_landmark/pose_landmark_lite.tflite?generation=1782183674047673",
+)
+PALM_DETECTOR = ModelFile(
+    "palm_detection_lite.tflite",
+    "e9a4aaddf90dda56a87235303cf00e4c2d3fb28725f68fd88772997dac905c18",
+    f"{_BUCKET}/modules/palm_detection/palm_detection_lite.tflite?generation=1782183643309056",
+)
+HAND_LANDMARKER = ModelFile(
+    "hand_landmark_full.tflite",
+    "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
+    f"{_BUCKET}/model_maker/models/gesture_recognizer/hand_landmark_full.tflite?generation=1782183270304229",
+)
+MODEL_FILES = (
+    FACE_LANDMARKER,
+    FAR_FACE_DETECTOR,
+    PERSON_SEGMENTER,
+    PERSON_DETECTOR,
+    POSE_LANDMARKER,
+    PALM_DETECTOR,
+    HAND_LANDMARKER,
+)
 
 
 def model_status(model: ModelFile) -> ModelStatus:

@@ -29,6 +29,20 @@ class Region:
         side = FACE_MARGIN * max(right - left, bottom - top)
         return Region((left + right) / 2, (top + bottom) / 2, side, math.atan2(down, across))
 
+    @staticmethod
+    def upright(centre: np.ndarray, side: float, up: np.ndarray) -> "Region":
+        """The region at `centre`, (2,), turned so that the picture's direction `up`, (2,), points to its top."""
+        return Region(float(centre[0]), float(centre[1]), float(side), math.atan2(up[0], -up[1]))
+
+    @staticmethod
+    def whole(image: np.ndarray) -> "Region":
+        height, width = image.shape[:2]
+        return Region(width / 2, height / 2, max(width, height))
+
+    @property
+    def centre(self) -> np.ndarray:
+        return np.array((self.x, self.y))
+
     def distance(self, other: "Region") -> float:
         """How far `other` is from this region in place and size, in units of this one's side."""
         return math.hypot(other.x - self.x, other.y - self.y, other.side - self.side) / self.side
@@ -40,9 +54,11 @@ class Region:
             [[cos / size, -sin / size, self.x - (cos - sin) / 2], [sin / size, cos / size, self.y - (sin + cos) / 2]]
         )
 
-    def crop(self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    def crop(
+        self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE, most_samples: int = _MOST_SAMPLES
+    ) -> np.ndarray:
         """The region as a (size, size, 3) picture, sampled where MediaPipe samples it."""
-        samples = min(math.ceil(self.side / size / _LONGEST_STEP_PX), _MOST_SAMPLES)
+        samples = min(math.ceil(self.side / size / _LONGEST_STEP_PX), most_samples)
         matrix = self.matrix(size * samples)
         matrix[:, 2] -= matrix[:, :2].sum(axis=1) * (samples - 1) / 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -57,3 +73,8 @@ class Region:
         (a, b, x), (c, d, y) = self.matrix(size).tolist()
         linear = np.array([[a, c, 0], [b, d, 0], [0, 0, self.side / size]], np.float32)
         return points @ linear + np.array([x, y, 0], np.float32)
+
+    def to_room(self, points: np.ndarray) -> np.ndarray:
+        """Turn a network's `points` in metres, (n, 3), from the crop's axes (right, down, away) to the room's."""
+        cos, sin = math.cos(self.turn_rad), math.sin(self.turn_rad)
+        return points @ np.array([[cos, -sin, 0], [-sin, -cos, 0], [0, 0, -1]])

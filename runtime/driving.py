@@ -14,13 +14,15 @@ from ..scene.pose import RigidPose
 from ..scene.recording import Person
 from ..scene.skeleton import BodyPose
 from .easing import RestEasing
-from .inputs import DemoInput, Input, Pace, Sighting, Solver, open_input
+from .ink.page import Page
+from .inputs import Input, Pace, Sighting, Solver, open_input
 from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .moment import Moment, Sight
 from .options import Size
 from .stats import Stats
 
 _TICK_S = 0.001  # of a packet's clock
+_UNSEEN_SIZE = (640, 480)  # of the source camera, for an input that has none
 
 Posture = tuple[RigidPose, BodyPose]  # a head and its body
 
@@ -65,9 +67,10 @@ class Drive:
         self.name, self.live, self.fps = self.input.name, self.input.live, self.input.fps
         self.files = [*self.input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
         self.tracker, self.body = tracker, body
+        self.page = Page()  # for the ink that is drawn meanwhile
         self.posture: Posture | None = None  # any thread may set it, to overrule the source's; a headset does
         self._recalibrating = False
-        self._size = (0, 0)
+        self._size = _UNSEEN_SIZE
 
     @property
     def avatars(self) -> list[Avatar]:
@@ -84,7 +87,7 @@ class Drive:
     def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
         """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
         stats, seen = stats or Stats(), False
-        loop = loop or (seconds is not None and isinstance(self.input, DemoInput))
+        loop = loop or (seconds is not None and getattr(self.input, "is_demo", False))
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
             self.pace.pass_start_s = start_s
@@ -94,7 +97,7 @@ class Drive:
                 if time_s >= end_s:
                     break
                 moment = self._moment(replace(sighting, time_s=time_s), stats)
-                seen |= moment.sight is Sight.FACE
+                seen |= moment.sight is Sight.FACE or bool(moment.observation and moment.observation.body)
                 yield moment
             if not (seen or self.live):
                 raise VisavisError(f"{self.name}: no face found{f' in the first {seconds:g} s' if seconds else ''}")

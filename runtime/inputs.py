@@ -31,6 +31,7 @@ class Sighting:
     # For the viewer's inset.
     observation: Observation | None = None
     image: np.ndarray | None = None
+    beside: np.ndarray | None = None  # a demo's simulated input, which `--out` shows beside the avatar
 
     @staticmethod
     def of(observation: Observation, image: np.ndarray | None = None) -> "Sighting":
@@ -49,6 +50,8 @@ class Solver(Protocol):
 
 
 class Input(Protocol):
+    """One that also has a true `is_demo` starts again to fill the time that is asked for."""
+
     name: str
     live: bool
     fps: float
@@ -66,7 +69,7 @@ class Pace:
     """Ties a source's clock to `perf_counter`. In real time a file acts as a camera: its frames wait for nobody."""
 
     def __init__(self, real_time: bool) -> None:
-        self.origin_s, self.pass_start_s, self._real_time = math.inf, 0.0, real_time
+        self.origin_s, self.pass_start_s, self.real_time = math.inf, 0.0, real_time
 
     @property
     def pass_began_s(self) -> float:
@@ -75,7 +78,7 @@ class Pace:
     def admit(self, time_s: float, live: bool, fps: float) -> bool:
         """Wait until the frame at `time_s` is due. False if the next one is due already."""
         late_s = perf_counter() - time_s - self.origin_s
-        if live or not self._real_time:
+        if live or not self.real_time:
             self.origin_s = min(self.origin_s, perf_counter() - time_s)
         elif not -math.inf < late_s < STALL_S:
             self.origin_s = perf_counter() - time_s
@@ -88,13 +91,16 @@ class Pace:
 
 class TrackedInput:
     def __init__(self, source: str, tracker: str, body: bool, pace: Pace) -> None:
-        from ..capture.sources import open_source  # the demo needs neither
+        from ..capture.person_tracker import PersonTracker  # the demo needs none of these
+        from ..capture.sources import open_source
         from ..capture.trackers import open_tracker
 
         with ExitStack() as opened:
             self._source = opened.enter_context(open_source(source))
             self._tracker = open_tracker(tracker)
-            opened.callback(self._tracker.close)
+            opened.callback(lambda: self._tracker.close())
+            if body:
+                self._tracker = PersonTracker(self._tracker, live=self._source.live or pace.real_time)
             self.close = opened.pop_all().close
         self.name, self.live, self.fps = self._source.name, self._source.live, self._source.fps
         self._pace = pace
@@ -123,7 +129,7 @@ class TrackedInput:
 
 
 class DemoInput:
-    name, live = "demo input", False
+    name, live, is_demo = "demo input", False, True
 
     def __init__(self, pace: Pace) -> None:
         self._pace, self.files = pace, [asset("demo_input.npz")]

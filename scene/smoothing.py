@@ -7,8 +7,37 @@ blink; the gap shows it in the first, and keeps the error within the noise.
 import numpy as np
 
 REST_RATE_PER_S = 3.0
+_FORGOTTEN_S = 0.4
+_SURELY_MOVED = 2.5  # in units of noise
+_CARRIED_SHARE, _LONGEST_CARRY_S = 0.7, 0.1  # a movement may have stopped since
 
 
 def left_behind(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
     """The share of a gap that remains after `step_s`, given its square in units of the measurement's noise."""
     return np.exp(-step_s * REST_RATE_PER_S * (1 + squared_gap**2))
+
+
+class Steadied:
+    """Points that are measured now and then, as seen at every frame: still at rest, and carried on while moving."""
+
+    def __init__(self) -> None:
+        self._held = self._measured = self._velocity = np.zeros(0)
+        self._now_s, self._measured_s = 0.0, -np.inf
+
+    def step(self, now_s: float, measured_s: float, points: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
+        """`points`, (..., k), were measured at `measured_s`. The k values of a point move or rest together."""
+        step_s, gap_s = now_s - self._now_s, measured_s - self._measured_s
+        if not 0 <= gap_s < _FORGOTTEN_S or step_s < 0:
+            self._held, self._velocity = points, np.zeros_like(points)
+        elif gap_s > 0:
+            moved = _squared((points - self._measured) / noise) ** 2
+            self._velocity = (points - self._measured) / gap_s * moved / (moved + _SURELY_MOVED**4)
+        self._now_s, self._measured_s, self._measured = now_s, measured_s, points
+        aim = points + self._velocity * _CARRIED_SHARE * min(now_s - measured_s, _LONGEST_CARRY_S)
+        gap = aim - self._held
+        self._held = aim - gap * left_behind(max(step_s, 0), _squared(gap / noise))
+        return self._held
+
+
+def _squared(points: np.ndarray) -> np.ndarray:
+    return (points * points).sum(-1, keepdims=True)

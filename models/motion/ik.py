@@ -28,7 +28,7 @@ _GIVE = {
 _SEEN_M, _REACH_M = 0.008, 0.002
 MOST_HELP_M = 0.16  # how far a shoulder goes after a hand that is out of reach
 _USED_REACH = 0.995
-_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 9)  # v -> the matrix of w -> w x v
+CROSSED = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 9)  # v to the matrix of w -> w x v
 
 
 def length(vector: np.ndarray) -> float:
@@ -131,7 +131,7 @@ class Trunk:
             short = [(row, end, m) for row, end, m in reaches if length(end - sockets[row]) > m - 1e-3 * total.any()]
             if not (rows or short):
                 break
-            slopes = ((turned @ self._levers).transpose(2, 0, 1) @ _CROSS).reshape(4, -1, 3, 3)
+            slopes = ((turned @ self._levers).transpose(2, 0, 1) @ CROSSED).reshape(4, -1, 3, 3)
             slopes = slopes.transpose(0, 2, 1, 3).reshape(4, 3, -1)
             jacobian = [slopes[row] / _SEEN_M for row, _ in rows]
             misses = [(place - sockets[row]) / _SEEN_M for row, place in rows]

@@ -122,7 +122,7 @@ class _Arm(_SteeredLimb):
         wrist = turned[self.middle].T @ turned[self.end]
         goal, known = self.goal(turned, shoulder, seen)
         speed = _FOUND_M_PER_S if known == self.end else _LOST_M_PER_S
-        span = self._span.step(step_s, (known, hand is None), goal - shoulder, speed)
+        span = self._span.step(step_s, known, goal - shoulder, speed)
         self.steer(step_s, turned, shoulder, span, seen.get(self.middle), hand is None)
         forearm = turned[self.middle]
         wrist = wrist if hand is None else forearm.T @ hand.wrist.rotation

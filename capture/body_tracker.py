@@ -1,0 +1,76 @@
+"""Decides, by the source's clock alone, when the pose and hand networks run."""
+
+import math
+
+import cv2
+import numpy as np
+
+from ..scene.body_landmarks import LANDMARK_OF
+from ..scene.observation import Frame, Hands, SeenBody
+from ..scene.skeleton import ELBOWS, WRISTS
+from .hand_tracker import HandTracker
+from .pose_tracker import PoseTracker
+from .region import Region
+from .subject import PATIENCE_S
+
+# Seconds between runs, a little under whole frames: with arms in view, with none but something stirring, and at rest.
+_POSE_EVERY_S = (0.06, 0.26, 0.99)
+_PALMS_EVERY_S = (0.26, 0.16, 0.99)
+_UNCHECKED_S, _CHECK_EVERY_S = 2.0, 0.5  # with no face in view, the pose network could follow an empty chair
+_ARMS = [LANDMARK_OF[joint] for joint in (*ELBOWS, *WRISTS)]
+_THUMBNAIL = (64, 48)
+_CHANGE = 24  # of 255
+_STIRRED = 0.06  # the area that has changed, as a share of the face's region
+
+
+class BodyTracker:
+    """Follows the body and hands that belong to a face, through the frames of one source."""
+
+    def __init__(self) -> None:
+        self._pose, self._hands = PoseTracker(), HandTracker()
+        self._body: SeenBody | None = None
+        self._face_s = self._pose_s = self._palms_s = self._checked_s = -math.inf
+        self._calm: np.ndarray | None = None  # a thumbnail from when palms were last looked for
+        self._shape: tuple[int, ...] = ()
+
+    def track(self, frame: Frame, face: Region | None) -> tuple[SeenBody | None, Hands]:
+        """The newest that is known of each, which may be from an earlier frame."""
+        now_s = frame.time_s
+        if frame.image.shape != self._shape or now_s < self._pose_s:
+            self._restart(frame)
+        self._face_s = now_s if face else self._face_s
+        thumbnail = cv2.resize(frame.image, _THUMBNAIL)
+        busy = not face or any(self._hands.hands) or (self._body and self._body.seen[_ARMS].max() > 0.5)
+        pace = 0 if busy else 1 if face and self._stirred(thumbnail, face) else 2
+        if now_s - self._face_s > _UNCHECKED_S and now_s - self._checked_s >= _CHECK_EVERY_S:
+            self._body = self._pose.search(frame, anyone=now_s - self._face_s > PATIENCE_S)
+            self._pose_s = self._checked_s = now_s
+        elif now_s - self._pose_s >= _POSE_EVERY_S[pace]:
+            self._body, self._pose_s = self._pose.track(frame, face), now_s
+        if face := face or self._pose.face_of(self._body):
+            # Palms wait for a frame in which the pose did not run, if one is coming.
+            late_s = now_s - self._palms_s - _PALMS_EVERY_S[pace]
+            search = late_s >= (_POSE_EVERY_S[0] if self._pose_s == now_s else 0)
+            if search:
+                self._palms_s, self._calm = now_s, thumbnail
+            self._hands.track(frame, face, self._body, search)
+        else:
+            self._hands.forget()
+        return self._body, self._hands.hands
+
+    def _restart(self, frame: Frame) -> None:
+        self._shape, self._body = frame.image.shape, None
+        self._face_s = self._pose_s = self._palms_s = self._checked_s = -math.inf
+        self._pose.forget()
+        self._hands.forget()
+
+    def _stirred(self, thumbnail: np.ndarray, face: Region) -> bool:
+        """Whether something of the size of half a hand has changed, away from the head."""
+        if self._calm is None:
+            return True
+        changed = cv2.absdiff(thumbnail, self._calm).max(axis=2) > _CHANGE
+        cell = np.divide(self._shape[1::-1], _THUMBNAIL)
+        corners = (face.centre + face.side * np.array([[-0.5, -0.7], [0.5, 0.45]])) / cell
+        (left, top), (right, bottom) = corners.clip(min=0).astype(int)
+        changed[top : bottom + 1, left : right + 1] = False
+        return bool(changed.sum() * cell.prod() > _STIRRED * face.side**2)

@@ -1,0 +1,103 @@
+"""Follows one person's two hands. Lengths are in sides of the region of that person's face."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..scene.body_landmarks import INDEX_KNUCKLES, LANDMARK_OF, LITTLE_KNUCKLES
+from ..scene.observation import Frame, Hands, SeenBody
+from ..scene.skeleton import ELBOWS, WRISTS
+from .hand_reader import HandReader, Reading
+from .region import Region
+
+_WRISTS, _ELBOWS = ([LANDMARK_OF[joint] for joint in pair] for pair in (WRISTS, ELBOWS))
+_SLOW_PER_S, _SLOW_EVERY_S = 0.5, 0.06  # a slow hand is read at half a camera's rate
+_SIZES = (0.4, 4.0)  # of a hand's region
+_REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
+_SEARCHED = 7.0
+_SAME_HAND = 0.1  # in sides of the hand's own region
+_TAKEN_AT, _DROPPED_AT = 0.2, -0.3  # of the vote that a hand is on its side
+
+
+@dataclass(frozen=True, slots=True)
+class _Track:
+    reading: Reading
+    velocity: np.ndarray  # (2,) in pixels a second
+    vote: float
+
+
+class HandTracker:
+    """A hand is looked for where it last was, then at the pose's wrist, and only then by the palm detector."""
+
+    def __init__(self) -> None:
+        self._reader = HandReader()
+        self._tracks: list[_Track | None] = [None, None]
+
+    @property
+    def hands(self) -> Hands:
+        left, right = (track.reading.hand if track else None for track in self._tracks)
+        return left, right
+
+    def track(self, frame: Frame, face: Region, body: SeenBody | None, search: bool) -> None:
+        self._tracks = [
+            track and self._follow(frame, face, body, side, track) for side, track in enumerate(self._tracks)
+        ]
+        left, right = self._tracks
+        if left and right and _same(left.reading, right.reading):
+            self._tracks[left.vote > right.vote] = None
+        for side, wrist in enumerate(_WRISTS):
+            if not self._tracks[side] and body and body.time_s == frame.time_s and body.seen[wrist] > 0.5:
+                self._adopt(self._reader.read(frame, _at_wrist(body, side, face)), face, body)
+        if search and not all(self._tracks):
+            whole, near = Region.whole(frame.image), Region(face.x, face.y + face.side, _SEARCHED * face.side)
+            for region in self._reader.find(frame.image, near if near.side < whole.side else whole)[:3]:
+                if not any(track and track.reading.region.distance(region) < 0.25 for track in self._tracks):
+                    self._adopt(self._reader.read(frame, region), face, body)
+
+    def forget(self) -> None:
+        self._tracks = [None, None]
+
+    def _follow(self, frame: Frame, face: Region, body: SeenBody | None, side: int, track: _Track) -> _Track | None:
+        last, step_s = track.reading.region, frame.time_s - track.reading.hand.time_s
+        if step_s < _SLOW_EVERY_S and np.hypot(*track.velocity) < _SLOW_PER_S * face.side:
+            return track
+        x, y = last.centre + track.velocity * min(step_s, _SLOW_EVERY_S)
+        reading = self._reader.read(frame, replace(last, x=x, y=y))
+        if reading is None:
+            return None
+        vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)
+        velocity = (reading.region.centre - last.centre) / max(step_s, 1e-3)
+        return _Track(reading, velocity, vote) if vote > _DROPPED_AT else None
+
+    def _adopt(self, reading: Reading | None, face: Region, body: SeenBody | None) -> None:
+        """Follow the hand in `reading`, if it is this person's and new."""
+        if reading is None or any(track and _same(track.reading, reading) for track in self._tracks):
+            return
+        votes = [_vote(reading, side, face, body) for side in (0, 1)]
+        side, size = int(votes[1] > votes[0]), reading.region.side / face.side
+        wrist, near = reading.hand.pixels[0, :2], face.side * max(size, 1)
+        own = _SIZES[0] < size < _SIZES[1] and np.hypot(*(wrist - face.centre)) < _REACH * near
+        if body and body.seen[_WRISTS[side]] > 0.9:
+            own = own and np.hypot(*(wrist - body.pixels[_WRISTS[side]])) < _FROM_WRIST * near
+        if own and votes[side] > _TAKEN_AT and not self._tracks[side]:
+            self._tracks[side] = _Track(reading, np.zeros(2), votes[side])
+
+
+def _vote(reading: Reading, side: int, face: Region, body: SeenBody | None) -> float:
+    """Above zero if the hand is on `side`, by its look and by which of the pose's wrists is nearer."""
+    rightness = reading.rightness
+    if body and body.seen[_WRISTS].min() > 0.5:
+        left, right = np.hypot(*(body.pixels[_WRISTS] - reading.hand.pixels[0, :2]).T) / face.side
+        rightness += 1.3 * float(np.clip(left - right, -1, 1))
+    return rightness if side else -rightness
+
+
+def _same(first: Reading, second: Reading) -> bool:
+    apart = np.hypot(*(first.hand.pixels - second.hand.pixels)[:, :2].T).mean()
+    return bool(apart < _SAME_HAND * first.region.side)
+
+
+def _at_wrist(body: SeenBody, side: int, face: Region) -> Region:
+    wrist, elbow = body.pixels[_WRISTS[side]], body.pixels[_ELBOWS[side]]
+    palm = (body.pixels[INDEX_KNUCKLES[side]] + body.pixels[LITTLE_KNUCKLES[side]]) / 2 - wrist
+    return Region.upright(wrist + palm, max(face.side, 3 * np.hypot(*palm)), palm + 0.1 * (wrist - elbow))

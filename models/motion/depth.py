@@ -1,0 +1,94 @@
+"""How far along its line of sight each joint is. A ray is the point on it at a depth of one metre."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...scene.figure import Figure
+from ...scene.skeleton import CHEST, HEAD, HIPS, SPINE
+from .ik import length, unit
+
+_TRIED_M = np.linspace(-0.3, 0.6, 46)  # towards the camera, from the limb's socket
+_BONE_M = 0.04  # how far a person's bones may differ from the avatar's, as seen
+_INSIDE_M = 0.02
+_OVERREACH_M = 0.02
+_HEAD_MIDDLE, _HEAD_RADII = np.array([0, 0.065, 0.02]), np.array([0.095, 0.14, 0.125])  # from the head joint
+_SKIN_M = 0.015  # from a landmark to the outside of its finger
+_FALL = 2.5  # how steeply a solid's front falls away beyond its outline
+
+
+@dataclass(frozen=True, slots=True)
+class Hunch:
+    """A guess at how far a joint is towards the camera from its limb's socket."""
+
+    metres: float
+    doubt_m: float
+
+    def cost(self, tried: np.ndarray) -> np.ndarray:
+        return ((tried - self.metres) / self.doubt_m) ** 2
+
+    def joined(self, other: "Hunch") -> "Hunch":
+        own, others = self.doubt_m**-2, other.doubt_m**-2
+        return Hunch((self.metres * own + other.metres * others) / (own + others), (own + others) ** -0.5)
+
+
+class Solids:
+    """The head and the trunk, which a hand that the camera can see must be in front of."""
+
+    def __init__(self, figure: Figure) -> None:
+        trunk = figure.vertices[np.isin(figure.bones[:, 0], (HIPS, SPINE, CHEST))] - figure.joints[HEAD]
+        low, high = trunk.min(0), trunk.max(0)
+        self._middles = np.array([_HEAD_MIDDLE, (low + high) / 2])
+        self._radii = np.array([_HEAD_RADII, (high - low) / 2])
+        self._squareness = np.array([[2.5], [5.0]])
+
+    def front_z(self, rays: np.ndarray, pivot: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        """The least z, (n,), that is clear along `rays`, (n, 3). `turns`, (2, 3, 3), are the two solids'."""
+        middles = pivot + (turns @ self._middles[..., None])[..., 0]
+        aside = rays[:, :2] * -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2) - middles[:, None, :2]
+        radii = np.sqrt((turns**2 @ self._radii[..., None] ** 2)[..., 0])
+        inside = 1 - (np.abs(aside / radii[:, None, :2]) ** self._squareness[..., None]).sum(-1) ** (
+            1 / self._squareness
+        )
+        height = np.where(inside > 0, 1 - (1 - inside) ** (2 * self._squareness), 2 * _FALL * inside)
+        return (middles[:, 2:] + radii[:, 2:] * height).max(0) + _SKIN_M
+
+
+def on_ray(ray: np.ndarray, z: float) -> np.ndarray:
+    """The point on `ray` at `z`, or just in front of the camera."""
+    return ray * max(-z, 0.1)
+
+
+def limb_depths(
+    socket: np.ndarray,
+    bones_m: tuple[float, float],
+    middle: tuple[np.ndarray, Hunch] | None,
+    end: tuple[np.ndarray, Hunch] | None,
+    least_m: float,
+) -> np.ndarray:
+    """How far, (2,), a limb's middle joint and end are towards the camera from its `socket`, given their rays.
+
+    It is the mean over all depths, weighed by how well they suit the hunches and the bones. The best depths alone
+    would jump between a limb that points at the camera and one that points away. The end is at least `least_m`.
+    """
+    depths = np.maximum(-socket[2] - _TRIED_M, 0.1)[:, None]
+    costs = np.zeros((len(depths), len(depths)))
+    if middle:
+        middles = middle[0] * depths
+        costs += (middle[1].cost(_TRIED_M) + _strain(middles - socket, bones_m[0]) ** 2)[:, None]
+    if end:
+        ends = end[0] * depths
+        costs += end[1].cost(_TRIED_M) + (np.maximum(least_m - _TRIED_M, 0) / _INSIDE_M) ** 2
+        costs += _strain(ends - middles[:, None], bones_m[1]) ** 2 if middle else 0
+        costs += np.maximum(_strain(ends - socket, sum(bones_m)), 0) ** 2
+    weights = np.exp((costs.min() - costs) / 2)
+    return np.array([weights.sum(1), weights.sum(0)]) @ _TRIED_M / weights.sum()
+
+
+def within_reach(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndarray:
+    """Someone with longer arms than their avatar's must not make it stoop."""
+    return socket + unit(end - socket) * min(length(end - socket), reach_m + _OVERREACH_M)
+
+
+def _strain(bones: np.ndarray, length_m: float) -> np.ndarray:
+    return (np.sqrt(np.einsum("...i,...i", bones, bones)) - length_m) / _BONE_M

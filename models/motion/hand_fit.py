@@ -1,0 +1,96 @@
+"""Poses an avatar's own hand so that it covers the landmarks of a seen one.
+
+The hand network places points well in the picture and poorly in depth: by its depths, a finger's bones change
+length by a fifth from frame to frame. Bones of fixed length and joints with limits make up for that.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...scene.figure import FINGER_BONES, Figure
+from ...scene.hand import FINGER_FRAMES, LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
+from ...scene.pose import fit_similarity, rotation_from_vector, vector_from_rotation
+from ...scene.skeleton import WRISTS, in_room
+from .ik import CROSSED, length
+
+_TIP_SHARE = (0.75, 0.9, 0.85, 0.85, 1.15)  # a finger's last bone, over the one before
+_HEEL_M = 0.012  # the wrist's landmark is this far into the palm
+_NUDGE_RAD = 1e-3
+_MISS_M = np.array([0.004, 0.004, 0.02])  # across the line of sight, and along it
+_LOST_RAD = 0.9  # a fit that is this far from the palm's own landmarks starts again
+_ANGLES = RELAXED.size
+
+
+def _habits() -> np.ndarray:
+    """The inverse covariance of the angles about RELAXED. A fingertip bends with the joint before it."""
+    rows = np.diag(1 / np.array([[0.5, 0.5, 0.5, 0.6]] + 4 * [[0.16, 0.8, 1.2, 1.0]]).ravel())
+    coupled = np.kron(np.eye(5)[1:], np.array([0, 0, -0.6, 1]) / 0.2)
+    return rows.T @ rows + coupled.T @ coupled
+
+
+_HABITS = _habits()
+_DAMPING = np.diag(1 / np.r_[[0.3] * 3, [0.1] * 3, 0.3, [0.3] * _ANGLES] ** 2)
+_OWN_FINGER = np.kron(np.eye(5), np.ones((12, 4)))  # which angles move which of the fingers' coordinates
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FittedHand:
+    rotation: np.ndarray  # (3, 3)
+    fingers: np.ndarray  # (5, 4)
+    points: np.ndarray  # (21, 3): the avatar's landmarks from its wrist joint, along the axes that were given
+    scale: float  # of the avatar's hand over the given points
+
+
+class HandFit:
+    def __init__(self, figure: Figure, side: int) -> None:
+        joints = figure.joints[FINGER_BONES[side]] - figure.joints[WRISTS[side]]
+        lengths = np.linalg.norm(np.diff(joints, axis=1), axis=-1)
+        lengths = np.c_[lengths, lengths[:, 1] * _TIP_SHARE]
+        outwards = np.array([1 - 2 * side, 1, 1])
+        self._side, self._heel = side, outwards * (_HEEL_M, 0, 0)
+        self._knuckles = joints[:, :1] @ in_room(figure.bind.rotations)[WRISTS[side]]
+        self._bones = (lengths[..., None] * FINGER_FRAMES[:, None, :, 0] * outwards)[..., None]
+        self._last: FittedHand | None = None
+
+    def points(self, fingers: np.ndarray) -> np.ndarray:
+        """The landmarks, (n, 21, 3), in the hand's frame, for the angles `fingers`, (n, 5, 4)."""
+        turns = finger_rotations(fingers[:, None])[:, self._side]
+        for joint in (1, 2):
+            turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
+        points = np.empty((len(fingers), POINTS, 3))
+        points[:, 0], points[:, 1:] = self._heel, self._knuckles.repeat(4, 1).reshape(-1, 3)
+        points[:, 1:].reshape(-1, 5, 4, 3)[:, :, 1:] += (turns @ self._bones)[..., 0].cumsum(2)
+        return points
+
+    def fit(self, seen: np.ndarray) -> FittedHand:
+        """For landmarks, (21, 3), of any size and place, looked at along -Z. It goes on from the last fit."""
+        seen, palm = seen - seen.mean(0), hand_rotation(seen, self._side)
+        if self._last and length(vector_from_rotation(palm @ self._last.rotation.T)) < _LOST_RAD:
+            rotation, fingers, scale, steps = self._last.rotation, self._last.fingers, self._last.scale, 2
+        else:
+            fingers, steps = finger_angles(seen @ palm, self._side), 5
+            pose, shrunk = fit_similarity(self.points(fingers[None])[0], seen, np.ones(POINTS))
+            rotation, scale = pose.rotation, 1 / shrunk
+        for _ in range(steps):
+            nudged = self.points(fingers + _NUDGE_RAD * np.eye(5, 4, -1)[:, None]) @ rotation.T
+            points = nudged[0] - nudged[0].mean(0)
+            slopes = np.zeros((POINTS, 3, 7 + _ANGLES))
+            slopes[..., :3], slopes[..., 3:6], slopes[..., 6] = (points @ CROSSED).reshape(-1, 3, 3), np.eye(3), points
+            bends = ((nudged[1:, 1:] - nudged[0, 1:]) / _NUDGE_RAD).reshape(4, -1).T
+            slopes[1:, :, 7:] = (np.tile(bends, 5) * _OWN_FINGER).reshape(-1, 3, _ANGLES)
+            slope = (slopes / _MISS_M[:, None]).reshape(3 * POINTS, -1)
+            curvature, pull = slope.T @ slope + _DAMPING, ((seen * scale - points) / _MISS_M).ravel() @ slope
+            curvature[7:, 7:] += _HABITS
+            pull[7:] += _HABITS @ (RELAXED - fingers).ravel()
+            # An angle that is pressed against its limit stays there, and the others make up for it.
+            pressed = 7 + np.flatnonzero(np.where(pull[7:] > 0, (fingers >= MOST).ravel(), (fingers <= LEAST).ravel()))
+            curvature[pressed, pressed] += 1e6
+            step = np.linalg.solve(curvature, pull)
+            rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * np.exp(-step[6].clip(-0.3, 0.3))
+            fingers = (fingers + step[7:].reshape(5, 4)).clip(LEAST, MOST)
+        self._last = FittedHand(rotation, fingers, self.points(fingers[None])[0] @ rotation.T, float(scale))
+        return self._last
+
+    def forget(self) -> None:
+        self._last = None
