@@ -1,0 +1,41 @@
+"""Carries a motion on, in the manner of its last two seconds."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ...scene.motion import MODEL_FPS, Motion
+from ...scene.skeleton import in_parents, in_room
+from ..engine import load_graph
+from .conventions import STRIDE, body_size, require_model_rate
+
+CONTINUATION_GRAPH = "motion_continuation"
+_SEED_FRAMES = 60
+
+
+def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) -> Motion:
+    """The frames that follow `motion`'s. Its fingers, if it has any, stay as they were."""
+    require_model_rate(motion)
+    graph, size = load_graph(CONTINUATION_GRAPH, folder=folder), body_size(motion.skeleton)
+    last = len(motion.hips) - 1
+    seed = np.arange(min(max(last + 1 - _SEED_FRAMES, 0), last - STRIDE), last + 1).clip(0)
+    seed_turned = in_room(motion.rotations[seed]).astype(np.float32)
+    seed_hips = (motion.hips[seed] - motion.hips[-1]) / size
+    count = max(round(seconds * MODEL_FPS), 1)
+    turned, hips = list(seed_turned), list(seed_hips)
+    for _ in range(math.ceil(count / STRIDE)):
+        # Far from the origin, float32 would lose a frame's step.
+        origin = hips[-1] * (1, 0, 1)
+        next_turned, next_hips = graph.run(
+            seed_turned=seed_turned,
+            seed_hips=seed_hips.astype(np.float32),
+            turned=np.array([turned[-1 - STRIDE], turned[-1]]),
+            hips=np.array([hips[-1 - STRIDE] - origin, hips[-1] - origin], np.float32),
+        )
+        turned.extend(next_turned)
+        hips.extend(next_hips + origin)
+    new = slice(len(seed), len(seed) + count)
+    fingers = None if motion.fingers is None else motion.fingers[[-1] * count]
+    rotations = in_parents(np.array(turned[new], np.float64))
+    return Motion(motion.skeleton, MODEL_FPS, rotations, np.array(hips[new]) * size + motion.hips[-1], fingers)

@@ -1,0 +1,55 @@
+"""The completion network: the whole body from the head and whichever hands are tracked."""
+
+import torch
+from torch import Tensor, nn
+
+from ....scene.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
+from .heads import DenseHead
+from .layers import Standardise, exactly
+from .poses import AXES, FREE, Kinematics, from_heading, heading, straightened, to_heading
+from .recurrent import Recurrent
+
+TRACKED = [HEAD, *WRISTS]
+_LANDMARKS = [NECK, HEAD, SHOULDERS[0], ELBOWS[0], WRISTS[0], THIGHS[0], KNEES[0]]  # these tell the proportions
+_FEATURES = 3 * (3 * 15 + len(_LANDMARKS)) + 5
+
+
+class CompletionNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.kinematics, self.standardise = Kinematics(), Standardise(_FEATURES)
+        self.backbone = Recurrent(_FEATURES, width=224, memory=224)
+        self.head, self.contacts = DenseHead(self.backbone.width, 6), nn.Linear(self.backbone.width, 2)
+        self.rest = nn.Buffer(torch.from_numpy(AXES.transpose(1, 2, 0).reshape(3, -1).copy()), persistent=False)
+
+    def forward(self, sensors: Tensor, known: Tensor, offsets: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Poses without a place, (3, B, T, 57); the feet's contacts as logits, (B, T, 2); and the next state.
+
+        `sensors`, (B, 2 + T, 3, 3, 4), has [rotation | position] of the head joint and each wrist, from two frames
+        before; heights are from a standing ankle's. `known`, (B, 2 + T, 3), is 1 or 0 for the floor and each hand.
+        """
+        with exactly(sensors):
+            sensors = sensors.movedim(3, 0)  # (3, B, 2 + T, 3, 4)
+            facing = heading(sensors[:, :, 2:, 0, :1], sensors[:, :, 2:, 0, 2:3])
+            places = sensors[..., 3:]
+            # Each hand's place is given in the room, for its speed, and from the head.
+            vectors = torch.cat([sensors, places - places[:, :, :, :1]], -1)
+            seen = torch.cat([torch.ones_like(known[..., :1]), known[..., 1:]], -1)[..., None]
+            steps, both = vectors[:, :, 1:] - vectors[:, :, :-1], seen[:, 1:] * seen[:, :-1]
+            now = torch.cat([vectors[:, :, 2:, :, :3], vectors[:, :, 2:, :, 4:] * 3], -1) * seen[:, 2:]
+            speed = steps[:, :, 1:] * both[:, 1:] * 40
+            change = (steps[:, :, 1:] - steps[:, :, :-1]) * both[:, 1:] * both[:, :-1] * 100
+            # The head's own frame says where a hand is when the heading, with the face down, says little.
+            local = (now[..., 3:] * sensors[:, :, 2:, :1, :3]).sum(0).movedim(-1, 0)
+            turned = to_heading(torch.cat([now, speed, change], -1).flatten(3), facing)
+            height, flags = (places[1, :, 2:, 0] - 1.3) * known[:, 2:, :1] * 4, known[:, 2:]
+            body = self.kinematics.joints(self.rest[:, None, None].expand(-1, offsets.shape[0], 1, -1), offsets)
+            body = (body - (self.rest @ self.kinematics.usual)[:, None, None])[..., _LANDMARKS] * 10
+            vectors = torch.cat([turned, local, body.expand(-1, -1, turned.shape[2], -1)], -1)
+            features = torch.cat([vectors.movedim(0, 2).flatten(2), height, (height * 4).tanh(), flags], -1)
+        context, state = self.backbone(self.standardise(features), state)
+        axes = self.head(context.flatten(0, 1)).unflatten(2, (3, 2)).permute(2, 0, 3, 1).flatten(2)
+        with exactly(sensors):
+            axes = axes.float().unflatten(1, context.shape[:2]) * 0.4 + self.rest[:, None, None, :FREE]
+            poses = straightened(from_heading(axes, facing))
+        return poses, self.contacts(context), state

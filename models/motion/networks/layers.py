@@ -1,0 +1,57 @@
+"""Small parts that the motion networks share."""
+
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+
+
+def exactly(tensor: Tensor) -> AbstractContextManager:
+    """Leaves low precision, in which a joint's position would be millimetres out."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
+class Standardise(nn.Module):
+    """Gives the last axes zero mean and about unit spread, as measured on the first batch of training."""
+
+    shift: Tensor
+    gain: Tensor
+    measured: Tensor
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(shape))
+        self.register_buffer("gain", torch.ones(shape))
+        self.register_buffer("measured", torch.tensor(False))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and not self.measured:
+            spread, mean = torch.std_mean(features.detach().reshape(-1, *self.gain.shape), 0)
+            # What never varies in the data, such as a collar, must not be blown up when a user's does.
+            self.gain.copy_(1 / spread.clamp(min=0.3))
+            self.shift.copy_(-mean * self.gain)
+            self.measured.fill_(True)
+        return torch.addcmul(self.shift, features, self.gain)
+
+
+class FeedForward(nn.Module):
+    """A residual block."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.SiLU(), nn.Linear(hidden, width))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values + self.layers(values)
+
+
+class JointLinear(nn.Module):
+    """A linear layer of its own for each joint: (joints, N, inputs) to (joints, N, outputs)."""
+
+    def __init__(self, joints: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(joints, inputs, outputs).uniform_(-1, 1) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(joints, 1, outputs))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, values, self.weight)

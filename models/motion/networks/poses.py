@@ -1,0 +1,114 @@
+"""Poses as the networks hold them: 58 vectors in the room's frame, (3, ..., 58).
+
+They are each joint's axis along its bone (19), its axis across it, forward in the T-pose (19), their cross product
+(19), and the hips' position. Forward kinematics is then one matrix product, and an error in one joint does not turn
+the next. The coordinate comes first so that element-wise work runs over long, unbroken rows.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ....scene.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
+
+COUNT = len(JOINTS)
+FREE = 2 * COUNT  # the axes that a network gives; the rest follow from them
+# (19, 3, 3): a joint's three axes, as columns, in its own frame.
+AXES = np.array(
+    [
+        [[1, 0, 0], [0, 0, -1], [0, 1, 0]] if COLLARS[0] <= joint < THIGHS[0] else [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+        for joint in range(COUNT)
+    ],
+    np.float32,
+)
+
+
+def ancestors(joint: int) -> list[int]:
+    """From the hips down to the joint's parent."""
+    return [] if PARENTS[joint] < 0 else [*ancestors(PARENTS[joint]), PARENTS[joint]]
+
+
+def _reach() -> np.ndarray:
+    """(57, 57 * 19): from a skeleton's offsets to how far each joint lies along each axis."""
+    reach = np.zeros((COUNT, 3, 3, COUNT, COUNT), np.float32)
+    for joint in range(COUNT):
+        for bone in [*ancestors(joint), joint][1:]:
+            reach[bone, :, :, PARENTS[bone], joint] = AXES[PARENTS[bone]]
+    return reach.reshape(3 * COUNT, -1)
+
+
+class Kinematics(nn.Module):
+    """Conversions, as a module so that their constants follow a network to its device and into its graph."""
+
+    reach: Tensor
+    usual: Tensor
+    to_axes: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        to_axes = np.einsum("jck,ji->jcki", AXES, np.eye(COUNT, dtype=np.float32)).reshape(3 * COUNT, -1)
+        usual = (USUAL_SKELETON.offsets.astype(np.float32).ravel() @ _reach()).reshape(-1, COUNT)
+        for name, values in {"reach": _reach(), "usual": usual, "to_axes": to_axes}.items():
+            self.register_buffer(name, torch.from_numpy(values), persistent=False)
+
+    def poses(self, turned: Tensor, hips: Tensor) -> Tensor:
+        """From rotations in the room, (..., 19, 3, 3), and the hips' position, (..., 3)."""
+        axes = turned.movedim(-2, 0).flatten(-2) @ self.to_axes
+        return torch.cat([axes, hips.movedim(-1, 0)[..., None]], -1)
+
+    def turned(self, poses: Tensor) -> Tensor:
+        """Each joint's rotation in the room, (..., 19, 3, 3)."""
+        return (poses[..., : 3 * COUNT] @ self.to_axes.T).unflatten(-1, (COUNT, 3)).movedim(0, -2)
+
+    def joints(self, poses: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """Positions from the hips, (3, B, ..., 19), on the skeletons `offsets`, (B, 19, 3), or on the usual one."""
+        axes = poses[..., : 3 * COUNT]
+        if offsets is None:
+            return axes @ self.usual
+        reach = (offsets.flatten(1) @ self.reach).unflatten(1, (-1, COUNT))
+        return (axes.flatten(2, -2) @ reach).reshape(*axes.shape[:-1], COUNT)
+
+
+def straightened(vectors: Tensor) -> Tensor:
+    """Poses from rough axes along and across, (3, ..., 38), and whatever follows those."""
+    along, across, rest = vectors.split([COUNT, COUNT, vectors.shape[-1] - FREE], -1)
+    along = _unit(along.contiguous())
+    across = _unit(across - along * (along * across).sum(0))
+    (ax, ay, az), (bx, by, bz) = along.unbind(), across.unbind()
+    return torch.cat([along, across, torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx]), rest], -1)
+
+
+def free_part(poses: Tensor) -> Tensor:
+    """What `straightened` needs, (3, ..., 39)."""
+    return torch.cat([poses[..., :FREE], poses[..., -1:]], -1)
+
+
+def heading(left: Tensor, forward: Tensor) -> Tensor:
+    """The cosine and sine, (2, ...), of `scene.rotations.heading_rad`, from a rotation's X and Z axes, (3, ...)."""
+    return _unit(torch.stack([left[0] + forward[2] + 1e-5, forward[0] - left[2]]))
+
+
+def hips_heading(poses: Tensor) -> Tensor:
+    """(2, ..., 1)."""
+    return heading(poses[..., FREE : FREE + 1], poses[..., COUNT : COUNT + 1])
+
+
+def to_heading(vectors: Tensor, facing: Tensor) -> Tensor:
+    return _about_up(vectors, facing[0], -facing[1])
+
+
+def from_heading(vectors: Tensor, facing: Tensor) -> Tensor:
+    return _about_up(vectors, facing[0], facing[1])
+
+
+def lengths(vectors: Tensor) -> Tensor:
+    return ((vectors * vectors).sum(0) + 1e-12).sqrt()
+
+
+def _about_up(vectors: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
+    x, y, z = vectors.unbind()
+    return torch.stack([torch.addcmul(x * cosine, z, sine), y, torch.addcmul(z * cosine, x, -sine)])
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors * ((vectors * vectors).sum(0) + 1e-12).rsqrt()
