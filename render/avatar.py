@@ -4,32 +4,43 @@ import numpy as np
 from OpenGL import GL
 
 from ..scene.avatar import DETAIL_SIZE, Look, Surface
-from ..scene.bust import pose_bust
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose
+from ..scene.resting import resting_body
+from ..scene.skeleton import BodyPose
+from ..scene.skin import Skin
 from .gl import Mesh, Program, Texture
 
 BACKGROUND = (0.36, 0.38, 0.42, 1.0)
 
 _VERTEX = """
 layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 uv_and_opacity;
+layout(location = 1) in vec3 normal;
+layout(location = 2) in vec2 uv;
+layout(location = 3) in vec4 cloth;
 uniform mat4 clip;
-centroid out vec3 surface;
+uniform vec3 eye;
+centroid out vec2 texel;
+centroid out vec4 lit;
 void main() {
     gl_Position = clip * vec4(position, 1.0);
-    surface = uv_and_opacity;
+    texel = uv;
+    // The texture holds the room's own light. Cloth is lit from the viewer and above, so that its front keeps the
+    // colour that was filmed, and its form shows from every side.
+    vec3 facing = normal / max(length(normal), 1e-6);
+    float light = (0.6 + 0.45 * max(dot(facing, normalize(eye - position)), 0.0)) * (1.0 + 0.2 * facing.y);
+    lit = vec4((cloth.rgb + 0.06) * light - 0.06, cloth.a);
 }
 """
 _FRAGMENT = """
-centroid in vec3 surface;
+centroid in vec2 texel;
+centroid in vec4 lit;
 uniform sampler2D base, detail;
-uniform vec4 background;
 out vec4 colour;
 void main() {
     // The bias keeps a face sharp where the nearest mipmap would be smaller than its picture.
-    vec3 rgb = texture(base, surface.xy, -1.0).rgb + 2.0 * (texture(detail, surface.xy).rgb - 128.0 / 255.0);
-    colour = mix(background, vec4(rgb, 1.0), surface.z);
+    vec3 rgb = texture(base, texel, -1.0).rgb + 2.0 * (texture(detail, texel).rgb - 128.0 / 255.0);
+    colour = vec4(mix(lit.rgb, rgb, lit.a), 1.0);
 }
 """
 
@@ -42,20 +53,24 @@ class AvatarRenderer:
     """Holds a look on the GPU. Compiling is slow in software, so many can borrow one `avatar_program`."""
 
     def __init__(self, look: Look, borrowed: Program | None = None) -> None:
-        self._look = look
+        self._skin, figure = Skin(look), look.figure
+        self._vertices = figure.vertices
         self._uploaded: Surface | None = None
         self._program, self._borrowed = borrowed or avatar_program(), borrowed
-        self._mesh = Mesh(look.faces, np.zeros((len(look.uvs), 3)), np.c_[look.uvs, look.opacity])
+        uvs = np.pad(look.uvs, ((0, len(figure.vertices) - len(look.uvs)), (0, 0)))
+        self._mesh = Mesh(self._skin.faces, figure.vertices, figure.normals, uvs, figure.colours / 255)
         self._base = Texture(look.texture, mipmaps=True)
         self._detail = Texture(np.full((DETAIL_SIZE, DETAIL_SIZE, 3), 128, np.uint8))
 
     def draw(
-        self, surface: Surface, head: RigidPose, camera: Camera, background: tuple[float, ...] = BACKGROUND
+        self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None, headless: bool = False
     ) -> None:
-        """Draw into the current target. The bust's lower edge fades into `background`."""
-        self._mesh.write(0, pose_bust(surface.vertices, self._look.head_share, self._look.neck, head))
+        """Draw into the current target. With no `body`, it rests."""
+        self._posed, normals = self._skin.posed(surface.vertices, head, body or resting_body(head, 0), headless)
+        self._mesh.write(0, self._posed)
+        self._mesh.write(1, normals)
         self._upload(surface)
-        self._program.use(clip=camera.clip_matrix(), base=self._base, detail=self._detail, background=background)
+        self._program.use(clip=camera.clip_matrix(), eye=camera.pose.position, base=self._base, detail=self._detail)
         GL.glEnable(GL.GL_CULL_FACE)
         self._mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)

@@ -14,9 +14,9 @@ from .gl import Mesh, Program, Target
 from .outline import draw_smooth_lines
 from .shapes import Solid, band, joined, pillow
 
-SHADOW = (0.1, 0.11, 0.13, 1.0)  # what a bust's lower edge fades into
-TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.265, 0.13  # high and close enough to hide where a bust ends
-_FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.1, 1.75, 96
+SHADOW = (0.1, 0.11, 0.13, 1.0)
+TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2
+_FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.22, 1.75, 96
 _WALL, _WOOD, _CLOTH, _CLAY = range(4)
 
 _VERTEX = """
@@ -77,7 +77,7 @@ class Furniture:
         head, neck = pillow((0, 0, -0.08), (0.077, 0.108, 0.095)), pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045))
         nose, chest = (
             pillow((0, -0.025, 0.008), (0.013, 0.028, 0.02)),
-            pillow((0, -0.36, -0.1), (0.2, 0.21, 0.095), 0.7),
+            pillow((0, -0.46, -0.1), (0.2, 0.31, 0.095), 0.6),
         )
         self._figure = joined([head, nose, neck, chest])
         self._head_share = (np.arange(len(self._figure.vertices)) < 2 * len(head.vertices)).astype(float)
@@ -88,12 +88,12 @@ class Furniture:
         self._forget()
         size, reach_m = (camera.width, camera.height), tiers[-1].radius_m + 1.0
         walls = _mesh([band((reach_m, _FLOOR_M), (reach_m, 20)), band((0, _FLOOR_M), (reach_m, _FLOOR_M))])
-        back = pillow((0, -0.43, -0.29), (0.255, 0.35, 0.045), 0.45)
+        back = pillow((0, -0.47, -0.33), (0.255, 0.39, 0.045), 0.45)
         backs = _mesh([back.moved(chair) for chair in chairs])
         tops, fronts = [], []
         for row, tier in enumerate(tiers):
             edge_m, top_m = tier.radius_m - TABLE_BEFORE_EYES_M, tier.eyes_m - TABLE_BELOW_EYES_M
-            inner_m = edge_m - 0.12 if row else 0
+            inner_m = edge_m - 0.24 if row else 0
             tops.append(band((inner_m, top_m), (edge_m, top_m), _TIER_ARC_RAD if row else np.pi, _STEPS))
             front = ((inner_m, _FLOOR_M), (inner_m, top_m)) if row else ((edge_m, top_m), (edge_m, top_m - 0.04))
             fronts.append(band(*front, _TIER_ARC_RAD if row else np.pi))

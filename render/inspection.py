@@ -6,29 +6,24 @@ import numpy as np
 from OpenGL import GL
 
 from ..scene.avatar import Surface
-from ..scene.bust import pose_bust
 from ..scene.camera import Camera
+from ..scene.mesh import welded
 from ..scene.pose import RigidPose
-from .avatar import BACKGROUND, AvatarRenderer
+from ..scene.skeleton import BodyPose
+from .avatar import AvatarRenderer
 from .gl import Mesh, Program
 from .outline import Outline, draw_smooth_lines
 
 _LINE_VERTEX = """
 layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 uv_and_opacity;
 uniform mat4 clip;
-out float opacity;
-void main() {
-    gl_Position = clip * vec4(position, 1.0);
-    opacity = uv_and_opacity.z;
-}
+void main() { gl_Position = clip * vec4(position, 1.0); }
 """
 _LINE_FRAGMENT = """
-in float opacity;
 out vec4 colour;
-void main() { colour = vec4(0.55, 0.95, 1.0, 0.35 * clamp(opacity, 0.0, 1.0)); }
+void main() { colour = vec4(0.55, 0.95, 1.0, 0.35); }
 """
-_CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])  # u, v and opacity
+_CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
 
 
 class InspectingRenderer(AvatarRenderer):
@@ -36,20 +31,19 @@ class InspectingRenderer(AvatarRenderer):
 
     _outline: Outline | None = None
 
-    def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera) -> None:
+    def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
         """The avatar, anti-aliased without multisampling."""
-        self.draw(surface, head, camera)
+        self.draw(surface, head, camera, body)
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        look = self._look
-        self._outline = self._outline or Outline(look.faces, surface.vertices)
-        pixels = camera.project(pose_bust(surface.vertices, look.head_share, look.neck, head))
+        self._outline = self._outline or Outline(self._skin.faces, welded(self._vertices))
+        pixels = camera.project(self._posed)
         draw_smooth_lines(self._outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 
-    def draw_wireframe(self, surface: Surface, head: RigidPose, camera: Camera) -> None:
+    def draw_wireframe(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
         """The avatar, with the edges of its visible triangles."""
         GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
         GL.glPolygonOffset(1, 1)
-        self.draw(surface, head, camera)
+        self.draw(surface, head, camera, body)
         GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
         self._lines.use(clip=camera.clip_matrix())
         GL.glEnable(GL.GL_BLEND)
@@ -65,7 +59,7 @@ class InspectingRenderer(AvatarRenderer):
         """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
         self._upload(surface)
         clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
-        self._program.use(clip=clip, base=self._base, detail=self._detail, background=BACKGROUND)
+        self._program.use(clip=clip, base=self._base, detail=self._detail)
         self._square.draw()
 
     def release(self) -> None:
@@ -79,4 +73,4 @@ class InspectingRenderer(AvatarRenderer):
 
     @cached_property
     def _square(self) -> Mesh:
-        return Mesh(np.array([[0, 1, 2], [0, 2, 3]]), 2 * _CORNERS - 1, _CORNERS)
+        return Mesh(np.array([[0, 1, 2], [0, 2, 3]]), 2 * _CORNERS - 1, _CORNERS, _CORNERS[:, :2], np.ones((4, 4)))

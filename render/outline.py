@@ -9,11 +9,10 @@ from OpenGL import GL
 
 
 class Outline:
-    def __init__(self, faces: np.ndarray, vertices: np.ndarray) -> None:
-        """`vertices`, in any pose, tell which indices are one point that a texture seam splits."""
-        point = np.unique(vertices.round(6), axis=0, return_inverse=True)[1].ravel()
+    def __init__(self, faces: np.ndarray, point: np.ndarray) -> None:
+        """`point`, from `scene.mesh.welded`, tells which indices are one vertex that a texture seam splits."""
         sides = np.stack([faces, np.roll(faces, -1, axis=1)], axis=2).reshape(-1, 2)
-        keys = np.sort(point[sides], axis=1) @ (len(vertices), 1)
+        keys = np.sort(point[sides], axis=1) @ (len(point), 1)
         order = keys.argsort(kind="stable")
         shared = np.flatnonzero(keys[order][1:] == keys[order][:-1])
         self._twins = np.stack([order[shared], order[shared + 1]])  # (2, edges): each edge as a side of either face

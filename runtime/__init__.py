@@ -1,6 +1,6 @@
 """The loop, its outputs, the command line and the Python API. docs/api.md describes the names below.
 
-Each is imported on first use, so that `--help` loads no numerical library and only `enroll` loads torch.
+Each is imported on first use, so that `--help` loads no numerical library and only `enroll` and `train` load torch.
 """
 
 from importlib import import_module
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .playback import Playback as Playback
     from .session import run as run
     from .stage import Stage as Stage
+    from .trainers import train as train
 
 _HOMES = {
     "Call": ".call.call",
@@ -41,6 +42,7 @@ _HOMES = {
     "open_avatar": ".library",
     "run": ".session",
     "shipped_avatars": ".library",
+    "train": ".trainers",
 }
 __all__ = list(_HOMES)
 

@@ -9,8 +9,11 @@ from importlib import import_module
 from typing import NoReturn
 
 from ..scene.errors import VisavisError
-from .options import FRAMES, SHOWS, Size
+from .ink import arguments as ink_arguments
+from .motion import arguments as motion_arguments
+from .options import FRAMES, QUALITIES, SHOWS, Size
 from .text import plain, plain_message
+from .trainers import TRAINERS
 
 _SOURCES = '"camera", a camera\'s index, a video file, or an http or rtsp address'
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -55,15 +58,18 @@ def _parser() -> argparse.ArgumentParser:
     enroll = command("enroll", "make an avatar from a camera or a video")
     enroll.add_argument("source", metavar="SOURCE", help=_SOURCES)
     enroll.add_argument("-o", "--out", required=True, metavar="FILE.avatar", help="a preview goes to FILE.avatar.png")
-    enroll.add_argument("--quality", choices=("default", "best"), default="default", help="best trains for longer")
+    enroll.add_argument("--quality", choices=QUALITIES, default="default", help="best trains for longer")
     enroll.add_argument("--seconds", type=float, metavar="N", help="use the source's first N seconds")
+    enroll.add_argument("--height", type=float, metavar="METRES", help="how tall you are (default: a guess)")
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
 
     drive = command("drive", "drive an avatar with a camera, a video or a stream")
     _add_driving(drive, "camera", "")
 
     view = command("view", "show avatars and play recordings, side by side")
-    view.add_argument("files", nargs="+", metavar="FILE", help="an .avatar, a .rec, or a shipped avatar's name")
+    view.add_argument(
+        "files", nargs="+", metavar="FILE", help="an .avatar, .rec, .bvh or ink file, or a shipped avatar"
+    )
 
     host = command("host", "start a call, and print its invite")
     host.epilog = "With --headless and neither AVATAR nor --source, it only keeps the room, as on a server."
@@ -73,6 +79,16 @@ def _parser() -> argparse.ArgumentParser:
         _add_driving(calling, None, '; or "demo", or "none"')
         _add_manner(calling)
     _add_hosting(host)
+
+    motion_arguments.add(commands)
+    ink_arguments.add(commands)
+
+    train = command("train", "train a shipped model again, or on your own data")
+    train.add_argument("model", metavar="MODEL", choices=TRAINERS, help=", ".join(TRAINERS))
+    train.add_argument("--data", required=True, metavar="DIR", help="what to learn from; see docs/training.md")
+    train.add_argument("-o", "--out", default="weights", metavar="FOLDER", help="for --weights (default: weights)")
+    train.add_argument("--minutes", type=float, metavar="N", help="how long to train (default: as the shipped model)")
+    train.add_argument("--force", action="store_true", help="replace the same model in FOLDER")
 
     command("doctor", "check cameras, OpenGL, models and engines, and say how to mend each")
     for showing in (demo, drive, view, host, join):
@@ -125,6 +141,7 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add("--frame", choices=FRAMES, default=FRAMES[0], help="how much of a person to show (default: what is tracked)")
     add("--mirror", action="store_true", help="flip left and right, as a mirror does")
     add("--record", metavar="FILE.rec", help="write a recording that `view` plays with no other file")
+    add("--ink", metavar="FILE.ink", help="keep ink here, starting from what it holds (default: in your data folder)")
     add("--xr", action="store_true", help="show the scene in a headset, through OpenXR")
     add("--stats", metavar="FILE", help="write frame counts and stage timings as JSON")
 

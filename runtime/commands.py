@@ -24,7 +24,7 @@ def demo(given: Namespace) -> int:
 
 def drive(given: Namespace) -> int:
     options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
-    with api.Drive(*avatars, source=given.source, tracker=given.tracker) as performance:
+    with api.Drive(*avatars, source=given.source, tracker=given.tracker, body=given.body) as performance:
         return perform(performance, options)
 
 
@@ -49,13 +49,22 @@ def join(given: Namespace) -> int:
 
 
 def enroll(given: Namespace) -> int:
-    from .enrolment import progress_bar
+    from .progress import progress_bar
 
     with _on_signals(signal.default_int_handler), progress_bar() as progress:
-        result = api.enroll(given.source, given.out, given.quality, given.seconds, given.force, progress)
+        result = api.enroll(given.source, given.out, given.quality, given.seconds, given.force, progress, given.height)
     for note in result.notes:
         say(note)
     say(f"Wrote {result.avatar_path} and its preview, {result.preview_path}.")
+    return 0
+
+
+def train(given: Namespace) -> int:
+    from .progress import progress_bar
+
+    with _on_signals(signal.default_int_handler), progress_bar() as progress:
+        folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress)
+    say(f"Wrote the {given.model} model to {folder}. Use it with --weights.")
     return 0
 
 
@@ -68,7 +77,9 @@ def doctor(_: Namespace) -> int:
 def options_of(given: Namespace) -> Options:
     view = View(mirror=given.mirror, show=given.show, frame=given.frame)
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
-    shared = {name: getattr(given, name) for name in ("headless", "xr", "out", "record", "stats", "size", "seconds")}
+    shared = {
+        name: getattr(given, name) for name in ("headless", "xr", "ink", "out", "record", "stats", "size", "seconds")
+    }
     return Options(**shared, view=view)
 
 

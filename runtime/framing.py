@@ -6,14 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from ..scene.camera import Camera
+from ..scene.mesh import smoothstep
 from ..scene.pose import RigidPose, rotation_from_vector
 from ..scene.presence import Presence
 from .options import Size, View
 
-SPAN_M = 0.40  # across the short side
-TALLEST_M, NARROWEST_M = 0.44, 0.28  # a tall picture closes in, as far as the head allows, to leave out the bust's end
-BELOW_EYES_M, BEHIND_EYES_M = 0.045, 0.07
-DISTANCE_M = 0.9
+# In metres: the span across the short side; the height and the least width to which a tall picture closes in;
+# how far below and behind the eyes the camera aims; and its distance.
+_CROPS = {
+    "head": np.array([0.40, 0.44, 0.28, 0.045, 0.07, 0.9]),
+    "upper": np.array([0.92, 1.05, 0.75, 0.25, 0.07, 1.5]),
+    "whole": np.array([2.05, 2.1, 1.2, 0.74, 0.07, 3.4]),
+}
+OPEN_S, STAY_OPEN_S, CLOSE_S = 0.7, 12.0, 2.5
+STANDING_EYES_M, ROAMING_LEASH_M = 1.6, 0.35
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
 
@@ -30,36 +36,59 @@ def facing_source(position: np.ndarray) -> np.ndarray:
 
 
 class Framing:
-    """Keeps one person's head and shoulders in the picture."""
+    """Keeps one person in the picture: head and shoulders, opening out for as long as they use their arms."""
 
     def __init__(self) -> None:
-        self._time_s = math.inf
-        self._centre = np.zeros(3)
+        self._time_s = self._tracked_s = math.inf
+        self._centre, self._opened = np.zeros(3), 0.0
+
+    @property
+    def place(self) -> RigidPose:
+        """Where the eyes usually are, turned to the source camera."""
+        return RigidPose(facing_source(self._centre), self._centre)
 
     def camera(self, presence: Presence, source_size: Size, view: View, size: Size) -> Camera:
-        self._follow(presence)
+        self._follow(presence, LEASH_M)
         if view.source:
             zoom = min(size[0] / source_size[0], size[1] / source_size[1])
             left, top = ((whole - side / zoom) / 2 for whole, side in zip(source_size, size, strict=True))
             return Camera.of_source(*source_size).cropped(left, top, *size, zoom)
-        rotation = facing_source(self._centre)
-        # The camera turns about the neck, so that a profile stays centred; zooming in moves that point to the eyes.
-        below_m, behind_m = np.array([BELOW_EYES_M, BEHIND_EYES_M]) / max(view.zoom, 1)
-        target = RigidPose(rotation, self._centre - rotation @ (0, below_m, behind_m))
-        span_m = min(max(TALLEST_M * size[0] / size[1], NARROWEST_M), SPAN_M) / view.zoom
-        back = 1 + behind_m / DISTANCE_M  # the distance and span are meant at the eyes
-        return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, DISTANCE_M * back, span_m * back)
+        opened = float(smoothstep(0, 1, self._opened))
+        crop = _CROPS[view.frame] if view.frame in _CROPS else _CROPS["head"] * (1 - opened) + _CROPS["upper"] * opened
+        return _aimed(self.place, crop, view, size)
 
-    def centred(self, presence: Presence) -> RigidPose:
-        """The head's pose from its usual place, where no rotation means that it faces the source camera."""
-        self._follow(presence)
-        back = facing_source(self._centre).T
-        return RigidPose(back @ presence.head.rotation, back @ (presence.head.position - self._centre))
+    def camera_on_floor(self, presence: Presence, view: View, size: Size) -> Camera:
+        """For someone who moves about on a floor at y = 0, of whom all shows unless the view asks for less."""
+        if view.frame in ("head", "upper"):
+            self._follow(presence, LEASH_M)
+            return _aimed(RigidPose(np.eye(3), self._centre), _CROPS[view.frame], view, size)
+        self._follow(presence, ROAMING_LEASH_M)
+        eyes = np.maximum(self._centre, (-math.inf, STANDING_EYES_M, -math.inf))
+        view = replace(view, pitch_deg=view.pitch_deg + 8)
+        return _aimed(RigidPose(np.eye(3), eyes), _CROPS["whole"] * (1.12, 1.12, 1.12, 0.9, 1, 1.12), view, size)
 
-    def _follow(self, presence: Presence) -> None:
+    def centred(self, presence: Presence) -> Presence:
+        """`presence` from its usual place, where no rotation means that it faces the source camera."""
+        self._follow(presence, LEASH_M)
+        return presence.moved(self.place.inverse())
+
+    def _follow(self, presence: Presence, leash_m: float) -> None:
         step_s, self._time_s = presence.time_s - self._time_s, presence.time_s
         trail = (self._centre - presence.head.position) * (math.exp(-step_s / FOLLOW_S) if step_s >= 0 else 0)
-        self._centre = presence.head.position + trail * LEASH_M / max(float(np.linalg.norm(trail)), LEASH_M)
+        self._centre = presence.head.position + trail * leash_m / max(float(np.linalg.norm(trail)), leash_m)
+        self._tracked_s = presence.time_s if presence.body else self._tracked_s
+        change = (0 <= presence.time_s - self._tracked_s < STAY_OPEN_S) - self._opened
+        self._opened += min(max(change, -step_s / CLOSE_S), step_s / OPEN_S) if step_s >= 0 else change
+
+
+def _aimed(eyes: RigidPose, crop: np.ndarray, view: View, size: Size) -> Camera:
+    widest_m, tallest_m, narrowest_m, below_m, behind_m, distance_m = crop.tolist()
+    # The camera turns about the neck, so that a profile stays centred; zooming in moves that point to the eyes.
+    below_m, behind_m = below_m / max(view.zoom, 1), behind_m / max(view.zoom, 1)
+    target = RigidPose(eyes.rotation, eyes.apply(np.array([0, -below_m, -behind_m])))
+    span_m = min(max(tallest_m * size[0] / size[1], narrowest_m), widest_m) / view.zoom
+    back = 1 + behind_m / distance_m  # the distance and span are meant at the eyes
+    return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, distance_m * back, span_m * back)
 
 
 def mirrored(camera: Camera) -> Camera:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..scene.errors import VisavisError
 
 SHOWS = ("avatar", "wireframe", "texture")
+QUALITIES = ("default", "best")
 FRAMES = ("auto", "head", "upper", "whole")
 MIN_SIDE, MAX_SIDE = 16, 8192
 MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
@@ -49,6 +50,7 @@ class Options:
 
     headless: bool = False
     xr: bool = False
+    ink: str | Path | None = None
     out: str | Path | None = None
     record: str | Path | None = None
     stats: str | Path | None = None

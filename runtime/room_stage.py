@@ -9,16 +9,20 @@ import numpy as np
 
 from ..render.canvas import Canvas
 from ..render.cards import Card, CardRenderer
-from ..render.furniture import SHADOW, Furniture
+from ..render.furniture import SHADOW, TABLE_BEFORE_EYES_M, TABLE_BELOW_EYES_M, Furniture
 from ..render.tags import Tag, tag_picture
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose
+from ..scene.presence import Presence
 from ..scene.recording import Person
+from ..scene.resting import seated
 from .actor import Actor
 from .framing import Framing
 from .options import Size, View
-from .room import Room, Seat
-from .seating import ONE_ROW, Layout, layout, turn_from_viewer, yawed
+from .placing import tag_of
+from .props import Prop, Shot
+from .room import Room
+from .seating import ONE_ROW, Layout, Swivel, layout
 from .stats import Stats
 
 LIVE_IN_SOFTWARE = 3
@@ -26,30 +30,17 @@ NEAR_CARD_S, FAR_CARD_S = 0.09, 0.19
 COARSE_PX_PER_M = 240  # a head of about 55 pixels
 NARROWEST_TAG_PX = 64
 CARDS_BUDGET_S = 0.012
-SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
-_CORNERS_M = np.array([[x, y, z] for x in (-0.31, 0.31) for y in (-0.4, 0.19) for z in (-0.2, 0.08)])
-_TAG_ENDS_M = np.array([[-0.3, -0.275, 0.13], [0.3, -0.275, 0.13]])
+_CORNERS_M = np.array([[x, y, z] for x in (-0.42, 0.42) for y in (-0.55, 0.22) for z in (-0.2, 0.2)])
+_TAG_ENDS_M = np.array([[x, -TABLE_BELOW_EYES_M + 0.035, TABLE_BEFORE_EYES_M] for x in (-0.3, 0.3)])
 _SELF_BACKGROUND = (0.26, 0.29, 0.34, 1.0)
 
 
 class _Sitter:
     def __init__(self) -> None:
-        self.card, self.label, self.framing = Card(), Card(), Framing()
+        self.card, self.label, self.framing, self.swivel = Card(), Card(), Framing(), Swivel()
         self.corner, self.depth, self.drawn_s = (0, 0), 0.0, -math.inf
-        self._yaw_rad, self._time_s = 0.0, -math.inf
+        self.head: RigidPose | None = None  # as last drawn, in the room
         self._labelled: object = None
-
-    def place(self, seat: Seat, seats: Layout, index: int, time_s: float) -> tuple[RigidPose, RigidPose]:
-        """The head in the swivel chair's frame, and that frame in the room."""
-        head = self.framing.centred(replace(seat.presence, time_s=time_s))
-        share, self._time_s = -math.expm1(-abs(time_s - self._time_s) / SWIVEL_S), time_s
-        self._yaw_rad += share * (math.atan2(head.rotation[0, 2], head.rotation[2, 2]) - self._yaw_rad)
-        swivel_rad = turn_from_viewer(self._yaw_rad, index, len(seats.chairs)) - self._yaw_rad
-        chair = seats.chairs[index]
-        rotation, spine = yawed(seats.facing_viewer(index) + swivel_rad), np.array([0, 0, -0.1])
-        # Little rise or lean is kept, or the bust's end would show above the table, or its chest cut through it.
-        head = RigidPose(head.rotation, head.position * (1, 0.3, 0.3))
-        return head, RigidPose(rotation, chair.apply(spine) - rotation @ spine)
 
     def tag(self, tag: Tag, height_px: int, widest_px: int) -> Card:
         if self._labelled != (tag, height_px, widest_px):
@@ -69,7 +60,7 @@ class RoomStage:
         self._sitters: dict[int, _Sitter] = {}
         self._arranged: object = None
 
-    def draw(self, room: Room, view: View, size: Size, smooth: bool) -> None:
+    def draw(self, room: Room, view: View, size: Size, smooth: bool, props: list[Prop]) -> Shot:
         seats = self._arrange(room, view, size)
         most = LIVE_IN_SOFTWARE if self._canvas.software else ONE_ROW
         speakers = [index for index, seat in enumerate(room.others) if seat.speaking]
@@ -88,8 +79,13 @@ class RoomStage:
                         self._cards.draw(sitter.card, sitter.corner, size, sitter.depth)
             if not self._canvas.multisampled:
                 self._furniture.smooth_rims()
+            drawn = ((seat.person, self._sitters[seat.number].head) for seat in room.others)
+            shot = Shot((0, 0, *size), self._camera, {person: head for person, head in drawn if person and head})
+            for prop in props:
+                prop.draw(shot.camera, shot.heads)
             with self._cards.laying():
                 self._lay_tags(room, seats, size)
+        return shot
 
     def release(self) -> None:
         for sitter in (*self._sitters.values(), self._own, self._banner):
@@ -111,20 +107,23 @@ class RoomStage:
 
     def _draw_seat(self, room: Room, seats: Layout, index: int, camera: Camera, view: View, card: bool) -> None:
         seat = room.others[index]
-        head, chair = self._sitters[seat.number].place(seat, seats, index, room.time_s)
-        pose = RigidPose(chair.rotation.T @ camera.pose.rotation, chair.inverse().apply(camera.pose.position))
-        camera, small = replace(camera, pose=pose), camera.focal_px < COARSE_PX_PER_M * np.linalg.norm(pose.position)
+        sitter = self._sitters[seat.number]
+        presence, chair = sitter.swivel.place(seat.presence, seats, index, room.time_s)
+        presence = replace(presence, body=seated(presence.whole_body()))
+        sitter.head = presence.moved(chair).head
+        camera = camera.within(chair)
+        small = camera.focal_px < COARSE_PX_PER_M * np.linalg.norm(camera.pose.position)
         if card and small and seat.person and not seat.speaking and view.show == "avatar":
-            self._actor_of(seat.person).draw_coarse(seat.presence.face, head, camera, room.time_s)
+            self._actor_of(seat.person).draw_coarse(presence, camera)
         else:
-            self._draw_person(seat, head, camera, view, card or self._canvas.multisampled)
+            self.draw_person(seat.person, presence, camera, view.show, card or self._canvas.multisampled)
 
-    def _draw_person(self, seat: Seat, head: RigidPose, camera: Camera, view: View, sampled: bool) -> None:
-        if seat.person is None:
-            self._furniture.draw_figure(head, camera)
+    def draw_person(self, person: Person | None, presence: Presence, camera: Camera, show: str, sampled: bool) -> None:
+        if person is None:
+            self._furniture.draw_figure(presence.head, camera)
         else:
-            actor = self._actor_of(seat.person)
-            actor.draw(actor.decode(seat.presence.face, head, camera), head, camera, view.show, sampled)
+            actor = self._actor_of(person)
+            actor.draw(actor.decode(presence, camera), presence, camera, show, sampled)
 
     def _refresh_cards(self, room: Room, seats: Layout, view: View, indices: list[int]) -> None:
         """Redraw the most overdue, for as long as the budget lasts."""
@@ -152,7 +151,7 @@ class RoomStage:
             own.drawn_s, presence = room.time_s, replace(room.own.presence, time_s=room.time_s)
             camera = own.framing.camera(presence, size, View(zoom=1.25), (side, side))
             with own.card.drawing((side, side), _SELF_BACKGROUND):
-                self._draw_person(room.own, presence.head, camera, View(), sampled=True)
+                self.draw_person(room.own.person, presence, camera, "avatar", sampled=True)
 
     def _lay_tags(self, room: Room, seats: Layout, size: Size) -> None:
         usual_px = max(round(min(size) / 22), 14)
@@ -162,12 +161,12 @@ class RoomStage:
             if widest_px < NARROWEST_TAG_PX and not (seat.speaking or seat.recording):
                 continue  # in a dense crowd, tags would hide the faces
             widest_px = widest_px if widest_px >= NARROWEST_TAG_PX else 2 * NARROWEST_TAG_PX
-            label = self._sitters[seat.number].tag(_tag(seat), min(usual_px, max(widest_px // 7, 14)), widest_px)
+            label = self._sitters[seat.number].tag(tag_of(seat), min(usual_px, max(widest_px // 7, 14)), widest_px)
             x, y = ((left + right - (label.size[0], 0)) / 2).round().astype(int).tolist()
             self._cards.draw(label, (x, y), size)
         side, margin = self._own.card.size[0], usual_px // 2
         self._cards.draw(self._own.card, (size[0] - side - margin, size[1] - side - margin), size, flip=True)
-        label = self._own.tag(replace(_tag(room.own), name="You"), max(usual_px * 3 // 4, 14), size[0])
+        label = self._own.tag(replace(tag_of(room.own), name="You"), max(usual_px * 3 // 4, 14), size[0])
         self._cards.draw(
             label, (size[0] - margin - side - label.size[0] - margin // 2, size[1] - margin - label.size[1]), size
         )
@@ -176,7 +175,3 @@ class RoomStage:
             text = f"Recorded by {', '.join(recorders)}" if recorders else "Waiting for the others"
             banner = self._banner.tag(Tag(text, recording=bool(recorders)), usual_px, size[0] - 2 * margin)
             self._cards.draw(banner, (margin, margin), size)
-
-
-def _tag(seat: Seat) -> Tag:
-    return Tag(seat.name, seat.note, seat.quality, seat.speaking, seat.muted, seat.recording)

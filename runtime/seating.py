@@ -6,7 +6,7 @@ on the screen scales to the turn towards that person's seat.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,13 +14,16 @@ import numpy as np
 from ..render.furniture import Tier
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose, rotation_from_vector
+from ..scene.presence import Presence
+from .framing import Framing
 from .options import Size, View
 
 SCREEN_EDGE_RAD = math.radians(20)  # how far a head turns to look at the side of a screen
 MOST_TURN_RAD = math.radians(58)  # a webcam's avatar has little to show from further round
+SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
 ONE_ROW = 7
-ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.6, 0.5
-_EXTENT_M = np.array([[-0.33, 0.17, 0], [0.33, 0.17, 0], [0, -0.31, 0.3]])  # what the picture must hold of a seat
+ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.85, 0.66
+_EXTENT_M = np.array([[-0.33, 0.17, 0], [0.33, 0.17, 0], [0, -0.44, 0.3]])  # what the picture must hold of a seat
 
 
 def yawed(radians: float) -> np.ndarray:
@@ -70,6 +73,22 @@ class Layout:
         ahead = Camera.orbiting(size, target, 0, pitch_deg, distance_m, 1)
         span_m = float(np.abs(ahead.project(points) / ahead.centre_px - 1).max()) / view.zoom
         return Camera.orbiting(size, target, view.yaw_deg, pitch_deg + max(view.pitch_deg, 0), distance_m, span_m)
+
+
+class Swivel:
+    """One person's chair, which turns them to whom they look at."""
+
+    def __init__(self) -> None:
+        self._framing, self._yaw_rad, self._time_s = Framing(), 0.0, -math.inf
+
+    def place(self, presence: Presence, seats: Layout, index: int, time_s: float) -> tuple[Presence, RigidPose]:
+        """The person in the chair's frame, and that frame in the room."""
+        presence = self._framing.centred(replace(presence, time_s=time_s))
+        share, self._time_s = -math.expm1(-abs(time_s - self._time_s) / SWIVEL_S), time_s
+        self._yaw_rad += share * (math.atan2(*presence.head.rotation[(0, 2), 2]) - self._yaw_rad)
+        swivel_rad = turn_from_viewer(self._yaw_rad, index, len(seats.chairs)) - self._yaw_rad
+        rotation, spine = yawed(seats.facing_viewer(index) + swivel_rad), np.array([0, 0, -0.1])
+        return presence, RigidPose(rotation, seats.chairs[index].apply(spine) - rotation @ spine)
 
 
 @cache

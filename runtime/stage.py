@@ -8,13 +8,19 @@ import numpy as np
 from ..render.avatar import BACKGROUND, avatar_program
 from ..render.canvas import Canvas
 from ..render.context import make_headless_current
+from ..render.floor import Floor
 from ..render.gl import Program
+from ..scene.camera import Camera
 from ..scene.errors import VisavisError
+from ..scene.pose import RigidPose
+from ..scene.presence import Presence
 from ..scene.recording import Person
 from .actor import Actor
 from .framing import mirrored, tiles
 from .moment import Presences
 from .options import MAX_SIDE, Size, View
+from .placing import Placed, Placing
+from .props import Prop, Shot
 from .room import Room, picture_size
 from .room_stage import RoomStage
 from .stats import Stats
@@ -31,6 +37,11 @@ class Stage:
         self._actors: dict[Person, Actor] = {}
         self._program: Program | None = None
         self._room: RoomStage | None = None
+        self._floor: Floor | None = None
+        self._placing = Placing()
+        self._placed: list[Placed] = []
+        self.props: list[Prop] = []
+        self.shots: list[Shot] = []  # of the last picture
 
     @staticmethod
     def headless(stats: Stats | None = None) -> "Stage":
@@ -53,24 +64,51 @@ class Stage:
             raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
         self._make_current()  # a window may have had the thread since the last picture
         presences, own = (scene.presences, scene.own.person) if isinstance(scene, Room) else (scene, None)
-        for person in self._actors.keys() - {*presences, own}:
-            self._actors.pop(person).release()
+        self._keep_actors({*presences, own})
         if isinstance(scene, Room) and not view.tiled:
-            self._room = self._room or RoomStage(self.canvas, self._actor, self._stats)
-            self._room.draw(scene, view, size, smooth)
+            self.shots = [self._room_stage().draw(scene, view, size, smooth, self.props)]
         else:
             self._draw_tiles(presences, view, size, smooth)
+
+    def placed(self, scene: Presences | Room, wearer: Person | None = None) -> list[Placed]:
+        """For a viewer who is in the scene and draws it part by part: everyone at life size, on one floor."""
+        self._placed = self._placing.placed(scene)
+        self._keep_actors({wearer, *(each.person for each in self._placed)})
+        return self._placed
+
+    def draw_person(
+        self, person: Person | None, presence: Presence, camera: Camera, head: bool = True, sampled: bool = True
+    ) -> None:
+        """Draw into the current target. `camera` is in the presence's frame."""
+        if head:
+            self._room_stage().draw_person(person, presence, camera, "avatar", sampled)
+        elif person:
+            self._actor(person).draw_headless(presence, camera)
+
+    def draw_props(self, camera: Camera) -> None:
+        """Draw into the current target, among the people last `placed`. `camera` is in the scene's frame."""
+        heads = {each.person: each.presence.moved(each.frame).head for each in self._placed if each.person}
+        for prop in self.props:
+            prop.draw(camera, heads)
 
     def close(self) -> None:
         """Free what the stage holds on the GPU."""
         self._make_current()
         while self._actors:
             self._actors.popitem()[1].release()
-        for part in (self._room, self._program):
+        for part in (self._room, self._program, self._floor):
             if part:
                 part.release()
-        self._room = self._program = None
+        self._room = self._program = self._floor = None
         self.canvas.release()
+
+    def _keep_actors(self, people: set[Person | None]) -> None:
+        for person in self._actors.keys() - people:
+            self._actors.pop(person).release()
+
+    def _room_stage(self) -> RoomStage:
+        self._room = self._room or RoomStage(self.canvas, self._actor, self._stats)
+        return self._room
 
     def _actor(self, person: Person) -> Actor:
         if person not in self._actors:
@@ -79,19 +117,27 @@ class Stage:
         return self._actors[person]
 
     def _draw_tiles(self, presences: Presences, view: View, size: Size, smooth: bool) -> None:
-        actors = {person: self._actor(person) for person in presences}
-        shots = []
+        actors, decoded = {person: self._actor(person) for person in presences}, []
+        flipped, self.shots = view.mirror and view.show != "texture", []
         with self._stats.timing("decode"):
             for (person, presence), tile in zip(presences.items(), tiles(len(presences), size), strict=True):
-                actor = actors[person]
-                camera = actor.framing.camera(presence, person.source_size, view, tile[2:])
-                shots.append((actor, actor.decode(presence.face, presence.head, camera), presence.head, camera, tile))
-        with self._stats.timing("draw"), self.canvas.drawing(size, smooth, BACKGROUND):
-            for actor, surface, head, camera, tile in shots:
-                flipped = view.mirror and view.show != "texture"
-                self.canvas.select(tile, flipped)
-                if view.show == "texture":
-                    actor.renderer.draw_atlas(surface, tile[2:])
+                framing = actors[person].framing
+                if person.on_floor:
+                    camera, place = framing.camera_on_floor(presence, view, tile[2:]), RigidPose.identity()
                 else:
-                    camera = mirrored(camera) if flipped else camera
-                    actor.draw(surface, head, camera, view.show, self.canvas.multisampled)
+                    camera, place = framing.camera(presence, person.source_size, view, tile[2:]), framing.place
+                surface, camera = actors[person].decode(presence, camera), mirrored(camera) if flipped else camera
+                decoded.append((person, presence, surface, camera))
+                self.shots.append(Shot(tile, camera.within(place), {person: presence.moved(place.inverse()).head}))
+        with self._stats.timing("draw"), self.canvas.drawing(size, smooth, BACKGROUND):
+            for (person, presence, surface, camera), shot in zip(decoded, self.shots, strict=True):
+                self.canvas.select(shot.tile, flipped)
+                if view.show == "texture":
+                    actors[person].renderer.draw_atlas(surface, shot.tile[2:])
+                    continue
+                if person.on_floor:
+                    self._floor = self._floor or Floor()
+                    self._floor.draw(camera, person.look.figure.skeleton.hung(presence.whole_body(), presence.head)[1])
+                actors[person].draw(surface, presence, camera, view.show, self.canvas.multisampled)
+                for prop in self.props:
+                    prop.draw(shot.camera, shot.heads)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .figure import Figure
+
 Arrays = Mapping[str, np.ndarray]
 
 DETAIL_SIZE = 512  # the detail texture covers the same atlas as the base texture
@@ -21,11 +23,9 @@ class Look:
     faces: np.ndarray  # (F, 3) int32, counter-clockwise
     uvs: np.ndarray  # (V, 2), with v running down the texture's rows
     texture: np.ndarray  # (size, size, 3) uint8 RGB: the face at rest
-    head_share: np.ndarray  # (V,) 1 where a vertex follows the head, 0 where it follows the torso
-    opacity: np.ndarray  # (V,) falls to 0 where the bust ends
-    neck: np.ndarray  # (3,) the point that the head turns about, in the head's frame
     tiles: np.ndarray  # (T,) int32: which tiles of the detail texture the decoder fills, row by row
     decoder: Arrays  # the weights of the decoder graph
+    figure: Figure
 
 
 @dataclass(frozen=True, slots=True, eq=False)

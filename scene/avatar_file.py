@@ -11,9 +11,11 @@ import safetensors.numpy
 from .arkit import ARKIT_NAMES
 from .avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
 from .errors import VisavisError
+from .figure import BONE_COUNT, JOINT_COUNT, Figure
 from .files import written_whole
 from .observation import LANDMARK_COUNT
 from .presence import LATENT_SIZE
+from .skeleton import JOINTS
 
 FORMAT_VERSION = 1
 MAX_AVATAR_BYTES = 64 * 2**20  # both as stored and as unpacked
@@ -21,6 +23,7 @@ MAX_NAME_BYTES = 256
 _SIGNATURE = b"VISAVATR"
 _HEADER = struct.Struct("<8sI")
 _LARGEST_VALUE = 6e4
+_TALLEST_M, _SHORTEST_BONE_M = 2.6, 0.01
 _CODE, _HALF = LATENT_SIZE + 2, LATENT_SIZE // 2
 
 # Each array's type and shape. A word is a size that the file chooses, once, up to its limit.
@@ -28,7 +31,7 @@ Layout = Mapping[str, tuple[str, tuple[int | str, ...]]]
 SIZE_LIMITS = {
     "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
-    "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES,
+    "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
 }  # fmt: skip
 DECODER: Layout = {
     "view_range": ("f4", (3, 2)),
@@ -71,13 +74,21 @@ _SURFACE: Layout = {
     "faces": ("i4", ("faces", 3)),
     "uvs": ("f4", ("vertices", 2)),
     "texture": ("u1", ("side", "side", 3)),
-    "head_share": ("f4", ("vertices",)),
-    "opacity": ("f4", ("vertices",)),
-    "neck": ("f4", (3,)),
     "tiles": ("i4", ("tiles",)),
 }
+_FIGURE: Layout = {
+    "vertices": ("f4", ("skinned", 3)),
+    "normals": ("f2", ("skinned", 3)),
+    "faces": ("i4", ("body_faces", 3)),
+    "colours": ("u1", ("skinned", 4)),
+    "bones": ("u1", ("skinned", 4)),
+    "weights": ("f4", ("skinned", 4)),
+    "joints": ("f4", (JOINT_COUNT, 3)),
+    "bind_vectors": ("f4", (len(JOINTS), 3)),
+    "bind_fingers": ("f4", (2, 5, 4)),
+}
 _PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
-_LOOK = {"look": _SURFACE, "decoder": DECODER}
+_LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": _FIGURE}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
 
 
@@ -116,17 +127,25 @@ def look_from_bytes(data: bytes, where: str) -> Look:
 
 
 def _look_groups(look: Look) -> dict[str, Arrays]:
-    return {"look": {name: getattr(look, name) for name in _SURFACE}, "decoder": look.decoder}
+    figure = {name: getattr(look.figure, name) for name in _FIGURE}
+    return {"look": {name: getattr(look, name) for name in _SURFACE}, "decoder": look.decoder, "figure": figure}
 
 
 def _look(groups: Mapping[str, Arrays], where: str) -> Look:
-    look = Look(**groups["look"], decoder=groups["decoder"])
+    figure = Figure(**groups["figure"])
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure)
     regions, centres, local = look.decoder["region_centres"].shape
     tiles, modes, _ = look.decoder["tile_basis"].shape
     if not (
         look.decoder["mesh_basis"].shape[1] == 3 * len(look.uvs)
         and look.decoder["tile_mix"].shape == (regions * (1 + local + centres), tiles * modes)
-        and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs)
+        and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs) <= len(figure.vertices)
+        and 0 <= figure.faces.min() <= figure.faces.max() < len(figure.vertices)
+        and figure.bones.max() < BONE_COUNT
+        and figure.weights.min() >= 0
+        and np.abs(figure.weights.sum(1) - 1).max() < 0.01
+        and max(np.abs(figure.vertices).max(), np.abs(figure.joints).max()) < _TALLEST_M
+        and np.linalg.norm(figure.skeleton.offsets[1:], axis=1).min() > _SHORTEST_BONE_M
         and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
     ):
         raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")

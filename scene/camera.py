@@ -46,6 +46,11 @@ class Camera:
         centre = ((self.centre_px[0] - left) * zoom, (self.centre_px[1] - top) * zoom)
         return replace(self, width=width, height=height, focal_px=self.focal_px * zoom, centre_px=centre)
 
+    def within(self, frame: RigidPose) -> "Camera":
+        """The same camera, in the frame that `frame` places in the room."""
+        back = frame.inverse()
+        return replace(self, pose=RigidPose(back.rotation @ self.pose.rotation, back.apply(self.pose.position)))
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """The pixels, (..., 2), of points in the room, (..., 3)."""
         local = self.pose.inverse().apply(points)

@@ -7,24 +7,27 @@ import numpy as np
 
 from .hand import finger_rotations
 from .pose import RigidPose
-from .rotations import from_vectors
-from .skeleton import ELBOWS, HEAD, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, Skeleton, in_room
+from .rotations import between, blend, from_vectors
+from .skeleton import COLLARS, ELBOWS, HEAD, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, Skeleton, in_room
 
-# The bones are the skeleton's joints, then each hand's fifteen, then three for each arm. Those three turn with a joint
-# but take only part of its twist, or a sleeve would wring itself thin.
+# The bones are the skeleton's joints, then each hand's fifteen, then four for each arm. The sleeves turn with a joint
+# but take only part of its twist, or they would wring themselves thin. The cap turns half as far as the arm.
 FINGER_BONES = len(JOINTS) + np.arange(30).reshape(2, 5, 3)
-UPPER_SLEEVES, MID_SLEEVES, LOWER_SLEEVES = FINGER_BONES.max() + 1 + np.arange(6).reshape(3, 2)
-BONE_COUNT = int(LOWER_SLEEVES[1]) + 1
+UPPER_SLEEVES, MID_SLEEVES, LOWER_SLEEVES, CAPS = FINGER_BONES.max() + 1 + np.arange(8).reshape(4, 2)
+BONE_COUNT = int(CAPS[1]) + 1
 JOINT_COUNT = int(UPPER_SLEEVES[0])  # the bones that have a place of their own
 _SLEEVE_JOINTS = [*SHOULDERS, *ELBOWS, *ELBOWS]
+_PIVOTS = [*range(JOINT_COUNT), *_SLEEVE_JOINTS, *SHOULDERS]
+_SHRUG_RAD = 0.3  # with the arm level
 _SLEEVE_TWISTS = np.kron([[-0.6, 0, 0], [0, -0.7, 0], [0, -0.3, 0.65]], np.eye(2))  # of shoulder, elbow and wrist
 
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """All in the head's frame and the bind pose. The first vertices are the look's own, at rest."""
+    """All in the head's frame and the bind pose. The first vertices are those of the look's bust."""
 
     vertices: np.ndarray  # (N, 3)
+    normals: np.ndarray  # (N, 3)
     faces: np.ndarray  # (F, 3) below the bust, whose lowest vertices they share
     colours: np.ndarray  # (N, 4) uint8: RGB, and how much of the look's texture shows in its place
     bones: np.ndarray  # (N, 4) uint8
@@ -49,14 +52,28 @@ class Figure:
         """The matrices, (BONE_COUNT, 3, 4), that take each bone's vertices from the bind pose into the room."""
         turned, joints = self.skeleton.hung(body, head)
         turns = _bone_rotations(turned, body) @ self._bound.mT
-        # A finger's joint goes where the bone before it carries it.
-        places = np.concatenate([joints, np.empty((FINGER_BONES.size, 3)), joints[_SLEEVE_JOINTS]])
+        turns = np.concatenate([turns, turns[UPPER_SLEEVES]])
+        places = np.concatenate([joints, np.empty((FINGER_BONES.size, 3)), joints[_PIVOTS[JOINT_COUNT:]]])
         before = np.array(WRISTS)[:, None]
         for bones in np.moveaxis(FINGER_BONES, -1, 0):
-            arms = self.joints[bones] - self.joints[before]
-            places[bones], before = places[before] + (turns[before] @ arms[..., None])[..., 0], bones
-        pivots = np.concatenate([self.joints, self.joints[_SLEEVE_JOINTS]])
-        return np.concatenate([turns, places[..., None] - turns @ pivots[..., None]], axis=2)
+            places[bones], before = self._carried(bones, before, turns, places), bones
+        self._shrug(turns, places)
+        return np.concatenate([turns, places[..., None] - turns @ self.joints[_PIVOTS, :, None]], axis=2)
+
+    def _carried(self, joints: np.ndarray, by: np.ndarray, turns: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return places[by] + (turns[by] @ (self.joints[joints] - self.joints[by])[..., None])[..., 0]
+
+    def _shrug(self, turns: np.ndarray, places: np.ndarray) -> None:
+        """A raised arm lifts its shoulder, which trackers seldom tell. The elbow stays where it is."""
+        collars, shoulders, elbows = np.array([COLLARS, SHOULDERS, ELBOWS])
+        raised = 1 - (turns[collars, :, 1] * turns[shoulders, :, 1]).sum(1)
+        turns[collars] = turns[collars] @ from_vectors(np.outer(raised * (1, -1), (0, 0, _SHRUG_RAD)))
+        lifted = self._carried(shoulders, collars, turns, places)
+        aim = between(places[elbows] - places[shoulders], places[elbows] - lifted)
+        turns[shoulders], turns[UPPER_SLEEVES] = aim @ turns[shoulders], aim @ turns[UPPER_SLEEVES]
+        turns[CAPS] = blend(turns[collars], turns[UPPER_SLEEVES], 0.5)
+        places[UPPER_SLEEVES] = places[CAPS] = places[shoulders] = lifted
+        places[shoulders] += places[elbows] - self._carried(elbows, shoulders, turns, places)
 
     @cached_property
     def _bound(self) -> np.ndarray:
@@ -64,7 +81,7 @@ class Figure:
 
 
 def _bone_rotations(turned: np.ndarray, body: BodyPose) -> np.ndarray:
-    """Every bone's rotation in the room, (BONE_COUNT, 3, 3), given the joints'."""
+    """The rotation in the room of every bone but the caps, given the joints'."""
     fingers = finger_rotations(body.fingers)
     fingers[:, :, 0] = turned[WRISTS, None] @ fingers[:, :, 0]
     for joint in (1, 2):

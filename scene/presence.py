@@ -32,6 +32,13 @@ class Presence:
             self.whole_body().toward(other.whole_body(), share) if tracked and share != 1 else other.body,
         )
 
+    def moved(self, frame: RigidPose) -> "Presence":
+        """The same person, taken through `frame`."""
+        head, body = RigidPose(frame.rotation @ self.head.rotation, frame.apply(self.head.position)), self.body
+        if body:
+            body = BodyPose(np.concatenate([frame.rotation @ body.rotations[:1], body.rotations[1:]]), body.fingers)
+        return Presence(self.time_s, self.face, head, body)
+
     def whole_body(self) -> BodyPose:
         """The tracked body, or else one at rest under the head."""
         return self.body or resting_body(self.head, self.time_s)

@@ -101,13 +101,13 @@ def _chains() -> np.ndarray:
 
 
 def _usual() -> Skeleton:
-    trunk = [[0, 0, 0], [0, 0.155, -0.02], [0, 0.135, -0.005], [0, 0.25, 0.015], [0, 0.065, 0.018]]
-    arm = np.array([[0.025, 0.19, 0.035], [0.15, -0.022, -0.005], [0.272, 0, 0], [0.243, 0, 0]])
-    leg = np.array([[0.1, -0.01, -0.008], [0, -0.42, 0.01], [0, -0.425, -0.03]])
+    trunk = [[0, 0, 0], [0, 0.15, -0.025], [0, 0.156, 0.004], [0, 0.226, 0.005], [0, 0.068, 0.02]]
+    arm = np.array([[0.023, 0.167, 0.032], [0.137, -0.027, -0.004], [0.265, 0, 0], [0.235, 0, 0]])
+    leg = np.array([[0.1, -0.01, -0.008], [0, -0.4, 0.025], [0, -0.415, -0.03]])
     return Skeleton(np.concatenate([trunk, arm, arm * (-1, 1, 1), leg, leg * (-1, 1, 1)]))
 
 
 _CHAINS = _chains()
 _DEPTHS = _CHAINS.sum(1)
 _LEVELS = [(joints := np.flatnonzero(d == _DEPTHS), np.take(PARENTS, joints)) for d in range(1, int(_DEPTHS.max()) + 1)]
-USUAL_SKELETON = _usual()  # an adult of 1.73 m
+USUAL_SKELETON = _usual()  # an adult of 1.71 m

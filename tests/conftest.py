@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 os.environ["VISAVIS_MODELS"] = str(SHARED / "data/models")  # even if it is missing, so that no test downloads
+_HOME = tempfile.TemporaryDirectory(prefix="visavis-tests-")  # ink and settings save themselves
+os.environ |= {"XDG_DATA_HOME": f"{_HOME.name}/data", "XDG_CONFIG_HOME": f"{_HOME.name}/config"}
 
 
 @pytest.fixture(scope="session")

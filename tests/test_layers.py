@@ -45,7 +45,7 @@ def test_a_folder_imports_only_those_below_it_and_relatively(folder):
                 assert name[1] in MAY_IMPORT[folder] | {folder}, f"{path} imports {name}"
 
 
-def test_the_runtime_reaches_training_through_one_file():
+def test_the_runtime_reaches_training_only_where_it_is_asked_to_train():
     assert {path for path in importers("visavis", "training") if path.startswith("runtime/")} == {
         "runtime/enrolment.py"
     }

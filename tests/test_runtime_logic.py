@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Moment, View, VisavisError
 from visavis.runtime.easing import EASE_S, HOLD_S, Glide, RestEasing, at_rest
-from visavis.runtime.enrolment import time_left
 from visavis.runtime.framing import LEASH_M, Framing, tiles
 from visavis.runtime.handover import LEAD, Handover
 from visavis.runtime.moment import Sight
+from visavis.runtime.progress import time_left
 from visavis.runtime.text import plain, plain_message
 from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose, rotation_from_vector

@@ -14,21 +14,23 @@ from ..models.face.fit import LatentFit, view_from_origin
 from ..models.face.sighting import align
 from ..scene.avatar import DETAIL_SIZE, Avatar
 from ..scene.avatar_file import save_avatar
+from ..scene.progress import Progress, Stages
 from .alignment import align_to_pixels
 from .atlas import ATLAS_SIZE, Atlas
 from .average import Average
 from .base_texture import complete_texture, sharpened
 from .detail import Samples, fit_detail
+from .figure import dressed
 from .keyframes import Keyframe, collect_keyframes
 from .latent import train_latent
 from .masks import person_masks
 from .mesh_decoder import MeshDecoder
 from .outline import fit_outline
 from .preview import advice, write_preview
-from .progress import Progress, Stages
 from .shapes import ShapeSpace, fit_shapes
 from .template.value import Template, load_template
 from .tracking import start_tracking
+from .trousers import trousers_colour
 from .unwrap import PosedFrame, unwrap_frames
 
 LIVE_SECONDS = 20.0
@@ -55,7 +57,7 @@ class Effort:
         }
 
 
-QUALITIES = {"default": Effort(300, steps=1200, alignments=2), "best": Effort(480, steps=6000, alignments=4)}
+EFFORTS = {"default": Effort(300, steps=1200, alignments=2), "best": Effort(480, steps=6000, alignments=4)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +68,15 @@ class EnrolmentResult:
 
 
 def enroll(
-    source: str, out: Path, quality: str = "default", seconds: float | None = None, progress: Progress = lambda *_: None
+    source: str,
+    out: Path,
+    quality: str = "default",
+    seconds: float | None = None,
+    progress: Progress = lambda *_: None,
+    height_m: float | None = None,
 ) -> EnrolmentResult:
     """Enrol from `source` and write `out`, replacing it only at the very end, with a preview picture beside it."""
-    template, effort = load_template(), QUALITIES[quality]
+    template, effort = load_template(), EFFORTS[quality]
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
         with open_source(source) as opened:
@@ -77,7 +84,7 @@ def enroll(
             frames = min(opened.frame_count or 600, (limit_s or np.inf) * opened.fps)
             stages, neutral = Stages(effort.costs(frames), progress), template.at_landmarks(template.vertices)
             keyframes = collect_keyframes(opened, neutral, effort.keyframes, limit_s, stages.begin("Tracking"))
-        avatar, space = build_avatar(out.stem, keyframes, effort, stages)
+        avatar, space = build_avatar(out.stem, keyframes, effort, stages, height_m)
     preview = out.with_name(out.name + ".png")
     save_avatar(avatar, out)
     write_preview(avatar, preview)
@@ -85,7 +92,9 @@ def enroll(
     return EnrolmentResult(out, preview, advice(space, keyframes))
 
 
-def build_avatar(name: str, keyframes: list[Keyframe], effort: Effort, stages: Stages) -> tuple[Avatar, ShapeSpace]:
+def build_avatar(
+    name: str, keyframes: list[Keyframe], effort: Effort, stages: Stages, height_m: float | None = None
+) -> tuple[Avatar, ShapeSpace]:
     template, report = load_template(), stages.begin("Fitting the face")
     torch.set_num_threads(1)
     tracked = start_tracking(keyframes, template.at_landmarks(template.vertices))
@@ -119,7 +128,7 @@ def build_avatar(name: str, keyframes: list[Keyframe], effort: Effort, stages: S
     for frame, each in zip(frames, fitted, strict=True):
         frame.head = each.head
     mesh = align_to_pixels(mesh, codes, frames, effort.alignments, stages.begin("Aligning"))
-    return _painted(replace(avatar, look=mesh.look()), template, mesh.rest, frames, codes, stages), space
+    return _painted(replace(avatar, look=mesh.look(height_m)), template, mesh.rest, frames, codes, stages), space
 
 
 def _painted(
@@ -138,4 +147,5 @@ def _painted(
     detail = fit_detail(samples, texture, guessed, places, avatar.landmarks["basis"], codes, report)
     texture = sharpened(texture, px_per_m)
     look = replace(avatar.look, texture=texture, tiles=samples.tiles, decoder={**avatar.look.decoder, **detail})
-    return replace(avatar, look=look)
+    trousers = trousers_colour(look.figure, [frame.keyframe for frame in frames], [frame.head for frame in frames])
+    return replace(avatar, look=replace(look, figure=dressed(template, look, trousers)))

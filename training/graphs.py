@@ -1,4 +1,4 @@
-"""Writes a torch module as an ONNX graph."""
+"""Writes a torch module as an ONNX graph, and reads its weights back."""
 
 import logging
 import warnings
@@ -31,17 +31,19 @@ def export_graph(
     path: Path,
     free_axes: Mapping[str, Sequence[int]] | None = None,
     halve: bool = True,
+    folded: bool = True,
 ) -> None:
     """`examples` are the inputs by name, in order. Along its `free_axes` an input may take any size.
 
     With `halve`, weights are stored in float16; an engine still computes in float32.
+    Unless `folded`, weights keep their names and shapes, so that `load_weights` can read them back.
     """
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch warns of its own code
+    warnings.filterwarnings("ignore", ".*(LeafSpec|_check_is_size|_flat_weights)")  # torch warns of its own code
     free = tuple(dict.fromkeys((free_axes or {}).get(name, ()), torch.export.Dim.AUTO) for name in examples)
     program = torch.onnx.export(
         _Tupled(module).eval(), tuple(examples.values()), input_names=list(examples), output_names=list(outputs),
-        dynamic_shapes=(free,), opset_version=18, verbose=False,
+        dynamic_shapes=(free,), opset_version=18, verbose=False, optimize=folded,
     )  # fmt: skip
     assert program is not None
     model: Any = program.model_proto
@@ -54,6 +56,16 @@ def export_graph(
         _halve(graph)
     with written_whole(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
+
+
+def load_weights(module: torch.nn.Module, path: Path) -> None:
+    """Give `module` the weights of a graph that was exported from its like, and not folded."""
+    from onnx import load, numpy_helper
+
+    stored = {each.name.removeprefix("inner.").removesuffix(".half"): each for each in load(path).graph.initializer}
+    for name, value in module.state_dict().items():
+        if value.is_floating_point():
+            value.copy_(torch.tensor(numpy_helper.to_array(stored[name])))
 
 
 def _halve(graph: Any) -> None:

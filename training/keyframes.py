@@ -20,6 +20,7 @@ from ..scene.pose import RigidPose
 FEWEST_FRAMES = 10
 _CROP_M = 0.56  # across head and shoulders
 _FINEST_PX_PER_M = 2300  # the atlas holds no more
+_OVERVIEW_SIZE = 128
 _VIEW_M = 0.06  # a turn of a tenth of a radian counts as much as one landmark that moves 6 mm
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
 
@@ -31,6 +32,7 @@ class Keyframe:
     camera: Camera  # of `image`
     landmarks: np.ndarray  # in the whole frame's pixels
     source_camera: Camera
+    overview: np.ndarray  # the whole frame, small and squeezed square
     stands_for: float = 1.0  # how many frames of the source were most like this one
 
 
@@ -57,7 +59,8 @@ def collect_keyframes(
             continue
         camera, landmarks = Camera.of_source(*observation.size), eyes.landmarks(observation)
         aligned, head = align(landmarks, camera, neutral)
-        kept[slot : slot + 1] = [Keyframe(frame.time_s, *_crop(frame, camera, head), landmarks, camera)]
+        overview = cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
+        kept[slot : slot + 1] = [Keyframe(frame.time_s, *_crop(frame, camera, head), landmarks, camera, overview)]
         traits[slot] = np.r_[(aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * view_from_origin(head)[:2]]
         distances = ((traits[: len(kept)] - traits[slot]) ** 2).sum(1)
         distances[slot] = np.inf

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from ..scene.errors import VisavisError
 from ..scene.files import written_whole
 
 _WARM_UP, _SAVE_S, _REPORTS = 0.03, 60.0, 20
+_LEAST_MUON_WIDTH = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,18 @@ class Schedule:
 
 def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def muon_optimisers(
+    model: nn.Module, rate: float, weight_decay: float = 0.05, **options: Any
+) -> list[torch.optim.Optimizer]:
+    """Muon, with `options`, for the large matrices: on a short budget it goes much further. AdamW for the rest."""
+    large: list[Tensor] = []
+    rest: list[Tensor] = []
+    for weights in model.parameters():
+        (large if weights.ndim == 2 and min(weights.shape) >= _LEAST_MUON_WIDTH else rest).append(weights)
+    muon = torch.optim.Muon(large, rate, weight_decay, adjust_lr_fn="match_rms_adamw", **options)
+    return [muon, torch.optim.AdamW(rest, rate, betas=(0.9, 0.98), fused=True)]
 
 
 def fit(

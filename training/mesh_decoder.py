@@ -8,7 +8,8 @@ import torch
 
 from ..models.face.networks import hold_eyes, with_view
 from ..scene.avatar import Look
-from ..scene.mesh import smoothstep, split_seams
+from ..scene.mesh import split_seams
+from .figure import sized_figure
 from .template.value import EYES, Part, Template
 
 _LID_THICKNESS_M = 0.0004
@@ -31,7 +32,7 @@ class MeshDecoder:
         vertices = torch.from_numpy(self.rest + np.tensordot(codes, self.basis, 1) + moves)
         return hold_eyes({name: torch.from_numpy(array) for name, array in self._orbits.items()}, vertices).numpy()
 
-    def look(self) -> Look:
+    def look(self, height_m: float | None = None) -> Look:
         """A look with this mesh, split along the atlas's seams, and no texture yet."""
         template = self.template
         faces, vertex, uv = split_seams(template.faces, template.face_uvs)
@@ -41,11 +42,9 @@ class MeshDecoder:
             faces=faces,
             uvs=template.uvs[uv],
             texture=np.zeros((1, 1, 3), np.uint8),
-            head_share=template.head_share[vertex],
-            opacity=smoothstep(-0.365, -0.30, template.vertices[vertex, 1]),
-            neck=template.neck,
             tiles=np.zeros(0, np.int32),
             decoder=decoder | {"mesh_basis": basis, "view_range": self.view_range},
+            figure=sized_figure(template, self.rest, height_m),
         )
 
     @functools.cached_property

@@ -17,10 +17,12 @@ from ..scene.camera import Camera
 from ..scene.files import written_whole
 from ..scene.landmarks import EYE_CORNERS
 from ..scene.pose import RigidPose
+from ..scene.presence import LATENT_SIZE
 from .keyframes import Keyframe
 from .shapes import ShapeSpace
 
 _CELL = (360, 420)
+_WHOLE_YAWS = (0, 140)
 _SMILE = {"mouthSmile": 0.6, "mouthUpperUp": 0.35, "mouthLowerDown": 0.3, "cheekSquint": 0.3}
 # The yaw of each picture, and the weights of the shapes whose names start so.
 _SHOTS: list[tuple[float, dict[str, float]]] = [
@@ -39,9 +41,16 @@ def write_preview(avatar: Avatar, path: Path) -> None:
         target.begin(BACKGROUND)
         renderer.draw(decoder.decode(from_arkit(avatar, np.array(weights)), view_direction(head, camera)), head, camera)
         cells.append(target.read())
+    for yaw in _WHOLE_YAWS:
+        camera = Camera.orbiting(_CELL, RigidPose(np.eye(3), np.array([0, -0.8, -0.1])), yaw, 0, 3.4, 1.9)
+        target.begin(BACKGROUND)
+        renderer.draw(decoder.decode(np.zeros(LATENT_SIZE), view_direction(head, camera)), head, camera)
+        cells.append(target.read())
     renderer.release()
     target.release()
-    sheet = cv2.cvtColor(np.vstack([np.hstack(cells[:4]), np.hstack(cells[4:])]), cv2.COLOR_RGBA2BGR)
+    sheet = cv2.cvtColor(
+        np.vstack([np.hstack([*cells[:4], cells[8]]), np.hstack([*cells[4:8], cells[9]])]), cv2.COLOR_RGBA2BGR
+    )
     with written_whole(path) as scratch:
         scratch.write_bytes(cv2.imencode(".png", sheet)[1].tobytes())
 

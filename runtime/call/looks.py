@@ -17,7 +17,7 @@ from .messages import Message, Piece, Profile
 from .peer import Peer
 from .transfer import Download, Window
 
-REACH_M, AREA_M2 = 0.8, 5  # far past any bust; a larger one could hide the room, or take seconds to draw
+REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
 
 
 def checked_look(data: bytes, profile: Profile) -> Look:
@@ -27,9 +27,9 @@ def checked_look(data: bytes, profile: Profile) -> Look:
     decoder = FaceDecoder(look)
     for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
         vertices = decoder.decode(latent, np.array([0, 0, 1])).vertices
-        if not (abs(np.vstack([vertices, look.neck])) < REACH_M).all():
+        if not (abs(vertices) < REACH_M).all():
             raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
-        a, b, c = vertices[look.faces.T]
+        a, b, c = np.r_[vertices, look.figure.vertices[len(vertices) :]][np.r_[look.faces, look.figure.faces].T]
         if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > AREA_M2:
             raise VisavisError(f"{profile.name}: the avatar has more than {AREA_M2} square metres of surface")
     return look

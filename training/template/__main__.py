@@ -9,31 +9,12 @@ from scipy.cluster.vq import kmeans2
 from ...scene.files import asset, written_whole
 from ..performances import read_performance
 from .anchors import find_anchors
-from .body import Body, read_body
+from .body import read_body
 from .bust import cut_bust
+from .rig import rig
 
-_BODY_SHAPES = 10
 _CLUSTERS, _RANK = 48, 10
-_HALF_PRECISION = ("identity", "expression", "body_shapes", "body_skin_weights")
-
-
-def _body_arrays(body: Body) -> dict[str, np.ndarray]:
-    people = (body.people - body.people.mean(0)).reshape(len(body.people), -1)
-    directions = np.linalg.eigh(people @ people.T)[1][:, ::-1][:, :_BODY_SHAPES]
-    strongest = np.argsort(-body.skin, axis=1)[:, :4]
-    weights = np.take_along_axis(body.skin, strongest, axis=1)
-    return {
-        "body_vertices": body.vertices,
-        "body_faces": body.faces,
-        "body_uvs": body.uvs,
-        "body_face_uvs": body.face_uvs,
-        "body_joints": body.joints,
-        "body_joint_names": np.array(body.joint_names),
-        "body_joint_parents": body.joint_parents,
-        "body_skin_joints": strongest.astype(np.uint8),
-        "body_skin_weights": weights / weights.sum(1, keepdims=True),
-        "body_shapes": (directions.T @ people).reshape(_BODY_SHAPES, -1, 3) / np.sqrt(len(people)),
-    }
+_HALF_PRECISION = ("identity", "expression", "body_shapes")
 
 
 def _expression_mixture(weights: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -56,7 +37,8 @@ def main() -> None:
     rng = np.random.default_rng(0)
     body = read_body(rng)
     bust = cut_bust(body)
-    arrays = bust | _body_arrays(body) | find_anchors(bust, body, arguments.skin, rng)
+    arrays = bust | rig(body, bust) | find_anchors(bust, body, arguments.skin, rng)
+    del arrays["body_vertex"]
     arrays |= _expression_mixture(read_performance(arguments.performance).weights, rng)
     for name, array in arrays.items():
         if array.dtype.kind == "f":

@@ -28,12 +28,16 @@ class Body:
     skin: np.ndarray  # (V, J) skinning weights
     people: np.ndarray  # (N, V + J, 3): the vertices and joints of random adults
 
-    def moved_by(self, joint: str) -> np.ndarray:
-        """How much each vertex, (V,), follows `joint` and all that hangs from it."""
+    def hung_from(self, joint: str) -> np.ndarray:
+        """A mask, (J,), of `joint` and all that hangs from it."""
         below = np.array([name == joint for name in self.joint_names])
         for child, parent in enumerate(self.joint_parents):
             below[child] |= parent >= 0 and below[parent]
-        return self.skin[:, below].sum(1)
+        return below
+
+    def moved_by(self, joint: str) -> np.ndarray:
+        """How much each vertex, (V,), follows those joints."""
+        return self.skin[:, self.hung_from(joint)].sum(1)
 
     def joint(self, name: str) -> np.ndarray:
         return self.joints[self.joint_names.index(name)]

@@ -30,7 +30,7 @@ class _Piece:
 def cut_bust(body: Body) -> dict[str, np.ndarray]:
     """The template's arrays, less the landmarks and the expression prior."""
     count = len(body.vertices)
-    rest = _lower_arms(body)
+    rest = lower_arms(body, np.r_[body.vertices, body.joints])[:count]
     islands = _islands(body)
     rest[np.unique(body.faces[islands[Part.TONGUE]])] += (0, -0.003, -0.002)  # to lie behind the lower teeth
     pieces = _body_pieces(body, rest, islands)
@@ -84,13 +84,15 @@ def _carried(points: np.ndarray, hosts: np.ndarray) -> np.ndarray:
     return np.c_[points, np.ones(len(points))] @ np.linalg.pinv(np.c_[hosts, np.ones(len(hosts))])
 
 
-def _lower_arms(body: Body) -> np.ndarray:
-    vertices = body.vertices.astype(np.float64)
+def lower_arms(body: Body, points: np.ndarray) -> np.ndarray:
+    """The bind pose of `points`, which are the vertices and then the joints of someone like `body`."""
+    points = points.astype(np.float64)
     for side, degrees in (("L", -30), ("R", 30)):
-        local = vertices - body.joint(f"upperarm01.{side}")
+        shoulder = f"upperarm01.{side}"
+        local = points - points[len(body.vertices) + body.joint_names.index(shoulder)]
         turned = local @ rotation_from_vector(np.radians([0, 0, degrees])).T
-        vertices += body.moved_by(f"upperarm01.{side}")[:, None] * (turned - local)
-    return vertices
+        points += np.r_[body.moved_by(shoulder), body.hung_from(shoulder)][:, None] * (turned - local)
+    return points
 
 
 def _islands(body: Body) -> dict[Part, np.ndarray]:

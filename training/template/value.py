@@ -1,4 +1,4 @@
-"""The baked template: a bust to enrol on, and the rigged body that it was cut from."""
+"""The baked template: a bust to enrol on, and the rigged body that carries it."""
 
 import functools
 from dataclasses import dataclass, fields
@@ -24,6 +24,13 @@ class Part(IntEnum):
     RIGHT_EYE = 8
 
 
+class Garment(IntEnum):
+    TOP = 0
+    TROUSERS = 1
+    HANDS = 2
+    SHOES = 3
+
+
 EYES = (Part.LEFT_EYE, Part.RIGHT_EYE)
 TEETH = (Part.UPPER_TEETH, Part.LOWER_TEETH)
 MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
@@ -31,7 +38,7 @@ MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """The bust, in the head's frame. The asset's `body_*` arrays hold the whole body and its rig."""
+    """The bust and the clothed body under it, in the head's frame."""
 
     vertices: np.ndarray  # (V, 3)
     faces: np.ndarray  # (F, 3)
@@ -47,6 +54,13 @@ class Template:
     anchor_depth_bias: np.ndarray  # (478,) how much nearer the tracker puts each landmark than it is
     expression_means: np.ndarray  # (C, 52): a Gaussian mixture over recorded ARKit weights
     expression_spreads: np.ndarray  # (C, rank, 52)
+    body_vertices: np.ndarray  # (N, 3), of which the first V are the bust's
+    body_faces: np.ndarray  # below the bust
+    body_garment: np.ndarray  # (N,)
+    body_bones: np.ndarray  # (N, 4)
+    body_weights: np.ndarray  # (N, 4)
+    body_joints: np.ndarray  # a figure's, then the ten fingertips
+    body_shapes: np.ndarray  # (S, N + joints, 3), each one standard deviation among adults
 
     def vertices_of(self, *parts: Part) -> np.ndarray:
         """A mask, (V,), of the vertices that these parts' triangles use."""

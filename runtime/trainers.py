@@ -1,0 +1,61 @@
+"""`visavis train`: the checks before any work, and which trainer makes each model."""
+
+import math
+import shutil
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from ..scene.errors import VisavisError
+
+TRAINERS = {
+    "prediction": "motion.prediction:train_prediction",
+    "completion": "motion.completion:train_completion",
+    "continuation": "motion.continuation:train_continuation",
+    "handwriting": "ink.handwriting:train_handwriting",
+    "cose": "ink.cose:train_cose",
+    "sketch": "ink.sketch:train_sketch",
+    "headset": "headset.pretrain:train_headset",
+}
+_WEIGHTS = (".onnx", ".json", ".npz")
+
+
+def train(
+    model: str,
+    data: str | Path,
+    out: str | Path = "weights",
+    minutes: float | None = None,
+    force: bool = False,
+    progress: Callable[[str, float], None] = lambda stage, share: None,
+) -> Path:
+    """Train one of `TRAINERS` into the folder `out`, which may hold other models. A stopped run resumes.
+
+    Only `force` replaces the same model, and only once the new one is whole.
+    """
+    data, out = Path(data), Path(out)
+    if model not in TRAINERS:
+        raise VisavisError(f"model {model}: must be one of {', '.join(TRAINERS)}")
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise VisavisError(f"minutes {minutes:g}: must be more than 0")
+    work, mark = out / f"{model}.partial", out / f"{model}.trained"
+    try:
+        if not data.is_dir():
+            raise VisavisError(f"{data}: no such folder")
+        if mark.exists() and not force:
+            raise VisavisError(
+                f"{out}: already holds a {model} model\nChoose another folder, or replace it with --force."
+            )
+        work.mkdir(parents=True, exist_ok=True)
+        module, function = TRAINERS[model].split(":")
+        getattr(import_module(f"..training.{module}", __package__), function)(
+            data, work, minutes and 60 * minutes, progress
+        )
+        made = [path.replace(out / path.name).name for path in sorted(work.iterdir()) if path.suffix in _WEIGHTS]
+        mark.write_text("".join(f"{name}\n" for name in made), encoding="utf-8")
+        shutil.rmtree(work)
+    except OSError as error:
+        raise VisavisError(f"{error.filename or out}: {error.strerror or error}") from error
+    finally:
+        if work.is_dir() and not any(work.iterdir()):
+            work.rmdir()
+    return out
