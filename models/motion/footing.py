@@ -8,7 +8,7 @@ from ...scene.rotations import about_up, heading_rad
 from .bridge import Bridge, TurnBridge
 from .ik import length
 
-_PLANTS_AT, _LIFTS_AT = 0.6, 0.4  # of the likelihood of contact
+_PLANTS_AT, _LIFTS_AT = 0.72, 0.55  # of the likelihood of contact
 _STRAY_M, _STRAY_RAD = 0.2, 0.8
 _STEP_HEIGHT_M, _STEP_M_PER_S, _TURN_RAD_PER_S = 0.05, 0.7, 4.0
 

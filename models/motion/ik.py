@@ -13,7 +13,7 @@ TRUNK = [HIPS, SPINE, CHEST, NECK, *COLLARS]
 SOCKETS = [*SHOULDERS, *THIGHS]  # where the limbs start
 _HINGES = dict(zip(SOCKETS, np.array([[0, -1.0, 0], [0, 1, 0], [1, 0, 0], [1, 0, 0]]), strict=True))
 _MOST_BEND_RAD = 2.8
-_SURE_BULGE_M = 0.05  # a straighter limb's middle joint says little about which way it bends
+_SURE_BULGE_M = 0.04  # a straighter limb's middle joint says little about which way it bends
 
 # How far each joint of the trunk gives, in radians, against a miss of `_SEEN_M`. None is the room.
 _GIVE = {

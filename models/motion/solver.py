@@ -1,7 +1,8 @@
 """From whatever sensors know of a body to its whole pose. Every source of bodies ends here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -157,14 +158,18 @@ class _Leg(_SteeredLimb):
         self.steer(step_s, turned, hip, span, seen.get(self.middle), False)
 
 
+def headset_targets(motion: Motion) -> Iterator[BodyTargets]:
+    """Each frame's head and wrists, and the floor, as a headset would see them."""
+    skeleton = motion.skeleton
+    for frame, (turned, joints) in enumerate(zip(*skeleton.posed(motion.rotations, motion.hips), strict=True)):
+        head = RigidPose(turned[HEAD], joints[HEAD] + turned[HEAD] @ skeleton.eyes)
+        left, right = (HandTarget(RigidPose(turned[wrist], joints[wrist])) for wrist in WRISTS)
+        yield BodyTargets(frame / motion.fps, head, (left, right), floor_y=0.0)
+
+
 def complete_motion(motion: Motion, folder: Path | None = None) -> Motion:
-    """`motion` made again from only its head and hands, as a headset would see them. Its fingers are kept."""
+    """`motion` made again from only its `headset_targets`. Its fingers are kept."""
     skeleton, solver = motion.skeleton, BodySolver(motion.skeleton, folder)
-    turned, joints = skeleton.posed(motion.rotations, motion.hips)
-    rotations = np.empty(turned.shape)
-    for frame, (turns, places) in enumerate(zip(turned, joints, strict=True)):
-        head = RigidPose(turns[HEAD], places[HEAD] + turns[HEAD] @ skeleton.eyes)
-        left, right = (HandTarget(RigidPose(turns[wrist], places[wrist])) for wrist in WRISTS)
-        rotations[frame] = solver.step(BodyTargets(frame / motion.fps, head, (left, right), floor_y=0.0)).rotations
-    hips = joints[:, HEAD] - skeleton.posed(rotations)[1][:, HEAD]
-    return Motion(skeleton, motion.fps, rotations, hips, motion.fingers)
+    rotations = np.array([solver.step(targets).rotations for targets in headset_targets(motion)])
+    heads = skeleton.posed(motion.rotations, motion.hips)[1][:, HEAD]
+    return replace(motion, rotations=rotations, hips=heads - skeleton.posed(rotations)[1][:, HEAD])
