@@ -9,6 +9,8 @@ from importlib import import_module
 from typing import NoReturn
 
 from ..scene.errors import VisavisError
+from . import export_arguments
+from .headset import arguments as headset_arguments
 from .ink import arguments as ink_arguments
 from .motion import arguments as motion_arguments
 from .options import FRAMES, QUALITIES, SHOWS, Size
@@ -54,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
     demo = command("demo", "run the whole loop on shipped input, with no camera or download")
+    demo.add_argument("--headset", action="store_true", help="drive from simulated headset cameras, shown beside it")
 
     enroll = command("enroll", "make an avatar from a camera or a video")
     enroll.add_argument("source", metavar="SOURCE", help=_SOURCES)
@@ -80,8 +83,10 @@ def _parser() -> argparse.ArgumentParser:
         _add_manner(calling)
     _add_hosting(host)
 
+    export_arguments.add(commands)
     motion_arguments.add(commands)
     ink_arguments.add(commands)
+    headset_arguments.add(commands)
 
     train = command("train", "train a shipped model again, or on your own data")
     train.add_argument("model", metavar="MODEL", choices=TRAINERS, help=", ".join(TRAINERS))
@@ -107,6 +112,7 @@ def _add_driving(parser: argparse.ArgumentParser, source: str | None, more_sourc
         help="both run MediaPipe's networks; the mediapipe package reports usage to Google (default: litert)",
     )
     add("--no-body", dest="body", action="store_false", help="track only the face; the body rests")
+    headset_arguments.add_cameras(parser)
 
 
 def _add_manner(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from .. import runtime as api
+from .headset.arguments import source_of
 from .options import Options, View
 from .text import plain
 
@@ -18,13 +19,18 @@ ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every 
 def demo(given: Namespace) -> int:
     options, avatars = options_of(given), list(api.shipped_avatars().values())
     narrow = options.size is not None and options.size[0] < ROOM_FOR_TWO * options.size[1]
+    if given.headset:
+        from .headset.demo import HeadsetDemo
+
+        with api.Drive(avatars[0], source=HeadsetDemo) as performance:
+            return perform(performance, options)
     with api.Drive(*avatars[: 1 if narrow or options.view.source else None], source=None) as performance:
         return perform(performance, options)
 
 
 def drive(given: Namespace) -> int:
     options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
-    with api.Drive(*avatars, source=given.source, tracker=given.tracker, body=given.body) as performance:
+    with api.Drive(*avatars, source=source_of(given), tracker=given.tracker, body=given.body) as performance:
         return perform(performance, options)
 
 

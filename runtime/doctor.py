@@ -3,14 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from ctypes.util import find_library
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from ..scene.errors import VisavisError
 from .text import plain
-
-_UNUSED = "This version does not use it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +26,8 @@ def examine() -> Iterator[tuple[str, Finding]]:
         "Avatars": _avatars,
         "Engines": _engines,
         "Audio": _audio,
-        "OpenXR": lambda: _unused("An OpenXR loader", bool(find_library("openxr_loader") or find_spec("xr"))),
-        "TensorRT": lambda: _unused("The tensorrt package", bool(find_spec("tensorrt"))),
+        "OpenXR": _openxr,
+        "TensorRT": _tensorrt,
     }
     for topic, check in checks.items():
         try:
@@ -132,5 +129,12 @@ def _engines() -> Iterator[Finding]:
         yield Finding("ok", f"{name}: {description}")
 
 
-def _unused(what: str, found: bool) -> Iterator[Finding]:
-    yield Finding("note", f"{what} is {'installed' if found else 'not installed'}. {_UNUSED}")
+def _openxr() -> Iterator[Finding]:
+    from .xr.check import examine_runtime
+
+    return examine_runtime()
+
+
+def _tensorrt() -> Iterator[Finding]:
+    state = "installed" if find_spec("tensorrt") else "not installed"
+    yield Finding("note", f"The tensorrt package is {state}. This version does not use it.")
