@@ -1,0 +1,140 @@
+"""CoSE: suggests the next stroke of a drawing, finishes a drawing, and tidies a stroke through its code."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import expit
+
+from ..engine import load_graph
+from .curves import MOST_CONTEXT, OUTLINE, chamfer, frame_of, from_places, joined, split, to_places
+from .planar import Drawing, Stroke, distances, resampled, spaced
+from .sampling import sample_mixture
+
+CANDIDATES, DRAWN_POINTS = 48, 48
+MOST_ADDED = 24
+_SPREAD = 0.3  # of the mixtures' own deviations
+_ALIKE, _BASE, _CLEAR = 0.2, 0.3, 0.1
+_TIDY_ERROR, _MOST_HALVINGS = 0.025, 5
+
+
+class Cose:
+    """Strokes come and go in the caller's units. `folder` holds weights from `visavis train cose`."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._encoder, self._decoder, self._place, self._code = (
+            load_graph(f"ink_cose_{name}", folder=folder) for name in ("encoder", "decoder", "place", "code")
+        )
+
+    def encode(self, strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
+        """Codes, (strokes, 8), and boxes, (strokes, 3): centre and longer side."""
+        shapes, boxes = split(strokes)
+        return self._encoder.run(shapes=shapes)[0], boxes
+
+    def decode(self, codes: np.ndarray, boxes: np.ndarray, points: int = DRAWN_POINTS) -> np.ndarray:
+        """Curves, (strokes, points, 2)."""
+        return joined(self._shapes(codes, points), boxes)
+
+    def tidy(self, stroke: Stroke) -> Stroke:
+        """The stroke without its wobble, between the same ends. One too intricate for a code is taken in pieces."""
+        return self._tidied(np.asarray(stroke, float), _MOST_HALVINGS)
+
+    def suggest(self, drawing: Sequence[Stroke], count: int = 3, seed: int = 0) -> Drawing:
+        """Up to `count` alternatives for the next stroke, likeliest first. `drawing` ends with its newest stroke."""
+        return self._next(drawing, count, np.random.default_rng(seed))[0] if len(drawing) else []
+
+    def complete(self, drawing: Sequence[Stroke], strokes: int | None = None, seed: int = 0) -> Drawing:
+        """The strokes that finish `drawing`: none if it looks finished, or as many as `strokes` asks for."""
+        context, random = _context(drawing) if len(drawing) else [], np.random.default_rng(seed)
+        added: Drawing = []
+        unfinished = 1.0
+        while context and len(added) < (MOST_ADDED if strokes is None else strokes):
+            (best,), done = self._next(context + added, 1, random)
+            unfinished *= 1 - done
+            # Stop about where half of people would have stopped, but only where some would: not at half an arrow.
+            if strokes is None and unfinished < 0.55 and done > 0.2:
+                break
+            added.append(best)
+        return added
+
+    def _next(self, drawing: Sequence[Stroke], count: int, random: np.random.Generator) -> tuple[Drawing, float]:
+        shapes, boxes = split(_context(drawing))
+        (codes,) = self._encoder.run(shapes=shapes)
+        frame, newest = frame_of(boxes), np.arange(len(codes)) == len(codes) - 1
+        context = {
+            "strokes": np.column_stack([codes, self._shapes(codes, OUTLINE).reshape(len(codes), -1), newest])[None],
+            "places": to_places(boxes, frame)[None],
+            "absent": np.zeros((1, len(codes)), np.float32),
+        }
+        tokens, where, done = self._place.run(**context)
+        places = typical(where.repeat(CANDIDATES, 0), random)
+        each = {name: value.repeat(CANDIDATES, 0) for name, value in (context | {"tokens": tokens}).items()}
+        (what,) = self._code.run(**each, target=places)
+        curves = self.decode(typical(what, random), from_places(places.astype(float), frame))
+        framed, drawn = ((each - frame[:, :2]) / frame[:, 2:] for each in (curves, joined(shapes, boxes)))
+        return list(curves[representatives(framed, drawn, count)]), float(expit(done[0]))
+
+    def _shapes(self, codes: np.ndarray, points: int) -> np.ndarray:
+        return self._decoder.run(codes=codes.astype(np.float32), times=np.linspace(0, 1, points, dtype=np.float32))[0]
+
+    def _tidied(self, stroke: Stroke, halvings: int) -> Stroke:
+        codes, boxes = self.encode([stroke])
+        if not (size := boxes[0, 2]):
+            return stroke[:1]
+        curve, true = self.decode(codes, boxes)[0], resampled(stroke, DRAWN_POINTS)
+        # Each end is pulled back to where it was, so that strokes which met still meet.
+        pull = np.clip(1 - 5 * np.linspace(0, 1, DRAWN_POINTS), 0, 1)[:, None] ** 2
+        curve += pull * (true[0] - curve[0]) + pull[::-1] * (true[-1] - curve[-1])
+        if not halvings or np.hypot(*(curve - true).T).mean() < _TIDY_ERROR * size:
+            return curve
+        even = spaced(stroke, distances(stroke)[-1] / 512)
+        first, second = (self._tidied(half, halvings - 1) for half in (even[:257], even[256:]))
+        return np.concatenate([first, second[1:]])
+
+
+def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[int]:
+    """Which of the sampled `curves` stand for most of the others, without going over what is `drawn`.
+
+    Both are (strokes, points, 2), in a drawing one unit across. Each next choice adds most to what those before it
+    cover, so no two are alike.
+    """
+    coarse = curves[:, np.linspace(0, curves.shape[1] - 1, 10).round().astype(int)].astype(np.float32)
+    sizes = np.ptp(coarse, axis=1).max(-1)
+    clear = KDTree(drawn.reshape(-1, 2)).query(coarse)[0].mean(-1) / (_CLEAR * sizes + 1e-9)
+    # Small strokes all lie near one another, and would always win if nearness were not measured by size.
+    likeness = np.exp(-chamfer(coarse[:, None], coarse[None]) / (_ALIKE * (_BASE + np.minimum.outer(sizes, sizes))))
+    likeness *= np.minimum(clear, 1)[:, None] ** 2
+    chosen, covered = [], np.zeros(len(curves))
+    for _ in range(min(count, len(curves))):
+        gains = np.maximum(likeness - covered, 0).sum(1)
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return chosen
+
+
+def typical(mixture: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A draw that picks its component freely, and then stays near that component's mean."""
+    narrowed = mixture.copy()
+    narrowed[..., (mixture.shape[-1] + 1) // 2 :] += np.log(_SPREAD)
+    return sample_mixture(narrowed, random)
+
+
+def _context(drawing: Sequence[Stroke]) -> Drawing:
+    """The newest stroke and those that form one figure with it, in their order. A board may hold many figures."""
+    points, starts = np.concatenate(drawing), np.cumsum([0, *map(len, drawing[:-1])])
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    sizes, gaps = (high - low).max(1), np.full(len(drawing), np.inf)
+    chosen = [len(drawing) - 1]
+    while len(chosen) < MOST_CONTEXT:
+        apart = np.maximum(low - high[chosen[-1]], low[chosen[-1]] - high)
+        gaps = np.minimum(gaps, np.maximum(apart[:, 0], apart[:, 1]).clip(0))
+        reach = 2 * np.maximum(sizes, (high[chosen].max(0) - low[chosen].min(0)).max())
+        # The stroke before the newest belongs with it from further off, as the first eye does with the second.
+        reach[-2:] *= 5
+        free = np.where(gaps <= reach, gaps, np.inf)
+        free[chosen] = np.inf
+        if np.isinf(free.min()):
+            break
+        chosen.append(len(free) - 1 - int(free[::-1].argmin()))
+    return [np.asarray(drawing[index], float) for index in sorted(chosen)]
