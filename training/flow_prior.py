@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..models.face import networks
 from ..scene.avatar import COUPLINGS, Arrays
+from ..scene.avatar_file import ENCODER, FLOW
 from ..scene.presence import LATENT_SIZE
 from .loop import Schedule, fit
 
@@ -54,30 +55,30 @@ def surprise(w: networks.Weights, latent: Tensor, features: Tensor, mean: Tensor
     return (0.5 * normal.square() + log_spread).sum(1).mean()
 
 
-def fresh_prior(batches: Batches, noise: float, sizes: tuple[int, int]) -> dict[str, np.ndarray]:
+def fresh_prior(batches: Batches, noise: np.ndarray | float, sizes: tuple[int, int]) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     observed, latents = (np.concatenate(part) for part in zip(*(batches(rng) for _ in range(30)), strict=True))
     return start_prior(observed, latents, np.array(noise), sizes, rng) | {"summary": np.eye(observed.shape[1])}
 
 
 def train_prior(
-    start: Arrays, batches: Batches, noise: float, steps: int, rate: float = 3e-3, kind: Kind = Kind.FLOW
+    start: Arrays, batches: Batches, noise: np.ndarray | float, steps: int, rate: float = 3e-3, kind: Kind = Kind.FLOW
 ) -> dict[str, np.ndarray]:
-    """Go on from `start`, on latents whose distances are errors of the face. `noise` blurs them, as a VAE's Q does."""
+    """Go on from `start`, with latents blurred by `noise`, as a VAE's Q does. It is also their unit of error."""
     rng, model = np.random.default_rng(0), torch.nn.ParameterDict()
-    for name, array in start.items():
+    for name in (*ENCODER, *FLOW):
         frozen = name == "summary" or (name.startswith("coupling") and kind is Kind.NO_FLOW)
-        model[name] = torch.nn.Parameter(torch.tensor(array, dtype=torch.float32), not frozen)
-    w = dict(model.items())
+        model[name] = torch.nn.Parameter(torch.tensor(start[name], dtype=torch.float32), not frozen)
+    w, unit = dict(model.items()), torch.tensor(noise, dtype=torch.float32)
 
     def loss_at(_: float) -> Tensor:
         observed, latents = (torch.from_numpy(part.astype(np.float32)) for part in batches(rng))
         features, mean, log_spread = networks.encode(w, observed)
         # Likelihood alone spends as much on the faintest motion as on the jaw, so the first guess is also held to it.
-        loss = _MISS_WEIGHT * (networks.unflow(w, mean, features) - latents).norm(dim=1).mean() / noise
+        loss = _MISS_WEIGHT * ((networks.unflow(w, mean, features) - latents) / unit).norm(dim=1).mean()
         if kind is Kind.REGRESSOR:
             return loss
-        blurred = latents + noise * torch.from_numpy(rng.standard_normal(latents.shape, np.float32))
+        blurred = latents + unit * torch.from_numpy(rng.standard_normal(latents.shape, np.float32))
         return loss + surprise(w, blurred, features, mean, log_spread)
 
     fit(model, loss_at, Schedule(steps, rate=rate, weight_decay=0.02, low_precision=False))

@@ -4,7 +4,8 @@ import numpy as np
 
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import Avatar
-from ...scene.presence import LATENT_LIMIT
+from ...scene.landmarks import IRISES
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 
 # Several mixes of shapes give nearly the same face; these costs, in millimetres, pick a small and sparse one.
 _RIDGE_MM, _SPARSITY_MM2 = 0.5, 0.5
@@ -23,6 +24,16 @@ def gaze_weights(yaw_rad: float, pitch_rad: float) -> np.ndarray:
     weights = np.full(len(ARKIT_NAMES), np.nan, np.float32)
     weights[LOOKS] = np.r_[shares, -shares].clip(0, 1)
     return weights
+
+
+def gazes(avatar: Avatar, latent: np.ndarray) -> np.ndarray:
+    """Where each of the avatar's irises points, (..., 2, 2): radians to the subject's left, and up."""
+    rest, decoder = avatar.landmarks["rest"][IRISES[:, 0]], avatar.look.decoder
+    balls = np.flatnonzero(decoder["orbit_radii"][:, 0] == decoder["orbit_radii"][:, 1])
+    nearest = balls[np.linalg.norm(decoder["mesh_rest"][balls] - rest[:, None], axis=2).argmin(1)]
+    moved = rest + np.tensordot(latent, avatar.landmarks["basis"][:LATENT_SIZE, IRISES[:, 0]], 1)
+    x, y, z = np.moveaxis(moved - decoder["orbit_centres"][nearest], -1, 0)
+    return np.stack([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))], -1)
 
 
 def from_arkit(avatar: Avatar, weights: np.ndarray) -> np.ndarray:

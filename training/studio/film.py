@@ -1,6 +1,6 @@
 """A take as frames, or as a video file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -36,12 +36,19 @@ def frames(
 
 def film(studio: Studio, take: Take, camera: Camera, light: Light, path: Path, noise: float = 0, seed: int = 0) -> None:
     """Write a take to `path` as H.264 in an MP4 file."""
-    if camera.width % 2 or camera.height % 2:
-        raise VisavisError(f"{path}: H.264 needs an even width and height, not {camera.width}x{camera.height}")
+    pictures = (frame.image for frame in frames(studio, take, camera, light, noise, seed))
+    write_video(pictures, (camera.width, camera.height), path)
+
+
+def write_video(pictures: Iterable[np.ndarray], size: tuple[int, ...], path: Path, quality: int = 14) -> None:
+    """Write grey or RGB pictures at the takes' rate. `quality` is x264's, so less is better."""
+    if size[0] % 2 or size[1] % 2:
+        raise VisavisError(f"{path}: H.264 needs an even width and height, not {size[0]}x{size[1]}")
     with written_whole(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", FPS, options={"crf": "14", "preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "yuv420p"
+        stream = container.add_stream("libx264", FPS, options={"crf": str(quality), "preset": "veryfast"})
+        (stream.width, stream.height), stream.pix_fmt = size, "yuv420p"
         stream.codec_context.colorspace = _BT601
-        for frame in frames(studio, take, camera, light, noise, seed):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame.image, format="rgb24")))
+        for picture in pictures:
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24" if picture.ndim == 3 else "gray")
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())

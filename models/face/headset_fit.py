@@ -1,0 +1,97 @@
+"""From a headset's readings to a latent: the flow prior's guess, then Gauss-Newton against the pictures."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ...scene.arkit import ARKIT_NAMES
+from ...scene.avatar import Arrays, Avatar
+from ...scene.landmarks import IRISES
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
+from ..engine import model_file
+from .arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, gazes
+from .headset_evidence import Evidence, Skin
+from .headset_reader import Readings, observed
+from .headset_views import READERS
+from .prior import FlowPrior, load_arrays
+from .sighting import TRUST
+
+STEPS = 2
+_OF_EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
+_IDENTITY = np.eye(LATENT_SIZE, dtype=np.float32)
+
+
+def shipped_prior(avatar: Avatar, weights_folder: Path | None = None) -> dict[str, np.ndarray]:
+    """The prior that pretraining made, whose `to_latent` leads from its own space to this avatar's."""
+    arrays = load_arrays(model_file("headset_prior.npz", weights_folder))
+    return arrays | {"to_latent": arrays["to_weights"] @ shape_latents(avatar, arrays["moves"])}
+
+
+def landmark_moves(avatar: Avatar) -> np.ndarray:
+    """How the latent moves the face, as `weighed` gives it."""
+    return weighed(avatar.landmarks["basis"][:LATENT_SIZE])
+
+
+def shape_latents(avatar: Avatar, moves: np.ndarray) -> np.ndarray:
+    """The latent, (52, LATENT_SIZE), of each ARKit shape as the pretraining heads make it: by `moves`, (52, 478, 3).
+
+    Lids and irises follow the avatar's own shapes instead, so that shut is shut and a degree is a degree.
+    """
+    basis, own = landmark_moves(avatar), avatar.arkit.copy()
+    ahead = gazes(avatar, np.zeros(LATENT_SIZE))
+    for side, looks in enumerate(LOOKS):
+        for way, shape in enumerate(looks):
+            turned = abs((gazes(avatar, 0.5 * own[shape]) - ahead)[side, way % 2])
+            own[shape] *= np.clip(0.5 * np.radians((GAZE_YAW_DEG, GAZE_PITCH_DEG)[way % 2]) / max(turned, 1e-6), 0.5, 2)
+    wanted = weighed(moves)
+    wanted.reshape(len(moves), -1, 3)[:, IRISES] = 0
+    # A little pull towards the avatar's own shapes keeps what landmarks do not show, such as the teeth.
+    hold = 1e-3 * np.eye(LATENT_SIZE)
+    fitted = np.linalg.solve(basis @ basis.T + hold, basis @ wanted.T + hold @ own.T).T
+    return np.where(_OF_EYES[:, None], own, fitted).astype(np.float32)
+
+
+def weighed(moves: np.ndarray) -> np.ndarray:
+    """Moves of the landmarks, (N, 478, 3), as rows whose lengths are millimetres RMS."""
+    return (moves * TRUST[:, None]).reshape(len(moves), -1) * np.float32(1000 / len(TRUST) ** 0.5)
+
+
+class HeadsetFit:
+    """For one avatar and one wearer's frames, in order."""
+
+    def __init__(self, avatar: Avatar, prior: Arrays) -> None:
+        self._prior, self._to_latent = FlowPrior(prior, prior), prior["to_latent"]
+        self._skins = [Skin.of(avatar, camera) for camera in range(len(READERS))]
+        self._evidence: list[Evidence | None] = [None] * len(READERS)
+        self._blank = [np.zeros(reader.readings, np.float32) for reader in READERS]
+
+    def fit(self, readings: Readings, steps: int = STEPS, start: np.ndarray | None = None) -> np.ndarray:
+        """The latent. With no steps it is the encoder's answer. `start` is in the prior's standard deviations."""
+        values = [each.values if each else blank for each, blank in zip(readings, self._blank, strict=True)]
+        spreads = [each.log_spread if each else blank for each, blank in zip(readings, self._blank, strict=True)]
+        belief = self._prior.given(observed(values, spreads, np.array([each is not None for each in readings])))
+        normal = np.zeros(LATENT_SIZE, np.float32) if start is None else start
+        latent, chain = (each @ self._to_latent for each in belief.at(normal))
+        cameras = self._begin(readings) if steps else []
+        # Over the few deviations that a fit moves, the flow is as good as linear.
+        for _ in range(steps if cameras else 0):
+            bend, gradient = (sum(parts) for parts in zip(*(each.pull(latent) for each in cameras), strict=True))
+            system, pull = chain @ bend @ chain.T + _IDENTITY, chain @ gradient + normal
+            change = -cv2.solve(system, pull[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
+            normal, latent = normal + change, latent + change @ chain
+            for each in cameras:
+                each.stepped(change @ chain)
+        return latent.clip(-LATENT_LIMIT, LATENT_LIMIT)
+
+    def _begin(self, readings: Readings) -> list[Evidence]:
+        cameras = []
+        for camera, (reading, evidence) in enumerate(zip(readings, self._evidence, strict=True)):
+            if reading is None:
+                continue
+            if evidence is None or evidence.rest is not reading.rest:
+                evidence = self._evidence[camera] = Evidence(self._skins[camera], camera, reading.rest)
+            if evidence.usable:
+                evidence.begin(reading)
+                cameras.append(evidence)
+        return cameras

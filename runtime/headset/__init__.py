@@ -1,0 +1,1 @@
+"""Driving a face from headset cameras: the input, its commands and its part of the panel."""

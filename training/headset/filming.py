@@ -1,0 +1,56 @@
+"""A take through one simulated headset: the benchmarks' input, and the demo's.
+
+`python -m visavis.training.headset.filming DATA` makes the demo's three videos again.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from ...models.face.headset_reader import PICTURE_PX
+from ...models.face.headset_views import PLACEMENT_SIZE
+from ...scene.files import asset
+from ..studio import TAKES
+from ..studio.film import write_video
+from .drawing import Darkroom
+from .heads import HELD_OUT, Heads
+from .rigs import random_rig
+from .sensor import photographed
+
+_HARSHNESS = 0.6
+
+
+def film_headset(
+    heads: Heads,
+    weights: np.ndarray,
+    seed: int,
+    slips_mm: np.ndarray | None = None,
+    sides_px: tuple[int, ...] = PICTURE_PX,
+) -> list[np.ndarray]:
+    """Each camera's pictures, (N, side, side) uint8, of `weights`, (N, 52). `slips_mm`, (N, 3), move the headset."""
+    rng, darkroom, films = np.random.default_rng(seed), Darkroom(), []
+    slips_mm = np.zeros((len(weights), 3)) if slips_mm is None else slips_mm
+    for camera, sitter in enumerate(heads.sitters(weights, rng)):
+        rig = random_rig(camera, sitter, "usual", rng)
+        rigs = [rig.slipped(camera, slip, np.zeros(3)) for slip in slips_mm]
+        drawn = darkroom.pictures(sitter, rigs, sides_px[camera], rng)
+        unused = np.zeros((len(drawn), PLACEMENT_SIZE))
+        pictures = photographed(drawn, unused, sides_px[camera], np.random.default_rng([seed, camera]), _HARSHNESS)[0]
+        films.append(np.ascontiguousarray(pictures[..., ::-1]) if camera == 1 else pictures)
+    darkroom.release()
+    return films
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
+    data = parser.parse_args().data
+    take = TAKES["demo"](data / "performances/livelinkface_rom")
+    films = film_headset(Heads(data / "studio", HELD_OUT[0]), take.weights, 3, sides_px=(160, 160, 240))
+    for name, pictures in zip(("left_eye", "right_eye", "mouth"), films, strict=True):
+        write_video(pictures, pictures.shape[:0:-1], asset(f"headset_{name}.mp4"), quality=24)
+
+
+if __name__ == "__main__":
+    main()

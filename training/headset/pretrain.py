@@ -1,0 +1,59 @@
+"""`visavis train headset`: the readers, the headset's prior and the blendshape encoder, from simulated heads."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ...models.face.headset_views import EYE, MOUTH
+from ...models.face.prior import save_arrays
+from ...scene.arkit import ARKIT_NAMES
+from ..flow_prior import Kind, fresh_prior, train_prior
+from .blendshapes import train_weights_prior
+from .heads import Heads
+from .labels import Labels
+from .priors import CODE_NOISE_MM, batches_of, read_sessions
+from .readers import train_reader
+from .sessions import Sessions, expressions, simulate
+
+Report = Callable[[str, float], None]
+
+_SECONDS = 1250.0  # the shipped recipe, on one core; the rest are its amounts
+_SESSIONS, _EYE_S, _MOUTH_S, _PRIOR_STEPS, _WEIGHTS_STEPS = 5000, 380.0, 480.0, 3000, 2500
+_UNSEEN_SHARE = 0.08
+
+
+def train_headset(data: Path, out: Path, seconds: float | None, report: Report) -> None:
+    """`data` is the studio's folder, or the one that holds it."""
+    torch.set_num_threads(1)
+    scale, rng = (seconds or _SECONDS) / _SECONDS, np.random.default_rng(0)
+    heads = Heads(data / "studio" if (data / "studio").is_dir() else data)
+    weights = expressions(min(max(round(_SESSIONS * scale), 25), 8 * _SESSIONS), rng)
+    sessions = simulate(lambda i: heads.sitters(weights[i], rng), len(weights), rng, lambda s: report("Rendering", s))
+    labels, seen = Labels(heads, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
+    for reader, budget_s in ((EYE, _EYE_S), (MOUTH, _MOUTH_S)):
+        stage = f"Training the {reader.name} reader"
+        train_reader(
+            reader, sessions, weights[:seen], labels, scale * budget_s, out, lambda s, _, n=stage: report(n, s)
+        )  # type: ignore[misc]
+    train_priors(sessions, weights, labels, seen, max(round(_PRIOR_STEPS * scale), 50), out, report)
+    save_arrays(train_weights_prior(max(round(_WEIGHTS_STEPS * scale), 50)), out / "face_weights.npz")
+
+
+def train_priors(
+    sessions: Sessions, weights: np.ndarray, labels: Labels, seen: int, steps: int, out: Path, report: Report
+) -> None:
+    """The readers have `seen` the first so many sessions, and err less on those than they will in use."""
+    unseen = range(seen, len(weights))
+    chosen = [*unseen, *unseen, *unseen, *range(min(seen, 5 * len(unseen)))]
+    said = read_sessions(sessions, chosen, np.random.default_rng(0), out)
+    batches = batches_of(said, np.concatenate(labels.codes(weights[chosen])))
+    start, trained = fresh_prior(batches, CODE_NOISE_MM, (128, 48)), {}
+    for done, kind in enumerate(Kind):
+        report("Training the priors", done / len(Kind))
+        trained[kind] = train_prior(start, batches, CODE_NOISE_MM, steps, kind=kind)
+    maps = {name: getattr(labels, name) for name in ("moves", "to_weights", "mouth_mirror")}
+    save_arrays(trained.pop(Kind.FLOW) | maps, out / "headset_prior.npz")
+    others = {f"{kind.value}.{name}": array for kind, arrays in trained.items() for name, array in arrays.items()}
+    save_arrays(others, out / "headset_baselines.npz")

@@ -1,0 +1,65 @@
+"""Simulated sessions: one head in one headset, at rest and then through some expressions as the headset slips."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...models.face.headset_views import PLACEMENT_SIZE, READERS
+from ..expressions import sample_expressions
+from ..studio.acting import looking, speech
+from ..studio.head import weights_of
+from ..template.value import load_template
+from .drawing import Darkroom
+from .patches import Sitter
+from .rigs import random_rig
+
+FRAMES = 8  # the first is the face at rest
+_MOUNTS = {"wide": 0.42, "usual": 0.3, "distant": 0.28}
+_GAZE = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
+_SHUT = weights_of(eyeBlink=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Sessions:
+    pictures: list[np.ndarray]  # for each camera, (sessions, FRAMES, side, side) uint8
+    placements: np.ndarray  # (3, sessions, FRAMES, PLACEMENT_SIZE)
+
+
+def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
+    """ARKit weights, (sessions, FRAMES, 52), with more speech, glances and blinks than enrolment makes up."""
+    count = sessions * FRAMES
+    weights = sample_expressions(load_template(), count, rng)
+    weights += (rng.random((count, 1)) < 0.2) * sample_expressions(load_template(), count, rng) * ~_GAZE * (1 - _SHUT)
+    line = "".join(rng.choice(list("aaeeioouwbmfst "), 400))
+    talk = speech(np.linspace(0, 38, 2000), 0, line, rng)[rng.integers(2000, size=count)]
+    weights += talk * rng.uniform(0.4, 1.6, (count, 1)) * (rng.random((count, 1)) < 0.3)
+    glances = looking(rng.normal(0, (16, 12), (count, 2)))
+    weights[:, _GAZE] = np.where(rng.random((count, 1)) < 0.5, glances, weights)[:, _GAZE]
+    weights += _SHUT * (rng.random((count, 1)) < 0.07)
+    weights = weights.clip(0, 1).reshape(sessions, FRAMES, -1)
+    weights[:, 0] = 0
+    return weights
+
+
+def simulate(
+    sitters_of: Callable[[int], list[Sitter]], count: int, rng: np.random.Generator, progress: Callable[[float], object]
+) -> Sessions:
+    """`sitters_of` gives each session's head in its FRAMES expressions."""
+    sides = [reader.side_px * 9 // 8 for reader in READERS]  # the sensor's shifts and turns need a margin
+    pictures = [np.empty((count, FRAMES, side, side), np.uint8) for side in sides]
+    placements, darkroom = np.empty((len(READERS), count, FRAMES, PLACEMENT_SIZE), np.float32), Darkroom()
+    for session in range(count):
+        mount = str(rng.choice(list(_MOUNTS), p=list(_MOUNTS.values())))
+        slip = rng.random((FRAMES, 1)) ** 1.5 * (np.arange(FRAMES) > 0)[:, None]
+        shifts_mm, turns = slip * rng.normal(0, (3, 4, 2), (FRAMES, 3)), slip * rng.normal(0, 0.03, (FRAMES, 3))
+        if mount == "distant":  # there it is the head that turns
+            turns[:, :2] *= 5
+        for camera, sitter in enumerate(sitters_of(session)):
+            rig = random_rig(camera, sitter, mount, rng)
+            rigs = [rig.slipped(camera, shift, turn) for shift, turn in zip(shifts_mm, turns, strict=True)]
+            pictures[camera][session] = darkroom.pictures(sitter, rigs, sides[camera], rng)
+            placements[camera, session] = [each.placement(sitter) for each in rigs]
+        progress(session / count)
+    darkroom.release()
+    return Sessions(pictures, placements)
