@@ -19,7 +19,7 @@ from .rotations import between, from_vectors
 from .skeleton import ANKLES, HEAD, HIPS, KNEES, PARENTS, USUAL_SKELETON, WRISTS, Skeleton, in_parents, in_room
 
 _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
-_ADULT = (0.86, 1.2)  # of the usual height: 1.5 to 2.1 m
+_ADULT = (0.9, 1.2)  # of the usual height: 1.55 to 2.1 m
 _SAMPLE_FRAMES = 240
 _CHUNK_FRAMES = 2048
 
@@ -60,8 +60,8 @@ class Retargeting:
         size = _height(offsets) / _height(USUAL_SKELETON.offsets)
         if not (size > 1e-9 and np.linalg.norm(offsets[[AIMS[joint] for joint in LIMBS]], axis=1).min() > 0.02 * size):
             raise VisavisError("not a humanoid skeleton; some of its limbs have no length")
-        self._unit_m = next((unit for unit in _UNITS_M if _ADULT[0] < unit * size < _ADULT[1]), 1 / size)
-        self.skeleton = Skeleton(offsets * self._unit_m)
+        self.unit_m = next((unit for unit in _UNITS_M if _ADULT[0] < unit * size < _ADULT[1]), 1 / size)
+        self.skeleton = Skeleton(offsets * self.unit_m)
 
         self.floor_y = 0.0  # in metres, in the file's world
         turned, places = self._in_room(moving)
@@ -107,7 +107,7 @@ class Retargeting:
                     above = above if owners[node.parent] < 0 else changes[:, owners[node.parent]] @ above
                     after.set_rotations(index, above.mT @ changes[:, owners[index]] @ before.turn(index))
             bent = Posing(after)
-            short = (motion.hips[chunk] - self._places(bent)[:, HIPS]) @ self._world / self._unit_m
+            short = (motion.hips[chunk] - self._places(bent)[:, HIPS]) @ self._world / self.unit_m
             axes, columns = nodes[mover].axes("position")
             after.values[:, columns] += np.einsum("tij,ti->tj", bent.turn(nodes[mover].parent), short)[:, axes]
         return result
@@ -130,15 +130,15 @@ class Retargeting:
         return index
 
     def _places(self, posing: Posing) -> np.ndarray:
-        return self._reading.places(posing) @ (self._unit_m * self._world.T) - (0, self.floor_y, 0)
+        return self._reading.places(posing) @ (self.unit_m * self._world.T) - (0, self.floor_y, 0)
 
     def _in_room(self, posing: Posing) -> tuple[np.ndarray, np.ndarray]:
         turned, places = self._world @ self._reading.turns(posing) @ self._axes, self._places(posing)
         # A bone of ours may span several of the rig's, which bend.
         for joint, aim in AIMS.items():
             bone, chord = turned[:, joint] @ self.skeleton.offsets[aim], places[:, aim] - places[:, joint]
-            if np.linalg.norm(bone[0]) > 0.02 and np.abs(bone - chord).max() > 1e-7:
-                turned[:, joint] = between(bone, chord) @ turned[:, joint]
+            if (bent := (np.abs(bone - chord).max(1) > 1e-7) & (np.linalg.norm(chord, axis=1) > 0.02)).any():
+                turned[bent, joint] = between(bone[bent], chord[bent]) @ turned[bent, joint]
         return turned, places
 
 

@@ -108,9 +108,10 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
             thumb = own(wrist, reading.hand_points(reference, side)[:, 2])
             axes[wrist] = _turn(LEFT, AHEAD, axes[wrist, :, 0], _settled(thumb, 0 * thumb, True, axes[wrist, :, 0]))
         toe = own(ankle, reading.toes(reference)[:, side])
-        if at_rest and axes[ankle, :, 1] @ axes[HIPS, :, 1] > 0.975:  # feet stay flat under legs a little apart
-            axes[ankle] = axes[HIPS]
-        elif not at_rest and toe.any():
+        if at_rest and toe @ axes[ankle, :, 1] > -0.85:  # unless the rest pose points its toes straight down
+            if axes[ankle, :, 1] @ axes[HIPS, :, 1] > 0.975:  # feet stay flat under legs a little apart
+                axes[ankle] = axes[HIPS]
+        elif toe.any():
             left = _settled(own(ankle, turns[:, ankle - 1] @ axes[ankle - 1] @ LEFT), 0 * toe, square, _unit(toe))
             axes[ankle] = _turn(AHEAD, LEFT, toe, left) @ from_vectors(-_TOE_DROP_RAD * LEFT)
     return axes
