@@ -126,4 +126,6 @@ class Drive:
         posture = self.posture
         with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
             packets = dict(puppet.step(sighting, self._size, posture) for puppet in self._puppets)
-        return Moment(sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image)
+        return Moment(
+            sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image, beside=sighting.beside
+        )

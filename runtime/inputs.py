@@ -156,4 +156,8 @@ def open_input(source: str | Path | None, tracker: str, body: bool, pace: Pace) 
     """The input that the user's `source` names."""
     if source in (None, "demo"):
         return DemoInput(pace)
+    if source == "xr":
+        from .xr.face_input import XrFaceInput
+
+        return XrFaceInput(pace)
     return TrackedInput(str(source), tracker, body, pace)
