@@ -2,7 +2,8 @@
 
     python benchmarks/calls.py CLIP... [--jobs wire delay ...]
 
-The first clip stands in for the camera; `video` uses them all. docs/benchmarks-calls.md explains each figure.
+The first clip stands in for the camera; `video` uses them all, and `body` needs one that shows arms.
+docs/benchmarks-calls.md explains each figure.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from callbed.network import lacking
 
 JOBS = {
     "wire": pair.wire,
+    "body": pair.body,
     "video": video.compare,
     "delay": pair.delay,
     "join": pair.joining,

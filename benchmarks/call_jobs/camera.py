@@ -16,7 +16,7 @@ from visavis.runtime import open_avatar
 from visavis.scene.avatar_file import save_avatar
 
 SETTLE_S = 5.0
-_COUNTS = {"drawn_frames", "redrawn_cards", "faces", "voice_frames", "concealed_voice_frames", "voice_bytes"}
+_COUNTS = {"drawn_frames", "redrawn_cards", "faces", "bodies", "voice_frames", "concealed_voice_frames", "voice_bytes"}
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from .camera import Setup, listed, measure, settle, summary
 LOOPBACK = "--address", "127.0.0.1"
 
 
-def wire(setup: Setup) -> Iterator[str]:
+def wire(setup: Setup, *options: str) -> Iterator[str]:
     with setup.network() as network:
         here, there = network.machine(), network.machine()
-        programs = host(here, *setup.tracking()), join(there, "guest", *setup.tracking())
+        programs = host(here, *setup.tracking(), *options), join(there, "guest", *setup.tracking(), *options)
         settle(*programs)
         first, began_s = there.counted_bytes(), time.monotonic()
         at_host, at_guest = measure(setup.seconds, *programs)
@@ -26,8 +26,14 @@ def wire(setup: Setup) -> Iterator[str]:
             peer = stats["peers"][0]
             yield (
                 f"{way}: {bytes_ / 125 / lasted_s:.1f} kbit/s with Ethernet headers; "
-                f"face {peer['faces']:.1f} Hz, voice {peer['voice_bytes'] / 125:.1f} kbit/s"
+                f"face {peer['faces']:.1f} Hz, body {peer['bodies']:.1f} Hz, "
+                f"voice {peer['voice_bytes'] / 125:.1f} kbit/s"
             )
+
+
+def body(setup: Setup) -> Iterator[str]:
+    for options in (("--no-body",), ()):
+        yield from (f"{'faces alone' if options else 'with bodies'}, {line}" for line in wire(setup, *options))
 
 
 def delay(setup: Setup) -> Iterator[str]:

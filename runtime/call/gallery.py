@@ -2,9 +2,11 @@
 
 from time import perf_counter
 
+from ...scene.presence import Presence
 from ...scene.recording import Person
 from ..easing import at_rest
 from ..room import Room, Seat
+from .bodies import Arrival, Bodies
 from .client import Client
 from .measures import Measures
 from .peer import Peer
@@ -16,16 +18,30 @@ class Gallery:
     def __init__(self, client: Client, measures: Measures) -> None:
         self._client, self._measures = client, measures
         self._people: dict[int, Person] = {}
+        self._bodies = Bodies()
 
     def room(self, own: Seat, time_s: float) -> Room:
         local_s, peers = perf_counter(), self._client.peers
         now_s = self._client.clock.room_s(local_s)
         self._people = {number: person for number, person in self._people.items() if number in peers}
         self._measures.keep(peers)
-        return Room(time_s, tuple(self._seat(peer, now_s, local_s - now_s) for peer in peers.values()), own, local_s)
+        faces = {peer: peer.face(now_s) for peer in peers.values()}
+        arrivals = {
+            peer: Arrival(face, peer.news(), peer.look.figure.skeleton)
+            for peer, (face, _) in faces.items()
+            if face and peer.look
+        }
+        shown = self._bodies.at(now_s + self._measures.drawing_s, arrivals)
+        seats = (
+            self._seat(peer, shown.get(peer, face), fresh_s, now_s, local_s - now_s)
+            for peer, (face, fresh_s) in faces.items()
+        )
+        return Room(time_s, tuple(seats), own, local_s)
 
-    def _seat(self, peer: Peer, now_s: float, to_local_s: float) -> Seat:
-        member, (presence, fresh_s) = peer.member, peer.face(now_s)
+    def _seat(
+        self, peer: Peer, presence: Presence | None, fresh_s: list[float], now_s: float, to_local_s: float
+    ) -> Seat:
+        member = peer.member
         voiced = peer.voice.played_s is not None
         return Seat(
             member.number,

@@ -80,6 +80,7 @@ def _facts(record: _Record) -> dict[str, Any]:
     return {
         "name": peer.member.profile.name,
         "faces": peer.faces,
+        "bodies": peer.bodies,
         "voice_frames": peer.voice.played,
         "concealed_voice_frames": peer.voice.concealed,
         "voice_bytes": peer.voice_bytes,

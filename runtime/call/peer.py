@@ -2,6 +2,8 @@
 
 import math
 import threading
+from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +23,7 @@ OLDEST_S, NEWEST_S = 3.0, 1.0
 FRAME_S = 1 / 30
 VOICE_OVER_S = 1.0
 HEARD_S = 1.5
+NEWS_KEPT = 32
 
 
 class Peer:
@@ -31,12 +34,13 @@ class Peer:
         self.look: Look | None = None
         self.look_share = 0.0
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
-        self.faces = self.refused = 0
+        self.faces = self.bodies = self.refused = 0
         self.voice_bytes = 0
         self.heard_s = self.spoke_s = -math.inf
         self.voice = VoiceBuffer()
         self.voice_delay_s = 0.0  # from their microphone to the air here, for the last frame played
         self._faces, self._interval_s = FaceBuffer(), FRAME_S
+        self._news: deque[Presence] = deque(maxlen=NEWS_KEPT)
         self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
         self._lag_s, self._shown_s = 0.0, -math.inf
         self._allowance, self._lock = Allowance(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
@@ -50,7 +54,9 @@ class Peer:
         with self._lock:
             self.loss.add(face.sequence)
             self.far_loss, self.heard_s, step_s = face.loss, now_s, face.presence.time_s - self._faces.newest_s
-            if self._faces.add(face.presence):
+            self._news.append(face.presence)
+            self.bodies += face.presence.body is not None
+            if self._faces.add(replace(face.presence, body=None)):
                 self.faces += 1
                 self._face_transit.add(face.presence.time_s, now_s)
                 self._interval_s += 0.1 * (step_s - self._interval_s) if 0 < step_s < 0.15 else 0
@@ -77,6 +83,13 @@ class Peer:
             fresh = self._faces.times_s(max(self._shown_s, playhead_s - OLDEST_S), playhead_s)
             self._shown_s = max([self._shown_s, *fresh])
             return self._faces.at(playhead_s), fresh
+
+    def news(self) -> list[Presence]:
+        """The packets since it was last asked. A body does not wait for the voice, as a face does."""
+        with self._lock:
+            news = list(self._news)
+            self._news.clear()
+        return news
 
     def sound(self, now_s: float, lag_s: float) -> np.ndarray | None:
         """The next frame of their voice, which takes `lag_s` longer to be heard than a face takes to be seen."""
