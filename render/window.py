@@ -19,6 +19,7 @@ from .theme import apply_theme
 
 USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
+RESIZE_S = 1.0
 SMALLEST_SIZE = (160, 120)
 
 
@@ -31,6 +32,8 @@ class Window:
             egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
         self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE, title, visible=False))
         self.dropped: list[Path] = []
+        self._trail: list[tuple[float, float, bool, float]] = []
+        self._cursor, self._pressed = (0.0, 0.0), False
         self._stirred_s, self._due_s = perf_counter(), 0.0
         glfw.make_context_current(self.handle)
         glfw.swap_interval(1)
@@ -42,8 +45,10 @@ class Window:
         glfw.set_window_size_limits(self.handle, *SMALLEST_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
 
         # ImGui's own callbacks call these in turn.
-        for event in ("cursor_pos", "cursor_enter", "mouse_button", "scroll", "key", "window_focus", "window_refresh"):
+        for event in ("cursor_enter", "scroll", "key", "window_focus", "window_refresh"):
             getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
+        glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
+        glfw.set_mouse_button_callback(self.handle, self._on_button)
         glfw.set_framebuffer_size_callback(self.handle, self.stir)
         glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
         imgui.create_context()
@@ -59,8 +64,13 @@ class Window:
             size = min(size[0], width), min(size[1], height)
             if glfw.get_platform() != glfw.PLATFORM_WAYLAND:  # there the compositor places windows
                 glfw.set_window_pos(self.handle, left + (width - size[0]) // 2, top + (height - size[1]) // 2)
-        glfw.set_window_size(self.handle, *map(max, size, SMALLEST_SIZE))
+        earlier, size = self.size, (max(size[0], SMALLEST_SIZE[0]), max(size[1], SMALLEST_SIZE[1]))
+        changing, end_s = size != tuple(glfw.get_window_size(self.handle)), perf_counter() + RESIZE_S
+        glfw.set_window_size(self.handle, *size)
         glfw.show_window(self.handle)
+        # A window manager resizes in its own time, and the first picture would have the old size.
+        while changing and self.size == earlier and perf_counter() < end_s:
+            glfw.wait_events_timeout(0.02)
         self.stir()
 
     @property
@@ -83,6 +93,20 @@ class Window:
 
     def stir(self, *_: object) -> None:
         self._stirred_s = perf_counter()
+
+    def trail(self) -> list[tuple[float, float, bool, float]]:
+        """Every place of the mouse since the last call, in pixels, with the state of its left button and the time."""
+        trail, self._trail = self._trail, []
+        return trail
+
+    def _on_cursor(self, _: object, x: float, y: float) -> None:
+        self.stir()
+        self._cursor = x, y
+        self._trail.append((x * self.pixels_per_point, y * self.pixels_per_point, self._pressed, self._stirred_s))
+
+    def _on_button(self, _: object, button: int, action: int, __: int) -> None:
+        self._pressed = action == glfw.PRESS if button == glfw.MOUSE_BUTTON_LEFT else self._pressed
+        self._on_cursor(None, *self._cursor)
 
     def _on_drop(self, _: object, names: list[str]) -> None:
         self.dropped.extend(map(Path, names))

@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ..scene.errors import VisavisError
+from ..scene.ink.files import READABLE, load_ink
 from ..scene.packet import pack, unpack
 from ..scene.recording import Person
 from .call.feed import CallFeed
 from .driving import Drive
 from .feeds import DriveFeed, Timeline
+from .ink.assistant import Assistant
+from .ink.exhibit import on_board
+from .ink.page import MAX_PITCH_DEG
+from .ink.pen import Pen
 from .library import open_avatar
 from .moment import Moment, Performance, Presences
 from .options import MAX_ZOOM, MIN_ZOOM, Options
@@ -23,8 +28,6 @@ from .text import plain_message
 
 if TYPE_CHECKING:
     from .call.call import Call
-
-MAX_PITCH_DEG = 80.0
 
 
 class Controls:
@@ -38,6 +41,10 @@ class Controls:
         self._options, self._wake = options, wake
         self._given, self._owned = performance, ExitStack()
         self.feed = self._feed_of(performance)
+        self.page, self.pen = performance.page, Pen(performance.page)
+        self.assistant = Assistant(self.pen, wake)
+        if not self.call:
+            self.page.say = lambda text: setattr(self, "message", plain_message(text))
 
     @property
     def ended(self) -> bool:
@@ -54,6 +61,8 @@ class Controls:
     def advance(self, now_s: float) -> list[Moment]:
         if (call := self.call) and call.notices:
             self.message = "\n".join(call.notices.popleft() for _ in range(len(call.notices)))
+        self.pen.advance(now_s)
+        self.assistant.advance()
         try:
             return self.feed.advance(now_s)
         except VisavisError as error:
@@ -81,6 +90,7 @@ class Controls:
 
     def reset_view(self) -> None:
         self.view = replace(self.view, source=False, yaw_deg=0.0, pitch_deg=0.0, zoom=1.0)
+        self.page.board.reset_view()
 
     def recalibrate(self) -> None:
         if self.drive:
@@ -95,10 +105,20 @@ class Controls:
             self.message = plain_message(error)
 
     def close(self) -> None:
+        self.pen.point(None)
+        self.assistant.close()
+        self._end_feed()
+
+    def _end_feed(self) -> None:
         self.feed.close()
         self._owned.close()
 
     def _open(self, path: Path) -> None:
+        if path.suffix.lower() in READABLE:
+            strokes = on_board(load_ink(path).strokes)
+            self.pen.do(edits := self.page.keyed(strokes))
+            self.pen.selection, self.page.board.shown = set(edits), True
+            return
         if any(name is not None for name in (self._options.out, self._options.record, self._options.stats)):
             raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
         if isinstance(self.feed, CallFeed):
@@ -106,19 +126,19 @@ class Controls:
         current, suffix = self.feed.performance, path.suffix.lower()
         if isinstance(current, Drive) and suffix == ".avatar" and not self.feed.ended:
             current.wear([open_avatar(path)])
-        elif suffix in (".avatar", ".rec"):
+        elif suffix in (".avatar", ".rec", ".bvh"):
             if isinstance(current, Playback):
                 current.add(path)
             else:
-                current = Playback([path])
+                current = Playback([path], self.page)
             self._switch(current)
             self.message = plain_message(current.notes.pop()) if current.notes else ""
         else:
-            tracker = current.tracker if isinstance(current, Drive) else "litert"
-            self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker))
+            tracker, body = (current.tracker, current.body) if isinstance(current, Drive) else ("litert", True)
+            self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
 
     def _switch(self, performance: Drive | Playback) -> None:
-        self.close()
+        self._end_feed()
         if isinstance(self._given, Drive):
             self._given.close()  # or its camera would stay on
         if isinstance(performance, Drive):

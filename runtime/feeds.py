@@ -76,7 +76,9 @@ class Timeline:
         return self.playing and self.performance.duration_s > 0
 
     def presences(self, now_s: float) -> Presences:
-        return self.performance.at(self.position_s if self.performance.duration_s else 0.0)
+        time_s = self.position_s if self.performance.duration_s else 0.0
+        self.performance.wind_ink(time_s)
+        return self.performance.at(time_s)
 
     def close(self) -> None:
         """It holds nothing open."""

@@ -1,6 +1,6 @@
 """What every source of motion yields, and every output takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -16,6 +16,7 @@ from ..scene.recording import Person
 from .stats import Stats
 
 if TYPE_CHECKING:
+    from .ink.page import Page
     from .room import Room
 
 Presences = Mapping[Person, Presence]
@@ -38,6 +39,8 @@ class Moment:
     observation: Observation | None = None
     image: np.ndarray | None = None
     room: "Room | None" = None  # in a call
+    ink: Callable[[float], None] | None = None  # winds recorded ink to a time, on the thread that draws it
+    beside: np.ndarray | None = None  # a demo's simulated input, which --out shows beside the avatar
 
     @property
     def presences(self) -> Presences:
@@ -56,6 +59,7 @@ class Performance(Protocol):
     live: bool  # whether it sets its own pace
     fps: float
     files: list[Path]  # all that it reads, which no output may overwrite
+    page: "Page"  # its ink
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Every moment in order, up to `seconds` by the source's own clock."""

@@ -1,21 +1,26 @@
-"""Takes each moment to `--out`, `--record` and `--stats`."""
+"""Takes each moment to `--out`, `--record`, `--ink` and `--stats`."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from time import perf_counter
+from typing import Any
+
+import numpy as np
 
 from ..scene.errors import VisavisError
 from ..scene.files import written_whole
 from ..scene.recording import Recorder, recording_to
 from .destinations import check_destinations, check_suffix, real_path
-from .moment import Moment, Performance, Sight
-from .options import Options, View
-from .room import picture_size
+from .ink.saving import Saver
+from .moment import Moment, Performance, Presences, Sight
+from .options import Options, Size, View
+from .room import Room, picture_size
 from .stats import Stats
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv")
+PARTING_S = 3.0
 
 
 class Outputs:
@@ -24,20 +29,35 @@ class Outputs:
     def __init__(self, performance: Performance, options: Options) -> None:
         self.stats: Stats = getattr(performance, "stats", None) or Stats()  # a call's are under way already
         self._performance, self._options, self._size = performance, options, options.size
-        self._out, self._record, self._report = paths = [
-            None if path is None else Path(path) for path in (options.out, options.record, options.stats)
+        self._out, self._record, self._report, self._ink = paths = [
+            None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
         ]
         check_destinations([path for path in paths if path], performance.files)
         if self._out:
             check_suffix(self._out, *PICTURE_SUFFIXES)
         if self._record:
             check_suffix(self._record, ".rec")
-        if self._report and self._report.suffix.lower() in (".avatar", ".rec", *PICTURE_SUFFIXES):
+            if getattr(performance, "ink_alone", False):
+                raise VisavisError(f"{self._record}: there is nobody to record\nFor ink alone, use: visavis export")
+        if self._ink:
+            check_suffix(self._ink, ".ink")
+        if self._report and self._report.suffix.lower() in (".avatar", ".rec", ".ink", *PICTURE_SUFFIXES):
             check_suffix(self._report, ".json")
+        self.eye: Callable[[Presences | Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
+        self._page, self._recorded_version = performance.page, 0
+        if getattr(performance, "ink_alone", False):
+            self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
         self._time_s = -1.0
         self._last_drawn: Moment
-        self._last_view = options.view
+        self._before_parting: Moment | None = None  # the last before someone left a call
+        self._last_view, self._others = options.view, 0
+
+    def saving_ink(self) -> closing[Saver]:
+        return closing(Saver(self._page, self._ink and real_path(self._ink)))
+
+    def report(self) -> dict[str, Any]:
+        return self.stats.report() | {"strokes": len(self._page.strokes)}
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -46,22 +66,26 @@ class Outputs:
             if self._record:
                 self._recorder = files.enter_context(recording_to(real_path(self._record)))
             if self._out:
-                from .pictures import pictures_to  # with no --out, neither OpenGL nor an encoder is needed
-                from .stage import Stage
+                from ..render.context import make_headless_current  # with no --out, OpenGL is not needed
+                from .ink.easel import Easel
+                from .pictures import pictures_to
 
                 # In a window the viewer's own drawing is what --stats times.
-                self._stage = Stage.headless(self.stats) if self._options.headless else Stage()
+                page, headless = self._page, self._options.headless
+                self._stage = Easel(page, None, self.stats, make_headless_current) if headless else Easel(page)
                 files.callback(self._stage.close)
                 kind, fps = self._out.suffix.lower(), self._performance.fps
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps))
             yield
             if not self.stats.frames or self._time_s < 0:
                 raise VisavisError(f"{self._performance.name}: stopped before the first frame; nothing was written")
-            if self._out and kind == ".png" and not self._stage.canvas.multisampled:
-                self._draw(self._last_drawn, self._last_view, smooth=True)
+            if self._recorder:
+                self._record_ink(self._recorder)
+            if self._out and kind == ".png" and not self.eye:
+                self._draw_last()
         if self._report:
             with written_whole(real_path(self._report)) as scratch:
-                scratch.write_text(json.dumps(self.stats.report(), indent=2) + "\n")
+                scratch.write_text(json.dumps(self.report(), indent=2) + "\n")
 
     def take(self, moments: Sequence[Moment], view: View) -> None:
         """Count and record every moment. Draw every moment of a file, and the newest of a live source."""
@@ -71,20 +95,52 @@ class Outputs:
             if moment.time_s < self._time_s:
                 continue  # the timeline was wound back, but a file's time cannot be
             self._time_s = moment.time_s
+            self.stats.packet_bytes = max([self.stats.packet_bytes, *map(len, moment.packets.values())])
+            if moment.ink:
+                moment.ink(moment.time_s)
             if self._recorder:
                 for person, packet in moment.packets.items():
                     self._recorder.write(person, packet)
+                self._record_ink(self._recorder)
             if self._out and (moment is moments[-1] or not self._performance.live):
-                self._last_drawn, self._last_view = moment, view
+                if moment.room and len(moment.room.others) < self._others:
+                    self._before_parting = self._last_drawn
+                self._last_drawn, self._last_view, self._others = (
+                    moment,
+                    view,
+                    len(moment.room.others) if moment.room else 0,
+                )
                 self._draw(moment, view, self._smooth(view))
                 self.stats.drawn_frames += self._options.headless
         if self.stats.call and self._options.headless and (rooms := [each.room for each in moments if each.room]):
             self.stats.call.shown(rooms, perf_counter())
 
+    def _record_ink(self, recorder: Recorder) -> None:
+        edits, self._recorded_version = self._page.since(self._recorded_version)
+        if kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}:
+            recorder.write_ink(self._time_s, kept)
+
+    def _draw_last(self) -> None:
+        """A host gives up their seat just before they end the call, and the picture should still show them."""
+        parting, ended = self._before_parting, getattr(self._performance, "ended", False)
+        if parting and ended and self._time_s - parting.time_s < PARTING_S:
+            self._draw(parting, self._last_view, smooth=True)
+        elif self._stage.rough:
+            self._draw(self._last_drawn, self._last_view, smooth=True)
+
     def _draw(self, moment: Moment, view: View, smooth: bool) -> None:
         scene = moment.recorded
-        self._size = self._size or picture_size(scene, view)
-        picture = self._stage.picture(scene, view, self._size, smooth)
+        self._size = self._size or picture_size(scene, view, self._page.board.shown)
+
+        def draw(size: Size) -> np.ndarray:
+            return self.eye(scene, size) if self.eye else self._stage.picture(scene, view, size, smooth)
+
+        if moment.beside is None:
+            picture = draw(self._size)
+        else:
+            from .headset.beside import with_input
+
+            picture = with_input(moment.beside, self._size, draw)
         with self.stats.timing("write"):
             self._write_picture(moment.time_s, picture)
 

@@ -7,7 +7,6 @@ from imgui_bundle import ImVec2, ImVec4, imgui
 from ..render.theme import SHADE, TEXT, packed
 from ..scene.recording import Person
 from .feeds import Timeline
-from .framing import Tile
 from .text import plain
 
 LONGEST_TAG = 32
@@ -23,7 +22,7 @@ def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
     imgui.pop_style_color()
 
 
-def draw_name_tags(places: Iterable[tuple[Person, Tile]]) -> None:
+def draw_name_tags(places: Iterable[tuple[Person, tuple[int, ...]]]) -> None:
     layer, unit = imgui.get_background_draw_list(), imgui.get_font_size() / 4
     for person, (left, top, _, _) in places:
         name = plain(person.name)[:LONGEST_TAG]

@@ -13,8 +13,11 @@ from .call.feed import CallFeed
 from .call.panel import draw_call
 from .controls import Controls
 from .feeds import DriveFeed
+from .headset.panel import HeadsetPanel
+from .ink.desk import KEYS, Desk
+from .ink.panel import InkPanel
 from .moment import Presences, Sight
-from .options import SHOWS
+from .options import FRAMES, SHOWS
 from .overlays import label
 from .sliders import Sliders
 from .text import plain
@@ -30,8 +33,9 @@ _STATUS = {
 }
 _KEYS = (
     ("Drag, wheel", "Orbit, zoom"), ("R", "Reset the view"), ("1, 2, 3", "Avatar, wireframe, texture"), ("M", "Mirror"),
-    ("C", "Recalibrate"), ("S", "Screenshot"), ("Space", "Play or pause"), ("Left, Right", "Step a frame"),
-    ("Tab", "Hide this panel"), ("Q, Esc", "Quit"), ("Drop a file", "Avatar, recording, video"),
+    ("F", "Head, upper body, whole"), ("C", "Recalibrate"), ("S", "Screenshot"), ("Space", "Play or pause"),
+    ("Left, Right", "Step a frame"), ("Tab", "Hide this panel"), ("Q, Esc", "Quit"),
+    ("Drop a file", "Avatar, recording, video, BVH, ink"),
 )  # fmt: skip
 _CALL_KEYS = (
     ("Space", "Mute"),
@@ -40,9 +44,10 @@ _CALL_KEYS = (
 
 
 class Panel:
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, controls: Controls, desk: Desk) -> None:
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
         self._controls, self._sliders = controls, Sliders(controls)
+        self._ink, self._headset = InkPanel(controls, desk), HeadsetPanel()
         self._inset = Texture(np.zeros((1, 1, 3), np.uint8))
         self._inset_of: object = None
         self._inset_aspect = 0.0
@@ -54,19 +59,21 @@ class Panel:
         imgui.set_next_window_size((screen.x - left, screen.y))
         imgui.begin("panel", flags=_PLAIN | imgui.WindowFlags_.no_background)
         feed, drive = self._controls.feed, self._controls.drive
-        if drive and isinstance(feed, DriveFeed | CallFeed):
+        if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(drive.input, left):
             self._source(feed, drive.name)
         if isinstance(feed, CallFeed):
             draw_call(feed.performance, feed.room, self._controls)
+            self._ink.draw()
             if imgui.collapsing_header("View"):
                 self._view()
                 self._timings()
         else:
             self._view()
+            self._ink.draw()
             self._timings()
             self._sliders.draw(presences)
         if imgui.collapsing_header("Keys"):
-            for keys, action in _CALL_KEYS if self._controls.call else _KEYS:
+            for keys, action in (*(_CALL_KEYS if self._controls.call else _KEYS), *KEYS):
                 label(keys, FAINT)
                 imgui.same_line(6.2 * imgui.get_font_size())
                 label(action)
@@ -74,6 +81,7 @@ class Panel:
 
     def release(self) -> None:
         self._inset.release()
+        self._headset.release()
 
     def _source(self, feed: DriveFeed | CallFeed, name: str) -> None:
         moment, width = feed.newest, imgui.get_content_region_avail().x
@@ -100,9 +108,11 @@ class Panel:
         imgui.new_line()
         mirror = imgui.checkbox("Mirror", controls.view.mirror)[1]
         imgui.same_line()
-        controls.view = replace(
-            controls.view, mirror=mirror, source=imgui.checkbox("Source view", controls.view.source)[1]
-        )
+        controls.view = replace(controls.view, mirror=mirror, source=imgui.checkbox("Source", controls.view.source)[1])
+        imgui.same_line()
+        imgui.set_next_item_width(-1)
+        frame = imgui.combo("##frame", FRAMES.index(controls.view.frame), [name.capitalize() for name in FRAMES])[1]
+        controls.view = replace(controls.view, frame=FRAMES[frame])
         if imgui.button("Reset"):
             controls.reset_view()
         imgui.same_line()

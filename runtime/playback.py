@@ -1,25 +1,35 @@
-"""Plays recordings, and shows avatars at rest beside them."""
+"""Plays recordings and motions, and shows avatars at rest and ink files beside them."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from ..scene.avatar import Avatar
 from ..scene.avatar_file import load_avatar
 from ..scene.errors import VisavisError
+from ..scene.ink.files import READABLE, load_ink
 from ..scene.packet import Packets, pack, unpack
 from ..scene.presence import Presence
 from ..scene.recording import MAX_PEOPLE, Person, load_recording
 from .easing import at_rest
-from .library import find_file
+from .ink.exhibit import Exhibit, Replay
+from .ink.page import Page
+from .library import find_file, open_avatar
 from .moment import Moment, Presences, Sight
 from .stats import Stats
 
 STILL_FPS = 30.0
 STILL_SOURCE_SIZE = (640, 640)
+
+
+class Track(Protocol):
+    times_s: np.ndarray
+
+    def at(self, time_s: float) -> Presence: ...
 
 
 class _Track:
@@ -41,11 +51,13 @@ class Playback:
 
     live = False
 
-    def __init__(self, files: Iterable[str | Path]) -> None:
+    def __init__(self, files: Iterable[str | Path], page: Page | None = None) -> None:
         self.files: list[Path] = []
         self.notes: list[str] = []  # what the user should know about the files
         self.fps, self.duration_s = STILL_FPS, 0.0  # with no recording there is no duration
-        self._tracks: dict[Person, _Track] = {}
+        self.page = page or Page()
+        self._exhibit, self._replay = Exhibit(self.page), Replay(self.page)
+        self._tracks: dict[Person, Track] = {}
         self._avatars: dict[Person, Avatar] = {}
         self._times_s = np.zeros(0)
         for file in files:
@@ -53,27 +65,42 @@ class Playback:
         self.name = ", ".join(map(str, self.files))
 
     def add(self, file: str | Path) -> None:
-        """Put an avatar, or a recording's people, beside the others."""
+        """Put an avatar, a motion or a recording's people beside the others, or ink on the board."""
         path = find_file(file)
-        if path.suffix.lower() == ".avatar":
+        if (suffix := path.suffix.lower()) == ".avatar":
             avatar = load_avatar(path)
             person = Person(avatar.name, avatar.look, STILL_SOURCE_SIZE)
             self._admit(path, {person: _Track(Packets(pack(at_rest(0))))})
             self._avatars[person] = avatar
-        elif path.suffix.lower() == ".rec":
+        elif suffix == ".rec":
             recording = load_recording(path)
             start_s = min(float(packets.times_s()[0]) for packets in recording.packets.values())
-            tracks = {person: _Track(packets, start_s) for person, packets in recording.packets.items()}
-            self._admit(path, tracks)
-            times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
+            last_s = self._play(path, {who: _Track(packets, start_s) for who, packets in recording.packets.items()})
+            self._replay.add([(min(time_s - start_s, last_s), edits) for time_s, edits in recording.ink])
             if not recording.complete:
-                self.notes.append(f"{path}: cut short; playing the {times_s[-1]:.1f} s before the cut")
-            if not self._times_s.size or times_s[-1] > self._times_s[-1]:
-                self._times_s, last_s = times_s, float(times_s[-1])
-                self.fps = (len(times_s) - 1) / last_s if last_s else STILL_FPS
-                self.duration_s = last_s + 1 / self.fps
+                self.notes.append(f"{path}: cut short; playing the {last_s:.1f} s before the cut")
+        elif suffix == ".bvh":
+            from ..scene.retarget import load_motion
+            from .motion.track import MotionTrack
+
+            look = open_avatar().look
+            track = MotionTrack(load_motion(path), look.figure.skeleton)
+            self._play(path, {Person(path.stem, look, STILL_SOURCE_SIZE, on_floor=True): track})
+        elif suffix in READABLE:
+            if not self._exhibit.add(load_ink(path).strokes):
+                self.notes.append(f"{path}: it holds no strokes")
+            self.files.append(path)
         else:
-            raise VisavisError(f"{path}: not an .avatar or .rec file\nFor a video, use: visavis drive --source FILE")
+            kinds = f"not an .avatar, .rec, .bvh or ink file ({', '.join(READABLE)})"
+            raise VisavisError(f"{path}: {kinds}\nFor a video, use: visavis drive --source FILE")
+
+    @property
+    def ink_alone(self) -> bool:
+        return not self._tracks
+
+    def wind_ink(self, time_s: float) -> None:
+        """Make `page` show the recordings' ink as it was then."""
+        self._replay.wind(time_s)
 
     def at(self, time_s: float) -> Presences:
         """Everyone at any time, between their packets."""
@@ -89,7 +116,7 @@ class Playback:
             times_s = (index / self.fps for index in range(first, end))
         for time_s in times_s:
             packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
-            yield Moment(time_s, packets, Sight.FACE if self.duration_s else Sight.NO_FACE)
+            yield Moment(time_s, packets, Sight.FACE if self.duration_s else Sight.NO_FACE, ink=self.wind_ink)
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Each frame in order. Avatars alone give one frame, or as many as fill `seconds`."""
@@ -102,7 +129,17 @@ class Playback:
     def avatar_of(self, person: Person) -> Avatar | None:
         return self._avatars.get(person)
 
-    def _admit(self, path: Path, tracks: dict[Person, _Track]) -> None:
+    def _play(self, path: Path, tracks: dict[Person, Track]) -> float:
+        """Admit people who move. Returns the time of their last frame."""
+        self._admit(path, tracks)
+        times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
+        last_s = float(times_s[-1])
+        if not self._times_s.size or last_s > self._times_s[-1]:
+            self._times_s, self.fps = times_s, (len(times_s) - 1) / last_s if last_s else STILL_FPS
+            self.duration_s = last_s + 1 / self.fps
+        return last_s
+
+    def _admit(self, path: Path, tracks: dict[Person, Track]) -> None:
         if len(self._tracks) + len(tracks) > MAX_PEOPLE:
             raise VisavisError(f"{path}: at most {MAX_PEOPLE} people can be shown at once")
         self._tracks |= tracks

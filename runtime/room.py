@@ -9,6 +9,8 @@ from .framing import ROOM_SIZE, default_size
 from .moment import Presences
 from .options import Size, View
 
+BOARD_SIZE, BESIDE_BOARD_PX, BOARD_SHARE = (960, 640), 1280, 0.62
+
 
 @dataclass(frozen=True, slots=True)
 class Seat:
@@ -47,6 +49,15 @@ class Room:
         return replace(self, others=tuple(others))
 
 
-def picture_size(scene: Presences | Room, view: View) -> Size:
+def picture_size(scene: Presences | Room, view: View, board: bool = False) -> Size:
     """The picture's size when none is asked for."""
-    return ROOM_SIZE if isinstance(scene, Room) else default_size([person.source_size for person in scene], view)
+    if board and not scene:
+        return BOARD_SIZE
+    size = ROOM_SIZE if isinstance(scene, Room) else default_size([person.source_size for person in scene], view)
+    return (max(size[0], BESIDE_BOARD_PX), size[1]) if board else size
+
+
+def split(scene: Presences | Room, width: int, board: bool) -> tuple[int, int]:
+    """How much of a picture's width goes to the people, and how much to the board."""
+    board_px = 0 if not board else max(round(width * BOARD_SHARE), 1) if scene else width
+    return width - board_px, board_px

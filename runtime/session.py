@@ -1,5 +1,6 @@
 """Runs a performance from start to finish, with or without a window."""
 
+import sys
 import threading
 from contextlib import closing
 from importlib import import_module
@@ -15,6 +16,8 @@ if TYPE_CHECKING:  # the other commands need not load WebRTC
     from .call.call import Call
 
 STOP_POLL_S = 0.1
+# Every OpenGL call gives up the interpreter, and would wait Python's usual 5 ms for a model's thread to return it.
+SWITCH_S = 0.0002
 
 
 def run(
@@ -26,20 +29,27 @@ def run(
     """
     options, stop = options or Options(), stop or threading.Event()
     outputs = Outputs(performance, options)
-    if options.out or not options.headless:
+    if options.out or options.xr or not options.headless:
         _load_graphics("..render.gl" if options.headless else "..render.window")
+    if options.xr or not options.headless:
+        sys.setswitchinterval(SWITCH_S)
     call = cast("Call", performance) if hasattr(performance, "enter") else None
-    if call:
-        call.enter(recording=options.out is not None or options.record is not None)
-    if options.headless:
-        _run_headless(performance, options, outputs, stop)
-    else:
-        from .viewer import show
+    with outputs.saving_ink():
+        if call:
+            call.enter(recording=options.out is not None or options.record is not None)
+        if options.xr:
+            from .xr.loop import show as show_in_headset
 
-        show(performance, options, outputs, stop)
+            show_in_headset(performance, options, outputs, stop)
+        elif options.headless:
+            _run_headless(performance, options, outputs, stop)
+        else:
+            from .viewer import show
+
+            show(performance, options, outputs, stop)
     if call:
         call.check()
-    return outputs.stats.report()
+    return outputs.report()
 
 
 def _load_graphics(module: str) -> None:

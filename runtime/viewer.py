@@ -1,7 +1,7 @@
 """The window's loop. It draws at the display's rate while anything moves, and sleeps while nothing does."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -16,21 +16,20 @@ from .call.feed import CallFeed
 from .call.panel import draw_recording_notice
 from .controls import Controls
 from .feeds import Timeline
-from .framing import tiles
+from .headset.panel import cancel_calibration
+from .ink.desk import Desk
+from .ink.easel import Easel
 from .moment import Moment, Performance, Presences
-from .options import MAX_SIDE, SHOWS, Options, Size, View
+from .options import FRAMES, MAX_SIDE, SHOWS, Options, Size, View
 from .outputs import Outputs
 from .overlays import draw_message, draw_name_tags, draw_timeline
 from .panel import WIDTH, Panel
 from .pictures import save_screenshot
 from .room import Room, picture_size
-from .stage import Stage
 from .text import plain_message
 
 IDLE_S = 0.2  # Python sees a signal only between waits
 MESSAGE_S = 6.0
-DEGREES_PER_POINT = 0.35
-ZOOM_PER_NOTCH = 1.12
 
 
 def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
@@ -47,7 +46,9 @@ def show(performance: Performance, options: Options, outputs: Outputs, stop: thr
 class Viewer:
     def __init__(self, window: Window, controls: Controls, outputs: Outputs, size: Size | None) -> None:
         self._window, self._controls, self._outputs, self._stats = window, controls, outputs, outputs.stats
-        self._stage, self._panel, self._panel_shown = Stage(outputs.stats), Panel(controls), True
+        self._stage = Easel(controls.page, controls.pen, outputs.stats)
+        self._desk = Desk(controls, self._stage, window)
+        self._panel, self._panel_shown, self._widened = Panel(controls, self._desk), True, controls.page.board.shown
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
         self._message, self._message_s = "", 0.0
@@ -67,11 +68,17 @@ class Viewer:
         now_s = perf_counter()
         moments = controls.advance(now_s)
         self._outputs.take(moments, controls.view)
+        if moments:
+            self._newest = moments[-1]
         if not (self._opened or self._open(moments)):
             return
         self._time_message(now_s)
+        self._desk.take(moments, now_s)
+        if controls.page.board.shown and not (self._widened or self._asked_size):
+            self._widened = True
+            self._open([self._newest])
         was_busy = self._busy  # so that the place where motion ends is drawn too
-        self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s))
+        self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s) or self._desk.busy)
         fresh = bool(moments) and not isinstance(controls.feed, Timeline)
         if not window.hidden and (self._busy or was_busy or fresh or not self._smooth):
             self._draw(now_s)
@@ -83,7 +90,8 @@ class Viewer:
     def _open(self, moments: list[Moment]) -> bool:
         """Appear with the first frame, because only that tells who is there and how large their source is."""
         if moments:
-            width, height = self._asked_size or picture_size(moments[-1].recorded, self._controls.view)
+            board = self._widened = self._controls.page.board.shown
+            width, height = self._asked_size or picture_size(moments[-1].recorded, self._controls.view, board)
             self._window.show((width + self._panel_width, height))
         self._opened = bool(moments)
         return self._opened
@@ -94,6 +102,7 @@ class Viewer:
         size = min(max(window.size[0] - panel_px, 1), MAX_SIDE), min(window.size[1], MAX_SIDE)
         presences = controls.presences(now_s)
         room = controls.feed.room if isinstance(controls.feed, CallFeed) else None
+        self._desk.presences = presences
         self._draw_stage(room or presences, controls.view, size, now_s)
         with self._stats.timing("interface"):
             window.clear(PANEL)
@@ -103,7 +112,7 @@ class Viewer:
         self._panel.frames.append((now_s, perf_counter() - now_s))
         with self._stats.timing("present"):
             window.present()
-        self._stats.drawn_frames += bool(room or presences)
+        self._stats.drawn_frames += bool(room or presences or self._stage.board)
         if room and self._stats.call:
             self._stats.call.shown([room], perf_counter())
         if controls.wants_screenshot:
@@ -117,34 +126,34 @@ class Viewer:
         elif not self._smooth and now_s - self._changed_s > IDLE_S:
             self._smooth = True
         else:
+            self._stage.draw(scene, view, size, self._stage.canvas.affords_smoothing, moved=False)
+            self._smooth, self._changed_s = (
+                self._smooth and not self._stage.rough,
+                now_s if self._desk.busy else self._changed_s,
+            )
             return
         self._stage.draw(scene, view, size, self._smooth)
         self._drawn = state
 
     def _interface(self, presences: Presences, width: int, height: int) -> None:
         controls = self._controls
-        self._keys()
-        self._mouse()
+        if not (imgui.get_io().want_text_input or self._desk.keys()):
+            self._keys()
+        self._desk.mouse()
         if controls.call:
             draw_recording_notice(controls.call, width)
         if controls.view.tiled if controls.call else len(presences) > 1:
-            draw_name_tags(zip(presences, tiles(len(presences), (width, height)), strict=True))
+            draw_name_tags(
+                (who, tuple(round(side / self._window.pixels_per_point) for side in part.tile))
+                for part in self._stage.people
+                for who in part.heads
+            )
         if self._panel_shown:
             self._panel.draw(width, presences)
         if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:
             draw_timeline(controls.feed, width, height)
         if self._message:
             draw_message(self._message, width)
-
-    def _mouse(self) -> None:
-        io = imgui.get_io()
-        if io.want_capture_mouse:
-            return
-        if imgui.is_mouse_dragging(imgui.MouseButton_.left):
-            speed = DEGREES_PER_POINT / self._window.scale
-            self._controls.orbit(-io.mouse_delta.x * speed, io.mouse_delta.y * speed)
-        if io.mouse_wheel:
-            self._controls.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
 
     def _keys(self) -> None:
         controls, key = self._controls, imgui.Key
@@ -156,12 +165,16 @@ class Viewer:
             if pressed(number):
                 controls.view = replace(controls.view, show=name)
         controls.view = replace(controls.view, mirror=controls.view.mirror ^ pressed(key.m))
+        if pressed(key.f):
+            controls.view = replace(controls.view, frame=FRAMES[(FRAMES.index(controls.view.frame) + 1) % len(FRAMES)])
         controls.wants_screenshot |= pressed(key.s)
         self._panel_shown ^= pressed(key.tab)
-        actions = {key.r: controls.reset_view, key.c: controls.recalibrate}
-        for which, action in (actions | dict.fromkeys((key.q, key.escape), self._window.request_close)).items():
-            if pressed(which):
-                action()
+        if pressed(key.r):
+            controls.reset_view()
+        if pressed(key.c):
+            controls.recalibrate()
+        if pressed(key.q) or (pressed(key.escape) and not cancel_calibration(controls.drive)):
+            self._window.request_close()
         if controls.call:
             controls.call.audio.muted ^= pressed(key.space)
         if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:
@@ -172,7 +185,8 @@ class Viewer:
     def _screenshot(self, scene: Presences | Room, size: Size) -> None:
         self._controls.wants_screenshot = False
         try:
-            path = save_screenshot(self._stage.picture(scene, self._controls.view, size), Path())
+            with closing(Easel(self._controls.page)) if self._controls.call else nullcontext(self._stage) as stage:
+                path = save_screenshot(stage.picture(scene, self._controls.view, size), Path())
             self._controls.message = plain_message(f"Saved {path}")
         except VisavisError as error:
             self._controls.message = plain_message(error)

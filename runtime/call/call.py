@@ -16,6 +16,7 @@ from ...scene.avatar import Avatar
 from ...scene.packet import pack
 from ...scene.recording import MAX_PEOPLE, Person
 from ..driving import Drive
+from ..inputs import Input, Pace
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
 from ..moment import Moment
 from ..room import Room, Seat
@@ -48,10 +49,11 @@ class Call:
         self,
         room: Host | Invite | str | Path,
         avatar: Avatar | str | Path = DEFAULT_AVATAR,
-        source: str | Path | None = "camera",
+        source: str | Path | Callable[[Pace], Input] | None = "camera",
         tracker: str = "litert",
         manner: Manner | None = None,
         on_notice: Callable[[str], object] = lambda _: None,
+        body: bool = True,
     ) -> None:
         self.host = room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
@@ -65,7 +67,9 @@ class Call:
         self._closing, self._entered, self._recording = threading.Event(), False, False
         self._recorded, self._people = WeakKeyDictionary[Person, bool](), 0
         with ExitStack() as opened:
-            self.drive = None if source is None else Drive(avatar, source=source, tracker=tracker, real_time=True)
+            self.drive = (
+                None if source is None else Drive(avatar, source=source, tracker=tracker, real_time=True, body=body)
+            )
             if self.drive:
                 self.files += opened.enter_context(self.drive).files
             router = self.host.router if self.host else Router() if manner.map_port else None
@@ -75,6 +79,8 @@ class Call:
             opened.callback(self._background.close)
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.look)
+            self.page = client.page
+            self.page.off_record = lambda: self.consent.stay_out
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
             opened.callback(self.audio.close)

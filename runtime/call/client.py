@@ -8,10 +8,12 @@ from time import perf_counter
 from typing import Protocol
 
 from ...scene.errors import VisavisError
+from ..ink.page import Page
 from . import messages as m
 from .addresses import is_loopback
 from .background import Background
 from .clock import RoomClock
+from .ink_link import InkLink
 from .invite import Invite
 from .link import Routes
 from .lobby import KEEP_SEAT_S
@@ -53,6 +55,8 @@ class Client:
         self.profile, self.background, self.say = profile, background, say
         self.status, self.routes, self.clock = m.Status(), Routes(), RoomClock()
         self.looks = Looks(background, self.send, say)
+        self.page = Page()
+        self.page.say, self._ink = say, InkLink(self.page, self.send, background.soon)
         self.peers: dict[int, Peer] = {}  # from the left, round the table
         self.number, self.name, self.sfu = 0, profile.name, False
         self.connected_s: float | None = None  # local time; None while the host is out of reach
@@ -86,8 +90,11 @@ class Client:
             raise VisavisError(f"{self._invite.place}: cannot reach the host: {cause}\n{advice}") from error
         self.background.start(self._stay(wire))
         self.background.start(self._ping())
+        self.background.start(self._ink.run())
 
     async def leave(self) -> None:
+        if not (self.ended or self.background.failure):
+            await self._ink.finish()
         self.ended, wire = True, self._wire
         if wire:
             wire.send(m.Goodbye())
@@ -133,6 +140,8 @@ class Client:
     def _obey(self, data: bytes | str) -> None:
         try:
             message = m.decode(data, m.FromHost)
+            if isinstance(message, m.Ink):
+                self._ink.take(message)
         except m.Refused:
             raise VisavisError(f"{self._invite.place}: the host sent something that cannot be read") from None
         match message:
@@ -145,6 +154,7 @@ class Client:
             case m.Welcome():
                 self.number, self._secret, self.sfu = message.number, message.token, message.sfu
                 self.connected_s = perf_counter()
+                self._ink.greet()
             case m.Servers(servers, local):
                 self.routes.servers, self.routes.local = servers, local
             case m.Pong(sent_s, room_s):

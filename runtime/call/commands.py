@@ -31,8 +31,8 @@ SWITCH_S = 0.001
 
 def host(given: Namespace) -> int:
     options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
-    alone = options.headless and given.avatar is None and given.source is None
-    if alone and (options.out or options.record):
+    alone = options.headless and not options.xr and given.avatar is None and given.source is None
+    if alone and (options.out or options.record or options.ink):
         raise VisavisError("a host with no avatar sees nothing to write\nGive it an AVATAR or a --source.")
     if hosting.invite_file is not None:
         _check_invite_file(Path(hosting.invite_file), options)
@@ -56,7 +56,7 @@ def _chosen(given: Namespace, settings: type) -> dict[str, Any]:
 
 
 def _check_invite_file(path: Path, options: Options) -> None:
-    others = [Path(each) for each in (options.out, options.record, options.stats) if each]
+    others = [Path(each) for each in (options.out, options.record, options.stats, options.ink) if each]
     check_destinations([*others, path], [])
     if path.exists() and path.stat().st_size:
         try:
@@ -79,11 +79,15 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     from ..outputs import Outputs
     from .call import Call
 
-    source = given.source or ("camera" if list_cameras() else None)
+    if options.xr and given.source in (None, "none"):
+        source: str | None = "xr"  # the head and hands need a source even with no face
+    else:
+        source = given.source or ("camera" if list_cameras() else None)
     manner = Manner(**_chosen(given, Manner))
     if not options.headless or (sys.stdin and sys.stdin.isatty()):
         manner = replace(manner, notice_s=NOTICE_S)
-    call = Call(room, given.avatar or DEFAULT_AVATAR, None if source == "none" else source, given.tracker, manner, say)
+    avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
+    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body)
     try:
         Outputs(call, options)  # a bad path is refused before anyone is invited
     except VisavisError:

@@ -71,7 +71,7 @@ class Console:
         return act
 
     def _stats(self, call: "Call", rest: str) -> None:
-        report = call.stats.report()
+        report = call.stats.report() | {"strokes": len(call.page.strokes)}
         if rest == "restart":
             call.stats.restart()
         self._say(json.dumps(report))

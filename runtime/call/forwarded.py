@@ -7,6 +7,7 @@ from time import perf_counter
 
 from aiortc import RTCDataChannel
 
+from ...scene.packet import FACE_PACKET_BYTES
 from .client import Client
 from .datagrams import FACE, VOICE, Seal, read_face, write_face, write_voice
 from .dialling import DEAD_S, WATCH_S, Dialler
@@ -47,7 +48,7 @@ class Forwarded:
             self._sent_s = perf_counter()
             self._send(packet)
             if self.loss > LOSSY and not thinned:
-                asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet)
+                asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         if self._up and speaking:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from itertools import count
 
+from ...scene.packet import FACE_PACKET_BYTES
 from .client import Client
 from .clock import Allowance
 from .datagrams import write_face, write_voice
@@ -37,7 +38,7 @@ class Mesh:
         for peer, (_, send) in self._senders.items():
             send(packet)
             if peer.far_loss > LOSSY:
-                asyncio.get_running_loop().call_later(REPEAT_S, send, packet)
+                asyncio.get_running_loop().call_later(REPEAT_S, send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         for link, _ in self._senders.values():

@@ -6,6 +6,9 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from ...scene.ink.packing import Key as StrokeKey
+from ...scene.ink.packing import Packed
+
 VERSION = 1
 MESH_SEATS, SFU_SEATS = 8, 128
 MAX_LOOK_BYTES = 16 * 2**20
@@ -149,12 +152,33 @@ class Piece(Message, frozen=True):
     data: Annotated[bytes, Meta(max_length=MAX_PIECE_BYTES)]
 
 
+class InkPiece(Message, frozen=True):
+    """A part of a guest's own list of ink updates, or of the room's."""
+
+    offset: Annotated[int, Meta(ge=0, lt=2**31)]
+    data: Annotated[bytes, Meta(min_length=1, max_length=MAX_PIECE_BYTES)]
+
+
+class InkAck(Message, frozen=True):
+    offset: Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Draft(Message, frozen=True):
+    """A stroke that is still being drawn, from its `start`th point on. With no stroke, it is over."""
+
+    key: StrokeKey
+    start: Annotated[int, Meta(ge=0, le=2**12)] = 0
+    stroke: Packed | None = None
+    owner: int = 0  # the host fills it in
+
+
 class Goodbye(Message, frozen=True):
     pass
 
 
-FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Goodbye
-FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece
+Ink = InkPiece | InkAck | Draft
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Goodbye
+FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink
 
 
 class Refused(Exception):

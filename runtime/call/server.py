@@ -11,6 +11,7 @@ from websockets.asyncio.server import ServerConnection
 from . import messages as m
 from .addresses import ice_servers
 from .clock import Allowance
+from .ink_room import InkRoom
 from .lobby import Lobby, Place
 from .settings import Hosting
 from .sfu import Sfu
@@ -30,6 +31,7 @@ class Server:
         self._hosting, self._sfu, self._began_s = hosting, sfu, perf_counter()
         self._wires: dict[int, Wire] = {}
         self._strangers: list[Wire] = []
+        self._ink = InkRoom(self.tell)
 
     async def attend(self, connection: ServerConnection) -> None:
         wire, place = Wire(connection), None
@@ -74,6 +76,7 @@ class Server:
         self.tell(number, m.Refusal(reason, m.VERSION))
         self._wires.pop(number, None)
         self.lobby.places.pop(number, None)
+        self._ink.forget(number)
         if self._sfu:
             self._sfu.forget(number)
 
@@ -100,6 +103,7 @@ class Server:
         wire.send(ice_servers(self._hosting, number))
         wire.send(self.lobby.roster())
         self._stock(place)
+        self._ink.greet(number, perf_counter())
         return place
 
     async def _converse(self, wire: Wire, place: Place) -> None:
@@ -109,7 +113,7 @@ class Server:
             message = m.decode(await wire.receive(), m.FromGuest)
             if self._wires.get(number) is not wire:
                 return
-            if not allowance.spend(perf_counter(), PULL_COST if isinstance(message, m.Pull | m.Piece) else 1):
+            if not allowance.spend(perf_counter(), PULL_COST if isinstance(message, m.Pull | m.Piece | m.Ink) else 1):
                 raise m.Refused("flood")
             if isinstance(message, m.Pull) and message.owner in self.lobby.places:
                 pulled[message.owner] += message.size
@@ -134,6 +138,8 @@ class Server:
                     self.tell(number, answer(message, self.lobby.places[owner].look.data))
             case m.Piece() if place.look.take(message, place.window, perf_counter()):
                 self._stock(place)
+            case m.InkPiece() | m.InkAck() | m.Draft():
+                self._ink.take(number, message, perf_counter())
             case m.Goodbye():
                 raise m.Refused("ended")
             case _:

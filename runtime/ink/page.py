@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
 from ...scene.pose import RigidPose, rotation_from_vector
 
 BOARD_SIZE_M = np.array([1.2, 0.8])
+MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0
 
 
 @dataclass(slots=True)
@@ -30,6 +32,20 @@ class Board:
     zoom: float = 1.0
     centre_m: tuple[float, float] = (0.0, 0.0)
 
+    def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
+        self.yaw_deg += yaw_deg
+        self.pitch_deg = min(max(self.pitch_deg + pitch_deg, -MAX_PITCH_DEG), MAX_PITCH_DEG)
+
+    def magnify(self, factor: float, about_m: np.ndarray) -> None:
+        """Zoom, keeping the point `about_m`, (2,), where it is in the picture as far as the board's edges allow."""
+        earlier, self.zoom = self.zoom, min(max(self.zoom * factor, 1), MAX_ZOOM)
+        spare_m = BOARD_SIZE_M / 2 * (1 - 1 / self.zoom)
+        x, y = (about_m + (self.centre_m - about_m) * earlier / self.zoom).clip(-spare_m, spare_m).tolist()
+        self.centre_m = x, y
+
+    def reset_view(self) -> None:
+        self.yaw_deg, self.pitch_deg, self.zoom, self.centre_m = 0.0, 0.0, 1.0, (0.0, 0.0)
+
 
 class Page:
     def __init__(self) -> None:
@@ -40,6 +56,8 @@ class Page:
         self.off_record: Callable[[], bool] = lambda: False  # whether the others may not keep what is drawn now
         self.share: Callable[[Edits], None] = lambda _: None  # sends an edit, or raises to refuse it
         self.save: Callable[[Edits], None] = lambda _: None
+        self.say: Callable[[str], object] = lambda _: None  # takes what the user should be told
+        self.saved_in: Path | None = None
         self.own: set[str] = set()
         self._changed: list[str] = []
         self._order = 0

@@ -1,6 +1,6 @@
 """The pen: one user's tools, driven by any pointer. It needs no window."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -33,10 +33,8 @@ GRAB_REACH_M = 0.08
 
 
 class Pen:
-    """`say` takes what the user should be told, such as that the page is full."""
-
-    def __init__(self, page: Page, say: Callable[[str], object] = lambda _: None) -> None:
-        self.page, self.history, self.say = page, History(page), say
+    def __init__(self, page: Page) -> None:
+        self.page, self.history = page, History(page)
         self.tool, self.colour, self.width_m = "pen", COLOURS["blue"], 0.004
         self.surface = "air"  # or "avatar", on which ink follows the head
         self.people: People = {}
@@ -169,7 +167,7 @@ class Pen:
         try:
             yield
         except VisavisError as error:
-            self.say(str(error))
+            self.page.say(str(error))
 
 
 def _chained(outer: RigidPose, inner: RigidPose) -> RigidPose:

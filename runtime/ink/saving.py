@@ -1,7 +1,6 @@
 """Saves a page as it changes."""
 
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import strftime
@@ -23,8 +22,8 @@ class Saver:
     A failure to write stops no call: it is told once, and the next edit tries again.
     """
 
-    def __init__(self, page: Page, path: Path | None, say: Callable[[str], object]) -> None:
-        self._page, self._say, self._chosen = page, say, path is not None
+    def __init__(self, page: Page, path: Path | None) -> None:
+        self._page, self._chosen = page, path is not None
         self.path = path or user_data_path("visavis", False) / strftime(f"ink/%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
         self._journal: Journal | None = None
         self._labels, self._told, self._edited = Labels(), "", False
@@ -75,7 +74,7 @@ class Saver:
             news = f"The ink is not being saved. {error}"
         if news != self._told:
             self._told = news
-            self._say(news)
+            self._page.say(news)
 
     def _rewrite(self) -> None:
         self._drop_journal()
@@ -84,6 +83,7 @@ class Saver:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
         strokes = {key: stroke for key, stroke in self._page.strokes.items() if self._page.may_keep(key)}
         self._journal = Journal(self.path, strokes, self._labels)
+        self._page.saved_in = self.path
 
     def _drop_journal(self) -> None:
         journal, self._journal = self._journal, None

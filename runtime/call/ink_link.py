@@ -1,0 +1,121 @@
+"""A participant's part in the room's ink: it keeps a page the same as everyone's, and shows strokes as they grow."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from ...scene.ink.packing import Edits, pack_stroke
+from ...scene.ink.stroke import Stroke
+from ..ink.page import Page
+from . import messages as m
+from .ink_log import FULL_LOG_BYTES, LogReceiver, LogSender, framed
+from .replica import MAX_STROKE_POINTS, REACH_M, Replica, checked_stroke, fits_a_call, read_update
+
+DRAFT_S, REMIND_S, FORGET_S = 0.04, 1.0, 2.5
+DRAFT_POINTS = 1500  # as many as a message holds
+LEAVE_S = 2.0
+
+
+@dataclass(slots=True)
+class _Draft:
+    key: str
+    stroke: Stroke
+    time_s: float
+
+
+class InkLink:
+    """`soon` runs a function on the call's thread, on which all else here happens."""
+
+    def __init__(self, page: Page, send: Callable[[m.Message], None], soon: Callable[..., None]) -> None:
+        self._page, self._send, self._soon, self._replica = page, send, soon, Replica()
+        self._log, self._receiver = bytearray(), LogReceiver()
+        self._sender, self._greeted = LogSender(self._log), False
+        self._sent: _Draft | None = None
+        self._drafts: dict[int, _Draft] = {}
+        page.share = self._share
+
+    def greet(self) -> None:
+        """The host has let this participant in, or back in."""
+        self._sender.interrupt()
+        self._greeted, self._sent = True, None
+        self._flush()
+
+    def take(self, message: m.InkPiece | m.InkAck | m.Draft) -> None:
+        if isinstance(message, m.InkAck):
+            self._sender.take(message, perf_counter())
+            self._flush()
+        elif isinstance(message, m.InkPiece):
+            for data in self._receiver.take(message):
+                with self._page.lock:
+                    self._page.merge(self._replica.merge(read_update(data)))
+            self._send(m.InkAck(self._receiver.size))
+        else:
+            self._show(message)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(DRAFT_S)
+            self.tick(perf_counter())
+
+    def tick(self, now_s: float) -> None:
+        """Send what is new of the user's own draft, and forget those that have gone quiet."""
+        for owner in [owner for owner, draft in self._drafts.items() if now_s > draft.time_s + FORGET_S]:
+            self._page.draft({self._drafts.pop(owner).key: None})
+        own, sent = self._page.own_draft, self._sent
+        if own and fits_a_call(stroke := own[1].part(slice(-DRAFT_POINTS, None))):
+            going_on = sent if sent and sent.key == own[0] and now_s < sent.time_s + REMIND_S else None
+            start = _common(going_on.stroke, stroke) if going_on else 0
+            if not going_on or start < max(len(stroke.points), len(going_on.stroke.points)):
+                start = min(start, len(stroke.points) - 1)
+                self._send(m.Draft(own[0], start, pack_stroke(replace(stroke.part(slice(start, None)), times_s=None))))
+                self._sent = _Draft(own[0], stroke, going_on.time_s if going_on else now_s)
+        elif sent:
+            self._sent = None
+            if sent.key not in self._page.strokes:  # or else the stroke itself ends it, with no blink between
+                self._send(m.Draft(sent.key))
+
+    async def finish(self) -> None:
+        """Give the last edits a moment to reach the host."""
+        end_s = perf_counter() + LEAVE_S
+        while self._greeted and not self._sender.done and perf_counter() < end_s:
+            await asyncio.sleep(0.01)
+
+    def _share(self, edits: Edits) -> None:
+        """On the editor's thread, under the page's lock."""
+        if max(self._receiver.size, len(self._log)) > FULL_LOG_BYTES:
+            raise VisavisError("This call has carried all the ink that it can; start a new one to draw on.")
+        if not all(fits_a_call(stroke) for stroke in edits.values() if stroke):
+            raise VisavisError(f"A call's strokes have at most {MAX_STROKE_POINTS:,} points, within {REACH_M:.0f} m.")
+        self._log += b"".join(map(framed, self._replica.write(edits)))
+        self._soon(self._flush)
+
+    def _flush(self) -> None:
+        for piece in self._sender.pieces(perf_counter()) if self._greeted else ():
+            self._send(piece)
+
+    def _show(self, message: m.Draft) -> None:
+        earlier, edits = self._drafts.pop(message.owner, None), dict[str, Stroke | None]()
+        if earlier:
+            edits[earlier.key] = None
+        if message.stroke and message.key not in self._page.strokes:
+            stroke = checked_stroke(message.stroke)
+            if message.start:
+                if not earlier or earlier.key != message.key or message.start > len(earlier.stroke.points):
+                    self._drafts |= {message.owner: earlier} if earlier else {}
+                    return  # the whole of it comes within a second
+                head = earlier.stroke.part(slice(message.start))
+                points, widths_m = np.vstack([head.points, stroke.points]), np.r_[head.widths_m, stroke.widths_m]
+                stroke = replace(stroke, points=points, widths_m=widths_m, times_s=None)
+            self._drafts[message.owner], edits[message.key] = _Draft(message.key, stroke, perf_counter()), stroke
+        self._page.draft(edits)
+
+
+def _common(earlier: Stroke, later: Stroke) -> int:
+    """How many points they start with in common."""
+    count = min(len(earlier.points), len(later.points))
+    same = (earlier.points[:count] == later.points[:count]).all(axis=1)
+    return int(np.cumprod(same & (earlier.widths_m[:count] == later.widths_m[:count])).sum())

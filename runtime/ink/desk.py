@@ -1,0 +1,168 @@
+"""The window's mouse, keys and pinch, as they work the pen and turn the view."""
+
+from collections.abc import Sequence
+from time import perf_counter
+
+import numpy as np
+from imgui_bundle import ImVec2, imgui
+
+from ...render.theme import SHADE, TEXT, packed
+from ...render.window import Window
+from ...scene.pose import RigidPose
+from ..controls import Controls
+from ..moment import Moment, Presences
+from .easel import Easel, Part
+from .pen import COLOURS
+from .pinch import Pinch
+from .pointer import UNIT_M, Ground, Pointer
+
+DEGREES_PER_POINT = 0.35
+ZOOM_PER_NOTCH = 1.12
+REACH_POINTS = 9
+TOOL_KEYS = {"pen": "p", "highlighter": "h", "laser": "l", "eraser": "e", "select": "v"}
+KEYS = (
+    ("P, H, L", "Pen, highlighter, laser"), ("E, V", "Eraser, select and move"), ("O, Esc", "Put the tool down"),
+    ("Right drag", "Orbit with a tool in hand"), ("N", "Next colour"), ("B", "Board"), ("A", "Ink on avatars"),
+    ("K", "Draw by pinching"), ("Ctrl+Z, Y", "Undo, redo"), ("Ctrl+A, Del", "Select all, erase it"),
+    ("G", "Suggestions"), ("Enter, X", "Accept one, the next one"), ("T", "Tidy"),
+)  # fmt: skip
+
+
+class Desk:
+    def __init__(self, controls: Controls, easel: Easel, window: Window) -> None:
+        self.in_hand = False  # whether the left button works the pen's tool, or turns the view
+        self.pinch: Pinch | None = None
+        self.presences: Presences = {}
+        self._controls, self._pen, self._easel, self._window = controls, controls.pen, easel, window
+        self._part: Part | None = None  # where the press began
+        self._down = self._covered = self._turning_board = False
+        self._time_s, self._seen = perf_counter(), object()
+
+    @property
+    def busy(self) -> bool:
+        """Whether the ink has changed since the last look."""
+        page = self._pen.page
+        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self._controls.assistant.busy)
+        return seen != self._seen
+
+    def pick(self, tool: str | None) -> None:
+        self._pen.point(None)
+        self.in_hand, self._pen.tool, self._part = tool is not None, tool or self._pen.tool, None
+        if tool is None:
+            self.pinch = None
+            self._pen.selection.clear()
+
+    def toggle_pinch(self) -> None:
+        self.pick(self._pen.tool)
+        self.pinch = None if self.pinch else Pinch()
+
+    def take(self, moments: Sequence[Moment], now_s: float) -> None:
+        """Give the pen what the mouse and the hand have done. It comes before drawing, so it shows in this frame."""
+        trail = self._window.trail()
+        if trail and trail[-1][3] - trail[0][3] < 0.002:  # they were queued while the last frame was drawn
+            times_s = np.linspace(max(self._time_s, now_s - 0.1), now_s, len(trail) + 1)[1:]
+            trail = [(x, y, pressed, time_s) for (x, y, pressed, _), time_s in zip(trail, times_s, strict=True)]
+        self._time_s, pinch = now_s, self.pinch
+        if pinch and not self._down:
+            self._covered, trail = False, trail if pinch.place is None and not self._part else []
+        for moment in moments if pinch else ():
+            if pinch and moment.observation and pinch.take(moment.observation):
+                x, y = (0, 0) if pinch.place is None else pinch.place * self._easel.canvas.target.size
+                trail = [(x, y, pinch.pressed, now_s)]
+                self._window.stir()
+        if pointers := [pointer for event in trail for pointer in self._pointer(*event)]:
+            self._pen.point(*pointers)
+
+    def mouse(self) -> None:
+        """Within ImGui's frame."""
+        io, board, buttons = imgui.get_io(), self._pen.page.board, imgui.MouseButton_
+        x, y = np.array([io.mouse_pos.x, io.mouse_pos.y]) * self._window.pixels_per_point
+        on_board = self._easel.board is not None and self._easel.board.holds(x, y)
+        self._covered = io.want_capture_mouse and (on_board or bool(self._easel.air and self._easel.air.holds(x, y)))
+        self._draw_cursor(io.mouse_pos, not io.want_capture_mouse)
+        if io.want_capture_mouse:
+            return
+        if not imgui.is_any_mouse_down() or any(imgui.is_mouse_clicked(button) for button in range(3)):
+            self._turning_board = on_board
+        turning = (buttons.right, buttons.middle, *(() if self.in_hand else (buttons.left,)))
+        if any(imgui.is_mouse_dragging(button) for button in turning):
+            speed = DEGREES_PER_POINT / self._window.scale
+            (board if self._turning_board else self._controls).orbit(
+                -io.mouse_delta.x * speed, io.mouse_delta.y * speed
+            )
+        if io.mouse_wheel and on_board and self._easel.board:
+            about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._easel.board, x, y))
+            board.magnify(ZOOM_PER_NOTCH**io.mouse_wheel, np.zeros(2) if about is None else about[:2])
+        elif io.mouse_wheel:
+            self._controls.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
+
+    def keys(self) -> bool:
+        """Whether the keys that are down are the pen's alone."""
+        pen, assistant, io = self._pen, self._controls.assistant, imgui.get_io()
+        if io.key_ctrl:  # ImGui reports macOS's Command as this
+            actions = {"z": pen.redo if io.key_shift else pen.undo, "y": pen.redo, "a": self._select_all}
+        else:
+            colours = list(COLOURS.values())
+            following = colours[(colours.index(pen.colour) + 1) % len(colours) if pen.colour in colours else 0]
+            actions = {key: lambda tool=tool: self.pick(tool) for tool, key in TOOL_KEYS.items()}  # type: ignore[misc]
+            actions |= dict.fromkeys(("o", "escape") if self.in_hand else (), lambda: self.pick(None))
+            actions |= dict.fromkeys(("delete", "backspace"), pen.erase_selection)
+            actions |= {"enter": assistant.accept, "x": assistant.next_offer, "t": assistant.tidy}
+            actions |= {"n": lambda: pen.choose(following), "k": self.toggle_pinch, "b": self._toggle_board}
+            actions |= {"a": lambda: setattr(pen, "surface", "air" if pen.surface == "avatar" else "avatar")}
+            actions |= {"g": lambda: setattr(assistant, "suggesting", not assistant.suggesting)}
+        pressed = [key for key in actions if imgui.is_key_pressed(getattr(imgui.Key, key), repeat=key in "zy")]
+        for key in pressed:
+            actions[key]()
+        return io.key_ctrl or "escape" in pressed
+
+    def _toggle_board(self) -> None:
+        self._pen.page.board.shown = not (self._pen.page.board.shown and self._easel.air)
+
+    def _select_all(self) -> None:
+        self.pick("select")
+        self._pen.selection = set(self._pen.page.snapshot())
+
+    def _pointer(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
+        easel, pen, began = self._easel, self._pen, pressed and not self._down
+        self._down = pressed
+        if began and self.in_hand and not self._covered:
+            # Where people have a tile each, a head is reached through its own tile's camera.
+            heads_first = easel.people if pen.surface == "avatar" else ()
+            self._part = next(
+                (part for part in (easel.board, *heads_first, easel.air) if part and part.holds(x, y)), None
+            )
+        if not (part := self._part):
+            return []
+        now = next((each for each in (easel.board, *easel.people) if each and each.tile == part.tile), part)
+        part = self._part = now if part.heads or now is easel.board else part
+        on_board = easel.board is not None and part.tile == easel.board.tile
+        pose = pen.page.board.pose if on_board else RigidPose.identity()
+        pen.people = {
+            who: (head, self.presences[who].face) for who, head in part.heads.items() if who in self.presences
+        }
+        origin, direction = _ray(part, x, y)
+        pixel_rad = self._window.scale * self._window.pixels_per_point / part.camera.focal_px
+        view, reach_m = pose.rotation @ part.camera.pose.rotation, REACH_POINTS * UNIT_M
+        pointer = Pointer(
+            time_s, pose.apply(origin), True, None, view, pose.rotation @ direction, reach_m, pixel_rad,
+            "board" if on_board else "people",
+        )  # fmt: skip
+        self._part = part if pressed else None
+        return [pointer] if pressed else [None]
+
+    def _draw_cursor(self, place: ImVec2, shown: bool) -> None:
+        window, filled = self._window, False
+        if self.pinch and self.pinch.place is not None:
+            x, y = self.pinch.place * self._easel.canvas.target.size / window.pixels_per_point
+            place, filled = ImVec2(x, y), self.pinch.pressed
+        elif not (shown and self.in_hand and self._pen.tool == "eraser"):
+            return
+        layer, radius = imgui.get_foreground_draw_list(), REACH_POINTS * window.scale * (0.5 if filled else 1)
+        layer.add_circle(place, radius, packed(SHADE), thickness=3.5)
+        layer.add_circle(place, radius, packed(TEXT), thickness=1.5)
+
+
+def _ray(part: Part, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
+    direction = part.camera.pose.rotation @ part.camera.rays(np.array([x - part.tile[0], y - part.tile[1]]) + 0.5)
+    return part.camera.pose.position, direction / np.linalg.norm(direction)

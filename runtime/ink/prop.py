@@ -1,0 +1,121 @@
+"""Draws a page among the people, with what only its own user sees: the selection and suggestions."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ...render.ink import Sheet
+from ...render.ink_board import BoardRenderer
+from ...render.ink_layer import Layer, Shaders
+from ...scene.camera import Camera
+from ...scene.ink.packing import Edits
+from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
+from ...scene.pose import RigidPose
+from ..props import Heads
+from .page import BOARD_SIZE_M, Page
+from .pen import Pen
+
+GLOW, BOX = (70, 165, 255, 110), (70, 165, 255, 255)
+BEHIND_INK_M = 0.008
+_FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
+
+_Kind = tuple[str, bool, bool]  # the anchor; whether it is translucent; whether it is passing, as a draft is
+
+
+def unmirrored(camera: Camera, heads: Heads) -> tuple[Camera, Heads]:
+    """In a mirror, the room's ink is turned round too, so that it still reads from left to right."""
+    if np.linalg.det(camera.pose.rotation) > 0:
+        return camera, heads
+    flipped = {person: RigidPose(_FLIP.rotation @ h.rotation, _FLIP.apply(h.position)) for person, h in heads.items()}
+    return camera.within(_FLIP), flipped
+
+
+class InkProp:
+    """Without a `pen` it draws for a file, and so leaves out the ink of those who stay out of recordings."""
+
+    def __init__(self, page: Page, pen: Pen | None = None) -> None:
+        self.anchors = {ROOM, BOARD}  # which of the two `draw` draws
+        self.versions = Counter[str]()  # by anchor
+        self._page, self._pen, self._version = page, pen, 0
+        self._sheets: dict[_Kind, Sheet] = {}
+        self._layers: dict[_Kind, Layer] = {}
+        self._kinds: dict[tuple[str, bool], _Kind] = {}
+        self._passing: dict[str, Stroke] = {}
+        self._glows: dict[Stroke, Stroke] = {}
+
+    def refresh(self) -> None:
+        with self._page.lock:
+            (edits, self._version), passing = self._page.since(self._version), dict(self._page.drafts)
+        if pen := self._pen:
+            self._glows = {each: self._glows.get(each) or _glow(each) for each in pen.selected().values()}
+            extras = [*self._glows.values(), *pen.ghosts, *([replace(pen.box, colour=BOX)] if pen.box else [])]
+            passing |= {f"~{index}": stroke for index, stroke in enumerate(extras)}
+        self._edit(edits, False)
+        changed = {key: stroke for key, stroke in passing.items() if self._passing.get(key) is not stroke}
+        self._edit({**dict.fromkeys(self._passing.keys() - passing.keys()), **changed}, True)
+        self._passing = passing
+
+    def draw(self, camera: Camera, heads: Heads) -> None:
+        self.refresh()
+        camera, heads = unmirrored(camera, heads)
+        if BOARD in self.anchors and self._page.board.shown:
+            self.draw_board(camera.within(self._page.board.pose), depth=True)
+        for person, head in heads.items():
+            if self.versions[anchor := on_head(person.name)]:
+                self.draw_anchor(anchor, camera.within(head), depth=True)
+        if ROOM in self.anchors:
+            self.draw_anchor(ROOM, camera, depth=True)
+
+    @property
+    def board_is_flat(self) -> bool:
+        return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD and sheet.strokes)
+
+    def draw_board(self, camera: Camera, depth: bool) -> None:
+        """A sketch in depth stands in the board's place."""
+        if self.board_is_flat:
+            self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
+        self.draw_anchor(BOARD, camera, depth)
+
+    def draw_anchor(self, anchor: str, camera: Camera, depth: bool) -> None:
+        """`camera` is in the anchor's frame."""
+        for translucent, passing in product((True, False), (False, True)):
+            if (sheet := self._sheets.get((anchor, translucent, passing))) and sheet.strokes:
+                # Heads move in every frame, so a picture of their ink is not worth keeping.
+                kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else ("heads", False, False)
+                self._layers[kind] = self._layers.get(kind) or Layer(self._shaders)
+                sheet.draw(camera, self._layers[kind], depth)
+
+    def release(self) -> None:
+        made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
+        for part in (*self._sheets.values(), *self._layers.values(), *made):
+            part.release()
+        self._layers.clear()
+
+    @cached_property
+    def _shaders(self) -> Shaders:
+        return Shaders()
+
+    @cached_property
+    def _board(self) -> BoardRenderer:
+        return BoardRenderer(BOARD_SIZE_M)
+
+    def _edit(self, edits: Edits, passing: bool) -> None:
+        sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}
+        for key, stroke in edits.items():
+            if earlier := self._kinds.pop((key, passing), None):
+                sorted_edits.setdefault(earlier, {})[key] = None
+            if stroke and (self._pen or self._page.may_keep(key)):
+                kind = self._kinds[key, passing] = stroke.anchor, stroke.colour[3] < 255, passing
+                sorted_edits.setdefault(kind, {})[key] = stroke
+        for kind, part in sorted_edits.items():
+            self._sheets[kind] = self._sheets.get(kind) or Sheet(self._shaders, kind[1])
+            self._sheets[kind].edit(part)
+            self.versions[kind[0]] += 1
+
+
+def _glow(stroke: Stroke) -> Stroke:
+    widths_m = stroke.widths_m + max(min(2 * float(stroke.widths_m.max()), 0.012), 0.006)
+    return replace(stroke, widths_m=widths_m, colour=GLOW)
