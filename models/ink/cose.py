@@ -15,7 +15,8 @@ from .sampling import sample_mixture
 CANDIDATES, DRAWN_POINTS = 48, 48
 MOST_ADDED = 24
 _SPREAD = 0.3  # of the mixtures' own deviations
-_ALIKE, _BASE, _CLEAR = 0.2, 0.3, 0.1
+_ALIKE, _BASE = 0.3, 0.5  # two strokes are alike within _ALIKE * (_BASE + the smaller's size)
+_CLEAR = 0.1  # of its own size: a stroke nearer than this to the ink goes over it
 _TIDY_ERROR, _MOST_HALVINGS = 0.025, 5
 
 
@@ -51,7 +52,8 @@ class Cose:
         unfinished = 1.0
         while context and len(added) < (MOST_ADDED if strokes is None else strokes):
             (best,), done = self._next(context + added, 1, random)
-            unfinished *= 1 - done
+            # Whoever asks thinks it unfinished, so the model must be surer at first.
+            unfinished *= 1 - (done if added else done**3)
             # Stop about where half of people would have stopped, but only where some would: not at half an arrow.
             if strokes is None and unfinished < 0.55 and done > 0.2:
                 break
