@@ -3,14 +3,20 @@
 import ctypes
 import json
 import socket
+import subprocess
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
-from callbed import network
+from callbed import network, programs
 from callbed.network import Machine, wait_for
-from callbed.programs import Program
+from PIL import ImageGrab
+
+from .wearer import Wearer
 
 ROOT = platformdirs.user_cache_path() / "visavis" / "monado"
 PORT = 4242
@@ -26,7 +32,7 @@ class Monado:
     """With a `screen` its compositor draws both eyes there. With none it only paces frames, which costs far less."""
 
     def __init__(self, machine: Machine, screen: bool = False, scale_percent: int = 25) -> None:
-        self._machine, self._folder = machine, machine.network.folder
+        self._machine, self.network, self._folder = machine, machine.network, machine.network.folder
         self._sockets = tempfile.TemporaryDirectory()  # a socket's path must be short
         libraries = next((ROOT / "usr/lib").glob("*-linux-gnu"))
         folders = [libraries, *(libraries / name for name in ("blas", "lapack", "pulseaudio", "libproxy"))]
@@ -45,28 +51,33 @@ class Monado:
             "XRT_NO_STDIN": "1",
             "XRT_COMPOSITOR_SCALE_PERCENTAGE": str(scale_percent),
             "XRT_COMPOSITOR_FORCE_XCB" if screen else "XRT_COMPOSITOR_NULL": "1",
+            **(programs.screen(machine) if screen else {}),
         }
 
-    def start(self, **environment: str) -> socket.socket:
-        """Returns a connection to the remote driver."""
+    def serve(self) -> Wearer:
+        """Start the service, or start it again."""
         door = Path(self._sockets.name, "monado_comp_ipc")
         door.unlink(missing_ok=True)
         # As root it would take real-time priority, and starve everything else while it draws in software.
         service = "setpriv", "--bounding-set=-sys_nice", *self._loader, ROOT / "usr/bin/monado-service"
-        self.process = self._machine.start(*service, log=self._folder / "monado.log", **self.environment | environment)
+        self.process = self._machine.start(*service, log=self._folder / "monado.txt", **self.environment)
         wait_for(lambda: door.exists() and self._machine.listens(PORT), "Monado")
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(self._connect).result()
+        return Wearer(self._within(lambda: socket.create_connection(("127.0.0.1", PORT))))
 
-    def visavis(self, name: str, *arguments: object, **environment: str) -> Program:
-        """Run a command on Monado's libraries, without which it could not load the runtime."""
-        return Program(
-            self._machine, name, "visavis.runtime", *arguments, loader=self._loader, **self.environment | environment
-        )
+    def screenshot(self) -> np.ndarray:
+        return np.asarray(self._within(lambda: ImageGrab.grab(xdisplay=self.environment["DISPLAY"])))
 
-    def _connect(self) -> socket.socket:
-        """This moves the calling thread into the machine's network."""
-        with Path(f"/proc/{self._machine.pid}/ns/net").open() as space:
-            if ctypes.CDLL(None, use_errno=True).setns(space.fileno(), _NEW_NETWORK):
-                raise OSError(ctypes.get_errno(), "setns")
-        return socket.create_connection(("127.0.0.1", PORT))
+    def start(self, *command: object, log: Path | None = None, **environment: str) -> subprocess.Popen:
+        """As `Machine.start`, but on Monado's libraries, without which a program could not load the runtime."""
+        return self._machine.start(*self._loader, *command, log=log, **self.environment | environment)
+
+    def _within(self, act: Callable[[], Any]) -> Any:
+        """Call `act` on a thread that has entered the machine's network."""
+
+        def enter() -> None:
+            with Path(f"/proc/{self._machine.pid}/ns/net").open() as space:
+                if ctypes.CDLL(None, use_errno=True).setns(space.fileno(), _NEW_NETWORK):
+                    raise OSError(ctypes.get_errno(), "setns")
+
+        with ThreadPoolExecutor(1, initializer=enter) as thread:
+            return thread.submit(act).result()

@@ -30,14 +30,9 @@ def _wgl() -> ctypes.Structure:
 def _glx() -> ctypes.Structure:
     from OpenGL import GLX
 
-    display, context = GLX.glXGetCurrentDisplay(), GLX.glXGetCurrentContext()
-    number, screen, count, visual = (ctypes.c_int() for _ in range(4))
-    GLX.glXQueryContext(display, context, GLX.GLX_FBCONFIG_ID, ctypes.byref(number))
-    GLX.glXQueryContext(display, context, GLX.GLX_SCREEN, ctypes.byref(screen))
-    wanted = (ctypes.c_int * 3)(GLX.GLX_FBCONFIG_ID, number.value, 0)
-    config = GLX.glXChooseFBConfig(display, screen.value, wanted, ctypes.byref(count))[0]
-    GLX.glXGetFBConfigAttrib(display, config, GLX.GLX_VISUAL_ID, ctypes.byref(visual))
-    return xr.GraphicsBindingOpenGLXlibKHR(display, visual.value, config, GLX.glXGetCurrentDrawable(), context)
+    # With no configuration, as in pyopenxr's own binding: asking Mesa 25 for a context's can end the process.
+    display, drawable, context = GLX.glXGetCurrentDisplay(), GLX.glXGetCurrentDrawable(), GLX.glXGetCurrentContext()
+    return xr.GraphicsBindingOpenGLXlibKHR(display, glx_drawable=drawable, glx_context=context)
 
 
 def _egl() -> ctypes.Structure:

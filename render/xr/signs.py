@@ -72,9 +72,9 @@ def menu_picture(buttons: Sequence[Button]) -> np.ndarray:
             cv2.rectangle(picture, (left + 2, top + 2), (right - 2, bottom - 2), rim, 4)
         cv2.rectangle(picture, (left + 8, top + 8), (right - 8, bottom - 8), (*fill, 255), -1)
         if not button.colour:
-            width = cv2.getTextSize((0, 0), button.name, (0, 0), font, 26, 500)[2]
-            corner = (left + right - width) // 2, (top + bottom) // 2 + 9
-            cv2.putText(picture, button.name, corner, (240, 243, 248, 255), font, 26, 500)
+            width = cv2.getTextSize((0, 0), button.name, (0, 0), font, 23, 500)[2]
+            corner = (left + right - width) // 2, (top + bottom) // 2 + 8
+            cv2.putText(picture, button.name, corner, (240, 243, 248, 255), font, 23, 500)
     return picture
 
 

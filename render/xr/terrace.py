@@ -95,7 +95,7 @@ class Terrace:
         self._meshes["glass"] = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), GLASS_M, np.ones((4, 3)))
 
     def draw(self, camera: Camera, centre: np.ndarray) -> None:
-        """Floor and sky round `centre`. Drawn after all else that is solid, they are shaded only where they show."""
+        """Floor and sky, round `centre`."""
         clip = camera.clip_matrix() @ RigidPose(np.eye(3), centre).matrix()
         for mesh, program in (("parapet", "plain"), ("floor", "floor"), ("sky", "sky")):
             self._draw(mesh, clip, _STONE, program)

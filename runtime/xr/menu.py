@@ -33,32 +33,28 @@ def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | Non
     return facing(middle, head.position)
 
 
-def boxes(rows: Sequence[Sequence[str]]) -> dict[str, tuple[float, float, float, float]]:
-    """Each row shares its width evenly."""
-    return {
-        name: (x / len(row), y / len(rows), (x + 1) / len(row), (y + 1) / len(rows))
-        for y, row in enumerate(rows)
-        for x, name in enumerate(row)
-    }
-
-
 def pointed_at(menu: RigidPose, aim: RigidPose) -> np.ndarray | None:
-    """Where a pointer meets the menu, (2,), as shares from its top left."""
+    """The point, (3,), at which a pointer meets the menu."""
     start, along = menu.inverse().apply(aim.position), -aim.rotation[:, 2] @ menu.rotation
     if along[2] > -0.05 or not REACH_M[0] < (distance_m := -start[2] / along[2]) < REACH_M[1]:
         return None
-    shares = (start + distance_m * along)[:2] * (1, -1) / SIDE_M + 0.5
-    return shares if ((shares >= 0) & (shares < 1)).all() else None
+    point = start + distance_m * along
+    return menu.apply(point) if np.abs(point).max() < SIDE_M / 2 else None
 
 
 def buttons(
     rows: Sequence[Sequence[str]],
     colours: Mapping[str, tuple[int, int, int]],
     lit: set[str],
-    pointed: np.ndarray | None,
+    menu: RigidPose,
+    dot: np.ndarray | None,
 ) -> tuple[Button, ...]:
-    x, y = (-1, -1) if pointed is None else pointed
-    return tuple(
-        Button(name, box, colours.get(name), name in lit, bool(box[0] <= x < box[2] and box[1] <= y < box[3]))
-        for name, box in boxes(rows).items()
-    )
+    """Each row shares its width evenly. The button that holds `dot` is touched."""
+    x, y = (-1, -1) if dot is None else menu.inverse().apply(dot)[:2] * (1, -1) / SIDE_M + 0.5
+    found = []
+    for down, row in enumerate(rows):
+        for across, name in enumerate(row):
+            box = across / len(row), down / len(rows), (across + 1) / len(row), (down + 1) / len(rows)
+            touched = bool(box[0] <= x < box[2] and box[1] <= y < box[3])
+            found.append(Button(name, box, colours.get(name), name in lit, touched))
+    return tuple(found)

@@ -15,7 +15,7 @@ from ...scene.targets import BodyTargets
 from ..easing import USUAL_PLACE_M
 
 STANDING = 0.8, 1.3  # a wearer's eye height over their avatar's, outside which they sit, or the floor is set wrong
-ROAMING_M = 6.0  # from the standpoint
+ROAMING_M = 6.0  # from home
 _UP = np.array([0.0, 1.0, 0.0])
 
 
@@ -27,18 +27,18 @@ def chained(outer: RigidPose, inner: RigidPose) -> RigidPose:
 class Rig:
     """Recentred on `reading`, for an avatar whose eyes stand `avatar_eyes_m` high.
 
-    Its own origin is on the floor under the head, facing +Z. Whoever sits is lifted to the avatar's height.
+    Its own origin is on the floor under the head, facing +Z, and `home` puts that in the scene. Whoever sits is lifted
+    to the avatar's height.
     """
 
-    def __init__(self, reading: Reading, avatar_eyes_m: float) -> None:
+    def __init__(self, reading: Reading, avatar_eyes_m: float, home: RigidPose) -> None:
         head = reading.head
         standing = reading.floor_known and STANDING[0] < head.position[1] / avatar_eyes_m < STANDING[1]
         eyes_m = float(head.position[1]) if standing else avatar_eyes_m
         self.scale = avatar_eyes_m / eyes_m
         self._from_tracking = RigidPose(about_up(heading_rad(head.rotation)), head.position - eyes_m * _UP).inverse()
         self._sent_origin = USUAL_PLACE_M - avatar_eyes_m * _UP
-        self._from_standpoint = RigidPose(about_up(np.pi), np.zeros(3))
-        self.standpoint = np.zeros(3)  # on the scene's floor, where the wearer begins, looking along -Z
+        self.home = self._place = home
 
     def in_scene(self, tracked: RigidPose) -> RigidPose:
         return chained(self._place, chained(self._from_tracking, tracked))
@@ -59,26 +59,20 @@ class Rig:
     def teleport(self, head: RigidPose, spot: np.ndarray) -> None:
         """Bring the tracked `head` over a `spot` of the scene."""
         step = (spot - self.in_scene(head).position) * (1, 0, 1)
-        self._from_standpoint = replace(self._from_standpoint, position=self._from_standpoint.position + step)
+        self._place = replace(self._place, position=self._place.position + step)
 
     def turn(self, head: RigidPose, radians: float) -> None:
         """On the spot; positive is to the left."""
         spot = self.in_scene(head).position
-        self._from_standpoint = replace(
-            self._from_standpoint, rotation=about_up(radians) @ self._from_standpoint.rotation
-        )
+        self._place = replace(self._place, rotation=about_up(radians) @ self._place.rotation)
         self.teleport(head, spot)
 
     def arc(self, aim: RigidPose, points: int = 24) -> np.ndarray:
         """A throw along `aim`, in the scene, to the floor: (points, 3). It lands within `ROAMING_M`."""
         velocity, gravity = -6.5 * aim.rotation[:, 2], 9.8
-        height_m = max(aim.position[1] - self.standpoint[1], 0.0)
+        height_m = max(aim.position[1] - self.home.position[1], 0.0)
         flight_s = (velocity[1] + np.sqrt(velocity[1] ** 2 + 2 * gravity * height_m)) / gravity
         shares = np.linspace(0, 1, points)[:, None]
         path = aim.position + velocity * flight_s * shares - gravity / 2 * (flight_s * shares) ** 2 * _UP
-        landing = (path[-1] - self.standpoint) * (1, 0, 1)
+        landing = (path[-1] - self.home.position) * (1, 0, 1)
         return path - shares * landing * (1 - ROAMING_M / max(float(np.linalg.norm(landing)), ROAMING_M))
-
-    @property
-    def _place(self) -> RigidPose:
-        return replace(self._from_standpoint, position=self._from_standpoint.position + self.standpoint)
