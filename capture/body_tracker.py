@@ -18,6 +18,8 @@ _POSE_EVERY_S = (0.06, 0.26, 0.99)
 _PALMS_EVERY_S = (0.26, 0.16, 0.99)
 _UNCHECKED_S, _CHECK_EVERY_S = 2.0, 0.5  # with no face in view, the pose network could follow an empty chair
 _ARMS = [LANDMARK_OF[joint] for joint in (*ELBOWS, *WRISTS)]
+_WRISTS = _ARMS[2:]
+_FAST_PER_S = 2.0  # sides of the face's region
 _THUMBNAIL = (64, 48)
 _CHANGE = 24  # of 255
 _STIRRED = 0.06  # the area that has changed, as a share of the face's region
@@ -29,6 +31,7 @@ class BodyTracker:
     def __init__(self) -> None:
         self._pose, self._hands = PoseTracker(), HandTracker()
         self._body: SeenBody | None = None
+        self._before: SeenBody | None = None
         self._face_s = self._pose_s = self._palms_s = self._checked_s = -math.inf
         self._calm: np.ndarray | None = None  # a thumbnail from when palms were last looked for
         self._shape: tuple[int, ...] = ()
@@ -45,8 +48,8 @@ class BodyTracker:
         if now_s - self._face_s > _UNCHECKED_S and now_s - self._checked_s >= _CHECK_EVERY_S:
             self._body = self._pose.search(frame, anyone=now_s - self._face_s > PATIENCE_S)
             self._pose_s = self._checked_s = now_s
-        elif now_s - self._pose_s >= _POSE_EVERY_S[pace]:
-            self._body, self._pose_s = self._pose.track(frame, face), now_s
+        elif now_s - self._pose_s >= _POSE_EVERY_S[pace] or self._blurred(face):
+            self._before, self._body, self._pose_s = self._body, self._pose.track(frame, face), now_s
         if face := face or self._pose.face_of(self._body):
             # Palms wait for a frame in which the pose did not run, if one is coming.
             late_s = now_s - self._palms_s - _PALMS_EVERY_S[pace]
@@ -57,6 +60,18 @@ class BodyTracker:
         else:
             self._hands.forget()
         return self._body, self._hands.hands
+
+    def _blurred(self, face: Region | None) -> bool:
+        """Whether a hand is moving too fast for its own network, so that only the pose can follow it."""
+        body, before = self._body, self._before
+        if not (face and body and before):
+            return False
+        fast = np.hypot(*(body.pixels - before.pixels)[_WRISTS].T) > _FAST_PER_S * face.side * (
+            body.time_s - before.time_s
+        )
+        return any(
+            fast[side] and not self._hands.hands[side] and body.seen[_ARMS[side::2]].min() > 0.5 for side in (0, 1)
+        )
 
     def _restart(self, frame: Frame) -> None:
         self._shape, self._body = frame.image.shape, None

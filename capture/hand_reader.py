@@ -38,12 +38,12 @@ class HandReader:
             regions.append(Region.upright(centre + up * extent[1] / 2, _PALM_MARGIN * extent.max(), up))
         return regions
 
-    def read(self, frame: Frame, region: Region) -> Reading | None:
+    def read(self, frame: Frame, region: Region, least_score: float) -> Reading | None:
         """The hand in `region`. One that is far from its middle is read again."""
         size = self._network.side
         for _ in range(2):
             points, presence, right, metres = self._network.run(region.crop(frame.image, size))
-            if presence.item() < 0.5:
+            if presence.item() < least_score:
                 return None
             pixels = region.to_picture(points.reshape(POINTS, 3), size) / (1, 1, _DEPTH_UNIT)
             shown, region = region, _around(pixels[:, :2])

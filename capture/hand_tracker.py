@@ -14,6 +14,7 @@ _WRISTS, _ELBOWS = ([LANDMARK_OF[joint] for joint in pair] for pair in (WRISTS, 
 _SLOW_PER_S, _SLOW_EVERY_S = 0.5, 0.06  # a slow hand is read at half a camera's rate
 _SIZES = (0.4, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
+_KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
 _SEARCHED = 7.0
 _SAME_HAND = 0.1  # in sides of the hand's own region
 _TAKEN_AT, _DROPPED_AT = 0.2, -0.3  # of the vote that a hand is on its side
@@ -46,13 +47,15 @@ class HandTracker:
         if left and right and _same(left.reading, right.reading):
             self._tracks[left.vote > right.vote] = None
         for side, wrist in enumerate(_WRISTS):
-            if not self._tracks[side] and body and body.time_s == frame.time_s and body.seen[wrist] > 0.5:
-                self._adopt(self._reader.read(frame, _at_wrist(body, side, face)), face, body)
+            fresh = body and body.time_s == frame.time_s
+            # With its elbow out of view, the pose network often makes up a wrist.
+            if not self._tracks[side] and body and fresh and body.seen[[wrist, _ELBOWS[side]]].min() > 0.5:
+                self._adopt(self._reader.read(frame, _at_wrist(body, side, face), _WRIST_SCORE), face, body)
         if search and not all(self._tracks):
             whole, near = Region.whole(frame.image), Region(face.x, face.y + face.side, _SEARCHED * face.side)
             for region in self._reader.find(frame.image, near if near.side < whole.side else whole)[:3]:
                 if not any(track and track.reading.region.distance(region) < 0.25 for track in self._tracks):
-                    self._adopt(self._reader.read(frame, region), face, body)
+                    self._adopt(self._reader.read(frame, region, _PALM_SCORE), face, body)
 
     def forget(self) -> None:
         self._tracks = [None, None]
@@ -62,7 +65,7 @@ class HandTracker:
         if step_s < _SLOW_EVERY_S and np.hypot(*track.velocity) < _SLOW_PER_S * face.side:
             return track
         x, y = last.centre + track.velocity * min(step_s, _SLOW_EVERY_S)
-        reading = self._reader.read(frame, replace(last, x=x, y=y))
+        reading = self._reader.read(frame, replace(last, x=x, y=y), _KEPT_SCORE)
         if reading is None:
             return None
         vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)

@@ -20,7 +20,9 @@ def left_behind(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
 class Steadied:
     """Points that are measured now and then, as seen at every frame: still at rest, and carried on while moving."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float = 1.0) -> None:
+        """With more `patience` it chases that many times more slowly."""
+        self._patience = patience
         self._held = self._measured = self._velocity = np.zeros(0)
         self._now_s, self._measured_s = 0.0, -np.inf
 
@@ -35,7 +37,7 @@ class Steadied:
         self._now_s, self._measured_s, self._measured = now_s, measured_s, points
         aim = points + self._velocity * _CARRIED_SHARE * min(now_s - measured_s, _LONGEST_CARRY_S)
         gap = aim - self._held
-        self._held = aim - gap * left_behind(max(step_s, 0), _squared(gap / noise))
+        self._held = aim - gap * left_behind(max(step_s, 0) / self._patience, _squared(gap / noise))
         return self._held
 
 

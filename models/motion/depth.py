@@ -9,7 +9,7 @@ from ...scene.skeleton import CHEST, HEAD, HIPS, SPINE
 from .ik import length, unit
 
 _TRIED_M = np.linspace(-0.3, 0.6, 46)  # towards the camera, from the limb's socket
-_BONE_M = 0.04  # how far a person's bones may differ from the avatar's, as seen
+_BONE_M = 0.02  # how far a person's bones may differ from the avatar's, as seen
 _INSIDE_M = 0.02
 _OVERREACH_M = 0.02
 _HEAD_MIDDLE, _HEAD_RADII = np.array([0, 0.065, 0.02]), np.array([0.095, 0.14, 0.125])  # from the head joint

@@ -12,6 +12,7 @@ from .hand_fit import HandFit
 from .ik import cross, length, unit
 
 _NOISE_M, _DEPTH_NOISE_M, _PLACE_NOISE_M, _NOISE_PX = 0.004, 0.015, 0.002, 0.5
+_SEEN_SIZE = 0.92  # the landmarks lie a little inside the hand that they mark
 _METRIC_SHARE, _PICTURE_SHARE = 0.65, 0.75  # of the network's two opinions on depth; each alone is too flat or wild
 
 
@@ -52,7 +53,9 @@ class HandLifter:
         right = unit(cross(np.array([0.0, 1, 0]), back))
         sight = np.array([right, cross(back, right), back])
         fitted = self._fit.fit(np.c_[outline @ sight[:2].T, depths])
-        return LiftedHand(sight.T @ fitted.rotation, fitted.fingers, fitted.points @ sight, ray, fitted.scale)
+        return LiftedHand(
+            sight.T @ fitted.rotation, fitted.fingers, fitted.points @ sight, ray, fitted.scale * _SEEN_SIZE
+        )
 
     def forget(self) -> None:
         self._fit.forget()

@@ -25,11 +25,12 @@ _NOISE_M = np.full((POSE_POINTS, 1), 0.012)
 _NOISE_M[[LANDMARK_OF[joint] for joint in THIGHS]] = 0.03
 _DEPTH_NOISE_M, _LIMB_NOISE_M = 0.06, 0.04
 _DEPTH_SHARE = 0.75  # the pose network overstates how far limbs come forward
-_MIDDLE_DOUBT_M, _END_DOUBT_M, _HAND_SIZE_DOUBT = 0.07, 0.12, 0.12
+_MIDDLE_DOUBT_M, _END_DOUBT_M, _HAND_SIZE_DOUBT = 0.07, 0.12, 0.15
+_SHOULDER_TOP_M = np.array([0, 0.025, 0])  # the landmark is on the shoulder, above its joint
 # How far the shoulders' middle may be from the avatar's own. Beyond this the two differ in build, not in pose.
 _SHOULDERS_LEAST_M, _SHOULDERS_MOST_M = np.array([-0.1, -0.025, 0]), np.array([0.1, 0.06, 0])
 # A hand that cannot be made out keeps its shape while the pose's wrist stays near, or else for a moment.
-_KEPT_S, _KEPT_WITHIN_M, _KEPT_BLIND_S = 1.5, 0.15, 0.15
+_KEPT_S, _KEPT_WITHIN_M, _KEPT_BLIND_S = 1.5, 0.1, 0.15
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,7 +68,7 @@ class Lifter:
         for index, limb in enumerate(self._limbs):
             socket, hand = joints.get(limb.socket, rest[limb.socket]), None
             middle = pose.lead(limb.middle, limb.socket, _MIDDLE_DOUBT_M)
-            end = pose.lead(limb.end, limb.socket, _END_DOUBT_M)
+            end = pose.lead(limb.end, limb.socket, _END_DOUBT_M * (1 if middle else 2))
             if limb.end in WRISTS:
                 hand = self._hands[index].step(observation, camera, index, end and end[0], depth_m)
             # With its elbow out of view, the pose network often makes up a wrist.
@@ -111,7 +112,6 @@ class Lifter:
 def _trunk(pose: _Pose, rest: np.ndarray) -> dict[int, np.ndarray]:
     """The shoulders and hips that are in view, as far apart as the avatar's."""
     joints: dict[int, np.ndarray] = {}
-    top = rest_top = (rest[SHOULDERS[0]] + rest[SHOULDERS[1]]) / 2
     for left, right in (SHOULDERS, THIGHS):
         if left not in pose.rays or right not in pose.rays:
             break
@@ -119,9 +119,9 @@ def _trunk(pose: _Pose, rest: np.ndarray) -> dict[int, np.ndarray]:
         first, second = on_ray(pose.rays[left], usual[2] + half_m), on_ray(pose.rays[right], usual[2] - half_m)
         middle = (first + second) / 2
         if left in SHOULDERS:
-            middle = top = usual + (middle - usual).clip(_SHOULDERS_LEAST_M, _SHOULDERS_MOST_M)
+            middle = usual + (middle - _SHOULDER_TOP_M - usual).clip(_SHOULDERS_LEAST_M, _SHOULDERS_MOST_M)
         else:
-            middle = top + unit(middle - top) * length(usual - rest_top)
+            middle = rest[HEAD] + unit(middle - rest[HEAD]) * length(usual - rest[HEAD])
         half = unit(first - second) * length(rest[left] - usual)
         joints[left], joints[right] = middle + half, middle - half
     return joints
@@ -147,7 +147,7 @@ class _KeptHand:
         away_s = observation.time_s - self._seen_s
         if self._hand and wrist is not None and self._wrist is not None:
             moved = wrist - self._wrist
-            if away_s < _KEPT_BLIND_S or (away_s < _KEPT_S and length(moved) * depth_m < _KEPT_WITHIN_M):
+            if away_s < _KEPT_S and length(moved) * depth_m < _KEPT_WITHIN_M:
                 return self._hand.shifted(moved)
         elif away_s < _KEPT_BLIND_S:
             return self._hand

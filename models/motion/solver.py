@@ -19,7 +19,7 @@ from .guess import Guess
 from .ik import SOCKETS, TRUNK, Limb, Trunk, length, unit
 
 # A hand that is found gets there quickly, and one that is lost sinks.
-_FOUND_M_PER_S, _LOST_M_PER_S = 1.8, 0.8
+_FOUND_M_PER_S, _LOST_M_PER_S = 2.5, 0.8
 _LIMB_RAD_PER_S, _TRUNK_RAD_PER_S = 6.0, 0.6
 _HEEL_LIFT_M = 0.08
 _USED_LEG = 0.998
