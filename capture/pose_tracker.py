@@ -5,6 +5,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..scene.body_landmarks import NOSE, POSE_POINTS
+from ..scene.mesh import smoothstep
 from ..scene.observation import Frame, SeenBody
 from .detector import Detector
 from .model_files import PERSON_DETECTOR, POSE_LANDMARKER, model_path
@@ -19,6 +20,7 @@ _HIPS_BELOW, _BODY_SIDE = 2.6, 8.0
 _SAME_HEAD = 0.45  # how far the pose's nose may be from the face's middle, in the same unit
 # A region that trembled would make the landmarks tremble, so it stays put until it is this far off.
 _STEADY, _OFF_CENTRE = 0.04, 0.2
+_EDGE = 0.06
 _PEAK = np.arange(-3, 4)
 
 
@@ -69,7 +71,9 @@ class PoseTracker:
                 break
         steady = shown.distance(region) < _STEADY and abs(shown.turn_rad - region.turn_rad) < 2 * _STEADY
         self._region, pixels = shown if steady else region, pixels[:POSE_POINTS]
-        inside = ((pixels >= 0) & (pixels < frame.image.shape[1::-1])).all(axis=1)
+        # Joints that are just out of view tend to be placed just in view.
+        height, width = frame.image.shape[:2]
+        inside = smoothstep(0, _EDGE * height, np.minimum(pixels, (width, height) - pixels).min(axis=1))
         seen = expit(rows[:POSE_POINTS, 3:].min(axis=1)) * inside
         return SeenBody(frame.time_s, pixels, shown.to_room(metres.reshape(-1, 3)[:POSE_POINTS]), seen)
 

@@ -4,6 +4,8 @@ Its rate climbs steeply with the gap between the two. A filter that goes by spee
 blink; the gap shows it in the first, and keeps the error within the noise.
 """
 
+import math
+
 import numpy as np
 
 REST_RATE_PER_S = 3.0
@@ -20,9 +22,9 @@ def left_behind(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
 class Steadied:
     """Points that are measured now and then, as seen at every frame: still at rest, and carried on while moving."""
 
-    def __init__(self, patience: float = 1.0) -> None:
-        """With more `patience` it chases that many times more slowly."""
-        self._patience = patience
+    def __init__(self, patience: float = 1.0, lag_s: float = 1e-6) -> None:
+        """With more `patience` it chases that many times more slowly. A `lag_s` softens even the largest jump."""
+        self._patience, self._lag_s = patience, lag_s
         self._held = self._measured = self._velocity = np.zeros(0)
         self._now_s, self._measured_s = 0.0, -np.inf
 
@@ -30,14 +32,15 @@ class Steadied:
         """`points`, (..., k), were measured at `measured_s`. The k values of a point move or rest together."""
         step_s, gap_s = now_s - self._now_s, measured_s - self._measured_s
         if not 0 <= gap_s < _FORGOTTEN_S or step_s < 0:
-            self._held, self._velocity = points, np.zeros_like(points)
+            self._held, self._velocity, step_s = points, np.zeros_like(points), 0.0
         elif gap_s > 0:
             moved = _squared((points - self._measured) / noise) ** 2
             self._velocity = (points - self._measured) / gap_s * moved / (moved + _SURELY_MOVED**4)
         self._now_s, self._measured_s, self._measured = now_s, measured_s, points
         aim = points + self._velocity * _CARRIED_SHARE * min(now_s - measured_s, _LONGEST_CARRY_S)
         gap = aim - self._held
-        self._held = aim - gap * left_behind(max(step_s, 0) / self._patience, _squared(gap / noise))
+        left = left_behind(step_s / self._patience, _squared(gap / noise))
+        self._held = aim - gap * np.maximum(left, math.exp(-step_s / self._lag_s))
         return self._held
 
 

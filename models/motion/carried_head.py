@@ -26,7 +26,7 @@ class CarriedHead:
     def __init__(self) -> None:
         self._last: Presence | None = None
         self._faced: tuple[Presence, np.ndarray] | None = None  # the last face, and where the body then put it
-        self._sighted, self._depth, self._turned = Steadied(), Steadied(patience=4), Steadied(patience=2)
+        self._sighted, self._depth, self._turned = Steadied(), Steadied(patience=4, lag_s=0.12), Steadied(patience=2)
         self._place, self._turn = Bridge(), TurnBridge()
 
     def step(self, observation: Observation, tracked: Presence | None) -> Presence | None:

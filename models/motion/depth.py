@@ -11,6 +11,7 @@ from .ik import length, unit
 _TRIED_M = np.linspace(-0.3, 0.6, 46)  # towards the camera, from the limb's socket
 _BONE_M = 0.02  # how far a person's bones may differ from the avatar's, as seen
 _INSIDE_M = 0.02
+_BULGES = (_TRIED_M[:, None] - _TRIED_M / 2) / 0.01
 _OVERREACH_M = 0.02
 _HEAD_MIDDLE, _HEAD_RADII = np.array([0, 0.065, 0.02]), np.array([0.095, 0.14, 0.125])  # from the head joint
 _SKIN_M = 0.015  # from a landmark to the outside of its finger
@@ -42,10 +43,13 @@ class Solids:
         self._radii = np.array([_HEAD_RADII, (high - low) / 2])
         self._squareness = np.array([[2.5], [5.0]])
 
-    def front_z(self, rays: np.ndarray, pivot: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        """The least z, (n,), that is clear along `rays`, (n, 3). `turns`, (2, 3, 3), are the two solids'."""
+    def front_z(self, places: np.ndarray, pivot: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        """The least z, (n,), that is clear on the rays through `places`, (n, 3). Each solid has one of `turns`."""
         middles = pivot + (turns @ self._middles[..., None])[..., 0]
-        aside = rays[:, :2] * -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2) - middles[:, None, :2]
+        aside = (
+            places[:, :2] / -places[:, 2:].clip(max=-0.05) * -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2)
+            - middles[:, None, :2]
+        )
         radii = np.sqrt((turns**2 @ self._radii[..., None] ** 2)[..., 0])
         inside = 1 - (np.abs(aside / radii[:, None, :2]) ** self._squareness[..., None]).sum(-1) ** (
             1 / self._squareness
@@ -65,11 +69,13 @@ def limb_depths(
     middle: tuple[np.ndarray, Hunch] | None,
     end: tuple[np.ndarray, Hunch] | None,
     least_m: float,
+    bulge: float,
 ) -> np.ndarray:
     """How far, (2,), a limb's middle joint and end are towards the camera from its `socket`, given their rays.
 
     It is the mean over all depths, weighed by how well they suit the hunches and the bones. The best depths alone
     would jump between a limb that points at the camera and one that points away. The end is at least `least_m`.
+    With a `bulge` of up to 1 the limb bends towards the camera, as a knee does, and with down to -1 away from it.
     """
     depths = np.maximum(-socket[2] - _TRIED_M, 0.1)[:, None]
     costs = np.zeros((len(depths), len(depths)))
@@ -79,7 +85,8 @@ def limb_depths(
     if end:
         ends = end[0] * depths
         costs += end[1].cost(_TRIED_M) + (np.maximum(least_m - _TRIED_M, 0) / _INSIDE_M) ** 2
-        costs += _strain(ends - middles[:, None], bones_m[1]) ** 2 if middle else 0
+        if middle:
+            costs += _strain(ends - middles[:, None], bones_m[1]) ** 2 + np.minimum(bulge * _BULGES, 0) ** 2
         costs += np.maximum(_strain(ends - socket, sum(bones_m)), 0) ** 2
     weights = np.exp((costs.min() - costs) / 2)
     return np.array([weights.sum(1), weights.sum(0)]) @ _TRIED_M / weights.sum()

@@ -38,7 +38,7 @@ _OWN_FINGER = np.kron(np.eye(5), np.ones((12, 4)))  # which angles move which of
 class FittedHand:
     rotation: np.ndarray  # (3, 3)
     fingers: np.ndarray  # (5, 4)
-    points: np.ndarray  # (21, 3): the avatar's landmarks from its wrist joint, along the axes that were given
+    points: np.ndarray  # (21, 3): the avatar's landmarks, in its hand's frame
     scale: float  # of the avatar's hand over the given points
 
 
@@ -89,7 +89,7 @@ class HandFit:
             step = np.linalg.solve(curvature, pull)
             rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * np.exp(-step[6].clip(-0.3, 0.3))
             fingers = (fingers + step[7:].reshape(5, 4)).clip(LEAST, MOST)
-        self._last = FittedHand(rotation, fingers, self.points(fingers[None])[0] @ rotation.T, float(scale))
+        self._last = FittedHand(rotation, fingers, self.points(fingers[None])[0], float(scale))
         return self._last
 
     def forget(self) -> None:

@@ -3,17 +3,20 @@
 Each joint lies on its landmark's line of sight, so the avatar covers the person. Depths are told from the head's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ...scene.body_landmarks import LANDMARK_OF, POSE_POINTS
 from ...scene.camera import Camera
 from ...scene.figure import Figure
-from ...scene.observation import Observation, SeenBody
+from ...scene.mesh import smoothstep
+from ...scene.observation import Observation
 from ...scene.pose import RigidPose
 from ...scene.resting import resting_body
-from ...scene.skeleton import CHEST, HEAD, SHOULDERS, THIGHS, WRISTS
+from ...scene.skeleton import CHEST, HEAD, SHOULDERS, THIGHS, Skeleton
 from ...scene.smoothing import Steadied
 from ...scene.targets import BodyTargets, HandTarget
 from .depth import Hunch, Solids, limb_depths, on_ray, within_reach
@@ -24,13 +27,12 @@ _SEEN_AT, _UNSEEN_AT = 0.8, 0.4
 _NOISE_M = np.full((POSE_POINTS, 1), 0.012)
 _NOISE_M[[LANDMARK_OF[joint] for joint in THIGHS]] = 0.03
 _DEPTH_NOISE_M, _LIMB_NOISE_M = 0.06, 0.04
+_POSE_DEPTH_LAG_S, _LIMB_LAG_S = 0.12, 0.06  # the network's depths jump, and lag along a ray hardly shows
 _DEPTH_SHARE = 0.75  # the pose network overstates how far limbs come forward
-_MIDDLE_DOUBT_M, _END_DOUBT_M, _HAND_SIZE_DOUBT = 0.07, 0.12, 0.15
+_MIDDLE_DOUBT_M, _END_DOUBT_M, _HAND_SIZE_DOUBT = 0.07, 0.12, 0.13
 _SHOULDER_TOP_M = np.array([0, 0.025, 0])  # the landmark is on the shoulder, above its joint
 # How far the shoulders' middle may be from the avatar's own. Beyond this the two differ in build, not in pose.
 _SHOULDERS_LEAST_M, _SHOULDERS_MOST_M = np.array([-0.1, -0.025, 0]), np.array([0.1, 0.06, 0])
-# A hand that cannot be made out keeps its shape while the pose's wrist stays near, or else for a moment.
-_KEPT_S, _KEPT_WITHIN_M, _KEPT_BLIND_S = 1.5, 0.1, 0.15
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,53 +53,32 @@ class Lifter:
 
     def __init__(self, figure: Figure) -> None:
         self._skeleton, self._solids = figure.skeleton, Solids(figure)
-        self._limbs = [Limb(figure.skeleton, socket) for socket in (*SHOULDERS, *THIGHS)]
-        self._hands = [_KeptHand(HandLifter(figure, side)) for side in (0, 1)]
-        self._rays, self._depths = Steadied(), Steadied()
-        self._limb_depths = [Steadied() for _ in self._limbs]
-        self._forward_m = np.zeros((len(self._limbs), 2))
+        self._arms = [_LiftedLimb(figure.skeleton, socket) for socket in SHOULDERS]
+        self._legs = [_LiftedLimb(figure.skeleton, socket) for socket in THIGHS]
+        self._hands = [HandLifter(figure, side) for side in (0, 1)]
+        self._rays, self._depths = Steadied(), Steadied(lag_s=_POSE_DEPTH_LAG_S)
         self._seen = np.zeros(POSE_POINTS, bool)
 
     def step(self, observation: Observation, head: RigidPose) -> BodyTargets:
-        now_s, camera = observation.time_s, Camera.of_source(*observation.size)
+        now_s = observation.time_s
         turned, rest = self._skeleton.hung(resting_body(head, now_s), head)
-        depth_m = max(-rest[HEAD, 2], 0.1)
-        pose = self._pose(now_s, camera, observation.body, depth_m)
+        pose = self._pose(observation, max(-rest[HEAD, 2], 0.1))
         joints = _trunk(pose, rest)
-        hands: list[HandTarget | None] = [None, None]
-        for index, limb in enumerate(self._limbs):
-            socket, hand = joints.get(limb.socket, rest[limb.socket]), None
-            middle = pose.lead(limb.middle, limb.socket, _MIDDLE_DOUBT_M)
-            end = pose.lead(limb.end, limb.socket, _END_DOUBT_M * (1 if middle else 2))
-            if limb.end in WRISTS:
-                hand = self._hands[index].step(observation, camera, index, end and end[0], depth_m)
-            # With its elbow out of view, the pose network often makes up a wrist.
-            end = end if middle or hand else None
-            if not (middle or end or hand):
-                continue
-            wrist_m = max(-socket[2] - self._forward_m[index, 1], 0.1)
-            if hand:
-                by_size = Hunch(-socket[2] - hand.depth_m - hand.points[:, 2].mean(), _HAND_SIZE_DOUBT * hand.depth_m)
-                end = hand.wrist_ray(wrist_m), by_size.joined(end[1]) if end else by_size
-            least_m = -1.0
-            if end and limb.end in WRISTS:
-                points = np.r_[np.zeros((1, 3)), hand.points] if hand else np.zeros((1, 3))
-                places = end[0] * wrist_m + points
-                clear = self._solids.front_z(places / -places[:, 2:].clip(max=-0.05), rest[HEAD], turned[[HEAD, CHEST]])
-                least_m = float((clear - points[:, 2]).max() - socket[2])
-            found = limb_depths(socket, (length(limb.upper), length(limb.lower)), middle, end, least_m)
-            self._forward_m[index] = self._limb_depths[index].step(now_s, now_s, found[:, None], _LIMB_NOISE_M)[:, 0]
-            middle_z, end_z = socket[2] + self._forward_m[index]
-            if middle:
-                joints[limb.middle] = on_ray(middle[0], middle_z)
-            if end:
-                ray = hand.wrist_ray(max(-end_z, 0.1)) if hand else end[0]
-                joints[limb.end] = within_reach(socket, on_ray(ray, end_z), limb.reach_m)
-            if hand:
-                hands[index] = HandTarget(RigidPose(hand.rotation, joints.pop(limb.end)), hand.fingers)
+        left, right = (joints.get(shoulder, rest[shoulder]) for shoulder in SHOULDERS)
+        facing = unit(left - right)[0]
+        front_z = partial(self._solids.front_z, pivot=rest[HEAD], turns=turned[[HEAD, CHEST]])
+        hands: list[HandTarget | None] = []
+        for arm, lifter, shoulder in zip(self._arms, self._hands, (left, right), strict=True):
+            hand = lifter.step(observation, pose.rays.get(arm.end))
+            joints |= arm.step(now_s, pose, shoulder, -facing, hand, front_z)
+            hands.append(hand and HandTarget(RigidPose(hand.rotation, joints.pop(arm.end)), hand.fingers))
+        for leg in self._legs:
+            if leg.socket in joints:
+                joints |= leg.step(now_s, pose, joints[leg.socket], facing)
         return BodyTargets(now_s, head, (hands[0], hands[1]), joints)
 
-    def _pose(self, now_s: float, camera: Camera, body: SeenBody | None, depth_m: float) -> _Pose:
+    def _pose(self, observation: Observation, depth_m: float) -> _Pose:
+        now_s, body, camera = observation.time_s, observation.body, Camera.of_source(*observation.size)
         if body is None:
             return _Pose({}, {})
         self._seen = body.seen > np.where(self._seen, _UNSEEN_AT, _SEEN_AT)
@@ -127,29 +108,41 @@ def _trunk(pose: _Pose, rest: np.ndarray) -> dict[int, np.ndarray]:
     return joints
 
 
-class _KeptHand:
-    """Blur and overlap hide a hand from its network far more often than its wrist from the pose's."""
-
-    def __init__(self, lifter: HandLifter) -> None:
-        self._lifter = lifter
-        self._hand: LiftedHand | None = None
-        self._wrist: np.ndarray | None = None
-        self._seen_s = 0.0
+class _LiftedLimb(Limb):
+    def __init__(self, skeleton: Skeleton, socket: int) -> None:
+        super().__init__(skeleton, socket)
+        self._middle_depth, self._end_depth = Steadied(lag_s=_LIMB_LAG_S), Steadied(lag_s=_LIMB_LAG_S)
+        self._end_m = 0.2
 
     def step(
-        self, observation: Observation, camera: Camera, side: int, wrist: np.ndarray | None, depth_m: float
-    ) -> LiftedHand | None:
-        if seen := observation.hands[side]:
-            self._hand = self._lifter.step(observation.time_s, camera, seen)
-            self._wrist, self._seen_s = wrist, observation.time_s
-            return self._hand
-        self._lifter.forget()
-        away_s = observation.time_s - self._seen_s
-        if self._hand and wrist is not None and self._wrist is not None:
-            moved = wrist - self._wrist
-            if away_s < _KEPT_S and length(moved) * depth_m < _KEPT_WITHIN_M:
-                return self._hand.shifted(moved)
-        elif away_s < _KEPT_BLIND_S:
-            return self._hand
-        self._hand = None
-        return None
+        self,
+        now_s: float,
+        pose: _Pose,
+        socket: np.ndarray,
+        bulge: float,
+        hand: LiftedHand | None = None,
+        front_z: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> dict[int, np.ndarray]:
+        """The places of those of its two joints that are in view. `bulge` is for when it hangs down."""
+        middle = pose.lead(self.middle, self.socket, _MIDDLE_DOUBT_M)
+        # With its elbow out of view, the pose network often makes up a wrist.
+        end = pose.lead(self.end, self.socket, _END_DOUBT_M) if middle else None
+        wrist_m, points, least_m = max(-socket[2] - self._end_m, 0.1), np.zeros((1, 3)), -1.0
+        if hand:
+            by_size = Hunch(-socket[2] - hand.depth_m - hand.points[:, 2].mean(), _HAND_SIZE_DOUBT * hand.depth_m)
+            end, points = (hand.wrist_ray(wrist_m), by_size.joined(end[1]) if end else by_size), hand.points
+        if not (middle or end):
+            return {}
+        if end and front_z:
+            least_m = float((front_z(end[0] * wrist_m + points) - points[:, 2]).max() - socket[2])
+        bulge *= float(smoothstep(0, 0.1, (middle[0][1] - end[0][1]) * wrist_m)) if middle and end else 0
+        found = limb_depths(socket, (length(self.upper), length(self.lower)), middle, end, least_m, bulge)
+        joints = {}
+        if middle:
+            middle_m = self._middle_depth.step(now_s, now_s, found[:1], _LIMB_NOISE_M)[0]
+            joints[self.middle] = on_ray(middle[0], socket[2] + middle_m)
+        if end:
+            self._end_m = self._end_depth.step(now_s, now_s, found[1:], _LIMB_NOISE_M)[0]
+            ray = hand.wrist_ray(max(-socket[2] - self._end_m, 0.1)) if hand else end[0]
+            joints[self.end] = within_reach(socket, on_ray(ray, socket[2] + self._end_m), self.reach_m)
+        return joints
