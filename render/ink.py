@@ -18,6 +18,7 @@ from .gl import Mesh
 from .ink_layer import NOWHERE, Layer, Shaders, joined
 
 FLAT_M = 1e-4
+NO_BOX = np.array([[np.inf] * 3, [-np.inf] * 3, [0] * 3, [0] * 3])
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
@@ -57,44 +58,53 @@ class Sheet:
 
     def __init__(self, shaders: Shaders, translucent: bool) -> None:
         self.strokes: dict[str, Stroke] = {}
-        self.flat = True  # whether they all lie at one z, where painting order alone decides what shows
         self._shaders, self._translucent = shaders, translucent
         self._shapes: dict[str, _Shape] = {}
         self._added: list[_Shape] = []  # on top, since the last drawing
         self._spoiled: list[_Shape] = []  # whose places must be drawn again
-        self._top, self._box = "", np.array([[np.inf] * 3, [-np.inf] * 3, [0] * 3, [0] * 3])
+        self._top, self._box = "", NO_BOX
         self._whole: Mesh | None = None
+        self._forgotten = False  # whether changes have been made that neither list holds
 
-    def edit(self, edits: Edits) -> None:
+    def edit(self, edits: Edits) -> np.ndarray:
+        """Returns the box of all that has changed."""
+        boxes = [NO_BOX]
         for key in sorted(edits):
-            if (stroke := edits[key]) is self.strokes.get(key):
-                continue
-            self.release()
             if self.strokes.pop(key, None):
-                self._spoiled.append(self._shapes.pop(key))
-            if stroke:
+                self._spoiled.append(shape := self._shapes.pop(key))
+                boxes.append(shape.box)
+            if stroke := edits[key]:
                 self.strokes[key], self._shapes[key] = stroke, (shape := _shape(stroke))
                 (self._added if key > self._top or self._translucent else self._spoiled).append(shape)
                 self._top = max(self._top, key)
-                self._hold(np.array([self._box, shape.box]))
+                boxes.append(shape.box)
+        self.release()
+        changed = box_of(boxes)
+        self._box = box_of([self._box, changed]) if self._shapes else NO_BOX
         if len(self._spoiled) + len(self._added) > 2 * len(self._shapes) + 64:  # it has been out of sight for long
-            self._added, self._spoiled = [], [_Shape(np.empty(0), self._box)]
+            self._added, self._spoiled, self._forgotten = [], [], True
+        return changed
+
+    @property
+    def flat(self) -> bool:
+        """Whether the strokes all lie at one z, where painting order alone decides what shows."""
+        return bool(self._box[1, 2] - self._box[0, 2] < FLAT_M)
 
     def draw(self, camera: Camera, layer: Layer, depth: bool) -> None:
         """Lay the strokes over the current target: behind what is nearer, if `depth`."""
         if not self._shapes:
             return
-        if not layer.shows(self, camera):
-            self._hold(np.array([shape.box for shape in self._shapes.values()]))
+        if self._forgotten or not layer.shows(self, camera):
+            self._box = box_of([shape.box for shape in self._shapes.values()])
             self._whole = self._whole or _mesh(self._shapes[key] for key in sorted(self._shapes))
             with layer.drawing(self, camera):
-                earlier, layer.covered = layer.covered, joined(_rectangles(self._box[None], camera))
+                earlier, layer.covered = layer.covered, joined(rectangles(self._box[None], camera))
                 layer.clear(joined(np.array([earlier, layer.covered])))
                 self._paint(self._whole, camera)
         elif self._spoiled or self._added:
             with layer.drawing(self, camera):
                 self._touch_up(camera, layer)
-        self._added, self._spoiled = [], []
+        self._added, self._spoiled, self._forgotten = [], [], False
         layer.lay(depth)
 
     def release(self) -> None:
@@ -102,18 +112,14 @@ class Sheet:
             self._whole.release()
         self._whole = None
 
-    def _hold(self, boxes: np.ndarray) -> None:
-        self._box = np.where([[0], [1], [0], [1]], boxes.max(axis=0), boxes.min(axis=0))
-        self.flat = bool(self._box[1, 2] - self._box[0, 2] < FLAT_M)
-
     def _touch_up(self, camera: Camera, layer: Layer) -> None:
         shapes, changed = (
             self._added,
-            joined(_rectangles(np.array([s.box for s in self._added + self._spoiled]), camera)),
+            joined(rectangles(np.array([s.box for s in self._added + self._spoiled]), camera)),
         )
         if self._spoiled:
             shapes = [self._shapes[key] for key in sorted(self._shapes)]
-            places = _rectangles(np.array([shape.box for shape in shapes]), camera)
+            places = rectangles(np.array([shape.box for shape in shapes]), camera)
             meeting = ((places[:, :2] < changed[2:]) & (places[:, 2:] > changed[:2])).all(axis=1)
             shapes, layer.covered = [shapes[index] for index in np.flatnonzero(meeting)], joined(places)
             layer.clear(changed)
@@ -143,13 +149,18 @@ class Sheet:
             paint(1.0)
 
 
+def box_of(boxes: list[np.ndarray]) -> np.ndarray:
+    stacked = np.array(boxes)
+    return np.where([[0], [1], [0], [1]], stacked.max(axis=0), stacked.min(axis=0))
+
+
 def _mesh(shapes: Iterable[_Shape]) -> Mesh:
     vertices = np.concatenate([shape.vertices for shape in shapes])
     faces = np.arange(0, len(vertices), 4, dtype=np.uint32)[:, None] + np.array([0, 1, 2, 2, 1, 3], np.uint32)
     return Mesh(faces, *np.split(vertices, 4, axis=1))
 
 
-def _rectangles(boxes: np.ndarray, camera: Camera) -> np.ndarray:
+def rectangles(boxes: np.ndarray, camera: Camera) -> np.ndarray:
     """For boxes, (n, 4, 3), the pixels that they may cover, (n, 4): left, top, right and bottom."""
     corners = (boxes[:, :2] + boxes[:, 2:])[:, _CORNERS, np.arange(3)]
     ahead = ((camera.pose.position - corners) @ camera.pose.rotation[:, 2] > NEAR_M).all(axis=1)

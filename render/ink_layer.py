@@ -115,6 +115,8 @@ class Layer:
     def drawing(self, owner: object, camera: Camera) -> Iterator[None]:
         """Send the block's drawing here, blended as premultiplied colour."""
         target, viewport = GL.glGetIntegerv(GL.GL_DRAW_FRAMEBUFFER_BINDING), GL.glGetIntegerv(GL.GL_VIEWPORT)
+        scissored, scissor = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
+        GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)
         if self._size != (camera.width, camera.height):
             self._resize((camera.width, camera.height))
@@ -122,15 +124,14 @@ class Layer:
         GL.glViewport(0, 0, *self._size)
         with _blending():
             yield
-        GL.glDisable(GL.GL_SCISSOR_TEST)
+        (GL.glEnable if scissored else GL.glDisable)(GL.GL_SCISSOR_TEST)
+        GL.glScissor(*scissor)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, int(target))
         GL.glViewport(*viewport)
 
     def clear(self, rectangle: np.ndarray) -> None:
         """Clear it, and keep the rest of this drawing within it."""
-        left, top, right, bottom = rectangle.tolist()
-        GL.glEnable(GL.GL_SCISSOR_TEST)
-        GL.glScissor(left, self._size[1] - bottom, max(right - left, 0), max(bottom - top, 0))
+        _scissor(rectangle, self._size[1])
         GL.glClearColor(0, 0, 0, 0)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
 
@@ -163,6 +164,20 @@ class Layer:
             GL.glBindTexture(GL.GL_TEXTURE_2D, texture.handle)
             GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, *size, 0, layout, kind, None)
             GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, slot, GL.GL_TEXTURE_2D, texture.handle, 0)
+
+
+@contextmanager
+def only_within(rectangle: np.ndarray, height: int) -> Iterator[None]:
+    """Leave the rest of a picture of this height as it is."""
+    _scissor(rectangle, height)
+    yield
+    GL.glDisable(GL.GL_SCISSOR_TEST)
+
+
+def _scissor(rectangle: np.ndarray, height: int) -> None:
+    left, top, right, bottom = rectangle.tolist()
+    GL.glEnable(GL.GL_SCISSOR_TEST)
+    GL.glScissor(left, height - bottom, max(right - left, 0), max(bottom - top, 0))
 
 
 @contextmanager

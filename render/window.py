@@ -73,6 +73,11 @@ class Window:
             glfw.wait_events_timeout(0.02)
         self.stir()
 
+    def widen(self, width: int) -> None:
+        now = glfw.get_window_size(self.handle)
+        if now[0] < width:
+            self.show((width, now[1]))
+
     @property
     def size(self) -> tuple[int, int]:
         width, height = glfw.get_framebuffer_size(self.handle)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ..render.theme import SHADE, TEXT, packed
-from ..scene.recording import Person
 from .feeds import Timeline
+from .props import Shot
 from .text import plain
 
 LONGEST_TAG = 32
@@ -22,10 +22,11 @@ def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
     imgui.pop_style_color()
 
 
-def draw_name_tags(places: Iterable[tuple[Person, tuple[int, ...]]]) -> None:
+def draw_name_tags(shots: Iterable[Shot], pixels_per_point: float) -> None:
     layer, unit = imgui.get_background_draw_list(), imgui.get_font_size() / 4
-    for person, (left, top, _, _) in places:
-        name = plain(person.name)[:LONGEST_TAG]
+    for shot in shots:
+        left, top = (side / pixels_per_point for side in shot.tile[:2])
+        name = ", ".join(plain(person.name) for person in shot.heads)[:LONGEST_TAG]
         start, padding = ImVec2(left + 3 * unit, top + 3 * unit), ImVec2(2 * unit, unit)
         layer.add_rect_filled(start, start + imgui.calc_text_size(name) + padding * 2, packed(SHADE), unit)
         layer.add_text(start + padding, packed(TEXT), name)

@@ -62,7 +62,8 @@ class Playback:
         self._times_s = np.zeros(0)
         for file in files:
             self.add(file)
-        self.name = ", ".join(map(str, self.files))
+        self.name = ", ".join(map(str, self.files)) or "the board"
+        self.page.board.shown |= not self.files
 
     def add(self, file: str | Path) -> None:
         """Put an avatar, a motion or a recording's people beside the others, or ink on the board."""

@@ -25,7 +25,7 @@ from .outputs import Outputs
 from .overlays import draw_message, draw_name_tags, draw_timeline
 from .panel import WIDTH, Panel
 from .pictures import save_screenshot
-from .room import Room, picture_size
+from .room import BESIDE_BOARD_PX, Room, picture_size
 from .text import plain_message
 
 IDLE_S = 0.2  # Python sees a signal only between waits
@@ -48,7 +48,7 @@ class Viewer:
         self._window, self._controls, self._outputs, self._stats = window, controls, outputs, outputs.stats
         self._stage = Easel(controls.page, controls.pen, outputs.stats)
         self._desk = Desk(controls, self._stage, window)
-        self._panel, self._panel_shown, self._widened = Panel(controls, self._desk), True, controls.page.board.shown
+        self._panel, self._panel_shown, self._widened = Panel(controls, self._desk), True, False
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
         self._message, self._message_s = "", 0.0
@@ -68,17 +68,16 @@ class Viewer:
         now_s = perf_counter()
         moments = controls.advance(now_s)
         self._outputs.take(moments, controls.view)
-        if moments:
-            self._newest = moments[-1]
         if not (self._opened or self._open(moments)):
             return
         self._time_message(now_s)
         self._desk.take(moments, now_s)
         if controls.page.board.shown and not (self._widened or self._asked_size):
             self._widened = True
-            self._open([self._newest])
-        was_busy = self._busy  # so that the place where motion ends is drawn too
-        self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s) or self._desk.busy)
+            window.widen(BESIDE_BOARD_PX + self._panel_width)
+        was_busy, inking = self._busy, self._desk.changed()  # so that the place where motion ends is drawn too
+        self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s) or inking)
+        self._changed_s = now_s if inking else self._changed_s
         fresh = bool(moments) and not isinstance(controls.feed, Timeline)
         if not window.hidden and (self._busy or was_busy or fresh or not self._smooth):
             self._draw(now_s)
@@ -127,10 +126,7 @@ class Viewer:
             self._smooth = True
         else:
             self._stage.draw(scene, view, size, self._stage.canvas.affords_smoothing, moved=False)
-            self._smooth, self._changed_s = (
-                self._smooth and not self._stage.rough,
-                now_s if self._desk.busy else self._changed_s,
-            )
+            self._smooth &= not self._stage.rough
             return
         self._stage.draw(scene, view, size, self._smooth)
         self._drawn = state
@@ -143,11 +139,7 @@ class Viewer:
         if controls.call:
             draw_recording_notice(controls.call, width)
         if controls.view.tiled if controls.call else len(presences) > 1:
-            draw_name_tags(
-                (who, tuple(round(side / self._window.pixels_per_point) for side in part.tile))
-                for part in self._stage.people
-                for who in part.heads
-            )
+            draw_name_tags(self._stage.shots, self._window.pixels_per_point)
         if self._panel_shown:
             self._panel.draw(width, presences)
         if isinstance(controls.feed, Timeline) and controls.feed.performance.duration_s:

@@ -21,7 +21,7 @@ from visavis.runtime.feeds import Timeline
 from visavis.runtime.stats import Stats
 
 WIDTH, HEIGHT, PANEL = 240, 400, 280
-LATENT_HEADER_Y, ROW = 226, 28
+LATENT_HEADER_Y, ROW = 310, 28
 
 
 @pytest.fixture(scope="module")

@@ -1,30 +1,23 @@
 """The models as tools beside the pen. Each works on the selection or, with none, on the ink last drawn among."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
-import numpy as np
-
+from ...models.ink.cose import Cose
+from ...models.ink.handwriting import Edit, Handwriting
+from ...models.ink.planar import Drawing
 from ...scene.errors import VisavisError
 from ...scene.ink.plane import Plane
-from ...scene.ink.stroke import BOARD, ROOM, Stroke, bounds
-from ...scene.pose import RigidPose
-from .page import BOARD_SIZE_M
+from ...scene.ink.stroke import Stroke
+from .drawing_commands import tidied
 from .pen import Pen
-from .pointer import AIR_M
+from .spots import free_spot, spot_under
 from .worker import Worker
-
-if TYPE_CHECKING:
-    from ...models.ink.cose import Cose
-    from ...models.ink.handwriting import Edit, Handwriting
-    from ...models.ink.planar import Drawing
+from .writing import Changes, changes_to, writing_in
 
 CONTEXT_STROKES, MOST_STROKES = 60, 1500
 GHOST_OPACITIES = (120, 40, 40)
-AIR_SIZE_M = np.array([0.32, 0.28])
-LINES, LETTER_WIDTH = 14, 0.85  # capitals down a page, and a character's width in capitals' heights
 
 
 class Assistant:
@@ -61,34 +54,29 @@ class Assistant:
         self._offer(self._offered_for, self._offers[1:] + self._offers[:1])
 
     def complete(self) -> None:
-        def job(strokes: list[Stroke]) -> Sequence[Stroke]:
-            plane = Plane.of(strokes := _pen_lines(strokes)[-CONTEXT_STROKES:])
-            if not (lines := self._cose.complete(plane.flatten(strokes))):
+        def completed(strokes: list[Stroke]) -> Changes:
+            plane = Plane.of(drawn := _pen_lines(strokes)[-CONTEXT_STROKES:])
+            if not (lines := self._cose.complete(plane.flatten(drawn))):
                 raise VisavisError("The drawing looks finished.")
-            return [*plane.lift(lines, strokes)]
+            return Changes([], {}, plane.lift(lines, drawn))
 
-        self._change(self._subject(), lambda strokes: ({}, job(strokes)))
+        self._change(self._subject(), completed)
 
     def tidy(self) -> None:
         """The selection, or the last stroke."""
-
-        def tidied(stroke: Stroke) -> Stroke:
-            plane = Plane.of([stroke])
-            return plane.lift([self._cose.tidy(plane.flatten([stroke])[0])], [stroke])[0]
-
-        subject = self._pen.selected() or {k: s for k, s in self._subject().items() if k == self._pen.last_key}
-        self._change(subject, lambda strokes: ({i: tidied(s) for i, s in enumerate(strokes) if not s.rings}, []))
+        subject = self._pen.selected() or dict(list(self._subject().items())[-1:])
+        self._change(subject, lambda strokes: Changes([], dict(enumerate(tidied(self._cose, s) for s in strokes)), []))
 
     def read(self) -> None:
         def job(strokes: list[Stroke]) -> Callable[[], object]:
-            text = self._handwriting.read(_writing(strokes))
+            text = self._handwriting.read(writing_in(strokes))
             return lambda: (setattr(self, "text", text), self._page.say(f"It reads: {text}"))
 
         self._ask(self._subject(), job)
 
     def copy_style(self) -> None:
         def job(strokes: list[Stroke]) -> Callable[[], object]:
-            self._handwriting.style_of(sample := _writing(strokes))  # which refuses what is not writing
+            self._handwriting.style_of(sample := writing_in(strokes))  # which refuses what is not writing
             return lambda: (setattr(self, "style", sample), self._page.say("Write and Restyle now use this style."))
 
         self._ask(self._subject(), job)
@@ -104,34 +92,12 @@ class Assistant:
 
     def write(self, text: str) -> None:
         """Under the selection and in its style; or else in the copied style, under the ink that is there."""
-        sample, pen = list(self._pen.selected().values()), self._pen
-        anchor = sample[-1].anchor if sample else BOARD if self._page.board.shown else ROOM
-        above = sample or [stroke for stroke in self._page.snapshot().values() if stroke.anchor == anchor]
-        page_m, colour = BOARD_SIZE_M * 0.92 if anchor == BOARD else AIR_SIZE_M, pen.colour
+        sample, colour = list(self._pen.selected().values()), self._pen.colour
 
         def job() -> Callable[[], object]:
-            plane = (
-                Plane.of(sample) if sample else Plane(RigidPose(np.eye(3), np.array([0, 0, AIR_M * (anchor == ROOM)])))
-            )
-            (left, top), size_m = -page_m / 2, page_m[1] / LINES
-            if sample:
-                lines = plane.flatten(sample)
-                size_m = float(np.percentile([np.ptp(line[:, 1]) for line in lines], 85)) or size_m
-                left, top = min(line[:, 0].min() for line in lines), max(line[:, 1].max() for line in lines)
-            elif above and (lowest := -bounds(above)[0, 1]) < page_m[1] / 2 - 1.5 * size_m:
-                top = max(top, lowest)
-            columns = max(int((page_m[0] / 2 - left) / (LETTER_WIDTH * size_m)), 12)
-            written = self._handwriting.write(text, _writing(sample) if sample else self.style, columns=columns)
-            strokes = plane.lift([line * size_m + (left, top + 1.4 * size_m) for line in written], sample)
-            added = (
-                strokes
-                if sample
-                else [
-                    replace(each, colour=colour, anchor=anchor, widths_m=np.full_like(each.widths_m, size_m / 13))
-                    for each in strokes
-                ]
-            )
-            return partial(self._apply, {}, {}, added, select=True)
+            spot = spot_under(sample) if sample else free_spot(self._page, colour)
+            lines = self._handwriting.write(text, writing_in(sample) if sample else self.style, columns=spot.columns)
+            return partial(self._apply, {}, Changes([], {}, spot.fill(lines)), select=True)
 
         self._worker.ask("edit", job)
 
@@ -139,15 +105,11 @@ class Assistant:
         self._worker.close()
 
     @cached_property
-    def _cose(self) -> "Cose":
-        from ...models.ink.cose import Cose
-
+    def _cose(self) -> Cose:
         return Cose()
 
     @cached_property
-    def _handwriting(self) -> "Handwriting":
-        from ...models.ink.handwriting import Handwriting
-
+    def _handwriting(self) -> Handwriting:
         return Handwriting()
 
     def _subject(self) -> dict[str, Stroke]:
@@ -172,47 +134,22 @@ class Assistant:
         else:
             self._page.say(f"Select from 1 to {MOST_STROKES:,} pen strokes first.")
 
-    def _change(
-        self,
-        subject: dict[str, Stroke],
-        editor: Callable[[list[Stroke]], tuple[dict[int, Stroke | None], Sequence[Stroke]]],
-    ) -> None:
-        """`editor` gives what replaces some strokes, by index, and what is added."""
-        keys, select = list(subject), bool(self._pen.selection)
-        self._ask(
-            subject, lambda strokes: partial(self._apply, subject, *_keyed(keys, *editor(strokes)), select=select)
-        )
+    def _change(self, subject: dict[str, Stroke], editor: Callable[[list[Stroke]], Changes]) -> None:
+        select = bool(self._pen.selection)
+        self._ask(subject, lambda strokes: partial(self._apply, subject, editor(strokes), select))
 
-    def _rewrite(self, editor: Callable[["Drawing"], "Edit"]) -> None:
-        def rewritten(strokes: list[Stroke]) -> tuple[dict[int, Stroke | None], Sequence[Stroke]]:
-            from .writing import changes_to
+    def _rewrite(self, editor: Callable[[Drawing], Edit]) -> None:
+        self._change(self._subject(), partial(changes_to, editor=editor))
 
-            changes = changes_to(strokes, editor)
-            return {**changes.moved, **dict.fromkeys(changes.removed)}, changes.added
-
-        self._change(self._subject(), rewritten)
-
-    def _apply(
-        self, before: dict[str, Stroke], edits: dict[str, Stroke | None], added: Sequence[Stroke], select: bool
-    ) -> None:
-        if any(self._page.strokes.get(key) is not before[key] for key in edits):
+    def _apply(self, subject: dict[str, Stroke], changes: Changes, select: bool) -> None:
+        keys = list(subject)
+        edits = {keys[index]: each for index, each in {**changes.moved, **dict.fromkeys(changes.removed)}.items()}
+        if any(self._page.strokes.get(key) is not subject[key] for key in edits):
             self._page.say("The ink changed while the model worked, so it is left as it is.")
             return
-        self._pen.do(edits | (new := self._page.keyed(added)))
-        self._pen.selection = {*before, *new} if select else set()
-
-
-def _keyed(
-    keys: list[str], edits: dict[int, Stroke | None], added: Sequence[Stroke]
-) -> tuple[dict[str, Stroke | None], Sequence[Stroke]]:
-    return {keys[index]: stroke for index, stroke in edits.items()}, added
+        self._pen.do({**edits, **(added := self._page.keyed(changes.added))})
+        self._pen.selection = {*subject, *added} if select else set()
 
 
 def _pen_lines(strokes: list[Stroke]) -> list[Stroke]:
     return [stroke for stroke in strokes if not stroke.rings and stroke.colour[3] == 255]
-
-
-def _writing(strokes: list[Stroke]) -> "Drawing":
-    from .writing import writing_in
-
-    return writing_in(strokes)

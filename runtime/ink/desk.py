@@ -38,9 +38,8 @@ class Desk:
         self._down = self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
 
-    @property
-    def busy(self) -> bool:
-        """Whether the ink has changed since the last look."""
+    def changed(self) -> bool:
+        """Whether the ink has changed since the last call."""
         page = self._pen.page
         seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self._controls.assistant.busy)
         return seen != self._seen

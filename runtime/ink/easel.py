@@ -7,7 +7,9 @@ import numpy as np
 
 from ...render.avatar import BACKGROUND
 from ...render.canvas import Canvas
+from ...render.ink import NO_BOX, rectangles
 from ...render.ink_board import paste
+from ...render.ink_layer import only_within
 from ...scene.camera import Camera
 from ...scene.ink.stroke import BOARD, ROOM
 from ...scene.pose import RigidPose
@@ -75,7 +77,7 @@ class Easel(Stage):
         self._make_current()
         prop.refresh()
         people_px, board_px = split(scene, size[0], board.shown)
-        state: object = people_px, prop.versions.total() - prop.versions[BOARD]
+        state = people_px, prop.versions.total() - prop.versions[BOARD]
         if not people_px:
             self.air, self.people = None, []
         elif moved or state != self._people_state:
@@ -85,20 +87,7 @@ class Easel(Stage):
             self.board, self.canvas.target = None, self._people_target
             return
         self.board = Part((people_px, 0, board_px, size[1]), board_camera(board, (board_px, size[1])))
-        state = (
-            self.board.tile,
-            prop.versions[BOARD],
-            board.paper,
-            board.yaw_deg,
-            board.pitch_deg,
-            board.zoom,
-            board.centre_m,
-        )
-        if state != self._board_state:
-            self._board_state = state
-            background = BACKGROUND if prop.board_is_flat else tuple(part / 255 for part in board.paper)
-            with self._stats.timing("ink"), self._board_canvas.drawing(self.board.tile[2:], False, background):
-                prop.draw_board(self.board.camera, depth=False)
+        self._draw_board(self.board.camera)
         self.canvas.target = self._board_canvas.target
         if people_px:
             with self._both.drawing(size, False, BACKGROUND):
@@ -110,6 +99,21 @@ class Easel(Stage):
         super().close()
         for part in (self._prop, self._board_canvas, self._both):
             part.release()
+
+    def _draw_board(self, camera: Camera) -> None:
+        """While its camera stands still, only where the ink has changed."""
+        prop, paper, size = self._prop, self._page.board.paper, (camera.width, camera.height)
+        state = camera.clip_matrix().tobytes(), size, paper, prop.board_is_flat
+        if state != self._board_state:
+            part = np.array([0, 0, *size])
+        elif prop.board_damage is not NO_BOX:
+            (part,) = rectangles(prop.board_damage[None], camera)
+        else:
+            return
+        self._board_state, prop.board_damage = state, NO_BOX
+        background = BACKGROUND if prop.board_is_flat else tuple(level / 255 for level in paper)
+        with self._stats.timing("ink"), only_within(part, size[1]), self._board_canvas.drawing(size, False, background):
+            prop.draw_board(camera, depth=False)
 
     def _draw_people(self, scene: Presences | Room, view: View, size: Size, smooth: bool) -> None:
         """People in several tiles share no space, so the room's ink lies over them all."""

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from ...render.ink import Sheet
+from ...render.ink import NO_BOX, Sheet, box_of
 from ...render.ink_board import BoardRenderer
 from ...render.ink_layer import Layer, Shaders
 from ...scene.camera import Camera
@@ -39,6 +39,7 @@ class InkProp:
     def __init__(self, page: Page, pen: Pen | None = None) -> None:
         self.anchors = {ROOM, BOARD}  # which of the two `draw` draws
         self.versions = Counter[str]()  # by anchor
+        self.board_damage = NO_BOX  # holds all that has changed there since its user last reset it
         self._page, self._pen, self._version = page, pen, 0
         self._sheets: dict[_Kind, Sheet] = {}
         self._layers: dict[_Kind, Layer] = {}
@@ -112,7 +113,8 @@ class InkProp:
                 sorted_edits.setdefault(kind, {})[key] = stroke
         for kind, part in sorted_edits.items():
             self._sheets[kind] = self._sheets.get(kind) or Sheet(self._shaders, kind[1])
-            self._sheets[kind].edit(part)
+            changed = self._sheets[kind].edit(part)
+            self.board_damage = box_of([self.board_damage, changed]) if kind[0] == BOARD else self.board_damage
             self.versions[kind[0]] += 1
 
 

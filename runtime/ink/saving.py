@@ -36,6 +36,8 @@ class Saver:
             raise
         with page.lock:
             page.save = self._save
+            if path:
+                self._save(page.strokes)
 
     def close(self) -> None:
         """Write the file afresh, so that it holds nothing that was erased."""

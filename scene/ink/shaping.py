@@ -4,7 +4,7 @@ import numpy as np
 
 BRISK_PER_S = 700.0  # in units: the speed at which a line is of its stated width
 TAPER_WIDTHS, TIP = 3.5, 0.4
-JITTER, TOLERANCE = 3.5, 0.12  # in units
+JITTER, TOLERANCE = 3.5, 0.16  # in units
 BETWEEN = np.arange(4)[:, None] / 4
 
 

@@ -1,0 +1,207 @@
+"""Ink in calls: the CRDT and its log alone, then real calls over sockets."""
+
+from contextlib import ExitStack, closing
+
+import cv2
+import msgspec
+import numpy as np
+import pytest
+from callbed.network import wait_for
+from callbed.programs import JANUS_URL, host, janus, join
+from hypothesis import given
+from hypothesis import strategies as st
+from test_call_guests import SOUND, Room
+from test_call_network import needs, network  # noqa: F401
+from test_ink_pen import bar, drag, inked
+from visavis.runtime import Host, Hosting, Options, Playback, run
+from visavis.runtime.call import messages as m
+from visavis.runtime.call.ink_log import LogReceiver, LogSender, framed
+from visavis.runtime.call.replica import Replica, Update, read_update
+from visavis.runtime.ink.pen import COLOURS, Pen
+from visavis.runtime.ink.saving import Saver
+from visavis.scene.ink.files import load_ink, save_ink
+from visavis.scene.ink.packing import pack_stroke
+from visavis.scene.ink.stroke import Ink, Stroke
+
+KEYS = [f"{number:016x}" for number in range(3)]
+
+
+def dot(x=0.0, count=1):
+    return Stroke(np.full((count, 3), float(x)), np.full(count, 0.01))
+
+
+def contents(page):
+    return {key: pack_stroke(stroke) for key, stroke in page.snapshot().items()}
+
+
+def agree(*calls, count):
+    def same():
+        first, *others = (contents(call.page) for call in calls)
+        return len(first) == count and all(other == first for other in others)
+
+    wait_for(same, f"{count} strokes everywhere")
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2), st.sampled_from(["write", "erase", "send", "take"]), st.integers(0, 2)),
+        max_size=60,
+    )
+)
+def test_replicas_agree_whatever_the_order_of_edits_and_outages(steps):
+    replicas, pages, outboxes, log, taken = [Replica() for _ in range(3)], [{}, {}, {}], [[], [], []], [], [0, 0, 0]
+    ending = [(who, act, 0) for act in ("send", "take") for who in range(3)]
+    for number, (who, act, key) in enumerate(steps + ending):
+        if act == "send":
+            log, outboxes[who] = log + outboxes[who], []
+        elif act == "take":
+            for update in log[taken[who] :]:
+                pages[who] |= replicas[who].merge(read_update(update))
+            taken[who] = len(log)
+        else:
+            pages[who] |= (edits := {each: dot(number) if act == "write" else None for each in KEYS[key:]})
+            outboxes[who] += replicas[who].write(edits)
+    first, *others = ({key: stroke and stroke.points[0, 0] for key, stroke in page.items()} for page in pages)
+    assert others == [first, first]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 3), st.lists(st.tuples(st.integers(1, 3), st.integers(0, 2)), max_size=3)), max_size=40
+    )
+)
+def test_a_forged_history_is_refused_or_merged_and_never_breaks_a_replica(updates):
+    replica, counts = Replica(), dict.fromkeys((1, 2, 3), 0)
+    for author, after in updates:
+        after = tuple((other, max(counts[other] - 1 - back, 0)) for other, back in after)
+        try:
+            replica.merge(Update(author, counts[author], after, dict.fromkeys(KEYS[:2])))
+            counts[author] += 2
+        except m.Refused:
+            assert after or counts[author]
+    (last,) = replica.write({KEYS[0]: dot()})
+    assert all(counter < counts[author] for author, counter in read_update(last).after)
+
+
+@given(st.lists(st.integers(0, 9000), max_size=9), st.lists(st.sampled_from(["data", "ack", "cut"]), max_size=40))
+def test_a_log_arrives_whole_and_once_through_any_outages(lengths, events):
+    updates = [bytes([index]) * length for index, length in enumerate(lengths)]
+    sender, receiver, got, pieces = LogSender(bytearray(b"".join(map(framed, updates)))), LogReceiver(), [], []
+    for now_s, event in enumerate(events + ["data", "ack"] * 90):
+        pieces += sender.pieces(now_s)
+        if event == "cut":
+            pieces.clear()
+            sender.interrupt()
+        elif event == "ack":
+            sender.take(m.InkAck(receiver.size), now_s + 0.01)
+        elif pieces:
+            got += receiver.take(pieces.pop(0))
+    assert got == updates and sender.done
+
+
+class Keeper(Room):
+    """A host who only keeps the room."""
+
+    def __init__(self, stack):
+        self.stack, self.host = stack, stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
+
+    def guest(self, name, **manner):
+        return self.call(self.host.invite, name, source=None, **manner)
+
+
+@pytest.fixture
+def keeper():
+    with ExitStack() as stack:
+        yield Keeper(stack)
+
+
+def test_ink_is_seen_as_it_grows_and_agrees_through_conflicts_outages_leaving_and_late_joins(keeper):
+    ada, bob = keeper.guest("Ada"), keeper.guest("Bob")
+    hers, his = Pen(ada.page), Pen(bob.page)
+    for points in np.split(bar() + np.sin(np.arange(30))[:, None] / 99, 2):
+        drag(hers, points, lift=False)
+        mine = ada.page.own_draft[1].points
+        wait_for(
+            lambda mine=mine: (
+                [np.allclose(s.points, mine) for s in bob.page.drafts.values() if len(s.points) == len(mine)] == [True]
+            ),
+            "the draft",
+        )
+    assert not bob.page.strokes
+    hers.point(None)
+    drag(his, bar(0.1))
+    agree(ada, bob, count=2)
+    assert not bob.page.drafts
+
+    with ada.page.lock, bob.page.lock:  # so that neither hears of the other's edits before making their own
+        for call, pen, colour in ((ada, hers, "red"), (bob, his, "green")):
+            call._background.soon(call._client._wire.abort)
+            pen.selection = set(pen.page.strokes)
+            pen.choose(COLOURS[colour])
+        hers.do(ada.page.keyed(dot(x / 99, 60) for x in range(300)))
+    agree(ada, bob, count=302)
+    drag(hers, bar(0.2))
+    ada.close()
+    agree(ada, bob, late := keeper.guest("Cy"), count=303)
+    Pen(late.page).do({hers.last_key: None})
+    agree(bob, late, count=302)
+
+
+def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path):
+    shy, other = keeper.guest("Shy", stay_out=True), keeper.guest("Other")
+    pen = Pen(other.page)
+    pen.colour, pen.width_m = COLOURS["red"], 0.02
+    with closing(Saver(shy.page, tmp_path / "own.ink")):
+        drag(pen, bar(0.05))
+        drag(Pen(shy.page), bar())
+        agree(shy, other, count=2)
+    files = {"out": tmp_path / "a.png", "record": tmp_path / "a.rec", "ink": tmp_path / "a.ink"}
+    assert run(other, Options(headless=True, seconds=other.room().time_s + 1, size=(320, 180), **files))["strokes"] == 2
+    picture, playback = cv2.imread(str(files["out"]))[..., ::-1], Playback([files["record"]])
+    playback.wind_ink(99)
+    assert inked(picture, COLOURS["red"]).any() and not inked(picture).any() and len(playback.page.strokes) == 1
+    assert [len(load_ink(tmp_path / name).strokes) for name in ("a.ink", "own.ink")] == [1, 2]
+
+
+def piece(*updates):
+    return m.InkPiece(0, b"".join(framed(msgspec.msgpack.encode(update)) for update in updates))
+
+
+def holding(stroke, author=7):
+    return Update(author, 0, (), {KEYS[0]: pack_stroke(stroke)})
+
+
+UNSOUND = {
+    "junk": m.InkPiece(0, framed(b"\xc1junk")),
+    "a gap": m.InkPiece(5, b"a"),
+    "too long": m.InkPiece(0, b"\xff\xff\xff\x7f"),
+    "not a number": piece(holding(dot(np.nan))),
+    "far away": piece(holding(dot(1e4))),
+    "bad rings": piece(holding(Stroke(np.zeros((4, 3)), np.zeros(4), rings=(9,)))),
+    "a bad key": piece(Update(7, 0, (), {"../x": None})),
+    "an unknown past": piece(Update(7, 0, ((8, 3),), {KEYS[0]: None})),
+    "two authors": piece(Update(7, 0, (), {KEYS[0]: None}), holding(dot(), 8)),
+    "a bad draft": m.Draft(KEYS[0], 0, pack_stroke(dot(np.inf))),
+}
+
+
+def test_unsound_ink_costs_its_sender_the_seat_and_the_others_nothing():
+    with ExitStack() as stack:
+        room = Room(stack)
+        for name, message in UNSOUND.items():
+            assert room.answers_to(SOUND, message)[-1] == m.Refusal("malformed", m.VERSION), name
+        drag(Pen(room.own.page), bar())
+        agree(room.own, room.guest, count=1)
+
+
+@needs("janus")
+def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):  # noqa: F811
+    server, there = network.machine(), network.machine()
+    janus(server)
+    host(server, "--headless", "--sfu", JANUS_URL)
+    save_ink(Ink([dot(x / 9) for x in range(5)]), tmp_path / "brought.ink")
+    quiet = "--headless", "--source", "none", "--no-voice", "--seconds"
+    assert join(there, "Author", *quiet, 0.1, "--ink", tmp_path / "brought.ink").process.wait(60) == 0
+    late = join(there, "Late", *quiet, 99, "--ink", tmp_path / "got.ink")
+    wait_for(lambda: (tmp_path / "got.ink").exists() and len(load_ink(tmp_path / "got.ink").strokes) == 5, "the ink")
+    assert late.stats()["strokes"] == 5
