@@ -1,6 +1,6 @@
 """Measures how near a peer's drawn body is to their true present pose, on a simulated network.
 
-    python benchmarks/call_prediction.py CMU/test
+    python benchmarks/call_prediction.py CMU/test [--clips VIDEO...]
 
 docs/motion.md explains each figure.
 """
@@ -11,8 +11,9 @@ from time import process_time
 
 import numpy as np
 from callbed.simulated import Transit, joints_of, received
+from visavis.runtime import Drive
 from visavis.runtime.call.bodies import Arrival, Bodies
-from visavis.runtime.motion.track import MotionTrack
+from visavis.runtime.motion.track import MotionTrack, motion_of
 from visavis.scene.skeleton import USUAL_SKELETON
 from visavis.training.motion.clips import read_clips
 
@@ -36,7 +37,7 @@ def run(takes: list[Take], transit_s: Transit, weights: Path | None) -> np.ndarr
 
 
 def errors(joints: np.ndarray) -> str:
-    return " / ".join(f"{np.linalg.norm(each - joints[2], axis=-1).mean():.0f}" for each in joints[:2])
+    return " / ".join(f"{np.linalg.norm(each - joints[2], axis=-1).mean():.1f}" for each in joints[:2])
 
 
 def jumps(joints: np.ndarray) -> str:
@@ -52,11 +53,33 @@ def cost(takes: list[Take], weights: Path | None, peers: int) -> float:
     return 1000 * (process_time() - began_s) / len(takes[0].sent)
 
 
+def tracked(clip: Path, weights: Path | None) -> None:
+    """Against what the sender tracked, since the truth is not known."""
+    with Drive(source=clip) as drive:
+        sent = [presence for moment in drive.moments(10) for presence in moment.presences.values()]
+        track = MotionTrack(motion_of(sent, USUAL_SKELETON, drive.fps), USUAL_SKELETON)
+    sent, times_s, cells = (
+        [track.at(time_s) for time_s in track.times_s],
+        np.arange(0.004, sent[-1].time_s, 1 / DISPLAY_HZ),
+        [],
+    )
+    for delay_s in (0.1, 0.2):
+        frames = [
+            each for each in received(sent, lambda _, d=delay_s: d, times_s, Bodies(weights)) if each[0] > SETTLE_S
+        ]
+        shown_s, *shown = zip(*frames, strict=True)
+        cells.append(
+            f"{1000 * delay_s:.0f} ms: {errors(1000 * np.array([*map(joints_of, [*shown, map(track.at, shown_s)])]))}"
+        )
+    print(f"  {clip.stem}, tracked; {'; '.join(cells)}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, metavar="FOLDER", help="of takes, as for `visavis train`")
     parser.add_argument("--weights", type=Path, metavar="FOLDER")
     parser.add_argument("--takes", type=int, default=24)
+    parser.add_argument("--clips", nargs="+", type=Path, default=[], metavar="VIDEO", help="of someone's upper body")
     given = parser.parse_args()
     motions = [clip.motion for clip in read_clips(given.data) if len(clip.motion.hips) > 30 * SECONDS]
     takes = [Take(MotionTrack(motions[i * len(motions) // given.takes], USUAL_SKELETON)) for i in range(given.takes)]
@@ -66,6 +89,8 @@ def main() -> None:
     random = np.random.default_rng(0)
     rough = run(takes, lambda _: None if random.random() < 0.1 else random.uniform(0.08, 0.12), given.weights)
     print(f"  80 to 120 ms with 10% loss: {errors(rough)}")
+    for clip in given.clips:
+        tracked(clip, given.weights)
     print(
         "Drop-outs: the error meanwhile; a joint's largest step on rejoining, median (worst), with the true one's last"
     )

@@ -31,7 +31,8 @@ def load_bvh(path: Path) -> Clip:
             data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
         if data is None or len(data) > MAX_BYTES:
             raise VisavisError(f"a BVH file may have at most {MAX_BYTES >> 20} MB")
-        return parse_bvh(data.decode(json.detect_encoding(data), "replace"))
+        encoding = json.detect_encoding(data)  # names in an older encoding are carried through as bytes
+        return parse_bvh(data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace"))
     except OSError as error:
         raise VisavisError(f"{path}: cannot read: {error.strerror}") from error
     except VisavisError as error:
@@ -80,7 +81,10 @@ def save_bvh(path: Path, clip: Clip) -> None:
             lines += ["\t" * (len(opened) - 1) + line for line in own]
             opened.append(index)
     lines += ["MOTION", f"Frames: {len(clip.values)}", f"Frame Time: {_digits(clip.frame_s)}", ""]
-    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+    with (
+        written_whole(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="\n") as file,
+    ):
         file.write("\n".join(lines))
         row = " ".join(["%.6f"] * clip.values.shape[1]) + "\n"
         file.writelines(row % tuple(values.tolist()) for values in clip.values)

@@ -91,6 +91,12 @@ def test_a_written_file_reads_back(tmp_path):
     assert np.abs(back.values - clip.values).max() < 1e-6
 
 
+def test_a_name_in_an_older_encoding_is_written_as_it_was(tmp_path):
+    (tmp_path / "a.bvh").write_bytes(TEXT.encode("cp1252"))
+    save_bvh(tmp_path / "b.bvh", load_bvh(tmp_path / "a.bvh"))
+    assert "Zoë".encode("cp1252") in (tmp_path / "b.bvh").read_bytes()
+
+
 def test_a_file_cut_anywhere_names_its_last_line():
     for length in range(len("HIERARCHY"), len(TEXT) - len(" 0.0\n")):
         line = TEXT[:length].rstrip().count("\n") + 1

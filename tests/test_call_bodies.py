@@ -83,6 +83,12 @@ def test_someone_who_sits_still_neither_shakes_nor_drifts():
     assert np.abs(drawn.mean(0) - newest.mean(0)).max() < 0.001
 
 
+def test_forecasts_of_motion_that_cannot_be_foreseen_are_soon_ignored():
+    sent = [*sitting(4, 0.04)]
+    _, drawn, newest = shown(sent, lambda _: 0.3, 3)
+    assert joints_of(drawn).std(0).mean() < 1.2 * joints_of(newest).std(0).mean()
+
+
 def test_a_silent_peer_comes_to_rest_and_stays_seated():
     times_s, drawn, _ = shown([*sitting(1)], lambda _: 0.05, 0.9, 3.5)
     rest = seated(resting_body(drawn[-1].head, times_s[-1]))

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...models.motion.conventions import LONGEST_LEAD
-from ...models.motion.predictor import Forecast
 from ...scene.mesh import smoothstep
 from ...scene.motion import MODEL_FPS
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
 from ...scene.resting import resting_body, seated
 from ...scene.rotations import from_vectors, to_vectors
-from ...scene.skeleton import HEAD, JOINTS, THIGHS, BodyPose, Skeleton, in_room
+from ...scene.skeleton import HEAD, JOINTS, THIGHS, BodyPose, in_room
 from ..easing import at_rest
 
 LEADS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 25, LONGEST_LEAD])  # frames
@@ -20,7 +19,7 @@ SLOWING_S = 0.6  # from this lead on, a body slows to a stop within the forecast
 REST_AFTER_S, REST_S = 1.0, 1.2
 _TURNS = 3 * len(JOINTS)
 # How far a radian at each joint moves the furthest part that hangs from it; then a metre of the head's place.
-_LEVERS_M = np.array([0.7, 0.6, 0.6, 0.2, 0.2, *2 * [0.7, 0.55, 0.3, 0.15], *2 * [0.85, 0.45, 0.15], 1])
+LEVERS_M = np.array([0.7, 0.6, 0.6, 0.2, 0.2, *2 * [0.7, 0.55, 0.3, 0.15], *2 * [0.85, 0.45, 0.15], 1])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,30 +47,24 @@ class Stance:
         return Presence(face.time_s, face.face, head, BodyPose(rotations, self.numbers[3:].reshape(2, 5, 4)))
 
 
-def sizes(change: np.ndarray) -> np.ndarray:
-    """(20,): the radians of each joint's part of a change, then the metres of the head's."""
-    return np.linalg.norm(change[: _TURNS + 3].reshape(-1, 3), axis=1)
+def parts(change: np.ndarray) -> np.ndarray:
+    """(20, 3): each joint's turn in a change, then the head's shift."""
+    return change[: _TURNS + 3].reshape(-1, 3)
 
 
 def reach_m(change: np.ndarray) -> float:
     """About how far a change moves any part of the body."""
-    return float(np.linalg.norm(sizes(change) * _LEVERS_M))
+    return float(np.linalg.norm(parts(change) * LEVERS_M[:, None]))
 
 
 class Course:
     """A body from its newest packet on: as forecast, then slowing, and at last at rest."""
 
-    def __init__(self, known: Presence, heard_s: float) -> None:
-        self._start, self._start_s, self.heard_s = Stance.of(known.head, known.whole_body()), known.time_s, heard_s
-        self._changes = np.zeros((len(LEADS), _TURNS + len(self._start.numbers)))
-
-    def steer(self, forecast: Forecast, skeleton: Skeleton, trust: np.ndarray) -> None:
-        """Follow a forecast at `LEADS`, each part as far as `trust`, (20,), from 0 to 1."""
-        turned, joints = skeleton.posed(forecast.rotations, forecast.hips)
-        rotations, eyes = forecast.rotations.copy(), joints[:, HEAD] + turned[:, HEAD] @ skeleton.eyes
-        rotations[:, HEAD] = turned[:, HEAD]
-        parts = np.concatenate([to_vectors(rotations @ rotations[0].mT), (eyes - eyes[0])[:, None]], axis=1)
-        self._changes[:, : _TURNS + 3] = (parts * trust[:, None]).reshape(len(LEADS), -1)
+    def __init__(self, start: Stance, start_s: float, changes: np.ndarray, heard_s: float) -> None:
+        """`changes` are the `parts` at each of `LEADS`. Fingers are held."""
+        self._start, self._start_s, self.heard_s = start, start_s, heard_s
+        self._changes = np.zeros((len(LEADS), _TURNS + len(start.numbers)))
+        self._changes[:, : _TURNS + 3] = changes.reshape(len(LEADS), -1)
 
     def at(self, time_s: float) -> Stance:
         lead_s, spare_s = time_s - self._start_s, LONGEST_LEAD / MODEL_FPS - SLOWING_S

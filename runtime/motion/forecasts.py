@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ...models.motion.predictor import predict_motion
+from ...models.motion.trust import MEMORY_S, evidence, trust
 from ...scene.motion import MODEL_FPS, Motion
 from ...scene.refit import at_frames
 from ...scene.rotations import blend
 from ...scene.skeleton import CHEST, COLLARS, HIPS, THIGHS, in_parents
 
 RATE_ERROR = 0.035  # the models may see a take this much too fast or slow
-MEMORY_S = 5.0
-CREDIT_M_S = 0.001  # the trust that forecasts have before any is checked
 # The trunk, arms and legs, each with the joint that it hangs from.
 _PARTS = (slice(COLLARS[0]), HIPS), (slice(COLLARS[0], THIGHS[0]), CHEST), (slice(THIGHS[0], None), HIPS)
 
@@ -35,20 +34,17 @@ def forecasts(motion: Motion, lead: int, weights: Path | None = None) -> Motion:
 
 
 def _tempered(ahead: Motion, known: Motion, lead: int) -> Motion:
-    """`ahead`, drawn back as far as recent forecasts overshot, which they do on motion unlike any trained on."""
+    """`ahead`, with each part drawn back to `known` as far as it is not trusted."""
 
-    def trust(now: np.ndarray, forecast: np.ndarray) -> np.ndarray:
-        guessed, happened = (forecast - now)[:-lead], now[lead:] - now[:-lead]
-        sizes = np.linalg.norm(guessed, axis=-1) + 1e-4  # dividing by these keeps a few wild frames from ruling
+    def trusted(now: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         sums, memory = np.zeros((2, len(now))), round(MEMORY_S * known.fps)
-        sums[:, lead:] = [((guessed * other).sum(-1) / sizes).mean(-1) for other in (happened, guessed)]
-        sums = sums.cumsum(1) / known.fps
+        sums[:, lead:] = evidence((forecast - now)[:-lead], now[lead:] - now[:-lead]).mean(-1).cumsum(1) / known.fps
         sums[:, memory:] -= sums[:, :-memory].copy()
-        return ((sums[0] + CREDIT_M_S) / (sums[1] + CREDIT_M_S)).clip(0, 1)[:, None]
+        return trust(sums)[:, None]
 
     (turned, joints), (turned_ahead, joints_ahead) = (known.skeleton.posed(each.rotations) for each in (known, ahead))
     for part, root in _PARTS:
-        share = trust(*(each[:, part] - each[:, [root]] for each in (joints, joints_ahead)))
+        share = trusted(*(each[:, part] - each[:, [root]] for each in (joints, joints_ahead)))
         turned[:, part] = blend(turned[:, part], turned_ahead[:, part], share)
-    hips = known.hips + trust(known.hips[:, None], ahead.hips[:, None]) * (ahead.hips - known.hips)
+    hips = known.hips + trusted(known.hips[:, None], ahead.hips[:, None]) * (ahead.hips - known.hips)
     return replace(known, rotations=in_parents(turned), hips=hips)
