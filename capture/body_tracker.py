@@ -32,6 +32,7 @@ class BodyTracker:
         self._pose, self._hands = PoseTracker(), HandTracker()
         self._body: SeenBody | None = None
         self._before: SeenBody | None = None
+        self._face: Region | None = None
         self._face_s = self._pose_s = self._palms_s = self._checked_s = -math.inf
         self._calm: np.ndarray | None = None  # a thumbnail from when palms were last looked for
         self._shape: tuple[int, ...] = ()
@@ -41,7 +42,8 @@ class BodyTracker:
         now_s = frame.time_s
         if frame.image.shape != self._shape or now_s < self._pose_s:
             self._restart(frame)
-        self._face_s = now_s if face else self._face_s
+        if face:
+            self._face, self._face_s = face, now_s
         thumbnail = cv2.resize(frame.image, _THUMBNAIL)
         busy = not face or any(self._hands.hands) or (self._body and self._body.seen[_ARMS].max() > 0.5)
         pace = 0 if busy else 1 if face and self._stirred(thumbnail, face) else 2
@@ -50,7 +52,8 @@ class BodyTracker:
             self._pose_s = self._checked_s = now_s
         elif now_s - self._pose_s >= _POSE_EVERY_S[pace] or self._blurred(face):
             self._before, self._body, self._pose_s = self._body, self._pose.track(frame, face), now_s
-        if face := face or self._pose.face_of(self._body):
+        hidden = self._face if now_s - self._face_s < _UNCHECKED_S else None  # perhaps by a hand
+        if face := face or self._pose.face_of(self._body) or hidden:
             # Palms wait for a frame in which the pose did not run, if one is coming.
             late_s = now_s - self._palms_s - _PALMS_EVERY_S[pace]
             search = late_s >= (_POSE_EVERY_S[0] if self._pose_s == now_s else 0)
@@ -66,12 +69,10 @@ class BodyTracker:
         body, before = self._body, self._before
         if not (face and body and before):
             return False
-        fast = np.hypot(*(body.pixels - before.pixels)[_WRISTS].T) > _FAST_PER_S * face.side * (
-            body.time_s - before.time_s
-        )
-        return any(
-            fast[side] and not self._hands.hands[side] and body.seen[_ARMS[side::2]].min() > 0.5 for side in (0, 1)
-        )
+        moved_px = np.hypot(*(body.pixels - before.pixels)[_WRISTS].T)
+        fast = moved_px > _FAST_PER_S * face.side * (body.time_s - before.time_s)
+        seen = body.seen[_ARMS].reshape(2, 2).min(0) > 0.5
+        return bool((fast & seen & [hand is None for hand in self._hands.hands]).any())
 
     def _restart(self, frame: Frame) -> None:
         self._shape, self._body = frame.image.shape, None

@@ -12,7 +12,7 @@ from .region import Region
 
 _WRISTS, _ELBOWS = ([LANDMARK_OF[joint] for joint in pair] for pair in (WRISTS, ELBOWS))
 _SLOW_PER_S, _SLOW_EVERY_S = 0.5, 0.06  # a slow hand is read at half a camera's rate
-_SIZES = (0.4, 4.0)  # of a hand's region
+_SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
 _KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
 _SEARCHED = 7.0
@@ -66,7 +66,7 @@ class HandTracker:
             return track
         x, y = last.centre + track.velocity * min(step_s, _SLOW_EVERY_S)
         reading = self._reader.read(frame, replace(last, x=x, y=y), _KEPT_SCORE)
-        if reading is None:
+        if reading is None or not _within_reach(reading, face):
             return None
         vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)
         velocity = (reading.region.centre - last.centre) / max(step_s, 1e-3)
@@ -77,13 +77,17 @@ class HandTracker:
         if reading is None or any(track and _same(track.reading, reading) for track in self._tracks):
             return
         votes = [_vote(reading, side, face, body) for side in (0, 1)]
-        side, size = int(votes[1] > votes[0]), reading.region.side / face.side
-        wrist, near = reading.hand.pixels[0, :2], face.side * max(size, 1)
-        own = _SIZES[0] < size < _SIZES[1] and np.hypot(*(wrist - face.centre)) < _REACH * near
+        side, own = int(votes[1] > votes[0]), _within_reach(reading, face)
         if body and body.seen[_WRISTS[side]] > 0.9:
-            own = own and np.hypot(*(wrist - body.pixels[_WRISTS[side]])) < _FROM_WRIST * near
+            apart_px = np.hypot(*(reading.hand.pixels[0, :2] - body.pixels[_WRISTS[side]]))
+            own = own and apart_px < _FROM_WRIST * max(face.side, reading.region.side)
         if own and votes[side] > _TAKEN_AT and not self._tracks[side]:
             self._tracks[side] = _Track(reading, np.zeros(2), votes[side])
+
+
+def _within_reach(reading: Reading, face: Region) -> bool:
+    size, apart_px = reading.region.side / face.side, np.hypot(*(reading.hand.pixels[0, :2] - face.centre))
+    return _SIZES[0] < size < _SIZES[1] and bool(apart_px < _REACH * face.side * max(size, 1))
 
 
 def _vote(reading: Reading, side: int, face: Region, body: SeenBody | None) -> float:

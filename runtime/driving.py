@@ -20,6 +20,7 @@ from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .moment import Moment, Sight
 from .options import Size
 from .stats import Stats
+from .wearing import solver_for
 
 _TICK_S = 0.001  # of a packet's clock
 _UNSEEN_SIZE = (640, 480)  # of the source camera, for an input that has none
@@ -33,7 +34,7 @@ class _Puppet:
         self.person: Person | None = None
 
     def step(self, sighting: Sighting, size: Size, posture: Posture | None) -> tuple[Person, bytes]:
-        self.person = self.person or Person(self.avatar.name, self.avatar.look, size)
+        self.person = self.person or Person(self.avatar.name, self.avatar.shown, size)
         tracked = None if sighting.seen is None else self.solver.solve(sighting.seen)
         presence = self._easing.step(sighting.time_s, tracked)
         return self.person, pack(replace(presence, head=posture[0], body=posture[1]) if posture else presence)
@@ -78,7 +79,7 @@ class Drive:
 
     def wear(self, avatars: Sequence[Avatar]) -> None:
         """Drive these avatars from the next frame on. Any thread may call it."""
-        self._puppets = [_Puppet(avatar, self.input.solver(avatar)) for avatar in avatars]
+        self._puppets = [_Puppet(avatar, solver_for(self.input, avatar)) for avatar in avatars]
 
     def recalibrate(self) -> None:
         """Forget the driver's neutral face before the next frame. Any thread may call it."""

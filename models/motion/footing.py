@@ -10,6 +10,7 @@ from .ik import length
 
 _PLANTS_AT, _LIFTS_AT = 0.72, 0.55  # of the likelihood of contact
 _STRAY_M, _STRAY_RAD = 0.2, 0.8
+_TELEPORT_M, _SETTLE_S = 1.0, 3.0
 _STEP_HEIGHT_M, _STEP_M_PER_S, _TURN_RAD_PER_S = 0.05, 0.7, 4.0
 
 
@@ -31,6 +32,10 @@ class Foot:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ankle's place and rotation, given those of the `free` foot, whose `origin` says what they come from."""
         place, turn = free
+        if self._place.shown is not None and length(place - self._place.shown) > _TELEPORT_M:
+            self._planted, self._place, self._turn = None, Bridge(), TurnBridge()
+        if self._planted and lowest_y is None:  # the floor is wherever the body settles
+            self._planted[0][1] -= (place[1] - self._planted[0][1]) * math.expm1(-step_s / _SETTLE_S)
         if contact < (_PLANTS_AT if self._planted is None else _LIFTS_AT):
             self._planted, self.stepping = None, False
         elif self._planted is None:
