@@ -39,6 +39,7 @@ class Checkout:
     def run(self, script, *arguments, **environment):
         self.log.write_text("")
         command = [str(self.root / script), *arguments]
+        environment["XDG_CACHE_HOME"] = str(self.root / "cache")
         environment["PATH"] = f"{self.root / 'system'}:{os.defpath}"
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
 
@@ -85,8 +86,27 @@ def test_pip_runs_again_only_after_a_failure_or_a_change_of_requirements(checkou
 def test_servers_are_installed_only_on_request_and_are_kept_from_starting(checkout):
     checkout.run("scripts/test.py", "--with-servers")
     first = next(line for line in checkout.calls("") if line.startswith(("systemctl", "apt-get")))
-    assert first == "systemctl mask coturn janus" and "coturn janus" in checkout.calls("apt-get")[-1]
+    assert first == "systemctl mask coturn janus" and "coturn janus" in checkout.calls("apt-get")[1]
     assert checkout.calls("python -m pytest") == ["python -m pytest"]
+
+
+def test_monado_comes_once_from_apts_own_mirror_and_a_failure_leaves_nothing(checkout):
+    folder = checkout.root / "cache/visavis/monado"
+    checkout.program("system/dpkg-deb", 'touch "$3/unpacked"')
+    fetching = """case "$*" in
+        indextargets*) echo mirror://here;;
+        *--download-only*) cd "$(dirname "${2#*=}")"; cp sources.list "$XDG_CACHE_HOME"; touch archives/a.deb; exit %d;;
+    esac"""
+    checkout.program("system/apt-get", fetching % 100)
+    assert "without Monado" in checkout.run("scripts/test.py", "--with-servers").stderr
+    assert checkout.calls("python -m pytest") and not list(folder.parent.iterdir())
+    checkout.program("system/apt-get", fetching % 0)
+    checkout.run("scripts/test.py", "--with-servers")
+    assert (folder / "unpacked").exists() and "mirror://here trixie" in (
+        checkout.root / "cache/sources.list"
+    ).read_text()
+    checkout.run("scripts/test.py", "--with-servers")
+    assert not checkout.calls("dpkg-deb")
 
 
 def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):
@@ -110,6 +130,7 @@ def test_mediapipe_never_brings_its_own_opencv(checkout):
     [
         ("echo 'SKIPPED [1] tests/a.py: needs a GPU'", True),
         ("echo 'SKIPPED [9] tests/a.py: needs the footage and tracker models in ../shared/data'", False),
+        ("echo 'SKIPPED [3] tests/test_xr_monado.py: needs Monado'", False),
         ('test "$2" != pytest', False),
     ],
 )

@@ -30,6 +30,10 @@ class Wearer:
         """`fields` are `_HAND`'s, or `degrees`."""
         self._set(self._record["hands"][:, side], **fields)
 
+    def put_down(self) -> None:
+        """Neither hand is tracked any more."""
+        self._set(self._record["hands"], active=False, fingers=False)
+
     def eyes(self, apart_m: float, angles_deg: Sequence[Sequence[float]]) -> None:
         """For each eye, the angles to the left, right, upper and lower edges of its view."""
         eyes = self._record["head"]["eyes"]

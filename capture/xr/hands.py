@@ -31,10 +31,9 @@ _SQUEEZED = np.array([[0.2, 0.6, 0.45, 0.4], [0, 0.6, 1.2, 0.7], *3 * [[0, 1.25,
 
 def holding(grip: RigidPose, side: int, trigger: float, squeeze: float) -> HandTarget:
     """The hand round a controller, with the forefinger on its trigger."""
-    wrist = _WRISTS_IN_GRIP[side]
     shares = np.array([max(trigger, squeeze), trigger, squeeze, squeeze, squeeze])[:, None]
     fingers = _HOLDING + shares * (_SQUEEZED - _HOLDING)
-    return HandTarget(RigidPose(grip.rotation @ wrist.rotation, grip.apply(wrist.position)), fingers)
+    return HandTarget(grip @ _WRISTS_IN_GRIP[side], fingers)
 
 
 def tracked(points: np.ndarray, side: int) -> HandTarget:

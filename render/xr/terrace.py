@@ -62,16 +62,19 @@ class Mirror:
         return replace(camera, pose=RigidPose(flip @ camera.pose.rotation, position))
 
     def box(self, camera: Camera) -> tuple[int, int, int, int] | None:
-        """The left, bottom, width and height of what holds the glass in `camera`'s picture, if any of it is seen."""
+        """The left, top, width and height of what holds the glass in `camera`'s picture, if any of it is seen."""
         corners = self.foot.apply(GLASS_M)
-        depths_m = -camera.pose.inverse().apply(corners)[:, 2]
-        if not self.faces(camera.pose.position) or depths_m.max() < NEAR_M:
+        beyond_m = -camera.pose.inverse().apply(corners)[:, 2] - NEAR_M
+        if not self.faces(camera.pose.position) or beyond_m.max() <= 0:
             return None
-        if depths_m.min() < NEAR_M:
-            return 0, 0, camera.width, camera.height
-        pixels = camera.project(corners).clip(0, (camera.width, camera.height))
+        cuts = [
+            corners[i] + (corners[i - 1] - corners[i]) * beyond_m[i] / (beyond_m[i] - beyond_m[i - 1])
+            for i in range(len(corners))
+            if (beyond_m[i] > 0) != (beyond_m[i - 1] > 0)
+        ]
+        pixels = camera.project(np.vstack([corners[beyond_m > 0], *cuts])).clip(0, (camera.width, camera.height))
         (left, top), (right, bottom) = np.floor(pixels.min(axis=0)), np.ceil(pixels.max(axis=0))
-        box = int(left), int(camera.height - bottom), int(right - left), int(bottom - top)
+        box = int(left), int(top), int(right - left), int(bottom - top)
         return box if box[2] and box[3] else None
 
 
@@ -110,7 +113,7 @@ class Terrace:
     def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[Camera]:
         """First in a picture, keep what the block draws on the glass. All round it is left to be painted over."""
         GL.glEnable(GL.GL_SCISSOR_TEST)
-        GL.glScissor(*box)
+        GL.glScissor(box[0], camera.height - box[1] - box[3], *box[2:])
         GL.glFrontFace(GL.GL_CW)
         yield mirror.reflected(camera)
         GL.glFrontFace(GL.GL_CCW)

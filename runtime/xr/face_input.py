@@ -12,6 +12,7 @@ import numpy as np
 from ...capture.xr.expressions import merged
 from ...capture.xr.reading import Reading
 from ...models.face.arkit import gaze_weights
+from ...models.face.arkit_map import ArkitMap
 from ...models.face.weights import WeightsEncoder
 from ...scene.avatar import Avatar
 from ...scene.presence import Presence
@@ -32,10 +33,10 @@ def weights_of(reading: Reading) -> np.ndarray | None:
 
 class WeightsSolver:
     def __init__(self, avatar: Avatar) -> None:
-        self._encoder = WeightsEncoder(avatar)
+        self._encoder, self._map = WeightsEncoder(avatar), ArkitMap(avatar)
 
     def solve(self, weights: np.ndarray, /) -> Presence:
-        return replace(at_rest(0), face=self._encoder.latent(weights))
+        return replace(at_rest(0), face=self._map.latent(self._encoder.completed(weights)))
 
     def recalibrate(self) -> None:
         """The headset does its own."""
@@ -44,7 +45,7 @@ class WeightsSolver:
 class XrFaceInput:
     """It keeps its own clock, so that a call and a recording go on while there is no headset."""
 
-    name, live, fps = "headset", True, 60.0
+    name, live, fps, gives_weights = "headset", True, 60.0, True
 
     def __init__(self, pace: Pace) -> None:
         self.weights: np.ndarray | None = None  # the frame loop sets them

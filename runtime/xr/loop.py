@@ -1,6 +1,5 @@
 """The loop of `--xr`. The runtime paces it while the headset is worn; at other times it is a desktop's."""
 
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -23,11 +22,9 @@ if TYPE_CHECKING:
     from .desktop import Desktop
 
 IDLE_S = 1 / 60
-SWITCH_S = 0.0002  # each OpenGL and OpenXR call gives up the interpreter, and must get it back at once
 
 
 def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
-    sys.setswitchinterval(SWITCH_S)
     with ExitStack() as opened:
         window = desktop = None
         if options.headless:

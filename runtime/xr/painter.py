@@ -21,7 +21,7 @@ from ..moment import Presences
 from ..options import Size
 from ..room import Room
 from .menu import SIDE_M, facing
-from .rig import Rig, chained
+from .rig import Rig
 from .tools import Tools
 from .wearer import Wearer
 from .world import Ball, Outlook, World
@@ -35,7 +35,7 @@ _PALE, _ERASER = (0.9, 0.93, 1.0), (1.0, 0.72, 0.78)
 def _round_home(home: RigidPose, left_deg: float, distance_m: float, height_m: float = 0.0) -> RigidPose:
     """A pose to the left of straight ahead, facing home."""
     turn = about_up(math.radians(left_deg))
-    return chained(home, RigidPose(turn @ about_up(math.pi), turn @ (0, height_m, distance_m)))
+    return home @ RigidPose(turn @ about_up(math.pi), turn @ (0, height_m, distance_m))
 
 
 class Painter:
@@ -47,7 +47,7 @@ class Painter:
         self._world = World(controls.page, controls.pen, eyes=2)
         self._file_world: World | None = None
         self._written: np.ndarray | None = None
-        self._rig: Rig | None = None
+        self.rig: Rig | None = None
         self._message, self._message_s, self._hint_ends_s = "", -math.inf, math.inf
         self._message_pose = RigidPose.identity()
 
@@ -59,9 +59,9 @@ class Painter:
         wearer = self.wearer
         with self._stats.timing("body"):
             rig = wearer.follow(reading, scene)
-        if rig is not self._rig:
+        if rig is not self.rig:
             self.tools.let_go()
-            self._rig, nobody = rig, not (scene or wearer.alone(scene))
+            self.rig, nobody = rig, not (scene or wearer.alone(scene))
             self._mirror = Mirror(
                 _round_home(rig.home, 0, 1.0) if wearer.alone(scene) else _round_home(rig.home, 75, 1.4)
             )

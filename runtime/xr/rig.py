@@ -19,11 +19,6 @@ ROAMING_M = 6.0  # from home
 _UP = np.array([0.0, 1.0, 0.0])
 
 
-def chained(outer: RigidPose, inner: RigidPose) -> RigidPose:
-    """The pose that applies `inner`, then `outer`."""
-    return RigidPose(outer.rotation @ inner.rotation, outer.apply(inner.position))
-
-
 class Rig:
     """Recentred on `reading`, for an avatar whose eyes stand `avatar_eyes_m` high.
 
@@ -41,15 +36,15 @@ class Rig:
         self.home = self._place = home
 
     def in_scene(self, tracked: RigidPose) -> RigidPose:
-        return chained(self._place, chained(self._from_tracking, tracked))
+        return self._place @ self._from_tracking @ tracked
 
     def sent(self, tracked: RigidPose) -> RigidPose:
-        own = chained(self._from_tracking, tracked)
+        own = self._from_tracking @ tracked
         return RigidPose(own.rotation, self._sent_origin + self.scale * own.position)
 
     def viewing_self(self, camera: RigidPose) -> RigidPose:
         """A camera's pose in the scene as one in the presence's frame, from which depths are still the scene's."""
-        own = chained(self._place.inverse(), camera)
+        own = self._place.inverse() @ camera
         return RigidPose(own.rotation / self.scale, self._sent_origin + self.scale * own.position)
 
     def targets(self, reading: Reading) -> BodyTargets:

@@ -29,8 +29,8 @@ class Wearer:
         self.given, self.avatars = drive, drive.avatars if drive else []
         self._drive = drive if len(self.avatars) == 1 else None
         avatar = self.avatars[0] if self._drive else open_avatar(DEFAULT_AVATAR)
-        self.person, self.presence = Person(avatar.name, avatar.look, STILL_SOURCE_SIZE), at_rest(0)
-        self._face, self._skeleton = WeightsSolver(avatar), avatar.look.figure.skeleton
+        self.person, self.presence = Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE), at_rest(0)
+        self._face, self._skeleton = WeightsSolver(avatar), avatar.shown.figure.skeleton
         self._rig: Rig | None = None
 
     def wears(self, drive: Drive | None) -> bool:

@@ -15,6 +15,7 @@ from ...scene.ink.stroke import BOARD, ROOM
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
 from ...scene.recording import Person
+from ..framing import Tile
 from ..ink.page import Page
 from ..ink.pen import Pen
 from ..ink.prop import InkProp
@@ -23,11 +24,11 @@ from ..placing import Placed
 from ..room import Room
 from ..stage import Stage
 from .menu import facing
-from .rig import Rig, chained
+from .rig import Rig
 
 TAG_ABOVE_EYES_M, TAG_M_PER_PX = 0.22, 0.0013
 SHADOW_M, SHADOW_PX = 0.8, 32
-BODY_RADIUS_M = 1.9  # about the eyes
+BODY_MIDDLE_M, BODY_RADIUS_M = np.array([0, -0.65, 0]), 1.2  # from the eyes
 FLAT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # turns +Z upwards
 
 
@@ -62,7 +63,7 @@ class World:
     def place(self, scene: Presences | Room, wearer: Person) -> dict[Person, RigidPose]:
         """Once a frame. Returns where each head is."""
         self.placed = self._stage.placed(scene, wearer)
-        self._heads = {each.person: chained(each.frame, each.presence.head) for each in self.placed if each.person}
+        self._heads = {each.person: each.frame @ each.presence.head for each in self.placed if each.person}
         return self._heads
 
     def draw(self, outlook: Outlook, cameras: Sequence[Camera]) -> list[Target]:
@@ -84,7 +85,7 @@ class World:
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
                 if (mirror := outlook.mirror) and (box := mirror.box(camera)):
                     with self._terrace.reflecting(camera, mirror, box) as reflected:
-                        self._draw_from(reflected, outlook, shadows, mirror, canvas.multisampled)
+                        self._draw_from(reflected, outlook, shadows, box, canvas.multisampled)
                 self._draw_from(camera, outlook, shadows, None, canvas.multisampled)
                 self._signs.draw([*tags, *outlook.signs], camera)
         return [canvas.target for canvas in self._canvases]
@@ -95,10 +96,11 @@ class World:
             part.release()
 
     def _draw_from(
-        self, camera: Camera, outlook: Outlook, shadows: list[Sign], glass: Mirror | None, sampled: bool
+        self, camera: Camera, outlook: Outlook, shadows: list[Sign], box: Tile | None, sampled: bool
     ) -> None:
-        """In the `glass` the wearer has a head, and the only ink is that on heads."""
-        rig, terrace = outlook.rig, self._terrace
+        """In the mirror, which a `box` of the picture holds, the wearer has a head, and only heads have ink."""
+        rig, terrace, glass = outlook.rig, self._terrace, outlook.mirror if box else None
+        part = camera.cropped(*box) if box else camera
         if outlook.mirror and not glass:
             terrace.draw_frame(camera, outlook.mirror)
         for ball in outlook.balls:
@@ -107,10 +109,11 @@ class World:
         self._signs.draw(shadows, camera)
         for each in self.placed:
             eyes = each.frame.apply(each.presence.head.position)
-            if _in_view(eyes, camera) and (glass is None or glass.faces(eyes)):
+            if _in_view(eyes, part) and (glass is None or glass.faces(eyes)):
                 self._stage.draw_person(each.person, each.presence, camera.within(each.frame), sampled=sampled)
-        own = replace(camera, pose=rig.viewing_self(camera.pose))
-        self._stage.draw_person(outlook.person, outlook.presence, own, head=glass is not None, sampled=sampled)
+        if _in_view(outlook.head.position, part):
+            own = replace(camera, pose=rig.viewing_self(camera.pose))
+            self._stage.draw_person(outlook.person, outlook.presence, own, head=glass is not None, sampled=sampled)
         self._ink.anchors = set() if glass else {ROOM, BOARD}
         self._ink.draw(camera, {outlook.person: outlook.head, **self._heads} if glass else self._heads)
 
@@ -118,4 +121,4 @@ class World:
 def _in_view(eyes: np.ndarray, camera: Camera) -> bool:
     clip = camera.clip_matrix()
     planes = np.concatenate([clip[3] + clip[:2], clip[3] - clip[:2]])
-    return bool((planes @ (*eyes, 1) > -BODY_RADIUS_M * np.linalg.norm(planes[:, :3], axis=1)).all())
+    return bool((planes @ (*eyes + BODY_MIDDLE_M, 1) > -BODY_RADIUS_M * np.linalg.norm(planes[:, :3], axis=1)).all())

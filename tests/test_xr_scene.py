@@ -1,0 +1,238 @@
+"""Whole frames of VR, from made-up readings: the hands' tools, the pictures, and a runtime's troubles."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+import pytest
+from callbed.network import wait_for
+from visavis.capture.xr.reading import Hand
+from visavis.render.context import make_headless_current
+from visavis.runtime import Drive, Options, Playback
+from visavis.runtime.actor import Actor
+from visavis.runtime.controls import Controls
+from visavis.runtime.ink.pen import COLOURS
+from visavis.runtime.stats import Stats
+from visavis.runtime.xr.library import load_openxr
+from visavis.runtime.xr.menu import SIDE_M
+from visavis.runtime.xr.painter import Painter
+from visavis.scene.arkit import ARKIT_NAMES
+from visavis.scene.errors import VisavisError
+from visavis.scene.pose import RigidPose
+from visavis.scene.rotations import heading_rad
+from xrbed.readings import hand_at, palm_up, reading_at
+
+
+class Visit:
+    def __init__(self, performance):
+        make_headless_current()
+        self.controls, self.left = Controls(performance, Options(headless=True, xr=True), Stats()), threading.Event()
+        self.controls.assistant.suggesting = False
+        self.painter, self.pen, self.time_s = Painter(self.controls, self.left.set), self.controls.pen, 0.0
+        self.frame()
+
+    def frame(self, right=None, left=None, side_px=16, **more):
+        self.time_s += 0.02
+        self.reading = reading_at(self.time_s, hands=(left, right), **more)
+        self.controls.advance(self.time_s)
+        return [target.read()[..., :3].astype(int) for target in self.painter.paint(self.reading, 2 * [(side_px,) * 2])]
+
+    @property
+    def head(self):
+        return self.painter.rig.in_scene(self.reading.head)
+
+    @property
+    def strokes(self):
+        return list(self.controls.page.strokes.values())
+
+    def draw(self, *points):
+        for point in points:
+            self.frame(hand_at(point, trigger=1))
+        self.frame(hand_at(points[-1]))
+
+    def press(self, name):
+        self.frame(left=palm_up())
+        menu, buttons = self.painter.tools.menu
+        left, top, right, bottom = next(button.box for button in buttons if button.name == name)
+        tip = menu.apply(np.array([(left + right - 1) / 2 * SIDE_M, (1 - top - bottom) / 2 * SIDE_M, 0.1]))
+        back = self.painter.rig.in_scene(RigidPose.identity()).inverse()
+        aim = RigidPose(back.rotation @ menu.rotation, back.apply(tip))
+        for trigger in (1, 0):
+            self.frame(Hand(hand_at(aim.position).target, aim, trigger), palm_up())
+
+    def close(self):
+        self.painter.close()
+        self.controls.close()
+
+
+@pytest.fixture
+def visit():
+    with closing(Visit(Playback(["lee"]))) as visit:
+        yield visit
+
+
+def skin(picture):
+    return (picture[..., 0] > 150) & (picture[..., 0] > picture[..., 2] + 35)
+
+
+def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit):
+    line = (0.1, 1.3, -0.4), (0.3, 1.3, -0.4)
+    visit.frame(left=hand_at((-0.2, 1.2, -0.3), side=0))
+    assert visit.painter.tools.menu is None
+    visit.press("red")
+    visit.draw(*line)
+    assert [stroke.colour for stroke in visit.strokes] == [COLOURS["red"]]
+    visit.press("Eraser")
+    visit.draw((0.2, 1.35, -0.4), (0.2, 1.3, -0.4))
+    assert not visit.strokes
+    visit.press("Undo")
+    visit.press("Suggest")
+    visit.press("Leave")
+    assert len(visit.strokes) == 1 and visit.controls.assistant.suggesting and not visit.left.is_set()
+    visit.press("Really leave")
+    assert visit.left.is_set()
+
+
+@pytest.mark.parametrize("lose", [lambda visit: visit.frame(), lambda visit: visit.painter.rest()])
+def test_a_stroke_is_kept_when_its_hand_or_the_headset_is_lost(visit, lose):
+    for x in (0.1, 0.2):
+        visit.frame(hand_at((x, 1.3, -0.4), trigger=1))
+    lose(visit)
+    (stroke,) = visit.strokes
+    assert np.ptp(stroke.points, axis=0) == pytest.approx([0.1, 0, 0], abs=1e-3)
+
+
+def test_the_stick_or_the_menu_teleports_and_recentring_comes_home(visit):
+    home, level = visit.head.position, (0.2, 1.2, -0.3)
+    visit.frame(hand_at(level, stick=(0, 1)))
+    visit.frame()
+    assert np.allclose(visit.head.position, home), "a hand that is lost must not throw its owner"
+    visit.frame(hand_at(level, stick=(0, 1)))
+    spot = visit.painter.tools.arc[-1]
+    visit.frame(hand_at(level))
+    assert spot[2] < home[2] - 2 and np.allclose(visit.head.position, (spot[0], home[1], spot[2]))
+    for _ in range(2):
+        visit.frame(hand_at(level, stick=(-1, 0)))
+    assert np.degrees(heading_rad(visit.head.rotation)) == pytest.approx(-150)
+    visit.frame(hand_at(level, recentre=True))
+    visit.frame()
+    assert np.allclose(visit.head.position, home)
+    visit.press("Teleport")
+    visit.draw(level)
+    assert np.allclose(visit.head.position, (spot[0], home[1], spot[2])) and not visit.strokes
+
+
+def test_each_eye_has_the_face_decoded_for_its_own_view(visit, monkeypatch):
+    places, decode = [], Actor.decode
+    monkeypatch.setattr(Actor, "decode", lambda *given: places.append(given[2].pose.position) or decode(*given))
+    visit.painter.tools.mirror_shown = False
+    visit.frame()
+    assert np.allclose(np.diff(places, axis=0), [(0.063, 0, 0)], atol=1e-3)
+
+
+def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_drive_sends():
+    weights = np.where(np.array(ARKIT_NAMES) == "jawOpen", 1.0, np.nan)
+    with Drive("lee", source="xr") as drive, closing(Visit(drive)) as visit:
+        picture = visit.frame(side_px=200)[0]
+        assert 40 < skin(picture)[85:115, 90:115].sum() < 200 and not skin(picture)[:80].any()
+        visit.painter.tools.mirror_shown = False
+        assert not skin(visit.frame(side_px=200)[0]).any()
+        for _ in range(25):  # a hand that is found takes a moment to get there
+            visit.frame(hand := hand_at((0.2, 1.5, -0.4)))
+        rows, columns = skin(visit.frame(hand, side_px=200)[0]).nonzero()
+        assert np.hypot(columns.mean() - 158, rows.mean() - 125) < 20
+
+        def opened():
+            visit.frame(weights=weights)
+            return np.abs(visit.painter.wearer.presence.face).max() > 0.5
+
+        wait_for(opened, "the jaw to open")
+        assert all(each.body for each in visit.controls.feed.newest.presences.values())
+        visit.painter.rest()
+        assert drive.posture is None and drive.input.weights is None
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no OpenXR")
+def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monkeypatch):
+    load_openxr()
+    import xr
+    from visavis.runtime.xr import link, session, system
+
+    events, told, clock, made = [], [], [0.0], []
+
+    class Scripted(session.Session):
+        """Its events are real structures, obeyed by the real code."""
+
+        def __init__(self):
+            made.append(self)
+            if len(made) < 3:
+                raise system.NoHeadset("no headset\nConnect it.")
+            self.state, self.running, self._present, self._handle = xr.SessionState.IDLE, False, True, None
+            self.system, self.close = type("System", (), {"name": "Test", "instance": None}), lambda: None
+
+        def frame(self, paint):
+            return paint and paint()
+
+    def poll(_):
+        if not events:
+            raise xr.EventUnavailable
+        buffer, event = xr.EventDataBuffer(), events.pop(0)
+        ctypes.memmove(ctypes.byref(buffer), ctypes.byref(event), ctypes.sizeof(event))
+        return buffer
+
+    def after(*happenings, tracked=True):
+        told.clear()
+        events.extend(
+            xr.EventDataSessionStateChanged(state=xr.SessionState[each]) if isinstance(each, str) else each
+            for each in happenings
+        )
+        for _ in range(2):
+            clock[0] += 3
+            linked.step(lambda: replace(reading_at(0), tracked=tracked))
+        return " ".join(told)
+
+    for name, act in {"poll_event": poll, "begin_session": lambda *_: None, "end_session": lambda _: None}.items():
+        monkeypatch.setattr(xr, name, act)
+    monkeypatch.setattr(link, "Session", Scripted)
+    monkeypatch.setattr(link, "perf_counter", lambda: clock[0])
+    linked = link.Link(told.append, needed=True, way_back="")
+    assert after() == "Waiting for VR: no headset. Connect it."
+    assert after("READY", "FOCUSED") == "In VR, on Test."
+    assert after(tracked=False).count("lost tracking") == 1 and after() == "In VR, on Test."
+    for off, on in (
+        (
+            [xr.EventDataUserPresenceChangedEXT(is_user_present=0)],
+            [xr.EventDataUserPresenceChangedEXT(is_user_present=1)],
+        ),
+        (["STOPPING", "IDLE"], ["READY", "VISIBLE"]),
+    ):
+        assert after(*off).count("headset is off") == 1 and not linked.worn
+        assert after(*on) == "In VR, on Test." and linked.worn
+    assert "has stopped" in after("LOSS_PENDING") and len(made) == 4
+    assert "closed VR" in after("EXITING") and not after() and len(made) == 4
+    linked.retry()
+    assert after("READY", "FOCUSED") == "In VR, on Test."
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no OpenXR")
+@pytest.mark.parametrize(("command", "status"), [("view lee", 1), ("host --address 127.0.0.1 --no-voice", 0)])
+def test_with_no_runtime_a_command_says_so_and_a_call_goes_on(tmp_path, command, status):
+    arguments = [sys.executable, "-m", "visavis.runtime", *command.split(), "--xr", "--headless", "--seconds", "60"]
+    environment = os.environ | {"XR_RUNTIME_JSON": str(tmp_path / "none.json")}
+    with subprocess.Popen(arguments, env=environment, stdin=-1, stdout=-1, stderr=-1, text=True) as process:
+        before = list(takewhile(lambda line: "no OpenXR runtime answers" not in line, process.stderr))
+        after = process.stderr.readlines() if status else process.communicate("quit\n")[1].splitlines()
+    assert process.returncode == status and len(after) == status
+    assert not before if status else "You are in the call" in before[-1]
+
+
+def test_macos_is_told_that_it_has_no_openxr(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(VisavisError, match="macOS has no OpenXR"):
+        load_openxr()
