@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.models.engine import load_graph
 from visavis.models.face import networks
-from visavis.models.face.arkit import from_arkit, to_arkit
+from visavis.models.face.arkit import from_arkit
+from visavis.models.face.arkit_map import ArkitMap
 from visavis.models.face.calibration import Calibration, openings
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
@@ -151,13 +152,13 @@ def test_the_texture_changes_with_the_view_and_the_expression():
 @pytest.mark.parametrize("avatar", DEMO_AVATARS)
 def test_every_arkit_shape_maps_to_a_latent_and_back_to_the_same_face(avatar):
     avatar = load_avatar(asset(f"{avatar}.avatar"))
-    assert to_arkit(avatar, np.zeros(32)).max() < 1e-9
+    assert ArkitMap(avatar).weights(np.zeros(32)).max() < 1e-9
     for name in ARKIT_NAMES:
         latent = from_arkit(avatar, weights(**{name: 0.8}))
-        again = from_arkit(avatar, to_arkit(avatar, latent))
+        again = from_arkit(avatar, ArkitMap(avatar).weights(latent))
         assert np.abs(face(avatar, again) - face(avatar, latent)).max() < 0.001, name
     for name in ("jawOpen", "eyeBlinkLeft", "eyeBlinkRight", "mouthSmileLeft", "eyeLookOutRight", "browInnerUp"):
-        assert ARKIT_NAMES[to_arkit(avatar, from_arkit(avatar, weights(**{name: 0.8}))).argmax()] == name
+        assert ARKIT_NAMES[ArkitMap(avatar).weights(from_arkit(avatar, weights(**{name: 0.8}))).argmax()] == name
 
 
 def test_left_shapes_move_the_subjects_left():

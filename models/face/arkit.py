@@ -7,8 +7,6 @@ from ...scene.avatar import Avatar
 from ...scene.landmarks import IRISES
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 
-# Several mixes of shapes give nearly the same face; these costs, in millimetres, pick a small and sparse one.
-_RIDGE_MM, _SPARSITY_MM2 = 0.5, 0.5
 # How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
 GAZE_YAW_DEG, GAZE_PITCH_DEG = 35.0, 30.0
 # For each eye, the weights that look to the subject's left, up, right and down.
@@ -39,16 +37,3 @@ def gazes(avatar: Avatar, latent: np.ndarray) -> np.ndarray:
 def from_arkit(avatar: Avatar, weights: np.ndarray) -> np.ndarray:
     """The latent for `weights`, (52,), each from 0 to 1."""
     return (np.asarray(weights, np.float32).clip(0, 1) @ avatar.arkit).clip(-LATENT_LIMIT, LATENT_LIMIT)
-
-
-def to_arkit(avatar: Avatar, latent: np.ndarray) -> np.ndarray:
-    """The weights, (52,), each from 0 to 1, whose face is nearest that of `latent`."""
-    from scipy.optimize import lsq_linear  # slow to import, and most commands never need it
-
-    moves = 1000.0 * avatar.landmarks["basis"][: len(latent)].reshape(len(latent), -1).astype(np.float64)
-    # The identity stands for what landmarks cannot see, such as the tongue.
-    metric = np.linalg.cholesky(moves @ moves.T + np.eye(len(latent)))
-    count = len(avatar.arkit)
-    system = np.r_[(avatar.arkit @ metric).T, _RIDGE_MM * np.eye(count)]
-    target = np.r_[latent @ metric, np.full(count, -_SPARSITY_MM2 / _RIDGE_MM)]
-    return lsq_linear(system, target, (0, 1), method="bvls").x.clip(0, 1).astype(np.float32)
