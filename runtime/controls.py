@@ -19,10 +19,10 @@ from .ink.assistant import Assistant
 from .ink.exhibit import on_board
 from .ink.page import MAX_PITCH_DEG
 from .ink.pen import Pen
-from .library import open_avatar
+from .library import AVATAR_SUFFIXES, open_avatar
 from .moment import Moment, Performance, Presences
 from .options import MAX_ZOOM, MIN_ZOOM, Options
-from .playback import Playback
+from .playback import SUFFIXES, Playback
 from .stats import Stats
 from .text import plain_message
 
@@ -124,9 +124,10 @@ class Controls:
         if isinstance(self.feed, CallFeed):
             raise VisavisError(f"{path.name}: files cannot be dropped during a call")
         current, suffix = self.feed.performance, path.suffix.lower()
-        if isinstance(current, Drive) and suffix == ".avatar" and not self.feed.ended:
-            current.wear([open_avatar(path)])
-        elif suffix in (".avatar", ".rec", ".bvh"):
+        if isinstance(current, Drive) and suffix in AVATAR_SUFFIXES and not self.feed.ended:
+            current.wear([avatar := open_avatar(path)])
+            self.message = plain_message("\n".join(avatar.notes))
+        elif suffix in SUFFIXES:
             if isinstance(current, Playback):
                 current.add(path)
             else:

@@ -9,7 +9,6 @@ from typing import Protocol
 import numpy as np
 
 from ..scene.avatar import Avatar
-from ..scene.avatar_file import load_avatar
 from ..scene.errors import VisavisError
 from ..scene.ink.files import READABLE, load_ink
 from ..scene.packet import Packets, pack, unpack
@@ -18,10 +17,11 @@ from ..scene.recording import MAX_PEOPLE, Person, load_recording
 from .easing import at_rest
 from .ink.exhibit import Exhibit, Replay
 from .ink.page import Page
-from .library import find_file, open_avatar
+from .library import AVATAR_SUFFIXES, find_file, open_avatar
 from .moment import Moment, Presences, Sight
 from .stats import Stats
 
+SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
 STILL_FPS = 30.0
 STILL_SOURCE_SIZE = (640, 640)
 
@@ -59,6 +59,7 @@ class Playback:
         self._exhibit, self._replay = Exhibit(self.page), Replay(self.page)
         self._tracks: dict[Person, Track] = {}
         self._avatars: dict[Person, Avatar] = {}
+        self._standing: Person | None = None  # the avatar just added, which a motion that follows will move
         self._times_s = np.zeros(0)
         for file in files:
             self.add(file)
@@ -68,11 +69,13 @@ class Playback:
     def add(self, file: str | Path) -> None:
         """Put an avatar, a motion or a recording's people beside the others, or ink on the board."""
         path = find_file(file)
-        if (suffix := path.suffix.lower()) == ".avatar":
-            avatar = load_avatar(path)
-            person = Person(avatar.name, avatar.look, STILL_SOURCE_SIZE)
+        standing, self._standing = self._standing, None
+        if (suffix := path.suffix.lower()) in AVATAR_SUFFIXES:
+            avatar = open_avatar(path)
+            person = Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE)
             self._admit(path, {person: _Track(Packets(pack(at_rest(0))))})
-            self._avatars[person] = avatar
+            self._avatars[person], self._standing = avatar, person
+            self.notes += avatar.notes
         elif suffix == ".rec":
             recording = load_recording(path)
             start_s = min(float(packets.times_s()[0]) for packets in recording.packets.values())
@@ -84,15 +87,17 @@ class Playback:
             from ..scene.retarget import load_motion
             from .motion.track import MotionTrack
 
-            look = open_avatar().look
+            look = standing.look if standing else open_avatar().shown
             track = MotionTrack(load_motion(path), look.figure.skeleton)
             self._play(path, {Person(path.stem, look, STILL_SOURCE_SIZE, on_floor=True): track})
+            if standing:
+                del self._tracks[standing], self._avatars[standing]
         elif suffix in READABLE:
             if not self._exhibit.add(load_ink(path).strokes):
                 self.notes.append(f"{path}: it holds no strokes")
             self.files.append(path)
         else:
-            kinds = f"not an .avatar, .rec, .bvh or ink file ({', '.join(READABLE)})"
+            kinds = f"not an avatar, recording, motion or ink file ({', '.join(SUFFIXES + READABLE)})"
             raise VisavisError(f"{path}: {kinds}\nFor a video, use: visavis drive --source FILE")
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 
 from .avatar import Look
 from .avatar_file import look_from_bytes, look_to_bytes
+from .character.value import Character
 from .chunks import Format, chunk, failing_as
 from .errors import VisavisError
 from .ink.packing import Edits, pack_edits, unpack_edits
@@ -31,7 +32,7 @@ class Person:
     """All that is needed to draw someone's packets."""
 
     name: str
-    look: Look
+    look: Look | Character
     source_size: tuple[int, int]  # of the picture that they were tracked in
     on_floor: bool = False  # their motion is on a floor at y = 0, as a motion file's is, and is shown head to foot
 
@@ -111,7 +112,7 @@ def recording_to(path: Path) -> Iterator[Recorder]:
 
 def load_recording(path: Path) -> Recording:
     """Read and check a recording, up to the cut if there is one."""
-    looks: dict[int, Look] = {}
+    looks: dict[int, Look | Character] = {}
     people: dict[int, tuple[Person, Packets]] = {}
     complete, count, ink = False, 0, list[tuple[float, Edits]]()
     with failing_as(path, "cannot read"), path.open("rb") as file:
@@ -138,7 +139,7 @@ def load_recording(path: Path) -> Recording:
     return Recording(packets, complete, sorted(ink, key=lambda each: each[0]))
 
 
-def _person(body: bytes, look: Look, path: Path) -> Person:
+def _person(body: bytes, look: Look | Character, path: Path) -> Person:
     with suppress(ValueError, RecursionError):
         match json.loads(body):
             case {"name": str(name), "source_size": [int(width), int(height)], **more}:

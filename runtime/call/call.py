@@ -78,16 +78,16 @@ class Call:
             self._background = Background("call")
             opened.callback(self._background.close)
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
-            client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.look)
+            client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
             self.page = client.page
             self.page.off_record = lambda: self.consent.stay_out
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted = manner.muted
-            self._lacks = list(open_sound(self.audio, manner, self.drive)) if manner.voice else []
+            self._lacks = [*avatar.notes, *(open_sound(self.audio, manner, self.drive) if manner.voice else ())]
             self._sender = Sender(self.drive, client, self.audio, self._status)
-            self._person = Person(client.name, avatar.look, self._sender.source_size)
+            self._person = Person(client.name, avatar.shown, self._sender.source_size)
             opened.callback(self._sender.close)
             opened.callback(self._closing.set)
             self._opened = opened.pop_all()

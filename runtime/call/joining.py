@@ -26,7 +26,11 @@ def introduce(name: str, look: bytes) -> Profile:
 def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
     if manner.name is not None and len(manner.name) > MAX_NAME_LENGTH:
         raise VisavisError(f"--name: at most {MAX_NAME_LENGTH} characters")
-    look = look_to_bytes(avatar.look)
+    if not avatar.shareable:
+        cause = "its licence does not allow redistribution, and a call sends it to the others"
+        advice = "Choose another avatar, or export this one again with redistribution allowed."
+        raise VisavisError(f"{avatar.name}: {cause}\n{advice}")
+    look = look_to_bytes(avatar.shown)
     if len(look) > MAX_LOOK_BYTES:
         raise VisavisError(f"{avatar.name}: a call carries at most {MAX_LOOK_BYTES // 2**20} MB of an avatar")
     return introduce(manner.name or avatar.name, look), look

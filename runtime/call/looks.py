@@ -10,6 +10,7 @@ import numpy as np
 from ...models.face.decoder import FaceDecoder
 from ...scene.avatar import Look
 from ...scene.avatar_file import look_from_bytes
+from ...scene.character.value import Character
 from ...scene.errors import VisavisError
 from ...scene.presence import LATENT_SIZE
 from .background import Background
@@ -18,26 +19,35 @@ from .peer import Peer
 from .transfer import Download, Window
 
 REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
+CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
 
 
-def checked_look(data: bytes, profile: Profile) -> Look:
+def checked_look(data: bytes, profile: Profile) -> Look | Character:
     if hashlib.sha256(data).digest() != profile.look_digest:
         raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
     look = look_from_bytes(data, profile.name)
+    if isinstance(look, Character):
+        _check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
+        return look
     decoder = FaceDecoder(look)
     for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
         vertices = decoder.decode(latent, np.array([0, 0, 1])).vertices
         if not (abs(vertices) < REACH_M).all():
             raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
-        a, b, c = np.r_[vertices, look.figure.vertices[len(vertices) :]][np.r_[look.faces, look.figure.faces].T]
-        if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > AREA_M2:
-            raise VisavisError(f"{profile.name}: the avatar has more than {AREA_M2} square metres of surface")
+        points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
+        _check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
     return look
+
+
+def _check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str) -> None:
+    a, b, c = points[faces.T]
+    if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > most_m2:
+        raise VisavisError(f"{name}: the avatar has more than {most_m2} square metres of surface")
 
 
 class Looks:
     def __init__(self, background: Background, send: Callable[[Message], None], say: Callable[[str], None]) -> None:
-        self.own: tuple[bytes, Look] | None = None  # with its digest
+        self.own: tuple[bytes, Look | Character] | None = None  # with its digest
         self._background, self._send, self._say = background, send, say
         self._downloads: dict[int, Download] = {}
         self._window = Window()

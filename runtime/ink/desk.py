@@ -62,12 +62,12 @@ class Desk:
             times_s = np.linspace(max(self._time_s, now_s - 0.1), now_s, len(trail) + 1)[1:]
             trail = [(x, y, pressed, time_s) for (x, y, pressed, _), time_s in zip(trail, times_s, strict=True)]
         self._time_s, pinch = now_s, self.pinch
-        if pinch and not self._down:
-            self._covered, trail = False, trail if pinch.place is None and not self._part else []
-        for moment in moments if pinch else ():
+        if pinch and pinch.place is not None:
+            trail, self._covered = [], False
+        for moment in moments:
             if pinch and moment.observation and pinch.take(moment.observation):
                 x, y = (0, 0) if pinch.place is None else pinch.place * self._easel.canvas.target.size
-                trail = [(x, y, pinch.pressed, now_s)]
+                trail.append((x, y, pinch.pressed, now_s))
                 self._window.stir()
         if pointers := [pointer for event in trail for pointer in self._pointer(*event)]:
             self._pen.point(*pointers)

@@ -90,13 +90,13 @@ class Pen:
             elif self._grip:
                 moving, start, anchor = self._grip
                 if frame := self._places.poses().get(anchor):
-                    moving.move(_chained(_chained(frame.inverse(), hand), start.inverse()))
+                    moving.move(frame.inverse() @ hand @ start.inverse())
             else:
                 near = self._places.touched(Pointer(0, hand.position, True, reach_m=GRAB_REACH_M))
                 keys = set(self.selected()) or self._places.cluster(set(near))
                 stroke = self.page.strokes.get(min(keys, default=""))
                 if stroke and (frame := self._places.poses().get(stroke.anchor)):
-                    self._grip = Moving(self.page, self.history, keys), _chained(frame.inverse(), hand), stroke.anchor
+                    self._grip = Moving(self.page, self.history, keys), frame.inverse() @ hand, stroke.anchor
 
     def do(self, edits: Edits) -> None:
         """Make an edit that can be undone."""
@@ -168,7 +168,3 @@ class Pen:
             yield
         except VisavisError as error:
             self.page.say(str(error))
-
-
-def _chained(outer: RigidPose, inner: RigidPose) -> RigidPose:
-    return RigidPose(outer.rotation @ inner.rotation, outer.apply(inner.position))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...models.face.decoder import FaceDecoder
+from ...scene.character.value import Character
 from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
 from ...scene.pose import RigidPose
 from ...scene.recording import Person
@@ -22,6 +23,7 @@ class Places:
         self.people: People = {}
         self._page, self._version = page, 0
         self._strokes: dict[str, dict[str, Stroke]] = {}  # by anchor
+        self._anchors: dict[str, str] = {}
         self._balls: dict[str, tuple[float, ...]] = {}
 
     def poses(self, pointer: Pointer | None = None) -> dict[str, RigidPose]:
@@ -77,13 +79,12 @@ class Places:
     def _follow(self) -> None:
         edits, self._version = self._page.since(self._version)
         for key, stroke in edits.items():
-            for strokes in self._strokes.values():
-                strokes.pop(key, None)
-            self._balls.pop(key, None)
+            if key in self._balls:
+                del self._strokes[self._anchors.pop(key)][key], self._balls[key]
             if stroke:
                 low, high = stroke.points.min(axis=0), stroke.points.max(axis=0)
                 self._balls[key] = (*(low + high) / 2, (np.linalg.norm(high - low) + stroke.widths_m.max()) / 2)
-                self._strokes.setdefault(stroke.anchor, {})[key] = stroke
+                self._strokes.setdefault(stroke.anchor, {})[key], self._anchors[key] = stroke, stroke.anchor
 
 
 def _miss_m(pointer: Pointer, head: RigidPose) -> float:
@@ -93,4 +94,6 @@ def _miss_m(pointer: Pointer, head: RigidPose) -> float:
 
 def _skin(person: Person, face: np.ndarray) -> np.ndarray:
     """The triangles of the head as it is now."""
+    if isinstance(person.look, Character):
+        return person.look.figure.vertices[person.look.figure.faces]
     return FaceDecoder(person.look).decode(face, _OUT).vertices[person.look.faces]

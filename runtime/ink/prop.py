@@ -14,6 +14,7 @@ from ...scene.camera import Camera
 from ...scene.ink.packing import Edits
 from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
 from ...scene.pose import RigidPose
+from ...scene.recording import Person
 from ..props import Heads
 from .page import BOARD_SIZE_M, Page
 from .pen import Pen
@@ -29,7 +30,7 @@ def unmirrored(camera: Camera, heads: Heads) -> tuple[Camera, Heads]:
     """In a mirror, the room's ink is turned round too, so that it still reads from left to right."""
     if np.linalg.det(camera.pose.rotation) > 0:
         return camera, heads
-    flipped = {person: RigidPose(_FLIP.rotation @ h.rotation, _FLIP.apply(h.position)) for person, h in heads.items()}
+    flipped = {person: _FLIP @ h for person, h in heads.items()}
     return camera.within(_FLIP), flipped
 
 
@@ -70,9 +71,14 @@ class InkProp:
         if ROOM in self.anchors:
             self.draw_anchor(ROOM, camera, depth=True)
 
+    def draw_worn(self, camera: Camera, person: Person) -> None:
+        """Only what is on this person, for their view of themselves. `camera` is in their head's frame."""
+        self.refresh()
+        self.draw_anchor(on_head(person.name), camera, depth=True, shared="worn")
+
     @property
     def board_is_flat(self) -> bool:
-        return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD and sheet.strokes)
+        return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD)
 
     def draw_board(self, camera: Camera, depth: bool) -> None:
         """A sketch in depth stands in the board's place."""
@@ -80,12 +86,12 @@ class InkProp:
             self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
         self.draw_anchor(BOARD, camera, depth)
 
-    def draw_anchor(self, anchor: str, camera: Camera, depth: bool) -> None:
+    def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
         """`camera` is in the anchor's frame."""
         for translucent, passing in product((True, False), (False, True)):
-            if (sheet := self._sheets.get((anchor, translucent, passing))) and sheet.strokes:
+            if sheet := self._sheets.get((anchor, translucent, passing)):
                 # Heads move in every frame, so a picture of their ink is not worth keeping.
-                kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else ("heads", False, False)
+                kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else (shared, False, False)
                 self._layers[kind] = self._layers.get(kind) or Layer(self._shaders)
                 sheet.draw(camera, self._layers[kind], depth)
 
@@ -116,6 +122,8 @@ class InkProp:
             changed = self._sheets[kind].edit(part)
             self.board_damage = box_of([self.board_damage, changed]) if kind[0] == BOARD else self.board_damage
             self.versions[kind[0]] += 1
+            if not self._sheets[kind].strokes:
+                del self._sheets[kind]
 
 
 def _glow(stroke: Stroke) -> Stroke:

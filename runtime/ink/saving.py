@@ -1,5 +1,7 @@
 """Saves a page as it changes."""
 
+import hashlib
+import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -24,10 +26,12 @@ class Saver:
 
     def __init__(self, page: Page, path: Path | None) -> None:
         self._page, self._chosen = page, path is not None
-        self.path = path or user_data_path("visavis", False) / strftime(f"ink/%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
+        folder = user_data_path("visavis", False) / "ink"
+        self.path = path or folder / strftime(f"%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
         self._journal: Journal | None = None
         self._labels, self._told, self._edited = Labels(), "", False
-        self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=0, thread_local=False)
+        name = hashlib.sha256(os.fsencode(os.path.realpath(self.path))).hexdigest()[:32]
+        self._lock = FileLock(folder / ".locks" / name, timeout=0, thread_local=False)
         try:
             if path:
                 self._reopen(path)
@@ -51,15 +55,15 @@ class Saver:
                 self._lock.release()
 
     def _reopen(self, path: Path) -> None:
-        with failing_as(path, "cannot write"):
+        with failing_as(Path(self._lock.lock_file), "cannot write"):
             try:
                 self._lock.acquire()
             except Timeout:
                 raise VisavisError(f"{path}: another Visavis is saving ink in it") from None
-            if path.exists() and load_ink(path).strokes:
-                strokes, self._labels = replay(path.read_bytes())
-                self._page.own.update(strokes)
-                self._page.edit(strokes)
+        if path.exists() and load_ink(path).strokes:
+            strokes, self._labels = replay(path.read_bytes())
+            self._page.own.update(strokes)
+            self._page.edit(strokes)
 
     def _save(self, edits: Edits) -> None:
         if not (kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}):

@@ -17,7 +17,7 @@ _VALUE = re.compile(r"""([!'"]?)\s*(-?#[0-9A-Fa-f]{1,16}|[-+]?(?:\d+\.?\d*|\.\d+
 _ORDERS = {"!": 0, "'": 1, '"': 2}
 _UNITS = {"m": 1, "cm": 1e-2, "mm": 1e-3, "himetric": 1e-5, "in": 0.0254, "pt": 0.0254 / 72, "pc": 0.0254 / 6}
 _UNITS |= {"s": 1, "ms": 1e-3}
-MAX_CHANNELS, MAX_STEPS = 32, 2_000_000
+MAX_CHANNELS, MAX_POINT_LETTERS, MAX_STEPS = 32, 2000, 4_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +57,8 @@ class _Reader:
                     found += self.walk(child, context, depth + 1)
                 elif element.tag == "ink" and child.tag in ("context", "traceFormat"):
                     context = self._context(child, context, depth + 1)
-            for note in element.iterfind("annotation[@type='truth']"):
-                if found and note.text and note.text.strip():
-                    self.labels.append(Label(note.text.strip(), tuple(sorted(set(found)))))
+            if found and (truth := element.findtext("annotation[@type='truth']", "").strip()):
+                self.labels.append(Label(truth, tuple(sorted(set(found)))))
             self._indices[element] = found
         self._step(len(self._indices[element]), depth)
         return self._indices[element]
@@ -78,10 +77,11 @@ class _Reader:
         yield from element
 
     def _context(self, element: Element, context: _Context, depth: int) -> _Context:
+        if element.tag in ("traceFormat", "inkSource"):
+            self._step(sum(1 for _ in element.iter()), depth)
         if element.tag == "traceFormat":
             return replace(context, scales=_scales(element, {}))
         if element.tag == "inkSource" and (channels := element.find("traceFormat")) is not None:
-            self._step(sum(1 for _ in element.iter()), depth)
             facts = element.iterfind("channelProperties/channelProperty[@name='resolution']")
             return replace(context, scales=_scales(channels, {fact.get("channel", ""): fact for fact in facts}))
         if element.tag == "brushProperty" and (name := element.get("name")) in ("width", "color", "transparency"):
@@ -141,8 +141,8 @@ def decode_trace(text: str, channels: int) -> np.ndarray:
     orders, values, speeds = [0] * channels, [0.0] * channels, [0.0] * channels
     changes, rows, given = [0.0] * channels, [], 0
     for point in filter(str.strip, text.split(",")):
-        for channel, (prefix, token) in enumerate(_VALUE.findall(" ".join(point.split()))):
-            if not token or channel >= MAX_CHANNELS:
+        for channel, (prefix, token) in enumerate(_VALUE.findall(" ".join(point[:MAX_POINT_LETTERS].split()))):
+            if not token or channel >= MAX_CHANNELS or len(point) > MAX_POINT_LETTERS:
                 raise VisavisError(f"a trace holds {point.strip()[:40]!r}, which is not a point")
             if channel >= channels or token == "?":
                 continue

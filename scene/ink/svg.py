@@ -1,5 +1,6 @@
 """Reads SVG: outlines become strokes, and fills and text become filled shapes. Pictures and links are left out."""
 
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
@@ -16,7 +17,8 @@ from .shapes import filled, typed, untangled
 from .stroke import MAX_POINTS, MAX_STROKES, PIXEL_M, Colour, Ink, Label, Stroke
 
 MAX_DRAWN, MAX_LETTERS = 2 * MAX_STROKES, 16 * 2**20  # elements, and their attributes, with each `use` written out
-MAX_STYLE_LETTERS, MAX_TYPED_LETTERS = 16_000, 10_000
+MAX_STYLE_LETTERS, MAX_TYPED_LETTERS, SHORT_LETTERS = 16_000, 10_000, 500
+_SKIPPED = ("image", "mask", "marker", "foreignObject", "style")
 WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
 _LINKS = ("href", "{http://www.w3.org/1999/xlink}href")
 _TOLERANCE = 1 / 4000  # of a path's size
@@ -37,13 +39,11 @@ def read_svg(data: bytes) -> Ink:
 def _prepare(root: Element) -> None:
     """Refuse what would take the library too long, and hide from it what it would wrongly draw."""
     styles = list(root.iter("style"))
-    style = "".join(each.text or "" for each in styles)
+    style = re.sub(r"url\([^()]*\)", "none", "".join(each.text or "" for each in styles))  # such as a whole font
     if len(style) > MAX_STYLE_LETTERS:
         raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
     for element in list(root.iter()):
-        element[:] = [
-            child for child in element if child.tag not in ("image", "mask", "marker", "foreignObject", "style")
-        ]
+        element[:] = [child for child in element if child.tag not in _SKIPPED and SWELL not in child.attrib]
         if element.tag == "symbol":
             group = Element("svg" if "viewBox" in element.attrib and "width" in element.attrib else "g", element.attrib)
             group[:], element[:], element.tag, element.attrib = element[:], [group], "defs", {}
@@ -61,8 +61,10 @@ def _prepare(root: Element) -> None:
             used = [named[link] for link in map(element.get, _LINKS) if element.tag == "use" and link in named]
             parts = [cost(part, depth + 1) for part in (*element, *used)]
             count, own = 1 + sum(part[0] for part in parts), sum(map(len, [*element.attrib, *element.attrib.values()]))
+            inherited = max(own - SHORT_LETTERS, 0) * (count - 1)  # the library reads these again in each descendant
+            letters = own + inherited + len(style) // 16 + sum(part[1] for part in parts)
             height = 1 + max((part[2] for part in parts), default=0)
-            costs[element] = count, own * count + sum(part[1] for part in parts), height  # attributes are inherited
+            costs[element] = count, letters, height
         if depth > MAX_DEPTH or any(np.greater(costs[element], (MAX_DRAWN, MAX_LETTERS, MAX_DEPTH))):
             raise VisavisError("it is too large to draw, or its <use> elements multiply without bound")
         return costs[element]
@@ -83,7 +85,7 @@ class _Reader:
         if isinstance(element, svg.Group | svg.Use):
             for child in element:
                 self.walk(child, opacity)
-        elif element.values.get("visibility") in ("hidden", "collapse") or SWELL in own:
+        elif element.values.get("visibility") in ("hidden", "collapse"):
             return
         elif isinstance(element, svg.Shape):
             self._shape(element, opacity)
