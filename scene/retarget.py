@@ -13,7 +13,7 @@ from .humanoid import find_humanoid
 from .motion import Motion
 from .refit import floor_under
 from .rig import Clip, Posing
-from .rig_axes import LEFT, LIMBS, bone_axes, is_a_pose, sided_reading, world_rotation
+from .rig_axes import LEFT, LIMBS, bone_axes, folds_backwards, is_a_pose, sided_reading, world_rotation
 from .rig_reading import AIMS
 from .rotations import between, from_vectors
 from .skeleton import ANKLES, HEAD, HIPS, KNEES, PARENTS, USUAL_SKELETON, WRISTS, Skeleton, in_parents, in_room
@@ -48,10 +48,11 @@ class Retargeting:
         self._reading = reading = sided_reading(sample, humanoid)
         moving = Posing(sample)
         rest = reading.places(Posing(unturned))[0]
-        at_rest = is_a_pose(rest)
+        self._axes = bone_axes(reading, Posing(unturned), at_rest=True)
+        at_rest = is_a_pose(rest) and not folds_backwards(reading.turns(moving) @ self._axes)
         self.neutral = unturned if at_rest else clip.frames([0])  # a frame in which no joint is bent unnaturally
         reference = Posing(unturned) if at_rest else moving
-        self._axes = bone_axes(reading, reference, at_rest)
+        self._axes = self._axes if at_rest else bone_axes(reading, moving, at_rest=False)
         self._world = world_rotation(reading.places(moving), rest if at_rest else None)
 
         places, turned = reading.places(reference), reading.turns(reference) @ self._axes

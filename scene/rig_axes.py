@@ -51,6 +51,14 @@ def is_a_pose(places: np.ndarray) -> bool:
     return bool(apart and (legs @ up < -0.7).all() and (arms @ up < 0.7).all() and mirrored @ arms[1] > 0.7)
 
 
+def folds_backwards(turned: np.ndarray) -> bool:
+    """Whether elbows or knees mostly bend the wrong way in `turned`, (T, 19, 3, 3), as a limb rolled over does."""
+    uppers, lowers = [*SHOULDERS, *THIGHS], [*ELBOWS, *KNEES]
+    bones = _unit(USUAL_SKELETON.offsets[[AIMS[joint] for joint in lowers]])
+    folds = _dot(turned[..., 2][:, uppers], np.einsum("tjab,jb->tja", turned[:, lowers], bones)) * (1, 1, -1, -1)
+    return bool((folds.mean(0) < -0.25).any())
+
+
 def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
     """The turn from the file's world to ours, given its joints, (T, 19, 3), and its rest pose if it has one."""
     body = places[:, HEAD] - places[:, ANKLES].mean(1)

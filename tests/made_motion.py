@@ -79,7 +79,7 @@ RIGS = {
     ),
     "nameless": ("b0 b1 b2 b3 b4", "c{} d{} e{} f{}", "g{} h{} i{} *j{}", "7 8"),
 }
-ZERO_POSES = ("T", "A", "arms down", "along X", "along Y")
+ZERO_POSES = ("T", "A", "arms down", "along X", "along Y", "rolled")
 _MIRROR = np.array([[1, 1, 1], [1, -1, -1]])
 
 
@@ -141,6 +141,7 @@ def on_rig(motion, rig="mixamo", zero_pose="T", unit_m=0.01, world=None, order="
 
     rest = np.zeros((19, 3))
     rest[SHOULDERS, 2] = np.array([-1, 1]) * {"A": 0.8, "arms down": np.pi / 2}.get(zero_pose, 0)
+    rest[SHOULDERS[1], 0] = np.pi * (zero_pose == "rolled")  # a T-pose, but for the right arm's twist
     axes = in_room(from_vectors(rest))  # from our frames to the rig's own
     if zero_pose.startswith("along"):
         along = np.eye(3)["XY".index(zero_pose[-1])]

@@ -30,7 +30,7 @@ def received(
             peer.take_face(write_face(sequence, 0, pack(presence)), arrived_s)
             newest = newest if newest and newest.time_s > presence.time_s else presence
         if face := peer.face(now_s)[0]:
-            yield now_s, bodies.at(now_s, {peer: Arrival(face, peer.news(), USUAL_SKELETON)})[peer], newest
+            yield now_s, bodies.at(now_s, {1: Arrival(face, peer.news(), USUAL_SKELETON)})[1], newest
 
 
 def joints_of(presences: Iterable[Presence]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Peers' bodies as they should be now, though their packets are late or missing. Time is always an argument."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -39,14 +39,14 @@ class Bodies:
     def __init__(self, weights: Path | None = None, predicted: int = MOST_PREDICTED) -> None:
         """Past the first `predicted` peers with a body, the others' are drawn as they arrive."""
         self._weights, self._predicted = weights, predicted
-        self._followed: dict[Hashable, _Follower] = {}
+        self._followed: dict[int, _Follower] = {}
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._weights)  # a call of faces alone never loads it
 
-    def at(self, now_s: float, peers: Mapping[Hashable, Arrival]) -> dict[Hashable, Presence]:
-        """Each peer's face on the head and body of `now_s`, which is when the picture will be seen."""
+    def at(self, now_s: float, peers: Mapping[int, Arrival]) -> dict[int, Presence]:
+        """By number, each peer's face on the head and body of `now_s`, which is when the picture will be seen."""
         for key in [key for key in self._followed if key not in peers]:
             self._forget(key)
         for key, peer in peers.items():
@@ -64,7 +64,7 @@ class Bodies:
                 self._forget(key)
         return shown
 
-    def _step(self, steps: Mapping[Hashable, Presence], predicted: Sequence[Hashable], now_s: float) -> None:
+    def _step(self, steps: Mapping[int, Presence], predicted: Sequence[int], now_s: float) -> None:
         frames = {}
         for key in steps.keys() & predicted:
             follower, step, body = self._followed[key], steps[key], steps[key].whole_body()
@@ -76,7 +76,7 @@ class Bodies:
         for key, step in steps.items():
             self._followed[key].plan(step, forecasts.get(key), now_s)
 
-    def _forget(self, key: Hashable) -> None:
+    def _forget(self, key: int) -> None:
         if self._followed.pop(key).predicted_s > -math.inf:
             self._predictor.leave(key)
 

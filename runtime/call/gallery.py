@@ -27,13 +27,13 @@ class Gallery:
         self._measures.keep(peers)
         faces = {peer: peer.face(now_s) for peer in peers.values()}
         arrivals = {
-            peer: Arrival(face, peer.news(), peer.look.figure.skeleton)
+            peer.member.number: Arrival(face, peer.news(), peer.look.figure.skeleton)
             for peer, (face, _) in faces.items()
             if face and peer.look
         }
         shown = self._bodies.at(now_s + self._measures.drawing_s, arrivals)
         seats = (
-            self._seat(peer, shown.get(peer, face), fresh_s, now_s, local_s - now_s)
+            self._seat(peer, shown.get(peer.member.number, face), fresh_s, now_s, local_s - now_s)
             for peer, (face, fresh_s) in faces.items()
         )
         return Room(time_s, tuple(seats), own, local_s)
