@@ -61,10 +61,10 @@ class Loop:
         self._moments = None
         link.step(self._paint)
         painted = self._moments is not None
-        if not link.worn:
-            painter.rest()
-        elif not painted:
+        if link.worn and not painted:
             painter.tools.let_go()
+        elif not link.worn and painter.rig:  # only once, as the pen is the mouse's from then on
+            painter.rest()
         outputs.eye = painter.picture if painter.pictures else None
         if desktop and not link.worn:
             desktop.step(link.retry)

@@ -28,7 +28,7 @@ from .world import Ball, Outlook, World
 
 MESSAGE_S, HINT_S, MESSAGE_M_PER_PX = 6.0, 15.0, 0.001
 MESSAGE_AT_M = np.array([0, -0.5, 1.1])  # from the head, by its heading alone
-HINT = "Turn a palm to your face for the menu.\nThe trigger draws, the grip moves ink, and the stick teleports."
+HINT = "Turn a palm to your face for the menu.\nTrigger: draw. Grip: move ink. Stick: teleport."
 _PALE, _ERASER = (0.9, 0.93, 1.0), (1.0, 0.72, 0.78)
 
 
@@ -47,7 +47,7 @@ class Painter:
         self._world = World(controls.page, controls.pen, eyes=2)
         self._file_world: World | None = None
         self._written: np.ndarray | None = None
-        self.rig: Rig | None = None
+        self.rig: Rig | None = None  # None until a frame is painted, and again after `rest`
         self._message, self._message_s, self._hint_ends_s = "", -math.inf, math.inf
         self._message_pose = RigidPose.identity()
 
@@ -91,7 +91,7 @@ class Painter:
 
     def rest(self) -> None:
         """While the headset is off or gone."""
-        self.pictures = []
+        self.pictures, self.rig = [], None
         self.tools.let_go()
         self.wearer.rest()
 

@@ -57,6 +57,8 @@ class Wearer:
             eyes_m = skeleton.hips_height_m + float(skeleton.rest[HEAD, 1] + skeleton.eyes[1])
             self._rig = Rig(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(scene) else np.pi), home))
             self._solver = BodySolver(skeleton)
+        if isinstance(scene, Room) and scene.own.person:
+            self.person = scene.own.person  # whose name the ink on their head goes by
         targets = self._rig.targets(reading)
         body = self._solver.step(targets)
         if drive := self._drive:

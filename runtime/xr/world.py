@@ -26,8 +26,8 @@ from ..stage import Stage
 from .menu import facing
 from .rig import Rig
 
-TAG_ABOVE_EYES_M, TAG_M_PER_PX = 0.22, 0.0013
-SHADOW_M, SHADOW_PX = 0.8, 32
+TAG_FROM_EYES_M, TAG_M_PER_PX = np.array([0, 0.22, 0]), 0.0013
+SHADOW_M, SHADOW_PX, NECK_M = 0.8, 32, np.array([0, -0.1, -0.1])
 BODY_MIDDLE_M, BODY_RADIUS_M = np.array([0, -0.65, 0]), 1.2  # from the eyes
 FLAT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # turns +Z upwards
 
@@ -68,16 +68,14 @@ class World:
 
     def draw(self, outlook: Outlook, cameras: Sequence[Camera]) -> list[Target]:
         floor_y, head = outlook.rig.home.position[1], outlook.head
-        eyes = [each.frame.apply(each.presence.head.position) for each in self.placed]
+        heads = [each.frame @ each.presence.head for each in self.placed]
         shadows = [
             Sign(SHADOW_PX, shadow_picture, RigidPose(FLAT, np.array([x, floor_y + 0.004, z])), SHADOW_M / SHADOW_PX)
-            for x, _, z in (*eyes, head.position - 0.1 * head.rotation[:, 2])
+            for x, _, z in (each.apply(NECK_M) for each in (*heads, head))
         ]
         tags = [
-            Sign(
-                each.tag, name_picture, facing(point + np.array([0, TAG_ABOVE_EYES_M, 0]), head.position), TAG_M_PER_PX
-            )
-            for each, point in zip(self.placed, eyes, strict=True)
+            Sign(each.tag, name_picture, facing(pose.position + TAG_FROM_EYES_M, head.position), TAG_M_PER_PX)
+            for each, pose in zip(self.placed, heads, strict=True)
             if each.tag
         ]
         self._signs.keep_only([*shadows, *tags, *outlook.signs])
