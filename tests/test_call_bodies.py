@@ -39,7 +39,9 @@ def largest_step_m(presences):
     return np.linalg.norm(np.diff(joints_of(presences), axis=0), axis=-1).max()
 
 
-@pytest.mark.parametrize(("fps", "delay_s", "loss"), [(30, 0.1, 0), (30, 0.3, 0), (25, 0.1, 0.1), (10, 0.1, 0)])
+@pytest.mark.parametrize(
+    ("fps", "delay_s", "loss"), [(30, 0.1, 0), (30, 0.3, 0), (25, 0.1, 0.1), (10, 0.1, 0), (5, 0.1, 0)]
+)
 def test_a_body_is_drawn_nearer_its_present_than_its_newest_packet(fps, delay_s, loss):
     random = np.random.default_rng(0)
     times_s, drawn, newest = shown(

@@ -37,7 +37,7 @@ class Arrival:
 
 class Bodies:
     def __init__(self, weights: Path | None = None, predicted: int = MOST_PREDICTED) -> None:
-        """Past the first `predicted` peers with a body, the others' are drawn as they arrive."""
+        """Past the first `predicted` peers with a body, the others' only coast."""
         self._weights, self._predicted = weights, predicted
         self._followed: dict[int, _Follower] = {}
 
@@ -93,7 +93,7 @@ class _Follower:
         self._judgement = Judgement()
         self._course: Course | None = None  # as last shown; with None the body rests under the face's head
         self._planned: Course | None = None
-        self._offset, self._rate = np.zeros(1), 0.0
+        self._offset, self._rate, self._waited_s = np.zeros(1), 0.0, 0.0
 
     def take(self, peer: Arrival) -> Iterator[Presence]:
         """The new frames that its packets give, at the predictor's rate."""
@@ -129,8 +129,10 @@ class _Follower:
             step_s, self._offset = 0, on(None).minus(stance)
         elif self._planned is not self._course:
             self._offset = on(self._course).plus(self._offset).minus(stance)
-            if not (self._course and self._planned and self._planned.heard_s < self._course.heard_s + PAUSE_S):
+            waited_s = self._planned.heard_s - self._course.heard_s if self._course and self._planned else math.inf
+            if waited_s > max(PAUSE_S, 2.5 * self._waited_s):  # a slow sender's usual wait is no pause
                 self._rate = 0.0
+            self._waited_s = waited_s if waited_s < BRIDGED_S else 0.0
         self._course, self._shown_s, gap_m = self._planned, now_s, reach_m(self._offset)
         self._rate = min(self._rate + CATCH_UP_GROWTH * step_s, CATCH_UP_PER_S)
         slowest, fastest = (speed / max(gap_m, 1e-9) for speed in (SLOWEST_M_S, FASTEST_M_S))
