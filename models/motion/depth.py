@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...scene.figure import Figure
+from ...scene.mesh import smoothstep
 from ...scene.skeleton import CHEST, HEAD, HIPS, SPINE
-from .ik import length, unit
+from .ik import Limb, length, unit
 
 _TRIED_M = np.linspace(-0.3, 0.6, 46)  # towards the camera, from the limb's socket
-_BONE_M = 0.02  # how far a person's bones may differ from the avatar's, as seen
+_BUILD = 0.08  # how far a person's bones may differ from the avatar's: 2 cm in an arm, and 5 in a leg
 _INSIDE_M = 0.02
 _BULGES = (_TRIED_M[:, None] - _TRIED_M / 2) / 0.01
 _OVERREACH_M = 0.02
@@ -65,7 +66,7 @@ def on_ray(ray: np.ndarray, z: float) -> np.ndarray:
 
 def limb_depths(
     socket: np.ndarray,
-    bones_m: tuple[float, float],
+    limb: Limb,
     middle: tuple[np.ndarray, Hunch] | None,
     end: tuple[np.ndarray, Hunch] | None,
     least_m: float,
@@ -77,17 +78,18 @@ def limb_depths(
     would jump between a limb that points at the camera and one that points away. The end is at least `least_m`.
     With a `bulge` of up to 1 the limb bends towards the camera, as a knee does, and with down to -1 away from it.
     """
+    upper_m, lower_m, give_m = length(limb.upper), length(limb.lower), _BUILD * limb.reach_m**2
     depths = np.maximum(-socket[2] - _TRIED_M, 0.1)[:, None]
     costs = np.zeros((len(depths), len(depths)))
     if middle:
         middles = middle[0] * depths
-        costs += (middle[1].cost(_TRIED_M) + _strain(middles - socket, bones_m[0]) ** 2)[:, None]
+        costs += (middle[1].cost(_TRIED_M) + _strain(middles - socket, upper_m, give_m) ** 2)[:, None]
     if end:
         ends = end[0] * depths
         costs += end[1].cost(_TRIED_M) + (np.maximum(least_m - _TRIED_M, 0) / _INSIDE_M) ** 2
         if middle:
-            costs += _strain(ends - middles[:, None], bones_m[1]) ** 2 + np.minimum(bulge * _BULGES, 0) ** 2
-        costs += np.maximum(_strain(ends - socket, sum(bones_m)), 0) ** 2
+            costs += _strain(ends - middles[:, None], lower_m, give_m) ** 2 + np.minimum(bulge * _BULGES, 0) ** 2
+        costs += np.maximum(_strain(ends - socket, limb.reach_m, give_m), 0) ** 2
     weights = np.exp((costs.min() - costs) / 2)
     return np.array([weights.sum(1), weights.sum(0)]) @ _TRIED_M / weights.sum()
 
@@ -97,5 +99,11 @@ def within_reach(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndar
     return socket + unit(end - socket) * min(length(end - socket), reach_m + _OVERREACH_M)
 
 
-def _strain(bones: np.ndarray, length_m: float) -> np.ndarray:
-    return (np.sqrt(np.einsum("...i,...i", bones, bones)) - length_m) / _BONE_M
+def straightened(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndarray:
+    """Nor must someone with shorter legs make it stand with bent knees."""
+    span_m = length(end - socket)
+    return end + unit(end - socket) * (reach_m - span_m) * smoothstep(0.85, 0.96, span_m / reach_m)
+
+
+def _strain(bones: np.ndarray, length_m: float, give_m: float) -> np.ndarray:
+    return (np.sqrt(np.einsum("...i,...i", bones, bones)) - length_m) / give_m

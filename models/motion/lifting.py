@@ -19,7 +19,7 @@ from ...scene.resting import resting_body
 from ...scene.skeleton import CHEST, HEAD, SHOULDERS, THIGHS, Skeleton
 from ...scene.smoothing import Steadied
 from ...scene.targets import BodyTargets, HandTarget
-from .depth import Hunch, Solids, limb_depths, on_ray, within_reach
+from .depth import Hunch, Solids, limb_depths, on_ray, straightened, within_reach
 from .hand_lifting import HandLifter, LiftedHand
 from .ik import Limb, length, unit
 
@@ -75,6 +75,8 @@ class Lifter:
         for leg in self._legs:
             if leg.socket in joints:
                 joints |= leg.step(now_s, pose, joints[leg.socket], facing)
+            if leg.end in joints:
+                joints[leg.end] = straightened(joints[leg.socket], joints[leg.end], leg.reach_m)
         return BodyTargets(now_s, head, (hands[0], hands[1]), joints)
 
     def _pose(self, observation: Observation, depth_m: float) -> _Pose:
@@ -136,7 +138,7 @@ class _LiftedLimb(Limb):
         if end and front_z:
             least_m = float((front_z(end[0] * wrist_m + points) - points[:, 2]).max() - socket[2])
         bulge *= float(smoothstep(0, 0.1, (middle[0][1] - end[0][1]) * wrist_m)) if middle and end else 0
-        found = limb_depths(socket, (length(self.upper), length(self.lower)), middle, end, least_m, bulge)
+        found = limb_depths(socket, self, middle, end, least_m, bulge)
         joints = {}
         if middle:
             middle_m = self._middle_depth.step(now_s, now_s, found[:1], _LIMB_NOISE_M)[0]
