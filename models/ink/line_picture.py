@@ -1,0 +1,107 @@
+"""A line of writing as the recogniser sees it: level, at one size, and the same in whatever order it was written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from .planar import Stroke
+
+ROWS, BANDS = 32, 8
+CHANNELS = 8  # four orientations, the direction of travel, and where the pen lands and lifts
+FRAME_PX = 2
+_SPREAD_PX, _MARGIN_PX, _WIDEST_GAP_PX, _MOST_COLUMNS = 5.0, 6, 40, 60_000
+
+
+@dataclass(frozen=True, slots=True)
+class LinePicture:
+    pixels: np.ndarray  # (ROWS, columns, CHANNELS)
+    places: np.ndarray  # (points, 2): where the points of all the strokes fell, in pixels
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The frame and the band of each point."""
+        return (self.places[:, 0] / FRAME_PX).astype(int), (self.places[:, 1] * BANDS / ROWS).astype(int)
+
+
+def line_picture(strokes: Sequence[Stroke]) -> LinePicture:
+    counts = np.array([len(stroke) for stroke in strokes])
+    firsts = np.cumsum(counts) - counts
+    points = np.concatenate(strokes, dtype=float)
+    places = _levelled(points - points[0], firsts)
+    places[:, 0] -= np.repeat(_slack(places[:, 0], firsts), counts)
+    columns = -(-int(places[:, 0].max() + _MARGIN_PX) // 8) * 8
+    lengths = _lengths(places, firsts)
+    if max(columns, lengths.sum() / 10) > _MOST_COLUMNS:
+        raise VisavisError("one line of the ink is too long to read: the limit is about 3,000 characters")
+
+    # Strokes are laid end to end, a pixel apart, so that one call resamples them all.
+    lengths[firsts] = 1
+    along = np.cumsum(lengths)
+    lasts = firsts + counts - 1
+    spans = along[lasts] - along[firsts]
+    pieces = np.ceil(spans + 1e-9).astype(int)
+    number = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    piece = np.repeat(spans / pieces, pieces)
+    start = np.repeat(along[firsts], pieces) + number * piece
+    path = places[:, 0] + 1j * places[:, 1]
+    before, after = np.interp(start, along, path), np.interp(start + piece, along, path)
+    travel = after - before
+
+    values = np.zeros((len(travel) + 2 * len(strokes), CHANNELS))
+    turn = (np.angle(travel)[:, None] * 4 / np.pi - np.arange(4) + 2) % 4 - 2
+    values[: len(travel), :4] = np.maximum(1 - np.abs(turn), 0) * np.abs(travel)[:, None]
+    values[: len(travel), 4:6] = np.column_stack([travel.real, travel.imag]) / 2
+    values[len(travel) :, 6:] = np.repeat(1.5 * np.eye(2), len(strokes), 0)
+    spots = np.concatenate([(before + after) / 2, path[firsts], path[lasts]])
+    return LinePicture(_splatted(spots, values, columns), places)
+
+
+def _lengths(points: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """The ink that leads up to each point."""
+    lengths = np.hypot(*(points - np.roll(points, 1, 0)).T)
+    lengths[firsts] = 0
+    return lengths
+
+
+def _levelled(points: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    points = points / (np.abs(points).max() or 1)
+    weights = _lengths(points, firsts)
+    if not weights.any():
+        weights += 1
+    weights /= weights.sum()
+    # These are the moments of the segments, not of their ends, so the rate of sampling does not matter.
+    steps = points - np.roll(points, 1, 0)
+    middles = points - steps / 2
+    centre = weights @ middles
+    moments = (middles - centre).T * weights @ (middles - centre) + steps.T * weights @ steps / 12
+    # A short word's tall and hanging letters would pass for a slope, so only long lines are turned in full.
+    across = moments[1, 1] - moments[0, 1] ** 2 / (moments[0, 0] + 1e-12)
+    angle = np.arctan2(moments[0, 1], moments[0, 0] + 40 * across + 1e-12)
+    axes = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    x, y = ((points - centre) @ axes).T
+    widths = np.maximum.reduceat(x, firsts) - np.minimum.reduceat(x, firsts)
+    spread = max(abs(axes[:, 1] @ moments @ axes[:, 1]) ** 0.5, np.median(widths) / 20, widths.max() / 400, 1e-5)
+    reach = ROWS / 2 - 1
+    return np.column_stack([x * _SPREAD_PX / spread, reach + 0.5 + reach * np.tanh(y * _SPREAD_PX / spread / reach)])
+
+
+def _slack(x: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """How far to move each stroke left, to close gaps that are far wider than a space."""
+    lefts, rights = np.minimum.reduceat(x, firsts), np.maximum.reduceat(x, firsts)
+    order = np.argsort(lefts)
+    gaps = lefts[order][1:] - np.maximum.accumulate(rights[order])[:-1]
+    slack = np.full(len(firsts), lefts.min() - _MARGIN_PX)
+    slack[order[1:]] += np.cumsum(np.maximum(gaps - _WIDEST_GAP_PX, 0))
+    return slack
+
+
+def _splatted(spots: np.ndarray, values: np.ndarray, columns: int) -> np.ndarray:
+    spot, channel = np.nonzero(values)
+    x, y, amount = spots.real[spot], spots.imag[spot], values[spot, channel]
+    right, down = x % 1, y % 1
+    corner = (y.astype(int) * columns + x.astype(int)) * CHANNELS + channel
+    index = corner + CHANNELS * np.array([[0], [1], [columns], [columns + 1]])
+    shares = np.stack([(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down])
+    pixels = np.bincount(index.ravel(), (shares * amount).ravel(), ROWS * columns * CHANNELS)
+    return pixels.astype(np.float32).reshape(ROWS, columns, CHANNELS)

@@ -1,0 +1,115 @@
+"""Composes lines from single characters, with the habits and the untidiness of many more writers than there are."""
+
+import random
+
+import numpy as np
+
+from ...models.ink.letters import ALPHABET, X_HEIGHT
+from ...models.ink.planar import Drawing
+from .hands import Hand, font_hand, shares, warped
+
+
+class Composer:
+    def __init__(self, hands: list[Hand], seed: int) -> None:
+        self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
+        self._hands, self._shares = hands, np.cumsum(shares(hands)).tolist()
+        self._script = font_hand(joined=True)
+        self._anyone = {each: [hand for hand in (*hands, self._script) if each in hand.glyphs] for each in ALPHABET}
+
+    def line(self, text: str) -> tuple[Drawing, np.ndarray]:
+        """The strokes of `text`, and for each of their points the index of its character."""
+        chance = self.chance
+        hand = chance.choices(self._hands, cum_weights=self._shares)[0]
+        mixed, joined = chance.choice([0.1, 0.3, 0.7]), chance.random() < 0.2
+        hand = self._script if joined and chance.random() < 0.55 else hand
+        letters = [index for index, character in enumerate(text) if character != " "]
+        glyphs = [self._glyph(hand if chance.random() > mixed else None, text[index]) for index in letters]
+        counts = np.array([sum(map(len, glyph)) for glyph in glyphs])
+        points = self._placed(self._varied(glyphs, counts), text, letters, joined)
+        points = self._slanted(points[np.arange(counts.max()) < counts[:, None]])
+        owners = np.repeat(letters, counts)
+        ends = np.cumsum([len(stroke) for glyph in glyphs for stroke in glyph])
+        return self._stroked(points, owners, ends.tolist(), text, joined)
+
+    def _glyph(self, hand: Hand | None, character: str) -> Drawing:
+        if hand is None or character not in hand.glyphs:
+            hand = self.chance.choice(self._anyone[character])
+        return self.chance.choice(hand.glyphs[character])
+
+    def _varied(self, glyphs: list[Drawing], counts: np.ndarray) -> np.ndarray:
+        """(glyphs, points, 2), each padded with its last point."""
+        normal, chance, count = self._random.normal, self.chance, len(glyphs)
+        strokes = [stroke for glyph in glyphs for stroke in glyph]
+        points = np.concatenate(strokes)
+        points += np.repeat(normal(0, 0.022, (len(strokes), 2)), [len(stroke) for stroke in strokes], 0)
+        index = (np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+        mess = chance.uniform(0.2, 1.35)
+        points = warped(points[index], self._random, 0.034 * mess)
+        short, tail = X_HEIGHT * chance.lognormvariate(0, 0.12), chance.lognormvariate(0, 0.25)
+        points[..., 1] = np.interp(points[..., 1], [-3, -1, -X_HEIGHT, 0, 2], [-3, -1, -min(short, 0.8), 0, 2 * tail])
+        shapes = np.eye(2) + normal(0, mess, (count, 2, 2)) * [[0.13, 0.08], [0.11, 0.06]]
+        points = points @ (shapes * np.exp(normal(0, 0.11 * mess, (count, 1, 1))))
+        points[..., 0] *= chance.lognormvariate(0.06, 0.19)
+        if chance.random() < 0.08:  # some let no letter hang
+            points[..., 1] -= np.where(counts > 12, points[..., 1].max(1), 0)[:, None]
+        points[..., 1] += normal(0, 0.075 * mess, (count, 1))
+        return points
+
+    def _placed(self, points: np.ndarray, text: str, letters: list[int], joined: bool) -> np.ndarray:
+        chance, x = self.chance, points[..., 0]
+        if chance.random() < 0.4:  # tails and crossbars reach past their neighbours
+            core = np.where(np.abs(points[..., 1] + 0.3) < 0.35, x, x.mean(1, keepdims=True))
+            reach = np.minimum(np.ptp(x, axis=1) / 5, 0.2)
+            left, right = np.minimum(core.min(1), x.min(1) + reach), np.maximum(core.max(1), x.max(1) - reach)
+        else:
+            left, right = x.min(1), x.max(1)
+        gap = chance.uniform(-0.02, 0.2) if joined else chance.triangular(0, 0.55, 0.12)
+        gaps = gap + self._random.normal(0, chance.uniform(0.01, 0.04 + 0.15 * gap), len(letters))
+        gaps += np.maximum(0.14 - gap - (right - left), 0)
+        spaces = np.array([text[index - 1] == " " for index in letters])
+        gaps += spaces * (0.24 + 0.5 * gap + chance.expovariate(3.5) * self._random.uniform(0.6, 1.4, len(letters)))
+        x += (np.cumsum(gaps + right - left) - right)[:, None]
+        return points
+
+    def _slanted(self, points: np.ndarray) -> np.ndarray:
+        chance, (x, y) = self.chance, points.T
+        drift = chance.gauss(0, 0.07) * np.sin(x * chance.uniform(0.2, 0.9) + chance.uniform(0, 7))
+        points = np.column_stack([x - chance.gauss(0.05, 0.2) * y, y + drift + chance.gauss(0, 0.025) * x])
+        if chance.random() < 0.15:  # a mouse's pixels
+            pixel = chance.uniform(0.01, 0.05)
+            points = np.round(points / pixel) * pixel
+        return points
+
+    def _stroked(
+        self, points: np.ndarray, owners: np.ndarray, ends: list[int], text: str, joined: bool
+    ) -> tuple[Drawing, np.ndarray]:
+        """Strokes are reversed, broken, run together and given hooks."""
+        chance, odd = self.chance, self.chance.choice([0, 0.06, 0.25])
+        strokes: list[np.ndarray] = []
+        rows, body = np.column_stack([points, owners]), -1
+        for start, end in zip([0, *ends], ends, strict=False):
+            stroke, owner = rows[start:end], owners[start]
+            if end - start < 4:
+                dot = stroke[:1] + self._random.normal(0, 0.02, (chance.choice([1, 1, 2, 4]), 3)) * [1, 1, 0]
+                strokes.append(dot)
+                continue
+            if chance.random() < odd:
+                stroke = stroke[::-1]
+            if chance.random() < odd:
+                hook = (chance.gauss(0, 0.06), chance.gauss(0, 0.06), 0)
+                stroke = np.concatenate(
+                    [stroke[:1] + hook, stroke] if chance.random() < 0.5 else [stroke, stroke[-1:] + hook]
+                )
+            last = strokes[body][-1] if body >= 0 else (np.inf, np.inf, -2)
+            near = last[2] == owner and np.abs(last - stroke[0]).max() < 0.3 and chance.random() < 2 * odd
+            linked = joined and last[2] == owner - 1 and text[owner - 1 : owner + 1].isalpha() and text[owner].islower()
+            if near or (linked and chance.random() < 0.75):
+                strokes[body] = np.concatenate([strokes[body], stroke])
+            elif chance.random() < odd and end - start > 12:
+                cut = chance.randrange(4, len(stroke) - 4)
+                strokes += [stroke[:cut], stroke[cut + chance.randrange(2) :]]
+                body = len(strokes) - 1
+            else:
+                body = body if last[2] == owner and text[owner] in "tf" else len(strokes)
+                strokes.append(stroke)
+        return [stroke[:, :2] for stroke in strokes], np.concatenate(strokes)[:, 2].astype(int)
