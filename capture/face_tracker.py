@@ -86,15 +86,10 @@ class FaceTracker:
 
     def _faces(self, image: np.ndarray, besides: Region | None = None) -> list[np.ndarray]:
         """The landmarks of the faces in view."""
-        width, height = self._size
         whole = Region.whole(image)
         boxes = self._near.find(image, whole) + self._far.find(image, whole, _FAR_SCORE)
         # The smallest faces show only in a closer look, which covers a wide picture in three frames.
-        side, third = max(min(width, height), whole.side / 2), next(self._thirds)
-        if side < whole.side:
-            closer = Region(
-                (width + third * max(width - side, 0)) / 2, (height + third * max(height - side, 0)) / 2, side
-            )
+        if (closer := Region.closer(image, next(self._thirds))).side < whole.side:
             boxes += self._far.find(image, closer, _FAR_SCORE)
         taken = [besides] if besides else []
         faces: list[np.ndarray] = []

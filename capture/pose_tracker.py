@@ -1,5 +1,7 @@
 """Pose landmarks from MediaPipe's network. The face says where to look, so the detector is needed only without one."""
 
+import itertools
+
 import cv2
 import numpy as np
 from scipy.special import expit
@@ -14,7 +16,7 @@ from .region import Region
 from .subject import SAME_PLACE
 
 _GRIDS = ((28, 2), (14, 2), (7, 6))
-_MARGIN = 1.25
+_MARGIN, _PERSON_SCORE = 1.25, 0.6
 # From the middle of a face, in sides of its region: the hips, and the size of the body's region.
 _HIPS_BELOW, _BODY_SIDE = 2.6, 8.0
 _SAME_HEAD = 0.45  # how far the pose's nose may be from the face's middle, in the same unit
@@ -29,6 +31,7 @@ class PoseTracker:
         self._network = Network(model_path(POSE_LANDMARKER).read_bytes())
         self._detector = Detector(model_path(PERSON_DETECTOR).read_bytes(), _GRIDS)
         self._region: Region | None = None
+        self._thirds = itertools.cycle((0, -1, 1))
 
     def track(self, frame: Frame, face: Region | None) -> SeenBody | None:
         """The body that `face` belongs to or, while there is no face, the body that was being followed."""
@@ -41,11 +44,14 @@ class PoseTracker:
 
     def search(self, frame: Frame, anyone: bool) -> SeenBody | None:
         """The followed body, if the detector agrees that it is one, or else `anyone`. For when no face shows."""
-        places = [_around(*person[2:4]) for person in self._detector.find(frame.image, Region.whole(frame.image), 0.6)]
         followed, self._region = self._region, None
-        if followed and any(followed.distance(place) < SAME_PLACE for place in places):
+        if followed and any(followed.distance(place) < SAME_PLACE for place in self._people(frame, followed)):
             return self._fit(frame, followed)
-        return self._fit(frame, places[0]) if places and anyone else None
+        if not anyone:
+            return None
+        closer = Region.closer(frame.image, next(self._thirds))
+        places = self._people(frame, Region.whole(frame.image)) or self._people(frame, closer)
+        return self._fit(frame, places[0]) if places else None
 
     def forget(self) -> None:
         self._region = None
@@ -53,6 +59,10 @@ class PoseTracker:
     def face_of(self, body: SeenBody | None) -> Region | None:
         """About the region that the followed `body`'s face would have."""
         return Region(*body.pixels[NOSE], self._region.side / _BODY_SIDE) if body and self._region else None
+
+    def _people(self, frame: Frame, within: Region) -> list[Region]:
+        people = self._detector.find(frame.image, Region(within.x, within.y, within.side), _PERSON_SCORE)
+        return [_around(*person[2:4]) for person in people]
 
     def _fit(self, frame: Frame, region: Region) -> SeenBody | None:
         size = self._network.side

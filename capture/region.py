@@ -39,6 +39,13 @@ class Region:
         height, width = image.shape[:2]
         return Region(width / 2, height / 2, max(width, height))
 
+    @staticmethod
+    def closer(image: np.ndarray, third: int) -> "Region":
+        """One of three squares, -1, 0 or 1, that cover a wide or tall picture."""
+        height, width = image.shape[:2]
+        side = max(min(width, height), max(width, height) / 2)
+        return Region((width + third * max(width - side, 0)) / 2, (height + third * max(height - side, 0)) / 2, side)
+
     @property
     def centre(self) -> np.ndarray:
         return np.array((self.x, self.y))

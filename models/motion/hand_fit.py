@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...scene.figure import FINGER_BONES, Figure
-from ...scene.hand import FINGER_FRAMES, LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
+from ...scene.hand import LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
 from ...scene.pose import fit_similarity, rotation_from_vector, vector_from_rotation
 from ...scene.skeleton import WRISTS, in_room
 from .ik import CROSSED, length
@@ -44,23 +44,18 @@ class FittedHand:
 
 class HandFit:
     def __init__(self, figure: Figure, side: int) -> None:
-        joints = figure.joints[FINGER_BONES[side]] - figure.joints[WRISTS[side]]
-        lengths = np.linalg.norm(np.diff(joints, axis=1), axis=-1)
-        lengths = np.c_[lengths, lengths[:, 1] * _TIP_SHARE]
-        outwards = np.array([1 - 2 * side, 1, 1])
-        self._side, self._heel = side, outwards * (_HEEL_M, 0, 0)
-        self._knuckles = joints[:, :1] @ in_room(figure.bind.rotations)[WRISTS[side]]
-        self._bones = (lengths[..., None] * FINGER_FRAMES[:, None, :, 0] * outwards)[..., None]
+        wrist, self._side = WRISTS[side], side
+        joints = (figure.joints[FINGER_BONES[side]] - figure.joints[wrist]) @ in_room(figure.bind.rotations)[wrist]
+        bones = self._turns(figure.bind.fingers[side][None])[0, :, :2].mT @ np.diff(joints, axis=1)[..., None]
+        self._bones = np.concatenate([bones, bones[:, 1:] * np.reshape(_TIP_SHARE, (5, 1, 1, 1))], axis=1)
+        self._knuckles, self._heel = joints[:, :1], ((1 - 2 * side) * _HEEL_M, 0, 0)
         self._last: FittedHand | None = None
 
     def points(self, fingers: np.ndarray) -> np.ndarray:
         """The landmarks, (n, 21, 3), in the hand's frame, for the angles `fingers`, (n, 5, 4)."""
-        turns = finger_rotations(fingers[:, None])[:, self._side]
-        for joint in (1, 2):
-            turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
         points = np.empty((len(fingers), POINTS, 3))
         points[:, 0], points[:, 1:] = self._heel, self._knuckles.repeat(4, 1).reshape(-1, 3)
-        points[:, 1:].reshape(-1, 5, 4, 3)[:, :, 1:] += (turns @ self._bones)[..., 0].cumsum(2)
+        points[:, 1:].reshape(-1, 5, 4, 3)[:, :, 1:] += (self._turns(fingers) @ self._bones)[..., 0].cumsum(2)
         return points
 
     def fit(self, seen: np.ndarray) -> FittedHand:
@@ -94,3 +89,9 @@ class HandFit:
 
     def forget(self) -> None:
         self._last = None
+
+    def _turns(self, fingers: np.ndarray) -> np.ndarray:
+        turns = finger_rotations(fingers[:, None])[:, self._side]
+        for joint in (1, 2):
+            turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
+        return turns

@@ -36,7 +36,7 @@ def length(vector: np.ndarray) -> float:
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
-    return vector / (length(vector) + 1e-12)
+    return vector / size if (size := length(vector)) > 1e-9 else 0 * vector
 
 
 def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -62,7 +62,8 @@ class Limb:
         cosine, sine = 2 * self.upper @ swung, 2 * self.upper @ cross(self._hinge, swung)
         self._mean = length(self.upper + self.lower - swung) ** 2 + length(swung) ** 2
         self._swing, self._straight_rad = math.hypot(cosine, sine), math.atan2(sine, cosine)
-        self.reach_m = math.sqrt(self._mean + self._swing)
+        self._straightest = math.cos(min(self._straight_rad, 0))  # a knee at rest is a little bent, and goes no further
+        self.reach_m = math.sqrt(self._mean + self._swing * self._straightest)
 
     def bulge(self, turned: np.ndarray, span: np.ndarray, middle: np.ndarray | None) -> np.ndarray:
         """The way that the middle joint should point, for an end at `span` from the socket.
@@ -79,7 +80,7 @@ class Limb:
     def bent(self, span: np.ndarray, bulge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Both bones' rotations, which put the end at `span` from the socket, or as near as it can get."""
         cosine = (span @ span - self._mean) / self._swing
-        bend_rad = self._straight_rad + math.acos(min(max(cosine, math.cos(_MOST_BEND_RAD)), 1))
+        bend_rad = self._straight_rad + math.acos(min(max(cosine, math.cos(_MOST_BEND_RAD)), self._straightest))
         bend = rotation_from_vector(bend_rad * self._hinge)
         own_axis = unit(self.upper + bend @ self.lower)
         upper = _frame(unit(span), bulge).T @ _frame(own_axis, cross(own_axis, self._hinge))
