@@ -152,7 +152,8 @@ def test_svg_styles_uses_and_hidden_parts(folder):
     ink = read(folder, ".svg", SVG.format("""
         <symbol id="s"><circle class="a" r="5"/></symbol><use href="#s" x="20" y="30" transform="scale(2)"/>
         <mask><rect width="9" height="9"/></mask><rect width="9" height="9" display="none"/>
-        <image href="missing.png"/><use href="xs"/><style>.a {fill: none; stroke: lime}</style>"""))  # fmt: skip
+        <image href="missing.png"/><use href="xs"/><style>.a {fill: none; stroke: url(#g)}</style>
+        <linearGradient id="g"><stop stop-color="lime"/></linearGradient>"""))  # fmt: skip
     (line,), (stroke,) = pixels(ink), ink.strokes
     assert np.allclose(np.hypot(*(line - (40, 60)).T), 10, atol=0.01)
     assert stroke.colour == (0, 255, 0, 255) and np.allclose(stroke.widths_m, 2 * PIXEL_M)
@@ -223,6 +224,7 @@ BAD = {
     "nested": (".svg", lambda: SVG.format("<g>" * 5000 + "</g>" * 5000)),
     "multiply": (".svg", lambda: SVG.format('<path id="g0" d="M0 0h1"/>' + USES)),
     "<use>": (".svg", lambda: SVG.format('<g id="a"><use href="#a"/></g>')),
+    "too long": (".svg", lambda: SVG.format(f'<polyline points="{"1" * 100_000}"/>')),
     "tangled": (".svg", lambda: SVG.format(f'<polygon points="{TANGLE}"/>')),
     "without bound": (".inkml", lambda: INKML.format('<trace id="g0">1 1</trace>' + VIEWS)),
     "circle": (".inkml", lambda: INKML.format('<context id="c" contextRef="#c"/>')),

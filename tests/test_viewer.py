@@ -13,12 +13,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from test_ink_pen import inked
 from test_runtime_commands import NO_DISPLAY, VISAVIS, eventually, frames_of, in_a_folder_of_its_own, started  # noqa: F401
 from test_runtime_loop import covered, write_clip
 from visavis.runtime import Drive, Options, Playback, run, shipped_avatars
 from visavis.runtime.controls import Controls
 from visavis.runtime.feeds import Timeline
+from visavis.runtime.ink.pen import COLOURS
 from visavis.runtime.stats import Stats
+from visavis.scene.ink.files import load_ink
 
 WIDTH, HEIGHT, PANEL = 240, 400, 280
 LATENT_HEADER_Y, ROW = 310, 28
@@ -233,3 +236,27 @@ def test_the_timeline_loops_when_watched_and_ends_when_written(take):
             times_s += [moment.time_s for moment in timeline.advance(now_s)]
         once = [moment.time_s for moment in playback.moments()]
         assert times_s[: len(once)] == once and timeline.ended == ends == (times_s == once)
+
+
+def test_the_mouse_draws_erases_and_undoes_and_the_ink_is_there_next_time(screen):
+    def blue():
+        return inked(screen.picture())
+
+    with screen.showing("view", "lee", "--ink", "a.ink") as process:
+        front = screen.settled()
+        screen.do("key g key p")
+        eventually(lambda: (screen.whole()[170:200, WIDTH:] == COLOURS["blue"][:3]).all(axis=2).any())
+        screen.do("mousemove 20 320 mousedown 1 mousemove 90 330 mousemove 220 320")
+        eventually(lambda: blue()[315:335, 200].any())  # while the button is still down
+        screen.do("mouseup 1 key e")
+        eventually(lambda: Path("a.ink").exists() and load_ink("a.ink").strokes)
+        eventually(lambda: screen.do("mousemove 120 300 mousedown 1 mousemove 120 345 mouseup 1") or not blue().any())
+        screen.do("key ctrl+z")
+        eventually(lambda: blue().any())
+        assert apart(screen.picture()[150:280], front[150:280]) < 1  # and the view has not turned
+        process.kill()
+    with screen.showing("view", "lee", "--ink", "a.ink") as process:
+        eventually(lambda: blue()[315:335, 30:210].any(axis=0).all())
+        screen.do("key b")
+        eventually(lambda: (screen.picture()[200, 110:220] == 255).all())
+        end(process, screen)

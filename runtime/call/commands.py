@@ -14,6 +14,7 @@ from ...scene.errors import VisavisError
 from ...scene.files import written_whole
 from ..commands import options_of, perform, say, stopping
 from ..destinations import check_destinations, check_suffix, real_path
+from ..headset.arguments import source_of
 from ..options import Options
 from .consent import NOTICE_S
 from .console import Console
@@ -30,6 +31,7 @@ SWITCH_S = 0.001
 
 
 def host(given: Namespace) -> int:
+    given.source = source_of(given)
     options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
     alone = options.headless and not options.xr and given.avatar is None and given.source is None
     if alone and (options.out or options.record or options.ink):
@@ -46,7 +48,7 @@ def host(given: Namespace) -> int:
 
 
 def join(given: Namespace) -> int:
-    options = options_of(given)
+    given.source, options = source_of(given), options_of(given)
     with _open(given.invite, given, options) as call:
         return _take_part(call, options)
 
@@ -80,7 +82,7 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     from .call import Call
 
     if options.xr and given.source in (None, "none"):
-        source: str | None = "xr"  # the head and hands need a source even with no face
+        source: Any = "xr"  # the head and hands need a source even with no face
     else:
         source = given.source or ("camera" if list_cameras() else None)
     manner = Manner(**_chosen(given, Manner))

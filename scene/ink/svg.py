@@ -1,32 +1,27 @@
 """Reads SVG: outlines become strokes, and fills and text become filled shapes. Pictures and links are left out."""
 
-import re
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
 
 import numpy as np
 import svgelements as svg
 
 from ..errors import VisavisError
-from .markup import MAX_DEPTH, parse_xml
+from .markup import parse_xml
 from .plane import Plane
 from .shapes import filled, typed, untangled
-from .stroke import MAX_POINTS, MAX_STROKES, PIXEL_M, Colour, Ink, Label, Stroke
+from .stroke import MAX_POINTS, PIXEL_M, Colour, Ink, Label, Stroke
+from .svg_guard import LABEL, WIDTHS, prepare
 
-MAX_DRAWN, MAX_LETTERS = 2 * MAX_STROKES, 16 * 2**20  # elements, and their attributes, with each `use` written out
-MAX_STYLE_LETTERS, MAX_TYPED_LETTERS, SHORT_LETTERS = 16_000, 10_000, 500
-_SKIPPED = ("image", "mask", "marker", "foreignObject", "style")
-WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
-_LINKS = ("href", "{http://www.w3.org/1999/xlink}href")
+MAX_TYPED_LETTERS = 10_000
 _TOLERANCE = 1 / 4000  # of a path's size
 
 
 def read_svg(data: bytes) -> Ink:
     root = parse_xml(data, "svg")
-    _prepare(root)
+    prepare(root)
     try:
         document = svg.SVG.parse(BytesIO(ElementTree.tostring(root)), reify=False)
         reader = _Reader(document)
@@ -34,42 +29,6 @@ def read_svg(data: bytes) -> Ink:
     except (TypeError, AttributeError, LookupError) as error:  # the library meets bad values with any of these
         raise VisavisError(f"not valid SVG: {error}") from None
     return Ink(reader.strokes, reader.labels)
-
-
-def _prepare(root: Element) -> None:
-    """Refuse what would take the library too long, and hide from it what it would wrongly draw."""
-    styles = list(root.iter("style"))
-    style = re.sub(r"url\([^()]*\)", "none", "".join(each.text or "" for each in styles))  # such as a whole font
-    if len(style) > MAX_STYLE_LETTERS:
-        raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
-    for element in list(root.iter()):
-        element[:] = [child for child in element if child.tag not in _SKIPPED and SWELL not in child.attrib]
-        if element.tag == "symbol":
-            group = Element("svg" if "viewBox" in element.attrib and "width" in element.attrib else "g", element.attrib)
-            group[:], element[:], element.tag, element.attrib = element[:], [group], "defs", {}
-        elif element.tag == "text" and not any({"x", "y"} & span.attrib.keys() for span in element):
-            element.text, element[:] = "".join(element.itertext()), []
-        for link in _LINKS:
-            if not element.get(link, "#").startswith("#"):
-                del element.attrib[link]
-    root.insert(0, Element("style"))  # the library applies a style only to what follows it
-    root[0].text = style
-    named, costs = {f"#{each.get('id')}": each for each in root.iter()}, dict[Element, tuple[int, int, int]]()
-
-    def cost(element: Element, depth: int) -> tuple[int, int, int]:
-        if element not in costs and depth <= MAX_DEPTH:
-            used = [named[link] for link in map(element.get, _LINKS) if element.tag == "use" and link in named]
-            parts = [cost(part, depth + 1) for part in (*element, *used)]
-            count, own = 1 + sum(part[0] for part in parts), sum(map(len, [*element.attrib, *element.attrib.values()]))
-            inherited = max(own - SHORT_LETTERS, 0) * (count - 1)  # the library reads these again in each descendant
-            letters = own + inherited + len(style) // 16 + sum(part[1] for part in parts)
-            height = 1 + max((part[2] for part in parts), default=0)
-            costs[element] = count, letters, height
-        if depth > MAX_DEPTH or any(np.greater(costs[element], (MAX_DRAWN, MAX_LETTERS, MAX_DEPTH))):
-            raise VisavisError("it is too large to draw, or its <use> elements multiply without bound")
-        return costs[element]
-
-    cost(root, 0)
 
 
 class _Reader:

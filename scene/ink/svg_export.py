@@ -7,8 +7,9 @@ import numpy as np
 from .markup import hex_colour, numbers, xml_bytes
 from .plane import Plane, facing_front
 from .shapes import typed, untangled
+from .shaping import simplified
 from .stroke import PIXEL_M, Ink, Label, Stroke, bounds, paper_for
-from .svg import LABEL, SWELL, WIDTHS
+from .svg_guard import LABEL, SWELL, WIDTHS
 
 MARGIN = 0.03
 EVEN = 0.15  # a width that varies by less than this share is drawn as one
@@ -66,7 +67,9 @@ def _swell(line: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
     turns = np.exp(1j * np.angle(np.diff(points)))[:, None] * _HALF_TURN / 2
     pills = np.hstack([points[:-1, None] + turns * widths[:-1, None], points[1:, None] - turns * widths[1:, None]])
     runs = np.array_split(np.stack([pills.real, pills.imag], axis=-1), len(pills) // 64 + 1)
-    return [ring for run in runs for shape in untangled(list(run)) for ring in shape]
+    rings = (ring for run in runs for shape in untangled(list(run)) for ring in shape)
+    digits = 2 - int(np.log10(widths.max()).clip(-2, 1))
+    return [ring[simplified(ring, widths.max() / 30)].round(digits) for ring in rings]
 
 
 def _add_text(parent: Element, text: str, strokes: list[Stroke]) -> None:

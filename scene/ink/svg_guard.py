@@ -1,0 +1,80 @@
+"""Readies an SVG tree for svgelements: refuses what would take it too long, and hides what it would draw wrongly."""
+
+import re
+from xml.etree.ElementTree import Element
+
+from ..errors import VisavisError
+from .markup import MAX_DEPTH
+from .stroke import MAX_STROKES
+
+WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
+MAX_DRAWN, MAX_LETTERS = 4 * MAX_STROKES, 40 * 2**20  # elements, and their attributes, with each `use` written out
+MAX_STYLE_LETTERS, MAX_TRANSFORM_LETTERS, SHORT_LETTERS = 16_000, 1000, 500
+_LINKS = ("href", "{http://www.w3.org/1999/xlink}href")
+_SKIPPED = ("image", "mask", "marker", "foreignObject", "style")
+_LONG_NUMBER, _SPACES, _URL = re.compile(r"\d{61}"), re.compile(r"\s{9,}"), re.compile(r"url\(([^()]*)\)")
+_CLOSING = re.compile(r"[zZ](?=[\s,]*[^\s,mM])")
+
+
+def prepare(root: Element) -> None:
+    named = {f"#{each.get('id')}": each for each in root.iter()}
+    paints = {name: _plain_paint(each, named) for name, each in named.items() if each.tag.endswith("Gradient")}
+
+    def unlinked(text: str) -> str:
+        return _URL.sub(lambda url: paints.get(url[1].strip("\"' "), "none"), text)
+
+    style = unlinked("".join(each.text or "" for each in root.iter("style")))
+    if len(style) > MAX_STYLE_LETTERS:
+        raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
+    for element in list(root.iter()):
+        element[:] = [child for child in element if child.tag not in _SKIPPED and SWELL not in child.attrib]
+        element.attrib = {
+            name: text if name == LABEL else _tamed(name, unlinked(text)) for name, text in element.items()
+        }
+        if element.tag == "symbol":
+            group = Element("svg" if {"viewBox", "width"} <= element.attrib.keys() else "g", element.attrib)
+            group[:], element[:], element.tag, element.attrib = element[:], [group], "defs", {}
+        elif element.tag == "text" and not any({"x", "y"} & span.attrib.keys() for span in element):
+            element.text, element[:] = "".join(element.itertext()), []
+    root.insert(0, Element("style"))  # the library applies a style only to what follows it
+    root[0].text = ";".join(_tamed("style", part) for part in style.split(";"))
+    _check_cost(root, len(style))
+
+
+def _tamed(name: str, value: str) -> str:
+    """The library's time grows with the square of a number's length, a transform's, and closings that lack a move."""
+    if name in _LINKS:
+        return value if value.startswith("#") else "#"
+    transform = value if name == "transform" else value.partition("transform:")[2] if name == "style" else ""
+    if _LONG_NUMBER.search(value) or len(transform) > MAX_TRANSFORM_LETTERS:
+        raise VisavisError(f"a {name[:40]} holds a number or a transform that is too long")
+    value = _SPACES.sub(" ", value)
+    return _CLOSING.sub("z m0 0", value) if name == "d" else value
+
+
+def _plain_paint(gradient: Element, named: dict[str, Element]) -> str:
+    """A gradient's first colour."""
+    source = next((named[link] for link in map(gradient.get, _LINKS) if link in named), gradient)
+    if (stop := next(iter(gradient if len(gradient) else source), None)) is None:
+        return "none"
+    styled = re.search(r"stop-color:([^;]+)", stop.get("style", "")[:SHORT_LETTERS])
+    return (styled[1] if styled else stop.get("stop-color", "black"))[:40]
+
+
+def _check_cost(root: Element, style_letters: int) -> None:
+    named = {f"#{each.get('id')}": each for each in root.iter()}
+    costs: dict[Element, tuple[int, int, int]] = {}
+
+    def cost(element: Element, depth: int) -> tuple[int, int, int]:
+        if element not in costs and depth <= MAX_DEPTH:
+            used = [named[link] for link in map(element.get, _LINKS) if element.tag == "use" and link in named]
+            parts = [cost(part, depth + 1) for part in (*element, *used)]
+            count, own = 1 + sum(part[0] for part in parts), sum(map(len, [*element.attrib, *element.attrib.values()]))
+            inherited = max(own - SHORT_LETTERS, 0) * (count - 1)  # the library reads these again in each descendant
+            letters = own + inherited + style_letters // 16 + sum(part[1] for part in parts)
+            costs[element] = count, letters, 1 + max((part[2] for part in parts), default=0)
+        if depth > MAX_DEPTH or any(map(int.__gt__, costs[element], (MAX_DRAWN, MAX_LETTERS, MAX_DEPTH))):
+            raise VisavisError("it is too large to draw, or its <use> elements multiply without bound")
+        return costs[element]
+
+    cost(root, 0)
