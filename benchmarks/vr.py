@@ -28,7 +28,13 @@ WARM_UP, FRAMES = 5, 30
 
 def frame() -> Iterator[str]:
     make_headless_current()
-    for names, side_px in ((["lee"], 64), (["lee"], 512), (["lee"], 1024), (3 * ["lee", "valid"], 512)):
+    for names, side_px in (
+        (["lee"], 64),
+        (["lee"], 512),
+        (["lee"], 1024),
+        (2 * ["lee", "valid"], 512),
+        (10 * ["lee", "valid"], 512),
+    ):
         controls, spent = Controls(Playback(names), Options(headless=True, xr=True), Stats()), []
         with closing(controls), closing(Painter(controls, sys.exit)) as painter:
             for step in range(WARM_UP + FRAMES):

@@ -29,6 +29,7 @@ from .rig import Rig
 TAG_FROM_EYES_M, TAG_M_PER_PX = np.array([0, 0.22, 0]), 0.0013
 SHADOW_M, SHADOW_PX, NECK_M = 0.8, 32, np.array([0, -0.1, -0.1])
 BODY_MIDDLE_M, BODY_RADIUS_M = np.array([0, -0.65, 0]), 1.2  # from the eyes
+DETAILED = 5  # people; the rest have a coarser mesh, and their expressions change less often
 FLAT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # turns +Z upwards
 
 
@@ -78,6 +79,7 @@ class World:
             for each, pose in zip(self.placed, heads, strict=True)
             if each.tag
         ]
+        self._detailed = _noticed(self.placed, heads, head)
         self._signs.keep_only([*shadows, *tags, *outlook.signs])
         for canvas, camera in zip(self._canvases, cameras, strict=True):
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
@@ -105,15 +107,26 @@ class World:
             terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
         terrace.draw(camera, rig.home.position)  # before the people, whose smooth outlines blend with it
         self._signs.draw(shadows, camera)
-        for each in self.placed:
+        for index, each in enumerate(self.placed):
             eyes = each.frame.apply(each.presence.head.position)
             if _in_view(eyes, part) and (glass is None or glass.faces(eyes)):
-                self._stage.draw_person(each.person, each.presence, camera.within(each.frame), sampled=sampled)
+                coarse = index not in self._detailed
+                self._stage.draw_person(each.person, each.presence, camera.within(each.frame), True, sampled, coarse)
         if _in_view(outlook.head.position, part):
             own = replace(camera, pose=rig.viewing_self(camera.pose))
             self._stage.draw_person(outlook.person, outlook.presence, own, head=glass is not None, sampled=sampled)
         self._ink.anchors = set() if glass else {ROOM, BOARD}
         self._ink.draw(camera, {outlook.person: outlook.head, **self._heads} if glass else self._heads)
+
+
+def _noticed(placed: Sequence[Placed], heads: Sequence[RigidPose], wearer: RigidPose) -> list[int]:
+    """Who is drawn in full: those who speak, and then those who are nearest to where the wearer faces."""
+
+    def rank(index: int) -> tuple[bool, float]:
+        tag, seen = placed[index].tag, wearer.inverse().apply(heads[index].position)
+        return not (tag and tag.speaking), float(3 * np.linalg.norm(seen) - 2 * seen[2])
+
+    return sorted(range(len(placed)), key=rank)[:DETAILED]
 
 
 def _in_view(eyes: np.ndarray, camera: Camera) -> bool:
