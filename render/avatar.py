@@ -53,12 +53,15 @@ class AvatarRenderer:
     """Holds a look on the GPU. Compiling is slow in software, so many can borrow one `avatar_program`."""
 
     def __init__(self, look: Look, borrowed: Program | None = None) -> None:
-        self._skin, figure = Skin(look), look.figure
-        self._vertices = figure.vertices
+        self._look, figure = look, look.figure
+        self._skin, self._faces = Skin(figure), np.concatenate([look.faces, figure.faces])
+        self._body: BodyPose | None = None
+        self._head: RigidPose | None = None
+        self._skinned: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
         self._uploaded: Surface | None = None
         self._program, self._borrowed = borrowed or avatar_program(), borrowed
         uvs = np.pad(look.uvs, ((0, len(figure.vertices) - len(look.uvs)), (0, 0)))
-        self._mesh = Mesh(self._skin.faces, figure.vertices, figure.normals, uvs, figure.colours / 255)
+        self._mesh = Mesh(self._faces, figure.vertices, figure.normals, uvs, figure.colours / 255)
         self._base = Texture(look.texture, mipmaps=True)
         self._detail = Texture(np.full((DETAIL_SIZE, DETAIL_SIZE, 3), 128, np.uint8))
 
@@ -66,7 +69,15 @@ class AvatarRenderer:
         self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None, headless: bool = False
     ) -> None:
         """Draw into the current target. With no `body`, it rests."""
-        self._posed, normals = self._skin.posed(surface.vertices, head, body or resting_body(head, 0), headless)
+        if not (body and body is self._body and head is self._head):  # a headset draws one pose for each eye
+            self._moves = self._look.figure.bone_moves(body or resting_body(head, 0), head)
+            self._body, self._head, self._skinned = body, head, {}
+        if headless not in self._skinned:
+            self._skinned[headless] = self._skin.posed(self._moves, headless)
+        self._posed, normals = self._skinned[headless][0].copy(), self._skinned[headless][1]
+        if not headless:  # an expression moves only what the head carries
+            expression = surface.vertices - self._look.decoder["mesh_rest"]
+            self._posed[: len(expression)] += expression @ head.rotation.T.astype(np.float32)
         self._mesh.write(0, self._posed)
         self._mesh.write(1, normals)
         self._upload(surface)

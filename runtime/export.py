@@ -6,18 +6,19 @@ from pathlib import Path
 
 from ..scene.errors import VisavisError
 from ..scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
-from ..scene.ink.stroke import Ink
 from .commands import say
 from .destinations import check_destinations, real_path
+from .export_rigs import export_avatar, export_recording, last_ink
+from .library import find_file
 
 MOTION_FPS = 30
 
 
 def export(file: str | Path, out: str | Path) -> None:
-    file, out = Path(file), Path(out)
+    file, out = find_file(file), Path(out)
     writers = {to: convert for froms, tos, convert in _CONVERSIONS if file.suffix.lower() in froms for to in tos}
     if not writers:
-        raise VisavisError(f"{file}: only these can be exported: {', '.join((*READABLE, '.rec'))}")
+        raise VisavisError(f"{file}: only these can be exported: {', '.join(('.avatar', '.rec', *READABLE))}")
     if out.suffix.lower() not in writers:
         raise VisavisError(f"{out}: a {file.suffix.lower()} file is exported as {', '.join(writers)}")
     check_destinations([out], [file])
@@ -35,13 +36,9 @@ def _ink(file: Path, out: Path) -> None:
 
 
 def _recorded_ink(file: Path, out: Path) -> None:
-    """As it was at the end."""
-    from ..scene.recording import load_recording
-
-    last = {key: stroke for _, edits in load_recording(file).ink for key, stroke in edits.items()}
-    if not (strokes := [stroke for key in sorted(last) if (stroke := last[key])]):
+    if not (ink := last_ink(file)).strokes:
         raise VisavisError(f"{file}: the recording holds no ink\nFor its pictures, use: visavis view FILE --out OUT")
-    save_ink(Ink(strokes), out)
+    save_ink(ink, out)
 
 
 def _recorded_motion(file: Path, out: Path) -> None:
@@ -60,4 +57,6 @@ _CONVERSIONS: list[tuple[tuple[str, ...], tuple[str, ...], Callable[[Path, Path]
     (READABLE, WRITABLE, _ink),
     ((".rec",), WRITABLE, _recorded_ink),
     ((".rec",), (".bvh",), _recorded_motion),
+    ((".rec",), (".glb", ".gltf"), export_recording),
+    ((".avatar",), (".glb", ".gltf", ".vrm"), export_avatar),
 ]

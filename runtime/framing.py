@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..scene.camera import Camera
+from ..scene.figure import Figure
 from ..scene.mesh import smoothstep
 from ..scene.pose import RigidPose, rotation_from_vector
 from ..scene.presence import Presence
+from ..scene.skeleton import HEAD
 from .options import Size, View
 
 # In metres: the span across the short side; the height and the least width to which a tall picture closes in;
@@ -18,6 +20,7 @@ _CROPS = {
     "upper": np.array([0.92, 1.05, 0.75, 0.25, 0.07, 1.5]),
     "whole": np.array([2.05, 2.1, 1.2, 0.74, 0.07, 3.4]),
 }
+USUAL_HEAD_M, USUAL_HEIGHT_M = (0.14, 0.165), 1.72  # the first is beside and above the eyes, with room for hair
 OPEN_S, STAY_OPEN_S, CLOSE_S = 0.7, 12.0, 2.5
 STANDING_EYES_M, ROAMING_LEASH_M = 1.6, 0.35
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
@@ -38,7 +41,8 @@ def facing_source(position: np.ndarray) -> np.ndarray:
 class Framing:
     """Keeps one person in the picture: head and shoulders, opening out for as long as they use their arms."""
 
-    def __init__(self) -> None:
+    def __init__(self, figure: Figure | None = None) -> None:
+        self._crops = _crops(figure) if figure else _CROPS
         self._time_s = self._tracked_s = math.inf
         self._centre, self._opened = np.zeros(3), 0.0
 
@@ -54,14 +58,14 @@ class Framing:
             left, top = ((whole - side / zoom) / 2 for whole, side in zip(source_size, size, strict=True))
             return Camera.of_source(*source_size).cropped(left, top, *size, zoom)
         opened = float(smoothstep(0, 1, self._opened))
-        crop = _CROPS[view.frame] if view.frame in _CROPS else _CROPS["head"] * (1 - opened) + _CROPS["upper"] * opened
+        crop = self._crops.get(view.frame, self._crops["head"] * (1 - opened) + self._crops["upper"] * opened)
         return _aimed(self.place, crop, view, size)
 
     def camera_on_floor(self, presence: Presence, view: View, size: Size) -> Camera:
         """For someone who moves about on a floor at y = 0, of whom all shows unless the view asks for less."""
         if view.frame in ("head", "upper"):
             self._follow(presence, LEASH_M)
-            return _aimed(RigidPose(np.eye(3), self._centre), _CROPS[view.frame], view, size)
+            return _aimed(RigidPose(np.eye(3), self._centre), self._crops[view.frame], view, size)
         self._follow(presence, ROAMING_LEASH_M)
         eyes = np.maximum(self._centre, (-math.inf, STANDING_EYES_M, -math.inf))
         view = replace(view, pitch_deg=view.pitch_deg + 8)
@@ -79,6 +83,17 @@ class Framing:
         self._tracked_s = presence.time_s if presence.body else self._tracked_s
         change = (0 <= presence.time_s - self._tracked_s < STAY_OPEN_S) - self._opened
         self._opened += min(max(change, -step_s / CLOSE_S), step_s / OPEN_S) if step_s >= 0 else change
+
+
+def _crops(figure: Figure) -> dict[str, np.ndarray]:
+    """Wider for a cartoon's large head, and to suit any height."""
+    heights_m = figure.vertices[:, 1]
+    on_head = figure.vertices[figure.bones[:, 0] == HEAD, :2]
+    sizes = np.quantile(on_head, 0.98, axis=0) / USUAL_HEAD_M if len(on_head) else ()
+    head, tall = max([1, *sizes]), max(float(np.ptp(heights_m)), 0.3) / USUAL_HEIGHT_M
+    whole = _CROPS["whole"] * tall
+    whole[3] = -(heights_m.max() + heights_m.min()) / 2
+    return {"head": _CROPS["head"] * head, "upper": _CROPS["upper"] * head**0.5, "whole": whole}
 
 
 def _aimed(eyes: RigidPose, crop: np.ndarray, view: View, size: Size) -> Camera:

@@ -16,6 +16,9 @@ class Prop(Protocol):
     def draw(self, camera: Camera, heads: Heads) -> None:
         """After the people, with the depth test on."""
 
+    def draw_worn(self, camera: Camera, person: Person) -> None:
+        """Only what is on this person. `camera` is in their head's frame."""
+
 
 @dataclass(frozen=True, slots=True)
 class Shot:

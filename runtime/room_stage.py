@@ -37,7 +37,7 @@ _SELF_BACKGROUND = (0.26, 0.29, 0.34, 1.0)
 
 class _Sitter:
     def __init__(self) -> None:
-        self.card, self.label, self.framing, self.swivel = Card(), Card(), Framing(), Swivel()
+        self.card, self.label, self.swivel = Card(), Card(), Swivel()
         self.corner, self.depth, self.drawn_s = (0, 0), 0.0, -math.inf
         self.head: RigidPose | None = None  # as last drawn, in the room
         self._labelled: object = None
@@ -66,7 +66,7 @@ class RoomStage:
         speakers = [index for index, seat in enumerate(room.others) if seat.speaking]
         live = range(len(room.others)) if len(room.others) <= most else speakers[:most]
         with self._stats.timing("cards"):
-            self._draw_self_view(room, size)
+            self._draw_self_view(room, size, props)
             self._refresh_cards(room, seats, view, [index for index in range(len(room.others)) if index not in live])
         with self._stats.timing("draw"), self._canvas.drawing(size, smooth, SHADOW):
             self._furniture.draw_behind(self._canvas.target)
@@ -122,8 +122,7 @@ class RoomStage:
         if person is None:
             self._furniture.draw_figure(presence.head, camera)
         else:
-            actor = self._actor_of(person)
-            actor.draw(actor.decode(presence, camera), presence, camera, show, sampled)
+            self._actor_of(person).decoded(presence, camera)(camera, show, sampled)
 
     def _refresh_cards(self, room: Room, seats: Layout, view: View, indices: list[int]) -> None:
         """Redraw the most overdue, for as long as the budget lasts."""
@@ -143,15 +142,19 @@ class RoomStage:
             with sitter.card.drawing((width, height)):
                 self._draw_seat(room, seats, index, camera.cropped(left, top, width, height), view, card=True)
 
-    def _draw_self_view(self, room: Room, size: Size) -> None:
+    def _draw_self_view(self, room: Room, size: Size, props: list[Prop]) -> None:
         own, side = self._own, max(min(size) // 5, 8)
         if own.card.size != (side, side) or not 0 <= room.time_s - own.drawn_s < (
             2 * FAR_CARD_S if len(room.others) > ONE_ROW else NEAR_CARD_S
         ):
             own.drawn_s, presence = room.time_s, replace(room.own.presence, time_s=room.time_s)
-            camera = own.framing.camera(presence, size, View(zoom=1.25), (side, side))
+            framing = self._actor_of(room.own.person).framing if room.own.person else Framing()
+            camera = framing.camera(presence, size, View(zoom=1.25), (side, side))
             with own.card.drawing((side, side), _SELF_BACKGROUND):
                 self.draw_person(room.own.person, presence, camera, "avatar", sampled=True)
+                for prop in props:
+                    if room.own.person:
+                        prop.draw_worn(camera.within(presence.head), room.own.person)
 
     def _lay_tags(self, room: Room, seats: Layout, size: Size) -> None:
         usual_px = max(round(min(size) / 22), 14)

@@ -3,7 +3,7 @@
 import numpy as np
 from imgui_bundle import imgui
 
-from ..models.face.arkit import from_arkit, to_arkit
+from ..models.face.arkit_map import ArkitMap
 from ..scene.arkit import ARKIT_NAMES
 from ..scene.avatar import Avatar
 from ..scene.presence import LATENT_LIMIT, LATENT_SIZE
@@ -11,7 +11,7 @@ from .controls import Controls
 from .moment import Presences
 from .text import plain
 
-SOLVE_EVERY_S = 0.1  # finding the weights of a latent takes several milliseconds
+SOLVE_EVERY_S = 0.1  # finding the weights of a latent is no work for every frame
 _LATENT_NAMES = tuple(f"z{index}" for index in range(LATENT_SIZE))
 
 
@@ -53,11 +53,15 @@ class Sliders:
 
     def _arkit_sliders(self, avatar: Avatar, face: np.ndarray) -> np.ndarray | None:
         if face is not self._weights_of and imgui.get_time() - self._solved_s > SOLVE_EVERY_S:
-            self._weights, self._weights_of, self._solved_s = to_arkit(avatar, face), face, imgui.get_time()
+            self._weights, self._weights_of, self._solved_s = (
+                ArkitMap(avatar, exact=True).weights(face),
+                face,
+                imgui.get_time(),
+            )
         moved = _sliders(ARKIT_NAMES, self._weights, 0, 1)
         if moved is None:
             return None
-        self._weights, self._weights_of = moved, from_arkit(avatar, moved)
+        self._weights, self._weights_of = moved, ArkitMap(avatar).latent(moved)
         return self._weights_of
 
 

@@ -11,11 +11,12 @@ from ..render.context import make_headless_current
 from ..render.floor import Floor
 from ..render.gl import Program
 from ..scene.camera import Camera
+from ..scene.character.value import Character
 from ..scene.errors import VisavisError
 from ..scene.pose import RigidPose
 from ..scene.presence import Presence
 from ..scene.recording import Person
-from .actor import Actor
+from .actor import Actor, EnrolledActor, RiggedActor
 from .framing import mirrored, tiles
 from .moment import Presences
 from .options import MAX_SIDE, Size, View
@@ -77,10 +78,18 @@ class Stage:
         return self._placed
 
     def draw_person(
-        self, person: Person | None, presence: Presence, camera: Camera, head: bool = True, sampled: bool = True
+        self,
+        person: Person | None,
+        presence: Presence,
+        camera: Camera,
+        head: bool = True,
+        sampled: bool = True,
+        coarse: bool = False,
     ) -> None:
         """Draw into the current target. `camera` is in the presence's frame."""
-        if head:
+        if head and coarse and person:
+            self._actor(person).draw_coarse(presence, camera)
+        elif head:
             self._room_stage().draw_person(person, presence, camera, "avatar", sampled)
         elif person:
             self._actor(person).draw_headless(presence, camera)
@@ -113,7 +122,9 @@ class Stage:
     def _actor(self, person: Person) -> Actor:
         if person not in self._actors:
             self._program = self._program or avatar_program()
-            self._actors[person] = Actor(person.look, self._program)
+            self._actors[person] = (
+                RiggedActor(look) if isinstance(look := person.look, Character) else EnrolledActor(look, self._program)
+            )
         return self._actors[person]
 
     def _draw_tiles(self, presences: Presences, view: View, size: Size, smooth: bool) -> None:
@@ -126,18 +137,15 @@ class Stage:
                     camera, place = framing.camera_on_floor(presence, view, tile[2:]), RigidPose.identity()
                 else:
                     camera, place = framing.camera(presence, person.source_size, view, tile[2:]), framing.place
-                surface, camera = actors[person].decode(presence, camera), mirrored(camera) if flipped else camera
-                decoded.append((person, presence, surface, camera))
+                drawing, camera = actors[person].decoded(presence, camera), mirrored(camera) if flipped else camera
+                decoded.append((person, presence, drawing, camera))
                 self.shots.append(Shot(tile, camera.within(place), {person: presence.moved(place.inverse()).head}))
         with self._stats.timing("draw"), self.canvas.drawing(size, smooth, BACKGROUND):
-            for (person, presence, surface, camera), shot in zip(decoded, self.shots, strict=True):
+            for (person, presence, drawing, camera), shot in zip(decoded, self.shots, strict=True):
                 self.canvas.select(shot.tile, flipped)
-                if view.show == "texture":
-                    actors[person].renderer.draw_atlas(surface, shot.tile[2:])
-                    continue
-                if person.on_floor:
+                if person.on_floor and view.show != "texture":
                     self._floor = self._floor or Floor()
                     self._floor.draw(camera, person.look.figure.skeleton.hung(presence.whole_body(), presence.head)[1])
-                actors[person].draw(surface, presence, camera, view.show, self.canvas.multisampled)
-                for prop in self.props:
+                drawing(camera, view.show, self.canvas.multisampled)
+                for prop in self.props if view.show != "texture" else ():
                     prop.draw(shot.camera, shot.heads)

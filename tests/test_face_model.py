@@ -152,13 +152,16 @@ def test_the_texture_changes_with_the_view_and_the_expression():
 @pytest.mark.parametrize("avatar", DEMO_AVATARS)
 def test_every_arkit_shape_maps_to_a_latent_and_back_to_the_same_face(avatar):
     avatar = load_avatar(asset(f"{avatar}.avatar"))
-    assert ArkitMap(avatar).weights(np.zeros(32)).max() < 1e-9
+    assert ArkitMap(avatar, exact=True).weights(np.zeros(32)).max() < 1e-9
     for name in ARKIT_NAMES:
         latent = from_arkit(avatar, weights(**{name: 0.8}))
-        again = from_arkit(avatar, ArkitMap(avatar).weights(latent))
+        again = from_arkit(avatar, ArkitMap(avatar, exact=True).weights(latent))
         assert np.abs(face(avatar, again) - face(avatar, latent)).max() < 0.001, name
     for name in ("jawOpen", "eyeBlinkLeft", "eyeBlinkRight", "mouthSmileLeft", "eyeLookOutRight", "browInnerUp"):
-        assert ARKIT_NAMES[ArkitMap(avatar).weights(from_arkit(avatar, weights(**{name: 0.8}))).argmax()] == name
+        assert (
+            ARKIT_NAMES[ArkitMap(avatar, exact=True).weights(from_arkit(avatar, weights(**{name: 0.8}))).argmax()]
+            == name
+        )
 
 
 def test_left_shapes_move_the_subjects_left():

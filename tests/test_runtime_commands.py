@@ -89,7 +89,7 @@ def has_packets(pattern):
         ("demo --out a.mp4 --stats ./a.mp4", "named for two outputs"),
         ("view nobody", "shipped avatars are: lee"),
         ("view junk.rec", "junk.rec: not a Visavis recording"),
-        ("view junk.mp4", "junk.mp4: not an .avatar or .rec"),
+        ("view junk.mp4", "junk.mp4: not an avatar, recording"),
         ("view newer.avatar", "newer Visavis"),
         ("drive junk.rec --source junk.mp4", "junk.rec: not a Visavis avatar"),
         ("drive --source junk.mp4", "junk.mp4: "),

@@ -1,0 +1,55 @@
+"""Exports avatars, and recordings of them, as rigged glTF."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..models.face.arkit import from_arkit
+from ..models.face.baking import baked
+from ..scene.arkit import ARKIT_NAMES
+from ..scene.avatar_file import load_avatar
+from ..scene.character.face import expression_weights, marked
+from ..scene.character.value import Character
+from ..scene.files import written_whole
+from ..scene.gltf.builder import Builder
+from ..scene.gltf.writing import Written
+from ..scene.presence import LATENT_SIZE
+from .playback import Playback
+
+APART_M = 1.0
+
+
+def export_avatar(file: Path, out: Path) -> None:
+    avatar, builder = load_avatar(file), Builder()
+    latents = np.array([from_arkit(avatar, weights) for weights in np.eye(len(ARKIT_NAMES))])
+    written = Written(
+        builder,
+        baked(avatar.look, latents, shut=from_arkit(avatar, 0.8 * marked("eyeBlink*"))),
+        avatar.name,
+        ARKIT_NAMES,
+    )
+    if out.suffix.lower() == ".vrm":
+        written.as_vrm()
+    _save(builder, out)
+
+
+def export_recording(file: Path, out: Path) -> None:
+    """Its people side by side. A recording has no ARKit map, so an enrolled face's morphs are its latent's."""
+    playback, builder = Playback([file]), Builder()
+    frames = [playback.at(frame / playback.fps) for frame in range(max(round(playback.duration_s * playback.fps), 1))]
+    for index, person in enumerate(frames[0]):
+        presences, look = [frame[person] for frame in frames], person.look
+        if isinstance(look, Character):
+            weights = np.array([expression_weights(look.expressions, presence.face) for presence in presences])
+        else:
+            look, weights = baked(look, np.eye(LATENT_SIZE), signed=True), np.array([each.face for each in presences])
+        place = None if person.on_floor else np.array([APART_M * (index - (len(frames[0]) - 1) / 2), 0, 0])
+        Written(builder, look, person.name, [f"z{n}" for n in range(weights.shape[1])]).animate(
+            presences, weights, place
+        )
+    _save(builder, out)
+
+
+def _save(builder: Builder, out: Path) -> None:
+    with written_whole(out) as scratch:
+        scratch.write_bytes(builder.gltf() if out.suffix.lower() == ".gltf" else builder.glb())

@@ -1,0 +1,78 @@
+"""A rigged avatar's look. Like any look it is arrays alone, so that a peer can be sent it."""
+
+import io
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import VisavisError
+from ..figure import Figure
+
+MAX_PICTURE_SIDE, MAX_PIXELS = 2048, 64_000_000
+PICTURE_FORMATS = ("PNG", "JPEG", "WEBP")
+
+# The columns of `Character.paints`. Colours are linear. An expression can move the first eight.
+BASE, UV_PLACE, SHADE, GLOW, OUTLINE = slice(0, 4), slice(4, 8), slice(8, 11), slice(11, 14), slice(14, 18)
+CUTOFF, SHIFT, TOONY, PAINT_COLUMNS = 18, 19, 20, 21
+# The columns of `Character.finishes`. A picture of -1 is none, and a wrap is one of `WRAPS`, by its place.
+PICTURES, WRAP, STYLE, BLENDED, TWO_SIDED, FINISH_COLUMNS = slice(0, 3), slice(3, 5), 5, 6, 7, 8
+WRAPS = (10497, 33071, 33648)  # glTF's and OpenGL's numbers for repeat, clamp and mirror
+
+
+class Style(IntEnum):
+    LIT = 0
+    UNLIT = 1
+    TOON = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Expressions:
+    drives: np.ndarray  # (53, E): each one's weight from the ARKit weights, and a constant
+    binary: np.ndarray  # (E,)
+    groups: np.ndarray  # (E, 3): whether it is a blink, a look or a mouth shape
+    overrides: np.ndarray  # (E, 3): what it does to those groups: 0 nothing, 1 fades them, 2 blocks them
+    moved: np.ndarray  # (V,) the vertices that any of them moves
+    moves: np.ndarray  # (E, V, 3)
+    repaints: np.ndarray  # (E, M, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Springs:
+    """Bones that swing. They are numbered on from a figure's, each after its parent."""
+
+    parents: np.ndarray  # (S,)
+    ends: np.ndarray  # (S, 2, 3)
+    settings: np.ndarray  # (S, 6): stiffness, drag, radius, gravity
+    collider_bones: np.ndarray  # (C,)
+    colliders: np.ndarray  # (C, 7): a capsule's two ends and its radius
+    hits: np.ndarray  # (S, C)
+
+
+@dataclass(frozen=True, eq=False)
+class Character:
+    figure: Figure  # the whole mesh, with vertex colours in linear RGBA, and its faces in the order of drawing
+    uvs: np.ndarray  # (N, 2)
+    face_counts: np.ndarray  # (M,) of each material
+    paints: np.ndarray  # (M, PAINT_COLUMNS)
+    finishes: np.ndarray  # (M, FINISH_COLUMNS): pictures for base, shade and glow, and the rest
+    picture_bytes: np.ndarray  # uint8: picture files, end to end
+    picture_ends: np.ndarray  # (P,)
+    expressions: Expressions
+    springs: Springs
+
+    @cached_property
+    def pictures(self) -> list[np.ndarray]:
+        """(height, width, 4) uint8 each."""
+        from PIL import Image
+
+        try:
+            files = np.split(self.picture_bytes, self.picture_ends)[:-1]
+            opened = [Image.open(io.BytesIO(file.tobytes()), formats=PICTURE_FORMATS) for file in files]
+            sizes = np.array([each.size for each in opened]).reshape(-1, 2)
+            if sizes.max(initial=0) > MAX_PICTURE_SIDE or sizes.prod(1).sum() > MAX_PIXELS:
+                raise VisavisError(f"its textures are over the limit of {MAX_PIXELS // 10**6} million pixels")
+            return [np.asarray(each.convert("RGBA")) for each in opened]
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise VisavisError("a texture is damaged") from error

@@ -1,0 +1,1 @@
+"""Reads glTF, GLB and VRM files as characters."""

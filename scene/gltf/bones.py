@@ -1,0 +1,131 @@
+"""Finds the humanoid among a document's nodes, and gives it our skeleton."""
+
+import re
+
+import numpy as np
+
+from ..bone_names import FINGERS
+from ..errors import VisavisError
+from ..figure import FINGER_BONES, JOINT_COUNT
+from ..hand import FINGER_FRAMES, finger_angles, hand_rotation
+from ..humanoid import find_humanoid
+from ..rotations import between
+from ..skeleton import (
+    ANKLES,
+    CHEST,
+    COLLARS,
+    ELBOWS,
+    HEAD,
+    HIPS,
+    JOINTS,
+    NECK,
+    SHOULDERS,
+    SPINE,
+    THIGHS,
+    USUAL_SKELETON,
+    WRISTS,
+)
+from .nodes import Nodes
+
+_SIDES = ("left", "right")
+_KNUCKLES = [("Metacarpal", "Proximal", "Distal")] + 4 * [("Proximal", "Intermediate", "Distal")]
+_HAND = [finger.title() + joint for finger, joints in zip(FINGERS, _KNUCKLES, strict=True) for joint in joints]
+# VRM's names for a figure's joints, in order, and for three more that move with the face.
+BONE_NAMES = (*JOINTS, *(side + bone for side in _SIDES for bone in _HAND), "leftEye", "rightEye", "jaw")
+_NEEDED = [JOINTS[j] for j in (HIPS, HEAD, *SHOULDERS, *ELBOWS, *WRISTS, *range(THIGHS[0], len(JOINTS)))]
+_FACE_BONES = {
+    "leftEye": r"(left|l)eye|eye(left|l)|左目",
+    "rightEye": r"(right|r)eye|eye(right|r)|右目",
+    "jaw": r"jaw(root)?",
+    "head": "head",
+}
+_KNUCKLES_M = np.array(
+    [[0.025, -0.01, 0.025], [0.09, 0, 0.025], [0.092, 0, 0.003], [0.087, 0, -0.017], [0.078, 0, -0.035]]
+)
+
+
+def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tuple[dict[str, int], str]:
+    """Each bone's node, starting from those that are `stated`; and why it is no humanoid, if it is not."""
+    found = {}
+    for name, pattern in _FACE_BONES.items():
+        keys = ((node, re.sub(r"[\W_]", "", nodes.names[node]).lower()) for node in joints)
+        if nearest := [node for node, key in keys if re.search(f"(?:{pattern})$", key)]:
+            found[name] = nearest[0]
+    if stated.keys() >= set(_NEEDED):
+        return stated, ""
+    place = {node: index for index, node in enumerate(joints)}
+    above = [int(nodes.parents[node]) for node in joints]
+    offsets = nodes.places[joints] - nodes.places[[n if a < 0 else a for n, a in zip(joints, above, strict=True)]]
+    try:
+        humanoid = find_humanoid([nodes.names[node] for node in joints], [place.get(a, -1) for a in above], offsets)
+    except VisavisError as error:
+        return found | stated, str(error)
+    found |= {name: joints[index] for name, index in zip(JOINTS, humanoid.joints, strict=True) if index is not None}
+    for side, hand in enumerate(humanoid.fingers):
+        for finger, chain in hand.items():
+            found |= {
+                BONE_NAMES[bone]: joints[index] for bone, index in zip(FINGER_BONES[side, finger], chain, strict=False)
+            }
+    return found | stated, ""
+
+
+def upright(places: dict[str, np.ndarray]) -> np.ndarray:
+    """The quarter turns that stand a humanoid up, facing +Z."""
+    across, up = places["leftUpperArm"] - places["rightUpperArm"], places["head"] - places["hips"]
+    up = _nearest_axis(up)
+    left = _nearest_axis(across - up * (across @ up))
+    return np.array([left, up, np.cross(left, up)])
+
+
+def figure_joints(places: dict[str, np.ndarray]) -> np.ndarray:
+    """(JOINT_COUNT, 3), with a likely place for each joint that the humanoid lacks."""
+    joints = np.array([places.get(name, np.full(3, np.nan)) for name in BONE_NAMES[:JOINT_COUNT]])
+
+    def fill(joint: int, start: int, end: int, share: float) -> None:
+        if np.isnan(joints[joint, 0]):
+            joints[joint] = joints[start] + share * (joints[end] - joints[start])
+
+    fill(NECK, HIPS, HEAD, 0.88)
+    fill(SPINE, HIPS, NECK, 0.25)
+    fill(CHEST, SPINE, NECK, 0.4)
+    for side, mirror in enumerate(((1, 1, 1), (-1, 1, 1))):
+        fill(COLLARS[side], SHOULDERS[1 - side], SHOULDERS[side], 0.58)
+        forearm = joints[WRISTS[side]] - joints[ELBOWS[side]]
+        sized = (
+            between(np.eye(3)[0] * mirror, forearm)
+            * mirror
+            * np.linalg.norm(forearm)
+            / USUAL_SKELETON.offsets[WRISTS[0], 0]
+        )
+        for bones, knuckle, frame in zip(FINGER_BONES[side], _KNUCKLES_M, FINGER_FRAMES, strict=True):
+            for before, bone, step in zip(
+                (WRISTS[side], *bones[:2]), bones, (knuckle, *(frame[:, 0] * m for m in (0.035, 0.025))), strict=True
+            ):
+                if np.isnan(joints[bone, 0]):
+                    joints[bone] = joints[before] + sized @ step
+    return joints
+
+
+def bind_pose(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rotations in the room, (19, 3, 3), and the fingers' angles that take a T-pose onto `joints`."""
+    turned, fingers = np.tile(np.eye(3), (len(JOINTS), 1, 1)), []
+    for side, outward in enumerate(np.array([[1.0, 0, 0], [-1, 0, 0]])):
+        shoulder, elbow, wrist = SHOULDERS[side], ELBOWS[side], WRISTS[side]
+        turned[shoulder] = between(outward, joints[elbow] - joints[shoulder])
+        turned[elbow] = between(turned[shoulder] @ outward, joints[wrist] - joints[elbow]) @ turned[shoulder]
+        chains = joints[FINGER_BONES[side]]
+        points = np.r_[
+            joints[[wrist]], np.concatenate([chains, 2 * chains[:, 2:] - chains[:, 1:2]], axis=1).reshape(-1, 3)
+        ]
+        hand = hand_rotation(points, side)
+        turned[wrist] = hand if np.trace(hand @ turned[elbow].T) > 1 else turned[elbow]  # a paw tells nothing
+        fingers.append(finger_angles((points - points[0]) @ turned[wrist], side))
+        leg = (joints[ANKLES[side]] - joints[THIGHS[side]]) * (1, 1, 0)
+        turned[THIGHS[side] : ANKLES[side]] = between(np.array([0.0, -1, 0]), leg)
+    return turned, np.array(fingers)
+
+
+def _nearest_axis(vector: np.ndarray) -> np.ndarray:
+    if not np.abs(vector).max() > 0:
+        raise VisavisError("its humanoid bones all lie in one place")
+    return np.sign(vector) * np.eye(3)[np.abs(vector).argmax()]

@@ -1,0 +1,137 @@
+"""A glTF file's JSON, and the arrays and pictures that it points to."""
+
+import base64
+import json
+import os
+import struct
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+
+from ..errors import VisavisError
+from . import meshopt
+
+MAX_FILE_BYTES, MAX_JSON_BYTES = 256 * 2**20, 64 * 2**20
+MAX_VALUES = 150_000_000  # numbers read from all accessors together
+MESHOPT = "EXT_meshopt_compression"
+_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+
+Json = dict[str, Any]
+
+
+class Document:
+    """Where the file is damaged, any method may raise one of `DAMAGE`."""
+
+    DAMAGE = (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        StopIteration,
+        RecursionError,
+        struct.error,
+    )
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._bytes_left, self._values_left = path, MAX_FILE_BYTES, MAX_VALUES
+        text, self._embedded = self._read(path), b""
+        if text[:4] == b"glTF":
+            version, length, text_length = struct.unpack_from("<III", text, 4)
+            if version != 2 or length > len(text):
+                raise VisavisError(
+                    "the file is cut short" if version == 2 else f"glTF {version} cannot be read, only 2"
+                )
+            text, self._embedded = text[20 : 20 + text_length], text[28 + text_length : length]
+        if len(text) > MAX_JSON_BYTES:
+            raise VisavisError(f"its JSON is over the limit of {MAX_JSON_BYTES // 2**20} MB; save it as GLB")
+        try:
+            self.json: Json = json.loads(text)
+            version = self.json["asset"]["version"]
+        except self.DAMAGE as error:
+            raise VisavisError("not a glTF, GLB or VRM file") from error
+        if not version.startswith("2."):
+            raise VisavisError(f"glTF {version} cannot be read, only 2")
+        for item in (*self.all("buffers"), *self.all("images")):
+            if not item.get("uri", "data:").startswith("data:"):
+                self._beside(item["uri"])
+        self._buffers: dict[int, bytes] = {}
+        self._views: dict[int, bytes] = {}
+
+    def all(self, kind: str) -> list[Json]:
+        return self.json.get(kind, [])
+
+    def array(self, index: int) -> np.ndarray:
+        """An accessor's values, (count, width). Normalised integers come as floats."""
+        accessor = self.json["accessors"][index]
+        shape, kind = (accessor["count"], _WIDTHS[accessor["type"]]), accessor["componentType"]
+        self._spend(shape[0] * shape[1])
+        values = self._rows(accessor, shape, kind) if "bufferView" in accessor else np.zeros(shape, _TYPES[kind])
+        if sparse := accessor.get("sparse"):
+            places = self._rows(sparse["indices"], (sparse["count"], 1), sparse["indices"]["componentType"])
+            values = values.copy()
+            values[places[:, 0]] = self._rows(sparse["values"], (sparse["count"], shape[1]), kind)
+        if accessor.get("normalized") and values.dtype.kind != "f":
+            return np.maximum(values / np.float32(np.iinfo(values.dtype).max), -1)
+        return values
+
+    def picture(self, index: int) -> bytes:
+        image = self.json["images"][index]
+        return self._at(image["uri"]) if "uri" in image else self._view(image["bufferView"])
+
+    def _rows(self, place: Json, shape: tuple[int, int], component: int) -> np.ndarray:
+        kind, view = np.dtype(_TYPES[component]), place["bufferView"]
+        stride = self.json["bufferViews"][view].get("byteStride") or kind.itemsize * shape[1]
+        if stride < 0 or place.get("byteOffset", 0) < 0:
+            raise ValueError("a negative offset")
+        return np.ndarray(shape, kind, self._view(view), place.get("byteOffset", 0), (stride, kind.itemsize))
+
+    def _view(self, index: int) -> bytes:
+        if index not in self._views:
+            view = self.json["bufferViews"][index]
+            packed = view.get("extensions", {}).get(MESHOPT)
+            place = packed or view
+            if place["buffer"] not in self._buffers:
+                uri = self.json["buffers"][place["buffer"]].get("uri")
+                self._buffers[place["buffer"]] = self._embedded if uri is None else self._at(uri)
+            start = place.get("byteOffset", 0)
+            data = self._buffers[place["buffer"]][start : start + place["byteLength"]]
+            self._spend(max(len(data), packed["count"] * packed["byteStride"] if packed else 0) // 4)
+            if packed:
+                data = meshopt.decode(data, packed["count"], packed["byteStride"], packed["mode"], packed.get("filter"))
+            self._views[index] = data
+        return self._views[index]
+
+    def _spend(self, values: int) -> None:
+        self._values_left -= abs(values)
+        if self._values_left < 0:
+            raise VisavisError(f"its meshes hold over {MAX_VALUES // 10**6} million numbers, which is the limit")
+
+    def _at(self, uri: str) -> bytes:
+        if uri.startswith("data:"):
+            return base64.b64decode(uri.partition(",")[2])
+        return self._read(self._beside(uri))
+
+    def _beside(self, uri: str) -> Path:
+        folder, name = Path(os.path.realpath(self._path.parent)), unquote(uri).replace("\\", "/")
+        # A network path is refused by its text, since even resolving one opens a connection on Windows.
+        if not (urlsplit(name).scheme or name.startswith("/")):
+            path = Path(os.path.realpath(folder / name))
+            if path.is_relative_to(folder):
+                return path
+        raise VisavisError(f"refused, since it points outside its own folder, to {uri[:100]}")
+
+    def _read(self, path: Path) -> bytes:
+        which = "" if path == self._path else f" {path.name}"
+        try:
+            if not path.is_file():
+                raise VisavisError(f"cannot read{which}: no such file")
+            self._bytes_left -= path.stat().st_size
+            if self._bytes_left < 0:
+                raise VisavisError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+            return path.read_bytes()
+        except OSError as error:
+            raise VisavisError(f"cannot read{which}: {error.strerror or error}") from error

@@ -1,0 +1,164 @@
+"""Chooses which of a document's morphs and expressions show which part of a tracked face."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arkit import ARKIT_NAMES
+from ..character.value import BASE, UV_PLACE, Expressions
+from ..errors import VisavisError
+from ..pose import rotation_from_vector
+from .document import Json
+from .materials import Materials
+from .meshes import Meshes, Morph
+from .morph_names import PRESETS, drive_of, meaning_of
+from .user_map import UserMap
+from .vrm import Vrm
+
+MAX_MOVES = 8_000_000  # expressions times the vertices that any of them moves
+_VOWELS, _MOODS = ("aa", "ih", "ou", "ee", "oh"), ("happy", "angry", "sad", "relaxed", "surprised")
+_LOOKS = {"lookLeft": (0, 1, 0), "lookRight": (0, -1, 0), "lookUp": (-0.8, 0, 0), "lookDown": (0.8, 0, 0)}
+_GROUPS = (("blink", "eyeBlink"), ("look", "eyeLook"), ("aa", "ih", "ou", "ee", "oh", "jaw", "mouth"))
+_EYE_DEG, _JAW_RAD = 28.0, 0.35
+# Each preset gives way to any of these, which do its work more finely.
+_GIVES_WAY = (
+    {"blink": ("blinkLeft", "eyeBlinkLeft"), "blinkLeft": ("eyeBlinkLeft",), "blinkRight": ("eyeBlinkRight",)}
+    | dict.fromkeys(_VOWELS[1:], ("mouthPucker",)) | dict.fromkeys(_MOODS, ("mouthSmileLeft",))
+    | {"aa": ("jawOpen",)} | dict.fromkeys(_LOOKS, ("eyeLookOutLeft",))
+)  # fmt: skip
+
+
+@dataclass(eq=False)
+class _Shape:
+    moves: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    rules: Json = field(default_factory=dict)
+
+
+class Face:
+    def __init__(self, meshes: Meshes, vrm: Vrm, own: UserMap) -> None:
+        """The user's map comes first, then the VRM's expressions, then the morphs' names."""
+        self._meshes, self._used = meshes, set[Morph]()
+        binds: dict[str, list[tuple[Morph, float]]] = {}
+        first_names: dict[tuple[str, int], str] = {}
+        # Of two morphs that fit, one that bears the real name wins, and then the first.
+        for morph in sorted(meshes.morphs, key=lambda morph: morph.name.lower() != str(meaning_of(morph.name)).lower()):
+            meaning = meaning_of(morph.name)
+            if meaning and first_names.setdefault((meaning, morph.node), morph.name) == morph.name:
+                binds.setdefault(meaning, []).append((morph, 1))
+        guessed, rules = set(binds), {}
+        for name, expression in vrm.expressions.items():
+            meaning = name if name in PRESETS else meaning_of(name)
+            if meaning and any(
+                expression.get(kind) for kind in ("morphTargetBinds", "textureTransformBinds", "materialColorBinds")
+            ):
+                binds[meaning], rules[meaning] = self._bound(expression.get("morphTargetBinds", [])), expression
+        for meaning, weights in own.expressions.items():
+            binds[meaning] = [(morph, weights[morph.name]) for morph in meshes.morphs if morph.name in weights]
+        for preset, finer in _GIVES_WAY.items():
+            if preset not in own.expressions and any(name in binds for name in finer):
+                self._used |= {morph for morph, _ in binds.pop(preset, [])}
+        self._used |= {morph for each in binds.values() for morph, _ in each}
+        self.shapes = {
+            meaning: _Shape([self._weighted(*bind) for bind in each], rules.get(meaning, {}))
+            for meaning, each in binds.items()
+        }
+        self._mend_sides(guessed - rules.keys() - own.expressions.keys())
+
+    def add_bones(self, shares: dict[str, tuple[np.ndarray, np.ndarray]], eye_degrees: float | None) -> None:
+        """Turn the eye and jaw bones where no morph does. `shares` has each one's pivot and its vertices' weights."""
+        eyes = [shares[name] for name in ("leftEye", "rightEye") if name in shares]
+        if eyes and eye_degrees != 0 and not self._moves_most("eyeLookOutLeft", eyes[0][1]):
+            for name, axis in _LOOKS.items():
+                vector = np.radians(min(eye_degrees or _EYE_DEG, _EYE_DEG)) * np.array(axis)
+                self.shapes[name] = _Shape([self._turned(*eye, vector) for eye in eyes])
+        if "jaw" in shares and not self.shapes.keys() & {"aa", "jawOpen"}:
+            self.shapes["jawOpen"] = _Shape([self._turned(*shares["jaw"], np.array([_JAW_RAD, 0, 0]))])
+
+    def missing(self) -> list[str]:
+        parts = {
+            "blinking": _GROUPS[0],
+            "gaze": _GROUPS[1],
+            "the mouth": ("aa", "jawOpen"),
+            "smiling": ("mouthSmile", "happy", "relaxed"),
+        }
+        return [part for part, starts in parts.items() if not any(name.startswith(starts) for name in self.shapes)]
+
+    def unused(self) -> list[str]:
+        return list(dict.fromkeys(morph.name for morph in self._meshes.morphs if morph not in self._used))
+
+    def expressions(self, materials: Materials) -> Expressions:
+        shapes = self.shapes
+        moved = np.unique(
+            np.concatenate([np.zeros(0, int), *(rows for each in shapes.values() for rows, _ in each.moves)])
+        )
+        if len(shapes) * len(moved) > MAX_MOVES:
+            raise VisavisError(f"its {len(shapes)} expressions move {len(moved):,} vertices, which is over the limit")
+        moves = np.zeros((len(shapes), len(moved), 3), np.float32)
+        for summed, shape in zip(moves, shapes.values(), strict=True):
+            for rows, steps in shape.moves:
+                summed[moved.searchsorted(rows)] += steps
+        rules = [shape.rules for shape in shapes.values()]
+        kinds = [
+            [{"blend": 1, "block": 2}.get(rule.get(f"override{g}", ""), 0) for g in ("Blink", "LookAt", "Mouth")]
+            for rule in rules
+        ]
+        return Expressions(
+            np.array([drive_of(name) for name in shapes], np.float32).reshape(-1, len(ARKIT_NAMES) + 1).T,
+            np.array([rule.get("isBinary") is True for rule in rules], np.uint8),
+            np.array([[name.startswith(starts) for starts in _GROUPS] for name in shapes], np.uint8).reshape(-1, 3),
+            np.array(kinds, np.uint8).reshape(-1, 3),
+            moved,
+            moves,
+            np.array([_repaints(rule, materials) for rule in rules], np.float32).reshape(-1, len(materials.numbers), 8),
+        )
+
+    def _bound(self, binds: list[Json]) -> list[tuple[Morph, float]]:
+        """Version 1.0 names a morph by its node, and 0.x by its mesh."""
+        by_place: dict[tuple, list[Morph]] = {}
+        for morph in self._meshes.morphs:
+            for place in (("node", morph.node, morph.index), ("mesh", morph.mesh, morph.index)):
+                by_place.setdefault(place, []).append(morph)
+        weights = {
+            (key, bind[key], bind["index"]): bind.get("weight", 1)
+            for bind in binds
+            for key in ("node", "mesh")
+            if key in bind
+        }
+        return [(morph, weight) for place, weight in weights.items() for morph in by_place.get(place, [])]
+
+    def _weighted(self, morph: Morph, weight: float) -> tuple[np.ndarray, np.ndarray]:
+        rows, steps = self._meshes.moves(morph)
+        return rows, weight * steps
+
+    def _mend_sides(self, names: set[str]) -> None:
+        """Some makers name a side as the viewer sees it. Where a pair moves tells which is which."""
+
+        def side_m(name: str) -> float:
+            rows, steps = (np.concatenate(part) for part in zip(*self.shapes[name].moves, strict=True))
+            return float(np.average(self._meshes.vertices[rows, 0], weights=(steps**2).sum(1))) if steps.any() else 0.0
+
+        for left in sorted(names & self.shapes.keys()):
+            right = left.replace("Left", "Right")
+            placed = left not in ("jawLeft", "mouthLeft", "lookLeft")  # these name a direction
+            if placed and right != left and right in names & self.shapes.keys() and side_m(left) < side_m(right) - 0.01:
+                self.shapes[left], self.shapes[right] = self.shapes[right], self.shapes[left]
+
+    def _moves_most(self, name: str, shares: np.ndarray) -> bool:
+        moved = [rows[np.abs(steps).max(1) > 0.001] for rows, steps in self.shapes.get(name, _Shape()).moves]
+        return bool(sum(shares[rows].sum() for rows in moved) > 0.3 * shares.sum())
+
+    def _turned(self, pivot: np.ndarray, shares: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        arms = self._meshes.vertices[rows := np.flatnonzero(shares)] - pivot
+        return rows, shares[rows, None] * (arms @ rotation_from_vector(vector).T - arms)
+
+
+def _repaints(rules: Json, materials: Materials) -> np.ndarray:
+    paints = materials.paints[:, :8]
+    wanted, rows = paints.copy(), {number: row for row, number in enumerate(materials.numbers)}
+    for bind in rules.get("materialColorBinds", []):
+        if bind.get("type") == "color" and bind["material"] in rows:
+            wanted[rows[bind["material"]], BASE] = bind["targetValue"]
+    for bind in rules.get("textureTransformBinds", []):
+        if bind["material"] in rows:
+            wanted[rows[bind["material"]], UV_PLACE] = *bind.get("scale", (1, 1)), *bind.get("offset", (0, 0))
+    return wanted - paints

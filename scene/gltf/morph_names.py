@@ -1,0 +1,74 @@
+"""What a morph's or an expression's name means, in the habits of the common avatar makers."""
+
+import re
+
+import numpy as np
+
+from ..arkit import ARKIT_NAMES
+from ..character.face import marked
+
+# VRM's presets, from ARKit weights: each name's gain is shared among what it stands for. "" is a constant.
+PRESETS: dict[str, dict[str, float]] = {
+    "blinkLeft": {"eyeBlinkLeft": 1}, "blinkRight": {"eyeBlinkRight": 1}, "blink": {"eyeBlink*": 1},
+    "lookUp": {"eyeLookUp*": 1}, "lookLeft": {"eyeLookOutLeft eyeLookInRight": 1},
+    "lookDown": {"eyeLookDown*": 1}, "lookRight": {"eyeLookInLeft eyeLookOutRight": 1},
+    "aa": {"jawOpen": 2, "mouthFunnel": -0.6, "mouthPucker": -0.6},
+    "oh": {"mouthFunnel": 1.2, "": -0.1}, "ou": {"mouthPucker": 1.1, "mouthFunnel": -0.4, "": -0.1},
+    "ih": {"mouthLowerDown*": 0.9, "mouthUpperUp*": 0.5, "jawOpen": -1, "": -0.05},
+    "ee": {"mouthStretch*": 0.9, "jawOpen": -0.4, "": -0.1},
+    "relaxed": {"mouthSmile*": 1.3, "": -0.2}, "happy": {"mouthSmile*": 1.8, "": -0.8},
+    "angry": {"browDown*": 1.8, "": -0.7}, "sad": {"mouthFrown*": 1.6, "browInnerUp": 0.3, "": -0.6},
+    "surprised": {"browOuterUp*": 1, "eyeWide*": 0.8, "": -0.7},
+}  # fmt: skip
+# Other names for the same, without punctuation or capitals. A # is the side.
+_ALIASES = {
+    "eyeBlink#": "eyeclosed# #eyeclose eyeclose# blink# wink# fcleyeclose# vrcblink# #blink",
+    "eyeWide#": "#eyeopen eyeswide#", "eyeSquint#": "squint# #squint #lowlid",
+    "jawOpen": "aeaa mouthopen openmouth", "jawForward": "jawfront jawfwd jawforeward", "jaw#": "#jaw",
+    "mouthFunnel": "lipfunnel lipsfunnel", "mouthPucker": "lippucker lipspucker kiss mouthwhistlenarrowadjust",
+    "mouthClose": "mouthclosed", "mouthSmile#": "smile# #smileclose mouthcornerpull#",
+    "mouthFrown#": "frown# #mouthsad mouthsad#", "mouthUpperUp#": "upperlipup# #lipup",
+    "mouthLowerDown#": "lowerlipdown# #lipdown", "mouthShrugLower": "chin", "mouth#": "#lipside",
+    "browDown#": "browsdown# #browdown browdrop# browlowerer#", "browOuterUp#": "browsup# ##browup browraiseouter#",
+    "browInnerUp#": "#browup browinnerup# browraiseinner#", "cheekPuff#": "#blow cheekpuff#",
+    "cheekSquint#": "cheekraise#", "noseSneer#": "#disgust nosescrunch#", "tongueOut": "outmiddletg",
+    "blink": "eyesclosed fcleyeclose vrcblink まばたき", "blinkLeft": "ウィンク", "blinkRight": "ウィンク右",
+    "aa": "a ah vaa vrcvaa visemeaa fclmtha あ", "ih": "i vih vrcvih visemei fclmthi い",
+    "ou": "u uu vou vrcvou visemeu fclmthu う", "ee": "e vee vrcve vrcvee visemee fclmthe え",
+    "oh": "o voh vrcvoh visemeo fclmtho お", "happy": "joy fclalljoy", "relaxed": "fun fclallfun smile mouthsmile",
+    "angry": "fclallangry", "sad": "sorrow fclallsorrow", "surprised": "fclallsurprised",
+    "lookUp": "eyeslookup", "lookDown": "eyeslookdown",
+}  # fmt: skip
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _meanings() -> dict[str, str]:
+    meanings = {}
+    own = {re.sub("(Left|Right)$", "#", name): re.sub("(Left|Right)$", "#", name).lower() for name in ARKIT_NAMES}
+    for table in (own, _ALIASES, {name: name.lower() for name in PRESETS}):
+        for meaning, aliases in table.items():
+            for alias in aliases.split():
+                for side, word in (("Left", "left"), ("Right", "right"), ("Left", "l"), ("Right", "r")):
+                    meanings.setdefault(alias.replace("#", word), meaning.replace("#", side))
+    return meanings
+
+
+_MEANINGS = _meanings()
+
+
+def meaning_of(name: str) -> str | None:
+    """An ARKit name or a VRM preset. Where ARKit has one weight for both sides, a side may follow its name."""
+    bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$", "", name)  # exporters put the mesh's name first
+    return _MEANINGS.get(_key(name)) or _MEANINGS.get(_key(bare))
+
+
+def drive_of(meaning: str) -> np.ndarray:
+    """(53,): its weight, from the ARKit weights and a constant."""
+    if meaning not in PRESETS:
+        return np.append(marked(meaning if meaning in ARKIT_NAMES else re.sub("(Left|Right)$", "", meaning)), 0)
+    gains = PRESETS[meaning]
+    weights = sum(gain * marked(names) / marked(names).sum() for names, gain in gains.items() if names)
+    return np.append(weights, gains.get("", 0))

@@ -1,0 +1,198 @@
+"""Writes a character into a glTF document: skinned in a T-pose on VRM's humanoid bones, with its morphs and motion."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..character import value as v
+from ..figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES
+from ..hand import finger_rotations
+from ..presence import Presence
+from ..skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
+from ..skin import Skin
+from .bones import BONE_NAMES
+from .builder import INDICES, UNLIT, VERTICES, Builder, Json
+from .meshes import strongest_four
+
+_PARENTS = [*PARENTS, *np.dstack([np.array(WRISTS).repeat(5).reshape(2, 5), FINGER_BONES[..., :2]]).ravel().tolist()]
+_T_POSE = BodyPose(np.tile(np.eye(3), (len(JOINTS), 1, 1)), np.zeros((2, 5, 4)))
+_PRESETS = {
+    "blinkLeft": {"eyeBlinkLeft": 1}, "blinkRight": {"eyeBlinkRight": 1},
+    "blink": {"eyeBlinkLeft": 1, "eyeBlinkRight": 1},
+    "lookUp": {"eyeLookUpLeft": 1, "eyeLookUpRight": 1}, "lookDown": {"eyeLookDownLeft": 1, "eyeLookDownRight": 1},
+    "lookLeft": {"eyeLookOutLeft": 1, "eyeLookInRight": 1}, "lookRight": {"eyeLookInLeft": 1, "eyeLookOutRight": 1},
+    "aa": {"jawOpen": 0.5}, "oh": {"jawOpen": 0.3, "mouthFunnel": 0.7}, "ou": {"jawOpen": 0.08, "mouthPucker": 0.8},
+    "ih": {"jawOpen": 0.1, "mouthLowerDownLeft": 0.5, "mouthLowerDownRight": 0.5},
+    "ee": {"jawOpen": 0.18, "mouthStretchLeft": 0.5, "mouthStretchRight": 0.5},
+    "happy": {"mouthSmileLeft": 0.8, "mouthSmileRight": 0.8, "cheekSquintLeft": 0.4, "cheekSquintRight": 0.4},
+    "relaxed": {"mouthSmileLeft": 0.35, "mouthSmileRight": 0.35}, "angry": {"browDownLeft": 1, "browDownRight": 1},
+    "sad": {"mouthFrownLeft": 0.8, "mouthFrownRight": 0.8, "browInnerUp": 0.7},
+    "surprised": {"browInnerUp": 0.8, "browOuterUpLeft": 0.8, "browOuterUpRight": 0.8, "jawOpen": 0.25},
+}  # fmt: skip
+_LOOK_RANGES = {"HorizontalInner": 35, "HorizontalOuter": 35, "VerticalDown": 30, "VerticalUp": 30}
+
+
+class Written:
+    """A character in a document. `morph_names` name its expressions."""
+
+    def __init__(self, builder: Builder, character: v.Character, name: str, morph_names: Sequence[str]) -> None:
+        self._builder, self._character, self._name, self._morph_names = builder, character, name, list(morph_names)
+        figure = character.figure
+        self._skeleton = figure.skeleton
+        moves = figure.bone_moves(
+            _T_POSE, self._skeleton.head(_T_POSE.rotations, np.array([0, self._skeleton.hips_height_m, 0]))
+        )
+        joints = (moves[:JOINT_COUNT] @ np.c_[figure.joints, np.ones(JOINT_COUNT)][..., None])[..., 0]
+        joints[: len(JOINTS)] = self._skeleton.rest + joints[HIPS]
+        self._bones = self._add_bones(joints)
+        carriers = list(range(BONE_COUNT))
+        for parent in character.springs.parents:
+            carriers.append(carriers[parent])
+        mesh = self._add_mesh(
+            *Skin(figure, character.springs.parents).posed(moves[carriers]), np.take(carriers, figure.bones)
+        )
+        binds = np.tile(np.eye(4), (JOINT_COUNT, 1, 1))
+        binds[:, 3, :3] = -joints
+        skin = builder.add(
+            "skins", {"joints": self._bones, "inverseBindMatrices": builder.accessor(binds.reshape(-1, 16))}
+        )
+        self._node = builder.add("nodes", {"name": name, "mesh": mesh, "skin": skin})
+        builder.show(self._node)
+
+    def as_vrm(self) -> None:
+        """The morphs must bear the ARKit names. Only its author may wear it, and nobody may pass it on."""
+
+        def expression(weights: Json) -> Json:
+            binds = [
+                {"node": self._node, "index": self._morph_names.index(name), "weight": w} for name, w in weights.items()
+            ]
+            return {"morphTargetBinds": binds}
+
+        ranges = {
+            f"rangeMap{way}": {"inputMaxValue": degrees, "outputScale": 1} for way, degrees in _LOOK_RANGES.items()
+        }
+        vrm = {
+            "specVersion": "1.0",
+            "meta": {"name": self._name, "authors": [self._name], "licenseUrl": "https://vrm.dev/licenses/1.0/"},
+            "humanoid": {
+                "humanBones": {name: {"node": node} for name, node in zip(BONE_NAMES, self._bones, strict=False)}
+            },
+            "lookAt": {"type": "expression", "offsetFromHeadBone": self._skeleton.eyes.tolist(), **ranges},
+            "expressions": {
+                "preset": {name: expression(weights) for name, weights in _PRESETS.items()},
+                "custom": {name: expression({name: 1}) for name in self._morph_names},
+            },
+        }
+        self._builder.json |= self._builder.extended("VRMC_vrm", vrm)
+
+    def animate(self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None) -> None:
+        """Add to the document's one animation. With a `place`, it starts there with its feet on the floor."""
+        bodies = [presence.whole_body() for presence in presences]
+        hung = [self._skeleton.hung(body, presence.head) for body, presence in zip(bodies, presences, strict=True)]
+        turned, joints = (np.array(part) for part in zip(*hung, strict=True))
+        fingers = finger_rotations(np.array([body.fingers for body in bodies])).reshape(len(bodies), -1, 3, 3)
+        turns = Rotation.from_matrix(
+            np.concatenate([in_parents(turned), fingers], axis=1).reshape(-1, 3, 3), assume_valid=True
+        )
+        hips = joints[:, HIPS]
+        if place is not None:
+            hips = hips + place - (hips[0, 0], joints[0, :, 1].min() - self._skeleton.ankle_m, hips[0, 2])
+        tracks = [(self._bones[HIPS], "translation", hips), (self._node, "weights", morph_weights.ravel())]
+        quaternions = turns.as_quat(canonical=True).reshape(len(bodies), JOINT_COUNT, 4).swapaxes(0, 1)
+        tracks += [(bone, "rotation", track) for bone, track in zip(self._bones, quaternions, strict=True)]
+        (animation,) = self._builder.json.setdefault("animations", [{"channels": [], "samplers": []}])
+        times = self._builder.accessor(np.array([presence.time_s for presence in presences], np.float32))
+        for node, path, values in (track for track in tracks if track[2].size):
+            animation["channels"].append(
+                {"sampler": len(animation["samplers"]), "target": {"node": node, "path": path}}
+            )
+            animation["samplers"].append({"input": times, "output": self._builder.accessor(values)})
+
+    def _add_bones(self, joints: np.ndarray) -> list[int]:
+        nodes: list[int] = []
+        for name, parent, joint in zip(BONE_NAMES, _PARENTS, joints, strict=False):
+            offset = joint - joints[parent] * (parent >= 0)
+            nodes.append(self._builder.add("nodes", {"name": name, "translation": offset.tolist()}))
+            if parent >= 0:
+                self._builder.json["nodes"][nodes[parent]].setdefault("children", []).append(nodes[-1])
+        self._builder.show(nodes[HIPS])
+        return nodes
+
+    def _add_mesh(self, positions: np.ndarray, normals: np.ndarray, bones: np.ndarray) -> int:
+        builder, character = self._builder, self._character
+        figure, expressions = character.figure, character.expressions
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        bones, weights = _humanoid_weights(bones, figure.weights)
+        values = {
+            "POSITION": positions, "NORMAL": np.where(lengths > 1e-3, normals / lengths.clip(1e-3), (0, 0, 1)),
+            "TEXCOORD_0": character.uvs, "COLOR_0": figure.colours / 255, "JOINTS_0": bones, "WEIGHTS_0": weights,
+        }  # fmt: skip
+        shared: Json = {"attributes": {name: builder.accessor(each, VERTICES) for name, each in values.items()}}
+        if self._morph_names:
+            shared["targets"] = [
+                {"POSITION": builder.sparse(len(positions), expressions.moved, each)} for each in expressions.moves
+            ]
+        images: dict[int, int] = {}
+        parts = zip(
+            np.split(figure.faces, character.face_counts.cumsum()), character.paints, character.finishes, strict=False
+        )
+        primitives = [
+            shared
+            | {
+                "indices": builder.accessor(faces.astype(np.uint32).ravel(), INDICES),
+                "material": self._add_material(*part, images),
+            }
+            for faces, *part in parts
+            if len(faces)
+        ]
+        return builder.add(
+            "meshes", {"name": self._name, "primitives": primitives, "extras": {"targetNames": self._morph_names}}
+        )
+
+    def _add_material(self, paint: np.ndarray, finish: np.ndarray, images: dict[int, int]) -> int:
+        builder = self._builder
+        surface: Json = {"baseColorFactor": paint[v.BASE].clip(0, 1).tolist(), "metallicFactor": 0}
+        if (picture := int(finish[v.PICTURES][0])) >= 0:
+            if picture not in images:
+                images[picture] = builder.add(
+                    "images",
+                    {"bufferView": builder.view(_png(self._character.pictures[picture])), "mimeType": "image/png"},
+                )
+            sampler = builder.add(
+                "samplers", dict(zip(("wrapS", "wrapT"), np.take(v.WRAPS, finish[v.WRAP]).tolist(), strict=True))
+            )
+            surface["baseColorTexture"] = {
+                "index": builder.add("textures", {"source": images[picture], "sampler": sampler})
+            }
+            if (place := paint[v.UV_PLACE].tolist()) != [1, 1, 0, 0]:
+                surface["baseColorTexture"] |= builder.extended(
+                    "KHR_texture_transform", {"scale": place[:2], "offset": place[2:]}
+                )
+        material: Json = {"pbrMetallicRoughness": surface, "doubleSided": bool(finish[v.TWO_SIDED])}
+        if finish[v.BLENDED]:
+            material["alphaMode"] = "BLEND"
+        elif paint[v.CUTOFF] > 0:
+            material |= {"alphaMode": "MASK", "alphaCutoff": float(paint[v.CUTOFF])}
+        return builder.add("materials", material | (builder.extended(UNLIT, {}) if finish[v.STYLE] else {}))
+
+
+def _humanoid_weights(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Other programs have no sleeves or caps, and glTF forbids a joint to appear twice for one vertex."""
+    first, second = np.arange(BONE_COUNT), np.arange(BONE_COUNT)
+    first[UPPER_SLEEVES], first[MID_SLEEVES], first[LOWER_SLEEVES], first[CAPS] = SHOULDERS, ELBOWS, ELBOWS, SHOULDERS
+    second[:] = first
+    second[CAPS] = COLLARS
+    summed = np.zeros((len(bones), JOINT_COUNT), np.float32)
+    for halves in (first, second):
+        np.add.at(summed, (np.arange(len(bones))[:, None], halves[bones]), weights / 2)
+    bones, weights = strongest_four(np.broadcast_to(np.arange(JOINT_COUNT, dtype=np.uint8), summed.shape), summed)
+    return bones * (weights > 0), weights
+
+
+def _png(picture: np.ndarray) -> bytes:
+    from PIL import Image
+
+    Image.fromarray(picture).save(file := io.BytesIO(), "PNG", compress_level=3)
+    return file.getvalue()
