@@ -2,8 +2,7 @@
 
     python benchmarks/calls.py CLIP... [--jobs wire delay ...]
 
-The first clip stands in for the camera; `video` uses them all, and `body` needs one that shows arms.
-docs/benchmarks-calls.md explains each figure.
+The first clip stands in for the camera; `video` uses them all. docs/benchmarks-calls.md explains each figure.
 """
 
 import argparse

@@ -38,7 +38,7 @@ class Setup:
         return path
 
     def tracking(self) -> tuple:
-        return "--headless", "--source", self.camera
+        return "--headless", "--source", self.camera, "--no-body"
 
     def drawing(self, name: str) -> tuple:
         """A full client: it tracks, speaks, listens, and draws and reads back every picture."""

@@ -4,17 +4,17 @@ import time
 from collections.abc import Iterator
 
 from callbed.network import Machine
-from callbed.programs import host, join, screen
+from callbed.programs import host, join, screen, scripted
 
 from .camera import Setup, listed, measure, settle, summary
 
 LOOPBACK = "--address", "127.0.0.1"
 
 
-def wire(setup: Setup, *options: str) -> Iterator[str]:
+def wire(setup: Setup) -> Iterator[str]:
     with setup.network() as network:
         here, there = network.machine(), network.machine()
-        programs = host(here, *setup.tracking(), *options), join(there, "guest", *setup.tracking(), *options)
+        programs = host(here, *setup.tracking()), join(there, "guest", *setup.tracking())
         settle(*programs)
         first, began_s = there.counted_bytes(), time.monotonic()
         at_host, at_guest = measure(setup.seconds, *programs)
@@ -26,14 +26,22 @@ def wire(setup: Setup, *options: str) -> Iterator[str]:
             peer = stats["peers"][0]
             yield (
                 f"{way}: {bytes_ / 125 / lasted_s:.1f} kbit/s with Ethernet headers; "
-                f"face {peer['faces']:.1f} Hz, body {peer['bodies']:.1f} Hz, "
-                f"voice {peer['voice_bytes'] / 125:.1f} kbit/s"
+                f"face {peer['faces']:.1f} Hz, voice {peer['voice_bytes'] / 125:.1f} kbit/s"
             )
 
 
 def body(setup: Setup) -> Iterator[str]:
-    for options in (("--no-body",), ()):
-        yield from (f"{'faces alone' if options else 'with bodies'}, {line}" for line in wire(setup, *options))
+    """A scripted guest speaks and sends thirty packets a second, however busy the machine is."""
+    for options in ((), ("--body",)):
+        with setup.network() as network:
+            here = network.machine()
+            listener = host(here, "--headless", "--source", "none")
+            scripted(network.machine(), "guest", 1, *options)
+            settle(listener)
+            first, began_s = here.counted_bytes()[0], time.monotonic()
+            peer = measure(setup.seconds, listener)[0]["peers"][0]
+            kbit_s = (here.counted_bytes()[0] - first) / 125 / (time.monotonic() - began_s)
+            yield f"{kbit_s:.1f} kbit/s on the wire; face {peer['faces']:.1f} Hz, body {peer['bodies']:.1f} Hz"
 
 
 def delay(setup: Setup) -> Iterator[str]:
@@ -42,7 +50,7 @@ def delay(setup: Setup) -> Iterator[str]:
             with setup.network() as network:
                 machine = Machine(network)
                 sender = host(machine, *LOOPBACK, *voice, *(setup.tracking() if window else setup.drawing("host")))
-                options = ("--source", setup.camera) if window else setup.drawing("guest")
+                options = ("--source", setup.camera, "--no-body") if window else setup.drawing("guest")
                 guest = join(machine, "guest", *options, *voice, **(screen(machine) if window else {}))
                 settle(sender, guest)
                 how = "the guest in a window" if window else "both draw headless"

@@ -16,6 +16,7 @@ from visavis.runtime.call.joining import connect, introduce
 from visavis.runtime.call.messages import Status
 from visavis.runtime.call.voice import VoiceEncoder
 from visavis.scene.avatar_file import look_to_bytes
+from visavis.scene.packet import pack
 
 TURN_S = 5.0
 
@@ -60,10 +61,15 @@ def main() -> None:
     parser.add_argument("--speakers", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--distinct", action="store_true", help="give each a look of its own, to be sent and held")
+    parser.add_argument("--body", action="store_true", help="send a body with each face")
     given = parser.parse_args()
     signal.alarm(given.seconds)
     with Drive(source=None) as drive:
-        packets = [next(iter(moment.packets.values())) for moment in drive.moments(10)]
+        packets = [
+            pack(replace(presence, body=presence.whole_body() if given.body else None))
+            for moment in drive.moments(10)
+            for presence in moment.presences.values()
+        ]
     encoder, look = VoiceEncoder(), open_avatar().look
     frames = [encoder.encode(block, 0) for block in babble(3).reshape(-1, BLOCK)]
     background, clients, data = Background("scripted"), [], look_to_bytes(look)
