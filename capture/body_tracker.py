@@ -5,9 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from ..scene.body_landmarks import LANDMARK_OF
+from ..scene.body_landmarks import ELBOW_POINTS, WRIST_POINTS
 from ..scene.observation import Frame, Hands, SeenBody
-from ..scene.skeleton import ELBOWS, WRISTS
 from .hand_tracker import HandTracker
 from .pose_tracker import PoseTracker
 from .region import Region
@@ -17,8 +16,7 @@ from .subject import PATIENCE_S
 _POSE_EVERY_S = (0.06, 0.26, 0.99)
 _PALMS_EVERY_S = (0.26, 0.16, 0.99)
 _UNCHECKED_S, _CHECK_EVERY_S = 2.0, 0.5  # with no face in view, the pose network could follow an empty chair
-_ARMS = [LANDMARK_OF[joint] for joint in (*ELBOWS, *WRISTS)]
-_WRISTS = _ARMS[2:]
+_ARMS = ELBOW_POINTS + WRIST_POINTS
 _FAST_PER_S = 2.0  # sides of the face's region
 _THUMBNAIL = (64, 48)
 _CHANGE = 24  # of 255
@@ -69,7 +67,7 @@ class BodyTracker:
         body, before = self._body, self._before
         if not (face and body and before):
             return False
-        moved_px = np.hypot(*(body.pixels - before.pixels)[_WRISTS].T)
+        moved_px = np.hypot(*(body.pixels - before.pixels)[WRIST_POINTS].T)
         fast = moved_px > _FAST_PER_S * face.side * (body.time_s - before.time_s)
         seen = body.seen[_ARMS].reshape(2, 2).min(0) > 0.5
         return bool((fast & seen & [hand is None for hand in self._hands.hands]).any())

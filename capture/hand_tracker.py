@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..scene.body_landmarks import INDEX_KNUCKLES, LANDMARK_OF, LITTLE_KNUCKLES
+from ..scene.body_landmarks import ELBOW_POINTS, INDEX_KNUCKLES, LITTLE_KNUCKLES, WRIST_POINTS
 from ..scene.observation import Frame, Hands, SeenBody
-from ..scene.skeleton import ELBOWS, WRISTS
 from .hand_reader import HandReader, Reading
 from .region import Region
 
-_WRISTS, _ELBOWS = ([LANDMARK_OF[joint] for joint in pair] for pair in (WRISTS, ELBOWS))
 _SLOW_PER_S, _SLOW_EVERY_S = 0.5, 0.06  # a slow hand is read at half a camera's rate
 _SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
@@ -46,10 +44,10 @@ class HandTracker:
         left, right = self._tracks
         if left and right and _same(left.reading, right.reading):
             self._tracks[left.vote > right.vote] = None
-        for side, wrist in enumerate(_WRISTS):
+        for side, wrist in enumerate(WRIST_POINTS):
             fresh = body and body.time_s == frame.time_s
             # With its elbow out of view, the pose network often makes up a wrist.
-            if not self._tracks[side] and body and fresh and body.seen[[wrist, _ELBOWS[side]]].min() > 0.5:
+            if not self._tracks[side] and body and fresh and body.seen[[wrist, ELBOW_POINTS[side]]].min() > 0.5:
                 self._adopt(self._reader.read(frame, _at_wrist(body, side, face), _WRIST_SCORE), face, body)
         if search and not all(self._tracks):
             whole, near = Region.whole(frame.image), Region(face.x, face.y + face.side, _SEARCHED * face.side)
@@ -78,8 +76,8 @@ class HandTracker:
             return
         votes = [_vote(reading, side, face, body) for side in (0, 1)]
         side, own = int(votes[1] > votes[0]), _within_reach(reading, face)
-        if body and body.seen[_WRISTS[side]] > 0.9:
-            apart_px = np.hypot(*(reading.hand.pixels[0, :2] - body.pixels[_WRISTS[side]]))
+        if body and body.seen[WRIST_POINTS[side]] > 0.9:
+            apart_px = np.hypot(*(reading.hand.pixels[0, :2] - body.pixels[WRIST_POINTS[side]]))
             own = own and apart_px < _FROM_WRIST * max(face.side, reading.region.side)
         if own and votes[side] > _TAKEN_AT and not self._tracks[side]:
             self._tracks[side] = _Track(reading, np.zeros(2), votes[side])
@@ -93,8 +91,8 @@ def _within_reach(reading: Reading, face: Region) -> bool:
 def _vote(reading: Reading, side: int, face: Region, body: SeenBody | None) -> float:
     """Above zero if the hand is on `side`, by its look and by which of the pose's wrists is nearer."""
     rightness = reading.rightness
-    if body and body.seen[_WRISTS].min() > 0.5:
-        left, right = np.hypot(*(body.pixels[_WRISTS] - reading.hand.pixels[0, :2]).T) / face.side
+    if body and body.seen[WRIST_POINTS].min() > 0.5:
+        left, right = np.hypot(*(body.pixels[WRIST_POINTS] - reading.hand.pixels[0, :2]).T) / face.side
         rightness += 1.3 * float(np.clip(left - right, -1, 1))
     return rightness if side else -rightness
 
@@ -105,6 +103,6 @@ def _same(first: Reading, second: Reading) -> bool:
 
 
 def _at_wrist(body: SeenBody, side: int, face: Region) -> Region:
-    wrist, elbow = body.pixels[_WRISTS[side]], body.pixels[_ELBOWS[side]]
+    wrist, elbow = body.pixels[WRIST_POINTS[side]], body.pixels[ELBOW_POINTS[side]]
     palm = (body.pixels[INDEX_KNUCKLES[side]] + body.pixels[LITTLE_KNUCKLES[side]]) / 2 - wrist
     return Region.upright(wrist + palm, max(face.side, 3 * np.hypot(*palm)), palm + 0.1 * (wrist - elbow))

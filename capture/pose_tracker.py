@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from ..scene.body_landmarks import NOSE, POSE_POINTS
+from ..scene.body_landmarks import ELBOW_POINTS, NOSE, POSE_POINTS, SHOULDER_POINTS
 from ..scene.mesh import smoothstep
 from ..scene.observation import Frame, SeenBody
 from .detector import Detector
@@ -58,7 +58,10 @@ class PoseTracker:
 
     def face_of(self, body: SeenBody | None) -> Region | None:
         """About the region that the followed `body`'s face would have."""
-        return Region(*body.pixels[NOSE], self._region.side / _BODY_SIDE) if body and self._region else None
+        if body is None or self._region is None:
+            return None
+        x, y = body.pixels[NOSE]
+        return Region(x, y, self._region.side / _BODY_SIDE)
 
     def _people(self, frame: Frame, within: Region) -> list[Region]:
         people = self._detector.find(frame.image, Region(within.x, within.y, within.side), _PERSON_SCORE)
@@ -85,6 +88,9 @@ class PoseTracker:
         height, width = frame.image.shape[:2]
         inside = smoothstep(0, _EDGE * height, np.minimum(pixels, (width, height) - pixels).min(axis=1))
         seen = expit(rows[:POSE_POINTS, 3:].min(axis=1)) * inside
+        seen[ELBOW_POINTS] = np.minimum(
+            seen[ELBOW_POINTS], 2 * seen[SHOULDER_POINTS]
+        )  # on a face alone it can imagine raised arms
         return SeenBody(frame.time_s, pixels, shown.to_room(metres.reshape(-1, 3)[:POSE_POINTS]), seen)
 
 

@@ -4,18 +4,16 @@ import math
 
 import numpy as np
 
-from ...scene.body_landmarks import EARS, EYES, LANDMARK_OF
+from ...scene.body_landmarks import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenBody
 from ...scene.pose import RigidPose, rotation_from_vector, vector_from_rotation
 from ...scene.presence import LATENT_SIZE, Presence
 from ...scene.rotations import about_up
-from ...scene.skeleton import SHOULDERS, THIGHS
 from ...scene.smoothing import Steadied
 from .bridge import Bridge, TurnBridge
 
-_SHOULDERS = [LANDMARK_OF[joint] for joint in SHOULDERS]
-_MEASURED = [*EYES, *EARS, *_SHOULDERS, *(LANDMARK_OF[joint] for joint in THIGHS)]
+_MEASURED = [*EYES, *EARS, *SHOULDER_POINTS, *HIP_POINTS]
 _HOLD_S, _RELAX_S = 0.3, 0.6
 _NOISE = np.array([[0.008], [0.008], [0.08], [0.15]])  # of what `_sighted` gives
 _DEPTH_NOISE_M, _TURN_NOISE_RAD = 0.009, 0.013  # at one metre
@@ -80,6 +78,6 @@ class CarriedHead:
 def _sighted(camera: Camera, body: SeenBody) -> np.ndarray:
     """The slopes of the ray between the eyes, the logarithm of the trunk's depth by its size, and its heading."""
     rays, metres = camera.rays(body.pixels[_MEASURED])[:, :2], body.points[_MEASURED, :2]
-    x, _, z = body.points[_SHOULDERS[0]] - body.points[_SHOULDERS[1]]
+    x, _, z = body.points[SHOULDER_POINTS[0]] - body.points[SHOULDER_POINTS[1]]
     depth_m = math.sqrt((metres.var(0).sum() + 1e-6) / (rays.var(0).sum() + 1e-6))
     return np.array([*rays[:2].mean(0), math.log(depth_m), math.atan2(-z, x)])

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ...scene.body_landmarks import LANDMARK_OF, POSE_POINTS
+from ...scene.body_landmarks import HIP_POINTS, LANDMARK_OF, POSE_POINTS
 from ...scene.camera import Camera
 from ...scene.figure import Figure
 from ...scene.mesh import smoothstep
@@ -25,7 +25,7 @@ from .ik import Limb, length, unit
 
 _SEEN_AT, _UNSEEN_AT = 0.8, 0.4
 _NOISE_M = np.full((POSE_POINTS, 1), 0.012)
-_NOISE_M[[LANDMARK_OF[joint] for joint in THIGHS]] = 0.03
+_NOISE_M[HIP_POINTS] = 0.03
 _DEPTH_NOISE_M, _LIMB_NOISE_M = 0.06, 0.04
 _POSE_DEPTH_LAG_S, _LIMB_LAG_S = 0.12, 0.06  # the network's depths jump, and lag along a ray hardly shows
 _DEPTH_SHARE = 0.75  # the pose network overstates how far limbs come forward
@@ -71,7 +71,7 @@ class Lifter:
         for arm, lifter, shoulder in zip(self._arms, self._hands, (left, right), strict=True):
             hand = lifter.step(observation, pose.rays.get(arm.end))
             joints |= arm.step(now_s, pose, shoulder, -facing, hand, front_z)
-            hands.append(hand and HandTarget(RigidPose(hand.rotation, joints.pop(arm.end)), hand.fingers))
+            hands.append(HandTarget(RigidPose(hand.rotation, joints.pop(arm.end)), hand.fingers) if hand else None)
         for leg in self._legs:
             if leg.socket in joints:
                 joints |= leg.step(now_s, pose, joints[leg.socket], facing)

@@ -52,10 +52,8 @@ class BodySolver:
             {socket: seen[socket] - pivot for socket in SOCKETS if socket in seen},
             {arm: seen[arm.end] - pivot for arm in self._arms if arm.end in seen},
         )
-        origin = [socket in seen for socket in SOCKETS] + [
-            not known for known in (*targets.hands, targets.floor_y is None)
-        ]
-        trunk = self._trunk_bridge.step(step_s, tuple(origin), trunk, _TRUNK_RAD_PER_S)
+        unknown = tuple(each is None for each in (*targets.hands, targets.floor_y, *map(seen.get, SOCKETS)))
+        trunk = self._trunk_bridge.step(step_s, unknown, trunk, _TRUNK_RAD_PER_S)
         carried = trunk[TRUNK.index(CHEST)] @ turned[CHEST].T
         turned[TRUNK], turned[HEAD] = trunk, targets.head.rotation
         sockets = self._trunk.sockets(trunk) + pivot

@@ -8,19 +8,19 @@ from ...models.motion.carried_head import CarriedHead
 from ...models.motion.lifting import Lifter
 from ...models.motion.solver import BodySolver
 from ...scene.avatar import Avatar
-from ...scene.body_landmarks import LANDMARK_OF
+from ...scene.body_landmarks import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
 from ...scene.figure import Figure
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
+from ...scene.pose import RigidPose
 from ...scene.presence import Presence
-from ...scene.skeleton import ELBOWS, SHOULDERS, THIGHS
+from ...scene.skeleton import Skeleton
 from ...scene.targets import BodyTargets
 
 _LINGER_S, _FADE_S = 0.8, 0.4  # the arms have sunk by the end of the first
 _AT_ONCE_S = 0.02
-_BELOW_SHOULDERS = [LANDMARK_OF[joint] for joint in (*ELBOWS, *THIGHS)]
-_SHOULDERS = [LANDMARK_OF[joint] for joint in SHOULDERS]
+_BELOW_SHOULDERS = ELBOW_POINTS + HIP_POINTS
 _SURE = 0.8
 _SHRUG_M, _USUAL_S = 0.04, 2.0
 
@@ -28,45 +28,45 @@ _SHRUG_M, _USUAL_S = 0.04, 2.0
 class WebcamSolver:
     def __init__(self, avatar: Avatar) -> None:
         self._face, self._figure = FaceSolver(avatar), avatar.look.figure
+        self._shrug = _Shrug(self._figure.skeleton)
         self._body: _Body | None = None
-        self._shown = False
-        self._active_s = self._shoulders_s = -math.inf
-        self._shoulders_m, self._shrugging = 0.0, False
+        self._started, self._active_s = False, -math.inf
 
     def solve(self, observation: Observation) -> Presence | None:
         face = None if observation.landmarks is None else self._face.solve(observation)
-        now_s, body = observation.time_s, observation.body
-        if any(observation.hands) or (
-            body and (body.seen[_BELOW_SHOULDERS].max() > _SURE or self._shrugs(observation, face))
-        ):
-            self._active_s = now_s
-            self._body = self._body or _Body(self._figure, from_rest=self._shown)
-        self._shown = True
-        share = float(smoothstep(_LINGER_S + _FADE_S, _LINGER_S, abs(now_s - self._active_s)))
+        limbs = any(observation.hands) or (observation.body and observation.body.seen[_BELOW_SHOULDERS].max() > _SURE)
+        if limbs or (face and self._shrug.shows(observation, face.head)):
+            self._active_s = observation.time_s
+            self._body = self._body or _Body(self._figure, from_rest=self._started)
+        self._started = True
+        share = float(smoothstep(_LINGER_S + _FADE_S, _LINGER_S, abs(observation.time_s - self._active_s)))
         presence = self._body.step(observation, face) if self._body and share else None
         if presence is None:
             self._body = None
             return face
-        return presence if share == 1 else replace(presence, body=None).toward(presence, share)
+        return presence if share == 1 else (face or replace(presence, body=None)).toward(presence, share)
 
     def recalibrate(self) -> None:
         self._face.recalibrate()
 
-    def _shrugs(self, observation: Observation, face: Presence | None) -> bool:
+
+class _Shrug:
+    def __init__(self, skeleton: Skeleton) -> None:
+        self._eyes, self._usual_m, self._seen_s, self._shows = skeleton.eyes, 0.0, -math.inf, False
+
+    def shows(self, observation: Observation, head: RigidPose) -> bool:
         """Whether the shoulders are well above where they have lately been, measured from the neck."""
         body = observation.body
-        if not (body and face and body.seen[_SHOULDERS].min() > _SURE):
+        if body is None or body.seen[SHOULDER_POINTS].min() < _SURE:
             return False
-        if body.time_s != self._shoulders_s:
-            neck = face.head.apply(-self._figure.skeleton.eyes)
+        if step_s := abs(body.time_s - self._seen_s):
+            _, neck_y, neck_z = head.apply(-self._eyes)
             height_m = (
-                Camera.of_source(*observation.size).rays(body.pixels[_SHOULDERS])[:, 1].mean() * -neck[2] - neck[1]
+                Camera.of_source(*observation.size).rays(body.pixels[SHOULDER_POINTS])[:, 1].mean() * -neck_z - neck_y
             )
-            self._shoulders_m += (height_m - self._shoulders_m) * -math.expm1(
-                -abs(body.time_s - self._shoulders_s) / _USUAL_S
-            )
-            self._shoulders_s, self._shrugging = body.time_s, height_m - self._shoulders_m > _SHRUG_M
-        return self._shrugging
+            self._usual_m -= (height_m - self._usual_m) * math.expm1(-step_s / _USUAL_S)
+            self._seen_s, self._shows = body.time_s, height_m - self._usual_m > _SHRUG_M
+        return self._shows
 
 
 class _Body:
