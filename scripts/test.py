@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Set up what is missing, then run pytest, from the top of the checkout, with the arguments given.
 
---with-servers also installs what the tests of calls run in network namespaces, which needs root,
-and unpacks Monado for the tests of VR.
+--with-servers also installs what the tests of calls run in network namespaces, which needs root;
+Monado, for the tests of VR; and the browser and web libraries that exported rigs are opened in.
 """
 
 import os
 import shutil
+import subprocess
 import sys
 
 import monado
@@ -15,12 +16,23 @@ from environment import PYTHON, ROOT, hand_over, pip_install, prepare
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool")
 SERVERS_OPTION = "--with-servers"
 CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "libportaudio2")
+WEB = ROOT / "tests" / "web"
+
+
+def prepare_servers() -> None:
+    """What cannot be had is reported, and the tests that need it skip."""
+    prepare([*WINDOW_PACKAGES, *CALL_PACKAGES, "chromium", *(() if shutil.which("npm") else ("nodejs", "npm"))])
+    if shutil.which("apt-get"):
+        monado.unpack()
+    if (npm := shutil.which("npm")) and WEB.is_dir() and not (WEB / "node_modules").exists():
+        subprocess.call([npm, "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"], cwd=WEB)
 
 
 def main(arguments: list[str]) -> None:
-    prepare([*WINDOW_PACKAGES, *(CALL_PACKAGES if SERVERS_OPTION in arguments else ())])
-    if SERVERS_OPTION in arguments and shutil.which("apt-get"):
-        monado.unpack()
+    if SERVERS_OPTION in arguments:
+        prepare_servers()
+    else:
+        prepare(WINDOW_PACKAGES)
     arguments = [argument for argument in arguments if argument != SERVERS_OPTION]
     pip_install("--editable", f"{ROOT}[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network

@@ -23,6 +23,7 @@ class Checkout:
             self.program(f".venv/bin/{name}")
         self.program("system/apt-get")
         self.program("system/systemctl")
+        self.program("system/npm", "mkdir node_modules")
         self.program("system/sudo", 'exec "$@"')
         (root / "system/python3").symlink_to(sys.executable)
         self.has_packages(f"{OPENGL} libglib2.0-0 xvfb xauth xdotool")
@@ -109,6 +110,13 @@ def test_monado_comes_once_from_apts_own_mirror_and_a_failure_leaves_nothing(che
     assert not checkout.calls("dpkg-deb")
 
 
+def test_the_web_libraries_are_installed_once(checkout):
+    (checkout.root / "tests/web").mkdir(parents=True)
+    for installs in (1, 0):
+        checkout.run("scripts/test.py", "--with-servers")
+        assert len(checkout.calls("npm install")) == installs
+
+
 def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):
     checkout.run("scripts/test.py")
     assert not checkout.calls("apt-get")
@@ -131,6 +139,7 @@ def test_mediapipe_never_brings_its_own_opencv(checkout):
         ("echo 'SKIPPED [1] tests/a.py: needs a GPU'", True),
         ("echo 'SKIPPED [9] tests/a.py: needs the footage and tracker models in ../shared/data'", False),
         ("echo 'SKIPPED [3] tests/test_xr_monado.py: needs Monado'", False),
+        ("echo 'SKIPPED [1] tests/a.py: needs what `scripts/test.py --with-servers` sets up'", False),
         ('test "$2" != pytest', False),
     ],
 )
