@@ -112,7 +112,7 @@ def face_from(monkeypatch, extension, values, refused=()):
     ):
         monkeypatch.setattr(xr, f"create_{name}", create(kind))
     parts = [read(1) for read in faces.face_trackers(SimpleNamespace(instance=None), {extension})]
-    weights = expressions.merged([part for part in parts if part is not None])
+    weights = expressions.merged(parts)
     return None if weights is None else dict(zip(ARKIT_NAMES, weights.tolist(), strict=True))
 
 

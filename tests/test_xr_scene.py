@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from callbed.network import wait_for
 from visavis.capture.xr.reading import Hand
+from visavis.models.face.decoder import FaceDecoder
 from visavis.render.context import make_headless_current
 from visavis.runtime import Drive, Options, Playback
-from visavis.runtime.actor import Actor
 from visavis.runtime.controls import Controls
 from visavis.runtime.ink.pen import COLOURS
+from visavis.runtime.placing import NEAREST_M
 from visavis.runtime.stats import Stats
 from visavis.runtime.xr.library import load_openxr
 from visavis.runtime.xr.menu import SIDE_M
@@ -129,11 +130,10 @@ def test_the_stick_or_the_menu_teleports_and_recentring_comes_home(visit):
 
 
 def test_each_eye_has_the_face_decoded_for_its_own_view(visit, monkeypatch):
-    places, decode = [], Actor.decode
-    monkeypatch.setattr(Actor, "decode", lambda *given: places.append(given[2].pose.position) or decode(*given))
-    visit.painter.tools.mirror_shown = False
+    views, decode = [], FaceDecoder.decode
+    monkeypatch.setattr(FaceDecoder, "decode", lambda *given: views.append(given[2]) or decode(*given))
     visit.frame()
-    assert np.allclose(np.diff(places, axis=0), [(0.063, 0, 0)], atol=1e-3)
+    assert np.allclose(np.diff(views, axis=0), [(0.063 / NEAREST_M, 0, 0)], atol=1e-3)
 
 
 def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_drive_sends():

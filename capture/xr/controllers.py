@@ -52,7 +52,8 @@ class Controllers:
         self._plainest = self._path("/interaction_profiles/khr/simple_controller").value
         self._set = xr.create_action_set(self._instance, xr.ActionSetCreateInfo("visavis", "Visavis"))
         self._actions = {name: self._action(name, kind, self._sides) for name, kind in _KINDS.items()}
-        self.refused = [profile for profile in PROFILES if not self._suggest(profile, _bindings(profile))]
+        for profile in PROFILES:
+            self._suggest(profile, _bindings(profile))
         self._gaze: xr.Space | None = None
         if GAZE in extensions:
             self._actions["gaze"] = self._action("gaze", xr.ActionType.POSE_INPUT, [])

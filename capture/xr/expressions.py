@@ -89,9 +89,10 @@ def mapping(table: Mapping[str, str], places: Mapping[str, int]) -> np.ndarray:
     return matrix
 
 
-def merged(parts: Sequence[np.ndarray]) -> np.ndarray | None:
+def merged(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
     """Each weight from the first of `parts` that has it, from 0 to 1. None if there are none."""
     weights = np.full(len(ARKIT_NAMES), np.nan, np.float32)
     for part in reversed(parts):
-        np.copyto(weights, part, where=np.isfinite(part))
+        if part is not None:
+            np.copyto(weights, part, where=np.isfinite(part))
     return None if np.isnan(weights).all() else weights.clip(0, 1)

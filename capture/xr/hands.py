@@ -1,5 +1,7 @@
 """A hand's pose in our frame, from a controller's grip or from OpenXR's 26 joints. Nothing here needs a runtime."""
 
+import math
+
 import numpy as np
 
 from ...scene.hand import finger_angles, hand_rotation
@@ -48,6 +50,6 @@ def bare(points: np.ndarray, side: int, eyes: np.ndarray) -> Hand:
     assert target.fingers is not None
     tips = points[[_THUMB_TIP, _FOREFINGER_TIP]]
     fist = float(smoothstep(*FIST_RAD, target.fingers[1:, 1:3].sum(axis=1).min()))
-    pinch = 1 - float(smoothstep(*PINCH_M, np.linalg.norm(tips[0] - tips[1])))
+    pinch = 1 - float(smoothstep(*PINCH_M, math.dist(*tips)))
     aim = RigidPose(between(np.array([0, 0, 1.0]), eyes - tips.mean(axis=0)), tips.mean(axis=0))
     return Hand(target, aim, pinch * (1 - fist), fist)

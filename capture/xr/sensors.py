@@ -22,16 +22,16 @@ class Sensors:
     def __init__(self, session: xr.Session, extensions: set[str]) -> None:
         self._session, kinds = session, xr.ReferenceSpaceType
         offered = list(xr.enumerate_reference_spaces(session))
-        self.space_kind = next((kind for kind in (kinds.STAGE, kinds.LOCAL_FLOOR) if kind in offered), kinds.LOCAL)
+        kind = next((each for each in (kinds.STAGE, kinds.LOCAL_FLOOR) if each in offered), kinds.LOCAL)
+        self._floor_known = kind != kinds.LOCAL
         self.space, self._view = (
-            xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(kind))
-            for kind in (self.space_kind, kinds.VIEW)
+            xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(each)) for each in (kind, kinds.VIEW)
         )
         self.controllers = controllers.Controllers(session, extensions)
         self._faces = list(faces.face_trackers(session, extensions))
         self._hands: list[xr.HandTrackerEXT] = []
         if HANDS in extensions:
-            with suppress(xr.FeatureUnsupportedError, xr.PermissionInsufficientError):
+            with suppress(xr.exception.ErrorResult):  # this headset has none, or its wearer has refused
                 wanted = map(xr.HandTrackerCreateInfoEXT, (xr.HandEXT.LEFT, xr.HandEXT.RIGHT))
                 self._hands = [xr.create_hand_tracker_ext(session, each) for each in wanted]
             self._locate_joints = extension_function(session.instance, "xrLocateHandJointsEXT")
@@ -48,11 +48,13 @@ class Sensors:
         self.views = list(views)
         head = RigidPose(view.rotation * (-1, 1, -1), view.position)
         left, right = (self._hand(side, head, time_ns) for side in range(2))
-        parts = [weights for read in self._faces if (weights := read(time_ns)) is not None]
+        parts = []
+        for read in self._faces:
+            with suppress(xr.exception.ErrorResult):  # an unplugged face tracker must not end the session
+                parts.append(read(time_ns))
         gaze, eyes = self.controllers.gaze(self._view, time_ns), tuple(map(_eye, views))
         tracked = bool(flags & xr.ViewStateFlags.POSITION_TRACKED_BIT)
-        floor_known = self.space_kind != xr.ReferenceSpaceType.LOCAL
-        return Reading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, floor_known)
+        return Reading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, self._floor_known)
 
     def _hand(self, side: int, head: RigidPose, time_ns: int) -> Hand | None:
         """Some controllers sense fingers, and then their buttons and the joints are both used."""

@@ -124,8 +124,10 @@ class Terrace:
         GL.glColorMask(True, True, True, True)
 
     def release(self) -> None:
-        for part in (*self._programs.values(), *self._meshes.values()):
-            part.release()
+        for program in self._programs.values():
+            program.release()
+        for mesh in self._meshes.values():
+            mesh.release()
 
     def _draw(self, mesh: str, clip: np.ndarray, tint: tuple[float, ...], program: str = "plain") -> None:
         self._programs[program].use(clip=clip, tint=tint)

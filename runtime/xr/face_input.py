@@ -24,7 +24,7 @@ from ..stats import Stats
 
 def weights_of(reading: Reading) -> np.ndarray | None:
     """The face's own measure of the gaze is for each eye, so it goes before the one pose for both."""
-    parts = [] if reading.weights is None else [reading.weights]
+    parts = [reading.weights]
     if reading.gaze is not None:
         x, y, z = reading.gaze
         parts.append(gaze_weights(math.atan2(x, z), math.atan2(y, math.hypot(x, z))))

@@ -48,7 +48,7 @@ class Rig:
         return RigidPose(own.rotation / self.scale, self._sent_origin + self.scale * own.position)
 
     def targets(self, reading: Reading) -> BodyTargets:
-        left, right = (hand and replace(hand.target, wrist=self.sent(hand.target.wrist)) for hand in reading.hands)
+        left, right = (replace(h.target, wrist=self.sent(h.target.wrist)) if h else None for h in reading.hands)
         return BodyTargets(reading.time_s, self.sent(reading.head), (left, right), floor_y=float(self._sent_origin[1]))
 
     def teleport(self, head: RigidPose, spot: np.ndarray) -> None:

@@ -48,7 +48,7 @@ class Tools:
 
     def step(self, reading: Reading, rig: Rig, now_s: float) -> None:
         before, self._held = self._held, [held(*pair) for pair in zip(reading.hands, self._held, strict=True)]
-        self.aims = [hand and rig.in_scene(hand.aim) for hand in reading.hands]
+        self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
         if (jump := self._jobs.get("jump")) and jump[1] not in self._held[jump[0]]:
             if reading.hands[jump[0]] and self.arc is not None:  # not if the hand was only lost
                 rig.teleport(reading.head, self.arc[-1])
@@ -63,9 +63,9 @@ class Tools:
                 self._press(touched[1], now_s)
             elif self._jobs.keys() <= {"menu"}:  # one thing at a time: a thumb may brush a button in mid-stroke
                 self._begin(side, control, reading.head, rig, now_s)
-        self.aims = [hand and rig.in_scene(hand.aim) for hand in reading.hands]
+        self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
         pen, tip, jumping = self._controls.pen, self._aim_of("draw"), self._aim_of("jump")
-        pen.point(tip and Pointer(now_s, tip.position, True, view=head.rotation * (-1, 1, -1)))
+        pen.point(Pointer(now_s, tip.position, True, view=head.rotation * (-1, 1, -1)) if tip else None)
         pen.grab(self._aim_of("grab"))
         self.arc = rig.arc(jumping) if jumping else None
 

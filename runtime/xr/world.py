@@ -92,8 +92,10 @@ class World:
 
     def close(self) -> None:
         self._stage.close()
-        for part in (self._terrace, self._signs, self._ink, *self._canvases):
+        for part in (self._terrace, self._signs, self._ink):
             part.release()
+        for canvas in self._canvases:
+            canvas.release()
 
     def _draw_from(
         self, camera: Camera, outlook: Outlook, shadows: list[Sign], box: Tile | None, sampled: bool
