@@ -1,6 +1,7 @@
 """Ink in calls: the CRDT and its log alone, then real calls over sockets."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import cv2
 import msgspec
@@ -13,12 +14,13 @@ from hypothesis import strategies as st
 from test_call_guests import SOUND, Room
 from test_call_network import needs, network  # noqa: F401
 from test_ink_pen import bar, drag, inked
-from visavis.runtime import Host, Hosting, Options, Playback, run
+from visavis.runtime import Host, Hosting, Options, Playback, Stage, View, run
 from visavis.runtime.call import messages as m
 from visavis.runtime.call.ink_log import LogReceiver, LogSender, framed
 from visavis.runtime.call.replica import Replica, Update, read_update
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
+from visavis.runtime.outputs import Outputs
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.packing import pack_stroke
 from visavis.scene.ink.stroke import Ink, Stroke
@@ -163,11 +165,27 @@ def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path)
     assert [len(load_ink(tmp_path / name).strokes) for name in ("a.ink", "own.ink")] == [1, 2]
 
 
+def test_a_guests_last_picture_still_shows_a_host_who_left_just_before_the_end(keeper, tmp_path):
+    own, guest = keeper.call(keeper.host, "Host", source=None), keeper.guest("Guest")
+    outputs = Outputs(guest, Options(headless=True, size=(160, 90), out=tmp_path / "a.png"))
+    wait_for(lambda: guest.room().presences, "the host's look")
+    with outputs.writing():
+        outputs.take([guest.moment(full := guest.room())], View())
+        own.close()
+        keeper.host.close()
+        wait_for(lambda: guest.ended, "the end")
+        outputs.take([guest.moment(empty := replace(full, others=()))], View())
+    with closing(Stage.headless()) as stage:
+        pictures = [stage.picture(room.as_recorded(), size=(160, 90)) for room in (full, empty)]
+    written = cv2.imread(str(tmp_path / "a.png"))[..., ::-1]
+    assert cv2.absdiff(written, pictures[0]).mean() < cv2.absdiff(written, pictures[1]).mean() / 2
+
+
 def piece(*updates):
     return m.InkPiece(0, b"".join(framed(msgspec.msgpack.encode(update)) for update in updates))
 
 
-def holding(stroke, author=7):
+def holding(author, stroke):
     return Update(author, 0, (), {KEYS[0]: pack_stroke(stroke)})
 
 
@@ -175,12 +193,12 @@ UNSOUND = {
     "junk": m.InkPiece(0, framed(b"\xc1junk")),
     "a gap": m.InkPiece(5, b"a"),
     "too long": m.InkPiece(0, b"\xff\xff\xff\x7f"),
-    "not a number": piece(holding(dot(np.nan))),
-    "far away": piece(holding(dot(1e4))),
-    "bad rings": piece(holding(Stroke(np.zeros((4, 3)), np.zeros(4), rings=(9,)))),
-    "a bad key": piece(Update(7, 0, (), {"../x": None})),
-    "an unknown past": piece(Update(7, 0, ((8, 3),), {KEYS[0]: None})),
-    "two authors": piece(Update(7, 0, (), {KEYS[0]: None}), holding(dot(), 8)),
+    "not a number": piece(holding(1, dot(np.nan))),
+    "far away": piece(holding(2, dot(1e4))),
+    "bad rings": piece(holding(3, Stroke(np.zeros((4, 3)), np.zeros(4), rings=(9,)))),
+    "a bad key": piece(Update(4, 0, (), {"../x": None})),
+    "an unknown past": piece(Update(5, 0, ((8, 3),), {KEYS[0]: None})),
+    "two authors": piece(Update(7, 0, (), {KEYS[0]: None}), holding(8, dot())),
     "a bad draft": m.Draft(KEYS[0], 0, pack_stroke(dot(np.inf))),
 }
 

@@ -61,7 +61,7 @@ class Replica:
         """Make `edits` here, and return the updates for the others."""
         batches, size = list[dict[str, Packed | None]](), 0
         for key, stroke in edits.items():
-            packed = stroke and pack_stroke(stroke)
+            packed = pack_stroke(stroke) if stroke else None
             length = 400 + (len(packed.rows) + 5 * len(packed.rings) if packed else 0)
             if not batches or len(batches[-1]) == MAX_EDITS or size + length > MAX_UPDATE_BYTES // 2:
                 batches, size = [*batches, {}], 0
@@ -76,7 +76,7 @@ class Replica:
         """What the update changes here. All that it follows must have come before it."""
         if update.author == self.author:
             return {}
-        edits = {key: packed and checked_stroke(packed) for key, packed in update.edits.items()}
+        edits = {key: checked_stroke(packed) if packed else None for key, packed in update.edits.items()}
         known = all(counter < self._counts.get(author, 0) for author, counter in update.after)
         if not known or update.counter != self._counts.get(update.author, 0) or not self._follows_its_author(update):
             raise Refused("malformed")

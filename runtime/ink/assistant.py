@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from ...models.ink.cose import Cose
 from ...models.ink.handwriting import Edit, Handwriting
 from ...models.ink.planar import Drawing
+from ...models.ink.writer import Style
 from ...scene.errors import VisavisError
 from ...scene.ink.plane import Plane
 from ...scene.ink.stroke import Stroke
@@ -24,7 +25,7 @@ class Assistant:
     def __init__(self, pen: Pen, wake: Callable[[], object] = lambda: None) -> None:
         self.suggesting = True
         self.text = ""  # the last that was read
-        self.style: Drawing | None = None  # a sample, from `copy_style`
+        self.style: Style | None = None  # from `copy_style`
         self._pen, self._page, self._worker = pen, pen.page, Worker(lambda text: pen.page.say(text), wake)
         self._offers: list[Stroke] = []
         self._offered_for: Stroke | None = None
@@ -69,15 +70,15 @@ class Assistant:
 
     def read(self) -> None:
         def job(strokes: list[Stroke]) -> Callable[[], object]:
-            text = self._handwriting.read(writing_in(strokes))
-            return lambda: (setattr(self, "text", text), self._page.say(f"It reads: {text}"))
+            self.text = self._handwriting.read(writing_in(strokes))
+            return partial(self._page.say, f"It reads: {self.text}")
 
         self._ask(self._subject(), job)
 
     def copy_style(self) -> None:
         def job(strokes: list[Stroke]) -> Callable[[], object]:
-            self._handwriting.style_of(sample := writing_in(strokes))  # which refuses what is not writing
-            return lambda: (setattr(self, "style", sample), self._page.say("Write and Restyle now use this style."))
+            self.style = self._handwriting.style_of(writing_in(strokes))
+            return partial(self._page.say, "Write and Restyle now use this style.")
 
         self._ask(self._subject(), job)
 

@@ -1,7 +1,9 @@
 """The window's mouse, keys and pinch, as they work the pen and turn the view."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
+from typing import Literal
 
 import numpy as np
 from imgui_bundle import ImVec2, imgui
@@ -26,6 +28,7 @@ KEYS = (
     ("K", "Draw by pinching"), ("Ctrl+Z, Y", "Undo, redo"), ("Ctrl+A, Del", "Select all, erase it"),
     ("G", "Suggestions"), ("Enter, X", "Accept one, the next one"), ("T", "Tidy"),
 )  # fmt: skip
+_Name = tuple[Literal["board", "people", "heads"], int]
 
 
 class Desk:
@@ -34,7 +37,7 @@ class Desk:
         self.pinch: Pinch | None = None
         self.presences: Presences = {}
         self._controls, self._pen, self._easel, self._window = controls, controls.pen, easel, window
-        self._part: Part | None = None  # where the press began
+        self._held: _Name | None = None  # where the press began
         self._down = self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
 
@@ -46,7 +49,7 @@ class Desk:
 
     def pick(self, tool: str | None) -> None:
         self._pen.point(None)
-        self.in_hand, self._pen.tool, self._part = tool is not None, tool or self._pen.tool, None
+        self.in_hand, self._pen.tool, self._held = tool is not None, tool or self._pen.tool, None
         if tool is None:
             self.pinch = None
             self._pen.selection.clear()
@@ -69,7 +72,7 @@ class Desk:
                 x, y = (0, 0) if pinch.place is None else pinch.place * self._easel.canvas.target.size
                 trail.append((x, y, pinch.pressed, now_s))
                 self._window.stir()
-        if pointers := [pointer for event in trail for pointer in self._pointer(*event)]:
+        if pointers := [pointer for event in trail for pointer in self._pointers(*event)]:
             self._pen.point(*pointers)
 
     def mouse(self) -> None:
@@ -98,12 +101,13 @@ class Desk:
     def keys(self) -> bool:
         """Whether the keys that are down are the pen's alone."""
         pen, assistant, io = self._pen, self._controls.assistant, imgui.get_io()
+        actions: dict[str, Callable[[], object]]
         if io.key_ctrl:  # ImGui reports macOS's Command as this
             actions = {"z": pen.redo if io.key_shift else pen.undo, "y": pen.redo, "a": self._select_all}
         else:
             colours = list(COLOURS.values())
             following = colours[(colours.index(pen.colour) + 1) % len(colours) if pen.colour in colours else 0]
-            actions = {key: lambda tool=tool: self.pick(tool) for tool, key in TOOL_KEYS.items()}  # type: ignore[misc]
+            actions = {key: partial(self.pick, tool) for tool, key in TOOL_KEYS.items()}
             actions |= dict.fromkeys(("o", "escape") if self.in_hand else (), lambda: self.pick(None))
             actions |= dict.fromkeys(("delete", "backspace"), pen.erase_selection)
             actions |= {"enter": assistant.accept, "x": assistant.next_offer, "t": assistant.tidy}
@@ -122,33 +126,33 @@ class Desk:
         self.pick("select")
         self._pen.selection = set(self._pen.page.snapshot())
 
-    def _pointer(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
-        easel, pen, began = self._easel, self._pen, pressed and not self._down
-        self._down = pressed
-        if began and self.in_hand and not self._covered:
-            # Where people have a tile each, a head is reached through its own tile's camera.
-            heads_first = easel.people if pen.surface == "avatar" else ()
-            self._part = next(
-                (part for part in (easel.board, *heads_first, easel.air) if part and part.holds(x, y)), None
-            )
-        if not (part := self._part):
-            return []
-        now = next((each for each in (easel.board, *easel.people) if each and each.tile == part.tile), part)
-        part = self._part = now if part.heads or now is easel.board else part
-        on_board = easel.board is not None and part.tile == easel.board.tile
-        pose = pen.page.board.pose if on_board else RigidPose.identity()
+    def _pointers(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
+        """A drag stays with the part of the picture where it began, whose camera and heads may move meanwhile."""
+        pen, parts = self._pen, self._parts()
+        if pressed and not self._down and self.in_hand and not self._covered:
+            self._held = next((name for name, part in parts.items() if part.holds(x, y)), None)
+        held, self._down, self._held = self._held, pressed, self._held if pressed else None
+        if held is None or held not in parts or not pressed:
+            return [] if held is None else [None]
+        part, pose = parts[held], pen.page.board.pose if held[0] == "board" else RigidPose.identity()
         pen.people = {
             who: (head, self.presences[who].face) for who, head in part.heads.items() if who in self.presences
         }
-        origin, direction = _ray(part, x, y)
+        origin, direction = (pose.rotation @ each for each in _ray(part, x, y))
         pixel_rad = self._window.scale * self._window.pixels_per_point / part.camera.focal_px
-        view, reach_m = pose.rotation @ part.camera.pose.rotation, REACH_POINTS * UNIT_M
-        pointer = Pointer(
-            time_s, pose.apply(origin), True, None, view, pose.rotation @ direction, reach_m, pixel_rad,
-            "board" if on_board else "people",
-        )  # fmt: skip
-        self._part = part if pressed else None
-        return [pointer] if pressed else [None]
+        aim = pose.rotation @ part.camera.pose.rotation, direction, REACH_POINTS * UNIT_M, pixel_rad, held[0]
+        return [Pointer(time_s, origin + pose.position, True, None, *aim)]
+
+    def _parts(self) -> dict[_Name, Part]:
+        """Where people have a tile each, the pen reaches either their heads or the air over them all."""
+        easel, parts = self._easel, dict[_Name, Part]()
+        if easel.board:
+            parts["board", 0] = easel.board
+        if self._pen.surface == "avatar" and easel.air and not easel.air.heads:
+            parts |= {("heads", index): part for index, part in enumerate(easel.people) if part.heads}
+        if easel.air:
+            parts["people", 0] = easel.air
+        return parts
 
     def _draw_cursor(self, place: ImVec2, shown: bool) -> None:
         window, filled = self._window, False

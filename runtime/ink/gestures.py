@@ -87,7 +87,7 @@ class Laser:
         if self._held and samples and samples[-1][4] < now_s:
             samples[-1] = (*samples[-1][:4], now_s)
         samples[:] = [sample for sample in samples if sample[4] > now_s - LASER_S]
-        if not (stroke := self._trace.stroke(self._colour, self._width_m, even=True)):
+        if not (stroke := self._trace.stroke(self._colour, self._width_m, even=True)) or stroke.times_s is None:
             return None
         ages_s = now_s - (samples[0][4] + stroke.times_s if len(stroke.points) > 1 else samples[-1][4])
         return replace(stroke, widths_m=stroke.widths_m * np.clip(1 - ages_s / LASER_S, 0, 1), times_s=None)

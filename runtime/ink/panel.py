@@ -36,7 +36,7 @@ class InkPanel:
             self._models()
 
     def _tools(self) -> None:
-        for index, (tool, key) in enumerate({None: "o", **TOOL_KEYS}.items()):
+        for index, (tool, key) in enumerate([(None, "o"), *TOOL_KEYS.items()]):
             chosen = tool == (self._pen.tool if self._desk.in_hand else None)
             for part in (imgui.Col_.button, imgui.Col_.button_hovered) * chosen:
                 imgui.push_style_color(part, _CHOSEN)

@@ -16,7 +16,6 @@ from .page import Page
 from .places import People, Places
 from .pointer import Ground, Pointer
 
-TOOLS = ("pen", "highlighter", "laser", "eraser", "select")
 COLOURS: dict[str, Colour] = {
     "blue": (38, 140, 255, 255),
     "red": (240, 62, 62, 255),
@@ -35,7 +34,8 @@ GRAB_REACH_M = 0.08
 class Pen:
     def __init__(self, page: Page) -> None:
         self.page, self.history = page, History(page)
-        self.tool, self.colour, self.width_m = "pen", COLOURS["blue"], 0.004
+        self.tool = "pen"  # or "highlighter", "laser", "eraser" or "select"
+        self.colour, self.width_m = COLOURS["blue"], 0.004
         self.surface = "air"  # or "avatar", on which ink follows the head
         self.people: People = {}
         self.selection: set[str] = set()

@@ -30,8 +30,11 @@ class Places:
         """Of each anchor that the pointer can reach."""
         part, board = pointer.part if pointer else "all", self._page.board
         heads = {on_head(person.name): head for person, (head, _) in self.people.items()}
-        poses = {} if part == "board" else {ROOM: RigidPose.identity(), **heads}
-        return poses | ({BOARD: board.pose} if board.shown and part != "people" else {})
+        if part == "board":
+            return {BOARD: board.pose}
+        if part == "heads" and heads:
+            return heads
+        return {ROOM: RigidPose.identity(), **heads} | ({BOARD: board.pose} if board.shown and part == "all" else {})
 
     def landing(self, pointer: Pointer, on_avatars: bool) -> tuple[str, Ground | None]:
         """The anchor of a stroke that starts here, and what it is drawn on. A tip in the air needs nothing."""
@@ -41,10 +44,10 @@ class Places:
             near = direction is not None or abs(origin[2]) < ON_BOARD_M
             if pointer.part == "board" or (near and place is not None and (2 * abs(place[:2]) < BOARD_SIZE_M).all()):
                 return BOARD, board
-        if on_avatars and self.people:
+        if self.people and (on_avatars or ROOM not in poses):
             person = min(self.people, key=lambda each: _miss_m(pointer, self.people[each][0]))
             head, face = self.people[person]
-            if _miss_m(pointer, head) < ON_HEAD_M:
+            if _miss_m(pointer, head) < ON_HEAD_M or ROOM not in poses:
                 origin, direction = pointer.within(head)
                 if direction is None:
                     return on_head(person.name), None

@@ -27,7 +27,7 @@ class Pointer:
     direction: np.ndarray | None = None  # (3,), of length 1
     reach_m: float = 0.015  # of the eraser and of selecting
     pixel_rad: float | None = None  # for a ray from a screen, on which a millimetre of width or reach is a pixel
-    part: Literal["all", "board", "people"] = "all"  # a screen shows the board apart from the people
+    part: Literal["all", "board", "people", "heads"] = "all"  # what it can reach, as a screen shows these apart
 
     def within(self, pose: RigidPose) -> tuple[np.ndarray, np.ndarray | None]:
         """The position and direction in the frame that `pose` places."""

@@ -97,7 +97,8 @@ class InkProp:
 
     def release(self) -> None:
         made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
-        for part in (*self._sheets.values(), *self._layers.values(), *made):
+        parts: list[Sheet | Layer | Shaders | BoardRenderer] = [*self._sheets.values(), *self._layers.values(), *made]
+        for part in parts:
             part.release()
         self._layers.clear()
 

@@ -139,7 +139,7 @@ def _scales(trace_format: Element, resolutions: dict[str, Element]) -> dict[str,
 def decode_trace(text: str, channels: int) -> np.ndarray:
     """The values, (points, up to `channels`). A prefix makes a channel's values differences until the next prefix."""
     orders, values, speeds = [0] * channels, [0.0] * channels, [0.0] * channels
-    changes, rows, given = [0.0] * channels, [], 0
+    changes, rows, given = [0.0] * channels, list[list[float]](), 0
     for point in filter(str.strip, text.split(",")):
         for channel, (prefix, token) in enumerate(_VALUE.findall(" ".join(point[:MAX_POINT_LETTERS].split()))):
             if not token or channel >= MAX_CHANNELS or len(point) > MAX_POINT_LETTERS:

@@ -52,6 +52,6 @@ def pack_edits(edits: Edits) -> bytes:
 def unpack_edits(data: bytes, whose: str = "") -> Edits:
     try:
         edits = msgspec.msgpack.decode(data, type=dict[Key, Packed | None])
-        return {key: packed and unpack_stroke(packed) for key, packed in edits.items()}
+        return {key: unpack_stroke(packed) if packed else None for key, packed in edits.items()}
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise VisavisError(f"{whose}damaged: {error}") from None

@@ -20,9 +20,9 @@ class _Drawing(msgspec.Struct):
 
 def read_quickdraw(data: bytes) -> Ink:
     drawings, count = [], 0
-    for number, line in enumerate(data.decode(json.detect_encoding(data)).replace("\r", "\n").split("\n"), 1):
-        if line.strip():
-            drawings.append(_drawing(line, number))
+    for number, text in enumerate(data.decode(json.detect_encoding(data)).replace("\r", "\n").split("\n"), 1):
+        if text.strip():
+            drawings.append(_drawing(text, number))
             if (count := count + len(drawings[-1][1])) > MAX_STROKES:
                 raise VisavisError(f"it has more than {MAX_STROKES:,} strokes\nKeep its first lines, with `head`.")
     drawings = [drawing for drawing in drawings if drawing[1]]

@@ -72,7 +72,7 @@ class _Reader:
     def _lines(self, segments: list[Any]) -> Iterator[np.ndarray]:
         """Each subpath's points, (n, 2)."""
         ends = [(each.end.x, each.end.y) for each in segments if each.end is not None]
-        size, line = float(np.ptp(ends, axis=0).max()) if ends else 0, []
+        size, line = float(np.ptp(ends, axis=0).max()) if ends else 0, list[Any]()
         for segment in (*segments, svg.Move((0, 0))):
             if isinstance(segment, svg.Move):
                 if len(line) > 1:
