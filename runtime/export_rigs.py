@@ -13,10 +13,13 @@ from ..scene.character.value import Character
 from ..scene.files import written_whole
 from ..scene.gltf.builder import Builder
 from ..scene.gltf.writing import Written
+from ..scene.ink.gltf import add_ink
+from ..scene.ink.stroke import Ink
 from ..scene.presence import LATENT_SIZE
+from ..scene.recording import load_recording
 from .playback import Playback
 
-APART_M = 1.0
+APART_M, EYES_M = 1.0, 1.6  # the ink's frame is at the height of the eyes
 
 
 def export_avatar(file: Path, out: Path) -> None:
@@ -47,7 +50,16 @@ def export_recording(file: Path, out: Path) -> None:
         Written(builder, look, person.name, [f"z{n}" for n in range(weights.shape[1])]).animate(
             presences, weights, place
         )
+    first = len(builder.json["nodes"])
+    add_ink(builder, last_ink(file))
+    for node in builder.json["nodes"][first:]:
+        node["translation"] = [0, EYES_M, 0]
     _save(builder, out)
+
+
+def last_ink(recording: Path) -> Ink:
+    last = {key: stroke for _, edits in load_recording(recording).ink for key, stroke in edits.items()}
+    return Ink([stroke for key in sorted(last) if (stroke := last[key])])
 
 
 def _save(builder: Builder, out: Path) -> None:
