@@ -8,14 +8,14 @@ import numpy as np
 from ...scene.motion import MODEL_FPS, Motion
 from ...scene.skeleton import in_parents, in_room
 from ..engine import load_graph
-from .conventions import STRIDE, body_size, require_model_rate
+from .conventions import CHANCES, STRIDE, body_size, require_model_rate
 
 CONTINUATION_GRAPH = "motion_continuation"
 _SEED_FRAMES = 60
 
 
 def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) -> Motion:
-    """The frames that follow `motion`'s. Its fingers, if it has any, stay as they were."""
+    """The frames that follow `motion`'s. They are the same each time. Fingers stay as they were."""
     require_model_rate(motion)
     graph, size = load_graph(CONTINUATION_GRAPH, folder=folder), body_size(motion.skeleton)
     last = len(motion.hips) - 1
@@ -24,7 +24,7 @@ def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) 
     seed_hips = (motion.hips[seed] - motion.hips[-1]) / size
     count = max(round(seconds * MODEL_FPS), 1)
     turned, hips = list(seed_turned), list(seed_hips)
-    for _ in range(math.ceil(count / STRIDE)):
+    for chance in np.random.default_rng(0).standard_normal((math.ceil(count / STRIDE), 1, CHANCES), np.float32):
         # Far from the origin, float32 would lose a frame's step.
         origin = hips[-1] * (1, 0, 1)
         next_turned, next_hips = graph.run(
@@ -32,6 +32,7 @@ def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) 
             seed_hips=seed_hips.astype(np.float32),
             turned=np.array([turned[-1 - STRIDE], turned[-1]]),
             hips=np.array([hips[-1 - STRIDE] - origin, hips[-1] - origin], np.float32),
+            chance=chance,
         )
         turned.extend(next_turned)
         hips.extend(next_hips + origin)

@@ -13,6 +13,7 @@ HISTORY = 3  # a network sees each frame with so many before it; before the firs
 KNOTS = (2, 5, 9, 14, 21, 30)  # the leads, in frames, that a forecast is a spline through
 LONGEST_LEAD = KNOTS[-1]
 STRIDE = 3  # a continuation grows by so many frames at a time
+CHANCES = 16  # and draws so many normal numbers each time
 _SPLINE = CubicSpline((0, *KNOTS), np.eye(len(KNOTS) + 1)[:, 1:], bc_type="natural")
 
 
@@ -29,7 +30,9 @@ def body_size(skeleton: Skeleton) -> float:
 
 def stacked(states: Sequence[np.ndarray]) -> np.ndarray:
     """Several bodies' states as one batch. A graph reads a lone zero as the state before a body's first frame."""
-    return np.array(np.broadcast_arrays(*states))
+    batch = np.array(np.broadcast_arrays(*states))
+    batch[~np.isfinite(batch).all(1)] = 0  # or one bad frame would spoil every later one
+    return batch
 
 
 def require_model_rate(motion: Motion) -> None:

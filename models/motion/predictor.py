@@ -90,7 +90,7 @@ def _advance(
     turned = np.concatenate([[body.turned for body in bodies], turned], 1)
     hips = np.concatenate([[body.hips for body in bodies], hips], 1)
     # Far from the origin, float32 would lose a frame's step.
-    origins, sizes = hips[:, -1:], np.array([body.size for body in bodies])[:, None, None]
+    origins, sizes = hips[:, :1], np.array([body.size for body in bodies])[:, None, None]
     near = ((hips - origins) / sizes).astype(np.float32)
     ahead, travel, states = graph.run(
         turned=turned, hips=near, weights=weights, state=stacked([b.state for b in bodies])

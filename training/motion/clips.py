@@ -1,7 +1,6 @@
 """Reads motion capture: the CMU set, BVH files or AMASS files."""
 
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -63,7 +62,9 @@ def _archived(path: Path) -> list[Clip]:
             return [] if "betas" in arrays and "poses" not in arrays else [_at_model_rate(path, _amass(arrays))]
     except KeyError as error:
         raise VisavisError(f"{path}: not an AMASS take: {error.args[0]}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, TypeError, MemoryError) as error:
+    except VisavisError:
+        raise
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds
         raise VisavisError(f"{path}: cannot be read as motion: {error}") from error
 
 

@@ -7,15 +7,17 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ...models.motion.networks.completion import TRACKED, CompletionNetwork
 from ...models.motion.networks.layers import exactly
-from ...models.motion.networks.poses import FREE, lengths
+from ...models.motion.networks.poses import FREE, Kinematics, hips_heading, lengths, to_heading
 from ...scene.motion import MODEL_FPS
-from ...scene.skeleton import ANKLES, HEAD, WRISTS
+from ...scene.rotations import about_up, from_vectors
+from ...scene.skeleton import ANKLES, HEAD, KNEES, THIGHS, WRISTS
 from .batches import Corpus
 from .export import export_completion
 from .recipe import Recipe
 
 _SEQUENCES, _FRAMES = 32, 64
 _WEBCAMS = 7  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
+_SEATED = slice(_WEBCAMS - 1, _WEBCAMS + 2)  # users sit far more than the captured actors did
 _PLANTED_M_S = 0.25
 
 
@@ -24,6 +26,7 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
     batch = corpus.draw(random, _SEQUENCES, _FRAMES)
     kinematics, poses = model.kinematics, batch.poses
     with exactly(poses):
+        poses[:, _SEATED] = _seated(kinematics, poses[:, _SEATED], batch.offsets[_SEATED], random)
         joints = kinematics.joints(poses, batch.offsets) + poses[..., -1:]
         sensors = torch.cat(
             [kinematics.turned(poses)[:, :, TRACKED], joints[..., TRACKED].movedim(0, -1)[..., None]], -1
@@ -31,7 +34,7 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
         known = torch.from_numpy(_known(random)).to(poses.device)
         sensors[:_WEBCAMS] += torch.from_numpy(_noise(random)).to(poses.device)
         frames = [0, 0, *range(_FRAMES)]
-    state = poses.new_zeros(_SEQUENCES, model.backbone.state_size)
+    state = poses.new_zeros(_SEQUENCES, model.state_size)
     guess, contacts, _ = model(sensors[:, frames], known[:, frames], batch.offsets, state)
     with exactly(poses):
         turns = guess - poses[..., :-1]
@@ -48,6 +51,19 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
         # The first frames have no past to go by, and live use has few of them.
         counts = batch.real * torch.linspace(0.1, _FRAMES / 12, _FRAMES, device=poses.device).clamp(max=1)
         return 10 * ((errors * counts).sum() + (moving * counts[:, 1:]).sum()) / counts.sum()
+
+
+def _seated(kinematics: Kinematics, poses: Tensor, offsets: Tensor, random: np.random.Generator) -> Tensor:
+    """The upper bodies of `poses`, each on a chair."""
+    count = poses.shape[1]
+    turned = kinematics.turned(to_heading(poses, hips_heading(poses)))
+    splay = about_up(random.normal(0.15, 0.1, (count, 1, 2)) * (1, -1))
+    for joints, pitch, spread in ((THIGHS, -1.4, 0.12), (KNEES, 0.1, 0.25), (ANKLES, 0.0, 0.05)):
+        pitched = from_vectors(random.normal(pitch, spread, (count, 1, 1, 1)) * (1, 0, 0))
+        turned[:, :, joints] = poses.new_tensor(splay @ pitched)
+    poses = kinematics.poses(turned, torch.zeros_like(turned[:, :, 0, 0]))
+    poses[..., -1] = -kinematics.joints(poses, offsets)[..., ANKLES].mean(-1)
+    return poses
 
 
 def _known(random: np.random.Generator) -> np.ndarray:
@@ -67,5 +83,5 @@ def _noise(random: np.random.Generator) -> np.ndarray:
     return ((random.normal(size=shape) + wander) * spread * random.random((_WEBCAMS, 1, 1, 1, 1))).astype(np.float32)
 
 
-COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=600)
+COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=240)
 train_completion = COMPLETION.train

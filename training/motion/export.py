@@ -6,7 +6,7 @@ import torch
 
 from ...models.motion.completer import COMPLETION_GRAPH
 from ...models.motion.continuer import CONTINUATION_GRAPH
-from ...models.motion.conventions import HISTORY, KNOTS
+from ...models.motion.conventions import CHANCES, HISTORY, KNOTS
 from ...models.motion.networks.completion import CompletionNetwork
 from ...models.motion.networks.continuation import ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
@@ -23,7 +23,7 @@ def export_prediction(network: Forecaster, folder: Path) -> None:
         "turned": torch.zeros(_BODIES, HISTORY + _FRAMES, COUNT, 3, 3),
         "hips": torch.zeros(_BODIES, HISTORY + _FRAMES, 3),
         "weights": torch.zeros(_LEADS, len(KNOTS)),
-        "state": torch.zeros(_BODIES, network.backbone.state_size),
+        "state": torch.zeros(_BODIES, 2 * network.state_size),
     }
     free = {"turned": (0, 1), "hips": (0, 1), "weights": (0,), "state": (0, 1)}
     path = folder / f"{PREDICTION_GRAPH}.onnx"
@@ -35,7 +35,7 @@ def export_completion(network: CompletionNetwork, folder: Path) -> None:
         "sensors": torch.zeros(_BODIES, 3, 3, 3, 4),
         "known": torch.zeros(_BODIES, 3, 3),
         "offsets": torch.zeros(_BODIES, COUNT, 3),
-        "state": torch.zeros(_BODIES, network.backbone.state_size),
+        "state": torch.zeros(_BODIES, network.state_size),
     }
     free = {"sensors": (0,), "known": (0,), "offsets": (0,), "state": (0, 1)}
     path = folder / f"{COMPLETION_GRAPH}.onnx"
@@ -48,6 +48,7 @@ def export_continuation(network: ContinuationNetwork, folder: Path) -> None:
         "seed_hips": torch.zeros(_FRAMES, 3),
         "turned": torch.zeros(2, COUNT, 3, 3),
         "hips": torch.zeros(2, 3),
+        "chance": torch.zeros(1, CHANCES),
     }
     free = {"seed_turned": (0,), "seed_hips": (0,)}
     path = folder / f"{CONTINUATION_GRAPH}.onnx"

@@ -14,11 +14,6 @@ _PCK_LIMITS_M = np.linspace(0.01, 0.3, 30)
 _PLANTED_M_S, _SLOWEST_STRIDE_HZ = 0.1, 0.25
 
 
-def scored_frames(count: int, lead: int = 0) -> np.ndarray:
-    """The frames that are scored in a clip of `count`, each with `lead` more after it."""
-    return np.arange(_FIRST, count - lead, _EVERY)
-
-
 def pose_errors(skeleton: Skeleton, guess: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For rotations, (..., 19, 3, 3): the mean position error from the hips in mm, the mean angle error in degrees,
     and the area under the curve of joints within 1 to 30 cm (PCK) in per cent, as (..., 3)."""
@@ -28,13 +23,14 @@ def pose_errors(skeleton: Skeleton, guess: np.ndarray, truth: np.ndarray) -> np.
     return np.stack([1000 * distances.mean(-1), np.degrees(angles).mean(-1), 100 * correct], -1)
 
 
-def prediction_errors(motions: Iterable[Motion], forecast: Callable[[Motion], np.ndarray]) -> np.ndarray:
-    """`pose_errors` at `LEADS`, (windows, 4, 3). `forecast` gives each frame's rotations, (T, 4, 19, 3, 3)."""
+def prediction_errors(motions: Iterable[Motion], forecast: Callable[[Motion, slice], np.ndarray]) -> np.ndarray:
+    """`pose_errors` at `LEADS`, (windows, 4, 3). `forecast` gives some frames' rotations, (N, 4, 19, 3, 3)."""
     errors = []
     for motion in motions:
-        if len(frames := scored_frames(len(motion.hips), LEADS[-1])):
-            truth = motion.rotations[frames[:, None] + LEADS]
-            errors.append(pose_errors(motion.skeleton, forecast(motion)[frames], truth))
+        count = len(motion.hips)
+        frames = slice(_FIRST, max(count - int(LEADS[-1]), 0), _EVERY)
+        if len(truth := motion.rotations[np.arange(count)[frames, None] + LEADS]):
+            errors.append(pose_errors(motion.skeleton, forecast(motion, frames), truth))
     return np.concatenate(errors)
 
 
@@ -43,7 +39,7 @@ def completion_errors(guess: np.ndarray, truth: np.ndarray, fps: float) -> dict[
     moves, true_moves = (np.diff(each[_FIRST:], axis=0) * fps for each in (guess, truth))
     planted = np.linalg.norm(true_moves[:, ANKLES], axis=-1) < _PLANTED_M_S
     return {
-        "position, mm": 1000 * np.linalg.norm(guess - truth, axis=-1)[scored_frames(len(truth))].mean(-1),
+        "position, mm": 1000 * np.linalg.norm(guess - truth, axis=-1)[_FIRST::_EVERY].mean(-1),
         "velocity, cm/s": 100 * np.linalg.norm(moves - true_moves, axis=-1).mean(-1),
         "jitter, m/s3": np.linalg.norm(np.diff(moves, 2, axis=0), axis=-1).mean(-1) * fps**2,
         "foot slide, cm/s": 100 * np.linalg.norm(moves[:, ANKLES][planted][:, ::2], axis=-1),

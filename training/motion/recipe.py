@@ -23,7 +23,7 @@ class Recipe(Generic[Network]):
     loss: Callable[[Network, Corpus, np.random.Generator, float], Tensor]  # the float is the share that is done
     export: Callable[[Network, Path], None]
     seconds: float
-    rate: float = 4e-3
+    rate: float = 6e-3
     weight_decay: float = 0.1
 
     def train(self, data: Path, out: Path, seconds: float | None, report: Progress) -> None:

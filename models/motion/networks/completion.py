@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ....scene.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from .heads import DenseHead
-from .layers import Standardise, exactly
+from .layers import Standardise, constant, exactly
 from .poses import AXES, FREE, Kinematics, from_heading, heading, straightened, to_heading
 from .recurrent import Recurrent
 
@@ -18,9 +18,10 @@ class CompletionNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.kinematics, self.standardise = Kinematics(), Standardise(_FEATURES)
-        self.backbone = Recurrent(_FEATURES, width=224, memory=224)
+        self.backbone = Recurrent(_FEATURES, width=192, memory=192)
+        self.state_size = self.backbone.state_size
         self.head, self.contacts = DenseHead(self.backbone.width, 6), nn.Linear(self.backbone.width, 2)
-        self.rest = nn.Buffer(torch.from_numpy(AXES.transpose(1, 2, 0).reshape(3, -1).copy()), persistent=False)
+        self.rest = constant(AXES.transpose(1, 2, 0).reshape(3, -1))
 
     def forward(self, sensors: Tensor, known: Tensor, offsets: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Poses without a place, (3, B, T, 57); the feet's contacts as logits, (B, T, 2); and the next state.

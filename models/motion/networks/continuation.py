@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..conventions import STRIDE
+from ..conventions import CHANCES, STRIDE
 from .layers import FeedForward, Standardise, exactly
 from .poses import COUNT, FREE, Kinematics, free_part, from_heading, hips_heading, straightened, to_heading
 
@@ -14,14 +14,15 @@ _MANNER = 3 * (FREE + 2 * COUNT + 1) + 1
 class ContinuationNetwork(nn.Module):
     """A network that is trained to err least sinks to the mean pose, as any walk may stop or change step.
 
-    This one is also told the manner of the motion, which is measured once on the seed and then held.
+    This one is also told the manner of the motion, which is measured once on the seed and then held,
+    and it takes random numbers, so that it can draw one future where the mean of many would stand still.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.kinematics, self.standardise = Kinematics(), Standardise(_MANNER)
-        self.from_manner, self.from_poses = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 * (FREE + 1), _WIDTH)
-        self.blocks = nn.Sequential(*(FeedForward(_WIDTH, _WIDTH) for _ in range(3)), nn.LayerNorm(_WIDTH))
+        self.from_manner, self.from_poses = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 * (FREE + 1) + CHANCES, _WIDTH)
+        self.blocks = nn.Sequential(*(FeedForward(_WIDTH, 128) for _ in range(3)), nn.LayerNorm(_WIDTH))
         self.output = nn.Linear(_WIDTH, 3 * STRIDE * (FREE + 1))
 
     def manner(self, poses: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,7 +41,7 @@ class ContinuationNetwork(nn.Module):
             features = torch.cat([torch.cat(parts, -1).transpose(0, 1).flatten(1), turn * 100], 1)
         return self.from_manner(self.standardise(features)), mean
 
-    def forward(self, before: Tensor, now: Tensor, manner: Tensor, mean: Tensor) -> Tensor:
+    def forward(self, before: Tensor, now: Tensor, manner: Tensor, mean: Tensor, chance: Tensor) -> Tensor:
         """The next poses, (3, B, STRIDE, 58), from the last, (3, B, 58), and the one STRIDE frames before it."""
         facing, start = hips_heading(now), free_part(now)
         pose, step = to_heading(torch.stack([start, start - free_part(before)], 1), facing).unbind(1)
@@ -48,6 +49,6 @@ class ContinuationNetwork(nn.Module):
         away = pose - mean
         away = torch.cat([away[..., :-1], away[..., -1:] * away.new_tensor([0, 4, 0])[:, None, None]], -1)
         features = torch.cat([away * 3, step * 8], -1).transpose(0, 1).flatten(1)
-        change = self.output(self.blocks(self.from_poses(features) + manner)).float()
+        change = self.output(self.blocks(self.from_poses(torch.cat([features, chance], 1)) + manner)).float()
         change = change.unflatten(1, (3, STRIDE, -1)).transpose(0, 1) * 0.02 + step[:, :, None] * (0.7 / STRIDE)
         return straightened(start[:, :, None] + from_heading(change.cumsum(2), facing[:, :, None]))

@@ -5,58 +5,66 @@ from torch import Tensor, nn
 
 from ..conventions import HISTORY, KNOTS
 from .heads import DenseHead, StructuredHead
-from .layers import Standardise, exactly
-from .poses import COUNT, FREE, Kinematics, from_heading, hips_heading, lengths, straightened, to_heading
+from .layers import Standardise, constant, exactly
+from .poses import COUNT, FREE, Kinematics, free_part, from_heading, hips_heading, lengths, to_heading
 from .recurrent import Recurrent
 from .transformer import SpatioTemporal
 
 BACKBONES = ("rnn", "seq2seq", "transformer")
 _STILL = 1e-3  # in radians or metres over HISTORY frames: less than a sensor's noise
-_DIFFERENCE_GAINS = (30.0, 90.0)  # bring a frame's step, and its change, to a spread near one
+_HABIT_KEPT = 1 - 1 / 60  # from one frame to the next
+_PER_JOINT = 4 * 3 * 3  # the pose, the way to the habitual pose, the velocity and the acceleration; 3 vectors each
+_HABIT_SIZE = 3 * 3 * COUNT + 1
 
 
 class Forecaster(nn.Module):
+    """A forecast is the present pose, plus its own rates of change as far as they are trusted, plus a learned part."""
+
     def __init__(self, backbone: str = "rnn", structured: bool = False) -> None:
         super().__init__()
-        self.kinematics, self.standardise = Kinematics(), Standardise(27, COUNT)
-        self.backbone = (SpatioTemporal if backbone == "transformer" else Recurrent)(27 * COUNT)
+        self.kinematics, self.standardise = Kinematics(), Standardise(_PER_JOINT, COUNT)
+        self.backbone = (SpatioTemporal if backbone == "transformer" else Recurrent)(_PER_JOINT * COUNT)
+        self.state_size = _HABIT_SIZE + self.backbone.state_size
         width, head = self.backbone.width, StructuredHead if structured else DenseHead
         self.head = _Decoder(width, head(width, 6)) if backbone == "seq2seq" else head(width, 6 * len(KNOTS))
-        self.travel, self.trust = nn.Linear(width, 3 * len(KNOTS)), nn.Linear(width, HISTORY * (FREE + 1))
-        leads = torch.tensor(KNOTS, dtype=torch.float32)
-        # How far the velocity, acceleration and jerk carry a joint by each knot.
-        self.carry = nn.Parameter(torch.tensor([1.0, 0.2, 0.0]) * (1 - 0.7 ** leads[:, None]))
-        self.reach = nn.Buffer(0.012 * leads[:, None] ** 0.8, persistent=False)
+        self.travel, self.trust = nn.Linear(width, 3 * len(KNOTS)), nn.Linear(width, (HISTORY + 1) * (FREE + 1))
+        leads = torch.tensor(KNOTS, dtype=torch.float32)[:, None]
+        # How far the velocity, the acceleration, the jerk and the habit carry a joint by each knot.
+        self.carry = nn.Parameter(torch.cat([torch.tensor([1.0, 0.2, 0.0]) * (1 - 0.7**leads), leads / 300], 1))
+        self.reach = constant(0.008 * leads.T**0.8)
 
     def forward(
         self, poses: Tensor, weights: Tensor, state: Tensor, wanted: slice = slice(None)
     ) -> tuple[Tensor, Tensor]:
-        """Forecasts, (3, B, wanted, L, 58), and the backbone's next state.
+        """Forecasts for `straightened`, (3, B, wanted, L, 39), and the next state.
 
         `poses` is (3, B, HISTORY + T, 58). `weights`, (L, knots), picks the leads: see `knot_weights`.
         """
         with exactly(poses):
             facing = hips_heading(poses[:, :, HISTORY:])
-            joints, hips = self.kinematics.joints(poses), poses[..., -1:]
-            rates = _differences(torch.cat([poses[..., :FREE], joints + hips], -1))
-            now = torch.cat([poses[:, :, HISTORY:, :FREE], joints[:, :, HISTORY:]], -1)
-            parts = [now, *(rate * gain for rate, gain in zip(rates, _DIFFERENCE_GAINS, strict=False))]
-            features = to_heading(torch.stack(parts, 3), facing[..., None]).movedim(0, 2)
-            features = self.standardise(features.reshape(*features.shape[:2], 27, COUNT))
-        context, state = self.backbone(features, state, wanted)
+            axes, joints = poses[..., :FREE], self.kinematics.joints(poses)
+            # The hips are the first joint, so their position comes right after the axes, as in a forecast.
+            rates = _differences(torch.cat([axes, joints + poses[..., -1:]], -1))
+            now = to_heading(torch.cat([axes, joints], -1)[:, :, HISTORY:], facing)
+            habit, totals = _running_mean(now, state[:, :_HABIT_SIZE])
+            parts = now, 3 * (habit - now), to_heading(rates[0] * 30, facing), to_heading(rates[1] * 90, facing)
+            features = torch.stack([part.movedim(0, 2) for part in parts], 2)
+            features = self.standardise(features.reshape(*features.shape[:2], _PER_JOINT, COUNT))
+        context, state = self.backbone(features, state[:, _HABIT_SIZE:], wanted)
         shape, context = context.shape[:2], context.flatten(0, 1)
         turns = self.head(context).unflatten(2, (3, len(KNOTS), 2)).permute(2, 0, 3, 4, 1).flatten(3)
         travel = self.travel(context).unflatten(1, (3, len(KNOTS), 1)).transpose(0, 1)
-        trust = self.trust(context).unflatten(1, (HISTORY, -1))
+        trust = self.trust(context).unflatten(1, (HISTORY + 1, -1)).unflatten(0, shape)
         with exactly(poses):
-            # The hips are the first joint, so their position follows the axes.
-            moving = torch.stack([rate[:, :, wanted, : FREE + 1] for rate in rates], 3)
-            carried = (weights @ self.carry * 3) @ (moving * (1 + 0.5 * trust.float()).unflatten(0, shape))
-            learned = (weights * self.reach.T) @ torch.cat([turns, travel], -1).float()
-            learned = from_heading(learned.unflatten(1, shape), facing[:, :, wanted, None])
-            awake = (lengths(moving).sum(2, keepdim=True) / _STILL).clamp(max=1)
-            start = torch.cat([poses[..., :FREE], hips], -1)[:, :, HISTORY:][:, :, wanted, None]
-            return straightened(torch.addcmul(start + carried, learned, awake)), state
+            facing = facing[:, :, wanted]
+            homeward = from_heading((habit - now)[:, :, wanted, : FREE + 1], facing)
+            pulls = torch.stack([*(rate[:, :, wanted, : FREE + 1] for rate in rates), homeward], 3)
+            carried = (weights @ self.carry * 3) @ (pulls * (1 + 0.5 * trust.float()))
+            learned = (weights * self.reach) @ torch.cat([turns, travel], -1).float()
+            change = carried + from_heading(learned.unflatten(1, shape), facing[..., None])
+            awake = (lengths(pulls[..., :HISTORY, :]).sum(2, keepdim=True) / _STILL).clamp(max=1)
+            start = free_part(poses[:, :, HISTORY:][:, :, wanted, None])
+            return torch.addcmul(start, change, awake), torch.cat([totals, state.float()], 1)
 
 
 class _Decoder(nn.Module):
@@ -81,3 +89,12 @@ def _differences(values: Tensor) -> list[Tensor]:
         values = values[:, :, 1:] - values[:, :, :-1]
         rates.append(values[:, :, HISTORY - order :])
     return rates
+
+
+def _running_mean(vectors: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+    """A fading mean up to each frame of `vectors`, (3, B, T, 57), and the sums, with their weight, to go on from."""
+    rows = vectors.movedim(0, 2).flatten(2)
+    rows = torch.cat([totals[:, None], torch.cat([rows, torch.ones_like(rows[..., :1])], -1)], 1)
+    when = torch.arange(rows.shape[1], device=rows.device)
+    sums = (_HABIT_KEPT ** (when[1:, None] - when).float()).tril(1) @ rows
+    return (sums[..., :-1] / sums[..., -1:]).unflatten(2, (3, -1)).movedim(2, 0), sums[:, -1]

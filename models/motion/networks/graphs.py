@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from .completion import CompletionNetwork
 from .continuation import ContinuationNetwork
 from .forecaster import Forecaster
+from .poses import straightened
 
 
 class PredictionGraph(nn.Module):
@@ -15,9 +16,14 @@ class PredictionGraph(nn.Module):
 
     def forward(self, turned: Tensor, hips: Tensor, weights: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From (B, HISTORY + T, 19, 3, 3) and (B, HISTORY + T, 3) to (B, T, L, 19, 3, 3) and (B, T, L, 3)."""
-        kinematics = self.network.kinematics
-        poses, state = self.network(kinematics.poses(turned, hips), weights, _whole(state, self.network))
-        return kinematics.turned(poses), poses[..., -1].movedim(0, -1), state
+        kinematics, size = self.network.kinematics, self.network.state_size
+        poses = kinematics.poses(turned, hips)
+        # A body and its mirror image are forecast alike, and the mean of the two errs 2% less than either.
+        both = torch.stack([poses, kinematics.mirrored(poses)], 2).flatten(1, 2)
+        ahead, state = self.network(both, weights, _whole(state, 2 * size).reshape(-1, size))
+        own, image = ahead.unflatten(1, (-1, 2)).unbind(2)
+        poses = straightened((own + kinematics.mirrored(image)) / 2)
+        return kinematics.turned(poses), poses[..., -1].movedim(0, -1), state.reshape(-1, 2 * size)
 
 
 class CompletionGraph(nn.Module):
@@ -27,7 +33,7 @@ class CompletionGraph(nn.Module):
 
     def forward(self, sensors: Tensor, known: Tensor, offsets: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """To (B, T, 19, 3, 3) and (B, T, 2)."""
-        poses, contacts, state = self.network(sensors, known, offsets, _whole(state, self.network))
+        poses, contacts, state = self.network(sensors, known, offsets, _whole(state, self.network.state_size))
         return self.network.kinematics.turned(poses), contacts.sigmoid(), state
 
 
@@ -36,14 +42,16 @@ class ContinuationGraph(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, seed_turned: Tensor, seed_hips: Tensor, turned: Tensor, hips: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, seed_turned: Tensor, seed_hips: Tensor, turned: Tensor, hips: Tensor, chance: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """From a seed of T frames, and the two frames that the network steps from, to STRIDE frames."""
         kinematics = self.network.kinematics
         manner = self.network.manner(kinematics.poses(seed_turned, seed_hips)[:, None])
-        poses = self.network(*kinematics.poses(turned, hips).chunk(2, 1), *manner)[:, 0]
+        poses = self.network(*kinematics.poses(turned, hips).chunk(2, 1), *manner, chance)[:, 0]
         return kinematics.turned(poses), poses[..., -1].T
 
 
-def _whole(state: Tensor, network: Forecaster | CompletionNetwork) -> Tensor:
+def _whole(state: Tensor, size: int) -> Tensor:
     """A caller need not know the state's size: (B, 1) zeros broadcast to a first state."""
-    return state[:, torch.arange(network.backbone.state_size).clamp(max=state.shape[1] - 1)]
+    return state[:, torch.arange(size).clamp(max=state.shape[1] - 1)]

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +10,11 @@ from torch import Tensor, nn
 def exactly(tensor: Tensor) -> AbstractContextManager:
     """Leaves low precision, in which a joint's position would be millimetres out."""
     return torch.autocast(tensor.device.type, enabled=False)
+
+
+def constant(values: np.ndarray | Tensor) -> Tensor:
+    """As a module's attribute it follows the module to its device, and stays out of checkpoints."""
+    return nn.Buffer(torch.as_tensor(values, dtype=torch.float32).contiguous(), persistent=False)
 
 
 class Standardise(nn.Module):
@@ -35,14 +41,16 @@ class Standardise(nn.Module):
 
 
 class FeedForward(nn.Module):
-    """A residual block."""
+    """A residual block. Its gate multiplies, as rotating one vector by another does."""
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.SiLU(), nn.Linear(hidden, width))
+        self.before, self.gate, self.up = nn.LayerNorm(width), nn.Linear(width, hidden), nn.Linear(width, hidden)
+        self.down = nn.Linear(hidden, width)
 
     def forward(self, values: Tensor) -> Tensor:
-        return values + self.layers(values)
+        normal = self.before(values)
+        return values + self.down(nn.functional.silu(self.gate(normal)) * self.up(normal))
 
 
 class JointLinear(nn.Module):

@@ -10,9 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from ....scene.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
+from .layers import constant
 
 COUNT = len(JOINTS)
 FREE = 2 * COUNT  # the axes that a network gives; the rest follow from them
+TWINS = np.array(
+    [JOINTS.index(j.replace("left", "right") if "left" in j else j.replace("right", "left")) for j in JOINTS]
+)
+MIRROR = np.array([-1.0, 1.0, 1.0])
 # (19, 3, 3): a joint's three axes, as columns, in its own frame.
 AXES = np.array(
     [
@@ -28,28 +33,24 @@ def ancestors(joint: int) -> list[int]:
     return [] if PARENTS[joint] < 0 else [*ancestors(PARENTS[joint]), PARENTS[joint]]
 
 
-def _reach() -> np.ndarray:
-    """(57, 57 * 19): from a skeleton's offsets to how far each joint lies along each axis."""
-    reach = np.zeros((COUNT, 3, 3, COUNT, COUNT), np.float32)
+def _links() -> np.ndarray:
+    """(19, 19 * 19): for each bone, the joint that turns it and the joints that it carries."""
+    links = np.zeros((COUNT, COUNT, COUNT), np.float32)
     for joint in range(COUNT):
         for bone in [*ancestors(joint), joint][1:]:
-            reach[bone, :, :, PARENTS[bone], joint] = AXES[PARENTS[bone]]
-    return reach.reshape(3 * COUNT, -1)
+            links[bone, PARENTS[bone], joint] = 1
+    return links.reshape(COUNT, -1)
 
 
 class Kinematics(nn.Module):
     """Conversions, as a module so that their constants follow a network to its device and into its graph."""
 
-    reach: Tensor
-    usual: Tensor
-    to_axes: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        to_axes = np.einsum("jck,ji->jcki", AXES, np.eye(COUNT, dtype=np.float32)).reshape(3 * COUNT, -1)
-        usual = (USUAL_SKELETON.offsets.astype(np.float32).ravel() @ _reach()).reshape(-1, COUNT)
-        for name, values in {"reach": _reach(), "usual": usual, "to_axes": to_axes}.items():
-            self.register_buffer(name, torch.from_numpy(values), persistent=False)
+        to_axes = np.einsum("jck,ji->jcki", AXES, np.eye(COUNT)).reshape(3 * COUNT, -1)
+        self.to_axes, self.links, self.parent_axes = map(constant, (to_axes, _links(), AXES[list(PARENTS)]))
+        self.usual = constant(self._reach(constant(USUAL_SKELETON.offsets[None]))[0])
+        self.mirror = constant(mixing(TWINS[None], np.diag(MIRROR))[0])
 
     def poses(self, turned: Tensor, hips: Tensor) -> Tensor:
         """From rotations in the room, (..., 19, 3, 3), and the hips' position, (..., 3)."""
@@ -65,8 +66,28 @@ class Kinematics(nn.Module):
         axes = poses[..., : 3 * COUNT]
         if offsets is None:
             return axes @ self.usual
-        reach = (offsets.flatten(1) @ self.reach).unflatten(1, (-1, COUNT))
-        return (axes.flatten(2, -2) @ reach).reshape(*axes.shape[:-1], COUNT)
+        return (axes.flatten(2, -2) @ self._reach(offsets)).reshape(*axes.shape[:-1], COUNT)
+
+    def mirrored(self, poses: Tensor) -> Tensor:
+        """Of poses or of their `free_part`."""
+        mirror = self.mirror if poses.shape[-1] == len(self.mirror) else free_part(free_part(self.mirror).T)
+        x, y, z = (poses @ mirror).unbind()
+        return torch.stack([-x, y, z])
+
+    def _reach(self, offsets: Tensor) -> Tensor:
+        """(B, 57, 19): how far each joint lies along each axis."""
+        along_axes = (offsets[..., None] * self.parent_axes).sum(2)
+        return (along_axes.mT @ self.links).reshape(-1, 3 * COUNT, COUNT)
+
+
+def mixing(sources: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """What to multiply poses by, (B, 58, 58), to give each joint the rotation of `sources`, (B, 19), times `turns`."""
+    count = len(sources)
+    blocks = np.zeros((count, 3, COUNT, 3, COUNT), np.float32)
+    blocks[np.arange(count)[:, None], :, sources, :, np.arange(COUNT)] = AXES.mT @ turns @ AXES
+    matrices = np.pad(blocks.reshape(count, 3 * COUNT, -1), ((0, 0), (0, 1), (0, 1)))
+    matrices[:, -1, -1] = 1
+    return matrices
 
 
 def straightened(vectors: Tensor) -> Tensor:

@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
-from .layers import FeedForward, JointLinear
+from .layers import FeedForward, JointLinear, constant, exactly
 from .poses import COUNT
 
 
@@ -18,7 +19,8 @@ class SpatioTemporal(nn.Module):
         self._cache_shape = (blocks, COUNT, window - 1, 2 * size)
         self.width, self.state_size = COUNT * size, 1 + torch.Size(self._cache_shape).numel()
         self.embed = JointLinear(COUNT, inputs // COUNT, size)
-        self.blocks = nn.ModuleList(_Block(size, heads, window) for _ in range(blocks))
+        self.blocks = nn.ModuleList(_Block(size, heads) for _ in range(blocks))
+        self.fading = constant(torch.logspace(-0.5, -1.5, heads)[:, None, None])
         self.after = nn.LayerNorm(self.width)
 
     def forward(self, features: Tensor, state: Tensor, wanted: slice = slice(None)) -> tuple[Tensor, Tensor]:
@@ -29,42 +31,44 @@ class SpatioTemporal(nn.Module):
         when = torch.arange(-kept, frames, device=state.device)
         ages = when[kept:, None] - when  # (T, kept + T)
         hidden = (ages < 0) | (ages > kept) | (when < -seen[:, :, None])
+        bias = torch.where(hidden[:, None], -1e4, -self.fading * ages).repeat(COUNT, 1, 1, 1)
         tokens = self.embed(features.flatten(0, 1).permute(2, 0, 1)).unflatten(1, (bodies, frames))
         fresh = []
         for block, cache in zip(self.blocks, caches.unbind(), strict=True):
-            tokens, cache = block(tokens, cache, ages.clamp(0, kept), hidden)
+            tokens, cache = block(tokens, cache, bias, wanted if block is self.blocks[-1] else slice(None))
             fresh.append(cache.transpose(0, 1).flatten(1))
-        context = self.after(tokens[:, :, wanted].permute(1, 2, 0, 3).flatten(2))
+        context = self.after(tokens.permute(1, 2, 0, 3).flatten(2))
         return context, torch.cat([(seen + frames).clamp(max=kept), *fresh], 1)
 
 
 class _Block(nn.Module):
     """Attention over time within each joint, beside attention across the joints within each frame."""
 
-    def __init__(self, size: int, heads: int, window: int) -> None:
+    def __init__(self, size: int, heads: int) -> None:
         super().__init__()
-        self._heads, self._size = heads, size
+        self._heads = heads
         self.before = nn.LayerNorm(size)
-        self.own = JointLinear(COUNT, size, 4 * size)  # both queries, and time's keys and values
-        self.shared = nn.Linear(size, 2 * size)  # the keys and values by which joints are compared
-        self.by_age = nn.Parameter(-torch.logspace(-0.7, -1.7, heads)[:, None] * torch.arange(window))
+        self.queries = JointLinear(COUNT, size, 2 * size)
+        # Keys and values: over time each joint has its own, while joints are compared by shared ones.
+        self.own, self.shared = JointLinear(COUNT, size, 2 * size), nn.Linear(size, 2 * size)
         self.merge = JointLinear(COUNT, 2 * size, size)
         self.feed_forward = FeedForward(size, 2 * size)
 
-    def forward(self, tokens: Tensor, cache: Tensor, ages: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """`tokens` is (19, B, T, size), and `cache` (19, B, window - 1, 2 * size)."""
-        normal, size, shape = self.before(tokens), self._size, tokens.shape[1:3]
-        in_time, in_space, pairs = self.own(normal.flatten(1, 2)).split([size, size, 2 * size], -1)
-        pairs = torch.cat([cache.to(pairs.dtype), pairs.unflatten(1, shape)], 2)
-        bias = torch.where(hidden[:, None], -1e4, self.by_age[:, ages])
-        temporal = self._attend(in_time.unflatten(1, shape), pairs, bias).flatten(1, 2)
-        spatial = self._attend(in_space.transpose(0, 1), self.shared(normal).flatten(1, 2).transpose(0, 1))
-        tokens = tokens + self.merge(torch.cat([temporal, spatial.transpose(0, 1)], -1)).unflatten(1, shape)
-        return self.feed_forward(tokens), pairs[:, :, -cache.shape[2] :]
+    def forward(self, tokens: Tensor, cache: Tensor, bias: Tensor, wanted: slice) -> tuple[Tensor, Tensor]:
+        """`tokens` is (19, B, T, size), `cache` (19, B, kept, 2 * size) and `bias` (19 * B, heads, T, kept + T)."""
+        normal = self.before(tokens)
+        pairs = self.own(normal.flatten(1, 2)).unflatten(1, tokens.shape[1:3])
+        pairs = torch.cat([cache.to(pairs.dtype), pairs], 2)
+        tokens, normal = tokens[:, :, wanted], normal[:, :, wanted].flatten(1, 2)
+        in_time, in_space = self.queries(normal).chunk(2, -1)
+        temporal = self._attend(in_time.reshape(tokens.flatten(0, 1).shape), pairs.flatten(0, 1), bias[:, :, wanted])
+        spatial = self._attend(in_space.transpose(0, 1), self.shared(normal).transpose(0, 1))
+        merged = self.merge(torch.cat([temporal.reshape(normal.shape), spatial.transpose(0, 1)], -1))
+        return self.feed_forward(tokens + merged.view(tokens.shape)), pairs[:, :, -cache.shape[2] :]
 
     def _attend(self, queries: Tensor, pairs: Tensor, bias: Tensor | None = None) -> Tensor:
-        parts = (each.unflatten(-1, (self._heads, -1)).transpose(-2, -3) for each in (queries, *pairs.chunk(2, -1)))
-        queries, keys, values = parts
-        scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
-        scores = scores if bias is None else scores + bias.to(scores.dtype)
-        return (scores.softmax(-1) @ values).transpose(-2, -3).flatten(-2)
+        # On a CPU, attention this small is faster in float32.
+        with exactly(queries):
+            parts = (queries, *pairs.chunk(2, -1))
+            queries, keys, values = (each.float().unflatten(-1, (self._heads, -1)).transpose(1, 2) for each in parts)
+            return scaled_dot_product_attention(queries, keys, values, bias).transpose(1, 2).flatten(2)

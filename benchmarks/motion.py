@@ -1,0 +1,164 @@
+"""Scores the motion models on the CMU set's test subjects, and times them.
+
+    python benchmarks/motion.py CMU_FOLDER [--jobs prediction continuation completion speed] [--weights FOLDER]
+
+docs/motion-models.md explains each figure.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from visavis.models.motion.completer import Completer, complete_together
+from visavis.models.motion.continuer import continue_motion
+from visavis.models.motion.predictor import Predictor, forecast_motion
+from visavis.models.motion.solver import complete_motion, headset_targets
+from visavis.scene.motion import MODEL_FPS, Motion
+from visavis.scene.refit import at_frames
+from visavis.scene.skeleton import HEAD
+from visavis.training.motion import measures
+from visavis.training.motion.clips import Clip, read_clips
+
+SECONDS, SEED_FRAMES, WALKING_M_S = 20, 60, 0.3
+SECOND = round(MODEL_FPS)
+
+
+def row(name: str, values: Sequence[float] | np.ndarray, digits: int = 1) -> str:
+    return f"{name:34}" + "".join(f"{value:9.{digits}f}" for value in values)
+
+
+def held(motion: Motion, frames: slice) -> np.ndarray:
+    return motion.rotations[frames, None].repeat(len(measures.LEADS), 1)
+
+
+def prediction(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+    def forecast(motion: Motion, frames: slice) -> np.ndarray:
+        return forecast_motion(motion, measures.LEADS, weights).rotations[frames]
+
+    yield row("lead, ms", measures.LEADS * 1000 / MODEL_FPS, 0)
+    for name, chosen in {"all": clips, "uninterpolated": [c for c in clips if c.source_hz >= MODEL_FPS]}.items():
+        motions = [clip.motion for clip in chosen]
+        errors = measures.prediction_errors(motions, forecast)
+        yield f"{name}: {len(errors)} windows"
+        yield row("  holding the pose, mm", measures.prediction_errors(motions, held).mean(0)[:, 0])
+        for measure, values in zip(("position, mm", "angle, degrees", "PCK, %"), errors.mean(0).T, strict=True):
+            yield row(f"  {measure}", values)
+
+
+def rolled_out(seeds: list[Motion], weights: Path | None) -> list[Motion]:
+    """The predictor, fed its own next frame."""
+    predictor, made = Predictor(weights), []
+    for key, seed in enumerate(seeds):
+        predictor.join(key, seed.skeleton)
+    for frame in range(SEED_FRAMES + SECONDS * SECOND):
+        if frame < SEED_FRAMES:
+            poses = {key: (seed.rotations[frame], seed.hips[frame]) for key, seed in enumerate(seeds)}
+        else:
+            made.append(poses)
+        poses = {key: (ahead.rotations[0], ahead.hips[0]) for key, ahead in predictor.step(poses, np.ones(1)).items()}
+    tracks = (map(np.array, zip(*(poses[key] for poses in made), strict=True)) for key in range(len(seeds)))
+    return [replace(seed, rotations=turns, hips=hips) for seed, (turns, hips) in zip(seeds, tracks, strict=True)]
+
+
+def walks(clips: list[Clip]) -> Iterator[Motion]:
+    """The takes that CMU calls a walk and no more, less any standing at their ends."""
+    for motion in (clip.motion for clip in clips if clip.description.lower() in ("walk", "slow walk")):
+        moving = np.flatnonzero(np.linalg.norm(np.diff(motion.hips, axis=0), axis=1) * motion.fps > WALKING_M_S)
+        if len(moving) >= SEED_FRAMES:
+            yield at_frames(motion, np.arange(moving[0], moving[-1] + 2))
+
+
+def continuation(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+    takes = list(walks(clips))
+    seeds = [at_frames(take, np.arange(SEED_FRAMES) + (len(take.hips) - SEED_FRAMES) // 2) for take in takes]
+    joints = [measures.body_joints(take) for take in takes]
+    truth = measures.power_spectra([j[at : at + SECOND] for j in joints for at in range(0, len(j) - SECOND, 5)])
+    yield f"{len(takes)} walks, of spectral entropy {measures.spectral_entropy(truth):.3f}"
+    models = {"continuation": [continue_motion(s, SECONDS, weights) for s in seeds], "RNN": rolled_out(seeds, weights)}
+    for name, made in models.items():
+        halves = np.arange(SECONDS * SECOND).reshape(2, -1)
+        ratios = np.array([[measures.gait(at_frames(motion, half)) for half in halves] for motion in made])
+        ratios /= np.array([measures.gait(take) for take in takes])[:, None]
+        yield f"{name}: {(np.abs(ratios - 1).max((1, 2)) <= 0.25).sum()} are within 25% on all three, in both halves"
+        for measure, values in zip(("stride rate", "joint speed", "ground speed"), ratios.T, strict=True):
+            yield row(f"  {measure}: least, mean, most", [values.min(), values.mean(), values.max()], 2)
+        joints, ends = [measures.body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND
+        spectra = [
+            measures.power_spectra([j[at - SECOND : at] for j in joints for at in range(end, end - SECOND, -5)])
+            for end in ends
+        ]
+        yield row("  up to second", ends / SECOND, 0)
+        yield row("  spectral entropy", [measures.spectral_entropy(each) for each in spectra], 3)
+        yield row("  KL divergence", [measures.spectral_divergence(each, truth) for each in spectra], 3)
+
+
+def network_alone(motion: Motion, weights: Path | None) -> Motion:
+    completer = Completer(motion.skeleton, weights)
+    return replace(motion, rotations=np.array([completer.step(seen).rotations for seen in headset_targets(motion)]))
+
+
+def completion(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+    ways = {"true motion": lambda motion, _: motion, "network alone": network_alone, "with the solver": complete_motion}
+    for name, way in ways.items():
+        scores = []
+        for motion in (clip.motion for clip in clips):
+            truth = motion.skeleton.posed(motion.rotations, motion.hips)[1]
+            guess = motion.skeleton.posed(way(motion, weights).rotations)[1]
+            scores.append(measures.completion_errors(guess + (truth - guess)[:, HEAD, None], truth, motion.fps))
+        yield f"{name}: " + "; ".join(f"{k} {np.concatenate([s[k] for s in scores]).mean():.1f}" for k in scores[0])
+
+
+def milliseconds(step: Callable[[int], object], count: int) -> np.ndarray:
+    """The median and the 99th percentile, in the CPU's time."""
+    marks = []
+    for frame in range(count):
+        step(frame)
+        marks.append(time.thread_time())
+    return 1000 * np.percentile(np.diff(marks), [50, 99])
+
+
+def prediction_ms(motion: Motion, bodies: int, weights: Path | None) -> np.ndarray:
+    predictor = Predictor(weights)
+    for key in range(bodies):
+        predictor.join(key, motion.skeleton)
+    frames = [dict.fromkeys(range(bodies), pose) for pose in zip(motion.rotations, motion.hips, strict=True)]
+    return milliseconds(lambda frame: predictor.step(frames[frame]), len(frames))
+
+
+def completion_ms(motion: Motion, bodies: int, weights: Path | None) -> np.ndarray:
+    completers, seen = [Completer(motion.skeleton, weights) for _ in range(bodies)], list(headset_targets(motion))
+    return milliseconds(lambda frame: complete_together(completers, [seen[frame]] * bodies), len(seen))
+
+
+def speed(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+    motion = max((clip.motion for clip in clips), key=lambda motion: len(motion.hips))
+    yield "ms of one core: median and 99th percentile"
+    for bodies in (1, 8):
+        yield row(f"prediction step, 30 leads, {bodies}", prediction_ms(motion, bodies, weights), 2)
+        yield row(f"completion step, {bodies}", completion_ms(motion, bodies, weights), 2)
+    minute = at_frames(motion, np.arange(60 * SECOND) % len(motion.hips))
+    yield row("predicting a minute at once", milliseconds(lambda _: forecast_motion(minute, np.ones(1), weights), 6), 0)
+    yield row("continuing for a minute", milliseconds(lambda _: continue_motion(minute, 60, weights), 6), 0)
+
+
+JOBS = {job.__name__: job for job in (prediction, continuation, completion, speed)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, metavar="CMU_FOLDER", help="holds test/")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--weights", type=Path, help="a folder that `visavis train` wrote")
+    given = parser.parse_args()
+    clips = list(read_clips(given.data / "test"))
+    for job in given.jobs:
+        print(f"\n{job}", flush=True)
+        for line in JOBS[job](clips, given.weights):
+            print(f"  {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Trains each backbone with and without the structured prediction layer, for the same CPU time, and scores all six.
+
+    python benchmarks/motion_backbones.py CMU_FOLDER [--seconds 60] [--backbones rnn ...]
+
+Nine training subjects are kept back, to choose by.
+"""
+
+import argparse
+import functools
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from visavis.models.motion.conventions import HISTORY, knot_weights
+from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
+from visavis.models.motion.networks.poses import straightened
+from visavis.scene.motion import Motion
+from visavis.scene.skeleton import in_parents
+from visavis.training.motion.batches import Corpus, poses_of
+from visavis.training.motion.clips import read_clips
+from visavis.training.motion.measures import LEADS, prediction_errors
+from visavis.training.motion.prediction import PREDICTION, prediction_loss
+
+KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)
+# The dearer a backbone, the smaller its batch, so that each makes about as many updates in its time.
+SEQUENCES = {"rnn": 42, "seq2seq": 21, "transformer": 10}
+CHUNK_FRAMES = 120  # a multiple of the gap between scored frames
+
+
+@torch.no_grad()
+def forecast(network: Forecaster, motion: Motion, frames: slice) -> np.ndarray:
+    poses = poses_of(motion, network.kinematics)[:, None, [0] * HISTORY + list(range(frames.stop))]
+    weights, state, parts = torch.from_numpy(knot_weights(LEADS)), torch.zeros(1, network.state_size), []
+    wanted = slice(frames.start % frames.step, None, frames.step)
+    for start in range(0, frames.stop - wanted.start, CHUNK_FRAMES):
+        part, state = network(poses[:, :, start : start + CHUNK_FRAMES + HISTORY], weights, state, wanted)
+        parts.append(network.kinematics.turned(straightened(part))[0])
+    return in_parents(torch.cat(parts)[frames.start // frames.step :].numpy())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, metavar="CMU_FOLDER", help="holds train/ and test/")
+    parser.add_argument("--seconds", type=float, default=60, help="of one core, for each")
+    parser.add_argument("--backbones", nargs="+", choices=BACKBONES, default=BACKBONES)
+    given = parser.parse_args()
+    torch.set_num_threads(1)
+    clips = list(read_clips(given.data / "train"))
+    kept_back = {clip.name for clip in clips if int(clip.name.split("_")[0]) in KEPT_BACK}
+    corpus = Corpus(clip for clip in clips if clip.name not in kept_back)
+    validation = [clip.motion for clip in clips if clip.name in kept_back]
+    test = [clip.motion for clip in read_clips(given.data / "test")]
+    print("| Backbone | SPL | Weights | Validation, mm | Position, mm | Angle, degrees | PCK, % |\n" + "|---" * 7 + "|")
+    for backbone, structured in itertools.product(given.backbones, (False, True)):
+        loss = functools.partial(prediction_loss, sequences=SEQUENCES[backbone])
+        recipe = replace(PREDICTION, loss=loss, build=functools.partial(Forecaster, backbone, structured))
+        network = recipe.fitted(corpus, given.seconds, lambda share: None).cpu()
+        checked, errors = (prediction_errors(each, functools.partial(forecast, network)) for each in (validation, test))
+        cells = [" / ".join(f"{v:.1f}" for v in row) for row in (checked.mean(0)[:, 0], *errors.mean(0).T)]
+        size = f"{sum(weights.numel() for weights in network.parameters()) / 1e6:.2f} M"
+        print("|", " | ".join([backbone, "yes" if structured else "no", size, *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
