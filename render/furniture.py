@@ -19,7 +19,7 @@ TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2
 _FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.22, 1.75, 96
 _WALL, _WOOD, _CLOTH, _CLAY = range(4)
 
-_VERTEX = """
+SOLID_VERTEX = """
 layout(location = 0) in vec3 position;
 layout(location = 1) in vec3 normal;
 uniform mat4 clip;
@@ -72,7 +72,7 @@ def _mesh(solids: list[Solid]) -> Mesh:
 
 class Furniture:
     def __init__(self) -> None:
-        self._program = Program(_VERTEX, _FRAGMENT)
+        self._program = Program(SOLID_VERTEX, _FRAGMENT)
         self._made: list[Target | Mesh] = []
         head, neck = pillow((0, 0, -0.08), (0.077, 0.108, 0.095)), pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045))
         nose, chest = (

@@ -8,6 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..scene.errors import VisavisError as VisavisError
+    from ..scene.ink.files import load_ink as load_ink
+    from ..scene.ink.files import save_ink as save_ink
+    from ..scene.ink.plane import Plane as Plane
+    from ..scene.ink.stroke import Ink as Ink
+    from ..scene.ink.stroke import Stroke as Stroke
+    from ..scene.plain_rig import save_motion as save_motion
+    from ..scene.retarget import load_motion as load_motion
     from .call.call import Call as Call
     from .call.host import Host as Host
     from .call.invite import Invite as Invite
@@ -15,6 +22,12 @@ if TYPE_CHECKING:
     from .call.settings import Manner as Manner
     from .driving import Drive as Drive
     from .enrolment import enroll as enroll
+    from .exporting import export as export
+    from .headset.commands import adapt_to_headset as adapt_to_headset
+    from .headset.input import Headset as Headset
+    from .ink.page import Page as Page
+    from .ink.pen import Pen as Pen
+    from .ink.pointer import Pointer as Pointer
     from .library import open_avatar as open_avatar
     from .library import shipped_avatars as shipped_avatars
     from .moment import Moment as Moment
@@ -28,19 +41,32 @@ if TYPE_CHECKING:
 _HOMES = {
     "Call": ".call.call",
     "Drive": ".driving",
+    "Headset": ".headset.input",
     "Host": ".call.host",
     "Hosting": ".call.settings",
+    "Ink": "..scene.ink.stroke",
     "Invite": ".call.invite",
     "Manner": ".call.settings",
     "Moment": ".moment",
     "Options": ".options",
+    "Page": ".ink.page",
+    "Pen": ".ink.pen",
+    "Plane": "..scene.ink.plane",
     "Playback": ".playback",
+    "Pointer": ".ink.pointer",
     "Stage": ".stage",
+    "Stroke": "..scene.ink.stroke",
     "View": ".options",
     "VisavisError": "..scene.errors",
+    "adapt_to_headset": ".headset.commands",
     "enroll": ".enrolment",
+    "export": ".exporting",
+    "load_ink": "..scene.ink.files",
+    "load_motion": "..scene.retarget",
     "open_avatar": ".library",
     "run": ".session",
+    "save_ink": "..scene.ink.files",
+    "save_motion": "..scene.plain_rig",
     "shipped_avatars": ".library",
     "train": ".trainers",
 }

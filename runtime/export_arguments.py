@@ -9,4 +9,4 @@ def add(commands: "argparse._SubParsersAction") -> None:
     parser.add_argument("file", metavar="FILE", help="an avatar, a .rec, or ink (.ink, .inkml, .svg, .ndjson, .tilt)")
     formats = "avatar: .glb, .vrm; recording: .glb, .bvh; ink: .ink, .inkml, .svg, .png, .glb"
     parser.add_argument("-o", "--out", required=True, metavar="OUT", help=formats)
-    parser.set_defaults(run="export:command")
+    parser.set_defaults(run="exporting:command")

@@ -22,7 +22,7 @@ class Materials:
             raise VisavisError(f"it has over {MAX_MATERIALS} materials, which is the limit")
         self._document, self._images, self.pictures = document, list[int](), list[bytes]()
         self.unread: set[str] = set()
-        given = {number: document.json["materials"][number] if number >= 0 else {} for number in used}
+        given: dict[int, Json] = {number: document.json["materials"][number] if number >= 0 else {} for number in used}
         old = {n: vrm.old_materials[n] if 0 <= n < len(vrm.old_materials) else {} for n in used}
         toons = {n: _old_toon(old[n]) or given[n].get("extensions", {}).get("VRMC_materials_mtoon") for n in used}
         self.numbers = sorted(

@@ -77,7 +77,7 @@ class Meshes:
     def _morphs(self, node: int, number: int, mesh: Json) -> list[Morph]:
         count = max((len(primitive.get("targets", ())) for primitive in mesh["primitives"]), default=0)
         extras = [each.get("extras") for each in (mesh, *mesh["primitives"][:1])]
-        names = next((e["targetNames"] for e in extras if isinstance(e, dict) and "targetNames" in e), [])
+        names: list = next((e["targetNames"] for e in extras if isinstance(e, dict) and "targetNames" in e), [])
         morphs = [Morph(str(names[i]) if i < len(names) else f"{number}.{i}", node, number, i) for i in range(count)]
         self.morphs += morphs
         if len(self.morphs) > MAX_MORPHS:

@@ -46,7 +46,7 @@ def _key(name: str) -> str:
 
 
 def _meanings() -> dict[str, str]:
-    meanings = {}
+    meanings: dict[str, str] = {}
     own = {re.sub("(Left|Right)$", "#", name): re.sub("(Left|Right)$", "#", name).lower() for name in ARKIT_NAMES}
     for table in (own, _ALIASES, {name: name.lower() for name in PRESETS}):
         for meaning, aliases in table.items():

@@ -90,7 +90,7 @@ def _expression(group: Json, document: Document) -> Json:
 
 
 def _springs(old: Json, nodes: Nodes) -> Json:
-    colliders, groups, springs = [], [], []
+    colliders, groups, springs = list[Json](), [], []
     for group in old.get("colliderGroups", []):
         groups.append({"colliders": range(len(colliders), len(colliders) + len(group.get("colliders", [])))})
         for each in group.get("colliders", []):

@@ -18,7 +18,7 @@ from .meshes import strongest_four
 
 _PARENTS = [*PARENTS, *np.dstack([np.array(WRISTS).repeat(5).reshape(2, 5), FINGER_BONES[..., :2]]).ravel().tolist()]
 _T_POSE = BodyPose(np.tile(np.eye(3), (len(JOINTS), 1, 1)), np.zeros((2, 5, 4)))
-_PRESETS = {
+_PRESETS: dict[str, Json] = {
     "blinkLeft": {"eyeBlinkLeft": 1}, "blinkRight": {"eyeBlinkRight": 1},
     "blink": {"eyeBlinkLeft": 1, "eyeBlinkRight": 1},
     "lookUp": {"eyeLookUpLeft": 1, "eyeLookUpRight": 1}, "lookDown": {"eyeLookDownLeft": 1, "eyeLookDownRight": 1},
@@ -142,9 +142,9 @@ class Written:
             shared
             | {
                 "indices": builder.accessor(faces.astype(np.uint32).ravel(), INDICES),
-                "material": self._add_material(*part, images),
+                "material": self._add_material(paint, finish, images),
             }
-            for faces, *part in parts
+            for faces, paint, finish in parts
             if len(faces)
         ]
         return builder.add(

@@ -1,0 +1,146 @@
+"""Draws a rigged avatar: lit, unlit and toon materials, cut-outs, blending and outlines."""
+
+import numpy as np
+from OpenGL import GL
+
+from ..scene.camera import Camera
+from ..scene.character import value as v
+from ..scene.character.face import expression_weights
+from ..scene.character.swinging import Swinging
+from ..scene.presence import Presence
+from ..scene.skeleton import BodyPose
+from ..scene.skin import Skin
+from .gl import Mesh, Program, Texture
+
+_VERTEX = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 normal;
+layout(location = 2) in vec2 uv;
+layout(location = 3) in vec4 tint;
+uniform mat4 clip;
+uniform vec3 eye, sun;
+uniform vec4 base, uv_place;
+uniform float swell;
+out vec2 texel, light;
+out vec4 paint;
+void main() {
+    vec3 facing = normal / max(length(normal), 1e-6);
+    gl_Position = clip * vec4(position + swell * facing, 1.0);
+    texel = uv * uv_place.xy + uv_place.zw;
+    light = vec2(dot(facing, sun), dot(facing, normalize(eye - position)));
+    paint = base * vec4(sqrt(tint.rgb), tint.a);
+}
+"""
+# Colours stay in sRGB, which saves a software renderer two powers a pixel. A program is made for each kind of material,
+# since a branch there costs as much as both its arms.
+_FRAGMENT = """
+in vec2 texel, light;
+in vec4 paint;
+uniform sampler2D base_map, shade_map, glow_map;
+uniform vec3 shade, glow, line;
+uniform vec2 ramp;
+uniform float cutoff;
+out vec4 colour;
+void main() {
+    colour = paint * texture(base_map, texel, -0.5);
+#if CUT
+    if (colour.a < cutoff) discard;
+#endif
+    vec2 lit = gl_FrontFacing ? light : -light;
+#if STYLE == 0
+    colour.rgb *= 0.66 + 0.22 * max(lit.x, 0.0) + 0.2 * max(lit.y, 0.0);
+#elif STYLE == 2
+    colour.rgb = mix(shade * texture(shade_map, texel, -0.5).rgb, colour.rgb, clamp(lit.x * ramp.x + ramp.y, 0.0, 1.0));
+#elif STYLE == 3
+    colour.rgb = line * (0.5 + 0.5 * colour.rgb);
+#endif
+#if GLOW
+    colour.rgb = max(colour.rgb, glow * texture(glow_map, texel).rgb);
+#endif
+    colour.a = BLENDED == 1 ? colour.a : 1.0;
+}
+"""
+_LINE = 3
+_SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
+
+
+class CharacterRenderer:
+    def __init__(self, character: v.Character) -> None:
+        self._character, figure = character, character.figure
+        self._skin, self._swinging = Skin(figure, character.springs.parents), Swinging(character.springs)
+        self._moves = character.expressions.moves.astype(np.float32).reshape(
+            -1, 3 * len(character.expressions.moved) or 1
+        )
+        self._mesh = Mesh(figure.faces, figure.vertices, figure.normals, character.uvs, figure.colours / 255)
+        self._textures = [Texture(picture, mipmaps=True) for picture in (*character.pictures, np.full((1, 1, 4), 255))]
+        for finish in character.finishes:
+            for picture in finish[v.PICTURES]:
+                self._textures[picture].wrap(*np.take(v.WRAPS, finish[v.WRAP]))
+        self._programs: dict[tuple[int, ...], Program] = {}
+
+    def draw(
+        self, presence: Presence, body: BodyPose, camera: Camera, headless: bool = False, wireframe: bool = False
+    ) -> None:
+        character, expressions = self._character, self._character.expressions
+        weights = expression_weights(expressions, presence.face)
+        moves = self._swinging.moves(character.figure.bone_moves(body, presence.head), presence.time_s)
+        positions, normals = self._skin.posed(moves, headless)
+        if len(expressions.moved) and not headless:
+            shown = np.flatnonzero(weights)
+            positions[expressions.moved] += (weights[shown] @ self._moves[shown]).reshape(
+                -1, 3
+            ) @ presence.head.rotation.T
+        self._mesh.write(0, positions)
+        self._mesh.write(1, normals)
+        paints = character.paints.copy()
+        paints[:, :8] += np.tensordot(weights, expressions.repaints, 1)
+        scene = {"clip": camera.clip_matrix(), "eye": camera.pose.position, "sun": camera.pose.rotation @ _SUN}
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE if wireframe else GL.GL_FILL)
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+        ends = character.face_counts.cumsum().tolist()
+        for paint, finish, first, end in zip(paints, character.finishes, [0, *ends], ends, strict=False):
+            self._draw_material(paint, finish, range(first, end), scene)
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
+        GL.glDisable(GL.GL_BLEND)
+        GL.glDisable(GL.GL_CULL_FACE)
+
+    def release(self) -> None:
+        self._mesh.release()
+        for texture in self._textures:
+            texture.release()
+        for program in self._programs.values():
+            program.release()
+
+    def _draw_material(self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, np.ndarray]) -> None:
+        srgb, softness = tuple((paint.clip(0) ** (1 / 2.2)).tolist()), max(2 - 2 * float(paint[v.TOONY]), 0.02)
+        uniforms = dict(
+            zip(("base_map", "shade_map", "glow_map"), (self._textures[n] for n in finish[v.PICTURES]), strict=True)
+        )
+        colours = {
+            "base": (*srgb[:3], float(paint[3])),
+            "shade": srgb[v.SHADE],
+            "glow": srgb[v.GLOW],
+            "line": srgb[v.OUTLINE][:3],
+        }
+        numbers = {"uv_place": paint[v.UV_PLACE], "cutoff": float(paint[v.CUTOFF])}
+        ramp = 1 / softness, 0.5 + float(paint[v.SHIFT]) / softness
+        (GL.glEnable if finish[v.BLENDED] else GL.glDisable)(GL.GL_BLEND)
+        for style, swell_m in ((int(finish[v.STYLE]), 0.0), (_LINE, float(paint[v.OUTLINE][3]))):
+            if style != _LINE or swell_m:
+                kind = (
+                    style,
+                    int(paint[v.CUTOFF] > 0),
+                    int(style != _LINE and paint[v.GLOW].any()),
+                    int(finish[v.BLENDED]),
+                )
+                self._program(kind).use(**scene, **uniforms, **colours, **numbers, ramp=ramp, swell=swell_m)
+                (GL.glDisable if finish[v.TWO_SIDED] and style != _LINE else GL.glEnable)(GL.GL_CULL_FACE)
+                GL.glCullFace(GL.GL_FRONT if style == _LINE else GL.GL_BACK)
+                self._mesh.draw(faces)
+        GL.glCullFace(GL.GL_BACK)
+
+    def _program(self, kind: tuple[int, ...]) -> Program:
+        if kind not in self._programs:
+            names = zip(("STYLE", "CUT", "GLOW", "BLENDED"), kind, strict=True)
+            self._programs[kind] = Program(_VERTEX, "".join(f"#define {name} {n}\n" for name, n in names) + _FRAGMENT)
+        return self._programs[kind]

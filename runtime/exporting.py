@@ -1,0 +1,62 @@
+"""Converts a file. Each pair of suffixes has one function in `_CONVERSIONS`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from ..scene.errors import VisavisError
+from ..scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
+from .commands import say
+from .destinations import check_destinations, real_path
+from .export_rigs import export_avatar, export_recording, last_ink
+from .library import find_file
+
+MOTION_FPS = 30
+
+
+def export(file: str | Path, out: str | Path) -> None:
+    file, out = find_file(file), Path(out)
+    writers = {to: convert for froms, tos, convert in _CONVERSIONS if file.suffix.lower() in froms for to in tos}
+    if not writers:
+        raise VisavisError(f"{file}: only these can be exported: {', '.join(('.avatar', '.rec', *READABLE))}")
+    if out.suffix.lower() not in writers:
+        raise VisavisError(f"{out}: a {file.suffix.lower()} file is exported as {', '.join(writers)}")
+    check_destinations([out], [file])
+    writers[out.suffix.lower()](file, real_path(out))
+
+
+def command(given: Namespace) -> int:
+    export(given.file, given.out)
+    say(f"Wrote {given.out}.")
+    return 0
+
+
+def _ink(file: Path, out: Path) -> None:
+    save_ink(load_ink(file), out)
+
+
+def _recorded_ink(file: Path, out: Path) -> None:
+    if not (ink := last_ink(file)).strokes:
+        raise VisavisError(f"{file}: the recording holds no ink\nFor its pictures, use: visavis view FILE --out OUT")
+    save_ink(ink, out)
+
+
+def _recorded_motion(file: Path, out: Path) -> None:
+    """The first person's, who in a call is the recorder."""
+    from ..scene.plain_rig import save_motion
+    from .motion.track import motion_of
+    from .playback import Playback
+
+    playback = Playback([file])
+    person, frames = next(iter(playback.at(0))), range(max(round(playback.duration_s * MOTION_FPS), 1))
+    presences = (playback.at(frame / MOTION_FPS)[person] for frame in frames)
+    save_motion(out, motion_of(presences, person.look.figure.skeleton, MOTION_FPS))
+
+
+_CONVERSIONS: list[tuple[tuple[str, ...], tuple[str, ...], Callable[[Path, Path], None]]] = [
+    (READABLE, WRITABLE, _ink),
+    ((".rec",), WRITABLE, _recorded_ink),
+    ((".rec",), (".bvh",), _recorded_motion),
+    ((".rec",), (".glb", ".gltf"), export_recording),
+    ((".avatar",), (".glb", ".gltf", ".vrm"), export_avatar),
+]
