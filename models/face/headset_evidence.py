@@ -82,13 +82,13 @@ class Skin:
 
 
 class Evidence:
-    """One camera's, for one resting picture. It follows the headset's slip from frame to frame."""
+    """One camera's, for one resting picture and its latent. It follows the headset's slip from frame to frame."""
 
-    def __init__(self, skin: Skin, camera: int, rest: Glimpse) -> None:
+    def __init__(self, skin: Skin, camera: int, rest: Glimpse, resting: np.ndarray) -> None:
         self.rest, self._camera, self._lids, half = rest, camera, skin.lids, len(rest.picture) / 2
         self._to_pixels = np.float32(half)
         self._placed = half * rest.placement[:8].reshape(4, 2) + np.float32(half - 0.5) * np.eye(4, 1, -3, np.float32)
-        pixels = foreshortened(skin.rest, rest.placement) @ self._placed
+        pixels = foreshortened(skin.rest + np.tensordot(resting, skin.basis, 1), rest.placement) @ self._placed
         seen = _sampled(_detail(rest.picture), pixels)
         usable = (np.abs(pixels - half).max(1) < half - 3) & (skin.normals @ toward_camera(rest.placement) > 0.15)
         usable &= ~skin.on_iris | (np.abs(skin.rest[:, 1] - skin.lids[0].mean()) < np.ptp(skin.lids[0]) / 2 - 0.03)

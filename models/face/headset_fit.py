@@ -11,15 +11,17 @@ from ...scene.landmarks import IRISES
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 from ..engine import model_file
 from .arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, gazes
+from .calibration import openings
 from .headset_evidence import Evidence, Skin
-from .headset_reader import Readings, observed
-from .headset_views import READERS
+from .headset_reader import Reading, Readings, observed
+from .headset_views import FEATURES, READERS
 from .prior import FlowPrior, load_arrays
 from .sighting import TRUST
 
 STEPS = 2
+_OVERLAP_M = 0.0007  # of lids that are shut
 _OF_EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
-_IDENTITY = np.eye(LATENT_SIZE, dtype=np.float32)
+_ZERO, _IDENTITY = np.zeros(LATENT_SIZE, np.float32), np.eye(LATENT_SIZE, dtype=np.float32)
 
 
 def shipped_prior(avatar: Avatar, weights_folder: Path | None = None) -> dict[str, np.ndarray]:
@@ -41,6 +43,9 @@ def shape_latents(avatar: Avatar, moves: np.ndarray) -> np.ndarray:
     basis, own = landmark_moves(avatar), avatar.arkit.copy()
     ahead = gazes(avatar, np.zeros(LATENT_SIZE))
     for side, looks in enumerate(LOOKS):
+        blink = ARKIT_NAMES.index(("eyeBlinkLeft", "eyeBlinkRight")[side])
+        closing_m = -openings(np.tensordot(own[blink], avatar.landmarks["basis"][:LATENT_SIZE], 1))[side]
+        own[blink] *= np.clip((openings(avatar.landmarks["rest"])[side] + _OVERLAP_M) / max(closing_m, 1e-6), 0.3, 1.5)
         for way, shape in enumerate(looks):
             turned = abs((gazes(avatar, 0.5 * own[shape]) - ahead)[side, way % 2])
             own[shape] *= np.clip(0.5 * np.radians((GAZE_YAW_DEG, GAZE_PITCH_DEG)[way % 2]) / max(turned, 1e-6), 0.5, 2)
@@ -61,18 +66,14 @@ class HeadsetFit:
     """For one avatar and one wearer's frames, in order."""
 
     def __init__(self, avatar: Avatar, prior: Arrays) -> None:
-        self._prior, self._to_latent = FlowPrior(prior, prior), prior["to_latent"]
+        self._prior, self._to_latent, self._inputs = FlowPrior(prior, prior), prior["to_latent"], len(prior["summary"])
         self._skins = [Skin.of(avatar, camera) for camera in range(len(READERS))]
         self._evidence: list[Evidence | None] = [None] * len(READERS)
-        self._blank = [np.zeros(reader.readings, np.float32) for reader in READERS]
+        self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
-    def fit(self, readings: Readings, steps: int = STEPS, start: np.ndarray | None = None) -> np.ndarray:
+    def fit(self, readings: Readings, steps: int = STEPS, start: np.ndarray = _ZERO) -> np.ndarray:
         """The latent. With no steps it is the encoder's answer. `start` is in the prior's standard deviations."""
-        values = [each.values if each else blank for each, blank in zip(readings, self._blank, strict=True)]
-        spreads = [each.log_spread if each else blank for each, blank in zip(readings, self._blank, strict=True)]
-        belief = self._prior.given(observed(values, spreads, np.array([each is not None for each in readings])))
-        normal = np.zeros(LATENT_SIZE, np.float32) if start is None else start
-        latent, chain = (each @ self._to_latent for each in belief.at(normal))
+        normal, (latent, chain) = start, self._guess(readings, start)
         cameras = self._begin(readings) if steps else []
         # Over the few deviations that a fit moves, the flow is as good as linear.
         for _ in range(steps if cameras else 0):
@@ -84,13 +85,25 @@ class HeadsetFit:
                 each.stepped(change @ chain)
         return latent.clip(-LATENT_LIMIT, LATENT_LIMIT)
 
+    def _guess(self, readings: Readings, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        said = [
+            np.concatenate([each.values, each.log_spread, each.now.features]) if each else blank
+            for each, blank in zip(readings, self._blank, strict=True)
+        ]
+        seen = observed(said, np.array([each is not None for each in readings]))
+        code, chain = self._prior.given(seen[: self._inputs]).at(normal)
+        return code @ self._to_latent, chain @ self._to_latent
+
     def _begin(self, readings: Readings) -> list[Evidence]:
         cameras = []
         for camera, (reading, evidence) in enumerate(zip(readings, self._evidence, strict=True)):
             if reading is None:
                 continue
             if evidence is None or evidence.rest is not reading.rest:
-                evidence = self._evidence[camera] = Evidence(self._skins[camera], camera, reading.rest)
+                # An adapted encoder can tell that the wearer's rest is not quite the avatar's.
+                still = [each and Reading(each.rest, each.rest, 0 * each.values, each.log_spread) for each in readings]
+                resting = self._guess(still, _ZERO)[0]
+                evidence = self._evidence[camera] = Evidence(self._skins[camera], camera, reading.rest, resting)
             if evidence.usable:
                 evidence.begin(reading)
                 cameras.append(evidence)

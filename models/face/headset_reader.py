@@ -43,13 +43,17 @@ class Fitting:
     correction: np.ndarray  # (readings, readings)
 
 
-def observed(values: Sequence[np.ndarray], log_spreads: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
-    """P's input, from each camera's readings, (..., count), and whether it is working, (..., 3)."""
-    parts = [
-        np.concatenate([value, 0.5 * spread + 1], -1) * present[..., camera, None]
-        for camera, (value, spread) in enumerate(zip(values, log_spreads, strict=True))
-    ]
-    return np.concatenate([*parts, 1 - present], -1, dtype=np.float32)
+def observed(said: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
+    """P's input. Each camera has `said` its readings, their log spreads and any features, or is not `present`.
+
+    The features come last, since only an adapted P takes them.
+    """
+    read, features = [], []
+    for camera, (reader, row) in enumerate(zip(READERS, said, strict=True)):
+        count, working = reader.readings, present[..., camera, None]
+        read += [row[..., :count] * working, (0.5 * row[..., count : 2 * count] + 1) * working]
+        features.append(row[..., 2 * count :] * working)
+    return np.concatenate([*read, 1 - present, *features], -1, dtype=np.float32)
 
 
 class RestFinder:

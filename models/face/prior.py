@@ -47,15 +47,13 @@ def save_arrays(arrays: Arrays, path: Path) -> None:
         np.savez(scratch, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()})
 
 
-def load_arrays(path: Path, like: Arrays | None = None) -> dict[str, np.ndarray]:
-    """What `save_arrays` wrote, in float32. It must have an array of the same shape for each in `like`."""
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """What `save_arrays` wrote, in float32."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            arrays = {name: np.asarray(stored[name], np.float32) for name in like or stored}
+            arrays = {name: np.asarray(stored[name], np.float32) for name in stored}
     except OSError as error:
         raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
-    except (ValueError, KeyError, EOFError, BadZipFile, NotImplementedError, RuntimeError) as error:
+    except (ValueError, EOFError, BadZipFile, NotImplementedError, RuntimeError) as error:
         raise VisavisError(f"{path}: damaged; delete it and make it again") from error
-    if not all(a.shape == (like or arrays)[name].shape and np.isfinite(a).all() for name, a in arrays.items()):
-        raise VisavisError(f"{path}: damaged, or made for another model; delete it and make it again")
     return arrays

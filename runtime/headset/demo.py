@@ -21,4 +21,4 @@ class HeadsetDemo(HeadsetInput):
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         for sighting in super().sightings(start_s, stats):
-            yield replace(sighting, beside=as_a_face(self.whole))
+            yield replace(sighting, beside=as_a_face(self.cropped))

@@ -25,7 +25,7 @@ from ..inputs import Pace, Sighting
 from ..moment import Sight
 from ..stats import Stats
 from ..text import plain_message
-from .settings import CameraSettings, adapted_path, recall, remember, settings_path
+from .settings import CameraSettings, adapted_path, load_adapted, recall, remember, settings_path
 
 _JITTER_MM = 0.03
 
@@ -81,8 +81,9 @@ class HeadsetInput:
                 yield Sighting(time_s, Sight.FACE, (time_s, readings)) if any(readings) else Sighting(time_s)
 
     def solver(self, avatar: Avatar) -> "_Solver":
-        prior, adapted = shipped_prior(avatar, self._weights_folder), adapted_path(avatar, self._weights_folder)
-        return _Solver(self, avatar, HeadsetFit(avatar, load_arrays(adapted, prior) if adapted.exists() else prior))
+        adapted = adapted_path(avatar, self._weights_folder)
+        prior = load_adapted(adapted) if adapted.exists() else shipped_prior(avatar, self._weights_folder)
+        return _Solver(self, avatar, HeadsetFit(avatar, prior))
 
     def close(self) -> None:
         self._rig.close()
@@ -133,7 +134,7 @@ class HeadsetInput:
                 problems.append(f"The {CAMERAS[camera]} camera {fitting}. It is as it was.")
                 continue
             self.settings[camera] = CameraSettings.of(settings.crop, fitting)
-            self._reader.use(camera, fitting)
+            self._reader.use(camera, self.settings[camera].fitting(camera))
             self.save(camera)
         self.note = "\n".join([*problems, self.note]).strip()
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...capture.headset.pictures import LEAST_CROP, Crop
 from ...capture.headset.rig import CAMERAS
 from ...render.gl import Texture
-from ...render.theme import ACCENT, FAINT, GOOD, WARNING
+from ...render.theme import ACCENT, FAINT, GOOD, WARNING, packed
 from ..driving import Drive
 from ..overlays import label
 from .beside import as_a_face
@@ -115,7 +115,9 @@ def _prompt(cameras: HeadsetInput, stage_width: float) -> None:
     label(prompt.text)
     imgui.pop_font()
     step = f"{calibration.prompts.index(prompt) + 1} of {len(calibration.prompts)}"
-    imgui.progress_bar(calibration.share, (-5.5 * line, 0), step)
+    imgui.push_style_color(imgui.Col_.plot_histogram, packed(ACCENT))
+    imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
+    imgui.pop_style_color()
     imgui.same_line()
     if imgui.button("Cancel"):
         cameras.cancel_calibration()

@@ -11,10 +11,14 @@ import platformdirs
 from ...capture.headset.pictures import Crop
 from ...models.engine import model_file
 from ...models.face.headset_reader import PICTURE_PX, Fitting
-from ...models.face.headset_views import READERS
-from ...scene.avatar import Avatar
+from ...models.face.headset_views import FEATURES, READERS
+from ...models.face.prior import load_arrays
+from ...scene.array_file import grouped
+from ...scene.avatar import Arrays, Avatar
+from ...scene.avatar_file import ENCODER, FLOW
 from ...scene.errors import VisavisError
 from ...scene.files import written_whole
+from ...scene.presence import LATENT_SIZE
 from ..destinations import real_path
 
 _MAX_BYTES, _LARGEST_CORRECTION = 2**24, 100
@@ -70,6 +74,15 @@ def adapted_path(avatar: Avatar, weights_folder: Path | None) -> Path:
     digest = hashlib.sha256(avatar.arkit.astype(np.float32).tobytes())
     digest.update(model_file("headset_prior.npz", weights_folder).read_bytes())
     return platformdirs.user_data_path("visavis", appauthor=False) / "headset" / f"{digest.hexdigest()[:16]}.npz"
+
+
+def load_adapted(path: Path) -> Arrays:
+    arrays, inputs = load_arrays(path), sum(2 * reader.readings + 1 + FEATURES for reader in READERS)
+    layout = {**ENCODER, **FLOW, "summary": ("f4", (inputs, "summary")), "to_latent": ("f4", (LATENT_SIZE,) * 2)}
+    limits = dict.fromkeys(("summary", "hidden", "coupling"), inputs)
+    return grouped({f"prior.{name}": each for name, each in arrays.items()}, {"prior": layout}, limits, str(path))[
+        "prior"
+    ]
 
 
 def make_folder(for_file: Path) -> None:

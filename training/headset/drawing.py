@@ -34,8 +34,8 @@ class Darkroom:
 
     def __init__(self) -> None:
         make_headless_current()
-        self._program, self._targets = Program(shaders.VERTEX, shaders.FRAGMENT), dict[int, Target]()
-        self._skins: dict[int, tuple[np.ndarray, Texture]] = {}
+        self._lit, self._as_filmed = (Program(shaders.VERTEX, each) for each in (shaders.FRAGMENT, shaders.AS_FILMED))
+        self._targets, self._skin = dict[int, Target](), Texture(np.zeros((1, 1, 1), np.uint8))
         noise = np.random.default_rng(0).standard_normal((3, 512, 512), np.float32)
         layers = [cv2.GaussianBlur(layer, (0, 0), width) for layer, width in zip(noise, (9, 0.9, 0.5), strict=True)]
         self._grain = Texture(np.dstack([128 + 50 * layer / layer.std() for layer in layers]).clip(0, 255))
@@ -43,30 +43,27 @@ class Darkroom:
     def pictures(self, sitter: Sitter, rigs: list[Rig], side_px: int, rng: np.random.Generator) -> np.ndarray:
         """One for each of the sitter's shapes and its rig, (N, side_px, side_px) uint8, before any sensor."""
         make_headless_current()
-        side, rig = _FINE * side_px, rigs[0]
+        side, rig, program = _FINE * side_px, rigs[0], self._lit if sitter.filmed is None else self._as_filmed
         if side not in self._targets:
             self._targets[side] = Target((side, side * _SHEET))
-        if id(sitter.skin) not in self._skins:
-            self._skins[id(sitter.skin)] = sitter.skin, Texture(sitter.skin)
         faces, positions, normals, rest, surface = _dressed(sitter, rig.lashes_mm, rng)
         mesh, target, sheets = Mesh(faces, positions[0], normals[0], rest, surface), self._targets[side], []
-        self._program.use(
-            skin=self._skins[id(sitter.skin)][1], grain=self._grain, lens=(rig.focal, rig.bend), **rig.uniforms
-        )
+        self._skin.write(sitter.skin)
+        program.use(grain=self._grain, skin=self._skin, lens=(rig.focal, rig.bend), **rig.uniforms)
         GL.glDisable(GL.GL_CULL_FACE)
         GL.glDisable(GL.GL_BLEND)
-        reach, outlines = rng.uniform(0.6, 1.8), sitter.shapes[:, -8:]
+        reach = rng.uniform(0.6, 1.8)
         for first in range(0, len(rigs), _SHEET):
             target.begin()
             for row, index in enumerate(range(first, min(first + _SHEET, len(rigs)))):
                 GL.glViewport(0, side * (_SHEET - 1 - row), side, side)
                 mesh.write(0, positions[index])
                 mesh.write(1, normals[index])
-                self._program.use(**_moment(sitter, index, rigs[index], outlines[index], reach))
+                if sitter.filmed is not None:
+                    self._skin.write(sitter.filmed[index])
+                program.use(**_moment(sitter, index, rigs[index], reach))
                 mesh.draw()
-            sheets.append(
-                cv2.resize(target.read()[::-1], None, fx=1 / _FINE, fy=1 / _FINE, interpolation=cv2.INTER_AREA)[::-1]
-            )
+            sheets.append(cv2.resize(target.read(), (side_px, side_px * _SHEET), interpolation=cv2.INTER_AREA))
         mesh.release()
         drawn = np.concatenate(sheets).reshape(-1, side_px, side_px, 4)[: len(rigs)]
         behind = cv2.resize(rng.random((5, 5), np.float32) ** 2 * rng.uniform(0, 0.7), (side_px, side_px))
@@ -74,11 +71,12 @@ class Darkroom:
 
     def release(self) -> None:
         make_headless_current()
-        for part in (self._program, self._grain, *self._targets.values(), *(t for _, t in self._skins.values())):
+        for part in (self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values()):
             part.release()
 
 
-def _moment(sitter: Sitter, index: int, rig: Rig, outline: np.ndarray, reach: float) -> dict[str, object]:
+def _moment(sitter: Sitter, index: int, rig: Rig, reach: float) -> dict[str, object]:
+    outline = sitter.shapes[index, -8:]
     upper, lower = outline[UPPER][1:3].mean(0), outline[LOWER][1:3].mean(0)
     lamps = rig.pose.apply(rig.lamps).tolist()
     uniforms = {"to_camera": rig.pose.inverse().matrix(), "camera": tuple(rig.pose.position.tolist())}
@@ -92,6 +90,8 @@ def _moment(sitter: Sitter, index: int, rig: Rig, outline: np.ndarray, reach: fl
 def _dressed(sitter: Sitter, lashes_mm: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Faces, positions and normals, (N, V, 3), and the shader's two other attributes. An eye gets a ball and lashes."""
     patch, positions = sitter.patch, sitter.shapes[:, :-8]
+    if sitter.filmed is not None:  # nothing but the place and the texture is read
+        return patch.faces, positions, positions, patch.surface, patch.surface
     corners = np.ascontiguousarray(positions.transpose(2, 1, 0))[:, patch.faces.T]
     a, b = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
     normals = np.stack([patch.gather @ (a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]) for i in range(3)]).transpose(

@@ -15,28 +15,25 @@ from ..studio import TAKES
 from ..studio.film import write_video
 from .drawing import Darkroom
 from .heads import HELD_OUT, Heads
+from .patches import MOUTH_CAMERA, Sitter
 from .rigs import random_rig
 from .sensor import photographed
 
-_HARSHNESS = 0.6
+_HARSHNESS, _DEMO_SEED = 0.6, 3
 
 
 def film_headset(
-    heads: Heads,
-    weights: np.ndarray,
-    seed: int,
-    slips_mm: np.ndarray | None = None,
-    sides_px: tuple[int, ...] = PICTURE_PX,
+    sitters: list[Sitter], seed: int, slips_mm: np.ndarray | None = None, sides_px: tuple[int, ...] = PICTURE_PX
 ) -> list[np.ndarray]:
-    """Each camera's pictures, (N, side, side) uint8, of `weights`, (N, 52). `slips_mm`, (N, 3), move the headset."""
-    rng, darkroom, films = np.random.default_rng(seed), Darkroom(), []
-    slips_mm = np.zeros((len(weights), 3)) if slips_mm is None else slips_mm
-    for camera, sitter in enumerate(heads.sitters(weights, rng)):
+    """Each camera's pictures, (N, side, side) uint8, of the sitters' N shapes. `slips_mm`, (N, 3), move the headset."""
+    darkroom, films = Darkroom(), []
+    slips_mm = np.zeros((len(sitters[0].shapes), 3)) if slips_mm is None else slips_mm
+    for camera, (sitter, side_px) in enumerate(zip(sitters, sides_px, strict=True)):
+        rng = np.random.default_rng([seed, camera == MOUTH_CAMERA])  # both eyes are of one person, and one headset
         rig = random_rig(camera, sitter, "usual", rng)
-        rigs = [rig.slipped(camera, slip, np.zeros(3)) for slip in slips_mm]
-        drawn = darkroom.pictures(sitter, rigs, sides_px[camera], rng)
+        drawn = darkroom.pictures(sitter, [rig.slipped(camera, slip, np.zeros(3)) for slip in slips_mm], side_px, rng)
         unused = np.zeros((len(drawn), PLACEMENT_SIZE))
-        pictures = photographed(drawn, unused, sides_px[camera], np.random.default_rng([seed, camera]), _HARSHNESS)[0]
+        pictures = photographed(drawn, unused, side_px, np.random.default_rng([seed, 2 + camera]), _HARSHNESS)[0]
         films.append(np.ascontiguousarray(pictures[..., ::-1]) if camera == 1 else pictures)
     darkroom.release()
     return films
@@ -47,7 +44,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
     data = parser.parse_args().data
     take = TAKES["demo"](data / "performances/livelinkface_rom")
-    films = film_headset(Heads(data / "studio", HELD_OUT[0]), take.weights, 3, sides_px=(160, 160, 240))
+    sitters = Heads(data / "studio", HELD_OUT[0]).sitters(take.weights, np.random.default_rng(0))
+    films = film_headset(sitters, _DEMO_SEED, sides_px=(144, 144, 192))
     for name, pictures in zip(("left_eye", "right_eye", "mouth"), films, strict=True):
         write_video(pictures, pictures.shape[:0:-1], asset(f"headset_{name}.mp4"), quality=24)
 

@@ -59,7 +59,7 @@ class Labels:
 def as_shown(weights: np.ndarray) -> np.ndarray:
     """The weights that a linear model needs to show what the studio's head does."""
     blink = np.where(_GAZE, weights[..., np.arange(len(ARKIT_NAMES)).clip(max=7) // 7 * 7], 0)
-    return np.where(_GAZE, weights * (1 - blink**3), restrained(weights))
+    return np.where(_GAZE, weights.clip(max=1) * (1 - blink**3), restrained(weights))
 
 
 def _principal(weights: np.ndarray, moves: np.ndarray, count: int) -> np.ndarray:

@@ -36,9 +36,12 @@ class Sitter:
     skin: np.ndarray  # (side, side, 1) uint8, with a median of 128
     ball: np.ndarray | None = None  # (4,): the eyeball's centre and radius
     gazes: np.ndarray | None = None  # (N, 3) unit vectors
+    filmed: np.ndarray | None = None  # (N, side, side, 1) uint8: textures that hold their own light, in place of `skin`
 
 
-def cut_patch(camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray) -> Patch:
+def cut_patch(
+    camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray, thinned: bool = True
+) -> Patch:
     """From a whole head, whose vertices are `gaping`, (V, 3), with lips and lids apart so that they do not merge."""
     arms = gaping - gaping[outline].mean(0)
     near = (np.linalg.norm(arms, axis=1) < _REACH_M[camera]) & ((surface[:, 2] != TEETH) | (arms[:, 2] > -0.03))
@@ -49,7 +52,7 @@ def cut_patch(camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.nd
     used = np.unique(faces)
     _, first, cell = np.unique(cells[used], axis=0, return_index=True, return_inverse=True)
     stand_in = np.zeros(len(gaping), int)
-    stand_in[used] = used[first][cell]
+    stand_in[used] = used[first][cell] if thinned else used
     kept = stand_in[faces[near[faces].all(1)]]
     kept = np.unique(kept[(kept != np.roll(kept, 1, 1)).all(1)], axis=0)
     source, local = np.unique(kept, return_inverse=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...models.face.headset_views import EYE, MOUTH
+from ...models.face.headset_views import EYE, FEATURES, MOUTH
 from ...models.face.prior import save_arrays
 from ...scene.arkit import ARKIT_NAMES
 from ..flow_prior import Kind, fresh_prior, train_prior
@@ -19,8 +19,8 @@ from .sessions import Sessions, expressions, simulate
 
 Report = Callable[[str, float], None]
 
-_SECONDS = 1250.0  # the shipped recipe, on one core; the rest are its amounts
-_SESSIONS, _EYE_S, _MOUTH_S, _PRIOR_STEPS, _WEIGHTS_STEPS = 5000, 380.0, 480.0, 3000, 2500
+_SECONDS = 1050.0  # the shipped recipe, on one core; the rest are its amounts
+_SESSIONS, _EYE_S, _MOUTH_S, _PRIOR_STEPS, _WEIGHTS_STEPS = 6000, 260.0, 340.0, 3000, 2500
 _UNSEEN_SHARE = 0.08
 
 
@@ -47,7 +47,7 @@ def train_priors(
     """The readers have `seen` the first so many sessions, and err less on those than they will in use."""
     unseen = range(seen, len(weights))
     chosen = [*unseen, *unseen, *unseen, *range(min(seen, 5 * len(unseen)))]
-    said = read_sessions(sessions, chosen, np.random.default_rng(0), out)
+    said = [each[:, :-FEATURES] for each in read_sessions(sessions, chosen, np.random.default_rng(0), out)]
     batches = batches_of(said, np.concatenate(labels.codes(weights[chosen])))
     start, trained = fresh_prior(batches, CODE_NOISE_MM, (128, 48)), {}
     for done, kind in enumerate(Kind):

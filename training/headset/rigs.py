@@ -13,6 +13,7 @@ Uniforms = dict[str, tuple[float, ...]]
 MOUNTS = {
     "wide": (((-30, 50), (-55, 10), (22, 70), (20, 60)), ((-35, 35), (-35, 35), (50, 140), (70, 135))),
     "usual": (((5, 35), (-35, -10), (30, 50), (42, 58)), ((-15, 15), (-15, 25), (55, 90), (85, 115))),
+    "low": (((-35, 45), (-55, -25), (27, 45), (20, 40)), ((-35, 35), (-40, 10), (50, 100), (65, 110))),
     "distant": (((-25, 25), (-18, 18), (300, 600), (40, 62)), ((-25, 25), (-18, 18), (300, 600), (80, 125))),
 }
 
@@ -47,7 +48,7 @@ def random_rig(camera: int, sitter: Sitter, mount: str, rng: np.random.Generator
     """An infrared camera; or for the `distant` mount, a crop of an ordinary picture in a room's light."""
     mouth, distant, between = camera == MOUTH_CAMERA, mount == "distant", rng.uniform
     yaw, pitch, distance, span = (between(*limits) for limits in MOUNTS[mount][mouth])
-    loose = 1.0 if mount == "wide" else 0.5
+    loose = 1.0 if mount in ("wide", "low") else 0.5
     turns = np.radians([[0, yaw, 0], [-pitch, 0, 0], [0, 0, rng.normal(0, loose * (6 if mouth else 11))]])
     rotation = np.linalg.multi_dot([rotation_from_vector(turn) for turn in turns])
     aim = sitter.origin + np.array([0, -5 if mouth else 0.25 * max(span - 30, 0), 5])

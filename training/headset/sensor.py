@@ -33,14 +33,15 @@ def photographed(
     levels = cv2.convertScaleAbs(lit.reshape(-1, side_px), alpha=gain)
     fog = harshness * between(0, 0.65) ** 2
     curve = (fog + (1 - fog) * _LEVELS ** np.exp(harshness * between(-0.4, 0.9))) * (255 - harshness * between(0, 150))
-    start = rng.integers(len(_NOISE) - levels.size)
-    noise = _NOISE[start : start + levels.size].reshape(levels.shape)
+    start = rng.integers(len(_NOISE) // 2)
+    noise = np.resize(_NOISE[start : start + levels.size], levels.shape)
     levels = cv2.addWeighted(
         cv2.LUT(levels, curve.astype(np.float32)), 1, noise, between(0.7, 2.2) ** 2, 0, dtype=cv2.CV_8U
     )
     if rng.random() < 0.2 * harshness:
-        squeezed = cv2.imencode(".jpg", levels, [cv2.IMWRITE_JPEG_QUALITY, int(between(40, 90))])[1]
-        levels = np.asarray(cv2.imdecode(squeezed, cv2.IMREAD_GRAYSCALE))
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(between(40, 90))]
+        for picture in np.split(levels, count):
+            picture[:] = cv2.imdecode(cv2.imencode(".jpg", picture, quality)[1], cv2.IMREAD_GRAYSCALE)
 
     moved = placements.copy()
     moved[:, :8] = (placements[:, :8].reshape(-1, 4, 2) @ linear.T).reshape(-1, 8)

@@ -1,6 +1,6 @@
 """Simulated sessions: one head in one headset, at rest and then through some expressions as the headset slips."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from .rigs import random_rig
 
 FRAMES = 8  # the first is the face at rest
 _MOUNTS = {"wide": 0.42, "usual": 0.3, "distant": 0.28}
+_LOW_EVERY = 6  # these sessions look from far below at an eye that strains, whose pupil the lower lid often hides
 _GAZE = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
 _SHUT = weights_of(eyeBlink=1)
 
@@ -38,19 +39,29 @@ def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
     weights[:, _GAZE] = np.where(rng.random((count, 1)) < 0.5, glances, weights)[:, _GAZE]
     weights += _SHUT * (rng.random((count, 1)) < 0.07)
     weights = weights.clip(0, 1).reshape(sessions, FRAMES, -1)
+    low = weights[_LOW_EVERY - 1 :: _LOW_EVERY]
+    count = low.shape[0] * FRAMES
+    far = rng.uniform(15, 46, count) * np.exp(1j * rng.vonmises(np.pi / 2, 0.4, count))
+    strained = looking(np.c_[far.real, far.imag]).reshape(low.shape)
+    low[:] = np.where(_GAZE, strained, low) * np.where(_SHUT, low > 0.6, 1)
     weights[:, 0] = 0
     return weights
 
 
 def simulate(
-    sitters_of: Callable[[int], list[Sitter]], count: int, rng: np.random.Generator, progress: Callable[[float], object]
+    sitters_of: Callable[[int], list[Sitter]],
+    count: int,
+    rng: np.random.Generator,
+    progress: Callable[[float], object],
+    mounts: Mapping[str, float] = _MOUNTS,
 ) -> Sessions:
     """`sitters_of` gives each session's head in its FRAMES expressions."""
     sides = [reader.side_px * 9 // 8 for reader in READERS]  # the sensor's shifts and turns need a margin
     pictures = [np.empty((count, FRAMES, side, side), np.uint8) for side in sides]
     placements, darkroom = np.empty((len(READERS), count, FRAMES, PLACEMENT_SIZE), np.float32), Darkroom()
     for session in range(count):
-        mount = str(rng.choice(list(_MOUNTS), p=list(_MOUNTS.values())))
+        mount = str(rng.choice(list(mounts), p=list(mounts.values())))
+        mount = "low" if (session + 1) % _LOW_EVERY == 0 else mount
         slip = rng.random((FRAMES, 1)) ** 1.5 * (np.arange(FRAMES) > 0)[:, None]
         shifts_mm, turns = slip * rng.normal(0, (3, 4, 2), (FRAMES, 3)), slip * rng.normal(0, 0.03, (FRAMES, 3))
         if mount == "distant":  # there it is the head that turns

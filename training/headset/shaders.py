@@ -98,3 +98,10 @@ void main() {
     colour = vec4(sqrt(0.25 * (albedo * mix(direct, 0.75 + 0.25 * n.y, light.x) + sparks)), 1, 0, 1);
 }
 """
+
+AS_FILMED = """
+in vec2 uv;
+uniform sampler2D skin;
+out vec4 colour;
+void main() { colour = vec4(texture(skin, uv).r, 1, 0, 1); }
+"""
