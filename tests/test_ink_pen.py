@@ -14,8 +14,7 @@ from callbed.network import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.render.context import make_headless_current
-from visavis.runtime import Drive, Options, Playback, View, VisavisError, run
-from visavis.runtime.export import export
+from visavis.runtime import Drive, Options, Playback, View, VisavisError, export, run
 from visavis.runtime.ink.assistant import Assistant
 from visavis.runtime.ink.easel import Easel
 from visavis.runtime.ink.page import Page
