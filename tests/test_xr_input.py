@@ -163,14 +163,14 @@ def test_recentring_faces_the_webcam_and_the_scene_wherever_the_wearer_is(x, y, 
     targets, head = rig.targets(reading), rig.in_scene(reading.head)
     assert np.allclose(targets.head.matrix(), RigidPose(np.eye(3), np.array([0, 0, -0.7])).matrix())
     assert targets.floor_y == pytest.approx(-1.62) and np.allclose(head.rotation, HOME.rotation)
-    on_real_floor = floor_known and 0.8 < y / 1.62 < 1.3
-    assert np.allclose(head.position - HOME.position, (0, y if on_real_floor else 1.62, 0))
+    on_real_floor = floor_known and 1.35 < y < 2.2
+    assert np.allclose(head.position - HOME.position, (0, y if on_real_floor else 1.6, 0))
 
 
-@given(st.floats(1.35, 2.0), turns, places)
-def test_the_avatars_hand_is_seen_where_the_real_one_is_whatever_the_wearers_size(eyes_m, turn, x):
+@given(st.floats(1.0, 2.0), st.floats(0.5, 2.5), turns, places)
+def test_the_avatars_hand_is_seen_where_the_real_one_is_whatever_the_wearers_size(eyes_m, avatar_m, turn, x):
     reading = standing(y=eyes_m)
-    rig, wrist = Rig(reading, 1.62, HOME), RigidPose(np.eye(3), np.array([0.2, eyes_m - 0.3, -0.4]))
+    rig, wrist = Rig(reading, avatar_m, HOME), RigidPose(np.eye(3), np.array([0.2, eyes_m - 0.3, -0.4]))
     rig.teleport(reading.head, np.array([x, 0, 1]))
     rig.turn(reading.head, turn)
     eye = rig.in_scene(RigidPose(np.eye(3), reading.head.position))

@@ -10,23 +10,13 @@ from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.pose import RigidPose
+from ..furniture import SOLID_VERTEX
 from ..gl import Mesh, Program
 from ..shapes import band, joined, pillow
 
 RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
 GLASS_M = np.array([[-0.6, 0.06, 0], [0.6, 0.06, 0], [0.6, 2.1, 0], [-0.6, 2.1, 0]])  # from the mirror's foot
 
-_VERTEX = """
-layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 normal;
-uniform mat4 clip;
-centroid out vec3 place, facing;
-void main() {
-    gl_Position = clip * vec4(position, 1.0);
-    place = position;
-    facing = normal;
-}
-"""
 # Each is a program of its own, since a software renderer runs every branch of a shader.
 _FRAGMENTS = {
     "floor": """
@@ -82,7 +72,8 @@ class Terrace:
     def __init__(self) -> None:
         head = "centroid in vec3 place, facing; uniform vec3 tint; out vec4 colour; void main() {"
         self._programs = {
-            name: Program(_VERTEX, f"{head}{body} colour = vec4(rgb, 1.0); }}") for name, body in _FRAGMENTS.items()
+            name: Program(SOLID_VERTEX, f"{head}{body} colour = vec4(rgb, 1.0); }}")
+            for name, body in _FRAGMENTS.items()
         }
         inner, outer = (RADIUS_M, PARAPET_M), (RADIUS_M + 0.25, PARAPET_M)
         middle, reach = GLASS_M.mean(axis=0), np.ptp(GLASS_M, axis=0) / 2

@@ -13,8 +13,9 @@ from ...scene.pose import RigidPose
 from ...scene.rotations import about_up, heading_rad
 from ...scene.targets import BodyTargets
 from ..easing import USUAL_PLACE_M
+from ..placing import FLOOR_Y_M
 
-STANDING = 0.8, 1.3  # a wearer's eye height over their avatar's, outside which they sit, or the floor is set wrong
+STANDING_M = 1.35, 2.2  # the height of eyes, outside which their owner sits, or the floor is set wrong
 ROAMING_M = 6.0  # from home
 _UP = np.array([0.0, 1.0, 0.0])
 
@@ -23,13 +24,13 @@ class Rig:
     """Recentred on `reading`, for an avatar whose eyes stand `avatar_eyes_m` high.
 
     Its own origin is on the floor under the head, facing +Z, and `home` puts that in the scene. Whoever sits is lifted
-    to the avatar's height.
+    to the others' eye level.
     """
 
     def __init__(self, reading: Reading, avatar_eyes_m: float, home: RigidPose) -> None:
         head = reading.head
-        standing = reading.floor_known and STANDING[0] < head.position[1] / avatar_eyes_m < STANDING[1]
-        eyes_m = float(head.position[1]) if standing else avatar_eyes_m
+        standing = reading.floor_known and STANDING_M[0] < head.position[1] < STANDING_M[1]
+        eyes_m = float(head.position[1]) if standing else -FLOOR_Y_M
         self.scale = avatar_eyes_m / eyes_m
         self._from_tracking = RigidPose(about_up(heading_rad(head.rotation)), head.position - eyes_m * _UP).inverse()
         self._sent_origin = USUAL_PLACE_M - avatar_eyes_m * _UP
