@@ -3,6 +3,7 @@
 Pictures are arrays with their top row first, and a texture's v runs down its rows.
 """
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,12 @@ class Texture:
         self.write(image)
         shrink = GL.GL_LINEAR_MIPMAP_NEAREST if mipmaps else GL.GL_LINEAR
         GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, shrink)
-        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_S, GL.GL_CLAMP_TO_EDGE)
-        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_T, GL.GL_CLAMP_TO_EDGE)
+        self.wrap(GL.GL_CLAMP_TO_EDGE, GL.GL_CLAMP_TO_EDGE)
+
+    def wrap(self, across: int, down: int) -> None:
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self.handle)
+        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_S, int(across))
+        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_T, int(down))
 
     def write(self, image: np.ndarray) -> None:
         image = np.ascontiguousarray(image, np.uint8)
@@ -110,9 +115,10 @@ class Mesh:
     def bind(self) -> None:
         GL.glBindVertexArray(self._array)
 
-    def draw(self) -> None:
+    def draw(self, faces: range | None = None) -> None:
         self.bind()
-        GL.glDrawElements(GL.GL_TRIANGLES, self._count, GL.GL_UNSIGNED_INT, None)
+        first, count = (0, self._count) if faces is None else (3 * faces.start, 3 * len(faces))
+        GL.glDrawElements(GL.GL_TRIANGLES, count, GL.GL_UNSIGNED_INT, ctypes.c_void_p(4 * first))
 
     def release(self) -> None:
         GL.glDeleteBuffers(len(self._buffers), self._buffers)

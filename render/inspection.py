@@ -35,7 +35,7 @@ class InspectingRenderer(AvatarRenderer):
         """The avatar, anti-aliased without multisampling."""
         self.draw(surface, head, camera, body)
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        self._outline = self._outline or Outline(self._skin.faces, welded(self._vertices))
+        self._outline = self._outline or Outline(self._faces, welded(self._look.figure.vertices))
         pixels = camera.project(self._posed)
         draw_smooth_lines(self._outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 

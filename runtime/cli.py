@@ -67,19 +67,17 @@ def _parser() -> argparse.ArgumentParser:
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
 
     drive = command("drive", "drive an avatar with a camera, a video or a stream")
-    _add_driving(drive, "camera", "")
+    _add_driving(drive, '; or "xr", a headset\'s own face tracking')
 
     view = command("view", "show avatars and play recordings, side by side")
-    view.add_argument(
-        "files", nargs="+", metavar="FILE", help="an .avatar, .rec, .bvh or ink file, or a shipped avatar"
-    )
+    view.add_argument("files", nargs="*", metavar="FILE", help="avatars, .rec, .bvh or ink files; with none, a board")
 
     host = command("host", "start a call, and print its invite")
     host.epilog = "With --headless and neither AVATAR nor --source, it only keeps the room, as on a server."
     join = command("join", "join a call")
     join.add_argument("invite", metavar="INVITE", help="the invite, a file that holds it, or - to read it from input")
     for calling in (host, join):
-        _add_driving(calling, None, '; or "demo", or "none"')
+        _add_driving(calling, '; or "demo", or "none"')
         _add_manner(calling)
     _add_hosting(host)
 
@@ -101,10 +99,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_driving(parser: argparse.ArgumentParser, source: str | None, more_sources: str) -> None:
+def _add_driving(parser: argparse.ArgumentParser, more_sources: str) -> None:
     add = parser.add_argument
-    add("avatar", nargs="?", metavar="AVATAR", help="a file or a shipped avatar's name (default: lee)")
-    add("--source", default=source, help=f"{_SOURCES}{more_sources} (default: camera)")
+    add("avatar", nargs="?", metavar="AVATAR", help="an .avatar, .vrm, .glb or .gltf, or a shipped one (default: lee)")
+    add("--source", help=f"{_SOURCES}{more_sources} (default: camera, or xr with --xr)")
     add(
         "--tracker",
         choices=("litert", "mediapipe"),

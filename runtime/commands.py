@@ -24,13 +24,18 @@ def demo(given: Namespace) -> int:
 
         with api.Drive(avatars[0], source=HeadsetDemo) as performance:
             return perform(performance, options)
-    with api.Drive(*avatars[: 1 if narrow or options.view.source else None], source=None) as performance:
+    with api.Drive(
+        *avatars[: 1 if (narrow or options.view.source) and not options.xr else None], source=None
+    ) as performance:
         return perform(performance, options)
 
 
 def drive(given: Namespace) -> int:
     options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
-    with api.Drive(*avatars, source=source_of(given), tracker=given.tracker, body=given.body) as performance:
+    source, body = source_of(given) or ("xr" if given.xr else "camera"), given.body and not given.xr
+    with api.Drive(*avatars, source=source, tracker=given.tracker, body=body) as performance:
+        for note in performance.avatars[0].notes:
+            say(note)
         return perform(performance, options)
 
 

@@ -1,6 +1,7 @@
 """Finds avatars by path, or by name among the shipped ones."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ..scene.avatar import Avatar
@@ -9,6 +10,8 @@ from ..scene.errors import VisavisError
 from ..scene.files import asset
 
 DEFAULT_AVATAR = "lee"
+RIGGED_SUFFIXES = (".vrm", ".glb", ".gltf")
+AVATAR_SUFFIXES = (".avatar", *RIGGED_SUFFIXES)
 
 
 def shipped_avatars() -> dict[str, Path]:
@@ -29,5 +32,11 @@ def find_file(name: str | Path) -> Path:
 
 
 def open_avatar(name: str | Path = DEFAULT_AVATAR) -> Avatar:
-    """Load an avatar file, or a shipped avatar by its name."""
-    return load_avatar(find_file(name))
+    """Load an avatar file, a VRM or glTF file, or a shipped avatar by its name."""
+    path = find_file(name)
+    if path.suffix.lower() not in RIGGED_SUFFIXES:
+        return load_avatar(path)
+    from ..scene.gltf.reading import read_character
+
+    read, enrolled = read_character(path), load_avatar(shipped_avatars()[DEFAULT_AVATAR])
+    return replace(enrolled, name=read.name, worn=read.character, shareable=read.shareable, notes=tuple(read.notes))

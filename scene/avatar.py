@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .character.value import Character
 from .figure import Figure
 
 Arrays = Mapping[str, np.ndarray]
@@ -36,6 +37,14 @@ class Avatar:
     flow: Arrays  # the weights of the flow's graph
     landmarks: Arrays  # where the tracker's landmarks lie on this face, and how the latent moves them
     arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
+    # A rigged avatar is an enrolled one, which is tracked, that wears a character, which is shown.
+    worn: Character | None = None
+    shareable: bool = True  # whether its licence lets it be sent to others
+    notes: tuple[str, ...] = ()  # what its user should know of it
+
+    @property
+    def shown(self) -> Look | Character:
+        return self.worn or self.look
 
 
 @dataclass(frozen=True, slots=True)

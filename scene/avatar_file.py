@@ -1,33 +1,24 @@
-"""The `.avatar` format: a signature, a version, and a zlib stream of safetensors. docs/formats.md has the details."""
+"""The `.avatar` format, and a look as it is sent and recorded. docs/formats.md has the details."""
 
-import struct
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from .arkit import ARKIT_NAMES
+from .array_file import MAX_AVATAR_BYTES, Layout, Stored, flattened, from_bytes, grouped, to_bytes
 from .avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
+from .character.layout import checked_character, holds_character, stored_character
+from .character.value import Character
 from .errors import VisavisError
-from .figure import BONE_COUNT, JOINT_COUNT, Figure
+from .figure import FIGURE_LAYOUT, Figure
 from .files import written_whole
 from .observation import LANDMARK_COUNT
 from .presence import LATENT_SIZE
-from .skeleton import JOINTS
 
-FORMAT_VERSION = 1
-MAX_AVATAR_BYTES = 64 * 2**20  # both as stored and as unpacked
 MAX_NAME_BYTES = 256
-_SIGNATURE = b"VISAVATR"
-_HEADER = struct.Struct("<8sI")
-_LARGEST_VALUE = 6e4
-_TALLEST_M, _SHORTEST_BONE_M = 2.6, 0.01
 _CODE, _HALF = LATENT_SIZE + 2, LATENT_SIZE // 2
 
-# Each array's type and shape. A word is a size that the file chooses, once, up to its limit.
-Layout = Mapping[str, tuple[str, tuple[int | str, ...]]]
 SIZE_LIMITS = {
     "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
@@ -76,19 +67,8 @@ _SURFACE: Layout = {
     "texture": ("u1", ("side", "side", 3)),
     "tiles": ("i4", ("tiles",)),
 }
-_FIGURE: Layout = {
-    "vertices": ("f4", ("skinned", 3)),
-    "normals": ("f2", ("skinned", 3)),
-    "faces": ("i4", ("body_faces", 3)),
-    "colours": ("u1", ("skinned", 4)),
-    "bones": ("u1", ("skinned", 4)),
-    "weights": ("f4", ("skinned", 4)),
-    "joints": ("f4", (JOINT_COUNT, 3)),
-    "bind_vectors": ("f4", (len(JOINTS), 3)),
-    "bind_fingers": ("f4", (2, 5, 4)),
-}
 _PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
-_LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": _FIGURE}
+_LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
 
 
@@ -96,7 +76,7 @@ def save_avatar(avatar: Avatar, path: Path) -> None:
     name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
     groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
     groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
-    data = _to_bytes(groups, _AVATAR)
+    data = to_bytes(flattened(groups, _AVATAR))
     avatar_from_bytes(data, str(path))  # never replace a good file with one that cannot be opened
     with written_whole(path) as scratch:
         scratch.write_bytes(data)
@@ -111,27 +91,30 @@ def load_avatar(path: Path | str) -> Avatar:
 
 
 def avatar_from_bytes(data: bytes, where: str) -> Avatar:
-    groups = _from_bytes(data, _AVATAR, where)
+    groups = grouped(from_bytes(data, where), _AVATAR, SIZE_LIMITS, where)
     name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
     look = _look(groups, where)
     return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], groups["person"]["arkit"])
 
 
-def look_to_bytes(look: Look) -> bytes:
-    return _to_bytes(_look_groups(look), _LOOK)
+def look_to_bytes(look: Look | Character) -> bytes:
+    return to_bytes(stored_character(look) if isinstance(look, Character) else flattened(_look_groups(look), _LOOK))
 
 
-def look_from_bytes(data: bytes, where: str) -> Look:
+def look_from_bytes(data: bytes, where: str) -> Look | Character:
     """The look in `data`, checked so that drawing it is safe. `where` names its origin in messages."""
-    return _look(_from_bytes(data, _LOOK, where), where)
+    stored = from_bytes(data, where)
+    if holds_character(stored):
+        return checked_character(stored, where)
+    return _look(grouped(stored, _LOOK, SIZE_LIMITS, where), where)
 
 
 def _look_groups(look: Look) -> dict[str, Arrays]:
-    figure = {name: getattr(look.figure, name) for name in _FIGURE}
+    figure = {name: getattr(look.figure, name) for name in FIGURE_LAYOUT}
     return {"look": {name: getattr(look, name) for name in _SURFACE}, "decoder": look.decoder, "figure": figure}
 
 
-def _look(groups: Mapping[str, Arrays], where: str) -> Look:
+def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure = Figure(**groups["figure"])
     look = Look(**groups["look"], decoder=groups["decoder"], figure=figure)
     regions, centres, local = look.decoder["region_centres"].shape
@@ -140,65 +123,8 @@ def _look(groups: Mapping[str, Arrays], where: str) -> Look:
         look.decoder["mesh_basis"].shape[1] == 3 * len(look.uvs)
         and look.decoder["tile_mix"].shape == (regions * (1 + local + centres), tiles * modes)
         and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs) <= len(figure.vertices)
-        and 0 <= figure.faces.min() <= figure.faces.max() < len(figure.vertices)
-        and figure.bones.max() < BONE_COUNT
-        and figure.weights.min() >= 0
-        and np.abs(figure.weights.sum(1) - 1).max() < 0.01
-        and max(np.abs(figure.vertices).max(), np.abs(figure.joints).max()) < _TALLEST_M
-        and np.linalg.norm(figure.skeleton.offsets[1:], axis=1).min() > _SHORTEST_BONE_M
+        and figure.holds_together()
         and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
     ):
         raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")
     return look
-
-
-def _to_bytes(groups: Mapping[str, Arrays], layouts: Mapping[str, Layout]) -> bytes:
-    arrays = {
-        f"{group}.{name}": np.ascontiguousarray(groups[group][name], kind)
-        for group, layout in layouts.items()
-        for name, (kind, _) in layout.items()
-    }
-    return _HEADER.pack(_SIGNATURE, FORMAT_VERSION) + zlib.compress(safetensors.numpy.save(arrays), 3)
-
-
-def _from_bytes(data: bytes, layouts: Mapping[str, Layout], where: str) -> dict[str, Arrays]:
-    stored = _unpack(data, where)
-    sizes: dict[str, int] = {}
-
-    def checked(key: str, kind: str, shape: tuple[int | str, ...]) -> np.ndarray:
-        array = stored.get(key)
-        if array is None or array.dtype != kind or array.ndim != len(shape):
-            raise VisavisError(f"{where}: the avatar is damaged: {key} is missing or of the wrong type")
-        for size, wanted in zip(array.shape, shape, strict=True):
-            if isinstance(wanted, str):
-                wanted = sizes.setdefault(wanted, min(max(size, 1), SIZE_LIMITS[wanted]))
-            if size != wanted:
-                raise VisavisError(f"{where}: the avatar is damaged or too large: {key} has the shape {array.shape}")
-        if array.dtype.kind == "f" and not np.abs(array).max() <= _LARGEST_VALUE:
-            raise VisavisError(f"{where}: the avatar is damaged: {key} holds a value that is huge or not a number")
-        return array
-
-    return {
-        group: {name: checked(f"{group}.{name}", *entry) for name, entry in layout.items()}
-        for group, layout in layouts.items()
-    }
-
-
-def _unpack(data: bytes, where: str) -> dict[str, np.ndarray]:
-    if len(data) < _HEADER.size or not data.startswith(_SIGNATURE):
-        raise VisavisError(f"{where}: not a Visavis avatar")
-    if (version := _HEADER.unpack_from(data)[1]) > FORMAT_VERSION:
-        raise VisavisError(
-            f"{where}: made by a newer Visavis (avatar format {version}; this one reads {FORMAT_VERSION}). "
-            "Upgrade Visavis to open it."
-        )
-    stream = zlib.decompressobj()
-    try:
-        payload = stream.decompress(memoryview(data)[_HEADER.size :], MAX_AVATAR_BYTES + 1)
-        if max(len(data), len(payload)) > MAX_AVATAR_BYTES:
-            raise VisavisError(f"{where}: larger than the limit of {MAX_AVATAR_BYTES // 2**20} MB for an avatar")
-        if not stream.eof:
-            raise VisavisError(f"{where}: the avatar is cut short")
-        return safetensors.numpy.load(payload)
-    except (zlib.error, safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise VisavisError(f"{where}: the avatar is damaged: its data cannot be unpacked") from error

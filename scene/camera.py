@@ -48,8 +48,7 @@ class Camera:
 
     def within(self, frame: RigidPose) -> "Camera":
         """The same camera, in the frame that `frame` places in the room."""
-        back = frame.inverse()
-        return replace(self, pose=RigidPose(back.rotation @ self.pose.rotation, back.apply(self.pose.position)))
+        return replace(self, pose=frame.inverse() @ self.pose)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """The pixels, (..., 2), of points in the room, (..., 3)."""

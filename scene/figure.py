@@ -1,14 +1,28 @@
-"""A clothed body, and the bones that bend it together with its bust."""
+"""A clothed body, and the bones that bend it."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from .array_file import Layout
 from .hand import finger_rotations
 from .pose import RigidPose
 from .rotations import between, blend, from_vectors
-from .skeleton import COLLARS, ELBOWS, HEAD, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, Skeleton, in_room
+from .skeleton import (
+    ANKLES,
+    COLLARS,
+    ELBOWS,
+    HEAD,
+    JOINTS,
+    KNEES,
+    PARENTS,
+    SHOULDERS,
+    WRISTS,
+    BodyPose,
+    Skeleton,
+    in_room,
+)
 
 # The bones are the skeleton's joints, then each hand's fifteen, then four for each arm. The sleeves turn with a joint
 # but take only part of its twist, or they would wring themselves thin. The cap turns half as far as the arm.
@@ -18,8 +32,20 @@ BONE_COUNT = int(CAPS[1]) + 1
 JOINT_COUNT = int(UPPER_SLEEVES[0])  # the bones that have a place of their own
 _SLEEVE_JOINTS = [*SHOULDERS, *ELBOWS, *ELBOWS]
 _PIVOTS = [*range(JOINT_COUNT), *_SLEEVE_JOINTS, *SHOULDERS]
-_SHRUG_RAD = 0.3  # with the arm level
+_SHRUG_RAD = 0.26  # with the arm level
 _SLEEVE_TWISTS = np.kron([[-0.6, 0, 0], [0, -0.7, 0], [0, -0.3, 0.65]], np.eye(2))  # of shoulder, elbow and wrist
+FIGURE_LAYOUT: Layout = {
+    "vertices": ("f4", ("skinned", 3)),
+    "normals": ("f2", ("skinned", 3)),
+    "faces": ("i4", ("body_faces", 3)),
+    "colours": ("u1", ("skinned", 4)),
+    "bones": ("u1", ("skinned", 4)),
+    "weights": ("f4", ("skinned", 4)),
+    "joints": ("f4", (JOINT_COUNT, 3)),
+    "bind_vectors": ("f4", (len(JOINTS), 3)),
+    "bind_fingers": ("f4", (2, 5, 4)),
+}
+REACH_M, _SHORTEST_LIMB_M = 4.0, 0.01  # the first is from the eyes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +74,18 @@ class Figure:
         ankle_m = self.joints[: len(JOINTS), 1].min() - self.vertices[:, 1].min()
         return Skeleton(offsets, -self.joints[HEAD].astype(float), float(ankle_m))
 
+    def holds_together(self, bone_count: int = BONE_COUNT) -> bool:
+        """Whether arrays from a file or a peer can be posed and drawn."""
+        limbs = self.skeleton.offsets[[*ELBOWS, *WRISTS, *KNEES, *ANKLES]]
+        return bool(
+            0 <= self.faces.min() <= self.faces.max() < len(self.vertices)
+            and self.bones.max() < bone_count
+            and self.weights.min() >= 0
+            and np.abs(self.weights.sum(1) - 1).max() < 0.01
+            and max(np.abs(self.vertices).max(), np.abs(self.joints).max()) < REACH_M
+            and np.linalg.norm(limbs, axis=1).min() > _SHORTEST_LIMB_M
+        )
+
     def bone_moves(self, body: BodyPose, head: RigidPose) -> np.ndarray:
         """The matrices, (BONE_COUNT, 3, 4), that take each bone's vertices from the bind pose into the room."""
         turned, joints = self.skeleton.hung(body, head)
@@ -66,7 +104,9 @@ class Figure:
     def _shrug(self, turns: np.ndarray, places: np.ndarray) -> None:
         """A raised arm lifts its shoulder, which trackers seldom tell. The elbow stays where it is."""
         collars, shoulders, elbows = np.array([COLLARS, SHOULDERS, ELBOWS])
-        raised = 1 - (turns[collars, :, 1] * turns[shoulders, :, 1]).sum(1)
+        bound = self.joints[elbows] - self.joints[shoulders]
+        heights = ((places[elbows] - places[shoulders]) * turns[collars, :, 1]).sum(1) - bound[:, 1]
+        raised = np.maximum(heights, 0.3 * heights) / np.linalg.norm(bound, axis=1)
         turns[collars] = turns[collars] @ from_vectors(np.outer(raised * (1, -1), (0, 0, _SHRUG_RAD)))
         lifted = self._carried(shoulders, collars, turns, places)
         aim = between(places[elbows] - places[shoulders], places[elbows] - lifted)

@@ -34,6 +34,10 @@ class RigidPose:
     def inverse(self) -> "RigidPose":
         return RigidPose(self.rotation.T, -self.position @ self.rotation)
 
+    def __matmul__(self, inner: "RigidPose") -> "RigidPose":
+        """`inner`, and then this."""
+        return RigidPose(self.rotation @ inner.rotation, self.apply(inner.position))
+
     def toward(self, other: "RigidPose", share: float) -> "RigidPose":
         """The pose `share` of the way to `other`, along the shortest turn."""
         turn = vector_from_rotation(other.rotation @ self.rotation.T)

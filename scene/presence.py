@@ -34,7 +34,7 @@ class Presence:
 
     def moved(self, frame: RigidPose) -> "Presence":
         """The same person, taken through `frame`."""
-        head, body = RigidPose(frame.rotation @ self.head.rotation, frame.apply(self.head.position)), self.body
+        head, body = frame @ self.head, self.body
         if body:
             body = BodyPose(np.concatenate([frame.rotation @ body.rotations[:1], body.rotations[1:]]), body.fingers)
         return Presence(self.time_s, self.face, head, body)

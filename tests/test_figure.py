@@ -41,7 +41,7 @@ def stage():
 
 
 def posed(look, head, body):
-    return Skin(look).posed(look.decoder["mesh_rest"], head, body)[0]
+    return Skin(look.figure).posed(look.figure.bone_moves(body, head))[0]
 
 
 def test_the_bind_pose_moves_nothing(look):
