@@ -134,7 +134,11 @@ def accuracy(clips: list[Path]) -> None:
 
 
 def speed(clips: list[Path]) -> None:
-    print(f"{'CPU ms a frame':22}{'face':>10}{'body':>10}{'solving':>10}{'frames with a body':>20}")
+    # The commands come first, as a child's peak memory starts from this process's.
+    print(f"{'drawn at 512x512':22}{'frames/s':>10}{'CPU ms/frame':>14}{'peak MB':>10}{'first frame s':>15}")
+    for clip in clips:
+        report(clip.stem, ["drive", "--source", str(clip.resolve()), "--out", "out.mp4"])
+    print(f"\n{'CPU ms a frame':22}{'face':>10}{'body':>10}{'solving':>10}{'frames with a body':>20}")
     for clip in clips:
         face, body, solver, spent, bodies = FaceTracker(), BodyTracker(), WebcamSolver(open_avatar()), [], []
         for frame in read(clip):
@@ -149,9 +153,6 @@ def speed(clips: list[Path]) -> None:
         print(
             f"{clip.stem:22}" + "".join(f"{ms:10.1f}" for ms in 1000 * np.mean(spent, 0)) + f"{np.mean(bodies):20.0%}"
         )
-    print(f"\n{'drawn at 512x512':22}{'frames/s':>10}{'CPU ms/frame':>14}{'peak MB':>10}{'first frame s':>15}")
-    for clip in clips:
-        report(clip.stem, ["drive", "--source", str(clip.resolve()), "--out", "out.mp4"])
 
 
 def main() -> None:
