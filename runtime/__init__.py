@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..models.motion.solver import BodySolver as BodySolver
     from ..scene.errors import VisavisError as VisavisError
     from ..scene.ink.files import load_ink as load_ink
     from ..scene.ink.files import save_ink as save_ink
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from ..scene.ink.stroke import Stroke as Stroke
     from ..scene.plain_rig import save_motion as save_motion
     from ..scene.retarget import load_motion as load_motion
+    from ..scene.targets import BodyTargets as BodyTargets
+    from ..scene.targets import HandTarget as HandTarget
     from .call.call import Call as Call
     from .call.host import Host as Host
     from .call.invite import Invite as Invite
@@ -39,8 +42,11 @@ if TYPE_CHECKING:
     from .trainers import train as train
 
 _HOMES = {
+    "BodySolver": "..models.motion.solver",
+    "BodyTargets": "..scene.targets",
     "Call": ".call.call",
     "Drive": ".driving",
+    "HandTarget": "..scene.targets",
     "Headset": ".headset.input",
     "Host": ".call.host",
     "Hosting": ".call.settings",

@@ -192,7 +192,7 @@ def test_bad_datagrams_are_dropped_and_a_flood_is_shut_out(room):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"neck": np.full(3, np.nan)}, "not a number"),
+        ({"uvs": np.full_like(AVATAR.look.uvs, np.nan)}, "not a number"),
         ({"texture": np.zeros((4096, 4096, 3))}, "too large"),
         (
             {"decoder": {**AVATAR.look.decoder, "mesh_rest": 100 * AVATAR.look.decoder["mesh_rest"]}},
