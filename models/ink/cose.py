@@ -117,8 +117,8 @@ def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[i
 
 def typical(mixture: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A draw that picks its component freely, and then stays near that component's mean."""
-    narrowed = mixture.copy()
-    narrowed[..., (mixture.shape[-1] + 1) // 2 :] += np.log(_SPREAD)
+    narrowed, size = mixture.copy(), (mixture.shape[-1] - 1) // 2
+    narrowed[..., 1 + size : 1 + 2 * size] += np.log(_SPREAD)
     return sample_mixture(narrowed, random)
 
 

@@ -10,7 +10,7 @@ from .planar import Drawing, Stroke, resampled
 from .sketch import Sketch, forms
 
 _SHORTLIST, _MOST_STRETCH, _MOST_STROKES = 24, 1.6, 4000
-_CLOSE_ENOUGH, _MOST_CUTS = 0.045, 2
+_CLOSE_ENOUGH, _MOST_CUTS = 0.032, 2
 
 
 class Redrawer:

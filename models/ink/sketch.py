@@ -8,10 +8,12 @@ import numpy as np
 
 from ..engine import load_graph
 from .glyphs import FORM, LATENT, LAYERS, ROWS, WIDTH, centred, cloud_of, cloud_of_pixels, rows_of
-from .planar import Drawing, from_stroke5
+from .planar import Drawing, Stroke, distances, from_stroke5
 from .sampling import choose, sample_mixture
 
-_BATCH = 128
+_BATCH, _TRIES = 128, 24
+_INK_COST = 0.025  # or a scribble would win, since it has a little of every shape
+_CORNER = 0.35  # the cosine of the turn past which a bend stays sharp
 
 
 class Sketch:
@@ -55,24 +57,50 @@ class Sketch:
                 break
         return [from_stroke5(each[1:]) for each in rows]
 
-    def sample(self, count: int, like: Drawing | None = None, temperature: float = 0.2, seed: int = 0) -> list[Drawing]:
+    def draw(self, latents: np.ndarray, temperature: float = 0.3, seed: int = 0) -> list[Drawing]:
+        """Decodes each latent many times, and keeps the glyph that encodes back nearest to it, with its bends round."""
+        glyphs = []
+        for number, latent in enumerate(latents):
+            tries = self.decode(latent[None].repeat(_TRIES, 0), temperature, seed + number)
+            ink = np.array([sum(distances(stroke)[-1] + 1 for stroke in glyph) for glyph in tries])
+            best = (forms(self.encode(tries)) @ forms(latent) - _INK_COST * ink).argmax()
+            glyphs.append(list(map(_rounded, tries[best])))
+        return glyphs
+
+    def sample(self, count: int, like: Drawing | None = None, temperature: float = 0.3, seed: int = 0) -> list[Drawing]:
         """New glyphs, or other hands' versions of the glyph `like`."""
         noise = np.random.default_rng(seed).standard_normal((count, LATENT), np.float32)
-        latents = self._prior.run(noise=noise)[0] if like is None else self.encode([like]) + 0.25 * noise
-        return self.decode(latents, temperature, seed)
+        latents = self._prior.run(noise=noise)[0] if like is None else self.encode([like]) + 0.2 * noise
+        return self.draw(latents, temperature, seed)
 
     def interpolate(self, glyphs: Sequence[Drawing], steps: int = 10) -> list[list[Drawing]]:
         """From each glyph to the next, `steps` glyphs along the arc between their latents."""
         rows, share = [], np.linspace(0, 1, steps)[:, None]
         for first, second in itertools.pairwise(self.encode(glyphs)):
             length = (1 - share) * np.linalg.norm(first) + share * np.linalg.norm(second)
-            rows.append(self.decode(length * _unit((1 - share) * first + share * second)))
+            rows.append(self.draw(length * _unit((1 - share) * first + share * second)))
         return rows
 
 
 def forms(latents: np.ndarray) -> np.ndarray:
     """The part of each latent that ignores stroke order and direction, at unit length: products are similarities."""
     return _unit(latents[..., :FORM])
+
+
+def _rounded(stroke: Stroke) -> Stroke:
+    """A curve through the points that simplification left, for a pen does not draw polygons."""
+    steps = np.diff(stroke, axis=0)
+    if len(steps) < 2:
+        return stroke
+    ways, lengths = _unit(steps), np.hypot(*steps.T)[:, None]
+    gentle = (ways[:-1] * ways[1:]).sum(1, keepdims=True) > _CORNER
+    # The handles of cubic Bezier pieces; the shorter neighbour bounds them, so that long lines stay straight.
+    handles = gentle * _unit(steps[:-1] + steps[1:]) * np.minimum(lengths[:-1], lengths[1:]) / 3
+    handles = np.pad(handles, ((1, 1), (0, 0)))
+    t = np.linspace(0, 1, 7)[1:, None]
+    blend = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    controls = np.stack([stroke[:-1], (stroke + handles)[:-1], (stroke - handles)[1:], stroke[1:]], 1)
+    return np.vstack([stroke[:1], *blend @ controls])
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

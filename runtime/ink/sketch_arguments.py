@@ -31,7 +31,7 @@ def add(commands: argparse._SubParsersAction) -> None:
     option = command("sample", "glyph_commands", "invent glyphs")
     option("--like", metavar="GLYPH", help=f"vary this glyph: {_GLYPHS}")
     option("--count", type=_from(1, 1000), default=40, metavar="N", help="(default: 40)")
-    option("--temperature", type=_from(0.0, 2.0), default=0.2, metavar="T", help="higher is wilder (default: 0.2)")
+    option("--temperature", type=_from(0.0, 2.0), default=0.3, metavar="T", help="higher is wilder (default: 0.3)")
 
     option = command("interpolate", "glyph_commands", "draw the glyphs that lie between others")
     option("glyphs", nargs="+", metavar="GLYPH", help=_GLYPHS)
