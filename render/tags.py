@@ -1,10 +1,11 @@
 """Name tags as pictures, so that a window and a video file show the same ones."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
+
+from .lettering import fitted, text_picture, text_width
 
 _PLATE, _SPEAKING = (20, 23, 28), (32, 122, 72)
 _TEXT, _FAINT, _RED = (236, 240, 246), (168, 175, 188), (244, 88, 80)
@@ -26,17 +27,19 @@ class Tag:
 def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     """RGBA, with the colours multiplied by alpha. Text that does not fit is cut short."""
     height, unit = height_px * _FINE, height_px * _FINE / 24
-    size, middle = round(13 * unit), height // 2
+    size, middle = round(13.5 * unit), height // 2
     marks = round(unit * 17) * (tag.recording + tag.muted + (tag.quality is not None))
     room = widest_px * _FINE - marks - round(20 * unit)
-    note = _fitted(f"  {tag.note}", size, room * 3 // 4) if tag.note else ""
-    name = _fitted(tag.name, size, room - _width(note, size))
-    width = -(-(_width(name + note, size) + marks + round(20 * unit)) // _FINE) * _FINE
+    note = fitted(f"  {tag.note}", size, room * 3 // 4) if tag.note else ""
+    name = fitted(tag.name, size, room - text_width(note, size))
+    width = -(-(text_width(name, size) + text_width(note, size) + marks + round(20 * unit)) // _FINE) * _FINE
     picture = np.full((height, width, 3), _SPEAKING if tag.speaking else _PLATE, np.uint8)
     x = round(10 * unit)
     for text, colour in ((name, _TEXT), (note, _FAINT)):
-        if text:
-            x = cv2.putText(picture, text, (x, round(16.6 * unit)), colour, _font(), size, 450)[0][0]
+        cover = text_picture(text, size, height, round(16.6 * unit))[..., None] / np.float32(255)
+        behind = picture[:, x : x + cover.shape[1]]
+        behind[:] = behind + cover * (np.float32(colour) - behind)
+        x += cover.shape[1]
 
     def point(right: float, down: float) -> tuple[int, int]:
         return round(x + right * unit), round(middle + down * unit)
@@ -58,20 +61,3 @@ def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     alpha = shape[..., None] * np.float32(_OPACITY / 255)
     layered = np.concatenate([picture * alpha, 255 * alpha], axis=2)
     return cv2.resize(layered, (width // _FINE, height_px), interpolation=cv2.INTER_AREA).round().astype(np.uint8)
-
-
-@cache
-def _font() -> cv2.FontFace:
-    return cv2.FontFace("sans")  # built into OpenCV: Latin, Cyrillic, Hebrew and Arabic
-
-
-def _width(text: str, size: int) -> int:
-    return int(cv2.getTextSize((0, 0), text, (0, 0), _font(), size, 450)[2]) if text else 0
-
-
-def _fitted(text: str, size: int, room: int) -> str:
-    if _width(text, size) <= room:
-        return text
-    while len(text) > 1 and _width(f"{text}…", size) > room:
-        text = text[:-1]
-    return f"{text}…"

@@ -1,8 +1,8 @@
 """The interface's font, colours and spacing."""
 
-from importlib.resources import files
-
 from imgui_bundle import ImVec2, ImVec4, imgui
+
+from .fonts import interface_font
 
 PANEL = (0.105, 0.115, 0.135, 1.0)
 ACCENT = (0.36, 0.72, 0.95, 1.0)
@@ -27,11 +27,13 @@ _COLOURS = {
 }
 
 
+def add_font() -> None:
+    imgui.get_io().fonts.add_font_from_file_ttf(str(interface_font()), FONT_SIZE)
+
+
 def apply_theme(scale: float) -> None:
-    imgui.get_io().fonts.add_font_from_file_ttf(
-        str(files("imgui_bundle") / "assets/fonts/Roboto/Roboto-Regular.ttf"), FONT_SIZE
-    )
-    style = imgui.get_style()
+    """Between frames, and again whenever the screen's scale changes."""
+    style = imgui.Style()  # afresh, since scaling rounds each size
     for colour, parts in _COLOURS.items():
         for part in parts:
             style.set_color_(getattr(imgui.Col_, part), ImVec4(*colour))
@@ -39,7 +41,8 @@ def apply_theme(scale: float) -> None:
     style.window_border_size, style.scrollbar_size, style.grab_min_size = 0, 10, 8
     style.frame_rounding = style.grab_rounding = 3
     style.scale_all_sizes(scale)
-    style.font_scale_dpi = scale
+    style.font_size_base, style.font_scale_dpi = FONT_SIZE, scale
+    imgui.get_current_context().style = style
 
 
 def packed(colour: tuple[float, ...]) -> int:

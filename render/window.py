@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from imgui_bundle import imgui  # first: it points the glfw package at the copy of GLFW that ImGui is linked to
 
@@ -14,8 +14,10 @@ from imgui_bundle import imgui  # first: it points the glfw package at the copy 
 import glfw
 from OpenGL import GL
 
+from ..scene.errors import VisavisError
 from .context import create_glfw_window
-from .theme import apply_theme
+from .interface_text import free_unused
+from .theme import add_font, apply_theme
 
 USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
@@ -25,6 +27,8 @@ SMALLEST_SIZE = (160, 120)
 
 class Window:
     """Sizes are in the framebuffer's pixels, except ImGui's, which on macOS are in points."""
+
+    _open: ClassVar["Window | None"] = None
 
     def __init__(self, title: str) -> None:
         """The window stays out of sight until `show`."""
@@ -37,15 +41,15 @@ class Window:
         self._stirred_s, self._due_s = perf_counter(), 0.0
         glfw.make_context_current(self.handle)
         glfw.swap_interval(1)
-        self.pixels_per_point = self.size[0] / glfw.get_window_size(self.handle)[0]
-        self.scale = glfw.get_window_content_scale(self.handle)[0] / self.pixels_per_point
+        self.pixels_per_point, self.scale = self._density()
+        self.lent = self._given_back = False
         monitor = glfw.get_primary_monitor()
         refresh_hz = (glfw.get_video_mode(monitor).refresh_rate if monitor else 0) or USUAL_REFRESH_HZ
         self._period_s = 0.97 / refresh_hz  # a little short, so that vertical sync sets the pace where it works
         glfw.set_window_size_limits(self.handle, *SMALLEST_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
 
         # ImGui's own callbacks call these in turn.
-        for event in ("cursor_enter", "scroll", "key", "window_focus", "window_refresh"):
+        for event in ("cursor_enter", "scroll", "key", "window_focus", "window_refresh", "window_content_scale"):
             getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
         glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
         glfw.set_mouse_button_callback(self.handle, self._on_button)
@@ -53,9 +57,29 @@ class Window:
         glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
+        add_font()
         apply_theme(self.scale)
         imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
         imgui.backends.opengl3_init("#version 330 core")
+
+    @staticmethod
+    @contextmanager
+    def opened() -> Iterator["Window"]:
+        """A new window; or the one that is open already, which is lent as it stands and outlasts `request_close`."""
+        if window := Window._open:
+            window.lent = True
+            try:
+                yield window
+            finally:
+                window.lent = window._given_back = False
+                window.stir()
+            return
+        Window._open = window = Window("Visavis")
+        try:
+            yield window
+        finally:
+            Window._open = None
+            window.close()
 
     def show(self, size: tuple[int, int]) -> None:
         """Appear in the middle of the screen, at `size` in ImGui's units or as near as fits."""
@@ -85,7 +109,7 @@ class Window:
 
     @property
     def closing(self) -> bool:
-        return bool(glfw.window_should_close(self.handle))
+        return self._given_back or bool(glfw.window_should_close(self.handle))
 
     @property
     def hidden(self) -> bool:
@@ -117,7 +141,10 @@ class Window:
         self.dropped.extend(map(Path, names))
 
     def request_close(self) -> None:
-        glfw.set_window_should_close(self.handle, True)
+        if self.lent:
+            self._given_back = True
+        else:
+            glfw.set_window_should_close(self.handle, True)
 
     @staticmethod
     def wake() -> None:
@@ -126,12 +153,34 @@ class Window:
 
     def wait(self, idle_s: float) -> None:
         """Take in events until the display wants its next frame, and first for up to `idle_s` until there is one."""
-        if idle_s:
-            glfw.wait_events_timeout(idle_s)
-        while (left_s := self._due_s - perf_counter()) > 0:
-            glfw.wait_events_timeout(left_s)
-        glfw.poll_events()
+        try:
+            if idle_s:
+                glfw.wait_events_timeout(idle_s)
+            while (left_s := self._due_s - perf_counter()) > 0:
+                glfw.wait_events_timeout(left_s)
+            glfw.poll_events()
+        except UnicodeDecodeError as error:  # from the glfw package, which takes every dropped name for UTF-8
+            raise VisavisError("The dropped file's name is not UTF-8; rename it.") from error
         self._due_s = max(self._due_s, perf_counter() - self._period_s / 2) + self._period_s
+        self._follow_screen()
+
+    def _density(self) -> tuple[float, float]:
+        """Pixels for each of ImGui's units, which macOS and Wayland raise; and the rest of the screen's scale."""
+        pixels_per_point = self.size[0] / glfw.get_window_size(self.handle)[0]
+        rest = glfw.get_window_content_scale(self.handle)[0] / pixels_per_point
+        return pixels_per_point, round(rest, 2)  # a fractional scale rounds the window's sides
+
+    def _follow_screen(self) -> None:
+        """The window may have been moved to a screen of another density."""
+        if self.hidden:
+            return
+        before, (self.pixels_per_point, self.scale) = self.scale, self._density()
+        if self.scale != before:
+            apply_theme(self.scale)
+            if not glfw.get_window_attrib(self.handle, glfw.MAXIMIZED):
+                width, height = (round(side * self.scale / before) for side in glfw.get_window_size(self.handle))
+                glfw.set_window_size(self.handle, width, height)
+            self.stir()
 
     @contextmanager
     def interface(self) -> Iterator[None]:
@@ -143,6 +192,7 @@ class Window:
         imgui.render()
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
         imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
+        free_unused()
 
     def clear(self, colour: tuple[float, ...]) -> None:
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
@@ -153,6 +203,7 @@ class Window:
         glfw.swap_buffers(self.handle)
 
     def close(self) -> None:
+        free_unused()
         imgui.backends.opengl3_shutdown()
         imgui.backends.glfw_shutdown()
         imgui.destroy_context()

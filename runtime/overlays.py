@@ -2,24 +2,17 @@
 
 from collections.abc import Iterable
 
-from imgui_bundle import ImVec2, ImVec4, imgui
+from imgui_bundle import ImVec2, imgui
 
+from ..render.interface_text import measure, put_line
 from ..render.theme import SHADE, TEXT, packed
 from .feeds import Timeline
 from .props import Shot
 from .text import plain
+from .widgets import label
 
 LONGEST_TAG = 32
 _FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
-
-
-def label(text: str, colour: tuple[float, ...] = TEXT) -> None:
-    """Wrapped text, in which no character is special."""
-    imgui.push_style_color(imgui.Col_.text, ImVec4(*colour))
-    imgui.push_text_wrap_pos(0)
-    imgui.text_unformatted(text)
-    imgui.pop_text_wrap_pos()
-    imgui.pop_style_color()
 
 
 def draw_name_tags(shots: Iterable[Shot], pixels_per_point: float) -> None:
@@ -28,13 +21,13 @@ def draw_name_tags(shots: Iterable[Shot], pixels_per_point: float) -> None:
         left, top = (side / pixels_per_point for side in shot.tile[:2])
         name = ", ".join(plain(person.name) for person in shot.heads)[:LONGEST_TAG]
         start, padding = ImVec2(left + 3 * unit, top + 3 * unit), ImVec2(2 * unit, unit)
-        layer.add_rect_filled(start, start + imgui.calc_text_size(name) + padding * 2, packed(SHADE), unit)
-        layer.add_text(start + padding, packed(TEXT), name)
+        layer.add_rect_filled(start, start + ImVec2(measure(name), 4 * unit) + padding * 2, packed(SHADE), unit)
+        put_line(layer, start + padding, name, TEXT)
 
 
 def draw_message(message: str, width: float) -> None:
     line = imgui.get_font_size()
-    widest = min(imgui.calc_text_size(message).x + 2 * line, width - line)
+    widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
     imgui.set_next_window_pos((width / 2, 3 * line), pivot=(0.5, 0))
     imgui.set_next_window_size((widest, 0))
     imgui.begin("message", flags=_FLOATING | imgui.WindowFlags_.no_inputs)

@@ -1,6 +1,7 @@
 """The viewer's side panel."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +19,9 @@ from .ink.desk import KEYS, Desk
 from .ink.panel import InkPanel
 from .moment import Presences, Sight
 from .options import FRAMES, SHOWS
-from .overlays import label
 from .sliders import Sliders
 from .text import plain
+from .widgets import label
 
 WIDTH = 280
 PLOTTED_FRAMES = 120
@@ -43,8 +44,16 @@ _CALL_KEYS = (
 )
 
 
+def _way_out(controls: Controls) -> str:
+    if not controls.call:
+        return "Back to the home screen"
+    return "End the call for everyone" if controls.call.host else "Leave the call"
+
+
 class Panel:
-    def __init__(self, controls: Controls, desk: Desk) -> None:
+    def __init__(self, controls: Controls, desk: Desk, leave: Callable[[], None] | None = None) -> None:
+        """`leave` goes back to the home screen."""
+        self._leave = leave
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
         self._controls, self._sliders = controls, Sliders(controls)
         self._ink, self._headset = InkPanel(controls, desk), HeadsetPanel()
@@ -59,6 +68,8 @@ class Panel:
         imgui.set_next_window_size((screen.x - left, screen.y))
         imgui.begin("panel", flags=_PLAIN | imgui.WindowFlags_.no_background)
         feed, drive = self._controls.feed, self._controls.drive
+        if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
+            self._leave()
         if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(drive.input, left):
             self._source(feed, drive.name)
         if isinstance(feed, CallFeed):

@@ -10,6 +10,7 @@ from ..scene.presence import LATENT_LIMIT, LATENT_SIZE
 from .controls import Controls
 from .moment import Presences
 from .text import plain
+from .widgets import choice
 
 SOLVE_EVERY_S = 0.1  # finding the weights of a latent is no work for every frame
 _LATENT_NAMES = tuple(f"z{index}" for index in range(LATENT_SIZE))
@@ -28,10 +29,9 @@ class Sliders:
             return
         self._chosen = min(self._chosen, len(people) - 1)
         if len(people) > 1:
-            # ImGui hides whatever follows "##" in a label.
-            names = [f"Sliders for {plain(person.name).replace('##', '# #')}" for person in people]
-            imgui.set_next_item_width(-1)
-            self._chosen = imgui.combo("##person", self._chosen, names)[1]
+            names = [f"Sliders for {plain(person.name)}" for person in people]
+            chosen = choice("person", names[self._chosen], lambda: names)
+            self._chosen = self._chosen if chosen is None else chosen
         person = people[self._chosen]
         face = held.get(person, presences[person].face)
         if imgui.checkbox("Hold the face", person in held)[1]:

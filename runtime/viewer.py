@@ -34,7 +34,7 @@ MESSAGE_S = 6.0
 
 def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     with (
-        closing(Window("Visavis")) as window,
+        Window.opened() as window,
         outputs.writing(),
         closing(Controls(performance, options, outputs.stats, window.wake)) as controls,
         closing(Viewer(window, controls, outputs, options.size)) as viewer,
@@ -48,18 +48,23 @@ class Viewer:
         self._window, self._controls, self._outputs, self._stats = window, controls, outputs, outputs.stats
         self._stage = Easel(controls.page, controls.pen, outputs.stats)
         self._desk = Desk(controls, self._stage, window)
-        self._panel, self._panel_shown, self._widened = Panel(controls, self._desk), True, False
+        self._panel = Panel(controls, self._desk, window.request_close if window.lent else None)
+        self._panel_shown, self._widened = True, False
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
         self._message, self._message_s = "", 0.0
-        self._asked_size, self._panel_width, self._opened = size, round(WIDTH * window.scale), False
+        self._asked_size, self._opened = size, False
+
+    @property
+    def _panel_width(self) -> int:
+        return round(WIDTH * self._window.scale)
 
     def step(self) -> None:
         window, controls = self._window, self._controls
         try:
             window.wait(0 if self._busy else 1 / controls.call.fps if controls.call else IDLE_S)
-        except UnicodeDecodeError:  # from the glfw package, which takes every dropped name for UTF-8
-            controls.message = "The dropped file's name is not UTF-8; rename it."
+        except VisavisError as error:
+            controls.message = str(error)
         while window.dropped:
             controls.drop(window.dropped.pop(0))
             window.stir()
@@ -74,7 +79,7 @@ class Viewer:
         self._desk.take(moments, now_s)
         if controls.page.board.shown and not (self._widened or self._asked_size):
             self._widened = True
-            window.widen(BESIDE_BOARD_PX + self._panel_width)
+            window.widen(round(BESIDE_BOARD_PX * window.scale) + self._panel_width)
         was_busy, inking = self._busy, self._desk.changed()  # so that the place where motion ends is drawn too
         self._busy = not window.hidden and (window.stirred or controls.feed.moving(now_s) or inking)
         self._changed_s = now_s if inking else self._changed_s
@@ -90,8 +95,10 @@ class Viewer:
         """Appear with the first frame, because only that tells who is there and how large their source is."""
         if moments:
             board = self._widened = self._controls.page.board.shown
-            width, height = self._asked_size or picture_size(moments[-1].recorded, self._controls.view, board)
-            self._window.show((width + self._panel_width, height))
+            usual = picture_size(moments[-1].recorded, self._controls.view, board)
+            width, height = self._asked_size or (round(side * self._window.scale) for side in usual)
+            if not self._window.lent:
+                self._window.show((width + self._panel_width, height))
         self._opened = bool(moments)
         return self._opened
 

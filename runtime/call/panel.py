@@ -10,9 +10,9 @@ from ...capture.sound_devices import DeviceMicrophone, DeviceSpeakers, Direction
 from ...render.theme import FAINT, GOOD, TEXT, WARNING
 from ...scene.errors import VisavisError
 from ..controls import Controls
-from ..overlays import label
 from ..room import Room
 from ..text import plain, plain_message
+from ..widgets import choice, label
 
 if TYPE_CHECKING:
     from .call import Call
@@ -78,11 +78,12 @@ def _people(call: "Call", room: Room, controls: Controls) -> None:
 def _device(title: str, direction: Direction, current: object) -> str | None:
     """The number of a device that has just been chosen."""
     label(title, FAINT)
-    imgui.set_next_item_width(-1)
-    chosen = None
-    if imgui.begin_combo(f"##{direction}", plain(getattr(current, "name", "None"))):
+    devices: dict[int, str] = {}
+
+    def names() -> list[str]:
         with suppress(VisavisError):
-            for number, name in sound_devices(direction).items():
-                chosen = str(number) if imgui.selectable(f"{plain(name)}###{number}", False)[0] else chosen
-        imgui.end_combo()
-    return chosen
+            devices.update(sound_devices(direction))
+        return [plain(name) for name in devices.values()]
+
+    chosen = choice(direction, plain(getattr(current, "name", "None")), names)
+    return None if chosen is None else str(list(devices)[chosen])

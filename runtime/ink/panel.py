@@ -11,8 +11,8 @@ from ...scene.errors import VisavisError
 from ...scene.ink.files import save_ink
 from ...scene.ink.stroke import Ink
 from ..controls import Controls
-from ..overlays import label
 from ..text import plain, plain_message
+from ..widgets import field, label, tooltip
 from .desk import TOOL_KEYS, Desk
 from .pen import COLOURS
 
@@ -72,9 +72,7 @@ class InkPanel:
         _row({"Undo": pen.undo, "Redo": pen.redo, "Save SVG": self._save_svg})
         if pen.page.saved_in:
             label(f"Saved in {plain(pen.page.saved_in.name)}", FAINT)
-            if imgui.begin_item_tooltip():
-                imgui.text_unformatted(plain(pen.page.saved_in))
-                imgui.end_tooltip()
+            tooltip(plain(pen.page.saved_in))
 
     def _models(self) -> None:
         assistant, typed = self._assistant, self._typed
@@ -97,8 +95,8 @@ class InkPanel:
 
     def _field(self, name: str, hint: str, cells: int) -> bool:
         """Whether Enter has ended it."""
-        imgui.set_next_item_width(cells * _third() + (cells - 1) * imgui.get_style().item_spacing.x)
-        self._typed[name] = imgui.input_text_with_hint(f"##{name}", hint, self._typed[name])[1][:LONGEST_TEXT]
+        width = cells * _third() + (cells - 1) * imgui.get_style().item_spacing.x
+        self._typed[name] = field(name, hint, self._typed[name], width)[:LONGEST_TEXT]
         return imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
 
     def _save_svg(self) -> None:

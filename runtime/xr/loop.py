@@ -33,7 +33,7 @@ def show(performance: Performance, options: Options, outputs: Outputs, stop: thr
             from ...render.window import Window
             from .desktop import WAY_BACK, Desktop
 
-            window = opened.enter_context(closing(Window("Visavis")))
+            window = opened.enter_context(Window.opened())
         opened.enter_context(outputs.writing())
         controls = Controls(performance, options, outputs.stats, window.wake if window else lambda: None)
         opened.callback(controls.close)
