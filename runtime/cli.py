@@ -12,6 +12,7 @@ from ..scene.errors import VisavisError
 from . import export_arguments
 from .headset import arguments as headset_arguments
 from .ink import arguments as ink_arguments
+from .links.arguments import add_links
 from .motion import arguments as motion_arguments
 from .options import FRAMES, QUALITIES, SHOWS, Size
 from .text import plain, plain_message
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         given.avatar = rest.pop(0)  # argparse misses it if an option comes between it and the invite
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if given.command is None:
+        given.run, given.usage = "home.command:home", parser.format_help()
     if given.command != "enroll":
         # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
         for setting in _THREAD_SETTINGS:
@@ -49,8 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="visavis", description="Photoreal avatars, driven from a webcam.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    summary = "Photoreal avatars, driven from a webcam. With no COMMAND, it opens the home screen."
+    parser = _Parser(prog="visavis", description=summary)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -67,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
 
     drive = command("drive", "drive an avatar with a camera, a video or a stream")
-    _add_driving(drive, '; or "xr", a headset\'s own face tracking')
+    _add_driving(drive, '; "none"; or "xr", a headset\'s own face tracking')
 
     view = command("view", "show avatars and play recordings, side by side")
     view.add_argument("files", nargs="*", metavar="FILE", help="avatars, .rec, .bvh or ink files; with none, a board")
@@ -94,8 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--force", action="store_true", help="replace the same model in FOLDER")
 
     command("doctor", "check cameras, OpenGL, models and engines, and say how to mend each")
-    for showing in (demo, drive, view, host, join):
+    for name, showing in {"demo": demo, "drive": drive, "view": view, "host": host, "join": join}.items():
         _add_shared_options(showing)
+        add_links(showing, name)
     return parser
 
 
@@ -137,7 +142,7 @@ def _add_hosting(parser: argparse.ArgumentParser) -> None:
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--headless", action="store_true", help="open no window; outside a call, a file runs as fast as it can")
-    add("--out", metavar="FILE", help="write what is drawn: .png (the last frame), .mp4, or lossless .mkv")
+    add("--out", metavar="FILE", help="write what is drawn: .png (the last frame), .mp4, lossless .mkv, or .mov")
     add("--size", type=_size, metavar="WxH", help="the picture's size")
     add("--seconds", type=float, metavar="N", help="stop after N seconds by the source's own clock")
     add("--view", type=_view, default=0.0, metavar="source|DEGREES", help="draw from the source camera, or from a yaw")

@@ -1,5 +1,6 @@
 """Enrolment's front door: the checks before any work, and before torch is loaded."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from .destinations import check_destinations, check_suffix
 from .options import QUALITIES, check_seconds
 
 if TYPE_CHECKING:
+    from ..capture.sources import Source
     from ..training.enroll import EnrolmentResult
 
 HEIGHTS_M = (1.0, 2.3)
@@ -22,6 +24,7 @@ def enroll(
     force: bool = False,
     progress: Progress = lambda stage, share: None,
     height_m: float | None = None,
+    opener: "Callable[[str], Source] | None" = None,
 ) -> "EnrolmentResult":
     """Make the avatar `out` from a camera or a video, with a preview beside it. Only `force` replaces an avatar."""
     out = Path(out)
@@ -34,6 +37,7 @@ def enroll(
     check_destinations([out, out.with_name(f"{out.name}.png")], [Path(source)])
     if out.exists() and not force:
         raise VisavisError(f"{out}: already exists\nChoose another name, or replace it with --force.")
+    from ..capture.sources import open_source
     from ..training.enroll import enroll as train
 
-    return train(str(source), out, quality=quality, seconds=seconds, progress=progress, height_m=height_m)
+    return train(str(source), out, quality, seconds, progress, height_m, opener or open_source)

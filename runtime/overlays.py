@@ -12,7 +12,7 @@ from .text import plain
 from .widgets import label
 
 LONGEST_TAG = 32
-_FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
+FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
 
 
 def draw_name_tags(shots: Iterable[Shot], pixels_per_point: float) -> None:
@@ -30,7 +30,7 @@ def draw_message(message: str, width: float) -> None:
     widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
     imgui.set_next_window_pos((width / 2, 3 * line), pivot=(0.5, 0))
     imgui.set_next_window_size((widest, 0))
-    imgui.begin("message", flags=_FLOATING | imgui.WindowFlags_.no_inputs)
+    imgui.begin("message", flags=FLOATING | imgui.WindowFlags_.no_inputs)
     label(message)
     imgui.end()
 
@@ -39,7 +39,7 @@ def draw_timeline(timeline: Timeline, width: float, height: float) -> None:
     duration_s = timeline.performance.duration_s
     imgui.set_next_window_pos((0, height), pivot=(0, 1))
     imgui.set_next_window_size((width, 0))
-    imgui.begin("timeline", flags=_FLOATING)
+    imgui.begin("timeline", flags=FLOATING)
     if imgui.button("Pause###play" if timeline.playing else "Play###play", (4 * imgui.get_font_size(), 0)):
         timeline.playing = not timeline.playing
     imgui.same_line()

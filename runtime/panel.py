@@ -26,8 +26,8 @@ from .widgets import label
 WIDTH = 280
 PLOTTED_FRAMES = 120
 PLOT_TOP_MS = 1000 / 30
-_PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
-_STATUS = {
+PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
+STATUS = {
     Sight.FACE: ("Tracking", GOOD),
     Sight.NO_FACE: ("No face in view", WARNING),
     Sight.NO_PICTURE: ("No picture: reconnecting", WARNING),
@@ -66,7 +66,7 @@ class Panel:
         screen = imgui.get_io().display_size
         imgui.set_next_window_pos((left, 0))
         imgui.set_next_window_size((screen.x - left, screen.y))
-        imgui.begin("panel", flags=_PLAIN | imgui.WindowFlags_.no_background)
+        imgui.begin("panel", flags=PLAIN | imgui.WindowFlags_.no_background)
         feed, drive = self._controls.feed, self._controls.drive
         if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
@@ -106,7 +106,7 @@ class Panel:
             imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
         )
         imgui.align_text_to_frame_padding()
-        label(*(("Ended", FAINT) if feed.ended else _STATUS[moment.sight] if moment else ("Starting", FAINT)))
+        label(*(("Ended", FAINT) if feed.ended else STATUS[moment.sight] if moment else ("Starting", FAINT)))
         imgui.same_line()
         label(plain(name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
 

@@ -27,21 +27,29 @@ WIDTH, HEIGHT, PANEL = 240, 400, 280
 LATENT_HEADER_Y, ROW = 310, 28
 
 
-@pytest.fixture(scope="module")
-def screen(tmp_path_factory):
-    """A screen exactly as large as the window. Xvfb keeps its pixels in a file."""
+@contextmanager
+def virtual_screen(folder, size):
+    """Xvfb keeps its pixels in a file."""
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         pytest.skip("needs Xvfb and xdotool")
-    folder = tmp_path_factory.mktemp("screen")
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-nocursor", "-fbdir", folder, "-screen", "0"]
-    with subprocess.Popen([*command, f"{WIDTH + PANEL}x{HEIGHT}x24"], stdout=subprocess.PIPE, text=True) as server:
-        yield Screen(f":{server.stdout.readline().strip()}", folder / "Xvfb_screen0")
-        server.terminate()
+    with subprocess.Popen([*command, f"{size[0]}x{size[1]}x24"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield Screen(f":{server.stdout.readline().strip()}", folder / "Xvfb_screen0", size)
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def screen(tmp_path_factory):
+    """It is exactly as large as the window."""
+    with virtual_screen(tmp_path_factory.mktemp("screen"), (WIDTH + PANEL, HEIGHT)) as screen:
+        yield screen
 
 
 class Screen:
-    def __init__(self, display, pixels):
-        self.env, self._pixels = NO_DISPLAY | {"DISPLAY": display}, pixels
+    def __init__(self, display, pixels, size):
+        self.env, self._pixels, self._size = NO_DISPLAY | {"DISPLAY": display}, pixels, size
 
     def do(self, line):
         subprocess.run(["xdotool", *line.split()], env=self.env, check=True)
@@ -50,8 +58,8 @@ class Screen:
         self.do(f"mousemove {x} {y} sleep 0.1 click 1")
 
     def whole(self):
-        pixels = np.fromfile(self._pixels, np.uint8)[-4 * HEIGHT * (WIDTH + PANEL) :]
-        return pixels.reshape(HEIGHT, -1, 4)[..., 2::-1].astype(int)
+        pixels = np.fromfile(self._pixels, np.uint8)[-4 * self._size[0] * self._size[1] :]
+        return pixels.reshape(self._size[1], -1, 4)[..., 2::-1].astype(int)
 
     def picture(self):
         return self.whole()[: HEIGHT - 50, :WIDTH]

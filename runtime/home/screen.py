@@ -1,0 +1,163 @@
+"""Draws the home screen: the chosen avatar as the chosen camera moves it, beside the choices."""
+
+from contextlib import closing
+from pathlib import Path
+from time import perf_counter
+
+from imgui_bundle import ImVec2, imgui
+
+from ...render.gl import Texture
+from ...render.inset import inset_picture
+from ...render.interface_text import measure
+from ...render.theme import FAINT, PANEL, TEXT, WARNING
+from ...render.window import Window
+from ...scene.avatar import Avatar
+from ...scene.recording import Person
+from ..easing import at_rest
+from ..options import MAX_SIDE, View
+from ..overlays import FLOATING
+from ..panel import PLAIN, STATUS
+from ..playback import STILL_SOURCE_SIZE
+from ..stage import Stage
+from ..text import plain
+from ..viewer import IDLE_S
+from ..widgets import label
+from .column import Column
+from .enrolling import FILMING, Enrolling
+from .parts import FileDialog, Picture, larger
+from .state import Home
+
+SIZE, COLUMN_WIDTH, PORTRAIT_PX = (1100, 680), 380, 192
+FRAME_S = 1 / 30  # a preview need not heat the machine
+# When each begins, in the seconds that a camera is filmed for.
+PROMPTS = (
+    (0, "Look ahead, relaxed"), (2, "Turn slowly to your left"), (5, "Turn slowly to your right"),
+    (9, "Nod, and look around"), (12, "Shut your eyes"), (13.5, "Say a few words"), (17, "Smile with teeth"),
+)  # fmt: skip
+
+
+class Screen:
+    def __init__(self, window: Window, home: Home) -> None:
+        self._window, self._home, self._stage = window, home, Stage()
+        self._dialog, self._camera = FileDialog(), Picture()
+        self._column = Column(home, self._dialog)
+        self._drawn_s = 0.0
+        window.show((round(SIZE[0] * window.scale), round(SIZE[1] * window.scale)))
+
+    def step(self) -> None:
+        window, home = self._window, self._home
+        home.attempt(window.wait, IDLE_S if window.hidden else 0 if window.stirred else FRAME_S)
+        window.trail()  # no pen is in hand, and the viewer must not be handed it later
+        home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
+        while window.dropped:
+            home.drop(window.dropped.pop(0))
+        for path, avatar in home.wardrobe.advance():
+            self._portray(path, avatar)
+        home.advance(now_s := perf_counter())
+        if not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * FRAME_S):
+            self._drawn_s = now_s
+            self._draw(now_s)
+
+    def close(self) -> None:
+        self._column.keep_name()
+        self._dialog.close()
+        self._stage.close()
+        for picture in (self._camera, *self._column.portraits.values()):
+            picture.release()
+
+    def _portray(self, path: Path, avatar: Avatar) -> None:
+        with closing(Stage()) as stage:
+            sitter = {Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE): at_rest(0)}
+            picture = stage.picture(sitter, View(zoom=1.3), (PORTRAIT_PX, PORTRAIT_PX))
+        if path in self._column.portraits:
+            self._column.portraits[path].release()
+        self._column.portraits[path] = Texture(picture, mipmaps=True)
+
+    def _draw(self, now_s: float) -> None:
+        window, home = self._window, self._home
+        width_px = max(window.size[0] - round(COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
+        size_px = min(width_px, MAX_SIDE), min(window.size[1], MAX_SIDE)
+        presences = home.preview.presences(now_s) if home.preview else {}
+        self._stage.draw(presences, View(mirror=home.source.live), size_px, self._stage.canvas.affords_smoothing)
+        window.clear(PANEL)
+        self._stage.canvas.target.copy_to(0)
+        with window.interface():
+            size = ImVec2(*size_px) / window.pixels_per_point
+            if home.enrolling:
+                self._filming(home.enrolling, size)
+            else:
+                self._tracking(size)
+            self._messages(size.x)
+            self._choices(size.x)
+        window.present()
+
+    def _choices(self, left: float) -> None:
+        screen, unit, sizes = imgui.get_io().display_size, imgui.get_font_size() / 16, imgui.StyleVar_
+        imgui.set_next_window_pos((left, 0))
+        imgui.set_next_window_size((screen.x - left, screen.y))
+        imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
+        imgui.begin("home", flags=PLAIN | imgui.WindowFlags_.no_background)
+        imgui.pop_style_var()
+        imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
+        imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
+        imgui.push_style_var(sizes.frame_rounding, 6 * unit)
+        self._column.draw()
+        imgui.pop_style_var(3)
+        imgui.end()
+
+    def _tracking(self, size: ImVec2) -> None:
+        home, line = self._home, imgui.get_font_size()
+        moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
+        if not moment:
+            _sign(f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
+            return
+        if observation := moment.observation:
+            width_px = round(width * self._window.pixels_per_point)
+            self._camera.update(observation, lambda: inset_picture(observation, moment.image, width_px))
+            self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.live)
+        _sign(*STATUS[moment.sight], size - ImVec2(line, line), (1, 1), size.x)
+
+    def _filming(self, enrolling: Enrolling, size: ImVec2) -> None:
+        live, picture, line = self._home.source.live, enrolling.picture, imgui.get_font_size()
+        if picture is None or enrolling.stage != FILMING:
+            waiting = "Filming is over. You can relax." if live else "Learning your face…"
+            with larger(1.4):
+                _sign("Getting ready…" if picture is None else waiting, TEXT, size / 2, (0.5, 0.5), size.x)
+            return
+        self._camera.update(picture, lambda: picture)
+        width = min(size.x - 2 * line, (size.y - 2 * line) / self._camera.aspect)
+        self._camera.put((size - ImVec2(width, width * self._camera.aspect)) / 2, width, live)
+        if live:
+            prompt = [text for start_s, text in PROMPTS if start_s <= enrolling.filmed_s][-1]
+            with larger(2):
+                _sign(prompt, TEXT, ImVec2(size.x / 2, 2 * line), (0.5, 0), size.x)
+
+    def _messages(self, width: float) -> None:
+        """They stay until they are dismissed, or the user does something else."""
+        home, line = self._home, imgui.get_font_size()
+        if not home.messages:
+            return
+        imgui.set_next_window_pos((line, line))
+        imgui.set_next_window_size((width - 2 * line, 0))
+        imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
+        imgui.begin("messages", flags=FLOATING)
+        top = imgui.get_cursor_pos_y()
+        for message in home.messages:
+            imgui.align_text_to_frame_padding()
+            label(message, WARNING if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
+        imgui.set_cursor_pos((width - 5.8 * line, top))
+        if imgui.button("OK", (3 * line, 0)):
+            home.messages = []
+        imgui.end()
+        imgui.pop_style_var()
+
+
+def _sign(text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float) -> None:
+    padding = imgui.get_style().window_padding.x
+    imgui.set_next_window_pos(place, pivot=pivot)
+    imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
+    imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
+    imgui.begin("sign", flags=FLOATING | imgui.WindowFlags_.no_inputs)
+    label(text, colour)
+    imgui.end()
+    imgui.pop_style_var()

@@ -1,0 +1,199 @@
+"""The home screen's state, and all that a user can do to it. Nothing here needs a window."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...capture.cameras import CameraDevice, list_cameras
+from ...capture.model_files import MODEL_FILES, model_status
+from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
+from ..call.consent import NOTICE_S
+from ..call.invite import Invite
+from ..call.messages import clean_name
+from ..call.settings import Hosting, Manner
+from ..driving import Drive
+from ..feeds import DriveFeed
+from ..library import AVATAR_SUFFIXES
+from ..options import Options
+from ..stats import Stats
+from ..text import plain_message
+from .enrolling import Enrolling
+from .settings import Memory
+from .sources import DEMO, Choice, of_cameras, of_video, recalled
+from .wardrobe import Wardrobe, own_folder
+
+if TYPE_CHECKING:  # the home screen should not wait for WebRTC to load
+    from ..call.call import Call
+
+MOST_MESSAGES = 3
+
+
+class Home:
+    """The camera serves one thing at a time: the `preview`, `enrolling`, or what is `ready` to be shown.
+
+    One thread opens and closes them all, in turn. Whenever none is wanted, `advance` starts the preview.
+    """
+
+    def __init__(
+        self, wake: Callable[[], object] = lambda: None, cameras: Callable[[], list[CameraDevice]] = list_cameras
+    ) -> None:
+        self.messages: list[str] = []
+        self.memory = Memory(self.say)
+        self.wardrobe = Wardrobe(self.memory, self.say, wake)
+        self.source, message = recalled(self.memory.settings, cameras())
+        self.say(message)
+        self._chosen: Choice | None = None
+        self.doing = ""  # what is being opened
+        self.preview: DriveFeed | None = None
+        self.enrolling: Enrolling | None = None
+        self.ready: Drive | Call | None = None
+        self._wake, self._cameras = wake, cameras
+        self._opener, self._opened = ThreadPoolExecutor(1, "opener"), ExitStack()
+        self._opening: tuple[str, Future[Any]] | None = None
+
+    @property
+    def free(self) -> bool:
+        """Whether the user can start something."""
+        taken = self.enrolling or self.ready or (self._opening and self._opening[0] != "preview")
+        return not (taken or self.wardrobe.loading)
+
+    @property
+    def name(self) -> str | None:
+        name = self.memory.settings.name
+        return clean_name(name) if name.strip() else None
+
+    def say(self, message: object) -> None:
+        if text := plain_message(message):
+            self.messages = [*(each for each in self.messages if each != text), text][-MOST_MESSAGES:]
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except VisavisError as error:
+            self.say(error)
+
+    def sources(self) -> list[Choice]:
+        video = self.memory.settings.video
+        return [*of_cameras(self._cameras()), *([of_video(Path(video))] if video else []), DEMO]
+
+    def choose_source(self, source: Choice) -> None:
+        """It is remembered once it has given a picture."""
+        self.source, self._chosen, self.messages = source, source, []
+        self.release()
+
+    def drop(self, path: Path) -> None:
+        if not self.free and not self.wardrobe.loading:
+            self.say(f"{path.name}: a file cannot be opened just now")
+        elif path.suffix.lower() in AVATAR_SUFFIXES:
+            self.messages = []
+            self.wardrobe.choose(path)
+        else:
+            self.choose_source(of_video(path))
+
+    def enrol(self) -> None:
+        self.messages = []
+        start = partial(Enrolling, self.source.source, self.name or "", own_folder())
+        self._open("enrolling", "Getting ready", lambda _: self._opened.enter_context(closing(start(self._wake))))
+
+    def practise(self) -> None:
+        self.messages = []
+        self._open("ready", "Starting", lambda avatar: self._drive(avatar, self.source, body=True))
+
+    def host(self) -> None:
+        self.messages = []
+        self._open("ready", "Opening a room", partial(self._call, None))
+
+    def join(self, text: str) -> None:
+        """`text` may be a whole chat message."""
+        self.messages = []
+        found = re.search(r"visavis://[^/\s]*/[a-z2-7]*", text)
+        try:
+            invite = Invite.parse(found[0] if found else text)
+        except VisavisError as error:
+            return self.say(error)
+        self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))
+
+    def release(self) -> None:
+        """End whatever has the camera."""
+        if self._opening:
+            self._opening[1].cancel()
+        self.preview = self.enrolling = self.ready = self._opening = None
+        self.doing = ""
+        self._opener.submit(self._opened.close)
+
+    def advance(self, now_s: float) -> None:
+        if self._opening and self._opening[1].done():
+            (what, future), self._opening, self.doing = self._opening, None, ""
+            try:
+                setattr(self, what, future.result())
+            except VisavisError as error:
+                self._failed(error, what == "preview")
+        if self.enrolling and self.enrolling.ended:
+            self._keep_avatar(self.enrolling)
+        if self.preview:
+            self._watch(self.preview, now_s)
+        elif self.wardrobe.avatar and not (self._opening or self.enrolling or self.ready):
+            self._open("preview", f"Starting {self.source.title}", partial(self._preview, self.source))
+
+    def close(self) -> None:
+        self.release()
+        self._opener.shutdown()
+        self.wardrobe.close()
+
+    def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
+        """Run `job` with the avatar, and make its result the attribute `what`."""
+        self.release()
+        if self.source != DEMO and what != "enrolling" and not model_status(MODEL_FILES[0]).path.exists():
+            doing += ". The first time, this downloads Google's tracking models"
+        self.doing, self._opening = doing, (what, self._opener.submit(job, self.wardrobe.avatar))
+        self._opening[1].add_done_callback(lambda _: self._wake())
+
+    def _drive(self, avatar: Avatar, source: Choice, body: bool) -> Drive:
+        return self._opened.enter_context(Drive(avatar, source=source.source, body=body))
+
+    def _preview(self, source: Choice, avatar: Avatar) -> DriveFeed:
+        feed = DriveFeed(self._drive(avatar, source, body=False), Options(), Stats(), self._wake)
+        return self._opened.enter_context(closing(feed))
+
+    def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
+        from ..call.call import Call
+        from ..call.host import Host
+
+        settings, keep = self.memory.settings, self._opened.enter_context
+        manner = Manner(name=self.name, notice_s=NOTICE_S, map_port=settings.map_port)
+        room = invite or keep(Host(Hosting(address=settings.address or None, map_port=settings.map_port)))
+        call = keep(Call(room, avatar, self.source.source, manner=manner))
+        call.enter()
+        if call.host:
+            call.say('Press "Copy the invite", and send it to the others.')
+        return call
+
+    def _watch(self, preview: DriveFeed, now_s: float) -> None:
+        if (avatar := self.wardrobe.avatar) and preview.performance.avatars[0] is not avatar:
+            preview.performance.wear([avatar])
+        try:
+            if preview.advance(now_s) and self._chosen == self.source:
+                self.memory.change(**self.source.settings)
+        except VisavisError as error:
+            self._failed(error, of_preview=True)
+
+    def _failed(self, error: VisavisError, of_preview: bool) -> None:
+        if of_preview and self.source == DEMO:
+            raise error
+        self.source = DEMO if of_preview else self.source
+        self.say(error)
+        self.release()
+
+    def _keep_avatar(self, enrolling: Enrolling) -> None:
+        try:
+            path, notes = enrolling.result()
+            self.wardrobe.choose(path)
+            self.say(f"Your avatar is ready, and saved as {path}." + f"\nNext time: {' '.join(notes)}" * bool(notes))
+        except VisavisError as error:
+            self.say(error)
+        self.release()
