@@ -9,6 +9,7 @@ import numpy as np
 
 from ...capture.sound import BLOCK_S
 from ...scene.avatar import Look
+from ...scene.character.value import Character
 from ...scene.presence import Presence
 from .clock import Allowance
 from .datagrams import read_face, read_voice
@@ -31,7 +32,7 @@ class Peer:
 
     def __init__(self, member: Member) -> None:
         self.member = member
-        self.look: Look | None = None
+        self.look: Look | Character | None = None
         self.look_share = 0.0
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
         self.faces = self.bodies = self.refused = 0
