@@ -13,7 +13,7 @@ import sys
 import monado
 from environment import PYTHON, ROOT, hand_over, pip_install, prepare
 
-WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool")
+WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
 SERVERS_OPTION = "--with-servers"
 CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "libportaudio2")
 WEB = ROOT / "tests" / "web"

@@ -1,5 +1,6 @@
 """Enrolment: from a video or a camera to an avatar."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..capture.sources import open_source
+from ..capture.sources import Source, open_source
 from ..models.face.calibration import habits
 from ..models.face.fit import LatentFit, view_from_origin
 from ..models.face.sighting import align
@@ -74,12 +75,13 @@ def enroll(
     seconds: float | None = None,
     progress: Progress = lambda *_: None,
     height_m: float | None = None,
+    opener: Callable[[str], Source] = open_source,
 ) -> EnrolmentResult:
     """Enrol from `source` and write `out`, replacing it only at the very end, with a preview picture beside it."""
     template, effort = load_template(), EFFORTS[quality]
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
-        with open_source(source) as opened:
+        with opener(source) as opened:
             limit_s = seconds or (LIVE_SECONDS if opened.live else None)
             frames = min(opened.frame_count or 600, (limit_s or np.inf) * opened.fps)
             stages, neutral = Stages(effort.costs(frames), progress), template.at_landmarks(template.vertices)
