@@ -28,14 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    given, rest = parser.parse_known_args(arguments)
-    if given.command == "join" and given.avatar is None and rest and not rest[0].startswith("-"):
-        given.avatar = rest.pop(0)  # argparse misses it if an option comes between it and the invite
-    if rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if given.command is None:
-        given.run, given.usage = "home.command:home", parser.format_help()
+    given = parse(arguments)
     if given.command != "enroll":
         # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
         for setting in _THREAD_SETTINGS:
@@ -49,6 +42,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("visavis: interrupted", file=sys.stderr)
         return 130
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    given, rest = parser.parse_known_args(arguments)
+    if given.command == "join" and given.avatar is None and rest and not rest[0].startswith("-"):
+        given.avatar = rest.pop(0)  # argparse misses it if an option comes between it and the invite
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if given.command is None:
+        given.run, given.usage = "home.command:home", parser.format_help()
+    return given
 
 
 def _parser() -> argparse.ArgumentParser:

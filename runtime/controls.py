@@ -51,6 +51,11 @@ class Controls:
         return self.feed.ended and (self._options.single_pass or isinstance(self.feed, CallFeed))
 
     @property
+    def watched_elsewhere(self) -> bool:
+        """Whether frames are needed even while the window is still or minimised."""
+        return bool(self.call or self._options.send)
+
+    @property
     def call(self) -> "Call | None":
         return self.feed.performance if isinstance(self.feed, CallFeed) else None
 

@@ -29,6 +29,7 @@ from .room import BESIDE_BOARD_PX, Room, picture_size
 from .text import plain_message
 
 IDLE_S = 0.2  # Python sees a signal only between waits
+WATCHED_S = 1 / 30
 MESSAGE_S = 6.0
 
 
@@ -62,7 +63,7 @@ class Viewer:
     def step(self) -> None:
         window, controls = self._window, self._controls
         try:
-            window.wait(0 if self._busy else 1 / controls.call.fps if controls.call else IDLE_S)
+            window.wait(0 if self._busy else WATCHED_S if controls.watched_elsewhere else IDLE_S)
         except VisavisError as error:
             controls.message = str(error)
         while window.dropped:
