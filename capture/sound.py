@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import av
 import numpy as np
+
+if TYPE_CHECKING:  # it takes a tenth of a second to load, and most users of this file need only the constants
+    import av
 
 RATE = 48_000
 BLOCK = 960
@@ -66,11 +68,13 @@ class SoundTrack:
         self._metronome, self._position = Metronome(), 0
         self._offset_s = 0.0  # from the metronome's ticks to the nearest block of this pass
         # One for every pass: a resampler's graph is a reference cycle of nearly 1 MB, which would pile up.
-        self._resampler = av.AudioResampler("s16", "mono", RATE)
+        self._resampler = new_resampler()
         self._blocks: Iterator[np.ndarray] = iter(())
 
     @staticmethod
     def exists(path: Path) -> bool:
+        import av
+
         with suppress(av.FFmpegError), _open(path) as container:
             return bool(container.streams.audio)
         return False
@@ -78,7 +82,7 @@ class SoundTrack:
     def read(self) -> tuple[float, np.ndarray]:
         time_s, began_s = self._metronome.wait() - BLOCK_S, self._began_s()
         if began_s != self._pass_s and began_s <= time_s + BLOCK_S / 2:
-            self._blocks, self._pass_s, self._position = _blocks(self._path, self._resampler), began_s, 0
+            self._blocks, self._pass_s, self._position = read_blocks(self._path, self._resampler), began_s, 0
             self._offset_s = round((time_s - began_s) / BLOCK_S) * BLOCK_S - (time_s - began_s)
         block = None
         while self._pass_s >= 0 and self._position * BLOCK_S <= time_s - self._pass_s + self._offset_s + BLOCK_S / 2:
@@ -89,14 +93,24 @@ class SoundTrack:
         self._blocks = iter(())
 
 
-def _open(path: Path) -> av.container.InputContainer:
+def new_resampler() -> "av.AudioResampler":
+    import av
+
+    return av.AudioResampler("s16", "mono", RATE)
+
+
+def _open(path: Path) -> "av.container.InputContainer":
+    import av
+
     return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
 
 
-def _blocks(path: Path, resampler: av.AudioResampler) -> Iterator[np.ndarray]:
+def read_blocks(path: Path, resampler: "av.AudioResampler") -> Iterator[np.ndarray]:
     """From the instant of the first picture. Damage ends the sound, and is left for the picture's reader to report."""
-    with suppress(av.FFmpegError, ValueError), _open(path) as container:
-        streams = container.streams.audio[0], container.streams.video[0]
+    import av
+
+    with suppress(av.FFmpegError, ValueError, IndexError), _open(path) as container:
+        streams = container.streams.audio[0], (container.streams.video or container.streams.audio)[0]
         sound_s, picture_s = (float((each.start_time or 0) * (each.time_base or 0)) for each in streams)
         lead = round((sound_s - picture_s) / BLOCK_S)
         yield from (np.zeros(BLOCK, np.int16) for _ in range(lead))

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from .. import runtime as api
+from ..scene.errors import VisavisError
 from .headset.arguments import source_of
 from .options import Options, View
 from .text import plain
@@ -33,10 +34,35 @@ def demo(given: Namespace) -> int:
 def drive(given: Namespace) -> int:
     options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
     source, body = source_of(given) or ("xr" if given.xr else "camera"), given.body and not given.xr
-    with api.Drive(*avatars, source=source, tracker=given.tracker, body=body) as performance:
+    with api.Drive(*avatars, source=source, tracker=given.tracker, body=body, vmc_model=given.vmc_model) as performance:
         for note in performance.avatars[0].notes:
             say(note)
+        listen(performance, options, given.microphone, given.record_voice)
         return perform(performance, options)
+
+
+def listen(drive: "api.Drive", options: Options, microphone: str | None = None, keep: bool = False) -> None:
+    """Pass on a drive's notices, and give a live one a microphone. Only one that was asked for must open."""
+
+    def tell(notice: str) -> None:
+        say(notice)
+        drive.page.say(notice)
+
+    drive.on_notice = tell
+    if (microphone or keep) and not (drive.live and options.voice):
+        raise VisavisError("--microphone and --record-voice need a live source, and no --no-voice")
+    if keep and not (options.record or options.out):
+        raise VisavisError("--record-voice needs --record or --out")
+    if not options.voice:
+        drive.voice.silence()
+    elif drive.live:
+        try:
+            drive.voice.listen(microphone, keep, tell)
+        except VisavisError as error:
+            if microphone or keep:
+                raise
+            if getattr(drive.input, "faceless", False):
+                tell(f"{str(error).splitlines()[0]}; the lips will not move.".capitalize())
 
 
 def view(given: Namespace) -> int:
@@ -86,12 +112,13 @@ def doctor(_: Namespace) -> int:
 
 
 def options_of(given: Namespace) -> Options:
-    view = View(mirror=given.mirror, show=given.show, frame=given.frame)
+    view = View(mirror=given.mirror, show=given.show, frame=given.frame, background=getattr(given, "background", None))
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
     shared = {
         name: getattr(given, name) for name in ("headless", "xr", "ink", "out", "record", "stats", "size", "seconds")
     }
-    return Options(**shared, view=view)
+    linked = {name: getattr(given, name) for name in ("send", "vmc_model", "voice", "speakers") if name in given}
+    return Options(**shared, **linked, view=view)
 
 
 def perform(
@@ -106,7 +133,8 @@ def perform(
     if written or (options.headless and "peers" not in stats):
         frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
         tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
-        say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else 'With no --out, nothing was drawn'}.")
+        otherwise = f"Sent to {', '.join(options.send)}" if options.send else "With no --out, nothing was drawn"
+        say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else otherwise}.")
     return 0
 
 

@@ -20,6 +20,7 @@ class Finding:
 def examine() -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "Cameras": _cameras,
+        "Meetings": _virtual_camera,
         "Window": _window,  # before OpenGL, whose hidden window must use the copy of GLFW that the viewer does
         "OpenGL": _opengl,
         "Models": _models,
@@ -65,6 +66,12 @@ def _cameras() -> Iterator[Finding]:
         yield Finding(
             "warn", "None found.", "Plug one in and allow access to it, or give --source a video or a stream."
         )
+
+
+def _virtual_camera() -> Iterator[Finding]:
+    from .links.camera import examine_camera
+
+    return examine_camera()
 
 
 def _audio() -> Iterator[Finding]:

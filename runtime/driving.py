@@ -4,9 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
+from ..models.face.arkit_map import ArkitMap
 from ..scene.avatar import Avatar
 from ..scene.errors import VisavisError
 from ..scene.packet import pack
@@ -17,8 +21,10 @@ from .easing import RestEasing
 from .ink.page import Page
 from .inputs import Input, Pace, Sighting, Solver, open_input
 from .library import DEFAULT_AVATAR, find_file, open_avatar
+from .links.arguments import vmc_model_among
 from .moment import Moment, Sight
 from .options import Size
+from .sound.voice import Voice
 from .stats import Stats
 from .wearing import solver_for
 
@@ -33,11 +39,19 @@ class _Puppet:
         self.avatar, self.solver, self._easing = avatar, solver, RestEasing()
         self.person: Person | None = None
 
-    def step(self, sighting: Sighting, size: Size, posture: Posture | None) -> tuple[Person, bytes]:
-        self.person = self.person or Person(self.avatar.name, self.avatar.shown, size)
+    def step(
+        self, sighting: Sighting, size: Size, posture: Posture | None, mouth: np.ndarray | None
+    ) -> tuple[Person, bytes]:
+        self.person = self.person or Person.of(self.avatar, size)
         tracked = None if sighting.seen is None else self.solver.solve(sighting.seen)
         presence = self._easing.step(sighting.time_s, tracked)
+        if mouth is not None:
+            presence = replace(presence, face=presence.face + self._map.latent(mouth))
         return self.person, pack(replace(presence, head=posture[0], body=posture[1]) if posture else presence)
+
+    @cached_property
+    def _map(self) -> ArkitMap:
+        return ArkitMap(self.avatar)
 
 
 class Drive:
@@ -46,6 +60,8 @@ class Drive:
     Each avatar is a loaded one, a file, or a shipped one's name. A `source` of None or "demo" is the demo's input.
     In `real_time` a file acts as a camera: each frame waits until it is due, and is dropped if it is late.
     Without `body` only the face is tracked. Any other device is a `source` that opens an `inputs.Input`.
+    docs/links.md has the phones and programs that can be a `source`. A file's sound moves the lips while no mouth is
+    seen, and so does a microphone after `voice.listen()`. `on_notice` takes what the user should be told.
     """
 
     def __init__(
@@ -55,18 +71,23 @@ class Drive:
         tracker: str = "litert",
         real_time: bool = False,
         body: bool = True,
+        vmc_model: str | Path | None = None,
     ) -> None:
         avatars = avatars or (DEFAULT_AVATAR,)
         loaded = [avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars]
         self.pace = pace = Pace(real_time)
-        self.input = source(pace) if callable(source) else open_input(source, tracker, body, pace)
+        worn = [find_file(name) for name in avatars if not isinstance(name, Avatar)]
+        model = vmc_model_among(vmc_model, worn)
+        self.input = source(pace) if callable(source) else open_input(source, tracker, body, pace, model)
+        self.voice = Voice(pace, self.input.files[0] if getattr(self.input, "sounding", False) else None)
+        self.on_notice: Callable[[str], object] = lambda _: None
         try:
             self.wear(loaded)
         except BaseException:
             self.close()
             raise
         self.name, self.live, self.fps = self.input.name, self.input.live, self.input.fps
-        self.files = [*self.input.files, *(find_file(name) for name in avatars if not isinstance(name, Avatar))]
+        self.files = [*self.input.files, *worn]
         self.tracker, self.body = tracker, body
         self.page = Page()  # for the ink that is drawn meanwhile
         self.posture: Posture | None = None  # any thread may set it, to overrule the source's; a headset does
@@ -87,7 +108,7 @@ class Drive:
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
         """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
-        stats, seen = stats or Stats(), False
+        stats, seen = stats or Stats(), getattr(self.input, "faceless", False)
         loop = loop or (seconds is not None and getattr(self.input, "is_demo", False))
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
@@ -110,6 +131,7 @@ class Drive:
         return next((puppet.avatar for puppet in self._puppets if puppet.person is person), None)
 
     def close(self) -> None:
+        self.voice.close()
         self.input.close()
 
     def __enter__(self) -> Self:
@@ -124,9 +146,11 @@ class Drive:
             for puppet in self._puppets:
                 puppet.solver.recalibrate()
         self._size = sighting.observation.size if sighting.observation else self._size
-        posture = self.posture
+        if sighting.notice:
+            self.on_notice(sighting.notice)
+        posture, mouth_seen = self.posture, sighting.sight is Sight.FACE and getattr(self.input, "sees_mouth", True)
+        mouth = self.voice.mouth(sighting.time_s, mouth_seen)
         with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
-            packets = dict(puppet.step(sighting, self._size, posture) for puppet in self._puppets)
-        return Moment(
-            sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image, beside=sighting.beside
-        )
+            packets = dict(puppet.step(sighting, self._size, posture, mouth) for puppet in self._puppets)
+        moment = Moment(sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image)
+        return replace(moment, beside=sighting.beside, sound=self.voice.kept)

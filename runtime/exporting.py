@@ -10,6 +10,8 @@ from .commands import say
 from .destinations import check_destinations, real_path
 from .export_rigs import export_avatar, export_recording, last_ink
 from .library import find_file
+from .options import Options
+from .playback import Playback
 
 MOTION_FPS = 30
 
@@ -45,7 +47,6 @@ def _recorded_motion(file: Path, out: Path) -> None:
     """The first person's, who in a call is the recorder."""
     from ..scene.plain_rig import save_motion
     from .motion.track import motion_of
-    from .playback import Playback
 
     playback = Playback([file])
     person, frames = next(iter(playback.at(0))), range(max(round(playback.duration_s * MOTION_FPS), 1))
@@ -53,10 +54,30 @@ def _recorded_motion(file: Path, out: Path) -> None:
     save_motion(out, motion_of(presences, person.look.figure.skeleton, MOTION_FPS))
 
 
+def _recorded_face(file: Path, out: Path) -> None:
+    """The first person's."""
+    from ..capture.links.livelink import RATE
+    from ..capture.links.take import write_take
+    from .links.livelink import values_of
+    from .links.pose import Pose, Subject
+
+    playback = Playback([file])
+    subject, frames = Subject(next(iter(playback.at(0)))), range(max(round(playback.duration_s * RATE), 1))
+    write_take(out, (values_of(Pose(subject, playback.at(frame / RATE)[subject.person])) for frame in frames))
+
+
+def _recorded_video(file: Path, out: Path) -> None:
+    from .session import run
+
+    run(Playback([file]), Options(headless=True, out=out))
+
+
 _CONVERSIONS: list[tuple[tuple[str, ...], tuple[str, ...], Callable[[Path, Path], None]]] = [
     (READABLE, WRITABLE, _ink),
     ((".rec",), WRITABLE, _recorded_ink),
     ((".rec",), (".bvh",), _recorded_motion),
+    ((".rec",), (".csv",), _recorded_face),
+    ((".rec",), (".mp4", ".mkv", ".mov"), _recorded_video),
     ((".rec",), (".glb", ".gltf"), export_recording),
     ((".avatar",), (".glb", ".gltf", ".vrm"), export_avatar),
 ]

@@ -14,11 +14,13 @@ from ..scene.avatar import Avatar
 from ..scene.files import asset
 from ..scene.observation import Observation
 from ..scene.presence import Presence
+from .links.arguments import SOURCES, Endpoint
 from .moment import Sight
 from .motion.webcam import WebcamSolver
 from .stats import Stats
 
 STALL_S = 0.25
+SOUND_SUFFIXES = (".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,7 @@ class Sighting:
     observation: Observation | None = None
     image: np.ndarray | None = None
     beside: np.ndarray | None = None  # a demo's simulated input, which `--out` shows beside the avatar
+    notice: str = ""  # what the user should be told
 
     @staticmethod
     def of(observation: Observation, image: np.ndarray | None = None) -> "Sighting":
@@ -50,7 +53,11 @@ class Solver(Protocol):
 
 
 class Input(Protocol):
-    """One that also has a true `is_demo` starts again to fill the time that is asked for."""
+    """One that also has a true `is_demo` starts again to fill the time that is asked for.
+
+    While one has a false `sees_mouth`, the voice moves the lips. One that is `faceless` is not expected to find a face.
+    One that is `sounding` takes its sound from its first file.
+    """
 
     name: str
     live: bool
@@ -105,6 +112,7 @@ class TrackedInput:
         self.name, self.live, self.fps = self._source.name, self._source.live, self._source.fps
         self._pace = pace
         self.files = [] if self.live else [Path(source)]
+        self.sounding = not self.live
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         frames, time_s, arrived_s = self._source.frames(), start_s, perf_counter()
@@ -152,12 +160,21 @@ class DemoInput:
         """It holds nothing open."""
 
 
-def open_input(source: str | Path | None, tracker: str, body: bool, pace: Pace) -> Input:
+def open_input(source: str | Path | None, tracker: str, body: bool, pace: Pace, vmc_model: Path | None = None) -> Input:
     """The input that the user's `source` names."""
-    if source in (None, "demo"):
+    if source is None or source == "demo":
         return DemoInput(pace)
     if source == "xr":
         from .xr.face_input import XrFaceInput
 
         return XrFaceInput(pace)
+    suffix = "" if "://" in str(source) else Path(source).suffix.lower()
+    if source == "none" or suffix in SOUND_SUFFIXES:
+        from .sound.faceless import NoInput, SoundInput
+
+        return SoundInput(Path(source), pace) if suffix else NoInput(pace)
+    if (endpoint := Endpoint.named(source, SOURCES) if isinstance(source, str) else None) or suffix == ".csv":
+        from .links.inputs import LinkInput, TakeInput
+
+        return LinkInput(endpoint, pace, vmc_model) if endpoint else TakeInput(Path(source), pace)
     return TrackedInput(str(source), tracker, body, pace)

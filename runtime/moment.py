@@ -18,6 +18,7 @@ from .stats import Stats
 if TYPE_CHECKING:
     from .ink.page import Page
     from .room import Room
+    from .sound.tracks import Sound
 
 Presences = Mapping[Person, Presence]
 
@@ -41,6 +42,7 @@ class Moment:
     room: "Room | None" = None  # in a call
     ink: Callable[[float], None] | None = None  # winds recorded ink to a time, on the thread that draws it
     beside: np.ndarray | None = None  # a demo's simulated input, which --out shows beside the avatar
+    sound: "Sound | None" = None  # all that may be kept of it, on the same clock
 
     @property
     def presences(self) -> Presences:

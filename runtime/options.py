@@ -1,14 +1,17 @@
 """What to show and what to write. Both values check themselves, for the command line and the API alike."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..scene.errors import VisavisError
+from .links.arguments import output_named
 
 SHOWS = ("avatar", "wireframe", "texture")
 QUALITIES = ("default", "best")
 FRAMES = ("auto", "head", "upper", "whole")
+TRANSPARENT = "transparent"
 MIN_SIDE, MAX_SIDE = 16, 8192
 MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
 MAX_SECONDS = 4_000_000  # a packet's clock wraps soon after
@@ -27,6 +30,7 @@ class View:
     mirror: bool = False
     show: str = "avatar"
     frame: str = "auto"  # head and shoulders, opening out while a body is tracked
+    background: str | None = None  # a colour, a picture's file, or TRANSPARENT; a call's room keeps its own
 
     def __post_init__(self) -> None:
         for angle in (self.yaw_deg, self.pitch_deg):
@@ -57,11 +61,24 @@ class Options:
     size: Size | None = None
     seconds: float | None = None
     view: View = field(default_factory=View)
+    send: Sequence[str] = ()  # such as "camera" and "vmc:192.168.1.20"
+    vmc_model: str | Path | None = None
+    voice: bool = True  # False neither plays a recording's sound nor writes any
+    speakers: str | None = None  # for a recording: a device's number or part of its name
 
     def __post_init__(self) -> None:
         if self.size is not None and not all(MIN_SIDE <= side <= MAX_SIDE for side in self.size):
             raise VisavisError(f"size {self.size[0]}x{self.size[1]}: each side must be from {MIN_SIDE} to {MAX_SIDE}")
         check_seconds(self.seconds)
+        object.__setattr__(self, "send", (self.send,) if isinstance(self.send, str) else tuple(self.send))
+        for output in self.send:
+            output_named(output)
+
+    @property
+    def draws(self) -> bool:
+        """Whether anything wants pictures."""
+        filmed = any(output_named(output).kind == "camera" for output in self.send)
+        return bool(filmed or self.out or self.xr or not self.headless)
 
     @property
     def single_pass(self) -> bool:

@@ -1,4 +1,4 @@
-"""Takes each moment to `--out`, `--record`, `--ink` and `--stats`."""
+"""Takes each moment to `--out`, `--record`, `--send`, `--ink` and `--stats`."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +12,16 @@ import numpy as np
 from ..scene.errors import VisavisError
 from ..scene.files import written_whole
 from ..scene.recording import Recorder, recording_to
+from .background import open_background
 from .destinations import check_destinations, check_suffix, real_path
 from .ink.saving import Saver
 from .moment import Moment, Performance, Presences, Sight
-from .options import Options, Size, View
+from .options import TRANSPARENT, Options, Size, View
 from .room import Room, picture_size
+from .sound.keeping import SoundOutputs
 from .stats import Stats
 
-PICTURE_SUFFIXES = (".png", ".mp4", ".mkv")
+PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
 PARTING_S = 3.0
 
 
@@ -32,9 +34,14 @@ class Outputs:
         self._out, self._record, self._report, self._ink = paths = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
         ]
-        check_destinations([path for path in paths if path], performance.files)
+        background = options.view.background
+        pictured = background and isinstance(open_background(background), np.ndarray)
+        read = [*performance.files, *(Path(each) for each in (options.vmc_model, pictured and background) if each)]
+        check_destinations([path for path in paths if path], read)
         if self._out:
             check_suffix(self._out, *PICTURE_SUFFIXES)
+            if background == TRANSPARENT and self._out.suffix.lower() == ".mp4":
+                raise VisavisError(f"{self._out}: an .mp4 cannot be transparent; use .mov, .mkv or .png")
         if self._record:
             check_suffix(self._record, ".rec")
             if getattr(performance, "ink_alone", False):
@@ -43,6 +50,11 @@ class Outputs:
             check_suffix(self._ink, ".ink")
         if self._report and self._report.suffix.lower() in (".avatar", ".rec", ".ink", *PICTURE_SUFFIXES):
             check_suffix(self._report, ".json")
+        self._sending = None
+        if options.send:
+            from .links.sending import Sending  # most runs need not wait for it to load
+
+            self._sending = Sending(performance, options, self.stats)
         self.eye: Callable[[Presences | Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
         self._page, self._recorded_version = performance.page, 0
         if getattr(performance, "ink_alone", False):
@@ -63,8 +75,11 @@ class Outputs:
     def writing(self) -> Iterator[None]:
         """Finish every file if the block succeeds. `--out` draws in the window's context, which must be current."""
         with ExitStack() as files:
+            if self._sending:
+                files.enter_context(self._sending.opened())
             if self._record:
                 self._recorder = files.enter_context(recording_to(real_path(self._record)))
+            self._sound = files.enter_context(closing(SoundOutputs(self._options, self._recorder)))
             if self._out:
                 from ..render.context import make_headless_current  # with no --out, OpenGL is not needed
                 from .ink.easel import Easel
@@ -81,6 +96,9 @@ class Outputs:
                 raise VisavisError(f"{self._performance.name}: stopped before the first frame; nothing was written")
             if self._recorder:
                 self._record_ink(self._recorder)
+            self._sound.keep_until(self._time_s + 1 / self._performance.fps)
+            if self._out:
+                self._write_picture(self._time_s, None, self._sound.for_video())
             if self._out and kind == ".png" and not self.eye:
                 self._draw_last()
         if self._report:
@@ -89,6 +107,10 @@ class Outputs:
 
     def take(self, moments: Sequence[Moment], view: View) -> None:
         """Count and record every moment. Draw every moment of a file, and the newest of a live source."""
+        if moments:
+            if self._sending:
+                self._sending.take(moments[-1], view)
+            self._sound.play(moments[-1])
         for moment in moments:
             if moment.sight is not Sight.NO_PICTURE and not moment.room:  # a call counts its own source
                 self.stats.count(tracked=moment.sight is Sight.FACE)
@@ -98,6 +120,7 @@ class Outputs:
             self.stats.packet_bytes = max([self.stats.packet_bytes, *map(len, moment.packets.values())])
             if moment.ink:
                 moment.ink(moment.time_s)
+            self._sound.keep(moment)
             if self._recorder:
                 for person, packet in moment.packets.items():
                     self._recorder.write(person, packet)
@@ -140,9 +163,9 @@ class Outputs:
         else:
             from .headset.beside import with_input
 
-            picture = with_input(moment.beside, self._size, draw)
+            picture = with_input(moment.beside, self._size, lambda size: draw(size)[..., :3])
         with self.stats.timing("write"):
-            self._write_picture(moment.time_s, picture)
+            self._write_picture(moment.time_s, picture, self._sound.for_video())
 
     def _smooth(self, view: View) -> bool:
         canvas = self._stage.canvas

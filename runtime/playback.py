@@ -19,6 +19,8 @@ from .ink.exhibit import Exhibit, Replay
 from .ink.page import Page
 from .library import AVATAR_SUFFIXES, find_file, open_avatar
 from .moment import Moment, Presences, Sight
+from .sound.recorded import RecordedSound
+from .sound.tracks import Mixed
 from .stats import Stats
 
 SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
@@ -61,6 +63,7 @@ class Playback:
         self._avatars: dict[Person, Avatar] = {}
         self._standing: Person | None = None  # the avatar just added, which a motion that follows will move
         self._times_s = np.zeros(0)
+        self._sounds: list[RecordedSound] = []
         for file in files:
             self.add(file)
         self.name = ", ".join(map(str, self.files)) or "the board"
@@ -72,7 +75,7 @@ class Playback:
         standing, self._standing = self._standing, None
         if (suffix := path.suffix.lower()) in AVATAR_SUFFIXES:
             avatar = open_avatar(path)
-            person = Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE)
+            person = Person.of(avatar, STILL_SOURCE_SIZE)
             self._admit(path, {person: _Track(Packets(pack(at_rest(0))))})
             self._avatars[person], self._standing = avatar, person
             self.notes += avatar.notes
@@ -81,15 +84,17 @@ class Playback:
             start_s = min(float(packets.times_s()[0]) for packets in recording.packets.values())
             last_s = self._play(path, {who: _Track(packets, start_s) for who, packets in recording.packets.items()})
             self._replay.add([(min(time_s - start_s, last_s), edits) for time_s, edits in recording.ink])
+            if recording.sound:
+                self._sounds.append(RecordedSound(recording.sound, start_s))
             if not recording.complete:
                 self.notes.append(f"{path}: cut short; playing the {last_s:.1f} s before the cut")
         elif suffix == ".bvh":
             from ..scene.retarget import load_motion
             from .motion.track import MotionTrack
 
-            look = standing.look if standing else open_avatar().shown
-            track = MotionTrack(load_motion(path), look.figure.skeleton)
-            self._play(path, {Person(path.stem, look, STILL_SOURCE_SIZE, on_floor=True): track})
+            mover = standing or Person.of(open_avatar(), STILL_SOURCE_SIZE)
+            track = MotionTrack(load_motion(path), mover.look.figure.skeleton)
+            self._play(path, {replace(mover, name=path.stem, on_floor=True): track})
             if standing:
                 del self._tracks[standing], self._avatars[standing]
         elif suffix in READABLE:
@@ -98,7 +103,7 @@ class Playback:
             self.files.append(path)
         else:
             kinds = f"not an avatar, recording, motion or ink file ({', '.join(SUFFIXES + READABLE)})"
-            raise VisavisError(f"{path}: {kinds}\nFor a video, use: visavis drive --source FILE")
+            raise VisavisError(f"{path}: {kinds}\nFor a video or a .csv, use: visavis drive --source FILE")
 
     @property
     def ink_alone(self) -> bool:
@@ -120,9 +125,10 @@ class Playback:
         else:
             first, end = (math.ceil(round(time_s * self.fps, 6)) for time_s in (start_s, end_s))
             times_s = (index / self.fps for index in range(first, end))
+        sight, sound = Sight.FACE if self.duration_s else Sight.NO_FACE, Mixed(self._sounds) if self._sounds else None
         for time_s in times_s:
             packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
-            yield Moment(time_s, packets, Sight.FACE if self.duration_s else Sight.NO_FACE, ink=self.wind_ink)
+            yield Moment(time_s, packets, sight, ink=self.wind_ink, sound=sound)
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Each frame in order. Avatars alone give one frame, or as many as fill `seconds`."""

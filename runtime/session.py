@@ -29,8 +29,8 @@ def run(
     """
     options, stop = options or Options(), stop or threading.Event()
     outputs = Outputs(performance, options)
-    if options.out or options.xr or not options.headless:
-        _load_graphics("..render.gl" if options.headless else "..render.window")
+    if options.draws:
+        load_graphics("..render.gl" if options.headless else "..render.window")
     if options.xr or not options.headless:
         sys.setswitchinterval(SWITCH_S)
     call = cast("Call", performance) if hasattr(performance, "enter") else None
@@ -52,7 +52,7 @@ def run(
     return outputs.report()
 
 
-def _load_graphics(module: str) -> None:
+def load_graphics(module: str) -> None:
     try:
         import_module(module, __package__)
     except (ImportError, AttributeError, OSError) as error:  # with no library to load, PyOpenGL raises any of these
@@ -62,6 +62,6 @@ def _load_graphics(module: str) -> None:
 
 def _run_headless(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     moments = performance.moments(options.seconds, outputs.stats)
-    with outputs.writing(), closing(Handover(moments, performance.live)) as handover:
+    with outputs.writing(), closing(Handover(moments, performance.live, paced=bool(options.send))) as handover:
         while not stop.is_set() and (newest := handover.take(STOP_POLL_S)) is not None:
             outputs.take(newest, options.view)

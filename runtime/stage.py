@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..render.avatar import BACKGROUND, avatar_program
+from ..render.backdrop import Backdrop
 from ..render.canvas import Canvas
 from ..render.context import make_headless_current
 from ..render.floor import Floor
@@ -17,9 +18,10 @@ from ..scene.pose import RigidPose
 from ..scene.presence import Presence
 from ..scene.recording import Person
 from .actor import Actor, EnrolledActor, RiggedActor
+from .background import open_background, straightened
 from .framing import mirrored, tiles
 from .moment import Presences
-from .options import MAX_SIDE, Size, View
+from .options import MAX_SIDE, TRANSPARENT, Size, View
 from .placing import Placed, Placing
 from .props import Prop, Shot
 from .room import Room, picture_size
@@ -39,6 +41,9 @@ class Stage:
         self._program: Program | None = None
         self._room: RoomStage | None = None
         self._floor: Floor | None = None
+        self._background: str | None = None
+        self._colour: tuple[float, ...] = BACKGROUND
+        self._backdrop: Backdrop | None = None
         self._placing = Placing()
         self._placed: list[Placed] = []
         self.props: list[Prop] = []
@@ -52,12 +57,17 @@ class Stage:
     def picture(
         self, scene: Presences | Room, view: View | None = None, size: Size | None = None, smooth: bool = True
     ) -> np.ndarray:
-        """Draw, and return the (height, width, 3) uint8 RGB picture."""
+        """Draw, and return the (height, width, 3) uint8 RGB picture; on a transparent background, RGBA."""
         view = view or View()
         self.draw(scene, view, size or picture_size(scene, view), smooth)
+        return self.read(view.background == TRANSPARENT)
+
+    def read(self, alpha: bool = False) -> np.ndarray:
+        """The last picture."""
         with self._stats.timing("read"):
             # Flipping back undoes a negative stride, for which OpenCV would make a slow copy.
-            return cv2.flip(cv2.cvtColor(self.canvas.target.read()[::-1], cv2.COLOR_RGBA2RGB), 0)
+            flipped = self.canvas.target.read()[::-1]
+            return cv2.flip(straightened(flipped) if alpha else cv2.cvtColor(flipped, cv2.COLOR_RGBA2RGB), 0)
 
     def draw(self, scene: Presences | Room, view: View, size: Size, smooth: bool) -> None:
         """Draw into `canvas`, with multisampling if `smooth`, and else with the cheaper smooth outline."""
@@ -105,10 +115,11 @@ class Stage:
         self._make_current()
         while self._actors:
             self._actors.popitem()[1].release()
-        for part in (self._room, self._program, self._floor):
+        for part in (self._room, self._program, self._floor, self._backdrop):
             if part:
                 part.release()
-        self._room = self._program = self._floor = None
+        self._room = self._program = self._floor = self._backdrop = self._background = None
+        self._colour = BACKGROUND
         self.canvas.release()
 
     def _keep_actors(self, people: set[Person | None]) -> None:
@@ -127,7 +138,18 @@ class Stage:
             )
         return self._actors[person]
 
+    def _put_behind(self, name: str | None) -> None:
+        if name != self._background:
+            behind, self._background = open_background(name) if name else BACKGROUND, name
+            if self._backdrop:
+                self._backdrop.release()
+            self._colour, self._backdrop = (
+                (behind, None) if isinstance(behind, tuple) else (BACKGROUND, Backdrop(behind))
+            )
+
     def _draw_tiles(self, presences: Presences, view: View, size: Size, smooth: bool) -> None:
+        self._put_behind(view.background)
+        smooth |= view.background == TRANSPARENT  # only multisampling gives an edge its alpha
         actors, decoded = {person: self._actor(person) for person in presences}, []
         flipped, self.shots = view.mirror and view.show != "texture", []
         with self._stats.timing("decode"):
@@ -140,10 +162,12 @@ class Stage:
                 drawing, camera = actors[person].decoded(presence, camera), mirrored(camera) if flipped else camera
                 decoded.append((person, presence, drawing, camera))
                 self.shots.append(Shot(tile, camera.within(place), {person: presence.moved(place.inverse()).head}))
-        with self._stats.timing("draw"), self.canvas.drawing(size, smooth, BACKGROUND):
+        with self._stats.timing("draw"), self.canvas.drawing(size, smooth, self._colour):
+            if self._backdrop:
+                self._backdrop.draw(self.canvas.target, self.canvas.multisampled)
             for (person, presence, drawing, camera), shot in zip(decoded, self.shots, strict=True):
                 self.canvas.select(shot.tile, flipped)
-                if person.on_floor and view.show != "texture":
+                if person.on_floor and view.show != "texture" and not view.background:
                     self._floor = self._floor or Floor()
                     self._floor.draw(camera, person.look.figure.skeleton.hung(presence.whole_body(), presence.head)[1])
                 drawing(camera, view.show, self.canvas.multisampled)

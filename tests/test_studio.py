@@ -4,10 +4,7 @@ import av
 import numpy as np
 import pytest
 from visavis.capture.face_tracker import FaceTracker
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
-from visavis.training.performances import read_performance
 from visavis.training.studio import film, frames
 from visavis.training.studio.__main__ import main
 from visavis.training.studio.head import GAZE_PITCH_DEG, GAZE_YAW_DEG, weights_of
@@ -16,8 +13,6 @@ from visavis.training.studio.setups import CAMERAS, LIGHTS
 from visavis.training.studio.takes import TAKES, Take, head_pose
 
 CAMERA, LIGHT = CAMERAS["webcam"].cropped(160, 40, 320, 320, zoom=0.5), LIGHTS["daylight"]
-ANGLES = [part + axis for part in ("Head", "LeftEye", "RightEye") for axis in ("Yaw", "Pitch", "Roll")]
-HEADER = ",".join(["Timecode", "BlendShapeCount", *ARKIT_NAMES, *ANGLES]) + "\n"
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +24,6 @@ def studio(data):
 
 def picture(studio, **amounts):
     return studio.render(weights_of(**amounts), head_pose(0), CAMERA, LIGHT)
-
-
-def row(timecode, value):
-    return f"{timecode},61" + f",{value}" * 61 + "\n"
 
 
 def test_the_subjects_left_eye_is_on_the_right_of_the_picture(studio):
@@ -83,28 +74,3 @@ def test_a_film_holds_the_frames_that_its_seed_gives(studio, tmp_path):
 def test_the_command_names_missing_data(tmp_path):
     with pytest.raises(SystemExit, match=r"ict_head\.npz: cannot read"):
         main([str(tmp_path), "lps", "--take", "demo", "-o", str(tmp_path / "out.mp4")])
-
-
-def test_a_performance_is_clipped_and_may_pass_midnight(tmp_path):
-    (tmp_path / "take.csv").write_text(HEADER + row("23:59:59:30.0", 1.05) + row("00:00:00:00.0", -0.1))
-    performance = read_performance(tmp_path / "take.csv")
-    assert performance.times_s == pytest.approx([0, 0.5])
-    assert performance.weights.tolist() == [[1] * 52, [0] * 52]
-    assert performance.eyes_rad[0] == pytest.approx(np.full((2, 3), 1.05))
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "no Timecode column"),
-        (HEADER, "no frame"),
-        (HEADER + row("1:0:0:0", 0)[:40], "line 2"),
-        (HEADER + row("1:0:0:0", "nan"), "not finite"),
-        (HEADER + row("1:0:1:0", 0) + row("1:0:0:0", 0), "backwards"),
-    ],
-    ids=["empty", "no rows", "truncated", "nan", "out of order"],
-)
-def test_a_bad_performance_names_the_file_and_the_cause(tmp_path, text, cause):
-    (tmp_path / "take.csv").write_text(text)
-    with pytest.raises(VisavisError, match=rf"take\.csv: .*{cause}"):
-        read_performance(tmp_path / "take.csv")

@@ -29,7 +29,7 @@ _TIMECODE = re.compile(r"'?([0-9]{1,2}):([0-5]?[0-9]):([0-5]?[0-9])[:;]([0-9]{1,
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Take:
+class FaceTake:
     """The frames that have a face. A face at rest has weights above zero."""
 
     times_s: np.ndarray  # (N,) from 0, never decreasing
@@ -37,7 +37,7 @@ class Take:
     head_rad: np.ndarray  # (N, 3): the app's yaw, pitch and roll; zero if it did not record the head
 
 
-def read_take(path: Path) -> Take:
+def read_take(path: Path) -> FaceTake:
     with failing_as(path, "cannot read"), path.open("rb") as file:
         if path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise VisavisError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a take")
@@ -58,7 +58,7 @@ def write_take(path: Path, frames: Iterable[np.ndarray]) -> None:
             file.write(f"{clock},{VALUE_COUNT}{numbers % tuple(values.tolist())}\n")
 
 
-def _take(text: Iterator[str]) -> Take:
+def _take(text: Iterator[str]) -> FaceTake:
     above, delimiter, names = _header(text)
     wanted = [name for name in COLUMNS[: len(ARKIT_NAMES) + 3] if name not in ANGLES or _key(name) in names]
     for name in ("Timecode", *wanted):
@@ -89,7 +89,7 @@ def _take(text: Iterator[str]) -> Take:
         cause = f"line {lines[index]}: {COLUMNS[column]} is {table[index, column]:g}, which is out of range"
         raise VisavisError(f"{cause}\nA spreadsheet may have dropped the decimal point; use the app's own file.")
     weights, head = table[:, : len(ARKIT_NAMES)], table[:, len(ARKIT_NAMES) :][:, :3]
-    return Take(_times_s(*np.reshape(stamps, (-1, 2)).T, lines), weights.clip(0, 1).astype(np.float32), head)
+    return FaceTake(_times_s(*np.reshape(stamps, (-1, 2)).T, lines), weights.clip(0, 1).astype(np.float32), head)
 
 
 def _key(name: str) -> str:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...capture.sound import BLOCK, RATE, Metronome, Microphone, Speakers
 from ...capture.sound_devices import DeviceMicrophone
 from ...scene.errors import VisavisError
 from ..seating import across
+from ..sound.tracks import SILENCE, Heard, Mixed, summed
 from .client import Client
 from .measures import Measures
 from .voice import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
@@ -52,6 +53,10 @@ class Audio:
         self.microphone: Microphone | None = None
         self.speakers: Speakers = Metronome()
         self.muted = False
+        self.lips: Callable[[float, np.ndarray], None] = lambda *_: None  # takes each block that the others may hear
+        self.origin_s = math.inf  # of the recording's clock, by `perf_counter`
+        self._own, self._others = Heard(), Heard()
+        self.recordable = Mixed([self._own, self._others])
         self._client, self._measures, self._spoke_s = client, measures, -math.inf
         self._echo, self._closing = EchoCanceller(), threading.Event()
         self._threads: list[threading.Thread] = []
@@ -83,7 +88,10 @@ class Audio:
                 while microphone is self.microphone and not self._closing.is_set():
                     time_s, samples = microphone.read()
                     samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
-                    if not self.muted and client.media:
+                    samples = SILENCE if self.muted else samples
+                    self.lips(time_s, samples)
+                    self._own.add(time_s - self.origin_s, samples)
+                    if samples is not SILENCE and client.media:
                         self._spoke_s = time_s if level(samples) > SPEECH_LEVEL else self._spoke_s
                         frame = encoder.encode(samples, client.media.loss)
                         time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
@@ -99,9 +107,13 @@ class Audio:
             speakers = self.speakers
             try:
                 while speakers is self.speakers and not self._closing.is_set():
-                    now_s, peers = self._client.clock.room_s(speakers.wait()), self._client.peers.values()
+                    local_s, peers = speakers.wait(), self._client.peers.values()
                     lag_s = speakers.latency_s - self._measures.drawing_s
-                    samples = mix([peer.sound(now_s, lag_s) for peer in peers])
+                    voices = {peer: peer.sound(self._client.clock.room_s(local_s), lag_s) for peer in peers}
+                    samples, own = mix(list(voices.values())), self._client.number
+                    allowed = [voice for peer, voice in voices.items() if own in peer.member.status.recordable_by]
+                    if (kept := summed(allowed)) is not None:
+                        self._others.add(local_s + lag_s - self.origin_s, kept)
                     self._measures.played(peers, self._client.now_s() + speakers.latency_s)
                     self._echo.played(samples)
                     speakers.write(samples)

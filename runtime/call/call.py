@@ -18,6 +18,7 @@ from ...scene.recording import MAX_PEOPLE, Person
 from ..driving import Drive
 from ..inputs import Input, Pace
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
+from ..links.arguments import vmc_model_among
 from ..moment import Moment
 from ..room import Room, Seat
 from ..stats import Stats
@@ -39,7 +40,7 @@ from .settings import Manner
 class Call:
     """Joins the room of an invite, or of a `Host` in this program, once it is run or `enter` is called.
 
-    `source` is as for `Drive`, with "demo" for the shipped input. With None the avatar rests.
+    `source` is as for `Drive`, with "demo" for the shipped input. With None the avatar rests, but for its lips.
     `on_notice` takes what the user should be told, on any thread.
     """
 
@@ -54,6 +55,7 @@ class Call:
         manner: Manner | None = None,
         on_notice: Callable[[str], object] = lambda _: None,
         body: bool = True,
+        vmc_model: str | Path | None = None,
     ) -> None:
         self.host = room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
@@ -61,6 +63,7 @@ class Call:
         self.files = [] if isinstance(avatar, Avatar) else [find_file(avatar)]
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
+        source, model = source or ("none" if manner.voice else None), vmc_model_among(vmc_model, self.files)
         self.notices: deque[str] = deque(maxlen=4)  # the newest, until the viewer shows them
         self._on_notice, self.stats, self._began_s = on_notice, Stats(), 0.0
         self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), Measures()
@@ -68,10 +71,13 @@ class Call:
         self._recorded, self._people = WeakKeyDictionary[Person, bool](), 0
         with ExitStack() as opened:
             self.drive = (
-                None if source is None else Drive(avatar, source=source, tracker=tracker, real_time=True, body=body)
+                None
+                if source is None
+                else Drive(avatar, source=source, tracker=tracker, real_time=True, body=body, vmc_model=model)
             )
             if self.drive:
                 self.files += opened.enter_context(self.drive).files
+                self.drive.on_notice = self.say
             router = self.host.router if self.host else Router() if manner.map_port else None
             if router and not self.host:
                 opened.callback(router.close)
@@ -85,9 +91,11 @@ class Call:
             self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted = manner.muted
+            if self.drive:
+                self.audio.lips = self.drive.voice.hearing()
             self._lacks = [*avatar.notes, *(open_sound(self.audio, manner, self.drive) if manner.voice else ())]
             self._sender = Sender(self.drive, client, self.audio, self._status)
-            self._person = Person(client.name, avatar.shown, self._sender.source_size)
+            self._person = replace(Person.of(avatar, self._sender.source_size), name=client.name)
             opened.callback(self._sender.close)
             opened.callback(self._closing.set)
             self._opened = opened.pop_all()
@@ -120,7 +128,7 @@ class Call:
             self._person = replace(self._person, source_size=self._sender.source_size)
             self._client.status = self._status()
             self._background.wait(connect(self._client))
-            self._began_s = perf_counter()
+            self._began_s = self.audio.origin_s = perf_counter()
             for notice in (*self._lacks, f"You are in the call as {self._client.name}."):
                 self.say(notice)
             if self.manner.voice:
@@ -135,11 +143,12 @@ class Call:
         return self._gallery.room(replace(own, recording=status.recording), perf_counter() - self._began_s)
 
     def moment(self, room: Room) -> Moment:
-        """Its packets are of those who may be recorded."""
+        """Its packets and its sound are of those who may be recorded."""
         seats = (room.own, *room.as_recorded().others)
         packets = {seat.person: pack(replace(seat.presence, time_s=room.time_s)) for seat in seats if seat.person}
         packets = {person: packet for person, packet in packets.items() if self._fits_recording(person)}
-        return replace(self._sender.newest, time_s=room.time_s, packets=packets, room=room)
+        sound = self.audio.recordable if self.manner.voice else None
+        return replace(self._sender.newest, time_s=room.time_s, packets=packets, room=room, sound=sound)
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Thirty a second. A call keeps its own `stats`."""

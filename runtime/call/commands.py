@@ -89,14 +89,14 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     if not options.headless or (sys.stdin and sys.stdin.isatty()):
         manner = replace(manner, notice_s=NOTICE_S)
     avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
-    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body)
+    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body, given.vmc_model)
     try:
         Outputs(call, options)  # a bad path is refused before anyone is invited
     except VisavisError:
         call.close()
         raise
     if source is None:
-        say("No camera was found, so your avatar rests. To try it in motion, use --source demo.")
+        say("No camera was found, so only your voice moves your avatar. To try it in motion, use --source demo.")
     return call
 
 

@@ -14,11 +14,12 @@ from ...scene.skeleton import HEAD
 from ..driving import Drive
 from ..easing import at_rest
 from ..library import DEFAULT_AVATAR, open_avatar
+from ..links.solver import WeightsSolver
 from ..moment import Presences
 from ..placing import FLOOR_Y_M, standpoint
 from ..playback import STILL_SOURCE_SIZE
 from ..room import Room
-from .face_input import WeightsSolver, XrFaceInput, weights_of
+from .face_input import XrFaceInput, weights_of
 from .rig import Rig
 
 

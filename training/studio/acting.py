@@ -6,9 +6,9 @@ Each takes the frames' times, (N,), and most give ARKit weights, (N, 52), that a
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from ...capture.links.take import FaceTake
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.mesh import smoothstep
-from ..performances import Performance
 from .head import weights_of
 
 # For each letter of a line: how long it lasts, in seconds, and the mouth's shape.
@@ -75,9 +75,7 @@ def sway(times_s: np.ndarray, fastest_hz: float, random: np.random.Generator) ->
     return np.sin(2 * np.pi * (times_s[:, None, None] * rates_hz + phases)).sum(axis=1) / np.sqrt(3)
 
 
-def replay(
-    times_s: np.ndarray, start_s: float, performance: Performance, *stretches: tuple[float, float]
-) -> np.ndarray:
+def replay(times_s: np.ndarray, start_s: float, performance: FaceTake, *stretches: tuple[float, float]) -> np.ndarray:
     """Stretches of `performance`, each from and to a time of its own, one after another from `start_s`.
 
     The tracker's resting values are taken off, so that the performer's rest is the subject's.

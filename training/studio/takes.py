@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...capture.links.take import read_take
 from ...scene.pose import RigidPose, rotation_from_vector
-from ..performances import read_performance
 from .acting import blinks, during, glances, hold, looking, replay, speech, sway, turns
 from .head import NECK, weights_of
 
@@ -48,7 +48,7 @@ def enrolment_take(recordings: Path, seed: int = 0) -> Take:
     weights += hold(t, 13.1, 14.5, _GRIN) + hold(t, 14.4, 15.4, weights_of(jawOpen=0.8, mouthLowerDown=0.2))
     weights += hold(t, 15.2, 16.1, _BROWS, 0.2) + hold(t, 16.0, 16.7, weights_of(browDown=0.7, mouthPucker=0.7), 0.2)
     weights += hold(t, 16.7, 17.2, _WINK_LEFT, 0.12) + hold(t, 17.2, 17.7, _WINK_RIGHT, 0.12)
-    weights += replay(t, 17.6, read_performance(recordings / "alex_rom_3.csv"), (116.9, 118.6))
+    weights += replay(t, 17.6, read_take(recordings / "alex_rom_3.csv"), (116.9, 118.6))
     weights += hold(t, 19.0, 21, _SMILE)
     return _take(weights, head_deg, 0.003 * sway(t, 0.3, random) * during(t, 0.5, 21, 1, 1))
 
@@ -76,7 +76,7 @@ def scoring_take(recordings: Path, seed: int = 0) -> Take:
     """20 s of alex_rom_4.csv in `recordings`, which no other take uses, with moderate head motion."""
     t, random = np.arange(20 * FPS) / FPS, np.random.default_rng(seed)
     stretches = ((13.2, 21.9), (36.0, 43.0), (86.2, 90.5))
-    weights = replay(t, 0, read_performance(recordings / "alex_rom_4.csv"), *stretches)
+    weights = replay(t, 0, read_take(recordings / "alex_rom_4.csv"), *stretches)
     awake = during(t, 0.3, 22, 1.5, 1)
     return _take(weights, sway(t, 0.35, random) * (8, 4, 2.5) * awake, 0.008 * sway(t, 0.25, random) * awake)
 

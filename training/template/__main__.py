@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
+from ...capture.links.take import read_take
 from ...scene.files import asset, written_whole
-from ..performances import read_performance
 from .anchors import find_anchors
 from .body import read_body
 from .bust import cut_bust
@@ -39,7 +39,7 @@ def main() -> None:
     bust = cut_bust(body)
     arrays = bust | rig(body, bust) | find_anchors(bust, body, arguments.skin, rng)
     del arrays["body_vertex"]
-    arrays |= _expression_mixture(read_performance(arguments.performance).weights, rng)
+    arrays |= _expression_mixture(read_take(arguments.performance).weights, rng)
     for name, array in arrays.items():
         if array.dtype.kind == "f":
             arrays[name] = array.astype(np.float16 if name in _HALF_PRECISION else np.float32)

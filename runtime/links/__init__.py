@@ -1,0 +1,1 @@
+"""Links to other programs: their trackers as sources, and our avatar as their input."""

@@ -1,0 +1,1 @@
+"""The sound that goes with a performance: for the lips, for files, and for the speakers."""

@@ -1,0 +1,87 @@
+"""Encodes pictures and sound: .mp4 (H.264 and AAC), .mkv (FFV1 and FLAC, lossless) or .mov (ProRes 4444 and PCM)."""
+
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
+
+from ..capture.sound import BLOCK, RATE
+from .sound.tracks import Blocks
+
+# The container, the picture's codec and its options, and the sound's codec.
+_KINDS: dict[str, tuple[str, str, dict[str, str], str]] = {
+    ".mp4": ("mp4", "libx264", {"preset": "superfast", "crf": "17", "bf": "0"}, "aac"),
+    ".mkv": ("matroska", "ffv1", {}, "flac"),
+    ".mov": ("mov", "prores_ks", {"profile": "4444", "qscale": "4", "alpha_bits": "8"}, "pcm_s16le"),
+}
+
+
+class Video:
+    def __init__(self, path: Path, kind: str, fps: float) -> None:
+        self._kind, self._rate = kind, Fraction(min(max(fps, 0.1), 1000)).limit_denominator(1001)
+        self._tick_s = Fraction(1, 1000 if kind == ".mkv" else 90_000)  # Matroska counts in milliseconds
+        # An absolute path, because FFmpeg takes a name with a colon for a protocol.
+        self._container = av.open(str(path.absolute()), "w", format=_KINDS[kind][0])
+        self._stream: Any = None
+        self._sound: Any = None
+        self._ticks = -1
+
+    def write(self, time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
+        if picture is not None:
+            if self._stream is None:
+                self._add_streams(*picture.shape, sound is not None)
+            frame = self._frame(picture)
+            frame.pts = self._ticks = max(round(time_s / self._tick_s), self._ticks + 1)
+            frame.time_base = self._tick_s
+            self._encode(frame)
+        for number, samples in sound if sound and self._sound else ():
+            block = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "s16", "mono")
+            block.sample_rate, block.time_base, block.pts = RATE, Fraction(1, RATE), number * BLOCK
+            self._container.mux(self._sound.encode(block))
+
+    def finish(self) -> None:
+        self._encode(None)
+        if self._sound:
+            self._container.mux(self._sound.encode(None))
+        self._container.close()
+
+    def close(self) -> None:
+        with suppress(av.FFmpegError):
+            self._container.close()
+
+    def _frame(self, picture: np.ndarray) -> av.VideoFrame:
+        alpha = picture.shape[2] == 4
+        if self._kind == ".mkv":
+            swapped = cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA if alpha else cv2.COLOR_RGB2BGRA)
+            return av.VideoFrame.from_numpy_buffer(np.asarray(swapped, np.uint8), "bgra")
+        return av.VideoFrame.from_numpy_buffer(picture, "rgba" if alpha else "rgb24").reformat(
+            format=self._stream.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+        )
+
+    def _add_streams(self, height: int, width: int, channels: int, sound: bool) -> None:
+        _, codec, options, sound_codec = _KINDS[self._kind]
+        self._stream = self._container.add_stream(codec, self._rate, options)
+        stream = self._stream
+        stream.pix_fmt = {
+            ".mp4": "yuv444p" if width % 2 or height % 2 else "yuv420p",  # which plays everywhere, but has no odd size
+            ".mkv": "bgra" if channels == 4 else "bgr0",
+            ".mov": "yuva444p10le" if channels == 4 else "yuv444p10le",
+        }[self._kind]
+        if self._kind != ".mkv":
+            context = stream.codec_context
+            context.colorspace = context.color_primaries = context.color_trc = 1  # BT.709
+            context.color_range = ColorRange.MPEG
+        stream.width, stream.height = width, height
+        stream.time_base = stream.codec_context.time_base = self._tick_s
+        if sound:
+            self._sound = self._container.add_stream(sound_codec, RATE, layout="mono")
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = round(1 / self._rate / packet.time_base)  # or the last frame would last no time
+            self._container.mux(packet)
