@@ -8,6 +8,7 @@ from ..scene.observation import Observation
 
 _EMPTY, _POINT, _FEATURE = (15, 17, 20), (92, 184, 242), (235, 250, 255)
 _ASPECT = 0.62
+_WIDTH_PER_DOT_PX = 256  # so that a dense screen gets larger dots
 _FACE_SHARE = 0.85  # of the height, when there is no picture to show around it
 
 
@@ -27,8 +28,10 @@ def inset_picture(observation: Observation, image: np.ndarray | None, width: int
         picture = np.asarray(cv2.warpAffine(image, placing, size.tolist(), borderValue=_EMPTY), np.uint8)
     if landmarks is not None:
         points = landmarks[:, :2] * zoom + shift - 0.5
-        _stamp(picture, points, _POINT)
-        _stamp(picture, points[FEATURES], _FEATURE)
+        side = max(round(width / _WIDTH_PER_DOT_PX), 1)
+        dots = points[:, None] + np.argwhere(np.ones((side, side))) - (side - 1) / 2
+        _stamp(picture, dots.reshape(-1, 2), _POINT)
+        _stamp(picture, dots[FEATURES].reshape(-1, 2), _FEATURE)
     return picture
 
 

@@ -28,7 +28,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    given = parse(arguments)
+    return execute(parse(arguments))
+
+
+def execute(given: argparse.Namespace) -> int:
     if given.command != "enroll":
         # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
         for setting in _THREAD_SETTINGS:
@@ -45,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = _parser()
+    parser = new_parser()
     given, rest = parser.parse_known_args(arguments)
     if given.command == "join" and given.avatar is None and rest and not rest[0].startswith("-"):
         given.avatar = rest.pop(0)  # argparse misses it if an option comes between it and the invite
@@ -56,7 +59,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return given
 
 
-def _parser() -> argparse.ArgumentParser:
+def new_parser() -> argparse.ArgumentParser:
     summary = "Photoreal avatars, driven from a webcam. With no COMMAND, it opens the home screen."
     parser = _Parser(prog="visavis", description=summary)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")

@@ -37,6 +37,7 @@ def enroll(
     check_destinations([out, out.with_name(f"{out.name}.png")], [Path(source)])
     if out.exists() and not force:
         raise VisavisError(f"{out}: already exists\nChoose another name, or replace it with --force.")
+    from ..capture.sources import open_source
     from ..training.enroll import enroll as train
 
-    return train(str(source), out, quality, seconds, progress, height_m, *([opener] if opener else []))
+    return train(str(source), out, quality, seconds, progress, height_m, opener or open_source)

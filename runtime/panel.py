@@ -13,11 +13,12 @@ from ..render.theme import FAINT, GOOD, WARNING
 from .call.feed import CallFeed
 from .call.panel import draw_call
 from .controls import Controls
+from .driving import Drive
 from .feeds import DriveFeed
 from .headset.panel import HeadsetPanel
 from .ink.desk import KEYS, Desk
 from .ink.panel import InkPanel
-from .moment import Presences, Sight
+from .moment import Moment, Presences, Sight
 from .options import FRAMES, SHOWS
 from .sliders import Sliders
 from .text import plain
@@ -27,7 +28,7 @@ WIDTH = 280
 PLOTTED_FRAMES = 120
 PLOT_TOP_MS = 1000 / 30
 PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
-STATUS = {
+_STATUS = {
     Sight.FACE: ("Tracking", GOOD),
     Sight.NO_FACE: ("No face in view", WARNING),
     Sight.NO_PICTURE: ("No picture: reconnecting", WARNING),
@@ -42,6 +43,10 @@ _CALL_KEYS = (
     ("Space", "Mute"),
     *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Drop a file")),
 )
+
+
+def status(drive: Drive, moment: Moment) -> tuple[str, tuple[float, ...]]:
+    return ("Voice only", FAINT) if getattr(drive.input, "faceless", False) else _STATUS[moment.sight]
 
 
 def _way_out(controls: Controls) -> str:
@@ -71,7 +76,7 @@ class Panel:
         if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
         if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(drive.input, left):
-            self._source(feed, drive.name)
+            self._source(feed, drive)
         if isinstance(feed, CallFeed):
             draw_call(feed.performance, feed.room, self._controls)
             self._ink.draw()
@@ -94,7 +99,7 @@ class Panel:
         self._inset.release()
         self._headset.release()
 
-    def _source(self, feed: DriveFeed | CallFeed, name: str) -> None:
+    def _source(self, feed: DriveFeed | CallFeed, drive: Drive) -> None:
         moment, width = feed.newest, imgui.get_content_region_avail().x
         if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
@@ -106,9 +111,9 @@ class Panel:
             imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
         )
         imgui.align_text_to_frame_padding()
-        label(*(("Ended", FAINT) if feed.ended else STATUS[moment.sight] if moment else ("Starting", FAINT)))
+        label(*(("Ended", FAINT) if feed.ended else status(drive, moment) if moment else ("Starting", FAINT)))
         imgui.same_line()
-        label(plain(name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
+        label(plain(drive.name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
 
     def _view(self) -> None:
         controls = self._controls

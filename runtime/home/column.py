@@ -13,8 +13,8 @@ from ..progress import time_left
 from ..text import plain
 from ..widgets import choice, field, label, tooltip
 from .enrolling import Enrolling
-from .parts import FileDialog, gap, heading, leading_button, tile, title
-from .sources import DEMO, Choice
+from .parts import FileDialog, gap, heading, leading_button, switch, tile, title
+from .sources import DEMO, VOICE, Choice
 from .state import Home
 
 TILES_ACROSS = 4
@@ -113,14 +113,12 @@ class Column:
             home.practise()
         tooltip("Your avatar with its body, the pen and the sliders, and no call")
         gap(0.3)
-        self._switch("map_port", "Reach beyond this network", "Asks your router, by UPnP, to forward a call's ports")
-
-    def _switch(self, setting: str, caption: str, hint: str) -> None:
-        memory = self._home.memory
-        imgui.push_style_var(imgui.StyleVar_.frame_padding, imgui.get_style().frame_padding / 3)
-        memory.change(**{setting: imgui.checkbox(f" {caption}", getattr(memory.settings, setting))[1]})
-        imgui.pop_style_var()
-        tooltip(hint)
+        changed, on = switch("Send to the virtual camera", home.virtual_camera)
+        tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
+        if changed:
+            home.switch_virtual_camera(on)
+        home.memory.change(map_port=switch("Reach beyond this network", home.memory.settings.map_port)[1])
+        tooltip("Asks your router, by UPnP, to forward a call's ports")
 
     def _advice(self) -> None:
         home = self._home
@@ -130,9 +128,9 @@ class Column:
             gap(0.3)
             label(line)
         gap(0.8)
-        if home.source == DEMO:
+        if home.source in (DEMO, VOICE):
             label("Choose a camera or a video of you above.", FAINT)
-        elif leading_button("Start filming" if home.source.live else "Use this video"):
+        elif leading_button("Start filming" if home.source.is_camera else "Use this video"):
             home.enrol()
             self._advising = False
         self._advising &= not imgui.button("Back", (-1, 0))

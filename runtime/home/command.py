@@ -10,7 +10,6 @@ import cv2
 
 from ...scene.errors import VisavisError
 from ..commands import stopping
-from ..options import Options, View
 from ..session import load_graphics, run
 from ..text import plain_message
 
@@ -48,7 +47,7 @@ def _perform(state: "Home", stop: threading.Event) -> None:
         return
     state.messages = []
     try:
-        run(performance, Options(view=View(mirror=state.source.live)), stop)
+        run(performance, state.options, stop)
         if getattr(performance, "ended", False):
             state.say("The call has ended.")
     except VisavisError as error:

@@ -52,6 +52,13 @@ def leading_button(text: str) -> bool:
     return pressed
 
 
+def switch(text: str, on: bool) -> tuple[bool, bool]:
+    imgui.push_style_var(imgui.StyleVar_.frame_padding, imgui.get_style().frame_padding / 3)
+    changed, on = imgui.checkbox(f" {text}", on)
+    imgui.pop_style_var()
+    return changed, on
+
+
 def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bool = False) -> bool:
     """A square button with a picture or a large sign on it, and a caption below."""
     layer, corner, line = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), imgui.get_font_size()

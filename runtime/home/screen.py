@@ -9,14 +9,14 @@ from imgui_bundle import ImVec2, imgui
 from ...render.gl import Texture
 from ...render.inset import inset_picture
 from ...render.interface_text import measure
-from ...render.theme import FAINT, PANEL, TEXT, WARNING
+from ...render.theme import FAINT, PANEL, TEXT
 from ...render.window import Window
 from ...scene.avatar import Avatar
 from ...scene.recording import Person
 from ..easing import at_rest
 from ..options import MAX_SIDE, View
 from ..overlays import FLOATING
-from ..panel import PLAIN, STATUS
+from ..panel import PLAIN, status
 from ..playback import STILL_SOURCE_SIZE
 from ..stage import Stage
 from ..text import plain
@@ -46,7 +46,9 @@ class Screen:
 
     def step(self) -> None:
         window, home = self._window, self._home
-        home.attempt(window.wait, IDLE_S if window.hidden else 0 if window.stirred else FRAME_S)
+        training = home.enrolling and home.enrolling.stage != FILMING
+        frame_s = IDLE_S if window.hidden or training else FRAME_S
+        home.attempt(window.wait, 0 if window.stirred else frame_s)
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
         while window.dropped:
@@ -54,7 +56,7 @@ class Screen:
         for path, avatar in home.wardrobe.advance():
             self._portray(path, avatar)
         home.advance(now_s := perf_counter())
-        if not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * FRAME_S):
+        if not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * frame_s):
             self._drawn_s = now_s
             self._draw(now_s)
 
@@ -78,7 +80,7 @@ class Screen:
         width_px = max(window.size[0] - round(COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
         size_px = min(width_px, MAX_SIDE), min(window.size[1], MAX_SIDE)
         presences = home.preview.presences(now_s) if home.preview else {}
-        self._stage.draw(presences, View(mirror=home.source.live), size_px, self._stage.canvas.affords_smoothing)
+        self._stage.draw(presences, View(mirror=home.source.is_camera), size_px, self._stage.canvas.affords_smoothing)
         window.clear(PANEL)
         self._stage.canvas.target.copy_to(0)
         with window.interface():
@@ -108,17 +110,17 @@ class Screen:
     def _tracking(self, size: ImVec2) -> None:
         home, line = self._home, imgui.get_font_size()
         moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
-        if not moment:
+        if not (home.preview and moment):
             _sign(f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
             return
         if observation := moment.observation:
             width_px = round(width * self._window.pixels_per_point)
             self._camera.update(observation, lambda: inset_picture(observation, moment.image, width_px))
-            self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.live)
-        _sign(*STATUS[moment.sight], size - ImVec2(line, line), (1, 1), size.x)
+            self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.is_camera)
+        _sign(*status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _filming(self, enrolling: Enrolling, size: ImVec2) -> None:
-        live, picture, line = self._home.source.live, enrolling.picture, imgui.get_font_size()
+        live, picture, line = self._home.source.is_camera, enrolling.picture, imgui.get_font_size()
         if picture is None or enrolling.stage != FILMING:
             waiting = "Filming is over. You can relax." if live else "Learning your face…"
             with larger(1.4):
@@ -144,7 +146,7 @@ class Screen:
         top = imgui.get_cursor_pos_y()
         for message in home.messages:
             imgui.align_text_to_frame_padding()
-            label(message, WARNING if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
+            label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
         imgui.set_cursor_pos((width - 5.8 * line, top))
         if imgui.button("OK", (3 * line, 0)):
             home.messages = []

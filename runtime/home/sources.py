@@ -1,4 +1,4 @@
-"""What can move the avatar: a camera, a video file, or the demo's input."""
+"""What can move the avatar: a camera, a video file, the voice alone, or the demo's input."""
 
 import os
 from collections.abc import Sequence
@@ -14,10 +14,12 @@ class Choice:
     title: str
     source: str  # as `--source` takes it
     settings: dict[str, str] = field(compare=False)  # what finds it again
-    live: bool = False
+    is_camera: bool = False
 
 
 DEMO = Choice("Demo (no camera)", "demo", {"source": "demo"})
+VOICE = Choice("My voice (no camera)", "none", {"source": "voice"})
+_STAND_IN = "The demo moves the avatar here, and your voice will in a call."
 
 
 def of_video(path: Path) -> Choice:
@@ -29,22 +31,22 @@ def of_cameras(cameras: Sequence[CameraDevice]) -> list[Choice]:
     for camera in cameras:
         title = f"{camera.name} ({camera.index})" if models.count(camera.name) > 1 else camera.name
         settings = {"source": "camera", "camera": camera.name, "camera_device": camera.path}
-        choices.append(Choice(title, str(camera.index), settings, live=True))
+        choices.append(Choice(title, str(camera.index), settings, is_camera=True))
     return choices
 
 
 def recalled(settings: Settings, cameras: Sequence[CameraDevice]) -> tuple[Choice, str]:
     """The remembered source; or if that has gone, another and a message."""
-    if settings.source == "demo":
-        return DEMO, ""
+    if settings.source in ("demo", "voice"):
+        return DEMO if settings.source == "demo" else VOICE, ""
     if settings.source == "video":
         if os.path.exists(settings.video):  # noqa: PTH110 (Path.exists raises on a name that is too long)
             return of_video(Path(settings.video)), ""
         # Not a camera: whoever chose a video does not expect to be filmed.
-        return DEMO, f"The video {settings.video} has gone, so the demo moves the avatar."
+        return DEMO, f"The video {settings.video} has gone. {_STAND_IN}"
     if not cameras:
         gone = f"The camera {settings.camera} has gone" if settings.camera else "No camera was found"
-        return DEMO, f"{gone}, so the demo moves the avatar. Plug one in, or choose a video."
+        return DEMO, f"{gone}. {_STAND_IN}"
 
     def likeness(choice: Choice) -> tuple[bool, bool]:
         return choice.settings["camera"] == settings.camera, choice.settings["camera_device"] == settings.camera_device

@@ -16,15 +16,17 @@ from ..call.consent import NOTICE_S
 from ..call.invite import Invite
 from ..call.messages import clean_name
 from ..call.settings import Hosting, Manner
+from ..commands import listen
 from ..driving import Drive
 from ..feeds import DriveFeed
 from ..library import AVATAR_SUFFIXES
-from ..options import Options
+from ..links.camera import examine_camera
+from ..options import Options, View
 from ..stats import Stats
 from ..text import plain_message
 from .enrolling import Enrolling
 from .settings import Memory
-from .sources import DEMO, Choice, of_cameras, of_video, recalled
+from .sources import DEMO, VOICE, Choice, of_cameras, of_video, recalled
 from .wardrobe import Wardrobe, own_folder
 
 if TYPE_CHECKING:  # the home screen should not wait for WebRTC to load
@@ -48,6 +50,7 @@ class Home:
         self.source, message = recalled(self.memory.settings, cameras())
         self.say(message)
         self._chosen: Choice | None = None
+        self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
         self.doing = ""  # what is being opened
         self.preview: DriveFeed | None = None
         self.enrolling: Enrolling | None = None
@@ -67,6 +70,16 @@ class Home:
         name = self.memory.settings.name
         return clean_name(name) if name.strip() else None
 
+    @property
+    def options(self) -> Options:
+        if self.virtual_camera:
+            return Options(send=("camera",))  # the others must not get a mirror image
+        return Options(view=View(mirror=self.source.is_camera))
+
+    def switch_virtual_camera(self, on: bool) -> None:
+        self.virtual_camera = on and self._has_virtual_camera()
+        self.memory.change(virtual_camera=self.virtual_camera)
+
     def say(self, message: object) -> None:
         if text := plain_message(message):
             self.messages = [*(each for each in self.messages if each != text), text][-MOST_MESSAGES:]
@@ -79,7 +92,7 @@ class Home:
 
     def sources(self) -> list[Choice]:
         video = self.memory.settings.video
-        return [*of_cameras(self._cameras()), *([of_video(Path(video))] if video else []), DEMO]
+        return [*of_cameras(self._cameras()), *([of_video(Path(video))] if video else []), VOICE, DEMO]
 
     def choose_source(self, source: Choice) -> None:
         """It is remembered once it has given a picture."""
@@ -102,7 +115,7 @@ class Home:
 
     def practise(self) -> None:
         self.messages = []
-        self._open("ready", "Starting", lambda avatar: self._drive(avatar, self.source, body=True))
+        self._open("ready", "Starting", lambda avatar: self._drive(avatar, self.source, previewing=False))
 
     def host(self) -> None:
         self.messages = []
@@ -148,16 +161,25 @@ class Home:
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
         """Run `job` with the avatar, and make its result the attribute `what`."""
         self.release()
-        if self.source != DEMO and what != "enrolling" and not model_status(MODEL_FILES[0]).path.exists():
+        if self.source not in (DEMO, VOICE) and what != "enrolling" and not model_status(MODEL_FILES[0]).path.exists():
             doing += ". The first time, this downloads Google's tracking models"
         self.doing, self._opening = doing, (what, self._opener.submit(job, self.wardrobe.avatar))
         self._opening[1].add_done_callback(lambda _: self._wake())
 
-    def _drive(self, avatar: Avatar, source: Choice, body: bool) -> Drive:
-        return self._opened.enter_context(Drive(avatar, source=source.source, body=body))
+    def _has_virtual_camera(self) -> bool:
+        if (found := next(examine_camera())).level != "ok":
+            self.say(f"There is no virtual camera to send to.\n{found.advice}")
+        return found.level == "ok"
+
+    def _drive(self, avatar: Avatar, source: Choice, previewing: bool) -> Drive:
+        drive = self._opened.enter_context(Drive(avatar, source=source.source, body=not previewing))
+        drive.page.say = self.say
+        if source == VOICE or not previewing:
+            listen(drive, Options())
+        return drive
 
     def _preview(self, source: Choice, avatar: Avatar) -> DriveFeed:
-        feed = DriveFeed(self._drive(avatar, source, body=False), Options(), Stats(), self._wake)
+        feed = DriveFeed(self._drive(avatar, source, previewing=True), Options(), Stats(), self._wake)
         return self._opened.enter_context(closing(feed))
 
     def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
@@ -167,7 +189,9 @@ class Home:
         settings, keep = self.memory.settings, self._opened.enter_context
         manner = Manner(name=self.name, notice_s=NOTICE_S, map_port=settings.map_port)
         room = invite or keep(Host(Hosting(address=settings.address or None, map_port=settings.map_port)))
-        call = keep(Call(room, avatar, self.source.source, manner=manner))
+        # The others must not take the demo for the user, unless the user chose it.
+        source = VOICE if self.source == DEMO and settings.source != "demo" else self.source
+        call = keep(Call(room, avatar, source.source, manner=manner))
         call.enter()
         if call.host:
             call.say('Press "Copy the invite", and send it to the others.')
