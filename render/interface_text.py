@@ -30,7 +30,7 @@ def put_line(layer: imgui.ImDrawList, place: ImVec2, line: str, colour: tuple[fl
     line_px = imgui.get_font_size() * density
     key, margin_px = (line, line_px), round(_MARGIN * line_px)
     if key not in _in_use:
-        _in_use[key] = _from_before.pop(key, None) or _painted(line, line_px, margin_px)
+        _in_use[key] = _from_before.pop(key) if key in _from_before else _painted(line, line_px, margin_px)
     texture, size_px = _in_use[key]
     corner_px = ImVec2(round(place.x * density), round(place.y * density) - margin_px)  # on whole pixels, to stay sharp
     ends = corner_px / density, (corner_px + size_px) / density

@@ -38,7 +38,7 @@ def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     for text, colour in ((name, _TEXT), (note, _FAINT)):
         cover = text_picture(text, size, height, round(16.6 * unit))[..., None] / np.float32(255)
         behind = picture[:, x : x + cover.shape[1]]
-        behind[:] = behind + cover * (np.float32(colour) - behind)
+        behind[:] = behind + cover * (np.array(colour, np.float32) - behind)
         x += cover.shape[1]
 
     def point(right: float, down: float) -> tuple[int, int]:

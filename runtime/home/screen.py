@@ -64,8 +64,9 @@ class Screen:
         self._column.keep_name()
         self._dialog.close()
         self._stage.close()
-        for picture in (self._camera, *self._column.portraits.values()):
-            picture.release()
+        self._camera.release()
+        for portrait in self._column.portraits.values():
+            portrait.release()
 
     def _portray(self, path: Path, avatar: Avatar) -> None:
         with closing(Stage()) as stage:

@@ -128,7 +128,7 @@ class Home:
         try:
             invite = Invite.parse(found[0] if found else text)
         except VisavisError as error:
-            return self.say(error)
+            return self.say(error if text.strip() else "Paste the invite that the host sent you, and then join.")
         self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))
 
     def release(self) -> None:

@@ -8,13 +8,13 @@ from pathlib import Path
 from time import strftime
 
 from filelock import FileLock, Timeout
-from platformdirs import user_data_path
 
 from ...scene.chunks import failing_as
 from ...scene.errors import VisavisError
 from ...scene.ink.files import load_ink
 from ...scene.ink.journal import Journal, Labels, replay
 from ...scene.ink.packing import Edits
+from ..remembering import data_folder
 from .page import Page
 
 
@@ -26,7 +26,7 @@ class Saver:
 
     def __init__(self, page: Page, path: Path | None) -> None:
         self._page, self._chosen = page, path is not None
-        folder = user_data_path("visavis", False) / "ink"
+        folder = data_folder() / "ink"
         self.path = path or folder / strftime(f"%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
         self._journal: Journal | None = None
         self._labels, self._told, self._edited = Labels(), "", False
