@@ -37,7 +37,9 @@ def straightened(picture: np.ndarray) -> np.ndarray:
     """
     straight, clear = cv2.cvtColor(picture, cv2.COLOR_mRGBA2RGBA), picture[..., 3] == 0
     square = np.ones((_BLEED_PX, _BLEED_PX), np.uint8)
-    beside = np.nonzero(clear & (cv2.dilate(picture[..., 3], square) > 0))
-    sums = cv2.boxFilter(picture, cv2.CV_16U, square.shape, normalize=False, borderType=cv2.BORDER_CONSTANT)[beside]
-    straight[*beside, :3] = (255.0 * sums[:, :3] / sums[:, 3:]).clip(0, 255)
+    rows, columns = np.nonzero(clear & (cv2.dilate(picture[..., 3], square) > 0))
+    sums = cv2.boxFilter(picture, cv2.CV_16U, square.shape, normalize=False, borderType=cv2.BORDER_CONSTANT)[
+        rows, columns
+    ]
+    straight[rows, columns, :3] = (255.0 * sums[:, :3] / sums[:, 3:]).clip(0, 255)
     return straight

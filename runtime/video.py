@@ -34,7 +34,7 @@ class Video:
     def write(self, time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
         if picture is not None:
             if self._stream is None:
-                self._add_streams(*picture.shape, sound is not None)
+                self._add_streams(picture, sound is not None)
             frame = self._frame(picture)
             frame.pts = self._ticks = max(round(time_s / self._tick_s), self._ticks + 1)
             frame.time_base = self._tick_s
@@ -63,8 +63,8 @@ class Video:
             format=self._stream.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
         )
 
-    def _add_streams(self, height: int, width: int, channels: int, sound: bool) -> None:
-        _, codec, options, sound_codec = _KINDS[self._kind]
+    def _add_streams(self, picture: np.ndarray, sound: bool) -> None:
+        (height, width, channels), (_, codec, options, sound_codec) = picture.shape, _KINDS[self._kind]
         self._stream = self._container.add_stream(codec, self._rate, options)
         stream = self._stream
         stream.pix_fmt = {

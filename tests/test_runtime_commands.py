@@ -222,8 +222,19 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
     done = subprocess.run([*VISAVIS, "doctor"], env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0 and not done.stderr, done
     topics = set(re.findall(r"^(?:ok|note|warn) +(\w+)", done.stdout, re.MULTILINE))
-    assert topics == {"Cameras", "OpenGL", "Window", "Models", "Avatars", "Engines", "Audio", "OpenXR", "TensorRT"}
-    assert "unset VISAVIS_MODELS" in done.stdout and done.stdout.count("does not use it") == 2
+    assert topics == {
+        "Cameras",
+        "Meetings",
+        "OpenGL",
+        "Window",
+        "Models",
+        "Avatars",
+        "Engines",
+        "Audio",
+        "OpenXR",
+        "TensorRT",
+    }
+    assert "unset VISAVIS_MODELS" in done.stdout and done.stdout.count("does not use it") == 1
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):

@@ -89,7 +89,9 @@ def _take(text: Iterator[str]) -> FaceTake:
         cause = f"line {lines[index]}: {COLUMNS[column]} is {table[index, column]:g}, which is out of range"
         raise VisavisError(f"{cause}\nA spreadsheet may have dropped the decimal point; use the app's own file.")
     weights, head = table[:, : len(ARKIT_NAMES)], table[:, len(ARKIT_NAMES) :][:, :3]
-    return FaceTake(_times_s(*np.reshape(stamps, (-1, 2)).T, lines), weights.clip(0, 1).astype(np.float32), head)
+    return FaceTake(
+        _times_s(np.array(stamps[::2]), np.array(stamps[1::2]), lines), weights.clip(0, 1).astype(np.float32), head
+    )
 
 
 def _key(name: str) -> str:

@@ -23,7 +23,7 @@ _UNITY, _VRM1 = ({name.lower().encode(): n for n, name in enumerate(names)} for 
 _ROOT = len(UNITY_BONES)
 _ARMS, _FOREARMS = [*SHOULDERS, *ELBOWS], [*ELBOWS, *WRISTS]
 # What VRM's presets look like. Blink_L and Blink_R go by their ARKit meanings.
-_PRESETS = {
+_PRESETS: dict[str, dict[str, float]] = {
     "blink": {"eyeBlink*": 1}, "eyeBlinkLeft": {"eyeBlinkLeft": 1}, "eyeBlinkRight": {"eyeBlinkRight": 1},
     "lookUp": {"eyeLookUp*": 1}, "lookLeft": {"eyeLookOutLeft eyeLookInRight": 1},
     "lookDown": {"eyeLookDown*": 1}, "lookRight": {"eyeLookInLeft eyeLookOutRight": 1},

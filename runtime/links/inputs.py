@@ -14,6 +14,7 @@ from ...capture.links.listener import Listener
 from ...capture.links.livelink import RATE, LiveLinkReader, mocap_of
 from ...capture.links.mocap import Reader
 from ...capture.links.take import read_take
+from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ..inputs import Pace, Sighting
 from ..moment import Sight
@@ -26,9 +27,15 @@ SILENT_S, GREET_S, PATIENCE_S = 0.12, 1.0, 3.0
 _NAMES = {"livelink": "Live Link Face", "ifacialmocap": "iFacialMocap", "vmc": "VMC"}
 
 
-class LinkInput:
-    live, fps, gives_weights = True, float(RATE), True
-    solver = staticmethod(MocapSolver)
+class _MocapInput:
+    gives_weights = True
+
+    def solver(self, avatar: Avatar) -> MocapSolver:
+        return MocapSolver(avatar)
+
+
+class LinkInput(_MocapInput):
+    live, fps = True, float(RATE)
 
     def __init__(self, endpoint: Endpoint, pace: Pace, vmc_model: Path | None = None) -> None:
         self.name, self.sees_mouth = _NAMES[endpoint.kind], True
@@ -95,14 +102,13 @@ class LinkInput:
         return f"nothing has come to {host} port {port}. {advice}"
 
 
-class TakeInput:
-    live, gives_weights = False, True
-    solver = staticmethod(MocapSolver)
+class TakeInput(_MocapInput):
+    live = False
 
     def __init__(self, path: Path, pace: Pace) -> None:
         self.name, self.files, self._pace, self._take = str(path), [path], pace, read_take(path)
         steps_s = np.diff(np.unique(self._take.times_s))
-        self.fps = min(max(round(1 / float(np.median(steps_s))), 1), MOST_FPS) if steps_s.size else RATE
+        self.fps: float = min(max(round(1 / float(np.median(steps_s))), 1), MOST_FPS) if steps_s.size else RATE
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         return (each for each in self._frames(start_s) if self._pace.admit(each.time_s, self.live, self.fps))

@@ -6,6 +6,7 @@ from pathlib import Path
 from time import perf_counter
 
 from ...capture.sound import BLOCK_S, new_resampler, read_blocks
+from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ..inputs import Pace, Sighting
 from ..links.solver import WeightsSolver
@@ -15,7 +16,9 @@ from ..stats import Stats
 
 class _Faceless:
     fps, faceless, gives_weights = 30.0, True, True
-    solver = staticmethod(WeightsSolver)
+
+    def solver(self, avatar: Avatar) -> WeightsSolver:
+        return WeightsSolver(avatar)
 
 
 class NoInput(_Faceless):

@@ -1,6 +1,7 @@
 """A recording's sound, which is Opus, a frame for each block."""
 
 import threading
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -32,7 +33,8 @@ class RecordedSound:
     def __init__(self, frames: Mapping[int, bytes], start_s: float) -> None:
         """`frames` go by their time in milliseconds, and the first block is at `start_s`."""
         self._frames = {round((time_ms / 1000 - start_s) / BLOCK_S + 1e-6): frame for time_ms, frame in frames.items()}
-        self._opus, self._next, self._lock = opus.Decoder(RATE, 1), 0, threading.Lock()
+        self._opus, self._next, self._lock = [opus.Decoder(RATE, 1)], 0, threading.Lock()
+        weakref.finalize(self, self._opus.clear)  # a decoder that outlives its module prints a traceback
         self._decoded: dict[int, np.ndarray | None] = {}  # the speakers and a file read the same blocks, a little apart
 
     def block(self, number: int) -> np.ndarray | None:
@@ -48,6 +50,6 @@ class RecordedSound:
 
     def _decode(self, frame: bytes | None) -> np.ndarray | None:
         with suppress(opus.OpusError):
-            if frame and len(samples := self._opus.decode(frame, BLOCK)) == 2 * BLOCK:
+            if frame and len(samples := self._opus[0].decode(frame, BLOCK)) == 2 * BLOCK:
                 return np.frombuffer(samples, np.int16)
         return None

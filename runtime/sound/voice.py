@@ -49,7 +49,7 @@ class Voice:
         self._file = self._sound = None
 
     def listen(
-        self, microphone: str | None = None, keep: bool = False, on_notice: Callable[[str], object] = str
+        self, microphone: str | None = None, keep: bool = False, on_notice: Callable[[str], object] = lambda _: None
     ) -> None:
         """Move the lips with a microphone. Only if `keep` does its sound go any further."""
         device = DeviceMicrophone(microphone)
