@@ -46,7 +46,7 @@ def draw_recording_notice(call: "Call", width: float) -> None:
         flags = imgui.WindowFlags_
         imgui.begin("recording", flags=flags.no_decoration | flags.no_move | flags.always_auto_resize)
         imgui.align_text_to_frame_padding()
-        imgui.text_unformatted(f"The call is being recorded. You will be included in {left_s:.0f} s.")
+        imgui.text_unformatted(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
         imgui.same_line()
         call.consent.stay_out |= imgui.button("Stay out")
         imgui.end()
