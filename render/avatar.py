@@ -7,11 +7,13 @@ from ..scene.avatar import DETAIL_SIZE, Look, Surface
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose
 from ..scene.resting import resting_body
-from ..scene.skeleton import BodyPose
-from ..scene.skin import Skin
-from .gl import Mesh, Program, Texture
+from ..scene.skeleton import ANKLES, ELBOWS, KNEES, SPINE, WRISTS, BodyPose
+from .gl import Program, Texture
+from .skinned import SkinnedMesh
 
 BACKGROUND = (0.36, 0.38, 0.42, 1.0)
+# While these joints are well below the picture, a third of the triangles need not be posed or drawn.
+_LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
 
 _VERTEX = """
 layout(location = 0) in vec3 position;
@@ -53,15 +55,11 @@ class AvatarRenderer:
     """Holds a look on the GPU. Compiling is slow in software, so many can borrow one `avatar_program`."""
 
     def __init__(self, look: Look, borrowed: Program | None = None) -> None:
-        self._look, figure = look, look.figure
-        self._skin, self._faces = Skin(figure), np.concatenate([look.faces, figure.faces])
+        self._look, self._meshes = look, dict[bool, SkinnedMesh]()
         self._body: BodyPose | None = None
         self._head: RigidPose | None = None
-        self._skinned: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
         self._uploaded: Surface | None = None
         self._program, self._borrowed = borrowed or avatar_program(), borrowed
-        uvs = np.pad(look.uvs, ((0, len(figure.vertices) - len(look.uvs)), (0, 0)))
-        self._mesh = Mesh(self._faces, figure.vertices, figure.normals, uvs, figure.colours / 255)
         self._base = Texture(look.texture, mipmaps=True)
         self._detail = Texture(np.full((DETAIL_SIZE, DETAIL_SIZE, 3), 128, np.uint8))
 
@@ -69,21 +67,22 @@ class AvatarRenderer:
         self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None, headless: bool = False
     ) -> None:
         """Draw into the current target. With no `body`, it rests."""
-        if not (body and body is self._body and head is self._head):  # a headset draws one pose for each eye
-            self._moves = self._look.figure.bone_moves(body or resting_body(head, 0), head)
-            self._body, self._head, self._skinned = body, head, {}
-        if headless not in self._skinned:
-            self._skinned[headless] = self._skin.posed(self._moves, headless)
-        self._posed, normals = self._skinned[headless][0].copy(), self._skinned[headless][1]
-        if not headless:  # an expression moves only what the head carries
-            expression = surface.vertices - self._look.decoder["mesh_rest"]
-            self._posed[: len(expression)] += expression @ head.rotation.T.astype(np.float32)
-        self._mesh.write(0, self._posed)
-        self._mesh.write(1, normals)
+        figure, clip = self._look.figure, camera.clip_matrix()
+        if not (body and body is self._body and head is self._head):
+            self._body, self._head, self._moves = body, head, figure.bone_moves(body or resting_body(head, 0), head)
+        bottom = clip[3] + clip[1]  # the plane of the picture's lower edge
+        joints = (
+            self._moves[_LOWER_JOINTS] @ np.c_[figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
+        )[..., 0]
+        close_up = bool((joints @ bottom[:3]).max() + bottom[3] < -_CLEAR_M * np.linalg.norm(bottom[:3]))
+        if close_up not in self._meshes:
+            self._meshes[close_up] = SkinnedMesh(self._look, _CLOSE_UP_END_M if close_up else -np.inf)
+        self._drawn = self._meshes[close_up]
+        self._drawn.pose(self._moves, surface.vertices, head, headless)
         self._upload(surface)
-        self._program.use(clip=camera.clip_matrix(), eye=camera.pose.position, base=self._base, detail=self._detail)
+        self._program.use(clip=clip, eye=camera.pose.position, base=self._base, detail=self._detail)
         GL.glEnable(GL.GL_CULL_FACE)
-        self._mesh.draw()
+        self._drawn.mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
 
     def _upload(self, surface: Surface) -> None:
@@ -92,7 +91,9 @@ class AvatarRenderer:
             self._uploaded = surface
 
     def release(self) -> None:
-        for part in (self._mesh, self._base, self._detail):
+        for part in (self._base, self._detail):
             part.release()
+        for skinned in self._meshes.values():
+            skinned.mesh.release()
         if not self._borrowed:
             self._program.release()

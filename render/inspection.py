@@ -7,12 +7,11 @@ from OpenGL import GL
 
 from ..scene.avatar import Surface
 from ..scene.camera import Camera
-from ..scene.mesh import welded
 from ..scene.pose import RigidPose
 from ..scene.skeleton import BodyPose
 from .avatar import AvatarRenderer
 from .gl import Mesh, Program
-from .outline import Outline, draw_smooth_lines
+from .outline import draw_smooth_lines
 
 _LINE_VERTEX = """
 layout(location = 0) in vec3 position;
@@ -29,15 +28,12 @@ _CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
 class InspectingRenderer(AvatarRenderer):
     """The extra parts are made on first use, so that plain drawing starts no later."""
 
-    _outline: Outline | None = None
-
     def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
         """The avatar, anti-aliased without multisampling."""
         self.draw(surface, head, camera, body)
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        self._outline = self._outline or Outline(self._faces, welded(self._look.figure.vertices))
-        pixels = camera.project(self._posed)
-        draw_smooth_lines(self._outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+        pixels = camera.project(self._drawn.positions)
+        draw_smooth_lines(self._drawn.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 
     def draw_wireframe(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
         """The avatar, with the edges of its visible triangles."""
@@ -50,7 +46,7 @@ class InspectingRenderer(AvatarRenderer):
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
         GL.glEnable(GL.GL_CULL_FACE)
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
-        self._mesh.draw()
+        self._drawn.mesh.draw()
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
         GL.glDisable(GL.GL_CULL_FACE)
         GL.glDisable(GL.GL_BLEND)

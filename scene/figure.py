@@ -33,6 +33,7 @@ JOINT_COUNT = int(UPPER_SLEEVES[0])  # the bones that have a place of their own
 _SLEEVE_JOINTS = [*SHOULDERS, *ELBOWS, *ELBOWS]
 _PIVOTS = [*range(JOINT_COUNT), *_SLEEVE_JOINTS, *SHOULDERS]
 _SHRUG_RAD = 0.26  # with the arm level
+_LEAST_RAISED = 0.02  # this would lift a shoulder by less than a millimetre
 _SLEEVE_TWISTS = np.kron([[-0.6, 0, 0], [0, -0.7, 0], [0, -0.3, 0.65]], np.eye(2))  # of shoulder, elbow and wrist
 FIGURE_LAYOUT: Layout = {
     "vertices": ("f4", ("skinned", 3)),
@@ -107,6 +108,8 @@ class Figure:
         bound = self.joints[elbows] - self.joints[shoulders]
         heights = ((places[elbows] - places[shoulders]) * turns[collars, :, 1]).sum(1) - bound[:, 1]
         raised = np.maximum(heights, 0.3 * heights) / np.linalg.norm(bound, axis=1)
+        if np.abs(raised).max() < _LEAST_RAISED:
+            return
         turns[collars] = turns[collars] @ from_vectors(np.outer(raised * (1, -1), (0, 0, _SHRUG_RAD)))
         lifted = self._carried(shoulders, collars, turns, places)
         aim = between(places[elbows] - places[shoulders], places[elbows] - lifted)

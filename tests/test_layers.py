@@ -47,7 +47,8 @@ def test_a_folder_imports_only_those_below_it_and_relatively(folder):
 
 def test_the_runtime_reaches_training_only_where_it_is_asked_to_train():
     assert {path for path in importers("visavis", "training") if path.startswith("runtime/")} == {
-        "runtime/enrolment.py"
+        "runtime/enrolment.py",
+        "runtime/headset/commands.py",
     }
 
 
