@@ -130,7 +130,8 @@ def test_resting_feet_stay_planted_while_the_head_sways(look):
             rotation_from_vector(np.array([0, 0.5 * sway, 0])), np.array([0.06 * sway, -0.02 * abs(sway), -0.7])
         )
         ankles.append(skeleton.hung(stance.body(replace(at_rest(time_s), head=head)), head)[1][ANKLES, :])
-    assert np.ptp(ankles, axis=0).max() < 0.003
+    # With no floor known, the feet settle to the height at which the head usually is.
+    assert (np.ptp(ankles, axis=0) < (0.001, 0.012, 0.001)).all()
 
 
 def test_the_frame_opens_while_a_body_is_tracked_and_closes_later():
