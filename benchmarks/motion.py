@@ -82,7 +82,8 @@ def continuation(clips: list[Clip], weights: Path | None) -> Iterator[str]:
         halves = np.arange(SECONDS * SECOND).reshape(2, -1)
         ratios = np.array([[measures.gait(at_frames(motion, half)) for half in halves] for motion in made])
         ratios /= np.array([measures.gait(take) for take in takes])[:, None]
-        yield f"{name}: {(np.abs(ratios - 1).max((1, 2)) <= 0.25).sum()} are within 25% on all three, in both halves"
+        within = (np.abs(ratios - 1) <= 0.25).all(1).sum(0)
+        yield f"{name}: {within} walks keep each of these within 25%, in both halves"
         for measure, values in zip(("stride rate", "joint speed", "ground speed"), ratios.T, strict=True):
             yield row(f"  {measure}: least, mean, most", [values.min(), values.mean(), values.max()], 2)
         joints, ends = [measures.body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND

@@ -15,9 +15,9 @@ from .batches import Corpus
 from .export import export_completion
 from .recipe import Recipe
 
-_SEQUENCES, _FRAMES = 32, 64
-_WEBCAMS = 7  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
-_SEATED = slice(_WEBCAMS - 1, _WEBCAMS + 2)  # users sit far more than the captured actors did
+_SEQUENCES, _FRAMES = 28, 80
+_WEBCAMS = 5  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
+_SEATED = slice(_WEBCAMS - 1, _WEBCAMS + 1)  # users sit far more than the captured actors did
 _PLANTED_M_S = 0.25
 
 
@@ -83,5 +83,5 @@ def _noise(random: np.random.Generator) -> np.ndarray:
     return ((random.normal(size=shape) + wander) * spread * random.random((_WEBCAMS, 1, 1, 1, 1))).astype(np.float32)
 
 
-COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=240)
+COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=440)
 train_completion = COMPLETION.train

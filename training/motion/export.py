@@ -35,7 +35,7 @@ def export_completion(network: CompletionNetwork, folder: Path) -> None:
         "sensors": torch.zeros(_BODIES, 3, 3, 3, 4),
         "known": torch.zeros(_BODIES, 3, 3),
         "offsets": torch.zeros(_BODIES, COUNT, 3),
-        "state": torch.zeros(_BODIES, network.state_size),
+        "state": torch.zeros(_BODIES, 2 * network.state_size),
     }
     free = {"sensors": (0,), "known": (0,), "offsets": (0,), "state": (0, 1)}
     path = folder / f"{COMPLETION_GRAPH}.onnx"

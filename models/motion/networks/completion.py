@@ -5,13 +5,16 @@ from torch import Tensor, nn
 
 from ....scene.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from .heads import DenseHead
-from .layers import Standardise, constant, exactly
+from .layers import Standardise, constant, exactly, fading_sums
 from .poses import AXES, FREE, Kinematics, from_heading, heading, straightened, to_heading
 from .recurrent import Recurrent
 
 TRACKED = [HEAD, *WRISTS]
 _LANDMARKS = [NECK, HEAD, SHOULDERS[0], ELBOWS[0], WRISTS[0], THIGHS[0], KNEES[0]]  # these tell the proportions
-_FEATURES = 3 * (3 * 15 + len(_LANDMARKS)) + 5
+_VECTORS = 15  # for each sensor: three axes, its place, and its place from the head
+_TRAIL_FRAMES = (8, 40)
+_TRAIL_SIZE = 3 * _VECTORS
+_FEATURES = 3 * ((3 + len(_TRAIL_FRAMES)) * _VECTORS + len(_LANDMARKS)) + 5
 
 
 class CompletionNetwork(nn.Module):
@@ -19,7 +22,7 @@ class CompletionNetwork(nn.Module):
         super().__init__()
         self.kinematics, self.standardise = Kinematics(), Standardise(_FEATURES)
         self.backbone = Recurrent(_FEATURES, width=192, memory=192)
-        self.state_size = self.backbone.state_size
+        self.state_size = len(_TRAIL_FRAMES) * _TRAIL_SIZE + self.backbone.state_size
         self.head, self.contacts = DenseHead(self.backbone.width, 6), nn.Linear(self.backbone.width, 2)
         self.rest = constant(AXES.transpose(1, 2, 0).reshape(3, -1))
 
@@ -42,7 +45,12 @@ class CompletionNetwork(nn.Module):
             change = (steps[:, :, 1:] - steps[:, :, :-1]) * both[:, 1:] * both[:, :-1] * 100
             # The head's own frame says where a hand is when the heading, with the face down, says little.
             local = (now[..., 3:] * sensors[:, :, 2:, :1, :3]).sum(0).movedim(-1, 0)
-            turned = to_heading(torch.cat([now, speed, change], -1).flatten(3), facing)
+            # The way from where each sensor lately was tells a lean from a step, and a glance from a turn.
+            *trails, state = state.split([*(_TRAIL_SIZE for _ in _TRAIL_FRAMES), self.backbone.state_size], 1)
+            rows = speed.movedim(0, 2).flatten(2)
+            trails = [fading_sums(rows, *each) for each in zip(trails, _TRAIL_FRAMES, strict=True)]
+            ways = [trail.unflatten(2, (3, 3, -1)).movedim(2, 0) * 0.15 for trail in trails]
+            turned = to_heading(torch.cat([now, speed, change, *ways], -1).flatten(3), facing)
             height, flags = (places[1, :, 2:, 0] - 1.3) * known[:, 2:, :1] * 4, known[:, 2:]
             body = self.kinematics.joints(self.rest[:, None, None].expand(-1, offsets.shape[0], 1, -1), offsets)
             body = (body - (self.rest @ self.kinematics.usual)[:, None, None])[..., _LANDMARKS] * 10
@@ -53,4 +61,4 @@ class CompletionNetwork(nn.Module):
         with exactly(sensors):
             axes = axes.float().unflatten(1, context.shape[:2]) * 0.4 + self.rest[:, None, None, :FREE]
             poses = straightened(from_heading(axes, facing))
-        return poses, self.contacts(context), state
+        return poses, self.contacts(context), torch.cat([*(trail[:, -1] for trail in trails), state.float()], 1)

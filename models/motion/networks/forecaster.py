@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from ..conventions import HISTORY, KNOTS
 from .heads import DenseHead, StructuredHead
-from .layers import Standardise, constant, exactly
+from .layers import Standardise, constant, exactly, fading_sums
 from .poses import COUNT, FREE, Kinematics, free_part, from_heading, hips_heading, lengths, to_heading
 from .recurrent import Recurrent
 from .transformer import SpatioTemporal
 
 BACKBONES = ("rnn", "seq2seq", "transformer")
 _STILL = 1e-3  # in radians or metres over HISTORY frames: less than a sensor's noise
-_HABIT_KEPT = 1 - 1 / 60  # from one frame to the next
+_HABIT_FRAMES = 60
 _PER_JOINT = 4 * 3 * 3  # the pose, the way to the habitual pose, the velocity and the acceleration; 3 vectors each
 _HABIT_SIZE = 3 * 3 * COUNT + 1
 
@@ -94,7 +94,5 @@ def _differences(values: Tensor) -> list[Tensor]:
 def _running_mean(vectors: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
     """A fading mean up to each frame of `vectors`, (3, B, T, 57), and the sums, with their weight, to go on from."""
     rows = vectors.movedim(0, 2).flatten(2)
-    rows = torch.cat([totals[:, None], torch.cat([rows, torch.ones_like(rows[..., :1])], -1)], 1)
-    when = torch.arange(rows.shape[1], device=rows.device)
-    sums = (_HABIT_KEPT ** (when[1:, None] - when).float()).tril(1) @ rows
+    sums = fading_sums(torch.cat([rows, torch.ones_like(rows[..., :1])], -1), totals, _HABIT_FRAMES)
     return (sums[..., :-1] / sums[..., -1:]).unflatten(2, (3, -1)).movedim(2, 0), sums[:, -1]

@@ -1,12 +1,19 @@
-"""The networks as they are exported: rotation matrices in and out, each in the room's frame."""
+"""The networks as they are exported: rotation matrices in and out, each in the room's frame.
 
+Prediction and completion also run each body's mirror image, as the mean of the two errs about 2% less than either.
+"""
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .completion import CompletionNetwork
 from .continuation import ContinuationNetwork
 from .forecaster import Forecaster
-from .poses import straightened
+from .layers import constant
+from .poses import MIRROR, TWINS, Kinematics, free_part, straightened
+
+_SWAPPED = [0, 2, 1]  # the head or the floor, then the hands
 
 
 class PredictionGraph(nn.Module):
@@ -18,23 +25,26 @@ class PredictionGraph(nn.Module):
         """From (B, HISTORY + T, 19, 3, 3) and (B, HISTORY + T, 3) to (B, T, L, 19, 3, 3) and (B, T, L, 3)."""
         kinematics, size = self.network.kinematics, self.network.state_size
         poses = kinematics.poses(turned, hips)
-        # A body and its mirror image are forecast alike, and the mean of the two errs 2% less than either.
-        both = torch.stack([poses, kinematics.mirrored(poses)], 2).flatten(1, 2)
+        both = _paired(poses, kinematics.mirrored(poses), axis=1)
         ahead, state = self.network(both, weights, _whole(state, 2 * size).reshape(-1, size))
-        own, image = ahead.unflatten(1, (-1, 2)).unbind(2)
-        poses = straightened((own + kinematics.mirrored(image)) / 2)
+        poses = _merged(kinematics, ahead)
         return kinematics.turned(poses), poses[..., -1].movedim(0, -1), state.reshape(-1, 2 * size)
 
 
 class CompletionGraph(nn.Module):
     def __init__(self, network: CompletionNetwork) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.flip = network, constant(np.append(MIRROR, 1))
 
     def forward(self, sensors: Tensor, known: Tensor, offsets: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """To (B, T, 19, 3, 3) and (B, T, 2)."""
-        poses, contacts, state = self.network(sensors, known, offsets, _whole(state, self.network.state_size))
-        return self.network.kinematics.turned(poses), contacts.sigmoid(), state
+        kinematics, size, flip = self.network.kinematics, self.network.state_size, self.flip
+        seen = _paired(sensors, sensors[:, :, _SWAPPED] * flip[:3, None] * flip), _paired(known, known[..., _SWAPPED])
+        bodies = _paired(offsets, offsets[:, TWINS.tolist()] * flip[:3])
+        poses, contacts, state = self.network(*seen, bodies, _whole(state, 2 * size).reshape(-1, size))
+        own, image = contacts.sigmoid().unflatten(0, (-1, 2)).unbind(1)
+        poses = _merged(kinematics, torch.cat([poses, torch.zeros_like(poses[..., :1])], -1))
+        return kinematics.turned(poses), (own + image[..., [1, 0]]) / 2, state.reshape(-1, 2 * size)
 
 
 class ContinuationGraph(nn.Module):
@@ -50,6 +60,15 @@ class ContinuationGraph(nn.Module):
         manner = self.network.manner(kinematics.poses(seed_turned, seed_hips)[:, None])
         poses = self.network(*kinematics.poses(turned, hips).chunk(2, 1), *manner, chance)[:, 0]
         return kinematics.turned(poses), poses[..., -1].T
+
+
+def _paired(own: Tensor, image: Tensor, axis: int = 0) -> Tensor:
+    return torch.stack([own, image], axis + 1).flatten(axis, axis + 1)
+
+
+def _merged(kinematics: Kinematics, pairs: Tensor) -> Tensor:
+    own, image = free_part(pairs).unflatten(1, (-1, 2)).unbind(2)
+    return straightened((own + kinematics.mirrored(image)) / 2)
 
 
 def _whole(state: Tensor, size: int) -> Tensor:

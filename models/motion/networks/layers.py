@@ -17,6 +17,13 @@ def constant(values: np.ndarray | Tensor) -> Tensor:
     return nn.Buffer(torch.as_tensor(values, dtype=torch.float32).contiguous(), persistent=False)
 
 
+def fading_sums(rows: Tensor, before: Tensor, frames: float) -> Tensor:
+    """The sum up to each of `rows`, (B, T, N), from `before`, (B, N), in which a row fades over about `frames`."""
+    rows = torch.cat([before[:, None], rows], 1)
+    when = torch.arange(rows.shape[1], device=rows.device)
+    return ((1 - 1 / frames) ** (when[1:, None] - when).float()).tril(1) @ rows
+
+
 class Standardise(nn.Module):
     """Gives the last axes zero mean and about unit spread, as measured on the first batch of training."""
 
