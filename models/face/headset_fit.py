@@ -12,15 +12,18 @@ from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 from ..engine import model_file
 from .arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, gazes
 from .calibration import openings
-from .headset_evidence import Evidence, Skin
+from .headset_evidence import Evidence
 from .headset_reader import Reading, Readings, observed
+from .headset_skin import Likeness, Skin
 from .headset_views import FEATURES, READERS
 from .prior import FlowPrior, load_arrays
 from .sighting import TRUST
 
-STEPS = 2
+STEPS = 3
 _OVERLAP_M = 0.0007  # of lids that are shut
 _OF_EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
+_EMPHASIS = TRUST[:, None] * np.float32(1000 / len(TRUST) ** 0.5)
+_EMPHASIS[IRISES] *= 2.5  # a glance is a small motion that everyone notices
 _ZERO, _IDENTITY = np.zeros(LATENT_SIZE, np.float32), np.eye(LATENT_SIZE, dtype=np.float32)
 
 
@@ -40,26 +43,36 @@ def shape_latents(avatar: Avatar, moves: np.ndarray) -> np.ndarray:
 
     Lids and irises follow the avatar's own shapes instead, so that shut is shut and a degree is a degree.
     """
-    basis, own = landmark_moves(avatar), avatar.arkit.copy()
-    ahead = gazes(avatar, np.zeros(LATENT_SIZE))
-    for side, looks in enumerate(LOOKS):
-        blink = ARKIT_NAMES.index(("eyeBlinkLeft", "eyeBlinkRight")[side])
-        closing_m = -openings(np.tensordot(own[blink], avatar.landmarks["basis"][:LATENT_SIZE], 1))[side]
-        own[blink] *= np.clip((openings(avatar.landmarks["rest"])[side] + _OVERLAP_M) / max(closing_m, 1e-6), 0.3, 1.5)
-        for way, shape in enumerate(looks):
-            turned = abs((gazes(avatar, 0.5 * own[shape]) - ahead)[side, way % 2])
-            own[shape] *= np.clip(0.5 * np.radians((GAZE_YAW_DEG, GAZE_PITCH_DEG)[way % 2]) / max(turned, 1e-6), 0.5, 2)
-    wanted = weighed(moves)
-    wanted.reshape(len(moves), -1, 3)[:, IRISES] = 0
+    basis, wanted, own = landmark_moves(avatar), weighed(moves), avatar.arkit
     # A little pull towards the avatar's own shapes keeps what landmarks do not show, such as the teeth.
     hold = 1e-3 * np.eye(LATENT_SIZE)
     fitted = np.linalg.solve(basis @ basis.T + hold, basis @ wanted.T + hold @ own.T).T
-    return np.where(_OF_EYES[:, None], own, fitted).astype(np.float32)
+    latents, gaps_m = np.where(_OF_EYES[:, None], own, fitted), openings(avatar.landmarks["rest"])
+    for side, blink in enumerate(map(ARKIT_NAMES.index, ("eyeBlinkLeft", "eyeBlinkRight"))):
+        closing_m = -openings(np.tensordot(own[blink], avatar.landmarks["basis"][:LATENT_SIZE], 1))[side]
+        latents[blink] *= np.clip((gaps_m[side] + _OVERLAP_M) / max(closing_m, 1e-6), 0.3, 1.5)
+    looking, ways = np.zeros((len(own), 2, 2)), np.diag(np.radians([GAZE_YAW_DEG, GAZE_PITCH_DEG]))
+    looking[LOOKS, [[0], [1]]] = np.r_[ways, -ways]
+    return with_gaze(avatar, latents, looking)
+
+
+def glances(avatar: Avatar, latents: np.ndarray) -> np.ndarray:
+    """How far `latents`, (N, LATENT_SIZE), turn each eye from rest, to first order: (N, 2, 2) radians."""
+    return (gazes(avatar, 0.3 * latents) - gazes(avatar, -0.3 * latents)) / 0.6
+
+
+def with_gaze(avatar: Avatar, latents: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """`latents`, with the eyes turned so that their `glances` are those `wanted`."""
+    turners = (avatar.arkit[LOOKS[:, :2]] - avatar.arkit[LOOKS[:, 2:]]).reshape(4, -1)
+    amounts = (wanted - glances(avatar, latents)).reshape(-1, 4) @ np.linalg.pinv(
+        glances(avatar, turners).reshape(4, 4)
+    )
+    return (latents + amounts @ turners).astype(np.float32)
 
 
 def weighed(moves: np.ndarray) -> np.ndarray:
-    """Moves of the landmarks, (N, 478, 3), as rows whose lengths are millimetres RMS."""
-    return (moves * TRUST[:, None]).reshape(len(moves), -1) * np.float32(1000 / len(TRUST) ** 0.5)
+    """Moves of the landmarks, (N, 478, 3), as rows whose lengths are about millimetres RMS."""
+    return (moves * _EMPHASIS).reshape(len(moves), -1)
 
 
 class HeadsetFit:
@@ -68,6 +81,7 @@ class HeadsetFit:
     def __init__(self, avatar: Avatar, prior: Arrays) -> None:
         self._prior, self._to_latent, self._inputs = FlowPrior(prior, prior), prior["to_latent"], len(prior["summary"])
         self._skins = [Skin.of(avatar, camera) for camera in range(len(READERS))]
+        self._likenesses = [Likeness.among(prior, camera) for camera in range(len(READERS))]
         self._evidence: list[Evidence | None] = [None] * len(READERS)
         self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
@@ -77,8 +91,8 @@ class HeadsetFit:
         cameras = self._begin(readings) if steps else []
         # Over the few deviations that a fit moves, the flow is as good as linear.
         for _ in range(steps if cameras else 0):
-            bend, gradient = (sum(parts) for parts in zip(*(each.pull(latent) for each in cameras), strict=True))
-            system, pull = chain @ bend @ chain.T + _IDENTITY, chain @ gradient + normal
+            pulls = chain @ sum(each.pull(latent) for each in cameras)
+            system, pull = pulls[:, :-1] @ chain.T + _IDENTITY, pulls[:, -1] + normal
             change = -cv2.solve(system, pull[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             normal, latent = normal + change, latent + change @ chain
             for each in cameras:
@@ -103,8 +117,10 @@ class HeadsetFit:
                 # An adapted encoder can tell that the wearer's rest is not quite the avatar's.
                 still = [each and Reading(each.rest, each.rest, 0 * each.values, each.log_spread) for each in readings]
                 resting = self._guess(still, _ZERO)[0]
-                evidence = self._evidence[camera] = Evidence(self._skins[camera], camera, reading.rest, resting)
+                evidence = self._evidence[camera] = Evidence(
+                    self._skins[camera], self._likenesses[camera], reading.rest, resting
+                )
             if evidence.usable:
-                evidence.begin(reading)
+                evidence.begin(reading.now)
                 cameras.append(evidence)
         return cameras

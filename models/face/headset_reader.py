@@ -10,7 +10,7 @@ import numpy as np
 from ..engine import load_graph
 from .headset_views import EYE, FEATURES, MOUTH, READERS
 
-PICTURE_PX = tuple(2 * reader.side_px for reader in READERS)  # the fit looks closer than the networks do
+PICTURE_PX = tuple(2 * reader.side_px for reader in READERS)  # halving them evens out what a crop would alias
 _KEPT, _FIRST_STEP_S, _LONGEST_STEP_S = 64, 0.03, 2.0
 
 
@@ -18,7 +18,7 @@ _KEPT, _FIRST_STEP_S, _LONGEST_STEP_S = 64, 0.03, 2.0
 class Glimpse:
     """One picture, and what the network says of it alone. A right eye's is mirrored."""
 
-    picture: np.ndarray  # (PICTURE_PX, PICTURE_PX) uint8
+    picture: np.ndarray  # uint8, at the size that the network reads
     features: np.ndarray
     alone: np.ndarray  # readings, with nothing known of the wearer
     placement: np.ndarray
@@ -46,14 +46,13 @@ class Fitting:
 def observed(said: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
     """P's input. Each camera has `said` its readings, their log spreads and any features, or is not `present`.
 
-    The features come last, since only an adapted P takes them.
+    The mouth's features come last, since only an adapted P takes them. The eyes' were found to add nothing.
     """
-    read, features = [], []
+    read = []
     for camera, (reader, row) in enumerate(zip(READERS, said, strict=True)):
         count, working = reader.readings, present[..., camera, None]
         read += [row[..., :count] * working, (0.5 * row[..., count : 2 * count] + 1) * working]
-        features.append(row[..., 2 * count :] * working)
-    return np.concatenate([*read, 1 - present, *features], -1, dtype=np.float32)
+    return np.concatenate([*read, 1 - present, row[..., 2 * count :] * working], -1, dtype=np.float32)
 
 
 class RestFinder:
@@ -107,10 +106,10 @@ class HeadsetReader:
 
     def compare(self, camera: int, picture: np.ndarray, rest: Glimpse | None) -> Reading:
         """The network's own reading, with no correction. With no `rest`, the picture is its own."""
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         picture = cv2.flip(picture, 1) if camera == 1 else picture
-        small = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA).astype(np.float32)
         known = rest.features if rest else np.zeros(FEATURES, np.float32)
-        said = self._graphs[camera].run(pictures=small[None], rest=known[None])
+        said = self._graphs[camera].run(pictures=picture[None].astype(np.float32), rest=known[None])
         values, log_spread, alone, placement, features = (each[0] for each in said)
         now = Glimpse(picture, features, alone, placement)
         return Reading(now, rest or now, values if rest else 0 * values, log_spread)

@@ -9,6 +9,8 @@ from ...scene.landmarks import EYE_CORNERS
 # The right eye's picture and geometry are mirrored, so that one network reads both eyes.
 MIRRORS = np.array([[1, 1, 1], [-1, 1, 1], [1, 1, 1]], np.float32)
 CORNERS = np.array([*EYE_CORNERS, (291, 61)])  # the two landmarks that each camera's placement is measured from
+# A placement is a (4, 2) matrix, from points near the local frame's origin and a one, to the picture, which spans -1
+# to 1 with y down; and then the reciprocal of the camera's distance.
 PLACEMENT_SIZE = 9
 
 
@@ -23,7 +25,7 @@ class Reader:
 
 EYE, MOUTH = Reader("eye", 48, 12), Reader("mouth", 64, 20)
 READERS = (EYE, EYE, MOUTH)
-FEATURES = 192
+MOUTH_CAMERA, FEATURES = 2, 192
 # An eye's readings begin with how shut it is, its gaze outwards and upwards, and its blink weight.
 SHUT, GAZE_PER_DEG = 4.0, 1 / 7
 
@@ -32,16 +34,6 @@ def local_frame(landmarks: np.ndarray, camera: int) -> tuple[np.ndarray, float]:
     """The origin, (3,), and unit of length that a placement is given in, from resting landmarks, (478, 3)."""
     corners = landmarks[CORNERS[camera]] * MIRRORS[camera]
     return corners.mean(0), float(np.linalg.norm(corners[0] - corners[1]))
-
-
-def foreshortened(points: np.ndarray, placement: np.ndarray) -> np.ndarray:
-    """`points`, (N, 3) in the local frame, enlarged by their nearness to the camera, with a column of ones.
-
-    A placement is a (4, 2) matrix from these to the picture, which spans -1 to 1 with y down, and then the
-    reciprocal of the camera's distance.
-    """
-    nearness = points @ (toward_camera(placement) * max(placement[8], 0))
-    return np.column_stack([points / np.maximum(1 - nearness, 0.4)[:, None], np.ones(len(points), points.dtype)])
 
 
 def toward_camera(placement: np.ndarray) -> np.ndarray:

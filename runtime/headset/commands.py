@@ -9,9 +9,10 @@ from ...models.face.prior import save_arrays
 from ...scene.avatar import Avatar
 from ..commands import say
 from ..destinations import check_destinations
-from ..enrolment import progress_bar
 from ..library import open_avatar
-from .settings import adapted_path, make_folder
+from ..progress import progress_bar
+from ..remembering import make_folder
+from .settings import adapted_path
 
 
 def adapt_to_headset(

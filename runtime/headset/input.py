@@ -15,6 +15,7 @@ from ...models.engine import model_file
 from ...models.face.headset_calibration import GuidedCalibration
 from ...models.face.headset_fit import HeadsetFit, landmark_moves, shipped_prior
 from ...models.face.headset_reader import PICTURE_PX, HeadsetReader, Readings
+from ...models.face.headset_views import MOUTH_CAMERA
 from ...models.face.prior import load_arrays
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
@@ -73,6 +74,10 @@ class HeadsetInput:
         for camera, settings in self.settings.items():
             self._reader.use(camera, settings.fitting(camera))
 
+    @property
+    def sees_mouth(self) -> bool:
+        return self.working[MOUTH_CAMERA]
+
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         for time_s, pictures in self._rig.frames():
             if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
@@ -82,7 +87,7 @@ class HeadsetInput:
 
     def solver(self, avatar: Avatar) -> "_Solver":
         adapted = adapted_path(avatar, self._weights_folder)
-        prior = load_adapted(adapted) if adapted.exists() else shipped_prior(avatar, self._weights_folder)
+        prior = load_adapted(adapted, avatar) if adapted.exists() else shipped_prior(avatar, self._weights_folder)
         return _Solver(self, avatar, HeadsetFit(avatar, prior))
 
     def close(self) -> None:

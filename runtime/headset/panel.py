@@ -10,7 +10,7 @@ from ...capture.headset.rig import CAMERAS
 from ...render.gl import Texture
 from ...render.theme import ACCENT, FAINT, GOOD, WARNING, packed
 from ..driving import Drive
-from ..overlays import label
+from ..widgets import label
 from .beside import as_a_face
 from .input import HeadsetInput
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from ...models.face.arkit import gazes
 from ...models.face.decoder import FaceDecoder
-from ...models.face.headset_views import MIRRORS, local_frame
+from ...models.face.headset_views import MIRRORS, MOUTH_CAMERA, local_frame
 from ...scene import landmarks as where
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import DETAIL_SIZE, Avatar
@@ -14,7 +14,7 @@ from ...scene.presence import LATENT_SIZE
 from ..regions import INSIDE
 from ..template.value import EYES, TEETH, Part, load_template
 from . import shaders
-from .patches import MOUTH_CAMERA, Sitter, cut_patch, grey_skin
+from .patches import Sitter, cut_patch, grey_skin
 
 _OUTLINES = [
     *(
@@ -75,12 +75,13 @@ class AvatarSitters:
         toward = np.stack([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)], -1)
         views = rng.normal(0, _VIEW_SPREAD / 2, (len(latents), 2))
         shapes, filmed = (np.array(each) for each in zip(*map(self._decoded, latents, views), strict=True))
-        sitters = []
+        sitters, larger_mm = [], rng.uniform(0, 5)  # a video does not tell the size of the eyeballs
         for camera, patch in enumerate(self._patches[lit]):
             origin, unit_m = local_frame(self._avatar.landmarks["rest"], camera)
             to_mm, more = 1000 * MIRRORS[camera], {} if lit else {"filmed": filmed}
             if lit and camera != MOUTH_CAMERA:
-                more = {"ball": self._balls[camera] * np.r_[to_mm, 1000], "gazes": toward[:, camera] * MIRRORS[camera]}
+                ball = self._balls[camera] * np.r_[to_mm, 1000] + larger_mm * np.array([0, 0, -1, 1])
+                more = {"ball": ball, "gazes": toward[:, camera] * MIRRORS[camera]}
             rest, moved = self._rest[patch.source] * to_mm, shapes[:, patch.source] * to_mm
             sitters.append(Sitter(patch, rest, moved, 1000 * origin, 1000 * unit_m, self._skin, **more))
         return sitters

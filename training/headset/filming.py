@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ...models.face.headset_reader import PICTURE_PX
-from ...models.face.headset_views import PLACEMENT_SIZE
+from ...models.face.headset_views import MOUTH_CAMERA, PLACEMENT_SIZE
 from ...scene.files import asset
 from ..studio import TAKES
 from ..studio.film import write_video
 from .drawing import Darkroom
 from .heads import HELD_OUT, Heads
-from .patches import MOUTH_CAMERA, Sitter
+from .patches import Sitter
 from .rigs import random_rig
 from .sensor import photographed
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...models.face.headset_views import MIRRORS, local_frame
+from ...models.face.headset_views import MIRRORS, MOUTH_CAMERA, local_frame
 from ...scene.arkit import ARKIT_NAMES
 from ..studio.head import LOWER_LIDS, UPPER_LIDS, StudioHead, eye_turns, read_arrays, restrained, weights_of
 from ..studio.setups import LOOKS
 from ..studio.skin import read_skin
 from . import shaders
-from .patches import LOWER, MOUTH_CAMERA, UPPER, Sitter, cut_patch, grey_skin
+from .patches import LOWER, UPPER, Sitter, cut_patch, grey_skin
 
 HELD_OUT = ("lps", "Black_F_1")  # the shipped avatars' subjects, whose skins and shapes pretraining never sees
 _MATERIALS = {

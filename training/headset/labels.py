@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from ...models.face.headset_fit import weighed
 from ...models.face.headset_views import MOUTH
-from ...models.face.sighting import TRUST
 from ...scene import landmarks as where
 from ...scene.arkit import ARKIT_NAMES
+from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_SIZE
 from ..expressions import OTHER_SIDE
 from ..studio.head import restrained, weights_of
+from ..template.value import load_template
 from .heads import Heads
 
 # Each eye reading, as amounts of the left side's shapes. The sizes say how much each matters.
@@ -38,11 +40,13 @@ class Labels:
         for shape in np.flatnonzero(_GAZE):
             turned = heads.at_landmarks(heads.head.vertices(0.5 * np.eye(len(ARKIT_NAMES))[shape]))
             self.moves[shape, where.IRISES] = 2 * (turned - rest)[where.IRISES]
-        shown = as_shown(sample)
-        mouth = _principal(shown, self.moves[:, rest[:, 1] < -0.035], MOUTH.readings)
+        shown, lower = as_shown(sample), self.moves[:, rest[:, 1] < -0.035]
+        mouth = _principal(shown, 1000 * lower.reshape(len(lower), -1) / np.sqrt(lower.shape[1]), MOUTH.readings)
         self._readings = (_EYE_READINGS, _EYE_READINGS[OTHER_SIDE], mouth)
         self.mouth_mirror = np.linalg.lstsq(shown @ mouth, shown[:, OTHER_SIDE] @ mouth)[0].astype(np.float32)
-        self.to_code = _principal(shown, self.moves * TRUST[:, None], LATENT_SIZE)  # (52, LATENT_SIZE)
+        template = load_template()  # a video does not tell a head's size, so avatars have about the template's
+        self.moves *= fit_similarity(rest, template.at_landmarks(template.vertices), np.ones(len(rest)))[1]
+        self.to_code = _principal(shown, weighed(self.moves), LATENT_SIZE)  # (52, LATENT_SIZE)
         self.to_weights = np.linalg.lstsq(shown @ self.to_code, shown)[0].astype(np.float32)
 
     def readings(self, weights: np.ndarray, camera: int) -> np.ndarray:
@@ -63,8 +67,8 @@ def as_shown(weights: np.ndarray) -> np.ndarray:
 
 
 def _principal(weights: np.ndarray, moves: np.ndarray, count: int) -> np.ndarray:
-    """From weights to the main components, about rest, of the points' motion, in millimetres RMS."""
-    flat = 1000 * moves.reshape(len(moves), -1).astype(np.float64) / np.sqrt(moves.shape[1])
+    """From weights to the main components, about rest, of the motion that the rows of `moves` give."""
+    flat = moves.astype(np.float64)
     metric = np.linalg.cholesky(flat @ flat.T + 1e-8 * np.eye(len(flat)))
     placed = weights @ metric
     axes = metric @ np.linalg.eigh(placed.T @ placed)[1][:, ::-1][:, :count]

@@ -8,7 +8,6 @@ from scipy import sparse
 from ...models.face.headset_views import MIRRORS
 from .shaders import FLESH, SKIN, TEETH
 
-MOUTH_CAMERA = 2
 # Among a head's outline points: each lid from the inner corner to the outer, or each lip from corner to corner.
 UPPER, LOWER = slice(0, 4), slice(4, 8)
 _REACH_M, _CELL_M = (0.05, 0.05, 0.105), (0.0021, 0.0021, 0.0036)

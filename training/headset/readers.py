@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...models.face.headset_views import FEATURES, MOUTH, Reader
+from ...models.face.headset_views import FEATURES, MOUTH, MOUTH_CAMERA, Reader
 from ...models.face.reader_network import ReaderNetwork
 from ..expressions import OTHER_SIDE
 from ..graphs import export_graph
 from ..loop import Schedule, fit, training_device
 from .labels import Labels
-from .patches import MOUTH_CAMERA
 from .sensor import photographed
 from .sessions import FRAMES, Sessions
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...models.face.headset_views import MIRRORS
+from ...models.face.headset_views import MIRRORS, MOUTH_CAMERA
 from ...scene.pose import RigidPose, rotation_from_vector
-from .patches import MOUTH_CAMERA, Sitter
+from .patches import Sitter
 
 Uniforms = dict[str, tuple[float, ...]]
 # Least and greatest yaw, pitch, distance and span, in degrees and millimetres, for an eye and for the mouth.
@@ -36,7 +36,7 @@ class Rig:
         return replace(self, pose=RigidPose(turn @ self.pose.rotation, turn @ self.pose.position + shift_mm * mirror))
 
     def placement(self, sitter: Sitter) -> np.ndarray:
-        """As `headset_views.foreshortened` takes it, (9,)."""
+        """As `headset_views` describes it."""
         step = 0.01 * sitter.unit_mm
         seen = self.pose.inverse().apply(sitter.origin + step * np.eye(4, 3))
         places = self.focal * seen[:, :2] / seen[:, 2:] * (-1, 1)
