@@ -34,7 +34,7 @@ def design_regions(rest: np.ndarray, moves: np.ndarray, codes: np.ndarray) -> di
         weights = share * TRUST**2
         moved = (1000 * moves[:-2, :, :2] * np.sqrt(weights / weights.sum())[:, None]).reshape(len(moves) - 2, -1)
         metric = np.diag(np.r_[np.full(len(moved), 1e-8), _VIEW_MM**2, _VIEW_MM**2])
-        metric[:-2, :-2] += moved @ moved.T
+        metric[:-2, :-2] += moved.astype(float) @ moved.T  # float32 would round by more than the diagonal adds
         root = np.linalg.cholesky(metric)
         variances, axes = np.linalg.eigh(np.cov((codes @ root).T))
         maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05))
