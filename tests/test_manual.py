@@ -40,6 +40,7 @@ NOT_RUN = {
     r"^python benchmarks/": "it measures for minutes",
     r"--xr\b": "it needs an OpenXR runtime; test_xr_monado.py runs it",
     r"--map-port": "it would talk to the real router",
+    r"train prediction --data FOLDER": "training.md runs the same command",
     r"turnserver|TURN_SECRET|^umask|^janus|--turn|--sfu": "it needs servers; test_call_network.py runs their set-up",
 }
 # Run first: the names that a page takes for granted, or what shortens its work.
@@ -50,6 +51,11 @@ from visavis.scene.pose import RigidPose
 import numpy
 skeleton, time_s, head = open_avatar().look.figure.skeleton, 0.0, at_rest(0).head
 left_wrist = RigidPose(numpy.eye(3), head.position + (0.2, -0.3, 0.3))
+""",
+    "motion-models": """
+import numpy
+skeleton = open_avatar().look.figure.skeleton
+rotations, hips = numpy.tile(numpy.eye(3), (19, 1, 1)), numpy.array([0, 0.9, 0])
 """,
     "studio": """
 from visavis.training.studio.takes import TAKES, Take
@@ -141,10 +147,22 @@ class Reader:
                 str(self._opened.enter_context(Host(Hosting(address="127.0.0.1", port=0))).invite),
                 False,
             )
+        if given.command == "train":
+            given.minutes, given.data = 0.005, self._training_data(given.model)
         if given.command == "enroll":
             from visavis.training import enroll
 
             self._monkeypatch.setitem(enroll.EFFORTS, given.quality, enroll.Effort(12, steps=40, alignments=1))
+
+    def _training_data(self, model):
+        if model == "headset":
+            return self._data
+        (folder := Path(f".{model}")).mkdir(exist_ok=True)
+        if model == "handwriting":
+            cli.main(["ink", "write", "the quick brown fox", "-o", str(folder / "mine.inkml")])
+        else:
+            shutil.copy(self._data / COPIES[".ndjson" if model in ("cose", "sketch") else ".bvh"], folder)
+        return folder
 
     def _provide(self, name):
         path = Path(name)
