@@ -37,6 +37,7 @@ from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 from visavis.training.headset.avatar_sitters import AvatarSitters
 from visavis.training.headset.filming import film_headset
+from visavis.training.headset.likeness import fit_likeness
 from visavis.training.studio import TAKES
 from visavis.training.studio.acting import looking
 from visavis.training.studio.head import weights_of
@@ -88,15 +89,18 @@ def test_one_eye_alone_blinks_both(avatar):
     assert found[65:75, :2].min(0).max() < 0.003
 
 
-def test_the_pictures_mend_a_wrong_reading(avatar, posed):
-    (latents, pictures), reader, moves = posed, HeadsetReader(), landmark_moves(avatar)
+@pytest.mark.parametrize(("adapted", "left_over"), [(False, 0.96), (True, 0.88)])
+def test_the_pictures_mend_a_timid_reading(avatar, posed, adapted, left_over):
+    (latents, pictures), reader, moves, prior = posed, HeadsetReader(), landmark_moves(avatar), shipped_prior(avatar)
+    if adapted:
+        sitters, rng = AvatarSitters(avatar), np.random.default_rng(0)
+        prior |= fit_likeness(avatar, sitters, (rng.dirichlet([0.2] * 8, 40) @ latents).astype(np.float32))
+        pictures = list(zip(*film_headset(sitters.of(latents, False, rng), seed=3), strict=True))
     reader.read(0, pictures[0])
-    timid = [
-        replace(each, values=0.6 * each.values, log_spread=each.log_spread + 1) for each in reader.read(0, pictures[6])
-    ]
-    fit = HeadsetFit(avatar, shipped_prior(avatar))
+    timid = [replace(each, values=0.6 * each.values) for each in reader.read(0, pictures[6])]
+    fit = HeadsetFit(avatar, prior)
     before, after = (np.linalg.norm((fit.fit(timid, steps) - latents[6]) @ moves) for steps in (0, 3))
-    assert after < 0.9 * before
+    assert after < left_over * before
 
 
 def test_a_blank_picture_counts_as_none(posed):

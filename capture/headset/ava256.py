@@ -30,7 +30,9 @@ def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
     listed = encoder / "frame_list.csv"
     frame_ids = _frame_ids(listed)
     with ExitStack() as opened:
-        sources: list[Source | None] = [path and opened.enter_context(_Zipped(path, frame_ids)) for path in zips]
+        sources: list[Source | None] = [
+            opened.enter_context(_Zipped(path, frame_ids)) if path else None for path in zips
+        ]
         opened.pop_all()
     return sources, [listed, *filter(None, zips)]
 

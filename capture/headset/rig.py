@@ -36,7 +36,7 @@ class Rig:
 
     def __init__(self, sources: Sequence[Source | None], files: Sequence[Path]) -> None:
         self._sources, self.files = sources, list(files)
-        self.names = [source and source.name for source in sources]
+        self.names = [source.name if source else None for source in sources]
         self.live = any(source.live for source in sources if source)
         self.fps = max(source.fps for source in sources if source)
         self._matcher, self._changed, self._closed = Matcher(len(sources)), threading.Condition(), threading.Event()

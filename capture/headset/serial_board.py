@@ -27,7 +27,7 @@ class Splitter:
 
     def feed(self, data: bytes) -> list[bytes]:
         """The pictures that `data` completes."""
-        held, found = self._held, []
+        held, found = self._held, list[bytes]()
         held += data
         while (start := held.find(MARKER)) >= 0:
             del held[:start]

@@ -27,6 +27,8 @@ _MISSES, _SLIP = LATENT_SIZE, slice(LATENT_SIZE + 1, None)  # rows, after the la
 class Evidence:
     """One camera's, for one resting picture and its latent. It follows the headset's slip from frame to frame."""
 
+    _changing: np.ndarray | None
+
     def __init__(self, skin: Skin, likeness: Likeness | None, rest: Glimpse, resting: np.ndarray) -> None:
         self.rest, self._sampler = rest, Sampler(skin.camera, len(rest.picture), rest.placement)
         sampler, points = self._sampler, skin.at(resting)
@@ -100,7 +102,7 @@ class Evidence:
 
     def _use(self, skin: Skin, likeness: Likeness | None, noise: float, slip_px: float) -> None:
         self._skin, self._likeness, self._noise = skin, likeness, noise
-        self._changing: np.ndarray | None = None
+        self._changing = None
         self._iris = np.count_nonzero(~skin.on_iris)
         self._moves = np.ascontiguousarray((skin.basis @ self._sampler.to_pixels[:3]).transpose(2, 0, 1))
         self._slip, self._start = np.zeros((2, 4, 2), np.float32)

@@ -92,7 +92,7 @@ class HeadsetReader:
     def use(self, camera: int, fitting: Fitting | None) -> None:
         """Take the resting face from a calibration; or with None, forget it and find it again from what comes."""
         self._finders[camera] = RestFinder(READERS[camera] is EYE)
-        self._fitted[camera] = fitting and (self.glimpse(camera, fitting.rest), fitting.correction)
+        self._fitted[camera] = (self.glimpse(camera, fitting.rest), fitting.correction) if fitting else None
 
     def read(self, time_s: float, pictures: Sequence[np.ndarray | None]) -> Readings:
         """`pictures` are PICTURE_PX square. One that is blank, as from a dead lamp, counts as none."""

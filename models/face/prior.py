@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -54,6 +53,6 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
             arrays = {name: np.asarray(stored[name], np.float32) for name in stored}
     except OSError as error:
         raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
-    except (ValueError, EOFError, BadZipFile, NotImplementedError, RuntimeError) as error:
+    except Exception as error:  # neither NumPy nor zipfile names one kind for a damaged file
         raise VisavisError(f"{path}: damaged; delete it and make it again") from error
     return arrays

@@ -69,7 +69,8 @@ class HeadsetInput:
         self.note = ""  # what went wrong in the last calibration or saving
         # For the viewer: each camera's newest picture, its crop, and whether that could be read.
         self.whole: Pictures = (None,) * len(CAMERAS)
-        self.cropped, self.working = self.whole, [False] * len(CAMERAS)
+        self.cropped: Pictures = self.whole
+        self.working = [False] * len(CAMERAS)
         self._reader, self._lock = HeadsetReader(weights_folder), threading.RLock()
         for camera, settings in self.settings.items():
             self._reader.use(camera, settings.fitting(camera))

@@ -79,7 +79,11 @@ def load_adapted(path: Path, avatar: Avatar) -> Arrays:
     layout = {**ENCODER, **FLOW, "summary": ("f4", (inputs, "summary")), "to_latent": ("f4", (LATENT_SIZE,) * 2)}
     for camera in range(len(READERS)):
         points = len(Skin.of(avatar, camera).rest)
-        shapes = {"metric": (LATENT_SIZE,) * 2, "centres": ("units", LATENT_SIZE), "changes": ("units", points)}
+        shapes: dict[str, tuple[int | str, ...]] = {
+            "metric": (LATENT_SIZE,) * 2,
+            "centres": ("units", LATENT_SIZE),
+            "changes": ("units", points),
+        }
         layout |= {f"{name}_{camera}": ("f4", shape) for name, shape in (shapes | {"usual": (points,)}).items()}
     limits = dict.fromkeys(("summary", "hidden", "coupling", "units"), _LARGEST_SIZE)
     stored = {f"adaptation.{name}": each for name, each in arrays.items()}

@@ -71,8 +71,9 @@ class Darkroom:
 
     def release(self) -> None:
         make_headless_current()
-        for part in (self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values()):
-            part.release()
+        for parts in ((self._lit, self._as_filmed), (self._grain, self._skin), self._targets.values()):
+            for part in parts:
+                part.release()
 
 
 def _moment(sitter: Sitter, index: int, rig: Rig, reach: float) -> dict[str, object]:
@@ -131,7 +132,7 @@ def _along(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def _lashes(outlines: np.ndarray, centre: np.ndarray, length_mm: float, rng: np.random.Generator) -> np.ndarray:
     """A thin triangle for each lash, (N, 3 x lashes, 3). They stand out from the eyeball, so they turn with the lid."""
-    shares = [rng.uniform(0.12, 1, count) for count in _LASHES]
+    shares = [rng.uniform(0.12, 1, int(count)) for count in _LASHES]
     roots = np.concatenate([_along(outlines[:, lid], s) for lid, s in zip((UPPER, LOWER), shares, strict=True)], 1)
     outward = roots - centre
     outward /= np.linalg.norm(outward, axis=-1, keepdims=True)

@@ -20,7 +20,7 @@ _DISTANCE_MM, _SPANS_MM = 500.0, (56, 56, 110)
 
 def fit_likeness(avatar: Avatar, sitters: AvatarSitters, latents: np.ndarray) -> dict[str, np.ndarray]:
     """The arrays that `Likeness.among` reads, from the avatar seen from ahead with each of `latents`."""
-    rng, darkroom, arrays = np.random.default_rng(0), Darkroom(), {}
+    rng, darkroom, arrays = np.random.default_rng(0), Darkroom(), dict[str, np.ndarray]()
     for camera, sitter in enumerate(sitters.of(latents, False, rng)):
         ahead = RigidPose(np.eye(3), sitter.origin + np.array([0, 0, _DISTANCE_MM]))
         rig, skin = (

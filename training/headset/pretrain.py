@@ -1,6 +1,7 @@
 """`visavis train headset`: the readers, the headset's prior and the blendshape encoder, from simulated heads."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,8 @@ def train_headset(data: Path, out: Path, seconds: float | None, report: Report) 
     sessions = simulate(lambda i: heads.sitters(weights[i], rng), len(weights), rng, lambda s: report("Rendering", s))
     labels, seen = Labels(heads, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
     for reader, budget_s in ((EYE, _EYE_S), (MOUTH, _MOUTH_S)):
-        stage = f"Training the {reader.name} reader"
-        train_reader(
-            reader, sessions, weights[:seen], labels, scale * budget_s, out, lambda s, _, n=stage: report(n, s)
-        )  # type: ignore[misc]
+        progress = partial(report, f"Training the {reader.name} reader")
+        train_reader(reader, sessions, weights[:seen], labels, scale * budget_s, out, progress)
     train_priors(sessions, weights, labels, seen, max(round(_PRIOR_STEPS * scale), 50), out, report)
     save_arrays(train_weights_prior(max(round(_WEIGHTS_STEPS * scale), 50)), out / "face_weights.npz")
 

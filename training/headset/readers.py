@@ -1,6 +1,6 @@
 """Trains the network that reads one kind of headset camera."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,8 @@ def train_reader(
     labels: Labels,
     seconds: float,
     out: Path,
-    report: Callable[[float, float], object],
-) -> ReaderNetwork:
+    progress: Callable[[float], object],
+) -> None:
     """Train on the sessions, whose expressions are `weights`, and write the graph into `out`."""
     rng, device = np.random.default_rng(0), training_device()
     torch.manual_seed(0)
@@ -54,11 +54,17 @@ def train_reader(
         return _loss(reader, network.read(features, features[:, :1].expand_as(features)), truth, placements)
 
     checkpoint = out / f"headset_{reader.name}.checkpoint"
-    fit(network, loss_at, Schedule(seconds=seconds, clip=5), report, checkpoint, _optimisers(network))
+    fit(
+        network,
+        loss_at,
+        Schedule(seconds=seconds, clip=5),
+        lambda share, _: progress(share),
+        checkpoint,
+        _optimisers(network),
+    )
     examples = {"pictures": torch.rand(2, reader.side_px, reader.side_px), "rest": torch.rand(2, FEATURES)}
     outputs = ("readings", "log_spread", "alone", "placement", "features")
     export_graph(network.cpu(), examples, outputs, out / f"headset_{reader.name}.onnx", dict.fromkeys(examples, (0,)))
-    return network
 
 
 def _loss(reader: Reader, said: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
@@ -82,7 +88,7 @@ def _soft(misses: Tensor) -> Tensor:
 class _FlatMuon(torch.optim.Muon):
     """Muon takes only matrices, so it is given a view of each kernel as one."""
 
-    def __init__(self, kernels: list[Tensor], rate: float) -> None:
+    def __init__(self, kernels: Sequence[Tensor], rate: float) -> None:
         self._kernels = kernels
         super().__init__([_flat(k.detach()) for k in kernels], rate, 0.1, adjust_lr_fn="match_rms_adamw")
 

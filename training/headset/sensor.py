@@ -40,8 +40,8 @@ def photographed(
     )
     if rng.random() < 0.2 * harshness:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(between(40, 90))]
-        for picture in np.split(levels, count):
-            picture[:] = cv2.imdecode(cv2.imencode(".jpg", picture, quality)[1], cv2.IMREAD_GRAYSCALE)
+        for rows in np.split(levels, count):
+            rows[:] = np.asarray(cv2.imdecode(cv2.imencode(".jpg", rows, quality)[1], cv2.IMREAD_GRAYSCALE))
 
     moved = placements.copy()
     moved[:, :8] = (placements[:, :8].reshape(-1, 4, 2) @ linear.T).reshape(-1, 8)
