@@ -33,13 +33,14 @@ def centre_lines(mask: np.ndarray) -> tuple[list[Branch], float]:
     radii = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 3)[ys, xs]
     width = max(1.0, 2 * float(np.median(radii)) - 0.5)
     _, pieces, measures, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    piece, pixels = pieces[ys, xs], np.column_stack([xs, ys]) - 1.0
+    piece, pixels = pieces[ys, xs].astype(int), np.column_stack([xs, ys]) - 1.0
     dust = measures[piece, cv2.CC_STAT_AREA] < 0.4 * width**2
     chains = [chain for chain in _chains(thin, ys, xs) if not dust[chain[0]]]
     _check(len(chains), MOST_BRANCHES)
     lengths = [distances(pixels[chain])[-1] for chain in chains]
     meeting = Counter(end for chain in chains for end in (chain[0], chain[-1]))
-    kept, shrunk = [], []
+    kept: list[list[int]] = []
+    shrunk: list[list[int]] = []
     for chain, length in zip(chains, lengths, strict=True):
         ends = sorted(meeting[end] for end in (chain[0], chain[-1]))
         # Thinning grows a whisker at each sharp corner, and splits a crossing into two forks.
@@ -48,7 +49,7 @@ def centre_lines(mask: np.ndarray) -> tuple[list[Branch], float]:
     # A blot may thin to nothing but flaws.
     drawn = {piece[chain[0]] for chain in kept}
     kept += {piece[chain[0]]: chain[:1] for chain in shrunk if piece[chain[0]] not in drawn}.values()
-    links = np.array([(chain[0], chain[-1]) for chain in shrunk], int).reshape(-1, 2)
+    links = np.array([(chain[0], chain[-1]) for chain in shrunk], np.intp).reshape(-1, 2)
     node = connected_components(coo_array((np.ones(len(links)), links.T), (len(xs),) * 2), directed=False)[1]
     return [Branch(pixels[each], (node[each[0]], node[each[-1]]), piece[each[0]]) for each in kept], width
 

@@ -43,15 +43,16 @@ class Cose:
 
     def suggest(self, drawing: Sequence[Stroke], count: int = 3, seed: int = 0) -> Drawing:
         """Up to `count` alternatives for the next stroke, likeliest first. `drawing` ends with its newest stroke."""
-        return self._next(drawing, count, np.random.default_rng(seed))[0] if len(drawing) else []
+        context = _context(drawing)
+        return self._next(context, count, np.random.default_rng(seed))[0] if context else []
 
     def complete(self, drawing: Sequence[Stroke], strokes: int | None = None, seed: int = 0) -> Drawing:
         """The strokes that finish `drawing`: none if it looks finished, or as many as `strokes` asks for."""
-        context, random = _context(drawing) if len(drawing) else [], np.random.default_rng(seed)
+        context, random = _context(drawing), np.random.default_rng(seed)
         added: Drawing = []
         unfinished = 1.0
         while context and len(added) < (MOST_ADDED if strokes is None else strokes):
-            (best,), done = self._next(context + added, 1, random)
+            (best,), done = self._next(_context(context + added) or context, 1, random)
             # Whoever asks thinks it unfinished, so the model must be surer at first.
             unfinished *= 1 - (done if added else done**3)
             # Stop about where half of people would have stopped, but only where some would: not at half an arrow.
@@ -60,8 +61,8 @@ class Cose:
             added.append(best)
         return added
 
-    def _next(self, drawing: Sequence[Stroke], count: int, random: np.random.Generator) -> tuple[Drawing, float]:
-        shapes, boxes = split(_context(drawing))
+    def _next(self, figure: Drawing, count: int, random: np.random.Generator) -> tuple[Drawing, float]:
+        shapes, boxes = split(figure)
         (codes,) = self._encoder.run(shapes=shapes)
         frame, newest = frame_of(boxes), np.arange(len(codes)) == len(codes) - 1
         context = {
@@ -123,7 +124,12 @@ def typical(mixture: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def _context(drawing: Sequence[Stroke]) -> Drawing:
-    """The newest stroke and those that form one figure with it, in their order. A board may hold many figures."""
+    """The newest stroke and those that form one figure with it, in their order. A board may hold many figures.
+
+    A lone dot is none, since it gives no scale.
+    """
+    if not len(drawing):
+        return []
     points, starts = np.concatenate(drawing), np.cumsum([0, *map(len, drawing[:-1])])
     low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
     sizes, gaps = (high - low).max(1), np.full(len(drawing), np.inf)
@@ -139,4 +145,5 @@ def _context(drawing: Sequence[Stroke]) -> Drawing:
         if np.isinf(free.min()):
             break
         chosen.append(len(free) - 1 - int(free[::-1].argmin()))
-    return [np.asarray(drawing[index], float) for index in sorted(chosen)]
+    lone = (high[chosen].max(0) == low[chosen].min(0)).all()
+    return [] if lone else [np.asarray(drawing[index], float) for index in sorted(chosen)]

@@ -21,7 +21,7 @@ def complete_command(given: Namespace) -> int:
     ink, cose = _opened(given.file, given.out), Cose(given.weights)
     strokes, labels = list(ink.strokes), list(ink.labels)
     # Each line of a Quick, Draw! file is a drawing of its own.
-    apart = given.file.suffix.lower() == ".ndjson"
+    apart = given.file.suffix.lower() == ".ndjson" and bool(labels)
     for number, part in enumerate([label.strokes for label in labels] if apart else [range(len(strokes))]):
         drawn = [strokes[index] for index in part if not strokes[index].rings]
         plane = Plane.of(drawn)

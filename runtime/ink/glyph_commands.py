@@ -34,7 +34,7 @@ class _Finder:
     def __init__(self, given: Namespace, names: Sequence[str]) -> None:
         self._data = given.data
         if given.out:
-            paths = [Path(name) for name in (*names, given.data) if name]
+            paths = [Path(name) for name in (*names, given.data) if name and Path(name).exists()]
             check_out(given.out, *(file for path in paths for file in files_in(path)))
         self.everything = collect([given.data]) if given.data else []
 

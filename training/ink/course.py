@@ -36,10 +36,11 @@ class Course:
         else:
             scale = 1.0 if self.seconds is None else self.seconds / sum(self.recipe.values())
             schedule, checkpoint = Schedule(seconds=scale * self.recipe[name]), self.out / f"{name}.checkpoint"
-            model.to(training_device())
+            model.to(training_device()).requires_grad_()
             fit(model, loss_at, schedule, lambda share, _: report(share), checkpoint, muon_optimisers(model, _RATE))
             with written_whole(finished) as scratch:
                 save_file({key: value.contiguous() for key, value in model.state_dict().items()}, scratch)
+        report(1.0)
         model.cpu().eval().requires_grad_(False)
 
     def clean_up(self) -> None:

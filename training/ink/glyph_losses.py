@@ -12,7 +12,7 @@ from ...models.ink.sketch_networks import CloudEncoder, RowDecoder, RowEncoder, 
 from ..loop import training_device
 
 _ALPHABETS, _CHARACTERS, _SHOTS, _SHARPNESS = 8, 8, 3, 12.0
-_BATCH, _PICTURES, _KL_WEIGHT = 160, 48, 0.5
+_BATCH, _PICTURES = 160, 48
 _QUARTER, _MIRROR = np.array([[0, -1], [1, 0]]), np.diag([-1, 1])
 _SYMMETRIES = np.array([np.linalg.matrix_power(_QUARTER, n) @ each for each in (np.eye(2), _MIRROR) for n in range(4)])
 
@@ -49,7 +49,9 @@ class Drawer(nn.Module):
         self.rows, self.picture, self.decoder = RowEncoder(), CloudEncoder(LATENT, picture=True), RowDecoder()
 
 
-def drawing(model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray) -> Callable[[float], Tensor]:
+def drawing(
+    model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float
+) -> Callable[[float], Tensor]:
     """The variational loss. Part of each batch is drawn from the picture's latent, which follows the strokes'."""
     random, device = np.random.default_rng(1), training_device()
     lengths = (rows[..., 4] == 0).sum(1) + 1
@@ -71,8 +73,8 @@ def drawing(model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.nda
         latent = torch.cat([seen + 0.2 * noise[:_PICTURES], (read + spread * noise)[_PICTURES:]])
         apart = (seen - read[:_PICTURES].detach()).square()
         drawn = _drawing_loss(model.decoder, latent, points, pens)
-        kl_weight = _KL_WEIGHT * min(1, 0.05 + 3 * share)
-        return (drawn.mean() + kl_weight * divergence.mean()) / 12 + apart[:, :FORM].mean() + apart[:, FORM:].mean() / 4
+        price = kl_weight * min(1, 0.05 + 3 * share)
+        return (drawn.mean() + price * divergence.mean()) / 12 + apart[:, :FORM].mean() + apart[:, FORM:].mean() / 4
 
     return loss_at
 

@@ -15,7 +15,7 @@ from ..graphs import export_graph
 from .course import Course
 from .glyph_losses import Drawer, drawing, telling_apart
 
-RECIPE = {"characters": 120.0, "drawing": 480.0}
+RECIPE = {"characters": 120.0, "drawing": 480.0, "detail": 360.0}
 VALIDATION = ("Bengali", "Hebrew", "Armenian")
 
 
@@ -40,7 +40,9 @@ def train_sketch(data: Path, out: Path, seconds: float | None, report: Callable[
     course, forms, model = Course(RECIPE, out, seconds, report), CloudEncoder(), Drawer()
     course.train("characters", forms, telling_apart(forms, clouds, characters, alphabets))
     model.picture.layers[1:].load_state_dict(forms.layers[1:].state_dict())
-    course.train("drawing", model, drawing(model, forms, clouds, rows))
+    # While the ductus is dear, the decoder learns to draw from the form; once it is cheap, to follow one hand.
+    for stage, kl_weight in (("drawing", 0.5), ("detail", 0.04)):
+        course.train(stage, model, drawing(model, forms, clouds, rows, kl_weight))
     encoder = _Encoder(forms.cpu(), model.rows)
     some = np.random.default_rng(0).integers(len(drawings), size=(8, 512))
     latents = torch.cat([encoder(torch.from_numpy(clouds[each]), torch.from_numpy(rows[each])) for each in some])
