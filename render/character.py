@@ -25,7 +25,7 @@ out vec2 texel, light;
 out vec4 paint;
 void main() {
     vec3 facing = normal / max(length(normal), 1e-6);
-    gl_Position = clip * vec4(position + swell * facing, 1.0);
+    gl_Position = clip * vec4(position + swell * min(length(normal), 1.0) * facing, 1.0);
     texel = uv * uv_place.xy + uv_place.zw;
     light = vec2(dot(facing, sun), dot(facing, normalize(eye - position)));
     paint = base * vec4(sqrt(tint.rgb), tint.a);
@@ -38,13 +38,12 @@ in vec2 texel, light;
 in vec4 paint;
 uniform sampler2D base_map, shade_map, glow_map;
 uniform vec3 shade, glow, line;
-uniform vec2 ramp;
-uniform float cutoff;
+uniform vec2 ramp, alphas;
 out vec4 colour;
 void main() {
     colour = paint * texture(base_map, texel, -0.5);
 #if CUT
-    if (colour.a < cutoff) discard;
+    if (colour.a < alphas.x || colour.a >= alphas.y) discard;
 #endif
     vec2 lit = gl_FrontFacing ? light : -light;
 #if STYLE == 0
@@ -55,12 +54,14 @@ void main() {
     colour.rgb = line * (0.5 + 0.5 * colour.rgb);
 #endif
 #if GLOW
-    colour.rgb = max(colour.rgb, glow * texture(glow_map, texel).rgb);
+    vec3 own = glow * texture(glow_map, texel).rgb;
+    colour.rgb = sqrt(colour.rgb * colour.rgb + own * own);
 #endif
     colour.a = BLENDED == 1 ? colour.a : 1.0;
 }
 """
 _LINE = 3
+_SOLID, _ANY = 0.9, 1e9  # alphas
 _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 
 
@@ -98,8 +99,17 @@ class CharacterRenderer:
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE if wireframe else GL.GL_FILL)
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
         ends = character.face_counts.cumsum().tolist()
-        for paint, finish, first, end in zip(paints, character.finishes, [0, *ends], ends, strict=False):
-            self._draw_material(paint, finish, range(first, end), scene)
+        parts = list(zip(paints, character.finishes, map(range, [0, *ends], ends), strict=True))
+        GL.glDepthFunc(GL.GL_LEQUAL)  # a layer, such as an eye's highlight, may lie exactly on the one before
+        for part in parts:
+            self._draw_material(*part, scene, solid=True)
+        # What is see-through comes last and leaves no depth, or a wisp of hair would cut a hole in the hair behind it.
+        GL.glDepthMask(False)
+        for part in parts:
+            if part[1][v.BLENDED]:
+                self._draw_material(*part, scene, solid=False)
+        GL.glDepthMask(True)
+        GL.glDepthFunc(GL.GL_LESS)
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
         GL.glDisable(GL.GL_BLEND)
         GL.glDisable(GL.GL_CULL_FACE)
@@ -111,7 +121,9 @@ class CharacterRenderer:
         for program in self._programs.values():
             program.release()
 
-    def _draw_material(self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, np.ndarray]) -> None:
+    def _draw_material(
+        self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, np.ndarray], solid: bool
+    ) -> None:
         srgb, softness = tuple((paint.clip(0) ** (1 / 2.2)).tolist()), max(2 - 2 * float(paint[v.TOONY]), 0.02)
         uniforms = dict(
             zip(("base_map", "shade_map", "glow_map"), (self._textures[n] for n in finish[v.PICTURES]), strict=True)
@@ -122,14 +134,16 @@ class CharacterRenderer:
             "glow": srgb[v.GLOW],
             "line": srgb[v.OUTLINE][:3],
         }
-        numbers = {"uv_place": paint[v.UV_PLACE], "cutoff": float(paint[v.CUTOFF])}
+        cutoff = float(paint[v.CUTOFF])
+        alphas = (_SOLID if finish[v.BLENDED] else cutoff, _ANY) if solid else (cutoff, _SOLID)
+        numbers = {"uv_place": paint[v.UV_PLACE], "alphas": alphas}
         ramp = 1 / softness, 0.5 + float(paint[v.SHIFT]) / softness
         (GL.glEnable if finish[v.BLENDED] else GL.glDisable)(GL.GL_BLEND)
         for style, swell_m in ((int(finish[v.STYLE]), 0.0), (_LINE, float(paint[v.OUTLINE][3]))):
-            if style != _LINE or swell_m:
+            if style != _LINE or (swell_m and solid):
                 kind = (
                     style,
-                    int(paint[v.CUTOFF] > 0),
+                    int(cutoff > 0 or finish[v.BLENDED] > 0),
                     int(style != _LINE and paint[v.GLOW].any()),
                     int(finish[v.BLENDED]),
                 )

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..scene.errors import VisavisError
+from ..scene.files import asset
 
 TRAINERS = {
     "prediction": "motion.prediction:train_prediction",
@@ -41,6 +42,8 @@ def train(
     try:
         if not data.is_dir():
             raise VisavisError(f"{data}: no such folder")
+        if out.resolve() == asset(".").resolve():
+            raise VisavisError(f"{out}: holds the shipped weights, which training never changes; choose another folder")
         if mark.exists() and not force:
             raise VisavisError(
                 f"{out}: already holds a {model} model\nChoose another folder, or replace it with --force."

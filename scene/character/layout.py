@@ -39,7 +39,7 @@ _LAYOUTS: dict[str, Layout] = {
         "hits": ("u1", ("springs?", "colliders?")),
     },
 }
-_MOST_OUTLINE_M = 0.05
+_LONGEST_CHAIN = 129  # a chain swings one bone after another, so a far longer one would stall every frame
 
 
 def holds_character(stored: Stored) -> bool:
@@ -71,10 +71,11 @@ def checked_character(stored: Stored, where: str) -> v.Character:
         and character.face_counts.sum() == len(figure.faces)
         and within(character.finishes[:, v.PICTURES], -1, len(character.picture_ends))
         and within(character.finishes[:, v.PICTURES.stop :], 0, len(v.WRAPS))
-        and within(character.paints[:, v.OUTLINE.stop - 1], 0, _MOST_OUTLINE_M)
+        and within(character.paints[:, v.OUTLINE.stop - 1], 0, v.MAX_OUTLINE_M)
         and within(np.diff(character.picture_ends, prepend=0), 1, len(character.picture_bytes) + 1)
         and within(expressions.moved, 0, len(figure.vertices))
         and within(springs.parents, 0, bones)
+        and springs.depths.max(initial=0) <= _LONGEST_CHAIN
         and within(springs.collider_bones, 0, BONE_COUNT)
     ):
         raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")

@@ -15,10 +15,7 @@ class Swinging:
     def __init__(self, springs: Springs) -> None:
         self._springs, self._time_s, self._step_s = springs, math.inf, _USUAL_STEP_S
         self._tails = self._before = np.zeros((len(springs.parents), 3))
-        depths = np.zeros(BONE_COUNT + len(springs.parents), int)
-        for bone, parent in enumerate(springs.parents, BONE_COUNT):
-            depths[bone] = depths[parent] + 1
-        self._generations = [np.flatnonzero(depths[BONE_COUNT:] == depth) for depth in range(1, depths.max() + 1)]
+        self._generations = [np.flatnonzero(springs.depths == depth) for depth in np.unique(springs.depths)]
 
     def moves(self, figure_moves: np.ndarray, time_s: float) -> np.ndarray:
         """`Figure.bone_moves` with the springs' after them. The same time gives the same answer."""

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import VisavisError
-from ..figure import Figure
+from ..figure import BONE_COUNT, Figure
 
-MAX_PICTURE_SIDE, MAX_PIXELS = 2048, 64_000_000
+MAX_PICTURE_SIDE, MAX_PIXELS, MAX_OUTLINE_M = 2048, 64_000_000, 0.05
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP")
 
 # The columns of `Character.paints`. Colours are linear. An expression can move the first eight.
@@ -49,10 +49,18 @@ class Springs:
     colliders: np.ndarray  # (C, 7): a capsule's two ends and its radius
     hits: np.ndarray  # (S, C)
 
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """(S,): each one's place along its chain, from 1."""
+        depths = np.zeros(BONE_COUNT + len(self.parents), int)
+        for bone, parent in enumerate(self.parents, BONE_COUNT):
+            depths[bone] = depths[parent] + 1
+        return depths[BONE_COUNT:]
+
 
 @dataclass(frozen=True, eq=False)
 class Character:
-    figure: Figure  # the whole mesh, with vertex colours in linear RGBA, and its faces in the order of drawing
+    figure: Figure  # the whole mesh: linear RGBA, faces in the order of drawing, normals as long as outlines are wide
     uvs: np.ndarray  # (N, 2)
     face_counts: np.ndarray  # (M,) of each material
     paints: np.ndarray  # (M, PAINT_COLUMNS)

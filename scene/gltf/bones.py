@@ -8,7 +8,7 @@ from ..bone_names import FINGERS
 from ..errors import VisavisError
 from ..figure import FINGER_BONES, JOINT_COUNT
 from ..hand import FINGER_FRAMES, finger_angles, hand_rotation
-from ..humanoid import find_humanoid
+from ..humanoid import Humanoid, find_humanoid
 from ..rotations import between
 from ..skeleton import (
     ANKLES,
@@ -19,6 +19,7 @@ from ..skeleton import (
     HIPS,
     JOINTS,
     NECK,
+    PARENTS,
     SHOULDERS,
     SPINE,
     THIGHS,
@@ -39,6 +40,17 @@ _FACE_BONES = {
     "jaw": r"jaw(root)?",
     "head": "head",
 }
+# Rigify's skin follows bones that do not hang from one another, so only their names tell them.
+_RIGIFY = [
+    "spine", "spine.001", "spine.003", "spine.004", "spine.006",
+    *(f"{bone}.{side}" for side in "LR" for bone in ("shoulder", "upper_arm", "forearm", "hand")),
+    *(f"{bone}.{side}" for side in "LR" for bone in ("thigh", "shin", "foot")),
+    *(
+        f"{finger}.0{joint}.{side}"
+        for side in "LR" for finger in ("thumb", "f_index", "f_middle", "f_ring", "f_pinky") for joint in "123"
+    ),
+]  # fmt: skip
+_HEAD_REACH_M = np.array([[0, 0.2, 0], [0, -0.02, 0.1]])  # from its joint to the crown and the mouth
 _KNUCKLES_M = np.array(
     [[0.025, -0.01, 0.025], [0.09, 0, 0.025], [0.092, 0, 0.003], [0.087, 0, -0.017], [0.078, 0, -0.035]]
 )
@@ -53,6 +65,12 @@ def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tupl
             found[name] = nearest[0]
     if stated.keys() >= set(_NEEDED):
         return stated, ""
+    numbers = {nodes.names[node]: node for node in joints}
+    rigify = {
+        name: numbers[key] for name, bone in zip(BONE_NAMES, _RIGIFY, strict=False) if (key := f"DEF-{bone}") in numbers
+    }
+    if rigify.keys() >= set(_NEEDED):
+        return found | rigify | stated, ""
     place = {node: index for index, node in enumerate(joints)}
     above = [int(nodes.parents[node]) for node in joints]
     offsets = nodes.places[joints] - nodes.places[[n if a < 0 else a for n, a in zip(joints, above, strict=True)]]
@@ -60,6 +78,7 @@ def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tupl
         humanoid = find_humanoid([nodes.names[node] for node in joints], [place.get(a, -1) for a in above], offsets)
     except VisavisError as error:
         return found | stated, str(error)
+    humanoid = humanoid if humanoid.sided else _sided(humanoid, nodes.places[joints])
     found |= {name: joints[index] for name, index in zip(JOINTS, humanoid.joints, strict=True) if index is not None}
     for side, hand in enumerate(humanoid.fingers):
         for finger, chain in hand.items():
@@ -67,6 +86,15 @@ def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tupl
                 BONE_NAMES[bone]: joints[index] for bone, index in zip(FINGER_BONES[side, finger], chain, strict=False)
             }
     return found | stated, ""
+
+
+def nearest_bones(points: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """For each of `points`, (n, 3), the joint whose bone passes nearest."""
+    owners = np.array([*WRISTS, *ANKLES, HEAD, HEAD, *PARENTS[1:]])
+    ends = np.r_[joints[owners[:4]], joints[HEAD] + _HEAD_REACH_M, joints[1 : len(JOINTS)]]
+    along, off = ends - joints[owners], points[:, None] - joints[owners]
+    off -= along * ((off * along).sum(-1) / ((along**2).sum(-1) + 1e-12)).clip(0, 1)[..., None]
+    return owners[(off**2).sum(-1).round(9).argmin(1)]
 
 
 def upright(places: dict[str, np.ndarray]) -> np.ndarray:
@@ -123,6 +151,16 @@ def bind_pose(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         leg = (joints[ANKLES[side]] - joints[THIGHS[side]]) * (1, 1, 0)
         turned[THIGHS[side] : ANKLES[side]] = between(np.array([0.0, -1, 0]), leg)
     return turned, np.array(fingers)
+
+
+def _sided(humanoid: Humanoid, places: np.ndarray) -> Humanoid:
+    """Where no name tells the sides, the toes point ahead; with none, glTF's +Z does."""
+    at = places[[joint or 0 for joint in humanoid.joints]]
+    arms, legs = (at[left] - at[right] for left, right in (SHOULDERS, THIGHS))
+    toes = [places[toe] - at[ankle] for toe, ankle in zip(humanoid.toes, ANKLES, strict=True) if toe is not None]
+    ahead = np.sum(toes, axis=0) if toes else np.array([0, 0, 1])
+    backwards = bool(np.cross(legs, _nearest_axis(at[HEAD] - at[HIPS])) @ ahead < 0)
+    return humanoid.swapped(backwards != bool(arms @ legs < 0), backwards)
 
 
 def _nearest_axis(vector: np.ndarray) -> np.ndarray:

@@ -3,16 +3,15 @@
 import base64
 import json
 import struct
-from typing import Any
 
 import numpy as np
+
+from .document import Json
 
 VERTICES, INDICES = 34962, 34963
 UNLIT = "KHR_materials_unlit"
 _COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
 _TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
-
-Json = dict[str, Any]
 
 
 class Builder:

@@ -20,11 +20,13 @@ _VOWELS, _MOODS = ("aa", "ih", "ou", "ee", "oh"), ("happy", "angry", "sad", "rel
 _LOOKS = {"lookLeft": (0, 1, 0), "lookRight": (0, -1, 0), "lookUp": (-0.8, 0, 0), "lookDown": (0.8, 0, 0)}
 _GROUPS = (("blink", "eyeBlink"), ("look", "eyeLook"), ("aa", "ih", "ou", "ee", "oh", "jaw", "mouth"))
 _EYE_DEG, _JAW_RAD = 28.0, 0.35
-# Each preset gives way to any of these, which do its work more finely.
+_STILL_M = 1e-5  # a morph that came through FBX has rounding noise on the whole body
+# Each shape gives way to any of these, which do the same work.
 _GIVES_WAY = (
     {"blink": ("blinkLeft", "eyeBlinkLeft"), "blinkLeft": ("eyeBlinkLeft",), "blinkRight": ("eyeBlinkRight",)}
     | dict.fromkeys(_VOWELS[1:], ("mouthPucker",)) | dict.fromkeys(_MOODS, ("mouthSmileLeft",))
     | {"aa": ("jawOpen",)} | dict.fromkeys(_LOOKS, ("eyeLookOutLeft",))
+    | {both + side: (both,) for both in ("browInnerUp", "cheekPuff") for side in ("Left", "Right")}
 )  # fmt: skip
 
 
@@ -128,7 +130,8 @@ class Face:
 
     def _weighted(self, morph: Morph, weight: float) -> tuple[np.ndarray, np.ndarray]:
         rows, steps = self._meshes.moves(morph)
-        return rows, weight * steps
+        seen = np.abs(steps).max(1) > _STILL_M
+        return rows[seen], weight * steps[seen]
 
     def _mend_sides(self, names: set[str]) -> None:
         """Some makers name a side as the viewer sees it. Where a pair moves tells which is which."""

@@ -38,6 +38,8 @@ class Meshes:
                 if primitive.get("mode", _TRIANGLES) < _TRIANGLES:
                     self.has_lines = True
                     continue
+                if not self._drawn(primitive):
+                    continue
                 key = repr((primitive["attributes"], primitive.get("targets")))  # VRM's primitives share vertices
                 if key not in firsts:
                     firsts[key] = self._count, self._add(node, mesh, primitive, morphs)
@@ -73,6 +75,12 @@ class Meshes:
             moved.append(first + rows)
             moves.append((matrices[rows] @ steps[rows, :, None].astype(np.float32))[..., 0])
         return np.concatenate(moved), np.concatenate(moves) @ self._linear.T
+
+    def _drawn(self, primitive: Json) -> bool:
+        """Whether there is a triangle to draw. Removing a hidden part can leave its primitive empty."""
+        if "POSITION" not in (attributes := primitive["attributes"]):
+            return False
+        return self._document.json["accessors"][primitive.get("indices", attributes["POSITION"])]["count"] >= 3
 
     def _morphs(self, node: int, number: int, mesh: Json) -> list[Morph]:
         count = max((len(primitive.get("targets", ())) for primitive in mesh["primitives"]), default=0)

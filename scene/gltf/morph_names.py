@@ -61,7 +61,8 @@ _MEANINGS = _meanings()
 
 def meaning_of(name: str) -> str | None:
     """An ARKit name or a VRM preset. Where ARKit has one weight for both sides, a side may follow its name."""
-    bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$", "", name)  # exporters put the mesh's name first
+    # Exporters put the mesh's name first, and Character Creator 3 a number.
+    bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$|^[A-Z]\d\d_", "", name)
     return _MEANINGS.get(_key(name)) or _MEANINGS.get(_key(bare))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..array_file import MAX_AVATAR_BYTES
 from ..character.layout import checked_character, stored_character
 from ..character.value import Character
 from ..errors import VisavisError
@@ -12,7 +13,7 @@ from ..figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Fig
 from ..mesh import smoothstep
 from ..rotations import to_vectors
 from ..skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
-from .bones import BONE_NAMES, bind_pose, figure_joints, named_bones, upright
+from .bones import BONE_NAMES, bind_pose, figure_joints, named_bones, nearest_bones, upright
 from .document import MESHOPT, Document
 from .expressions import Face
 from .materials import Materials
@@ -29,6 +30,7 @@ _READ = {
 }  # fmt: skip
 _SPINE_M = (0.15, 1.0)  # from hips to head; a file outside this is taken to be in some other unit
 _HEAD_M, _LISTED = 0.25, 8
+_HEADERS_BYTES = 2**16  # a recording must be able to hold the arrays with these
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ def read_character(path: Path) -> Imported:
         with np.errstate(all="ignore"):  # whatever is not finite is refused at the end
             imported = _read(Document(path), path)
             stored = stored_character(imported.character)
+        if sum(each.nbytes for each in stored.values()) > MAX_AVATAR_BYTES - _HEADERS_BYTES:
+            raise VisavisError(f"its mesh, morphs and textures are over the limit of {MAX_AVATAR_BYTES // 2**20} MB")
     except VisavisError as error:
         raise VisavisError(f"{path}: {error}") from error
     except Document.DAMAGE as error:
@@ -66,13 +70,18 @@ def _read(document: Document, path: Path) -> Imported:
 
     bones = {named[name]: bone for bone, name in enumerate(BONE_NAMES[:JOINT_COUNT]) if name in named}
     if unhuman:
-        bones = (
-            {node: CHEST for node in nodes.order if nodes.parents[node] < 0} | {named["head"]: HEAD}
-            if "head" in named
-            else {}
-        )
-    springs, follows = read_springs(vrm.springs, nodes, bones, turn)
+        bones = {named["head"]: HEAD} if "head" in named else {}
+    loose = np.flatnonzero(nodes.inherited(bones, -1) < 0)
+    carriers = (
+        np.full(len(loose), CHEST if bones else HEAD)
+        if unhuman
+        else nearest_bones(_centres(nodes, meshes)[loose], joints)
+    )
+    springs, follows = read_springs(
+        vrm.springs, nodes, bones, dict(zip(loose.tolist(), carriers.tolist(), strict=True)), turn
+    )
     materials = Materials(document, vrm, np.unique(meshes.materials).tolist())
+    materials.mark(meshes)
     face = _face(nodes, meshes, named, vrm, own)
     by_material = [meshes.faces[meshes.materials == number] for number in materials.numbers]
     turned, fingers = bind_pose(joints)
@@ -101,14 +110,14 @@ def _stand(nodes: Nodes, meshes: Meshes, named: dict[str, int], human: bool) -> 
     """Move nodes and meshes into the head's frame, in metres. Returns the turn that this took, and the joints."""
     on_head = nodes.inherited({named["head"]: 1}, 0)[meshes.nodes[:, 0]] > 0 if "head" in named else np.zeros(1, bool)
     head = meshes.vertices[on_head] if on_head.any() else meshes.vertices
-    turn, scale = np.eye(3), _HEAD_M / np.ptp(head[:, 1])
+    turn, scale = np.eye(3), _HEAD_M / (np.ptp(head, axis=0) * (0.25, 1, 0.25)).max()
     places = {name: nodes.places[node] for name, node in named.items()}
     if human:
         turn, spine = upright(places), np.linalg.norm(places["head"] - places["hips"])
         scale = 1 if _SPINE_M[0] < spine < _SPINE_M[1] else USUAL_SKELETON.rest[HEAD, 1] / spine
     places = {name: scale * turn @ place for name, place in places.items()}
     low, high = np.quantile(scale * head @ turn.T, (0.02, 0.98), axis=0)
-    if human and on_head.any():
+    if human:
         low[1] = max(low[1], places["head"][1] - 0.05)  # long hair is no part of the face
     eyes = low + (high - low) * (0.5, 0.45, 0.85)
     if "leftEye" in places and "rightEye" in places:
@@ -123,6 +132,15 @@ def _stand(nodes: Nodes, meshes: Meshes, named: dict[str, int], human: bool) -> 
             zip(JOINTS, USUAL_SKELETON.rest - USUAL_SKELETON.rest[HEAD] - USUAL_SKELETON.eyes + eyes, strict=True)
         )
     return turn, figure_joints(places) - eyes
+
+
+def _centres(nodes: Nodes, meshes: Meshes) -> np.ndarray:
+    """The middle of what each node moves, or else its own place."""
+    sums = np.c_[nodes.places, np.ones(len(nodes.names))] * 1e-3
+    for slots, weights in zip(meshes.nodes.T, meshes.weights.T, strict=True):
+        for total, values in zip(sums.T, (*meshes.vertices.T, 1), strict=True):
+            total += np.bincount(slots, weights * values, len(sums))
+    return sums[:, :3] / sums[:, 3:]
 
 
 def _lids(meshes: Meshes) -> np.ndarray:

@@ -5,7 +5,6 @@ import numpy as np
 from ..character.value import Springs
 from ..errors import VisavisError
 from ..figure import BONE_COUNT
-from ..skeleton import HEAD
 from .document import Json
 from .nodes import Nodes
 
@@ -13,8 +12,13 @@ MAX_SPRINGS, MAX_COLLIDERS = 1024, 256
 _LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
 
 
-def read_springs(given: Json, nodes: Nodes, bones: dict[int, int], turn: np.ndarray) -> tuple[Springs, np.ndarray]:
-    """The springs, and the bone that each node follows. `bones` has the humanoid's, and `turn` stood the nodes up."""
+def read_springs(
+    given: Json, nodes: Nodes, bones: dict[int, int], loose: dict[int, int], turn: np.ndarray
+) -> tuple[Springs, np.ndarray]:
+    """The springs, and the bone that each node follows. `turn` stood the nodes up.
+
+    `bones` has the humanoid's nodes, and `loose` a bone for every node that hangs from none of those.
+    """
     joints: dict[int, tuple[Json, int | None, list[int]]] = {}
     for spring in given.get("springs", []):
         for joint, tail in zip(spring["joints"], spring["joints"][1:], strict=False):
@@ -25,7 +29,9 @@ def read_springs(given: Json, nodes: Nodes, bones: dict[int, int], turn: np.ndar
         raise VisavisError(
             f"it has over {MAX_SPRINGS:,} spring bones or {MAX_COLLIDERS} colliders, which are the limits"
         )
-    follows = nodes.inherited(bones | {node: BONE_COUNT + index for index, node in enumerate(order)}, HEAD)
+    swinging = set(nodes.below(order))
+    own = {node: bone for node, bone in loose.items() if node not in swinging} | bones
+    follows = nodes.inherited(own | {node: BONE_COUNT + index for index, node in enumerate(order)}, -1)
     ends, settings, hits = (
         np.zeros((len(order), 2, 3)),
         np.zeros((len(order), 6)),
@@ -42,9 +48,9 @@ def read_springs(given: Json, nodes: Nodes, bones: dict[int, int], turn: np.ndar
         settings[index] = joint.get("stiffness", 1), joint.get("dragForce", 0.5), joint.get("hitRadius", 0), *gravity
         for group in set(groups):
             hits[index, list(given["colliderGroups"][group]["colliders"])] = 1
-    parents = [follows[parent] if (parent := nodes.parents[node]) >= 0 else HEAD for node in order]
+    parents = [follows[parent] if (parent := nodes.parents[node]) >= 0 else loose[node] for node in order]
     # A collider on a swinging bone stays with the joint that the swing hangs from.
-    carriers = nodes.inherited(bones, HEAD)[[collider["node"] for collider in colliders]]
+    carriers = nodes.inherited(loose | bones, -1)[[collider["node"] for collider in colliders]]
     capsules = np.array([_capsule(collider, nodes) for collider in colliders]).reshape(-1, 7)
     return Springs(np.array(parents, int), ends, settings, carriers, capsules, hits), follows
 

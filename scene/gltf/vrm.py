@@ -7,6 +7,7 @@ import numpy as np
 
 from .document import Document, Json
 from .nodes import Nodes
+from .old_materials import linear, uv_place
 
 _PRESETS = {
     "a": "aa", "i": "ih", "u": "ou", "e": "ee", "o": "oh", "joy": "happy", "sorrow": "sad", "fun": "relaxed",
@@ -46,8 +47,9 @@ def read_vrm(document: Document, nodes: Nodes) -> Vrm:
 
 def _upgraded(vrm: Json, document: Document, nodes: Nodes) -> Vrm:
     meta, look = vrm.get("meta", {}), vrm.get("firstPerson", {})
-    licence, terms = meta.get("licenseName", ""), f"{meta.get('otherLicenseUrl')}&{meta.get('otherPermissionUrl')}&"
-    allowed = licence.startswith("CC") or (licence == "Other" and re.search(r"[?&]redistribution=allow&", terms))
+    licence, terms = meta.get("licenseName", ""), f"{meta.get('otherLicenseUrl')}&{meta.get('otherPermissionUrl')}"
+    stated = set(re.findall(r"[?&]redistribution=(\w+)", terms))
+    allowed = stated <= {"allow"} and (licence.startswith("CC") or (licence == "Other" and stated))
     bones = {
         re.sub("Thumb(Proximal|Intermediate)", lambda old: _THUMB[old[0]], bone["bone"]): bone["node"]
         for bone in vrm["humanoid"]["humanBones"]
@@ -78,8 +80,8 @@ def _expression(group: Json, document: Document) -> Json:
         material, value = materials.get(change.get("materialName")), change.get("targetValue")
         if material is not None and change.get("propertyName") == "_Color":
             colours.append({"material": material, "type": "color", "targetValue": linear(value)})
-        elif material is not None and change.get("propertyName") == "_MainTex_ST":  # Unity's v runs upwards
-            places.append({"material": material, "scale": value[:2], "offset": [value[2], 1 - value[3] - value[1]]})
+        elif material is not None and change.get("propertyName") == "_MainTex_ST":
+            places.append({"material": material} | uv_place(value))
     binds = [bind | {"weight": bind.get("weight", 100) / 100} for bind in group.get("binds", [])]
     return {
         "morphTargetBinds": binds,
@@ -91,9 +93,11 @@ def _expression(group: Json, document: Document) -> Json:
 
 def _springs(old: Json, nodes: Nodes) -> Json:
     colliders, groups, springs = list[Json](), [], []
+    # Unity writes -1 for a bone or a group that has been deleted.
     for group in old.get("colliderGroups", []):
-        groups.append({"colliders": range(len(colliders), len(colliders) + len(group.get("colliders", [])))})
-        for each in group.get("colliders", []):
+        spheres = group.get("colliders", []) if group.get("node", -1) >= 0 else []
+        groups.append({"colliders": range(len(colliders), len(colliders) + len(spheres))})
+        for each in spheres:
             offset = _vector(each.get("offset", {})) * (1, 1, -1)  # left in Unity's axes
             colliders.append(
                 {"node": group["node"], "shape": {"sphere": {"offset": offset, "radius": each.get("radius", 0)}}}
@@ -102,17 +106,14 @@ def _springs(old: Json, nodes: Nodes) -> Json:
     for group in old.get("boneGroups", []):
         joint = {name: group[name] for name in ("dragForce", "gravityPower", "hitRadius") if name in group}
         joint |= {"stiffness": group.get("stiffiness", 1), "gravityDir": _vector(group.get("gravityDir", {"y": -1}))}
-        for node in nodes.below(group["bones"]) if set(group.get("bones", [])) - seen else ():
+        roots = [node for node in group.get("bones", []) if node >= 0 and node not in seen]
+        hit = [number for number in group.get("colliderGroups", []) if 0 <= number < len(groups)]
+        for node in nodes.below(roots) if roots else ():
             seen.add(node)
             chain = [joint | {"node": node}, {"node": next(iter(nodes.children[node]), None)}]
-            springs.append({"joints": chain, "colliderGroups": group.get("colliderGroups", [])})
+            springs.append({"joints": chain, "colliderGroups": hit})
     return {"colliders": colliders, "colliderGroups": groups, "springs": springs}
 
 
 def _vector(named: Json) -> np.ndarray:
     return np.array([named.get(axis, 0) for axis in "xyz"], float)
-
-
-def linear(colour: list[float]) -> list[float]:
-    """Version 0.x gives colours in sRGB."""
-    return [max(value, 0) ** 2.2 for value in colour[:3]] + list(colour[3:])

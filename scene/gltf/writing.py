@@ -13,7 +13,8 @@ from ..presence import Presence
 from ..skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
 from ..skin import Skin
 from .bones import BONE_NAMES
-from .builder import INDICES, UNLIT, VERTICES, Builder, Json
+from .builder import INDICES, UNLIT, VERTICES, Builder
+from .document import Json
 from .meshes import strongest_four
 
 _PARENTS = [*PARENTS, *np.dstack([np.array(WRISTS).repeat(5).reshape(2, 5), FINGER_BONES[..., :2]]).ravel().tolist()]
