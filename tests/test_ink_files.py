@@ -63,7 +63,9 @@ SEEDS = {
     ".inkml": INKML.format('<brush xml:id="b"><brushProperty name="width" value="2" units="mm"/></brush>'
                            "<trace brushRef='#b'>1 2,'3'4,\"1\"-1,* *</trace>").encode(),
     ".svg": SVG.format('<g id="g" transform="scale(2)" opacity=".5"><path d="M1 1C2 5 4 4 9 1A3 3 0 0 1 4 9z" '
-                       'stroke="red"/></g><use href="#g" x="4"/><text x="1" font-size="9">a</text>').encode(),
+                       'stroke="red"/></g><use href="#g" x="4"/><text x="1" font-size="9">a'
+                       '<tspan x="1" dy="1em" style="fill:rgb(9 0 0)">b</tspan></text>'
+                       '<style>g path{opacity:1}</style>').encode(),
     ".ndjson": b'{"word":"a","drawing":[[[1,2],[3,4],[0,9]]]}\n{"drawing":[[[5],[5]]]}',
     ".tilt": tilt(SKETCH, zipfile.ZIP_STORED),
 }  # fmt: skip
@@ -159,6 +161,73 @@ def test_svg_styles_uses_and_hidden_parts(folder):
     assert stroke.colour == (0, 255, 0, 255) and np.allclose(stroke.widths_m, 2 * PIXEL_M)
 
 
+LINE = '<path d="M10 10H50" fill="none" {}/>'
+HABITS = {
+    "a namespace of the editor's": '<x:rect xmlns:x="urn:x" width="5" height="5"/><metadata><text>no</text></metadata>'
+    + LINE.format('stroke="red" stroke-width="2"'),
+    "inherit": '<g stroke="red" stroke-width="2">' + LINE.format('stroke="inherit" opacity="inherit"') + "</g>",
+    "nested selectors": "<style>/* a {b} */ #d g > .b {stroke: red !important} .b {stroke: blue; stroke-width: 2px}"
+    + "#e .b, .b:hover {stroke-width: 9}</style><g id='d'><g>" + LINE.format('class="a b"') + "</g></g>",
+    "a dark theme": "<style>path {stroke: red; stroke-width: 2}"
+    + "@media (prefers-color-scheme: dark) {g {fill: white} path {stroke: white}}</style>" + LINE.format(""),
+    "new colours": LINE.format('style="stroke: light-dark(rgb(255 0 0), #fff); stroke-width: var(--w, 2)"'),
+    "ems": '<g font-size="50%">' + LINE.format('stroke="hsl(0 100% 50%)" stroke-width=".25em"') + "</g>",
+    "a hairline": '<path d="M1 1H5" transform="scale(10)" stroke="red" stroke-width="2" '
+    + 'vector-effect="non-scaling-stroke"/>',
+    "a switch": "<switch><foreignObject/>" + LINE.format('stroke="red" stroke-width="2"') * 2 + "</switch>",
+    "many classes": "<style>" + "".join(f".st{n}{{stroke:red;stroke-width:{n}}}" for n in range(900)) + "</style>"
+    + LINE.format('class="st2"'),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_svg_as_editors_style_it(folder, habit):
+    (stroke,) = (ink := read(folder, ".svg", SVG.format(HABITS[habit]))).strokes
+    assert np.allclose(pixels(ink), [[(10, 10), (50, 10)]])
+    assert stroke.colour == (255, 0, 0, 255) and np.allclose(stroke.widths_m, 2 * PIXEL_M)
+
+
+def test_illustrators_entities_and_an_icons_size_in_ems(folder):
+    ink = read(folder, ".svg", f"""
+        <!DOCTYPE svg [<!ENTITY ns_svg "http://www.w3.org/2000/svg"><!ENTITY st0 "stroke:#F00;">]>
+        <svg xmlns="&ns_svg;" viewBox="0 0 64 64" width="2em" height="2em">
+        {LINE.format('style="&st0;"')}</svg>""")  # fmt: skip
+    assert np.allclose(pixels(ink), [[(5, 5), (25, 5)]]) and ink.strokes[0].colour == (255, 0, 0, 255)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<text><title>tip</title><tspan x="5" y="20">H<tspan>H</tspan> H</tspan><tspan x="5" y="40">H</tspan></text>',
+        '<text x="5" y="4" dy="1em">H<tspan>H</tspan> H<tspan x="5" dy="1.25em">H</tspan></text>',
+        '<flowRoot><flowRegion><rect x="5" y="4" width="90" height="90"/></flowRegion>'
+        "<flowPara>H<flowSpan>H</flowSpan> H</flowPara><flowPara>H</flowPara></flowRoot>",
+    ],
+)
+def test_svg_text_keeps_its_words_and_lines(folder, text):
+    ink = read(folder, ".svg", SVG.format(text))
+    plain = read(folder, ".svg", SVG.format('<text x="5" y="20">HH H</text><text x="5" y="40">H</text>'))
+    assert [label.text for label in ink.labels] == ["HH H", "H"]
+    assert np.allclose(np.concatenate(pixels(ink)), np.concatenate(pixels(plain)))
+
+
+def test_a_long_line_of_text_keeps_its_letters_holes(folder):
+    ink = read(folder, ".svg", SVG.format(f"<text>{'o ' * 1200}</text>"))
+    assert [len(stroke.rings) for stroke in ink.strokes] == [2] * 1200
+
+
+@pytest.mark.parametrize(("declared", "saved"), [("UTF-8", "utf-16"), ("utf-16", "utf-8"), ("ISO-8859-1", "latin-1")])
+def test_xml_is_read_in_the_encoding_that_it_was_saved_in(folder, declared, saved):
+    body = INKML.format('<annotation type="truth">é</annotation><trace>1 1</trace>')
+    ink = read(folder, ".inkml", f'<?xml version="1.0" encoding="{declared}"?>\r\n{body}'.encode(saved))
+    assert ink.labels == [Label("é", (0,))]
+
+
+def test_an_inkml_group_may_have_the_number_of_a_trace(folder):
+    group = '<traceGroup xml:id="0"><annotation type="truth">a</annotation><traceView traceDataRef="0"/></traceGroup>'
+    assert read(folder, ".inkml", INKML.format(f'<trace id="0">1 1</trace>{group}')).labels == [Label("a", (0,))]
+
+
 def test_text_stays_text(folder):
     ink = read(
         folder, ".svg", SVG.format('<text x="5" y="50" font-size="20">a &lt;b&gt; <tspan>&amp; c</tspan></text>')
@@ -221,6 +290,9 @@ TANGLE = " ".join(f"{np.cos(n * 3.1415):.5f},{np.sin(n * 3.1415):.5f}" for n in 
 BAD = {
     "entities": (".svg", lambda: LAUGHS + "]>" + SVG.format("&j;")),
     "declares XML": (".inkml", lambda: '<!DOCTYPE i [<!ENTITY e SYSTEM "given.svg">]>' + INKML.format("&e;")),
+    "that are long": (".svg", lambda: f'<!DOCTYPE r [<!ENTITY a "{"a" * 200}">]>' + SVG.format("&a;" * 100_000)),
+    "style rules": (".svg", lambda: SVG.format(f"<style>g{{transform:{'scale(1)' * 9000}}}</style>" + "<g/>" * 9000)),
+    "style is nested": (".svg", lambda: SVG.format(f'<g style="fill:{"a(" * 5000}"/>')),
     "nested": (".svg", lambda: SVG.format("<g>" * 5000 + "</g>" * 5000)),
     "multiply": (".svg", lambda: SVG.format('<path id="g0" d="M0 0h1"/>' + USES)),
     "<use>": (".svg", lambda: SVG.format('<g id="a"><use href="#a"/></g>')),
@@ -232,7 +304,7 @@ BAD = {
     "out of range": (".inkml", lambda: INKML.format("<trace>1e999 1</trace>")),
     "1,000,000 points": (".inkml", lambda: INKML.format(f"<trace>{'1 1,' * 1_000_001}</trace>")),
     "root": (".svg", lambda: "<html/>"),
-    "line 2": (".ndjson", lambda: '{"drawing": []}\n{"drawing": [[[1, 2], [3]]]}'),
+    "line 2": (".ndjson", lambda: '{"drawing": []}\r\n{"drawing": [[[1, 2], [3]]]}'),
     "line 1": (".ndjson", lambda: '{"x": ' + "[" * 100_000),
     "unpacks": (".tilt", lambda: tilt(bytes(65 * 2**20))),
     "cut short": (".tilt", lambda: tilt(SKETCH[:-4])),

@@ -42,7 +42,10 @@ class _Reader:
     def __init__(self, root: Element) -> None:
         self.strokes: list[Stroke] = []
         self.labels: list[Label] = []
-        self._named = {name: each for each in root.iter() if (name := each.get(_ID) or each.get("id"))}
+        # Some sets number their groups and their traces alike, and refer only to the traces.
+        self._named = {
+            name: each for each in (*root.iter(), *root.iter("trace")) if (name := each.get(_ID) or each.get("id"))
+        }
         self._indices: dict[Element, list[int]] = {}
         self._steps = 0
 

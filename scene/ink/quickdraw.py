@@ -2,6 +2,7 @@
 
 import json
 import math
+from io import BytesIO, TextIOWrapper
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ class _Drawing(msgspec.Struct):
 
 def read_quickdraw(data: bytes) -> Ink:
     drawings, count = [], 0
-    for number, text in enumerate(data.decode(json.detect_encoding(data)).replace("\r", "\n").split("\n"), 1):
+    for number, text in enumerate(TextIOWrapper(BytesIO(data), json.detect_encoding(data)), 1):
         if text.strip():
             drawings.append(_drawing(text, number))
             if (count := count + len(drawings[-1][1])) > MAX_STROKES:

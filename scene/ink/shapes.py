@@ -13,7 +13,7 @@ from .stroke import Colour, Stroke
 
 GRID = 2**24  # steps across a shape
 MOST_CROSSINGS = 3_000_000
-TYPE_PX = 96
+TYPE_PX, MAX_TYPED_LETTERS = 96, 10_000
 
 Shape = list[np.ndarray]  # an outline and then its holes, each (n, 2)
 
@@ -54,10 +54,15 @@ def triangles(stroke: Stroke) -> np.ndarray:
 
 def typed(text: str) -> tuple[list[Shape], float]:
     """The letters' shapes, and how far they advance, for a font of size 1 whose baseline starts at the origin."""
+    if len(text) > MAX_TYPED_LETTERS:
+        raise VisavisError(f"a line of text has more than {MAX_TYPED_LETTERS:,} characters")
     font, origin = cv2.FontFace("sans"), (TYPE_PX, 3 * TYPE_PX // 2)
     width = cv2.getTextSize((0, 0), text, origin, font, TYPE_PX)[2]
     picture = np.zeros((2 * TYPE_PX, width + 2 * TYPE_PX), np.uint8)
     cv2.putText(picture, text, origin, (255,), font, TYPE_PX)
-    contours = cv2.findContours((picture > 100).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-    rings = [(cv2.approxPolyDP(contour, 0.8, True)[:, 0] - origin) / TYPE_PX for contour in contours]
-    return untangled(rings, even_odd=True), width / TYPE_PX
+    contours, tree = cv2.findContours((picture > 100).astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    letters: dict[int, Shape] = {}  # each alone, as untangling a whole line takes the square of its length
+    for index, contour in enumerate(contours):
+        ring = (cv2.approxPolyDP(contour, 0.8, True)[:, 0] - origin) / TYPE_PX
+        letters.setdefault(index if (outer := tree[0, index, 3]) < 0 else outer, []).append(ring)
+    return [shape for rings in letters.values() for shape in untangled(rings, even_odd=True)], width / TYPE_PX

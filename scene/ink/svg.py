@@ -11,22 +11,21 @@ import svgelements as svg
 from ..errors import VisavisError
 from .markup import parse_xml
 from .plane import Plane
-from .shapes import filled, typed, untangled
+from .shapes import MAX_TYPED_LETTERS, filled, typed, untangled
 from .stroke import MAX_POINTS, PIXEL_M, Colour, Ink, Label, Stroke
 from .svg_guard import LABEL, WIDTHS, prepare
 
-MAX_TYPED_LETTERS = 10_000
 _TOLERANCE = 1 / 4000  # of a path's size
 
 
 def read_svg(data: bytes) -> Ink:
     root = parse_xml(data, "svg")
-    prepare(root)
     try:
+        prepare(root)
         document = svg.SVG.parse(BytesIO(ElementTree.tostring(root)), reify=False)
         reader = _Reader(document)
         reader.walk(document)
-    except (TypeError, AttributeError, LookupError) as error:  # the library meets bad values with any of these
+    except (TypeError, AttributeError, LookupError) as error:  # the libraries meet bad values with any of these
         raise VisavisError(f"not valid SVG: {error}") from None
     return Ink(reader.strokes, reader.labels)
 
@@ -62,7 +61,8 @@ class _Reader:
         if (colour := _colour(shape.fill, opacity)) and not paper:
             even_odd = shape.values.get("fill-rule") == "evenodd"
             self.strokes += [filled(each, colour) for each in untangled(lines, even_odd)]
-        scale_m = abs(shape.transform.determinant) ** 0.5 * PIXEL_M
+        scaled = shape.values.get("vector-effect") != "non-scaling-stroke"
+        scale_m = (abs(shape.transform.determinant) ** 0.5 if scaled else 1) * PIXEL_M
         if (colour := _colour(shape.stroke, opacity)) and (width := shape.stroke_width) > 0:
             widths = np.array(shape.values.get(WIDTHS, "").split(), float)
             for line in lines:

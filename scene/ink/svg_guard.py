@@ -6,47 +6,56 @@ from xml.etree.ElementTree import Element
 from ..errors import VisavisError
 from .markup import MAX_DEPTH
 from .stroke import MAX_STROKES
+from .svg_styles import apply_styles
+from .svg_text import split_lines, unflow
 
 WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
 MAX_DRAWN, MAX_LETTERS = 4 * MAX_STROKES, 40 * 2**20  # elements, and their attributes, with each `use` written out
-MAX_STYLE_LETTERS, MAX_TRANSFORM_LETTERS, SHORT_LETTERS = 16_000, 1000, 500
+MAX_TRANSFORM_LETTERS, SHORT_LETTERS = 1000, 500
 _LINKS = ("href", "{http://www.w3.org/1999/xlink}href")
-_SKIPPED = ("image", "mask", "marker", "foreignObject", "style")
+_DRAWN = {"svg", "g", "a", "switch", "defs", "symbol", "use", "text"}
+_DRAWN |= {"path", "rect", "circle", "ellipse", "line", "polyline", "polygon"}
 _LONG_NUMBER, _SPACES, _URL = re.compile(r"\d{61}"), re.compile(r"\s{9,}"), re.compile(r"url\(([^()]*)\)")
 _CLOSING = re.compile(r"[zZ](?=[\s,]*[^\s,mM])")
 
 
 def prepare(root: Element) -> None:
+    for flowed in list(root.iter("flowRoot")):
+        unflow(flowed)
+    apply_styles(root)
     named = {f"#{each.get('id')}": each for each in root.iter()}
     paints = {name: _plain_paint(each, named) for name, each in named.items() if each.tag.endswith("Gradient")}
+    _simplify(root, paints)
+    _check_cost(root)
 
-    def unlinked(text: str) -> str:
-        return _URL.sub(lambda url: paints.get(url[1].strip("\"' "), "none"), text)
 
-    style = unlinked("".join(each.text or "" for each in root.iter("style")))
-    if len(style) > MAX_STYLE_LETTERS:
-        raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
-    for element in list(root.iter()):
-        element[:] = [child for child in element if child.tag not in _SKIPPED and SWELL not in child.attrib]
-        element.attrib = {
-            name: text if name == LABEL else _tamed(name, unlinked(text)) for name, text in element.items()
-        }
-        if element.tag == "symbol":
-            group = Element("svg" if {"viewBox", "width"} <= element.attrib.keys() else "g", element.attrib)
-            group[:], element[:], element.tag, element.attrib = element[:], [group], "defs", {}
-        elif element.tag == "text" and not any({"x", "y"} & span.attrib.keys() for span in element):
-            element.text, element[:] = "".join(element.itertext()), []
-    root.insert(0, Element("style"))  # the library applies a style only to what follows it
-    root[0].text = ";".join(_tamed("style", part) for part in style.split(";"))
-    _check_cost(root, len(style))
+def _simplify(element: Element, paints: dict[str, str]) -> None:
+    """Leave only groups, shapes and lines of text."""
+    if element.tag == "text" and (len(element) or {"dx", "dy"} & element.attrib.keys()):
+        split_lines(element)
+    element[:] = [child for child in element if child.tag in _DRAWN and SWELL not in child.attrib]
+    element.attrib = {
+        name: text
+        if name == LABEL
+        else _tamed(name, _URL.sub(lambda url: paints.get(url[1].strip("\"' "), "none"), text))
+        for name, text in element.items()
+    }
+    if element.tag == "switch":  # of its choices, the one for any language
+        element[:] = [child for child in element if "systemLanguage" not in child.attrib][:1]
+    for child in element:
+        _simplify(child, paints)
+    if element.tag in ("a", "switch"):
+        element.tag = "g"
+    elif element.tag == "symbol":
+        group = Element("svg" if {"viewBox", "width"} <= element.attrib.keys() else "g", element.attrib)
+        group[:], element[:], element.tag, element.attrib = element[:], [group], "defs", {}
 
 
 def _tamed(name: str, value: str) -> str:
     """The library's time grows with the square of a number's length, a transform's, and closings that lack a move."""
     if name in _LINKS:
         return value if value.startswith("#") else "#"
-    transform = value if name == "transform" else value.partition("transform:")[2] if name == "style" else ""
-    if _LONG_NUMBER.search(value) or len(transform) > MAX_TRANSFORM_LETTERS:
+    if _LONG_NUMBER.search(value) or (name == "transform" and len(value) > MAX_TRANSFORM_LETTERS):
         raise VisavisError(f"a {name[:40]} holds a number or a transform that is too long")
     value = _SPACES.sub(" ", value)
     return _CLOSING.sub("z m0 0", value) if name == "d" else value
@@ -57,11 +66,10 @@ def _plain_paint(gradient: Element, named: dict[str, Element]) -> str:
     source = next((named[link] for link in map(gradient.get, _LINKS) if link in named), gradient)
     if (stop := next(iter(gradient if len(gradient) else source), None)) is None:
         return "none"
-    styled = re.search(r"stop-color:([^;]+)", stop.get("style", "")[:SHORT_LETTERS])
-    return (styled[1] if styled else stop.get("stop-color", "black"))[:40]
+    return stop.get("stop-color", "black")[:40]
 
 
-def _check_cost(root: Element, style_letters: int) -> None:
+def _check_cost(root: Element) -> None:
     named = {f"#{each.get('id')}": each for each in root.iter()}
     costs: dict[Element, tuple[int, int, int]] = {}
 
@@ -71,7 +79,7 @@ def _check_cost(root: Element, style_letters: int) -> None:
             parts = [cost(part, depth + 1) for part in (*element, *used)]
             count, own = 1 + sum(part[0] for part in parts), sum(map(len, [*element.attrib, *element.attrib.values()]))
             inherited = max(own - SHORT_LETTERS, 0) * (count - 1)  # the library reads these again in each descendant
-            letters = own + inherited + style_letters // 16 + sum(part[1] for part in parts)
+            letters = own + inherited + sum(part[1] for part in parts)
             costs[element] = count, letters, 1 + max((part[2] for part in parts), default=0)
         if depth > MAX_DEPTH or any(map(int.__gt__, costs[element], (MAX_DRAWN, MAX_LETTERS, MAX_DEPTH))):
             raise VisavisError("it is too large to draw, or its <use> elements multiply without bound")

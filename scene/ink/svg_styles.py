@@ -1,0 +1,126 @@
+"""Turns an SVG's CSS into plain attributes, since svgelements misreads much of what editors write."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+import tinycss2
+from tinycss2.color4 import Color, parse_color
+
+from ..errors import VisavisError
+
+MAX_STYLE_LETTERS, MAX_STEPS = 250_000, 10_000_000
+_PAINTS = ("fill", "stroke", "color", "stop-color")
+_LENGTHS = ("font-size", "stroke-width", "x", "y", "dx", "dy", "width", "height")
+_PROPERTIES = {*_PAINTS, *_LENGTHS[:2], "opacity", "fill-opacity", "stroke-opacity", "fill-rule", "transform"}
+_PROPERTIES |= {"display", "visibility", "text-anchor", "vector-effect"}
+_EMBEDDED, _NAME = re.compile(r"data:[^()]*"), re.compile(r"[.#]?[\w-]+")
+_SELECTOR, _RELATIVE = re.compile(r"[\w\s.#*>-]+"), re.compile(r"([-+]?[\d.]{1,20})(r?em|%)")
+_FONT_PX, _PX = 16.0, {"": 1, "px": 1, "pt": 96 / 72, "pc": 16, "mm": 96 / 25.4, "cm": 96 / 2.54, "in": 96}
+
+_Values = dict[str, str]
+
+
+class _Rule(NamedTuple):
+    weight: tuple[int, ...]
+    parts: list[set[str]]  # the tag, classes and id of each ancestor, and then of the element
+    values: _Values
+
+
+def apply_styles(root: Element) -> None:
+    """Only tags, classes, ids and their nesting select. Rules for another medium or a dark theme are left out."""
+    sheet = _EMBEDDED.sub("", "\n".join(each.text or "" for each in root.iter("style")))
+    if len(sheet) > MAX_STYLE_LETTERS:
+        raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
+    try:
+        _Cascade(sheet).apply(root, [], _FONT_PX)
+    except RecursionError:
+        raise VisavisError("a style is nested too deep") from None
+
+
+class _Cascade:
+    def __init__(self, sheet: str) -> None:
+        self._rules, self._steps = dict[str, list[_Rule]](), 0
+        self._declared: Callable[[str], _Values] = cache(_declared)
+        for rule in _rules(sheet):
+            self._rules.setdefault(min(rule.parts[-1], default=""), []).append(rule)
+
+    def apply(self, element: Element, above: list[set[str]], font_px: float) -> None:
+        names = {element.tag, f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())}
+        near = (rule for name in ("", *names) for rule in self._rules.get(name, ()))
+        matching = sorted((rule for rule in near if self._matches(rule, names, above)), key=lambda rule: rule.weight)
+        given, element.attrib = element.attrib, {}
+        for name, text in given.items():
+            if name not in ("style", "class"):
+                element.attrib |= (
+                    self._declared(f"{name}:{text}") if name in _PROPERTIES - {"transform"} else {name: text}
+                )
+        for values in (*(rule.values for rule in matching), self._declared(given.get("style", ""))):
+            element.attrib |= values
+        element.attrib = {n: text for n, text in element.items() if text not in ("inherit", "auto") or "-label" in n}
+        font_px = _resolve_lengths(element, font_px)
+        for child in element:
+            self.apply(child, [*above, names], font_px)
+
+    def _matches(self, rule: _Rule, names: set[str], above: list[set[str]]) -> bool:
+        self._steps += 1 + len(above) * (len(rule.parts) > 1) + sum(map(len, rule.values.values())) // 8
+        if self._steps > MAX_STEPS:
+            raise VisavisError("it has too many style rules for its elements")
+        ancestors = iter(above)
+        return rule.parts[-1] <= names and all(any(part <= each for each in ancestors) for part in rule.parts[:-1])
+
+
+def _rules(sheet: str) -> Iterator[_Rule]:
+    for order, rule in enumerate(tinycss2.parse_stylesheet(sheet, skip_comments=True)):
+        if rule.type == "qualified-rule":
+            values = _declared(rule.content)
+            for selector in filter(_SELECTOR.fullmatch, tinycss2.serialize(rule.prelude).split(",")):
+                if parts := [set(_NAME.findall(part)) for part in selector.replace(">", " ").split()]:
+                    weight = selector.count("#"), selector.count("."), len(_NAME.findall(selector)), order
+                    yield _Rule(weight, parts, values)
+
+
+def _declared(style: str | list[Any]) -> _Values:
+    values = {}
+    for each in tinycss2.parse_blocks_contents(style, skip_comments=True):
+        if each.type == "declaration" and (tokens := _chosen(each.value)):
+            name, colour = each.lower_name, parse_color(tokens[0]) if each.lower_name in _PAINTS else None
+            if name == "font":
+                name, tokens = "font-size", [token for token in tokens if token.type in ("dimension", "percentage")]
+            tokens = tokens if name == "transform" else tokens[:1]
+            if isinstance(colour, Color) and colour.space in ("srgb", "hsl", "hwb"):
+                shares = (min(max(share or 0, 0), 1) for share in colour.to("srgb"))
+                values[name] = "#" + bytes(round(255 * share) for share in shares).hex()
+            elif name in _PROPERTIES and tokens:
+                values[name] = "currentColor" if colour == "currentcolor" else tinycss2.serialize(tokens)
+    return values
+
+
+def _chosen(value: list[Any]) -> list[Any]:
+    """A value's tokens. A variable stands for its fallback, and a pair of colours for that of a light theme."""
+    tokens = [token for token in value if token.type != "whitespace"]
+    if tokens and tokens[0].type == "function" and tokens[0].lower_name in ("var", "light-dark"):
+        inner = [token for token in tokens[0].arguments if token.type != "whitespace"]
+        return _chosen(inner[2:] if tokens[0].lower_name == "var" else inner[:1])
+    return tokens
+
+
+def _resolve_lengths(element: Element, font_px: float) -> float:
+    """Replace lengths that depend on the font's size, and return that."""
+    for name in filter(element.get, _LENGTHS):
+        if (found := _RELATIVE.fullmatch(element.attrib[name])) and (found[2] != "%" or name == "font-size"):
+            element.set(name, str(float(found[1]) * {"em": font_px, "rem": _FONT_PX, "%": font_px / 100}[found[2]]))
+        if name == "font-size":
+            font_px = pixels(element.attrib[name]) or font_px
+            element.set(name, str(font_px))
+    return font_px
+
+
+def pixels(length: str) -> float:
+    """Of the first length in a list; zero if it has no fixed size."""
+    first = next(iter(tinycss2.parse_component_value_list(length.strip()[:40])), None)
+    if first is None or first.type not in ("number", "dimension"):
+        return 0.0
+    return float(first.value) * _PX.get(getattr(first, "lower_unit", ""), 0)
