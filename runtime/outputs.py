@@ -48,7 +48,7 @@ class Outputs:
                 raise VisavisError(f"{self._record}: there is nobody to record\nFor ink alone, use: visavis export")
         if self._ink:
             check_suffix(self._ink, ".ink")
-        if self._report and self._report.suffix.lower() in (".avatar", ".rec", ".ink", *PICTURE_SUFFIXES):
+        if self._report and self._report.suffix.lower() not in ("", ".txt", ".log"):  # as in `view --stats my.vrm`
             check_suffix(self._report, ".json")
         self._sending = None
         if options.send:

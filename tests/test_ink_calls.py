@@ -16,8 +16,10 @@ from test_call_network import needs, network  # noqa: F401
 from test_ink_pen import bar, drag, inked
 from visavis.runtime import Host, Hosting, Options, Playback, Stage, View, run
 from visavis.runtime.call import messages as m
+from visavis.runtime.call.ink_link import InkLink
 from visavis.runtime.call.ink_log import LogReceiver, LogSender, framed
 from visavis.runtime.call.replica import Replica, Update, read_update
+from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.outputs import Outputs
@@ -153,16 +155,25 @@ def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path)
     shy, other = keeper.guest("Shy", stay_out=True), keeper.guest("Other")
     pen = Pen(other.page)
     pen.colour, pen.width_m = COLOURS["red"], 0.02
+    save_ink(Ink([Stroke(bar(-0.05), np.full(30, 0.02), COLOURS["blue"])]), tmp_path / "own.ink")
     with closing(Saver(shy.page, tmp_path / "own.ink")):
         drag(pen, bar(0.05))
         drag(Pen(shy.page), bar())
-        agree(shy, other, count=2)
+        agree(shy, other, count=3)
     files = {"out": tmp_path / "a.png", "record": tmp_path / "a.rec", "ink": tmp_path / "a.ink"}
-    assert run(other, Options(headless=True, seconds=other.room().time_s + 1, size=(320, 180), **files))["strokes"] == 2
+    assert run(other, Options(headless=True, seconds=other.room().time_s + 1, size=(320, 180), **files))["strokes"] == 3
     picture, playback = cv2.imread(str(files["out"]))[..., ::-1], Playback([files["record"]])
     playback.wind_ink(99)
     assert inked(picture, COLOURS["red"]).any() and not inked(picture).any() and len(playback.page.strokes) == 1
-    assert [len(load_ink(tmp_path / name).strokes) for name in ("a.ink", "own.ink")] == [1, 2]
+    assert [len(load_ink(tmp_path / name).strokes) for name in ("a.ink", "own.ink")] == [1, 3]
+    assert any(str(tmp_path / "own.ink") in notice for notice in shy.notices)
+
+
+def test_a_draft_cannot_grow_without_end():
+    link = InkLink(page := Page(), lambda _: None, lambda _: None)
+    for start in range(0, 20_000, 1000):
+        link.take(m.Draft(KEYS[0], start, pack_stroke(dot(count=1000))))
+    assert len(page.drafts[KEYS[0]].points) == 2000
 
 
 def test_a_guests_last_picture_still_shows_a_host_who_left_just_before_the_end(keeper, tmp_path):

@@ -286,6 +286,61 @@ def test_ink_never_overwrites_an_input_or_a_foreign_file(tmp_path):
     assert path.read_text() == "something else"
 
 
+def test_stats_never_take_the_place_of_a_file_that_was_meant_to_be_viewed(tmp_path):
+    (path := tmp_path / "drawing.svg").write_text("<svg/>")
+    with pytest.raises(VisavisError, match=r"must end in \.json"):
+        run(Playback([]), Options(headless=True, stats=path))
+    assert path.read_text() == "<svg/>"
+
+
+def test_playing_a_recording_shows_ones_private_ink_and_takes_none_from_the_ink_file(tmp_path):
+    with Drive(source=None) as drive:
+        drive.page.off_record = lambda: True
+        outputs = Outputs(drive, Options(headless=True, record=tmp_path / "a.rec", ink=tmp_path / "a.ink"))
+        with outputs.saving_ink(), outputs.writing():
+            for index, moment in enumerate(drive.moments(0.2)):
+                drag(Pen(drive.page), bar()) if index == 3 else None
+                outputs.take([moment], View())
+    playback = Playback([tmp_path / "a.rec"])
+    playback.wind_ink(1)
+    assert [playback.page.may_keep(key) for key in playback.page.strokes] == [True]
+    with closing(Saver(playback.page, tmp_path / "a.ink")):
+        playback.wind_ink(0)
+        drag(Pen(playback.page), bar(0.1))
+    assert len(load_ink(tmp_path / "a.ink").strokes) == 2
+
+
+def test_a_stroke_that_no_file_could_hold_is_refused_and_spoils_no_other(tmp_path, pen):
+    pen.page.say = (said := []).append
+    with closing(Saver(pen.page, tmp_path / "a.ink")):
+        drag(pen, bar())
+        for stroke in (Stroke(bar() * np.nan, np.ones(30)), Stroke(bar(), np.ones(30), view=2 * np.eye(3))):
+            pen.do(pen.page.keyed([stroke]))
+    assert len(load_ink(tmp_path / "a.ink").strokes) == 1 and "out of range" in said[-1]
+
+
+def test_an_undo_that_a_full_page_refuses_can_be_tried_again(pen):
+    stroke = drag(pen, bar())
+    pen.do({pen.last_key: None})
+    pen.page.show(filler := pen.page.keyed([Stroke(np.zeros((500_000, 3)), np.zeros(500_000))]))
+    pen.undo()
+    pen.page.show(dict.fromkeys(filler))
+    pen.undo()
+    assert list(pen.page.strokes.values()) == [stroke]
+
+
+def test_rewritten_words_may_be_kept_only_where_the_first_may(pen, assistant):
+    assistant.write("hand")
+    assistant.finished()
+    words = pen.page.snapshot()
+    pen.page.show({**dict.fromkeys(words), **{f"{key}-": stroke for key, stroke in words.items()}})
+    pen.selection.clear()
+    before = set(pen.page.strokes)
+    assistant.beautify()
+    assistant.finished()
+    assert pen.page.strokes.keys() - before and not any(map(pen.page.may_keep, pen.page.strokes))
+
+
 def test_a_pinch_needs_an_open_hand_first_and_holds_through_a_slip():
     pinch, states = Pinch(), []
     for index, gap_m in enumerate([0.01, 0.01, 0.08, 0.08, 0.03, 0.02, 0.035, 0.06, 0.02, 0.06, 0.06, 0.02]):

@@ -34,8 +34,8 @@ def host(given: Namespace) -> int:
     given.source = source_of(given)
     options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
     alone = options.headless and not options.xr and given.avatar is None and given.source is None
-    if alone and (options.out or options.record or options.ink):
-        raise VisavisError("a host with no avatar sees nothing to write\nGive it an AVATAR or a --source.")
+    if alone and (options.out or options.record or options.ink or options.send):
+        raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
     if hosting.invite_file is not None:
         _check_invite_file(Path(hosting.invite_file), options)
     with Host(hosting) as room:

@@ -104,7 +104,8 @@ class InkLink:
         if message.stroke and message.key not in self._page.strokes:
             stroke = checked_stroke(message.stroke)
             if message.start:
-                if not earlier or earlier.key != message.key or message.start > len(earlier.stroke.points):
+                known = min(len(earlier.stroke.points), DRAFT_POINTS) if earlier and earlier.key == message.key else 0
+                if not earlier or message.start > known:
                     self._drafts |= {message.owner: earlier} if earlier else {}
                     return  # the whole of it comes within a second
                 head = earlier.stroke.part(slice(message.start))

@@ -148,7 +148,8 @@ class Assistant:
         if any(self._page.strokes.get(key) is not subject[key] for key in edits):
             self._page.say("The ink changed while the model worked, so it is left as it is.")
             return
-        self._pen.do({**edits, **(added := self._page.keyed(changes.added))})
+        added = self._page.keyed(changes.added, [keys[index] for index in changes.removed])
+        self._pen.do({**edits, **added})
         self._pen.selection = {*subject, *added} if select else set()
 
 

@@ -54,6 +54,9 @@ class Replay:
 
     def add(self, edits: Sequence[tuple[float, Edits]]) -> None:
         self.wind(-math.inf)
+        # The recording's own keys may be those of the `--ink` file's strokes, which winding back would then erase.
+        keys = {key: self._page.new_key() for key in sorted({key for _, edit in edits for key in edit})}
+        edits = [(time_s, {keys[key]: stroke for key, stroke in edit.items()}) for time_s, edit in edits]
         self._edits, self._drawn = sorted([*self._edits, *edits], key=lambda each: each[0]), []
         known = set[str]()
         for time_s, edit in self._edits:

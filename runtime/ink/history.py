@@ -33,8 +33,10 @@ class History:
     def _reverse(self, source: deque[Step], target: deque[Step]) -> None:
         with self._page.lock:
             while source:
-                before, after = source.pop()
+                before, after = source[-1]
                 if keys := [key for key, stroke in after.items() if self._page.strokes.get(key) is stroke]:
                     self._page.edit(edits := {key: before[key] for key in keys})
                     target.append(({key: after[key] for key in keys}, edits))
+                source.pop()  # only now, since a full page refuses the edit
+                if keys:
                     return

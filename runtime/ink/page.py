@@ -1,7 +1,7 @@
 """All the ink of a scene. Any thread may use it."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,21 +71,28 @@ class Page:
         """At half of what a file holds, which leaves room for whatever the others are drawing just now."""
         return len(self.strokes) >= MAX_STROKES // 2 or self.points >= MAX_POINTS // 2
 
-    def new_key(self) -> str:
+    def new_key(self, private: bool = False) -> str:
         with self.lock:
             self._order += 1
-            self.own.add(key := new_key(self._order) + "-" * self.off_record())
+            self.own.add(key := new_key(self._order) + "-" * (private or self.off_record()))
             return key
 
     def may_keep(self, key: str) -> bool:
         """Whether this machine may write the stroke to a file."""
         return not key.endswith("-") or key in self.own
 
-    def keyed(self, strokes: Iterable[Stroke]) -> dict[str, Stroke]:
-        return {self.new_key(): stroke for stroke in strokes}
+    def keyed(self, strokes: Iterable[Stroke], instead_of: Collection[str] = ()) -> dict[str, Stroke]:
+        """Strokes that say the same as those that they replace may be kept only where those may."""
+        private, theirs = any(key.endswith("-") for key in instead_of), not all(map(self.may_keep, instead_of))
+        keyed = {self.new_key(private): stroke for stroke in strokes}
+        if theirs:
+            self.own.difference_update(keyed)
+        return keyed
 
     def edit(self, edits: Edits) -> None:
         """A change by this machine's user, which is shared and saved."""
+        if not all(stroke.sound for stroke in edits.values() if stroke):  # one would make the whole file unreadable
+            raise VisavisError("A stroke has a value that is out of range.")
         with self.lock:
             if self.full and any(stroke and key not in self.strokes for key, stroke in edits.items()):
                 raise VisavisError("There is no room for more ink; erase some.")

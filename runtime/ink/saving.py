@@ -21,7 +21,7 @@ from .page import Page
 class Saver:
     """Starts from what `path` holds. With no path, the first edit makes a new file in the user's data folder.
 
-    A failure to write stops no call: it is told once, and the next edit tries again.
+    Once it has started, a failure to write stops no call: it is told once, and the next edit tries again.
     """
 
     def __init__(self, page: Page, path: Path | None) -> None:
@@ -32,16 +32,16 @@ class Saver:
         self._labels, self._told, self._edited = Labels(), "", False
         name = hashlib.sha256(os.fsencode(os.path.realpath(self.path))).hexdigest()[:32]
         self._lock = FileLock(folder / ".locks" / name, timeout=0, thread_local=False)
-        try:
-            if path:
-                self._reopen(path)
-        except BaseException:
-            self._lock.release()
-            raise
         with page.lock:
+            try:
+                if path:
+                    self._reopen(path)
+                if path and page.strokes:
+                    self._rewrite()
+            except BaseException:
+                self._lock.release()
+                raise
             page.save = self._save
-            if path:
-                self._save(page.strokes)
 
     def close(self) -> None:
         """Write the file afresh, so that it holds nothing that was erased."""
@@ -62,8 +62,14 @@ class Saver:
                 raise VisavisError(f"{path}: another Visavis is saving ink in it") from None
         if path.exists() and load_ink(path).strokes:
             strokes, self._labels = replay(path.read_bytes())
+            if self._page.off_record():
+                strokes = {_private(key): stroke for key, stroke in strokes.items()}
+                self._labels = [(text, [*map(_private, keys)], typed) for text, keys, typed in self._labels]
             self._page.own.update(strokes)
-            self._page.edit(strokes)
+            try:
+                self._page.edit(strokes)
+            except VisavisError as error:
+                raise VisavisError(f"{path}: {error}") from error
 
     def _save(self, edits: Edits) -> None:
         if not (kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}):
@@ -96,3 +102,7 @@ class Saver:
         with suppress(VisavisError):  # the file is about to be replaced, or has just been written whole
             if journal:
                 journal.close()
+
+
+def _private(key: str) -> str:
+    return key.rstrip("-") + "-"

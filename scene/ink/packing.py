@@ -40,7 +40,7 @@ def unpack_stroke(packed: Packed) -> Stroke:
     red, green, blue, alpha = packed.colour
     times_s = rows[:, 4] if packed.timed else None
     stroke = Stroke(rows[:, :3], rows[:, 3], (red, green, blue, alpha), times_s, view, packed.anchor, packed.rings)
-    if not stroke.sound or np.abs(view.T @ view - np.eye(3)).max() > 1e-3:
+    if not stroke.sound:
         raise ValueError("a stroke has a value that is out of range")
     return stroke
 

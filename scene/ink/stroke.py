@@ -35,12 +35,13 @@ class Stroke:
 
     @property
     def sound(self) -> bool:
-        """Whether every number is finite and within reach, and the rings share out the points."""
+        """Whether every number is within reach, the view is a rotation, and the rings share out the points."""
         ends, times_s = (0, *self.rings), 0 if self.times_s is None else self.times_s
         return bool(
             len(self.points)
             and all(np.abs(values).max() <= REACH_M for values in (self.points, self.widths_m, times_s, self.view))
             and self.widths_m.min() >= 0
+            and np.abs(self.view.T @ self.view - np.eye(3)).max() <= 1e-3
             and (not self.rings or (ends[-1] == len(self.points) and np.diff(ends).min() >= 3))
         )
 
