@@ -86,7 +86,7 @@ class Call:
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
             self.page = client.page
-            self.page.off_record, self.page.say = lambda: self.consent.stay_out, self.say
+            self.page.off_record = lambda: self.consent.stay_out
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
             opened.callback(self.audio.close)
