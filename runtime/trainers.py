@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def train(
     if minutes is not None and not 0 < minutes < math.inf:
         raise VisavisError(f"minutes {minutes:g}: must be more than 0")
     work, mark = out / f"{model}.partial", out / f"{model}.trained"
+    stamp = work / "job.txt"  # a checkpoint alone cannot tell what it was trained on
     try:
         if not data.is_dir():
             raise VisavisError(f"{data}: no such folder")
@@ -48,7 +50,16 @@ def train(
             raise VisavisError(
                 f"{out}: already holds a {model} model\nChoose another folder, or replace it with --force."
             )
+        job = f"--data {data.resolve()}{f' --minutes {minutes:g}' if minutes else ''}".encode(errors="replace")
+        if stamp.exists() and (before := stamp.read_bytes()) != job:
+            if not force:
+                raise VisavisError(
+                    f"{work}: holds a stopped run with {before.decode(errors='replace')}\n"
+                    "Give the same to go on with it, or start again with --force."
+                )
+            shutil.rmtree(work)
         work.mkdir(parents=True, exist_ok=True)
+        stamp.write_bytes(job)
         module, function = TRAINERS[model].split(":")
         getattr(import_module(f"..training.{module}", __package__), function)(
             data, work, minutes and 60 * minutes, progress
@@ -59,6 +70,7 @@ def train(
     except OSError as error:
         raise VisavisError(f"{error.filename or out}: {error.strerror or error}") from error
     finally:
-        if work.is_dir() and not any(work.iterdir()):
-            work.rmdir()
+        with suppress(OSError):
+            if list(work.iterdir()) == [stamp]:
+                shutil.rmtree(work)
     return out

@@ -12,10 +12,8 @@ from PIL import Image
 from test_gltf import HAIR, doll, moved_by, read, stage, vrm_doll  # noqa: F401
 from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.runtime.trainers import train
 from visavis.scene.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.character import value as v
-from visavis.scene.files import asset
 from visavis.scene.gltf import pictures
 from visavis.scene.gltf.morph_names import meaning_of
 from visavis.scene.recording import Person
@@ -231,8 +229,3 @@ def test_a_call_carries_a_vrm_only_if_it_may_be_passed_on(tmp_path):
             wait_for(lambda: any(seat.person and seat.captured_s for seat in own.room().others), "the guest's avatar")
             (seat,) = own.room().others
             assert look_to_bytes(seat.person.look) == look_to_bytes(open_avatar(tmp_path / "free.vrm").shown)
-
-
-def test_training_never_writes_over_the_shipped_weights(tmp_path):
-    with pytest.raises(VisavisError, match="holds the shipped weights"):
-        train("prediction", tmp_path, asset("."), force=True)

@@ -1,0 +1,36 @@
+"""What `visavis train` keeps and replaces, with a trainer that only notes what it finds."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+from visavis.runtime.trainers import train
+from visavis.scene.errors import VisavisError
+from visavis.scene.files import asset
+
+
+def test_training_never_writes_over_the_shipped_weights(tmp_path):
+    with pytest.raises(VisavisError, match="holds the shipped weights"):
+        train("prediction", tmp_path, asset("."), force=True)
+
+
+def test_only_the_same_job_resumes_a_stopped_run(tmp_path, monkeypatch):
+    def stopped_once(data, work, seconds, progress):
+        if not (work / "checkpoint").exists():
+            (work / "checkpoint").write_text(data.name)
+            raise KeyboardInterrupt
+        (work / "model.json").write_text((work / "checkpoint").read_text())
+
+    monkeypatch.setitem(sys.modules, "visavis.training.ink.cose", SimpleNamespace(train_cose=stopped_once))
+    first, second, out = (tmp_path / name for name in ("first", "second", "out"))
+    first.mkdir()
+    second.mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        train("cose", first, out, 5)
+    for other in ((second, out, 5), (first, out, 1)):
+        with pytest.raises(VisavisError, match=r"stopped run with --data .*first --minutes 5"):
+            train("cose", *other)
+    with pytest.raises(KeyboardInterrupt):
+        train("cose", second, out, force=True)
+    train("cose", second, out)
+    assert (out / "model.json").read_text() == "second" and not (out / "cose.partial").exists()
