@@ -26,6 +26,7 @@ from test_runtime_loop import write_clip
 from visavis.capture import cameras, sources
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
 from visavis.runtime.links import arguments as links
+from visavis.scene.files import asset
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -74,6 +75,7 @@ COPIES = {
     ".csv": "performances/livelinkface_rom/alex_rom_3.csv",
     ".jpg": "portraits/london_006_neutral.jpg",
 }
+HEADSET_FILMS = {"left.mp4": "headset_left_eye.mp4", "mouth.mp4": "headset_mouth.mp4"}
 WRITTEN = ("-o", "--out", "--record", "--stats", "--invite-file")
 _ADDRESS = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}\b")
 
@@ -166,9 +168,16 @@ class Reader:
 
     def _provide(self, name):
         path = Path(name)
-        if not re.fullmatch(r"[\w-]+\.\w+", name) or path.exists():
+        if not re.fullmatch(r"[\w-]+(\.\w+|/)", name) or path.exists():
             return
-        if path.suffix in COPIES:
+        if name in HEADSET_FILMS:
+            shutil.copy(asset(HEADSET_FILMS[name]), path)
+        elif name == "omniglot/":
+            path.symlink_to(self._data / "ink/omniglot")
+        elif name.endswith("/"):
+            path.mkdir()
+            shutil.copy(self._data / COPIES[".ndjson"], path)
+        elif path.suffix in COPIES:
             shutil.copy(self._data / COPIES[path.suffix], path)
         elif path.suffix == ".avatar":
             shutil.copy(shipped_avatars()["lee"], path)
