@@ -1,5 +1,6 @@
 """Puts new glyphs in the place of old words."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -54,7 +55,8 @@ def rewrite(
         elif text:
             floor = np.array([0, level + slope * (low[0] + high[0]) / 2])
             count = len(text.replace(" ", ""))
-            chosen = [next(rest) or [(stroke - floor) / size for stroke in word[i].ink] for i in range(count)]
+            made = enumerate(itertools.islice(rest, count))
+            chosen = [glyph or [(stroke - floor) / size for stroke in word[index].ink] for index, glyph in made]
             strokes = [
                 stroke * size + [low[0] + push, level] for glyph in set_line(text, chosen, gap) for stroke in glyph
             ]

@@ -25,7 +25,14 @@ class Handwriting:
         self._reader, self._writer = Reader(folder), Writer(folder)
 
     def read(self, drawing: Drawing) -> str:
-        return text_of(self._reader.read(drawing))
+        """The text, with a blank line wherever lines lie twice as far apart as the closest."""
+        lines = self._reader.read(drawing)
+        levels = [
+            np.median([part[:, 1].mean() for word in line for each in word for part in each.ink]) for line in lines
+        ]
+        steps = np.diff(levels)
+        breaks = ["", *("\n\n" if step > 1.7 * np.quantile(steps, 0.25, method="lower") else "\n" for step in steps)]
+        return "".join(before + text_of([line]) for before, line in zip(breaks, lines, strict=False))
 
     def style_of(self, sample: Drawing) -> Style:
         """The style of any printed writing. A few words are enough."""

@@ -24,11 +24,11 @@ class LinePicture:
         return (self.places[:, 0] / FRAME_PX).astype(int), (self.places[:, 1] * BANDS / ROWS).astype(int)
 
 
-def line_picture(strokes: Sequence[Stroke]) -> LinePicture:
+def line_picture(strokes: Sequence[Stroke], stretch: float = 1.0) -> LinePicture:
     counts = np.array([len(stroke) for stroke in strokes])
     firsts = np.cumsum(counts) - counts
     points = np.concatenate(strokes, dtype=float)
-    places = _levelled(points - points[0], firsts)
+    places = _levelled(points - points[0], firsts) * [stretch, 1]
     places[:, 0] -= np.repeat(_slack(places[:, 0], firsts), counts)
     columns = -(-int(places[:, 0].max() + _MARGIN_PX) // 8) * 8
     lengths = _lengths(places, firsts)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,12 @@ from ...scene.errors import VisavisError
 from ..engine import load_graph
 from .letters import ALPHABET, numbered
 from .line_picture import FRAME_PX, LinePicture, line_picture
-from .planar import Drawing
+from .planar import Drawing, distances
 from .text_lines import text_lines
 
 MOST_STROKES = 10_000
+_PER_PX, _SPACE_PX = 1.3, 3.8  # how much a gap sways the odds of a space, and the excess at which it is neutral
+_PITCH = 7.0  # frames from one character to the next
 _CASELESS = numbered(ALPHABET[1:].swapcase()) - 1
 
 
@@ -48,7 +50,12 @@ class Reader:
         return [line for indices in text_lines(page) if (line := self.read_line(page, indices))]
 
     def read_line(self, page: Drawing, indices: Sequence[int]) -> Line:
-        picture, chances, offsets = self._run([page[index] for index in indices])
+        strokes = [page[index] for index in indices]
+        picture, chances, offsets = self._run(strokes)
+        # Thin letters side by side share a peak, so narrow writing is read again, stretched.
+        pitches = np.diff([centre for _, centre, _ in _peaks(chances)])
+        if len(pitches) and (stretch := min(_PITCH / np.quantile(pitches, 0.3), 1.5)) > 1.05:
+            picture, chances, offsets = self._run(strokes, stretch)
         if not (letters := _peaks(chances)):
             return []
         frames, bands = picture.cells()
@@ -56,20 +63,22 @@ class Reader:
         centres = np.array([centre for _, centre, _ in letters])
         owners = np.searchsorted((centres[1:] + centres[:-1]) / 2, pointed)
         characters = [Character(text, confidence, [], []) for text, _, confidence in letters]
-        cuts = np.cumsum([len(page[index]) for index in indices])[:-1]
+        cuts, joined = np.cumsum([len(page[index]) for index in indices])[:-1], set()
         for index, votes, places in zip(indices, np.split(owners, cuts), np.split(picture.places, cuts), strict=True):
             first = votes.min()
-            shares = np.bincount(votes - first, np.hypot(*np.diff(places, axis=0, prepend=places[:1]).T) + 1e-6)
-            characters[first + shares.argmax()].strokes.append(index)
-            if shares.max() > 0.7 * shares.sum():
-                characters[first + shares.argmax()].ink.append(page[index])
-                continue
-            # The pen only moves on to later letters, so sorted votes cut the stroke once for each.
-            votes = np.sort(votes)
+            shares = np.bincount(votes - first, np.diff(distances(places), prepend=0) + 1e-6)
+            main = first + shares.argmax()
+            characters[main].strokes.append(index)
+            # The pen only moves on to later letters, so sorted votes cut a joined-up stroke once for each.
+            votes[:] = main if shares.max() > 0.7 * shares.sum() else np.sort(votes)
             for owner in np.unique(votes):
                 characters[owner].ink.append(page[index][votes == owner])
-        spaces = np.add.reduceat(chances[:, 0], centres.astype(int))[:-1] > 0.4
-        ends = [0, *np.flatnonzero(spaces) + 1, len(characters)]
+            if votes[0] != votes[-1]:
+                joined.update(votes.tolist())
+        for owner in joined:  # it has met little joined-up writing, and is too sure of it
+            characters[owner] = replace(characters[owner], confidence=characters[owner].confidence ** 4)
+        spaces = np.add.reduceat(chances[:, 0], centres.astype(int))[:-1]
+        ends = [0, *np.flatnonzero(_parted(spaces, picture.places[:, 0], owners)) + 1, len(characters)]
         return [characters[start:end] for start, end in itertools.pairwise(ends)]
 
     def legibility(self, glyphs: Sequence[Drawing], text: Sequence[str]) -> np.ndarray:
@@ -83,8 +92,8 @@ class Reader:
             scores.append(near[:, wanted].max() * (1 - others.max(initial=0) / 2))
         return np.array(scores)
 
-    def _run(self, strokes: Drawing) -> tuple[LinePicture, np.ndarray, np.ndarray]:
-        picture = line_picture(strokes)
+    def _run(self, strokes: Drawing, stretch: float = 1.0) -> tuple[LinePicture, np.ndarray, np.ndarray]:
+        picture = line_picture(strokes, stretch)
         scores, offsets = self._graph.run(pictures=picture.pixels[None])
         return picture, np.exp(scores[0]), offsets[0]
 
@@ -94,18 +103,29 @@ def _peaks(chances: np.ndarray) -> list[tuple[str, float, float]]:
     # A peak is found first and named afterwards, so that doubt between two names neither loses nor doubles it.
     inked = chances[:, 1:-1].sum(1)
     runs: list[list[int]] = []
-    for frame in np.flatnonzero(inked > 0.15):
+    for frame in np.flatnonzero(inked > 0.15).tolist():
         last = runs[-1][-1] if runs else -2
         distinct = chances[last].argmax() != chances[frame].argmax() and chances[[last, frame], :-1].max(1).min() > 0.8
-        if frame == last + 1 and not distinct:
+        dipped = frame > 1 and inked[frame - 1] + 0.1 < min(inked[frame], inked[frame - 2])
+        if frame == last + 1 and not (distinct or dipped):
             runs[-1].append(frame)
         else:
             runs.append([frame])
     peaks = []
-    for run in (run for run in runs if inked[run].sum() > 0.45):
+    for run in (run for run in runs if inked[run].sum() > 0.35):
         votes = chances[run, 1:-1].sum(0)
         either = votes + votes[_CASELESS] * (np.arange(len(votes)) != _CASELESS)
         label = max(either.argmax(), _CASELESS[either.argmax()], key=votes.__getitem__)
         centre = float(np.average(run, weights=inked[run])) + 0.5
         peaks.append((ALPHABET[label + 1], centre, float(either[label] / max(votes.sum(), 1))))
     return peaks
+
+
+def _parted(spaces: np.ndarray, x_px: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Whether each pair of neighbours has a space between: by the network's chance of one, and by the gap's width."""
+    lefts, rights = np.full((2, len(spaces) + 1), np.nan)
+    np.fmin.at(lefts, owners, x_px)
+    np.fmax.at(rights, owners, x_px)
+    gaps_px = np.nan_to_num(lefts[1:] - rights[:-1])
+    usual_px = np.clip(np.quantile(gaps_px, 0.3), 0, 8) if len(gaps_px) > 2 else 5
+    return np.log(spaces + 1e-4) + _PER_PX * (gaps_px - usual_px - _SPACE_PX) > np.log(0.2)

@@ -13,6 +13,7 @@ from .planar import Drawing
 MOST_CHARACTERS = 2_000
 LINE_PITCH = 2.0
 _LEVELS = np.linspace(-1.2, 0.6, 19)
+_BESIDE_MARK = 0.06
 _OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
 
 
@@ -38,19 +39,20 @@ def space_width(gap: float) -> float:
 def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
     """`glyphs`, one for each character but the spaces, moved along from x = 0 until their ink is `gap` apart."""
     placed, rest = [], iter(glyphs)
-    edge, end, clear = np.full(len(_LEVELS), -gap), -gap, True
+    edge, end, previous = np.zeros(len(_LEVELS)), -gap, " "
     for character in text:
         if character == " ":
-            end, clear = end + space_width(gap), True
-            continue
-        glyph = next(rest)
-        x, y = np.concatenate(glyph).T
-        # Ink at other heights counts too, as if it stood further off.
-        remove = 1.5 * np.maximum(np.abs(y - _LEVELS[:, None]) - 0.08, 0)
-        mark = not character.isalnum()
-        room = gap + 0.05 * (np.ptp(x) < 0.2)
-        shift = end - x.min() + (gap if clear or mark else -_OVERHANG)
-        shift = max(shift, (edge - (x + remove).min(1)).max() + room) if not clear else shift
-        placed.append([np.add(stroke, [shift, 0]) for stroke in glyph])
-        edge, end, clear = (x - remove).max(1) + shift + room - gap, max(end, x.max() + shift), mark
+            end += space_width(gap)
+        else:
+            glyph = next(rest)
+            x, y = np.concatenate(glyph).T
+            # Ink at other heights counts too, as if it stood further off; and a thin glyph needs more room.
+            back = 1.5 * np.maximum(np.abs(y - _LEVELS[:, None]) - 0.08, 0) - 0.08 * (np.ptp(x) < 0.2)
+            if (previous + character).isalnum():
+                shift = max((edge - (x + back).min(1)).max() + gap, end - x.min() - _OVERHANG)
+            else:
+                shift = end - x.min() + gap + _BESIDE_MARK * (previous != " ") * (1 + (previous == character))
+            placed.append([np.add(stroke, [shift, 0]) for stroke in glyph])
+            edge, end = (x - back).max(1) + shift, max(end, x.max() + shift)
+        previous = character
     return placed

@@ -1,13 +1,15 @@
 """Makes glyphs with the writing network, all of a batch at once."""
 
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from ...scene.errors import VisavisError
 from ..engine import load_graph, model_file
-from .letters import X_HEIGHT, numbered, seated
+from .letters import ALPHABET, X_HEIGHT, numbered, seated
 from .pen_path import ENDED, LIFTED, MEMORY, MOST_POINTS, STEP, outlines, path_strokes, pen_path
 from .planar import Drawing, spaced
 from .sampling import sample_mixture
@@ -22,9 +24,7 @@ class Style:
     """A person's handwriting."""
 
     code: np.ndarray  # what holds for all characters: slant, width, proportions, the kind of forms
-    examples: Mapping[str, np.ndarray] = field(
-        default_factory=dict
-    )  # pen paths, for the characters that have been seen
+    examples: Mapping[str, np.ndarray] = field(default_factory=dict)  # pen paths of the characters that were seen
     gap: float = USUAL_GAP  # between letters
     shape: np.ndarray = field(default_factory=lambda: np.eye(2))  # what slant and width the code leaves unexplained
 
@@ -33,8 +33,15 @@ class Writer:
     def __init__(self, folder: Path | None = None) -> None:
         parts = ("encoder", "prior", "pen")
         self._encoder, self._prior, self._pen = (load_graph(f"ink_writer_{part}", folder=folder) for part in parts)
-        with np.load(model_file("ink_writer.npz", folder), allow_pickle=False) as file:
-            self.styles = [Style(code) for code in file["styles"]]  # of hands that it learned from, the default first
+        path = model_file("ink_writer.npz", folder)
+        try:
+            with np.load(path, allow_pickle=False) as file:
+                self.styles = [Style(code) for code in file["styles"]]  # the default, then hands that it learned from
+                paths, numbers = file.get("paths", ()), file.get("characters", ())
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise VisavisError(f"{path}: not a file of styles; train it again") from error
+        if len(paths):  # the user's own glyphs
+            self.styles[0] = self.style_of([path_strokes(each) for each in paths], [ALPHABET[each] for each in numbers])
 
     def style_of(self, inks: Sequence[Drawing], text: Sequence[str], gap: float = USUAL_GAP) -> Style:
         """From letters and digits in any units. Of several of one character, the first is its example."""
@@ -69,11 +76,8 @@ class Writer:
             # No hand writes a letter twice alike.
             guides[shown, :, :2] @= np.eye(2) + random.normal(0, [[0.04, 0.02], [0.03, 0.02]], (len(shown), 2, 2))
             forms[shown] = self._encoded(guides[shown], [text[index] for index in shown])[0]
-        paths, unguided = (
-            self._drawn(np.column_stack([content, forms, codes]), guides, random),
-            np.isnan(guides[:, 0, 0]),
-        )
-        paths[unguided, :, :2] @= style.shape
+        paths = self._drawn(np.column_stack([content, forms, codes]), guides, random)
+        paths[np.isnan(guides[:, 0, 0]), :, :2] @= style.shape
         return [path_strokes(path) for path in paths]
 
     def _encoded(self, paths: np.ndarray, text: Sequence[str]) -> list[np.ndarray]:

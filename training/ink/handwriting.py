@@ -84,15 +84,20 @@ def export_reader(recogniser: Recogniser, out: Path) -> None:
 @torch.no_grad()
 def export_writer(network: WritingNetwork, hands: list[Hand], out: Path) -> None:
     network.cpu()
-    styles = []
-    for hand in sorted(hands, key=lambda hand: (hand.own, len(hand.glyphs)), reverse=True)[:_MOST_STYLES]:
+    hands = sorted(hands, key=lambda hand: (hand.own, len(hand.glyphs)), reverse=True)[:_MOST_STYLES]
+    styles, examples = [], {}
+    for hand in hands:
         paths, numbers = hand_paths(hand)
         views, characters = torch.from_numpy(outlines(paths)), torch.from_numpy(numbers).float()
         styles.append(network.encoder(views, characters)[1].mean(0).numpy())
-    if not any(hand.own for hand in hands):  # the default: as plain as the font, which is first, but a person's
+    if hands[0].own:
+        paths, numbers = hand_paths(hands[0])
+        numbers, firsts = np.unique(numbers, return_index=True)
+        examples = {"paths": paths[firsts], "characters": numbers}
+    else:  # the default: as plain as the font, which is first, but a person's
         styles.insert(0, (styles[0] + np.mean(styles, 0)) / 2)
     with written_whole(out / "ink_writer.npz") as scratch:
-        np.savez(scratch, styles=styles)
+        np.savez(scratch, styles=styles, **examples)  # type: ignore[arg-type]
 
     views, characters = torch.zeros(3, views.shape[1]), torch.zeros(3)
     form, style, _, content = network.encoder(views, characters)

@@ -27,8 +27,8 @@ def _phrase(chance: random.Random) -> str:
     if kind < 0.23:
         return word + chance.choice(_JOINS) + _word(chance)
     if kind < 0.28:
-        opening, closing = chance.choice(["()", "()", '""', '""', "''", "[]", "{}", "<>"])
-        return opening + word + closing
+        pair = chance.choice(["()", "()", '""', '""', "''", "[]", "{}", "<>"])
+        return pair[0] + word + pair[1]
     if kind < 0.32:
         return chance.choice(string.punctuation) + chance.choice(["", word])
     return word

@@ -41,8 +41,8 @@ def reader_loss(
         pictures, centres, offsets = (torch.from_numpy(each).to(device) for each in _batch(examples))
         scores, guessed = network(pictures)
         targets = torch.from_numpy(numbered("".join(text for text, _, _ in examples))).to(device)
-        frames = [picture.pixels.shape[1] // FRAME_PX for _, picture, _ in examples]
-        lengths = [len(text) for text, _, _ in examples]
+        frames = torch.tensor([picture.pixels.shape[1] // FRAME_PX for _, picture, _ in examples])
+        lengths = torch.tensor([len(text) for text, _, _ in examples])
         spelling = nn.functional.ctc_loss(
             scores.transpose(0, 1), targets, frames, lengths, len(ALPHABET), "sum", zero_infinity=True
         )

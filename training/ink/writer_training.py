@@ -36,8 +36,12 @@ def writer_loss(network: WritingNetwork, hands: list[Hand]) -> Callable[[float],
 
     def loss_at(share: float) -> Tensor:
         chosen = []
-        for hand in random.choice(len(hands), _HANDS, p=chances):
-            for (paths, numbers), count in ((written[hand], _LETTERS), (marks, _MARKS)):
+        for three in random.choice(len(hands), (_HANDS, 3), p=chances):
+            # Most hands are a blend. A style between two writers must pick one's form, not half of each.
+            counts = random.multinomial(_LETTERS, random.dirichlet([0.6] * 3) if random.random() < 0.7 else [1, 0, 0])
+            for (paths, numbers), count in zip(
+                [*(written[hand] for hand in three), marks], [*counts, _MARKS], strict=True
+            ):
                 index = random.integers(len(paths), size=count)
                 chosen.append((paths[index], numbers[index]))
         paths, numbers = (np.concatenate(each) for each in zip(*chosen, strict=True))

@@ -1,0 +1,296 @@
+import io
+import json
+import string
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.stats import multivariate_normal
+from visavis.models.engine import load_graph
+from visavis.models.ink.hand_networks import Recogniser
+from visavis.models.ink.handwriting import Handwriting
+from visavis.models.ink.letters import ALPHABET
+from visavis.models.ink.mixture import MixtureHead, mixture_loss
+from visavis.models.ink.planar import bounds, from_stroke5, simplified, spaced, to_stroke5
+from visavis.models.ink.sampling import sample_mixture
+from visavis.runtime.cli import main
+from visavis.scene.errors import VisavisError
+from visavis.scene.files import asset
+from visavis.scene.ink.files import load_ink, save_ink
+from visavis.scene.ink.plane import Plane
+from visavis.scene.ink.sets import load_set
+from visavis.scene.ink.stroke import Ink, Label
+from visavis.training.graphs import load_weights
+from visavis.training.ink.handwriting import train_handwriting
+from visavis.training.ink.stroke_font import stroke_font
+from visavis.training.ink.transcripts import transcripts_in
+
+PANGRAM = "The quick brown fox jumps over the lazy dog"
+QUICK = settings(max_examples=30, deadline=None, derandomize=True)
+STROKES = st.lists(arrays(float, st.tuples(st.integers(1, 6), st.just(2)), elements=st.floats(-99, 99)), max_size=6)
+
+
+@pytest.fixture(scope="module")
+def hand():
+    return Handwriting()
+
+
+def printed(text, slant=0.0, width=1.0):
+    """Ink that the writing network had no part in."""
+    font, strokes, x = stroke_font(), [], 0.0
+    for character in text:
+        if character != " ":
+            low, high = bounds(font[character][0])
+            strokes += [np.add(stroke, [x - low[0], 0]) for stroke in font[character][0]]
+        x += 0.6 if character == " " else high[0] - low[0] + 0.22
+    return [stroke @ [[width, 0], [-slant, 1]] for stroke in strokes]
+
+
+def applied(drawing, edit):
+    return [s + edit.moved.get(i, 0) for i, s in enumerate(drawing) if i not in edit.removed] + edit.added
+
+
+def ink_command(*arguments):
+    return main(["ink", *map(str, arguments)])
+
+
+@pytest.mark.parametrize("correlated", [False, True])
+def test_the_mixtures_loss_and_samples_agree_with_scipy(correlated):
+    torch.manual_seed(1)
+    mixture = MixtureHead(4, 3, correlated=correlated)(torch.randn(4) / 2).detach()
+    weights, means, deviations = (
+        part.numpy() for part in (mixture[:, 0].exp(), mixture[:, 1:3], mixture[:, 3:5].exp())
+    )
+    turns = mixture[:, 5].numpy() if correlated else np.zeros(3)
+    spreads = [np.outer(each, each) * [[1, turn], [turn, 1]] for each, turn in zip(deviations, turns, strict=True)]
+    density = weights @ [multivariate_normal(*pair).pdf([0.3, -1]) for pair in zip(means, spreads, strict=True)]
+    assert mixture_loss(mixture, torch.tensor([0.3, -1])).item() == pytest.approx(-np.log(density), abs=1e-4)
+    draws = sample_mixture(np.tile(mixture.numpy(), (50_000, 1, 1)), np.random.default_rng(0))
+    second_moment = np.einsum("k,kij->ij", weights, spreads + means[:, None] * means[..., None])
+    assert draws.T @ draws / len(draws) == pytest.approx(second_moment, abs=0.02 * second_moment.max())
+
+
+@QUICK
+@given(STROKES.filter(len))
+def test_strokes_survive_stroke5_and_keep_their_ends_when_simplified(strokes):
+    for before, after in zip(strokes, from_stroke5(to_stroke5(strokes, 40)), strict=True):
+        assert after == pytest.approx(before, abs=1e-3)
+        assert simplified(before, 2)[[0, -1]] == pytest.approx(before[[0, -1]], abs=1e-3)
+
+
+def test_the_exported_recogniser_is_the_torch_one():
+    network, pictures = Recogniser().eval(), torch.rand(1, 32, 104, 8) ** 8
+    load_weights(network, asset("ink_reader.onnx"))
+    for ours, theirs in zip(load_graph("ink_reader").run(pictures=pictures.numpy()), network(pictures), strict=True):
+        assert np.abs(ours - theirs.detach().numpy()).max() < 1e-2
+
+
+@pytest.mark.parametrize("text", [PANGRAM, "Meet at 9:30, room 204!", 'She said "yes" (twice).', "one\ntwo more\nend"])
+def test_it_reads_back_what_it_writes(hand, text):
+    assert hand.read(hand.write(text, columns=60)) == text
+
+
+def test_all_of_ascii_is_written_and_marks_read_back(hand):
+    assert len(hand.glyphs(ALPHABET)) == 94
+    texts = [f"ten{mark}men" for mark in string.punctuation]
+    assert sum(hand.read(hand.write(text)) == text for text in texts) >= 30
+
+
+def test_lines_wrap_and_a_seed_fixes_the_glyphs(hand):
+    first, again, other = (hand.write(PANGRAM, columns=20, seed=seed) for seed in (1, 1, 2))
+    assert hand.read(first) == "The quick brown fox\njumps over the lazy\ndog"
+    assert np.array_equal(np.concatenate(first), np.concatenate(again))
+    assert not np.array_equal(np.concatenate(first), np.concatenate(other))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("café", "'é' .*E WITH ACUTE"), ("cafe\u0301", "'é'"), ("a\x1b", r"U\+001B"), ("a" * 2001, "2,000")],
+)
+def test_what_cannot_be_written_is_named(hand, text, cause):
+    with pytest.raises(VisavisError, match=cause):
+        hand.write(text)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda strokes: [stroke * 1e-4 + 7 for stroke in strokes],
+        lambda strokes: [np.round(spaced(stroke, 0.005) * 30) for stroke in strokes],
+        lambda strokes: [simplified(stroke, 0.03) for stroke in strokes],
+        lambda strokes: sorted(strokes, key=lambda stroke: -np.ptp(stroke[:, 1])),
+        lambda strokes: [stroke @ [[0.99, 0.12], [-0.12, 0.99]] for stroke in strokes],
+        lambda strokes: [*strokes, np.array([[0, 0.55], [7, 0.6]])],
+    ],
+    ids=["tiny", "mouse", "sparse", "late dots and bars", "sloping", "underlined"],
+)
+def test_reading_does_not_depend_on_how_the_ink_was_taken(hand, change):
+    page = printed("fit the first line") + [np.add(stroke, [0, 2.2]) for stroke in printed("into 42 boxes")]
+    assert hand.read(change(page)) == "fit the first line\ninto 42 boxes"
+
+
+def test_a_title_and_smaller_writing_are_separate_lines(hand):
+    page = [stroke * 3 for stroke in printed("Plans")] + [
+        np.add(stroke, [0, 2.6]) for stroke in printed("buy more paper")
+    ]
+    assert hand.read(page) == "Plans\nbuy more paper"
+
+
+@QUICK
+@given(STROKES)
+def test_any_scribble_is_read_and_edited_or_refused(hand, strokes):
+    assert set(hand.read(strokes)) <= set(ALPHABET + "\n")
+    try:
+        edit = hand.beautify(strokes)
+    except VisavisError:
+        return
+    assert len(edit.added) == len(edit.like) and np.isfinite(np.concatenate(edit.added)).all()
+
+
+def test_too_many_strokes_are_refused(hand):
+    with pytest.raises(VisavisError, match="10,000"):
+        hand.read([np.zeros((1, 2))] * 10_001)
+
+
+def test_the_style_carries_over_to_letters_that_the_sample_lacks(hand):
+    def lean_and_width(sample):
+        glyphs = hand.glyphs("HNEK", sample)
+        stem = max(glyphs[0], key=lambda stroke: np.ptp(stroke[:, 1]))
+        return -np.polyfit(stem[:, 1], stem[:, 0], 1)[0], np.ptp(np.concatenate(glyphs[0])[:, 0])
+
+    upright, leaning, wide = (lean_and_width(printed("write like this", *how)) for how in ((0, 1), (0.35, 1), (0, 1.4)))
+    assert leaning[0] - upright[0] > 0.2 and wide[1] > 1.15 * upright[1]
+
+
+def test_beautify_levels_a_line_where_it_stood(hand):
+    page = [stroke @ [[50, 5], [-5, 50]] + [300, 900] for stroke in printed("some uneven words")]
+    after = applied(page, hand.beautify(page))
+    assert hand.read(after) == "some uneven words"
+    assert np.ptp([stroke[:, 1].max() for stroke in after]) < 15
+    assert np.abs(np.mean(bounds(after), 0) - np.mean(bounds(page), 0)).max() < 80
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("RED", "dark green", "a dark green door, bored and dark green"),
+        ("door", "gate", "a red gate, bored and red"),
+        ("bored and", "", "a red door, red"),
+    ],
+)
+def test_whole_words_are_replaced(hand, old, new, expected):
+    page = printed("a red door, bored and red")
+    assert hand.read(applied(page, hand.replace(page, old, new))) == expected
+
+
+def test_an_edit_of_a_file_keeps_the_other_strokes_and_the_pen(tmp_path, capsys):
+    strokes = Plane().lift([stroke / 100 for stroke in printed("the old house")], width_m=0.0007)
+    strokes = [replace(stroke, colour=(200, 0, 0, 255)) for stroke in strokes]
+    strokes[0] = replace(strokes[0], colour=(0, 0, 200, 255))
+    before, after, first = tmp_path / "in.inkml", tmp_path / "out.inkml", len(printed("the"))
+    save_ink(Ink(strokes), before)
+    assert ink_command("edit", before, "--replace", "old", "brand new", "-o", after) == ink_command("read", after) == 0
+    assert capsys.readouterr().out == "the brand new house\n"
+    edited = load_ink(after).strokes
+    for old, new in zip(strokes[:first], edited, strict=False):
+        assert new.colour == old.colour and new.points == pytest.approx(old.points, abs=2e-5)
+    assert {stroke.colour for stroke in edited[1:]} == {(200, 0, 0, 255)}
+    assert np.concatenate([stroke.widths_m for stroke in edited]) == pytest.approx(0.0007, rel=0.05)
+
+
+def test_the_commands_work_together(tmp_path, capsys, monkeypatch):
+    sample, note, restyled, neat = (tmp_path / name for name in ("me.inkml", "note.SVG", "other.inkml", "neat.svg"))
+    save_ink(Ink(Plane().lift([stroke / 100 for stroke in printed("my own hand", 0.25)])), sample)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("good morning\r\nall of you\r\n".encode("utf-8-sig"))))
+    assert ink_command("write", "-", "-o", note) == 0
+    assert ink_command("edit", note, "--style", sample, "-o", restyled) == 0
+    assert ink_command("beautify", restyled, "-o", neat) == ink_command("read", neat) == 0
+    assert capsys.readouterr().out == "good morning\nall of you\n"
+
+    (empty := tmp_path / "empty.inkml").touch()
+    assert ink_command("read", empty) == 0
+    for arguments, cause in (
+        (["write", " ", "-o", neat], "empty"),
+        (["write", "a", "--style", empty, "-o", neat], "empty.inkml: no letters"),
+        (["edit", note, "-o", neat], "nothing to change"),
+        (["edit", note, "--replace", "bad", "x", "-o", neat], "'bad' is not in the ink, which reads 'good morning"),
+        (["beautify", note, "-o", note], "is also an input"),
+    ):
+        assert ink_command(*arguments) == 1 and cause in capsys.readouterr().err
+
+
+def iam_files(text):
+    points = ("".join(f'<Point x="{x:.0f}" y="{y:.0f}" time="1"/>' for x, y in s * 300) for s in printed(text))
+    strokes = "".join(f'<Stroke colour="black">{each}</Stroke>' for each in points)
+    line = f"<WhiteboardCaptureSession><StrokeSet>{strokes}</StrokeSet></WhiteboardCaptureSession>"
+    form = f"OCR:\r\n\r\nthe prompt\r\n\r\nCSR:\r\n\r\nfirst line\r\n{text} \r\n"
+    return {"a01-000u-02.xml": line.encode(), "a01-000u.txt": form.encode()}
+
+
+def deepwriting_files(text):
+    points, characters = [], []
+    for count, character in enumerate(text):
+        start = len(points)
+        for stroke in printed(text[: count + 1])[len(printed(text[:count])) :]:
+            events = [0, *[1] * (len(stroke) - 2), 2]
+            points += [{"x": str(x), "y": y, "ev": ev, "ts": 0} for (x, y), ev in zip(stroke, events, strict=True)]
+        characters.append({"char": character, "ranges": [list(range(start, len(points)))]})
+    sample = {"word_ascii": text, "word_stroke": points, "user_id": 7, "is_char_segmentation_valid": True}
+    return {"form.json": json.dumps({"sample0": sample | {"wholeword_segments": [{"chars": characters}]}}).encode()}
+
+
+def filled(folder: Path, files):
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_iam_and_deepwriting_are_read(tmp_path, hand):
+    found = transcripts_in(filled(tmp_path, iam_files("a second one") | deepwriting_files("hat")))
+    assert [(each.writer, each.text) for each in found] == [
+        ("a01-000u", "a second one"),
+        *(("7", text) for text in ("hat", "h", "a", "t")),
+    ]
+    assert [hand.read(each.strokes) for each in found[:2]] == ["a second one", "hat"]
+    assert [len(each.strokes) for each in found[2:]] == [1, 1, 2]
+
+
+@QUICK
+@given(st.sampled_from([iam_files("l"), deepwriting_files("l")]), st.floats(0, 1), st.binary(max_size=3))
+def test_damaged_corpora_are_read_or_refused(tmp_path_factory, files, share, noise):
+    name, data = next(iter(files.items()))
+    at = int(share * len(data))
+    try:
+        found = transcripts_in(
+            filled(tmp_path_factory.mktemp("corpus"), files | {name: data[:at] + noise + data[at + 2 :]})
+        )
+    except VisavisError as error:
+        assert name in str(error)
+    else:
+        assert all(np.isfinite(np.concatenate(each.strokes)).all() for each in found)
+
+
+def test_pickles_and_unlabelled_ink_are_refused(tmp_path):
+    with pytest.raises(VisavisError, match="truth annotations"):
+        train_handwriting(tmp_path, tmp_path, 1, print)
+    np.savez(pickled := tmp_path / "deepwriting_training.npz", strokes=np.array([[], [1]], object))
+    for attempt in (lambda: train_handwriting(tmp_path, tmp_path, 1, print), lambda: load_set(pickled)):
+        with pytest.raises(VisavisError, match="pickled"):
+            attempt()
+
+
+def test_training_on_ones_own_ink_makes_it_the_default_and_forgets_nothing(tmp_path, hand):
+    (data := tmp_path / "data").mkdir(), (out := tmp_path / "out").mkdir()
+    strokes = Plane().lift([stroke / 100 for stroke in printed(PANGRAM, width=1.5)])
+    save_ink(Ink(strokes, [Label(PANGRAM, tuple(range(len(strokes))))]), data / "mine.inkml")
+    train_handwriting(data, out, 1.0, lambda stage, share: None)
+    trained = Handwriting(out)
+    assert trained.read(printed("ZEBRA 2468")) == "ZEBRA 2468"
+    ours, shipped = (bounds(each.write("abundance"))[1][0] for each in (trained, hand))
+    assert ours > 1.1 * shipped
+    assert (out / "ink_reader.onnx").read_bytes() != asset("ink_reader.onnx").read_bytes()
