@@ -27,7 +27,7 @@ from visavis.training.loop import Schedule, fit
 
 Written = dict[str, list[Drawing]]  # one writer's two samples of each character, as they lay in the writing box
 
-# The models have seen none of this text, nor any other English.
+# The models have seen none of this text, and hold no words: only how often three letters follow one another.
 SENTENCES = (
     "The quick brown fox jumps over the lazy dog",
     "Pack my box with five dozen liquor jugs",

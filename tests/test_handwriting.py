@@ -14,10 +14,11 @@ from scipy.stats import multivariate_normal
 from visavis.models.engine import load_graph
 from visavis.models.ink.hand_networks import Recogniser
 from visavis.models.ink.handwriting import Handwriting
-from visavis.models.ink.letters import ALPHABET
+from visavis.models.ink.letters import ALPHABET, numbered
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
 from visavis.models.ink.planar import bounds, from_stroke5, simplified, spaced, to_stroke5
 from visavis.models.ink.sampling import sample_mixture
+from visavis.models.ink.spelling import letter_odds, spelled
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
 from visavis.scene.files import asset
@@ -90,7 +91,9 @@ def test_the_exported_recogniser_is_the_torch_one():
         assert np.abs(ours - theirs.detach().numpy()).max() < 1e-2
 
 
-@pytest.mark.parametrize("text", [PANGRAM, "Meet at 9:30, room 204!", 'She said "yes" (twice).', "one\ntwo more\nend"])
+@pytest.mark.parametrize(
+    "text", [PANGRAM, "Meet at 9:30, room 204!", 'She said "yes" (twice).', "one\ntwo more\n\nend"]
+)
 def test_it_reads_back_what_it_writes(hand, text):
     assert hand.read(hand.write(text, columns=60)) == text
 
@@ -132,6 +135,17 @@ def test_what_cannot_be_written_is_named(hand, text, cause):
 def test_reading_does_not_depend_on_how_the_ink_was_taken(hand, change):
     page = printed("fit the first line") + [np.add(stroke, [0, 2.2]) for stroke in printed("into 42 boxes")]
     assert hand.read(change(page)) == "fit the first line\ninto 42 boxes"
+
+
+def test_letter_runs_settle_a_doubt_but_do_not_overrule_clear_ink():
+    odds = letter_odds("the then them there")
+
+    def word(sureness):
+        votes = np.zeros((3, 94))
+        votes[[0, 1, 1, 2], numbered("tuhe") - 1] = 1, sureness, 1 - sureness, 1
+        return "".join(ALPHABET[label + 1] for label in spelled(votes, odds))
+
+    assert (word(0.55), word(0.999)) == ("the", "tue")
 
 
 def test_a_title_and_smaller_writing_are_separate_lines(hand):

@@ -1,17 +1,18 @@
 """Reads handwriting, and tells which points make each character."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ..engine import load_graph
+from ...scene.ink.sets import load_arrays
+from ..engine import load_graph, model_file
 from .letters import ALPHABET, numbered
 from .line_picture import FRAME_PX, LinePicture, line_picture
 from .planar import Drawing, distances
+from .spelling import spelled
 from .text_lines import text_lines
 
 MOST_STROKES = 10_000
@@ -43,6 +44,7 @@ def text_of(lines: Sequence[Line]) -> str:
 class Reader:
     def __init__(self, folder: Path | None = None) -> None:
         self._graph = load_graph("ink_reader", folder=folder)
+        self._odds = load_arrays(model_file("ink_reader.npz", folder))["odds"].astype(float)
 
     def read(self, page: Drawing) -> list[Line]:
         if len(page) > MOST_STROKES:
@@ -53,33 +55,37 @@ class Reader:
         strokes = [page[index] for index in indices]
         picture, chances, offsets = self._run(strokes)
         # Thin letters side by side share a peak, so narrow writing is read again, stretched.
-        pitches = np.diff([centre for _, centre, _ in _peaks(chances)])
+        pitches = np.diff(_peaks(chances)[0])
         if len(pitches) and (stretch := min(_PITCH / np.quantile(pitches, 0.3), 1.5)) > 1.05:
             picture, chances, offsets = self._run(strokes, stretch)
-        if not (letters := _peaks(chances)):
+        centres, votes = _peaks(chances)
+        if not len(centres):
             return []
         frames, bands = picture.cells()
         pointed = picture.places[:, 0] / FRAME_PX + offsets[frames, bands]
-        centres = np.array([centre for _, centre, _ in letters])
         owners = np.searchsorted((centres[1:] + centres[:-1]) / 2, pointed)
-        characters = [Character(text, confidence, [], []) for text, _, confidence in letters]
-        cuts, joined = np.cumsum([len(page[index]) for index in indices])[:-1], set()
-        for index, votes, places in zip(indices, np.split(owners, cuts), np.split(picture.places, cuts), strict=True):
-            first = votes.min()
-            shares = np.bincount(votes - first, np.diff(distances(places), prepend=0) + 1e-6)
+        inks: list[Drawing] = [[] for _ in centres]
+        owned: list[list[int]] = [[] for _ in centres]
+        cuts, joined = np.cumsum([len(stroke) for stroke in strokes])[:-1], np.zeros(len(centres), bool)
+        for index, labels, places in zip(indices, np.split(owners, cuts), np.split(picture.places, cuts), strict=True):
+            first = labels.min()
+            shares = np.bincount(labels - first, np.diff(distances(places), prepend=0) + 1e-6)
             main = first + shares.argmax()
-            characters[main].strokes.append(index)
-            # The pen only moves on to later letters, so sorted votes cut a joined-up stroke once for each.
-            votes[:] = main if shares.max() > 0.7 * shares.sum() else np.sort(votes)
-            for owner in np.unique(votes):
-                characters[owner].ink.append(page[index][votes == owner])
-            if votes[0] != votes[-1]:
-                joined.update(votes.tolist())
-        for owner in joined:  # it has met little joined-up writing, and is too sure of it
-            characters[owner] = replace(characters[owner], confidence=characters[owner].confidence ** 4)
-        spaces = np.add.reduceat(chances[:, 0], centres.astype(int))[:-1]
-        ends = [0, *np.flatnonzero(_parted(spaces, picture.places[:, 0], owners)) + 1, len(characters)]
-        return [characters[start:end] for start, end in itertools.pairwise(ends)]
+            owned[main].append(index)
+            # The pen only moves on to later letters, so sorted labels cut a joined-up stroke once for each.
+            labels[:] = main if shares.max() > 0.7 * shares.sum() else np.sort(labels)
+            for owner in np.unique(labels):
+                inks[owner].append(page[index][labels == owner])
+            joined[labels] |= labels[0] != labels[-1]
+
+        def character(place: int, label: int) -> Character:
+            confidence = float(votes[place, list({label, _CASELESS[label]})].sum())
+            # It has met little joined-up writing, and is too sure of it.
+            return Character(ALPHABET[label + 1], confidence ** (4 if joined[place] else 1), inks[place], owned[place])
+
+        spaces = _parted(np.add.reduceat(chances[:, 0], centres.astype(int))[:-1], picture.places[:, 0], owners)
+        words = np.split(np.arange(len(centres)), np.flatnonzero(spaces) + 1)
+        return [list(map(character, word, spelled(votes[word], self._odds))) for word in words]
 
     def legibility(self, glyphs: Sequence[Drawing], text: Sequence[str]) -> np.ndarray:
         """For glyphs that stand in a line, how surely each reads as its character, from 0 to 1."""
@@ -98,8 +104,8 @@ class Reader:
         return picture, np.exp(scores[0]), offsets[0]
 
 
-def _peaks(chances: np.ndarray) -> list[tuple[str, float, float]]:
-    """Each character but the spaces, the frame at its centre, and its confidence."""
+def _peaks(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each character but the spaces: the frame at its centre, and its chance of being each of the 94."""
     # A peak is found first and named afterwards, so that doubt between two names neither loses nor doubles it.
     inked = chances[:, 1:-1].sum(1)
     runs: list[list[int]] = []
@@ -111,14 +117,9 @@ def _peaks(chances: np.ndarray) -> list[tuple[str, float, float]]:
             runs[-1].append(frame)
         else:
             runs.append([frame])
-    peaks = []
-    for run in (run for run in runs if inked[run].sum() > 0.35):
-        votes = chances[run, 1:-1].sum(0)
-        either = votes + votes[_CASELESS] * (np.arange(len(votes)) != _CASELESS)
-        label = max(either.argmax(), _CASELESS[either.argmax()], key=votes.__getitem__)
-        centre = float(np.average(run, weights=inked[run])) + 0.5
-        peaks.append((ALPHABET[label + 1], centre, float(either[label] / max(votes.sum(), 1))))
-    return peaks
+    runs = [run for run in runs if inked[run].sum() > 0.35]
+    centres = np.array([np.average(run, weights=inked[run]) + 0.5 for run in runs])
+    return centres, np.array([chances[run, 1:-1].sum(0) / max(inked[run].sum(), 1) for run in runs])
 
 
 def _parted(spaces: np.ndarray, x_px: np.ndarray, owners: np.ndarray) -> np.ndarray:

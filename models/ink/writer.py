@@ -1,13 +1,12 @@
 """Makes glyphs with the writing network, all of a batch at once."""
 
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from ...scene.errors import VisavisError
+from ...scene.ink.sets import load_arrays
 from ..engine import load_graph, model_file
 from .letters import ALPHABET, X_HEIGHT, numbered, seated
 from .pen_path import ENDED, LIFTED, MEMORY, MOST_POINTS, STEP, outlines, path_strokes, pen_path
@@ -33,15 +32,11 @@ class Writer:
     def __init__(self, folder: Path | None = None) -> None:
         parts = ("encoder", "prior", "pen")
         self._encoder, self._prior, self._pen = (load_graph(f"ink_writer_{part}", folder=folder) for part in parts)
-        path = model_file("ink_writer.npz", folder)
-        try:
-            with np.load(path, allow_pickle=False) as file:
-                self.styles = [Style(code) for code in file["styles"]]  # the default, then hands that it learned from
-                paths, numbers = file.get("paths", ()), file.get("characters", ())
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise VisavisError(f"{path}: not a file of styles; train it again") from error
-        if len(paths):  # the user's own glyphs
-            self.styles[0] = self.style_of([path_strokes(each) for each in paths], [ALPHABET[each] for each in numbers])
+        stored = load_arrays(model_file("ink_writer.npz", folder))
+        self.styles = [Style(code) for code in stored["styles"]]  # the default, then hands that it learned from
+        if "paths" in stored:  # the user's own glyphs
+            text = [ALPHABET[number] for number in stored["characters"]]
+            self.styles[0] = self.style_of([path_strokes(path) for path in stored["paths"]], text)
 
     def style_of(self, inks: Sequence[Drawing], text: Sequence[str], gap: float = USUAL_GAP) -> Style:
         """From letters and digits in any units. Of several of one character, the first is its example."""

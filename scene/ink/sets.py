@@ -34,7 +34,7 @@ def find_set(data: Path, name: str) -> Path:
 
 
 def load_set(path: Path) -> InkSet:
-    arrays = _arrays(path)
+    arrays = load_arrays(path)
     try:
         points = arrays.pop("points").astype(np.float32)
         if points.shape[1:] != (2,) or not np.isfinite(points).all():
@@ -51,7 +51,7 @@ def load_set(path: Path) -> InkSet:
     return InkSet(drawings, labels.astype(str), writers.astype(str), arrays)
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:

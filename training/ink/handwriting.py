@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from ...models.ink.line_picture import CHANNELS, ROWS
 from ...models.ink.pen_path import MEMORY, outlines
 from ...models.ink.planar import Drawing
 from ...models.ink.reader import Reader
+from ...models.ink.spelling import letter_odds
 from ...models.ink.writer import Writer
 from ...scene.errors import VisavisError
 from ...scene.files import asset, written_whole
@@ -58,6 +60,11 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
             out / "ink_reader.checkpoint",
         )
         export_reader(recogniser, out)
+    with written_whole(out / "ink_reader.npz") as scratch:  # Python's own help is English that every machine has
+        np.savez(
+            scratch,
+            odds=letter_odds(" ".join([*topics.values(), *(each.text for each in transcripts if len(each.text) > 1)])),
+        )
 
     own = _own_hands([*transcripts, *_characters_of(transcripts, Reader(out))])
     network, writing = WritingNetwork(), stages.begin("Learning to write")
