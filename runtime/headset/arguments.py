@@ -16,7 +16,7 @@ def add(commands: "argparse._SubParsersAction") -> None:
     summary = "set up driving from a headset's cameras"
     headset = commands.add_parser("headset", help=summary, description=f"{summary.capitalize()}.")
     actions = headset.add_subparsers(required=True, metavar="ACTION")
-    summary = "tune the headset encoder to an avatar, in about a minute"
+    summary = "tune the headset encoder to an avatar, in under a minute"
     adapt = actions.add_parser("adapt", help=summary, description=f"{summary.capitalize()}.")
     adapt.add_argument("avatar", metavar="AVATAR", help="a file or a shipped avatar's name")
     _add_weights(adapt, "--weights")
