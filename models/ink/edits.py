@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .line_measures import baseline, capital_height
+from .line_measures import baseline, capital_height, letter_gaps
 from .planar import Drawing, bounds
 from .reader import Line, Word, text_of
 from .typesetting import set_line, space_width
 
-_COLUMN_GAP = 2.5  # in heights of a capital
+_WIDEST_GAP, _COLUMN_GAP = 0.6, 2.5  # in heights of a capital
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,7 @@ def rewrite(
     Each word has its new text, or None to keep its ink. `glyphs` are for all those texts; None keeps a character's.
     """
     size, (slope, level), rest = capital_height(words), baseline(words), iter(glyphs)
+    gap = float(np.clip(np.median(letter_gaps(words) or [0]), gap, _WIDEST_GAP))  # a thick pen needs its room
     boxes = [bounds([stroke for each in word for stroke in each.ink]) for word in words]
     middle = (boxes[0][0][0] + boxes[-1][1][0]) / 2
     push = 0.0  # how far the rest of the line has moved along
