@@ -258,15 +258,18 @@ def in_the_viewer(screen):
 
 
 def test_choosing_hosting_joining_and_coming_home(screen):
+    def name_field():
+        return screen.whole()[325:345, LEFT + 66 : LEFT + 120]
+
     settings_file().write_text('{"address": "127.0.0.1", "source": "demo"}')
     with window(screen):
         screen.click(*VALID)
         eventually(lambda: stored().get("avatar") == "valid" and at_home(screen))
         with on_clipboard(screen, "ليلى 王"):
-            empty = screen.whole()[325:345, LEFT + 60 : LEFT + 120]
+            empty = name_field()
             screen.click(*NAME)
-            screen.do("key ctrl+v")
-            eventually(lambda: (screen.whole()[325:345, LEFT + 60 : LEFT + 120] != empty).any())
+            # ImGui takes a shortcut only from the second frame after the click.
+            eventually(lambda: screen.do("key ctrl+a ctrl+v sleep 0.3") or (name_field() != empty).any())
         screen.click(*HOST)
         eventually(lambda: in_the_viewer(screen))
         invite = eventually(lambda: screen.click(*COPY_INVITE) or clipboard(screen))
