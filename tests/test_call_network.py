@@ -68,7 +68,9 @@ def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, dat
     }
     assert len(faces) > 10
     with av.open(tmp_path / "call.mp4") as video:
-        middles = [frame.to_ndarray(format="rgb24")[50:80, 150:170].mean(axis=(0, 1)) for frame in video.decode()]
+        middles = [
+            frame.to_ndarray(format="rgb24")[38:62, 152:168].mean(axis=(0, 1)) for frame in video.decode(video=0)
+        ]
     # The first pictures come before the host's avatar has, and the last may come after the host has left.
     assert sum(red > blue + 20 for red, _, blue in middles) > 3, "the middle of the picture is a face"
     assert all("packets 0 " in machine.shell("nft list table ip watch") for machine in (here, there))
@@ -173,7 +175,7 @@ def test_a_host_removes_a_guest_in_its_window(network):
         )
 
     def clicked():
-        work("mousemove 783 262 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
+        work("mousemove 783 296 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
         return second.process.poll() is not None
 
     wait_for(clicked, "the removal")

@@ -105,11 +105,10 @@ def test_the_template_has_every_part_and_a_rigged_body_that_the_bust_is_cut_from
     assert left[0] == pytest.approx(0.031, abs=0.001) and right[0] == pytest.approx(-0.031, abs=0.001)
     upper, lower = (TEMPLATE.expression[ARKIT_NAMES.index("jawOpen"), TEMPLATE.vertices_of(part)] for part in TEETH)
     assert not upper.any() and lower[:, 1].max() < -0.005
-    with np.load(asset("template.npz")) as stored:
-        skin = TEMPLATE.vertices_of(Part.SKIN)
-        assert stored["body_vertices"][stored["body_vertex"][skin]] == pytest.approx(TEMPLATE.vertices[skin], abs=1e-3)
-        assert 1.6 < np.ptp(stored["body_vertices"][:, 1]) < 1.9
-        assert stored["body_skin_weights"].sum(1) == pytest.approx(1, abs=0.002)
+    skin = TEMPLATE.vertices_of(Part.SKIN)
+    assert TEMPLATE.body_vertices[: len(skin)][skin] == pytest.approx(TEMPLATE.vertices[skin], abs=1e-3)
+    assert 1.6 < np.ptp(TEMPLATE.body_vertices[:, 1]) < 1.9
+    assert TEMPLATE.body_weights.sum(1) == pytest.approx(1, abs=0.002)
 
 
 def test_made_up_expressions_use_every_shape_and_stay_in_range():

@@ -73,7 +73,7 @@ def has_packets(pattern):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("", "required"),
+        ("enroll", "required"),
         ("demo --size 0x0", "each side"),
         ("demo --size 99999x16", "each side"),
         ("demo --size big", "big is not a size"),
@@ -238,15 +238,20 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
-    def train(source, out, quality, seconds, progress):
+    def train(source, out, quality, seconds, progress, height_m, opener):
         progress("[bold]Fitting", 0.5)
-        out.write_text(f"{source} {quality} {seconds}")
+        out.write_text(f"{source} {quality} {seconds} {height_m}")
         return SimpleNamespace(avatar_path=out, preview_path=f"{out}.png", notes=["Turn your head."])
 
     monkeypatch.setitem(sys.modules, "visavis.training.enroll", SimpleNamespace(enroll=train))
     Path("me.avatar").write_text("earlier")
-    assert main(["enroll", "in.mp4", "-o", "me.avatar", "--force", "--quality", "best", "--seconds", "5"]) == 0
-    assert Path("me.avatar").read_text() == "in.mp4 best 5.0"
+    assert (
+        main(
+            ["enroll", "in.mp4", "-o", "me.avatar", "--force", "--quality", "best", "--seconds", "5", "--height", "1.6"]
+        )
+        == 0
+    )
+    assert Path("me.avatar").read_text() == "in.mp4 best 5.0 1.6"
     assert re.search(r"50% \[bold\]Fitting, estimating time\nTurn your head.\nWrote me.avatar", capfd.readouterr().err)
 
 

@@ -264,7 +264,8 @@ def test_the_mouse_draws_erases_and_undoes_and_the_ink_is_there_next_time(screen
         assert apart(screen.picture()[150:280], front[150:280]) < 1  # and the view has not turned
         process.kill()
     with screen.showing("view", "lee", "--ink", "a.ink") as process:
-        eventually(lambda: blue()[315:335, 30:210].any(axis=0).all())
+        # So quick a stroke is thin, and tapers, so it may cover no pixel of a column whole.
+        eventually(lambda: (screen.picture()[315:335, 50:190, 2] > 170).any(axis=0).all())
         screen.do("key b")
         eventually(lambda: (screen.picture()[200, 110:220] == 255).all())
         end(process, screen)

@@ -1,7 +1,7 @@
 """Peers' bodies as they should be now, though their packets are late or missing. Time is always an argument."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -65,7 +65,7 @@ class Bodies:
         return shown
 
     def _step(self, steps: Mapping[int, Presence], predicted: Sequence[int], now_s: float) -> None:
-        frames = {}
+        frames: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
         for key in steps.keys() & predicted:
             follower, step, body = self._followed[key], steps[key], steps[key].whole_body()
             if step.time_s > follower.predicted_s + 1.5 * STEP_S:
