@@ -9,9 +9,9 @@ from itertools import count, islice
 from pathlib import Path
 
 import cv2
+from loop import MAXRSS_PER_MB
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
-MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
 def frames_of(path):

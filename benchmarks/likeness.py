@@ -42,6 +42,8 @@ def main():
     parser.add_argument("--quality", default="default")
     parser.add_argument("--keep", type=Path, help="a folder for the avatars and renders")
     options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("VISAVIS_MODELS", str(SHARED / "data/models"))
     baselines, rows = json.loads((SHARED / "data/faces/baselines.json").read_text()), []
     row("clip", TARGETS)
