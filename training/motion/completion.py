@@ -83,5 +83,5 @@ def _noise(random: np.random.Generator) -> np.ndarray:
     return ((random.normal(size=shape) + wander) * spread * random.random((_WEBCAMS, 1, 1, 1, 1))).astype(np.float32)
 
 
-COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=440)
+COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=960)
 train_completion = COMPLETION.train
