@@ -45,7 +45,6 @@ class Stage:
         self._colour: tuple[float, ...] = BACKGROUND
         self._backdrop: Backdrop | None = None
         self._placing = Placing()
-        self._placed: list[Placed] = []
         self.props: list[Prop] = []
         self.shots: list[Shot] = []  # of the last picture
 
@@ -83,9 +82,9 @@ class Stage:
 
     def placed(self, scene: Presences | Room, wearer: Person | None = None) -> list[Placed]:
         """For a viewer who is in the scene and draws it part by part: everyone at life size, on one floor."""
-        self._placed = self._placing.placed(scene)
-        self._keep_actors({wearer, *(each.person for each in self._placed)})
-        return self._placed
+        everyone = self._placing.placed(scene)
+        self._keep_actors({wearer, *(each.person for each in everyone)})
+        return everyone
 
     def draw_person(
         self,
@@ -103,12 +102,6 @@ class Stage:
             self._room_stage().draw_person(person, presence, camera, "avatar", sampled)
         elif person:
             self._actor(person).draw_headless(presence, camera)
-
-    def draw_props(self, camera: Camera) -> None:
-        """Draw into the current target, among the people last `placed`. `camera` is in the scene's frame."""
-        heads = {each.person: each.presence.moved(each.frame).head for each in self._placed if each.person}
-        for prop in self.props:
-            prop.draw(camera, heads)
 
     def close(self) -> None:
         """Free what the stage holds on the GPU."""
