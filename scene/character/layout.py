@@ -8,8 +8,9 @@ from ..figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
 from . import value as v
 
 LIMITS = {
-    "skinned": 400_000, "body_faces": 600_000, "materials": 256, "bytes?": 2**26, "pictures?": 768,
-    "expressions?": 128, "moved?": 400_000, "springs?": 1024, "colliders?": 256,
+    "skinned": v.MAX_VERTICES, "body_faces": v.MAX_FACES, "materials": v.MAX_MATERIALS, "bytes?": 2**26,
+    "pictures?": 768, "expressions?": 128, "moved?": v.MAX_VERTICES, "springs?": v.MAX_SPRINGS,
+    "colliders?": v.MAX_COLLIDERS,
 }  # fmt: skip
 _LAYOUTS: dict[str, Layout] = {
     "figure": {**FIGURE_LAYOUT, "bones": ("u2", ("skinned", 4))},

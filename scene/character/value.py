@@ -11,6 +11,8 @@ from ..errors import VisavisError
 from ..figure import BONE_COUNT, Figure
 
 MAX_PICTURE_SIDE, MAX_PIXELS, MAX_OUTLINE_M = 2048, 64_000_000, 0.05
+MAX_VERTICES, MAX_FACES, MAX_MATERIALS = 400_000, 600_000, 256
+MAX_SPRINGS, MAX_COLLIDERS = 1024, 256
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP")
 
 # The columns of `Character.paints`. Colours are linear. An expression can move the first eight.

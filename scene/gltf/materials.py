@@ -11,7 +11,6 @@ from .old_materials import MTOON, upgraded_material
 from .pictures import Pictures
 from .vrm import Vrm
 
-MAX_MATERIALS = 256
 _SCREEN_M = 0.5  # an outline's width may be a share of the picture's height, which is about this
 _GLASS = 0.85  # how much shows through it
 _THINNEST = 0.01  # of an outline; a normal any shorter would lose its direction
@@ -21,8 +20,8 @@ class Materials:
     """`numbers` are the document's materials in the order of drawing; -1 is glTF's default one."""
 
     def __init__(self, document: Document, vrm: Vrm, used: list[int]) -> None:
-        if len(used) > MAX_MATERIALS:
-            raise VisavisError(f"it has over {MAX_MATERIALS} materials, which is the limit")
+        if len(used) > v.MAX_MATERIALS:
+            raise VisavisError(f"it has over {v.MAX_MATERIALS} materials, which is the limit")
         self._document, self._pictures = document, Pictures(document)
         self.unread: set[str] = set()
         old = dict(enumerate(vrm.old_materials))

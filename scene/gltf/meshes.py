@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..character.value import MAX_FACES, MAX_VERTICES
 from ..errors import VisavisError
 from ..mesh import vertex_normals
 from .document import Document, Json
 from .nodes import Nodes
 
-MAX_VERTICES, MAX_FACES, MAX_MORPHS = 400_000, 600_000, 4096
+MAX_MORPHS = 4096
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ..character.value import Springs
+from ..character.value import MAX_COLLIDERS, MAX_SPRINGS, Springs
 from ..errors import VisavisError
 from ..figure import BONE_COUNT
 from .document import Json
 from .nodes import Nodes
 
-MAX_SPRINGS, MAX_COLLIDERS = 1024, 256
 _LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
 
 
