@@ -1,64 +1,21 @@
 """Enrolment: from a video or a camera to an avatar."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
 from ..capture.sources import Source, open_source
-from ..models.face.calibration import habits
-from ..models.face.fit import LatentFit, view_from_origin
-from ..models.face.sighting import align
-from ..scene.avatar import DETAIL_SIZE, Avatar
 from ..scene.avatar_file import save_avatar
 from ..scene.progress import Progress, Stages
-from .alignment import align_to_pixels
-from .atlas import ATLAS_SIZE, Atlas
-from .average import Average
-from .base_texture import complete_texture, sharpened
-from .detail import Samples, fit_detail
-from .figure import dressed
-from .keyframes import Keyframe, collect_keyframes
-from .latent import train_latent
-from .masks import person_masks
-from .mesh_decoder import MeshDecoder
-from .outline import fit_outline
+from .build import EFFORTS, build_avatar
+from .keyframes import collect_keyframes
 from .preview import advice, write_preview
-from .shapes import ShapeSpace, fit_shapes
-from .template.value import Template, load_template
-from .tracking import start_tracking
-from .trousers import trousers_colour
-from .unwrap import PosedFrame, unwrap_frames
+from .template.value import load_template
 
 LIVE_SECONDS = 20.0
-_OUTLINE_VIEWS = 12
-_THUMBNAIL_SIZE = 96
-
-
-@dataclass(frozen=True, slots=True)
-class Effort:
-    keyframes: int
-    steps: int
-    alignments: int
-
-    def costs(self, frames: float) -> dict[str, float]:
-        """Roughly how long each stage takes for a source of so many frames, in milliseconds on one core."""
-        kept = min(frames, self.keyframes)
-        return {
-            "Tracking": 9 * frames,
-            "Fitting the face": 1200 + 14 * kept,
-            "Training": 600 + 2.2 * self.steps,
-            "Aligning": (700 + 17 * kept) * self.alignments,
-            "Unwrapping": 25 * kept,
-            "Painting": 2000 + 18 * kept,
-        }
-
-
-EFFORTS = {"default": Effort(300, steps=1200, alignments=2), "best": Effort(480, steps=6000, alignments=4)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,62 +49,3 @@ def enroll(
     write_preview(avatar, preview)
     progress("Done", 1.0)
     return EnrolmentResult(out, preview, advice(space, keyframes))
-
-
-def build_avatar(
-    name: str, keyframes: list[Keyframe], effort: Effort, stages: Stages, height_m: float | None = None
-) -> tuple[Avatar, ShapeSpace]:
-    template, report = load_template(), stages.begin("Fitting the face")
-    torch.set_num_threads(1)
-    tracked = start_tracking(keyframes, template.at_landmarks(template.vertices))
-    space = fit_shapes(template, tracked, np.array([keyframe.stands_for for keyframe in keyframes]))
-    report(0.4)
-    masks = person_masks(keyframes)
-    views = [
-        (cv2.resize(masks[i], keyframes[i].image.shape[1::-1]), keyframes[i].camera, tracked[i].head)
-        for i in np.linspace(0, len(tracked) - 1, _OUTLINE_VIEWS).astype(int)
-    ]
-    space.rest = fit_outline(template, space.rest, views)
-    report(0.7)
-    frames = [PosedFrame(keyframes[i], masks[i], space.mesh(i), tracked[i].head) for i in range(len(tracked))]
-    thumbnails = np.array(list(unwrap_frames(template, frames, _THUMBNAIL_SIZE)))
-
-    neutral = space.resting_landmarks(template)
-    placed = [align(keyframe.landmarks, keyframe.source_camera, neutral) for keyframe in keyframes]
-    aligned = np.array([points for points, _ in placed], np.float32)
-    model = train_latent(template, space, aligned, thumbnails, effort.steps, stages.begin("Training"))
-    mesh = MeshDecoder(
-        template, space.rest, np.r_[np.tensordot(model.shapes, space.shapes, 1), space.view_shapes], space.view_range
-    )
-    landmarks = {"rest": template.at_landmarks(mesh.rest), "basis": template.at_landmarks(mesh.basis)}
-    landmarks |= {"neutral": neutral, "habits": habits(aligned - neutral), "depth_bias": space.depth_bias}
-    avatar = Avatar(name, mesh.look(), model.encoder, model.flow, landmarks, model.arkit)
-
-    # From here on the keyframes are posed as driving will pose them, so that the textures line up when driven.
-    fit = LatentFit(avatar)
-    fitted = [fit.fit(points, head) for points, head in placed]
-    codes = mesh.codes(np.array([f.latent for f in fitted]), np.array([view_from_origin(f.head) for f in fitted]))
-    for frame, each in zip(frames, fitted, strict=True):
-        frame.head = each.head
-    mesh = align_to_pixels(mesh, codes, frames, effort.alignments, stages.begin("Aligning"))
-    return _painted(replace(avatar, look=mesh.look(height_m)), template, mesh.rest, frames, codes, stages), space
-
-
-def _painted(
-    avatar: Avatar, template: Template, rest: np.ndarray, frames: list[PosedFrame], codes: np.ndarray, stages: Stages
-) -> Avatar:
-    report = stages.begin("Unwrapping")
-    average, samples = Average(ATLAS_SIZE), Samples(Atlas.of(template, DETAIL_SIZE), len(frames))
-    for index, unwrapped in enumerate(unwrap_frames(template, frames, ATLAS_SIZE)):
-        average.add(unwrapped)
-        samples.set(index, unwrapped)
-        report(index / len(frames))
-    report = stages.begin("Painting")
-    px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
-    texture, guessed = complete_texture(template, rest, average, px_per_m)
-    places = template.at_landmarks(template.vertices)
-    detail = fit_detail(samples, texture, guessed, places, avatar.landmarks["basis"], codes, report)
-    texture = sharpened(texture, px_per_m)
-    look = replace(avatar.look, texture=texture, tiles=samples.tiles, decoder={**avatar.look.decoder, **detail})
-    trousers = trousers_colour(look.figure, [frame.keyframe for frame in frames], [frame.head for frame in frames])
-    return replace(avatar, look=replace(look, figure=dressed(template, look, trousers)))
