@@ -24,18 +24,21 @@ SIZE_LIMITS = {
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
     "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
 }  # fmt: skip
-DECODER: Layout = {
+MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
-    "mesh_rest": ("f4", ("vertices", 3)),
-    "mesh_basis": ("f2", (_CODE, "coordinates")),
-    "orbit_centres": ("f4", ("vertices", 3)),
-    "orbit_radii": ("f4", ("vertices", 2)),
     "region_maps": ("f4", ("regions", _CODE, "local")),
     "region_low": ("f4", ("regions", 1, "local")),
     "region_high": ("f4", ("regions", 1, "local")),
     "region_centres": ("f4", ("regions", "centres", "local")),
     "region_shyness": ("f4", ("regions", 1)),
     "tile_mix": ("f2", ("features", "mixes")),
+}
+DECODER: Layout = {
+    **MIXER,
+    "mesh_rest": ("f4", ("vertices", 3)),
+    "mesh_basis": ("f2", (_CODE, "coordinates")),
+    "orbit_centres": ("f4", ("vertices", 3)),
+    "orbit_radii": ("f4", ("vertices", 2)),
     "tile_basis": ("i1", ("tiles", "modes", TILE_SIZE * TILE_SIZE * 3)),
 }
 ENCODER: Layout = {

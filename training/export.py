@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models.face import networks
-from ..scene.avatar_file import DECODER, ENCODER, FLOW, Layout
+from ..scene.avatar_file import DECODER, ENCODER, FLOW, MIXER, Layout
 from ..scene.eyes import EYE_HEIGHT, EYE_WIDTH
 from ..scene.files import asset
 from ..scene.presence import LATENT_SIZE
@@ -55,6 +55,7 @@ NETWORKS = {
         {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
         ("found", "log_spread"),
     ),
+    "face_mix": Network(networks.mix_modes, MIXER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("code", "mix")),
     "face_decoder": Network(
         networks.decode, DECODER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("vertices", "tiles")
     ),
