@@ -1,30 +1,106 @@
-"""Reads a still picture, upright and with its transparency."""
+"""Reads a still picture: upright, in sRGB and with its transparency."""
 
+import io
+import math
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from ..scene.errors import VisavisError
 
-_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+MOST_PHOTOS = 100
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+_SUFFIXES = "png jpg jpeg jpe jfif mpo webp tif tiff bmp ppm pgm pnm avif heic heif hif".split()  # noqa: SIM905
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
-def load_still(path: Path) -> np.ndarray:
-    """(height, width, 4) uint8 RGBA."""
+def photo_paths(sources: Sequence[str | Path]) -> list[Path]:
+    """The photos that `sources` name, with a folder standing for those in it. None if it is one video or camera."""
+    photos: list[Path] = []
+    for source in sources:
+        try:
+            found = _photos_at(Path(source)) if "://" not in str(source) else []
+        except (OSError, ValueError) as error:
+            raise VisavisError(f"{source}: cannot read: {getattr(error, 'strerror', None) or error}") from error
+        if not found and len(sources) > 1:
+            raise VisavisError(f"{source}: not a photo. Give one video or camera, or any number of photos")
+        photos += found
+    photos = list(dict.fromkeys(photos))
+    if len(photos) > MOST_PHOTOS:
+        raise VisavisError(f"{sources[0]}: {len(photos)} photos are too many; the limit is {MOST_PHOTOS}")
+    return photos
+
+
+def _photos_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix[1:].lower() in _SUFFIXES else []
+    # macOS leaves a hidden "._" twin beside each file that it copies to a card or a share.
+    found = [each for each in path.iterdir() if each.suffix[1:].lower() in _SUFFIXES and each.name[0] != "."]
+    if not found:
+        raise VisavisError(f"{path}: the folder holds no photos")
+    return sorted(found)
+
+
+def load_still(path: Path, longest_px: float = math.inf) -> np.ndarray:
+    """(height, width, 4) uint8 RGBA, shrunk by a whole factor if a side is over `longest_px`."""
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        profile, image = image.info.get("icc_profile"), _in_eight_bits(image)
+        grey = image.mode in ("1", "L", "LA")
+        if image.mode != "CMYK":
+            image = image.convert(("L" if grey else "RGB") + "A" * image.has_transparency_data)
+        if (factor := math.ceil(max(image.size) / longest_px)) > 1:
+            image = image.reduce(factor)
+        alpha = image.getchannel("A") if image.has_transparency_data else 255
+        colours = _in_srgb(image.convert(image.mode.removesuffix("A")), profile)
+        colours.putalpha(alpha)
+        return np.asarray(colours)
+
+
+def focal_per_diagonal(path: Path) -> float | None:
+    """The focal length in units of the picture's diagonal, if EXIF states it."""
+    with _opened(path) as image:
+        stated_mm = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+    return stated_mm / _FILM_DIAGONAL_MM if isinstance(stated_mm, int) and stated_mm > 0 else None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
+        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+            raise VisavisError(f"{path}: not a file")
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(path, formats=_FORMATS) as opened:
-                image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith(("I", "F")):  # Pillow would clip deep greys, not scale them
-                levels = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
-                image = Image.fromarray((levels / (levels.max() or 1) * 255).astype(np.uint8))
-            return np.asarray(image.convert("RGBA"))
+            with Image.open(path, formats=_FORMATS) as image:
+                yield image
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise VisavisError(f"{path}: a picture may have at most {Image.MAX_IMAGE_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise VisavisError(f"{path}: not a picture in any of {', '.join(_FORMATS)}") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise VisavisError(f"{path}: cannot read: {getattr(error, 'strerror', None) or error}") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise VisavisError(f"{path}: cannot read: {cause}") from error
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep greys, not scale them."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    levels = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
+    white = max(float(levels.max()), 1 if image.mode == "F" else 65535)
+    return Image.fromarray(np.rint(levels * (255 / white)).astype(np.uint8))
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile:
+        with suppress(ImageCms.PyCMSError):  # like a browser, take a picture with a broken profile for sRGB
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image.convert("RGB")

@@ -1,0 +1,57 @@
+"""A face warped so that its landmarks lie where the template's do. Such faces compare across poses and expressions."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import scipy.sparse
+from scipy.spatial import Delaunay
+
+from ..scene.landmarks import BROWS, EYE_RIMS, IRISES, LIP_RIM, OUTER_LIPS
+
+SIZE = 48
+_FINE = 3 * SIZE  # about a millimetre a pixel
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FlatFace:
+    colours: np.ndarray  # (SIZE, SIZE, 3) uint8
+    seen: np.ndarray  # (SIZE, SIZE) bool: inside the face and the picture, and turned to the camera
+    sharpness: float  # the contrast of the finest detail, as a share of that of coarser detail
+
+
+class Flattener:
+    def __init__(self, neutral: np.ndarray) -> None:
+        """`neutral` is the template's landmarks, (478, 3)."""
+        low, high = neutral[:, :2].min(0), neutral[:, :2].max(0)
+        self._places = ((neutral[:, :2] - low) / (high - low) * (1, -1) + (0, 1)) * _FINE
+        used = np.setdiff1d(np.arange(len(neutral)), IRISES)
+        mesh, pixels = Delaunay(self._places[used]), np.indices((_FINE, _FINE))[::-1].reshape(2, -1).T + 0.5
+        triangles = mesh.find_simplex(pixels)
+        shares = np.einsum("nij,nj->ni", mesh.transform[triangles, :2], pixels - mesh.transform[triangles, 2])
+        shares = np.c_[shares, 1 - shares.sum(1)] * (triangles >= 0)[:, None]
+        entries = (shares.ravel(), (np.arange(len(pixels)).repeat(3), used[mesh.simplices[triangles]].ravel()))
+        self._spread = scipy.sparse.csr_array(entries, (len(pixels), len(neutral)), np.float32)
+        inside = cv2.erode((triangles >= 0).reshape(_FINE, _FINE).astype(np.uint8), np.ones((13, 13)), borderValue=0)
+        self._inside = inside[1::3, 1::3] > 0
+        self.eyes = self._near(np.r_[EYE_RIMS[0], BROWS[0]]) | self._near(np.r_[EYE_RIMS[1], BROWS[1]])
+        self.mouth = self._near(np.r_[LIP_RIM, OUTER_LIPS])
+        self.skin = self._inside & ~self.eyes & ~self.mouth
+
+    def flatten(self, image: np.ndarray, pixels: np.ndarray) -> FlatFace:
+        """The face in `image` whose landmarks are at `pixels`, (478, 2)."""
+        places = (self._spread @ (pixels - 0.5).astype(np.float32)).reshape(_FINE, _FINE, 2)
+        fine = cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        places = places[1::3, 1::3]
+        down, across = np.gradient(places, axis=(0, 1))
+        areas = across[..., 0] * down[..., 1] - across[..., 1] * down[..., 0]
+        in_picture = ((places >= 0) & (places < image.shape[1::-1])).all(-1)
+        seen = self._inside & in_picture & (areas > 0.45 * np.median(areas[self._inside]))
+        grey = cv2.cvtColor(fine, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        slight, more, most = (cv2.blur(grey, (width, width))[1::3, 1::3][seen] for width in (1, 3, 9))
+        sharpness = np.linalg.norm(slight - more) / (np.linalg.norm(more - most) + 1)
+        return FlatFace(cv2.resize(fine, (SIZE, SIZE), interpolation=cv2.INTER_AREA), seen, float(sharpness))
+
+    def _near(self, landmarks: np.ndarray) -> np.ndarray:
+        hull = cv2.convexHull((self._places[landmarks] * SIZE / _FINE).astype(np.int32))
+        return cv2.dilate(cv2.fillConvexPoly(np.zeros((SIZE, SIZE), np.uint8), hull, 1), np.ones((5, 5))) > 0
