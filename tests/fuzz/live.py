@@ -1,0 +1,154 @@
+"""Targets for what arrives live: phones, trackers, serial boards and calls. None opens a socket."""
+
+import asyncio
+import io
+import struct
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+from PIL import Image
+from test_call_parsers import ENDPOINT, PROFILE
+from visavis.capture.headset.pictures import decode_grey
+from visavis.capture.headset.serial_board import MARKER, Splitter
+from visavis.capture.links import livelink
+from visavis.capture.links.ifacialmocap import IFacialMocapReader
+from visavis.capture.links.osc import Bundles
+from visavis.capture.links.vmc import VmcReader
+from visavis.runtime.call import messages as m
+from visavis.runtime.call.datagrams import write_face, write_voice
+from visavis.runtime.call.ink_link import InkLink
+from visavis.runtime.call.ink_log import framed
+from visavis.runtime.call.invite import Invite
+from visavis.runtime.call.janus import write_sdp
+from visavis.runtime.call.peer import Peer
+from visavis.runtime.call.replica import Update
+from visavis.runtime.call.server import Server
+from visavis.runtime.call.settings import Hosting
+from visavis.runtime.ink.page import Page
+from visavis.scene.packet import pack, unpack
+
+from .cases import Target
+from .containers import as_msgpack, in_turn, joined, turns_in
+from .ink import EDITS, KEYS
+from .mutation import Packed
+from .people import packets
+
+_SECRET = bytes(18)
+_PHONE = b"jawOpen-40|eyeBlink_L&7.5|trackingStatus-1|=head#1.5,-2,3,0.01,0.02,-0.4|rightEye#1,2,3|leftEye#1,2,3|"
+
+
+def use_tracker(kind, path):
+    reader = kind()
+    for datagram in turns_in(path.read_bytes()):
+        reader.take(datagram)
+        if mocap := reader.newest():
+            body = (mocap.body.rotations, mocap.body.fingers) if mocap.body else ()
+            values = (mocap.turn, mocap.position, mocap.gaze, *body)
+            assert all(np.isfinite(each).all() for each in values if each is not None)
+            assert not ((mocap.weights < 0) | (mocap.weights > 1)).any()
+
+
+def vmc_frames():
+    names = ("Hips", "Head", "LeftUpperArm", "LeftLowerArm", "LeftEye", "LeftIndexProximal", "LeftThumbMetacarpal")
+    told = [("/VMC/Ext/Root/Pos", ("root",), 7), *(("/VMC/Ext/Bone/Pos", (name,), 7) for name in names)]
+    told += [("/VMC/Ext/Blend/Val", (name,), 1) for name in ("A", "jawOpen")]
+    told += [("/VMC/Ext/OK", (1, 3, 0, 1), 0), ("/VMC/Ext/Blend/Apply", (), 0)]
+    return [in_turn(Bundles(told).filled(np.linspace(0, 1, 58)))]
+
+
+def board_streams():
+    Image.new("L", (16, 16), 90).save(file := io.BytesIO(), "JPEG")
+    framed_picture = Packed(lambda data: MARKER + struct.pack("<H", len(data)) + data, file.getvalue())
+    return [in_turn([joined([b"[I] log\n", framed_picture, framed_picture]), framed_picture])]
+
+
+def use_board(path):
+    splitter = Splitter()
+    for data in turns_in(path.read_bytes()):
+        for picture in splitter.feed(data)[-1:]:
+            decode_grey(picture, ("JPEG",))
+
+
+def use_packet(path):
+    presence = unpack(path.read_bytes())
+    assert np.isfinite(presence.whole_body().rotations).all()
+    pack(presence)
+
+
+def datagrams():
+    faces = [write_face(number, 0.1, packet) for number, packet in enumerate(packets())]
+    return [in_turn([*faces, *(write_voice(number / 50, b"\x78" + bytes(range(40))) for number in range(4))])]
+
+
+def use_datagrams(path):
+    peer = Peer(m.Member(1, PROFILE))
+    for step, data in enumerate(turns_in(path.read_bytes())):
+        (peer.take_face if data[:1] == b"f" else peer.take_voice)(data, step / 50)
+        (presence, _), _ = peer.face(step / 50), peer.sound(step / 50, 0)
+        assert presence is None or np.isfinite(presence.head.matrix()).all()
+
+
+def ink_messages():
+    updates = [Update(7, 0, (), EDITS), Update(7, 3, ((7, 2),), {KEYS[0]: None})]
+    piece = as_msgpack(m.InkPiece(0, b"x"))
+    piece.content["data"] = joined([Packed(framed, as_msgpack(each)) for each in updates])
+    drafts = [m.Draft("0" * 15 + "9", start, EDITS[KEYS[0]]) for start in (0, 2)]
+    return [piece, *map(as_msgpack, [*drafts, m.InkAck(9)])]
+
+
+def conversations():
+    said = [m.Hello(m.VERSION, _SECRET, PROFILE, m.Status()), m.Ping(1.5), m.Status(True, True, (1, 2))]
+    said += [m.Piece(1, 0, b"look"), m.Pull(1, 0, 4), m.Signal(1, 1, ENDPOINT)]
+    return [in_turn([*map(as_msgpack, said), *ink_messages()])]
+
+
+def use_host(path):
+    said = iter(turns_in(path.read_bytes()))
+
+    async def receive():
+        return next(said, "")  # text is refused, which ends the conversation
+
+    transport = SimpleNamespace(is_closing=lambda: True, abort=lambda: None)
+    connection = SimpleNamespace(transport=transport, local_address=None, recv=receive, close=partial(asyncio.sleep, 0))
+    server = Server(Hosting(), None)
+    server.lobby.secret = _SECRET
+    asyncio.run(server.attend(connection))
+
+
+def use_guest(path):
+    link = InkLink(Page(), lambda message: None, lambda *work: None)
+    for data in turns_in(path.read_bytes()):
+        message = m.decode(data, m.FromHost)
+        if isinstance(message, m.Ink):
+            link.take(message)
+        elif isinstance(message, m.Signal):
+            write_sdp(message.endpoint, [("audio", "0")], True)
+        elif isinstance(message, m.Roster):
+            assert all(m.with_clean_name(each).profile.name.isprintable() for each in message.changed)
+
+
+def from_hosts():
+    said = [m.Welcome(1, bytes(32), False), m.Roster((1,), (m.Member(1, PROFILE),)), m.Signal(2, 1, ENDPOINT)]
+    return [in_turn([*map(as_msgpack, said), *ink_messages()])]
+
+
+def invites():
+    return [str(Invite(place, 7460, _SECRET, bytes(32))).encode() for place in ("192.0.2.1", "2001:db8::7", "a.test")]
+
+
+TARGETS = {
+    "live-link": Target(
+        "case.bin",
+        lambda: [livelink.packet("phone", "me", 1.0, np.full(livelink.VALUE_COUNT, 0.25))],
+        partial(use_tracker, livelink.LiveLinkReader),
+    ),
+    "ifacialmocap": Target("case.bin", lambda: [_PHONE], partial(use_tracker, IFacialMocapReader)),
+    "vmc": Target("case.bin", vmc_frames, partial(use_tracker, VmcReader)),
+    "serial-board": Target("case.bin", board_streams, use_board),
+    "packet": Target("case.bin", packets, use_packet),
+    "call-datagrams": Target("case.bin", datagrams, use_datagrams),
+    "call-host": Target("case.bin", conversations, use_host),
+    "call-guest": Target("case.bin", from_hosts, use_guest),
+    "invite": Target("case.txt", invites, Invite.read),
+}
