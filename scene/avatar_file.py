@@ -31,7 +31,6 @@ MIXER: Layout = {
     "region_high": ("f4", ("regions", 1, "local")),
     "region_centres": ("f4", ("regions", "centres", "local")),
     "region_shyness": ("f4", ("regions", 1)),
-    "tile_mix": ("f2", ("features", "mixes")),
 }
 DECODER: Layout = {
     **MIXER,
@@ -39,6 +38,7 @@ DECODER: Layout = {
     "mesh_basis": ("f2", (_CODE, "coordinates")),
     "orbit_centres": ("f4", ("vertices", 3)),
     "orbit_radii": ("f4", ("vertices", 2)),
+    "tile_mix": ("f2", ("features", "mixes")),
     "tile_basis": ("i1", ("tiles", "modes", TILE_SIZE * TILE_SIZE * 3)),
 }
 ENCODER: Layout = {
@@ -75,11 +75,15 @@ _LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
 
 
-def save_avatar(avatar: Avatar, path: Path) -> None:
+def avatar_to_bytes(avatar: Avatar) -> bytes:
     name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
     groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
     groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
-    data = to_bytes(flattened(groups, _AVATAR))
+    return to_bytes(flattened(groups, _AVATAR))
+
+
+def save_avatar(avatar: Avatar, path: Path) -> None:
+    data = avatar_to_bytes(avatar)
     avatar_from_bytes(data, str(path))  # never replace a good file with one that cannot be opened
     with written_whole(path) as scratch:
         scratch.write_bytes(data)

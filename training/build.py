@@ -1,6 +1,6 @@
 """From keyframes to an avatar."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from .atlas import ATLAS_SIZE, Atlas
 from .average import Average
 from .base_texture import complete_texture, sharpened
 from .detail import Samples, fit_detail
+from .effort import Effort
 from .figure import dressed
 from .keyframes import Keyframe
 from .latent import train_latent
@@ -30,28 +31,6 @@ from .unwrap import PosedFrame, unwrap_frames
 
 _OUTLINE_VIEWS = 12
 _THUMBNAIL_SIZE = 96
-
-
-@dataclass(frozen=True, slots=True)
-class Effort:
-    keyframes: int
-    steps: int
-    alignments: int
-
-    def costs(self, frames: float) -> dict[str, float]:
-        """Roughly how long each stage takes for a source of so many frames, in milliseconds on one core."""
-        kept = min(frames, self.keyframes)
-        return {
-            "Tracking": 9 * frames,
-            "Fitting the face": 1200 + 14 * kept,
-            "Training": 600 + 2.2 * self.steps,
-            "Aligning": (700 + 17 * kept) * self.alignments,
-            "Unwrapping": 25 * kept,
-            "Painting": 2000 + 18 * kept,
-        }
-
-
-EFFORTS = {"default": Effort(300, steps=1200, alignments=2), "best": Effort(480, steps=6000, alignments=4)}
 
 
 def build_avatar(

@@ -17,7 +17,7 @@ from ..scene.presence import LATENT_SIZE
 from .graphs import export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
-_SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11}
+_SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11, "texels": 19}
 _SIZES |= {"coordinates": 21, "features": 48, "mixes": 72, "summary": 13, "hidden": 14, "coupling": 15, "observed": 17}
 
 
@@ -55,9 +55,17 @@ NETWORKS = {
         {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
         ("found", "log_spread"),
     ),
-    "face_mix": Network(networks.mix_modes, MIXER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("code", "mix")),
+    "face_mix": Network(
+        torch.vmap(networks.mix_modes),
+        {name: (kind, ("batch", *shape)) for name, (kind, shape) in MIXER.items()},
+        {"latent": ("batch", 1, LATENT_SIZE), "toward": ("batch", 1, 3)},
+        ("code", "features"),
+    ),
     "face_decoder": Network(
-        networks.decode, DECODER, {"latent": (1, LATENT_SIZE), "toward": (1, 3)}, ("vertices", "tiles")
+        networks.decode,
+        {**DECODER, "tile_basis": ("i1", ("tiles", "modes", "texels"))},
+        {"latent": (1, LATENT_SIZE), "toward": (1, 3)},
+        ("vertices", "tiles"),
     ),
 }
 

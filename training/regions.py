@@ -36,7 +36,7 @@ def design_regions(rest: np.ndarray, moves: np.ndarray, codes: np.ndarray) -> di
         metric = np.diag(np.r_[np.full(len(moved), 1e-8), _VIEW_MM**2, _VIEW_MM**2])
         metric[:-2, :-2] += moved.astype(float) @ moved.T  # float32 would round by more than the diagonal adds
         root = np.linalg.cholesky(metric)
-        variances, axes = np.linalg.eigh(np.cov((codes @ root).T))
+        variances, axes = np.linalg.eigh(np.cov((codes @ root).T, bias=True))
         maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05))
         centres.append(_spread_out(codes @ maps[-1]))
     local = codes @ np.array(maps)

@@ -71,17 +71,17 @@ def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
 
 
 def mix_modes(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-    """D's light half: from one latent and one view direction to the mesh's code, and each tile's modes in a row."""
+    """D's light half: from one latent and one view direction to the mesh's code, and the texture's features."""
     code = with_view(w, latent, view)
     unfilmed = view[:, :2] - w["view_range"][1] - code[:, -2:]
     fading = torch.exp(-w["region_shyness"] * (unfilmed * unfilmed).sum())
-    return code, (texture_features(w, code) * fading).reshape(1, -1) @ w["tile_mix"]
+    return code, (texture_features(w, code) * fading).reshape(1, -1)
 
 
 def decode(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
     """D: from one latent and one view direction to vertices and the detail texture's tiles, (T, texels x 3)."""
-    code, mix = mix_modes(w, latent, view)
-    tiles = mix.reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
+    code, features = mix_modes(w, latent, view)
+    tiles = (features @ w["tile_mix"]).reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
     return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]
 
 
