@@ -1,17 +1,20 @@
 """Face landmarks from MediaPipe's networks, run straight on LiteRT.
 
-While a face is followed, a frame costs one run of the landmark network on the region where the face last was.
-The detectors run only while it is lost.
+While a face is followed, the landmark network runs only on frames that its earlier answers do not explain.
+The detectors run only while the face is lost.
 """
 
 import itertools
 import math
+from collections.abc import Sequence
 from zipfile import ZipFile
 
 import numpy as np
 
 from ..scene.observation import LANDMARK_COUNT, Frame, Observation
 from .face_detector import FAR_GRIDS, NEAR_GRIDS, FaceDetector
+from .face_memory import FaceMemory
+from .graph_edits import with_slopes_by_row
 from .model_files import FACE_LANDMARKER, FAR_FACE_DETECTOR, model_path
 from .network import Network
 from .region import Region
@@ -24,43 +27,58 @@ _MOST_RERUNS = 3
 _FAR_SCORE = 0.65  # with less, the full-range detector takes lettering for a face
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
+_THIRDS = (0, -1, 1)
+# The doubt that calls for the network. It rises with the runs made lately, or a noisy camera would save nothing.
+_LEAST_DOUBT, _MOST_DOUBT = 0.15, 0.6
+_USUAL_RUNS, _LATELY_S = 4.0, 0.5
+_LONGEST_UNCHECKED_S = 0.39
 
 
 class FaceTracker:
-    """Follows one person through the frames of one source, which must come in order."""
+    """Follows one person through the frames of one source, which must come in order.
 
-    def __init__(self, smooth: bool = True) -> None:
+    With `every_frame` the network runs on each of them, at about three times the cost.
+    """
+
+    def __init__(self, smooth: bool = True, every_frame: bool = False) -> None:
+        self._every_frame = every_frame
         with ZipFile(model_path(FACE_LANDMARKER)) as bundle:
-            self._mesh = Network(bundle.read("face_landmarks_detector.tflite"))
+            self._mesh = Network(with_slopes_by_row(bundle.read("face_landmarks_detector.tflite")))
             self._near = FaceDetector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
         self._far = FaceDetector(model_path(FAR_FACE_DETECTOR).read_bytes(), FAR_GRIDS)
         self._smoother = LandmarkSmoother() if smooth else None
         self._subject = Subject()
         self._following = False
         self._size = (0, 0)
-        self._looked_s = -math.inf
-        self._thirds = itertools.cycle((0, -1, 1))
+        self._memory: FaceMemory | None = None
+        self._looked_s = self._ran_s = -math.inf
+        self._runs_lately = 0.0
+        self._thirds = itertools.cycle(_THIRDS)
 
     def track(self, frame: Frame) -> Observation:
         height, width = frame.image.shape[:2]
         if (width, height) != self._size:
             self._resize(width, height)
-        place = self._subject.place
-        landmarks = self._fit(frame.image, place) if place and self._following else None
+        landmarks = self._recall(frame)
         if landmarks is None:
-            landmarks = self._acquire(frame)
+            landmarks = self._measure(frame)
         self._following = landmarks is not None
         if landmarks is not None:
-            if abs(frame.time_s - self._looked_s) >= LOOK_EVERY_S:
-                landmarks = self._check_who(frame, landmarks)
             self._subject.follow(frame.time_s, Region.around(landmarks))
+            if self._memory:
+                self._memory.follow(landmarks)
         if self._smoother:
             landmarks = self._smoother.update(frame.time_s, landmarks)
         return Observation.of(frame, landmarks)
 
+    def faces(self, image: np.ndarray) -> list[np.ndarray]:
+        """The landmarks of each face in any picture. It has no bearing on whom `track` follows."""
+        return self._search(image, _THIRDS)
+
     def close(self) -> None:
         """Forget the person who was followed."""
         self._subject, self._following, self._looked_s = Subject(), False, -math.inf
+        self._memory = None
 
     def _resize(self, width: int, height: int) -> None:
         if place := self._subject.place:
@@ -68,8 +86,34 @@ class FaceTracker:
             self._subject.place = Region(place.x * across, place.y * down, place.side * down, place.turn_rad)
         self._size, self._following = (width, height), False
 
+    def _recall(self, frame: Frame) -> np.ndarray | None:
+        """The landmarks by the network's earlier answers, or None if it must run."""
+        since_s = frame.time_s - self._ran_s
+        if not (self._following and self._memory and 0 < since_s < _LONGEST_UNCHECKED_S):
+            return None
+        landmarks, doubt = self._memory.recall(frame.image)
+        busy = self._runs_lately * math.exp(-since_s / _LATELY_S) / _USUAL_RUNS
+        return landmarks if doubt < min(_LEAST_DOUBT * (1 + busy**2), _MOST_DOUBT) else None
+
+    def _measure(self, frame: Frame) -> np.ndarray | None:
+        """The network's landmarks of the person to follow."""
+        self._runs_lately = self._runs_lately * math.exp(-abs(frame.time_s - self._ran_s) / _LATELY_S) + 1
+        self._ran_s, place = frame.time_s, self._subject.place
+        landmarks = followed = self._fit(frame.image, place) if place and self._following else None
+        if landmarks is None:
+            landmarks = self._acquire(frame)
+        if landmarks is not None and abs(frame.time_s - self._looked_s) >= LOOK_EVERY_S:
+            landmarks = self._check_who(frame, landmarks)
+        if landmarks is None or self._every_frame:
+            self._memory = None
+        elif self._memory and landmarks is followed:
+            self._memory.learn(frame.image, landmarks)
+        else:
+            self._memory = FaceMemory(frame.image, landmarks)
+        return landmarks
+
     def _acquire(self, frame: Frame) -> np.ndarray | None:
-        faces = self._faces(frame.image)
+        faces = self._search(frame.image, [next(self._thirds)])
         places = [Region.around(face) for face in faces]
         chosen = self._subject.choose(frame.time_s, places, [look_of(frame.image, place) for place in places])
         return None if chosen is None else faces[chosen]
@@ -79,18 +123,22 @@ class FaceTracker:
         self._looked_s, place = frame.time_s, Region.around(landmarks)
         self._subject.learn(frame.time_s, look_of(frame.image, place))
         if self._subject.has_stand_in:
-            for face in self._faces(frame.image, besides=place):
+            for face in self._search(frame.image, [next(self._thirds)], besides=place):
                 if self._subject.resembles(look_of(frame.image, Region.around(face))):
                     return face
         return landmarks
 
-    def _faces(self, image: np.ndarray, besides: Region | None = None) -> list[np.ndarray]:
+    def _faces(self, image: np.ndarray) -> list[np.ndarray]:
+        return self.faces(image)
+
+    def _search(self, image: np.ndarray, thirds: Sequence[int], besides: Region | None = None) -> list[np.ndarray]:
         """The landmarks of the faces in view."""
         whole = Region.whole(image)
         boxes = self._near.find(image, whole) + self._far.find(image, whole, _FAR_SCORE)
-        # The smallest faces show only in a closer look, which covers a wide picture in three frames.
-        if (closer := Region.closer(image, next(self._thirds))).side < whole.side:
-            boxes += self._far.find(image, closer, _FAR_SCORE)
+        # The smallest faces show only in a closer look, which covers a wide picture in three.
+        for third in thirds:
+            if (closer := Region.closer(image, third)).side < whole.side:
+                boxes += self._far.find(image, closer, _FAR_SCORE)
         taken = [besides] if besides else []
         faces: list[np.ndarray] = []
         for box in boxes:

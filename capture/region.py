@@ -81,6 +81,12 @@ class Region:
         linear = np.array([[a, c, 0], [b, d, 0], [0, 0, self.side / size]], np.float32)
         return points @ linear + np.array([x, y, 0], np.float32)
 
+    def to_crop(self, points: np.ndarray, size: int) -> np.ndarray:
+        """The inverse of `to_picture`."""
+        (a, b, x), (c, d, y) = cv2.invertAffineTransform(self.matrix(size)).tolist()
+        linear = np.array([[a, c, 0], [b, d, 0], [0, 0, size / self.side]], np.float32)
+        return points @ linear + np.array([x, y, 0], np.float32)
+
     def to_room(self, points: np.ndarray) -> np.ndarray:
         """Turn a network's `points` in metres, (n, 3), from the crop's axes (right, down, away) to the room's."""
         cos, sin = math.cos(self.turn_rad), math.sin(self.turn_rad)

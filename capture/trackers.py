@@ -5,7 +5,7 @@ from typing import Protocol
 from ..scene.errors import VisavisError
 from ..scene.observation import Frame, Observation
 
-TRACKER_NAMES = ("litert", "mediapipe")
+TRACKER_NAMES = ("litert", "exact", "mediapipe")
 
 
 class Tracker(Protocol):
@@ -16,12 +16,12 @@ class Tracker(Protocol):
 
 def open_tracker(name: str = "litert", smooth: bool = True) -> Tracker:
     """A new tracker, for one source. Only the chosen one's library is loaded."""
-    if name == "litert":
+    if name in ("litert", "exact"):
         from .face_tracker import FaceTracker
 
-        return FaceTracker(smooth)
+        return FaceTracker(smooth, every_frame=name == "exact")
     if name == "mediapipe":
         from .mediapipe_tracker import MediaPipeTracker
 
         return MediaPipeTracker(smooth)
-    raise VisavisError(f"{name}: no such tracker; choose {' or '.join(TRACKER_NAMES)}")
+    raise VisavisError(f"{name}: no such tracker; choose one of {', '.join(TRACKER_NAMES)}")

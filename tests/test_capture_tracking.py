@@ -171,7 +171,7 @@ def test_a_missing_or_unknown_tracker_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "mediapipe", None)
     with pytest.raises(VisavisError, match=r"visavis\[mediapipe\]"):
         open_tracker("mediapipe")
-    with pytest.raises(VisavisError, match="litert or mediapipe"):
+    with pytest.raises(VisavisError, match="litert, exact, mediapipe"):
         open_tracker("dlib")
 
 
