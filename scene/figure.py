@@ -1,5 +1,6 @@
 """A clothed body, and the bones that bend it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,8 +33,7 @@ BONE_COUNT = int(CAPS[1]) + 1
 JOINT_COUNT = int(UPPER_SLEEVES[0])  # the bones that have a place of their own
 _SLEEVE_JOINTS = [*SHOULDERS, *ELBOWS, *ELBOWS]
 _PIVOTS = [*range(JOINT_COUNT), *_SLEEVE_JOINTS, *SHOULDERS]
-_SHRUG_RAD = 0.26  # with the arm level
-_LEAST_RAISED = 0.02  # this would lift a shoulder by less than a millimetre
+_SHRUGS_RAD = np.array([[0, 0, 0.26], [0, 0, -0.26]])  # with the arm level
 _SLEEVE_TWISTS = np.kron([[-0.6, 0, 0], [0, -0.7, 0], [0, -0.3, 0.65]], np.eye(2))  # of shoulder, elbow and wrist
 FIGURE_LAYOUT: Layout = {
     "vertices": ("f4", ("skinned", 3)),
@@ -89,49 +89,59 @@ class Figure:
 
     def bone_moves(self, body: BodyPose, head: RigidPose) -> np.ndarray:
         """The matrices, (BONE_COUNT, 3, 4), that take each bone's vertices from the bind pose into the room."""
-        turned, joints = self.skeleton.hung(body, head)
-        turns = _bone_rotations(turned, body) @ self._bound.mT
-        turns = np.concatenate([turns, turns[UPPER_SLEEVES]])
-        places = np.concatenate([joints, np.empty((FINGER_BONES.size, 3)), joints[_PIVOTS[JOINT_COUNT:]]])
-        before = np.array(WRISTS)[:, None]
-        for bones in np.moveaxis(FINGER_BONES, -1, 0):
-            places[bones], before = self._carried(bones, before, turns, places), bones
-        self._shrug(turns, places)
-        return np.concatenate([turns, places[..., None] - turns @ self.joints[_PIVOTS, :, None]], axis=2)
-
-    def _carried(self, joints: np.ndarray, by: np.ndarray, turns: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return places[by] + (turns[by] @ (self.joints[joints] - self.joints[by])[..., None])[..., 0]
-
-    def _shrug(self, turns: np.ndarray, places: np.ndarray) -> None:
-        """A raised arm lifts its shoulder, which trackers seldom tell. The elbow stays where it is."""
-        collars, shoulders, elbows = np.array([COLLARS, SHOULDERS, ELBOWS])
-        bound = self.joints[elbows] - self.joints[shoulders]
-        heights = ((places[elbows] - places[shoulders]) * turns[collars, :, 1]).sum(1) - bound[:, 1]
-        raised = np.maximum(heights, 0.3 * heights) / np.linalg.norm(bound, axis=1)
-        if np.abs(raised).max() < _LEAST_RAISED:
-            return
-        turns[collars] = turns[collars] @ from_vectors(np.outer(raised * (1, -1), (0, 0, _SHRUG_RAD)))
-        lifted = self._carried(shoulders, collars, turns, places)
-        aim = between(places[elbows] - places[shoulders], places[elbows] - lifted)
-        turns[shoulders], turns[UPPER_SLEEVES] = aim @ turns[shoulders], aim @ turns[UPPER_SLEEVES]
-        turns[CAPS] = blend(turns[collars], turns[UPPER_SLEEVES], 0.5)
-        places[UPPER_SLEEVES] = places[CAPS] = places[shoulders] = lifted
-        places[shoulders] += places[elbows] - self._carried(elbows, shoulders, turns, places)
+        return bone_moves([self], BodyPose.stacked([body]), RigidPose.stacked([head]))[0]
 
     @cached_property
-    def _bound(self) -> np.ndarray:
-        return _bone_rotations(in_room(self.bind.rotations), self.bind)
+    def unbound(self) -> np.ndarray:
+        """The rotations that undo the bind pose's, for every bone but the caps."""
+        bind = BodyPose.stacked([self.bind])
+        return _bone_rotations(in_room(bind.rotations), bind)[0].mT.copy()
 
 
-def _bone_rotations(turned: np.ndarray, body: BodyPose) -> np.ndarray:
-    """The rotation in the room of every bone but the caps, given the joints'."""
-    fingers = finger_rotations(body.fingers)
-    fingers[:, :, 0] = turned[WRISTS, None] @ fingers[:, :, 0]
+def bone_moves(figures: Sequence[Figure], bodies: BodyPose, heads: RigidPose) -> np.ndarray:
+    """`Figure.bone_moves` for stacks of bodies and heads, in one pass: (people, BONE_COUNT, 3, 4)."""
+    bound = np.array([each.joints for each in figures], float)
+    turned, joints = Skeleton.stacked([each.skeleton for each in figures]).hung(bodies, heads)
+    turns = _bone_rotations(turned, bodies) @ np.array([each.unbound for each in figures])
+    turns = np.concatenate([turns, turns[:, UPPER_SLEEVES]], axis=1)
+    places = joints.take(_PIVOTS, axis=1, mode="clip")  # the fingers' follow
+    before = np.array(WRISTS)[:, None]
+    for bones in np.moveaxis(FINGER_BONES, -1, 0):
+        places[:, bones], before = _carried(bound, bones, before, turns, places), bones
+    _shrug(bound, turns, places)
+    return np.concatenate([turns, places[..., None] - turns @ bound[:, _PIVOTS, :, None]], axis=3)
+
+
+def _carried(
+    bound: np.ndarray, joints: np.ndarray, by: np.ndarray, turns: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    return places[:, by] + (turns[:, by] @ (bound[:, joints] - bound[:, by])[..., None])[..., 0]
+
+
+def _shrug(bound: np.ndarray, turns: np.ndarray, places: np.ndarray) -> None:
+    """A raised arm lifts its shoulder, which trackers seldom tell. The elbow stays where it is."""
+    collars, shoulders, elbows = np.array([COLLARS, SHOULDERS, ELBOWS])
+    bound_arms, arms = bound[:, elbows] - bound[:, shoulders], places[:, elbows] - places[:, shoulders]
+    heights = (arms * turns[..., 1][:, collars]).sum(-1) - bound_arms[..., 1]
+    raised = np.maximum(heights, 0.3 * heights) / np.linalg.norm(bound_arms, axis=-1)
+    turns[:, collars] = turns[:, collars] @ from_vectors(raised[..., None] * _SHRUGS_RAD)
+    lifted = _carried(bound, shoulders, collars, turns, places)
+    aim = between(arms, places[:, elbows] - lifted)
+    turns[:, shoulders], turns[:, UPPER_SLEEVES] = aim @ turns[:, shoulders], aim @ turns[:, UPPER_SLEEVES]
+    turns[:, CAPS] = blend(turns[:, collars], turns[:, UPPER_SLEEVES], 0.5)
+    places[:, UPPER_SLEEVES] = places[:, CAPS] = places[:, shoulders] = lifted
+    places[:, shoulders] += places[:, elbows] - _carried(bound, elbows, shoulders, turns, places)
+
+
+def _bone_rotations(turned: np.ndarray, bodies: BodyPose) -> np.ndarray:
+    """For a stack of bodies, the rotation in the room of every bone but the caps, given the joints'."""
+    fingers = finger_rotations(bodies.fingers)
+    fingers[:, :, :, 0] = turned[:, WRISTS, None] @ fingers[:, :, :, 0]
     for joint in (1, 2):
-        fingers[:, :, joint] = fingers[:, :, joint - 1] @ fingers[:, :, joint]
-    arms = body.rotations[[*SHOULDERS, *ELBOWS, *WRISTS]]
-    twists = np.arctan2(arms[:, 2, 1] - arms[:, 1, 2], arms[:, 1, 1] + arms[:, 2, 2])
+        fingers[:, :, :, joint] = fingers[:, :, :, joint - 1] @ fingers[:, :, :, joint]
+    arms = bodies.rotations[:, [*SHOULDERS, *ELBOWS, *WRISTS]]
+    twists = np.arctan2(arms[..., 2, 1] - arms[..., 1, 2], arms[..., 1, 1] + arms[..., 2, 2])
     # Near half a turn the twist could be either way, so the sleeves let go of it there and never flip.
     twists *= np.minimum(1, (np.pi - np.abs(twists)) / 0.8)
-    sleeves = turned[_SLEEVE_JOINTS] @ from_vectors(np.outer(_SLEEVE_TWISTS @ twists, (1, 0, 0)))
-    return np.concatenate([turned, fingers.reshape(-1, 3, 3), sleeves])
+    sleeves = turned[:, _SLEEVE_JOINTS] @ from_vectors((twists @ _SLEEVE_TWISTS.T)[..., None] * (1, 0, 0))
+    return np.concatenate([turned, fingers.reshape(len(turned), -1, 3, 3), sleeves], axis=1)

@@ -27,14 +27,13 @@ FINGER_FRAMES = from_vectors(np.array([[0, -np.pi / 4, 0]] + 4 * [[0, 0, 0]]))
 # The thumb's outer joints bend across the palm more than away from it.
 _HINGES = np.array([[0, np.sin(1.0), -np.cos(1.0)]] + 4 * [[0, 0, -1]])
 _SIDES = np.array([[1, 1, 1], [-1, 1, 1]])
+_OWN_AXES = np.stack([np.tile([0, 1, 0], (5, 1)), np.tile([0, 0, -1], (5, 1)), _HINGES, _HINGES], axis=1)
+_FINGER_AXES = _OWN_AXES @ FINGER_FRAMES.mT * _SIDES[:, None, None] * _SIDES[:, :1, None, None]  # (2, 5, 4, 3)
 
 
 def finger_rotations(fingers: np.ndarray) -> np.ndarray:
     """For both hands' angles, (..., 2, 5, 4), each joint's rotation in its parent's frame, (..., 2, 5, 3, 3, 3)."""
-    axes = np.stack([np.tile([0, 1, 0], (5, 1)), np.tile([0, 0, -1], (5, 1)), _HINGES, _HINGES], axis=1)
-    turns = from_vectors(
-        fingers[..., None] * (axes @ FINGER_FRAMES.mT) * _SIDES[:, None, None] * _SIDES[:, :1, None, None]
-    )
+    turns = from_vectors(fingers[..., None] * _FINGER_AXES)
     # Bending before spreading keeps the two apart in a fist.
     turns[..., 1, :, :] = turns[..., 1, :, :] @ turns[..., 0, :, :]
     return turns[..., 1:, :, :]

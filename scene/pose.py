@@ -1,5 +1,6 @@
 """Rigid poses. Everything is in metres, right-handed, with +Y up; a head looks along its +Z, with its left at +X."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -18,21 +19,31 @@ def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True)
 class RigidPose:
-    """Takes points from a body's own frame to its parent's."""
+    """Takes points from a body's own frame to its parent's. A stack of poses does each one's sums in one pass."""
 
-    rotation: np.ndarray  # (3, 3)
-    position: np.ndarray  # (3,)
+    rotation: np.ndarray  # (3, 3), or (n, 3, 3) in a stack
+    position: np.ndarray  # (3,), or (n, 3)
 
     @staticmethod
     def identity() -> "RigidPose":
         return RigidPose(np.eye(3), np.zeros(3))
 
+    @staticmethod
+    def stacked(poses: Sequence["RigidPose"]) -> "RigidPose":
+        rotations, positions = np.array([each.rotation for each in poses]), np.array([each.position for each in poses])
+        return RigidPose(rotations.reshape(-1, 3, 3), positions.reshape(-1, 3))
+
+    def unstacked(self) -> list["RigidPose"]:
+        return list(map(RigidPose, self.rotation, self.position))
+
     def apply(self, points: np.ndarray) -> np.ndarray:
-        """Move `points`, (..., 3), into the parent's frame."""
-        return points @ self.rotation.T + self.position
+        """Move `points`, (..., 3), into the parent's frame. For a stack, their last leading axis is the stack's."""
+        if self.rotation.ndim == 2:
+            return points @ self.rotation.T + self.position
+        return (self.rotation @ points[..., None])[..., 0] + self.position
 
     def inverse(self) -> "RigidPose":
-        return RigidPose(self.rotation.T, -self.position @ self.rotation)
+        return RigidPose(self.rotation.mT, -(self.position[..., None, :] @ self.rotation)[..., 0, :])
 
     def __matmul__(self, inner: "RigidPose") -> "RigidPose":
         """`inner`, and then this."""
@@ -46,9 +57,9 @@ class RigidPose:
         )
 
     def matrix(self) -> np.ndarray:
-        """The (4, 4) matrix for column vectors."""
-        matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = self.rotation, self.position
+        """The (4, 4) matrix for column vectors, or a stack of them."""
+        matrix = np.zeros((*self.rotation.shape[:-2], 4, 4))
+        matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = self.rotation, self.position, 1
         return matrix
 
 

@@ -1,5 +1,6 @@
 """The one value that is sent, recorded and drawn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,11 +35,20 @@ class Presence:
 
     def moved(self, frame: RigidPose) -> "Presence":
         """The same person, taken through `frame`."""
-        head, body = frame @ self.head, self.body
-        if body:
-            body = BodyPose(np.concatenate([frame.rotation @ body.rotations[:1], body.rotations[1:]]), body.fingers)
-        return Presence(self.time_s, self.face, head, body)
+        return Presence(self.time_s, self.face, frame @ self.head, self.body and self.body.turned(frame.rotation))
 
     def whole_body(self) -> BodyPose:
         """The tracked body, or else one at rest under the head."""
         return self.body or resting_body(self.head, self.time_s)
+
+
+def stacked_poses(presences: Sequence[Presence]) -> tuple[RigidPose, BodyPose]:
+    """The heads and the whole bodies of one or more, as stacks."""
+    heads = RigidPose.stacked([each.head for each in presences])
+    if all(each.body for each in presences):
+        return heads, BodyPose.stacked([each.whole_body() for each in presences])
+    bodies = resting_body(heads, np.array([each.time_s for each in presences]))
+    for row, each in enumerate(presences):
+        if each.body:
+            bodies.rotations[row], bodies.fingers[row] = each.body.rotations, each.body.fingers
+    return heads, bodies

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from .bust import TORSO_SHARE
-from .pose import RigidPose, vector_from_rotation
-from .rotations import from_vectors
+from .hand import RELAXED
+from .pose import RigidPose
+from .rotations import from_vectors, to_vectors
 from .skeleton import (
     ANKLES,
     CHEST,
@@ -35,6 +36,8 @@ _STANDING = {
     ANKLES: (-0.05, 0, -0.02),
 }
 _SITTING = {THIGHS: (-1.45, 0.08, 0.06), KNEES: (1.4, 0, 0), ANKLES: (0.05, 0, 0)}
+# Of the chest's turn, for hips, spine and chest. The lower back leans the other way, to keep the hips under the head.
+_TRUNK_SHARES = np.array([[0, 0.4, 0], [-0.6, 0.7, -0.6], [1, 1, 1]])
 _INHALED = {COLLARS: (0, 0.006, 0.014), SHOULDERS: (0, 0, -0.008)}
 
 
@@ -49,20 +52,20 @@ _STANDING_VECTORS, _INHALED_VECTORS = _vectors(_STANDING), _vectors(_INHALED)
 _SITTING_LEGS = from_vectors(_vectors(_SITTING)[THIGHS[0] :])
 
 
-def resting_body(head: RigidPose, time_s: float) -> BodyPose:
-    """It stands, breathes, and turns its chest with the head as `bust.pose_bust` does."""
-    chest = vector_from_rotation(head.rotation) * TORSO_SHARE
-    vectors = _STANDING_VECTORS + math.sin(time_s * math.tau / BREATH_S) * _INHALED_VECTORS
-    # The lower back leans the other way, which keeps the hips under the head.
-    vectors[HIPS], vectors[SPINE], vectors[CHEST] = chest * (0, 0.4, 0), chest * (-0.6, 0.7, -0.6), chest
+def resting_body(head: RigidPose, time_s: float | np.ndarray) -> BodyPose:
+    """It stands, breathes, and turns its chest with the head as `bust.pose_bust` does. A stack gives a stack."""
+    chest = to_vectors(head.rotation) * TORSO_SHARE
+    vectors = _STANDING_VECTORS + np.multiply.outer(np.sin(time_s * (math.tau / BREATH_S)), _INHALED_VECTORS)
+    vectors[..., HIPS:NECK, :] = chest[..., None, :] * _TRUNK_SHARES
     rotations = from_vectors(vectors)
-    rotations[HEAD] = rotations[CHEST].T @ head.rotation
-    rotations[SPINE:NECK] = rotations[HIPS:CHEST].mT @ rotations[SPINE:NECK]
-    return BodyPose(rotations)
+    rotations[..., HEAD, :, :] = rotations[..., CHEST, :, :].mT @ head.rotation
+    rotations[..., SPINE:NECK, :, :] = rotations[..., HIPS:CHEST, :, :].mT @ rotations[..., SPINE:NECK, :, :]
+    return BodyPose(rotations, np.tile(RELAXED, (*chest.shape[:-1], 2, 1, 1)))
 
 
 def seated(body: BodyPose) -> BodyPose:
-    """`body` with its legs as on a chair that faces +Z."""
-    rotations = np.concatenate([body.rotations[: THIGHS[0]], _SITTING_LEGS])
-    rotations[list(THIGHS)] = rotations[HIPS].T @ rotations[list(THIGHS)]
+    """`body`, or a stack of them, with its legs as on a chair that faces +Z."""
+    rotations = body.rotations.copy()
+    rotations[..., THIGHS[0] :, :, :] = _SITTING_LEGS
+    rotations[..., THIGHS, :, :] = rotations[..., [HIPS], :, :].mT @ rotations[..., THIGHS, :, :]
     return BodyPose(rotations, body.fingers)

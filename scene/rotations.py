@@ -1,19 +1,36 @@
 """Rotations in bulk, as (..., 3, 3) matrices. `pose.py` has the faster forms for a single one."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+
+
+def _quaternion_products() -> np.ndarray:
+    """(16, 9): a rotation's matrix from the products of its quaternion's x, y, z and w."""
+    eye, table = np.eye(3), np.zeros((4, 4, 3, 3))
+    table[:3, :3] = 2 * np.einsum("ia,jb->ijab", eye, eye) - np.einsum("ij,ab->ijab", eye, eye)
+    table[:3, 3], table[3, 3] = 2 * np.cross(eye, eye[:, None]), eye
+    return (table + table.swapaxes(0, 1)).reshape(16, 9) / 2
+
+
+_PRODUCTS, _DIAGONAL = _quaternion_products(), np.eye(4).ravel()
 
 
 def from_vectors(radians: np.ndarray) -> np.ndarray:
     """The rotations, (..., 3, 3), about the axes `radians`, (..., 3), by their lengths."""
-    flat = np.array(radians, np.float64).reshape(-1, 3)
-    return Rotation.from_rotvec(flat).as_matrix().reshape(*radians.shape, 3)
+    flat = np.asarray(radians, np.float64).reshape(-1, 3).T
+    angles, quaternions = np.sqrt(np.einsum("in,in->n", flat, flat)) + 1e-30, np.empty((4, flat.shape[1]))
+    quaternions[:3], quaternions[3] = flat * (np.sin(angles / 2) / angles), np.cos(angles / 2)
+    return ((quaternions[:, None] * quaternions).reshape(16, -1).T @ _PRODUCTS).reshape(*radians.shape, 3)
 
 
 def to_vectors(rotations: np.ndarray) -> np.ndarray:
     """Axis times angle, (..., 3), of at most pi."""
-    flat = np.array(rotations, np.float64).reshape(-1, 3, 3)
-    return Rotation.from_matrix(flat, assume_valid=True).as_rotvec().reshape(rotations.shape[:-1])
+    # Each row of these is the quaternion times one of its own parts, and the largest such part is the surest.
+    products = rotations.reshape(-1, 9) @ _PRODUCTS.T + _DIAGONAL
+    rows = products.reshape(-1, 4).take(products[:, ::5].argmax(1) + np.arange(0, 4 * len(products), 4), axis=0)
+    axes, cosines = rows[:, :3], rows[:, 3]
+    sines = np.sqrt(np.einsum("ni,ni->n", axes, axes)) + 1e-30
+    angles = np.copysign(2 * np.arctan2(sines, np.abs(cosines)), cosines)
+    return (axes * (angles / sines)[:, None]).reshape(rotations.shape[:-1])
 
 
 def blend(start: np.ndarray, end: np.ndarray, share: float | np.ndarray) -> np.ndarray:
@@ -40,3 +57,11 @@ def heading_rad(rotations: np.ndarray) -> np.ndarray:
 def about_up(radians: np.ndarray | float) -> np.ndarray:
     """Turns about +Y, (..., 3, 3). Positive turns a body to its own left."""
     return from_vectors(np.multiply.outer(radians, (0.0, 1.0, 0.0)))
+
+
+def facing(directions: np.ndarray) -> np.ndarray:
+    """The upright rotations, (..., 3, 3), whose +Z points along `directions`, (..., 3)."""
+    x, y, z = directions[..., 0], directions[..., 1], directions[..., 2]
+    vectors = np.zeros((2, *directions.shape))
+    vectors[0, ..., 1], vectors[1, ..., 0] = np.arctan2(x, z), -np.arctan2(y, np.hypot(x, z))
+    return np.matmul(*from_vectors(vectors))

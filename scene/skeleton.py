@@ -1,5 +1,6 @@
 """The one skeleton. With no rotation it stands in a T-pose, facing +Z, palms down, its left hand at +X."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,7 +27,7 @@ THIGHS, KNEES, ANKLES = (13, 16), (14, 17), (15, 18)
 
 
 def _relaxed_fingers() -> np.ndarray:
-    return np.stack([RELAXED, RELAXED])
+    return np.array([RELAXED, RELAXED])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,6 +36,20 @@ class BodyPose:
 
     rotations: np.ndarray  # (19, 3, 3), each in its parent's frame; the hips' is in the room's
     fingers: np.ndarray = field(default_factory=_relaxed_fingers)  # (2, 5, 4): `hand.py`'s angles, left then right
+
+    @staticmethod
+    def stacked(bodies: Sequence["BodyPose"]) -> "BodyPose":
+        """Several as one, with a leading axis."""
+        return BodyPose(np.array([each.rotations for each in bodies]), np.array([each.fingers for each in bodies]))
+
+    def unstacked(self) -> list["BodyPose"]:
+        return list(map(BodyPose, self.rotations, self.fingers))
+
+    def turned(self, rotation: np.ndarray) -> "BodyPose":
+        """The same pose, with the whole body turned in the room."""
+        rotations = self.rotations.copy()
+        rotations[..., HIPS, :, :] = rotation @ rotations[..., HIPS, :, :]
+        return BodyPose(rotations, self.fingers)
 
     def toward(self, other: "BodyPose", share: float) -> "BodyPose":
         return BodyPose(
@@ -50,6 +65,11 @@ class Skeleton:
     eyes: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0975, 0.105]))  # from the head joint
     ankle_m: float = 0.075  # above the floor, with the foot flat
 
+    @staticmethod
+    def stacked(skeletons: Sequence["Skeleton"]) -> "Skeleton":
+        """Several as one, for `posed` and `hung` to take a stack of as many bodies."""
+        return Skeleton(np.array([each.offsets for each in skeletons]), np.array([each.eyes for each in skeletons]))
+
     @property
     def rest(self) -> np.ndarray:
         """The T-pose's joints, (19, 3), from the hips."""
@@ -62,14 +82,14 @@ class Skeleton:
     def posed(self, rotations: np.ndarray, hips: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Each joint's rotation, (..., 19, 3, 3), and position, (..., 19, 3), in the room. `hips` is (..., 3)."""
         turned = in_room(rotations)
-        bones = (turned[..., PARENTS[1:], :, :] @ self.offsets[1:, :, None])[..., 0]
+        bones = (turned[..., PARENTS[1:], :, :] @ self.offsets[..., 1:, :, None])[..., 0]
         return turned, _CHAINS @ bones + np.atleast_1d(hips)[..., None, :]
 
     def hung(self, body: BodyPose, head: RigidPose) -> tuple[np.ndarray, np.ndarray]:
         """As `posed`, placed under a tracked head, which overrules the body's own rotation of the head joint."""
         turned, joints = self.posed(body.rotations)
-        turned[HEAD] = head.rotation
-        return turned, joints + (head.apply(-self.eyes) - joints[HEAD])
+        turned[..., HEAD, :, :] = head.rotation
+        return turned, joints + (head.apply(-self.eyes) - joints[..., HEAD, :])[..., None, :]
 
     def head(self, rotations: np.ndarray, hips: np.ndarray) -> RigidPose:
         """The head pose, between the eyes, from which `hung` gives what `posed` does."""
@@ -81,7 +101,7 @@ def in_room(rotations: np.ndarray) -> np.ndarray:
     """Joint rotations, (..., 19, 3, 3), taken from their parents' frames to the room's."""
     turned = np.array(rotations)
     for joints, parents in _LEVELS:
-        turned[..., joints, :, :] = turned[..., parents, :, :] @ turned[..., joints, :, :]
+        turned[..., joints, :, :] = turned.take(parents, -3) @ turned.take(joints, -3)
     return turned
 
 
