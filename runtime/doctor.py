@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from ..scene.errors import VisavisError
 from .text import plain
@@ -130,10 +129,9 @@ def _avatars() -> Iterator[Finding]:
 
 
 def _engines() -> Iterator[Finding]:
-    from ..models.engine import describe_engines
+    from ..models.engines.cpu import onnx_runtime
 
-    for name, description in describe_engines().items():
-        yield Finding("ok", f"{name}: {description}")
+    yield Finding("ok", f"ONNX Runtime: {onnx_runtime().__version__}")
 
 
 def _openxr() -> Iterator[Finding]:
@@ -143,5 +141,24 @@ def _openxr() -> Iterator[Finding]:
 
 
 def _tensorrt() -> Iterator[Finding]:
-    state = "installed" if find_spec("tensorrt") else "not installed"
-    yield Finding("note", f"The tensorrt package is {state}. This version does not use it.")
+    """Builds, checks and races the smallest shipped graph."""
+    import numpy as np
+
+    from ..models.engine import model_file, open_tensorrt, why_no_tensorrt
+    from ..models.engines.cpu import CpuGraph
+    from ..models.engines.race import cause_of, race
+    from ..models.ink.glyphs import LATENT
+
+    advice = "The CPU runs the networks. For an NVIDIA GPU, see docs/gpu.md."
+    if reason := why_no_tensorrt():
+        yield Finding("note", f"Not used: {reason}.", advice)
+        return
+    try:
+        engine = open_tensorrt()
+    except Exception as error:  # whatever a missing driver or library raises
+        yield Finding("warn", f"Not used: {cause_of(error)}", advice)
+        return
+    yield Finding("ok", engine.name)
+    noise = np.random.default_rng(0).standard_normal((1024, LATENT), np.float32)
+    verdict = race(CpuGraph(model_file("ink_sketch_prior.onnx", None), {}), engine, {"noise": noise})
+    yield Finding("ok" if verdict.sound else "warn", f"A sample graph: {verdict.text}", "" if verdict.sound else advice)

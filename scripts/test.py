@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     pip_install("--editable", f"{ROOT}[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
         # It asks for a second OpenCV wheel, which would overwrite ours. These are the rest of what it imports.
-        pip_install("absl-py", "certifi", "flatbuffers", "matplotlib")
+        pip_install("absl-py", "certifi", "matplotlib")
         pip_install("--no-deps", "mediapipe")
     os.chdir(ROOT)
     hand_over([str(PYTHON), "-m", "pytest", *arguments])

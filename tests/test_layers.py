@@ -53,4 +53,4 @@ def test_the_runtime_reaches_training_only_where_it_is_asked_to_train():
 
 
 def test_only_the_engine_imports_onnx_runtime():
-    assert importers("onnxruntime") == {"models/engine.py"}
+    assert importers("onnxruntime") == {"models/engines/cpu.py"}

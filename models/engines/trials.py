@@ -1,0 +1,107 @@
+"""Moves graphs to TensorRT as they run. Each starts on the CPU, and is raced in the background once in steady use."""
+
+import atexit
+import logging
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...scene.avatar import Arrays
+from .cpu import CpuGraph
+from .graph import Graph, shapes_of
+from .race import Rival, cause_of, race
+
+STEADY_CALLS, STEADY_S = 30, 2.0  # so a command that is soon over never pays for loading TensorRT
+MOST_TRIALS, _MOST_SHAPES = 8, 256  # of one graph
+_log = logging.getLogger("visavis")
+
+
+@dataclass(slots=True, weakref_slot=True)
+class _Use:
+    """One graph with one set of input shapes."""
+
+    cpu: CpuGraph
+    since_s: float
+    calls: int = 0
+    sample: Arrays | None = None
+    winner: Graph | None = None
+
+
+class Trials:
+    """Holds the races, one at a time. `open_rival` takes an event that asks it to give up a build."""
+
+    def __init__(self, open_rival: Callable[[threading.Event], Rival]) -> None:
+        self._waiting: queue.SimpleQueue[weakref.ref[_Use] | None] = queue.SimpleQueue()
+        self._stop, self._said = threading.Event(), set[str]()
+        self._thread = threading.Thread(target=self._hold, args=[open_rival], name="engines", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)  # a thread that is inside a library when Python ends would abort the process
+
+    def enter(self, use: _Use) -> None:
+        self._waiting.put(weakref.ref(use))  # a peer who has left needs no engine
+
+    def refuse(self, name: str, reason: str) -> None:
+        if name not in self._said and not self._stop.is_set():
+            self._said.add(name)
+            _log.warning("TensorRT is not used for %s: %s", name, reason)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._waiting.put(None)
+        self._thread.join()
+
+    def _hold(self, open_rival: Callable[[threading.Event], Rival]) -> None:
+        rival = None
+        for entry in iter(self._waiting.get, None):
+            try:
+                rival = rival or open_rival(self._stop)
+            except Exception as error:  # whatever a missing driver or library raises
+                return self.refuse("any model", cause_of(error))
+            if not self._stop.is_set():
+                self._judge(entry(), rival)
+
+    def _judge(self, use: _Use | None, rival: Rival) -> None:
+        if use is None or use.sample is None:
+            return
+        verdict = race(use.cpu, rival, use.sample)
+        if verdict.winner is None:
+            self.refuse(use.cpu.path.stem, verdict.text)
+        else:
+            _log.info("TensorRT runs %s: %s", use.cpu.path.stem, verdict.text)
+        use.winner = verdict.winner
+
+
+class ChosenGraph:
+    """Runs each shape of input on the engine that won it."""
+
+    def __init__(self, cpu: CpuGraph, trials: Trials, clock: Callable[[], float] = time.monotonic) -> None:
+        self._cpu, self._trials, self._clock = cpu, trials, clock
+        self._uses: dict[frozenset, _Use] = {}
+        self._entered, self._lock = 0, threading.Lock()
+
+    def run(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        shapes = frozenset(shapes_of(inputs).items())
+        if (use := self._uses.get(shapes)) and (winner := use.winner):
+            try:
+                return winner.run(**inputs)
+            except Exception as error:  # the driver was reset, say
+                use.winner = None
+                self._trials.refuse(self._cpu.path.stem, cause_of(error))
+        outputs = self._cpu.run(**inputs)
+        with self._lock:
+            self._count(shapes, inputs)
+        return outputs
+
+    def _count(self, shapes: frozenset, inputs: Arrays) -> None:
+        if shapes not in self._uses and len(self._uses) < _MOST_SHAPES:
+            self._uses[shapes] = _Use(self._cpu, self._clock())
+        if (use := self._uses.get(shapes)) and use.sample is None and self._entered < MOST_TRIALS:
+            use.calls += 1
+            if use.calls >= STEADY_CALLS and self._clock() - use.since_s >= STEADY_S:
+                use.sample, self._entered = {name: array.copy() for name, array in inputs.items()}, self._entered + 1
+                self._trials.enter(use)
