@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from ..scene.errors import VisavisError
+from ..scene.files import failing_as, written_whole
 
 DOWNLOAD_TIMEOUT_S = 20
 
@@ -106,18 +107,21 @@ def _download(model: ModelFile, path: Path) -> None:
 
     host = urlsplit(model.url).hostname
     print(f"Downloading {model.name} from {host} to {path.parent} (once).", file=sys.stderr)
-    pooch.get_logger().setLevel("WARNING")
     try:
-        downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_S)
-        pooch.retrieve(model.url, f"sha256:{model.sha256}", path.name, path.parent, downloader=downloader)
-    except (OSError, ValueError) as error:
-        # The errors of `requests` are OSErrors too, but with no `strerror`.
-        if not isinstance(error, OSError):
-            cause = f"{host} sent something other than the pinned file"
-        elif (response := getattr(error, "response", None)) is not None:
-            cause = f"{host} answered {response.status_code}"
-        else:
-            cause = f"{path.parent}: {error.strerror}" if error.strerror else f"no working connection to {host}"
+        with failing_as(path.parent, "cannot write"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(path) as scratch:
+            try:
+                pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_S)(model.url, str(scratch), None)
+            except OSError as error:
+                if error.strerror:  # the disk's; the errors of `requests` are OSErrors too, but with none
+                    raise
+                if (response := getattr(error, "response", None)) is not None:
+                    raise VisavisError(f"{host} answered {response.status_code}") from error
+                raise VisavisError(f"no working connection to {host}") from error
+            if pooch.file_hash(str(scratch)) != model.sha256:
+                raise VisavisError(f"{host} sent something other than the pinned file")
+    except VisavisError as error:
         raise VisavisError(
-            f"{model.name}: cannot download: {cause}\nSave {model.url} in a folder and set VISAVIS_MODELS to it."
+            f"{model.name}: cannot download: {error}\nSave {model.url} in a folder and set VISAVIS_MODELS to it."
         ) from error

@@ -9,7 +9,7 @@ import msgspec
 import platformdirs
 
 from ..scene.errors import VisavisError
-from ..scene.files import written_whole
+from ..scene.files import PRIVATE, failing_as, written_whole
 from .destinations import real_path
 
 MAX_BYTES = 2**24
@@ -35,16 +35,13 @@ def change_settings(path: Path, kind: type, change: Callable[[dict[str, Any]], o
     stored = _read(path, kind)[0]
     change(stored)
     make_folder(path)
-    with written_whole(real_path(path)) as scratch:
-        scratch.chmod(0o600)
+    with written_whole(real_path(path), PRIVATE) as scratch:
         scratch.write_text(json.dumps(msgspec.to_builtins(stored), indent=1) + "\n")
 
 
 def make_folder(for_file: Path) -> None:
-    try:
+    with failing_as(for_file, "cannot write"):
         for_file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise VisavisError(f"{for_file}: cannot write: {error.strerror}") from error
 
 
 def _read(path: Path, kind: type[Kind]) -> tuple[dict[str, Any], Kind]:

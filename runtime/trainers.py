@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from ..scene.files import asset
+from ..scene.files import asset, move_into_place, written_whole
 
 TRAINERS = {
     "prediction": "motion.prediction:train_prediction",
@@ -59,13 +59,17 @@ def train(
                 )
             shutil.rmtree(work)
         work.mkdir(parents=True, exist_ok=True)
-        stamp.write_bytes(job)
+        with written_whole(stamp) as scratch:
+            scratch.write_bytes(job)
         module, function = TRAINERS[model].split(":")
         getattr(import_module(f"..training.{module}", __package__), function)(
             data, work, minutes and 60 * minutes, progress
         )
-        made = [path.replace(out / path.name).name for path in sorted(work.iterdir()) if path.suffix in _WEIGHTS]
-        mark.write_text("".join(f"{name}\n" for name in made), encoding="utf-8")
+        made = [path for path in sorted(work.glob("[!.]*")) if path.suffix in _WEIGHTS]
+        for path in made:
+            move_into_place(path, out / path.name)
+        with written_whole(mark) as scratch:
+            scratch.write_text("".join(f"{path.name}\n" for path in made), encoding="utf-8")
         shutil.rmtree(work)
     except OSError as error:
         raise VisavisError(f"{error.filename or out}: {error.strerror or error}") from error

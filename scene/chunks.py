@@ -3,9 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 from .errors import VisavisError
@@ -53,11 +51,3 @@ class Format:
                     raise VisavisError(f"{whose}damaged near byte {place:,}")
                 return
             yield kind, number, body
-
-
-@contextmanager
-def failing_as(path: Path, what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error

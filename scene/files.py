@@ -1,13 +1,21 @@
 """Writing files whole or not at all, and finding the shipped ones."""
 
+import functools
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 from .errors import VisavisError
+
+PRIVATE, USUAL = 0o600, 0o666  # permissions
+_SCRATCH = ".visavis-"
+_ABANDONED_S = 60.0  # a younger scratch file may be one whose writer has yet to lock it
+_BUSY_WAITS_S = (0.02, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
 
 
 def asset(name: str) -> Path:
@@ -16,17 +24,82 @@ def asset(name: str) -> Path:
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, with the same suffix, that replaces `path` only if the block succeeds."""
-    scratch = path.with_name(f".visavis-{secrets.token_hex(4)}{path.suffix}")
+def failing_as(path: Path, what: str) -> Iterator[None]:
     try:
-        scratch.touch(exist_ok=False)
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        yield
     except OSError as error:
-        raise VisavisError(f"{path}: cannot write: {error.strerror or error}") from error
+        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error
+
+
+@contextmanager
+def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
+    """Yield a scratch path, with the same suffix, that replaces `path` only if the block succeeds.
+
+    The file is open to nobody whom `mode`, or the file that it replaces, shuts out.
+    """
+    with failing_as(path, "cannot write"), scratch_beside(path, mode) as scratch:
+        with _held(scratch):
+            yield scratch
+        move_into_place(scratch, path)
+
+
+@contextmanager
+def scratch_beside(path: Path, mode: int = USUAL) -> Iterator[Path]:
+    """An empty, hidden file that lasts for the block. Raises OSError."""
+    _sweep(path.absolute().parent)
+    scratch = path.with_name(f"{_SCRATCH}{secrets.token_hex(4)}{path.suffix}")
+    with suppress(FileNotFoundError):
+        mode &= path.stat().st_mode | PRIVATE
+    scratch.touch(mode, exist_ok=False)
+    try:
+        yield scratch
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
+
+
+def move_into_place(written: Path, path: Path) -> None:
+    """Rename a closed file, so that after a power cut `path` is whole: the old or the new. Raises OSError."""
+    with written.open("r+b") as file:
+        os.fsync(file.fileno())
+    # Windows renames no file that is open, and its virus scanners open each new one for a moment.
+    for wait_s in _BUSY_WAITS_S:
+        with suppress(PermissionError):
+            written.replace(path)
+            return
+        time.sleep(wait_s)
+    written.replace(path)
+    with suppress(OSError):  # Windows and some network drives cannot sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def _held(scratch: Path) -> Iterator[bool]:
+    """Keep other programs' sweeps off the file. Yields False if another holds it, or the drive has no locks."""
+    with scratch.open("r+b") as file:
+        if sys.platform == "win32":  # where nobody can delete a file that is open
+            yield True
+        else:
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                locked = True
+            except OSError:
+                locked = False
+            yield locked
+
+
+@functools.cache  # once a run, or writing many files into one folder would take quadratic time
+def _sweep(folder: Path) -> None:
+    """Delete the scratch files that killed runs left."""
+    for scratch in folder.glob(_SCRATCH + "[0-9a-f]" * 8 + "*"):
+        with suppress(OSError):
+            with _held(scratch) as unused:
+                abandoned = unused and time.time() > scratch.stat().st_mtime + _ABANDONED_S
+            if abandoned:
+                scratch.unlink()

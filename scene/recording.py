@@ -1,7 +1,6 @@
 """Recordings: people's looks, their packets, ink and sound, in typed chunks. docs/recordings.md has the layout."""
 
 import json
-import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,8 +15,9 @@ from .array_file import Layout, flattened, from_bytes, grouped, to_bytes
 from .avatar import Arrays, Avatar, Look
 from .avatar_file import look_from_bytes, look_to_bytes
 from .character.value import Character
-from .chunks import Format, chunk, failing_as
+from .chunks import Format, chunk
 from .errors import VisavisError
+from .files import failing_as, move_into_place
 from .ink.packing import Edits, pack_edits, unpack_edits
 from .observation import LANDMARK_COUNT
 from .packet import PACKET_SIZES, Packets
@@ -121,19 +121,18 @@ def recording_to(path: Path) -> Iterator[Recorder]:
 
     If there is an earlier file, the recording grows in NAME.partial-*.rec and replaces it when the block succeeds.
     """
-    growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
     with failing_as(path, "cannot write"):
+        growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
         file = growing.open("xb")
         file.write(_FORMAT.head)
-    recorder = Recorder(file, path)
+    recorder = Recorder(file, growing)
     try:
         yield recorder
         recorder.finish()
         with failing_as(path, "cannot write"):
-            os.fsync(file.fileno())
             file.close()
             if recorder.count:
-                growing.replace(path)
+                move_into_place(growing, path)
     finally:
         with suppress(OSError):  # on a full disk, closing repeats the error that is already on its way
             file.close()

@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.arkit import ARKIT_NAMES
-from ...scene.chunks import failing_as
 from ...scene.errors import VisavisError
-from ...scene.files import written_whole
+from ...scene.files import failing_as, written_whole
 from .livelink import ANGLES, RATE, VALUE_COUNT
 
 MAX_BYTES = 256 * 2**20

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...scene.errors import VisavisError
-from ...scene.files import written_whole
+from ...scene.files import PRIVATE, written_whole
 
 SECRET_BYTES = 18
 ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}"
@@ -58,7 +58,5 @@ class Invite:
 
     def save(self, path: Path) -> None:
         """Write a file that only its owner can read."""
-        with written_whole(path) as scratch:
-            scratch.unlink()  # someone could have opened it while it was still readable
-            with open(scratch, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(f"{self}\n")
+        with written_whole(path, PRIVATE) as scratch:
+            scratch.write_text(f"{self}\n", "ascii")

@@ -2,16 +2,15 @@
 
 import os
 import secrets
-from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from ..chunks import Format, chunk, failing_as
+from ..chunks import Format, chunk
 from ..errors import VisavisError
-from ..files import written_whole
+from ..files import PRIVATE, USUAL, failing_as, written_whole
 from .packing import Edits, Key, pack_edits, unpack_edits
 from .stroke import Ink, Label, Stroke
 
@@ -58,10 +57,9 @@ def _whole(strokes: Edits, labels: Labels) -> bytes:
 class Journal:
     """Writes `strokes` whole, and then each edit as it is made, straight to the operating system."""
 
-    def __init__(self, path: Path, strokes: Mapping[str, Stroke], labels: Labels) -> None:
+    def __init__(self, path: Path, strokes: Edits, labels: Labels) -> None:
         self.path = path
-        with written_whole(path) as scratch:
-            scratch.chmod(path.stat().st_mode if path.exists() else 0o600)
+        with failing_as(path, "cannot write"), written_whole(path, USUAL if path.exists() else PRIVATE) as scratch:
             self._size = self._whole_size = scratch.write_bytes(_whole(strokes, labels))
         with failing_as(path, "cannot write"):
             self._file: BinaryIO = path.open("ab")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from ...scene.errors import VisavisError
@@ -30,7 +30,7 @@ class Course:
         report = Stages(self.recipe, self.report).begin(name)
         if (finished := self._finished(name)).exists():
             try:
-                model.load_state_dict(load_file(finished))
+                model.load_state_dict(load(finished.read_bytes()))
             except (SafetensorError, RuntimeError) as error:
                 raise VisavisError(f"{finished}: not a checkpoint of this model; delete it to start again") from error
         else:
@@ -39,7 +39,7 @@ class Course:
             model.to(training_device()).requires_grad_()
             fit(model, loss_at, schedule, lambda share, _: report(share), checkpoint, muon_optimisers(model, _RATE))
             with written_whole(finished) as scratch:
-                save_file({key: value.contiguous() for key, value in model.state_dict().items()}, scratch)
+                scratch.write_bytes(save({key: value.contiguous() for key, value in model.state_dict().items()}))
         report(1.0)
         model.cpu().eval().requires_grad_(False)
 
