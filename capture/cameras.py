@@ -1,6 +1,7 @@
 """Cameras: finding one, and finding the same one again after it was unplugged."""
 
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from .live import Feed, LiveSource
 from .source import Source
 
 ASKED_SIZE, ASKED_FPS = (1280, 720), 30  # a driver gives the nearest that it has
+PERMISSION_S = 60.0
 _BACKEND = {"win32": cv2.CAP_DSHOW, "darwin": cv2.CAP_AVFOUNDATION}.get(sys.platform, cv2.CAP_V4L2)
 
 
@@ -60,6 +62,8 @@ def open_camera(
         raise VisavisError(f"{label}: no camera found\nPlug one in, or give a video file or a stream's address.")
     if not wanted:
         raise VisavisError(f"{label}: not found\nThere is {', '.join(f'{c.index} ({c.name})' for c in present)}.")
+    if sys.platform == "darwin":
+        _await_permission(label)
     for camera in wanted:
         try:
             reconnect = _Reconnection(camera.name, set(present) - {camera}, lister, opener)
@@ -67,6 +71,23 @@ def open_camera(
         except VisavisError:
             continue
     raise VisavisError(f"{label}: gives no picture\nAnother program may be using it, or this one may lack permission.")
+
+
+def _await_permission(label: str) -> None:
+    """OpenCV asks macOS too, but fails without waiting for the user's answer."""
+    import AVFoundation  # it comes with cv2-enumerate-cameras
+
+    answers, answered = list[bool](), threading.Event()
+
+    def take(granted: bool) -> None:
+        answers.append(granted)
+        answered.set()
+
+    # If the user has answered before, the system says so at once and shows nothing.
+    AVFoundation.AVCaptureDevice.requestAccessForMediaType_completionHandler_(AVFoundation.AVMediaTypeVideo, take)
+    if not (answered.wait(PERMISSION_S) and answers[0]):
+        advice = "Allow your terminal under System Settings, Privacy & Security, Camera."
+        raise VisavisError(f"{label}: macOS does not let this program use it\n{advice}")
 
 
 @dataclass(slots=True)

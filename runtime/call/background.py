@@ -15,7 +15,8 @@ _log = logging.getLogger("visavis.call")
 class Background:
     def __init__(self, name: str) -> None:
         self.failure: BaseException | None = None  # the first error of any task that was started here
-        self._loop = asyncio.new_event_loop()
+        # Windows' default loop can stop reading a UDP socket for good once one datagram is refused, as ICE's often are.
+        self._loop = asyncio.SelectorEventLoop()
         # The libraries' own tasks fail whenever a link closes under them.
         self._loop.set_exception_handler(lambda _, facts: _log.debug(facts["message"], exc_info=facts.get("exception")))
         self._tasks: set[asyncio.Task[Any]] = set()

@@ -16,6 +16,7 @@ from .stroke import MAX_POINTS, PIXEL_M, Colour, Ink, Label, Stroke
 from .svg_guard import LABEL, WIDTHS, prepare
 
 _TOLERANCE = 1 / 4000  # of a path's size
+_DAMAGE = (TypeError, AttributeError, LookupError, ElementTree.ParseError)  # how the libraries meet bad values
 
 
 def read_svg(data: bytes) -> Ink:
@@ -25,7 +26,7 @@ def read_svg(data: bytes) -> Ink:
         document = svg.SVG.parse(BytesIO(ElementTree.tostring(root)), reify=False)
         reader = _Reader(document)
         reader.walk(document)
-    except (TypeError, AttributeError, LookupError) as error:  # the libraries meet bad values with any of these
+    except _DAMAGE as error:
         raise VisavisError(f"not valid SVG: {error}") from None
     return Ink(reader.strokes, reader.labels)
 
