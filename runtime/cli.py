@@ -118,9 +118,10 @@ def _add_driving(parser: argparse.ArgumentParser, more_sources: str) -> None:
     add("--source", help=f"{_SOURCES}{more_sources} (default: camera, or xr with --xr)")
     add(
         "--tracker",
-        choices=("litert", "mediapipe"),
+        choices=("litert", "exact", "mediapipe"),
         default="litert",
-        help="both run MediaPipe's networks; the mediapipe package reports usage to Google (default: litert)",
+        help="litert runs MediaPipe's landmark network when the face changes, and exact on every frame; "
+        "the mediapipe package reports usage to Google (default: litert)",
     )
     add("--no-body", dest="body", action="store_false", help="track only the face; the body rests")
     headset_arguments.add_cameras(parser)
