@@ -11,6 +11,7 @@ import numpy as np
 
 from ..scene.errors import VisavisError
 from ..scene.files import written_whole
+from ..scene.ink.stroke import Stroke
 from ..scene.recording import Recorder, recording_to
 from .background import open_background
 from .destinations import check_destinations, check_suffix, real_path
@@ -57,6 +58,7 @@ class Outputs:
             self._sending = Sending(performance, options, self.stats)
         self.eye: Callable[[Presences | Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
         self._page, self._recorded_version = performance.page, 0
+        self._withheld: dict[str, Stroke | None] = {}  # on the heads of those who may not be recorded, or not yet
         if getattr(performance, "ink_alone", False):
             self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
@@ -140,7 +142,9 @@ class Outputs:
 
     def _record_ink(self, recorder: Recorder) -> None:
         edits, self._recorded_version = self._page.since(self._recorded_version)
-        if kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}:
+        edits = self._withheld | {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}
+        self._withheld = {key: s for key, s in edits.items() if s and not self._page.may_name(s.anchor)}
+        if kept := {key: stroke for key, stroke in edits.items() if key not in self._withheld}:
             recorder.write_ink(self._time_s, kept)
 
     def _draw_last(self) -> None:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from test_call_guests import SOUND, Room
 from test_call_network import needs, network  # noqa: F401
 from test_ink_pen import bar, drag, inked
-from visavis.runtime import Host, Hosting, Options, Playback, Stage, View, run
+from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, Stage, View, run
 from visavis.runtime.call import messages as m
 from visavis.runtime.call.ink_link import InkLink
 from visavis.runtime.call.ink_log import LogReceiver, LogSender, framed
@@ -25,7 +25,7 @@ from visavis.runtime.ink.saving import Saver
 from visavis.runtime.outputs import Outputs
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.packing import pack_stroke
-from visavis.scene.ink.stroke import Ink, Stroke
+from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head
 
 KEYS = [f"{number:016x}" for number in range(3)]
 
@@ -234,3 +234,34 @@ def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):  # noqa:
     late = join(there, "Late", *quiet, 99, "--ink", tmp_path / "got.ink")
     wait_for(lambda: (tmp_path / "got.ink").exists() and len(load_ink(tmp_path / "got.ink").strokes) == 5, "the ink")
     assert late.stats()["strokes"] == 5
+
+
+def test_ink_on_the_head_of_someone_who_stays_out_leaves_their_name_in_no_file(keeper, tmp_path):
+    shy, willing, drawer = keeper.guest("Shy", stay_out=True), keeper.guest("Willing"), keeper.guest("Drawer")
+    files = {"record": tmp_path / "a.rec", "ink": tmp_path / "a.ink"}
+    outputs = Outputs(drawer, Options(headless=True, **files))
+    with outputs.saving_ink(), outputs.writing():
+        drawer.page.edit(drawer.page.keyed(replace(dot(), anchor=on_head(n)) for n in ("Shy", "Willing", "Drawer")))
+        outputs.take([drawer.moment(drawer.room())], View())
+        drawer.enter(recording=True)
+        wait_for(lambda: drawer.page.may_name(on_head("Willing")), "consent")
+        agree(shy, willing, drawer, count=3)
+        drawer.page.edit(drawer.page.snapshot())
+        outputs.take([drawer.moment(drawer.room())], View())
+        willing.close()
+        wait_for(lambda: len(drawer.members) == 1, "a guest to leave")
+    for path in files.values():
+        assert [f"head:{name}".encode() in path.read_bytes() for name in ("Shy", "Willing", "Drawer")] == [0, 1, 1]
+
+
+def test_rejoining_to_stay_out_with_the_rooms_own_file_doubles_nothing(keeper, tmp_path):
+    save_ink(Ink([dot(0), dot(1)], [Label("hi", (0, 1))]), path := tmp_path / "room.ink")
+    first = keeper.guest("First")
+    with closing(Saver(first.page, path)):
+        agree(first, other := keeper.guest("Other"), count=2)
+    first.close()
+    again = Call(keeper.host.invite, source=None, manner=Manner(voice=False, stay_out=True))
+    with again, closing(Saver(again.page, path)):
+        again.enter()
+        agree(again, other, count=2)
+    assert (len(load_ink(path).strokes), load_ink(path).labels) == (2, [Label("hi", (0, 1))])

@@ -307,7 +307,8 @@ def test_playing_a_recording_shows_ones_private_ink_and_takes_none_from_the_ink_
     with closing(Saver(playback.page, tmp_path / "a.ink")):
         playback.wind_ink(0)
         drag(Pen(playback.page), bar(0.1))
-    assert len(load_ink(tmp_path / "a.ink").strokes) == 2
+        playback.wind_ink(1)
+    assert (len(playback.page.strokes), len(load_ink(tmp_path / "a.ink").strokes)) == (3, 2)
 
 
 def test_a_stroke_that_no_file_could_hold_is_refused_and_spoils_no_other(tmp_path, pen):
@@ -412,3 +413,12 @@ def test_typed_text_is_written_read_changed_and_undone(pen, assistant):
         assert assistant.text.lower() == text
     assistant.write("☃")
     assert "☃" in assistant.finished()[-1]
+
+
+def test_viewing_a_file_again_with_the_same_ink_file_adds_only_what_is_drawn(tmp_path):
+    save_ink(Ink([Stroke(bar(y), np.full(30, 0.01)) for y in (0, 0.1)]), shown := tmp_path / "shown.svg")
+    for drawn in (1, 2, 3):
+        page = Playback([shown, shown]).page
+        with closing(Saver(page, tmp_path / "notes.ink")):
+            page.edit(page.keyed([Stroke(bar(), np.full(30, 0.01))]))
+        assert len(page.strokes) == len(load_ink(tmp_path / "notes.ink").strokes) == 4 + drawn

@@ -13,6 +13,7 @@ from typing import Self
 from weakref import WeakKeyDictionary
 
 from ...scene.avatar import Avatar
+from ...scene.ink.stroke import BOARD, ROOM, on_head
 from ...scene.packet import pack
 from ...scene.recording import MAX_PEOPLE, Person
 from ..driving import Drive
@@ -87,6 +88,7 @@ class Call:
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
             self.page = client.page
             self.page.off_record = lambda: self.consent.stay_out
+            self.page.may_name = self._may_name
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
             opened.callback(self.audio.close)
@@ -178,6 +180,11 @@ class Call:
             if self._people == MAX_PEOPLE + 1:
                 self.say(f"A .rec file holds {MAX_PEOPLE} people; it leaves out {person.name} and those who follow.")
         return self._recorded[person]
+
+    def _may_name(self, anchor: str) -> bool:
+        own = self._client.number
+        names = (member.profile.name for member in self.members if own in member.status.recordable_by)
+        return anchor in (ROOM, BOARD, on_head(self._client.name)) or anchor in map(on_head, names)
 
     def _status(self) -> Status:
         recorders = [number for number, peer in self._client.peers.items() if peer.member.status.recording]

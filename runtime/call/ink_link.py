@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -10,7 +11,7 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.ink.packing import Edits, pack_stroke
 from ...scene.ink.stroke import Stroke
-from ..ink.page import Page
+from ..ink.page import Page, private
 from . import messages as m
 from .ink_log import FULL_LOG_BYTES, LogReceiver, LogSender, framed
 from .replica import MAX_STROKE_POINTS, REACH_M, Replica, checked_stroke, fits_a_call, read_update
@@ -51,7 +52,8 @@ class InkLink:
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    self._page.merge(self._replica.merge(read_update(data)))
+                    self._page.merge(edits := self._replica.merge(read_update(data)))
+                    self._erase_twins(edits)
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
@@ -92,6 +94,13 @@ class InkLink:
             raise VisavisError(f"A call's strokes have at most {MAX_STROKE_POINTS:,} points, within {REACH_M:.0f} m.")
         self._log += b"".join(map(framed, self._replica.write(edits)))
         self._soon(self._flush)
+
+    def _erase_twins(self, edits: Edits) -> None:
+        """Whoever stays out brings their file's strokes under private keys, before they know what the room holds."""
+        twins = {private(key) for key, stroke in edits.items() if stroke} - edits.keys()
+        if own := [key for key in twins if key in self._page.strokes and key in self._page.own]:
+            with suppress(VisavisError):  # the call can carry no more
+                self._page.edit(dict.fromkeys(own))
 
     def _flush(self) -> None:
         for piece in self._sender.pieces(perf_counter()) if self._greeted else ():

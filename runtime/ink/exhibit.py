@@ -1,6 +1,7 @@
 """Ink that comes from files: laid out on the board, or played back with a recording."""
 
 import math
+import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,7 +37,11 @@ class Exhibit:
         self._page, self._files = page, list[dict[str, Stroke]]()
 
     def add(self, strokes: Sequence[Stroke]) -> int:
-        self._files.append(self._page.keyed(strokes))
+        # The same keys in every run, so that the copy which an `--ink` file holds takes their place.
+        mark = zlib.crc32(b"".join(stroke.points.tobytes() for stroke in strokes))
+        while any(f"{0:08x}{mark:08x}" in file for file in self._files):
+            mark = (mark + 1) % 2**32
+        self._files.append({f"{order:08x}{mark:08x}": stroke for order, stroke in enumerate(strokes)})
         for index, file in enumerate(self._files):
             self._page.show(dict(zip(file, on_board([*file.values()], index, len(self._files)), strict=True)))
         self._page.board.shown, self._page.board.paper = True, paper_for(self._page.strokes.values())
@@ -74,6 +79,7 @@ class Replay:
         for _, edit in self._edits[self._done : due]:
             changes |= edit
         self._done = due
+        self._page.lent.update(changes)
         self._page.show(changes)
         first, end = (
             bisect_right(self._drawn, t, key=lambda each: each[0]) for t in (time_s, time_s + LONGEST_STROKE_S)

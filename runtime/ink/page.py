@@ -17,6 +17,11 @@ BOARD_SIZE_M = np.array([1.2, 0.8])
 MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0
 
 
+def private(key: str) -> str:
+    """The key of the same stroke, if only its author may keep it."""
+    return key.rstrip("-") + "-"
+
+
 @dataclass(slots=True)
 class Board:
     """How this machine shows the board. Its frame has the origin at its middle."""
@@ -54,11 +59,13 @@ class Page:
         self.board, self.lock, self.points = Board(), threading.RLock(), 0
         self.own_draft: tuple[str, Stroke] | None = None
         self.off_record: Callable[[], bool] = lambda: False  # whether the others may not keep what is drawn now
+        self.may_name: Callable[[str], bool] = lambda anchor: True  # a head's anchor holds its owner's name
         self.share: Callable[[Edits], None] = lambda _: None  # sends an edit, or raises to refuse it
         self.save: Callable[[Edits], None] = lambda _: None
         self.say: Callable[[str], object] = lambda _: None  # takes what the user should be told
         self.saved_in: Path | None = None
         self.own: set[str] = set()
+        self.lent: set[str] = set()  # a recording's strokes, which are saved only once the user changes them
         self._changed: list[str] = []
         self._order = 0
 
@@ -97,6 +104,7 @@ class Page:
             if self.full and any(stroke and key not in self.strokes for key, stroke in edits.items()):
                 raise VisavisError("There is no room for more ink; erase some.")
             self.share(edits)
+            self.lent.difference_update(edits)
             self.merge(edits)
 
     def merge(self, edits: Edits) -> None:

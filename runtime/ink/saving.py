@@ -9,13 +9,13 @@ from time import strftime
 
 from filelock import FileLock, Timeout
 
-from ...scene.chunks import failing_as
 from ...scene.errors import VisavisError
+from ...scene.files import failing_as
 from ...scene.ink.files import load_ink
 from ...scene.ink.journal import Journal, Labels, replay
 from ...scene.ink.packing import Edits
 from ..remembering import data_folder
-from .page import Page
+from .page import Page, private
 
 
 class Saver:
@@ -30,6 +30,7 @@ class Saver:
         self.path = path or folder / strftime(f"%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
         self._journal: Journal | None = None
         self._labels, self._told, self._edited = Labels(), "", False
+        self._saved: set[tuple[str, str]] = set()  # keys, with their anchors
         name = hashlib.sha256(os.fsencode(os.path.realpath(self.path))).hexdigest()[:32]
         self._lock = FileLock(folder / ".locks" / name, timeout=0, thread_local=False)
         with page.lock:
@@ -63,8 +64,8 @@ class Saver:
         if path.exists() and load_ink(path).strokes:
             strokes, self._labels = replay(path.read_bytes())
             if self._page.off_record():
-                strokes = {_private(key): stroke for key, stroke in strokes.items()}
-                self._labels = [(text, [*map(_private, keys)], typed) for text, keys, typed in self._labels]
+                strokes = {private(key): stroke for key, stroke in strokes.items() if key not in self._page.strokes}
+            self._saved.update((key, stroke.anchor) for key, stroke in strokes.items())
             self._page.own.update(strokes)
             try:
                 self._page.edit(strokes)
@@ -72,7 +73,7 @@ class Saver:
                 raise VisavisError(f"{path}: {error}") from error
 
     def _save(self, edits: Edits) -> None:
-        if not (kept := {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}):
+        if not (kept := self._kept(edits)):
             return
         self._edited = True
         try:
@@ -93,16 +94,21 @@ class Saver:
         if not self._chosen:
             with failing_as(self.path, "cannot write"):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-        strokes = {key: stroke for key, stroke in self._page.strokes.items() if self._page.may_keep(key)}
-        self._journal = Journal(self.path, strokes, self._labels)
+        strokes = self._kept(self._page.strokes)
+        spelled = {private(key): key for key in strokes}
+        labels = [(text, [spelled.get(private(k), k) for k in keys], typed) for text, keys, typed in self._labels]
+        self._journal = Journal(self.path, strokes, labels)
         self._page.saved_in = self.path
+
+    def _kept(self, edits: Edits) -> Edits:
+        """What the file holds stays in it, even once the owner of the head that it is on has left or stays out."""
+        page = self._page
+        allowed = {key: stroke for key, stroke in edits.items() if page.may_keep(key) and key not in page.lent}
+        self._saved.update((key, s.anchor) for key, s in allowed.items() if s and page.may_name(s.anchor))
+        return {key: stroke for key, stroke in allowed.items() if not stroke or (key, stroke.anchor) in self._saved}
 
     def _drop_journal(self) -> None:
         journal, self._journal = self._journal, None
         with suppress(VisavisError):  # the file is about to be replaced, or has just been written whole
             if journal:
                 journal.close()
-
-
-def _private(key: str) -> str:
-    return key.rstrip("-") + "-"
