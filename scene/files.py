@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
+from itertools import chain, count
 from pathlib import Path
 
 from .errors import VisavisError
@@ -21,6 +22,12 @@ _BUSY_WAITS_S = (0.02, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
 def asset(name: str) -> Path:
     """The path of a file that ships in `assets/`."""
     return Path(str(files("visavis.assets") / name))
+
+
+def free_path(path: Path) -> Path:
+    """`path`; or if that is taken, the first of name-2, name-3 and so on that is not."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in chain([path], numbered) if not os.path.lexists(each))
 
 
 @contextmanager
