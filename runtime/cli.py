@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import NoReturn
 
@@ -15,6 +16,7 @@ from .ink import arguments as ink_arguments
 from .links.arguments import add_links
 from .motion import arguments as motion_arguments
 from .options import FRAMES, QUALITIES, SHOWS, Size
+from .system import describe_failure, prepare_process
 from .text import plain, plain_message
 from .trainers import TRAINERS
 
@@ -32,19 +34,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def execute(given: argparse.Namespace) -> int:
+    prepare_process()
     if given.command != "enroll":
         # The loop's matrices are small, and idle BLAS threads spin on the cores that drawing needs.
         for setting in _THREAD_SETTINGS:
             os.environ.setdefault(setting, "1")
     try:
         module, function = getattr(given, "run", f"commands:{given.command}").split(":")
-        return int(getattr(import_module(f".{module}", __package__), function)(given))
+        with _weights_of(given):
+            status = int(getattr(import_module(f".{module}", __package__), function)(given))
+        print(end="", flush=True)
+        return status
     except VisavisError as error:
         print(f"visavis: {plain_message(error)}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"visavis: {plain(describe_failure(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("visavis: interrupted", file=sys.stderr)
         return 130
+
+
+def _weights_of(given: argparse.Namespace) -> AbstractContextManager[None]:
+    if getattr(given, "weights", None) is None:
+        return nullcontext()
+    from ..models.engine import trained_weights
+
+    return trained_weights(given.weights)
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -88,7 +105,8 @@ def new_parser() -> argparse.ArgumentParser:
     host.epilog = "With --headless and neither AVATAR nor --source, it only keeps the room, as on a server."
     join = command("join", "join a call")
     join.add_argument("invite", metavar="INVITE", help="the invite, a file that holds it, or - to read it from input")
-    for calling in (host, join):
+    for name, calling in {"host": host, "join": join}.items():
+        calling.set_defaults(run=f"call.commands:{name}")
         _add_driving(calling, '; or "demo", or "none"')
         _add_manner(calling)
     _add_hosting(host)
@@ -161,6 +179,7 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add("--record", metavar="FILE.rec", help="write a recording that `view` plays with no other file")
     add("--ink", metavar="FILE.ink", help="keep ink here, starting from what it holds (default: in your data folder)")
     add("--xr", action="store_true", help="show the scene in a headset, through OpenXR")
+    add("--weights", metavar="FOLDER", help="use the motion, ink and headset models that `visavis train` wrote there")
     add("--stats", metavar="FILE", help="write frame counts and stage timings as JSON")
 
 

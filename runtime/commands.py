@@ -61,7 +61,7 @@ def listen(drive: "api.Drive", options: Options, microphone: str | None = None, 
         except VisavisError as error:
             if microphone or keep:
                 raise
-            if getattr(drive.input, "faceless", False):
+            if drive.input.faceless:
                 tell(f"{str(error).splitlines()[0]}; the lips will not move.".capitalize())
 
 
@@ -71,18 +71,6 @@ def view(given: Namespace) -> int:
         say(note)
     performance.notes.clear()
     return perform(performance, options)
-
-
-def host(given: Namespace) -> int:
-    from .call.commands import host
-
-    return host(given)
-
-
-def join(given: Namespace) -> int:
-    from .call.commands import join
-
-    return join(given)
 
 
 def enroll(given: Namespace) -> int:

@@ -19,12 +19,13 @@ from ..scene.recording import Person
 from ..scene.skeleton import BodyPose
 from .easing import RestEasing
 from .ink.page import Page
-from .inputs import Input, Pace, Sighting, Solver, open_input
+from .inputs import Input, Pace, Sighting, Solver
 from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .links.arguments import vmc_model_among
-from .moment import Moment, Sight
+from .moment import Moment, Performance, Sight
 from .options import Size
 from .sound.voice import Voice
+from .sources import open_input
 from .stats import Stats
 from .wearing import solver_for
 
@@ -54,7 +55,7 @@ class _Puppet:
         return ArkitMap(self.avatar)
 
 
-class Drive:
+class Drive(Performance):
     """Drives avatars with the person in a source: "camera", a camera's index, a stream's address or a video file.
 
     Each avatar is a loaded one, a file, or a shipped one's name. A `source` of None or "demo" is the demo's input.
@@ -79,7 +80,7 @@ class Drive:
         worn = [find_file(name) for name in avatars if not isinstance(name, Avatar)]
         model = vmc_model_among(vmc_model, worn)
         self.input = source(pace) if callable(source) else open_input(source, tracker, body, pace, model)
-        self.voice = Voice(pace, self.input.files[0] if getattr(self.input, "sounding", False) else None)
+        self.voice = Voice(pace, self.input.sound_file)
         self.on_notice: Callable[[str], object] = lambda _: None
         try:
             self.wear(loaded)
@@ -108,8 +109,8 @@ class Drive:
 
     def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
         """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
-        stats, seen = stats or Stats(), getattr(self.input, "faceless", False)
-        loop = loop or (seconds is not None and getattr(self.input, "is_demo", False))
+        stats, seen = stats or Stats(), self.input.faceless
+        loop = loop or (seconds is not None and self.input.is_demo)
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
             self.pace.pass_start_s = start_s
@@ -148,7 +149,7 @@ class Drive:
         self._size = sighting.observation.size if sighting.observation else self._size
         if sighting.notice:
             self.on_notice(sighting.notice)
-        posture, mouth_seen = self.posture, sighting.sight is Sight.FACE and getattr(self.input, "sees_mouth", True)
+        posture, mouth_seen = self.posture, sighting.sight is Sight.FACE and sighting.sees_mouth
         mouth = self.voice.mouth(sighting.time_s, mouth_seen)
         with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
             packets = dict(puppet.step(sighting, self._size, posture, mouth) for puppet in self._puppets)

@@ -1,10 +1,11 @@
 """What every source of motion yields, and every output takes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..scene.recording import Person
 from .stats import Stats
 
 if TYPE_CHECKING:
+    from .call.call import Call
     from .ink.page import Page
     from .room import Room
     from .sound.tracks import Sound
@@ -54,7 +56,7 @@ class Moment:
         return self.room.as_recorded() if self.room else self.presences
 
 
-class Performance(Protocol):
+class Performance(ABC):
     """Something that moves avatars: a `Drive`, a `Playback` or a `Call`."""
 
     name: str
@@ -63,8 +65,20 @@ class Performance(Protocol):
     files: list[Path]  # all that it reads, which no output may overwrite
     page: "Page"  # its ink
 
+    @property
+    def call(self) -> "Call | None":
+        """Itself, if it is a call. Asking so does not load WebRTC, as `isinstance` would."""
+        return None
+
+    @property
+    def ink_alone(self) -> bool:
+        """Whether it shows ink and no people."""
+        return False
+
+    @abstractmethod
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Every moment in order, up to `seconds` by the source's own clock."""
 
+    @abstractmethod
     def avatar_of(self, person: Person) -> Avatar | None:
         """The whole avatar, if more than its look is known."""

@@ -30,7 +30,7 @@ class Outputs:
     """Checks every path when it is made, and touches none until `writing`."""
 
     def __init__(self, performance: Performance, options: Options) -> None:
-        self.stats: Stats = getattr(performance, "stats", None) or Stats()  # a call's are under way already
+        self.stats = performance.call.stats if performance.call else Stats()  # a call's are under way already
         self._performance, self._options, self._size = performance, options, options.size
         self._out, self._record, self._report, self._ink = paths = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
@@ -45,7 +45,7 @@ class Outputs:
                 raise VisavisError(f"{self._out}: an .mp4 cannot be transparent; use .mov, .mkv or .png")
         if self._record:
             check_suffix(self._record, ".rec")
-            if getattr(performance, "ink_alone", False):
+            if performance.ink_alone:
                 raise VisavisError(f"{self._record}: there is nobody to record\nFor ink alone, use: visavis export")
         if self._ink:
             check_suffix(self._ink, ".ink")
@@ -59,7 +59,7 @@ class Outputs:
         self.eye: Callable[[Presences | Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
         self._page, self._recorded_version = performance.page, 0
         self._withheld: dict[str, Stroke | None] = {}  # on the heads of those who may not be recorded, or not yet
-        if getattr(performance, "ink_alone", False):
+        if performance.ink_alone:
             self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
         self._time_s = -1.0
@@ -149,8 +149,8 @@ class Outputs:
 
     def _draw_last(self) -> None:
         """A host gives up their seat just before they end the call, and the picture should still show them."""
-        parting, ended = self._before_parting, getattr(self._performance, "ended", False)
-        if parting and ended and self._time_s - parting.time_s < PARTING_S:
+        parting, call = self._before_parting, self._performance.call
+        if parting and call and call.ended and self._time_s - parting.time_s < PARTING_S:
             self._draw(parting, self._last_view, smooth=True)
         elif self._stage.rough:
             self._draw(self._last_drawn, self._last_view, smooth=True)

@@ -46,7 +46,7 @@ _CALL_KEYS = (
 
 
 def status(drive: Drive, moment: Moment) -> tuple[str, tuple[float, ...]]:
-    return ("Voice only", FAINT) if getattr(drive.input, "faceless", False) else _STATUS[moment.sight]
+    return ("Voice only", FAINT) if drive.input.faceless else _STATUS[moment.sight]
 
 
 def _way_out(controls: Controls) -> str:

@@ -18,7 +18,7 @@ from .easing import at_rest
 from .ink.exhibit import Exhibit, Replay
 from .ink.page import Page
 from .library import AVATAR_SUFFIXES, find_file, open_avatar
-from .moment import Moment, Presences, Sight
+from .moment import Moment, Performance, Presences, Sight
 from .sound.recorded import RecordedSound
 from .sound.tracks import Mixed
 from .stats import Stats
@@ -48,7 +48,7 @@ class _Track:
         return replace(presence, time_s=time_s)
 
 
-class Playback:
+class Playback(Performance):
     """Avatars and recordings side by side. The longest recording gives the frames' times."""
 
     live = False

@@ -4,16 +4,13 @@ import sys
 import threading
 from contextlib import closing
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from ..scene.errors import VisavisError
 from .handover import Handover
 from .moment import Performance
 from .options import Options
 from .outputs import Outputs
-
-if TYPE_CHECKING:  # the other commands need not load WebRTC
-    from .call.call import Call
 
 STOP_POLL_S = 0.1
 # Every OpenGL call gives up the interpreter, and would wait Python's usual 5 ms for a model's thread to return it.
@@ -33,7 +30,7 @@ def run(
         load_graphics("..render.gl" if options.headless else "..render.window")
     if options.xr or not options.headless:
         sys.setswitchinterval(SWITCH_S)
-    call = cast("Call", performance) if hasattr(performance, "enter") else None
+    call = performance.call
     with outputs.saving_ink():
         if call:
             call.enter(recording=options.out is not None or options.record is not None)

@@ -11,8 +11,7 @@ from .inputs import Input, Solver
 
 
 def solver_for(source: Input, avatar: Avatar) -> Solver:
-    """An input with a true `gives_weights` needs no face to stand in."""
-    if avatar.worn is None or getattr(source, "gives_weights", False):
+    if avatar.worn is None or source.gives_weights:
         return source.solver(avatar)
     return _StandIn(source, replace(avatar, worn=None))
 

@@ -20,7 +20,7 @@ from ..driving import Drive
 from ..inputs import Input, Pace
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
 from ..links.arguments import vmc_model_among
-from ..moment import Moment
+from ..moment import Moment, Performance
 from ..room import Room, Seat
 from ..stats import Stats
 from .audio import Audio
@@ -38,7 +38,7 @@ from .sender import FACES_A_SECOND, Sender
 from .settings import Manner
 
 
-class Call:
+class Call(Performance):
     """Joins the room of an invite, or of a `Host` in this program, once it is run or `enter` is called.
 
     `source` is as for `Drive`, with "demo" for the shipped input. With None the avatar rests, but for its lips.
@@ -101,6 +101,10 @@ class Call:
             opened.callback(self._sender.close)
             opened.callback(self._closing.set)
             self._opened = opened.pop_all()
+
+    @property
+    def call(self) -> Self:
+        return self
 
     @property
     def ended(self) -> bool:

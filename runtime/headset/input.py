@@ -22,7 +22,7 @@ from ...scene.errors import VisavisError
 from ...scene.presence import Presence
 from ...scene.smoothing import left_behind
 from ..easing import at_rest
-from ..inputs import Pace, Sighting
+from ..inputs import Input, Pace, Sighting
 from ..moment import Sight
 from ..stats import Stats
 from ..text import plain_message
@@ -56,7 +56,7 @@ class Headset:
             raise
 
 
-class HeadsetInput:
+class HeadsetInput(Input):
     """Any thread may change the crops and start or cancel a calibration. With no `remembered`, nothing is kept."""
 
     def __init__(self, rig: Rig, pace: Pace, remembered: Path | None, weights_folder: Path | None = None) -> None:
@@ -75,16 +75,13 @@ class HeadsetInput:
         for camera, settings in self.settings.items():
             self._reader.use(camera, settings.fitting(camera))
 
-    @property
-    def sees_mouth(self) -> bool:
-        return self.working[MOUTH_CAMERA]
-
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         for time_s, pictures in self._rig.frames():
             if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
                 with stats.timing("track"), self._lock:
                     readings = self._read(time_s, pictures)
-                yield Sighting(time_s, Sight.FACE, (time_s, readings)) if any(readings) else Sighting(time_s)
+                seen = Sighting(time_s, Sight.FACE, (time_s, readings), self.working[MOUTH_CAMERA])
+                yield seen if any(readings) else Sighting(time_s)
 
     def solver(self, avatar: Avatar) -> "_Solver":
         adapted = adapted_path(avatar, self._weights_folder)

@@ -48,7 +48,7 @@ def _perform(state: "Home", stop: threading.Event) -> None:
     state.messages = []
     try:
         run(performance, state.options, stop)
-        if getattr(performance, "ended", False):
+        if performance.call and performance.call.ended:
             state.say("The call has ended.")
     except VisavisError as error:
         state.say(error)

@@ -16,7 +16,7 @@ from ...capture.links.mocap import Reader
 from ...capture.links.take import read_take
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ..inputs import Pace, Sighting
+from ..inputs import Input, Pace, Sighting
 from ..moment import Sight
 from ..stats import Stats
 from .arguments import Endpoint
@@ -27,7 +27,7 @@ SILENT_S, GREET_S, PATIENCE_S = 0.12, 1.0, 3.0
 _NAMES = {"livelink": "Live Link Face", "ifacialmocap": "iFacialMocap", "vmc": "VMC"}
 
 
-class _MocapInput:
+class _MocapInput(Input):
     gives_weights = True
 
     def solver(self, avatar: Avatar) -> MocapSolver:
@@ -38,7 +38,7 @@ class LinkInput(_MocapInput):
     live, fps = True, float(RATE)
 
     def __init__(self, endpoint: Endpoint, pace: Pace, vmc_model: Path | None = None) -> None:
-        self.name, self.sees_mouth = _NAMES[endpoint.kind], True
+        self.name = _NAMES[endpoint.kind]
         self.files = [vmc_model] if vmc_model and endpoint.kind == "vmc" else []
         self._endpoint, self._pace, self._closing = endpoint, pace, threading.Event()
         self._reader, self._told = self._new_reader(), {""}
@@ -59,8 +59,8 @@ class LinkInput(_MocapInput):
             if news:
                 with stats.timing("track"):
                     mocap = reader.newest()
-                self.sees_mouth = has_mouth(mocap.weights if mocap else None)
-                sighting, notice = Sighting(time_s, Sight.FACE if mocap else Sight.NO_FACE, mocap), reader.problem
+                sight, weights = (Sight.FACE, mocap.weights) if mocap else (Sight.NO_FACE, None)
+                sighting, notice = Sighting(time_s, sight, mocap, has_mouth(weights)), reader.problem
             else:
                 if isinstance(reader, IFacialMocapReader) and shown_s > max(heard_s, greeted_s) + GREET_S:
                     listener.greet(GREETING)  # again and again, since the app forgets us when the phone locks
@@ -112,9 +112,6 @@ class TakeInput(_MocapInput):
 
     def sightings(self, start_s: float, stats: Stats) -> Iterator[Sighting]:
         return (each for each in self._frames(start_s) if self._pace.admit(each.time_s, self.live, self.fps))
-
-    def close(self) -> None:
-        """It holds nothing open."""
 
     def _frames(self, start_s: float) -> Iterator[Sighting]:
         take, last_s = self._take, start_s

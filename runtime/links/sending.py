@@ -10,14 +10,16 @@ from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
-from ...capture.links.listener import Listener, resolved
+from ...capture.links.listener import resolved
 from ...capture.links.vmc_rig import read_rig
 from ...scene.errors import VisavisError
 from ...scene.packet import unpack
+from ..driving import Drive
 from ..moment import Moment, Performance
 from ..options import TRANSPARENT, Options, View
 from ..stats import Stats
 from .arguments import Endpoint, output_named, vmc_model_among
+from .inputs import LinkInput
 from .livelink import LiveLinkWriter
 from .pose import Pose, Subject
 from .vmc import VmcWriter
@@ -74,9 +76,10 @@ class Sending:
 
     def _address(self, endpoint: Endpoint) -> tuple[socket.AddressFamily, tuple]:
         family, address = resolved(endpoint.host, endpoint.port)
-        source = getattr(getattr(self._performance, "drive", self._performance), "input", None)
-        if isinstance(listener := getattr(source, "listener", None), Listener) and listener.address[1] == endpoint.port:
-            own, to = (ipaddress.ip_address(each[0]) for each in (listener.address, address))
+        drive = self._performance.call.drive if self._performance.call else self._performance
+        source = drive.input if isinstance(drive, Drive) else None
+        if isinstance(source, LinkInput) and source.listener.address[1] == endpoint.port:
+            own, to = (ipaddress.ip_address(each[0]) for each in (source.listener.address, address))
             if own == to or (own.is_unspecified and to.is_loopback):
                 raise VisavisError(f"send {endpoint.kind}: port {endpoint.port} is the source's own; give another")
         return family, address
@@ -91,7 +94,7 @@ class Sending:
         width, height = (side - side % 2 for side in options.size or USUAL_SIZE)  # drivers halve the colour planes
         cameras = [opened.enter_context(virtual_camera(device, (width, height)))[1] for device in self._cameras]
         current = make_headless_current if options.headless else lambda: None
-        in_call = hasattr(self._performance, "enter")  # whose ink is the others' too, and stays in it
+        in_call = self._performance.call  # whose ink is the others' too, and stays in it
         stage = Stage(None, current) if in_call else Easel(self._performance.page, None, None, current)
         opened.enter_context(closing(stage))
 

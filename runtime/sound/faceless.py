@@ -8,13 +8,13 @@ from time import perf_counter
 from ...capture.sound import BLOCK_S, new_resampler, read_blocks
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ..inputs import Pace, Sighting
+from ..inputs import Input, Pace, Sighting
 from ..links.solver import WeightsSolver
 from ..moment import Sight
 from ..stats import Stats
 
 
-class _Faceless:
+class _Faceless(Input):
     fps, faceless, gives_weights = 30.0, True, True
 
     def solver(self, avatar: Avatar) -> WeightsSolver:
@@ -43,10 +43,10 @@ class NoInput(_Faceless):
 
 
 class SoundInput(_Faceless):
-    live, sounding = False, True
+    live = False
 
     def __init__(self, path: Path, pace: Pace) -> None:
-        self.name, self.files, self._pace = str(path), [path], pace
+        self.name, self.files, self.sound_file, self._pace = str(path), [path], path, pace
         self._resampler = new_resampler()
         if next(read_blocks(path, new_resampler()), None) is None:
             raise VisavisError(f"{path}: {'holds no sound that can be read' if path.exists() else 'no such file'}")
@@ -58,6 +58,3 @@ class SoundInput(_Faceless):
                 if self._pace.admit(time_s := start_s + frame / self.fps, self.live, self.fps):
                     yield Sighting(time_s, Sight.NO_FACE)
                 frame += 1
-
-    def close(self) -> None:
-        """It holds nothing open."""

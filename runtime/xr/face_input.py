@@ -28,10 +28,6 @@ class XrFaceInput(NoInput):
     name, fps = "headset", 60.0
     weights: np.ndarray | None = None  # the frame loop sets them
 
-    @property
-    def sees_mouth(self) -> bool:
-        return has_mouth(self.weights)
-
     def sighting(self, time_s: float) -> Sighting:
         weights = self.weights
-        return Sighting(time_s, Sight.NO_FACE if weights is None else Sight.FACE, weights)
+        return Sighting(time_s, Sight.NO_FACE if weights is None else Sight.FACE, weights, has_mouth(weights))
