@@ -3,6 +3,8 @@
 import functools
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +19,8 @@ from .engines.trials import ChosenGraph, Trials
 if TYPE_CHECKING:
     from .engines.nvidia import TensorRt
 
+_trained: list[Path] = []
+
 
 def load_graph(name: str, weights: Arrays | None = None, folder: Path | None = None, cpu_only: bool = False) -> Graph:
     """The graph NAME.onnx: the one that `visavis train` wrote into `folder`, or else the shipped one.
@@ -27,7 +31,19 @@ def load_graph(name: str, weights: Arrays | None = None, folder: Path | None = N
     return cpu if cpu_only or why_no_tensorrt() else ChosenGraph(cpu, _trials())
 
 
+@contextmanager
+def trained_weights(folder: str | Path) -> Iterator[None]:
+    """Within the block, on every thread, a model that is given no folder of its own comes from this one."""
+    model_file("", Path(folder))  # refuses a wrong folder now, and not when a model is first needed
+    _trained.append(Path(folder))
+    try:
+        yield
+    finally:
+        _trained.pop()
+
+
 def model_file(name: str, folder: Path | None) -> Path:
+    folder = folder or next(reversed(_trained), None)
     if folder is not None and not any(folder.glob("*.onnx")):
         raise VisavisError(f"{folder}: not a folder that `visavis train` wrote")
     return folder / name if folder is not None and (folder / name).is_file() else asset(name)

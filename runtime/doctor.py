@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..scene.errors import VisavisError
+from ..scene.files import asset
 from .text import plain
 
 
@@ -144,7 +145,7 @@ def _tensorrt() -> Iterator[Finding]:
     """Builds, checks and races the smallest shipped graph."""
     import numpy as np
 
-    from ..models.engine import model_file, open_tensorrt, why_no_tensorrt
+    from ..models.engine import open_tensorrt, why_no_tensorrt
     from ..models.engines.cpu import CpuGraph
     from ..models.engines.race import cause_of, race
     from ..models.ink.glyphs import LATENT
@@ -160,5 +161,5 @@ def _tensorrt() -> Iterator[Finding]:
         return
     yield Finding("ok", engine.name)
     noise = np.random.default_rng(0).standard_normal((1024, LATENT), np.float32)
-    verdict = race(CpuGraph(model_file("ink_sketch_prior.onnx", None), {}), engine, {"noise": noise})
+    verdict = race(CpuGraph(asset("ink_sketch_prior.onnx"), {}), engine, {"noise": noise})
     yield Finding("ok" if verdict.sound else "warn", f"A sample graph: {verdict.text}", "" if verdict.sound else advice)

@@ -255,9 +255,10 @@ def test_training_on_amass_files_writes_a_graph_that_is_then_used_and_never_open
     (tmp_path / "test/take.npz").write_text("not an archive")
     shares = []
     train_continuation(tmp_path, tmp_path / "out", 0.2, lambda stage, share: shares.append(share))
-    assert shares == sorted(shares) and [path.name for path in (tmp_path / "out").iterdir()] == [
-        "motion_continuation.onnx"
-    ]
+    assert shares == sorted(shares) and (tmp_path / "out/motion_continuation.onnx").exists()
+    trained = (tmp_path / "out/motion_continuation.onnx").read_bytes()
+    train_continuation(tmp_path, tmp_path / "out", 0.2, lambda stage, share: None)  # as after a kill during the export
+    assert (tmp_path / "out/motion_continuation.onnx").read_bytes() == trained
     own, shipped = (continue_motion(walk(), 0.5, folder).rotations for folder in (tmp_path / "out", None))
     assert np.isfinite(own).all() and not np.allclose(own, shipped, atol=0.01)
 

@@ -1,5 +1,6 @@
 """The training loop that the shipped networks share."""
 
+import io
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -26,7 +27,7 @@ class Schedule:
     rate: float = 2e-3
     weight_decay: float = 0.01
     clip: float = 1.0
-    # Products of matrices in bfloat16, where the processor has it. Sums that need precision must leave autocast.
+    # Products of matrices in bfloat16, on a CPU that has it. Sums that need precision must leave autocast.
     low_precision: bool = True
 
 
@@ -56,7 +57,8 @@ def fit(
 ) -> int:
     """Minimise `loss_at(share)`, which draws its own batch; `share` is how much of the schedule is done.
 
-    `report` takes that share and the mean loss, twenty times. A run that is stopped resumes from `checkpoint`.
+    `report` takes that share and the mean loss, twenty times. A run that is stopped resumes from `checkpoint`,
+    which is left for the caller to delete once the model is safe.
     Returns the number of steps, and leaves the model in evaluation mode.
     """
     device = next(model.parameters()).device.type
@@ -68,7 +70,8 @@ def fit(
         step, spent_s = _resume(checkpoint, model, steppers)
     clock = time.thread_time if device == "cpu" else time.perf_counter
     start_s, saved_s, reported, losses = clock() - spent_s, spent_s, 0, []
-    low_precision = schedule.low_precision and _has_bfloat16(device)
+    # CUDA's autocast would run LSTMs in float16, whose small gradients vanish.
+    low_precision = schedule.low_precision and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     model.train()
     while (share := max(step / (schedule.steps or math.inf), spent_s / (schedule.seconds or math.inf))) < 1:
         # Warm up, hold, then fall in a straight line over the last two thirds.
@@ -89,26 +92,28 @@ def fit(
             reported, losses = int(share * _REPORTS), []
         if checkpoint and spent_s > saved_s + _SAVE_S:
             saved_s = spent_s
-            with written_whole(checkpoint) as scratch:
-                torch.save([step, spent_s, model.state_dict(), [each.state_dict() for each in steppers]], scratch)
+            _save(checkpoint, step, spent_s, model, steppers)
     if losses:
         report(1.0, sum(losses) / len(losses))
-    if checkpoint:
-        checkpoint.unlink(missing_ok=True)
+    if checkpoint and spent_s > saved_s:
+        _save(checkpoint, step, spent_s, model, steppers)
     model.eval()
     return step
 
 
+def _save(checkpoint: Path, step: int, spent_s: float, model: nn.Module, steppers: list[torch.optim.Optimizer]) -> None:
+    # Given the file itself, torch would turn a full disk into a RuntimeError.
+    torch.save([step, spent_s, model.state_dict(), [each.state_dict() for each in steppers]], saved := io.BytesIO())
+    with written_whole(checkpoint) as scratch:
+        scratch.write_bytes(saved.getbuffer())
+
+
 def _resume(checkpoint: Path, model: nn.Module, steppers: list[torch.optim.Optimizer]) -> tuple[int, float]:
     try:
-        step, spent_s, weights, states = torch.load(checkpoint, weights_only=True)
+        step, spent_s, weights, states = torch.load(checkpoint, "cpu", weights_only=True)
         model.load_state_dict(weights)
         for each, state in zip(steppers, states, strict=True):
             each.load_state_dict(state)
     except Exception as error:  # torch names no one kind for a damaged file
         raise VisavisError(f"{checkpoint}: not a checkpoint of this model; delete it to start again") from error
     return step, spent_s
-
-
-def _has_bfloat16(device: str) -> bool:
-    return torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()

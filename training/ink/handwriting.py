@@ -44,22 +44,19 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
     stages, (reading_s, writing_s) = Stages(costs, report), costs.values()
     torch.manual_seed(0)
 
-    writing_checkpoint = out / "ink_writer.checkpoint"
-    unfinished = writing_checkpoint.exists() or not (out / "ink_writer.npz").exists()
-    if not (unfinished and (out / "ink_reader.onnx").exists()):
-        recogniser, reading = Recogniser(), stages.begin("Learning to read")
-        if not anew:
-            load_weights(recogniser, asset("ink_reader.onnx"))
-        recogniser.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        lines = [(each.text, each.strokes) for each in transcripts if len(each.text) > 1]
-        fit(
-            recogniser,
-            reader_loss(recogniser, stock + _own_hands(transcripts), lines),
-            Schedule(seconds=reading_s, rate=rate, weight_decay=0.05),
-            lambda share, _loss: reading(share),
-            out / "ink_reader.checkpoint",
-        )
-        export_reader(recogniser, out)
+    recogniser, reading = Recogniser(), stages.begin("Learning to read")
+    if not anew:
+        load_weights(recogniser, asset("ink_reader.onnx"))
+    recogniser.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    lines = [(each.text, each.strokes) for each in transcripts if len(each.text) > 1]
+    fit(
+        recogniser,
+        reader_loss(recogniser, stock + _own_hands(transcripts), lines),
+        Schedule(seconds=reading_s, rate=rate, weight_decay=0.05),
+        lambda share, _loss: reading(share),
+        out / "ink_reader.checkpoint",
+    )
+    export_reader(recogniser, out)
     with written_whole(out / "ink_reader.npz") as scratch:  # Python's own help is English that every machine has
         np.savez(
             scratch,
@@ -76,7 +73,7 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
         writer_loss(network, stock + own),
         Schedule(seconds=writing_s),
         lambda share, _loss: writing(share),
-        writing_checkpoint,
+        out / "ink_writer.checkpoint",
         muon_optimisers(network, rate, 0.03),
     )
     export_writer(network, stock + own, out)
