@@ -11,7 +11,14 @@ from .recorded import RecordedSource, open_file
 from .source import Source
 from .streams import SCHEMES, open_stream
 
-__all__ = ["CameraDevice", "Source", "list_cameras", "open_source"]
+__all__ = ["CameraDevice", "Source", "is_stored", "list_cameras", "open_source"]
+
+_CAMERA, _ADDRESS = re.compile(r"camera|[0-9]{1,4}"), re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+
+
+def is_stored(spec: str) -> bool:
+    """Whether `spec` stands for a file or folder, which may be missing, and not for a camera or an address."""
+    return not (_CAMERA.fullmatch(spec) or _ADDRESS.match(spec) or _device(spec) is not None)
 
 
 def open_source(spec: str) -> Source:
@@ -19,16 +26,19 @@ def open_source(spec: str) -> Source:
 
     A file that is called "camera" or "0" is reached as "./0".
     """
-    if spec == "camera":
-        return open_camera(None)
-    if re.fullmatch(r"[0-9]{1,4}", spec):
-        return open_camera(int(spec))
-    # The real path, because /dev/v4l/by-id holds links that survive a reboot.
-    if spec.startswith("/dev/") and (device := re.fullmatch(r"/dev/video([0-9]+)", os.path.realpath(spec))):
-        return open_camera(int(device[1]))
-    if address := re.match(r"([a-zA-Z][a-zA-Z0-9+.-]+)://", spec):
+    if _CAMERA.fullmatch(spec):
+        return open_camera(None if spec == "camera" else int(spec))
+    if (index := _device(spec)) is not None:
+        return open_camera(index)
+    if address := _ADDRESS.match(spec):
         if address[1].lower() not in SCHEMES:
             raise VisavisError(f"{address[0]}: not a kind of stream that can be read; use {', '.join(SCHEMES)}")
         return open_stream(spec)
     reopen = partial(open_file, Path(spec))
     return RecordedSource(reopen(), reopen)
+
+
+def _device(spec: str) -> int | None:
+    # The real path, because /dev/v4l/by-id holds links that survive a reboot.
+    device = spec.startswith("/dev/") and re.fullmatch(r"/dev/video([0-9]+)", os.path.realpath(spec))
+    return int(device[1]) if device else None

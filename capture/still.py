@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from ..scene.errors import VisavisError
+from .sources import is_stored
 
 MOST_PHOTOS = 100
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
@@ -22,11 +23,11 @@ register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def photo_paths(sources: Sequence[str | Path]) -> list[Path]:
-    """The photos that `sources` name, with a folder standing for those in it. None if it is one video or camera."""
+    """The photos that `sources` name, with a folder standing for those in it. Empty if it is one video or camera."""
     photos: list[Path] = []
     for source in sources:
         try:
-            found = _photos_at(Path(source)) if "://" not in str(source) else []
+            found = _photos_at(Path(source)) if is_stored(str(source)) else []
         except (OSError, ValueError) as error:
             raise VisavisError(f"{source}: cannot read: {getattr(error, 'strerror', None) or error}") from error
         if not found and len(sources) > 1:

@@ -1,106 +1,47 @@
 """Watches a source once and keeps a bounded, varied set of its frames, so that memory does not grow with its length."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import replace
+from itertools import pairwise
 
-import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..capture.face_tracker import FaceTracker
 from ..capture.sources import Source
 from ..models.face.eye_reader import EyeReader
-from ..models.face.fit import view_from_origin
-from ..models.face.sighting import TRUST, align
 from ..scene.camera import Camera
 from ..scene.errors import VisavisError
-from ..scene.landmarks import FEATURES
-from ..scene.observation import Frame, Observation
-from ..scene.pose import RigidPose
-from .flat_face import FlatFace, Flattener
+from ..scene.observation import Frame
+from .flat_face import Flattener
+from .intruders import Intruders
+from .keyframe import TRAITS, Chosen, Keyframe, Sight
+from .screening import Reason, screen
+from .shots import Cuts
+
+__all__ = ["FEWEST_FRAMES", "Chosen", "Collector", "Keyframe", "Sight", "collect_keyframes", "watched"]
 
 FEWEST_FRAMES = 10
-_CROP_M = 0.56  # across head and shoulders
-_FINEST_PX_PER_M = 2300  # the atlas holds no more
-_OVERVIEW_SIZE = 128
-_VIEW_M = 0.06  # a turn of a tenth of a radian counts as much as one landmark that moves 6 mm
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
 _MOST_TRACKED, _LONGEST_STEP_S = 2400, 0.09  # a longer file is thinned, but to no fewer than ten frames a second
-
-
-@dataclass(eq=False)
-class Keyframe:
-    time_s: float
-    image: np.ndarray  # head and shoulders, cut from the frame
-    camera: Camera  # of `image`
-    landmarks: np.ndarray  # in the whole frame's pixels
-    source_camera: Camera
-    overview: np.ndarray  # the whole frame, small and squeezed square
-    stands_for: float = 1.0  # how many frames of the source were most like this one
-    observation: Observation | None = None  # as driving would have seen it; None for a capture rig's frames
-    # Small, square and stretched over `image`: True on hands, on other people and where a photo is transparent.
-    foreign: np.ndarray | None = None
-
-    @staticmethod
-    def of(
-        frame: Frame, observation: Observation, landmarks: np.ndarray, camera: Camera, head: RigidPose
-    ) -> "Keyframe":
-        """The head and shoulders in `frame`, which `camera` took."""
-        px_per_m = camera.focal_px / -head.position[2]
-        centre = camera.project(head.position) + np.array([0, 0.09 * px_per_m])
-        corners = centre + np.array([[-0.5], [0.5]]) * _CROP_M * px_per_m
-        (left, top), (right, bottom) = corners.clip(0, (camera.width, camera.height)).astype(int).tolist()
-        zoom = min(1.0, _FINEST_PX_PER_M / px_per_m)
-        image = cv2.resize(frame.image[top:bottom, left:right], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        cropped = camera.cropped(left, top, image.shape[1], image.shape[0], zoom)
-        overview = cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
-        return Keyframe(frame.time_s, image, cropped, landmarks, camera, overview, observation=observation)
-
-    def pixels(self) -> np.ndarray:
-        """The landmarks' places in `image`, (478, 2)."""
-        return self.camera.project(self.source_camera.rays(self.landmarks[:, :2]))
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Sight:
-    """What one frame showed of the face."""
-
-    observation: Observation
-    landmarks: np.ndarray  # (478, 3) in pixels, with the eyes corrected
-    aligned: np.ndarray  # (478, 3) in the head's frame
-    head: RigidPose
-    view: np.ndarray  # (3,) from the head to the camera
-    flat: FlatFace
-    blur_m: float  # how far the face moved since the frame before
-
-    @property
-    def face(self) -> np.ndarray:
-        return self.flat.colours
-
-    @property
-    def sharpness(self) -> float:
-        return self.flat.sharpness
-
-
-@dataclass(frozen=True, slots=True)
-class Chosen:
-    keyframes: list[Keyframe]  # in order
-    frames: int  # how many were looked at
-    left_out: dict[str, int] = field(default_factory=dict)  # how many of those, for each reason
-    notes: list[str] = field(default_factory=list)  # the same, in words for the user
+_SHARPER = 1.25  # of two twins, one that is this much sharper stays
 
 
 class Collector:
     """Keeps up to `most` frames with a face. Of the two that are most alike, one always makes room."""
 
     def __init__(self, neutral: np.ndarray, most: int) -> None:
-        self._neutral, self._most, self._flattener = neutral, most, Flattener(neutral)
+        self._most, self._flattener = most, Flattener(neutral)
         self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
-        self._kept: list[Keyframe] = []
-        self._traits = np.zeros((most + 1, 2 * len(FEATURES) + 2), np.float32)
+        self._intruders, self._cuts = Intruders(self._tracker), Cuts()
+        self._kept: list[Sight] = []
+        self._traits = np.zeros((most + 1, TRAITS + 1), np.float32)
         self._apart = np.full((most + 1, most + 1), np.inf, np.float32)
         self._free, self._frames = 0, 0
         self._last: Sight | None = None
+        self._hands_s: list[float] = []  # when frames were turned away for a hand over the face
 
     def __len__(self) -> int:
         return min(len(self._kept), self._most)
@@ -108,41 +49,77 @@ class Collector:
     def add(self, frame: Frame) -> Sight | None:
         """Take the source's next frame, and say what it showed, if it showed a face."""
         self._frames += 1
-        observation, last, self._last = self._tracker.track(frame), self._last, None
-        if observation.landmarks is None:
+        seen, last, self._last = self._tracker.track(frame), self._last, None
+        if seen.landmarks is None:
             return None
-        camera, landmarks = Camera.of_source(*observation.size), self._eyes.landmarks(observation)
-        aligned, head = align(landmarks, camera, self._neutral)
-        keyframe = Keyframe.of(frame, observation, landmarks, camera, head)
-        moved_px = np.hypot(*(landmarks - last.landmarks)[:, :2].T).mean() if last else 0
-        flat, blur_m = self._flattener.flatten(keyframe.image, keyframe.pixels()), moved_px * -head.position[2]
-        self._last = Sight(
-            observation, landmarks, aligned, head, view_from_origin(head), flat, blur_m / camera.focal_px
-        )
-        self._keep(keyframe, self._last)
-        return self._last
+        sight = Sight.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._flattener)
+        if last:
+            sight = replace(sight, blur_m=np.hypot(*(sight.landmarks - last.landmarks).T[:2]).mean() / sight.px_per_m)
+        self._last = sight
+        self._intruders.watch(frame, sight)
+        if self._intruders.hand_covers_face(sight):
+            self._hands_s.append(frame.time_s)
+        else:
+            self._cuts.watch(sight)
+            self._keep(sight)
+        return sight
 
-    def chosen(self, name: str) -> Chosen:
-        """The frames to enrol on, so far. `name` is the source's, for messages."""
-        kept = [keyframe for slot, keyframe in enumerate(self._kept) if slot != self._free]
-        if not kept:
+    def chosen(self, name: str, most: int | None = None) -> Chosen:
+        """The good frames so far, or the `most` that differ most. `name` is the source's, for messages."""
+        kept = sorted((s for slot, s in enumerate(self._kept) if slot != self._free), key=lambda sight: sight.time_s)
+        if not kept and not self._hands_s:
             raise VisavisError(f"{name}: no face was found in its {self._frames} frames")
-        if len(kept) < FEWEST_FRAMES:
-            raise VisavisError(f"{name}: only {len(kept)} frames show a face; enrolment needs {FEWEST_FRAMES}")
-        return Chosen(sorted(kept, key=lambda keyframe: keyframe.time_s), self._frames)
+        reasons = screen(kept, self._cuts.spans_s, self._intruders, self._flattener)
+        counts = Counter({Reason.HAND: len(self._hands_s)})
+        for sight, reason in reasons.items():
+            counts[reason] += round(sight.keyframe.stands_for)
+        left_out = {str(reason): count for reason, count in counts.most_common() if count}
+        notes = [f"Left out {count} frame{'s' * (count > 1)} with {reason}." for reason, count in left_out.items()]
+        good = [replace(s.keyframe, foreign=self._intruders.foreign(s)) for s in kept if s not in reasons]
+        if len(good) < FEWEST_FRAMES:
+            need = f"{name}: only {len(good)} frames show a face clearly; enrolment needs {FEWEST_FRAMES}"
+            raise VisavisError("\n".join([need, *notes[:1]]))
+        bad_s = [*self._hands_s, *(sight.time_s for sight, reason in reasons.items() if reason != Reason.BLUR)]
+        spoilt_s = _gaps_with([keyframe.time_s for keyframe in good], bad_s)
+        return Chosen(_most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
 
-    def _keep(self, keyframe: Keyframe, sight: Sight) -> None:
+    def _keep(self, sight: Sight) -> None:
         kept, slot = self._kept, self._free
-        kept[slot : slot + 1] = [keyframe]
-        self._traits[slot] = np.r_[(sight.aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * sight.view[:2]]
-        distances = ((self._traits[: len(kept)] - self._traits[slot]) ** 2).sum(1)
+        kept[slot : slot + 1] = [sight]
+        # Frames of different shots are not twins, or one person's would come to stand for another's.
+        self._traits[slot] = np.r_[sight.keyframe.traits, len(self._cuts.spans_s)]
+        gaps = self._traits[: len(kept)] - self._traits[slot]
+        distances = (gaps[:, :-1] ** 2).sum(1) + (gaps[:, -1] != 0)
         distances[slot] = np.inf
         self._apart[slot, : len(kept)] = self._apart[: len(kept), slot] = distances
         self._free = len(kept)
         if self._free > self._most:
             pair = map(int, np.unravel_index(self._apart.argmin(), self._apart.shape))
-            self._free, twin = sorted(pair, key=lambda index: kept[index].stands_for)
-            kept[twin].stands_for += kept[self._free].stands_for
+            goes, stays = sorted(pair, key=lambda index: kept[index].keyframe.stands_for)
+            if kept[goes].flat.sharpness > _SHARPER * kept[stays].flat.sharpness:
+                goes, stays = stays, goes
+            kept[stays].keyframe.stands_for += kept[goes].keyframe.stands_for
+            self._free = goes
+
+
+def _gaps_with(good_s: list[float], bad_s: list[float]) -> list[tuple[float, float]]:
+    """The gaps between the rising times `good_s` in which any of `bad_s` lies."""
+    gaps = list(pairwise([-np.inf, *good_s, np.inf]))
+    return [gaps[index] for index in np.unique(np.searchsorted(good_s, bad_s))]
+
+
+def _most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
+    """Up to `most`, each as far as can be from those picked before it, and standing for the rest that are nearest."""
+    if most >= len(keyframes):
+        return keyframes
+    traits, counts = [keyframe.traits for keyframe in keyframes], [keyframe.stands_for for keyframe in keyframes]
+    apart = cdist(traits, traits) + 1e-9 - np.eye(len(traits))
+    picked = [int((apart @ counts).argmin())]
+    while len(picked) < most:
+        picked.append(int(apart[picked].min(0).argmax()))
+    picked.sort()
+    shares = np.bincount(apart[picked].argmin(0), counts)
+    return [replace(keyframes[index], stands_for=float(share)) for index, share in zip(picked, shares, strict=True)]
 
 
 def watched(source: Source, seconds: float | None, progress: Callable[[float], None]) -> Iterator[Frame]:
