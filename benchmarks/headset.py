@@ -107,7 +107,8 @@ def headset_films(heads, weights, seed, slip_mm):
 
 def from_headset(avatar, heads, weights, first_seed):
     """For each placement, each method's latents."""
-    shipped, others, adaptation = shipped_prior(avatar), load_arrays(asset("headset_baselines.npz")), Adaptation(avatar)
+    shipped, adaptation = shipped_prior(avatar), Adaptation(avatar)
+    others = load_arrays(Path(__file__).with_name("headset_baselines.npz"))  # `visavis train headset` writes it
     priors = {Kind.FLOW: adaptation.adapted(shipped)}
     for kind in (Kind.NO_FLOW, Kind.REGRESSOR):
         start = {name.split(".")[1]: array for name, array in others.items() if name.startswith(kind.value)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..scene.mesh import unit
 from ..scene.pose import RigidPose
 
 
@@ -47,5 +48,5 @@ def pillow(centre: tuple[float, ...], radii: tuple[float, ...], roundness: float
 def _sheet(points: np.ndarray, normals: np.ndarray) -> Solid:
     index = np.arange(points[..., 0].size).reshape(points.shape[:2])
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
-    normals = normals / np.linalg.norm(normals, axis=2, keepdims=True)
+    normals = unit(normals)
     return Solid(np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3), points.reshape(-1, 3), normals.reshape(-1, 3))

@@ -3,12 +3,17 @@
 import numpy as np
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """`vectors`, (..., n), at a length of one. Zero stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+
+
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Area-weighted unit normals, (V, 3), for counter-clockwise `faces`."""
     a, b, c = vertices[faces.T]
     areas = np.cross(b - a, c - a)
     normals = np.stack([np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in areas.T], axis=1)
-    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
+    return unit(normals)
 
 
 def welded(vertices: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 
 from .hand import hand_rotation
 from .humanoid import Humanoid
+from .mesh import unit
 from .rig import Clip, Posing
 from .rig_reading import AIMS, RigReading
 from .rotations import between, from_vectors
@@ -36,16 +37,16 @@ def sided_reading(sample: Clip, humanoid: Humanoid) -> RigReading:
     places = reading.places(posing)
     left = _across(places, THIGHS)
     crossed = bool(_dot(left, _across(places, SHOULDERS)).mean() < 0)
-    ahead = np.cross(left, _unit(places[:, THIGHS] - places[:, ANKLES]).transpose(1, 0, 2)).transpose(1, 0, 2)
-    knees = _unit(places[:, KNEES] - places[:, THIGHS]) - _unit(places[:, ANKLES] - places[:, KNEES])
-    backwards = bool(_dot(ahead, _unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
+    ahead = np.cross(left, unit(places[:, THIGHS] - places[:, ANKLES]).transpose(1, 0, 2)).transpose(1, 0, 2)
+    knees = unit(places[:, KNEES] - places[:, THIGHS]) - unit(places[:, ANKLES] - places[:, KNEES])
+    backwards = bool(_dot(ahead, unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
     return RigReading(sample, humanoid.swapped(backwards != (crossed and not humanoid.sided), backwards))
 
 
 def is_a_pose(places: np.ndarray) -> bool:
     """Whether joints, (19, 3), stand as a person can. Some rigs lay every bone along one axis instead."""
-    up, left = _unit(places[NECK] - places[HIPS]), _across(places, THIGHS)
-    legs, arms = _unit(places[ANKLES,] - places[THIGHS,]), _unit(places[WRISTS,] - places[SHOULDERS,])
+    up, left = unit(places[NECK] - places[HIPS]), _across(places, THIGHS)
+    legs, arms = unit(places[ANKLES,] - places[THIGHS,]), unit(places[WRISTS,] - places[SHOULDERS,])
     mirrored = arms[0] - 2 * (arms[0] @ left) * left
     apart = _across(places, SHOULDERS) @ left > 0.9 and abs(up @ left) < 0.3 and arms[0] @ left > -0.3
     return bool(apart and (legs @ up < -0.7).all() and (arms @ up < 0.7).all() and mirrored @ arms[1] > 0.7)
@@ -54,7 +55,7 @@ def is_a_pose(places: np.ndarray) -> bool:
 def folds_backwards(turned: np.ndarray) -> bool:
     """Whether elbows or knees mostly bend the wrong way in `turned`, (T, 19, 3, 3), as a limb rolled over does."""
     uppers, lowers = [*SHOULDERS, *THIGHS], [*ELBOWS, *KNEES]
-    bones = _unit(USUAL_SKELETON.offsets[[AIMS[joint] for joint in lowers]])
+    bones = unit(USUAL_SKELETON.offsets[[AIMS[joint] for joint in lowers]])
     folds = _dot(turned[..., 2][:, uppers], np.einsum("tjab,jb->tja", turned[:, lowers], bones)) * (1, 1, -1, -1)
     return bool((folds.mean(0) < -0.25).any())
 
@@ -65,8 +66,8 @@ def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
     size = np.linalg.norm(places[:, ANKLES] - places[:, THIGHS], axis=-1).max()
     # Someone may lie down for a whole take, so a floor near zero, the rest pose and habit count as well.
     grounded = np.abs(np.median((places @ _AXES.T).min(1), axis=0)) < 0.2 * size
-    scores = 1.1 * _AXES @ _unit(body).mean(0) + 0.5 * grounded + (-0.2, 0.35, 0, -0.2, -0.2, -0.1)
-    scores += 0 if rest is None else 0.35 * (_AXES @ _unit(rest[HEAD] - rest[HIPS])).clip(0)
+    scores = 1.1 * _AXES @ unit(body).mean(0) + 0.5 * grounded + (-0.2, 0.35, 0, -0.2, -0.2, -0.1)
+    scores += 0 if rest is None else 0.35 * (_AXES @ unit(rest[HEAD] - rest[HIPS])).clip(0)
     return between(_AXES[scores.argmax()], UP).round()
 
 
@@ -79,11 +80,11 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
     places, turns = reading.places(reference), reading.turns(reference)
 
     def own(joint: int, vectors: np.ndarray) -> np.ndarray:
-        return np.einsum("tij,ti->j", turns[:, joint], _unit(vectors)) / len(turns)
+        return np.einsum("tij,ti->j", turns[:, joint], unit(vectors)) / len(turns)
 
     bones = {joint: places[:, aim] - places[:, joint] for joint, aim in AIMS.items()}
     # Where a rig lays its bones along their own axes, an estimate need only pick the right axis.
-    square = not at_rest and all(np.abs(_unit(own(joint, bones[joint]))).max() > 0.97 for joint in LIMBS)
+    square = not at_rest and all(np.abs(unit(own(joint, bones[joint]))).max() > 0.97 for joint in LIMBS)
     axes = np.empty((len(JOINTS), 3, 3))
     left = _snapped(own(HIPS, _across(places, THIGHS)), 0.985)
     up = _snapped(own(HIPS, places[:, NECK if at_rest else CHEST] - places[:, HIPS]), 0 if square else 0.97)
@@ -93,17 +94,17 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
         if reading.sources[joint] == reading.sources[parent] or (at_rest and joint not in LIMBS):
             axes[joint] = axes[parent]
         else:
-            usual = _unit(USUAL_SKELETON.offsets[AIMS[joint]]) if joint in (*LIMBS, *COLLARS) else UP
-            usual = _unit(USUAL_SKELETON.offsets[joint]) if joint in WRISTS else usual
-            if joint in bones and _unit(bones[joint]).any():
-                along = _unit(own(joint, bones[joint]))
+            usual = unit(USUAL_SKELETON.offsets[AIMS[joint]]) if joint in (*LIMBS, *COLLARS) else UP
+            usual = unit(USUAL_SKELETON.offsets[joint]) if joint in WRISTS else usual
+            if joint in bones and unit(bones[joint]).any():
+                along = unit(own(joint, bones[joint]))
                 along = along if joint in (*LIMBS, *COLLARS) else _snapped(along, 0.85 if square else 1)
             else:
                 along = _settled(own(joint, above @ usual), axes[parent] @ usual, square and joint not in ANKLES)
             ahead = own(joint, between(above @ usual, turns[:, joint] @ along) @ above @ AHEAD)
             ahead = _settled(ahead, axes[parent] @ AHEAD * (along @ axes[parent] @ usual > 0.8), square, along)
             if joint in (*SHOULDERS, *THIGHS):
-                lower = np.einsum("tij,ti->tj", turns[:, joint], _unit(bones[joint + 1])) * (
+                lower = np.einsum("tij,ti->tj", turns[:, joint], unit(bones[joint + 1])) * (
                     -1 if joint in THIGHS else 1
                 )
                 ahead = _hinged(ahead, lower - np.outer(lower @ along, along))
@@ -120,7 +121,7 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
             if axes[ankle, :, 1] @ axes[HIPS, :, 1] > 0.975:  # feet stay flat under legs a little apart
                 axes[ankle] = axes[HIPS]
         elif toe.any():
-            left = _settled(own(ankle, turns[:, ankle - 1] @ axes[ankle - 1] @ LEFT), 0 * toe, square, _unit(toe))
+            left = _settled(own(ankle, turns[:, ankle - 1] @ axes[ankle - 1] @ LEFT), 0 * toe, square, unit(toe))
             axes[ankle] = _turn(AHEAD, LEFT, toe, left) @ from_vectors(-_TOE_DROP_RAD * LEFT)
     return axes
 
@@ -128,34 +129,28 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
 def _hinged(guess: np.ndarray, bends: np.ndarray) -> np.ndarray:
     """The way that a limb folds, from the sideways parts, (T, 3), of its lower bone, if it folds enough to tell."""
     clear = bends[np.linalg.norm(bends, axis=1) > 0.45]
-    return _snapped(clear.sum(0), 0.96) if len(clear) and np.linalg.norm(_unit(clear).mean(0)) > 0.5 else guess
+    return _snapped(clear.sum(0), 0.96) if len(clear) and np.linalg.norm(unit(clear).mean(0)) > 0.5 else guess
 
 
 def _settled(seen: np.ndarray, parents: np.ndarray, square: bool, across: np.ndarray = 0 * UP) -> np.ndarray:
     """The axis nearest what was `seen`, leaning to the one that the parent uses, and not along `across`."""
-    return (
-        _AXES[(_AXES @ (_unit(seen) + 0.7 * parents) - 9 * (_AXES @ across) ** 4).argmax()] if square else _unit(seen)
-    )
+    return _AXES[(_AXES @ (unit(seen) + 0.7 * parents) - 9 * (_AXES @ across) ** 4).argmax()] if square else unit(seen)
 
 
 def _snapped(direction: np.ndarray, least_cosine: float) -> np.ndarray:
-    cosines = _AXES @ _unit(direction)
-    return _AXES[cosines.argmax()] if cosines.max() > least_cosine else _unit(direction)
+    cosines = _AXES @ unit(direction)
+    return _AXES[cosines.argmax()] if cosines.max() > least_cosine else unit(direction)
 
 
 def _turn(first: np.ndarray, second: np.ndarray, onto_first: np.ndarray, onto_second: np.ndarray) -> np.ndarray:
     """The rotation that takes one direction exactly, and another as nearly as it then can."""
-    swing, axis = between(first, onto_first), _unit(onto_first)
+    swing, axis = between(first, onto_first), unit(onto_first)
     start, end = np.cross(axis, swing @ second), np.cross(axis, onto_second)
     return from_vectors(axis * np.arctan2(np.cross(start, end) @ axis, start @ end)) @ swing
 
 
 def _across(places: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
-    return _unit(places[..., pair[0], :] - places[..., pair[1], :])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+    return unit(places[..., pair[0], :] - places[..., pair[1], :])
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:

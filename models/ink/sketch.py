@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...scene.mesh import unit
 from ..engine import load_graph
 from .glyphs import FORM, LATENT, LAYERS, ROWS, WIDTH, centred, cloud_of, cloud_of_pixels, rows_of
 from .planar import Drawing, Stroke, distances, from_stroke5
@@ -78,13 +79,13 @@ class Sketch:
         rows, share = [], np.linspace(0, 1, steps)[:, None]
         for first, second in itertools.pairwise(self.encode(glyphs)):
             length = (1 - share) * np.linalg.norm(first) + share * np.linalg.norm(second)
-            rows.append(self.draw(length * _unit((1 - share) * first + share * second)))
+            rows.append(self.draw(length * unit((1 - share) * first + share * second)))
         return rows
 
 
 def forms(latents: np.ndarray) -> np.ndarray:
     """The part of each latent that ignores stroke order and direction, at unit length: products are similarities."""
-    return _unit(latents[..., :FORM])
+    return unit(latents[..., :FORM])
 
 
 def _rounded(stroke: Stroke) -> Stroke:
@@ -92,16 +93,12 @@ def _rounded(stroke: Stroke) -> Stroke:
     steps = np.diff(stroke, axis=0)
     if len(steps) < 2:
         return stroke
-    ways, lengths = _unit(steps), np.hypot(*steps.T)[:, None]
+    ways, lengths = unit(steps), np.hypot(*steps.T)[:, None]
     gentle = (ways[:-1] * ways[1:]).sum(1, keepdims=True) > _CORNER
     # The handles of cubic Bezier pieces; the shorter neighbour bounds them, so that long lines stay straight.
-    handles = gentle * _unit(steps[:-1] + steps[1:]) * np.minimum(lengths[:-1], lengths[1:]) / 3
+    handles = gentle * unit(steps[:-1] + steps[1:]) * np.minimum(lengths[:-1], lengths[1:]) / 3
     handles = np.pad(handles, ((1, 1), (0, 0)))
     t = np.linspace(0, 1, 7)[1:, None]
     blend = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     controls = np.stack([stroke[:-1], (stroke + handles)[:-1], (stroke - handles)[1:], stroke[1:]], 1)
     return np.vstack([stroke[:1], *blend @ controls])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)

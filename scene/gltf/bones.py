@@ -7,7 +7,7 @@ import numpy as np
 from ..bone_names import FINGERS
 from ..errors import VisavisError
 from ..figure import FINGER_BONES, JOINT_COUNT
-from ..hand import FINGER_FRAMES, finger_angles, hand_rotation
+from ..hand import FINGER_FRAMES
 from ..humanoid import Humanoid, find_humanoid
 from ..rotations import between
 from ..skeleton import (
@@ -132,25 +132,6 @@ def figure_joints(places: dict[str, np.ndarray]) -> np.ndarray:
                 if np.isnan(joints[bone, 0]):
                     joints[bone] = joints[before] + sized @ step
     return joints
-
-
-def bind_pose(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rotations in the room, (19, 3, 3), and the fingers' angles that take a T-pose onto `joints`."""
-    turned, fingers = np.tile(np.eye(3), (len(JOINTS), 1, 1)), []
-    for side, outward in enumerate(np.array([[1.0, 0, 0], [-1, 0, 0]])):
-        shoulder, elbow, wrist = SHOULDERS[side], ELBOWS[side], WRISTS[side]
-        turned[shoulder] = between(outward, joints[elbow] - joints[shoulder])
-        turned[elbow] = between(turned[shoulder] @ outward, joints[wrist] - joints[elbow]) @ turned[shoulder]
-        chains = joints[FINGER_BONES[side]]
-        points = np.r_[
-            joints[[wrist]], np.concatenate([chains, 2 * chains[:, 2:] - chains[:, 1:2]], axis=1).reshape(-1, 3)
-        ]
-        hand = hand_rotation(points, side)
-        turned[wrist] = hand if np.trace(hand @ turned[elbow].T) > 1 else turned[elbow]  # a paw tells nothing
-        fingers.append(finger_angles((points - points[0]) @ turned[wrist], side))
-        leg = (joints[ANKLES[side]] - joints[THIGHS[side]]) * (1, 1, 0)
-        turned[THIGHS[side] : ANKLES[side]] = between(np.array([0.0, -1, 0]), leg)
-    return turned, np.array(fingers)
 
 
 def _sided(humanoid: Humanoid, places: np.ndarray) -> Humanoid:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..array_file import MAX_AVATAR_BYTES
+from ..bind_pose import bind_pose
 from ..character.layout import checked_character, stored_character
 from ..character.value import Character
 from ..errors import VisavisError
@@ -13,7 +14,7 @@ from ..figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Fig
 from ..mesh import smoothstep
 from ..rotations import to_vectors
 from ..skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
-from .bones import BONE_NAMES, bind_pose, figure_joints, named_bones, nearest_bones, upright
+from .bones import BONE_NAMES, figure_joints, named_bones, nearest_bones, upright
 from .document import MESHOPT, Document
 from .expressions import Face
 from .materials import Materials

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..gltf.builder import INDICES, UNLIT, VERTICES, Builder, Json
+from ..mesh import unit
 from .plane import gathered
 from .shapes import triangles
 from .stroke import Colour, Ink, Stroke
@@ -27,8 +28,8 @@ def tube(stroke: Stroke) -> tuple[np.ndarray, np.ndarray]:
     """Its vertices, (v, 3), and outward triangles, (t, 3)."""
     stroke = stroke.part(np.r_[True, np.diff(stroke.points, axis=0).any(axis=1)])
     points, radii = stroke.points, np.maximum(stroke.widths_m, 1e-6) / 2
-    steps = _unit(np.diff(points, axis=0), stroke.view[:, 0]) if len(points) > 1 else stroke.view.T[:1]
-    along = _unit(np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]]), steps[0])[: len(points)]
+    steps = _unit_or(np.diff(points, axis=0), stroke.view[:, 0]) if len(points) > 1 else stroke.view.T[:1]
+    along = _unit_or(np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]]), steps[0])[: len(points)]
     rings = np.r_[0, 0, : len(points), -1, -1]
     out, wide = np.vstack([_CAP * (-1, 1), np.tile((0, 1), (len(points), 1)), _CAP[::-1]]).T * radii[rings]
     along, side, sides = along[rings], stroke.view[:, 2], []
@@ -45,9 +46,8 @@ def tube(stroke: Stroke) -> tuple[np.ndarray, np.ndarray]:
     return vertices.reshape(-1, 3), faces.reshape(-1, 3)
 
 
-def _unit(vectors: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.where(lengths > 1e-12, vectors / np.maximum(lengths, 1e-12), otherwise)
+def _unit_or(vectors: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(vectors).max(1, keepdims=True) > 1e-12, unit(vectors), otherwise)
 
 
 def add_ink(builder: Builder, ink: Ink) -> None:
