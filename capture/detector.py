@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from .network import Network
+from .network import Network, likelihood
 from .region import Region
 
 Grids = tuple[tuple[int, int], ...]  # for each grid of anchors: its cells along a side, and the anchors in a cell
@@ -31,7 +31,7 @@ class Detector:
         found = boxes[0, hits].reshape(-1, boxes.shape[2] // 2, 2) * scale
         places = np.arange(found.shape[1]) != 1
         found[:, places] += ((self._anchors[hits] - size / 2) * scale + (within.x, within.y))[:, None]
-        scores, merged = 1 / (1 + np.exp(-logits[hits])), []
+        scores, merged = likelihood(logits[hits]), []
         while len(found):
             same = _overlaps(found[:, 0], found[:, 1]) > _SAME_OVERLAP
             merged.append(np.average(found[same], axis=0, weights=scores[same]))

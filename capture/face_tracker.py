@@ -128,9 +128,6 @@ class FaceTracker:
                     return face
         return landmarks
 
-    def _faces(self, image: np.ndarray) -> list[np.ndarray]:
-        return self.faces(image)
-
     def _search(self, image: np.ndarray, thirds: Sequence[int], besides: Region | None = None) -> list[np.ndarray]:
         """The landmarks of the faces in view."""
         whole = Region.whole(image)

@@ -21,7 +21,7 @@ def pruned(graph: bytes, outputs: Sequence[int]) -> bytes:
             kept.append(operator)
             needed.update(operator.inputs)
     layers.operators = kept[::-1]
-    return _packed(model)
+    return packed(model)
 
 
 def with_slopes_by_row(graph: bytes) -> bytes:
@@ -38,15 +38,16 @@ def with_slopes_by_row(graph: bytes) -> bytes:
             slopes, halves = tensors[operator.inputs[1]], tensors[stored[operator.inputs[1]]]
             model.buffers[halves.buffer].data = np.tile(model.buffers[halves.buffer].data, width)
             slopes.shape = halves.shape = [1, width, channels]
-    return _packed(model)
+    return packed(model)
+
+
+def packed(table: Any, identifier: bytes = b"TFL3") -> bytes:
+    """The file for a table of the flatbuffers object interface."""
+    builder = flatbuffers.Builder(2**22)
+    builder.Finish(table.Pack(builder), identifier)
+    return bytes(builder.Output())
 
 
 def _operators(model: Any, code: int) -> Iterator[Any]:
     codes = [max(each.builtinCode, each.deprecatedBuiltinCode) for each in model.operatorCodes]
     return (operator for operator in model.subgraphs[0].operators if codes[operator.opcodeIndex] == code)
-
-
-def _packed(model: Any) -> bytes:
-    builder = flatbuffers.Builder(2**22)
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())

@@ -30,6 +30,11 @@ def native_logs_hidden() -> Iterator[None]:
             os.close(saved)
 
 
+def likelihood(logits: np.ndarray) -> np.ndarray:
+    """The logistic function, in a form that cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
 class Network:
     """A .tflite graph that takes one square RGB picture, with 0..255 mapped to `darkest`..1. It uses one thread."""
 

@@ -4,18 +4,19 @@ import itertools
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
 from ..scene.body_landmarks import ELBOW_POINTS, NOSE, POSE_POINTS, SHOULDER_POINTS
 from ..scene.mesh import smoothstep
 from ..scene.observation import Frame, SeenBody
 from .detector import Detector
+from .graph_edits import pruned
 from .model_files import PERSON_DETECTOR, POSE_LANDMARKER, model_path
-from .network import Network
+from .network import Network, likelihood
 from .region import Region
 from .subject import SAME_PLACE
 
 _GRIDS = ((28, 2), (14, 2), (7, 6))
+_OUTPUTS = (0, 1, 3, 4)  # all but the person's mask, which takes over half of the network's time
 _MARGIN, _PERSON_SCORE = 1.25, 0.6
 # From the middle of a face, in sides of its region: the hips, and the size of the body's region.
 _HIPS_BELOW, _BODY_SIDE = 2.6, 8.0
@@ -28,7 +29,7 @@ _PEAK = np.arange(-3, 4)
 
 class PoseTracker:
     def __init__(self) -> None:
-        self._network = Network(model_path(POSE_LANDMARKER).read_bytes())
+        self._network = Network(pruned(model_path(POSE_LANDMARKER).read_bytes(), _OUTPUTS))
         self._detector = Detector(model_path(PERSON_DETECTOR).read_bytes(), _GRIDS)
         self._region: Region | None = None
         self._thirds = itertools.cycle((0, -1, 1))
@@ -71,7 +72,7 @@ class PoseTracker:
         size = self._network.side
         for _ in range(2):
             crop = region.crop(frame.image, size, cv2.BORDER_CONSTANT, most_samples=2)
-            rows, presence, _, heat, metres = self._network.run(crop)
+            rows, presence, heat, metres = self._network.run(crop)
             if presence.item() < 0.5:
                 return None
             rows = rows.reshape(-1, 5)
@@ -87,10 +88,9 @@ class PoseTracker:
         # Joints that are just out of view tend to be placed just in view.
         height, width = frame.image.shape[:2]
         inside = smoothstep(0, _EDGE * height, np.minimum(pixels, (width, height) - pixels).min(axis=1))
-        seen = expit(rows[:POSE_POINTS, 3:].min(axis=1)) * inside
-        seen[ELBOW_POINTS] = np.minimum(
-            seen[ELBOW_POINTS], 2 * seen[SHOULDER_POINTS]
-        )  # on a face alone it can imagine raised arms
+        seen = likelihood(rows[:POSE_POINTS, 3:].min(axis=1)) * inside
+        # On a face alone it can imagine raised arms.
+        seen[ELBOW_POINTS] = np.minimum(seen[ELBOW_POINTS], 2 * seen[SHOULDER_POINTS])
         return SeenBody(frame.time_s, pixels, shown.to_room(metres.reshape(-1, 3)[:POSE_POINTS]), seen)
 
 
@@ -108,7 +108,7 @@ def _refined(points: np.ndarray, heat: np.ndarray, size: int) -> np.ndarray:
     columns, rows = np.floor(points.T * (side / size)).astype(int)[..., None] + _PEAK
     rows, columns = rows[:, :, None], columns[:, None]
     inside = (rows >= 0) & (rows < side) & (columns >= 0) & (columns < side)
-    peaks = expit(heat[rows % side, columns % side, np.arange(len(points))[:, None, None]]) * inside
+    peaks = likelihood(heat[rows % side, columns % side, np.arange(len(points))[:, None, None]]) * inside
     middles = np.stack([(peaks * each).sum((1, 2)) for each in (columns, rows)], 1)
     middles /= peaks.sum((1, 2))[:, None] + 1e-9
     return np.where(((peaks.max((1, 2)) >= 0.5) & inside[:, 3, 3])[:, None], middles * (size / side), points)
