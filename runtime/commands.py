@@ -73,21 +73,10 @@ def view(given: Namespace) -> int:
     return perform(performance, options)
 
 
-def enroll(given: Namespace) -> int:
-    from .progress import progress_bar
-
-    with _on_signals(signal.default_int_handler), progress_bar() as progress:
-        result = api.enroll(given.source, given.out, given.quality, given.seconds, given.force, progress, given.height)
-    for note in result.notes:
-        say(note)
-    say(f"Wrote {result.avatar_path} and its preview, {result.preview_path}.")
-    return 0
-
-
 def train(given: Namespace) -> int:
     from .progress import progress_bar
 
-    with _on_signals(signal.default_int_handler), progress_bar() as progress:
+    with interruptible(), progress_bar() as progress:
         folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress)
     say(f"Wrote the {given.model} model to {folder}. Use it with --weights.")
     return 0
@@ -124,6 +113,11 @@ def perform(
         otherwise = f"Sent to {', '.join(options.send)}" if options.send else "With no --out, nothing was drawn"
         say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else otherwise}.")
     return 0
+
+
+def interruptible() -> AbstractContextManager[None]:
+    """Any request to end raises KeyboardInterrupt, so that the work tidies up after itself."""
+    return _on_signals(signal.default_int_handler)
 
 
 def stopping(stop: threading.Event) -> AbstractContextManager[None]:

@@ -1,43 +1,82 @@
 """Enrolment's front door: the checks before any work, and before torch is loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..capture.sources import Source, open_source
+from ..capture.still import photo_paths
+from ..scene.avatar import Avatar
 from ..scene.errors import VisavisError
+from ..scene.guidance import Guidance
 from ..scene.progress import Progress
 from .destinations import check_destinations, check_suffix
 from .options import QUALITIES, check_seconds
 
 if TYPE_CHECKING:
-    from ..capture.sources import Source
     from ..training.enroll import EnrolmentResult
 
 HEIGHTS_M = (1.0, 2.3)
 
 
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What is to be enrolled, and how. It checks itself."""
+
+    sources: list[str]  # several only if they are photos
+    out: str
+    quality: str = "default"
+    seconds: float | None = None
+    force: bool = False
+    height_m: float | None = None
+
+    def __post_init__(self) -> None:
+        out = Path(self.out)
+        check_seconds(self.seconds)
+        if self.quality not in QUALITIES:
+            raise VisavisError(f"quality {self.quality}: must be {' or '.join(QUALITIES)}")
+        if self.height_m is not None and not HEIGHTS_M[0] <= self.height_m <= HEIGHTS_M[1]:
+            raise VisavisError(f"height {self.height_m:g}: must be in metres, from {HEIGHTS_M[0]} to {HEIGHTS_M[1]}")
+        check_suffix(out, ".avatar")
+        if (photos := self.photos) and self.seconds:
+            raise VisavisError(f"seconds {self.seconds:g}: photos have no length")
+        outputs = [out.with_name(out.name + suffix) for suffix in ("", ".png", ".html")]
+        check_destinations(outputs, photos or map(Path, self.sources))
+        if out.exists() and not self.force:
+            raise VisavisError(f"{out}: already exists\nChoose another name, or replace it with --force.")
+
+    @property
+    def photos(self) -> list[Path]:
+        return photo_paths(self.sources)
+
+    def run(
+        self,
+        progress: Progress,
+        on_guidance: Callable[[Guidance], object],
+        on_draft: Callable[[Avatar], object] | None,
+        opener: Callable[[str], Source] = open_source,
+    ) -> "EnrolmentResult":
+        from ..training.enroll import Watchers, enroll
+
+        source, watchers = self.photos or self.sources[0], Watchers(progress, on_guidance, on_draft)
+        return enroll(source, Path(self.out), self.quality, self.seconds, self.height_m, watchers, opener)
+
+
 def enroll(
-    source: str | Path,
+    source: str | Path | Sequence[str | Path],
     out: str | Path,
     quality: str = "default",
     seconds: float | None = None,
     force: bool = False,
     progress: Progress = lambda stage, share: None,
     height_m: float | None = None,
-    opener: "Callable[[str], Source] | None" = None,
+    on_guidance: Callable[[Guidance], object] = lambda _: None,
+    on_draft: Callable[[Avatar], object] | None = None,
 ) -> "EnrolmentResult":
-    """Make the avatar `out` from a camera or a video, with a preview beside it. Only `force` replaces an avatar."""
-    out = Path(out)
-    check_seconds(seconds)
-    if quality not in QUALITIES:
-        raise VisavisError(f"quality {quality}: must be {' or '.join(QUALITIES)}")
-    if height_m is not None and not HEIGHTS_M[0] <= height_m <= HEIGHTS_M[1]:
-        raise VisavisError(f"height {height_m:g}: must be in metres, from {HEIGHTS_M[0]} to {HEIGHTS_M[1]}")
-    check_suffix(out, ".avatar")
-    check_destinations([out, out.with_name(f"{out.name}.png")], [Path(source)])
-    if out.exists() and not force:
-        raise VisavisError(f"{out}: already exists\nChoose another name, or replace it with --force.")
-    from ..capture.sources import open_source
-    from ..training.enroll import enroll as train
+    """Make the avatar `out`, with a preview and a report beside it. Only `force` replaces an avatar.
 
-    return train(str(source), out, quality, seconds, progress, height_m, opener or open_source)
+    `on_guidance` takes the prompt and the warnings for each frame, and `on_draft` each early, rougher avatar.
+    """
+    sources = [str(source)] if isinstance(source, str | Path) else list(map(str, source))
+    return Request(sources, str(out), quality, seconds, force, height_m).run(progress, on_guidance, on_draft)

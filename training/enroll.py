@@ -1,51 +1,144 @@
-"""Enrolment: from a video or a camera to an avatar."""
+"""Enrolment: from a camera, a video or photos to an avatar, its preview and its report."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..capture.sources import Source, open_source
+from ..scene.avatar import Avatar
 from ..scene.avatar_file import save_avatar
+from ..scene.files import free_path, written_whole
+from ..scene.guidance import Guidance
 from ..scene.progress import Progress, Stages
-from .build import EFFORTS, build_avatar
-from .keyframes import collect_keyframes
-from .preview import advice, write_preview
+from .coach import LONGEST_S
+from .effort import EFFORTS, Effort
+from .filming import Filming
+from .held_out import compare_held_out, compare_learnt
+from .keyframe import Keyframe
+from .photos import photo_keyframes
+from .preview import Portrayer
+from .report import Findings, write_report
+from .scoring import Score
 from .template.value import load_template
 
-LIVE_SECONDS = 20.0
+_FIRST_DRAFT_S, _RETRY_S = 3.5, 1.0  # of filming
+_MOST_DRAFT_GROWTH = 4
 
 
 @dataclass(frozen=True, slots=True)
 class EnrolmentResult:
     avatar_path: Path
     preview_path: Path
-    notes: list[str]  # what to film next time for a better avatar
+    report_path: Path
+    score: Score | None  # on frames that the avatar did not learn from
+    verdict: str  # the same, in words
+    notes: list[str]  # what was left out, and what to film again
+
+
+@dataclass(frozen=True, slots=True)
+class Watchers:
+    """Who is told how it goes. While a source is being read, the first two are called from another thread."""
+
+    progress: Progress = lambda stage, share: None
+    on_guidance: Callable[[Guidance], object] = lambda _: None
+    on_draft: Callable[[Avatar], object] | None = None  # drafts are built only for someone
+
+
+class _Outdated(Exception):
+    """Filming is over, so the draft in hand would only delay the real thing."""
 
 
 def enroll(
-    source: str,
+    source: str | Sequence[Path],
     out: Path,
     quality: str = "default",
     seconds: float | None = None,
-    progress: Progress = lambda *_: None,
     height_m: float | None = None,
+    watchers: Watchers | None = None,
     opener: Callable[[str], Source] = open_source,
 ) -> EnrolmentResult:
-    """Enrol from `source` and write `out`, replacing it only at the very end, with a preview picture beside it."""
-    template, effort = load_template(), EFFORTS[quality]
+    """Enrol from a source's name or from photos. `out` is replaced only at the very end."""
+    was_free, job = not os.path.lexists(out), _Job(out.stem, height_m, watchers or Watchers())
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
-        with opener(source) as opened:
-            limit_s = seconds or (LIVE_SECONDS if opened.live else None)
-            frames = min(opened.frame_count or 600, (limit_s or np.inf) * opened.fps)
-            stages, neutral = Stages(effort.costs(frames), progress), template.at_landmarks(template.vertices)
-            keyframes = collect_keyframes(opened, neutral, effort.keyframes, limit_s, stages.begin("Tracking"))
-        avatar, space = build_avatar(out.stem, keyframes, effort, stages, height_m)
-    preview = out.with_name(out.name + ".png")
+        if isinstance(source, str):
+            with opener(source) as opened:
+                avatar, findings = job.from_film(opened, EFFORTS[quality], seconds)
+        else:
+            avatar, findings = job.from_photos(list(source), EFFORTS["first" if quality == "default" else "default"])
+        result = _save(avatar, findings, free_path(out) if was_free else out)  # another may have taken it meanwhile
+    job.watchers.progress("Done", 1.0)
+    return result
+
+
+class _Job:
+    def __init__(self, name: str, height_m: float | None, watchers: Watchers) -> None:
+        self._name, self._height_m, self.watchers, template = name, height_m, watchers, load_template()
+        self._neutral = template.at_landmarks(template.vertices)
+
+    def from_photos(self, paths: list[Path], effort: Effort) -> tuple[Avatar, Findings]:
+        stages = Stages(effort.costs(len(paths)), self.watchers.progress)
+        chosen = photo_keyframes(paths, self._neutral, stages.begin("Tracking"))
+        avatar = self._build(chosen.keyframes, effort, stages)
+        advice = "What the photos do not show is guessed: a 20-second video gives a better avatar."
+        return avatar, Findings(compare_learnt(avatar, chosen.keyframes), [*chosen.notes, advice])
+
+    def from_film(self, source: Source, effort: Effort, seconds: float | None) -> tuple[Avatar, Findings]:
+        length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
+        costs = effort.costs(length_s * source.fps) | ({"Tracking": 1000 * length_s} if source.live else {})
+        stages = Stages(costs, self.watchers.progress)
+        report = stages.begin("Tracking")
+        filming = Filming(source, self._neutral, effort.keyframes, seconds, report, self.watchers.on_guidance)
+        with closing(filming):
+            from . import build  # noqa: F401 (torch takes seconds to load, and filming goes on meanwhile)
+
+            if self.watchers.on_draft:
+                self._draft(filming, self.watchers.on_draft, again=source.live)
+            filming.wait()
+        chosen = filming.collector.chosen(source.name)
+        keyframes, held = filming.candidates.split(chosen.keyframes, chosen.spoilt)
+        avatar = self._build(keyframes, effort, stages)
+        comparisons = compare_held_out(avatar, held) or compare_learnt(avatar, keyframes)
+        return avatar, Findings(comparisons, [*chosen.notes, *filming.coach.advice()], filming.coach.covered())
+
+    def _draft(self, filming: Filming, on_draft: Callable[[Avatar], object], again: bool) -> None:
+        """A first avatar as soon as can be; and `again`, from ever more frames, for as long as filming goes on."""
+        effort, made = EFFORTS["first"], 0
+
+        def check(stage: str, share: float) -> None:
+            if made and filming.over:
+                raise _Outdated
+
+        with suppress(_Outdated):
+            for due_s in count(_FIRST_DRAFT_S, _RETRY_S):
+                filming.wait(due_s)
+                over = filming.over
+                if keyframes := filming.so_far(effort.keyframes * min(made + 1, _MOST_DRAFT_GROWTH)):
+                    on_draft(self._build(keyframes, effort, Stages(effort.costs(len(keyframes)), check)))
+                    made += 1
+                if over or (made and (filming.over or not again)):
+                    return
+
+    def _build(self, keyframes: list[Keyframe], effort: Effort, stages: Stages) -> Avatar:
+        from .build import build_avatar
+
+        with threadpool_limits(1):  # for the libraries that have only now been loaded
+            return build_avatar(self._name, keyframes, effort, stages, self._height_m)[0]
+
+
+def _save(avatar: Avatar, findings: Findings, out: Path) -> EnrolmentResult:
+    preview, report = (out.with_name(out.name + suffix) for suffix in (".png", ".html"))
     save_avatar(avatar, out)
-    write_preview(avatar, preview)
-    progress("Done", 1.0)
-    return EnrolmentResult(out, preview, advice(space, keyframes))
+    with closing(Portrayer(avatar)) as portrayer:
+        sheet, turntable = portrayer.sheet(), portrayer.turntable()
+    with written_whole(preview) as scratch:
+        scratch.write_bytes(cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
+    write_report(report, out.stem, findings, sheet, turntable)
+    return EnrolmentResult(out, preview, report, findings.score, findings.verdict, findings.notes)

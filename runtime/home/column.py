@@ -1,7 +1,6 @@
-"""The home screen's column of choices, and the enrolment pages that take its place."""
+"""The home screen's column of choices, and the advice before enrolment that takes its place."""
 
 from pathlib import Path
-from time import perf_counter
 
 from imgui_bundle import imgui
 
@@ -9,11 +8,10 @@ from ...render.gl import Texture
 from ...render.theme import FAINT
 from ..call.messages import MAX_NAME_LENGTH
 from ..library import AVATAR_SUFFIXES
-from ..progress import time_left
+from ..parts import gap, heading, leading_button, switch, tile, title
 from ..text import plain
 from ..widgets import choice, field, label, tooltip
-from .enrolling import Enrolling
-from .parts import FileDialog, gap, heading, leading_button, switch, tile, title
+from .file_dialog import FileDialog
 from .sources import DEMO, VOICE, Choice
 from .state import Home
 
@@ -21,7 +19,7 @@ TILES_ACROSS = 4
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
 _ADVICE = (
     "Sit in even light, with your head and shoulders in view and your hands down.",
-    "For 20 seconds, turn to each side, nod, shut your eyes, speak, and smile with teeth.",
+    "You will be asked to turn, nod, speak and pull a few faces, for under a minute.",
     "The pictures stay on this machine.",
 )
 
@@ -35,9 +33,6 @@ class Column:
         self._sources: list[Choice] = []
 
     def draw(self) -> None:
-        if self._home.enrolling:
-            self._progress(self._home.enrolling)
-            return
         imgui.begin_disabled(not self._home.free)
         if self._advising:
             self._advice()
@@ -122,7 +117,7 @@ class Column:
 
     def _advice(self) -> None:
         home = self._home
-        title("Make my avatar", "It takes a short video, and about a minute.")
+        title("Make my avatar", "A first one appears while you film.")
         self._camera()
         for line in _ADVICE:
             gap(0.3)
@@ -134,15 +129,3 @@ class Column:
             home.enrol()
             self._advising = False
         self._advising &= not imgui.button("Back", (-1, 0))
-
-    def _progress(self, enrolling: Enrolling) -> None:
-        title("Making your avatar", "Your other avatars stay as they are.")
-        gap(1)
-        label(enrolling.stage or "Getting ready")
-        imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
-        imgui.progress_bar(enrolling.share, (-1, 0))
-        imgui.pop_style_color()
-        label(time_left(perf_counter() - enrolling.began_s, enrolling.share).capitalize(), FAINT)
-        gap(1)
-        if imgui.button("Cancel", (-1, 0)):
-            self._home.release()

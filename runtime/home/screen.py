@@ -8,46 +8,39 @@ from imgui_bundle import ImVec2, imgui
 
 from ...render.gl import Texture
 from ...render.inset import inset_picture
-from ...render.interface_text import measure
 from ...render.theme import FAINT, PANEL, TEXT
 from ...render.window import Window
 from ...scene.avatar import Avatar
 from ...scene.recording import Person
 from ..easing import at_rest
+from ..guide.page import Page
 from ..options import MAX_SIDE, View
 from ..overlays import FLOATING
-from ..panel import PLAIN, status
+from ..panel import status
+from ..parts import COLUMN_WIDTH, FRAME_S, SIZE, Picture, column, sign
 from ..playback import STILL_SOURCE_SIZE
 from ..stage import Stage
 from ..text import plain
 from ..viewer import IDLE_S
 from ..widgets import label
 from .column import Column
-from .enrolling import FILMING, Enrolling
-from .parts import FileDialog, Picture, larger
+from .file_dialog import FileDialog
 from .state import Home
 
-SIZE, COLUMN_WIDTH, PORTRAIT_PX = (1100, 680), 380, 192
-FRAME_S = 1 / 30  # a preview need not heat the machine
-# When each begins, in the seconds that a camera is filmed for.
-PROMPTS = (
-    (0, "Look ahead, relaxed"), (2, "Turn slowly to your left"), (5, "Turn slowly to your right"),
-    (9, "Nod, and look around"), (12, "Shut your eyes"), (13.5, "Say a few words"), (17, "Smile with teeth"),
-)  # fmt: skip
+PORTRAIT_PX = 192
 
 
 class Screen:
     def __init__(self, window: Window, home: Home) -> None:
         self._window, self._home, self._stage = window, home, Stage()
         self._dialog, self._camera = FileDialog(), Picture()
-        self._column = Column(home, self._dialog)
+        self._column, self._guide = Column(home, self._dialog), Page(window, self._stage)
         self._drawn_s = 0.0
         window.show((round(SIZE[0] * window.scale), round(SIZE[1] * window.scale)))
 
     def step(self) -> None:
         window, home = self._window, self._home
-        training = home.enrolling and home.enrolling.stage != FILMING
-        frame_s = IDLE_S if window.hidden or training else FRAME_S
+        frame_s = IDLE_S if window.hidden else FRAME_S
         home.attempt(window.wait, 0 if window.stirred else frame_s)
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
@@ -56,13 +49,17 @@ class Screen:
         for path, avatar in home.wardrobe.advance():
             self._portray(path, avatar)
         home.advance(now_s := perf_counter())
-        if not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * frame_s):
+        if home.enrolling:
+            if self._guide.show(home.enrolling, now_s):
+                home.release()
+        elif not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * frame_s):
             self._drawn_s = now_s
             self._draw(now_s)
 
     def close(self) -> None:
         self._column.keep_name()
         self._dialog.close()
+        self._guide.close()
         self._stage.close()
         self._camera.release()
         for portrait in self._column.portraits.values():
@@ -86,54 +83,23 @@ class Screen:
         self._stage.canvas.target.copy_to(0)
         with window.interface():
             size = ImVec2(*size_px) / window.pixels_per_point
-            if home.enrolling:
-                self._filming(home.enrolling, size)
-            else:
-                self._tracking(size)
+            self._tracking(size)
             self._messages(size.x)
-            self._choices(size.x)
+            with column(size.x):
+                self._column.draw()
         window.present()
-
-    def _choices(self, left: float) -> None:
-        screen, unit, sizes = imgui.get_io().display_size, imgui.get_font_size() / 16, imgui.StyleVar_
-        imgui.set_next_window_pos((left, 0))
-        imgui.set_next_window_size((screen.x - left, screen.y))
-        imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
-        imgui.begin("home", flags=PLAIN | imgui.WindowFlags_.no_background)
-        imgui.pop_style_var()
-        imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
-        imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
-        imgui.push_style_var(sizes.frame_rounding, 6 * unit)
-        self._column.draw()
-        imgui.pop_style_var(3)
-        imgui.end()
 
     def _tracking(self, size: ImVec2) -> None:
         home, line = self._home, imgui.get_font_size()
         moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
         if not (home.preview and moment):
-            _sign(f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
+            sign(f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
             return
         if observation := moment.observation:
             width_px = round(width * self._window.pixels_per_point)
             self._camera.update(observation, lambda: inset_picture(observation, moment.image, width_px))
             self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.is_camera)
-        _sign(*status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
-
-    def _filming(self, enrolling: Enrolling, size: ImVec2) -> None:
-        live, picture, line = self._home.source.is_camera, enrolling.picture, imgui.get_font_size()
-        if picture is None or enrolling.stage != FILMING:
-            waiting = "Filming is over. You can relax." if live else "Learning your face…"
-            with larger(1.4):
-                _sign("Getting ready…" if picture is None else waiting, TEXT, size / 2, (0.5, 0.5), size.x)
-            return
-        self._camera.update(picture, lambda: picture)
-        width = min(size.x - 2 * line, (size.y - 2 * line) / self._camera.aspect)
-        self._camera.put((size - ImVec2(width, width * self._camera.aspect)) / 2, width, live)
-        if live:
-            prompt = [text for start_s, text in PROMPTS if start_s <= enrolling.filmed_s][-1]
-            with larger(2):
-                _sign(prompt, TEXT, ImVec2(size.x / 2, 2 * line), (0.5, 0), size.x)
+        sign(*status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
         """They stay until they are dismissed, or the user does something else."""
@@ -153,14 +119,3 @@ class Screen:
             home.messages = []
         imgui.end()
         imgui.pop_style_var()
-
-
-def _sign(text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float) -> None:
-    padding = imgui.get_style().window_padding.x
-    imgui.set_next_window_pos(place, pivot=pivot)
-    imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
-    imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
-    imgui.begin("sign", flags=FLOATING | imgui.WindowFlags_.no_inputs)
-    label(text, colour)
-    imgui.end()
-    imgui.pop_style_var()

@@ -1,5 +1,6 @@
 """The home screen's state, and all that a user can do to it. Nothing here needs a window."""
 
+import os
 import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,16 +19,17 @@ from ..call.messages import clean_name
 from ..call.settings import Hosting, Manner
 from ..commands import listen
 from ..driving import Drive
+from ..enrolment import Request
 from ..feeds import DriveFeed
+from ..guide.enrolling import Enrolling
 from ..library import AVATAR_SUFFIXES
 from ..links.camera import examine_camera
 from ..options import Options, View
 from ..stats import Stats
 from ..text import plain_message
-from .enrolling import Enrolling
 from .settings import Memory
 from .sources import DEMO, VOICE, Choice, of_cameras, of_video, recalled
-from .wardrobe import Wardrobe, own_folder
+from .wardrobe import Wardrobe, new_path
 
 if TYPE_CHECKING:  # the home screen should not wait for WebRTC to load
     from ..call.call import Call
@@ -50,6 +52,7 @@ class Home:
         self.source, message = recalled(self.memory.settings, cameras())
         self.say(message)
         self._chosen: Choice | None = None
+        self._made: Path | None = None  # the last avatar that was enrolled here
         self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
         self.doing = ""  # what is being opened
         self.preview: DriveFeed | None = None
@@ -110,8 +113,7 @@ class Home:
 
     def enrol(self) -> None:
         self.messages = []
-        start = partial(Enrolling, self.source.source, self.name or "", own_folder())
-        self._open("enrolling", "Getting ready", lambda _: self._opened.enter_context(closing(start(self._wake))))
+        self._open("enrolling", "Getting ready", lambda _: self._enrolling(self.source, self.name or ""))
 
     def practise(self) -> None:
         self.messages = []
@@ -146,8 +148,8 @@ class Home:
                 setattr(self, what, future.result())
             except VisavisError as error:
                 self._failed(error, what == "preview")
-        if self.enrolling and self.enrolling.ended:
-            self._keep_avatar(self.enrolling)
+        if self.enrolling:
+            self._follow(self.enrolling, now_s)
         if self.preview:
             self._watch(self.preview, now_s)
         elif self.wardrobe.avatar and not (self._opening or self.enrolling or self.ready):
@@ -161,7 +163,7 @@ class Home:
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
         """Run `job` with the avatar, and make its result the attribute `what`."""
         self.release()
-        if self.source not in (DEMO, VOICE) and what != "enrolling" and not model_status(MODEL_FILES[0]).path.exists():
+        if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0]).path.exists():
             doing += ". The first time, this downloads Google's tracking models"
         self.doing, self._opening = doing, (what, self._opener.submit(job, self.wardrobe.avatar))
         self._opening[1].add_done_callback(lambda _: self._wake())
@@ -181,6 +183,10 @@ class Home:
     def _preview(self, source: Choice, avatar: Avatar) -> DriveFeed:
         feed = DriveFeed(self._drive(avatar, source, previewing=True), Options(), Stats(), self._wake)
         return self._opened.enter_context(closing(feed))
+
+    def _enrolling(self, source: Choice, name: str) -> Enrolling:
+        request = Request([source.source], str(new_path(name)))
+        return self._opened.enter_context(closing(Enrolling(request, self._wake)))
 
     def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
         from ..call.call import Call
@@ -213,11 +219,11 @@ class Home:
         self.say(error)
         self.release()
 
-    def _keep_avatar(self, enrolling: Enrolling) -> None:
+    def _follow(self, enrolling: Enrolling, now_s: float) -> None:
         try:
-            path, notes = enrolling.result()
-            self.wardrobe.choose(path)
-            self.say(f"Your avatar is ready, and saved as {path}." + f"\nNext time: {' '.join(notes)}" * bool(notes))
+            enrolling.advance(now_s)
         except VisavisError as error:
-            self.say(error)
-        self.release()
+            return self._failed(error, of_preview=False)
+        if enrolling.outcome and (path := Path(os.fsdecode(enrolling.outcome.avatar))) != self._made:
+            self._made = path
+            self.wardrobe.choose(path)

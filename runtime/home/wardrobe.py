@@ -1,13 +1,16 @@
 """The avatars to choose from: the shipped ones, those enrolled here, and files that were opened."""
 
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
+from ...scene.files import failing_as
 from ..library import DEFAULT_AVATAR, open_avatar, shipped_avatars
 from ..remembering import data_folder
 from .settings import Memory
@@ -17,6 +20,15 @@ MOST_OPENED = 12
 
 def own_folder() -> Path:
     return data_folder() / "avatars"
+
+
+def new_path(name: str) -> Path:
+    """For the user's next avatar. It is always numbered, which also keeps clear of the names that Windows reserves."""
+    folder, name = own_folder(), re.sub(r'[<>:"/\\|?*.]', "", name).strip() or "Me"
+    with failing_as(folder, "cannot enrol there"):
+        folder.mkdir(parents=True, exist_ok=True)
+    paths = (folder / f"{name} {number}.avatar" for number in count(1))
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 class Wardrobe:

@@ -1,23 +1,22 @@
-"""The home screen's own kinds of text, button and picture. Lengths are in lines of text, so that they scale."""
+"""The text, buttons and pictures of the home screen and of enrolment. Lengths are in lines, so that they scale."""
 
-import shutil
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-from imgui_bundle import ImVec2, ImVec4, imgui, portable_file_dialogs
+from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...render.gl import Texture
-from ...render.interface_text import measure, put_line
-from ...render.lettering import fitted
-from ...render.theme import ACCENT, FAINT, TEXT, packed
-from ...scene.errors import VisavisError
-from ..widgets import label
+from ..render.gl import Texture
+from ..render.interface_text import measure, put_line
+from ..render.lettering import fitted
+from ..render.theme import ACCENT, FAINT, TEXT, packed
+from .overlays import FLOATING
+from .panel import PLAIN
+from .widgets import label
 
+SIZE, COLUMN_WIDTH = (1100, 680), 380
+FRAME_S = 1 / 30  # a preview need not heat the machine
 _LEADING = {"button": (0.13, 0.47, 0.78, 1.0), "button_hovered": (0.18, 0.55, 0.88, 1.0)}
-_DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
 
 
 @contextmanager
@@ -25,6 +24,34 @@ def larger(factor: float) -> Iterator[None]:
     imgui.push_font(None, factor * imgui.get_style().font_size_base)
     yield
     imgui.pop_font()
+
+
+@contextmanager
+def column(left: float) -> Iterator[None]:
+    """Lay out the block's widgets between `left` and the window's edge."""
+    screen, unit, sizes = imgui.get_io().display_size, imgui.get_font_size() / 16, imgui.StyleVar_
+    imgui.set_next_window_pos((left, 0))
+    imgui.set_next_window_size((screen.x - left, screen.y))
+    imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
+    imgui.begin("column", flags=PLAIN | imgui.WindowFlags_.no_background)
+    imgui.pop_style_var()
+    imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
+    imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
+    imgui.push_style_var(sizes.frame_rounding, 6 * unit)
+    yield
+    imgui.pop_style_var(3)
+    imgui.end()
+
+
+def sign(text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float) -> None:
+    padding = imgui.get_style().window_padding.x
+    imgui.set_next_window_pos(place, pivot=pivot)
+    imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
+    imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
+    imgui.begin(f"sign {pivot}", flags=FLOATING | imgui.WindowFlags_.no_inputs)
+    label(text, colour)
+    imgui.end()
+    imgui.pop_style_var()
 
 
 def gap(lines: float) -> None:
@@ -102,30 +129,3 @@ class Picture:
 
     def release(self) -> None:
         self._texture.release()
-
-
-class FileDialog:
-    """The system's own. The window goes on drawing while it is open."""
-
-    def __init__(self) -> None:
-        self._open: portable_file_dialogs.open_file | None = None
-
-    def ask(self, kind: str, suffixes: tuple[str, ...]) -> None:
-        if sys.platform == "linux" and not any(map(shutil.which, _DIALOG_PROGRAMS)):
-            raise VisavisError("Drop the file on this window.\nFor a file dialog, install zenity or kdialog.")
-        patterns = " ".join(f"*{form}" for suffix in suffixes for form in (suffix, suffix.upper()))
-        filters = [kind, patterns, "All files", "*"]
-        self._open = self._open or portable_file_dialogs.open_file(f"Visavis: {kind}", "", filters)
-
-    def chosen(self) -> list[Path]:
-        if not (self._open and self._open.ready(0)):
-            return []
-        dialog, self._open = self._open, None
-        try:
-            return [Path(name) for name in dialog.result()]
-        except UnicodeDecodeError as error:
-            raise VisavisError("The file's name is not UTF-8; rename it.") from error
-
-    def close(self) -> None:
-        if self._open:
-            self._open.kill()

@@ -1,0 +1,144 @@
+"""Draws the guided enrolment: a prompt over the camera and the avatar so far, beside what has been covered."""
+
+import os
+import threading
+import webbrowser
+from pathlib import Path
+
+import cv2
+import numpy as np
+from imgui_bundle import ImVec2, imgui
+
+from ...render.theme import FAINT, GOOD, PANEL, TEXT, WARNING
+from ...render.window import Window
+from ..moment import Moment, Sight
+from ..options import MIN_SIDE, View
+from ..parts import COLUMN_WIDTH, FRAME_S, Picture, column, gap, heading, larger, leading_button, sign, title
+from ..stage import Stage
+from ..text import plain
+from ..widgets import label
+from .enrolling import FILMING, Enrolling
+from .gauges import expression_list, turn_dial
+from .pipe import Outcome
+
+_PROMPT_LINES, _FOOT_LINES, _TALLEST = 6.0, 5.0, 1.4  # the last is a pane's height over its width
+_FOLLOW = 0.05  # of the way to the face, each frame
+
+
+class Page:
+    def __init__(self, window: Window, stage: Stage) -> None:
+        self._window, self._stage, self._drawn_s = window, stage, 0.0
+        self._camera, self._avatar = Picture(), Picture()
+        self._centre = np.full(2, 0.5)  # of the camera's pane, as shares of its picture
+
+    def show(self, enrolling: Enrolling, now_s: float) -> bool:
+        """Draw it, if a frame is due. True once the user is done with it."""
+        window = self._window
+        if window.hidden or not (window.stirred or now_s - self._drawn_s > 0.8 * FRAME_S):
+            return False
+        self._drawn_s = now_s
+        with window.interface():
+            screen = imgui.get_io().display_size
+            room = ImVec2(max(screen.x - COLUMN_WIDTH * window.scale, 1), screen.y)
+            self._panes(enrolling, now_s, room)
+            with column(room.x):
+                done = _finished(enrolling.outcome) if enrolling.outcome else _under_way(enrolling, now_s)
+            window.clear(PANEL)
+        window.present()
+        return done
+
+    def close(self) -> None:
+        self._camera.release()
+        self._avatar.release()
+
+    def _panes(self, enrolling: Enrolling, now_s: float, room: ImVec2) -> None:
+        line, moment = imgui.get_font_size(), enrolling.feed.newest
+        width = max((room.x - 2 * line) // 2, MIN_SIDE)
+        height = max(min(room.y - (_PROMPT_LINES + _FOOT_LINES) * line, _TALLEST * width), MIN_SIDE)
+        top = (room.y - height + (_PROMPT_LINES - _FOOT_LINES) * line) // 2
+        size_px = round(width * self._window.pixels_per_point), round(height * self._window.pixels_per_point)
+        left, right = ImVec2(line, top), ImVec2(2 * line + width, top)
+        if moment and (image := moment.image) is not None:
+            self._camera.update(moment, lambda: self._cut(moment, image, size_px))
+        self._camera.put(left, width, enrolling.live)
+        if presences := enrolling.presences(now_s):
+            view, smooth = View(mirror=enrolling.live, frame="head"), self._stage.canvas.affords_smoothing
+            self._avatar.update(now_s, lambda: self._stage.picture(presences, view, size_px, smooth))
+            self._avatar.put(right, width, mirror=False)
+            caption = "Your avatar" if enrolling.outcome else f"Draft {enrolling.drafts}: it gets sharper"
+            sign(caption, TEXT, right + ImVec2(width / 2, height - line / 2), (0.5, 1), width)
+        else:
+            layer, shade = imgui.get_background_draw_list(), imgui.get_color_u32(imgui.Col_.frame_bg)
+            layer.add_rect_filled(right, right + ImVec2(width, height), shade, line / 2)
+            sign("Your avatar appears here", FAINT, right + ImVec2(width, height) / 2, (0.5, 0.5), width)
+        middle = width + 1.5 * line
+        with larger(1.7):
+            sign(*_headline(enrolling), ImVec2(middle, top - line), (0.5, 1), room.x - line)
+        if warning := _warning(enrolling):
+            with larger(1.3):
+                sign(warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
+
+    def _cut(self, moment: Moment, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+        """As much of `image` as fills `size_px`, around the face."""
+        whole = np.array(image.shape[1::-1])
+        if moment.observation and moment.observation.landmarks is not None:
+            self._centre += _FOLLOW * (moment.observation.landmarks[:, :2].mean(0) / whole - self._centre)
+        size = np.maximum(np.array(size_px) * (whole / size_px).min(), 1).astype(int)
+        left, top = (self._centre * whole - size / 2).clip(0, whole - size).astype(int)
+        return cv2.resize(image[top : top + size[1], left : left + size[0]], size_px)
+
+
+def _headline(enrolling: Enrolling) -> tuple[str, tuple[float, ...]]:
+    guidance = enrolling.guidance
+    if enrolling.outcome:
+        return "Your avatar is ready", GOOD
+    if not enrolling.filming:
+        return "Filming is over. You can relax." if enrolling.live else "Learning your face…", TEXT
+    if guidance is None:
+        return "Get ready: hands down, face the light", TEXT
+    return guidance.prompt, GOOD if guidance.covered.get(guidance.aim) == 1 else TEXT
+
+
+def _warning(enrolling: Enrolling) -> str:
+    if enrolling.feed.newest and enrolling.feed.newest.sight is Sight.NO_PICTURE:
+        return "The camera gives no picture"
+    return enrolling.guidance.warning if enrolling.guidance and enrolling.filming else ""
+
+
+def _under_way(enrolling: Enrolling, now_s: float) -> bool:
+    title("Making your avatar", "The pictures stay on this machine.")
+    if enrolling.guidance:
+        turn_dial(enrolling.guidance, enrolling.live)
+        expression_list(enrolling.guidance)
+    gap(0.3)
+    building = enrolling.stage not in ("", FILMING)
+    reading = "Filming" if enrolling.filming else "Reading the pictures"
+    label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
+    imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
+    imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")
+    imgui.pop_style_color()
+    _go_to_foot(1 + enrolling.filming)
+    if enrolling.filming and imgui.button("Stop filming, and build it", (-1, 0)):
+        enrolling.end_filming()
+    return imgui.button("Cancel", (-1, 0))
+
+
+def _finished(outcome: Outcome) -> bool:
+    title("Saved", plain(os.fsdecode(outcome.avatar)))
+    gap(0.3)
+    label(outcome.verdict)
+    gap(0.3)
+    done = leading_button("Done")
+    if imgui.button("Open the report", (-1, 0)):
+        address = Path(os.fsdecode(outcome.report)).absolute().as_uri()
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers do not return
+    if outcome.notes:
+        heading("For a better one next time")
+    for note in outcome.notes:
+        label(note)
+    return done
+
+
+def _go_to_foot(buttons: int) -> None:
+    spare = imgui.get_content_region_avail().y - buttons * imgui.get_frame_height_with_spacing()
+    imgui.dummy((0, max(spare, 0)))

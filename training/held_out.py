@@ -1,0 +1,115 @@
+"""Keeps a few short stretches of a video from the avatar, and scores it on them."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..models.face.solver import FaceSolver
+from ..scene.avatar import Avatar
+from ..scene.camera import Camera
+from ..scene.observation import Observation
+from ..scene.packet import pack, unpack
+from .keyframe import Keyframe
+from .keyframes import FEWEST_FRAMES
+from .preview import Portrayer
+from .scoring import Comparison, score_face
+
+LARGEST_SHARE = 0.05
+_LONGEST, _MOST_HELD = 9, 4  # frames in a stretch, and stretches
+_MOST_CANDIDATES, _FIRST_SPACING = 12, 16
+_LEAD_IN = 12  # frames for the solver to settle in
+_SCORED = 3  # from the middle of each stretch, where the frames that were learnt from are farthest
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    lead_in: list[Observation]
+    frames: list[Keyframe] = field(default_factory=list)
+
+    def holds(self, keyframe: Keyframe) -> bool:
+        return self.frames[0].time_s <= keyframe.time_s <= self.frames[-1].time_s
+
+    def middle(self, count: int) -> "Stretch":
+        first = max(len(self.frames) - count, 0) // 2
+        passed = [frame.observation for frame in self.frames[:first] if frame.observation]
+        return Stretch(self.lead_in + passed, self.frames[first : first + count])
+
+
+class Candidates:
+    """Evenly spaced stretches of one source. The spacing doubles as it goes on, so that their number is bounded."""
+
+    def __init__(self) -> None:
+        self._stretches: list[Stretch] = []
+        self._recent: deque[Observation] = deque(maxlen=_LEAD_IN)
+        self._faces, self._spacing, self._filling = 0, _FIRST_SPACING, False
+
+    def add(self, frame: Keyframe | None) -> None:
+        """Take the next frame, or None if it shows no face."""
+        if frame is None or frame.observation is None:
+            self._recent.clear()
+            self._filling = False
+            return
+        self._faces += 1
+        if self._faces % self._spacing == 0:
+            self._stretches.append(Stretch(list(self._recent)))
+            self._filling = True
+        if self._filling:
+            self._stretches[-1].frames.append(frame)
+            self._filling = len(self._stretches[-1].frames) < _LONGEST
+        if len(self._stretches) == _MOST_CANDIDATES and not self._filling:
+            self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
+        self._recent.append(frame.observation)
+
+    def split(self, keyframes: list[Keyframe], spoilt: Callable[[float], bool]) -> tuple[list[Keyframe], list[Stretch]]:
+        """The keyframes to learn from, and the stretches that none of them lies in."""
+        allowed = int(LARGEST_SHARE * self._faces)
+        if not allowed:
+            return keyframes, []
+        stretches = [each.middle(allowed) for each in self._stretches]
+        stretches = [each for each in stretches if not any(spoilt(frame.time_s) for frame in each.frames)]
+        # The avatar would miss a stretch that shows something of its own, so the best covered are taken.
+        stretches.sort(key=lambda stretch: _novelty(stretch, keyframes))
+        held: list[Stretch] = []
+        for stretch in stretches[:_MOST_HELD]:
+            rest = [keyframe for keyframe in keyframes if not stretch.holds(keyframe)]
+            if len(stretch.frames) <= allowed and len(rest) >= FEWEST_FRAMES:
+                keyframes, allowed = rest, allowed - len(stretch.frames)
+                held.append(stretch)
+        return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
+
+
+def _novelty(stretch: Stretch, keyframes: list[Keyframe]) -> float:
+    """How far its most unusual frame is from the nearest keyframe outside it."""
+    others = np.array([keyframe.traits for keyframe in keyframes if not stretch.holds(keyframe)])
+    return max(float(np.square(others - frame.traits).sum(1).min()) for frame in stretch.frames)
+
+
+def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Comparison]:
+    pairs = _driven(avatar, [stretch.middle(_SCORED) for stretch in stretches])
+    return [Comparison(frame.image, drawn, score_face(frame.image, drawn, frame.pixels())) for frame, drawn in pairs]
+
+
+def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
+    """For want of any that were held out: a few of the avatar's own keyframes, which get no score."""
+    stretches = [Stretch([], [frame]) for frame in keyframes[:: math.ceil(len(keyframes) / _MOST_HELD)]]
+    return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
+
+
+def _driven(avatar: Avatar, stretches: list[Stretch]) -> Iterator[tuple[Keyframe, np.ndarray]]:
+    """Each frame, with the avatar as a peer would draw it from that frame's packet."""
+    with closing(Portrayer(avatar)) as portrayer:
+        for stretch in stretches:
+            solver = FaceSolver(avatar)
+            for observation in stretch.lead_in:
+                solver.solve(observation)
+            for frame in stretch.frames:
+                if frame.observation:
+                    presence = unpack(pack(solver.solve(frame.observation)))
+                    # Driving assumes a lens, where a photo may have stated its own.
+                    wider = Camera.of_source(*frame.observation.size).focal_px / frame.source_camera.focal_px
+                    camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
+                    yield frame, portrayer.picture(presence.face, presence.head, camera)
