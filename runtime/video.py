@@ -1,6 +1,6 @@
 """Encodes pictures and sound: .mp4 (H.264 and AAC), .mkv (FFV1 and FLAC, lossless) or .mov (ProRes 4444 and PCM)."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,9 @@ class Video:
     def __init__(self, path: Path, kind: str, fps: float) -> None:
         self._kind, self._rate = kind, Fraction(min(max(fps, 0.1), 1000)).limit_denominator(1001)
         self._tick_s = Fraction(1, 1000 if kind == ".mkv" else 90_000)  # Matroska counts in milliseconds
-        # An absolute path, because FFmpeg takes a name with a colon for a protocol.
-        self._container = av.open(str(path.absolute()), "w", format=_KINDS[kind][0])
+        # FFmpeg takes a name with a colon for a protocol, and PyAV never closes a file whose header found no room.
+        self._file = path.open("wb")
+        self._container = av.open(self._file, "w", format=_KINDS[kind][0])
         self._stream: Any = None
         self._sound: Any = None
         self._ticks = -1
@@ -49,9 +50,10 @@ class Video:
         if self._sound:
             self._container.mux(self._sound.encode(None))
         self._container.close()
+        self._file.close()
 
     def close(self) -> None:
-        with suppress(av.FFmpegError):
+        with suppress(av.FFmpegError, OSError), closing(self._file):
             self._container.close()
 
     def _frame(self, picture: np.ndarray) -> av.VideoFrame:

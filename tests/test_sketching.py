@@ -293,6 +293,6 @@ def test_both_models_train_on_a_users_ink(tmp_path, letters):
     for train in (train_cose, train_sketch):
         train(tmp_path, out, 0.5, lambda stage, share: shares.append(share))
         assert shares[-1] == pytest.approx(1)
-    assert [path.suffix for path in out.iterdir()] == [".onnx"] * 8
+    assert len(list(out.glob("*.onnx"))) == 8
     assert not np.allclose(Cose(out).suggest(FACE)[0], Cose().suggest(FACE)[0])
     assert len(Sketch(out).sample(2)) == 2

@@ -31,7 +31,6 @@ def train_cose(data: Path, out: Path, seconds: float | None, report: Callable[[s
     course.train("stroke codes", coder, reconstruction(coder, drawings, copies))
     course.train("next strokes", model, prediction(model, coder, Examples(drawings, copies, random)))
     _export(coder, model, out)
-    course.clean_up()
 
 
 def training_drawings(data: Path, random: np.random.Generator) -> tuple[list[Drawing], list[int]]:

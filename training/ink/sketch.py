@@ -47,7 +47,6 @@ def train_sketch(data: Path, out: Path, seconds: float | None, report: Callable[
     some = np.random.default_rng(0).integers(len(drawings), size=(8, 512))
     latents = torch.cat([encoder(torch.from_numpy(clouds[each]), torch.from_numpy(rows[each])) for each in some])
     _export(encoder, model, _prior(latents), out)
-    course.clean_up()
 
 
 def training_glyphs(data: Path) -> tuple[list[Drawing], np.ndarray, np.ndarray]:
