@@ -1,5 +1,6 @@
 """Exports avatars, and recordings of them, as rigged glTF."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..scene.arkit import ARKIT_NAMES
 from ..scene.avatar_file import load_avatar
 from ..scene.character.face import expression_weights, marked
 from ..scene.character.value import Character
+from ..scene.errors import VisavisError
 from ..scene.files import written_whole
 from ..scene.gltf.builder import Builder
 from ..scene.gltf.writing import Written
@@ -17,8 +19,10 @@ from ..scene.ink.gltf import add_ink
 from ..scene.ink.stroke import Ink
 from ..scene.presence import LATENT_SIZE
 from ..scene.recording import load_recording
+from .moment import Presences
 from .playback import Playback
 
+MAX_FRAMES = 1_000_000
 APART_M, EYES_M = 1.0, 1.6  # the ink's frame is at the height of the eyes
 
 
@@ -39,7 +43,7 @@ def export_avatar(file: Path, out: Path) -> None:
 def export_recording(file: Path, out: Path) -> None:
     """Its people side by side. A recording has no ARKit map, so an enrolled face's morphs are its latent's."""
     playback, builder = Playback([file]), Builder()
-    frames = [playback.at(frame / playback.fps) for frame in range(max(round(playback.duration_s * playback.fps), 1))]
+    frames = list(frames_of(playback, playback.fps))
     for index, person in enumerate(frames[0]):
         presences, look = [frame[person] for frame in frames], person.look
         if isinstance(look, Character):
@@ -55,6 +59,13 @@ def export_recording(file: Path, out: Path) -> None:
     for node in builder.json["nodes"][first:]:
         node["translation"] = [0, EYES_M, 0]
     _save(builder, out)
+
+
+def frames_of(playback: Playback, fps: float) -> Iterator[Presences]:
+    """Two packets can lie weeks apart, so a small file may ask for any number of frames."""
+    if (count := max(round(playback.duration_s * fps), 1)) > MAX_FRAMES:
+        raise VisavisError(f"{playback.name}: it makes {count:,} frames, and at most {MAX_FRAMES:,} are exported")
+    return (playback.at(frame / fps) for frame in range(count))
 
 
 def last_ink(recording: Path) -> Ink:

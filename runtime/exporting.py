@@ -8,7 +8,7 @@ from ..scene.errors import VisavisError
 from ..scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
 from .commands import say
 from .destinations import check_destinations, real_path
-from .export_rigs import export_avatar, export_recording, last_ink
+from .export_rigs import export_avatar, export_recording, frames_of, last_ink
 from .library import find_file
 from .options import Options
 from .playback import Playback
@@ -49,8 +49,8 @@ def _recorded_motion(file: Path, out: Path) -> None:
     from .motion.track import motion_of
 
     playback = Playback([file])
-    person, frames = next(iter(playback.at(0))), range(max(round(playback.duration_s * MOTION_FPS), 1))
-    presences = (playback.at(frame / MOTION_FPS)[person] for frame in frames)
+    person = next(iter(playback.at(0)))
+    presences = (frame[person] for frame in frames_of(playback, MOTION_FPS))
     save_motion(out, motion_of(presences, person.look.figure.skeleton, MOTION_FPS))
 
 
@@ -62,8 +62,8 @@ def _recorded_face(file: Path, out: Path) -> None:
     from .links.pose import Pose, Subject
 
     playback = Playback([file])
-    subject, frames = Subject(next(iter(playback.at(0)))), range(max(round(playback.duration_s * RATE), 1))
-    write_take(out, (values_of(Pose(subject, playback.at(frame / RATE)[subject.person])) for frame in frames))
+    subject = Subject(next(iter(playback.at(0))))
+    write_take(out, (values_of(Pose(subject, frame[subject.person])) for frame in frames_of(playback, RATE)))
 
 
 def _recorded_video(file: Path, out: Path) -> None:

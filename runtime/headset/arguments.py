@@ -19,7 +19,7 @@ def add(commands: "argparse._SubParsersAction") -> None:
     summary = "tune the headset encoder to an avatar, in under a minute"
     adapt = actions.add_parser("adapt", help=summary, description=f"{summary.capitalize()}.")
     adapt.add_argument("avatar", metavar="AVATAR", help="a file or a shipped avatar's name")
-    _add_weights(adapt, "--weights")
+    adapt.add_argument("--weights", metavar="FOLDER", help="use what `visavis train headset` wrote there")
     adapt.set_defaults(run="headset.commands:adapt")
 
 
@@ -29,7 +29,6 @@ def add_cameras(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--left-eye", metavar="SOURCE", help="the wearer's own left")
     group.add_argument("--right-eye", metavar="SOURCE")
     group.add_argument("--mouth", metavar="SOURCE")
-    _add_weights(group, "--headset-weights")
 
 
 def source_of(given: argparse.Namespace) -> "Headset | str | None":
@@ -44,8 +43,4 @@ def source_of(given: argparse.Namespace) -> "Headset | str | None":
         raise VisavisError(f"--source {given.source}: give either this or the headset's cameras, not both")
     from .input import Headset
 
-    return Headset(*cameras, recording=folder, weights=given.headset_weights)
-
-
-def _add_weights(parser: "argparse._ActionsContainer", option: str) -> None:
-    parser.add_argument(option, metavar="FOLDER", help="use what `visavis train headset` wrote there")
+    return Headset(*cameras, recording=folder, weights=getattr(given, "weights", None))

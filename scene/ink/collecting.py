@@ -79,6 +79,8 @@ def _from_set(path: Path) -> list[Glyph]:
 def _from_omniglot(path: Path) -> list[Glyph]:
     """ALPHABET/characterNN/*.txt: START, then a line of x,y,t for each point, with y up, and BREAK after a stroke."""
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise VisavisError(f"{path}: an ink file may be at most {MAX_FILE_BYTES >> 20} MB")
         with path.open(encoding="utf-8-sig") as file:
             blocks = [block.split() for block in file.read(MAX_FILE_BYTES).replace("START", "").split("BREAK")]
         strokes = [np.array([line.split(",") for line in block], float) for block in blocks if block]
