@@ -79,9 +79,10 @@ def learn_avatar(
     fit = LatentFit(avatar)
     fitted = [fit.fit(points, head) for points, head in placed]
     codes = mesh.codes(np.array([f.latent for f in fitted]), np.array([view_from_origin(f.head) for f in fitted]))
-    for frame, each in zip(frames, fitted, strict=True):
-        frame.head = each.head
-    mesh = align_to_pixels(mesh, codes, frames, effort.alignments, stages.begin("Aligning"))
+    if not frames[0].exact:
+        for frame, each in zip(frames, fitted, strict=True):
+            frame.head = each.head
+        mesh = align_to_pixels(mesh, codes, frames, effort.alignments, stages.begin("Aligning"))
     return _painted(replace(avatar, look=mesh.look(height_m)), template, mesh.rest, frames, codes, stages)
 
 
@@ -101,5 +102,6 @@ def _painted(
     detail = fit_detail(samples, texture, guessed, places, avatar.landmarks["basis"], codes, report)
     texture = sharpened(texture, px_per_m)
     look = replace(avatar.look, texture=texture, tiles=samples.tiles, decoder={**avatar.look.decoder, **detail})
-    trousers = trousers_colour(look.figure, [frame.keyframe for frame in frames], [frame.head for frame in frames])
+    keyframes, heads = [frame.keyframe for frame in frames], [frame.head for frame in frames]
+    trousers = None if frames[0].exact else trousers_colour(look.figure, keyframes, heads)
     return replace(avatar, look=replace(look, figure=dressed(template, look, trousers)))

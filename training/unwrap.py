@@ -84,13 +84,15 @@ class PosedFrame:
     mask: np.ndarray
     vertices: np.ndarray  # (V, 3) in the head's frame
     head: RigidPose
+    exact: bool = False  # from a capture rig: mesh and pose are measured, and the camera may stand on any side
 
     def px_per_m(self) -> float:
         return float(self.keyframe.camera.focal_px / -self.head.position[2])
 
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
         """The vertices in the room, and the cosine, (V,), at which the camera sees each."""
-        posed = pose_bust(self.vertices, template.head_share, template.neck, self.head)
+        share = np.ones_like(template.head_share) if self.exact else template.head_share
+        posed = pose_bust(self.vertices, share, template.neck, self.head)
         return posed, -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
 
 
