@@ -26,6 +26,7 @@ SIZE_LIMITS = {
 }  # fmt: skip
 MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
+    "viewer_share": ("f4", (1,)),
     "region_maps": ("f4", ("regions", _CODE, "local")),
     "region_low": ("f4", ("regions", 1, "local")),
     "region_high": ("f4", ("regions", 1, "local")),

@@ -58,13 +58,13 @@ NETWORKS = {
     "face_mix": Network(
         torch.vmap(networks.mix_modes),
         {name: (kind, ("batch", *shape)) for name, (kind, shape) in MIXER.items()},
-        {"latent": ("batch", 1, LATENT_SIZE), "toward": ("batch", 1, 3)},
+        {"latent": ("batch", 1, LATENT_SIZE), "toward": ("batch", 1, 3), "turn": ("batch", 1, 3)},
         ("code", "features"),
     ),
     "face_decoder": Network(
         networks.decode,
         {**DECODER, "tile_basis": ("i1", ("tiles", "modes", "texels"))},
-        {"latent": (1, LATENT_SIZE), "toward": (1, 3)},
+        {"latent": (1, LATENT_SIZE), "toward": (1, 3), "turn": (1, 3)},
         ("vertices", "tiles"),
     ),
 }

@@ -21,6 +21,7 @@ class MeshDecoder:
     rest: np.ndarray  # (V, 3)
     basis: np.ndarray  # (LATENT_SIZE + 2, V, 3): by the latent, then by the view
     view_range: np.ndarray
+    viewer_share: float = 0.0  # 1 if the views are those of several cameras
 
     def codes(self, latents: np.ndarray, views: np.ndarray) -> np.ndarray:
         """What multiplies `basis`, (N, LATENT_SIZE + 2), for each latent and view direction."""
@@ -38,6 +39,7 @@ class MeshDecoder:
         faces, vertex, uv = split_seams(template.faces, template.face_uvs)
         decoder = {name: array[vertex] for name, array in (self._orbits | {"mesh_rest": self.rest}).items()}
         basis = self.basis[:, vertex].reshape(len(self.basis), -1)
+        decoder["viewer_share"] = np.array([self.viewer_share], np.float32)
         return Look(
             faces=faces,
             uvs=template.uvs[uv],

@@ -70,17 +70,21 @@ def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
     return vertices + arm * (held / length - 1)
 
 
-def mix_modes(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-    """D's light half: from one latent and one view direction to the mesh's code, and the texture's features."""
-    code = with_view(w, latent, view)
-    unfilmed = view[:, :2] - w["view_range"][1] - code[:, -2:]
+def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
+    """D's light half: from one latent, view and turn to the mesh's code, and the texture's features.
+
+    The turn is the direction of the person's own camera. All that one camera learns of the view is how the head
+    turns against the room's lights, so only a `viewer_share` of it follows whoever looks.
+    """
+    code = with_view(w, latent, turn + w["viewer_share"] * (view - turn))
+    unfilmed = view[:, :2] - w["view_range"][1] - with_view(w, latent, view)[:, -2:]
     fading = torch.exp(-w["region_shyness"] * (unfilmed * unfilmed).sum())
     return code, (texture_features(w, code) * fading).reshape(1, -1)
 
 
-def decode(w: Weights, latent: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-    """D: from one latent and one view direction to vertices and the detail texture's tiles, (T, texels x 3)."""
-    code, features = mix_modes(w, latent, view)
+def decode(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
+    """D: from one latent, view and turn to vertices and the detail texture's tiles, (T, texels x 3)."""
+    code, features = mix_modes(w, latent, view, turn)
     tiles = (features @ w["tile_mix"]).reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
     return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]
 
