@@ -3,18 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from ..scene.errors import VisavisError
 from ..scene.files import asset
+from .finding import Finding
 from .text import plain
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    level: str  # "ok"; "note", which needs nothing; "warn", which stops some commands; or "FAIL"
-    text: str
-    advice: str = ""
 
 
 def examine() -> Iterator[tuple[str, Finding]]:

@@ -1,20 +1,15 @@
 """A virtual camera, which meeting apps and OBS take for a webcam."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...scene.errors import VisavisError
+from ..finding import Finding
 from ..options import Size
 from ..pictures import one_behind
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ..doctor import Finding
 
 FPS, USUAL_SIZE = 30, (1280, 720)
 _ADVICE = {
@@ -25,7 +20,7 @@ _ADVICE = {
 
 
 @contextmanager
-def virtual_camera(device: str | None, size: Size) -> "Iterator[tuple[str, Callable[[np.ndarray], None]]]":
+def virtual_camera(device: str | None, size: Size) -> Iterator[tuple[str, Callable[[np.ndarray], None]]]:
     """Yield the device's name, and a function that takes each RGB picture."""
     try:
         import pyvirtualcam
@@ -47,9 +42,7 @@ def virtual_camera(device: str | None, size: Size) -> "Iterator[tuple[str, Calla
         yield camera.device, sending
 
 
-def examine_camera() -> "Iterator[Finding]":
-    from ..doctor import Finding
-
+def examine_camera() -> Iterator[Finding]:
     try:
         with virtual_camera(None, USUAL_SIZE) as (device, _):
             found = Finding("ok", f"virtual camera: {device}")
