@@ -52,7 +52,10 @@ class Stats:
     def timing(self, stage: str) -> Iterator[None]:
         start = perf_counter()
         yield
-        self._stages[stage].add(perf_counter() - start)
+        self.add(stage, perf_counter() - start)
+
+    def add(self, stage: str, seconds: float) -> None:
+        self._stages[stage].add(seconds)
 
     def stages_ms(self, last: int = KEPT_TIMINGS) -> dict[str, dict[str, float]]:
         """The median and 99th percentile of each stage's `last` timings."""
