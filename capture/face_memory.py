@@ -20,7 +20,7 @@ _SIDE = 4.8  # of the crop, over the RMS distance of those landmarks from their 
 _MIDDLES = np.array([(22, 23), (42, 23), (32, 46), (21, 36), (43, 36), (23, 51), (41, 51)])
 _HALF = np.array([13, 10])
 _MOVES = 6  # affine
-_STIFFNESS = np.tile([0.004, 0.04, 0.04], 2)
+_STIFFNESS = np.tile([0.004, 0.1, 0.1], 2)
 _LOCALITY = 0.04  # what a remembered picture costs, as a share of its squared distance from this one
 _BLUR_PX = 0.8
 _LINEAR_PX, _MOST_LOOKS = 0.5, 3  # after a longer move than the first, the crop is taken again
@@ -102,8 +102,7 @@ def _place(landmarks: np.ndarray) -> np.ndarray:
 
 def _look(image: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
     """The windows, (windows, pixels), and their slopes for each move. Neither depends on brightness or contrast."""
-    grey = cv2.cvtColor(region.crop(image, _SIZE, most_samples=2), cv2.COLOR_RGB2GRAY).astype(np.float32)
-    grey = cv2.GaussianBlur(grey, (5, 5), _BLUR_PX)
+    grey = cv2.GaussianBlur(region.grey(image, _SIZE).astype(np.float32), (5, 5), _BLUR_PX)
     steps = [cv2.Sobel(grey, -1, x, 1 - x, ksize=1, scale=0.5).take(_PIXELS) for x in (1, 0)]
     windows, slopes = grey.take(_PIXELS), np.concatenate([step[:, None] * _AFFINE for step in steps], 1)
     shifts = slopes[:, ::3].ravel()

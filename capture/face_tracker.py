@@ -7,6 +7,7 @@ The detectors run only while the face is lost.
 import itertools
 import math
 from collections.abc import Sequence
+from copy import copy
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,6 +18,7 @@ from .face_memory import FaceMemory
 from .graph_edits import with_slopes_by_row
 from .model_files import FACE_LANDMARKER, FAR_FACE_DETECTOR, model_path
 from .network import Network
+from .ration import Ration
 from .region import Region
 from .smoothing import LandmarkSmoother
 from .subject import LOOK_EVERY_S, SAME_PLACE, Subject, look_of
@@ -28,10 +30,7 @@ _FAR_SCORE = 0.65  # with less, the full-range detector takes lettering for a fa
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 _THIRDS = (0, -1, 1)
-# The doubt that calls for the network. It rises with the runs made lately, or a noisy camera would save nothing.
-_LEAST_DOUBT, _MOST_DOUBT = 0.15, 0.6
-_USUAL_RUNS, _LATELY_S = 4.0, 0.5
-_LONGEST_UNCHECKED_S = 0.39
+_RATION = Ration(least_doubt=0.15, most_doubt=0.6, usual_runs_per_s=8, longest_s=0.39)
 
 
 class FaceTracker:
@@ -51,8 +50,7 @@ class FaceTracker:
         self._following = False
         self._size = (0, 0)
         self._memory: FaceMemory | None = None
-        self._looked_s = self._ran_s = -math.inf
-        self._runs_lately = 0.0
+        self._ration, self._looked_s = copy(_RATION), -math.inf
         self._thirds = itertools.cycle(_THIRDS)
 
     def track(self, frame: Frame) -> Observation:
@@ -88,17 +86,15 @@ class FaceTracker:
 
     def _recall(self, frame: Frame) -> np.ndarray | None:
         """The landmarks by the network's earlier answers, or None if it must run."""
-        since_s = frame.time_s - self._ran_s
-        if not (self._following and self._memory and 0 < since_s < _LONGEST_UNCHECKED_S):
+        if not (self._following and self._memory) or self._ration.is_due(frame.time_s):
             return None
         landmarks, doubt = self._memory.recall(frame.image)
-        busy = self._runs_lately * math.exp(-since_s / _LATELY_S) / _USUAL_RUNS
-        return landmarks if doubt < min(_LEAST_DOUBT * (1 + busy**2), _MOST_DOUBT) else None
+        return landmarks if self._ration.bears(frame.time_s, doubt) else None
 
     def _measure(self, frame: Frame) -> np.ndarray | None:
         """The network's landmarks of the person to follow."""
-        self._runs_lately = self._runs_lately * math.exp(-abs(frame.time_s - self._ran_s) / _LATELY_S) + 1
-        self._ran_s, place = frame.time_s, self._subject.place
+        self._ration.note_run(frame.time_s)
+        place = self._subject.place
         landmarks = followed = self._fit(frame.image, place) if place and self._following else None
         if landmarks is None:
             landmarks = self._acquire(frame)

@@ -1,15 +1,19 @@
 """Follows one person's two hands. Lengths are in sides of the region of that person's face."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..scene.body_landmarks import ELBOW_POINTS, INDEX_KNUCKLES, LITTLE_KNUCKLES, WRIST_POINTS
 from ..scene.observation import Frame, Hands, SeenBody
+from .hand_flow import HandFlow
 from .hand_reader import HandReader, Reading
+from .ration import Ration
 from .region import Region
 
-_SLOW_PER_S, _SLOW_EVERY_S = 0.5, 0.06  # a slow hand is read at half a camera's rate
+_RATION = Ration(least_doubt=0.8, most_doubt=4.0, usual_runs_per_s=10, longest_s=0.39)
+_LONGEST_LEAD_S = 0.06
 _SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
 _KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
@@ -23,6 +27,7 @@ class _Track:
     reading: Reading
     velocity: np.ndarray  # (2,) in pixels a second
     vote: float
+    flow: HandFlow  # from the network's last reading
 
 
 class HandTracker:
@@ -31,6 +36,7 @@ class HandTracker:
     def __init__(self) -> None:
         self._reader = HandReader()
         self._tracks: list[_Track | None] = [None, None]
+        self._rations = [copy(_RATION), copy(_RATION)]
 
     @property
     def hands(self) -> Hands:
@@ -48,30 +54,36 @@ class HandTracker:
             fresh = body and body.time_s == frame.time_s
             # With its elbow out of view, the pose network often makes up a wrist.
             if not self._tracks[side] and body and fresh and body.seen[[wrist, ELBOW_POINTS[side]]].min() > 0.5:
-                self._adopt(self._reader.read(frame, _at_wrist(body, side, face), _WRIST_SCORE), face, body)
+                self._adopt(frame, _at_wrist(body, side, face), _WRIST_SCORE, face, body)
         if search and not all(self._tracks):
             whole, near = Region.whole(frame.image), Region(face.x, face.y + face.side, _SEARCHED * face.side)
             for region in self._reader.find(frame.image, near if near.side < whole.side else whole)[:3]:
                 if not any(track and track.reading.region.distance(region) < 0.25 for track in self._tracks):
-                    self._adopt(self._reader.read(frame, region, _PALM_SCORE), face, body)
+                    self._adopt(frame, region, _PALM_SCORE, face, body)
 
     def forget(self) -> None:
         self._tracks = [None, None]
 
     def _follow(self, frame: Frame, face: Region, body: SeenBody | None, side: int, track: _Track) -> _Track | None:
         last, step_s = track.reading.region, frame.time_s - track.reading.hand.time_s
-        if step_s < _SLOW_EVERY_S and np.hypot(*track.velocity) < _SLOW_PER_S * face.side:
-            return track
-        x, y = last.centre + track.velocity * min(step_s, _SLOW_EVERY_S)
-        reading = self._reader.read(frame, replace(last, x=x, y=y), _KEPT_SCORE)
+        x, y = last.centre + track.velocity * min(step_s, _LONGEST_LEAD_S)
+        expected, ration = replace(last, x=x, y=y), self._rations[side]
+        if not ration.is_due(frame.time_s):
+            carried, doubt = track.flow.carried(frame, expected)
+            if ration.bears(frame.time_s, doubt):
+                return replace(track, reading=carried, velocity=_velocity(track.reading, carried))
+        ration.note_run(frame.time_s)
+        reading = self._reader.read(frame, expected, _KEPT_SCORE)
         if reading is None or not _within_reach(reading, face):
             return None
         vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)
-        velocity = (reading.region.centre - last.centre) / max(step_s, 1e-3)
-        return _Track(reading, velocity, vote) if vote > _DROPPED_AT else None
+        if vote <= _DROPPED_AT:
+            return None
+        return _Track(reading, _velocity(track.reading, reading), vote, HandFlow(frame.image, reading))
 
-    def _adopt(self, reading: Reading | None, face: Region, body: SeenBody | None) -> None:
-        """Follow the hand in `reading`, if it is this person's and new."""
+    def _adopt(self, frame: Frame, region: Region, least_score: float, face: Region, body: SeenBody | None) -> None:
+        """Follow the hand in `region`, if there is one that is this person's and new."""
+        reading = self._reader.read(frame, region, least_score)
         if reading is None or any(track and _same(track.reading, reading) for track in self._tracks):
             return
         votes = [_vote(reading, side, face, body) for side in (0, 1)]
@@ -80,7 +92,11 @@ class HandTracker:
             apart_px = np.hypot(*(reading.hand.pixels[0, :2] - body.pixels[WRIST_POINTS[side]]))
             own = own and apart_px < _FROM_WRIST * max(face.side, reading.region.side)
         if own and votes[side] > _TAKEN_AT and not self._tracks[side]:
-            self._tracks[side] = _Track(reading, np.zeros(2), votes[side])
+            self._tracks[side] = _Track(reading, np.zeros(2), votes[side], HandFlow(frame.image, reading))
+
+
+def _velocity(before: Reading, after: Reading) -> np.ndarray:
+    return (after.region.centre - before.region.centre) / max(after.hand.time_s - before.hand.time_s, 1e-3)
 
 
 def _within_reach(reading: Reading, face: Region) -> bool:

@@ -75,6 +75,10 @@ class Region:
             fine = cv2.resize(fine, (2 * size, 2 * size))
         return fine if samples == 1 else cv2.resize(fine, (size, size))
 
+    def grey(self, image: np.ndarray, size: int) -> np.ndarray:
+        """The region as a (size, size) uint8 picture, at little cost however large it is."""
+        return cv2.cvtColor(self.crop(image, size, most_samples=2), cv2.COLOR_RGB2GRAY)
+
     def to_picture(self, points: np.ndarray, size: int) -> np.ndarray:
         """Move `points`, (n, 3) float32 in the pixels of a `size` x `size` crop, to the picture's."""
         (a, b, x), (c, d, y) = self.matrix(size).tolist()
