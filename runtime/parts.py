@@ -43,12 +43,14 @@ def column(left: float) -> Iterator[None]:
     imgui.end()
 
 
-def sign(text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float) -> None:
+def sign(
+    key: str, text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float
+) -> None:
     padding = imgui.get_style().window_padding.x
     imgui.set_next_window_pos(place, pivot=pivot)
     imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
     imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
-    imgui.begin(f"sign {pivot}", flags=FLOATING | imgui.WindowFlags_.no_inputs)
+    imgui.begin(f"sign {key}", flags=FLOATING | imgui.WindowFlags_.no_inputs)
     label(text, colour)
     imgui.end()
     imgui.pop_style_var()

@@ -88,7 +88,7 @@ class _Job:
         chosen = photo_keyframes(paths, self._neutral, stages.begin("Tracking"))
         avatar = self._build(chosen.keyframes, effort, stages)
         advice = "What the photos do not show is guessed: a 20-second video gives a better avatar."
-        return avatar, Findings(compare_learnt(avatar, chosen.keyframes), [*chosen.notes, advice])
+        return avatar, Findings(compare_learnt(avatar, chosen.keyframes), chosen.notes, [advice])
 
     def from_film(self, source: Source, effort: Effort, seconds: float | None) -> tuple[Avatar, Findings]:
         length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
@@ -105,8 +105,8 @@ class _Job:
         chosen = filming.collector.chosen(source.name)
         keyframes, held = filming.candidates.split(chosen.keyframes, chosen.spoilt)
         avatar = self._build(keyframes, effort, stages)
-        comparisons = compare_held_out(avatar, held) or compare_learnt(avatar, keyframes)
-        return avatar, Findings(comparisons, [*chosen.notes, *filming.coach.advice()], filming.coach.covered())
+        comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
+        return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.covered())
 
     def _draft(self, filming: Filming, on_draft: Callable[[Avatar], object], again: bool) -> None:
         """A first avatar as soon as can be; and `again`, from ever more frames, for as long as filming goes on."""
@@ -141,4 +141,4 @@ def _save(avatar: Avatar, findings: Findings, out: Path) -> EnrolmentResult:
     with written_whole(preview) as scratch:
         scratch.write_bytes(cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
     write_report(report, out.stem, findings, sheet, turntable)
-    return EnrolmentResult(out, preview, report, findings.score, findings.verdict, findings.notes)
+    return EnrolmentResult(out, preview, report, findings.score, findings.verdict, findings.notes + findings.advice)

@@ -1,5 +1,6 @@
 """Watches a source on a thread of its own, so that avatars can be built meanwhile."""
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,6 +18,7 @@ from .keyframe import Keyframe
 from .keyframes import Collector, watched
 
 _POLL_S = 0.25  # on Windows, Ctrl-C cannot end a wait
+_SWITCH_S = 0.0003  # tracking gives up the interpreter dozens of times a frame, and would wait 5 ms for it each time
 
 
 class Filming:
@@ -33,7 +35,8 @@ class Filming:
     ) -> None:
         self.collector, self.coach, self.candidates = Collector(neutral, most), Coach(source.live), Candidates()
         self._source, self._collecting, self._stopping = source, threading.Lock(), False
-        self._thread = ThreadPoolExecutor(1, "filming")
+        self._thread, self._usual_switch_s = ThreadPoolExecutor(1, "filming"), sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_S)
         self._began_s, self._job = perf_counter(), self._thread.submit(self._watch, seconds, progress, on_guidance)
 
     @property
@@ -55,6 +58,7 @@ class Filming:
 
     def close(self) -> None:
         self._stopping = True
+        sys.setswitchinterval(self._usual_switch_s)
         self._thread.shutdown()
 
     def _watch(

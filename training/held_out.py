@@ -15,14 +15,17 @@ from ..scene.observation import Observation
 from ..scene.packet import pack, unpack
 from .keyframe import Keyframe
 from .keyframes import FEWEST_FRAMES
+from .keyframes import _most_varied as most_varied
 from .preview import Portrayer
 from .scoring import Comparison, score_face
 
 LARGEST_SHARE = 0.05
-_LONGEST, _MOST_HELD = 9, 4  # frames in a stretch, and stretches
-_MOST_CANDIDATES, _FIRST_SPACING = 12, 16
-_LEAD_IN = 12  # frames for the solver to settle in
-_SCORED = 3  # from the middle of each stretch, where the frames that were learnt from are farthest
+_LONGEST, _MOST_HELD = 6, 5  # frames in a stretch, and stretches
+_MOST_CANDIDATES, _FIRST_SPACING = 16, 8
+_LEAD_IN = 8  # frames for the solver to settle in
+_SCORED = 2  # from the middle of each stretch, where the frames that were learnt from are farthest
+_LEARNT_SHOWN = 3
+_HEAD_SIDE = 1.9  # of a picture of the head, in heights of the face
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,7 @@ class Candidates:
             self._stretches.append(Stretch(list(self._recent)))
             self._filling = True
         if self._filling:
-            self._stretches[-1].frames.append(frame)
+            self._stretches[-1].frames.append(_close_up(frame))
             self._filling = len(self._stretches[-1].frames) < _LONGEST
         if len(self._stretches) == _MOST_CANDIDATES and not self._filling:
             self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
@@ -71,13 +74,16 @@ class Candidates:
             return keyframes, []
         stretches = [each.middle(allowed) for each in self._stretches]
         stretches = [each for each in stretches if not any(spoilt(frame.time_s) for frame in each.frames)]
-        # The avatar would miss a stretch that shows something of its own, so the best covered are taken.
+        # The avatar would miss a stretch that shows something of its own, so only the better covered half is tried.
         stretches.sort(key=lambda stretch: _novelty(stretch, keyframes))
+        covered = {stretch.frames[0].time_s: stretch for stretch in stretches[: math.ceil(len(stretches) / 2)]}
+        count = min(_MOST_HELD, max(allowed // _LONGEST, 1))
         held: list[Stretch] = []
-        for stretch in stretches[:_MOST_HELD]:
+        for first in most_varied([stretch.frames[0] for stretch in covered.values()], count):
+            stretch = covered[first.time_s]
             rest = [keyframe for keyframe in keyframes if not stretch.holds(keyframe)]
-            if len(stretch.frames) <= allowed and len(rest) >= FEWEST_FRAMES:
-                keyframes, allowed = rest, allowed - len(stretch.frames)
+            if len(rest) >= FEWEST_FRAMES:
+                keyframes = rest
                 held.append(stretch)
         return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
 
@@ -94,8 +100,8 @@ def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Compariso
 
 
 def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
-    """For want of any that were held out: a few of the avatar's own keyframes, which get no score."""
-    stretches = [Stretch([], [frame]) for frame in keyframes[:: math.ceil(len(keyframes) / _MOST_HELD)]]
+    """A few of the avatar's own keyframes, which get no score."""
+    stretches = [Stretch([], [_close_up(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
     return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
 
 
@@ -113,3 +119,11 @@ def _driven(avatar: Avatar, stretches: list[Stretch]) -> Iterator[tuple[Keyframe
                     wider = Camera.of_source(*frame.observation.size).focal_px / frame.source_camera.focal_px
                     camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
                     yield frame, portrayer.picture(presence.face, presence.head, camera)
+
+
+def _close_up(frame: Keyframe) -> Keyframe:
+    pixels, size = frame.pixels(), np.array(frame.image.shape[1::-1])
+    side = np.minimum(_HEAD_SIDE * np.ptp(pixels, axis=0).max(), size).astype(int)
+    left, top = (pixels.mean(0) - side * (0.5, 0.55)).clip(0, size - side).astype(int).tolist()
+    image = frame.image[top : top + side[1], left : left + side[0]].copy()
+    return replace(frame, image=image, camera=frame.camera.cropped(left, top, *side.tolist()))

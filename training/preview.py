@@ -33,10 +33,13 @@ class Portrayer:
         make_headless_current()
         self._avatar, self._decoder, self._renderer = avatar, FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
 
-    def picture(self, latent: np.ndarray, head: RigidPose, camera: Camera) -> np.ndarray:
+    def picture(
+        self, latent: np.ndarray, head: RigidPose, camera: Camera, turn: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`turn` is as for `FaceDecoder.decode`."""
         target = Target((camera.width, camera.height), samples=4)
         target.begin(BACKGROUND)
-        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera)), head, camera)
+        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera), turn), head, camera)
         picture = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
         target.release()
         return picture
@@ -62,4 +65,4 @@ class Portrayer:
     ) -> np.ndarray:
         weights = [sum(value for start, value in shapes.items() if name.startswith(start)) for name in ARKIT_NAMES]
         camera = Camera.orbiting(CELL_PX, RigidPose(np.eye(3), np.array(aim)), yaw_deg, 0, distance_m, span_m)
-        return self.picture(from_arkit(self._avatar, np.array(weights)), RigidPose.identity(), camera)
+        return self.picture(from_arkit(self._avatar, np.array(weights)), RigidPose.identity(), camera, np.eye(3)[2])

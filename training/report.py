@@ -1,6 +1,7 @@
 """Enrolment's report: one page, with its pictures inside, that needs no network and runs no script."""
 
 import base64
+import math
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -12,15 +13,15 @@ from ..scene.files import PRIVATE, written_whole
 from .preview import CELL_PX, TURNTABLE_STEPS
 from .scoring import Comparison, Score
 
-_PAIRS, _PAIR_PX = 4, 440
+_MOST_TESTS_SHOWN, _PAIR_PX = 3, 440
 _STYLE = f"""
 :root {{ color-scheme: light dark; font: 17px/1.5 system-ui, sans-serif }}
 body {{ max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }}
 h1, p {{ margin: .4rem 0 }} h2 {{ margin: 1.8rem 0 .5rem; font-size: 1.25rem }}
-img {{ max-width: 100%; border-radius: 8px; display: block }} figure {{ margin: 0 }}
-figcaption, small {{ opacity: .75; font-size: .9rem }} td, th {{ padding: .15rem 1rem .15rem 0; text-align: left }}
+img {{ max-width: 100%; border-radius: 8px; display: block }} figure {{ margin: 0 }} figure img {{ width: 100% }}
+figcaption, small {{ opacity: .75; font-size: .9rem }}
 header {{ display: flex; flex-wrap: wrap; gap: 0 2rem; align-items: center }} header > section {{ flex: 1 1 22rem }}
-.grid {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr)); gap: 1rem }}
+.grid {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)); gap: 1rem }}
 .covered {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: .3rem 1.5rem }}
 meter {{ display: block; width: 100% }}
 .turntable {{ width: {CELL_PX[0]}px; height: {CELL_PX[1]}px; object-fit: none; object-position: 0 0;
@@ -35,7 +36,8 @@ class Findings:
     """What was learnt of an avatar and its source while making it."""
 
     comparisons: list[Comparison]
-    notes: list[str]  # what was left out, and what to film again
+    notes: list[str]  # what was left out, and why
+    advice: list[str] = field(default_factory=list)  # what to film again
     covered: dict[str, float] = field(default_factory=dict)  # as in `Guidance`
 
     @property
@@ -47,15 +49,22 @@ class Findings:
     def verdict(self) -> str:
         if not (score := self.score):
             return "There are no scores: the source had too few pictures to keep some back as a test."
-        likeness = "very close" if score.psnr_db >= 33 else "close" if score.psnr_db >= 28 else "rough"
+        likeness = (
+            "very close"
+            if score.psnr_db >= 33 and score.eyes_mouth_db >= 30
+            else "close"
+            if score.psnr_db >= 28
+            else "rough"
+        )
         figures = f"face {score.psnr_db:.1f} dB, eyes and mouth {score.eyes_mouth_db:.1f} dB, SSIM {score.ssim:.2f}"
         return f"On pictures that it never learnt from, the likeness is {likeness}: {figures}."
 
 
 def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, turntable: np.ndarray) -> None:
-    shown = np.unique(np.linspace(0.1, 0.9, _PAIRS) * len(findings.comparisons) // 1).astype(int)
-    pairs = "".join(_pair(findings.comparisons[index]) for index in shown if findings.comparisons)
-    notes = "".join(f"<li>{escape(note)}</li>" for note in findings.notes)
+    tests = [each for each in findings.comparisons if each.score]
+    shown = tests[:: math.ceil(len(tests) / _MOST_TESTS_SHOWN) or 1]
+    pairs = "".join(map(_pair, shown + [each for each in findings.comparisons if not each.score]))
+    advice = "".join(f"<li>{escape(line)}</li>" for line in findings.advice)
     meters = "".join(
         f'<label>{escape(aim)}<meter value="{share:.2f}" low="0.6" optimum="1"></meter></label>'
         for aim, share in findings.covered.items()
@@ -67,8 +76,8 @@ def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, t
 <header>{_picture(turntable, "The avatar, turning", "turntable")}<section><h1><bdi>{escape(name)}</bdi></h1>
 <p>{findings.verdict}</p>{_explained(findings)}
 <p><b>This page holds pictures from your camera. Share it only as you would share those.</b></p></section></header>
-<h2>What to film again</h2>{f"<ul>{notes}</ul>" if notes else "<p>Nothing: the source had all that is asked for.</p>"}
-<div class="covered">{meters}</div>
+<h2>What to film again</h2>{f"<ul>{advice}</ul>" if advice else "<p>Nothing: the source had all that is asked for.</p>"}
+<div class="covered">{meters}</div><p><small>{escape(" ".join(findings.notes))}</small></p>
 <h2>The source beside the avatar</h2><div class="grid">{pairs}</div>
 <h2>Views and expressions</h2>{_picture(sheet, "The avatar from several sides, smiling, blinking and surprised")}
 </html>

@@ -27,7 +27,7 @@ from ..enrolment import Request
 from ..text import plain_message
 from .pipe import News, Outcome, read_frames, write_news
 
-_MOST_WAITING = 4
+_MOST_WAITING = 3  # more would make the prompts lag
 
 
 class _Piped(Source):
@@ -58,8 +58,10 @@ class _Piped(Source):
             if frame is None:
                 self.close()
             elif not self._over:
-                with suppress(queue.Full):
-                    self._waiting.put_nowait(frame)
+                with suppress(queue.Empty):
+                    if self._waiting.full():
+                        self._waiting.get_nowait()
+                self._waiting.put(frame)
         _thread.interrupt_main(signal.SIGTERM)  # as an exception, so that no half-written file stays
 
 

@@ -30,6 +30,7 @@ from .pipe import News, Outcome, read_news, write_frame
 
 FILMING = "Tracking"  # the stage that reads the source
 _ENROLLER = f"{__package__}.enroller"
+_SEND_EVERY_S = 0.06  # every second frame is plenty to choose from, and leaves more time for the drafts
 _PIPE_BYTES = 1 << 20
 _STOP_WAIT_S = 3.0
 
@@ -45,7 +46,7 @@ class Enrolling:
         self._began_s, self._began_at = perf_counter(), 0.0  # the building: when, and at what share of the whole
         self.guidance: Guidance | None = None
         self.outcome: Outcome | None = None
-        self.drafts, self._error, self._enough = 0, "", False
+        self.drafts, self._error, self._enough, self._due_s = 0, "", False, 0.0
         self._sent: Future[None] | None = None
         with ExitStack() as opened:
             source = partial(TrackedInput, request.sources[0], "litert", False)
@@ -77,9 +78,11 @@ class Enrolling:
         moments = self.feed.advance(now_s)
         if self._drive.pace.pass_start_s or self.stage not in ("", FILMING):  # a video has begun again
             self.end_filming()
-        idle = self._sent is None or self._sent.done()
-        if self.filming and idle and moments and (image := moments[-1].image) is not None:
-            self._sent = self._sender.submit(write_frame, self._input, Frame(moments[-1].time_s, image))
+        if self.filming and moments and (self._sent is None or self._sent.done()):
+            time_s, image = moments[-1].time_s, moments[-1].image
+            if image is not None and time_s >= self._due_s:
+                self._due_s = time_s + _SEND_EVERY_S
+                self._sent = self._sender.submit(write_frame, self._input, Frame(time_s, image))
 
     def end_filming(self) -> None:
         """Build the avatar from what has been filmed."""

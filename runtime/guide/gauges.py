@@ -11,10 +11,10 @@ _TICKS = 48
 _INNER = 0.3  # of the radius, where the ticks start
 
 
-def turn_dial(guidance: Guidance, mirrored: bool) -> None:
+def turn_dial(guidance: Guidance, mirrored: bool, pointing: bool) -> None:
     """Ticks that grow towards each side that the head has turned to, and a dot where it points now."""
     layer, line, room = imgui.get_window_draw_list(), imgui.get_font_size(), imgui.get_content_region_avail().x
-    radius, flip = 4.6 * line, -1 if mirrored else 1
+    radius, flip = 5.6 * line, -1 if mirrored else 1
     centre = imgui.get_cursor_screen_pos() + ImVec2(room / 2, radius + 1.4 * line)
     imgui.dummy((room, 2 * radius + 2.8 * line))
 
@@ -32,7 +32,7 @@ def turn_dial(guidance: Guidance, mirrored: bool) -> None:
         size = ImVec2(measure(name), line)
         corner = place(*way) + ImVec2(flip * way[0], -way[1]) * (size / 2 + ImVec2(line, line) / 3) - size / 2
         put_line(layer, ImVec2(round(corner.x), round(corner.y)), name, _colour(guidance, name))
-    if guidance.turn:
+    if pointing and guidance.turn:
         inside = np.array(guidance.turn) / max(np.hypot(*guidance.turn), 1)
         layer.add_circle_filled(place(*inside.tolist()), line / 2.6, packed(TEXT))
 

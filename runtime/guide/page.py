@@ -62,21 +62,21 @@ class Page:
             self._camera.update(moment, lambda: self._cut(moment, image, size_px))
         self._camera.put(left, width, enrolling.live)
         if presences := enrolling.presences(now_s):
-            view, smooth = View(mirror=enrolling.live, frame="head"), self._stage.canvas.affords_smoothing
+            view, smooth = View(zoom=1.15, mirror=enrolling.live, frame="head"), self._stage.canvas.affords_smoothing
             self._avatar.update(now_s, lambda: self._stage.picture(presences, view, size_px, smooth))
             self._avatar.put(right, width, mirror=False)
             caption = "Your avatar" if enrolling.outcome else f"Draft {enrolling.drafts}: it gets sharper"
-            sign(caption, TEXT, right + ImVec2(width / 2, height - line / 2), (0.5, 1), width)
+            sign("caption", caption, TEXT, right + ImVec2(width / 2, height - line / 2), (0.5, 1), width)
         else:
             layer, shade = imgui.get_background_draw_list(), imgui.get_color_u32(imgui.Col_.frame_bg)
             layer.add_rect_filled(right, right + ImVec2(width, height), shade, line / 2)
-            sign("Your avatar appears here", FAINT, right + ImVec2(width, height) / 2, (0.5, 0.5), width)
+            sign("caption", "Your avatar appears here", FAINT, right + ImVec2(width, height) / 2, (0.5, 0.5), width)
         middle = width + 1.5 * line
-        with larger(1.7):
-            sign(*_headline(enrolling), ImVec2(middle, top - line), (0.5, 1), room.x - line)
+        with larger(1.9):
+            sign("prompt", *_headline(enrolling), ImVec2(middle, top - line), (0.5, 1), room.x - line)
         if warning := _warning(enrolling):
             with larger(1.3):
-                sign(warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
+                sign("warning", warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
 
     def _cut(self, moment: Moment, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
         """As much of `image` as fills `size_px`, around the face."""
@@ -108,11 +108,13 @@ def _warning(enrolling: Enrolling) -> str:
 def _under_way(enrolling: Enrolling, now_s: float) -> bool:
     title("Making your avatar", "The pictures stay on this machine.")
     if enrolling.guidance:
-        turn_dial(enrolling.guidance, enrolling.live)
+        gap(0.3)
+        turn_dial(enrolling.guidance, enrolling.live, pointing=enrolling.filming)
+        gap(0.3)
         expression_list(enrolling.guidance)
     gap(0.3)
     building = enrolling.stage not in ("", FILMING)
-    reading = "Filming" if enrolling.filming else "Reading the pictures"
+    reading = "Filming" if enrolling.filming else "Building a first avatar" if enrolling.live else "Reading the video"
     label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
     imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
     imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")
@@ -133,7 +135,7 @@ def _finished(outcome: Outcome) -> bool:
         address = Path(os.fsdecode(outcome.report)).absolute().as_uri()
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers do not return
     if outcome.notes:
-        heading("For a better one next time")
+        heading("Notes, and what to film again")
     for note in outcome.notes:
         label(note)
     return done

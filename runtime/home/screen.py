@@ -93,13 +93,13 @@ class Screen:
         home, line = self._home, imgui.get_font_size()
         moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
         if not (home.preview and moment):
-            sign(f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
+            sign("status", f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
             return
         if observation := moment.observation:
             width_px = round(width * self._window.pixels_per_point)
             self._camera.update(observation, lambda: inset_picture(observation, moment.image, width_px))
             self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.is_camera)
-        sign(*status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
+        sign("status", *status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
         """They stay until they are dismissed, or the user does something else."""
