@@ -14,8 +14,7 @@ from ..scene.camera import Camera
 from ..scene.observation import Observation
 from ..scene.packet import pack, unpack
 from .keyframe import Keyframe
-from .keyframes import FEWEST_FRAMES
-from .keyframes import _most_varied as most_varied
+from .keyframes import FEWEST_FRAMES, most_varied
 from .preview import Portrayer
 from .scoring import Comparison, score_face
 
