@@ -68,9 +68,8 @@ def learn_avatar(
     placed = [align(keyframe.landmarks, keyframe.source_camera, neutral) for keyframe in keyframes]
     aligned = np.array([points for points, _ in placed], np.float32)
     model = train_latent(template, space, aligned, thumbnails, effort.steps, stages.begin("Training"))
-    mesh = MeshDecoder(
-        template, space.rest, np.r_[np.tensordot(model.shapes, space.shapes, 1), space.view_shapes], space.view_range
-    )
+    basis = np.r_[np.tensordot(model.shapes, space.shapes, 1), space.view_shapes]
+    mesh = MeshDecoder(template, space.rest, basis, space.view_range, viewer_share=float(frames[0].exact))
     landmarks = {"rest": template.at_landmarks(mesh.rest), "basis": template.at_landmarks(mesh.basis)}
     landmarks |= {"neutral": neutral, "habits": habits(aligned - neutral), "depth_bias": space.depth_bias}
     avatar = Avatar(name, mesh.look(), model.encoder, model.flow, landmarks, model.arkit)
