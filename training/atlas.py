@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 from scipy.ndimage import distance_transform_edt
 
 from .rasterise import in_atlas
@@ -19,25 +20,40 @@ class Atlas:
     source: np.ndarray  # (size, size): the flat index of the texel to copy
     part: np.ndarray  # (size, size)
     rest: np.ndarray  # (size, size, 3): where it lies on the resting template
+    shares: scipy.sparse.csr_array  # (size * size, V): of the corners of its triangle
 
     @staticmethod
-    @functools.lru_cache(2)
+    @functools.lru_cache(3)
     def of(template: Template, size: int) -> "Atlas":
-        rest = _interpolated(template, template.vertices[template.faces.ravel()], size)
-        part = _interpolated(template, template.face_part.repeat(9).reshape(-1, 3), size)[..., 0]
-        nearest = distance_transform_edt(rest[..., 3] == 0, return_distances=False, return_indices=True)
+        corners = np.arange(template.faces.size)
+        marks = np.c_[corners % 3 == 0, corners % 3 == 1, corners // 3]
+        drawn = in_atlas(corners.reshape(-1, 3), template.uvs[template.face_uvs.ravel()], marks, size)
+        nearest = distance_transform_edt(drawn[..., 3] == 0, return_distances=False, return_indices=True)
         source = nearest[0] * size + nearest[1]
-        return Atlas(source, np.rint(part).astype(np.uint8).ravel()[source], rest.reshape(-1, 4)[source, :3])
+        marks = drawn.reshape(-1, 4).take(source.ravel(), axis=0)[:, :3]
+        face = np.rint(marks[:, 2]).astype(np.int32)
+        marks[:, 2] = 1 - marks[:, 0] - marks[:, 1]
+        entries = (marks.ravel(), template.faces[face].ravel(), np.arange(0, marks.size + 1, 3, dtype=np.int32))
+        shares = scipy.sparse.csr_array(entries, (size * size, len(template.vertices)))
+        rest = (shares @ template.vertices.astype(np.float32)).reshape(size, size, 3)
+        return Atlas(source, template.face_part[face].astype(np.uint8).reshape(size, size), rest, shares)
+
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        """Which texels, (size, size), lie on an island."""
+        return self.source == np.arange(self.source.size).reshape(self.source.shape)
 
     def padded(self, image: np.ndarray) -> np.ndarray:
         """`image` with its gaps filled, as (size, size, channels)."""
         return image.reshape(self.source.size, -1).take(self.source, axis=0)
 
-    def from_vertices(self, template: Template, values: np.ndarray) -> np.ndarray:
-        """`values`, (V, 3), at each texel."""
-        return self.padded(_interpolated(template, values[template.faces.ravel()], len(self.source))[..., :3])
+    def from_vertices(self, values: np.ndarray) -> np.ndarray:
+        """`values`, (V, ...), at each texel."""
+        return (self.shares @ values.astype(np.float32)).reshape(*self.source.shape, *values.shape[1:])
 
-
-def _interpolated(template: Template, corner_values: np.ndarray, size: int) -> np.ndarray:
-    faces = np.arange(template.faces.size).reshape(-1, 3)
-    return in_atlas(faces, template.uvs[template.face_uvs.ravel()], corner_values, size)
+    def to_vertices(self, image: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of `image` about each vertex by `weights`, (V, channels), and the mean weight there, (V,)."""
+        used = self.used
+        values = np.dstack([image * (weights * used)[..., None], weights * used, used]).astype(np.float32)
+        sums = self.shares.T @ values.reshape(self.source.size, -1)
+        return sums[:, :-2] / np.maximum(sums[:, -2:-1], 1e-9), sums[:, -2] / np.maximum(sums[:, -1], 0.5)

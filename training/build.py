@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 
@@ -18,18 +17,17 @@ from .base_texture import complete_texture, sharpened
 from .detail import Samples, fit_detail
 from .effort import Effort
 from .figure import dressed
+from .head.shape import whole_head
 from .keyframes import Keyframe
 from .latent import train_latent
 from .masks import person_masks
 from .mesh_decoder import MeshDecoder
-from .outline import fit_outline
 from .shapes import ShapeSpace, fit_shapes
 from .template.value import Template, load_template
 from .tracking import start_tracking
 from .trousers import trousers_colour
 from .unwrap import PosedFrame, unwrap_frames
 
-_OUTLINE_VIEWS = 12
 _THUMBNAIL_SIZE = 96
 
 
@@ -42,11 +40,7 @@ def build_avatar(
     space = fit_shapes(template, tracked, np.array([keyframe.stands_for for keyframe in keyframes]))
     report(0.4)
     masks = person_masks(keyframes)
-    views = [
-        (cv2.resize(masks[i], keyframes[i].image.shape[1::-1]), keyframes[i].camera, tracked[i].head)
-        for i in np.linspace(0, len(tracked) - 1, _OUTLINE_VIEWS).astype(int)
-    ]
-    space.rest = fit_outline(template, space.rest, views)
+    template, space = whole_head(template, space, keyframes, masks, [frame.head for frame in tracked])
     report(0.7)
     frames = [PosedFrame(keyframes[i], masks[i], space.mesh(i), tracked[i].head) for i in range(len(tracked))]
     return learn_avatar(name, template, space, frames, effort, stages, height_m), space

@@ -8,15 +8,15 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ..scene.avatar import Look
-from ..scene.figure import CAPS, FINGER_BONES, JOINT_COUNT, UPPER_SLEEVES, Figure
-from ..scene.hand import finger_angles, hand_rotation
+from ..scene.bind_pose import bind_pose
+from ..scene.figure import CAPS, JOINT_COUNT, UPPER_SLEEVES, Figure
 from ..scene.landmarks import CHEEKS, FEATURES
-from ..scene.mesh import smoothstep, split_seams, vertex_normals
+from ..scene.mesh import smoothstep, split_seams, unit, vertex_normals
 from ..scene.observation import LANDMARK_COUNT
-from ..scene.rotations import between, to_vectors
-from ..scene.skeleton import ANKLES, ELBOWS, HEAD, JOINTS, KNEES, NECK, SHOULDERS, THIGHS, WRISTS, in_parents
-from .colours import colour_likeness
-from .laplacian import adjacency, membrane, smooth_field
+from ..scene.rotations import to_vectors
+from ..scene.skeleton import HEAD, NECK, SHOULDERS, in_parents
+from .colours import colour_likeness, usual_colour
+from .laplacian import adjacency, membrane, smooth_field, vertex_areas
 from .template.value import Garment, Part, Template
 
 _USUAL_HEIGHT_M, _HEIGHT_SPREAD_M, _STATED_SPREAD_M = 1.71, 0.05, 0.001
@@ -51,9 +51,7 @@ def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = 
     joints[HEAD] = template.neck
     joints[NECK] = template.body_joints[NECK]
     faces, order = _split(template)
-    hands = _hand_points(joints)
-    turned = _bind_rotations(joints, hands)
-    fingers = [finger_angles((hands[side] - hands[side, 0]) @ turned[WRISTS[side]], side) for side in (0, 1)]
+    turned, fingers = bind_pose(joints, joints[JOINT_COUNT:].reshape(2, 5, 3), hinged=True)
     return Figure(
         vertices=(vertices + misses)[order].astype(np.float32),
         normals=_cloth_normals(template, vertices + misses)[order],
@@ -63,7 +61,7 @@ def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = 
         weights=template.body_weights[order],
         joints=joints[:JOINT_COUNT].astype(np.float32),
         bind_vectors=to_vectors(in_parents(turned)),
-        bind_fingers=np.array(fingers),
+        bind_fingers=fingers,
     )
 
 
@@ -79,9 +77,7 @@ def dressed(template: Template, look: Look, trousers: np.ndarray | None = None) 
     like = colour_likeness(face, np.median(seen[template.anchor_vertices[CHEEKS, 0]], axis=0)) + 1e-3
     skin = np.quantile(face, 0.55, axis=0, weights=like, method="inverted_cdf")
     cloth = template.vertices_of(Part.TORSO) * (heights_m < -0.24) * (z > -0.12) * (1.02 - colour_likeness(seen, skin))
-    brightness = seen.sum(1)
-    middle = np.quantile(brightness, 0.5, weights=cloth, method="inverted_cdf")
-    top = np.average(seen, axis=0, weights=cloth * np.exp(-(((brightness - middle) / 30) ** 2)))
+    top = usual_colour(seen, cloth)
     if trousers is None:  # they were out of the picture, so they only have to go with the top
         trousers = _DARK_TROUSERS if np.abs(top - _DARK_TROUSERS).max() > 35 else _PALE_TROUSERS
     edges = membrane(adjacency(template.faces, len(seen)))
@@ -116,33 +112,11 @@ def _cloth_normals(template: Template, vertices: np.ndarray) -> np.ndarray:
     """The top is lit as if it were smoother than the body under it."""
     faces = np.r_[template.faces, template.body_faces]
     normals = vertex_normals(vertices, faces)
-    a, b, c = vertices[faces.T]
-    areas = np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3))
+    areas = vertex_areas(vertices, faces)
     top = np.flatnonzero((template.body_garment == Garment.TOP) & (vertices[:, 1] < _PHOTO_END_M[1] + 0.05))
     near = np.exp(-cdist(vertices[top], vertices[top], "sqeuclidean") / 0.035**2) * (
         normals[top] @ normals[top].T > 0.3
     )
     blurred = (near * areas[top]) @ normals[top]
-    normals[top] = blurred / np.linalg.norm(blurred, axis=1, keepdims=True)
+    normals[top] = unit(blurred)
     return normals
-
-
-def _hand_points(joints: np.ndarray) -> np.ndarray:
-    """Each hand's 21 points, (2, 21, 3), from the template's joints and fingertips."""
-    fingers = np.concatenate([joints[FINGER_BONES], joints[JOINT_COUNT:].reshape(2, 5, 1, 3)], axis=2)
-    return np.concatenate([joints[WRISTS, None], fingers.reshape(2, -1, 3)], axis=1)
-
-
-def _bind_rotations(joints: np.ndarray, hands: np.ndarray) -> np.ndarray:
-    """The rotations in the room, (19, 3, 3), that take a T-pose's limbs onto these."""
-    turned = np.tile(np.eye(3), (len(JOINTS), 1, 1))
-    for side, outward in enumerate((1, -1)):
-        upper, lower = np.diff(joints[[SHOULDERS[side], ELBOWS[side], WRISTS[side]]], axis=0) * outward
-        hinge = np.cross(lower, upper) * outward
-        for joint, along in ((SHOULDERS[side], upper), (ELBOWS[side], lower)):
-            axes = np.stack([along, hinge, np.cross(along, hinge)], axis=1)
-            turned[joint] = axes / np.linalg.norm(axes, axis=0)
-        turned[WRISTS[side]] = hand_rotation(hands[side], side)
-        leg = (joints[ANKLES[side]] - joints[THIGHS[side]]) * (1, 1, 0)
-        turned[[THIGHS[side], KNEES[side]]] = between(np.array([0.0, -1, 0]), leg)
-    return turned

@@ -20,3 +20,9 @@ def smooth_field(energy: scipy.sparse.csr_array, trust: np.ndarray, values: np.n
     """The field, (V, channels), that has low `energy` and is near `values` where `trust`, (V,), is high."""
     system = energy + scipy.sparse.diags_array(trust + 1e-9)
     return splu(scipy.sparse.csc_array(system)).solve(trust[:, None] * values)
+
+
+def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """A third of the triangles about each vertex, (V,)."""
+    a, b, c = vertices[faces.T]
+    return np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(vertices)) / 6

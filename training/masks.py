@@ -2,23 +2,50 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.special import expit, logit
 
 from ..capture.person_mask import PersonMask
 from ..scene.landmarks import BROWS, CHEEKS, FEATURES, OVAL
 from ..scene.mesh import smoothstep
 from .colours import colour_likeness
-from .keyframes import Keyframe
+from .keyframe import Keyframe
 
 MASK_SIZE = 256
-_FADE = np.linspace(1, 0, 32)[:, None]
+_LEVELS = 16  # of each channel, in the counts of colours
+_TO_EDGE = np.arange(MASK_SIZE)[::-1]
+_FADE = smoothstep(-1, 13, np.minimum(_TO_EDGE[:, None], np.minimum(_TO_EDGE, _TO_EDGE[::-1])))
 _FACE_DOUBT_M = 0.006
 _MARGIN_M, _STEP_M = 0.001, 0.035  # an outline is a step in depth of this much
 
 
 def person_masks(keyframes: list[Keyframe]) -> list[np.ndarray]:
     """For each keyframe, (MASK_SIZE, MASK_SIZE) float32 over its whole image: how surely each pixel is the person."""
-    segmenter = PersonMask()
-    return [segmenter.of(cv2.resize(k.image, (MASK_SIZE,) * 2, interpolation=cv2.INTER_AREA)) for k in keyframes]
+    segmenter, masks = PersonMask(), []
+    for keyframe in keyframes:
+        small = cv2.resize(keyframe.image, (MASK_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        masks.append(refined(segmenter.of(small), small))
+        if keyframe.foreign is not None:
+            masks[-1] *= 1 - cv2.resize(keyframe.foreign.astype(np.float32), (MASK_SIZE,) * 2)
+    return masks
+
+
+def refined(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """`mask` with its edge moved to where the colours of `image` change from the person's to the background's.
+
+    The network's edge is soft, clips ears, and takes in the background between locks of hair.
+    """
+    levels = image // (256 // _LEVELS)
+    bins = (levels[..., 0].astype(np.int32) * _LEVELS + levels[..., 1]) * _LEVELS + levels[..., 2]
+    near, wide = cv2.blur(mask, (7, 7)), cv2.blur(mask, (31, 31))
+    shares = []
+    for sure in (near > 0.97, (near < 0.03) & (wide > 0.002)):
+        counts = np.bincount(bins[sure], minlength=_LEVELS**3).astype(np.float32).reshape((_LEVELS,) * 3)
+        shares.append(gaussian_filter(counts, 0.6).ravel() / max(sure.sum(), 1) + 1e-5)
+    odds = np.log(shares[0] / shares[1])
+    by_colour = (odds - odds.clip(-1, 2)).clip(-6, 3).astype(np.float32)[bins]  # a colour that both have says nothing
+    by_network = logit((0.5 * (mask + near)).clip(0.002, 0.97)) + 8 * smoothstep(0.93, 1.0, wide)
+    return cv2.GaussianBlur(expit(by_network + by_colour), (0, 0), 0.7)
 
 
 def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_per_m: float) -> np.ndarray:
@@ -28,12 +55,10 @@ def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_
     """
     camera = keyframe.camera
     scale = MASK_SIZE / np.array([camera.width, camera.height])
-
-    def places(landmarks: np.ndarray) -> np.ndarray:
-        return camera.project(keyframe.source_camera.rays(keyframe.landmarks[landmarks, :2])) * scale - 0.5
+    pixels = keyframe.pixels() * scale - 0.5
 
     def fill(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-        return cv2.fillConvexPoly(image, cv2.convexHull((places(landmarks) * 16).astype(np.int32)), 255, shift=4)
+        return cv2.fillConvexPoly(image, cv2.convexHull((pixels[landmarks] * 16).astype(np.int32)), 255, shift=4)
 
     def square(reach_m: float) -> np.ndarray:
         return np.ones(2 * np.maximum(1, np.rint((reach_m * px_per_m + 0.7) * scale[::-1])).astype(int) + 1)
@@ -46,11 +71,11 @@ def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_
     core = cv2.erode(face, square(_FACE_DOUBT_M))
     rim = (face > core) & (cv2.erode(person, square(_FACE_DOUBT_M / 2)) < 250)
     small = cv2.resize(keyframe.image, (MASK_SIZE, MASK_SIZE))
-    skin = np.median(small[tuple(places(CHEEKS).astype(int).clip(0, MASK_SIZE - 1).T[::-1])], axis=0)
+    skin = np.median(small[tuple(pixels[CHEEKS].astype(int).clip(0, MASK_SIZE - 1).T[::-1])], axis=0)
     darker = small[rim].max(1) < 0.6 * skin.max()  # hair, beard and shadow
     person[rim] = np.maximum(255 * colour_likeness(small[rim], skin), person[rim] * darker)
-    bottom = slice(-len(_FADE), None)  # clothes fade out, so that they show no line where the picture ends
-    person[bottom] = person[bottom] * np.maximum(_FADE, colour_likeness(small[bottom], skin))
+    # Neck and clothes fade out, so that they show no line where the picture ends.
+    person[:] = person * np.maximum(_FADE, face > 0)
     person[core > 0] = 255
     person[(depths - cv2.erode(depths, margin) > _STEP_M * 255) & (depths < 255)] = 0  # such as a neck behind a jaw
     return fill(person, np.setdiff1d(FEATURES, BROWS))

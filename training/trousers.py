@@ -7,7 +7,7 @@ from ..scene.figure import Figure
 from ..scene.pose import RigidPose
 from ..scene.resting import resting_body
 from ..scene.skeleton import KNEES, THIGHS
-from .keyframes import Keyframe
+from .keyframe import Keyframe
 
 _VIEWS = 8
 _DOWN_THE_THIGH = np.linspace(0.25, 0.8, 8)[:, None, None]  # below a long top and a resting hand

@@ -18,6 +18,7 @@ _IDENTITY_SIZE = 90
 _TEETH_SHARE = 0.8  # of the tongue's motion; at the full share the lower teeth never show above the lip
 _ATLAS = 1024
 _MARGIN = 6
+HAIR_BOX = (608, 928, 416, 96)  # left free for long hair
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ def cut_bust(body: Body) -> dict[str, np.ndarray]:
     def add(part: Part, made: tuple[np.ndarray, ...], box: tuple, host: np.ndarray, shapes: np.ndarray) -> None:
         nonlocal rest, people, expression, head_share
         vertices, faces, uvs = made
-        pieces.append(_Piece(part, faces + len(rest), _boxed(uvs[faces], box)))
+        pieces.append(_Piece(part, faces + len(rest), boxed(uvs[faces], box)))
         people = np.concatenate([people, _carried(vertices, rest[host]) @ people[:, host]], axis=1)
         rest, expression = np.r_[rest, vertices], np.concatenate([expression, shapes], axis=1)
         head_share = np.r_[head_share, np.ones(len(vertices))]
@@ -122,17 +123,23 @@ def _body_pieces(body: Body, rest: np.ndarray, islands: dict[Part, np.ndarray]) 
     sockets = islands[Part.SOCKETS] & (centres[:, 2] > -0.004)
     torso = islands[Part.TORSO] & (corners[..., 1].max(1) > BOTTOM_Y_M)
     front = vertex_normals(rest, body.faces)[body.faces].mean(1)[:, 2] > -0.3
-    # Seen from a little above, so that the tops of the shoulders get texels too.
-    from_front, from_back = (corners[..., :2] * (1, -1) + corners[..., 2:] * (0, tilt) for tilt in (0.5, -0.5))
     layout = [
         (Part.SKIN, islands[Part.SKIN], head, (0, 0, 1024, 736)),
         (Part.SOCKETS, sockets, uvs[sockets], (0, 896, 128, 128)),
         (Part.MOUTH, islands[Part.MOUTH], uvs[islands[Part.MOUTH]], (128, 896, 224, 128)),
         (Part.TONGUE, islands[Part.TONGUE], uvs[islands[Part.TONGUE]][..., ::-1], (352, 896, 192, 128)),
-        (Part.TORSO, torso & front, from_front[torso & front], (608, 736, 416, 288)),
-        (Part.TORSO, torso & ~front, from_back[torso & ~front], (544, 896, 64, 128)),
+        (Part.TORSO, torso & front, _torso_flat(corners[torso & front], 1), (608, 736, 416, 192)),
+        (Part.TORSO, torso & ~front, _torso_flat(corners[torso & ~front], -1), (544, 896, 64, 128)),
     ]
-    return [_Piece(part, body.faces[chosen], _boxed(flat, box)) for part, chosen, flat, box in layout]
+    return [_Piece(part, body.faces[chosen], boxed(flat, box)) for part, chosen, flat, box in layout]
+
+
+def _torso_flat(points: np.ndarray, facing: int) -> np.ndarray:
+    """The front of the torso (`facing` 1) or its back (-1), with most of the room for the neck and the collar."""
+    x, y, z = np.moveaxis(points, -1, 0)
+    # Unrolled, and seen from a little above, so that the neck's sides and the shoulders' tops get texels too.
+    across, down = x + 0.04 * np.arctan2(x, facing * (z + 0.1)), 0.5 * facing * (z + 0.1) - y
+    return np.stack([_magnified(across, 0, 0.1, 1.5), _magnified(down, 0.19, 0.07, 5)], -1)
 
 
 def _magnified(values: np.ndarray, centre: float, spread: float, gain: float) -> np.ndarray:
@@ -140,6 +147,6 @@ def _magnified(values: np.ndarray, centre: float, spread: float, gain: float) ->
     return values + gain * 1.25 * spread * np.tanh((values - centre) / (1.25 * spread))
 
 
-def _boxed(uvs: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
+def boxed(uvs: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
     low, high = uvs.min((0, 1)), uvs.max((0, 1))
     return (np.add(box[:2], _MARGIN) + (uvs - low) / (high - low) * np.subtract(box[2:], 2 * _MARGIN)) / _ATLAS

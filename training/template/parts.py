@@ -13,7 +13,8 @@ TEETH_HEIGHT_M = 0.018  # crowns and gum
 BITE_Y_M = -0.0745
 
 
-def _grid_faces(rows: int, columns: int) -> np.ndarray:
+def grid_faces(rows: int, columns: int) -> np.ndarray:
+    """The triangles over vertices that lie row by row."""
     index = np.arange(rows * columns).reshape(rows, columns)
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
     return np.concatenate([np.stack([a, b, c], -1), np.stack([a, c, d], -1)]).reshape(-1, 3)
@@ -26,7 +27,7 @@ def eyeball(rings: int = 9, spokes: int = 18) -> tuple[np.ndarray, np.ndarray, n
     outward = np.c_[np.cos(around), np.sin(around)]
     vertices = EYE_RADIUS_M * np.c_[outward * np.sin(polar)[:, None], np.cos(polar)]
     ring, spoke = np.divmod(np.arange((rings + 1) * (spokes + 1)), spokes + 1)
-    faces = np.where(ring == 0, 0, 1 + (ring - 1) * spokes + spoke % spokes)[_grid_faces(rings + 1, spokes + 1)]
+    faces = np.where(ring == 0, 0, 1 + (ring - 1) * spokes + spoke % spokes)[grid_faces(rings + 1, spokes + 1)]
     uvs = 0.5 + 0.5 * outward * (1, -1) * (polar / EYE_CAP_RAD)[:, None]
     return vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(1)], uvs
 
@@ -48,6 +49,6 @@ def teeth(upper: bool, rows: int = 4, columns: int = 21) -> tuple[np.ndarray, np
     x, z = (0.029 - setback) * np.sin(angle), (0.038 - setback) * np.cos(angle) - 0.016
     # The arches rise towards the molars, as a smile does, and the upper one overlaps the lower.
     y = BITE_Y_M + 0.004 * np.sin(angle) ** 2 + (TEETH_HEIGHT_M * rise - 0.001 if upper else -TEETH_HEIGHT_M * rise)
-    faces = _grid_faces(rows, columns)
+    faces = grid_faces(rows, columns)
     vertices = np.stack([x, y, z], -1).reshape(-1, 3)
     return vertices, faces[:, ::-1] if upper else faces, np.c_[along.ravel(), rise.ravel()]

@@ -9,7 +9,6 @@ import scipy.sparse
 from scipy.spatial import KDTree
 
 from ...scene.files import asset
-from ...scene.mesh import smoothstep
 
 
 class Part(IntEnum):
@@ -22,6 +21,7 @@ class Part(IntEnum):
     LOWER_TEETH = 6
     LEFT_EYE = 7
     RIGHT_EYE = 8
+    HAIR = 9  # enrolment adds it for those whose hair is long
 
 
 class Garment(IntEnum):
@@ -33,6 +33,7 @@ class Garment(IntEnum):
 
 EYES = (Part.LEFT_EYE, Part.RIGHT_EYE)
 TEETH = (Part.UPPER_TEETH, Part.LOWER_TEETH)
+OUTSIDE = (Part.SKIN, Part.TORSO, Part.HAIR)
 MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
 
 
@@ -81,30 +82,6 @@ class Template:
     def at_landmarks(self, shapes: np.ndarray) -> np.ndarray:
         """Values at the vertices, (..., V, 3), read at the landmarks, (..., 478, 3)."""
         return (shapes[..., self.anchor_vertices, :] * self.anchor_weights[..., None]).sum(-2)
-
-
-def scalp_share(points: np.ndarray) -> np.ndarray:
-    """1 where hair usually grows, for `points`, (..., 3), of the resting template."""
-    depths_m = [-0.15, -0.125, -0.105, -0.095, -0.07, -0.045, -0.02, 0.0]
-    hairline_m = np.interp(points[..., 2], depths_m, [-0.075, -0.055, -0.015, 0.014, 0.014, 0.02, 0.055, 0.074])
-    return smoothstep(-0.009, 0.009, points[..., 1] - hairline_m)
-
-
-def is_ear(points: np.ndarray) -> np.ndarray:
-    """Whether `points`, (..., 3), of the resting template lie on an ear."""
-    x, y, z = np.moveaxis(points, -1, 0)
-    return (np.abs(x) > 0.072) & (np.abs(y + 0.02) < 0.032) & (np.abs(z + 0.082) < 0.022)
-
-
-def collar_height_m(points: np.ndarray) -> np.ndarray:
-    """The height of a crew neck's collar at the depth of `points`, (..., 3), of the resting template."""
-    return np.interp(points[..., 2], [-0.16, -0.09, -0.03], [-0.135, -0.15, -0.19])
-
-
-def clothed_share(points: np.ndarray, lift_m: float = 0.0) -> np.ndarray:
-    """1 below that collar, which `lift_m` raises at the sides and back."""
-    collar_m = collar_height_m(points) + lift_m * smoothstep(-0.04, -0.08, points[..., 2])
-    return smoothstep(0.003, -0.003, points[..., 1] - collar_m)
 
 
 @functools.cache

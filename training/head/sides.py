@@ -1,0 +1,105 @@
+"""Measures what is beside the head, seen from the front: an ear, or hair and how far it falls."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
+
+from ...scene.mesh import smoothstep, unit
+from ..colours import tones
+from ..template.value import Part, Template
+from .view import HeadView
+from .zones import AXIS_Z_M, ear_share
+
+_STEP_M = 0.002
+HEIGHTS_M = np.arange(0.14, -0.25, -_STEP_M)
+_AT_EAR = (HEIGHTS_M < 0.005) & (HEIGHTS_M > -0.045)
+_OUTWARD_M = np.arange(0.001, 0.17, _STEP_M)
+_JAW_M, _SHOULDER_M, _LONGEST_M = -0.1, -0.15, -0.23
+_THINNEST_M = 0.009  # less hair than this beside the head is a stray lock, a shadow or a beard
+_LOPSIDED_M = 0.03
+_FLARE = 0.2  # hair below the jaw widens no faster; a dark top does
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    widths_m: np.ndarray  # from the middle to the outside of the hair, at each of HEIGHTS_M
+    end_m: float  # the height at which the hair ends; 0 if it does not come down beside the ear
+    ear_m: tuple[float, float, float] | None  # how far out the ear reaches, and its bottom and top, if it shows
+
+
+def measure_sides(template: Template, rest: np.ndarray, views: list[HeadView]) -> list[Side]:
+    """The left side and the right, for a bare head with the vertices `rest`."""
+    head = template.vertices_of(Part.SKIN, Part.TORSO) & (template.vertices[:, 1] > -0.14) & (ear_share(template) < 0.3)
+    faces = template.faces[head[template.faces].all(1)]
+    rows = np.median([_rows(view, view.silhouette(view.posed(template, rest), faces)) for view in views], axis=0)
+    # A hand, a neighbour or a dark background may be in the mask, but seldom on both sides.
+    rows[:, 1] = np.minimum(rows[:, 1], rows[::-1, 1] + _LOPSIDED_M)
+    return [_side(*side) for side in rows]
+
+
+def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
+    """For each side and height, (2, 4, heights): the bare head's reach, the person's, and the hair and skin between."""
+    across = unit(np.cross((0, 1, 0), view.toward))
+    grid = np.r_[-_OUTWARD_M[::-1], _OUTWARD_M][:, None] * across
+    grid = view.head.apply(grid + HEIGHTS_M[:, None, None] * (0, 1, 0) + (0, 0, AXIS_Z_M))
+    person, bare = view.read(view.mask, grid) > 0.5, view.read(silhouette, grid) > 0.5
+    hair, skin = _hair_and_skin(view.read(view.image, grid), person, bare)
+    sides = []
+    for half in (np.s_[:, len(_OUTWARD_M) :], np.s_[:, len(_OUTWARD_M) - 1 :: -1]):
+        inner = (bare[half] * _OUTWARD_M).max(1)
+        inner[HEIGHTS_M < _JAW_M] = np.maximum(inner, inner[HEIGHTS_M >= _JAW_M][-1] - 0.005)[HEIGHTS_M < _JAW_M]
+        beside = person[half] & (inner[:, None] < _OUTWARD_M)
+        outer = np.maximum(inner, (beside * hair[half] * _OUTWARD_M).max(1))
+        # Thin hair lets the background through, and then has the colours of neither.
+        thin = 0.7 * ~(hair | skin) * (HEIGHTS_M[:, None] > _JAW_M)
+        beside &= inner[:, None] + 0.05 > _OUTWARD_M
+        amounts = [_STEP_M * (beside * kind[half]).sum(1) for kind in (hair + thin, skin)]
+        sides.append([inner, outer, *amounts])
+    # A turned face hides its far side, so the near one stands for both.
+    return np.array([sides[int(view.toward[0] < 0)]] * 2 if abs(view.toward[0]) > 0.33 else sides)
+
+
+def _hair_and_skin(picture: np.ndarray, person: np.ndarray, bare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which pixels have the colours of the crown, and which those of the face."""
+    seen, heights_m = tones(cv2.GaussianBlur(picture, (0, 0), 0.8)), HEIGHTS_M[:, None]
+    inside, face = (cv2.erode(m.astype(np.uint8), np.ones((size, size))) > 0 for m, size in ((person, 5), (bare, 21)))
+    samples = seen[inside & ((heights_m > 0.085) | (heights_m > 0.025) & ~bare)]
+    faces = seen[face & (heights_m < -0.018) & (heights_m > -0.058)]
+    if min(len(samples), len(faces)) < 30:
+        return np.zeros_like(person), person
+    gaps = []
+    for known in (samples, faces):
+        # Hair that hangs is in the head's shadow, so it may be darker than any on the crown.
+        floored = np.maximum(seen[person], (np.quantile(known[:, 0], 0.15), -9, -9) if known is samples else -9)
+        gaps.append(np.full(person.shape, 9.0))
+        gaps[-1][person] = KDTree(known[:: len(known) // 60 + 1]).query(floored, [5])[0][:, 0]
+    hair = (gaps[0] < 0.3) & (gaps[0] < 0.8 * gaps[1])
+    return hair, ~hair & (gaps[1] < 0.4)
+
+
+def _side(inner_m: np.ndarray, outer_m: np.ndarray, hair_m: np.ndarray, skin_m: np.ndarray) -> Side:
+    hair_m, skin_m = (gaussian_filter1d(amounts, 2) for amounts in (hair_m, skin_m))
+    shows = np.quantile(skin_m[_AT_EAR], 0.6) > 0.005
+    # The hair falls as far as most of the way down is hair, but for where an ear is in front of it.
+    votes = (2 * smoothstep(0.6 * _THINNEST_M, 1.4 * _THINNEST_M, hair_m) - 1) * (HEIGHTS_M < 0)
+    votes[shows & (HEIGHTS_M > -0.055)] *= 0.3
+    tally = np.cumsum(votes)
+    if tally[HEIGHTS_M > _JAW_M][-1] < 14:  # then a dark collar further down is no hair
+        tally = tally[HEIGHTS_M > _JAW_M]
+    end_m = max(HEIGHTS_M[tally.argmax()], _LONGEST_M) if tally.max() > 8 else 0.0
+    widths_m = gaussian_filter1d(outer_m, 2)
+    for row in np.flatnonzero(HEIGHTS_M < 0):
+        flare = _FLARE * (HEIGHTS_M[row] > _SHOULDER_M) + 0.5 * (HEIGHTS_M[row] > -0.05)
+        widths_m[row] = np.clip(widths_m[row], widths_m[row - 1] - 0.6 * _STEP_M, widths_m[row - 1] + flare * _STEP_M)
+    # Where no hair falls, all that is beside the head is ear, even if it is in shadow.
+    ear_m = _ear(inner_m, skin_m if shows else skin_m + hair_m) if shows or not end_m else None
+    return Side(gaussian_filter1d(widths_m, 4), float(end_m), ear_m)
+
+
+def _ear(inner_m: np.ndarray, thick_m: np.ndarray) -> tuple[float, float, float]:
+    near = (HEIGHTS_M < 0.03) & (HEIGHTS_M > -0.075)
+    heights_m = HEIGHTS_M[near & (thick_m >= 0.35 * thick_m[_AT_EAR].max())]
+    return float(np.quantile((inner_m + thick_m)[_AT_EAR], 0.9)), float(heights_m.min()), float(heights_m.max())
