@@ -1,99 +1,176 @@
-"""Draws one avatar."""
+"""Draws one enrolled avatar."""
+
+from dataclasses import replace
 
 import numpy as np
 from OpenGL import GL
 
-from ..scene.avatar import DETAIL_SIZE, Look, Surface
+from ..scene.avatar import Look, Surface
+from ..scene.bust import view_direction
 from ..scene.camera import Camera
+from ..scene.figure import CLOTH_LIGHT, Figure
+from ..scene.mesh import smoothstep
 from ..scene.pose import RigidPose
 from ..scene.resting import resting_body
-from ..scene.skeleton import ANKLES, ELBOWS, KNEES, SPINE, WRISTS, BodyPose
-from .gl import Program, Texture
-from .skinned import SkinnedMesh
+from ..scene.skeleton import BodyPose
+from .detail import Detail
+from .gl import Program, Sampled, Texture
+from .posing import CpuPosed, GpuPosed, posing_source
+from .tables import Sheet
 
 BACKGROUND = (0.36, 0.38, 0.42, 1.0)
-# While these joints are well below the picture, a third of the triangles need not be posed or drawn.
-_LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
+NO_GLINT = (0.0, 0.0, 0.0)
+_LAMP = np.array([0.25, 0.45, 0])  # from the viewer's direction
+_DRY = 9.0  # in place of a cornea's normal
 
-_VERTEX = """
-layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 normal;
-layout(location = 2) in vec2 uv;
-layout(location = 3) in vec4 cloth;
+_VERTEX = f"""
+layout(location = 5) in vec4 surface;  // the texel, then x and y of the cornea's normal
+layout(location = 6) in vec4 cloth;
+layout(location = 7) in vec3 from_orbit;
+layout(location = 8) in vec2 orbit_radii;
 uniform mat4 clip;
 uniform vec3 eye;
-centroid out vec2 texel;
-centroid out vec4 lit;
-void main() {
+centroid out vec4 spot, lit;
+const vec4 LIGHT = vec4{CLOTH_LIGHT};
+vec3 held(vec3 offset) {{
+    vec3 arm = from_orbit + offset;
+    float reach = max(length(arm), 1e-6);
+    return offset + arm * (min(max(reach, orbit_radii.x), orbit_radii.y) / reach - 1.0);
+}}
+void main() {{
+    vec3 position, normal;
+    pose(position, normal);
     gl_Position = clip * vec4(position, 1.0);
-    texel = uv;
-    // The texture holds the room's own light. Cloth is lit from the viewer and above, so that its front keeps the
-    // colour that was filmed, and its form shows from every side.
+    spot = surface;
     vec3 facing = normal / max(length(normal), 1e-6);
-    float light = (0.6 + 0.45 * max(dot(facing, normalize(eye - position)), 0.0)) * (1.0 + 0.2 * facing.y);
-    lit = vec4((cloth.rgb + 0.06) * light - 0.06, cloth.a);
-}
+    float light = (LIGHT.x + LIGHT.y * max(dot(facing, normalize(eye - position)), 0.0)) * (1.0 + LIGHT.z * facing.y);
+    lit = vec4((cloth.rgb + LIGHT.w) * light - LIGHT.w, cloth.a);
+}}
 """
 _FRAGMENT = """
-centroid in vec2 texel;
-centroid in vec4 lit;
+centroid in vec4 spot, lit;
 uniform sampler2D base, detail;
+uniform vec3 glint;  // x and y of the normal that reflects the lamp, and its brightness
 out vec4 colour;
 void main() {
     // The bias keeps a face sharp where the nearest mipmap would be smaller than its picture.
-    vec3 rgb = texture(base, texel, -1.0).rgb + 2.0 * (texture(detail, texel).rgb - 128.0 / 255.0);
+    vec3 rgb = texture(base, spot.xy, -1.0).rgb + 2.0 * (texture(detail, spot.xy).rgb - 128.0 / 255.0);
+    vec2 off = spot.zw - glint.xy;
+    rgb += glint.z * clamp(1.25 - 62.5 * dot(off, off), 0.0, 1.0);
     colour = vec4(mix(lit.rgb, rgb, lit.a), 1.0);
 }
 """
 
 
-def avatar_program() -> Program:
-    return Program(_VERTEX, _FRAGMENT)
+class AvatarProgram(Program):
+    """Compiling is slow in software, so many renderers can borrow one."""
+
+    def __init__(self, on_gpu: bool = False) -> None:
+        super().__init__(posing_source(on_gpu) + _VERTEX, _FRAGMENT)
+
+    def aim(self, camera: Camera) -> None:
+        """For all who are drawn next."""
+        self.use(clip=camera.clip_matrix(), eye=camera.pose.position)
 
 
-class AvatarRenderer:
-    """Holds a look on the GPU. Compiling is slow in software, so many can borrow one `avatar_program`."""
+def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:
+    """A catchlight for views that were never filmed. In the others the texture holds the real one."""
+    least, _, most = look.decoder["view_range"]
+    unfilmed = np.hypot(*view[:2] - np.minimum(np.maximum(view[:2], least), most))
+    halfway = view + (view + _LAMP) / np.linalg.norm(view + _LAMP)
+    x, y, _ = halfway / np.linalg.norm(halfway)
+    return x, y, 0.7 * float(smoothstep(0.03, 0.25, unfilmed))
 
-    def __init__(self, look: Look, borrowed: Program | None = None) -> None:
-        self._look, self._meshes = look, dict[bool, SkinnedMesh]()
-        self._body: BodyPose | None = None
-        self._head: RigidPose | None = None
-        self._uploaded: Surface | None = None
-        self._program, self._borrowed = borrowed or avatar_program(), borrowed
-        self._base = Texture(look.texture, mipmaps=True)
-        self._detail = Texture(np.full((DETAIL_SIZE, DETAIL_SIZE, 3), 128, np.uint8))
 
-    def draw(
-        self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None, headless: bool = False
-    ) -> None:
-        """Draw into the current target. With no `body`, it rests."""
-        figure, clip = self._look.figure, camera.clip_matrix()
-        if not (body and body is self._body and head is self._head):
-            self._body, self._head, self._moves = body, head, figure.bone_moves(body or resting_body(head, 0), head)
-        bottom = clip[3] + clip[1]  # the plane of the picture's lower edge
-        joints = (
-            self._moves[_LOWER_JOINTS] @ np.c_[figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
-        )[..., 0]
-        close_up = bool((joints @ bottom[:3]).max() + bottom[3] < -_CLEAR_M * np.linalg.norm(bottom[:3]))
-        if close_up not in self._meshes:
-            self._meshes[close_up] = SkinnedMesh(self._look, _CLOSE_UP_END_M if close_up else -np.inf)
-        self._drawn = self._meshes[close_up]
-        self._drawn.pose(self._moves, surface.vertices, head, headless)
-        self._upload(surface)
-        self._program.use(clip=clip, eye=camera.pose.position, base=self._base, detail=self._detail)
+class _Renderer:
+    posed: CpuPosed | GpuPosed
+    _detail: Sampled
+
+    def __init__(self, look: Look, program: AvatarProgram) -> None:
+        self._look, self._program, self._base = look, program, Texture(look.texture, mipmaps=True)
+        self.glint = NO_GLINT
+
+    def draw_posed(self) -> None:
+        """Into the current target, as the program was last aimed."""
+        self._program.use(base=self._base, detail=self._detail, glint=self.glint, **self.posed.uniforms())
         GL.glEnable(GL.GL_CULL_FACE)
-        self._drawn.mesh.draw()
+        self.posed.mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
 
-    def _upload(self, surface: Surface) -> None:
-        if surface is not self._uploaded:
+
+class AvatarRenderer(_Renderer):
+    """Draws surfaces that the CPU has decoded."""
+
+    posed: CpuPosed
+    _detail: Texture
+
+    def __init__(self, look: Look, borrowed: AvatarProgram | None = None) -> None:
+        super().__init__(look, borrowed or AvatarProgram())
+        self._borrowed, self._parts = borrowed, dict[float, CpuPosed]()
+        self._detail = Texture(np.full((1, 1, 3), 128, np.uint8))
+
+    def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
+        """Pose it, and draw it into the current target. With no `body`, it rests."""
+        self.pose(self._look.figure.bone_moves(body or resting_body(head, 0), head), head.matrix()[:3], surface)
+        self.glint = glint_of(self._look, view_direction(head, camera))
+        self._program.aim(camera)
+        self.draw_posed()
+
+    def pose(self, moves: np.ndarray, head: np.ndarray, surface: Surface | None, lowest_m: float = -np.inf) -> None:
+        """As `CpuPosed.pose`. It leaves out the body's triangles that lie below `lowest_m` in the bind pose."""
+        look, rest = self._look, self._look.decoder["mesh_rest"]
+        if lowest_m not in self._parts:
+            figure = _joined(look, lowest_m)
+            self._parts[lowest_m] = CpuPosed(figure, *_attributes(look, figure)[:2])
+        self.posed = self._parts[lowest_m]
+        self.posed.pose(moves, head, slice(len(rest)), (surface.vertices if surface else rest) - rest)
+        if surface:
             self._detail.write(surface.detail)
-            self._uploaded = surface
 
     def release(self) -> None:
-        for part in (self._base, self._detail):
+        for part in (self._base, self._detail, *self._parts.values()):
             part.release()
-        for skinned in self._meshes.values():
-            skinned.mesh.release()
         if not self._borrowed:
             self._program.release()
+
+
+class GpuAvatarRenderer(_Renderer):
+    """Holds all of a look's heavy weights on the GPU. A `DetailDecoder` fills its `detail`."""
+
+    posed: GpuPosed
+
+    def __init__(self, look: Look, program: AvatarProgram, sheet: Sheet) -> None:
+        super().__init__(look, program)
+        figure, basis = _joined(look, -np.inf), look.decoder["mesh_basis"]
+        morphs = basis.reshape(len(basis), -1, 3)
+        moved = np.flatnonzero(morphs.any(axis=(0, 2)) | (look.decoder["orbit_radii"][:, 0] > 0))
+        self.posed = GpuPosed(figure, moved, morphs[:, moved], sheet, *_attributes(look, figure))
+        self.detail = Detail(look)
+
+    def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:
+        self.posed.pose(moves, head, code)
+        self._detail = self.detail.levels[level]
+
+    def release(self) -> None:
+        for part in (self._base, self.posed, self.detail):
+            part.release()
+
+
+def _joined(look: Look, lowest_m: float) -> Figure:
+    """The bust and the body above `lowest_m` as one mesh. The bust's vertices keep their numbers."""
+    figure, bust = look.figure, len(look.uvs)
+    faces = np.concatenate([look.faces, figure.faces[figure.vertices[figure.faces, 1].max(1) > lowest_m]])
+    used, index = np.unique(np.r_[:bust, faces.ravel()], return_inverse=True)
+    kept = {name: getattr(figure, name)[used] for name in ("vertices", "normals", "colours", "bones", "weights")}
+    return replace(figure, faces=index[bust:].reshape(-1, 3), **kept)
+
+
+def _attributes(look: Look, figure: Figure) -> tuple[np.ndarray, ...]:
+    """The vertex shader's own, in order. Only a GPU needs the last two."""
+    arms, radii = look.decoder["mesh_rest"] - look.decoder["orbit_centres"], look.decoder["orbit_radii"]
+    bulged = arms * (2, 2, 1)  # a cornea is rounder than its eyeball
+    corneas = bulged[:, :2] / np.linalg.norm(bulged, axis=1, keepdims=True).clip(1e-9)
+    surface = np.c_[look.uvs, np.where(radii[:, :1] == radii[:, 1:], corneas, _DRY)]
+    surface, arms, radii = (np.pad(a, ((0, len(figure.vertices) - len(a)), (0, 0))) for a in (surface, arms, radii))
+    surface[len(look.uvs) :, 2:] = _DRY
+    return surface, figure.colours / 255, arms, radii

@@ -7,6 +7,7 @@ from time import perf_counter
 
 from OpenGL import GL
 
+from ..scene.errors import VisavisError
 from .gl import Target, renderer_name
 
 SAMPLES = 4
@@ -50,15 +51,24 @@ class Canvas:
         self.target.begin(background)
         yield
         GL.glFrontFace(GL.GL_CCW)
+        if error := GL.glGetError():
+            cause = "out of memory; try a smaller --size" if error == GL.GL_OUT_OF_MEMORY else f"error {error:#06x}"
+            raise VisavisError(f"OpenGL: {cause}")
         if self.software:
             GL.glFinish()  # until now the work is only queued, and its time would be charged to the next stage
             if smooth:
                 self._trials_s = [*self._trials_s, perf_counter() - start_s][-TRIAL_FRAMES:]
 
-    def select(self, tile: tuple[int, int, int, int], mirrored: bool) -> None:
-        """Draw next into `tile`: left, top, width and height."""
+    def select(self, tile: tuple[int, int, int, int], mirrored: bool, background: tuple[float, ...] = ()) -> None:
+        """Draw next into `tile`: left, top, width and height. A `background` wipes it."""
         left, top, width, height = tile
-        GL.glViewport(left, self._size[1] - top - height, width, height)
+        box = left, self._size[1] - top - height, width, height
+        if background:
+            GL.glEnable(GL.GL_SCISSOR_TEST)
+            GL.glScissor(*box)
+            self.target.begin(background)
+            GL.glDisable(GL.GL_SCISSOR_TEST)
+        GL.glViewport(*box)
         GL.glFrontFace(GL.GL_CW if mirrored else GL.GL_CCW)
 
     def release(self) -> None:

@@ -39,14 +39,14 @@ class Card:
         self.size = image.shape[1], image.shape[0]
 
     @contextmanager
-    def drawing(self, size: tuple[int, int], background: tuple[float, ...] = (0, 0, 0, 0)) -> Iterator[None]:
+    def drawing(self, size: tuple[int, int]) -> Iterator[None]:
         """Send the block's drawing to the card. It leaves another target current."""
         fine = 2 * size[0], 2 * size[1]  # shrinking this is cheaper in software than multisampling
         if self._target and self._target.size != fine:
             self._target.release()
             self._target = None
         self._target = self._target or Target(fine)
-        self._target.begin(background)
+        self._target.begin()
         yield
         self.write(cv2.resize(self._target.read()[::-1], size, interpolation=cv2.INTER_AREA)[::-1])
 
@@ -70,14 +70,11 @@ class CardRenderer:
         GL.glDepthMask(True)
         GL.glDisable(GL.GL_BLEND)
 
-    def draw(
-        self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1.0, flip: bool = False
-    ) -> None:
+    def draw(self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1.0) -> None:
         """Within `laying`: put the card's top left at the pixel `corner`. `depth` is OpenGL's, from -1 to 1."""
         left, right = (2 * x / frame[0] - 1 for x in (corner[0], corner[0] + card.size[0]))
         top, bottom = (1 - 2 * y / frame[1] for y in (corner[1], corner[1] + card.size[1]))
-        box = (right, top, left, bottom) if flip else (left, top, right, bottom)
-        self._program.use(box=box, depth=depth, picture=card.texture)
+        self._program.use(box=(left, top, right, bottom), depth=depth, picture=card.texture)
         self._square.draw()
 
     def release(self) -> None:

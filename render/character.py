@@ -1,5 +1,7 @@
 """Draws a rigged avatar: lit, unlit and toon materials, cut-outs, blending and outlines."""
 
+from functools import cached_property
+
 import numpy as np
 from OpenGL import GL
 
@@ -8,27 +10,29 @@ from ..scene.character import value as v
 from ..scene.character.face import expression_weights
 from ..scene.character.swinging import Swinging
 from ..scene.presence import Presence
-from ..scene.skeleton import BodyPose
-from ..scene.skin import Skin
-from .gl import Mesh, Program, Texture
+from ..scene.skin import headless
+from .gl import Program, Texture
+from .posing import CpuPosed, GpuPosed, posing_source
+from .tables import Sheet
 
 _VERTEX = """
-layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 normal;
-layout(location = 2) in vec2 uv;
-layout(location = 3) in vec4 tint;
+layout(location = 5) in vec2 uv;
+layout(location = 6) in vec4 tint;
 uniform mat4 clip;
 uniform vec3 eye, sun;
 uniform vec4 base, uv_place;
 uniform float swell;
 out vec2 texel, light;
 out vec4 paint;
+vec3 held(vec3 offset) { return offset; }
 void main() {
+    vec3 position, normal;
+    pose(position, normal);
     vec3 facing = normal / max(length(normal), 1e-6);
     gl_Position = clip * vec4(position + swell * min(length(normal), 1.0) * facing, 1.0);
     texel = uv * uv_place.xy + uv_place.zw;
     light = vec2(dot(facing, sun), dot(facing, normalize(eye - position)));
-    paint = base * vec4(sqrt(tint.rgb), tint.a);
+    paint = base * tint;
 }
 """
 # Colours stay in sRGB, which saves a software renderer two powers a pixel. A program is made for each kind of material,
@@ -66,40 +70,39 @@ _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 
 
 class CharacterRenderer:
-    def __init__(self, character: v.Character) -> None:
-        self._character, figure = character, character.figure
-        self._skin, self._swinging = Skin(figure, character.springs.parents), Swinging(character.springs)
-        self._moves = character.expressions.moves.astype(np.float32).reshape(
-            -1, 3 * len(character.expressions.moved) or 1
-        )
-        self._mesh = Mesh(figure.faces, figure.vertices, figure.normals, character.uvs, figure.colours / 255)
+    def __init__(self, character: v.Character, sheet: Sheet | None = None) -> None:
+        """With a `sheet`, the GPU morphs and skins it."""
+        self._character, self._swinging = character, Swinging(character.springs)
+        figure, moved, morphs = character.figure, character.expressions.moved, character.expressions.moves
+        attributes = character.uvs, (figure.colours / 255) ** (1 / 2.2, 1 / 2.2, 1 / 2.2, 1)
+        self._posed = GpuPosed(figure, moved, morphs, sheet, *attributes) if sheet else CpuPosed(figure, *attributes)
         self._textures = [Texture(picture, mipmaps=True) for picture in (*character.pictures, np.full((1, 1, 4), 255))]
         for finish in character.finishes:
             for picture in finish[v.PICTURES]:
                 self._textures[picture].wrap(*np.take(v.WRAPS, finish[v.WRAP]))
         self._programs: dict[tuple[int, ...], Program] = {}
 
-    def draw(
-        self, presence: Presence, body: BodyPose, camera: Camera, headless: bool = False, wireframe: bool = False
-    ) -> None:
+    def pose(self, presence: Presence, moves: np.ndarray, head: np.ndarray, with_head: bool = True) -> None:
+        """At the presence's time and with its face. `moves` and `head` are as for `CpuPosed.pose`."""
         character, expressions = self._character, self._character.expressions
-        weights = expression_weights(expressions, presence.face)
-        moves = self._swinging.moves(character.figure.bone_moves(body, presence.head), presence.time_s)
-        positions, normals = self._skin.posed(moves, headless)
-        if len(expressions.moved) and not headless:
+        weights, moves = expression_weights(expressions, presence.face), self._swinging.moves(moves, presence.time_s)
+        self._paints = character.paints.copy()
+        self._paints[:, :8] += np.tensordot(weights, expressions.repaints, 1)
+        if not with_head:
+            weights, moves = 0 * weights, headless(character.figure, moves, character.springs.parents)
+        if isinstance(self._posed, GpuPosed):
+            self._posed.pose(moves, head, weights)
+        else:
             shown = np.flatnonzero(weights)
-            positions[expressions.moved] += (weights[shown] @ self._moves[shown]).reshape(
-                -1, 3
-            ) @ presence.head.rotation.T
-        self._mesh.write(0, positions)
-        self._mesh.write(1, normals)
-        paints = character.paints.copy()
-        paints[:, :8] += np.tensordot(weights, expressions.repaints, 1)
-        scene = {"clip": camera.clip_matrix(), "eye": camera.pose.position, "sun": camera.pose.rotation @ _SUN}
+            self._posed.pose(moves, head, expressions.moved, np.tensordot(weights[shown], self._morphs[shown], 1))
+
+    def draw(self, camera: Camera, wireframe: bool = False) -> None:
+        character, sun = self._character, camera.pose.rotation @ _SUN
+        scene = {"clip": camera.clip_matrix(), "eye": camera.pose.position, "sun": sun, **self._posed.uniforms()}
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE if wireframe else GL.GL_FILL)
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
         ends = character.face_counts.cumsum().tolist()
-        parts = list(zip(paints, character.finishes, map(range, [0, *ends], ends), strict=True))
+        parts = list(zip(self._paints, character.finishes, map(range, [0, *ends], ends), strict=True))
         GL.glDepthFunc(GL.GL_LEQUAL)  # a layer, such as an eye's highlight, may lie exactly on the one before
         for part in parts:
             self._draw_material(*part, scene, solid=True)
@@ -115,14 +118,18 @@ class CharacterRenderer:
         GL.glDisable(GL.GL_CULL_FACE)
 
     def release(self) -> None:
-        self._mesh.release()
+        self._posed.release()
         for texture in self._textures:
             texture.release()
         for program in self._programs.values():
             program.release()
 
+    @cached_property
+    def _morphs(self) -> np.ndarray:
+        return self._character.expressions.moves.astype(np.float32)
+
     def _draw_material(
-        self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, np.ndarray], solid: bool
+        self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, object], solid: bool
     ) -> None:
         srgb, softness = tuple((paint.clip(0) ** (1 / 2.2)).tolist()), max(2 - 2 * float(paint[v.TOONY]), 0.02)
         uniforms = dict(
@@ -150,11 +157,12 @@ class CharacterRenderer:
                 self._program(kind).use(**scene, **uniforms, **colours, **numbers, ramp=ramp, swell=swell_m)
                 (GL.glDisable if finish[v.TWO_SIDED] and style != _LINE else GL.glEnable)(GL.GL_CULL_FACE)
                 GL.glCullFace(GL.GL_FRONT if style == _LINE else GL.GL_BACK)
-                self._mesh.draw(faces)
+                self._posed.mesh.draw(faces)
         GL.glCullFace(GL.GL_BACK)
 
     def _program(self, kind: tuple[int, ...]) -> Program:
         if kind not in self._programs:
             names = zip(("STYLE", "CUT", "GLOW", "BLENDED"), kind, strict=True)
-            self._programs[kind] = Program(_VERTEX, "".join(f"#define {name} {n}\n" for name, n in names) + _FRAGMENT)
+            fragment = "".join(f"#define {name} {n}\n" for name, n in names) + _FRAGMENT
+            self._programs[kind] = Program(posing_source(isinstance(self._posed, GpuPosed)) + _VERTEX, fragment)
         return self._programs[kind]

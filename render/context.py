@@ -42,7 +42,8 @@ def _egl_context() -> Callable[[], object]:
     ):
         try:
             display, config, count = find_display(), EGL.EGLConfig(), ctypes.c_int()
-            EGL.eglInitialize(display, None, None)
+            if not EGL.eglInitialize(display, None, None):
+                continue
             EGL.eglChooseConfig(display, wanted, ctypes.pointer(config), 1, ctypes.pointer(count))
             EGL.eglBindAPI(EGL.EGL_OPENGL_API)
             context = EGL.eglCreateContext(display, config, EGL.EGL_NO_CONTEXT, core)
@@ -81,6 +82,9 @@ def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> Any:
 
 
 def _hidden_window_context() -> Callable[[], object]:
+    import imgui_bundle  # noqa: F401 (it points glfw at ImGui's copy of the library, which a later window needs)
+
+    # isort: split
     import glfw
 
     return functools.partial(glfw.make_context_current, create_glfw_window((64, 64), "Visavis", visible=False))

@@ -1,4 +1,4 @@
-"""A call's room: walls, chairs and tables, drawn once for each camera, and the figure that stands in for an avatar."""
+"""A call's room: walls, chairs and tables, drawn once for each camera."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from OpenGL import GL
 
-from ..scene.bust import pose_bust
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose
 from .canvas import MAX_SMOOTH_PIXELS, SAMPLES
@@ -17,7 +16,7 @@ from .shapes import Solid, band, joined, pillow
 SHADOW = (0.1, 0.11, 0.13, 1.0)
 TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2
 _FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.22, 1.75, 96
-_WALL, _WOOD, _CLOTH, _CLAY = range(4)
+_WALL, _WOOD, _CLOTH = range(3)
 
 SOLID_VERTEX = """
 layout(location = 0) in vec3 position;
@@ -37,7 +36,7 @@ out vec4 colour;
 void main() {
     vec3 normal = normalize(facing);
     float light = 0.55 + 0.45 * dot(normal, normalize(vec3(-0.25, 0.65, 0.7))), radius = length(place.xz);
-    vec3 rgb = vec3(0.62, 0.66, 0.72) * light;
+    vec3 rgb = vec3(0.2, 0.21, 0.235) * light;
     if (material < 0.5) {
         float along = atan(place.x, -place.z) * radius, up = place.y - ceiling;
         float slat = abs(fract(along / 0.044) - 0.5), blur = fwidth(along) / 0.044;
@@ -49,8 +48,6 @@ void main() {
         float wave = place.z * 70.0 + 2.0 * sin(place.x * 2.3 + place.z * 9.0);
         float grain = (sin(wave) + 0.6 * sin(wave * 2.7)) / (1.0 + fwidth(wave) * fwidth(wave));
         rgb = vec3(0.47, 0.33, 0.23) * (0.62 + 0.38 * normal.y) * (0.9 + 0.025 * grain + 0.2 * exp(-place.x * place.x));
-    } else if (material < 2.5) {
-        rgb = vec3(0.2, 0.21, 0.235) * light;
     }
     colour = vec4(rgb, 1.0);
 }
@@ -74,14 +71,6 @@ class Furniture:
     def __init__(self) -> None:
         self._program = Program(SOLID_VERTEX, _FRAGMENT)
         self._made: list[Target | Mesh] = []
-        head, neck = pillow((0, 0, -0.08), (0.077, 0.108, 0.095)), pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045))
-        nose, chest = (
-            pillow((0, -0.025, 0.008), (0.013, 0.028, 0.02)),
-            pillow((0, -0.46, -0.1), (0.2, 0.31, 0.095), 0.6),
-        )
-        self._figure = joined([head, nose, neck, chest])
-        self._head_share = (np.arange(len(self._figure.vertices)) < 2 * len(head.vertices)).astype(float)
-        self._figure_mesh = _mesh([self._figure])
 
     def arrange(self, chairs: Sequence[RigidPose], tiers: Sequence[Tier], camera: Camera) -> None:
         """Draw what never moves. It leaves another target current."""
@@ -130,15 +119,8 @@ class Furniture:
         self._tables.bind()
         draw_smooth_lines(self._rims)
 
-    def draw_figure(self, head: RigidPose, camera: Camera) -> None:
-        neck = np.array([0, -0.1, -0.1])
-        self._figure_mesh.write(0, pose_bust(self._figure.vertices, self._head_share, neck, head))
-        self._program.use(clip=camera.clip_matrix(), material=_CLAY)
-        self._figure_mesh.draw()
-
     def release(self) -> None:
         self._forget()
-        self._figure_mesh.release()
         self._program.release()
 
     def _forget(self) -> None:

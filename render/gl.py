@@ -1,4 +1,4 @@
-"""The four OpenGL objects that drawing needs. Each wants a current context, and is freed by `release`.
+"""The OpenGL objects that all drawing needs. Each wants a current context, and is freed by `release`.
 
 Pictures are arrays with their top row first, and a texture's v runs down its rows.
 """
@@ -10,28 +10,42 @@ import numpy as np
 from OpenGL import GL
 
 _CHANNELS = {1: (GL.GL_RED, GL.GL_R8), 3: (GL.GL_RGB, GL.GL_RGBA8), 4: (GL.GL_RGBA, GL.GL_RGBA8)}
+_SET_FLOATS: dict[int, Any] = {1: GL.glUniform1f, 2: GL.glUniform2f, 3: GL.glUniform3f, 4: GL.glUniform4f}
 
 
 def renderer_name() -> str:
     return str(GL.glGetString(GL.GL_RENDERER).decode())
 
 
-class Texture:
+class Sampled:
+    """A texture of any kind."""
+
+    kind = GL.GL_TEXTURE_2D
+
+    def __init__(self) -> None:
+        self.handle = int(GL.glGenTextures(1))
+        GL.glBindTexture(self.kind, self.handle)
+
+    def wrap(self, across: int, down: int) -> None:
+        GL.glBindTexture(self.kind, self.handle)
+        GL.glTexParameteri(self.kind, GL.GL_TEXTURE_WRAP_S, int(across))
+        GL.glTexParameteri(self.kind, GL.GL_TEXTURE_WRAP_T, int(down))
+
+    def release(self) -> None:
+        GL.glDeleteTextures([self.handle])
+
+
+class Texture(Sampled):
     """An 8-bit picture, (height, width, 1, 3 or 4), sampled bilinearly."""
 
     def __init__(self, image: np.ndarray, mipmaps: bool = False) -> None:
-        self.handle = int(GL.glGenTextures(1))
+        super().__init__()
         self._shape: tuple[int, ...] = ()
         self._mipmaps = mipmaps
         self.write(image)
         shrink = GL.GL_LINEAR_MIPMAP_NEAREST if mipmaps else GL.GL_LINEAR
         GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, shrink)
         self.wrap(GL.GL_CLAMP_TO_EDGE, GL.GL_CLAMP_TO_EDGE)
-
-    def wrap(self, across: int, down: int) -> None:
-        GL.glBindTexture(GL.GL_TEXTURE_2D, self.handle)
-        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_S, int(across))
-        GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_WRAP_T, int(down))
 
     def write(self, image: np.ndarray) -> None:
         image = np.ascontiguousarray(image, np.uint8)
@@ -47,15 +61,12 @@ class Texture:
         if self._mipmaps:
             GL.glGenerateMipmap(GL.GL_TEXTURE_2D)
 
-    def release(self) -> None:
-        GL.glDeleteTextures([self.handle])
-
 
 class Program:
     """A vertex and a fragment shader in GLSL 3.30, less the version line."""
 
     def __init__(self, vertex: str, fragment: str) -> None:
-        self._handle, self._locations = GL.glCreateProgram(), dict[str, int]()
+        self._handle, self._locations, self._units = GL.glCreateProgram(), dict[str, int](), dict[str, int]()
         for kind, source in ((GL.GL_VERTEX_SHADER, vertex), (GL.GL_FRAGMENT_SHADER, fragment)):
             shader = GL.glCreateShader(kind)
             GL.glShaderSource(shader, "#version 330 core\n" + source)
@@ -71,18 +82,19 @@ class Program:
     def use(self, **uniforms: Any) -> None:
         """Select the program and set uniforms: textures, floats, vectors, and (4, 4) matrices."""
         GL.glUseProgram(self._handle)
-        unit = 0
         for name, value in uniforms.items():
             if (location := self._locations.get(name)) is None:
                 location = self._locations[name] = GL.glGetUniformLocation(self._handle, name)
-            if isinstance(value, Texture):
+            if isinstance(value, Sampled):
+                if (unit := self._units.get(name)) is None:
+                    unit = self._units[name] = len(self._units)
+                    GL.glUniform1i(location, unit)
                 GL.glActiveTexture(GL.GL_TEXTURE0 + unit)
-                GL.glBindTexture(GL.GL_TEXTURE_2D, value.handle)
-                GL.glUniform1i(location, unit)
-                unit += 1
-            elif isinstance(value, tuple | float):  # passing an array costs several times more
-                numbers = value if isinstance(value, tuple) else (value,)
-                getattr(GL, f"glUniform{len(numbers)}f")(location, *numbers)
+                GL.glBindTexture(value.kind, value.handle)
+            elif isinstance(value, tuple):  # passing an array costs several times more
+                _SET_FLOATS[len(value)](location, *value)
+            elif isinstance(value, float):
+                GL.glUniform1f(location, value)
             elif np.ndim(value) == 2:
                 GL.glUniformMatrix4fv(location, 1, True, np.ascontiguousarray(value, np.float32))
             else:
@@ -94,23 +106,24 @@ class Program:
 
 
 class Mesh:
-    """Triangles over vertex attributes, each (vertices, 1 to 4), at locations 0, 1, ... in order."""
+    """Triangles over vertex attributes, each (vertices, 1 to 4), at locations 0, 1, ... in order. None skips one."""
 
-    def __init__(self, faces: np.ndarray, *attributes: np.ndarray) -> None:
+    def __init__(self, faces: np.ndarray, *attributes: np.ndarray | None) -> None:
         self._array = GL.glGenVertexArrays(1)
         self._buffers = [GL.glGenBuffers(1) for _ in range(len(attributes) + 1)]
         self._count = faces.size
         GL.glBindVertexArray(self._array)
         for location, values in enumerate(attributes):
-            self.write(location, values)
-            GL.glEnableVertexAttribArray(location)
-            GL.glVertexAttribPointer(location, values.shape[1], GL.GL_FLOAT, False, 0, None)
+            if values is not None:
+                self.write(location, values, GL.GL_STATIC_DRAW)
+                GL.glEnableVertexAttribArray(location)
+                GL.glVertexAttribPointer(location, values.shape[1], GL.GL_FLOAT, False, 0, None)
         GL.glBindBuffer(GL.GL_ELEMENT_ARRAY_BUFFER, self._buffers[-1])
         GL.glBufferData(GL.GL_ELEMENT_ARRAY_BUFFER, np.ascontiguousarray(faces, np.uint32), GL.GL_STATIC_DRAW)
 
-    def write(self, location: int, values: np.ndarray) -> None:
+    def write(self, location: int, values: np.ndarray, use: int = GL.GL_STREAM_DRAW) -> None:
         GL.glBindBuffer(GL.GL_ARRAY_BUFFER, self._buffers[location])
-        GL.glBufferData(GL.GL_ARRAY_BUFFER, np.ascontiguousarray(values, np.float32), GL.GL_STREAM_DRAW)
+        GL.glBufferData(GL.GL_ARRAY_BUFFER, np.ascontiguousarray(values, np.float32), use)
 
     def bind(self) -> None:
         GL.glBindVertexArray(self._array)

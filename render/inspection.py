@@ -5,11 +5,8 @@ from functools import cached_property
 import numpy as np
 from OpenGL import GL
 
-from ..scene.avatar import Surface
 from ..scene.camera import Camera
-from ..scene.pose import RigidPose
-from ..scene.skeleton import BodyPose
-from .avatar import AvatarRenderer
+from .avatar import NO_GLINT, AvatarRenderer
 from .gl import Mesh, Program
 from .outline import draw_smooth_lines
 
@@ -28,34 +25,33 @@ _CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
 class InspectingRenderer(AvatarRenderer):
     """The extra parts are made on first use, so that plain drawing starts no later."""
 
-    def draw_outlined(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
-        """The avatar, anti-aliased without multisampling."""
-        self.draw(surface, head, camera, body)
+    def draw_outlined(self, camera: Camera) -> None:
+        """The posed avatar, anti-aliased without multisampling."""
+        self.draw_posed()
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        pixels = camera.project(self._drawn.positions)
-        draw_smooth_lines(self._drawn.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+        pixels = camera.project(self.posed.positions)
+        draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 
-    def draw_wireframe(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose) -> None:
-        """The avatar, with the edges of its visible triangles."""
+    def draw_wireframe(self, camera: Camera) -> None:
+        """The posed avatar, with the edges of its visible triangles."""
         GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
         GL.glPolygonOffset(1, 1)
-        self.draw(surface, head, camera, body)
+        self.draw_posed()
         GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
         self._lines.use(clip=camera.clip_matrix())
         GL.glEnable(GL.GL_BLEND)
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
         GL.glEnable(GL.GL_CULL_FACE)
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
-        self._drawn.mesh.draw()
+        self.posed.mesh.draw()
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
         GL.glDisable(GL.GL_CULL_FACE)
         GL.glDisable(GL.GL_BLEND)
 
-    def draw_atlas(self, surface: Surface, size: tuple[int, int]) -> None:
+    def draw_atlas(self, size: tuple[int, int]) -> None:
         """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
-        self._upload(surface)
         clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
-        self._program.use(clip=clip, base=self._base, detail=self._detail)
+        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
         self._square.draw()
 
     def release(self) -> None:
@@ -69,4 +65,5 @@ class InspectingRenderer(AvatarRenderer):
 
     @cached_property
     def _square(self) -> Mesh:
-        return Mesh(np.array([[0, 1, 2], [0, 2, 3]]), 2 * _CORNERS - 1, _CORNERS, _CORNERS[:, :2], np.ones((4, 4)))
+        faces, unposed = np.array([[0, 1, 2], [0, 2, 3]]), (2 * _CORNERS - 1, _CORNERS, None, None, None)
+        return Mesh(faces, *unposed, _CORNERS[:, :2], np.ones((4, 4)))

@@ -1,135 +1,127 @@
-"""One person's look, ready to be decoded and drawn."""
+"""One person's look, ready to be decoded and drawn in one of three ways."""
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property, partial
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from ..models.face.decoder import FaceDecoder
-from ..render.avatar import AvatarRenderer
+from ..render.avatar import NO_GLINT, AvatarProgram, GpuAvatarRenderer, glint_of
 from ..render.character import CharacterRenderer
-from ..render.coarse import coarsened
-from ..render.gl import Program
+from ..render.coarse import COARSEST, reduced
 from ..render.inspection import InspectingRenderer
-from ..scene.avatar import Look, Surface
-from ..scene.bust import view_direction
+from ..render.tables import Sheet
+from ..scene.avatar import Look
 from ..scene.camera import Camera
 from ..scene.character.value import Character
-from ..scene.figure import Figure
-from ..scene.presence import LATENT_SIZE, Presence
-from ..scene.skeleton import BodyPose
-from .framing import Framing
-from .stance import Stance
+from ..scene.presence import Presence
+from ..scene.skeleton import ANKLES, ELBOWS, KNEES, SPINE, WRISTS
+from ..scene.skin import headless
 
-LEGS_BELOW_EYES_M = 0.8
-COARSE_FACE_S = 0.9  # a small figure's head moves at every drawing, and its expression only this often
-
-Drawing = Callable[[Camera, str, bool], None]  # takes the camera, what to show, and whether the target is multisampled
+# While these joints are well below the picture, a third of the triangles need not be posed or drawn.
+_LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
 
 
-class Actor(ABC):
-    def __init__(self, figure: Figure) -> None:
-        self.framing, self._stance = Framing(figure), Stance(figure.skeleton)
-        self._stood: Presence | None = None
-        self._standing: BodyPose | None = None
+@dataclass(slots=True)
+class Cue:
+    """How someone is to be shown next."""
 
-    @abstractmethod
-    def decoded(self, presence: Presence, camera: Camera) -> Drawing:
-        """Decode the face as `camera` sees it. The result draws it, through that camera or its reflection."""
+    presence: Presence  # for its time and its face
+    moves: np.ndarray  # from `Figure.bone_moves`, into the scene
+    head: np.ndarray  # (3, 4), likewise
+    camera: Camera
+    view: np.ndarray | None  # as from `view_direction`; None for the body alone, as its owner sees it
+    turn: np.ndarray
+    level: int  # how many times the detail texture may be halved
+    code: np.ndarray | None = None  # from a `FaceMixer`
 
-    @abstractmethod
-    def draw_headless(self, presence: Presence, camera: Camera) -> None:
-        """The body alone, as its owner sees it."""
 
-    def draw_coarse(self, presence: Presence, camera: Camera) -> None:
-        """For someone who is small in the picture."""
-        self.decoded(presence, camera)(camera, "avatar", True)
+class Actor(Protocol):
+    def prepare(self, cue: Cue) -> None:
+        """Pose and decode."""
 
-    @abstractmethod
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        """Through the cue's camera, or one near it, or its reflection, at which the `AvatarProgram` is aimed."""
+
     def release(self) -> None: ...
 
-    def _body(self, presence: Presence, camera: Camera) -> BodyPose:
-        _, y, _, w = camera.clip_matrix() @ (*presence.head.position - (0, LEGS_BELOW_EYES_M, 0), 1)
-        if presence is not self._stood:
-            self._stood, self._standing = presence, None
-        if y > -abs(w):  # only legs that show are worth planting
-            self._standing = self._standing or self._stance.body(presence)
-        return self._standing or presence.whole_body()
 
+class GpuActor:
+    """Its detail texture is left to the cast, which decodes everyone's in one batch."""
 
-class EnrolledActor(Actor):
-    def __init__(self, look: Look, program: Program) -> None:
-        super().__init__(look.figure)
-        self._look, self._program, self._decoder = look, program, FaceDecoder(look)
-        self._coarse_s = -math.inf
+    def __init__(self, look: Look, program: AvatarProgram, sheet: Sheet) -> None:
+        self.look, self.renderer = look, GpuAvatarRenderer(look, program, sheet)
 
-    def decoded(self, presence: Presence, camera: Camera) -> Drawing:
-        return partial(self._draw, self._decode(presence, camera), presence)
+    def prepare(self, cue: Cue) -> None:
+        assert cue.code is not None
+        if cue.view is None:
+            self.renderer.pose(headless(self.look.figure, cue.moves), 0 * cue.head, cue.code, cue.level)
+        else:
+            self.renderer.pose(cue.moves, cue.head, cue.code, cue.level)
+        self.renderer.glint = _glint(self.look, cue)
 
-    def draw_headless(self, presence: Presence, camera: Camera) -> None:
-        self._renderer.draw(self._resting, presence.head, camera, self._body(presence, camera), headless=True)
-
-    def draw_coarse(self, presence: Presence, camera: Camera) -> None:
-        renderer, places = self._coarse
-        if not 0 <= presence.time_s - self._coarse_s < COARSE_FACE_S:
-            surface, self._coarse_s = self._decode(presence, camera), presence.time_s
-            self._coarse_surface = Surface(surface.vertices[places], surface.detail)
-        renderer.draw(self._coarse_surface, presence.head, camera, presence.whole_body())
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        self.renderer.draw_posed()
 
     def release(self) -> None:
-        if "_renderer" in vars(self):
-            self._renderer.release()
-        if "_coarse" in vars(self):
-            self._coarse[0].release()
+        self.renderer.release()
 
-    def _decode(self, presence: Presence, camera: Camera) -> Surface:
-        return self._decoder.decode(presence.face, view_direction(presence.head, camera))
 
-    def _draw(self, surface: Surface, presence: Presence, camera: Camera, show: str, multisampled: bool) -> None:
-        renderer = self._renderer
-        if show == "texture":
-            renderer.draw_atlas(surface, (camera.width, camera.height))
+class CpuActor:
+    def __init__(self, look: Look, program: AvatarProgram) -> None:
+        self._look, self._program = look, program
+        self._levels: dict[int, tuple[FaceDecoder, InspectingRenderer]] = {}
+        self._lower_joints = np.c_[look.figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
+
+    def prepare(self, cue: Cue) -> None:
+        if cue.level not in self._levels:
+            look = reduced(self._look, cue.level)
+            self._levels[cue.level] = FaceDecoder(look), InspectingRenderer(look, self._program)
+        decoder, self._renderer = self._levels[cue.level]
+        if cue.view is None:
+            self._renderer.pose(headless(self._look.figure, cue.moves), cue.head, None)
         else:
-            draw = (
-                renderer.draw_wireframe
-                if show == "wireframe"
-                else renderer.draw
-                if multisampled
-                else renderer.draw_outlined
-            )
-            draw(surface, presence.head, camera, self._body(presence, camera))
+            surface = decoder.decode(cue.presence.face, cue.view, cue.turn)
+            self._renderer.pose(cue.moves, cue.head, surface, self._lowest_m(cue))
+        self._renderer.glint = _glint(self._look, cue)
 
-    @cached_property
-    def _renderer(self) -> InspectingRenderer:
-        return InspectingRenderer(self._look, self._program)
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        if show == "texture":
+            self._renderer.draw_atlas((camera.width, camera.height))
+        elif show == "wireframe":
+            self._renderer.draw_wireframe(camera)
+        elif multisampled:
+            self._renderer.draw_posed()
+        else:
+            self._renderer.draw_outlined(camera)
 
-    @cached_property
-    def _resting(self) -> Surface:
-        return self._decoder.decode(np.zeros(LATENT_SIZE), np.eye(3)[2])
+    def release(self) -> None:
+        for _, renderer in self._levels.values():
+            renderer.release()
 
-    @cached_property
-    def _coarse(self) -> tuple[AvatarRenderer, np.ndarray]:
-        look, places = coarsened(self._look)
-        return AvatarRenderer(look, self._program), places
+    def _lowest_m(self, cue: Cue) -> float:
+        clip = cue.camera.clip_matrix()
+        bottom = clip[3] + clip[1]  # the plane of the picture's lower edge
+        highest = ((cue.moves[_LOWER_JOINTS] @ self._lower_joints)[..., 0] @ bottom[:3]).max() + bottom[3]
+        return _CLOSE_UP_END_M if highest < -_CLEAR_M * np.linalg.norm(bottom[:3]) else -np.inf
 
 
-class RiggedActor(Actor):
-    """It has no one texture to show, so that view shows the avatar."""
+class RiggedActor:
+    """It has no one texture to show, so that view shows the avatar. With a `sheet`, the GPU poses it."""
 
-    def __init__(self, character: Character) -> None:
-        super().__init__(character.figure)
-        self._renderer = CharacterRenderer(character)
+    def __init__(self, character: Character, sheet: Sheet | None) -> None:
+        self._renderer = CharacterRenderer(character, sheet)
 
-    def decoded(self, presence: Presence, camera: Camera) -> Drawing:
-        return partial(self._draw, presence)
+    def prepare(self, cue: Cue) -> None:
+        self._renderer.pose(cue.presence, cue.moves, cue.head, with_head=cue.view is not None)
 
-    def draw_headless(self, presence: Presence, camera: Camera) -> None:
-        self._renderer.draw(presence, self._body(presence, camera), camera, headless=True)
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        self._renderer.draw(camera, wireframe=show == "wireframe")
 
     def release(self) -> None:
         self._renderer.release()
 
-    def _draw(self, presence: Presence, camera: Camera, show: str, multisampled: bool) -> None:
-        self._renderer.draw(presence, self._body(presence, camera), camera, wireframe=show == "wireframe")
+
+def _glint(look: Look, cue: Cue) -> tuple[float, float, float]:
+    """At the coarsest level it would be smaller than a pixel, and would only flicker."""
+    return NO_GLINT if cue.view is None or cue.level == COARSEST else glint_of(look, cue.view)

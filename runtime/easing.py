@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..scene.mesh import smoothstep
-from ..scene.pose import RigidPose
 from ..scene.presence import LATENT_SIZE, Presence
-from .framing import facing_source
+from .framing import usual_place
 from .moment import Moment, Presences
 
 HOLD_S = 0.15  # a frame or two without a face should not show
@@ -19,7 +18,7 @@ LONGEST_GLIDE_S = 0.1
 
 def at_rest(time_s: float, position: np.ndarray = USUAL_PLACE_M) -> Presence:
     """A resting face at `position`, turned to the source camera."""
-    return Presence(time_s, np.zeros(LATENT_SIZE, np.float32), RigidPose(facing_source(position), position))
+    return Presence(time_s, np.zeros(LATENT_SIZE, np.float32), usual_place(position))
 
 
 class RestEasing:

@@ -8,8 +8,9 @@ import numpy as np
 from ..scene.camera import Camera
 from ..scene.figure import Figure
 from ..scene.mesh import smoothstep
-from ..scene.pose import RigidPose, rotation_from_vector
+from ..scene.pose import RigidPose
 from ..scene.presence import Presence
+from ..scene.rotations import facing
 from ..scene.skeleton import HEAD
 from .options import Size, View
 
@@ -31,11 +32,15 @@ ROOM_SIZE = (960, 540)
 Tile = tuple[int, int, int, int]  # left, top, width, height
 
 
-def facing_source(position: np.ndarray) -> np.ndarray:
-    """The upright rotation whose +Z points from `position` to the source camera."""
-    x, y, z = -position
-    yaw, pitch = np.array([[0, math.atan2(x, z), 0], [-math.atan2(y, math.hypot(x, z)), 0, 0]])
-    return rotation_from_vector(yaw) @ rotation_from_vector(pitch)
+def usual_place(eyes: np.ndarray) -> RigidPose:
+    """At `eyes`, (..., 3), upright and turned to the source camera."""
+    return RigidPose(facing(-eyes), eyes)
+
+
+def following(centres: np.ndarray, eyes: np.ndarray, step_s: float, leash_m: float = LEASH_M) -> np.ndarray:
+    """Where the eyes usually are, (..., 3), a step after they were usually at `centres`. A step back starts afresh."""
+    trails = (centres - eyes) * (math.exp(-step_s / FOLLOW_S) if step_s >= 0 else 0)
+    return eyes + trails * leash_m / np.maximum(np.linalg.norm(trails, axis=-1, keepdims=True), leash_m)
 
 
 class Framing:
@@ -48,8 +53,7 @@ class Framing:
 
     @property
     def place(self) -> RigidPose:
-        """Where the eyes usually are, turned to the source camera."""
-        return RigidPose(facing_source(self._centre), self._centre)
+        return usual_place(self._centre)
 
     def camera(self, presence: Presence, source_size: Size, view: View, size: Size) -> Camera:
         self._follow(presence, LEASH_M)
@@ -78,8 +82,7 @@ class Framing:
 
     def _follow(self, presence: Presence, leash_m: float) -> None:
         step_s, self._time_s = presence.time_s - self._time_s, presence.time_s
-        trail = (self._centre - presence.head.position) * (math.exp(-step_s / FOLLOW_S) if step_s >= 0 else 0)
-        self._centre = presence.head.position + trail * leash_m / max(float(np.linalg.norm(trail)), leash_m)
+        self._centre = following(self._centre, presence.head.position, step_s, leash_m)
         self._tracked_s = presence.time_s if presence.body else self._tracked_s
         change = (0 <= presence.time_s - self._tracked_s < STAY_OPEN_S) - self._opened
         self._opened += min(max(change, -step_s / CLOSE_S), step_s / OPEN_S) if step_s >= 0 else change

@@ -1,8 +1,9 @@
 """Writes what is drawn: the last frame as .png, or every frame as a video."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from time import strftime
@@ -68,14 +69,10 @@ def save_screenshot(picture: np.ndarray, folder: Path) -> Path:
     """Write `picture` in `folder`, under a name that no file has."""
     stem = strftime("visavis-%Y%m%d-%H%M%S")
     names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.png" for number in count(1))
-    while True:
-        path = next(names)
-        try:
-            with suppress(FileExistsError), path.open("xb") as file:
-                file.write(_png(picture))
-                return path
-        except OSError as error:
-            raise VisavisError(f"{path}: cannot write: {error.strerror}") from error
+    path = next(each for each in names if not os.path.lexists(each))
+    with written_whole(path) as scratch:
+        scratch.write_bytes(_png(picture))
+    return path
 
 
 def _png(picture: np.ndarray) -> bytes:

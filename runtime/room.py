@@ -42,10 +42,8 @@ class Room:
 
     def as_recorded(self) -> "Room":
         """Those who may not be recorded keep a seat, but no name, face or motion."""
-        others = (
-            seat if seat.recordable else Seat(seat.number, "Not recorded", None, at_rest(self.time_s))
-            for seat in self.others
-        )
+        rest = at_rest(self.time_s)
+        others = (seat if seat.recordable else Seat(seat.number, "Not recorded", None, rest) for seat in self.others)
         return replace(self, others=tuple(others))
 
 

@@ -6,16 +6,18 @@ on the screen scales to the turn towards that person's seat.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from ..render.furniture import Tier
 from ..scene.camera import Camera
-from ..scene.pose import RigidPose, rotation_from_vector
+from ..scene.pose import RigidPose
 from ..scene.presence import Presence
-from .framing import Framing
+from ..scene.rotations import about_up
+from .framing import following, usual_place
 from .options import Size, View
 
 SCREEN_EDGE_RAD = math.radians(20)  # how far a head turns to look at the side of a screen
@@ -23,12 +25,8 @@ MOST_TURN_RAD = math.radians(58)  # a webcam's avatar has little to show from fu
 SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
 ONE_ROW = 7
 ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.85, 0.66
+_SPINE_M = np.array([0, 0, -0.1])  # about which a chair turns
 _EXTENT_M = np.array([[-0.33, 0.17, 0], [0.33, 0.17, 0], [0, -0.44, 0.3]])  # what the picture must hold of a seat
-
-
-def yawed(radians: float) -> np.ndarray:
-    """Positive turns a head to its own left."""
-    return rotation_from_vector(np.array([0, radians, 0]))
 
 
 def across(index: int, count: int) -> float:
@@ -55,10 +53,6 @@ class Layout:
     tiers: tuple[Tier, ...]
     viewer: np.ndarray  # (3,)
 
-    def facing_viewer(self, index: int) -> float:
-        x, _, z = self.viewer - self.chairs[index].position
-        return math.atan2(x, z)
-
     def camera(self, view: View, size: Size) -> Camera:
         """From the viewer's own seat, as close as holds everyone. The view's angles orbit the others."""
         points = np.concatenate([chair.apply(_EXTENT_M) for chair in self.chairs])
@@ -75,20 +69,33 @@ class Layout:
         return Camera.orbiting(size, target, view.yaw_deg, pitch_deg + max(view.pitch_deg, 0), distance_m, span_m)
 
 
-class Swivel:
-    """One person's chair, which turns them to whom they look at."""
+class Swivels:
+    """Everyone's chairs, which turn them to whom they look at."""
 
     def __init__(self) -> None:
-        self._framing, self._yaw_rad, self._time_s = Framing(), 0.0, -math.inf
+        self._kept: dict[int, np.ndarray] = {}  # by number: where their eyes usually are, and their usual yaw
+        self._time_s = 0.0
 
-    def place(self, presence: Presence, seats: Layout, index: int, time_s: float) -> tuple[Presence, RigidPose]:
-        """The person in the chair's frame, and that frame in the room."""
-        presence = self._framing.centred(replace(presence, time_s=time_s))
-        share, self._time_s = -math.expm1(-abs(time_s - self._time_s) / SWIVEL_S), time_s
-        self._yaw_rad += share * (math.atan2(*presence.head.rotation[(0, 2), 2]) - self._yaw_rad)
-        swivel_rad = turn_from_viewer(self._yaw_rad, index, len(seats.chairs)) - self._yaw_rad
-        rotation, spine = yawed(seats.facing_viewer(index) + swivel_rad), np.array([0, 0, -0.1])
-        return presence, RigidPose(rotation, seats.chairs[index].apply(spine) - rotation @ spine)
+    def place(self, sent: Mapping[int, Presence], time_s: float) -> tuple[list[Presence], list[RigidPose]]:
+        """For one or more by number, from the left: each in their chair's frame, and that frame in the room."""
+        step_s, self._time_s, seats = time_s - self._time_s, time_s, layout(len(sent))
+        heads = RigidPose.stacked([each.head for each in sent.values()])
+        fresh = np.c_[heads.position, np.zeros(len(sent))]
+        kept = np.array([self._kept.get(number, row) for number, row in zip(sent, fresh, strict=True)])
+        kept[:, :3] = following(kept[:, :3], heads.position, step_s)
+        to_chairs = usual_place(kept[:, :3]).inverse()
+        heads = to_chairs @ heads
+        shares = np.where([number in self._kept for number in sent], -math.expm1(-abs(step_s) / SWIVEL_S), 1)
+        kept[:, 3] += shares * (np.arctan2(heads.rotation[:, 0, 2], heads.rotation[:, 2, 2]) - kept[:, 3])
+        self._kept, chairs = dict(zip(sent, kept, strict=True)), RigidPose.stacked(seats.chairs)
+        swivels = [turn_from_viewer(yaw, index, len(sent)) - yaw for index, yaw in enumerate(kept[:, 3].tolist())]
+        x, _, z = (seats.viewer - chairs.position).T
+        rotations = about_up(np.arctan2(x, z) + swivels)
+        presences = [
+            Presence(time_s, each.face, head, each.body and each.body.turned(turn))
+            for each, head, turn in zip(sent.values(), heads.unstacked(), to_chairs.rotation, strict=True)
+        ]
+        return presences, RigidPose(rotations, chairs.apply(_SPINE_M) - rotations @ _SPINE_M).unstacked()
 
 
 @cache
@@ -102,7 +109,7 @@ def layout(count: int) -> Layout:
     chairs, rows = [], tuple(index % depth for index in range(count))
     for index, row in enumerate(rows):
         column = index // depth - (columns - 1) / 2 + (row - (depth - 1) / 2) / depth / 2
-        rotation = yawed(-column * ELBOWS_M / (radius_m + row * TIER_DEPTH_M / 2))
+        rotation = about_up(-column * ELBOWS_M / (radius_m + row * TIER_DEPTH_M / 2))
         chairs.append(RigidPose(rotation, rotation @ (0, tiers[row].eyes_m, -tiers[row].radius_m)))
     return Layout(
         tuple(chairs),

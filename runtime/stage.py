@@ -5,28 +5,28 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from ..render.avatar import BACKGROUND, avatar_program
+from ..render.avatar import BACKGROUND
 from ..render.backdrop import Backdrop
 from ..render.canvas import Canvas
 from ..render.context import make_headless_current
 from ..render.floor import Floor
-from ..render.gl import Program
 from ..scene.camera import Camera
-from ..scene.character.value import Character
 from ..scene.errors import VisavisError
 from ..scene.pose import RigidPose
 from ..scene.presence import Presence
 from ..scene.recording import Person
-from .actor import Actor, EnrolledActor, RiggedActor
 from .background import open_background, straightened
-from .framing import mirrored, tiles
+from .cast import Cast
+from .framing import Framing, mirrored, tiles
 from .moment import Presences
 from .options import MAX_SIDE, TRANSPARENT, Size, View
-from .placing import Placed, Placing
+from .placing import Placed
 from .props import Prop, Shot
 from .room import Room, picture_size
 from .room_stage import RoomStage
 from .stats import Stats
+
+LEGS_BELOW_EYES_M = 0.8
 
 
 class Stage:
@@ -37,14 +37,12 @@ class Stage:
         make_current()
         self.canvas = Canvas()
         self._stats = stats or Stats()
-        self._actors: dict[Person, Actor] = {}
-        self._program: Program | None = None
+        self._cast, self._framings = Cast(), dict[Person, Framing]()
         self._room: RoomStage | None = None
         self._floor: Floor | None = None
         self._background: str | None = None
         self._colour: tuple[float, ...] = BACKGROUND
         self._backdrop: Backdrop | None = None
-        self._placing = Placing()
         self.props: list[Prop] = []
         self.shots: list[Shot] = []  # of the last picture
 
@@ -73,63 +71,21 @@ class Stage:
         if max(size) > MAX_SIDE:
             raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
         self._make_current()  # a window may have had the thread since the last picture
-        presences, own = (scene.presences, scene.own.person) if isinstance(scene, Room) else (scene, None)
-        self._keep_actors({*presences, own})
         if isinstance(scene, Room) and not view.tiled:
-            self.shots = [self._room_stage().draw(scene, view, size, smooth, self.props)]
+            self._room = self._room or RoomStage(self.canvas, self._cast, self._stats)
+            self.shots = [self._room.draw(scene, view, size, smooth, self.props)]
         else:
-            self._draw_tiles(presences, view, size, smooth)
-
-    def placed(self, scene: Presences | Room, wearer: Person | None = None) -> list[Placed]:
-        """For a viewer who is in the scene and draws it part by part: everyone at life size, on one floor."""
-        everyone = self._placing.placed(scene)
-        self._keep_actors({wearer, *(each.person for each in everyone)})
-        return everyone
-
-    def draw_person(
-        self,
-        person: Person | None,
-        presence: Presence,
-        camera: Camera,
-        head: bool = True,
-        sampled: bool = True,
-        coarse: bool = False,
-    ) -> None:
-        """Draw into the current target. `camera` is in the presence's frame."""
-        if head and coarse and person:
-            self._actor(person).draw_coarse(presence, camera)
-        elif head:
-            self._room_stage().draw_person(person, presence, camera, "avatar", sampled)
-        elif person:
-            self._actor(person).draw_headless(presence, camera)
+            self._draw_tiles(scene.presences if isinstance(scene, Room) else scene, view, size, smooth)
 
     def close(self) -> None:
         """Free what the stage holds on the GPU."""
         self._make_current()
-        while self._actors:
-            self._actors.popitem()[1].release()
-        for part in (self._room, self._program, self._floor, self._backdrop):
+        for part in (self._cast, self._room, self._floor, self._backdrop):
             if part:
                 part.release()
-        self._room = self._program = self._floor = self._backdrop = self._background = None
+        self._room = self._floor = self._backdrop = self._background = None
         self._colour = BACKGROUND
         self.canvas.release()
-
-    def _keep_actors(self, people: set[Person | None]) -> None:
-        for person in self._actors.keys() - people:
-            self._actors.pop(person).release()
-
-    def _room_stage(self) -> RoomStage:
-        self._room = self._room or RoomStage(self.canvas, self._actor, self._stats)
-        return self._room
-
-    def _actor(self, person: Person) -> Actor:
-        if person not in self._actors:
-            self._program = self._program or avatar_program()
-            self._actors[person] = (
-                RiggedActor(look) if isinstance(look := person.look, Character) else EnrolledActor(look, self._program)
-            )
-        return self._actors[person]
 
     def _put_behind(self, name: str | None) -> None:
         if name != self._background:
@@ -143,26 +99,34 @@ class Stage:
     def _draw_tiles(self, presences: Presences, view: View, size: Size, smooth: bool) -> None:
         self._put_behind(view.background)
         smooth |= view.background == TRANSPARENT  # only multisampling gives an edge its alpha
-        actors, decoded = {person: self._actor(person) for person in presences}, []
-        flipped, self.shots = view.mirror and view.show != "texture", []
+        self._framings = {person: self._framings.get(person) or Framing(person.look.figure) for person in presences}
+        flipped, cameras, planted, self.shots = view.mirror and view.show != "texture", [], [], []
         with self._stats.timing("decode"):
             for (person, presence), tile in zip(presences.items(), tiles(len(presences), size), strict=True):
-                framing = actors[person].framing
+                framing = self._framings[person]
                 if person.on_floor:
                     camera, place = framing.camera_on_floor(presence, view, tile[2:]), RigidPose.identity()
                 else:
                     camera, place = framing.camera(presence, person.source_size, view, tile[2:]), framing.place
-                drawing, camera = actors[person].decoded(presence, camera), mirrored(camera) if flipped else camera
-                decoded.append((person, presence, drawing, camera))
-                self.shots.append(Shot(tile, camera.within(place), {person: presence.moved(place.inverse()).head}))
+                planted += [len(cameras)] * _shows_legs(camera, presence)
+                cameras.append(camera := mirrored(camera) if flipped else camera)
+                self.shots.append(Shot(tile, camera.within(place), {person: place.inverse() @ presence.head}))
+            self._cast.pose([Placed.as_sent(*each) for each in presences.items()], view.show, planted)
+            self._cast.decode(dict(enumerate(cameras)), exact=view.source)
         with self._stats.timing("draw"), self.canvas.drawing(size, smooth, self._colour):
             if self._backdrop:
                 self._backdrop.draw(self.canvas.target, self.canvas.multisampled)
-            for (person, presence, drawing, camera), shot in zip(decoded, self.shots, strict=True):
+            for index, (person, presence) in enumerate(presences.items()):
+                camera, shot = cameras[index], self.shots[index]
                 self.canvas.select(shot.tile, flipped)
                 if person.on_floor and view.show != "texture" and not view.background:
                     self._floor = self._floor or Floor()
                     self._floor.draw(camera, person.look.figure.skeleton.hung(presence.whole_body(), presence.head)[1])
-                drawing(camera, view.show, self.canvas.multisampled)
+                self._cast.draw([index], camera, self.canvas.multisampled)
                 for prop in self.props if view.show != "texture" else ():
                     prop.draw(shot.camera, shot.heads)
+
+
+def _shows_legs(camera: Camera, presence: Presence) -> bool:
+    _, y, _, w = camera.clip_matrix() @ (*presence.head.position - (0, LEGS_BELOW_EYES_M, 0), 1)
+    return bool(y > -abs(w))

@@ -14,6 +14,7 @@ from ..scene.errors import VisavisError
 from ..scene.packet import pack
 from .call.feed import CallFeed
 from .call.panel import draw_recording_notice
+from .collecting import short_collections
 from .controls import Controls
 from .feeds import Timeline
 from .headset.panel import cancel_calibration
@@ -35,6 +36,7 @@ MESSAGE_S = 6.0
 
 def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     with (
+        short_collections(),
         Window.opened() as window,
         outputs.writing(),
         closing(Controls(performance, options, outputs.stats, window.wake)) as controls,
@@ -87,6 +89,7 @@ class Viewer:
         fresh = bool(moments) and not isinstance(controls.feed, Timeline)
         if not window.hidden and (self._busy or was_busy or fresh or not self._smooth):
             self._draw(now_s)
+            self._stats.add("frame", perf_counter() - now_s)
 
     def close(self) -> None:
         self._panel.release()

@@ -17,7 +17,10 @@ def pose_bust(vertices: np.ndarray, head_share: np.ndarray, neck: np.ndarray, he
     return upright + head_share[:, None] * (local @ head.rotation.T - upright) + head.apply(neck)
 
 
-def view_direction(head: RigidPose, camera: Camera) -> np.ndarray:
-    """The unit vector, (3,), from the head to the camera, in the head's frame."""
-    toward = (camera.pose.position - head.position) @ head.rotation
-    return toward / max(float(np.linalg.norm(toward)), 1e-9)
+def view_direction(head: RigidPose, camera: Camera | None = None) -> np.ndarray:
+    """The unit vector, (3,), from the head to the camera, or else to the source's, in the head's frame.
+
+    A stack of heads gives one each.
+    """
+    toward = head.inverse().apply(camera.pose.position if camera else np.zeros(3))
+    return toward / np.linalg.norm(toward, axis=-1, keepdims=True).clip(1e-9)

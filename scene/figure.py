@@ -46,6 +46,10 @@ FIGURE_LAYOUT: Layout = {
     "bind_vectors": ("f4", (len(JOINTS), 3)),
     "bind_fingers": ("f4", (2, 5, 4)),
 }
+# A texture holds the room's own light. Cloth is lit from the viewer and above, so that its front keeps the colour that
+# was filmed, and its form shows from every side.
+# These are the light all round, that from the viewer and that from above, and a lift that lets black show it too.
+CLOTH_LIGHT = (0.6, 0.45, 0.2, 0.06)
 REACH_M, _SHORTEST_LIMB_M = 4.0, 0.01  # the first is from the eyes
 
 

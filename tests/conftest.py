@@ -9,6 +9,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 os.environ["VISAVIS_MODELS"] = str(SHARED / "data/models")  # even if it is missing, so that no test downloads
+os.environ["PYOPENGL_ERROR_CHECKING"] = "1"  # so that a wrong call fails where it is made
 _HOME = tempfile.TemporaryDirectory(prefix="visavis-tests-")  # ink and settings save themselves
 os.environ |= {"XDG_DATA_HOME": f"{_HOME.name}/data", "XDG_CONFIG_HOME": f"{_HOME.name}/config"}
 

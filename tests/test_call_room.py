@@ -11,12 +11,15 @@ from visavis.render.tags import Tag, tag_picture
 from visavis.runtime import Stage, View, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.runtime.room import Room, Seat
-from visavis.runtime.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer, yawed
+from visavis.runtime.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer
+from visavis.scene.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose
 from visavis.scene.recording import Person
+from visavis.scene.rotations import about_up
 
 SIZE = 480, 270
 PERSON = Person("lee", open_avatar().look, (640, 480))
+OPEN_MOUTH = open_avatar().arkit[ARKIT_NAMES.index("jawOpen")]
 
 
 def room_of(*seats, time_s=0.0):
@@ -25,7 +28,7 @@ def room_of(*seats, time_s=0.0):
 
 def seat(number, yaw_rad=0.0, **facts):
     rest = at_rest(0)
-    presence = replace(rest, head=RigidPose(yawed(yaw_rad), rest.head.position))
+    presence = replace(rest, head=RigidPose(about_up(yaw_rad), rest.head.position))
     return replace(Seat(number, f"Guest {number}", PERSON, presence), **facts)
 
 
@@ -106,6 +109,18 @@ def test_in_a_crowd_the_speaker_moves_every_frame_and_the_silent_take_turns(stag
     assert np.array_equal(picture(0, turned=2), still)
     assert not np.array_equal(picture(0, turned=4), still)
     assert not np.array_equal([picture(5, turned=2) for _ in range(10)][-1], still)
+
+
+def test_each_of_eight_faces_moves_in_every_frame(stage):
+    def picture(moved=None):
+        seats = [seat(n) for n in range(8)]
+        if moved is not None:
+            seats[moved] = replace(seats[moved], presence=replace(seats[moved].presence, face=OPEN_MOUTH))
+        return stage.picture(room_of(*seats), size=SIZE, smooth=False)
+
+    still, heads = picture(), layout(8).camera(View(), SIZE).project(np.array([c.position for c in layout(8).chairs]))
+    for moved, head in enumerate(heads):
+        assert math.dist(np.argwhere(picture(moved) != still)[:, 1::-1].mean(axis=0), head) < 12
 
 
 @pytest.mark.parametrize(

@@ -275,7 +275,7 @@ def test_any_changed_value_gives_a_character_or_a_message(read, place, value):
         moves = Swinging(character.springs).moves(
             character.figure.bone_moves(character.figure.bind, RigidPose.identity()), 0
         )
-        assert np.isfinite(Skin(character.figure, character.springs.parents).posed(moves)[0]).all()
+        assert np.isfinite(Skin(character.figure).posed(moves)[0]).all()
 
 
 @given(

@@ -8,9 +8,14 @@ import cv2
 import numpy as np
 from callbed.network import Network, wait_for
 from callbed.programs import Program
-from visavis.runtime import Playback, Stage
+from visavis.models.face.decoder import FaceDecoder
+from visavis.render.avatar import AvatarRenderer
+from visavis.render.context import make_headless_current
+from visavis.render.gl import Target
+from visavis.runtime import Playback
 from visavis.runtime.library import open_avatar
 from visavis.runtime.placing import NEAREST_M
+from visavis.scene.bust import view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.pose import RigidPose
 
@@ -63,12 +68,16 @@ def _face() -> np.ndarray:
     """Eyes, nose and cheeks from straight ahead, drawn with nothing of VR."""
     ((person, presence),) = Playback(["lee"]).at(0).items()
     pose = RigidPose(presence.head.rotation, presence.head.apply(np.array([0, 0, DISTANCE_M])))
-    with closing(Stage.headless()) as stage:
-        with stage.canvas.drawing((48 * FINE, 48 * FINE), False, (0, 0, 0, 1)):
-            stage.draw_person(person, presence, Camera(*2 * [48 * FINE], FOCAL_PX * FINE, (24 * FINE, 14 * FINE), pose))
-        return cv2.GaussianBlur(stage.canvas.target.read()[..., :3], (0, 0), FINE * 0.7)[
-            4 * FINE : -4 * FINE, 2 * FINE : -2 * FINE
-        ]
+    camera = Camera(*2 * [48 * FINE], FOCAL_PX * FINE, (24 * FINE, 14 * FINE), pose)
+    surface = FaceDecoder(person.look).decode(presence.face, view_direction(presence.head, camera))
+    make_headless_current()
+    renderer, target = AvatarRenderer(person.look), Target((camera.width, camera.height))
+    target.begin((0, 0, 0, 1))
+    renderer.draw(surface, presence.head, camera)
+    picture = cv2.GaussianBlur(target.read()[..., :3], (0, 0), FINE * 0.7)
+    renderer.release()
+    target.release()
+    return picture[4 * FINE : -4 * FINE, 2 * FINE : -2 * FINE]
 
 
 def _find(face: np.ndarray, eye: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...scene.avatar import DETAIL_SIZE, Look
 from ...scene.character import value as v
+from ...scene.figure import CLOTH_LIGHT
 from ...scene.presence import LATENT_SIZE
 from .decoder import FaceDecoder
 
@@ -27,7 +28,9 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     vertices[: len(look.uvs)] += rest.vertices - look.decoder["mesh_rest"]
     # The light that our own shader gives the clothes from the front, and the same from behind.
     _, up, ahead = figure.normals.astype(np.float32).T[..., None]
-    lit = (figure.colours[:, :3] * (0.6 + 0.45 * np.abs(ahead)) * (1 + 0.2 * up)).clip(0, 255)
+    around, frontal, above, lift = CLOTH_LIGHT
+    light = (around + frontal * np.abs(ahead)) * (1 + above * up)
+    lit = ((figure.colours[:, :3] + 255 * lift) * light - 255 * lift).clip(0, 255)
     detail = rest.detail.astype(np.float32)
     if shut is not None:
         closed = decoder.decode(shut, _AHEAD)
@@ -51,7 +54,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
         np.pad(look.uvs, ((0, len(used)), (0, 0))), np.array([len(look.faces), len(figure.faces)]), paints, finishes,
         picture, np.array([len(picture)]),
         v.Expressions(*rules, np.arange(len(look.uvs)), moves, np.zeros((count, 2, 8))),
-        v.Springs(*(np.zeros(0, int),) * 6),
+        v.Springs(*(np.zeros((0, *shape), int) for shape in ((), (2, 3), (6,), (), (7,), (0,)))),
     )  # fmt: skip
 
 

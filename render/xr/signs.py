@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -15,14 +16,15 @@ from ..tags import Tag, tag_picture
 
 LINE_PX, LINE_LETTERS, MOST_LINES = 48, 52, 8
 MENU_PX = 512
+_CORNERS = np.array([[-0.5, 0.5, 0], [-0.5, -0.5, 0], [0.5, 0.5, 0], [0.5, -0.5, 0]])
 
 _VERTEX = """
-layout(location = 0) in vec2 corner;
+layout(location = 0) in vec3 position;
 uniform mat4 clip;
 out vec2 uv;
 void main() {
-    gl_Position = clip * vec4(corner.x - 0.5, 0.5 - corner.y, 0.0, 1.0);
-    uv = corner;
+    gl_Position = clip * vec4(position, 1.0);
+    uv = vec2(gl_VertexID >> 1 & 1, gl_VertexID & 1);
 }
 """
 _FRAGMENT = """
@@ -84,37 +86,56 @@ def shadow_picture(side_px: int) -> np.ndarray:
 
 
 class Signs:
-    """Paints each sign once, and keeps it for as long as it is drawn."""
+    """Paints each sign once, and keeps it for as long as it stands."""
 
     def __init__(self) -> None:
         self._program = Program(_VERTEX, _FRAGMENT)
-        self._square = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), np.array([[0.0, 0], [0, 1], [1, 1], [1, 0]]))
         self._kept: dict[Hashable, tuple[Texture, tuple[int, ...]]] = {}
+        self._runs: list[tuple[Texture, bool, range]] = []  # of like signs, which take one call
+        self._mesh, self._room = _squares(1), 1
 
-    def draw(self, signs: Sequence[Sign], camera: Camera) -> None:
+    def stand(self, signs: Sequence[Sign]) -> None:
+        """These, in place of the last."""
+        earlier, self._kept, self._runs, sizes_m = self._kept, {}, [], []
+        for (content, on_top), alike in groupby(signs, lambda sign: (sign.content, sign.on_top)):
+            run = list(alike)
+            kept = self._kept[content] = earlier.pop(content, None) or self._kept.get(content) or _painted(run[0])
+            texture, (height, width, _) = kept
+            self._runs.append((texture, on_top, range(2 * len(sizes_m), 2 * (len(sizes_m) + len(run)))))
+            sizes_m += [(width * sign.metres_per_px, height * sign.metres_per_px, 0) for sign in run]
+        for texture, _ in earlier.values():
+            texture.release()
+        if len(signs) > self._room:
+            self._mesh.release()
+            self._mesh, self._room = _squares(len(signs)), len(signs)
+        if signs:
+            corners = RigidPose.stacked([sign.pose for sign in signs]).apply(_CORNERS[:, None] * sizes_m)
+            self._mesh.write(0, corners.swapaxes(0, 1))
+
+    def draw(self, camera: Camera) -> None:
         """In order, after all that is solid."""
-        clip = camera.clip_matrix()
+        self._program.use(clip=camera.clip_matrix())
         GL.glEnable(GL.GL_BLEND)
         GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
         GL.glDepthMask(False)
-        for sign in signs:
-            if sign.content not in self._kept:
-                picture = sign.paint(sign.content)
-                self._kept[sign.content] = Texture(picture, mipmaps=True), picture.shape
-            texture, (height, width, _) = self._kept[sign.content]
-            stretch = np.diag([width * sign.metres_per_px, height * sign.metres_per_px, 1, 1])
-            self._program.use(clip=clip @ sign.pose.matrix() @ stretch, picture=texture)
-            GL.glDepthFunc(GL.GL_ALWAYS if sign.on_top else GL.GL_LESS)
-            self._square.draw()
+        for texture, on_top, faces in self._runs:
+            self._program.use(picture=texture)
+            GL.glDepthFunc(GL.GL_ALWAYS if on_top else GL.GL_LESS)
+            self._mesh.draw(faces)
         GL.glDepthFunc(GL.GL_LESS)
         GL.glDepthMask(True)
         GL.glDisable(GL.GL_BLEND)
 
-    def keep_only(self, signs: Sequence[Sign]) -> None:
-        for content in self._kept.keys() - {sign.content for sign in signs}:
-            self._kept.pop(content)[0].release()
-
     def release(self) -> None:
-        self.keep_only([])
+        self.stand([])
         self._program.release()
-        self._square.release()
+        self._mesh.release()
+
+
+def _painted(sign: Sign) -> tuple[Texture, tuple[int, ...]]:
+    picture = sign.paint(sign.content)
+    return Texture(picture, mipmaps=True), picture.shape
+
+
+def _squares(count: int) -> Mesh:
+    return Mesh(np.array([0, 1, 3, 0, 3, 2]) + 4 * np.arange(count)[:, None], np.zeros((4 * count, 3)))

@@ -41,8 +41,8 @@ _STONE, _FRAME = (0.4, 0.42, 0.46), (0.2, 0.21, 0.24)
 class Mirror:
     foot: RigidPose  # on the floor, facing +Z
 
-    def faces(self, point: np.ndarray) -> bool:
-        return bool(self.foot.inverse().apply(point)[2] > 0)
+    def faces(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.foot.position) @ self.foot.rotation[:, 2] > 0
 
     def reflected(self, camera: Camera) -> Camera:
         """The camera behind the glass. It reverses the triangles' winding."""
@@ -101,12 +101,12 @@ class Terrace:
         self._draw("frame", camera.clip_matrix() @ mirror.foot.matrix(), _FRAME)
 
     @contextmanager
-    def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[Camera]:
+    def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[None]:
         """First in a picture, keep what the block draws on the glass. All round it is left to be painted over."""
         GL.glEnable(GL.GL_SCISSOR_TEST)
         GL.glScissor(box[0], camera.height - box[1] - box[3], *box[2:])
         GL.glFrontFace(GL.GL_CW)
-        yield mirror.reflected(camera)
+        yield
         GL.glFrontFace(GL.GL_CCW)
         GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glClear(GL.GL_DEPTH_BUFFER_BIT)

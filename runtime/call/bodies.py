@@ -1,20 +1,20 @@
 """Peers' bodies as they should be now, though their packets are late or missing. Time is always an argument."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from ...models.motion.predictor import Forecast, Predictor
+from ...models.motion.predictor import Predictor
 from ...scene.motion import MODEL_FPS
-from ...scene.presence import Presence
+from ...scene.presence import Presence, stacked_poses
 from ...scene.skeleton import HIPS, Skeleton
-from .course import LEADS, Course, Stance, reach_m
-from .judgement import Judgement
+from .course import CHANGE_SIZE, LEADS, Course, Stance, reach_m, stances_at
+from .judgement import Judgement, foreseen_changes, judged
 
 MOST_PREDICTED = 8
 STEP_S = 1 / MODEL_FPS
@@ -33,6 +33,16 @@ class Arrival:
     face: Presence  # as it is due, in time with the voice
     news: Sequence[Presence]  # the packets that have come since the last frame
     skeleton: Skeleton
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """One frame at the predictor's rate, which is a `share` of the way between two packets."""
+
+    time_s: float
+    before: Presence
+    after: Presence
+    share: float
 
 
 class Bodies:
@@ -58,23 +68,39 @@ class Bodies:
         for row in zip_longest(*steps.values()):
             self._step({key: step for key, step in zip(steps, row, strict=True) if step}, predicted, now_s)
         shown = {key: peer.face for key, peer in peers.items()}
-        for key, follower in followed.items():
-            shown[key] = follower.at(peers[key].face, now_s)
+        if followed:
+            shown |= zip(
+                followed, _shown(list(followed.values()), [shown[key] for key in followed], now_s), strict=True
+            )
+        for key in followed:
             if not shown[key].body:
                 self._forget(key)
         return shown
 
-    def _step(self, steps: Mapping[int, Presence], predicted: Sequence[int], now_s: float) -> None:
-        frames: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
-        for key in steps.keys() & predicted:
-            follower, step, body = self._followed[key], steps[key], steps[key].whole_body()
+    def _step(self, steps: Mapping[int, _Step], predicted: Sequence[int], now_s: float) -> None:
+        followers = [self._followed[key] for key in steps]
+        stances = Stance.of(*stacked_poses([step.before for step in steps.values()]))
+        if any(shares := [step.share for step in steps.values()]):
+            after = Stance.of(*stacked_poses([step.after for step in steps.values()]))
+            stances = stances.plus(np.array(shares)[:, None] * after.minus(stances))
+        rows = {key: row for row, key in enumerate(steps) if key in predicted}
+        foreseen = self._foreseen({key: steps[key] for key in rows}, stances.rows([*rows.values()])) if rows else []
+        changes = judged(
+            [each.judgement for each in followers], stances, dict(zip(rows.values(), foreseen, strict=True))
+        )
+        for follower, step, start, own in zip(followers, steps.values(), stances.unstacked(), changes, strict=True):
+            follower.planned = Course(start, step.time_s, own, now_s)
+
+    def _foreseen(self, steps: Mapping[int, _Step], stances: Stance) -> list[np.ndarray]:
+        (heads, bodies), skeletons = stances.poses(), [self._followed[key].skeleton for key in steps]
+        for key, step in steps.items():
+            follower = self._followed[key]
             if step.time_s > follower.predicted_s + 1.5 * STEP_S:
                 self._predictor.join(key, follower.skeleton)
             follower.predicted_s = step.time_s
-            frames[key] = body.rotations, follower.skeleton.hung(body, step.head)[1][HIPS]
-        forecasts = self._predictor.step(frames, LEADS) if frames else {}
-        for key, step in steps.items():
-            self._followed[key].plan(step, forecasts.get(key), now_s)
+        hips = Skeleton.stacked(skeletons).hung(bodies, heads)[1][:, HIPS]
+        forecasts = self._predictor.step(dict(zip(steps, zip(bodies.rotations, hips, strict=True), strict=True)), LEADS)
+        return list(foreseen_changes(list(forecasts.values()), skeletons))
 
     def _forget(self, key: int) -> None:
         if self._followed.pop(key).predicted_s > -math.inf:
@@ -87,55 +113,65 @@ class _Follower:
     skeleton: Skeleton
 
     def __init__(self) -> None:
-        self.predicted_s = -math.inf
+        self.judgement, self.offset = Judgement(), np.zeros(CHANGE_SIZE)
+        self.course: Course | None = None  # as last shown; with None the body rests under the face's head
+        self.planned: Course | None = None
+        self.predicted_s = self.shown_s = self._stepped_s = self._face_s = -math.inf
         self._packets: list[Presence] = []
-        self._stepped_s = self._face_s = self._shown_s = -math.inf
-        self._judgement = Judgement()
-        self._course: Course | None = None  # as last shown; with None the body rests under the face's head
-        self._planned: Course | None = None
-        self._offset, self._rate, self._waited_s = np.zeros(1), 0.0, 0.0
+        self._rate = self._waited_s = 0.0
 
-    def take(self, peer: Arrival) -> Iterator[Presence]:
+    def take(self, peer: Arrival) -> Iterator[_Step]:
         """The new frames that its packets give, at the predictor's rate."""
         self.skeleton = peer.skeleton
+        if not peer.news:
+            return
         self._face_s = max([self._face_s, *(packet.time_s for packet in peer.news)])
         packets = {packet.time_s: packet for packet in (*self._packets, *peer.news) if packet.body}
         times_s = sorted(packets)
         if times_s[-1] > self._stepped_s + BRIDGED_S:
             self._stepped_s = next(time_s for time_s in times_s if time_s > times_s[-1] - BRIDGED_S / 2) - STEP_S
-            self._judgement.interrupt()
+            self.judgement.interrupt()
         while (due_s := self._stepped_s + STEP_S) <= times_s[-1] + NUDGE_S:
             nearest_s = min(times_s, key=lambda time_s: abs(time_s - due_s))
             self._stepped_s = step_s = min(max(nearest_s, due_s - NUDGE_S), due_s + NUDGE_S)
             before = packets[max((time_s for time_s in times_s if time_s <= step_s), default=times_s[0])]
             after = packets[min((time_s for time_s in times_s if time_s >= step_s), default=times_s[-1])]
             share = (step_s - before.time_s) / (after.time_s - before.time_s) if after is not before else 0
-            step = before.toward(after, share) if share else before
-            yield replace(step, time_s=step_s)
+            yield _Step(step_s, before, after, share)
         self._packets = [packets[time_s] for time_s in times_s[-4:]]
         if self._face_s > times_s[-1] + UNTRACKED_S:
-            self._planned = None
+            self.planned = None
 
-    def plan(self, step: Presence, forecast: Forecast | None, now_s: float) -> None:
-        stance = Stance.of(step.head, step.whole_body())
-        self._planned = Course(stance, step.time_s, self._judgement.step(stance, forecast, self.skeleton), now_s)
-
-    def at(self, face: Presence, now_s: float) -> Presence:
-        def on(course: Course | None) -> Stance:
-            return course.at(now_s) if course else Stance.of(face.head, face.whole_body())
-
-        stance, step_s = on(self._planned), min(max(now_s - self._shown_s, 0), 1)
-        if self._shown_s == -math.inf:
-            step_s, self._offset = 0, on(None).minus(stance)
-        elif self._planned is not self._course:
-            self._offset = on(self._course).plus(self._offset).minus(stance)
-            waited_s = self._planned.heard_s - self._course.heard_s if self._course and self._planned else math.inf
+    def fade(self, gap_m: float, now_s: float) -> float:
+        """Take up the planned course, with an offset that reaches `gap_m`. Returns the share of that which is left."""
+        step_s = 0.0 if self.shown_s == -math.inf else min(max(now_s - self.shown_s, 0), 1)
+        if self.planned is not self.course:
+            waited_s = self.planned.heard_s - self.course.heard_s if self.course and self.planned else math.inf
             if waited_s > max(PAUSE_S, 2.5 * self._waited_s):  # a slow sender's usual wait is no pause
                 self._rate = 0.0
             self._waited_s = waited_s if waited_s < BRIDGED_S else 0.0
-        self._course, self._shown_s, gap_m = self._planned, now_s, reach_m(self._offset)
+        self.course, self.shown_s = self.planned, now_s
         self._rate = min(self._rate + CATCH_UP_GROWTH * step_s, CATCH_UP_PER_S)
-        slowest, fastest = (speed / max(gap_m, 1e-9) for speed in (SLOWEST_M_S, FASTEST_M_S))
+        slowest, fastest = SLOWEST_M_S / max(gap_m, 1e-9), FASTEST_M_S / max(gap_m, 1e-9)
         rate = min(max(self._rate, slowest), fastest, CATCH_UP_PER_S) if self._rate < CATCH_UP_PER_S else self._rate
-        self._offset = self._offset * math.exp(-rate * step_s)
-        return stance.plus(self._offset).under(face) if self._course or gap_m > 1e-3 else face
+        return math.exp(-rate * step_s)
+
+
+def _shown(followers: Sequence[_Follower], faces: Sequence[Presence], now_s: float) -> list[Presence]:
+    """Each face on its body, or alone once a body that is no longer tracked has come to rest."""
+    stances = stances_at(now_s, [each.planned for each in followers], faces)
+    offsets = np.array([each.offset for each in followers])
+    if turning := [row for row, each in enumerate(followers) if each.planned is not each.course]:
+        before = stances_at(now_s, [followers[row].course for row in turning], [faces[row] for row in turning])
+        offsets[turning] = before.plus(offsets[turning]).minus(stances.rows(turning))
+    gaps_m = reach_m(offsets).tolist()
+    offsets *= [[each.fade(gap_m, now_s)] for each, gap_m in zip(followers, gaps_m, strict=True)]
+    for each, offset in zip(followers, offsets, strict=True):
+        each.offset = offset
+    heads, bodies = stances.plus(offsets).poses()
+    return [
+        Presence(face.time_s, face.face, head, body) if each.course or gap_m > 1e-3 else face
+        for each, face, head, body, gap_m in zip(
+            followers, faces, heads.unstacked(), bodies.unstacked(), gaps_m, strict=True
+        )
+    ]

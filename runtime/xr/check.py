@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from ...scene.errors import VisavisError
-from ..doctor import Finding
+from ..finding import Finding
 from .library import hushed, load_openxr
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ...capture.xr.reading import Reading
 from ...render.context import make_headless_current
 from ...render.gl import Target
+from ..collecting import short_collections
 from ..commands import say
 from ..controls import Controls
 from ..moment import Moment, Performance
@@ -26,6 +27,7 @@ IDLE_S = 1 / 60
 
 def show(performance: Performance, options: Options, outputs: Outputs, stop: threading.Event) -> None:
     with ExitStack() as opened:
+        opened.enter_context(short_collections())
         window = desktop = None
         if options.headless:
             make_headless_current()

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...render.xr.signs import Button
 from ...scene.pose import RigidPose
+from ...scene.rotations import facing
 
 SIDE_M = 0.17
 ABOVE_WRIST_M, TOWARD_EYES_M = 0.14, 0.09  # clear of the fingers
@@ -14,13 +15,9 @@ IN_VIEW = 0.6  # likewise between the head's direction and the way to the wrist
 REACH_M = -0.06, 0.45  # along a pointer, which may have gone a little way through
 
 
-def facing(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
-    """At `position`, level, with +Z towards `eyes`."""
-    x, y, z = eyes - position
-    yaw, pitch = np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))
-    right = np.array([np.cos(yaw), 0, -np.sin(yaw)])
-    back = np.array([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)])
-    return RigidPose(np.stack([right, np.cross(back, right), back], axis=1), position)
+def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
+    """At `position`, (..., 3), level, with +Z towards `eyes`."""
+    return RigidPose(facing(eyes - position), position)
 
 
 def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | None:
@@ -29,8 +26,8 @@ def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | Non
     toward = toward / max(float(np.linalg.norm(toward)), 1e-9)
     if -wrist.rotation[:, 1] @ toward < (CLOSES if shown else OPENS) or -head.rotation[:, 2] @ toward < IN_VIEW:
         return None
-    middle = facing(wrist.position, head.position).apply(np.array([0, ABOVE_WRIST_M, TOWARD_EYES_M]))
-    return facing(middle, head.position)
+    middle = turned_to(wrist.position, head.position).apply(np.array([0, ABOVE_WRIST_M, TOWARD_EYES_M]))
+    return turned_to(middle, head.position)
 
 
 def pointed_at(menu: RigidPose, aim: RigidPose) -> np.ndarray | None:

@@ -19,8 +19,9 @@ from ..call.feed import CallFeed
 from ..controls import Controls
 from ..moment import Presences
 from ..options import Size
+from ..placing import Placed
 from ..room import Room
-from .menu import SIDE_M, facing
+from .menu import SIDE_M, turned_to
 from .rig import Rig
 from .tools import Tools
 from .wearer import Wearer
@@ -66,11 +67,13 @@ class Painter:
                 _round_home(rig.home, 0, 1.0) if wearer.alone(scene) else _round_home(rig.home, 75, 1.4)
             )
             controls.page.board.pose = _round_home(rig.home, 0 if nobody else -70, 1.0, 1.4)
-        heads = self._world.place(wearer.others(scene), wearer.person)
+        with self._stats.timing("pose"):
+            own = Placed.as_sent(wearer.person, wearer.presence)
+            heads = self._world.place(wearer.others(scene), own, rig.in_scene(reading.head))
         controls.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
         self.tools.step(reading, rig, now_s)
         head, mirror = rig.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
-        self._outlook = Outlook(rig, wearer.person, wearer.presence, head, mirror, self._balls(), self._menu())
+        self._outlook = Outlook(rig, own, head, mirror, self._balls(), self._menu())
         self._cameras = [
             eye_camera(rig.in_scene(eye.pose), eye.tangents, size)
             for eye, size in zip(reading.eyes, sizes, strict=True)
@@ -84,7 +87,7 @@ class Painter:
         """For a file, as RGB: the left eye's last view of `scene`. It has no messages, since they name people."""
         if self._written is None:  # or a file that has fallen behind would hold the headset back further
             self._file_world = world = self._file_world or World(self._controls.page, None, eyes=1)
-            world.place(self.wearer.others(scene), self._outlook.person)
+            world.place(self.wearer.others(scene), self._outlook.own, self._outlook.head)
             (target,) = world.draw(self._outlook, [filling(self._cameras[0], size)])
             self._written = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
         return self._written
@@ -126,5 +129,5 @@ class Painter:
             lines.append(f'The call is being recorded. You will be included in {left_s:.0f} s, unless you "Stay out".')
         ahead = head.position + about_up(heading_rad(head.rotation)) @ MESSAGE_AT_M
         if not lines or np.linalg.norm(ahead - self._message_pose.position) > 0.6:
-            self._message_pose = facing(ahead, head.position)
+            self._message_pose = turned_to(ahead, head.position)
         return [Sign("\n".join(lines), message_picture, self._message_pose, MESSAGE_M_PER_PX, True)] if lines else []

@@ -1,5 +1,6 @@
 """Draws all that an eye sees: the terrace, the people, the wearer's own body, the mirror, ink and signs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,23 +14,21 @@ from ...render.xr.terrace import Mirror, Terrace
 from ...scene.camera import Camera
 from ...scene.ink.stroke import BOARD, ROOM
 from ...scene.pose import RigidPose
-from ...scene.presence import Presence
 from ...scene.recording import Person
-from ..framing import Tile
+from ..cast import Cast
 from ..ink.page import Page
 from ..ink.pen import Pen
 from ..ink.prop import InkProp
 from ..moment import Presences
-from ..placing import Placed
+from ..placing import Placed, Placing
 from ..room import Room
-from ..stage import Stage
-from .menu import facing
+from .menu import turned_to
 from .rig import Rig
 
 TAG_FROM_EYES_M, TAG_M_PER_PX = np.array([0, 0.22, 0]), 0.0013
 SHADOW_M, SHADOW_PX, NECK_M = 0.8, 32, np.array([0, -0.1, -0.1])
 BODY_MIDDLE_M, BODY_RADIUS_M = np.array([0, -0.65, 0]), 1.2  # from the eyes
-DETAILED = 5  # people; the rest have a coarser mesh, and their expressions change less often
+PLANTED = 3  # of those with no tracked body, the nearest keep their feet still, which is slow
 FLAT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # turns +Z upwards
 
 
@@ -45,12 +44,20 @@ class Outlook:
     """What is the wearer's own in a frame."""
 
     rig: Rig
-    person: Person
-    presence: Presence
+    own: Placed
     head: RigidPose  # in the scene
     mirror: Mirror | None
     balls: Sequence[Ball] = ()
     signs: Sequence[Sign] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Sight:
+    """One camera on the scene, and who is in its view."""
+
+    camera: Camera
+    others: list[int]
+    own: Camera | None  # the same in the wearer's frame, if they are in view
 
 
 class World:
@@ -58,80 +65,78 @@ class World:
 
     def __init__(self, page: Page, pen: Pen | None, eyes: int) -> None:
         self.placed: list[Placed] = []
-        self._stage, self._terrace, self._signs, self._ink = Stage(), Terrace(), Signs(), InkProp(page, pen)
+        self._placing, self._cast, self._terrace = Placing(), Cast(), Terrace()
+        self._shadows, self._signs, self._ink = Signs(), Signs(), InkProp(page, pen)
         self._canvases = [Canvas() for _ in range(eyes)]
 
-    def place(self, scene: Presences | Room, wearer: Person) -> dict[Person, RigidPose]:
-        """Once a frame. Returns where each head is."""
-        self.placed = self._stage.placed(scene, wearer)
-        self._heads = {each.person: each.frame @ each.presence.head for each in self.placed if each.person}
+    def place(self, scene: Presences | Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
+        """Once a frame, for a wearer whose head is at `head`. Returns where each other head is."""
+        self.placed = placed = self._placing.standing(scene)
+        resting = [index for index, each in enumerate(placed) if not each.presence.body]
+        resting.sort(key=lambda index: math.dist(placed[index].frame.position, head.position))
+        # The wearer comes twice: as they see themselves from inside, and in the mirror.
+        self._cast.pose([*placed, own, own], planted=resting[:PLANTED])
+        self._stack = RigidPose(self._cast.heads.rotation[:-2], self._cast.heads.position[:-2])
+        self._heads = {p.person: pose for p, pose in zip(placed, self._stack.unstacked(), strict=True) if p.person}
         return self._heads
 
     def draw(self, outlook: Outlook, cameras: Sequence[Camera]) -> list[Target]:
-        floor_y, head = outlook.rig.home.position[1], outlook.head
-        heads = [each.frame @ each.presence.head for each in self.placed]
-        shadows = [
-            Sign(SHADOW_PX, shadow_picture, RigidPose(FLAT, np.array([x, floor_y + 0.004, z])), SHADOW_M / SHADOW_PX)
-            for x, _, z in (each.apply(NECK_M) for each in (*heads, head))
-        ]
-        tags = [
-            Sign(each.tag, name_picture, facing(pose.position + TAG_FROM_EYES_M, head.position), TAG_M_PER_PX)
-            for each, pose in zip(self.placed, heads, strict=True)
-            if each.tag
-        ]
-        self._detailed = _noticed(self.placed, heads, head)
-        self._signs.keep_only([*shadows, *tags, *outlook.signs])
+        self._stand_signs(outlook)
+        inside, in_mirror = len(self.placed), len(self.placed) + 1
         for canvas, camera in zip(self._canvases, cameras, strict=True):
+            mirror, direct = outlook.mirror, self._sight(camera, camera, outlook)
+            box = mirror.box(camera) if mirror else None
+            wanted: dict[int, Camera | None] = {}
+            if mirror and box:
+                behind = mirror.reflected(camera)
+                reflected = self._sight(behind, behind.cropped(*box), outlook, mirror)
+                wanted = dict.fromkeys(reflected.others, behind) | {in_mirror: reflected.own}
+            wanted |= dict.fromkeys(direct.others, camera) | {inside: direct.own}
+            self._cast.decode({index: each for index, each in wanted.items() if each}, headless=[inside])
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
-                if (mirror := outlook.mirror) and (box := mirror.box(camera)):
-                    with self._terrace.reflecting(camera, mirror, box) as reflected:
-                        self._draw_from(reflected, outlook, shadows, box, canvas.multisampled)
-                self._draw_from(camera, outlook, shadows, None, canvas.multisampled)
-                self._signs.draw([*tags, *outlook.signs], camera)
+                if mirror and box:
+                    with self._terrace.reflecting(camera, mirror, box):
+                        self._draw_from(reflected, outlook, True, canvas.multisampled)
+                self._draw_from(direct, outlook, False, canvas.multisampled)
+                self._signs.draw(camera)
         return [canvas.target for canvas in self._canvases]
 
     def close(self) -> None:
-        self._stage.close()
-        for part in (self._terrace, self._signs, self._ink):
+        for part in (self._cast, self._terrace, self._shadows, self._signs, self._ink):
             part.release()
         for canvas in self._canvases:
             canvas.release()
 
-    def _draw_from(
-        self, camera: Camera, outlook: Outlook, shadows: list[Sign], box: Tile | None, sampled: bool
-    ) -> None:
-        """In the mirror, which a `box` of the picture holds, the wearer has a head, and only heads have ink."""
-        rig, terrace, glass = outlook.rig, self._terrace, outlook.mirror if box else None
-        part = camera.cropped(*box) if box else camera
-        if outlook.mirror and not glass:
+    def _stand_signs(self, outlook: Outlook) -> None:
+        spots = np.vstack([self._stack.apply(NECK_M), outlook.head.apply(NECK_M)])
+        spots[:, 1] = outlook.rig.home.position[1] + 0.004
+        size = SHADOW_M / SHADOW_PX
+        self._shadows.stand([Sign(SHADOW_PX, shadow_picture, RigidPose(FLAT, spot), size) for spot in spots])
+        poses = turned_to(self._stack.position + TAG_FROM_EYES_M, outlook.head.position).unstacked()
+        tagged = zip(self.placed, poses, strict=True)
+        tags = [Sign(each.tag, name_picture, pose, TAG_M_PER_PX) for each, pose in tagged if each.tag]
+        self._signs.stand([*tags, *outlook.signs])
+
+    def _sight(self, camera: Camera, part: Camera, outlook: Outlook, glass: Mirror | None = None) -> _Sight:
+        """Of all that is in `part` of the camera's picture, and before any `glass`."""
+        clip, eyes = part.clip_matrix(), np.vstack([self._stack.position, outlook.head.position])
+        planes = np.concatenate([clip[3] + clip[:2], clip[3] - clip[:2]])
+        inside_m = ((eyes + BODY_MIDDLE_M) @ planes[:, :3].T + planes[:, 3]) / np.linalg.norm(planes[:, :3], axis=1)
+        seen = inside_m.min(axis=1) > -BODY_RADIUS_M
+        others = np.flatnonzero(seen[:-1] & (glass.faces(eyes[:-1]) if glass else True)).tolist()
+        return _Sight(camera, others, replace(camera, pose=outlook.rig.viewing_self(camera.pose)) if seen[-1] else None)
+
+    def _draw_from(self, sight: _Sight, outlook: Outlook, in_mirror: bool, sampled: bool) -> None:
+        """In the mirror the wearer has a head, and only heads have ink."""
+        camera, terrace, own = sight.camera, self._terrace, outlook.own.person
+        if outlook.mirror and not in_mirror:
             terrace.draw_frame(camera, outlook.mirror)
         for ball in outlook.balls:
             terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
-        terrace.draw(camera, rig.home.position)  # before the people, whose smooth outlines blend with it
-        self._signs.draw(shadows, camera)
-        for index, each in enumerate(self.placed):
-            eyes = each.frame.apply(each.presence.head.position)
-            if _in_view(eyes, part) and (glass is None or glass.faces(eyes)):
-                coarse = index not in self._detailed
-                self._stage.draw_person(each.person, each.presence, camera.within(each.frame), True, sampled, coarse)
-        if _in_view(outlook.head.position, part):
-            own = replace(camera, pose=rig.viewing_self(camera.pose))
-            self._stage.draw_person(outlook.person, outlook.presence, own, head=glass is not None, sampled=sampled)
-        self._ink.anchors = set() if glass else {ROOM, BOARD}
-        self._ink.draw(camera, {outlook.person: outlook.head, **self._heads} if glass else self._heads)
-
-
-def _noticed(placed: Sequence[Placed], heads: Sequence[RigidPose], wearer: RigidPose) -> list[int]:
-    """Who is drawn in full: those who speak, and then those who are nearest to where the wearer faces."""
-
-    def rank(index: int) -> tuple[bool, float]:
-        tag, seen = placed[index].tag, wearer.inverse().apply(heads[index].position)
-        return not (tag and tag.speaking), float(3 * np.linalg.norm(seen) - 2 * seen[2])
-
-    return sorted(range(len(placed)), key=rank)[:DETAILED]
-
-
-def _in_view(eyes: np.ndarray, camera: Camera) -> bool:
-    clip = camera.clip_matrix()
-    planes = np.concatenate([clip[3] + clip[:2], clip[3] - clip[:2]])
-    return bool((planes @ (*eyes + BODY_MIDDLE_M, 1) > -BODY_RADIUS_M * np.linalg.norm(planes[:, :3], axis=1)).all())
+        terrace.draw(camera, outlook.rig.home.position)  # before the people, whose smooth outlines blend with it
+        self._shadows.draw(camera)
+        self._cast.draw(sight.others, camera, sampled)
+        if sight.own:
+            self._cast.draw([len(self.placed) + in_mirror], sight.own, sampled or not in_mirror)
+        self._ink.anchors = set() if in_mirror else {ROOM, BOARD}
+        self._ink.draw(camera, {own: outlook.head, **self._heads} if in_mirror and own else self._heads)

@@ -51,9 +51,7 @@ class Written:
         carriers = list(range(BONE_COUNT))
         for parent in character.springs.parents:
             carriers.append(carriers[parent])
-        mesh = self._add_mesh(
-            *Skin(figure, character.springs.parents).posed(moves[carriers]), np.take(carriers, figure.bones)
-        )
+        mesh = self._add_mesh(*Skin(figure).posed(moves[carriers]), np.take(carriers, figure.bones))
         binds = np.tile(np.eye(4), (JOINT_COUNT, 1, 1))
         binds[:, 3, :3] = -joints
         skin = builder.add(

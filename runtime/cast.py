@@ -1,0 +1,163 @@
+"""Everyone in a scene, posed in one pass, decoded in one batch for each view, and drawn."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..models.face.decoder import FaceMixer
+from ..render.avatar import AvatarProgram
+from ..render.canvas import is_software
+from ..render.coarse import level_for
+from ..render.detail import DetailDecoder, Face
+from ..render.stand_in import StandIn
+from ..render.tables import Sheet
+from ..scene.camera import Camera
+from ..scene.character.value import Character
+from ..scene.figure import bone_moves
+from ..scene.pose import RigidPose
+from ..scene.presence import stacked_poses
+from ..scene.recording import Person
+from .actor import Actor, CpuActor, Cue, GpuActor, RiggedActor
+from .placing import Placed
+from .stance import Stance
+
+SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyone beyond 1.8 m
+
+
+@dataclass(slots=True, eq=False)
+class _Role:
+    actor: Actor
+    stance: Stance
+    moves: np.ndarray | None = None
+    view: np.ndarray | None = None  # that this frame's pose has been decoded for
+    level: int | None = None
+
+
+class Cast:
+    """People are named by their place in the list that `pose` was last given."""
+
+    heads: RigidPose  # a stack, in the scene
+
+    def __init__(self) -> None:
+        self._has_gpu = not is_software()
+        self._kept: dict[tuple[Person, int, bool], _Role] = {}
+        self._programs: dict[bool, AvatarProgram] = {}
+        self._mixed: list[GpuActor] = []
+
+    def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
+        """Once a frame, before any drawing begins. Those who are `planted` keep their feet still while they rest."""
+        self._placed, self._show, self._on_gpu = placed, show, self._has_gpu and show == "avatar"
+        self._cast(placed)
+        if self._on_gpu:
+            self._sheet.clear()
+        self.heads = RigidPose.stacked([])
+        if not placed:
+            return
+        presences = [each.presence for each in placed]
+        for index in self._roles.keys() & planted:
+            presences[index] = replace(presences[index], body=self._roles[index].stance.body(presences[index]))
+        frames, (heads, bodies) = RigidPose.stacked([each.frame for each in placed]), stacked_poses(presences)
+        self.heads, bodies, rows = frames @ heads, bodies.turned(frames.rotation), list(self._roles)
+        self._head_moves = self.heads.matrix()[:, :3]
+        if figures := [each.person.look.figure for each in placed if each.person]:
+            bodies = replace(bodies, rotations=bodies.rotations[rows], fingers=bodies.fingers[rows])
+            moves = bone_moves(figures, bodies, RigidPose(self.heads.rotation[rows], self.heads.position[rows]))
+            for role, own in zip(self._roles.values(), moves.astype(np.float32), strict=True):
+                role.moves, role.view = own, None
+
+    def decode(self, cameras: Mapping[int, Camera], headless: Collection[int] = (), exact: bool = False) -> None:
+        """Ready each of these people for their camera. It may leave another target current.
+
+        Unless it must be `exact`, whoever is small in the picture gets no more detail than can show.
+        """
+        if not (seen := [index for index in cameras if index in self._roles]):
+            return
+        eyes, cues = self.heads.position + self.heads.rotation[..., 2], {}
+        eyes[seen] = [cameras[index].pose.position for index in seen]
+        toward = self.heads.inverse().apply(eyes)
+        distances_m = np.linalg.norm(toward, axis=1).clip(1e-9)
+        views, distances_m = toward / distances_m[:, None], distances_m.tolist()
+        for index in seen:
+            role, camera, view = self._roles[index], cameras[index], views[index]
+            if role.view is None or not (index in headless or role.view @ view > SAME_VIEW):
+                whole = exact or self._show != "avatar"
+                role.view, role.level = (
+                    view,
+                    0 if whole else level_for(camera.focal_px / distances_m[index], role.level),
+                )
+                assert role.moves is not None
+                shown = self._placed[index].presence, role.moves, self._head_moves[index]
+                cues[index] = Cue(
+                    *shown, camera, None if index in headless else view, self._placed[index].turn, role.level
+                )
+        faces = self._mix(cues, views) if cues and self._mixed else []
+        for index, cue in cues.items():
+            self._roles[index].actor.prepare(cue)
+        if faces:
+            self._details.decode(faces)
+
+    def draw(self, indices: Iterable[int], camera: Camera, multisampled: bool = True) -> None:
+        """Those who have been decoded, into the current target."""
+        if program := self._programs.get(self._on_gpu):
+            program.aim(camera)
+        for index in indices:
+            if role := self._roles.get(index):
+                role.actor.draw(camera, self._show, multisampled)
+            else:
+                self._stand_in.draw(self._placed[index].presence.head, camera.within(self._placed[index].frame))
+
+    def release(self) -> None:
+        self._cast([])
+        while self._programs:
+            self._programs.popitem()[1].release()
+        for name in vars(self).keys() & {"_sheet", "_details", "_stand_in"}:
+            vars(self).pop(name).release()
+
+    def _cast(self, placed: Sequence[Placed]) -> None:
+        """Someone who is in two places at once has a role for each."""
+        earlier, self._kept, self._roles, times = self._kept, {}, dict[int, _Role](), Counter[Person]()
+        for index, person in enumerate(each.person for each in placed):
+            if person:
+                times[person] += 1
+                key = person, times[person], self._on_gpu
+                role = earlier.pop(key, None) or _Role(self._actor(person), Stance(person.look.figure.skeleton))
+                self._kept[key] = self._roles[index] = role
+        for role in earlier.values():
+            role.actor.release()
+        batch = {index: role.actor for index, role in self._roles.items() if isinstance(role.actor, GpuActor)}
+        if list(batch.values()) != self._mixed:
+            self._mixed, self._mixer = list(batch.values()), FaceMixer([actor.look for actor in batch.values()])
+        self._batch = list(batch)
+
+    def _actor(self, person: Person) -> Actor:
+        look, on_gpu = person.look, self._on_gpu
+        if isinstance(look, Character):
+            return RiggedActor(look, self._sheet if on_gpu else None)
+        program = self._programs[on_gpu] = self._programs.get(on_gpu) or AvatarProgram(on_gpu)
+        return GpuActor(look, program, self._sheet) if on_gpu else CpuActor(look, program)
+
+    def _mix(self, cues: Mapping[int, Cue], views: np.ndarray) -> list[Face]:
+        """Give the GPU's actors their codes. Returns those whose textures are wanted."""
+        placed, faces = [self._placed[index] for index in self._batch], []
+        latents, turns = np.array([each.presence.face for each in placed]), np.array([each.turn for each in placed])
+        for row, (code, features) in self._mixer.mix(latents, views[self._batch], turns).items():
+            if cue := cues.get(self._batch[row]):
+                cue.code = code
+                faces += [(self._mixed[row].renderer.detail, features, cue.level)] * (cue.view is not None)
+        return faces
+
+    @cached_property
+    def _sheet(self) -> Sheet:
+        return Sheet()
+
+    @cached_property
+    def _details(self) -> DetailDecoder:
+        return DetailDecoder(self._sheet)
+
+    @cached_property
+    def _stand_in(self) -> StandIn:
+        return StandIn()

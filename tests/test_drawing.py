@@ -1,0 +1,128 @@
+"""The GPU's way of decoding and skinning against the CPU's, and a batch against its members one by one."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from callbed.crowd import gesturing
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+from visavis.models.face.baking import baked
+from visavis.render.avatar import glint_of
+from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for
+from visavis.render.gl import Mesh, Texture
+from visavis.runtime import Stage, View, cast, open_avatar
+from visavis.runtime.easing import at_rest
+from visavis.scene.figure import bone_moves
+from visavis.scene.packet import PACKET_SIZES, unpack
+from visavis.scene.pose import RigidPose
+from visavis.scene.presence import stacked_poses
+from visavis.scene.recording import Person
+from visavis.scene.rotations import facing, from_vectors, to_vectors
+
+LEE, VALID = open_avatar("lee"), open_avatar("valid")
+
+
+def acting(seed):
+    random, rest = np.random.default_rng(seed), at_rest(0.3 * seed)
+    head = RigidPose(from_vectors(random.normal(0, 0.15, 3)), rest.head.position)
+    face = (random.random(52) ** 6 @ LEE.arkit).astype(np.float32)
+    return gesturing(replace(rest, face=face, head=head))
+
+
+def person(look):
+    return Person("someone", look, (640, 640))
+
+
+def picture(monkeypatch, on_gpu, scene, view, size):
+    monkeypatch.setattr(cast, "is_software", lambda: not on_gpu)
+    with closing(Stage.headless()) as stage:
+        return stage.picture(scene, view, size).astype(int)
+
+
+def with_odd_sizes(look):
+    """Fewer modes and regions than the shipped looks have, and led by the viewer as a capture rig's is."""
+    decoder, (tiles, modes, _) = dict(look.decoder), look.decoder["tile_basis"].shape
+    mix = decoder["tile_mix"].reshape(len(decoder["region_maps"]), -1, tiles, modes)[:-1, :, :, :5]
+    decoder |= {name: array[:-1] for name, array in decoder.items() if name.startswith("region_")}
+    decoder |= {"tile_mix": mix.reshape(-1, tiles * 5), "tile_basis": decoder["tile_basis"][:, :5]}
+    return replace(look, decoder=decoder | {"viewer_share": np.ones(1, np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("view", "size"), [(View(yaw_deg=40, frame="head"), (720, 360)), (View(frame="upper", mirror=True), (880, 440))]
+)
+def test_the_gpu_draws_what_the_cpu_does(monkeypatch, view, size):
+    scene = {person(look): acting(seed) for seed, look in enumerate((LEE.look, with_odd_sizes(VALID.look)))}
+    cpu, gpu = (picture(monkeypatch, on_gpu, scene, view, size) for on_gpu in (False, True))
+    assert cpu.std() > 20
+    assert np.abs(cpu - gpu).mean() < 0.1 and (np.abs(cpu - gpu) > 6).mean() < 2e-4
+
+
+def test_the_gpu_morphs_and_skins_a_character_as_the_cpu_does(monkeypatch):
+    character = baked(LEE.look, LEE.arkit[[8, 9, 24, 43, 44]])
+    drives = np.r_[np.zeros((52, 5)), [[1, 0, 0.7, 0, 0.5]]]
+    moved = replace(character, expressions=replace(character.expressions, drives=drives))
+    cpu, gpu, unmoved = (
+        picture(monkeypatch, on_gpu, {person(look): acting(1)}, View(yaw_deg=20, frame="head"), (200, 200))
+        for on_gpu, look in ((False, moved), (True, moved), (True, character))
+    )
+    assert np.abs(cpu - gpu).mean() < 0.02 < 0.2 < np.abs(gpu - unmoved).mean()
+
+
+def test_a_baked_look_wears_the_light_that_the_shader_gives_its_clothes(monkeypatch):
+    looks, view = (LEE.look, baked(LEE.look, LEE.arkit[:1])), View(frame="whole")
+    ours, theirs = (picture(monkeypatch, False, {person(look): at_rest(0)}, view, (80, 160))[50:] for look in looks)
+    assert np.abs(ours - theirs).mean() < 1
+
+
+def test_on_a_gpu_no_picture_or_mesh_is_sent_after_the_first_frame(monkeypatch):
+    monkeypatch.setattr(cast, "is_software", lambda: False)
+    people, sent = [person(LEE.look), person(VALID.look)], []
+    with closing(Stage.headless()) as stage:
+        first = stage.picture(dict.fromkeys(people, acting(1)), size=(128, 64))
+        for kind in (Texture, Mesh):
+            monkeypatch.setattr(kind, "write", lambda *given: sent.append(given))
+        second = stage.picture(dict.fromkeys(people, replace(acting(1), face=acting(2).face)), size=(128, 64))
+    assert not sent and not np.array_equal(first, second)
+
+
+def test_a_small_face_looks_as_it_would_in_full(monkeypatch):
+    scene, size = {person(LEE.look): acting(2)}, (120, 120)
+    small = picture(monkeypatch, False, scene, View(), size)
+    monkeypatch.setattr(cast, "level_for", lambda *_: 0)
+    misses = small - picture(monkeypatch, False, scene, View(), size)
+    assert 0 < np.sqrt((misses[35:85, 45:75] ** 2).mean()) < 5
+
+
+def test_someone_at_the_edge_of_a_level_stays_in_theirs():
+    edge = TEXELS_PER_M / 2
+    assert [level_for(edge * share, None) for share in (9, 1.02, 0.98, 0.01)] == [0, 0, 1, COARSEST]
+    assert [level_for(edge * share, last) for share, last in ((0.98, 0), (1.02, 1), (0.8, 0), (1.2, 1))] == [0, 1, 1, 0]
+
+
+def test_only_a_view_that_was_never_filmed_gets_a_catchlight():
+    least, usual, most = LEE.look.decoder["view_range"]
+    filmed = [glint_of(LEE.look, np.r_[across, np.sqrt(1 - across @ across)])[2] for across in (least, usual, most)]
+    assert filmed == [0, 0, 0] and glint_of(LEE.look, np.array([0, 0.8, 0.6]))[2] > 0.5
+
+
+@given(
+    st.lists(st.sampled_from(PACKET_SIZES).flatmap(lambda n: st.binary(min_size=n, max_size=n)), min_size=1, max_size=4)
+)
+def test_a_batch_poses_each_body_as_it_would_be_alone(packets):
+    presences = [unpack(packet) for packet in packets]
+    figures = [(LEE, VALID)[row % 2].look.figure for row in range(len(packets))]
+    heads, bodies = stacked_poses(presences)
+    for moves, figure, each in zip(bone_moves(figures, bodies, heads), figures, presences, strict=True):
+        assert np.allclose(moves, figure.bone_moves(each.whole_body(), each.head), atol=1e-6)
+
+
+@given(st.tuples(*3 * [st.floats(-4, 4)]))
+def test_rotations_agree_with_scipys(vector):
+    vector, theirs = np.array(vector), Rotation.from_rotvec(vector).as_matrix()
+    assert np.allclose(from_vectors(vector), theirs) and np.allclose(from_vectors(to_vectors(theirs)), theirs)
+    assert np.linalg.norm(to_vectors(theirs)) <= np.pi + 1e-9
+    assert np.allclose(facing(vector)[:, 2] * np.linalg.norm(vector), vector) and abs(facing(vector)[1, 0]) < 1e-9
