@@ -14,9 +14,11 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
+from visavis.scene.files import written_whole
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))  # as pytest does, for the tests' helpers
 from fuzz.cases import Cases
 from fuzz.targets import TARGETS
-from visavis.scene.files import written_whole
 
 MEMORY_BYTES, CASE_S = 3 * 2**30, 10
 _COUNTS = ("clock_s", "cpu_s", "cases", "accepted")

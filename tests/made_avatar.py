@@ -1,5 +1,6 @@
 """A made-up avatar of a few kilobytes: eight triangles on the shipped skeleton, and seeded weights."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +16,10 @@ COLOUR = (200, 120, 40)
 _SIZES = {"vertices": 6, "skinned": 6, "coordinates": 18, "faces": 8, "body_faces": 8, "side": 4, "features": 3}
 
 
+@functools.cache
 def small_arrays():
     """By their names in the file."""
-    rng = np.random.default_rng(1)
+    rng, shipped = np.random.default_rng(1), open_avatar()
 
     def made(kind, shape):
         array = np.zeros([_SIZES.get(size, 1) if isinstance(size, str) else size for size in shape], kind)
@@ -27,7 +29,7 @@ def small_arrays():
     layouts = avatar_file._AVATAR
     groups = {group: {name: made(*entry) for name, entry in layout.items()} for group, layout in layouts.items()}
     figure = replace(
-        open_avatar().look.figure,
+        shipped.look.figure,
         vertices=CORNERS,
         normals=10 * CORNERS,
         faces=FACES,
@@ -38,6 +40,7 @@ def small_arrays():
     groups["figure"] = {name: getattr(figure, name) for name in FIGURE_LAYOUT}
     groups["look"] |= {"faces": FACES, "uvs": 0.5 + 4 * CORNERS[:, :2], "texture": np.tile(COLOUR, (4, 4, 1))}
     groups["decoder"]["mesh_rest"] = CORNERS
+    groups["landmarks"] |= {name: shipped.landmarks[name].round(3) for name in ("rest", "neutral")}
     groups["person"]["name"] = np.frombuffer("Zoë 李".encode(), np.uint8)
     return flattened(groups, layouts)
 

@@ -27,7 +27,8 @@ def gaze_weights(yaw_rad: float, pitch_rad: float) -> np.ndarray:
 def gazes(avatar: Avatar, latent: np.ndarray) -> np.ndarray:
     """Where each of the avatar's irises points, (..., 2, 2): radians to the subject's left, and up."""
     rest, decoder = avatar.landmarks["rest"][IRISES[:, 0]], avatar.look.decoder
-    balls = np.flatnonzero(decoder["orbit_radii"][:, 0] == decoder["orbit_radii"][:, 1])
+    on_ball = decoder["orbit_radii"][:, 0] == decoder["orbit_radii"][:, 1]
+    balls = np.flatnonzero(on_ball == on_ball.max())  # a file may have no eyeballs
     nearest = balls[np.linalg.norm(decoder["mesh_rest"][balls] - rest[:, None], axis=2).argmin(1)]
     moved = rest + np.tensordot(latent, avatar.landmarks["basis"][:LATENT_SIZE, IRISES[:, 0]], 1)
     x, y, z = np.moveaxis(moved - decoder["orbit_centres"][nearest], -1, 0)

@@ -5,8 +5,6 @@ those into drawings. `labels` index `label_names`, and `writers` index `writer_n
 """
 
 import itertools
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import VisavisError
+from ..zips import open_zip
 
 _MOST_BYTES = 2**31
 
@@ -36,8 +35,9 @@ def find_set(data: Path, name: str) -> Path:
 def load_set(path: Path) -> InkSet:
     arrays = load_arrays(path)
     try:
-        points = arrays.pop("points").astype(np.float32)
-        if points.shape[1:] != (2,) or not np.isfinite(points).all():
+        with np.errstate(over="ignore"):
+            points = arrays.pop("points").astype(np.float32)
+        if points.shape[1:] != (2,) or not (np.abs(points) < 1e9).all():
             raise ValueError("the points are not finite pairs")
         drawings = _cut(_cut(points, arrays.pop("stroke_offsets")), arrays.pop("sample_offsets"))
         labels = arrays.pop("label_names")[arrays.pop("labels")]
@@ -53,14 +53,16 @@ def load_set(path: Path) -> InkSet:
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise VisavisError(f"{path}: unpacks to more than {_MOST_BYTES >> 30} GB")
         with np.load(path, allow_pickle=False) as file:
             return {name: np.asarray(file[name]) for name in file}
     except OSError as error:
         raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except VisavisError:
+        raise
+    except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds
         pickled = "allow_pickle" in str(error)
         cause = "holds pickled objects, which could run code and are never loaded" if pickled else "not an .npz file"
         raise VisavisError(f"{path}: {cause}") from error

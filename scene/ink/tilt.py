@@ -2,13 +2,13 @@
 
 import struct
 import zipfile
-import zlib
 from io import BytesIO
 
 import msgspec
 import numpy as np
 
 from ..errors import VisavisError
+from ..zips import DAMAGE, open_zip
 from .stroke import MAX_POINTS, MAX_STROKES, Ink, Stroke
 
 MAX_UNPACKED_BYTES = 64 * 2**20
@@ -26,10 +26,10 @@ class _Facts(msgspec.Struct):
 
 def read_tilt(data: bytes) -> Ink:
     try:
-        with zipfile.ZipFile(BytesIO(data)) as archive:
+        with open_zip(BytesIO(data)) as archive:
             sketch, view = _member(archive, "data.sketch"), _view(archive)
         return Ink(_strokes(BytesIO(sketch), view))
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as error:
+    except (*DAMAGE, KeyError) as error:
         raise VisavisError(f"not an Open Brush sketch: {error}") from None
     except struct.error:
         raise VisavisError("its strokes are cut short") from None
@@ -39,8 +39,6 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     facts = archive.getinfo(name)
     if facts.file_size > MAX_UNPACKED_BYTES:
         raise VisavisError(f"its {name} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
-    if facts.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack without a bound
-        raise VisavisError(f"its {name} is packed in a way that Open Brush does not use")
     with archive.open(facts) as member:
         return member.read(facts.file_size)
 

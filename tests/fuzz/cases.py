@@ -39,24 +39,27 @@ class Cases:
             target.use(self.path)  # a seed that is refused would test nothing past the refusal
 
     def run_one(self) -> str | None:
-        """The traceback, if the case ends in anything but a result or a refusal. The case stays in `path`."""
         tree, data = next(self._mutants())
+        known, accepted = len(self._steps), self.accepted
+        fault = self.run(data)
+        if not fault and len(self._steps) > known and len(data) < LARGEST_BYTES // 16:
+            self._found += [tree] * (4 if self.accepted > accepted else 1)
+        return fault
+
+    def run(self, data: bytes) -> str | None:
+        """The traceback, if the case ends in anything but a result or a refusal. The case stays in `path`."""
         self.path.write_bytes(data)
-        self.count += 1
-        known, tracer, accepted = len(self._steps), sys.gettrace(), False
+        self.count, tracer = self.count + 1, sys.gettrace()
         try:
             with warnings.catch_warnings(), suppress(VisavisError, Refused):
                 warnings.simplefilter("error", RuntimeWarning)  # NumPy would print our source line to the user
                 sys.settrace(self._trace)
                 self._target.use(self.path)
-                accepted = True
+                self.accepted += 1
         except Exception:
             return traceback.format_exc(-12)
         finally:
             sys.settrace(tracer)
-        self.accepted += accepted
-        if len(self._steps) > known and len(data) < LARGEST_BYTES // 16:
-            self._found += [tree] * (4 if accepted else 1)
         return None
 
     def _mutants(self) -> Iterator[tuple[Any, bytes]]:

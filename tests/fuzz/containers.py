@@ -12,11 +12,13 @@ from visavis.scene.chunks import chunk
 
 from .mutation import Packed
 
+_METHODS = (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _BETWEEN = b"\n--next--\n"
 
 
-def _zipped(members: dict, head: bytes = b"") -> bytes:
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def _zipped(parts: list, head: bytes) -> bytes:
+    method, members = parts
+    with zipfile.ZipFile(file := io.BytesIO(), "w", _METHODS[method % len(_METHODS)]) as archive:
         for name, data in members.items():
             archive.writestr(name, data)
     return head + file.getvalue()
@@ -38,7 +40,7 @@ def as_msgpack(value: object) -> Packed:
 
 
 def as_zip(members: dict, head: bytes = b"") -> Packed:
-    return Packed(partial(_zipped, head=head), members)
+    return Packed(partial(_zipped, head=head), [0, members])
 
 
 def as_npz(**arrays: object) -> Packed:

@@ -1,18 +1,23 @@
-"""Targets for settings, and for the folders that capture rigs make."""
+"""Targets for settings, photos, and the folders that capture rigs make."""
 
 import base64
 import io
+from contextlib import closing
+from itertools import zip_longest
 
-from PIL import Image
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
 from visavis.capture.headset.ava256 import open_recording
+from visavis.capture.still import focal_per_diagonal, load_still
 from visavis.models.face.headset_reader import PICTURE_PX
 from visavis.models.face.headset_views import READERS
 from visavis.runtime.headset.settings import recall
 from visavis.runtime.home.settings import Settings
 from visavis.runtime.remembering import change_settings
+from visavis.training.rigs.capture import Capture
 
 from .cases import Target
-from .containers import as_json, as_zip, in_turn, turns_in
+from .containers import as_json, as_zip, in_turn, joined, turns_in
 
 
 def settings():
@@ -30,22 +35,88 @@ def use_settings(path):
         change_settings(path, Settings, lambda stored: stored.update(name="Zoë"))
 
 
-def headset_recordings():
-    Image.new("L", (8, 8), 90).save(file := io.BytesIO(), "PNG")
-    pictures = as_zip({f"cam-left-mouth/{number:06}.png": file.getvalue() for number in (5, 6)})
-    return [in_turn([b"seg_id frame_id\na 5\nb 6\n", pictures])]
+def picture(kind, mode="L", **options):
+    Image.new(mode, (8, 8), 90).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
 
 
-def use_headset_recording(path):
-    listed, *zipped = turns_in(path.read_bytes())
-    (path.parent / "image").mkdir(exist_ok=True)
-    (path.parent / "frame_list.csv").write_bytes(listed)
-    (path.parent / "image/cam-left-mouth.zip").write_bytes(b"".join(zipped))
-    with open_recording(path.parent)[0][2] as source:
+def photos():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 26
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    turned = [picture(kind, "RGB", exif=exif, icc_profile=profile) for kind in ("JPEG", "WEBP", "PNG", "HEIF", "AVIF")]
+    return [*turned, picture("TIFF", "F"), picture("PNG", "I;16"), picture("GIF"), picture("JPEG", "CMYK")]
+
+
+def use_photo(path):
+    assert load_still(path, 64).shape[2] == 4
+    focal_per_diagonal(path)
+
+
+def folder_target(files, use):
+    """The case holds these files one after another."""
+
+    def unpack(path):
+        for name, data in zip_longest(files, turns_in(path.read_bytes())[: len(files)], fillvalue=b""):
+            (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
+            (path.parent / name).write_bytes(data)
+        use(path.parent)
+
+    return Target("case.bin", lambda: [in_turn(list(files.values()))], unpack)
+
+
+def use_headset_recording(folder):
+    with open_recording(folder)[0][2] as source:
         list(source.frames())
 
 
+def use_capture(folder):
+    with closing(Capture(folder)) as capture:
+        for moment in capture.moments:
+            assert np.isfinite(capture.mesh(moment)[capture.topology.faces]).all()
+            if capture.has(capture.layout.poses, moment):
+                capture.head(moment)
+            if capture.has(capture.layout.textures, moment):
+                capture.picture(capture.layout.textures, moment)
+
+
+_MESH = np.array([[0, 0, 0], [100, 0, 0], [0, 250, 0]], "<f4")
+_OBJ = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvt 1 0\nvt 0 1\nf 1/1 2/2 3/3\n"
+_POSE = b"1 0 0 5\n0 1 0 6\n0 0 1 900\n"
+_PLY = b"ply\nformat %b 1.0\nelement vertex 3\nproperty float x\nproperty float y\nproperty float z\nend_header\n"
+_PLYS = {
+    "000005.ply": joined([_PLY % b"binary_little_endian", _MESH.tobytes()]),
+    "000006.ply": _PLY % b"ascii" + b"0 0 0\n100 0 0\n0 250 0\n",
+}
+_CAMERA = {
+    "cameraId": "1",
+    "K": [[900, 0, 0], [0, 900, 0], [4, 4, 1]],
+    "T": np.eye(4).tolist(),
+    "distortion": [0.0] * 4,
+}
+_LIST = b"seg_id frame_id\na 5\nb 6\n"
+_HEADSET = {"frame_list.csv": _LIST, "image/cam-left-mouth.zip": as_zip({"a/000005.png": picture("PNG")})}
+_MULTIFACE = {
+    "KRT": b"400002\n900 0 4\n0 900 4\n0 0 1\n0 0 0 0 0\n" + _POSE,
+    "frame_list.txt": b"a 000005\n",
+    "tracked_mesh/a/000005.bin": _MESH.tobytes(),
+    "tracked_mesh/a/000005.obj": _OBJ,
+    "tracked_mesh/a/000005_transform.txt": _POSE,
+    "unwrapped_uv_1024/a/average/000005.png": picture("PNG"),
+}
+_AVA_256 = {
+    "camera_calibration.json": as_json({"KRT": [_CAMERA]}),
+    "frame_list.csv": _LIST,
+    "face_topology.obj": _OBJ,
+    "kinematic_tracking/registration_vertices.zip": as_zip(_PLYS),
+    "head_pose/head_pose.zip": as_zip({"000005.txt": _POSE}),
+    "uv_image/color.zip": as_zip({"color/000005.png": picture("PNG")}),
+}
 TARGETS = {
     "settings": Target("case.json", settings, use_settings),
-    "ava-256-headset": Target("case.bin", headset_recordings, use_headset_recording),
+    "photo": Target("case.jpg", photos, use_photo),
+    "ava-256-headset": folder_target(_HEADSET, use_headset_recording),
+    "ava-256": folder_target(_AVA_256, use_capture),
+    "multiface": folder_target(_MULTIFACE, use_capture),
 }

@@ -35,7 +35,7 @@ from .mutation import Packed
 from .people import packets
 
 _SECRET = bytes(18)
-_PHONE = b"jawOpen-40|eyeBlink_L&7.5|trackingStatus-1|=head#1.5,-2,3,0.01,0.02,-0.4|rightEye#1,2,3|leftEye#1,2,3|"
+PHONE_FRAME = b"jawOpen-40|eyeBlink_L&7.5|trackingStatus-1|=head#1.5,-2,3,0.01,0.02,-0.4|rightEye#1,2,3|leftEye#1,2,3|"
 
 
 def use_tracker(kind, path):
@@ -143,7 +143,7 @@ TARGETS = {
         lambda: [livelink.packet("phone", "me", 1.0, np.full(livelink.VALUE_COUNT, 0.25))],
         partial(use_tracker, livelink.LiveLinkReader),
     ),
-    "ifacialmocap": Target("case.bin", lambda: [_PHONE], partial(use_tracker, IFacialMocapReader)),
+    "ifacialmocap": Target("case.bin", lambda: [PHONE_FRAME], partial(use_tracker, IFacialMocapReader)),
     "vmc": Target("case.bin", vmc_frames, partial(use_tracker, VmcReader)),
     "serial-board": Target("case.bin", board_streams, use_board),
     "packet": Target("case.bin", packets, use_packet),

@@ -1,6 +1,7 @@
 """Targets for the files that hold people: avatars, recordings, rigs and motion."""
 
 import base64
+import functools
 import json
 import struct
 import tempfile
@@ -14,10 +15,15 @@ from test_gltf import HAIR, vrm_doll
 from test_gltf_habits import accessor, old_vrm, texture
 from visavis.capture.links.take import COLUMNS, read_take
 from visavis.models.face.arkit_map import ArkitMap
+from visavis.runtime.call.joining import introduce
+from visavis.runtime.call.looks import checked_look
 from visavis.runtime.easing import at_rest
+from visavis.runtime.inputs import Pace
 from visavis.runtime.playback import Playback
+from visavis.runtime.sources import DemoInput
+from visavis.runtime.stats import Stats
 from visavis.scene.array_file import from_bytes
-from visavis.scene.avatar_file import load_avatar, look_from_bytes, look_to_bytes
+from visavis.scene.avatar_file import load_avatar, look_to_bytes
 from visavis.scene.bvh import save_bvh
 from visavis.scene.character.swinging import Swinging
 from visavis.scene.character.value import Character
@@ -49,9 +55,23 @@ def pose(look):
     assert np.isfinite(moves).all()
 
 
+@functools.cache
+def demo_input():
+    demo = DemoInput(Pace(False))
+    return demo, next(demo.sightings(0, Stats())).seen
+
+
+def use_look(path):
+    data = path.read_bytes()
+    pose(checked_look(data, introduce("a peer", data)))
+
+
 def use_avatar(path):
     avatar = load_avatar(path)
     pose(avatar.look)
+    demo, seen = demo_input()
+    presence = demo.solver(avatar).solve(seen)
+    assert presence is None or np.isfinite(presence.face).all()
     mapping = ArkitMap(avatar)
     assert np.isfinite(mapping.weights(mapping.latent(np.full(52, 0.3, np.float32)))).all()
 
@@ -172,7 +192,7 @@ def use_take(path):
 _MAP = b'[expressions]\njawOpen = "a"\nblink = {a = 0.5, b = 1}\n[bones]\nhead = "n"\n'
 TARGETS = {
     "avatar": Target("case.avatar", lambda: [as_arrays(small_arrays())], use_avatar),
-    "look": Target("case.look", looks, lambda path: pose(look_from_bytes(path.read_bytes(), "a peer"))),
+    "look": Target("case.look", looks, use_look),
     "recording": Target("case.rec", recordings, use_recording),
     "gltf": Target("case.vrm", rigged, lambda path: pose(read_character(path).character)),
     "meshopt": Target("case.glb", packed_buffers, use_packed_buffer),

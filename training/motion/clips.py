@@ -1,6 +1,5 @@
 """Reads motion capture: the CMU set, BVH files or AMASS files."""
 
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +13,7 @@ from ...scene.refit import grounded, resampled
 from ...scene.retarget import load_motion
 from ...scene.rotations import from_vectors
 from ...scene.skeleton import CHEST, JOINTS, USUAL_SKELETON, Skeleton
+from ...scene.zips import open_zip
 
 _LEAST_FRAMES = 45
 _MOST_UNPACKED_BYTES = 2**31
@@ -52,7 +52,7 @@ def read_clips(folder: Path, report: Callable[[float], object] = lambda share: N
 
 def _archived(path: Path) -> list[Clip]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
                 raise VisavisError(f"{path}: unpacks to more than {_MOST_UNPACKED_BYTES >> 30} GiB")
         with np.load(path) as arrays:

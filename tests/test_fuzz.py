@@ -1,0 +1,53 @@
+"""A few seeded cases of the fuzzing campaign."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fuzz.cases import Cases, Target
+from fuzz.containers import as_chunk
+from fuzz.mutation import flattened
+from fuzz.targets import TARGETS
+from made_avatar import small_arrays
+from visavis.models.face.arkit import gazes
+from visavis.scene.array_file import to_bytes
+from visavis.scene.avatar_file import avatar_from_bytes
+from visavis.scene.chunks import Format
+from visavis.scene.errors import VisavisError
+from visavis.scene.presence import LATENT_SIZE
+
+FOUND = Path(__file__).parent / "fuzz/found"  # inputs that once failed, as PARSER.CAUSE
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_changed_input_gives_a_result_or_a_refusal(name, tmp_path):
+    cases = Cases(TARGETS[name], tmp_path, seed=1)
+    assert [path.name for path in FOUND.glob(f"{name}.*") if cases.run(path.read_bytes())] == []
+    assert [fault for _ in range(15) if (fault := cases.run_one())] == []
+
+
+def test_a_fault_behind_a_checksum_is_found(tmp_path):
+    def use(path):
+        chunks = Format(b"", 0, "test").chunks(io.BytesIO(bytes(4) + path.read_bytes()))
+        return [1 / number for _, number, _ in chunks]
+
+    cases = Cases(Target("case", lambda: [as_chunk(b"TEST", b"body", 1)], use), tmp_path, seed=1)
+    assert any("ZeroDivisionError" in str(cases.run_one()) for _ in range(500))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("name", ["tilt", "ink-set", "motion-set"])
+def test_a_zip_that_could_unpack_without_bound_is_refused(name, method, tmp_path):
+    (seed, *_), path = TARGETS[name].seeds(), tmp_path / TARGETS[name].file_name
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for member, data in flattened(seed.content[1]).items():
+            archive.writestr(member, data)
+    with pytest.raises(VisavisError):
+        TARGETS[name].use(path)
+
+
+def test_an_avatar_without_eyeballs_has_a_gaze():
+    arrays = small_arrays() | {"decoder.orbit_radii": np.tile(np.float32([1, 2]), (6, 1))}
+    assert np.isfinite(gazes(avatar_from_bytes(to_bytes(arrays), "a"), np.zeros(LATENT_SIZE))).all()
