@@ -21,7 +21,7 @@ from .keyframe import TRAITS, Chosen, Keyframe, Sight
 from .screening import Reason, screen
 from .shots import Cuts
 
-__all__ = ["FEWEST_FRAMES", "Chosen", "Collector", "Keyframe", "Sight", "collect_keyframes", "watched"]
+__all__ = ["FEWEST_FRAMES", "Chosen", "Collector", "Keyframe", "Sight", "collect_keyframes", "most_varied", "watched"]
 
 FEWEST_FRAMES = 10
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
@@ -81,7 +81,7 @@ class Collector:
             raise VisavisError("\n".join([need, *notes[:1]]))
         bad_s = [*self._hands_s, *(sight.time_s for sight, reason in reasons.items() if reason != Reason.BLUR)]
         spoilt_s = _gaps_with([keyframe.time_s for keyframe in good], bad_s)
-        return Chosen(_most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
+        return Chosen(most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
 
     def _keep(self, sight: Sight) -> None:
         kept, slot = self._kept, self._free
@@ -108,7 +108,7 @@ def _gaps_with(good_s: list[float], bad_s: list[float]) -> list[tuple[float, flo
     return [gaps[index] for index in np.unique(np.searchsorted(good_s, bad_s))]
 
 
-def _most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
+def most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
     """Up to `most`, each as far as can be from those picked before it, and standing for the rest that are nearest."""
     if most >= len(keyframes):
         return keyframes
