@@ -11,7 +11,7 @@ from ..scene.landmarks import EYE_RIMS, IRISES
 from ..scene.mesh import smoothstep
 from .atlas import Atlas
 from .studio.head import weights_of
-from .template.value import Part, Template, scalp_share
+from .template.value import Part, Template
 
 # The maps show the resting template from straight ahead, in steps of the logarithm of a ratio of brightness.
 MAP_SIZE, MAP_PIXEL_M, MAP_CENTRE_M, MAP_STEP = 320, 0.0007, (0.0, -0.02), 0.005
@@ -60,7 +60,7 @@ def creases(template: Template, texture: np.ndarray, moves: np.ndarray, latents:
     atlas, rest = Atlas.of(template, len(texture)), template.at_landmarks(template.vertices)
     x, y, z = np.moveaxis(atlas.rest, -1, 0)
     places = np.dstack([x - MAP_CENTRE_M[0], MAP_CENTRE_M[1] - y]) / MAP_PIXEL_M + (MAP_SIZE - 1) / 2
-    bare = (atlas.part == Part.SKIN) * smoothstep(-0.075, -0.05, z) * (1 - scalp_share(atlas.rest))
+    bare = (atlas.part == Part.SKIN) * smoothstep(-0.075, -0.05, z) * smoothstep(0.075, 0.06, y)
     with np.load(asset("creases.npz")) as stored:
         maps = stored["maps"] * np.float32(MAP_STEP)
     ratios, shapes = [], []
