@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...capture.face_tracker import FaceTracker
+from ...capture.still import load_still
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.camera import Camera
-from ...scene.errors import VisavisError
 from ...scene.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ...scene.mesh import smoothstep, vertex_normals
 from ...scene.observation import LANDMARK_COUNT, Frame
@@ -87,9 +87,7 @@ class _Painter:
     """Pictures of the bust in a stock skin, with brows and lashes drawn in so that the tracker finds them."""
 
     def __init__(self, bust: dict[str, np.ndarray], body: Body, skin: Path) -> None:
-        if (picture := cv2.imread(str(skin), cv2.IMREAD_COLOR_RGB)) is None:
-            raise VisavisError(f"{skin}: not a picture")
-        self._bust, self._skin = bust, picture
+        self._bust, self._skin = bust, cv2.cvtColor(load_still(skin), cv2.COLOR_RGBA2RGB)
         by_corners = {tuple(face): uvs for face, uvs in zip(body.faces.tolist(), body.face_uvs, strict=True)}
         uvs = [body.uvs[by_corners.get(tuple(face), [0] * 3)] for face in bust["body_vertex"][bust["faces"]].tolist()]
         self._uvs_and_part = np.c_[np.concatenate(uvs), bust["face_part"].repeat(3)]
