@@ -39,7 +39,9 @@ def small_arrays():
     )
     groups["figure"] = {name: getattr(figure, name) for name in FIGURE_LAYOUT}
     groups["look"] |= {"faces": FACES, "uvs": 0.5 + 4 * CORNERS[:, :2], "texture": np.tile(COLOUR, (4, 4, 1))}
-    groups["decoder"]["mesh_rest"] = CORNERS
+    decoder = groups["decoder"]
+    decoder |= {"mesh_rest": CORNERS, "orbit_radii": np.tile([0, 1], (6, 1)), "mesh_basis": 0 * decoder["mesh_basis"]}
+    decoder["mesh_basis"][0, 0] = 1 / 64
     groups["landmarks"] |= {name: shipped.landmarks[name].round(3) for name in ("rest", "neutral")}
     groups["person"]["name"] = np.frombuffer("Zoë 李".encode(), np.uint8)
     return flattened(groups, layouts)

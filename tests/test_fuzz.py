@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,9 @@ from fuzz.cases import Cases, Target
 from fuzz.containers import as_chunk
 from fuzz.mutation import flattened
 from fuzz.targets import TARGETS
-from made_avatar import small_arrays
+from made_avatar import small_avatar
 from visavis.models.face.arkit import gazes
-from visavis.scene.array_file import to_bytes
-from visavis.scene.avatar_file import avatar_from_bytes
+from visavis.models.face.arkit_map import ArkitMap
 from visavis.scene.chunks import Format
 from visavis.scene.errors import VisavisError
 from visavis.scene.presence import LATENT_SIZE
@@ -49,5 +49,10 @@ def test_a_zip_that_could_unpack_without_bound_is_refused(name, method, tmp_path
 
 
 def test_an_avatar_without_eyeballs_has_a_gaze():
-    arrays = small_arrays() | {"decoder.orbit_radii": np.tile(np.float32([1, 2]), (6, 1))}
-    assert np.isfinite(gazes(avatar_from_bytes(to_bytes(arrays), "a"), np.zeros(LATENT_SIZE))).all()
+    assert np.isfinite(gazes(small_avatar(), np.zeros(LATENT_SIZE))).all()
+
+
+def test_an_avatar_whose_lids_touch_has_weights():
+    avatar = small_avatar()
+    flat = replace(avatar, landmarks={**avatar.landmarks, "rest": 0 * avatar.landmarks["rest"]})
+    assert np.isfinite(ArkitMap(flat).weights(np.zeros(LATENT_SIZE))).all()

@@ -59,7 +59,7 @@ class ArkitMap:
         # Gaze and lids are measured, since another rig must look the same way and shut its eyes fully.
         looking = np.nan_to_num(gaze_weights(*(gazes(self._avatar, latent) - self._ahead).mean(0)))
         usual = self._gaps[0] + (looking @ self._avatar.arkit) @ self._gaps[1:]
-        openness = (self._gaps[0] + latent @ self._gaps[1:]) / np.maximum(usual, 0.5 * self._gaps[0])
+        openness = (self._gaps[0] + latent @ self._gaps[1:]) / np.maximum(usual, 0.5 * self._gaps[0]).clip(1e-3)
         weights[LOOKS], weights[_BLINKS] = looking[LOOKS], np.interp(openness, (_SHUT, _OPEN), (1, 0))
         weights[_WIDES] = np.interp(openness, _WIDE, (0, 1))
         return weights.clip(0, 1).astype(np.float32)

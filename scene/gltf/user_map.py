@@ -42,7 +42,7 @@ def read_map(path: Path, morphs: set[str], nodes: list[str]) -> UserMap:
         return UserMap({key: {name: float(w) for name, w in each.items()} for key, each in expressions.items()}, bones)
     except UnicodeDecodeError as error:
         raise VisavisError(f"{path.name}: not UTF-8, which TOML must be; save it so") from error
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (OSError, ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise VisavisError(f"{path.name}: {error}") from error
 
 
