@@ -4,9 +4,15 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from visavis.models.ink.cose import Cose
+from visavis.models.motion.predictor import Predictor
+from visavis.models.motion.solver import BodySolver
+from visavis.runtime import commands
+from visavis.runtime.cli import main
 from visavis.runtime.trainers import train
 from visavis.scene.errors import VisavisError
 from visavis.scene.files import asset
+from visavis.scene.skeleton import USUAL_SKELETON
 
 
 def test_training_never_writes_over_the_shipped_weights(tmp_path):
@@ -34,3 +40,16 @@ def test_only_the_same_job_resumes_a_stopped_run(tmp_path, monkeypatch):
         train("cose", second, out, force=True)
     train("cose", second, out)
     assert (out / "model.json").read_text() == "second" and not (out / "cose.partial").exists()
+
+
+def test_the_weights_of_a_command_that_shows_reach_every_model_and_last_only_for_it(tmp_path, monkeypatch, capsys):
+    for name in ("ink_cose_encoder", "motion_prediction", "motion_completion"):
+        (tmp_path / f"{name}.onnx").write_text("not a model")
+    models = (Cose, Predictor, lambda: BodySolver(USUAL_SKELETON))  # the pen's tools, a call's bodies, a webcam's
+    for model in models:
+        monkeypatch.setattr(commands, "view", lambda _, model=model: model())
+        assert main(["view", "--weights", str(tmp_path)]) == 1
+        assert f"{tmp_path}" in capsys.readouterr().err
+    assert all(model() for model in models)
+    assert main(["join", "invite", "--weights", str(tmp_path / "none")]) == 1
+    assert "not a folder that `visavis train` wrote" in capsys.readouterr().err
