@@ -56,7 +56,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     for steps in (2, 1):
         fit_frames(frames, template.at_landmarks(rest), shapes, bias, steps)
         usual = np.tensordot(share, leftovers(frames, template.at_landmarks(rest), shapes, bias), 1)
-        rest, bias = rest + _with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
+        rest, bias = rest + with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
     moves = leftovers(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
     moves[:, where.IRISES] = 0
     moves = moves.reshape(len(frames), -1)
@@ -66,9 +66,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     across = views[:, :2] - view_range[1]
     by_view = np.linalg.solve(across.T @ across + 0.002 * len(frames) * np.eye(2), across.T @ moves)
     moves = moves - across @ by_view
-    trusted = moves * TRUST.repeat(3)
-    mix = np.zeros((len(frames), OWN_SHAPES))
-    mix[:, : len(frames)] = np.linalg.svd(trusted, full_matrices=False)[0][:, :OWN_SHAPES]
+    mix = own_mix(moves * TRUST.repeat(3))
     own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
 
     weights = np.array([frame.weights for frame in frames])
@@ -76,12 +74,19 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     return ShapeSpace(
         rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
         shapes=np.r_[template.expression * _reach(resting)[:, None, None], spread @ own].astype(np.float32),
-        view_shapes=np.array([_with_inner_parts(template, spread @ s) for s in by_view.reshape(2, -1, 3)], np.float32),
+        view_shapes=np.array([with_inner_parts(template, spread @ s) for s in by_view.reshape(2, -1, 3)], np.float32),
         view_range=view_range.astype(np.float32),
         depth_bias=bias.astype(np.float32),
         coefficients=np.c_[(weights - resting) / _reach(resting), mix].astype(np.float32),
         views=views.astype(np.float32),
     )
+
+
+def own_mix(moves: np.ndarray) -> np.ndarray:
+    """Each frame's amounts, (frames, OWN_SHAPES), of the main directions in `moves`. The columns are orthonormal,
+    or zero if there are too few frames."""
+    mix = np.linalg.eigh((moves @ moves.T).astype(np.float64))[1][:, ::-1][:, :OWN_SHAPES]
+    return np.pad(mix, ((0, 0), (0, OWN_SHAPES - mix.shape[1])))
 
 
 def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> np.ndarray:
@@ -113,7 +118,7 @@ def _spreader(template: Template) -> np.ndarray:
     return splu(scipy.sparse.csc_array(system + scipy.sparse.diags_array(fade))).solve(pull.toarray())
 
 
-def _with_inner_parts(template: Template, moves: np.ndarray) -> np.ndarray:
+def with_inner_parts(template: Template, moves: np.ndarray) -> np.ndarray:
     """`moves` of the skin, (V, 3), with the eyeballs carried by their lids and the teeth and tongue by the lips."""
     at_landmarks = template.at_landmarks(moves)
     for part, rim in zip(EYES, where.EYE_RIMS, strict=True):

@@ -14,10 +14,14 @@ LEAST_CROP = 0.1
 
 
 def decode_grey(data: bytes, formats: tuple[str, ...]) -> np.ndarray | None:
-    """The picture, (height, width) uint8; None if it is damaged, too large or in another format."""
+    return decode_picture(data, formats, "L")
+
+
+def decode_picture(data: bytes, formats: tuple[str, ...], mode: str) -> np.ndarray | None:
+    """The picture, uint8 in Pillow's `mode`; None if it is damaged, too large or in another format."""
     try:
         with Image.open(io.BytesIO(data), formats=formats) as picture:
-            return np.asarray(picture.convert("L")) if max(picture.size) <= MAX_SIDE_PX else None
+            return np.asarray(picture.convert(mode)) if max(picture.size) <= MAX_SIDE_PX else None
     except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError):
         return None
 

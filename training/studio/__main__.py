@@ -1,4 +1,4 @@
-"""Films of the studio subjects: `python -m visavis.training.studio DATA SUBJECT --take TAKE -o OUT.mp4`."""
+"""Films and rig captures of the studio subjects: `python -m visavis.training.studio DATA SUBJECT -o OUT`."""
 
 import argparse
 import sys
@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...scene.errors import VisavisError
+from ..rigs.layouts import LAYOUTS
 from . import CAMERAS, LIGHTS, LOOKS, TAKES, Studio, film
+from .rig_capture import write_capture
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -19,18 +21,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--light", choices=LIGHTS, default="daylight")
     parser.add_argument("--noise", type=float, default=0.0, help="sensor noise in grey levels; a fair webcam has 2")
     parser.add_argument("--seed", type=int, default=0, help="varies the noise, the speech and the head's sway")
-    parser.add_argument("-o", "--out", type=Path, required=True, help="the .mp4 file to write")
+    parser.add_argument("--rig", choices=LAYOUTS, help="write a capture in this layout, from 12 cameras, not a film")
+    parser.add_argument("--every", type=int, default=1, help="keep one frame in so many")
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the .mp4 file or the rig's folder to write")
     options = parser.parse_args(arguments)
-    if options.out.suffix.lower() != ".mp4":
+    if not options.rig and options.out.suffix.lower() != ".mp4":
         parser.error(f"{options.out}: the film must be an .mp4 file")
-    if options.seed < 0 or not 0 <= options.noise <= 255:
-        parser.error("--seed must be 0 or more, and --noise from 0 to 255")
+    if options.seed < 0 or options.every < 1 or not 0 <= options.noise <= 255:
+        parser.error("--seed must be 0 or more, --every 1 or more, and --noise from 0 to 255")
     try:
         take = TAKES[options.take](options.data / "performances/livelinkface_rom", options.seed)
+        take, light = take.thinned(options.every), LIGHTS[options.light]
         with ExitStack() as stack:
             studio = Studio(options.data / "studio", options.subject)
             stack.callback(studio.release)
-            film(studio, take, CAMERAS[options.camera], LIGHTS[options.light], options.out, options.noise, options.seed)
+            if options.rig:
+                write_capture(studio, take, light, LAYOUTS[options.rig], options.out)
+            else:
+                film(studio, take, CAMERAS[options.camera], light, options.out, options.noise, options.seed)
     except VisavisError as error:
         sys.exit(str(error))
 

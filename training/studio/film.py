@@ -44,7 +44,7 @@ def write_video(pictures: Iterable[np.ndarray], size: tuple[int, ...], path: Pat
     """Write grey or RGB pictures at the takes' rate. `quality` is x264's, so less is better."""
     if size[0] % 2 or size[1] % 2:
         raise VisavisError(f"{path}: H.264 needs an even width and height, not {size[0]}x{size[1]}")
-    with written_whole(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
+    with written_whole(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", FPS, options={"crf": str(quality), "preset": "veryfast"})
         (stream.width, stream.height), stream.pix_fmt = size, "yuv420p"
         stream.codec_context.colorspace = _BT601

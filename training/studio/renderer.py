@@ -29,7 +29,7 @@ class Studio:
         if subject not in LOOKS:
             raise VisavisError(f"{subject}: not a studio subject; they are {', '.join(LOOKS)}")
         self.head = head = StudioHead(folder, subject)
-        self._figure = figure = Figure(head, folder, subject, LOOKS[subject])
+        self.figure = figure = Figure(head, folder, subject, LOOKS[subject])
         self._mouth = np.unique(head.faces[head.part("mouth_socket", "gums_tongue", "teeth")])
         sockets = [np.unique(head.faces[head.part(name)]) for name in ("eye_socket_L", "eye_socket_R")]
         self._eyes = [np.concatenate(pair) for pair in zip(head.eyeballs, sockets, strict=True)]
@@ -57,7 +57,7 @@ class Studio:
 
     def render(self, weights: np.ndarray, head: RigidPose, camera: Camera, light: Light) -> np.ndarray:
         """The picture, (height, width, 3) uint8 RGB, with no noise."""
-        figure, shape = self._figure, self.vertices(weights)
+        figure, shape = self.figure, self.vertices(weights)
         toward = np.array([light.toward_key, light.toward_fill], np.float64)
         toward /= np.linalg.norm(toward, axis=1, keepdims=True)
         positions = pose_bust(figure.dressed(shape), figure.head_share, NECK, head).astype(np.float32)
@@ -98,7 +98,7 @@ class Studio:
 
     def _shade(self, shape: np.ndarray, toward: np.ndarray, head: RigidPose) -> np.ndarray:
         """For each vertex, (V, 4): the key, fill and ambient light that arrives, and how far below a lid or lip."""
-        truth, marks, figure = self.head.measure(shape), shape[self.head.landmarks], self._figure
+        truth, marks, figure = self.head.measure(shape), shape[self.head.landmarks], self.figure
         x, y, _ = figure.rest[self._outer].T
         shut = smoothstep(0.009, 0.002, np.where(x > 0, truth.left_lid_m, truth.right_lid_m))
         gaping = np.where(y > -0.03, shut, smoothstep(0, 0.008, truth.mouth_m))[:, None]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...scene.errors import VisavisError
+from ...capture.still import load_still
 from ...scene.mesh import smoothstep, split_seams
 from .head import StudioHead
 from .shirt import above_collar
@@ -97,7 +97,4 @@ def _painted_over(tile: Tile, chosen: np.ndarray, colour: np.ndarray) -> Tile:
 
 
 def _picture(path: Path) -> np.ndarray:
-    image = cv2.imread(str(path)) if path.is_file() else None
-    if image is None:
-        raise VisavisError(f"{path}: missing, or not a picture")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(load_still(path), cv2.COLOR_RGBA2RGB)

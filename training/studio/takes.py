@@ -28,6 +28,9 @@ class Take:
     weights: np.ndarray  # (N, 52) float32 in 0..1
     heads: tuple[RigidPose, ...]  # in the room's frame
 
+    def thinned(self, every: int) -> "Take":
+        return Take(self.weights[::every], self.heads[::every])
+
 
 def enrolment_take(recordings: Path, seed: int = 0) -> Take:
     """20 s of a user who follows the instructions for enrolling. `recordings` holds alex_rom_3.csv."""

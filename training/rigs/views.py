@@ -1,0 +1,130 @@
+"""Close-ups of a captured head, each upright and free of distortion, whatever camera it came from."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...scene.camera import Camera
+from ...scene.errors import VisavisError
+from ...scene.mesh import split_seams
+from ...scene.pose import RigidPose
+from ..rasterise import in_picture
+from .capture import Capture
+from .formats import TO_OPENCV
+from .layouts import Moment
+
+_SPAN_M, _BELOW_CROWN_M = 0.36, 0.16
+_SIDES_PX = (128, 720)
+_FRONT_CAMERAS = 3  # any of which may have dropped a frame
+_LEAST_DISTANCE_M = 0.25
+_RING_DEG = (
+    (0, 0),
+    (35, 0),
+    (-35, 0),
+    (0, 30),
+    (0, -30),
+    (75, 10),
+    (-75, 10),
+    (125, 0),
+    (-125, 0),
+    (180, 0),
+    (180, 55),
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View:
+    image: np.ndarray  # (side, side, 3) uint8
+    filmed: np.ndarray  # (side, side) bool: where the picture has anything
+    camera: Camera  # in the capture's head frame
+
+
+class Views:
+    """A capture's photographs; or, if it has none with a head pose, pictures of its meshes in their own textures."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._capture, layout = capture, capture.layout
+        first = capture.mesh(capture.moments[0])
+        self._aim = (first.max(0) + first.min(0)).astype(np.float64) / 2
+        self._aim[1] = first[:, 1].max() - _BELOW_CROWN_M
+        self.directions: dict[str, np.ndarray] = {}  # from the head to each camera, the most frontal first
+        self.fronts: dict[Moment, str] = {}  # the moments that can be used, each with its most frontal camera
+        self._find_photographs([moment for moment in capture.moments if capture.has(layout.poses, moment)])
+        self.photographed = bool(self.fronts)
+        if not self.photographed:
+            ring = (Camera.orbiting((1, 1), RigidPose.identity(), *angles, 1, 1).pose for angles in _RING_DEG)
+            self.directions = {str(index): pose.position for index, pose in enumerate(ring)}
+            self.fronts = {moment: "0" for moment in capture.moments if capture.has(layout.textures, moment)}
+        if not self.fronts:
+            raise VisavisError(
+                f"{capture.folder}: no frame has a head pose and a picture from the front, or else an average texture"
+            )
+
+    def view(self, moment: Moment, camera: str) -> View | None:
+        """None if that camera dropped that frame."""
+        if not self.photographed:
+            return self._rendered(moment, camera)
+        if self._capture.has(self._capture.layout.pictures, moment, camera):
+            return self._photograph(moment, camera)
+        return None
+
+    def _find_photographs(self, posed: list[Moment]) -> None:
+        capture, shelf = self._capture, self._capture.layout.pictures
+        if not posed:
+            return
+        to_head, directions = capture.head(posed[0]).inverse(), {}
+        for name, lens in capture.lenses.items():
+            toward = to_head.apply(lens.from_room.inverse().position) - self._aim
+            if name.isalnum() and np.hypot(*toward[::2]) > _LEAST_DISTANCE_M and capture.holds(shelf, name):
+                directions[name] = toward / np.linalg.norm(toward)
+        self.directions = dict(sorted(directions.items(), key=lambda item: -item[1][2]))
+        for name in list(self.directions)[:_FRONT_CAMERAS]:
+            self.fronts |= {each: name for each in posed if each not in self.fronts and capture.has(shelf, each, name)}
+
+    def _aimed(self, position: np.ndarray, px_per_m: float) -> Camera:
+        x, y, z = toward = position - self._aim
+        yaw_deg, pitch_deg = np.degrees([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))])
+        side, target = round(np.clip(_SPAN_M * px_per_m, *_SIDES_PX)), RigidPose(np.eye(3), self._aim)
+        return Camera.orbiting((side, side), target, yaw_deg, pitch_deg, float(np.linalg.norm(toward)), _SPAN_M)
+
+    def _photograph(self, moment: Moment, name: str) -> View:
+        capture, lens = self._capture, self._capture.lenses[name]
+        picture, from_head = (
+            capture.picture(capture.layout.pictures, moment, name),
+            lens.from_room @ capture.head(moment),
+        )
+        calibrated, position = (
+            np.array(capture.layout.calibrated_size or picture.shape[1::-1]),
+            from_head.inverse().position,
+        )
+        distance_m = max(float(np.linalg.norm(position - self._aim)), _LEAST_DISTANCE_M)
+        px_per_m = lens.intrinsics[0, 0] * picture.shape[1] / calibrated[0] / distance_m
+        camera = self._aimed(position, px_per_m)
+        if (zoom := camera.width / _SPAN_M / px_per_m) < 0.8:
+            size = np.ceil(zoom * np.array(picture.shape[1::-1])).astype(int).tolist()
+            picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        middle, turn = (camera.width - 1) / 2, TO_OPENCV @ (from_head.rotation @ camera.pose.rotation).T
+        wanted = np.array([[camera.focal_px, 0, middle], [0, camera.focal_px, middle], [0, 0, 1]])
+        places, _ = cv2.initUndistortRectifyMap(
+            lens.intrinsics, lens.distortion, turn, wanted, (camera.width, camera.height), cv2.CV_32FC2
+        )
+        shares = (places + 0.5) / calibrated.astype(np.float32)
+        return View(_sampled(picture, shares), (np.abs(shares - 0.5) < 0.5).all(2), camera)
+
+    def _rendered(self, moment: Moment, name: str) -> View:
+        capture, camera = self._capture, self._aimed(self._aim + self.directions[name], np.inf)
+        faces, vertex, uv = split_seams(capture.topology.faces, capture.topology.face_uvs)
+        uvs = np.pad(capture.topology.uvs[uv], ((0, 0), (0, 1)))
+        surface = in_picture(faces, capture.mesh(moment)[vertex], uvs, camera)
+        texture, shares = capture.picture(capture.layout.textures, moment), surface[..., :2]
+        # Texels that no camera saw are black. So may a pupil be, but only in specks.
+        known = cv2.morphologyEx(255 * texture.any(2).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25)))
+        filmed = (surface[..., 3] > 0) & (_sampled(known, shares) > 250)
+        return View(_sampled(texture, shares) * filmed[..., None], filmed, camera)
+
+
+def _sampled(picture: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`picture` at places, (height, width, 2), that run from 0 to 1 across it."""
+    places = (shares * picture.shape[1::-1] - 0.5).astype(np.float32)
+    return cv2.remap(picture, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

@@ -1,0 +1,187 @@
+"""Writes a studio subject as a capture rig would have recorded them, in the multiface or the ava-256 layout."""
+
+import io
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from zipfile import ZipFile
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ...scene.bust import pose_bust
+from ...scene.camera import Camera
+from ...scene.errors import VisavisError
+from ...scene.files import failing_as
+from ...scene.pose import RigidPose, rotation_from_vector
+from ..rigs.formats import TO_OPENCV, Lens
+from ..rigs.layouts import AVA_256, MULTIFACE, TOPOLOGY_NAME, Layout, Shelf
+from .head import NECK
+from .renderer import Studio
+from .setups import Light
+from .shirt import above_collar
+from .takes import Take
+
+# Yaw, pitch and roll of each camera. Real rigs mount some on their sides.
+RIG_DEG = (
+    (2, 3, 0), (-32, 8, 0), (34, -6, 0), (-62, -4, 0), (60, 12, 0), (-6, -28, 0), (8, 33, 180), (-100, 6, 0),
+    (102, -3, 0), (172, 15, 90), (-150, 45, 0), (142, 0, 0),
+)  # fmt: skip
+RIG_SIZE = (667, 1024)
+_AIM = RigidPose(np.eye(3), np.array([0, -0.04, -0.07]))
+_DISTANCE_M, _SPAN_M = 1.05, 0.32
+_DISTORTION = np.array([-0.4, 0.1, -0.003, 0.003])  # several times a real rig's, so that ignoring it shows
+# Neither the room's frame nor the head's is ours.
+_WORLD = RigidPose(rotation_from_vector(np.array([3.0, 0.1, -0.2])), np.array([-0.03, 0.07, 1.15]))
+_HEAD = RigidPose(rotation_from_vector(np.array([-0.08, 0.02, 0.01])), np.array([0, -0.035, -0.03]))
+_SEGMENTS = {
+    MULTIFACE: ("E001_Neutral_Eyes_Open", "EXP_ROM07_Facial_Expressions"),
+    AVA_256: ("EXP_neutral_peak", "EXP_free_face"),
+}
+
+
+def write_capture(
+    studio: Studio, take: Take, light: Light, layout: Layout, folder: Path, cameras_deg: Sequence[tuple] = RIG_DEG
+) -> None:
+    """Make `folder`, whole or not at all. The take must start at rest."""
+    if folder.exists():
+        raise VisavisError(f"{folder}: is there already")
+    with failing_as(folder, "cannot write"), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        made = Path(scratch) / "capture"
+        _write(studio, take, light, layout, made / "decoder" if layout is AVA_256 else made, cameras_deg)
+        shutil.move(made, folder)
+
+
+def _write(
+    studio: Studio, take: Take, light: Light, layout: Layout, folder: Path, cameras_deg: Sequence[tuple]
+) -> None:
+    folder.mkdir(parents=True)
+    cameras = {str(400001 + index): _camera(*angles) for index, angles in enumerate(cameras_deg)}
+    lenses = {name: _lens(camera, layout) for name, camera in cameras.items()}
+    (folder / layout.calibration).write_text(_calibration(lenses, layout), "utf-8")
+    moments = [(_SEGMENTS[layout][index > 0], 100 + 3 * index) for index in range(len(take.heads))]
+    if layout is AVA_256:
+        (folder / "frame_list.csv").write_text("seg_id,frame_id\n" + "".join(f"{s},{n}\n" for s, n in moments), "utf-8")
+    else:
+        (folder / "frame_list.txt").write_text("".join(f"{s} {n:06}\n" for s, n in moments), "utf-8")
+    used, topology = _topology(studio)
+    develop = _developer(next(iter(cameras.values())), layout)
+
+    for (segment, number), weights, head in zip(moments, take.weights, take.heads, strict=True):
+
+        def store(shelf: Shelf, data: bytes, camera: str = "", segment: str = segment, number: int = number) -> None:
+            _store(folder / shelf.place.format(segment=segment, camera=camera), f"{number:06}{shelf.endings[0]}", data)
+
+        posed = pose_bust(studio.figure.dressed(studio.vertices(weights)), studio.figure.head_share, NECK, head)[used]
+        mesh_mm = (1000 * (head @ _HEAD).inverse().apply(posed)).astype("<f4")
+        obj = ("".join(f"v {x:.3f} {y:.3f} {z:.3f}\n" for x, y, z in mesh_mm) + topology).encode()
+        if layout is MULTIFACE:
+            store(replace(layout.meshes, endings=(".obj",)), obj)
+        elif number == moments[0][1]:
+            (folder.parent / TOPOLOGY_NAME).write_bytes(obj)
+        store(layout.meshes, _ply(mesh_mm) if layout is AVA_256 else mesh_mm.tobytes())
+        store(layout.poses, _rows(_in_mm(_WORLD @ head @ _HEAD)[:3]).encode())
+        for name, camera in cameras.items():
+            store(layout.pictures, develop(studio.render(weights, head, camera, light)), name)
+
+
+def _store(place: Path, name: str, data: bytes) -> None:
+    if place.suffix != ".zip":
+        place.mkdir(parents=True, exist_ok=True)
+        (place / name).write_bytes(data)
+        return
+    place.parent.mkdir(exist_ok=True)
+    with ZipFile(place, "a") as archive:
+        archive.writestr(f"{place.stem}/{name}" if name.endswith(".avif") else name, data)
+
+
+def _camera(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Camera:
+    camera = Camera.orbiting(RIG_SIZE, _AIM, yaw_deg, pitch_deg, _DISTANCE_M, _SPAN_M)
+    roll = RigidPose(rotation_from_vector(np.radians([0, 0, roll_deg])), np.zeros(3))
+    return replace(camera, pose=camera.pose @ roll, centre_px=(camera.centre_px[0] + 14, camera.centre_px[1] - 23))
+
+
+def _intrinsics(camera: Camera, zoom: float = 1.0) -> np.ndarray:
+    (x, y), focal_px = zoom * np.array(camera.centre_px) - 0.5, zoom * camera.focal_px
+    return np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]])
+
+
+def _lens(camera: Camera, layout: Layout) -> Lens:
+    zoom = (layout.calibrated_size or RIG_SIZE)[0] / RIG_SIZE[0]
+    return Lens(
+        _intrinsics(camera, zoom), _DISTORTION, RigidPose(TO_OPENCV, np.zeros(3)) @ (_WORLD @ camera.pose).inverse()
+    )
+
+
+def _calibration(lenses: dict[str, Lens], layout: Layout) -> str:
+    if layout is MULTIFACE:
+        blocks = (
+            (
+                name + "\n",
+                _rows(lens.intrinsics),
+                _rows(np.r_[lens.distortion, 0][None]),
+                _rows(_in_mm(lens.from_room)[:3]),
+            )
+            for name, lens in lenses.items()
+        )
+        return "".join("".join(block) + "\n" for block in blocks)
+    models = {"projectionModel": "Pinhole", "distortionModel": "RadialAndTangential"}
+    cameras = [
+        {
+            "cameraId": name,
+            **models,
+            "K": lens.intrinsics.T,
+            "distortion": lens.distortion,
+            "T": _in_mm(lens.from_room).T,
+        }
+        for name, lens in lenses.items()
+    ]
+    return json.dumps({"KRT": cameras}, indent=4, default=np.ndarray.tolist)
+
+
+def _developer(camera: Camera, layout: Layout) -> Callable[[np.ndarray], bytes]:
+    """From a render to the file that the rig's camera would have made of it."""
+    pixels, intrinsics = np.indices(RIG_SIZE, np.float32).T.reshape(-1, 1, 2), _intrinsics(camera)
+    places = cv2.undistortPoints(pixels, intrinsics, _DISTORTION, P=intrinsics).reshape(*RIG_SIZE[::-1], 2)
+    raw = np.abs(np.arange(256)[:, None, None] - layout.display).argmin(1).astype(np.uint8)[:, None]
+    options = (
+        {"format": "AVIF", "quality": 85, "speed": 10} if layout is AVA_256 else {"format": "PNG", "compress_level": 1}
+    )
+
+    def develop(render: np.ndarray) -> bytes:
+        file, distorted = io.BytesIO(), cv2.remap(render, places, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+        Image.fromarray(cv2.LUT(distorted, raw)).save(file, **options)
+        return file.getvalue()
+
+    return develop
+
+
+def _topology(studio: Studio) -> tuple[np.ndarray, str]:
+    """Which vertices the rig tracks, which are the skin above the collar; and the rest of their OBJ file."""
+    head = studio.head
+    chosen = head.part("face", "head_neck") & (above_collar(head.rest)[head.faces].min(1) > -0.002)
+    used, faces = np.unique(head.faces[chosen], return_inverse=True)
+    u, v = head.uvs[head.face_uvs[chosen]].reshape(-1, 2).T
+    # The face's tile and the head's share one picture.
+    flat = np.c_[np.where(head.part("face")[chosen].repeat(3), 0.7 * u, 0.4 + 0.3 * u), v]
+    uvs, face_uvs = np.unique(flat, axis=0, return_inverse=True)
+    corners = 1 + np.stack([faces.ravel(), face_uvs.ravel()], 1).reshape(-1, 6)
+    return used, _rows(uvs, "vt ") + "".join("f {}/{} {}/{} {}/{}\n".format(*row) for row in corners.tolist())
+
+
+def _ply(vertices: np.ndarray) -> bytes:
+    properties = "".join(f"property float {axis}\n" for axis in "xyz")
+    head = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(vertices)}\n{properties}end_header\n"
+    return head.encode() + vertices.tobytes()
+
+
+def _in_mm(pose: RigidPose) -> np.ndarray:
+    return RigidPose(pose.rotation, 1000 * pose.position).matrix()
+
+
+def _rows(matrix: np.ndarray, start: str = "") -> str:
+    return "".join(start + " ".join(f"{value:.8g}" for value in row) + "\n" for row in matrix.tolist())
