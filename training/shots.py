@@ -42,9 +42,10 @@ class Cuts:
         )
         whole = cv2.resize(sight.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
         now, recent = _Glimpse(sight.time_s, sight.flat, bust, whole), self._recent
-        if recent and _differ(recent[-1], now, unwatched=now.time_s - recent[-1].time_s > _GAP_S):
-            # The tracker's smoothing drags the last shot's landmarks into the first frame of the next.
-            self.spans_s.append((recent[-1].time_s, now.time_s + 1e-3))
+        unwatched = bool(recent) and now.time_s - recent[-1].time_s > _GAP_S
+        if recent and _differ(recent[-1], now, unwatched):
+            # The tracker's smoothing drags the last shot's landmarks into a frame that follows it at once.
+            self.spans_s.append((recent[-1].time_s, now.time_s + (0 if unwatched else 1e-3)))
             recent.clear()
         recent.append(now)
         while now.time_s - recent[0].time_s > 2 * _FADE_REACHES_S[-1]:
