@@ -5,7 +5,6 @@ frame with no smoothing. The avatar is the default one, as a peer gets it. Milli
 """
 
 import argparse
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,6 @@ import cv2
 import numpy as np
 from loop import DATA, report
 from tracking import SENSOR_NOISE
-from visavis.capture.body_tracker import BodyTracker
 from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.hand_reader import HandReader
 from visavis.capture.person_tracker import PersonTracker
@@ -53,7 +51,7 @@ def face_region(observation: Observation) -> Region | None:
 
 def label(frames: list[Frame], observations: list[Observation]) -> np.ndarray:
     """The reference's pixels, (T, 16, 2), in the order of PARTS. They are NaN where it is unsure."""
-    pose, reader, labels = PoseTracker(), HandReader(), np.full((len(frames), 16, 2), np.nan)
+    pose, reader, labels = PoseTracker(), HandReader(exact=True), np.full((len(frames), 16, 2), np.nan)
     for frame, observation, row in zip(frames, observations, labels, strict=True):
         if body := pose.track(frame, face_region(observation)):
             row[:6] = np.where(body.seen[POSE_ROWS, None] > SURE, body.pixels[POSE_ROWS], np.nan)
@@ -134,31 +132,15 @@ def accuracy(clips: list[Path]) -> None:
 
 
 def speed(clips: list[Path]) -> None:
-    # The commands come first, as a child's peak memory starts from this process's.
     print(f"{'drawn at 512x512':22}{'frames/s':>10}{'CPU ms/frame':>14}{'peak MB':>10}{'first frame s':>15}")
     for clip in clips:
         report(clip.stem, ["drive", "--source", str(clip.resolve()), "--out", "out.mp4"])
-    print(f"\n{'CPU ms a frame':22}{'face':>10}{'body':>10}{'solving':>10}{'frames with a body':>20}")
-    for clip in clips:
-        face, body, solver, spent, bodies = FaceTracker(), BodyTracker(), WebcamSolver(open_avatar()), [], []
-        for frame in read(clip):
-            clock = [time.thread_time()]
-            observation = face.track(frame)
-            clock.append(time.thread_time())
-            seen, hands = body.track(frame, face_region(observation))
-            clock.append(time.thread_time())
-            presence = solver.solve(replace(observation, body=seen, hands=hands))
-            spent.append(np.diff([*clock, time.thread_time()]))
-            bodies.append(bool(presence and presence.body))
-        print(
-            f"{clip.stem:22}" + "".join(f"{ms:10.1f}" for ms in 1000 * np.mean(spent, 0)) + f"{np.mean(bodies):20.0%}"
-        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", nargs="*", type=Path)
-    parser.add_argument("--speed", action="store_true", help="time the stages and the whole loop instead")
+    parser.add_argument("--speed", action="store_true", help="time the whole loop instead")
     given = parser.parse_args()
     cv2.setNumThreads(1)
     if given.speed:

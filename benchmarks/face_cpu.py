@@ -1,11 +1,12 @@
 """CPU a frame: our tracking, encoding and fitting, beside the `mediapipe` package's tracking alone.
 
-That package reports usage to Google, so run this with no network: unshare -rn python benchmarks/face_cpu.py
+That package reports usage to Google, so run this with no network: unshare -rn python benchmarks/face_cpu.py [--body]
 """
 
+import argparse
 import os
-import sys
 import time
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -13,55 +14,63 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the live commands set it
 
 import cv2
 import numpy as np
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.model_files import FACE_LANDMARKER, model_path
+from mediapipe_peers import open_peers, picture_of, require_no_network
+from visavis.capture.network import native_logs_hidden
+from visavis.capture.person_tracker import PersonTracker
 from visavis.capture.sources import open_source
-from visavis.models.face.solver import FaceSolver
+from visavis.capture.trackers import open_tracker
 from visavis.runtime import open_avatar
+from visavis.runtime.motion.webcam import WebcamSolver
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 FRAMES, TURN = 150, 10  # the two take turns, so that a change in the machine's speed touches both
 
 
-def measure(clip):
-    """Mean CPU milliseconds a frame, over all threads: our tracker, our solver, and theirs."""
-    import mediapipe
-
-    vision = mediapipe.tasks.vision
-    base = mediapipe.tasks.BaseOptions(model_asset_path=str(model_path(FACE_LANDMARKER)))
-    options = vision.FaceLandmarkerOptions(base, running_mode=vision.RunningMode.VIDEO)
+def measure(clip, tracker_name, body):
+    """CPU milliseconds, over all threads, (frames, 3): our trackers, our solvers, and their trackers."""
     with open_source(str(clip)) as source:
         frames = list(islice(source.frames(), FRAMES))
-    tracker, solver, spent = FaceTracker(), FaceSolver(open_avatar()), np.zeros((len(frames), 3))
+    tracker, solver, spent = open_tracker(tracker_name), WebcamSolver(open_avatar()), np.zeros((len(frames), 3))
+    tracker = PersonTracker(tracker, live=False) if body else tracker
 
     def timed(index, column, function, *arguments):
         start_s = time.process_time()
         result = function(*arguments)
-        spent[index, column] = 1000 * (time.process_time() - start_s)
+        spent[index, column] += 1000 * (time.process_time() - start_s)
         return result
 
-    with vision.FaceLandmarker.create_from_options(options) as theirs:
+    with ExitStack() as opened:
+        with native_logs_hidden():
+            peers = [opened.enter_context(peer) for peer in open_peers(body)]
         for start in range(0, len(frames), TURN):
             turn = list(enumerate(frames[start : start + TURN], start))
             for index, frame in turn:
                 timed(index, 1, solver.solve, timed(index, 0, tracker.track, frame))
             for index, frame in turn:
-                image = mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(frame.image))
-                timed(index, 2, theirs.detect_for_video, image, round(1000 * frame.time_s))
-    return spent[TURN:].mean(0)
+                picture = picture_of(frame)
+                for peer in peers:
+                    timed(index, 2, peer.detect_for_video, *picture)
+    return spent[TURN:]
 
 
 def main():
-    if sys.platform == "linux" and Path("/proc/net/route").read_text().count("\n") > 1:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--body", action="store_true", help="face, pose and hands, on the clips with arms")
+    parser.add_argument("--tracker", choices=("litert", "exact"), default="litert")
+    given = parser.parse_args()
+    require_no_network(__doc__)
     os.environ.setdefault("VISAVIS_MODELS", str(DATA / "models"))
     cv2.setNumThreads(1)
-    rows = {path.stem: measure(path.with_suffix(".mp4")) for path in sorted((DATA / "faces").glob("*.npy"))}
+    clips = (DATA / "bodies").iterdir() if given.body else (p.with_suffix(".mp4") for p in DATA.glob("faces/*.npy"))
+    spent = {clip.stem: measure(clip, given.tracker, given.body) for clip in sorted(clips)}
+    rows = {name: frames.mean(0) for name, frames in spent.items()}
     rows["mean"] = np.mean(list(rows.values()), axis=0)
     print(f"{'CPU ms a frame':20}{'track':>8}{'encode+fit':>12}{'ours':>8}{'mediapipe':>11}{'ratio':>8}")
     for name, (track, solve, theirs) in rows.items():
         print(f"{name:20}{track:8.2f}{solve:12.2f}{track + solve:8.2f}{theirs:11.2f}{(track + solve) / theirs:8.2f}")
-    print(f"{'target':20}{'':8}{'<= 1':>12}{'':19}{'<= 1':>8}")
+    print(f"{'target':59}{'<= 0.5':>8}")
+    usual, worst = np.percentile(np.concatenate(list(spent.values()))[:, 0], (50, 99))
+    print(f"our tracking: median {usual:.2f} ms, 99th percentile {worst:.2f} ms")
 
 
 if __name__ == "__main__":

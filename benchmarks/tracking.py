@@ -22,7 +22,7 @@ STILL_FRAMES = 30
 
 def track(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray]:
     """The raw and the smoothed landmarks, each (frames, 478, 2)."""
-    tracker, smoother = FaceTracker(smooth=False), LandmarkSmoother()
+    tracker, smoother = FaceTracker(smooth=False, every_frame=True), LandmarkSmoother()
     raw = [tracker.track(frame).landmarks for frame in frames]
     smooth = [smoother.update(frame.time_s, face) for frame, face in zip(frames, raw, strict=True)]
     both = np.array([raw, smooth])[..., :2]
@@ -38,9 +38,19 @@ def steps(faces: np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.diff(faces, axis=0), axis=2).mean(axis=1)
 
 
-def lag_ms(raw: np.ndarray, smooth: np.ndarray, fps: float, when: np.ndarray) -> float:
-    """The delay that best explains `smooth` as a late `raw`, over the steps `when`."""
-    speed, behind = np.diff(raw, axis=0)[when] * fps, (raw - smooth)[1:][when]
+def blinks_in(lids: np.ndarray) -> np.ndarray:
+    """The frames in which the opening of the `lids` is least, and under half of its usual size."""
+    usual = np.median(lids)
+    return find_peaks(-lids, height=-usual / 2, prominence=usual / 3)[0]
+
+
+def lag_ms(raw: np.ndarray, smooth: np.ndarray, fps: float, when: np.ndarray, centred: bool = False) -> float:
+    """The delay that best explains `smooth` as a late `raw`, over the steps `when`.
+
+    Noise that only `raw` has reads as a delay too, unless its speed is `centred` on each frame.
+    """
+    speed = (np.gradient(raw, axis=0)[1:] if centred else np.diff(raw, axis=0))[when] * fps
+    behind = (raw - smooth)[1:][when]
     return 1000 * float((speed * behind).sum() / (speed**2).sum())
 
 
@@ -54,8 +64,7 @@ def measure(path: Path) -> dict[str, float]:
     speed = steps(raw)
     quiet, moving = speed < np.percentile(speed, 25), speed > np.percentile(speed, 75)
     eyes, smooth_eyes = opening(raw, LIDS), opening(smooth, LIDS)
-    usual = np.median(eyes)
-    blinks = find_peaks(-eyes, height=-usual / 2, prominence=usual / 3)[0]
+    usual, blinks = np.median(eyes), blinks_in(eyes)
     lids_moving = np.abs(np.diff(eyes)) > usual / 10
     return {
         "still raw": steps(still[0]).mean(),
@@ -71,6 +80,15 @@ def measure(path: Path) -> dict[str, float]:
     }
 
 
+def show(rows: dict[str, dict[str, float]], summed: tuple[str, ...] = ()) -> None:
+    """Print each clip's figures, then their means, or for the `summed` columns their totals."""
+    columns = list(next(iter(rows.values())))
+    whole = {key: (np.sum if key in summed else np.nanmean)([row[key] for row in rows.values()]) for key in columns}
+    print(f"{'':18}" + "".join(f"{column:>11}" for column in columns))
+    for name, row in (rows | {"all": whole}).items():
+        print(f"{name:18}" + "".join(f"{value:11.2f}" for value in row.values()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared/data/faces")
@@ -79,12 +97,7 @@ def main() -> None:
     if not clips:
         parser.error(f"{folder}: no clips with landmarks beside them")
     cv2.setNumThreads(1)
-    rows = {clip.stem: measure(clip) for clip in clips}
-    columns = list(rows[clips[0].stem])
-    rows["mean"] = {column: np.nanmean([row[column] for row in rows.values()]) for column in columns}
-    print(f"{'':18}" + "".join(f"{column:>11}" for column in columns))
-    for name, row in rows.items():
-        print(f"{name:18}" + "".join(f"{value:11.2f}" for value in row.values()))
+    show({clip.stem: measure(clip) for clip in clips})
 
 
 if __name__ == "__main__":

@@ -20,11 +20,11 @@ _SIDE = 4.8  # of the crop, over the RMS distance of those landmarks from their 
 _MIDDLES = np.array([(22, 23), (42, 23), (32, 46), (21, 36), (43, 36), (23, 51), (41, 51)])
 _HALF = np.array([13, 10])
 _MOVES = 6  # affine
-_STIFFNESS = np.tile([0.004, 0.1, 0.1], 2)
+_STIFFNESS = np.tile([0.001, 0.05, 0.05], 2)
 _LOCALITY = 0.04  # what a remembered picture costs, as a share of its squared distance from this one
 _BLUR_PX = 0.8
 _LINEAR_PX, _MOST_LOOKS = 0.5, 3  # after a longer move than the first, the crop is taken again
-_MOMENTUM = np.array([0.6, 0.6, 0, 0.3])
+_MOMENTUM = np.array([0.8, 0.8, 0, 0.4])
 _USE_KEPT, _USE_GAIN = 0.9, 0.2
 
 # The crop is blurred, so every other pixel says as much as all of them.

@@ -7,6 +7,7 @@ import numpy as np
 from ..scene.hand import POINTS
 from ..scene.observation import Frame, SeenHand
 from .detector import Detector
+from .graph_edits import with_wide_layers_in_int8
 from .model_files import HAND_LANDMARKER, PALM_DETECTOR, model_path
 from .network import Network
 from .region import Region
@@ -26,8 +27,11 @@ class Reading:
 
 
 class HandReader:
-    def __init__(self) -> None:
-        self._network = Network(model_path(HAND_LANDMARKER).read_bytes())
+    """Unless `exact`, a reading costs a third less and is off by about as much as a camera's noise makes it."""
+
+    def __init__(self, exact: bool = False) -> None:
+        graph = model_path(HAND_LANDMARKER).read_bytes()
+        self._network = Network(graph if exact else with_wide_layers_in_int8(graph))
         self._detector = Detector(model_path(PALM_DETECTOR).read_bytes(), _GRIDS, darkest=0.0)
 
     def find(self, image: np.ndarray, within: Region) -> list[Region]:

@@ -45,4 +45,4 @@ class Steadied:
 
 
 def _squared(points: np.ndarray) -> np.ndarray:
-    return (points * points).sum(-1, keepdims=True)
+    return np.vecdot(points, points)[..., None]

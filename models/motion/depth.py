@@ -88,7 +88,7 @@ def limb_depths(
         ends = end[0] * depths
         costs += end[1].cost(_TRIED_M) + (np.maximum(least_m - _TRIED_M, 0) / _INSIDE_M) ** 2
         if middle:
-            costs += _strain(ends - middles[:, None], lower_m, give_m) ** 2 + np.minimum(bulge * _BULGES, 0) ** 2
+            costs += ((_apart(middles, ends) - lower_m) / give_m) ** 2 + np.minimum(bulge * _BULGES, 0) ** 2
         costs += np.maximum(_strain(ends - socket, limb.reach_m, give_m), 0) ** 2
     weights = np.exp((costs.min() - costs) / 2)
     return np.array([weights.sum(1), weights.sum(0)]) @ _TRIED_M / weights.sum()
@@ -105,5 +105,10 @@ def straightened(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndar
     return end + unit(end - socket) * (reach_m - span_m) * smoothstep(0.85, 0.96, span_m / reach_m)
 
 
+def _apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distances, (n, n), between two sets of points, (n, 3)."""
+    return np.sqrt(np.abs(np.vecdot(first, first)[:, None] + np.vecdot(second, second) - 2 * first @ second.T))
+
+
 def _strain(bones: np.ndarray, length_m: float, give_m: float) -> np.ndarray:
-    return (np.sqrt(np.einsum("...i,...i", bones, bones)) - length_m) / give_m
+    return (np.sqrt(np.vecdot(bones, bones)) - length_m) / give_m

@@ -4,6 +4,7 @@ The hand network places points well in the picture and poorly in depth: by its d
 length by a fifth from frame to frame. Bones of fixed length and joints with limits make up for that.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ _HEEL_M = 0.012  # the wrist's landmark is this far into the palm
 _NUDGE_RAD = 1e-3
 _MISS_M = np.array([0.004, 0.004, 0.02])  # across the line of sight, and along it
 _LOST_RAD = 0.9  # a fit that is this far from the palm's own landmarks starts again
+_SETTLED_RAD = 0.15  # after a step that turns no joint further, the next is not worth taking
 _ANGLES = RELAXED.size
 
 
@@ -31,7 +33,9 @@ def _habits() -> np.ndarray:
 
 _HABITS = _habits()
 _DAMPING = np.diag(1 / np.r_[[0.3] * 3, [0.1] * 3, 0.3, [0.3] * _ANGLES] ** 2)
-_OWN_FINGER = np.kron(np.eye(5), np.ones((12, 4)))  # which angles move which of the fingers' coordinates
+_NUDGES = _NUDGE_RAD * np.eye(5, 4, -1)[:, None]  # none, then each joint of all five fingers at once
+_OWN_FINGER = np.eye(5)[:, None, :, None] / _NUDGE_RAD  # an angle moves only its own finger's 12 coordinates
+_MIDDLE = np.full(POINTS, 1 / POINTS)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,19 +52,18 @@ class HandFit:
         joints = (figure.joints[FINGER_BONES[side]] - figure.joints[wrist]) @ in_room(figure.bind.rotations)[wrist]
         bones = self._turns(figure.bind.fingers[side][None])[0, :, :2].mT @ np.diff(joints, axis=1)[..., None]
         self._bones = np.concatenate([bones, bones[:, 1:] * np.reshape(_TIP_SHARE, (5, 1, 1, 1))], axis=1)
-        self._knuckles, self._heel = joints[:, :1], ((1 - 2 * side) * _HEEL_M, 0, 0)
+        self._roots = np.r_[[((1 - 2 * side) * _HEEL_M, 0, 0)], joints[:, 0].repeat(4, 0)]
         self._last: FittedHand | None = None
 
     def points(self, fingers: np.ndarray) -> np.ndarray:
         """The landmarks, (n, 21, 3), in the hand's frame, for the angles `fingers`, (n, 5, 4)."""
-        points = np.empty((len(fingers), POINTS, 3))
-        points[:, 0], points[:, 1:] = self._heel, self._knuckles.repeat(4, 1).reshape(-1, 3)
+        points = self._roots[None].repeat(len(fingers), 0)
         points[:, 1:].reshape(-1, 5, 4, 3)[:, :, 1:] += (self._turns(fingers) @ self._bones)[..., 0].cumsum(2)
         return points
 
     def fit(self, seen: np.ndarray) -> FittedHand:
         """For landmarks, (21, 3), of any size and place, looked at along -Z. It goes on from the last fit."""
-        seen, palm = seen - seen.mean(0), hand_rotation(seen, self._side)
+        seen, palm = seen - _MIDDLE @ seen, hand_rotation(seen, self._side)
         if self._last and length(vector_from_rotation(palm @ self._last.rotation.T)) < _LOST_RAD:
             rotation, fingers, scale, steps = self._last.rotation, self._last.fingers, self._last.scale, 2
         else:
@@ -68,12 +71,12 @@ class HandFit:
             pose, shrunk = fit_similarity(self.points(fingers[None])[0], seen, np.ones(POINTS))
             rotation, scale = pose.rotation, 1 / shrunk
         for _ in range(steps):
-            nudged = self.points(fingers + _NUDGE_RAD * np.eye(5, 4, -1)[:, None]) @ rotation.T
-            points = nudged[0] - nudged[0].mean(0)
+            nudged = self.points(fingers + _NUDGES) @ rotation.T
+            points = nudged[0] - _MIDDLE @ nudged[0]
             slopes = np.zeros((POINTS, 3, 7 + _ANGLES))
             slopes[..., :3], slopes[..., 3:6], slopes[..., 6] = (points @ CROSSED).reshape(-1, 3, 3), np.eye(3), points
-            bends = ((nudged[1:, 1:] - nudged[0, 1:]) / _NUDGE_RAD).reshape(4, -1).T
-            slopes[1:, :, 7:] = (np.tile(bends, 5) * _OWN_FINGER).reshape(-1, 3, _ANGLES)
+            bends = (nudged[1:, 1:] - nudged[0, 1:]).reshape(4, -1).T.reshape(5, 12, 1, 4)
+            slopes[1:, :, 7:] = (bends * _OWN_FINGER).reshape(-1, 3, _ANGLES)
             slope = (slopes / _MISS_M[:, None]).reshape(3 * POINTS, -1)
             curvature, pull = slope.T @ slope + _DAMPING, ((seen * scale - points) / _MISS_M).ravel() @ slope
             curvature[7:, 7:] += _HABITS
@@ -82,8 +85,10 @@ class HandFit:
             pressed = 7 + np.flatnonzero(np.where(pull[7:] > 0, (fingers >= MOST).ravel(), (fingers <= LEAST).ravel()))
             curvature[pressed, pressed] += 1e6
             step = np.linalg.solve(curvature, pull)
-            rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * np.exp(-step[6].clip(-0.3, 0.3))
+            rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * math.exp(-min(max(step[6], -0.3), 0.3))
             fingers = (fingers + step[7:].reshape(5, 4)).clip(LEAST, MOST)
+            if np.abs(step).max() < _SETTLED_RAD:
+                break
         self._last = FittedHand(rotation, fingers, self.points(fingers[None])[0], float(scale))
         return self._last
 
