@@ -1,6 +1,7 @@
 """Enrolment on real footage, as a user runs it."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -34,6 +35,10 @@ def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_a
     )
     assert made.returncode == 0, made.stderr
     assert "left" in made.stderr and "turn to both sides" in made.stdout + made.stderr
+    assert "A first avatar is in é me-draft.avatar" in made.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {f"é me.avatar{more}" for more in ("", ".png", ".html")}
+    held_out_db = re.search(r"never learnt from.* face ([\d.]+) dB", made.stderr)[1]
+    assert float(held_out_db) > 30 and f"face {held_out_db} dB" in (tmp_path / "é me.avatar.html").read_text("utf-8")
     assert cv2.imdecode(np.fromfile(tmp_path / "é me.avatar.png", np.uint8), cv2.IMREAD_COLOR).std() > 20
     drive = ["drive", "é me.avatar", "--source", clip, "--headless", "--view", "source", "--out", "out.mkv"]
     subprocess.run([*VISAVIS, *drive], cwd=tmp_path, check=True)
@@ -49,6 +54,7 @@ def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(da
     clip, out = data / "faces/intel_turn_man.mp4", tmp_path / "a.avatar"
     result = enroll(clip, out, seconds=9.5 / 12, progress=lambda stage, share: shares.append(share))
     assert shares == sorted(shares) and shares[-1] == 1 and any("sit closer" in note for note in result.notes)
+    assert result.score is None and "no scores" in result.verdict
     decoder = FaceDecoder(load_avatar(out).look)
     for latent in np.random.default_rng(0).uniform(-1, 1, (5, 32)):
         assert np.abs(decoder.decode(latent, np.array([0, 0, 1])).vertices).max() < 0.5

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,7 +40,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
     (LEFT + 322, 435),
     (LEFT + 99, 472),
 )
-START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, 221)
+START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
 LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 95, 276)
 BLUE = (33, 120, 199)
 
@@ -187,11 +188,14 @@ def test_enrolment_adds_an_avatar_and_never_replaces_one(data):
     with opened(name="../Zoë", source="video", video=str(Path(clip).absolute())) as home:
         home.enrol()
         until(home, lambda: home.enrolling and home.enrolling.share)
+        assert not home.enrolling.presences(time.perf_counter())
         shutil.copy(taken[0], taken[1])  # meanwhile, from another window
-        until(home, lambda: not home.enrolling and home.free, 400)
-        assert "ready" in home.messages[0] and stored()["avatar"] == str(own_folder() / "Zoë 3.avatar")
+        until(home, lambda: home.enrolling.presences(time.perf_counter()), 200)
+        assert not home.enrolling.outcome
+        until(home, lambda: "avatar" in stored(), 400)
+        assert stored()["avatar"] == str(own_folder() / "Zoë 2-2.avatar") and home.enrolling.drafts == 2
     assert all(path.read_bytes() == shipped_avatars()["lee"].read_bytes() for path in taken)
-    assert len(list(own_folder().iterdir())) == 3 and open_avatar(stored()["avatar"]).name.startswith("Zoë")
+    assert len(list(own_folder().iterdir())) == 5 and open_avatar(stored()["avatar"]).name.startswith("Zoë")
 
 
 def test_with_no_screen_it_says_so_and_lists_the_commands():
@@ -293,7 +297,7 @@ def test_choosing_hosting_joining_and_coming_home(screen):
 
 def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data):
     def shows_the_blue_backdrop(top, bottom):
-        part = screen.whole()[top:bottom, 34:50]
+        part = screen.whole()[top:bottom, 20:50]
         return (part[..., 2] > part[..., 0] + 60).mean() > 0.1
 
     with window(screen, CAMERA, FOOTAGE=str(data / "faces/grid_bbaf2n.mp4")) as process:
@@ -302,12 +306,35 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
         eventually(lambda: np.abs(screen.whole()[START_FILMING[::-1]] - BLUE).max() < 30)
         screen.click(*START_FILMING)
         eventually(lambda: not shows_the_blue_backdrop(590, 650))
-        eventually(lambda: shows_the_blue_backdrop(300, 380), 180)
+        eventually(lambda: shows_the_blue_backdrop(275, 300), 180)
         (enroller,) = psutil.Process(process.pid).children()
         assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
         screen.click(*CANCEL)
         eventually(lambda: at_home(screen) and shows_the_blue_backdrop(590, 650))
         assert not enroller.is_running() and not list(own_folder().iterdir())
+
+
+def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(screen, data):
+    command = ("enroll", data / "faces/liveportrait_d9.mp4", "--window", "--seconds", "4", "-o", "me.avatar")
+    eventually(lambda: not screen.whole().any())
+    with started(*command, env=screen.env) as process:
+        eventually(lambda: process.poll() is not None or screen.whole()[300:380, 150:230].std() > 25, 300)
+        assert not Path("me.avatar").exists(), "a draft shows first"
+        assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
+        message = process.communicate(timeout=300)[1]
+    assert process.returncode == 0 and "turn to both sides" in message, message
+    assert sorted(map(str, Path().glob("*me*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
+
+
+def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):
+    Path("cv2_enumerate_cameras.py").write_text(CAMERA)
+    env = NO_DISPLAY | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "faces/grid_bbaf2n.mp4")}
+    with started("enroll", "camera", "-o", "me.avatar", env=env) as process:
+        said = [line[4:].strip() for line in islice((line for line in process.stderr if line[0] in ">!"), 3)]
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert said == ["Look at the camera, relaxed", "Come closer", "Turn slowly to your left, and back"]
+    assert process.returncode == 130 and not list(Path().glob("*.avatar*"))
 
 
 def test_the_file_dialog_opens_an_avatar(screen):

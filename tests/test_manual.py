@@ -13,6 +13,7 @@ import shutil
 import socket
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -27,6 +28,7 @@ from visavis.capture import cameras, sources
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
 from visavis.runtime.links import arguments as links
 from visavis.scene.files import asset
+from visavis.training.effort import EFFORTS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,6 +41,7 @@ NOT_RUN = {
     r"^python scripts/": "it installs the project; test_scripts.py covers it",
     r"^(sudo|pip) ": "it changes the system",
     r"^python benchmarks/": "it measures for minutes",
+    r"^python tests/fuzz_parsers": "it runs for hours; test_fuzz.py runs a few of its cases",
     r"--xr\b": "it needs an OpenXR runtime; test_xr_monado.py runs it",
     r"--map-port": "it would talk to the real router",
     r"train prediction --data FOLDER": "training.md runs the same command",
@@ -137,7 +140,7 @@ class Reader:
             assert Path(path).stat().st_size
 
     def _shorten(self, given):
-        if hasattr(given, "headless"):
+        if hasattr(given, "view"):
             given.headless, given.seconds = True, 0.3
             given.size = given.size if given.view == "source" else (96, 96)
             if not (given.out or given.send) and (given.command != "host" or given.avatar):
@@ -152,9 +155,9 @@ class Reader:
         if given.command == "train":
             given.minutes, given.data = 0.005, self._training_data(given.model)
         if given.command == "enroll":
-            from visavis.training import enroll
-
-            self._monkeypatch.setitem(enroll.EFFORTS, given.quality, enroll.Effort(12, steps=40, alignments=1))
+            given.headless, given.window = True, False
+            for quality in ("first", given.quality):
+                self._monkeypatch.setitem(EFFORTS, quality, replace(EFFORTS["first"], keyframes=12, steps=40))
 
     def _training_data(self, model):
         if model == "headset":

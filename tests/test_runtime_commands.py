@@ -238,12 +238,12 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
-    def train(source, out, quality, seconds, progress, height_m, opener):
-        progress("[bold]Fitting", 0.5)
+    def train(source, out, quality, seconds, height_m, watchers, opener):
+        watchers.progress("[bold]Fitting", 0.5)
         out.write_text(f"{source} {quality} {seconds} {height_m}")
-        return SimpleNamespace(avatar_path=out, preview_path=f"{out}.png", notes=["Turn your head."])
+        return SimpleNamespace(avatar_path=out, report_path=f"{out}.html", verdict="Good.", notes=["Turn your head."])
 
-    monkeypatch.setitem(sys.modules, "visavis.training.enroll", SimpleNamespace(enroll=train))
+    monkeypatch.setattr("visavis.training.enroll.enroll", train)
     Path("me.avatar").write_text("earlier")
     assert (
         main(
@@ -252,7 +252,9 @@ def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
         == 0
     )
     assert Path("me.avatar").read_text() == "in.mp4 best 5.0 1.6"
-    assert re.search(r"50% \[bold\]Fitting, estimating time\nTurn your head.\nWrote me.avatar", capfd.readouterr().err)
+    assert re.search(
+        r"50% \[bold\]Fitting, estimating time\nTurn your head.\nGood.\nWrote me.avatar", capfd.readouterr().err
+    )
 
 
 def test_ctrl_c_during_enrolment_keeps_the_earlier_avatar(data):

@@ -13,7 +13,7 @@ _TURN_DEG, _NOD_DEG = 35.0, 12.0
 _FACING_DEG = 18.0  # farther round, a turn passes for an expression
 _MEMORY = 900  # frames
 _LIP_CORNERS = OUTER_LIPS[[10, 0]]
-_PARTED_MM, _USUAL_WIDTH_MM, _JITTER_MM = 3.0, 53.0, 0.5
+_PARTED_MM, _OPEN_MM, _USUAL_WIDTH_MM, _JITTER_MM = 3.0, 10.0, 53.0, 0.5
 
 
 class _Measures(NamedTuple):
@@ -22,8 +22,8 @@ class _Measures(NamedTuple):
     gaze_mm: float
     lids_mm: float  # of the eye that is more open
     lips_mm: float
-    width_mm: float  # of the mouth
-    grin_mm: float  # the same while the lips are apart
+    width_mm: float  # of the mouth, unless it is so open as to be narrow for that reason
+    grin_mm: float  # its width while the lips are apart
     brows_mm: float
 
     @staticmethod
@@ -32,7 +32,8 @@ class _Measures(NamedTuple):
         eyes, gaps = points[EYE_CORNERS].mean((0, 1)), openings(points)
         gaze, brows = points[IRISES[:, 0], 0].mean() - eyes[0], points[BROWS, 1].mean() - eyes[1]
         width, (left, up) = np.ptp(points[_LIP_CORNERS, 0]), -np.degrees(np.arcsin(sight.view[:2]))
-        return _Measures(left, up, gaze, gaps[:2].max(), gaps[2], width, width * (gaps[2] > _PARTED_MM), brows)
+        grin, width = width * (gaps[2] > _PARTED_MM), width if gaps[2] < _OPEN_MM else _USUAL_WIDTH_MM
+        return _Measures(left, up, gaze, gaps[:2].max(), gaps[2], width, grin, brows)
 
 
 class Coverage:

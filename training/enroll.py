@@ -28,7 +28,7 @@ from .report import Findings, write_report
 from .scoring import Score
 from .template.value import load_template
 
-_FIRST_DRAFT_S, _RETRY_S = 3.5, 1.0  # of filming
+_FIRST_DRAFT_S, _RETRY_S = 2.5, 1.0  # of filming
 _MOST_DRAFT_GROWTH = 4
 
 

@@ -41,7 +41,7 @@ def faults_in(sight: Sight, step_s: float) -> set[Fault]:
     small = np.linalg.norm(np.subtract(*sight.landmarks[EYE_CORNERS[:, 0]])) < 80
     found = {
         DARK: np.quantile(levels, 0.98) < 60,  # well-lit skin of any colour has highlights above this
-        BRIGHT: (levels > 245).mean() > 0.15,
+        BRIGHT: (sight.flat.colours[seen].max(1) > 250).mean() > 0.25,
         SIDE_LIT: abs(sight.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
         SMALL: small,
         FAST: sight.blur_m > 0.25 * step_s,

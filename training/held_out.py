@@ -1,6 +1,5 @@
 """Keeps a few short stretches of a video from the avatar, and scores it on them."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -21,6 +20,7 @@ from .scoring import Comparison, score_face
 LARGEST_SHARE = 0.05
 _LONGEST, _MOST_HELD = 6, 5  # frames in a stretch, and stretches
 _MOST_CANDIDATES, _FIRST_SPACING = 16, 8
+_COVERED_M = 0.002
 _LEAD_IN = 8  # frames for the solver to settle in
 _SCORED = 2  # from the middle of each stretch, where the frames that were learnt from are farthest
 _LEARNT_SHOWN = 3
@@ -73,9 +73,10 @@ class Candidates:
             return keyframes, []
         stretches = [each.middle(allowed) for each in self._stretches]
         stretches = [each for each in stretches if not any(spoilt(frame.time_s) for frame in each.frames)]
-        # The avatar would miss a stretch that shows something of its own, so only the better covered half is tried.
-        stretches.sort(key=lambda stretch: _novelty(stretch, keyframes))
-        covered = {stretch.frames[0].time_s: stretch for stretch in stretches[: math.ceil(len(stretches) / 2)]}
+        # The avatar would miss a stretch that shows something of its own, such as the only wink.
+        novelties = [_novelty_m(stretch, keyframes) for stretch in stretches]
+        limit_m = max(_COVERED_M, min(novelties, default=0))
+        covered = {each.frames[0].time_s: each for each, m in zip(stretches, novelties, strict=True) if m <= limit_m}
         count = min(_MOST_HELD, max(allowed // _LONGEST, 1))
         held: list[Stretch] = []
         for first in most_varied([stretch.frames[0] for stretch in covered.values()], count):
@@ -87,10 +88,10 @@ class Candidates:
         return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
 
 
-def _novelty(stretch: Stretch, keyframes: list[Keyframe]) -> float:
-    """How far its most unusual frame is from the nearest keyframe outside it."""
+def _novelty_m(stretch: Stretch, keyframes: list[Keyframe]) -> float:
+    """How far its most unusual frame is from the nearest keyframe outside it, in the trait that differs most."""
     others = np.array([keyframe.traits for keyframe in keyframes if not stretch.holds(keyframe)])
-    return max(float(np.square(others - frame.traits).sum(1).min()) for frame in stretch.frames)
+    return max(float(np.abs(others - frame.traits).max(1).min()) for frame in stretch.frames)
 
 
 def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Comparison]:

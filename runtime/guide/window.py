@@ -6,6 +6,7 @@ from contextlib import closing
 from time import perf_counter
 
 from ...render.window import Window
+from ..commands import say
 from ..enrolment import Request
 from ..parts import SIZE
 from ..stage import Stage
@@ -19,7 +20,7 @@ def guide(
     window: Window, request: Request, as_camera: bool, stop: threading.Event, on_end: Callable[[Outcome], object]
 ) -> bool:
     """Whether an avatar was made. The window stays for the user to try it, unless `request` sets a length."""
-    told = False
+    shown = told = False
     with (
         closing(Enrolling(request, window.wake, as_camera)) as enrolling,
         closing(Stage()) as stage,
@@ -30,6 +31,9 @@ def guide(
             window.wait(IDLE_S)
             window.trail()  # no pen is in hand
             enrolling.advance(now_s := perf_counter())
+            if enrolling.drafts and not shown:
+                shown = True
+                say("A first avatar is in the window.")
             if enrolling.outcome and not told:
                 told = True
                 on_end(enrolling.outcome)

@@ -1,0 +1,169 @@
+"""The parts of guided enrolment and of its report."""
+
+import importlib.util
+import io
+from dataclasses import replace
+from html.parser import HTMLParser
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from visavis.capture.still import load_still
+from visavis.runtime.guide.pipe import News, read_frames, read_news, write_frame, write_news
+from visavis.scene.guidance import Guidance
+from visavis.scene.observation import Frame
+from visavis.training import faults
+from visavis.training.coach import ABSENCE_S, LEAST_S, STEPS, Coach
+from visavis.training.held_out import Candidates
+from visavis.training.keyframes import Collector
+from visavis.training.report import Findings, write_report
+from visavis.training.scoring import Comparison, Score, score_face
+from visavis.training.studio.head import weights_of
+from visavis.training.template.value import load_template
+
+TEMPLATE = load_template()
+NEUTRAL, MOVES = TEMPLATE.at_landmarks(TEMPLATE.vertices), TEMPLATE.at_landmarks(TEMPLATE.expression)
+FPS = 15
+# For each aim: the head's turn left and up, in degrees, and the expression.
+ACTS = {
+    "Left": (40, 0, {}), "Right": (-40, 0, {}), "Up": (0, 16, {}), "Down": (0, -16, {}),
+    "Glances": (0, 0, {"eyeLookOutLeft": 1, "eyeLookInRight": 1}), "Shut eyes": (0, 0, {"eyeBlink": 1}),
+    "Speech": (0, 0, {"jawOpen": 0.3}), "Smile": (0, 0, {"mouthSmile": 1, "jawOpen": 0.2}),
+    "Open mouth": (0, 0, {"jawOpen": 0.9}), "Raised brows": (0, 0, {"browInnerUp": 1, "browOuterUp": 1}),
+    "Pursed lips": (0, 0, {"mouthPucker": 1}),
+}  # fmt: skip
+
+
+def portrait(path):
+    picture = load_still(path)[..., :3]
+    return cv2.resize(picture, None, fx=(zoom := 720 / len(picture)), fy=zoom, interpolation=cv2.INTER_AREA)
+
+
+def sight_of(picture):
+    return Collector(NEUTRAL, 4).add(Frame(0.0, np.ascontiguousarray(picture, np.uint8)))
+
+
+@pytest.fixture(scope="module")
+def picture(data):
+    return portrait(data / "portraits/london_006_neutral.jpg")
+
+
+@pytest.fixture(scope="module")
+def sight(picture):
+    return sight_of(picture)
+
+
+def session(sight, skipping=()):
+    """Someone who does as asked, seen by a camera 10 degrees too low. Returns the coach, and each prompt's length."""
+    coach, lasted_s, aim = Coach(prompting=True), {}, STEPS[0].aim
+    for frame in range(120 * FPS):
+        lasted_s[aim] = since_s = lasted_s.get(aim, 0) + 1 / FPS
+        left_deg, up_deg, shapes = ACTS.get(aim, (0, 0, {})) if aim not in skipping else (0, 0, {})
+        wave = np.sin(np.pi * since_s * (3 if aim == "Speech" else 0.5))
+        swing = wave if aim == "Glances" else wave**2
+        x, y = -np.sin(np.radians([swing * left_deg, swing * up_deg + 10]))
+        aligned = NEUTRAL + swing * np.tensordot(weights_of(**shapes), MOVES, 1)
+        guidance = coach.watch(frame / FPS, replace(sight, aligned=aligned, view=np.array([x, y, 1])))
+        if not guidance.prompt:
+            return coach, lasted_s
+        aim = guidance.aim
+
+
+def test_someone_who_does_as_asked_is_done_early_and_with_nothing_to_film_again(sight):
+    coach, lasted_s = session(sight)
+    assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > LEAST_S - 0.1
+    assert sum(lasted_s.values()) < 36 and set(coach.covered().values()) == {1} and not coach.advice()
+
+
+@pytest.mark.parametrize(
+    "step", [step for step in STEPS if step.aim in ACTS and step.aim != "Speech"], ids=lambda step: step.aim
+)
+def test_a_prompt_waits_for_its_own_thing_and_what_was_not_done_is_named(sight, step):
+    coach, lasted_s = session(sight, [step.aim])
+    assert lasted_s[step.aim] == pytest.approx(step.patience_s, abs=0.15) and coach.advice() == [step.missed]
+
+
+def test_someone_who_does_nothing_is_let_go_within_a_minute(sight):
+    assert 45 < sum(session(sight, ACTS)[1].values()) < 60
+
+
+def test_the_prompts_wait_while_no_face_is_seen_but_not_for_ever():
+    coach = Coach(prompting=True)
+    *_, waiting = (coach.watch(time_s, None) for time_s in np.arange(0, ABSENCE_S, 0.5))
+    assert (waiting.prompt, waiting.warning) == (STEPS[0].prompt, "No face is in view")
+    assert not coach.watch(ABSENCE_S + 1, None).prompt
+
+
+def test_well_lit_portraits_of_every_skin_get_no_warning(data):
+    paths = sorted((data / "portraits").glob("*neutral.jpg"))
+    assert len(paths) == 10 and not any(faults.faults_in(sight_of(portrait(path)), 1 / 30) for path in paths)
+
+
+@pytest.mark.parametrize(
+    ("fault", "spoil"),
+    [
+        (faults.DARK, lambda picture: picture * 0.2),
+        (faults.BRIGHT, lambda picture: (picture * 2.0).clip(0, 255)),
+        (faults.SIDE_LIT, lambda picture: picture * np.linspace(-1, 2, picture.shape[1]).clip(0.2, 1)[:, None] ** 2),
+        (faults.SOFT, lambda picture: cv2.GaussianBlur(picture, (0, 0), 4)),
+        (faults.SMALL, lambda picture: cv2.resize(picture, None, fx=0.3, fy=0.3, interpolation=cv2.INTER_AREA)),
+        (faults.CUT_OFF, lambda picture: picture[:, : picture.shape[1] * 3 // 5]),
+    ],
+)
+def test_a_bad_picture_is_named_while_it_lasts(picture, sight, fault, spoil):
+    seen, bad = faults.Faults(), sight_of(spoil(picture))
+    warnings = [seen.add(frame / FPS, bad if frame < 2 * FPS else sight) or seen.warning for frame in range(4 * FPS)]
+    assert (warnings[1], warnings[FPS], warnings[-1]) == ("", fault.warning, "") and fault.advice in seen.advice()
+
+
+@pytest.mark.parametrize("count", [19, 20, 75, 600, 3000])
+def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is_rare(sight, count):
+    candidates, frames, small = Candidates(), [], replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
+    for index in range(count):
+        rare = 32 <= index % 256 < 36
+        traits = np.array([0.001 * np.sin(index), 0.01 * index * rare])
+        frames.append(replace(small, time_s=float(index), traits=traits))
+        candidates.add(frames[-1])
+    learnt, held = candidates.split(frames, spoilt=lambda time_s: 60 < time_s < 200)
+    learnt_s, held_s = {f.time_s for f in learnt}, [f.time_s for stretch in held for f in stretch.frames]
+    assert bool(held) == (count >= 20) and len(held_s) <= count / 20
+    assert sorted([*learnt_s, *held_s]) == list(range(count))
+    assert not any(60 < time_s < 200 or frames[int(time_s)].traits[1] for time_s in held_s)
+
+
+def test_scores_agree_with_the_benchmark_s_yardstick(data, picture, sight):
+    spec = importlib.util.spec_from_file_location("yardstick", data.parent / "tools/score_face.py")
+    spec.loader.exec_module(yardstick := importlib.util.module_from_spec(spec))
+    render = cv2.GaussianBlur(picture, (0, 0), 1.5)
+    theirs = yardstick.score([picture] * 2, [render] * 2, np.array([sight.landmarks[:, :2] - 0.5] * 2))
+    ours = score_face(picture, render, sight.landmarks)
+    assert (ours.psnr_db, ours.eyes_mouth_db) == pytest.approx((theirs["psnr"], theirs["psnr_eyes_mouth"]), abs=0.1)
+    assert ours.ssim == pytest.approx(theirs["ssim"], abs=0.002)
+
+
+def test_the_report_keeps_text_as_text_and_needs_nothing_outside_it(tmp_path):
+    grey, name = np.full((20, 30, 3), 99, np.uint8), '<script src="//a">&amp; Zoë'
+    findings = Findings([Comparison(grey, grey, Score(30, 28, 0.9)), Comparison(grey, grey)], [name], [name], {name: 1})
+    write_report(tmp_path / "a.html", name + "\udcff", findings, grey, grey)
+    parser, page = HTMLParser(), SimpleNamespace(tags=[], text=[])
+    parser.handle_starttag, parser.handle_data = lambda *tag: page.tags.append(tag), page.text.append
+    parser.feed((tmp_path / "a.html").read_text("utf-8"))
+    links = [value for _, fields in page.tags for key, value in fields if key in ("src", "href")]
+    assert len(links) == 4 and all(link.startswith("data:image/jpeg;") for link in links)
+    assert "".join(page.text).count(name) == 5 and "face 30.0 dB, eyes and mouth 28.0 dB" in findings.verdict
+
+
+@given(st.integers(0, 120))
+def test_a_pipe_that_is_cut_anywhere_gives_only_whole_messages(length):
+    news = [News(guidance=Guidance("Smile", "Smile", "", {"Smile": 0.5}, (0.1, 0.2))), News(draft=b"12")]
+    image, up, down = np.arange(36, dtype=np.uint8).reshape(3, 4, 3), io.BytesIO(), io.BytesIO()
+    for each in news:
+        write_news(up, each)
+        write_frame(down, Frame(1.5, image))
+    got = list(read_news(io.BytesIO(up.getvalue()[:length])))
+    frames = list(filter(None, read_frames(io.BytesIO(down.getvalue()[:length]))))
+    assert got == news[: len(got)] and (len(got) == 2) == (length >= up.tell())
+    assert len(frames) == length // 52 and all(np.array_equal(frame.image, image) for frame in frames)
