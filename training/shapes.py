@@ -13,6 +13,7 @@ from ..scene import landmarks as where
 from ..scene.arkit import ARKIT_NAMES
 from ..scene.mesh import smoothstep
 from .laplacian import adjacency, membrane
+from .relaxing import lips_shut
 from .template.value import EYES, TEETH, Part, Template
 from .tracking import TrackedFrame, fit_frames, fit_identity, leftovers
 
@@ -57,6 +58,10 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
         fit_frames(frames, template.at_landmarks(rest), shapes, bias, steps)
         usual = np.tensordot(share, leftovers(frames, template.at_landmarks(rest), shapes, bias), 1)
         rest, bias = rest + with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
+    weights = np.array([frame.weights for frame in frames])
+    mouth_gaps = openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2]
+    if (mouth_gaps >= _SHUT_M).all():  # or a smiling photo would rest in a grimace
+        rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.at_landmarks(template.vertices))
     moves = leftovers(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
     moves[:, where.IRISES] = 0
     moves = moves.reshape(len(frames), -1)
@@ -69,8 +74,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     mix = own_mix(moves * TRUST.repeat(3))
     own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
 
-    weights = np.array([frame.weights for frame in frames])
-    resting = _resting(weights, share, openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2])
+    resting = _resting(weights, share, mouth_gaps)
     return ShapeSpace(
         rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
         shapes=np.r_[template.expression * _reach(resting)[:, None, None], spread @ own].astype(np.float32),
