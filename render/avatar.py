@@ -1,7 +1,5 @@
 """Draws one enrolled avatar."""
 
-from dataclasses import replace
-
 import numpy as np
 from OpenGL import GL
 
@@ -161,8 +159,7 @@ def _joined(look: Look, lowest_m: float) -> Figure:
     figure, bust = look.figure, len(look.uvs)
     faces = np.concatenate([look.faces, figure.faces[figure.vertices[figure.faces, 1].max(1) > lowest_m]])
     used, index = np.unique(np.r_[:bust, faces.ravel()], return_inverse=True)
-    kept = {name: getattr(figure, name)[used] for name in ("vertices", "normals", "colours", "bones", "weights")}
-    return replace(figure, faces=index[bust:].reshape(-1, 3), **kept)
+    return figure.part(used, index[bust:].reshape(-1, 3))
 
 
 def _attributes(look: Look, figure: Figure) -> tuple[np.ndarray, ...]:

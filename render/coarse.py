@@ -7,19 +7,22 @@ import cv2
 import numpy as np
 
 from ..scene.avatar import TILE_SIZE, Look
+from ..scene.figure import BONE_COUNT
+from ..scene.simplifying import simplified
+from ..scene.skeleton import HEAD
 
-CELL_M, FEATURE_CELL_M = 0.016, 0.005
 COARSEST = 2  # the level that also has fewer triangles
 TEXELS_PER_M = 1700  # of the detail texture, on the face
-_LEEWAY = 0.15  # of a level, so that someone at a boundary does not flicker between two
-_FEATURES_M = np.array([[-0.05, -0.1, -0.05], [0.05, 0.015, 0.1]])  # eyes and mouth, where surfaces lie close together
-_UV_CELLS = 12  # coarse enough to be seldom crossed within a cell, and fine enough to keep a seam's sides apart
+_MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker between two
+# How far the surface may move at that level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
+EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
+_EXPRESSION, _BONE_M, _COLOUR_M = 0.13, 0.002, 0.008
 
 
 def level_for(px_per_m: float, last: int | None) -> int:
     """The coarsest level that still has a texel for each pixel."""
     ideal = math.log2(TEXELS_PER_M / px_per_m)
-    if last is not None and -_LEEWAY < ideal - last < 1 + _LEEWAY:
+    if last is not None and -_MARGIN < ideal - last < 1 + _MARGIN:
         return last
     return min(max(math.floor(ideal), 0), COARSEST)
 
@@ -36,25 +39,25 @@ def reduced(look: Look, level: int) -> Look:
 
 
 def _coarsened(look: Look) -> Look:
-    """Merge the vertices in each cell of a grid."""
-    figure, bust = look.figure, len(look.uvs)
-    vertices, below = figure.vertices, np.arange(len(figure.vertices)) >= bust
-    fine = ((vertices > _FEATURES_M[0]) & (vertices < _FEATURES_M[1])).all(axis=1)
-    steps = np.floor(vertices / np.where(fine, FEATURE_CELL_M, CELL_M)[:, None]).astype(np.int64)
-    # An arm and the ribs beside it share cells, and must still come apart.
-    keys = steps @ (2, 2**13, 2**25) + fine + 2**40 * figure.bones[:, 0].astype(np.int64) * (figure.colours[:, 3] < 255)
-    _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
-    patches = np.pad(np.floor(look.uvs.clip(0, 1) * _UV_CELLS).astype(np.int64) @ (1, 16), (0, below.sum()))
-    _, kept, merged = np.unique(below * 2**40 + cell * 256 + patches, return_index=True, return_inverse=True)
-    places, on_bust = first[cell[kept]], kept < bust
-
-    def remaining(faces: np.ndarray) -> np.ndarray:
-        return merged[faces[(cell[faces] != np.roll(cell[faces], 1, axis=1)).all(axis=1)]]
-
-    moving = {name: getattr(figure, name)[places] for name in ("vertices", "normals", "bones", "weights")}
-    figure = replace(figure, faces=remaining(figure.faces), colours=figure.colours[kept], **moving)
-    rows, basis = places[on_bust], look.decoder["mesh_basis"]
+    figure, bust, basis = look.figure, len(look.uvs), look.decoder["mesh_basis"]
+    morphs, leeways_m = basis.reshape(len(basis), -1, 3), np.where(figure.bones[:, 0] == HEAD, HEAD_M, BODY_M)
+    leeways_m[:bust][look.decoder["orbit_radii"][:, 0] > 0] = EYES_M
+    faces = simplified(figure.vertices, np.r_[look.faces, figure.faces], _traits(look, morphs), leeways_m)
+    kept = np.union1d(faces, [0])
+    rows, faces = kept[kept < bust], kept.searchsorted(faces)
+    on_bust = faces.max(axis=1) < len(rows)
     decoder = {name: look.decoder[name][rows] for name in ("mesh_rest", "orbit_centres", "orbit_radii")}
-    decoder["mesh_basis"] = basis.reshape(len(basis), -1, 3)[:, rows].reshape(len(basis), -1)
-    faces, uvs = remaining(look.faces), look.uvs[kept[on_bust]]
-    return replace(look, faces=faces, uvs=uvs, decoder={**look.decoder, **decoder}, figure=figure)
+    decoder = {**look.decoder, **decoder, "mesh_basis": morphs[:, rows].reshape(len(basis), -1)}
+    figure = figure.part(kept, faces[~on_bust])
+    return replace(look, faces=faces[on_bust], uvs=look.uvs[rows], decoder=decoder, figure=figure)
+
+
+def _traits(look: Look, morphs: np.ndarray) -> np.ndarray:
+    """How each vertex moves and looks, in metres. A few random mixtures stand for all expressions and poses."""
+    figure, random, numbers = look.figure, np.random.default_rng(0), np.arange(len(look.figure.vertices))
+    mixtures = np.tensordot(morphs.astype(np.float32), random.normal(0, _EXPRESSION, (len(morphs), 3)), (0, 0))
+    expressions = np.pad(mixtures.reshape(len(look.uvs), -1), ((0, len(numbers) - len(look.uvs)), (0, 0)))
+    poses = (figure.weights[..., None] * random.normal(0, _BONE_M, (BONE_COUNT, 3))[figure.bones]).sum(axis=1)
+    # The body has no texture, so nothing may fold across its border with the bust.
+    sides = np.c_[np.isin(numbers, look.faces), np.isin(numbers, figure.faces)]
+    return np.hstack([expressions, poses, figure.colours * (_COLOUR_M / 255), sides], dtype=np.float32)

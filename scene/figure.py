@@ -1,7 +1,7 @@
 """A clothed body, and the bones that bend it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -78,6 +78,11 @@ class Figure:
         offsets = (bones[:, None] @ in_room(self.bind.rotations)[parents])[:, 0]
         ankle_m = self.joints[: len(JOINTS), 1].min() - self.vertices[:, 1].min()
         return Skeleton(offsets, -self.joints[HEAD].astype(float), float(ankle_m))
+
+    def part(self, kept: np.ndarray, faces: np.ndarray) -> "Figure":
+        """With only the vertices that are `kept`, and with `faces` over those."""
+        names = "vertices", "normals", "colours", "bones", "weights"
+        return replace(self, faces=faces, **{name: getattr(self, name)[kept] for name in names})
 
     def holds_together(self, bone_count: int = BONE_COUNT) -> bool:
         """Whether arrays from a file or a peer can be posed and drawn."""

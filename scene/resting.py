@@ -35,7 +35,7 @@ _STANDING = {
     KNEES: (0.1, 0, 0),
     ANKLES: (-0.05, 0, -0.02),
 }
-_SITTING = {THIGHS: (-1.45, 0.08, 0.06), KNEES: (1.4, 0, 0), ANKLES: (0.05, 0, 0)}
+_SITTING = {THIGHS: (-1.45, 0.08, 0.06), KNEES: (1.75, 0, 0), ANKLES: (-0.3, 0, 0)}
 # Of the chest's turn, for hips, spine and chest. The lower back leans the other way, to keep the hips under the head.
 _TRUNK_SHARES = np.array([[0, 0.4, 0], [-0.6, 0.7, -0.6], [1, 1, 1]])
 _INHALED = {COLLARS: (0, 0.006, 0.014), SHOULDERS: (0, 0, -0.008)}

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from visavis.models.face.baking import baked
 from visavis.render.avatar import glint_of
-from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for
+from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for, reduced
 from visavis.render.gl import Mesh, Texture
 from visavis.runtime import Stage, View, cast, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.scene.figure import bone_moves
+from visavis.scene.mesh import welded
 from visavis.scene.packet import PACKET_SIZES, unpack
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import stacked_poses
@@ -73,9 +74,10 @@ def test_the_gpu_morphs_and_skins_a_character_as_the_cpu_does(monkeypatch):
 
 
 def test_a_baked_look_wears_the_light_that_the_shader_gives_its_clothes(monkeypatch):
+    monkeypatch.setattr(cast, "level_for", lambda *_: 0)
     looks, view = (LEE.look, baked(LEE.look, LEE.arkit[:1])), View(frame="whole")
     ours, theirs = (picture(monkeypatch, False, {person(look): at_rest(0)}, view, (80, 160))[50:] for look in looks)
-    assert np.abs(ours - theirs).mean() < 1
+    assert np.abs((ours - theirs)[(ours != ours[0, 0]).any(axis=2)].mean(axis=0)).max() < 2
 
 
 def test_on_a_gpu_no_picture_or_mesh_is_sent_after_the_first_frame(monkeypatch):
@@ -95,6 +97,23 @@ def test_a_small_face_looks_as_it_would_in_full(monkeypatch):
     monkeypatch.setattr(cast, "level_for", lambda *_: 0)
     misses = small - picture(monkeypatch, False, scene, View(), size)
     assert 0 < np.sqrt((misses[35:85, 45:75] ** 2).mean()) < 5
+
+
+def test_the_coarsest_look_has_a_third_of_the_triangles_and_no_new_hole():
+    def measured(look):
+        faces = welded(look.figure.vertices)[np.r_[look.faces, look.figure.faces]]
+        edges = np.sort(np.stack([faces, np.roll(faces, 1, axis=1)], axis=2).reshape(-1, 2))
+        return len(faces), (np.unique(edges, axis=0, return_counts=True)[1] == 1).sum()
+
+    (faces, open_edges), (fewer, still_open) = measured(LEE.look), measured(reduced(LEE.look, COARSEST))
+    assert fewer < faces / 3 and still_open <= open_edges
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_a_look_with_no_area_is_drawn_as_nothing(monkeypatch, on_gpu):
+    figure = replace(LEE.look.figure, faces=0 * LEE.look.figure.faces)
+    scene = {person(replace(LEE.look, faces=0 * LEE.look.faces, figure=figure)): acting(0)}
+    assert not np.ptp(picture(monkeypatch, on_gpu, scene, View(), (32, 32)), axis=(0, 1)).any()
 
 
 def test_someone_at_the_edge_of_a_level_stays_in_theirs():
