@@ -10,6 +10,7 @@ import sys
 import pytest
 import watched_commands
 from test_durability import unshared
+from test_viewer import virtual_screen
 from visavis.runtime.cli import new_parser
 from watched_commands import COMMANDS, LAN_ADDRESS, OTHER_ADDRESS, TRAINING
 
@@ -28,18 +29,19 @@ def test_every_command_is_watched():
 @pytest.mark.skipif(not shutil.which("ip"), reason="needs iproute2")
 def test_only_a_call_sends_anything_and_only_to_its_members(data, tmp_path):
     # A proxy, or a library's own switch, would hide what the program does by default.
-    hiding = ("proxy", "telemetry", "display")
+    hiding = ("proxy", "telemetry", "wayland")
     env = {name: value for name, value in os.environ.items() if not any(word in name.lower() for word in hiding)}
     command = [*unshared("--net"), sys.executable, watched_commands.__file__, data]
     env["XDG_DATA_HOME"] = str(tmp_path / ".data")
-    done = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    with virtual_screen(tmp_path, (640, 480)) as screen:
+        env["DISPLAY"] = screen.env["DISPLAY"]
+        done = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)
     assert [address for address, _ in results.pop("a program that sends")[1]] == [OTHER_ADDRESS]
     assert list(results) == [*COMMANDS, "exit"]
     for name, (status, places) in results.items():
-        # With no screen the home screen says so, and the doctor may find something to mend.
-        assert status == 0 or name in ("", "doctor") or (name in TRAINING and status == INTERRUPTED), done.stderr
+        assert status == 0 or name == "doctor" or (name in ("", *TRAINING) and status == INTERRUPTED), done.stderr
         if name in ("host", "join"):
             assert places and all(at in (LAN_ADDRESS, "127.0.0.1") and port != DNS_PORT for at, port in places)
         else:

@@ -56,3 +56,10 @@ def test_an_avatar_whose_lids_touch_has_weights():
     avatar = small_avatar()
     flat = replace(avatar, landmarks={**avatar.landmarks, "rest": 0 * avatar.landmarks["rest"]})
     assert np.isfinite(ArkitMap(flat).weights(np.zeros(LATENT_SIZE))).all()
+
+
+@pytest.mark.parametrize("reply", [b"[]", b'{"janus": "success", "transaction": "last"}'])
+def test_a_server_that_is_not_janus_is_named(reply, tmp_path):
+    (tmp_path / "case").write_bytes(reply)
+    with pytest.raises(VisavisError, match="Check that it runs"):
+        TARGETS["janus"].use(tmp_path / "case")

@@ -21,9 +21,8 @@ _TRAINING_S = 2.5  # of CPU
 _SHOWING = "--headless --seconds 0.2 --size 64x64"
 # In an order in which each finds its input.
 COMMANDS = {
-    "": "",
     "doctor": "",
-    "demo": f"{_SHOWING} --out demo.mp4",
+    "demo": "--seconds 0.2 --size 160x120 --out demo.mp4",
     "drive": f"--source {{data}}/faces/grid_bbaf2n.mp4 {_SHOWING} --record a.rec",
     "view": f"a.rec {_SHOWING} --out a.png",
     "export": "a.rec -o a.bvh",
@@ -44,6 +43,7 @@ COMMANDS = {
     "ink redraw": "a.inkml --with c.inkml -o b.svg",
     "host": f"--source demo {_SHOWING}",
     "join": f"invite --source demo {_SHOWING} --seconds 1",
+    "": "",
     "train": "cose --data . --minutes 0.005",
     "enroll": "{data}/faces/grid_bbaf2n.mp4 -o a.avatar",
     "headset adapt": "lee",
@@ -68,11 +68,15 @@ def run_commands(data, whole, tell):
     from visavis.runtime import Host, Hosting
     from visavis.runtime.cli import main
 
-    signal.signal(signal.SIGPROF, signal.default_int_handler)
+    for number in (signal.SIGPROF, signal.SIGALRM):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     for name, options in COMMANDS.items():
         with ExitStack() as opened:
             if name == "join":
                 opened.enter_context(Host(Hosting(invite_file="invite")))
+            if not name:  # the home screen, which nobody is there to close
+                signal.alarm(2)
+                opened.callback(signal.alarm, 0)
             if name in TRAINING and not whole:
                 import torch  # noqa: F401 (or its loading would use up the time)
 

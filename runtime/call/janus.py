@@ -3,8 +3,8 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from aiortc.sdp import SessionDescription, candidate_to_sdp
@@ -24,6 +24,23 @@ KEEP_ALIVE_S = 20.0  # Janus ends a session after 60 s of silence
 
 class JanusError(Exception):
     pass
+
+
+@contextmanager
+def understood() -> Iterator[None]:
+    """For code that reads a reply, which may be from another version of Janus, or from something else."""
+    try:
+        yield
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        AssertionError,
+        RecursionError,
+    ) as error:
+        raise JanusError("its answer is not one that Janus gives") from error
 
 
 class Janus:
@@ -75,7 +92,7 @@ class Janus:
             await self._socket.close()
 
     async def _read(self) -> None:
-        with suppress(WebSocketException, ValueError):
+        with suppress(WebSocketException, JanusError), understood():
             async for text in self._socket:
                 event = json.loads(text)
                 waiting = self._waiting.get(event.get("transaction"))

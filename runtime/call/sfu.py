@@ -10,7 +10,7 @@ from aiortc.sdp import SessionDescription
 
 from ...scene.errors import VisavisError
 from .background import Background
-from .janus import Janus, JanusError, Json, read_endpoint, write_sdp
+from .janus import Janus, JanusError, Json, read_endpoint, understood, write_sdp
 from .messages import DOWN, SFU_SEATS, UP, Listen, Message, Signal, Voices
 from .settings import Hosting
 
@@ -49,7 +49,7 @@ class Sfu:
             raise VisavisError(f"{self._hosting.sfu}: {error}\n{advice}") from error
 
     async def close(self) -> None:
-        with suppress(JanusError):
+        with suppress(JanusError), understood():
             await self._janus.message(self._control, {"request": "destroy", **self._room, "secret": self._secret})
         await self._janus.close()
 
@@ -73,22 +73,23 @@ class Sfu:
             *map(secrets.token_hex, (16, 16)),
         )
         self._feeds.clear()
+        settings = {"publishers": SFU_SEATS, "is_private": True, "audiocodec": "opus", "audiolevel_ext": False}
         try:
-            await self._janus.connect(str(self._hosting.sfu), self._background)
-            self._control = await self._janus.attach()
-            settings = {"publishers": SFU_SEATS, "is_private": True, "audiocodec": "opus", "audiolevel_ext": False}
-            reply = await self._janus.message(
-                self._control, {"request": "create", "secret": self._secret, "pin": pin, **settings}
-            )
+            with understood():
+                await self._janus.connect(str(self._hosting.sfu), self._background)
+                self._control = await self._janus.attach()
+                reply = await self._janus.message(
+                    self._control, {"request": "create", "secret": self._secret, "pin": pin, **settings}
+                )
+                self._room = {"room": reply["plugindata"]["data"]["room"], "pin": pin}
         except JanusError:
             await self._janus.close()
             raise
-        self._room = {"room": reply["plugindata"]["data"]["room"], "pin": pin}
 
     async def _serve(self, guest: _Guest) -> None:
         """Bring Janus in line with what the guest wants, one request at a time. A guest whose link fails asks again."""
         while not guest.gone:
-            with suppress(JanusError):
+            with suppress(JanusError), understood():
                 async with self._opening:
                     if guest.asked and not self._janus.open:
                         await self._open()
@@ -151,7 +152,7 @@ class Sfu:
         else:
             guest.answered, guest.offer = False, None
         if handle := guest.handles.pop(link, None):
-            with suppress(JanusError):
+            with suppress(JanusError), understood():
                 await self._janus.request("detach", handle_id=handle)
 
     def _take_event(self, handle: int, event: Json) -> None:

@@ -2,10 +2,13 @@
 
 import asyncio
 import io
+import json
 import struct
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
+import msgspec
 import numpy as np
 from PIL import Image
 from test_call_parsers import ENDPOINT, PROFILE
@@ -15,9 +18,10 @@ from visavis.capture.links import livelink
 from visavis.capture.links.ifacialmocap import IFacialMocapReader
 from visavis.capture.links.osc import Bundles
 from visavis.capture.links.vmc import VmcReader
+from visavis.runtime.call import janus, sfu
 from visavis.runtime.call import messages as m
+from visavis.runtime.call.client import Client
 from visavis.runtime.call.datagrams import write_face, write_voice
-from visavis.runtime.call.ink_link import InkLink
 from visavis.runtime.call.ink_log import framed
 from visavis.runtime.call.invite import Invite
 from visavis.runtime.call.janus import write_sdp
@@ -25,15 +29,15 @@ from visavis.runtime.call.peer import Peer
 from visavis.runtime.call.replica import Update
 from visavis.runtime.call.server import Server
 from visavis.runtime.call.settings import Hosting
-from visavis.runtime.ink.page import Page
 from visavis.scene.packet import pack, unpack
 
 from .cases import Target
-from .containers import as_msgpack, in_turn, joined, turns_in
+from .containers import as_json, as_msgpack, in_turn, joined, turns_in
 from .ink import EDITS, KEYS
 from .mutation import Packed
 from .people import packets
 
+_AUDIO = [("audio", "0")]
 _SECRET = bytes(18)
 PHONE_FRAME = b"jawOpen-40|eyeBlink_L&7.5|trackingStatus-1|=head#1.5,-2,3,0.01,0.02,-0.4|rightEye#1,2,3|leftEye#1,2,3|"
 
@@ -117,20 +121,70 @@ def use_host(path):
 
 
 def use_guest(path):
-    link = InkLink(Page(), lambda message: None, lambda *work: None)
+    background = SimpleNamespace(soon=lambda *work: None, start=lambda unpacking: unpacking.close())
+    client = Client(Invite("a.test", 1, _SECRET, bytes(32)), PROFILE, b"look", background, lambda notice: None)
+    client.media = SimpleNamespace(take=lambda signal: write_sdp(getattr(signal, "endpoint", ENDPOINT), _AUDIO, True))
     for data in turns_in(path.read_bytes()):
-        message = m.decode(data, m.FromHost)
-        if isinstance(message, m.Ink):
-            link.take(message)
-        elif isinstance(message, m.Signal):
-            write_sdp(message.endpoint, [("audio", "0")], True)
-        elif isinstance(message, m.Roster):
-            assert all(m.with_clean_name(each).profile.name.isprintable() for each in message.changed)
+        client._obey(data)
+    assert np.isfinite(client.now_s()) and all(each.member.profile.name.isprintable() for each in client.peers.values())
 
 
 def from_hosts():
-    said = [m.Welcome(1, bytes(32), False), m.Roster((1,), (m.Member(1, PROFILE),)), m.Signal(2, 1, ENDPOINT)]
+    roster = m.Roster((1, 2), (m.Member(1, PROFILE), m.Member(2, PROFILE, m.Status(recording=True), 4, hosting=True)))
+    said = [m.Welcome(1, bytes(32), False), m.Servers((m.IceServer("stun:a.test"),)), roster, m.Pong(1, 2)]
+    said += [m.Piece(2, 0, b"look"), m.Pull(1, 0, 4), m.Signal(2, 1, ENDPOINT), m.Roster((1,), ())]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
+
+
+def from_janus():
+    def reply(**fields):
+        return {"janus": "success", "transaction": "last", **fields}
+
+    jsep, streams = {"sdp": write_sdp(ENDPOINT, _AUDIO, True)}, {"data": {"streams": [{"mid": "0", "feed_id": 1}]}}
+    replies = [reply(data={"id": 7}), reply(data={"id": 8}), reply(plugindata={"data": {"room": 9}})]
+    replies += [reply(data={"id": 10}), reply(janus="webrtcup", sender=10, jsep=jsep), reply(data={"id": 11})]
+    return [in_turn([as_json(each) for each in (*replies, reply(sender=11, jsep=jsep, plugindata=streams), reply())])]
+
+
+class _ScriptedJanus:
+    """Answers each request with the next reply."""
+
+    def __init__(self, replies):
+        self.left, self._due = replies, asyncio.Queue()
+
+    async def send(self, text):
+        transaction = json.loads(text)["transaction"].encode()
+        self._due.put_nowait(self.left.pop(0).replace(b"last", transaction) if self.left else b"{}")
+
+    async def close(self):
+        self.left = []
+
+    async def __aiter__(self):
+        while True:
+            yield await self._due.get()
+
+
+def use_janus(path):
+    async def connect(*address, **options):
+        return socket
+
+    async def serve():
+        tasks = []
+        room = sfu.Sfu(Hosting(), SimpleNamespace(start=lambda work: tasks.append(asyncio.create_task(work))))
+        try:
+            await room.open()
+            for link in (m.UP, m.DOWN):
+                room.ask(1, m.Signal(link, 1, ENDPOINT), lambda number, message: msgspec.msgpack.encode(message))
+            for _ in range(100):
+                await asyncio.sleep(0)
+            await room.close()
+        finally:
+            for task in tasks:
+                task.result() if task.done() else task.cancel()
+
+    socket = _ScriptedJanus(turns_in(path.read_bytes()))
+    with patch.multiple(janus, connect=connect, ANSWER_S=0.2), patch.object(sfu, "ROUND_S", 0):
+        asyncio.run(serve())
 
 
 def invites():
@@ -150,5 +204,6 @@ TARGETS = {
     "call-datagrams": Target("case.bin", datagrams, use_datagrams),
     "call-host": Target("case.bin", conversations, use_host),
     "call-guest": Target("case.bin", from_hosts, use_guest),
+    "janus": Target("case.bin", from_janus, use_janus),
     "invite": Target("case.txt", invites, Invite.read),
 }
