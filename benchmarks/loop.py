@@ -1,4 +1,4 @@
-"""The whole loop, run as a user runs it: frames a second, memory, time to the first frame and packet size.
+"""The whole loop, run as a user runs it: frames a second, their evenness, memory, the first frame, and idling.
 
 python benchmarks/loop.py [CLIP]
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 COMMON = ["--size", "512x512", "--stats", "stats.json"]
 VIRTUAL_SCREEN = ["xvfb-run", "-a", "-s", "-screen 0 1280x720x24"]
+IDLE_S = 10
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
@@ -41,7 +42,15 @@ def report(name: str, arguments: list[str], window: bool = False) -> dict:
     cpu_ms = 1000 * (whole["cpu_s"] - first["cpu_s"]) / whole["drawn_frames"]
     print(f"{name:22}{rate:10.1f}{cpu_ms:14.1f}{whole['peak_mb']:10.0f}{first['wall_s']:15.2f}")
     print("    " + ", ".join(f"{stage} {ms['p50']:.1f}" for stage, ms in whole["stages_ms"].items()) + " ms (p50)")
+    if frame := whole["stages_ms"].get("frame"):
+        print(f"    99th-percentile frame {frame['p99']:.1f} ms, {frame['p99'] / frame['p50']:.2f} medians (target: 2)")
     return whole
+
+
+def idle_share() -> float:
+    """Of one core, while a window shows an avatar that does not move."""
+    short, long = (run(["view", "lee", "--seconds", str(seconds)], window=True) for seconds in (2, 2 + IDLE_S))
+    return max(long["cpu_s"] - short["cpu_s"], 0) / IDLE_S
 
 
 def main(clip: str = str(DATA / "faces/liveportrait_d19.mp4")) -> None:
@@ -59,6 +68,7 @@ def main(clip: str = str(DATA / "faces/liveportrait_d19.mp4")) -> None:
     if sys.platform != "linux" or "DISPLAY" in os.environ or shutil.which("xvfb-run"):
         report("drive, window", drive, window=True)
         report("demo, window", ["demo"], window=True)
+        print(f"\nAn idle viewer takes {idle_share():.1%} of a core.")
     print(f"\nA packet has {stats['packet_bytes']} bytes (target: 48 or fewer).")
 
 

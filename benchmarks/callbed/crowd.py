@@ -59,9 +59,10 @@ class CrowdedCall(Call):
         """Move the clock on, and do the network thread's work on what has come meanwhile."""
         self.now_s, peers = self.now_s + step_s, list(self._client.peers.values())
         for index, peer in enumerate(peers):
-            frame = int((self.now_s - TRANSIT_S) * SENT_HZ - index / len(peers))
+            phase = index * 0.618 % 1
+            frame = int((self.now_s - TRANSIT_S) * SENT_HZ - phase)
             if frame > self._sent[index]:
                 self._sent[index], packet = frame, self._packets[(frame + 37 * index) % len(self._packets)]
-                time_ms = round(1000 * (frame + index / len(peers)) / SENT_HZ)
+                time_ms = round(1000 * (frame + phase) / SENT_HZ)
                 peer.take_face(write_face(frame, 0, time_ms.to_bytes(4, "little") + packet[4:]), self.now_s)
         peers[int(self.now_s / TURN_S) % len(peers)].spoke_s = self.now_s
