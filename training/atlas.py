@@ -3,12 +3,13 @@
 import functools
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import scipy.sparse
 from scipy.ndimage import distance_transform_edt
 
 from .rasterise import in_atlas
-from .template.value import Template
+from .template.value import Part, Template
 
 ATLAS_SIZE = 1024
 
@@ -42,6 +43,12 @@ class Atlas:
     def used(self) -> np.ndarray:
         """Which texels, (size, size), lie on an island."""
         return self.source == np.arange(self.source.size).reshape(self.source.shape)
+
+    def box_of(self, part: Part) -> tuple[tuple[slice, slice], np.ndarray]:
+        """The rows and columns that hold `part`, and a mask of it within them."""
+        left, top, width, height = cv2.boundingRect((self.part == part).view(np.uint8))
+        box = np.s_[top : top + height, left : left + width]
+        return box, self.part[box] == part
 
     def padded(self, image: np.ndarray) -> np.ndarray:
         """`image` with its gaps filled, as (size, size, channels)."""

@@ -8,63 +8,66 @@ import numpy as np
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.landmarks import EYE_CORNERS, UPPER_LIDS
 from ...scene.mesh import smoothstep
-from ..colours import usual_colour
+from ..colours import tone_gap, usual_colour
 from ..template.paint import default_colours
 from ..template.parts import IRIS_RADIUS_M
 from ..template.value import Part
 from .seen import Seen
 
 _SHIFTS_M = np.arange(-0.0015, 0.0016, 0.0005)
+_CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M * np.array([0.85, 0.93, 1, 1.08]))))
 _RINGS = np.arange(0.05, 1.5, 0.1)  # in radii of the iris
 
 
-def whole_eye(seen: Seen, part: Part, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The colours of an eyeball's texels, (n, 3), as rings of what was seen of it; and the colour of its white."""
-    texels, ball = seen.atlas.part == part, seen.template.vertices[seen.template.vertices_of(part)]
-    points, colours, weights = seen.atlas.rest[texels], seen.texels[texels], known[texels] ** 2
-    across = points[:, :2] - (ball[:, :2].min(0) + ball[:, :2].max(0)) / 2
-    weights = weights * (points[:, 2] > ball[:, 2].max() - 0.008)
-    if weights.sum() < 30:
-        plain = default_colours(part, points) * np.clip(seen.skin.max() / 205, 0.6, 1)
-        return plain, plain.max(0)
+def paint_eye(texture: np.ndarray, seen: Seen, part: Part, known: np.ndarray) -> float:
+    """Paint one eyeball into `texture`, as rings of what is `known` of it. Returns the brightness of its white."""
+    (box, texels), ball = seen.atlas.box_of(part), seen.template.vertices[seen.template.vertices_of(part)]
+    points, colours, own = seen.atlas.rest[box][texels], seen.texels[box][texels], known[box][texels]
+    weights = own**2 * (points[:, 2] > ball[:, 2].max() - 0.008)
+    if (weights > 0.3).sum() > 60:
+        whole = _rings(points[:, :2] - (ball.min(0) + ball.max(0))[:2] / 2, colours, weights)
+    else:
+        whole = default_colours(part, points) * np.clip(seen.skin.max() / 205, 0.6, 1)
+    # Beside the lids, what differs from the rings is lid or lashes, and would turn with the eye.
+    rim = smoothstep(0.95, 0.6, cv2.GaussianBlur(known[box] * texels, (0, 0), 3))[texels]
+    own = own * (1 - rim * smoothstep(0.1, 0.3, tone_gap(colours, whole)))
+    texture[box][texels] = whole + own[:, None] * (colours - whole)
+    return float(whole.max())
 
-    def radii_of(places: np.ndarray, circle: tuple[float, ...]) -> np.ndarray:
-        return np.hypot(places[:, 0] - circle[0], places[:, 1] - circle[1]) / (circle[2] * IRIS_RADIUS_M)
 
-    def edge(circle: tuple[float, ...]) -> float:
-        """How much lighter it is just outside this circle than just inside."""
-        radii = radii_of(places, circle)
-        outer, inner = (
-            np.average(light, weights=np.exp(-(((radii - ring) / 0.12) ** 2)) + 1e-9) for ring in (1.15, 0.85)
-        )
-        return outer - inner - 3000 * np.hypot(*circle[:2])
+def _rings(across: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For texels at `across`, (n, 2), from the eye's axis: the usual colour at their distance from the pupil."""
 
-    places, light = across[weights > 0.3][::2], colours[weights > 0.3][::2].mean(1)
-    circles = itertools.product(_SHIFTS_M, _SHIFTS_M, (0.85, 0.93, 1, 1.08))
-    radii = radii_of(across, max(circles, key=edge) if len(light) else (0, 0, 1))
-    white = usual_colour(colours, weights * smoothstep(1.1, 1.3, radii), 0.7)
+    def radii_in(circles: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(places - circles[..., None, :2], axis=-1) / circles[..., 2:]
+
+    # The iris is the circle that is most darker inside than outside.
+    tried, light = radii_in(_CIRCLES, across[weights > 0.3]), colours[weights > 0.3].mean(1)
+    outer, inner = (np.exp(-(((tried - ring) / 0.12) ** 2)) + 1e-9 for ring in (1.15, 0.85))
+    edges = outer @ light / outer.sum(1) - inner @ light / inner.sum(1) - 3000 * np.hypot(*_CIRCLES.T[:2])
+    radii = radii_in(_CIRCLES[edges.argmax()], across)
     # The darker part of each ring leaves out the catchlight; the lighter part of the white leaves out the lashes.
-    near = [np.abs(radii - ring) < 0.15 for ring in _RINGS]
-    rings = [
-        usual_colour(colours[at], weights[at], 0.4 if ring < 1 else 0.6) for ring, at in zip(_RINGS, near, strict=True)
-    ]
-    rings[-1] = white
+    rings, known = [], weights > 0.01
+    for ring in _RINGS:
+        near = np.exp(-np.abs(radii[known] - ring) / 0.03) if ring < _RINGS[-1] else radii[known] > 1.2
+        rings.append(usual_colour(colours[known], 1e6 * weights[known] * near, 0.4 if ring < 1 else 0.65))
     eye = np.stack([np.interp(radii, _RINGS, channel) for channel in np.transpose(rings)], axis=1)
-    return eye * (1 - 0.25 * smoothstep(1.6, 2.6, radii))[:, None], white
+    return eye * (1 - 0.25 * smoothstep(1.6, 2.6, radii))[:, None]
 
 
 def with_lids(texture: np.ndarray, seen: Seen) -> np.ndarray:
     """`texture` with lids that can shut. Shutting draws them out, which would turn each lash into a long streak."""
-    template = seen.template
+    template, texture = seen.template, texture.copy()
     blinks = template.expression[[ARKIT_NAMES.index(f"eyeBlink{side}") for side in ("Left", "Right")]].sum(0)
-    falls_m = -blinks[:, 1] * template.vertices_of(Part.SKIN)
-    lids = seen.atlas.from_vertices(smoothstep(0.0005, 0.003, falls_m))[..., None]
-    texture = texture + lids * (cv2.GaussianBlur(texture, (25, 1), 4) - texture)
+    lids = seen.atlas.from_vertices(smoothstep(-0.0005, -0.003, blinks[:, 1]) * template.vertices_of(Part.SKIN))
+    on = lids > 0
+    colours = texture[on] + lids[on, None] * (cv2.GaussianBlur(texture, (25, 1), 4)[on] - texture[on])
     # The lashes are a line along the shut lid's edge, which is too thin to show on the open one.
     shut = template.vertices + blinks
-    edge_m = np.zeros(len(shut))
+    above_m = np.zeros(len(shut))
     for rim in template.at_landmarks(shut)[np.c_[UPPER_LIDS, EYE_CORNERS]]:
-        rim, here = rim[rim[:, 0].argsort()], shut[:, 0] * rim[0, 0] > 0
-        edge_m[here] = shut[here, 1] - np.interp(shut[here, 0], rim[:, 0], rim[:, 1])
-    lashes = lids * smoothstep(0.0008, -0.0008, seen.atlas.from_vertices(edge_m))[..., None]
-    return texture - 0.5 * lashes * np.maximum(texture - 0.25 * seen.skin.astype(np.float32), 0)
+        (x, y, _), here = rim[rim[:, 0].argsort()].T, shut[:, 0] * rim[0, 0] > 0
+        above_m[here] = shut[here, 1] - np.interp(shut[here, 0], x, y)
+    lashes = lids[on] * smoothstep(0.0008, -0.0008, seen.atlas.from_vertices(above_m)[on])
+    texture[on] = colours - 0.5 * lashes[:, None] * np.maximum(colours - 0.25 * seen.skin, 0)
+    return texture

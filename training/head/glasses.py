@@ -10,7 +10,6 @@ from ...scene.mesh import smoothstep
 from ..colours import shaded, tone_gap
 from ..template.value import Part
 from .seen import Seen
-from .zones import ear_share
 
 _STEP_M = 0.0005
 _HINGE_Z_M, _EAR_Z_M, _EAR_Y_M = -0.02, -0.075, 0.004
@@ -34,7 +33,7 @@ def with_arms(guess: np.ndarray, seen: Seen) -> np.ndarray:
     x, y, z = cv2.split(seen.atlas.rest)
     above_m = y - np.interp(z, [_EAR_Z_M, _HINGE_Z_M], [_EAR_Y_M, hinge.height_m]).astype(np.float32)
     along = smoothstep(0.056, 0.062, np.abs(x)) * smoothstep(_EAR_Z_M - 0.004, _EAR_Z_M + 0.008, z)
-    along *= (seen.atlas.part == Part.SKIN) * seen.atlas.from_vertices(1 - ear_share(seen.template))
+    along *= (seen.atlas.part == Part.SKIN) * seen.atlas.from_vertices(1 - seen.ears)
     half_m = np.clip(0.35 * min(bridge.width_m, hinge.width_m), 0.0009, 0.003)
     arm, shadow = (
         along * smoothstep(half_m + soft_m, half_m - soft_m, np.abs(above_m + drop_m))

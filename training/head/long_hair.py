@@ -16,7 +16,7 @@ from .zones import AXIS_Z_M, around_rad, ear_share
 
 _ROWS, _ARC, _WALL = 14, 23, 3  # the arc goes round the back, and at each end a wall turns in to the neck
 _TOP_M = 0.06
-_OVER_EAR_RAD, _BEHIND_EAR_RAD = 1.0, 1.62  # where the arc begins
+_OVER_EAR_RAD, _BEHIND_EAR_RAD = 0.92, 1.62  # where the arc begins
 _WALL_TEXELS = 2.0  # the walls are what shows from the front
 
 
@@ -64,13 +64,12 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
     lefts, lowest_m = smoothstep(-0.8, 0.8, np.sin(angles)), min(side.end_m for side in sides)
     # Hair that shows on one side only is swept there, or hidden on the other: the back is about as long.
     ends_m = lefts * min(sides[0].end_m, 0.6 * lowest_m) + (1 - lefts) * min(sides[1].end_m, 0.6 * lowest_m)
-    ends_m += smoothstep(0.1, -0.8, np.cos(angles)) * (min(lowest_m - 0.012, -0.075) - ends_m)
+    ends_m += smoothstep(0.1, -1.2, np.cos(angles)) * (min(lowest_m - 0.02, -0.075) - ends_m)
     fallen = np.linspace(0, 1, _ROWS)[:, None]
     heights_m = _TOP_M + fallen * (ends_m - _TOP_M)
 
-    body_m = _reach_m(
-        rest[template.vertices_of(Part.SKIN, Part.TORSO) & (ear_share(template) < 0.1)], angles, heights_m
-    )
+    body = rest[template.vertices_of(Part.SKIN, Part.TORSO) & (ear_share(template) < 0.1)]
+    body_m = _reach_m(body, angles, heights_m)
     hung_m = np.maximum.accumulate(body_m * (heights_m > -0.03)) * (1 - 0.14 * smoothstep(0, -0.12, heights_m))
     for side, share in zip(sides, (lefts, 1 - lefts), strict=True):
         beside = np.abs(np.sin(angles) * share).argmax()
@@ -78,9 +77,8 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
         missing_m -= np.interp(-heights_m, -heights_m[:, beside], hung_m[:, beside])
         hung_m += share * np.sin(angles) ** 2 * missing_m.clip(-0.03, 0.06) * smoothstep(_TOP_M, 0.01, heights_m)
     # At the sides it sinks into the shoulders; at the back it lies on them.
-    radii_m = np.maximum(
-        hung_m, (body_m + 0.01 * smoothstep(0.02, -0.04, heights_m)) * smoothstep(-0.3, -0.75, np.cos(angles))
-    )
+    behind = smoothstep(-0.3, -0.75, np.cos(angles))
+    radii_m = np.maximum(hung_m, behind * (body_m + 0.01 * smoothstep(0.02, -0.04, heights_m)))
     radii_m = gaussian_filter(radii_m, 0.7, mode="nearest") - 0.008 * smoothstep(0.03, _TOP_M, heights_m)
     radii_m -= 0.012 * smoothstep(0.035, -0.01, heights_m - ends_m)
     locks = np.random.default_rng(0).standard_normal((2, _ARC))
@@ -88,20 +86,16 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
     heights_m += 0.007 * locks[1] * fallen**4
     arc = np.dstack([radii_m * np.sin(angles), heights_m, AXIS_Z_M + radii_m * np.cos(angles)])
 
-    inward = np.linspace(0, 1, _WALL + 1)[1:, None]
-    walls = []
-    for rim in (arc[:, :1], arc[:, -1:]):
-        hidden = np.dstack(
-            [
-                np.sign(rim[..., 0]) * 0.035,
-                rim[..., 1],
-                np.minimum(rim[..., 2], -0.05 + 0.25 * rim[..., 1].clip(-0.1, 0)),
-            ]
-        )
-        walls.append(rim + inward * (hidden - rim) + np.sin(np.pi * inward) * (0, 0, 0.005))
-    grid = np.concatenate([walls[0][:, ::-1], arc, walls[1]], axis=1)
+    grid = np.concatenate([_wall(arc[:, :1])[:, ::-1], arc, _wall(arc[:, -1:])], axis=1)
     underside = grid[-1:] * (0, 1, 0) + (0, 0.02, AXIS_Z_M - 0.01)
     return np.r_[grid, underside]
+
+
+def _wall(rim: np.ndarray) -> np.ndarray:
+    """From the hair's front edge, (rows, 1, 3), to inside the head and the neck: (rows, _WALL, 3)."""
+    (x, y, z), inward = np.moveaxis(rim, -1, 0), np.linspace(0, 1, _WALL + 1)[1:, None]
+    hidden = np.dstack([0.035 * np.sign(x), y, np.minimum(z, -0.05 + 0.25 * y.clip(-0.1, 0))])
+    return rim + inward * (hidden - rim) + np.sin(np.pi * inward) * (0, 0, 0.005)
 
 
 def _reach_m(points: np.ndarray, angles: np.ndarray, heights_m: np.ndarray) -> np.ndarray:

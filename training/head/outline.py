@@ -16,23 +16,9 @@ _LOPSIDED_M, _LARGEST_M, _THICKEST_HAIR_M = 0.025, 0.05, 0.08
 _INSET_M = 0.001  # the mask runs a little wide
 
 
-def fit_outline(
-    template: Template, rest: np.ndarray, views: list[HeadView], sides: list[Side], long: bool
-) -> np.ndarray:
-    """`rest`, (V, 3), moved so that its silhouette follows each view's mask, but for ears and `long` hair."""
-    (across, height, _), hair_m = template.vertices.T, into_hair_m(template.vertices)
-    from_face = KDTree(template.at_landmarks(template.vertices)).query(template.vertices)[0]
-    face = smoothstep(0.016, 0.008, from_face) * smoothstep(0.006, -0.006, hair_m)
-    face *= smoothstep(0.075, 0.045, height) ** 2  # the top of the forehead leads into the hair
-    held = np.where(template.vertices_of(Part.SKIN, Part.TORSO), np.maximum(face, 0.002 * ear_share(template)), 1)
-    free = (held < 0.5) & (from_ear(template.vertices) > 1.1)
-    for side, here in zip(sides, (across > 0, across < 0), strict=True):
-        if long and side.end_m:
-            free &= ~(here & (height < 0.01) & (np.abs(across) < 0.13))
-        if side.ear_m:
-            beside = here & (height > -0.07) & (height < 0.02) & (template.vertices[:, 2] > -0.105)
-            free &= ~beside
-            held[beside] = np.maximum(held, 0.02 * smoothstep(0.02, -0.01, height))[beside]
+def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sides: list[Side]) -> np.ndarray:
+    """`rest`, (V, 3), moved so that its silhouette follows each view's mask, but for ears and long hair."""
+    height, hair_m, (held, free) = template.vertices[:, 1], into_hair_m(template.vertices), _freedom(template, sides)
     normals, scalp = vertex_normals(rest, template.faces), smoothstep(0, 0.03, hair_m) * free
     neck = (hair_m < 0) * (height > -0.15) * (height < -0.04)
     trunk, shoulders = smoothstep(-0.14, -0.17, height), (height < -0.15) * (normals[:, 1] > 0.6)
@@ -67,6 +53,24 @@ def fit_outline(
     return (rest + moves).astype(np.float32)
 
 
+def _freedom(template: Template, sides: list[Side]) -> tuple[np.ndarray, np.ndarray]:
+    """How firmly each vertex is held where it is, (V,), and a mask of those that may follow an outline."""
+    (across, height, depth), hair_m = template.vertices.T, into_hair_m(template.vertices)
+    from_face = KDTree(template.at_landmarks(template.vertices)).query(template.vertices)[0]
+    face = smoothstep(0.016, 0.008, from_face) * smoothstep(0.006, -0.006, hair_m)
+    face *= smoothstep(0.075, 0.045, height) ** 2  # the top of the forehead leads into the hair
+    held = np.where(template.vertices_of(Part.SKIN, Part.TORSO), np.maximum(face, 0.002 * ear_share(template)), 1)
+    free = (held < 0.5) & (from_ear(template.vertices) > 1.1)
+    for side, here in zip(sides, (across > 0, across < 0), strict=True):
+        if side.end_m:
+            free &= ~(here & (height < 0.01) & (np.abs(across) < 0.13))
+        if side.ear_m:
+            beside = here & (height > -0.07) & (height < 0.02) & (depth > -0.105)
+            free &= ~beside
+            held[beside] = np.maximum(held, 0.02 * smoothstep(0.02, -0.01, height))[beside]
+    return held, free
+
+
 def _steps_to_outline(template: Template, vertices: np.ndarray, view: HeadView) -> tuple[np.ndarray, np.ndarray]:
     """The vertices on the silhouette whose way to the mask's edge is clear, and that way, in the head's frame."""
     posed = view.posed(template, vertices)
@@ -87,6 +91,8 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, view: HeadView) 
     steps = _REACH_M[edge] - _REACH_M[own_edge] - _INSET_M
     # A mask that misses dark hair or a thin ear must not dent the skull.
     steps = np.maximum(steps, np.where(template.head_share[chosen] > 0.5, -0.008, -0.05))
+    # Hair that leaves the picture reaches at least as far as its edge.
+    in_frame |= (person[:, here] >= 0.5) & (steps > 0) & (template.vertices[chosen, 1] > 0.05)
     good = in_frame & found & (own[rows, own_edge] < 0.5) & (own_edge - here <= 4)
     rotation = np.where(template.head_share[chosen, None, None] > 0.5, view.head.rotation, np.eye(3))
     return chosen[good], np.einsum("p,pi,pij->pj", steps, outward, rotation)[good]

@@ -1,18 +1,19 @@
 """What was filmed of the head, gathered for the guesses to start from."""
 
-import functools
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 import scipy.sparse
 
 from ...scene.landmarks import CHEEKS
-from ...scene.mesh import smoothstep
+from ...scene.mesh import smoothstep, vertex_normals
 from ..atlas import Atlas
 from ..colours import blurred_within, tone_gap, usual_colour
 from ..laplacian import adjacency, membrane, smooth_field, vertex_areas
-from ..template.value import OUTSIDE, Template
+from ..template.value import OUTSIDE, Part, Template
+from .zones import ear_share
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,6 @@ class Seen:
     facing: np.ndarray  # (V,): the cosine at which it was seen there
     trust: np.ndarray  # (V,): as `clear`, and 0 inside the mouth and the eyes
     skin: np.ndarray  # (3,): the colour of the cheeks
-    energy: scipy.sparse.csr_array  # of a membrane over the mesh
 
     @staticmethod
     def of(
@@ -44,35 +44,42 @@ class Seen:
         trust, mirror = trust * template.vertices_of(*OUTSIDE), template.other_side
         borrowed = 0.1 * trust[mirror] * smoothstep(0.1, 0, trust) * (template.vertices[:, 1] > -0.14)
         means += (borrowed / (trust + borrowed + 1e-9))[:, None] * (means[mirror] - means)
-        energy = membrane(adjacency(template.faces, len(rest)))
-        return Seen(
-            template,
-            atlas,
-            rest,
-            texels,
-            clear,
-            grain,
-            means[:, :3],
-            means[:, 3],
-            means[:, 4],
-            trust + borrowed,
-            skin,
-            energy,
-        )
+        colours, roughness, facing = means[:, :3], means[:, 3], means[:, 4]
+        return Seen(template, atlas, rest, texels, clear, grain, colours, roughness, facing, trust + borrowed, skin)
 
-    @functools.cached_property
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return vertex_normals(self.rest, self.template.faces)
+
+    @cached_property
     def areas(self) -> np.ndarray:
         """The surface about each vertex, (V,), in square centimetres."""
         return 1e4 * vertex_areas(self.rest, self.template.faces)
 
+    @cached_property
+    def ears(self) -> np.ndarray:
+        return ear_share(self.template)
+
+    @cached_property
+    def hanging(self) -> np.ndarray:
+        """A mask, (V,), of the vertices of long hair."""
+        return self.template.vertices_of(Part.HAIR)
+
+    @cached_property
+    def energy(self) -> scipy.sparse.csr_array:
+        return membrane(adjacency(self.template.faces, len(self.rest)))
+
     def from_skin(self, colours: np.ndarray) -> np.ndarray:
         """The `tone_gap` from `colours` to the skin, in light or in shade."""
-        return np.minimum(*(tone_gap(colours, light * self.skin) for light in (1, 0.6)))
+        return np.minimum(tone_gap(colours, self.skin), tone_gap(colours, 0.6 * self.skin))
 
-    def spread(self, values: np.ndarray, weights: np.ndarray, far: np.ndarray, fade: float | np.ndarray) -> np.ndarray:
-        """A field that follows `values`, (V, channels), where `weights` are high, and fades to `far` elsewhere."""
-        return far + smooth_field(self.energy, weights + fade, (values - far) * (weights / (weights + fade))[:, None])
+    def spread(
+        self, values: np.ndarray, weights: np.ndarray, far: np.ndarray | float, fade: np.ndarray | float
+    ) -> np.ndarray:
+        """A field that follows `values`, (V, ...), where `weights` are high, and fades to `far` elsewhere."""
+        wanted = (values - far).reshape(len(values), -1) * (weights / (weights + fade))[:, None]
+        return far + smooth_field(self.energy, weights + fade, wanted).reshape(values.shape)
 
     def unseen(self, weights: np.ndarray, fade: float) -> np.ndarray:
         """How much of such a field, (V,), is its `far` value."""
-        return self.spread(np.zeros((len(weights), 1)), weights, np.ones(1), fade)[:, 0]
+        return self.spread(np.zeros(len(weights)), weights, 1.0, fade)

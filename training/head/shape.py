@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...capture.person_mask import PersonMask
 from ...scene.bust import view_direction
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
@@ -17,7 +18,6 @@ from .view import HeadView
 from .zones import ear_heights_m, from_ear
 
 _FRONT_VIEWS, _SPREAD_VIEWS = 3, 7
-_LONG_M = -0.06  # hair that ends above this is part of the scalp
 
 
 def whole_head(
@@ -29,26 +29,26 @@ def whole_head(
     front = sorted(clear, key=lambda index: -toward[index][2] * heads[index].rotation[0, 0])[:_FRONT_VIEWS]
     by_turn = sorted(clear, key=lambda index: toward[index][0])
     spread = [by_turn[place] for place in np.linspace(0, len(by_turn) - 1, _SPREAD_VIEWS).astype(int)]
-    views = {index: HeadView.of(keyframes[index], masks[index], heads[index]) for index in [*front, *spread]}
+    segmenter = PersonMask()
+    views = {i: HeadView.of(keyframes[i], masks[i], heads[i], segmenter) for i in dict.fromkeys(front + spread)}
 
     sides = measure_sides(template, space.rest, [views[index] for index in front])
-    long = min(side.end_m for side in sides) < _LONG_M
-    rest = fit_outline(template, space.rest, list(views.values()), sides, long)
+    rest = fit_outline(template, space.rest, list(views.values()), sides)
     for side, outward in zip(sides, (1, -1), strict=True):
-        rest += _ear_moves(template, rest * (outward, 1, 1), side, long) * (outward, 1, 1)
-    if long:
+        rest += _ear_moves(template, rest * (outward, 1, 1), side) * (outward, 1, 1)
+    if any(side.end_m for side in sides):
         template, rest = with_long_hair(template, rest, sides)
     padding = ((0, 0), (0, len(rest) - len(space.rest)), (0, 0))
     shapes, view_shapes = np.pad(space.shapes, padding), np.pad(space.view_shapes, padding)
     return template, replace(space, rest=rest, shapes=shapes, view_shapes=view_shapes)
 
 
-def _ear_moves(template: Template, rest: np.ndarray, side: Side, long: bool) -> np.ndarray:
+def _ear_moves(template: Template, rest: np.ndarray, side: Side) -> np.ndarray:
     """The moves, (V, 3), that put the ear on the +X side where it was seen, or lay it flat under long hair."""
     heights_m = ear_heights_m(template).clip(0) * (rest[:, 0] > 0)
     ear, moves = rest[heights_m > 0.003], np.zeros_like(rest)
     if side.ear_m is None or not len(ear):
-        moves[:, 0] = -0.9 * long * heights_m
+        moves[:, 0] = -0.9 * bool(side.end_m) * heights_m
         return moves
     (reach_m, bottom_m, top_m), low, high = side.ear_m, ear.min(0), ear.max(0)
     # Hair often hides the top, so an ear is never made smaller, and is placed by its lobe.

@@ -1,6 +1,6 @@
 """Measures what is beside the head, seen from the front: an ear, or hair and how far it falls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,16 +17,16 @@ _STEP_M = 0.002
 HEIGHTS_M = np.arange(0.14, -0.25, -_STEP_M)
 _AT_EAR = (HEIGHTS_M < 0.005) & (HEIGHTS_M > -0.045)
 _OUTWARD_M = np.arange(0.001, 0.17, _STEP_M)
-_JAW_M, _SHOULDER_M, _LONGEST_M = -0.1, -0.15, -0.23
+_EAR_BOTTOM_M, _JAW_M, _SHOULDER_M, _LONGEST_M = -0.06, -0.1, -0.15, -0.23
 _THINNEST_M = 0.009  # less hair than this beside the head is a stray lock, a shadow or a beard
-_LOPSIDED_M = 0.03
+_WIDEST_SKIN_M, _LOPSIDED_M = 0.027, 0.03
 _FLARE = 0.2  # hair below the jaw widens no faster; a dark top does
 
 
 @dataclass(frozen=True, slots=True)
 class Side:
     widths_m: np.ndarray  # from the middle to the outside of the hair, at each of HEIGHTS_M
-    end_m: float  # the height at which the hair ends; 0 if it does not come down beside the ear
+    end_m: float  # the height at which long hair ends; 0 if there is none
     ear_m: tuple[float, float, float] | None  # how far out the ear reaches, and its bottom and top, if it shows
 
 
@@ -37,7 +37,13 @@ def measure_sides(template: Template, rest: np.ndarray, views: list[HeadView]) -
     rows = np.median([_rows(view, view.silhouette(view.posed(template, rest), faces)) for view in views], axis=0)
     # A hand, a neighbour or a dark background may be in the mask, but seldom on both sides.
     rows[:, 1] = np.minimum(rows[:, 1], rows[::-1, 1] + _LOPSIDED_M)
-    return [_side(*side) for side in rows]
+    sides = [_side(*side) for side in rows]
+    if min(side.end_m for side in sides) < _EAR_BOTTOM_M:
+        return sides
+    # Shorter hair is part of the scalp, unless it is thick by both ears. One ear is often lost in shadow.
+    thick_m = np.median(rows[:, 2, _AT_EAR], axis=1)
+    bob = thick_m.min() > _THINNEST_M and thick_m.mean() > 1.5 * _THINNEST_M
+    return [replace(side, end_m=_EAR_BOTTOM_M * bob) for side in sides]
 
 
 def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
@@ -52,12 +58,14 @@ def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
         inner = (bare[half] * _OUTWARD_M).max(1)
         inner[HEIGHTS_M < _JAW_M] = np.maximum(inner, inner[HEIGHTS_M >= _JAW_M][-1] - 0.005)[HEIGHTS_M < _JAW_M]
         beside = person[half] & (inner[:, None] < _OUTWARD_M)
-        outer = np.maximum(inner, (beside * hair[half] * _OUTWARD_M).max(1))
+        # Fair hair may have the colour of skin, but no ear or neck is this wide.
+        wide = (_STEP_M * beside.sum(1) > _WIDEST_SKIN_M) & (HEIGHTS_M > _JAW_M)
+        bare_skin = skin[half] & ~wide[:, None]
         # Thin hair lets the background through, and then has the colours of neither.
-        thin = 0.7 * ~(hair | skin) * (HEIGHTS_M[:, None] > _JAW_M)
+        locks = np.maximum(hair[half], 0.7 * ~bare_skin * (HEIGHTS_M[:, None] > _JAW_M))
+        outer = np.maximum(inner, (beside * (locks > 0) * _OUTWARD_M).max(1))
         beside &= inner[:, None] + 0.05 > _OUTWARD_M
-        amounts = [_STEP_M * (beside * kind[half]).sum(1) for kind in (hair + thin, skin)]
-        sides.append([inner, outer, *amounts])
+        sides.append([inner, outer, *(_STEP_M * (beside * kind).sum(1) for kind in (locks, bare_skin))])
     # A turned face hides its far side, so the near one stands for both.
     return np.array([sides[int(view.toward[0] < 0)]] * 2 if abs(view.toward[0]) > 0.33 else sides)
 
@@ -70,14 +78,17 @@ def _hair_and_skin(picture: np.ndarray, person: np.ndarray, bare: np.ndarray) ->
     faces = seen[face & (heights_m < -0.018) & (heights_m > -0.058)]
     if min(len(samples), len(faces)) < 30:
         return np.zeros_like(person), person
-    gaps = []
-    for known in (samples, faces):
-        # Hair that hangs is in the head's shadow, so it may be darker than any on the crown.
-        floored = np.maximum(seen[person], (np.quantile(known[:, 0], 0.15), -9, -9) if known is samples else -9)
-        gaps.append(np.full(person.shape, 9.0))
-        gaps[-1][person] = KDTree(known[:: len(known) // 60 + 1]).query(floored, [5])[0][:, 0]
-    hair = (gaps[0] < 0.3) & (gaps[0] < 0.8 * gaps[1])
-    return hair, ~hair & (gaps[1] < 0.4)
+
+    def gaps_to(known: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        gaps = np.full(person.shape, np.inf)
+        gaps[person] = KDTree(known[:: len(known) // 60 + 1]).query(pixels[person], [5])[0][:, 0]
+        return gaps
+
+    # Hair that hangs is in the head's shadow, so it may be darker than any on the crown.
+    lifted = np.maximum(seen, (np.quantile(samples[:, 0], 0.15), -np.inf, -np.inf))
+    to_hair, to_skin = gaps_to(samples, lifted), gaps_to(faces, seen)
+    hair = (to_hair < 0.3) & (to_hair < 0.8 * to_skin)
+    return hair, ~hair & (to_skin < 0.4)
 
 
 def _side(inner_m: np.ndarray, outer_m: np.ndarray, hair_m: np.ndarray, skin_m: np.ndarray) -> Side:

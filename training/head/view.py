@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ...capture.person_mask import PersonMask
 from ...scene.bust import pose_bust, view_direction
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
@@ -24,11 +25,12 @@ class HeadView:
     head: RigidPose
 
     @staticmethod
-    def of(keyframe: Keyframe, mask: np.ndarray, head: RigidPose) -> "HeadView":
+    def of(keyframe: Keyframe, mask: np.ndarray, head: RigidPose, segmenter: PersonMask) -> "HeadView":
         zoom = min(1.0, _PX_PER_M * -head.position[2] / keyframe.camera.focal_px)
         image = cv2.resize(keyframe.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         size = image.shape[1::-1]
-        mask = cv2.resize(mask, size)
+        # `mask` has the ears that the network clips, but not the wisps of hair that are no use to paint from.
+        mask = np.maximum(cv2.resize(mask, size), segmenter.of(image))
         if keyframe.foreign is not None:
             foreign = cv2.resize(keyframe.foreign.astype(np.float32), size) > 0
             mask[cv2.dilate(foreign.astype(np.uint8), np.ones((5, 5))) > 0] = UNKNOWN

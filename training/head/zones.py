@@ -56,11 +56,15 @@ def ear_share(template: Template) -> np.ndarray:
 def beard_share(points: np.ndarray) -> np.ndarray:
     """1 on the jaw, the chin and just under them, for `points`, (..., 3)."""
     _, y, z = np.moveaxis(points, -1, 0)
-    return (
-        smoothstep(-0.068, -0.055, z)
-        * smoothstep(-0.02, -0.045, y)
-        * smoothstep(-0.15, -0.13, y + 0.45 * z.clip(-1, -0.03) + 0.0135)
-    )
+    throat_m = y + 0.45 * np.minimum(z + 0.03, 0)
+    return smoothstep(-0.068, -0.055, z) * smoothstep(-0.02, -0.045, y) * smoothstep(-0.15, -0.13, throat_m)
+
+
+def under_jaw(points: np.ndarray) -> np.ndarray:
+    """1 in the shadow that runs from under the ear to under the chin, which sets the face off from the neck."""
+    _, y, z = points.T
+    below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
+    return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)
 
 
 def around_rad(points: np.ndarray) -> np.ndarray:

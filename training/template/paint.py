@@ -27,7 +27,9 @@ def default_colours(part: Part, points: np.ndarray) -> np.ndarray:
     if part in (Part.UPPER_TEETH, Part.LOWER_TEETH):
         return _teeth(points, upper=part == Part.UPPER_TEETH)
     if part == Part.TONGUE:
-        return _mix((30, 12, 14), (150, 76, 80), smoothstep(-0.035, 0.018, z))
+        groove = 0.25 * np.exp(-((x / 0.002) ** 2)) * smoothstep(0.016, 0.006, z)
+        light = 1 - groove - 0.4 * smoothstep(0.008, 0.024, np.abs(x))
+        return light[:, None] * _mix((30, 12, 14), (178, 98, 100), smoothstep(-0.035, 0.018, z))
     return _mix((22, 10, 11), (128, 58, 60), smoothstep(-0.002, 0.034, z))
 
 
