@@ -8,7 +8,7 @@ from .capture import Capture
 from .layouts import Moment
 from .views import Views
 
-MOST_MESHES_READ = 1500
+_MESHES_READ, _NEUTRAL_MESHES = 1500, 20
 _SKETCH_VERTICES = 600
 _VIEWS_OF_EACH = 3
 _FRONT_CAMERAS, _REAR_CAMERAS = 15, 6
@@ -17,15 +17,15 @@ _FRONT_CAMERAS, _REAR_CAMERAS = 15, 6
 def choose_moments(capture: Capture, views: Views, pictures: int) -> list[Moment]:
     """A resting face, and then the frames whose faces are most unlike those before."""
     moments = sorted(views.fronts)
-    named = [moment for moment in moments if "neutral" in moment[0].lower()][:1]
-    moments = sorted({*moments[:: -(-len(moments) // MOST_MESHES_READ)], *named})
+    neutral = [moment for moment in moments if "neutral" in moment[0].lower() and "closed" not in moment[0].lower()]
+    moments = sorted({*_evenly(moments, _MESHES_READ), *_evenly(neutral, _NEUTRAL_MESHES)})
     first = capture.mesh(moments[0])
     # The neck moves with the head's pose, and the face is the front of the rest.
     face = np.flatnonzero((first[:, 1] > first[:, 1].max() - 0.26) & (first[:, 2] > np.median(first[:, 2])))
     sketches = np.array([capture.mesh(each)[face[:: 1 + len(face) // _SKETCH_VERTICES]].ravel() for each in moments])
-    usual = np.abs(sketches - np.median(sketches, axis=0)).sum(1).argmin()
-    order = _spread(sketches, moments.index(named[0]) if named else int(usual), max(pictures // _VIEWS_OF_EACH, 1))
-    return [moments[index] for index in order]
+    calm = np.flatnonzero([not neutral or moment[0] == neutral[0][0] for moment in moments])
+    resting = calm[np.abs(sketches[calm] - np.median(sketches[calm], axis=0)).sum(1).argmin()]
+    return [moments[index] for index in _spread(sketches, int(resting), max(pictures // _VIEWS_OF_EACH, 1))]
 
 
 def choose_cameras(views: Views, moments: list[Moment], pictures: int) -> list[tuple[str, Moment]]:
@@ -38,6 +38,10 @@ def choose_cameras(views: Views, moments: list[Moment], pictures: int) -> list[t
     turns, each = cycle(others), min(max(pictures // len(moments) - 1, 1), len(others))
     chosen = [(name, moment) for moment in moments for name in islice(turns, each)]
     return sorted(pair for pair in chosen if pair[0] != views.fronts[pair[1]])
+
+
+def _evenly(moments: list[Moment], most: int) -> list[Moment]:
+    return moments[:: 1 + len(moments) // most]
 
 
 def _spread(points: np.ndarray, first: int, most: int) -> list[int]:

@@ -37,7 +37,7 @@ _DISTANCE_M, _SPAN_M = 1.05, 0.32
 _DISTORTION = np.array([-0.4, 0.1, -0.003, 0.003])  # several times a real rig's, so that ignoring it shows
 # Neither the room's frame nor the head's is ours.
 _WORLD = RigidPose(rotation_from_vector(np.array([3.0, 0.1, -0.2])), np.array([-0.03, 0.07, 1.15]))
-_HEAD = RigidPose(rotation_from_vector(np.array([-0.08, 0.02, 0.01])), np.array([0, -0.035, -0.03]))
+RIG_HEAD = RigidPose(rotation_from_vector(np.array([-0.08, 0.02, 0.01])), np.array([0, -0.035, -0.03]))
 _SEGMENTS = {
     MULTIFACE: ("E001_Neutral_Eyes_Open", "EXP_ROM07_Facial_Expressions"),
     AVA_256: ("EXP_neutral_peak", "EXP_free_face"),
@@ -77,14 +77,14 @@ def _write(
             _store(folder / shelf.place.format(segment=segment, camera=camera), f"{number:06}{shelf.endings[0]}", data)
 
         posed = pose_bust(studio.figure.dressed(studio.vertices(weights)), studio.figure.head_share, NECK, head)[used]
-        mesh_mm = (1000 * (head @ _HEAD).inverse().apply(posed)).astype("<f4")
+        mesh_mm = (1000 * (head @ RIG_HEAD).inverse().apply(posed)).astype("<f4")
         obj = ("".join(f"v {x:.3f} {y:.3f} {z:.3f}\n" for x, y, z in mesh_mm) + topology).encode()
         if layout is MULTIFACE:
             store(replace(layout.meshes, endings=(".obj",)), obj)
         elif number == moments[0][1]:
             (folder.parent / TOPOLOGY_NAME).write_bytes(obj)
         store(layout.meshes, _ply(mesh_mm) if layout is AVA_256 else mesh_mm.tobytes())
-        store(layout.poses, _rows(_in_mm(_WORLD @ head @ _HEAD)[:3]).encode())
+        store(layout.poses, _rows(_in_mm(_WORLD @ head @ RIG_HEAD)[:3]).encode())
         for name, camera in cameras.items():
             store(layout.pictures, develop(studio.render(weights, head, camera, light)), name)
 
