@@ -15,6 +15,7 @@ import numpy as np
 from ..scene.observation import LANDMARK_COUNT, Frame, Observation
 from .face_detector import FAR_GRIDS, NEAR_GRIDS, FaceDetector
 from .face_memory import FaceMemory
+from .graph_cache import edited
 from .graph_edits import with_slopes_by_row
 from .model_files import FACE_LANDMARKER, FAR_FACE_DETECTOR, model_path
 from .network import Network
@@ -42,7 +43,7 @@ class FaceTracker:
     def __init__(self, smooth: bool = True, every_frame: bool = False) -> None:
         self._every_frame = every_frame
         with ZipFile(model_path(FACE_LANDMARKER)) as bundle:
-            self._mesh = Network(with_slopes_by_row(bundle.read("face_landmarks_detector.tflite")))
+            self._mesh = Network(edited(bundle.read("face_landmarks_detector.tflite"), with_slopes_by_row))
             self._near = FaceDetector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
         self._far = FaceDetector(model_path(FAR_FACE_DETECTOR).read_bytes(), FAR_GRIDS)
         self._smoother = LandmarkSmoother() if smooth else None

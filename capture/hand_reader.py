@@ -7,6 +7,7 @@ import numpy as np
 from ..scene.hand import POINTS
 from ..scene.observation import Frame, SeenHand
 from .detector import Detector
+from .graph_cache import edited
 from .graph_edits import with_wide_layers_in_int8
 from .model_files import HAND_LANDMARKER, PALM_DETECTOR, model_path
 from .network import Network
@@ -31,7 +32,7 @@ class HandReader:
 
     def __init__(self, exact: bool = False) -> None:
         graph = model_path(HAND_LANDMARKER).read_bytes()
-        self._network = Network(graph if exact else with_wide_layers_in_int8(graph))
+        self._network = Network(graph if exact else edited(graph, with_wide_layers_in_int8))
         self._detector = Detector(model_path(PALM_DETECTOR).read_bytes(), _GRIDS, darkest=0.0)
 
     def find(self, image: np.ndarray, within: Region) -> list[Region]:

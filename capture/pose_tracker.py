@@ -9,6 +9,7 @@ from ..scene.body_landmarks import ELBOW_POINTS, NOSE, POSE_POINTS, SHOULDER_POI
 from ..scene.mesh import smoothstep
 from ..scene.observation import Frame, SeenBody
 from .detector import Detector
+from .graph_cache import edited
 from .graph_edits import pruned
 from .model_files import PERSON_DETECTOR, POSE_LANDMARKER, model_path
 from .network import Network, likelihood
@@ -29,7 +30,7 @@ _PEAK = np.arange(-3, 4)
 
 class PoseTracker:
     def __init__(self) -> None:
-        self._network = Network(pruned(model_path(POSE_LANDMARKER).read_bytes(), _OUTPUTS))
+        self._network = Network(edited(model_path(POSE_LANDMARKER).read_bytes(), pruned, _OUTPUTS))
         self._detector = Detector(model_path(PERSON_DETECTOR).read_bytes(), _GRIDS)
         self._region: Region | None = None
         self._thirds = itertools.cycle((0, -1, 1))
@@ -71,7 +72,7 @@ class PoseTracker:
     def _fit(self, frame: Frame, region: Region) -> SeenBody | None:
         size = self._network.side
         for _ in range(2):
-            crop = region.crop(frame.image, size, cv2.BORDER_CONSTANT, most_samples=2)
+            crop = region.crop(frame.image, size, cv2.BORDER_CONSTANT)
             rows, presence, heat, metres = self._network.run(crop)
             if presence.item() < 0.5:
                 return None

@@ -10,7 +10,7 @@ FACE_MARGIN = 1.5
 _RIGHT_EYE_CORNER, _LEFT_EYE_CORNER = 33, 263
 # Bilinear sampling reads two pixels each way, so a longer step would skip some and alias.
 _LONGEST_STEP_PX = 2.0
-_MOST_SAMPLES = 4  # each way for one pixel of a crop: enough for a face that fills a 4K picture
+_BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,23 +61,27 @@ class Region:
             [[cos / size, -sin / size, self.x - (cos - sin) / 2], [sin / size, cos / size, self.y - (sin + cos) / 2]]
         )
 
-    def crop(
-        self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE, most_samples: int = _MOST_SAMPLES
-    ) -> np.ndarray:
+    def crop(self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
         """The region as a (size, size, 3) picture, sampled where MediaPipe samples it."""
-        samples = min(math.ceil(self.side / size / _LONGEST_STEP_PX), most_samples)
-        matrix = self.matrix(size * samples)
-        matrix[:, 2] -= matrix[:, :2].sum(axis=1) * (samples - 1) / 2
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        fine = cv2.warpAffine(image, matrix, (size * samples, size * samples), flags=flags, borderMode=border)
-        # Shrinking by two at most, bilinear sampling averages, and several times faster than INTER_AREA.
-        if samples > 2:
-            fine = cv2.resize(fine, (2 * size, 2 * size))
-        return fine if samples == 1 else cv2.resize(fine, (size, size))
+        matrix, step_px = self.matrix(size), self.side / size
+        if step_px > _LONGEST_STEP_PX:
+            reach_px = np.abs(matrix[0, :2]).sum() * size / 2 + step_px
+            last = np.subtract(image.shape[1::-1], 1)
+            (left, top), (right, bottom) = (self.centre + np.c_[[-reach_px, reach_px]]).clip(0, last).astype(int)
+            image = image[top : bottom + 1, left : right + 1]
+            matrix[:, 2] -= left, top
+        # Halving averages, and is several times faster than any other shrinking or than sampling finely.
+        while step_px > _LONGEST_STEP_PX and min(image.shape[:2]) > 1:
+            image, step_px = cv2.resize(image, None, fx=0.5, fy=0.5), step_px / 2
+            matrix = (matrix - (0, 0, 0.5)) / 2
+        return cv2.warpAffine(image, matrix, (size, size), flags=_BACKWARDS, borderMode=border)
 
     def grey(self, image: np.ndarray, size: int) -> np.ndarray:
-        """The region as a (size, size) uint8 picture, at little cost however large it is."""
-        return cv2.cvtColor(self.crop(image, size, most_samples=2), cv2.COLOR_RGB2GRAY)
+        """The region as a (size, size) uint8 picture, from four samples a pixel however large it is."""
+        matrix = self.matrix(2 * size)
+        matrix[:, 2] -= matrix[:, :2].sum(axis=1) / 2
+        fine = cv2.warpAffine(image, matrix, (2 * size, 2 * size), flags=_BACKWARDS, borderMode=cv2.BORDER_REPLICATE)
+        return cv2.resize(cv2.cvtColor(fine, cv2.COLOR_RGB2GRAY), (size, size))
 
     def to_picture(self, points: np.ndarray, size: int) -> np.ndarray:
         """Move `points`, (n, 3) float32 in the pixels of a `size` x `size` crop, to the picture's."""

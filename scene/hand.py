@@ -7,7 +7,7 @@ A positive spread moves a finger away from the thumb's side, and a positive bend
 
 import numpy as np
 
-from .rotations import from_vectors
+from .rotations import CROSSED, from_vectors
 
 POINTS = 21  # the wrist, then each finger's three joints and tip: MediaPipe's order
 RELAXED = np.array(
@@ -55,6 +55,7 @@ def finger_angles(points: np.ndarray, side: int) -> np.ndarray:
 def hand_rotation(points: np.ndarray, side: int) -> np.ndarray:
     """The rotation, (..., 3, 3), from a hand's own frame to that of its `points`, (..., 21, 3)."""
     along = (points[..., 9, :] - points[..., 0, :]) * _SIDES[side, 0]
-    back = np.cross(points[..., 5, :] - points[..., 17, :], along)
-    axes = np.stack([along, back, np.cross(along, back)], axis=-1)
-    return axes / np.maximum(np.linalg.norm(axes, axis=-2, keepdims=True), 1e-12)
+    crossed = (along @ CROSSED).reshape(*along.shape, 3)  # `np.cross` takes several times as long
+    back = crossed @ (points[..., 5, :] - points[..., 17, :])[..., None]
+    axes = np.concatenate([along[..., None], back, -crossed @ back], axis=-1)
+    return axes / np.maximum(np.sqrt((axes * axes).sum(-2, keepdims=True)), 1e-12)

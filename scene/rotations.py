@@ -12,6 +12,7 @@ def _quaternion_products() -> np.ndarray:
 
 
 _PRODUCTS, _DIAGONAL = _quaternion_products(), np.eye(4).ravel()
+CROSSED = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 9)  # v to the matrix of w -> w x v
 
 
 def from_vectors(radians: np.ndarray) -> np.ndarray:

@@ -128,7 +128,7 @@ def test_a_face_alone_costs_few_runs_and_sends_no_body(data, monkeypatch):
     with Drive(source=data / "faces/grid_bbaf2n.mp4") as drive:
         monkeypatch.setattr(Network, "run", lambda self, image: runs.append(self) or run(self, image))
         sizes = [len(packet) for moment in drive.moments(2) for packet in moment.packets.values()]
-    assert set(sizes) == {FACE_PACKET_BYTES} and len(runs) < 1.3 * len(sizes)
+    assert set(sizes) == {FACE_PACKET_BYTES} and len(runs) < 0.6 * len(sizes)
 
 
 def test_a_file_gives_the_same_bodies_each_time_unless_they_are_turned_off(data):

@@ -28,8 +28,8 @@ def images_of(path, count=None):
         return [frame.image for frame in itertools.islice(source.frames(), count)]
 
 
-def follow(images, fps=30):
-    tracker = FaceTracker(smooth=False)
+def follow(images, fps=30, every_frame=False):
+    tracker = FaceTracker(smooth=False, every_frame=every_frame)
     return [tracker.track(Frame(index / fps, image)).landmarks for index, image in enumerate(images)]
 
 
@@ -65,7 +65,7 @@ def test_landmarks_agree_with_mediapipes(data, clip):
         for box, image in zip(boxes, images, strict=True)
     ]
     assert error_px(detected, expected) < 0.3
-    tracked = np.array(follow(images))
+    tracked = np.array(follow(images, every_frame=True))
     assert (tracked.shape, tracked.dtype) == (expected.shape, np.float32)
     assert error_px(tracked, expected) < 0.01 * np.ptp(expected[0, :, 1])
     assert np.abs((tracked - expected).mean(axis=(0, 1))).max() < 0.75
@@ -73,7 +73,7 @@ def test_landmarks_agree_with_mediapipes(data, clip):
 
 
 def test_the_first_frame_is_as_good_as_the_rest(webcam):
-    first, *_, settled = follow([webcam] * 6)
+    first, *_, settled = follow([webcam] * 6, every_frame=True)
     assert error_px(first, settled) < 0.3
 
 
@@ -90,6 +90,13 @@ def test_a_face_of_50_to_66_pixels_is_found_in_720p_within_three_frames(webcam, 
     small = cv2.resize(webcam, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     found = follow([placed(small, left, top, (1280, 720))] * 3)[-1]
     assert error_px(found, follow([webcam])[0] / shrink + (left, top, 0)) < 1.5
+
+
+def test_every_face_in_a_picture_is_given_at_once(webcam):
+    small = cv2.resize(webcam, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA)
+    picture = placed(small, 0, 0, (1280, 720))
+    picture[-len(small) :, -small.shape[1] :] = small
+    assert sorted(face[NOSE, 0] > 640 for face in FaceTracker().faces(picture)) == [False, True]
 
 
 def test_a_cartoons_titles_are_not_a_face(data):
@@ -200,4 +207,4 @@ def test_the_mediapipe_package_gives_the_same_landmarks_and_says_that_it_reports
     assert b"reports usage to Google" in done.stderr
     detected, tracked = np.load(tmp_path / "io.npy")
     assert error_px(detected, np.load(data / "faces/pyfeat_webcam.npy")[0]) < 0.05
-    assert error_px(follow([webcam] * 12)[-1], tracked) < 0.2
+    assert error_px(follow([webcam] * 12, every_frame=True)[-1], tracked) < 0.2

@@ -15,7 +15,7 @@ from .bridge import Bridge, TurnBridge
 
 _MEASURED = [*EYES, *EARS, *SHOULDER_POINTS, *HIP_POINTS]
 _HOLD_S, _RELAX_S = 0.3, 0.6
-_NOISE = np.array([[0.008], [0.008], [0.08], [0.15]])  # of what `_sighted` gives
+_NOISE = np.array([[0.008], [0.008], [0.08], [0.15], [0.008], [0.008]])  # of what `_sighted` gives
 _DEPTH_NOISE_M, _TURN_NOISE_RAD = 0.009, 0.013  # at one metre
 _M_PER_S, _RAD_PER_S = 0.5, 3.0
 
@@ -65,7 +65,10 @@ class CarriedHead:
         where = sighted[:3]
         if face and then is not None:
             x, y, z = face.head.position
-            where = where - then[:3] + (x / -z, y / -z, math.log(-z))
+            # By the shoulders, since the pose network can take a hand for the face that it cannot see.
+            farther = sighted[2] - then[2]
+            above = (np.array((x, y)) / -z - then[4:]) * math.exp(-farther)
+            where = np.r_[sighted[4:] + above, math.log(-z) + farther]
         place = np.r_[where[:2], -1] * math.exp(where[2])
         resting = Presence(now_s, np.zeros(LATENT_SIZE, np.float32), RigidPose(about_up(sighted[3]), place))
         if self._last is None:
@@ -76,8 +79,8 @@ class CarriedHead:
 
 
 def _sighted(camera: Camera, body: SeenBody) -> np.ndarray:
-    """The slopes of the ray between the eyes, the logarithm of the trunk's depth by its size, and its heading."""
+    """The slopes of the ray between the eyes, the trunk's log depth by its size, its heading, and the neck's slopes."""
     rays, metres = camera.rays(body.pixels[_MEASURED])[:, :2], body.points[_MEASURED, :2]
     x, _, z = body.points[SHOULDER_POINTS[0]] - body.points[SHOULDER_POINTS[1]]
     depth_m = math.sqrt((metres.var(0).sum() + 1e-6) / (rays.var(0).sum() + 1e-6))
-    return np.array([*rays[:2].mean(0), math.log(depth_m), math.atan2(-z, x)])
+    return np.array([*(rays[0] + rays[1]) / 2, math.log(depth_m), math.atan2(-z, x), *(rays[4] + rays[5]) / 2])

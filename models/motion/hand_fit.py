@@ -12,8 +12,9 @@ import numpy as np
 from ...scene.figure import FINGER_BONES, Figure
 from ...scene.hand import LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
 from ...scene.pose import fit_similarity, rotation_from_vector, vector_from_rotation
+from ...scene.rotations import CROSSED
 from ...scene.skeleton import WRISTS, in_room
-from .ik import CROSSED, length
+from .ik import length
 
 _TIP_SHARE = (0.75, 0.9, 0.85, 0.85, 1.15)  # a finger's last bone, over the one before
 _HEEL_M = 0.012  # the wrist's landmark is this far into the palm

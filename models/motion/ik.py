@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...scene.pose import rotation_from_vector
-from ...scene.rotations import from_vectors
+from ...scene.rotations import CROSSED, from_vectors
 from ...scene.skeleton import CHEST, COLLARS, HEAD, HIPS, NECK, PARENTS, SHOULDERS, SPINE, THIGHS, Skeleton
 
 TRUNK = [HIPS, SPINE, CHEST, NECK, *COLLARS]
@@ -28,7 +28,6 @@ _GIVE = {
 _SEEN_M, _REACH_M = 0.008, 0.002
 MOST_HELP_M = 0.16  # how far a shoulder goes after a hand that is out of reach
 _USED_REACH = 0.995
-CROSSED = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 9)  # v to the matrix of w -> w x v
 
 
 def length(vector: np.ndarray) -> float:
