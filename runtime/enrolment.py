@@ -1,11 +1,12 @@
 """Enrolment's front door: the checks before any work, and before torch is loaded."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..capture.sources import Source, open_source
+from ..capture.sources import Source, is_stored, open_source
 from ..capture.still import photo_paths
 from ..scene.avatar import Avatar
 from ..scene.errors import VisavisError
@@ -33,22 +34,30 @@ class Request:
 
     def __post_init__(self) -> None:
         out = Path(self.out)
+        if not self.sources:
+            raise VisavisError("no source was given")
         check_seconds(self.seconds)
         if self.quality not in QUALITIES:
             raise VisavisError(f"quality {self.quality}: must be {' or '.join(QUALITIES)}")
         if self.height_m is not None and not HEIGHTS_M[0] <= self.height_m <= HEIGHTS_M[1]:
             raise VisavisError(f"height {self.height_m:g}: must be in metres, from {HEIGHTS_M[0]} to {HEIGHTS_M[1]}")
         check_suffix(out, ".avatar")
-        if (photos := self.photos) and self.seconds:
-            raise VisavisError(f"seconds {self.seconds:g}: photos have no length")
+        if not isinstance(source := self.source, str) and self.seconds:
+            raise VisavisError(f"seconds {self.seconds:g}: only a camera or a video has a length")
         outputs = [out.with_name(out.name + suffix) for suffix in ("", ".png", ".html")]
-        check_destinations(outputs, photos or map(Path, self.sources))
+        check_destinations(outputs, source if isinstance(source, list) else [Path(source)])
         if out.exists() and not self.force:
             raise VisavisError(f"{out}: already exists\nChoose another name, or replace it with --force.")
 
     @property
-    def photos(self) -> list[Path]:
-        return photo_paths(self.sources)
+    def source(self) -> str | Path | list[Path]:
+        """A camera's or a video's name, a capture rig's folder, or photos."""
+        from ..training.rigs import is_rig
+
+        first, *others = self.sources
+        if not others and is_stored(first) and os.path.isdir(first) and is_rig(Path(first)):  # noqa: PTH112
+            return Path(first)
+        return photo_paths(self.sources) or first
 
     def run(
         self,
@@ -59,8 +68,8 @@ class Request:
     ) -> "EnrolmentResult":
         from ..training.enroll import Watchers, enroll
 
-        source, watchers = self.photos or self.sources[0], Watchers(progress, on_guidance, on_draft)
-        return enroll(source, Path(self.out), self.quality, self.seconds, self.height_m, watchers, opener)
+        watchers = Watchers(progress, on_guidance, on_draft)
+        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, watchers, opener)
 
 
 def enroll(

@@ -1,4 +1,4 @@
-"""Enrolment: from a camera, a video or photos to an avatar, its preview and its report."""
+"""Enrolment: from a camera, a video, photos or a capture rig to an avatar, its preview and its report."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ class _Outdated(Exception):
 
 
 def enroll(
-    source: str | Sequence[Path],
+    source: str | Path | Sequence[Path],
     out: Path,
     quality: str = "default",
     seconds: float | None = None,
@@ -64,13 +64,15 @@ def enroll(
     watchers: Watchers | None = None,
     opener: Callable[[str], Source] = open_source,
 ) -> EnrolmentResult:
-    """Enrol from a source's name or from photos. `out` is replaced only at the very end."""
+    """`source` is a camera's or video's name, a rig's folder, or photos. `out` is replaced only at the end."""
     was_free, job = not os.path.lexists(out), _Job(out.stem, height_m, watchers or Watchers())
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
         if isinstance(source, str):
             with opener(source) as opened:
                 avatar, findings = job.from_film(opened, EFFORTS[quality], seconds)
+        elif isinstance(source, Path):
+            avatar, findings = job.from_rig(source, EFFORTS[quality])
         else:
             avatar, findings = job.from_photos(list(source), EFFORTS["first" if quality == "default" else "default"])
         result = _save(avatar, findings, free_path(out) if was_free else out)  # another may have taken it meanwhile
@@ -89,6 +91,13 @@ class _Job:
         avatar = self._build(chosen.keyframes, effort, stages)
         advice = "What the photos do not show is guessed: a 20-second video gives a better avatar."
         return avatar, Findings(compare_learnt(avatar, chosen.keyframes), chosen.notes, [advice])
+
+    def from_rig(self, folder: Path, effort: Effort) -> tuple[Avatar, Findings]:
+        from .rigs.enrolment import enrol_rig
+
+        with threadpool_limits(1):  # for the libraries that have only now been loaded
+            avatar, comparisons, notes = enrol_rig(self._name, folder, effort, self.watchers.progress, self._height_m)
+        return avatar, Findings(comparisons, notes)
 
     def from_film(self, source: Source, effort: Effort, seconds: float | None) -> tuple[Avatar, Findings]:
         length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
@@ -135,9 +144,9 @@ class _Job:
 
 def _save(avatar: Avatar, findings: Findings, out: Path) -> EnrolmentResult:
     preview, report = (out.with_name(out.name + suffix) for suffix in (".png", ".html"))
-    save_avatar(avatar, out)
     with closing(Portrayer(avatar)) as portrayer:
         sheet, turntable = portrayer.sheet(), portrayer.turntable()
+    save_avatar(avatar, out)
     with written_whole(preview) as scratch:
         scratch.write_bytes(cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
     write_report(report, out.stem, findings, sheet, turntable)

@@ -76,7 +76,7 @@ def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, t
 <header>{_picture(turntable, "The avatar, turning", "turntable")}<section><h1><bdi>{escape(name)}</bdi></h1>
 <p>{findings.verdict}</p>{_explained(findings)}
 <p><b>This page holds pictures from your camera. Share it only as you would share those.</b></p></section></header>
-<h2>What to film again</h2>{f"<ul>{advice}</ul>" if advice else "<p>Nothing: the source had all that is asked for.</p>"}
+<h2>What to film again</h2>{f"<ul>{advice}</ul>" if advice else "<p>Nothing.</p>"}
 <div class="covered">{meters}</div><p><small>{escape(" ".join(findings.notes))}</small></p>
 <h2>The source beside the avatar</h2><div class="grid">{pairs}</div>
 <h2>Views and expressions</h2>{_picture(sheet, "The avatar from several sides, smiling, blinking and surprised")}

@@ -24,7 +24,7 @@ _MOST_NOTES = 4
 def enroll(given: Namespace) -> int:
     request = Request(given.source, given.out, given.quality, given.seconds, given.force, given.height)
     source = request.sources[0]
-    if given.window and request.photos:
+    if given.window and not isinstance(request.source, str):
         raise VisavisError(f"{source}: --window needs a camera or a video")
     if given.headless or (is_stored(source) and not given.window) or not _in_window(request, given.window):
         with ExitStack() as ending, interruptible(), progress_bar() as progress:
