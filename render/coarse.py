@@ -1,4 +1,4 @@
-"""Lighter looks, for people who are small in the picture. Each level halves the detail texture."""
+"""Lighter looks, for people who are small in the picture. Each level has half the detail of the last."""
 
 import math
 from dataclasses import replace
@@ -11,10 +11,10 @@ from ..scene.figure import BONE_COUNT
 from ..scene.simplifying import simplified
 from ..scene.skeleton import HEAD
 
-COARSEST = 2  # the level that also has fewer triangles
+COARSEST = 2
 TEXELS_PER_M = 1700  # of the detail texture, on the face
 _MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker between two
-# How far the surface may move at that level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
+# How far the surface may move at the coarsest level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
 EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
 _EXPRESSION, _BONE_M, _COLOUR_M = 0.13, 0.002, 0.008
 
@@ -35,14 +35,14 @@ def reduced(look: Look, level: int) -> Look:
     column = basis.astype(np.int16).reshape(-1, TILE_SIZE, 3)
     column = cv2.resize(column, (TILE_SIZE >> level, len(column) >> level), interpolation=cv2.INTER_AREA)
     look = replace(look, decoder={**look.decoder, "tile_basis": column.reshape(*basis.shape[:2], -1).astype(np.int8)})
-    return _coarsened(look) if level == COARSEST else look
+    return _thinned(look, 2 ** (level - COARSEST))
 
 
-def _coarsened(look: Look) -> Look:
+def _thinned(look: Look, share: float) -> Look:
     figure, bust, basis = look.figure, len(look.uvs), look.decoder["mesh_basis"]
     morphs, leeways_m = basis.reshape(len(basis), -1, 3), np.where(figure.bones[:, 0] == HEAD, HEAD_M, BODY_M)
     leeways_m[:bust][look.decoder["orbit_radii"][:, 0] > 0] = EYES_M
-    faces = simplified(figure.vertices, np.r_[look.faces, figure.faces], _traits(look, morphs), leeways_m)
+    faces = simplified(figure.vertices, np.r_[look.faces, figure.faces], _traits(look, morphs), share * leeways_m)
     kept = np.union1d(faces, [0])
     rows, faces = kept[kept < bust], kept.searchsorted(faces)
     on_bust = faces.max(axis=1) < len(rows)

@@ -5,6 +5,7 @@ so the centre of the first pixel is (0.5, 0.5). The room's frame is the source c
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ SOURCE_FOCAL_PER_LONG_SIDE = 1.2
 NEAR_M, FAR_M = 0.05, 30.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Camera:
     width: int
     height: int
@@ -64,6 +65,10 @@ class Camera:
 
     def clip_matrix(self) -> np.ndarray:
         """The (4, 4) matrix from the room to OpenGL's clip space."""
+        return self._clip.copy()
+
+    @cached_property
+    def _clip(self) -> np.ndarray:
         (x, y), depth = self.centre_px, FAR_M - NEAR_M
         projection = [
             [2 * self.focal_px / self.width, 0, 1 - 2 * x / self.width, 0],
