@@ -26,6 +26,7 @@ from test_runtime_commands import frames_of, in_a_folder_of_its_own  # noqa: F40
 from test_runtime_loop import write_clip
 from visavis.capture import cameras, sources
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
+from visavis.runtime.arguments import new_parser
 from visavis.runtime.links import arguments as links
 from visavis.scene.files import asset
 from visavis.training.effort import EFFORTS
@@ -238,7 +239,7 @@ def test_every_link_anchor_and_picture_exists(page):
 
 def commands(parser=None, name="visavis"):
     """Each command's whole name, with its options."""
-    parser, found = parser or cli.new_parser(), {}
+    parser, found = parser or new_parser(), {}
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             for word, below in action.choices.items():

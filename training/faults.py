@@ -45,7 +45,7 @@ def faults_in(sight: Sight, step_s: float) -> set[Fault]:
         SIDE_LIT: abs(sight.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
         SMALL: small,
         FAST: sight.blur_m > 0.25 * step_s,
-        SOFT: sight.flat.sharpness < 0.25 and not small,
+        SOFT: sight.flat.sharpness < 0.21 and not small,
     }
     return {fault for fault, applies in found.items() if applies}
 
