@@ -30,6 +30,7 @@ from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, film
 from visavis.training.studio.region import FaceRegion
 from visavis.training.studio.rig_capture import write_capture
 from visavis.training.studio.takes import head_pose
+from visavis.training.template.value import load_template
 
 DATA = SHARED / "data"
 SETUPS = {
@@ -55,7 +56,8 @@ def laid_over(drawn, truth, face):
     greys = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (truth, np.where(face[..., None], drawn, truth)))
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*greys, None)
     pixels = np.argwhere(face)[:, ::-1].astype(np.float32)
-    similarity = cv2.estimateAffinePartial2D((pixels + flow[face])[::20], pixels[::20].copy(), method=cv2.LMEDS)[0]
+    found, wanted = (np.ascontiguousarray(places[::20]) for places in (pixels + flow[face], pixels))
+    similarity = cv2.estimateAffinePartial2D(found, wanted, method=cv2.LMEDS)[0]
     return cv2.warpAffine(drawn, similarity, drawn.shape[1::-1], flags=cv2.INTER_LANCZOS4)
 
 
@@ -72,6 +74,12 @@ class Sitting:
 
     def camera_at(self, yaw_deg):
         return replace(self.camera, pose=head_pose(yaw_deg) @ self.camera.pose)
+
+    def stock_mm(self):
+        """How near the template already is, before it is fitted to anyone."""
+        stock = load_template()
+        marks = stock.at_landmarks(stock.vertices)
+        return 1000 * self.region.aligned(stock.vertices, stock.faces, marks, self.studio.head.rest)[2].mean()
 
     def picture(self, index, turn_deg=0, yaw_deg=0):
         if (key := (index, turn_deg, yaw_deg)) not in self._pictures:
@@ -162,6 +170,7 @@ def main():
                     )
                 results[kind].append(score(load_avatar(path), sitting))
                 row(f"{subject} {kind}", results[kind][-1])
+            row(f"{subject} stock", [sitting.stock_mm()])
             sitting.studio.release()
     views, none = (np.mean(rows, axis=0) for rows in results.values())
     for name, values in {"mean": views, "mean, none": none, "views less none": views - none}.items():
