@@ -12,6 +12,7 @@ from .rig import Clip, Node
 from .skeleton import ANKLES, HEAD, JOINTS, PARENTS, WRISTS
 
 _TURNS = ("Zrotation", "Xrotation", "Yrotation")
+_CHUNK = 1024  # frames of fingers at a time, whose working takes several times the memory of the result
 # An adult's left hand, in centimetres.
 _KNUCKLES = np.array([[2.5, -1, 2.5], [9, 0, 2.3], [9.2, 0, 0], [8.7, 0, -2], [7.9, 0, -3.8]])
 _PHALANGES = np.array([[4, 3.2, 2.7], [4, 2.4, 2.1], [4.4, 2.8, 2.2], [4.1, 2.6, 2.2], [3.2, 1.9, 1.9]])
@@ -26,7 +27,7 @@ def plain_clip(motion: Motion) -> Clip:
     nodes: list[Node] = []
     turns: dict[int, np.ndarray] = {}
     fingers = np.tile(RELAXED, (len(motion.hips), 2, 1, 1)) if motion.fingers is None else motion.fingers
-    bends = finger_rotations(fingers)
+    bends = np.concatenate([finger_rotations(part) for part in np.array_split(fingers, len(fingers) // _CHUNK + 1)])
 
     def add(name: str | None, parent: int, offset: np.ndarray, rotations: np.ndarray | None = None) -> int:
         channels = ("Xposition", "Yposition", "Zposition") * (parent < 0) + _TURNS * (rotations is not None)

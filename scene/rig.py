@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 AXES = "XYZ"
 
@@ -64,6 +63,8 @@ class Clip:
 
     def set_rotations(self, index: int, rotations: np.ndarray) -> None:
         """Write (T, 3, 3) into a node's channels, as the angles nearest those that are there."""
+        from scipy.spatial.transform import Rotation  # slow to load, and of no use to a reader
+
         axes, columns = self.nodes[index].axes("rotation")
         order = "".join(AXES[axis] for axis in dict.fromkeys([*axes, 0, 1, 2]))
         angles = Rotation.from_matrix(rotations, assume_valid=True).as_euler(order, True, suppress_warnings=True)

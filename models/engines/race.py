@@ -1,6 +1,5 @@
 """Whether another engine may run a graph: on a sample, it must agree with the CPU engine and beat it."""
 
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -66,4 +65,4 @@ def _lap_times_ms(graphs: Sequence[Graph], sample: Arrays) -> list[float]:
             start_s = time.perf_counter()
             graph.run(**sample)
             times_s.append(time.perf_counter() - start_s)
-    return [1000 * statistics.median(times_s) for times_s in laps_s]
+    return (1000 * np.median(laps_s, axis=1)).tolist()

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import expit
 
 from ..engine import load_graph
 from .curves import MOST_CONTEXT, OUTLINE, chamfer, frame_of, from_places, joined, split, to_places
@@ -76,7 +74,7 @@ class Cose:
         (what,) = self._code.run(**each, target=places)
         curves = self.decode(typical(what, random), from_places(places.astype(float), frame))
         framed, drawn = ((each - frame[:, :2]) / frame[:, 2:] for each in (curves, joined(shapes, boxes)))
-        return list(curves[representatives(framed, drawn, count)]), float(expit(done[0]))
+        return list(curves[representatives(framed, drawn, count)]), float(1 + np.tanh(done[0] / 2)) / 2
 
     def _shapes(self, codes: np.ndarray, points: int) -> np.ndarray:
         return self._decoder.run(codes=codes.astype(np.float32), times=np.linspace(0, 1, points, dtype=np.float32))[0]
@@ -102,6 +100,8 @@ def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[i
     Both are (strokes, points, 2), in a drawing one unit across. Each next choice adds most to what those before it
     cover, so no two are alike.
     """
+    from scipy.spatial import KDTree  # slow to load, and tidying does without
+
     coarse = curves[:, np.linspace(0, curves.shape[1] - 1, 10).round().astype(int)].astype(np.float32)
     sizes = np.ptp(coarse, axis=1).max(-1)
     clear = KDTree(drawn.reshape(-1, 2)).query(coarse)[0].mean(-1) / (_CLEAR * sizes + 1e-9)

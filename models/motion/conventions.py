@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from ...scene.errors import VisavisError
 from ...scene.motion import MODEL_FPS, Motion
@@ -14,12 +13,21 @@ KNOTS = (2, 5, 9, 14, 21, 30)  # the leads, in frames, that a forecast is a spli
 LONGEST_LEAD = KNOTS[-1]
 STRIDE = 3  # a continuation grows by so many frames at a time
 CHANCES = 16  # and draws so many normal numbers each time
-_SPLINE = CubicSpline((0, *KNOTS), np.eye(len(KNOTS) + 1)[:, 1:], bc_type="natural")
+_NODES = np.array([0, *KNOTS])
+
+
+def _spline_terms(leads: np.ndarray) -> np.ndarray:
+    """A natural cubic spline is a sum of these, (..., nodes + 2). SciPy's takes a quarter of a second to load."""
+    return np.stack([*(np.abs(leads - node) ** 3 for node in _NODES), np.ones_like(leads), leads], -1)
+
+
+_AT_NODES = _spline_terms(_NODES)
+_SPLINE = np.linalg.inv(np.r_[_AT_NODES, np.pad(_AT_NODES[:, -2:].T, ((0, 0), (0, 2)))])[:, 1 : len(_NODES)]
 
 
 def knot_weights(leads: np.ndarray) -> np.ndarray:
     """How much each knot counts, (..., knots), at `leads` in frames."""
-    return _SPLINE(np.clip(leads, 0, LONGEST_LEAD)).astype(np.float32)
+    return (_spline_terms(np.clip(leads, 0, LONGEST_LEAD)) @ _SPLINE).astype(np.float32)
 
 
 def body_size(skeleton: Skeleton) -> float:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import cv2
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from ...scene.motion import Motion
 from ...scene.presence import LATENT_SIZE, Presence
@@ -29,7 +29,8 @@ class MotionTrack:
         middle = (path.min(0) + path.max(0)) / 2
         # A longer journey is shortened as on a treadmill, which leaves the body's own sway as it was.
         excess = 1 - STAGE_RADIUS_M / max(float(np.abs(path - middle).max()), STAGE_RADIUS_M)
-        hips -= middle + excess * uniform_filter1d(path - middle, math.ceil(motion.fps / 3), axis=0, mode="nearest")
+        steady = cv2.blur(path - middle, (1, math.ceil(motion.fps / 3)), borderType=cv2.BORDER_REPLICATE)
+        hips -= middle + excess * steady
         self._motion = replace(motion, rotations=rotations, hips=hips)
         self.times_s = (np.arange(0, len(hips), math.ceil(motion.fps / MOST_FPS)) / motion.fps).round(3)
 

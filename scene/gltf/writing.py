@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ..character import value as v
 from ..figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES
@@ -88,6 +87,8 @@ class Written:
 
     def animate(self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None) -> None:
         """Add to the document's one animation. With a `place`, it starts there with its feet on the floor."""
+        from scipy.spatial.transform import Rotation  # slow to load, and most exports do without
+
         bodies = [presence.whole_body() for presence in presences]
         hung = [self._skeleton.hung(body, presence.head) for body, presence in zip(bodies, presences, strict=True)]
         turned, joints = (np.array(part) for part in zip(*hung, strict=True))

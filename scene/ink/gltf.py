@@ -1,5 +1,7 @@
 """Writes glTF 2.0: each stroke is a closed, unlit tube, and there is one mesh for each colour."""
 
+import math
+
 import numpy as np
 
 from ..gltf.builder import INDICES, UNLIT, VERTICES, Builder, Json
@@ -32,18 +34,29 @@ def tube(stroke: Stroke) -> tuple[np.ndarray, np.ndarray]:
     along = _unit_or(np.vstack([steps[:1], steps]) + np.vstack([steps, steps[-1:]]), steps[0])[: len(points)]
     rings = np.r_[0, 0, : len(points), -1, -1]
     out, wide = np.vstack([_CAP * (-1, 1), np.tile((0, 1), (len(points), 1)), _CAP[::-1]]).T * radii[rings]
-    along, side, sides = along[rings], stroke.view[:, 2], []
-    for tangent in along:  # each ring starts where the last did, so that the tube does not twist
-        side = side - tangent * (side @ tangent)
-        side = side if side @ side > 1e-6 else np.cross(tangent, np.eye(3)[np.abs(tangent).argmin()])
-        sides.append(side := side / (side @ side) ** 0.5)
-    axes = np.array(sides) - 1j * np.cross(along, sides)
+    along = along[rings]
+    sides = _untwisted(along, stroke.view[:, 2])
+    axes = sides - 1j * np.cross(along, sides)
     centres = points[rings] + along * out[:, None]
     vertices = centres[:, None] + wide[:, None, None] * (axes[:, None] * _RING[:, None]).real
     here = np.arange((len(rings) - 1) * SIDES).reshape(-1, SIDES)
     beside = np.roll(here, -1, axis=1)
     faces = np.stack([here, beside, beside + SIDES, here, beside + SIDES, here + SIDES], axis=-1)
     return vertices.reshape(-1, 3), faces.reshape(-1, 3)
+
+
+def _untwisted(tangents: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """A direction across each tangent, as near as can be to the last. Plain floats are many times faster here."""
+    (x, y, z), sides = side.tolist(), []
+    for a, b, c in tangents.tolist():
+        lean = x * a + y * b + z * c
+        x, y, z = x - lean * a, y - lean * b, z - lean * c
+        if math.hypot(x, y, z) < 1e-3:
+            x, y, z = (0.0, c, -b) if abs(a) < 0.5 else (-b, a, 0.0)
+        length = math.hypot(x, y, z)
+        x, y, z = x / length, y / length, z / length
+        sides.append((x, y, z))
+    return np.array(sides)
 
 
 def _unit_or(vectors: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -59,13 +72,14 @@ def add_ink(builder: Builder, ink: Ink) -> None:
         if layered and index and stroke.colour != strokes[index - 1].colour:
             height_m = max(height_m + LAYER_M, float(strokes[index - 1].widths_m.max()) / 2)
         if len(faces):
-            parts.setdefault(stroke.colour, []).append((vertices + height_m * stroke.view[:, 2], faces))
+            raised = (vertices + height_m * stroke.view[:, 2]).astype(np.float32)
+            parts.setdefault(stroke.colour, []).append((raised, faces.astype(np.uint32)))
     for colour, meshes in parts.items():
-        starts = np.cumsum([0, *(len(vertices) for vertices, _ in meshes)])
+        starts = np.cumsum([0, *(len(vertices) for vertices, _ in meshes)], dtype=np.uint32)
         indices = np.concatenate([faces + start for (_, faces), start in zip(meshes, starts, strict=False)], axis=None)
         primitive = {
             "attributes": {"POSITION": builder.accessor(np.concatenate([points for points, _ in meshes]), VERTICES)},
-            "indices": builder.accessor(indices.astype(np.uint32), INDICES),
+            "indices": builder.accessor(indices, INDICES),
             "material": builder.add("materials", _material(colour) | builder.extended(UNLIT, {})),
         }
         builder.show(builder.add("nodes", {"name": "Ink", "mesh": builder.add("meshes", {"primitives": [primitive]})}))

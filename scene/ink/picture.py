@@ -20,7 +20,8 @@ def ink_picture(strokes: Sequence[Stroke], size: tuple[int, int] | None = None) 
     extent = high - low + 2 * MARGIN * ((high - low).max() or 1)
     width, height = size or np.ceil(extent * LONG_SIDE_PX / extent.max() - 1e-6).astype(int).tolist()
     large = np.array([width, height]) * SUPERSAMPLING
-    picture, scale = np.full((*large[::-1], 3), paper_for(strokes)[:3], np.uint8), (large / extent).min()
+    row = np.full((1, large[0], 3), paper_for(strokes)[:3], np.uint8)  # NumPy fills by threes ten times as slowly
+    picture, scale = row.repeat(large[1], 0), (large / extent).min()
     for stroke in strokes:
         pixels = (stroke.points[:, :2] - (low + high) / 2) * (scale, -scale) + large / 2 - 0.5
         widths = np.maximum(stroke.widths_m * scale, SUPERSAMPLING)
