@@ -12,12 +12,15 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from ..scene.errors import VisavisError
+from . import hdr
 from .sources import is_stored
 
 MOST_PHOTOS = 100
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _SUFFIXES = "png jpg jpeg jpe jfif mpo webp tif tiff bmp ppm pgm pnm avif heic heif hif".split()  # noqa: SIM905
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
+_DISPLAY_P3, _GAMMA = 12, 2.2
+_P3_TO_SRGB = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]], np.float32)
 
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
@@ -53,14 +56,14 @@ def load_still(path: Path, longest_px: float = math.inf) -> np.ndarray:
     """(height, width, 4) uint8 RGBA, shrunk by a whole factor if a side is over `longest_px`."""
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        profile, image = image.info.get("icc_profile"), _in_eight_bits(image)
+        tags, image = image.info, _in_eight_bits(image)
         grey = image.mode in ("1", "L", "LA")
         if image.mode != "CMYK":
             image = image.convert(("L" if grey else "RGB") + "A" * image.has_transparency_data)
         if (factor := math.ceil(max(image.size) / longest_px)) > 1:
             image = image.reduce(factor)
         alpha = image.getchannel("A") if image.has_transparency_data else 255
-        colours = _in_srgb(image.convert(image.mode.removesuffix("A")), profile)
+        colours = _in_srgb(image.convert(image.mode.removesuffix("A")), tags)
         colours.putalpha(alpha)
         return np.asarray(colours)
 
@@ -99,9 +102,15 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(levels * (255 / white)).astype(np.uint8))
 
 
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile:
+def _in_srgb(image: Image.Image, tags: dict) -> Image.Image:
+    if profile := tags.get("icc_profile"):
         with suppress(ImageCms.PyCMSError):  # like a browser, take a picture with a broken profile for sRGB
             srgb = ImageCms.createProfile("sRGB")
             return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-    return image.convert("RGB")
+    image, coded = image.convert("RGB"), tags.get("nclx_profile", {})  # HEIF may name its colours as a video does
+    if (transfer := coded.get("transfer_characteristics")) in (hdr.PQ, hdr.HLG):
+        return Image.fromarray(hdr.to_srgb(np.asarray(image) * np.uint16(257), transfer))
+    if coded.get("color_primaries") == _DISPLAY_P3:
+        light = (np.linspace(0, 1, 256, dtype=np.float32) ** _GAMMA)[np.asarray(image)] @ _P3_TO_SRGB.T
+        return Image.fromarray(np.rint(255 * light.clip(0, 1) ** (1 / _GAMMA)).astype(np.uint8))
+    return image

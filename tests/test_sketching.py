@@ -205,7 +205,7 @@ def test_pictures_are_read_upright_and_at_any_depth(tmp_path):
     Image.new("RGB", (30, 10)).save(tmp_path / "turned.JPG", "JPEG", exif=exif)
     assert load_still(tmp_path / "turned.JPG").shape == (30, 10, 4)
     Image.fromarray(np.array([[1000, 30000, 60000]], np.uint16)).save(tmp_path / "deep.png")
-    assert load_still(tmp_path / "deep.png")[0, :, 0].tolist() == [4, 127, 255]
+    assert load_still(tmp_path / "deep.png")[0, :, 0].tolist() == [4, 117, 233]
     Image.new("1", (10000, 10000)).save(tmp_path / "huge.png")
     with pytest.raises(VisavisError, match="at most"):
         load_still(tmp_path / "huge.png")

@@ -22,7 +22,7 @@ _OTHER_BRIGHTNESS, _OTHER_HUE = 0.2, 0.07
 class FlatFace:
     colours: np.ndarray  # (SIZE, SIZE, 3) uint8
     seen: np.ndarray  # (SIZE, SIZE) bool: inside the face and the picture, and turned to the camera
-    sharpness: float  # the contrast of the finest detail, as a share of that of coarser detail
+    sharpness: float  # the contrast of the finest detail, as a share of coarser detail's, across or down
     light: np.ndarray  # (3,): the skin's typical `logarithms`
     marks: np.ndarray  # (2, N): the fine pattern of light and dark outside the mouth, and where it was seen
 
@@ -61,6 +61,7 @@ class Flattener:
         self._inside = inside[1::3, 1::3] > 0
         self.eyes = [self._near(np.r_[rim, brow]) for rim, brow in zip(EYE_RIMS, BROWS, strict=True)]
         self.mouth = self._near(np.r_[LIP_RIM, OUTER_LIPS])
+        self.tongue = np.maximum.accumulate(self.mouth)  # the mouth, and the chin below it
         self.skin = self._inside & ~(self.eyes[0] | self.eyes[1] | self.mouth)
 
     def flatten(self, image: np.ndarray, pixels: np.ndarray) -> FlatFace:
@@ -73,15 +74,14 @@ class Flattener:
         in_picture = ((places >= 0) & (places < image.shape[1::-1])).all(-1)
         seen = self._inside & in_picture & (areas > 0.45 * np.median(areas[self._inside]))
         grey = cv2.cvtColor(fine, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        slight, more, most = (cv2.blur(grey, (width, width))[1::3, 1::3][seen] for width in (1, 3, 9))
-        sharpness = np.linalg.norm(slight - more) / (np.linalg.norm(more - most) + 1)
+        sharpness = min(_sharpness(grey, seen), _sharpness(grey.T, seen.T))
         colours = cv2.resize(fine, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
         levels, skin = logarithms(colours), seen & self.skin
         light = np.median(levels[skin if skin.any() else self.skin], axis=0)
         weighted = np.dstack([levels.mean(-1) * seen, seen])
         near, far = (cv2.GaussianBlur(weighted, (0, 0), reach) + 1e-6 for reach in (0.4, 1.5))
         marks = np.array([(near[..., 0] / near[..., 1] - far[..., 0] / far[..., 1]) * seen, seen])
-        return FlatFace(colours, seen, float(sharpness), light, marks[:, self._inside & ~self.mouth])
+        return FlatFace(colours, seen, sharpness, light, marks[:, self._inside & ~self.mouth])
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
         """Where in the picture each pixel of that flat face comes from, (SIZE, SIZE, 2)."""
@@ -93,3 +93,9 @@ class Flattener:
     def _near(self, landmarks: np.ndarray) -> np.ndarray:
         hull = cv2.convexHull((self._places[landmarks] * SIZE / _FINE).astype(np.int32))
         return cv2.dilate(cv2.fillConvexPoly(np.zeros((SIZE, SIZE), np.uint8), hull, 1), np.ones((5, 5))) > 0
+
+
+def _sharpness(grey: np.ndarray, seen: np.ndarray) -> float:
+    """Along the rows only, since motion blurs one direction and leaves the other."""
+    slight, more, most = (cv2.blur(grey, (width, 3))[1::3, 1::3][seen] for width in (1, 3, 9))
+    return float(np.linalg.norm(slight - more) / (np.linalg.norm(more - most) + 1))

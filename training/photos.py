@@ -12,6 +12,7 @@ import numpy as np
 from ..capture.face_tracker import FaceTracker
 from ..capture.region import Region
 from ..capture.still import focal_per_diagonal, load_still
+from ..capture.still_faces import faces_in, upright
 from ..models.face.calibration import openings
 from ..models.face.eye_reader import EyeReader
 from ..models.face.sighting import align
@@ -32,8 +33,8 @@ _PROMINENT = 1.4  # times the size of every other face, for one to be the subjec
 _BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hair
 # Most photos that name no lens are crops, for which a video's usual lens would put the camera far too near.
 _NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
-# Of `likeness`: lower than for a video's shots, as photos differ in light and view, and less again for each radian.
-_SAME_PERSON, _SAME_PERSON_PER_TURN = 0.76, 0.35
+# Of `likeness`: strict, since a stranger does more harm than one photo less; and lower for each radian of turn.
+_SAME_PERSON, _SAME_PERSON_PER_TURN = 0.83, 0.4
 _SPACING_S = 10.0  # so that nothing takes one photo for the next frame of another
 
 
@@ -73,13 +74,15 @@ def photo_keyframes(paths: list[Path], neutral: np.ndarray, progress: Callable[[
 
 
 def _look_at(path: Path, time_s: float, tracker: FaceTracker, intruders: Intruders, flattener: Flattener) -> Sight:
-    pixels, faces = _upright(_on_backdrop(load_still(path, _LONGEST_PX)), tracker)
+    pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), tracker)
+    frame = Frame(time_s, cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
+    if not (faces := faces_in(frame.image, tracker)):
+        raise _Unusable("no face that can be found", "Use one of the head and shoulders, from the front.")
     sides = [Region.around(face).side for face in faces]
     if len(faces) > 1 and sides[0] < _PROMINENT * sides[1]:
         raise _Unusable("several faces of about one size", "Crop it to the person whose avatar this is.")
     if np.hypot(*np.subtract(*faces[0][EYE_CORNERS[:, 0], :2])) < _FEWEST_EYE_SPAN_PX:
         raise _Unusable("too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best.")
-    frame = Frame(time_s, cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
     seen = Observation.of(frame, faces[0])
     landmarks = EyeReader().landmarks(seen)
     sight = Sight.of(frame, seen, landmarks, _camera(path, seen.size, landmarks, flattener.neutral), flattener)
@@ -108,22 +111,6 @@ def _transparent(pixels: np.ndarray, sight: Sight) -> np.ndarray | None:
     x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sight.observation.size, 1)), -1, 0)
     clear = pixels[y, x, 3] < 128
     return clear if clear.any() else None
-
-
-def _upright(pixels: np.ndarray, tracker: FaceTracker) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The photo, turned if it lay on its side, and its faces' landmarks, the largest first."""
-    found = []
-    for quarters in (0, 1, 3, 2):
-        turned = np.ascontiguousarray(np.rot90(pixels, quarters))
-        faces = tracker.faces(cv2.cvtColor(turned, cv2.COLOR_RGBA2RGB))
-        faces.sort(key=lambda face: -Region.around(face).side)
-        if faces:
-            found.append((abs(Region.around(faces[0]).turn_rad), turned, faces))
-            if found[-1][0] < math.pi / 4:
-                break
-    if not found:
-        raise _Unusable("no face, or too small a one", "Use one of the head and shoulders, from the front.")
-    return min(found, key=lambda each: each[0])[1:]
 
 
 def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray, neutral: np.ndarray) -> Camera:

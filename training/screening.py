@@ -14,9 +14,10 @@ from .shots import main_look
 
 _USUAL_VIEW = 0.3  # within this of the usual view, turning changes neither the light nor what is seen by much
 _OTHER_LIGHT = 1.4  # of `light_gap`
-_ODD_COLOUR, _ODD_SHARE = 0.13, 0.04  # a difference of logarithms, and how much of the face must show it
+_ODD_COLOUR, _ODD_SHARE = 0.15, 0.04  # a difference of logarithms, and how much of the face must show it
+_PINK, _PASSING_S = 0.12, 0.25
 _BLANK = 0.4  # of an eye's or the mouth's usual contrast
-_TWINS_M, _BLURRED = 0.012, 0.72  # in traits, and of the twins' sharpness
+_TWINS_M, _BLURRED = 0.012, 0.65  # in traits, and of the twins' sharpness
 _REFERENCE_FRAMES = 60
 
 
@@ -82,21 +83,26 @@ def _covered(sights: list[Sight], flattener: Flattener) -> np.ndarray:
     """Faces with a patch of a colour that is not usual near that place, or with an eye or the mouth blanked out."""
     levels, usual = logarithms(np.array([sight.flat.colours for sight in sights])), _usual(sights)
     seen, turns = np.array([sight.flat.seen for sight in sights]), _turns(sights)
+    red, green, blue = np.moveaxis(levels, -1, 0)
+    tongue = flattener.tongue & (red > green + _PINK) & (red > blue)
     levels -= np.array([sight.flat.light for sight in sights])[:, None, None]
     grey = levels.mean(-1, keepdims=True)
     levels = np.concatenate([grey, 2 * (levels - grey)], -1)  # shading changes brightness far more than hue
     # Brows, folds and glasses slide over the face, so any colour that is usual nearby is let pass.
-    low, high = np.quantile(levels[usual], (0.3, 0.7), axis=0).astype(np.float32)
-    low, high = cv2.erode(low, np.ones((3, 3))), cv2.dilate(high, np.ones((3, 3)))
-    allowed = _ODD_COLOUR * (1 + (turns / _USUAL_VIEW) ** 2)
-    odd = (np.maximum(low - levels, levels - high).max(-1) > allowed[:, None, None]) & seen & ~flattener.mouth
+    typical = np.median(levels[usual], axis=0)
+    low, high = cv2.erode(typical, np.ones((3, 3))), cv2.dilate(typical, np.ones((3, 3)))
+    allowed = _ODD_COLOUR * (1 + (turns[:, None, None] / _USUAL_VIEW) ** 2 + flattener.mouth)
+    odd = (np.maximum(low - levels, levels - high).max(-1) > allowed) & seen & ~tongue
     areas = np.array([cv2.morphologyEx(each.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4))).sum() for each in odd])
 
     edges = np.array([np.abs(each - cv2.blur(each, (5, 5))) for each in grey[..., 0]])
     contrasts = np.stack([edges[:, part].mean(1) for part in (*flattener.eyes, flattener.mouth)], 1)
     contrasts /= np.median(contrasts[usual], axis=0) + 1e-6
     blank = (contrasts.min(1) < _BLANK * contrasts.max(1).clip(max=1)) & (turns < _USUAL_VIEW)
-    return blank | (areas > _ODD_SHARE * seen.sum((1, 2)))
+    shares, times_s = areas / seen.sum((1, 2)).clip(1), np.array([[sight.time_s] for sight in sights])
+    # What is plainly there had to come and go, and was at the face's edge meanwhile.
+    passing = (cdist(times_s, times_s[shares > 2 * _ODD_SHARE]) < _PASSING_S).any(1)
+    return blank | passing | (shares > _ODD_SHARE)
 
 
 def _blurred(sights: list[Sight]) -> list[bool]:
