@@ -27,7 +27,8 @@ class Hair:
         # The top of the head shines, and skin shows through short sides. Both make hair look lighter than it is.
         top = smoothstep(0.2, 0.6, seen.normals[:, 1])
         colours = (usual_colour(seen.colours, scalp * (0.15 + share), 0.4) for share in (top, 1 - top))
-        self.colour = min(colours, key=np.sum) if scalp.sum() > 0.05 else 0.4 * seen.skin
+        dull, bright = sorted(colours, key=np.sum)
+        self.colour = dull**0.8 * bright**0.2 if scalp.sum() > 0.05 else 0.4 * seen.skin
         self._roughness = float(np.average(seen.roughness, weights=scalp * seen.trust + 1e-9))
         self._cropped = 0.0 if seen.hanging.any() else float(smoothstep(0.016, 0.006, self._thickness_m()))
         self._contrast = float(smoothstep(0.15, 0.35, tone_gap(self.colour, seen.skin)))  # 0 on a bald head

@@ -83,7 +83,7 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
     radii_m -= 0.012 * smoothstep(0.035, -0.01, heights_m - ends_m)
     locks = np.random.default_rng(0).standard_normal((2, _ARC))
     radii_m += 0.0012 * locks[0] * fallen
-    heights_m += 0.007 * locks[1] * fallen**4
+    heights_m += 0.035 * lowest_m * locks[1] * fallen**4
     arc = np.dstack([radii_m * np.sin(angles), heights_m, AXIS_Z_M + radii_m * np.cos(angles)])
 
     grid = np.concatenate([_wall(arc[:, :1])[:, ::-1], arc, _wall(arc[:, -1:])], axis=1)

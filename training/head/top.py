@@ -52,10 +52,13 @@ class Top:
         chosen &= (np.abs(x) < 0.125) & (y > -0.32) & (z > -0.13)
         points, colours, clear = (image[some][chosen] for image in (seen.atlas.rest, seen.texels, seen.clear))
         nearer_cloth = seen.from_skin(colours) / np.minimum(tone_gap(colours, self._colour) + 0.02, 0.45)
-        votes = (2 * smoothstep(0.7, 1.3, nearer_cloth) - 1) * self._unlike_hair(colours)
+        votes = 2 * smoothstep(0.7, 1.3, nearer_cloth) - 1
         # Where the picture ends or hair hides it, the opening is no larger than it must be.
-        votes = np.where(clear > 0.3, votes, 0.3 * (_below(points, _CREW) > 0.005))
-        return _NECKLINES[((_below(points, _NECKLINES.T[..., None]) > 0) @ votes - _ODDNESS).argmax()]
+        shown = (clear > 0.3) * self._unlike_hair(colours)
+        votes = shown * votes + (1 - shown) * 0.3 * (_below(points, _CREW) > 0.005)
+        scores = (_below(points, _NECKLINES.T[..., None]) > 0) @ votes - _ODDNESS
+        # Long hair hides the tops of the shoulders, and a wrong guess of skin there would peep through it.
+        return _NECKLINES[np.where(seen.hanging.any() & (_NECKLINES[:, 0] < 0.005), -np.inf, scores).argmax()]
 
 
 def _below(points: np.ndarray, neckline: np.ndarray) -> np.ndarray:
