@@ -16,7 +16,7 @@ from visavis.runtime.guide.pipe import News, read_frames, read_news, write_frame
 from visavis.scene.guidance import Guidance
 from visavis.scene.observation import Frame
 from visavis.training import faults
-from visavis.training.coach import ABSENCE_S, LEAST_S, STEPS, Coach
+from visavis.training.coach import ABSENCE_S, STEPS, Coach
 from visavis.training.held_out import Candidates
 from visavis.training.keyframes import Collector
 from visavis.training.report import Findings, write_report
@@ -74,8 +74,8 @@ def session(sight, skipping=()):
 
 def test_someone_who_does_as_asked_is_done_early_and_with_nothing_to_film_again(sight):
     coach, lasted_s = session(sight)
-    assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > LEAST_S - 0.1
-    assert sum(lasted_s.values()) < 36 and set(coach.covered().values()) == {1} and not coach.advice()
+    assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > 1.7
+    assert sum(lasted_s.values()) < 40 and set(coach.covered().values()) == {1} and not coach.advice()
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_bad_picture_is_named_while_it_lasts(picture, sight, fault, spoil):
 def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is_rare(sight, count):
     candidates, frames, small = Candidates(), [], replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
     for index in range(count):
-        rare = 32 <= index % 256 < 36
+        rare = 32 <= index % 256 < 40
         traits = np.array([0.001 * np.sin(index), 0.01 * index * rare])
         frames.append(replace(small, time_s=float(index), traits=traits))
         candidates.add(frames[-1])

@@ -41,6 +41,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
     (LEFT + 99, 472),
 )
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
+STOP_FILMING, DONE = (LEFT + 99, SIZE[1] - 73), (LEFT + 40, 178)
 LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 95, 276)
 BLUE = (33, 120, 199)
 
@@ -315,15 +316,24 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
 
 
 def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(screen, data):
-    command = ("enroll", data / "faces/liveportrait_d9.mp4", "--window", "--seconds", "4", "-o", "me.avatar")
+    def shows_an_avatar():
+        return process.poll() is not None or screen.whole()[300:380, 150:230].std((0, 1)).max() > 25
+
+    Path("cv2_enumerate_cameras.py").write_text(CAMERA)
+    Path("sitecustomize.py").write_text("from visavis.training.effort import EFFORTS as e; e['default'] = e['first']")
+    env = screen.env | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "faces/grid_bbaf2n.mp4")}
     eventually(lambda: not screen.whole().any())
-    with started(*command, env=screen.env) as process:
-        eventually(lambda: process.poll() is not None or screen.whole()[300:380, 150:230].std() > 25, 300)
-        assert not Path("me.avatar").exists(), "a draft shows first"
+    with started("enroll", "camera", "-o", "me.avatar", env=env) as process:
+        assert process.stderr.readline() == "A first avatar is in the window.\n"
+        assert not Path("me.avatar").exists()
+        eventually(shows_an_avatar)
+        screen.click(*STOP_FILMING)
         assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
-        message = process.communicate(timeout=300)[1]
+        eventually(lambda: np.abs(screen.whole()[DONE[::-1]] - BLUE).max() < 30, 400)
+        screen.click(*DONE)
+        message = process.communicate(timeout=60)[1]
     assert process.returncode == 0 and "turn to both sides" in message, message
-    assert sorted(map(str, Path().glob("*me*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
+    assert sorted(map(str, Path().glob("*.avatar*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
 
 
 def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):

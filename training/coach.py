@@ -7,7 +7,7 @@ from .coverage import Coverage
 from .faults import Faults
 from .keyframe import Sight
 
-LEAST_S = 2.0  # to read a prompt and do it, even if that was seen before
+LEAST_SHARE = 0.6  # of its patience, to read a prompt and do it, even if that was seen before
 LINGER_S = 0.6  # to finish the movement
 ABSENCE_S = 20.0
 _ENOUGH = 0.6  # of an aim, for it not to be worth filming again
@@ -82,6 +82,6 @@ class Coach:
         step = self._steps[0]
         self._asked_for_s += step_s
         self._done_for_s += step_s * (covered.get(step.aim) == 1)
-        if self._asked_for_s >= (LEAST_S if self._done_for_s >= LINGER_S else step.patience_s):
+        if self._asked_for_s >= step.patience_s * (LEAST_SHARE if self._done_for_s >= LINGER_S else 1):
             del self._steps[0]
             self._asked_for_s = self._done_for_s = 0.0

@@ -29,7 +29,6 @@ from .scoring import Score
 from .template.value import load_template
 
 _FIRST_DRAFT_S, _RETRY_S = 2.5, 1.0  # of filming
-_MOST_DRAFT_GROWTH = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,7 @@ class Watchers:
 
 
 class _Outdated(Exception):
-    """Filming is over, so the draft in hand would only delay the real thing."""
+    """Filming is over, and the draft in hand lacks the end of it."""
 
 
 def enroll(
@@ -109,7 +108,7 @@ class _Job:
             from . import build  # noqa: F401 (torch takes seconds to load, and filming goes on meanwhile)
 
             if self.watchers.on_draft:
-                self._draft(filming, self.watchers.on_draft, again=source.live)
+                self._draft(filming, self.watchers.on_draft, source.live)
             filming.wait()
         chosen = filming.collector.chosen(source.name)
         keyframes, held = filming.candidates.split(chosen.keyframes, chosen.spoilt)
@@ -117,23 +116,23 @@ class _Job:
         comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
         return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.covered())
 
-    def _draft(self, filming: Filming, on_draft: Callable[[Avatar], object], again: bool) -> None:
-        """A first avatar as soon as can be; and `again`, from ever more frames, for as long as filming goes on."""
-        effort, made = EFFORTS["first"], 0
+    def _draft(self, filming: Filming, on_draft: Callable[[Avatar], object], live: bool) -> None:
+        """A first avatar as soon as can be. A `live` user gets more while filming, and a last one of it all."""
+        effort, made, over = EFFORTS["first"], 0, False
 
         def check(stage: str, share: float) -> None:
-            if made and filming.over:
+            if made and filming.over and not over:
                 raise _Outdated
 
-        with suppress(_Outdated):
-            for due_s in count(_FIRST_DRAFT_S, _RETRY_S):
-                filming.wait(due_s)
-                over = filming.over
-                if keyframes := filming.so_far(effort.keyframes * min(made + 1, _MOST_DRAFT_GROWTH)):
+        for due_s in count(_FIRST_DRAFT_S, _RETRY_S):
+            filming.wait(due_s)
+            over = filming.over
+            if keyframes := filming.so_far(effort.keyframes * (2 if made else 1)):
+                with suppress(_Outdated):
                     on_draft(self._build(keyframes, effort, Stages(effort.costs(len(keyframes)), check)))
                     made += 1
-                if over or (made and (filming.over or not again)):
-                    return
+            if over or (made and not live):
+                return
 
     def _build(self, keyframes: list[Keyframe], effort: Effort, stages: Stages) -> Avatar:
         from .build import build_avatar

@@ -59,6 +59,8 @@ class Filming:
     def close(self) -> None:
         self._stopping = True
         sys.setswitchinterval(self._usual_switch_s)
+        if self._source.live:  # it may be giving no frames
+            self._source.close()
         self._thread.shutdown()
 
     def _watch(

@@ -114,7 +114,7 @@ def _under_way(enrolling: Enrolling, now_s: float) -> bool:
         expression_list(enrolling.guidance)
     gap(0.3)
     building = enrolling.stage not in ("", FILMING)
-    reading = "Filming" if enrolling.filming else "Building a first avatar" if enrolling.live else "Reading the video"
+    reading = "Filming" if enrolling.filming else "Building a draft" if enrolling.live else "Reading the video"
     label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
     imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
     imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")

@@ -20,6 +20,14 @@ PRESETS: dict[str, dict[str, float]] = {
     "angry": {"browDown*": 1.8, "": -0.7}, "sad": {"mouthFrown*": 1.6, "browInnerUp": 0.3, "": -0.6},
     "surprised": {"browOuterUp*": 1, "eyeWide*": 0.8, "": -0.7},
 }  # fmt: skip
+# The other way: the face that a preset stands for, where that is not simply what drives it, in full.
+_SHAPES: dict[str, dict[str, float]] = {
+    "aa": {"jawOpen": 0.5}, "oh": {"jawOpen": 0.3, "mouthFunnel": 0.7}, "ou": {"jawOpen": 0.08, "mouthPucker": 0.8},
+    "ih": {"jawOpen": 0.1, "mouthLowerDown*": 0.5}, "ee": {"jawOpen": 0.18, "mouthStretch*": 0.5},
+    "happy": {"mouthSmile*": 0.8, "cheekSquint*": 0.4}, "relaxed": {"mouthSmile*": 0.35}, "angry": {"browDown*": 1},
+    "sad": {"mouthFrown*": 0.8, "browInnerUp": 0.7},
+    "surprised": {"browInnerUp": 0.8, "browOuterUp*": 0.8, "jawOpen": 0.25},
+}  # fmt: skip
 # Other names for the same, without punctuation or capitals. A # is the side.
 _ALIASES = {
     "eyeBlink#": "eyeclosed# #eyeclose eyeclose# blink# wink# fcleyeclose# vrcblink# #blink",
@@ -64,6 +72,12 @@ def meaning_of(name: str) -> str | None:
     # Exporters put the mesh's name first, and Character Creator 3 a number.
     bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$|^[A-Z]\d\d_", "", name)
     return _MEANINGS.get(_key(name)) or _MEANINGS.get(_key(bare))
+
+
+def shape_of(preset: str) -> dict[str, float]:
+    """The ARKit weights that make a preset's face."""
+    parts = _SHAPES.get(preset, PRESETS[preset])
+    return {ARKIT_NAMES[index]: weight for names, weight in parts.items() for index in np.flatnonzero(marked(names))}
 
 
 def drive_of(meaning: str) -> np.ndarray:

@@ -15,22 +15,10 @@ from .bones import BONE_NAMES
 from .builder import INDICES, UNLIT, VERTICES, Builder
 from .document import Json
 from .meshes import strongest_four
+from .morph_names import PRESETS, shape_of
 
 _PARENTS = [*PARENTS, *np.dstack([np.array(WRISTS).repeat(5).reshape(2, 5), FINGER_BONES[..., :2]]).ravel().tolist()]
 _T_POSE = BodyPose(np.tile(np.eye(3), (len(JOINTS), 1, 1)), np.zeros((2, 5, 4)))
-_PRESETS: dict[str, Json] = {
-    "blinkLeft": {"eyeBlinkLeft": 1}, "blinkRight": {"eyeBlinkRight": 1},
-    "blink": {"eyeBlinkLeft": 1, "eyeBlinkRight": 1},
-    "lookUp": {"eyeLookUpLeft": 1, "eyeLookUpRight": 1}, "lookDown": {"eyeLookDownLeft": 1, "eyeLookDownRight": 1},
-    "lookLeft": {"eyeLookOutLeft": 1, "eyeLookInRight": 1}, "lookRight": {"eyeLookInLeft": 1, "eyeLookOutRight": 1},
-    "aa": {"jawOpen": 0.5}, "oh": {"jawOpen": 0.3, "mouthFunnel": 0.7}, "ou": {"jawOpen": 0.08, "mouthPucker": 0.8},
-    "ih": {"jawOpen": 0.1, "mouthLowerDownLeft": 0.5, "mouthLowerDownRight": 0.5},
-    "ee": {"jawOpen": 0.18, "mouthStretchLeft": 0.5, "mouthStretchRight": 0.5},
-    "happy": {"mouthSmileLeft": 0.8, "mouthSmileRight": 0.8, "cheekSquintLeft": 0.4, "cheekSquintRight": 0.4},
-    "relaxed": {"mouthSmileLeft": 0.35, "mouthSmileRight": 0.35}, "angry": {"browDownLeft": 1, "browDownRight": 1},
-    "sad": {"mouthFrownLeft": 0.8, "mouthFrownRight": 0.8, "browInnerUp": 0.7},
-    "surprised": {"browInnerUp": 0.8, "browOuterUpLeft": 0.8, "browOuterUpRight": 0.8, "jawOpen": 0.25},
-}  # fmt: skip
 _LOOK_RANGES = {"HorizontalInner": 35, "HorizontalOuter": 35, "VerticalDown": 30, "VerticalUp": 30}
 
 
@@ -79,7 +67,7 @@ class Written:
             },
             "lookAt": {"type": "expression", "offsetFromHeadBone": self._skeleton.eyes.tolist(), **ranges},
             "expressions": {
-                "preset": {name: expression(weights) for name, weights in _PRESETS.items()},
+                "preset": {name: expression(shape_of(name)) for name in PRESETS},
                 "custom": {name: expression({name: 1}) for name in self._morph_names},
             },
         }
