@@ -11,6 +11,7 @@ from ..scene.mesh import smoothstep
 from ..scene.pose import RigidPose
 from ..scene.resting import resting_body
 from ..scene.skeleton import BodyPose
+from .coarse import faces_at, morphs_of
 from .detail import Detail
 from .gl import Program, Sampled, Texture
 from .posing import CpuPosed, GpuPosed, posing_source
@@ -139,15 +140,16 @@ class GpuAvatarRenderer(_Renderer):
 
     def __init__(self, look: Look, program: AvatarProgram, sheet: Sheet) -> None:
         super().__init__(look, program)
-        figure, basis = _joined(look, -np.inf), look.decoder["mesh_basis"]
-        morphs = basis.reshape(len(basis), -1, 3)
+        figure, morphs = look.figure, morphs_of(look)
         moved = np.flatnonzero(morphs.any(axis=(0, 2)) | (look.decoder["orbit_radii"][:, 0] > 0))
         self.posed = GpuPosed(figure, moved, morphs[:, moved], sheet, *_attributes(look, figure))
-        self.detail = Detail(look)
+        self.detail, self._level = Detail(look), -1
 
     def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:
         self.posed.pose(moves, head, code)
-        self._detail = self.detail.levels[level]
+        if level != self._level:
+            self._level, self._detail = level, self.detail.levels[level]
+            self.posed.mesh.write_faces(faces_at(self._look, level))
 
     def release(self) -> None:
         for part in (self._base, self.posed, self.detail):

@@ -111,13 +111,16 @@ class Mesh:
     def __init__(self, faces: np.ndarray, *attributes: np.ndarray | None) -> None:
         self._array = GL.glGenVertexArrays(1)
         self._buffers = [GL.glGenBuffers(1) for _ in range(len(attributes) + 1)]
-        self._count = faces.size
-        GL.glBindVertexArray(self._array)
+        self.write_faces(faces)
         for location, values in enumerate(attributes):
             if values is not None:
                 self.write(location, values, GL.GL_STATIC_DRAW)
                 GL.glEnableVertexAttribArray(location)
                 GL.glVertexAttribPointer(location, values.shape[1], GL.GL_FLOAT, False, 0, None)
+
+    def write_faces(self, faces: np.ndarray) -> None:
+        self._count = faces.size
+        self.bind()
         GL.glBindBuffer(GL.GL_ELEMENT_ARRAY_BUFFER, self._buffers[-1])
         GL.glBufferData(GL.GL_ELEMENT_ARRAY_BUFFER, np.ascontiguousarray(faces, np.uint32), GL.GL_STATIC_DRAW)
 

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from visavis.models.face.baking import baked
-from visavis.render import coarse
 from visavis.render.avatar import glint_of
 from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for, reduced
 from visavis.render.gl import Mesh, Texture
@@ -54,10 +53,14 @@ def with_odd_sizes(look):
 
 
 @pytest.mark.parametrize(
-    ("view", "size"), [(View(yaw_deg=40, frame="head"), (720, 360)), (View(frame="upper", mirror=True), (880, 440))]
+    ("view", "size"),
+    [
+        (View(yaw_deg=40, frame="head"), (720, 360)),
+        (View(frame="upper", mirror=True), (880, 440)),
+        (View(), (400, 200)),
+    ],
 )
 def test_the_gpu_draws_what_the_cpu_does(monkeypatch, view, size):
-    monkeypatch.setattr(coarse, "_thinned", lambda look, _: look)  # a GPU draws every triangle at any size
     scene = {person(look): acting(seed) for seed, look in enumerate((LEE.look, with_odd_sizes(VALID.look)))}
     cpu, gpu = (picture(monkeypatch, on_gpu, scene, view, size) for on_gpu in (False, True))
     assert cpu.std() > 20

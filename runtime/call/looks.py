@@ -8,6 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from ...models.face.decoder import FaceDecoder
+from ...render.coarse import COARSEST, faces_at
 from ...scene.avatar import Look
 from ...scene.avatar_file import look_from_bytes
 from ...scene.character.value import Character
@@ -36,6 +37,8 @@ def checked_look(data: bytes, profile: Profile) -> Look | Character:
             raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
         points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
         _check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
+    for level in range(1, COARSEST + 1):  # here it holds up no frame
+        faces_at(look, level)
     return look
 
 
