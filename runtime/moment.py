@@ -17,7 +17,6 @@ from ..scene.recording import Person
 from .stats import Stats
 
 if TYPE_CHECKING:
-    from .call.call import Call
     from .ink.page import Page
     from .room import Room
     from .sound.tracks import Sound
@@ -64,11 +63,7 @@ class Performance(ABC):
     fps: float
     files: list[Path]  # all that it reads, which no output may overwrite
     page: "Page"  # its ink
-
-    @property
-    def call(self) -> "Call | None":
-        """Itself, if it is a call. Asking so does not load WebRTC, as `isinstance` would."""
-        return None
+    is_call = False
 
     @property
     def ink_alone(self) -> bool:

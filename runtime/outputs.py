@@ -14,6 +14,7 @@ from ..scene.files import written_whole
 from ..scene.ink.stroke import Stroke
 from ..scene.recording import Recorder, recording_to
 from .background import open_background
+from .call.telling import as_call
 from .destinations import check_destinations, check_suffix, real_path
 from .ink.saving import Saver
 from .moment import Moment, Performance, Presences, Sight
@@ -30,7 +31,7 @@ class Outputs:
     """Checks every path when it is made, and touches none until `writing`."""
 
     def __init__(self, performance: Performance, options: Options) -> None:
-        self.stats = performance.call.stats if performance.call else Stats()  # a call's are under way already
+        self.stats = call.stats if (call := as_call(performance)) else Stats()  # a call's are under way already
         self._performance, self._options, self._size = performance, options, options.size
         self._out, self._record, self._report, self._ink = paths = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
@@ -149,7 +150,7 @@ class Outputs:
 
     def _draw_last(self) -> None:
         """A host gives up their seat just before they end the call, and the picture should still show them."""
-        parting, call = self._before_parting, self._performance.call
+        parting, call = self._before_parting, as_call(self._performance)
         if parting and call and call.ended and self._time_s - parting.time_s < PARTING_S:
             self._draw(parting, self._last_view, smooth=True)
         elif self._stage.rough:

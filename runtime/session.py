@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ..scene.errors import VisavisError
+from .call.telling import as_call
 from .handover import Handover
 from .moment import Performance
 from .options import Options
@@ -30,7 +31,7 @@ def run(
         load_graphics("..render.gl" if options.headless else "..render.window")
     if options.xr or not options.headless:
         sys.setswitchinterval(SWITCH_S)
-    call = performance.call
+    call = as_call(performance)
     with outputs.saving_ink():
         if call:
             call.enter(recording=options.out is not None or options.record is not None)

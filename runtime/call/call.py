@@ -45,7 +45,7 @@ class Call(Performance):
     `on_notice` takes what the user should be told, on any thread.
     """
 
-    name, live, fps = "call", True, FACES_A_SECOND
+    name, live, fps, is_call = "call", True, FACES_A_SECOND, True
 
     def __init__(
         self,
@@ -101,10 +101,6 @@ class Call(Performance):
             opened.callback(self._sender.close)
             opened.callback(self._closing.set)
             self._opened = opened.pop_all()
-
-    @property
-    def call(self) -> Self:
-        return self
 
     @property
     def ended(self) -> bool:

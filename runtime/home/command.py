@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import cv2
 
 from ...scene.errors import VisavisError
+from ..call.telling import as_call
 from ..commands import stopping
 from ..session import load_graphics, run
 from ..text import plain_message
@@ -48,7 +49,7 @@ def _perform(state: "Home", stop: threading.Event) -> None:
     state.messages = []
     try:
         run(performance, state.options, stop)
-        if performance.call and performance.call.ended:
+        if (call := as_call(performance)) and call.ended:
             state.say("The call has ended.")
     except VisavisError as error:
         state.say(error)

@@ -14,6 +14,7 @@ from ...capture.links.listener import resolved
 from ...capture.links.vmc_rig import read_rig
 from ...scene.errors import VisavisError
 from ...scene.packet import unpack
+from ..call.telling import as_call
 from ..driving import Drive
 from ..moment import Moment, Performance
 from ..options import TRANSPARENT, Options, View
@@ -76,7 +77,7 @@ class Sending:
 
     def _address(self, endpoint: Endpoint) -> tuple[socket.AddressFamily, tuple]:
         family, address = resolved(endpoint.host, endpoint.port)
-        drive = self._performance.call.drive if self._performance.call else self._performance
+        drive = call.drive if (call := as_call(self._performance)) else self._performance
         source = drive.input if isinstance(drive, Drive) else None
         if isinstance(source, LinkInput) and source.listener.address[1] == endpoint.port:
             own, to = (ipaddress.ip_address(each[0]) for each in (source.listener.address, address))
@@ -94,7 +95,7 @@ class Sending:
         width, height = (side - side % 2 for side in options.size or USUAL_SIZE)  # drivers halve the colour planes
         cameras = [opened.enter_context(virtual_camera(device, (width, height)))[1] for device in self._cameras]
         current = make_headless_current if options.headless else lambda: None
-        in_call = self._performance.call  # whose ink is the others' too, and stays in it
+        in_call = self._performance.is_call  # whose ink is the others' too, and stays in it
         stage = Stage(None, current) if in_call else Easel(self._performance.page, None, None, current)
         opened.enter_context(closing(stage))
 
