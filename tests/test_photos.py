@@ -95,12 +95,15 @@ def test_photos_are_brought_to_the_light_of_the_best_and_the_useless_are_named(p
         "other.png": portrait("030_neutral"),
         "wall.png": Image.new("RGB", (99, 99)),
         "grey.png": best.convert("L"),
+        "small.png": portrait("024_neutral", 180),
     }
     chosen = choose({"dim.jpg": Image.fromarray(dim.clip(0, 255).astype(np.uint8)), "best.png": best, **others})
     relit, kept = chosen.keyframes
     assert skin(relit) == pytest.approx(skin(kept), abs=8)
     assert np.array_equal(kept.image, choose({"best.png": best}).keyframes[0].image)
-    for note, name, cause in zip(chosen.notes, others, ("another face", "no face", "no colour"), strict=True):
+    for note, name, cause in zip(
+        chosen.notes, others, ("another face", "no face", "no colour", "less detail"), strict=True
+    ):
         assert name in note and cause in note
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from .flat_face import Flattener
+from .flat_face import Flattener, logarithms
 from .keyframe import Keyframe, Sight
 
 _GREY_LEVELS = 4  # compression leaves this much colour in a grey picture
@@ -16,6 +16,16 @@ _MOST_GAIN = 4.0
 
 def is_grey(sight: Sight) -> bool:
     return bool(np.ptp(sight.flat.colours, axis=-1).mean() < _GREY_LEVELS)
+
+
+def light_faults(sight: Sight, flattener: Flattener) -> float:
+    """How dim, tinted, lopsided and burnt out a photo is. The first two go by highlights, not by the skin's tone."""
+    pixels = cv2.resize(sight.keyframe.image, (64, 64), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    white = logarithms(np.quantile(pixels, 0.99, axis=0)) - logarithms(np.array(255))
+    face = sight.flat.colours
+    lopsided = np.abs(logarithms(face) - logarithms(face[:, ::-1]))[flattener.skin].mean()
+    burnt = (face[flattener.skin].max(1) >= 253).mean()
+    return float(-white.mean() + np.ptp(white) + 2 * lopsided + 2 * burnt + 1 - sight.view[2])
 
 
 def relit(sight: Sight, best: Sight, flattener: Flattener) -> Keyframe:

@@ -1,0 +1,45 @@
+"""What screening leaves out of each clip, what it costs, and how well portraits of two people are told apart.
+
+python benchmarks/screening.py
+"""
+
+import os
+import time
+from collections import Counter
+from itertools import combinations
+
+from loop import DATA
+from visavis.capture.sources import open_source
+from visavis.training.keyframes import Collector, watched
+from visavis.training.photo_reader import PhotoReader
+from visavis.training.photos import one_person
+from visavis.training.template.value import load_template
+
+
+def main():
+    os.environ.setdefault("VISAVIS_MODELS", str(DATA / "models"))
+    template = load_template()
+    neutral = template.at_landmarks(template.vertices)
+    print(f"{'':28}{'frames':>7}{'CPU ms':>8}{'masked':>8}  left out")
+    for path in [*sorted(DATA.glob("faces/*.mp4")), *sorted(DATA.glob("bodies/*"))]:
+        collector, start_s = Collector(neutral, 300), time.process_time()
+        with open_source(str(path)) as source:
+            for frame in watched(source, None, lambda share: None):
+                collector.add(frame)
+        chosen = collector.chosen(path.name)
+        each_ms = 1000 * (time.process_time() - start_s) / chosen.frames
+        masked = sum(keyframe.foreign is not None for keyframe in chosen.keyframes)
+        print(f"{path.name:28}{chosen.frames:7}{each_ms:8.1f}{masked:8}  {chosen.left_out or ''}", flush=True)
+
+    reader = PhotoReader(neutral)
+    photos = [reader.read(path) for path in sorted(DATA.glob("portraits/*.jpg"))]
+    pairs = Counter(
+        (len({photo.path.stem.split("_")[1] for photo in pair}), one_person(list(pair)).all())
+        for pair in combinations(photos, 2)
+    )
+    for people, name in ((1, "one person"), (2, "two people")):
+        print(f"Pairs of {name} taken for one: {pairs[people, True]} of {pairs[people, True] + pairs[people, False]}")
+
+
+if __name__ == "__main__":
+    main()
