@@ -29,7 +29,9 @@ class InspectingRenderer(AvatarRenderer):
         """The posed avatar, anti-aliased without multisampling."""
         self.draw_posed()
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        pixels = camera.project(self.posed.positions)
+        clip = camera.clip_matrix().astype(np.float32)
+        x, y, _, w = clip[:, :3] @ self.posed.positions.T + clip[:, 3:]
+        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
         draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 
     def draw_wireframe(self, camera: Camera) -> None:

@@ -72,8 +72,8 @@ class CpuPosed:
         if moves is not self._moves:  # a headset decodes one pose for each eye
             self._moves, (self._skinned, normals) = moves, self._skin.posed(moves)
             self.mesh.write(1, normals)
-        self.positions = self._skinned.copy()
-        self.positions[moved] += offsets @ head[:, :3].T.astype(np.float32)
+        self.positions = self._skinned.copy("K")  # column by column, as `Skin` gives them, which is faster to add to
+        self.positions[moved] += (head[:, :3].astype(np.float32) @ offsets.T).T
         self.mesh.write(0, self.positions)
 
     def uniforms(self) -> dict[str, object]:
