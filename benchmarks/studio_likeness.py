@@ -103,13 +103,13 @@ def score(avatar, sitting):
     decoder, renderer = FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
     solver, target, rows = FaceSolver(avatar), Target((camera.width, camera.height), samples=4), []
 
-    def driven(index, turn_deg=0):
+    def seen(index, turn_deg=0):
         tracker, frame = (
             FaceTracker(smooth=False, every_frame=True),
             Frame(index / FPS, sitting.picture(index, turn_deg)),
         )
         tracker.track(frame)  # finds the face, as the frame before would have
-        return solver.solve(tracker.track(frame))
+        return tracker.track(frame)
 
     def drawn(presence, eye):
         surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_from_origin(presence.head))
@@ -117,8 +117,11 @@ def score(avatar, sitting):
         renderer.draw(surface, presence.head, eye)
         return target.read()[..., :3]
 
+    first = seen(0)
+    for index in range(-FPS, 0):  # calibration settles in the first second, which the thinned take would skip
+        solver.solve(replace(first, time_s=index / FPS))
     for index in range(0, len(sitting.take.heads), DRIVEN_EVERY):
-        presence = driven(index)
+        presence = solver.solve(seen(index))
         if index % SCORED_EVERY != DRIVEN_EVERY:
             continue
         side_deg = 45 * (-1) ** len(rows)
@@ -133,7 +136,7 @@ def score(avatar, sitting):
             eye = sitting.camera_at(yaw_deg).within(sitting.head(index) @ pose)
             eye = replace(eye, pose=presence.head @ RigidPose(eye.pose.rotation, eye.pose.position / scale))
             aligned.append(sitting.psnr(drawn(presence, eye), index, yaw_deg=yaw_deg, align=True))
-        turned = sitting.psnr(drawn(driven(index, side_deg), source), index, side_deg)
+        turned = sitting.psnr(drawn(solver.solve(seen(index, side_deg)), source), index, side_deg)
         rows.append([1000 * distances_m.mean(), sitting.psnr(drawn(presence, source), index), *aligned, turned])
     renderer.release()
     target.release()

@@ -16,12 +16,14 @@ from ..laplacian import adjacency, membrane
 from ..rasterise import in_picture
 from ..shapes import with_inner_parts
 from ..surface import Places, nearest_places
-from ..template.value import Part, Template
+from ..template.parts import EYE_RADIUS_M
+from ..template.value import EYES, Part, Template
 from .formats import Topology
 from .openings import caps, opening_rims, sides
 
 _STIFFNESSES = (1.0, 0.5, 0.2, 0.08, 0.03, 0.01)
 _SURE_SIDE = 0.3
+_LID_M = 0.0004
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -109,4 +111,16 @@ def _wrapped(
         system = stiffness * (stretch + 0.3 * stretch @ stretch) + pull @ template.anchors
         wanted = pull @ (on_rays - template.at_landmarks(start)) + held[:, None] * (near - start)
         vertices = start + splu(scipy.sparse.csc_array(system + scipy.sparse.diags_array(held + fade))).solve(wanted)
-    return template.vertices + with_inner_parts(template, vertices - template.vertices)
+    vertices = template.vertices + with_inner_parts(template, vertices - template.vertices)
+    for ball in map(template.vertices_of, EYES):
+        vertices[ball, 2] += _room_before(vertices[ball], theirs.vertices[normals[:, 2] > 0.3])
+    return vertices
+
+
+def _room_before(ball: np.ndarray, skin: np.ndarray) -> float:
+    """How far forward an eyeball can go before it comes through the lids."""
+    centre = ball[ball[:, 2].argmax()] - (0, 0, EYE_RADIUS_M)
+    aside = np.linalg.norm((skin - centre)[:, :2], axis=1)
+    over = (aside < 0.8 * EYE_RADIUS_M) & (skin[:, 2] > centre[2])
+    room = skin[over, 2] - centre[2] - np.sqrt(EYE_RADIUS_M**2 - aside[over] ** 2)
+    return float(np.quantile(room, 0.03)) - _LID_M if over.any() else 0.0
