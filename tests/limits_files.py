@@ -39,7 +39,6 @@ from visavis.scene.gltf.user_map import read_map
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.sets import load_set
 from visavis.scene.recording import load_recording
-from visavis.training.motion.clips import read_clips
 from visavis.training.rigs.formats import parse_krt, parse_topology
 
 
@@ -249,11 +248,6 @@ LIMITS = {
     "The nesting of its joints": Limit("scene.bvh:MAX_DEPTH", lambda n: bvh(_JOINT * (n - 1) + "} " * (n - 1))),
     "Its frames a second, which are at least one": Limit("scene.bvh:MOST_FPS", lambda n: bvh(frame_s=1 / n)),
     "A Live Link Face take": Limit("capture.links.take:MAX_BYTES", lambda n: read_take(sparse("a.csv", n)), "limit"),
-    "A motion set, unpacked": Limit(
-        "training.motion.clips:_MOST_UNPACKED_BYTES",
-        lambda n: list(read_clips(claiming("a.npz", "poses.npy", n).parent)),
-        "unpacks to",
-    ),
     "`motion predict --lead`": Limit(
         "runtime.motion.arguments:LONGEST_LEAD_MS", lambda n: motion_commands.predict(Namespace(lead=n)), "--lead"
     ),
@@ -266,8 +260,8 @@ LIMITS = {
     "An Open Brush sketch, unpacked": Limit(
         "scene.ink.tilt:MAX_UNPACKED_BYTES", lambda n: load_ink(claiming("a.tilt", "data.sketch", n)), "unpacks to"
     ),
-    "A set of drawings, unpacked": Limit(
-        "scene.ink.sets:_MOST_BYTES", lambda n: load_set(claiming("a.npz", "points.npy", n)), "unpacks to"
+    "A set of drawings or of motion, unpacked": Limit(
+        "scene.zips:MAX_NPZ_BYTES", lambda n: load_set(claiming("a.npz", "points.npy", n)), "unpacks to"
     ),
     "Strokes in a file": Limit(
         "scene.ink.stroke:MAX_STROKES",

@@ -1,6 +1,7 @@
 """A few seeded cases of the fuzzing campaign."""
 
 import io
+import tracemalloc
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 import pytest
 from fuzz.cases import Cases, Target
 from fuzz.containers import as_chunk
-from fuzz.mutation import flattened
 from fuzz.targets import TARGETS
 from made_avatar import small_avatar
 from visavis.models.face.arkit import gazes
@@ -17,6 +17,7 @@ from visavis.models.face.arkit_map import ArkitMap
 from visavis.scene.chunks import Format
 from visavis.scene.errors import VisavisError
 from visavis.scene.presence import LATENT_SIZE
+from visavis.scene.zips import load_npz
 
 FOUND = Path(__file__).parent / "fuzz/found"  # inputs that once failed, as PARSER.CAUSE
 
@@ -37,15 +38,18 @@ def test_a_fault_behind_a_checksum_is_found(tmp_path):
     assert any("ZeroDivisionError" in str(cases.run_one()) for _ in range(500))
 
 
-@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
-@pytest.mark.parametrize("name", ["tilt", "ink-set", "motion-set"])
-def test_a_zip_that_could_unpack_without_bound_is_refused(name, method, tmp_path):
-    (seed, *_), path = TARGETS[name].seeds(), tmp_path / TARGETS[name].file_name
-    with zipfile.ZipFile(path, "w", method) as archive:
-        for member, data in flattened(seed.content[1]).items():
-            archive.writestr(member, data)
-    with pytest.raises(VisavisError):
-        TARGETS[name].use(path)
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_unpacks_no_further_than_it_states(method, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w", method, compresslevel=1) as archive:
+        archive.writestr("a.npy", bytes(2**24))
+        archive.getinfo("a.npy").file_size = 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(VisavisError, match="damaged"):
+            load_npz(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
 
 
 def test_an_avatar_without_eyeballs_has_a_gaze():

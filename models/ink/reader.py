@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.ink.sets import load_arrays
+from ...scene.zips import load_npz
 from ..engine import load_graph, model_file
 from .letters import ALPHABET, numbered
 from .line_picture import FRAME_PX, LinePicture, line_picture
@@ -44,7 +44,7 @@ def text_of(lines: Sequence[Line]) -> str:
 class Reader:
     def __init__(self, folder: Path | None = None) -> None:
         self._graph = load_graph("ink_reader", folder=folder)
-        self._odds = load_arrays(model_file("ink_reader.npz", folder))["odds"].astype(float)
+        self._odds = load_npz(model_file("ink_reader.npz", folder))["odds"].astype(float)
 
     def read(self, page: Drawing) -> list[Line]:
         if len(page) > MOST_STROKES:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.ink.sets import load_arrays
+from ...scene.zips import load_npz
 from ..engine import load_graph, model_file
 from .letters import ALPHABET, X_HEIGHT, numbered, seated
 from .pen_path import ENDED, LIFTED, MEMORY, MOST_POINTS, STEP, outlines, path_strokes, pen_path
@@ -32,7 +32,7 @@ class Writer:
     def __init__(self, folder: Path | None = None) -> None:
         parts = ("encoder", "prior", "pen")
         self._encoder, self._prior, self._pen = (load_graph(f"ink_writer_{part}", folder=folder) for part in parts)
-        stored = load_arrays(model_file("ink_writer.npz", folder))
+        stored = load_npz(model_file("ink_writer.npz", folder))
         self.styles = [Style(code) for code in stored["styles"]]  # the default, then hands that it learned from
         if "paths" in stored:  # the user's own glyphs
             text = [ALPHABET[number] for number in stored["characters"]]

@@ -12,9 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import VisavisError
-from ..zips import open_zip
-
-_MOST_BYTES = 2**31
+from ..zips import load_npz
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +31,7 @@ def find_set(data: Path, name: str) -> Path:
 
 
 def load_set(path: Path) -> InkSet:
-    arrays = load_arrays(path)
+    arrays = load_npz(path)
     try:
         with np.errstate(over="ignore"):
             points = arrays.pop("points").astype(np.float32)
@@ -49,23 +47,6 @@ def load_set(path: Path) -> InkSet:
     except (ValueError, IndexError, TypeError) as error:
         raise VisavisError(f"{path}: not a set of drawings: {error}") from error
     return InkSet(drawings, labels.astype(str), writers.astype(str), arrays)
-
-
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with open_zip(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-                raise VisavisError(f"{path}: unpacks to more than {_MOST_BYTES >> 30} GB")
-        with np.load(path, allow_pickle=False) as file:
-            return {name: np.asarray(file[name]) for name in file}
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
-    except VisavisError:
-        raise
-    except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds
-        pickled = "allow_pickle" in str(error)
-        cause = "holds pickled objects, which could run code and are never loaded" if pickled else "not an .npz file"
-        raise VisavisError(f"{path}: {cause}") from error
 
 
 def _cut(items: np.ndarray | list, offsets: np.ndarray) -> list:

@@ -13,10 +13,11 @@ from ...scene.refit import grounded, resampled
 from ...scene.retarget import load_motion
 from ...scene.rotations import from_vectors
 from ...scene.skeleton import CHEST, JOINTS, USUAL_SKELETON, Skeleton
-from ...scene.zips import open_zip
+from ...scene.zips import load_npz
 
 _LEAST_FRAMES = 45
-_MOST_UNPACKED_BYTES = 2**31
+_CMU_ARRAYS = ("rot_delta", "root_delta", "offsets", "clip_bounds", "clip_name", "clip_source_hz", "clip_description")
+_AMASS_ARRAYS = ("poses", "trans", "betas", "mocap_frame_rate", "mocap_framerate")
 # The SMPL joint that stands for each of ours. Our chest takes both the second spine joint and the third.
 _SMPL_JOINTS, _SMPL_THIRD_SPINE, _SMPL_BODY = [0, 3, 6, 12, 15, 13, 16, 18, 20, 14, 17, 19, 21, 1, 4, 7, 2, 5, 8], 9, 22
 _FROM_Z_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
@@ -51,20 +52,16 @@ def read_clips(folder: Path, report: Callable[[float], object] = lambda share: N
 
 
 def _archived(path: Path) -> list[Clip]:
+    arrays = load_npz(path, _CMU_ARRAYS + _AMASS_ARRAYS)  # AMASS's others may be pickled
     try:
-        with open_zip(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
-                raise VisavisError(f"{path}: unpacks to more than {_MOST_UNPACKED_BYTES >> 30} GiB")
-        with np.load(path) as arrays:
+        with np.errstate(over="raise", invalid="raise"):
             if "rot_delta" in arrays:
                 return list(_cmu(arrays))
             # AMASS keeps each person's shape in a file of its own, beside the takes.
             return [] if "betas" in arrays and "poses" not in arrays else [_at_model_rate(path, _amass(arrays))]
     except KeyError as error:
-        raise VisavisError(f"{path}: not an AMASS take: {error.args[0]}") from error
-    except VisavisError:
-        raise
-    except Exception as error:  # zipfile, its codecs and NumPy's header parser raise a dozen kinds
+        raise VisavisError(f"{path}: not an AMASS take: it has no {error.args[0]}") from error
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise VisavisError(f"{path}: cannot be read as motion: {error}") from error
 
 
