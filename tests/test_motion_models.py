@@ -285,7 +285,7 @@ def test_an_amass_take_is_stood_up_on_the_floor_at_the_models_rate(tmp_path, rat
         ({"mocap_framerate": 0.0}, "frame rate"),
         ({"poses": np.zeros((240, 30))}, "shape"),
         ({"poses": np.full((240, 156), np.nan)}, "not finite"),
-        ({"poses": np.array([{}], object)}, "cannot be read"),
+        ({"poses": np.array([{}], object)}, "pickled"),
         ({"frames": 20}, "holds no"),
     ],
 )
