@@ -13,7 +13,7 @@ from visavis.scene.skeleton import HEAD
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
 FACES = np.array([[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]])
 COLOUR = (200, 120, 40)
-_SIZES = {"vertices": 6, "skinned": 6, "coordinates": 18, "faces": 8, "body_faces": 8, "side": 4, "features": 3}
+_SIZES = {"vertices": 6, "skinned": 6, "coordinates": 18, "faces": 8, "body_faces": 8, "side": 4, "features": 4}
 
 
 @functools.cache
@@ -26,7 +26,7 @@ def small_arrays():
         array.flat[:64] = rng.integers(-8, 9, min(array.size, 64)) / 1024 * (array.dtype.kind == "f")
         return array
 
-    layouts = avatar_file._AVATAR
+    layouts = avatar_file._PROBED
     groups = {group: {name: made(*entry) for name, entry in layout.items()} for group, layout in layouts.items()}
     figure = replace(
         shipped.look.figure,

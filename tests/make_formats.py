@@ -1,0 +1,52 @@
+"""Writes the files of formats/ that are missing. Raise VERSION with the format's, and keep the earlier files."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from made_avatar import small_avatar
+from test_gltf import vrm_doll
+from visavis.runtime.easing import at_rest
+from visavis.scene.avatar_file import save_avatar
+from visavis.scene.gltf.reading import read_character
+from visavis.scene.ink.files import save_ink
+from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head
+from visavis.scene.packet import pack
+from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.presence import LATENT_SIZE, Presence
+from visavis.scene.recording import Person, recording_to
+
+VERSION = 1
+_SQUARE = np.array([[0, 0, 0], [0.25, 0, 0], [0.25, 0.25, 0], [0, 0.25, 0]])
+_LINE = Stroke(_SQUARE, np.arange(1, 5) / 256, (200, 30, 40, 255), np.arange(4) / 8, anchor=BOARD)
+_SHAPE = Stroke(_SQUARE, np.zeros(4), (0, 0, 255, 128), anchor=on_head("Zoë 李"), rings=(4,))
+
+
+def write_recording(path):
+    with tempfile.TemporaryDirectory() as folder:
+        (doll := Path(folder, "doll.gltf")).write_text(json.dumps(vrm_doll()))
+        rigged = Person("Doll", read_character(doll).character, (64, 48), on_floor=True)
+    enrolled = Person.of(small_avatar(), (640, 480))
+    with recording_to(path) as recorder:
+        for frame in range(3):
+            head = RigidPose(rotation_from_vector(np.array([0, 0.25 * frame, 0])), np.array([0.1, 0.2, -0.6]))
+            presence = Presence(frame / 25, np.eye(LATENT_SIZE, dtype=np.float32)[0] * frame, head)
+            recorder.write(enrolled, pack(presence))
+            recorder.write(rigged, pack(replace(presence, body=at_rest(0).whole_body())))
+        recorder.write_ink(0.04, {"0" * 16: _LINE, "1" * 16: _SHAPE})
+        recorder.write_ink(0.08, {"1" * 16: None})
+        recorder.write_sound(0.02, b"\xf8\xff\xfe")  # Opus's frame of silence
+
+
+WRITERS = {
+    ".avatar": lambda path: save_avatar(small_avatar(), path),
+    ".rec": write_recording,
+    ".ink": lambda path: save_ink(Ink([_LINE, _SHAPE], [Label("é", (0,)), Label("■", (1,), typed=True)]), path),
+}
+
+if __name__ == "__main__":
+    for suffix, write in WRITERS.items():
+        if not (path := Path(__file__).parent / f"formats/v{VERSION}{suffix}").exists():
+            write(path)
