@@ -46,8 +46,8 @@ def picture(monkeypatch, on_gpu, scene, view, size):
 def with_odd_sizes(look):
     """Fewer modes and regions than the shipped looks have, and led by the viewer as a capture rig's is."""
     decoder, (tiles, modes, _) = dict(look.decoder), look.decoder["tile_basis"].shape
-    mix = decoder["tile_mix"].reshape(len(decoder["region_maps"]), -1, tiles, modes)[:-1, :, :, :5]
-    decoder |= {name: array[:-1] for name, array in decoder.items() if name.startswith("region_")}
+    mix = decoder["tile_mix"].reshape(-1, tiles, modes)[1 + sum(decoder["region_centres"].shape[1:]) :, :, :5]
+    decoder |= {name: array[1:] for name, array in decoder.items() if name.startswith("region_")}
     decoder |= {"tile_mix": mix.reshape(-1, tiles * 5), "tile_basis": decoder["tile_basis"][:, :5]}
     return replace(look, decoder=decoder | {"viewer_share": np.ones(1, np.float32)})
 
