@@ -1,7 +1,7 @@
 """An avatar: named arrays for the fixed face graphs and shader, and nothing that runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Avatar:
     flow: Arrays  # the weights of the flow's graph
     landmarks: Arrays  # where the tracker's landmarks lie on this face, and how the latent moves them
     arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
+    probes: Arrays = field(default_factory=dict)  # for the fit to its owner's pixels; a capture rig's has none
     # A rigged avatar is an enrolled one, which is tracked, that wears a character, which is shown.
     worn: Character | None = None
     shareable: bool = True  # whether its licence lets it be sent to others

@@ -14,15 +14,17 @@ from .errors import VisavisError
 from .figure import FIGURE_LAYOUT, Figure
 from .files import written_whole
 from .observation import LANDMARK_COUNT
-from .presence import LATENT_SIZE
+from .presence import LATENT_SIZE, SHAPE_SIZE
 
 MAX_NAME_BYTES = 256
-_CODE, _HALF = LATENT_SIZE + 2, LATENT_SIZE // 2
+_MISMATCH = "the avatar is damaged: its parts do not fit together"
+_CODE, _HALF, _NUANCES = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
 
 SIZE_LIMITS = {
     "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
     "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
+    "creases": 64, "probes": 8192, "on_eyes": 1024, "on_mouth": 2048, "probe_modes": 32,
 }  # fmt: skip
 MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
@@ -32,6 +34,8 @@ MIXER: Layout = {
     "region_high": ("f4", ("regions", 1, "local")),
     "region_centres": ("f4", ("regions", "centres", "local")),
     "region_shyness": ("f4", ("regions", 1)),
+    "crease_directions": ("f4", (LATENT_SIZE, "creases")),
+    "crease_starts": ("f4", ("creases",)),
 }
 DECODER: Layout = {
     **MIXER,
@@ -65,6 +69,21 @@ _LANDMARKS: Layout = {
     "habits": ("f4", (HABITS, LANDMARK_COUNT, 2)),
     "depth_bias": ("f4", (LANDMARK_COUNT,)),
 }
+_PROBES: Layout = {
+    "rest": ("f4", (3, "probes")),
+    "basis": ("f2", (3, _CODE, "probes")),
+    "normals": ("f2", (3, "probes")),
+    "mean": ("f2", ("probes",)),
+    "modes": ("f2", ("probe_modes", "probes")),
+    "trust": ("f2", ("probes",)),
+    "gaps": ("f2", (2, "on_eyes")),
+    "gap_basis": ("f2", (2, _CODE, "on_eyes")),
+    "stiffness": ("f4", (SHAPE_SIZE, SHAPE_SIZE)),
+    "mouth_rest": ("f4", (3, "on_mouth")),
+    "mouth_basis": ("f2", (3, _CODE, "on_mouth")),
+    "nuance": ("f4", ("on_mouth", _NUANCES)),
+    "usual": ("f4", (1 + _CODE, _NUANCES)),
+}
 _SURFACE: Layout = {
     "faces": ("i4", ("faces", 3)),
     "uvs": ("f4", ("vertices", 2)),
@@ -74,13 +93,14 @@ _SURFACE: Layout = {
 _PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
 _LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
+_PROBED = _AVATAR | {"probes": _PROBES}
 
 
 def avatar_to_bytes(avatar: Avatar) -> bytes:
     name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
     groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
     groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
-    return to_bytes(flattened(groups, _AVATAR))
+    return to_bytes(flattened(groups | {"probes": avatar.probes}, _PROBED if avatar.probes else _AVATAR))
 
 
 def save_avatar(avatar: Avatar, path: Path) -> None:
@@ -99,10 +119,13 @@ def load_avatar(path: Path | str) -> Avatar:
 
 
 def avatar_from_bytes(data: bytes, where: str) -> Avatar:
-    groups = grouped(from_bytes(data, where), _AVATAR, SIZE_LIMITS, where)
+    stored = from_bytes(data, where)
+    groups = grouped(stored, _PROBED if "probes.rest" in stored else _AVATAR, SIZE_LIMITS, where)
     name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
-    look = _look(groups, where)
-    return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], groups["person"]["arkit"])
+    if (probes := groups.get("probes", {})) and probes["gaps"].shape[1] > len(probes["mean"]):
+        raise VisavisError(f"{where}: {_MISMATCH}")
+    look, arkit = _look(groups, where), groups["person"]["arkit"]
+    return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
 
 
 def look_to_bytes(look: Look | Character) -> bytes:
@@ -126,13 +149,14 @@ def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure = Figure(**groups["figure"])
     look = Look(**groups["look"], decoder=groups["decoder"], figure=figure)
     regions, centres, local = look.decoder["region_centres"].shape
+    features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
     tiles, modes, _ = look.decoder["tile_basis"].shape
     if not (
         look.decoder["mesh_basis"].shape[1] == 3 * len(look.uvs)
-        and look.decoder["tile_mix"].shape == (regions * (1 + local + centres), tiles * modes)
+        and look.decoder["tile_mix"].shape == (features, tiles * modes)
         and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs) <= len(figure.vertices)
         and figure.holds_together()
         and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
     ):
-        raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")
+        raise VisavisError(f"{where}: {_MISMATCH}")
     return look

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .eyes import crop_eyes
+from .face_crop import FaceCrop
 
 LANDMARK_COUNT = 478
 
@@ -51,9 +52,12 @@ class Observation:
     eyes: np.ndarray | None = None  # close-ups from `scene.eyes.crop_eyes`, if there was a picture
     body: SeenBody | None = None
     hands: Hands = (None, None)
+    face: FaceCrop | None = None  # if there was a picture
 
     @staticmethod
     def of(frame: Frame, landmarks: np.ndarray | None) -> "Observation":
         height, width = frame.image.shape[:2]
-        eyes = None if landmarks is None else crop_eyes(frame.image, landmarks)
-        return Observation(frame.time_s, (width, height), landmarks, eyes)
+        if landmarks is None:
+            return Observation(frame.time_s, (width, height), None)
+        eyes, face = crop_eyes(frame.image, landmarks), FaceCrop.of(frame.image, landmarks)
+        return Observation(frame.time_s, (width, height), landmarks, eyes, face=face)

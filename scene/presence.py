@@ -11,6 +11,7 @@ from .skeleton import BodyPose
 
 LATENT_SIZE = 32
 # A latent is scaled so that zero is the face at rest and every expression lies within this.
+SHAPE_SIZE = 29  # of those move the mesh; the rest are nuances of the mouth that only its texture shows
 LATENT_LIMIT = 4.0
 
 

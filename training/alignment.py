@@ -57,6 +57,24 @@ def align_to_pixels(
     return mesh
 
 
+def taught(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
+    """`mesh`, changed so that `codes` and `heads` put it as near the meshes of `frames` as they can."""
+    moves, free = -mesh.meshes(codes), _freedom(mesh.template)[:, None]
+    for move, head, frame in zip(moves, heads, frames, strict=True):
+        move += (head.inverse() @ frame.head).apply(frame.vertices)
+        move[:] = free * (move @ head.rotation[:2].T @ head.rotation[:2])
+    trust = np.full(moves.shape[:2], 0.5, np.float32)
+    still, shapes = _explain(moves, trust, heads, codes, mesh.template.at_landmarks(mesh.basis))
+    return replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
+
+
+def _freedom(template: Template) -> np.ndarray:
+    """How far, (V,) from 0 to 1, each vertex follows the pixels."""
+    _, height, depth = template.vertices.T
+    face = smoothstep(-0.1, -0.07, depth) * smoothstep(-0.145, -0.125, height) * smoothstep(0.11, 0.09, height)
+    return face * template.vertices_of(Part.SKIN, Part.SOCKETS, Part.MOUTH, *EYES, *TEETH)
+
+
 def _reference(template: Template, frames: list[PosedFrame]) -> np.ndarray:
     """The average texture, with an alpha of 255 where it is known."""
     average = Average(_REFERENCE_SIZE)
@@ -84,11 +102,7 @@ class _Matcher:
         self._flow.setVariationalRefinementIterations(3)
         near = adjacency(template.faces, len(template.vertices)) + scipy.sparse.eye_array(len(template.vertices))
         self._blur = (scipy.sparse.diags_array(1 / near.sum(1)) @ near).astype(np.float32)
-        _, height, depth = template.vertices.T
-        self._free = smoothstep(-0.1, -0.07, depth) * smoothstep(-0.145, -0.125, height)
-        self._free *= smoothstep(0.11, 0.09, height) * template.vertices_of(
-            Part.SKIN, Part.SOCKETS, Part.MOUTH, *EYES, *TEETH
-        )
+        self._free = _freedom(template)
         self._rigid = [np.flatnonzero(template.vertices_of(part)) for part in (*EYES, *TEETH)]
 
     def match(self, frame: PosedFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -6,26 +6,22 @@ import numpy as np
 import torch
 
 from ..models.face.calibration import habits
-from ..models.face.fit import LatentFit, view_from_origin
+from ..models.face.fit import LatentFit
 from ..models.face.sighting import align
-from ..scene.avatar import DETAIL_SIZE, Avatar
+from ..scene.avatar import Avatar
 from ..scene.progress import Stages
 from .alignment import align_to_pixels
-from .atlas import ATLAS_SIZE, Atlas
-from .average import Average
-from .base_texture import complete_texture, sharpened
-from .detail import Samples, fit_detail
 from .effort import Effort
-from .figure import dressed
 from .head.shape import whole_head
 from .keyframes import Keyframe
 from .latent import train_latent
 from .masks import person_masks
 from .mesh_decoder import MeshDecoder
+from .painting import painted_look
+from .settling import Settled, settle
 from .shapes import ShapeSpace, fit_shapes
 from .template.value import Template, load_template
 from .tracking import start_tracking
-from .trousers import trousers_colour
 from .unwrap import PosedFrame, unwrap_frames
 
 _THUMBNAIL_SIZE = 96
@@ -70,31 +66,11 @@ def learn_avatar(
 
     # From here on the keyframes are posed as driving will pose them, so that the textures line up when driven.
     fit = LatentFit(avatar)
-    fitted = [fit.fit(points, head) for points, head in placed]
-    codes = mesh.codes(np.array([f.latent for f in fitted]), np.array([view_from_origin(f.head) for f in fitted]))
+    settled = Settled(mesh, [fit.fit(points, head) for points, head in placed])
     if not frames[0].exact:
-        for frame, each in zip(frames, fitted, strict=True):
+        for frame, each in zip(frames, settled.fits, strict=True):
             frame.head = each.head
-        mesh = align_to_pixels(mesh, codes, frames, effort.alignments, stages.begin("Aligning"))
-    return _painted(replace(avatar, look=mesh.look(height_m)), template, mesh.rest, frames, codes, stages)
-
-
-def _painted(
-    avatar: Avatar, template: Template, rest: np.ndarray, frames: list[PosedFrame], codes: np.ndarray, stages: Stages
-) -> Avatar:
-    report = stages.begin("Unwrapping")
-    average, samples = Average(ATLAS_SIZE), Samples(Atlas.of(template, DETAIL_SIZE), len(frames))
-    for index, unwrapped in enumerate(unwrap_frames(template, frames, ATLAS_SIZE)):
-        average.add(unwrapped)
-        samples.set(index, unwrapped)
-        report(index / len(frames))
-    report = stages.begin("Painting")
-    px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
-    texture, guessed = complete_texture(template, rest, average, px_per_m)
-    places = template.at_landmarks(template.vertices)
-    detail = fit_detail(samples, texture, guessed, places, avatar.landmarks["basis"], codes, report)
-    texture = sharpened(texture, px_per_m)
-    look = replace(avatar.look, texture=texture, tiles=samples.tiles, decoder={**avatar.look.decoder, **detail})
-    keyframes, heads = [frame.keyframe for frame in frames], [frame.head for frame in frames]
-    trousers = None if frames[0].exact else trousers_colour(look.figure, keyframes, heads)
-    return replace(avatar, look=replace(look, figure=dressed(template, look, trousers)))
+        mesh = align_to_pixels(mesh, settled.codes(), frames, effort.alignments, stages.begin("Aligning"))
+        settled = settle(avatar, replace(settled, mesh=mesh), frames, effort.alignments // 2)
+    look = painted_look(settled, landmarks["basis"], frames, effort, stages, height_m)
+    return replace(avatar, look=look, probes=settled.probes)

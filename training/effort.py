@@ -8,6 +8,8 @@ class Effort:
     keyframes: int
     steps: int
     alignments: int
+    paintings: int = 1  # rounds of drawing the keyframes and learning from what the pictures miss
+    still_frames: int = 64  # of the keyframes, for the still texture
 
     def costs(self, frames: float) -> dict[str, float]:
         """Roughly how long each stage takes for a source of so many frames, in milliseconds on one core."""
@@ -17,13 +19,13 @@ class Effort:
             "Fitting the face": 1200 + 14 * kept,
             "Training": 600 + 2.2 * self.steps,
             "Aligning": (700 + 17 * kept) * self.alignments,
-            "Unwrapping": 25 * kept,
-            "Painting": 2000 + 18 * kept,
+            "Unwrapping": 1500 + 25 * min(kept, self.still_frames),
+            "Painting": (800 + 25 * kept) * self.paintings,
         }
 
 
 EFFORTS = {
     "first": Effort(16, steps=150, alignments=0),
-    "default": Effort(300, steps=1200, alignments=2),
-    "best": Effort(480, steps=6000, alignments=4),
+    "default": Effort(300, steps=1200, alignments=2, paintings=2),
+    "best": Effort(480, steps=3000, alignments=4, paintings=4, still_frames=160),
 }

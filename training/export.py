@@ -18,7 +18,16 @@ from .graphs import export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11, "texels": 19}
-_SIZES |= {"coordinates": 21, "features": 48, "mixes": 72, "summary": 13, "hidden": 14, "coupling": 15, "observed": 17}
+_SIZES |= {
+    "coordinates": 21,
+    "features": 58,
+    "creases": 10,
+    "mixes": 72,
+    "summary": 13,
+    "hidden": 14,
+    "coupling": 15,
+    "observed": 17,
+}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from ..models.face.fit import view_from_origin
 from ..models.face.sighting import TRUST, align
 from ..scene.camera import Camera
+from ..scene.face_crop import FaceCrop
 from ..scene.landmarks import FEATURES
 from ..scene.observation import Frame, Observation
 from ..scene.pose import RigidPose
@@ -38,6 +39,12 @@ class Keyframe:
     def in_image(self, pixels: np.ndarray) -> np.ndarray:
         """The places in `image` of the whole frame's `pixels`, (..., 2)."""
         return self.camera.project(self.source_camera.rays(pixels))
+
+    def face(self) -> FaceCrop:
+        """The crop that driving would have fitted to."""
+        if not (self.observation and self.observation.face):
+            raise ValueError("the keyframe was not tracked")
+        return self.observation.face
 
     def pixels(self) -> np.ndarray:
         """The landmarks' places in `image`, (478, 2)."""

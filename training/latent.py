@@ -14,7 +14,7 @@ from ..models.face import networks
 from ..models.face.sighting import TRUST
 from ..scene.arkit import ARKIT_NAMES
 from ..scene.avatar_file import ENCODER, FLOW
-from ..scene.presence import LATENT_LIMIT, LATENT_SIZE
+from ..scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from .examples import Examples, make_examples
 from .flow_prior import start_prior, surprise
 from .regions import REGIONS, design_regions
@@ -84,6 +84,7 @@ def train_latent(
 
     trained = {name: value.detach().cpu().numpy() for name, value in w.items()} | {"summary": summary}
     decoder = trained["d_mesh"] * scale[:, None]
+    decoder[SHAPE_SIZE:] = 0
     return LatentModel(
         shapes=(decoder @ to_shapes).astype(np.float32),
         arkit=(examples.metric[: len(ARKIT_NAMES)] @ np.linalg.pinv(decoder)).astype(np.float32),
@@ -109,9 +110,11 @@ def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """The meshes' principal directions about the resting face, and the millimetres in a unit of each."""
     real, made_up = np.split(examples.meshes, [examples.real])
     moments = _REAL_EMPHASIS * real.T @ real / len(real) + made_up.T @ made_up / len(made_up)
-    axes = np.linalg.eigh(moments)[1][:, ::-1][:, :LATENT_SIZE]
+    axes = np.linalg.eigh(moments)[1][:, ::-1][:, :SHAPE_SIZE]
     must_fit = np.abs(np.r_[real, examples.metric[: len(ARKIT_NAMES)]] @ axes).max(0)
-    return axes, np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
+    scale = np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
+    nuances = (0, LATENT_SIZE - SHAPE_SIZE)  # they move nothing
+    return np.pad(axes, ((0, 0), nuances)), np.pad(scale, nuances, "edge")
 
 
 def summary_layer(examples: Examples, rng: np.random.Generator) -> np.ndarray:

@@ -13,6 +13,7 @@ from .figure import sized_figure
 from .template.value import EYES, Part, Template
 
 _LID_THICKNESS_M = 0.0004
+_FINEST_M = 2.0**-17  # finer steps show nothing, and do not compress
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class MeshDecoder:
         latent, view, limits = (torch.tensor(a, dtype=torch.float32) for a in (latents, views, self.view_range))
         return with_view({"view_range": limits}, latent, view).numpy()
 
-    def meshes(self, codes: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    def meshes(self, codes: np.ndarray, moves: np.ndarray | float = 0.0) -> np.ndarray:
         """The decoded vertices, (N, V, 3), shifted by `moves` before the eyes are made round."""
         vertices = torch.from_numpy(self.rest + np.tensordot(codes, self.basis, 1) + moves)
         return hold_eyes({name: torch.from_numpy(array) for name, array in self._orbits.items()}, vertices).numpy()
@@ -38,7 +39,7 @@ class MeshDecoder:
         template = self.template
         faces, vertex, uv = split_seams(template.faces, template.face_uvs)
         decoder = {name: array[vertex] for name, array in (self._orbits | {"mesh_rest": self.rest}).items()}
-        basis = self.basis[:, vertex].reshape(len(self.basis), -1)
+        basis = np.round(self.basis[:, vertex].reshape(len(self.basis), -1) / _FINEST_M) * _FINEST_M
         decoder["viewer_share"] = np.array([self.viewer_share], np.float32)
         return Look(
             faces=faces,

@@ -4,11 +4,13 @@ import numpy as np
 
 from ..models.face.sighting import TRUST
 from ..scene.mesh import smoothstep
+from ..scene.presence import LATENT_SIZE, SHAPE_SIZE
 
 REGIONS = 6
-RIM, INSIDE = 3, 5
+RIM, MOUTH, INSIDE = 3, 4, 5
 LOCAL = 16  # directions of motion that a region tells apart
 _CENTRES = 64
+_NUANCES = np.arange(SHAPE_SIZE, LATENT_SIZE)
 _RIM_VIEW_RAD = 0.2
 _VIEW_MM = 10.0  # the motion that a radian of view is worth
 
@@ -27,14 +29,21 @@ def region_shares(points: np.ndarray) -> np.ndarray:
     return np.array([eyes * left, eyes * (1 - left), rest, rest, mouth, mouth], np.float32)
 
 
-def design_regions(rest: np.ndarray, moves: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
-    """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`."""
+def design_regions(
+    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, nuance_mm: np.ndarray | float = 0.0
+) -> dict[str, np.ndarray]:
+    """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`.
+
+    To the mouth, a unit of each nuance is worth `nuance_mm` of motion.
+    """
     maps, centres = [], []
-    for share in region_shares(rest):
+    for region, share in enumerate(region_shares(rest)):
         weights = share * TRUST**2
         moved = (1000 * moves[:-2, :, :2] * np.sqrt(weights / weights.sum())[:, None]).reshape(len(moves) - 2, -1)
         metric = np.diag(np.r_[np.full(len(moved), 1e-8), _VIEW_MM**2, _VIEW_MM**2])
         metric[:-2, :-2] += moved.astype(float) @ moved.T  # float32 would round by more than the diagonal adds
+        if region in (MOUTH, INSIDE):
+            metric[_NUANCES, _NUANCES] += np.square(nuance_mm)
         root = np.linalg.cholesky(metric)
         variances, axes = np.linalg.eigh(np.cov((codes @ root).T, bias=True))
         maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05))

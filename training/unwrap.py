@@ -12,7 +12,7 @@ from ..render.context import make_headless_current
 from ..render.gl import Mesh, Program, Target, Texture
 from ..scene.bust import pose_bust
 from ..scene.landmarks import EYE_RIMS, LIP_RIM
-from ..scene.mesh import split_seams, vertex_normals
+from ..scene.mesh import smoothstep, split_seams, vertex_normals
 from ..scene.pose import RigidPose
 from .atlas import ATLAS_SIZE
 from .keyframes import Keyframe
@@ -46,34 +46,40 @@ _FLAT = """
 layout(location = 0) in vec3 position;
 layout(location = 1) in vec3 uv_and_facing;
 layout(location = 2) in float margin;
-uniform mat4 clip;
-out vec4 seen;
+uniform mat4 clip, picture_clip;
+out vec4 seen, pictured;
+out vec2 texel;
 flat out float reach;
 out float facing;
 void main() {
     gl_Position = vec4(uv_and_facing.xy * vec2(2.0, -2.0) + vec2(-1.0, 1.0), 0.0, 1.0);
     seen = clip * vec4(position, 1.0);
+    pictured = picture_clip * vec4(position, 1.0);
+    texel = uv_and_facing.xy;
     facing = uv_and_facing.z;
     reach = margin * clip[1][1] / (2.0 * -position.z);
 }
 """
 _PAINT = """
-in vec4 seen;
+in vec4 seen, pictured;
+in vec2 texel;
 flat in float reach;
 in float facing;
-uniform sampler2D picture, person, nearest;
-uniform float middle;
+uniform sampler2D picture, person, nearest, rim;
+uniform float middle, shyness;
 out vec4 colour;
 void main() {
-    vec2 at = seen.xy / seen.w * vec2(0.5, -0.5) + 0.5;
-    float behind = seen.w - middle + 0.5 - dot(texture(nearest, at).rg, vec2(1.0, 1.0 / 255.0));
-    float inside = float(all(lessThan(abs(at - 0.5), vec2(0.497))));
-    float weight = max(facing, 0.0) * inside * texture(person, at).r * (1.0 - smoothstep(0.0003, 0.0012, behind));
+    vec2 at = seen.xy / seen.w * vec2(0.5, -0.5) + 0.5, spot = pictured.xy / pictured.w * vec2(0.5, -0.5) + 0.5;
+    vec2 depth = texelFetch(nearest, ivec2(clamp(at, 0.0, 0.999) * textureSize(nearest, 0)), 0).rg;  // two digits
+    float behind = seen.w - middle + 0.5 - dot(depth, vec2(1.0, 1.0 / 255.0));
+    float inside = float(all(lessThan(max(abs(at - 0.5), abs(spot - 0.5)), vec2(0.497))));
+    vec2 trust = texture(person, at).rg * max(facing, 0.0) * vec2(1.0, 3.0);
+    float weight = mix(trust.x, trust.y, texture(rim, texel).r) * inside * (1.0 - smoothstep(0.0003, 0.0012, behind));
     if (reach > 0.0) {  // eyes and teeth: pixels beside a lid or lip take on its colour
         float beside = max(texture(nearest, at + vec2(0.0, reach)).b, texture(nearest, at - vec2(0.0, reach)).b);
-        weight *= (1.0 - texture(nearest, at).b) * (1.0 - 0.72 * beside);
+        weight *= (1.0 - texture(nearest, at).b) * (1.0 - shyness * beside);
     }
-    colour = vec4(texture(picture, at).rgb, weight);
+    colour = vec4(texture(picture, spot).rgb, weight);
 }
 """
 
@@ -98,15 +104,16 @@ class PosedFrame:
 
 def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -> Iterator[np.ndarray]:
     """For each frame, (size, size, 4) uint8: colour, and the cosine at which the camera saw the texel, or 0."""
-    unwrapper = _Unwrapper(template, size)
+    unwrapper = Unwrapper(template, size)
     try:
         yield from map(unwrapper.unwrap, frames)
     finally:
         unwrapper.release()
 
 
-class _Unwrapper:
-    def __init__(self, template: Template, size: int) -> None:
+class Unwrapper:
+    def __init__(self, template: Template, size: int, rim: np.ndarray | None = None) -> None:
+        """Texels of the `rim` show only from where they were filmed, so they take the outline's pixels as they are."""
         make_headless_current()
         self._template = template
         faces, self._vertex, uv = split_seams(template.faces, template.face_uvs)
@@ -122,10 +129,17 @@ class _Unwrapper:
         margins[faces[np.isin(template.face_part, EYES)]] = _LID_MARGIN_M
         self._mesh = Mesh(faces, template.vertices[self._vertex], np.c_[self._uvs, self._uvs[:, 0]], margins)
         self._see, self._paint = Program(_SEEN, _DEPTH), Program(_FLAT, _PAINT)
-        self._depths, self._atlas = Target((min(size, _DEPTH_SIZE),) * 2), Target((size, size))
-        self._textures = {name: Texture(np.zeros((1, 1, 1))) for name in ("picture", "person", "nearest")}
+        self._depths, self._atlas = (
+            Target((min(size, _DEPTH_SIZE) if rim is None else _DEPTH_SIZE,) * 2),
+            Target((size, size)),
+        )
+        self._textures = {name: Texture(np.zeros((1, 1, 1))) for name in ("picture", "person", "nearest", "rim")}
+        if rim is not None:
+            self._textures["rim"].write(255 * smoothstep(0.85, 0.98, rim)[..., None])
 
-    def unwrap(self, frame: PosedFrame) -> np.ndarray:
+    def unwrap(self, frame: PosedFrame, misses: Keyframe | None = None) -> np.ndarray:
+        """The frame's own picture, or that of its `misses`, in which a lid or a lip lends nothing its colour."""
+        painted = misses or frame.keyframe
         keyframe, px_per_m, (posed, facing) = frame.keyframe, frame.px_per_m(), frame.in_room(self._template)
         self._mesh.write(0, posed[self._vertex])
         self._mesh.write(1, np.c_[self._uvs, np.maximum(facing, self._least_facing)[self._vertex]])
@@ -138,12 +152,16 @@ class _Unwrapper:
 
         zoom = min(4.0, np.ceil(_SMOOTH_PX_PER_M * self._atlas.size[0] / ATLAS_SIZE / px_per_m))
         self._textures["picture"].write(
-            cv2.resize(keyframe.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+            cv2.resize(painted.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         )
-        self._textures["person"].write(trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)[..., None])
+        trusted = trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)
+        as_filmed = np.maximum(trusted, _within_outline(frame)) if misses else trusted
+        self._textures["person"].write(cv2.merge([trusted, as_filmed, trusted]))
         self._atlas.begin()
         GL.glDisable(GL.GL_DEPTH_TEST)
-        self._paint.use(**shared, **self._textures)
+        self._paint.use(
+            **shared, **self._textures, picture_clip=painted.camera.clip_matrix(), shyness=0.0 if misses else 0.72
+        )
         self._mesh.draw()
         return np.ascontiguousarray(self._atlas.read())
 
@@ -152,3 +170,8 @@ class _Unwrapper:
             part.release()
         for texture in self._textures.values():
             texture.release()
+
+
+def _within_outline(frame: PosedFrame) -> np.ndarray:
+    """uint8, like the frame's mask: the pixels that hold any of the person, up to one of the mask's beyond its edge."""
+    return cv2.dilate((255 * smoothstep(0.2, 0.5, frame.mask)).astype(np.uint8), np.ones((3, 3)))

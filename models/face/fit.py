@@ -9,7 +9,7 @@ from ...scene.avatar import Avatar
 from ...scene.bust import view_direction
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
-from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from .prior import FlowPrior
 from .sighting import POSE_SIZE, Selection, Sighting, curvature, stepped
 
@@ -30,10 +30,17 @@ def view_from_origin(head: RigidPose) -> np.ndarray:
     return view_direction(head, _AT_ORIGIN)
 
 
+def view_across(view: np.ndarray, view_range: np.ndarray) -> np.ndarray:
+    """The last two numbers of the decoder's code, as `networks.with_view` makes them."""
+    low, usual, high = view_range
+    return (np.minimum(np.maximum(view[:2], low), high) - usual).astype(np.float32)
+
+
 @dataclass(frozen=True, slots=True)
 class Fitted:
     latent: np.ndarray
     head: RigidPose
+    bend: np.ndarray  # the curvature of the landmarks' cost, by the pose and the latent
 
 
 class LatentFit:
@@ -73,12 +80,12 @@ class LatentFit:
         latent = (latent + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
         if costs is not None:
             costs.append(_cost(seen, seen.misses(self._points(latent, head), head), normal))
-        return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head)
+        latent[SHAPE_SIZE:] = 0
+        return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head, bend)
 
     def _points(self, latent: np.ndarray, head: RigidPose) -> np.ndarray:
-        low, usual, high = self._view_range
-        across = np.minimum(np.maximum(view_from_origin(head)[:2], low), high) - usual
-        return self._rest + latent @ self._basis + across.astype(np.float32) @ self._view_basis
+        across = view_across(view_from_origin(head), self._view_range)
+        return self._rest + latent @ self._basis + across @ self._view_basis
 
 
 _PRIOR = np.diag(np.r_[np.full(POSE_SIZE, 1e-6), np.ones(LATENT_SIZE)])

@@ -1,0 +1,93 @@
+"""Moves a fit to landmarks onto the picture itself, and reads from the mouth what no landmark shows.
+
+The avatar holds probes: points of its mesh, each with the value that enrolment saw there. Only its owner's face
+matches them, so for anyone else the landmarks' fit stands.
+"""
+
+import cv2
+import numpy as np
+
+from ...scene.avatar import Avatar
+from ...scene.mesh import smoothstep
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
+from .fit import Fitted, view_across, view_from_origin
+from .relief import Relief
+from .sighting import POSE_SIZE, stepped
+
+CLEARANCE_MM = 0.3  # a probe on an eyeball counts from this far inside the lids
+_MOVES = POSE_SIZE + SHAPE_SIZE
+_LANDMARK_SHARE = 0.3  # of their own curvature: landmarks err together, so they are less sure than it says
+_OUTLIER = 3.0  # in a probe's own noise
+_CARRIED = 0.8  # of the last frame's correction, as this one's start
+# How much of the picture the probes leave unexplained. Other faces seldom leave under 0.35. The owner's leaves under
+# 0.1, though more in a pose that was never filmed; so it takes less to be recognised than to be doubted again.
+_RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
+_DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
+
+
+def clear_of_lids(gaps_mm: np.ndarray) -> np.ndarray:
+    """From 0 to 1, for probes that are so far, (2, ...), below the upper lid and above the lower."""
+    return (np.minimum(*gaps_mm) - np.float32(CLEARANCE_MM)).clip(0, 1)
+
+
+class PixelFit:
+    """For the frames of one source, in order."""
+
+    def __init__(self, avatar: Avatar) -> None:
+        self._view_range = avatar.look.decoder["view_range"]
+        self._probes = probes = {name: np.ascontiguousarray(array, np.float32) for name, array in avatar.probes.items()}
+        self._shapes = np.ascontiguousarray(probes["basis"][:, :SHAPE_SIZE])
+        size = _MOVES + len(probes["modes"])
+        self._stiffness = np.diag(np.r_[np.full(_MOVES, 1e-6), np.ones(size - _MOVES)])
+        self._stiffness[POSE_SIZE:_MOVES, POSE_SIZE:_MOVES] += probes["stiffness"]
+        self._rows = np.zeros((size + 2, len(probes["mean"])), np.float32)
+        self._change = np.zeros(size, np.float32)  # of pose and shape from the landmarks' fit, then each mode's amount
+        self.unexplained = 1.0
+
+    def forget(self) -> None:
+        self._change[:] = 0
+
+    def correction(self, relief: Relief, fitted: Fitted, steps: int) -> np.ndarray:
+        """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's."""
+        probes, change, rows = self._probes, self._change, self._rows
+        view = view_from_origin(fitted.head).astype(np.float32)
+        code = np.concatenate([fitted.latent, view_across(view, self._view_range)])
+        change[:_MOVES] *= _CARRIED
+        trust = probes["trust"] * (4 * view @ probes["normals"] - np.float32(0.4)).clip(0, 1)
+        trust[-probes["gaps"].shape[1] :] *= clear_of_lids(probes["gaps"] + code @ probes["gap_basis"])
+        prior = self._stiffness.copy()
+        prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
+        for _ in range(steps):
+            moved = code.copy()
+            moved[:SHAPE_SIZE] += change[POSE_SIZE:_MOVES]
+            x, y, z = points = probes["rest"] + moved @ probes["basis"]
+            rows[-1], slopes = relief.at(points, stepped(fitted.head, change))
+            rows[0], rows[1] = y * slopes[2] - z * slopes[1], z * slopes[0] - x * slopes[2]
+            rows[2], rows[3:6] = x * slopes[1] - y * slopes[0], slopes
+            np.einsum("ikn,in->kn", self._shapes, slopes, out=rows[POSE_SIZE:_MOVES])
+            rows[_MOVES:-2] = probes["modes"]
+            rows[-2] = rows[-1] - probes["mean"] + change[_MOVES:] @ probes["modes"]
+            rows *= trust / np.sqrt(1 + np.square(rows[-2] * trust / _OUTLIER))
+            sums = (rows @ rows.T).astype(float)
+            bend, gradient = sums[:-2, :-2], sums[:-2, -2]
+            step = cv2.solve(bend + prior, -(gradient + prior @ change)[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
+            change += step
+        self.unexplained = float((sums[-2, -2] + step @ (2 * gradient + bend @ step)) / (sums[-1, -1] + 1e-9))
+        return change[:_MOVES].copy()
+
+    def ownership(self, before: float) -> float:
+        """From 0 to 1, how surely the last picture showed the avatar's owner, given how sure that was `before`."""
+        fresh, kept = (float(smoothstep(*limits, self.unexplained)) for limits in (_RECOGNISED, _DOUBTED))
+        return max(fresh, min(kept, before), before - _DOUBT_PER_FRAME)
+
+    def corrected(self, relief: Relief, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
+        """`fitted` with a `share` of `correction`, and as much of the nuance that the mouth then shows."""
+        probes, head = self._probes, stepped(fitted.head, share * correction)
+        code = np.concatenate([fitted.latent, view_across(view_from_origin(head), self._view_range)])
+        code[:SHAPE_SIZE] += share * correction[POSE_SIZE:]
+        seen = relief.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
+        # Less what this shape of mouth usually shows, so that a latent with no nuance looks right.
+        code[SHAPE_SIZE:LATENT_SIZE] = share * (
+            seen @ probes["nuance"] - code @ probes["usual"][1:] - probes["usual"][0]
+        )
+        return Fitted(code[:LATENT_SIZE].clip(-LATENT_LIMIT, LATENT_LIMIT), head, fitted.bend)

@@ -1,0 +1,84 @@
+"""What the detail texture should have been in each keyframe: what it was, plus what the picture of it missed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ..models.face.decoder import FaceDecoder
+from ..models.face.fit import view_from_origin
+from ..render.avatar import AvatarRenderer
+from ..render.gl import Target
+from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
+from ..scene.mesh import smoothstep
+from ..scene.presence import LATENT_SIZE
+from .atlas import Atlas
+from .regions import INSIDE, RIM, region_shares
+from .template.value import EYES, MOUTH_PARTS, Part, Template
+from .unwrap import PosedFrame, Unwrapper
+
+_CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
+
+
+class Samples:
+    """Tile by tile, in the detail texture's own steps of two levels."""
+
+    def __init__(self, template: Template, guessed: np.ndarray, count: int) -> None:
+        """For `count` frames. The face's rim is where the still texture is `guessed`."""
+        self._template, atlas = template, Atlas.of(template, DETAIL_SIZE)
+        support = _support(atlas)
+        self.tiles = np.flatnonzero(_tiled(support).mean(1) > 0.02).astype(np.int32)
+        self._texels = _tiled(atlas.source)[self.tiles]
+        self._rim = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA) * (atlas.part == Part.SKIN)
+        shares, in_mouth = region_shares(atlas.rest), np.isin(atlas.part, MOUTH_PARTS)
+        shares *= ~in_mouth * (1 - self._rim)
+        shares[RIM], shares[INSIDE] = self._rim, in_mouth
+        self.shares = np.stack([_tiled(share * support)[self.tiles] for share in shares])  # (regions, tiles, texels)
+        # Each value about 128, then how well the texel was seen.
+        self.values = np.zeros((count, *self._texels.shape, 4), np.uint8)
+
+    def tiled(self, image: np.ndarray) -> np.ndarray:
+        """An image of the detail texture's size, as (tiles, texels, channels)."""
+        return image.reshape(DETAIL_SIZE**2, -1)[self._texels]
+
+    def compare(
+        self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Callable[[float], None]
+    ) -> None:
+        """Draw `look` as it is driven in each of `frames`, and take the samples from how that differs from them."""
+        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._rim)
+        decoder, renderer, targets = FaceDecoder(look), AvatarRenderer(look), dict[int, Target]()
+        for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
+            side = 32 * int(np.ceil(_CLOSE_UP_M * frame.px_per_m() / 32))
+            left, top = (frame.keyframe.camera.project(frame.head.apply(_FACE_CENTRE_M)) - side / 2).round().tolist()
+            camera = frame.keyframe.camera.cropped(left, top, side, side)
+            surface = decoder.decode(code[:LATENT_SIZE], view_from_origin(frame.head))
+            target = targets[side] = targets.get(side) or Target((side, side))
+            target.begin()
+            renderer.draw(surface, frame.head, camera)
+            drawn = np.ascontiguousarray(target.read())
+            place = np.array([[1, 0, -left], [0, 1, -top]], float)
+            real = cv2.warpAffine(frame.keyframe.image, place, (side, side), flags=cv2.INTER_NEAREST)
+            missed = cv2.addWeighted(real, 0.5, cv2.cvtColor(drawn, cv2.COLOR_RGBA2RGB), -0.5, 128)
+            missed[drawn[..., 3] == 0] = 128
+            unwrapped = unwrapper.unwrap(frame, replace(frame.keyframe, image=missed, camera=camera))
+            # With no alpha of its own, the detail leaves the samples' as it is.
+            detail = cv2.merge([*cv2.split(surface.detail), np.full(surface.detail.shape[:2], 128, np.uint8)])
+            wanted = cv2.addWeighted(unwrapped, 1, detail, 1, -128)
+            self.values[index] = wanted.view(np.uint32).ravel()[self._texels][..., None].view(np.uint8)
+            progress(index / len(frames))
+        for part in (unwrapper, renderer, *targets.values()):
+            part.release()
+
+
+def _support(atlas: Atlas) -> np.ndarray:
+    """Where the texture may change, from 0 to 1."""
+    _, y, z = np.moveaxis(atlas.rest, -1, 0)
+    face = smoothstep(-0.078, -0.058, z) * smoothstep(0.098, 0.078, y) * smoothstep(-0.15, -0.128, y)
+    inside = np.where(np.isin(atlas.part, EYES), z > 0.002, z > -0.045) & ~np.isin(atlas.part, (Part.TORSO, Part.HAIR))
+    return np.where(atlas.part == Part.SKIN, face, inside).astype(np.float32)
+
+
+def _tiled(image: np.ndarray) -> np.ndarray:
+    grid = image.reshape(TILES_PER_SIDE, TILE_SIZE, TILES_PER_SIDE, TILE_SIZE).swapaxes(1, 2)
+    return grid.reshape(TILES_PER_SIDE**2, TILE_SIZE**2)
