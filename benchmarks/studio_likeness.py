@@ -5,6 +5,7 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,8 +42,10 @@ SETUPS = {
     "Black_M_1": ("laptop", "office"),
     "Hispanic_F_1": ("portrait", "lamp"),
 }
-COLUMNS = ("shape mm", "source dB", "frontal dB", "45 deg dB", "turned dB")
-DRIVEN_EVERY, SCORED_EVERY, RIG_EVERY = 25, 50, 22
+ANOTHER = {"webcam": "laptop", "laptop": "portrait", "portrait": "webcam"}
+ANOTHER |= {"daylight": "lamp", "lamp": "office", "office": "daylight"}
+COLUMNS = ("shape mm", "frontal dB", "45 deg dB", "source dB", "turned dB", "moved mm", "no pixels mm")
+DRIVEN_EVERY, SCORED_EVERY, HELD_FRAMES, RIG_EVERY = 25, 50, 4, 22
 
 
 def learn_without_views(name, template, space, *rest, learn=build.learn_avatar, **options):
@@ -65,7 +68,9 @@ class Sitting:
     """One subject's test take, in pictures that are drawn once and serve every avatar."""
 
     def __init__(self, subject):
-        self.studio, self.camera, self.light = Studio(DATA / "studio", subject), *setup_of(subject)
+        (camera, light), self.studio = SETUPS[subject], Studio(DATA / "studio", subject)
+        self.camera, self.light, self._observations = CAMERAS[camera], LIGHTS[light], {}
+        self._elsewhere = CAMERAS[ANOTHER[camera]], LIGHTS[ANOTHER[light]]
         self.region = FaceRegion(self.studio.head, DATA / "studio")
         self.take, self._pictures = TAKES["test"](DATA / "performances/livelinkface_rom"), {}
 
@@ -81,11 +86,27 @@ class Sitting:
         marks = stock.at_landmarks(stock.vertices)
         return 1000 * self.region.aligned(stock.vertices, stock.faces, marks, self.studio.head.rest)[2].mean()
 
-    def picture(self, index, turn_deg=0, yaw_deg=0):
-        if (key := (index, turn_deg, yaw_deg)) not in self._pictures:
-            weights, head = self.take.weights[index], self.head(index, turn_deg)
-            self._pictures[key] = self.studio.render(weights, head, self.camera_at(yaw_deg), self.light)
+    def picture(self, index, turn_deg=0, yaw_deg=0, elsewhere=False):
+        if (key := (index, turn_deg, yaw_deg, elsewhere)) not in self._pictures:
+            camera, light = self._elsewhere if elsewhere else (self.camera_at(yaw_deg), self.light)
+            self._pictures[key] = self.studio.render(
+                self.take.weights[index], self.head(index, turn_deg), camera, light
+            )
         return self._pictures[key]
+
+    def drive(self, avatar, turned=False, elsewhere=False):
+        """Each scored frame's index, side and presence. Frames are far apart, so each is held until it has settled."""
+        solver, clock = FaceSolver(avatar), count()
+        for index in range(0, len(self.take.heads), DRIVEN_EVERY):
+            scored, side_deg = index % SCORED_EVERY == DRIVEN_EVERY, 45 * (-1) ** (index // SCORED_EVERY)
+            if (key := (index, side_deg * (turned and scored), 0, elsewhere)) not in self._observations:
+                tracker, frame = FaceTracker(smooth=False, every_frame=True), Frame(0, self.picture(*key))
+                tracker.track(frame)  # finds the face, as the frame before would have
+                self._observations[key] = tracker.track(frame)
+            for _ in range(HELD_FRAMES if index else FPS):
+                presence = solver.solve(replace(self._observations[key], time_s=next(clock) / FPS))
+            if scored:
+                yield index, side_deg, presence
 
     def psnr(self, drawn, index, turn_deg=0, yaw_deg=0, align=False):
         vertices = self.head(index, turn_deg).apply(self.studio.vertices(self.take.weights[index]))
@@ -93,54 +114,46 @@ class Sitting:
         return cv2.PSNR((laid_over(drawn, truth, face) if align else drawn)[face], truth[face])
 
 
-def setup_of(subject):
-    return CAMERAS[SETUPS[subject][0]], LIGHTS[SETUPS[subject][1]]
+def landmarks_of(avatar, presence):
+    return avatar.landmarks["rest"] + np.tensordot(presence.face, avatar.landmarks["basis"][: len(presence.face)], 1)
+
+
+def moved_mm(avatar, sitting):
+    """How far the driven face is from itself, when the same take is filmed in another light by another camera."""
+    here, there = (
+        np.array([landmarks_of(avatar, presence) for *_, presence in sitting.drive(avatar, elsewhere=elsewhere)])
+        for elsewhere in (False, True)
+    )
+    return 1000 * np.linalg.norm(here - there, axis=-1).mean()
 
 
 def score(avatar, sitting):
     """The means of COLUMNS over the scored frames."""
-    camera, source = sitting.camera, Camera.of_source(sitting.camera.width, sitting.camera.height)
+    source, rows = Camera.of_source(sitting.camera.width, sitting.camera.height), []
     decoder, renderer = FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
-    solver, target, rows = FaceSolver(avatar), Target((camera.width, camera.height), samples=4), []
-
-    def seen(index, turn_deg=0):
-        tracker, frame = (
-            FaceTracker(smooth=False, every_frame=True),
-            Frame(index / FPS, sitting.picture(index, turn_deg)),
-        )
-        tracker.track(frame)  # finds the face, as the frame before would have
-        return tracker.track(frame)
+    target = Target((source.width, source.height), samples=4)
 
     def drawn(presence, eye):
         surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_from_origin(presence.head))
         target.begin(BACKGROUND)
         renderer.draw(surface, presence.head, eye)
-        return target.read()[..., :3]
+        return np.ascontiguousarray(target.read()[..., :3])
 
-    first = seen(0)
-    for index in range(-FPS, 0):  # calibration settles in the first second, which the thinned take would skip
-        solver.solve(replace(first, time_s=index / FPS))
-    for index in range(0, len(sitting.take.heads), DRIVEN_EVERY):
-        presence = solver.solve(seen(index))
-        if index % SCORED_EVERY != DRIVEN_EVERY:
-            continue
-        side_deg = 45 * (-1) ** len(rows)
+    for (index, side_deg, presence), (*_, turned) in zip(
+        sitting.drive(avatar), sitting.drive(avatar, True), strict=True
+    ):
         vertices = decoder.decode(presence.face, view_from_origin(presence.head)).vertices
-        truth = sitting.studio.vertices(sitting.take.weights[index])
-        marks = avatar.landmarks["rest"] + np.tensordot(
-            presence.face, avatar.landmarks["basis"][: len(presence.face)], 1
-        )
+        marks, truth = landmarks_of(avatar, presence), sitting.studio.vertices(sitting.take.weights[index])
         pose, scale, distances_m = sitting.region.aligned(vertices, avatar.look.faces, marks, truth)
-        aligned = []
+        rows.append([1000 * distances_m.mean()])
         for yaw_deg in (0, side_deg):
             eye = sitting.camera_at(yaw_deg).within(sitting.head(index) @ pose)
             eye = replace(eye, pose=presence.head @ RigidPose(eye.pose.rotation, eye.pose.position / scale))
-            aligned.append(sitting.psnr(drawn(presence, eye), index, yaw_deg=yaw_deg, align=True))
-        turned = sitting.psnr(drawn(solver.solve(seen(index, side_deg)), source), index, side_deg)
-        rows.append([1000 * distances_m.mean(), sitting.psnr(drawn(presence, source), index), *aligned, turned])
+            rows[-1].append(sitting.psnr(drawn(presence, eye), index, yaw_deg=yaw_deg, align=True))
+        rows[-1] += [sitting.psnr(drawn(presence, source), index), sitting.psnr(drawn(turned, source), index, side_deg)]
     renderer.release()
     target.release()
-    return np.mean(rows, axis=0)
+    return [*np.mean(rows, axis=0), moved_mm(avatar, sitting), moved_mm(replace(avatar, probes={}), sitting)]
 
 
 def main():
@@ -178,7 +191,9 @@ def main():
     views, none = (np.mean(rows, axis=0) for rows in results.values())
     for name, values in {"mean": views, "mean, none": none, "views less none": views - none}.items():
         row(name, values)
-    print(f"shape: {views[0]:.2f} mm (2 or less); 45 degrees off axis: {views[2] - views[3]:.2f} dB down (3 or less)")
+    print(f"shape: {views[0]:.2f} mm from the truth (2 or less)")
+    print(f"45 degrees off axis: {views[1] - views[2]:.2f} dB under the frontal score (3 or less)")
+    print(f"turned 45 degrees: {views[3] - views[4]:.2f} dB under the source's own view")
 
 
 if __name__ == "__main__":
