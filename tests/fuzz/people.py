@@ -27,6 +27,7 @@ from visavis.scene.avatar_file import load_avatar, look_to_bytes
 from visavis.scene.bvh import save_bvh
 from visavis.scene.character.swinging import Swinging
 from visavis.scene.character.value import Character
+from visavis.scene.face_crop import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.gltf.user_map import read_map
@@ -58,7 +59,9 @@ def pose(look):
 @functools.cache
 def demo_input():
     demo = DemoInput(Pace(False))
-    return demo, next(demo.sightings(0, Stats())).seen
+    seen = next(demo.sightings(0, Stats())).seen
+    picture = np.random.default_rng(0).integers(0, 255, (*seen.size[::-1], 3), np.uint8)
+    return demo, replace(seen, face=FaceCrop.of(picture, seen.landmarks))
 
 
 def use_look(path):
