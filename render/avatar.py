@@ -13,7 +13,7 @@ from ..scene.resting import resting_body
 from ..scene.skeleton import BodyPose
 from .coarse import faces_at, morphs_of
 from .detail import Detail
-from .gl import Program, Sampled, Texture
+from .gl import Program, Sampled, Texture, release_all
 from .posing import CpuPosed, GpuPosed, posing_source
 from .tables import Sheet
 
@@ -127,10 +127,7 @@ class AvatarRenderer(_Renderer):
             self._detail.write(surface.detail)
 
     def release(self) -> None:
-        for part in (self._base, self._detail, *self._parts.values()):
-            part.release()
-        if not self._borrowed:
-            self._program.release()
+        release_all(self._base, self._detail, *self._parts.values(), None if self._borrowed else self._program)
 
 
 class GpuAvatarRenderer(_Renderer):
@@ -152,8 +149,7 @@ class GpuAvatarRenderer(_Renderer):
             self.posed.mesh.write_faces(faces_at(self._look, level))
 
     def release(self) -> None:
-        for part in (self._base, self.posed, self.detail):
-            part.release()
+        release_all(self._base, self.posed, self.detail)
 
 
 def _joined(look: Look, lowest_m: float) -> Figure:

@@ -5,7 +5,7 @@ import numpy as np
 from OpenGL import GL
 
 from .cards import Card, CardRenderer
-from .gl import Target
+from .gl import Target, release_all
 
 
 class Backdrop:
@@ -26,9 +26,7 @@ class Backdrop:
             self._lay()
 
     def release(self) -> None:
-        for part in (self._card, self._cards, self._flat):
-            if part:
-                part.release()
+        release_all(self._card, self._cards, self._flat)
 
     def _fit(self, size: tuple[int, int]) -> None:
         height, width = self._picture.shape[:2]

@@ -49,8 +49,8 @@ def reduced(look: Look, level: int) -> Look:
     kept = np.union1d(faces, [0])
     rows, faces = kept[kept < len(look.uvs)], kept.searchsorted(faces)
     column = tiles.astype(np.int16).reshape(-1, TILE_SIZE, 3)
-    column = cv2.resize(column, (TILE_SIZE >> level, len(column) >> level), interpolation=cv2.INTER_AREA)
-    decoder = {**look.decoder, "tile_basis": column.reshape(*tiles.shape[:2], -1).astype(np.int8)}
+    shrunk = cv2.resize(column, (TILE_SIZE >> level, len(column) >> level), interpolation=cv2.INTER_AREA)
+    decoder = {**look.decoder, "tile_basis": shrunk.reshape(*tiles.shape[:2], -1).astype(np.int8)}
     decoder |= {name: decoder[name][rows] for name in ("mesh_rest", "orbit_centres", "orbit_radii")}
     decoder["mesh_basis"] = morphs_of(look)[:, rows].reshape(-1, 3 * len(rows))
     on_bust = faces.max(axis=1) < len(rows)

@@ -8,7 +8,7 @@ from OpenGL import GL
 from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
 from ..scene.avatar_file import SIZE_LIMITS
 from .coarse import COARSEST
-from .gl import Mesh, Program
+from .gl import Mesh, Program, release_all
 from .tables import Drawable, Layers, Sheet, Table
 
 _BAND = -(-SIZE_LIMITS["modes"] // 4)  # the rows of mixes that a face takes: a column a tile, and four modes a texel
@@ -80,8 +80,7 @@ class Detail:
         self.levels = [Drawable((DETAIL_SIZE >> level,) * 2, _NO_CHANGE) for level in range(COARSEST + 1)]
 
     def release(self) -> None:
-        for part in (self.tile_mix, self.tile_basis, self.squares, *self.levels):
-            part.release()
+        release_all(self.tile_mix, self.tile_basis, self.squares, *self.levels)
 
 
 Face = tuple[Detail, np.ndarray, int]  # with its features, and the level to decode it at
@@ -98,23 +97,20 @@ class DetailDecoder:
         sheet, height = self._sheet, _BAND * len(faces)
         starts = [sheet.add(features) for _, features, _ in faces]
         sheet.send()
-        if self._mixes and self._mixes.size[1] < height:
-            self._mixes.release()
-            self._mixes = None
-        self._mixes = mixes = self._mixes or Drawable((TILES_PER_SIDE**2, height), floats=True)
-        mixes.begin()
+        if not self._mixes or self._mixes.size[1] < height:
+            release_all(self._mixes)
+            self._mixes = Drawable((TILES_PER_SIDE**2, height), floats=True)
+        self._mixes.begin()
         self._mixing.use(sheet=sheet)
         for band, start, (detail, _, _) in zip(range(0, height, _BAND), starts, faces, strict=True):
             GL.glViewport(0, band, *detail.sizes[:2])
             self._mixing.use(tile_mix=detail.tile_mix, sizes=detail.sizes, starts=(start, band))
             self._square.draw()
-        self._tiling.use(mixes=mixes)
+        self._tiling.use(mixes=self._mixes)
         for band, (detail, _, level) in zip(range(0, height, _BAND), faces, strict=True):
             detail.levels[level].begin()
             self._tiling.use(tile_basis=detail.tile_basis, job=(band, detail.sizes[1], level, TILE_SIZE >> level))
             detail.squares.draw()
 
     def release(self) -> None:
-        for part in (self._mixing, self._tiling, self._square, self._mixes):
-            if part:
-                part.release()
+        release_all(self._mixing, self._tiling, self._square, self._mixes)

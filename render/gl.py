@@ -4,13 +4,22 @@ Pictures are arrays with their top row first, and a texture's v runs down its ro
 """
 
 import ctypes
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from OpenGL import GL
 
 _CHANNELS = {1: (GL.GL_RED, GL.GL_R8), 3: (GL.GL_RGB, GL.GL_RGBA8), 4: (GL.GL_RGBA, GL.GL_RGBA8)}
 _SET_FLOATS: dict[int, Any] = {1: GL.glUniform1f, 2: GL.glUniform2f, 3: GL.glUniform3f, 4: GL.glUniform4f}
+
+
+class Held(Protocol):
+    def release(self) -> None: ...
+
+
+def release_all(*parts: Held | None) -> None:
+    for part in filter(None, parts):
+        part.release()
 
 
 def renderer_name() -> str:

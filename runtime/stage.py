@@ -10,6 +10,7 @@ from ..render.backdrop import Backdrop
 from ..render.canvas import Canvas
 from ..render.context import make_headless_current
 from ..render.floor import Floor
+from ..render.gl import release_all
 from ..scene.camera import Camera
 from ..scene.errors import VisavisError
 from ..scene.pose import RigidPose
@@ -80,9 +81,7 @@ class Stage:
     def close(self) -> None:
         """Free what the stage holds on the GPU."""
         self._make_current()
-        for part in (self._cast, self._room, self._floor, self._backdrop):
-            if part:
-                part.release()
+        release_all(self._cast, self._room, self._floor, self._backdrop)
         self._room = self._floor = self._backdrop = self._background = None
         self._colour = BACKGROUND
         self.canvas.release()
@@ -100,7 +99,7 @@ class Stage:
         self._put_behind(view.background)
         smooth |= view.background == TRANSPARENT  # only multisampling gives an edge its alpha
         self._framings = {person: self._framings.get(person) or Framing(person.look.figure) for person in presences}
-        flipped, cameras, planted, self.shots = view.mirror and view.show != "texture", [], [], []
+        flipped, cameras, planted, self.shots = view.mirror and view.show != "texture", list[Camera](), [], []
         with self._stats.timing("decode"):
             for (person, presence), tile in zip(presences.items(), tiles(len(presences), size), strict=True):
                 framing = self._framings[person]

@@ -49,7 +49,7 @@ class FaceMixer:
 
     def mix(self, latents: np.ndarray, views: np.ndarray, turns: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
         """By row, the mesh's code and the texture's features, for what `FaceDecoder.decode` takes of each look."""
-        given, mixed = {"latent": latents, "toward": views, "turn": turns}, {}
+        given, mixed = {"latent": latents, "toward": views, "turn": turns}, dict[int, tuple[np.ndarray, ...]]()
         for rows, graph in self._batches:
             outputs = graph.run(**{name: each[rows, None].astype(np.float32) for name, each in given.items()})
             mixed |= dict(zip(rows, zip(*outputs, strict=True), strict=True))

@@ -96,11 +96,12 @@ class Signs:
 
     def stand(self, signs: Sequence[Sign]) -> None:
         """These, in place of the last."""
-        earlier, self._kept, self._runs, sizes_m = self._kept, {}, [], []
+        earlier, self._kept, self._runs, sizes_m = self._kept, {}, [], list[tuple[float, ...]]()
         for (content, on_top), alike in groupby(signs, lambda sign: (sign.content, sign.on_top)):
             run = list(alike)
-            kept = self._kept[content] = earlier.pop(content, None) or self._kept.get(content) or _painted(run[0])
-            texture, (height, width, _) = kept
+            if content not in self._kept:
+                self._kept[content] = earlier.pop(content) if content in earlier else _painted(run[0])
+            texture, (height, width, _) = self._kept[content]
             self._runs.append((texture, on_top, range(2 * len(sizes_m), 2 * (len(sizes_m) + len(run)))))
             sizes_m += [(width * sign.metres_per_px, height * sign.metres_per_px, 0) for sign in run]
         for texture, _ in earlier.values():

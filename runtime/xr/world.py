@@ -8,7 +8,7 @@ import numpy as np
 
 from ...render.avatar import BACKGROUND
 from ...render.canvas import Canvas
-from ...render.gl import Target
+from ...render.gl import Target, release_all
 from ...render.xr.signs import Sign, Signs, name_picture, shadow_picture
 from ...render.xr.terrace import Mirror, Terrace
 from ...scene.camera import Camera
@@ -102,10 +102,7 @@ class World:
         return [canvas.target for canvas in self._canvases]
 
     def close(self) -> None:
-        for part in (self._cast, self._terrace, self._shadows, self._signs, self._ink):
-            part.release()
-        for canvas in self._canvases:
-            canvas.release()
+        release_all(self._cast, self._terrace, self._shadows, self._signs, self._ink, *self._canvases)
 
     def _stand_signs(self, outlook: Outlook) -> None:
         spots = np.vstack([self._stack.apply(NECK_M), outlook.head.apply(NECK_M)])
