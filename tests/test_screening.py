@@ -71,8 +71,9 @@ def test_whoever_is_seen_longest_is_kept_through_a_cross_fade_with_few_keyframes
     assert sum(each.stands_for for each in few.keyframes) == 75 - sum(chosen.left_out.values()) >= 35
 
 
-def test_wild_expressions_and_a_jump_within_one_scene_lose_nothing(clip):
+def test_wild_expressions_a_drifting_exposure_and_a_jump_within_one_scene_lose_nothing(clip):
     images = clip("faces/liveportrait_d6.mp4", 360, 4)
+    images = [cv2.convertScaleAbs(image, alpha=0.9 + 0.13 * np.sin(i / 5)) for i, image in enumerate(images)]
     chosen = collected(images[:40] + images[60:], fps=7.5).chosen("a")
     assert len(chosen.keyframes) >= 69 and not any(each.foreign is not None for each in chosen.keyframes)
 

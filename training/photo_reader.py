@@ -93,7 +93,8 @@ def _transparent(pixels: np.ndarray, sight: Sight) -> np.ndarray | None:
     places = (np.indices((MASK_SIZE, MASK_SIZE))[::-1].transpose(1, 2, 0) + 0.5) / MASK_SIZE
     places = keyframe.source_camera.project(keyframe.camera.rays(places * keyframe.image.shape[1::-1]))
     x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sight.observation.size, 1)), -1, 0)
-    clear = pixels[y, x, 3] < 128
+    # Only what is well clear of the person, or this coarse mask would eat into their outline.
+    clear = cv2.dilate(pixels[y, x, 3], np.ones((3, 3))) < 128
     return clear if clear.any() else None
 
 

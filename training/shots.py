@@ -40,7 +40,8 @@ class Cuts:
         bust = logarithms(
             cv2.resize(cv2.resize(sight.keyframe.image, (64, 64)), (16, 16), interpolation=cv2.INTER_AREA)
         )
-        whole = cv2.resize(sight.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
+        whole = cv2.resize(sight.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
+        whole = (whole * (128 / (whole.mean((0, 1)) + 1))).ravel()  # a camera's change of exposure is no fade
         now, recent = _Glimpse(sight.time_s, sight.flat, bust, whole), self._recent
         unwatched = bool(recent) and now.time_s - recent[-1].time_s > _GAP_S
         if recent and _differ(recent[-1], now, unwatched):
