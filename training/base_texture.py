@@ -15,6 +15,7 @@ from .head.noise import head_places
 from .head.seen import Seen
 from .head.skin import skin_layer
 from .head.top import Top
+from .head.zones import from_ear
 from .template.value import EYES, OUTSIDE, Part, Template
 
 _TEXELS_PER_M = 3000  # on the face
@@ -77,7 +78,10 @@ def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndar
     around the nose and the eyes, even a glancing look is the best there is.
     """
     unlike = cv2.GaussianBlur(smoothstep(0.15, 0.5, tone_gap(seen.texels, guess)) * enough, (0, 0), 3)
-    ears, part = seen.atlas.from_vertices(seen.ears), seen.atlas.part
+    # The ears' shape is a guess, so what was seen of them lies askew, unless cameras stood beside the head.
+    beside = (np.abs(seen.normals[:, 0]) > 0.9) & (from_ear(seen.template.vertices) < 2.5) & (seen.ears == 0)
+    askew = smoothstep(0.85, 0.7, (seen.facing * seen.trust) @ beside / max(beside.sum(), 1))
+    ears, part = seen.atlas.from_vertices(askew * seen.ears), seen.atlas.part
     least = (0.22 + 0.14 * unlike + 0.08 * ears) * (1 - middle) + 0.02 * middle
     known = enough * smoothstep(0, 1, (cosine - least) / (0.26 - 0.11 * middle)) * (1 - ears * (0.25 + 0.5 * unlike))
     # Off the middle of the face, slivers between hidden parts would show as dashes, and scraps of clothes as stains.

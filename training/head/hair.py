@@ -23,7 +23,7 @@ class Hair:
             smoothstep(1.15, 0.8, seen.colours.sum(1) / seen.skin.sum()),
             tone_gap(seen.colours, seen.skin),
         )
-        scalp *= (0.1 + darker) * (0.15 + smoothstep(0.12, 0.4, to_skin))
+        scalp *= (0.1 + darker) * (0.15 + seen.colourful * smoothstep(0.12, 0.4, to_skin))
         # The top of the head shines, and skin shows through short sides. Both make hair look lighter than it is.
         top = smoothstep(0.2, 0.6, seen.normals[:, 1])
         colours = (usual_colour(seen.colours, scalp * (0.15 + share), 0.4) for share in (top, 1 - top))
@@ -59,6 +59,7 @@ class Hair:
         # Low on the cheek what is dark is a beard, a shadow or a stray lock, and in the middle it is a brow.
         weights = smoothstep(-0.02, 0.0, y) * np.maximum(smoothstep(0.04, 0.05, np.abs(x)), y > 0.04)
         weights *= 6 * seen.trust * np.abs(2 * self.share - 1) * (1 - seen.ears) * self._contrast
+        weights *= np.maximum(self.share, seen.colourful)  # in grey, fair hair passes for skin
         forward_m = (0.006 - self._usual_m).clip(0, 0.005 + 0.04 * smoothstep(0.0, 0.06, y))
         wanted_m = np.where(self.share > 0.5, forward_m, np.minimum(-0.006 - self._usual_m, 0))
         return seen.spread(wanted_m, weights, 0.0, 0.1 + smoothstep(-0.05, -0.08, z))

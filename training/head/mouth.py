@@ -23,7 +23,7 @@ def paint_mouth(
             continue
         colour, own = seen.texels[box], known[box] * texels
         plain = np.zeros_like(colour)
-        plain[texels] = _in_light(default_colours(part, seen.atlas.rest[box][texels]), seen.skin, eye_white)
+        plain[texels] = _in_light(default_colours(part, seen.atlas.rest[box][texels]), seen, eye_white)
         plain = blurred_within(plain, texels, 0.6 * blur_texels)
         if part in TEETH:  # those that were only ever glimpsed beside a lip have its colour
             clear = ((cosine[box] > 0.4) & texels).astype(np.float32)
@@ -34,9 +34,10 @@ def paint_mouth(
         texture[box][texels] = (plain + own[..., None] * (colour - plain))[texels]
 
 
-def _in_light(colours: np.ndarray, skin: np.ndarray, eye_white: float) -> np.ndarray:
+def _in_light(colours: np.ndarray, seen: Seen, eye_white: float) -> np.ndarray:
     """`colours` in the light that was filmed. Dark skin cannot tell how bright that was, but the eyes can."""
+    skin = seen.skin
     brightness = np.clip(max(skin.max() / _LIT_SKIN, eye_white / _LIT_WHITE), 0.7, 1.0)
-    if np.ptp(skin) < 3:  # a grey photo
+    if not seen.colourful:
         return brightness * colours.mean(-1, keepdims=True)
     return brightness * colours * (skin / skin.max() / _SKIN_HUE).clip(0.4, 1.1) ** 0.5

@@ -69,6 +69,11 @@ class Seen:
     def energy(self) -> scipy.sparse.csr_array:
         return membrane(adjacency(self.template.faces, len(self.rest)))
 
+    @property
+    def colourful(self) -> float:
+        """0 for a grey picture, and 1 for most others."""
+        return float(smoothstep(0.01, 0.08, np.ptp(self.skin) / (self.skin.max() + 1)))
+
     def from_skin(self, colours: np.ndarray) -> np.ndarray:
         """The `tone_gap` from `colours` to the skin, in light or in shade."""
         return np.minimum(tone_gap(colours, self.skin), tone_gap(colours, 0.6 * self.skin))

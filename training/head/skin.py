@@ -29,9 +29,9 @@ def skin_layer(seen: Seen, bare: np.ndarray, places: np.ndarray, finest_m: float
     evened = seen.colours + glancing[:, None] * (usual - seen.colours)
     field, unseen = seen.spread(evened, 6 * weights, usual, 0.072 - 0.06 * jaw), seen.unseen(6 * weights, 0.15)
 
-    hollow, colourful = _ear_hollows(seen), smoothstep(0, 0.08, np.ptp(seen.skin) / (seen.skin.max() + 1))
+    hollow = _ear_hollows(seen)
     light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * under_jaw(points)
-    field = shaded(field, light - 0.95 * hollow) * _FLUSH ** (colourful * (seen.ears + 2 * hollow))[:, None]
+    field = shaded(field, light - 0.95 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
 
     plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer
     least = np.quantile(seen.roughness, 0.3, weights=plain + 1e-9, method="inverted_cdf").clip(0, 0.03)

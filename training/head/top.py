@@ -25,7 +25,7 @@ class Top:
         """`hair` is the colour of any that is long enough to lie on it."""
         self._seen, self._hair, points = seen, hair, seen.template.vertices
         low = seen.template.vertices_of(Part.TORSO) * smoothstep(0, 0.02, _below(points, _CREW))
-        low = low * seen.trust * seen.areas * smoothstep(0.18, 0.4, tone_gap(seen.colours, seen.skin))
+        low = low * seen.trust * seen.areas * smoothstep(0.17, 0.35, seen.from_skin(seen.colours))
         low *= 0.1 + 0.9 * self._unlike_hair(seen.colours)
         self._colour = usual_colour(seen.colours, low) if low.sum() > 3 else _PLAIN
         self._neckline = self._best_neckline()
