@@ -26,11 +26,11 @@ DATA = Path(__file__).resolve().parents[2] / "shared/data"
 FRAMES, TURN = 150, 10  # the two take turns, so that a change in the machine's speed touches both
 
 
-def measure(clip, tracker_name, body):
+def measure(clip, avatar, tracker_name, body):
     """CPU milliseconds, over all threads, (frames, 3): our trackers, our solvers, and their trackers."""
     with open_source(str(clip)) as source:
         frames = list(islice(source.frames(), FRAMES))
-    tracker, solver, spent = open_tracker(tracker_name), WebcamSolver(open_avatar()), np.zeros((len(frames), 3))
+    tracker, solver, spent = open_tracker(tracker_name), WebcamSolver(avatar), np.zeros((len(frames), 3))
     tracker = PersonTracker(tracker, live=False) if body else tracker
 
     def timed(index, column, function, *arguments):
@@ -56,13 +56,17 @@ def measure(clip, tracker_name, body):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--body", action="store_true", help="face, pose and hands, on the clips with arms")
+    parser.add_argument("--avatars", type=Path, help="each clip's own, from likeness.py --keep; else a stranger's")
     parser.add_argument("--tracker", choices=("litert", "exact"), default="litert")
     given = parser.parse_args()
     require_no_network(__doc__)
     os.environ.setdefault("VISAVIS_MODELS", str(DATA / "models"))
     cv2.setNumThreads(1)
     clips = (DATA / "bodies").iterdir() if given.body else (p.with_suffix(".mp4") for p in DATA.glob("faces/*.npy"))
-    spent = {clip.stem: measure(clip, given.tracker, given.body) for clip in sorted(clips)}
+    spent = {}
+    for clip in sorted(clips):
+        avatar = open_avatar(given.avatars / f"{clip.stem}.avatar") if given.avatars else open_avatar()
+        spent[clip.stem] = measure(clip, avatar, given.tracker, given.body)
     rows = {name: frames.mean(0) for name, frames in spent.items()}
     rows["mean"] = np.mean(list(rows.values()), axis=0)
     print(f"{'CPU ms a frame':20}{'track':>8}{'encode+fit':>12}{'ours':>8}{'mediapipe':>11}{'ratio':>8}")

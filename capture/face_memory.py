@@ -30,8 +30,10 @@ _USE_KEPT, _USE_GAIN = 0.9, 0.2
 # The crop is blurred, so every other pixel says as much as all of them.
 _OFFSETS = np.array([(x, y) for y in range(-_HALF[1], _HALF[1]) for x in range(y % 2 - _HALF[0], _HALF[0], 2)])
 _PIXELS = (_MIDDLES[:, None] + _OFFSETS) @ (1, _SIZE)
+_AROUND = _PIXELS[:, None] + np.c_[[0, 1, _SIZE, -1, -_SIZE]]  # each pixel, and its four neighbours
 _TAPER = np.sqrt(np.cos(1.3 * (_OFFSETS + 0.5) / _HALF).prod(1), dtype=np.float32)
 _AFFINE = (np.c_[np.ones(len(_OFFSETS)), (_OFFSETS + 0.5) / _HALF[0]].T * _TAPER).astype(np.float32)
+_MEAN = np.full((len(_OFFSETS), 1), 1 / len(_OFFSETS), np.float32)
 _IS_PICTURE = np.r_[np.zeros(_MOVES), np.ones(_REMEMBERED)]
 _HALF_PIXEL = np.array([0.5, 0.5, 0], np.float32)
 
@@ -79,9 +81,11 @@ class FaceMemory:
 
     def _explain(self, windows: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Each window's move, (windows, 2, 3), and its mix, which sums to one; and what the worst has left over."""
-        rows = np.concatenate([slopes, self._windows[:, : self._count] - windows[:, None]], 1)
+        rows = np.empty((len(windows), _MOVES + self._count, len(_OFFSETS)), np.float32)
+        rows[:, :_MOVES] = slopes
+        np.subtract(self._windows[:, : self._count], windows[:, None], out=rows[:, _MOVES:])
         costs = (rows @ rows.mT).astype(float)
-        diagonal = np.einsum("wii->wi", costs)
+        diagonal = costs.reshape(len(costs), -1)[:, :: rows.shape[1] + 1]
         diagonal[:, :_MOVES] += _STIFFNESS
         diagonal[:, _MOVES:] = diagonal[:, _MOVES:] * (1 + _LOCALITY) + 1e-4
         weights = np.linalg.solve(costs, _IS_PICTURE[: rows.shape[1]])
@@ -92,7 +96,7 @@ class FaceMemory:
 
 def _place(landmarks: np.ndarray) -> np.ndarray:
     """The fields of the region that is cropped. Speech does not move it, and a turn does not shrink it."""
-    steady = landmarks[_STEADY]
+    steady = landmarks.take(_STEADY, 0)
     middle = steady.sum(0) / len(steady)
     apart = (steady - middle).ravel()
     across, down, _ = (steady[3] - steady[0]).tolist()
@@ -103,8 +107,10 @@ def _place(landmarks: np.ndarray) -> np.ndarray:
 def _look(image: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
     """The windows, (windows, pixels), and their slopes for each move. Neither depends on brightness or contrast."""
     grey = cv2.GaussianBlur(region.grey(image, _SIZE).astype(np.float32), (5, 5), _BLUR_PX)
-    steps = [cv2.Sobel(grey, -1, x, 1 - x, ksize=1, scale=0.5).take(_PIXELS) for x in (1, 0)]
-    windows, slopes = grey.take(_PIXELS), np.concatenate([step[:, None] * _AFFINE for step in steps], 1)
+    around = grey.take(_AROUND)
+    windows, steps = around[:, 0], around[:, 1:3] - around[:, 3:]
+    slopes = (steps[:, :, None] * _AFFINE).reshape(len(windows), _MOVES, -1)
     shifts = slopes[:, ::3].ravel()
-    gain = (float(shifts @ shifts) / len(windows) + 1) ** -0.5
-    return (windows - windows.sum(1, keepdims=True) / len(_TAPER)) * (_TAPER * gain), slopes * gain
+    gain = (float(shifts @ shifts) / (4 * len(windows)) + 1) ** -0.5
+    slopes *= gain / 2
+    return (windows - windows @ _MEAN) * (_TAPER * gain), slopes

@@ -31,7 +31,7 @@ _FAR_SCORE = 0.65  # with less, the full-range detector takes lettering for a fa
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 _THIRDS = (0, -1, 1)
-_RATION = Ration(least_doubt=0.15, most_doubt=0.6, usual_runs_per_s=8, longest_s=0.45)
+_RATION = Ration(least_doubt=0.18, most_doubt=0.8, usual_runs_per_s=5, longest_s=0.45)
 
 
 class FaceTracker:

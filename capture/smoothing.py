@@ -15,6 +15,7 @@ NOISE_PX = 0.2  # what the camera's pixels add to that; it matters for a far fac
 _PART = np.zeros(LANDMARK_COUNT, np.intp)
 _PART[RIGHT_EYE], _PART[LEFT_EYE], _PART[LIPS] = 1, 2, 3
 _PART_SIZE = np.bincount(_PART)
+_IN_PICTURE, _MEAN = np.array([1, 1, 0], np.float32), np.full(LANDMARK_COUNT, 1 / LANDMARK_COUNT, np.float32)
 
 
 class LandmarkSmoother:
@@ -29,8 +30,13 @@ class LandmarkSmoother:
             self._held = landmarks
             return landmarks
         gap = landmarks - self._held
-        noise_squared = NOISE**2 * (landmarks[:, 0].var() + landmarks[:, 1].var()) + NOISE_PX**2
-        own = (gap[:, 0] ** 2 + gap[:, 1] ** 2) / noise_squared
+        noise_squared = NOISE**2 * (_spread_squared(landmarks)) + NOISE_PX**2
+        own = (gap * gap) @ _IN_PICTURE / noise_squared
         pooled = (own + (np.bincount(_PART, own) / _PART_SIZE)[_PART]) / 2
         self._held = landmarks - gap * left_behind(step_s, pooled)[:, None].astype(np.float32)
         return self._held
+
+
+def _spread_squared(landmarks: np.ndarray) -> float:
+    apart = landmarks - _MEAN @ landmarks
+    return float(_MEAN @ (apart * apart) @ _IN_PICTURE)

@@ -22,5 +22,5 @@ def view_direction(head: RigidPose, camera: Camera | None = None) -> np.ndarray:
 
     A stack of heads gives one each.
     """
-    toward = head.inverse().apply(camera.pose.position if camera else np.zeros(3))
-    return toward / np.linalg.norm(toward, axis=-1, keepdims=True).clip(1e-9)
+    toward = ((camera.pose.position if camera else 0) - head.position)[..., None, :] @ head.rotation
+    return (toward / np.sqrt(toward @ toward.mT + 1e-18))[..., 0, :]

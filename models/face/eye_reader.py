@@ -4,6 +4,8 @@ The landmark network shows less than half of an upward or downward glance, drags
 and leaves a wink or a dark lid half open.
 """
 
+import math
+
 import numpy as np
 
 from ...scene.eyes import eye_axes
@@ -17,8 +19,11 @@ from ..engine import load_graph
 _LANDMARK_DOUBT_MM = np.array([0.7, 1.6, 1.2])
 _NOISE_MM = np.array([0.3, 0.3, 0.35])
 _IRIS_AHEAD_MM = 3.3  # of the eye's corners, as on the template
-_UPPER, _LOWER = UPPER_LIDS[:, 3], LOWER_LIDS[:, 3]
-_LID_PROFILE = np.array([0.45, 0.72, 0.92, 1.0, 0.92, 0.72, 0.4])[:, None]
+_MARKS = np.c_[IRISES[:, 0], UPPER_LIDS[:, 3], LOWER_LIDS[:, 3], EYE_CORNERS]
+_SPANS = np.array([[1, 0, 0, -0.5, -0.5], [0, 1, -1, 0, 0]])  # of those: the iris from the eye's middle, and the gap
+_MOVED = np.c_[IRISES, UPPER_LIDS]
+_LID_PROFILE = np.array([0.45, 0.72, 0.92, 1.0, 0.92, 0.72, 0.4])
+_SHARES = np.r_[[(1, 0)] * IRISES.shape[1], np.c_[0 * _LID_PROFILE, _LID_PROFILE]]  # of the iris's and the lid's move
 
 
 class EyeReader:
@@ -34,26 +39,27 @@ class EyeReader:
             raise ValueError("the observation has no face in it")
         if observation.eyes is None:
             return points
-        centres, axes = eye_axes(points)
-        offsets = np.stack([points[IRISES[:, 0], :2] - centres, points[_UPPER, :2] - points[_LOWER, :2]], 1)
-        tracked = (offsets @ axes.transpose(0, 2, 1) / (axes[0, 0] @ axes[0, 0])).reshape(2, 4)[:, (0, 1, 3)]
+        axes, marks = eye_axes(points)[1], points.take(_MARKS, 0)
+        px_per_mm = math.hypot(*axes[0, 0])
+        tracked = (_SPANS @ marks[..., :2] @ axes.mT).reshape(2, 4).take((0, 1, 3), 1) / px_per_mm**2
         read, log_spread = self._graph.run(eyes=observation.eyes.astype(np.float32))
         # A Laplace spread of b has a variance of 2 b squared.
-        found = tracked + (read - tracked) / (1 + 2 * np.exp(2 * log_spread) / _LANDMARK_DOUBT_MM**2)
+        found = tracked + (read - tracked) / (1 + 2 * (np.exp(log_spread) / _LANDMARK_DOUBT_MM) ** 2)
 
         step_s, self._time_s = observation.time_s - self._time_s, observation.time_s
         if 0 < step_s < 1:
             gap = found - self._held
-            remains = left_behind(step_s, ((gap / _NOISE_MM) ** 2).mean(0))
+            remains = left_behind(step_s, np.vecdot(gap, gap, axis=0) / (2 * _NOISE_MM**2))
             # Behind a closing lid the iris stays where it was.
-            gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + gap[:, 2:].clip(max=0))
+            gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + np.minimum(gap[:, 2:], 0))
             found = self._held + gap * (1 - remains)
         self._held, change = found, found - tracked
         # The line of the lashes reads as a gap of a millimetre or two.
         change[:, 2] -= found[:, 2] * smoothstep(4.5, 1.0, found[:, 2])
-        points = points.copy()
-        points[IRISES, :2] += change[:, None, :2] @ axes
+        moved = points.take(_MOVED, 0)
+        moved[..., :2] += _SHARES @ np.concatenate([change[:, None, :2] @ axes, change[:, None, 2:] * axes[:, 1:]], 1)
         # The network's depth for an iris wanders, and would read as gaze once the head is turned.
-        points[IRISES, 2] = points[EYE_CORNERS, 2].mean(1, keepdims=True) - _IRIS_AHEAD_MM * np.hypot(*axes[0, 0])
-        points[UPPER_LIDS, :2] += _LID_PROFILE * (change[:, 2:] * axes[:, 1])[:, None]
+        moved[:, : IRISES.shape[1], 2] = (marks[:, 3:4, 2] + marks[:, 4:, 2]) / 2 - _IRIS_AHEAD_MM * px_per_mm
+        points = points.copy()
+        points[_MOVED] = moved
         return points

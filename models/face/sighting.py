@@ -27,7 +27,7 @@ STEADINESS[[10, 109, 338, 67, 297, 103, 332, 54, 284, 21, 251, 162, 389, 127, 35
 def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[np.ndarray, RigidPose]:
     """Lift tracked landmarks to 3D at the size of `neutral`: their places in the head's frame, and its pose."""
     depth = landmarks[:, 2:]
-    lifted = camera.rays(landmarks[:, :2]) * (1 + (depth - depth.mean()) / camera.focal_px)
+    lifted = camera.rays(landmarks[:, :2]) * (1 + (depth - depth.sum() / len(depth)) / camera.focal_px)
     pose, scale = fit_similarity(neutral, lifted, STEADINESS)
     return (lifted - pose.position) @ (pose.rotation / scale), RigidPose(pose.rotation, pose.position / scale)
 
@@ -48,7 +48,7 @@ class Selection:
 
     def measure_irises_from_corners(self, values: np.ndarray) -> None:
         """Gaze is a matter of a millimetre or two, which is less than the whole face's fit may be off by."""
-        corners = values[..., self._corners]
+        corners = values.take(self._corners, -1)
         values[..., self._irises] -= (corners[..., :1] + corners[..., 1:]) / 2
 
 
@@ -76,7 +76,7 @@ class Sighting:
         misses[:2] += self.slopes * misses[2]
         self.selection.measure_irises_from_corners(misses[:2])
         misses[2] -= self.depths
-        misses[2] -= misses[2].mean()
+        misses[2] -= misses[2].sum() / misses.shape[1]
         return misses
 
     def jacobian(self, points: np.ndarray, head: RigidPose, basis: np.ndarray) -> np.ndarray:
