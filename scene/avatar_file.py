@@ -17,6 +17,7 @@ from .observation import LANDMARK_COUNT
 from .presence import LATENT_SIZE, SHAPE_SIZE
 
 MAX_NAME_BYTES = 256
+_SPREAD_M = (0.002, 0.3)  # of a face's landmarks along any axis
 _MISMATCH = "the avatar is damaged: its parts do not fit together"
 _CODE, _HALF, _NUANCES = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
 
@@ -124,6 +125,9 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
     name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
     if (probes := groups.get("probes", {})) and probes["gaps"].shape[1] > len(probes["mean"]):
         raise VisavisError(f"{where}: {_MISMATCH}")
+    spreads_m = np.array([groups["landmarks"][name].std(0) for name in ("rest", "neutral")])
+    if not _SPREAD_M[0] < spreads_m.min() <= spreads_m.max() < _SPREAD_M[1]:
+        raise VisavisError(f"{where}: the avatar is damaged: its landmarks are not the size of a face")
     look, arkit = _look(groups, where), groups["person"]["arkit"]
     return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
 
