@@ -27,7 +27,8 @@ def complete_texture(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The whole texture, (size, size, 3) float32, for the vertices `rest`; and where its sides are guessed, 0 to 1."""
     atlas = Atlas.of(template, ATLAS_SIZE)
-    colour, cosine, enough = _without_pinholes(*(atlas.padded(image) for image in average.result()))
+    colour, cosine, enough = (atlas.padded(image) for image in average.result())
+    cosine, enough = cosine[..., 0], enough[..., 0]
     seen = Seen.of(template, atlas, rest, colour, cosine, enough)
     guess, grain = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
@@ -46,14 +47,6 @@ def complete_texture(
     whites = [paint_eye(texture, seen, part, known) for part in EYES if template.vertices_of(part).any()]
     paint_mouth(texture, seen, known, cosine * enough, np.max(whites, initial=0), _blur_texels(px_per_m))
     return atlas.padded(texture).astype(np.float32), 1 - np.maximum(known, middle)
-
-
-def _without_pinholes(colour: np.ndarray, cosine: np.ndarray, enough: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Single texels fail the test of what was visible, and in one photo no other frame makes up for them."""
-    cosine, closed = (cv2.morphologyEx(image, cv2.MORPH_CLOSE, np.ones((3, 3))) for image in (cosine, enough))
-    holes = closed > enough[..., 0] + 0.3
-    colour[holes] = blurred_within(colour, enough[..., 0], 0.8)[holes]
-    return colour, cosine, closed
 
 
 def _blur_texels(px_per_m: float) -> float:

@@ -73,7 +73,7 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
     hung_m = np.maximum.accumulate(body_m * (heights_m > -0.03)) * (1 - 0.14 * smoothstep(0, -0.12, heights_m))
     for side, share in zip(sides, (lefts, 1 - lefts), strict=True):
         beside = np.abs(np.sin(angles) * share).argmax()
-        missing_m = np.interp(-heights_m, -HEIGHTS_M, side.widths_m) - 0.002
+        missing_m = np.interp(-heights_m, -HEIGHTS_M, side.widths_m)
         missing_m -= np.interp(-heights_m, -heights_m[:, beside], hung_m[:, beside])
         hung_m += share * np.sin(angles) ** 2 * missing_m.clip(-0.03, 0.06) * smoothstep(_TOP_M, 0.01, heights_m)
     # At the sides it sinks into the shoulders; at the back it lies on them.

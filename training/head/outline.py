@@ -12,8 +12,7 @@ from .zones import ear_share, from_ear, into_hair_m
 
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.09, 0.001)
-_LOPSIDED_M, _LARGEST_M, _THICKEST_HAIR_M = 0.025, 0.05, 0.08
-_INSET_M = 0.001  # the mask runs a little wide
+_LOPSIDED_M, _LARGEST_M = 0.025, 0.08
 
 
 def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sides: list[Side]) -> np.ndarray:
@@ -22,7 +21,6 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
     normals, scalp = vertex_normals(rest, template.faces), smoothstep(0, 0.03, hair_m) * free
     neck = (hair_m < 0) * (height > -0.15) * (height < -0.04)
     trunk, shoulders = smoothstep(-0.14, -0.17, height), (height < -0.15) * (normals[:, 1] > 0.6)
-    largest_m = np.where(hair_m > 0, _THICKEST_HAIR_M, _LARGEST_M)
     stretch = membrane(adjacency(template.faces, len(rest)))
     energy = 0.25 * stretch @ stretch + 0.02 * stretch
     moves = np.zeros_like(rest)
@@ -33,10 +31,10 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
             wanted[chosen] += moves[chosen] + steps
             votes[chosen] += 1
         wanted /= np.maximum(votes, 1)[:, None]
-        trust = (votes / len(views)) ** 0.5 * free
+        trust = 2.5 * (votes / len(views)) ** 0.5 * free
         # A hand or a neighbour beside the head is in the mask too, but on one side only, or further off than hair.
         reach = np.linalg.norm(wanted, axis=1) + 1e-9
-        wanted *= np.minimum(1, np.minimum(reach[template.other_side] + _LOPSIDED_M, largest_m) / reach)[:, None]
+        wanted *= np.minimum(1, np.minimum(reach[template.other_side] + _LOPSIDED_M, _LARGEST_M) / reach)[:, None]
         # Beside a neck that seems far thicker than its head there is a collar, or a shoulder behind it.
         trust *= 1 - neck * smoothstep(0.012, 0.02, reach)
         # Hair that no outline shows, at the back and over the forehead, is nearly as thick as the hair at that slope.
@@ -88,7 +86,7 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, view: HeadView) 
     edge, rows = np.where(person[:, here] >= 0.5, outer, inner), np.arange(len(chosen))
     in_frame = (person[rows, edge] >= 0) & (person[:, here] >= 0)
     found = (person[rows, edge] < 0.5) != (person[:, here] < 0.5)
-    steps = _REACH_M[edge] - _REACH_M[own_edge] - _INSET_M
+    steps = _REACH_M[edge] - _REACH_M[own_edge]
     # A mask that misses dark hair or a thin ear must not dent the skull.
     steps = np.maximum(steps, np.where(template.head_share[chosen] > 0.5, -0.008, -0.05))
     # Hair that leaves the picture reaches at least as far as its edge.

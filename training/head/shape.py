@@ -28,7 +28,9 @@ def whole_head(
     toward = {index: view_direction(heads[index], keyframes[index].camera) for index in clear}
     front = sorted(clear, key=lambda index: -toward[index][2] * heads[index].rotation[0, 0])[:_FRONT_VIEWS]
     by_turn = sorted(clear, key=lambda index: toward[index][0])
-    spread = [by_turn[place] for place in np.linspace(0, len(by_turn) - 1, _SPREAD_VIEWS).astype(int)]
+    # Evenly through the source's own frames, since keyframes favour grimaces, which mislead the head's pose.
+    counts = np.cumsum([keyframes[index].stands_for for index in by_turn])
+    spread = [by_turn[place] for place in np.searchsorted(counts, np.linspace(0, counts[-1], _SPREAD_VIEWS))]
     segmenter = PersonMask()
     views = {i: HeadView.of(keyframes[i], masks[i], heads[i], segmenter) for i in dict.fromkeys(front + spread)}
 
@@ -53,8 +55,8 @@ def _ear_moves(template: Template, rest: np.ndarray, side: Side) -> np.ndarray:
     (reach_m, bottom_m, top_m), low, high = side.ear_m, ear.min(0), ear.max(0)
     # Hair often hides the top, so an ear is never made smaller, and is placed by its lobe.
     growth = np.clip((top_m - bottom_m) / (high[1] - low[1]) - 1, 0.0, 0.12)
-    moves[:, 1] = np.clip(bottom_m - low[1], -0.005, 0.01) + growth * (rest[:, 1] - low[1])
+    moves[:, 1] = np.clip(bottom_m - low[1], -0.002, 0.012) + growth * (rest[:, 1] - low[1])
     moves[:, 2] = growth * (rest[:, 2] - high[2]).clip(max=0)
     moves *= (smoothstep(2.0, 1.1, from_ear(template.vertices)) * (rest[:, 0] > 0))[:, None]
-    moves[:, 0] = heights_m * np.clip((reach_m - high[0]) / heights_m.max(), -0.25, 0.6)
+    moves[:, 0] = heights_m * np.clip((reach_m + 0.002 - high[0]) / heights_m.max(), -0.35, 0.7)
     return moves
