@@ -19,16 +19,14 @@ class Hair:
         self._seen, self._usual_m = seen, np.where(seen.hanging, 0.05, into_hair_m(seen.template.vertices))
         scalp = seen.trust**0.5 * smoothstep(-0.003, 0.012, self._usual_m) * (1 - seen.ears) * seen.areas
         # A high forehead or a parting is in the scalp too.
-        darker, to_skin = (
-            smoothstep(1.15, 0.8, seen.colours.sum(1) / seen.skin.sum()),
-            tone_gap(seen.colours, seen.skin),
-        )
+        darker = smoothstep(1.15, 0.8, seen.colours.sum(1) / (seen.skin.sum() + 1))
+        to_skin = tone_gap(seen.colours, seen.skin)
         scalp *= (0.1 + darker) * (0.15 + seen.colourful * smoothstep(0.12, 0.4, to_skin))
         # The top of the head shines, and skin shows through short sides. Both make hair look lighter than it is.
         top = smoothstep(0.2, 0.6, seen.normals[:, 1])
         colours = (usual_colour(seen.colours, scalp * (0.15 + share), 0.4) for share in (top, 1 - top))
         dull, bright = sorted(colours, key=np.sum)
-        self.colour = dull**0.8 * bright**0.2 if scalp.sum() > 0.05 else 0.4 * seen.skin
+        self.colour = dull**0.9 * bright**0.1 if scalp.sum() > 0.05 else 0.4 * seen.skin
         self._roughness = float(np.average(seen.roughness, weights=scalp * seen.trust + 1e-9))
         self._cropped = 0.0 if seen.hanging.any() else float(smoothstep(0.016, 0.006, self._thickness_m()))
         self._contrast = float(smoothstep(0.15, 0.35, tone_gap(self.colour, seen.skin)))  # 0 on a bald head
@@ -41,7 +39,7 @@ class Hair:
         weights = 4 * seen.trust * self.share * smoothstep(-0.02, 0, self._usual_m) * (1 - seen.ears)
         # Light comes from above, and little of it reaches the hair that hangs close to the neck.
         upward, (x, _, z) = seen.normals[:, 1], seen.rest.T
-        light = 0.25 * upward - 0.05 + 0.14 * np.exp(-(((upward - 0.5) / 0.25) ** 2))
+        light = 0.25 * upward - 0.1 + 0.14 * np.exp(-(((upward - 0.5) / 0.25) ** 2))
         light -= 0.7 * seen.hanging * smoothstep(0.08, 0.04, np.hypot(x, z - AXIS_Z_M))
         light *= seen.unseen(weights, 0.4) * (0.5 + 0.5 * hairy)
         colours = atlas.from_vertices(shaded(seen.spread(seen.colours, weights, self.colour, 0.4), light))
