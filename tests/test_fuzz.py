@@ -11,9 +11,11 @@ import pytest
 from fuzz.cases import Cases, Target
 from fuzz.containers import as_chunk
 from fuzz.targets import TARGETS
-from made_avatar import small_avatar
+from made_avatar import small_arrays, small_avatar
 from visavis.models.face.arkit import gazes
 from visavis.models.face.arkit_map import ArkitMap
+from visavis.scene.array_file import to_bytes
+from visavis.scene.avatar_file import avatar_from_bytes
 from visavis.scene.chunks import Format
 from visavis.scene.errors import VisavisError
 from visavis.scene.presence import LATENT_SIZE
@@ -67,3 +69,9 @@ def test_a_server_that_is_not_janus_is_named(reply, tmp_path):
     (tmp_path / "case").write_bytes(reply)
     with pytest.raises(VisavisError, match="Check that it runs"):
         TARGETS["janus"].use(tmp_path / "case")
+
+
+def test_an_avatar_whose_landmarks_are_one_point_is_refused():
+    arrays = small_arrays()
+    with pytest.raises(VisavisError, match="not the size of a face"):
+        avatar_from_bytes(to_bytes(arrays | {"landmarks.neutral": 0 * arrays["landmarks.neutral"]}), "a")
