@@ -6,7 +6,7 @@ import numpy as np
 from ..scene.mesh import smoothstep
 from .atlas import ATLAS_SIZE, Atlas
 from .average import Average
-from .colours import blurred_within, shaded, tone_gap
+from .colours import blurred_within, shaded, tone_gap, tones
 from .head.eyes import paint_eye, with_lids
 from .head.glasses import with_arms
 from .head.hair import Hair
@@ -77,6 +77,9 @@ def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndar
     ears, part = seen.atlas.from_vertices(askew * seen.ears), seen.atlas.part
     least = (0.22 + 0.14 * unlike + 0.08 * ears) * (1 - middle) + 0.02 * middle
     known = enough * smoothstep(0, 1, (cosine - least) / (0.26 - 0.11 * middle)) * (1 - ears * (0.25 + 0.5 * unlike))
+    # Hanging hair lets the background and the clothes through, which only their hue gives away.
+    hue_gaps = np.abs(tones(seen.texels) - tones(guess))[..., 1:].sum(-1) if seen.hanging.any() else 0.0
+    known *= 1 - (part == Part.HAIR) * smoothstep(0.15, 0.3, hue_gaps)
     # Off the middle of the face, slivers between hidden parts would show as dashes, and scraps of clothes as stains.
     broad = smoothstep(0.35, 0.85, cv2.GaussianBlur(known, (0, 0), 5))
     broad *= 1 - np.isin(part, (Part.TORSO, Part.HAIR)) * unlike * smoothstep(0.85, 0.5, cv2.blur(known, (35, 35)))

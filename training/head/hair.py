@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ...scene.mesh import smoothstep, vertex_normals
+from ...scene.mesh import smoothstep, unit, vertex_normals
 from ..colours import shaded, tone_gap, usual_colour
 from .layer import Layer
 from .noise import strands
@@ -37,8 +37,10 @@ class Hair:
     def layer(self, places: np.ndarray, finest_m: float) -> Layer:
         seen, atlas, hairy = self._seen, self._seen.atlas, 1 - self._cropped * (1 - 0.6 * self._contrast)
         weights = 4 * seen.trust * self.share * smoothstep(-0.02, 0, self._usual_m) * (1 - seen.ears)
+        weights *= 1 - seen.hanging * smoothstep(0.12, 0.25, tone_gap(seen.colours, self.colour))
         # Light comes from above, and little of it reaches the hair that hangs close to the neck.
-        upward, (x, _, z) = seen.normals[:, 1], seen.rest.T
+        # The slope is that of a ball, so that it runs on from the scalp to long hair with no step.
+        upward, (x, _, z) = unit(seen.rest - (0, 0.02, AXIS_Z_M))[:, 1].clip(-0.4), seen.rest.T
         light = 0.25 * upward - 0.1 + 0.14 * np.exp(-(((upward - 0.5) / 0.25) ** 2))
         light -= 0.7 * seen.hanging * smoothstep(0.08, 0.04, np.hypot(x, z - AXIS_Z_M))
         light *= seen.unseen(weights, 0.4) * (0.5 + 0.5 * hairy)
@@ -54,11 +56,13 @@ class Hair:
     def _hairline_shift_m(self) -> np.ndarray:
         """How much further inside the hair each vertex is than usual, (V,): under a fringe, or at a high temple."""
         seen, (x, y, z) = self._seen, self._seen.template.vertices.T
-        # Low on the cheek what is dark is a beard, a shadow or a stray lock, and in the middle it is a brow.
-        weights = smoothstep(-0.02, 0.0, y) * np.maximum(smoothstep(0.04, 0.05, np.abs(x)), y > 0.04)
+        # Low on the cheek what is dark is a beard or a shadow, unless hair hangs there. In the middle it is a brow.
+        curtain = seen.hanging.any() * smoothstep(0.8, 1, self.share) * (y > -0.09)
+        weights = np.maximum(smoothstep(-0.02, 0.0, y), curtain)
+        weights *= np.maximum(smoothstep(0.04, 0.05, np.abs(x)), y > 0.04)
         weights *= 6 * seen.trust * np.abs(2 * self.share - 1) * (1 - seen.ears) * self._contrast
         weights *= np.maximum(self.share, seen.colourful)  # in grey, fair hair passes for skin
-        forward_m = (0.006 - self._usual_m).clip(0, 0.005 + 0.04 * smoothstep(0.0, 0.06, y))
+        forward_m = (0.006 - self._usual_m).clip(0, 0.005 + 0.05 * np.maximum(0.8 * smoothstep(0.0, 0.06, y), curtain))
         wanted_m = np.where(self.share > 0.5, forward_m, np.minimum(-0.006 - self._usual_m, 0))
         return seen.spread(wanted_m, weights, 0.0, 0.1 + smoothstep(-0.05, -0.08, z))
 

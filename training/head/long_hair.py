@@ -75,7 +75,7 @@ def _draped(template: Template, rest: np.ndarray, sides: list[Side]) -> np.ndarr
         beside = np.abs(np.sin(angles) * share).argmax()
         missing_m = np.interp(-heights_m, -HEIGHTS_M, side.widths_m)
         missing_m -= np.interp(-heights_m, -heights_m[:, beside], hung_m[:, beside])
-        hung_m += share * np.sin(angles) ** 2 * missing_m.clip(-0.03, 0.06) * smoothstep(_TOP_M, 0.01, heights_m)
+        hung_m += share * np.sin(angles) ** 4 * missing_m.clip(-0.03, 0.06) * smoothstep(_TOP_M, -0.02, heights_m)
     # At the sides it sinks into the shoulders; at the back it lies on them.
     behind = smoothstep(-0.3, -0.75, np.cos(angles))
     radii_m = np.maximum(hung_m, behind * (body_m + 0.01 * smoothstep(0.02, -0.04, heights_m)))

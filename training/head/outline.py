@@ -61,11 +61,11 @@ def _freedom(template: Template, sides: list[Side]) -> tuple[np.ndarray, np.ndar
     free = (held < 0.5) & (from_ear(template.vertices) > 1.1)
     for side, here in zip(sides, (across > 0, across < 0), strict=True):
         if side.end_m:
-            free &= ~(here & (height < 0.01) & (np.abs(across) < 0.13))
+            free &= ~(here & (height < 0.005) & (np.abs(across) < 0.13))
         if side.ear_m:
             beside = here & (height > -0.07) & (height < 0.02) & (depth > -0.105)
             free &= ~beside
-            held[beside] = np.maximum(held, 0.02 * smoothstep(0.02, -0.01, height))[beside]
+            held[beside] = np.maximum(held, 0.02 * smoothstep(0.01, -0.02, height))[beside]
     return held, free
 
 

@@ -21,7 +21,7 @@ _EAR_BOTTOM_M, _JAW_M, _SHOULDER_M, _LONGEST_M = -0.06, -0.1, -0.15, -0.23
 _THINNEST_M = 0.009  # less hair than this beside the head is a stray lock, a shadow or a beard
 _WIDEST_SKIN_M, _LOPSIDED_M = 0.027, 0.03
 _SIDEBURN_M = 0.004  # between the bare head and an ear
-_FLARE = 0.2  # hair below the jaw widens no faster; a dark top does
+_FLARE = 0.2  # hair that hangs widens no faster; a dark top does
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +103,12 @@ def _side(inner_m: np.ndarray, outer_m: np.ndarray, hair_m: np.ndarray, skin_m: 
         tally = tally[HEIGHTS_M > _JAW_M]
     end_m = max(HEIGHTS_M[tally.argmax()], _LONGEST_M) if tally.max() > 8 else 0.0
     widths_m = gaussian_filter1d(outer_m, 2)
-    for row in np.flatnonzero(HEIGHTS_M < 0):
-        flare = _FLARE * (HEIGHTS_M[row] > _SHOULDER_M) + 0.5 * (HEIGHTS_M[row] > -0.05)
+    for row in np.flatnonzero(HEIGHTS_M < 0.03):
+        flare = _FLARE * (HEIGHTS_M[row] > _SHOULDER_M)
         widths_m[row] = np.clip(widths_m[row], widths_m[row - 1] - 0.6 * _STEP_M, widths_m[row - 1] + flare * _STEP_M)
     # Where no hair falls, all that is beside the head is ear, even if it is in shadow.
     ear_m = _ear(inner_m, skin_m + hair_m.clip(max=_SIDEBURN_M if shows else None)) if shows or not end_m else None
-    return Side(gaussian_filter1d(widths_m, 4), float(end_m), ear_m)
+    return Side(gaussian_filter1d(widths_m, 9), float(end_m), ear_m)
 
 
 def _ear(inner_m: np.ndarray, thick_m: np.ndarray) -> tuple[float, float, float]:

@@ -25,9 +25,12 @@ class Top:
         """`hair` is the colour of any that is long enough to lie on it."""
         self._seen, self._hair, points = seen, hair, seen.template.vertices
         low = seen.template.vertices_of(Part.TORSO) * smoothstep(0, 0.02, _below(points, _CREW))
-        low = low * seen.trust * seen.areas * smoothstep(0.17, 0.35, seen.from_skin(seen.colours))
+        # Bare shoulders are no top, but in a grey picture any middling cloth would pass for skin in the shade.
+        gaps = seen.from_skin(seen.colours) if seen.colourful else 1.5 * tone_gap(seen.colours, seen.skin)
+        low = low * seen.trust * seen.areas * smoothstep(0.17, 0.35, gaps)
         low *= 0.1 + 0.9 * self._unlike_hair(seen.colours)
-        self._colour = usual_colour(seen.colours, low) if low.sum() > 3 else _PLAIN
+        plain = _PLAIN if seen.colourful else np.full(3, _PLAIN.mean())
+        self._colour = usual_colour(seen.colours, low) if low.sum() > 3 else plain
         self._neckline = self._best_neckline()
         self.share = smoothstep(-0.012, 0.0, _below(points, self._neckline))  # (V,): with a margin
 
