@@ -45,6 +45,10 @@ def test_the_demo_runs_from_an_install(repository, tmp_path, way):
     site = tmp_path / "site"
     call(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, package)
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "visavis"}
+    wanted = [
+        path.relative_to(repository) for top in repository.glob("*/__init__.py") for path in top.parent.rglob("*.*")
+    ]
+    assert len(wanted) > 100 and not [path for path in wanted if not (site / "visavis" / path).exists()]
     # With -S no .pth file is read, so the editable install cannot fill in for a file that was left out.
     env = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")])}
     demo = "demo", "--headless", "--seconds", "0.2", "--size", "128x128", "--out", "demo.png"

@@ -20,7 +20,7 @@ class Checkout:
         shutil.copytree(ROOT / "scripts", root / "scripts", ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copytree(ROOT / ".ci", root / ".ci")
         (root / "pyproject.toml").write_text("[project]\n")
-        for name in ("python", "pip", "visavis", "ruff", "mypy"):
+        for name in ("python", "pip", "visavis", "ruff"):
             self.program(f".venv/bin/{name}")
         self.program("system/apt-get")
         self.program("system/systemctl")
@@ -149,4 +149,4 @@ def test_mediapipe_never_brings_its_own_opencv(checkout):
 def test_ci_fails_on_a_failed_test_and_on_missing_footage(checkout, tests, passes):
     checkout.program(".venv/bin/python", tests)
     assert (checkout.run(".ci/run").returncode == 0) == passes
-    assert bool(checkout.calls("mypy")) == passes
+    assert any("check_types" in call for call in checkout.calls("python")) == passes

@@ -17,12 +17,12 @@ _DRAWN = "--headless --size 512x512"
 _CALLER = "--source demo --headless --no-voice"
 _OMNIGLOT = "--data DATA/ink/omniglot"
 _TRAINED_ON = {
-    "prediction": "DATA/motion/cmu",
-    "completion": "DATA/motion/cmu",
+    "prediction": "DATA/motion/bvh",
+    "completion": "DATA/motion/bvh",
     "continuation": "DATA/motion/cmu",
     "handwriting": "DATA/ink/handwriting",
-    "cose": "DATA/ink",
-    "sketch": "DATA/ink/omniglot",
+    "cose": "DATA/ink/samples",
+    "sketch": "DATA/ink/samples",
     "headset": "DATA/studio",
 }
 
