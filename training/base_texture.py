@@ -78,8 +78,11 @@ def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndar
     least = (0.22 + 0.14 * unlike + 0.08 * ears) * (1 - middle) + 0.02 * middle
     known = enough * smoothstep(0, 1, (cosine - least) / (0.26 - 0.11 * middle)) * (1 - ears * (0.25 + 0.5 * unlike))
     # Hanging hair lets the background and the clothes through, which only their hue gives away.
-    hue_gaps = np.abs(tones(seen.texels) - tones(guess))[..., 1:].sum(-1) if seen.hanging.any() else 0.0
-    known *= 1 - (part == Part.HAIR) * smoothstep(0.15, 0.3, hue_gaps)
+    hair = part == Part.HAIR
+    known[hair] *= smoothstep(0.3, 0.15, np.abs(tones(seen.texels[hair]) - tones(guess[hair]))[:, 1:].sum(1))
+    # The body's top has sleeves, on which what was seen of bare shoulders would be a stain.
+    sleeves = (part == Part.TORSO) * smoothstep(0.09, 0.11, np.abs(seen.atlas.rest[..., 0])) * unlike
+    known[sleeves > 0] *= 1 - sleeves[sleeves > 0] * smoothstep(0.35, 0.2, seen.from_skin(seen.texels[sleeves > 0]))
     # Off the middle of the face, slivers between hidden parts would show as dashes, and scraps of clothes as stains.
     broad = smoothstep(0.35, 0.85, cv2.GaussianBlur(known, (0, 0), 5))
     broad *= 1 - np.isin(part, (Part.TORSO, Part.HAIR)) * unlike * smoothstep(0.85, 0.5, cv2.blur(known, (35, 35)))

@@ -1,0 +1,145 @@
+"""The head beyond the face, on a template that is painted by rule, so that the right answer is known."""
+
+import cv2
+import numpy as np
+import pytest
+from visavis.scene.camera import Camera
+from visavis.scene.mesh import vertex_normals
+from visavis.scene.pose import RigidPose
+from visavis.training.atlas import ATLAS_SIZE, Atlas
+from visavis.training.average import Average
+from visavis.training.base_texture import complete_texture
+from visavis.training.figure import sized_figure
+from visavis.training.head.long_hair import with_long_hair
+from visavis.training.head.outline import fit_outline
+from visavis.training.head.sides import measure_sides
+from visavis.training.head.view import HeadView
+from visavis.training.head.zones import into_hair_m
+from visavis.training.masks import refined
+from visavis.training.rasterise import in_picture
+from visavis.training.template.parts import EYE_X_M, IRIS_RADIUS_M
+from visavis.training.template.value import EYES, OUTSIDE, Part, load_template
+
+TEMPLATE = load_template()
+CAMERA, HEAD = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0, -0.8]))
+LIGHT, DARK, BLACK, FAIR, BLUE = (225, 175, 150), (85, 58, 45), (25, 20, 18), (190, 160, 95), (40, 80, 170)
+
+
+def pixel(x, y):
+    return tuple(CAMERA.project(HEAD.apply(np.array([x, y, -0.085]))).astype(int))
+
+
+def front_view(end_m=None, hood=False):
+    """Hair 2 cm thick on top, which may fall to `end_m`."""
+    posed = HEAD.apply(TEMPLATE.vertices)
+    y = in_picture(TEMPLATE.faces, posed, TEMPLATE.vertices, CAMERA)
+    y, body = y[..., 1], y[..., 3] > 0
+    image = np.zeros((400, 400, 3), np.uint8)
+    if hood:
+        cv2.rectangle(image, pixel(-0.11, -0.105), pixel(0.11, -0.2), BLACK, -1)
+    if end_m:
+        cv2.rectangle(image, pixel(-0.105, 0.03), pixel(0.105, end_m), BLACK, -1)
+    image[
+        cv2.dilate((body & (y > 0.04)).astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (23, 23))) > 0
+    ] = BLACK
+    image[body & (y < 0.07)] = LIGHT
+    image[body & (y < -0.17)] = BLUE
+    return HeadView(image, image.any(2).astype(np.float32), CAMERA, HEAD)
+
+
+def overlap(view, template, rest):
+    drawn, person = view.silhouette(view.posed(template, rest), template.faces) > 0.5, view.mask > 0.5
+    head = np.s_[: pixel(0, -0.13)[1]]
+    return (drawn & person)[head].sum() / (drawn | person)[head].sum()
+
+
+def test_the_scalp_swells_to_the_outline_and_at_the_back_too_but_the_face_stays():
+    view = front_view()
+    rest = fit_outline(TEMPLATE, TEMPLATE.vertices, [view], measure_sides(TEMPLATE, TEMPLATE.vertices, [view]))
+    moves, (_, y, z) = rest - TEMPLATE.vertices, TEMPLATE.vertices.T
+    assert overlap(view, TEMPLATE, TEMPLATE.vertices) < 0.88 and overlap(view, TEMPLATE, rest) > 0.95
+    assert -0.02 < moves[(z < -0.16) & (y > 0), 2].mean() < -0.005
+    assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.at_landmarks(TEMPLATE.vertices)[:, 1] < 0.02]).max() < 0.0015
+
+
+@pytest.mark.parametrize("end_m", [-0.09, -0.14])
+def test_long_hair_gets_a_surface_that_ends_where_it_does(end_m):
+    view = front_view(end_m)
+    sides = measure_sides(TEMPLATE, TEMPLATE.vertices, [view])
+    assert [side.end_m for side in sides] == pytest.approx([end_m] * 2, abs=0.01)
+    template, rest = with_long_hair(TEMPLATE, fit_outline(TEMPLATE, TEMPLATE.vertices, [view], sides), sides)
+    assert overlap(view, template, rest) > 0.92
+    hair = template.vertices_of(Part.HAIR)
+    assert vertex_normals(rest, template.faces)[hair & (rest[:, 2] < -0.16), 2].mean() < -0.7
+    assert sized_figure(template, rest).holds_together()
+    # It takes no texel from anything else.
+    before, after = Atlas.of(TEMPLATE, 256), Atlas.of(template, 256)
+    assert (before.part == after.part)[before.used].all() and (after.part == Part.HAIR).any()
+
+
+def test_a_hood_in_the_colour_of_the_hair_is_no_long_hair_and_the_ears_are_found():
+    for side in measure_sides(TEMPLATE, TEMPLATE.vertices, [front_view(hood=True)]):
+        assert side.end_m == 0 and side.ear_m[0] == pytest.approx(0.089, abs=0.005)
+
+
+def test_background_between_locks_of_hair_leaves_the_mask():
+    image, mask = np.full((256, 256, 3), BLUE, np.uint8), np.zeros((256, 256), np.float32)
+    image[60:, 80:176], mask[60:, 80:176] = BLACK, 1
+    image[120:160, 83:87] = BLUE
+    sharper = refined(cv2.GaussianBlur(mask, (0, 0), 1), image)
+    assert sharper[125:155, 84:86].max() < 0.5 and sharper[70:, 92:170].min() > 0.9 and sharper[:50].max() < 0.1
+
+
+def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False):
+    """A function from a place to the texture's colour there, for someone in a V neck who was seen from the front."""
+    atlas = Atlas.of(TEMPLATE, ATLAS_SIZE)
+    (x, y, z), eyes = np.moveaxis(atlas.rest, -1, 0), np.isin(atlas.part, EYES)
+    seen = np.full((ATLAS_SIZE, ATLAS_SIZE, 4), (*skin, 0), np.uint8)
+    seen[into_hair_m(atlas.rest) > 0, :3], seen[y < -0.16 - 1.4 * (0.06 - np.abs(x)).clip(0), :3] = hair, cloth
+    seen[glasses & (np.abs(y - 0.008) < 0.0015) & (z > -0.03), :3] = BLACK
+    seen[eyes, :3], seen[eyes & (np.hypot(np.abs(x) - EYE_X_M, y) < IRIS_RADIUS_M), :3] = 200, iris
+    facing = atlas.from_vertices(vertex_normals(TEMPLATE.vertices, TEMPLATE.faces)[:, 2]).clip(0, 1)
+    seen[..., 3] = 255 * facing * np.where(eyes, np.abs(y) < 0.0025, np.isin(atlas.part, OUTSIDE) & (y > -0.22))
+    seen[(seen[..., 3] == 0) | (z < -0.09)] = (0, 255, 0, 0)
+    average = Average(ATLAS_SIZE)
+    for _ in range(3):
+        average.add(seen)
+    texture = complete_texture(TEMPLATE, TEMPLATE.vertices, average, 2000)[0]
+
+    def colour_at(place, reach_m=0.002, parts=OUTSIDE):
+        distances = np.where(np.isin(atlas.part, parts), np.linalg.norm(atlas.rest - place, axis=2), 1)
+        return texture[distances < distances.min() + reach_m].mean(0)
+
+    return texture, colour_at
+
+
+@pytest.mark.parametrize(("skin", "hair"), [(LIGHT, BLACK), (DARK, BLACK), (LIGHT, FAIR), (DARK, DARK)])
+def test_the_unseen_back_has_the_persons_hair_skin_and_top(skin, hair):
+    colour_at = completed(skin, hair)[1]
+    expected = {
+        (0, 0.03, -0.17): hair,
+        (0, -0.115, -0.14): skin,
+        (0.09, -0.02, -0.085): skin,  # an ear
+        (0, -0.2, -0.19): BLUE,
+        (0, -0.223, -0.03): skin,  # the V goes on below the picture
+        (0, -0.28, 0): BLUE,
+    }
+    for place, colour in expected.items():
+        assert np.abs(np.log((colour_at(place) + 12) / np.add(colour, 12))).max() < 0.3, place
+
+
+def test_an_iris_keeps_its_colour_under_the_lid():
+    colour_at = completed(LIGHT, BLACK)[1]
+    assert colour_at((EYE_X_M, 0.0042, 0.015), 0.0004, EYES) == pytest.approx((70, 130, 90), abs=20)
+    assert colour_at((EYE_X_M, 0.0085, 0.013), 0.0004, EYES) == pytest.approx((200, 200, 200), abs=20)
+
+
+@pytest.mark.parametrize("glasses", [False, True])
+def test_only_glasses_get_arms(glasses):
+    colour_at = completed(LIGHT, FAIR, glasses=glasses)[1]
+    assert (colour_at((0.072, 0.0055, -0.052), 0.0002).max() < 100) == glasses
+
+
+def test_a_grey_picture_gives_a_grey_texture():
+    texture = completed((170,) * 3, (30,) * 3, (90,) * 3, (60,) * 3)[0]
+    assert np.ptp(texture, axis=2).max() < 3
