@@ -25,7 +25,7 @@ from .unwrap import PosedFrame, unwrap_frames
 _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
 _LARGEST_MOVE_M = 0.005
-_DEPTH_RIDGE, _SHAPE_RIDGE_M = 0.01, 0.003
+_DEPTH_RIDGE, _SHAPE_RIDGE_M = 0.01, 0.0015
 
 
 def align_to_pixels(

@@ -31,7 +31,7 @@ def main() -> None:
             with written_whole(asset(made.name)) as path:
                 path.write_bytes(made.read_bytes())
 
-    tracker, studio = FaceTracker(), Studio(data / "studio", _DRIVER)
+    tracker, studio = FaceTracker(every_frame=True), Studio(data / "studio", _DRIVER)
     seen = [tracker.track(frame) for frame in frames(studio, TAKES["demo"](recordings), webcam, light)]
     with written_whole(asset("demo_input.npz")) as path:
         arrays = {name: np.array([getattr(each, name) for each in seen]) for name in ("time_s", "landmarks", "eyes")}

@@ -40,7 +40,7 @@ def painted_look(
         report(index / len(some))
     px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
     texture, guessed = complete_texture(template, mesh.rest, average, px_per_m)
-    samples, look = Samples(template, guessed, len(frames)), mesh.look(height_m)
+    samples, look = Samples(mesh, guessed, len(frames)), mesh.look(height_m)
     look = replace(look, texture=sharpened(texture, px_per_m), tiles=samples.tiles)
     keyframes, heads = [frame.keyframe for frame in frames], [frame.head for frame in frames]
     trousers = None if frames[0].exact else trousers_colour(look.figure, keyframes, heads)

@@ -16,14 +16,15 @@ from .regions import MOUTH, region_shares
 from .template.value import EYES, Part
 from .unwrap import PosedFrame
 
-_CANDIDATES, _ON_SKIN, _ON_IRIS, _ROUND_MOUTH, _IN_MOUTH = 7000, 1100, 100, 130, 200
+_CANDIDATES, _ON_SKIN, _ON_IRIS, _ROUND_MOUTH, _IN_MOUTH = 7000, 1400, 100, 130, 200
 _IRIS_M = 0.0085
 _MODES, _MODE_SPREAD, _GAIN_SPREAD = 10, 1.5, 0.3
 _LEAST_NOISE = 0.012
-# What a squared millimetre of correction costs at each iris and lid landmark, which the eye reader has already set.
-_IRIS_COST, _LID_COST, _LATENT_COST = 5.0, 5.0, 20.0
+# What a squared millimetre of correction costs at the eyes, which their reader has already set, and between the lips,
+# where teeth that come and go would pull at the probes; and what a squared unit of the latent costs.
+_EYE_COST, _LIP_COST, _LATENT_COST = 2.0, 20.0, 6.0
 _NUANCE_RIDGE, _NUANCE_SPREAD = 0.3, 0.5
-_MM_PER_RELIEF = 60.0  # to the texture branch, a change of the mouth's look is worth this much motion
+_MM_PER_RELIEF = 45.0  # to the texture branch, a change of the mouth's look is worth this much motion
 
 
 class Probes:
@@ -78,9 +79,11 @@ class Probes:
         moves_mm = 1000 * mesh.template.at_landmarks(mesh.basis[:SHAPE_SIZE])[..., :2]
         corners = moves_mm[:, where.EYE_CORNERS].mean(2, keepdims=True)
         arrays["stiffness"] = _LATENT_COST * np.eye(SHAPE_SIZE)
-        for cost, marks in ((_IRIS_COST, where.IRISES[:, :1]), (_LID_COST, np.c_[where.UPPER_LIDS, where.LOWER_LIDS])):
-            within_eyes = (moves_mm[:, marks] - corners).reshape(SHAPE_SIZE, -1)
-            arrays["stiffness"] += cost * within_eyes @ within_eyes.T
+        for cost, motion in (
+            (_EYE_COST, moves_mm[:, np.c_[where.IRISES[:, :1], where.UPPER_LIDS, where.LOWER_LIDS]] - corners),
+            (_LIP_COST, moves_mm[:, where.UPPER_LIP] - moves_mm[:, where.LOWER_LIP]),
+        ):
+            arrays["stiffness"] += cost * np.tensordot(motion, motion, (range(1, motion.ndim),) * 2)
         return {name: array.astype(np.float32) for name, array in (arrays | self._learnt).items()}
 
     def _scattered(self, faces: np.ndarray, count: int) -> csr_array:

@@ -11,26 +11,29 @@ from ..models.face.fit import view_from_origin
 from ..render.avatar import AvatarRenderer
 from ..render.gl import Target
 from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
-from ..scene.mesh import smoothstep
+from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.presence import LATENT_SIZE
 from .atlas import Atlas
+from .mesh_decoder import MeshDecoder
 from .regions import INSIDE, RIM, region_shares
-from .template.value import EYES, MOUTH_PARTS, Part, Template
+from .template.value import EYES, MOUTH_PARTS, Part
 from .unwrap import PosedFrame, Unwrapper
 
+_CRISPNESS = 0.12  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
 
 
 class Samples:
     """Tile by tile, in the detail texture's own steps of two levels."""
 
-    def __init__(self, template: Template, guessed: np.ndarray, count: int) -> None:
-        """For `count` frames. The face's rim is where the still texture is `guessed`."""
-        self._template, atlas = template, Atlas.of(template, DETAIL_SIZE)
+    def __init__(self, mesh: MeshDecoder, guessed: np.ndarray, count: int) -> None:
+        """For `count` frames. The face's rim is its outline, and wherever the still texture is `guessed`."""
+        self._template, atlas = mesh.template, Atlas.of(mesh.template, DETAIL_SIZE)
         support = _support(atlas)
         self.tiles = np.flatnonzero(_tiled(support).mean(1) > 0.02).astype(np.int32)
         self._texels = _tiled(atlas.source)[self.tiles]
-        self._rim = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA) * (atlas.part == Part.SKIN)
+        guessed = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        self._rim = np.maximum(guessed, atlas.from_vertices(_on_outline(mesh))) * (atlas.part == Part.SKIN)
         shares, in_mouth = region_shares(atlas.rest), np.isin(atlas.part, MOUTH_PARTS)
         shares *= ~in_mouth * (1 - self._rim)
         shares[RIM], shares[INSIDE] = self._rim, in_mouth
@@ -59,6 +62,7 @@ class Samples:
             drawn = np.ascontiguousarray(target.read())
             place = np.array([[1, 0, -left], [0, 1, -top]], float)
             real = cv2.warpAffine(frame.keyframe.image, place, (side, side), flags=cv2.INTER_NEAREST)
+            real = cv2.addWeighted(real, 1 + _CRISPNESS, cv2.GaussianBlur(real, (0, 0), 1.3), -_CRISPNESS, 0)
             missed = cv2.addWeighted(real, 0.5, cv2.cvtColor(drawn, cv2.COLOR_RGBA2RGB), -0.5, 128)
             missed[drawn[..., 3] == 0] = 128
             unwrapped = unwrapper.unwrap(frame, replace(frame.keyframe, image=missed, camera=camera))
@@ -69,6 +73,14 @@ class Samples:
             progress(index / len(frames))
         for part in (unwrapper, renderer, *targets.values()):
             part.release()
+
+
+def _on_outline(mesh: MeshDecoder) -> np.ndarray:
+    """From 0 to 1, (V,): the sides of the face that one camera usually saw edge-on."""
+    (x, y, _), usual = mesh.template.vertices.T, mesh.view_range[1]
+    facing = vertex_normals(mesh.rest, mesh.template.faces) @ np.append(usual, np.sqrt(1 - usual @ usual))
+    outer = np.maximum(smoothstep(0.042, 0.052, np.abs(x)), smoothstep(-0.1, -0.112, y))
+    return outer * smoothstep(0.55, 0.35, facing) * (1 - mesh.viewer_share)
 
 
 def _support(atlas: Atlas) -> np.ndarray:

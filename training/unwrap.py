@@ -173,5 +173,8 @@ class Unwrapper:
 
 
 def _within_outline(frame: PosedFrame) -> np.ndarray:
-    """uint8, like the frame's mask: the pixels that hold any of the person, up to one of the mask's beyond its edge."""
-    return cv2.dilate((255 * smoothstep(0.2, 0.5, frame.mask)).astype(np.uint8), np.ones((3, 3)))
+    """uint8, like the frame's mask: the face's own pixels, right up to the person's edge."""
+    keyframe = frame.keyframe
+    marks = keyframe.pixels() * len(frame.mask) / (keyframe.camera.width, keyframe.camera.height)
+    face = cv2.fillConvexPoly(np.zeros_like(frame.mask), cv2.convexHull(marks.astype(np.int32)), 255)
+    return (face * smoothstep(0.4, 0.8, frame.mask)).astype(np.uint8)

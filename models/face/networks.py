@@ -77,7 +77,7 @@ def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[T
     turns against the room's lights, so only a `viewer_share` of it follows whoever looks.
     """
     code = with_view(w, latent, turn + w["viewer_share"] * (view - turn))
-    unfilmed = view[:, :2] - w["view_range"][1] - with_view(w, latent, view)[:, -2:]
+    unfilmed = view[:, :2] - w["view_range"][1] - code[:, -2:]
     fading = torch.exp(-w["region_shyness"] * (unfilmed * unfilmed).sum())
     creases = (latent @ w["crease_directions"] - w["crease_starts"]).clamp(0, 1)
     return code, torch.cat([(texture_features(w, code) * fading).reshape(1, -1), creases], 1)

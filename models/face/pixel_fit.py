@@ -17,8 +17,8 @@ from .sighting import POSE_SIZE, stepped
 CLEARANCE_MM = 0.3  # a probe on an eyeball counts from this far inside the lids
 _MOVES = POSE_SIZE + SHAPE_SIZE
 _LANDMARK_SHARE = 0.3  # of their own curvature: landmarks err together, so they are less sure than it says
-_OUTLIER = 3.0  # in a probe's own noise
-_CARRIED = 0.8  # of the last frame's correction, as this one's start
+_OUTLIER = 4.0  # in a probe's own noise
+_CARRIED = 0.7  # of the last frame's correction, as this one's start
 # How much of the picture the probes leave unexplained. Other faces seldom leave under 0.35. The owner's leaves under
 # 0.1, though more in a pose that was never filmed; so it takes less to be recognised than to be doubted again.
 _RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
