@@ -4,6 +4,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from ..variety import farthest_first
 from .capture import Capture
 from .layouts import Moment
 from .views import Views
@@ -25,16 +26,16 @@ def choose_moments(capture: Capture, views: Views, pictures: int) -> list[Moment
     sketches = np.array([capture.mesh(each)[face[:: 1 + len(face) // _SKETCH_VERTICES]].ravel() for each in moments])
     calm = np.flatnonzero([not neutral or moment[0] == neutral[0][0] for moment in moments])
     resting = calm[np.abs(sketches[calm] - np.median(sketches[calm], axis=0)).sum(1).argmin()]
-    return [moments[index] for index in _spread(sketches, int(resting), max(pictures // _VIEWS_OF_EACH, 1))]
+    return [moments[index] for index in farthest_first(sketches, int(resting), max(pictures // _VIEWS_OF_EACH, 1))]
 
 
 def choose_cameras(views: Views, moments: list[Moment], pictures: int) -> list[tuple[str, Moment]]:
     """The side and rear cameras, which take turns at the moments. Each one's pictures come together."""
     names, directions = np.array(list(views.directions)), np.array(list(views.directions.values()))
     front = directions[:, 2] > min(0.25, directions[0, 2] - 1e-6)
-    others = names[front][_spread(directions[front], 0, _FRONT_CAMERAS)[1:]].tolist()
+    others = names[front][farthest_first(directions[front], 0, _FRONT_CAMERAS)[1:]].tolist()
     if not front.all():
-        others += names[~front][_spread(directions[~front], 0, _REAR_CAMERAS)].tolist()
+        others += names[~front][farthest_first(directions[~front], 0, _REAR_CAMERAS)].tolist()
     turns, each = cycle(others), min(max(pictures // len(moments) - 1, 1), len(others))
     chosen = [(name, moment) for moment in moments for name in islice(turns, each)]
     return sorted(pair for pair in chosen if pair[0] != views.fronts[pair[1]])
@@ -42,13 +43,3 @@ def choose_cameras(views: Views, moments: list[Moment], pictures: int) -> list[t
 
 def _evenly(moments: list[Moment], most: int) -> list[Moment]:
     return moments[:: 1 + len(moments) // most]
-
-
-def _spread(points: np.ndarray, first: int, most: int) -> list[int]:
-    """Up to `most` of `points`, each as far as can be from those before it."""
-    chosen, distances = [first], np.full(len(points), np.inf)
-    while len(chosen) < min(most, len(points)):
-        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(1))
-        distances[chosen[-1]] = -1
-        chosen.append(int(distances.argmax()))
-    return chosen

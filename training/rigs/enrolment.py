@@ -29,7 +29,6 @@ from .views import Views
 
 _HELD_OUT, _MOMENTS_PER_HELD_OUT = 4, 20
 _READING_COST = 5  # a rig's picture, in video frames
-_BASIS_STEP_M = 2**-17  # finer digits cannot be seen, and on a dense mesh they take a megabyte
 _NO_PHOTOGRAPHS = "No frame had both a head pose and pictures, so the average textures were used, which are softer."
 
 
@@ -73,8 +72,6 @@ def enrol_rig(
         rest, shapes, np.zeros_like(shapes[:2]), view_range, template.anchor_depth_bias, amounts[rows], toward
     )
     avatar = learn_avatar(name, template, space, frames, effort, stages, height_m)
-    basis = np.round(avatar.look.decoder["mesh_basis"] / _BASIS_STEP_M) * _BASIS_STEP_M + 0  # no negative zeros
-    avatar = replace(avatar, look=replace(avatar.look, decoder={**avatar.look.decoder, "mesh_basis": basis}))
     notes = [] if views.photographed else [_NO_PHOTOGRAPHS]
     if held:
         return avatar, compare_held_out(avatar, [Stretch([], [keyframe]) for keyframe in held]), notes

@@ -72,7 +72,7 @@ def posed_frames(template: Template, meshes: np.ndarray, views: list[View], to_o
     for frame, mask, view in zip(frames, masks, views, strict=True):
         # The segmenter finds the shoulders, which the mesh lacks, but may miss a head from behind or in the dark.
         filmed = cv2.resize(view.filmed.astype(np.float32), mask.shape, interpolation=cv2.INTER_AREA)
-        frame.mask = np.maximum(frame.mask, mask) * filmed
+        frame.mask = np.maximum(frame.mask, mask * view.shows_body) * filmed
     return frames
 
 
@@ -89,5 +89,6 @@ def _posed(template: Template, vertices: np.ndarray, view: View, to_ours: RigidP
     camera = replace(view.camera, pose=RigidPose.identity())
     keyframe = _keyframe(view, np.c_[camera.project(points), camera.focal_px * (depths / depths.mean() - 1)])
     small = camera.cropped(0, 0, MASK_SIZE, MASK_SIZE, MASK_SIZE / camera.width)
-    known = in_picture(template.faces[template.face_part != Part.TORSO], head.apply(vertices), vertices, small)[..., 3]
-    return _RigFrame(keyframe, known, vertices, head, exact=True)
+    measured = np.tile(~template.vertices_of(Part.TORSO)[:, None], 3).astype(np.float32)
+    mask = in_picture(template.faces, head.apply(vertices), measured, small)[..., 0]
+    return _RigFrame(keyframe, mask, vertices, head, exact=True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial import KDTree
 
@@ -41,14 +40,11 @@ def graft(template: Template, topology: Topology, laid: Registration) -> tuple[T
         return np.concatenate([places.read(values), values[..., added, :], values[..., below:, :]], axis=-2)
 
     anchors = theirs.nearest(template.at_landmarks(laid.ours.vertices), template.anchors @ laid.ours.sides)
-    anchors.corners[IRISES], anchors.mix[IRISES] = (
-        index[template.anchor_vertices[IRISES]],
-        template.anchor_weights[IRISES],
-    )
-    rows = np.arange(len(template.body_bones)).repeat(template.body_bones.shape[1])
-    by_bone = carried(
-        scipy.sparse.csr_array((template.body_weights.ravel(), (rows, template.body_bones.ravel()))).toarray()
-    )
+    anchors.corners[IRISES] = index[template.anchor_vertices[IRISES]]
+    anchors.mix[IRISES] = template.anchor_weights[IRISES]
+    by_bone = np.zeros((len(template.body_bones), int(template.body_bones.max()) + 1), np.float32)
+    np.add.at(by_bone, (np.arange(len(by_bone))[:, None], template.body_bones), template.body_weights)
+    by_bone = carried(by_bone)
     bones = np.argsort(-by_bone, axis=1)[:, : template.body_bones.shape[1]]
     weights = np.take_along_axis(by_bone, bones, 1)
     grafted = replace(
@@ -71,7 +67,9 @@ def graft(template: Template, topology: Topology, laid: Registration) -> tuple[T
         body_shapes=carried(template.body_shapes),
     )
     rest = np.r_[theirs.vertices, laid.ours.vertices[added]].astype(np.float32)
-    _shut_blinks(grafted, rest, template)
+    for side, blink in enumerate(map(ARKIT_NAMES.index, ("eyeBlinkLeft", "eyeBlinkRight"))):
+        further = _blink_to_shut(grafted, rest, blink, side) / _blink_to_shut(template, template.vertices, blink, side)
+        grafted.expression[blink] *= np.clip(further, 0.3, 2)
     return grafted, rest
 
 
@@ -114,13 +112,10 @@ def _sew(faces: np.ndarray, corner_uvs: np.ndarray, laid: Registration) -> tuple
     return sewn, uvs, source
 
 
-def _shut_blinks(grafted: Template, rest: np.ndarray, template: Template) -> None:
-    """Scale each blink to how far this person's lids rest apart."""
-    for side, upper, lower in zip(("Left", "Right"), UPPER_LIDS, LOWER_LIDS, strict=True):
-        blink = ARKIT_NAMES.index(f"eyeBlink{side}")
-        gaps = [
-            (marks[upper, 1] - marks[lower, 1]).mean()
-            for mesh, vertices in ((grafted, rest), (template, template.vertices))
-            for marks in (mesh.at_landmarks(vertices), mesh.at_landmarks(mesh.expression[blink]))
-        ]
-        grafted.expression[blink] *= np.clip(gaps[0] / gaps[1] / (gaps[2] / gaps[3]), 0.3, 2)
+def _blink_to_shut(template: Template, rest: np.ndarray, blink: int, side: int) -> float:
+    """The weight of a blink that brings one eye's lids together."""
+    gap, closing = (
+        (marks[UPPER_LIDS[side], 1] - marks[LOWER_LIDS[side], 1]).mean()
+        for marks in map(template.at_landmarks, (rest, template.expression[blink]))
+    )
+    return float(gap / max(-closing, 1e-4))

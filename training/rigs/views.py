@@ -19,18 +19,8 @@ _SIDES_PX = (128, 720)
 _FRONT_CAMERAS = 3  # any of which may have dropped a frame
 _LEAST_DISTANCE_M = 0.25
 _RING_DEG = (
-    (0, 0),
-    (35, 0),
-    (-35, 0),
-    (0, 30),
-    (0, -30),
-    (75, 10),
-    (-75, 10),
-    (125, 0),
-    (-125, 0),
-    (180, 0),
-    (180, 55),
-)
+    (0, 0), (35, 0), (-35, 0), (0, 30), (0, -30), (75, 10), (-75, 10), (125, 0), (-125, 0), (180, 0), (180, 55),
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +28,7 @@ class View:
     image: np.ndarray  # (side, side, 3) uint8
     filmed: np.ndarray  # (side, side) bool: where the picture has anything
     camera: Camera  # in the capture's head frame
+    shows_body: bool
 
 
 class Views:
@@ -90,14 +81,10 @@ class Views:
 
     def _photograph(self, moment: Moment, name: str) -> View:
         capture, lens = self._capture, self._capture.lenses[name]
-        picture, from_head = (
-            capture.picture(capture.layout.pictures, moment, name),
-            lens.from_room @ capture.head(moment),
-        )
-        calibrated, position = (
-            np.array(capture.layout.calibrated_size or picture.shape[1::-1]),
-            from_head.inverse().position,
-        )
+        picture = capture.picture(capture.layout.pictures, moment, name)
+        calibrated = np.array(capture.layout.calibrated_size or picture.shape[1::-1])
+        from_head = lens.from_room @ capture.head(moment)
+        position = from_head.inverse().position
         distance_m = max(float(np.linalg.norm(position - self._aim)), _LEAST_DISTANCE_M)
         px_per_m = lens.intrinsics[0, 0] * picture.shape[1] / calibrated[0] / distance_m
         camera = self._aimed(position, px_per_m)
@@ -110,7 +97,7 @@ class Views:
             lens.intrinsics, lens.distortion, turn, wanted, (camera.width, camera.height), cv2.CV_32FC2
         )
         shares = (places + 0.5) / calibrated.astype(np.float32)
-        return View(_sampled(picture, shares), (np.abs(shares - 0.5) < 0.5).all(2), camera)
+        return View(_sampled(picture, shares), (np.abs(shares - 0.5) < 0.5).all(2), camera, shows_body=True)
 
     def _rendered(self, moment: Moment, name: str) -> View:
         capture, camera = self._capture, self._aimed(self._aim + self.directions[name], np.inf)
@@ -121,7 +108,7 @@ class Views:
         # Texels that no camera saw are black. So may a pupil be, but only in specks.
         known = cv2.morphologyEx(255 * texture.any(2).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25)))
         filmed = (surface[..., 3] > 0) & (_sampled(known, shares) > 250)
-        return View(_sampled(texture, shares) * filmed[..., None], filmed, camera)
+        return View(_sampled(texture, shares) * filmed[..., None], filmed, camera, shows_body=False)
 
 
 def _sampled(picture: np.ndarray, shares: np.ndarray) -> np.ndarray:
