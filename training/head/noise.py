@@ -15,7 +15,7 @@ def head_places(points: np.ndarray) -> np.ndarray:
     """For `points`, (rows, columns, 3): how far round the head and how far down from the crown, in cells."""
     x, y, z = cv2.split(points)
     out_m, angles = cv2.cartToPolar(AXIS_Z_M + _SWEEP_M * smoothstep(-0.05, 0.13, y) - z, x)
-    return cv2.merge([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
+    return np.dstack([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
 
 
 def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
@@ -25,7 +25,7 @@ def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
         share *= min(1, width_m / finest_m)
         pattern += share * _octave(rng, width_m, max(width_m, length_m * (width_m / 0.0028) ** 0.4))
     wave = _octave(rng, 0.022, 0.012 + 0.9 * length_m) * (0.0022 / _CELL_M)
-    return _wrapped(pattern / pattern.std(), places + _wrapped(wave, places)[..., None] * np.float32((1, 0)))
+    return _wrapped(pattern / pattern.std(), places + _wrapped(wave, places)[..., None] * np.array([1, 0], np.float32))
 
 
 def pores(places: np.ndarray, finest_m: float) -> np.ndarray:

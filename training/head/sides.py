@@ -107,7 +107,8 @@ def _side(inner_m: np.ndarray, outer_m: np.ndarray, hair_m: np.ndarray, skin_m: 
         flare = _FLARE * (HEIGHTS_M[row] > _SHOULDER_M)
         widths_m[row] = np.clip(widths_m[row], widths_m[row - 1] - 0.6 * _STEP_M, widths_m[row - 1] + flare * _STEP_M)
     # Where no hair falls, all that is beside the head is ear, even if it is in shadow.
-    ear_m = _ear(inner_m, skin_m + hair_m.clip(max=_SIDEBURN_M if shows else None)) if shows or not end_m else None
+    sideburn_m = hair_m.clip(max=_SIDEBURN_M) * (hair_m < _THINNEST_M)
+    ear_m = _ear(inner_m, skin_m + (sideburn_m if shows else hair_m)) if shows or not end_m else None
     return Side(gaussian_filter1d(widths_m, 9), float(end_m), ear_m)
 
 

@@ -15,7 +15,7 @@ _PLAIN = np.array([58.0, 66, 84])
 # A neckline is how much higher than usual it is at the sides, how far it drops in front, half its width there,
 # and how round it is: 1 for a V. A crew neck is chosen where the pictures do not tell.
 _CREW = np.array([0, 0.042, 0.065, 2.4], np.float32)
-_CHOICES = (np.arange(-0.024, 0.045, 0.008), np.arange(0.02, 0.17, 0.011), (0.055, 0.068, 0.085, 0.105), (1.15, 2.4))
+_CHOICES = (np.arange(-0.008, 0.045, 0.008), np.arange(0.02, 0.17, 0.011), (0.055, 0.068, 0.085, 0.105), (1.15, 2.4))
 _NECKLINES = np.array([_CREW, *itertools.product(*_CHOICES)], np.float32)
 _ODDNESS = (((_NECKLINES - _CREW) / (0.01, 0.03, 0.02, 1.5)) ** 2).sum(1)  # in votes
 

@@ -34,7 +34,7 @@ class HeadView:
         if keyframe.foreign is not None:
             foreign = cv2.resize(keyframe.foreign.astype(np.float32), size) > 0
             mask[cv2.dilate(foreign.astype(np.uint8), np.ones((5, 5))) > 0] = UNKNOWN
-        return HeadView(image, mask, keyframe.camera.cropped(0, 0, *size, zoom), head)
+        return HeadView(image, mask, keyframe.camera.cropped(0, 0, size[0], size[1], zoom), head)
 
     @property
     def toward(self) -> np.ndarray:
