@@ -41,7 +41,10 @@ class HandFlow:
         start, end = before[found].mean(), after.mean()
         turn = np.vdot(spread := before[found] - start, after - end) / (np.vdot(spread, spread) + 1e-9)
         points, centre = (before - start) * turn + end, (complex(region.x, region.y) - start) * turn + end
-        doubt = np.abs(points[found] - after).mean() / abs(across) + _CHANGE_PX * changes[found].mean() / self._contrast
+        # By the worst point, or one finger could move unnoticed.
+        doubt = (
+            np.abs(points[found] - after).max() / abs(2 * across) + _CHANGE_PX * changes[found].mean() / self._contrast
+        )
         pixels = np.stack([points.real, points.imag, hand.pixels[:, 2] * abs(turn)], 1)
         region = Region(centre.real, centre.imag, region.side * abs(turn), region.turn_rad + cmath.phase(turn))
         return replace(self._reading, hand=SeenHand(frame.time_s, pixels, hand.points), region=region), float(doubt)

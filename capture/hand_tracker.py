@@ -12,8 +12,9 @@ from .hand_reader import HandReader, Reading
 from .ration import Ration
 from .region import Region
 
-_RATION = Ration(least_doubt=0.8, most_doubt=4.0, usual_runs_per_s=10, longest_s=0.39)
+_RATION = Ration(least_doubt=0.7, most_doubt=4.0, usual_runs_per_s=10, longest_s=0.19)
 _LONGEST_LEAD_S = 0.06
+_THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01
 _SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
 _KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
@@ -27,7 +28,7 @@ class _Track:
     reading: Reading
     velocity: np.ndarray  # (2,) in pixels a second
     vote: float
-    flow: HandFlow  # from the network's last reading
+    flow: HandFlow | None  # from the network's last reading, unless that wants confirming
 
 
 class HandTracker:
@@ -68,7 +69,7 @@ class HandTracker:
         last, step_s = track.reading.region, frame.time_s - track.reading.hand.time_s
         x, y = last.centre + track.velocity * min(step_s, _LONGEST_LEAD_S)
         expected, ration = replace(last, x=x, y=y), self._rations[side]
-        if not ration.is_due(frame.time_s):
+        if track.flow and not ration.is_due(frame.time_s):
             carried, doubt = track.flow.carried(frame, expected)
             if ration.bears(frame.time_s, doubt):
                 return replace(track, reading=carried, velocity=_velocity(track.reading, carried))
@@ -79,7 +80,8 @@ class HandTracker:
         vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)
         if vote <= _DROPPED_AT:
             return None
-        return _Track(reading, _velocity(track.reading, reading), vote, HandFlow(frame.image, reading))
+        flow = None if _lets_go(track.reading, reading) else HandFlow(frame.image, reading)
+        return _Track(reading, _velocity(track.reading, reading), vote, flow)
 
     def _adopt(self, frame: Frame, region: Region, least_score: float, face: Region, body: SeenBody | None) -> None:
         """Follow the hand in `region`, if there is one that is this person's and new."""
@@ -97,6 +99,12 @@ class HandTracker:
 
 def _velocity(before: Reading, after: Reading) -> np.ndarray:
     return (after.region.centre - before.region.centre) / max(after.hand.time_s - before.hand.time_s, 1e-3)
+
+
+def _lets_go(before: Reading, after: Reading) -> bool:
+    """Whether a pinch opens. That may be the network's slip, which would break a stroke of ink if it were carried."""
+    was_m, now_m = (np.linalg.norm(each.hand.points[_THUMB] - each.hand.points[_INDEX]) for each in (before, after))
+    return bool(was_m < _PINCH_M and now_m > was_m + _OPENING_M)
 
 
 def _within_reach(reading: Reading, face: Region) -> bool:

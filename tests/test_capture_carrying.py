@@ -17,6 +17,7 @@ from visavis.capture.graph_cache import edited
 from visavis.capture.graph_edits import pruned, with_slopes_by_row
 from visavis.capture.hand_flow import HandFlow
 from visavis.capture.hand_reader import HandReader
+from visavis.capture.hand_tracker import HandTracker
 from visavis.capture.network import Network
 from visavis.capture.ration import Ration
 from visavis.capture.region import Region
@@ -107,9 +108,25 @@ def test_a_hand_is_carried_as_a_whole_and_is_in_doubt_once_hidden(fist):
     frame, reading = fist
     flow, (image, expected) = HandFlow(frame.image, reading), moved(frame.image, reading.hand.pixels[:, :2], 5, (4, 3))
     carried, doubt = flow.carried(Frame(9, image), reading.region)
-    assert error_px(carried.hand.pixels, expected) < 0.5 and doubt < 0.8 and carried.hand.time_s == 9
+    assert error_px(carried.hand.pixels, expected) < 0.5 and doubt < 1.4 and carried.hand.time_s == 9
     assert np.degrees(reading.region.turn_rad - carried.region.turn_rad) == pytest.approx(5, abs=1.5)
     assert flow.carried(Frame(9, np.roll(frame.image, 200, 1)), reading.region)[1] > 4
+
+
+def test_a_still_hand_is_read_five_times_a_second_and_an_opening_pinch_twice_running(fist, monkeypatch):
+    def read(_, frame, *__):
+        points = np.zeros((21, 3))
+        points[8, 0] = 0.06 if frame.time_s > 0.3 else 0.01
+        read_at.append(round(30 * frame.time_s))
+        return replace(reading, hand=replace(reading.hand, time_s=frame.time_s, points=points))
+
+    (frame, reading), read_at, tracker = fist, [], HandTracker()
+    monkeypatch.setattr(HandReader, "find", lambda *_: [reading.region])
+    monkeypatch.setattr(HandReader, "read", read)
+    for index in range(21):
+        tracker.track(replace(frame, time_s=index / 30), reading.region, None, search=index == 0)
+        assert tracker.hands[1].time_s == index / 30
+    assert read_at == [0, 1, 7, 13, 14, 20]
 
 
 def test_the_rounded_hand_network_is_within_half_a_pixel(fist):
