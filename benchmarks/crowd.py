@@ -16,7 +16,7 @@ import numpy as np
 from callbed.crowd import CrowdedCall
 from visavis.render.context import make_headless_current
 from visavis.render.gl import Target, renderer_name
-from visavis.runtime import Options
+from visavis.runtime import Options, cast
 from visavis.runtime.collecting import short_collections
 from visavis.runtime.controls import Controls
 from visavis.runtime.ink.easel import Easel
@@ -116,6 +116,13 @@ def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, pic
     print("  " + ", ".join(f"{stage} {ms['p50']:.1f}" for stage, ms in outputs.stats.stages_ms().items()) + " ms (p50)")
 
 
+def leave_out_pixels() -> None:
+    """Take a GPU's way, and skip the calls in which the GPU itself would work. What is left is the CPU's share."""
+    cast.is_software = lambda: False
+    for name in ("glDrawElements", "glClear", "glBlitFramebuffer", "glGenerateMipmap"):
+        setattr(GL, name, lambda *_: None)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=JOBS)
@@ -123,9 +130,12 @@ def main() -> None:
     parser.add_argument("--size", type=lambda text: tuple(map(int, text.split("x"))), metavar="WxH")
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--no-bodies", action="store_true", help="the peers send faces alone")
+    parser.add_argument("--no-pixels", action="store_true", help="with no GPU, time what a GPU would leave to the CPU")
     parser.add_argument("--picture", metavar="FILE.png", help="keep the last picture")
     given = parser.parse_args()
     _, peers, size, _ = JOBS[given.job]
+    if given.no_pixels:
+        leave_out_pixels()
     with CrowdedCall(given.peers or peers, not given.no_bodies) as call:
         measure(given.job, call, given.size or size, given.frames, given.picture)
 
