@@ -1,5 +1,7 @@
 """Rotations in bulk, as (..., 3, 3) matrices. `pose.py` has the faster forms for a single one."""
 
+import math
+
 import numpy as np
 
 
@@ -21,6 +23,14 @@ def from_vectors(radians: np.ndarray) -> np.ndarray:
     angles, quaternions = np.sqrt(np.einsum("in,in->n", flat, flat)) + 1e-30, np.empty((4, flat.shape[1]))
     quaternions[:3], quaternions[3] = flat * (np.sin(angles / 2) / angles), np.cos(angles / 2)
     return ((quaternions[:, None] * quaternions).reshape(16, -1).T @ _PRODUCTS).reshape(*radians.shape, 3)
+
+
+def from_quaternion(xyzw: np.ndarray) -> np.ndarray:
+    """The rotation, (3, 3), of one quaternion of any length but zero."""
+    x, y, z, w = xyzw
+    if not (length := math.hypot(x, y, z, w)) > 0:
+        raise ValueError("a rotation's quaternion has no length")
+    return (np.outer(xyzw / length, xyzw / length).ravel() @ _PRODUCTS).reshape(3, 3)
 
 
 def to_vectors(rotations: np.ndarray) -> np.ndarray:

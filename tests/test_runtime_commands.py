@@ -200,6 +200,11 @@ def test_help_loads_no_large_library():
     assert not watched("--help") & {"numpy", "cv2", "OpenGL", "rich", "torch"}
 
 
+def test_no_window_call_or_export_starts_by_loading_scipy():
+    modules = ", ".join(f"visavis.runtime.{name}" for name in ("viewer", "sources", "call.call", "exporting"))
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'scipy' not in sys.modules"], check=True)
+
+
 def test_the_demo_needs_no_tracker_torch_or_connection():
     modules = watched("demo", *SMALL, "--seconds", 1, "--out", "a.mp4", env=NO_DISPLAY | {"VISAVIS_MODELS": "nowhere"})
     assert "onnxruntime" in modules and not modules & {"torch", "ai_edge_litert", "mediapipe", "pooch"}

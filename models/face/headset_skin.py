@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import Delaunay
 
 from ...scene import landmarks as where
 from ...scene.arkit import ARKIT_NAMES
@@ -62,6 +61,8 @@ class Skin:
 
 def _spread_over(marks: np.ndarray, width: float, height: float, middle: float, step: float) -> tuple[np.ndarray, ...]:
     """A grid within an oval, as the corners of each point's triangle among `marks`, and their shares."""
+    from scipy.spatial import Delaunay  # slow to load, and every window imports this file
+
     grid = np.stack(np.meshgrid(np.arange(-width, width, step), np.arange(-height, height, 0.8 * step)), -1)
     grid = grid[np.linalg.norm(grid / (width, height), axis=-1) < 1] + (0, middle)
     mesh = Delaunay(marks, qhull_options="QJ")

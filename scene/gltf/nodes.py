@@ -1,9 +1,9 @@
 """A document's tree of nodes, at rest."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ..errors import VisavisError
+from ..rotations import from_quaternion
 from .document import Document, Json
 
 MAX_NODES, MAX_DEPTH = 4096, 128
@@ -62,6 +62,6 @@ def _matrix(node: Json) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_quat(node.get("rotation", (0, 0, 0, 1))).as_matrix() * node.get("scale", 1)
+    matrix[:3, :3] = from_quaternion(np.array(node.get("rotation", (0, 0, 0, 1)), float)) * node.get("scale", 1)
     matrix[:3, 3] = node.get("translation", 0)
     return matrix
