@@ -239,7 +239,7 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
         "OpenXR",
         "TensorRT",
     }
-    assert "unset VISAVIS_MODELS" in done.stdout and done.stdout.count("does not use it") == 1
+    assert "unset VISAVIS_MODELS" in done.stdout and "docs/gpu.md" in done.stdout
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):

@@ -1,9 +1,11 @@
 """Moves arrays to the GPU and back, with pycuda."""
 
+import ctypes
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from pycuda import driver
@@ -18,6 +20,7 @@ class Gpu:
     """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
 
     def __init__(self) -> None:
+        _wake_driver()
         driver.init()
         device = driver.Device(0)
         self.name = "{} (compute capability {}.{})".format(device.name(), *device.compute_capability())
@@ -31,6 +34,14 @@ class Gpu:
             yield
         finally:
             self._context.pop()
+
+
+def _wake_driver() -> None:
+    """pycuda would hold the interpreter through these slow calls, and so freeze the loop. It reports their errors."""
+    with suppress(OSError):
+        library, device = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"), ctypes.c_int()
+        if not library.cuInit(0) and not library.cuDeviceGet(ctypes.byref(device), 0):
+            library.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
 
 
 class _Block:
