@@ -25,7 +25,7 @@ from .unwrap import PosedFrame, unwrap_frames
 _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
 _LARGEST_MOVE_M = 0.005
-_DEPTH_RIDGE, _SHAPE_RIDGE_M = 0.01, 0.0015
+_SHAPE_RIDGE_M = 0.0015
 
 
 def align_to_pixels(
@@ -155,7 +155,9 @@ def _explain(
     """The part of `moves` that driving can reproduce: a change of the resting mesh, (V, 3), and of each shape."""
     # A move is seen only across the line of sight, so frames from different sides give its depth.
     across = np.array([head.rotation[:2].T @ head.rotation[:2] for head in heads], np.float32)
-    system = np.tensordot(trust, across, (0, 0)) + _DEPTH_RIDGE * len(heads) * np.eye(3)
+    # If the head hardly turned, the flow's noise would pass for depth.
+    ridge_of_depth = 0.01 + 0.1 * smoothstep(0.03, 0.005, np.var([head.rotation[2] for head in heads], 0).sum())
+    system = np.tensordot(trust, across, (0, 0)) + ridge_of_depth * len(heads) * np.eye(3)
     still = np.linalg.solve(system, np.einsum("nv,nvi->vi", trust, moves)[..., None])[..., 0]
     left = (moves - still.astype(np.float32) @ across).reshape(len(moves), -1)
     # The ridge is on how far the landmarks move, so expressions that the video hardly showed keep their shape.

@@ -71,6 +71,6 @@ def learn_avatar(
         for frame, each in zip(frames, settled.fits, strict=True):
             frame.head = each.head
         mesh = align_to_pixels(mesh, settled.codes(), frames, effort.alignments, stages.begin("Aligning"))
-        settled = settle(avatar, replace(settled, mesh=mesh), frames, effort.alignments // 2)
+        settled = settle(avatar, replace(settled, mesh=mesh), frames, min(effort.alignments, 1))
     look = painted_look(settled, landmarks["basis"], frames, effort, stages, height_m)
     return replace(avatar, look=look, probes=settled.probes)

@@ -10,6 +10,7 @@ class Effort:
     alignments: int
     paintings: int = 1  # rounds of drawing the keyframes and learning from what the pictures miss
     still_frames: int = 64  # of the keyframes, for the still texture
+    units: int = 64  # in each region of the texture branch
 
     def costs(self, frames: float) -> dict[str, float]:
         """Roughly how long each stage takes for a source of so many frames, in milliseconds on one core."""
@@ -26,6 +27,6 @@ class Effort:
 
 EFFORTS = {
     "first": Effort(16, steps=150, alignments=0),
-    "default": Effort(300, steps=1200, alignments=2, paintings=2),
-    "best": Effort(480, steps=3000, alignments=4, paintings=4, still_frames=160),
+    "default": Effort(300, steps=1200, alignments=1, paintings=2),
+    "best": Effort(480, steps=3000, alignments=2, paintings=3, still_frames=160, units=96),
 }

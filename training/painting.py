@@ -47,7 +47,7 @@ def painted_look(
     look = replace(look, figure=dressed(template, look, trousers))
 
     report = stages.begin("Painting")
-    regions = design_regions(template.at_landmarks(template.vertices), moves, codes, settled.nuance_mm)
+    regions = design_regions(template.at_landmarks(template.vertices), moves, codes, settled.nuance_mm, effort.units)
     small = cv2.resize(texture, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     fit = DetailFit(samples, regions, codes, creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})

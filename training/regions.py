@@ -5,11 +5,12 @@ import numpy as np
 from ..models.face.sighting import TRUST
 from ..scene.mesh import smoothstep
 from ..scene.presence import LATENT_SIZE, SHAPE_SIZE
+from .variety import farthest_first
 
 REGIONS = 6
 RIM, MOUTH, INSIDE = 3, 4, 5
 LOCAL = 16  # directions of motion that a region tells apart
-_CENTRES = 64
+_UNITS = 64  # in a region; more are narrower
 _NUANCES = np.arange(SHAPE_SIZE, LATENT_SIZE)
 _RIM_VIEW_RAD = 0.2
 _VIEW_MM = 10.0  # the motion that a radian of view is worth
@@ -30,7 +31,7 @@ def region_shares(points: np.ndarray) -> np.ndarray:
 
 
 def design_regions(
-    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, nuance_mm: np.ndarray | float = 0.0
+    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, nuance_mm: np.ndarray | float = 0.0, units: int = _UNITS
 ) -> dict[str, np.ndarray]:
     """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`.
 
@@ -46,8 +47,9 @@ def design_regions(
             metric[_NUANCES, _NUANCES] += np.square(nuance_mm)
         root = np.linalg.cholesky(metric)
         variances, axes = np.linalg.eigh(np.cov((codes @ root).T, bias=True))
-        maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05))
-        centres.append(_spread_out(codes @ maps[-1]))
+        maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05) * max(min(units, len(codes)) / _UNITS, 1))
+        points = codes @ maps[-1]
+        centres.append(points[farthest_first(points, int(np.square(points - points.mean(0)).sum(1).argmin()), units)])
     local = codes @ np.array(maps)
     low, high = local.min(1, keepdims=True), local.max(1, keepdims=True)
     # Teeth seen through a slit are no guide to a wide mouth, so there the change fades out instead of being held.
@@ -56,13 +58,3 @@ def design_regions(
     shyness = (np.arange(REGIONS) == RIM)[:, None] / _RIM_VIEW_RAD**2
     arrays = {"shyness": shyness, "maps": maps, "centres": centres, "low": low, "high": high}
     return {f"region_{name}": np.array(array, np.float32) for name, array in arrays.items()}
-
-
-def _spread_out(points: np.ndarray) -> np.ndarray:
-    """Up to _CENTRES of `points`, each as far as can be from those before it."""
-    distances = ((points - points.mean(0)) ** 2).sum(1)
-    chosen = [distances.argmin()]
-    while len(chosen) < min(_CENTRES, len(points)):
-        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(1))
-        chosen.append(distances.argmax())
-    return points[chosen]

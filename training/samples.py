@@ -19,7 +19,7 @@ from .regions import INSIDE, RIM, region_shares
 from .template.value import EYES, MOUTH_PARTS, Part
 from .unwrap import PosedFrame, Unwrapper
 
-_CRISPNESS = 0.12  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
+_CRISPNESS = 0.08  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
 
 
