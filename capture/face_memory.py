@@ -1,7 +1,7 @@
 """Reads a face's landmarks off pictures of it that the landmark network has already answered for.
 
 Each window on the face is explained as a mix of the same window in the remembered pictures, slightly moved. The
-landmarks near it take that mix and that move. This is locality-constrained linear coding (Wang et al., CVPR 2010)
+landmarks near it take that mix and that move. This is locality-constrained linear coding
 joined to one Lucas-Kanade step. What stays unexplained says when the network is needed.
 """
 

@@ -37,7 +37,7 @@ _RATION = Ration(least_doubt=0.18, most_doubt=0.8, usual_runs_per_s=5, longest_s
 class FaceTracker:
     """Follows one person through the frames of one source, which must come in order.
 
-    With `every_frame` the network runs on each of them, at about three times the cost.
+    With `every_frame` the network runs on each of them, at three times the cost.
     """
 
     def __init__(self, smooth: bool = True, every_frame: bool = False) -> None:

@@ -28,12 +28,12 @@ class HandFlow:
 
     def carried(self, frame: Frame, expected: Region) -> tuple[Reading, float]:
         """The reading, moved as a whole onto the hand near `expected`, and the doubt about it in pixels of the crop."""
-        moved, found, changes = cv2.calcOpticalFlowPyrLK(
+        moved, statuses, changes = cv2.calcOpticalFlowPyrLK(
             self._picture, expected.grey(frame.image, _SIZE), self._points, self._points.copy(),
             winSize=_WINDOW, maxLevel=_LEVELS, criteria=_STOP,
         )  # fmt: skip
         # Nothing is found on a part that is out of view or featureless.
-        if (found := found.ravel() > 0).sum() < _FEWEST_FOUND:
+        if (found := statuses.ravel() > 0).sum() < _FEWEST_FOUND:
             return self._reading, math.inf
         hand, region = self._reading.hand, self._reading.region
         across, down, corner = (1, 1j) @ expected.matrix(_SIZE)

@@ -49,7 +49,7 @@ class EyeReader:
         step_s, self._time_s = observation.time_s - self._time_s, observation.time_s
         if 0 < step_s < 1:
             gap = found - self._held
-            remains = left_behind(step_s, np.vecdot(gap, gap, axis=0) / (2 * _NOISE_MM**2))
+            remains = left_behind(step_s, np.vecdot(gap.T, gap.T) / (2 * _NOISE_MM**2))
             # Behind a closing lid the iris stays where it was.
             gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + np.minimum(gap[:, 2:], 0))
             found = self._held + gap * (1 - remains)
