@@ -39,7 +39,7 @@ EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 # What is not run here, and why. A `visavis` line among these is still parsed, and Python is compiled.
 NOT_RUN = {
     r"^visavis$": "it needs a screen; test_home.py works it",
-    r"^python scripts/": "it installs the project; test_scripts.py covers it",
+    r"^python3? scripts/": "it installs the project; test_scripts.py covers it",
     r"^(sudo|pip) ": "it changes the system",
     r"^python benchmarks/": "it measures for minutes",
     r"^python tests/fuzz_parsers": "it runs for hours; test_fuzz.py runs a few of its cases",
@@ -89,7 +89,7 @@ def examples(page):
     for language, text in FENCE.findall(page.read_text(encoding="utf-8")):
         if language == "python":
             yield language, text
-        elif language == "sh" or re.match("visavis |python ", text):
+        elif language == "sh" or re.match("visavis |python3? ", text):
             lines = (re.sub(r"(^|\s+)# .*", "", line) for line in text.replace("\\\n", " ").splitlines())
             yield from (("sh", line) for line in lines if line)
 
