@@ -36,6 +36,7 @@ def complete_texture(
     middle = smoothstep(0.058, 0.042, np.abs(x)) * smoothstep(-0.112, -0.098, y) * smoothstep(0.06, 0.04, y)
     middle *= (z > -0.06) & (atlas.part != Part.HAIR)
     known = _believed(seen, guess, cosine, enough, middle)
+    guess += _to_meet(seen, guess, known)
     # Streaks keep only their broad colour, and take the guess's grain.
     streaky = 0.8 * smoothstep(0.6, 0.3, cosine) * (1 - middle) * np.isin(atlas.part, OUTSIDE)
     colour = colour + streaky[..., None] * (blurred_within(colour, known, 3) - colour)
@@ -87,6 +88,18 @@ def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndar
     broad = smoothstep(0.35, 0.85, cv2.GaussianBlur(known, (0, 0), 5))
     broad *= 1 - np.isin(part, (Part.TORSO, Part.HAIR)) * unlike * smoothstep(0.85, 0.5, cv2.blur(known, (35, 35)))
     return known * np.where(np.isin(part, OUTSIDE), np.maximum(middle, broad), 1)
+
+
+def _to_meet(seen: Seen, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The broad change by which guessed skin meets the skin that was seen, dying away from it."""
+    some = np.s_[2::4, 2::4]
+    texels, guess = seen.texels[some], guess[some]
+    skin = smoothstep(0.4, 0.25, seen.from_skin(guess)) * (seen.atlas.part[some] == Part.SKIN)
+    weights = known[some] * skin * smoothstep(0.6, 0.4, tone_gap(texels, guess))
+    change = (
+        blurred_within(texels - guess, weights, 3) * (skin * smoothstep(0, 0.5, cv2.blur(weights, (15, 15))))[..., None]
+    )
+    return cv2.resize(change.astype(np.float32), known.shape)
 
 
 def sharpened(texture: np.ndarray, px_per_m: float) -> np.ndarray:

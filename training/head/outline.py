@@ -34,7 +34,8 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
         trust = 2.5 * (votes / len(views)) ** 0.5 * free
         # A hand or a neighbour beside the head is in the mask too, but on one side only, or further off than hair.
         reach = np.linalg.norm(wanted, axis=1) + 1e-9
-        wanted *= np.minimum(1, np.minimum(reach[template.other_side] + _LOPSIDED_M, _LARGEST_M) / reach)[:, None]
+        mirrored = np.maximum(reach, np.linalg.norm(moves, axis=1))[template.other_side]
+        wanted *= np.minimum(1, np.minimum(mirrored + _LOPSIDED_M, _LARGEST_M) / reach)[:, None]
         # Beside a neck that seems far thicker than its head there is a collar, or a shoulder behind it.
         trust *= 1 - neck * smoothstep(0.012, 0.02, reach)
         # Hair that no outline shows, at the back and over the forehead, is nearly as thick as the hair at that slope.

@@ -54,9 +54,9 @@ def _ear_moves(template: Template, rest: np.ndarray, side: Side) -> np.ndarray:
         return moves
     (reach_m, bottom_m, top_m), low, high = side.ear_m, ear.min(0), ear.max(0)
     # Hair often hides the top, so an ear is never made smaller, and is placed by its lobe.
-    growth = np.clip((top_m - bottom_m) / (high[1] - low[1]) - 1, 0.0, 0.12)
+    growth = np.clip((top_m - bottom_m) / (high[1] - low[1]) - 1, 0.0, 0.08)
     moves[:, 1] = np.clip(bottom_m - low[1], -0.002, 0.012) + growth * (rest[:, 1] - low[1])
     moves[:, 2] = growth * (rest[:, 2] - high[2]).clip(max=0)
     moves *= (smoothstep(2.0, 1.1, from_ear(template.vertices)) * (rest[:, 0] > 0))[:, None]
-    moves[:, 0] = heights_m * np.clip((reach_m + 0.002 - high[0]) / heights_m.max(), -0.35, 0.7)
+    moves[:, 0] = heights_m * np.clip((reach_m + 0.002 - high[0]) / heights_m.max(), -0.35, 0.55)
     return moves
