@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,23 +15,33 @@ from visavis.capture.sources import open_source
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 VISAVIS = [sys.executable, "-m", "visavis.runtime"]
-TARGETS = {"psnr": ">= 31.2", "psnr_eyes_mouth": ">= 28.0", "ssim": "", "sharpness": ">= 0.8", "flicker": "<= 4.0"}
+TARGETS = {
+    "psnr": ">= 34.2",
+    "psnr_eyes_mouth": ">= 31.0",
+    "ssim": ">= 0.93",
+    "sharpness": ">= 0.9",
+    "flicker": "<= 3.5",
+}
 
 
-def score(clip, quality, folder):
-    """The yardstick's figures for one clip, and the seconds that enrolment took."""
+def enrolled(clip, quality, folder):
+    """The clip's avatar, and the seconds that enrolment took."""
     with open_source(str(clip)) as source:
         times_s = [frame.time_s for frame in source.frames()]
-    split = int(len(times_s) * 0.7)
-    avatar, render = folder / f"{clip.stem}.avatar", folder / f"{clip.stem}.mkv"
+    split, avatar = int(len(times_s) * 0.7), folder / f"{clip.stem}.avatar"
     seconds, start_s = (times_s[split - 1] + times_s[split]) / 2, time.perf_counter()
-    enroll = ["enroll", clip, "--seconds", str(seconds), "--quality", quality, "--force", "-o", avatar]
-    subprocess.run([*VISAVIS, *enroll], check=True, capture_output=True)
-    took_s = time.perf_counter() - start_s
-    drive = ["drive", avatar, "--source", clip, "--headless", "--view", "source", "--out", render]
+    if not avatar.exists():
+        enroll = ["enroll", clip, "--seconds", str(seconds), "--quality", quality, "-o", avatar]
+        subprocess.run([*VISAVIS, *enroll], check=True, capture_output=True)
+    return avatar, time.perf_counter() - start_s
+
+
+def score(clip, avatar, tracker):
+    """The yardstick's figures."""
+    render = avatar.with_suffix(".mkv")
+    drive = ["drive", avatar, "--source", clip, "--tracker", tracker, "--headless", "--view", "source", "--out", render]
     subprocess.run([*VISAVIS, *drive], check=True, capture_output=True)
-    scores = subprocess.check_output([sys.executable, SHARED / "tools/score_face.py", clip, render])
-    return json.loads(scores)["render"], took_s
+    return json.loads(subprocess.check_output([sys.executable, SHARED / "tools/score_face.py", clip, render]))["render"]
 
 
 def row(name, values, tail=""):
@@ -40,20 +51,29 @@ def row(name, values, tail=""):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quality", default="default")
-    parser.add_argument("--keep", type=Path, help="a folder for the avatars and renders")
+    parser.add_argument("--keep", type=Path, help="a folder for the avatars and renders; avatars in it are used again")
+    parser.add_argument("--tracker", default="litert")
+    parser.add_argument("--jobs", type=int, default=1, help="clips at a time, which slows each")
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("VISAVIS_MODELS", str(SHARED / "data/models"))
     baselines, rows = json.loads((SHARED / "data/faces/baselines.json").read_text()), []
     row("clip", TARGETS)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in baselines:
-            scores, took_s = score(SHARED / "data/faces" / name, options.quality, options.keep or Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
+
+        def measure(name):
+            avatar, took_s = enrolled(
+                clip := SHARED / "data/faces" / name, options.quality, options.keep or Path(scratch)
+            )
+            return score(clip, avatar, options.tracker), took_s
+
+        for name, (scores, took_s) in zip(baselines, pool.map(measure, baselines), strict=True):
             rows.append([scores[key] for key in TARGETS])
-            row(Path(name).stem, rows[-1], f"enrolled in {took_s:.0f} s")
+            lead = scores["psnr"] - baselines[name]["linear"]["psnr"]
+            row(Path(name).stem, rows[-1], f"{lead:+.2f} dB on linear; enrolled in {took_s:.0f} s")
     row("mean", np.mean(rows, axis=0))
-    row("target", TARGETS.values())
+    row("target, best", TARGETS.values())
     for kind in ("still", "linear"):
         row(f"{kind} baseline", [np.mean([clip[kind][key] for clip in baselines.values()]) for key in TARGETS])
 
