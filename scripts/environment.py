@@ -18,16 +18,17 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 OPENGL_PACKAGES = ("libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libgles2", "libgl1-mesa-dri", "libglib2.0-0")
+SOUND_PACKAGES = ("libportaudio2",)
 SERVERS = ("coturn", "janus")
 
 
 def prepare(debian_packages: Sequence[str] = ()) -> None:
-    """Make sure of OpenGL, `debian_packages` and a .venv that has pip."""
+    """Make sure of OpenGL, sound, `debian_packages` and a .venv that has pip."""
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Visavis needs Python 3.11 or later; this is {sys.version.split()[0]}.")
     # A set-up that failed for lack of ensurepip leaves a .venv with Python but no pip.
     needs_venv = not (PYTHON.exists() and shutil.which("pip", path=PROGRAMS))
-    wanted = [*OPENGL_PACKAGES, *debian_packages]
+    wanted = [*OPENGL_PACKAGES, *SOUND_PACKAGES, *debian_packages]
     if needs_venv and not importlib.util.find_spec("ensurepip"):
         wanted.append(f"python3.{sys.version_info.minor}-venv")
     _apt_install(wanted)

@@ -15,7 +15,7 @@ from environment import PYTHON, ROOT, hand_over, pip_install, prepare
 
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
 SERVERS_OPTION = "--with-servers"
-CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "libportaudio2")
+CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus")
 WEB = ROOT / "tests" / "web"
 
 

@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 TEXT = "xclip fonts-dejavu-core fonts-droid-fallback fonts-noto-core"
 OPENGL = "libegl1 libegl-mesa0 libgl1 libglx-mesa0 libgles2 libgl1-mesa-dri"
+SOUND = "libportaudio2"
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="imitates Debian with shell scripts")
 
 
@@ -27,7 +28,7 @@ class Checkout:
         self.program("system/npm", "mkdir node_modules")
         self.program("system/sudo", 'exec "$@"')
         (root / "system/python3").symlink_to(sys.executable)
-        self.has_packages(f"{OPENGL} libglib2.0-0 xvfb xauth xdotool {TEXT}")
+        self.has_packages(f"{OPENGL} {SOUND} libglib2.0-0 xvfb xauth xdotool {TEXT}")
 
     def program(self, name, body=""):
         path = self.root / name
@@ -122,7 +123,7 @@ def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):
     checkout.run("scripts/test.py")
     assert not checkout.calls("apt-get")
     checkout.has_packages(
-        f"{OPENGL} xauth {TEXT}", "echo 'installed glib-t64 libglib2.0-0 (= 2)'; echo 'config-files xvfb'"
+        f"{OPENGL} {SOUND} xauth {TEXT}", "echo 'installed glib-t64 libglib2.0-0 (= 2)'; echo 'config-files xvfb'"
     )
     checkout.run("scripts/test.py", "-k", "name")
     assert checkout.calls("apt-get")[-1].endswith("--no-install-recommends xvfb xdotool")

@@ -20,10 +20,10 @@ class Gpu:
     """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
 
     def __init__(self) -> None:
-        _wake_driver()
         driver.init()
         device = driver.Device(0)
         self.name = "{} (compute capability {}.{})".format(device.name(), *device.compute_capability())
+        _make_primary_context()
         self._context = device.retain_primary_context()  # the one that TensorRT and torch use
 
     @contextmanager
@@ -36,11 +36,11 @@ class Gpu:
             self._context.pop()
 
 
-def _wake_driver() -> None:
-    """pycuda would hold the interpreter through these slow calls, and so freeze the loop. It reports their errors."""
+def _make_primary_context() -> None:
+    """pycuda would hold the interpreter through this slow call, and so freeze the loop. It reports any error."""
     with suppress(OSError):
         library, device = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"), ctypes.c_int()
-        if not library.cuInit(0) and not library.cuDeviceGet(ctypes.byref(device), 0):
+        if not library.cuDeviceGet(ctypes.byref(device), 0):
             library.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
 
 
