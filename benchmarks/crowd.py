@@ -108,11 +108,11 @@ def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, pic
         if picture and targets:
             cv2.imwrite(picture, cv2.cvtColor(np.hstack([each.read() for each in targets]), cv2.COLOR_RGBA2BGR))
         print(f"{job}, {len(call.members)} peers at {size[0]}x{size[1]} on {renderer_name()}")
-    (wall, cpu, own), (slow, _, _) = 1000 * np.percentile(spent[WARM_UP:], (50, 99), axis=0)
+    (wall, cpu, own), (slow, slow_cpu, _) = 1000 * np.percentile(spent[WARM_UP:], (50, 99), axis=0)
     print(
         f"  {wall:.1f} ms a frame (target: {1000 / rate_hz:.0f}); 99th percentile {slow:.1f}, {slow / wall:.2f} times"
     )
-    print(f"  CPU {cpu:.1f} ms, of which the main thread {own:.1f}")
+    print(f"  CPU {cpu:.1f} ms, of which the main thread {own:.1f}; 99th percentile {slow_cpu:.1f}")
     print("  " + ", ".join(f"{stage} {ms['p50']:.1f}" for stage, ms in outputs.stats.stages_ms().items()) + " ms (p50)")
 
 

@@ -41,6 +41,7 @@ class Cast:
     """People are named by their place in the list that `pose` was last given."""
 
     heads: RigidPose  # a stack, in the scene
+    on_gpu: bool
 
     def __init__(self) -> None:
         self._has_gpu = not is_software()
@@ -50,9 +51,9 @@ class Cast:
 
     def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
         """Once a frame, before any drawing begins. Those who are `planted` keep their feet still while they rest."""
-        self._placed, self._show, self._on_gpu = placed, show, self._has_gpu and show == "avatar"
+        self._placed, self._show, self.on_gpu = placed, show, self._has_gpu and show == "avatar"
         self._cast(placed)
-        if self._on_gpu:
+        if self.on_gpu:
             self._sheet.clear()
         self.heads = RigidPose.stacked([])
         if not placed:
@@ -70,7 +71,7 @@ class Cast:
                 role.moves, role.view = own, None
 
     def decode(self, cameras: Mapping[int, Camera], headless: Collection[int] = (), exact: bool = False) -> None:
-        """Ready each of these people for their camera. It may leave another target current.
+        """Ready each of these people for their camera. On a GPU it leaves another target current.
 
         Unless it must be `exact`, whoever is small in the picture gets no more detail than can show.
         """
@@ -102,7 +103,7 @@ class Cast:
 
     def draw(self, indices: Iterable[int], camera: Camera, multisampled: bool = True) -> None:
         """Those who have been decoded, into the current target."""
-        if program := self._programs.get(self._on_gpu):
+        if program := self._programs.get(self.on_gpu):
             program.aim(camera)
         for index in indices:
             if role := self._roles.get(index):
@@ -123,7 +124,7 @@ class Cast:
         for index, person in enumerate(each.person for each in placed):
             if person:
                 times[person] += 1
-                key = person, times[person], self._on_gpu
+                key = person, times[person], self.on_gpu
                 role = earlier.pop(key, None) or _Role(self._actor(person), Stance(person.look.figure.skeleton))
                 self._kept[key] = self._roles[index] = role
         for role in earlier.values():
@@ -134,7 +135,7 @@ class Cast:
         self._batch = list(batch)
 
     def _actor(self, person: Person) -> Actor:
-        look, on_gpu = person.look, self._on_gpu
+        look, on_gpu = person.look, self.on_gpu
         if isinstance(look, Character):
             return RiggedActor(look, self._sheet if on_gpu else None)
         program = self._programs[on_gpu] = self._programs.get(on_gpu) or AvatarProgram(on_gpu)

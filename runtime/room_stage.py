@@ -69,15 +69,17 @@ class RoomStage:
         with self._stats.timing("decode"):
             own, own_camera = self._framed_self(room, size, side)
             cast.pose([*_seated(self._placing.round_the_table(room)), own], view.show)
-            cast.decode(dict.fromkeys(live, self._camera) | {len(everyone): own_camera})
+            cast.decode(dict.fromkeys(live if cast.on_gpu else (), self._camera) | {len(everyone): own_camera})
             self._heads = cast.heads.unstacked()
         if len(live) < len(everyone):
             with self._stats.timing("cards"):
                 self._refresh_cards(room, seats, [index for index in everyone if index not in live])
         with self._stats.timing("draw"), self._canvas.drawing(size, smooth, SHADOW):
             self._furniture.draw_behind(self._canvas.target)
-            cast.draw(live, self._camera, self._canvas.multisampled)
             for index in live:
+                if not cast.on_gpu:  # a software renderer's threads fill one person in while the next is decoded
+                    cast.decode({index: self._camera})
+                cast.draw([index], self._camera, self._canvas.multisampled)
                 sitters[index].drawn_s, sitters[index].head = -math.inf, self._heads[index]
             with self._cards.laying():
                 for sitter in sorted(sitters, key=lambda each: -each.depth):
