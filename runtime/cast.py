@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,7 @@ SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyo
 class _Role:
     actor: Actor
     stance: Stance
-    moves: np.ndarray | None = None
+    moves: np.ndarray = field(init=False)
     view: np.ndarray | None = None  # that this frame's pose has been decoded for
     level: int | None = None
 
@@ -81,20 +81,15 @@ class Cast:
         eyes[seen] = [cameras[index].pose.position for index in seen]
         toward = self.heads.inverse().apply(eyes)
         distances_m = np.linalg.norm(toward, axis=1).clip(1e-9)
-        views, distances_m = toward / distances_m[:, None], distances_m.tolist()
+        views, reducible = toward / distances_m[:, None], not exact and self._show == "avatar"
         for index in seen:
-            role, camera, view = self._roles[index], cameras[index], views[index]
-            if role.view is None or not (index in headless or role.view @ view > SAME_VIEW):
-                whole = exact or self._show != "avatar"
-                role.view, role.level = (
-                    view,
-                    0 if whole else level_for(camera.focal_px / distances_m[index], role.level),
-                )
-                assert role.moves is not None
-                shown = self._placed[index].presence, role.moves, self._head_moves[index]
-                cues[index] = Cue(
-                    *shown, camera, None if index in headless else view, self._placed[index].turn, role.level
-                )
+            role, placed, camera = self._roles[index], self._placed[index], cameras[index]
+            if role.view is not None and (index in headless or role.view @ views[index] > SAME_VIEW):
+                continue
+            role.view = views[index]
+            role.level = level_for(camera.focal_px / distances_m[index], role.level) if reducible else 0
+            view, head = None if index in headless else role.view, self._head_moves[index]
+            cues[index] = Cue(placed.presence, role.moves, head, camera, view, placed.turn, role.level)
         faces = self._mix(cues, views) if cues and self._mixed else []
         for index, cue in cues.items():
             self._roles[index].actor.prepare(cue)
