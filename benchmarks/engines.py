@@ -69,7 +69,7 @@ def samples():
 
 def holds_under_threads(cpu, engine, sample):
     """Whether each of many calls at once, in float32, gets the answer to its own inputs."""
-    graph = dict(engine.versions(cpu, sample))["float32"]
+    graph = engine.graph(cpu, sample, "float32")
     first = next(iter(sample))
     calls = [sample | {first: np.roll(sample[first], shift, -1)} for shift in range(64)]
     alone = [graph.run(**inputs) for inputs in calls]

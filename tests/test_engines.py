@@ -84,10 +84,14 @@ class Contender:
         self._errors, self._delay_s, self.calls, self.fault = errors, delay_s, 0, None
         self._cpu = CpuGraph(asset("ink_sketch_prior.onnx"), {})
 
-    def versions(self, cpu, sample):
-        for precision, error in self._errors.items():
-            self._error = error
-            yield precision, self
+    def precisions(self, path):
+        return list(self._errors)
+
+    def graph(self, cpu, sample, precision):
+        self._error = self._errors[precision]
+        if self._error is None:
+            raise VisavisError("the build failed")
+        return self
 
     def run(self, **inputs):
         if self.fault:
@@ -103,6 +107,7 @@ class Contender:
     [
         ({"float16": 2e-3, "float32": 0}, True, "in float16 it takes"),
         ({"float16": 0.05, "float32": 0}, True, "in float32 it takes"),
+        ({"float16": None, "float32": 0}, True, "in float32 it takes"),
         ({"float32": 1e-3}, False, "in float32 it differs by 1.0e-03"),
         ({"float32": np.nan}, False, "differs by nan"),
         ({"float32": 0, "delay_s": 0.02}, False, "ms to the CPU's"),
@@ -173,7 +178,7 @@ def test_tensorrt_is_tried_when_present_unless_the_cpu_is_asked_for(standins, mo
 
 def test_weights_go_up_once_and_threads_get_their_own_answers(standins, samples):
     cpu, sample = samples["face_flow"]
-    ((_, graph),) = engine.open_tensorrt().versions(cpu, sample)
+    graph = engine.open_tensorrt().graph(cpu, sample, "float32")
     assert standins.uploaded_bytes.pop() >= sum(each.nbytes for each in cpu.weights.values())
     allocations, calls = len(standins.allocations), [sample | {"base": sample["base"] + n} for n in range(40)]
     with ThreadPoolExecutor(4) as pool:
@@ -195,7 +200,7 @@ def test_doctor_builds_once_and_again_for_a_plan_that_will_not_load(standins, mo
     monkeypatch.setenv("STANDIN_ERROR", "no importer for Foo")
     assert findings()[-1][0] == "ok"
     order.path.write_bytes(order.path.read_bytes()[:-9])
-    assert findings()[-1] == ("warn", "A sample graph: the build failed with status 1: no importer for Foo")
+    assert findings()[-1] == ("warn", "A sample graph: in float32, the build failed with status 1: no importer for Foo")
 
 
 def test_plans_are_kept_apart_by_graph_shape_precision_and_machine_and_old_ones_go(standins, tmp_path, monkeypatch):
@@ -217,5 +222,5 @@ def test_stopping_ends_a_long_build_and_leaves_nothing(standins, monkeypatch):
     monkeypatch.setenv("STANDIN_BUILD_S", "3600")
     threading.Timer(0.3, (stop := threading.Event()).set).start()
     with pytest.raises(VisavisError, match="stopped"):
-        next(engine.open_tensorrt(stop).versions(Laggard(), NOISE))
+        engine.open_tensorrt(stop).graph(Laggard(), NOISE, "float32")
     assert not plans.plans_folder().exists()

@@ -1,7 +1,7 @@
 """The TensorRT engine. Its calls are those that versions 10 and 11 share."""
 
 import threading
-from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import tensorrt
@@ -26,15 +26,17 @@ class TensorRt:
         with self.gpu.current():
             self._runtime = tensorrt.Runtime(_LOGGER)
 
-    def versions(self, cpu: CpuGraph, sample: Arrays) -> Iterator[tuple[str, Graph]]:
+    def precisions(self, path: Path) -> list[str]:
+        return precisions(path)
+
+    def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
         weights = {name: array for name, array in cpu.weights.items() if name not in sample}
-        for precision in precisions(cpu.path):
-            order = Order(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
-            if (engine := self._loaded(cached_plan(order))) is None:
-                engine = self._loaded(built_plan(order, self._stop))
-            if engine is None:
-                raise VisavisError("it cannot load the engine that it built")
-            yield precision, _TensorRtGraph(self, engine, weights, sample, cpu.outputs)
+        order = Order(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
+        if (engine := self._loaded(cached_plan(order))) is None:
+            engine = self._loaded(built_plan(order, self._stop))
+        if engine is None:
+            raise VisavisError("it cannot load the engine that it built")
+        return _TensorRtGraph(self, engine, weights, sample, cpu.outputs)
 
     def _loaded(self, plan: bytes | None) -> tensorrt.ICudaEngine | None:
         with self.gpu.current():

@@ -1,8 +1,9 @@
 """Whether another engine may run a graph: on a sample, it must agree with the CPU engine and beat it."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -17,8 +18,11 @@ _LAPS = 25
 
 
 class Rival(Protocol):
-    def versions(self, cpu: CpuGraph, sample: Arrays) -> Iterator[tuple[str, Graph]]:
-        """The graph for inputs shaped as `sample`, in each precision that is worth a try, the lowest first."""
+    def precisions(self, path: Path) -> list[str]:
+        """Those that are worth a try, the lowest first."""
+
+    def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
+        """The same graph, for inputs shaped as `sample`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,18 +34,20 @@ class Verdict:
 
 def race(cpu: CpuGraph, rival: Rival, sample: Arrays) -> Verdict:
     expected, reasons, sound = cpu.run(**sample), [], False
-    try:
-        for precision, graph in rival.versions(cpu, sample):
+    for precision in rival.precisions(cpu.path):
+        try:
+            graph = rival.graph(cpu, sample, precision)
             if not (miss := disagreement(graph.run(**sample), expected)) <= TOLERANCES[precision]:
                 reasons.append(f"in {precision} it differs by {miss:.1e} of the range")
                 continue
             cpu_ms, rival_ms = _lap_times_ms((cpu, graph), sample)
-            text, sound = f"in {precision} it takes {rival_ms:.3f} ms to the CPU's {cpu_ms:.3f}", True
-            if rival_ms < cpu_ms:
-                return Verdict(f"{text}, and differs by {miss:.1e}", graph, sound)
-            reasons.append(text)
-    except Exception as error:  # GPU libraries' errors have no common base, and the CPU can always go on
-        reasons.append(cause_of(error))
+        except Exception as error:  # GPU libraries' errors have no common base, and the CPU can always go on
+            reasons.append(f"in {precision}, {cause_of(error)}")
+            continue
+        text, sound = f"in {precision} it takes {rival_ms:.3f} ms to the CPU's {cpu_ms:.3f}", True
+        if rival_ms < cpu_ms:
+            return Verdict(f"{text}, and differs by {miss:.1e}", graph, sound)
+        reasons.append(text)
     return Verdict("; ".join(reasons), None, sound)
 
 
