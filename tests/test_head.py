@@ -90,7 +90,7 @@ def test_background_between_locks_of_hair_leaves_the_mask():
     assert sharper[125:155, 84:86].max() < 0.5 and sharper[70:, 92:170].min() > 0.9 and sharper[:50].max() < 0.1
 
 
-def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False):
+def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False, mark=None):
     """A function from a place to the texture's colour there, for someone in a V neck who was seen from the front."""
     atlas = Atlas.of(TEMPLATE, ATLAS_SIZE)
     (x, y, z), eyes = np.moveaxis(atlas.rest, -1, 0), np.isin(atlas.part, EYES)
@@ -98,12 +98,13 @@ def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False):
     seen[into_hair_m(atlas.rest) > 0, :3], seen[y < -0.16 - 1.4 * (0.06 - np.abs(x)).clip(0), :3] = hair, cloth
     seen[glasses & (np.abs(y - 0.008) < 0.0015) & (z > -0.03), :3] = BLACK
     seen[eyes, :3], seen[eyes & (np.hypot(np.abs(x) - EYE_X_M, y) < IRIS_RADIUS_M), :3] = 200, iris
+    if mark:
+        seen[(np.hypot(x, y - 0.062) < 0.008) & (z > 0), :3] = mark
     facing = atlas.from_vertices(vertex_normals(TEMPLATE.vertices, TEMPLATE.faces)[:, 2]).clip(0, 1)
     seen[..., 3] = 255 * facing * np.where(eyes, np.abs(y) < 0.0025, np.isin(atlas.part, OUTSIDE) & (y > -0.22))
     seen[(seen[..., 3] == 0) | (z < -0.09)] = (0, 255, 0, 0)
     average = Average(ATLAS_SIZE)
-    for _ in range(3):
-        average.add(seen)
+    average.add(seen)
     texture = complete_texture(TEMPLATE, TEMPLATE.vertices, average, 2000)[0]
 
     def colour_at(place, reach_m=0.002, parts=OUTSIDE):
@@ -143,3 +144,8 @@ def test_only_glasses_get_arms(glasses):
 def test_a_grey_picture_gives_a_grey_texture():
     texture = completed((170,) * 3, (30,) * 3, (90,) * 3, (60,) * 3)[0]
     assert np.ptp(texture, axis=2).max() < 3
+
+
+def test_one_picture_is_enough_to_keep_a_fringe_and_a_print():
+    colour_at = completed(LIGHT, BLACK, mark=(200, 30, 30))[1]
+    assert colour_at((0, 0.062, 0.02)) == pytest.approx((200, 30, 30), abs=25)
