@@ -104,8 +104,9 @@ class Probes:
         return skin[np.flatnonzero(region_shares(skin @ self._mesh.template.vertices)[MOUTH] > 0.5)[:_ROUND_MOUTH]]
 
     def _between_lips(self) -> csr_array:
-        corners_m = self._mesh.template.at_landmarks(self._mesh.rest)[where.UPPER_LIP[[0, -1]], 0]
-        x_m, down = self._rng.uniform(*np.sort(corners_m), _IN_MOUTH), self._rng.random((_IN_MOUTH, 1), np.float32)
+        lip_m = self._mesh.template.at_landmarks(self._mesh.rest)[where.UPPER_LIP, 0]
+        across, down = self._rng.random((2, _IN_MOUTH, 1), np.float32)
+        x_m = lip_m.min() + across[:, 0] * np.ptp(lip_m)
         return csr_array(self._along(where.UPPER_LIP, x_m) * (1 - down) + self._along(where.LOWER_LIP, x_m) * down)
 
     def _iris(self, side: int) -> tuple[csr_array, csr_array, csr_array]:

@@ -71,8 +71,10 @@ class Samples:
             wanted = cv2.addWeighted(unwrapped, 1, detail, 1, -128)
             self.values[index] = wanted.view(np.uint32).ravel()[self._texels][..., None].view(np.uint8)
             progress(index / len(frames))
-        for part in (unwrapper, renderer, *targets.values()):
-            part.release()
+        unwrapper.release()
+        renderer.release()
+        for target in targets.values():
+            target.release()
 
 
 def _on_outline(mesh: MeshDecoder) -> np.ndarray:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ...scene.camera import Camera
-from ...scene.face_crop import FaceCrop
+from ...scene.face_crop import CROP_SIZE, FaceCrop
 from ...scene.pose import RigidPose
 
 _LIGHT = (13, 13)  # pixels: whatever is broader than this is taken for light
@@ -20,7 +20,7 @@ class Relief:
         grey = crop.image.astype(np.float32)
         self._image = cv2.GaussianBlur(grey, (3, 3), 0.6) / (cv2.blur(grey, _LIGHT) + _DARK)
         self._image -= cv2.blur(self._image, _LIGHT)
-        camera = camera.cropped(crop.left, crop.top, *grey.shape, crop.zoom)
+        camera = camera.cropped(crop.left, crop.top, CROP_SIZE, CROP_SIZE, crop.zoom)
         self._focal = camera.focal_px
         self._scale = np.array([self._focal, -self._focal], np.float32)[:, None, None]
         self._centres = np.array(camera.centre_px, np.float32)[:, None, None] - np.float32(0.5) + _AROUND
