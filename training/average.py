@@ -27,5 +27,5 @@ class Average:
     def result(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each texel's colour, the cosine at which it was seen, and whether enough frames saw it, from 0 to 1."""
         means = self._sums / np.maximum(self._weights, 1e-12)[..., None]
-        enough = smoothstep(0.5, 1.5 + 0.02 * self._frames, self._sightings)
+        enough = smoothstep(0.5, min(1.5 + 0.02 * self._frames, self._frames), self._sightings)
         return means[..., :3], means[..., 3] / 255, enough.astype(np.float32)

@@ -14,6 +14,7 @@ from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
 from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.presence import LATENT_SIZE
 from .atlas import Atlas
+from .keyframes import FEWEST_FRAMES
 from .mesh_decoder import MeshDecoder
 from .regions import INSIDE, RIM, region_shares
 from .template.value import EYES, MOUTH_PARTS, Part
@@ -49,7 +50,8 @@ class Samples:
         self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Callable[[float], None]
     ) -> None:
         """Draw `look` as it is driven in each of `frames`, and take the samples from how that differs from them."""
-        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._rim)
+        # Over many frames the outline averages to a soft edge; in a photo it would be a halo.
+        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._rim * (len(frames) >= FEWEST_FRAMES))
         decoder, renderer, targets = FaceDecoder(look), AvatarRenderer(look), dict[int, Target]()
         for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
             side = 32 * int(np.ceil(_CLOSE_UP_M * frame.px_per_m() / 32))

@@ -22,6 +22,8 @@ _CARRIED = 0.7  # of the last frame's correction, as this one's start
 # How much of the picture the probes leave unexplained. Other faces seldom leave under 0.35. The owner's leaves under
 # 0.1, though more in a pose that was never filmed; so it takes less to be recognised than to be doubted again.
 _RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
+# A misfit that lasts is another light, whose shadows would bend the face, so then its shape keeps to the landmarks.
+_USUAL, _DOUBT_OF_LIGHT, _MEMORY_FRAMES = 0.03, 40.0, 60
 _DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 
 
@@ -43,9 +45,11 @@ class PixelFit:
         self._rows = np.zeros((size + 2, len(probes["mean"])), np.float32)
         self._change = np.zeros(size, np.float32)  # of pose and shape from the landmarks' fit, then each mode's amount
         self.unexplained = 1.0
+        self.forget()
 
     def forget(self) -> None:
         self._change[:] = 0
+        self._usually, self._frames = 0.0, 0
 
     def correction(self, relief: Relief, fitted: Fitted, steps: int) -> np.ndarray:
         """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's."""
@@ -57,6 +61,8 @@ class PixelFit:
         trust[-probes["gaps"].shape[1] :] *= clear_of_lids(probes["gaps"] + code @ probes["gap_basis"])
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
+        shape, doubt = slice(POSE_SIZE, _MOVES), _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0)
+        prior[shape, shape] += doubt * fitted.bend[shape, shape]
         for _ in range(steps):
             moved = code.copy()
             moved[:SHAPE_SIZE] += change[POSE_SIZE:_MOVES]
@@ -73,6 +79,8 @@ class PixelFit:
             step = cv2.solve(bend + prior, -(gradient + prior @ change)[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             change += step
         self.unexplained = float((sums[-2, -2] + step @ (2 * gradient + bend @ step)) / (sums[-1, -1] + 1e-9))
+        self._frames = min(self._frames + 1, _MEMORY_FRAMES)
+        self._usually += (self.unexplained - self._usually) / self._frames
         return change[:_MOVES].copy()
 
     def ownership(self, before: float) -> float:
