@@ -1,7 +1,8 @@
 """How well whole heads follow the person's outline on frames that they did not learn from, and sheets to look at.
 
-Each clip is enrolled on its first 70% and driven through the rest. The head is all that lies above the chin, hair
-included; the person is the segmentation network's own mask, without the refinement that enrolment gives it.
+Each clip is enrolled on its first 70% and driven by all of it, and twelve frames of the rest are scored.
+The head is all that lies above the chin, hair included. The person is the segmentation network's own mask, without
+the refinement that enrolment gives it.
 """
 
 import argparse
@@ -28,7 +29,7 @@ from visavis.training.preview import Portrayer
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 TARGET = 0.92
-SCORED_FRAMES, SETTLING_FRAMES = 12, 10
+SCORED_FRAMES = 12
 CHIN, FOREHEAD = 152, 10
 REACH = 1.3  # of the picture that is compared, to each side of the face's middle, in heights of the face
 
@@ -52,8 +53,6 @@ def overlaps(avatar, clip, first, count):
     scored, scores = np.linspace(first, count - 1, SCORED_FRAMES).astype(int), []
     with open_source(str(clip)) as source:
         for index, frame in enumerate(source.frames()):
-            if not ((scored >= index) & (scored - SETTLING_FRAMES <= index)).any():
-                continue
             observation = tracker.track(frame)
             presence = solver.solve(observation)
             if index in scored and observation.landmarks is not None:

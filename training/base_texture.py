@@ -28,7 +28,7 @@ def complete_texture(
     """The whole texture, (size, size, 3) float32, for the vertices `rest`; and where its sides are guessed, 0 to 1."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
-    cosine, enough = cosine[..., 0], enough[..., 0] / max(enough.max(), 1e-6)  # one photo must be enough
+    cosine, enough = cosine[..., 0], enough[..., 0]
     seen = Seen.of(template, atlas, rest, colour, cosine, enough)
     guess, grain = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
