@@ -67,7 +67,9 @@ class Capture:
 
     def _files(self, shelf: Shelf, moment: Moment, camera: str = "") -> NumberedFiles:
         key = (shelf.place.format(segment=moment[0], camera=camera), shelf)
-        self._open[key] = self._open.pop(key, None) or NumberedFiles(_unzipped(self.folder / key[0]), shelf.endings)
+        if key not in self._open:
+            self._open[key] = NumberedFiles(_unzipped(self.folder / key[0]), shelf.endings)
+        self._open[key] = self._open.pop(key)  # the one that was used longest ago comes first
         if len(self._open) > _OPEN_SHELVES:
             self._open.pop(next(iter(self._open))).close()
         return self._open[key]

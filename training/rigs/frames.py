@@ -21,6 +21,8 @@ from ..unwrap import PosedFrame
 from .layouts import Moment
 from .views import View, Views
 
+_WIDEST_MARGIN_PX = 2000
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Front:
@@ -33,14 +35,10 @@ class Front:
     def keyframe(self) -> Keyframe:
         """As the middle of a frame so large that the lens which driving assumes is the true one."""
         keyframe = _keyframe(self.view, self.landmarks)
-        margin = int(
-            np.clip((keyframe.camera.focal_px / SOURCE_FOCAL_PER_LONG_SIDE - keyframe.camera.width) / 2, 0, 2000)
-        )
-        whole = cv2.copyMakeBorder(self.view.image, *[margin] * 4, cv2.BORDER_REPLICATE)
-        shift, source = (
-            np.array([margin, margin, 0], np.float32),
-            keyframe.camera.cropped(-margin, -margin, *whole.shape[:2]),
-        )
+        camera = keyframe.camera
+        margin = int(np.clip((camera.focal_px / SOURCE_FOCAL_PER_LONG_SIDE - camera.width) / 2, 0, _WIDEST_MARGIN_PX))
+        whole = np.pad(self.view.image, ((margin, margin), (margin, margin), (0, 0)), "edge")
+        shift, source = np.array([margin, margin, 0], np.float32), camera.cropped(-margin, -margin, *whole.shape[:2])
         observation = Observation.of(Frame(0.0, whole), self.raw + shift)
         return replace(keyframe, landmarks=self.landmarks + shift, source_camera=source, observation=observation)
 

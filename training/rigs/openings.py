@@ -26,7 +26,7 @@ def caps(vertices: np.ndarray, faces: np.ndarray, corner_uvs: np.ndarray, landma
 
     Shut lips hide them in space, but the texture leaves each opening room, so there they are the longest by far.
     """
-    found, on_rim = np.zeros(len(faces), bool), np.isin(faces, rim_edges(faces)).any(1)
+    found, on_rim = np.zeros(len(faces), bool), np.isin(faces, rim_edges(faces))
     lengths = np.linalg.norm(corner_uvs - np.roll(corner_uvs, -1, axis=1), axis=2)
     for opening in OPENINGS:
         near = np.flatnonzero((KDTree(landmarks[opening]).query(vertices)[0] < _NEAR_M)[faces].any(1))

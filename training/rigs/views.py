@@ -106,7 +106,7 @@ class Views:
         surface = in_picture(faces, capture.mesh(moment)[vertex], uvs, camera)
         texture, shares = capture.picture(capture.layout.textures, moment), surface[..., :2]
         # Texels that no camera saw are black. So may a pupil be, but only in specks.
-        known = cv2.morphologyEx(255 * texture.any(2).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25)))
+        known = cv2.morphologyEx(np.where(texture.any(2), 255, 0).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25)))
         filmed = (surface[..., 3] > 0) & (_sampled(known, shares) > 250)
         return View(_sampled(texture, shares) * filmed[..., None], filmed, camera, shows_body=False)
 

@@ -148,13 +148,11 @@ def _developer(camera: Camera, layout: Layout) -> Callable[[np.ndarray], bytes]:
     pixels, intrinsics = np.indices(RIG_SIZE, np.float32).T.reshape(-1, 1, 2), _intrinsics(camera)
     places = cv2.undistortPoints(pixels, intrinsics, _DISTORTION, P=intrinsics).reshape(*RIG_SIZE[::-1], 2)
     raw = np.abs(np.arange(256)[:, None, None] - layout.display).argmin(1).astype(np.uint8)[:, None]
-    options = (
-        {"format": "AVIF", "quality": 85, "speed": 10} if layout is AVA_256 else {"format": "PNG", "compress_level": 1}
-    )
+    kind = "AVIF" if layout is AVA_256 else "PNG"
 
     def develop(render: np.ndarray) -> bytes:
         file, distorted = io.BytesIO(), cv2.remap(render, places, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
-        Image.fromarray(cv2.LUT(distorted, raw)).save(file, **options)
+        Image.fromarray(cv2.LUT(distorted, raw)).save(file, kind, quality=85, speed=10, compress_level=1)
         return file.getvalue()
 
     return develop
