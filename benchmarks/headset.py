@@ -54,7 +54,7 @@ class Truth:
     def __init__(self, avatar, heads, weights):
         self._avatar, self._decoder, head = avatar, FaceDecoder(avatar.look), heads.head
         marks, self._rest = avatar.landmarks["rest"], self._decoder.decode(REST, AHEAD).vertices
-        skin = np.unique(avatar.look.faces[load_template().face_part == Part.SKIN])
+        skin = np.unique(avatar.look.faces[np.flatnonzero(load_template().face_part == Part.SKIN)])
         self._face = skin[KDTree(marks).query(self._rest[skin])[0] < 0.008]
         pose, scale = fit_similarity(marks, heads.at_landmarks(head.rest), np.ones(len(marks)))
         self._turn = scale * pose.rotation.T

@@ -10,7 +10,7 @@ from visavis.training.atlas import ATLAS_SIZE, Atlas
 from visavis.training.average import Average
 from visavis.training.base_texture import complete_texture
 from visavis.training.figure import sized_figure
-from visavis.training.head.long_hair import with_long_hair
+from visavis.training.head.long_hair import HAIR_FACES, with_long_hair
 from visavis.training.head.outline import fit_outline
 from visavis.training.head.sides import measure_sides
 from visavis.training.head.view import HeadView
@@ -71,7 +71,7 @@ def test_long_hair_gets_a_surface_that_ends_where_it_does(end_m):
     assert overlap(view, template, rest) > 0.92
     hair = template.vertices_of(Part.HAIR)
     assert vertex_normals(rest, template.faces)[hair & (rest[:, 2] < -0.16), 2].mean() < -0.7
-    assert sized_figure(template, rest).holds_together()
+    assert sized_figure(template, rest).holds_together() and len(template.faces) == len(TEMPLATE.faces) + HAIR_FACES
     # It takes no texel from anything else.
     before, after = Atlas.of(TEMPLATE, 256), Atlas.of(template, 256)
     assert (before.part == after.part)[before.used].all() and (after.part == Part.HAIR).any()

@@ -18,6 +18,7 @@ _ROWS, _ARC, _WALL = 14, 23, 3  # the arc goes round the back, and at each end a
 _TOP_M = 0.06
 _OVER_EAR_RAD, _BEHIND_EAR_RAD = 0.92, 1.62  # where the arc begins
 _WALL_TEXELS = 2.0  # the walls are what shows from the front
+HAIR_FACES = 2 * _ROWS * (_ARC + 2 * _WALL - 1)  # they come after the template's own
 
 
 def with_long_hair(template: Template, rest: np.ndarray, sides: list[Side]) -> tuple[Template, np.ndarray]:

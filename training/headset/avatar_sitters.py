@@ -11,6 +11,7 @@ from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import DETAIL_SIZE, Avatar
 from ...scene.errors import VisavisError
 from ...scene.presence import LATENT_SIZE
+from ..head.long_hair import HAIR_FACES
 from ..regions import INSIDE
 from ..template.value import EYES, TEETH, Part, load_template
 from . import shaders
@@ -50,6 +51,8 @@ def filmed_latents(avatar: Avatar, made_up: np.ndarray, rng: np.random.Generator
 class AvatarSitters:
     def __init__(self, avatar: Avatar) -> None:
         self._avatar, look, parts = avatar, avatar.look, load_template().face_part
+        if len(look.faces) == len(parts) + HAIR_FACES:
+            parts = np.pad(parts, (0, HAIR_FACES), constant_values=Part.HAIR)
         if avatar.worn or len(parts) != len(look.faces):
             raise VisavisError(f"{avatar.name}: only an avatar that `visavis enroll` made can be adapted to")
         decoder, count, marks = look.decoder, len(look.uvs), avatar.landmarks
@@ -62,9 +65,10 @@ class AvatarSitters:
         still = cv2.resize(look.texture, (DETAIL_SIZE, DETAIL_SIZE), interpolation=cv2.INTER_AREA)
         self._skin, self._still = grey_skin(still, look.uvs[on_face]), cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
         gaping = self._decoded(0.5 * avatar.arkit[ARKIT_NAMES.index("jawOpen")], np.zeros(2))[0]
+        bare = look.faces[parts != Part.HAIR]
         self._patches = {
             lit: [cut_patch(i, faces, surface, gaping, count + np.array(o), lit) for i, o in enumerate(_OUTLINES)]
-            for lit, faces in ((True, look.faces[~np.isin(parts, (Part.TORSO, *EYES))]), (False, look.faces))
+            for lit, faces in ((True, look.faces[~np.isin(parts, (Part.TORSO, Part.HAIR, *EYES))]), (False, bare))
         }
         balls = [look.faces[parts == part][0, 0] for part in EYES]
         self._balls = np.c_[decoder["orbit_centres"][balls], decoder["orbit_radii"][balls, 0]]
