@@ -53,7 +53,7 @@ class Calibration:
     def forget(self) -> None:
         self._offset = np.zeros_like(self._neutral)  # the driver's resting landmarks, less the avatar's
         self._watched_s, self._last_s = 0.0, -np.inf
-        self._stranger, self._resting = 0.0, self._rest_openings
+        self.stranger, self._resting = 0.0, self._rest_openings  # the first runs from 0 to 1
 
     def strangeness_m(self) -> float:
         """The RMS of what no expression explains in the driver's resting face."""
@@ -66,16 +66,16 @@ class Calibration:
         gaps = openings(aligned)
         if self._watched_s < _QUICK_S or not 0 <= time_s - self._last_s < _LEARN_EVERY_S:
             self._learn(time_s, aligned, gaps)
-            self._stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self.strangeness_m()))
+            self.stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self.strangeness_m()))
             self._resting = self._rest_openings + openings(self._offset)
-        if not self._stranger:
+        if not self.stranger:
             return aligned
         # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
         extra = self._resting - self._rest_openings
         wanted = gaps * self._rest_openings / np.maximum(self._resting, 0.004)
         wanted[2] = gaps[2] - min(max(extra[2], -_SHUT_LIPS_M), _SHUT_LIPS_M)
         change = ((wanted - gaps + extra) @ self._widen).reshape(-1, 3) - self._offset
-        return aligned + self._stranger * change
+        return aligned + self.stranger * change
 
     def _learn(self, time_s: float, aligned: np.ndarray, gaps: np.ndarray) -> None:
         pull = (aligned - self._neutral - self._offset).astype(np.float32)

@@ -24,6 +24,7 @@ _CARRIED = 0.7  # of the last frame's correction, as this one's start
 _RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
 # A misfit that lasts is another light, whose shadows would bend the face, so then its shape keeps to the landmarks.
 _USUAL, _DOUBT_OF_LIGHT, _MEMORY_FRAMES = 0.03, 40.0, 60
+_DOUBT_OF_LENS = 300.0
 _DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 
 
@@ -51,8 +52,11 @@ class PixelFit:
         self._change[:] = 0
         self._usually, self._frames = 0.0, 0
 
-    def correction(self, relief: Relief, fitted: Fitted, steps: int) -> np.ndarray:
-        """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's."""
+    def correction(self, relief: Relief, fitted: Fitted, steps: int, retargeted: float = 0.0) -> np.ndarray:
+        """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's.
+
+        An owner whose landmarks were `retargeted` is seen through another lens, which must not reshape the face.
+        """
         probes, change, rows = self._probes, self._change, self._rows
         view = view_from_origin(fitted.head).astype(np.float32)
         code = np.concatenate([fitted.latent, view_across(view, self._view_range)])
@@ -61,7 +65,10 @@ class PixelFit:
         trust[-probes["gaps"].shape[1] :] *= clear_of_lids(probes["gaps"] + code @ probes["gap_basis"])
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
-        shape, doubt = slice(POSE_SIZE, _MOVES), _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0)
+        shape, doubt = (
+            slice(POSE_SIZE, _MOVES),
+            _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * retargeted,
+        )
         prior[shape, shape] += doubt * fitted.bend[shape, shape]
         for _ in range(steps):
             moved = code.copy()

@@ -47,6 +47,6 @@ class FaceSolver:
     def _on_pixels(self, pixels: PixelFit, relief: Relief, fitted: Fitted, recent: bool) -> Fitted:
         if not recent:
             pixels.forget()
-        correction = pixels.correction(relief, fitted, 1 if recent else _STEPS_AFRESH)
+        correction = pixels.correction(relief, fitted, 1 if recent else _STEPS_AFRESH, self._calibration.stranger)
         self._owner = pixels.ownership(self._owner if recent else 0.0)
         return pixels.corrected(relief, fitted, correction, self._owner) if self._owner else fitted
