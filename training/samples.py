@@ -11,10 +11,12 @@ from ..models.face.fit import view_from_origin
 from ..render.avatar import AvatarRenderer
 from ..render.gl import Target
 from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
-from ..scene.mesh import smoothstep, vertex_normals
+from ..scene.camera import Camera
+from ..scene.mesh import smoothstep, split_seams, vertex_normals
+from ..scene.pose import RigidPose
 from ..scene.presence import LATENT_SIZE
 from .atlas import Atlas
-from .keyframes import FEWEST_FRAMES
+from .keyframes import FEWEST_FRAMES, Keyframe
 from .mesh_decoder import MeshDecoder
 from .regions import INSIDE, RIM, region_shares
 from .template.value import EYES, MOUTH_PARTS, Part
@@ -33,11 +35,14 @@ class Samples:
         support = _support(atlas)
         self.tiles = np.flatnonzero(_tiled(support).mean(1) > 0.02).astype(np.int32)
         self._texels = _tiled(atlas.source)[self.tiles]
-        guessed = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-        self._rim = np.maximum(guessed, atlas.from_vertices(_on_outline(mesh))) * (atlas.part == Part.SKIN)
+        on_skin = atlas.part == Part.SKIN
+        guessed = cv2.resize(guessed, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA) * on_skin
+        # What was only ever seen edge-on takes the outline's pixels. In one photo they would be a halo.
+        self._edge_on = guessed * (count >= FEWEST_FRAMES)
+        rim = np.maximum(guessed, atlas.from_vertices(_on_outline(mesh)) * on_skin)
         shares, in_mouth = region_shares(atlas.rest), np.isin(atlas.part, MOUTH_PARTS)
-        shares *= ~in_mouth * (1 - self._rim)
-        shares[RIM], shares[INSIDE] = self._rim, in_mouth
+        shares *= ~in_mouth * (1 - rim)
+        shares[RIM], shares[INSIDE] = rim, in_mouth
         self.shares = np.stack([_tiled(share * support)[self.tiles] for share in shares])  # (regions, tiles, texels)
         # Each value about 128, then how well the texel was seen.
         self.values = np.zeros((count, *self._texels.shape, 4), np.uint8)
@@ -50,24 +55,21 @@ class Samples:
         self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Callable[[float], None]
     ) -> None:
         """Draw `look` as it is driven in each of `frames`, and take the samples from how that differs from them."""
-        # Over many frames the outline averages to a soft edge; in a photo it would be a halo.
-        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._rim * (len(frames) >= FEWEST_FRAMES))
+        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._edge_on)
         decoder, renderer, targets = FaceDecoder(look), AvatarRenderer(look), dict[int, Target]()
+        split = split_seams(self._template.faces, self._template.face_uvs)[1]
         for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
-            side = 32 * int(np.ceil(_CLOSE_UP_M * frame.px_per_m() / 32))
-            left, top = (frame.keyframe.camera.project(frame.head.apply(_FACE_CENTRE_M)) - side / 2).round().tolist()
-            camera = frame.keyframe.camera.cropped(left, top, side, side)
+            camera = _close_up(frame)
+            side = camera.width
             surface = decoder.decode(code[:LATENT_SIZE], view_from_origin(frame.head))
             target = targets[side] = targets.get(side) or Target((side, side))
             target.begin()
-            renderer.draw(surface, frame.head, camera)
-            drawn = np.ascontiguousarray(target.read())
-            place = np.array([[1, 0, -left], [0, 1, -top]], float)
-            real = cv2.warpAffine(frame.keyframe.image, place, (side, side), flags=cv2.INTER_NEAREST)
-            real = cv2.addWeighted(real, 1 + _CRISPNESS, cv2.GaussianBlur(real, (0, 0), 1.3), -_CRISPNESS, 0)
-            missed = cv2.addWeighted(real, 0.5, cv2.cvtColor(drawn, cv2.COLOR_RGBA2RGB), -0.5, 128)
-            missed[drawn[..., 3] == 0] = 128
-            unwrapped = unwrapper.unwrap(frame, replace(frame.keyframe, image=missed, camera=camera))
+            if frame.exact:  # a rig's camera stands aside, where skinning would take that for a turn of the neck
+                measured = replace(surface, vertices=frame.vertices[split])
+                renderer.draw(measured, RigidPose.identity(), camera.within(frame.head))
+            else:
+                renderer.draw(surface, frame.head, camera)
+            unwrapped = unwrapper.unwrap(frame, _misses(frame.keyframe, camera, np.ascontiguousarray(target.read())))
             # With no alpha of its own, the detail leaves the samples' as it is.
             detail = cv2.merge([*cv2.split(surface.detail), np.full(surface.detail.shape[:2], 128, np.uint8)])
             wanted = cv2.addWeighted(unwrapped, 1, detail, 1, -128)
@@ -77,6 +79,23 @@ class Samples:
         renderer.release()
         for target in targets.values():
             target.release()
+
+
+def _close_up(frame: PosedFrame) -> Camera:
+    """The keyframe's camera, cut to the face along whole pixels. Few sizes occur, so that targets can be kept."""
+    camera, side = frame.keyframe.camera, 32 * int(np.ceil(_CLOSE_UP_M * frame.px_per_m() / 32))
+    left, top = (camera.project(frame.head.apply(_FACE_CENTRE_M)) - side / 2).round().tolist()
+    return camera.cropped(left, top, side, side)
+
+
+def _misses(keyframe: Keyframe, camera: Camera, drawn: np.ndarray) -> Keyframe:
+    """`keyframe` with a picture, about 128, of half of what `camera`'s RGBA picture `drawn` missed of it."""
+    place = np.c_[np.eye(2), np.subtract(camera.centre_px, keyframe.camera.centre_px)]
+    real = cv2.warpAffine(keyframe.image, place, drawn.shape[1::-1], flags=cv2.INTER_NEAREST)
+    real = cv2.addWeighted(real, 1 + _CRISPNESS, cv2.GaussianBlur(real, (0, 0), 1.3), -_CRISPNESS, 0)
+    missed = cv2.addWeighted(real, 0.5, cv2.cvtColor(drawn, cv2.COLOR_RGBA2RGB), -0.5, 128)
+    missed[drawn[..., 3] == 0] = 128
+    return replace(keyframe, image=missed, camera=camera)
 
 
 def _on_outline(mesh: MeshDecoder) -> np.ndarray:

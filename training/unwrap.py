@@ -177,4 +177,4 @@ def _within_outline(frame: PosedFrame) -> np.ndarray:
     keyframe = frame.keyframe
     marks = keyframe.pixels() * len(frame.mask) / (keyframe.camera.width, keyframe.camera.height)
     face = cv2.fillConvexPoly(np.zeros_like(frame.mask), cv2.convexHull(marks.astype(np.int32)), 255)
-    return (face * smoothstep(0.4, 0.8, frame.mask)).astype(np.uint8)
+    return (face * smoothstep(0.85, 0.98, frame.mask)).astype(np.uint8)
