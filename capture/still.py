@@ -88,6 +88,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise VisavisError(f"{path}: a picture may have at most {Image.MAX_IMAGE_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
         raise VisavisError(f"{path}: not a picture in any of {', '.join(_FORMATS)}") from error
+    except MemoryError as error:  # Pillow believes a damaged length
+        raise VisavisError(f"{path}: cannot read: damaged, or too large for the memory") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise VisavisError(f"{path}: cannot read: {cause}") from error
