@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+from contextlib import closing
 from dataclasses import replace
 from html.parser import HTMLParser
 from types import SimpleNamespace
@@ -11,12 +12,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from visavis.capture.sources import Source
 from visavis.capture.still import load_still
 from visavis.runtime.guide.pipe import News, read_frames, read_news, write_frame, write_news
 from visavis.scene.guidance import Guidance
 from visavis.scene.observation import Frame
 from visavis.training import faults
 from visavis.training.coach import ABSENCE_S, STEPS, Coach
+from visavis.training.filming import Filming
 from visavis.training.held_out import Candidates
 from visavis.training.keyframes import Collector
 from visavis.training.report import Findings, write_report
@@ -95,6 +98,22 @@ def test_the_prompts_wait_while_no_face_is_seen_but_not_for_ever():
     *_, waiting = (coach.watch(time_s, None) for time_s in np.arange(0, ABSENCE_S, 0.5))
     assert (waiting.prompt, waiting.warning) == (STEPS[0].prompt, "No face is in view")
     assert not coach.watch(ABSENCE_S + 1, None).prompt
+
+
+def test_filming_that_is_cut_short_takes_its_prompt_back(picture):
+    class Webcam(Source):
+        name, live, fps = "camera", True, FPS
+
+        def frames(self):
+            return (Frame(index / FPS, np.ascontiguousarray(picture)) for index in range(FPS))
+
+        def close(self):
+            pass
+
+    told = []
+    with closing(Filming(Webcam(), NEUTRAL, 4, 1.5 / FPS, lambda share: None, told.append)) as filming:
+        filming.wait()
+    assert [guidance.prompt for guidance in told] == [STEPS[0].prompt] * 2 + [""]
 
 
 def test_well_lit_portraits_of_every_skin_get_no_warning(data):

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
@@ -66,7 +67,7 @@ class Filming:
     def _watch(
         self, seconds: float | None, progress: Callable[[float], None], on_guidance: Callable[[Guidance], object]
     ) -> None:
-        live = self._source.live
+        live, guidance = self._source.live, None
 
         def report(share: float) -> None:
             progress(max(share, self.coach.share) if live else share)
@@ -79,3 +80,5 @@ class Filming:
                 on_guidance(guidance := self.coach.watch(frame.time_s, sight))
                 if self._stopping or (live and not guidance.prompt):
                     return
+        if guidance and guidance.prompt:  # it was cut short, and the user would go on following that prompt
+            on_guidance(replace(guidance, prompt="", aim=""))
