@@ -47,6 +47,7 @@ def _photos_at(path: Path) -> list[Path]:
         return [path] if path.suffix[1:].lower() in _SUFFIXES else []
     # macOS leaves a hidden "._" twin beside each file that it copies to a card or a share.
     found = [each for each in path.iterdir() if each.suffix[1:].lower() in _SUFFIXES and each.name[0] != "."]
+    found = [each for each in found if not each.name.lower().endswith(".avatar.png")]  # an earlier enrolment's preview
     if not found:
         raise VisavisError(f"{path}: the folder holds no photos")
     return sorted(found)

@@ -96,7 +96,7 @@ def test_photos_are_told_from_videos_and_cameras(tmp_path, monkeypatch):
     folder.mkdir()
     with pytest.raises(VisavisError, match="holds no photos"):
         photo_paths([folder])
-    for name in ("b.HEIC", "a.jpg", "._a.jpg", "b.MOV", "Thumbs.db"):
+    for name in ("b.HEIC", "a.jpg", "._a.jpg", "b.MOV", "Thumbs.db", "me.avatar.png"):
         (folder / name).touch()
     assert photo_paths([folder, folder / "a.jpg"]) == [folder / "a.jpg", folder / "b.HEIC"]
     assert not any(photo_paths([spec]) for spec in ("camera", "0", "me.mp4", "http://example.com/still.jpg"))
