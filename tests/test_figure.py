@@ -23,7 +23,7 @@ from visavis.scene.rotations import from_vectors
 from visavis.scene.skeleton import ANKLES, WRISTS, BodyPose
 from visavis.scene.skin import Skin
 from visavis.training.figure import sized_figure
-from visavis.training.keyframes import Keyframe
+from visavis.training.keyframe import Keyframe
 from visavis.training.template.value import Garment, load_template
 from visavis.training.trousers import trousers_colour
 

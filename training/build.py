@@ -13,7 +13,7 @@ from ..scene.progress import Stages
 from .alignment import align_to_pixels
 from .effort import Effort
 from .head.shape import whole_head
-from .keyframes import Keyframe
+from .keyframe import Keyframe
 from .latent import train_latent
 from .masks import person_masks
 from .mesh_decoder import MeshDecoder

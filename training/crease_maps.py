@@ -17,6 +17,7 @@ from ..scene.files import asset, written_whole
 from ..scene.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
 from .creases import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
+from .laplacian import vertex_areas
 from .rasterise import in_picture
 from .studio.head import StudioHead, read_arrays, weights_of
 from .studio.region import FaceRegion
@@ -33,8 +34,7 @@ _WRINKLE_DEPTH, _FOLD_DEPTH, _FOLD_M = 0.09, 0.8, 0.004
 
 def _shading(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """The logarithm of each vertex's brightness, as a picture encodes it."""
-    normals, (a, b, c) = vertex_normals(vertices, faces), vertices[faces.T]
-    areas = np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3) / 6, len(vertices))
+    normals, areas = vertex_normals(vertices, faces), vertex_areas(vertices, faces)
     first, second = KDTree(vertices).query_pairs(_OCCLUDER_M, output_type="ndarray").T
     ray = vertices[second] - vertices[first]
     squared = (ray * ray).sum(1) + 1e-9

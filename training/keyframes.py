@@ -21,8 +21,6 @@ from .keyframe import TRAITS, Chosen, Keyframe, Sight
 from .screening import Reason, screen
 from .shots import Cuts
 
-__all__ = ["FEWEST_FRAMES", "Chosen", "Collector", "Keyframe", "Sight", "collect_keyframes", "most_varied", "watched"]
-
 FEWEST_FRAMES = 10
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
 _MOST_TRACKED, _LONGEST_STEP_S = 2400, 0.09  # a longer file is thinned, but to no fewer than ten frames a second

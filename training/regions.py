@@ -20,7 +20,7 @@ def region_shares(points: np.ndarray) -> np.ndarray:
     """How much resting template `points`, (..., 3), belong to each region: (REGIONS, ...).
 
     They are each eye, the rest of the face, its rim, the mouth, and the mouth's inside. The rim moves as the rest does,
-    and the inside as the mouth does; `detail.Samples` tells their texels apart.
+    and the inside as the mouth does; `samples.Samples` tells their texels apart.
     """
     x, y, z = np.moveaxis(points, -1, 0)
     eyes = smoothstep(0.036, 0.022, np.hypot(np.abs(x) - 0.032, (y - 0.006) / 0.9)) * smoothstep(-0.05, -0.03, z)

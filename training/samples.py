@@ -16,7 +16,8 @@ from ..scene.mesh import smoothstep, split_seams, vertex_normals
 from ..scene.pose import RigidPose
 from ..scene.presence import LATENT_SIZE
 from .atlas import Atlas
-from .keyframes import FEWEST_FRAMES, Keyframe
+from .keyframe import Keyframe
+from .keyframes import FEWEST_FRAMES
 from .mesh_decoder import MeshDecoder
 from .regions import INSIDE, RIM, region_shares
 from .template.value import EYES, MOUTH_PARTS, Part

@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from ..models.face.sighting import POSE_SIZE, Sighting, align, curvature, stepped
 from ..scene.arkit import ARKIT_NAMES
 from ..scene.pose import RigidPose
-from .keyframes import Keyframe
+from .keyframe import Keyframe
 from .template.value import Template
 
 _IDENTITY_FRAMES, _IDENTITY_STEPS = 40, 5

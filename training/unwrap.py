@@ -15,7 +15,7 @@ from ..scene.landmarks import EYE_RIMS, LIP_RIM
 from ..scene.mesh import smoothstep, split_seams, vertex_normals
 from ..scene.pose import RigidPose
 from .atlas import ATLAS_SIZE
-from .keyframes import Keyframe
+from .keyframe import Keyframe
 from .masks import trusted_pixels
 from .template.value import EYES, MOUTH_PARTS, Part, Template
 

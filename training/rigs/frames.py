@@ -13,7 +13,7 @@ from ...scene.camera import SOURCE_FOCAL_PER_LONG_SIDE
 from ...scene.mesh import smoothstep
 from ...scene.observation import Frame, Observation
 from ...scene.pose import RigidPose
-from ..keyframes import Keyframe
+from ..keyframe import Keyframe
 from ..masks import MASK_SIZE, person_masks
 from ..rasterise import in_picture
 from ..template.value import EYES, Part, Template
