@@ -54,6 +54,12 @@ def test_a_smiling_photo_in_grey_enrols_and_rests_with_its_lips_together(portrai
     assert np.median(np.ptp(avatar.look.texture, axis=-1)) < 3
 
 
+@pytest.mark.parametrize(("gain", "said"), [(0.1, ["dark"]), (1, []), (3, ["washed out"])])
+def test_a_photo_in_bad_light_is_said_to_be(portrait, choose, gain, said):
+    notes = choose({"a.png": portrait("006_neutral").point(lambda level: level * gain)}).notes
+    assert [note.removeprefix("The face was ").split(":")[0] for note in notes] == said
+
+
 def test_a_photo_gives_the_same_keyframe_however_it_was_saved(portrait, choose):
     photo, exif = portrait("006_neutral"), Image.Exif()
     exif[0x0112] = 6

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..scene.errors import VisavisError
+from .faults import BRIGHT, DARK, faults_in
 from .flat_face import light_gap, likeness
 from .keyframe import Chosen, Sight
 from .photo_reader import Photo, PhotoReader, Unusable
@@ -45,6 +46,7 @@ def photo_keyframes(paths: list[Path], neutral: np.ndarray, progress: Callable[[
     best = min(sights, key=lambda sight: light_faults(sight, reader.flattener))
     keyframes = [sight.keyframe if sight is best else relit(sight, best, reader.flattener) for sight in sights]
     notes = [f"Left out {path}, a photo with {faults[path].reason}." for path in paths if path in faults]
+    notes += [fault.advice for fault in (DARK, BRIGHT) if fault in faults_in(best, 0.0)]  # all have its light now
     return Chosen(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
 
 
