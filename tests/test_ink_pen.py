@@ -422,3 +422,14 @@ def test_viewing_a_file_again_with_the_same_ink_file_adds_only_what_is_drawn(tmp
         with closing(Saver(page, tmp_path / "notes.ink")):
             page.edit(page.keyed([Stroke(bar(), np.full(30, 0.01))]))
         assert len(page.strokes) == len(load_ink(tmp_path / "notes.ink").strokes) == 4 + drawn
+
+
+@pytest.mark.parametrize(("depth_m", "anchor"), [(0, BOARD), (0.15, "")])
+def test_an_ink_files_flat_ink_goes_to_the_board_at_its_own_size_and_drawn_ink_stays(tmp_path, depth_m, anchor):
+    line = np.array([[0, 0, depth_m], [0.2, -0.1, depth_m]])
+    save_ink(Ink([Stroke(line, np.full(2, 0.01))]), path := tmp_path / "a.ink")
+    for _ in range(2):
+        with closing(Saver(page := Page(), path)):
+            (stroke,) = page.strokes.values()
+        assert stroke.anchor == anchor and page.board.shown == (anchor == BOARD)
+        assert np.allclose(stroke.points, line if depth_m else line - line.mean(0), atol=1e-6)

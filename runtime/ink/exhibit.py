@@ -18,13 +18,13 @@ FILLED = 0.9
 LONGEST_STROKE_S = 20.0
 
 
-def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1) -> list[Stroke]:
+def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1, most_scale: float = math.inf) -> list[Stroke]:
     """Strokes from their front, as large as fits the `index`th of `count` cells. A board's own stay where they are."""
     if count == 1 and all(stroke.anchor == BOARD for stroke in strokes):
         return list(strokes)
     columns, strokes = math.ceil(math.sqrt(count)), facing_front(strokes)
     cell_m, box = BOARD_SIZE_M / (columns, math.ceil(count / columns)), bounds(strokes)
-    scale = FILLED / max((np.ptp(box, axis=0) / (*cell_m, cell_m[0])).max(), 1e-9)
+    scale = min(FILLED / max((np.ptp(box, axis=0) / (*cell_m, cell_m[0])).max(), 1e-9), most_scale)
     middle = ((np.array(divmod(index, columns)[::-1]) + 0.5) * cell_m - BOARD_SIZE_M / 2) * (1, -1)
     pose = RigidPose(np.eye(3), np.append(middle, 0) - scale * box.mean(axis=0))
     return [replace(stroke.moved(pose, scale), anchor=BOARD) for stroke in strokes]

@@ -14,7 +14,9 @@ from ...scene.files import failing_as
 from ...scene.ink.files import load_ink
 from ...scene.ink.journal import Journal, Labels, replay
 from ...scene.ink.packing import Edits
+from ...scene.ink.stroke import ROOM
 from ..remembering import data_folder
+from .exhibit import on_board
 from .page import Page, private
 
 
@@ -63,6 +65,9 @@ class Saver:
                 raise VisavisError(f"{path}: another Visavis is saving ink in it") from None
         if path.exists() and load_ink(path).strokes:
             strokes, self._labels = replay(path.read_bytes())
+            # A flat file's ink has no place in the room, whose origin is at somebody's face.
+            if all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes.values()):
+                strokes = dict(zip(strokes, on_board([*strokes.values()], most_scale=1), strict=True))
             if self._page.off_record():
                 strokes = {private(key): stroke for key, stroke in strokes.items() if key not in self._page.strokes}
             self._saved.update((key, stroke.anchor) for key, stroke in strokes.items())
