@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from ..scene.errors import VisavisError
@@ -55,10 +56,14 @@ def _egl_context() -> Callable[[], object]:
 
 
 def _make_egl_current(display: object, context: object) -> None:
-    from OpenGL import EGL
+    from OpenGL import EGL, error
 
     EGL.eglBindAPI(EGL.EGL_OPENGL_API)  # each thread has its own
-    EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context)
+    with suppress(error.Error):
+        if EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context):
+            return
+    # With no context, every later call would do nothing and report no error.
+    raise VisavisError("OpenGL: another thread or a window is drawing; draw from one thread, one way at a time")
 
 
 def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> Any:

@@ -1,5 +1,7 @@
 """The GPU's way of decoding and skinning against the CPU's, and a batch against its members one by one."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,7 +15,7 @@ from visavis.models.face.baking import baked
 from visavis.render.avatar import glint_of
 from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for, reduced
 from visavis.render.gl import Mesh, Texture
-from visavis.runtime import Stage, View, cast, open_avatar
+from visavis.runtime import Stage, View, VisavisError, cast, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.scene.figure import bone_moves
 from visavis.scene.mesh import welded
@@ -150,3 +152,10 @@ def test_rotations_agree_with_scipys(vector):
     assert np.allclose(from_vectors(vector), theirs) and np.allclose(from_vectors(to_vectors(theirs)), theirs)
     assert np.linalg.norm(to_vectors(theirs)) <= np.pi + 1e-9
     assert np.allclose(facing(vector)[:, 2] * np.linalg.norm(vector), vector) and abs(facing(vector)[1, 0]) < 1e-9
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux draws through EGL")
+def test_drawing_from_a_second_thread_is_refused():
+    with closing(Stage.headless()) as stage, ThreadPoolExecutor(1) as thread:
+        error = thread.submit(stage.picture, {}).exception()
+    assert isinstance(error, VisavisError) and "another thread" in str(error)
