@@ -55,14 +55,19 @@ def scratch_beside(path: Path, mode: int = USUAL) -> Iterator[Path]:
     """An empty, hidden file that lasts for the block. Raises OSError."""
     _sweep(path.absolute().parent)
     scratch = path.with_name(f"{_SCRATCH}{secrets.token_hex(4)}{path.suffix}")
-    with suppress(FileNotFoundError):
-        mode &= path.stat().st_mode | PRIVATE
-    scratch.touch(mode, exist_ok=False)
+    scratch.touch(mode_to_replace(path, mode), exist_ok=False)
     try:
         yield scratch
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def mode_to_replace(path: Path, mode: int = USUAL) -> int:
+    """`mode`, less whomever a file at `path` shuts out. Raises OSError."""
+    with suppress(FileNotFoundError):
+        mode &= path.stat().st_mode | PRIVATE
+    return mode
 
 
 def move_into_place(written: Path, path: Path) -> None:

@@ -17,7 +17,7 @@ from .avatar_file import look_from_bytes, look_to_bytes
 from .character.value import Character
 from .chunks import Format, chunk
 from .errors import VisavisError
-from .files import failing_as, move_into_place
+from .files import failing_as, mode_to_replace, move_into_place
 from .ink.packing import Edits, pack_edits, unpack_edits
 from .observation import LANDMARK_COUNT
 from .packet import PACKET_SIZES, Packets
@@ -123,7 +123,8 @@ def recording_to(path: Path) -> Iterator[Recorder]:
     """
     with failing_as(path, "cannot write"):
         growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
-        file = growing.open("xb")
+        growing.touch(mode_to_replace(path), exist_ok=False)
+        file = growing.open("wb")
         file.write(_FORMAT.head)
     recorder = Recorder(file, growing)
     try:

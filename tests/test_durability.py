@@ -126,3 +126,10 @@ def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
     with files.written_whole(path) as scratch:
         assert stat.S_IMODE(scratch.stat().st_mode) == 0o600
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_private_recording_stays_private_when_it_is_replaced(tmp_path):
+    (path := tmp_path / "a.rec").touch(0o600)
+    with recording_to(path) as recorder:
+        recorder.write(Person("Ada", small_avatar().look, (64, 64)), pack(at_rest(0)))
+    assert path.stat().st_size and stat.S_IMODE(path.stat().st_mode) == 0o600
