@@ -41,7 +41,7 @@ void main() {
         float along = atan(place.x, -place.z) * radius, up = place.y - ceiling;
         float slat = abs(fract(along / 0.044) - 0.5), blur = fwidth(along) / 0.044;
         float gap = smoothstep(0.36 - blur, 0.36 + blur, slat) * (1.0 - abs(normal.y));
-        float glow = pow(0.5 - 0.5 * cos(along * 3.57), 2.0) * exp(-1.2 * up * up);
+        float glow = pow(abs(0.5 - 0.5 * cos(along * 3.57)), 2.0) * exp(-1.2 * up * up);
         rgb = (vec3(0.17, 0.235, 0.265) * (0.75 + 0.35 * exp(-0.4 * up * up)) + vec3(0.42, 0.29, 0.15) * glow);
         rgb *= 1.0 - 0.16 * gap;
     } else if (material < 1.5) {
