@@ -30,7 +30,7 @@ class LandmarkSmoother:
             self._held = landmarks
             return landmarks
         gap = landmarks - self._held
-        noise_squared = NOISE**2 * (_spread_squared(landmarks)) + NOISE_PX**2
+        noise_squared = NOISE**2 * _spread_squared(landmarks) + NOISE_PX**2
         own = (gap * gap) @ _IN_PICTURE / noise_squared
         pooled = (own + (np.bincount(_PART, own) / _PART_SIZE)[_PART]) / 2
         self._held = landmarks - gap * left_behind(step_s, pooled)[:, None].astype(np.float32)

@@ -1,10 +1,8 @@
 """Writes what is drawn: the last frame as .png, or every frame as a video."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from time import strftime
 from typing import ParamSpec, Protocol
@@ -14,7 +12,7 @@ import cv2
 import numpy as np
 
 from ..scene.errors import VisavisError
-from ..scene.files import written_whole
+from ..scene.files import free_path, written_whole
 from .sound.tracks import Blocks
 from .video import Video
 
@@ -67,9 +65,7 @@ def one_behind(write: Callable[_Given, None]) -> Iterator[Callable[_Given, None]
 
 def save_screenshot(picture: np.ndarray, folder: Path) -> Path:
     """Write `picture` in `folder`, under a name that no file has."""
-    stem = strftime("visavis-%Y%m%d-%H%M%S")
-    names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.png" for number in count(1))
-    path = next(each for each in names if not os.path.lexists(each))
+    path = free_path(folder / strftime("visavis-%Y%m%d-%H%M%S.png"))
     with written_whole(path) as scratch:
         scratch.write_bytes(_png(picture))
     return path

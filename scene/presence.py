@@ -10,8 +10,8 @@ from .resting import resting_body
 from .skeleton import BodyPose
 
 LATENT_SIZE = 32
-# A latent is scaled so that zero is the face at rest and every expression lies within this.
 SHAPE_SIZE = 29  # of those move the mesh; the rest are nuances of the mouth that only its texture shows
+# A latent is scaled so that zero is the face at rest and every expression lies within this.
 LATENT_LIMIT = 4.0
 
 
