@@ -15,7 +15,8 @@ from .errors import VisavisError
 
 PRIVATE, USUAL = 0o600, 0o666  # permissions
 _SCRATCH = ".visavis-"
-_ABANDONED_S = 60.0  # a younger scratch file may be one whose writer has yet to lock it
+# A lock would tell sooner that a writer is gone, but on an SMB share it would shut out the writer's own library.
+_ABANDONED_S = 7 * 24 * 3600
 _BUSY_WAITS_S = (0.02, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
 
 
@@ -45,8 +46,7 @@ def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
     The file is open to nobody whom `mode`, or the file that it replaces, shuts out.
     """
     with failing_as(path, "cannot write"), scratch_beside(path, mode) as scratch:
-        with _held(scratch):
-            yield scratch
+        yield scratch
         move_into_place(scratch, path)
 
 
@@ -89,29 +89,10 @@ def move_into_place(written: Path, path: Path) -> None:
             os.close(folder)
 
 
-@contextmanager
-def _held(scratch: Path) -> Iterator[bool]:
-    """Keep other programs' sweeps off the file. Yields False if another holds it, or the drive has no locks."""
-    with scratch.open("r+b") as file:
-        if sys.platform == "win32":  # where nobody can delete a file that is open
-            yield True
-        else:
-            import fcntl
-
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                locked = True
-            except OSError:
-                locked = False
-            yield locked
-
-
 @functools.cache  # once a run, or writing many files into one folder would take quadratic time
 def _sweep(folder: Path) -> None:
     """Delete the scratch files that killed runs left."""
     for scratch in folder.glob(_SCRATCH + "[0-9a-f]" * 8 + "*"):
         with suppress(OSError):
-            with _held(scratch) as unused:
-                abandoned = unused and time.time() > scratch.stat().st_mtime + _ABANDONED_S
-            if abandoned:
+            if time.time() > scratch.stat().st_mtime + _ABANDONED_S:
                 scratch.unlink()

@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -116,7 +117,7 @@ def test_ink_that_found_no_room_is_saved_once_there_is_some(tmp_path):
 def test_a_file_that_is_still_being_written_is_not_swept_away(tmp_path):
     with files.written_whole(tmp_path / "slow.mp4") as scratch:
         scratch.write_text("hours of video")
-        os.utime(scratch, (0, 0))
+        os.utime(scratch, (time.time() - 3 * 24 * 3600,) * 2)  # its laptop slept through a weekend
         files._sweep.__wrapped__(tmp_path)
     assert (tmp_path / "slow.mp4").read_text() == "hours of video"
 
