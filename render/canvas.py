@@ -47,11 +47,12 @@ class Canvas:
         if samples not in self._targets:
             self._targets[samples] = Target(size, samples)
         self.target, self.multisampled = self._targets[samples], samples > 0
+        earlier = GL.glGetError()  # a headset's runtime shares the context, and may leave an error of its own
         start_s = perf_counter()
         self.target.begin(background)
         yield
         GL.glFrontFace(GL.GL_CCW)
-        if error := GL.glGetError():
+        if error := earlier if earlier == GL.GL_OUT_OF_MEMORY else GL.glGetError():
             cause = "out of memory; try a smaller --size" if error == GL.GL_OUT_OF_MEMORY else f"error {error:#06x}"
             raise VisavisError(f"OpenGL: {cause}")
         if self.software:

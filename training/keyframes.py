@@ -20,6 +20,7 @@ from .intruders import Intruders
 from .keyframe import TRAITS, Chosen, Keyframe, Sight
 from .screening import Reason, screen
 from .shots import Cuts
+from .variety import farthest_first
 
 FEWEST_FRAMES = 10
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
@@ -112,10 +113,7 @@ def most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
         return keyframes
     traits, counts = [keyframe.traits for keyframe in keyframes], [keyframe.stands_for for keyframe in keyframes]
     apart = cdist(traits, traits) + 1e-9 - np.eye(len(traits))
-    picked = [int((apart @ counts).argmin())]
-    while len(picked) < most:
-        picked.append(int(apart[picked].min(0).argmax()))
-    picked.sort()
+    picked = sorted(farthest_first(np.array(traits), int((apart @ counts).argmin()), most))
     shares = np.bincount(apart[picked].argmin(0), counts)
     return [replace(keyframes[index], stands_for=float(share)) for index, share in zip(picked, shares, strict=True)]
 
