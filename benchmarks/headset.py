@@ -156,7 +156,7 @@ def landmark_priors(avatar, video):
     latents = examples.meshes @ np.linalg.solve(examples.metric, np.linalg.lstsq(moves.T, shapes.T)[0].T)
     summary, noise = (
         summary_layer(replace(examples, observed=observed), rng),
-        CODE_NOISE_MM / np.linalg.norm(moves, axis=1),
+        CODE_NOISE_MM / np.linalg.norm(moves, axis=1).clip(1),
     )
     summaries = observed @ summary
 

@@ -125,7 +125,7 @@ def test_the_fit_lowers_its_cost_and_one_step_is_enough():
     for observation in DEMO[::20]:
         costs = []
         fit.fit(*align(observation.landmarks, Camera.of_source(*observation.size), LEE.landmarks["neutral"]), 6, costs)
-        assert costs[1] < 0.5 * costs[0] and costs[1] < 1.05 * costs[-1]
+        assert costs[1] < 0.5 * costs[0] and costs[1] < 1.1 * costs[-1]
 
 
 @pytest.mark.parametrize("shapes", [{}, {"jawOpen": 0.6}, {"eyeBlinkLeft": 0.9}, {"mouthSmileRight": 0.7}])

@@ -35,6 +35,7 @@ from visavis.runtime.stats import Stats
 from visavis.scene.arkit import ARKIT_NAMES
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
+from visavis.scene.presence import SHAPE_SIZE
 from visavis.training.headset.avatar_sitters import AvatarSitters
 from visavis.training.headset.filming import film_headset
 from visavis.training.headset.likeness import fit_likeness
@@ -134,7 +135,7 @@ def said(cameras):
 
 
 def test_calibration_rights_a_turned_camera_and_is_remembered(posed, tmp_path):
-    turned = [(Crop(degrees=25).cut(left, 96), *others) for left, *others in posed[1]]
+    turned = [(Crop(degrees=-25).cut(left, 96), *others) for left, *others in posed[1]]
     cameras = wearing(turned, path := tmp_path / "new/headset.json")
     cameras.calibrate()
     before, after = said(cameras), said(wearing(turned, path))
@@ -255,7 +256,7 @@ def test_driving_uses_an_adaptation_and_names_a_damaged_one(avatar):
     make_folder(path)
     save_arrays(Adaptation(avatar, sessions=12).adapted(shipped_prior(avatar)), path)
     after = driven()
-    assert np.abs(after - before).max() > 0.1
+    assert np.abs(after - before).max() > 0.1 and not after[:, SHAPE_SIZE:].any()
     assert np.corrcoef(*(gaps_m(avatar, each)[:, 2] for each in (before, after)))[0, 1] > 0.8
     for damage in (lambda: save_arrays({"summary": np.eye(2)}, path), lambda: path.write_bytes(b"PK")):
         damage()

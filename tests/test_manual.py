@@ -22,6 +22,7 @@ from urllib.parse import unquote
 
 import cv2
 import pytest
+from PIL import Image
 from test_runtime_commands import frames_of, in_a_folder_of_its_own  # noqa: F401
 from test_runtime_loop import write_clip
 from visavis.capture import cameras, sources
@@ -45,6 +46,7 @@ NOT_RUN = {
     r"^python tests/fuzz_parsers": "it runs for hours; test_fuzz.py runs a few of its cases",
     r"--xr\b": "it needs an OpenXR runtime; test_xr_monado.py runs it",
     r"--map-port": "it would talk to the real router",
+    r"enroll (m--)?\d{8}--": "it needs a capture rig's download; test_capture_rigs.py enrols both layouts",
     r"train prediction --data FOLDER": "training.md runs the same command",
     r"turnserver|TURN_SECRET|^umask|^janus|--turn|--sfu": "it needs servers; test_call_network.py runs their set-up",
 }
@@ -178,6 +180,11 @@ class Reader:
             shutil.copy(asset(HEADSET_FILMS[name]), path)
         elif name == "omniglot/":
             path.symlink_to(self._data / "ink/omniglot")
+        elif name == "photos/":
+            path.mkdir()
+            shutil.copy(self._data / COPIES[".jpg"], path)
+        elif path.suffix == ".heic":
+            Image.open(self._data / COPIES[".jpg"]).reduce(3).save(path)
         elif name.endswith("/"):
             path.mkdir()
             shutil.copy(self._data / COPIES[".ndjson"], path)

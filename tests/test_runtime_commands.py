@@ -133,6 +133,7 @@ def test_a_full_disk_is_explained_and_keeps_the_earlier_file(option, name):
     env = NO_DISPLAY | {"MESA_SHADER_CACHE_DISABLE": "true", "PYTHONDONTWRITEBYTECODE": "1"}
     with started("demo", *SMALL, "--seconds", 3, option, name, command=limited, env=env) as process:
         message = process.communicate(timeout=120)[1]
+    message = re.sub(r"\.partial-\w+", "", message)  # a recording grows beside the earlier one
     assert process.returncode == 1 and re.fullmatch(f"visavis: {name}: cannot write: .*\n", message)
     assert [path.read_text() for path in Path().iterdir()] == ["earlier"]
 

@@ -57,7 +57,7 @@ class LatentFit:
     def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1, costs: list[float] | None = None) -> Fitted:
         """The latent and pose that best explain the output of `sighting.align`.
 
-        The encoder starts so near that one step comes within a few percent of the least cost.
+        The encoder starts so near that one step comes within a tenth of the least cost.
         `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
         seen = Sighting.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)

@@ -13,7 +13,7 @@ from ...models.face.headset_reader import observed
 from ...models.face.headset_views import FEATURES
 from ...models.face.prior import FlowPrior
 from ...scene.avatar import Arrays, Avatar
-from ...scene.presence import LATENT_SIZE
+from ...scene.presence import LATENT_SIZE, SHAPE_SIZE
 from ..flow_prior import Kind, train_prior
 from .avatar_sitters import AvatarSitters, filmed_latents
 from .labels import as_shown
@@ -64,6 +64,7 @@ class Adaptation:
         self._to_latent = (left @ right @ np.linalg.inv(metric)).astype(np.float32)
         said = [*eyes, np.c_[mouth[:, :-FEATURES], mouth[:, -FEATURES:] @ self._traits]]
         self._batches = batches_of(said, taught @ np.linalg.inv(self._to_latent))
+        self._to_latent[:, SHAPE_SIZE:] = 0  # nuances move nothing, so the slightest error in them would be huge
 
     def adapted(self, prior: Arrays, kind: Kind = Kind.FLOW) -> dict[str, np.ndarray]:
         torch.set_num_threads(1)
