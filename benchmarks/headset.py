@@ -189,7 +189,7 @@ def from_landmarks(avatar, priors, placed):
 
 def webcam_view(studio, avatar, take):
     """Each frame's aligned landmarks with their pose, and its shot."""
-    tracker, eyes, fit, placed, shots = FaceTracker(), EyeReader(), LatentFit(avatar), [], []
+    tracker, eyes, fit, placed, shots = FaceTracker(every_frame=True), EyeReader(), LatentFit(avatar), [], []
     for frame in frames(studio, take, CAMERAS["webcam"], LIGHTS["daylight"]):
         for repeat in range(2):  # the frames are far apart, so the tracker gets a second look to settle on each
             seen = tracker.track(replace(frame, time_s=EVERY * (frame.time_s + repeat / 2 / FPS)))

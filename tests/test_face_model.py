@@ -27,6 +27,7 @@ from visavis.scene.pose import RigidPose, rotation_from_vector, vector_from_rota
 from visavis.training.demo_assets import DEMO_AVATARS
 from visavis.training.export import NETWORKS, export
 from visavis.training.painted_eyes import paint_eyes
+from visavis.training.shapes import _resting
 
 LEE = load_avatar(asset("lee.avatar"))
 HEAD = RigidPose(rotation_from_vector([0.1, -0.2, 0.05]), np.array([0.05, -0.03, -0.6]))
@@ -206,3 +207,12 @@ def test_close_ups_of_a_wink_shut_that_eye_and_hold_its_iris():
     left, right = (openings(after) / openings(before))[:2]
     assert left < 0.6 < right
     assert np.abs(after[IRISES[0]] - before[IRISES[0]]).max() < 0.1
+
+
+@pytest.mark.parametrize("inward, rests", [(0.4, 0.0), (-0.15, -0.15)])
+def test_crossed_eyes_do_not_rest_crossed_and_others_rest_as_they_were(inward, rests):
+    look = "eyeLookIn" if inward > 0 else "eyeLookOut"
+    usual = weights(**{f"{look}Left": abs(inward), f"{look}Right": abs(inward)})
+    resting = dict(zip(ARKIT_NAMES, _resting(np.tile(usual, (5, 1)), np.full(5, 0.2), np.zeros(5)), strict=True))
+    for side in ("Left", "Right"):
+        assert resting[f"eyeLookIn{side}"] - resting[f"eyeLookOut{side}"] == pytest.approx(rests)

@@ -21,8 +21,8 @@ OWN_SHAPES = 24
 _SHUT_M = 0.0015
 _BENDING, _STRETCHING = 0.15, 0.02
 _UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
-_LOOK_LEFT = [ARKIT_NAMES.index(name) for name in ("eyeLookOutLeft", "eyeLookInRight")]
-_LOOK_RIGHT = [ARKIT_NAMES.index(name) for name in ("eyeLookInLeft", "eyeLookOutRight")]
+_LOOK_IN = [ARKIT_NAMES.index(f"eyeLookIn{side}") for side in ("Left", "Right")]
+_LOOK_OUT = [ARKIT_NAMES.index(f"eyeLookOut{side}") for side in ("Left", "Right")]
 
 
 @dataclass(eq=False)
@@ -99,9 +99,10 @@ def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> 
     """Eyes and brows rest where they usually are. The mouth rests as it usually does when shut, if it ever was."""
     shut = share * (mouth_gaps < _SHUT_M)
     usual = np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
-    # Eyes that converged on a screen would rest crossed, so both rest in their mean direction.
-    leftward = (usual[_LOOK_LEFT] - usual[_LOOK_RIGHT]).mean()
-    usual[_LOOK_LEFT], usual[_LOOK_RIGHT] = max(leftward, 0), max(-leftward, 0)
+    # Most people's eyes fit the template a little turned out. Any turned in were crossed, and must not rest so.
+    inward = usual[_LOOK_IN] - usual[_LOOK_OUT]
+    inward -= max(inward.mean(), 0)
+    usual[_LOOK_IN], usual[_LOOK_OUT] = inward.clip(0), (-inward).clip(0)
     if not shut.any():
         return _UPPER_FACE * usual
     effort = (weights * ~_UPPER_FACE).sum(1)
