@@ -1,6 +1,7 @@
 """What the detail texture should have been in each keyframe: what it was, plus what the picture of it missed."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 
 import cv2
@@ -56,30 +57,31 @@ class Samples:
         self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Callable[[float], None]
     ) -> None:
         """Draw `look` as it is driven in each of `frames`, and take the samples from how that differs from them."""
-        unwrapper = Unwrapper(self._template, DETAIL_SIZE, self._edge_on)
-        decoder, renderer, targets = FaceDecoder(look), AvatarRenderer(look), dict[int, Target]()
-        split = split_seams(self._template.faces, self._template.face_uvs)[1]
-        for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
-            camera = _close_up(frame)
-            side = camera.width
-            surface = decoder.decode(code[:LATENT_SIZE], view_from_origin(frame.head))
-            target = targets[side] = targets.get(side) or Target((side, side))
-            target.begin()
-            if frame.exact:  # a rig's camera stands aside, where skinning would take that for a turn of the neck
-                measured = replace(surface, vertices=frame.vertices[split])
-                renderer.draw(measured, RigidPose.identity(), camera.within(frame.head))
-            else:
-                renderer.draw(surface, frame.head, camera)
-            unwrapped = unwrapper.unwrap(frame, _misses(frame.keyframe, camera, np.ascontiguousarray(target.read())))
-            # With no alpha of its own, the detail leaves the samples' as it is.
-            detail = cv2.merge([*cv2.split(surface.detail), np.full(surface.detail.shape[:2], 128, np.uint8)])
-            wanted = cv2.addWeighted(unwrapped, 1, detail, 1, -128)
-            self.values[index] = wanted.view(np.uint32).ravel()[self._texels][..., None].view(np.uint8)
-            progress(index / len(frames))
-        unwrapper.release()
-        renderer.release()
-        for target in targets.values():
-            target.release()
+        with ExitStack() as made:  # `progress` may raise, to abandon a draft
+            made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
+            made.callback((renderer := AvatarRenderer(look)).release)
+            decoder, targets = FaceDecoder(look), dict[int, Target]()
+            split = split_seams(self._template.faces, self._template.face_uvs)[1]
+            for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
+                camera, surface = _close_up(frame), decoder.decode(code[:LATENT_SIZE], view_from_origin(frame.head))
+                if camera.width not in targets:
+                    targets[camera.width] = Target((camera.width, camera.height))
+                    made.callback(targets[camera.width].release)
+                targets[camera.width].begin()
+                if frame.exact:  # a rig's camera stands aside, where skinning would take that for a turn of the neck
+                    measured = replace(surface, vertices=frame.vertices[split])
+                    renderer.draw(measured, RigidPose.identity(), camera.within(frame.head))
+                else:
+                    renderer.draw(surface, frame.head, camera)
+                misses = _misses(frame.keyframe, camera, np.ascontiguousarray(targets[camera.width].read()))
+                self._set(index, surface.detail, unwrapper.unwrap(frame, misses))
+                progress(index / len(frames))
+
+    def _set(self, index: int, detail: np.ndarray, missed: np.ndarray) -> None:
+        # A fourth channel of 128 leaves how well each texel was seen as it is.
+        padded = cv2.merge([*cv2.split(detail), np.full(detail.shape[:2], 128, np.uint8)])
+        wanted = cv2.addWeighted(missed, 1, padded, 1, -128)
+        self.values[index] = wanted.view(np.uint32).ravel()[self._texels][..., None].view(np.uint8)
 
 
 def _close_up(frame: PosedFrame) -> Camera:
