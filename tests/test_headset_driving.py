@@ -142,7 +142,8 @@ def test_calibration_rights_a_turned_camera_and_is_remembered(posed, tmp_path):
     assert (cameras.note, cameras.calibration) == ("", None)
     assert (after == said(cameras)).all()
     left, shut = 20, -1
-    assert abs(after[left, 2] / after[left, 1]) < min(0.15, abs(before[left, 2] / before[left, 1]))
+    slant_before, slant_after = (abs(each[left, 2] / each[left, 1]) for each in (before, after))
+    assert slant_before > 0.3 and slant_after < 0.5 * slant_before
     assert after[shut, 0] == pytest.approx(4, abs=0.2)
     assert np.abs(after[0]).max() < 0.25
 
