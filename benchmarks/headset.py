@@ -20,13 +20,14 @@ from visavis.capture.sources import open_source
 from visavis.models.face.arkit import from_arkit, gazes
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
-from visavis.models.face.fit import LatentFit, encoder_input, view_from_origin
+from visavis.models.face.fit import LatentFit, encoder_input
 from visavis.models.face.headset_fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
 from visavis.models.face.headset_reader import Fitting, HeadsetReader
 from visavis.models.face.headset_views import READERS
 from visavis.models.face.prior import FlowPrior, load_arrays
 from visavis.models.face.sighting import align
 from visavis.scene.avatar_file import load_avatar
+from visavis.scene.bust import view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.files import asset
 from visavis.scene.pose import fit_similarity
@@ -174,7 +175,7 @@ def from_landmarks(avatar, priors, placed):
         return [fit.fit(points, head, steps).latent for points, head in placed]
 
     def guessed(prior):
-        inputs = (encoder_input(p - avatar.landmarks["neutral"], view_from_origin(head)[None]) for p, head in placed)
+        inputs = (encoder_input(p - avatar.landmarks["neutral"], view_direction(head)[None]) for p, head in placed)
         return [FlowPrior(prior, prior).given(observed[0]).at(REST)[0] for observed in inputs]
 
     return {

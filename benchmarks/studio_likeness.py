@@ -14,7 +14,6 @@ import numpy as np
 from likeness import SHARED, row
 from visavis.capture.face_tracker import FaceTracker
 from visavis.models.face.decoder import FaceDecoder
-from visavis.models.face.fit import view_from_origin
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.gl import Target
@@ -134,7 +133,7 @@ def score(avatar, sitting):
     target = Target((source.width, source.height), samples=4)
 
     def drawn(presence, eye):
-        surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_from_origin(presence.head))
+        surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_direction(presence.head))
         target.begin(BACKGROUND)
         renderer.draw(surface, presence.head, eye)
         return np.ascontiguousarray(target.read()[..., :3])
@@ -142,7 +141,7 @@ def score(avatar, sitting):
     for (index, side_deg, presence), (*_, turned) in zip(
         sitting.drive(avatar), sitting.drive(avatar, True), strict=True
     ):
-        vertices = decoder.decode(presence.face, view_from_origin(presence.head)).vertices
+        vertices = decoder.decode(presence.face, view_direction(presence.head)).vertices
         marks, truth = landmarks_of(avatar, presence), sitting.studio.vertices(sitting.take.weights[index])
         pose, scale, distances_m = sitting.region.aligned(vertices, avatar.look.faces, marks, truth)
         rows.append([1000 * distances_m.mean()])

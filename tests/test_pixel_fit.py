@@ -11,13 +11,13 @@ from test_face_model import CAMERA, HEAD, LEE, face, filmed, weights
 from visavis.capture.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.decoder import FaceDecoder
-from visavis.models.face.fit import view_from_origin
 from visavis.models.face.relief import Relief
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.context import make_headless_current
 from visavis.render.gl import Target
 from visavis.scene.avatar_file import avatar_from_bytes, avatar_to_bytes, load_avatar, look_to_bytes
+from visavis.scene.bust import view_direction
 from visavis.scene.face_crop import CROP_SIZE, FaceCrop
 from visavis.scene.files import asset
 from visavis.scene.landmarks import LIP_RIM
@@ -37,7 +37,7 @@ def drawn(avatar, latent, head=HEAD):
     make_headless_current()
     renderer, target = AvatarRenderer(avatar.look), Target((CAMERA.width, CAMERA.height))
     target.begin(BACKGROUND)
-    renderer.draw(FaceDecoder(avatar.look).decode(latent, view_from_origin(head)), head, CAMERA)
+    renderer.draw(FaceDecoder(avatar.look).decode(latent, view_direction(head)), head, CAMERA)
     picture = np.ascontiguousarray(target.read()[..., :3])
     renderer.release()
     target.release()

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from ..models.face.fit import view_from_origin
 from ..models.face.sighting import TRUST, align
+from ..scene.bust import view_direction
 from ..scene.camera import Camera
 from ..scene.face_crop import FaceCrop
 from ..scene.landmarks import FEATURES
@@ -67,7 +67,7 @@ class Sight:
     def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, flattener: Flattener) -> "Sight":
         """From a `frame` that `camera` took, what was `seen` in it, and those `landmarks` with the eyes corrected."""
         aligned, head = align(landmarks, camera, flattener.neutral)
-        view, overview = view_from_origin(head), cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
+        view, overview = view_direction(head), cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
         traits = np.r_[(aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * view[:2]].astype(np.float32)
         image, cropped = _crop(frame, camera, head)
         keyframe = Keyframe(frame.time_s, image, cropped, landmarks, camera, overview, observation=seen, traits=traits)

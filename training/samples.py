@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from ..models.face.decoder import FaceDecoder
-from ..models.face.fit import view_from_origin
 from ..render.avatar import AvatarRenderer
 from ..render.gl import Target
 from ..scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
+from ..scene.bust import view_direction
 from ..scene.camera import Camera
 from ..scene.mesh import smoothstep, split_seams, vertex_normals
 from ..scene.pose import RigidPose
@@ -63,7 +63,7 @@ class Samples:
             decoder, targets = FaceDecoder(look), dict[int, Target]()
             split = split_seams(self._template.faces, self._template.face_uvs)[1]
             for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
-                camera, surface = _close_up(frame), decoder.decode(code[:LATENT_SIZE], view_from_origin(frame.head))
+                camera, surface = _close_up(frame), decoder.decode(code[:LATENT_SIZE], view_direction(frame.head))
                 if camera.width not in targets:
                     targets[camera.width] = Target((camera.width, camera.height))
                     made.callback(targets[camera.width].release)

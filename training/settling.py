@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..models.face.fit import Fitted, view_from_origin
+from ..models.face.fit import Fitted
 from ..models.face.pixel_fit import PixelFit
 from ..models.face.relief import Relief
 from ..scene.avatar import Arrays, Avatar
+from ..scene.bust import view_direction
 from ..scene.presence import LATENT_SIZE, SHAPE_SIZE
 from .alignment import taught
 from .mesh_decoder import MeshDecoder
@@ -25,7 +26,7 @@ class Settled:
     nuance_mm: np.ndarray = field(default_factory=lambda: np.zeros(LATENT_SIZE - SHAPE_SIZE))
 
     def codes(self) -> np.ndarray:
-        views = [view_from_origin(fit.head) for fit in self.fits]
+        views = [view_direction(fit.head) for fit in self.fits]
         return self.mesh.codes(np.array([fit.latent for fit in self.fits]), np.array(views))
 
 

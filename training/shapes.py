@@ -7,10 +7,10 @@ import scipy.sparse
 from scipy.sparse.linalg import splu
 
 from ..models.face.calibration import openings
-from ..models.face.fit import view_from_origin
 from ..models.face.sighting import TRUST
 from ..scene import landmarks as where
 from ..scene.arkit import ARKIT_NAMES
+from ..scene.bust import view_direction
 from ..scene.mesh import smoothstep
 from .laplacian import adjacency, membrane
 from .relaxing import lips_shut
@@ -68,7 +68,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     moves[:, where.IRISES] = 0
     moves = moves.reshape(len(frames), -1)
 
-    views = np.array([view_from_origin(frame.head) for frame in frames])
+    views = np.array([view_direction(frame.head) for frame in frames])
     view_range = np.stack([views[:, :2].min(0), share @ views[:, :2], views[:, :2].max(0)])
     across = views[:, :2] - view_range[1]
     by_view = np.linalg.solve(across.T @ across + 0.002 * len(frames) * np.eye(2), across.T @ moves)

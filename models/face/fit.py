@@ -7,7 +7,6 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.bust import view_direction
-from ...scene.camera import Camera
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from .prior import FlowPrior
@@ -17,17 +16,11 @@ from .sighting import POSE_SIZE, Selection, Sighting, curvature, stepped
 LANDMARK_NOISE_M = 0.001
 _OBSERVED_PER_M = 300.0
 _FITTED = Selection(every=3)
-_AT_ORIGIN = Camera.of_source(1, 1)
 
 
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
     """From aligned landmarks less the neutral ones, (B, 478, 3), and view directions, (B, 3)."""
     return np.concatenate([displacement.reshape(len(view), -1) * _OBSERVED_PER_M, view[:, :2]], 1, dtype=np.float32)
-
-
-def view_from_origin(head: RigidPose) -> np.ndarray:
-    """The view from the source camera, which stands at the room's origin."""
-    return view_direction(head, _AT_ORIGIN)
 
 
 def view_across(view: np.ndarray, view_range: np.ndarray) -> np.ndarray:
@@ -61,7 +54,7 @@ class LatentFit:
         `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
         seen = Sighting.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
-        observed = encoder_input(aligned - self._neutral, view_from_origin(head)[None])
+        observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
         belief, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
         for _ in range(steps):
@@ -84,7 +77,7 @@ class LatentFit:
         return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head, bend)
 
     def _points(self, latent: np.ndarray, head: RigidPose) -> np.ndarray:
-        across = view_across(view_from_origin(head), self._view_range)
+        across = view_across(view_direction(head), self._view_range)
         return self._rest + latent @ self._basis + across @ self._view_basis
 
 

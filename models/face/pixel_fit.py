@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
+from ...scene.bust import view_direction
 from ...scene.mesh import smoothstep
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
-from .fit import Fitted, view_across, view_from_origin
+from .fit import Fitted, view_across
 from .relief import Relief
 from .sighting import POSE_SIZE, stepped
 
@@ -58,17 +59,15 @@ class PixelFit:
         An owner whose landmarks were `retargeted` is seen through another lens, which must not reshape the face.
         """
         probes, change, rows = self._probes, self._change, self._rows
-        view = view_from_origin(fitted.head).astype(np.float32)
+        view = view_direction(fitted.head).astype(np.float32)
         code = np.concatenate([fitted.latent, view_across(view, self._view_range)])
         change[:_MOVES] *= _CARRIED
         trust = probes["trust"] * (4 * view @ probes["normals"] - np.float32(0.4)).clip(0, 1)
         trust[-probes["gaps"].shape[1] :] *= clear_of_lids(probes["gaps"] + code @ probes["gap_basis"])
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
-        shape, doubt = (
-            slice(POSE_SIZE, _MOVES),
-            _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * retargeted,
-        )
+        doubt = _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * retargeted
+        shape = slice(POSE_SIZE, _MOVES)
         prior[shape, shape] += doubt * fitted.bend[shape, shape]
         for _ in range(steps):
             moved = code.copy()
@@ -98,7 +97,7 @@ class PixelFit:
     def corrected(self, relief: Relief, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
         """`fitted` with a `share` of `correction`, and as much of the nuance that the mouth then shows."""
         probes, head = self._probes, stepped(fitted.head, share * correction)
-        code = np.concatenate([fitted.latent, view_across(view_from_origin(head), self._view_range)])
+        code = np.concatenate([fitted.latent, view_across(view_direction(head), self._view_range)])
         code[:SHAPE_SIZE] += share * correction[POSE_SIZE:]
         seen = relief.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
         # Less what this shape of mouth usually shows, so that a latent with no nuance looks right.

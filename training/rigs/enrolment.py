@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...models.face.fit import view_from_origin
 from ...models.face.sighting import align
 from ...scene.avatar import Avatar
+from ...scene.bust import view_direction
 from ...scene.errors import VisavisError
 from ...scene.progress import Progress, Stages
 from ..build import learn_avatar
@@ -66,7 +66,7 @@ def enrol_rig(
 
     rows = [list(fronts).index(moment) for moment, _ in seen]
     frames = posed_frames(template, whole[rows], [view for _, view in seen], laid.to_ours)
-    toward = np.array([view_from_origin(frame.head) for frame in frames], np.float32)
+    toward = np.array([view_direction(frame.head) for frame in frames], np.float32)
     view_range = np.stack([toward[:, :2].min(0), toward[0, :2], toward[:, :2].max(0)])
     space = ShapeSpace(
         rest, shapes, np.zeros_like(shapes[:2]), view_range, template.anchor_depth_bias, amounts[rows], toward

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...capture.face_tracker import FaceTracker
 from ...models.face.eye_reader import EyeReader
-from ...models.face.fit import view_from_origin
+from ...scene.bust import view_direction
 from ...scene.camera import SOURCE_FOCAL_PER_LONG_SIDE
 from ...scene.mesh import smoothstep
 from ...scene.observation import Frame, Observation
@@ -47,7 +47,7 @@ class _RigFrame(PosedFrame):
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
         """The eyeballs' depth is not measured, so views from aside would smear the iris."""
         posed, facing = super().in_room(template)
-        facing[template.vertices_of(*EYES)] *= 0.25 + 0.75 * smoothstep(0.88, 0.97, view_from_origin(self.head)[2])
+        facing[template.vertices_of(*EYES)] *= 0.25 + 0.75 * smoothstep(0.88, 0.97, view_direction(self.head)[2])
         return posed, facing
 
 
