@@ -38,11 +38,13 @@ def camera_feed(camera: CameraDevice) -> Feed:
     capture = cv2.VideoCapture(camera.index, _BACKEND)
     cv2.utils.logging.setLogLevel(level)
     try:
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, ASKED_SIZE[0])
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, ASKED_SIZE[1])
+        size = [(cv2.CAP_PROP_FRAME_WIDTH, ASKED_SIZE[0]), (cv2.CAP_PROP_FRAME_HEIGHT, ASKED_SIZE[1])]
         # Uncompressed, USB 2 carries only 10 frames a second at this size.
-        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-        capture.set(cv2.CAP_PROP_FPS, ASKED_FPS)
+        mode = [*size, (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))]
+        rate = [(cv2.CAP_PROP_FPS, ASKED_FPS)]
+        # DirectShow forgets the format at any later setting. V4L2 lowers the rate to what the format before allows.
+        for setting, value in rate + mode if _BACKEND == cv2.CAP_DSHOW else mode + rate:
+            capture.set(setting, value)
         while (image := capture.read()[1]) is not None:
             yield cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     finally:

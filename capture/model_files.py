@@ -13,6 +13,7 @@ from ..scene.errors import VisavisError
 from ..scene.files import failing_as, written_whole
 
 DOWNLOAD_TIMEOUT_S = 20
+MAX_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,24 +104,33 @@ def model_path(model: ModelFile) -> Path:
 
 
 def _download(model: ModelFile, path: Path) -> None:
-    import pooch  # slow to import, and needed on the first run only
+    import ssl  # these are slow to import, and needed on the first run only
+    from http.client import HTTPException
+    from urllib.error import HTTPError, URLError
+    from urllib.request import urlopen
+
+    import truststore
 
     host = urlsplit(model.url).hostname
     print(f"Downloading {model.name} from {host} to {path.parent} (once).", file=sys.stderr)
     try:
         with failing_as(path.parent, "cannot write"):
             path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            # The system's certificates, where a company or a virus scanner adds its own.
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            with urlopen(model.url, timeout=DOWNLOAD_TIMEOUT_S, context=context) as response:
+                content = response.read(MAX_BYTES)
+        except HTTPError as error:
+            raise VisavisError(f"{host} answered {error.code}") from error
+        except (OSError, HTTPException) as error:
+            if isinstance(error, URLError) and isinstance(error.reason, ssl.SSLCertVerificationError):
+                raise VisavisError(f"this system does not trust the certificate of {host}") from error
+            raise VisavisError(f"no working connection to {host}") from error
+        if hashlib.sha256(content).hexdigest() != model.sha256:
+            raise VisavisError(f"{host} sent something other than the pinned file")
         with written_whole(path) as scratch:
-            try:
-                pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_S)(model.url, str(scratch), None)
-            except OSError as error:
-                if error.strerror:  # the disk's; the errors of `requests` are OSErrors too, but with none
-                    raise
-                if (response := getattr(error, "response", None)) is not None:
-                    raise VisavisError(f"{host} answered {response.status_code}") from error
-                raise VisavisError(f"no working connection to {host}") from error
-            if pooch.file_hash(str(scratch)) != model.sha256:
-                raise VisavisError(f"{host} sent something other than the pinned file")
+            scratch.write_bytes(content)
     except VisavisError as error:
         raise VisavisError(
             f"{model.name}: cannot download: {error}\nSave {model.url} in a folder and set VISAVIS_MODELS to it."

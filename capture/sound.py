@@ -100,22 +100,27 @@ def new_resampler() -> "av.AudioResampler":
 
 
 def _open(path: Path) -> "av.container.InputContainer":
-    import av
+    from .video import open_container
 
-    return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
+    return open_container(f"file:{path.absolute()}", {"protocol_whitelist": "file"})
 
 
 def read_blocks(path: Path, resampler: "av.AudioResampler") -> Iterator[np.ndarray]:
     """From the instant of the first picture. Damage ends the sound, and is left for the picture's reader to report."""
     import av
 
-    with suppress(av.FFmpegError, ValueError, IndexError), _open(path) as container:
-        streams = container.streams.audio[0], (container.streams.video or container.streams.audio)[0]
+    from .video import default_stream
+
+    with suppress(av.FFmpegError, ValueError), _open(path) as container:
+        # A phone may add a spatial track that FFmpeg has no decoder for.
+        if (sound := default_stream(each for each in container.streams.audio if each.codec_context)) is None:
+            return
+        streams = sound, default_stream(container.streams.video) or sound
         sound_s, picture_s = (float((each.start_time or 0) * (each.time_base or 0)) for each in streams)
         lead = round((sound_s - picture_s) / BLOCK_S)
         yield from (np.zeros(BLOCK, np.int16) for _ in range(lead))
         waiting = np.zeros(0, np.int16)
-        for frame in container.decode(streams[0]):
+        for frame in container.decode(sound):
             waiting = np.concatenate([waiting, *(each.to_ndarray()[0] for each in resampler.resample(frame))])
             while len(waiting) >= BLOCK:
                 block, waiting, lead = waiting[:BLOCK], waiting[BLOCK:], lead + 1

@@ -1,5 +1,6 @@
 """Microphones and speakers, through PortAudio."""
 
+import sys
 import time
 from contextlib import suppress
 from typing import Any, Literal
@@ -21,8 +22,16 @@ def _portaudio() -> Any:
     return sounddevice
 
 
+def _wasapi() -> dict[str, Any] | None:
+    """Windows has every device under four interfaces. DirectSound and WDM-KS cannot block, and MME cuts names short."""
+    apis = _portaudio().query_hostapis() if sys.platform == "win32" else ()
+    return next((api for api in apis if "WASAPI" in api["name"]), None)
+
+
 def sound_devices(direction: Direction) -> dict[int, str]:
-    return {each["index"]: each["name"] for each in _portaudio().query_devices() if each[f"max_{direction}_channels"]}
+    devices, wasapi = _portaudio().query_devices(), _wasapi()
+    usable = [devices[index] for index in wasapi["devices"]] if wasapi else devices
+    return {each["index"]: each["name"] for each in usable if each[f"max_{direction}_channels"]}
 
 
 class Cadence:
@@ -52,15 +61,21 @@ class _Device:
                 f"{self._word} {wanted}: no such device\nThere are: {choice}." if wanted else f"no {self._word}"
             )
         self._errors, self._cadence = (audio.PortAudioError, ValueError), Cadence()
+        wasapi = _wasapi()
+        default = wasapi[f"default_{direction}_device"] if wasapi else None
+        # Or WASAPI would refuse any rate and number of channels but the device's own.
+        extra = audio.WasapiSettings(auto_convert=True) if wasapi else None
         try:
-            facts = audio.query_devices(found[0] if wanted else None, direction)
+            facts = audio.query_devices(found[0] if wanted else default, direction)
             self.name, self._channels = (
                 facts["name"],
                 min(facts["max_output_channels"], 2) if direction == "output" else 1,
             )
             stream = audio.InputStream if direction == "input" else audio.OutputStream
             # "low" can be less than one block, which a blocking stream cannot keep filled.
-            self._stream = stream(RATE, BLOCK, facts["index"], self._channels, "int16", latency=2 * BLOCK_S)
+            self._stream = stream(
+                RATE, BLOCK, facts["index"], self._channels, "int16", latency=2 * BLOCK_S, extra_settings=extra
+            )
             self._stream.start()
         except self._errors as error:
             raise self._failed(error) from error

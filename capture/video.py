@@ -1,7 +1,8 @@
 """One open video, from a file or the network: FFmpeg's frames as upright RGB pictures."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import av
 import cv2
@@ -18,11 +19,28 @@ USUAL_FPS = 30.0
 # Pixels this nearly square are left alone: such tags mostly come from rounding in a resize, and resampling would
 # blur the picture and give it another size than the one that other programs read.
 _NEARLY_SQUARE = 0.07
+_PAL_HEIGHT = 576  # its 16:15 pixels are real
 _MOST_STRETCH = 4
 _THREADED_FROM_PIXELS = 2560 * 1440  # below this, decoder threads cost more CPU than they save time
 # Containers whose header states the length. For others FFmpeg guesses it, so a short read proves nothing.
 _STATED_LENGTH = {"mov", "matroska", "flv"}
 _LENGTH_SLACK_S = 0.25
+# Before 19, PyAV refuses a file whose tags are not UTF-8 unless it is given this. From 19 it refuses the argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+_Stream = TypeVar("_Stream", bound=av.stream.Stream)
+
+
+def open_container(
+    location: str, options: dict[str, str], timeout_s: float | None = None
+) -> av.container.InputContainer:
+    return av.open(location, "r", options=options, timeout=timeout_s, **_ANY_TAGS)
+
+
+def default_stream(streams: Iterable[_Stream]) -> _Stream | None:
+    """The one that a player takes: the first that is flagged as the default, or else the first. Never cover art."""
+    flags = av.stream.Disposition
+    playable = (stream for stream in streams if not stream.disposition & flags.attached_pic)
+    return max(playable, key=lambda stream: bool(stream.disposition & flags.default), default=None)
 
 
 class Video:
@@ -34,7 +52,7 @@ class Video:
         options = {**options, "max_pixels": str(2 * MAX_PIXELS)}
         started_s = time.monotonic()
         try:
-            self._container = av.open(location, options=options, timeout=timeout_s, metadata_errors="replace")
+            self._container = open_container(location, options, timeout_s)
         except av.FFmpegError as error:
             late = timeout_s and time.monotonic() - started_s >= timeout_s  # RTSP reports a time-out as bad data
             raise VisavisError(f"{name}: {_cause(TimeoutError() if late else error)}") from error
@@ -67,11 +85,10 @@ class Video:
         self._container.close()
 
     def _video_stream(self) -> av.VideoStream:
-        cover = av.stream.Disposition.attached_pic
-        streams = [stream for stream in self._container.streams.video if not stream.disposition & cover]
-        if not streams or self.format == "tty":  # FFmpeg would draw a text file
+        stream = default_stream(self._container.streams.video)
+        if stream is None or self.format == "tty":  # FFmpeg would draw a text file
             raise VisavisError(f"{self.name}: holds no video")
-        stream, decoder = streams[0], streams[0].codec_context
+        decoder = stream.codec_context
         if decoder is None:
             raise VisavisError(f"{self.name}: its video codec is unknown")
         self._check_size(decoder.width, decoder.height)
@@ -121,7 +138,8 @@ class Video:
 
     def _picture(self, frame: av.VideoFrame) -> np.ndarray:
         aspect, width = float(self._stream.sample_aspect_ratio or 1), frame.width
-        if abs(aspect - 1) > _NEARLY_SQUARE and 1 / _MOST_STRETCH <= aspect <= _MOST_STRETCH:
+        tolerance = 0.01 if frame.height == _PAL_HEIGHT else _NEARLY_SQUARE
+        if abs(aspect - 1) > tolerance and 1 / _MOST_STRETCH <= aspect <= _MOST_STRETCH:
             width = max(round(width * aspect), 1)
         self._check_size(width, frame.height)
         is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)

@@ -11,11 +11,12 @@ from callbed.network import wait_for
 from callbed.scripted import babble
 from visavis.capture import sound
 from visavis.capture.sound import BLOCK, BLOCK_S, RATE, SoundTrack
-from visavis.capture.sound_devices import DeviceMicrophone, DeviceSpeakers
+from visavis.capture.sound_devices import DeviceMicrophone, DeviceSpeakers, sound_devices
 from visavis.runtime import Call, Host, Hosting, Manner, VisavisError
 from visavis.runtime.call.audio import EchoCanceller, mix
 from visavis.runtime.call.voice import level
 
+pytestmark = pytest.mark.newest
 SPEECH = babble(6).reshape(-1, BLOCK)
 
 
@@ -38,7 +39,7 @@ class PortAudio:
     def query_devices(self, index=None, kind=None):
         return self._devices[{"input": 0, "output": 1}[kind] if index is None else index] if kind else self._devices
 
-    def _stream(self, rate, block, index, channels, dtype, latency):
+    def _stream(self, rate, block, index, channels, dtype, latency, extra_settings):
         self.opened.append(index)
         blocks = iter(np.tile(SPEECH, (100, 1)))
 
@@ -69,6 +70,25 @@ def test_devices_are_chosen_by_number_or_name(portaudio):
     assert portaudio.played[0].shape == (BLOCK, 1)
     with pytest.raises(VisavisError, match=r"There are: 1 \(Desk speakers\), 2"):
         DeviceSpeakers("mic")
+
+
+def test_windows_lists_each_device_once_and_opens_it_through_wasapi(portaudio, monkeypatch):
+    names = "MME", "Windows DirectSound", "Windows WASAPI", "Windows WDM-KS"
+    portaudio._devices = [each | {"index": n} for n, each in enumerate(portaudio._devices * 4)]
+    portaudio.query_hostapis = lambda: [
+        {"name": name, "devices": range(n, n + 3), "default_input_device": n, "default_output_device": n + 1}
+        for name, n in zip(names, range(0, 12, 3), strict=True)
+    ]
+    portaudio.WasapiSettings, settings = dict, []
+    portaudio.InputStream = portaudio.OutputStream = lambda *given, **named: (
+        settings.append(named["extra_settings"]) or portaudio._stream(*given, **named)
+    )
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert sound_devices("input") == {6: "Desk mic", 8: "USB headset"}
+    DeviceMicrophone(), DeviceSpeakers(), DeviceMicrophone("usb")
+    assert (portaudio.opened, settings) == ([6, 7, 8], [{"auto_convert": True}] * 3)
+    with pytest.raises(VisavisError, match="no such device"):
+        DeviceMicrophone("3")
 
 
 def test_a_voice_is_heard_until_muted_and_the_call_outlives_its_devices(portaudio):

@@ -14,9 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.hdr import HLG, PQ
 from visavis.capture.recorded import timed
+from visavis.capture.sound import new_resampler, read_blocks
 from visavis.capture.sources import open_source
 from visavis.scene.errors import VisavisError
 
+pytestmark = pytest.mark.newest
 QUARTERS = np.array([[(200, 40, 40), (40, 200, 40)], [(40, 40, 200), (190, 140, 115)]], np.uint8)
 
 
@@ -90,6 +92,7 @@ def test_pictures_come_upright(tmp_path, degrees, flipped):
         ((65, 47), (65, 47), {"codec": "ffv1"}),
         ((64, 48), (64, 48), {"pix_fmt": "yuv420p10le", "codec": "libx265"}),
         ((48, 48), (64, 48), {"sample_aspect_ratio": Fraction(4, 3)}),
+        ((720, 576), (768, 576), {"sample_aspect_ratio": Fraction(16, 15)}),
     ],
 )
 def test_4k_odd_sizes_ten_bits_and_wide_pixels(tmp_path, size, shown, settings):
@@ -223,3 +226,29 @@ def test_damaged_files_give_sound_frames_or_one_line(tmp_path, capfd, suffix):
             assert {(frame.image.shape[2], frame.image.dtype.name) for frame in frames} == {(3, "uint8")}
     assert 0 < refused < 150
     assert capfd.readouterr().err == ""
+
+
+def loudness(path):
+    return np.concatenate(list(read_blocks(path, new_resampler()))).std()
+
+
+@pytest.mark.parametrize(("flagged", "taken"), [((1,), 1), ((0,), 0), ((), 0), ((0, 1), 0)])
+def test_the_default_tracks_are_taken_whatever_the_tags_hold(tmp_path, flagged, taken):
+    with av.open(path := tmp_path / "two.mkv", "w", options={"default_mode": "passthrough"}) as file:
+        pictures = [file.add_stream("ffv1", 10, width=side, height=side) for side in (16, 32)]
+        sounds = [file.add_stream("pcm_s16le", 48000, layout="mono") for _ in range(2)]
+        for number, stream in [*enumerate(pictures), *enumerate(sounds)]:
+            stream.disposition = av.stream.Disposition.default.value * (number in flagged)
+            stream.metadata["title"] = file.metadata["title"] = "Caf?"
+        for number, (picture, sound) in enumerate(zip(pictures, sounds, strict=True)):
+            side = picture.codec_context.width
+            file.mux([*picture.encode(av.VideoFrame(side, side, "yuv420p")), *picture.encode()])
+            frame = av.AudioFrame.from_ndarray(np.int16([[100, -100] * 2400]) * (number + 1), "s16", "mono")
+            frame.sample_rate = 48000
+            file.mux(sound.encode(frame))
+    path.write_bytes(path.read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    assert (read(path)[0].image.shape[0], loudness(path)) == (16 * (taken + 1), 100 * (taken + 1))
+
+
+def test_a_silent_first_track_does_not_hide_the_default_one(data):
+    assert loudness(data / "failing/two_audio_tracks.mkv") > 100

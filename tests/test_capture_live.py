@@ -4,16 +4,19 @@ import itertools
 import socket
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from visavis.capture import live, sources
+from visavis.capture import cameras, live, sources
 from visavis.capture.cameras import CameraDevice, open_camera
 from visavis.capture.streams import open_stream
 from visavis.scene.errors import VisavisError
 
+pytestmark = pytest.mark.newest
 PATIENCE = 300  # yields, each of a quarter of a second at most
 
 
@@ -197,3 +200,42 @@ def test_a_wrong_address_is_reported_without_its_password(server):
 def test_a_server_that_never_answers_times_out(scheme):
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(VisavisError, match="no answer in time"):
         open_stream(f"{scheme}://127.0.0.1:{mute.getsockname()[1]}/video", timeout_s=0.2)
+
+
+@pytest.mark.parametrize("scheme", ["https", "rtsps"])
+@pytest.mark.parametrize("trusted", [True, False])
+def test_an_address_and_its_password_go_only_to_a_server_that_is_trusted(tls, monkeypatch, scheme, trusted):
+    (context, certificate), heard = tls, []
+    if trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+
+    def answer():
+        with suppress(OSError), context.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            heard.append(connection.recv(4096))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=answer, daemon=True)).start()
+        with pytest.raises(VisavisError, match=None if trusted else "no trusted connection"):
+            open_stream(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}/video?key=secret")
+        thread.join(5)
+    assert (b"secret" in b"".join(heard)) == trusted
+
+
+@pytest.mark.parametrize("backend", [cv2.CAP_DSHOW, cv2.CAP_V4L2])
+def test_a_camera_ends_up_compressed_and_at_full_rate(monkeypatch, backend):
+    """A USB 2 webcam, with the rules of OpenCV's cap_dshow.cpp and cap_v4l.cpp."""
+    state, mjpg = {cv2.CAP_PROP_FPS: 30}, cv2.VideoWriter.fourcc(*"MJPG")
+
+    def change(setting, value):
+        if backend == cv2.CAP_DSHOW:
+            state[cv2.CAP_PROP_FOURCC] = None
+        state[setting] = value
+        if backend == cv2.CAP_V4L2 and cv2.CAP_PROP_FRAME_HEIGHT in state and state.get(cv2.CAP_PROP_FOURCC) != mjpg:
+            state[cv2.CAP_PROP_FPS] = 10
+
+    capture = SimpleNamespace(set=change, read=lambda: (False, None), release=lambda: None)
+    monkeypatch.setattr(cameras, "_BACKEND", backend)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: capture)
+    list(cameras.camera_feed(CameraDevice(0, "Webcam", "")))
+    settings = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FOURCC, cv2.CAP_PROP_FPS
+    assert [state[each] for each in settings] == [1280, 720, mjpg, 30]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 import threading
 from dataclasses import replace
 from functools import partial
@@ -12,11 +13,15 @@ import pytest
 from visavis.capture.model_files import MODEL_FILES, ModelFile, model_path, model_status
 from visavis.scene.errors import VisavisError
 
+pytestmark = pytest.mark.newest
 WEIGHTS = b"weights"
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def model(tmp_path, monkeypatch, tls):
+    if sys.platform != "linux":
+        pytest.skip("only on Linux can a test add a certificate to the system's")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls[1]))  # where OpenSSL looks for the system's certificates
     monkeypatch.delenv("VISAVIS_MODELS", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
@@ -28,8 +33,9 @@ def model(tmp_path, monkeypatch):
                 super().do_GET()
 
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        server.socket = tls[0].wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/served"
+        url = f"https://127.0.0.1:{server.server_port}/served"
         yield ModelFile("net.tflite", hashlib.sha256(WEIGHTS).hexdigest(), url)
         server.shutdown()
 
@@ -59,6 +65,12 @@ def test_a_failed_download_says_why_and_keeps_nothing(model, tmp_path, path, cau
     with pytest.raises(VisavisError, match=f"net.tflite: cannot download: .*{cause}.*\n.*VISAVIS_MODELS"):
         model_path(replace(model, url=model.url.replace("served", path)))
     assert not list((tmp_path / "cache/models").iterdir())
+
+
+def test_a_server_that_the_system_does_not_trust_is_named(model, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with pytest.raises(VisavisError, match=r"does not trust the certificate of 127\.0\.0\.1"):
+        model_path(model)
 
 
 def test_a_named_folder_is_checked_and_never_filled(model, tmp_path, monkeypatch):
