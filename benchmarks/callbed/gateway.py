@@ -1,4 +1,7 @@
-"""A home router's UPnP service: just enough to be found, and to forward ports with nftables."""
+"""A home router's UPnP service: just enough to be found, and to forward ports with nftables.
+
+Its arguments are the outer address, and "permanent" for a router that gives no timed lease.
+"""
 
 import re
 import signal
@@ -15,16 +18,20 @@ DESCRIPTION = f"""<root><device><serviceList>
 <controlURL>/common</controlURL></service>
 <service><serviceType>{SERVICE}</serviceType><controlURL>/control</controlURL></service>
 </serviceList></device></root>"""
+ONLY_PERMANENT = """<s:Fault><detail><UPnPError xmlns="urn:schemas-upnp-org:control-1-0">
+<errorCode>725</errorCode></UPnPError></detail></s:Fault>"""
 forwarded: dict[tuple[str, str], str] = {}
 
 
 class Control(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self._reply(DESCRIPTION)
+        self._send(DESCRIPTION, 200)
 
     def do_POST(self) -> None:
         action = self.headers["SOAPAction"].strip('"').partition("#")[2]
         given = dict(re.findall(r"<New(\w+)>([^<]*)<", self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        if action == "AddPortMapping" and "permanent" in sys.argv and int(given["LeaseDuration"]):
+            return self._reply(ONLY_PERMANENT, 500)
         if action == "AddPortMapping":
             forwarded[given["Protocol"], given["ExternalPort"]] = f"{given['InternalClient']}:{given['InternalPort']}"
         elif action == "DeletePortMapping":
@@ -41,10 +48,14 @@ class Control(BaseHTTPRequestHandler):
             "GetExternalIPAddress": ("ExternalIPAddress", sys.argv[1]),
         }
         body = "<New{0}>{1}</New{0}>".format(*facts[action]) if action in facts else ""
-        self._reply(f"<s:Envelope><s:Body><u:{action}Response>{body}</u:{action}Response></s:Body></s:Envelope>")
+        self._reply(f'<u:{action}Response xmlns:u="{SERVICE}">{body}</u:{action}Response>', 200)
 
-    def _reply(self, text: str) -> None:
-        self.send_response(200)
+    def _reply(self, body: str, status: int) -> None:
+        namespace = "http://schemas.xmlsoap.org/soap/envelope/"
+        self._send(f'<s:Envelope xmlns:s="{namespace}"><s:Body>{body}</s:Body></s:Envelope>', status)
+
+    def _send(self, text: str, status: int) -> None:
+        self.send_response(status)
         self.send_header("Content-Length", str(len(text)))
         self.end_headers()
         self.wfile.write(text.encode())

@@ -3,9 +3,11 @@
 import base64
 import hmac
 import ipaddress
+import re
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import ifaddr
 
@@ -14,7 +16,13 @@ from .messages import IceServer, Servers
 from .settings import USUAL_PORT, Hosting
 
 TURN_LOGIN_S = 24 * 3600  # coturn checks it again whenever a relay is renewed
-_VIRTUAL = ("docker", "br-", "virbr", "vmnet", "vboxnet", "vethernet", "hyper-v", "virtualbox", "vmware", "lxc", "lxd")
+# Adapters' names on Linux and macOS, and their descriptions on Windows.
+_VIRTUAL = re.compile("^(br-|bridge|lx[cd]|veth)|docker|podman|virbr|vmnet|vbox|virtual|vmware", re.IGNORECASE)
+_TUNNEL = re.compile(
+    r"^(u?tun|tap|wg|ppp|ipsec|zt)|vpn|tunnel|wintun|wireguard|tailscale|zerotier|nordlynx|anyconnect|pangp|fortinet",
+    re.IGNORECASE,
+)
+_ELSEWHERE = "203.0.113.1", 9  # set aside for examples, so only a default route leads there
 
 
 def is_loopback(address: str) -> bool:
@@ -24,9 +32,22 @@ def is_loopback(address: str) -> bool:
 
 
 def lan_address() -> str:
-    """The likeliest of this machine's IPv4 addresses, found without sending anything."""
+    """The IPv4 address that the default route leaves from, unless that is a VPN's. Nothing is sent."""
+    routed, with_gateway = None, set()
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect(_ELSEWHERE)
+        routed = probe.getsockname()[0]
+    with suppress(OSError):  # on Linux a VPN can have any name, but it leaves the LAN's default route in this table
+        routes = map(str.split, Path("/proc/net/route").read_text().splitlines())
+        with_gateway = {route[0] for route in routes if route[1] == route[7] == "00000000" != route[2]}
     ranked = [
-        (adapter.nice_name.lower().startswith(_VIRTUAL), not each.ip.startswith("192.168."), each.ip)
+        (
+            bool(_TUNNEL.search(adapter.nice_name) or (_VIRTUAL.search(adapter.nice_name) and each.ip != routed)),
+            adapter.name not in with_gateway,
+            each.ip != routed,
+            not each.ip.startswith("192.168."),
+            each.ip,
+        )
         for adapter in ifaddr.get_adapters()
         for each in adapter.ips
         if isinstance(each.ip, str) and not each.ip.startswith(("127.", "169.254."))

@@ -1,48 +1,105 @@
 """Asks a home router, by UPnP, to forward ports to this machine. Nothing here runs unless the user asks."""
 
+import html
 import ipaddress
-import os
+import re
+import socket
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urljoin, urlsplit
 
 from ...scene.errors import VisavisError
+from .addresses import lan_address
 
 LEASE_S = 3600  # so that a crash leaves nothing open for good
-_ADVICE = "Turn UPnP on in the router, or see docs/calls.md for a host on a server."
+SEARCH_S, TIMEOUT_S, MAX_REPLY_BYTES = 2.0, 3.0, 1 << 18
+_SSDP = "239.255.255.250", 1900
+_ONLY_PERMANENT_LEASES = "725"
+_FAILURES = OSError, HTTPException, ValueError, LookupError
+_SERVER = "see docs/calls.md for a host on a server"
 _CARRIER_GRADE = ipaddress.ip_network("100.64.0.0/10")
 _INNER = [_CARRIER_GRADE, *map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"))]
 
 
-@contextmanager
-def _library_silenced() -> Iterator[None]:
-    """With no route, the C library writes a line to standard error for each of its searches."""
-    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 2)
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-        os.close(nowhere)
+def _search(inner_address: str) -> Iterator[str]:
+    """The URL of each gateway's description, as it answers. A device may name only itself."""
+    with socket.socket(type=socket.SOCK_DGRAM) as search:
+        search.bind((inner_address, 0))
+        search.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(inner_address))
+        for version in (1, 2, 1):  # twice, since Wi-Fi loses multicast packets
+            kind = f"urn:schemas-upnp-org:device:InternetGatewayDevice:{version}"
+            headers = f'HOST: {_SSDP[0]}:{_SSDP[1]}\r\nST: {kind}\r\nMAN: "ssdp:discover"\r\nMX: 1\r\n'
+            search.sendto(f"M-SEARCH * HTTP/1.1\r\n{headers}\r\n".encode(), _SSDP)
+        seen, end_s = set(), time.monotonic() + SEARCH_S
+        while (left_s := end_s - time.monotonic()) > 0:
+            search.settimeout(left_s)
+            answer, (sender, _) = search.recvfrom(4096)
+            named = re.search(rf"(?im)^location: *(http://{re.escape(sender)}[:/]\S*)", answer.decode("latin-1"))
+            if named and named[1] not in seen and urlsplit(named[1]).hostname == sender:
+                seen.add(named[1])
+                yield named[1]
+
+
+def _request(url: str, body: str | None = None, **headers: str) -> str:
+    """The XML that comes back, whatever the status. It uses no proxy and follows no redirection."""
+    parts = urlsplit(url)
+    with closing(HTTPConnection(parts.netloc, timeout=TIMEOUT_S)) as connection:
+        path = parts._replace(scheme="", netloc="").geturl()
+        connection.request("POST" if body else "GET", path, body, headers)
+        return connection.getresponse().read(MAX_REPLY_BYTES).decode(errors="replace")
+
+
+def _values(xml: str) -> dict[str, str]:
+    """The text after each opening tag. Routers write XML that a parser would refuse."""
+    return {tag: html.unescape(text.strip()) for tag, text in re.findall(r"<(?:\w+:)?(\w+)\b[^<>]*>([^<]*)", xml)}
+
+
+def _services(location: str) -> Iterator[tuple[str, str]]:
+    """The type and the control URL of each service there that forwards ports."""
+    description = _request(location)
+    base = _values(description).get("URLBase") or location
+    for service in map(_values, description.split("</service>")):
+        kind, url = service.get("serviceType", ""), urljoin(base, service.get("controlURL", ""))
+        if re.search(":WAN(IP|PPP)Connection:", kind) and urlsplit(url).hostname == urlsplit(location).hostname:
+            yield kind, url
+
+
+def _ask(service: tuple[str, str], action: str, **arguments: object) -> dict[str, str]:
+    """The values in the answer to a SOAP call. A refusal holds `errorCode`."""
+    kind, url = service
+    soap = "http://schemas.xmlsoap.org/soap"
+    given = "".join(f"<New{name}>{value}</New{name}>" for name, value in arguments.items())
+    body = (
+        f'<?xml version="1.0"?><s:Envelope xmlns:s="{soap}/envelope/" s:encodingStyle="{soap}/encoding/">'
+        f'<s:Body><u:{action} xmlns:u="{kind}">{given}</u:{action}></s:Body></s:Envelope>'
+    )
+    headers = {"Content-Type": 'text/xml; charset="utf-8"', "SOAPAction": f'"{kind}#{action}"'}
+    return _values(_request(url, body, **headers))
+
+
+def _find_service(inner_address: str) -> tuple[tuple[str, str], ipaddress.IPv4Address]:
+    """The first service that is connected, and its outer address."""
+    with suppress(*_FAILURES):
+        for location in _search(inner_address):
+            with suppress(*_FAILURES):
+                for service in _services(location):
+                    with suppress(*_FAILURES):
+                        outer = ipaddress.IPv4Address(_ask(service, "GetExternalIPAddress")["NewExternalIPAddress"])
+                        if not outer.is_unspecified:
+                            return service, outer
+    raise VisavisError(f"--map-port: no router with a public address answered\nTurn UPnP on in it, or {_SERVER}.")
 
 
 class Router:
-    """Its methods wait for the router. The library raises bare `Exception`s."""
+    """Its methods wait for the router."""
 
     def __init__(self) -> None:
-        import miniupnpc
-
-        self._gateway = miniupnpc.UPnP()
-        self._gateway.discoverdelay = 1000
-        try:
-            with _library_silenced():
-                self._gateway.discover()
-            self._gateway.selectigd()
-            self.inner_address, self.outer_address = str(self._gateway.lanaddr), str(self._gateway.externalipaddress())
-            outer = ipaddress.ip_address(self.outer_address)
-        except Exception as error:
-            raise VisavisError(f"--map-port: no router with a public address answered\n{_ADVICE}") from error
+        self.inner_address = lan_address()
+        self._service, outer = _find_service(self.inner_address)
+        self.outer_address, self._lease_s = str(outer), LEASE_S
         if any(outer in network for network in _INNER):
             raise VisavisError(f"--map-port: the router is itself behind another, at {outer}\nUse a host on a server.")
         self._forwarded: dict[tuple[int, str], int] = {}
@@ -56,11 +113,13 @@ class Router:
                 if not self._closed.is_set() and self._add(outer, port, protocol):
                     self._forwarded[port, protocol] = outer
                     return outer
-        raise VisavisError(f"--map-port: the router refuses to forward port {port}\n{_ADVICE}")
+        advice = f"Let this machine map ports in the router's UPnP settings, or {_SERVER}."
+        raise VisavisError(f"--map-port: the router refuses to forward port {port}\n{advice}")
 
     def release(self, port: int, protocol: str) -> None:
-        with self._lock, suppress(Exception):
-            self._gateway.deleteportmapping(self._forwarded.pop((port, protocol)), protocol)
+        with self._lock, suppress(*_FAILURES):
+            outer = self._forwarded.pop((port, protocol))
+            _ask(self._service, "DeletePortMapping", RemoteHost="", ExternalPort=outer, Protocol=protocol)
 
     def close(self) -> None:
         self._closed.set()
@@ -68,8 +127,14 @@ class Router:
             self.release(port, protocol)
 
     def _add(self, outer: int, port: int, protocol: str) -> bool:
-        with suppress(Exception):
-            return bool(self._gateway.addportmapping(outer, protocol, self.inner_address, port, "Visavis", "", LEASE_S))
+        mapping = {"RemoteHost": "", "ExternalPort": outer, "Protocol": protocol, "InternalPort": port}
+        mapping |= {"InternalClient": self.inner_address, "Enabled": 1, "PortMappingDescription": "Visavis"}
+        with suppress(*_FAILURES):
+            answer = _ask(self._service, "AddPortMapping", **mapping, LeaseDuration=self._lease_s)
+            if self._lease_s and answer.get("errorCode") == _ONLY_PERMANENT_LEASES:
+                self._lease_s = 0
+                return self._add(outer, port, protocol)
+            return "AddPortMappingResponse" in answer
         return False
 
     def _renew(self) -> None:
