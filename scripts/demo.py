@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Set up what is missing, then run `visavis demo` with the arguments given."""
 
+from __future__ import annotations
+
 import os
 import sys
 
-from environment import PROGRAMS, ROOT, hand_over, pip_install, prepare
+from environment import PROGRAMS, hand_over, install_project, prepare
 
 
 def without_window(arguments: list[str]) -> list[str]:
@@ -17,7 +19,7 @@ def without_window(arguments: list[str]) -> list[str]:
 
 def main(arguments: list[str]) -> None:
     prepare()
-    pip_install("--editable", str(ROOT))
+    install_project()
     has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     added = [] if has_display else without_window(arguments)
     if added:

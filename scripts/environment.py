@@ -1,22 +1,31 @@
 """Makes the checkout's .venv and installs what the system lacks. Standard library only."""
 
+from __future__ import annotations  # so that an old Python gets as far as being told so
+
 import hashlib
 import importlib.util
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+import sysconfig
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-OLDEST_PYTHON = (3, 11)
+PYTHONS, GLIBC, MACOS = ("3.11", "3.12", "3.13", "3.14"), (2, 28), 14
+WHEELS_ONLY = ("--only-binary=:all:", "--no-binary=pylivelinkface")  # the tests use that one; it is plain Python
+TORCH_INDEX = os.environ.get("VISAVIS_TORCH_INDEX", "https://download.pytorch.org/whl")
+WINDOWS_PATH, LONGEST_INSTALLED_PATH = 259, 155  # characters; the second is counted from the checkout
 ROOT = Path(__file__).resolve().parents[1]
 CONSTRAINTS = ROOT / "scripts" / "constraints.txt"
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+PIP_INSTALL = (str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check", *WHEELS_ONLY)
 OPENGL_PACKAGES = ("libegl1", "libegl-mesa0", "libgl1", "libglx-mesa0", "libgles2", "libgl1-mesa-dri", "libglib2.0-0")
 SOUND_PACKAGES = ("libportaudio2",)
 SERVERS = ("coturn", "janus")
@@ -24,10 +33,10 @@ SERVERS = ("coturn", "janus")
 
 def prepare(debian_packages: Sequence[str] = ()) -> None:
     """Make sure of OpenGL, sound, `debian_packages` and a .venv that has pip."""
-    if sys.version_info < OLDEST_PYTHON:
-        sys.exit(f"Visavis needs Python 3.11 or later; this is {sys.version.split()[0]}.")
     # A set-up that failed for lack of ensurepip leaves a .venv with Python but no pip.
     needs_venv = not (PYTHON.exists() and shutil.which("pip", path=PROGRAMS))
+    if needs_venv and unsupported():
+        sys.exit(unsupported())
     wanted = [*OPENGL_PACKAGES, *SOUND_PACKAGES, *debian_packages]
     if needs_venv and not importlib.util.find_spec("ensurepip"):
         wanted.append(f"python3.{sys.version_info.minor}-venv")
@@ -36,16 +45,86 @@ def prepare(debian_packages: Sequence[str] = ()) -> None:
         _step(f"Making {VENV}", [sys.executable, "-m", "venv", "--clear", str(VENV)])
 
 
-def pip_install(*arguments: str) -> None:
-    """Run `pip install`, unless the same one has succeeded since the project's requirements last changed."""
+def unsupported() -> str:
+    """Why the dependencies cannot be installed here from wheels, if they cannot."""
+    python = "{}.{}".format(*sys.version_info) + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
+    kind = platform.python_implementation()
+    if python not in PYTHONS or kind != "CPython":
+        return (
+            f"Visavis needs CPython {PYTHONS[0]} to {PYTHONS[-1]}; this is {kind} {python}.\n"
+            f"Install one, and run this script with it: python{PYTHONS[-1]}, or on Windows py -{PYTHONS[-1]}."
+        )
+    machine = platform.machine() if sys.maxsize > 2**32 else "32-bit Python"
+    if sys.platform == "linux":
+        library, version = platform.libc_ver()
+        system = f"Linux on {machine}, with {f'glibc {version}' if library == 'glibc' else 'no glibc'}"
+        fits = machine in ("x86_64", "aarch64") and library == "glibc" and _numbers(version) >= GLIBC
+    elif sys.platform == "darwin":
+        system = f"macOS {platform.mac_ver()[0]}, with a Python for {machine}"
+        fits = machine == "arm64" and _numbers(platform.mac_ver()[0]) >= (MACOS,)
+    else:
+        system = f"a Python for {sysconfig.get_platform()}"
+        fits = sysconfig.get_platform() == "win-amd64"
+    if not fits:
+        return (
+            f"Visavis's libraries are not built for this system: {system}.\n"
+            f"It runs on Linux (x86-64 or ARM64, glibc {GLIBC[0]}.{GLIBC[1]} or later), "
+            f"macOS {MACOS} or later (Apple silicon) and Windows (x86-64)."
+        )
+    room = WINDOWS_PATH - LONGEST_INSTALLED_PATH
+    if sys.platform == "win32" and len(str(ROOT)) > room and not _has_long_paths():
+        return (
+            f"{ROOT} is too deep for Windows.\nMove it to a path of {room} characters or fewer, or enable long paths."
+        )
+    return ""
+
+
+def install_project(extras: str = "") -> None:
+    pip_install("--editable", f"{ROOT}{extras}", first=install_torch)
+
+
+def pip_install(*arguments: str, first: Callable[[], None] = lambda: None) -> None:
+    """Run `first` and `pip install`, unless they have succeeded since the project's requirements last changed."""
     stamp = VENV / f".installed-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:12]}"
     state = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes()).hexdigest()
     if stamp.exists() and stamp.read_text() == state:
         return
-    options = ["--quiet", "--disable-pip-version-check", "--no-warn-conflicts", "--constraint", str(CONSTRAINTS)]
+    first()
+    options = ["--no-warn-conflicts", "--constraint", str(CONSTRAINTS)]
     names = " ".join(argument for argument in arguments if not argument.startswith("--"))
-    _step(f"Installing {names}", [str(PYTHON), "-m", "pip", "install", *options, *arguments])
+    _step(f"Installing {names}", [*PIP_INSTALL, *options, *arguments])
     stamp.write_text(state)
+
+
+def torch_build() -> str:
+    """The build of torch that suits the best NVIDIA card and its driver, by PyTorch's name for it."""
+    query = [shutil.which("nvidia-smi"), "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+    listing = subprocess.run(query, capture_output=True, text=True).stdout if query[0] else ""
+    cards = [_numbers(" ".join(card)) for card in re.findall(r"^(\d+)\.(\d+), (\d+)", listing, re.MULTILINE)]
+    if not cards:
+        return "cpu"
+    major, minor, driver = max(cards)
+    if (major, minor) >= (7, 5) and driver >= 580:
+        return "cu130"
+    if 5 <= major < 10 and driver >= 528:
+        return "cu126"
+    print("The NVIDIA card or its driver is too old for torch, so training will use the CPU.", file=sys.stderr)
+    return "cpu"
+
+
+def install_torch() -> None:
+    """PyPI has one build for each system. Another comes from pip's find-links, or else from PyTorch's own index."""
+    build, on_pypi = torch_build(), "cu130" if sys.platform == "linux" else "cpu"
+    if build == on_pypi:
+        return
+    pins = re.findall(r"^torch==([\d.]+)(.*)", CONSTRAINTS.read_text(), re.MULTILINE)
+    wanted = [*PIP_INSTALL, "--no-deps", *(f"torch=={version}+{build}{marker}" for version, marker in pins)]
+    print(f"Installing torch's {build} build ...", file=sys.stderr)
+    if not _call([*wanted, "--no-index"], subprocess.DEVNULL):
+        return
+    if _call([*wanted, f"--index-url={TORCH_INDEX}/{build}", "--retries=1", "--timeout=15"]):
+        cost = "It includes CUDA, so it is about 3 GB" if sys.platform == "linux" else "It trains on the CPU"
+        print(f"{TORCH_INDEX} did not supply it, so PyPI's build is used instead. {cost}.", file=sys.stderr)
 
 
 def hand_over(command: list[str]) -> NoReturn:
@@ -55,6 +134,16 @@ def hand_over(command: list[str]) -> NoReturn:
         signal.signal(signal.SIGINT, lambda *_: None)
         sys.exit(subprocess.call(command))
     os.execv(command[0], command)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def _has_long_paths() -> bool:
+    import ctypes
+
+    return bool(ctypes.windll.ntdll.RtlAreLongPathsEnabled() & 0xFF)  # it returns one byte
 
 
 def _missing_packages(wanted: Sequence[str], listing: str) -> list[str]:
@@ -78,7 +167,8 @@ def _apt_install(wanted: Sequence[str]) -> None:
     if not sudo or shutil.which("sudo"):
         print(f"Installing with apt: {' '.join(missing)}", file=sys.stderr)
         # Debian starts a server as it installs it. The mask holds systemd back, and the run level anything older.
-        if (servers := [name for name in missing if name in SERVERS]) and shutil.which("systemctl"):
+        servers = [name for name in missing if name in SERVERS]
+        if servers and shutil.which("systemctl"):
             subprocess.call([*sudo, "systemctl", "mask", *servers])
         apt = [
             *sudo,
@@ -100,9 +190,12 @@ def _apt_install(wanted: Sequence[str]) -> None:
 
 def _step(doing: str, command: list[str]) -> None:
     print(f"{doing} ...", file=sys.stderr)
+    if _call(command):
+        sys.exit(f"{doing} failed, for the reason above.")
+
+
+def _call(command: list[str], output: int | None = None) -> int:
     try:
-        status = subprocess.call(command)
+        return subprocess.call(command, stdout=output, stderr=output)
     except KeyboardInterrupt:
         sys.exit("Stopped. Run the same command again to go on.")
-    if status:
-        sys.exit(f"{doing} failed, for the reason above.")

@@ -4,6 +4,8 @@
 Debian 12's is too old. The packages come from the mirror that apt already uses, and nothing is installed.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 import subprocess

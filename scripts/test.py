@@ -5,13 +5,15 @@
 Monado, for the tests of VR; and the browser and web libraries that exported rigs are opened in.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 import subprocess
 import sys
 
 import monado
-from environment import PYTHON, ROOT, hand_over, pip_install, prepare
+from environment import PYTHON, ROOT, hand_over, install_project, pip_install, prepare
 
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
 SERVERS_OPTION = "--with-servers"
@@ -34,11 +36,9 @@ def main(arguments: list[str]) -> None:
     else:
         prepare(WINDOW_PACKAGES)
     arguments = [argument for argument in arguments if argument != SERVERS_OPTION]
-    pip_install("--editable", f"{ROOT}[dev]")
+    install_project("[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
-        # It asks for a second OpenCV wheel, which would overwrite ours. These are the rest of what it imports.
-        pip_install("absl-py", "certifi", "matplotlib")
-        pip_install("--no-deps", "mediapipe")
+        pip_install("--no-deps", "mediapipe")  # it asks for a second OpenCV wheel, which would overwrite ours
     os.chdir(ROOT)
     hand_over([str(PYTHON), "-m", "pytest", *arguments])
 
