@@ -1,5 +1,6 @@
 """Microphones and speakers, through PortAudio."""
 
+import ctypes
 import sys
 import time
 from contextlib import suppress
@@ -65,6 +66,8 @@ class _Device:
         default = wasapi[f"default_{direction}_device"] if wasapi else None
         # Or WASAPI would refuse any rate and number of channels but the device's own.
         extra = audio.WasapiSettings(auto_convert=True) if wasapi else None
+        if hasattr(ctypes, "windll"):
+            ctypes.windll.ole32.CoInitializeEx(None, 0)  # PortAudio starts COM only on the thread that loads it
         try:
             facts = audio.query_devices(found[0] if wanted else default, direction)
             self.name, self._channels = (

@@ -54,3 +54,11 @@ def test_the_demo_runs_from_an_install(repository, tmp_path, way):
     demo = "demo", "--headless", "--seconds", "0.2", "--size", "128x128", "--out", "demo.png"
     call(sys.executable, "-S", next(site.glob("bin/visavis*")), *demo, cwd=tmp_path, env=env)
     assert cv2.imread(str(tmp_path / "demo.png")).std() > 10
+
+
+@pytest.mark.newest
+def test_training_starts_in_a_process_that_already_draws():
+    """As on the home screen. It can fail only where torch has brought triton, as PyPI's does on Linux."""
+    draw = "from visavis.render.context import make_headless_current; make_headless_current()"
+    train = "import torch, visavis.training; torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()"
+    call(sys.executable, "-c", f"{draw}; {train}")

@@ -1,1 +1,7 @@
 """Enrolment, the studio, the template baker and export to ONNX."""
+
+import sys
+
+# On Linux, PyPI's torch imports triton along with any optimiser, and triton's LLVM crashes the process if Mesa's is
+# already loaded for OpenGL. Nothing here uses triton, and torch does without one that cannot be imported.
+sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
