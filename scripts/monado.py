@@ -47,7 +47,8 @@ def unpack() -> None:
 
 def _mirror() -> str:
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Component: main"]
-    if mirrors := subprocess.check_output(query, text=True).split():
+    mirrors = subprocess.check_output(query, text=True).split()
+    if mirrors:
         return mirrors[0]
     raise LookupError("apt knows of no Debian mirror; run apt-get update")
 

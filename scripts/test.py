@@ -26,7 +26,8 @@ def prepare_servers() -> None:
     prepare([*WINDOW_PACKAGES, *CALL_PACKAGES, "chromium", *(() if shutil.which("npm") else ("nodejs", "npm"))])
     if shutil.which("apt-get"):
         monado.unpack()
-    if (npm := shutil.which("npm")) and WEB.is_dir() and not (WEB / "node_modules").exists():
+    npm = shutil.which("npm")
+    if npm and WEB.is_dir() and not (WEB / "node_modules").exists():
         subprocess.call([npm, "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"], cwd=WEB)
 
 
