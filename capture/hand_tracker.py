@@ -17,7 +17,9 @@ _LONGEST_LEAD_S = 0.06
 _THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01
 _SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
-_KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
+_KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.85  # the hand network's, by how the place was found
+# The networks take an ear, or an eye and a cheek, for a hand, but for one too small to be in front of the head.
+_ON_HEAD = ((0.45, 0.85), (0.75, 0.5))  # a hand that lies wholly so near the face's middle is at least so large
 _SEARCHED = 7.0
 _SAME_HAND = 0.1  # in sides of the hand's own region
 _TAKEN_AT, _DROPPED_AT = 0.2, -0.3  # of the vote that a hand is on its side
@@ -75,7 +77,7 @@ class HandTracker:
                 return replace(track, reading=carried, velocity=_velocity(track.reading, carried))
         ration.note_run(frame.time_s)
         reading = self._reader.read(frame, expected, _KEPT_SCORE)
-        if reading is None or not _within_reach(reading, face):
+        if reading is None or not _plausible(reading, face):
             return None
         vote = track.vote + 0.25 * (_vote(reading, side, face, body) - track.vote)
         if vote <= _DROPPED_AT:
@@ -89,7 +91,7 @@ class HandTracker:
         if reading is None or any(track and _same(track.reading, reading) for track in self._tracks):
             return
         votes = [_vote(reading, side, face, body) for side in (0, 1)]
-        side, own = int(votes[1] > votes[0]), _within_reach(reading, face)
+        side, own = int(votes[1] > votes[0]), _plausible(reading, face)
         if body and body.seen[WRIST_POINTS[side]] > 0.9:
             apart_px = np.hypot(*(reading.hand.pixels[0, :2] - body.pixels[WRIST_POINTS[side]]))
             own = own and apart_px < _FROM_WRIST * max(face.side, reading.region.side)
@@ -107,9 +109,11 @@ def _lets_go(before: Reading, after: Reading) -> bool:
     return bool(was_m < _PINCH_M and now_m > was_m + _OPENING_M)
 
 
-def _within_reach(reading: Reading, face: Region) -> bool:
-    size, apart_px = reading.region.side / face.side, np.hypot(*(reading.hand.pixels[0, :2] - face.centre))
-    return _SIZES[0] < size < _SIZES[1] and bool(apart_px < _REACH * face.side * max(size, 1))
+def _plausible(reading: Reading, face: Region) -> bool:
+    """Whether it is within this person's reach, and not a part of their head."""
+    size, apart = reading.region.side / face.side, np.hypot(*(reading.hand.pixels[:, :2] - face.centre).T) / face.side
+    on_head = any(apart.max() < radius and size < least for radius, least in _ON_HEAD)
+    return _SIZES[0] < size < _SIZES[1] and bool(apart[0] < _REACH * max(size, 1)) and not on_head
 
 
 def _vote(reading: Reading, side: int, face: Region, body: SeenBody | None) -> float:

@@ -4,6 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from ..scene.observation import Frame, Hands, Observation, SeenBody
+from ..scene.occlusion import hidden_by_hands
 from .body_tracker import BodyTracker
 from .region import Region
 from .trackers import Tracker
@@ -36,7 +37,10 @@ class PersonTracker:
             self._running, self._running_s = self._worker.submit(self._body.track, frame, face), frame.time_s
         if frame.time_s - self._newest_s > _STALE_S:
             return observation
-        return replace(observation, body=self._newest[0], hands=self._newest[1])
+        (body, hands), hidden = self._newest, observation.hidden
+        if observation.landmarks is not None:
+            hidden = hidden_by_hands(hidden, observation.landmarks, [hand.pixels for hand in hands if hand])
+        return replace(observation, body=body, hands=hands, hidden=hidden)
 
     def close(self) -> None:
         if self._worker:

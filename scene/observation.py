@@ -6,6 +6,7 @@ import numpy as np
 
 from .eyes import crop_eyes
 from .face_crop import FaceCrop
+from .occlusion import NONE_HIDDEN, Hidden, hidden_in_picture
 
 LANDMARK_COUNT = 478
 
@@ -53,6 +54,7 @@ class Observation:
     body: SeenBody | None = None
     hands: Hands = (None, None)
     face: FaceCrop | None = None  # if there was a picture
+    hidden: Hidden = NONE_HIDDEN  # the parts whose landmarks are made up
 
     @staticmethod
     def of(frame: Frame, landmarks: np.ndarray | None) -> "Observation":
@@ -60,4 +62,5 @@ class Observation:
         if landmarks is None:
             return Observation(frame.time_s, (width, height), None)
         eyes, face = crop_eyes(frame.image, landmarks), FaceCrop.of(frame.image, landmarks)
-        return Observation(frame.time_s, (width, height), landmarks, eyes, face=face)
+        hidden = hidden_in_picture(frame.image, landmarks)
+        return Observation(frame.time_s, (width, height), landmarks, eyes, face=face, hidden=hidden)

@@ -1,11 +1,18 @@
 """Lets anyone drive an avatar, by learning their resting face while they use it."""
 
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+import cv2
 import numpy as np
 
 from ...scene import landmarks as where
 from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import HABITS, Avatar
+from ...scene.face_crop import FaceCrop
 from ...scene.mesh import smoothstep
+from ...scene.occlusion import NONE_HIDDEN, Hidden, part_shares
 from ...scene.presence import LATENT_SIZE
 
 _MEMORY_S = 120.0  # so long that a held smile does not fade
@@ -13,9 +20,13 @@ _GAZE_PATIENCE_S = 30.0
 _QUICK_S, _LEARN_EVERY_S = 0.3, 0.09  # at first every frame counts in full; later, about ten a second
 _LARGEST_PULL_M = 0.003
 _SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
-_AWAY_S, _TRUST_AFTER_AWAY_S = 2.0, 1.0
 # How far a resting face lies from any expression of the avatar: its owner's below the first, others' above the second.
 _OWNER_M, _STRANGER_M = 0.0002, 0.0003
+_SURELY_OWNER_M, _RECOGNISED_S, _OWNER_WEIGHT = 0.00014, 0.15, 10.0
+_LOOK_SIZE, _LOOKS, _LOOK_EVERY_S = 16, 64, 0.4
+_SAME_LOOK = 0.86  # a correlation; two people in the test clips reach 0.83
+_UNKNOWN_S, _NEW_S, _REMEMBERED = 0.4, 10.0, 4  # a new driver may yet prove to be one of those remembered
+_RELAX_S, _RETURN_S = 0.2, 0.12  # a part that shows again waits for the second, and takes as long to return
 
 _UPPER = np.array([*where.UPPER_LIDS[:, 2:5], where.UPPER_LIP[3:6]])
 _LOWER = np.array([*where.LOWER_LIDS[:, 2:5], where.LOWER_LIP[3:6]])
@@ -33,6 +44,20 @@ def openings(points: np.ndarray) -> np.ndarray:
     return (heights[..., _UPPER] - heights[..., _LOWER]).sum(-1) / 3
 
 
+@dataclass(slots=True, eq=False)
+class Driver:
+    """What has been learnt of one person in front of the camera."""
+
+    offset: np.ndarray  # their resting landmarks, less the avatar's
+    age_s: float = 0.0
+    watched_s: float = 0.0  # the weight behind `offset`
+    owner: float = 0.0  # from 0 to 1, how surely the fit to pixels has ever recognised them
+    looks: np.ndarray = field(default_factory=lambda: np.zeros((_LOOKS, _LOOK_SIZE**2), np.float32))
+
+    def resembles(self, look: np.ndarray) -> bool:
+        return bool((self.looks @ look).max() > _SAME_LOOK)
+
+
 class Calibration:
     """Moves a driver's expression onto the avatar's face. The avatar's owner passes through untouched."""
 
@@ -48,49 +73,122 @@ class Calibration:
         rigid += [self._neutral[:, 2:] * axis for axis in np.eye(2)]
         span = np.concatenate([basis[..., :2], avatar.landmarks["habits"], rigid]).reshape(-1, flat.size)
         self._expressible = np.linalg.qr(span.T)[0].astype(np.float32)
+        self._parts = part_shares(self._neutral)
+        self._shown, self._time_s, self._hidden_s = self._neutral, -math.inf, [-math.inf] * 3
+        self.hidden = [0.0] * 3  # from 0 to 1, how far each part is being held at rest
         self.forget()
 
     def forget(self) -> None:
-        self._offset = np.zeros_like(self._neutral)  # the driver's resting landmarks, less the avatar's
-        self._watched_s, self._last_s = 0.0, -np.inf
+        self.driver = Driver(np.zeros_like(self._neutral))
+        self._drivers = deque([self.driver], _REMEMBERED)
+        self._look: np.ndarray | None = None
+        self._unknown_s: float | None = None  # since the picture last jumped, until a driver is recognised in it
+        self._learnt_s = -math.inf
         self.stranger, self._resting = 0.0, self._rest_openings  # the first runs from 0 to 1
 
-    def strangeness_m(self) -> float:
-        """The RMS of what no expression explains in the driver's resting face."""
-        flat = self._offset[:, :2].ravel()
-        explained = flat @ self._expressible
-        return float(np.sqrt(max(flat @ flat - explained @ explained, 0) / len(self._offset)))
-
-    def retarget(self, time_s: float, aligned: np.ndarray) -> np.ndarray:
+    def retarget(
+        self, time_s: float, aligned: np.ndarray, face: FaceCrop | None = None, hidden: Hidden = NONE_HIDDEN
+    ) -> np.ndarray:
         """`aligned` landmarks, (478, 3), as the avatar would make them."""
-        gaps = openings(aligned)
-        if self._watched_s < _QUICK_S or not 0 <= time_s - self._last_s < _LEARN_EVERY_S:
-            self._learn(time_s, aligned, gaps)
-            self.stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self.strangeness_m()))
-            self._resting = self._rest_openings + openings(self._offset)
-        if not self.stranger:
-            return aligned
-        # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
-        extra = self._resting - self._rest_openings
-        wanted = gaps * self._rest_openings / np.maximum(self._resting, 0.004)
-        wanted[2] = gaps[2] - min(max(extra[2], -_SHUT_LIPS_M), _SHUT_LIPS_M)
-        change = ((wanted - gaps + extra) @ self._widen).reshape(-1, 3) - self._offset
-        return aligned + self.stranger * change
+        self._hidden_s = [time_s if now else last_s for now, last_s in zip(hidden, self._hidden_s, strict=True)]
+        self.hidden = [min(max(2 - abs(time_s - last_s) / _RETURN_S, 0), 1) for last_s in self._hidden_s]
+        if face:
+            before, self._look = self._look, _thumbnail(face)
+            if before is not None and self._unknown_s is None and before @ self._look < _SAME_LOOK:
+                self._unknown_s, self._learnt_s = 0.0, min(self._learnt_s, time_s - _LEARN_EVERY_S)
+        if self.driver.age_s < _QUICK_S or not 0 <= time_s - self._learnt_s < _LEARN_EVERY_S:
+            self._learn(min(max(time_s - self._learnt_s, 0.001), 0.1), aligned)
+            self.stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self._strangeness_m(self.driver.offset)))
+            self._learnt_s, self._resting = time_s, self._rest_openings + openings(self.driver.offset)
+        if self.stranger:
+            # Shut is shut on every face, so lids scale with the size of the eye, and lips keep their own gap.
+            gaps, extra = openings(aligned), self._resting - self._rest_openings
+            wanted = gaps * self._rest_openings / np.maximum(self._resting, 0.004)
+            wanted[2] = gaps[2] - min(max(extra[2], -_SHUT_LIPS_M), _SHUT_LIPS_M)
+            change = ((wanted - gaps + extra) @ self._widen).reshape(-1, 3) - self.driver.offset
+            aligned = aligned + self.stranger * change
+        return self._rested(time_s, aligned)
 
-    def _learn(self, time_s: float, aligned: np.ndarray, gaps: np.ndarray) -> None:
-        pull = (aligned - self._neutral - self._offset).astype(np.float32)
-        passed_s, self._last_s = time_s - self._last_s, time_s
-        if passed_s > _AWAY_S:  # it may be someone else who came back
-            self._watched_s = min(self._watched_s, _TRUST_AFTER_AWAY_S)
-        # An open mouth, a shut eye or a smile says little about the resting face.
-        calm = min(1.0, max(0.05, 1.3 - gaps[2] / 0.006)) * min(1.0, max(0.05, gaps[:2].min() / 0.003 - 1))
-        calm *= min(1.0, max(0.05, 1.5 - float(np.subtract(*pull[where.MOUTH_CORNERS, 0])) / 0.003))
-        counted_s = calm * min(max(passed_s, 0.001), 0.1)
-        if self._watched_s > _QUICK_S:  # a bounded pull makes the estimate a median rather than a mean
+    def note_owner(self, sure: float) -> None:
+        """The fit to pixels is so `sure`, from 0 to 1, that the last picture showed the avatar's owner."""
+        if sure > 0.5 and (known := next((each for each in self._drivers if each.owner > 0.5), None)):
+            self.driver, self._unknown_s = known, None
+        if self._unknown_s is None:
+            self.driver.owner = max(self.driver.owner, sure)
+
+    def _rested(self, time_s: float, aligned: np.ndarray) -> np.ndarray:
+        """`aligned`, with its hidden parts easing from where they were last seen to rest. One eye copies the other."""
+        step_s, self._time_s = abs(time_s - self._time_s), time_s
+        if any(self.hidden):
+            eased = self._neutral + (self._shown - self._neutral) * math.exp(-step_s / _RELAX_S)
+            if bool(self.hidden[0]) != bool(self.hidden[1]):  # or each blink would be a wink
+                eye = int(self.hidden[1] > 0)
+                wanted_m = (openings(aligned) / self._rest_openings)[1 - eye] * self._rest_openings[eye]
+                eased = eased + ((wanted_m - openings(eased)[eye]) * self._widen[eye]).reshape(-1, 3)
+            aligned = aligned + (self.hidden @ self._parts)[:, None] * (eased - aligned)
+        self._shown = aligned
+        return aligned
+
+    def _strangeness_m(self, offset: np.ndarray) -> float:
+        """The RMS of what no expression explains in landmarks that are so far from the neutral ones."""
+        flat = offset[:, :2].ravel()
+        explained = flat @ self._expressible
+        return math.sqrt(max(flat @ flat - explained @ explained, 0) / len(offset))
+
+    def _identify(self, counted_s: float) -> bool:
+        """Choose the driver by the picture, as landmarks differ more between expressions than between people.
+
+        False while it is too soon to say.
+        """
+        if (look := self._look) is None:
+            return True
+        unsure = self._unknown_s is not None or self.driver.age_s < _NEW_S
+        if unsure and (known := next((each for each in self._drivers if each.resembles(look)), None)):
+            self.driver, self._unknown_s = known, None
+        if self._unknown_s is not None:
+            self._unknown_s += counted_s
+            if self._unknown_s < _UNKNOWN_S:
+                return False
+            if len(self._drivers) == _REMEMBERED:
+                self._drivers.remove(min(self._drivers, key=lambda each: each.age_s))
+            self.driver, self._unknown_s = Driver(np.zeros_like(self._neutral)), None
+            self._drivers.append(self.driver)
+        self.driver.looks[int(self.driver.age_s / _LOOK_EVERY_S) % _LOOKS] = look
+        return True
+
+    def _learn(self, step_s: float, aligned: np.ndarray) -> None:
+        # An open mouth, a shut eye, a smile or a covered face says little about the resting one.
+        left, right, mouth = openings(aligned).tolist()
+        calm, covered = _within(1.3 - mouth / 0.006) * _within(min(left, right) / 0.003 - 1), any(self.hidden)
+        offset = (aligned - self._neutral).astype(np.float32)
+        owner = float(smoothstep(_OWNER_M, _SURELY_OWNER_M, self._strangeness_m(offset)))
+        if not self._identify(step_s * (0.05 if covered else max(calm, owner, 0.35))):
+            return
+        driver = self.driver
+        driver.age_s += step_s
+        if owner:  # only their face is fully explained, so whatever was learnt against that was a disturbance
+            driver.offset *= np.float32(math.exp(-owner * step_s / _RECOGNISED_S))
+            driver.watched_s += owner * step_s * _OWNER_WEIGHT
+        pull = offset - driver.offset
+        if covered:
+            calm, pull = 0.01 * calm, pull * (1 - self.hidden @ self._parts)[:, None]
+        counted_s = step_s * calm * _within(1.5 - float(np.subtract(*pull[where.MOUTH_CORNERS, 0])) / 0.003)
+        if driver.watched_s > _QUICK_S:  # a bounded pull makes the estimate a median rather than a mean
             pull = 2 * pull.clip(-_LARGEST_PULL_M, _LARGEST_PULL_M)
             # A glance can last for seconds, so the resting gaze is learnt more slowly than the eye around it.
             with_eye = pull[where.EYE_CORNERS].mean(1, keepdims=True)
-            share = self._watched_s / (self._watched_s + _GAZE_PATIENCE_S)
+            share = driver.watched_s / (driver.watched_s + _GAZE_PATIENCE_S)
             pull[where.IRISES] = with_eye + share * (pull[where.IRISES] - with_eye)
-        self._watched_s = min(self._watched_s + counted_s, _MEMORY_S)
-        self._offset += np.float32(counted_s / self._watched_s) * pull
+        driver.watched_s = min(driver.watched_s + counted_s, _MEMORY_S)
+        driver.offset += np.float32(counted_s / driver.watched_s) * pull
+
+
+def _within(calm: float) -> float:
+    return min(1.0, max(0.05, calm))
+
+
+def _thumbnail(face: FaceCrop) -> np.ndarray:
+    """As a unit vector, so that a product of two is their correlation."""
+    grey = cv2.resize(face.image, (_LOOK_SIZE, _LOOK_SIZE), interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
+    grey -= grey.sum() / len(grey)
+    return grey / (math.sqrt(grey @ grey) + 1e-6)

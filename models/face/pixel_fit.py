@@ -4,12 +4,15 @@ The avatar holds probes: points of its mesh, each with the value that enrolment 
 matches them, so for anyone else the landmarks' fit stands.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.bust import view_direction
 from ...scene.mesh import smoothstep
+from ...scene.occlusion import part_shares
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from .fit import Fitted, view_across
 from .relief import Relief
@@ -41,6 +44,7 @@ class PixelFit:
         self._view_range = avatar.look.decoder["view_range"]
         self._probes = probes = {name: np.ascontiguousarray(array, np.float32) for name, array in avatar.probes.items()}
         self._shapes = np.ascontiguousarray(probes["basis"][:, :SHAPE_SIZE])
+        self._parts = part_shares(probes["rest"].T)
         size = _MOVES + len(probes["modes"])
         self._stiffness = np.diag(np.r_[np.full(_MOVES, 1e-6), np.ones(size - _MOVES)])
         self._stiffness[POSE_SIZE:_MOVES, POSE_SIZE:_MOVES] += probes["stiffness"]
@@ -53,10 +57,13 @@ class PixelFit:
         self._change[:] = 0
         self._usually, self._frames = 0.0, 0
 
-    def correction(self, relief: Relief, fitted: Fitted, steps: int, retargeted: float = 0.0) -> np.ndarray:
+    def correction(
+        self, relief: Relief, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
+    ) -> np.ndarray:
         """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's.
 
         An owner whose landmarks were `retargeted` is seen through another lens, which must not reshape the face.
+        The probes on `hidden` parts do not count.
         """
         probes, change, rows = self._probes, self._change, self._rows
         view = view_direction(fitted.head).astype(np.float32)
@@ -64,6 +71,8 @@ class PixelFit:
         change[:_MOVES] *= _CARRIED
         trust = probes["trust"] * (4 * view @ probes["normals"] - np.float32(0.4)).clip(0, 1)
         trust[-probes["gaps"].shape[1] :] *= clear_of_lids(probes["gaps"] + code @ probes["gap_basis"])
+        if any(hidden):
+            trust *= 1 - np.array(hidden) @ self._parts
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
         doubt = _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * retargeted
@@ -85,14 +94,18 @@ class PixelFit:
             step = cv2.solve(bend + prior, -(gradient + prior @ change)[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             change += step
         self.unexplained = float((sums[-2, -2] + step @ (2 * gradient + bend @ step)) / (sums[-1, -1] + 1e-9))
-        self._frames = min(self._frames + 1, _MEMORY_FRAMES)
-        self._usually += (self.unexplained - self._usually) / self._frames
+        if not any(hidden):
+            self._frames = min(self._frames + 1, _MEMORY_FRAMES)
+            self._usually += (self.unexplained - self._usually) / self._frames
         return change[:_MOVES].copy()
 
-    def ownership(self, before: float) -> float:
-        """From 0 to 1, how surely the last picture showed the avatar's owner, given how sure that was `before`."""
+    def ownership(self, ever: float, before: float) -> tuple[float, float]:
+        """From 0 to 1, how surely the last picture showed the avatar's owner.
+
+        The first is by that picture alone. The second is given how sure that has `ever` been, and was just `before`.
+        """
         fresh, kept = (float(smoothstep(*limits, self.unexplained)) for limits in (_RECOGNISED, _DOUBTED))
-        return max(fresh, min(kept, before), before - _DOUBT_PER_FRAME)
+        return fresh, max(fresh, min(kept, ever), before - _DOUBT_PER_FRAME)
 
     def corrected(self, relief: Relief, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
         """`fitted` with a `share` of `correction`, and as much of the nuance that the mouth then shows."""

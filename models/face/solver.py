@@ -5,7 +5,7 @@ import math
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera
 from ...scene.observation import Observation
-from ...scene.presence import Presence
+from ...scene.presence import SHAPE_SIZE, Presence
 from .calibration import Calibration
 from .eye_reader import EyeReader
 from .fit import Fitted, LatentFit
@@ -32,7 +32,8 @@ class FaceSolver:
         """The presence, in the frame of `Camera.of_source`, for an observation that has landmarks."""
         camera = Camera.of_source(*observation.size)
         aligned, head = align(self._eyes.landmarks(observation), camera, self._neutral)
-        fitted = self._fit.fit(self._calibration.retarget(observation.time_s, aligned), head)
+        aligned = self._calibration.retarget(observation.time_s, aligned, observation.face, observation.hidden)
+        fitted = self._fit.fit(aligned, head)
         if self._pixels and observation.face:
             recent = 0 <= observation.time_s - self._tried_s < _RETRY_S
             if self._owner or not recent:
@@ -47,6 +48,13 @@ class FaceSolver:
     def _on_pixels(self, pixels: PixelFit, relief: Relief, fitted: Fitted, recent: bool) -> Fitted:
         if not recent:
             pixels.forget()
-        correction = pixels.correction(relief, fitted, 1 if recent else _STEPS_AFRESH, self._calibration.stranger)
-        self._owner = pixels.ownership(self._owner if recent else 0.0)
-        return pixels.corrected(relief, fitted, correction, self._owner) if self._owner else fitted
+        driver, stranger, hidden = self._calibration.driver, self._calibration.stranger, self._calibration.hidden
+        correction = pixels.correction(relief, fitted, 1 if recent else _STEPS_AFRESH, stranger, hidden)
+        sure, self._owner = pixels.ownership(driver.owner, self._owner if recent else 0.0)
+        if not any(hidden):  # half a face is too little to know it by
+            self._calibration.note_owner(sure)
+        if not self._owner:
+            return fitted
+        fitted = pixels.corrected(relief, fitted, correction, self._owner)
+        fitted.latent[SHAPE_SIZE:] *= 1 - hidden[2]
+        return fitted
