@@ -18,8 +18,11 @@ TARGETS = {  # uv's name for each system, and its marker
     "aarch64-apple-darwin": "sys_platform == 'darwin'",
     "x86_64-pc-windows-msvc": "sys_platform == 'win32'",
 }
-# Moving torch means checking `torch_build` against PyTorch's table of CUDA builds. 2.13 has paths too long for Windows.
-HELD = "torch==2.13.0; sys_platform != 'win32'\ntorch==2.14.1; sys_platform == 'win32'\n"
+HELD = """
+torch==2.13.0; sys_platform != 'win32'  # on moving it, check `torch_build` against PyTorch's table of CUDA builds
+torch==2.14.1; sys_platform == 'win32'  # 2.13 has paths that are too long for Windows
+backports.strenum<1.3  # later ones refuse Python 3.11, which pip heeds and uv does not
+"""
 UNRESOLVED = "mediapipe==1.5.0"  # it is installed without its dependencies
 CHOSEN_BY_TORCH = ("cuda-", "nvidia-", "triton")  # they differ between its CUDA builds
 
