@@ -131,6 +131,7 @@ def test_a_face_alone_costs_few_runs_and_sends_no_body(data, monkeypatch):
     assert set(sizes) == {FACE_PACKET_BYTES} and len(runs) < 0.6 * len(sizes)
 
 
+@pytest.mark.newest
 def test_a_file_gives_the_same_bodies_each_time_unless_they_are_turned_off(data):
     def packets(body):
         with Drive(source=data / "bodies/asl_sorry.mkv", body=body) as drive:

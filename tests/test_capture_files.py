@@ -36,10 +36,11 @@ def write(path, images, times_ms=None, codec="libx264", pix_fmt="yuv420p", muxer
         # With B-frames, x265 gives a one-frame clip a decoding time from uninitialised memory.
         options = {"preset": "veryfast", "x265-params": "log-level=none:pools=none:bframes=0"}
         stream = file.add_stream(codec, 25, options)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = pix_fmt, Fraction(1, 1000), 1
+        context = stream.codec_context
+        context.height, context.width = images[0].shape[:2]
+        context.pix_fmt, context.time_base, context.thread_count = pix_fmt, Fraction(1, 1000), 1
         for name, value in settings.items():
-            setattr(stream.codec_context, name, value)
+            setattr(context, name, value)
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for image, time_ms in zip(images, times_ms or itertools.count(0, 40), strict=False):

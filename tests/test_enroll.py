@@ -25,6 +25,7 @@ VISAVIS = [sys.executable, "-m", "visavis.runtime"]
 TEMPLATE = load_template()
 
 
+@pytest.mark.newest
 def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_and_mouth_of_the_rest(data, tmp_path):
     clip = data / "faces/grid_bbaf2n.mp4"
     made = subprocess.run(

@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 from pytest import approx
 from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import Drive, Playback, Stage, View, open_avatar
@@ -31,6 +32,7 @@ def check_line(line):
     assert ((256 * line.widths_m).tolist(), (8 * line.times_s).tolist()) == ([1, 2, 3, 4], [0, 1, 2, 3])
 
 
+@pytest.mark.newest
 def test_an_avatar_is_read_driven_and_drawn():
     avatar = open_avatar(FOLDER / "v1.avatar")
     assert avatar.name == "Zoë 李"
@@ -42,6 +44,7 @@ def test_an_avatar_is_read_driven_and_drawn():
     assert (np.abs(picture[..., :3] - np.array([200, 120, 40])).max(2) < 30).mean() > 0.05
 
 
+@pytest.mark.newest
 def test_a_recording_keeps_its_people_motion_ink_and_sound():
     recording = load_recording(FOLDER / "v1.rec")
     (enrolled, faces), (rigged, bodies) = recording.packets.items()
@@ -62,6 +65,7 @@ def test_a_recording_keeps_its_people_motion_ink_and_sound():
     assert (drawn_s, erased, recording.sound) == (0.04, (0.08, {"1" * 16: None}), {20: b"\xf8\xff\xfe"})
 
 
+@pytest.mark.newest
 def test_an_ink_file_keeps_its_strokes_and_labels():
     ink = load_ink(FOLDER / "v1.ink")
     line, shape = ink.strokes

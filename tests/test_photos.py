@@ -60,6 +60,7 @@ def test_a_photo_in_bad_light_is_said_to_be(portrait, choose, gain, said):
     assert [note.removeprefix("The face was ").split(":")[0] for note in notes] == said
 
 
+@pytest.mark.newest
 def test_a_photo_gives_the_same_keyframe_however_it_was_saved(portrait, choose):
     photo, exif = portrait("006_neutral"), Image.Exif()
     exif[0x0112] = 6

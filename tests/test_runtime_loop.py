@@ -31,8 +31,8 @@ WINKS = (13, 43)  # in liveportrait_d19: the left eye, then the right
 def write_clip(name, images, times_ms=None, codec="ffv1", pix_fmt="bgr0", turn=0):
     with av.open(name, "w") as container:
         stream = container.add_stream(codec, 30)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pix_fmt, Fraction(1, 1000)
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = pix_fmt, Fraction(1, 1000)
         if turn:
             stream.set_display_rotation(turn)
         for index, image in enumerate(images):

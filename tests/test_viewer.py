@@ -103,6 +103,7 @@ def take(tmp_path_factory):
     return path
 
 
+@pytest.mark.newest
 def test_mouse_keys_and_screenshots(screen):
     with screen.showing("view", "lee") as process:
         front = screen.settled()
@@ -246,6 +247,7 @@ def test_the_timeline_loops_when_watched_and_ends_when_written(take):
         assert times_s[: len(once)] == once and timeline.ended == ends == (times_s == once)
 
 
+@pytest.mark.newest
 def test_the_mouse_draws_erases_and_undoes_and_the_ink_is_there_next_time(screen):
     def blue():
         return inked(screen.picture())

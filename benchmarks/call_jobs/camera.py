@@ -51,7 +51,7 @@ def camera_clip(clip: Path, out: Path) -> Path:
         images = [frame.image for frame in islice(source.frames(), 300)]
         picture = container.add_stream("libx264", 30, {"crf": "17", "tune": "zerolatency"})
         sound = container.add_stream("pcm_s16le", RATE, layout="mono")
-        picture.height, picture.width = (side // 2 * 2 for side in images[0].shape[:2])
+        picture.codec_context.height, picture.codec_context.width = (side // 2 * 2 for side in images[0].shape[:2])
         for image in [*images, None]:
             container.mux(picture.encode(None if image is None else av.VideoFrame.from_ndarray(image, "rgb24")))
         voice = av.AudioFrame.from_ndarray(babble(len(images) / 30)[None], "s16", "mono")

@@ -46,8 +46,8 @@ def write_video(pictures: Iterable[np.ndarray], size: tuple[int, ...], path: Pat
         raise VisavisError(f"{path}: H.264 needs an even width and height, not {size[0]}x{size[1]}")
     with written_whole(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", FPS, options={"crf": str(quality), "preset": "veryfast"})
-        (stream.width, stream.height), stream.pix_fmt = size, "yuv420p"
-        stream.codec_context.colorspace = _BT601
+        context = stream.codec_context
+        (context.width, context.height), context.pix_fmt, context.colorspace = size, "yuv420p", _BT601
         for picture in pictures:
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24" if picture.ndim == 3 else "gray")
             container.mux(stream.encode(frame))
