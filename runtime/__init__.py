@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from ..models.motion.solver import BodySolver as BodySolver
     from ..scene.errors import VisavisError as VisavisError
     from ..scene.ink.files import load_ink as load_ink
-    from ..scene.ink.files import save_ink as save_ink
     from ..scene.ink.plane import Plane as Plane
     from ..scene.ink.stroke import Ink as Ink
     from ..scene.ink.stroke import Stroke as Stroke
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from .ink.page import Page as Page
     from .ink.pen import Pen as Pen
     from .ink.pointer import Pointer as Pointer
+    from .ink.saving import save_ink as save_ink
     from .library import open_avatar as open_avatar
     from .library import shipped_avatars as shipped_avatars
     from .moment import Moment as Moment
@@ -71,7 +71,7 @@ _HOMES = {
     "load_motion": "..scene.retarget",
     "open_avatar": ".library",
     "run": ".session",
-    "save_ink": "..scene.ink.files",
+    "save_ink": ".ink.saving",
     "save_motion": "..scene.plain_rig",
     "shipped_avatars": ".library",
     "train": ".trainers",

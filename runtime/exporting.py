@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from ..scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
+from ..scene.ink.files import READABLE, WRITABLE, load_ink
 from .commands import say
 from .destinations import check_destinations, real_path
 from .export_rigs import export_avatar, export_recording, frames_of, last_ink
+from .ink.saving import save_ink
 from .library import find_file
 from .options import Options
 from .playback import Playback

@@ -237,7 +237,8 @@ def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):  # noqa:
 
 
 def test_ink_on_the_head_of_someone_who_stays_out_leaves_their_name_in_no_file(keeper, tmp_path):
-    shy, willing, drawer = keeper.guest("Shy", stay_out=True), keeper.guest("Willing"), keeper.guest("Drawer")
+    shy, willing = keeper.guest("Shy", stay_out=True), keeper.guest("Willing", notice_s=0)
+    drawer = keeper.guest("Drawer")
     files = {"record": tmp_path / "a.rec", "ink": tmp_path / "a.ink"}
     outputs = Outputs(drawer, Options(headless=True, **files))
     with outputs.saving_ink(), outputs.writing():
@@ -265,3 +266,32 @@ def test_rejoining_to_stay_out_with_the_rooms_own_file_doubles_nothing(keeper, t
         again.enter()
         agree(again, other, count=2)
     assert (len(load_ink(path).strokes), load_ink(path).labels) == (2, [Label("hi", (0, 1))])
+
+
+@pytest.mark.parametrize("stay_out", [False, True])
+def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path, stay_out):
+    save_ink(Ink([dot(x) for x in (1, 2, 3, 4)], [Label("hi", (0, 1))]), path := tmp_path / "notes.ink")
+    backup, other, me = path.read_bytes(), keeper.guest("Other"), keeper.guest("Me")
+
+    def held():
+        return [stroke.points[0, 0] for stroke in load_ink(path).strokes]
+
+    with closing(Saver(me.page, path)):
+        agree(me, other, count=4)
+        keys = sorted(me.page.strokes)
+        other.page.edit({keys[0]: dot(7), keys[1]: replace(dot(2), colour=COLOURS["red"])})
+        me.page.edit({keys[2]: dot(5), keys[3]: None} | me.page.keyed([dot(6)]))
+        agree(me, other, count=4)
+        other.page.edit(dict.fromkeys(other.page.strokes) | other.page.keyed([dot(8)]))
+        agree(me, other, count=1)
+        assert held() == [1, 2, 5, 6, 8] and any("still in" in notice for notice in me.notices)
+    me.close()
+    assert held() == [1, 2, 5, 6, 8] and COLOURS["red"] not in {stroke.colour for stroke in load_ink(path).strokes}
+
+    path.write_bytes(backup)
+    again = Call(keeper.host.invite, source=None, manner=Manner(voice=False, stay_out=stay_out))
+    with again, closing(Saver(again.page, path)):
+        again.enter()
+        agree(again, other, count=5)
+        assert sum(map(other.page.may_keep, other.page.strokes)) == (1 if stay_out else 5)
+    assert held() == [1, 2, 3, 4, 8] and load_ink(path).labels == [Label("hi", (0, 1))]

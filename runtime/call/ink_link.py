@@ -14,7 +14,7 @@ from ...scene.ink.stroke import Stroke
 from ..ink.page import Page, private
 from . import messages as m
 from .ink_log import FULL_LOG_BYTES, LogReceiver, LogSender, framed
-from .replica import MAX_STROKE_POINTS, REACH_M, Replica, checked_stroke, fits_a_call, read_update
+from .replica import MAX_STROKE_POINTS, REACH_M, Replica, Update, checked_stroke, fits_a_call, read_update
 
 DRAFT_S, REMIND_S, FORGET_S = 0.04, 1.0, 2.5
 DRAFT_POINTS = 1500  # as many as a message holds
@@ -52,8 +52,7 @@ class InkLink:
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    self._page.merge(edits := self._replica.merge(read_update(data)))
-                    self._erase_twins(edits)
+                    self._merge(read_update(data))
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
@@ -95,12 +94,22 @@ class InkLink:
         self._log += b"".join(map(framed, self._replica.write(edits)))
         self._soon(self._flush)
 
-    def _erase_twins(self, edits: Edits) -> None:
-        """Whoever stays out brings their file's strokes under private keys, before they know what the room holds."""
-        twins = {private(key) for key, stroke in edits.items() if stroke} - edits.keys()
-        if own := [key for key in twins if key in self._page.strokes and key in self._page.own]:
-            with suppress(VisavisError):  # the call can carry no more
-                self._page.edit(dict.fromkeys(own))
+    def _merge(self, update: Update) -> None:
+        """A file's strokes are brought before it is known what the room holds, which is put right here."""
+        page, edits = self._page, self._replica.merge(update)
+        erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
+        # Whoever stays out brings them under private keys, and the room may have them under public ones.
+        twins = {key: private(key) for key, stroke in edits.items() if stroke and private(key) not in edits}
+        twins = {key: twin for key, twin in twins.items() if twin in page.strokes and twin in page.own}
+        page.brought |= {key: page.brought[twin] for key, twin in twins.items() if twin in page.brought}
+        again = erased if erased and not self._replica.has_seen_ours(update) else {}  # erased before they were brought
+        page.show(dict.fromkeys(again))
+        page.merge({key: stroke for key, stroke in edits.items() if key not in again})
+        with suppress(VisavisError):  # the call can carry no more
+            if twins:
+                page.edit(dict.fromkeys(twins.values()))
+            if again:
+                page.bring(again)
 
     def _flush(self) -> None:
         for piece in self._sender.pieces(perf_counter()) if self._greeted else ():

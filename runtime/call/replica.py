@@ -83,6 +83,11 @@ class Replica:
         mark = self._import(update)
         return {key: stroke for key, stroke in edits.items() if getattr(self._map[key], "value", None) == mark}
 
+    def has_seen_ours(self, update: Update) -> bool:
+        """Whether the author of an update that has been merged knew of any edit made here."""
+        seen = self._document.frontiers_to_vv(loro.Frontiers.from_ids([loro.ID(*each) for each in update.after]))
+        return seen is not None and seen.get_last(self.author) is not None
+
     def _follows_its_author(self, update: Update) -> bool:
         """Also whether `after` names no edit that another of them follows, as Loro expects."""
         if len(dict(update.after)) < len(update.after):

@@ -7,11 +7,13 @@ from pathlib import Path
 from ...scene.errors import VisavisError
 from ...scene.ink.files import WRITABLE
 from ..destinations import check_destinations, check_suffix
+from .saving import check_not_in_use
 
 
 def check_out(out: Path, *inputs: Path | None) -> None:
     check_suffix(out, *WRITABLE)
     check_destinations([out], filter(None, inputs))
+    check_not_in_use(out)
 
 
 @contextmanager

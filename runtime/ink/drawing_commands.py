@@ -10,11 +10,11 @@ from ...models.ink.cose import Cose
 from ...models.ink.planar import distances
 from ...models.ink.sketch import Sketch
 from ...scene.errors import VisavisError
-from ...scene.ink.files import load_ink, save_ink
+from ...scene.ink.files import load_ink
 from ...scene.ink.plane import Plane
 from ...scene.ink.stroke import PIXEL_M, Ink, Stroke
-from ..destinations import real_path
 from .checks import about, check_out
+from .saving import save_ink
 
 
 def complete_command(given: Namespace) -> int:
@@ -29,7 +29,7 @@ def complete_command(given: Namespace) -> int:
         if apart:
             labels[number] = replace(labels[number], strokes=(*part, *range(len(strokes), len(strokes) + len(added))))
         strokes += added
-    save_ink(Ink(strokes, labels), real_path(given.out))
+    save_ink(Ink(strokes, labels), given.out)
     count = len(strokes) - len(ink.strokes)
     print(f"Strokes added: {count}" if count else "It looks finished. To add to it all the same, give --strokes N.")
     return 0
@@ -37,7 +37,7 @@ def complete_command(given: Namespace) -> int:
 
 def tidy_command(given: Namespace) -> int:
     ink, cose = _opened(given.file, given.out), Cose(given.weights)
-    save_ink(replace(ink, strokes=[tidied(cose, stroke) for stroke in ink.strokes]), real_path(given.out))
+    save_ink(replace(ink, strokes=[tidied(cose, stroke) for stroke in ink.strokes]), given.out)
     return 0
 
 
@@ -67,7 +67,7 @@ def trace_command(given: Namespace) -> int:
     if not traced.strokes:
         raise VisavisError(f"{given.picture}: no ink stands out from its ground")
     lines = [(stroke + 0.5) * PIXEL_M for stroke in traced.strokes]
-    save_ink(Ink(Plane().lift(lines, width_m=traced.width_px * PIXEL_M)), real_path(given.out))
+    save_ink(Ink(Plane().lift(lines, width_m=traced.width_px * PIXEL_M)), given.out)
     print(f"Strokes traced: {len(lines)}")
     return 0
 

@@ -16,6 +16,7 @@ from .page import BOARD_SIZE_M, Page
 
 FILLED = 0.9
 LONGEST_STROKE_S = 20.0
+LEGIBLE_M = 0.05  # a letter on the board
 
 
 def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1, most_scale: float = math.inf) -> list[Stroke]:
@@ -30,6 +31,12 @@ def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1, most_sca
     return [replace(stroke.moved(pose, scale), anchor=BOARD) for stroke in strokes]
 
 
+def legible_scale(strokes: Sequence[Stroke]) -> float:
+    """How much larger writing of a page's size must be to be read on the board."""
+    sizes = [size for stroke in strokes if (size := np.ptp(stroke.points, axis=0).max())]
+    return max(LEGIBLE_M / float(np.percentile(sizes, 70)), 1) if sizes else 1
+
+
 class Exhibit:
     """Files side by side on the board."""
 
@@ -42,6 +49,7 @@ class Exhibit:
         while any(f"{0:08x}{mark:08x}" in file for file in self._files):
             mark = (mark + 1) % 2**32
         self._files.append({f"{order:08x}{mark:08x}": stroke for order, stroke in enumerate(strokes)})
+        self._page.own.update(self._files[-1])
         for index, file in enumerate(self._files):
             self._page.show(dict(zip(file, on_board([*file.values()], index, len(self._files)), strict=True)))
         self._page.board.shown, self._page.board.paper = True, paper_for(self._page.strokes.values())

@@ -14,12 +14,12 @@ from ...models.ink.sketch import Sketch, forms
 from ...scene.errors import VisavisError
 from ...scene.files import written_whole
 from ...scene.ink.collecting import Glyph, collect, files_in
-from ...scene.ink.files import save_ink
 from ...scene.ink.plane import Plane
 from ...scene.ink.stroke import BLACK, PIXEL_M, Ink, Label, Stroke
 from ..destinations import check_suffix, real_path
 from ..text import plain
 from .checks import about, check_out
+from .saving import save_ink
 
 _HALF_M, _PITCH, _PEN_M, _COLUMNS = 32 * PIXEL_M, 2.9, 2.5 * PIXEL_M, 10
 _GIVEN = (150, 156, 168, 255)  # what the user gave, beside what was made
@@ -137,4 +137,4 @@ def _save(cells: Sequence[_Cell], columns: int, out: Path) -> None:
         lifted = Plane().lift([(stroke + corner + 1) * _HALF_M for stroke in glyph], width_m=_PEN_M)
         labels.append(Label(text or f"glyph {number + 1}", tuple(range(len(strokes), len(strokes) + len(lifted)))))
         strokes += [replace(stroke, colour=_GIVEN if given else BLACK) for stroke in lifted]
-    save_ink(Ink(strokes, labels), real_path(out))
+    save_ink(Ink(strokes, labels), out)

@@ -1,7 +1,7 @@
 """All the ink of a scene. Any thread may use it."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -64,7 +64,9 @@ class Page:
         self.save: Callable[[Edits], None] = lambda _: None
         self.say: Callable[[str], object] = lambda _: None  # takes what the user should be told
         self.saved_in: Path | None = None
+        self.save_failure = ""  # why that file is behind, while it is
         self.own: set[str] = set()
+        self.brought: dict[str, Stroke | None] = {}  # an `--ink` file's strokes, as this user alone has changed them
         self.lent: set[str] = set()  # a recording's strokes, which are saved only once the user changes them
         self._changed: list[str] = []
         self._order = 0
@@ -105,7 +107,19 @@ class Page:
                 raise VisavisError("There is no room for more ink; erase some.")
             self.share(edits)
             self.lent.difference_update(edits)
+            rewritten = any(not stroke and self.brought.get(key) for key, stroke in edits.items())
+            self.brought |= {key: s for key, s in edits.items() if key in self.brought or (s and rewritten)}
             self.merge(edits)
+
+    def bring(self, strokes: Mapping[str, Stroke]) -> None:
+        """Add a file's strokes, which it keeps whatever the others then do to them."""
+        with self.lock:
+            hidden = self.off_record()
+            self.brought |= dict.fromkeys(strokes.keys() & self.brought.keys())
+            strokes = {private(key) if hidden and key not in self.strokes else key: s for key, s in strokes.items()}
+            self.own.update(strokes)
+            self.brought |= strokes
+            self.edit({key: stroke for key, stroke in strokes.items() if not (hidden and key in self.strokes)})
 
     def merge(self, edits: Edits) -> None:
         """A change that is only saved."""
