@@ -3,8 +3,8 @@
 import numpy as np
 from imgui_bundle import ImVec2, imgui
 
+from ..scene.lettering import fitting_length, needs_shaping, text_picture, text_width
 from .gl import Texture
-from .lettering import fitting_length, needs_shaping, text_picture, text_width
 from .theme import packed
 
 # ImGui sizes a font by its line. These are Roboto's em and ascent, in lines.

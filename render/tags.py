@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .lettering import fitted, text_picture, text_width
+from ..scene.lettering import fitted, text_picture, text_width
 
 _PLATE, _SPEAKING = (20, 23, 28), (32, 122, 72)
 _TEXT, _FAINT, _RED = (236, 240, 246), (168, 175, 188), (244, 88, 80)

@@ -2,7 +2,7 @@
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from .fonts import interface_font
+from ..scene.fonts import interface_font
 
 PANEL = (0.105, 0.115, 0.135, 1.0)
 ACCENT = (0.36, 0.72, 0.95, 1.0)

@@ -8,8 +8,8 @@ from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ..render.gl import Texture
 from ..render.interface_text import measure, put_line
-from ..render.lettering import fitted
 from ..render.theme import ACCENT, FAINT, TEXT, packed
+from ..scene.lettering import fitted
 from .overlays import FLOATING
 from .panel import PLAIN
 from .widgets import label

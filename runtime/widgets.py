@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ..render.interface_text import measure, put_line, wrapped
-from ..render.lettering import needs_shaping, reads_leftward
 from ..render.theme import TEXT, packed
+from ..scene.lettering import needs_shaping, reads_leftward
 
 _CLEAR = ImVec4(0, 0, 0, 0)
 
@@ -79,3 +79,10 @@ def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str)
     layer.push_clip_rect(corner, end, True)
     put_line(layer, corner + imgui.get_style().frame_padding, line, TEXT)
     layer.pop_clip_rect()
+
+
+def camera_switch(shown: bool) -> tuple[bool, bool]:
+    """Whether it was changed, and whether the camera's own picture is to be shown."""
+    changed, shown = imgui.checkbox("Show my real picture", shown)
+    tooltip("Whoever sees this window, in a stream or a shared screen too, will see your camera's picture")
+    return changed, shown

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
+from visavis.scene.fonts import font_for, own_font
 from visavis.scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
 from visavis.scene.ink.gltf import tube
 from visavis.scene.ink.inkml import decode_trace
@@ -152,7 +153,8 @@ def test_svg_fills_follow_their_rule(folder, rule, middle):
 
 def test_svg_styles_uses_and_hidden_parts(folder):
     ink = read(folder, ".svg", SVG.format("""
-        <symbol id="s"><circle class="a" r="5"/></symbol><use href="#s" x="20" y="30" transform="scale(2)"/>
+        <symbol id="s" overflow="visible"><circle class="a" r="5"/></symbol>
+        <use href="#s" x="20" y="30" transform="scale(2)"/>
         <mask><rect width="9" height="9"/></mask><rect width="9" height="9" display="none"/>
         <image href="missing.png"/><use href="xs"/><style>.a {fill: none; stroke: url(#g)}</style>
         <linearGradient id="g"><stop stop-color="lime"/></linearGradient>"""))  # fmt: skip
@@ -212,7 +214,7 @@ def test_svg_text_keeps_its_words_and_lines(folder, text):
 
 
 def test_a_long_line_of_text_keeps_its_letters_holes(folder):
-    ink = read(folder, ".svg", SVG.format(f"<text>{'o ' * 1200}</text>"))
+    ink = read(folder, ".svg", f"<svg><text>{'o ' * 1200}</text></svg>")
     assert [len(stroke.rings) for stroke in ink.strokes] == [2] * 1200
 
 
@@ -237,6 +239,77 @@ def test_text_stays_text(folder):
     (text,) = root.findall(".//{*}text")
     assert text.text == "a <b> & c" and not root.findall(".//{*}path")
     assert [float(text.get(name)) for name in ("x", "y", "font-size")] == pytest.approx([5, 50, 20], abs=0.1)
+
+
+SHOWN, SECRET = '<text x="5" y="20">ok</text>', '<text x="5" y="80">pin</text><path d="M5 70H40" stroke="red"/>'
+TOP, ALL = '<rect width="100" height="50"/>', '<rect width="100" height="100" fill="white"/>'
+BOTH, HTML = (
+    SHOWN + SECRET,
+    '<foreignObject x="5" y="4" width="90" height="30"><div xmlns="http://www.w3.org/1999/xhtml">',
+)
+HIDING = {
+    "a clip": f'<clipPath id="c" fill="none">{TOP}</clipPath><g clip-path="url(#c)">{BOTH}</g>',
+    "a round clip, by style": '<style>.a{clip-path:url("#c")}</style><clipPath id="c"><circle cx="9" cy="9" r="40"/>'
+    f'</clipPath><g class="a">{BOTH}</g>',
+    "a clip that moves": f'<defs><clipPath id="c"><use href="#r"/></clipPath><rect id="r" width="50" height="25"/>'
+    f'<g id="b" transform="scale(.5) translate(0 -80)">{BOTH}</g></defs>'
+    '<g transform="scale(2)"><clipPath id="d" transform="translate(0 -40)"><use href="#r"/></clipPath>'
+    '<use href="#b" y="40" clip-path="url(#d)"/></g>',
+    "by shares": '<clipPath id="c" clipPathUnits="objectBoundingBox"><rect x="-1" y="-1" width="3" height="1.5"/>'
+    f'</clipPath><g clip-path="url(#c)">{BOTH}</g>',
+    "an empty clip": f'<clipPath id="c"/>{SHOWN}<g clip-path="url(#c)">{SECRET}</g>',
+    "mask": f'<mask id="m">{ALL}<rect y="50" width="100" height="50"/></mask><g mask="url(#m)" fill="blue">{BOTH}</g>',
+    "a mask by opacity": f'<mask id="m" style="mask-type:alpha">{TOP}</mask><g mask="url(#m)">{BOTH}</g>',
+    "a viewport": f'<svg height="50%">{BOTH}</svg>',
+    "a placed viewport": f'<svg x="2" y="3" width="90" height="40"><g transform="translate(-2 -3)">{BOTH}</g></svg>',
+    "a symbol": f'<symbol id="s" viewBox="0 0 200 100"><g transform="scale(2)">{BOTH}</g></symbol>'
+    '<use href="#s" width="100" height="50"/>',
+    "the page": f'{SHOWN}<g transform="translate(0 50)">{SECRET}</g>',
+    "a box on top": f'{BOTH}<rect y="60" width="60" height="30" fill="#00f"/>',
+    "page colour": f'<rect width="100" height="100" fill="navy"/>{SHOWN}<text x="5" y="80" fill="navy">pin</text>',
+    "no opacity": f'{SHOWN}<g opacity="0.004">{SECRET}</g>',
+    "no size": f'{SHOWN}<text x="5" y="80" font-size="0">pin</text>',
+    "spans": '<text x="5" y="20">ok<tspan visibility="hidden">p</tspan><tspan opacity="0">i</tspan>'
+    '<tspan fill="transparent">n</tspan><tspan fill-opacity="0">s</tspan><tspan font-size="0">!</tspan></text>',
+    "HTML": f'{HTML}ok<b hidden="">p</b><i style="display:none">i</i><script>n</script><p>pin</p>'
+    "</div></foreignObject>",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("way", HIDING)
+def test_what_an_svg_hides_is_left_out(folder, way):
+    ink, plain = (read(folder, ".svg", SVG.format(body)) for body in (HIDING[way], SHOWN))
+    strokes = ink.strokes[: -1 if way == "a box on top" else None]
+    assert [label.text for label in ink.labels] == ["ok"] and len(strokes) == 2
+    assert np.allclose(bounds(strokes), bounds(plain.strokes), atol=0.01 * PIXEL_M)
+
+
+def test_what_is_partly_hidden_is_cut_and_loses_its_label(folder):
+    body = '<text x="80" y="20" aria-label="a pin">Hi secret</text><path d="M50 50H150" stroke="red"/>'
+    ink = read(folder, ".svg", SVG.format(body + '<path d="M0 0V100" stroke="red"/><circle cx="100" cy="80" r="9"/>'))
+    assert not ink.labels and max(line[:, 0].max() for line in pixels(ink)) == pytest.approx(100, abs=0.01)
+    assert [np.ptp(line, axis=0).round().tolist() for line in pixels(ink)[-3:]] == [[50, 0], [0, 100], [9, 18]]
+    with pytest.raises(VisavisError, match="clip-path: inset"):
+        read(folder, ".svg", SVG.format(f'<g style="clip-path: inset(50%)">{BOTH}</g>'))
+
+
+def test_files_that_were_once_misread(data):
+    def labels(name):
+        ink = load_ink(data / "failing" / name)
+        return {each.text: bounds(ink.strokes[n] for n in each.strokes)[:, :2] / PIXEL_M for each in ink.labels}
+
+    assert [*labels("clipped.svg")] == ["public"] and [*labels("stray_byte.inkml")] == ["a \ufffd b"]
+    boxes = labels("foreign_object.svg")
+    assert np.allclose([boxes["Mermaid label"][0], boxes["on a path"][0]], [(21, -36), (21, -93)], atol=1)
+
+
+def test_text_in_any_script_has_its_own_letters(folder):
+    def shape(text):
+        return np.concatenate(pixels(read(folder, ".svg", f"<svg><text>{text}</text></svg>"))).tobytes()
+
+    if font_for("ש") is own_font():
+        pytest.skip("needs fonts: apt install fonts-noto-core")
+    assert len({shape(text) for text in ("של", "ום", "مر", "حب", "??")}) == 5
 
 
 def test_a_sketch_is_right_handed_and_in_metres(folder):

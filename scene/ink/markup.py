@@ -24,9 +24,8 @@ def parse_xml(data: bytes, root_name: str) -> Element:
     depth, elements, namespace = 0, 0, ""
     try:
         # Windows programs declare UTF-16 and save UTF-8, or the reverse, so among those the bytes decide.
-        source = (
-            BytesIO(data) if _OLD_ENCODING.match(data) else StringIO(data.decode(json.detect_encoding(data)).lstrip())
-        )
+        text = data.decode(json.detect_encoding(data), "replace")
+        source = BytesIO(data) if _OLD_ENCODING.match(data) else StringIO(text.lstrip())
         for event, element in iterparse(source, ("start", "end"), _parser(data.count(b"&"))):
             namespace = namespace if elements else element.tag[: element.tag.find("}") + 1]
             depth, elements = depth + (1 if event == "start" else -1), elements + (event == "start")

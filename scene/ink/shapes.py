@@ -1,19 +1,24 @@
 """Filled shapes: untangling outlines, cutting them into triangles, and the shapes of typed text."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
-import cv2
 import mapbox_earcut
 import numpy as np
 import pyclipper
+import uharfbuzz as hb
 
 from ..errors import VisavisError
+from ..lettering import shaped
 from .plane import Plane
 from .stroke import Colour, Stroke
 
 GRID = 2**24  # steps across a shape
 MOST_CROSSINGS = 3_000_000
-TYPE_PX, MAX_TYPED_LETTERS = 96, 10_000
+MAX_TYPED_LETTERS = 10_000
+_ALONG = np.linspace(0, 1, 5)[1:, None]  # the points that stand for each curve of a letter
 
 Shape = list[np.ndarray]  # an outline and then its holes, each (n, 2)
 
@@ -26,19 +31,29 @@ def untangled(rings: Sequence[np.ndarray], even_odd: bool = False) -> list[Shape
     corner, step = every.min(axis=0), np.ptp(every, axis=0).max() / GRID
     if not 0 < step < np.inf:
         return []
-    # Clipper sweeps a line over the corners, and its work grows with the edges that each stop of it meets.
-    levels = np.concatenate([np.roll(ring[:, 1], 1) for ring in rings]), every[:, 1]
-    if np.abs(np.subtract(*np.sort(every[:, 1]).searchsorted(levels))).sum() > MOST_CROSSINGS + 100 * len(every):
-        raise VisavisError("a filled shape is too tangled")
+    check_untangles(rings)
     clipper, rule = pyclipper.Pyclipper(), pyclipper.PFT_EVENODD if even_odd else pyclipper.PFT_NONZERO
     try:
         clipper.AddPaths([((ring - corner) / step).astype(int).tolist() for ring in rings], pyclipper.PT_SUBJECT)
-        outlines = list(clipper.Execute2(pyclipper.CT_UNION, rule, rule).Childs)
+        tree = clipper.Execute2(pyclipper.CT_UNION, rule, rule)
     except pyclipper.ClipperException:  # they enclose nothing
         return []
+    return [[ring * step + corner for ring in shape] for shape in shapes_in(tree)]
+
+
+def check_untangles(rings: Sequence[np.ndarray]) -> None:
+    """Clipper sweeps a line over the corners, and its work grows with the edges that each stop of it meets."""
+    levels = [np.concatenate([[], *(np.roll(ring[:, 1], turn) for ring in rings)]) for turn in (0, 1)]
+    if np.abs(np.subtract(*np.sort(levels[0]).searchsorted(levels))).sum() > MOST_CROSSINGS + 100 * len(levels[0]):
+        raise VisavisError("a shape is too tangled")
+
+
+def shapes_in(tree: Any) -> list[Shape]:
+    """Those of Clipper's result."""
+    outlines = list(tree.Childs)
     for outline in outlines:
         outlines += [island for hole in outline.Childs for island in hole.Childs]
-    return [[np.array(ring.Contour) * step + corner for ring in (each, *each.Childs)] for each in outlines]
+    return [[np.array(ring.Contour) for ring in (each, *each.Childs)] for each in outlines]
 
 
 def filled(shape: Shape, colour: Colour) -> Stroke:
@@ -56,13 +71,25 @@ def typed(text: str) -> tuple[list[Shape], float]:
     """The letters' shapes, and how far they advance, for a font of size 1 whose baseline starts at the origin."""
     if len(text) > MAX_TYPED_LETTERS:
         raise VisavisError(f"a line of text has more than {MAX_TYPED_LETTERS:,} characters")
-    font, origin = cv2.FontFace("sans"), (TYPE_PX, 3 * TYPE_PX // 2)
-    width = cv2.getTextSize((0, 0), text, origin, font, TYPE_PX)[2]
-    picture = np.zeros((2 * TYPE_PX, width + 2 * TYPE_PX), np.uint8)
-    cv2.putText(picture, text, origin, (255,), font, TYPE_PX)
-    contours, tree = cv2.findContours((picture > 100).astype(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-    letters: dict[int, Shape] = {}  # each alone, as untangling a whole line takes the square of its length
-    for index, contour in enumerate(contours):
-        ring = (cv2.approxPolyDP(contour, 0.8, True)[:, 0] - origin) / TYPE_PX
-        letters.setdefault(index if (outer := tree[0, index, 3]) < 0 else outer, []).append(ring)
-    return [shape for rings in letters.values() for shape in untangled(rings, even_odd=True)], width / TYPE_PX
+    glyphs, advance = shaped(text)
+    placed = (([ring + np.array([x, -y]) for ring in shape]) for font, n, x, y in glyphs for shape in _glyph(font, n))
+    return list(placed), advance
+
+
+@lru_cache(4096)
+def _glyph(font: hb.Font, number: int) -> list[Shape]:
+    rings, pen = list[list[np.ndarray]](), hb.DrawFuncs()
+
+    def extend(*values: Any) -> None:
+        """By de Casteljau's steps, which serve for a line and for either kind of curve."""
+        points = [rings[-1][-1][-1], *np.reshape(values[:-1], (-1, 2))]
+        along = _ALONG if len(points) > 2 else _ALONG[-1:]
+        while len(points) > 1:
+            points = [first + along * (second - first) for first, second in pairwise(points)]
+        rings[-1].append(points[0])
+
+    pen.set_move_to_func(lambda x, y, _: rings.append([np.array([[x, y]])]))
+    for setter in (pen.set_line_to_func, pen.set_quadratic_to_func, pen.set_cubic_to_func):
+        setter(extend)
+    font.draw_glyph(number, pen, None)
+    return untangled([np.concatenate(ring) * (1, -1) / font.face.upem for ring in rings])

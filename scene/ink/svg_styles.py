@@ -12,12 +12,15 @@ from tinycss2.color4 import Color, parse_color
 from ..errors import VisavisError
 
 MAX_STYLE_LETTERS, MAX_STEPS = 250_000, 10_000_000
+HTML = "{http://www.w3.org/1999/xhtml}"
 _PAINTS = ("fill", "stroke", "color", "stop-color")
 _LENGTHS = ("font-size", "stroke-width", "x", "y", "dx", "dy", "width", "height")
 _PROPERTIES = {*_PAINTS, *_LENGTHS[:2], "opacity", "fill-opacity", "stroke-opacity", "fill-rule", "transform"}
-_PROPERTIES |= {"display", "visibility", "text-anchor", "vector-effect"}
+_PROPERTIES |= {"display", "visibility", "text-anchor", "vector-effect", "clip-path", "clip-rule", "mask", "mask-type"}
+_PROPERTIES |= {"overflow", "text-align", "margin-left", "padding-top"}
 _EMBEDDED, _NAME = re.compile(r"data:[^()]*"), re.compile(r"[.#]?[\w-]+")
 _SELECTOR, _RELATIVE = re.compile(r"[\w\s.#*>-]+"), re.compile(r"([-+]?[\d.]{1,20})(r?em|%)")
+_ZERO = re.compile(r"[0.]+[a-z]*")
 _FONT_PX, _PX = 16.0, {"": 1, "px": 1, "pt": 96 / 72, "pc": 16, "mm": 96 / 25.4, "cm": 96 / 2.54, "in": 96}
 
 _Values = dict[str, str]
@@ -31,7 +34,9 @@ class _Rule(NamedTuple):
 
 def apply_styles(root: Element) -> None:
     """Only tags, classes, ids and their nesting select. Rules for another medium or a dark theme are left out."""
-    sheet = _EMBEDDED.sub("", "\n".join(each.text or "" for each in root.iter("style")))
+    sheet = _EMBEDDED.sub(
+        "", "\n".join(each.text or "" for each in root.iter() if each.tag in ("style", f"{HTML}style"))
+    )
     if len(sheet) > MAX_STYLE_LETTERS:
         raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
     try:
@@ -48,7 +53,8 @@ class _Cascade:
             self._rules.setdefault(min(rule.parts[-1], default=""), []).append(rule)
 
     def apply(self, element: Element, above: list[set[str]], font_px: float) -> None:
-        names = {element.tag, f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())}
+        tag = element.tag.removeprefix(HTML)
+        names = {tag, f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())}
         near = (rule for name in ("", *names) for rule in self._rules.get(name, ()))
         matching = sorted((rule for rule in near if self._matches(rule, names, above)), key=lambda rule: rule.weight)
         given, element.attrib = element.attrib, {}
@@ -59,7 +65,8 @@ class _Cascade:
                 )
         for values in (*(rule.values for rule in matching), self._declared(given.get("style", ""))):
             element.attrib |= values
-        element.attrib = {n: text for n, text in element.items() if text not in ("inherit", "auto") or "-label" in n}
+        stated = ((name, text) for name, text in element.items() if text != "inherit" or "-label" in name)
+        element.attrib = {name: text for name, text in stated if text != "auto" or name.endswith(("-label", "flow"))}
         font_px = _resolve_lengths(element, font_px)
         for child in element:
             self.apply(child, [*above, names], font_px)
@@ -113,7 +120,7 @@ def _resolve_lengths(element: Element, font_px: float) -> float:
         if (found := _RELATIVE.fullmatch(element.attrib[name])) and (found[2] != "%" or name == "font-size"):
             element.set(name, str(float(found[1]) * {"em": font_px, "rem": _FONT_PX, "%": font_px / 100}[found[2]]))
         if name == "font-size":
-            font_px = pixels(element.attrib[name]) or font_px
+            font_px = pixels(element.attrib[name]) or (0.0 if _ZERO.fullmatch(element.attrib[name]) else font_px)
             element.set(name, str(font_px))
     return font_px
 

@@ -1,0 +1,196 @@
+"""What an SVG does not show: whatever lies outside a clip, a mask, a viewport or the page, or under an opaque box."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement
+
+import cv2
+import numpy as np
+import pyclipper
+import svgelements as svg
+
+from ..errors import VisavisError
+from .shapes import check_untangles, filled, shapes_in
+from .stroke import PIXEL_M, Stroke
+from .svg_styles import pixels
+
+CLIPPED, BY_BOX = "data-clipped", "data-by-box"  # on a group whose first child is its clip or its mask
+LINKS = ("href", "{http://www.w3.org/1999/xlink}href")
+MOST_COVERS = 1000
+_STEP_M = PIXEL_M / 2**14
+_PLACE = ("x", "y", "width", "height")
+_ACROSS, _DOWN = ("x", "width", "cx", "rx", "x1", "x2"), ("y", "height", "cy", "ry", "y1", "y2")
+_UNPAINTED = {"fill": "black", "fill-opacity": "1", "stroke": "none", "visibility": "visible"}
+
+
+def spell_out_clips(root: Element) -> None:
+    """Turn viewports, symbols, clips and masks into groups. svgelements ignores the last two and misplaces the rest."""
+    named = {f"#{each.get('id')}": Element(each.tag, each.attrib) for each in root.iter() if each.get("id")}
+    if hiding := {name: root.attrib.pop(name) for name in ("clip-path", "mask") if name in root.attrib}:
+        group = Element("g", hiding)
+        group[:], root[:] = root[:], [group]
+    box = _view_box(root) or [0, 0, pixels(root.get("width", "")) or 1000, pixels(root.get("height", "")) or 1000]
+    for child in root:
+        _spell_out(child, named, box[2:])
+
+
+def _spell_out(element: Element, named: dict[str, Element], size: list[float]) -> None:
+    for names, whole in zip((_ACROSS, _DOWN), size, strict=True):
+        for name in names:
+            if (length := element.get(name, "")).endswith("%") and not element.tag.endswith("Gradient"):
+                element.set(name, str(pixels(length[:-1]) * whole / 100))
+    used = next((named[link] for link in map(element.get, LINKS) if link in named), None)
+    port = element if element.tag in ("svg", "symbol") else used if element.tag == "use" else None
+    place = [pixels(element.get(name, "")) for name in _PLACE[:2]]
+    if port is not None:
+        given = (element.get(name) or port.get(name, "100%") for name in _PLACE[2:])
+        size = [pixels(t[:-1]) * s / 100 if t.endswith("%") else pixels(t) for t, s in zip(given, size, strict=True)]
+    for child in element:
+        _spell_out(child, named, (_view_box(element) or [0, 0, *size])[2:])
+    hiding = [(name, element.attrib.pop(name, "none")) for name in ("clip-path", "mask")]
+    if element.tag == "use":  # its clip moves with it
+        element.set("transform", f"{element.get('transform', '')} translate({place[0]} {place[1]})".strip())
+        element.attrib |= {"x": "0", "y": "0"}
+    if port is not None and (element.tag, port.tag) in (("svg", "svg"), ("use", "symbol")):
+        _make_viewport(element, port, [*(place if port is element else (0, 0)), *size])
+    defined = element.tag in ("symbol", "clipPath", "mask")
+    if defined:
+        area = {name: element.attrib.pop(name) for name in _PLACE if name in element.attrib}
+        element.attrib.pop("display", None)
+        bounded, element.tag = element.get("maskUnits") == "userSpaceOnUse" and len(area) == 4, "g"
+        if bounded:
+            _clip(element, Element("rect", area), "clip-path")
+    for name, value in hiding:
+        if value.startswith("url(") and (link := value[4:-1].strip("\"' ")) in named:
+            source = named[link]
+            kind = "alpha" if source.get("mask-type") == "alpha" else name
+            _clip(element, Element("use", href=link), kind)
+            if "objectBoundingBox" in (source.get("clipPathUnits"), source.get("maskContentUnits")):
+                element.set(BY_BOX, "")
+        elif value != "none" and not value.startswith("url("):
+            raise VisavisError(f"it hides a part with {name}: {value[:40]}, and only a <clipPath> or <mask> is read")
+    if defined:
+        _wrap(element, "defs", ())
+
+
+def _make_viewport(element: Element, port: Element, area: list[float]) -> None:
+    box, fit = _view_box(port), ""
+    if box and min(*box[2:], *area[2:]) > 0:
+        fit = svg.Viewbox.viewbox_transform(*area, *box, port.get("preserveAspectRatio"))
+    shown = port.get("overflow") in ("visible", "auto")
+    element.tag = "g" if element.tag == "svg" else element.tag
+    element.attrib = {name: text for name, text in element.items() if name not in (*_PLACE, "viewBox")}
+    _wrap(element, "g").set("transform", fit or f"translate({area[0]} {area[1]})")
+    if not shown:
+        _clip(element, Element("rect", dict(zip(_PLACE, map(str, area), strict=True))), "clip-path")
+
+
+def _view_box(element: Element) -> list[float]:
+    box = [pixels(number) for number in element.get("viewBox", "").replace(",", " ").split()[:5]]
+    return box if len(box) == 4 else []
+
+
+def _clip(element: Element, shape: Element, kind: str) -> None:
+    inner = _wrap(element, "g")
+    element[:] = []
+    SubElement(element, "g", _UNPAINTED).append(shape)
+    element.append(inner)
+    element.set(CLIPPED, kind)
+
+
+def _wrap(element: Element, tag: str, outer: Sequence[str] = ("id", "transform", "systemLanguage")) -> Element:
+    """Make `element` a parent, which keeps the `outer` attributes, of what it was. Returns the child."""
+    inner = Element(element.tag, {name: text for name, text in element.items() if name not in outer})
+    inner[:], inner.text = element[:], element.text
+    element.attrib = {name: text for name, text in element.items() if name in outer}
+    element[:], element.tag, element.text = [inner], tag, None
+    return inner
+
+
+class Region:
+    """The area that a clip's shapes cover, or that a mask's leave light. `spend` is told of the work done."""
+
+    def __init__(self, strokes: Sequence[Stroke], kind: str, spend: Callable[[int], None]) -> None:
+        self._rings, self._spend = list[Any](), spend
+        for stroke in strokes:
+            luma = np.dot(stroke.colour[:3], (0.21, 0.72, 0.07)) / 255 if kind == "mask" else 1
+            light, rings = luma * stroke.colour[3] > 25, _area_of(stroke)
+            if light and not self._rings:
+                self._rings = rings
+            elif light or (stroke.colour[3] > 230 and self._rings):
+                tree = self._met(self._rings, rings, pyclipper.CT_UNION if light else pyclipper.CT_DIFFERENCE)
+                self._rings = pyclipper.PolyTreeToPaths(tree)
+        lone = np.array(self._rings[0], float) if len(self._rings) == 1 else None
+        self._box = None if lone is None or _box_share(lone) < 0.999 else np.array([lone.min(0), lone.max(0)])
+
+    def cut(self, stroke: Stroke) -> list[Stroke]:
+        """The parts that show. That is `stroke` itself if all of it does, as does a line along the edge."""
+        points, reach = _steps(stroke), 2 + float(stroke.widths_m.max()) / 2 / _STEP_M
+        if self._box is not None and (points >= self._box[0] - reach).all() and (points <= self._box[1] + reach).all():
+            return [stroke]
+        if stroke.rings:
+            if not self._met(rings := _area_of(stroke), self._rings, pyclipper.CT_DIFFERENCE).Childs:
+                return [stroke]
+            shapes = shapes_in(self._met(rings, self._rings, pyclipper.CT_INTERSECTION))
+            return [filled([ring * _STEP_M for ring in shape], stroke.colour) for shape in shapes]
+        line, grown = (
+            (points if np.ptp(points, axis=0).any() else points[0] + [[0], [1]]).tolist(),
+            _grown(self._rings, reach),
+        )
+        if not self._met([line], grown, pyclipper.CT_DIFFERENCE, closed=False).Childs:
+            return [stroke]
+        parts = pyclipper.OpenPathsFromPolyTree(self._met([line], self._rings, pyclipper.CT_INTERSECTION, closed=False))
+        lines, width_m = (np.array(part) * _STEP_M for part in parts), np.median(stroke.widths_m)
+        return [
+            replace(stroke, points=np.pad(each * (1, -1), ((0, 0), (0, 1))), widths_m=np.full(len(each), width_m))
+            for each in lines
+        ]
+
+    def _met(self, subject: list[Any], clip: list[Any], operation: int, closed: bool = True) -> Any:
+        self._spend(sum(map(len, (*subject, *clip))))
+        check_untangles([np.array(ring) for ring in (*subject, *clip)])
+        clipper = pyclipper.Pyclipper()
+        for paths, role, shut in ((subject, pyclipper.PT_SUBJECT, closed), (clip, pyclipper.PT_CLIP, True)):
+            with suppress(pyclipper.ClipperException):  # they enclose nothing
+                clipper.AddPaths(paths, role, shut)
+        try:
+            return clipper.Execute2(operation, pyclipper.PFT_NONZERO, pyclipper.PFT_NONZERO)
+        except pyclipper.ClipperException:
+            return pyclipper.PyPolyNode()
+
+
+def covered(strokes: Sequence[Stroke], boxes: np.ndarray) -> np.ndarray:
+    """Which lie wholly under a later, opaque rectangle. `boxes` are their lowest and highest corners, (n, 2, 2)."""
+    hidden = np.zeros(len(strokes), bool)
+    solid = [n for n, s in enumerate(strokes) if len(s.rings) == 1 and s.colour[3] == 255]
+    solid = [n for n in solid if _box_share(strokes[n].points[:, :2]) > 0.97]
+    for n in sorted(solid, key=lambda n: -np.ptp(boxes[n], axis=0).prod())[:MOST_COVERS]:
+        hidden[:n] |= ((boxes[:n, 0] >= boxes[n, 0]) & (boxes[:n, 1] <= boxes[n, 1])).all(axis=1)
+    return hidden
+
+
+def _box_share(ring: np.ndarray) -> float:
+    """How much of its bounding box it fills."""
+    return cv2.contourArea(((ring - ring.min(axis=0)) / np.maximum(np.ptp(ring, axis=0), 1e-30)).astype(np.float32))
+
+
+def _steps(stroke: Stroke) -> np.ndarray:
+    if not stroke.sound:
+        raise VisavisError("a stroke has a value that is out of range")
+    return (stroke.points[:, :2] * (1, -1) / _STEP_M).round().astype(np.int64)
+
+
+def _area_of(stroke: Stroke) -> list[Any]:
+    if stroke.rings:
+        rings = [ring.tolist() for ring in np.split(_steps(stroke), stroke.rings[:-1])]
+        return [ring if pyclipper.Orientation(ring) == (not n) else ring[::-1] for n, ring in enumerate(rings)]
+    check_untangles([line := _steps(stroke)])
+    return _grown([line.tolist()], float(stroke.widths_m.max()) / 2 / _STEP_M, pyclipper.ET_OPENSQUARE)
+
+
+def _grown(paths: list[Any], reach: float, ends: int = pyclipper.ET_CLOSEDPOLYGON) -> list[Any]:
+    offset = pyclipper.PyclipperOffset()
+    offset.AddPaths(paths, pyclipper.JT_MITER, ends)
+    return list(offset.Execute(reach))
