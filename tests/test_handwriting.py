@@ -20,6 +20,7 @@ from visavis.models.ink.planar import bounds, from_stroke5, simplified, spaced, 
 from visavis.models.ink.sampling import sample_mixture
 from visavis.models.ink.spelling import letter_odds, spelled
 from visavis.runtime.cli import main
+from visavis.runtime.ink.writing import writing_in
 from visavis.scene.errors import VisavisError
 from visavis.scene.files import asset
 from visavis.scene.ink.files import load_ink, save_ink
@@ -160,10 +161,10 @@ def test_a_title_and_smaller_writing_are_separate_lines(hand):
 def test_any_scribble_is_read_and_edited_or_refused(hand, strokes):
     assert set(hand.read(strokes)) <= set(ALPHABET + "\n")
     try:
-        edit = hand.beautify(strokes)
+        edit = hand.restyle(strokes, None, text=hand.read(strokes))
     except VisavisError:
         return
-    assert len(edit.added) == len(edit.like) and np.isfinite(np.concatenate(edit.added)).all()
+    assert len(edit.added) == len(edit.like) and np.isfinite(np.concatenate(applied(strokes, edit))).all()
 
 
 def test_too_many_strokes_are_refused(hand):
@@ -187,6 +188,49 @@ def test_beautify_levels_a_line_where_it_stood(hand):
     assert hand.read(after) == "some uneven words"
     assert np.ptp([stroke[:, 1].max() for stroke in after]) < 15
     assert np.abs(np.mean(bounds(after), 0) - np.mean(bounds(page), 0)).max() < 80
+
+
+def misfit(before, after):
+    """How far a stroke is from a moved, turned, stretched or slanted copy of the other."""
+    rows = np.column_stack([before, np.ones(len(before))])
+    return np.abs(rows @ np.linalg.lstsq(rows, after)[0] - after).max()
+
+
+@pytest.mark.parametrize("name", ["sentence_a.svg", "sentence_b.svg"])
+def test_a_misread_word_keeps_its_own_strokes(data, hand, name):
+    page, truth = writing_in(load_ink(data / "failing" / name).strokes), "Ship the new login by Friday 14 Ask Maria"
+    height = np.median([np.ptp(stroke[:, 1]) for stroke in page])
+    for edit in (hand.beautify(page), hand.restyle(page, None)):
+        assert not edit.removed and not edit.added and len(edit.moved) == len(page)
+        assert max(map(misfit, page, applied(page, edit))) < 0.1 * height
+    edit = hand.restyle(page, None, text=truth)
+    assert edit.removed and {0, 1, 2, 3} <= edit.moved.keys()
+    assert set(hand.read(edit.added).split()) <= set(truth.split())
+
+
+def test_an_underlined_line_stays_and_no_line_grows(hand):
+    page = [
+        stroke @ [[1, 0.05], [-0.05, 1]]
+        for stroke in [*printed("underlined", width=0.8), np.array([[0, 0.3], [6, 0.3]])]
+    ]
+    assert np.abs(np.concatenate([*hand.beautify(page).moved.values()])).max() < 0.05
+    page.pop()
+    after = applied(page, hand.restyle(page, printed("a wide hand", width=1.5), text="underlined"))
+    assert bounds(after)[1][0] <= bounds(page)[1][0] + 1e-9
+
+
+def test_drawings_are_not_taken_for_writing(hand):
+    turns = np.linspace(0, 6.3, 40)
+    circle, box = (
+        np.column_stack([np.cos(turns), np.sin(turns)]) / 2,
+        np.array([[0.0, 0], [3, 0], [3, 3], [0, 3], [0, 0]]),
+    )
+    drawing = [*(np.add(circle, [1.3 * n, 4]) for n in range(4)), np.add(box, [0, 8]), np.add(circle, [1.5, 9.5])]
+    words = [stroke @ [[1, 0.05], [-0.05, 1]] for stroke in printed("some words")]
+    for edit in (hand.beautify(words + drawing), hand.restyle(words + drawing, None)):
+        assert sorted(edit.moved) == list(range(len(words))) and not edit.removed
+    with pytest.raises(VisavisError, match="no line of writing"):
+        hand.beautify(drawing)
 
 
 @pytest.mark.parametrize(

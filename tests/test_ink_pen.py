@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.render.context import make_headless_current
 from visavis.runtime import Drive, Options, Playback, View, VisavisError, export, run
+from visavis.runtime.cli import main
 from visavis.runtime.ink.assistant import Assistant
 from visavis.runtime.ink.easel import Easel
 from visavis.runtime.ink.page import Page
@@ -25,8 +27,9 @@ from visavis.runtime.ink.saving import Saver
 from visavis.runtime.ink.worker import Worker
 from visavis.runtime.outputs import Outputs
 from visavis.scene.ink.files import load_ink, save_ink
+from visavis.scene.ink.packing import pack_stroke
 from visavis.scene.ink.shaping import segment_gaps, shaped
-from visavis.scene.ink.stroke import BOARD, Ink, Stroke, bounds
+from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, bounds
 from visavis.scene.observation import Observation, SeenHand
 from visavis.scene.pose import RigidPose, rotation_from_vector
 
@@ -237,11 +240,11 @@ def test_a_recording_plays_its_ink_as_it_was_drawn(tmp_path):
 DRAWING = """
 import itertools, pathlib, sys, numpy
 from visavis.runtime.ink.page import Page
-from visavis.runtime.ink.saving import Saver
-from visavis.scene.ink import journal, stroke
-journal.SLACK_BYTES = -journal.SLACK_BYTES // 1000  # so that the kill may also come while the file is written whole
+from visavis.runtime.ink import saving
+from visavis.scene.ink import stroke
+saving.SLACK_BYTES, saving.REWRITE_DELAY_S = -(2**30), 0  # so that the kill may come while the file is written whole
 page = Page()
-saver = Saver(page, pathlib.Path(sys.argv[1]))
+saver = saving.Saver(page, pathlib.Path(sys.argv[1]))
 for count in itertools.count(1):
     page.edit(page.keyed([stroke.Stroke(numpy.ones((40, 3)), numpy.ones(40))]))
     print(count, flush=True)
@@ -335,11 +338,24 @@ def test_rewritten_words_may_be_kept_only_where_the_first_may(pen, assistant):
     assistant.finished()
     words = pen.page.snapshot()
     pen.page.show({**dict.fromkeys(words), **{f"{key}-": stroke for key, stroke in words.items()}})
-    pen.selection.clear()
-    before = set(pen.page.strokes)
-    assistant.beautify()
+    pen.selection = set(before := set(pen.page.strokes))
+    assistant.restyle("hand")
     assistant.finished()
     assert pen.page.strokes.keys() - before and not any(map(pen.page.may_keep, pen.page.strokes))
+
+
+def test_with_nothing_selected_the_models_change_only_ones_own_ink(pen, assistant):
+    assistant.write("my own words")
+    assistant.finished()
+    mine = pen.page.snapshot()
+    theirs = {f"f{key[1:]}": replace(s, points=s.points - (0, 0.05, 0)) for key, s in mine.items()}
+    pen.page.merge(theirs)
+    pen.selection.clear()
+    for act in (assistant.beautify, assistant.tidy, assistant.restyle, lambda: assistant.change_word("own", "new")):
+        before = pen.page.snapshot()
+        act()
+        assistant.finished()
+        assert pen.page.strokes != before and theirs.items() <= pen.page.strokes.items()
 
 
 def test_a_pinch_needs_an_open_hand_first_and_holds_through_a_slip():
@@ -433,3 +449,52 @@ def test_an_ink_files_flat_ink_goes_to_the_board_at_its_own_size_and_drawn_ink_s
             (stroke,) = page.strokes.values()
         assert stroke.anchor == anchor and page.board.shown == (anchor == BOARD)
         assert np.allclose(stroke.points, line if depth_m else line - line.mean(0), atol=1e-6)
+
+
+def test_erased_writing_soon_leaves_the_file_and_comes_back_with_undo(tmp_path, pen):
+    strokes = [Stroke(bar(y), np.full(30, 0.01)) for y in (0, 0.1, 0.2)]
+    save_ink(Ink(strokes, [Label("pin 4711", (0, 1)), Label("kept", (2,))]), path := tmp_path / "a.ink")
+    rows = pack_stroke(strokes[0]).rows
+    with closing(Saver(pen.page, path)):
+        assert rows in path.read_bytes()
+        pen.do({min(pen.page.strokes): None})
+        wait_for(lambda: rows not in path.read_bytes(), "the rewrite")
+        assert b"4711" not in path.read_bytes() and load_ink(path).labels == [Label("kept", (1,))]
+        pen.undo()
+    assert len(load_ink(path).labels) == 2
+
+
+@pytest.mark.parametrize("chosen", [True, False])
+def test_no_command_replaces_a_file_in_which_ink_is_being_saved(tmp_path, pen, capsys, chosen):
+    save_ink(Ink([Stroke(bar(), np.ones(30))] * 2), other := tmp_path / "other.svg")
+    with closing(Saver(pen.page, tmp_path / "a.ink" if chosen else None)) as saver:
+        drag(pen, bar())
+        for command in (["export", str(other)], ["ink", "write", "hi"], ["ink", "tidy", str(other)]):
+            assert main([*command, "-o", str(saver.path)]) == 1 and "another Visavis" in capsys.readouterr().err
+        assert len(load_ink(saver.path).strokes) == 1
+    assert main(["export", str(other), "-o", str(saver.path)]) == 0
+
+
+def test_ink_that_its_file_cannot_take_is_kept_in_a_spare_one(tmp_path, pen):
+    (folder := tmp_path / "stick").mkdir()
+    saver = Saver(pen.page, folder / "a.ink")
+    drag(pen, bar())
+    folder.rename(away := tmp_path / "away")
+    drag(pen, bar(0.1))
+    spare = Path(pen.page.save_failure.partition("All of it is in ")[2])
+    assert len(load_ink(spare).strokes) == 2
+    away.rename(folder)
+    wait_for(lambda: not pen.page.save_failure, "another try")
+    assert len(load_ink(saver.path).strokes) == 2 and not spare.exists()
+    folder.rename(away)
+    drag(pen, bar(0.2))
+    with pytest.raises(VisavisError, match=spare.name):
+        saver.close()
+    assert len(load_ink(spare).strokes) == 3
+
+
+def test_a_written_note_is_large_enough_to_read_on_the_board(tmp_path):
+    path = tmp_path / "a.ink"
+    assert main(["ink", "write", "Meet at nine", "-o", str(path)]) == 0
+    with closing(Saver(page := Page(), path)):
+        assert 0.05 < np.ptp(bounds(page.strokes.values())[:, 1]) < 0.12

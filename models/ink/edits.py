@@ -1,18 +1,19 @@
-"""Puts new glyphs in the place of old words."""
+"""Evens out lines of writing, and puts new glyphs in the place of old ones."""
 
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .line_measures import baseline, capital_height, letter_gaps
-from .planar import Drawing, bounds
+from .line_measures import SITTING, baseline, capital_height, letter_gaps, letters_of
+from .planar import Drawing, Stroke, bounds, distances, resampled
 from .reader import Line, Word, text_of
-from .typesetting import set_line, space_width
+from .typesetting import set_line
 
-_WIDEST_GAP, _COLUMN_GAP = 0.6, 2.5  # in heights of a capital
+_WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
+_LOOK_ALIKES = set("oO0lI1")  # of circles and lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Edit:
     removed: list[int] = field(default_factory=list)
     added: Drawing = field(default_factory=list)
     like: list[int] = field(default_factory=list)  # for each added stroke, the old one whose pen it is in
-    moved: dict[int, tuple[float, float]] = field(default_factory=dict)
+    moved: dict[int, np.ndarray] = field(default_factory=dict)  # a step for the whole stroke, or for each point
 
 
 def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
@@ -35,43 +36,147 @@ def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
     return [runs[number] for number in inked], [new if number % 2 else None for number in inked]
 
 
-def rewrite(
-    edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequence[Drawing | None], gap: float, tidy: bool
-) -> None:
-    """Add a line's changes to `edit`. With `tidy`, the line is also levelled and evenly spaced.
-
-    Each word has its new text, or None to keep its ink. `glyphs` are for all those texts; None keeps a character's.
-    """
+def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequence[Drawing], gap: float) -> None:
+    """Add a line's changes to `edit`. Each word has its new text, which `glyphs` spell, or None to keep its ink."""
     size, (slope, level), rest = capital_height(words), baseline(words), iter(glyphs)
     gap = float(np.clip(np.median(letter_gaps(words) or [0]), gap, _WIDEST_GAP))  # a thick pen needs its room
-    boxes = [bounds([stroke for each in word for stroke in each.ink]) for word in words]
-    middle = (boxes[0][0][0] + boxes[-1][1][0]) / 2
+    boxes = [bounds(_ink(word)) for word in words]
     push = 0.0  # how far the rest of the line has moved along
     for word, text, (low, high), after in zip(words, texts, boxes, [*boxes[1:], None], strict=True):
         own = [index for each in word for index in each.strokes]
         space = after[0][0] - high[0] if after else 0.0
         if text is None:
-            rise = slope * (middle - (low[0] + high[0]) / 2 if tidy else push)
-            edit.moved.update(dict.fromkeys(own if push or rise else [], (push, float(rise))))
+            edit.moved.update(dict.fromkeys(own if push else [], np.array([push, slope * push])))
         elif text:
-            floor = np.array([0, level + slope * (low[0] + high[0]) / 2])
-            count = len(text.replace(" ", ""))
-            made = enumerate(itertools.islice(rest, count))
-            chosen = [glyph or [(stroke - floor) / size for stroke in word[index].ink] for index, glyph in made]
+            chosen = list(itertools.islice(rest, len(text.replace(" ", ""))))
             strokes = [
                 stroke * size + [low[0] + push, level] for glyph in set_line(text, chosen, gap) for stroke in glyph
             ]
             for stroke in strokes:
-                stroke[:, 1] += slope * (middle if tidy else stroke[:, 0])
+                stroke[:, 1] += slope * stroke[:, 0]
             edit.added.extend(strokes)
-            edit.like.extend(pen for pen, glyph in zip(_pens(word, count), chosen, strict=True) for _ in glyph)
+            edit.like.extend(pen for pen, glyph in zip(_pens(word, len(chosen)), chosen, strict=True) for _ in glyph)
             push = float(bounds(strokes)[1][0] - high[0])
         else:
             push -= float(high[0] - low[0] + (space if space > 0.4 * size else 0))
         edit.removed.extend([] if text is None else own)
-        if tidy and after:
-            even = push + (space_width(gap) + gap) * size - space
-            push = float(even if space < _COLUMN_GAP * size else max(even, 0))
+
+
+def stands_alone(word: Word, page: Drawing) -> bool:
+    """Whether its strokes are all its own, and it has no part in another's."""
+    return sum(map(len, _ink(word))) == sum(len(page[index]) for each in word for index in each.strokes)
+
+
+def writing_of(line: Line) -> list[Line]:
+    """The runs of words between a line's drawings and columns. Unlike a drawing's parts, letters stand in a row."""
+    size = capital_height(line)
+
+    def drawn(word: Word) -> bool:
+        height = np.ptp(np.concatenate(_ink(word))[:, 1]) / size
+        intricate = sum(len(each.strokes) for each in word) > 4 * len(word)
+        return height > 3 or intricate or (len(word) == 1 and height > 1.4 and not word[0].sure)
+
+    runs, end = list[Line](), -np.inf
+    for word in line:
+        low, high = bounds(_ink(word))
+        if not drawn(word):
+            runs += [[]] if low[0] - end > _COLUMN_GAP * size else []
+            runs[-1].append(word)
+        end = high[0] if runs and runs[-1][-1] is word else -np.inf
+    letters = letters_of(line := [word for run in runs for word in run])
+    if len(letters) < 2 or len({each.text for each in letters} - _LOOK_ALIKES) < 2:
+        return []
+    boxes = np.array([bounds(each.ink) for word in line for each in word if each.ink])
+    width, height = np.ptp(boxes.reshape(-1, 2), axis=0)
+    in_a_row = np.ptp(boxes[..., 0], axis=1).sum() < 1.15 * width and len(letters) > 0.6 * len(boxes)
+    clear = np.mean([each.confidence for each in letters]) > (0.5 if len(letters) > 2 else 0.9) and width > height
+    long = len(letters) > 5 and width > 3 * height
+    return [run for run in runs if letters_of(run)] if in_a_row and (clear or long) else []
+
+
+def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:
+    """Whether it must stay where it is, because other ink belongs with it: an underline, a box or a stray dot.
+
+    `others` are points of all that is not writing, and `middles` has one for each stroke of the page, both (n, 2).
+    """
+    (low, high), size = bounds([stroke for word in line for stroke in _ink(word)]), capital_height(line)
+    x, y = np.delete(middles, [index for word in line for each in word for index in each.strokes], axis=0).T
+    rise = (np.polyval(baseline(line), x) - y) / size
+    among = (low[0] < x) & (x < high[0]) & (rise > -0.4) & (rise < 1)
+    return bool(among.any() or ((others > low - 0.3 * size) & (others < high + 0.3 * size)).all(axis=1).any())
+
+
+def smoothed_in_place(line: Line, page: Drawing) -> dict[int, Stroke]:
+    reach = _SMOOTHING * capital_height(line)
+    return {index: _smoothed(page[index], reach) for word in line for each in word for index in each.strokes}
+
+
+def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.ndarray]) -> None:
+    """Move with each word the small marks among it that were not read. `strays` are their middles, by index."""
+    size, middles = capital_height(words), np.reshape([*strays.values()], (-1, 2))
+    for word in words:
+        if (first := next(index for each in word for index in each.strokes)) in edit.moved:
+            low, high = bounds(_ink(word))
+            near = ((middles > low - (0.1 * size, size)) & (middles < high + np.array([0.1, 0.5]) * size)).all(axis=1)
+            for index in itertools.compress(strays, near):
+                if np.ptp(page[index], axis=0).max() < size:
+                    edit.moved[index] = edit.moved[first]
+
+
+def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> dict[int, Stroke]:
+    """The line's own strokes: level, smooth, even from word to word, more slanted by `lean`, and widened.
+
+    A word moves as a whole and by little, so a misreading cannot change what it says.
+    """
+    size, (slope, level) = capital_height(line), baseline(line)
+    middle = np.mean(bounds([stroke for word in line for stroke in _ink(word)]), axis=0)[0]
+    pivot, turn = np.array([middle, level + slope * middle]), np.array([[1, -slope], [slope, 1]]) / np.hypot(1, slope)
+    words = [[replace(each, ink=[(part - pivot) @ turn for part in each.ink]) for each in word] for word in line]
+    edges = np.array([bounds(_ink(word)) for word in words])[..., 0]
+    gaps = edges[1:, 0] - edges[:-1, 1]
+    spaces = gaps > 0.4 * size
+    usual = np.median(gaps[spaces]) if spaces.any() else 0
+    pushes = np.where(spaces, np.clip(usual, 0.8 * gaps, 1.3 * gaps) - gaps, 0)
+    smooth, placed, push = smoothed_in_place(line, page), {}, 0.0
+    for word, (left, right), more in zip(words, edges, [*pushes, 0], strict=True):
+        sure, scale, floor = [each for each in letters_of([word]) if each.sure], 1.0, 0.0
+        if len(sure) > 2:
+            scale = float(np.clip((size / capital_height([sure])) ** 0.5, 0.9, 1.1))
+        if len(sitting := [bounds(each.ink)[1][1] for each in sure if each.text in SITTING]) > 1:
+            floor = float(np.clip(np.median(sitting), -0.25 * size, 0.25 * size))
+        for index in (index for each in word for index in each.strokes):
+            stroke = (smooth[index] - pivot) @ turn - (left, floor)
+            placed[index] = scale * stroke @ [[widen, 0], [lean, 1]] + (left + push, 0) + pivot
+        push += more + (scale * widen - 1) * (right - left)
+    return placed
+
+
+def add_within(edit: Edit, page: Drawing, placed: dict[int, Stroke], change: Edit) -> None:
+    """Add a line's `placed` strokes, and a `change` to them, shrunk if they would reach past its old end."""
+    kept = {index: new + change.moved.get(index, 0) for index, new in placed.items() if index not in change.removed}
+    (start, end), (low, high) = bounds([page[index] for index in placed]), bounds([*kept.values(), *change.added])
+    scale = min((end - start)[0] / ((high - low)[0] or 1), 1) or 1
+    source = np.array([low[0], (low + high)[1] / 2])
+    shift = np.array([start[0], source[1]]) - scale * source
+    edit.moved.update({index: scale * new + shift - page[index] for index, new in kept.items()})
+    edit.added.extend(scale * new + shift for new in change.added)
+    edit.removed.extend(change.removed)
+    edit.like.extend(change.like)
+
+
+def _smoothed(stroke: Stroke, reach: float) -> Stroke:
+    """Its points and its ends stay, so each keeps its width and its time."""
+    along = distances(stroke)
+    if not 4 * reach < along[-1] < 2000 * reach:
+        return stroke
+    count = int(2 * along[-1] / reach)
+    dense = np.pad(resampled(stroke, count), ((6, 6), (0, 0)), "reflect", reflect_type="odd")
+    bell, stops = np.exp(-(np.arange(-6, 7) ** 2) / 8), np.linspace(0, along[-1], count)
+    return np.column_stack([np.interp(along, stops, np.convolve(axis, bell / bell.sum(), "valid")) for axis in dense.T])
+
+
+def _ink(word: Word) -> Drawing:
+    return [stroke for each in word for stroke in each.ink]
 
 
 def _pens(word: Word, count: int) -> list[int]:

@@ -1,17 +1,30 @@
 """Writes, reads and edits handwriting."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .edits import Edit, marked, rewrite
-from .line_measures import letter_gaps, letters_of
-from .planar import Drawing
+from .edits import (
+    Edit,
+    add_within,
+    carry_strays,
+    crowded,
+    evened,
+    marked,
+    rewrite,
+    smoothed_in_place,
+    stands_alone,
+    writing_of,
+)
+from .line_measures import baseline, capital_height, letter_gaps, letters_of
+from .planar import Drawing, resampled
 from .reader import Line, Reader, text_of
 from .typesetting import LINE_PITCH, MOST_CHARACTERS, set_line, wrapped
-from .writer import USUAL_GAP, Style, Writer
+from .writer import USUAL_GAP, Style, Writer, posture
 
 _LEGIBLE = 0.6
 _BOLDNESS = (0.01, 0.5, 1.0)  # of each further try at a glyph that reads badly
@@ -53,23 +66,32 @@ class Handwriting:
             for glyph in set_line(line, self._written(line, hand, random), hand.gap)
         ]
 
-    def beautify(self, drawing: Drawing, seed: int = 0) -> Edit:
-        """The same words in the same hand, level, smooth and even."""
-        return self.restyle(drawing, drawing, seed)
+    def beautify(self, drawing: Drawing) -> Edit:
+        """The writer's own strokes, level, smooth and even. None is redrawn, and drawings stay as they are."""
+        edit = Edit()
+        for line, held in self._writing(drawing):
+            add_within(edit, drawing, (smoothed_in_place if held else evened)(line, drawing), Edit())
+        return edit
 
-    def restyle(self, drawing: Drawing, style: Drawing | Style | None, seed: int = 0) -> Edit:
-        """The same words in another hand. What cannot be read with confidence keeps its ink."""
-        lines, edit, random = self._lettered(drawing), Edit(), np.random.default_rng(seed)
-        hand = self._style(lines) if style is drawing else self._chosen(style)
-        for line in lines:
-            texts = [text_of([[word]]) if np.mean([each.sure for each in word]) > 0.6 else None for word in line]
-            if any(texts):
-                read = [each for word, text in zip(line, texts, strict=True) if text for each in word]
-                made = self._written(" ".join(filter(None, texts)), hand, random)
-                glyphs = [glyph if each.sure or not each.ink else None for each, glyph in zip(read, made, strict=True)]
-                rewrite(edit, line, texts, glyphs, hand.gap, tidy=True)
-        if not edit.removed:
-            raise VisavisError(f"no word can be read with confidence; the best guess is {text_of(lines)[:200]!r}")
+    def restyle(self, drawing: Drawing, style: Drawing | Style | None, seed: int = 0, *, text: str = "") -> Edit:
+        """The writer's own strokes, with another hand's slant and width.
+
+        No reading is sure enough to write from, so only the words that `text` confirms get that hand's letters.
+        """
+        hand, edit, random = self._chosen(style), Edit(), np.random.default_rng(seed)
+        lines = self._writing(drawing)
+        confirmed = iter(_confirmed(text_of([line for line, _ in lines]).split(), text.split()))
+        for line, held in lines:
+            said = [(word, next(confirmed)) for word in line]
+            if held:
+                add_within(edit, drawing, smoothed_in_place(line, drawing), Edit())
+                continue
+            placed, change = evened(line, drawing, *self._posture_change(line, hand, random)), Edit()
+            texts = [each if stands_alone(word, drawing) else None for word, each in said]
+            words = [[replace(c, ink=[placed[index] for index in c.strokes]) for c in word] for word in line]
+            if any(texts) and letters_of(words):
+                rewrite(change, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap)
+            add_within(edit, drawing, placed, change)
         return edit
 
     def replace(self, drawing: Drawing, old: str, new: str, seed: int = 0) -> Edit:
@@ -79,10 +101,14 @@ class Handwriting:
         runs = [marked(line, old, new) for line in lines]
         if sum(len(text or "") for _, texts in runs for text in texts) > MOST_CHARACTERS:
             raise VisavisError(f"that would write more than {MOST_CHARACTERS:,} characters")
+        read = _strokes_of(lines)
+        strays = {index: stroke.mean(axis=0) for index, stroke in enumerate(drawing) if index not in read}
         for words, texts in runs:
             if new in texts and letters_of(words):
-                glyphs = self._written(" ".join(filter(None, texts)), hand, random)
-                rewrite(edit, words, texts, glyphs, hand.gap, tidy=False)
+                if not all(stands_alone(word, drawing) for word, text in zip(words, texts, strict=True) if text == new):
+                    raise VisavisError(f"{old[:60]!r} is joined to the ink beside it, which would be lost with it")
+                rewrite(edit, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap)
+                carry_strays(edit, drawing, words, strays)
         if not edit.removed:
             raise VisavisError(f"{old[:60]!r} is not in the ink, which reads {text_of(lines)[:200]!r}")
         return edit
@@ -92,6 +118,23 @@ class Handwriting:
         if not (lines := [line for line in lines if letters_of(line)]):
             raise VisavisError("no letters or digits could be read in the ink")
         return lines
+
+    def _writing(self, drawing: Drawing) -> list[tuple[Line, bool]]:
+        """The lines of writing, each with whether it must stay where it is."""
+        if not (lines := [run for line in self._lettered(drawing) for run in writing_of(line)]):
+            raise VisavisError("no line of writing was found in the ink")
+        written = _strokes_of(lines)
+        others = [resampled(stroke, 32) for index, stroke in enumerate(drawing) if index not in written]
+        points, middles = np.reshape(others, (-1, 2)), np.array([stroke.mean(axis=0) for stroke in drawing])
+        return [(line, crowded(line, points, middles)) for line in lines]
+
+    def _posture_change(self, line: Line, style: Style, random: np.random.Generator) -> tuple[float, float]:
+        """How much more slanted, and how many times as wide, the style writes the line's letters."""
+        letters, size = letters_of(line)[:_MOST_EXAMPLES], capital_height(line)
+        made = self._writer.glyphs([each.text for each in letters], style, random)
+        own = ([part / size for part in each.ink] for each in letters)
+        lean, width = np.median([posture(new) - posture(old) for new, old in zip(made, own, strict=True)], axis=0)
+        return float(np.clip(lean + baseline(line)[0], -0.4, 0.4)), float(np.exp(np.clip(width, -0.2, 0.2)))
 
     def _chosen(self, style: Drawing | Style | None) -> Style:
         return self._writer.styles[0] if style is None else style if isinstance(style, Style) else self.style_of(style)
@@ -126,3 +169,16 @@ class Handwriting:
             for index in unclear[again[unclear] > scores[unclear] + 0.1]:
                 glyphs[index], scores[index] = trial[index], again[index]
         return glyphs
+
+
+def _strokes_of(lines: Sequence[Line]) -> set[int]:
+    return {index for line in lines for word in line for each in word for index in each.strokes}
+
+
+def _confirmed(read: list[str], stated: list[str]) -> list[str | None]:
+    """For each word that was read, the stated word that it matches in either case."""
+    stated, words = stated[:MOST_CHARACTERS], list[str | None]([None] * len(read))
+    matcher = SequenceMatcher(None, *([word.lower() for word in each] for each in (read, stated)))
+    for first, second, count in matcher.get_matching_blocks():
+        words[first : first + count] = [word if word.isascii() else None for word in stated[second : second + count]]
+    return words

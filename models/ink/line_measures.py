@@ -8,7 +8,7 @@ from .letters import LETTERS_AND_DIGITS, size_of
 from .planar import bounds
 from .reader import Character, Line
 
-_SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
+SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
 
 
 def letters_of(line: Line) -> list[Character]:
@@ -31,7 +31,7 @@ def letter_gaps(line: Line) -> list[float]:
 def baseline(line: Line) -> tuple[float, float]:
     """Its slope, and its y at x = 0."""
     letters, size = letters_of(line), capital_height(line)
-    sitting = [each for each in letters if each.text in _SITTING]
+    sitting = [each for each in letters if each.text in SITTING]
     x, y = np.array([bounds(each.ink)[1] for each in sitting or letters], float).T
     slope = (x - x.mean()) @ (y - y.mean()) / (np.square(x - x.mean()).sum() + 4 * size**2)
     return float(slope), float(np.median(y - slope * x)) - (0 if sitting else 0.4 * size)

@@ -45,7 +45,7 @@ class Writer:
         code, seen = self._encoded(paths, text)[1].mean(0), list(examples)
         made = self.glyphs(seen, Style(code), np.random.default_rng(0))
         errors = [
-            _posture(path_strokes(examples[each])) - _posture(glyph) for each, glyph in zip(seen, made, strict=True)
+            posture(path_strokes(examples[each])) - posture(glyph) for each, glyph in zip(seen, made, strict=True)
         ]
         slant, width = np.clip(np.median(errors, 0) * len(seen) / (len(seen) + 2), -0.35, 0.35)
         for character in sorted(_ALIKE_IN_BOTH_CASES & examples.keys()):
@@ -100,7 +100,7 @@ class Writer:
         return paths
 
 
-def _posture(glyph: Drawing) -> np.ndarray:
+def posture(glyph: Drawing) -> np.ndarray:
     """Its slant, and the logarithm of its width over its height."""
     spread = np.cov(np.concatenate([spaced(stroke, 0.04) for stroke in glyph]).T, bias=True) + 0.002 * np.eye(2)
     slant = spread[0, 1] / spread[1, 1]

@@ -29,12 +29,14 @@ def add(commands: Any) -> None:
         "--replace", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help="whole words; may be repeated"
     )
     edit.add_argument("--style", type=Path, metavar="FILE", help=_STYLE)
-    beautify = action("beautify", "write the same words in the same hand, level, smooth and even")
+    edit.add_argument("--text", help="what FILE says, so that --style can write its words afresh (default: its label)")
+    beautify = action("beautify", "make handwriting level, smooth and even")
 
     for parser in (read, edit, beautify):
         parser.add_argument("file", type=Path, metavar="FILE", help="an ink file")
     for parser in (write, edit, beautify):
         parser.add_argument("-o", "--out", type=Path, required=True, help="its suffix picks the format")
+    for parser in (write, edit):
         parser.add_argument("--seed", type=_count, default=0, metavar="N", help="another number gives other glyphs")
     for parser in (write, read, edit, beautify):
         parser.add_argument("--weights", type=Path, metavar="FOLDER", help="what `visavis train handwriting` wrote")

@@ -1,4 +1,7 @@
-"""The models as tools beside the pen. Each works on the selection or, with none, on the ink last drawn among."""
+"""The models as tools beside the pen. Each works on the selection or, with none, on the ink last drawn among.
+
+With no selection, a tool changes only the user's own strokes.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -65,7 +68,7 @@ class Assistant:
 
     def tidy(self) -> None:
         """The selection, or the last stroke."""
-        subject = self._pen.selected() or dict(list(self._subject().items())[-1:])
+        subject = self._pen.selected() or dict(list(self._subject(own=True).items())[-1:])
         self._change(subject, lambda strokes: Changes([], dict(enumerate(tidied(self._cose, s) for s in strokes)), []))
 
     def read(self) -> None:
@@ -85,8 +88,10 @@ class Assistant:
     def beautify(self) -> None:
         self._rewrite(lambda drawing: self._handwriting.beautify(drawing))
 
-    def restyle(self) -> None:
-        self._rewrite(lambda drawing: self._handwriting.restyle(drawing, self.style))
+    def restyle(self, text: str = "") -> None:
+        if not text.strip():
+            self._page.say("Restyle changes the slant and width. For new letters too, first type what the ink says.")
+        self._rewrite(lambda drawing: self._handwriting.restyle(drawing, self.style, text=text))
 
     def change_word(self, old: str, new: str) -> None:
         self._rewrite(lambda drawing: self._handwriting.replace(drawing, old, new))
@@ -113,8 +118,9 @@ class Assistant:
     def _handwriting(self) -> Handwriting:
         return Handwriting()
 
-    def _subject(self) -> dict[str, Stroke]:
-        strokes = self._pen.selected() or self._page.snapshot()
+    def _subject(self, own: bool = False) -> dict[str, Stroke]:
+        page = self._page
+        strokes = self._pen.selected() or {key: s for key, s in page.snapshot().items() if not own or key in page.own}
         last = strokes.get(self._pen.last_key or "") or next(reversed(strokes.values()), None)
         return {key: stroke for key, stroke in strokes.items() if last and stroke.anchor == last.anchor}
 
@@ -140,7 +146,7 @@ class Assistant:
         self._ask(subject, lambda strokes: partial(self._apply, subject, editor(strokes), select))
 
     def _rewrite(self, editor: Callable[[Drawing], Edit]) -> None:
-        self._change(self._subject(), partial(changes_to, editor=editor))
+        self._change(self._subject(own=True), partial(changes_to, editor=editor))
 
     def _apply(self, subject: dict[str, Stroke], changes: Changes, select: bool) -> None:
         keys = list(subject)

@@ -1,5 +1,6 @@
 """`visavis ink write`, `read`, `edit` and `beautify`."""
 
+import re
 import sys
 from argparse import Namespace
 from functools import partial
@@ -9,11 +10,11 @@ from ...models.ink.handwriting import Handwriting
 from ...models.ink.typesetting import MOST_CHARACTERS
 from ...models.ink.writer import Style
 from ...scene.errors import VisavisError
-from ...scene.ink.files import load_ink, save_ink
+from ...scene.ink.files import load_ink
 from ...scene.ink.plane import Plane
 from ...scene.ink.stroke import PIXEL_M, Ink, Label
-from ..destinations import real_path
 from .checks import about, check_out
+from .saving import save_ink
 from .writing import edited, writing_in
 
 _CAPITAL_M, _PEN_M = 40 * PIXEL_M, 2.6 * PIXEL_M
@@ -27,7 +28,7 @@ def write(given: Namespace) -> int:
     if not lines:
         raise VisavisError("the text is empty")
     strokes = Plane().lift([line * _CAPITAL_M for line in lines], width_m=_PEN_M)
-    save_ink(Ink(strokes, [Label(text.strip(), tuple(range(len(strokes))))]), real_path(given.out))
+    save_ink(Ink(strokes, [Label(text.strip(), tuple(range(len(strokes))))]), given.out)
     return 0
 
 
@@ -48,12 +49,16 @@ def edit(given: Namespace) -> int:
     check_out(given.out, given.file, given.style)
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     style = _style(hand, given.style)
+    text = given.text or max((label.text for label in ink.labels), key=len, default="")
     with about(given.file):
         for old, new in given.replace:
             ink = edited(ink, partial(hand.replace, old=old, new=new, seed=given.seed))
+            text = re.sub(rf"(?i)\b{re.escape(old)}\b", new.replace("\\", r"\\"), text)
         if style:
-            ink = edited(ink, partial(hand.restyle, style=style, seed=given.seed))
-    save_ink(ink, real_path(given.out))
+            ink = edited(ink, partial(hand.restyle, style=style, seed=given.seed, text=text))
+    save_ink(ink, given.out)
+    if style and not text:
+        print("It has the style's slant and width. For its letters too, say what is written with --text.")
     return 0
 
 
@@ -61,8 +66,8 @@ def beautify(given: Namespace) -> int:
     check_out(given.out, given.file)
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     with about(given.file):
-        ink = edited(ink, partial(hand.beautify, seed=given.seed))
-    save_ink(ink, real_path(given.out))
+        ink = edited(ink, hand.beautify)
+    save_ink(ink, given.out)
     return 0
 
 

@@ -1,13 +1,15 @@
 """The ink's part of the viewer's side panel."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import strftime
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...render.theme import FAINT, TEXT, packed
+from ...render.theme import FAINT, TEXT, WARNING, packed
 from ...scene.errors import VisavisError
+from ...scene.files import free_path
 from ...scene.ink.files import save_ink
 from ...scene.ink.stroke import Ink
 from ..controls import Controls
@@ -29,6 +31,9 @@ class InkPanel:
     def draw(self) -> None:
         if imgui.collapsing_header("Ink", imgui.TreeNodeFlags_.default_open):
             self._tools()
+            if failure := self._pen.page.save_failure:
+                label("The ink is not being saved", WARNING)
+                tooltip(plain(failure))
             if self._desk.in_hand:
                 self._colours()
                 self._choices()
@@ -70,7 +75,7 @@ class InkPanel:
             if imgui.checkbox("Pinch", self._desk.pinch is not None)[0]:
                 self._desk.toggle_pinch()
         _row({"Undo": pen.undo, "Redo": pen.redo, "Save SVG": self._save_svg})
-        if pen.page.saved_in:
+        if pen.page.saved_in and not pen.page.save_failure:
             label(f"Saved in {plain(pen.page.saved_in.name)}", FAINT)
             tooltip(plain(pen.page.saved_in))
 
@@ -78,7 +83,8 @@ class InkPanel:
         assistant, typed = self._assistant, self._typed
         assistant.suggesting = imgui.checkbox("Suggest strokes (Enter accepts)", assistant.suggesting)[1]
         _row({"Complete": assistant.complete, "Tidy": assistant.tidy, "Beautify": assistant.beautify})
-        _row({"Read": assistant.read, "Copy style": assistant.copy_style, "Restyle": assistant.restyle})
+        restyle = partial(assistant.restyle, typed["text"])
+        _row({"Read": assistant.read, "Copy style": assistant.copy_style, "Restyle": restyle})
         if self._field("text", "Text to handwrite", 2) | _cell("Write", 2) and typed["text"].strip():
             assistant.write(typed["text"])
         entered = self._field("old", "This word", 1)
@@ -100,11 +106,10 @@ class InkPanel:
         return imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
 
     def _save_svg(self) -> None:
-        page, path = self._pen.page, Path(strftime("visavis-%Y%m%d-%H%M%S.svg"))
+        page, path = self._pen.page, free_path(Path(strftime("visavis-%Y%m%d-%H%M%S.svg")))
         strokes = self._pen.selected() or page.snapshot()
         try:
-            if not path.exists():
-                save_ink(Ink([stroke for key, stroke in strokes.items() if page.may_keep(key)]), path)
+            save_ink(Ink([stroke for key, stroke in strokes.items() if page.may_keep(key)]), path)
             self._controls.message = f"Saved {path}"
         except VisavisError as error:
             self._controls.message = plain_message(error)

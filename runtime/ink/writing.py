@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ...models.ink.edits import Edit
 from ...models.ink.planar import Drawing
 from ...scene.ink.plane import Plane
@@ -30,8 +28,8 @@ def changes_to(strokes: Sequence[Stroke], editor: Callable[[Drawing], Edit]) -> 
     plane, indices, drawing = _flattened(strokes)
     edit, moved = editor(drawing), {}
     for index, step in edit.moved.items():
-        start, end = plane.place(np.array([(0, 0), step]))
-        moved[indices[index]] = replace(strokes[indices[index]], points=strokes[indices[index]].points + end - start)
+        stroke = strokes[indices[index]]
+        moved[indices[index]] = replace(stroke, points=stroke.points + plane.place(step) - plane.pose.position)
     pens = [strokes[indices[index]] for index in edit.like]
     added = [plane.lift([line], like=[pen])[0] for line, pen in zip(edit.added, pens, strict=True)]
     return Changes([indices[index] for index in edit.removed], moved, added)
