@@ -13,6 +13,12 @@ from .streams import SCHEMES, open_stream
 
 __all__ = ["CameraDevice", "Source", "is_stored", "list_cameras", "open_source"]
 
+_NOT_FOOTAGE = {
+    ".rec": "a recording",
+    ".bvh": "a motion",
+    **dict.fromkeys((".avatar", ".vrm", ".glb", ".gltf"), "an avatar"),
+    **dict.fromkeys((".ink", ".inkml", ".svg", ".tilt", ".ndjson"), "ink"),
+}
 _CAMERA, _ADDRESS = re.compile(r"camera|[0-9]{1,4}"), re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 
 
@@ -34,6 +40,8 @@ def open_source(spec: str) -> Source:
         if address[1].lower() not in SCHEMES:
             raise VisavisError(f"{address[0]}: not a kind of stream that can be read; use {', '.join(SCHEMES)}")
         return open_stream(spec)
+    if kind := _NOT_FOOTAGE.get(Path(spec).suffix.lower()):
+        raise VisavisError(f"{spec}: this is {kind}, and not a video\nTo see it, use: visavis view FILE")
     reopen = partial(open_file, Path(spec))
     return RecordedSource(reopen(), reopen)
 

@@ -17,7 +17,10 @@ from .sources import is_stored
 
 MOST_PHOTOS = 100
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
-_SUFFIXES = "png jpg jpeg jpe jfif mpo webp tif tiff bmp ppm pgm pnm avif heic heif hif".split()  # noqa: SIM905
+PHOTO_SUFFIXES = (
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pnm",
+    ".avif", ".heic", ".heif", ".hif",
+)  # fmt: skip
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _DISPLAY_P3, _GAMMA = 12, 2.2
 _P3_TO_SRGB = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]], np.float32)
@@ -42,11 +45,15 @@ def photo_paths(sources: Sequence[str | Path]) -> list[Path]:
     return photos
 
 
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_SUFFIXES
+
+
 def _photos_at(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] if path.suffix[1:].lower() in _SUFFIXES else []
+        return [path] if is_photo(path) else []
     # macOS leaves a hidden "._" twin beside each file that it copies to a card or a share.
-    found = [each for each in path.iterdir() if each.suffix[1:].lower() in _SUFFIXES and each.name[0] != "."]
+    found = [each for each in path.iterdir() if is_photo(each) and each.name[0] != "."]
     found = [each for each in found if not each.name.lower().endswith(".avatar.png")]  # an earlier enrolment's preview
     if not found:
         raise VisavisError(f"{path}: the folder holds no photos")

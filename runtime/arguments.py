@@ -115,6 +115,7 @@ def _add_manner(parser: argparse.ArgumentParser) -> None:
     add("--microphone", metavar="DEVICE", help="a number or part of a name, as `visavis doctor` lists them")
     add("--speakers", metavar="DEVICE", help="likewise")
     add("--stay-out", action="store_true", help="stay out of the others' recordings")
+    add("--allow-recording", dest="notice_s", action="store_const", const=0.0, help="agree to them beforehand")
     add("--map-port", action="store_true", help="ask the home router, by UPnP, to forward the call's ports")
 
 

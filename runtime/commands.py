@@ -1,7 +1,6 @@
 """Each command, in terms of the Python API. Each returns the exit status."""
 
 import signal
-import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from .. import runtime as api
 from ..scene.errors import VisavisError
 from .headset.arguments import source_of
 from .options import Options, View
-from .text import plain
+from .text import say
 
 ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
 
@@ -42,7 +41,7 @@ def drive(given: Namespace) -> int:
 
 
 def listen(drive: "api.Drive", options: Options, microphone: str | None = None, keep: bool = False) -> None:
-    """Pass on a drive's notices, and give a live one a microphone. Only one that was asked for must open."""
+    """Pass on a drive's notices, and open the microphone if it was asked for, or if the voice is the only source."""
 
     def tell(notice: str) -> None:
         say(notice)
@@ -55,14 +54,14 @@ def listen(drive: "api.Drive", options: Options, microphone: str | None = None, 
         raise VisavisError("--record-voice needs --record or --out")
     if not options.voice:
         drive.voice.silence()
-    elif drive.live:
+    elif microphone or keep or drive.input.needs_voice:
         try:
-            drive.voice.listen(microphone, keep, tell)
+            drive.voice.listen(None if microphone == "default" else microphone, keep, tell)
+            tell(f"The microphone is on. It moves the lips, and its sound is {'recorded' if keep else 'not kept'}.")
         except VisavisError as error:
             if microphone or keep:
                 raise
-            if drive.input.faceless:
-                tell(f"{str(error).splitlines()[0]}; the lips will not move.".capitalize())
+            tell(f"{str(error).splitlines()[0]}; the lips will not move.".capitalize())
 
 
 def view(given: Namespace) -> int:
@@ -143,7 +142,3 @@ def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
     finally:
         for number, action in earlier.items():
             signal.signal(number, action)
-
-
-def say(text: str) -> None:
-    print(f"{plain(text)}\n", end="", file=sys.stderr)  # in one piece, since a call speaks from several threads

@@ -1,5 +1,6 @@
 """The viewer's state, and all that a user can do to it. Nothing here needs a window."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -29,6 +30,8 @@ from .text import plain_message
 if TYPE_CHECKING:
     from .call.call import Call
 
+ASKING_S = 4.0
+
 
 class Controls:
     def __init__(
@@ -38,6 +41,8 @@ class Controls:
         self.held_faces: dict[Person, np.ndarray] = {}  # latents set with the sliders, which replace the tracked ones
         self.message = ""  # the viewer shows it for a while, then clears it
         self.wants_screenshot = False
+        self.camera_shown = False  # the real picture, which a capture of the window would show to others
+        self._asked_s = -math.inf
         self._options, self._wake = options, wake
         self._given, self._owned = performance, ExitStack()
         self.feed = self._feed_of(performance)
@@ -101,6 +106,15 @@ class Controls:
         if self.drive:
             self.drive.recalibrate()
             self.message = "Recalibrating: look ahead with a relaxed face."
+
+    def may_quit(self, q: bool, escape: bool, now_s: float) -> bool:
+        """Whether these keys end the run. Esc never leaves a call, and a host who has guests is asked again."""
+        if not (call := self.call):
+            return q or escape
+        if q and call.host and call.members and now_s > self._asked_s + ASKING_S:
+            self._asked_s, self.message = now_s, "Press Q again to end the call for everyone."
+            return False
+        return q
 
     def drop(self, path: Path) -> None:
         """Open a dropped file. If that fails, say why and leave everything as it was."""

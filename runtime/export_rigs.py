@@ -51,9 +51,8 @@ def export_recording(file: Path, out: Path) -> None:
         else:
             look, weights = baked(look, np.eye(LATENT_SIZE), signed=True), np.array([each.face for each in presences])
         place = None if person.on_floor else np.array([APART_M * (index - (len(frames[0]) - 1) / 2), 0, 0])
-        Written(builder, look, person.name, [f"z{n}" for n in range(weights.shape[1])]).animate(
-            presences, weights, place
-        )
+        written = Written(builder, look, person.name, [f"z{n}" for n in range(weights.shape[1])])
+        written.animate(presences, weights, place, [playback.there(person, each.time_s) for each in presences])
     first = len(builder.json["nodes"])
     add_ink(builder, last_ink(file))
     for node in builder.json["nodes"][first:]:
@@ -65,7 +64,7 @@ def frames_of(playback: Playback, fps: float) -> Iterator[Presences]:
     """Two packets can lie weeks apart, so a small file may ask for any number of frames."""
     if (count := max(round(playback.duration_s * fps), 1)) > MAX_FRAMES:
         raise VisavisError(f"{playback.name}: it makes {count:,} frames, and at most {MAX_FRAMES:,} are exported")
-    return (playback.at(frame / fps) for frame in range(count))
+    return (playback.at(frame / fps, absent_too=True) for frame in range(count))
 
 
 def last_ink(recording: Path) -> Ink:

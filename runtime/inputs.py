@@ -36,7 +36,7 @@ class Sighting:
     @staticmethod
     def of(observation: Observation, image: np.ndarray | None = None) -> "Sighting":
         sight = Sight.NO_FACE if observation.landmarks is None else Sight.FACE
-        return Sighting(observation.time_s, sight, observation, observation=observation, image=image)
+        return Sighting(observation.time_s, sight, observation, not observation.hidden[2], observation, image)
 
 
 class Solver(Protocol):
@@ -57,6 +57,7 @@ class Input(ABC):
     sound_file: Path | None = None  # whose sound goes with it
     is_demo = False  # it starts again to fill the time that is asked for
     faceless = False  # it is not expected to find a face
+    needs_voice = False  # whoever chooses it asks for the microphone
     gives_weights = False  # its solvers can drive a rigged avatar, with no enrolled face to stand in
 
     @abstractmethod

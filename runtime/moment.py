@@ -1,7 +1,7 @@
 """What every source of motion yields, and every output takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -13,7 +13,7 @@ from ..scene.avatar import Avatar
 from ..scene.observation import Observation
 from ..scene.packet import unpack
 from ..scene.presence import Presence
-from ..scene.recording import Person
+from ..scene.recording import Attendee, Person
 from .stats import Stats
 
 if TYPE_CHECKING:
@@ -73,6 +73,14 @@ class Performance(ABC):
     @abstractmethod
     def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
         """Every moment in order, up to `seconds` by the source's own clock."""
+
+    def to_record(self, moment: Moment | None) -> Iterable[tuple[Person | Attendee, bytes]]:
+        """The packets that a recording gains with `moment`, or with None, at its end."""
+        return moment.packets.items() if moment else ()
+
+    def largest(self, moment: Moment) -> "Presences | Room":
+        """The scene that a picture must have room for, given the first moment."""
+        return moment.recorded
 
     @abstractmethod
     def avatar_of(self, person: Person) -> Avatar | None:

@@ -22,6 +22,7 @@ from .options import TRANSPARENT, Options, Size, View
 from .room import Room, picture_size
 from .sound.keeping import SoundOutputs
 from .stats import Stats
+from .text import say
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
 PARTING_S = 3.0
@@ -81,7 +82,7 @@ class Outputs:
             if self._sending:
                 files.enter_context(self._sending.opened())
             if self._record:
-                self._recorder = files.enter_context(recording_to(real_path(self._record)))
+                self._recorder = files.enter_context(recording_to(real_path(self._record), self._kept))
             self._sound = files.enter_context(closing(SoundOutputs(self._options, self._recorder)))
             if self._out:
                 from ..render.context import make_headless_current  # with no --out, OpenGL is not needed
@@ -93,12 +94,13 @@ class Outputs:
                 self._stage = Easel(page, None, self.stats, make_headless_current) if headless else Easel(page)
                 files.callback(self._stage.close)
                 kind, fps = self._out.suffix.lower(), self._performance.fps
-                self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps))
+                on_earlier = self._kept if self._performance.live else None
+                self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps, on_earlier))
             yield
             if not self.stats.frames or self._time_s < 0:
                 raise VisavisError(f"{self._performance.name}: stopped before the first frame; nothing was written")
             if self._recorder:
-                self._record_ink(self._recorder)
+                self._record_packets(self._recorder, None)
             self._sound.keep_until(self._time_s + 1 / self._performance.fps)
             if self._out:
                 self._write_picture(self._time_s, None, self._sound.for_video())
@@ -125,9 +127,7 @@ class Outputs:
                 moment.ink(moment.time_s)
             self._sound.keep(moment)
             if self._recorder:
-                for person, packet in moment.packets.items():
-                    self._recorder.write(person, packet)
-                self._record_ink(self._recorder)
+                self._record_packets(self._recorder, moment)
             if self._out and (moment is moments[-1] or not self._performance.live):
                 if moment.room and len(moment.room.others) < self._others:
                     self._before_parting = self._last_drawn
@@ -141,7 +141,12 @@ class Outputs:
         if self.stats.call and self._options.headless and (rooms := [each.room for each in moments if each.room]):
             self.stats.call.shown(rooms, perf_counter())
 
-    def _record_ink(self, recorder: Recorder) -> None:
+    def _kept(self, earlier: Path) -> None:
+        say(f"The file that had that name is now {earlier}.")
+
+    def _record_packets(self, recorder: Recorder, moment: Moment | None) -> None:
+        for person, packet in self._performance.to_record(moment):
+            recorder.write(person, packet)
         edits, self._recorded_version = self._page.since(self._recorded_version)
         edits = self._withheld | {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}
         self._withheld = {key: s for key, s in edits.items() if s and not self._page.may_name(s.anchor)}
@@ -158,7 +163,7 @@ class Outputs:
 
     def _draw(self, moment: Moment, view: View, smooth: bool) -> None:
         scene = moment.recorded
-        self._size = self._size or picture_size(scene, view, self._page.board.shown)
+        self._size = self._size or picture_size(self._performance.largest(moment), view, self._page.board.shown)
 
         def draw(size: Size) -> np.ndarray:
             return self.eye(scene, size) if self.eye else self._stage.picture(scene, view, size, smooth)

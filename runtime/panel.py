@@ -22,7 +22,7 @@ from .moment import Moment, Presences, Sight
 from .options import FRAMES, SHOWS
 from .sliders import Sliders
 from .text import plain
-from .widgets import label
+from .widgets import camera_switch, label
 
 WIDTH = 280
 PLOTTED_FRAMES = 120
@@ -41,7 +41,8 @@ _KEYS = (
 )  # fmt: skip
 _CALL_KEYS = (
     ("Space", "Mute"),
-    *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Drop a file")),
+    *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Q, Esc", "Drop a file")),
+    ("Q", "Leave the call"),
 )
 
 
@@ -75,7 +76,7 @@ class Panel:
         feed, drive = self._controls.feed, self._controls.drive
         if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
-        if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(drive.input, left):
+        if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(self._controls, left):
             self._source(feed, drive)
         if isinstance(feed, CallFeed):
             draw_call(feed.performance, feed.room, self._controls)
@@ -103,13 +104,16 @@ class Panel:
         moment, width = feed.newest, imgui.get_content_region_avail().x
         if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
-            picture = inset_picture(moment.observation, moment.image, pixels)
+            picture = inset_picture(moment.observation, moment.image if self._controls.camera_shown else None, pixels)
             self._inset.write(picture)
             self._inset_of, self._inset_aspect = moment.observation, picture.shape[0] / picture.shape[1]
         flip = float(self._controls.view.mirror)
         imgui.image(
             imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
         )
+        if moment and moment.image is not None:
+            changed, self._controls.camera_shown = camera_switch(self._controls.camera_shown)
+            self._inset_of = None if changed else self._inset_of
         imgui.align_text_to_frame_padding()
         label(*(("Ended", FAINT) if feed.ended else status(drive, moment) if moment else ("Starting", FAINT)))
         imgui.same_line()

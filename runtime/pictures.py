@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from ..scene.errors import VisavisError
-from ..scene.files import free_path, written_whole
+from ..scene.files import failing_as, free_path, growing, written_whole
 from .sound.tracks import Blocks
 from .video import Video
 
@@ -25,27 +25,36 @@ class WritePicture(Protocol):
 
 
 @contextmanager
-def pictures_to(path: Path, kind: str, fps: float) -> Iterator[WritePicture]:
-    """Yield a function that takes each picture. `path` appears, as the suffix `kind` says, if the block succeeds."""
-    with written_whole(path) as scratch:
-        if kind == ".png":
-            last: list[np.ndarray] = []
+def pictures_to(
+    path: Path, kind: str, fps: float, on_earlier: Callable[[Path], object] | None = None
+) -> Iterator[WritePicture]:
+    """Yield a function that takes each picture, for a file of the suffix `kind`. A killed video plays up to the cut.
 
-            def keep(time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
-                last[:] = last if picture is None else [picture]
+    `on_earlier` is for a video that cannot be made again: it outlasts a failure too, and an earlier file is renamed.
+    """
+    if kind == ".png":
+        last: list[np.ndarray] = []
 
+        def keep(time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
+            last[:] = last if picture is None else [picture]
+
+        with written_whole(path) as scratch:
             yield keep
             scratch.write_bytes(_png(last[0]))
-            return
-        video = Video(scratch, kind, fps)
+        return
+    with growing(path, on_earlier) as file, failing_as(path, "cannot write"):
+        video, finished = Video(file, kind, fps), False
         try:
             with one_behind(video.write) as write:
                 yield write
             video.finish()
+            finished = True
         except av.FFmpegError as error:
             raise VisavisError(f"{path}: cannot write: {error.strerror}") from error
         finally:
             video.close()
+            if not (finished or (on_earlier and video.begun)):
+                file.unlink()
 
 
 @contextmanager

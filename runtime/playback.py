@@ -26,6 +26,7 @@ from .stats import Stats
 SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
 STILL_FPS = 30.0
 STILL_SOURCE_SIZE = (640, 640)
+EARLY_S, AWAY_S = 0.15, 2.0  # someone is there from just before a packet, and between two that are no further apart
 
 
 class Track(Protocol):
@@ -47,6 +48,12 @@ class _Track:
             presence = presence.toward(after, (time_s - before_s) / (after_s - before_s))
         return replace(presence, time_s=time_s)
 
+    def there(self, time_s: float) -> bool:
+        index = int(self.times_s.searchsorted(time_s))
+        before_s = self.times_s[index - 1] if index else -math.inf
+        after_s = self.times_s[index] if index < len(self.times_s) else math.inf
+        return bool(after_s - before_s <= AWAY_S or min(time_s - before_s, after_s - time_s) <= EARLY_S)
+
 
 class Playback(Performance):
     """Avatars and recordings side by side. The longest recording gives the frames' times."""
@@ -60,6 +67,7 @@ class Playback(Performance):
         self.page = page or Page()
         self._exhibit, self._replay = Exhibit(self.page), Replay(self.page)
         self._tracks: dict[Person, Track] = {}
+        self._guests: dict[Person, tuple[_Track, float]] = {}  # who come and go, until their recording's last frame
         self._avatars: dict[Person, Avatar] = {}
         self._standing: Person | None = None  # the avatar just added, which a motion that follows will move
         self._times_s = np.zeros(0)
@@ -82,7 +90,9 @@ class Playback(Performance):
         elif suffix == ".rec":
             recording = load_recording(path)
             start_s = min(float(packets.times_s()[0]) for packets in recording.packets.values())
-            last_s = self._play(path, {who: _Track(packets, start_s) for who, packets in recording.packets.items()})
+            tracks = {who: _Track(packets, start_s) for who, packets in recording.packets.items()}
+            last_s = self._play(path, dict(tracks))
+            self._guests |= {who: (tracks[who], last_s - EARLY_S) for who in list(tracks)[1:]}
             self._replay.add([(min(time_s - start_s, last_s), edits) for time_s, edits in recording.ink])
             if recording.sound:
                 self._sounds.append(RecordedSound(recording.sound, start_s))
@@ -113,9 +123,18 @@ class Playback(Performance):
         """Make `page` show the recordings' ink as it was then."""
         self._replay.wind(time_s)
 
-    def at(self, time_s: float) -> Presences:
-        """Everyone at any time, between their packets."""
-        return {person: track.at(time_s) for person, track in self._tracks.items()}
+    def at(self, time_s: float, absent_too: bool = False) -> Presences:
+        """Everyone who is there at any time, between their packets."""
+        people = (person for person in self._tracks if absent_too or self.there(person, time_s))
+        return {person: self._tracks[person].at(time_s) for person in people}
+
+    def there(self, person: Person, time_s: float) -> bool:
+        """False before they joined a call, and after they left it."""
+        track, last_s = self._guests.get(person, (None, 0.0))
+        return track is None or track.there(min(time_s, last_s))
+
+    def largest(self, moment: Moment) -> Presences:
+        return self.at(moment.time_s, absent_too=True)
 
     def between(self, start_s: float, end_s: float) -> Iterator[Moment]:
         """The frames from `start_s` up to, but not at, `end_s`."""
@@ -145,6 +164,8 @@ class Playback(Performance):
         """Admit people who move. Returns the time of their last frame."""
         self._admit(path, tracks)
         times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
+        if len(times_s) > max(len(track.times_s) for track in tracks.values()):  # as in a call
+            times_s = np.unique(np.ceil(times_s * STILL_FPS)) / STILL_FPS
         last_s = float(times_s[-1])
         if not self._times_s.size or last_s > self._times_s[-1]:
             self._times_s, self.fps = times_s, (len(times_s) - 1) / last_s if last_s else STILL_FPS

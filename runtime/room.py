@@ -9,6 +9,7 @@ from .framing import ROOM_SIZE, default_size
 from .moment import Presences
 from .options import Size, View
 
+NOT_RECORDED = "Not recorded"
 BOARD_SIZE, BESIDE_BOARD_PX, BOARD_SHARE = (960, 640), 1280, 0.62
 
 
@@ -43,7 +44,7 @@ class Room:
     def as_recorded(self) -> "Room":
         """Those who may not be recorded keep a seat, but no name, face or motion."""
         rest = at_rest(self.time_s)
-        others = (seat if seat.recordable else Seat(seat.number, "Not recorded", None, rest) for seat in self.others)
+        others = (seat if seat.recordable else Seat(seat.number, NOT_RECORDED, None, rest) for seat in self.others)
         return replace(self, others=tuple(others))
 
 

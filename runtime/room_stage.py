@@ -93,6 +93,7 @@ class RoomStage:
                 prop.draw(shot.camera, shot.heads)
             with self._cards.laying():
                 self._lay_tags(room, size, own_tile)
+            self.lay_banner(room, size)
             self._canvas.select(own_tile, mirrored=True, background=_SELF_BACKGROUND)
             cast.draw([len(everyone)], mirrored(own_camera), self._canvas.multisampled)
             for prop in props:
@@ -159,11 +160,16 @@ class RoomStage:
         label = self._own.tag(replace(tag_of(room.own), name="You"), max(usual_px * 3 // 4, 14), size[0])
         margin = usual_px // 2
         self._cards.draw(label, (own_tile[0] - label.size[0] - margin // 2, size[1] - margin - label.size[1]), size)
-        recorders = [seat.name for seat in (*room.others, room.own) if seat.recording]
+
+    def lay_banner(self, room: Room, size: Size, at_top: bool = True) -> None:
+        """Who records the call, over any view of it."""
+        recorders, height_px = [seat.name for seat in (*room.others, room.own) if seat.recording], _tag_height_px(size)
         if recorders or not room.others:
             text = f"Recorded by {', '.join(recorders)}" if recorders else "Waiting for the others"
-            banner = self._banner.tag(Tag(text, recording=bool(recorders)), usual_px, size[0] - 2 * margin)
-            self._cards.draw(banner, (margin, margin), size)
+            banner = self._banner.tag(Tag(text, recording=bool(recorders)), height_px, size[0] - height_px // 2 * 2)
+            with self._cards.laying():
+                margin = height_px // 2
+                self._cards.draw(banner, (margin, margin if at_top else size[1] - margin - banner.size[1]), size)
 
 
 def _tag_height_px(size: Size) -> int:

@@ -72,11 +72,15 @@ class Stage:
         if max(size) > MAX_SIDE:
             raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
         self._make_current()  # a window may have had the thread since the last picture
-        if isinstance(scene, Room) and not view.tiled:
-            self._room = self._room or RoomStage(self.canvas, self._cast, self._stats)
-            self.shots = [self._room.draw(scene, view, size, smooth, self.props)]
+        if not isinstance(scene, Room):
+            return self._draw_tiles(scene, view, size, smooth)
+        self._room = self._room or RoomStage(self.canvas, self._cast, self._stats)
+        if view.tiled:
+            self._draw_tiles(scene.presences, view, size, smooth)
+            self.canvas.select((0, 0, *size), mirrored=False)
+            self._room.lay_banner(scene, size, at_top=False)  # where the names are
         else:
-            self._draw_tiles(scene.presences if isinstance(scene, Room) else scene, view, size, smooth)
+            self.shots = [self._room.draw(scene, view, size, smooth, self.props)]
 
     def close(self) -> None:
         """Free what the stage holds on the GPU."""

@@ -1,5 +1,7 @@
 """File and avatar names come from other people, so they are shown as plain text."""
 
+import sys
+
 
 def plain(text: object) -> str:
     """`text` on one line, with control characters, which a terminal would obey, spelled out."""
@@ -9,3 +11,7 @@ def plain(text: object) -> str:
 def plain_message(error: object) -> str:
     """An error's message in at most two plain lines: the cause, then any advice."""
     return "\n".join(plain(line) for line in str(error).rsplit("\n", 1))
+
+
+def say(text: str) -> None:
+    print(f"{plain(text)}\n", end="", file=sys.stderr)  # in one piece, since a call speaks from several threads

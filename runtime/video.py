@@ -17,8 +17,13 @@ from .sound.tracks import Blocks
 _KINDS: dict[str, tuple[str, str, dict[str, str], str]] = {
     ".mp4": ("mp4", "libx264", {"preset": "superfast", "crf": "17", "bf": "0"}, "aac"),
     ".mkv": ("matroska", "ffv1", {}, "flac"),
-    ".mov": ("mov", "prores_ks", {"profile": "4444", "qscale": "4", "alpha_bits": "8"}, "pcm_s16le"),
+    ".mov": ("mov", "prores_ks", {"profile": "4444", "alpha_bits": "8"}, "pcm_s16le"),
 }
+# Each second goes to the file as it is made, so that a killed video plays. A finished .mp4 or .mov is an ordinary one.
+_AS_IT_GROWS = (
+    {"flush_packets": "1", "movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"},
+    {"flush_packets": "1", "cluster_time_limit": "1000"},
+)
 
 
 class Video:
@@ -27,7 +32,7 @@ class Video:
         self._tick_s = Fraction(1, 1000 if kind == ".mkv" else 90_000)  # Matroska counts in milliseconds
         # FFmpeg takes a name with a colon for a protocol, and PyAV never closes a file whose header found no room.
         self._file = path.open("wb")
-        self._container = av.open(self._file, "w", format=_KINDS[kind][0])
+        self._container = av.open(self._file, "w", _KINDS[kind][0], container_options=_AS_IT_GROWS[kind == ".mkv"])
         self._stream: Any = None
         self._sound: Any = None
         self._ticks = -1
@@ -44,6 +49,11 @@ class Video:
             block = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "s16", "mono")
             block.sample_rate, block.time_base, block.pts = RATE, Fraction(1, RATE), number * BLOCK
             self._container.mux(self._sound.encode(block))
+        self._file.flush()
+
+    @property
+    def begun(self) -> bool:
+        return self._ticks >= 0
 
     def finish(self) -> None:
         self._encode(None)
@@ -62,24 +72,23 @@ class Video:
             swapped = cv2.cvtColor(picture, cv2.COLOR_RGBA2BGRA if alpha else cv2.COLOR_RGB2BGRA)
             return av.VideoFrame.from_numpy_buffer(np.asarray(swapped, np.uint8), "bgra")
         return av.VideoFrame.from_numpy_buffer(picture, "rgba" if alpha else "rgb24").reformat(
-            format=self._stream.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+            format=self._stream.codec_context.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
         )
 
     def _add_streams(self, picture: np.ndarray, sound: bool) -> None:
         (height, width, channels), (_, codec, options, sound_codec) = picture.shape, _KINDS[self._kind]
         self._stream = self._container.add_stream(codec, self._rate, options)
-        stream = self._stream
-        stream.pix_fmt = {
+        stream, context = self._stream, self._stream.codec_context
+        context.pix_fmt = {
             ".mp4": "yuv444p" if width % 2 or height % 2 else "yuv420p",  # which plays everywhere, but has no odd size
             ".mkv": "bgra" if channels == 4 else "bgr0",
             ".mov": "yuva444p10le" if channels == 4 else "yuv444p10le",
         }[self._kind]
         if self._kind != ".mkv":
-            context = stream.codec_context
             context.colorspace = context.color_primaries = context.color_trc = 1  # BT.709
             context.color_range = ColorRange.MPEG
-        stream.width, stream.height = width, height
-        stream.time_base = stream.codec_context.time_base = self._tick_s
+        context.width, context.height = width, height
+        stream.time_base = context.time_base = self._tick_s
         if sound:
             self._sound = self._container.add_stream(sound_codec, RATE, layout="mono")
 

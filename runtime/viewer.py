@@ -99,7 +99,7 @@ class Viewer:
         """Appear with the first frame, because only that tells who is there and how large their source is."""
         if moments:
             board = self._widened = self._controls.page.board.shown
-            usual = picture_size(moments[-1].recorded, self._controls.view, board)
+            usual = picture_size(self._controls.feed.performance.largest(moments[-1]), self._controls.view, board)
             width, height = self._asked_size or (round(side * self._window.scale) for side in usual)
             if not self._window.lent:
                 self._window.show((width + self._panel_width, height))
@@ -176,7 +176,8 @@ class Viewer:
             controls.reset_view()
         if pressed(key.c):
             controls.recalibrate()
-        if pressed(key.q) or (pressed(key.escape) and not cancel_calibration(controls.drive)):
+        escaping = pressed(key.escape) and not cancel_calibration(controls.drive)
+        if controls.may_quit(pressed(key.q), escaping, perf_counter()):
             self._window.request_close()
         if controls.call:
             controls.call.audio.muted ^= pressed(key.space)

@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import chain, count
@@ -48,6 +48,25 @@ def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
     with failing_as(path, "cannot write"), scratch_beside(path, mode) as scratch:
         yield scratch
         move_into_place(scratch, path)
+
+
+@contextmanager
+def growing(path: Path, on_earlier: Callable[[Path], object] | None = None) -> Iterator[Path]:
+    """Yield an empty file for a format that plays up to wherever it is cut. It stays if the block fails or is killed.
+
+    It is `path`, or if that is taken, NAME.partial-* until the block succeeds. With `on_earlier`, the file that was
+    at `path` is then renamed NAME.earlier*, and passed to it; without, that file is replaced.
+    """
+    with failing_as(path, "cannot write"):
+        file = path.with_stem(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}") if path.exists() else path
+        file.touch(mode_to_replace(path), exist_ok=False)
+    yield file
+    with failing_as(path, "cannot write"):
+        if not file.exists():  # the block had nothing to keep
+            return
+        if on_earlier and file != path and path.exists() and path.stat().st_size:
+            on_earlier(path.rename(free_path(path.with_stem(f"{path.stem[:40]}.earlier"))))
+        move_into_place(file, path)
 
 
 @contextmanager

@@ -54,6 +54,10 @@ def unpack(packet: bytes) -> Presence:
     return Presence(int(fields["time"]) / 1000, fields["face"] * _FACE_STEP, head, body)
 
 
+def retimed(packet: bytes, time_s: float) -> bytes:
+    return (round(time_s * 1000) % 2**32).to_bytes(4, "little") + packet[4:]
+
+
 def _pack_body(body: BodyPose) -> bytes:
     values = np.concatenate([to_vectors(body.rotations[_SENT]).ravel(), body.fingers.ravel()])
     levels = np.rint((values - _LOW) / _STEPS).clip(0, _LEVELS).astype(np.int64)

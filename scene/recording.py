@@ -1,10 +1,9 @@
 """Recordings: people's looks, their packets, ink and sound, in typed chunks. docs/recordings.md has the layout."""
 
 import json
-import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,11 +12,11 @@ import numpy as np
 from .arkit import ARKIT_NAMES
 from .array_file import Layout, flattened, from_bytes, grouped, to_bytes
 from .avatar import Arrays, Avatar, Look
-from .avatar_file import look_from_bytes, look_to_bytes
+from .avatar_file import load_avatar, look_from_bytes, look_to_bytes
 from .character.value import Character
 from .chunks import Format, chunk
 from .errors import VisavisError
-from .files import failing_as, mode_to_replace, move_into_place
+from .files import asset, failing_as, growing
 from .ink.packing import Edits, pack_edits, unpack_edits
 from .observation import LANDMARK_COUNT
 from .packet import PACKET_SIZES, Packets
@@ -29,6 +28,7 @@ MAX_PACKETS = 10_000_000
 MAX_NAME_LENGTH = 200
 MAX_SOUND_BYTES = 1275  # of one Opus frame
 
+_GREY = (150, 160, 175)
 _FORMAT = Format(b"VISAVREC", VERSION, "recording")
 _SHAPES: dict[str, Layout] = {
     "shapes": {
@@ -59,6 +59,16 @@ class Person:
         return Person(avatar.name, avatar.shown, source_size, shapes=None if avatar.worn else shapes)
 
 
+@dataclass(slots=True, eq=False)
+class Attendee:
+    """Someone in a call, whose packets may come long before their look."""
+
+    name: str
+    source_size: tuple[int, int]
+    look: Look | Character | None = None
+    on_floor, shapes = False, None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Recording:
     packets: Mapping[Person, Packets]  # in order of time
@@ -72,15 +82,16 @@ class Recorder:
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path = file, path
-        self._people: dict[Person, int] = {}
+        self._people: dict[Person | Attendee, int] = {}
+        self._awaited: set[Person | Attendee] = set()
         self.count = 0
 
-    def write(self, person: Person, packet: bytes) -> None:
-        if person not in self._people:
+    def write(self, person: Person | Attendee, packet: bytes) -> None:
+        if person not in self._people or (person.look and person in self._awaited):
             self._introduce(person)
         if self.count == MAX_PACKETS:
             raise VisavisError(f"{self._path}: a recording holds at most {MAX_PACKETS:,} packets")
-        self._chunk(b"FACE", self._people[person], packet)
+        self._chunk(b"HELD" if person in self._awaited else b"FACE", self._people[person], packet)
         self.count += 1
 
     def write_ink(self, time_s: float, edits: Edits) -> None:
@@ -92,15 +103,18 @@ class Recorder:
     def finish(self) -> None:
         self._chunk(b"DONE", 0, b"")
 
-    def _introduce(self, person: Person) -> None:
-        if len(self._people) == MAX_PEOPLE:
+    def _introduce(self, person: Person | Attendee) -> None:
+        if (number := self._people.setdefault(person, len(self._people))) == MAX_PEOPLE:
             raise VisavisError(f"{self._path}: a recording holds at most {MAX_PEOPLE} people")
-        number = self._people[person] = len(self._people)
         facts: dict[str, object] = {
             "name": person.name[:MAX_NAME_LENGTH],
             "source_size": [int(side) for side in person.source_size],
         }
         facts |= {"on_floor": True} if person.on_floor else {}
+        if not person.look:
+            self._awaited.add(person)
+            return self._chunk(b"WAIT", number, json.dumps(facts).encode())
+        self._awaited.discard(person)
         self._chunk(b"LOOK", number, look_to_bytes(person.look))
         if person.shapes:
             self._chunk(b"ARKT", number, to_bytes(flattened({"shapes": person.shapes}, _SHAPES)))
@@ -116,35 +130,27 @@ class Recorder:
 
 
 @contextmanager
-def recording_to(path: Path) -> Iterator[Recorder]:
-    """Record to `path`. Whatever stops the block, the packets so far are on disk and an earlier file is not lost.
-
-    If there is an earlier file, the recording grows in NAME.partial-*.rec and replaces it when the block succeeds.
-    """
-    with failing_as(path, "cannot write"):
-        growing = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}.rec") if path.exists() else path
-        growing.touch(mode_to_replace(path), exist_ok=False)
-        file = growing.open("wb")
-        file.write(_FORMAT.head)
-    recorder = Recorder(file, growing)
-    try:
-        yield recorder
-        recorder.finish()
+def recording_to(path: Path, on_earlier: Callable[[Path], object] = lambda _: None) -> Iterator[Recorder]:
+    """Record to `path`. Whatever stops the block, the packets so far are on disk. An earlier file is renamed."""
+    with growing(path, on_earlier) as file_path:
         with failing_as(path, "cannot write"):
-            file.close()
-            if recorder.count:
-                move_into_place(growing, path)
-    finally:
-        with suppress(OSError):  # on a full disk, closing repeats the error that is already on its way
-            file.close()
-        if not recorder.count:
-            growing.unlink(missing_ok=True)
+            file = file_path.open("wb")
+            file.write(_FORMAT.head)
+        recorder = Recorder(file, file_path)
+        try:
+            yield recorder
+            recorder.finish()
+        finally:
+            with suppress(OSError):  # on a full disk, closing repeats the error that is already on its way
+                file.close()
+            if not recorder.count:
+                file_path.unlink(missing_ok=True)
 
 
 def load_recording(path: Path) -> Recording:
     """Read and check a recording, up to the cut if there is one."""
     looks: dict[int, Look | Character] = {}
-    people: dict[int, tuple[Person, Packets]] = {}
+    facts, rows, introduced = dict[int, bytes](), dict[int, Packets](), set[int]()
     shapes, sound = dict[int, Arrays](), dict[int, bytes]()
     complete, count, ink = False, 0, list[tuple[float, Edits]]()
     with failing_as(path, "cannot read"), path.open("rb") as file:
@@ -152,8 +158,9 @@ def load_recording(path: Path) -> Recording:
             if kind == b"DONE":
                 complete = True
                 break
-            if kind == b"FACE" and number in people and len(body) in PACKET_SIZES and count < MAX_PACKETS:
-                people[number][1].append(body)
+            expected = b"FACE" if number in introduced else b"HELD" if number in facts else None
+            if kind == expected and len(body) in PACKET_SIZES and count < MAX_PACKETS:
+                rows[number].append(body)
                 count += 1
             elif kind == b"LOOK" and number not in looks and number < MAX_PEOPLE:
                 looks[number] = look_from_bytes(body, str(path))
@@ -161,18 +168,32 @@ def load_recording(path: Path) -> Recording:
                 shapes[number] = grouped(from_bytes(body, str(path)), _SHAPES, {}, str(path))["shapes"]
             elif kind == b"OPUS" and 4 < len(body) <= 4 + MAX_SOUND_BYTES:
                 sound[int.from_bytes(body[:4], "little")] = body[4:]
-            elif kind == b"PERS" and number in looks and number not in people:
-                people[number] = _person(body, looks[number], shapes.get(number), path), Packets()
+            elif kind == b"PERS" and number in looks and number not in introduced:
+                facts[number], rows[number] = body, rows.get(number) or Packets()
+                introduced.add(number)
+            elif kind == b"WAIT" and number not in facts and number < MAX_PEOPLE:
+                facts[number], rows[number] = body, Packets()
             elif kind == b"INKS":
                 ink.append((int.from_bytes(body[:4], "little") / 1000, unpack_edits(body[4:], f"{path}: ")))
-            elif kind in (b"FACE", b"LOOK", b"ARKT", b"PERS", b"OPUS"):
+            elif kind in (b"FACE", b"HELD", b"LOOK", b"ARKT", b"PERS", b"WAIT", b"OPUS"):
                 raise VisavisError(f"{path}: damaged: a {kind.decode()} chunk is out of place or over a limit")
-    packets = {who: rows for who, rows in people.values() if rows}
-    if not packets:
+    if unknown := facts.keys() - looks.keys():
+        looks |= dict.fromkeys(unknown, _silhouette())
+    people = {_person(body, looks[number], shapes.get(number), path): rows[number] for number, body in facts.items()}
+    if not (packets := {person: each for person, each in people.items() if each}):
         raise VisavisError(f"{path}: the recording ends before its first frame")
-    if any((np.diff(rows.times_s()) < 0).any() for rows in packets.values()):
+    if any((np.diff(each.times_s()) < 0).any() for each in packets.values()):
         raise VisavisError(f"{path}: damaged: its time runs backwards")
     return Recording(packets, complete, sorted(ink, key=lambda each: each[0]), sound)
+
+
+def _silhouette() -> Look:
+    """A grey figure with no expression, for someone whose look never came."""
+    look = load_avatar(asset("lee.avatar")).look
+    still = {name: np.zeros_like(look.decoder[name]) for name in ("mesh_basis", "tile_basis")}
+    colours = look.figure.colours.copy()
+    colours[:] = (*_GREY, 0)
+    return replace(look, decoder={**look.decoder, **still}, figure=replace(look.figure, colours=colours))
 
 
 def _person(body: bytes, look: Look | Character, shapes: Arrays | None, path: Path) -> Person:

@@ -154,7 +154,7 @@ def mishaps(disk, name, write, read):
 
     def outcome(ending):
         """With the files that lie beside it. It then starts afresh."""
-        held = versions.get(read(path))
+        held = versions.get(read(path if path.exists() else next(folder.glob("*.earlier*"))))
         if ending == "killed":  # as a run would, some time later
             for each in folder.iterdir():
                 os.utime(each, (0, 0))

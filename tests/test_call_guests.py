@@ -1,11 +1,13 @@
 """A real host and a real call, all on loopback, while guests of every kind come and go."""
 
 import asyncio
+import json
 import socket
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -14,12 +16,16 @@ import pytest
 from callbed.network import wait_for
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, open_avatar, run
 from visavis.runtime.call import client as client_module
+from visavis.runtime.call import looks
 from visavis.runtime.call import messages as m
 from visavis.runtime.call.background import Background
 from visavis.runtime.call.client import Client
 from visavis.runtime.call.joining import connect, introduce
 from visavis.runtime.call.wire import dial
+from visavis.runtime.controls import Controls
+from visavis.runtime.stats import Stats
 from visavis.scene.avatar_file import look_to_bytes
+from visavis.scene.recording import load_recording
 
 AVATAR = open_avatar()
 SOUND = m.Hello(m.VERSION, b"", introduce("Raw", b"look"), m.Status())
@@ -31,7 +37,8 @@ class Room:
     def __init__(self, stack):
         self.stack, self.said = stack, []
         self.host = stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
-        self.own, self.guest = self.call(self.host, "Host", self.said.append), self.call(self.host.invite, "Guest")
+        self.own = self.call(self.host, "Host", self.said.append, notice_s=0)
+        self.guest = self.call(self.host.invite, "Guest", notice_s=0)
         self.background = Background("test")
         stack.callback(self.background.close)
 
@@ -239,29 +246,89 @@ def test_a_removed_guest_cannot_return_and_a_locked_room_admits_nobody(room, tmp
     assert room.call(room.host.invite, "Fourth", source=None).members
 
 
+@contextmanager
+def recording(room, folder, fps=30):
+    """Someone who joins, and records while the block runs."""
+    with Call(room.host.invite, AVATAR, "demo", manner=Manner(name="Recorder", voice=False)) as recorder:
+        recorder.fps, stop = fps, threading.Event()
+        options = Options(headless=True, record=folder / "call.rec", stats=folder / "call.json")
+        (thread := threading.Thread(target=run, args=(recorder, options, stop))).start()
+        try:
+            room.hears("Recorder is recording")
+            wait_for((folder / "call.rec").exists, "the file")
+            yield recorder
+        finally:
+            stop.set()
+            thread.join()
+
+
+def has_sent(recorder, faces, people):
+    return sum(peer["faces"] >= faces for peer in recorder.measures.report()["peers"]) == people
+
+
 def test_a_recording_is_announced_and_leaves_out_those_who_have_not_agreed(room, tmp_path):
     room.call(room.host.invite, "Private", stay_out=True)
     room.call(room.host.invite, "Undecided", notice_s=600)
-    recorder = room.stack.enter_context(
-        Call(room.host.invite, AVATAR, "demo", manner=Manner(name="Recorder", voice=False))
+    unattended = room.call(room.host.invite, "Unattended", (said := []).append)
+    unattended.consent.notice_s = 0.1
+    with recording(room, tmp_path) as recorder:
+        wait_for(lambda: has_sent(recorder, 40, 5), "everyone")
+    assert {person.name for person in load_recording(tmp_path / "call.rec").packets} == {"Recorder", "Host", "Guest"}
+    assert any("You stay out of it until you agree" in line for line in said)
+    assert all(b"Private" not in path.read_bytes() for path in tmp_path.iterdir())
+    assert len(json.loads((tmp_path / "call.json").read_text())["peers"]) == 5
+
+
+def test_a_recording_holds_what_came_however_little_was_drawn(room, tmp_path):
+    with recording(room, tmp_path, fps=2) as recorder:
+        wait_for(lambda: has_sent(recorder, 30, 2), "the links")
+        peers, own = list(recorder._client.peers.values()), recorder.stats.frames
+        wait_for(lambda: all(peer.recordable for peer in peers), "consent")
+        before = [peer.faces for peer in peers]
+        wait_for(lambda: all(peer.faces > count + 90 for peer, count in zip(peers, before, strict=True)), "faces")
+        own = recorder.stats.frames - own
+        time.sleep(0.5)
+    counts = {person.name: len(packets) for person, packets in load_recording(tmp_path / "call.rec").packets.items()}
+    assert min(counts["Host"], counts["Guest"]) > 90 and counts["Recorder"] > 0.9 * own
+    assert 25 < Playback([tmp_path / "call.rec"]).fps < 31
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_someone_is_recorded_before_their_look_has_come(room, tmp_path, monkeypatch, arrives):
+    look, checked = replace(AVATAR.look, texture=255 - AVATAR.look.texture), looks.checked_look
+    arrived = threading.Event()
+    monkeypatch.setattr(looks, "checked_look", lambda *given: arrived.wait(60) and checked(*given))
+    room.stack.callback(arrived.set)
+    room.call(room.host.invite, "Slow", avatar=replace(AVATAR, look=look), notice_s=0)
+    with recording(room, tmp_path):
+        wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b"HELD") > 30, "packets with no look")
+        if arrives:
+            arrived.set()
+            wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b'"Slow"') == 2, "the look")
+    ((person, packets),) = (
+        each for each in load_recording(tmp_path / "call.rec").packets.items() if each[0].name == "Slow"
     )
-    stop, path = threading.Event(), tmp_path / "call.rec"
+    assert len(packets) > 30 and np.array_equal(person.look.texture, look.texture) == arrives
 
-    def all_in_view():
-        peers = recorder.measures.report()["peers"]
-        return len(peers) == 4 and all(peer["avatar_after_s"] and peer["faces"] > 30 for peer in peers)
 
-    thread = threading.Thread(target=run, args=(recorder, Options(headless=True, record=path), stop))
-    thread.start()
-    try:
-        room.hears("Recorder is recording")
-        wait_for(all_in_view, "everyone")
-        time.sleep(0.3)
-    finally:
-        stop.set()
-        thread.join()
-    assert {person.name for person in Playback([path]).at(0)} == {"Recorder", "Host", "Guest"}
-    assert b"Private" not in path.read_bytes()
+def test_playback_shows_a_guest_once_and_only_while_they_were_there(room, tmp_path):
+    with recording(room, tmp_path) as recorder:
+        for visit in (3, 4):
+            time.sleep(1 if visit == 3 else 2.5)
+            with room.call(room.host.invite, "Visitor", notice_s=0):
+                wait_for(lambda: has_sent(recorder, 30, visit), "the visitor")  # noqa: B023
+        time.sleep(1)
+    playback = Playback([tmp_path / "call.rec"])
+    counts = [sum(person.name.startswith("Visitor") for person in each.packets) for each in playback.moments()]
+    assert [count for count, _ in groupby(counts)] == [0, 1, 0, 1, 0]
+    assert len(playback.at(0, absent_too=True)) == 4
+
+
+def test_escape_never_ends_a_call_and_a_host_is_asked_again(room):
+    for call, asked in ((room.own, True), (room.guest, False)):
+        with closing(Controls(call, Options(), Stats())) as controls:
+            assert not any(controls.may_quit(False, True, now_s) for now_s in range(3))
+            assert [controls.may_quit(True, False, now_s) for now_s in (10, 20, 21)] == [not asked, not asked, True]
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):

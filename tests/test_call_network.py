@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import av
 import pytest
@@ -40,6 +41,7 @@ def both_see(*programs):
         flows(program)
 
 
+@pytest.mark.newest
 def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, data, tmp_path):
     here, there = network.machine(), network.machine()
     for machine, other in ((here, there), (there, here)):
@@ -48,7 +50,7 @@ def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, dat
             nft 'table ip watch {{ chain out {{ type filter hook output priority 0;
                 ip daddr != {{ {here.address}, {there.address}, 127.0.0.1 }} counter drop; }}; }}'""")
     source = "--headless", "--source", camera_clip(data / "faces/pyfeat_webcam.mp4", tmp_path / "camera.mkv")
-    first = host(here, *source, "--name", "Host", PYTHONPROFILEIMPORTTIME="1")
+    first = host(here, *source, "--name", "Host", "--allow-recording", PYTHONPROFILEIMPORTTIME="1")
     outputs = "--out", tmp_path / "call.mp4", "--record", tmp_path / "call.rec", "--stats", tmp_path / "call.json"
     second = join(there, "Guest", "lee", *source, *outputs, "--size", "320x180")
     both_see(first, second)
@@ -111,9 +113,27 @@ def test_guests_behind_strict_routers_meet_through_a_headless_host_and_coturn(ne
     assert "visavis://" not in keeper.said and secret not in keeper.said
 
 
-def test_a_host_behind_a_router_maps_its_ports_and_gives_them_back(network):
+@pytest.mark.parametrize(
+    "beside",
+    [
+        "ip link add vm type bridge; ip address add 192.168.0.1/24 dev vm",  # a virtual machine's, under any name
+        "ip link add tun0 type bridge; ip link set tun0 up; ip address add 192.168.0.2/24 dev tun0;"
+        "ip route replace default via 192.168.0.1",
+        "ip link add office type bridge; ip link set office up; ip address add 192.168.0.2/24 dev office;"
+        "ip route add 0.0.0.0/1 dev office; ip route add 128.0.0.0/1 dev office",  # a VPN's, under any name
+    ],
+)
+def test_the_invite_names_the_lans_address(network, beside):
+    here = network.machine()
+    here.shell(f"ip route add default via {network.machine().address}; {beside}")
+    code = "from visavis.runtime.call.addresses import lan_address; print(lan_address())"
+    assert here.shell(f"'{sys.executable}' -c '{code}'").strip() == here.address
+
+
+@pytest.mark.parametrize("leases", ["timed", "permanent"])
+def test_a_host_behind_a_router_maps_its_ports_and_gives_them_back(network, leases):
     (here, router), (there, _) = network.home(), network.home(strict=True)
-    Program(router, "gateway", "callbed.gateway", router.address).hears("Ready")
+    Program(router, "gateway", "callbed.gateway", router.address, leases).hears("Ready")
     first = host(here, *DEMO, "--map-port")
     assert f"visavis://{router.address}:" in first.said
     both_see(first, join(there, "Guest", *DEMO))

@@ -191,6 +191,7 @@ def test_each_recorder_waits_out_its_own_notice():
     ]
     consent.attended = False
     assert [consent.allowed([1, 3], now_s) for now_s in range(20, 40)] == [(1,)] * 20
+    assert consent.allowed([1, 3], 4000) == (1,), "nor does a machine that slept agree"
     consent.stay_out = True
     assert consent.allowed([1, 2], 40) == ()
 

@@ -85,6 +85,12 @@ def test_one_who_stays_out_leaves_no_trace_in_a_recorded_picture(stage):
     )
 
 
+@pytest.mark.parametrize("view", [View(), View(source=True), View(show="texture"), View(source=True, mirror=True)])
+def test_every_view_says_that_the_call_is_recorded(stage, view):
+    plain, recorded = (stage.picture(room_of(seat(1, recording=each)), view, SIZE)[:, :60] for each in (False, True))
+    assert (plain != recorded).any(axis=2).sum() > 400
+
+
 @pytest.mark.parametrize(
     "fact", [{"speaking": True}, {"muted": True}, {"recording": True}, {"quality": 1}, {"note": "avatar 40%"}]
 )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -59,10 +60,10 @@ def left(tmp_path_factory):
 
 
 def tries(left, mishap):
-    """A recording that fails beside an earlier one keeps what it has, under a name that says so."""
+    """A recording that fails keeps what it has, and one that ends keeps the earlier one, under names that say so."""
     for kind, results in left.items():
         for result in results[mishap]:
-            assert [name for name in result["others"] if ".partial-" not in name] == [], kind
+            assert [name for name in result["others"] if not re.search(r"\.(partial-|earlier)", name)] == [], kind
             yield kind, result["ending"], result["version"]
 
 

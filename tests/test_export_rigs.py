@@ -127,3 +127,20 @@ def test_exports_load_and_move_in_three_js(exported, tmp_path):
         (presence,) = playback.at(time_s).values()
         assert Rotation.from_quat(turn).as_matrix() == pytest.approx(presence.head.rotation, abs=0.01)
     assert seen["early"].any() and (seen["early"] != seen["late"]).any()
+
+
+def test_our_own_vrm_goes_into_a_call(tmp_path):
+    assert not main(["export", "lee", "-o", f"{tmp_path}/me.vrm"])
+    options = (
+        "--headless",
+        "--source",
+        "demo",
+        "--no-voice",
+        "--address",
+        "127.0.0.1",
+        "--port",
+        "0",
+        "--seconds",
+        "0.2",
+    )
+    assert not main(["host", f"{tmp_path}/me.vrm", *options])

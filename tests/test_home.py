@@ -43,6 +43,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
 STOP_FILMING, DONE = (LEFT + 99, SIZE[1] - 73), (LEFT + 40, 178)
 LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 95, 276)
+SHOW_CAMERA = (40, 562)
 BLUE = (33, 120, 199)
 
 # In every process, this takes the place of the package that lists cameras, and plays a video as the camera.
@@ -302,6 +303,9 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
         return (part[..., 2] > part[..., 0] + 60).mean() > 0.1
 
     with window(screen, CAMERA, FOOTAGE=str(data / "faces/grid_bbaf2n.mp4")) as process:
+        eventually(lambda: (screen.whole()[590:650, 50:110].min(axis=2) > 200).any())  # the landmarks
+        assert not shows_the_blue_backdrop(590, 650)
+        screen.click(*SHOW_CAMERA)
         eventually(lambda: shows_the_blue_backdrop(590, 650))
         screen.click(*MAKE_MINE)
         eventually(lambda: np.abs(screen.whole()[START_FILMING[::-1]] - BLUE).max() < 30)
@@ -354,6 +358,17 @@ def test_the_file_dialog_opens_an_avatar(screen):
     with window(screen, PATH=f"{Path.cwd()}:{os.environ['PATH']}"):
         screen.click(*OPEN_FILE)
         eventually(lambda: settings_file().exists() and stored().get("avatar") == str(path))
+
+
+def test_a_photo_is_enrolled_and_shown_and_the_camera_stays(data):
+    with opened(source="demo") as home:
+        home.drop(next((data / "portraits").glob("*.jpg")))
+        until(home, lambda: home.messages or (home.enrolling and home.enrolling.outcome), 300)
+        assert not home.messages and home.enrolling.photo.ndim == 3
+        until(home, lambda: home.enrolling.presences(time.perf_counter()))
+        home.release()
+        until(home, lambda: home.preview and home.preview.performance.avatars[0].name != "lee")
+        assert home.source == DEMO and stored()["source"] == "demo" and Path(stored()["avatar"]).parent == own_folder()
 
 
 def test_the_virtual_camera_is_switched_on_only_where_there_is_one(monkeypatch):

@@ -105,6 +105,7 @@ def test_a_sound_file_moves_the_lips_on_every_pass(speech):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov"])
+@pytest.mark.newest
 def test_a_recording_becomes_a_video_with_its_sound_in_place(speech, tmp_path, name):
     run(Playback([speech.with_name("ah.rec")]), Options(headless=True, size=(32, 32), out=tmp_path / name))
     with av.open(tmp_path / name) as container:
@@ -143,6 +144,15 @@ def test_the_microphone_moves_the_lips_and_is_recorded_only_when_asked(portaudio
         assert any(moves(moment.presences) for moment in drive.moments(20))
 
 
+@pytest.mark.parametrize(
+    ("options", "opened"),
+    [(["vmc:39601"], False), (["xr"], False), (["vmc:39601", "--microphone", "default"], True), (["none"], True)],
+)
+def test_a_drive_opens_the_microphone_only_when_asked_and_says_so(portaudio, capfd, options, opened):
+    main(["drive", "--headless", "--seconds", "0.3", "--source", *options])
+    assert bool(portaudio.opened) == opened == ("The microphone is on" in capfd.readouterr().err)
+
+
 def test_view_plays_in_step_and_stops_with_the_timeline(portaudio, speech):
     (moment,) = Playback([speech.with_name("ah.rec")]).between(1.09, 1.11)
     with closing(SoundOutputs(Options(), None)) as sound:
@@ -169,7 +179,7 @@ def test_a_call_moves_unmuted_lips_and_records_only_those_who_allow_it(portaudio
         wait_for(lambda: any(seat.presence.face.any() for seat in recorder.room().others), "moving lips")
         wait_for(lambda: sum(block.std() > 100 for block in portaudio.played) > 10, "the guest's voice")
         assert not kept() and not recorder.room().own.presence.face.any()
-        guest.consent.stay_out = False
+        guest.consent.agree()
         wait_for(kept, "the guest's voice in the recording")
         guest.audio.muted = True
         wait_for(lambda: not guest.room().own.presence.face.any(), "still lips")

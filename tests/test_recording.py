@@ -163,6 +163,9 @@ def test_a_failure_keeps_the_earlier_file_and_the_new_packets(tmp_path, person):
     assert packets_of(load_recording(next(tmp_path.glob("a.partial-*.rec")))) == PACKETS[:1]
     record(path, person)
     assert packets_of(load_recording(path)) == PACKETS
+    record(path, person, PACKETS[:2])
+    assert (tmp_path / "a.earlier.rec").read_bytes() == b"earlier"
+    assert packets_of(load_recording(tmp_path / "a.earlier-2.rec")) == PACKETS
 
 
 def test_the_writer_stops_at_the_readers_limit(tmp_path, person, monkeypatch):

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import psutil
@@ -160,7 +161,30 @@ def test_a_signal_finishes_every_file(number):
         assert run.wait(60) == 0
     playback = Playback(["a.rec"])
     assert json.loads(Path("a.json").read_text())["frames"] == len(frames_of("a.mp4")) == len([*playback.moments()]) > 0
-    assert not playback.notes and len(list(Path().iterdir())) == 3
+    assert not playback.notes and len(list(Path().iterdir())) == 4
+    assert Path("a.earlier.rec").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov"])
+def test_a_killed_video_plays_up_to_the_cut(name):
+    with started("demo", *SMALL, "--seconds", 9999, "--out", name, "--record", "a.rec"):
+        eventually(lambda: has_packets("a.rec") and Playback(["a.rec"]).duration_s > 4)
+    with av.open(name) as video:
+        times_s = [frame.time for packet in video.demux(video=0) if not packet.is_corrupt for frame in packet.decode()]
+    assert Playback(["a.rec"]).duration_s - 1.5 < times_s[-1] < len(times_s) / 25
+
+
+def test_a_live_video_keeps_the_earlier_one(capfd):
+    Path("a.mp4").write_text("earlier")
+    assert main(["drive", "--source", "none", "--no-voice", *SMALL, "--seconds", "0.2", "--out", "a.mp4"]) == 0
+    assert frames_of("a.mp4") and Path("a.earlier.mp4").read_text() == "earlier"
+    assert "a.earlier.mp4" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "kind"), [("v1.rec", "a recording"), ("v1.avatar", "an avatar"), ("v1.ink", "ink")])
+def test_a_file_of_ours_that_is_no_source_is_called_what_it_is(capfd, name, kind):
+    Path(name).write_text("sound")
+    assert f"this is {kind}, and not a video" in refusal(capfd, "drive", "--headless", "--source", name)
 
 
 def test_a_recording_survives_a_crash_and_an_earlier_video_does_too(capfd):
@@ -208,7 +232,7 @@ def test_no_window_call_or_export_starts_by_loading_scipy():
 
 def test_the_demo_needs_no_tracker_torch_or_connection():
     modules = watched("demo", *SMALL, "--seconds", 1, "--out", "a.mp4", env=NO_DISPLAY | {"VISAVIS_MODELS": "nowhere"})
-    assert "onnxruntime" in modules and not modules & {"torch", "ai_edge_litert", "mediapipe", "pooch"}
+    assert "onnxruntime" in modules and not modules & {"torch", "ai_edge_litert", "mediapipe", "truststore"}
     frames = frames_of("a.mp4")
     assert np.abs(frames[0].astype(int) - frames[-1]).max() > 20
 
@@ -223,6 +247,7 @@ def test_drive_and_view_load_no_torch_and_with_no_out_no_opengl(data):
     assert "torch" not in watched("view", "a.rec", "lee", *SMALL, "--seconds", 0.2, "--out", "a.png")
 
 
+@pytest.mark.newest
 def test_doctor_covers_every_topic_and_says_how_to_mend():
     env = NO_DISPLAY | {"VISAVIS_MODELS": "nowhere"}
     done = subprocess.run([*VISAVIS, "doctor"], env=env, capture_output=True, text=True, timeout=120)

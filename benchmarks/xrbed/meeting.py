@@ -46,7 +46,7 @@ class Meeting:
 def hold(network: Network) -> Meeting:
     monado, saved = Monado(network.machine()), network.folder / "desk.rec"
     with closing(monado.serve()) as wearer:
-        headset = host(monado, "--xr", "--headless", "--no-voice", "--name", "Headset")
+        headset = host(monado, "--xr", "--headless", "--no-voice", "--allow-recording", "--name", "Headset")
         desk = join(network.machine(), "Desk", "--headless", "--no-voice", "--source", "none", "--record", saved)
         headset.hears("In VR")
         for program in (headset, desk):

@@ -110,8 +110,8 @@ class Audio:
                     local_s, peers = speakers.wait(), self._client.peers.values()
                     lag_s = speakers.latency_s - self._measures.drawing_s
                     voices = {peer: peer.sound(self._client.clock.room_s(local_s), lag_s) for peer in peers}
-                    samples, own = mix(list(voices.values())), self._client.number
-                    allowed = [voice for peer, voice in voices.items() if own in peer.member.status.recordable_by]
+                    samples = mix(list(voices.values()))
+                    allowed = [voice for peer, voice in voices.items() if peer.recordable]
                     if (kept := summed(allowed)) is not None:
                         self._others.add(local_s + lag_s - self.origin_s, kept)
                     self._measures.played(peers, self._client.now_s() + speakers.latency_s)

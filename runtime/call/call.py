@@ -4,18 +4,17 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Self
-from weakref import WeakKeyDictionary
 
 from ...scene.avatar import Avatar
 from ...scene.ink.stroke import BOARD, ROOM, on_head
 from ...scene.packet import pack
-from ...scene.recording import MAX_PEOPLE, Person
+from ...scene.recording import Attendee, Person
 from ..driving import Drive
 from ..inputs import Input, Pace
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
@@ -33,6 +32,7 @@ from .invite import Invite
 from .joining import connect, open_sound, packed_look
 from .measures import Measures
 from .messages import Member, Status
+from .recording import CallRecording
 from .router import Router
 from .sender import FACES_A_SECOND, Sender
 from .settings import Manner
@@ -69,7 +69,6 @@ class Call(Performance):
         self._on_notice, self.stats, self._began_s = on_notice, Stats(), 0.0
         self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), Measures()
         self._closing, self._entered, self._recording = threading.Event(), False, False
-        self._recorded, self._people = WeakKeyDictionary[Person, bool](), 0
         with ExitStack() as opened:
             self.drive = (
                 None
@@ -86,7 +85,7 @@ class Call(Performance):
             opened.callback(self._background.close)
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
-            self.page = client.page
+            self.page, client.recording_advice = client.page, self.consent.advice
             self.page.off_record = lambda: self.consent.stay_out
             self.page.may_name = self._may_name
             opened.callback(lambda: self._background.wait(client.leave()))
@@ -131,6 +130,7 @@ class Call(Performance):
             self._client.status = self._status()
             self._background.wait(connect(self._client))
             self._began_s = self.audio.origin_s = perf_counter()
+            self._recorded = CallRecording(self._client, self._began_s, self.say)
             for notice in (*self._lacks, f"You are in the call as {self._client.name}."):
                 self.say(notice)
             if self.manner.voice:
@@ -148,7 +148,6 @@ class Call(Performance):
         """Its packets and its sound are of those who may be recorded."""
         seats = (room.own, *room.as_recorded().others)
         packets = {seat.person: pack(replace(seat.presence, time_s=room.time_s)) for seat in seats if seat.person}
-        packets = {person: packet for person, packet in packets.items() if self._fits_recording(person)}
         sound = self.audio.recordable if self.manner.voice else None
         return replace(self._sender.newest, time_s=room.time_s, packets=packets, room=room, sound=sound)
 
@@ -162,6 +161,10 @@ class Call(Performance):
             yield self.moment(room)
             due_s = max(due_s + 1 / self.fps, perf_counter())
 
+    def to_record(self, moment: Moment | None) -> Iterable[tuple[Person | Attendee, bytes]]:
+        sent = self._sender.sent
+        return self._recorded.take(self._person, [sent.popleft() for _ in range(len(sent))])
+
     def avatar_of(self, person: Person) -> Avatar | None:
         return None
 
@@ -174,13 +177,6 @@ class Call(Performance):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _fits_recording(self, person: Person) -> bool:
-        if person not in self._recorded:
-            self._recorded[person], self._people = self._people < MAX_PEOPLE, self._people + 1
-            if self._people == MAX_PEOPLE + 1:
-                self.say(f"A .rec file holds {MAX_PEOPLE} people; it leaves out {person.name} and those who follow.")
-        return self._recorded[person]
-
     def _may_name(self, anchor: str) -> bool:
         own = self._client.number
         names = (member.profile.name for member in self.members if own in member.status.recordable_by)
@@ -189,4 +185,5 @@ class Call(Performance):
     def _status(self) -> Status:
         recorders = [number for number, peer in self._client.peers.items() if peer.member.status.recording]
         muted = self.audio.muted or not self.audio.microphone
-        return Status(muted, self._recording, self.consent.allowed(recorders, perf_counter()), self._person.source_size)
+        allowed = self.consent.allowed(recorders, perf_counter())
+        return Status(muted, self._recording, allowed, self._person.source_size, self.consent.stay_out)

@@ -62,6 +62,7 @@ class Client:
         self.connected_s: float | None = None  # local time; None while the host is out of reach
         self.ended = False  # by the host
         self.media: Media | None = None
+        self.recording_advice: Callable[[], str] = str
         self._invite, self._secret, self._look = invite, invite.secret, look
         self._wire: Wire | None = None
 
@@ -176,10 +177,12 @@ class Client:
             if member.number == self.number:
                 self.name = member.profile.name
                 continue
-            for notice in describe_change(peers[member.number].member if member.number in peers else None, member):
+            before = peers[member.number].member if member.number in peers else None
+            for notice in describe_change(before, member, self.recording_advice()):
                 self.say(notice)
             peers[member.number] = peers.get(member.number) or Peer(member)
             peers[member.number].member = member
+            peers[member.number].recordable = self.number in member.status.recordable_by
         for number in peers.keys() - set(roster.seated):
             self.say(f"{peers[number].member.profile.name} has left.")
         own = roster.seated.index(self.number) if self.number in roster.seated else 0

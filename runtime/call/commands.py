@@ -2,11 +2,12 @@
 
 import json
 import math
+import os
 import sys
 import threading
 import time
 from argparse import Namespace
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +17,10 @@ from ..commands import options_of, perform, say, stopping
 from ..destinations import check_destinations, check_suffix, real_path
 from ..headset.arguments import source_of
 from ..options import Options
-from .consent import NOTICE_S
 from .console import Console
 from .host import Host
 from .invite import Invite
+from .messages import Member
 from .settings import Hosting, Manner
 
 if TYPE_CHECKING:
@@ -86,8 +87,6 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     else:
         source = given.source or ("camera" if list_cameras() else None)
     manner = Manner(**_chosen(given, Manner))
-    if not options.headless or (sys.stdin and sys.stdin.isatty()):
-        manner = replace(manner, notice_s=NOTICE_S)
     avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
     call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body, given.vmc_model)
     try:
@@ -95,9 +94,20 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     except VisavisError:
         call.close()
         raise
+    call.consent.attended |= _has_terminal()
     if source is None:
         say("No camera was found, so only your voice moves your avatar. To try it in motion, use --source demo.")
     return call
+
+
+def _has_terminal() -> bool:
+    """Whether the user sees what is said, and can type an answer."""
+    if not (os.isatty(0) and os.isatty(2)):
+        return False
+    try:
+        return sys.platform == "win32" or os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:  # the terminal is not this process's own
+        return False
 
 
 def _take_part(call: "Call", options: Options) -> int:
@@ -105,6 +115,10 @@ def _take_part(call: "Call", options: Options) -> int:
     stop = threading.Event()
     Console(call.host, call, stop, say).listen()
     return perform(call, options, stop)
+
+
+def _logged_name(member: Member) -> str:
+    return "A guest who stays out" if member.status.stays_out else member.profile.name
 
 
 def _serve(room: Host, options: Options) -> int:
@@ -116,7 +130,7 @@ def _serve(room: Host, options: Options) -> int:
     with stopping(stop):
         Console(room, None, stop, say).listen()
         while not stop.wait(POLL_S) and time.monotonic() < end_s:
-            before, present = present, {member.number: member.profile.name for member in room.members}
+            before, present = present, {member.number: _logged_name(member) for member in room.members}
             for number in sorted(before.keys() ^ present.keys()):
                 seen += number in present
                 say(

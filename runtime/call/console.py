@@ -30,7 +30,7 @@ class Console:
                 "mute": self._setter(call.audio, "muted", True, "You are muted."),
                 "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
                 "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
-                "stay-in": self._setter(call.consent, "stay_out", False, "You may be recorded."),
+                "stay-in": lambda _: (call.consent.agree(), say("You may be recorded.")),
                 "stats": lambda rest: self._stats(call, rest),
             }
         if host:

@@ -24,6 +24,7 @@ class Face:
     sequence: int
     loss: float  # on the way back, as the sender sees it
     presence: Presence
+    packet: bytes
 
 
 def write_face(sequence: int, loss: float, packet: bytes) -> bytes:
@@ -34,8 +35,8 @@ def read_face(data: bytes, now_s: float) -> Face | None:
     if len(data) - _FACE.size not in PACKET_SIZES or data[:1] != FACE:
         return None
     _, percent, sequence = _FACE.unpack_from(data)
-    presence = unpack(data[_FACE.size :])
-    return Face(sequence, min(percent / 100, 1), replace(presence, time_s=_unwrapped(presence.time_s, now_s)))
+    presence = unpack(packet := data[_FACE.size :])
+    return Face(sequence, min(percent / 100, 1), replace(presence, time_s=_unwrapped(presence.time_s, now_s)), packet)
 
 
 def write_voice(time_s: float, opus: bytes) -> bytes:

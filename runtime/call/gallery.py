@@ -53,7 +53,7 @@ class Gallery:
             peer.speaking(now_s),
             member.status.muted,
             member.status.recording,
-            recordable=self._client.number in member.status.recordable_by,
+            recordable=peer.recordable,
             captured_s=tuple(each + to_local_s for each in fresh_s),
             voiced_s=presence.time_s + peer.voice_delay_s + to_local_s if presence and voiced else None,
         )

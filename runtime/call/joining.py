@@ -28,7 +28,7 @@ def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
         raise VisavisError(f"--name: at most {MAX_NAME_LENGTH} characters")
     if not avatar.shareable:
         cause = "its licence does not allow redistribution, and a call sends it to the others"
-        advice = "Choose another avatar, or export this one again with redistribution allowed."
+        advice = "Choose another avatar. If you made this one, allow redistribution in the program that you made it in."
         raise VisavisError(f"{avatar.name}: {cause}\n{advice}")
     look = look_to_bytes(avatar.shown)
     if len(look) > MAX_LOOK_BYTES:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from ..room import Room
+from ..room import NOT_RECORDED, Room
 from ..stats import Timings
 from .messages import SFU_SEATS
 from .peer import Peer
@@ -78,7 +78,7 @@ def _facts(record: _Record) -> dict[str, Any]:
     if not (peer := record.peer):
         return record.facts
     return {
-        "name": peer.member.profile.name,
+        "name": NOT_RECORDED if peer.member.status.stays_out else peer.member.profile.name,
         "faces": peer.faces,
         "bodies": peer.bodies,
         "voice_frames": peer.voice.played,

@@ -51,6 +51,7 @@ class Status(Message, frozen=True):
     recording: bool = False
     recordable_by: Numbers = ()  # the members who may record this one
     source_size: tuple[Side, Side] = (640, 480)
+    stays_out: bool = False  # of every file, so not even their name is kept
 
 
 class Member(Value, frozen=True):

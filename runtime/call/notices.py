@@ -22,13 +22,13 @@ def describe_refusal(refusal: Refusal, returning: bool) -> str:
     return _REFUSALS["expired" if returning and refusal.reason == "invite" else refusal.reason]
 
 
-def describe_change(before: Member | None, after: Member) -> Iterator[str]:
+def describe_change(before: Member | None, after: Member, recording_advice: str) -> Iterator[str]:
     name = after.profile.name
     if before is None:
         yield f"{name} is in the call."
     if after.status.recording != bool(before and before.status.recording):
-        begun = "is recording the call. To stay out, tick the box or type stay-out"
-        yield f"{name} {begun if after.status.recording else 'has stopped recording'}."
+        begun = f"is recording the call. {recording_advice}".strip()
+        yield f"{name} {begun if after.status.recording else 'has stopped recording.'}"
 
 
 def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str]) -> str:

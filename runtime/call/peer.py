@@ -2,6 +2,7 @@
 
 import math
 import threading
+from bisect import bisect_right, insort
 from collections import deque
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ FRAME_S = 1 / 30
 VOICE_OVER_S = 1.0
 HEARD_S = 1.5
 NEWS_KEPT = 32
+UNRECORDED_KEPT = 3600  # two minutes of packets that a recorder has yet to take
 
 
 class Peer:
@@ -46,6 +48,8 @@ class Peer:
         self._lag_s, self._shown_s = 0.0, -math.inf
         self._allowance, self._lock = Allowance(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
         self.flooding = False
+        self.recordable = False  # by this machine
+        self._unrecorded: list[tuple[float, float, bytes]] = []  # when each was captured, and the delay that it met
 
     def take_face(self, data: bytes, now_s: float) -> None:
         face = read_face(data, now_s) if self._allowed(now_s) else None
@@ -61,6 +65,8 @@ class Peer:
                 self.faces += 1
                 self._face_transit.add(face.presence.time_s, now_s)
                 self._interval_s += 0.1 * (step_s - self._interval_s) if 0 < step_s < 0.15 else 0
+                if self.recordable and len(self._unrecorded) < UNRECORDED_KEPT:
+                    insort(self._unrecorded, (face.presence.time_s, now_s - self._playhead_s(now_s), face.packet))
 
     def take_voice(self, data: bytes, now_s: float) -> None:
         frame = read_voice(data, now_s) if self._allowed(now_s) else None
@@ -91,6 +97,13 @@ class Peer:
             news = list(self._news)
             self._news.clear()
         return news
+
+    def recordable_packets(self, now_s: float) -> list[tuple[float, bytes]]:
+        """Those that have fallen due since it was last asked, in order, each with the time at which it did."""
+        with self._lock:
+            count = bisect_right(self._unrecorded, now_s, key=lambda each: each[0] + each[1])
+            due, self._unrecorded = self._unrecorded[:count], self._unrecorded[count:]
+        return [(captured_s + delay_s, packet) for captured_s, delay_s, packet in due]
 
     def sound(self, now_s: float, lag_s: float) -> np.ndarray | None:
         """The next frame of their voice, which takes `lag_s` longer to be heard than a face takes to be seen."""

@@ -1,6 +1,7 @@
 """Tracks this participant's face on a thread of its own, and sends it with their status."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from time import perf_counter
@@ -16,6 +17,7 @@ from .audio import Audio
 from .client import Client
 from .clock import Allowance
 from .messages import Status
+from .peer import UNRECORDED_KEPT
 
 FACES_A_SECOND = 30.0
 STILL_S = 0.1
@@ -27,6 +29,7 @@ class Sender:
         """With no `drive`, the face rests."""
         self.newest, self.presence = Moment(0, {}, Sight.NO_PICTURE), at_rest(0)
         self.source_size = STILL_SOURCE_SIZE
+        self.sent: deque[tuple[float, bytes]] = deque(maxlen=UNRECORDED_KEPT)  # while recording; by `perf_counter`
         self._drive, self._client, self._audio, self._status = drive, client, audio, status
         self._seen, self._closing = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
@@ -54,6 +57,8 @@ class Sender:
             if client.media and allowance.spend(captured_s):
                 packet = pack(replace(presence, time_s=client.clock.room_s(captured_s)))
                 client.background.soon(client.media.send_face, packet, self._audio.speaking)
+                if client.status.recording:
+                    self.sent.append((captured_s, packet))
 
     def _faces(self, stats: Stats) -> Iterator[tuple[Presence, float]]:
         """Each with the time of its capture, by `perf_counter`."""

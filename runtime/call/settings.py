@@ -61,5 +61,5 @@ class Manner:
     microphone: str | None = None  # a device's number or part of its name; by default the system's
     speakers: str | None = None
     stay_out: bool = False  # of everyone's recordings
-    notice_s: float = 0.0  # how long the user has to stay out, once someone starts to record
+    notice_s: float | None = None  # until someone who starts to record may; by default, 10 s of being told
     map_port: bool = False

@@ -13,6 +13,7 @@ from functools import partial
 from time import perf_counter
 from typing import IO, cast
 
+from ...capture.still import load_still, photo_paths
 from ...scene.avatar import Avatar
 from ...scene.avatar_file import avatar_from_bytes, load_avatar
 from ...scene.errors import VisavisError
@@ -31,6 +32,7 @@ from .pipe import News, Outcome, read_news, write_frame
 FILMING = "Tracking"  # the stage that reads the source
 _ENROLLER = f"{__package__}.enroller"
 _SEND_EVERY_S = 0.06  # every second frame is plenty to choose from, and leaves more time for the drafts
+_PHOTO_PX = 1024
 _PIPE_BYTES = 1 << 20
 _STOP_WAIT_S = 3.0
 
@@ -39,6 +41,7 @@ class Enrolling:
     """It has the camera, passes its pictures to enrolment's process, and drives each avatar that comes back.
 
     A video file plays in a loop while that process reads it for itself, unless it is taken `as_camera`.
+    An avatar from a photo is moved by the demo's input.
     """
 
     def __init__(self, request: Request, wake: Callable[[], object], as_camera: bool = False) -> None:
@@ -49,7 +52,9 @@ class Enrolling:
         self.drafts, self._error, self._enough, self._due_s = 0, "", False, 0.0
         self._sent: Future[None] | None = None
         with ExitStack() as opened:
-            source = partial(TrackedInput, request.sources[0], "litert", False)
+            photos = photo_paths(request.sources)
+            self.photo = load_still(photos[0], _PHOTO_PX)[..., :3] if photos else None
+            source = "demo" if photos else partial(TrackedInput, request.sources[0], "litert", False)
             self._drive = opened.enter_context(Drive(source=source, real_time=True))
             self.live, self._stand_in = self._drive.live or as_camera, self._drive.avatars[0].shown
             request = replace(request, sources=[self._drive.name]) if self._drive.live else request

@@ -58,7 +58,9 @@ class Page:
         top = (room.y - height + (_PROMPT_LINES - _FOOT_LINES) * line) // 2
         size_px = round(width * self._window.pixels_per_point), round(height * self._window.pixels_per_point)
         left, right = ImVec2(line, top), ImVec2(2 * line + width, top)
-        if moment and (image := moment.image) is not None:
+        if (photo := enrolling.photo) is not None:
+            self._camera.update(enrolling, lambda: self._cut(None, photo, size_px))
+        elif moment and (image := moment.image) is not None:
             self._camera.update(moment, lambda: self._cut(moment, image, size_px))
         self._camera.put(left, width, enrolling.live)
         if presences := enrolling.presences(now_s):
@@ -78,10 +80,10 @@ class Page:
             with larger(1.3):
                 sign("warning", warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
 
-    def _cut(self, moment: Moment, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+    def _cut(self, moment: Moment | None, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
         """As much of `image` as fills `size_px`, around the face."""
         whole = np.array(image.shape[1::-1])
-        if moment.observation and moment.observation.landmarks is not None:
+        if moment and moment.observation and moment.observation.landmarks is not None:
             self._centre += _FOLLOW * (moment.observation.landmarks[:, :2].mean(0) / whole - self._centre)
         size = np.maximum(np.array(size_px) * (whole / size_px).min(), 1).astype(int)
         left, top = (self._centre * whole - size / 2).clip(0, whole - size).astype(int)
@@ -114,7 +116,8 @@ def _under_way(enrolling: Enrolling, now_s: float) -> bool:
         expression_list(enrolling.guidance)
     gap(0.3)
     building = enrolling.stage not in ("", FILMING)
-    reading = "Filming" if enrolling.filming else "Building a draft" if enrolling.live else "Reading the video"
+    stored = "Reading the video" if enrolling.photo is None else "Reading the photo"
+    reading = "Filming" if enrolling.filming else "Building a draft" if enrolling.live else stored
     label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
     imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
     imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")

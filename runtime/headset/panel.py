@@ -9,8 +9,9 @@ from ...capture.headset.pictures import LEAST_CROP, Crop
 from ...capture.headset.rig import CAMERAS
 from ...render.gl import Texture
 from ...render.theme import ACCENT, FAINT, GOOD, WARNING, packed
+from ..controls import Controls
 from ..driving import Drive
-from ..widgets import label
+from ..widgets import camera_switch, label
 from .beside import as_a_face
 from .input import HeadsetInput
 
@@ -34,16 +35,19 @@ class HeadsetPanel:
         self._sheet_of: object = None
         self._camera = 0
 
-    def draw(self, cameras: object, stage_width: float) -> bool:
-        """Draw nothing, and say so, unless `cameras` are a headset's."""
-        if not isinstance(cameras, HeadsetInput):
+    def draw(self, controls: Controls, stage_width: float) -> bool:
+        """Draw nothing, and say so, unless the input is a headset's cameras."""
+        if not isinstance(cameras := controls.drive and controls.drive.input, HeadsetInput):
             return False
         width = imgui.get_content_region_avail().x
         if cameras.cropped is not self._sheet_of:
             self._sheet_of = cameras.cropped
             self._sheet.write(cv2.cvtColor(as_a_face(cameras.cropped), cv2.COLOR_GRAY2RGB))
-        imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + 0.15 * width)
-        imgui.image(imgui.ImTextureRef(self._sheet.handle), (0.7 * width, 1.05 * width))
+        if controls.camera_shown or cameras.is_demo:
+            imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + 0.15 * width)
+            imgui.image(imgui.ImTextureRef(self._sheet.handle), (0.7 * width, 1.05 * width))
+        if not cameras.is_demo:
+            controls.camera_shown = camera_switch(controls.camera_shown)[1]
         for camera in cameras.names:
             if not cameras.working[camera]:
                 trouble = "no picture; reconnecting" if cameras.live else "no picture"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from imgui_bundle import imgui
 
+from ...capture.still import PHOTO_SUFFIXES
 from ...render.gl import Texture
 from ...render.theme import FAINT
 from ..call.messages import MAX_NAME_LENGTH
@@ -65,7 +66,7 @@ class Column:
         side = (imgui.get_content_region_avail().x - (TILES_ACROSS - 1) * spacing) // TILES_ACROSS
         heading("Avatar")
         self._advising = tile("enrol", "Make mine", side, "+")
-        tooltip("Enrol: make an avatar of you from the camera or a video")
+        tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
         imgui.same_line()
         if tile("open", "Open a file", side, "…"):
             self._home.attempt(self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
@@ -112,6 +113,8 @@ class Column:
         tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
         if changed:
             home.switch_virtual_camera(on)
+        home.memory.change(microphone=switch("Move the lips with my microphone", home.memory.settings.microphone)[1])
+        tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
         home.memory.change(map_port=switch("Reach beyond this network", home.memory.settings.map_port)[1])
         tooltip("Asks your router, by UPnP, to forward a call's ports")
 
@@ -124,8 +127,11 @@ class Column:
             label(line)
         gap(0.8)
         if home.source in (DEMO, VOICE):
-            label("Choose a camera or a video of you above.", FAINT)
+            label("Choose a camera or a video of you above, or use a photo.", FAINT)
         elif leading_button("Start filming" if home.source.is_camera else "Use this video"):
             home.enrol()
+            self._advising = False
+        if imgui.button("Use a photo…", (-1, 0)):
+            home.attempt(self._dialog.ask, "Photos", PHOTO_SUFFIXES)
             self._advising = False
         self._advising &= not imgui.button("Back", (-1, 0))

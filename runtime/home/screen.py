@@ -22,7 +22,7 @@ from ..playback import STILL_SOURCE_SIZE
 from ..stage import Stage
 from ..text import plain
 from ..viewer import IDLE_S
-from ..widgets import label
+from ..widgets import camera_switch, label
 from .column import Column
 from .file_dialog import FileDialog
 from .state import Home
@@ -97,8 +97,16 @@ class Screen:
             return
         if observation := moment.observation:
             width_px = round(width * self._window.pixels_per_point)
-            self._camera.update(observation, lambda: inset_picture(observation, moment.image, width_px))
-            self._camera.put(ImVec2(line, size.y - line - width * self._camera.aspect), width, home.source.is_camera)
+            image, corner = moment.image if home.camera_shown else None, ImVec2(line, size.y - line)
+            self._camera.update(observation, lambda: inset_picture(observation, image, width_px))
+            self._camera.put(corner := corner - ImVec2(0, width * self._camera.aspect), width, home.source.is_camera)
+            if moment.image is not None:
+                imgui.set_next_window_pos(corner - ImVec2(0, line / 4), pivot=(0, 1))
+                imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
+                imgui.begin("camera", flags=FLOATING | imgui.WindowFlags_.always_auto_resize)
+                home.camera_shown = camera_switch(home.camera_shown)[1]
+                imgui.end()
+                imgui.pop_style_var()
         sign("status", *status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:

@@ -19,6 +19,7 @@ class Settings(msgspec.Struct, frozen=True):
     camera_device: str = ""  # tells two of one model apart
     video: str = ""
     virtual_camera: bool = False
+    microphone: bool = False  # moves the lips outside a call
     map_port: bool = False
     address: str = ""  # as for `host --address`; set only in the file
 

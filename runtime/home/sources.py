@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...capture.cameras import CameraDevice
+from ...capture.still import is_photo
 from .settings import Settings
 
 
@@ -40,6 +41,8 @@ def recalled(settings: Settings, cameras: Sequence[CameraDevice]) -> tuple[Choic
     if settings.source in ("demo", "voice"):
         return DEMO if settings.source == "demo" else VOICE, ""
     if settings.source == "video":
+        if is_photo(Path(settings.video)):
+            return DEMO, f"A photo cannot move an avatar. {_STAND_IN}"
         if os.path.exists(settings.video):  # noqa: PTH110 (Path.exists raises on a name that is too long)
             return of_video(Path(settings.video)), ""
         # Not a camera: whoever chose a video does not expect to be filmed.

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...capture.cameras import CameraDevice, list_cameras
 from ...capture.model_files import MODEL_FILES, model_status
+from ...capture.still import is_photo
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ..call.consent import NOTICE_S
 from ..call.invite import Invite
 from ..call.messages import clean_name
 from ..call.settings import Hosting, Manner
@@ -54,6 +54,7 @@ class Home:
         self._chosen: Choice | None = None
         self._made: Path | None = None  # the last avatar that was enrolled here
         self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
+        self.camera_shown = False  # never remembered, since the next window may be on a stream
         self.doing = ""  # what is being opened
         self.preview: DriveFeed | None = None
         self.enrolling: Enrolling | None = None
@@ -95,7 +96,12 @@ class Home:
 
     def sources(self) -> list[Choice]:
         video = self.memory.settings.video
-        return [*of_cameras(self._cameras()), *([of_video(Path(video))] if video else []), VOICE, DEMO]
+        return [
+            *of_cameras(self._cameras()),
+            *([of_video(Path(video))] if video and not is_photo(Path(video)) else []),
+            VOICE,
+            DEMO,
+        ]
 
     def choose_source(self, source: Choice) -> None:
         """It is remembered once it has given a picture."""
@@ -108,12 +114,15 @@ class Home:
         elif path.suffix.lower() in AVATAR_SUFFIXES:
             self.messages = []
             self.wardrobe.choose(path)
+        elif is_photo(path):
+            self.enrol(path)
         else:
             self.choose_source(of_video(path))
 
-    def enrol(self) -> None:
-        self.messages = []
-        self._open("enrolling", "Getting ready", lambda _: self._enrolling(self.source, self.name or ""))
+    def enrol(self, photo: Path | None = None) -> None:
+        """From the chosen camera or video, or from a photo."""
+        self.messages, source = [], str(photo.absolute()) if photo else self.source.source
+        self._open("enrolling", "Getting ready", lambda _: self._enrolling(source, self.name or ""))
 
     def practise(self) -> None:
         self.messages = []
@@ -177,15 +186,15 @@ class Home:
         drive = self._opened.enter_context(Drive(avatar, source=source.source, body=not previewing))
         drive.page.say = self.say
         if source == VOICE or not previewing:
-            listen(drive, Options())
+            listen(drive, Options(), "default" if drive.live and self.memory.settings.microphone else None)
         return drive
 
     def _preview(self, source: Choice, avatar: Avatar) -> DriveFeed:
         feed = DriveFeed(self._drive(avatar, source, previewing=True), Options(), Stats(), self._wake)
         return self._opened.enter_context(closing(feed))
 
-    def _enrolling(self, source: Choice, name: str) -> Enrolling:
-        request = Request([source.source], str(new_path(name)))
+    def _enrolling(self, source: str, name: str) -> Enrolling:
+        request = Request([source], str(new_path(name)))
         return self._opened.enter_context(closing(Enrolling(request, self._wake)))
 
     def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
@@ -193,7 +202,7 @@ class Home:
         from ..call.host import Host
 
         settings, keep = self.memory.settings, self._opened.enter_context
-        manner = Manner(name=self.name, notice_s=NOTICE_S, map_port=settings.map_port)
+        manner = Manner(name=self.name, map_port=settings.map_port)
         room = invite or keep(Host(Hosting(address=settings.address or None, map_port=settings.map_port)))
         # The others must not take the demo for the user, unless the user chose it.
         source = VOICE if self.source == DEMO and settings.source != "demo" else self.source

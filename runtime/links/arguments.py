@@ -69,7 +69,7 @@ def add_links(parser: argparse.ArgumentParser, command: str) -> None:
     add("--vmc-model", metavar="FILE.vrm", help="the VRM at the other end of VMC (default: the avatar, if it is one)")
     if command == "drive":
         add("--no-voice", dest="voice", action="store_false", help="use neither the microphone nor a file's sound")
-        add("--microphone", metavar="DEVICE", help="moves the lips while no camera sees them (default: the system's)")
+        add("--microphone", metavar="DEVICE", help='"default", a number or a name; it moves unseen lips')
         add("--record-voice", action="store_true", help="put the microphone's sound in --record and --out")
     if command == "view":
         add("--no-voice", dest="voice", action="store_false", help="neither play nor write a recording's sound")

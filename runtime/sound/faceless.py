@@ -22,7 +22,7 @@ class _Faceless(Input):
 
 
 class NoInput(_Faceless):
-    name, live = "no camera", True
+    name, live, needs_voice = "no camera", True, True
 
     def __init__(self, pace: Pace) -> None:
         self.files: list[Path] = []

@@ -32,7 +32,7 @@ class Desktop:
             return
         with window.interface():  # it draws nothing, but takes the clicks that would else wait for the viewer
             pressed = {which for which in (key.q, key.escape, key.r, key.space) if imgui.is_key_pressed(which, False)}
-        if pressed & {key.q, key.escape}:
+        if self._controls.may_quit(key.q in pressed, key.escape in pressed, perf_counter()):
             window.request_close()
         if key.r in pressed:
             recentre()

@@ -25,7 +25,7 @@ def weights_of(reading: Reading) -> np.ndarray | None:
 class XrFaceInput(NoInput):
     """It keeps its own clock, so that a call and a recording go on while there is no headset."""
 
-    name, fps = "headset", 60.0
+    name, fps, needs_voice = "headset", 60.0, False
     weights: np.ndarray | None = None  # the frame loop sets them
 
     def sighting(self, time_s: float) -> Sighting:

@@ -13,10 +13,12 @@ UNLIT = "KHR_materials_unlit"
 _COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
 _TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 
+GENERATOR = "Visavis"
+
 
 class Builder:
     def __init__(self) -> None:
-        self.json: Json = {"asset": {"version": "2.0", "generator": "Visavis"}, "scene": 0, "scenes": [{}]}
+        self.json: Json = {"asset": {"version": "2.0", "generator": GENERATOR}, "scene": 0, "scenes": [{}]}
         self._data = bytearray()
 
     def add(self, kind: str, item: Json) -> int:

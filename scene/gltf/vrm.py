@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .builder import GENERATOR
 from .document import Document, Json
 from .nodes import Nodes
 from .old_materials import linear, uv_place
@@ -21,7 +22,7 @@ class Vrm:
     """For a plain glTF file, it is empty."""
 
     name: str = ""
-    shareable: bool = True
+    shareable: bool = True  # as our own exports are, which hold no more than the look that they were made from
     bones: dict[str, int] = field(default_factory=dict)
     expressions: dict[str, Json] = field(default_factory=dict)
     eye_degrees: float | None = None  # how far the eye bones may turn; 0 if expressions do the looking
@@ -36,7 +37,7 @@ def read_vrm(document: Document, nodes: Nodes) -> Vrm:
         degrees = look.get("rangeMapHorizontalOuter", {}).get("outputScale", 10) * (look.get("type") != "expression")
         return Vrm(
             str(meta.get("name", "")),
-            meta.get("allowRedistribution") is True,
+            meta.get("allowRedistribution") is True or document.json.get("asset", {}).get("generator") == GENERATOR,
             {name: bone["node"] for name, bone in vrm["humanoid"]["humanBones"].items()},
             expressions.get("custom", {}) | expressions.get("preset", {}),
             degrees,

@@ -73,8 +73,13 @@ class Written:
         }
         self._builder.json |= self._builder.extended("VRMC_vrm", vrm)
 
-    def animate(self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None) -> None:
-        """Add to the document's one animation. With a `place`, it starts there with its feet on the floor."""
+    def animate(
+        self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None, shown: Sequence[bool]
+    ) -> None:
+        """Add to the document's one animation. With a `place`, it starts there with its feet on the floor.
+
+        glTF cannot hide a node, so in a frame that is not `shown` it shrinks to nothing.
+        """
         from scipy.spatial.transform import Rotation  # slow to load, and most exports do without
 
         bodies = [presence.whole_body() for presence in presences]
@@ -90,6 +95,7 @@ class Written:
         tracks = [(self._bones[HIPS], "translation", hips), (self._node, "weights", morph_weights.ravel())]
         quaternions = turns.as_quat(canonical=True).reshape(len(bodies), JOINT_COUNT, 4).swapaxes(0, 1)
         tracks += [(bone, "rotation", track) for bone, track in zip(self._bones, quaternions, strict=True)]
+        tracks += [] if all(shown) else [(self._bones[HIPS], "scale", np.outer(shown, np.ones(3)))]
         (animation,) = self._builder.json.setdefault("animations", [{"channels": [], "samplers": []}])
         times = self._builder.accessor(np.array([presence.time_s for presence in presences], np.float32))
         for node, path, values in (track for track in tracks if track[2].size):

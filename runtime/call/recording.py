@@ -1,0 +1,73 @@
+"""What a call's recording holds: every packet that was sent or received, however few frames were drawn."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+from ...scene.packet import FACE_PACKET_BYTES, retimed
+from ...scene.recording import MAX_PEOPLE, Attendee, Person
+from .client import Client
+from .peer import Peer
+
+GONE_S = 1.0  # silent for this long, a seat may belong to someone who has joined again
+BODY_KEPT_S = 0.25  # the repeat of a lost packet has no body, and takes the last one
+
+
+@dataclass(slots=True)
+class _Track:
+    attendee: Attendee
+    identity: tuple[str, bytes]  # the name, less the number that tells namesakes apart, and the look's digest
+    peer: Peer
+    time_s: float = 0.0
+    body: bytes = b""
+    body_s: float = -math.inf
+
+
+class CallRecording:
+    """Times are seconds from `began_s`, by `perf_counter`. A peer's face is stamped as it is due, like their voice."""
+
+    def __init__(self, client: Client, began_s: float, say: Callable[[str], None]) -> None:
+        self._client, self._began_s, self._say = client, began_s, say
+        self._tracks: list[_Track] = []
+        self._peers: list[Peer] = []  # as last seen, so that the last packets of one who has left are taken
+        self._own_s, self._full = 0.0, False
+
+    def take(self, own: Person, sent: list[tuple[float, bytes]]) -> Iterator[tuple[Person | Attendee, bytes]]:
+        """The packets since the last call. `sent` holds this participant's, each with the time of its capture."""
+        for captured_s, packet in sent:
+            self._own_s = max(captured_s - self._began_s, self._own_s)
+            yield own, retimed(packet, self._own_s)
+        now_s, before, self._peers = self._client.now_s(), self._peers, list(self._client.peers.values())
+        origin_s = now_s - (perf_counter() - self._began_s)
+        for peer in dict.fromkeys(before + self._peers):
+            for due_s, packet in peer.recordable_packets(now_s):
+                if track := self._track(peer, now_s):
+                    yield track.attendee, _next_packet(track, packet, due_s - origin_s)
+
+    def _track(self, peer: Peer, now_s: float) -> _Track | None:
+        profile, track = peer.member.profile, next((each for each in self._tracks if each.peer is peer), None)
+        if not track:
+            identity = re.sub(r" \([0-9]+\)\Z", "", profile.name), profile.look_digest
+            gone = (each for each in self._tracks if each.peer not in self._peers or each.peer.heard_s < now_s - GONE_S)
+            track = next((each for each in gone if each.identity == identity), None)
+            if not track and len(self._tracks) < MAX_PEOPLE - 1:
+                self._tracks.append(
+                    track := _Track(Attendee(profile.name, peer.member.status.source_size), identity, peer)
+                )
+        if track:
+            track.peer, track.attendee.look = peer, track.attendee.look or peer.look
+        elif not self._full:
+            self._full = True
+            self._say(f"A .rec file holds {MAX_PEOPLE} people; it leaves out {profile.name} and those who follow.")
+        return track
+
+
+def _next_packet(track: _Track, packet: bytes, time_s: float) -> bytes:
+    track.time_s = max(time_s, track.time_s)
+    if body := packet[FACE_PACKET_BYTES:]:
+        track.body, track.body_s = body, time_s
+    elif time_s < track.body_s + BODY_KEPT_S:
+        packet += track.body
+    return retimed(packet, track.time_s)
