@@ -71,8 +71,8 @@ class PhotoReader:
             frame, seen, landmarks, _camera(path, seen.size, landmarks, self.flattener.neutral), self.flattener
         )
         self._intruders.watch(frame, sight)
-        if self._intruders.hand_covers_face(sight):
-            raise Unusable(Reason.HAND, "Take one with the whole face in view.")
+        if (hand := self._intruders.hand_covers_face(sight)) or seen.hidden[2]:
+            raise Unusable(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
         masks = [mask for mask in (self._intruders.foreign(sight), _transparent(pixels, sight)) if mask is not None]
         sight.keyframe.foreign = np.any(masks, axis=0) if masks else None
         return Photo(path, sight)

@@ -47,6 +47,7 @@ def screen(
         return main_look([sight.flat for sight in left], shots, _counts(left))
 
     check(Reason.HAND, lambda left: [intruders.hand_covers_face(sight) for sight in left])
+    check(Reason.COVERED, lambda left: [sight.observation.hidden[2] for sight in left])
     check(Reason.CUT, lambda left: [any(start < sight.time_s < end for start, end in cuts_s) for sight in left])
     check(Reason.STRANGER, lambda left: ~look(left)[0])
     check(Reason.LIGHT, lambda left: ~look(left)[1])

@@ -23,6 +23,7 @@ _SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
 # How far a resting face lies from any expression of the avatar: its owner's below the first, others' above the second.
 _OWNER_M, _STRANGER_M = 0.0002, 0.0003
 _SURELY_OWNER_M, _RECOGNISED_S, _OWNER_WEIGHT = 0.00014, 0.15, 10.0
+_FIRST_S, _NEARER = 6.0, (1.0, 0.85)
 _LOOK_SIZE, _LOOKS, _LOOK_EVERY_S = 16, 64, 0.4
 _SAME_LOOK = 0.86  # a correlation; two people in the test clips reach 0.83
 _UNKNOWN_S, _NEW_S, _REMEMBERED = 0.4, 10.0, 4  # a new driver may yet prove to be one of those remembered
@@ -169,6 +170,9 @@ class Calibration:
         if owner:  # only their face is fully explained, so whatever was learnt against that was a disturbance
             driver.offset *= np.float32(math.exp(-owner * step_s / _RECOGNISED_S))
             driver.watched_s += owner * step_s * _OWNER_WEIGHT
+        if driver.age_s < _FIRST_S and not covered:  # a face much nearer the avatar's means that a grimace was learnt
+            nearer = smoothstep(*_NEARER, cv2.norm(offset[:, :2]) / (cv2.norm(driver.offset[:, :2]) + 1e-9))
+            driver.watched_s *= math.exp(-nearer * calm * step_s / _RECOGNISED_S)
         pull = offset - driver.offset
         if covered:
             calm, pull = 0.01 * calm, pull * (1 - self.hidden @ self._parts)[:, None]
