@@ -180,9 +180,9 @@ def mishaps(disk, name, write, read):
         ending = attempt()
         ballast.unlink()
         results["full"].append(outcome(ending))
-    mount("-o", "remount,ro", disk)
+    mount("-o", "remount,ro", "disk", disk)  # named twice, or mount repeats options that only root may give
     ending = attempt()
-    mount("-o", "remount,rw", disk)
+    mount("-o", "remount,rw", "disk", disk)
     results["read-only"] = [outcome(ending)]
     for size_reached in (1, size // 2, size - 1):
         results["killed"] += [outcome("killed" if killed(rewrite, partial(die_at_byte, size_reached)) else "done")]

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from visavis.capture.cameras import CameraDevice, open_camera
+from visavis.runtime.cli import main
 from visavis.runtime.destinations import check_destinations
 from visavis.runtime.system import prepare_process
 from visavis.scene import files
@@ -77,8 +78,8 @@ def test_redirected_output_is_utf_8_on_windows_and_timers_are_fine(monkeypatch):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
 def test_output_that_finds_no_room_ends_with_one_line(tmp_path):
-    (tmp_path / "a.ndjson").write_text('{"drawing":[[[1,2],[3,9]]]}')
-    command = [sys.executable, "-m", "visavis.runtime", "ink", "read", tmp_path / "a.ndjson"]
+    assert main(["ink", "write", "hi", "-o", str(tmp_path / "a.inkml")]) == 0
+    command = [sys.executable, "-m", "visavis.runtime", "ink", "read", tmp_path / "a.inkml"]
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (1, "visavis: No space left on device\n")
