@@ -109,6 +109,9 @@ class Controls:
 
     def may_quit(self, q: bool, escape: bool, now_s: float) -> bool:
         """Whether these keys end the run. Esc never leaves a call, and a host who has guests is asked again."""
+        if (q or escape) and (failure := self.pen.page.save_failure) and now_s > self._asked_s + ASKING_S:
+            self._asked_s, self.message = now_s, plain_message(VisavisError(f"{failure}\nPress Q again to quit."))
+            return False
         if not (call := self.call):
             return q or escape
         if q and call.host and call.members and now_s > self._asked_s + ASKING_S:
