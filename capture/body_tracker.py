@@ -53,6 +53,7 @@ class BodyTracker:
             self._before, self._body, self._pose_s = self._body, self._pose.track(frame, face), now_s
             if self._body and self._before:  # at a cut it can imagine arms, so a new one takes two readings
                 self._body.seen[_ARMS] = np.minimum(self._body.seen[_ARMS], self._before.seen[_ARMS] + _MOST_GAIN)
+        guessed = face is None
         hidden = self._face if now_s - self._face_s < _UNCHECKED_S else None  # perhaps by a hand
         if face := face or self._pose.face_of(self._body) or hidden:
             # Palms wait for a frame in which the pose did not run, if one is coming.
@@ -60,7 +61,7 @@ class BodyTracker:
             search = late_s >= (_POSE_EVERY_S[0] if self._pose_s == now_s else 0)
             if search:
                 self._palms_s, self._calm = now_s, thumbnail
-            self._hands.track(frame, face, self._body, search)
+            self._hands.track(frame, face, self._body, search, guessed)
         else:
             self._hands.forget()
         return self._body, self._hands.hands

@@ -17,7 +17,8 @@ _LONGEST_LEAD_S = 0.06
 _THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01
 _SIZES = (0.35, 4.0)  # of a hand's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
-_KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.85  # the hand network's, by how the place was found
+_KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
+_FACELESS_SCORE = 0.85  # for a palm while the face's place is a guess, so that an ear cannot be told by its size
 # The networks take an ear, or an eye and a cheek, for a hand, but for one too small to be in front of the head.
 _ON_HEAD = ((0.45, 0.85), (0.75, 0.5))  # a hand that lies wholly so near the face's middle is at least so large
 _SEARCHED = 7.0
@@ -46,7 +47,7 @@ class HandTracker:
         left, right = (track.reading.hand if track else None for track in self._tracks)
         return left, right
 
-    def track(self, frame: Frame, face: Region, body: SeenBody | None, search: bool) -> None:
+    def track(self, frame: Frame, face: Region, body: SeenBody | None, search: bool, guessed: bool = False) -> None:
         self._tracks = [
             track and self._follow(frame, face, body, side, track) for side, track in enumerate(self._tracks)
         ]
@@ -62,7 +63,7 @@ class HandTracker:
             whole, near = Region.whole(frame.image), Region(face.x, face.y + face.side, _SEARCHED * face.side)
             for region in self._reader.find(frame.image, near if near.side < whole.side else whole)[:3]:
                 if not any(track and track.reading.region.distance(region) < 0.25 for track in self._tracks):
-                    self._adopt(frame, region, _PALM_SCORE, face, body)
+                    self._adopt(frame, region, _FACELESS_SCORE if guessed else _PALM_SCORE, face, body)
 
     def forget(self) -> None:
         self._tracks = [None, None]

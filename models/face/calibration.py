@@ -1,7 +1,6 @@
 """Lets anyone drive an avatar, by learning their resting face while they use it."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, field
 
 import cv2
@@ -27,7 +26,8 @@ _FIRST_S, _NEARER = 6.0, (1.0, 0.85)
 _LOOK_SIZE, _LOOKS, _LOOK_EVERY_S = 16, 64, 0.4
 _SAME_LOOK = 0.86  # a correlation; two people in the test clips reach 0.83
 _UNKNOWN_S, _NEW_S, _REMEMBERED = 0.4, 10.0, 4  # a new driver may yet prove to be one of those remembered
-_RELAX_S, _RETURN_S = 0.2, 0.12  # a part that shows again waits for the second, and takes as long to return
+RELAX_S = 0.2
+_HIDE_S, _RETURN_S = 0.07, 0.12  # a part that shows again waits for the second, and takes as long to return
 
 _UPPER = np.array([*where.UPPER_LIDS[:, 2:5], where.UPPER_LIP[3:6]])
 _LOWER = np.array([*where.LOWER_LIDS[:, 2:5], where.LOWER_LIP[3:6]])
@@ -75,29 +75,33 @@ class Calibration:
         span = np.concatenate([basis[..., :2], avatar.landmarks["habits"], rigid]).reshape(-1, flat.size)
         self._expressible = np.linalg.qr(span.T)[0].astype(np.float32)
         self._parts = part_shares(self._neutral)
-        self._shown, self._time_s, self._hidden_s = self._neutral, -math.inf, [-math.inf] * 3
+        self._shown, self._time_s, self._hiding = self._neutral, -math.inf, [0.0] * 3
         self.hidden = [0.0] * 3  # from 0 to 1, how far each part is being held at rest
         self.forget()
 
     def forget(self) -> None:
         self.driver = Driver(np.zeros_like(self._neutral))
-        self._drivers = deque([self.driver], _REMEMBERED)
+        self._drivers = [self.driver]
         self._look: np.ndarray | None = None
-        self._unknown_s: float | None = None  # since the picture last jumped, until a driver is recognised in it
-        self._learnt_s = -math.inf
+        self._newcomer: Driver | None = None  # learnt since the picture last jumped, in case it shows nobody known
+        self._unknown_s, self._learnt_s = 0.0, -math.inf
         self.stranger, self._resting = 0.0, self._rest_openings  # the first runs from 0 to 1
 
     def retarget(
         self, time_s: float, aligned: np.ndarray, face: FaceCrop | None = None, hidden: Hidden = NONE_HIDDEN
     ) -> np.ndarray:
         """`aligned` landmarks, (478, 3), as the avatar would make them."""
-        self._hidden_s = [time_s if now else last_s for now, last_s in zip(hidden, self._hidden_s, strict=True)]
-        self.hidden = [min(max(2 - abs(time_s - last_s) / _RETURN_S, 0), 1) for last_s in self._hidden_s]
+        step_s, self._time_s = abs(time_s - self._time_s), time_s
+        if any(hidden) or any(self._hiding):
+            self._hiding = np.clip(
+                np.where(hidden, step_s / _HIDE_S, -step_s / _RETURN_S) + self._hiding, 0, 2
+            ).tolist()
+            self.hidden = [min(each, 1.0) for each in self._hiding]
         if face:
             before, self._look = self._look, _thumbnail(face)
-            if before is not None and self._unknown_s is None and before @ self._look < _SAME_LOOK:
-                self._unknown_s, self._learnt_s = 0.0, min(self._learnt_s, time_s - _LEARN_EVERY_S)
-        if self.driver.age_s < _QUICK_S or not 0 <= time_s - self._learnt_s < _LEARN_EVERY_S:
+            if before is not None and before @ self._look < _SAME_LOOK:
+                self._newcomer, self._unknown_s, self._learnt_s = Driver(np.zeros_like(self._neutral)), 0.0, -math.inf
+        if (self._newcomer or self.driver).age_s < _QUICK_S or not 0 <= time_s - self._learnt_s < _LEARN_EVERY_S:
             self._learn(min(max(time_s - self._learnt_s, 0.001), 0.1), aligned)
             self.stranger = float(smoothstep(_OWNER_M, _STRANGER_M, self._strangeness_m(self.driver.offset)))
             self._learnt_s, self._resting = time_s, self._rest_openings + openings(self.driver.offset)
@@ -108,27 +112,24 @@ class Calibration:
             wanted[2] = gaps[2] - min(max(extra[2], -_SHUT_LIPS_M), _SHUT_LIPS_M)
             change = ((wanted - gaps + extra) @ self._widen).reshape(-1, 3) - self.driver.offset
             aligned = aligned + self.stranger * change
-        return self._rested(time_s, aligned)
+        self._shown = self._rested(step_s, aligned) if any(self.hidden) else aligned
+        return self._shown
 
     def note_owner(self, sure: float) -> None:
         """The fit to pixels is so `sure`, from 0 to 1, that the last picture showed the avatar's owner."""
         if sure > 0.5 and (known := next((each for each in self._drivers if each.owner > 0.5), None)):
-            self.driver, self._unknown_s = known, None
-        if self._unknown_s is None:
-            self.driver.owner = max(self.driver.owner, sure)
+            self.driver, self._newcomer = known, None
+        driver = self._newcomer or self.driver
+        driver.owner = max(driver.owner, sure)
 
-    def _rested(self, time_s: float, aligned: np.ndarray) -> np.ndarray:
-        """`aligned`, with its hidden parts easing from where they were last seen to rest. One eye copies the other."""
-        step_s, self._time_s = abs(time_s - self._time_s), time_s
-        if any(self.hidden):
-            eased = self._neutral + (self._shown - self._neutral) * math.exp(-step_s / _RELAX_S)
-            if bool(self.hidden[0]) != bool(self.hidden[1]):  # or each blink would be a wink
-                eye = int(self.hidden[1] > 0)
-                wanted_m = (openings(aligned) / self._rest_openings)[1 - eye] * self._rest_openings[eye]
-                eased = eased + ((wanted_m - openings(eased)[eye]) * self._widen[eye]).reshape(-1, 3)
-            aligned = aligned + (self.hidden @ self._parts)[:, None] * (eased - aligned)
-        self._shown = aligned
-        return aligned
+    def _rested(self, step_s: float, aligned: np.ndarray) -> np.ndarray:
+        """`aligned`, with its hidden parts easing from where they were last seen to rest."""
+        eased = self._neutral + (self._shown - self._neutral) * math.exp(-step_s / RELAX_S)
+        if bool(self.hidden[0]) != bool(self.hidden[1]):  # it copies the other eye, or each blink would be a wink
+            eye = int(self.hidden[1] > 0)
+            wanted_m = (openings(aligned) / self._rest_openings)[1 - eye] * self._rest_openings[eye]
+            eased = eased + ((wanted_m - openings(eased)[eye]) * self._widen[eye]).reshape(-1, 3)
+        return aligned + (self.hidden @ self._parts)[:, None] * (eased - aligned)
 
     def _strangeness_m(self, offset: np.ndarray) -> float:
         """The RMS of what no expression explains in landmarks that are so far from the neutral ones."""
@@ -136,26 +137,22 @@ class Calibration:
         explained = flat @ self._expressible
         return math.sqrt(max(flat @ flat - explained @ explained, 0) / len(offset))
 
-    def _identify(self, counted_s: float) -> bool:
-        """Choose the driver by the picture, as landmarks differ more between expressions than between people.
-
-        False while it is too soon to say.
-        """
+    def _identify(self, counted_s: float) -> Driver:
+        """Whose face this is, by the picture, as landmarks differ more between expressions than between people."""
         if (look := self._look) is None:
-            return True
-        unsure = self._unknown_s is not None or self.driver.age_s < _NEW_S
+            return self.driver
+        unsure = self._newcomer or self.driver.age_s < _NEW_S
         if unsure and (known := next((each for each in self._drivers if each.resembles(look)), None)):
-            self.driver, self._unknown_s = known, None
-        if self._unknown_s is not None:
-            self._unknown_s += counted_s
-            if self._unknown_s < _UNKNOWN_S:
-                return False
+            self.driver, self._newcomer = known, None
+        self._unknown_s += counted_s
+        if self._newcomer and self._unknown_s > _UNKNOWN_S:
             if len(self._drivers) == _REMEMBERED:
                 self._drivers.remove(min(self._drivers, key=lambda each: each.age_s))
-            self.driver, self._unknown_s = Driver(np.zeros_like(self._neutral)), None
+            self.driver, self._newcomer = self._newcomer, None
             self._drivers.append(self.driver)
-        self.driver.looks[int(self.driver.age_s / _LOOK_EVERY_S) % _LOOKS] = look
-        return True
+        driver = self._newcomer or self.driver
+        driver.looks[int(driver.age_s / _LOOK_EVERY_S) % _LOOKS] = look
+        return driver
 
     def _learn(self, step_s: float, aligned: np.ndarray) -> None:
         # An open mouth, a shut eye, a smile or a covered face says little about the resting one.
@@ -163,10 +160,8 @@ class Calibration:
         calm, covered = _within(1.3 - mouth / 0.006) * _within(min(left, right) / 0.003 - 1), any(self.hidden)
         offset = (aligned - self._neutral).astype(np.float32)
         owner = float(smoothstep(_OWNER_M, _SURELY_OWNER_M, self._strangeness_m(offset)))
-        if not self._identify(step_s * (0.05 if covered else max(calm, owner, 0.35))):
-            return
-        driver = self.driver
-        driver.age_s += step_s
+        driver = self._identify(step_s * (0.05 if covered else max(calm, owner, 0.35)))
+        driver.age_s += 0 if covered else step_s
         if owner:  # only their face is fully explained, so whatever was learnt against that was a disturbance
             driver.offset *= np.float32(math.exp(-owner * step_s / _RECOGNISED_S))
             driver.watched_s += owner * step_s * _OWNER_WEIGHT

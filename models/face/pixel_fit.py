@@ -27,7 +27,7 @@ _CARRIED = 0.7  # of the last frame's correction, as this one's start
 # 0.1, though more in a pose that was never filmed; so it takes less to be recognised than to be doubted again.
 _RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
 # A misfit that lasts is another light, whose shadows would bend the face, so then its shape keeps to the landmarks.
-_USUAL, _DOUBT_OF_LIGHT, _MEMORY_FRAMES = 0.03, 40.0, 60
+_USUAL, _DOUBT_OF_LIGHT, _MEMORY_FRAMES, _RECOVERY_FRAMES = 0.03, 40.0, 60, 8
 _DOUBT_OF_LENS = 300.0
 _DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 
@@ -50,12 +50,10 @@ class PixelFit:
         self._stiffness[POSE_SIZE:_MOVES, POSE_SIZE:_MOVES] += probes["stiffness"]
         self._rows = np.zeros((size + 2, len(probes["mean"])), np.float32)
         self._change = np.zeros(size, np.float32)  # of pose and shape from the landmarks' fit, then each mode's amount
-        self.unexplained = 1.0
-        self.forget()
+        self.unexplained, self._usually, self._frames = 1.0, 0.0, 0
 
     def forget(self) -> None:
-        self._change[:] = 0
-        self._usually, self._frames = 0.0, 0
+        self._change[:], self._usually = 0, 0.0
 
     def correction(
         self, relief: Relief, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
@@ -63,7 +61,7 @@ class PixelFit:
         """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's.
 
         An owner whose landmarks were `retargeted` is seen through another lens, which must not reshape the face.
-        The probes on `hidden` parts do not count.
+        The probes on `hidden` parts do not count, and the rest must not reshape those parts.
         """
         probes, change, rows = self._probes, self._change, self._rows
         view = view_direction(fitted.head).astype(np.float32)
@@ -75,7 +73,7 @@ class PixelFit:
             trust *= 1 - np.array(hidden) @ self._parts
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
-        doubt = _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * retargeted
+        doubt = _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * max((retargeted, *hidden))
         shape = slice(POSE_SIZE, _MOVES)
         prior[shape, shape] += doubt * fitted.bend[shape, shape]
         for _ in range(steps):
@@ -96,7 +94,8 @@ class PixelFit:
         self.unexplained = float((sums[-2, -2] + step @ (2 * gradient + bend @ step)) / (sums[-1, -1] + 1e-9))
         if not any(hidden):
             self._frames = min(self._frames + 1, _MEMORY_FRAMES)
-            self._usually += (self.unexplained - self._usually) / self._frames
+            frames = self._frames if self.unexplained > self._usually else min(self._frames, _RECOVERY_FRAMES)
+            self._usually += (self.unexplained - self._usually) / frames
         return change[:_MOVES].copy()
 
     def ownership(self, ever: float, before: float) -> tuple[float, float]:

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera
 from ...scene.observation import Observation
-from ...scene.presence import SHAPE_SIZE, Presence
-from .calibration import Calibration
+from ...scene.occlusion import part_shares
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE, Presence
+from .calibration import RELAX_S, Calibration
 from .eye_reader import EyeReader
 from .fit import Fitted, LatentFit
 from .pixel_fit import PixelFit
@@ -27,6 +30,8 @@ class FaceSolver:
         self._fit = LatentFit(avatar)
         self._pixels = PixelFit(avatar) if avatar.probes else None
         self._owner, self._tried_s = 0.0, -math.inf
+        self._of_mouth = _mouth_projection(avatar)
+        self._last: Presence | None = None
 
     def solve(self, observation: Observation) -> Presence:
         """The presence, in the frame of `Camera.of_source`, for an observation that has landmarks."""
@@ -39,7 +44,10 @@ class FaceSolver:
             if self._owner or not recent:
                 self._tried_s = observation.time_s
                 fitted = self._on_pixels(self._pixels, Relief(observation.face, camera), fitted, recent)
-        return Presence(observation.time_s, fitted.latent, fitted.head)
+        hidden = self._calibration.hidden[2]
+        latent = self._mouth_rested(observation.time_s, fitted.latent, hidden) if hidden else fitted.latent
+        self._last = Presence(observation.time_s, latent, fitted.head)
+        return self._last
 
     def recalibrate(self) -> None:
         """Forget the driver's resting face, and learn it again from the next observation on."""
@@ -53,8 +61,18 @@ class FaceSolver:
         sure, self._owner = pixels.ownership(driver.owner, self._owner if recent else 0.0)
         if not any(hidden):  # half a face is too little to know it by
             self._calibration.note_owner(sure)
-        if not self._owner:
-            return fitted
-        fitted = pixels.corrected(relief, fitted, correction, self._owner)
-        fitted.latent[SHAPE_SIZE:] *= 1 - hidden[2]
-        return fitted
+        return pixels.corrected(relief, fitted, correction, self._owner) if self._owner else fitted
+
+    def _mouth_rested(self, time_s: float, latent: np.ndarray, share: float) -> np.ndarray:
+        """A cover drags the nose and cheeks too, and the prior would make a mouth to suit them."""
+        eased = self._last.face * math.exp(-abs(time_s - self._last.time_s) / RELAX_S) if self._last else 0 * latent
+        return (latent + share * self._of_mouth @ (eased - latent)).clip(-LATENT_LIMIT, LATENT_LIMIT)
+
+
+def _mouth_projection(avatar: Avatar) -> np.ndarray:
+    """Takes a change of the latent to the part of it that moves the mouth and leaves the eyes, with all the nuance."""
+    moves, mouth = avatar.landmarks["basis"][:SHAPE_SIZE], part_shares(avatar.landmarks["neutral"])[2, :, None]
+    lower, upper = (np.tensordot(moves * share, moves, ((1, 2), (1, 2))) for share in (mouth, 1 - mouth))
+    projection = np.eye(LATENT_SIZE, dtype=np.float32)
+    projection[:SHAPE_SIZE, :SHAPE_SIZE] = np.linalg.solve(lower + upper + 1e-8 * np.eye(SHAPE_SIZE), lower)
+    return projection
