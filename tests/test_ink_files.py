@@ -268,6 +268,7 @@ HIDING = {
     "a box on top": f'{BOTH}<rect y="60" width="60" height="30" fill="#00f"/>',
     "page colour": f'<rect width="100" height="100" fill="navy"/>{SHOWN}<text x="5" y="80" fill="navy">pin</text>',
     "no opacity": f'{SHOWN}<g opacity="0.004">{SECRET}</g>',
+    "a rule for screens": f'<style>@media screen {{.a {{display: none}}}}</style>{SHOWN}<g class="a">{SECRET}</g>',
     "no size": f'{SHOWN}<text x="5" y="80" font-size="0">pin</text>',
     "spans": '<text x="5" y="20">ok<tspan visibility="hidden">p</tspan><tspan opacity="0">i</tspan>'
     '<tspan fill="transparent">n</tspan><tspan fill-opacity="0">s</tspan><tspan font-size="0">!</tspan></text>',
@@ -291,6 +292,14 @@ def test_what_is_partly_hidden_is_cut_and_loses_its_label(folder):
     assert [np.ptp(line, axis=0).round().tolist() for line in pixels(ink)[-3:]] == [[50, 0], [0, 100], [9, 18]]
     with pytest.raises(VisavisError, match="clip-path: inset"):
         read(folder, ".svg", SVG.format(f'<g style="clip-path: inset(50%)">{BOTH}</g>'))
+
+
+def test_strokes_inside_a_round_clip_stay_as_they_are(data, folder):
+    lines = "".join(f'<path d="{d}" fill="none" stroke="red"/>' for d in ("M30 50H70H40V60z", "M50 50h0", "M40 40H60"))
+    lines += (data / "failing/sentence_b.svg").read_text().partition(">")[2].removesuffix("\n").removesuffix("</svg>")
+    clipped = f'<svg><clipPath id="c"><circle r="2000"/></clipPath><g clip-path="url(#c)">{lines}</g></svg>'
+    plain, inside = (np.concatenate(pixels(read(folder, ".svg", each))) for each in (f"<svg>{lines}</svg>", clipped))
+    assert np.array_equal(plain, inside)
 
 
 def test_files_that_were_once_misread(data):

@@ -178,7 +178,7 @@ def _strokes_of(lines: Sequence[Line]) -> set[int]:
 def _confirmed(read: list[str], stated: list[str]) -> list[str | None]:
     """For each word that was read, the stated word that it matches in either case."""
     stated, words = stated[:MOST_CHARACTERS], list[str | None]([None] * len(read))
-    matcher = SequenceMatcher(None, *([word.lower() for word in each] for each in (read, stated)))
+    matcher = SequenceMatcher(None, [word.lower() for word in read], [word.lower() for word in stated])
     for first, second, count in matcher.get_matching_blocks():
         words[first : first + count] = [word if word.isascii() else None for word in stated[second : second + count]]
     return words

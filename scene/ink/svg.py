@@ -12,12 +12,12 @@ import svgelements as svg
 from ..errors import VisavisError
 from .markup import parse_xml
 from .plane import Plane
-from .shapes import MAX_TYPED_LETTERS, Shape, filled, typed, untangled
+from .shapes import Shape, filled, typed, untangled
 from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Stroke, bounds
 from .svg_clips import BY_BOX, CLIPPED, Region, covered
 from .svg_guard import LABEL, WIDTHS, prepare
 from .svg_styles import pixels
-from .svg_text import PATH
+from .svg_text import PATH, check_letters
 
 _TOLERANCE = 1 / 4000  # of a path's size
 _MOST_CORNERS = 5 * MAX_POINTS  # that clipping meets
@@ -166,8 +166,7 @@ class _Reader:
 
     def _text(self, element: Any, text: str, opacity: float) -> None:
         self._letters += len(text)
-        if self._letters > MAX_TYPED_LETTERS:
-            raise VisavisError(f"it has more than {MAX_TYPED_LETTERS:,} characters of text")
+        check_letters(self._letters)
         (shapes, advance), size = typed(text), float(16 if element.font_size is None else element.font_size)
         stretch = float(svg.Length(element.values.get("textLength", advance * size)).value(ppi=96)) / (advance or 1)
         start = element.x - {"middle": 0.5, "end": 1}.get(element.anchor, 0) * advance * stretch, element.y

@@ -28,8 +28,8 @@ _UNPAINTED = {"fill": "black", "fill-opacity": "1", "stroke": "none", "visibilit
 def spell_out_clips(root: Element) -> None:
     """Turn viewports, symbols, clips and masks into groups. svgelements ignores the last two and misplaces the rest."""
     named = {f"#{each.get('id')}": Element(each.tag, each.attrib) for each in root.iter() if each.get("id")}
-    if hiding := {name: root.attrib.pop(name) for name in ("clip-path", "mask") if name in root.attrib}:
-        group = Element("g", hiding)
+    if hiding := root.attrib.keys() & {"clip-path", "mask"}:
+        group = Element("g", {name: root.attrib.pop(name) for name in hiding})
         group[:], root[:] = root[:], [group]
     box = _view_box(root) or [0, 0, pixels(root.get("width", "")) or 1000, pixels(root.get("height", "")) or 1000]
     for child in root:
@@ -135,18 +135,19 @@ class Region:
                 return [stroke]
             shapes = shapes_in(self._met(rings, self._rings, pyclipper.CT_INTERSECTION))
             return [filled([ring * _STEP_M for ring in shape], stroke.colour) for shape in shapes]
-        line, grown = (
-            (points if np.ptp(points, axis=0).any() else points[0] + [[0], [1]]).tolist(),
-            _grown(self._rings, reach),
-        )
-        if not self._met([line], grown, pyclipper.CT_DIFFERENCE, closed=False).Childs:
+        line = points if len(points) > 1 else points[[0, 0]]
+        line[1::2] += 1  # Clipper loses a line that has no length, or is exactly level
+        if sum(map(_length, self._inside(line, _grown(self._rings, reach)))) >= _length(line) * (1 - 1e-6):
             return [stroke]
-        parts = pyclipper.OpenPathsFromPolyTree(self._met([line], self._rings, pyclipper.CT_INTERSECTION, closed=False))
-        lines, width_m = (np.array(part) * _STEP_M for part in parts), np.median(stroke.widths_m)
+        lines, width_m = (part * _STEP_M for part in self._inside(line, self._rings)), np.median(stroke.widths_m)
         return [
             replace(stroke, points=np.pad(each * (1, -1), ((0, 0), (0, 1))), widths_m=np.full(len(each), width_m))
             for each in lines
         ]
+
+    def _inside(self, line: np.ndarray, rings: list[Any]) -> list[np.ndarray]:
+        tree = self._met([line.tolist()], rings, pyclipper.CT_INTERSECTION, closed=False)
+        return [np.array(part, float) for part in pyclipper.OpenPathsFromPolyTree(tree)]
 
     def _met(self, subject: list[Any], clip: list[Any], operation: int, closed: bool = True) -> Any:
         self._spend(sum(map(len, (*subject, *clip))))
@@ -169,6 +170,10 @@ def covered(strokes: Sequence[Stroke], boxes: np.ndarray) -> np.ndarray:
     for n in sorted(solid, key=lambda n: -np.ptp(boxes[n], axis=0).prod())[:MOST_COVERS]:
         hidden[:n] |= ((boxes[:n, 0] >= boxes[n, 0]) & (boxes[:n, 1] <= boxes[n, 1])).all(axis=1)
     return hidden
+
+
+def _length(line: np.ndarray) -> float:
+    return float(np.hypot(*np.diff(line, axis=0).T).sum())
 
 
 def _box_share(ring: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from .markup import MAX_DEPTH
 from .stroke import MAX_STROKES
 from .svg_clips import LINKS, spell_out_clips
 from .svg_styles import apply_styles
-from .svg_text import PATH, lay_out_html, split_lines, unflow
+from .svg_text import PATH, check_letters, lay_out_html, split_lines, unflow
 
 WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
 MAX_DRAWN, MAX_LETTERS = 4 * MAX_STROKES, 40 * 2**20  # elements, and their attributes, with each `use` written out
@@ -25,7 +25,8 @@ def prepare(root: Element) -> None:
     apply_styles(root)
     lay_out_html(root)
     paths = {f"#{each.get('id')}": each.get("d", "") for each in root.iter("path")}
-    for span in root.iter("textPath"):
+    for count, span in enumerate(root.iter("textPath"), 1):
+        check_letters(count)
         span.set(PATH, next((paths[link] for link in map(span.get, LINKS) if link in paths), span.get("path", "")))
     spell_out_clips(root)
     named = {f"#{each.get('id')}": each for each in root.iter()}

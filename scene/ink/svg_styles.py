@@ -80,13 +80,21 @@ class _Cascade:
 
 
 def _rules(sheet: str) -> Iterator[_Rule]:
-    for order, rule in enumerate(tinycss2.parse_stylesheet(sheet, skip_comments=True)):
+    stated = tinycss2.parse_stylesheet(sheet, skip_comments=True)
+    for order, rule in enumerate(inner for outer in stated for inner in _on_screen(outer)):
         if rule.type == "qualified-rule":
             values = _declared(rule.content)
             for selector in filter(_SELECTOR.fullmatch, tinycss2.serialize(rule.prelude).split(",")):
                 if parts := [set(_NAME.findall(part)) for part in selector.replace(">", " ").split()]:
                     weight = selector.count("#"), selector.count("."), len(_NAME.findall(selector)), order
                     yield _Rule(weight, parts, values)
+
+
+def _on_screen(rule: Any) -> list[Any]:
+    if rule.type == "at-rule" and rule.content and rule.lower_at_keyword == "media":
+        media = {each.strip().removeprefix("only ") for each in tinycss2.serialize(rule.prelude).lower().split(",")}
+        return tinycss2.parse_rule_list(rule.content) if media & {"screen", "all"} else []
+    return [rule]
 
 
 def _declared(style: str | list[Any]) -> _Values:

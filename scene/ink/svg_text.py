@@ -63,17 +63,22 @@ def _runs(span: Element, looks: dict[str, str]) -> Iterator[tuple[str, dict[str,
 
 def lay_out_html(root: Element) -> None:
     """Make each <foreignObject> a group of the lines of text that fit it, unless a <switch> offers another choice."""
+    letters = 0
     for parent in list(root.iter()):
         if parent.tag != "switch" or all(child.tag in ("foreignObject", "image") for child in parent):
             for box in parent.findall("foreignObject"):
-                _lay_out(box)
+                parts, looks = list[str](), dict[str, str]()
+                _gather(box, {}, parts, looks)
+                check_letters(letters := letters + len("".join("".join(parts).split())))
+                _lay_out(box, "".join(parts), looks)
 
 
-def _lay_out(box: Element) -> None:
-    parts, looks = list[str](), dict[str, str]()
-    _gather(box, {}, parts, looks)
-    if len(text := "".join(parts)) > MAX_TYPED_LETTERS + text.count(" ") + text.count("\n"):
+def check_letters(count: int) -> None:
+    if count > MAX_TYPED_LETTERS:
         raise VisavisError(f"it has more than {MAX_TYPED_LETTERS:,} characters of text")
+
+
+def _lay_out(box: Element, text: str, looks: dict[str, str]) -> None:
     x, y, width, height = (pixels(box.get(name, "")) for name in ("x", "y", "width", "height"))
     if whole_page := box.get("width", "").endswith("%"):
         width = height = math.inf

@@ -1,7 +1,7 @@
 """Targets for every format of ink."""
 
 import numpy as np
-from test_ink_files import HABITS, INKML, SEEDS, SKETCH, SVG, drawing
+from test_ink_files import HABITS, HIDING, INKML, SEEDS, SKETCH, SVG, drawing
 from visavis.scene.ink.collecting import collect
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.gltf import glb_bytes
@@ -29,6 +29,7 @@ _SHAPES = """<symbol id="s" viewBox="0 0 9 9"><circle r="5"/></symbol><use href=
 <rect x="1" width="9" height="9" rx="2" fill="url(#g)" transform="rotate(3 1 1) skewX(9)"/><ellipse rx="3" ry="2"/>
 <polyline points="1 2 3 4 9 1" stroke="red" stroke-dasharray="2 1"/><line x2="9" stroke="#123" stroke-width="1mm"/>
 <svg x="5" width="50%" height="9" viewBox="0 0 1 1"><path d="m1 1q2 2 3 1t4 4s1 1 2 2v3h2z" fill-rule="evenodd"/></svg>
+<path id="p" d="M5 50Q50 9 95 50"/><text><textPath href="#p" startOffset="9%">ab</textPath></text>
 <linearGradient id="g"><stop stop-color="lime"/></linearGradient>"""
 
 
@@ -49,7 +50,8 @@ def inkml_files():
 
 
 def svg_files():
-    return [SEEDS[".svg"], svg_bytes(drawing()), *(SVG.format(each).encode() for each in (_SHAPES, *HABITS.values()))]
+    bodies = _SHAPES, *HABITS.values(), *HIDING.values()
+    return [SEEDS[".svg"], svg_bytes(drawing()), *(SVG.format(each).encode() for each in bodies)]
 
 
 def quickdraw_files():
