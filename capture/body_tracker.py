@@ -17,7 +17,7 @@ _POSE_EVERY_S = (0.06, 0.26, 0.99)
 _PALMS_EVERY_S = (0.26, 0.16, 0.99)
 _UNCHECKED_S, _CHECK_EVERY_S = 2.0, 0.5  # with no face in view, the pose network could follow an empty chair
 _ARMS = ELBOW_POINTS + WRIST_POINTS
-_MOST_GAIN = 0.55  # enough to quicken the pace and to look for a hand
+_NEW_ARM = 0.55  # how sure it may be: enough to quicken the pace and to look for a hand
 _FAST_PER_S = 2.0  # sides of the face's region
 _THUMBNAIL = (64, 48)
 _CHANGE = 24  # of 255
@@ -52,7 +52,8 @@ class BodyTracker:
         elif now_s - self._pose_s >= _POSE_EVERY_S[pace] or self._blurred(face):
             self._before, self._body, self._pose_s = self._body, self._pose.track(frame, face), now_s
             if self._body and self._before:  # at a cut it can imagine arms, so a new one takes two readings
-                self._body.seen[_ARMS] = np.minimum(self._body.seen[_ARMS], self._before.seen[_ARMS] + _MOST_GAIN)
+                most = np.where(self._before.seen[_ARMS] > 0.5, 1, _NEW_ARM)
+                self._body.seen[_ARMS] = np.minimum(self._body.seen[_ARMS], most)
         guessed = face is None
         hidden = self._face if now_s - self._face_s < _UNCHECKED_S else None  # perhaps by a hand
         if face := face or self._pose.face_of(self._body) or hidden:

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from itertools import islice
 
 import body_tracking as measure
 import cv2
@@ -13,9 +14,12 @@ from visavis.capture.body_tracker import BodyTracker
 from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.network import Network
 from visavis.capture.person_tracker import PersonTracker
+from visavis.capture.region import Region
+from visavis.capture.sources import open_source
 from visavis.models.motion.hand_fit import HandFit
 from visavis.runtime import Drive, open_avatar
 from visavis.runtime.motion.webcam import WebcamSolver
+from visavis.scene.body_landmarks import ELBOW_POINTS
 from visavis.scene.camera import Camera
 from visavis.scene.figure import FINGER_BONES
 from visavis.scene.hand import RELAXED
@@ -100,6 +104,25 @@ def test_a_neighbours_hands_are_not_taken(signing, seen):
     for frame in timed([picture] * 6):
         body, hands = tracker.track(frame, face)
         assert body.pixels[:, 0].max() < 500 and all(hand.pixels[:, 0].max() < 500 for hand in hands if hand)
+
+
+def test_a_cheek_is_no_hand_whenever_palms_are_looked_for(data):
+    frames = measure.read(data / "people/earrings.mp4")[274:288]
+    for frame, observation in zip(frames, measure.observe(frames), strict=True):
+        assert not any(BodyTracker().track(frame, measure.face_region(observation))[1])
+
+
+def test_cuts_and_the_edge_of_the_picture_invent_no_hand_or_arm(data):
+    shots = []
+    for name in ("people/webcam", "faces/intel_two_people", "people/earrings", "people/glasses"):
+        with open_source(str(data / f"{name}.mp4")) as source:
+            frames = list(islice(source.frames(), 0, 12, 2))
+        face = measure.face_region(FaceTracker().track(frames[0]))
+        for zoom, right, down, mirror in ((2, -0.8, -0.7, -1), (2.2, 0.95, 0, 1), (1.3, 0, 0, 1)):
+            view = Region(face.x + right * face.side, face.y + down * face.side, zoom * face.side)
+            shots += [view.crop(frame.image, 480)[:, ::mirror].copy() for frame in frames]
+    for seen in measure.observe([Frame(index / 3, image) for index, image in enumerate(shots)]):
+        assert not any(seen.hands) and not (seen.body and seen.body.seen[ELBOW_POINTS].max() > 0.8)
 
 
 def test_the_body_comes_from_rest_and_goes_back_to_it_with_no_pop(seen):

@@ -141,6 +141,14 @@ def test_a_photo_with_a_hand_over_the_face_is_refused(data, choose):
         choose({"a.jpg": Image.fromarray(frame.image)})
 
 
+def test_a_photo_in_a_mask_is_refused(data, choose):
+    with open_source(str(data / "faces/grid_bbaf2n.mp4")) as source:
+        photo = Image.fromarray(next(source.frames()).image)
+    photo.paste((130, 175, 215), (118, 192, 198, 248))
+    with pytest.raises(VisavisError, match="something over the face"):
+        choose({"a.png": photo})
+
+
 def test_creases_appear_only_beyond_what_was_shown_and_only_where_the_skin_moves():
     smile, brows = weights_of(mouthSmile=0.6, mouthUpperUp=0.3), weights_of(browInnerUp=0.7, browOuterUp=0.7)
     winks = weights_of(eyeBlink=1, jawOpen=0.5)

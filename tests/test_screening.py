@@ -42,6 +42,13 @@ def patched(image, centre, axes, colour):
     return cv2.ellipse(image.copy(), centre, axes, 0, 0, 360, colour, -1)
 
 
+def test_a_mask_that_is_worn_for_most_of_the_video_stays_out(clip):
+    images = clip("faces/grid_bbaf2n.mp4", 50)
+    images[:35] = [patched(image, (158, 220), (42, 30), (130, 175, 215)) for image in images[:35]]
+    chosen = collected(images).chosen("a")
+    assert min(indices(chosen)) >= 35 and chosen.left_out[Reason.COVERED] == 35
+
+
 SPOILERS = {
     "stranger": (Reason.STRANGER, lambda own, other: other),
     "light": (Reason.LIGHT, lambda own, other: (own * (0.6, 0.65, 0.8)).astype(np.uint8)),

@@ -22,7 +22,7 @@ _SHUT_LIPS_M = 0.0015  # the tracker gives some shut mouths a gap of up to this
 # How far a resting face lies from any expression of the avatar: its owner's below the first, others' above the second.
 _OWNER_M, _STRANGER_M = 0.0002, 0.0003
 _SURELY_OWNER_M, _RECOGNISED_S, _OWNER_WEIGHT = 0.00014, 0.15, 10.0
-_FIRST_S, _NEARER = 6.0, (1.0, 0.85)
+_FIRST_S, _NEARER = 6.0, (0.8, 0.65)  # a mere squint can bring a face 15% nearer to the avatar's
 _LOOK_SIZE, _LOOKS, _LOOK_EVERY_S = 16, 64, 0.4
 _SAME_LOOK = 0.86  # a correlation; two people in the test clips reach 0.83
 _UNKNOWN_S, _NEW_S, _REMEMBERED = 0.4, 10.0, 4  # a new driver may yet prove to be one of those remembered
@@ -93,9 +93,8 @@ class Calibration:
         """`aligned` landmarks, (478, 3), as the avatar would make them."""
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         if any(hidden) or any(self._hiding):
-            self._hiding = np.clip(
-                np.where(hidden, step_s / _HIDE_S, -step_s / _RETURN_S) + self._hiding, 0, 2
-            ).tolist()
+            rise = step_s / np.where(hidden, _HIDE_S, -_RETURN_S)
+            self._hiding = (rise + self._hiding).clip(0, 2).tolist()
             self.hidden = [min(each, 1.0) for each in self._hiding]
         if face:
             before, self._look = self._look, _thumbnail(face)
