@@ -9,7 +9,7 @@ from .landmarks import EYE_CORNERS
 
 EYE_WIDTH, EYE_HEIGHT = 32, 24
 MM_PER_PIXEL = 1.25
-_OUTER_CORNERS_MM = 90.0  # apart, on an average face; a close-up's millimetres are that face's
+OUTER_CORNERS_MM = 90.0  # apart, on an average face; a close-up's millimetres are that face's
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -17,7 +17,7 @@ def eye_axes(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each eye's centre, (2, 2), and its axes, (2, 2, 2): pixels for a millimetre towards the temple and upwards."""
     corners = landmarks.take(EYE_CORNERS, 0)
     x, y, z = (corners[0, 0] - corners[1, 0]).tolist()
-    stretch = math.hypot(x, y, z) / max(math.hypot(x, y), 1e-3) / _OUTER_CORNERS_MM
+    stretch = math.hypot(x, y, z) / max(math.hypot(x, y), 1e-3) / OUTER_CORNERS_MM
     x, y = x * stretch, y * stretch
     return (corners[:, 0, :2] + corners[:, 1, :2]) / 2, np.array((x, y, y, -x, -x, -y, y, -x)).reshape(2, 2, 2)
 

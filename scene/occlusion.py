@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from .eyes import eye_axes
-from .landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPER_LIP
+from .eyes import OUTER_CORNERS_MM
+from .landmarks import EYE_CORNERS, LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPER_LIP
 from .mesh import smoothstep
 
 Hidden = tuple[bool, bool, bool]  # the left eye, the right eye and the mouth
@@ -26,7 +26,7 @@ _LINES = np.array([
     [[92, 165, 164, 391, 322], [40, 39, 0, 269, 270], UPPER_LIP[[1, 2, 4, 6, 7]],
      LOWER_LIP[[1, 2, 4, 6, 7]], [91, 181, 17, 405, 321], [106, 182, 18, 406, 335]],
     [[168, 9, 151, 108, 337]] * 6,  # the forehead, for the colour of skin
-])  # fmt: skip
+], np.intp)  # fmt: skip
 _ROWS = np.array([0, 1.5, 1.75, 2, 2.5, 3, 3.25, 3.5, 5])  # where the picture is read, counted in those lines
 _MIX = (1 - np.abs(_ROWS[:, None] - np.arange(6))).clip(0).astype(np.float32)
 _LOG = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps the noise of shadows down
@@ -42,7 +42,7 @@ _FINGER_MM = 5.0  # how far a hand reaches beyond its landmarks
 def hidden_in_picture(image: np.ndarray, landmarks: np.ndarray) -> Hidden:
     if _px_per_mm(landmarks) < _LEAST_PX_PER_MM:
         return NONE_HIDDEN
-    x, y = (_MIX @ landmarks.T[:2].take(_LINES, 1)).astype(np.float32).reshape(2, -1, 5) - np.float32(0.5)
+    x, y = (_MIX @ landmarks.T[:2].take(_LINES, 1)).astype(np.float32, copy=False).reshape(2, -1, 5) - np.float32(0.5)
     colours = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     medians = np.sort(_LOG.take(colours) @ _LIGHT_AND_RED, 1)[:, 2].T.reshape(2, 4, -1)
     (*lights, _), (_, _, red, skin) = medians.tolist()
@@ -81,4 +81,5 @@ def _ridge(light: list[float]) -> float:
 
 
 def _px_per_mm(landmarks: np.ndarray) -> float:
-    return math.hypot(*eye_axes(landmarks)[1][0, 0])
+    left, right = landmarks.take(EYE_CORNERS[:, 0], 0).tolist()
+    return math.dist(left, right) / OUTER_CORNERS_MM
