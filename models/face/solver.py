@@ -18,6 +18,7 @@ from .sighting import align
 
 _RETRY_S = 0.5  # while the face is someone else's, the pixels are tried this seldom
 _STEPS_AFRESH = 3
+_UNSEEN_M2 = 3e-6  # what moves no landmark, such as the tongue, rests with the mouth
 
 
 class FaceSolver:
@@ -73,6 +74,7 @@ def _mouth_projection(avatar: Avatar) -> np.ndarray:
     """Takes a change of the latent to the part of it that moves the mouth and leaves the eyes, with all the nuance."""
     moves, mouth = avatar.landmarks["basis"][:SHAPE_SIZE], part_shares(avatar.landmarks["neutral"])[2, :, None]
     lower, upper = (np.tensordot(moves * share, moves, ((1, 2), (1, 2))) for share in (mouth, 1 - mouth))
+    lower += _UNSEEN_M2 * np.eye(SHAPE_SIZE)
     projection = np.eye(LATENT_SIZE, dtype=np.float32)
-    projection[:SHAPE_SIZE, :SHAPE_SIZE] = np.linalg.solve(lower + upper + 1e-8 * np.eye(SHAPE_SIZE), lower)
+    projection[:SHAPE_SIZE, :SHAPE_SIZE] = np.linalg.solve(lower + upper, lower)
     return projection
