@@ -44,7 +44,7 @@ def hidden_in_picture(image: np.ndarray, landmarks: np.ndarray) -> Hidden:
         return NONE_HIDDEN
     x, y = (_MIX @ landmarks.T[:2].take(_LINES, 1)).astype(np.float32, copy=False).reshape(2, -1, 5) - np.float32(0.5)
     colours = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    medians = np.sort(_LOG.take(colours) @ _LIGHT_AND_RED, 1)[:, 2].T.reshape(2, 4, -1)
+    medians = np.sort(_LOG[colours.astype(np.intp)] @ _LIGHT_AND_RED, 1)[:, 2].T.reshape(2, 4, -1)
     (*lights, _), (_, _, red, skin) = medians.tolist()
     left, right, mouth = map(_ridge, lights)
     lips, teeth = min(red[1] - red[0], red[7] - red[8]), min(red[1], red[7]) - red[4]
