@@ -6,7 +6,7 @@ docs/drawing.md explains each figure.
 """
 
 import argparse
-import sys
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -16,10 +16,10 @@ import numpy as np
 from callbed.crowd import CrowdedCall
 from visavis.render.context import make_headless_current
 from visavis.render.gl import Target, renderer_name
-from visavis.runtime import Options, cast
-from visavis.runtime.collecting import short_collections
+from visavis.runtime import Options, Stage, cast
 from visavis.runtime.controls import Controls
-from visavis.runtime.ink.easel import Easel
+from visavis.runtime.ink.easel import InkLayer
+from visavis.runtime.loop import step
 from visavis.runtime.outputs import Outputs
 from visavis.runtime.xr.painter import Painter
 from xrbed.readings import hand_at, reading_at
@@ -34,13 +34,12 @@ Frame = Callable[[float], list[Target]]
 @contextmanager
 def room(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
     """The viewer's picture, with no window."""
-    make_headless_current()
-    with closing(Easel(controls.page, controls.pen, outputs.stats)) as easel:
+    with closing(Stage(InkLayer(controls.page, controls.pen, outputs.stats), outputs.stats, headless=True)) as stage:
 
         def frame(_: float) -> list[Target]:
             outputs.take(controls.advance(time.perf_counter()), controls.view)
-            easel.draw(controls.feed.room, controls.view, size, easel.canvas.affords_smoothing)
-            return [easel.canvas.target]
+            stage.draw(controls.room_at(0), controls.view, size, stage.canvas.affords_smoothing)
+            return [stage.canvas.target]
 
         yield frame
 
@@ -51,8 +50,8 @@ def window(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Itera
     from visavis.render.window import Window
     from visavis.runtime.viewer import Viewer
 
-    with Window.opened() as opened, closing(Viewer(opened, controls, outputs, size)) as viewer:
-        yield lambda _: viewer.step() or []
+    with Window.opened() as opened, closing(Viewer(controls, opened)) as viewer:
+        yield lambda _: step(controls, viewer) or []
 
 
 @contextmanager
@@ -60,13 +59,13 @@ def headset(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iter
     """All that `--xr` does between the runtime's reading and its compositor, with the head and hands moving."""
     make_headless_current()
     swapchains = [Target(size), Target(size)]
-    with closing(Painter(controls, sys.exit)) as painter:
+    with closing(Painter(controls)) as painter:
 
         def frame(time_s: float) -> list[Target]:
             hands = hand_at((-0.2, 1.2, -0.3), side=0), hand_at((0.2 + 0.1 * np.sin(3 * time_s), 1.3, -0.4))
             with outputs.stats.timing("call"):
                 moments = controls.advance(time.perf_counter())
-            pictures = painter.paint(reading_at(time_s, hands=hands), [size, size])
+            pictures = painter.paint(reading_at(time_s, hands=hands), [size, size], time.perf_counter())
             for picture, swapchain in zip(pictures, swapchains, strict=True):
                 picture.copy_to(swapchain.framebuffer)
             outputs.take(moments, controls.view)
@@ -85,14 +84,14 @@ JOBS = {
 
 def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, picture: str | None) -> None:
     opening, _, _, rate_hz = JOBS[job]
-    options, spent = Options(headless=job != "window", xr=job == "headset"), []
+    options, spent = Options(headless=job != "window", xr=job == "headset", size=size), []
     outputs = Outputs(call, options)
     with (
-        short_collections(),
         outputs.writing(),
-        closing(Controls(call, options, outputs.stats)) as controls,
+        closing(Controls(outputs)) as controls,
         opening(controls, outputs, size) as frame,
     ):
+        gc.freeze()  # as the loop does
         for number in range(-WARM_UP, frames):
             if not number:
                 outputs.stats.restart()

@@ -54,7 +54,7 @@ def with_body(moment: Moment) -> Moment:
     ((person, presence),) = moment.presences.items()
     body = presence.whole_body()
     moving = BodyPose(body.rotations, body.fingers * (1.5 + np.sin(5 * moment.time_s)))
-    return replace(moment, packets={person: pack(replace(presence, body=moving))})
+    return Moment.of(moment.time_s, {person: pack(replace(presence, body=moving))}, moment.sight)
 
 
 def outputs(drive: Drive, faces: list[Moment]) -> None:

@@ -9,17 +9,16 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from visavis.render.context import make_headless_current
 from visavis.render.gl import renderer_name
-from visavis.runtime import Drive, View
+from visavis.runtime import Drive, Stage, View
 from visavis.runtime.call.ink_link import InkLink
 from visavis.runtime.ink.assistant import Assistant
-from visavis.runtime.ink.easel import Easel
+from visavis.runtime.ink.easel import InkLayer
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.pointer import Pointer
 from visavis.runtime.ink.saving import Saver
-from visavis.runtime.moment import Presences
+from visavis.runtime.moment import Presences, Room
 from visavis.runtime.session import SWITCH_S
 
 SIZE, STROKES, SAMPLES, FRAMES = (1280, 720), 2000, 40, 40
@@ -36,7 +35,7 @@ class Scene:
         self._link = InkLink(self.page, lambda _: None, lambda flush: flush())
         self._link.greet()
         self._saver = Saver(self.page, folder / f"{len(faces)}-{strokes}.ink")
-        self._easel = Easel(self.page, self.pen, None, make_headless_current)
+        self._stage = Stage(InkLayer(self.page, self.pen), headless=True)
         for _ in range(strokes):
             self.pen.point(*self.scribble(), None)
         self.draw()
@@ -52,7 +51,7 @@ class Scene:
         return [Pointer(index / 100, point, True) for index, point in enumerate(points)]
 
     def draw(self) -> None:
-        self._easel.draw(next(self._faces), View(yaw_deg=self._yaw_deg), SIZE, smooth=False)
+        self._stage.draw(Room.of(next(self._faces)), View(yaw_deg=self._yaw_deg), SIZE, smooth=False)
 
     def orbit(self) -> None:
         self._yaw_deg = self.page.board.yaw_deg = (self._yaw_deg + 0.5) % 30
@@ -76,7 +75,7 @@ class Scene:
         return 1000 * float(np.median(adding)), 1000 * float(np.median(frames))
 
     def close(self) -> None:
-        self._easel.close()
+        self._stage.close()
         self._saver.close()
 
 

@@ -16,10 +16,10 @@ def main() -> None:
         start_s = perf_counter()
         with Drive(open_avatar(path), source="demo") as drive:
             moments = drive.moments(4)
-            stage.draw(next(moments).presences, View(), (512, 512), smooth=False)
+            stage.draw(next(moments).room, View(), (512, 512), smooth=False)
             opened_s, frames = perf_counter(), 0
             for moment in moments:
-                stage.draw(moment.presences, View(), (512, 512), smooth=False)
+                stage.draw(moment.room, View(), (512, 512), smooth=False)
                 frames += 1
             rate, triangles = frames / (perf_counter() - opened_s), len(drive.avatars[0].shown.figure.faces)
         size = f"{path.stat().st_size / 1e6:.1f} MB, {triangles:,} triangles"

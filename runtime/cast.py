@@ -35,6 +35,7 @@ class _Role:
     moves: np.ndarray = field(init=False)
     view: np.ndarray | None = None  # that this frame's pose has been decoded for
     level: int | None = None
+    headless: bool = False
 
 
 class Cast:
@@ -86,7 +87,7 @@ class Cast:
             role, placed, camera = self._roles[index], self._placed[index], cameras[index]
             if role.view is not None and (index in headless or role.view @ views[index] > SAME_VIEW):
                 continue
-            role.view = views[index]
+            role.view, role.headless = views[index], index in headless
             role.level = level_for(camera.focal_px / distances_m[index], role.level) if reducible else 0
             view, head = None if index in headless else role.view, self._head_moves[index]
             cues[index] = Cue(placed.presence, role.moves, head, camera, view, placed.turn, role.level)
@@ -102,7 +103,7 @@ class Cast:
             program.aim(camera)
         for index in indices:
             if role := self._roles.get(index):
-                role.actor.draw(camera, self._show, multisampled)
+                role.actor.draw(camera, self._show, multisampled or role.headless)  # which gets no outline
             else:
                 self._stand_in.draw(self._placed[index].presence.head, camera.within(self._placed[index].frame))
 

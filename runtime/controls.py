@@ -1,11 +1,13 @@
-"""The viewer's state, and all that a user can do to it. Nothing here needs a window."""
+"""The state of one run, and all that a user can do to it. Nothing here needs a window."""
 
 import math
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,81 +15,80 @@ from ..scene.errors import VisavisError
 from ..scene.ink.files import READABLE, load_ink
 from ..scene.packet import pack, unpack
 from ..scene.recording import Person
-from .call.feed import CallFeed
 from .driving import Drive
-from .feeds import DriveFeed, Timeline
-from .ink.assistant import Assistant
 from .ink.exhibit import on_board
 from .ink.page import MAX_PITCH_DEG
 from .ink.pen import Pen
 from .library import AVATAR_SUFFIXES, open_avatar
-from .moment import Moment, Performance, Presences
-from .options import MAX_ZOOM, MIN_ZOOM, Options
+from .moment import Moment, Room
+from .options import MAX_ZOOM, MIN_ZOOM
+from .outputs import Outputs
+from .performance import Performance
 from .playback import SUFFIXES, Playback
-from .stats import Stats
 from .text import plain_message
 
 if TYPE_CHECKING:
-    from .call.call import Call
+    from .ink.assistant import Assistant
 
-ASKING_S = 4.0
+ASKING_S = 4.0  # within which Q is pressed again, to confirm
 
 
 class Controls:
-    def __init__(
-        self, performance: Performance, options: Options, stats: Stats, wake: Callable[[], object] = lambda: None
-    ) -> None:
-        self.view, self.stats = options.view, stats
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs, self.options, self.stats = outputs, outputs.options, outputs.stats
+        self.view = self.options.view
+        self.performance = outputs.performance  # until a dropped file takes its place
         self.held_faces: dict[Person, np.ndarray] = {}  # latents set with the sliders, which replace the tracked ones
-        self.message = ""  # the viewer shows it for a while, then clears it
-        self.wants_screenshot = False
+        self.message = ""  # a display shows it for a while, then clears it
+        self.wants_screenshot = self.quitting = False
         self.camera_shown = False  # the real picture, which a capture of the window would show to others
-        self._asked_s = -math.inf
-        self._options, self._wake = options, wake
-        self._given, self._owned = performance, ExitStack()
-        self.feed = self._feed_of(performance)
-        self.page, self.pen = performance.page, Pen(performance.page)
-        self.assistant = Assistant(self.pen, wake)
+        self.woken = threading.Event()
+        self.on_wake: Callable[[], object] = self.woken.set
+        self._asked_s, self._dropped = -math.inf, ExitStack()
+        self.page, self.pen = self.performance.page, Pen(self.performance.page)
         if not self.call:
             self.page.say = lambda text: setattr(self, "message", plain_message(text))
+        self.performance.start(self.options, self._wake)
+
+    @cached_property
+    def assistant(self) -> "Assistant":
+        from .ink.assistant import Assistant  # a run that nobody watches need not load the ink models
+
+        return Assistant(self.pen, self._wake)
 
     @property
     def ended(self) -> bool:
-        return self.feed.ended and (self._options.single_pass or isinstance(self.feed, CallFeed))
+        return self.quitting or (self.performance.finished and (self.options.single_pass or bool(self.call)))
 
     @property
-    def watched_elsewhere(self) -> bool:
-        """Whether frames are needed even while the window is still or minimised."""
-        return bool(self.call or self._options.send)
-
-    @property
-    def call(self) -> "Call | None":
-        return self.feed.performance if isinstance(self.feed, CallFeed) else None
+    def call(self) -> Any:
+        return self.performance.call
 
     @property
     def drive(self) -> Drive | None:
-        return self.feed.performance if isinstance(self.feed, DriveFeed) else self.call.drive if self.call else None
+        return self.performance.drive
 
     def advance(self, now_s: float) -> list[Moment]:
-        if (call := self.call) and call.notices:
-            self.message = "\n".join(call.notices.popleft() for _ in range(len(call.notices)))
-        self.pen.advance(now_s)
-        self.assistant.advance()
+        if notices := self.performance.notices:
+            self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
+        if self.options.watched:
+            self.pen.advance(now_s)
+            self.assistant.advance()
         try:
-            return self.feed.advance(now_s)
+            return self.performance.advance(now_s)
         except VisavisError as error:
-            if self.feed.performance is self._given:
+            if self.performance is self.outputs.performance:
                 raise
             self.message = plain_message(error)  # a dropped video that goes bad must not close the viewer
             return []
 
-    def presences(self, now_s: float) -> Presences:
-        return {
-            person: unpack(pack(replace(presence, face=self.held_faces[person])))
-            if person in self.held_faces
-            else presence
-            for person, presence in self.feed.presences(now_s).items()
-        }
+    def room_at(self, now_s: float) -> Room:
+        room = self.performance.room_at(now_s)
+        if not self.held_faces:
+            return room
+        now = dict(room.presences)
+        held = {who: unpack(pack(replace(now[who], face=face))) for who, face in self.held_faces.items() if who in now}
+        return Room.of(now | held)
 
     def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
         """Turn the camera; positive yaw moves it to the right on screen, mirrored or not."""
@@ -127,13 +128,17 @@ class Controls:
             self.message = plain_message(error)
 
     def close(self) -> None:
-        self.pen.point(None)
-        self.assistant.close()
-        self._end_feed()
+        if self.options.watched:
+            self.pen.point(None)
+            self.assistant.close()
+        self._stop()
 
-    def _end_feed(self) -> None:
-        self.feed.close()
-        self._owned.close()
+    def _wake(self) -> None:
+        self.on_wake()
+
+    def _stop(self) -> None:
+        self.performance.stop()
+        self._dropped.close()
 
     def _open(self, path: Path) -> None:
         if path.suffix.lower() in READABLE:
@@ -141,13 +146,13 @@ class Controls:
             self.pen.do(edits := self.page.keyed(strokes))
             self.pen.selection, self.page.board.shown = set(edits), True
             return
-        if any(name is not None for name in (self._options.out, self._options.record, self._options.stats)):
+        if any(name is not None for name in (self.options.out, self.options.record, self.options.stats)):
             raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
-        if isinstance(self.feed, CallFeed):
+        if self.call:
             raise VisavisError(f"{path.name}: files cannot be dropped during a call")
-        current, suffix = self.feed.performance, path.suffix.lower()
-        if isinstance(current, Drive) and suffix in AVATAR_SUFFIXES and not self.feed.ended:
-            current.wear([avatar := open_avatar(path)])
+        current, drive, suffix = self.performance, self.drive, path.suffix.lower()
+        if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
+            drive.wear([avatar := open_avatar(path)])
             self.message = plain_message("\n".join(avatar.notes))
         elif suffix in SUFFIXES:
             if isinstance(current, Playback):
@@ -157,21 +162,12 @@ class Controls:
             self._switch(current)
             self.message = plain_message(current.notes.pop()) if current.notes else ""
         else:
-            tracker, body = (current.tracker, current.body) if isinstance(current, Drive) else ("litert", True)
+            tracker, body = (drive.tracker, drive.body) if drive else ("litert", True)
             self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
 
-    def _switch(self, performance: Drive | Playback) -> None:
-        self._end_feed()
-        if isinstance(self._given, Drive):
-            self._given.close()  # or its camera would stay on
-        if isinstance(performance, Drive):
-            self._owned.enter_context(performance)
+    def _switch(self, performance: Performance) -> None:
+        self._stop()
+        self.outputs.performance.close()  # or its camera would stay on
+        self.performance, performance.stats = self._dropped.enter_context(performance), self.stats
         self.held_faces.clear()
-        self.feed = self._feed_of(performance)
-
-    def _feed_of(self, performance: Performance) -> DriveFeed | Timeline | CallFeed:
-        if isinstance(performance, Playback):
-            return Timeline(performance, self._options)
-        if isinstance(performance, Drive):
-            return DriveFeed(performance, self._options, self.stats, self._wake)
-        return CallFeed(cast("Call", performance), self._options)
+        performance.start(self.options, self._wake)

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -18,12 +17,14 @@ from ..scene.pose import RigidPose
 from ..scene.recording import Person
 from ..scene.skeleton import BodyPose
 from .easing import RestEasing
+from .handover import Glide, Handover
 from .ink.page import Page
 from .inputs import Input, Pace, Sighting, Solver
 from .library import DEFAULT_AVATAR, find_file, open_avatar
 from .links.arguments import vmc_model_among
-from .moment import Moment, Performance, Sight
-from .options import Size
+from .moment import Moment, Room, Sight
+from .options import Options, Size
+from .performance import Performance
 from .sound.voice import Voice
 from .sources import open_input
 from .stats import Stats
@@ -74,7 +75,8 @@ class Drive(Performance):
         body: bool = True,
         vmc_model: str | Path | None = None,
     ) -> None:
-        avatars = avatars or (DEFAULT_AVATAR,)
+        super().__init__(Page())
+        avatars, self.drive = avatars or (DEFAULT_AVATAR,), self
         loaded = [avatar if isinstance(avatar, Avatar) else open_avatar(avatar) for avatar in avatars]
         self.pace = pace = Pace(real_time)
         worn = [find_file(name) for name in avatars if not isinstance(name, Avatar)]
@@ -90,7 +92,6 @@ class Drive(Performance):
         self.name, self.live, self.fps = self.input.name, self.input.live, self.input.fps
         self.files = [*self.input.files, *worn]
         self.tracker, self.body = tracker, body
-        self.page = Page()  # for the ink that is drawn meanwhile
         self.posture: Posture | None = None  # any thread may set it, to overrule the source's; a headset does
         self._recalibrating = False
         self._size = _UNSEEN_SIZE
@@ -107,9 +108,9 @@ class Drive(Performance):
         """Forget the driver's neutral face before the next frame. Any thread may call it."""
         self._recalibrating = True
 
-    def moments(self, seconds: float | None = None, stats: Stats | None = None, loop: bool = False) -> Iterator[Moment]:
+    def moments(self, seconds: float | None = None, loop: bool = False) -> Iterator[Moment]:
         """A moment for each frame before `seconds`. A file starts again if `loop`, and the demo to fill `seconds`."""
-        stats, seen = stats or Stats(), self.input.faceless
+        stats, seen = self.stats, self.input.faceless
         loop = loop or (seconds is not None and self.input.is_demo)
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
@@ -128,18 +129,36 @@ class Drive(Performance):
                 return
             start_s = time_s + 1 / self.fps
 
+    def start(self, options: Options, wake: Callable[[], object]) -> None:
+        moments, paced = self.moments(options.seconds, not options.single_pass), options.watched or bool(options.send)
+        self._thread, self._glide, self.finished = Handover(moments, self.live, paced, wake), Glide(), False
+        self._watched = options.watched
+
+    def advance(self, now_s: float) -> list[Moment]:
+        moments = self._thread.take()
+        self.finished = moments is None
+        if moments:
+            self.newest = moments[-1]
+            if self._watched:
+                self._glide.aim(self.newest, now_s)
+        return moments or []
+
+    def room_at(self, now_s: float) -> Room:
+        return Room.of(self._glide.at(now_s))
+
+    def moving(self, now_s: float) -> bool:
+        return self._glide.moving(now_s)
+
+    def stop(self) -> None:
+        self._thread.close()
+        super().stop()
+
     def avatar_of(self, person: Person) -> Avatar | None:
         return next((puppet.avatar for puppet in self._puppets if puppet.person is person), None)
 
     def close(self) -> None:
         self.voice.close()
         self.input.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _moment(self, sighting: Sighting, stats: Stats) -> Moment:
         if self._recalibrating:
@@ -153,5 +172,11 @@ class Drive(Performance):
         mouth = self.voice.mouth(sighting.time_s, mouth_seen)
         with stats.timing("solve") if sighting.sight is Sight.FACE else nullcontext():
             packets = dict(puppet.step(sighting, self._size, posture, mouth) for puppet in self._puppets)
-        moment = Moment(sighting.time_s, packets, sighting.sight, sighting.observation, sighting.image)
-        return replace(moment, beside=sighting.beside, sound=self.voice.kept)
+        moment = Moment.of(sighting.time_s, packets, sighting.sight)
+        return replace(
+            moment,
+            observation=sighting.observation,
+            image=sighting.image,
+            beside=sighting.beside,
+            sound=self.voice.kept,
+        )

@@ -1,19 +1,23 @@
-"""Motion between and beyond tracked frames. Time is always an argument."""
+"""A person at rest, and easing to rest while nothing is tracked. Time is always an argument."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ..scene.mesh import smoothstep
+from ..scene.pose import RigidPose
 from ..scene.presence import LATENT_SIZE, Presence
-from .framing import usual_place
-from .moment import Moment, Presences
+from ..scene.rotations import facing
 
 HOLD_S = 0.15  # a frame or two without a face should not show
 EASE_S = 0.7
 RESUME_SHARES = (0.5, 0.85)  # the third frame back is the tracked one itself
 USUAL_PLACE_M = np.array([0.0, 0.0, -0.7])
-LONGEST_GLIDE_S = 0.1
+
+
+def usual_place(eyes: np.ndarray) -> RigidPose:
+    """At `eyes`, (..., 3), upright and turned to the source camera."""
+    return RigidPose(facing(-eyes), eyes)
 
 
 def at_rest(time_s: float, position: np.ndarray = USUAL_PLACE_M) -> Presence:
@@ -41,26 +45,3 @@ class RestEasing:
             self._resume = list(RESUME_SHARES)
         self._shown = replace(self._last.toward(at_rest(time_s, self._last.head.position), share), time_s=time_s)
         return self._shown
-
-
-class Glide:
-    """Fills a fast display's frames: moves from what is on screen to the newest moment, over one source frame."""
-
-    def __init__(self) -> None:
-        self._start: Presences = {}
-        self._end: Presences = {}
-        self._since_s = self._length_s = self._source_s = 0.0
-
-    def aim(self, moment: Moment, now_s: float) -> None:
-        self._start, self._end, self._since_s = self.at(now_s), moment.presences, now_s
-        self._length_s = min(moment.time_s - self._source_s, LONGEST_GLIDE_S)
-        self._source_s = moment.time_s
-
-    def moving(self, now_s: float) -> bool:
-        return now_s - self._since_s < self._length_s
-
-    def at(self, now_s: float) -> Presences:
-        if not self.moving(now_s):
-            return self._end
-        share = (now_s - self._since_s) / self._length_s
-        return {person: self._start.get(person, end).toward(end, share) for person, end in self._end.items()}

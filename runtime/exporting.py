@@ -11,7 +11,9 @@ from .destinations import check_destinations, real_path
 from .export_rigs import export_avatar, export_recording, frames_of, last_ink
 from .ink.saving import save_ink
 from .library import find_file
+from .loop import load_graphics, play
 from .options import Options
+from .outputs import Outputs
 from .playback import Playback
 
 MOTION_FPS = 30
@@ -68,9 +70,8 @@ def _recorded_face(file: Path, out: Path) -> None:
 
 
 def _recorded_video(file: Path, out: Path) -> None:
-    from .session import run
-
-    run(Playback([file]), Options(headless=True, out=out))
+    load_graphics(window=False)
+    play(Outputs(Playback([file]), Options(headless=True, out=out)))
 
 
 _CONVERSIONS: list[tuple[tuple[str, ...], tuple[str, ...], Callable[[Path, Path], None]]] = [

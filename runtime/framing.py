@@ -10,8 +10,9 @@ from ..scene.figure import Figure
 from ..scene.mesh import smoothstep
 from ..scene.pose import RigidPose
 from ..scene.presence import Presence
-from ..scene.rotations import facing
 from ..scene.skeleton import HEAD
+from .easing import usual_place
+from .moment import Room
 from .options import Size, View
 
 # In metres: the span across the short side; the height and the least width to which a tall picture closes in;
@@ -27,14 +28,9 @@ STANDING_EYES_M, ROAMING_LEASH_M = 1.6, 0.35
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
 
-ROOM_SIZE = (960, 540)
+TABLE_SIZE, BOARD_SIZE, BESIDE_BOARD_PX = (960, 540), (960, 640), 1280
 
 Tile = tuple[int, int, int, int]  # left, top, width, height
-
-
-def usual_place(eyes: np.ndarray) -> RigidPose:
-    """At `eyes`, (..., 3), upright and turned to the source camera."""
-    return RigidPose(facing(-eyes), eyes)
 
 
 def following(centres: np.ndarray, eyes: np.ndarray, step_s: float, leash_m: float = LEASH_M) -> np.ndarray:
@@ -124,11 +120,14 @@ def tiles(count: int, size: Size) -> list[Tile]:
     return [(index % columns * width, index // columns * height, width, height) for index in range(count)]
 
 
-def default_size(source_sizes: list[Size], view: View) -> Size:
-    """The picture's size for people with these sources, when none is asked for."""
-    count = max(len(source_sizes), 1)
+def picture_size(room: Room, view: View, board: bool = False) -> Size:
+    """The picture's size when none is asked for."""
+    if board and not room.first:
+        return BOARD_SIZE
+    count, sources = max(len(room.others), 1), [person.source_size for person in room.presences]
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     width, height = (640, 640) if count == 1 else (480, 540)
-    if view.source and source_sizes:
-        width, height = (max(sides) for sides in zip(*source_sizes, strict=True))
-    return width * columns, height * math.ceil(count / columns)
+    if view.source and sources:
+        width, height = (max(sides) for sides in zip(*sources, strict=True))
+    width, height = TABLE_SIZE if room.own else (width * columns, height * math.ceil(count / columns))
+    return max(width, BESIDE_BOARD_PX * board), height

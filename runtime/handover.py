@@ -1,15 +1,16 @@
-"""Runs capture, tracking and solving on a thread of their own."""
+"""Runs capture, tracking and solving on a thread of their own, and interpolates between the frames that it gives."""
 
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from time import perf_counter
 
-from .moment import Moment
+from .moment import Moment, Presences
 
 LEAD = 4  # how many frames of a file may wait to be drawn
 LATE_S = 0.25  # a paced file that falls this far behind goes on from there, and does not race to catch up
 STOP_WAIT_S = 5.0
+LONGEST_GLIDE_S = 0.1
 
 
 class Handover:
@@ -30,10 +31,9 @@ class Handover:
         self._thread = threading.Thread(target=self._work, args=(moments,), name="capture", daemon=True)
         self._thread.start()
 
-    def take(self, timeout_s: float = 0.0) -> list[Moment] | None:
+    def take(self) -> list[Moment] | None:
         """The waiting moments, oldest first. After the last of them, the source's error is raised, or None returned."""
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._ended, timeout_s)
             if self._ended and not self._waiting:
                 error, self._error = self._error, None
                 if error:
@@ -41,6 +41,8 @@ class Handover:
                 return None
             moments, self._waiting = self._waiting, []
             self._changed.notify_all()
+            if self._ended:
+                self._wake()  # so that the end is taken too
             return moments
 
     def close(self) -> None:
@@ -64,12 +66,33 @@ class Handover:
                     if self._waiting:
                         self._waiting[-1] = replace(self._waiting[-1], observation=None, image=None)
                     self._waiting.append(moment)
-                    self._changed.notify_all()
                 self._wake()
         except BaseException as error:
             self._error = error
         finally:
             with self._changed:
                 self._ended = True
-                self._changed.notify_all()
             self._wake()
+
+
+class Glide:
+    """Fills a fast display's frames: moves from what is on screen to the newest moment, over one source frame."""
+
+    def __init__(self) -> None:
+        self._start: Presences = {}
+        self._end: Presences = {}
+        self._since_s = self._length_s = self._source_s = 0.0
+
+    def aim(self, moment: Moment, now_s: float) -> None:
+        self._start, self._end, self._since_s = self.at(now_s), moment.presences, now_s
+        self._length_s = min(moment.time_s - self._source_s, LONGEST_GLIDE_S)
+        self._source_s = moment.time_s
+
+    def moving(self, now_s: float) -> bool:
+        return now_s - self._since_s < self._length_s
+
+    def at(self, now_s: float) -> Presences:
+        if not self.moving(now_s):
+            return self._end
+        share = (now_s - self._since_s) / self._length_s
+        return {person: self._start.get(person, end).toward(end, share) for person, end in self._end.items()}

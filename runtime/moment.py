@@ -1,25 +1,20 @@
-"""What every source of motion yields, and every output takes."""
+"""The one frame value: what every performance gives, and every display and output takes."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..scene.avatar import Avatar
 from ..scene.observation import Observation
 from ..scene.packet import unpack
 from ..scene.presence import Presence
-from ..scene.recording import Attendee, Person
-from .stats import Stats
+from ..scene.recording import Person
+from .easing import at_rest
+from .sound.tracks import Sound
 
-if TYPE_CHECKING:
-    from .ink.page import Page
-    from .room import Room
-    from .sound.tracks import Sound
+NOT_RECORDED = "Not recorded"
+STILL_SOURCE_SIZE = (640, 640)  # of the source camera, for someone who was not filmed
 
 Presences = Mapping[Person, Presence]
 
@@ -31,57 +26,76 @@ class Sight(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
-    """Everyone's packet for one source frame."""
+class Seat:
+    """One person in a room. All but the first four fields belong to calls."""
+
+    number: int
+    name: str
+    person: Person | None  # None while a plain figure stands in
+    presence: Presence
+    note: str = ""  # such as how much of the avatar has come
+    quality: int | None = None  # of the link, from 0 to 3
+    speaking: bool = False
+    muted: bool = False
+    recording: bool = False
+    recordable: bool = False  # they have been told that this machine records, and have agreed
+    # For measuring, by `perf_counter`:
+    captured_s: tuple[float, ...] = ()  # when each camera frame was taken that this is the first to show
+    voiced_s: float | None = None  # when the sound of this face's instant is heard
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """Everyone who is shown at one instant."""
 
     time_s: float
-    packets: Mapping[Person, bytes]
-    sight: Sight
-    # For the viewer's inset alone. Neither is ever written anywhere.
-    observation: Observation | None = None
-    image: np.ndarray | None = None
-    room: "Room | None" = None  # in a call
-    ink: Callable[[float], None] | None = None  # winds recorded ink to a time, on the thread that draws it
-    beside: np.ndarray | None = None  # a demo's simulated input, which --out shows beside the avatar
-    sound: "Sound | None" = None  # all that may be kept of it, on the same clock
+    others: tuple[Seat, ...]  # from the left
+    own: Seat | None = None  # the viewer's seat at a call's table; with none, people are shown side by side
+    taken_s: float = 0.0  # by `perf_counter`
+
+    @staticmethod
+    def of(presences: Presences, time_s: float = 0.0) -> "Room":
+        seats = (Seat(n, who.name, who, now, recordable=True) for n, (who, now) in enumerate(presences.items()))
+        return Room(time_s, tuple(seats))
 
     @property
     def presences(self) -> Presences:
-        return {person: unpack(packet) for person, packet in self.packets.items()}
+        return {seat.person: seat.presence for seat in self.others if seat.person}
 
     @property
-    def recorded(self) -> "Presences | Room":
-        """What a file may show of it."""
-        return self.room.as_recorded() if self.room else self.presences
+    def first(self) -> Seat | None:
+        """Whom other programs are sent: the viewer, or else the first who is shown."""
+        return self.own or next(iter(self.others), None)
+
+    def as_recorded(self) -> "Room":
+        """Those who may not be recorded keep a seat, but no name, face or motion."""
+        seats = (s if s.recordable else Seat(s.number, NOT_RECORDED, None, at_rest(self.time_s)) for s in self.others)
+        return replace(self, others=tuple(seats))
 
 
-class Performance(ABC):
-    """Something that moves avatars: a `Drive`, a `Playback` or a `Call`."""
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """One frame of a performance."""
 
-    name: str
-    live: bool  # whether it sets its own pace
-    fps: float
-    files: list[Path]  # all that it reads, which no output may overwrite
-    page: "Page"  # its ink
-    is_call = False
+    room: Room
+    sight: Sight
+    packets: Mapping[Person, bytes] = field(default_factory=dict)  # none in a call, whose room lies between packets
+    # For the viewer's inset alone. Neither is ever written anywhere.
+    observation: Observation | None = None
+    image: np.ndarray | None = None
+    beside: np.ndarray | None = None  # a demo's simulated input, which --out shows beside the avatar
+    ink: Callable[[float], None] | None = None  # winds recorded ink to a time
+    sound: Sound | None = None  # all that may be kept of it, on the same clock
+
+    @staticmethod
+    def of(time_s: float, packets: Mapping[Person, bytes], sight: Sight) -> "Moment":
+        """Its room is unpacked from `packets`, so that it looks just as a recording or a peer will draw it."""
+        return Moment(Room.of({person: unpack(each) for person, each in packets.items()}, time_s), sight, packets)
 
     @property
-    def ink_alone(self) -> bool:
-        """Whether it shows ink and no people."""
-        return False
+    def time_s(self) -> float:
+        return self.room.time_s
 
-    @abstractmethod
-    def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
-        """Every moment in order, up to `seconds` by the source's own clock."""
-
-    def to_record(self, moment: Moment | None) -> Iterable[tuple[Person | Attendee, bytes]]:
-        """The packets that a recording gains with `moment`, or with None, at its end."""
-        return moment.packets.items() if moment else ()
-
-    def largest(self, moment: Moment) -> "Presences | Room":
-        """The scene that a picture must have room for, given the first moment."""
-        return moment.recorded
-
-    @abstractmethod
-    def avatar_of(self, person: Person) -> Avatar | None:
-        """The whole avatar, if more than its look is known."""
+    @property
+    def presences(self) -> Presences:
+        return self.room.presences

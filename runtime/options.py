@@ -75,10 +75,15 @@ class Options:
             output_named(output)
 
     @property
+    def watched(self) -> bool:
+        """Whether the user sees it, in a window or a headset."""
+        return self.xr or not self.headless
+
+    @property
     def draws(self) -> bool:
         """Whether anything wants pictures."""
         filmed = any(output_named(output).kind == "camera" for output in self.send)
-        return bool(filmed or self.out or self.xr or not self.headless)
+        return bool(filmed or self.out or self.watched)
 
     @property
     def single_pass(self) -> bool:

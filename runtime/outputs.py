@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,13 @@ from ..scene.files import written_whole
 from ..scene.ink.stroke import Stroke
 from ..scene.recording import Recorder, recording_to
 from .background import open_background
-from .call.telling import as_call
 from .destinations import check_destinations, check_suffix, real_path
+from .framing import picture_size
 from .ink.saving import Saver
-from .moment import Moment, Performance, Presences, Sight
+from .moment import Moment, Room, Sight
 from .options import TRANSPARENT, Options, Size, View
-from .room import Room, picture_size
+from .performance import Performance
 from .sound.keeping import SoundOutputs
-from .stats import Stats
 from .text import say
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
@@ -32,8 +30,8 @@ class Outputs:
     """Checks every path when it is made, and touches none until `writing`."""
 
     def __init__(self, performance: Performance, options: Options) -> None:
-        self.stats = call.stats if (call := as_call(performance)) else Stats()  # a call's are under way already
-        self._performance, self._options, self._size = performance, options, options.size
+        self.stats = performance.stats
+        self.performance, self.options, self._size = performance, options, options.size
         self._out, self._record, self._report, self._ink = paths = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
         ]
@@ -58,7 +56,7 @@ class Outputs:
             from .links.sending import Sending  # most runs need not wait for it to load
 
             self._sending = Sending(performance, options, self.stats)
-        self.eye: Callable[[Presences | Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
+        self.eye: Callable[[Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
         self._page, self._recorded_version = performance.page, 0
         self._withheld: dict[str, Stroke | None] = {}  # on the heads of those who may not be recorded, or not yet
         if performance.ink_alone:
@@ -73,7 +71,7 @@ class Outputs:
         return closing(Saver(self._page, self._ink and real_path(self._ink)))
 
     def report(self) -> dict[str, Any]:
-        return self.stats.report() | {"strokes": len(self._page.strokes)}
+        return self.stats.report() | self.performance.report()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -83,25 +81,25 @@ class Outputs:
                 files.enter_context(self._sending.opened())
             if self._record:
                 self._recorder = files.enter_context(recording_to(real_path(self._record), self._kept))
-            self._sound = files.enter_context(closing(SoundOutputs(self._options, self._recorder)))
+            self._sound = files.enter_context(closing(SoundOutputs(self.options, self._recorder)))
             if self._out:
-                from ..render.context import make_headless_current  # with no --out, OpenGL is not needed
-                from .ink.easel import Easel
+                from .ink.easel import InkLayer  # with no --out, OpenGL is not needed
                 from .pictures import pictures_to
+                from .stage import Stage
 
                 # In a window the viewer's own drawing is what --stats times.
-                page, headless = self._page, self._options.headless
-                self._stage = Easel(page, None, self.stats, make_headless_current) if headless else Easel(page)
+                stats = self.stats if self.options.headless else None
+                self._stage = Stage(InkLayer(self._page, None, stats), stats, self.options.headless)
                 files.callback(self._stage.close)
-                kind, fps = self._out.suffix.lower(), self._performance.fps
-                on_earlier = self._kept if self._performance.live else None
+                kind, fps = self._out.suffix.lower(), self.performance.fps
+                on_earlier = self._kept if self.performance.live else None
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps, on_earlier))
             yield
             if not self.stats.frames or self._time_s < 0:
-                raise VisavisError(f"{self._performance.name}: stopped before the first frame; nothing was written")
+                raise VisavisError(f"{self.performance.name}: stopped before the first frame; nothing was written")
             if self._recorder:
                 self._record_packets(self._recorder, None)
-            self._sound.keep_until(self._time_s + 1 / self._performance.fps)
+            self._sound.keep_until(self._time_s + 1 / self.performance.fps)
             if self._out:
                 self._write_picture(self._time_s, None, self._sound.for_video())
             if self._out and kind == ".png" and not self.eye:
@@ -117,7 +115,7 @@ class Outputs:
                 self._sending.take(moments[-1], view)
             self._sound.play(moments[-1])
         for moment in moments:
-            if moment.sight is not Sight.NO_PICTURE and not moment.room:  # a call counts its own source
+            if moment.sight is not Sight.NO_PICTURE and not moment.room.own:  # a call counts its own source
                 self.stats.count(tracked=moment.sight is Sight.FACE)
             if moment.time_s < self._time_s:
                 continue  # the timeline was wound back, but a file's time cannot be
@@ -128,24 +126,18 @@ class Outputs:
             self._sound.keep(moment)
             if self._recorder:
                 self._record_packets(self._recorder, moment)
-            if self._out and (moment is moments[-1] or not self._performance.live):
-                if moment.room and len(moment.room.others) < self._others:
+            if self._out and (moment is moments[-1] or not self.performance.live):
+                if len(moment.room.others) < self._others:
                     self._before_parting = self._last_drawn
-                self._last_drawn, self._last_view, self._others = (
-                    moment,
-                    view,
-                    len(moment.room.others) if moment.room else 0,
-                )
+                self._last_drawn, self._last_view, self._others = (moment, view, len(moment.room.others))
                 self._draw(moment, view, self._smooth(view))
-                self.stats.drawn_frames += self._options.headless
-        if self.stats.call and self._options.headless and (rooms := [each.room for each in moments if each.room]):
-            self.stats.call.shown(rooms, perf_counter())
+                self.stats.drawn_frames += self.options.headless
 
     def _kept(self, earlier: Path) -> None:
         say(f"The file that had that name is now {earlier}.")
 
     def _record_packets(self, recorder: Recorder, moment: Moment | None) -> None:
-        for person, packet in self._performance.to_record(moment):
+        for person, packet in self.performance.to_record(moment):
             recorder.write(person, packet)
         edits, self._recorded_version = self._page.since(self._recorded_version)
         edits = self._withheld | {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}
@@ -155,18 +147,18 @@ class Outputs:
 
     def _draw_last(self) -> None:
         """A host gives up their seat just before they end the call, and the picture should still show them."""
-        parting, call = self._before_parting, as_call(self._performance)
+        parting, call = self._before_parting, self.performance.call
         if parting and call and call.ended and self._time_s - parting.time_s < PARTING_S:
             self._draw(parting, self._last_view, smooth=True)
         elif self._stage.rough:
             self._draw(self._last_drawn, self._last_view, smooth=True)
 
     def _draw(self, moment: Moment, view: View, smooth: bool) -> None:
-        scene = moment.recorded
-        self._size = self._size or picture_size(self._performance.largest(moment), view, self._page.board.shown)
+        room = moment.room.as_recorded()
+        self._size = self._size or picture_size(self.performance.fullest(room), view, self._page.board.shown)
 
         def draw(size: Size) -> np.ndarray:
-            return self.eye(scene, size) if self.eye else self._stage.picture(scene, view, size, smooth)
+            return self.eye(room, size) if self.eye else self._stage.picture(room, view, size, smooth)
 
         if moment.beside is None:
             picture = draw(self._size)
@@ -179,7 +171,7 @@ class Outputs:
 
     def _smooth(self, view: View) -> bool:
         canvas = self._stage.canvas
-        if self._performance.live or not self._options.headless:
+        if self.performance.live or not self.options.headless:
             return canvas.affords_smoothing
         # No timing may sway a file's pictures. The source view is compared with footage, so its edges must be exact.
         return view.source or not canvas.software

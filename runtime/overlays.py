@@ -6,8 +6,8 @@ from imgui_bundle import ImVec2, imgui
 
 from ..render.interface_text import measure, put_line
 from ..render.theme import SHADE, TEXT, packed
-from .feeds import Timeline
-from .props import Shot
+from .compositor import Viewport
+from .playback import Playback
 from .text import plain
 from .widgets import label
 
@@ -15,11 +15,11 @@ LONGEST_TAG = 32
 FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
 
 
-def draw_name_tags(shots: Iterable[Shot], pixels_per_point: float) -> None:
+def draw_name_tags(viewports: Iterable[Viewport], pixels_per_point: float) -> None:
     layer, unit = imgui.get_background_draw_list(), imgui.get_font_size() / 4
-    for shot in shots:
-        left, top = (side / pixels_per_point for side in shot.tile[:2])
-        name = ", ".join(plain(person.name) for person in shot.heads)[:LONGEST_TAG]
+    for viewport in viewports:
+        left, top = (side / pixels_per_point for side in viewport.tile[:2])
+        name = ", ".join(plain(person.name) for person in viewport.heads)[:LONGEST_TAG]
         start, padding = ImVec2(left + 3 * unit, top + 3 * unit), ImVec2(2 * unit, unit)
         layer.add_rect_filled(start, start + ImVec2(measure(name), 4 * unit) + padding * 2, packed(SHADE), unit)
         put_line(layer, start + padding, name, TEXT)
@@ -35,8 +35,8 @@ def draw_message(message: str, width: float) -> None:
     imgui.end()
 
 
-def draw_timeline(timeline: Timeline, width: float, height: float) -> None:
-    duration_s = timeline.performance.duration_s
+def draw_timeline(timeline: Playback, width: float, height: float) -> None:
+    duration_s = timeline.duration_s
     imgui.set_next_window_pos((0, height), pivot=(0, 1))
     imgui.set_next_window_size((width, 0))
     imgui.begin("timeline", flags=FLOATING)

@@ -10,15 +10,13 @@ from imgui_bundle import ImVec2, imgui
 from ..render.gl import Texture
 from ..render.inset import inset_picture
 from ..render.theme import FAINT, GOOD, WARNING
-from .call.feed import CallFeed
 from .call.panel import draw_call
 from .controls import Controls
 from .driving import Drive
-from .feeds import DriveFeed
 from .headset.panel import HeadsetPanel
 from .ink.desk import KEYS, Desk
 from .ink.panel import InkPanel
-from .moment import Moment, Presences, Sight
+from .moment import Moment, Room, Sight
 from .options import FRAMES, SHOWS
 from .sliders import Sliders
 from .text import plain
@@ -68,18 +66,18 @@ class Panel:
         self._inset_aspect = 0.0
         self._stages: dict[str, dict[str, float]] = {}
 
-    def draw(self, left: float, presences: Presences) -> None:
+    def draw(self, left: float, room: Room) -> None:
         screen = imgui.get_io().display_size
         imgui.set_next_window_pos((left, 0))
         imgui.set_next_window_size((screen.x - left, screen.y))
         imgui.begin("panel", flags=PLAIN | imgui.WindowFlags_.no_background)
-        feed, drive = self._controls.feed, self._controls.drive
+        call, drive = self._controls.call, self._controls.drive
         if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
-        if drive and isinstance(feed, DriveFeed | CallFeed) and not self._headset.draw(self._controls, left):
-            self._source(feed, drive)
-        if isinstance(feed, CallFeed):
-            draw_call(feed.performance, feed.room, self._controls)
+        if drive and not self._headset.draw(self._controls, left):
+            self._source(drive)
+        if call:
+            draw_call(call, room, self._controls)
             self._ink.draw()
             if imgui.collapsing_header("View"):
                 self._view()
@@ -88,7 +86,7 @@ class Panel:
             self._view()
             self._ink.draw()
             self._timings()
-            self._sliders.draw(presences)
+            self._sliders.draw(room.presences)
         if imgui.collapsing_header("Keys"):
             for keys, action in (*(_CALL_KEYS if self._controls.call else _KEYS), *KEYS):
                 label(keys, FAINT)
@@ -100,8 +98,8 @@ class Panel:
         self._inset.release()
         self._headset.release()
 
-    def _source(self, feed: DriveFeed | CallFeed, drive: Drive) -> None:
-        moment, width = feed.newest, imgui.get_content_region_avail().x
+    def _source(self, drive: Drive) -> None:
+        moment, width = self._controls.performance.newest, imgui.get_content_region_avail().x
         if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
             picture = inset_picture(moment.observation, moment.image if self._controls.camera_shown else None, pixels)
@@ -115,7 +113,7 @@ class Panel:
             changed, self._controls.camera_shown = camera_switch(self._controls.camera_shown)
             self._inset_of = None if changed else self._inset_of
         imgui.align_text_to_frame_padding()
-        label(*(("Ended", FAINT) if feed.ended else status(drive, moment) if moment else ("Starting", FAINT)))
+        label(*(("Ended", FAINT) if drive.finished else status(drive, moment) if moment else ("Starting", FAINT)))
         imgui.same_line()
         label(plain(drive.name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
 

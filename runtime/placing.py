@@ -12,8 +12,7 @@ from ..scene.presence import Presence, stacked_poses
 from ..scene.recording import Person
 from ..scene.skeleton import ANKLES, USUAL_SKELETON, Skeleton
 from .framing import Framing
-from .moment import Presences
-from .room import Room, Seat
+from .moment import Presences, Room, Seat
 from .seating import Swivels, layout
 
 FLOOR_Y_M = -1.6
@@ -39,9 +38,9 @@ def tag_of(seat: Seat) -> Tag:
     return Tag(seat.name, seat.note, seat.quality, seat.speaking, seat.muted, seat.recording)
 
 
-def standpoint(scene: Presences | Room) -> np.ndarray:
+def standpoint(room: Room) -> np.ndarray:
     """Where on the floor the viewer stands, looking along -Z."""
-    nearest_z = -layout(len(scene.others)).tiers[0].radius_m if isinstance(scene, Room) else 0
+    nearest_z = -layout(len(room.others)).tiers[0].radius_m if room.own else 0
     return np.array([0, FLOOR_Y_M, max(nearest_z + NEAREST_M, 0.2)])
 
 
@@ -50,8 +49,8 @@ class Placing:
         self._swivels = Swivels()
         self._framings: dict[Person, Framing] = {}
 
-    def standing(self, scene: Presences | Room) -> list[Placed]:
-        everyone = self.round_the_table(scene) if isinstance(scene, Room) else self._side_by_side(scene)
+    def standing(self, room: Room) -> list[Placed]:
+        everyone = self.round_the_table(room) if room.own else self._side_by_side(room.presences)
         _ground([each for each in everyone if not (each.person and each.person.on_floor)])
         return everyone
 

@@ -1,8 +1,9 @@
 """Plays recordings and motions, and shows avatars at rest and ink files beside them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -18,14 +19,15 @@ from .easing import at_rest
 from .ink.exhibit import Exhibit, Replay
 from .ink.page import Page
 from .library import AVATAR_SUFFIXES, find_file, open_avatar
-from .moment import Moment, Performance, Presences, Sight
+from .moment import STILL_SOURCE_SIZE, Moment, Presences, Room, Sight
+from .options import Options
+from .performance import Performance
 from .sound.recorded import RecordedSound
 from .sound.tracks import Mixed
-from .stats import Stats
 
 SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
 STILL_FPS = 30.0
-STILL_SOURCE_SIZE = (640, 640)
+LONGEST_STEP_S = 0.5  # a stalled window does not skip ahead by more
 EARLY_S, AWAY_S = 0.15, 2.0  # someone is there from just before a packet, and between two that are no further apart
 
 
@@ -61,10 +63,11 @@ class Playback(Performance):
     live = False
 
     def __init__(self, files: Iterable[str | Path], page: Page | None = None) -> None:
+        super().__init__(page or Page())
         self.files: list[Path] = []
+        self.position_s, self.playing, self.held = 0.0, True, False  # the last while the user holds the slider
         self.notes: list[str] = []  # what the user should know about the files
         self.fps, self.duration_s = STILL_FPS, 0.0  # with no recording there is no duration
-        self.page = page or Page()
         self._exhibit, self._replay = Exhibit(self.page), Replay(self.page)
         self._tracks: dict[Person, Track] = {}
         self._guests: dict[Person, tuple[_Track, float]] = {}  # who come and go, until their recording's last frame
@@ -119,10 +122,6 @@ class Playback(Performance):
     def ink_alone(self) -> bool:
         return not self._tracks
 
-    def wind_ink(self, time_s: float) -> None:
-        """Make `page` show the recordings' ink as it was then."""
-        self._replay.wind(time_s)
-
     def at(self, time_s: float, absent_too: bool = False) -> Presences:
         """Everyone who is there at any time, between their packets."""
         people = (person for person in self._tracks if absent_too or self.there(person, time_s))
@@ -133,8 +132,8 @@ class Playback(Performance):
         track, last_s = self._guests.get(person, (None, 0.0))
         return track is None or track.there(min(time_s, last_s))
 
-    def largest(self, moment: Moment) -> Presences:
-        return self.at(moment.time_s, absent_too=True)
+    def fullest(self, first: Room) -> Room:
+        return Room.of(self.at(first.time_s, absent_too=True))
 
     def between(self, start_s: float, end_s: float) -> Iterator[Moment]:
         """The frames from `start_s` up to, but not at, `end_s`."""
@@ -147,11 +146,48 @@ class Playback(Performance):
         sight, sound = Sight.FACE if self.duration_s else Sight.NO_FACE, Mixed(self._sounds) if self._sounds else None
         for time_s in times_s:
             packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
-            yield Moment(time_s, packets, sight, ink=self.wind_ink, sound=sound)
+            yield replace(Moment.of(time_s, packets, sight), ink=self._replay.wind, sound=sound)
 
-    def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
+    def moments(self, seconds: float | None = None) -> Iterator[Moment]:
         """Each frame in order. Avatars alone give one frame, or as many as fill `seconds`."""
         return self.between(0, seconds or self.duration_s or 1 / self.fps)
+
+    def start(self, options: Options, wake: Callable[[], object]) -> None:
+        """It loops unless the run is a single pass. Avatars alone are watched for ever, or written as one frame."""
+        self._options, self._now_s, self.position_s, self.finished, self.due_s = options, math.nan, 0.0, False, 0.0
+        self.playing = True
+        self._unpaced = None if options.watched or options.send else self.moments(options.seconds)
+
+    def advance(self, now_s: float) -> list[Moment]:
+        if self._unpaced:
+            moments = list(islice(self._unpaced, 1))
+            self.finished = not moments
+            return moments
+        step_s, self._now_s = min(now_s - self._now_s, LONGEST_STEP_S), now_s
+        if self.held or not self.playing:
+            return []
+        options, self.due_s = self._options, now_s + 0.25 / self.fps
+        end_s = self.duration_s or (math.inf if options.watched or options.seconds else 1 / self.fps)
+        start_s, end_s = self.position_s, min(end_s, options.seconds or math.inf)
+        self.position_s = min(start_s + (1e-4 if math.isnan(step_s) else step_s), end_s)
+        moments = list(self.between(start_s, self.position_s))
+        if self.position_s == end_s:
+            self.position_s, self.finished = (end_s, True) if options.single_pass else (0.0, False)
+        return moments
+
+    def room_at(self, now_s: float) -> Room:
+        self._replay.wind(time_s := self.position_s if self.duration_s else 0.0)
+        return Room.of(self.at(time_s))
+
+    def moving(self, now_s: float) -> bool:
+        return self.playing and self.duration_s > 0
+
+    def seek(self, time_s: float) -> None:
+        self.position_s = min(max(time_s, 0.0), self.duration_s)
+
+    def step(self, frames: int) -> None:
+        self.playing = False
+        self.seek(self.position_s + frames / self.fps)
 
     @property
     def avatars(self) -> list[Avatar]:
@@ -169,7 +205,7 @@ class Playback(Performance):
         last_s = float(times_s[-1])
         if not self._times_s.size or last_s > self._times_s[-1]:
             self._times_s, self.fps = times_s, (len(times_s) - 1) / last_s if last_s else STILL_FPS
-            self.duration_s = last_s + 1 / self.fps
+            self.duration_s, self.timeline = last_s + 1 / self.fps, self
         return last_s
 
     def _admit(self, path: Path, tracks: dict[Person, Track]) -> None:

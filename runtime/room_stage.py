@@ -2,27 +2,26 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
-from ..render.canvas import Canvas
 from ..render.cards import Card, CardRenderer
 from ..render.furniture import SHADOW, TABLE_BEFORE_EYES_M, TABLE_BELOW_EYES_M, Furniture
 from ..render.tags import Tag, tag_picture
 from ..scene.camera import Camera
+from ..scene.ink.stroke import ROOM
 from ..scene.pose import RigidPose
 from ..scene.presence import stacked_poses
 from ..scene.recording import Person
 from ..scene.resting import seated
-from .cast import Cast
+from .compositor import Compositor, Viewport
 from .framing import Framing, Tile, mirrored
+from .moment import Room, Seat
 from .options import Size, View
 from .placing import Placed, Placing, tag_of
-from .props import Prop, Shot
-from .room import Room
 from .seating import Layout, layout
-from .stats import Stats
 
 LIVE_IN_SOFTWARE, SPEAKERS_AMONG_CARDS = 8, 3
 NEAR_CARD_S, FAR_CARD_S = 0.09, 0.19
@@ -52,14 +51,15 @@ class _Sitter:
 
 
 class RoomStage:
-    def __init__(self, canvas: Canvas, cast: Cast, stats: Stats) -> None:
-        self._canvas, self._cast, self._stats, self._placing = canvas, cast, stats, Placing()
+    def __init__(self, compositor: Compositor) -> None:
+        self._compositor, self._placing = compositor, Placing()
+        self._canvas, self._cast, self._stats = compositor.canvas, compositor.avatars, compositor.stats
         self._furniture, self._cards, self._own, self._banner = Furniture(), CardRenderer(), _Sitter(), _Sitter()
         self._sitters: dict[int, _Sitter] = {}
         self._arranged: object = None
         self._framed: tuple[Person | None, Framing] = None, Framing()
 
-    def draw(self, room: Room, view: View, size: Size, smooth: bool, props: list[Prop]) -> Shot:
+    def draw(self, room: Room, own_seat: Seat, view: View, size: Size, smooth: bool) -> Viewport:
         seats, cast, everyone = self._arrange(room, view, size), self._cast, range(len(room.others))
         sitters, live = list(self._sitters.values()), list(everyone)
         if self._canvas.software and len(everyone) > LIVE_IN_SOFTWARE:
@@ -67,40 +67,36 @@ class RoomStage:
         side, margin = max(min(size) // 5, 8), _tag_height_px(size) // 2
         own_tile = size[0] - side - margin, size[1] - side - margin, side, side
         with self._stats.timing("decode"):
-            own, own_camera = self._framed_self(room, size, side)
+            own, own_camera = self._framed_self(own_seat, room.time_s, size, side)
             cast.pose([*_seated(self._placing.round_the_table(room)), own], view.show)
             cast.decode(dict.fromkeys(live if cast.on_gpu else (), self._camera) | {len(everyone): own_camera})
             self._heads = cast.heads.unstacked()
         if len(live) < len(everyone):
             with self._stats.timing("cards"):
                 self._refresh_cards(room, seats, [index for index in everyone if index not in live])
+        for index in live:
+            sitters[index].drawn_s, sitters[index].head = -math.inf, self._heads[index]
+        heads = {seat.person: at.head for seat, at in zip(room.others, sitters, strict=True) if seat.person and at.head}
+        table, own_camera = Viewport((0, 0, *size), self._camera, heads, (ROOM,)), mirrored(own_camera)
+        own_head = {own.person: own.presence.head} if own.person else {}
         with self._stats.timing("draw"), self._canvas.drawing(size, smooth, SHADOW):
-            self._furniture.draw_behind(self._canvas.target)
-            for index in live:
-                if not cast.on_gpu:  # a software renderer's threads fill one person in while the next is decoded
-                    cast.decode({index: self._camera})
-                cast.draw([index], self._camera, self._canvas.multisampled)
-                sitters[index].drawn_s, sitters[index].head = -math.inf, self._heads[index]
+            behind = partial(self._furniture.draw_behind, self._canvas.target)
+            self._compositor.draw(table, [(live, self._camera)], behind, partial(self._lay_cards, size), cast.on_gpu)
             with self._cards.laying():
-                for sitter in sorted(sitters, key=lambda each: -each.depth):
-                    if sitter.drawn_s > -math.inf:
-                        self._cards.draw(sitter.card, sitter.corner, size, sitter.depth)
-            if not self._canvas.multisampled:
-                self._furniture.smooth_rims()
-            drawn = ((seat.person, sitter.head) for seat, sitter in zip(room.others, sitters, strict=True))
-            shot = Shot((0, 0, *size), self._camera, {person: head for person, head in drawn if person and head})
-            for prop in props:
-                prop.draw(shot.camera, shot.heads)
-            with self._cards.laying():
-                self._lay_tags(room, size, own_tile)
-            self.lay_banner(room, size)
+                self._lay_tags(room, own_seat, size, own_tile)
+            self.lay_banner(room, own_seat, size)
             self._canvas.select(own_tile, mirrored=True, background=_SELF_BACKGROUND)
-            cast.draw([len(everyone)], mirrored(own_camera), self._canvas.multisampled)
-            for prop in props:
-                if own.person:
-                    prop.draw_worn(mirrored(own_camera).within(own.presence.head), own.person)
-            self._canvas.select(shot.tile, mirrored=False)
-        return shot
+            self._compositor.draw(Viewport(own_tile, own_camera, own_head, inset=True), [([len(everyone)], own_camera)])
+            self._canvas.select(table.tile, mirrored=False)
+        return table
+
+    def _lay_cards(self, size: Size) -> None:
+        with self._cards.laying():
+            for sitter in sorted(self._sitters.values(), key=lambda each: -each.depth):
+                if sitter.drawn_s > -math.inf:
+                    self._cards.draw(sitter.card, sitter.corner, size, sitter.depth)
+        if not self._canvas.multisampled:
+            self._furniture.smooth_rims()
 
     def release(self) -> None:
         for sitter in (*self._sitters.values(), self._own, self._banner):
@@ -121,8 +117,8 @@ class RoomStage:
                 sitter.drawn_s = -math.inf
         return seats
 
-    def _framed_self(self, room: Room, size: Size, side: int) -> tuple[Placed, Camera]:
-        person, presence = room.own.person, replace(room.own.presence, time_s=room.time_s)
+    def _framed_self(self, own: Seat, time_s: float, size: Size, side: int) -> tuple[Placed, Camera]:
+        person, presence = own.person, replace(own.presence, time_s=time_s)
         if person is not self._framed[0]:
             self._framed = person, Framing(person.look.figure if person else None)
         return Placed.as_sent(person, presence), self._framed[1].camera(presence, size, View(zoom=1.25), (side, side))
@@ -147,7 +143,7 @@ class RoomStage:
             with sitter.card.drawing((width, height)):
                 self._cast.draw([index], camera.cropped(left, top, width, height))
 
-    def _lay_tags(self, room: Room, size: Size, own_tile: Tile) -> None:
+    def _lay_tags(self, room: Room, own: Seat, size: Size, own_tile: Tile) -> None:
         usual_px = _tag_height_px(size)
         for seat, (left, right) in zip(room.others, self._tag_ends, strict=False):
             widest_px = min(int(math.dist(left, right)), size[0])
@@ -157,13 +153,13 @@ class RoomStage:
             label = self._sitters[seat.number].tag(tag_of(seat), min(usual_px, max(widest_px // 7, 14)), widest_px)
             x, y = ((left + right - (label.size[0], 0)) / 2).round().astype(int).tolist()
             self._cards.draw(label, (x, y), size)
-        label = self._own.tag(replace(tag_of(room.own), name="You"), max(usual_px * 3 // 4, 14), size[0])
+        label = self._own.tag(replace(tag_of(own), name="You"), max(usual_px * 3 // 4, 14), size[0])
         margin = usual_px // 2
         self._cards.draw(label, (own_tile[0] - label.size[0] - margin // 2, size[1] - margin - label.size[1]), size)
 
-    def lay_banner(self, room: Room, size: Size, at_top: bool = True) -> None:
+    def lay_banner(self, room: Room, own: Seat, size: Size, at_top: bool = True) -> None:
         """Who records the call, over any view of it."""
-        recorders, height_px = [seat.name for seat in (*room.others, room.own) if seat.recording], _tag_height_px(size)
+        recorders, height_px = [seat.name for seat in (*room.others, own) if seat.recording], _tag_height_px(size)
         if recorders or not room.others:
             text = f"Recorded by {', '.join(recorders)}" if recorders else "Waiting for the others"
             banner = self._banner.tag(Tag(text, recording=bool(recorders)), height_px, size[0] - height_px // 2 * 2)

@@ -17,7 +17,8 @@ from ..scene.camera import Camera
 from ..scene.pose import RigidPose
 from ..scene.presence import Presence
 from ..scene.rotations import about_up
-from .framing import following, usual_place
+from .easing import usual_place
+from .framing import following
 from .options import Size, View
 
 SCREEN_EDGE_RAD = math.radians(20)  # how far a head turns to look at the side of a screen

@@ -45,7 +45,7 @@ class Sliders:
             moved = _sliders(_LATENT_NAMES, face, -LATENT_LIMIT, LATENT_LIMIT)
             if moved is not None:
                 held[person] = moved
-        avatar = self._controls.feed.performance.avatar_of(person)
+        avatar = self._controls.performance.avatar_of(person)
         if avatar and imgui.collapsing_header("ARKit"):
             moved = self._arkit_sliders(avatar, face)
             if moved is not None:

@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..scene.packet import FACE_PACKET_BYTES
-
-if TYPE_CHECKING:
-    from .call.measures import Measures
 
 KEPT_TIMINGS = 20_000  # for each stage, so that memory stays flat
 
@@ -37,7 +34,6 @@ class Stats:
     def __init__(self) -> None:
         self.frames = self.tracked_frames = self.drawn_frames = self.redrawn_cards = 0
         self.packet_bytes = FACE_PACKET_BYTES  # the largest so far
-        self.call: Measures | None = None
         self._stages: defaultdict[str, Timings] = defaultdict(Timings)
         self._first_s = self._last_s = 0.0
 
@@ -64,8 +60,6 @@ class Stats:
     def restart(self) -> None:
         """Forget the timings so far. Counts go on."""
         self._stages.clear()
-        if self.call:
-            self.call.restart()
 
     def report(self) -> dict[str, Any]:
         return {
@@ -75,5 +69,4 @@ class Stats:
             "elapsed_s": round(self._last_s - self._first_s, 3),
             "packet_bytes": self.packet_bytes,
             "stages_ms": self.stages_ms(),
-            **({"redrawn_cards": self.redrawn_cards} | self.call.report() if self.call else {}),
         }

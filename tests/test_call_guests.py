@@ -23,7 +23,7 @@ from visavis.runtime.call.client import Client
 from visavis.runtime.call.joining import connect, introduce
 from visavis.runtime.call.wire import dial
 from visavis.runtime.controls import Controls
-from visavis.runtime.stats import Stats
+from visavis.runtime.outputs import Outputs
 from visavis.scene.avatar_file import look_to_bytes
 from visavis.scene.recording import load_recording
 
@@ -326,7 +326,7 @@ def test_playback_shows_a_guest_once_and_only_while_they_were_there(room, tmp_pa
 
 def test_escape_never_ends_a_call_and_a_host_is_asked_again(room):
     for call, asked in ((room.own, True), (room.guest, False)):
-        with closing(Controls(call, Options(), Stats())) as controls:
+        with closing(Controls(Outputs(call, Options()))) as controls:
             assert not any(controls.may_quit(False, True, now_s) for now_s in range(3))
             assert [controls.may_quit(True, False, now_s) for now_s in (10, 20, 21)] == [not asked, not asked, True]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from visavis.render.tags import Tag, tag_picture
 from visavis.runtime import Stage, View, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.runtime.room import Room, Seat
+from visavis.runtime.moment import Room, Seat
 from visavis.runtime.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer
 from visavis.scene.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose

@@ -160,7 +160,7 @@ def test_a_bad_drop_changes_nothing_and_a_good_one_is_worn_and_listed(data):
             until(home, lambda: home.preview and home.messages)
             assert name in home.messages[0] and stored() == {"source": "demo"}
         home.drop(Path("Mine.VRM"))
-        until(home, lambda: home.preview.performance.avatars[0].worn)
+        until(home, lambda: home.preview.avatars[0].worn)
         home.memory.change(address="127.0.0.1")
         home.host()
         until(home, lambda: home.free)
@@ -367,7 +367,7 @@ def test_a_photo_is_enrolled_and_shown_and_the_camera_stays(data):
         assert not home.messages and home.enrolling.photo.ndim == 3
         until(home, lambda: home.enrolling.presences(time.perf_counter()))
         home.release()
-        until(home, lambda: home.preview and home.preview.performance.avatars[0].name != "lee")
+        until(home, lambda: home.preview and home.preview.avatars[0].name != "lee")
         assert home.source == DEMO and stored()["source"] == "demo" and Path(stored()["avatar"]).parent == own_folder()
 
 

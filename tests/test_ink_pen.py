@@ -14,11 +14,10 @@ import pytest
 from callbed.network import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.render.context import make_headless_current
-from visavis.runtime import Drive, Options, Playback, View, VisavisError, export, run
+from visavis.runtime import Drive, Options, Playback, Stage, View, VisavisError, export, run
 from visavis.runtime.cli import main
 from visavis.runtime.ink.assistant import Assistant
-from visavis.runtime.ink.easel import Easel
+from visavis.runtime.ink.easel import InkLayer
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.pinch import Pinch
@@ -63,7 +62,7 @@ def lee():
 
 
 def easel(pen):
-    return closing(Easel(pen.page, pen, None, make_headless_current))
+    return closing(Stage(InkLayer(pen.page, pen), headless=True))
 
 
 def test_a_stroke_is_smoothed_tapered_and_wider_when_slow_or_pressed(pen):

@@ -18,9 +18,8 @@ from test_runtime_commands import NO_DISPLAY, VISAVIS, eventually, frames_of, in
 from test_runtime_loop import covered, write_clip
 from visavis.runtime import Drive, Options, Playback, run, shipped_avatars
 from visavis.runtime.controls import Controls
-from visavis.runtime.feeds import Timeline
 from visavis.runtime.ink.pen import COLOURS
-from visavis.runtime.stats import Stats
+from visavis.runtime.outputs import Outputs
 from visavis.scene.ink.files import load_ink
 
 WIDTH, HEIGHT, PANEL = 240, 400, 280
@@ -214,11 +213,11 @@ def test_a_bad_drop_shows_a_message_and_a_good_one_opens(screen, take, monkeypat
 
 
 def test_what_each_kind_of_dropped_file_does(data, take):
-    with closing(Controls(Playback([take]), Options(), Stats())) as controls:
+    with closing(Controls(Outputs(Playback([take]), Options()))) as controls:
 
         def names():
             controls.advance(time.perf_counter())
-            return [person.name for person in controls.presences(time.perf_counter())]
+            return [person.name for person in controls.room_at(time.perf_counter()).presences]
 
         (name,) = names()
         controls.drop(shipped_avatars()["lee"])
@@ -227,24 +226,25 @@ def test_what_each_kind_of_dropped_file_does(data, take):
         assert "missing.mp4" in controls.message and names() == [name, name]
         controls.drop(data / "faces/pyfeat_webcam.mp4")
         assert eventually(names) == [name]
-        before = controls.feed.performance.avatars
+        before = controls.performance.avatars
         controls.drop(shipped_avatars()["lee"])
-        assert len(before) == 1 and controls.feed.performance.avatars != before
+        assert len(before) == 1 and controls.performance.avatars != before
         controls.drop(Path(write_clip("wall.mkv", [np.zeros((64, 64, 3), np.uint8)] * 2)))
         eventually(lambda: names() is not None and "no face" in controls.message)
         assert not controls.ended
         controls.drop(take)
-        assert isinstance(controls.feed, Timeline) and names() == [name]
+        assert controls.performance.timeline and names() == [name]
 
 
 def test_the_timeline_loops_when_watched_and_ends_when_written(take):
     playback = Playback([take])
     for options, ends in ((Options(), False), (Options(out="a.mp4"), True)):
-        timeline, times_s = Timeline(playback, options), []
+        playback.start(options, lambda: None)
+        times_s = []
         for now_s in np.arange(0, 6.5, 0.1):
-            times_s += [moment.time_s for moment in timeline.advance(now_s)]
+            times_s += [moment.time_s for moment in playback.advance(now_s)]
         once = [moment.time_s for moment in playback.moments()]
-        assert times_s[: len(once)] == once and timeline.ended == ends == (times_s == once)
+        assert times_s[: len(once)] == once and playback.finished == ends == (times_s == once)
 
 
 @pytest.mark.newest

@@ -4,7 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
-import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
@@ -18,8 +18,8 @@ from visavis.render.context import make_headless_current
 from visavis.runtime import Drive, Options, Playback
 from visavis.runtime.controls import Controls
 from visavis.runtime.ink.pen import COLOURS
+from visavis.runtime.outputs import Outputs
 from visavis.runtime.placing import NEAREST_M
-from visavis.runtime.stats import Stats
 from visavis.runtime.xr.library import load_openxr
 from visavis.runtime.xr.menu import SIDE_M
 from visavis.runtime.xr.painter import Painter
@@ -33,16 +33,17 @@ from xrbed.readings import hand_at, palm_up, reading_at
 class Visit:
     def __init__(self, performance):
         make_headless_current()
-        self.controls, self.left = Controls(performance, Options(headless=True, xr=True), Stats()), threading.Event()
+        self.controls = Controls(Outputs(performance, Options(headless=True, xr=True)))
         self.controls.assistant.suggesting = False
-        self.painter, self.pen, self.time_s = Painter(self.controls, self.left.set), self.controls.pen, 0.0
+        self.painter, self.pen, self.time_s = Painter(self.controls), self.controls.pen, 0.0
         self.frame()
 
     def frame(self, right=None, left=None, side_px=16, **more):
         self.time_s += 0.02
         self.reading = reading_at(self.time_s, hands=(left, right), **more)
         self.controls.advance(self.time_s)
-        return [target.read()[..., :3].astype(int) for target in self.painter.paint(self.reading, 2 * [(side_px,) * 2])]
+        targets = self.painter.paint(self.reading, 2 * [(side_px,) * 2], time.perf_counter())
+        return [target.read()[..., :3].astype(int) for target in targets]
 
     @property
     def head(self):
@@ -95,9 +96,9 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     visit.press("Undo")
     visit.press("Suggest")
     visit.press("Leave")
-    assert len(visit.strokes) == 1 and visit.controls.assistant.suggesting and not visit.left.is_set()
+    assert len(visit.strokes) == 1 and visit.controls.assistant.suggesting and not visit.controls.quitting
     visit.press("Really leave")
-    assert visit.left.is_set()
+    assert visit.controls.quitting
 
 
 @pytest.mark.parametrize("lose", [lambda visit: visit.frame(), lambda visit: visit.painter.rest()])
@@ -153,7 +154,7 @@ def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_driv
             return np.abs(visit.painter.wearer.presence.face).max() > 0.5
 
         wait_for(opened, "the jaw to open")
-        assert all(each.body for each in visit.controls.feed.newest.presences.values())
+        assert all(each.body for each in visit.controls.performance.newest.presences.values())
         visit.painter.rest()
         assert drive.posture is None and drive.input.weights is None
 

@@ -2,26 +2,24 @@
 
 import math
 import os
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
-from typing import Self
+from typing import Any
 
 from ...scene.avatar import Avatar
 from ...scene.ink.stroke import BOARD, ROOM, on_head
-from ...scene.packet import pack
 from ...scene.recording import Attendee, Person
 from ..driving import Drive
+from ..ink.page import Page
 from ..inputs import Input, Pace
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
 from ..links.arguments import vmc_model_among
-from ..moment import Moment, Performance
-from ..room import Room, Seat
-from ..stats import Stats
+from ..moment import Moment, Room, Seat
+from ..options import Options
+from ..performance import Performance
 from .audio import Audio
 from .background import Background
 from .client import Client
@@ -45,7 +43,8 @@ class Call(Performance):
     `on_notice` takes what the user should be told, on any thread.
     """
 
-    name, live, fps, is_call = "call", True, FACES_A_SECOND, True
+    name, live, fps = "call", True, FACES_A_SECOND
+    drive: Drive | None
 
     def __init__(
         self,
@@ -58,17 +57,17 @@ class Call(Performance):
         body: bool = True,
         vmc_model: str | Path | None = None,
     ) -> None:
-        self.host = room if isinstance(room, Host) else None
+        super().__init__(Page())
+        self.call, self.host = self, room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
         self.manner = manner = manner or Manner()
         self.files = [] if isinstance(avatar, Avatar) else [find_file(avatar)]
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
         source, model = source or ("none" if manner.voice else None), vmc_model_among(vmc_model, self.files)
-        self.notices: deque[str] = deque(maxlen=4)  # the newest, until the viewer shows them
-        self._on_notice, self.stats, self._began_s = on_notice, Stats(), 0.0
+        self._on_notice, self._began_s = on_notice, 0.0
         self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), Measures()
-        self._closing, self._entered, self._recording = threading.Event(), False, False
+        self._entered = self._recording = False
         with ExitStack() as opened:
             self.drive = (
                 None
@@ -77,7 +76,7 @@ class Call(Performance):
             )
             if self.drive:
                 self.files += opened.enter_context(self.drive).files
-                self.drive.on_notice = self.say
+                self.drive.on_notice, self.drive.stats = self.say, self.stats
             router = self.host.router if self.host else Router() if manner.map_port else None
             if router and not self.host:
                 opened.callback(router.close)
@@ -98,7 +97,6 @@ class Call(Performance):
             self._sender = Sender(self.drive, client, self.audio, self._status)
             self._person = replace(Person.of(avatar, self._sender.source_size), name=client.name)
             opened.callback(self._sender.close)
-            opened.callback(self._closing.set)
             self._opened = opened.pop_all()
 
     @property
@@ -124,7 +122,7 @@ class Call(Performance):
         """Connect, and send face and voice until `close`. Everyone is told if this machine is `recording`."""
         self._recording |= recording
         if not self._entered:
-            self._entered, self.stats.call = True, self.measures
+            self._entered = True
             self._sender.start(self.stats)
             self._person = replace(self._person, source_size=self._sender.source_size)
             self._client.status = self._status()
@@ -144,38 +142,47 @@ class Call(Performance):
         own = Seat(client.number, client.name, self._person, presence, note, None, self.audio.speaking, status.muted)
         return self._gallery.room(replace(own, recording=status.recording), perf_counter() - self._began_s)
 
-    def moment(self, room: Room) -> Moment:
-        """Its packets and its sound are of those who may be recorded."""
-        seats = (room.own, *room.as_recorded().others)
-        packets = {seat.person: pack(replace(seat.presence, time_s=room.time_s)) for seat in seats if seat.person}
-        sound = self.audio.recordable if self.manner.voice else None
-        return replace(self._sender.newest, time_s=room.time_s, packets=packets, room=room, sound=sound)
+    def start(self, options: Options, wake: Callable[[], object]) -> None:
+        self._end_s, self._room, self.finished, self.due_s = options.seconds or math.inf, self.room(), False, 0.0
 
-    def moments(self, seconds: float | None = None, stats: Stats | None = None) -> Iterator[Moment]:
-        """Thirty a second. A call keeps its own `stats`."""
-        self.enter()
-        due_s = perf_counter()
-        while not (self.ended or self._closing.wait(due_s - perf_counter())):
-            if (room := self.room()).time_s >= (seconds or math.inf):
-                return
-            yield self.moment(room)
-            due_s = max(due_s + 1 / self.fps, perf_counter())
+    def advance(self, now_s: float) -> list[Moment]:
+        """The room is taken afresh each time, and becomes a moment thirty times a second."""
+        self._room = room = self.room()
+        self.finished = self.ended or room.time_s >= self._end_s
+        if self.finished or room.taken_s < self.due_s:
+            return []
+        self.due_s, self.newest = max(self.due_s + 1 / self.fps, room.taken_s), self.moment(room)
+        return [self.newest]
+
+    def moment(self, room: Room) -> Moment:
+        """Its sound is of those who may be recorded."""
+        sound = self.audio.recordable if self.manner.voice else None
+        return replace(self._sender.newest, room=room, packets={}, sound=sound)
+
+    def room_at(self, now_s: float) -> Room:
+        return self._room
+
+    def moving(self, now_s: float) -> bool:
+        return True
+
+    def stop(self) -> None:
+        """It goes on sending, and counting, until it is closed."""
+
+    def shown(self, room: Room, now_s: float) -> None:
+        self.measures.shown(room, now_s)
+
+    def attend(self, attended: bool) -> None:
+        self.consent.attended = attended
+
+    def report(self) -> dict[str, Any]:
+        return {"redrawn_cards": self.stats.redrawn_cards} | self.measures.report() | super().report()
 
     def to_record(self, moment: Moment | None) -> Iterable[tuple[Person | Attendee, bytes]]:
         sent = self._sender.sent
         return self._recorded.take(self._person, [sent.popleft() for _ in range(len(sent))])
 
-    def avatar_of(self, person: Person) -> Avatar | None:
-        return None
-
     def close(self) -> None:
         self._opened.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _may_name(self, anchor: str) -> bool:
         own = self._client.number

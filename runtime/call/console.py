@@ -71,9 +71,10 @@ class Console:
         return act
 
     def _stats(self, call: "Call", rest: str) -> None:
-        report = call.stats.report() | {"strokes": len(call.page.strokes)}
+        report = call.stats.report() | call.report()
         if rest == "restart":
             call.stats.restart()
+            call.measures.restart()
         self._say(json.dumps(report))
 
     def _remove(self, host: Host, number: str) -> None:

@@ -13,7 +13,7 @@ from ...scene.presence import Presence, stacked_poses
 from ...scene.resting import resting_body, seated
 from ...scene.rotations import from_vectors, to_vectors
 from ...scene.skeleton import CHEST, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose, in_room
-from ..framing import usual_place
+from ..easing import usual_place
 
 LEADS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 25, LONGEST_LEAD])  # frames
 SLOWING_S = 0.6  # from this lead on, a body slows to a stop within the forecast

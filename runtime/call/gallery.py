@@ -5,7 +5,7 @@ from time import perf_counter
 from ...scene.presence import Presence
 from ...scene.recording import Person
 from ..easing import at_rest
-from ..room import Room, Seat
+from ..moment import Room, Seat
 from .bodies import Arrival, Bodies
 from .client import Client
 from .measures import Measures

@@ -1,11 +1,11 @@
 """What `--stats` says of a call."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from ..room import NOT_RECORDED, Room
+from ..moment import NOT_RECORDED, Room
 from ..stats import Timings
 from .messages import SFU_SEATS
 from .peer import Peer
@@ -42,13 +42,12 @@ class Measures:
                 peer.voice_delay_s = heard_s - played_s
                 self._voice_latency.add(peer.voice_delay_s)
 
-    def shown(self, rooms: Sequence[Room], now_s: float) -> None:
-        """The last of `rooms` was drawn by `now_s`, by `perf_counter`. Any before it were passed over."""
-        self.drawing_s += 0.03 * (min(now_s - rooms[-1].taken_s, SLOWEST_DRAWING_S) - self.drawing_s)
-        for seat in rooms[-1].others:
+    def shown(self, room: Room, now_s: float) -> None:
+        """`room` was drawn by `now_s`, by `perf_counter`."""
+        self.drawing_s += 0.03 * (min(now_s - room.taken_s, SLOWEST_DRAWING_S) - self.drawing_s)
+        for seat in room.others:
             if seat.voiced_s is not None:
                 self._lips.add(abs(now_s - seat.voiced_s))
-        for seat in (seat for room in rooms for seat in room.others):
             if seat.captured_s and (record := self._records.get(seat.number)):
                 for captured_s in seat.captured_s:
                     self._latency.add(now_s - captured_s)

@@ -10,7 +10,7 @@ from ...capture.sound_devices import DeviceMicrophone, DeviceSpeakers, Direction
 from ...render.theme import FAINT, GOOD, TEXT, WARNING
 from ...scene.errors import VisavisError
 from ..controls import Controls
-from ..room import Room
+from ..moment import Room
 from ..text import plain, plain_message
 from ..widgets import choice, label
 

@@ -14,8 +14,8 @@ from ...scene.files import free_path
 from ...scene.guidance import Guidance
 from ..commands import interruptible, say, stopping
 from ..enrolment import Request
+from ..loop import load_graphics
 from ..progress import progress_bar
-from ..session import load_graphics
 from .pipe import Outcome
 
 _MOST_NOTES = 4
@@ -38,7 +38,7 @@ def _in_window(request: Request, demanded: bool) -> bool:
     """False if there is no screen."""
     with ExitStack() as opened:
         try:
-            load_graphics("..render.window")
+            load_graphics(window=True)
             from ...render.window import Window
 
             window = opened.enter_context(Window.opened())

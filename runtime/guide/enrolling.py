@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from time import perf_counter
@@ -21,12 +21,10 @@ from ...scene.guidance import Guidance
 from ...scene.observation import Frame
 from ..driving import Drive
 from ..enrolment import Request
-from ..feeds import DriveFeed
 from ..moment import Presences
 from ..options import Options
 from ..progress import time_left
 from ..sources import TrackedInput
-from ..stats import Stats
 from .pipe import News, Outcome, read_news, write_frame
 
 FILMING = "Tracking"  # the stage that reads the source
@@ -55,9 +53,9 @@ class Enrolling:
             photos = photo_paths(request.sources)
             self.photo = load_still(photos[0], _PHOTO_PX)[..., :3] if photos else None
             source = "demo" if photos else partial(TrackedInput, request.sources[0], "litert", False)
-            self._drive = opened.enter_context(Drive(source=source, real_time=True))
-            self.live, self._stand_in = self._drive.live or as_camera, self._drive.avatars[0].shown
-            request = replace(request, sources=[self._drive.name]) if self._drive.live else request
+            self.drive = opened.enter_context(Drive(source=source, real_time=True))
+            self.live, self._stand_in = self.drive.live or as_camera, self.drive.avatars[0].shown
+            request = replace(request, sources=[self.drive.name]) if self.drive.live else request
             # Without -P, a file in the current folder could stand in for a library.
             command = [sys.executable, "-P", "-m", _ENROLLER, json.dumps(asdict(request)), *["piped"] * self.live]
             self._process = subprocess.Popen(command, -1, None, subprocess.PIPE, subprocess.PIPE, pipesize=_PIPE_BYTES)
@@ -65,7 +63,8 @@ class Enrolling:
             self._reader = threading.Thread(target=self._read, args=(wake,), name="enrolment", daemon=True)
             self._reader.start()
             opened.callback(self._stop)
-            self.feed = opened.enter_context(closing(DriveFeed(self._drive, Options(), Stats(), wake)))
+            self.drive.start(Options(), wake)
+            opened.callback(self.drive.stop)
             self.close = opened.pop_all().close
 
     @property
@@ -80,8 +79,8 @@ class Enrolling:
         """If the enrolment has failed, this raises the cause."""
         if self._error:
             raise VisavisError(self._error)
-        moments = self.feed.advance(now_s)
-        if self._drive.pace.pass_start_s or self.stage not in ("", FILMING):  # a video has begun again
+        moments = self.drive.advance(now_s)
+        if self.drive.pace.pass_start_s or self.stage not in ("", FILMING):  # a video has begun again
             self.end_filming()
         if self.filming and moments and (self._sent is None or self._sent.done()):
             time_s, image = moments[-1].time_s, moments[-1].image
@@ -97,7 +96,7 @@ class Enrolling:
 
     def presences(self, now_s: float) -> Presences:
         """Nobody, until there is a first avatar."""
-        return {person: now for person, now in self.feed.presences(now_s).items() if person.look is not self._stand_in}
+        return {who: now for who, now in self.drive.room_at(now_s).presences.items() if who.look is not self._stand_in}
 
     def _stop(self) -> None:
         self._sender.submit(self._input.close)
@@ -134,5 +133,5 @@ class Enrolling:
             self.outcome = news.outcome
 
     def _wear(self, avatar: Avatar) -> None:
-        self._drive.wear([avatar])
+        self.drive.wear([avatar])
         self.drafts += 1

@@ -52,7 +52,7 @@ class Page:
         self._avatar.release()
 
     def _panes(self, enrolling: Enrolling, now_s: float, room: ImVec2) -> None:
-        line, moment = imgui.get_font_size(), enrolling.feed.newest
+        line, moment = imgui.get_font_size(), enrolling.drive.newest
         width = max((room.x - 2 * line) // 2, MIN_SIDE)
         height = max(min(room.y - (_PROMPT_LINES + _FOOT_LINES) * line, _TALLEST * width), MIN_SIDE)
         top = (room.y - height + (_PROMPT_LINES - _FOOT_LINES) * line) // 2
@@ -102,7 +102,7 @@ def _headline(enrolling: Enrolling) -> tuple[str, tuple[float, ...]]:
 
 
 def _warning(enrolling: Enrolling) -> str:
-    if enrolling.feed.newest and enrolling.feed.newest.sight is Sight.NO_PICTURE:
+    if enrolling.drive.newest and enrolling.drive.newest.sight is Sight.NO_PICTURE:
         return "The camera gives no picture"
     return enrolling.guidance.warning if enrolling.guidance and enrolling.filming else ""
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import cv2
 
 from ...scene.errors import VisavisError
-from ..call.telling import as_call
 from ..commands import stopping
-from ..session import load_graphics, run
+from ..loop import load_graphics
+from ..session import run
 from ..text import plain_message
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def home(given: Namespace) -> int:
     cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
     with ExitStack() as opened:
         try:
-            load_graphics("..render.window")
+            load_graphics(window=True)
             from ...render.window import Window
 
             window = opened.enter_context(Window.opened())
@@ -49,7 +49,7 @@ def _perform(state: "Home", stop: threading.Event) -> None:
     state.messages = []
     try:
         run(performance, state.options, stop)
-        if (call := as_call(performance)) and call.ended:
+        if performance.call and performance.call.ended:
             state.say("The call has ended.")
     except VisavisError as error:
         state.say(error)

@@ -14,11 +14,11 @@ from ...scene.avatar import Avatar
 from ...scene.recording import Person
 from ..easing import at_rest
 from ..guide.page import Page
+from ..moment import STILL_SOURCE_SIZE, Room
 from ..options import MAX_SIDE, View
 from ..overlays import FLOATING
 from ..panel import status
 from ..parts import COLUMN_WIDTH, FRAME_S, SIZE, Picture, column, sign
-from ..playback import STILL_SOURCE_SIZE
 from ..stage import Stage
 from ..text import plain
 from ..viewer import IDLE_S
@@ -77,8 +77,8 @@ class Screen:
         window, home = self._window, self._home
         width_px = max(window.size[0] - round(COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
         size_px = min(width_px, MAX_SIDE), min(window.size[1], MAX_SIDE)
-        presences = home.preview.presences(now_s) if home.preview else {}
-        self._stage.draw(presences, View(mirror=home.source.is_camera), size_px, self._stage.canvas.affords_smoothing)
+        room = home.preview.room_at(now_s) if home.preview else Room(0, ())
+        self._stage.draw(room, View(mirror=home.source.is_camera), size_px, self._stage.canvas.affords_smoothing)
         window.clear(PANEL)
         self._stage.canvas.target.copy_to(0)
         with window.interface():
@@ -107,7 +107,7 @@ class Screen:
                 home.camera_shown = camera_switch(home.camera_shown)[1]
                 imgui.end()
                 imgui.pop_style_var()
-        sign("status", *status(home.preview.performance, moment), size - ImVec2(line, line), (1, 1), size.x)
+        sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
         """They stay until they are dismissed, or the user does something else."""

@@ -20,12 +20,10 @@ from ..call.settings import Hosting, Manner
 from ..commands import listen
 from ..driving import Drive
 from ..enrolment import Request
-from ..feeds import DriveFeed
 from ..guide.enrolling import Enrolling
 from ..library import AVATAR_SUFFIXES
 from ..links.camera import examine_camera
 from ..options import Options, View
-from ..stats import Stats
 from ..text import plain_message
 from .settings import Memory
 from .sources import DEMO, VOICE, Choice, of_cameras, of_video, recalled
@@ -56,7 +54,7 @@ class Home:
         self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
         self.camera_shown = False  # never remembered, since the next window may be on a stream
         self.doing = ""  # what is being opened
-        self.preview: DriveFeed | None = None
+        self.preview: Drive | None = None
         self.enrolling: Enrolling | None = None
         self.ready: Drive | Call | None = None
         self._wake, self._cameras = wake, cameras
@@ -189,9 +187,10 @@ class Home:
             listen(drive, Options(), "default" if drive.live and self.memory.settings.microphone else None)
         return drive
 
-    def _preview(self, source: Choice, avatar: Avatar) -> DriveFeed:
-        feed = DriveFeed(self._drive(avatar, source, previewing=True), Options(), Stats(), self._wake)
-        return self._opened.enter_context(closing(feed))
+    def _preview(self, source: Choice, avatar: Avatar) -> Drive:
+        (drive := self._drive(avatar, source, previewing=True)).start(Options(), self._wake)
+        self._opened.callback(drive.stop)
+        return drive
 
     def _enrolling(self, source: str, name: str) -> Enrolling:
         request = Request([source], str(new_path(name)))
@@ -212,9 +211,9 @@ class Home:
             call.say('Press "Copy the invite", and send it to the others.')
         return call
 
-    def _watch(self, preview: DriveFeed, now_s: float) -> None:
-        if (avatar := self.wardrobe.avatar) and preview.performance.avatars[0] is not avatar:
-            preview.performance.wear([avatar])
+    def _watch(self, preview: Drive, now_s: float) -> None:
+        if (avatar := self.wardrobe.avatar) and preview.avatars[0] is not avatar:
+            preview.wear([avatar])
         try:
             if preview.advance(now_s) and self._chosen == self.source:
                 self.memory.change(**self.source.settings)

@@ -8,12 +8,14 @@ from typing import Literal
 import numpy as np
 from imgui_bundle import ImVec2, imgui
 
+from ...render.canvas import Canvas
 from ...render.theme import SHADE, TEXT, packed
 from ...render.window import Window
 from ...scene.pose import RigidPose
+from ..compositor import Viewport
 from ..controls import Controls
 from ..moment import Moment, Presences
-from .easel import Easel, Part
+from .easel import InkLayer
 from .pen import COLOURS
 from .pinch import Pinch
 from .pointer import UNIT_M, Ground, Pointer
@@ -32,11 +34,12 @@ _Name = tuple[Literal["board", "people", "heads"], int]
 
 
 class Desk:
-    def __init__(self, controls: Controls, easel: Easel, window: Window) -> None:
+    def __init__(self, controls: Controls, layer: InkLayer, canvas: Canvas, window: Window) -> None:
         self.in_hand = False  # whether the left button works the pen's tool, or turns the view
         self.pinch: Pinch | None = None
         self.presences: Presences = {}
-        self._controls, self._pen, self._easel, self._window = controls, controls.pen, easel, window
+        self._controls, self._pen, self._layer, self._window = controls, controls.pen, layer, window
+        self._canvas = canvas
         self._held: _Name | None = None  # where the press began
         self._down = self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
@@ -69,7 +72,7 @@ class Desk:
             trail, self._covered = [], False
         for moment in moments:
             if pinch and moment.observation and pinch.take(moment.observation):
-                x, y = (0, 0) if pinch.place is None else pinch.place * self._easel.canvas.target.size
+                x, y = (0, 0) if pinch.place is None else pinch.place * self._canvas.target.size
                 trail.append((x, y, pinch.pressed, now_s))
                 self._window.stir()
         if pointers := [pointer for event in trail for pointer in self._pointers(*event)]:
@@ -79,8 +82,8 @@ class Desk:
         """Within ImGui's frame."""
         io, board, buttons = imgui.get_io(), self._pen.page.board, imgui.MouseButton_
         x, y = np.array([io.mouse_pos.x, io.mouse_pos.y]) * self._window.pixels_per_point
-        on_board = self._easel.board is not None and self._easel.board.holds(x, y)
-        self._covered = io.want_capture_mouse and (on_board or bool(self._easel.air and self._easel.air.holds(x, y)))
+        on_board = self._layer.board is not None and self._layer.board.holds(x, y)
+        self._covered = io.want_capture_mouse and (on_board or bool(self._layer.air and self._layer.air.holds(x, y)))
         self._draw_cursor(io.mouse_pos, not io.want_capture_mouse)
         if io.want_capture_mouse:
             return
@@ -92,8 +95,8 @@ class Desk:
             (board if self._turning_board else self._controls).orbit(
                 -io.mouse_delta.x * speed, io.mouse_delta.y * speed
             )
-        if io.mouse_wheel and on_board and self._easel.board:
-            about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._easel.board, x, y))
+        if io.mouse_wheel and on_board and self._layer.board:
+            about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._layer.board, x, y))
             board.magnify(ZOOM_PER_NOTCH**io.mouse_wheel, np.zeros(2) if about is None else about[:2])
         elif io.mouse_wheel:
             self._controls.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
@@ -120,7 +123,7 @@ class Desk:
         return io.key_ctrl or "escape" in pressed
 
     def _toggle_board(self) -> None:
-        self._pen.page.board.shown = not (self._pen.page.board.shown and self._easel.air)
+        self._pen.page.board.shown = not (self._pen.page.board.shown and self._layer.air)
 
     def _select_all(self) -> None:
         self.pick("select")
@@ -143,29 +146,29 @@ class Desk:
         aim = pose.rotation @ part.camera.pose.rotation, direction, REACH_POINTS * UNIT_M, pixel_rad, held[0]
         return [Pointer(time_s, origin + pose.position, True, None, *aim)]
 
-    def _parts(self) -> dict[_Name, Part]:
+    def _parts(self) -> dict[_Name, Viewport]:
         """Where people have a tile each, the pen reaches either their heads or the air over them all."""
-        easel, parts = self._easel, dict[_Name, Part]()
-        if easel.board:
-            parts["board", 0] = easel.board
-        if self._pen.surface == "avatar" and easel.air and not easel.air.heads:
-            parts |= {("heads", index): part for index, part in enumerate(easel.people) if part.heads}
-        if easel.air:
-            parts["people", 0] = easel.air
+        layer, parts = self._layer, dict[_Name, Viewport]()
+        if layer.board:
+            parts["board", 0] = layer.board
+        if self._pen.surface == "avatar" and layer.air and not layer.air.heads:
+            parts |= {("heads", index): part for index, part in enumerate(layer.people) if part.heads}
+        if layer.air:
+            parts["people", 0] = layer.air
         return parts
 
     def _draw_cursor(self, place: ImVec2, shown: bool) -> None:
         window, filled = self._window, False
         if self.pinch and self.pinch.place is not None:
-            x, y = self.pinch.place * self._easel.canvas.target.size / window.pixels_per_point
+            x, y = self.pinch.place * self._canvas.target.size / window.pixels_per_point
             place, filled = ImVec2(x, y), self.pinch.pressed
         elif not (shown and self.in_hand and self._pen.tool == "eraser"):
             return
-        layer, radius = imgui.get_foreground_draw_list(), REACH_POINTS * window.scale * (0.5 if filled else 1)
-        layer.add_circle(place, radius, packed(SHADE), thickness=3.5)
-        layer.add_circle(place, radius, packed(TEXT), thickness=1.5)
+        drawing, radius = imgui.get_foreground_draw_list(), REACH_POINTS * window.scale * (0.5 if filled else 1)
+        drawing.add_circle(place, radius, packed(SHADE), thickness=3.5)
+        drawing.add_circle(place, radius, packed(TEXT), thickness=1.5)
 
 
-def _ray(part: Part, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
+def _ray(part: Viewport, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
     direction = part.camera.pose.rotation @ part.camera.rays(np.array([x - part.tile[0], y - part.tile[1]]) + 0.5)
     return part.camera.pose.position, direction / np.linalg.norm(direction)

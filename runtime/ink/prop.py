@@ -14,8 +14,7 @@ from ...scene.camera import Camera
 from ...scene.ink.packing import Edits
 from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
 from ...scene.pose import RigidPose
-from ...scene.recording import Person
-from ..props import Heads
+from ..compositor import Viewport
 from .page import BOARD_SIZE_M, Page
 from .pen import Pen
 
@@ -26,19 +25,18 @@ _FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
 _Kind = tuple[str, bool, bool]  # the anchor; whether it is translucent; whether it is passing, as a draft is
 
 
-def unmirrored(camera: Camera, heads: Heads) -> tuple[Camera, Heads]:
+def unmirrored(viewport: Viewport) -> Viewport:
     """In a mirror, the room's ink is turned round too, so that it still reads from left to right."""
-    if np.linalg.det(camera.pose.rotation) > 0:
-        return camera, heads
-    flipped = {person: _FLIP @ h for person, h in heads.items()}
-    return camera.within(_FLIP), flipped
+    if np.linalg.det(viewport.camera.pose.rotation) > 0:
+        return viewport
+    heads = {person: _FLIP @ head for person, head in viewport.heads.items()}
+    return replace(viewport, camera=viewport.camera.within(_FLIP), heads=heads)
 
 
 class InkProp:
     """Without a `pen` it draws for a file, and so leaves out the ink of those who stay out of recordings."""
 
     def __init__(self, page: Page, pen: Pen | None = None) -> None:
-        self.anchors = {ROOM, BOARD}  # which of the two `draw` draws
         self.versions = Counter[str]()  # by anchor
         self.board_damage = NO_BOX  # holds all that has changed there since its user last reset it
         self._page, self._pen, self._version = page, pen, 0
@@ -60,21 +58,17 @@ class InkProp:
         self._edit({**dict.fromkeys(self._passing.keys() - passing.keys()), **changed}, True)
         self._passing = passing
 
-    def draw(self, camera: Camera, heads: Heads) -> None:
+    def draw(self, viewport: Viewport) -> None:
         self.refresh()
-        camera, heads = unmirrored(camera, heads)
-        if BOARD in self.anchors and self._page.board.shown:
+        viewport = unmirrored(viewport)
+        camera, anchors = viewport.camera, viewport.anchors or ()
+        if BOARD in anchors and self._page.board.shown:
             self.draw_board(camera.within(self._page.board.pose), depth=True)
-        for person, head in heads.items():
+        for person, head in viewport.heads.items():
             if self.versions[anchor := on_head(person.name)]:
-                self.draw_anchor(anchor, camera.within(head), depth=True)
-        if ROOM in self.anchors:
+                self.draw_anchor(anchor, camera.within(head), depth=True, shared="inset" if viewport.inset else "heads")
+        if ROOM in anchors:
             self.draw_anchor(ROOM, camera, depth=True)
-
-    def draw_worn(self, camera: Camera, person: Person) -> None:
-        """Only what is on this person, for their view of themselves. `camera` is in their head's frame."""
-        self.refresh()
-        self.draw_anchor(on_head(person.name), camera, depth=True, shared="worn")
 
     @property
     def board_is_flat(self) -> bool:

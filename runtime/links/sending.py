@@ -13,11 +13,9 @@ from typing import Protocol
 from ...capture.links.listener import resolved
 from ...capture.links.vmc_rig import read_rig
 from ...scene.errors import VisavisError
-from ...scene.packet import unpack
-from ..call.telling import as_call
-from ..driving import Drive
-from ..moment import Moment, Performance
+from ..moment import Moment, Room, Seat
 from ..options import TRANSPARENT, Options, View
+from ..performance import Performance
 from ..stats import Stats
 from .arguments import Endpoint, output_named, vmc_model_among
 from .inputs import LinkInput
@@ -59,26 +57,25 @@ class Sending:
             yield
 
     def take(self, moment: Moment, view: View) -> None:
-        if self._links and moment.packets:
-            self._send(moment)
+        if self._links and (seat := moment.room.first):
+            self._send(seat)
         if self._film:
             self._film(moment, view)
 
-    def _send(self, moment: Moment) -> None:
-        person, packet = next(iter(moment.packets.items()))
-        if not (self._subject and self._subject.person is person):
-            self._subject = Subject(person)
+    def _send(self, seat: Seat) -> None:
+        assert seat.person
+        if not (self._subject and self._subject.person is seat.person):
+            self._subject = Subject(seat.person)
         pose = None
         for kind, (family, address), writer in self._links:
             with self._stats.timing(kind), suppress(OSError):  # nobody listens yet, or the network is away for a while
-                pose = pose or Pose(self._subject, unpack(packet))
+                pose = pose or Pose(self._subject, seat.presence)
                 for datagram in writer.datagrams(pose):
                     self._sockets[family].sendto(datagram, address)
 
     def _address(self, endpoint: Endpoint) -> tuple[socket.AddressFamily, tuple]:
         family, address = resolved(endpoint.host, endpoint.port)
-        drive = call.drive if (call := as_call(self._performance)) else self._performance
-        source = drive.input if isinstance(drive, Drive) else None
+        source = self._performance.drive and self._performance.drive.input
         if isinstance(source, LinkInput) and source.listener.address[1] == endpoint.port:
             own, to = (ipaddress.ip_address(each[0]) for each in (source.listener.address, address))
             if own == to or (own.is_unspecified and to.is_loopback):
@@ -86,17 +83,15 @@ class Sending:
         return family, address
 
     def _filming(self, opened: ExitStack) -> Callable[[Moment, View], None]:
-        from ...render.context import make_headless_current
-        from ..ink.easel import Easel
+        from ..ink.easel import InkLayer
         from ..stage import Stage
         from .camera import FPS, USUAL_SIZE, virtual_camera
 
         options, due_s = self._options, -math.inf
         width, height = (side - side % 2 for side in options.size or USUAL_SIZE)  # drivers halve the colour planes
         cameras = [opened.enter_context(virtual_camera(device, (width, height)))[1] for device in self._cameras]
-        current = make_headless_current if options.headless else lambda: None
-        in_call = self._performance.is_call  # whose ink is the others' too, and stays in it
-        stage = Stage(None, current) if in_call else Easel(self._performance.page, None, None, current)
+        in_call = bool(self._performance.call)  # whose ink is the others' too, and stays in it
+        stage = Stage(None if in_call else InkLayer(self._performance.page), None, options.headless)
         opened.enter_context(closing(stage))
 
         def film(moment: Moment, view: View) -> None:
@@ -104,13 +99,12 @@ class Sending:
             if (now_s := perf_counter()) < due_s:
                 return
             due_s = max(due_s + 1 / FPS, now_s + 0.5 / FPS)
-            own = moment.room and moment.room.own
-            scene = {own.person: own.presence} if own and own.person else moment.presences
+            room = Room(moment.time_s, (moment.room.own,)) if moment.room.own else moment.room
             # A window's mirror is for the user; meeting apps mirror their own preview.
             view = options.view if in_call else replace(view, mirror=options.view.mirror)
             view = replace(view, background=None) if view.background == TRANSPARENT else view
             with self._stats.timing("camera_draw"):
-                stage.draw(scene, view, (width, height), stage.canvas.affords_smoothing)
+                stage.draw(room, view, (width, height), stage.canvas.affords_smoothing)
             with self._stats.timing("camera_read"):
                 picture = stage.read()
             with self._stats.timing("camera"):

@@ -18,7 +18,7 @@ class SoundOutputs:
     def play(self, moment: Moment) -> None:
         """Only a recording is played, and only beside a picture that the user watches."""
         options = self._options
-        if moment.sound and moment.sound.aloud and options.voice and (options.xr or not options.headless):
+        if moment.sound and moment.sound.aloud and options.voice and options.watched:
             self._player = self._player or Player(options.speakers)
             self._player.follow(moment.sound, moment.time_s)
 

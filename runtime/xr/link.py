@@ -1,15 +1,16 @@
 """Keeps a session for as long as there can be one, and says what becomes of it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 
 import xr
 
 from ...capture.xr.reading import Reading
+from ...render.gl import Target
 from ...scene.errors import VisavisError
 from .library import hushed
-from .session import Painter, Session, State
+from .session import Session, State
 from .system import NoHeadset
 
 RETRY_S = 2.0
@@ -29,17 +30,19 @@ class Link:
     def worn(self) -> bool:
         return self.session is not None and self.session.worn
 
-    def step(self, paint: Painter) -> Reading | None:
-        """Follow the runtime, and take one frame if it wants one. `paint` is called only while the headset is worn."""
+    def begin_frame(self) -> Reading | None:
+        """Follow the runtime, and wait for its frame. A reading means that it wants pictures, through `end_frame`."""
         if self.session is None and perf_counter() >= self._due_s:
             self._open()
         if (session := self.session) is None:
             return None
         try:
             session.poll()
-            reading = session.frame(paint if session.worn else None) if session.running else None
+            reading, wanted = session.begin_frame() if session.running else (None, False)
+            if session.running and not wanted:
+                session.end_frame(())
         except xr.XrException as error:
-            self._drop(f"The OpenXR runtime has stopped ({type(error).__name__}). VR resumes when it is back.", RETRY_S)
+            self._lose(error)
             return None
         if session.state == State.EXITING:  # asking again would start a runtime that the user has just closed
             self._drop(f"The OpenXR runtime has closed VR. All else carries on. {self._way_back}".strip(), math.inf)
@@ -51,7 +54,17 @@ class Link:
         elif self._was_worn:
             self._tracked_s = math.inf
             self._report("The headset is off. All else carries on, and VR resumes when you put it on.")
-        return reading
+        return reading if wanted else None
+
+    def end_frame(self, pictures: Sequence[Target], buzzing: int | None) -> None:
+        """`buzzing` is the hand, if any, whose controller is to give a click."""
+        assert self.session
+        try:
+            if buzzing is not None:
+                self.session.sensors.controllers.buzz(buzzing)
+            self.session.end_frame(pictures)
+        except xr.XrException as error:
+            self._lose(error)
 
     def retry(self) -> None:
         """Ask for VR again after the runtime has closed it."""
@@ -75,6 +88,9 @@ class Link:
             if not self._told:
                 self._report("Waiting for VR: {}. {}".format(*str(error).split("\n")))
             self._due_s = perf_counter() + RETRY_S
+
+    def _lose(self, error: Exception) -> None:
+        self._drop(f"The OpenXR runtime has stopped ({type(error).__name__}). VR resumes when it is back.", RETRY_S)
 
     def _drop(self, message: str, retry_s: float) -> None:
         self.close()

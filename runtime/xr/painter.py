@@ -1,9 +1,8 @@
 """One frame in VR: from what the headset senses, through the body and the tools, to each eye's picture."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from time import perf_counter
 
 import cv2
 import numpy as np
@@ -15,12 +14,10 @@ from ...render.xr.signs import MENU_PX, Sign, menu_picture, message_picture
 from ...render.xr.terrace import Mirror
 from ...scene.pose import RigidPose
 from ...scene.rotations import about_up, heading_rad
-from ..call.feed import CallFeed
 from ..controls import Controls
-from ..moment import Presences
+from ..moment import Room
 from ..options import Size
 from ..placing import Placed
-from ..room import Room
 from .menu import SIDE_M, turned_to
 from .rig import Rig
 from .tools import Tools
@@ -40,11 +37,11 @@ def _round_home(home: RigidPose, left_deg: float, distance_m: float, height_m: f
 
 
 class Painter:
-    def __init__(self, controls: Controls, leave: Callable[[], None]) -> None:
+    def __init__(self, controls: Controls) -> None:
         self._controls, self._stats, self.wearer = controls, controls.stats, Wearer(controls.drive)
-        self.tools = Tools(controls, lambda: self.wearer.recentre(), leave)
+        self.tools = Tools(controls, lambda: self.wearer.recentre())
         self.pictures: list[Target] = []  # the last
-        self.scene: Presences | Room = {}
+        self.room = Room(0, ())
         self._world = World(controls.page, controls.pen, eyes=2)
         self._file_world: World | None = None
         self._written: np.ndarray | None = None
@@ -52,24 +49,24 @@ class Painter:
         self._message, self._message_s, self._hint_ends_s = "", -math.inf, math.inf
         self._message_pose = RigidPose.identity()
 
-    def paint(self, reading: Reading, sizes: Sequence[Size]) -> list[Target]:
-        controls, now_s, self._written = self._controls, perf_counter(), None
-        self.scene = scene = controls.feed.room if isinstance(controls.feed, CallFeed) else controls.presences(now_s)
+    def paint(self, reading: Reading, sizes: Sequence[Size], now_s: float) -> list[Target]:
+        controls, self._written = self._controls, None
+        self.room = room = controls.room_at(now_s)
         if not self.wearer.wears(controls.drive):
             self.wearer = Wearer(controls.drive)
         wearer = self.wearer
         with self._stats.timing("body"):
-            rig = wearer.follow(reading, scene)
+            rig = wearer.follow(reading, room)
         if rig is not self.rig:
             self.tools.let_go()
-            self.rig, nobody = rig, not (scene or wearer.alone(scene))
+            self.rig, nobody = rig, not (room.first or wearer.alone(room))
             self._mirror = Mirror(
-                _round_home(rig.home, 0, 1.0) if wearer.alone(scene) else _round_home(rig.home, 75, 1.4)
+                _round_home(rig.home, 0, 1.0) if wearer.alone(room) else _round_home(rig.home, 75, 1.4)
             )
             controls.page.board.pose = _round_home(rig.home, 0 if nobody else -70, 1.0, 1.4)
         with self._stats.timing("pose"):
             own = Placed.as_sent(wearer.person, wearer.presence)
-            heads = self._world.place(wearer.others(scene), own, rig.in_scene(reading.head))
+            heads = self._world.place(wearer.others(room), own, rig.in_scene(reading.head))
         controls.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
         self.tools.step(reading, rig, now_s)
         head, mirror = rig.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
@@ -83,11 +80,11 @@ class Painter:
             self.pictures = self._world.draw(replace(self._outlook, signs=signs), self._cameras)
         return self.pictures
 
-    def picture(self, scene: Presences | Room, size: Size) -> np.ndarray:
-        """For a file, as RGB: the left eye's last view of `scene`. It has no messages, since they name people."""
+    def picture(self, room: Room, size: Size) -> np.ndarray:
+        """For a file, as RGB: the left eye's last view of `room`. It has no messages, since they name people."""
         if self._written is None:  # or a file that has fallen behind would hold the headset back further
             self._file_world = world = self._file_world or World(self._controls.page, None, eyes=1)
-            world.place(self.wearer.others(scene), self._outlook.own, self._outlook.head)
+            world.place(self.wearer.others(room), self._outlook.own, self._outlook.head)
             (target,) = world.draw(self._outlook, [filling(self._cameras[0], size)])
             self._written = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
         return self._written

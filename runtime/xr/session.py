@@ -1,7 +1,7 @@
 """One OpenXR session: its states, and its frames. A runtime that has gone raises `xr.XrException`."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
@@ -19,8 +19,6 @@ from .system import System
 
 State = xr.SessionState
 Event = TypeVar("Event", bound=ctypes.Structure)
-# From a reading, and the largest size of each eye's picture, to those pictures.
-Painter = Callable[[Reading, Sequence[Size]], Sequence[Target]]
 
 
 class Session:
@@ -53,24 +51,30 @@ class Session:
             except xr.EventUnavailable:
                 return
 
-    def frame(self, paint: Painter | None) -> Reading | None:
-        """Wait for the runtime's next frame, and paint it as at the time when it will be seen."""
+    @property
+    def sizes(self) -> list[Size]:
+        """The largest size of each eye's picture."""
+        return [swapchain.size for swapchain in self._swapchains]
+
+    def begin_frame(self) -> tuple[Reading | None, bool]:
+        """Wait for the runtime's next frame. Returns the reading for its display time, and whether to draw it."""
         frame = xr.wait_frame(self._handle)
         with suppress(xr.exception.FrameDiscarded):
             xr.begin_frame(self._handle)
-        time_ns, layers = frame.predicted_display_time, []
-        if 0 < self._moves_ns <= time_ns:
+        self._time_ns = frame.predicted_display_time
+        if 0 < self._moves_ns <= self._time_ns:
             self.moved, self._moves_ns = True, 0
-        reading = self.sensors.read(time_ns) if paint else None
-        if paint and reading and frame.should_render:
-            pictures = paint(reading, [swapchain.size for swapchain in self._swapchains])
-            views = [
-                xr.CompositionLayerProjectionView(view.pose, view.fov, swapchain.send(picture))
-                for view, swapchain, picture in zip(self.sensors.views, self._swapchains, pictures, strict=True)
-            ]
-            layers.append(ctypes.pointer(xr.CompositionLayerProjection(space=self.sensors.space, views=views)))
-        xr.end_frame(self._handle, xr.FrameEndInfo(time_ns, self._blend, layers=layers))
-        return reading
+        reading = self.sensors.read(self._time_ns) if self.worn else None
+        return reading, bool(reading and frame.should_render)
+
+    def end_frame(self, pictures: Sequence[Target]) -> None:
+        """With a picture for each eye, or none."""
+        views = [
+            xr.CompositionLayerProjectionView(view.pose, view.fov, swapchain.send(picture))
+            for picture, view, swapchain in zip(pictures, self.sensors.views, self._swapchains, strict=False)
+        ]
+        layers = [ctypes.pointer(xr.CompositionLayerProjection(space=self.sensors.space, views=views))] if views else []
+        xr.end_frame(self._handle, xr.FrameEndInfo(self._time_ns, self._blend, layers=layers))
 
     def _open(self, system: System, opened: ExitStack) -> None:
         ask = extension_function(system.instance, "xrGetOpenGLGraphicsRequirementsKHR")

@@ -31,7 +31,7 @@ def held(hand: Hand | None, before: set[str]) -> set[str]:
 
 
 class Tools:
-    def __init__(self, controls: Controls, recentre: Callable[[], None], leave: Callable[[], None]) -> None:
+    def __init__(self, controls: Controls, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
@@ -39,7 +39,7 @@ class Tools:
         self.arc: np.ndarray | None = None
         self.aims: list[RigidPose | None] = [None, None]
         self.clicked: int | None = None  # the hand that has just pressed a button
-        self._controls, self._recentre, self._leave = controls, recentre, leave
+        self._controls, self._recentre = controls, recentre
         self._held: list[set[str]] = [set(), set()]
         # Which hand does each of "menu", "draw", "grab" and "jump", and the control that it holds for that.
         self._jobs: dict[str, tuple[int, str]] = {}
@@ -122,7 +122,7 @@ class Tools:
             "Undo": pen.undo,
             "Accept": controls.assistant.accept,
             "Recentre": self._recentre,
-            "Really leave": self._leave,
+            "Really leave": lambda: setattr(controls, "quitting", True),
         }
         switches: dict[str, tuple[object, str]] = {
             "Suggest": (controls.assistant, "suggesting"),

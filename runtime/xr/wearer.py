@@ -15,10 +15,8 @@ from ..driving import Drive
 from ..easing import at_rest
 from ..library import DEFAULT_AVATAR, open_avatar
 from ..links.solver import WeightsSolver
-from ..moment import Presences
+from ..moment import STILL_SOURCE_SIZE, Room
 from ..placing import FLOOR_Y_M, standpoint
-from ..playback import STILL_SOURCE_SIZE
-from ..room import Room
 from .face_input import XrFaceInput, weights_of
 from .rig import Rig
 
@@ -38,35 +36,35 @@ class Wearer:
         """False once a dropped file has changed the performance or its avatar."""
         return drive is self.given and list(map(id, drive.avatars if drive else [])) == list(map(id, self.avatars))
 
-    def alone(self, scene: Presences | Room) -> bool:
+    def alone(self, room: Room) -> bool:
         """Whether the scene's one person is the wearer."""
-        return self._drive is not None and not isinstance(scene, Room)
+        return self._drive is not None and not room.own
 
-    def others(self, scene: Presences | Room) -> Presences | Room:
-        return {} if self.alone(scene) else scene
+    def others(self, room: Room) -> Room:
+        return Room(room.time_s, ()) if self.alone(room) else room
 
     def recentre(self) -> None:
         """At the next frame."""
         self._rig = None
 
-    def follow(self, reading: Reading, scene: Presences | Room) -> Rig:
+    def follow(self, reading: Reading, room: Room) -> Rig:
         """Pose `presence`, and give the drive what it is to send."""
         skeleton, weights = self._skeleton, weights_of(reading)
         if self._rig is None:
             # Alone, they stand where a screen would show them, so that their ink is in the same place on both.
-            home = np.array([0, FLOOR_Y_M, 0]) if self.alone(scene) else standpoint(scene)
+            home = np.array([0, FLOOR_Y_M, 0]) if self.alone(room) else standpoint(room)
             eyes_m = skeleton.hips_height_m + float(skeleton.rest[HEAD, 1] + skeleton.eyes[1])
-            self._rig = Rig(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(scene) else np.pi), home))
+            self._rig = Rig(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(room) else np.pi), home))
             self._solver = BodySolver(skeleton)
-        if isinstance(scene, Room) and scene.own.person:
-            self.person = scene.own.person  # whose name the ink on their head goes by
+        if room.own and room.own.person:
+            self.person = room.own.person  # whose name the ink on their head goes by
         targets = self._rig.targets(reading)
         body = self._solver.step(targets)
         if drive := self._drive:
             drive.posture = targets.head, body
             if isinstance(drive.input, XrFaceInput):
                 drive.input.weights = weights
-        face = self._face_in(scene) or (at_rest(0) if weights is None else self._face.solve(weights))
+        face = self._face_in(room) or (at_rest(0) if weights is None else self._face.solve(weights))
         self.presence = replace(face, time_s=reading.time_s, head=targets.head, body=body)
         return self._rig
 
@@ -78,7 +76,5 @@ class Wearer:
             if isinstance(drive.input, XrFaceInput):
                 drive.input.weights = None
 
-    def _face_in(self, scene: Presences | Room) -> Presence | None:
-        if isinstance(scene, Room):
-            return scene.own.presence
-        return next(iter(scene.values()), None) if self._drive else None
+    def _face_in(self, room: Room) -> Presence | None:
+        return room.first.presence if room.first and (room.own or self._drive) else None

@@ -15,13 +15,12 @@ from ...scene.camera import Camera
 from ...scene.ink.stroke import BOARD, ROOM
 from ...scene.pose import RigidPose
 from ...scene.recording import Person
-from ..cast import Cast
+from ..compositor import Compositor, Viewport
+from ..ink.easel import InkLayer
 from ..ink.page import Page
 from ..ink.pen import Pen
-from ..ink.prop import InkProp
-from ..moment import Presences
+from ..moment import Room
 from ..placing import Placed, Placing
-from ..room import Room
 from .menu import turned_to
 from .rig import Rig
 
@@ -65,13 +64,13 @@ class World:
 
     def __init__(self, page: Page, pen: Pen | None, eyes: int) -> None:
         self.placed: list[Placed] = []
-        self._placing, self._cast, self._terrace = Placing(), Cast(), Terrace()
-        self._shadows, self._signs, self._ink = Signs(), Signs(), InkProp(page, pen)
+        self._compositor, self._placing, self._terrace = Compositor(InkLayer(page, pen)), Placing(), Terrace()
+        self._cast, self._shadows, self._signs = self._compositor.avatars, Signs(), Signs()
         self._canvases = [Canvas() for _ in range(eyes)]
 
-    def place(self, scene: Presences | Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
+    def place(self, room: Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
         """Once a frame, for a wearer whose head is at `head`. Returns where each other head is."""
-        self.placed = placed = self._placing.standing(scene)
+        self.placed = placed = self._placing.standing(room)
         resting = [index for index, each in enumerate(placed) if not each.presence.body]
         resting.sort(key=lambda index: math.dist(placed[index].frame.position, head.position))
         # The wearer comes twice: as they see themselves from inside, and in the mirror.
@@ -84,6 +83,7 @@ class World:
         self._stand_signs(outlook)
         inside, in_mirror = len(self.placed), len(self.placed) + 1
         for canvas, camera in zip(self._canvases, cameras, strict=True):
+            self._compositor.canvas = canvas
             mirror, direct = outlook.mirror, self._sight(camera, camera, outlook)
             box = mirror.box(camera) if mirror else None
             wanted: dict[int, Camera | None] = {}
@@ -96,13 +96,13 @@ class World:
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
                 if mirror and box:
                     with self._terrace.reflecting(camera, mirror, box):
-                        self._draw_from(reflected, outlook, True, canvas.multisampled)
-                self._draw_from(direct, outlook, False, canvas.multisampled)
+                        self._draw_from(reflected, outlook, True)
+                self._draw_from(direct, outlook, False)
                 self._signs.draw(camera)
         return [canvas.target for canvas in self._canvases]
 
     def close(self) -> None:
-        release_all(self._cast, self._terrace, self._shadows, self._signs, self._ink, *self._canvases)
+        release_all(self._compositor, self._terrace, self._shadows, self._signs, *self._canvases)
 
     def _stand_signs(self, outlook: Outlook) -> None:
         spots = np.vstack([self._stack.apply(NECK_M), outlook.head.apply(NECK_M)])
@@ -123,17 +123,19 @@ class World:
         others = np.flatnonzero(seen[:-1] & (glass.faces(eyes[:-1]) if glass else True)).tolist()
         return _Sight(camera, others, replace(camera, pose=outlook.rig.viewing_self(camera.pose)) if seen[-1] else None)
 
-    def _draw_from(self, sight: _Sight, outlook: Outlook, in_mirror: bool, sampled: bool) -> None:
+    def _draw_from(self, sight: _Sight, outlook: Outlook, in_mirror: bool) -> None:
         """In the mirror the wearer has a head, and only heads have ink."""
         camera, terrace, own = sight.camera, self._terrace, outlook.own.person
-        if outlook.mirror and not in_mirror:
-            terrace.draw_frame(camera, outlook.mirror)
-        for ball in outlook.balls:
-            terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
-        terrace.draw(camera, outlook.rig.home.position)  # before the people, whose smooth outlines blend with it
-        self._shadows.draw(camera)
-        self._cast.draw(sight.others, camera, sampled)
-        if sight.own:
-            self._cast.draw([len(self.placed) + in_mirror], sight.own, sampled or not in_mirror)
-        self._ink.anchors = set() if in_mirror else {ROOM, BOARD}
-        self._ink.draw(camera, {own: outlook.head, **self._heads} if in_mirror and own else self._heads)
+
+        def scenery() -> None:
+            if outlook.mirror and not in_mirror:
+                terrace.draw_frame(camera, outlook.mirror)
+            for ball in outlook.balls:
+                terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
+            terrace.draw(camera, outlook.rig.home.position)
+            self._shadows.draw(camera)
+
+        heads = {own: outlook.head, **self._heads} if in_mirror and own else self._heads
+        viewport = Viewport((0, 0, camera.width, camera.height), camera, heads, () if in_mirror else (ROOM, BOARD))
+        wearer = [([len(self.placed) + in_mirror], sight.own)] if sight.own else []
+        self._compositor.draw(viewport, [(sight.others, camera), *wearer], scenery)
