@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..render.canvas import Canvas
+from ..render.gl import release_all
 from ..scene.camera import Camera
 from ..scene.pose import RigidPose
 from ..scene.recording import Person
@@ -76,5 +77,4 @@ class Compositor:
             self.layer.draw(viewport)
 
     def release(self) -> None:
-        for part in filter(None, (self.avatars, self.layer, self.canvas)):
-            part.release()
+        release_all(self.avatars, self.layer, self.canvas)

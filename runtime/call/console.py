@@ -30,7 +30,7 @@ class Console:
                 "mute": self._setter(call.audio, "muted", True, "You are muted."),
                 "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
                 "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
-                "stay-in": lambda _: (call.consent.agree(), say("You may be recorded.")),
+                "stay-in": lambda _: self._agree(call),
                 "stats": lambda rest: self._stats(call, rest),
             }
         if host:
@@ -69,6 +69,10 @@ class Console:
             self._say(done)
 
         return act
+
+    def _agree(self, call: "Call") -> None:
+        call.consent.agree()
+        self._say("You may be recorded.")
 
     def _stats(self, call: "Call", rest: str) -> None:
         report = call.stats.report() | call.report()
