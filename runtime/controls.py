@@ -5,9 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ..scene.ink.files import READABLE, load_ink
 from ..scene.packet import pack, unpack
 from ..scene.recording import Person
 from .driving import Drive
+from .ink.assistant import Assistant
 from .ink.exhibit import on_board
 from .ink.page import MAX_PITCH_DEG
 from .ink.pen import Pen
@@ -26,9 +26,6 @@ from .outputs import Outputs
 from .performance import Performance
 from .playback import SUFFIXES, Playback
 from .text import plain_message
-
-if TYPE_CHECKING:
-    from .ink.assistant import Assistant
 
 ASKING_S = 4.0  # within which Q is pressed again, to confirm
 
@@ -46,15 +43,10 @@ class Controls:
         self.on_wake: Callable[[], object] = self.woken.set
         self._asked_s, self._dropped = -math.inf, ExitStack()
         self.page, self.pen = self.performance.page, Pen(self.performance.page)
+        self.assistant = Assistant(self.pen, self._wake)
         if not self.call:
             self.page.say = lambda text: setattr(self, "message", plain_message(text))
         self.performance.start(self.options, self._wake)
-
-    @cached_property
-    def assistant(self) -> "Assistant":
-        from .ink.assistant import Assistant  # a run that nobody watches need not load the ink models
-
-        return Assistant(self.pen, self._wake)
 
     @property
     def ended(self) -> bool:
@@ -71,9 +63,8 @@ class Controls:
     def advance(self, now_s: float) -> list[Moment]:
         if notices := self.performance.notices:
             self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
-        if self.options.watched:
-            self.pen.advance(now_s)
-            self.assistant.advance()
+        self.pen.advance(now_s)
+        self.assistant.advance()
         try:
             return self.performance.advance(now_s)
         except VisavisError as error:
@@ -128,9 +119,8 @@ class Controls:
             self.message = plain_message(error)
 
     def close(self) -> None:
-        if self.options.watched:
-            self.pen.point(None)
-            self.assistant.close()
+        self.pen.point(None)
+        self.assistant.close()
         self._stop()
 
     def _wake(self) -> None:

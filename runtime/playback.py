@@ -122,6 +122,10 @@ class Playback(Performance):
     def ink_alone(self) -> bool:
         return not self._tracks
 
+    def wind_ink(self, time_s: float) -> None:
+        """Make `page` show the recordings' ink as it was then."""
+        self._replay.wind(time_s)
+
     def at(self, time_s: float, absent_too: bool = False) -> Presences:
         """Everyone who is there at any time, between their packets."""
         people = (person for person in self._tracks if absent_too or self.there(person, time_s))
@@ -146,7 +150,7 @@ class Playback(Performance):
         sight, sound = Sight.FACE if self.duration_s else Sight.NO_FACE, Mixed(self._sounds) if self._sounds else None
         for time_s in times_s:
             packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
-            yield replace(Moment.of(time_s, packets, sight), ink=self._replay.wind, sound=sound)
+            yield replace(Moment.of(time_s, packets, sight), ink=self.wind_ink, sound=sound)
 
     def moments(self, seconds: float | None = None) -> Iterator[Moment]:
         """Each frame in order. Avatars alone give one frame, or as many as fill `seconds`."""
@@ -176,7 +180,7 @@ class Playback(Performance):
         return moments
 
     def room_at(self, now_s: float) -> Room:
-        self._replay.wind(time_s := self.position_s if self.duration_s else 0.0)
+        self.wind_ink(time_s := self.position_s if self.duration_s else 0.0)
         return Room.of(self.at(time_s))
 
     def moving(self, now_s: float) -> bool:

@@ -177,8 +177,11 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
             self.state, self.running, self._present, self._handle = xr.SessionState.IDLE, False, True, None
             self.system, self.close = type("System", (), {"name": "Test", "instance": None}), lambda: None
 
-        def frame(self, paint):
-            return paint and paint()
+        def begin_frame(self):
+            return self.reading if self.worn else None, False
+
+        def end_frame(self, pictures):
+            assert not pictures
 
     def poll(_):
         if not events:
@@ -195,7 +198,8 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
         )
         for _ in range(2):
             clock[0] += 3
-            linked.step(lambda: replace(reading_at(0), tracked=tracked))
+            Scripted.reading = replace(reading_at(0), tracked=tracked)
+            linked.begin_frame()
         return " ".join(told)
 
     for name, act in {"poll_event": poll, "begin_session": lambda *_: None, "end_session": lambda _: None}.items():
