@@ -12,21 +12,20 @@ import cv2
 import numpy as np
 from loop import DATA, report
 from tracking import SENSOR_NOISE
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.hand_reader import HandReader
-from visavis.capture.person_tracker import PersonTracker
-from visavis.capture.pose_tracker import PoseTracker
-from visavis.capture.region import Region
 from visavis.capture.sources import open_source
-from visavis.models.motion.hand_fit import HandFit
+from visavis.capture.tracking.body_tracker import PersonTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.hand_reader import HandReader
+from visavis.capture.tracking.pose_tracker import PoseTracker
+from visavis.capture.tracking.region import Region
+from visavis.models.motion.hand_lifting import HandFit
 from visavis.runtime import open_avatar
-from visavis.runtime.motion.webcam import WebcamSolver
+from visavis.runtime.inputs.webcam import WebcamSolver
 from visavis.scene.avatar import Avatar
-from visavis.scene.body_landmarks import LANDMARK_OF
+from visavis.scene.body.skeleton import ELBOWS, LANDMARK_OF, SHOULDERS, WRISTS
 from visavis.scene.camera import Camera
 from visavis.scene.observation import Frame, Observation
 from visavis.scene.packet import pack, unpack
-from visavis.scene.skeleton import ELBOWS, SHOULDERS, WRISTS
 
 JOINTS, TIPS = [*SHOULDERS, *ELBOWS, *WRISTS], [4, 8, 12, 16, 20]
 PARTS = {"shoulders": slice(0, 2), "elbows": slice(2, 4), "wrists": slice(4, 6), "fingertips": slice(6, 16)}

@@ -13,9 +13,9 @@ import numpy as np
 from callbed.simulated import Transit, joints_of, received
 from visavis.runtime import Drive
 from visavis.runtime.call.bodies import Arrival, Bodies
-from visavis.runtime.motion.track import MotionTrack, motion_of
-from visavis.scene.skeleton import USUAL_SKELETON
-from visavis.training.motion.clips import read_clips
+from visavis.runtime.session.playback import MotionTrack, motion_of
+from visavis.scene.body.skeleton import USUAL_SKELETON
+from visavis.training.motion.data import read_clips
 
 DISPLAY_HZ, SECONDS, SETTLE_S = 60, 5.0, 1.0
 TIMES_S = np.arange(0.004, SECONDS, 1 / DISPLAY_HZ)

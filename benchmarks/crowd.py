@@ -14,14 +14,14 @@ from contextlib import closing, contextmanager
 import cv2
 import numpy as np
 from callbed.crowd import CrowdedCall
-from visavis.render.context import make_headless_current
-from visavis.render.gl import Target, renderer_name
-from visavis.runtime import Options, Stage, cast
-from visavis.runtime.controls import Controls
-from visavis.runtime.ink.easel import InkLayer
-from visavis.runtime.loop import step
-from visavis.runtime.outputs import Outputs
-from visavis.runtime.xr.painter import Painter
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target, renderer_name
+from visavis.runtime import Options, Stage
+from visavis.runtime.drawing import batch as cast
+from visavis.runtime.ink.layer import InkLayer
+from visavis.runtime.session.loop import Session, step
+from visavis.runtime.session.outputs import Outputs
+from visavis.runtime.xr.display import XrFrame
 from xrbed.readings import hand_at, reading_at
 
 # isort: split
@@ -32,7 +32,7 @@ Frame = Callable[[float], list[Target]]
 
 
 @contextmanager
-def room(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
+def room(controls: Session, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
     """The viewer's picture, with no window."""
     with closing(Stage(InkLayer(controls.page, controls.pen, outputs.stats), outputs.stats, headless=True)) as stage:
 
@@ -45,21 +45,21 @@ def room(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iterato
 
 
 @contextmanager
-def window(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
+def window(controls: Session, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
     """The viewer itself, with its panel beside the picture."""
-    from visavis.render.window import Window
-    from visavis.runtime.viewer import Viewer
+    from visavis.render.ui.window import Window
+    from visavis.runtime.ui.viewer import Viewer
 
     with Window.opened() as opened, closing(Viewer(controls, opened)) as viewer:
         yield lambda _: step(controls, viewer) or []
 
 
 @contextmanager
-def headset(controls: Controls, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
+def headset(controls: Session, outputs: Outputs, size: tuple[int, int]) -> Iterator[Frame]:
     """All that `--xr` does between the runtime's reading and its compositor, with the head and hands moving."""
     make_headless_current()
     swapchains = [Target(size), Target(size)]
-    with closing(Painter(controls)) as painter:
+    with closing(XrFrame(controls)) as painter:
 
         def frame(time_s: float) -> list[Target]:
             hands = hand_at((-0.2, 1.2, -0.3), side=0), hand_at((0.2 + 0.1 * np.sin(3 * time_s), 1.3, -0.4))
@@ -88,7 +88,7 @@ def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, pic
     outputs = Outputs(call, options)
     with (
         outputs.writing(),
-        closing(Controls(outputs)) as controls,
+        closing(Session(outputs)) as controls,
         opening(controls, outputs, size) as frame,
     ):
         gc.freeze()  # as the loop does

@@ -8,18 +8,18 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from visavis.capture.face_tracker import FaceTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.calibration import openings
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
-from visavis.scene.avatar_file import load_avatar
-from visavis.scene.files import asset
-from visavis.scene.landmarks import IRISES
+from visavis.scene.face.landmarks import IRISES
 from visavis.scene.mesh import split_seams
 from visavis.scene.packet import pack, unpack
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.scene.storage.files import asset
+from visavis.training.common.template import load_template
 from visavis.training.demo_assets import DEMO_AVATARS
 from visavis.training.studio import CAMERAS, LIGHTS, TAKES, Studio, frames
-from visavis.training.template.value import load_template
 
 MEASURES = ("left_lid_m", "right_lid_m", "mouth_m", "gaze_yaw_rad", "gaze_pitch_rad")
 DRIVERS = (("lps", "laptop", "lamp"), ("Black_F_1", "laptop", "lamp"), ("MENA_M_1", "portrait", "office"))

@@ -17,14 +17,13 @@ from unittest import mock
 
 import numpy as np
 from visavis.models.engine import open_tensorrt, why_no_tensorrt
-from visavis.models.engines.cpu import CpuGraph
-from visavis.models.engines.graph import shapes_of
-from visavis.models.engines.race import TOLERANCES, cause_of, disagreement, race
+from visavis.models.engines.cpu import CpuGraph, shapes_of
+from visavis.models.engines.trials import TOLERANCES, cause_of, disagreement, race
 from visavis.runtime import cli, save_motion
-from visavis.scene.files import asset
-from visavis.scene.motion import MODEL_FPS, Motion
+from visavis.scene.body.motion import MODEL_FPS, Motion
+from visavis.scene.body.skeleton import JOINTS, USUAL_SKELETON
 from visavis.scene.rotations import from_vectors
-from visavis.scene.skeleton import JOINTS, USUAL_SKELETON
+from visavis.scene.storage.files import asset
 
 COMMANDS = (
     "demo --headless --seconds 0.2 --size 64x64 --out face.png",

@@ -11,11 +11,11 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 from tracking import CHIN, FOREHEAD, LIDS, LIPS, NOSE_BRIDGE, blinks_in, lag_ms, opening, show, steps
-from visavis.capture.face_memory import FaceMemory
-from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.landmark_cache import LandmarkCache
 from visavis.models.face.eye_reader import EyeReader
-from visavis.scene.landmarks import LIP_RIM
+from visavis.scene.face.landmarks import LIP_RIM
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 KEPT_DEPTH = 0.75
@@ -25,8 +25,8 @@ COUNTS = ("blinks", "kept")
 def measure(frames, fps):
     """The figures for `frames`, which show one face throughout."""
     modes, both = [(FaceTracker(every_frame=every), EyeReader()) for every in (True, False)], []
-    learn, runs = FaceMemory.learn, []
-    with patch.object(FaceMemory, "learn", lambda *given: runs.append(learn(*given))):
+    learn, runs = LandmarkCache.learn, []
+    with patch.object(LandmarkCache, "learn", lambda *given: runs.append(learn(*given))):
         for frame in frames:
             both.append([eyes.landmarks(tracker.track(frame))[:, :2] for tracker, eyes in modes])
     exact, found = np.swapaxes(both, 0, 1) * (1000 / np.median(opening(np.array(both)[:, 0], [(FOREHEAD, CHIN)])))

@@ -18,12 +18,11 @@ from torch import nn
 from visavis.models.ink.handwriting import Handwriting
 from visavis.models.ink.letters import ALPHABET, LETTERS_AND_DIGITS
 from visavis.models.ink.planar import Drawing, bounds, spaced
+from visavis.scene.ink.datasets import find_set, load_set
 from visavis.scene.ink.files import save_ink
-from visavis.scene.ink.plane import Plane
-from visavis.scene.ink.sets import find_set, load_set
-from visavis.scene.ink.stroke import Ink
-from visavis.training.ink.hands import Hand, by_writer, hands_in, shares
-from visavis.training.loop import Schedule, fit
+from visavis.scene.ink.stroke import Ink, Plane
+from visavis.training.common.loop import Schedule, fit
+from visavis.training.ink.composing import WriterSamples, by_writer, hands_in, shares
 
 Written = dict[str, list[Drawing]]  # one writer's two samples of each character, as they lay in the writing box
 
@@ -122,12 +121,12 @@ def pictures(glyphs: Sequence[Drawing]) -> torch.Tensor:
     return torch.from_numpy(drawn) / 255
 
 
-def labelled(hands: Sequence[Hand]) -> tuple[list[str], list[Drawing]]:
+def labelled(hands: Sequence[WriterSamples]) -> tuple[list[str], list[Drawing]]:
     pairs = [(character, glyph) for hand in hands for character, alike in hand.glyphs.items() for glyph in alike]
     return [character for character, _ in pairs], [glyph for _, glyph in pairs]
 
 
-def trained_judge(hands: list[Hand]) -> Callable[[Sequence[Drawing]], list[str]]:
+def trained_judge(hands: list[WriterSamples]) -> Callable[[Sequence[Drawing]], list[str]]:
     """A classifier of pictures, trained on real characters only. It shares no weights or features with the models."""
     torch.manual_seed(0)
     text, glyphs = labelled(hands)
@@ -152,7 +151,7 @@ def trained_judge(hands: list[Hand]) -> Callable[[Sequence[Drawing]], list[str]]
     return lambda asked: [LETTERS_AND_DIGITS[index] for index in judge(pictures(asked)).argmax(1)]
 
 
-def legibility(hand: Handwriting, unseen: dict[str, Written], judge: Callable, real: list[Hand]) -> None:
+def legibility(hand: Handwriting, unseen: dict[str, Written], judge: Callable, real: list[WriterSamples]) -> None:
     print("Characters that a separately trained classifier reads, one at a time, all 62 equally often")
     random = np.random.default_rng(0)
     text, glyphs = labelled(real)

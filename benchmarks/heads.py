@@ -14,18 +14,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.person_mask import PersonMask
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.stills import PersonMask
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
-from visavis.render.avatar import AvatarRenderer
-from visavis.render.context import make_headless_current
-from visavis.render.gl import Target
+from visavis.render.avatars.avatar import AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
 from visavis.runtime import enroll, open_avatar
-from visavis.scene.bust import view_direction
+from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
-from visavis.training.preview import Portrayer
+from visavis.training.enrolment.held_out import Portrayer
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 TARGET = 0.92

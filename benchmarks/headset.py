@@ -15,37 +15,34 @@ import numpy as np
 import torch
 from headset_scoring import Likeness, Shot, row
 from scipy.spatial import KDTree
-from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit, gazes
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
-from visavis.models.face.fit import LatentFit, encoder_input
-from visavis.models.face.headset_fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
-from visavis.models.face.headset_reader import Fitting, HeadsetReader
-from visavis.models.face.headset_views import READERS
+from visavis.models.face.fit import LatentFit, align, encoder_input
 from visavis.models.face.prior import FlowPrior, load_arrays
-from visavis.models.face.sighting import align
-from visavis.scene.avatar_file import load_avatar
-from visavis.scene.bust import view_direction
+from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
+from visavis.models.headset.reader import READERS, Fitting, HeadsetReader
+from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
-from visavis.scene.files import asset
 from visavis.scene.pose import fit_similarity
 from visavis.scene.presence import LATENT_SIZE
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.scene.storage.files import asset
+from visavis.training.common.flow_prior import Kind, fresh_prior, train_prior
+from visavis.training.common.template import Part, load_template
 from visavis.training.demo_assets import DEMO_AVATARS
-from visavis.training.examples import make_examples
-from visavis.training.flow_prior import Kind, fresh_prior, train_prior
+from visavis.training.enrolment.frames.selection import collect_keyframes
+from visavis.training.enrolment.geometry.shapes import fit_shapes
+from visavis.training.enrolment.geometry.tracking import start_tracking
+from visavis.training.enrolment.latent import make_examples, summary_layer
 from visavis.training.headset.adapt import Adaptation
 from visavis.training.headset.filming import film_headset
 from visavis.training.headset.heads import Heads
-from visavis.training.headset.priors import CODE_NOISE_MM
-from visavis.training.keyframes import collect_keyframes
-from visavis.training.latent import summary_layer
-from visavis.training.shapes import fit_shapes
+from visavis.training.headset.sessions import CODE_NOISE_MM
 from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, Take, film, frames
 from visavis.training.studio.head import eye_turns, weights_of
-from visavis.training.template.value import Part, load_template
-from visavis.training.tracking import start_tracking
 
 EVERY, PLACEMENTS, SLIP_MM = 5, 4, 5.0
 AHEAD, REST = np.array([0, 0, 1]), np.zeros(LATENT_SIZE, np.float32)

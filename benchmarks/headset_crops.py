@@ -10,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 from headset_scoring import Likeness, Shot, row
-from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.headset.pictures import Crop
 from visavis.capture.sources import open_source
-from visavis.models.face.headset_fit import STEPS, HeadsetFit, shipped_prior
-from visavis.models.face.headset_reader import PICTURE_PX, HeadsetReader
-from visavis.models.face.headset_views import CORNERS
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.solver import FaceSolver
-from visavis.scene.avatar_file import load_avatar
+from visavis.models.headset.fit import STEPS, HeadsetFit, shipped_prior
+from visavis.models.headset.reader import CORNERS, PICTURE_PX, HeadsetReader
 from visavis.scene.camera import Camera
+from visavis.scene.storage.avatar_file import load_avatar
 from visavis.training.headset.adapt import Adaptation
 
 SPANS_M, RAISED_M = (0.052, 0.052, 0.1), (0.005, 0.005, -0.005)

@@ -14,8 +14,8 @@ from visavis.capture.headset.pictures import Crop
 from visavis.capture.sources import open_source
 from visavis.models.face.arkit import gazes
 from visavis.models.face.calibration import openings
-from visavis.models.face.headset_fit import HeadsetFit, shipped_prior
-from visavis.models.face.headset_reader import PICTURE_PX, HeadsetReader
+from visavis.models.headset.fit import HeadsetFit, shipped_prior
+from visavis.models.headset.reader import PICTURE_PX, HeadsetReader
 from visavis.runtime.library import open_avatar
 from visavis.scene.camera import Camera
 from visavis.scene.pose import RigidPose

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from visavis.models.face.decoder import FaceDecoder
-from visavis.render.avatar import BACKGROUND, AvatarRenderer
-from visavis.render.context import make_headless_current
-from visavis.render.gl import Target
-from visavis.scene.bust import view_direction
+from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
+from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.pose import RigidPose
 

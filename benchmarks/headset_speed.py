@@ -5,12 +5,12 @@ from time import thread_time
 
 import cv2
 import numpy as np
+from visavis.capture.headset.cameras import HeadsetCameras
 from visavis.capture.headset.pictures import Crop
-from visavis.capture.headset.rig import Rig
-from visavis.models.face.headset_fit import HeadsetFit, shipped_prior
-from visavis.models.face.headset_reader import PICTURE_PX, HeadsetReader
-from visavis.runtime.headset.demo import DEMO_FILES
-from visavis.runtime.headset.settings import adapted_path, load_adapted
+from visavis.models.headset.fit import HeadsetFit, shipped_prior
+from visavis.models.headset.reader import PICTURE_PX, HeadsetReader
+from visavis.runtime.inputs.headset import DEMO_FILES
+from visavis.runtime.inputs.headset_settings import adapted_path, load_adapted
 from visavis.runtime.library import open_avatar
 
 
@@ -19,7 +19,7 @@ def main():
     parser.add_argument("--adapted", action="store_true", help="after `visavis headset adapt lee`")
     adapted = parser.parse_args().adapted
     cv2.setNumThreads(0)
-    rig, avatar = Rig.of([str(path) for path in DEMO_FILES]), open_avatar()
+    rig, avatar = HeadsetCameras.of([str(path) for path in DEMO_FILES]), open_avatar()
     frames = [(time_s, [cv2.resize(each[..., 0], (240, 240)) for each in seen]) for time_s, seen in rig.frames()]
     rig.close()
     prior = load_adapted(adapted_path(avatar, None), avatar) if adapted else shipped_prior(avatar)

@@ -13,22 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pyvirtualcam
-from visavis.capture.links.livelink import LiveLinkReader
-from visavis.capture.links.vmc import VmcReader
-from visavis.capture.sound import BLOCK, RATE, new_resampler, read_blocks
+from visavis.capture.audio.blocks import BLOCK, RATE, new_resampler, read_blocks
+from visavis.capture.mocap.phones import LiveLinkReader
+from visavis.capture.mocap.vmc import VmcReader
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.lips import Lips
 from visavis.runtime import Drive, Moment, Options, View, open_avatar
-from visavis.runtime.inputs import Pace
-from visavis.runtime.links.livelink import LiveLinkWriter
-from visavis.runtime.links.pose import Pose, Subject
-from visavis.runtime.links.sending import Sending
-from visavis.runtime.links.solver import MocapSolver
-from visavis.runtime.links.vmc import VmcWriter
-from visavis.runtime.sound.voice import Voice
+from visavis.runtime.inputs.base import SourceClock
+from visavis.runtime.inputs.mocap import MocapSolver
+from visavis.runtime.inputs.voice import Voice
+from visavis.runtime.outputs.mocap import LiveLinkWriter, MocapPose, MocapSubject, VmcWriter
+from visavis.runtime.session.sending import Sending
 from visavis.runtime.stats import Stats
+from visavis.scene.body.skeleton import BodyPose
 from visavis.scene.packet import pack
-from visavis.scene.skeleton import BodyPose
 
 TUNED_ON, HELD_OUT = ("grid_bbaf2n", "grid_brbk7n"), ("grid_lbax4n", "grid_swiz3n")
 INNER_LIPS, GRID_FPS = [13, 14], 25
@@ -82,8 +80,8 @@ def camera(drive: Drive, faces: list[Moment]) -> None:
 
 
 def inputs(faces: list[Moment]) -> None:
-    subject, solver = Subject(next(iter(faces[0].packets))), MocapSolver(open_avatar())
-    poses = [Pose(subject, *with_body(moment).presences.values()) for moment in faces]
+    subject, solver = MocapSubject(next(iter(faces[0].packets))), MocapSolver(open_avatar())
+    poses = [MocapPose(subject, *with_body(moment).presences.values()) for moment in faces]
     for name, writer, reader in (
         ("livelink", LiveLinkWriter(), LiveLinkReader()),
         ("vmc", VmcWriter(None), VmcReader()),
@@ -100,7 +98,7 @@ def inputs(faces: list[Moment]) -> None:
 def lips(clip: Path) -> float:
     """Pearson's r between the gap of the avatar's lips, from the sound alone, and that of the tracked ones."""
     avatar, tracked = open_avatar(), np.load(clip.with_suffix(".npy"))[:, INNER_LIPS, :2]
-    with closing(Voice(Pace(False), clip)) as voice:
+    with closing(Voice(SourceClock(False), clip)) as voice:
         faces = [from_arkit(avatar, voice.mouth(frame / GRID_FPS, seen=False)) for frame in range(len(tracked))]
     basis = avatar.landmarks["basis"][: len(faces[0]), INNER_LIPS, 1]
     return float(

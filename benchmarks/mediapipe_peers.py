@@ -10,8 +10,8 @@ from zipfile import ZipFile
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from visavis.capture import model_files
-from visavis.capture.graph_edits import packed
+from visavis.capture.tracking import model_files
+from visavis.capture.tracking.network import packed
 
 
 def require_no_network(usage):

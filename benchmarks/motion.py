@@ -11,16 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import motion_measures as measures
 import numpy as np
 from visavis.models.motion.completer import Completer, complete_together
 from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.predictor import Predictor, forecast_motion
 from visavis.models.motion.solver import complete_motion, headset_targets
-from visavis.scene.motion import MODEL_FPS, Motion
-from visavis.scene.refit import at_frames
-from visavis.scene.skeleton import HEAD
-from visavis.training.motion import measures
-from visavis.training.motion.clips import Clip, read_clips
+from visavis.scene.body.motion import MODEL_FPS, Motion, at_frames
+from visavis.scene.body.skeleton import HEAD
+from visavis.training.motion.data import TrainingClip, read_clips
 
 SECONDS, SEED_FRAMES, WALKING_M_S = 20, 60, 0.3
 SECOND = round(MODEL_FPS)
@@ -34,7 +33,7 @@ def held(motion: Motion, frames: slice) -> np.ndarray:
     return motion.rotations[frames, None].repeat(len(measures.LEADS), 1)
 
 
-def prediction(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+def prediction(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     def forecast(motion: Motion, frames: slice) -> np.ndarray:
         return forecast_motion(motion, measures.LEADS, weights).rotations[frames]
 
@@ -63,7 +62,7 @@ def rolled_out(seeds: list[Motion], weights: Path | None) -> list[Motion]:
     return [replace(seed, rotations=turns, hips=hips) for seed, (turns, hips) in zip(seeds, tracks, strict=True)]
 
 
-def walks(clips: list[Clip]) -> Iterator[Motion]:
+def walks(clips: list[TrainingClip]) -> Iterator[Motion]:
     """The takes that CMU calls a walk and no more, less any standing at their ends."""
     for motion in (clip.motion for clip in clips if clip.description.lower() in ("walk", "slow walk")):
         moving = np.flatnonzero(np.linalg.norm(np.diff(motion.hips, axis=0), axis=1) * motion.fps > WALKING_M_S)
@@ -71,7 +70,7 @@ def walks(clips: list[Clip]) -> Iterator[Motion]:
             yield at_frames(motion, np.arange(moving[0], moving[-1] + 2))
 
 
-def continuation(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+def continuation(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     takes = list(walks(clips))
     seeds = [at_frames(take, np.arange(SEED_FRAMES) + (len(take.hips) - SEED_FRAMES) // 2) for take in takes]
     joints = [measures.body_joints(take) for take in takes]
@@ -101,7 +100,7 @@ def network_alone(motion: Motion, weights: Path | None) -> Motion:
     return replace(motion, rotations=np.array([completer.step(seen).rotations for seen in headset_targets(motion)]))
 
 
-def completion(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+def completion(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     ways = {"true motion": lambda motion, _: motion, "network alone": network_alone, "with the solver": complete_motion}
     for name, way in ways.items():
         scores = []
@@ -134,7 +133,7 @@ def completion_ms(motion: Motion, bodies: int, weights: Path | None) -> np.ndarr
     return milliseconds(lambda frame: complete_together(completers, [seen[frame]] * bodies), len(seen))
 
 
-def speed(clips: list[Clip], weights: Path | None) -> Iterator[str]:
+def speed(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     motion = max((clip.motion for clip in clips), key=lambda motion: len(motion.hips))
     yield "ms of one core: median and 99th percentile"
     for bodies in (1, 8):

@@ -13,14 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from motion_measures import LEADS, prediction_errors
 from visavis.models.motion.conventions import HISTORY, knot_weights
 from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
 from visavis.models.motion.networks.poses import straightened
-from visavis.scene.motion import Motion
-from visavis.scene.skeleton import in_parents
-from visavis.training.motion.batches import Corpus, poses_of
-from visavis.training.motion.clips import read_clips
-from visavis.training.motion.measures import LEADS, prediction_errors
+from visavis.scene.body.motion import Motion
+from visavis.scene.body.skeleton import in_parents
+from visavis.training.motion.data import Corpus, poses_of, read_clips
 from visavis.training.motion.prediction import PREDICTION, prediction_loss
 
 KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)

@@ -13,10 +13,9 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
-from visavis.runtime.motion.clips import complete_clip, continue_clip, predict_clip
-from visavis.scene.bvh import load_bvh, save_bvh
-from visavis.scene.retarget import Retargeting
-from visavis.scene.rig import Clip, Posing
+from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
+from visavis.scene.body.bvh import Clip, Posing, load_bvh, save_bvh
+from visavis.scene.body.retarget import Retargeting
 
 LEADS_S = 0.1, 0.2, 0.4
 

@@ -9,17 +9,17 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from visavis.render.gl import renderer_name
+from visavis.render.gl.objects import renderer_name
 from visavis.runtime import Drive, Stage, View
 from visavis.runtime.call.ink_link import InkLink
+from visavis.runtime.ink.anchors import Pointer
 from visavis.runtime.ink.assistant import Assistant
-from visavis.runtime.ink.easel import InkLayer
+from visavis.runtime.ink.layer import InkLayer
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
-from visavis.runtime.ink.pointer import Pointer
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.moment import Presences, Room
-from visavis.runtime.session import SWITCH_S
+from visavis.runtime.ui.run import SWITCH_S
 
 SIZE, STROKES, SAMPLES, FRAMES = (1280, 720), 2000, 40, 40
 # With --cpu, the time of all threads together, which a busy machine sways less.

@@ -10,10 +10,9 @@ from itertools import combinations
 
 from loop import DATA
 from visavis.capture.sources import open_source
-from visavis.training.keyframes import Collector, watched
-from visavis.training.photo_reader import PhotoReader
-from visavis.training.photos import one_person
-from visavis.training.template.value import load_template
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.frames.photos import PhotoReader, one_person
+from visavis.training.enrolment.frames.selection import Collector, watched
 
 
 def main():

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor, nn
-from visavis.models.ink.cose import CANDIDATES, representatives, typical
-from visavis.models.ink.curves import CODE, POINTS, frame_of, joined, split
+from visavis.models.ink.cose import CANDIDATES, CODE, POINTS, frame_of, joined, representatives, split, typical
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
 from visavis.models.ink.planar import Drawing, resampled
-from visavis.training.ink.next_strokes import Batch, Examples
+from visavis.training.ink.cose import StrokeBatchIndices, StrokeExamples
 
 _STEPS = 8  # the coder reads and writes four points a step, which trains it four times as far in its time
 _KEPT = np.linspace(0, POINTS - 1, 10).round().astype(int)  # the points of each stroke that the predictor reads
@@ -73,8 +72,8 @@ class SequencePredictor(nn.Module):
         asked = ranks + 1 >= counts[:, None] * len(_KEPT)
         return *self(points, points.diff(dim=1, prepend=points[:, :1]), ranks, asked, None), asked
 
-    def loss(self, examples: Examples) -> Callable[[float], Tensor]:
-        def loss_on(batch: Batch) -> Tensor:
+    def loss(self, examples: StrokeExamples) -> Callable[[float], Tensor]:
+        def loss_on(batch: StrokeBatchIndices) -> Tensor:
             before = np.arange(batch.context.shape[1] + 1) < batch.counts[:, None]
             order = np.where(before, np.pad(batch.context, ((0, 0), (0, 1))), batch.target[:, None])
             curves = joined(examples.shapes[order][:, :, _KEPT], examples.boxes[order])

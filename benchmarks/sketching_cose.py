@@ -10,15 +10,12 @@ import torch
 from sketching_baselines import SequenceCoder, SequencePredictor
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
-from visavis.models.ink.cose import Cose
-from visavis.models.ink.curves import MOST_CONTEXT, chamfer, split
+from visavis.models.ink.cose import MOST_CONTEXT, Cose, chamfer, split
 from visavis.models.ink.planar import Drawing, bounds, resampled
-from visavis.scene.ink.sets import find_set, load_set
-from visavis.training.ink.cose import RECIPE, VALIDATION, training_drawings
-from visavis.training.ink.course import Course
+from visavis.scene.ink.datasets import find_set, load_set
+from visavis.training.common.loop import Course
+from visavis.training.ink.cose import RECIPE, VALIDATION, StrokeExamples, reconstruction, training_drawings
 from visavis.training.ink.diagrams import compose_diagrams
-from visavis.training.ink.next_strokes import Examples
-from visavis.training.ink.stroke_codes import reconstruction
 
 DENSE = 128  # points on each curve when it is measured
 
@@ -61,7 +58,7 @@ def baselines(data: Path, folder: Path) -> tuple[SequenceCoder, SequencePredicto
     drawings, copies = training_drawings(data, random)
     course, coder, predictor = Course(RECIPE, folder, None, lambda *_: None), SequenceCoder(), SequencePredictor()
     course.train("stroke codes", coder, reconstruction(coder, drawings, copies))
-    course.train("next strokes", predictor, predictor.loss(Examples(drawings, copies, random)))
+    course.train("next strokes", predictor, predictor.loss(StrokeExamples(drawings, copies, random)))
     return coder, predictor
 
 

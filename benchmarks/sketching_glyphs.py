@@ -9,16 +9,14 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
-from visavis.models.ink.curves import chamfer
-from visavis.models.ink.glyphs import centred, cloud_of_pixels
+from visavis.models.ink.cose import chamfer
 from visavis.models.ink.planar import Drawing, spaced
-from visavis.models.ink.sketch import Sketch, forms
+from visavis.models.ink.sketch import Sketch, centred, cloud_of_pixels, forms
 from visavis.models.ink.sketch_networks import CloudEncoder
 from visavis.models.ink.tracing import imagined, trace
-from visavis.scene.ink.sets import InkSet, find_set, load_set
-from visavis.training.ink.course import Course
-from visavis.training.ink.glyph_losses import telling_apart
-from visavis.training.ink.sketch import RECIPE, VALIDATION
+from visavis.scene.ink.datasets import InkSet, find_set, load_set
+from visavis.training.common.loop import Course
+from visavis.training.ink.sketch import RECIPE, VALIDATION, telling_apart
 
 WAYS, EPISODES, TRACED = 20, 200, 300
 UNITS_PER_PX = 10

@@ -12,25 +12,25 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 from likeness import SHARED, row
-from visavis.capture.face_tracker import FaceTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
-from visavis.render.avatar import BACKGROUND, AvatarRenderer
-from visavis.render.gl import Target
-from visavis.scene.avatar_file import load_avatar
-from visavis.scene.bust import view_direction
+from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
+from visavis.render.gl.objects import Target
+from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.observation import Frame
 from visavis.scene.pose import RigidPose
-from visavis.training import build
-from visavis.training.enroll import enroll
-from visavis.training.rigs import enrolment as rigs
-from visavis.training.rigs.layouts import LAYOUTS
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training.common.rig_formats import LAYOUTS
+from visavis.training.common.template import load_template
+from visavis.training.enrolment import build
+from visavis.training.enrolment.enroll import enroll
+from visavis.training.enrolment.multiview import enroll as rigs
 from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, film
-from visavis.training.studio.region import FaceRegion
+from visavis.training.studio.head import FaceRegion
 from visavis.training.studio.rig_capture import write_capture
 from visavis.training.studio.takes import head_pose
-from visavis.training.template.value import load_template
 
 DATA = SHARED / "data"
 SETUPS = {

@@ -9,9 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 from scipy.signal import find_peaks
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.smoothing import LandmarkSmoother
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.face_tracker import FaceTracker, LandmarkSmoother
 from visavis.scene.observation import Frame
 
 FOREHEAD, CHIN, NOSE_BRIDGE = 10, 152, 6

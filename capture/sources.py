@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from .cameras import CameraDevice, list_cameras, open_camera
-from .recorded import RecordedSource, open_file
-from .source import Source
-from .streams import SCHEMES, open_stream
+from .video.cameras import CameraDevice, list_cameras, open_camera
+from .video.live import Source
+from .video.streams import SCHEMES, RecordedSource, open_file, open_stream
 
 __all__ = ["CameraDevice", "Source", "is_stored", "list_cameras", "open_source"]
 

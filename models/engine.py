@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 
 from ..scene.avatar import Arrays
 from ..scene.errors import VisavisError
-from ..scene.files import asset
-from .engines.cpu import CpuGraph
-from .engines.graph import Graph as Graph
+from ..scene.storage.files import asset
+from .engines.cpu import CpuGraph, Graph
 from .engines.trials import ChosenGraph, Trials
 
 if TYPE_CHECKING:

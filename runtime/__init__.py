@@ -8,74 +8,66 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..models.motion.solver import BodySolver as BodySolver
+    from ..scene.body.retarget import load_motion as load_motion
+    from ..scene.body.retarget import save_motion as save_motion
     from ..scene.errors import VisavisError as VisavisError
     from ..scene.ink.files import load_ink as load_ink
-    from ..scene.ink.plane import Plane as Plane
     from ..scene.ink.stroke import Ink as Ink
+    from ..scene.ink.stroke import Plane as Plane
     from ..scene.ink.stroke import Stroke as Stroke
-    from ..scene.plain_rig import save_motion as save_motion
-    from ..scene.retarget import load_motion as load_motion
     from ..scene.targets import BodyTargets as BodyTargets
     from ..scene.targets import HandTarget as HandTarget
     from .call.call import Call as Call
-    from .call.host import Host as Host
-    from .call.invite import Invite as Invite
-    from .call.settings import Hosting as Hosting
-    from .call.settings import Manner as Manner
-    from .driving import Drive as Drive
-    from .enrolment import enroll as enroll
-    from .exporting import export as export
-    from .headset.commands import adapt_to_headset as adapt_to_headset
-    from .headset.input import Headset as Headset
+    from .drawing.stage import Stage as Stage
+    from .ink.anchors import Pointer as Pointer
     from .ink.page import Page as Page
     from .ink.pen import Pen as Pen
-    from .ink.pointer import Pointer as Pointer
     from .ink.saving import save_ink as save_ink
+    from .inputs.headset import Headset as Headset
     from .library import open_avatar as open_avatar
     from .library import shipped_avatars as shipped_avatars
     from .moment import Moment as Moment
+    from .net.invite import Hosting as Hosting
+    from .net.invite import Invite as Invite
+    from .net.invite import Manner as Manner
+    from .net.server import Host as Host
     from .options import Options as Options
     from .options import View as View
-    from .playback import Playback as Playback
-    from .session import run as run
-    from .stage import Stage as Stage
+    from .session.drive import Drive as Drive
+    from .session.enrolment import adapt_to_headset as adapt_to_headset
+    from .session.enrolment import enroll as enroll
+    from .session.export import export as export
+    from .session.playback import Playback as Playback
     from .trainers import train as train
+    from .ui.run import run as run
 
-_HOMES = {
-    "BodySolver": "..models.motion.solver",
-    "BodyTargets": "..scene.targets",
-    "Call": ".call.call",
-    "Drive": ".driving",
-    "HandTarget": "..scene.targets",
-    "Headset": ".headset.input",
-    "Host": ".call.host",
-    "Hosting": ".call.settings",
-    "Ink": "..scene.ink.stroke",
-    "Invite": ".call.invite",
-    "Manner": ".call.settings",
-    "Moment": ".moment",
-    "Options": ".options",
-    "Page": ".ink.page",
-    "Pen": ".ink.pen",
-    "Plane": "..scene.ink.plane",
-    "Playback": ".playback",
-    "Pointer": ".ink.pointer",
-    "Stage": ".stage",
-    "Stroke": "..scene.ink.stroke",
-    "View": ".options",
-    "VisavisError": "..scene.errors",
-    "adapt_to_headset": ".headset.commands",
-    "enroll": ".enrolment",
-    "export": ".exporting",
-    "load_ink": "..scene.ink.files",
-    "load_motion": "..scene.retarget",
-    "open_avatar": ".library",
-    "run": ".session",
-    "save_ink": ".ink.saving",
-    "save_motion": "..scene.plain_rig",
-    "shipped_avatars": ".library",
-    "train": ".trainers",
+_EXPORTS = {
+    "..models.motion.solver": "BodySolver",
+    "..scene.body.retarget": "load_motion save_motion",
+    "..scene.errors": "VisavisError",
+    "..scene.ink.files": "load_ink",
+    "..scene.ink.stroke": "Ink Plane Stroke",
+    "..scene.targets": "BodyTargets HandTarget",
+    ".call.call": "Call",
+    ".drawing.stage": "Stage",
+    ".ink.anchors": "Pointer",
+    ".ink.page": "Page",
+    ".ink.pen": "Pen",
+    ".ink.saving": "save_ink",
+    ".inputs.headset": "Headset",
+    ".library": "open_avatar shipped_avatars",
+    ".moment": "Moment",
+    ".net.invite": "Hosting Invite Manner",
+    ".net.server": "Host",
+    ".options": "Options View",
+    ".session.drive": "Drive",
+    ".session.enrolment": "adapt_to_headset enroll",
+    ".session.export": "export",
+    ".session.playback": "Playback",
+    ".trainers": "train",
+    ".ui.run": "run",
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 

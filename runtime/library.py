@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..scene.avatar import Avatar
-from ..scene.avatar_file import load_avatar
 from ..scene.errors import VisavisError
-from ..scene.files import asset
+from ..scene.storage.avatar_file import load_avatar
+from ..scene.storage.files import asset
 
 DEFAULT_AVATAR = "lee"
 RIGGED_SUFFIXES = (".vrm", ".glb", ".gltf")

@@ -6,12 +6,12 @@ from enum import Enum
 
 import numpy as np
 
+from ..capture.audio.blocks import Sound
 from ..scene.observation import Observation
 from ..scene.packet import unpack
 from ..scene.presence import Presence
-from ..scene.recording import Person
+from ..scene.storage.recording import Person
 from .easing import at_rest
-from .sound.tracks import Sound
 
 NOT_RECORDED = "Not recorded"
 STILL_SOURCE_SIZE = (640, 640)  # of the source camera, for someone who was not filmed
@@ -19,7 +19,7 @@ STILL_SOURCE_SIZE = (640, 640)  # of the source camera, for someone who was not 
 Presences = Mapping[Person, Presence]
 
 
-class Sight(Enum):
+class TrackingStatus(Enum):
     FACE = "face"
     NO_FACE = "no face"
     NO_PICTURE = "no picture"  # a live source is unplugged or stalled
@@ -78,7 +78,7 @@ class Moment:
     """One frame of a performance."""
 
     room: Room
-    sight: Sight
+    sight: TrackingStatus
     packets: Mapping[Person, bytes] = field(default_factory=dict)  # none in a call, whose room lies between packets
     # For the viewer's inset alone. Neither is ever written anywhere.
     observation: Observation | None = None
@@ -88,7 +88,7 @@ class Moment:
     sound: Sound | None = None  # all that may be kept of it, on the same clock
 
     @staticmethod
-    def of(time_s: float, packets: Mapping[Person, bytes], sight: Sight) -> "Moment":
+    def of(time_s: float, packets: Mapping[Person, bytes], sight: TrackingStatus) -> "Moment":
         """Its room is unpacked from `packets`, so that it looks just as a recording or a peer will draw it."""
         return Moment(Room.of({person: unpack(each) for person, each in packets.items()}, time_s), sight, packets)
 

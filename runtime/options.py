@@ -1,12 +1,12 @@
 """What to show and what to write. Both values check themselves, for the command line and the API alike."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from .links.arguments import output_named
 
 SHOWS = ("avatar", "wireframe", "texture")
 QUALITIES = ("default", "best")
@@ -17,6 +17,9 @@ MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
 MAX_SECONDS = 4_000_000  # a packet's clock wraps soon after
 
 Size = tuple[int, int]
+PORTS = {"livelink": 11111, "ifacialmocap": 49983, "vmc": 39539, "vrchat": 9000}
+SOURCES, OUTPUTS = ("livelink", "ifacialmocap", "vmc"), ("camera", "vmc", "vrchat", "livelink")
+_PLACE = re.compile(r"(?::?([0-9]+)|(?:\[([0-9A-Fa-f:.]+(?:%\w+)?)\]|([\w.-]+))(?::([0-9]+))?)?/?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +97,39 @@ class Options:
 def check_seconds(seconds: float | None) -> None:
     if seconds is not None and not (math.isfinite(seconds) and 0.001 <= seconds <= MAX_SECONDS):
         raise VisavisError(f"seconds {seconds:g}: must be from 0.001 to {MAX_SECONDS:,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """KIND[:HOST][:PORT], or camera[:DEVICE]."""
+
+    kind: str
+    host: str | None = None  # or a camera's device
+    port: int = 0
+
+    @staticmethod
+    def named(text: str, kinds: Collection[str]) -> "Address | None":
+        """None if `text` starts with none of `kinds`."""
+        kind, _, place = text.partition(":")
+        if (kind := kind.lower()) not in kinds:
+            return None
+        if kind == "camera":
+            return Address(kind, place or None)
+        if len(place) > 300 or not (found := _PLACE.fullmatch(place.removeprefix("//"))):
+            raise VisavisError(
+                f"{text}: not an address such as {kind}:192.168.1.20 or {kind}:192.168.1.20:{PORTS[kind]}"
+            )
+        if not 0 < (port := int(found[1] or found[4] or PORTS[kind])) < 2**16:
+            raise VisavisError(f"{text}: a port is from 1 to 65535")
+        return Address(kind, found[2] or found[3], port)
+
+
+def output_named(text: str) -> Address:
+    if not (endpoint := Address.named(text, OUTPUTS)):
+        raise VisavisError(f"send {text}: must start with one of {', '.join(OUTPUTS)}")
+    return endpoint
+
+
+def vmc_model_among(named: str | Path | None, files: Iterable[Path]) -> Path | None:
+    """Both ends of VMC usually load the same VRM, so the avatar serves unless another is `named`."""
+    return Path(named) if named else next((file for file in files if file.suffix.lower() == ".vrm"), None)

@@ -1,6 +1,7 @@
-"""File and avatar names come from other people, so they are shown as plain text."""
+"""Text for the user. Names come from other people, so they are shown as plain text."""
 
 import sys
+from dataclasses import dataclass
 
 
 def plain(text: object) -> str:
@@ -15,3 +16,10 @@ def plain_message(error: object) -> str:
 
 def say(text: str) -> None:
     print(f"{plain(text)}\n", end="", file=sys.stderr)  # in one piece, since a call speaks from several threads
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: str  # "ok"; "note", which needs nothing; "warn", which stops some commands; or "FAIL"
+    text: str
+    advice: str = ""

@@ -8,12 +8,12 @@ from importlib import import_module
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from ..scene.files import asset, move_into_place, written_whole
+from ..scene.storage.files import asset, move_into_place, written_whole
 
 TRAINERS = {
     "prediction": "motion.prediction:train_prediction",
     "completion": "motion.completion:train_completion",
-    "continuation": "motion.continuation:train_continuation",
+    "continuation": "motion.completion:train_continuation",
     "handwriting": "ink.handwriting:train_handwriting",
     "cose": "ink.cose:train_cose",
     "sketch": "ink.sketch:train_sketch",

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .character.value import Character
-from .figure import Figure
+from .body.figure import Figure
+from .character import Character
 
 Arrays = Mapping[str, np.ndarray]
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .eyes import crop_eyes
-from .face_crop import FaceCrop
-from .occlusion import NONE_HIDDEN, Hidden, hidden_in_picture
+from .face.crops import FaceCrop, crop_eyes
+from .face.occlusion import NONE_HIDDEN, Hidden, hidden_in_picture
 
 LANDMARK_COUNT = 478
 

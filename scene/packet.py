@@ -4,12 +4,12 @@ from array import array
 
 import numpy as np
 
+from .body.hand import LEAST, MOST
+from .body.skeleton import CHEST, COLLARS, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose
 from .errors import VisavisError
-from .hand import LEAST, MOST
 from .pose import RigidPose, rotation_from_vector, vector_from_rotation
 from .presence import LATENT_LIMIT, LATENT_SIZE, Presence
 from .rotations import from_vectors, to_vectors
-from .skeleton import CHEST, COLLARS, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose
 
 _LAYOUT = np.dtype([("time", "<u4"), ("rotation", "<i2", 3), ("position", "<i2", 3), ("face", "i1", LATENT_SIZE)])
 POSITION_LIMIT_M = 8.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .body.resting import resting_body
+from .body.skeleton import BodyPose
 from .pose import RigidPose
-from .resting import resting_body
-from .skeleton import BodyPose
 
 LATENT_SIZE = 32
 SHAPE_SIZE = 29  # of those move the mesh; the rest are nuances of the mouth that only its texture shows

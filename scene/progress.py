@@ -1,8 +1,11 @@
-"""Turns each stage's own progress into the whole job's."""
+"""What a long job tells its user: its progress and, in enrolment, what to do next."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 Progress = Callable[[str, float], None]  # takes a stage's name and the share of the whole job that is done
+
+TURNS = ("Left", "Right", "Up", "Down")  # the person's own
 
 
 class Stages:
@@ -20,3 +23,12 @@ class Stages:
 
         report(0)
         return report
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    prompt: str  # empty for a file, and once the last one is over
+    aim: str  # the key in `covered` that the prompt is about, if there is one
+    warning: str  # about the picture: light, blur or framing
+    covered: dict[str, float]  # how much of each turn and expression has been seen, from 0 to 1
+    turn: tuple[float, float] | None  # how far left and up the head is, as shares of what is asked; None with no face

@@ -14,7 +14,7 @@ import time
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from visavis.scene.files import written_whole
+from visavis.scene.storage.files import written_whole
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks"))  # as pytest does, for the tests' helpers
 from fuzz.cases import Cases

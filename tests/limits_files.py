@@ -17,29 +17,28 @@ from PIL import Image
 from test_gltf import HAIR, doll, vrm_doll
 from test_gltf_habits import texture
 from test_ink_files import INKML, SVG
-from visavis.capture.headset.ava256 import open_recording
+from visavis.capture.headset.datasets import open_recording
 from visavis.capture.headset.pictures import decode_grey
-from visavis.capture.links.take import read_take
-from visavis.capture.recorded import open_file
-from visavis.capture.still import load_still, photo_paths
+from visavis.capture.mocap.take import read_take
+from visavis.capture.video.photos import load_still, photo_paths
+from visavis.capture.video.streams import open_file
 from visavis.models.ink.centre_lines import centre_lines
 from visavis.models.ink.handwriting import Handwriting
 from visavis.runtime import Options, Playback, export
+from visavis.runtime.cli import glyphs as glyph_commands
+from visavis.runtime.cli import motion as motion_commands
 from visavis.runtime.cli import parse
-from visavis.runtime.ink import glyph_commands
-from visavis.runtime.motion import commands as motion_commands
-from visavis.runtime.remembering import read_settings
-from visavis.scene.array_file import to_bytes
-from visavis.scene.avatar_file import avatar_from_bytes, load_avatar, look_to_bytes
-from visavis.scene.bvh import load_bvh, parse_bvh
-from visavis.scene.chunks import chunk
+from visavis.runtime.paths import read_settings
+from visavis.scene.body.bvh import load_bvh, parse_bvh
 from visavis.scene.errors import VisavisError
+from visavis.scene.gltf.morph_names import read_map
 from visavis.scene.gltf.reading import read_character
-from visavis.scene.gltf.user_map import read_map
+from visavis.scene.ink.datasets import load_set
 from visavis.scene.ink.files import load_ink
-from visavis.scene.ink.sets import load_set
-from visavis.scene.recording import load_recording
-from visavis.training.rigs.formats import parse_krt, parse_topology
+from visavis.scene.storage.avatar_file import avatar_from_bytes, load_avatar, look_to_bytes
+from visavis.scene.storage.containers import chunk, to_bytes
+from visavis.scene.storage.recording import load_recording
+from visavis.training.common.rig_formats import parse_krt, parse_topology
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def avatar(key, shape, count):
 
 
 def avatar_size(key, name, shape):
-    return Limit(f"scene.avatar_file:SIZE_LIMITS:{name}", partial(avatar, key, shape), f"too large: {key}")
+    return Limit(f"scene.storage.avatar_file:SIZE_LIMITS:{name}", partial(avatar, key, shape), f"too large: {key}")
 
 
 def recording(*chunks, people=1, name="Ada"):
@@ -186,7 +185,9 @@ _KRT = "a 9 0 0 0 9 0 0 0 1 0 0 0 0 0 1 0 0 0 0 1 0 0 0 0 1 0 "
 _JOINT = "JOINT b\n{ OFFSET 0 0 0 "
 LIMITS = {
     "An avatar or a look, as stored and as unpacked": Limit(
-        "scene.array_file:MAX_AVATAR_BYTES", lambda n: load_avatar(sparse("a.avatar", n, to_bytes({}))), "the limit"
+        "scene.storage.containers:MAX_AVATAR_BYTES",
+        lambda n: load_avatar(sparse("a.avatar", n, to_bytes({}))),
+        "the limit",
     ),
     "A bust's vertices": avatar_size("look.uvs", "vertices", lambda n: (n, 2)),
     "A bust's triangles": avatar_size("look.faces", "faces", lambda n: (n, 3)),
@@ -194,25 +195,29 @@ LIMITS = {
     "The body's triangles": avatar_size("figure.faces", "body_faces", lambda n: (n, 3)),
     "An avatar's texture, a side": avatar_size("look.texture", "side", lambda n: (n, n, 3)),
     "Any number in an avatar": Limit(
-        "scene.array_file:_LARGEST_VALUE",
+        "scene.storage.containers:_LARGEST_VALUE",
         lambda n: avatar_from_bytes(to_bytes(small_arrays() | {"look.uvs": np.full((6, 2), n, "f4")}), "a"),
     ),
     "An avatar's name, in UTF-8": avatar_size("person.name", "name", lambda n: n),
-    "People in a recording": Limit("scene.recording:MAX_PEOPLE", lambda n: load_recording(recording(people=n))),
-    "People in `view`": Limit("runtime.playback:MAX_PEOPLE", lambda n: Playback([recording()] * n)),
+    "People in a recording": Limit("scene.storage.recording:MAX_PEOPLE", lambda n: load_recording(recording(people=n))),
+    "People in `view`": Limit("runtime.session.playback:MAX_PEOPLE", lambda n: Playback([recording()] * n)),
     "Packets in a recording: 92 hours of one person": Limit(
-        "scene.recording:MAX_PACKETS",
+        "scene.storage.recording:MAX_PACKETS",
         lambda n: load_recording(recording(chunk(b"FACE", 0, packets()[0]) * (n - 1))),
         lowered=100,
     ),
     "A chunk of a recording or an `.ink` file": Limit(
-        "scene.chunks:MAX_CHUNK_BYTES", lambda n: load_recording(recording(chunk(b"MORE", 0, b"a" * n))), lowered=99_999
+        "scene.storage.containers:MAX_CHUNK_BYTES",
+        lambda n: load_recording(recording(chunk(b"MORE", 0, b"a" * n))),
+        lowered=99_999,
     ),
-    "A recorded name": Limit("scene.recording:MAX_NAME_LENGTH", lambda n: load_recording(recording(name="a" * n))),
+    "A recorded name": Limit(
+        "scene.storage.recording:MAX_NAME_LENGTH", lambda n: load_recording(recording(name="a" * n))
+    ),
     "A recorded frame of sound": Limit(
-        "scene.recording:MAX_SOUND_BYTES", lambda n: load_recording(recording(chunk(b"OPUS", 0, bytes(4 + n))))
+        "scene.storage.recording:MAX_SOUND_BYTES", lambda n: load_recording(recording(chunk(b"OPUS", 0, bytes(4 + n))))
     ),
-    "Frames exported as BVH, CSV or glTF": Limit("runtime.export_rigs:MAX_FRAMES", exported, "are exported"),
+    "Frames exported as BVH, CSV or glTF": Limit("runtime.session.export:MAX_FRAMES", exported, "are exported"),
     "A glTF file with all that it points to": Limit(
         "scene.gltf.document:MAX_FILE_BYTES", lambda n: read_character(sparse("a.glb", n)), "the limit"
     ),
@@ -221,9 +226,9 @@ LIMITS = {
         "scene.gltf.document:MAX_VALUES", rigged(lambda d, n: d["accessors"][3].update(count=n // 16 + 1)), "numbers"
     ),
     "Its vertices": Limit(
-        "scene.character.value:MAX_VERTICES", rigged(lambda d, n: d["accessors"][0].update(count=n)), "vertices, which"
+        "scene.character:MAX_VERTICES", rigged(lambda d, n: d["accessors"][0].update(count=n)), "vertices, which"
     ),
-    "Its triangles": Limit("scene.character.value:MAX_FACES", rigged(triangles), "triangles, which"),
+    "Its triangles": Limit("scene.character:MAX_FACES", rigged(triangles), "triangles, which"),
     "Its morphs": Limit(
         "scene.gltf.meshes:MAX_MORPHS",
         rigged(lambda d, n: primitives(d)[0].update(targets=[{"POSITION": 4}] * n)),
@@ -232,27 +237,27 @@ LIMITS = {
     "Its expressions, times the vertices that they move": Limit(
         "scene.gltf.expressions:MAX_MOVES", rigged(lambda d, n: None), "expressions move", lowered=11
     ),
-    "Its nodes": Limit("scene.gltf.nodes:MAX_NODES", rigged(lambda d, n: d.update(nodes=[{}] * n)), "nodes, which"),
-    "Their nesting": Limit("scene.gltf.nodes:MAX_DEPTH", rigged(nested), "nest deeper"),
-    "Its materials": Limit("scene.character.value:MAX_MATERIALS", rigged(materials), "materials, which"),
-    "Its spring bones": Limit("scene.character.value:MAX_SPRINGS", rigged(springs, vrm_doll), "spring bones"),
-    "Its colliders": Limit("scene.character.value:MAX_COLLIDERS", rigged(colliders, vrm_doll)),
-    "One of its textures, a side": Limit("scene.gltf.pictures:MAX_SOURCE_SIDE", rigged(textured), "its textures"),
-    "All its textures": Limit("scene.gltf.pictures:MAX_SOURCE_PIXELS", rigged(textured), "its textures", lowered=100),
+    "Its nodes": Limit("scene.gltf.document:MAX_NODES", rigged(lambda d, n: d.update(nodes=[{}] * n)), "nodes, which"),
+    "Their nesting": Limit("scene.gltf.document:MAX_DEPTH", rigged(nested), "nest deeper"),
+    "Its materials": Limit("scene.character:MAX_MATERIALS", rigged(materials), "materials, which"),
+    "Its spring bones": Limit("scene.character:MAX_SPRINGS", rigged(springs, vrm_doll), "spring bones"),
+    "Its colliders": Limit("scene.character:MAX_COLLIDERS", rigged(colliders, vrm_doll)),
+    "One of its textures, a side": Limit("scene.gltf.materials:MAX_SOURCE_SIDE", rigged(textured), "its textures"),
+    "All its textures": Limit("scene.gltf.materials:MAX_SOURCE_PIXELS", rigged(textured), "its textures", lowered=100),
     "Its map of names": Limit(
-        "scene.gltf.user_map:MAX_MAP_BYTES", lambda n: read_map(file("a.toml", " " * n), set(), [])
+        "scene.gltf.morph_names:MAX_MAP_BYTES", lambda n: read_map(file("a.toml", " " * n), set(), [])
     ),
-    "A BVH file": Limit("scene.bvh:MAX_BYTES", lambda n: load_bvh(sparse("a.bvh", n)), "at most"),
-    "Its numbers": Limit("scene.bvh:MAX_NUMBERS", lambda n: bvh(frames=n), "the limit"),
-    "Its joints and end sites": Limit("scene.bvh:MAX_NODES", lambda n: bvh((_JOINT + "} ") * (n - 1))),
-    "The nesting of its joints": Limit("scene.bvh:MAX_DEPTH", lambda n: bvh(_JOINT * (n - 1) + "} " * (n - 1))),
-    "Its frames a second, which are at least one": Limit("scene.bvh:MOST_FPS", lambda n: bvh(frame_s=1 / n)),
-    "A Live Link Face take": Limit("capture.links.take:MAX_BYTES", lambda n: read_take(sparse("a.csv", n)), "limit"),
+    "A BVH file": Limit("scene.body.bvh:MAX_BYTES", lambda n: load_bvh(sparse("a.bvh", n)), "at most"),
+    "Its numbers": Limit("scene.body.bvh:MAX_NUMBERS", lambda n: bvh(frames=n), "the limit"),
+    "Its joints and end sites": Limit("scene.body.bvh:MAX_NODES", lambda n: bvh((_JOINT + "} ") * (n - 1))),
+    "The nesting of its joints": Limit("scene.body.bvh:MAX_DEPTH", lambda n: bvh(_JOINT * (n - 1) + "} " * (n - 1))),
+    "Its frames a second, which are at least one": Limit("scene.body.bvh:MOST_FPS", lambda n: bvh(frame_s=1 / n)),
+    "A Live Link Face take": Limit("capture.mocap.take:MAX_BYTES", lambda n: read_take(sparse("a.csv", n)), "limit"),
     "`motion predict --lead`": Limit(
-        "runtime.motion.arguments:LONGEST_LEAD_MS", lambda n: motion_commands.predict(Namespace(lead=n)), "--lead"
+        "runtime.cli.arguments:LONGEST_LEAD_MS", lambda n: motion_commands.predict(Namespace(lead=n)), "--lead"
     ),
     "`motion continue --seconds`": Limit(
-        "runtime.motion.arguments:LONGEST_CONTINUATION_S",
+        "runtime.cli.arguments:LONGEST_CONTINUATION_S",
         lambda n: motion_commands.carry_on(Namespace(seconds=n)),
         "--seconds",
     ),
@@ -261,7 +266,7 @@ LIMITS = {
         "scene.ink.tilt:MAX_UNPACKED_BYTES", lambda n: load_ink(claiming("a.tilt", "data.sketch", n)), "unpacks to"
     ),
     "A set of drawings or of motion, unpacked": Limit(
-        "scene.zips:MAX_NPZ_BYTES", lambda n: load_set(claiming("a.npz", "points.npy", n)), "unpacks to"
+        "scene.storage.containers:MAX_NPZ_BYTES", lambda n: load_set(claiming("a.npz", "points.npy", n)), "unpacks to"
     ),
     "Strokes in a file": Limit(
         "scene.ink.stroke:MAX_STROKES",
@@ -284,7 +289,7 @@ LIMITS = {
     "An InkML trace's channels": Limit("scene.ink.inkml:MAX_CHANNELS", lambda n: inkml(f"<trace>{'1 ' * n}</trace>")),
     "An InkML point": Limit("scene.ink.inkml:MAX_POINT_LETTERS", lambda n: inkml(f"<trace>1{'1':>{n - 1}}</trace>")),
     "Text that is written at a time": Limit(
-        "models.ink.typesetting:MOST_CHARACTERS", lambda n: Handwriting().write("a" * n), "are written"
+        "models.ink.layout:MOST_CHARACTERS", lambda n: Handwriting().write("a" * n), "are written"
     ),
     "Strokes that are read at a time": Limit(
         "models.ink.reader:MOST_STROKES", lambda n: Handwriting().read([np.eye(2)] * n), "are read"
@@ -293,25 +298,29 @@ LIMITS = {
         "models.ink.centre_lines:MOST_PIXELS", partial(traced, 1400), "too intricate"
     ),
     "Its branches": Limit("models.ink.centre_lines:MOST_BRANCHES", lambda n: traced(7, 5 * n), "too intricate"),
-    "Glyphs to interpolate or redraw": Limit("runtime.ink.glyph_commands:_MOST_GLYPHS", glyphs, "give at most"),
-    "A video's side": Limit("capture.video:MAX_SIDE_PX", lambda n: open_file(file("a.png", png(n, 2))).close()),
+    "Glyphs to interpolate or redraw": Limit("runtime.cli.glyphs:_MOST_GLYPHS", glyphs, "give at most"),
+    "A video's side": Limit(
+        "capture.video.decoding:MAX_SIDE_PX", lambda n: open_file(file("a.png", png(n, 2))).close()
+    ),
     "A video's frame: 8192x4320": Limit(
-        "capture.video:MAX_PIXELS", lambda n: open_file(file("a.png", png(8192, n // 8192 + 1))), "too large"
+        "capture.video.decoding:MAX_PIXELS", lambda n: open_file(file("a.png", png(8192, n // 8192 + 1))), "too large"
     ),
     "A still picture": Limit(
         "PIL.Image:MAX_IMAGE_PIXELS", lambda n: load_still(file("a.ppm", f"P4 {n} 1\n")), "at most"
     ),
     "Photos in one enrolment": Limit(
-        "capture.still:MOST_PHOTOS", lambda n: photo_paths([f"{k}.jpg" for k in range(n)])
+        "capture.video.photos:MOST_PHOTOS", lambda n: photo_paths([f"{k}.jpg" for k in range(n)])
     ),
     "A headset's or a capture's picture, a side": Limit("capture.headset.pictures:MAX_SIDE_PX", headset_picture),
-    "A file in a capture or a headset recording": Limit("capture.numbered:MAX_FILE_BYTES", headset_list, "the limit"),
-    "A capture's vertices": Limit("training.rigs.formats:MOST_VERTICES", lambda n: topology(n, 1)),
-    "A capture's triangles": Limit("training.rigs.formats:MOST_TRIANGLES", lambda n: topology(1, n), lowered=100),
-    "A capture's cameras": Limit("training.rigs.formats:MOST_CAMERAS", lambda n: parse_krt(_KRT * n, "a"), lowered=9),
-    "A settings file": Limit(
-        "runtime.remembering:MAX_BYTES", lambda n: read_settings(sparse("a.json", n), dict), "over"
+    "A file in a capture or a headset recording": Limit(
+        "capture.headset.datasets:MAX_FILE_BYTES", headset_list, "the limit"
     ),
+    "A capture's vertices": Limit("training.common.rig_formats:MOST_VERTICES", lambda n: topology(n, 1)),
+    "A capture's triangles": Limit("training.common.rig_formats:MOST_TRIANGLES", lambda n: topology(1, n), lowered=100),
+    "A capture's cameras": Limit(
+        "training.common.rig_formats:MOST_CAMERAS", lambda n: parse_krt(_KRT * n, "a"), lowered=9
+    ),
+    "A settings file": Limit("runtime.paths:MAX_BYTES", lambda n: read_settings(sparse("a.json", n), dict), "over"),
     "`--size`, a side": Limit("runtime.options:MAX_SIDE", lambda n: Options(size=(n, 16))),
     "`--seconds`": Limit("runtime.options:MAX_SECONDS", lambda n: Options(seconds=n)),
 }

@@ -14,19 +14,26 @@ from fuzz.people import packets
 from limits_files import Limit
 from test_call_parsers import CANDIDATE, ENDPOINT, PROFILE
 from test_ink_calls import dot
-from visavis.capture.links import livelink, osc
-from visavis.capture.links.ifacialmocap import IFacialMocapReader
+from visavis.capture.mocap import osc
+from visavis.capture.mocap import phones as livelink
+from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
-from visavis.runtime.call import messages as m
-from visavis.runtime.call import server
-from visavis.runtime.call.background import Background
-from visavis.runtime.call.datagrams import read_voice, write_face, write_voice
-from visavis.runtime.call.ink_log import LogReceiver, framed
-from visavis.runtime.call.ink_room import DRAFT_COST_BYTES, UPDATE_COST, InkRoom
-from visavis.runtime.call.peer import Peer
-from visavis.runtime.call.replica import Update, checked_stroke, read_update
-from visavis.runtime.call.wire import Wire, dial
-from visavis.scene.ink.packing import pack_stroke
+from visavis.runtime.net import messages as m
+from visavis.runtime.net import server
+from visavis.runtime.net.connection import EventLoopThread, ReliableChannel, dial
+from visavis.runtime.net.datagrams import read_voice, write_face, write_voice
+from visavis.runtime.net.ink_log import (
+    DRAFT_COST_BYTES,
+    UPDATE_COST,
+    InkRoom,
+    LogReceiver,
+    Update,
+    checked_stroke,
+    framed,
+    read_update,
+)
+from visavis.runtime.net.peer import Peer
+from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.stroke import Stroke
 
 
@@ -86,7 +93,7 @@ def edit(costs, times_s):
 
 
 def edit_on(rate):
-    with patch("visavis.runtime.call.ink_room.EDIT_BURST", 300):
+    with patch("visavis.runtime.net.ink_log.EDIT_BURST", 300):
         edit(repeat(200), steadily(rate / 200, 1))
 
 
@@ -115,7 +122,7 @@ def stamped(age_s):
 
 def strangers(number, silent_s=0.0):
     """The first of them then shows an invite."""
-    with Host(Hosting(address="127.0.0.1", port=0)) as host, closing(Background("test")) as background:
+    with Host(Hosting(address="127.0.0.1", port=0)) as host, closing(EventLoopThread("test")) as background:
 
         async def visit():
             first, *others = [await dial(host.invite) for _ in range(number)]
@@ -137,68 +144,66 @@ def unread(size):
     transport = SimpleNamespace(
         is_closing=lambda: False, get_write_buffer_size=lambda: size, abort=lambda: taken(False)
     )
-    with patch("visavis.runtime.call.wire.broadcast"):
-        Wire(SimpleNamespace(transport=transport, local_address=None)).send(m.Ping(0))
+    with patch("visavis.runtime.net.connection.broadcast"):
+        ReliableChannel(SimpleNamespace(transport=transport, local_address=None)).send(m.Ping(0))
 
 
 LIMITS = {
-    "The nesting of OSC bundles": Limit("capture.links.osc:MAX_DEPTH", bundled),
+    "The nesting of OSC bundles": Limit("capture.mocap.osc:MAX_DEPTH", bundled),
     "A Live Link device's or subject's name": Limit(
-        "capture.links.livelink:_LONGEST_TEXT",
+        "capture.mocap.phones:_LONGEST_TEXT",
         lambda n: taken(livelink.LiveLinkReader().take(livelink.packet("a" * n, "a", 0, np.zeros(61)))),
     ),
     "An iFacialMocap frame": Limit(
-        "capture.links.ifacialmocap:_LONGEST_FRAME", lambda n: taken(IFacialMocapReader().take(PHONE_FRAME.ljust(n)))
+        "capture.mocap.phones:_LONGEST_FRAME", lambda n: taken(IFacialMocapReader().take(PHONE_FRAME.ljust(n)))
     ),
-    "People in a mesh": Limit("runtime.call.messages:MESH_SEATS", seated),
-    "People on Janus": Limit("runtime.call.messages:SFU_SEATS", lambda n: seated(n, sfu=True)),
-    "A name in a call": Limit(
-        "runtime.call.messages:MAX_NAME_LENGTH", lambda n: taken(len(m.clean_name("a" * n)) == n)
-    ),
+    "People in a mesh": Limit("runtime.net.messages:MESH_SEATS", seated),
+    "People on Janus": Limit("runtime.net.messages:SFU_SEATS", lambda n: seated(n, sfu=True)),
+    "A name in a call": Limit("runtime.net.messages:MAX_NAME_LENGTH", lambda n: taken(len(m.clean_name("a" * n)) == n)),
     "A look in a call": Limit(
-        "runtime.call.messages:MAX_LOOK_BYTES",
+        "runtime.net.messages:MAX_LOOK_BYTES",
         lambda n: sent(m.Hello(1, b"", msgspec.structs.replace(PROFILE, look_bytes=n), m.Status())),
     ),
     "A piece of a look or of ink": Limit(
-        "runtime.call.messages:MAX_PIECE_BYTES", lambda n: sent(m.Piece(1, 0, bytes(n)))
+        "runtime.net.messages:MAX_PIECE_BYTES", lambda n: sent(m.Piece(1, 0, bytes(n)))
     ),
     "A link's candidates": Limit(
-        "runtime.call.messages:MAX_CANDIDATES",
+        "runtime.net.messages:MAX_CANDIDATES",
         lambda n: sent(m.Signal(2, 1, msgspec.structs.replace(ENDPOINT, candidates=(CANDIDATE,) * n))),
     ),
-    "Messages a second": Limit("runtime.call.server:MESSAGES_A_SECOND", lambda n: talk(steadily(n, 210))),
-    "Messages at once": Limit("runtime.call.server:MESSAGE_BURST", lambda n: talk([0.0] * n)),
+    "Messages a second": Limit("runtime.net.server:MESSAGES_A_SECOND", lambda n: talk(steadily(n, 210))),
+    "Messages at once": Limit("runtime.net.server:MESSAGE_BURST", lambda n: talk([0.0] * n)),
     "An ink update": Limit(
-        "runtime.call.replica:MAX_UPDATE_BYTES", lambda n: LogReceiver().take(m.InkPiece(0, n.to_bytes(4, "little")))
+        "runtime.net.ink_log:MAX_UPDATE_BYTES", lambda n: LogReceiver().take(m.InkPiece(0, n.to_bytes(4, "little")))
     ),
-    "Edits in an update": Limit("runtime.call.replica:MAX_EDITS", lambda n: read_update(erasures(n))),
-    "Edits a second; each update counts ten more": Limit("runtime.call.ink_room:EDITS_A_SECOND", edit_on, step=200),
-    "Edits at once": Limit("runtime.call.ink_room:EDIT_BURST", lambda n: edit([100, n - 100], [0, 0]), lowered=200),
+    "Edits in an update": Limit("runtime.net.ink_log:MAX_EDITS", lambda n: read_update(erasures(n))),
+    "Edits a second; each update counts ten more": Limit("runtime.net.ink_log:EDITS_A_SECOND", edit_on, step=200),
+    "Edits at once": Limit("runtime.net.ink_log:EDIT_BURST", lambda n: edit([100, n - 100], [0, 0]), lowered=200),
     "A stroke's points": Limit(
-        "runtime.call.replica:MAX_STROKE_POINTS", lambda n: checked_stroke(pack_stroke(dot(0, n)))
+        "runtime.net.ink_log:MAX_STROKE_POINTS", lambda n: checked_stroke(pack_stroke(dot(0, n)))
     ),
     "A stroke's width": Limit(
-        "runtime.call.replica:WIDEST_M", lambda n: checked_stroke(pack_stroke(Stroke(np.zeros((1, 3)), np.full(1, n))))
+        "runtime.net.ink_log:WIDEST_M", lambda n: checked_stroke(pack_stroke(Stroke(np.zeros((1, 3)), np.full(1, n))))
     ),
-    "A stroke's reach": Limit("runtime.call.replica:REACH_M", lambda n: checked_stroke(pack_stroke(dot(n)))),
+    "A stroke's reach": Limit("runtime.net.ink_log:REACH_M", lambda n: checked_stroke(pack_stroke(dot(n)))),
     "The room's list of ink updates": Limit(
-        "runtime.call.ink_log:MAX_LOG_BYTES",
+        "runtime.net.ink_log:MAX_LOG_BYTES",
         lambda n: LogReceiver().take(m.InkPiece(0, framed(bytes(n - 4)))),
         lowered=1000,
     ),
     "Drafts a second; each counts 1,500 more": Limit(
-        "runtime.call.ink_room:DRAFT_BYTES_A_SECOND", draft, step=DRAFT_COST_BYTES
+        "runtime.net.ink_log:DRAFT_BYTES_A_SECOND", draft, step=DRAFT_COST_BYTES
     ),
     "Datagrams a second from a peer": Limit(
-        "runtime.call.peer:DATAGRAMS_A_SECOND", lambda n: flood(steadily(n, 80)), step=40
+        "runtime.net.peer:DATAGRAMS_A_SECOND", lambda n: flood(steadily(n, 80)), step=40
     ),
-    "Datagrams at once": Limit("runtime.call.peer:DATAGRAM_BURST", lambda n: flood([0.0] * n)),
-    "A datagram's age": Limit("runtime.call.peer:OLDEST_S", stamped),
-    "A datagram's lead": Limit("runtime.call.peer:NEWEST_S", lambda n: stamped(-n)),
+    "Datagrams at once": Limit("runtime.net.peer:DATAGRAM_BURST", lambda n: flood([0.0] * n)),
+    "A datagram's age": Limit("runtime.net.peer:OLDEST_S", stamped),
+    "A datagram's lead": Limit("runtime.net.peer:NEWEST_S", lambda n: stamped(-n)),
     "A frame of voice": Limit(
-        "runtime.call.datagrams:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
+        "runtime.net.datagrams:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
     ),
-    "Connections that have yet to show an invite": Limit("runtime.call.server:MAX_STRANGERS", strangers, lowered=3),
-    "Time to show it": Limit("runtime.call.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=0),
-    "What a guest leaves unread": Limit("runtime.call.wire:MAX_BACKLOG_BYTES", unread),
+    "Connections that have yet to show an invite": Limit("runtime.net.server:MAX_STRANGERS", strangers, lowered=3),
+    "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=0),
+    "What a guest leaves unread": Limit("runtime.net.connection:MAX_BACKLOG_BYTES", unread),
 }

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 from visavis.runtime.library import open_avatar
-from visavis.scene import avatar_file
-from visavis.scene.array_file import flattened, to_bytes
-from visavis.scene.figure import FIGURE_LAYOUT
-from visavis.scene.skeleton import HEAD
+from visavis.scene.body.figure import FIGURE_LAYOUT
+from visavis.scene.body.skeleton import HEAD
+from visavis.scene.storage import avatar_file
+from visavis.scene.storage.containers import flattened, to_bytes
 
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
 FACES = np.array([[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]])

@@ -9,14 +9,14 @@ import numpy as np
 from made_avatar import small_avatar
 from test_gltf import vrm_doll
 from visavis.runtime.easing import at_rest
-from visavis.scene.avatar_file import save_avatar
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head
 from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose, rotation_from_vector
 from visavis.scene.presence import LATENT_SIZE, Presence
-from visavis.scene.recording import Person, recording_to
+from visavis.scene.storage.avatar_file import save_avatar
+from visavis.scene.storage.recording import Person, recording_to
 
 VERSION = 1
 _SQUARE = np.array([[0, 0, 0], [0.25, 0, 0], [0.25, 0.25, 0], [0, 0.25, 0]])

@@ -19,21 +19,21 @@ from pathlib import Path
 import numpy as np
 import torch
 from made_avatar import small_avatar
-from visavis.capture.model_files import ModelFile, _download
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.model_files import ModelFile, _download
 from visavis.runtime import Invite, VisavisError, export
 from visavis.runtime.easing import at_rest
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
-from visavis.runtime.pictures import pictures_to
-from visavis.runtime.remembering import change_settings
-from visavis.scene import files
-from visavis.scene.avatar_file import load_avatar, save_avatar
+from visavis.runtime.outputs.video import pictures_to
+from visavis.runtime.paths import change_settings
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.stroke import Ink, Stroke
 from visavis.scene.packet import pack
-from visavis.scene.recording import Person, load_recording, recording_to
-from visavis.training import loop
+from visavis.scene.storage import files
+from visavis.scene.storage.avatar_file import load_avatar, save_avatar
+from visavis.scene.storage.recording import Person, load_recording, recording_to
+from visavis.training.common import loop
 
 ODD_NAME = "my 文件 é: 100% #1"
 AVATAR = small_avatar()

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from visavis.models.face.decoder import FaceDecoder
-from visavis.scene.avatar_file import (
+from visavis.scene.errors import VisavisError
+from visavis.scene.storage.avatar_file import (
     MAX_AVATAR_BYTES,
     avatar_from_bytes,
     load_avatar,
@@ -14,8 +15,7 @@ from visavis.scene.avatar_file import (
     look_to_bytes,
     save_avatar,
 )
-from visavis.scene.errors import VisavisError
-from visavis.scene.files import asset
+from visavis.scene.storage.files import asset
 
 STORED = asset("lee.avatar").read_bytes()
 HEADER, PAYLOAD = STORED[:12], zlib.decompress(STORED[12:])

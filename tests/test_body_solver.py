@@ -8,13 +8,13 @@ from hypothesis.extra.numpy import arrays
 from visavis.models.motion.completer import Completer
 from visavis.models.motion.ik import Limb
 from visavis.models.motion.solver import BodySolver, complete_motion, headset_targets
-from visavis.scene.hand import MOST, RELAXED
+from visavis.scene.body.hand import MOST, RELAXED
+from visavis.scene.body.resting import resting_body
+from visavis.scene.body.skeleton import ANKLES, ELBOWS, HIPS, KNEES, SHOULDERS, THIGHS, USUAL_SKELETON, WRISTS, BodyPose
 from visavis.scene.pose import RigidPose
-from visavis.scene.resting import resting_body
 from visavis.scene.rotations import about_up, from_vectors, heading_rad, to_vectors
-from visavis.scene.skeleton import ANKLES, ELBOWS, HIPS, KNEES, SHOULDERS, THIGHS, USUAL_SKELETON, WRISTS, BodyPose
 from visavis.scene.targets import BodyTargets, HandTarget
-from visavis.training.motion.clips import read_clips
+from visavis.training.motion.data import read_clips
 
 SKELETON = USUAL_SKELETON
 STANDING = SKELETON.head(np.tile(np.eye(3), (19, 1, 1)), np.array([0, SKELETON.hips_height_m - 0.01, 0]))

@@ -10,25 +10,23 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.body_tracker import BodyTracker
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.network import Network
-from visavis.capture.person_tracker import PersonTracker
-from visavis.capture.region import Region
 from visavis.capture.sources import open_source
-from visavis.models.motion.hand_fit import HandFit
+from visavis.capture.tracking.body_tracker import BodyTracker, PersonTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.network import Network
+from visavis.capture.tracking.region import Region
+from visavis.models.motion.hand_lifting import HandFit
 from visavis.runtime import Drive, open_avatar
-from visavis.runtime.motion.webcam import WebcamSolver
-from visavis.scene.body_landmarks import ELBOW_POINTS
+from visavis.runtime.inputs.webcam import WebcamSolver
+from visavis.scene.body.figure import FINGER_BONES
+from visavis.scene.body.hand import RELAXED
+from visavis.scene.body.resting import resting_body
+from visavis.scene.body.skeleton import ELBOW_POINTS, WRISTS, BodyPose
 from visavis.scene.camera import Camera
-from visavis.scene.figure import FINGER_BONES
-from visavis.scene.hand import RELAXED
 from visavis.scene.observation import Frame
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES
 from visavis.scene.pose import RigidPose
-from visavis.scene.resting import resting_body
 from visavis.scene.rotations import from_vectors
-from visavis.scene.skeleton import WRISTS, BodyPose
 from visavis.scene.smoothing import Steadied
 
 AVATAR = open_avatar()

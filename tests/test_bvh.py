@@ -9,11 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_motion import on_rig, walk
 from scipy.spatial.transform import Rotation
-from visavis.scene import bvh
-from visavis.scene.bvh import load_bvh, parse_bvh, save_bvh
+from visavis.scene.body import bvh
+from visavis.scene.body.bvh import Posing, load_bvh, parse_bvh, save_bvh
+from visavis.scene.body.retarget import Retargeting
 from visavis.scene.errors import VisavisError
-from visavis.scene.retarget import Retargeting
-from visavis.scene.rig import Posing
 
 TEXT = """HIERARCHY
 ROOT rig:Zoë's hips

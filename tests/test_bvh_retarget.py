@@ -6,18 +6,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_motion import FACING_AWAY, RIGS, Z_UP, ZERO_POSES, on_rig, walk
-from visavis.runtime.motion.track import MotionTrack, motion_of
-from visavis.scene.bone_names import read_name
-from visavis.scene.bvh import load_bvh, save_bvh
+from visavis.runtime.session.playback import MotionTrack, motion_of
+from visavis.scene.body.bvh import Clip, Node, Posing, load_bvh, save_bvh
+from visavis.scene.body.hand import LEAST, MOST
+from visavis.scene.body.humanoid import read_name
+from visavis.scene.body.motion import on_skeleton, resampled
+from visavis.scene.body.retarget import Retargeting, load_motion, save_motion
+from visavis.scene.body.skeleton import (
+    ANKLES,
+    ELBOWS,
+    HEAD,
+    HIPS,
+    KNEES,
+    SHOULDERS,
+    THIGHS,
+    USUAL_SKELETON,
+    WRISTS,
+    in_room,
+)
 from visavis.scene.errors import VisavisError
-from visavis.scene.hand import LEAST, MOST
 from visavis.scene.packet import pack, unpack
-from visavis.scene.plain_rig import save_motion
-from visavis.scene.refit import on_skeleton, resampled
-from visavis.scene.retarget import Retargeting, load_motion
-from visavis.scene.rig import Clip, Node, Posing
 from visavis.scene.rotations import from_vectors, heading_rad, to_vectors
-from visavis.scene.skeleton import ANKLES, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, THIGHS, USUAL_SKELETON, WRISTS, in_room
 
 WALK = walk()
 MAIN = [HEAD, *SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES]

@@ -16,16 +16,15 @@ import pytest
 from callbed.network import wait_for
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, open_avatar, run
 from visavis.runtime.call import client as client_module
-from visavis.runtime.call import looks
-from visavis.runtime.call import messages as m
-from visavis.runtime.call.background import Background
+from visavis.runtime.call import client as looks
+from visavis.runtime.call.call import connect, introduce
 from visavis.runtime.call.client import Client
-from visavis.runtime.call.joining import connect, introduce
-from visavis.runtime.call.wire import dial
-from visavis.runtime.controls import Controls
-from visavis.runtime.outputs import Outputs
-from visavis.scene.avatar_file import look_to_bytes
-from visavis.scene.recording import load_recording
+from visavis.runtime.net import messages as m
+from visavis.runtime.net.connection import EventLoopThread, dial
+from visavis.runtime.session.loop import Session
+from visavis.runtime.session.outputs import Outputs
+from visavis.scene.storage.avatar_file import look_to_bytes
+from visavis.scene.storage.recording import load_recording
 
 AVATAR = open_avatar()
 SOUND = m.Hello(m.VERSION, b"", introduce("Raw", b"look"), m.Status())
@@ -39,7 +38,7 @@ class Room:
         self.host = stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
         self.own = self.call(self.host, "Host", self.said.append, notice_s=0)
         self.guest = self.call(self.host.invite, "Guest", notice_s=0)
-        self.background = Background("test")
+        self.background = EventLoopThread("test")
         stack.callback(self.background.close)
 
     def call(self, invite, name, on_notice=lambda _: None, avatar=AVATAR, source="demo", **manner):
@@ -326,7 +325,7 @@ def test_playback_shows_a_guest_once_and_only_while_they_were_there(room, tmp_pa
 
 def test_escape_never_ends_a_call_and_a_host_is_asked_again(room):
     for call, asked in ((room.own, True), (room.guest, False)):
-        with closing(Controls(Outputs(call, Options()))) as controls:
+        with closing(Session(Outputs(call, Options()))) as controls:
             assert not any(controls.may_quit(False, True, now_s) for now_s in range(3))
             assert [controls.may_quit(True, False, now_s) for now_s in (10, 20, 21)] == [not asked, not asked, True]
 

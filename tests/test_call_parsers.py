@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from visavis.runtime import Hosting, Invite, VisavisError
-from visavis.runtime.call import messages as m
-from visavis.runtime.call.consent import Consent
-from visavis.runtime.call.datagrams import FACE, VOICE, Seal, write_voice
-from visavis.runtime.call.janus import write_sdp
-from visavis.runtime.call.joining import introduce
-from visavis.runtime.call.link import usable_candidates
-from visavis.runtime.call.lobby import KEEP_SEAT_S, Lobby
-from visavis.runtime.call.peer import Peer
+from visavis.runtime.call.call import introduce
+from visavis.runtime.call.recording import Consent
+from visavis.runtime.net import messages as m
+from visavis.runtime.net.datagrams import FACE, VOICE, Seal, write_voice
+from visavis.runtime.net.link import usable_candidates
+from visavis.runtime.net.lobby import KEEP_SEAT_S, Lobby
+from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.sfu import write_sdp
 from visavis.scene.presence import LATENT_LIMIT
 
 fuzz = settings(max_examples=400)

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.render.tags import Tag, tag_picture
+from visavis.render.room.tags import Tag, tag_picture
 from visavis.runtime import Stage, View, open_avatar
+from visavis.runtime.drawing.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer
 from visavis.runtime.easing import at_rest
 from visavis.runtime.moment import Room, Seat
-from visavis.runtime.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer
-from visavis.scene.arkit import ARKIT_NAMES
+from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose
-from visavis.scene.recording import Person
 from visavis.scene.rotations import about_up
+from visavis.scene.storage.recording import Person
 
 SIZE = 480, 270
 PERSON = Person("lee", open_avatar().look, (640, 480))

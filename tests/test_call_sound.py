@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from callbed.network import wait_for
 from callbed.scripted import babble
-from visavis.capture import sound
-from visavis.capture.sound import BLOCK, BLOCK_S, RATE, SoundTrack
-from visavis.capture.sound_devices import DeviceMicrophone, DeviceSpeakers, sound_devices
+from visavis.capture.audio import blocks as sound
+from visavis.capture.audio.blocks import BLOCK, BLOCK_S, RATE, SoundTrack
+from visavis.capture.audio.devices import DeviceMicrophone, DeviceSpeakers, sound_devices
 from visavis.runtime import Call, Host, Hosting, Manner, VisavisError
 from visavis.runtime.call.audio import EchoCanceller, mix
-from visavis.runtime.call.voice import level
+from visavis.runtime.net.datagrams import level
 
 pytestmark = pytest.mark.newest
 SPEECH = babble(6).reshape(-1, BLOCK)

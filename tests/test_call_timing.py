@@ -7,16 +7,13 @@ import pytest
 from callbed.scripted import babble
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.sound import BLOCK, BLOCK_S
-from visavis.runtime.call.clock import SLEW, Allowance, RoomClock
-from visavis.runtime.call.datagrams import write_face, write_voice
-from visavis.runtime.call.faces import FaceBuffer
-from visavis.runtime.call.joining import introduce
-from visavis.runtime.call.messages import Member, Piece
-from visavis.runtime.call.peer import Peer
-from visavis.runtime.call.playout import Loss
-from visavis.runtime.call.transfer import Download, Window, answer
-from visavis.runtime.call.voice import VoiceBuffer, VoiceEncoder
+from visavis.capture.audio.blocks import BLOCK, BLOCK_S
+from visavis.runtime.call.call import introduce
+from visavis.runtime.net.datagrams import VoiceBuffer, VoiceEncoder, write_face, write_voice
+from visavis.runtime.net.messages import Member, Piece
+from visavis.runtime.net.peer import FaceBuffer, Peer
+from visavis.runtime.net.timing import SLEW, Loss, RateLimiter, RoomClock
+from visavis.runtime.net.transfer import CongestionWindow, Download, answer
 from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
@@ -143,7 +140,7 @@ def test_loss_is_counted_across_reordering_and_wrapping(seed, share):
 
 @given(st.lists(st.floats(0, 0.3), max_size=200))
 def test_an_allowance_never_passes_more_than_its_rate_and_burst(gaps_s):
-    allowance, times_s = Allowance(5, 3), np.cumsum([0, *gaps_s])
+    allowance, times_s = RateLimiter(5, 3), np.cumsum([0, *gaps_s])
     assert 1 <= sum(allowance.spend(time_s) for time_s in times_s) <= 3 + 5 * times_s[-1] + 1e-6
 
 
@@ -152,7 +149,7 @@ def test_an_allowance_never_passes_more_than_its_rate_and_burst(gaps_s):
 def test_a_download_fills_a_bottleneck_but_not_its_queue(bytes_s, trip_s, jitter_s):
     random = np.random.default_rng(0)
     data, due_s = random.bytes(5_000_000), 0.0
-    download, window, arriving, waits_s, now_s, free_s = Download(len(data)), Window(), [], [], 0.0, 0.0
+    download, window, arriving, waits_s, now_s, free_s = Download(len(data)), CongestionWindow(), [], [], 0.0, 0.0
     while not download.complete:
         for pull in download.pulls(1, len(data), window, now_s):
             waits_s.append(max(free_s - now_s, 0))
@@ -167,7 +164,7 @@ def test_a_download_fills_a_bottleneck_but_not_its_queue(bytes_s, trip_s, jitter
 
 
 def test_a_download_takes_only_what_it_asked_for_and_resumes():
-    data, download, window = bytes(range(256)) * 20, Download(5120), Window()
+    data, download, window = bytes(range(256)) * 20, Download(5120), CongestionWindow()
     first, second, *_ = download.pulls(1, 5120, window, 0)
     assert not download.take(answer(second, data), window, 1)
     assert not download.take(Piece(1, 0, data), window, 1)

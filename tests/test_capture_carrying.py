@@ -11,16 +11,12 @@ import platformdirs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.face_memory import FaceMemory
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.graph_cache import edited
-from visavis.capture.graph_edits import pruned, with_slopes_by_row
-from visavis.capture.hand_flow import HandFlow
-from visavis.capture.hand_reader import HandReader
-from visavis.capture.hand_tracker import HandTracker
-from visavis.capture.network import Network
-from visavis.capture.ration import Ration
-from visavis.capture.region import Region
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.hand_reader import HandReader
+from visavis.capture.tracking.hand_tracker import HandFlow, HandTracker
+from visavis.capture.tracking.landmark_cache import InferenceScheduler, LandmarkCache
+from visavis.capture.tracking.network import Network, edited, pruned, with_slopes_by_row
+from visavis.capture.tracking.region import Region
 from visavis.scene.observation import Frame
 
 
@@ -61,13 +57,13 @@ def test_speech_and_blinks_come_through_on_a_third_of_the_runs(speech):
 
 def test_a_remembered_face_is_found_after_a_move_and_in_dimmer_light(speech, faces):
     image, expected = moved(speech[0].image, faces[0][:, :2], 2, (3, -2))
-    found, doubt = FaceMemory(speech[0].image, faces[0]).recall(image // 2)
+    found, doubt = LandmarkCache(speech[0].image, faces[0]).recall(image // 2)
     assert error_px(found, expected) < 0.25 and doubt < 0.2
 
 
 def test_an_open_mouth_is_in_doubt_until_one_has_been_seen(speech, faces):
     widest = np.argmax([face[14, 1] - face[13, 1] for face in faces])
-    memory, image = FaceMemory(speech[0].image, faces[0]), speech[widest].image
+    memory, image = LandmarkCache(speech[0].image, faces[0]), speech[widest].image
     assert memory.recall(image)[1] > 0.2
     memory.learn(image, faces[widest])
     for index in (widest, 0):
@@ -93,7 +89,7 @@ def test_a_noisy_camera_does_not_call_for_the_network_on_every_frame(speech):
 @pytest.mark.parametrize("fps", [15, 30, 60])
 def test_a_ration_goes_by_the_clock_and_never_bears_a_great_doubt(fps):
     def runs(doubt):
-        ration, count = Ration(least_doubt=1, most_doubt=4, usual_runs_per_s=8, longest_s=0.45), 0
+        ration, count = InferenceScheduler(least_doubt=1, most_doubt=4, usual_runs_per_s=8, longest_s=0.45), 0
         for time_s in np.arange(10 * fps) / fps:
             if ration.is_due(time_s) or not ration.bears(time_s, doubt):
                 ration.note_run(time_s)

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.hdr import HLG, PQ
-from visavis.capture.recorded import timed
-from visavis.capture.sound import new_resampler, read_blocks
+from visavis.capture.audio.blocks import new_resampler, read_blocks
 from visavis.capture.sources import open_source
+from visavis.capture.video.hdr import HLG, PQ
+from visavis.capture.video.streams import timed
 from visavis.scene.errors import VisavisError
 
 pytestmark = pytest.mark.newest

@@ -11,9 +11,10 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from visavis.capture import cameras, live, sources
-from visavis.capture.cameras import CameraDevice, open_camera
-from visavis.capture.streams import open_stream
+from visavis.capture import sources
+from visavis.capture.video import cameras, live
+from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.capture.video.streams import open_stream
 from visavis.scene.errors import VisavisError
 
 pytestmark = pytest.mark.newest

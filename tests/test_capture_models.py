@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import platformdirs
 import pytest
-from visavis.capture.model_files import MODEL_FILES, ModelFile, model_path, model_status
+from visavis.capture.tracking.model_files import MODEL_FILES, ModelFile, model_path, model_status
 from visavis.scene.errors import VisavisError
 
 pytestmark = pytest.mark.newest

@@ -11,23 +11,29 @@ import pytest
 from scipy.spatial import KDTree
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.decoder import FaceDecoder
-from visavis.scene.avatar_file import load_avatar, look_to_bytes
 from visavis.scene.errors import VisavisError
-from visavis.scene.landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPER_LIP
+from visavis.scene.face.landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPER_LIP
 from visavis.scene.mesh import welded
 from visavis.scene.pose import fit_similarity
-from visavis.training.enroll import enroll
-from visavis.training.rigs.capture import Capture
-from visavis.training.rigs.formats import MOST_VERTICES, parse_calibration, parse_krt, parse_ply, parse_topology
-from visavis.training.rigs.layouts import LAYOUTS, MULTIFACE
-from visavis.training.rigs.openings import rim_edges
-from visavis.training.rigs.views import Views
+from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
+from visavis.training.common.meshes import nearest_places
+from visavis.training.common.rig_formats import (
+    LAYOUTS,
+    MOST_VERTICES,
+    MULTIFACE,
+    parse_calibration,
+    parse_krt,
+    parse_ply,
+    parse_topology,
+)
+from visavis.training.enrolment.enroll import enroll
+from visavis.training.enrolment.multiview.capture import Capture
+from visavis.training.enrolment.multiview.registration import rim_edges
+from visavis.training.enrolment.multiview.views import Views
 from visavis.training.studio import LIGHTS, Studio, Take
-from visavis.training.studio.head import weights_of
-from visavis.training.studio.region import FaceRegion
+from visavis.training.studio.head import FaceRegion, weights_of
 from visavis.training.studio.rig_capture import RIG_HEAD, write_capture
 from visavis.training.studio.takes import head_pose
-from visavis.training.surface import nearest_places
 
 AHEAD = np.array([0, 0, 1.0])
 TAKE = Take(np.array([weights_of(), weights_of(jawOpen=0.5, mouthLeft=0.6)]), (head_pose(0), head_pose(9, -4, 3)))

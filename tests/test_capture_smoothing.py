@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.smoothing import LIPS, RIGHT_EYE, LandmarkSmoother
+from visavis.capture.tracking.face_tracker import LIPS, RIGHT_EYE, LandmarkSmoother
 
 # A face 150 pixels across, on which the network's noise is about 0.12 pixels.
 FACE = np.random.default_rng(0).uniform(200, 350, (478, 3)).astype(np.float32)

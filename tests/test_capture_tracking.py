@@ -10,13 +10,13 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 import pytest
-from visavis.capture.face_detector import NEAR_GRIDS, FaceDetector
-from visavis.capture.face_tracker import FaceTracker
-from visavis.capture.network import Network
-from visavis.capture.person_mask import PersonMask
-from visavis.capture.region import Region
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
+from visavis.capture.tracking.detector import NEAR_GRIDS, FaceDetector
+from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.network import Network
+from visavis.capture.tracking.region import Region
+from visavis.capture.tracking.stills import PersonMask
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 

@@ -11,7 +11,7 @@ import pytest
 import watched_commands
 from test_durability import unshared
 from test_viewer import virtual_screen
-from visavis.runtime.arguments import new_parser
+from visavis.runtime.cli.arguments import new_parser
 from watched_commands import COMMANDS, LAN_ADDRESS, OTHER_ADDRESS, TRAINING
 
 DNS_PORT, INTERRUPTED = 53, 130

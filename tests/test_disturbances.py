@@ -8,19 +8,19 @@ import cv2
 import numpy as np
 import pytest
 from test_face_model import LEE, face
-from visavis.capture.face_tracker import FaceTracker
 from visavis.capture.sources import open_source
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.calibration import openings
 from visavis.models.face.solver import FaceSolver
-from visavis.runtime.inputs import Sighting
-from visavis.scene.avatar_file import load_avatar
-from visavis.scene.landmarks import EYE_CORNERS, LIP_RIM, OUTER_LIPS
+from visavis.runtime.inputs.base import InputSample
+from visavis.scene.face.landmarks import EYE_CORNERS, LIP_RIM, OUTER_LIPS
 from visavis.scene.observation import Frame
 from visavis.scene.progress import Stages
-from visavis.training.build import build_avatar
-from visavis.training.effort import Effort
-from visavis.training.keyframes import Collector
-from visavis.training.template.value import load_template
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.build import build_avatar
+from visavis.training.enrolment.effort import Effort
+from visavis.training.enrolment.frames.selection import Collector
 
 FPS = 12  # every other frame
 SECOND = FPS
@@ -148,7 +148,7 @@ def test_a_covered_part_comes_to_rest(data, covers, cover, owner):
         assert seen[-1].hidden == (True, True, False) and np.abs(openings(points) - openings(rest))[:, :2].max() < 1
     else:
         assert np.linalg.norm(points - rest, axis=-1)[:, LIP_RIM].max() < 1.5
-    assert Sighting.of(seen[-1]).sees_mouth == (cover == "sunglasses")
+    assert InputSample.of(seen[-1]).sees_mouth == (cover == "sunglasses")
 
 
 def test_a_real_hand_hides_the_mouth_until_it_is_taken_away(laugh_seen):

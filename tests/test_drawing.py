@@ -12,18 +12,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from visavis.models.face.baking import baked
-from visavis.render.avatar import glint_of
-from visavis.render.coarse import COARSEST, TEXELS_PER_M, level_for, reduced
-from visavis.render.gl import Mesh, Texture
-from visavis.runtime import Stage, View, VisavisError, cast, open_avatar
+from visavis.render.avatars.avatar import glint_of
+from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, level_for, reduced
+from visavis.render.gl.objects import Mesh, Texture
+from visavis.runtime import Stage, View, VisavisError, open_avatar
+from visavis.runtime.drawing import batch as cast
 from visavis.runtime.easing import at_rest
-from visavis.scene.figure import bone_moves
+from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
 from visavis.scene.packet import PACKET_SIZES, unpack
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import stacked_poses
-from visavis.scene.recording import Person
 from visavis.scene.rotations import facing, from_vectors, to_vectors
+from visavis.scene.storage.recording import Person
 
 LEE, VALID = open_avatar("lee"), open_avatar("valid")
 

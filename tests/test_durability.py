@@ -20,11 +20,11 @@ from test_ink_calls import dot
 from visavis.runtime.easing import at_rest
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
-from visavis.scene import files
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink
 from visavis.scene.packet import pack
-from visavis.scene.recording import Person, load_recording, recording_to
+from visavis.scene.storage import files
+from visavis.scene.storage.recording import Person, load_recording, recording_to
 
 resource = pytest.importorskip("resource")
 

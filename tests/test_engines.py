@@ -16,13 +16,12 @@ import numpy as np
 import pytest
 from visavis.models import engine
 from visavis.models.engines import plans, trials
-from visavis.models.engines.cpu import CpuGraph, onnx_runtime
-from visavis.models.engines.graph import shapes_of
+from visavis.models.engines.cpu import CpuGraph, onnx_runtime, shapes_of
 from visavis.models.engines.lowering import lowered, precisions
-from visavis.models.engines.race import TOLERANCES, disagreement, race
-from visavis.runtime import doctor
+from visavis.models.engines.trials import TOLERANCES, disagreement, race
+from visavis.runtime.cli import doctor
 from visavis.scene.errors import VisavisError
-from visavis.scene.files import asset
+from visavis.scene.storage.files import asset
 
 # From onnx-tensorrt's docs/operators.md for TensorRT 10, without those whose limits are not checked here.
 OPERATORS = """Abs Add And ArgMax ArgMin Asin Atan BatchNormalization Cast Ceil Clip Concat Constant ConstantOfShape
@@ -165,7 +164,13 @@ def standins(monkeypatch, tmp_path):
     monkeypatch.delenv("VISAVIS_CPU", raising=False)
     yield import_module("pycuda.driver")
     gc.collect()
-    for name in ("tensorrt", "pycuda", "pycuda.driver", "visavis.models.engines.cuda", "visavis.models.engines.nvidia"):
+    for name in (
+        "tensorrt",
+        "pycuda",
+        "pycuda.driver",
+        "visavis.models.engines.nvidia",
+        "visavis.models.engines.nvidia",
+    ):
         sys.modules.pop(name, None)
 
 

@@ -13,13 +13,13 @@ import pytest
 from visavis.capture.sources import open_source
 from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import enroll
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.avatar_file import load_avatar
 from visavis.scene.errors import VisavisError
-from visavis.scene.files import asset
-from visavis.training.expressions import sample_expressions
-from visavis.training.keyframes import collect_keyframes
-from visavis.training.template.value import EYES, TEETH, Part, load_template
+from visavis.scene.face.arkit import ARKIT_NAMES
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.scene.storage.files import asset
+from visavis.training.common.expressions import sample_expressions
+from visavis.training.common.template import EYES, TEETH, Part, load_template
+from visavis.training.enrolment.frames.selection import collect_keyframes
 
 VISAVIS = [sys.executable, "-m", "visavis.runtime"]
 TEMPLATE = load_template()

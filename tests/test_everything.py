@@ -8,7 +8,7 @@ from cases.table import CASES
 from everything import Bench
 from visavis import runtime
 from visavis.runtime import cli
-from visavis.runtime.arguments import new_parser
+from visavis.runtime.cli.arguments import new_parser
 from visavis.runtime.trainers import TRAINERS
 
 COMMANDS = [command for case in CASES for command in (case.command, case.beside, *(case.peer or ())[1:]) if command]

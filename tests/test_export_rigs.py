@@ -18,8 +18,8 @@ from scipy.spatial.transform import Rotation
 from visavis.runtime import Playback, Stage, View, open_avatar
 from visavis.runtime.cli import main
 from visavis.runtime.easing import at_rest
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.recording import Person
+from visavis.scene.face.arkit import ARKIT_NAMES
+from visavis.scene.storage.recording import Person
 
 WEB = Path(__file__).parent / "web"
 needs_web = pytest.mark.skipif(

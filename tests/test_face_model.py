@@ -9,25 +9,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.models.engine import load_graph
 from visavis.models.face import networks
-from visavis.models.face.arkit import from_arkit
-from visavis.models.face.arkit_map import ArkitMap
+from visavis.models.face.arkit import ArkitMap, from_arkit
 from visavis.models.face.calibration import Calibration, openings
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
-from visavis.models.face.fit import LatentFit
-from visavis.models.face.sighting import POSE_SIZE, Sighting, align, stepped
+from visavis.models.face.fit import POSE_SIZE, LandmarkEvidence, LatentFit, align, stepped
 from visavis.models.face.solver import FaceSolver
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.avatar_file import MIXER, load_avatar
 from visavis.scene.camera import Camera
-from visavis.scene.files import asset
-from visavis.scene.landmarks import IRISES
+from visavis.scene.face.arkit import ARKIT_NAMES
+from visavis.scene.face.landmarks import IRISES
 from visavis.scene.observation import Observation
 from visavis.scene.pose import RigidPose, rotation_from_vector, vector_from_rotation
+from visavis.scene.storage.avatar_file import MIXER, load_avatar
+from visavis.scene.storage.files import asset
 from visavis.training.demo_assets import DEMO_AVATARS
+from visavis.training.enrolment.geometry.shapes import _resting
 from visavis.training.export import NETWORKS, export
-from visavis.training.painted_eyes import paint_eyes
-from visavis.training.shapes import _resting
+from visavis.training.eye_reader import paint_eyes
 
 LEE = load_avatar(asset("lee.avatar"))
 HEAD = RigidPose(rotation_from_vector([0.1, -0.2, 0.05]), np.array([0.05, -0.03, -0.6]))
@@ -112,7 +110,7 @@ def test_a_fresh_export_runs_and_names_no_source_file(tmp_path):
 
 def test_the_jacobian_matches_finite_differences():
     points, basis = LEE.landmarks["rest"].T, LEE.landmarks["basis"][:3].transpose(2, 0, 1)
-    seen = Sighting.of(HEAD.apply(LEE.landmarks["neutral"]), LEE.landmarks["depth_bias"])
+    seen = LandmarkEvidence.of(HEAD.apply(LEE.landmarks["neutral"]), LEE.landmarks["depth_bias"])
     jacobian = seen.jacobian(points, HEAD, basis)
     for column in (0, 1, 2, 3, 4, 5, 7, 8, 9):
         step = np.eye(POSE_SIZE + 3)[column] * (0.002 if column < POSE_SIZE else 0.5)

@@ -6,26 +6,23 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from visavis.models.motion.footing import Stance
 from visavis.runtime import Stage, View, VisavisError, open_avatar
+from visavis.runtime.drawing.framing import Framing
 from visavis.runtime.easing import at_rest
-from visavis.runtime.framing import Framing
-from visavis.runtime.stance import Stance
-from visavis.scene.avatar_file import look_from_bytes, look_to_bytes
-from visavis.scene.bust import pose_bust
+from visavis.scene.body.figure import FINGER_BONES, Skin
+from visavis.scene.body.hand import MOST
+from visavis.scene.body.resting import pose_bust, resting_body
+from visavis.scene.body.skeleton import ANKLES, WRISTS, BodyPose
 from visavis.scene.camera import Camera
-from visavis.scene.figure import FINGER_BONES
-from visavis.scene.hand import MOST
 from visavis.scene.mesh import split_seams, welded
 from visavis.scene.pose import RigidPose, rotation_from_vector
-from visavis.scene.recording import Person
-from visavis.scene.resting import resting_body
 from visavis.scene.rotations import from_vectors
-from visavis.scene.skeleton import ANKLES, WRISTS, BodyPose
-from visavis.scene.skin import Skin
-from visavis.training.figure import sized_figure
-from visavis.training.keyframe import Keyframe
-from visavis.training.template.value import Garment, load_template
-from visavis.training.trousers import trousers_colour
+from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
+from visavis.scene.storage.recording import Person
+from visavis.training.common.template import Garment, load_template
+from visavis.training.enrolment.frames.keyframe import Keyframe
+from visavis.training.enrolment.geometry.body import sized_figure, trousers_colour
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import pytest
 from pytest import approx
 from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import Drive, Playback, Stage, View, open_avatar
-from visavis.scene.character.value import Character
+from visavis.scene.character import Character
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.stroke import Label
 from visavis.scene.packet import unpack
-from visavis.scene.recording import load_recording
+from visavis.scene.storage.recording import load_recording
 
 FOLDER = Path(__file__).parent / "formats"
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]

@@ -12,14 +12,11 @@ from fuzz.cases import Cases, Target
 from fuzz.containers import as_chunk
 from fuzz.targets import TARGETS
 from made_avatar import small_arrays, small_avatar
-from visavis.models.face.arkit import gazes
-from visavis.models.face.arkit_map import ArkitMap
-from visavis.scene.array_file import to_bytes
-from visavis.scene.avatar_file import avatar_from_bytes
-from visavis.scene.chunks import Format
+from visavis.models.face.arkit import ArkitMap, gazes
 from visavis.scene.errors import VisavisError
 from visavis.scene.presence import LATENT_SIZE
-from visavis.scene.zips import load_npz
+from visavis.scene.storage.avatar_file import avatar_from_bytes
+from visavis.scene.storage.containers import Format, load_npz, to_bytes
 
 FOUND = Path(__file__).parent / "fuzz/found"  # inputs that once failed, as PARSER.CAUSE
 

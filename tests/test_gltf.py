@@ -10,22 +10,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from visavis.models.face.arkit_map import ArkitMap
+from visavis.models.face.arkit import ArkitMap
 from visavis.runtime import Drive, Stage, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.avatar_file import look_from_bytes, look_to_bytes
-from visavis.scene.character.face import expression_weights, folded, marked, unfolded
-from visavis.scene.character.swinging import Swinging
-from visavis.scene.figure import BONE_COUNT
+from visavis.scene.body.figure import BONE_COUNT, Skin
+from visavis.scene.body.skeleton import ANKLES, HEAD, JOINTS, PARENTS, USUAL_SKELETON, WRISTS
+from visavis.scene.character import Swinging
+from visavis.scene.face.arkit import ARKIT_NAMES, expression_weights, folded, marked, unfolded
 from visavis.scene.gltf import meshopt
 from visavis.scene.gltf.document import Document
 from visavis.scene.gltf.morph_names import meaning_of
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.pose import RigidPose
-from visavis.scene.recording import Person
-from visavis.scene.skeleton import ANKLES, HEAD, JOINTS, PARENTS, USUAL_SKELETON, WRISTS
-from visavis.scene.skin import Skin
+from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
+from visavis.scene.storage.recording import Person
 
 WITH_BODIES = [
     "cool_loops/cool_loops.vrm", "godette/Godette_vrm_v4.vrm", "rpm_brunette/brunette-t.glb",

@@ -12,12 +12,12 @@ from PIL import Image
 from test_gltf import HAIR, doll, moved_by, read, stage, vrm_doll  # noqa: F401
 from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.scene.avatar_file import look_from_bytes, look_to_bytes
-from visavis.scene.character import value as v
-from visavis.scene.gltf import pictures
+from visavis.scene import character as v
+from visavis.scene.body.skeleton import HEAD, JOINTS, PARENTS, THIGHS, USUAL_SKELETON, WRISTS
+from visavis.scene.gltf import materials as pictures
 from visavis.scene.gltf.morph_names import meaning_of
-from visavis.scene.recording import Person
-from visavis.scene.skeleton import HEAD, JOINTS, PARENTS, THIGHS, USUAL_SKELETON, WRISTS
+from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
+from visavis.scene.storage.recording import Person
 
 # ruff: noqa: F811 (the fixtures are test_gltf's)
 
@@ -93,9 +93,9 @@ def test_an_old_vrms_own_material_overrules_the_fallback(read):
     character = read(document).character
     (paint,), (finish,) = character.paints, character.finishes
     assert paint[:8] == pytest.approx([0, 0.5**2.2, 1, 1, 2, 0.5, 0.1, 0.3]) and paint[v.CUTOFF] == pytest.approx(0.3)
-    assert finish[v.TWO_SIDED] and finish[v.STYLE] == v.Style.TOON and character.pictures[finish[0]][0, 0, 0] == 9
+    assert finish[v.TWO_SIDED] and finish[v.STYLE] == v.Shading.TOON and character.pictures[finish[0]][0, 0, 0] == 9
     (finish,) = read(old_vrm(materialProperties=[{"shader": "VRM/UnlitTransparent"}])).character.finishes
-    assert finish[v.BLENDED] and finish[v.STYLE] == v.Style.UNLIT
+    assert finish[v.BLENDED] and finish[v.STYLE] == v.Shading.UNLIT
 
 
 def test_mtoon_ignores_vertex_colours_and_masks_its_outline(read):

@@ -13,19 +13,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.sources import Source
-from visavis.capture.still import load_still
-from visavis.runtime.guide.pipe import News, read_frames, read_news, write_frame, write_news
-from visavis.scene.guidance import Guidance
+from visavis.capture.video.photos import load_still
+from visavis.runtime.ui.enroller import News, read_frames, read_news, write_frame, write_news
 from visavis.scene.observation import Frame
-from visavis.training import faults
-from visavis.training.coach import ABSENCE_S, STEPS, Coach
-from visavis.training.filming import Filming
-from visavis.training.held_out import Candidates
-from visavis.training.keyframes import Collector
-from visavis.training.report import Findings, write_report
-from visavis.training.scoring import Comparison, Score, score_face
+from visavis.scene.progress import Guidance
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.enroll import Filming
+from visavis.training.enrolment.frames import coach as faults
+from visavis.training.enrolment.frames.coach import ABSENCE_S, STEPS, Coach
+from visavis.training.enrolment.frames.selection import Collector
+from visavis.training.enrolment.held_out import Candidates, Comparison, Score, score_face
+from visavis.training.enrolment.report import Findings, write_report
 from visavis.training.studio.head import weights_of
-from visavis.training.template.value import load_template
 
 TEMPLATE = load_template()
 NEUTRAL, MOVES = TEMPLATE.at_landmarks(TEMPLATE.vertices), TEMPLATE.at_landmarks(TEMPLATE.expression)

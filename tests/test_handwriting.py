@@ -12,24 +12,23 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import multivariate_normal
 from visavis.models.engine import load_graph
-from visavis.models.ink.hand_networks import Recogniser
 from visavis.models.ink.handwriting import Handwriting
+from visavis.models.ink.handwriting_networks import Recogniser
 from visavis.models.ink.letters import ALPHABET, numbered
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
 from visavis.models.ink.planar import bounds, from_stroke5, simplified, spaced, to_stroke5
+from visavis.models.ink.reader import letter_odds, spelled
 from visavis.models.ink.sampling import sample_mixture
-from visavis.models.ink.spelling import letter_odds, spelled
 from visavis.runtime.cli import main
-from visavis.runtime.ink.writing import writing_in
+from visavis.runtime.ink.handwriting import writing_in
 from visavis.scene.errors import VisavisError
-from visavis.scene.files import asset
+from visavis.scene.ink.datasets import load_set
 from visavis.scene.ink.files import load_ink, save_ink
-from visavis.scene.ink.plane import Plane
-from visavis.scene.ink.sets import load_set
-from visavis.scene.ink.stroke import Ink, Label
-from visavis.training.graphs import load_weights
+from visavis.scene.ink.stroke import Ink, Label, Plane
+from visavis.scene.storage.files import asset
+from visavis.training.common.onnx_export import load_weights
+from visavis.training.ink.composing import stroke_font
 from visavis.training.ink.handwriting import train_handwriting
-from visavis.training.ink.stroke_font import stroke_font
 from visavis.training.ink.transcripts import transcripts_in
 
 PANGRAM = "The quick brown fox jumps over the lazy dog"

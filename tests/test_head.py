@@ -6,19 +6,17 @@ import pytest
 from visavis.scene.camera import Camera
 from visavis.scene.mesh import vertex_normals
 from visavis.scene.pose import RigidPose
-from visavis.training.atlas import ATLAS_SIZE, Atlas
-from visavis.training.average import Average
-from visavis.training.base_texture import complete_texture
-from visavis.training.figure import sized_figure
-from visavis.training.head.long_hair import HAIR_FACES, with_long_hair
-from visavis.training.head.outline import fit_outline
-from visavis.training.head.sides import measure_sides
-from visavis.training.head.view import HeadView
-from visavis.training.head.zones import into_hair_m
-from visavis.training.masks import refined
-from visavis.training.rasterise import in_picture
-from visavis.training.template.parts import EYE_X_M, IRIS_RADIUS_M
-from visavis.training.template.value import EYES, OUTSIDE, Part, load_template
+from visavis.training.baking.parts import EYE_X_M, IRIS_RADIUS_M
+from visavis.training.common.rasterise import in_picture
+from visavis.training.common.template import EYES, OUTSIDE, Part, load_template
+from visavis.training.enrolment.appearance.atlas import ATLAS_SIZE, Atlas, Average
+from visavis.training.enrolment.appearance.base_texture import complete_texture
+from visavis.training.enrolment.frames.masks import refined
+from visavis.training.enrolment.geometry.body import sized_figure
+from visavis.training.enrolment.geometry.head import fit_outline
+from visavis.training.enrolment.geometry.head_sides import HeadView, measure_sides
+from visavis.training.enrolment.geometry.long_hair import HAIR_FACES, with_long_hair
+from visavis.training.enrolment.geometry.zones import into_hair_m
 
 TEMPLATE = load_template()
 CAMERA, HEAD = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0, -0.8]))

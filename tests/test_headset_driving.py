@@ -13,35 +13,34 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from test_headset_sources import ava_recording
+from visavis.capture.headset.cameras import HeadsetCameras
 from visavis.capture.headset.pictures import Crop
-from visavis.capture.headset.rig import Rig
-from visavis.capture.source import Source
+from visavis.capture.video.live import Source
 from visavis.models.face.arkit import from_arkit, gaze_weights, gazes
 from visavis.models.face.calibration import openings
-from visavis.models.face.headset_calibration import GuidedCalibration
-from visavis.models.face.headset_fit import HeadsetFit, landmark_moves, shape_latents, shipped_prior
-from visavis.models.face.headset_reader import HeadsetReader
 from visavis.models.face.prior import save_arrays
 from visavis.models.face.weights import WeightsEncoder
+from visavis.models.headset.calibration import GuidedCalibration
+from visavis.models.headset.fit import HeadsetFit, landmark_moves, shape_latents, shipped_prior
+from visavis.models.headset.reader import HeadsetReader
 from visavis.runtime import Drive
 from visavis.runtime.cli import main
-from visavis.runtime.headset.demo import DEMO_FILES, HeadsetDemo
-from visavis.runtime.headset.input import Headset, HeadsetInput
-from visavis.runtime.headset.settings import CameraSettings, adapted_path, recall, remember
-from visavis.runtime.inputs import Pace
+from visavis.runtime.inputs.base import SourceClock
+from visavis.runtime.inputs.headset import DEMO_FILES, Headset, HeadsetDemo, HeadsetInput
+from visavis.runtime.inputs.headset_settings import CameraSettings, adapted_path, recall, remember
 from visavis.runtime.library import open_avatar
-from visavis.runtime.remembering import make_folder
+from visavis.runtime.paths import make_folder
 from visavis.runtime.stats import Stats
-from visavis.scene.arkit import ARKIT_NAMES
 from visavis.scene.errors import VisavisError
+from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Frame
 from visavis.scene.presence import SHAPE_SIZE
-from visavis.training.headset.avatar_sitters import AvatarSitters
+from visavis.training.headset.adapt import fit_likeness
+from visavis.training.headset.avatar_heads import AvatarSitters
 from visavis.training.headset.filming import film_headset
-from visavis.training.headset.likeness import fit_likeness
 from visavis.training.studio import TAKES
-from visavis.training.studio.acting import looking
 from visavis.training.studio.head import weights_of
+from visavis.training.studio.takes import looking
 
 # The calibration's poses, in the order of its prompts.
 POSES = np.array([
@@ -127,7 +126,7 @@ class Acted(Source):
 
 
 def wearing(pictures, path):
-    return HeadsetInput(Rig([Acted(pictures, camera) for camera in range(3)], []), Pace(False), path)
+    return HeadsetInput(HeadsetCameras([Acted(pictures, camera) for camera in range(3)], []), SourceClock(False), path)
 
 
 def said(cameras):

@@ -16,11 +16,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from visavis.capture.headset.ava256 import open_recording
-from visavis.capture.headset.matching import PATIENCE_S, STALE_S, Matcher, matched
-from visavis.capture.headset.pictures import Crop, decode_grey
-from visavis.capture.headset.rig import Rig
-from visavis.capture.headset.serial_board import MARKER, Splitter, open_board
+from visavis.capture.headset.cameras import PATIENCE_S, STALE_S, FrameMatcher, HeadsetCameras, matched
+from visavis.capture.headset.datasets import open_recording
+from visavis.capture.headset.pictures import MARKER, Crop, Splitter, decode_grey, open_board
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 
@@ -109,7 +107,7 @@ def test_boards_that_fail_leave_the_other_and_rejoin():
     with (
         wifi_board(60) as (address, wifi),
         serial_board(180) as (port, wire),
-        closing(Rig.of([address, None, port])) as rig,
+        closing(HeadsetCameras.of([address, None, port])) as rig,
     ):
         frames = rig.frames()
         assert rig.live
@@ -173,7 +171,7 @@ def test_files_of_different_rates_and_lengths_are_matched_by_time():
 
 
 def test_a_live_frame_waits_briefly_and_only_for_working_cameras():
-    matcher, image = Matcher(3), np.zeros(1)
+    matcher, image = FrameMatcher(3), np.zeros(1)
     matcher.add(0, 0.0, image)
     matcher.add(1, 0.001, image)
     matcher.take(0.001)
@@ -211,7 +209,7 @@ def ava_recording(folder, frame_list=b"seg_id,frame_id\nEXP_a,7\nEXP_a,9\nEXP_b,
     [b"seg_id frame_id\na 7\na 9\nb 30", b'\xef\xbb\xbfFrame_ID;seg_id\r\n"7";a\r\n\r\n9;a \r\n030;b\r\n;\r\n'],
 )
 def test_an_ava_256_recording_plays_past_a_dropped_frame(tmp_path, frame_list):
-    with closing(Rig(*open_recording(ava_recording(tmp_path, frame_list)))) as rig:
+    with closing(HeadsetCameras(*open_recording(ava_recording(tmp_path, frame_list)))) as rig:
         assert [levels(pictures) for _, pictures in rig.frames()] == [[10, None, 110], [20, None, 110], [30, None, 130]]
 
 
@@ -234,5 +232,5 @@ def test_a_fuzzed_recording_plays_or_is_refused(tmp_path_factory, tail, changes)
     for place, value in changes:
         data[-1 - place % len(data)] = value
     path.write_bytes(data)
-    with suppress(VisavisError), closing(Rig(*open_recording(folder))) as rig:
+    with suppress(VisavisError), closing(HeadsetCameras(*open_recording(folder))) as rig:
         assert len(list(rig.frames())) >= 2

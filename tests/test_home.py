@@ -20,13 +20,11 @@ from hypothesis import strategies as st
 from test_runtime_commands import NO_DISPLAY, VISAVIS, eventually, frames_of, in_a_folder_of_its_own, started  # noqa: F401
 from test_runtime_loop import write_clip
 from test_viewer import virtual_screen
-from visavis.capture.cameras import CameraDevice
+from visavis.capture.video.cameras import CameraDevice
 from visavis.runtime import Call, Host, Hosting, Manner, export, open_avatar, shipped_avatars
-from visavis.runtime.home.settings import Memory, Settings
-from visavis.runtime.home.sources import DEMO, recalled
-from visavis.runtime.home.state import Home
-from visavis.runtime.home.wardrobe import own_folder
-from visavis.runtime.remembering import config_folder
+from visavis.runtime.paths import config_folder
+from visavis.runtime.ui.home import Home
+from visavis.runtime.ui.home_choices import DEMO, Settings, SettingsStore, own_folder, recalled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there can a test move the user's folders")
 
@@ -100,9 +98,9 @@ def until(home, check, patience_s=60):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_from_notepad_are_read_and_unknown_keys_survive(encoding):
     settings_file().write_bytes('{\r\n "name": "Ζωή",\r\n "future": {"a": [1]}\r\n}\r\n\r\n'.encode(encoding))
-    memory = Memory(pytest.fail)
+    memory = SettingsStore(pytest.fail)
     assert memory.settings.name == "Ζωή"
-    Memory(pytest.fail).change(video="a.mp4")  # another window
+    SettingsStore(pytest.fail).change(video="a.mp4")  # another window
     memory.change(avatar="valid")
     assert stored() == {"name": "Ζωή", "future": {"a": [1]}, "video": "a.mp4", "avatar": "valid"}
 
@@ -113,7 +111,7 @@ def test_settings_from_notepad_are_read_and_unknown_keys_survive(encoding):
 @pytest.mark.parametrize("while_open", [False, True])
 def test_damaged_settings_are_reported_once_and_left_alone(content, while_open):
     settings_file().write_bytes(b"{}" if while_open else content)
-    memory = Memory((said := []).append)
+    memory = SettingsStore((said := []).append)
     settings_file().write_bytes(content)
     for name in "AB":
         memory.change(name=name)
@@ -125,7 +123,7 @@ def test_damaged_settings_are_reported_once_and_left_alone(content, while_open):
 @given(st.dictionaries(st.sampled_from(Settings.__struct_fields__), st.text() | st.booleans() | st.lists(st.text())))
 def test_any_settings_give_a_source(values):
     settings_file().write_text(json.dumps(values))
-    assert recalled(Memory(lambda _: None).settings, [])[0].source
+    assert recalled(SettingsStore(lambda _: None).settings, [])[0].source
 
 
 def test_the_camera_is_found_again_by_its_model_and_device():

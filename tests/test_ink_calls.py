@@ -15,16 +15,15 @@ from test_call_guests import SOUND, Room
 from test_call_network import needs, network  # noqa: F401
 from test_ink_pen import bar, drag, inked
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, Stage, View, run
-from visavis.runtime.call import messages as m
 from visavis.runtime.call.ink_link import InkLink
-from visavis.runtime.call.ink_log import LogReceiver, LogSender, framed
-from visavis.runtime.call.replica import Replica, Update, read_update
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
-from visavis.runtime.outputs import Outputs
+from visavis.runtime.net import messages as m
+from visavis.runtime.net.ink_log import LogReceiver, LogSender, Replica, Update, framed, read_update
+from visavis.runtime.session.outputs import Outputs
 from visavis.scene.ink.files import load_ink, save_ink
-from visavis.scene.ink.packing import pack_stroke
+from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head
 
 KEYS = [f"{number:016x}" for number in range(3)]

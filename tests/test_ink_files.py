@@ -14,14 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
-from visavis.scene.fonts import font_for, own_font
 from visavis.scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
 from visavis.scene.ink.gltf import tube
 from visavis.scene.ink.inkml import decode_trace
 from visavis.scene.ink.picture import ink_picture
-from visavis.scene.ink.plane import Plane
-from visavis.scene.ink.stroke import BOARD, PIXEL_M, Ink, Label, Stroke, bounds
+from visavis.scene.ink.stroke import BOARD, PIXEL_M, Ink, Label, Plane, Stroke, bounds
 from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.text import font_for, own_font
 
 ELL = [np.array([[10.0, 10], [10, 90], [60, 90]]), np.array([[80.0, 90]]), np.array([[90.0, 20], [90, 20], [99, 25]])]
 RED = (200, 30, 40, 255)

@@ -16,17 +16,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Drive, Options, Playback, Stage, View, VisavisError, export, run
 from visavis.runtime.cli import main
-from visavis.runtime.ink.assistant import Assistant
-from visavis.runtime.ink.easel import InkLayer
+from visavis.runtime.ink.anchors import Pointer
+from visavis.runtime.ink.assistant import Assistant, Worker
+from visavis.runtime.ink.layer import InkLayer
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
-from visavis.runtime.ink.pinch import Pinch
-from visavis.runtime.ink.pointer import Pointer
 from visavis.runtime.ink.saving import Saver
-from visavis.runtime.ink.worker import Worker
-from visavis.runtime.outputs import Outputs
+from visavis.runtime.session.outputs import Outputs
+from visavis.runtime.ui.ink_input import Pinch
 from visavis.scene.ink.files import load_ink, save_ink
-from visavis.scene.ink.packing import pack_stroke
+from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.shaping import segment_gaps, shaped
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, bounds
 from visavis.scene.observation import Observation, SeenHand

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont, features
 from test_runtime_commands import started
 from test_viewer import virtual_screen
-from visavis.render.tags import Tag, tag_picture
-from visavis.scene import fonts
-from visavis.scene.lettering import fitted, shaped, text_picture, text_width
+from visavis.render.room.tags import Tag, tag_picture
+from visavis.scene import text as fonts
+from visavis.scene.text import fitted, shaped, text_picture, text_width
 
 NAMES = ["Ελένη", "Дмитрий", "王小明", "さくら", "محمد", "שרה", "क्षितिज", "สมชาย"]
 

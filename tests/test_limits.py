@@ -8,7 +8,7 @@ from pathlib import Path
 import limits_files
 import limits_live
 import pytest
-from visavis.runtime.call.messages import Refused
+from visavis.runtime.net.messages import Refused
 from visavis.scene.errors import VisavisError
 
 LIMITS = limits_files.LIMITS | limits_live.LIMITS

@@ -14,19 +14,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pylivelinkface import FaceBlendShape, PyLiveLinkFace
 from pythonosc.osc_message_builder import build_msg
-from visavis.capture.links import take as takes
-from visavis.capture.links.ifacialmocap import GREETING, IFacialMocapReader
-from visavis.capture.links.listener import Listener
-from visavis.capture.links.livelink import LiveLinkReader, packet
-from visavis.capture.links.mocap import angles_of, turned
-from visavis.capture.links.take import COLUMNS, read_take
-from visavis.capture.links.vmc import VmcReader
-from visavis.models.face.arkit_map import ArkitMap
+from visavis.capture.mocap import take as takes
+from visavis.capture.mocap.phones import GREETING, IFacialMocapReader, LiveLinkReader, packet
+from visavis.capture.mocap.receiver import Listener, angles_of, turned
+from visavis.capture.mocap.take import COLUMNS, read_take
+from visavis.capture.mocap.vmc import VmcReader
+from visavis.models.face.arkit import ArkitMap
 from visavis.runtime import Drive, Options, VisavisError, open_avatar
-from visavis.runtime.links import inputs
-from visavis.runtime.links.arguments import SOURCES, Endpoint
-from visavis.runtime.moment import Sight
-from visavis.scene.arkit import ARKIT_NAMES
+from visavis.runtime.inputs import mocap as inputs
+from visavis.runtime.moment import TrackingStatus
+from visavis.runtime.options import SOURCES, Address
+from visavis.scene.face.arkit import ARKIT_NAMES
 
 LEE = open_avatar()
 PHONE = b"eyeBlink_R-90|jawOpen-40|mouthLeft-30|browInnerUp--5|hapihapi-1|=head#10,20,0,0.1,0,-0.5|rightEye#0,0,0|"
@@ -74,7 +72,7 @@ def replayed(kind, datagrams, phone):
     port = free_port()
     with Drive(LEE, source=f"{kind}:{port}") as drive:
         assert drive.input.listener.address == ("127.0.0.1", port)
-        faces = (moment for moment in drive.moments(20) if moment.sight is Sight.FACE)
+        faces = (moment for moment in drive.moments(20) if moment.sight is TrackingStatus.FACE)
         for datagram in datagrams:
             for each in (b"", datagram[::-1], datagram, b"\x06junk"):
                 phone.sendto(each, ("127.0.0.1", port))
@@ -200,14 +198,14 @@ def test_a_silent_sender_eases_to_rest_and_the_neutral_face_can_be_set(phone):
     with Drive(LEE, source=f"ifacialmocap:{(port := free_port())}") as drive:
         moments = drive.moments(20)
         phone.sendto(PHONE, ("127.0.0.1", port))
-        seen = next(moment for moment in moments if moment.sight is Sight.FACE)
+        seen = next(moment for moment in moments if moment.sight is TrackingStatus.FACE)
         assert next(iter(seen.presences.values())).face.any()
         later = next(moment for moment in moments if moment.time_s > seen.time_s + 0.9)
-        assert later.sight is Sight.NO_PICTURE and not next(iter(later.presences.values())).face.any()
+        assert later.sight is TrackingStatus.NO_PICTURE and not next(iter(later.presences.values())).face.any()
         drive.recalibrate()
         for _ in range(3):
             phone.sendto(PHONE.replace(b"-90", b"-20"), ("127.0.0.1", port))
-            (presence,) = next(moment for moment in moments if moment.sight is Sight.FACE).presences.values()
+            (presence,) = next(moment for moment in moments if moment.sight is TrackingStatus.FACE).presences.values()
         assert not presence.face.any() and presence.head.rotation == pytest.approx(np.eye(3), abs=1e-3)
 
 
@@ -229,10 +227,10 @@ def test_a_named_phone_is_greeted_and_it_alone_is_heard(phone):
         with Drive(LEE, source=f"ifacialmocap://127.0.0.2:{port}") as drive:
             moments = drive.moments(20)
             phone.sendto(PHONE, ("127.0.0.1", port))
-            assert next(moments).sight is Sight.NO_PICTURE
+            assert next(moments).sight is TrackingStatus.NO_PICTURE
             assert named_phone.recvfrom(100) == (GREETING, ("127.0.0.1", port))
             named_phone.sendto(PHONE, ("127.0.0.1", port))
-            assert any(moment.sight is Sight.FACE for moment in moments)
+            assert any(moment.sight is TrackingStatus.FACE for moment in moments)
         return
     pytest.skip("needs a second loopback address")
 
@@ -249,14 +247,14 @@ def test_a_flood_neither_stalls_nor_speeds_the_loop(phone):
         began_s, moments = perf_counter(), list(islice(drive.moments(), 20))
         stop.set()
         thread.join()
-    assert perf_counter() - began_s > 19 / inputs.MOST_FPS and moments[-1].sight is Sight.FACE
+    assert perf_counter() - began_s > 19 / inputs.MOST_FPS and moments[-1].sight is TrackingStatus.FACE
 
 
 def test_addresses():
     texts = "VMC", "vmc:5", "vmc://:5", "livelink:pc.local", "livelink://[::1]:7/", "./vmc", "vmc.mp4"
-    assert [Endpoint.named(text, SOURCES) for text in texts] == [
-        Endpoint("vmc", None, 39539), Endpoint("vmc", None, 5), Endpoint("vmc", None, 5),
-        Endpoint("livelink", "pc.local", 11111), Endpoint("livelink", "::1", 7), None, None,
+    assert [Address.named(text, SOURCES) for text in texts] == [
+        Address("vmc", None, 39539), Address("vmc", None, 5), Address("vmc", None, 5),
+        Address("livelink", "pc.local", 11111), Address("livelink", "::1", 7), None, None,
     ]  # fmt: skip
     for text, cause in (("vmc:0", "a port"), ("vmc:a b", "not an address"), ("zoom", "one of camera")):
         with pytest.raises(VisavisError, match=cause):

@@ -16,9 +16,9 @@ import pyvirtualcam
 from pylivelinkface import FaceBlendShape, PyLiveLinkFace
 from pythonosc.osc_packet import OscPacket
 from scipy.spatial.transform import Rotation
-from visavis.capture.links.mocap import turned
-from visavis.capture.links.vmc import VmcReader
-from visavis.capture.links.vmc_rig import VRM1_BONES, read_rig
+from visavis.capture.mocap.receiver import turned
+from visavis.capture.mocap.vmc import VmcReader
+from visavis.capture.mocap.vmc_rig import VRM1_BONES, read_rig
 from visavis.runtime import (
     Call,
     Drive,
@@ -36,18 +36,15 @@ from visavis.runtime import (
 )
 from visavis.runtime.cli import main
 from visavis.runtime.easing import at_rest
-from visavis.runtime.links.camera import examine_camera
-from visavis.runtime.links.livelink import LiveLinkWriter
-from visavis.runtime.links.pose import Pose, Subject
-from visavis.runtime.links.solver import MocapSolver
-from visavis.runtime.links.vmc import VmcWriter
-from visavis.runtime.links.vrchat import VrchatWriter
-from visavis.scene.arkit import ARKIT_NAMES
-from visavis.scene.hand import LEAST, MOST
+from visavis.runtime.inputs.mocap import MocapSolver
+from visavis.runtime.outputs.mocap import LiveLinkWriter, MocapPose, MocapSubject, VmcWriter, VrchatWriter
+from visavis.runtime.outputs.virtual_camera import examine_camera
+from visavis.scene.body.hand import LEAST, MOST
+from visavis.scene.body.skeleton import JOINTS, PARENTS, BodyPose, in_room
+from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose
-from visavis.scene.recording import Person, load_recording, recording_to
 from visavis.scene.rotations import from_vectors
-from visavis.scene.skeleton import JOINTS, PARENTS, BodyPose, in_room
+from visavis.scene.storage.recording import Person, load_recording, recording_to
 
 LEE = open_avatar()
 PERSON, SKELETON = Person.of(LEE, (640, 480)), LEE.look.figure.skeleton
@@ -58,7 +55,7 @@ GLANCE = {"eyeLookOutLeft": 0.5, "eyeLookInRight": 0.5, "eyeLookUpLeft": 0.2, "e
 
 
 def pose(presence=MOVING, **weights):
-    made = Pose(Subject(PERSON), presence)
+    made = MocapPose(MocapSubject(PERSON), presence)
     made.weights = np.array([weights.get(name, 0) for name in ARKIT_NAMES], np.float32)
     return made
 

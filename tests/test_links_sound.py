@@ -13,14 +13,12 @@ from hypothesis import strategies as st
 from links import HELD_OUT, lips
 from scipy.signal import lfilter
 from test_call_sound import PortAudio
-from visavis.capture.sound import BLOCK, BLOCK_S, RATE
+from visavis.capture.audio.blocks import BLOCK, BLOCK_S, RATE, BlockBuffer, Cursor
 from visavis.models.face.lips import Lips
 from visavis.runtime import Call, Drive, Host, Hosting, Manner, Options, Playback, export, open_avatar, run
 from visavis.runtime.cli import main
-from visavis.runtime.sound.keeping import SoundOutputs
-from visavis.runtime.sound.recorded import RecordedSound
-from visavis.runtime.sound.tracks import Cursor, Heard
-from visavis.scene.recording import load_recording
+from visavis.runtime.outputs.sound import RecordedSound, SoundOutputs
+from visavis.scene.storage.recording import load_recording
 
 LEE = open_avatar()
 NOISE = np.random.default_rng(0).standard_normal(4 * RATE)
@@ -186,7 +184,7 @@ def test_a_call_moves_unmuted_lips_and_records_only_those_who_allow_it(portaudio
 
 
 def test_a_wobbling_clock_loses_no_block_and_a_late_one_is_waited_for():
-    heard, cursor = Heard(), Cursor()
+    heard, cursor = BlockBuffer(), Cursor()
     for number in range(20):
         heard.add((number + 1.4 * (number % 2)) * BLOCK_S, np.full(BLOCK, number, np.int16))
     assert [block[0] for _, block in cursor.until(heard, 0.5, wait_s=0.25)] == list(range(20))

@@ -25,12 +25,13 @@ import pytest
 from PIL import Image
 from test_runtime_commands import frames_of, in_a_folder_of_its_own  # noqa: F401
 from test_runtime_loop import write_clip
-from visavis.capture import cameras, sources
+from visavis.capture import sources
+from visavis.capture.video import cameras
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
-from visavis.runtime.arguments import new_parser
-from visavis.runtime.links import arguments as links
-from visavis.scene.files import asset
-from visavis.training.effort import EFFORTS
+from visavis.runtime.cli import arguments as links
+from visavis.runtime.cli.arguments import new_parser
+from visavis.scene.storage.files import asset
+from visavis.training.enrolment.effort import EFFORTS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

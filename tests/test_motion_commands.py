@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from made_motion import Z_UP, on_rig, walk
 from visavis.runtime.cli import main
-from visavis.runtime.motion import clips
-from visavis.runtime.motion.clips import complete_clip, continue_clip, predict_clip
-from visavis.scene.bvh import load_bvh, save_bvh
-from visavis.scene.rig import Posing
+from visavis.runtime.cli import motion as clips
+from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
+from visavis.scene.body.bvh import Posing, load_bvh, save_bvh
 
 
 def places(clip, *words):

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import made_motion
+import motion_measures as measures
 import numpy as np
 import pytest
 import torch
@@ -18,25 +19,12 @@ from visavis.models.motion.networks.heads import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
 from visavis.models.motion.solver import headset_targets
+from visavis.scene.body.motion import Motion, at_frames
+from visavis.scene.body.skeleton import ANKLES, CHEST, HEAD, KNEES, THIGHS, USUAL_SKELETON, WRISTS, Skeleton
 from visavis.scene.errors import VisavisError
-from visavis.scene.motion import Motion
-from visavis.scene.refit import at_frames
 from visavis.scene.rotations import about_up, from_vectors
-from visavis.scene.skeleton import (
-    ANKLES,
-    CHEST,
-    HEAD,
-    KNEES,
-    THIGHS,
-    USUAL_SKELETON,
-    WRISTS,
-    Skeleton,
-)
-from visavis.training.motion import measures
-from visavis.training.motion.batches import Corpus, poses_of
-from visavis.training.motion.clips import Clip, read_clips, training_clips
-from visavis.training.motion.completion import COMPLETION
-from visavis.training.motion.continuation import CONTINUATION, train_continuation
+from visavis.training.motion.completion import COMPLETION, CONTINUATION, train_continuation
+from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips, training_clips
 from visavis.training.motion.prediction import PREDICTION
 
 
@@ -225,7 +213,10 @@ def test_live_use_imports_no_torch():
 
 
 def test_varied_sequences_are_still_walks_on_the_floor():
-    batch, kinematics = Corpus([Clip("walk", walk(200), 30)]).draw(np.random.default_rng(0), 32, 40), Kinematics()
+    batch, kinematics = (
+        Corpus([TrainingClip("walk", walk(200), 30)]).draw(np.random.default_rng(0), 32, 40),
+        Kinematics(),
+    )
     turned = kinematics.turned(batch.poses).numpy()
     np.testing.assert_allclose(np.linalg.det(turned), 1, atol=0.03)
     joints = (kinematics.joints(batch.poses, batch.offsets) + batch.poses[..., -1:]).numpy()
@@ -238,7 +229,7 @@ def test_varied_sequences_are_still_walks_on_the_floor():
 @pytest.mark.parametrize("recipe", [PREDICTION, COMPLETION, CONTINUATION], ids=lambda recipe: recipe.build.__name__)
 def test_a_few_steps_down_the_slope_lower_each_loss(recipe):
     torch.manual_seed(0)
-    corpus, network, losses = Corpus([Clip("walk", walk(), 30)]), recipe.build(), []
+    corpus, network, losses = Corpus([TrainingClip("walk", walk(), 30)]), recipe.build(), []
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
     for _ in range(3):
         losses.append(recipe.loss(network, corpus, np.random.default_rng(0), 0.2))

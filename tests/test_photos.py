@@ -6,16 +6,16 @@ import pytest
 from PIL import Image
 from visavis.capture.sources import open_source
 from visavis.models.face.calibration import openings
-from visavis.models.face.sighting import align
+from visavis.models.face.fit import align
 from visavis.runtime.cli import main
-from visavis.scene.avatar_file import load_avatar
 from visavis.scene.errors import VisavisError
-from visavis.scene.landmarks import CHEEKS
-from visavis.training.atlas import Atlas
-from visavis.training.creases import creases
-from visavis.training.photos import photo_keyframes
+from visavis.scene.face.landmarks import CHEEKS
+from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.appearance.atlas import Atlas
+from visavis.training.enrolment.appearance.creases import creases
+from visavis.training.enrolment.frames.photos import photo_keyframes
 from visavis.training.studio.head import weights_of
-from visavis.training.template.value import load_template
 
 TEMPLATE = load_template()
 NEUTRAL = TEMPLATE.at_landmarks(TEMPLATE.vertices)

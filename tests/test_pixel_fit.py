@@ -8,27 +8,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from test_face_model import CAMERA, HEAD, LEE, face, filmed, weights
-from visavis.capture.face_tracker import FaceTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.decoder import FaceDecoder
-from visavis.models.face.relief import Relief
+from visavis.models.face.pixel_fit import Relief
 from visavis.models.face.solver import FaceSolver
-from visavis.render.avatar import BACKGROUND, AvatarRenderer
-from visavis.render.context import make_headless_current
-from visavis.render.gl import Target
-from visavis.scene.avatar_file import avatar_from_bytes, avatar_to_bytes, load_avatar, look_to_bytes
-from visavis.scene.bust import view_direction
-from visavis.scene.face_crop import CROP_SIZE, FaceCrop
-from visavis.scene.files import asset
-from visavis.scene.landmarks import LIP_RIM
+from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
+from visavis.scene.body.resting import view_direction
+from visavis.scene.face.crops import CROP_SIZE, FaceCrop
+from visavis.scene.face.landmarks import LIP_RIM
 from visavis.scene.observation import Frame
 from visavis.scene.pose import RigidPose, rotation_from_vector
 from visavis.scene.presence import SHAPE_SIZE
 from visavis.scene.progress import Stages
-from visavis.training.build import build_avatar
-from visavis.training.effort import Effort
-from visavis.training.keyframes import Collector
-from visavis.training.template.value import load_template
+from visavis.scene.storage.avatar_file import avatar_from_bytes, avatar_to_bytes, load_avatar, look_to_bytes
+from visavis.scene.storage.files import asset
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.build import build_avatar
+from visavis.training.enrolment.effort import Effort
+from visavis.training.enrolment.frames.selection import Collector
 
 SMILE = from_arkit(LEE, weights(mouthSmileLeft=0.3, mouthSmileRight=0.3))
 

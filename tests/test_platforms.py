@@ -13,12 +13,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from visavis.capture.cameras import CameraDevice, open_camera
-from visavis.runtime.cli import main
-from visavis.runtime.destinations import check_destinations
-from visavis.runtime.system import prepare_process
-from visavis.scene import files
+from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.runtime.cli import main, prepare_process
+from visavis.runtime.paths import check_destinations
 from visavis.scene.errors import VisavisError
+from visavis.scene.storage import files
 
 ROOT = Path(__file__).parents[1]
 SOURCES = {path: path.read_text("utf-8") for top in ROOT.glob("*/__init__.py") for path in top.parent.rglob("*.py")}

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Playback, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.scene import recording
-from visavis.scene.avatar_file import look_to_bytes
 from visavis.scene.packet import pack, unpack
-from visavis.scene.recording import Person, load_recording, recording_to
+from visavis.scene.storage import recording
+from visavis.scene.storage.avatar_file import look_to_bytes
+from visavis.scene.storage.recording import Person, load_recording, recording_to
 
 PACKETS = [pack(replace(at_rest(index / 25), face=np.full(32, index / 10, np.float32))) for index in range(20)]
 HEAD_BYTES, FACE_CHUNK_BYTES = 18, 66

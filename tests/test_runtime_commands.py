@@ -122,7 +122,7 @@ def test_no_input_is_overwritten_under_any_name(capfd, data):
 
 
 def test_missing_opengl_is_explained(capfd, monkeypatch):
-    monkeypatch.setitem(sys.modules, "visavis.render.gl", None)
+    monkeypatch.setitem(sys.modules, "visavis.render.gl.objects", None)
     assert "apt install" in refusal(capfd, "demo", "--headless", "--out", "a.png")
 
 
@@ -274,7 +274,7 @@ def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
         out.write_text(f"{source} {quality} {seconds} {height_m}")
         return SimpleNamespace(avatar_path=out, report_path=f"{out}.html", verdict="Good.", notes=["Turn your head."])
 
-    monkeypatch.setattr("visavis.training.enroll.enroll", train)
+    monkeypatch.setattr("visavis.training.enrolment.enroll.enroll", train)
     Path("me.avatar").write_text("earlier")
     assert (
         main(

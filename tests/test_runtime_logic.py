@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Moment, View, VisavisError
+from visavis.runtime.drawing.framing import LEASH_M, Framing, tiles
 from visavis.runtime.easing import EASE_S, HOLD_S, RestEasing, at_rest
-from visavis.runtime.framing import LEASH_M, Framing, tiles
-from visavis.runtime.handover import LEAD, Glide, Handover
-from visavis.runtime.moment import Sight
+from visavis.runtime.moment import TrackingStatus
 from visavis.runtime.progress import time_left
+from visavis.runtime.session.drive import LEAD, CaptureThread, Interpolator
 from visavis.runtime.text import plain, plain_message
 from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose, rotation_from_vector
 from visavis.scene.presence import Presence
-from visavis.scene.recording import Person
+from visavis.scene.storage.recording import Person
 
 PLACES = st.tuples(st.floats(-3, 3), st.floats(-2, 2), st.floats(-8, -0.2)).map(np.array)
 
@@ -52,9 +52,9 @@ def test_a_face_is_followed_exactly_at_first_after_a_blip_and_by_its_third_frame
 
 
 def test_a_glide_fills_the_frames_between_two_moments_and_then_stops():
-    glide, me = Glide(), Person("me", None, (64, 64))
-    glide.aim(Moment.of(0, {me: pack(smiling(0, 0))}, Sight.FACE), now_s=10)
-    glide.aim(Moment.of(0.04, {me: pack(smiling(0.04, 4))}, Sight.FACE), now_s=10.04)
+    glide, me = Interpolator(), Person("me", None, (64, 64))
+    glide.aim(Moment.of(0, {me: pack(smiling(0, 0))}, TrackingStatus.FACE), now_s=10)
+    glide.aim(Moment.of(0.04, {me: pack(smiling(0.04, 4))}, TrackingStatus.FACE), now_s=10.04)
     assert [glide.at(now_s)[me].face[0] for now_s in (10.04, 10.05, 10.07, 11)] == pytest.approx([0, 1, 3, 4])
     assert glide.moving(10.07) and not glide.moving(10.09)
 
@@ -86,13 +86,13 @@ def test_tiles_fit_and_do_not_overlap(people, width, height):
 
 
 def moments(times, error=None):
-    yield from (replace(Moment.of(time_s, {}, Sight.FACE), image=np.zeros(1)) for time_s in times)
+    yield from (replace(Moment.of(time_s, {}, TrackingStatus.FACE), image=np.zeros(1)) for time_s in times)
     if error:
         raise error
 
 
 def test_a_file_hands_over_every_moment_and_then_its_error():
-    handover, taken = Handover(moments(range(50), VisavisError("cut")), live=False), []
+    handover, taken = CaptureThread(moments(range(50), VisavisError("cut")), live=False), []
     with pytest.raises(VisavisError, match="cut"):
         while (batch := handover.take()) is not None:
             assert len(batch) <= LEAD
@@ -102,14 +102,14 @@ def test_a_file_hands_over_every_moment_and_then_its_error():
 
 def test_a_live_source_never_waits_and_keeps_only_its_newest_picture():
     wakes = threading.Semaphore(0)
-    handover = Handover(moments(range(50)), live=True, wake=wakes.release)
+    handover = CaptureThread(moments(range(50)), live=True, wake=wakes.release)
     assert all(wakes.acquire(timeout=10) for _ in range(50))
     assert [moment.image is not None for moment in handover.take()] == [False] * 49 + [True]
 
 
 def test_closing_ends_a_thread_that_waits_for_the_clock():
     before = set(threading.enumerate())
-    handover = Handover(moments(count(0, 3600)), live=False, paced=True, wake=(woken := threading.Event()).set)
+    handover = CaptureThread(moments(count(0, 3600)), live=False, paced=True, wake=(woken := threading.Event()).set)
     assert woken.wait(10) and [moment.time_s for moment in handover.take()] == [0]
     handover.close()
     assert set(threading.enumerate()) <= before

@@ -14,13 +14,13 @@ import numpy as np
 import pytest
 from test_runtime_commands import SMALL, frames_of, in_a_folder_of_its_own, refusal  # noqa: F401
 from visavis.capture import sources
-from visavis.capture.cameras import CameraDevice, open_camera
 from visavis.capture.trackers import open_tracker
-from visavis.render.avatar import BACKGROUND
+from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.render.avatars.avatar import BACKGROUND
 from visavis.runtime import Drive, Options, Playback, Stage, View, run
 from visavis.runtime.cli import main
-from visavis.runtime.moment import Sight
-from visavis.runtime.pictures import pictures_to, save_screenshot
+from visavis.runtime.moment import TrackingStatus
+from visavis.runtime.outputs.video import pictures_to, save_screenshot
 from visavis.scene.observation import Frame
 
 PLAIN = np.array(BACKGROUND[:3]) * 255
@@ -156,7 +156,7 @@ def test_leaving_and_coming_back(webcam):
     with Drive(source=write_clip("in.mkv", images)) as performance:
         moments = list(performance.moments())
     faces = [next(iter(moment.presences.values())).face for moment in moments]
-    assert [moment.sight is Sight.FACE for moment in moments] == [True] * 10 + [False] * 30 + [True] * 4
+    assert [moment.sight is TrackingStatus.FACE for moment in moments] == [True] * 10 + [False] * 30 + [True] * 4
     assert faces[9].any() and np.array_equal(faces[10], faces[9]) and not faces[39].any() and faces[42].any()
 
 
@@ -203,9 +203,9 @@ def test_an_unplugged_camera_eases_to_rest_and_is_picked_up_at_another_index(web
             for moment in super().moments(*arguments):
                 sights.append(moment.sight)
                 yield moment
-                outage = sights.count(Sight.NO_PICTURE)
-                plugged[:] = [0] if sights.count(Sight.FACE) < 3 else [2] if outage >= 10 else []
-                if outage >= 10 and sights[-8:] == [Sight.FACE] * 8:
+                outage = sights.count(TrackingStatus.NO_PICTURE)
+                plugged[:] = [0] if sights.count(TrackingStatus.FACE) < 3 else [2] if outage >= 10 else []
+                if outage >= 10 and sights[-8:] == [TrackingStatus.FACE] * 8:
                     stop.set()
 
     camera = open_camera(None, lambda: [CameraDevice(index, "Webcam", str(index)) for index in plugged], feed)

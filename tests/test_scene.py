@@ -3,16 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from visavis.scene.bust import pose_bust, view_direction
+from visavis.scene.body.hand import FINGER_FRAMES, LEAST, MOST, finger_angles, finger_rotations
+from visavis.scene.body.resting import pose_bust, view_direction
+from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room
 from visavis.scene.camera import Camera
 from visavis.scene.errors import VisavisError
-from visavis.scene.files import written_whole
-from visavis.scene.hand import FINGER_FRAMES, LEAST, MOST, finger_angles, finger_rotations
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, pack, unpack
 from visavis.scene.pose import RigidPose, fit_similarity, rotation_from_vector
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
 from visavis.scene.rotations import between, from_vectors
-from visavis.scene.skeleton import USUAL_SKELETON, BodyPose, in_room
+from visavis.scene.storage.files import written_whole
 
 
 def vectors(size, limit):

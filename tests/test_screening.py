@@ -5,14 +5,14 @@ from itertools import islice
 import cv2
 import numpy as np
 import pytest
-from visavis.capture.source import Source
 from visavis.capture.sources import open_source
+from visavis.capture.video.live import Source
 from visavis.scene.errors import VisavisError
-from visavis.scene.landmarks import CHEEKS
+from visavis.scene.face.landmarks import CHEEKS
 from visavis.scene.observation import Frame
-from visavis.training.keyframes import Collector, watched
-from visavis.training.screening import Reason
-from visavis.training.template.value import load_template
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.frames.screening import Reason
+from visavis.training.enrolment.frames.selection import Collector, watched
 
 TEMPLATE = load_template()
 FPS = 25

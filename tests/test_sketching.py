@@ -11,22 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
-from visavis.capture.still import load_still
+from visavis.capture.video.photos import load_still
 from visavis.models.ink.centre_lines import centre_lines
-from visavis.models.ink.cose import Cose
-from visavis.models.ink.curves import chamfer
-from visavis.models.ink.glyphs import PIECES, ROWS, centred, cloud_of, rows_of
+from visavis.models.ink.cose import Cose, chamfer
 from visavis.models.ink.planar import bounds, distances, resampled, spaced
-from visavis.models.ink.redrawing import Redrawer
-from visavis.models.ink.sketch import Sketch, forms
+from visavis.models.ink.sketch import PIECES, ROWS, Redrawer, Sketch, centred, cloud_of, forms, rows_of
 from visavis.models.ink.tracing import trace
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
-from visavis.scene.ink.collecting import collect
+from visavis.scene.ink.datasets import collect, find_set, load_set
 from visavis.scene.ink.files import load_ink, save_ink
-from visavis.scene.ink.plane import Plane
-from visavis.scene.ink.sets import find_set, load_set
-from visavis.scene.ink.stroke import PIXEL_M, Ink
+from visavis.scene.ink.stroke import PIXEL_M, Ink, Plane
 
 
 def line(*points):
@@ -278,7 +273,7 @@ def test_bad_input_is_named(tmp_path, letters, capsys):
 
 
 def test_the_commands_do_not_load_torch():
-    modules = "visavis.runtime.ink.drawing_commands, visavis.runtime.ink.glyph_commands, visavis.models.ink.tracing"
+    modules = "visavis.runtime.cli.ink, visavis.runtime.cli.glyphs, visavis.models.ink.tracing"
     assert (
         subprocess.run([sys.executable, "-c", f"import sys, {modules}; exit('torch' in sys.modules)"]).returncode == 0
     )

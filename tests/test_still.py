@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
-from visavis.capture.still import MOST_PHOTOS, focal_per_diagonal, load_still, photo_paths
+from visavis.capture.video.photos import MOST_PHOTOS, focal_per_diagonal, load_still, photo_paths
 from visavis.scene.errors import VisavisError
 
 COLOURS = np.array([[[200, 140, 110], [90, 60, 45], [60, 110, 180]], [[240, 240, 240], [20, 20, 20], [90, 160, 90]]])

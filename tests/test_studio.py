@@ -3,7 +3,7 @@ from dataclasses import astuple
 import av
 import numpy as np
 import pytest
-from visavis.capture.face_tracker import FaceTracker
+from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.scene.observation import Frame
 from visavis.training.studio import film, frames
 from visavis.training.studio.__main__ import main

@@ -7,12 +7,11 @@ import pytest
 from visavis.models.ink.cose import Cose
 from visavis.models.motion.predictor import Predictor
 from visavis.models.motion.solver import BodySolver
-from visavis.runtime import commands
-from visavis.runtime.cli import main
+from visavis.runtime.cli import commands, main
 from visavis.runtime.trainers import train
+from visavis.scene.body.skeleton import USUAL_SKELETON
 from visavis.scene.errors import VisavisError
-from visavis.scene.files import asset
-from visavis.scene.skeleton import USUAL_SKELETON
+from visavis.scene.storage.files import asset
 
 
 def test_training_never_writes_over_the_shipped_weights(tmp_path):

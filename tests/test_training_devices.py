@@ -15,8 +15,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from visavis.runtime.trainers import TRAINERS, train
-from visavis.scene.files import asset
-from visavis.training import graphs, loop
+from visavis.scene.storage.files import asset
+from visavis.training.common import loop
+from visavis.training.common import onnx_export as graphs
 
 FOLDERS = {"handwriting": "ink/handwriting", "cose": "ink/samples", "sketch": "ink/samples", "headset": "studio"}
 CUDA = torch.device("cuda")

@@ -17,9 +17,9 @@ from test_ink_pen import inked
 from test_runtime_commands import NO_DISPLAY, VISAVIS, eventually, frames_of, in_a_folder_of_its_own, started  # noqa: F401
 from test_runtime_loop import covered, write_clip
 from visavis.runtime import Drive, Options, Playback, run, shipped_avatars
-from visavis.runtime.controls import Controls
 from visavis.runtime.ink.pen import COLOURS
-from visavis.runtime.outputs import Outputs
+from visavis.runtime.session.loop import Session
+from visavis.runtime.session.outputs import Outputs
 from visavis.scene.ink.files import load_ink
 
 WIDTH, HEIGHT, PANEL = 240, 400, 280
@@ -213,7 +213,7 @@ def test_a_bad_drop_shows_a_message_and_a_good_one_opens(screen, take, monkeypat
 
 
 def test_what_each_kind_of_dropped_file_does(data, take):
-    with closing(Controls(Outputs(Playback([take]), Options()))) as controls:
+    with closing(Session(Outputs(Playback([take]), Options()))) as controls:
 
         def names():
             controls.advance(time.perf_counter())

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from visavis.capture.xr import hands
-from visavis.capture.xr.reading import Reading
-from visavis.render.xr.eyes import eye_camera
-from visavis.runtime.xr.face_input import weights_of
-from visavis.runtime.xr.library import load_openxr
-from visavis.runtime.xr.rig import ROAMING_M, Rig
-from visavis.scene.arkit import ARKIT_NAMES
+from visavis.capture.xr import reading as hands
+from visavis.capture.xr.reading import XrReading
+from visavis.render.xr.terrace import eye_camera
+from visavis.runtime.inputs.voice import weights_of
+from visavis.runtime.xr.loader import load_openxr
+from visavis.runtime.xr.wearer import ROAMING_M, PlaySpace
 from visavis.scene.camera import Camera
+from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose
 from visavis.scene.rotations import about_up, heading_rad
 
@@ -27,7 +27,7 @@ turns, places = st.floats(-3.1, 3.1), st.floats(-3, 3)
 
 
 def standing(x=0.0, y=1.6, z=0.0, turn=0.0, **more):
-    return Reading(0, RigidPose(about_up(np.pi + turn), np.array([x, y, z])), (), **more)
+    return XrReading(0, RigidPose(about_up(np.pi + turn), np.array([x, y, z])), (), **more)
 
 
 @pytest.mark.parametrize(("side", "outward"), [(0, -1), (1, 1)])
@@ -159,7 +159,7 @@ def test_an_unseen_face_gives_nothing_and_the_gaze_fills_in_for_unseen_eyes(monk
 @given(places, st.floats(0.5, 2.3), places, turns, st.booleans())
 def test_recentring_faces_the_webcam_and_the_scene_wherever_the_wearer_is(x, y, z, turn, floor_known):
     reading = standing(x, y, z, turn, floor_known=floor_known)
-    rig = Rig(reading, 1.62, HOME)
+    rig = PlaySpace(reading, 1.62, HOME)
     targets, head = rig.targets(reading), rig.in_scene(reading.head)
     assert np.allclose(targets.head.matrix(), RigidPose(np.eye(3), np.array([0, 0, -0.7])).matrix())
     assert targets.floor_y == pytest.approx(-1.62) and np.allclose(head.rotation, HOME.rotation)
@@ -170,7 +170,7 @@ def test_recentring_faces_the_webcam_and_the_scene_wherever_the_wearer_is(x, y, 
 @given(st.floats(1.0, 2.0), st.floats(0.5, 2.5), turns, places)
 def test_the_avatars_hand_is_seen_where_the_real_one_is_whatever_the_wearers_size(eyes_m, avatar_m, turn, x):
     reading = standing(y=eyes_m)
-    rig, wrist = Rig(reading, avatar_m, HOME), RigidPose(np.eye(3), np.array([0.2, eyes_m - 0.3, -0.4]))
+    rig, wrist = PlaySpace(reading, avatar_m, HOME), RigidPose(np.eye(3), np.array([0.2, eyes_m - 0.3, -0.4]))
     rig.teleport(reading.head, np.array([x, 0, 1]))
     rig.turn(reading.head, turn)
     eye = rig.in_scene(RigidPose(np.eye(3), reading.head.position))
@@ -182,7 +182,7 @@ def test_the_avatars_hand_is_seen_where_the_real_one_is_whatever_the_wearers_siz
 @given(turns, turns, st.floats(-1, 3), places)
 def test_a_teleport_lands_on_the_floor_and_on_the_terrace(yaw, pitch, y, x):
     aim = RigidPose(Rotation.from_euler("YX", [yaw, pitch]).as_matrix(), HOME.position + np.array([2 * x, y, 0]))
-    landing = Rig(standing(), 1.6, HOME).arc(aim)[-1] - HOME.position
+    landing = PlaySpace(standing(), 1.6, HOME).arc(aim)[-1] - HOME.position
     assert landing[1] == pytest.approx(min(y, 0), abs=1e-9) and np.hypot(*landing[::2]) < ROAMING_M + 1e-9
 
 

@@ -12,19 +12,19 @@ from itertools import takewhile
 import numpy as np
 import pytest
 from callbed.network import wait_for
-from visavis.capture.xr.reading import Hand
+from visavis.capture.xr.reading import XrHand
 from visavis.models.face.decoder import FaceDecoder
-from visavis.render.context import make_headless_current
+from visavis.render.gl.context import make_headless_current
 from visavis.runtime import Drive, Options, Playback
-from visavis.runtime.controls import Controls
+from visavis.runtime.drawing.seating import NEAREST_M
 from visavis.runtime.ink.pen import COLOURS
-from visavis.runtime.outputs import Outputs
-from visavis.runtime.placing import NEAREST_M
-from visavis.runtime.xr.library import load_openxr
-from visavis.runtime.xr.menu import SIDE_M
-from visavis.runtime.xr.painter import Painter
-from visavis.scene.arkit import ARKIT_NAMES
+from visavis.runtime.session.loop import Session
+from visavis.runtime.session.outputs import Outputs
+from visavis.runtime.xr.display import XrFrame
+from visavis.runtime.xr.loader import load_openxr
+from visavis.runtime.xr.tools import SIDE_M
 from visavis.scene.errors import VisavisError
+from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose
 from visavis.scene.rotations import heading_rad
 from xrbed.readings import hand_at, palm_up, reading_at
@@ -33,9 +33,9 @@ from xrbed.readings import hand_at, palm_up, reading_at
 class Visit:
     def __init__(self, performance):
         make_headless_current()
-        self.controls = Controls(Outputs(performance, Options(headless=True, xr=True)))
+        self.controls = Session(Outputs(performance, Options(headless=True, xr=True)))
         self.controls.assistant.suggesting = False
-        self.painter, self.pen, self.time_s = Painter(self.controls), self.controls.pen, 0.0
+        self.painter, self.pen, self.time_s = XrFrame(self.controls), self.controls.pen, 0.0
         self.frame()
 
     def frame(self, right=None, left=None, side_px=16, **more):
@@ -66,7 +66,7 @@ class Visit:
         back = self.painter.rig.in_scene(RigidPose.identity()).inverse()
         aim = RigidPose(back.rotation @ menu.rotation, back.apply(tip))
         for trigger in (1, 0):
-            self.frame(Hand(hand_at(aim.position).target, aim, trigger), palm_up())
+            self.frame(XrHand(hand_at(aim.position).target, aim, trigger), palm_up())
 
     def close(self):
         self.painter.close()
@@ -163,11 +163,13 @@ def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_driv
 def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monkeypatch):
     load_openxr()
     import xr
-    from visavis.runtime.xr import link, session, system
+    from visavis.runtime.xr import session
+    from visavis.runtime.xr import session as link
+    from visavis.runtime.xr import session as system
 
     events, told, clock, made = [], [], [0.0], []
 
-    class Scripted(session.Session):
+    class Scripted(session.XrSession):
         """Its events are real structures, obeyed by the real code."""
 
         def __init__(self):
@@ -206,7 +208,7 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
         monkeypatch.setattr(xr, name, act)
     monkeypatch.setattr(link, "Session", Scripted)
     monkeypatch.setattr(link, "perf_counter", lambda: clock[0])
-    linked = link.Link(told.append, needed=True, way_back="")
+    linked = link.XrConnection(told.append, needed=True, way_back="")
     assert after() == "Waiting for VR: no headset. Connect it."
     assert after("READY", "FOCUSED") == "In VR, on Test."
     assert after(tracked=False).count("lost tracking") == 1 and after() == "In VR, on Test."

@@ -13,15 +13,14 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
 from ..scene.camera import Camera
-from ..scene.files import asset, written_whole
-from ..scene.landmarks import EYE_RIMS, IRISES, LIP_RIM
+from ..scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
-from .creases import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
-from .laplacian import vertex_areas
-from .rasterise import in_picture
-from .studio.head import StudioHead, read_arrays, weights_of
-from .studio.region import FaceRegion
-from .template.value import load_template
+from ..scene.storage.files import asset, written_whole
+from .common.meshes import vertex_areas
+from .common.rasterise import in_picture
+from .common.template import load_template
+from .enrolment.appearance.creases import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
+from .studio.head import FaceRegion, StudioHead, read_arrays, weights_of
 
 _LIGHT = np.array([0.0, 0.5, 0.866])
 _DIRECT = 0.7  # the share of the light that comes from there; the rest comes from all round

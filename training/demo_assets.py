@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..capture.face_tracker import FaceTracker
-from ..scene.files import asset, written_whole
-from .enroll import enroll
+from ..capture.tracking.face_tracker import FaceTracker
+from ..scene.storage.files import asset, written_whole
+from .enrolment.enroll import enroll
 from .studio import CAMERAS, LIGHTS, TAKES, Studio, film, frames
 
 DEMO_AVATARS = {"lee": "lps", "valid": "Black_F_1"}  # named for the scan's author and for the skin's library

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ..models.face import networks
-from ..scene.avatar_file import DECODER, ENCODER, FLOW, MIXER, Layout
-from ..scene.eyes import EYE_HEIGHT, EYE_WIDTH
-from ..scene.files import asset
+from ..scene.face.crops import EYE_HEIGHT, EYE_WIDTH
 from ..scene.presence import LATENT_SIZE
-from .graphs import export_graph
+from ..scene.storage.avatar_file import DECODER, ENCODER, FLOW, MIXER, Layout
+from ..scene.storage.files import asset
+from .common.onnx_export import export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11, "texels": 19}
@@ -31,7 +31,7 @@ _SIZES |= {
 
 
 @dataclass(frozen=True)
-class Network:
+class ExportedNetwork:
     function: Callable[..., Tensor | tuple[Tensor, ...]]
     weights: Layout
     inputs: dict[str, tuple[int | str, ...]]
@@ -49,28 +49,28 @@ def _eye_weights() -> dict[str, Tensor]:
 
 
 NETWORKS = {
-    "face_encoder": Network(
+    "face_encoder": ExportedNetwork(
         networks.encode,
         {**ENCODER, "summary": ("f4", ("observed", "summary"))},
         {"observed": (1, "observed")},
         ("features", "centre", "log_spread"),
     ),
-    "face_flow": Network(
+    "face_flow": ExportedNetwork(
         networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)
     ),
-    "eye_reader": Network(
+    "eye_reader": ExportedNetwork(
         lambda _, eyes: networks.read_eyes(_eye_weights(), eyes),
         {},
         {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
         ("found", "log_spread"),
     ),
-    "face_mix": Network(
+    "face_mix": ExportedNetwork(
         torch.vmap(networks.mix_modes),
         {name: (kind, ("batch", *shape)) for name, (kind, shape) in MIXER.items()},
         {"latent": ("batch", 1, LATENT_SIZE), "toward": ("batch", 1, 3), "turn": ("batch", 1, 3)},
         ("code", "features"),
     ),
-    "face_decoder": Network(
+    "face_decoder": ExportedNetwork(
         networks.decode,
         {**DECODER, "tile_basis": ("i1", ("tiles", "modes", "texels"))},
         {"latent": (1, LATENT_SIZE), "toward": (1, 3), "turn": (1, 3)},
@@ -80,7 +80,7 @@ NETWORKS = {
 
 
 class _Flat(torch.nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: ExportedNetwork) -> None:
         super().__init__()
         self._network = network
 
@@ -89,7 +89,7 @@ class _Flat(torch.nn.Module):
         return self._network.function(dict(zip(self._network.weights, tensors[count:], strict=True)), *tensors[:count])
 
 
-def export(network: Network, path: Path) -> None:
+def export(network: ExportedNetwork, path: Path) -> None:
     shapes = network.shapes()
     examples = tuple(torch.rand([_SIZES[s] if isinstance(s, str) else s for s in shape]) for shape in shapes.values())
     free = {name: [i for i, s in enumerate(shape) if isinstance(s, str)] for name, shape in shapes.items()}

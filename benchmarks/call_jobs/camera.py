@@ -10,10 +10,10 @@ import av
 from callbed.network import Network
 from callbed.programs import Program
 from callbed.scripted import babble
-from visavis.capture.sound import RATE
+from visavis.capture.audio.blocks import RATE
 from visavis.capture.sources import open_source
 from visavis.runtime import open_avatar
-from visavis.scene.avatar_file import save_avatar
+from visavis.scene.storage.avatar_file import save_avatar
 
 SETTLE_S = 5.0
 _COUNTS = {"drawn_frames", "redrawn_cards", "faces", "bodies", "voice_frames", "concealed_voice_frames", "voice_bytes"}

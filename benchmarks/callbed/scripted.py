@@ -7,16 +7,16 @@ from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
-from visavis.capture.sound import BLOCK, BLOCK_S, RATE
+from visavis.capture.audio.blocks import BLOCK, BLOCK_S, RATE
 from visavis.runtime import Drive, open_avatar
-from visavis.runtime.call.background import Background
+from visavis.runtime.call.call import connect, introduce
 from visavis.runtime.call.client import Client
-from visavis.runtime.call.invite import Invite
-from visavis.runtime.call.joining import connect, introduce
-from visavis.runtime.call.messages import Status
-from visavis.runtime.call.voice import VoiceEncoder
-from visavis.scene.avatar_file import look_to_bytes
+from visavis.runtime.net.connection import EventLoopThread
+from visavis.runtime.net.datagrams import VoiceEncoder
+from visavis.runtime.net.invite import Invite
+from visavis.runtime.net.messages import Status
 from visavis.scene.packet import pack
+from visavis.scene.storage.avatar_file import look_to_bytes
 
 TURN_S = 5.0
 
@@ -72,7 +72,7 @@ def main() -> None:
         ]
     encoder, look = VoiceEncoder(), open_avatar().look
     frames = [encoder.encode(block, 0) for block in babble(3).reshape(-1, BLOCK)]
-    background, clients, data = Background("scripted"), [], look_to_bytes(look)
+    background, clients, data = EventLoopThread("scripted"), [], look_to_bytes(look)
     for index in range(given.count):
         if given.distinct:
             tint = np.random.default_rng(index).uniform(0.8, 1, 3)

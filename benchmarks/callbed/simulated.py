@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from visavis.runtime.call.bodies import Arrival, Bodies
-from visavis.runtime.call.datagrams import write_face
-from visavis.runtime.call.joining import introduce
-from visavis.runtime.call.messages import Member
-from visavis.runtime.call.peer import Peer
+from visavis.runtime.call.call import introduce
+from visavis.runtime.net.datagrams import write_face
+from visavis.runtime.net.messages import Member
+from visavis.runtime.net.peer import Peer
+from visavis.scene.body.skeleton import USUAL_SKELETON
 from visavis.scene.packet import pack
 from visavis.scene.presence import Presence
-from visavis.scene.skeleton import USUAL_SKELETON
 
 Transit = Callable[[float], float | None]  # for the time of capture; None is a packet that is lost
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from enrolment import frames_of, write
 from visavis.runtime import Drive, Ink, Options, Plane, run, save_ink
-from visavis.scene.bvh import load_bvh, save_bvh
-from visavis.scene.ink.sets import load_set
+from visavis.scene.body.bvh import load_bvh, save_bvh
+from visavis.scene.ink.datasets import load_set
 from visavis.scene.ink.stroke import Label
 
 PANGRAM = "The quick brown fox jumps over the lazy dog. "

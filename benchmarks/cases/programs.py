@@ -79,8 +79,8 @@ def rooms(count):
 
 def solve(count):
     import numpy as np
+    from visavis.scene.body.skeleton import USUAL_SKELETON
     from visavis.scene.pose import RigidPose
-    from visavis.scene.skeleton import USUAL_SKELETON
 
     solver = api.BodySolver(USUAL_SKELETON)
     with timed():

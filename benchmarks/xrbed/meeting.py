@@ -9,13 +9,13 @@ import numpy as np
 from callbed.network import Network, wait_for
 from callbed.programs import Program, host, join
 from visavis.capture.xr.controllers import TIP_M
+from visavis.scene.body.skeleton import HEAD, WRISTS, Skeleton
 from visavis.scene.ink.shaping import segment_gaps
 from visavis.scene.ink.stroke import Stroke
 from visavis.scene.packet import unpack
 from visavis.scene.presence import Presence
-from visavis.scene.recording import Recording, load_recording
 from visavis.scene.rotations import heading_rad
-from visavis.scene.skeleton import HEAD, WRISTS, Skeleton
+from visavis.scene.storage.recording import Recording, load_recording
 
 from .monado import Monado
 from .wearer import RIGHT, Wearer

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from visavis.capture.xr.hands import holding
-from visavis.capture.xr.reading import Eye, Hand, Reading
+from visavis.capture.xr.reading import Eye, XrHand, XrReading, holding
 from visavis.scene.pose import RigidPose, rotation_from_vector
 from visavis.scene.rotations import about_up
 
@@ -13,20 +12,20 @@ _EYES = np.array([0, 1.6, 0])
 _UPRIGHT = rotation_from_vector(np.radians([60, 0, 0]))  # a controller's grip, while it aims straight ahead
 
 
-def reading_at(time_s: float, **more: Any) -> Reading:
+def reading_at(time_s: float, **more: Any) -> XrReading:
     eyes = tuple(Eye(RigidPose(np.eye(3), _EYES + np.array([x, 0, 0])), (-1, 1, 1, -1)) for x in (-0.0315, 0.0315))
-    return Reading(time_s, RigidPose(about_up(np.pi), _EYES), eyes, **more)
+    return XrReading(time_s, RigidPose(about_up(np.pi), _EYES), eyes, **more)
 
 
-def hand_at(position: Sequence[float], side: int = 1, **more: Any) -> Hand:
+def hand_at(position: Sequence[float], side: int = 1, **more: Any) -> XrHand:
     place = np.array(position, float)
-    return Hand(holding(RigidPose(_UPRIGHT, place), side, 0, 0), RigidPose(np.eye(3), place), **more)
+    return XrHand(holding(RigidPose(_UPRIGHT, place), side, 0, 0), RigidPose(np.eye(3), place), **more)
 
 
-def palm_up() -> Hand:
+def palm_up() -> XrHand:
     """The left hand, turned to show the menu."""
     grip = RigidPose(
         rotation_from_vector(np.array([0.7, 0, 0])) @ rotation_from_vector(np.array([0, 0, 1.4])) @ _UPRIGHT,
         np.array([-0.1, 1.35, -0.42]),
     )
-    return Hand(holding(grip, 0, 0, 0), grip)
+    return XrHand(holding(grip, 0, 0, 0), grip)

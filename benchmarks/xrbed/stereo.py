@@ -9,13 +9,13 @@ import numpy as np
 from callbed.network import Network, wait_for
 from callbed.programs import Program
 from visavis.models.face.decoder import FaceDecoder
-from visavis.render.avatar import AvatarRenderer
-from visavis.render.context import make_headless_current
-from visavis.render.gl import Target
+from visavis.render.avatars.avatar import AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
 from visavis.runtime import Playback
+from visavis.runtime.drawing.seating import NEAREST_M
 from visavis.runtime.library import open_avatar
-from visavis.runtime.placing import NEAREST_M
-from visavis.scene.bust import view_direction
+from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
 from visavis.scene.pose import RigidPose
 

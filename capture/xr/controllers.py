@@ -1,14 +1,16 @@
-"""Controllers, and the eyes' gaze, which OpenXR gives through the same actions."""
+"""Controllers and the eyes' gaze, which OpenXR gives through actions, and reading any pose out of OpenXR."""
 
+import ctypes
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import xr
 
 from ...scene.pose import RigidPose
-from .hands import holding
-from .reading import Hand
-from .spaces import locate
+from .reading import XrHand, holding
+
+VALID = int(xr.SpaceLocationFlags.POSITION_VALID_BIT | xr.SpaceLocationFlags.ORIENTATION_VALID_BIT)
 
 SIDES = ("/user/hand/left", "/user/hand/right")
 GAZE = "XR_EXT_eye_gaze_interaction"
@@ -45,6 +47,28 @@ EXTENSIONS = (
 )
 
 
+def pose_of(pose: xr.Posef) -> RigidPose:
+    x, y, z, w, *position = np.frombuffer(pose, np.float32).tolist()
+    across = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return RigidPose(np.eye(3) + 2 * w * across + 2 * across @ across, np.array(position))
+
+
+def locate(space: xr.Space, base: xr.Space, time_ns: int) -> RigidPose | None:
+    location = xr.locate_space(space, base, time_ns)
+    return pose_of(location.pose) if int(location.location_flags) & VALID == VALID else None
+
+
+def extension_function(instance: xr.Instance, name: str) -> Callable[..., None]:
+    """pyopenxr's own wrappers give these no arrays to fill. Structures are passed by reference."""
+    function = ctypes.cast(xr.get_instance_proc_addr(instance, name), getattr(xr, f"PFN_{name}"))
+
+    def call(*arguments: object) -> None:
+        if (result := xr.check_result(xr.Result(function(*arguments)))).is_exception():
+            raise result
+
+    return call
+
+
 class Controllers:
     def __init__(self, session: xr.Session, extensions: set[str]) -> None:
         self._session, self._instance = session, session.instance
@@ -70,7 +94,7 @@ class Controllers:
         with suppress(xr.exception.SessionNotFocused):  # the runtime's own menu is up, and every action reads as idle
             xr.sync_actions(self._session, self._sync)
 
-    def hand(self, side: int, base: xr.Space, time_ns: int) -> Hand | None:
+    def hand(self, side: int, base: xr.Space, time_ns: int) -> XrHand | None:
         grip, aim = (locate(space, base, time_ns) for space in self._spaces[side])
         if grip is None or aim is None:
             return None
@@ -79,7 +103,7 @@ class Controllers:
         buttons = (bool(xr.get_action_state_boolean(session, asks[n]).current_state) for n in ("accept", "recentre"))
         stick = xr.get_action_state_vector2f(session, asks["move"]).current_state
         tip = RigidPose(aim.rotation, aim.apply(np.array([0, 0, -TIP_M])))
-        return Hand(holding(grip, side, draw, grab), tip, draw, grab, (stick.x, stick.y), *buttons)
+        return XrHand(holding(grip, side, draw, grab), tip, draw, grab, (stick.x, stick.y), *buttons)
 
     def imitated(self, side: int) -> bool:
         """Whether it is the plainest controller, as which runtimes pass off a bare hand."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...scene.arkit import ARKIT_NAMES
+from ...scene.face.arkit import ARKIT_NAMES
 
 # An ARKit weight is the mean of those named, and "+" adds two such. "*" is L then R, and "#" LEFT then RIGHT.
 # XR_FB_face_tracking, XR_FB_face_tracking2 and XR_ANDROID_face_tracking share these names.

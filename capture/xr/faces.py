@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import xr
 
+from .controllers import extension_function
 from .expressions import FACS, FACS_WITH_TONGUE, HTC_EYES, HTC_LIPS, LOOKS, mapping
-from .spaces import extension_function
 
 FaceTracker = Callable[[int], np.ndarray | None]  # from a time in nanoseconds to 52 weights
 

@@ -8,10 +8,11 @@ import numpy as np
 import xr
 
 from ...scene.pose import RigidPose
-from . import controllers, faces, hands
+from . import controllers, faces
+from . import reading as hands
+from .controllers import VALID, extension_function, locate, pose_of
 from .expressions import merged
-from .reading import Eye, Hand, Reading
-from .spaces import VALID, extension_function, locate, pose_of
+from .reading import Eye, XrHand, XrReading
 
 HANDS, LOCAL_FLOOR = "XR_EXT_hand_tracking", "XR_EXT_local_floor"
 EXTENSIONS = (HANDS, LOCAL_FLOOR, *controllers.EXTENSIONS, *faces.EXTENSIONS)
@@ -38,7 +39,7 @@ class Sensors:
             self._joints = (xr.HandJointLocationEXT * hands.JOINTS)()
         self.views: list[xr.View] = []  # as the last reading found them, to be handed back with its pictures
 
-    def read(self, time_ns: int) -> Reading | None:
+    def read(self, time_ns: int) -> XrReading | None:
         """None while the runtime cannot even guess where the head is."""
         self.controllers.sync()
         state, views = xr.locate_views(self._session, xr.ViewLocateInfo(display_time=time_ns, space=self.space))
@@ -54,9 +55,9 @@ class Sensors:
                 parts.append(read(time_ns))
         gaze, eyes = self.controllers.gaze(self._view, time_ns), tuple(map(_eye, views))
         tracked = bool(flags & xr.ViewStateFlags.POSITION_TRACKED_BIT)
-        return Reading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, self._floor_known)
+        return XrReading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, self._floor_known)
 
-    def _hand(self, side: int, head: RigidPose, time_ns: int) -> Hand | None:
+    def _hand(self, side: int, head: RigidPose, time_ns: int) -> XrHand | None:
         """Some controllers sense fingers, and then their buttons and the joints are both used."""
         held, points = self.controllers.hand(side, self.space, time_ns), self._points(side, time_ns)
         if points is None:

@@ -1,14 +1,27 @@
-"""The CPU engine, which every other must agree with."""
+"""The `Graph` interface that every engine gives, and the CPU engine, which the others must agree with."""
 
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ...scene.avatar import Arrays
 from ...scene.errors import VisavisError
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Graph(Protocol):
+    """A graph with its weights bound. Any thread may run it."""
+
+    def run(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        """The graph's outputs, in order, for float32 `inputs`. They are the caller's to keep."""
+
+
+def shapes_of(arrays: Arrays) -> Shapes:
+    return {name: array.shape for name, array in arrays.items()}
 
 
 class CpuGraph:

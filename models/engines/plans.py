@@ -12,8 +12,8 @@ from pathlib import Path
 import platformdirs
 
 from ...scene.errors import VisavisError
-from ...scene.files import written_whole
-from .graph import Shapes
+from ...scene.storage.files import written_whole
+from .cpu import Shapes
 
 MOST_PLANS = 64
 _RECIPE = 1  # goes up when building.py or lowering.py would make another plan of the same order

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import Avatar
-from ...scene.landmarks import IRISES
+from ...scene.face.arkit import ARKIT_NAMES, folded, marked, unfolded
+from ...scene.face.landmarks import IRISES, LOWER_LIDS, UPPER_LIDS
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 
 # How far an eye turns for a weight of 1. Live Link Face's own eye angles follow its weights at about these rates.
@@ -14,6 +14,17 @@ LOOKS = np.array([
     [ARKIT_NAMES.index(f"eyeLook{way}{side}") for way in ways]
     for side, ways in (("Left", ("Out", "Up", "In", "Down")), ("Right", ("In", "Up", "Out", "Down")))
 ])  # fmt: skip
+
+# Many mixes of shapes give nearly the same face, and most of them hold large shapes that cancel. These costs, in
+# millimetres, pick a small, sparse and even one.
+_RIDGE_MM, _SPARSITY_MM2, _LOPSIDED_MM = 22.0, 30.0, 22.0
+# Most rigs have only these, so they cost less and get the first say.
+_SHARES = 1 - 0.8 * marked("eyeBlink* jawOpen mouthSmile* mouthPucker mouthFunnel browDown* browInnerUp tongueOut")
+_BLINKS, _WIDES = (
+    [ARKIT_NAMES.index(f"eye{shape}{side}") for side in ("Left", "Right")] for shape in ("Blink", "Wide")
+)
+# The lids' gap, as a share of its usual size.
+_SHUT, _OPEN, _WIDE = 0.12, 0.92, (1.08, 1.4)
 
 
 def gaze_weights(yaw_rad: float, pitch_rad: float) -> np.ndarray:
@@ -38,3 +49,47 @@ def gazes(avatar: Avatar, latent: np.ndarray) -> np.ndarray:
 def from_arkit(avatar: Avatar, weights: np.ndarray) -> np.ndarray:
     """The latent for `weights`, (52,), each from 0 to 1."""
     return (np.asarray(weights, np.float32).clip(0, 1) @ avatar.arkit).clip(-LATENT_LIMIT, LATENT_LIMIT)
+
+
+class ArkitMap:
+    def __init__(self, avatar: Avatar, exact: bool = False) -> None:
+        """`exact` weights give this avatar's very face again. The others are plain, and suit another rig."""
+        self._avatar, self._exact = avatar, exact
+        ridge_mm, sparsity_mm2, lopsided_mm = (
+            (0.5, 0.5, 0) if exact else (_RIDGE_MM * _SHARES, _SPARSITY_MM2 * _SHARES, _LOPSIDED_MM)
+        )
+        moves = 1000.0 * avatar.landmarks["basis"][:LATENT_SIZE].astype(np.float64)
+        points = np.concatenate([1000.0 * avatar.landmarks["rest"][None], moves])
+        self._gaps = (points[:, UPPER_LIDS[:, 2:5], 1] - points[:, LOWER_LIDS[:, 2:5], 1]).mean(-1)
+        self._ahead = gazes(avatar, np.zeros(LATENT_SIZE))
+        moves[:, IRISES] *= exact
+        # The identity stands for what landmarks cannot see, such as the tongue.
+        pulls = avatar.arkit @ (np.tensordot(moves, moves, ((1, 2), (1, 2))) + 20 * np.eye(LATENT_SIZE))
+        lefts = [name for name in ARKIT_NAMES if name.endswith("Left") and name not in ("jawLeft", "mouthLeft")]
+        pairs = np.array(
+            [[(n == left) - (n == f"{left[:-4]}Right") for n in ARKIT_NAMES] for left in lefts if "eye" not in left]
+        )
+        costs = np.eye(len(ARKIT_NAMES)) * ridge_mm**2 + lopsided_mm**2 * pairs.T @ pairs
+        self._system = np.linalg.cholesky(pulls @ avatar.arkit.T + costs, upper=True)
+        self._target = np.linalg.solve(self._system.T, np.c_[pulls, -np.ones(len(ARKIT_NAMES)) * sparsity_mm2])
+
+    def latent(self, weights: np.ndarray) -> np.ndarray:
+        """For `weights`, (52,), each from 0 to 1."""
+        return folded(weights) if self._avatar.worn else from_arkit(self._avatar, weights)
+
+    def weights(self, latent: np.ndarray) -> np.ndarray:
+        """The weights, (52,), each from 0 to 1, that show the face of `latent`."""
+        from scipy.optimize import nnls  # slow to import, and most commands never need it
+
+        if self._avatar.worn:
+            return unfolded(latent)
+        weights = nnls(self._system, self._target @ np.append(latent, 1))[0]
+        if self._exact:
+            return weights.clip(0, 1).astype(np.float32)
+        # Gaze and lids are measured, since another rig must look the same way and shut its eyes fully.
+        looking = np.nan_to_num(gaze_weights(*(gazes(self._avatar, latent) - self._ahead).mean(0)))
+        usual = self._gaps[0] + (looking @ self._avatar.arkit) @ self._gaps[1:]
+        openness = (self._gaps[0] + latent @ self._gaps[1:]) / np.maximum(usual, 0.5 * self._gaps[0]).clip(1e-3)
+        weights[LOOKS], weights[_BLINKS] = looking[LOOKS], np.interp(openness, (_SHUT, _OPEN), (1, 0))
+        weights[_WIDES] = np.interp(openness, _WIDE, (0, 1))
+        return weights.clip(0, 1).astype(np.float32)

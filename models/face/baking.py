@@ -5,9 +5,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ...scene import character as v
 from ...scene.avatar import DETAIL_SIZE, Look
-from ...scene.character import value as v
-from ...scene.figure import CLOTH_LIGHT
+from ...scene.body.figure import CLOTH_LIGHT
 from ...scene.presence import LATENT_SIZE
 from .decoder import FaceDecoder
 
@@ -46,7 +46,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     arrays = {name: getattr(figure, name)[order] for name in ("normals", "bones", "weights")}
     faces = np.r_[look.faces, len(look.uvs) + body_faces.reshape(-1, 3)]
     paints, finishes = np.zeros((2, v.PAINT_COLUMNS), np.float32), np.zeros((2, v.FINISH_COLUMNS), np.int32)
-    paints[:, v.BASE], paints[:, v.UV_PLACE], finishes[:, v.STYLE] = 1, (1, 1, 0, 0), v.Style.UNLIT
+    paints[:, v.BASE], paints[:, v.UV_PLACE], finishes[:, v.STYLE] = 1, (1, 1, 0, 0), v.Shading.UNLIT
     finishes[:, v.PICTURES] = [[0, -1, -1], [-1, -1, -1]]
     rules = np.zeros((53, count)), np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3))
     return v.Character(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from ...scene import landmarks as where
-from ...scene.arkit import ARKIT_NAMES
 from ...scene.avatar import HABITS, Avatar
-from ...scene.face_crop import FaceCrop
+from ...scene.face import landmarks as where
+from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.face.crops import FaceCrop
+from ...scene.face.occlusion import NONE_HIDDEN, Hidden, part_shares
 from ...scene.mesh import smoothstep
-from ...scene.occlusion import NONE_HIDDEN, Hidden, part_shares
 from ...scene.presence import LATENT_SIZE
 
 _MEMORY_S = 120.0  # so long that a held smile does not fade

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import TILES_PER_SIDE, Look, Surface
-from ...scene.avatar_file import MIXER
+from ...scene.storage.avatar_file import MIXER
 from ..engine import load_graph
 
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from ...scene.eyes import eye_axes
-from ...scene.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, UPPER_LIDS
+from ...scene.face.crops import eye_axes
+from ...scene.face.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, UPPER_LIDS
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
 from ...scene.smoothing import left_behind

@@ -6,15 +6,123 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
-from ...scene.bust import view_direction
-from ...scene.pose import RigidPose
+from ...scene.body.resting import view_direction
+from ...scene.camera import Camera
+from ...scene.face import landmarks as where
+from ...scene.observation import LANDMARK_COUNT
+from ...scene.pose import RigidPose, fit_similarity, rotation_from_vector
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from .prior import FlowPrior
-from .sighting import POSE_SIZE, Selection, Sighting, curvature, stepped
+
+POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
+
+# How much each landmark counts. Depth is the tracker's guess, so it only steadies the pose.
+TRUST = np.full(LANDMARK_COUNT, 0.6, np.float32)
+TRUST[where.FEATURES] = 1.0
+TRUST[np.r_[where.EYE_RIMS.ravel(), where.IRISES.ravel()]] = 1.6
+_DEPTH_TRUST = 0.2
+_GAZE_TRUST = 2.5  # more for the irises, as they are read from pixels and measured from the corners
+
+# Expression hardly moves the bridge of the nose, the corners of the eyes, the temples and the top of the forehead.
+STEADINESS = np.full(LANDMARK_COUNT, 0.02)
+STEADINESS[[*where.EYE_CORNERS.ravel(), 4, 5, 6, 168, 195, 197, 122, 351, 196, 419, 245, 465]] = 1.0
+STEADINESS[[10, 109, 338, 67, 297, 103, 332, 54, 284, 21, 251, 162, 389, 127, 356, 234, 454, 143, 372]] = 1.0
 
 # The tracker's errors are shared among neighbours, so this is more than any one landmark's.
 LANDMARK_NOISE_M = 0.001
 _OBSERVED_PER_M = 300.0
+
+
+def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[np.ndarray, RigidPose]:
+    """Lift tracked landmarks to 3D at the size of `neutral`: their places in the head's frame, and its pose."""
+    depth = landmarks[:, 2:]
+    lifted = camera.rays(landmarks[:, :2]) * (1 + (depth - depth.sum() / len(depth)) / camera.focal_px)
+    pose, scale = fit_similarity(neutral, lifted, STEADINESS)
+    return (lifted - pose.position) @ (pose.rotation / scale), RigidPose(pose.rotation, pose.position / scale)
+
+
+class Selection:
+    """Which landmarks a fit uses, and how much each counts."""
+
+    def __init__(self, every: int = 1) -> None:
+        """All that lie on an edge, and one in `every` of those between, which say little that the others do not."""
+        edges = np.r_[where.FEATURES, where.OVAL]
+        self.indices = np.union1d(edges, np.arange(0, LANDMARK_COUNT, every))
+        stands_for = np.where(np.isin(self.indices, edges), 1, every)
+        self.trust = (_AXES * TRUST[self.indices] * np.sqrt(stands_for)).astype(np.float32)  # (3, N)
+        self._irises, self._corners = (
+            np.searchsorted(self.indices, part) for part in (where.IRISES, where.EYE_CORNERS)
+        )
+        self.trust[:2, self._irises] *= _GAZE_TRUST
+
+    def measure_irises_from_corners(self, values: np.ndarray) -> None:
+        """Gaze is a matter of a millimetre or two, which is less than the whole face's fit may be off by."""
+        corners = values.take(self._corners, -1)
+        values[..., self._irises] -= (corners[..., :1] + corners[..., 1:]) / 2
+
+
+@dataclass(frozen=True, slots=True)
+class LandmarkEvidence:
+    """Some landmarks, seen from the camera at the room's origin. Arrays are float32, coordinates first."""
+
+    slopes: np.ndarray  # (2, N): x and y of each landmark's ray, at a depth of one metre
+    depths: np.ndarray  # (N,): z, up to a common offset
+    selection: Selection
+
+    @staticmethod
+    def of(points: np.ndarray, depth_bias: np.ndarray, selection: Selection | None = None) -> "LandmarkEvidence":
+        """From the selected landmarks, lifted into the room, (N, 3). By default all are selected."""
+        seen = np.ascontiguousarray(points.T, np.float32)
+        return LandmarkEvidence(seen[:2] / -seen[2], seen[2] - depth_bias, selection or _EVERY_LANDMARK)
+
+    @property
+    def trust(self) -> np.ndarray:
+        return self.selection.trust
+
+    def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
+        """How far, (3, N) in metres, the model's `points`, (3, N) in the head's frame, are from what was seen."""
+        misses = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
+        misses[:2] += self.slopes * misses[2]
+        self.selection.measure_irises_from_corners(misses[:2])
+        misses[2] -= self.depths
+        misses[2] -= misses[2].sum() / misses.shape[1]
+        return misses
+
+    def jacobian(self, points: np.ndarray, head: RigidPose, basis: np.ndarray) -> np.ndarray:
+        """The weighted misses' derivatives, (3, POSE_SIZE + K, N), by the pose and by K shapes, (3, K, N)."""
+        moves = np.empty((3, POSE_SIZE + basis.shape[1], points.shape[1]), np.float32)
+        moves[:, :3] = (_TURNS @ points).reshape(3, 3, -1)
+        moves[:, 3:POSE_SIZE] = _SHIFTS
+        moves[:, POSE_SIZE:] = basis
+        rows = (head.rotation.astype(np.float32) @ moves.reshape(3, -1)).reshape(moves.shape)
+        rows[:2] += self.slopes[:, None] * rows[2]
+        self.selection.measure_irises_from_corners(rows[:2])
+        rows[2, POSE_SIZE - 1] = 1
+        rows *= self.trust[:, None]
+        return rows
+
+    def gradient(self, jacobian: np.ndarray, misses: np.ndarray) -> np.ndarray:
+        """Half the gradient of the weighted squared misses."""
+        return (jacobian @ (misses * self.trust)[..., None]).sum(0)[:, 0]
+
+
+def curvature(jacobian: np.ndarray) -> np.ndarray:
+    """Gauss-Newton's half Hessian of the weighted squared misses."""
+    return (jacobian @ jacobian.transpose(0, 2, 1)).sum(0, dtype=np.float64)
+
+
+def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
+    """`head` after the first POSE_SIZE values of a Gauss-Newton `step`."""
+    return RigidPose(head.rotation @ rotation_from_vector(step[:3]), head.apply(step[3:6]))
+
+
+_AXES = np.array([[1], [1], [_DEPTH_TRUST]], np.float32)
+_EVERY_LANDMARK = Selection()
+_SHIFTS = np.eye(3, 4, dtype=np.float32)[..., None]
+# Row 3 * i + k gives coordinate i of (axis k) x (point).
+_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1).reshape(9, 3).astype(np.float32)
+
+
 _FITTED = Selection(every=3)
 
 
@@ -53,7 +161,7 @@ class LatentFit:
         The encoder starts so near that one step comes within a tenth of the least cost.
         `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
-        seen = Sighting.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
+        seen = LandmarkEvidence.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
         belief, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
@@ -84,5 +192,5 @@ class LatentFit:
 _PRIOR = np.diag(np.r_[np.full(POSE_SIZE, 1e-6), np.ones(LATENT_SIZE)])
 
 
-def _cost(seen: Sighting, misses: np.ndarray, normal: np.ndarray) -> float:
+def _cost(seen: LandmarkEvidence, misses: np.ndarray, normal: np.ndarray) -> float:
     return float(((misses * seen.trust / LANDMARK_NOISE_M) ** 2).sum() + normal @ normal)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...scene.character.face import marked
+from ...scene.face.arkit import marked
 
 # ARKit weights for an open, a round and a spread mouth. With none of them, it is closed.
 SHAPES = np.array(

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.avatar import Arrays
-from ...scene.avatar_file import ENCODER, FLOW
 from ...scene.errors import VisavisError
-from ...scene.files import written_whole
 from ...scene.presence import LATENT_SIZE
+from ...scene.storage.avatar_file import ENCODER, FLOW
+from ...scene.storage.files import written_whole
 from ..engine import Graph, load_graph
 
 _NUDGE = 0.02  # for the flow's finite differences, in the prior's standard deviations
@@ -17,7 +17,7 @@ _NUDGES = np.eye(LATENT_SIZE + 1, LATENT_SIZE, -1, dtype=np.float32) * _NUDGE
 
 
 @dataclass(frozen=True, slots=True)
-class Belief:
+class LatentPrior:
     """The prior for one observation. A fit's unknown is its standard normal variable, in which it is a quadratic."""
 
     unflow: Graph
@@ -36,9 +36,9 @@ class FlowPrior:
         self._encoder = load_graph("face_encoder", {name: encoder[name] for name in ENCODER})
         self._unflow = load_graph("face_flow", {name: flow[name] for name in FLOW})
 
-    def given(self, observed: np.ndarray) -> Belief:
+    def given(self, observed: np.ndarray) -> LatentPrior:
         features, mean, log_spread = self._encoder.run(observed=observed[None])
-        return Belief(self._unflow, features, mean, np.exp(log_spread))
+        return LatentPrior(self._unflow, features, mean, np.exp(log_spread))
 
 
 def save_arrays(arrays: Arrays, path: Path) -> None:

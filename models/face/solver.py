@@ -6,15 +6,13 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera
+from ...scene.face.occlusion import part_shares
 from ...scene.observation import Observation
-from ...scene.occlusion import part_shares
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE, Presence
 from .calibration import RELAX_S, Calibration
 from .eye_reader import EyeReader
-from .fit import Fitted, LatentFit
-from .pixel_fit import PixelFit
-from .relief import Relief
-from .sighting import align
+from .fit import Fitted, LatentFit, align
+from .pixel_fit import PixelFit, Relief
 
 _RETRY_S = 0.5  # while the face is someone else's, the pixels are tried this seldom
 _STEPS_AFRESH = 3

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .curves import CODE, OUTLINE, POINTS
+from .cose import CODE, OUTLINE, POINTS
 from .mixture import MixtureHead
 
 _PIECES, _WAVES = 4, 28

@@ -8,22 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .edits import (
+from .layout import (
+    LINE_PITCH,
+    MOST_CHARACTERS,
     Edit,
     add_within,
+    baseline,
+    capital_height,
     carry_strays,
     crowded,
     evened,
+    letter_gaps,
+    letters_of,
     marked,
     rewrite,
+    set_line,
     smoothed_in_place,
     stands_alone,
+    wrapped,
     writing_of,
 )
-from .line_measures import baseline, capital_height, letter_gaps, letters_of
 from .planar import Drawing, resampled
 from .reader import Line, Reader, text_of
-from .typesetting import LINE_PITCH, MOST_CHARACTERS, set_line, wrapped
 from .writer import USUAL_GAP, Style, Writer, posture
 
 _LEGIBLE = 0.6

@@ -6,15 +6,67 @@ from pathlib import Path
 
 import numpy as np
 
+from ...scene.errors import VisavisError
 from ...scene.mesh import unit
 from ..engine import load_graph
-from .glyphs import FORM, LATENT, LAYERS, ROWS, WIDTH, centred, cloud_of, cloud_of_pixels, rows_of
-from .planar import Drawing, Stroke, distances, from_stroke5
+from .cose import POINTS, chamfer, joined, split, split_curves
+from .planar import Drawing, Stroke, bounds, distances, from_stroke5, resampled, simplified, to_stroke5
 from .sampling import choose, sample_mixture
+
+FORM, DUCTUS = 64, 32  # the latent's two parts: what is drawn, and how
+LATENT = FORM + DUCTUS
+ROWS, PIECES = 40, 128
+LAYERS, WIDTH = 2, 176  # of the decoder's state
+_TOLERANCE = 2 / 32  # 2 px on an Omniglot glyph, which is about 64 px across
+_DOT = 0.08  # as much ink as a line this long
 
 _BATCH, _TRIES = 128, 24
 _INK_COST = 0.025  # or a scribble would win, since it has a little of every shape
 _CORNER = 0.35  # the cosine of the turn past which a bend stays sharp
+
+_SHORTLIST, _MOST_STRETCH, _MOST_STROKES = 24, 1.6, 4000
+_CLOSE_ENOUGH, _MOST_CUTS = 0.032, 2
+
+
+def centred(drawing: Sequence[Stroke]) -> tuple[Drawing, np.ndarray, float]:
+    """The glyph from -1 to 1 on its longer side, with the centre and the half size that undo it."""
+    low, high = bounds(drawing)
+    centre, half = (low + high) / 2, float((high - low).max()) / 2 or 1.0
+    return [(stroke - centre) / half for stroke in drawing], centre, half
+
+
+def rows_of(glyph: Drawing) -> np.ndarray:
+    """(ROWS, 5). A drawing too intricate to fit loses detail, and then its shortest strokes."""
+    strokes, tolerance = _longest(glyph, ROWS // 3), _TOLERANCE
+    while sum(map(len, fewer := [simplified(stroke, tolerance) for stroke in strokes])) >= ROWS:
+        tolerance *= 1.4
+    return to_stroke5(fewer, ROWS)
+
+
+def cloud_of(glyph: Drawing) -> np.ndarray:
+    """The ink in short pieces, (PIECES, 5): both ends of each, and how much ink it has."""
+    strokes = _longest(glyph, PIECES // 2)
+    along = [distances(stroke) for stroke in strokes]
+    ink = np.maximum([each[-1] for each in along], _DOT)
+    counts = 1 + np.diff(np.round(np.cumsum(ink) / ink.sum() * (PIECES - len(ink))), prepend=0).astype(int)
+    pieces = []
+    for stroke, each, amount, count in zip(strokes, along, ink, counts, strict=True):
+        x, y = (np.interp(np.arange(count + 1) * each[-1] / count, each, axis) for axis in stroke.T)
+        pieces.append(np.column_stack([x[:-1], y[:-1], x[1:], y[1:], np.full(count, amount / count)]))
+    return np.concatenate(pieces).astype(np.float32)
+
+
+def cloud_of_pixels(pixels: np.ndarray) -> np.ndarray:
+    """`cloud_of` for the (x, y) of a thinned picture's ink, which has no directions."""
+    (points,), _, half = centred([pixels.astype(float)])
+    chosen = points[np.linspace(0, len(points) - 1, PIECES).round().astype(int)]
+    return np.column_stack([chosen, chosen, np.full(PIECES, 1.1 * len(points) / half / PIECES)]).astype(np.float32)
+
+
+def _longest(strokes: Drawing, count: int) -> Drawing:
+    if len(strokes) <= count:
+        return strokes
+    return [strokes[index] for index in np.sort(np.argsort([-distances(each)[-1] for each in strokes])[:count])]
 
 
 class Sketch:
@@ -102,3 +154,36 @@ def _rounded(stroke: Stroke) -> Stroke:
     blend = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     controls = np.stack([stroke[:-1], (stroke + handles)[:-1], (stroke - handles)[1:], stroke[1:]], 1)
     return np.vstack([stroke[:1], *blend @ controls])
+
+
+class Redrawer:
+    """Holds the strokes of `alphabet`. They are moved, scaled and stretched a little, but never turned or bent."""
+
+    def __init__(self, sketch: Sketch, alphabet: Sequence[Drawing]) -> None:
+        strokes = [stroke for glyph in alphabet for stroke in glyph if np.ptp(stroke, axis=0).any()]
+        if not strokes:
+            raise VisavisError("it has no strokes to draw with")
+        self._sketch, self._strokes = sketch, strokes[:: len(strokes) // _MOST_STROKES + 1]
+        self._forms = forms(sketch.encode([[stroke] for stroke in self._strokes]))
+        self._shapes, self._boxes = split(self._strokes)
+
+    def redraw(self, glyph: Drawing) -> Drawing:
+        return [piece for stroke in glyph for piece in self._nearest(stroke, _MOST_CUTS)]
+
+    def _nearest(self, stroke: Stroke, cuts: int) -> Drawing:
+        curve = resampled(stroke, POINTS)
+        shape, box = split_curves(curve)
+        if not box[2]:
+            return [stroke[:1]]
+        near = np.argsort(-self._forms @ forms(self._sketch.encode([[stroke]]))[0])[:_SHORTLIST]
+        stretch = (np.ptp(shape, axis=0) + 0.05) / (np.ptp(self._shapes[near], axis=1) + 0.05)
+        stretch = stretch.clip(1 / _MOST_STRETCH, _MOST_STRETCH)
+        errors = chamfer(self._shapes[near] * stretch[:, None], shape)
+        best = int(errors.argmin())
+        if cuts and errors[best] > _CLOSE_ENOUGH:
+            # The alphabet has nothing like it, so it takes two strokes, which meet where it bends most.
+            bends = np.hypot(*(curve[:-8] - 2 * curve[4:-4] + curve[8:]).T) * np.hanning(POINTS - 4)[2:-2] ** 0.5
+            cut = 4 + int(bends.argmax())
+            return self._nearest(curve[: cut + 1], cuts - 1) + self._nearest(curve[cut:], cuts - 1)
+        source = self._boxes[near[best]]
+        return [joined((self._strokes[near[best]] - source[:2]) / source[2] * stretch[best], box)]

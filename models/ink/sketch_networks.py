@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .glyphs import DUCTUS, FORM, LATENT, LAYERS, WIDTH
 from .mixture import MixtureHead
+from .sketch import DUCTUS, FORM, LATENT, LAYERS, WIDTH
 
 _CELLS, _REACH = 16, 1.12
 

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ...scene.body_landmarks import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
+from ...scene.body.skeleton import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenBody
 from ...scene.pose import RigidPose, rotation_from_vector, vector_from_rotation
 from ...scene.presence import LATENT_SIZE, Presence
 from ...scene.rotations import about_up
 from ...scene.smoothing import Steadied
-from .bridge import Bridge, TurnBridge
+from .footing import Bridge, TurnBridge
 
 _MEASURED = [*EYES, *EARS, *SHOULDER_POINTS, *HIP_POINTS]
 _HOLD_S, _RELAX_S = 0.3, 0.6

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.skeleton import HEAD, WRISTS, Skeleton, in_parents
+from ...scene.body.skeleton import HEAD, WRISTS, Skeleton, in_parents
 from ...scene.targets import BodyTargets
 from ..engine import load_graph
 from .conventions import body_size, stacked

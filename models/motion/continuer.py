@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.motion import MODEL_FPS, Motion
-from ...scene.skeleton import in_parents, in_room
+from ...scene.body.motion import MODEL_FPS, Motion
+from ...scene.body.skeleton import in_parents, in_room
 from ..engine import load_graph
 from .conventions import CHANCES, STRIDE, body_size, require_model_rate
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...scene.body.motion import MODEL_FPS, Motion
+from ...scene.body.skeleton import ANKLES, KNEES, USUAL_SKELETON, Skeleton
 from ...scene.errors import VisavisError
-from ...scene.motion import MODEL_FPS, Motion
-from ...scene.skeleton import ANKLES, KNEES, USUAL_SKELETON, Skeleton
 
 HISTORY = 3  # a network sees each frame with so many before it; before the first, the first is repeated
 KNOTS = (2, 5, 9, 14, 21, 30)  # the leads, in frames, that a forecast is a spline through

@@ -1,16 +1,31 @@
-"""From a hand's landmarks to its shape and its line of sight."""
+"""From a hand's landmarks to its shape and its line of sight, by fitting the avatar's own hand to them.
 
+The hand network places points well in the picture and poorly in depth: by its depths, a finger's bones change
+length by a fifth from frame to frame. Bones of fixed length and joints with limits make up for that.
+"""
+
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...scene.body.figure import FINGER_BONES, Figure
+from ...scene.body.hand import LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
+from ...scene.body.skeleton import WRISTS, in_room
 from ...scene.camera import Camera
-from ...scene.figure import Figure
 from ...scene.observation import Observation, SeenHand
-from ...scene.pose import rotation_from_vector, vector_from_rotation
+from ...scene.pose import fit_similarity, rotation_from_vector, vector_from_rotation
+from ...scene.rotations import CROSSED
 from ...scene.smoothing import Steadied
-from .hand_fit import HandFit
 from .ik import cross, length, unit
+
+_TIP_SHARE = (0.75, 0.9, 0.85, 0.85, 1.15)  # a finger's last bone, over the one before
+_HEEL_M = 0.012  # the wrist's landmark is this far into the palm
+_NUDGE_RAD = 1e-3
+_MISS_M = np.array([0.004, 0.004, 0.02])  # across the line of sight, and along it
+_LOST_RAD = 0.9  # a fit that is this far from the palm's own landmarks starts again
+_SETTLED_RAD = 0.15  # after a step that turns no joint further, the next is not worth taking
+_ANGLES = RELAXED.size
 
 _NOISE_M, _DEPTH_NOISE_M, _PLACE_NOISE_M, _NOISE_PX = 0.004, 0.015, 0.002, 0.5
 _TURN_RAD_PER_S, _FLIP_RAD, _FLIP_RAD_PER_S, _LONGEST_STEP_S = 24.0, 1.7, 12.0, 0.07
@@ -18,6 +33,84 @@ _TURN_RAD_PER_S, _FLIP_RAD, _FLIP_RAD_PER_S, _LONGEST_STEP_S = 24.0, 1.7, 12.0, 
 _KEPT_S, _KEPT_WITHIN_M, _KEPT_BLIND_S = 1.5, 0.1, 0.15
 _SEEN_SIZE = 0.92  # the landmarks lie a little inside the hand that they mark
 _METRIC_SHARE, _PICTURE_SHARE = 0.65, 0.75  # of the network's two opinions on depth; each alone is too flat or wild
+
+
+def _habits() -> np.ndarray:
+    """The inverse covariance of the angles about RELAXED. A fingertip bends with the joint before it."""
+    rows = np.diag(1 / np.array([[0.5, 0.5, 0.5, 0.6]] + 4 * [[0.16, 0.8, 1.2, 1.0]]).ravel())
+    coupled = np.kron(np.eye(5)[1:], np.array([0, 0, -0.6, 1]) / 0.2)
+    return rows.T @ rows + coupled.T @ coupled
+
+
+_HABITS = _habits()
+_DAMPING = np.diag(1 / np.r_[[0.3] * 3, [0.1] * 3, 0.3, [0.3] * _ANGLES] ** 2)
+_NUDGES = _NUDGE_RAD * np.eye(5, 4, -1)[:, None]  # none, then each joint of all five fingers at once
+_OWN_FINGER = np.eye(5)[:, None, :, None] / _NUDGE_RAD  # an angle moves only its own finger's 12 coordinates
+_MIDDLE = np.full(POINTS, 1 / POINTS)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FittedHand:
+    rotation: np.ndarray  # (3, 3)
+    fingers: np.ndarray  # (5, 4)
+    points: np.ndarray  # (21, 3): the avatar's landmarks, in its hand's frame
+    scale: float  # of the avatar's hand over the given points
+
+
+class HandFit:
+    def __init__(self, figure: Figure, side: int) -> None:
+        wrist, self._side = WRISTS[side], side
+        joints = (figure.joints[FINGER_BONES[side]] - figure.joints[wrist]) @ in_room(figure.bind.rotations)[wrist]
+        bones = self._turns(figure.bind.fingers[side][None])[0, :, :2].mT @ np.diff(joints, axis=1)[..., None]
+        self._bones = np.concatenate([bones, bones[:, 1:] * np.reshape(_TIP_SHARE, (5, 1, 1, 1))], axis=1)
+        self._roots = np.r_[[((1 - 2 * side) * _HEEL_M, 0, 0)], joints[:, 0].repeat(4, 0)]
+        self._last: FittedHand | None = None
+
+    def points(self, fingers: np.ndarray) -> np.ndarray:
+        """The landmarks, (n, 21, 3), in the hand's frame, for the angles `fingers`, (n, 5, 4)."""
+        points = self._roots[None].repeat(len(fingers), 0)
+        points[:, 1:].reshape(-1, 5, 4, 3)[:, :, 1:] += (self._turns(fingers) @ self._bones)[..., 0].cumsum(2)
+        return points
+
+    def fit(self, seen: np.ndarray) -> FittedHand:
+        """For landmarks, (21, 3), of any size and place, looked at along -Z. It goes on from the last fit."""
+        seen, palm = seen - _MIDDLE @ seen, hand_rotation(seen, self._side)
+        if self._last and length(vector_from_rotation(palm @ self._last.rotation.T)) < _LOST_RAD:
+            rotation, fingers, scale, steps = self._last.rotation, self._last.fingers, self._last.scale, 2
+        else:
+            fingers, steps = finger_angles(seen @ palm, self._side), 5
+            pose, shrunk = fit_similarity(self.points(fingers[None])[0], seen, np.ones(POINTS))
+            rotation, scale = pose.rotation, 1 / shrunk
+        for _ in range(steps):
+            nudged = self.points(fingers + _NUDGES) @ rotation.T
+            points = nudged[0] - _MIDDLE @ nudged[0]
+            slopes = np.zeros((POINTS, 3, 7 + _ANGLES))
+            slopes[..., :3], slopes[..., 3:6], slopes[..., 6] = (points @ CROSSED).reshape(-1, 3, 3), np.eye(3), points
+            bends = (nudged[1:, 1:] - nudged[0, 1:]).reshape(4, -1).T.reshape(5, 12, 1, 4)
+            slopes[1:, :, 7:] = (bends * _OWN_FINGER).reshape(-1, 3, _ANGLES)
+            slope = (slopes / _MISS_M[:, None]).reshape(3 * POINTS, -1)
+            curvature, pull = slope.T @ slope + _DAMPING, ((seen * scale - points) / _MISS_M).ravel() @ slope
+            curvature[7:, 7:] += _HABITS
+            pull[7:] += _HABITS @ (RELAXED - fingers).ravel()
+            # An angle that is pressed against its limit stays there, and the others make up for it.
+            pressed = 7 + np.flatnonzero(np.where(pull[7:] > 0, (fingers >= MOST).ravel(), (fingers <= LEAST).ravel()))
+            curvature[pressed, pressed] += 1e6
+            step = np.linalg.solve(curvature, pull)
+            rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * math.exp(-min(max(step[6], -0.3), 0.3))
+            fingers = (fingers + step[7:].reshape(5, 4)).clip(LEAST, MOST)
+            if np.abs(step).max() < _SETTLED_RAD:
+                break
+        self._last = FittedHand(rotation, fingers, self.points(fingers[None])[0], float(scale))
+        return self._last
+
+    def forget(self) -> None:
+        self._last = None
+
+    def _turns(self, fingers: np.ndarray) -> np.ndarray:
+        turns = finger_rotations(fingers[:, None])[:, self._side]
+        for joint in (1, 2):
+            turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
+        return turns
 
 
 @dataclass(frozen=True, slots=True, eq=False)

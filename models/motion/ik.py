@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ...scene.body.skeleton import CHEST, COLLARS, HEAD, HIPS, NECK, PARENTS, SHOULDERS, SPINE, THIGHS, Skeleton
 from ...scene.pose import rotation_from_vector
 from ...scene.rotations import CROSSED, from_vectors
-from ...scene.skeleton import CHEST, COLLARS, HEAD, HIPS, NECK, PARENTS, SHOULDERS, SPINE, THIGHS, Skeleton
 
 TRUNK = [HIPS, SPINE, CHEST, NECK, *COLLARS]
 SOCKETS = [*SHOULDERS, *THIGHS]  # where the limbs start

@@ -1,4 +1,7 @@
-"""Predicts the next second of a body's motion, frame by frame or for a whole take."""
+"""Predicts the next second of a body's motion, frame by frame or for a whole take.
+
+They overshoot on motion unlike any that was trained on, and on a tracker's noise.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.motion import MODEL_FPS, Motion
-from ...scene.skeleton import Skeleton, in_parents, in_room
+from ...scene.body.motion import MODEL_FPS, Motion
+from ...scene.body.skeleton import Skeleton, in_parents, in_room
 from ..engine import Graph, load_graph
 from .conventions import HISTORY, LONGEST_LEAD, body_size, knot_weights, require_model_rate, stacked
 
 PREDICTION_GRAPH = "motion_prediction"
 _EVERY_LEAD = knot_weights(np.arange(1, LONGEST_LEAD + 1))
 _CHUNK_FRAMES = 256  # of a whole take at a time, which bounds memory
+
+MEMORY_S = 5.0
+_CREDIT_M_S = 0.001  # the trust that they have before any is checked
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +29,7 @@ class Forecast:
 
 
 @dataclass(slots=True, eq=False)
-class _Body:
+class _BodyState:
     size: float
     state: np.ndarray = field(default_factory=lambda: np.zeros(1, np.float32))
     turned: np.ndarray | None = None  # (HISTORY, 19, 3, 3)
@@ -35,14 +41,14 @@ class Predictor:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._graph = load_graph(PREDICTION_GRAPH, folder=folder)
-        self._bodies: dict[Hashable, _Body] = {}
+        self._bodies: dict[Hashable, _BodyState] = {}
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._bodies
 
     def join(self, key: Hashable, skeleton: Skeleton) -> None:
         """Start to follow a body, or forget its past."""
-        self._bodies[key] = _Body(body_size(skeleton))
+        self._bodies[key] = _BodyState(body_size(skeleton))
 
     def leave(self, key: Hashable) -> None:
         self._bodies.pop(key, None)
@@ -65,7 +71,7 @@ class Predictor:
 def forecast_motion(motion: Motion, leads: np.ndarray, folder: Path | None = None) -> Forecast:
     """What `Predictor.step` gives at each frame of `motion`, as (T, leads, ...), but many times as fast."""
     require_model_rate(motion)
-    graph, bodies = load_graph(PREDICTION_GRAPH, folder=folder), [_Body(body_size(motion.skeleton))]
+    graph, bodies = load_graph(PREDICTION_GRAPH, folder=folder), [_BodyState(body_size(motion.skeleton))]
     chunks = [slice(start, start + _CHUNK_FRAMES) for start in range(0, len(motion.hips), _CHUNK_FRAMES)]
     parts = [
         _advance(graph, bodies, motion.rotations[None, c], motion.hips[None, c], knot_weights(leads)) for c in chunks
@@ -80,7 +86,7 @@ def predict_motion(motion: Motion, lead_s: float, folder: Path | None = None) ->
 
 
 def _advance(
-    graph: Graph, bodies: Sequence[_Body], rotations: np.ndarray, hips: np.ndarray, weights: np.ndarray
+    graph: Graph, bodies: Sequence[_BodyState], rotations: np.ndarray, hips: np.ndarray, weights: np.ndarray
 ) -> Forecast:
     """Take `bodies` through `rotations`, (B, T, 19, 3, 3), and `hips`, (B, T, 3)."""
     turned = in_room(rotations.astype(np.float32))
@@ -98,3 +104,14 @@ def _advance(
     for row, body in enumerate(bodies):
         body.state, body.turned, body.hips = states[row], turned[row, -HISTORY:], hips[row, -HISTORY:]
     return Forecast(in_parents(ahead), travel * sizes[:, None] + origins[:, None])
+
+
+def evidence(guessed: np.ndarray, happened: np.ndarray) -> np.ndarray:
+    """For moves in metres, (..., 3): how far each went along its forecast, and how far that said, as (2, ...)."""
+    sizes = np.linalg.norm(guessed, axis=-1) + 1e-4  # dividing by these keeps a few wild frames from ruling
+    return np.stack([(guessed * other).sum(-1) / sizes for other in (happened, guessed)])
+
+
+def trust(evidence_m_s: np.ndarray) -> np.ndarray:
+    """From 0 to 1, given `evidence` that is summed over time."""
+    return ((evidence_m_s[0] + _CREDIT_M_S) / (evidence_m_s[1] + _CREDIT_M_S)).clip(0, 1)

@@ -11,8 +11,8 @@ from OpenGL import GL
 
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
-from ..gl import Mesh, Program, Texture
-from ..tags import Tag, tag_picture
+from ..gl.objects import Mesh, Program, Texture
+from ..room.tags import Tag, tag_picture
 
 LINE_PX, LINE_LETTERS, MOST_LINES = 48, 52, 8
 MENU_PX = 512

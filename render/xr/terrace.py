@@ -1,4 +1,4 @@
-"""The place that a headset shows: a round terrace under an evening sky, and its mirror."""
+"""What a headset shows around the people: a terrace under an evening sky, its mirror, and each eye's camera."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +10,8 @@ from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.pose import RigidPose
-from ..furniture import SOLID_VERTEX
-from ..gl import Mesh, Program
-from ..shapes import band, joined, pillow
+from ..gl.objects import Mesh, Program
+from ..room.furniture import SOLID_VERTEX, band, joined, pillow
 
 RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
 GLASS_M = np.array([[-0.6, 0.06, 0], [0.6, 0.06, 0], [0.6, 2.1, 0], [-0.6, 2.1, 0]])  # from the mirror's foot
@@ -123,3 +122,17 @@ class Terrace:
     def _draw(self, mesh: str, clip: np.ndarray, tint: tuple[float, ...], program: str = "plain") -> None:
         self._programs[program].use(clip=clip, tint=tint)
         self._meshes[mesh].draw()
+
+
+def eye_camera(pose: RigidPose, tangents: tuple[float, float, float, float], largest: tuple[int, int]) -> Camera:
+    """The camera with square pixels whose picture is exactly the view that `tangents` bound: left, right, up, down."""
+    left, right, up, down = tangents
+    focal_px = min(largest[0] / (right - left), largest[1] / (up - down))
+    width, height = round(focal_px * (right - left)), round(focal_px * (up - down))
+    return Camera(width, height, focal_px, (width * left / (left - right), height * up / (up - down)), pose)
+
+
+def filling(camera: Camera, size: tuple[int, int]) -> Camera:
+    """The middle of `camera`'s picture, enlarged to fill `size`."""
+    zoom = max(size[0] / camera.width, size[1] / camera.height)
+    return camera.cropped((camera.width - size[0] / zoom) / 2, (camera.height - size[1] / zoom) / 2, *size, zoom)

@@ -1,1 +1,1 @@
-"""Calls. docs/calls.md is the manual, and docs/protocol.md says what crosses the network and why."""
+"""One participant's side of a call, which is a performance like any other."""

@@ -9,14 +9,23 @@ from time import perf_counter
 import numpy as np
 from pywebrtc_audio import AudioProcessor
 
-from ...capture.sound import BLOCK, RATE, Metronome, Microphone, Speakers
-from ...capture.sound_devices import DeviceMicrophone
+from ...capture.audio.blocks import (
+    BLOCK,
+    RATE,
+    SILENCE,
+    BlockBuffer,
+    Metronome,
+    Microphone,
+    MixedSound,
+    Speakers,
+    summed,
+)
+from ...capture.audio.devices import DeviceMicrophone
 from ...scene.errors import VisavisError
-from ..seating import across
-from ..sound.tracks import SILENCE, Heard, Mixed, summed
+from ..drawing.seating import across
+from ..net.datagrams import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
 from .client import Client
-from .measures import Measures
-from .voice import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
+from .stats import CallStats
 
 WIDTH = 0.75  # of the way to either speaker; a voice in one ear alone is tiring
 
@@ -49,14 +58,14 @@ class EchoCanceller:
 class Audio:
     """Assign `microphone` or `speakers` at any time; the one before is closed. A device that fails is dropped."""
 
-    def __init__(self, client: Client, measures: Measures) -> None:
+    def __init__(self, client: Client, measures: CallStats) -> None:
         self.microphone: Microphone | None = None
         self.speakers: Speakers = Metronome()
         self.muted = False
         self.lips: Callable[[float, np.ndarray], None] = lambda *_: None  # takes each block that the others may hear
         self.origin_s = math.inf  # of the recording's clock, by `perf_counter`
-        self._own, self._others = Heard(), Heard()
-        self.recordable = Mixed([self._own, self._others])
+        self._own, self._others = BlockBuffer(), BlockBuffer()
+        self.recordable = MixedSound([self._own, self._others])
         self._client, self._measures, self._spoke_s = client, measures, -math.inf
         self._echo, self._closing = EchoCanceller(), threading.Event()
         self._threads: list[threading.Thread] = []

@@ -1,6 +1,7 @@
 """Peers' bodies as they should be now, though their packets are late or missing. Time is always an argument."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.motion.predictor import Predictor
-from ...scene.motion import MODEL_FPS
+from ...models.motion.predictor import MEMORY_S, Forecast, Predictor, evidence, trust
+from ...scene.body.motion import MODEL_FPS
+from ...scene.body.skeleton import HEAD, HIPS, JOINTS, Skeleton
+from ...scene.mesh import smoothstep
+from ...scene.pose import RigidPose
 from ...scene.presence import Presence, stacked_poses
-from ...scene.skeleton import HIPS, Skeleton
-from .course import CHANGE_SIZE, LEADS, Course, Stance, reach_m, stances_at
-from .judgement import Judgement, foreseen_changes, judged
+from ...scene.rotations import to_vectors
+from .trajectory import CHANGE_SIZE, LEADS, LEVERS_M, Trajectory, WholePose, parts, reach_m, stances_at
+
+RECENT_S = 0.15
+# A part that has lately strayed less than this from its own mean is still: radians for joints, then the head's metres.
+STILL = np.array([0.008] * len(JOINTS) + [0.003])
+CHECKED_LEAD = 4
+COAST_FRAMES = 1.2
+# The trunk, head, arms and legs, and the head's place, each earn their trust as a whole.
+_GROUPS = np.repeat(range(5), [4, 1, 8, 6, 1])
+_POOLING = np.equal.outer(_GROUPS, _GROUPS) / np.bincount(_GROUPS)[_GROUPS]
+_CHECKED, _NO_MOVE = LEADS.searchsorted(CHECKED_LEAD), np.zeros((len(STILL), 3))
+_COASTING = -COAST_FRAMES * np.expm1(-LEADS / COAST_FRAMES)[:, None, None]
 
 MOST_PREDICTED = 8
 STEP_S = 1 / MODEL_FPS
@@ -24,6 +38,58 @@ UNTRACKED_S = 0.3  # of packets with a face alone
 CATCH_UP_PER_S = 35.0
 # After a pause in the news that rate grows from nothing, and meanwhile the body catches up at a speed within limits.
 PAUSE_S, CATCH_UP_GROWTH, SLOWEST_M_S, FASTEST_M_S = 0.15, 30.0, 0.3, 5.0
+
+
+class ForecastGate:
+    """One peer's recent past."""
+
+    def __init__(self) -> None:
+        self.mean: WholePose | None = None
+        self.past: deque[tuple[WholePose, np.ndarray]] = deque(
+            maxlen=CHECKED_LEAD
+        )  # each with the move that was foreseen
+        self.stir, self.evidence = np.zeros(len(STILL)), np.zeros((2, len(STILL)))
+
+    def interrupt(self) -> None:
+        """The next frame does not follow the last."""
+        self.mean = None
+        self.past.clear()
+
+    def earlier(self, now: WholePose) -> list[WholePose]:
+        """The mean, the frame whose forecast is now due, and the one before last."""
+        past = self.past
+        return [self.mean or now, past[0][0] if past else now, past[-2][0] if len(past) > 1 else now]
+
+
+def judged(judgements: Sequence[ForecastGate], stances: WholePose, foreseen: Mapping[int, np.ndarray]) -> np.ndarray:
+    """For each peer's next frame, and by row any `foreseen_changes`: the changes to follow, (peers, leads, 20, 3)."""
+    singles, fading = stances.unstacked(), math.exp(-1 / (RECENT_S * MODEL_FPS))
+    earlier = WholePose.stacked([then for j, now in zip(judgements, singles, strict=True) for then in j.earlier(now)])
+    since = stances.rows(np.arange(len(singles)).repeat(3).tolist()).minus(earlier)
+    strayed, happened, lately = since[::3], parts(since[1::3]), parts(since[2::3])
+    stirs = np.maximum(np.linalg.norm(parts(strayed), axis=2), fading * np.array([j.stir for j in judgements]))
+    guessed = np.array([j.past[0][1] if len(j.past) == CHECKED_LEAD else _NO_MOVE for j in judgements])
+    weighed = np.array([j.evidence for j in judgements]).swapaxes(0, 1) * math.exp(-1 / (MEMORY_S * MODEL_FPS))
+    weighed += evidence(LEVERS_M[:, None] * guessed, LEVERS_M[:, None] * happened) @ _POOLING / MODEL_FPS
+    changes, trusts, means = _COASTING * lately[:, None] / 2, trust(weighed), stances.plus(-fading * strayed)
+    for row, (judgement, mean) in enumerate(zip(judgements, means.unstacked(), strict=True)):
+        judgement.mean, judgement.stir, judgement.evidence = mean, stirs[row], weighed[:, row]
+        judgement.past.append((singles[row], foreseen[row][_CHECKED] if row in foreseen else _NO_MOVE))
+        if row in foreseen:
+            changes[row] += trusts[row, :, None] * (foreseen[row] - changes[row])
+    # Of a still part, either would only magnify the tracker's noise.
+    return changes * smoothstep(1, 3, stirs / STILL)[:, None, :, None]
+
+
+def foreseen_changes(forecasts: Sequence[Forecast], skeletons: Sequence[Skeleton]) -> np.ndarray:
+    """Each forecast as the `parts` of a change at each of `LEADS`."""
+    skeleton = Skeleton.stacked(skeletons)
+    rotations = np.stack([each.rotations for each in forecasts], axis=1)
+    turned, joints = skeleton.posed(rotations, np.stack([each.hips for each in forecasts], axis=1))
+    rotations[:, :, HEAD] = turned[:, :, HEAD]
+    eyes = RigidPose(turned[:, :, HEAD], joints[:, :, HEAD]).apply(skeleton.eyes)
+    turns = to_vectors(rotations @ rotations[0].mT.copy())
+    return np.concatenate([turns, (eyes - eyes[0])[:, :, None]], axis=2).swapaxes(0, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +102,7 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class _Step:
+class _PredictorFrame:
     """One frame at the predictor's rate, which is a `share` of the way between two packets."""
 
     time_s: float
@@ -77,11 +143,11 @@ class Bodies:
                 self._forget(key)
         return shown
 
-    def _step(self, steps: Mapping[int, _Step], predicted: Sequence[int], now_s: float) -> None:
+    def _step(self, steps: Mapping[int, _PredictorFrame], predicted: Sequence[int], now_s: float) -> None:
         followers = [self._followed[key] for key in steps]
-        stances = Stance.of(*stacked_poses([step.before for step in steps.values()]))
+        stances = WholePose.of(*stacked_poses([step.before for step in steps.values()]))
         if any(shares := [step.share for step in steps.values()]):
-            after = Stance.of(*stacked_poses([step.after for step in steps.values()]))
+            after = WholePose.of(*stacked_poses([step.after for step in steps.values()]))
             stances = stances.plus(np.array(shares)[:, None] * after.minus(stances))
         rows = {key: row for row, key in enumerate(steps) if key in predicted}
         foreseen = self._foreseen({key: steps[key] for key in rows}, stances.rows([*rows.values()])) if rows else []
@@ -89,9 +155,9 @@ class Bodies:
             [each.judgement for each in followers], stances, dict(zip(rows.values(), foreseen, strict=True))
         )
         for follower, step, start, own in zip(followers, steps.values(), stances.unstacked(), changes, strict=True):
-            follower.planned = Course(start, step.time_s, own, now_s)
+            follower.planned = Trajectory(start, step.time_s, own, now_s)
 
-    def _foreseen(self, steps: Mapping[int, _Step], stances: Stance) -> list[np.ndarray]:
+    def _foreseen(self, steps: Mapping[int, _PredictorFrame], stances: WholePose) -> list[np.ndarray]:
         (heads, bodies), skeletons = stances.poses(), [self._followed[key].skeleton for key in steps]
         for key, step in steps.items():
             follower = self._followed[key]
@@ -113,14 +179,14 @@ class _Follower:
     skeleton: Skeleton
 
     def __init__(self) -> None:
-        self.judgement, self.offset = Judgement(), np.zeros(CHANGE_SIZE)
-        self.course: Course | None = None  # as last shown; with None the body rests under the face's head
-        self.planned: Course | None = None
+        self.judgement, self.offset = ForecastGate(), np.zeros(CHANGE_SIZE)
+        self.course: Trajectory | None = None  # as last shown; with None the body rests under the face's head
+        self.planned: Trajectory | None = None
         self.predicted_s = self.shown_s = self._stepped_s = self._face_s = -math.inf
         self._packets: list[Presence] = []
         self._rate = self._waited_s = 0.0
 
-    def take(self, peer: Arrival) -> Iterator[_Step]:
+    def take(self, peer: Arrival) -> Iterator[_PredictorFrame]:
         """The new frames that its packets give, at the predictor's rate."""
         self.skeleton = peer.skeleton
         if not peer.news:
@@ -137,7 +203,7 @@ class _Follower:
             before = packets[max((time_s for time_s in times_s if time_s <= step_s), default=times_s[0])]
             after = packets[min((time_s for time_s in times_s if time_s >= step_s), default=times_s[-1])]
             share = (step_s - before.time_s) / (after.time_s - before.time_s) if after is not before else 0
-            yield _Step(step_s, before, after, share)
+            yield _PredictorFrame(step_s, before, after, share)
         self._packets = [packets[time_s] for time_s in times_s[-4:]]
         if self._face_s > times_s[-1] + UNTRACKED_S:
             self.planned = None

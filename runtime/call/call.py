@@ -1,39 +1,88 @@
 """One person's part in a call. It is a performance like any other, so the same loop shows and writes it."""
 
+import hashlib
 import math
 import os
-from collections.abc import Callable, Iterable
+import secrets
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from ...capture.audio.blocks import SoundTrack
+from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers
 from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
 from ...scene.ink.stroke import BOARD, ROOM, on_head
-from ...scene.recording import Attendee, Person
-from ..driving import Drive
+from ...scene.storage.avatar_file import look_to_bytes
+from ...scene.storage.recording import Attendee, Person
 from ..ink.page import Page
-from ..inputs import Input, Pace
+from ..inputs.base import Input, SourceClock
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
-from ..links.arguments import vmc_model_among
 from ..moment import Moment, Room, Seat
-from ..options import Options
-from ..performance import Performance
+from ..net.addresses import Router
+from ..net.connection import EventLoopThread
+from ..net.invite import Invite, Manner
+from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, Member, Profile, Status, clean_name
+from ..net.server import Host
+from ..options import Options, vmc_model_among
+from ..session.drive import Drive
+from ..session.performance import Performance
 from .audio import Audio
-from .background import Background
 from .client import Client
-from .consent import Consent
-from .gallery import Gallery
-from .host import Host
-from .invite import Invite
-from .joining import connect, open_sound, packed_look
-from .measures import Measures
-from .messages import Member, Status
-from .recording import CallRecording
-from .router import Router
-from .sender import FACES_A_SECOND, Sender
-from .settings import Manner
+from .media import MeshMedia, SfuMedia
+from .recording import CallRecording, Consent
+from .sender import FACES_A_SECOND, RoomSampler, Sender
+from .stats import CallStats
+
+
+def introduce(name: str, look: bytes) -> Profile:
+    return Profile(clean_name(name), len(look), hashlib.sha256(look).digest(), secrets.token_bytes(32))
+
+
+def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
+    if manner.name is not None and len(manner.name) > MAX_NAME_LENGTH:
+        raise VisavisError(f"--name: at most {MAX_NAME_LENGTH} characters")
+    if not avatar.shareable:
+        cause = "its licence does not allow redistribution, and a call sends it to the others"
+        advice = "Choose another avatar. If you made this one, allow redistribution in the program that you made it in."
+        raise VisavisError(f"{avatar.name}: {cause}\n{advice}")
+    look = look_to_bytes(avatar.shown)
+    if len(look) > MAX_LOOK_BYTES:
+        raise VisavisError(f"{avatar.name}: a call carries at most {MAX_LOOK_BYTES // 2**20} MB of an avatar")
+    return introduce(manner.name or avatar.name, look), look
+
+
+def open_sound(audio: Audio, manner: Manner, drive: Drive | None) -> Iterator[str]:
+    """A device that was asked for must open. Without the usual one the call goes on, and a notice is yielded.
+
+    A file never turns the real microphone on: its own sound track serves, or else nothing does.
+    """
+    try:
+        audio.speakers = DeviceSpeakers(manner.speakers)
+    except VisavisError as error:
+        if manner.speakers:
+            raise
+        yield f"{str(error).splitlines()[0]}; the call goes on silently.".capitalize()
+    if drive and not drive.live and not manner.microphone:
+        if SoundTrack.exists(path := Path(drive.files[0])):
+            audio.microphone = SoundTrack(path, lambda: drive.pace.pass_began_s)
+        return
+    try:
+        audio.microphone = DeviceMicrophone(manner.microphone)
+    except VisavisError as error:
+        if manner.microphone:
+            raise
+        yield f"{str(error).splitlines()[0]}; the others cannot hear you.".capitalize()
+
+
+async def connect(client: Client, listening: bool = True) -> None:
+    """Enter the room, and start linking to the others."""
+    await client.enter()
+    client.media = SfuMedia(client, listening) if client.sfu else MeshMedia(client)
+    client.background.start(client.media.run())
 
 
 class Call(Performance):
@@ -50,7 +99,7 @@ class Call(Performance):
         self,
         room: Host | Invite | str | Path,
         avatar: Avatar | str | Path = DEFAULT_AVATAR,
-        source: str | Path | Callable[[Pace], Input] | None = "camera",
+        source: str | Path | Callable[[SourceClock], Input] | None = "camera",
         tracker: str = "litert",
         manner: Manner | None = None,
         on_notice: Callable[[str], object] = lambda _: None,
@@ -66,7 +115,7 @@ class Call(Performance):
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
         source, model = source or ("none" if manner.voice else None), vmc_model_among(vmc_model, self.files)
         self._on_notice, self._began_s = on_notice, 0.0
-        self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), Measures()
+        self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), CallStats()
         self._entered = self._recording = False
         with ExitStack() as opened:
             self.drive = (
@@ -80,7 +129,7 @@ class Call(Performance):
             router = self.host.router if self.host else Router() if manner.map_port else None
             if router and not self.host:
                 opened.callback(router.close)
-            self._background = Background("call")
+            self._background = EventLoopThread("call")
             opened.callback(self._background.close)
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
@@ -88,7 +137,7 @@ class Call(Performance):
             self.page.off_record = lambda: self.consent.stay_out
             self.page.may_name = self._may_name
             opened.callback(lambda: self._background.wait(client.leave()))
-            self.audio, self._gallery = Audio(client, self.measures), Gallery(client, self.measures)
+            self.audio, self._gallery = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted = manner.muted
             if self.drive:

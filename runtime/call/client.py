@@ -1,32 +1,115 @@
 """One participant's connection to the host. It keeps the roster and the clock, and comes back after an outage."""
 
 import asyncio
+import hashlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import cycle, takewhile
 from time import perf_counter
 from typing import Protocol
 
+import numpy as np
+
+from ...models.face.decoder import FaceDecoder
+from ...render.avatars.lod import COARSEST, faces_at
+from ...scene.avatar import Look
+from ...scene.character import Character
 from ...scene.errors import VisavisError
+from ...scene.presence import LATENT_SIZE
+from ...scene.storage.avatar_file import look_from_bytes
 from ..ink.page import Page
-from . import messages as m
-from .addresses import is_loopback
-from .background import Background
-from .clock import RoomClock
+from ..net import messages as m
+from ..net.addresses import is_loopback
+from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
+from ..net.invite import Invite
+from ..net.link import Routes
+from ..net.lobby import KEEP_SEAT_S
+from ..net.messages import Message, Piece, Profile, describe_change, describe_refusal
+from ..net.peer import Peer
+from ..net.timing import RoomClock
+from ..net.transfer import CongestionWindow, Download, answer
 from .ink_link import InkLink
-from .invite import Invite
-from .link import Routes
-from .lobby import KEEP_SEAT_S
-from .looks import Looks
-from .notices import describe_change, describe_refusal
-from .peer import Peer
-from .transfer import answer
-from .wire import OPENING_S, SILENCE_S, Wire, WrongHost, dial
+
+REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
+CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
 
 PING_S = 1.0
 REDIAL_S = 0.1
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
 PATIENCES_S = (0.5,) * 7 + (1.5,)
+
+
+def checked_look(data: bytes, profile: Profile) -> Look | Character:
+    if hashlib.sha256(data).digest() != profile.look_digest:
+        raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
+    look = look_from_bytes(data, profile.name)
+    if isinstance(look, Character):
+        _check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
+        return look
+    decoder = FaceDecoder(look)
+    for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
+        vertices = decoder.decode(latent, np.array([0, 0, 1])).vertices
+        if not (abs(vertices) < REACH_M).all():
+            raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
+        points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
+        _check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
+    for level in range(1, COARSEST + 1):  # here it holds up no frame
+        faces_at(look, level)
+    return look
+
+
+def _check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str) -> None:
+    a, b, c = points[faces.T]
+    if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > most_m2:
+        raise VisavisError(f"{name}: the avatar has more than {most_m2} square metres of surface")
+
+
+class Looks:
+    def __init__(
+        self, background: EventLoopThread, send: Callable[[Message], None], say: Callable[[str], None]
+    ) -> None:
+        self.own: tuple[bytes, Look | Character] | None = None  # with its digest
+        self._background, self._send, self._say = background, send, say
+        self._downloads: dict[int, Download] = {}
+        self._window = CongestionWindow()
+
+    def interrupt(self) -> None:
+        self._window = CongestionWindow()
+        for download in self._downloads.values():
+            download.interrupt()
+
+    def take(self, piece: Piece, peers: Mapping[int, Peer]) -> None:
+        download = self._downloads.get(piece.owner)
+        if download and download.take(piece, self._window, perf_counter()):
+            peers[piece.owner].look_share = len(download.data) / download.size
+            if download.complete:
+                self._background.start(self._unpack(peers[piece.owner], bytes(self._downloads.pop(piece.owner).data)))
+            self.fetch(peers)
+
+    def fetch(self, peers: Mapping[int, Peer]) -> None:
+        """Ask for more, if there is room under way. Call it whenever the roster changes."""
+        self._downloads = {number: each for number, each in self._downloads.items() if number in peers}
+        known = {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
+        known |= [self.own] if self.own else []
+        wanted = []
+        for number, peer in peers.items():
+            if not peer.look and (look := known.get(peer.member.profile.look_digest)):
+                peer.look, peer.look_share = look, 1.0
+                self._downloads.pop(number, None)
+            elif peer.look_share < 1:
+                download = self._downloads.setdefault(number, Download(peer.member.profile.look_bytes))
+                wanted += [(number, download)] * (len(download.data) < peer.member.stocked)
+        # One whose owner sends slowly holds up nobody else's.
+        if chosen := next((each for each in wanted if each[1].under_way), wanted[0] if wanted else None):
+            number, download = chosen
+            for pull in download.pulls(number, peers[number].member.stocked, self._window, perf_counter()):
+                self._send(pull)
+
+    async def _unpack(self, peer: Peer, data: bytes) -> None:
+        try:
+            peer.look = await asyncio.to_thread(checked_look, data, peer.member.profile)
+        except VisavisError as error:
+            self._say(f"{error}; a plain figure takes its place.")
 
 
 class Media(Protocol):
@@ -50,7 +133,7 @@ class Client:
     """It lives on the background's thread. Others may read `peers`, which is replaced and never changed."""
 
     def __init__(
-        self, invite: Invite, profile: m.Profile, look: bytes, background: Background, say: Callable[[str], None]
+        self, invite: Invite, profile: m.Profile, look: bytes, background: EventLoopThread, say: Callable[[str], None]
     ) -> None:
         self.profile, self.background, self.say = profile, background, say
         self.status, self.routes, self.clock = m.Status(), Routes(), RoomClock()
@@ -64,7 +147,7 @@ class Client:
         self.media: Media | None = None
         self.recording_advice: Callable[[], str] = str
         self._invite, self._secret, self._look = invite, invite.secret, look
-        self._wire: Wire | None = None
+        self._wire: ReliableChannel | None = None
 
     def now_s(self) -> float:
         return self.clock.room_s(perf_counter())
@@ -101,7 +184,7 @@ class Client:
             wire.send(m.Goodbye())
             await wire.close()
 
-    async def _greet(self, patience_s: float = 5.0) -> Wire:
+    async def _greet(self, patience_s: float = 5.0) -> ReliableChannel:
         try:
             wire = await dial(self._invite, patience_s)
         except WrongHost:
@@ -113,7 +196,7 @@ class Client:
         self.send(m.Ping(perf_counter()))
         return wire
 
-    async def _stay(self, wire: Wire) -> None:
+    async def _stay(self, wire: ReliableChannel) -> None:
         while not self.ended:
             try:
                 self._obey(await wire.receive(SILENCE_S))
@@ -123,7 +206,7 @@ class Client:
                 if not self.ended:
                     wire = await self._return()
 
-    async def _return(self) -> Wire:
+    async def _return(self) -> ReliableChannel:
         self._wire, self.connected_s, end_s = None, None, perf_counter() + KEEP_SEAT_S
         for patience_s in takewhile(lambda _: perf_counter() < end_s, cycle(PATIENCES_S)):
             await asyncio.sleep(REDIAL_S)

@@ -9,12 +9,23 @@ from time import perf_counter
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.ink.packing import Edits, pack_stroke
+from ...scene.ink.journal import Edits, pack_stroke
 from ...scene.ink.stroke import Stroke
 from ..ink.page import Page, private
-from . import messages as m
-from .ink_log import FULL_LOG_BYTES, LogReceiver, LogSender, framed
-from .replica import MAX_STROKE_POINTS, REACH_M, Replica, Update, checked_stroke, fits_a_call, read_update
+from ..net import messages as m
+from ..net.ink_log import (
+    FULL_LOG_BYTES,
+    MAX_STROKE_POINTS,
+    REACH_M,
+    LogReceiver,
+    LogSender,
+    Replica,
+    Update,
+    checked_stroke,
+    fits_a_call,
+    framed,
+    read_update,
+)
 
 DRAFT_S, REMIND_S, FORGET_S = 0.04, 1.0, 2.5
 DRAFT_POINTS = 1500  # as many as a message holds
@@ -22,7 +33,7 @@ LEAVE_S = 2.0
 
 
 @dataclass(slots=True)
-class _Draft:
+class _PartialStroke:
     key: str
     stroke: Stroke
     time_s: float
@@ -35,8 +46,8 @@ class InkLink:
         self._page, self._send, self._soon, self._replica = page, send, soon, Replica()
         self._log, self._receiver = bytearray(), LogReceiver()
         self._sender, self._greeted = LogSender(self._log), False
-        self._sent: _Draft | None = None
-        self._drafts: dict[int, _Draft] = {}
+        self._sent: _PartialStroke | None = None
+        self._drafts: dict[int, _PartialStroke] = {}
         page.share = self._share
 
     def greet(self) -> None:
@@ -73,7 +84,7 @@ class InkLink:
             if not going_on or start < max(len(stroke.points), len(going_on.stroke.points)):
                 start = min(start, len(stroke.points) - 1)
                 self._send(m.Draft(own[0], start, pack_stroke(replace(stroke.part(slice(start, None)), times_s=None))))
-                self._sent = _Draft(own[0], stroke, going_on.time_s if going_on else now_s)
+                self._sent = _PartialStroke(own[0], stroke, going_on.time_s if going_on else now_s)
         elif sent:
             self._sent = None
             if sent.key not in self._page.strokes:  # or else the stroke itself ends it, with no blink between
@@ -129,7 +140,10 @@ class InkLink:
                 head = earlier.stroke.part(slice(message.start))
                 points, widths_m = np.vstack([head.points, stroke.points]), np.r_[head.widths_m, stroke.widths_m]
                 stroke = replace(stroke, points=points, widths_m=widths_m, times_s=None)
-            self._drafts[message.owner], edits[message.key] = _Draft(message.key, stroke, perf_counter()), stroke
+            self._drafts[message.owner], edits[message.key] = (
+                _PartialStroke(message.key, stroke, perf_counter()),
+                stroke,
+            )
         self._page.draft(edits)
 
 

@@ -1,22 +1,60 @@
-"""What a call's recording holds: every packet that was sent or received, however few frames were drawn."""
+"""Who may record this participant, and what a call's recording holds. Time is an argument."""
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
 from ...scene.packet import FACE_PACKET_BYTES, retimed
-from ...scene.recording import MAX_PEOPLE, Attendee, Person
+from ...scene.storage.recording import MAX_PEOPLE, Attendee, Person
+from ..net.peer import Peer
 from .client import Client
-from .peer import Peer
+
+NOTICE_S = 10.0
 
 GONE_S = 1.0  # silent for this long, a seat may belong to someone who has joined again
 BODY_KEPT_S = 0.25  # the repeat of a lost packet has no body, and takes the last one
 
 
+class Consent:
+    """A recorder is allowed only once the user has had `notice_s` to stay out.
+
+    With None, that time runs only while a window or a terminal says that the user is there.
+    """
+
+    def __init__(self, stay_out: bool, notice_s: float | None = None) -> None:
+        self.stay_out, self.notice_s = stay_out, NOTICE_S if notice_s is None else notice_s
+        self.attended = notice_s is not None  # False while the notice cannot be seen, which starts its time afresh
+        self._told_s: dict[int, float] = {}
+        self._agreed: tuple[int, ...] = ()
+
+    def agree(self) -> None:
+        self.stay_out, self.notice_s = False, 0.0
+
+    def advice(self) -> str:
+        if self.stay_out or (self.notice_s and not self.attended):
+            return "You stay out of it until you agree, in the window or by typing stay-in."
+        return "To stay out, tick the box or type stay-out."
+
+    def allowed(self, recorders: Iterable[int], now_s: float) -> tuple[int, ...]:
+        self._told_s = {number: self._told_s.get(number, now_s) for number in recorders}
+        if not self.attended:
+            self._told_s |= dict.fromkeys(self._told_s.keys() - set(self._agreed), now_s)
+        self._agreed = tuple(number for number, told_s in self._told_s.items() if now_s >= told_s + self.notice_s)
+        return () if self.stay_out else self._agreed
+
+    def left_s(self, now_s: float) -> float:
+        """Until the newest recorder is allowed."""
+        return (
+            0.0
+            if self.stay_out
+            else max([0.0, *(each + self.notice_s - now_s for each in list(self._told_s.values()))])
+        )
+
+
 @dataclass(slots=True)
-class _Track:
+class _RecordedPeer:
     attendee: Attendee
     identity: tuple[str, bytes]  # the name, less the number that tells namesakes apart, and the look's digest
     peer: Peer
@@ -30,7 +68,7 @@ class CallRecording:
 
     def __init__(self, client: Client, began_s: float, say: Callable[[str], None]) -> None:
         self._client, self._began_s, self._say = client, began_s, say
-        self._tracks: list[_Track] = []
+        self._tracks: list[_RecordedPeer] = []
         self._peers: list[Peer] = []  # as last seen, so that the last packets of one who has left are taken
         self._own_s, self._full = 0.0, False
 
@@ -46,7 +84,7 @@ class CallRecording:
                 if track := self._track(peer, now_s):
                     yield track.attendee, _next_packet(track, packet, due_s - origin_s)
 
-    def _track(self, peer: Peer, now_s: float) -> _Track | None:
+    def _track(self, peer: Peer, now_s: float) -> _RecordedPeer | None:
         profile, track = peer.member.profile, next((each for each in self._tracks if each.peer is peer), None)
         if not track:
             identity = re.sub(r" \([0-9]+\)\Z", "", profile.name), profile.look_digest
@@ -54,7 +92,7 @@ class CallRecording:
             track = next((each for each in gone if each.identity == identity), None)
             if not track and len(self._tracks) < MAX_PEOPLE - 1:
                 self._tracks.append(
-                    track := _Track(Attendee(profile.name, peer.member.status.source_size), identity, peer)
+                    track := _RecordedPeer(Attendee(profile.name, peer.member.status.source_size), identity, peer)
                 )
         if track:
             track.peer, track.attendee.look = peer, track.attendee.look or peer.look
@@ -64,7 +102,7 @@ class CallRecording:
         return track
 
 
-def _next_packet(track: _Track, packet: bytes, time_s: float) -> bytes:
+def _next_packet(track: _RecordedPeer, packet: bytes, time_s: float) -> bytes:
     track.time_s = max(time_s, track.time_s)
     if body := packet[FACE_PACKET_BYTES:]:
         track.body, track.body_s = body, time_s

@@ -1,1 +1,1 @@
-"""Ink in the viewer, in calls and on the command line."""
+"""Ink in a running scene: the page, the pen and its tools, its layer of the picture, and saving."""

@@ -3,6 +3,8 @@
 With no selection, a tool changes only the user's own strokes.
 """
 
+import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,16 +14,63 @@ from ...models.ink.handwriting import Edit, Handwriting
 from ...models.ink.planar import Drawing
 from ...models.ink.writer import Style
 from ...scene.errors import VisavisError
-from ...scene.ink.plane import Plane
-from ...scene.ink.stroke import Stroke
-from .drawing_commands import tidied
+from ...scene.ink.stroke import Plane, Stroke
+from .handwriting import Changes, changes_to, free_spot, spot_under, tidied, writing_in
 from .pen import Pen
-from .spots import free_spot, spot_under
-from .worker import Worker
-from .writing import Changes, changes_to, writing_in
+
+Job = Callable[[], Callable[[], object]]  # it does the slow part, and returns what to do with the result
 
 CONTEXT_STROKES, MOST_STROKES = 60, 1500
 GHOST_OPACITIES = (120, 40, 40)
+
+
+class Worker:
+    """Of the jobs of one kind that are waiting, only the newest is done."""
+
+    def __init__(self, say: Callable[[str], object], wake: Callable[[], object]) -> None:
+        self._say, self._wake = say, wake
+        self._waiting: dict[str, Job] = {}
+        self._results: deque[Callable[[], object]] = deque()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None or bool(self._results)
+
+    def ask(self, kind: str, job: Job) -> None:
+        with self._lock:
+            self._waiting[kind] = job
+            if not self._thread:
+                self._thread = threading.Thread(target=self._work, name="ink models", daemon=True)
+                self._thread.start()
+
+    def deliver(self) -> None:
+        """Act on the results so far, on the caller's thread."""
+        while self._results:
+            self._results.popleft()()
+
+    def close(self) -> None:
+        with self._lock:
+            thread, self._waiting = self._thread, {}
+        if thread:
+            thread.join()
+
+    def _work(self) -> None:
+        while job := self._next():
+            try:
+                self._results.append(job())
+            except Exception as error:  # a model that fails must not end a call
+                cause = str(error) if isinstance(error, VisavisError) else f"The model failed: {error!r}"
+                self._results.append(partial(self._say, cause))
+            self._wake()
+
+    def _next(self) -> Job | None:
+        with self._lock:
+            if self._waiting:
+                return self._waiting.pop(next(iter(self._waiting)))
+            self._thread = None
+            return None
 
 
 class Assistant:

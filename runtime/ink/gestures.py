@@ -1,21 +1,57 @@
-"""What happens between a press and its release, for each tool."""
+"""What each tool does between a press and its release, and undo and redo of one user's own actions."""
 
+from collections import deque
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
+from ...scene.ink.journal import Edits
 from ...scene.ink.shaping import shaped
 from ...scene.ink.stroke import Colour, Stroke
 from ...scene.pose import RigidPose
-from .history import History
+from .anchors import UNIT_M, Anchors, Ground, Pointer
 from .page import Page
-from .places import Places
-from .pointer import UNIT_M, Ground, Pointer
+
+STEPS = 500
+Step = tuple[Edits, Edits]  # before and after
 
 MOST_SAMPLES = 1000  # a longer line goes on as a new stroke
 LASER_S = 0.9
 MOST_SWEEP_STEPS = 24
+
+
+class History:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self.done, self.undone = deque[Step](maxlen=STEPS), deque[Step]()
+
+    def do(self, edits: Edits, joined: bool = False) -> None:
+        """Edit the page. A `joined` edit is undone together with the one before it."""
+        if edits:
+            with self._page.lock:
+                before = {key: self._page.strokes.get(key) for key in edits}
+                self._page.edit(edits)
+            earlier, later = self.done.pop() if joined and self.done else ({}, {})
+            self.done.append(({**before, **earlier}, {**later, **edits}))
+            self.undone.clear()
+
+    def undo(self) -> None:
+        self._reverse(self.done, self.undone)
+
+    def redo(self) -> None:
+        self._reverse(self.undone, self.done)
+
+    def _reverse(self, source: deque[Step], target: deque[Step]) -> None:
+        with self._page.lock:
+            while source:
+                before, after = source[-1]
+                if keys := [key for key, stroke in after.items() if self._page.strokes.get(key) is stroke]:
+                    self._page.edit(edits := {key: before[key] for key in keys})
+                    target.append(({key: after[key] for key in keys}, edits))
+                source.pop()  # only now, since a full page refuses the edit
+                if keys:
+                    return
 
 
 class Gesture(Protocol):
@@ -27,7 +63,7 @@ class Gesture(Protocol):
 class Trace:
     """A pointer's path over one anchor."""
 
-    def __init__(self, places: Places, pointer: Pointer, anchor: str, ground: Ground | None) -> None:
+    def __init__(self, places: Anchors, pointer: Pointer, anchor: str, ground: Ground | None) -> None:
         self.samples: list[tuple[float, ...]] = []
         self.anchor, self.unit_m = anchor, UNIT_M
         self._places, self._ground, self._pose = places, ground, places.poses(pointer)[anchor]
@@ -52,7 +88,7 @@ class Trace:
         return Stroke(rows[:, :3], rows[:, 3], colour, rows[:, 4], self.view, self.anchor)
 
 
-class Drawing:
+class Stroking:
     def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float) -> None:
         self.key = page.new_key()
         self._page, self._history, self._trace, self._joined = page, history, trace, False
@@ -97,7 +133,7 @@ class Laser:
 
 
 class Erasing:
-    def __init__(self, places: Places, history: History, pointer: Pointer) -> None:
+    def __init__(self, places: Anchors, history: History, pointer: Pointer) -> None:
         self._places, self._history, self._last, self._joined = places, history, pointer, False
 
     def drag(self, pointer: Pointer) -> None:

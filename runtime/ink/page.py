@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.ink.journal import new_key
-from ...scene.ink.packing import Edits
+from ...scene.ink.journal import Edits, new_key
 from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
 from ...scene.pose import RigidPose, rotation_from_vector
 

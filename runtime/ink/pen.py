@@ -7,14 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.ink.packing import Edits
+from ...scene.ink.journal import Edits
 from ...scene.ink.stroke import Colour, Stroke
 from ...scene.pose import RigidPose
-from .gestures import Boxing, Drawing, Erasing, Gesture, Laser, Moving, Trace
-from .history import History
+from .anchors import Anchors, Ground, People, Pointer
+from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Stroking, Trace
 from .page import Page
-from .places import People, Places
-from .pointer import Ground, Pointer
 
 COLOURS: dict[str, Colour] = {
     "blue": (38, 140, 255, 255),
@@ -41,9 +39,9 @@ class Pen:
         self.selection: set[str] = set()
         self.ghosts: list[Stroke] = []  # suggestions, which only this user sees
         self.last_key: str | None = None  # of the last stroke that was drawn
-        self._places = Places(page)
+        self._places = Anchors(page)
         self._gesture: Gesture | None = None
-        self._drafting: Drawing | Laser | None = None
+        self._drafting: Stroking | Laser | None = None
         self._grip: tuple[Moving, RigidPose, str] | None = None
 
     @property
@@ -68,7 +66,7 @@ class Pen:
                     self._gesture.drag(pointer)
                 elif gesture := self._gesture:
                     self._gesture = None
-                    if isinstance(gesture, Drawing):
+                    if isinstance(gesture, Stroking):
                         self._drafting, self.last_key = None, gesture.key
                     gesture.finish()
         if pointers and (self._drafting or self.page.own_draft):
@@ -135,9 +133,9 @@ class Pen:
             self._drafting = Laser(self.page, trace, LASER_COLOUR, LASER_WIDTH_M)
         elif self.tool == "highlighter":
             colour = (*self.colour[:3], HIGHLIGHTER_OPACITY)
-            self._drafting = Drawing(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m)
+            self._drafting = Stroking(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m)
         else:
-            self._drafting = Drawing(self.page, self.history, trace, self.colour, self.width_m)
+            self._drafting = Stroking(self.page, self.history, trace, self.colour, self.width_m)
         return self._drafting
 
     def _pick(self, pointer: Pointer) -> Moving | None:

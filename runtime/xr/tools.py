@@ -1,25 +1,73 @@
 """What the wearer's hands do: draw, move ink, press the wrist menu, teleport and turn."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ...capture.xr.reading import Hand, Reading
+from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
 from ...scene.pose import RigidPose
-from ..controls import Controls
+from ...scene.rotations import facing
+from ..ink.anchors import Pointer
 from ..ink.pen import COLOURS
-from ..ink.pointer import Pointer
-from .menu import buttons, menu_pose, pointed_at
-from .rig import Rig
+from ..session.loop import Session
+from .wearer import PlaySpace
+
+SIDE_M = 0.17
+ABOVE_WRIST_M, TOWARD_EYES_M = 0.14, 0.09  # clear of the fingers
+OPENS, CLOSES = 0.65, 0.35  # the cosine between the palm's normal and the way to the eyes
+IN_VIEW = 0.6  # likewise between the head's direction and the way to the wrist
+REACH_M = -0.06, 0.45  # along a pointer, which may have gone a little way through
 
 PRESSED, RELEASED = 0.6, 0.35
 TURN_RAD = math.radians(30)
 CONFIRM_S = 3.0
 
 
-def held(hand: Hand | None, before: set[str]) -> set[str]:
+def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
+    """At `position`, (..., 3), level, with +Z towards `eyes`."""
+    return RigidPose(facing(eyes - position), position)
+
+
+def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | None:
+    """Where the menu is, if this hand shows it."""
+    toward = head.position - wrist.position
+    toward = toward / max(float(np.linalg.norm(toward)), 1e-9)
+    if -wrist.rotation[:, 1] @ toward < (CLOSES if shown else OPENS) or -head.rotation[:, 2] @ toward < IN_VIEW:
+        return None
+    middle = turned_to(wrist.position, head.position).apply(np.array([0, ABOVE_WRIST_M, TOWARD_EYES_M]))
+    return turned_to(middle, head.position)
+
+
+def pointed_at(menu: RigidPose, aim: RigidPose) -> np.ndarray | None:
+    """The point, (3,), at which a pointer meets the menu."""
+    start, along = menu.inverse().apply(aim.position), -aim.rotation[:, 2] @ menu.rotation
+    if along[2] > -0.05 or not REACH_M[0] < (distance_m := -start[2] / along[2]) < REACH_M[1]:
+        return None
+    point = start + distance_m * along
+    return menu.apply(point) if np.abs(point).max() < SIDE_M / 2 else None
+
+
+def buttons(
+    rows: Sequence[Sequence[str]],
+    colours: Mapping[str, tuple[int, int, int]],
+    lit: set[str],
+    menu: RigidPose,
+    dot: np.ndarray | None,
+) -> tuple[Button, ...]:
+    """Each row shares its width evenly. The button that holds `dot` is touched."""
+    x, y = (-1, -1) if dot is None else menu.inverse().apply(dot)[:2] * (1, -1) / SIDE_M + 0.5
+    found = []
+    for down, row in enumerate(rows):
+        for across, name in enumerate(row):
+            box = across / len(row), down / len(rows), (across + 1) / len(row), (down + 1) / len(rows)
+            touched = bool(box[0] <= x < box[2] and box[1] <= y < box[3])
+            found.append(Button(name, box, colours.get(name), name in lit, touched))
+    return tuple(found)
+
+
+def held(hand: XrHand | None, before: set[str]) -> set[str]:
     """The names of a hand's controls that are down. One that was so `before` stays down a little longer."""
     if hand is None:
         return set()
@@ -31,7 +79,7 @@ def held(hand: Hand | None, before: set[str]) -> set[str]:
 
 
 class Tools:
-    def __init__(self, controls: Controls, recentre: Callable[[], None]) -> None:
+    def __init__(self, controls: Session, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
@@ -46,7 +94,7 @@ class Tools:
         self._teleporting = False  # the next trigger jumps, for hands that have no stick
         self._leave_by_s = -math.inf
 
-    def step(self, reading: Reading, rig: Rig, now_s: float) -> None:
+    def step(self, reading: XrReading, rig: PlaySpace, now_s: float) -> None:
         before, self._held = self._held, [held(*pair) for pair in zip(reading.hands, self._held, strict=True)]
         self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
         if (jump := self._jobs.get("jump")) and jump[1] not in self._held[jump[0]]:
@@ -75,7 +123,7 @@ class Tools:
         self._controls.pen.point(None)
         self._controls.pen.grab(None)
 
-    def _begin(self, side: int, control: str, head: RigidPose, rig: Rig, now_s: float) -> None:
+    def _begin(self, side: int, control: str, head: RigidPose, rig: PlaySpace, now_s: float) -> None:
         jobs = {"trigger": "jump" if self._teleporting else "draw", "grip": "grab", "forward": "jump"}
         if control in jobs:
             self._jobs[jobs[control]] = side, control
@@ -87,7 +135,7 @@ class Tools:
     def _aim_of(self, job: str) -> RigidPose | None:
         return self.aims[self._jobs[job][0]] if job in self._jobs else None
 
-    def _show_menu(self, reading: Reading, rig: Rig, head: RigidPose, now_s: float) -> tuple[int, str] | None:
+    def _show_menu(self, reading: XrReading, rig: PlaySpace, head: RigidPose, now_s: float) -> tuple[int, str] | None:
         """Returns the hand that points at the menu, and the name of the button there."""
         showing, self.menu, self.dot = self._jobs.pop("menu", (None,))[0], None, None
         for side in (1, 0) if showing == 1 else (0, 1):

@@ -1,24 +1,86 @@
-"""The one in the headset: their avatar, where they are, and their body at each frame's own instant."""
+"""The one in the headset: their avatar, where they are, and their body at each frame's own instant.
+
+The scene is life size, and its floor is the real one. The presence's frame is that of a webcam which stands at eye
+height in front of the recentred place, and its lengths are the avatar's, so that the avatar's feet reach the floor.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ...capture.xr.reading import Reading
+from ...capture.xr.reading import XrReading
 from ...models.motion.solver import BodySolver
+from ...scene.body.skeleton import HEAD
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
-from ...scene.recording import Person
-from ...scene.rotations import about_up
-from ...scene.skeleton import HEAD
-from ..driving import Drive
-from ..easing import at_rest
+from ...scene.rotations import about_up, heading_rad
+from ...scene.storage.recording import Person
+from ...scene.targets import BodyTargets
+from ..drawing.seating import FLOOR_Y_M, standpoint
+from ..easing import USUAL_PLACE_M, at_rest
+from ..inputs.mocap import WeightsSolver
+from ..inputs.voice import XrFaceInput, weights_of
 from ..library import DEFAULT_AVATAR, open_avatar
-from ..links.solver import WeightsSolver
 from ..moment import STILL_SOURCE_SIZE, Room
-from ..placing import FLOOR_Y_M, standpoint
-from .face_input import XrFaceInput, weights_of
-from .rig import Rig
+from ..session.drive import Drive
+
+STANDING_M = 1.35, 2.2  # the height of eyes, outside which their owner sits, or the floor is set wrong
+ROAMING_M = 6.0  # from home
+_UP = np.array([0.0, 1.0, 0.0])
+
+
+class PlaySpace:
+    """Recentred on `reading`, for an avatar whose eyes stand `avatar_eyes_m` high.
+
+    Its own origin is on the floor under the head, facing +Z, and `home` puts that in the scene. Whoever sits is lifted
+    to the others' eye level.
+    """
+
+    def __init__(self, reading: XrReading, avatar_eyes_m: float, home: RigidPose) -> None:
+        head = reading.head
+        standing = reading.floor_known and STANDING_M[0] < head.position[1] < STANDING_M[1]
+        eyes_m = float(head.position[1]) if standing else -FLOOR_Y_M
+        self.scale = avatar_eyes_m / eyes_m
+        self._from_tracking = RigidPose(about_up(heading_rad(head.rotation)), head.position - eyes_m * _UP).inverse()
+        self._sent_origin = USUAL_PLACE_M - avatar_eyes_m * _UP
+        self.home = self._place = home
+
+    def in_scene(self, tracked: RigidPose) -> RigidPose:
+        return self._place @ self._from_tracking @ tracked
+
+    def sent(self, tracked: RigidPose) -> RigidPose:
+        own = self._from_tracking @ tracked
+        return RigidPose(own.rotation, self._sent_origin + self.scale * own.position)
+
+    def viewing_self(self, camera: RigidPose) -> RigidPose:
+        """A camera's pose in the scene as one in the presence's frame, from which depths are still the scene's."""
+        own = self._place.inverse() @ camera
+        return RigidPose(own.rotation / self.scale, self._sent_origin + self.scale * own.position)
+
+    def targets(self, reading: XrReading) -> BodyTargets:
+        left, right = (replace(h.target, wrist=self.sent(h.target.wrist)) if h else None for h in reading.hands)
+        return BodyTargets(reading.time_s, self.sent(reading.head), (left, right), floor_y=float(self._sent_origin[1]))
+
+    def teleport(self, head: RigidPose, spot: np.ndarray) -> None:
+        """Bring the tracked `head` over a `spot` of the scene."""
+        step = (spot - self.in_scene(head).position) * (1, 0, 1)
+        self._place = replace(self._place, position=self._place.position + step)
+
+    def turn(self, head: RigidPose, radians: float) -> None:
+        """On the spot; positive is to the left."""
+        spot = self.in_scene(head).position
+        self._place = replace(self._place, rotation=about_up(radians) @ self._place.rotation)
+        self.teleport(head, spot)
+
+    def arc(self, aim: RigidPose, points: int = 24) -> np.ndarray:
+        """A throw along `aim`, in the scene, to the floor: (points, 3). It lands within `ROAMING_M`."""
+        velocity, gravity = -6.5 * aim.rotation[:, 2], 9.8
+        height_m = max(aim.position[1] - self.home.position[1], 0.0)
+        flight_s = (velocity[1] + np.sqrt(velocity[1] ** 2 + 2 * gravity * height_m)) / gravity
+        shares = np.linspace(0, 1, points)[:, None]
+        path = aim.position + velocity * flight_s * shares - gravity / 2 * (flight_s * shares) ** 2 * _UP
+        landing = (path[-1] - self.home.position) * (1, 0, 1)
+        return path - shares * landing * (1 - ROAMING_M / max(float(np.linalg.norm(landing)), ROAMING_M))
 
 
 class Wearer:
@@ -30,7 +92,7 @@ class Wearer:
         avatar = self.avatars[0] if self._drive else open_avatar(DEFAULT_AVATAR)
         self.person, self.presence = Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE), at_rest(0)
         self._face, self._skeleton = WeightsSolver(avatar), avatar.shown.figure.skeleton
-        self._rig: Rig | None = None
+        self._rig: PlaySpace | None = None
 
     def wears(self, drive: Drive | None) -> bool:
         """False once a dropped file has changed the performance or its avatar."""
@@ -47,14 +109,14 @@ class Wearer:
         """At the next frame."""
         self._rig = None
 
-    def follow(self, reading: Reading, room: Room) -> Rig:
+    def follow(self, reading: XrReading, room: Room) -> PlaySpace:
         """Pose `presence`, and give the drive what it is to send."""
         skeleton, weights = self._skeleton, weights_of(reading)
         if self._rig is None:
             # Alone, they stand where a screen would show them, so that their ink is in the same place on both.
             home = np.array([0, FLOOR_Y_M, 0]) if self.alone(room) else standpoint(room)
             eyes_m = skeleton.hips_height_m + float(skeleton.rest[HEAD, 1] + skeleton.eyes[1])
-            self._rig = Rig(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(room) else np.pi), home))
+            self._rig = PlaySpace(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(room) else np.pi), home))
             self._solver = BodySolver(skeleton)
         if room.own and room.own.person:
             self.person = room.own.person  # whose name the ink on their head goes by

@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...render.avatar import BACKGROUND
-from ...render.canvas import Canvas
-from ...render.gl import Target, release_all
+from ...render.avatars.avatar import BACKGROUND
+from ...render.gl.canvas import Canvas
+from ...render.gl.objects import Target, release_all
 from ...render.xr.signs import Sign, Signs, name_picture, shadow_picture
 from ...render.xr.terrace import Mirror, Terrace
 from ...scene.camera import Camera
 from ...scene.ink.stroke import BOARD, ROOM
 from ...scene.pose import RigidPose
-from ...scene.recording import Person
-from ..compositor import Compositor, Viewport
-from ..ink.easel import InkLayer
+from ...scene.storage.recording import Person
+from ..drawing.compositor import Compositor, Viewport
+from ..drawing.seating import Placed, Placing
+from ..ink.layer import InkLayer
 from ..ink.page import Page
 from ..ink.pen import Pen
 from ..moment import Room
-from ..placing import Placed, Placing
-from .menu import turned_to
-from .rig import Rig
+from .tools import turned_to
+from .wearer import PlaySpace
 
 TAG_FROM_EYES_M, TAG_M_PER_PX = np.array([0, 0.22, 0]), 0.0013
 SHADOW_M, SHADOW_PX, NECK_M = 0.8, 32, np.array([0, -0.1, -0.1])
@@ -39,10 +39,10 @@ class Ball:
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class WearerState:
     """What is the wearer's own in a frame."""
 
-    rig: Rig
+    rig: PlaySpace
     own: Placed
     head: RigidPose  # in the scene
     mirror: Mirror | None
@@ -51,7 +51,7 @@ class Outlook:
 
 
 @dataclass(frozen=True, slots=True)
-class _Sight:
+class _EyeView:
     """One camera on the scene, and who is in its view."""
 
     camera: Camera
@@ -79,7 +79,7 @@ class World:
         self._heads = {p.person: pose for p, pose in zip(placed, self._stack.unstacked(), strict=True) if p.person}
         return self._heads
 
-    def draw(self, outlook: Outlook, cameras: Sequence[Camera]) -> list[Target]:
+    def draw(self, outlook: WearerState, cameras: Sequence[Camera]) -> list[Target]:
         self._stand_signs(outlook)
         inside, in_mirror = len(self.placed), len(self.placed) + 1
         for canvas, camera in zip(self._canvases, cameras, strict=True):
@@ -104,7 +104,7 @@ class World:
     def close(self) -> None:
         release_all(self._compositor, self._terrace, self._shadows, self._signs, *self._canvases)
 
-    def _stand_signs(self, outlook: Outlook) -> None:
+    def _stand_signs(self, outlook: WearerState) -> None:
         spots = np.vstack([self._stack.apply(NECK_M), outlook.head.apply(NECK_M)])
         spots[:, 1] = outlook.rig.home.position[1] + 0.004
         size = SHADOW_M / SHADOW_PX
@@ -114,16 +114,18 @@ class World:
         tags = [Sign(each.tag, name_picture, pose, TAG_M_PER_PX) for each, pose in tagged if each.tag]
         self._signs.stand([*tags, *outlook.signs])
 
-    def _sight(self, camera: Camera, part: Camera, outlook: Outlook, glass: Mirror | None = None) -> _Sight:
+    def _sight(self, camera: Camera, part: Camera, outlook: WearerState, glass: Mirror | None = None) -> _EyeView:
         """Of all that is in `part` of the camera's picture, and before any `glass`."""
         clip, eyes = part.clip_matrix(), np.vstack([self._stack.position, outlook.head.position])
         planes = np.concatenate([clip[3] + clip[:2], clip[3] - clip[:2]])
         inside_m = ((eyes + BODY_MIDDLE_M) @ planes[:, :3].T + planes[:, 3]) / np.linalg.norm(planes[:, :3], axis=1)
         seen = inside_m.min(axis=1) > -BODY_RADIUS_M
         others = np.flatnonzero(seen[:-1] & (glass.faces(eyes[:-1]) if glass else True)).tolist()
-        return _Sight(camera, others, replace(camera, pose=outlook.rig.viewing_self(camera.pose)) if seen[-1] else None)
+        return _EyeView(
+            camera, others, replace(camera, pose=outlook.rig.viewing_self(camera.pose)) if seen[-1] else None
+        )
 
-    def _draw_from(self, sight: _Sight, outlook: Outlook, in_mirror: bool) -> None:
+    def _draw_from(self, sight: _EyeView, outlook: WearerState, in_mirror: bool) -> None:
         """In the mirror the wearer has a head, and only heads have ink."""
         camera, terrace, own = sight.camera, self._terrace, outlook.own.person
 

@@ -4,13 +4,10 @@ import re
 
 import numpy as np
 
-from ..bone_names import FINGERS
-from ..errors import VisavisError
-from ..figure import FINGER_BONES, JOINT_COUNT
-from ..hand import FINGER_FRAMES
-from ..humanoid import Humanoid, find_humanoid
-from ..rotations import between
-from ..skeleton import (
+from ..body.figure import FINGER_BONES, JOINT_COUNT
+from ..body.hand import FINGER_FRAMES
+from ..body.humanoid import FINGERS, Humanoid, find_humanoid
+from ..body.skeleton import (
     ANKLES,
     CHEST,
     COLLARS,
@@ -26,7 +23,9 @@ from ..skeleton import (
     USUAL_SKELETON,
     WRISTS,
 )
-from .nodes import Nodes
+from ..errors import VisavisError
+from ..rotations import between
+from .document import Nodes
 
 _SIDES = ("left", "right")
 _KNUCKLES = [("Metacarpal", "Proximal", "Distal")] + 4 * [("Proximal", "Intermediate", "Distal")]

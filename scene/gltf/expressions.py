@@ -4,15 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arkit import ARKIT_NAMES
-from ..character.value import BASE, UV_PLACE, Expressions
+from ..character import BASE, UV_PLACE, Expressions
 from ..errors import VisavisError
+from ..face.arkit import ARKIT_NAMES
 from ..pose import rotation_from_vector
 from .document import Json
 from .materials import Materials
 from .meshes import Meshes, Morph
-from .morph_names import PRESETS, drive_of, meaning_of
-from .user_map import UserMap
+from .morph_names import PRESETS, UserMap, drive_of, meaning_of
 from .vrm import Vrm
 
 MAX_MOVES = 8_000_000  # expressions times the vertices that any of them moves
@@ -31,12 +30,12 @@ _GIVES_WAY = (
 
 
 @dataclass(eq=False)
-class _Shape:
+class _MorphShape:
     moves: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     rules: Json = field(default_factory=dict)
 
 
-class Face:
+class FaceMorphs:
     def __init__(self, meshes: Meshes, vrm: Vrm, own: UserMap) -> None:
         """The user's map comes first, then the VRM's expressions, then the morphs' names."""
         self._meshes, self._used = meshes, set[Morph]()
@@ -61,7 +60,7 @@ class Face:
                 self._used |= {morph for morph, _ in binds.pop(preset, [])}
         self._used |= {morph for each in binds.values() for morph, _ in each}
         self.shapes = {
-            meaning: _Shape([self._weighted(*bind) for bind in each], rules.get(meaning, {}))
+            meaning: _MorphShape([self._weighted(*bind) for bind in each], rules.get(meaning, {}))
             for meaning, each in binds.items()
         }
         self._mend_sides(guessed - rules.keys() - own.expressions.keys())
@@ -72,9 +71,9 @@ class Face:
         if eyes and eye_degrees != 0 and not self._moves_most("eyeLookOutLeft", eyes[0][1]):
             for name, axis in _LOOKS.items():
                 vector = np.radians(min(eye_degrees or _EYE_DEG, _EYE_DEG)) * np.array(axis)
-                self.shapes[name] = _Shape([self._turned(*eye, vector) for eye in eyes])
+                self.shapes[name] = _MorphShape([self._turned(*eye, vector) for eye in eyes])
         if "jaw" in shares and not self.shapes.keys() & {"aa", "jawOpen"}:
-            self.shapes["jawOpen"] = _Shape([self._turned(*shares["jaw"], np.array([_JAW_RAD, 0, 0]))])
+            self.shapes["jawOpen"] = _MorphShape([self._turned(*shares["jaw"], np.array([_JAW_RAD, 0, 0]))])
 
     def missing(self) -> list[str]:
         parts = {
@@ -147,7 +146,7 @@ class Face:
                 self.shapes[left], self.shapes[right] = self.shapes[right], self.shapes[left]
 
     def _moves_most(self, name: str, shares: np.ndarray) -> bool:
-        moved = [rows[np.abs(steps).max(1) > 0.001] for rows, steps in self.shapes.get(name, _Shape()).moves]
+        moved = [rows[np.abs(steps).max(1) > 0.001] for rows, steps in self.shapes.get(name, _MorphShape()).moves]
         return bool(sum(shares[rows].sum() for rows in moved) > 0.3 * shares.sum())
 
     def _turned(self, pivot: np.ndarray, shares: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..character.value import MAX_FACES, MAX_VERTICES
+from ..character import MAX_FACES, MAX_VERTICES
 from ..errors import VisavisError
 from ..mesh import vertex_normals
-from .document import Document, Json
-from .nodes import Nodes
+from .document import Document, Json, Nodes
 
 MAX_MORPHS = 4096
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6

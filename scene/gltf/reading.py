@@ -5,25 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ..array_file import MAX_AVATAR_BYTES
-from ..bind_pose import bind_pose
-from ..character.layout import checked_character, stored_character
-from ..character.value import Character
+from ..body.figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Figure, bind_pose
+from ..body.skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
+from ..character import Character
 from ..errors import VisavisError
-from ..figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Figure
 from ..mesh import smoothstep
 from ..rotations import to_vectors
-from ..skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
+from ..storage.avatar_file import checked_character, stored_character
+from ..storage.containers import MAX_AVATAR_BYTES
 from .bones import BONE_NAMES, figure_joints, named_bones, nearest_bones, upright
-from .document import MESHOPT, Document
-from .expressions import Face
+from .document import MESHOPT, Document, Nodes
+from .expressions import FaceMorphs
 from .materials import Materials
 from .meshes import Meshes, strongest_four
-from .morph_names import meaning_of
-from .nodes import Nodes
-from .springs import read_springs
-from .user_map import UserMap, map_path, read_map
-from .vrm import Vrm, read_vrm
+from .morph_names import UserMap, map_path, meaning_of, read_map
+from .vrm import Vrm, read_springs, read_vrm
 
 _READ = {
     MESHOPT, "EXT_texture_webp", "KHR_materials_pbrSpecularGlossiness", "KHR_materials_unlit", "KHR_mesh_quantization",
@@ -152,8 +148,8 @@ def _lids(meshes: Meshes) -> np.ndarray:
     return meshes.vertices[np.concatenate([np.zeros(0, int), *rows])]
 
 
-def _face(nodes: Nodes, meshes: Meshes, named: dict[str, int], vrm: Vrm, own: UserMap) -> Face:
-    face, shares = Face(meshes, vrm, own), {}
+def _face(nodes: Nodes, meshes: Meshes, named: dict[str, int], vrm: Vrm, own: UserMap) -> FaceMorphs:
+    face, shares = FaceMorphs(meshes, vrm, own), {}
     for name in named.keys() & BONE_NAMES[JOINT_COUNT:]:
         if (share := (nodes.inherited({named[name]: 1}, 0)[meshes.nodes] * meshes.weights).sum(1)).max() > 0.01:
             shares[name] = nodes.places[named[name]], share
@@ -161,7 +157,7 @@ def _face(nodes: Nodes, meshes: Meshes, named: dict[str, int], vrm: Vrm, own: Us
     return face
 
 
-def _face_notes(face: Face, path: Path) -> list[str]:
+def _face_notes(face: FaceMorphs, path: Path) -> list[str]:
     if not (missing := face.missing()):
         return []
     unused = face.unused()

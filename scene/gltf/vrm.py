@@ -1,20 +1,81 @@
-"""What VRM adds to glTF, with version 0.x put into the terms of 1.0."""
+"""What VRM adds to glTF: bones, expressions, toon materials and springs, with 0.x put into the terms of 1.0."""
 
 import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .builder import GENERATOR
-from .document import Document, Json
-from .nodes import Nodes
-from .old_materials import linear, uv_place
+from ..body.figure import BONE_COUNT
+from ..character import MAX_COLLIDERS, MAX_SPRINGS, Springs
+from ..errors import VisavisError
+from .builder import GENERATOR, UNLIT
+from .document import Document, Json, Nodes
+
+MTOON = "VRMC_materials_mtoon"
+_MODES = ("OPAQUE", "MASK", "BLEND", "BLEND")  # by MToon's _BlendMode; the last also writes depth
+_UNLIT_MODES = {
+    "VRM/UnlitTexture": 0, "VRM/UnlitCutout": 1, "VRM/UnlitTransparent": 2, "VRM/UnlitTransparentZWrite": 3,
+}  # fmt: skip
 
 _PRESETS = {
     "a": "aa", "i": "ih", "u": "ou", "e": "ee", "o": "oh", "joy": "happy", "sorrow": "sad", "fun": "relaxed",
     "blink_l": "blinkLeft", "blink_r": "blinkRight",
 }  # fmt: skip
 _THUMB = {"ThumbProximal": "ThumbMetacarpal", "ThumbIntermediate": "ThumbProximal"}
+
+_LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
+
+
+def upgraded_material(material: Json, old: Json) -> Json:
+    """What `old` states overrules the glTF `material`, which is only a fallback and is often incomplete."""
+    if (shader := old.get("shader")) != "VRM/MToon" and shader not in _UNLIT_MODES:
+        return material
+    numbers, colours = old.get("floatProperties", {}), old.get("vectorProperties", {})
+    textures = {name: {"index": index} for name, index in old.get("textureProperties", {}).items() if index >= 0}
+    surface, mode = dict(material.get("pbrMetallicRoughness", {})), _UNLIT_MODES.get(shader, numbers.get("_BlendMode"))
+    if "_Color" in colours:
+        surface["baseColorFactor"] = linear(colours["_Color"])
+    if "_MainTex" in textures:
+        across, up, width, height = colours.get("_MainTex", (0, 0, 1, 1))
+        place = {"KHR_texture_transform": uv_place([width, height, across, up])}
+        surface["baseColorTexture"] = textures["_MainTex"] | {"extensions": place}
+    stated = {
+        "pbrMetallicRoughness": surface,
+        "alphaMode": None if mode is None else _MODES[int(mode)],
+        "alphaCutoff": numbers.get("_Cutoff"),
+        "doubleSided": numbers["_CullMode"] != 2 if "_CullMode" in numbers else None,
+        "emissiveFactor": linear(colours["_EmissionColor"][:3]) if "_EmissionColor" in colours else None,
+        "emissiveTexture": textures.get("_EmissionMap"),
+        "extensions": {UNLIT: {}} if shader in _UNLIT_MODES else {MTOON: _toon(old, numbers, colours, textures)},
+    }
+    return material | {key: value for key, value in stated.items() if value is not None}
+
+
+def uv_place(unity: list[float]) -> Json:
+    """From a scale and then an offset. Unity's v runs upwards."""
+    return {"scale": unity[:2], "offset": [unity[2], 1 - unity[3] - unity[1]]}
+
+
+def linear(colour: list[float]) -> list[float]:
+    """Version 0.x gives colours in sRGB."""
+    return [max(value, 0) ** 2.2 for value in colour[:3]] + list(colour[3:])
+
+
+def _toon(old: Json, numbers: Json, colours: Json, textures: Json) -> Json:
+    # The old ramp runs from the shift up; the new one is centred.
+    shift, toony = numbers.get("_ShadeShift", 0), numbers.get("_ShadeToony", 0.9)
+    toony += (1 - toony) * (0.5 + 0.5 * shift)
+    return {
+        "shadeColorFactor": linear(colours.get("_ShadeColor", [0.97, 0.81, 0.86])[:3]),
+        "shadeMultiplyTexture": textures.get("_ShadeTexture"),
+        "shadingShiftFactor": -shift - (1 - toony),
+        "shadingToonyFactor": toony,
+        "outlineWidthMode": {1: "worldCoordinates", 2: "screenCoordinates"}.get(numbers.get("_OutlineWidthMode", 0)),
+        "outlineWidthFactor": 0.01 * numbers.get("_OutlineWidth", 0),
+        "outlineWidthMultiplyTexture": textures.get("_OutlineWidthTexture"),
+        "outlineColorFactor": linear(colours.get("_OutlineColor", [0, 0, 0])),
+        "renderQueueOffsetNumber": old.get("renderQueue", 0),
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,3 +179,56 @@ def _springs(old: Json, nodes: Nodes) -> Json:
 
 def _vector(named: Json) -> np.ndarray:
     return np.array([named.get(axis, 0) for axis in "xyz"], float)
+
+
+def read_springs(
+    given: Json, nodes: Nodes, bones: dict[int, int], loose: dict[int, int], turn: np.ndarray
+) -> tuple[Springs, np.ndarray]:
+    """The springs, and the bone that each node follows. `turn` stood the nodes up.
+
+    `bones` has the humanoid's nodes, and `loose` a bone for every node that hangs from none of those.
+    """
+    joints: dict[int, tuple[Json, int | None, list[int]]] = {}
+    for spring in given.get("springs", []):
+        for joint, tail in zip(spring["joints"], spring["joints"][1:], strict=False):
+            if joint["node"] not in bones:
+                joints[joint["node"]] = joint, tail["node"], spring.get("colliderGroups", [])
+    order, colliders = [node for node in nodes.order if node in joints], given.get("colliders", [])
+    if len(order) > MAX_SPRINGS or len(colliders) > MAX_COLLIDERS:
+        raise VisavisError(
+            f"it has over {MAX_SPRINGS:,} spring bones or {MAX_COLLIDERS} colliders, which are the limits"
+        )
+    swinging = set(nodes.below(order))
+    own = {node: bone for node, bone in loose.items() if node not in swinging} | bones
+    follows = nodes.inherited(own | {node: BONE_COUNT + index for index, node in enumerate(order)}, -1)
+    ends, settings, hits = (
+        np.zeros((len(order), 2, 3)),
+        np.zeros((len(order), 6)),
+        np.zeros((len(order), len(colliders))),
+    )
+    for index, node in enumerate(order):
+        (joint, tail, groups), head = joints[node], nodes.places[node]
+        onward = head - nodes.places[nodes.parents[node]]
+        ends[index] = (
+            head,
+            head + onward * _LAST_BONE_M / (np.linalg.norm(onward) + 1e-9) if tail is None else nodes.places[tail],
+        )
+        gravity = joint.get("gravityPower", 0) * turn @ joint.get("gravityDir", (0, -1, 0))
+        settings[index] = joint.get("stiffness", 1), joint.get("dragForce", 0.5), joint.get("hitRadius", 0), *gravity
+        for group in set(groups):
+            hits[index, list(given["colliderGroups"][group]["colliders"])] = 1
+    parents = [follows[parent] if (parent := nodes.parents[node]) >= 0 else loose[node] for node in order]
+    # A collider on a swinging bone stays with the joint that the swing hangs from.
+    carriers = nodes.inherited(loose | bones, -1)[[collider["node"] for collider in colliders]]
+    capsules = np.array([_capsule(collider, nodes) for collider in colliders]).reshape(-1, 7)
+    return Springs(np.array(parents, int), ends, settings, carriers, capsules, hits), follows
+
+
+def _capsule(collider: Json, nodes: Nodes) -> list[float]:
+    shape = collider["shape"].get("sphere") or collider["shape"].get("capsule") or {}
+    start = shape.get("offset", (0, 0, 0))
+    return [
+        *nodes.place(collider["node"], start),
+        *nodes.place(collider["node"], shape.get("tail", start)),
+        shape.get("radius", 0),
+    ]

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..character import value as v
-from ..figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES
-from ..hand import finger_rotations
+from .. import character as v
+from ..body.figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Skin
+from ..body.hand import finger_rotations
+from ..body.skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
 from ..presence import Presence
-from ..skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
-from ..skin import Skin
 from .bones import BONE_NAMES
 from .builder import INDICES, UNLIT, VERTICES, Builder
 from .document import Json
@@ -22,7 +21,7 @@ _T_POSE = BodyPose(np.tile(np.eye(3), (len(JOINTS), 1, 1)), np.zeros((2, 5, 4)))
 _LOOK_RANGES = {"HorizontalInner": 35, "HorizontalOuter": 35, "VerticalDown": 30, "VerticalUp": 30}
 
 
-class Written:
+class CharacterWriter:
     """A character in a document. `morph_names` name its expressions."""
 
     def __init__(self, builder: Builder, character: v.Character, name: str, morph_names: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import VisavisError
-from ..files import written_whole
+from ..storage.files import written_whole
 from .stroke import MAX_POINTS, MAX_STROKES, Ink
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -23,7 +23,7 @@ _READERS = {
 }
 _WRITERS = {
     ".ink": "journal.journal_bytes",
-    ".inkml": "inkml_export.inkml_bytes",
+    ".inkml": "inkml.inkml_bytes",
     ".svg": "svg_export.svg_bytes",
     ".png": "picture.png_bytes",
     ".gltf": "gltf.gltf_bytes",

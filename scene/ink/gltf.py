@@ -6,9 +6,8 @@ import numpy as np
 
 from ..gltf.builder import INDICES, UNLIT, VERTICES, Builder, Json
 from ..mesh import unit
-from .plane import gathered
 from .shapes import triangles
-from .stroke import Colour, Ink, Stroke
+from .stroke import Colour, Ink, Stroke, gathered
 
 SIDES = 8
 LAYER_M = 1e-6  # later fills and tubes stand this much prouder, so that flat ink keeps its order

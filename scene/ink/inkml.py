@@ -1,16 +1,15 @@
-"""Reads W3C InkML: traces with their contexts and brushes, and `truth` annotations."""
+"""Reads and writes W3C InkML: traces with their contexts and brushes, and `truth` annotations."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from ..errors import VisavisError
-from .markup import MAX_DEPTH, parse_xml
-from .plane import usual_width
-from .stroke import MAX_POINTS, PIXEL_M, Ink, Label, Stroke
+from .markup import MAX_DEPTH, hex_colour, numbers, parse_xml, xml_bytes
+from .stroke import MAX_POINTS, PIXEL_M, Ink, Label, Stroke, facing_front, usual_width
 
 _ID = "{http://www.w3.org/XML/1998/namespace}id"
 _VALUE = re.compile(r"""([!'"]?)\s*(-?#[0-9A-Fa-f]{1,16}|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[TF*?])|\S""")
@@ -30,7 +29,7 @@ def read_inkml(data: bytes) -> Ink:
     root = parse_xml(data, "ink")
     if sum((trace.text or "").count(",") for trace in root.iter("trace")) > MAX_POINTS:
         raise VisavisError(f"it has more than {MAX_POINTS:,} points")
-    reader = _Reader(root)
+    reader = _InkmlReader(root)
     reader.walk(root, _Context())
     width_m = usual_width([stroke.points for stroke in reader.strokes])
     # Until now a negative width stood for a share of the usual one.
@@ -38,7 +37,7 @@ def read_inkml(data: bytes) -> Ink:
     return Ink(strokes, reader.labels)
 
 
-class _Reader:
+class _InkmlReader:
     def __init__(self, root: Element) -> None:
         self.strokes: list[Stroke] = []
         self.labels: list[Label] = []
@@ -165,3 +164,60 @@ def decode_trace(text: str, channels: int) -> np.ndarray:
             speeds[channel], changes[channel], given = speed, speed - speeds[channel], max(given, channel + 1)
         rows.append(values[:])
     return np.array(rows, float).reshape(len(rows), channels)[:, :given]
+
+
+def inkml_bytes(ink: Ink) -> bytes:
+    strokes = facing_front(ink.strokes)
+    deep = any(np.abs(stroke.points[:, 2]).max() > PIXEL_M / 100 for stroke in strokes)
+    root = Element("ink", xmlns="http://www.w3.org/2003/InkML")
+    definitions, contexts, brushes = SubElement(root, "definitions"), dict[str, str](), dict[tuple, str]()
+    traces: list[list[str]] = []
+    for stroke in strokes:
+        brush = hex_colour(stroke.colour), 255 - stroke.colour[3], numbers([np.median(stroke.widths_m) * 1e3 or 0.1])
+        if brush not in brushes:
+            brushes[brush] = _define_brush(definitions, f"brush{len(brushes)}", *brush)
+        traces.append([])
+        for channels in _channels(stroke, deep):
+            if (names := "".join(channels)) not in contexts:
+                contexts[names] = _define_context(definitions, names)
+            traces[-1].append(f"trace{len(root) - 1}")
+            facts = {"xml:id": traces[-1][-1], "contextRef": contexts[names], "brushRef": brushes[brush]}
+            rows = np.stack(list(channels.values()), axis=1).tolist()
+            SubElement(root, "trace", facts).text = ", ".join(map(numbers, rows))
+    for label in ink.labels:
+        group = SubElement(root, "traceGroup")
+        SubElement(group, "annotation", type="truth").text = label.text
+        for name in (name for index in label.strokes for name in traces[index]):
+            SubElement(group, "traceView", traceDataRef=f"#{name}")
+    return xml_bytes(root)
+
+
+def _channels(stroke: Stroke, deep: bool) -> list[dict[str, np.ndarray]]:
+    """Those of each trace. InkML has no filled shapes, so their outlines stand for them."""
+    more = {"W": stroke.widths_m / PIXEL_M} if np.ptp(stroke.widths_m) else {}
+    more |= {} if stroke.times_s is None else {"T": stroke.times_s * 1e3}
+    return [
+        dict(zip("XYZ"[: 2 + deep], (line * (1, -1, 1) / PIXEL_M + 0.0).T, strict=False))
+        | ({} if stroke.rings else more)
+        for line in (stroke.loops() if stroke.rings else [stroke.points])
+    ]
+
+
+def _define_brush(definitions: Element, name: str, colour: str, transparency: int, width_mm: str) -> str:
+    brush = SubElement(definitions, "brush", {"xml:id": name})
+    for side in ("width", "height"):
+        SubElement(brush, "brushProperty", name=side, value=width_mm, units="mm")
+    SubElement(brush, "brushProperty", name="color", value=colour)
+    SubElement(brush, "brushProperty", name="transparency", value=str(transparency))
+    return f"#{name}"
+
+
+def _define_context(definitions: Element, channels: str) -> str:
+    context = SubElement(definitions, "context", {"xml:id": f"context{channels}"})
+    source = SubElement(context, "inkSource", {"xml:id": f"source{channels}"})
+    trace_format, facts = SubElement(source, "traceFormat"), SubElement(source, "channelProperties")
+    for name in channels:
+        SubElement(trace_format, "channel", name=name, type="decimal", units="ms" if name == "T" else "in")
+        if name != "T":
+            SubElement(facts, "channelProperty", channel=name, name="resolution", value="96", units="1/in")
+    return f"#context{channels}"

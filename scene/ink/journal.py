@@ -1,17 +1,66 @@
-"""Our own ink file: a list of edits that grows as they are made. docs/ink.md has the layout."""
+"""Strokes and edits as MessagePack, for recordings and calls, and the `.ink` file, which is a growing list of edits."""
 
 import secrets
+from collections.abc import Mapping
 from io import BytesIO
+from typing import Annotated
 
 import msgspec
+import numpy as np
+from msgspec import Meta
 
-from ..chunks import Format, chunk
 from ..errors import VisavisError
-from .packing import Edits, Key, pack_edits, unpack_edits
-from .stroke import Ink, Label, Stroke
+from ..storage.containers import Format, chunk
+from .stroke import MAX_POINTS, Ink, Label, Stroke
+
+Edits = Mapping[str, Stroke | None]  # by key: the stroke that takes that place, or None to erase it
+
+# Eight digits of painting order, eight at random, and a dash if only the author may save or record it.
+Key = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}-?\Z")]
 
 _FORMAT = Format(b"VISAVINK", 1, "ink file")
 Labels = list[tuple[str, list[Key], bool]]
+
+
+class Packed(msgspec.Struct, frozen=True, array_like=True):
+    colour: Annotated[bytes, Meta(min_length=4, max_length=4)]
+    anchor: Annotated[str, Meta(max_length=256)]
+    view: Annotated[bytes, Meta(min_length=36, max_length=36)]
+    rings: tuple[Annotated[int, Meta(ge=3, le=MAX_POINTS)], ...]
+    timed: bool
+    rows: bytes  # float32: x, y, z, width and, if it is timed, time
+
+
+def pack_stroke(stroke: Stroke) -> Packed:
+    timed = stroke.times_s is not None
+    rows = np.column_stack([stroke.points, stroke.widths_m, *([] if stroke.times_s is None else [stroke.times_s])])
+    view = stroke.view.astype("<f4").tobytes()
+    return Packed(bytes(stroke.colour), stroke.anchor[:256], view, stroke.rings, timed, rows.astype("<f4").tobytes())
+
+
+def unpack_stroke(packed: Packed) -> Stroke:
+    """Raises ValueError unless it is sound."""
+    with np.errstate(all="ignore"):
+        rows = np.frombuffer(packed.rows, "<f4").reshape(-1, 4 + packed.timed).astype(float)
+        view = np.frombuffer(packed.view, "<f4").reshape(3, 3).astype(float)
+    red, green, blue, alpha = packed.colour
+    times_s = rows[:, 4] if packed.timed else None
+    stroke = Stroke(rows[:, :3], rows[:, 3], (red, green, blue, alpha), times_s, view, packed.anchor, packed.rings)
+    if not stroke.sound:
+        raise ValueError("a stroke has a value that is out of range")
+    return stroke
+
+
+def pack_edits(edits: Edits) -> bytes:
+    return msgspec.msgpack.encode({key: stroke and pack_stroke(stroke) for key, stroke in edits.items()})
+
+
+def unpack_edits(data: bytes, whose: str = "") -> Edits:
+    try:
+        edits = msgspec.msgpack.decode(data, type=dict[Key, Packed | None])
+        return {key: unpack_stroke(packed) if packed else None for key, packed in edits.items()}
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise VisavisError(f"{whose}damaged: {error}") from None
 
 
 def new_key(order: int) -> str:

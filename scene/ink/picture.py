@@ -6,8 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from .plane import facing_front
-from .stroke import Ink, Stroke, bounds, paper_for
+from .stroke import Ink, Stroke, bounds, facing_front, paper_for
 
 LONG_SIDE_PX, MARGIN = 1600, 0.04
 SUPERSAMPLING, _SHIFT = 3, 4

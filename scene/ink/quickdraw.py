@@ -14,7 +14,7 @@ CELL_PX, GAP_PX = 255, 45
 WIDTH_PER_SIZE = 1 / 80
 
 
-class _Drawing(msgspec.Struct):
+class _QuickDrawing(msgspec.Struct):
     drawing: list[list[list[float]]]  # for each stroke: x, y and perhaps milliseconds
     word: str = ""
 
@@ -45,7 +45,7 @@ def read_quickdraw(data: bytes) -> Ink:
 
 def _drawing(line: str, number: int) -> tuple[str, list[np.ndarray]]:
     try:
-        given = msgspec.json.decode(line, type=_Drawing)
+        given = msgspec.json.decode(line, type=_QuickDrawing)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise VisavisError(f"line {number} is not a Quick, Draw! drawing: {error}") from None
     strokes = [stroke for stroke in given.drawing if any(stroke)]

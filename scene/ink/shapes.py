@@ -11,9 +11,8 @@ import pyclipper
 import uharfbuzz as hb
 
 from ..errors import VisavisError
-from ..lettering import shaped
-from .plane import Plane
-from .stroke import Colour, Stroke
+from ..text import shaped
+from .stroke import Colour, Plane, Stroke
 
 GRID = 2**24  # steps across a shape
 MOST_CROSSINGS = 3_000_000

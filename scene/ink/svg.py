@@ -11,10 +11,9 @@ import svgelements as svg
 
 from ..errors import VisavisError
 from .markup import parse_xml
-from .plane import Plane
 from .shapes import Shape, filled, typed, untangled
-from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Stroke, bounds
-from .svg_clips import BY_BOX, CLIPPED, Region, covered
+from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds
+from .svg_clips import BY_BOX, CLIPPED, ClipRegion, covered
 from .svg_guard import LABEL, WIDTHS, prepare
 from .svg_styles import pixels
 from .svg_text import PATH, check_letters
@@ -32,7 +31,7 @@ def read_svg(data: bytes) -> Ink:
         sized = all(pixels(root.get(name, "")) for name in ("width", "height"))
         prepare(root)
         document = svg.SVG.parse(BytesIO(ElementTree.tostring(root)), reify=False)
-        reader = _Reader(document)
+        reader = _SvgReader(document)
         reader.walk(document)
         if sized or document.viewbox:
             reader.cut_to_page(document, sized)
@@ -42,7 +41,7 @@ def read_svg(data: bytes) -> Ink:
     return Ink(reader.strokes, reader.labels)
 
 
-class _Reader:
+class _SvgReader:
     def __init__(self, document: Any) -> None:
         self.strokes: list[Stroke] = []
         self.labels: list[Label] = []
@@ -75,7 +74,7 @@ class _Reader:
         box = document.viewbox
         corner, size = ((0, 0), self._page) if sized else ((box.x, box.y), (box.width, box.height))
         page = _placed(corner + _SQUARE * size, svg.Matrix("" if sized else document.viewbox_transform))
-        self._cut(Region([filled([page], BLACK)], "clip-path", self._spend), 0, 0)
+        self._cut(ClipRegion([filled([page], BLACK)], "clip-path", self._spend), 0, 0)
 
     def drop_hidden(self) -> None:
         """What a box covers, and text that has the colour of the page and lies on nothing else."""
@@ -106,9 +105,9 @@ class _Reader:
             points = local(self.strokes[first:])
             low, size = points.min(axis=0), np.ptp(points, axis=0)
             shapes = [replace(s, points=Plane().place(_placed(low + local([s]) * size, matrix))) for s in shapes]
-        self._cut(Region(shapes, own[CLIPPED], self._spend), first, first_label)
+        self._cut(ClipRegion(shapes, own[CLIPPED], self._spend), first, first_label)
 
-    def _cut(self, region: Region, first: int, first_label: int) -> None:
+    def _cut(self, region: ClipRegion, first: int, first_label: int) -> None:
         self._replace([region.cut(stroke) for stroke in self.strokes[first:]], first, first_label)
 
     def _spend(self, corners: int) -> None:

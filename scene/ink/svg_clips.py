@@ -109,7 +109,7 @@ def _wrap(element: Element, tag: str, outer: Sequence[str] = ("id", "transform",
     return inner
 
 
-class Region:
+class ClipRegion:
     """The area that a clip's shapes cover, or that a mask's leave light. `spend` is told of the work done."""
 
     def __init__(self, strokes: Sequence[Stroke], kind: str, spend: Callable[[int], None]) -> None:

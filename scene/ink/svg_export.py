@@ -5,10 +5,9 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from .markup import hex_colour, numbers, xml_bytes
-from .plane import Plane, facing_front
 from .shapes import typed, untangled
 from .shaping import simplified
-from .stroke import PIXEL_M, Ink, Label, Stroke, bounds, paper_for
+from .stroke import PIXEL_M, Ink, Label, Plane, Stroke, bounds, facing_front, paper_for
 from .svg_guard import LABEL, SWELL, WIDTHS
 
 MARGIN = 0.03

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement
 
 from ..errors import VisavisError
-from ..lettering import shaped
+from ..text import shaped
 from .shapes import MAX_TYPED_LETTERS
 from .svg_styles import HTML, pixels
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ..errors import VisavisError
-from ..zips import DAMAGE, open_zip
+from ..storage.containers import DAMAGE, open_zip
 from .stroke import MAX_POINTS, MAX_STROKES, Ink, Stroke
 
 MAX_UNPACKED_BYTES = 64 * 2**20

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from visavis.runtime.call.messages import Refused
+from visavis.runtime.net.messages import Refused
 from visavis.scene.errors import VisavisError
 
 from .mutation import LARGEST_BYTES, flattened, mutated

@@ -7,8 +7,7 @@ from functools import partial
 
 import msgspec
 import numpy as np
-from visavis.scene.array_file import to_bytes
-from visavis.scene.chunks import chunk
+from visavis.scene.storage.containers import chunk, to_bytes
 
 from .mutation import Packed
 

@@ -7,14 +7,13 @@ from itertools import zip_longest
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
-from visavis.capture.headset.ava256 import open_recording
-from visavis.capture.still import focal_per_diagonal, load_still
-from visavis.models.face.headset_reader import PICTURE_PX
-from visavis.models.face.headset_views import READERS
-from visavis.runtime.headset.settings import recall
-from visavis.runtime.home.settings import Settings
-from visavis.runtime.remembering import change_settings
-from visavis.training.rigs.capture import Capture
+from visavis.capture.headset.datasets import open_recording
+from visavis.capture.video.photos import focal_per_diagonal, load_still
+from visavis.models.headset.reader import PICTURE_PX, READERS
+from visavis.runtime.inputs.headset_settings import recall
+from visavis.runtime.paths import change_settings
+from visavis.runtime.ui.home_choices import Settings
+from visavis.training.enrolment.multiview.capture import Capture
 
 from .cases import Target
 from .containers import as_json, as_zip, in_turn, joined, turns_in

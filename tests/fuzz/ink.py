@@ -2,11 +2,11 @@
 
 import numpy as np
 from test_ink_files import HABITS, HIDING, INKML, SEEDS, SKETCH, SVG, drawing
-from visavis.scene.ink.collecting import collect
+from visavis.scene.ink.datasets import collect
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.gltf import glb_bytes
-from visavis.scene.ink.inkml_export import inkml_bytes
-from visavis.scene.ink.packing import pack_stroke
+from visavis.scene.ink.inkml import inkml_bytes
+from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.picture import ink_picture
 from visavis.scene.ink.stroke import Stroke
 from visavis.scene.ink.svg_export import svg_bytes

@@ -12,23 +12,21 @@ import msgspec
 import numpy as np
 from PIL import Image
 from test_call_parsers import ENDPOINT, PROFILE
-from visavis.capture.headset.pictures import decode_grey
-from visavis.capture.headset.serial_board import MARKER, Splitter
-from visavis.capture.links import livelink
-from visavis.capture.links.ifacialmocap import IFacialMocapReader
-from visavis.capture.links.osc import Bundles
-from visavis.capture.links.vmc import VmcReader
-from visavis.runtime.call import janus, sfu
-from visavis.runtime.call import messages as m
+from visavis.capture.headset.pictures import MARKER, Splitter, decode_grey
+from visavis.capture.mocap import phones as livelink
+from visavis.capture.mocap.osc import Bundles
+from visavis.capture.mocap.phones import IFacialMocapReader
+from visavis.capture.mocap.vmc import VmcReader
 from visavis.runtime.call.client import Client
-from visavis.runtime.call.datagrams import write_face, write_voice
-from visavis.runtime.call.ink_log import framed
-from visavis.runtime.call.invite import Invite
-from visavis.runtime.call.janus import write_sdp
-from visavis.runtime.call.peer import Peer
-from visavis.runtime.call.replica import Update
-from visavis.runtime.call.server import Server
-from visavis.runtime.call.settings import Hosting
+from visavis.runtime.net import messages as m
+from visavis.runtime.net import sfu
+from visavis.runtime.net import sfu as janus
+from visavis.runtime.net.datagrams import write_face, write_voice
+from visavis.runtime.net.ink_log import Update, framed
+from visavis.runtime.net.invite import Hosting, Invite
+from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.server import Server
+from visavis.runtime.net.sfu import write_sdp
 from visavis.scene.packet import pack, unpack
 
 from .cases import Target

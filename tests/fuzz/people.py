@@ -13,27 +13,26 @@ from made_avatar import small_arrays, small_avatar
 from made_motion import on_rig, walk
 from test_gltf import HAIR, vrm_doll
 from test_gltf_habits import accessor, old_vrm, texture
-from visavis.capture.links.take import COLUMNS, read_take
-from visavis.models.face.arkit_map import ArkitMap
-from visavis.runtime.call.joining import introduce
-from visavis.runtime.call.looks import checked_look
+from visavis.capture.mocap.take import COLUMNS, read_take
+from visavis.models.face.arkit import ArkitMap
+from visavis.runtime.call.call import introduce
+from visavis.runtime.call.client import checked_look
 from visavis.runtime.easing import at_rest
-from visavis.runtime.inputs import Pace
-from visavis.runtime.playback import Playback
-from visavis.runtime.sources import DemoInput
+from visavis.runtime.inputs.base import SourceClock
+from visavis.runtime.inputs.webcam import DemoInput
+from visavis.runtime.session.playback import Playback
 from visavis.runtime.stats import Stats
-from visavis.scene.array_file import from_bytes
-from visavis.scene.avatar_file import load_avatar, look_to_bytes
-from visavis.scene.bvh import save_bvh
-from visavis.scene.character.swinging import Swinging
-from visavis.scene.character.value import Character
-from visavis.scene.face_crop import FaceCrop
+from visavis.scene.body.bvh import save_bvh
+from visavis.scene.body.retarget import load_motion
+from visavis.scene.character import Character, Swinging
+from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
+from visavis.scene.gltf.morph_names import read_map
 from visavis.scene.gltf.reading import read_character
-from visavis.scene.gltf.user_map import read_map
 from visavis.scene.packet import pack
-from visavis.scene.retarget import load_motion
-from visavis.training.motion.clips import read_clips
+from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
+from visavis.scene.storage.containers import from_bytes
+from visavis.training.motion.data import read_clips
 
 from .cases import Target
 from .containers import as_arrays, as_chunk, as_json, as_msgpack, as_npz, joined
@@ -58,7 +57,7 @@ def pose(look):
 
 @functools.cache
 def demo_input():
-    demo = DemoInput(Pace(False))
+    demo = DemoInput(SourceClock(False))
     seen = next(demo.sightings(0, Stats())).seen
     picture = np.random.default_rng(0).integers(0, 255, (*seen.size[::-1], 3), np.uint8)
     return demo, replace(seen, face=FaceCrop.of(picture, seen.landmarks))

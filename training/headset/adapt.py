@@ -1,32 +1,69 @@
 """Adapts the headset's prior to one avatar, on simulated views of that avatar."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.linalg import block_diag
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from ...models.face.headset_fit import glances, landmark_moves, shape_latents, shipped_prior, with_gaze
-from ...models.face.headset_reader import observed
-from ...models.face.headset_views import FEATURES
 from ...models.face.prior import FlowPrior
+from ...models.headset.fit import glances, landmark_moves, shape_latents, shipped_prior, with_gaze
+from ...models.headset.reader import FEATURES, READERS, observed
+from ...models.headset.skin import Likeness, Sampler, SkinPoints
 from ...scene.avatar import Arrays, Avatar
+from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_SIZE, SHAPE_SIZE
-from ..flow_prior import Kind, train_prior
-from .avatar_sitters import AvatarSitters, filmed_latents
-from .labels import as_shown
-from .likeness import fit_likeness
+from ..common.flow_prior import Kind, train_prior
+from .avatar_heads import AvatarSitters, filmed_latents
+from .cameras import SimulatedCamera
+from .drawing import Darkroom
+from .heads import as_shown
 from .patches import Sitter
-from .priors import CODE_NOISE_MM, batches_of, read_sessions
-from .sessions import FRAMES, expressions, simulate
+from .sessions import CODE_NOISE_MM, FRAMES, batches_of, expressions, read_sessions, simulate
+
+_CENTRES, _RIDGE = 128, 0.03
+_DISTANCE_MM, _SPANS_MM = 500.0, (56, 56, 110)
 
 SESSIONS = 300
 _STEPS, _RATE, _LOOKS = 400, 2e-3, 320
 _TRAITS = 64  # of the mouth's features, which tell how this face looks and so are of use only once it is known
 _GAZE_DOUBT_RAD = 0.025
 _MOUNTS = {"wide": 0.2, "usual": 0.4, "distant": 0.4}
+
+
+def fit_likeness(avatar: Avatar, sitters: AvatarSitters, latents: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays that `Likeness.among` reads, from the avatar seen from ahead with each of `latents`."""
+    rng, darkroom, arrays = np.random.default_rng(0), Darkroom(), dict[str, np.ndarray]()
+    for camera, sitter in enumerate(sitters.of(latents, False, rng)):
+        ahead = RigidPose(np.eye(3), sitter.origin + np.array([0, 0, _DISTANCE_MM]))
+        rig, skin = (
+            SimulatedCamera(ahead, 2 * _DISTANCE_MM / _SPANS_MM[camera], 0.0, np.zeros((2, 3)), {}, 0),
+            SkinPoints.of(avatar, camera),
+        )
+        sampler, seen = Sampler(camera, READERS[camera].side_px, rig.placement(sitter).astype(np.float32)), []
+        pictures = darkroom.pictures(sitter, [rig] * len(latents), READERS[camera].side_px, rng)
+        for picture, latent in zip(pictures, latents, strict=True):
+            sampler.take(picture)
+            seen.append(sampler.at(skin.at(latent))[0][0])
+        likeness = _radial_fit(skin, latents, np.array(seen))
+        arrays |= {f"{name}_{camera}": array.astype(np.float32) for name, array in asdict(likeness).items()}
+    darkroom.release()
+    return arrays
+
+
+def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> Likeness:
+    """Kernel ridge regression, on the first _CENTRES examples' units."""
+    moves = skin.basis[..., :2].reshape(LATENT_SIZE, -1).astype(np.float64)
+    metric = np.linalg.cholesky(moves @ moves.T + 1e-6 * np.eye(LATENT_SIZE))
+    metric /= np.sqrt((latents @ metric).var(0).sum())
+    places, usual = latents @ metric, seen.mean(0)
+    units = np.exp(-0.5 * cdist(places, places[:_CENTRES], "sqeuclidean"))
+    cost = _RIDGE * (units[:_CENTRES] + 0.03 * np.eye(units.shape[1]))
+    return Likeness(metric, places[:_CENTRES], usual, np.linalg.solve(units.T @ units + cost, units.T @ (seen - usual)))
 
 
 class Adaptation:

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 from OpenGL import GL
 
-from ...render.context import make_headless_current
-from ...render.gl import Mesh, Program, Target, Texture
+from ...render.gl.context import make_headless_current
+from ...render.gl.objects import Mesh, Program, Target, Texture
 from ...scene.mesh import smoothstep
-from . import shaders
+from . import patches as shaders
+from .cameras import SimulatedCamera
 from .patches import LOWER, UPPER, Sitter
-from .rigs import Rig
 
 _FINE, _SHEET = 2, 8  # samples along a pixel, and pictures that are read back at once
 _LASHES = np.array([56, 24])  # on the upper and the lower lid
@@ -40,7 +40,9 @@ class Darkroom:
         layers = [cv2.GaussianBlur(layer, (0, 0), width) for layer, width in zip(noise, (9, 0.9, 0.5), strict=True)]
         self._grain = Texture(np.dstack([128 + 50 * layer / layer.std() for layer in layers]).clip(0, 255))
 
-    def pictures(self, sitter: Sitter, rigs: list[Rig], side_px: int, rng: np.random.Generator) -> np.ndarray:
+    def pictures(
+        self, sitter: Sitter, rigs: list[SimulatedCamera], side_px: int, rng: np.random.Generator
+    ) -> np.ndarray:
         """One for each of the sitter's shapes and its rig, (N, side_px, side_px) uint8, before any sensor."""
         make_headless_current()
         side, rig, program = _FINE * side_px, rigs[0], self._lit if sitter.filmed is None else self._as_filmed
@@ -76,7 +78,7 @@ class Darkroom:
                 part.release()
 
 
-def _moment(sitter: Sitter, index: int, rig: Rig, reach: float) -> dict[str, object]:
+def _moment(sitter: Sitter, index: int, rig: SimulatedCamera, reach: float) -> dict[str, object]:
     outline = sitter.shapes[index, -8:]
     upper, lower = outline[UPPER][1:3].mean(0), outline[LOWER][1:3].mean(0)
     lamps = rig.pose.apply(rig.lamps).tolist()

@@ -8,16 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.face.headset_reader import PICTURE_PX
-from ...models.face.headset_views import MOUTH_CAMERA, PLACEMENT_SIZE
-from ...scene.files import asset
+from ...models.headset.reader import MOUTH_CAMERA, PICTURE_PX, PLACEMENT_SIZE
+from ...scene.storage.files import asset
 from ..studio import TAKES
-from ..studio.film import write_video
+from ..studio.renderer import write_video
+from .cameras import photographed, random_rig
 from .drawing import Darkroom
 from .heads import HELD_OUT, Heads
 from .patches import Sitter
-from .rigs import random_rig
-from .sensor import photographed
 
 _HARSHNESS, _DEMO_SEED = 0.6, 3
 

@@ -1,5 +1,6 @@
 """`visavis train headset`: the readers, the headset's prior and the blendshape encoder, from simulated heads."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -7,22 +8,46 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...models.face.headset_views import EYE, FEATURES, MOUTH
 from ...models.face.prior import save_arrays
-from ...scene.arkit import ARKIT_NAMES
-from ..flow_prior import Kind, fresh_prior, train_prior
-from .blendshapes import train_weights_prior
-from .heads import Heads
-from .labels import Labels
-from .priors import CODE_NOISE_MM, batches_of, read_sessions
+from ...models.face.weights import observed_weights
+from ...models.headset.reader import EYE, FEATURES, MOUTH
+from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.presence import LATENT_SIZE
+from ..common.expressions import OTHER_SIDE, sample_expressions
+from ..common.flow_prior import Kind, fresh_prior, train_prior
+from ..common.template import load_template
+from .heads import Heads, Labels
 from .readers import train_reader
-from .sessions import Sessions, expressions, simulate
+from .sessions import CODE_NOISE_MM, Sessions, batches_of, expressions, read_sessions, simulate
+
+_EXAMPLES, _BATCH, _NOISE = 60_000, 256, 0.03
+# Devices leave out whole groups, such as all but the gaze, or all above the nose.
+_PREFIXES = ("eyeLook", "eyeBlink", "eye", "brow", "jaw", "mouth", "")
+_GROUPS = np.array([next(i for i, start in enumerate(_PREFIXES) if name.startswith(start)) for name in ARKIT_NAMES])
+_SIDES = np.array([[name.endswith(side) for name in ARKIT_NAMES] for side in ("Left", "Right")])
+_SIDEWAYS = np.array([bool(re.match("eyeLook|(jaw|mouth)(Left|Right)", name)) for name in ARKIT_NAMES])
 
 Report = Callable[[str, float], None]
 
 _SECONDS = 1050.0  # the shipped recipe, on one core; the rest are its amounts
 _SESSIONS, _EYE_S, _MOUTH_S, _PRIOR_STEPS, _WEIGHTS_STEPS = 6000, 260.0, 340.0, 3000, 2500
 _UNSEEN_SHARE = 0.08
+
+
+def train_weights_prior(steps: int) -> dict[str, np.ndarray]:
+    weights = sample_expressions(load_template(), _EXAMPLES, np.random.default_rng(0))
+    # The made-up faces wink and smirk far more often than people do.
+    weights[::2] = np.maximum(weights, weights[:, np.where(_SIDEWAYS, np.arange(len(OTHER_SIDE)), OTHER_SIDE)])[::2]
+    axes = np.linalg.eigh(weights.T @ weights)[1][:, ::-1][:, :LATENT_SIZE]
+
+    def batches(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        chosen = weights[rng.integers(_EXAMPLES, size=_BATCH)]
+        missing = (rng.random((_BATCH, len(_PREFIXES))) < rng.random((_BATCH, 1)))[:, _GROUPS]
+        missing |= rng.random(chosen.shape) < rng.uniform(-0.7, 0.7, (_BATCH, 1))
+        missing |= (rng.random((_BATCH, len(_SIDES))) < 0.08) @ _SIDES
+        return observed_weights(np.where(missing, np.nan, chosen)), chosen @ axes
+
+    return train_prior(fresh_prior(batches, _NOISE, (128, 32)), batches, _NOISE, steps) | {"to_weights": axes.T}
 
 
 def train_headset(data: Path, out: Path, seconds: float | None, report: Report) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...models.face.headset_views import FEATURES, MOUTH, MOUTH_CAMERA, Reader
-from ...models.face.reader_network import ReaderNetwork
-from ..expressions import OTHER_SIDE
-from ..graphs import export_graph
-from ..loop import Schedule, fit, training_device
-from .labels import Labels
-from .sensor import photographed
+from ...models.headset.network import ReaderNetwork
+from ...models.headset.reader import FEATURES, MOUTH, MOUTH_CAMERA, ReaderShape
+from ..common.expressions import OTHER_SIDE
+from ..common.loop import Schedule, fit, training_device
+from ..common.onnx_export import export_graph
+from .cameras import photographed
+from .heads import Labels
 from .sessions import FRAMES, Sessions
 
 _BATCH = 16  # sessions
@@ -22,7 +22,7 @@ _PLACEMENT_EMPHASIS = (1.0, 1, 1, 1, 1, 1, 5, 5, 1)
 
 
 def train_reader(
-    reader: Reader,
+    reader: ReaderShape,
     sessions: Sessions,
     weights: np.ndarray,
     labels: Labels,
@@ -67,7 +67,7 @@ def train_reader(
     export_graph(network.cpu(), examples, outputs, out / f"headset_{reader.name}.onnx", dict.fromkeys(examples, (0,)))
 
 
-def _loss(reader: Reader, said: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
+def _loss(reader: ReaderShape, said: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
     readings, log_spread, alone, placement = said
     misses, counts = _soft(readings - truth), torch.ones_like(truth)
     if reader is not MOUTH:  # nothing shows where a shut eye looks

@@ -1,24 +1,30 @@
-"""Simulated sessions: one head in one headset, at rest and then through some expressions as the headset slips."""
+"""Simulated sessions of one head in one headset, and the training of P and its flow on what the readers say of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from ...models.face.headset_views import PLACEMENT_SIZE, READERS
-from ..expressions import sample_expressions
-from ..studio.acting import looking, speech
+from ...models.engine import load_graph
+from ...models.headset.reader import FEATURES, PLACEMENT_SIZE, READERS, observed
+from ..common.expressions import sample_expressions
+from ..common.flow_prior import Batches
+from ..common.template import load_template
 from ..studio.head import weights_of
-from ..template.value import load_template
+from ..studio.takes import looking, speech
+from .cameras import photographed, random_rig
 from .drawing import Darkroom
 from .patches import Sitter
-from .rigs import random_rig
 
 FRAMES = 8  # the first is the face at rest
 _MOUNTS = {"wide": 0.42, "usual": 0.3, "distant": 0.28}
 _LOW_EVERY = 6  # these sessions look from far below at an eye that strains, whose pupil the lower lid often hides
 _GAZE = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
 _SHUT = weights_of(eyeBlink=1)
+
+CODE_NOISE_MM = 0.03
+_BATCH, _FAILING = 256, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +80,37 @@ def simulate(
         progress(session / count)
     darkroom.release()
     return Sessions(pictures, placements)
+
+
+def read_sessions(
+    sessions: Sessions,
+    chosen: Sequence[int],
+    rng: np.random.Generator,
+    weights_folder: Path | None,
+    harshest: float = 1.1,
+) -> list[np.ndarray]:
+    """For each camera, a row for each frame, as `headset_reader.observed` takes them."""
+    said = []
+    for camera, reader in enumerate(READERS):
+        graph, rows = load_graph(f"headset_{reader.name}", folder=weights_folder), []
+        for session in chosen:
+            drawn, placed = sessions.pictures[camera][session], sessions.placements[camera, session]
+            pictures = photographed(drawn, placed, reader.side_px, rng, rng.uniform(0.2, harshest))[0].astype(
+                np.float32
+            )
+            rest = graph.run(pictures=pictures[:1], rest=np.zeros((1, FEATURES), np.float32))[-1]
+            values, log_spread, *_, features = graph.run(pictures=pictures, rest=rest.repeat(FRAMES, 0))
+            rows.append(np.c_[values, log_spread, features])
+        said.append(np.concatenate(rows))
+    return said
+
+
+def batches_of(said: list[np.ndarray], codes: np.ndarray) -> Batches:
+    """Draws frames in which any camera may be missing."""
+
+    def batches(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        rows, present = rng.integers(len(codes), size=_BATCH), rng.random((_BATCH, len(READERS))) > _FAILING
+        present &= (rng.random((_BATCH, 1)) > _FAILING) | (rng.random(present.shape) < 0.5)
+        return observed([each[rows] for each in said], present), codes[rows]
+
+    return batches

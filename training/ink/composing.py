@@ -1,16 +1,98 @@
-"""Composes lines from single characters, with the habits and the untidiness of many more writers than there are."""
+"""Composes lines from single characters, with the habits and the untidiness of many more writers than there are.
+
+Each line of its file is a character and its strokes, split by ";". A stroke is a smooth curve through points, with
+a corner before each "/". Capitals are 10 high, and y runs up. A blank line parts printed forms from joined-up ones.
+"""
 
 import random
+import string
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from ...models.ink.letters import ALPHABET, X_HEIGHT
-from ...models.ink.planar import Drawing
-from .hands import Hand, font_hand, shares, warped
+from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, seated
+from ...models.ink.planar import Drawing, Stroke, spaced
+from ...models.ink.writer import rounded
+from ...scene.ink.datasets import InkSet, load_set
+from ...scene.storage.files import asset
+
+_LATIN = {f"Latin/character{number:02}": letter for number, letter in enumerate(string.ascii_lowercase, 1)}
+_MOST_ALIKE = 24  # of one character by one writer
+
+
+def stroke_font(joined: bool = False) -> dict[str, list[Drawing]]:
+    """The forms of each character, as glyphs."""
+    font: dict[str, list[Drawing]] = {}
+    for line in asset("ink_writer_font.txt").read_text("ascii").split("\n\n")[joined].splitlines():
+        strokes = [_stroke(text) for text in line[2:].split(";")]
+        middle = max(stroke[:, 0].max() for stroke in strokes) / 2
+        font.setdefault(line[0], []).append([stroke - [middle, 0] for stroke in strokes])
+    return font
+
+
+def _stroke(text: str) -> Stroke:
+    curves = [np.empty((0, 2))]
+    for piece in text.split("/"):
+        points = np.array([point.split(",") for point in piece.split()], float) * [0.1, -0.1]
+        curves.append(rounded(np.concatenate([curves[-1][-1:], points]), 3))
+    return spaced(np.concatenate(curves), 0.03)
+
+
+@dataclass(frozen=True, slots=True)
+class WriterSamples:
+    name: str
+    glyphs: dict[str, list[Drawing]]
+    own: bool = False  # the user brought it, so it matters as much as all the stock hands
+
+
+def hand_of(name: str, written: Iterable[tuple[str, Drawing]], own: bool = False) -> WriterSamples:
+    """A writer's letters and digits, from ink of any size. Anything else is left out."""
+    kept = [(character, ink) for character, ink in written if character in set(LETTERS_AND_DIGITS)]
+    glyphs: dict[str, list[Drawing]] = {}
+    text = [character for character, _ in kept]
+    # Omniglot's letters were each drawn to fill a box, so they say nothing of proportions.
+    placed = seated([ink for _, ink in kept], text, proportions=not name.startswith("Latin/")) if kept else []
+    for character, glyph in zip(text, placed, strict=True):
+        if len(alike := glyphs.setdefault(character, [])) < _MOST_ALIKE:
+            alike.append([spaced(stroke, 0.04) for stroke in glyph])
+    return WriterSamples(name, glyphs, own)
+
+
+def by_writer(drawings: InkSet) -> dict[str, list[tuple[str, Drawing]]]:
+    written: dict[str, list[tuple[str, Drawing]]] = {}
+    for writer, label, drawing in zip(drawings.writers, drawings.labels, drawings.drawings, strict=True):
+        if len(character := _LATIN.get(label, str(label))) == 1:
+            written.setdefault(str(writer), []).append((character, drawing))
+    return written
+
+
+def hands_in(path: Path) -> list[WriterSamples]:
+    return [hand_of(name, written) for name, written in by_writer(load_set(path)).items()]
+
+
+def font_hand(joined: bool = False) -> WriterSamples:
+    return WriterSamples("font", stroke_font(joined))
+
+
+def shares(hands: list[WriterSamples]) -> np.ndarray:
+    """How often to learn from each hand: the more characters it has, the more often."""
+    counts = np.array([len(hand.glyphs.keys() & set(LETTERS_AND_DIGITS)) for hand in hands]) ** 2.0
+    own = np.array([hand.own for hand in hands])
+    counts /= np.where(own, counts[own].sum(), counts[~own].sum())
+    return counts / counts.sum()
+
+
+def warped(points: np.ndarray, random: np.random.Generator, strength: float) -> np.ndarray:
+    """Each row of (glyphs, points, 2) bent by smooth waves of its own."""
+    count = len(points)
+    waves = np.sin(points @ random.normal(0, 3.2, (count, 2, 3)) + random.uniform(0, 7, (count, 1, 3)))
+    return points + waves @ random.normal(0, strength, (count, 3, 2))
 
 
 class Composer:
-    def __init__(self, hands: list[Hand], seed: int) -> None:
+    def __init__(self, hands: list[WriterSamples], seed: int) -> None:
         self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
         self._hands, self._shares = hands, np.cumsum(shares(hands)).tolist()
         self._script = font_hand(joined=True)
@@ -31,7 +113,7 @@ class Composer:
         ends = np.cumsum([len(stroke) for glyph in glyphs for stroke in glyph])
         return self._stroked(points, owners, ends.tolist(), text, joined)
 
-    def _glyph(self, hand: Hand | None, character: str) -> Drawing:
+    def _glyph(self, hand: WriterSamples | None, character: str) -> Drawing:
         if hand is None or character not in hand.glyphs:
             hand = self.chance.choice(self._anyone[character])
         return self.chance.choice(hand.glyphs[character])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...models.ink.curves import POINTS, chamfer
+from ...models.ink.cose import POINTS, chamfer
 from ...models.ink.planar import Drawing, bounds, resampled
-from ...scene.ink.sets import InkSet
+from ...scene.ink.datasets import InkSet
 
 _TURN = np.linspace(0, 2 * np.pi, POINTS)
 _IDEAL = {

@@ -8,23 +8,21 @@ from pydoc_data.topics import topics
 import numpy as np
 import torch
 
-from ...models.ink.hand_networks import Recogniser
+from ...models.ink.handwriting_networks import Recogniser
 from ...models.ink.letters import LETTERS_AND_DIGITS
 from ...models.ink.line_picture import CHANNELS, ROWS
-from ...models.ink.pen_path import MEMORY, outlines
 from ...models.ink.planar import Drawing
-from ...models.ink.reader import Reader
-from ...models.ink.spelling import letter_odds
-from ...models.ink.writer import Writer
+from ...models.ink.reader import Reader, letter_odds
+from ...models.ink.writer import MEMORY, Writer, outlines
 from ...scene.errors import VisavisError
-from ...scene.files import asset, written_whole
 from ...scene.progress import Progress, Stages
-from ..graphs import export_graph, load_weights
-from ..loop import Schedule, fit, muon_optimisers, training_device
-from .hands import Hand, font_hand, hand_of, hands_in
-from .reader_training import reader_loss
+from ...scene.storage.files import asset, written_whole
+from ..common.loop import Schedule, fit, muon_optimisers, training_device
+from ..common.onnx_export import export_graph, load_weights
+from .composing import WriterSamples, font_hand, hand_of, hands_in
+from .reader import reader_loss
 from .transcripts import Transcript, transcripts_in
-from .writer_training import WritingNetwork, hand_paths, writer_loss
+from .writer import WritingNetwork, hand_paths, writer_loss
 
 _SETS = ("uji1_train", "pendigits_train", "omniglot8_raw_train")
 _FROM_NOTHING_S, _FROM_SHIPPED_S, _READER_SHARE = 1200.0, 300.0, 0.6
@@ -86,7 +84,7 @@ def export_reader(recogniser: Recogniser, out: Path) -> None:
 
 
 @torch.no_grad()
-def export_writer(network: WritingNetwork, hands: list[Hand], out: Path) -> None:
+def export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Path) -> None:
     network.cpu()
     hands = sorted(hands, key=lambda hand: (hand.own, len(hand.glyphs)), reverse=True)[:_MOST_STYLES]
     styles, examples = [], {}
@@ -128,13 +126,13 @@ def _nothing_to_learn(data: Path) -> str:
     )
 
 
-def _recalled() -> list[Hand]:
+def _recalled() -> list[WriterSamples]:
     """Hands written by the shipped network, so that learning a new one does not wipe out the rest."""
     writer, random, text = Writer(), np.random.default_rng(0), 2 * LETTERS_AND_DIGITS
     return [hand_of("", zip(text, writer.glyphs(text, style, random, 0.3), strict=True)) for style in writer.styles]
 
 
-def _own_hands(transcripts: Iterable[Transcript]) -> list[Hand]:
+def _own_hands(transcripts: Iterable[Transcript]) -> list[WriterSamples]:
     written: dict[str, list[tuple[str, Drawing]]] = {}
     for each in transcripts:
         written.setdefault(each.writer, []).append((each.text, each.strokes))

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from ...models.ink.letters import ALPHABET
+from ...models.ink.line_picture import text_lines
 from ...models.ink.planar import Drawing
-from ...models.ink.text_lines import text_lines
 from ...scene.errors import VisavisError
 from ...scene.ink.files import MAX_FILE_BYTES, load_ink
 from ...scene.ink.markup import parse_xml
-from ...scene.ink.plane import Plane
+from ...scene.ink.stroke import Plane
 
 _IAM_LINE = re.compile(r"([a-z]\d\d-\d{3}[a-z]?)-(\d\d)")
 _LONGEST = 200
@@ -91,13 +91,13 @@ class _Point(msgspec.Struct):
     ev: int
 
 
-class _Character(msgspec.Struct):
+class _LabelledCharacter(msgspec.Struct):
     char: str
     ranges: list[list[int]]  # indices of points
 
 
 class _Word(msgspec.Struct):
-    chars: list[_Character] = []
+    chars: list[_LabelledCharacter] = []
 
 
 class _Sample(msgspec.Struct):

@@ -8,8 +8,8 @@ from ...models.motion.conventions import HISTORY, LONGEST_LEAD, knot_weights
 from ...models.motion.networks.forecaster import Forecaster
 from ...models.motion.networks.layers import exactly
 from ...models.motion.networks.poses import COUNT, Kinematics, free_part, lengths, straightened
-from ...scene.skeleton import ANKLES, HEAD, HIPS, KNEES, THIGHS
-from .batches import Corpus
+from ...scene.body.skeleton import ANKLES, HEAD, HIPS, KNEES, THIGHS
+from .data import Corpus
 from .export import export_prediction
 from .recipe import Recipe
 

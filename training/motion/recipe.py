@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ...scene.progress import Progress, Stages
-from ..loop import Schedule, fit, muon_optimisers, training_device
-from .batches import Corpus
-from .clips import training_clips
+from ..common.loop import Schedule, fit, muon_optimisers, training_device
+from .data import Corpus, training_clips
 
 Network = TypeVar("Network", bound=nn.Module)
 

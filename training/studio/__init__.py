@@ -1,7 +1,6 @@
 """Renders subjects whose true shape and motion are known: the ground truth for benchmarks and the demo's source."""
 
-from .film import film, frames
-from .renderer import Studio
+from .renderer import Studio, film, frames
 from .setups import CAMERAS, LIGHTS, LOOKS, Light
 from .takes import FPS, TAKES, Take
 

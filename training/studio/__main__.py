@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...scene.errors import VisavisError
-from ..rigs.layouts import LAYOUTS
+from ..common.rig_formats import LAYOUTS
 from . import CAMERAS, LIGHTS, LOOKS, TAKES, Studio, film
 from .rig_capture import write_capture
 

@@ -1,25 +1,91 @@
-"""Pictures of a studio subject, whose true shape is known in every one."""
+"""Pictures and films of a studio subject, whose true shape is known in every frame.
 
+Large lamps cast shadows too soft for a shadow map. So the mesh is drawn once from all round, and a lamp's shadow is
+then a weighted mean over the directions near it.
+"""
+
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 from OpenGL import GL
 
-from ...render.context import make_headless_current
-from ...render.gl import Mesh, Program, Target, Texture
-from ...scene.bust import pose_bust
+from ...render.gl.context import make_headless_current
+from ...render.gl.objects import Mesh, Program, Target, Texture
+from ...scene.body.resting import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
 from ...scene.mesh import smoothstep, vertex_normals
+from ...scene.observation import Frame
 from ...scene.pose import RigidPose
+from ...scene.storage.files import written_whole
 from . import shaders
 from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth, weights_of
 from .setups import LOOKS, Light
-from .shadows import lamp_weights, open_sky
-from .surfaces import Figure
+from .surfaces import StudioMesh
+from .takes import FPS, Take
+
+_COUNT = 72
+_SIDE_PX, _REACH_M, _CENTRE = 320, 0.27, np.array([0.0, -0.09, -0.07])
+_LAMP_SHARPNESS = 14.0  # a lamp about 45 degrees across
+_VERTEX = """
+layout(location = 0) in vec3 position;
+uniform mat4 to_view;
+out float height;
+void main() { gl_Position = to_view * vec4(position, 1); height = gl_Position.z; gl_Position.z *= -0.3; }
+"""
+_FRAGMENT = "in float height; out vec4 colour; void main() { colour = vec4(height + 4); }"
 
 _GAPING = weights_of(jawOpen=0.45, mouthSmile=0.4, mouthUpperUp=0.3, eyeBlink=1)
+
+_GRAIN_MARGIN_PX = 128
+_BT601 = 6  # what FFmpeg converts RGB with; untagged, players would take a picture this large for BT.709
+
+
+def _spiral(count: int) -> np.ndarray:
+    y = 1 - (2 * np.arange(count) + 1) / count
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - y * y) * np.sin(turn), y, np.sqrt(1 - y * y) * np.cos(turn)], axis=1)
+
+
+_DIRECTIONS = _spiral(_COUNT)
+
+
+def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """How open each direction is from each vertex, (V, directions), from 0 to 1. Needs a current context."""
+    program, mesh = Program(_VERTEX, _FRAGMENT), Mesh(faces, vertices)
+    target = Target((_SIDE_PX, _SIDE_PX), floats=True)
+    normals = vertex_normals(vertices, faces)
+    # Lifted by about a pixel, or a surface would shadow itself.
+    probes = vertices + 0.002 * normals - _CENTRE
+    sky = np.empty((len(vertices), _COUNT), np.float32)
+    for index, direction in enumerate(_DIRECTIONS):
+        across = np.cross((0, 1, 0), direction) / np.hypot(direction[0], direction[2])
+        to_view = np.eye(4)
+        to_view[:3, :3] = np.stack([across, np.cross(direction, across), direction]) / _REACH_M
+        to_view[:3, 3] = -to_view[:3, :3] @ _CENTRE
+        target.begin()
+        program.use(to_view=to_view)
+        mesh.draw()
+        x, y, height = to_view[:3, :3] @ probes.T
+        row, column = ((np.stack([-y, x]) + 1) * _SIDE_PX / 2).astype(int).clip(0, _SIDE_PX - 1)
+        covered_m = (target.read()[row, column, 0] - 4 - height) * _REACH_M
+        sky[:, index] = np.where(np.maximum(abs(x), abs(y)) < 1, np.clip(1 - covered_m / 0.004, 0, 1), 1)
+    for resource in (program, mesh, target):
+        resource.release()
+
+    # The shader already darkens what faces away from a lamp, so below the horizon counts as the mean of above it.
+    facing = np.maximum(normals @ _DIRECTIONS.T, 0) + 1e-6
+    mean = (sky * facing).sum(axis=1, keepdims=True) / facing.sum(axis=1, keepdims=True)
+    return (mean + (sky - mean) * np.minimum(facing * 4, 1)).astype(np.float32)
+
+
+def lamp_weights(toward: np.ndarray) -> np.ndarray:
+    """For two lamps' unit directions, (2, 3), the (directions, 3) means that give their light and the room's."""
+    weights = np.column_stack([np.exp(_LAMP_SHARPNESS * (_DIRECTIONS @ toward.T - 1)), np.ones(_COUNT)])
+    return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
 class Studio:
@@ -29,7 +95,7 @@ class Studio:
         if subject not in LOOKS:
             raise VisavisError(f"{subject}: not a studio subject; they are {', '.join(LOOKS)}")
         self.head = head = StudioHead(folder, subject)
-        self.figure = figure = Figure(head, folder, subject, LOOKS[subject])
+        self.figure = figure = StudioMesh(head, folder, subject, LOOKS[subject])
         self._mouth = np.unique(head.faces[head.part("mouth_socket", "gums_tongue", "teeth")])
         sockets = [np.unique(head.faces[head.part(name)]) for name in ("eye_socket_L", "eye_socket_R")]
         self._eyes = [np.concatenate(pair) for pair in zip(head.eyeballs, sockets, strict=True)]
@@ -119,3 +185,38 @@ class Studio:
         shade[self._inner_mouth, :3] = lit[:, None]
         shade[self._inner_mouth, 3] = np.interp(x, marks[UPPER_LIP, 0], marks[UPPER_LIP, 1]) - y
         return shade
+
+
+def frames(
+    studio: Studio, take: Take, camera: Camera, light: Light, noise: float = 0, seed: int = 0
+) -> Iterator[Frame]:
+    """The pictures of a take, with sensor noise whose standard deviation is `noise` grey levels."""
+    random = np.random.default_rng(seed)
+    # Fresh noise for every frame would cost a good part of drawing it, so each frame gets a window on one sheet.
+    sheet = (camera.height + _GRAIN_MARGIN_PX, camera.width + _GRAIN_MARGIN_PX)
+    grain = np.rint(noise * (0.8 * random.normal(size=(*sheet, 1)) + 0.6 * random.normal(size=(*sheet, 3))))
+    grain = grain.astype(np.int16)
+    for index, (weights, head) in enumerate(zip(take.weights, take.heads, strict=True)):
+        top, left = random.integers(_GRAIN_MARGIN_PX, size=2)
+        window = grain[top : top + camera.height, left : left + camera.width]
+        yield Frame(index / FPS, cv2.add(studio.render(weights, head, camera, light), window, dtype=cv2.CV_8U))
+
+
+def film(studio: Studio, take: Take, camera: Camera, light: Light, path: Path, noise: float = 0, seed: int = 0) -> None:
+    """Write a take to `path` as H.264 in an MP4 file."""
+    pictures = (frame.image for frame in frames(studio, take, camera, light, noise, seed))
+    write_video(pictures, (camera.width, camera.height), path)
+
+
+def write_video(pictures: Iterable[np.ndarray], size: tuple[int, ...], path: Path, quality: int = 14) -> None:
+    """Write grey or RGB pictures at the takes' rate. `quality` is x264's, so less is better."""
+    if size[0] % 2 or size[1] % 2:
+        raise VisavisError(f"{path}: H.264 needs an even width and height, not {size[0]}x{size[1]}")
+    with written_whole(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
+        stream = container.add_stream("libx264", FPS, options={"crf": str(quality), "preset": "veryfast"})
+        context = stream.codec_context
+        (context.width, context.height), context.pix_fmt, context.colorspace = size, "yuv420p", _BT601
+        for picture in pictures:
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24" if picture.ndim == 3 else "gray")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -13,17 +13,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...scene.bust import pose_bust
+from ...scene.body.resting import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
-from ...scene.files import failing_as
 from ...scene.pose import RigidPose, rotation_from_vector
-from ..rigs.formats import TO_OPENCV, Lens
-from ..rigs.layouts import AVA_256, MULTIFACE, TOPOLOGY_NAME, Layout, Shelf
+from ...scene.storage.files import failing_as
+from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, Lens, Shelf
 from .head import NECK
+from .materials import above_collar
 from .renderer import Studio
 from .setups import Light
-from .shirt import above_collar
 from .takes import Take
 
 # Yaw, pitch and roll of each camera. Real rigs mount some on their sides.
@@ -45,7 +44,12 @@ _SEGMENTS = {
 
 
 def write_capture(
-    studio: Studio, take: Take, light: Light, layout: Layout, folder: Path, cameras_deg: Sequence[tuple] = RIG_DEG
+    studio: Studio,
+    take: Take,
+    light: Light,
+    layout: CaptureLayout,
+    folder: Path,
+    cameras_deg: Sequence[tuple] = RIG_DEG,
 ) -> None:
     """Make `folder`, whole or not at all. The take must start at rest."""
     if folder.exists():
@@ -57,7 +61,7 @@ def write_capture(
 
 
 def _write(
-    studio: Studio, take: Take, light: Light, layout: Layout, folder: Path, cameras_deg: Sequence[tuple]
+    studio: Studio, take: Take, light: Light, layout: CaptureLayout, folder: Path, cameras_deg: Sequence[tuple]
 ) -> None:
     folder.mkdir(parents=True)
     cameras = {str(400001 + index): _camera(*angles) for index, angles in enumerate(cameras_deg)}
@@ -110,14 +114,14 @@ def _intrinsics(camera: Camera, zoom: float = 1.0) -> np.ndarray:
     return np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]])
 
 
-def _lens(camera: Camera, layout: Layout) -> Lens:
+def _lens(camera: Camera, layout: CaptureLayout) -> Lens:
     zoom = (layout.calibrated_size or RIG_SIZE)[0] / RIG_SIZE[0]
     return Lens(
         _intrinsics(camera, zoom), _DISTORTION, RigidPose(TO_OPENCV, np.zeros(3)) @ (_WORLD @ camera.pose).inverse()
     )
 
 
-def _calibration(lenses: dict[str, Lens], layout: Layout) -> str:
+def _calibration(lenses: dict[str, Lens], layout: CaptureLayout) -> str:
     if layout is MULTIFACE:
         blocks = (
             (
@@ -143,7 +147,7 @@ def _calibration(lenses: dict[str, Lens], layout: Layout) -> str:
     return json.dumps({"KRT": cameras}, indent=4, default=np.ndarray.tolist)
 
 
-def _developer(camera: Camera, layout: Layout) -> Callable[[np.ndarray], bytes]:
+def _developer(camera: Camera, layout: CaptureLayout) -> Callable[[np.ndarray], bytes]:
     """From a render to the file that the rig's camera would have made of it."""
     pixels, intrinsics = np.indices(RIG_SIZE, np.float32).T.reshape(-1, 1, 2), _intrinsics(camera)
     places = cv2.undistortPoints(pixels, intrinsics, _DISTORTION, P=intrinsics).reshape(*RIG_SIZE[::-1], 2)

@@ -23,7 +23,7 @@ class Light:
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class Appearance:
     eyes: str  # the NAME of eye_NAME.jpg
     shirt: Triple  # linear RGB
     skin_gain: Triple  # the skins were made for other renderers, and some are too bright or too orange for this one
@@ -59,10 +59,10 @@ LIGHTS = {
 }  # fmt: skip
 
 LOOKS = {
-    "lps": Look("blue", (0.035, 0.06, 0.11), (0.86, 0.88, 0.84), 0.0, 0.98, painted_collar=False),
-    "Asian_F_1": Look("brown", (0.03, 0.11, 0.11), (0.7, 0.68, 0.72), 0.012, 0.84),
-    "Black_F_1": Look("brown", (0.42, 0.25, 0.05), (1.25, 1.55, 1.65), 0.012, 0.85),
-    "Black_M_1": Look("brown", (0.16, 0.04, 0.045), (1.45, 1.3, 1.4), 0.008, 0.98),
-    "Hispanic_F_1": Look("brownlight", (0.15, 0.04, 0.08), (0.72, 0.76, 0.78), 0.012, 0.86),
-    "MENA_M_1": Look("brown", (0.06, 0.09, 0.055), (0.8, 0.84, 0.8), 0.012, 0.95),
+    "lps": Appearance("blue", (0.035, 0.06, 0.11), (0.86, 0.88, 0.84), 0.0, 0.98, painted_collar=False),
+    "Asian_F_1": Appearance("brown", (0.03, 0.11, 0.11), (0.7, 0.68, 0.72), 0.012, 0.84),
+    "Black_F_1": Appearance("brown", (0.42, 0.25, 0.05), (1.25, 1.55, 1.65), 0.012, 0.85),
+    "Black_M_1": Appearance("brown", (0.16, 0.04, 0.045), (1.45, 1.3, 1.4), 0.008, 0.98),
+    "Hispanic_F_1": Appearance("brownlight", (0.15, 0.04, 0.08), (0.72, 0.76, 0.78), 0.012, 0.86),
+    "MENA_M_1": Appearance("brown", (0.06, 0.09, 0.055), (0.8, 0.84, 0.8), 0.012, 0.95),
 }

@@ -11,16 +11,25 @@ from scipy.spatial import KDTree
 from ...scene.mesh import smoothstep, vertex_normals
 from . import shaders
 from .head import StudioHead
-from .setups import Look
-from .shirt import above_collar, neckline, shirt_mesh, tucked_in
-from .skin import painted_hair, read_eye, read_skin, seam_gains, with_gloss
+from .materials import (
+    above_collar,
+    neckline,
+    painted_hair,
+    read_eye,
+    read_skin,
+    seam_gains,
+    shirt_mesh,
+    tucked_in,
+    with_gloss,
+)
+from .setups import Appearance
 
 _IRIS_RADIUS_M, _IRIS_RADIUS_UV = 0.006, 0.118
 _BLANK = np.zeros((1, 1, 3), np.uint8)
 
 
 @dataclass(frozen=True, slots=True)
-class Surface:
+class MaterialSurface:
     shader: str
     picture: np.ndarray  # (height, width, 3 or 4) uint8
     faces: np.ndarray  # (F, 3), into the three arrays below
@@ -29,10 +38,10 @@ class Surface:
     paint: np.ndarray  # (n, 4), as its shader describes
 
 
-class Figure:
+class StudioMesh:
     """The head's vertices, then the shirt's."""
 
-    def __init__(self, head: StudioHead, folder: Path, subject: str, look: Look) -> None:
+    def __init__(self, head: StudioHead, folder: Path, subject: str, look: Appearance) -> None:
         skin = head.faces[head.part("face", "head_neck")]
         ring = neckline(head.rest, skin)
         self._shirt, shirt_faces, dye = shirt_mesh(ring, look.build)
@@ -54,7 +63,7 @@ class Figure:
         for tile, gain in zip(tiles, seam_gains(head, tiles), strict=True):
             paint = np.column_stack([gain * look.skin_gain, hair])[tile.source]
             self.surfaces.append(
-                Surface(shaders.SKIN, with_gloss(tile.picture), tile.faces, tile.source, tile.uvs, paint)
+                MaterialSurface(shaders.SKIN, with_gloss(tile.picture), tile.faces, tile.source, tile.uvs, paint)
             )
         weave = cv2.GaussianBlur(np.random.default_rng(0).normal(128, 24, (512, 512)), (0, 0), 0.8)[..., None]
         cloth = np.concatenate([np.zeros_like(head.rest), dye[:, None] * look.shirt])
@@ -96,7 +105,7 @@ class Figure:
         paint = np.empty((len(self.rest), 4))
         paint[:, :3], paint[:, 3] = colour, extra
         uvs = self.rest[:, :2] if uvs is None else uvs
-        self.surfaces.append(Surface(shader, picture, local.reshape(-1, 3), source, uvs[source], paint[source]))
+        self.surfaces.append(MaterialSurface(shader, picture, local.reshape(-1, 3), source, uvs[source], paint[source]))
 
 
 def _neighbour_mean(faces: np.ndarray, count: int) -> sparse.csr_array:

@@ -5,9 +5,8 @@ from torch import Tensor, nn
 
 from ..conventions import HISTORY, KNOTS
 from .heads import DenseHead, StructuredHead
-from .layers import Standardise, constant, exactly, fading_sums
+from .layers import Recurrent, Standardise, constant, exactly, fading_sums
 from .poses import COUNT, FREE, Kinematics, free_part, from_heading, hips_heading, lengths, to_heading
-from .recurrent import Recurrent
 from .transformer import SpatioTemporal
 
 BACKBONES = ("rnn", "seq2seq", "transformer")

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ....scene.skeleton import PARENTS
+from ....scene.body.skeleton import PARENTS
 from .layers import JointLinear
 from .poses import COUNT, ancestors
 

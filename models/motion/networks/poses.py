@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ....scene.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
+from ....scene.body.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
 from .layers import constant
 
 COUNT = len(JOINTS)

@@ -1,0 +1,128 @@
+"""Takes one sender's datagrams from a UDP port, and defines the sample that they are decoded to."""
+
+import ipaddress
+import math
+import select
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Protocol
+
+import numpy as np
+
+from ...scene.body.skeleton import BodyPose
+from ...scene.errors import VisavisError
+
+LOOPBACK = "127.0.0.1"
+READING_S = 0.004  # at one go; the system drops what a flood leaves over
+OWNING_S = 1.0  # another sender is heard only once the last has been silent for this long
+_BUFFER_BYTES = 2**19
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MocapSample:
+    weights: np.ndarray  # (52,) ARKit's, from 0 to 1, with NaN for each that the sender does not give
+    turn: np.ndarray  # (3, 3): the head's rotation in the room
+    position: np.ndarray | None = None  # of the hips on the sender's floor if there is a body, else of the head
+    body: BodyPose | None = None
+    gaze: np.ndarray | None = None  # (2,): left and up, from -1 to 1, if the weights do not hold it
+
+
+class DatagramReader(Protocol):
+    """Follows one protocol's datagrams. It has no socket or clock."""
+
+    linger_s: float  # how long the rest of a frame may trail its first datagram
+    problem: str  # what the user should be told of the sender
+
+    def take(self, datagram: bytes) -> bool:
+        """False for junk, which changes nothing."""
+
+    def newest(self) -> MocapSample | None:
+        """None while the sender sees no face."""
+
+
+def turned(x_rad: float, y_rad: float, z_rad: float) -> np.ndarray:
+    """The rotation about Z, then X, then Y, which is the order of phones and Unity."""
+    (sx, cx), (sy, cy), (sz, cz) = ((math.sin(angle), math.cos(angle)) for angle in (x_rad, y_rad, z_rad))
+    return np.array([[cy, sy * sx, sy * cx], [0, cx, -sx], [-sy, cy * sx, cy * cx]]) @ np.array(
+        [[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]]
+    )
+
+
+def angles_of(rotations: np.ndarray) -> np.ndarray:
+    """The inverse of `turned`: (..., 3) for (..., 3, 3)."""
+    sines = np.stack([-rotations[..., 1, 2], rotations[..., 0, 2], rotations[..., 1, 0]], -1)
+    level = np.hypot(rotations[..., 1, 0], rotations[..., 1, 1])
+    return np.arctan2(sines, np.stack([level, rotations[..., 2, 2], rotations[..., 1, 1]], -1))
+
+
+def resolved(host: str | None, port: int) -> tuple[socket.AddressFamily, tuple]:
+    """IPv4 if the name has both, since trackers seldom listen on the other."""
+    try:
+        found = socket.getaddrinfo(host or LOOPBACK, port, type=socket.SOCK_DGRAM)
+    except (OSError, UnicodeError) as error:
+        raise VisavisError(f"{host}: no such address") from error
+    family, *_, address = min(found, key=lambda each: each[0])
+    return family, address
+
+
+class Listener:
+    """`host` is an address of this machine, to listen on; or else the sender's, who alone is heard."""
+
+    def __init__(self, host: str | None, port: int) -> None:
+        family, address = resolved(host, port)
+        self.junk = 0
+        self._owner, self._heard_s = "", -math.inf
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        try:
+            own = address if ipaddress.ip_address(address[0]).is_unspecified else _facing(family, address)
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+            self._socket.bind((own[0], port, *own[2:]))
+        except OSError as error:
+            self._socket.close()
+            raise VisavisError(f"cannot listen for {address[0]} on UDP port {port}: {error.strerror}") from error
+        self._socket.setblocking(False)
+        self.address, self.sender = (own[0], port), None if own[0] == address[0] else address
+
+    def greet(self, greeting: bytes) -> None:
+        with suppress(OSError):  # the network may come back
+            if self.sender:
+                self._socket.sendto(greeting, self.sender)
+
+    def wait(self, timeout_s: float) -> bool:
+        """Whether something has come."""
+        try:
+            return bool(select.select([self._socket], [], [], max(timeout_s, 0))[0])
+        except (OSError, ValueError):  # another thread has closed it
+            return False
+
+    def read(self, reader: DatagramReader) -> bool:
+        """Hand over what has come. False if none of it was news."""
+        news, end_s = False, perf_counter() + READING_S
+        while True:
+            with suppress(OSError):  # Windows reports here that a greeting was refused
+                news |= self._take(reader)
+            if perf_counter() > end_s or not self.wait(reader.linger_s):
+                return news
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _take(self, reader: DatagramReader) -> bool:
+        datagram, (host, *_) = self._socket.recvfrom(2**16)
+        welcome = (
+            host == self.sender[0] if self.sender else host == self._owner or perf_counter() > self._heard_s + OWNING_S
+        )
+        if not (welcome and reader.take(datagram)):
+            self.junk += 1
+            return False
+        self._owner, self._heard_s = host, perf_counter()
+        return True
+
+
+def _facing(family: socket.AddressFamily, address: tuple) -> tuple:
+    """This machine's address on the way to another. Nothing is sent."""
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(address)
+        return tuple(probe.getsockname())

@@ -1,0 +1,135 @@
+"""Follows a sender of the Virtual Motion Capture protocol."""
+
+import math
+import struct
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...scene.body.figure import FINGER_BONES
+from ...scene.body.hand import finger_angles
+from ...scene.body.skeleton import CHEST, ELBOWS, HEAD, HIPS, JOINTS, SHOULDERS, WRISTS, BodyPose, in_room
+from ...scene.face.arkit import ARKIT_NAMES, marked
+from ...scene.gltf.morph_names import meaning_of
+from .osc import messages, split_text
+from .receiver import MocapSample
+from .vmc_rig import EYE_RAD, EYES, FINGER_DIRECTIONS, TO_UNITY, UNITY_BONES, UPPER_CHEST, VRM1_BONES, VmcRig
+
+_POSE, _VALUE = struct.Struct(">7f"), struct.Struct(">f")
+_LARGEST, _LONGEST_NAME = 1000.0, 64
+_UNITY, _VRM1 = ({name.lower().encode(): n for n, name in enumerate(names)} for names in (UNITY_BONES, VRM1_BONES))
+_ROOT = len(UNITY_BONES)
+_ARMS, _FOREARMS = [*SHOULDERS, *ELBOWS], [*ELBOWS, *WRISTS]
+# What VRM's presets look like. Blink_L and Blink_R go by their ARKit meanings.
+_PRESETS: dict[str, dict[str, float]] = {
+    "blink": {"eyeBlink*": 1}, "eyeBlinkLeft": {"eyeBlinkLeft": 1}, "eyeBlinkRight": {"eyeBlinkRight": 1},
+    "lookUp": {"eyeLookUp*": 1}, "lookLeft": {"eyeLookOutLeft eyeLookInRight": 1},
+    "lookDown": {"eyeLookDown*": 1}, "lookRight": {"eyeLookInLeft eyeLookOutRight": 1},
+    "aa": {"jawOpen": 0.5, "mouthLowerDown*": 0.3, "mouthUpperUp*": 0.15},
+    "ih": {"jawOpen": 0.06, "mouthLowerDown*": 0.7, "mouthUpperUp*": 0.4, "mouthStretch*": 0.2},
+    "ee": {"jawOpen": 0.15, "mouthLowerDown*": 0.3, "mouthStretch*": 0.8},
+    "ou": {"jawOpen": 0.08, "mouthPucker": 0.9}, "oh": {"jawOpen": 0.3, "mouthFunnel": 0.75, "mouthPucker": 0.2},
+    "relaxed": {"mouthSmile*": 0.5}, "happy": {"mouthSmile*": 1, "cheekSquint*": 0.5, "eyeSquint*": 0.4},
+    "angry": {"browDown*": 0.95, "noseSneer*": 0.3}, "sad": {"mouthFrown*": 0.85, "browInnerUp": 0.7},
+    "surprised": {"browOuterUp* browInnerUp": 0.9, "eyeWide*": 0.9},
+}  # fmt: skip
+_SHAPES = np.array([sum(gain * marked(names) for names, gain in gains.items()) for gains in _PRESETS.values()])
+_LOOKS = marked("eyeLookUp* eyeLookDown* eyeLookIn* eyeLookOut*") > 0
+
+
+@lru_cache(maxsize=1024)
+def _slot(name: bytes) -> int | None:
+    """Its place among the ARKit weights and then the presets."""
+    text = name.decode("utf-8", "replace")
+    meaning = meaning_of(text) or ""
+    meaning = f"eyeB{meaning[1:]}" if meaning in ("blinkLeft", "blinkRight") else meaning
+    if meaning in _PRESETS and "eye" not in text.lower():
+        return len(ARKIT_NAMES) + list(_PRESETS).index(meaning)
+    return ARKIT_NAMES.index(meaning) if meaning in ARKIT_NAMES else None
+
+
+class VmcReader:
+    """A `model` is what the sender may have loaded. It is used only if the bones' places show that it has."""
+
+    linger_s, problem = 0.001, ""
+
+    def __init__(self, model: VmcRig | None = None) -> None:
+        self._model, self._numbers, self._tracking = model, _UNITY, True
+        self._poses, self._given = np.tile(np.eye(7)[-1], (_ROOT + 1, 1)), np.zeros(_ROOT + 1, bool)
+        self._pending = np.full(len(ARKIT_NAMES) + len(_PRESETS), np.nan, np.float32)
+        self._applied = self._pending.copy()
+
+    def take(self, datagram: bytes) -> bool:
+        return any([self._message(*message) for message in messages(datagram)])  # noqa: C419 (each must be read)
+
+    def newest(self) -> MocapSample | None:
+        if not (self._tracking and (self._given[:_ROOT].any() or np.isfinite(self._applied).any())):
+            return None
+        poses = self._poses * TO_UNITY
+        places, turns = poses[:, :3], Rotation.from_quat(poses[:, 3:]).as_matrix()
+        if model := self._model_in_use(places):
+            given = np.flatnonzero(self._given[:_ROOT])
+            turns[given] = model.parents[given] @ turns[given] @ model.rests[given].mT
+            places[HIPS] = model.floor[:3] @ np.append(places[HIPS], 1)
+        # A sender of the face alone leaves its arms in the T-pose.
+        bodily = np.abs(turns[_ARMS] - np.eye(3)).max() > 1e-4
+        turns[HIPS], turns[CHEST] = turns[_ROOT] @ turns[HIPS], turns[CHEST] @ turns[UPPER_CHEST]
+        rotations, weights = turns[: len(JOINTS)], self._weights()
+        looks = self._given[EYES].any() and not (weights[_LOOKS] > 0).any()
+        gaze = turns[EYES, :2, 2].mean(0) / math.sin(EYE_RAD) if looks else None
+        if not bodily:
+            return MocapSample(weights, in_room(rotations)[HEAD], gaze=gaze)
+        fingered = self._given[FINGER_BONES].any()
+        body = BodyPose(rotations, _finger_angles(turns[FINGER_BONES])) if fingered else BodyPose(rotations)
+        return MocapSample(weights, in_room(rotations)[HEAD], places[_ROOT] + turns[_ROOT] @ places[HIPS], body, gaze)
+
+    def _message(self, address: bytes, tags: bytes, arguments: bytes) -> bool:
+        if address == b"/VMC/Ext/Blend/Apply":
+            self._applied = self._pending.copy()
+            return True
+        if address == b"/VMC/Ext/OK" and tags.startswith(b"i"):
+            self._tracking = any(arguments[:4]) and (any(arguments[12:16]) or not tags.startswith(b"iiii"))
+            return not self._tracking
+        name, rest = split_text(arguments)
+        if address == b"/VMC/Ext/Blend/Val" and tags.startswith(b"sf") and len(rest) >= _VALUE.size:
+            (value,) = _VALUE.unpack_from(rest)
+            if len(name) <= _LONGEST_NAME and (slot := _slot(name)) is not None and math.isfinite(value):
+                self._pending[slot] = min(max(value, 0), 1)
+        elif tags.startswith(b"sfffffff") and len(rest) >= _POSE.size:
+            return self._pose(address, name.lower(), _POSE.unpack_from(rest))
+        return False
+
+    def _pose(self, address: bytes, name: bytes, pose: tuple[float, ...]) -> bool:
+        if name in _VRM1 and name not in _UNITY:  # a Metacarpal, after which Proximal is the second joint
+            self._numbers = _VRM1
+        bone = {b"/VMC/Ext/Bone/Pos": self._numbers.get(name), b"/VMC/Ext/Root/Pos": _ROOT}.get(address)
+        if bone is None or not (math.hypot(*pose) < _LARGEST and math.hypot(*pose[3:]) > 0.1):
+            return False
+        self._poses[bone], self._given[bone] = pose, True
+        return True
+
+    def _model_in_use(self, places: np.ndarray) -> VmcRig | None:
+        model, arms = self._model, places[_FOREARMS]
+        if model and np.abs(arms - model.places[_FOREARMS]).max() < 0.02 * np.abs(arms).max():
+            return model
+        if (np.abs(arms[:, 0]) < 0.7 * np.linalg.norm(arms, axis=1)).any():
+            self.problem = "its bones have rest rotations, as a VRM 1.0's may. Name the sender's VRM with --vmc-model."
+        return None
+
+    def _weights(self) -> np.ndarray:
+        """A sender lists every expression of its model, so the ARKit ones count only while some are in use."""
+        arkit, presets = self._applied[: len(ARKIT_NAMES)], self._applied[len(ARKIT_NAMES) :]
+        given = np.isfinite(presets)
+        if (arkit > 0).any() or not given.any():
+            return arkit
+        return np.where(_SHAPES[given].any(0), (presets[given] @ _SHAPES[given]).clip(0, 1), arkit)
+
+
+def _finger_angles(turns: np.ndarray) -> np.ndarray:
+    """For each joint's rotation in its parent's frame, (2, 5, 3, 3, 3)."""
+    for joint in (1, 2):
+        turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
+    points = np.zeros((2, 5, 4, 3))
+    points[:, :, 1:] = (turns @ FINGER_DIRECTIONS[:, :, None, :, None])[..., 0].cumsum(2)
+    return np.stack([finger_angles(np.r_[np.zeros((1, 3)), points[side].reshape(-1, 3)], side) for side in (0, 1)])

@@ -1,0 +1,1 @@
+"""MediaPipe's face, pose and hand networks, and the tracking around them."""

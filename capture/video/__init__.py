@@ -1,0 +1,1 @@
+"""Pictures from cameras, video files, streams and photos."""

@@ -1,0 +1,112 @@
+"""Cameras: finding one, and finding the same one again after it was unplugged."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import cv2
+
+from ...scene.errors import VisavisError
+from .live import Feed, LiveSource, Source
+
+ASKED_SIZE, ASKED_FPS = (1280, 720), 30  # a driver gives the nearest that it has
+PERMISSION_S = 60.0
+_BACKEND = {"win32": cv2.CAP_DSHOW, "darwin": cv2.CAP_AVFOUNDATION}.get(sys.platform, cv2.CAP_V4L2)
+
+
+@dataclass(frozen=True, slots=True)
+class CameraDevice:
+    index: int = field(compare=False)  # on Windows and macOS it shifts when another camera goes
+    name: str  # the model
+    path: str  # the system's own handle, which holds while the camera stays plugged in
+
+
+def list_cameras() -> list[CameraDevice]:
+    """The cameras that the system knows of, by index. None is switched on."""
+    from cv2_enumerate_cameras import enumerate_cameras  # on macOS this loads AVFoundation, which is slow
+
+    found = [CameraDevice(camera.index, camera.name, camera.path or "") for camera in enumerate_cameras(_BACKEND)]
+    return sorted(found, key=lambda camera: camera.index)
+
+
+def camera_feed(camera: CameraDevice) -> Feed:
+    """The pictures of `camera` until it fails; none if it cannot be opened."""
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    capture = cv2.VideoCapture(camera.index, _BACKEND)
+    cv2.utils.logging.setLogLevel(level)
+    try:
+        size = [(cv2.CAP_PROP_FRAME_WIDTH, ASKED_SIZE[0]), (cv2.CAP_PROP_FRAME_HEIGHT, ASKED_SIZE[1])]
+        # Uncompressed, USB 2 carries only 10 frames a second at this size.
+        mode = [*size, (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))]
+        rate = [(cv2.CAP_PROP_FPS, ASKED_FPS)]
+        # DirectShow forgets the format at any later setting. V4L2 lowers the rate to what the format before allows.
+        for setting, value in rate + mode if _BACKEND == cv2.CAP_DSHOW else mode + rate:
+            capture.set(setting, value)
+        while (image := capture.read()[1]) is not None:
+            yield cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    finally:
+        capture.release()
+
+
+def open_camera(
+    index: int | None,
+    lister: Callable[[], list[CameraDevice]] = list_cameras,
+    opener: Callable[[CameraDevice], Feed] = camera_feed,
+) -> Source:
+    """The camera at `index`, or with None the first that gives a picture."""
+    present = lister()
+    wanted = [camera for camera in present if index in (None, camera.index)]
+    label = "camera" if index is None else f"camera {index}"
+    if not present:
+        raise VisavisError(f"{label}: no camera found\nPlug one in, or give a video file or a stream's address.")
+    if not wanted:
+        raise VisavisError(f"{label}: not found\nThere is {', '.join(f'{c.index} ({c.name})' for c in present)}.")
+    if sys.platform == "darwin":
+        _await_permission(label)
+    for camera in wanted:
+        try:
+            reconnect = _Reconnection(camera.name, set(present) - {camera}, lister, opener)
+            return LiveSource(f"camera {camera.index} ({camera.name})", opener(camera), reconnect.feed)
+        except VisavisError:
+            continue
+    raise VisavisError(f"{label}: gives no picture\nAnother program may be using it, or this one may lack permission.")
+
+
+def _await_permission(label: str) -> None:
+    """OpenCV asks macOS too, but fails without waiting for the user's answer."""
+    import AVFoundation  # it comes with cv2-enumerate-cameras
+
+    answers, answered = list[bool](), threading.Event()
+
+    def take(granted: bool) -> None:
+        answers.append(granted)
+        answered.set()
+
+    # If the user has answered before, the system says so at once and shows nothing.
+    AVFoundation.AVCaptureDevice.requestAccessForMediaType_completionHandler_(AVFoundation.AVMediaTypeVideo, take)
+    if not (answered.wait(PERMISSION_S) and answers[0]):
+        advice = "Allow your terminal under System Settings, Privacy & Security, Camera."
+        raise VisavisError(f"{label}: macOS does not let this program use it\n{advice}")
+
+
+@dataclass(slots=True)
+class _Reconnection:
+    """Looks for a camera of the same model at any index, but not among those that were there beside it."""
+
+    model: str
+    others: set[CameraDevice]
+    lister: Callable[[], list[CameraDevice]]
+    opener: Callable[[CameraDevice], Feed]
+
+    def feed(self) -> Feed:
+        present = self.lister()
+        self.others &= set(present)  # ours may come back under the path of one that has gone
+        for camera in [camera for camera in present if camera.name == self.model and camera not in self.others]:
+            with closing(self.opener(camera)) as pictures:
+                if (first := next(pictures, None)) is not None:
+                    self.others = set(present) - {camera}
+                    yield first
+                    yield from pictures
+                    return

@@ -1,0 +1,1 @@
+"""From headset cameras' pictures to a face latent."""

@@ -1,0 +1,160 @@
+"""Reads a headset's pictures, each beside a picture of the wearer at rest from the same camera."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ...scene.face.landmarks import EYE_CORNERS
+from ..engine import load_graph
+
+# The right eye's picture and geometry are mirrored, so that one network reads both eyes.
+MIRRORS = np.array([[1, 1, 1], [-1, 1, 1], [1, 1, 1]], np.float32)
+CORNERS = np.array([*EYE_CORNERS, (291, 61)])  # the two landmarks that each camera's placement is measured from
+# A placement is a (4, 2) matrix, from points near the local frame's origin and a one, to the picture, which spans -1
+# to 1 with y down; and then the reciprocal of the camera's distance.
+PLACEMENT_SIZE = 9
+_KEPT, _FIRST_STEP_S, _LONGEST_STEP_S = 64, 0.03, 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class ReaderShape:
+    """The sizes of the network for one kind of camera."""
+
+    name: str
+    side_px: int
+    readings: int
+
+
+EYE, MOUTH = ReaderShape("eye", 48, 12), ReaderShape("mouth", 64, 20)
+READERS = (EYE, EYE, MOUTH)
+MOUTH_CAMERA, FEATURES = 2, 192
+# An eye's readings begin with how shut it is, its gaze outwards and upwards, and its blink weight.
+SHUT, GAZE_PER_DEG = 4.0, 1 / 7
+
+
+def local_frame(landmarks: np.ndarray, camera: int) -> tuple[np.ndarray, float]:
+    """The origin, (3,), and unit of length that a placement is given in, from resting landmarks, (478, 3)."""
+    corners = landmarks[CORNERS[camera]] * MIRRORS[camera]
+    return corners.mean(0), float(np.linalg.norm(corners[0] - corners[1]))
+
+
+def toward_camera(placement: np.ndarray) -> np.ndarray:
+    """The unit vector, (3,), that a placement does not show."""
+    axis = np.cross(placement[1:6:2], placement[0:6:2])
+    return axis / max(float(np.linalg.norm(axis)), 1e-6)
+
+
+PICTURE_PX = tuple(2 * reader.side_px for reader in READERS)  # halving them evens out what a crop would alias
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CameraReading:
+    """One picture, and what the network says of it alone. A right eye's is mirrored."""
+
+    picture: np.ndarray  # uint8, at the size that the network reads
+    features: np.ndarray
+    alone: np.ndarray  # readings, with nothing known of the wearer
+    placement: np.ndarray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HeadsetReading:
+    now: CameraReading
+    rest: CameraReading
+    values: np.ndarray
+    log_spread: np.ndarray
+
+
+Readings = Sequence[HeadsetReading | None]  # one for each camera
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fitting:
+    """What the guided calibration learnt of one camera."""
+
+    rest: np.ndarray  # a picture, as the camera gave it
+    correction: np.ndarray  # (readings, readings)
+
+
+def observed(said: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
+    """P's input. Each camera has `said` its readings, their log spreads and any features, or is not `present`.
+
+    The mouth's features come last, since only an adapted P takes them. The eyes' were found to add nothing.
+    """
+    read = []
+    for camera, (reader, row) in enumerate(zip(READERS, said, strict=True)):
+        count, working = reader.readings, present[..., camera, None]
+        read += [row[..., :count] * working, (0.5 * row[..., count : 2 * count] + 1) * working]
+    return np.concatenate([*read, 1 - present, row[..., 2 * count :] * working], -1, dtype=np.float32)
+
+
+class RestFinder:
+    """With no calibration, the resting face is the most ordinary of those seen so far."""
+
+    def __init__(self, is_eye: bool) -> None:
+        self.rest: CameraReading | None = None
+        self._is_eye, self._glimpses = is_eye, list[CameraReading]()
+        self._step_s, self._last_s = _FIRST_STEP_S, -np.inf
+
+    def offer(self, time_s: float, glimpse: CameraReading) -> None:
+        if 0 <= time_s - self._last_s < self._step_s:
+            return
+        self._last_s = time_s
+        if len(self._glimpses) == _KEPT:  # so that those kept span ever more time, up to a few minutes
+            self._glimpses, self._step_s = self._glimpses[::2], min(2 * self._step_s, _LONGEST_STEP_S)
+        self._glimpses.append(glimpse)
+        alone = np.array([each.alone for each in (*self._glimpses, self.rest or glimpse)])
+        if self._is_eye:  # from an unknown angle only the habit of looking ahead tells where ahead is
+            usual = np.median(alone[alone[:, 0] <= np.median(alone[:, 0]) + 0.5], 0)
+            oddness = np.linalg.norm(alone - usual, axis=1) + 0.3 * np.linalg.norm(alone, axis=1)
+        else:
+            oddness = np.linalg.norm(alone, axis=1)
+        if self.rest is None or oddness.min() < 0.85 * oddness[-1] - 0.05:
+            self.rest = self._glimpses[int(oddness[:-1].argmin())]
+
+
+class HeadsetReader:
+    """For one wearer's pictures, in order. It knows no avatar."""
+
+    def __init__(self, weights_folder: Path | None = None) -> None:
+        graphs = {reader: load_graph(f"headset_{reader.name}", folder=weights_folder) for reader in (EYE, MOUTH)}
+        self._graphs = [graphs[reader] for reader in READERS]
+        self._finders = [RestFinder(reader is EYE) for reader in READERS]
+        self._fitted: list[tuple[CameraReading, np.ndarray] | None] = [None] * len(READERS)
+
+    def use(self, camera: int, fitting: Fitting | None) -> None:
+        """Take the resting face from a calibration; or with None, forget it and find it again from what comes."""
+        self._finders[camera] = RestFinder(READERS[camera] is EYE)
+        self._fitted[camera] = (self.glimpse(camera, fitting.rest), fitting.correction) if fitting else None
+
+    def read(self, time_s: float, pictures: Sequence[np.ndarray | None]) -> Readings:
+        """`pictures` are PICTURE_PX square. One that is blank, as from a dead lamp, counts as none."""
+        return [
+            None if picture is None or cv2.meanStdDev(picture)[1].item() < 2.5 else self._read(time_s, camera, picture)
+            for camera, picture in enumerate(pictures)
+        ]
+
+    def glimpse(self, camera: int, picture: np.ndarray) -> CameraReading:
+        return self.compare(camera, picture, None).now
+
+    def compare(self, camera: int, picture: np.ndarray, rest: CameraReading | None) -> HeadsetReading:
+        """The network's own reading, with no correction. With no `rest`, the picture is its own."""
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        picture = cv2.flip(picture, 1) if camera == 1 else picture
+        known = rest.features if rest else np.zeros(FEATURES, np.float32)
+        said = self._graphs[camera].run(pictures=picture[None].astype(np.float32), rest=known[None])
+        values, log_spread, alone, placement, features = (each[0] for each in said)
+        now = CameraReading(picture, features, alone, placement)
+        return HeadsetReading(now, rest or now, values if rest else 0 * values, log_spread)
+
+    def _read(self, time_s: float, camera: int, picture: np.ndarray) -> HeadsetReading:
+        if fitted := self._fitted[camera]:
+            raw = self.compare(camera, picture, fitted[0])
+            return HeadsetReading(raw.now, raw.rest, raw.values @ fitted[1], raw.log_spread)
+        finder = self._finders[camera]
+        reading = self.compare(camera, picture, finder.rest or self.glimpse(camera, picture))
+        finder.offer(time_s, reading.now)
+        return reading

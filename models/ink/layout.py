@@ -1,0 +1,262 @@
+"""Lays out handwriting: measures a line, sets glyphs side by side, evens lines, and replaces words."""
+
+import itertools
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from .letters import ALPHABET, LETTERS_AND_DIGITS, size_of
+from .planar import Drawing, Stroke, bounds, distances, resampled
+from .reader import Line, ReadCharacter, Word, text_of
+
+SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
+
+MOST_CHARACTERS = 2_000
+LINE_PITCH = 2.0
+_LEVELS = np.linspace(-1.2, 0.6, 19)
+_BESIDE_MARK = 0.06
+_OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
+
+_WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
+_LOOK_ALIKES = set("oO0lI1")  # of circles and lines
+
+
+def letters_of(line: Line) -> list[ReadCharacter]:
+    """Its letters and digits. The other measures need at least one."""
+    return [each for word in line for each in word if each.ink and each.text in LETTERS_AND_DIGITS]
+
+
+def capital_height(line: Line) -> float:
+    letters = letters_of(line)
+    return size_of([each.ink for each in letters], [each.text for each in letters])
+
+
+def letter_gaps(line: Line) -> list[float]:
+    """Between neighbours in a word, in heights of a capital."""
+    pairs = [pair for word in line for pair in itertools.pairwise(letters_of([word]))]
+    size = capital_height(line) if pairs else 1
+    return [(bounds(second.ink)[0][0] - bounds(first.ink)[1][0]) / size for first, second in pairs]
+
+
+def baseline(line: Line) -> tuple[float, float]:
+    """Its slope, and its y at x = 0."""
+    letters, size = letters_of(line), capital_height(line)
+    sitting = [each for each in letters if each.text in SITTING]
+    x, y = np.array([bounds(each.ink)[1] for each in sitting or letters], float).T
+    slope = (x - x.mean()) @ (y - y.mean()) / (np.square(x - x.mean()).sum() + 4 * size**2)
+    return float(slope), float(np.median(y - slope * x)) - (0 if sitting else 0.4 * size)
+
+
+def wrapped(text: str, columns: int) -> list[str]:
+    """The lines of `text`, or an error if it cannot be written."""
+    if len(text) > MOST_CHARACTERS:
+        raise VisavisError(
+            f"the text has {len(text):,} characters, and at most {MOST_CHARACTERS:,} are written at a time"
+        )
+    if unknown := [each for each in unicodedata.normalize("NFC", text) if each not in ALPHABET + "\t\r\n"]:
+        names = [f"U+{ord(each):04X} {unicodedata.name(each, '')}".strip() for each in dict.fromkeys(unknown)]
+        shown = [f"{each!r} ({name})" for each, name in zip(dict.fromkeys(unknown), names, strict=True)]
+        more = f" and {len(shown) - 3} more" if len(shown) > 3 else ""
+        raise VisavisError(f"cannot write {', '.join(shown[:3])}{more}: only printable ASCII can be written")
+    wrapper = textwrap.TextWrapper(max(columns, 1), tabsize=4, break_on_hyphens=False)
+    return [line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph) or [""]]
+
+
+def space_width(gap: float) -> float:
+    return 0.5 + gap
+
+
+def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
+    """`glyphs`, one for each character but the spaces, moved along from x = 0 until their ink is `gap` apart."""
+    placed, rest = [], iter(glyphs)
+    edge, end, previous = np.zeros(len(_LEVELS)), -gap, " "
+    for character in text:
+        if character == " ":
+            end += space_width(gap)
+        else:
+            glyph = next(rest)
+            x, y = np.concatenate(glyph).T
+            # Ink at other heights counts too, as if it stood further off; and a thin glyph needs more room.
+            back = 1.5 * np.maximum(np.abs(y - _LEVELS[:, None]) - 0.08, 0) - 0.08 * (np.ptp(x) < 0.2)
+            if (previous + character).isalnum():
+                shift = max((edge - (x + back).min(1)).max() + gap, end - x.min() - _OVERHANG)
+            else:
+                shift = end - x.min() + gap + _BESIDE_MARK * (previous != " ") * (1 + (previous == character))
+            placed.append([np.add(stroke, [shift, 0]) for stroke in glyph])
+            edge, end = (x - back).max(1) + shift, max(end, x.max() + shift)
+        previous = character
+    return placed
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """A change to a drawing, in its own units. Strokes that it does not name stay as they are."""
+
+    removed: list[int] = field(default_factory=list)
+    added: Drawing = field(default_factory=list)
+    like: list[int] = field(default_factory=list)  # for each added stroke, the old one whose pen it is in
+    moved: dict[int, np.ndarray] = field(default_factory=dict)  # a step for the whole stroke, or for each point
+
+
+def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
+    """The line cut into runs of characters, with `new` for whole words that read as `old` and None for the rest."""
+    characters = [each for word in line for each in (*word, None)]
+    pattern = rf"(?<![a-z0-9]){re.escape(' '.join(old.split()))}(?![a-z0-9])"
+    cuts = [0, *(cut for match in re.finditer(pattern, text_of([line]), re.IGNORECASE) for cut in match.span())]
+    runs = [list(filter(None, characters[start:end])) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+    inked = [number for number, run in enumerate(runs) if any(each.strokes for each in run)]
+    return [runs[number] for number in inked], [new if number % 2 else None for number in inked]
+
+
+def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequence[Drawing], gap: float) -> None:
+    """Add a line's changes to `edit`. Each word has its new text, which `glyphs` spell, or None to keep its ink."""
+    size, (slope, level), rest = capital_height(words), baseline(words), iter(glyphs)
+    gap = float(np.clip(np.median(letter_gaps(words) or [0]), gap, _WIDEST_GAP))  # a thick pen needs its room
+    boxes = [bounds(_ink(word)) for word in words]
+    push = 0.0  # how far the rest of the line has moved along
+    for word, text, (low, high), after in zip(words, texts, boxes, [*boxes[1:], None], strict=True):
+        own = [index for each in word for index in each.strokes]
+        space = after[0][0] - high[0] if after else 0.0
+        if text is None:
+            edit.moved.update(dict.fromkeys(own if push else [], np.array([push, slope * push])))
+        elif text:
+            chosen = list(itertools.islice(rest, len(text.replace(" ", ""))))
+            strokes = [
+                stroke * size + [low[0] + push, level] for glyph in set_line(text, chosen, gap) for stroke in glyph
+            ]
+            for stroke in strokes:
+                stroke[:, 1] += slope * stroke[:, 0]
+            edit.added.extend(strokes)
+            edit.like.extend(pen for pen, glyph in zip(_pens(word, len(chosen)), chosen, strict=True) for _ in glyph)
+            push = float(bounds(strokes)[1][0] - high[0])
+        else:
+            push -= float(high[0] - low[0] + (space if space > 0.4 * size else 0))
+        edit.removed.extend([] if text is None else own)
+
+
+def stands_alone(word: Word, page: Drawing) -> bool:
+    """Whether its strokes are all its own, and it has no part in another's."""
+    return sum(map(len, _ink(word))) == sum(len(page[index]) for each in word for index in each.strokes)
+
+
+def writing_of(line: Line) -> list[Line]:
+    """The runs of words between a line's drawings and columns. Unlike a drawing's parts, letters stand in a row."""
+    size = capital_height(line)
+
+    def drawn(word: Word) -> bool:
+        height = np.ptp(np.concatenate(_ink(word))[:, 1]) / size
+        intricate = sum(len(each.strokes) for each in word) > 4 * len(word)
+        return height > 3 or intricate or (len(word) == 1 and height > 1.4 and not word[0].sure)
+
+    runs, end = list[Line](), -np.inf
+    for word in line:
+        low, high = bounds(_ink(word))
+        if not drawn(word):
+            runs += [[]] if low[0] - end > _COLUMN_GAP * size else []
+            runs[-1].append(word)
+        end = high[0] if runs and runs[-1][-1] is word else -np.inf
+    letters = letters_of(line := [word for run in runs for word in run])
+    if len(letters) < 2 or len({each.text for each in letters} - _LOOK_ALIKES) < 2:
+        return []
+    boxes = np.array([bounds(each.ink) for word in line for each in word if each.ink])
+    width, height = np.ptp(boxes.reshape(-1, 2), axis=0)
+    in_a_row = np.ptp(boxes[..., 0], axis=1).sum() < 1.15 * width and len(letters) > 0.6 * len(boxes)
+    clear = np.mean([each.confidence for each in letters]) > (0.5 if len(letters) > 2 else 0.9) and width > height
+    long = len(letters) > 5 and width > 3 * height
+    return [run for run in runs if letters_of(run)] if in_a_row and (clear or long) else []
+
+
+def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:
+    """Whether it must stay where it is, because other ink belongs with it: an underline, a box or a stray dot.
+
+    `others` are points of all that is not writing, and `middles` has one for each stroke of the page, both (n, 2).
+    """
+    (low, high), size = bounds([stroke for word in line for stroke in _ink(word)]), capital_height(line)
+    x, y = np.delete(middles, [index for word in line for each in word for index in each.strokes], axis=0).T
+    rise = (np.polyval(baseline(line), x) - y) / size
+    among = (low[0] < x) & (x < high[0]) & (rise > -0.4) & (rise < 1)
+    return bool(among.any() or ((others > low - 0.3 * size) & (others < high + 0.3 * size)).all(axis=1).any())
+
+
+def smoothed_in_place(line: Line, page: Drawing) -> dict[int, Stroke]:
+    reach = _SMOOTHING * capital_height(line)
+    return {index: _smoothed(page[index], reach) for word in line for each in word for index in each.strokes}
+
+
+def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.ndarray]) -> None:
+    """Move with each word the small marks among it that were not read. `strays` are their middles, by index."""
+    size, middles = capital_height(words), np.reshape([*strays.values()], (-1, 2))
+    for word in words:
+        if (first := next(index for each in word for index in each.strokes)) in edit.moved:
+            low, high = bounds(_ink(word))
+            near = ((middles > low - (0.1 * size, size)) & (middles < high + np.array([0.1, 0.5]) * size)).all(axis=1)
+            for index in itertools.compress(strays, near):
+                if np.ptp(page[index], axis=0).max() < size:
+                    edit.moved[index] = edit.moved[first]
+
+
+def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> dict[int, Stroke]:
+    """The line's own strokes: level, smooth, even from word to word, more slanted by `lean`, and widened.
+
+    A word moves as a whole and by little, so a misreading cannot change what it says.
+    """
+    size, (slope, level) = capital_height(line), baseline(line)
+    middle = np.mean(bounds([stroke for word in line for stroke in _ink(word)]), axis=0)[0]
+    pivot, turn = np.array([middle, level + slope * middle]), np.array([[1, -slope], [slope, 1]]) / np.hypot(1, slope)
+    words = [[replace(each, ink=[(part - pivot) @ turn for part in each.ink]) for each in word] for word in line]
+    edges = np.array([bounds(_ink(word)) for word in words])[..., 0]
+    gaps = edges[1:, 0] - edges[:-1, 1]
+    spaces = gaps > 0.4 * size
+    usual = np.median(gaps[spaces]) if spaces.any() else 0
+    pushes = np.where(spaces, np.clip(usual, 0.8 * gaps, 1.3 * gaps) - gaps, 0)
+    smooth, placed, push = smoothed_in_place(line, page), {}, 0.0
+    for word, (left, right), more in zip(words, edges, [*pushes, 0], strict=True):
+        sure, scale, floor = [each for each in letters_of([word]) if each.sure], 1.0, 0.0
+        if len(sure) > 2:
+            scale = float(np.clip((size / capital_height([sure])) ** 0.5, 0.9, 1.1))
+        if len(sitting := [bounds(each.ink)[1][1] for each in sure if each.text in SITTING]) > 1:
+            floor = float(np.clip(np.median(sitting), -0.25 * size, 0.25 * size))
+        for index in (index for each in word for index in each.strokes):
+            stroke = (smooth[index] - pivot) @ turn - (left, floor)
+            placed[index] = scale * stroke @ [[widen, 0], [lean, 1]] + (left + push, 0) + pivot
+        push += more + (scale * widen - 1) * (right - left)
+    return placed
+
+
+def add_within(edit: Edit, page: Drawing, placed: dict[int, Stroke], change: Edit) -> None:
+    """Add a line's `placed` strokes, and a `change` to them, shrunk if they would reach past its old end."""
+    kept = {index: new + change.moved.get(index, 0) for index, new in placed.items() if index not in change.removed}
+    (start, end), (low, high) = bounds([page[index] for index in placed]), bounds([*kept.values(), *change.added])
+    scale = min((end - start)[0] / ((high - low)[0] or 1), 1) or 1
+    source = np.array([low[0], (low + high)[1] / 2])
+    shift = np.array([start[0], source[1]]) - scale * source
+    edit.moved.update({index: scale * new + shift - page[index] for index, new in kept.items()})
+    edit.added.extend(scale * new + shift for new in change.added)
+    edit.removed.extend(change.removed)
+    edit.like.extend(change.like)
+
+
+def _smoothed(stroke: Stroke, reach: float) -> Stroke:
+    """Its points and its ends stay, so each keeps its width and its time."""
+    along = distances(stroke)
+    if not 4 * reach < along[-1] < 2000 * reach:
+        return stroke
+    count = int(2 * along[-1] / reach)
+    dense = np.pad(resampled(stroke, count), ((6, 6), (0, 0)), "reflect", reflect_type="odd")
+    bell, stops = np.exp(-(np.arange(-6, 7) ** 2) / 8), np.linspace(0, along[-1], count)
+    return np.column_stack([np.interp(along, stops, np.convolve(axis, bell / bell.sum(), "valid")) for axis in dense.T])
+
+
+def _ink(word: Word) -> Drawing:
+    return [stroke for each in word for stroke in each.ink]
+
+
+def _pens(word: Word, count: int) -> list[int]:
+    """An old stroke for each of `count` new characters, so that a word in several colours stays so."""
+    firsts = [each.strokes[0] for each in word if each.strokes]
+    return [firsts[index * len(firsts) // count] for index in range(count)]

@@ -1,0 +1,1 @@
+"""Draws enrolled and rigged avatars."""

@@ -1,0 +1,233 @@
+"""Draws one enrolled avatar: plainly, with a smooth outline, with its mesh as lines, or as its texture."""
+
+from functools import cached_property
+
+import numpy as np
+from OpenGL import GL
+
+from ...scene.avatar import Look, Surface
+from ...scene.body.figure import CLOTH_LIGHT, Figure
+from ...scene.body.resting import resting_body, view_direction
+from ...scene.body.skeleton import BodyPose
+from ...scene.camera import Camera
+from ...scene.mesh import smoothstep
+from ...scene.pose import RigidPose
+from ..gl.objects import Mesh, Program, Sampled, Texture, release_all
+from ..gl.outline import draw_smooth_lines
+from ..gl.tables import FrameData
+from .detail import Detail
+from .lod import faces_at, morphs_of
+from .posing import CpuPosed, GpuPosed, posing_source
+
+BACKGROUND = (0.36, 0.38, 0.42, 1.0)
+NO_GLINT = (0.0, 0.0, 0.0)
+_LAMP = np.array([0.25, 0.45, 0])  # from the viewer's direction
+_DRY = 9.0  # in place of a cornea's normal
+
+_VERTEX = f"""
+layout(location = 5) in vec4 surface;  // the texel, then x and y of the cornea's normal
+layout(location = 6) in vec4 cloth;
+layout(location = 7) in vec3 from_orbit;
+layout(location = 8) in vec2 orbit_radii;
+uniform mat4 clip;
+uniform vec3 eye;
+centroid out vec4 spot, lit;
+const vec4 LIGHT = vec4{CLOTH_LIGHT};
+vec3 held(vec3 offset) {{
+    vec3 arm = from_orbit + offset;
+    float reach = max(length(arm), 1e-6);
+    return offset + arm * (min(max(reach, orbit_radii.x), orbit_radii.y) / reach - 1.0);
+}}
+void main() {{
+    vec3 position, normal;
+    pose(position, normal);
+    gl_Position = clip * vec4(position, 1.0);
+    spot = surface;
+    vec3 facing = normal / max(length(normal), 1e-6);
+    float light = (LIGHT.x + LIGHT.y * max(dot(facing, normalize(eye - position)), 0.0)) * (1.0 + LIGHT.z * facing.y);
+    lit = vec4((cloth.rgb + LIGHT.w) * light - LIGHT.w, cloth.a);
+}}
+"""
+_FRAGMENT = """
+centroid in vec4 spot, lit;
+uniform sampler2D base, detail;
+uniform vec3 glint;  // x and y of the normal that reflects the lamp, and its brightness
+out vec4 colour;
+void main() {
+    // The bias keeps a face sharp where the nearest mipmap would be smaller than its picture.
+    vec3 rgb = texture(base, spot.xy, -1.0).rgb + 2.0 * (texture(detail, spot.xy).rgb - 128.0 / 255.0);
+    vec2 off = spot.zw - glint.xy;
+    rgb += glint.z * clamp(1.25 - 62.5 * dot(off, off), 0.0, 1.0);
+    colour = vec4(mix(lit.rgb, rgb, lit.a), 1.0);
+}
+"""
+
+_LINE_VERTEX = """
+layout(location = 0) in vec3 position;
+uniform mat4 clip;
+void main() { gl_Position = clip * vec4(position, 1.0); }
+"""
+_LINE_FRAGMENT = """
+out vec4 colour;
+void main() { colour = vec4(0.55, 0.95, 1.0, 0.35); }
+"""
+_CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
+
+
+class AvatarProgram(Program):
+    """Compiling is slow in software, so many renderers can borrow one."""
+
+    def __init__(self, on_gpu: bool = False) -> None:
+        super().__init__(posing_source(on_gpu) + _VERTEX, _FRAGMENT)
+
+    def aim(self, camera: Camera) -> None:
+        """For all who are drawn next."""
+        self.use(clip=camera.clip_matrix(), eye=camera.pose.position)
+
+
+def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:
+    """A catchlight for views that were never filmed. In the others the texture holds the real one."""
+    least, _, most = look.decoder["view_range"]
+    unfilmed = np.hypot(*view[:2] - np.minimum(np.maximum(view[:2], least), most))
+    halfway = view + (view + _LAMP) / np.linalg.norm(view + _LAMP)
+    x, y, _ = halfway / np.linalg.norm(halfway)
+    return x, y, 0.7 * float(smoothstep(0.03, 0.25, unfilmed))
+
+
+class _Renderer:
+    posed: CpuPosed | GpuPosed
+    _detail: Sampled
+
+    def __init__(self, look: Look, program: AvatarProgram) -> None:
+        self._look, self._program, self._base = look, program, Texture(look.texture, mipmaps=True)
+        self.glint = NO_GLINT
+
+    def draw_posed(self) -> None:
+        """Into the current target, as the program was last aimed."""
+        self._program.use(base=self._base, detail=self._detail, glint=self.glint, **self.posed.uniforms())
+        GL.glEnable(GL.GL_CULL_FACE)
+        self.posed.mesh.draw()
+        GL.glDisable(GL.GL_CULL_FACE)
+
+
+class AvatarRenderer(_Renderer):
+    """Draws surfaces that the CPU has decoded."""
+
+    posed: CpuPosed
+    _detail: Texture
+
+    def __init__(self, look: Look, borrowed: AvatarProgram | None = None) -> None:
+        super().__init__(look, borrowed or AvatarProgram())
+        self._borrowed, self._parts = borrowed, dict[float, CpuPosed]()
+        self._detail = Texture(np.full((1, 1, 3), 128, np.uint8))
+
+    def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
+        """Pose it, and draw it into the current target. With no `body`, it rests."""
+        self.pose(self._look.figure.bone_moves(body or resting_body(head, 0), head), head.matrix()[:3], surface)
+        self.glint = glint_of(self._look, view_direction(head, camera))
+        self._program.aim(camera)
+        self.draw_posed()
+
+    def pose(self, moves: np.ndarray, head: np.ndarray, surface: Surface | None, lowest_m: float = -np.inf) -> None:
+        """As `CpuPosed.pose`. It leaves out the body's triangles that lie below `lowest_m` in the bind pose."""
+        look, rest = self._look, self._look.decoder["mesh_rest"]
+        if lowest_m not in self._parts:
+            figure = _joined(look, lowest_m)
+            self._parts[lowest_m] = CpuPosed(figure, *_attributes(look, figure)[:2])
+        self.posed = self._parts[lowest_m]
+        self.posed.pose(moves, head, slice(len(rest)), (surface.vertices if surface else rest) - rest)
+        if surface:
+            self._detail.write(surface.detail)
+
+    def release(self) -> None:
+        release_all(self._base, self._detail, *self._parts.values(), None if self._borrowed else self._program)
+
+
+class GpuAvatarRenderer(_Renderer):
+    """Holds all of a look's heavy weights on the GPU. A `DetailDecoder` fills its `detail`."""
+
+    posed: GpuPosed
+
+    def __init__(self, look: Look, program: AvatarProgram, sheet: FrameData) -> None:
+        super().__init__(look, program)
+        figure, morphs = look.figure, morphs_of(look)
+        moved = np.flatnonzero(morphs.any(axis=(0, 2)) | (look.decoder["orbit_radii"][:, 0] > 0))
+        self.posed = GpuPosed(figure, moved, morphs[:, moved], sheet, *_attributes(look, figure))
+        self.detail, self._level = Detail(look), -1
+
+    def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:
+        self.posed.pose(moves, head, code)
+        if level != self._level:
+            self._level, self._detail = level, self.detail.levels[level]
+            self.posed.mesh.write_faces(faces_at(self._look, level))
+
+    def release(self) -> None:
+        release_all(self._base, self.posed, self.detail)
+
+
+def _joined(look: Look, lowest_m: float) -> Figure:
+    """The bust and the body above `lowest_m` as one mesh. The bust's vertices keep their numbers."""
+    figure, bust = look.figure, len(look.uvs)
+    faces = np.concatenate([look.faces, figure.faces[figure.vertices[figure.faces, 1].max(1) > lowest_m]])
+    used, index = np.unique(np.r_[:bust, faces.ravel()], return_inverse=True)
+    return figure.part(used, index[bust:].reshape(-1, 3))
+
+
+def _attributes(look: Look, figure: Figure) -> tuple[np.ndarray, ...]:
+    """The vertex shader's own, in order. Only a GPU needs the last two."""
+    arms, radii = look.decoder["mesh_rest"] - look.decoder["orbit_centres"], look.decoder["orbit_radii"]
+    bulged = arms * (2, 2, 1)  # a cornea is rounder than its eyeball
+    corneas = bulged[:, :2] / np.linalg.norm(bulged, axis=1, keepdims=True).clip(1e-9)
+    surface = np.c_[look.uvs, np.where(radii[:, :1] == radii[:, 1:], corneas, _DRY)]
+    surface, arms, radii = (np.pad(a, ((0, len(figure.vertices) - len(a)), (0, 0))) for a in (surface, arms, radii))
+    surface[len(look.uvs) :, 2:] = _DRY
+    return surface, figure.colours / 255, arms, radii
+
+
+class InspectingRenderer(AvatarRenderer):
+    """The extra parts are made on first use, so that plain drawing starts no later."""
+
+    def draw_outlined(self, camera: Camera) -> None:
+        """The posed avatar, anti-aliased without multisampling."""
+        self.draw_posed()
+        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
+        clip = camera.clip_matrix().astype(np.float32)
+        x, y, _, w = clip[:, :3] @ self.posed.positions.T + clip[:, 3:]
+        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
+        draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+
+    def draw_wireframe(self, camera: Camera) -> None:
+        """The posed avatar, with the edges of its visible triangles."""
+        GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
+        GL.glPolygonOffset(1, 1)
+        self.draw_posed()
+        GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
+        self._lines.use(clip=camera.clip_matrix())
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
+        GL.glEnable(GL.GL_CULL_FACE)
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
+        self.posed.mesh.draw()
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
+        GL.glDisable(GL.GL_CULL_FACE)
+        GL.glDisable(GL.GL_BLEND)
+
+    def draw_atlas(self, size: tuple[int, int]) -> None:
+        """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
+        clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
+        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
+        self._square.draw()
+
+    def release(self) -> None:
+        super().release()
+        for part in vars(self).keys() & {"_lines", "_square"}:
+            vars(self).pop(part).release()
+
+    @cached_property
+    def _lines(self) -> Program:
+        return Program(_LINE_VERTEX, _LINE_FRAGMENT)
+
+    @cached_property
+    def _square(self) -> Mesh:
+        faces, unposed = np.array([[0, 1, 2], [0, 2, 3]]), (2 * _CORNERS - 1, _CORNERS, None, None, None)
+        return Mesh(faces, *unposed, _CORNERS[:, :2], np.ones((4, 4)))

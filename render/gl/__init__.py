@@ -1,0 +1,1 @@
+"""OpenGL's contexts, objects and offscreen pictures."""

@@ -1,0 +1,1 @@
+"""Draws strokes and the board."""

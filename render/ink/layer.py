@@ -1,0 +1,229 @@
+"""A cached picture of ink with its depth, the shaders that lay it over a scene, and the board's paper."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from OpenGL import GL
+
+from ...scene.camera import FAR_M, NEAR_M, Camera
+from ...scene.ink.stroke import Colour
+from ..gl.objects import Mesh, Program, Target, Texture
+
+NOWHERE = np.array([2**20, 2**20, 0, 0])
+
+_STROKE_VERTEX = f"""
+layout(location = 0) in vec4 start;  // a point and its radius, which is negative for the corner of a triangle
+layout(location = 1) in vec4 end;
+layout(location = 2) in vec4 after;  // the next point; then 1 if a pill comes before, plus 2 if one comes after
+layout(location = 3) in vec4 paint;
+uniform mat4 clip;
+uniform vec4 lens;  // half the picture, the focal length, and whether to give depth some slack
+noperspective out vec2 place;
+flat out vec3 pill;
+flat out vec4 tint, joints;
+const float near = {NEAR_M}, far = {FAR_M};
+void main() {{
+    vec4 a = clip * vec4(start.xyz, 1.0), b = clip * vec4(end.xyz, 1.0), first = a;
+    bool behind = max(a.w, b.w) < near;
+    if (a.w < near) a = mix(a, b, (near - a.w) / (b.w - a.w));
+    if (b.w < near) b = mix(b, first, (near - b.w) / (first.w - b.w));
+    vec2 from = a.xy / a.w * lens.xy, step = b.xy / b.w * lens.xy - from;
+    vec2 radii = clamp(vec2(start.w / a.w, end.w / b.w) * lens.z, 0.5, 2000.0);
+    float span = length(step), reach = start.w < 0.0 ? 0.0 : max(radii.x, radii.y) + 0.6;
+    vec2 along = span > 1e-3 ? step / span : vec2(1.0, 0.0);
+    bool last = (gl_VertexID & 2) != 0;
+    place = vec2(last ? span + reach : -reach, (gl_VertexID & 1) != 0 ? reach : -reach);
+    float depth = max((last ? b.w : a.w) * (1.0 - 0.006 * lens.w) - 4.0 * lens.w * max(start.w, 0.0), near * 1.001);
+    vec2 pixel = from + along * place.x + vec2(-along.y, along.x) * place.y;
+    gl_Position = vec4(pixel / lens.xy, behind ? 2.0 : (far + near - 2.0 * far * near / depth) / (far - near), 1.0);
+    vec4 c = clip * vec4(after.xyz, 1.0);
+    vec2 onward = c.xy / max(c.w, near) * lens.xy - from - step;
+    onward = length(onward) > 1e-3 ? onward : vec2(1.0, 0.0);
+    joints = vec4(dot(onward, along), along.x * onward.y - along.y * onward.x, mod(after.w, 2.0), after.w - 1.5);
+    pill = vec3(max(span, 1e-3), radii);
+    tint = vec4(paint.rgb, 1.0) * paint.a;
+}}
+"""
+_STROKE_FRAGMENT = """
+noperspective in vec2 place;
+flat in vec3 pill;
+flat in vec4 tint, joints;
+out vec4 colour;
+void main() {
+    float along = clamp(place.x, 0.0, pill.x);
+    float cover = mix(pill.y, pill.z, along / pill.x) + 0.5 - length(place - vec2(along, 0.0));
+    // A soft edge belongs to one pill alone, or each joint would show as a bead.
+    bool doubled = place.x < 0.0 ? joints.z > 0.5 : place.x > pill.x && joints.w > 0.0
+        && dot(place - vec2(pill.x, 0.0), joints.xy) > 0.0;
+    if (cover <= 0.0 || (cover < 1.0 && doubled)) discard;
+    colour = tint * min(cover, 1.0);
+}
+"""
+_LAY_VERTEX = """
+layout(location = 0) in vec2 corner;
+uniform vec4 part;
+noperspective out vec2 pixel;
+uniform vec2 size;
+void main() {
+    pixel = mix(part.xy, part.zw, corner);
+    gl_Position = vec4(2.0 * pixel / size - 1.0, 0.0, 1.0);
+}
+"""
+_LAY_FRAGMENT = """
+noperspective in vec2 pixel;
+uniform sampler2D colours, depths;
+out vec4 colour;
+void main() {
+    colour = texelFetch(colours, ivec2(pixel), 0);
+    %s
+}
+"""
+
+_VERTEX = """
+layout(location = 0) in vec2 corner;
+uniform mat4 clip;
+uniform float behind;
+void main() { gl_Position = clip * vec4(corner, -behind, 1.0); }
+"""
+_FRAGMENT = """
+uniform vec4 paper;
+out vec4 colour;
+void main() { colour = paper; }
+"""
+
+
+class Shaders:
+    def __init__(self) -> None:
+        self.strokes = Program(_STROKE_VERTEX, _STROKE_FRAGMENT)
+        self.over = Program(_LAY_VERTEX, _LAY_FRAGMENT % "")
+        self.among = Program(_LAY_VERTEX, _LAY_FRAGMENT % "gl_FragDepth = texelFetch(depths, ivec2(pixel), 0).r;")
+        self.square = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
+
+    def release(self) -> None:
+        for part in (self.strokes, self.over, self.among, self.square):
+            part.release()
+
+
+def joined(rectangles: np.ndarray) -> np.ndarray:
+    """The one that holds `rectangles`, (n, 4), each as left, top, right and bottom."""
+    return np.r_[rectangles[:, :2].min(axis=0), rectangles[:, 2:].max(axis=0)]
+
+
+class InkCache:
+    """Several sheets may take turns in one."""
+
+    def __init__(self, shaders: Shaders) -> None:
+        self.covered = NOWHERE  # all the rest is clear
+        self._shaders, self._size = shaders, (0, 0)
+        self._owner, self._clip = object(), np.zeros((4, 4))
+        self._colours, self._depths = (Texture(np.zeros((1, 1, 4), np.uint8)) for _ in range(2))
+        self._framebuffer = GL.glGenFramebuffers(1)
+
+    def shows(self, owner: object, camera: Camera) -> bool:
+        same = owner is self._owner and self._size == (camera.width, camera.height)
+        return same and np.abs(camera.clip_matrix() - self._clip).max() < 1e-5
+
+    @contextmanager
+    def drawing(self, owner: object, camera: Camera) -> Iterator[None]:
+        """Send the block's drawing here, blended as premultiplied colour."""
+        target, viewport = GL.glGetIntegerv(GL.GL_DRAW_FRAMEBUFFER_BINDING), GL.glGetIntegerv(GL.GL_VIEWPORT)
+        scissored, scissor = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
+        GL.glDisable(GL.GL_SCISSOR_TEST)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)
+        if self._size != (camera.width, camera.height):
+            self._resize((camera.width, camera.height))
+        self._owner, self._clip = owner, camera.clip_matrix()
+        GL.glViewport(0, 0, *self._size)
+        with _blending():
+            yield
+        (GL.glEnable if scissored else GL.glDisable)(GL.GL_SCISSOR_TEST)
+        GL.glScissor(*scissor)
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, int(target))
+        GL.glViewport(*viewport)
+
+    def clear(self, rectangle: np.ndarray) -> None:
+        """Clear it, and keep the rest of this drawing within it."""
+        _scissor(rectangle, self._size[1])
+        GL.glClearColor(0, 0, 0, 0)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
+
+    def lay(self, depth: bool) -> None:
+        left, top, right, bottom = map(float, self.covered)
+        if left < right:
+            width, height = map(float, self._size)
+            program, part = (
+                self._shaders.among if depth else self._shaders.over,
+                (left, height - bottom, right, height - top),
+            )
+            program.use(colours=self._colours, depths=self._depths, part=part, size=(width, height))
+            with _blending():
+                GL.glDepthMask(False)
+                (GL.glEnable if depth else GL.glDisable)(GL.GL_DEPTH_TEST)
+                self._shaders.square.draw()
+            GL.glActiveTexture(GL.GL_TEXTURE0)
+
+    def release(self) -> None:
+        self._colours.release()
+        self._depths.release()
+        GL.glDeleteFramebuffers(1, [self._framebuffer])
+
+    def _resize(self, size: tuple[int, int]) -> None:
+        self._size, self.covered = size, np.array([0, 0, *size])
+        for texture, slot, storage, layout, kind in (
+            (self._colours, GL.GL_COLOR_ATTACHMENT0, GL.GL_RGBA8, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE),
+            (self._depths, GL.GL_DEPTH_ATTACHMENT, GL.GL_DEPTH_COMPONENT32F, GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT),
+        ):
+            GL.glBindTexture(GL.GL_TEXTURE_2D, texture.handle)
+            GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, *size, 0, layout, kind, None)
+            GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, slot, GL.GL_TEXTURE_2D, texture.handle, 0)
+
+
+@contextmanager
+def only_within(rectangle: np.ndarray, height: int) -> Iterator[None]:
+    """Leave the rest of a picture of this height as it is."""
+    _scissor(rectangle, height)
+    yield
+    GL.glDisable(GL.GL_SCISSOR_TEST)
+
+
+def _scissor(rectangle: np.ndarray, height: int) -> None:
+    left, top, right, bottom = rectangle.tolist()
+    GL.glEnable(GL.GL_SCISSOR_TEST)
+    GL.glScissor(left, height - bottom, max(right - left, 0), max(bottom - top, 0))
+
+
+@contextmanager
+def _blending() -> Iterator[None]:
+    GL.glEnable(GL.GL_BLEND)
+    GL.glEnable(GL.GL_DEPTH_TEST)
+    GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+    yield
+    GL.glDisable(GL.GL_BLEND)
+    GL.glEnable(GL.GL_DEPTH_TEST)
+    GL.glBlendEquation(GL.GL_FUNC_ADD)
+    GL.glDepthFunc(GL.GL_LESS)
+    GL.glDepthMask(True)
+
+
+def paste(source: Target, target: Target, left: int) -> None:
+    """Neither may be multisampled."""
+    (width, height), bits = source.size, GL.GL_COLOR_BUFFER_BIT
+    GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source.framebuffer)
+    GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
+    GL.glBlitFramebuffer(0, 0, width, height, left, 0, left + width, height, bits, GL.GL_NEAREST)
+
+
+class BoardRenderer:
+    def __init__(self, size_m: np.ndarray) -> None:
+        self._program = Program(_VERTEX, _FRAGMENT)
+        self._mesh = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * size_m / 2)
+
+    def draw(self, camera: Camera, paper: Colour, behind_m: float) -> None:
+        """`camera` is in the board's frame."""
+        self._program.use(clip=camera.clip_matrix(), behind=behind_m, paper=tuple(part / 255 for part in paper))
+        self._mesh.draw()
+
+    def release(self) -> None:
+        self._program.release()
+        self._mesh.release()

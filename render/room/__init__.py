@@ -1,0 +1,1 @@
+"""Draws what surrounds people on a screen: furniture, floor and name tags."""

@@ -1,0 +1,209 @@
+"""A GLFW window with Dear ImGui on it, which sleeps until there is something to do."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+from typing import Any, ClassVar, cast
+
+from imgui_bundle import imgui  # first: it points the glfw package at the copy of GLFW that ImGui is linked to
+
+# isort: split
+import glfw
+from OpenGL import GL
+
+from ...scene.errors import VisavisError
+from ..gl.context import create_glfw_window
+from .theme import add_font, apply_theme, free_unused
+
+USUAL_REFRESH_HZ = 60
+SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
+RESIZE_S = 1.0
+SMALLEST_SIZE = (160, 120)
+
+
+class Window:
+    """Sizes are in the framebuffer's pixels, except ImGui's, which on macOS are in points."""
+
+    _open: ClassVar["Window | None"] = None
+
+    def __init__(self, title: str) -> None:
+        """The window stays out of sight until `show`."""
+        if egl := sys.modules.get("OpenGL.EGL"):
+            egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
+        self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE, title, visible=False))
+        self.dropped: list[Path] = []
+        self._trail: list[tuple[float, float, bool, float]] = []
+        self._cursor, self._pressed = (0.0, 0.0), False
+        self._stirred_s, self._due_s = perf_counter(), 0.0
+        glfw.make_context_current(self.handle)
+        glfw.swap_interval(1)
+        self.pixels_per_point, self.scale = self._density()
+        self.lent = self._given_back = False
+        monitor = glfw.get_primary_monitor()
+        refresh_hz = (glfw.get_video_mode(monitor).refresh_rate if monitor else 0) or USUAL_REFRESH_HZ
+        self._period_s = 0.97 / refresh_hz  # a little short, so that vertical sync sets the pace where it works
+        glfw.set_window_size_limits(self.handle, *SMALLEST_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
+
+        # ImGui's own callbacks call these in turn.
+        for event in ("cursor_enter", "scroll", "key", "window_focus", "window_refresh", "window_content_scale"):
+            getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
+        glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
+        glfw.set_mouse_button_callback(self.handle, self._on_button)
+        glfw.set_framebuffer_size_callback(self.handle, self.stir)
+        glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
+        imgui.create_context()
+        imgui.get_io().set_ini_filename(None)
+        add_font()
+        apply_theme(self.scale)
+        imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
+        imgui.backends.opengl3_init("#version 330 core")
+
+    @staticmethod
+    @contextmanager
+    def opened() -> Iterator["Window"]:
+        """A new window; or the one that is open already, which is lent as it stands and outlasts `request_close`."""
+        if window := Window._open:
+            window.lent = True
+            try:
+                yield window
+            finally:
+                window.lent = window._given_back = False
+                window.stir()
+            return
+        Window._open = window = Window("Visavis")
+        try:
+            yield window
+        finally:
+            Window._open = None
+            window.close()
+
+    def show(self, size: tuple[int, int]) -> None:
+        """Appear in the middle of the screen, at `size` in ImGui's units or as near as fits."""
+        if monitor := glfw.get_primary_monitor():
+            left, top, width, height = glfw.get_monitor_workarea(monitor)
+            size = min(size[0], width), min(size[1], height)
+            if glfw.get_platform() != glfw.PLATFORM_WAYLAND:  # there the compositor places windows
+                glfw.set_window_pos(self.handle, left + (width - size[0]) // 2, top + (height - size[1]) // 2)
+        earlier, size = self.size, (max(size[0], SMALLEST_SIZE[0]), max(size[1], SMALLEST_SIZE[1]))
+        changing, end_s = size != tuple(glfw.get_window_size(self.handle)), perf_counter() + RESIZE_S
+        glfw.set_window_size(self.handle, *size)
+        glfw.show_window(self.handle)
+        # A window manager resizes in its own time, and the first picture would have the old size.
+        while changing and self.size == earlier and perf_counter() < end_s:
+            glfw.wait_events_timeout(0.02)
+        self.stir()
+
+    def widen(self, width: int) -> None:
+        now = glfw.get_window_size(self.handle)
+        if now[0] < width:
+            self.show((width, now[1]))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = glfw.get_framebuffer_size(self.handle)
+        return width, height
+
+    @property
+    def closing(self) -> bool:
+        return self._given_back or bool(glfw.window_should_close(self.handle))
+
+    @property
+    def hidden(self) -> bool:
+        return not min(self.size) or bool(glfw.get_window_attrib(self.handle, glfw.ICONIFIED))
+
+    @property
+    def stirred(self) -> bool:
+        """Whether the interface may still be changing."""
+        return perf_counter() - self._stirred_s < SETTLE_S
+
+    def stir(self, *_: object) -> None:
+        self._stirred_s = perf_counter()
+
+    def trail(self) -> list[tuple[float, float, bool, float]]:
+        """Every place of the mouse since the last call, in pixels, with the state of its left button and the time."""
+        trail, self._trail = self._trail, []
+        return trail
+
+    def _on_cursor(self, _: object, x: float, y: float) -> None:
+        self.stir()
+        self._cursor = x, y
+        self._trail.append((x * self.pixels_per_point, y * self.pixels_per_point, self._pressed, self._stirred_s))
+
+    def _on_button(self, _: object, button: int, action: int, __: int) -> None:
+        self._pressed = action == glfw.PRESS if button == glfw.MOUSE_BUTTON_LEFT else self._pressed
+        self._on_cursor(None, *self._cursor)
+
+    def _on_drop(self, _: object, names: list[str]) -> None:
+        self.dropped.extend(map(Path, names))
+
+    def request_close(self) -> None:
+        if self.lent:
+            self._given_back = True
+        else:
+            glfw.set_window_should_close(self.handle, True)
+
+    @staticmethod
+    def wake() -> None:
+        """End a `wait`, from any thread."""
+        glfw.post_empty_event()
+
+    def wait(self, idle_s: float) -> None:
+        """Take in events until the display wants its next frame, and first for up to `idle_s` until there is one."""
+        try:
+            if idle_s:
+                glfw.wait_events_timeout(idle_s)
+            while (left_s := self._due_s - perf_counter()) > 0:
+                glfw.wait_events_timeout(left_s)
+            glfw.poll_events()
+        except UnicodeDecodeError as error:  # from the glfw package, which takes every dropped name for UTF-8
+            raise VisavisError("The dropped file's name is not UTF-8; rename it.") from error
+        self._due_s = max(self._due_s, perf_counter() - self._period_s / 2) + self._period_s
+        self._follow_screen()
+
+    def _density(self) -> tuple[float, float]:
+        """Pixels for each of ImGui's units, which macOS and Wayland raise; and the rest of the screen's scale."""
+        pixels_per_point = self.size[0] / glfw.get_window_size(self.handle)[0]
+        rest = glfw.get_window_content_scale(self.handle)[0] / pixels_per_point
+        return pixels_per_point, round(rest, 2)  # a fractional scale rounds the window's sides
+
+    def _follow_screen(self) -> None:
+        """The window may have been moved to a screen of another density."""
+        if self.hidden:
+            return
+        before, (self.pixels_per_point, self.scale) = self.scale, self._density()
+        if self.scale != before:
+            apply_theme(self.scale)
+            if not glfw.get_window_attrib(self.handle, glfw.MAXIMIZED):
+                width, height = (round(side * self.scale / before) for side in glfw.get_window_size(self.handle))
+                glfw.set_window_size(self.handle, width, height)
+            self.stir()
+
+    @contextmanager
+    def interface(self) -> Iterator[None]:
+        """Draw the block's ImGui calls over what the window's framebuffer holds."""
+        imgui.backends.opengl3_new_frame()
+        imgui.backends.glfw_new_frame()
+        imgui.new_frame()
+        yield
+        imgui.render()
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
+        imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
+        free_unused()
+
+    def clear(self, colour: tuple[float, ...]) -> None:
+        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
+        GL.glClearColor(*colour)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+
+    def present(self) -> None:
+        glfw.swap_buffers(self.handle)
+
+    def close(self) -> None:
+        free_unused()
+        imgui.backends.opengl3_shutdown()
+        imgui.backends.glfw_shutdown()
+        imgui.destroy_context()
+        glfw.destroy_window(self.handle)

@@ -1,0 +1,248 @@
+"""Carries face and voice: a link to each of the others in a small room, or one up to an SFU and one down."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from time import perf_counter
+
+from aiortc import RTCDataChannel
+
+from ...scene.packet import FACE_PACKET_BYTES
+from ..net.connection import SILENCE_S
+from ..net.datagrams import FACE, VOICE, Seal, read_face, write_face, write_voice
+from ..net.link import CONNECT_S, Link
+from ..net.messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices, describe_no_link
+from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, Peer
+from ..net.timing import LOSSY, REPEAT_S, Loss, RateLimiter
+from .client import Client
+
+# Longer than the host takes to miss someone, so that an outage is waited out on the link that exists.
+DEAD_S = SILENCE_S + 3
+WATCH_S = 0.05
+
+RETRY_S = 1.0
+
+SILENT_FACE_S = 0.09  # every third frame of thirty
+OUTAGE_S = 1.0
+_WHOM = "the SFU, whose UDP ports must be open"
+
+
+class Dialler:
+    def __init__(self, client: Client) -> None:
+        self._client, self._attempts = client, count(1)
+        self._answers: dict[tuple[int, int], asyncio.Future[Signal]] = {}
+        self._told: set[str] = set()
+
+    def take(self, signal: Signal) -> None:
+        answer = self._answers.get((signal.peer, signal.attempt))
+        if answer and not answer.done():
+            answer.set_result(signal)
+
+    async def connect(self, link: Link, peer: int, whom: str, offer: Signal | None = None) -> bool:
+        """Answer `offer`, or make one. If the ends cannot meet, the user hears why, once."""
+        key = peer, offer.attempt if offer else next(self._attempts)
+        try:
+            own = await link.describe()
+            self._client.send(Signal(*key, own))
+            if not offer:
+                self._answers[key] = asyncio.get_running_loop().create_future()
+                offer = await asyncio.wait_for(self._answers[key], CONNECT_S / 2)
+        except TimeoutError:
+            return False
+        finally:
+            self._answers.pop(key, None)
+        try:
+            await link.connect(offer.endpoint)
+        except Exception:  # whatever a peer makes the libraries raise must cost only this link
+            if (notice := describe_no_link(whom, self._client.routes.servers, own.candidates)) not in self._told:
+                self._told.add(notice)
+                self._client.say(notice)
+            return False
+        return True
+
+
+async def watch(link: Link, silent_s: Callable[[], float], excused: Callable[[], bool]) -> None:
+    """Return when `link` has closed, or has been silent for too long with no outage to explain it."""
+    excused_s = perf_counter()
+    while link.alive and min(silent_s(), perf_counter() - excused_s) < DEAD_S:
+        await asyncio.sleep(5 * WATCH_S)
+        excused_s = perf_counter() if excused() else excused_s
+
+
+class MeshMedia:
+    def __init__(self, client: Client) -> None:
+        self._client, self._dialler = client, Dialler(client)
+        self._offers: dict[int, Signal] = {}
+        self._senders: dict[Peer, tuple[Link, Callable[[bytes], None]]] = {}
+
+    @property
+    def loss(self) -> float:
+        return max((peer.far_loss for peer in self._client.peers.values()), default=0)
+
+    def take(self, message: Signal | Voices) -> None:
+        if isinstance(message, Signal) and message.peer in self._client.peers:
+            if message.peer > self._client.number:
+                self._offers[message.peer] = message
+            else:
+                self._dialler.take(message)
+
+    def send_face(self, packet: bytes, speaking: bool) -> None:
+        for peer, (_, send) in self._senders.items():
+            send(packet)
+            if peer.far_loss > LOSSY:
+                asyncio.get_running_loop().call_later(REPEAT_S, send, packet[:FACE_PACKET_BYTES])
+
+    def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
+        for link, _ in self._senders.values():
+            self._client.background.start(link.send_voice(time_s, write_voice(time_s, frame)))
+
+    async def run(self) -> None:
+        client, tasks = self._client, dict[int, asyncio.Task[None]]()
+        while True:
+            for number in tasks.keys() - client.peers.keys():
+                tasks.pop(number).cancel()
+                self._offers.pop(number, None)
+            for number in client.peers.keys() - tasks.keys():
+                tasks[number] = client.background.start(self._keep(client.peers[number]))
+            await asyncio.sleep(WATCH_S)
+
+    async def _keep(self, peer: Peer) -> None:
+        """Hold a link to `peer` for as long as they are in the call and do not flood it."""
+        client, number = self._client, peer.member.number
+        while not peer.flooding:
+            offer = self._offers.pop(number, None)
+            if not offer and (number > client.number or peer.member.away or not client.connected_s):
+                await asyncio.sleep(WATCH_S)
+                continue
+            holding = client.background.start(self._hold(peer, offer))
+            try:
+                await asyncio.wait([holding], timeout=RETRY_S)  # which also bounds the rate of a peer's offers
+                while not (holding.done() or peer.flooding or number in self._offers):
+                    await asyncio.wait([holding], timeout=2 * WATCH_S)
+            finally:
+                holding.cancel()
+            await asyncio.wait([holding], timeout=RETRY_S)
+            await asyncio.sleep(0 if offer else RETRY_S)
+        client.say(f"{peer.member.profile.name} sends far too many packets, and is shut out.")
+
+    async def _hold(self, peer: Peer, offer: Signal | None) -> None:
+        client, sequence = self._client, count()
+        limit = RateLimiter(2 * DATAGRAMS_A_SECOND, 2 * DATAGRAM_BURST)  # acknowledgements count too
+        link = Link(client.routes, leading=offer is None, limit=limit)
+        channel = link.channel("presence", lambda data: peer.take_face(data, client.now_s()), agreed=True)
+        link.on_voice = lambda _, data: peer.take_voice(data, client.now_s())
+
+        def send(packet: bytes) -> None:
+            link.send(channel, write_face(next(sequence), peer.loss.share, packet))
+
+        try:
+            if await self._dialler.connect(link, peer.member.number, peer.member.profile.name, offer):
+                self._senders[peer] = link, send
+                await watch(
+                    link, lambda: client.now_s() - peer.heard_s, lambda: peer.member.away or not client.connected_s
+                )
+        finally:
+            self._senders.pop(peer, None)
+            peer.flooding |= link.flooded
+            await asyncio.shield(link.close())
+
+
+class SfuMedia:
+    def __init__(self, client: Client, listening: bool = True) -> None:
+        """One who is not `listening` gets nobody's face or voice."""
+        self._client, self._dialler, self._listening = client, Dialler(client), listening
+        self._seal, self._sequence, self._loss = Seal(client.profile.key), 0, Loss()
+        self._up: tuple[Link, Callable[[bytes], None]] | None = None
+        self._voices: dict[int, int] = {}
+        self._channels: dict[int, tuple[RTCDataChannel, Peer, Seal]] = {}
+        self._sent_s = self._echoed_s = 0.0
+
+    @property
+    def loss(self) -> float:
+        """Of this one's own faces, on their way to the SFU and back."""
+        return self._loss.share
+
+    def take(self, message: Signal | Voices) -> None:
+        if isinstance(message, Voices):
+            self._voices = message.members
+        else:
+            self._dialler.take(message)
+
+    def send_face(self, packet: bytes, speaking: bool) -> None:
+        thinned = not speaking and len(self._client.peers) >= MESH_SEATS
+        if not (thinned and perf_counter() < self._sent_s + SILENT_FACE_S):
+            self._sent_s = perf_counter()
+            self._send(packet)
+            if self.loss > LOSSY and not thinned:
+                asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet[:FACE_PACKET_BYTES])
+
+    def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
+        if self._up and speaking:
+            sealed = self._seal.close(VOICE, write_voice(time_s, frame))
+            self._client.background.start(self._up[0].send_voice(time_s, sealed))
+
+    async def run(self) -> None:
+        while True:
+            while not self._client.connected_s:
+                await asyncio.sleep(WATCH_S)
+            up, down = Link(self._client.routes, leading=True), None
+            try:
+                mendable = await self._dialler.connect(up, UP, _WHOM)
+                send = partial(up.send, up.channel("presence", lambda _: None))
+                while mendable:
+                    down = Link(self._client.routes, leading=False)
+                    mendable = await self._dialler.connect(down, DOWN, _WHOM) and await self._hold(up, send, down)
+                    self._up, self._channels = None, {}
+                    await down.close()
+            finally:
+                await asyncio.shield(asyncio.gather(*(link.close() for link in (up, down) if link)))
+            await asyncio.sleep(OUTAGE_S)
+
+    async def _hold(self, up: Link, send: Callable[[bytes], None], down: Link) -> bool:
+        """Return when a link fails: True if a new one down should do."""
+        client, connected_s, listened = self._client, self._client.connected_s, tuple[int, ...]()
+        # Janus sends a feed on the channel that bears its id, and opens a reliable one if it finds none.
+        echo = down.channel(str(client.number), self._take_echo)
+        down.on_voice, self._echoed_s = self._take_voice, perf_counter()
+        while up.alive and down.alive:
+            self._up = (up, send) if echo.readyState == "open" else None
+            returned, connected_s = client.connected_s != connected_s, client.connected_s
+            if (ready := self._open_channels(down)) != listened or returned:
+                client.send(Listen(listened := ready))
+            # After an outage, a new link is quicker than waiting for Janus's SCTP, which has backed off.
+            if connected_s and perf_counter() > self._echoed_s + (OUTAGE_S if returned else DEAD_S):
+                return returned
+            await asyncio.sleep(2 * WATCH_S)
+        return False
+
+    def _send(self, packet: bytes) -> None:
+        if self._up:
+            self._sequence += 1
+            self._up[1](self._seal.close(FACE, write_face(self._sequence, 0, packet)))
+
+    def _open_channels(self, down: Link) -> tuple[int, ...]:
+        """Keep a channel for everyone who is worth hearing, and return those that are open."""
+        wanted = {number: peer for number, peer in self._client.peers.items() if self._listening and not peer.flooding}
+        for number in self._channels.keys() - wanted.keys():
+            channel, peer, _ = self._channels.pop(number)
+            channel.close()
+            if peer.flooding:
+                self._client.say(f"{peer.member.profile.name} sends far too many packets, and is shut out.")
+        for number in wanted.keys() - self._channels.keys():
+            channel = down.channel(str(number), partial(self._take, number, FACE))
+            self._channels[number] = channel, wanted[number], Seal(wanted[number].member.profile.key)
+        return tuple(number for number, (channel, *_) in self._channels.items() if channel.readyState == "open")
+
+    def _take_echo(self, data: bytes) -> None:
+        if face := read_face(self._seal.open(FACE, data), 0):
+            self._echoed_s = perf_counter()
+            self._loss.add(face.sequence)
+
+    def _take_voice(self, source: int, data: bytes) -> None:
+        self._take(self._voices.get(source, 0), VOICE, data)
+
+    def _take(self, number: int, kind: bytes, data: bytes) -> None:
+        if number in self._channels:
+            _, peer, seal = self._channels[number]
+            (peer.take_face if kind == FACE else peer.take_voice)(seal.open(kind, data), self._client.now_s())

@@ -1,0 +1,90 @@
+"""What `--stats` says of a call."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from ..moment import NOT_RECORDED, Room
+from ..net.messages import SFU_SEATS
+from ..net.peer import Peer
+from ..stats import Timings
+
+SLOWEST_DRAWING_S = 0.12  # the voice waits no longer than this for the picture
+
+
+@dataclass(slots=True)
+class _PeerRecord:
+    peer: Peer | None
+    facts: dict[str, Any]  # as they stood when the peer left
+    avatar_after_s: float | None = None
+    moved_s: float | None = None  # when a picture last showed a new packet
+    freeze_s: float = 0.0
+
+
+class CallStats:
+    def __init__(self) -> None:
+        self._records: dict[int, _PeerRecord] = {}  # replaced and never changed, since several threads read it
+        self._began_s = perf_counter()
+        self.drawing_s = 0.0  # from taking a room to seeing it
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the timings so far."""
+        self._latency, self._voice_latency, self._lips = Timings(), Timings(), Timings()
+        for record in self._records.values():
+            record.freeze_s = 0.0
+
+    def played(self, peers: Iterable[Peer], heard_s: float) -> None:
+        """Note the frames of voice that will be heard at the room's time `heard_s`."""
+        for peer in peers:
+            if (played_s := peer.voice.played_s) is not None:
+                peer.voice_delay_s = heard_s - played_s
+                self._voice_latency.add(peer.voice_delay_s)
+
+    def shown(self, room: Room, now_s: float) -> None:
+        """`room` was drawn by `now_s`, by `perf_counter`."""
+        self.drawing_s += 0.03 * (min(now_s - room.taken_s, SLOWEST_DRAWING_S) - self.drawing_s)
+        for seat in room.others:
+            if seat.voiced_s is not None:
+                self._lips.add(abs(now_s - seat.voiced_s))
+            if seat.captured_s and (record := self._records.get(seat.number)):
+                for captured_s in seat.captured_s:
+                    self._latency.add(now_s - captured_s)
+                record.freeze_s, record.moved_s = max(record.freeze_s, now_s - (record.moved_s or now_s)), now_s
+                if seat.person and record.avatar_after_s is None:
+                    record.avatar_after_s = round(now_s - self._began_s, 3)
+
+    def keep(self, peers: Mapping[int, Peer]) -> None:
+        """Follow these, and let go of those who have left, and of their looks."""
+        for number, record in self._records.items():
+            if record.peer and number not in peers:
+                record.facts, record.peer = _facts(record), None
+        if new := {number: _PeerRecord(peer, {}) for number, peer in peers.items() if number not in self._records}:
+            forgotten = [number for number, record in self._records.items() if not record.peer][:-SFU_SEATS]
+            self._records = {number: each for number, each in self._records.items() if number not in forgotten} | new
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "peers": [_facts(record) for record in self._records.values()],
+            "latency_ms": self._latency.percentiles_ms(),
+            "voice_latency_ms": self._voice_latency.percentiles_ms(),
+            "lips_from_voice_ms": self._lips.percentiles_ms(),
+        }
+
+
+def _facts(record: _PeerRecord) -> dict[str, Any]:
+    if not (peer := record.peer):
+        return record.facts
+    return {
+        "name": NOT_RECORDED if peer.member.status.stays_out else peer.member.profile.name,
+        "faces": peer.faces,
+        "bodies": peer.bodies,
+        "voice_frames": peer.voice.played,
+        "concealed_voice_frames": peer.voice.concealed,
+        "voice_bytes": peer.voice_bytes,
+        "refused_packets": peer.refused,
+        "loss": round(peer.loss.share, 3),
+        "longest_freeze_ms": round(1000 * record.freeze_s, 1),
+        "avatar_after_s": record.avatar_after_s,
+    }

@@ -1,0 +1,238 @@
+"""`visavis host` and `visavis join`, and the commands that can be typed into their terminal."""
+
+import json
+import math
+import os
+import signal
+import sys
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...scene.errors import VisavisError
+from ...scene.storage.files import written_whole
+from ..library import DEFAULT_AVATAR
+from ..net.invite import Hosting, Invite, Manner
+from ..net.messages import Member
+from ..net.server import Host
+from ..options import Options
+from ..paths import check_destinations, check_suffix, real_path
+from ..text import plain_message, say
+from .commands import options_of, perform, source_of, stopping
+
+if TYPE_CHECKING:
+    from ..call.call import Call
+
+
+if TYPE_CHECKING:
+    from ..call.call import Call
+
+LONGEST_LINE = 200
+Action = Callable[[str], object]
+
+POLL_S = 0.2
+# Python's usual 5 ms is how long a packet, or a frame of voice, may wait for the interpreter at each step.
+SWITCH_S = 0.001
+
+
+class Console:
+    def __init__(
+        self, host: Host | None, call: "Call | None", stop: threading.Event, say: Callable[[str], None]
+    ) -> None:
+        self._host, self._call, self._say = host, call, say
+        self._actions: dict[str, Action] = {"who": self._who}
+        if call:
+            self._actions |= {
+                "mute": self._setter(call.audio, "muted", True, "You are muted."),
+                "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
+                "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
+                "stay-in": lambda _: self._agree(call),
+                "stats": lambda rest: self._stats(call, rest),
+            }
+        if host:
+            self._actions |= {
+                "lock": self._setter(host, "locked", True, "The room is locked."),
+                "unlock": self._setter(host, "locked", False, "The room is unlocked."),
+                "remove": lambda number: self._remove(host, number),
+                "invite": lambda _: print(host.invite, flush=True),
+            }
+        self._actions["quit"] = lambda _: stop.set()
+
+    def obey(self, line: str) -> None:
+        word, _, rest = line.strip().partition(" ")
+        try:
+            if word:
+                self._actions.get(word, lambda _: self._say(f"The commands are: {', '.join(self._actions)}."))(
+                    rest.strip()
+                )
+        except VisavisError as error:
+            self._say(plain_message(error))
+
+    def listen(self) -> None:
+        """Obey standard input until it ends. From the main thread."""
+        if hasattr(signal, "SIGTTIN"):
+            signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # or reading would suspend a job in the background
+
+        def work() -> None:
+            for line in _lines():
+                self.obey(line)
+
+        threading.Thread(target=work, name="console", daemon=True).start()
+
+    def _setter(self, owner: object, name: str, value: bool, done: str) -> Action:
+        def act(_: str) -> None:
+            setattr(owner, name, value)
+            self._say(done)
+
+        return act
+
+    def _agree(self, call: "Call") -> None:
+        call.consent.agree()
+        self._say("You may be recorded.")
+
+    def _stats(self, call: "Call", rest: str) -> None:
+        report = call.stats.report() | call.report()
+        if rest == "restart":
+            call.stats.restart()
+            call.measures.restart()
+        self._say(json.dumps(report))
+
+    def _remove(self, host: Host, number: str) -> None:
+        if not number.isdecimal():
+            raise VisavisError("remove takes a guest's number, which `who` lists")
+        host.remove(int(number))
+        self._say("They are removed, and the old invite no longer works. `invite` shows the new one.")
+
+    def _who(self, _: str) -> None:
+        members = self._host.members if self._host else self._call.members if self._call else []
+        for member in members:
+            facts = {"host": member.hosting, "muted": member.status.muted, "recording": member.status.recording}
+            notes = ", ".join(name for name, true in (facts | {"out of reach": member.away}).items() if true)
+            self._say(f"{member.number:4}  {member.profile.name}{f'  ({notes})' if notes else ''}")
+        self._say(f"{len(members)} listed.")
+
+
+def _lines() -> Iterator[str]:
+    """Unbuffered, since a thread that is stuck in `sys.stdin` would make Python abort as it exits."""
+    waiting = b""
+    with suppress(OSError):
+        while data := os.read(0, LONGEST_LINE):
+            *lines, waiting = (waiting[-LONGEST_LINE:] + data).split(b"\n")
+            yield from (line.decode(errors="replace") for line in lines)
+
+
+def host(given: Namespace) -> int:
+    given.source = source_of(given)
+    options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
+    alone = options.headless and not options.xr and given.avatar is None and given.source is None
+    if alone and (options.out or options.record or options.ink or options.send):
+        raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
+    if hosting.invite_file is not None:
+        _check_invite_file(Path(hosting.invite_file), options)
+    with Host(hosting) as room:
+        if alone:
+            _announce(room, secretly=hosting.invite_file is not None and not sys.stdout.isatty())
+            return _serve(room, options)
+        with _open(room, given, options) as call:
+            _announce(room, secretly=False)
+            return _take_part(call, options)
+
+
+def join(given: Namespace) -> int:
+    given.source, options = source_of(given), options_of(given)
+    with _open(given.invite, given, options) as call:
+        return _take_part(call, options)
+
+
+def _chosen(given: Namespace, settings: type) -> dict[str, Any]:
+    return {field.name: getattr(given, field.name) for field in fields(settings) if field.name in given}
+
+
+def _check_invite_file(path: Path, options: Options) -> None:
+    others = [Path(each) for each in (options.out, options.record, options.stats, options.ink) if each]
+    check_destinations([*others, path], [])
+    if path.exists() and path.stat().st_size:
+        try:
+            Invite.read(path)
+        except VisavisError:
+            raise VisavisError(f"{path}: holds something other than an invite; it would be overwritten") from None
+
+
+def _announce(room: Host, secretly: bool) -> None:
+    """A server's output is a log, where the invite must not lie."""
+    saved = f" It is saved in {room.hosting.invite_file}." * (room.hosting.invite_file is not None)
+    if not secretly:
+        print(room.invite, flush=True)
+    say(f"The room is open at {room.invite.place}. Whoever has the invite can `visavis join` it.{saved}")
+
+
+def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
+    from ...capture.video.cameras import list_cameras
+    from ..call.call import Call
+    from ..session.outputs import Outputs
+
+    if options.xr and given.source in (None, "none"):
+        source: Any = "xr"  # the head and hands need a source even with no face
+    else:
+        source = given.source or ("camera" if list_cameras() else None)
+    manner = Manner(**_chosen(given, Manner))
+    avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
+    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body, given.vmc_model)
+    try:
+        Outputs(call, options)  # a bad path is refused before anyone is invited
+    except VisavisError:
+        call.close()
+        raise
+    call.consent.attended |= _has_terminal()
+    if source is None:
+        say("No camera was found, so only your voice moves your avatar. To try it in motion, use --source demo.")
+    return call
+
+
+def _has_terminal() -> bool:
+    """Whether the user sees what is said, and can type an answer."""
+    if not (os.isatty(0) and os.isatty(2)):
+        return False
+    try:
+        return sys.platform == "win32" or os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:  # the terminal is not this process's own
+        return False
+
+
+def _take_part(call: "Call", options: Options) -> int:
+    sys.setswitchinterval(SWITCH_S)
+    stop = threading.Event()
+    Console(call.host, call, stop, say).listen()
+    return perform(call, options, stop)
+
+
+def _logged_name(member: Member) -> str:
+    return "A guest who stays out" if member.status.stays_out else member.profile.name
+
+
+def _serve(room: Host, options: Options) -> int:
+    if options.stats:
+        check_suffix(Path(options.stats), ".json")
+        check_destinations([Path(options.stats)], [])
+    present, seen = dict[int, str](), 0
+    stop, end_s = threading.Event(), time.monotonic() + (options.seconds or math.inf)
+    with stopping(stop):
+        Console(room, None, stop, say).listen()
+        while not stop.wait(POLL_S) and time.monotonic() < end_s:
+            before, present = present, {member.number: _logged_name(member) for member in room.members}
+            for number in sorted(before.keys() ^ present.keys()):
+                seen += number in present
+                say(
+                    f"{present[number]} (guest {number}) has joined."
+                    if number in present
+                    else f"{before[number]} has left."
+                )
+    if options.stats:
+        with written_whole(real_path(Path(options.stats))) as scratch:
+            scratch.write_text(json.dumps({"guests": seen}) + "\n")
+    return 0

@@ -1,0 +1,142 @@
+"""Each command, in terms of the Python API. Each returns the exit status."""
+
+import argparse
+import os
+import signal
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+
+from ... import runtime as api
+from ...scene.errors import VisavisError
+from ..options import Options, View
+from ..progress import progress_bar
+from ..session.drive import listen
+from ..text import say
+
+ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
+
+
+def demo(given: Namespace) -> int:
+    options, avatars = options_of(given), list(api.shipped_avatars().values())
+    narrow = options.size is not None and options.size[0] < ROOM_FOR_TWO * options.size[1]
+    if given.headset:
+        from ..inputs.headset import HeadsetDemo
+
+        with api.Drive(avatars[0], source=HeadsetDemo) as performance:
+            return perform(performance, options)
+    with api.Drive(
+        *avatars[: 1 if (narrow or options.view.source) and not options.xr else None], source=None
+    ) as performance:
+        return perform(performance, options)
+
+
+def drive(given: Namespace) -> int:
+    options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
+    source, body = source_of(given) or ("xr" if given.xr else "camera"), given.body and not given.xr
+    with api.Drive(*avatars, source=source, tracker=given.tracker, body=body, vmc_model=given.vmc_model) as performance:
+        for note in performance.avatars[0].notes:
+            say(note)
+        listen(performance, options, given.microphone, given.record_voice)
+        return perform(performance, options)
+
+
+def view(given: Namespace) -> int:
+    options, performance = options_of(given), api.Playback(given.files)
+    for note in performance.notes:
+        say(note)
+    performance.notes.clear()
+    return perform(performance, options)
+
+
+def train(given: Namespace) -> int:
+    with interruptible(), progress_bar() as progress:
+        folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress)
+    say(f"Wrote the {given.model} model to {folder}. Use it with --weights.")
+    return 0
+
+
+def export(given: Namespace) -> int:
+    api.export(given.file, given.out)
+    say(f"Wrote {given.out}.")
+    return 0
+
+
+def adapt(given: Namespace) -> int:
+    avatar = api.open_avatar(given.avatar)
+    with progress_bar() as progress:
+        path = api.adapt_to_headset(avatar, given.weights, progress)
+    say(f"Adapted the headset encoder to {given.avatar}. Delete {path} to undo that.")
+    return 0
+
+
+def options_of(given: Namespace) -> Options:
+    view = View(mirror=given.mirror, show=given.show, frame=given.frame, background=getattr(given, "background", None))
+    view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
+    shared = {
+        name: getattr(given, name) for name in ("headless", "xr", "ink", "out", "record", "stats", "size", "seconds")
+    }
+    linked = {name: getattr(given, name) for name in ("send", "vmc_model", "voice", "speakers") if name in given}
+    return Options(**shared, **linked, view=view)
+
+
+def perform(
+    performance: "api.Drive | api.Playback | api.Call", options: Options, stop: threading.Event | None = None
+) -> int:
+    import cv2
+
+    cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
+    with stopping(stop := stop or threading.Event()):
+        stats = api.run(performance, options, stop)
+    written = [str(path) for path in (options.out, options.record, options.stats) if path]
+    if written or (options.headless and "peers" not in stats):
+        frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
+        tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
+        otherwise = f"Sent to {', '.join(options.send)}" if options.send else "With no --out, nothing was drawn"
+        say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else otherwise}.")
+    return 0
+
+
+def interruptible() -> AbstractContextManager[None]:
+    """Any request to end raises KeyboardInterrupt, so that the work tidies up after itself."""
+    return _on_signals(signal.default_int_handler)
+
+
+def stopping(stop: threading.Event) -> AbstractContextManager[None]:
+    """The first Ctrl-C sets `stop`, and the second interrupts."""
+
+    def finish(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    return _on_signals(finish)
+
+
+@contextmanager
+def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
+    """Send Ctrl-C, a request to terminate and a closing terminal to `handler`."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    # Under nohup the terminal's closing is meant to be ignored.
+    numbers = [n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) is not signal.SIG_IGN]
+    earlier = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, action in earlier.items():
+            signal.signal(number, action)
+
+
+def source_of(given: argparse.Namespace) -> "api.Headset | str | None":
+    """What a `Drive` should read: the headset that the options name, or else `--source` as it is."""
+    cameras = given.left_eye, given.right_eye, given.mouth
+    folder = given.source if given.source and os.path.isdir(given.source) else None  # noqa: PTH112 (long names)
+    if given.source in ("camera", "demo", "none"):
+        folder = None
+    if folder is None and cameras == (None, None, None):
+        return given.source
+    if folder is None and given.source not in (None, "camera"):
+        raise VisavisError(f"--source {given.source}: give either this or the headset's cameras, not both")
+    return api.Headset(*cameras, recording=folder, weights=getattr(given, "weights", None))

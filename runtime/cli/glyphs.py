@@ -1,0 +1,137 @@
+"""`visavis ink sample`, `interpolate`, `similar`, `map` and `redraw`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...models.ink.planar import Drawing
+from ...models.ink.sketch import Redrawer, Sketch, centred, forms
+from ...scene.errors import VisavisError
+from ...scene.ink.datasets import Glyph, collect, files_in
+from ...scene.ink.stroke import BLACK, PIXEL_M, Ink, Label, Plane, Stroke
+from ...scene.storage.files import written_whole
+from ..ink.saving import save_ink
+from ..paths import check_suffix, real_path
+from ..text import plain
+from .ink import about, check_out
+
+_HALF_M, _PITCH, _PEN_M, _COLUMNS = 32 * PIXEL_M, 2.9, 2.5 * PIXEL_M, 10
+_GIVEN = (150, 156, 168, 255)  # what the user gave, beside what was made
+_MOST_GLYPHS = 100  # to interpolate or redraw
+
+_Cell = tuple[Drawing, str, bool]  # a glyph from -1 to 1, its label, and whether the user gave it
+
+
+class _Finder:
+    """Finds glyphs by what the user typed: a path, or a name within --data."""
+
+    def __init__(self, given: Namespace, names: Sequence[str]) -> None:
+        self._data = given.data
+        if given.out:
+            paths = [Path(name) for name in (*names, given.data) if name and Path(name).exists()]
+            check_out(given.out, *(file for path in paths for file in files_in(path)))
+        self.everything = collect([given.data]) if given.data else []
+
+    def all(self, names: Sequence[str]) -> list[Glyph]:
+        return [glyph for name in names for glyph in self._named(name)]
+
+    def one_of_each(self, names: Sequence[str]) -> list[Glyph]:
+        """As `all`, but with one drawing of each character of an alphabet."""
+        glyphs: list[Glyph] = []
+        for name in names:
+            glyphs += {each.character if each.alphabet else each.source: each for each in self._named(name)}.values()
+            if len(glyphs) > _MOST_GLYPHS:
+                raise VisavisError(f"{name}: brings the glyphs to {len(glyphs):,}; give at most {_MOST_GLYPHS}")
+        return glyphs
+
+    def _named(self, name: str) -> list[Glyph]:
+        wanted = name.casefold()
+        found = [each for each in self.everything if wanted in (each.group.casefold(), each.character.casefold())]
+        if not found and self._data and not Path(name).exists():
+            some = ", ".join(sorted({glyph.group for glyph in self.everything})[:60])
+            raise VisavisError(f"{name}: not a file, nor a name in {self._data}\nIt has {some}")
+        return found or collect([Path(name)])
+
+
+def sample_command(given: Namespace) -> int:
+    names = [given.like] if given.like else []
+    like = next((glyph.strokes for glyph in _Finder(given, names).all(names)), None)
+    made = Sketch(given.weights).sample(given.count, like, given.temperature, given.seed)
+    _save([(glyph, "", False) for glyph in made], _COLUMNS, given.out)
+    return 0
+
+
+def interpolate_command(given: Namespace) -> int:
+    glyphs = _Finder(given, given.glyphs).one_of_each(given.glyphs)
+    if len(glyphs) < 2:
+        raise VisavisError(f"{given.glyphs[0]}: holds one glyph; give another to go to")
+    cells: list[_Cell] = []
+    for number, row in enumerate(Sketch(given.weights).interpolate([each.strokes for each in glyphs], given.steps)):
+        cells += [_shown(glyphs[number]), *((glyph, "", False) for glyph in row), _shown(glyphs[number + 1])]
+    _save(cells, given.steps + 2, given.out)
+    return 0
+
+
+def similar_command(given: Namespace) -> int:
+    finder = _Finder(given, [given.glyph, *given.among])
+    wanted = finder.all([given.glyph])[0]
+    among = [glyph for glyph in finder.all(given.among) or finder.everything if glyph.source != wanted.source]
+    if not among:
+        raise VisavisError(f"{given.glyph}: nothing to compare it with; name other files, or give --data DIR")
+    found = forms(Sketch(given.weights).encode([glyph.strokes for glyph in (wanted, *among)]))
+    similarity = found[1:] @ found[0]
+    best = np.argsort(-similarity)[: given.count]
+    for index in best:
+        print(f"{similarity[index]:.2f}\t{plain(among[index].character)}\t{plain(among[index].source)}")
+    if given.out:
+        _save([_shown(wanted), *(_shown(among[index], False) for index in best)], _COLUMNS, given.out)
+    return 0
+
+
+def map_command(given: Namespace) -> int:
+    from .glyph_map import map_png  # scikit-learn takes a second to load
+
+    check_suffix(given.out, ".png")
+    finder = _Finder(given, given.glyphs)
+    if not (glyphs := finder.all(given.glyphs) or finder.everything):
+        raise VisavisError("nothing to map: name ink files, or give --data DIR")
+    random = np.random.default_rng(given.seed)
+    if not given.glyphs and glyphs[0].alphabet:
+        five = set(random.permutation(sorted({glyph.group for glyph in glyphs}))[:5])
+        glyphs = [glyph for glyph in glyphs if glyph.group in five]
+    if len(glyphs) < 3:
+        raise VisavisError(f"{glyphs[0].source}: a map needs three glyphs or more, and these are {len(glyphs)}")
+    picture = map_png(Sketch(given.weights), glyphs, random)
+    with written_whole(real_path(given.out)) as scratch:
+        scratch.write_bytes(picture)
+    return 0
+
+
+def redraw_command(given: Namespace) -> int:
+    finder, sketch = _Finder(given, [*given.glyphs, given.alphabet]), Sketch(given.weights)
+    glyphs, alphabet = finder.one_of_each(given.glyphs), finder.all([given.alphabet])
+    with about(given.alphabet):
+        redrawer = Redrawer(sketch, [glyph.strokes for glyph in alphabet])
+    cells: list[_Cell] = []
+    for shown in map(_shown, glyphs):
+        cells += [shown, (redrawer.redraw(shown[0]), shown[1], False)]
+    _save(cells, _COLUMNS, given.out)
+    return 0
+
+
+def _shown(glyph: Glyph, given: bool = True) -> _Cell:
+    return centred(glyph.strokes)[0], glyph.character, given
+
+
+def _save(cells: Sequence[_Cell], columns: int, out: Path) -> None:
+    strokes: list[Stroke] = []
+    labels = []
+    for number, (glyph, text, given) in enumerate(cells):
+        corner = _PITCH * np.array(divmod(number, columns)[::-1])
+        lifted = Plane().lift([(stroke + corner + 1) * _HALF_M for stroke in glyph], width_m=_PEN_M)
+        labels.append(Label(text or f"glyph {number + 1}", tuple(range(len(strokes), len(strokes) + len(lifted)))))
+        strokes += [replace(stroke, colour=_GIVEN if given else BLACK) for stroke in lifted]
+    save_ink(Ink(strokes, labels), out)

@@ -1,0 +1,80 @@
+"""Draws one camera's view of people, scenery and ink. Tiles, a call's table and VR only say where each goes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ...render.gl.canvas import Canvas
+from ...render.gl.objects import release_all
+from ...scene.camera import Camera
+from ...scene.pose import RigidPose
+from ...scene.storage.recording import Person
+from ..moment import Room
+from ..options import Size, View
+from ..stats import Stats
+from .batch import AvatarBatch
+from .framing import Tile
+
+Heads = Mapping[Person, RigidPose]
+
+
+@dataclass(frozen=True, slots=True)
+class Viewport:
+    """One part of the picture, in a frame that stays still: a call's table, a floor, or a person's usual place."""
+
+    tile: Tile
+    camera: Camera  # reflected, if the view is mirrored
+    heads: Heads = field(default_factory=dict)
+    anchors: tuple[str, ...] | None = ()  # whose ink it shows besides that on the heads; None for no ink at all
+    inset: bool = False  # it is the user's small view of themselves
+
+    def holds(self, x: float, y: float) -> bool:
+        return 0 <= x - self.tile[0] < self.tile[2] and 0 <= y - self.tile[1] < self.tile[3]
+
+
+class Layer(Protocol):
+    """What is drawn among the people and beside them, such as ink."""
+
+    def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
+        """The width that it leaves for the people, and whether what it draws among them has changed."""
+
+    def draw(self, viewport: Viewport) -> None:
+        """Among the people, after them, with the depth test on."""
+
+    def draw_over(self, canvas: Canvas, viewports: Sequence[Viewport], view: View) -> None:
+        """Over all of the people's viewports."""
+
+    def finish(self, canvas: Canvas, size: Size) -> None:
+        """Put its own part beside the people's, and make the whole `canvas.target`."""
+
+    def release(self) -> None: ...
+
+
+class Compositor:
+    def __init__(self, layer: Layer | None = None, stats: Stats | None = None) -> None:
+        self.canvas, self.avatars, self.layer, self.stats = Canvas(), AvatarBatch(), layer, stats or Stats()
+
+    def draw(
+        self,
+        viewport: Viewport,
+        people: Sequence[tuple[Sequence[int], Camera]],
+        behind: Callable[[], object] = lambda: None,
+        among: Callable[[], object] = lambda: None,
+        decoded: bool = True,
+    ) -> None:
+        """The scenery `behind`, each group of `people` through its camera, the scenery `among` them, then the layer.
+
+        Those not yet `decoded` are decoded one at a time, while a software renderer's threads fill in the one before.
+        """
+        behind()
+        for indices, camera in people:
+            for part in [indices] if decoded else ([index] for index in indices):
+                if not decoded:
+                    self.avatars.decode(dict.fromkeys(part, camera))
+                self.avatars.draw(part, camera, self.canvas.multisampled)
+        among()
+        if self.layer and viewport.anchors is not None:
+            self.layer.draw(viewport)
+
+    def release(self) -> None:
+        release_all(self.avatars, self.layer, self.canvas)

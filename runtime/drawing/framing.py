@@ -1,0 +1,133 @@
+"""Where the camera stands for each person, and how several share a picture."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...scene.body.figure import Figure
+from ...scene.body.skeleton import HEAD
+from ...scene.camera import Camera
+from ...scene.mesh import smoothstep
+from ...scene.pose import RigidPose
+from ...scene.presence import Presence
+from ..easing import usual_place
+from ..moment import Room
+from ..options import Size, View
+
+# In metres: the span across the short side; the height and the least width to which a tall picture closes in;
+# how far below and behind the eyes the camera aims; and its distance.
+_CROPS = {
+    "head": np.array([0.40, 0.44, 0.28, 0.045, 0.07, 0.9]),
+    "upper": np.array([0.92, 1.05, 0.75, 0.25, 0.07, 1.5]),
+    "whole": np.array([2.05, 2.1, 1.2, 0.74, 0.07, 3.4]),
+}
+USUAL_HEAD_M, USUAL_HEIGHT_M = (0.14, 0.165), 1.72  # the first is beside and above the eyes, with room for hair
+OPEN_S, STAY_OPEN_S, CLOSE_S = 0.7, 12.0, 2.5
+STANDING_EYES_M, ROAMING_LEASH_M = 1.6, 0.35
+FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
+LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
+
+TABLE_SIZE, BOARD_SIZE, BESIDE_BOARD_PX = (960, 540), (960, 640), 1280
+
+Tile = tuple[int, int, int, int]  # left, top, width, height
+
+
+def following(centres: np.ndarray, eyes: np.ndarray, step_s: float, leash_m: float = LEASH_M) -> np.ndarray:
+    """Where the eyes usually are, (..., 3), a step after they were usually at `centres`. A step back starts afresh."""
+    trails = (centres - eyes) * (math.exp(-step_s / FOLLOW_S) if step_s >= 0 else 0)
+    return eyes + trails * leash_m / np.maximum(np.linalg.norm(trails, axis=-1, keepdims=True), leash_m)
+
+
+class Framing:
+    """Keeps one person in the picture: head and shoulders, opening out for as long as they use their arms."""
+
+    def __init__(self, figure: Figure | None = None) -> None:
+        self._crops = _crops(figure) if figure else _CROPS
+        self._time_s = self._tracked_s = math.inf
+        self._centre, self._opened = np.zeros(3), 0.0
+
+    @property
+    def place(self) -> RigidPose:
+        return usual_place(self._centre)
+
+    def camera(self, presence: Presence, source_size: Size, view: View, size: Size) -> Camera:
+        self._follow(presence, LEASH_M)
+        if view.source:
+            zoom = min(size[0] / source_size[0], size[1] / source_size[1])
+            left, top = ((whole - side / zoom) / 2 for whole, side in zip(source_size, size, strict=True))
+            return Camera.of_source(*source_size).cropped(left, top, *size, zoom)
+        opened = float(smoothstep(0, 1, self._opened))
+        crop = self._crops.get(view.frame, self._crops["head"] * (1 - opened) + self._crops["upper"] * opened)
+        return _aimed(self.place, crop, view, size)
+
+    def camera_on_floor(self, presence: Presence, view: View, size: Size) -> Camera:
+        """For someone who moves about on a floor at y = 0, of whom all shows unless the view asks for less."""
+        if view.frame in ("head", "upper"):
+            self._follow(presence, LEASH_M)
+            return _aimed(RigidPose(np.eye(3), self._centre), self._crops[view.frame], view, size)
+        self._follow(presence, ROAMING_LEASH_M)
+        eyes = np.maximum(self._centre, (-math.inf, STANDING_EYES_M, -math.inf))
+        view = replace(view, pitch_deg=view.pitch_deg + 8)
+        return _aimed(RigidPose(np.eye(3), eyes), _CROPS["whole"] * (1.12, 1.12, 1.12, 0.9, 1, 1.12), view, size)
+
+    def centred(self, presence: Presence) -> Presence:
+        """`presence` from its usual place, where no rotation means that it faces the source camera."""
+        self._follow(presence, LEASH_M)
+        return presence.moved(self.place.inverse())
+
+    def _follow(self, presence: Presence, leash_m: float) -> None:
+        step_s, self._time_s = presence.time_s - self._time_s, presence.time_s
+        self._centre = following(self._centre, presence.head.position, step_s, leash_m)
+        self._tracked_s = presence.time_s if presence.body else self._tracked_s
+        change = (0 <= presence.time_s - self._tracked_s < STAY_OPEN_S) - self._opened
+        self._opened += min(max(change, -step_s / CLOSE_S), step_s / OPEN_S) if step_s >= 0 else change
+
+
+def _crops(figure: Figure) -> dict[str, np.ndarray]:
+    """Wider for a cartoon's large head, and to suit any height."""
+    heights_m = figure.vertices[:, 1]
+    on_head = figure.vertices[figure.bones[:, 0] == HEAD, :2]
+    sizes = np.quantile(on_head, 0.98, axis=0) / USUAL_HEAD_M if len(on_head) else ()
+    head, tall = max([1, *sizes]), max(float(np.ptp(heights_m)), 0.3) / USUAL_HEIGHT_M
+    whole = _CROPS["whole"] * tall
+    whole[3] = -(heights_m.max() + heights_m.min()) / 2
+    return {"head": _CROPS["head"] * head, "upper": _CROPS["upper"] * head**0.5, "whole": whole}
+
+
+def _aimed(eyes: RigidPose, crop: np.ndarray, view: View, size: Size) -> Camera:
+    widest_m, tallest_m, narrowest_m, below_m, behind_m, distance_m = crop.tolist()
+    # The camera turns about the neck, so that a profile stays centred; zooming in moves that point to the eyes.
+    below_m, behind_m = below_m / max(view.zoom, 1), behind_m / max(view.zoom, 1)
+    target = RigidPose(eyes.rotation, eyes.apply(np.array([0, -below_m, -behind_m])))
+    span_m = min(max(tallest_m * size[0] / size[1], narrowest_m), widest_m) / view.zoom
+    back = 1 + behind_m / distance_m  # the distance and span are meant at the eyes
+    return Camera.orbiting(size, target, view.yaw_deg, view.pitch_deg, distance_m * back, span_m * back)
+
+
+def mirrored(camera: Camera) -> Camera:
+    """The camera whose picture is `camera`'s flipped left to right. It also reverses the triangles' winding."""
+    pose = RigidPose(camera.pose.rotation * (-1, 1, 1), camera.pose.position)
+    return replace(camera, pose=pose, centre_px=(camera.width - camera.centre_px[0], camera.centre_px[1]))
+
+
+def tiles(count: int, size: Size) -> list[Tile]:
+    """`count` equal tiles in reading order, in the grid that shows each person largest."""
+    if not count:
+        return []
+    columns = max(range(count, 0, -1), key=lambda n: min(size[0] / n, size[1] / math.ceil(count / n)))
+    width, height = max(size[0] // columns, 1), max(size[1] // math.ceil(count / columns), 1)
+    return [(index % columns * width, index // columns * height, width, height) for index in range(count)]
+
+
+def picture_size(room: Room, view: View, board: bool = False) -> Size:
+    """The picture's size when none is asked for."""
+    if board and not room.first:
+        return BOARD_SIZE
+    count, sources = max(len(room.others), 1), [person.source_size for person in room.presences]
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    width, height = (640, 640) if count == 1 else (480, 540)
+    if view.source and sources:
+        width, height = (max(sides) for sides in zip(*sources, strict=True))
+    width, height = TABLE_SIZE if room.own else (width * columns, height * math.ceil(count / columns))
+    return max(width, BESIDE_BOARD_PX * board), height

@@ -1,0 +1,196 @@
+"""Where people sit, and how far to turn each so that their gaze lands on the one whom they look at.
+
+Everyone sees the others in the same order round the table, spread evenly across their picture. From any seat of a
+round table of n, the others are also evenly spread, 180/n degrees apart. So the small turn of a head towards a place
+on the screen scales to the turn towards that person's seat.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from ...render.room.furniture import Tier
+from ...render.room.tags import Tag
+from ...scene.body.resting import view_direction
+from ...scene.body.skeleton import ANKLES, USUAL_SKELETON, Skeleton
+from ...scene.camera import Camera
+from ...scene.pose import RigidPose
+from ...scene.presence import Presence, stacked_poses
+from ...scene.rotations import about_up
+from ...scene.storage.recording import Person
+from ..easing import usual_place
+from ..moment import Presences, Room, Seat
+from ..options import Size, View
+from .framing import Framing, following
+
+SCREEN_EDGE_RAD = math.radians(20)  # how far a head turns to look at the side of a screen
+MOST_TURN_RAD = math.radians(58)  # a webcam's avatar has little to show from further round
+SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
+ONE_ROW = 7
+ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.85, 0.66
+_SPINE_M = np.array([0, 0, -0.1])  # about which a chair turns
+_EXTENT_M = np.array([[-0.33, 0.17, 0], [0.33, 0.17, 0], [0, -0.44, 0.3]])  # what the picture must hold of a seat
+
+FLOOR_Y_M = -1.6
+ELBOW_ROOM_M, NEAREST_M, DANCE_FLOOR_M = 0.8, 1.3, 2.0
+
+
+def across(index: int, count: int) -> float:
+    """Where the `index`th of `count` others is, from -1 at the left to 1 at the right."""
+    return (2 * index + 1) / count - 1
+
+
+def turn_from_viewer(yaw_rad: float, index: int, count: int) -> float:
+    """How far from the viewer the `index`th of `count` others looks, given their yaw from their own camera."""
+    if count == 1:
+        return yaw_rad
+    spread_rad = math.pi / 2 * count / (count + 1)
+    on_screen_rad = min(max(yaw_rad, -SCREEN_EDGE_RAD), SCREEN_EDGE_RAD)
+    at_table_rad = on_screen_rad / SCREEN_EDGE_RAD * spread_rad + yaw_rad - on_screen_rad
+    return MOST_TURN_RAD * math.tanh((at_table_rad - across(index, count) * spread_rad) / MOST_TURN_RAD)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SeatingPlan:
+    """The table's centre is the origin, and the front row's eyes are at its height."""
+
+    chairs: tuple[RigidPose, ...]  # at the eyes, facing the centre; from the left
+    rows: tuple[int, ...]
+    tiers: tuple[Tier, ...]
+    viewer: np.ndarray  # (3,)
+
+    def camera(self, view: View, size: Size) -> Camera:
+        """From the viewer's own seat, as close as holds everyone. The view's angles orbit the others."""
+        points = np.concatenate([chair.apply(_EXTENT_M) for chair in self.chairs])
+        if len(self.tiers) > 1:  # leave the bottom of the picture to the self view
+            points = np.vstack(
+                [points, (0, points[:, 1].min() - 0.36 * np.ptp(points[:, 1]), -self.tiers[0].radius_m / 2)]
+            )
+        centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        _, up_m, back_m = self.viewer - centre
+        target, distance_m = RigidPose(np.eye(3), centre), math.hypot(up_m, back_m)
+        pitch_deg = math.degrees(math.atan2(up_m, back_m))
+        ahead = Camera.orbiting(size, target, 0, pitch_deg, distance_m, 1)
+        span_m = float(np.abs(ahead.project(points) / ahead.centre_px - 1).max()) / view.zoom
+        return Camera.orbiting(size, target, view.yaw_deg, pitch_deg + max(view.pitch_deg, 0), distance_m, span_m)
+
+
+class Swivels:
+    """Everyone's chairs, which turn them to whom they look at."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, np.ndarray] = {}  # by number: where their eyes usually are, and their usual yaw
+        self._time_s = 0.0
+
+    def place(self, sent: Mapping[int, Presence], time_s: float) -> tuple[list[Presence], list[RigidPose]]:
+        """For one or more by number, from the left: each in their chair's frame, and that frame in the room."""
+        step_s, self._time_s, seats = time_s - self._time_s, time_s, layout(len(sent))
+        heads = RigidPose.stacked([each.head for each in sent.values()])
+        fresh = np.c_[heads.position, np.zeros(len(sent))]
+        kept = np.array([self._kept.get(number, row) for number, row in zip(sent, fresh, strict=True)])
+        kept[:, :3] = following(kept[:, :3], heads.position, step_s)
+        to_chairs = usual_place(kept[:, :3]).inverse()
+        heads = to_chairs @ heads
+        shares = np.where([number in self._kept for number in sent], -math.expm1(-abs(step_s) / SWIVEL_S), 1)
+        kept[:, 3] += shares * (np.arctan2(heads.rotation[:, 0, 2], heads.rotation[:, 2, 2]) - kept[:, 3])
+        self._kept, chairs = dict(zip(sent, kept, strict=True)), RigidPose.stacked(seats.chairs)
+        swivels = [turn_from_viewer(yaw, index, len(sent)) - yaw for index, yaw in enumerate(kept[:, 3].tolist())]
+        x, _, z = (seats.viewer - chairs.position).T
+        rotations = about_up(np.arctan2(x, z) + swivels)
+        presences = [
+            Presence(time_s, each.face, head, each.body and each.body.turned(turn))
+            for each, head, turn in zip(sent.values(), heads.unstacked(), to_chairs.rotation, strict=True)
+        ]
+        return presences, RigidPose(rotations, chairs.apply(_SPINE_M) - rotations @ _SPINE_M).unstacked()
+
+
+@cache
+def layout(count: int) -> SeatingPlan:
+    """Seats for `count` others, and one at least. A crowd fills raised rows, a column at a time."""
+    count = max(count, 1)
+    depth = 1 if count <= ONE_ROW else math.ceil(math.sqrt(count / 2.2))
+    columns = math.ceil(count / depth)
+    radius_m = 0.55 + 0.2 * columns
+    tiers = tuple(Tier(radius_m + row * TIER_DEPTH_M, row * TIER_RISE_M) for row in range(depth))
+    chairs, rows = [], tuple(index % depth for index in range(count))
+    for index, row in enumerate(rows):
+        column = index // depth - (columns - 1) / 2 + (row - (depth - 1) / 2) / depth / 2
+        rotation = about_up(-column * ELBOWS_M / (radius_m + row * TIER_DEPTH_M / 2))
+        chairs.append(RigidPose(rotation, rotation @ (0, tiers[row].eyes_m, -tiers[row].radius_m)))
+    return SeatingPlan(
+        tuple(chairs),
+        rows,
+        tiers,
+        np.array([0, 0.03 * radius_m + 0.9 * tiers[-1].eyes_m, radius_m + 2.5 * tiers[-1].eyes_m]),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    person: Person | None  # None while a plain figure stands in
+    presence: Presence
+    frame: RigidPose  # from the presence's frame into the scene's, where the ink is
+    turn: np.ndarray  # (3,): the view of their own camera, which the face's decoder takes
+    tag: Tag | None = None
+
+    @staticmethod
+    def as_sent(person: Person | None, presence: Presence) -> "Placed":
+        """In a scene whose origin is their own camera. Someone on a floor had none, and faces it."""
+        turn = np.array([0, 0, 1.0]) if person and person.on_floor else view_direction(presence.head)
+        return Placed(person, presence, RigidPose.identity(), turn)
+
+
+def tag_of(seat: Seat) -> Tag:
+    return Tag(seat.name, seat.note, seat.quality, seat.speaking, seat.muted, seat.recording)
+
+
+def standpoint(room: Room) -> np.ndarray:
+    """Where on the floor the viewer stands, looking along -Z."""
+    nearest_z = -layout(len(room.others)).tiers[0].radius_m if room.own else 0
+    return np.array([0, FLOOR_Y_M, max(nearest_z + NEAREST_M, 0.2)])
+
+
+class Placing:
+    def __init__(self) -> None:
+        self._swivels = Swivels()
+        self._framings: dict[Person, Framing] = {}
+
+    def standing(self, room: Room) -> list[Placed]:
+        everyone = self.round_the_table(room) if room.own else self._side_by_side(room.presences)
+        _ground([each for each in everyone if not (each.person and each.person.on_floor)])
+        return everyone
+
+    def round_the_table(self, room: Room) -> list[Placed]:
+        """With their eyes at the height of their chairs'."""
+        if not room.others:
+            return []
+        sent = {seat.number: seat.presence for seat in room.others}
+        turns = view_direction(RigidPose.stacked([each.head for each in sent.values()]))
+        rows = zip(room.others, *self._swivels.place(sent, room.time_s), turns, strict=True)
+        return [Placed(seat.person, presence, frame, turn, tag_of(seat)) for seat, presence, frame, turn in rows]
+
+    def _side_by_side(self, presences: Presences) -> list[Placed]:
+        self._framings = {person: self._framings.get(person) or Framing() for person in presences}
+        everyone = []
+        for index, (person, presence) in enumerate(presences.items()):
+            x, sent = (index - (len(presences) - 1) / 2) * ELBOW_ROOM_M, Placed.as_sent(person, presence)
+            if person.on_floor:
+                place = np.array([2 * x, FLOOR_Y_M, -DANCE_FLOOR_M])
+            else:
+                place, presence = np.array([x, 0, 0]), self._framings[person].centred(presence)
+            everyone.append(replace(sent, presence=presence, frame=RigidPose(np.eye(3), place)))
+        return everyone
+
+
+def _ground(everyone: Sequence[Placed]) -> None:
+    """Raise or lower their new frames, until each one's lower foot is on the floor."""
+    if not everyone:
+        return
+    skeletons = [each.person.look.figure.skeleton if each.person else USUAL_SKELETON for each in everyone]
+    heads, bodies = stacked_poses([each.presence for each in everyone])
+    lowest_m = Skeleton.stacked(skeletons).hung(bodies, heads)[1][:, ANKLES, 1].min(axis=1)
+    for each, skeleton, ankle_m in zip(everyone, skeletons, lowest_m.tolist(), strict=True):
+        each.frame.position[1] = FLOOR_Y_M + skeleton.ankle_m - ankle_m

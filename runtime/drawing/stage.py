@@ -1,0 +1,164 @@
+"""Turns a room into a picture for a screen or a file: people side by side, or round a call's table."""
+
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import numpy as np
+
+from ...render.avatars.avatar import BACKGROUND
+from ...render.gl.cards import Backdrop
+from ...render.gl.context import make_headless_current
+from ...render.gl.objects import release_all
+from ...render.room.props import Floor
+from ...scene.camera import Camera
+from ...scene.errors import VisavisError
+from ...scene.ink.stroke import ROOM
+from ...scene.pose import RigidPose
+from ...scene.presence import Presence
+from ...scene.storage.recording import Person
+from ..moment import Presences, Room
+from ..options import MAX_SIDE, TRANSPARENT, Size, View
+from ..stats import Stats
+from .background import open_background, straightened
+from .compositor import Compositor, Layer, Viewport
+from .framing import Framing, mirrored, picture_size, tiles
+from .seating import Placed
+from .table import TableView
+
+LEGS_BELOW_EYES_M = 0.8
+
+
+class Stage:
+    """Draws offscreen, in the calling thread's OpenGL context or, if `headless`, in one of its own."""
+
+    def __init__(self, layer: Layer | None = None, stats: Stats | None = None, headless: bool = False) -> None:
+        self._make_current: Callable[[], None] = make_headless_current if headless else lambda: None
+        self._make_current()
+        self._compositor = Compositor(layer, stats)
+        self.canvas, self._tiles = self._compositor.canvas, _Tiles(self._compositor)
+        self._table: TableView | None = None
+        self.viewports: list[Viewport] = []  # the people's, in the last picture
+
+    @staticmethod
+    def headless(stats: Stats | None = None) -> "Stage":
+        """A stage that needs no window or screen."""
+        return Stage(None, stats, headless=True)
+
+    @property
+    def rough(self) -> bool:
+        """Whether multisampling would improve the last picture. Ink is smooth without it."""
+        return bool(self.viewports) and not self.canvas.multisampled
+
+    def picture(
+        self, scene: Presences | Room, view: View | None = None, size: Size | None = None, smooth: bool = True
+    ) -> np.ndarray:
+        """Draw, and return the (height, width, 3) uint8 RGB picture; on a transparent background, RGBA."""
+        room, view = scene if isinstance(scene, Room) else Room.of(scene), view or View()
+        self.draw(room, view, size or picture_size(room, view), smooth)
+        return self.read(view.background == TRANSPARENT)
+
+    def read(self, alpha: bool = False) -> np.ndarray:
+        """The last picture."""
+        with self._compositor.stats.timing("read"):
+            # Flipping back undoes a negative stride, for which OpenCV would make a slow copy.
+            flipped = self.canvas.target.read()[::-1]
+            return cv2.flip(straightened(flipped) if alpha else cv2.cvtColor(flipped, cv2.COLOR_RGBA2RGB), 0)
+
+    def draw(self, room: Room, view: View, size: Size, smooth: bool, moved: bool = True) -> None:
+        """Draw into `canvas`, with multisampling if `smooth`, and else with the cheaper smooth outline.
+
+        Unless the people have `moved`, only a part in which the layer has changed is drawn again.
+        """
+        if max(size) > MAX_SIDE:
+            raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
+        self._make_current()  # a window may have had the thread since the last picture
+        layer = self._compositor.layer
+        width, changed = layer.prepare(room, size) if layer else (size[0], False)
+        if not width:
+            self.viewports = []
+        elif moved or changed:
+            self.viewports = self._draw_people(room, view, (width, size[1]), smooth)
+            if layer:
+                layer.draw_over(self.canvas, self.viewports, view)
+        if layer:
+            layer.finish(self.canvas, size)
+
+    def close(self) -> None:
+        """Free what the stage holds on the GPU."""
+        self._make_current()
+        release_all(self._tiles, self._table, self._compositor)
+        self._tiles, self._table = _Tiles(self._compositor), None
+
+    def _draw_people(self, room: Room, view: View, size: Size, smooth: bool) -> list[Viewport]:
+        if not room.own:
+            return self._tiles.draw(room, view, size, smooth)
+        self._table = self._table or TableView(self._compositor)
+        if not view.tiled:
+            return [self._table.draw(room, room.own, view, size, smooth)]
+        viewports = self._tiles.draw(room, view, size, smooth)
+        self.canvas.select((0, 0, *size), mirrored=False)
+        self._table.lay_banner(room, room.own, size, at_top=False)  # where the names are
+        return viewports
+
+
+class _Tiles:
+    """People side by side, each with a camera of their own."""
+
+    def __init__(self, compositor: Compositor) -> None:
+        self._compositor, self._framings = compositor, dict[Person, Framing]()
+        self._floor: Floor | None = None
+        self._background: str | None = None
+        self._colour: tuple[float, ...] = BACKGROUND
+        self._backdrop: Backdrop | None = None
+
+    def draw(self, room: Room, view: View, size: Size, smooth: bool) -> list[Viewport]:
+        compositor, canvas, presences = self._compositor, self._compositor.canvas, room.presences
+        self._put_behind(view.background)
+        smooth |= view.background == TRANSPARENT  # only multisampling gives an edge its alpha
+        self._framings = {person: self._framings.get(person) or Framing(person.look.figure) for person in presences}
+        flipped, cameras, planted, viewports = view.mirror and view.show != "texture", list[Camera](), [], []
+        # People in several tiles share no space, so the room's ink is in none of them.
+        anchors = None if view.show == "texture" else (ROOM,) if len(presences) == 1 and not room.own else ()
+        with compositor.stats.timing("decode"):
+            for (person, presence), tile in zip(presences.items(), tiles(len(presences), size), strict=True):
+                framing = self._framings[person]
+                if person.on_floor:
+                    camera, place = framing.camera_on_floor(presence, view, tile[2:]), RigidPose.identity()
+                else:
+                    camera, place = framing.camera(presence, person.source_size, view, tile[2:]), framing.place
+                planted += [len(cameras)] * _shows_legs(camera, presence)
+                cameras.append(camera := mirrored(camera) if flipped else camera)
+                heads = {person: place.inverse() @ presence.head}
+                viewports.append(Viewport(tile, camera.within(place), heads, anchors))
+            compositor.avatars.pose([Placed.as_sent(*each) for each in presences.items()], view.show, planted)
+            compositor.avatars.decode(dict(enumerate(cameras)), exact=view.source)
+        with compositor.stats.timing("draw"), canvas.drawing(size, smooth, self._colour):
+            if self._backdrop:
+                self._backdrop.draw(canvas.target, canvas.multisampled)
+            for index, (person, presence) in enumerate(presences.items()):
+                canvas.select(viewports[index].tile, flipped)
+                floor = partial(self._draw_floor, person, presence, cameras[index], view)
+                compositor.draw(viewports[index], [([index], cameras[index])], floor)
+        return viewports
+
+    def release(self) -> None:
+        release_all(self._floor, self._backdrop)
+
+    def _draw_floor(self, person: Person, presence: Presence, camera: Camera, view: View) -> None:
+        if person.on_floor and view.show != "texture" and not view.background:
+            self._floor = self._floor or Floor()
+            self._floor.draw(camera, person.look.figure.skeleton.hung(presence.whole_body(), presence.head)[1])
+
+    def _put_behind(self, name: str | None) -> None:
+        if name != self._background:
+            behind, self._background = open_background(name) if name else BACKGROUND, name
+            release_all(self._backdrop)
+            self._colour, self._backdrop = (
+                (behind, None) if isinstance(behind, tuple) else (BACKGROUND, Backdrop(behind))
+            )
+
+
+def _shows_legs(camera: Camera, presence: Presence) -> bool:
+    _, y, _, w = camera.clip_matrix() @ (*presence.head.position - (0, LEGS_BELOW_EYES_M, 0), 1)
+    return bool(y > -abs(w))

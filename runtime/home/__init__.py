@@ -1,1 +1,0 @@
-"""The home screen, which `visavis` alone opens."""

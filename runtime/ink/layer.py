@@ -1,0 +1,222 @@
+"""Ink as a layer of the picture: among the people, over them, and on the board beside them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ...render.avatars.avatar import BACKGROUND
+from ...render.gl.canvas import Canvas
+from ...render.gl.objects import release_all
+from ...render.ink.layer import BoardRenderer, InkCache, Shaders, only_within, paste
+from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
+from ...scene.camera import Camera
+from ...scene.ink.journal import Edits
+from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
+from ...scene.pose import RigidPose
+from ..drawing.compositor import Viewport
+from ..moment import Room
+from ..options import Size, View
+from ..stats import Stats
+from .page import BOARD_SIZE_M, Board, Page
+from .pen import Pen
+
+GLOW, BOX = (70, 165, 255, 110), (70, 165, 255, 255)
+BEHIND_INK_M = 0.008
+_FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
+
+_Kind = tuple[str, bool, bool]  # the anchor; whether it is translucent; whether it is passing, as a draft is
+
+BOARD_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 2.2, 1.03
+AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
+
+
+def unmirrored(viewport: Viewport) -> Viewport:
+    """In a mirror, the room's ink is turned round too, so that it still reads from left to right."""
+    if np.linalg.det(viewport.camera.pose.rotation) > 0:
+        return viewport
+    heads = {person: _FLIP @ head for person, head in viewport.heads.items()}
+    return replace(viewport, camera=viewport.camera.within(_FLIP), heads=heads)
+
+
+class PageRenderer:
+    """Without a `pen` it draws for a file, and so leaves out the ink of those who stay out of recordings."""
+
+    def __init__(self, page: Page, pen: Pen | None = None) -> None:
+        self.versions = Counter[str]()  # by anchor
+        self.board_damage = NO_BOX  # holds all that has changed there since its user last reset it
+        self._page, self._pen, self._version = page, pen, 0
+        self._sheets: dict[_Kind, StrokeBatch] = {}
+        self._layers: dict[_Kind, InkCache] = {}
+        self._kinds: dict[tuple[str, bool], _Kind] = {}
+        self._passing: dict[str, Stroke] = {}
+        self._glows: dict[Stroke, Stroke] = {}
+
+    def refresh(self) -> None:
+        with self._page.lock:
+            (edits, self._version), passing = self._page.since(self._version), dict(self._page.drafts)
+        if pen := self._pen:
+            self._glows = {each: self._glows.get(each) or _glow(each) for each in pen.selected().values()}
+            extras = [*self._glows.values(), *pen.ghosts, *([replace(pen.box, colour=BOX)] if pen.box else [])]
+            passing |= {f"~{index}": stroke for index, stroke in enumerate(extras)}
+        self._edit(edits, False)
+        changed = {key: stroke for key, stroke in passing.items() if self._passing.get(key) is not stroke}
+        self._edit({**dict.fromkeys(self._passing.keys() - passing.keys()), **changed}, True)
+        self._passing = passing
+
+    def draw(self, viewport: Viewport) -> None:
+        self.refresh()
+        viewport = unmirrored(viewport)
+        camera, anchors = viewport.camera, viewport.anchors or ()
+        if BOARD in anchors and self._page.board.shown:
+            self.draw_board(camera.within(self._page.board.pose), depth=True)
+        for person, head in viewport.heads.items():
+            if self.versions[anchor := on_head(person.name)]:
+                self.draw_anchor(anchor, camera.within(head), depth=True, shared="inset" if viewport.inset else "heads")
+        if ROOM in anchors:
+            self.draw_anchor(ROOM, camera, depth=True)
+
+    @property
+    def board_is_flat(self) -> bool:
+        return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD)
+
+    def draw_board(self, camera: Camera, depth: bool) -> None:
+        """A sketch in depth stands in the board's place."""
+        if self.board_is_flat:
+            self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
+        self.draw_anchor(BOARD, camera, depth)
+
+    def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
+        """`camera` is in the anchor's frame."""
+        for translucent, passing in product((True, False), (False, True)):
+            if sheet := self._sheets.get((anchor, translucent, passing)):
+                # Heads move in every frame, so a picture of their ink is not worth keeping.
+                kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else (shared, False, False)
+                self._layers[kind] = self._layers.get(kind) or InkCache(self._shaders)
+                sheet.draw(camera, self._layers[kind], depth)
+
+    def release(self) -> None:
+        made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
+        parts: list[StrokeBatch | InkCache | Shaders | BoardRenderer] = [
+            *self._sheets.values(),
+            *self._layers.values(),
+            *made,
+        ]
+        for part in parts:
+            part.release()
+        self._layers.clear()
+
+    @cached_property
+    def _shaders(self) -> Shaders:
+        return Shaders()
+
+    @cached_property
+    def _board(self) -> BoardRenderer:
+        return BoardRenderer(BOARD_SIZE_M)
+
+    def _edit(self, edits: Edits, passing: bool) -> None:
+        sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}
+        for key, stroke in edits.items():
+            if earlier := self._kinds.pop((key, passing), None):
+                sorted_edits.setdefault(earlier, {})[key] = None
+            if stroke and (self._pen or self._page.may_keep(key)):
+                kind = self._kinds[key, passing] = stroke.anchor, stroke.colour[3] < 255, passing
+                sorted_edits.setdefault(kind, {})[key] = stroke
+        for kind, part in sorted_edits.items():
+            self._sheets[kind] = self._sheets.get(kind) or StrokeBatch(self._shaders, kind[1])
+            changed = self._sheets[kind].edit(part)
+            self.board_damage = box_of([self.board_damage, changed]) if kind[0] == BOARD else self.board_damage
+            self.versions[kind[0]] += 1
+            if not self._sheets[kind].strokes:
+                del self._sheets[kind]
+
+
+def _glow(stroke: Stroke) -> Stroke:
+    widths_m = stroke.widths_m + max(min(2 * float(stroke.widths_m.max()), 0.012), 0.006)
+    return replace(stroke, widths_m=widths_m, colour=GLOW)
+
+
+def board_camera(board: Board, size: Size) -> Camera:
+    """In the board's frame."""
+    span_m = min(size) * (BOARD_SIZE_M / size).max() * BOARD_MARGIN / board.zoom
+    target = RigidPose(np.eye(3), np.array([*board.centre_m, 0]))
+    return Camera.orbiting(size, target, board.yaw_deg, board.pitch_deg, BOARD_DISTANCE_M, float(span_m))
+
+
+class InkLayer:
+    """With no `pen` it draws for a file. Its viewports, whose cameras are in the ink's frame, are for aiming one."""
+
+    def __init__(self, page: Page, pen: Pen | None = None, stats: Stats | None = None) -> None:
+        self.board: Viewport | None = None
+        self.air: Viewport | None = None
+        self.people: list[Viewport] = []
+        self._page, self._renderer, self._stats = page, PageRenderer(page, pen), stats or Stats()
+        self._people_state = self._board_state = object()
+
+    @cached_property
+    def _canvases(self) -> tuple[Canvas, Canvas]:
+        """For the board, and for the board with the people. They wait for an OpenGL context."""
+        return Canvas(), Canvas()
+
+    def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
+        renderer, board = self._renderer, self._page.board
+        renderer.refresh()
+        board_px = 0 if not board.shown else max(round(size[0] * BOARD_SHARE), 1) if room.first else size[0]
+        people_px, earlier = size[0] - board_px, self._people_state
+        self._people_state = people_px, renderer.versions.total() - renderer.versions[BOARD]
+        tile = people_px, 0, board_px, size[1]
+        self.board = Viewport(tile, board_camera(board, tile[2:])) if board_px else None
+        if not people_px:
+            self.air, self.people = None, []
+        return people_px, self._people_state != earlier
+
+    def draw(self, viewport: Viewport) -> None:
+        self._renderer.draw(viewport)
+
+    def draw_over(self, canvas: Canvas, viewports: Sequence[Viewport], view: View) -> None:
+        """Where no viewport holds the room's ink, it lies over them all."""
+        self._people_target, self.people = canvas.target, [unmirrored(each) for each in viewports]
+        if self.people and self.people[0].anchors:
+            self.air = self.people[0]
+            return
+        size, yaw_deg = canvas.target.size, view.yaw_deg * (-1 if view.mirror else 1)
+        span_m = AIR_SPAN_M / view.zoom
+        camera = Camera.orbiting(size, RigidPose.identity(), yaw_deg, view.pitch_deg, AIR_DISTANCE_M, span_m)
+        self.air = Viewport((0, 0, *size), camera)
+        canvas.select(self.air.tile, False)
+        if view.show != "texture" or len(viewports) != 1:
+            self._renderer.draw_anchor(ROOM, camera, depth=False)
+
+    def finish(self, canvas: Canvas, size: Size) -> None:
+        if not self.board:
+            canvas.target = self._people_target
+            return
+        board, both = self._canvases
+        self._draw_board(board, self.board.camera)
+        canvas.target = board.target
+        if people_px := self.board.tile[0]:
+            with both.drawing(size, False, BACKGROUND):
+                self._people_target.copy_to(both.target.framebuffer)
+                paste(board.target, both.target, people_px)
+            canvas.target = both.target
+
+    def release(self) -> None:
+        release_all(self._renderer, *self._canvases)
+
+    def _draw_board(self, canvas: Canvas, camera: Camera) -> None:
+        """While its camera stands still, only where the ink has changed."""
+        renderer, paper, size = self._renderer, self._page.board.paper, (camera.width, camera.height)
+        state = camera.clip_matrix().tobytes(), size, paper, renderer.board_is_flat
+        if state != self._board_state:
+            part = np.array([0, 0, *size])
+        elif renderer.board_damage is not NO_BOX:
+            (part,) = rectangles(renderer.board_damage[None], camera)
+        else:
+            return
+        self._board_state, renderer.board_damage = state, NO_BOX
+        background = BACKGROUND if renderer.board_is_flat else tuple(level / 255 for level in paper)
+        with self._stats.timing("ink"), only_within(part, size[1]), canvas.drawing(size, False, background):
+            renderer.draw_board(camera, depth=False)

@@ -1,0 +1,200 @@
+"""A headset's cameras as an input, and the simulated ones of `visavis demo --headset`."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ...capture.headset.cameras import CAMERAS, HeadsetCameras, Pictures
+from ...capture.headset.datasets import open_recording
+from ...capture.headset.pictures import Crop
+from ...models.engine import model_file
+from ...models.face.prior import load_arrays
+from ...models.headset.calibration import GuidedCalibration
+from ...models.headset.fit import HeadsetFit, landmark_moves, shipped_prior
+from ...models.headset.reader import MOUTH_CAMERA, PICTURE_PX, HeadsetReader, Readings
+from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
+from ...scene.presence import Presence
+from ...scene.smoothing import left_behind
+from ...scene.storage.files import asset
+from ..easing import at_rest
+from ..moment import TrackingStatus
+from ..options import Size
+from ..stats import Stats
+from ..text import plain_message
+from .base import Input, InputSample, SourceClock
+from .headset_settings import CameraSettings, adapted_path, load_adapted, recall, remember, settings_path
+
+_BEHIND = 27
+_CELL_PX, _GAP_PX = 192, 4
+
+_JITTER_MM = 0.03
+
+DEMO_FILES = [asset(f"headset_{camera.replace(' ', '_')}.mp4") for camera in CAMERAS]
+
+
+def as_a_face(pictures: Sequence[np.ndarray | None]) -> np.ndarray:
+    """One grey picture: the eyes as someone facing the wearer sees them, and the mouth below."""
+    sheet = np.full((3 * _CELL_PX, 2 * _CELL_PX), _BEHIND, np.uint8)
+    for picture, (top, left, cells) in zip(pictures, ((0, _CELL_PX, 1), (0, 0, 1), (_CELL_PX, 0, 2)), strict=True):
+        if picture is not None:
+            side = cells * _CELL_PX - 2 * _GAP_PX
+            sheet[top + _GAP_PX :, left + _GAP_PX :][:side, :side] = cv2.resize(picture, (side, side))
+    return sheet
+
+
+def with_input(sheet: np.ndarray, size: Size, draw: Callable[[Size], np.ndarray]) -> np.ndarray:
+    """An RGB picture of `size`, with the grey `sheet` at its left and what `draw` gives in the rest."""
+    zoom = min(0.4 * size[0] / sheet.shape[1], size[1] / sheet.shape[0])
+    height, width = (max(int(side * zoom), 1) for side in sheet.shape)
+    strip = np.full((size[1], width), _BEHIND, np.uint8)
+    strip[(size[1] - height) // 2 :][:height] = cv2.resize(sheet, (width, height), interpolation=cv2.INTER_AREA)
+    return np.hstack([cv2.cvtColor(strip, cv2.COLOR_GRAY2RGB), draw((size[0] - width, size[1]))])
+
+
+@dataclass(frozen=True, slots=True)
+class Headset:
+    """A `source` for `Drive`: any of three cameras, or the folder of an ava-256 recording.
+
+    Each camera is an index, a board's address or serial port, or a video file.
+    """
+
+    left_eye: str | Path | None = None
+    right_eye: str | Path | None = None
+    mouth: str | Path | None = None
+    recording: str | Path | None = None
+    weights: str | Path | None = None  # a folder that `visavis train headset` wrote
+
+    def __call__(self, pace: SourceClock) -> "HeadsetInput":
+        specs = [None if spec is None else str(spec) for spec in (self.left_eye, self.right_eye, self.mouth)]
+        if self.recording is not None and any(spec is not None for spec in specs):
+            raise VisavisError(f"{self.recording}: give either a recording or the headset's cameras, not both")
+        rig = (
+            HeadsetCameras.of(specs)
+            if self.recording is None
+            else HeadsetCameras(*open_recording(Path(self.recording)))
+        )
+        try:
+            return HeadsetInput(rig, pace, settings_path(), None if self.weights is None else Path(self.weights))
+        except BaseException:
+            rig.close()
+            raise
+
+
+class HeadsetInput(Input):
+    """Any thread may change the crops and start or cancel a calibration. With no `remembered`, nothing is kept."""
+
+    def __init__(
+        self, rig: HeadsetCameras, pace: SourceClock, remembered: Path | None, weights_folder: Path | None = None
+    ) -> None:
+        self._rig, self._pace, self._remembered, self._weights_folder = rig, pace, remembered, weights_folder
+        self.name, self.live, self.fps = "headset cameras", rig.live, rig.fps
+        self.files = [*rig.files, *filter(None, [remembered])]
+        self.names = {camera: name for camera, name in enumerate(rig.names) if name is not None}
+        self.settings = {c: recall(remembered, c, n) if remembered else CameraSettings() for c, n in self.names.items()}
+        self.calibration: GuidedCalibration | None = None
+        self.note = ""  # what went wrong in the last calibration or saving
+        # For the viewer: each camera's newest picture, its crop, and whether that could be read.
+        self.whole: Pictures = (None,) * len(CAMERAS)
+        self.cropped: Pictures = self.whole
+        self.working = [False] * len(CAMERAS)
+        self._reader, self._lock = HeadsetReader(weights_folder), threading.RLock()
+        for camera, settings in self.settings.items():
+            self._reader.use(camera, settings.fitting(camera))
+
+    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+        for time_s, pictures in self._rig.frames():
+            if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
+                with stats.timing("track"), self._lock:
+                    readings = self._read(time_s, pictures)
+                seen = InputSample(time_s, TrackingStatus.FACE, (time_s, readings), self.working[MOUTH_CAMERA])
+                yield seen if any(readings) else InputSample(time_s)
+
+    def solver(self, avatar: Avatar) -> "_HeadsetSolver":
+        adapted = adapted_path(avatar, self._weights_folder)
+        prior = load_adapted(adapted, avatar) if adapted.exists() else shipped_prior(avatar, self._weights_folder)
+        return _HeadsetSolver(self, avatar, HeadsetFit(avatar, prior))
+
+    def close(self) -> None:
+        self._rig.close()
+
+    def recrop(self, camera: int, crop: Crop) -> None:
+        """It also forgets that camera's calibration, which was of other pictures. `save` keeps it."""
+        with self._lock:
+            self.settings[camera], self.calibration = CameraSettings(crop), None
+            self._reader.use(camera, None)
+
+    def save(self, camera: int) -> None:
+        try:
+            if self._remembered:
+                with self._lock:
+                    remember(self._remembered, camera, self.names[camera], self.settings[camera])
+        except VisavisError as error:
+            self.note = plain_message(error)
+
+    def calibrate(self) -> None:
+        with self._lock:
+            self.calibration, self.note = GuidedCalibration(list(self.names)), ""
+
+    def cancel_calibration(self) -> bool:
+        """Whether there was one to cancel."""
+        with self._lock:
+            running, self.calibration = self.calibration, None
+        return running is not None
+
+    def _read(self, time_s: float, pictures: Pictures) -> Readings:
+        self.whole = pictures
+        self.cropped = tuple(
+            None if picture is None else self.settings[camera].crop.cut(picture, PICTURE_PX[camera])
+            for camera, picture in enumerate(pictures)
+        )
+        if calibration := self.calibration:
+            calibration.watch(time_s, self.cropped)
+            if calibration.prompt is None:
+                self._finish(calibration)
+        readings = self._reader.read(time_s, self.cropped)
+        self.working = [reading is not None for reading in readings]
+        return readings
+
+    def _finish(self, calibration: GuidedCalibration) -> None:
+        mirror, problems = load_arrays(model_file("headset_prior.npz", self._weights_folder))["mouth_mirror"], []
+        self.calibration = None
+        for camera, settings in self.settings.items():
+            if isinstance(fitting := calibration.fitting(camera, self._reader, mirror), str):
+                problems.append(f"The {CAMERAS[camera]} camera {fitting}. It is as it was.")
+                continue
+            self.settings[camera] = CameraSettings.of(settings.crop, fitting)
+            self._reader.use(camera, self.settings[camera].fitting(camera))
+            self.save(camera)
+        self.note = "\n".join([*problems, self.note]).strip()
+
+
+class _HeadsetSolver:
+    """Headset cameras move with the head, so they give a face and no pose."""
+
+    def __init__(self, cameras: HeadsetInput, avatar: Avatar, fit: HeadsetFit) -> None:
+        self._fit, self.recalibrate = fit, cameras.calibrate
+        moves = landmark_moves(avatar) / _JITTER_MM
+        self._metric, self._rest, self._last = moves @ moves.T, at_rest(0), at_rest(-np.inf)
+
+    def solve(self, seen: tuple[float, Readings]) -> Presence:
+        time_s, face = seen[0], self._fit.fit(seen[1])
+        gap = face - self._last.face
+        remains = left_behind(max(time_s - self._last.time_s, 0), gap @ self._metric @ gap)
+        self._last = Presence(time_s, face - np.float32(remains) * gap, self._rest.head)
+        return self._last
+
+
+class HeadsetDemo(HeadsetInput):
+    is_demo = True
+
+    def __init__(self, pace: SourceClock) -> None:
+        super().__init__(HeadsetCameras.of([str(path) for path in DEMO_FILES]), pace, remembered=None)
+
+    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+        for sighting in super().sightings(start_s, stats):
+            yield replace(sighting, beside=as_a_face(self.cropped))

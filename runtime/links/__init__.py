@@ -1,1 +1,0 @@
-"""Links to other programs: their trackers as sources, and our avatar as their input."""

@@ -1,1 +1,0 @@
-"""Bodies in the loop and on the command line."""

@@ -1,0 +1,118 @@
+"""The invite (where the host is, the secret, and the host's fingerprint), and what hosts and guests may choose."""
+
+import base64
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...scene.errors import VisavisError
+from ...scene.storage.files import PRIVATE, written_whole
+
+SECRET_BYTES = 18
+ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}"
+_FORM = re.compile(rf"visavis://\[?({ADDRESS})\]?:([0-9]{{1,5}})/([a-z2-7]{{80}})")
+_LONGEST = 1024
+
+USUAL_PORT = 7460
+_SERVER = rf"(?:{ADDRESS})(?::[0-9]{{1,5}})?"
+
+
+@dataclass(frozen=True, slots=True)
+class Invite:
+    """`str` gives the text to send. `repr` leaves the secret out, so that it stays out of logs."""
+
+    address: str
+    port: int
+    secret: bytes = field(repr=False)
+    fingerprint: bytes = field(repr=False)  # SHA-256 of the host's certificate
+
+    @property
+    def place(self) -> str:
+        return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
+
+    def __str__(self) -> str:
+        # Letters and digits only, which no shell or chat program alters.
+        return f"visavis://{self.place}/{base64.b32encode(self.secret + self.fingerprint).decode().lower()}"
+
+    @staticmethod
+    def parse(text: str) -> "Invite":
+        parts = _FORM.fullmatch(text.strip())
+        if not parts or not 0 < int(parts[2]) < 2**16:
+            raise VisavisError("the invite is cut short or damaged\nIt has the form visavis://ADDRESS:PORT/80-letters.")
+        keys = base64.b32decode(parts[3].upper())
+        return Invite(parts[1], int(parts[2]), keys[:SECRET_BYTES], keys[SECRET_BYTES:])
+
+    @staticmethod
+    def read(given: "Invite | str | Path") -> "Invite":
+        """An invite from its text, from a file, or with "-" from standard input."""
+        if isinstance(given, Invite):
+            return given
+        if given == "-":
+            return Invite.parse(sys.stdin.buffer.readline(_LONGEST).decode(errors="replace"))
+        if isinstance(given, str) and not os.path.exists(given) and re.search("visavis:|[a-z2-7]{40}", given):  # noqa: PTH110
+            return Invite.parse(given)  # never echoed as a file's name, since it may hold the secret
+        try:
+            with Path(given).open("rb") as file:
+                return Invite.parse(file.read(_LONGEST).decode(errors="replace"))
+        except OSError as error:
+            raise VisavisError(f"{given}: not an invite, nor a file that can be read: {error.strerror}") from error
+
+    def save(self, path: Path) -> None:
+        """Write a file that only its owner can read."""
+        with written_whole(path, PRIVATE) as scratch:
+            scratch.write_text(f"{self}\n", "ascii")
+
+
+def _secret(variable: str) -> Any:
+    """From the environment, since other users can read a command line."""
+    return field(default_factory=partial(os.environ.get, variable), repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hosting:
+    address: str | None = None  # for the invite; by default this machine's on its LAN
+    port: int | None = None  # by default the usual one, or any if that is taken
+    invite_file: str | Path | None = None
+    map_port: bool = False
+    stun: str | None = None
+    turn: str | None = None
+    sfu: str | None = None
+    turn_secret: str | None = _secret("VISAVIS_TURN_SECRET")
+    turn_login: str | None = _secret("VISAVIS_TURN_LOGIN")  # USER:PASSWORD, for a server with no shared secret
+    janus_secret: str | None = _secret("VISAVIS_JANUS_SECRET")
+
+    def __post_init__(self) -> None:
+        forms = {
+            "address": (ADDRESS, "a host name or an IP address, with no port"),
+            "stun": (rf"stun:{_SERVER}", "stun:HOST[:PORT]"),
+            "turn": (
+                rf"turn:{_SERVER}(\?transport=(udp|tcp))?|turns:{_SERVER}",
+                "turn:HOST[:PORT] or turns:HOST[:PORT]",
+            ),
+            "sfu": (r"wss?://[^\s@]+", "the WebSocket address of Janus, such as ws://127.0.0.1:8188"),
+        }
+        for name, (form, wanted) in forms.items():
+            if (value := getattr(self, name)) is not None and not re.fullmatch(form, value):
+                raise VisavisError(f"--{name}: must be {wanted}")  # the value could hold a password
+        if self.port is not None and not 0 <= self.port < 2**16:
+            raise VisavisError(f"--port {self.port}: must be from 0 to 65535")
+        if self.turn and not (self.turn_secret or re.fullmatch(r"[^:]{1,200}:.{1,200}", self.turn_login or "")):
+            raise VisavisError("--turn: set VISAVIS_TURN_SECRET, or VISAVIS_TURN_LOGIN=USER:PASSWORD")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Manner:
+    """How one takes part."""
+
+    name: str | None = None  # by default the avatar's
+    voice: bool = True  # False neither sends nor plays any
+    muted: bool = False
+    microphone: str | None = None  # a device's number or part of its name; by default the system's
+    speakers: str | None = None
+    stay_out: bool = False  # of everyone's recordings
+    notice_s: float | None = None  # until someone who starts to record may; by default, 10 s of being told
+    map_port: bool = False

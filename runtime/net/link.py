@@ -1,0 +1,175 @@
+"""One WebRTC link: ICE, DTLS, lossy data channels and RTP. All use of aiortc's private names is in this file.
+
+RTCPeerConnection is passed over because its receiver holds audio for a fixed 80 ms, hides time stamps and conceals
+no loss, and because a peer then has no SDP to send us.
+"""
+
+import asyncio
+import ipaddress
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import aiortc
+from aiortc.rtp import RtpPacket
+from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
+
+from ...scene.errors import VisavisError
+from .addresses import Router
+from .messages import MAX_CANDIDATES, Endpoint, IceServer
+from .timing import RateLimiter
+
+OPUS_PAYLOAD_TYPE, SCTP_PORT = 111, 5000
+CONNECT_S = 10.0
+RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notice that an outage is over
+
+logging.getLogger("aiortc").addHandler(logging.NullHandler())  # or a peer's bad packet would print a traceback
+
+
+@dataclass(slots=True)
+class Routes:
+    """The ways that this machine may be reached."""
+
+    servers: Sequence[IceServer] = ()
+    loopback: bool = False  # the host is on this machine
+    local: bool = False  # and so is everyone, so no other address need be opened
+    router: Router | None = None
+
+
+class Link:
+    def __init__(self, routes: Routes, leading: bool, limit: RateLimiter | None = None) -> None:
+        """One end is `leading`. A peer whose datagrams outrun `limit` has flooded the link, which then fails."""
+        self.on_voice: Callable[[int, bytes], None] = lambda source, payload: None
+        self.flooded = False
+        self._routes, self._limit, self._mapped_ports = routes, limit, list[int]()
+        # Always a list: given None, aiortc turns to a public STUN server.
+        servers = [aiortc.RTCIceServer(server.url, server.username, server.password) for server in routes.servers]
+        self._gatherer = aiortc.RTCIceGatherer(servers)
+        self._ice: Any = aiortc.RTCIceTransport(self._gatherer)
+        self._ice._connection.ice_controlling = leading
+        self._dtls: Any = aiortc.RTCDtlsTransport(self._ice, [aiortc.RTCCertificate.generateCertificate()])
+        self._dtls._set_role("server" if leading else "client")
+        self._dtls._handle_rtp_data = self._take_rtp  # type: ignore[method-assign]
+        self._receive, self._ice._recv = self._ice._recv, self._receive_within_limit
+        self._sctp = aiortc.RTCSctpTransport(self._dtls, SCTP_PORT)
+        self._sctp._rto = RETRY_S
+        self._rtp = RtpPacket(OPUS_PAYLOAD_TYPE, sequence_number=secrets.randbits(15), ssrc=secrets.randbits(32))
+
+    @property
+    def alive(self) -> bool:
+        return self._sctp.state == "connected"
+
+    async def describe(self) -> Endpoint:
+        connection = self._ice._connection
+        gather = connection.get_component_candidates
+
+        def gather_with_loopback(component: int, addresses: list[str]) -> Any:  # aioice leaves 127.0.0.1 out
+            addresses = [] if self._routes.local else addresses[:8]
+            return gather(component, addresses + ["127.0.0.1"] * self._routes.loopback, timeout=3)
+
+        connection.get_component_candidates = gather_with_loopback
+        await self._gatherer.gather()
+        candidates = self._gatherer.getLocalCandidates()
+        candidates = [*await self._mapped(candidates), *candidates[::-1]][:MAX_CANDIDATES]
+        ice, prints = self._gatherer.getLocalParameters(), self._dtls.getLocalParameters().fingerprints
+        fingerprint = next(each.value for each in prints if each.algorithm == "sha-256")
+        lines = tuple(map(candidate_to_sdp, candidates))
+        return Endpoint(str(ice.usernameFragment), str(ice.password), fingerprint, lines, self._rtp.ssrc)
+
+    async def connect(self, remote: Endpoint) -> None:
+        """Raises ConnectionError or TimeoutError."""
+        for candidate in [*usable_candidates(remote.candidates, self._routes.loopback), None]:
+            await self._ice.addRemoteCandidate(candidate)
+        async with asyncio.timeout(CONNECT_S):
+            await self._ice.start(aiortc.RTCIceParameters(remote.username, remote.password))
+            if self._ice.state == "completed":
+                await self._dtls.start(
+                    aiortc.RTCDtlsParameters([aiortc.RTCDtlsFingerprint("sha-256", remote.fingerprint)])
+                )
+            if self._dtls.state == "connected":
+                await self._sctp.start(None, SCTP_PORT)
+            while self._dtls.state == "connected" and self._sctp.state == "connecting":
+                await asyncio.sleep(0.01)
+        if not self.alive:
+            raise ConnectionError
+
+    def channel(self, label: str, take: Callable[[bytes], None], agreed: bool = False) -> aiortc.RTCDataChannel:
+        """An unordered channel with no retransmission. Both ends open an `agreed` one, with no handshake."""
+        settings = aiortc.RTCDataChannelParameters(
+            label, maxRetransmits=0, ordered=False, negotiated=agreed, id=0 if agreed else None
+        )
+        channel = aiortc.RTCDataChannel(self._sctp, settings)
+        channel.on("message", lambda data: take(data if isinstance(data, bytes) else b""))
+        return channel
+
+    def send(self, channel: aiortc.RTCDataChannel, data: bytes) -> None:
+        """Send now or never: behind a queue a pose would be stale."""
+        if self._sctp._outbound_queue:
+            self._sctp._rto = RETRY_S
+        elif channel.readyState == "open":
+            channel.send(data)
+
+    async def send_voice(self, time_s: float, payload: bytes) -> None:
+        rtp = self._rtp
+        rtp.sequence_number, rtp.timestamp = (rtp.sequence_number + 1) % 2**16, round(time_s * 48000) % 2**32
+        rtp.payload = payload
+        with suppress(ConnectionError):
+            await self._dtls._send_rtp(rtp.serialize())
+
+    async def close(self) -> None:
+        for layer in (self._sctp, self._dtls, self._ice):
+            with suppress(Exception):  # each layer must let go, whatever state a peer has left the one above in
+                await layer.stop()
+        while self._routes.router and self._mapped_ports:
+            await asyncio.to_thread(self._routes.router.release, self._mapped_ports.pop(), "UDP")
+
+    async def _mapped(self, candidates: list[aiortc.RTCIceCandidate]) -> list[aiortc.RTCIceCandidate]:
+        router = self._routes.router
+        for inner in candidates:
+            if router and inner.type == "host" and inner.ip == router.inner_address:
+                self._mapped_ports.append(inner.port)
+                with suppress(VisavisError):  # the other candidates may still do
+                    port = await asyncio.to_thread(router.forward, inner.port, "UDP")
+                    outer = replace(inner, ip=router.outer_address, port=port, type="srflx", foundation="mapped")
+                    return [
+                        replace(
+                            outer, priority=inner.priority * 3 // 4, relatedAddress=inner.ip, relatedPort=inner.port
+                        )
+                    ]
+        return []
+
+    async def _receive_within_limit(self) -> bytes:
+        while True:
+            data: bytes = await self._receive()
+            if self._limit and not self._limit.spend(perf_counter()):
+                self.flooded = True
+                raise ConnectionError
+            if data:  # anyone on the path can forge an empty datagram, which aiortc cannot take
+                return data
+
+    async def _take_rtp(self, data: bytes, arrival_time_ms: int) -> None:
+        try:
+            packet = RtpPacket.parse(data)
+        except ValueError:
+            return
+        self.on_voice(packet.ssrc, packet.payload)
+
+
+def usable_candidates(lines: Sequence[str], loopback: bool) -> Iterator[aiortc.RTCIceCandidate]:
+    """Those that name one machine by number. A name would start a DNS or mDNS query that nobody asked for."""
+    for line in lines:
+        try:
+            candidate = candidate_from_sdp(line)
+            address = ipaddress.ip_address(candidate.ip)
+        except (ValueError, AssertionError, IndexError):
+            continue
+        address = getattr(address, "ipv4_mapped", None) or address
+        special = address.is_multicast or address.is_unspecified or address.is_link_local or "%" in candidate.ip
+        plain = candidate.protocol.lower() == "udp" and candidate.component == 1 and 1024 <= candidate.port < 2**16
+        named = candidate.foundation.isalnum() and candidate.type in ("host", "srflx", "relay")
+        if plain and named and 0 < candidate.priority < 2**32 and not special and (loopback or not address.is_loopback):
+            yield replace(candidate, relatedAddress=None, relatedPort=None, tcpType=None)

@@ -1,0 +1,246 @@
+"""All that crosses the reliable connection, as MessagePack whose decoding enforces every limit, and its notices."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from ...scene.ink.journal import Key as StrokeKey
+from ...scene.ink.journal import Packed
+
+VERSION = 1
+MESH_SEATS, SFU_SEATS = 8, 128
+MAX_LOOK_BYTES = 16 * 2**20
+MAX_PIECE_BYTES = 32 * 2**10
+MAX_MESSAGE_BYTES = 256 * 2**10  # a full room's roster is the longest
+MAX_NAME_LENGTH = 40
+MAX_CANDIDATES = 16
+UP, DOWN = -1, -2  # in place of a member's number: the two links to an SFU
+
+Number = Annotated[int, Meta(ge=1, lt=2**31)]
+Numbers = Annotated[tuple[Number, ...], Meta(max_length=SFU_SEATS)]
+Offset = Annotated[int, Meta(ge=0, le=MAX_LOOK_BYTES)]
+Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+Side = Annotated[int, Meta(ge=1, lt=2**16)]
+Line = Annotated[str, Meta(max_length=512)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
+Reason = Literal["invite", "version", "locked", "full", "removed", "expired", "ended", "malformed", "flood"]
+
+
+_REFUSALS = {
+    "invite": "the invite is wrong, or the host has replaced it\nAsk the host for a new invite.",
+    "locked": "the host has locked the room",
+    "full": f"the room is full\nFor more than {MESH_SEATS} people, the host needs --sfu.",
+    "removed": "the host has removed you from the call",
+    "expired": "your place in the call is gone: you were away too long, or were removed",
+    "malformed": "the host could not read what this Visavis sent",
+    "flood": "the host has cut you off for sending too many messages",
+}
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Message(Value, frozen=True, tag=True):
+    pass
+
+
+class Profile(Value, frozen=True):
+    """What does not change while someone is in the call."""
+
+    name: Line
+    look_bytes: Annotated[int, Meta(ge=1, le=MAX_LOOK_BYTES)]
+    look_digest: Key  # SHA-256
+    key: Key  # seals their face and voice against an SFU
+
+
+class Status(Message, frozen=True):
+    muted: bool = False
+    recording: bool = False
+    recordable_by: Numbers = ()  # the members who may record this one
+    source_size: tuple[Side, Side] = (640, 480)
+    stays_out: bool = False  # of every file, so not even their name is kept
+
+
+class Member(Value, frozen=True):
+    number: Number
+    profile: Profile
+    status: Status = Status()
+    stocked: Offset = 0  # how much of their look the host has
+    away: bool = False  # the host has lost them, and keeps their seat for a while
+    hosting: bool = False
+
+
+class IceServer(Value, frozen=True):
+    url: Line
+    username: Line | None = None
+    password: Line | None = None
+
+
+class Endpoint(Value, frozen=True):
+    """One end of a WebRTC link: what an SDP description would say of its transport."""
+
+    username: Credential
+    password: Credential
+    fingerprint: Annotated[str, Meta(pattern=r"\A[0-9A-F]{2}(:[0-9A-F]{2}){31}\Z")]
+    candidates: Annotated[tuple[Line, ...], Meta(max_length=MAX_CANDIDATES)]
+    source: Annotated[int, Meta(ge=0, lt=2**32)] = 0  # the SSRC of its voice
+
+
+class Knock(Value, frozen=True):
+    """The part of a `Hello` that no version may change."""
+
+    version: int
+    secret: bytes
+
+
+class Hello(Message, frozen=True):
+    version: int
+    secret: bytes  # the invite's, or the token from an earlier `Welcome`
+    profile: Profile
+    status: Status
+
+
+class Welcome(Message, frozen=True):
+    number: Number
+    token: Key
+    sfu: bool
+
+
+class Refusal(Message, frozen=True):
+    reason: Reason
+    version: int
+
+
+class Servers(Message, frozen=True):
+    servers: Annotated[tuple[IceServer, ...], Meta(max_length=2)]
+    local: bool = False  # the whole call is on one machine
+
+
+class Roster(Message, frozen=True):
+    seated: Numbers  # everyone, in order round the table
+    changed: Annotated[tuple[Member, ...], Meta(max_length=SFU_SEATS)]
+
+
+class Ping(Message, frozen=True):
+    sent_s: Seconds
+
+
+class Pong(Message, frozen=True):
+    sent_s: Seconds
+    room_s: Seconds
+
+
+class Signal(Message, frozen=True):
+    """Offers or answers a link. `peer` is the addressee on the way to the host, and the sender on the way from it."""
+
+    peer: Annotated[int, Meta(ge=DOWN, lt=2**31)]
+    attempt: Number
+    endpoint: Endpoint
+
+
+class Listen(Message, frozen=True):
+    members: Numbers
+
+
+class Voices(Message, frozen=True):
+    """Whose voice each of the SFU's RTP sources carries."""
+
+    members: Annotated[dict[int, Number], Meta(max_length=SFU_SEATS)]
+
+
+class Pull(Message, frozen=True):
+    owner: Number
+    offset: Offset
+    size: Annotated[int, Meta(ge=1, le=MAX_PIECE_BYTES)]
+
+
+class Piece(Message, frozen=True):
+    owner: Number
+    offset: Offset
+    data: Annotated[bytes, Meta(max_length=MAX_PIECE_BYTES)]
+
+
+class InkPiece(Message, frozen=True):
+    """A part of a guest's own list of ink updates, or of the room's."""
+
+    offset: Annotated[int, Meta(ge=0, lt=2**31)]
+    data: Annotated[bytes, Meta(min_length=1, max_length=MAX_PIECE_BYTES)]
+
+
+class InkAck(Message, frozen=True):
+    offset: Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Draft(Message, frozen=True):
+    """A stroke that is still being drawn, from its `start`th point on. With no stroke, it is over."""
+
+    key: StrokeKey
+    start: Annotated[int, Meta(ge=0, le=2**12)] = 0
+    stroke: Packed | None = None
+    owner: int = 0  # the host fills it in
+
+
+class Goodbye(Message, frozen=True):
+    pass
+
+
+Ink = InkPiece | InkAck | Draft
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Goodbye
+FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink
+
+
+class Refused(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+def decode(data: bytes | str, kind: object) -> object:
+    try:
+        if isinstance(data, bytes):
+            return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        pass
+    raise Refused("malformed")
+
+
+def clean_name(name: str) -> str:
+    """`name` with nothing that a terminal would obey or that could reorder the text around it."""
+    printable = "".join(letter for letter in " ".join(name.split()) if letter.isprintable())
+    return " ".join(printable[:MAX_NAME_LENGTH].split()) or "Guest"
+
+
+def with_clean_name(member: Member) -> Member:
+    return replace(member, profile=replace(member.profile, name=clean_name(member.profile.name)))
+
+
+def describe_refusal(refusal: Refusal, returning: bool) -> str:
+    if refusal.reason == "version":
+        older = "Upgrade Visavis." if refusal.version > VERSION else "The host must upgrade Visavis."
+        return f"the host speaks call protocol {refusal.version}, and this Visavis speaks {VERSION}\n{older}"
+    return _REFUSALS["expired" if returning and refusal.reason == "invite" else refusal.reason]
+
+
+def describe_change(before: Member | None, after: Member, recording_advice: str) -> Iterator[str]:
+    name = after.profile.name
+    if before is None:
+        yield f"{name} is in the call."
+    if after.status.recording != bool(before and before.status.recording):
+        begun = f"is recording the call. {recording_advice}".strip()
+        yield f"{name} {begun if after.status.recording else 'has stopped recording.'}"
+
+
+def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str]) -> str:
+    """Why a link failed, and what to set. `candidates` are this machine's."""
+    turn = next((server.url for server in servers if server.url.startswith("turn")), None)
+    if not turn:
+        advice = "The host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
+    elif not any(" typ relay" in line for line in candidates):
+        advice = f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"
+    else:
+        advice = "The relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"
+    return f"Cannot connect to {whom}. {advice}. See docs/calls.md."

@@ -1,0 +1,205 @@
+"""Another person in the call: what has come from them, and what of it is due. Times are the room's."""
+
+import math
+import threading
+from bisect import bisect_right, insort
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from ...capture.audio.blocks import BLOCK_S
+from ...scene.avatar import Look
+from ...scene.character import Character
+from ...scene.presence import LATENT_LIMIT, Presence
+from ..easing import EASE_S, at_rest
+from .datagrams import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level, read_face, read_voice
+from .messages import Member
+from .timing import LOSSY, Delay, Loss, RateLimiter, Transit
+
+KEPT = 128
+COAST_S = 0.05  # a face without news coasts to a stop over about this long
+REST_AFTER_S = 0.6
+GAP_S = 0.1  # after so long without news, the way back is eased
+REJOIN_S = 0.1
+
+DATAGRAMS_A_SECOND = 400  # twice what a sender at 60 Hz with voice and repeats needs
+DATAGRAM_BURST = 3000  # a stall at this end delivers half a minute of honest traffic at once
+OLDEST_S, NEWEST_S = 3.0, 1.0
+FRAME_S = 1 / 30
+VOICE_OVER_S = 1.0
+HEARD_S = 1.5
+NEWS_KEPT = 32
+UNRECORDED_KEPT = 3600  # two minutes of packets that a recorder has yet to take
+
+
+class FaceBuffer:
+    def __init__(self) -> None:
+        self._faces: list[Presence] = []
+        self._adrift: Presence | None = None  # as last shown during a gap
+
+    @property
+    def newest_s(self) -> float:
+        return self._faces[-1].time_s if self._faces else -math.inf
+
+    def add(self, presence: Presence) -> bool:
+        """False for a repeat."""
+        index = self._index(presence.time_s)
+        if index and self._faces[index - 1].time_s == presence.time_s:
+            return False
+        self._faces.insert(index, presence)
+        del self._faces[:-KEPT]
+        return True
+
+    def times_s(self, after_s: float, up_to_s: float) -> list[float]:
+        return [face.time_s for face in self._faces[self._index(after_s) : self._index(up_to_s)]]
+
+    def at(self, time_s: float) -> Presence | None:
+        if not self._faces:
+            return None
+        presence = replace(self._unsmoothed(time_s), time_s=time_s)
+        if time_s > self.newest_s + GAP_S:
+            self._adrift = presence
+        elif self._adrift and 0 <= (share := (time_s - self._adrift.time_s) / REJOIN_S) < 1:
+            return replace(self._adrift.toward(presence, share), time_s=time_s)
+        return presence
+
+    def _index(self, time_s: float) -> int:
+        return bisect_right(self._faces, time_s, key=lambda face: face.time_s)
+
+    def _unsmoothed(self, time_s: float) -> Presence:
+        index = self._index(time_s)
+        if not index or len(self._faces) == 1:
+            return self._faces[0]
+        before, after = self._faces[index - 1 : index + 1] if index < len(self._faces) else self._faces[-2:]
+        span_s, beyond_s = after.time_s - before.time_s, time_s - after.time_s
+        if beyond_s <= 0:
+            return before.toward(after, 1 + beyond_s / span_s)
+        # Speed taken from two packets is too noisy to trust for much more than one further step.
+        coasted = before.toward(after, 1 + min(COAST_S / span_s, 1.5) * -math.expm1(-beyond_s / COAST_S))
+        coasted = replace(coasted, face=coasted.face.clip(-LATENT_LIMIT, LATENT_LIMIT))
+        rest = min(max(beyond_s - REST_AFTER_S, 0) / EASE_S, 1)
+        return coasted.toward(at_rest(time_s, coasted.head.position), rest) if rest else coasted
+
+
+class Peer:
+    """The network's thread adds, while the display's and the speakers' take."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.look: Look | Character | None = None
+        self.look_share = 0.0
+        self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
+        self.faces = self.bodies = self.refused = 0
+        self.voice_bytes = 0
+        self.heard_s = self.spoke_s = -math.inf
+        self.voice = VoiceBuffer()
+        self.voice_delay_s = 0.0  # from their microphone to the air here, for the last frame played
+        self._faces, self._interval_s = FaceBuffer(), FRAME_S
+        self._news: deque[Presence] = deque(maxlen=NEWS_KEPT)
+        self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
+        self._lag_s, self._shown_s = 0.0, -math.inf
+        self._allowance, self._lock = RateLimiter(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
+        self.flooding = False
+        self.recordable = False  # by this machine
+        self._unrecorded: list[tuple[float, float, bytes]] = []  # when each was captured, and the delay that it met
+
+    def take_face(self, data: bytes, now_s: float) -> None:
+        face = read_face(data, now_s) if self._allowed(now_s) else None
+        if not (face and self._timely(face.presence.time_s, now_s)):
+            self.refused += 1
+            return
+        with self._lock:
+            self.loss.add(face.sequence)
+            self.far_loss, self.heard_s, step_s = face.loss, now_s, face.presence.time_s - self._faces.newest_s
+            self._news.append(face.presence)
+            self.bodies += face.presence.body is not None
+            if self._faces.add(replace(face.presence, body=None)):
+                self.faces += 1
+                self._face_transit.add(face.presence.time_s, now_s)
+                self._interval_s += 0.1 * (step_s - self._interval_s) if 0 < step_s < 0.15 else 0
+                if self.recordable and len(self._unrecorded) < UNRECORDED_KEPT:
+                    insort(self._unrecorded, (face.presence.time_s, now_s - self._playhead_s(now_s), face.packet))
+
+    def take_voice(self, data: bytes, now_s: float) -> None:
+        frame = read_voice(data, now_s) if self._allowed(now_s) else None
+        if not (frame and self._timely(frame[0], now_s)):
+            self.refused += 1
+            return
+        with self._lock:
+            resuming = not self._has_voice(now_s)
+            self.voice.add(*frame)
+            self.voice_bytes += len(frame[1])
+            self._voice_transit.add(frame[0], now_s)
+            if resuming:  # or the first words would be lost while the delay crept to its place
+                self._delay.jump(self._wanted_s(now_s))
+
+    def face(self, now_s: float) -> tuple[Presence | None, list[float]]:
+        """The face to draw now, and the capture times of the packets that it is the first to show."""
+        with self._lock:
+            if not self.faces:
+                return None, []
+            playhead_s = self._playhead_s(now_s)
+            fresh = self._faces.times_s(max(self._shown_s, playhead_s - OLDEST_S), playhead_s)
+            self._shown_s = max([self._shown_s, *fresh])
+            return self._faces.at(playhead_s), fresh
+
+    def news(self) -> list[Presence]:
+        """The packets since it was last asked. A body does not wait for the voice, as a face does."""
+        with self._lock:
+            news = list(self._news)
+            self._news.clear()
+        return news
+
+    def recordable_packets(self, now_s: float) -> list[tuple[float, bytes]]:
+        """Those that have fallen due since it was last asked, in order, each with the time at which it did."""
+        with self._lock:
+            count = bisect_right(self._unrecorded, now_s, key=lambda each: each[0] + each[1])
+            due, self._unrecorded = self._unrecorded[:count], self._unrecorded[count:]
+        return [(captured_s + delay_s, packet) for captured_s, delay_s, packet in due]
+
+    def sound(self, now_s: float, lag_s: float) -> np.ndarray | None:
+        """The next frame of their voice, which takes `lag_s` longer to be heard than a face takes to be seen."""
+        with self._lock:
+            self._lag_s = lag_s
+            if not self._has_voice(now_s):
+                self.voice.played_s = None
+                return None
+            samples = self.voice.pull(self._playhead_s(now_s) + lag_s)
+        if samples is not None and level(samples) > SPEECH_LEVEL:
+            self.spoke_s = now_s
+        return samples
+
+    def speaking(self, now_s: float) -> bool:
+        return now_s < self.spoke_s + SPEECH_HOLD_S
+
+    def quality(self, now_s: float) -> int:
+        """From 0, for no link, to 3."""
+        if now_s > self.heard_s + HEARD_S:
+            return 0
+        loss, transit_s = max(self.loss.share, self.far_loss), self._face_transit.usual_s
+        return 1 if loss > 0.08 or transit_s > 0.4 else 2 if loss > LOSSY or transit_s > 0.2 else 3
+
+    def _allowed(self, now_s: float) -> bool:
+        self.flooding |= not self._allowance.spend(now_s)
+        return not self.flooding
+
+    @staticmethod
+    def _timely(captured_s: float, now_s: float) -> bool:
+        return now_s - OLDEST_S < captured_s < now_s + NEWEST_S
+
+    def _has_voice(self, now_s: float) -> bool:
+        return now_s < self._voice_transit.arrived_s + VOICE_OVER_S
+
+    def _playhead_s(self, now_s: float) -> float:
+        return now_s - self._delay.follow(self._wanted_s(now_s), now_s)
+
+    def _wanted_s(self, now_s: float) -> float:
+        """One delay serves face and voice, which is what keeps the lips in time."""
+        lossy, face_s = self.loss.share > LOSSY, self._face_transit.usual_s
+        if not self._has_voice(now_s):
+            # With no voice to wait for, a sound path's face coasts through the frame that interpolation would cost.
+            return face_s + max(self._interval_s - (0 if lossy else FRAME_S), 0)
+        # On a lossy path, one frame more lets Opus rebuild a lost frame from the next.
+        voice_s = self._voice_transit.usual_s + SLACK_S + BLOCK_S * lossy + self._lag_s
+        return max(voice_s, face_s + FRAME_S)

@@ -1,0 +1,114 @@
+"""The room's clock, rate limits, and how long to hold a peer's face and voice. Time is always an argument."""
+
+from collections import deque
+
+KEPT_EXCHANGES = 32
+SETTLING_EXCHANGES = 4
+SLEW = 0.005  # seconds a second: far above any crystal's drift, and below what a jitter buffer notices
+JUMP_S = 0.25  # a machine that slept
+
+WINDOW_S = 4.0
+MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would build after every stall
+RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards
+LOSSY = 0.02
+REPEAT_S = 0.012  # on a lossy path each face goes twice, far enough apart to miss the same short burst
+
+
+class RoomClock:
+    """Turns local time into the room's, by the exchange with the shortest round trip, as NTP does."""
+
+    def __init__(self) -> None:
+        self._exchanges: deque[tuple[float, float]] = deque(maxlen=KEPT_EXCHANGES)  # round trip, offset
+        self._offset_s = self._heard_s = 0.0
+
+    @property
+    def settled(self) -> bool:
+        return len(self._exchanges) >= SETTLING_EXCHANGES
+
+    def exchange(self, sent_s: float, room_s: float, received_s: float) -> None:
+        """Take in that the host read `room_s` between two local times."""
+        trip_s, offset_s, settled = received_s - sent_s, room_s - (sent_s + received_s) / 2, self.settled
+        if trip_s < 0:
+            return
+        if settled and abs(offset_s - self._offset_s) > trip_s / 2 + JUMP_S:
+            self._exchanges.extend([(trip_s, offset_s)] * KEPT_EXCHANGES)
+        self._exchanges.append((trip_s, offset_s))
+        error_s = min(self._exchanges)[1] - self._offset_s
+        most_s = SLEW * (received_s - self._heard_s)
+        self._offset_s += min(max(error_s, -most_s), most_s) if settled and abs(error_s) < JUMP_S else error_s
+        self._heard_s = received_s
+
+    def room_s(self, local_s: float) -> float:
+        return local_s + self._offset_s
+
+
+class RateLimiter:
+    """A token bucket: `rate` a second, and `burst` at once."""
+
+    def __init__(self, rate: float, burst: float) -> None:
+        self._rate, self._burst, self._left, self._time_s = rate, burst, burst, 0.0
+
+    def spend(self, now_s: float, cost: float = 1.0) -> bool:
+        self._left = min(self._left + max(now_s - self._time_s, 0) * self._rate, self._burst)
+        self._time_s = now_s
+        if self._left < cost:
+            return False
+        self._left -= cost
+        return True
+
+
+class Transit:
+    """The time from capture to arrival that most of the recent packets have kept to."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._samples: deque[tuple[float, float]] = deque(maxlen=512)
+        self.usual_s, self.arrived_s, self._judged_s = 0.0, -1e9, -1e9
+
+    def add(self, captured_s: float, now_s: float) -> None:
+        self._samples.append((now_s, now_s - captured_s))
+        self.arrived_s = now_s
+        while self._samples[0][0] < now_s - WINDOW_S:
+            self._samples.popleft()
+        if now_s > self._judged_s + 0.1:
+            transits = sorted(transit for _, transit in self._samples)
+            timely = [transit for transit in transits if transit < transits[0] + MOST_JITTER_S]
+            self.usual_s, self._judged_s = timely[int(self._share * len(timely))], now_s
+
+
+class Delay:
+    """Follows a wanted delay without jumps: quickly up, to stop the losses, and slowly down."""
+
+    def __init__(self) -> None:
+        self.now_s, self._time_s = 0.0, -1e9
+
+    def follow(self, wanted_s: float, time_s: float) -> float:
+        step_s, self._time_s = max(time_s - self._time_s, 0), max(time_s, self._time_s)
+        self.now_s += min(max(wanted_s - self.now_s, -FALL * step_s), RISE * step_s)
+        return self.now_s
+
+    def jump(self, delay_s: float) -> None:
+        self.now_s = delay_s
+
+
+class Loss:
+    """The share of the last few seconds' sequence numbers that never came."""
+
+    SPAN = 256
+
+    def __init__(self) -> None:
+        self._newest, self._seen, self._span = -1, 0, 0
+
+    def add(self, sequence: int) -> None:
+        step = (sequence - self._newest + 2**15) % 2**16 - 2**15
+        if not self._span or abs(step) >= self.SPAN // 2:  # an outage or a new link says nothing of the path now
+            self._newest, self._seen, self._span = sequence, 1, 1
+        elif step > 0:
+            self._newest, self._span = sequence, min(self._span + step, self.SPAN)
+            self._seen = (self._seen << step | 1) % 2**self.SPAN
+        elif -step < self._span:
+            self._seen |= 1 << -step
+
+    @property
+    def share(self) -> float:
+        return (self._span - self._seen.bit_count()) / max(self._span, 64)

@@ -1,0 +1,1 @@
+"""Writers of video, sound, mocap protocols and the virtual camera. `session.outputs` feeds them."""

@@ -1,0 +1,1 @@
+"""A drive, a playback, and the one loop that runs any performance."""

@@ -1,0 +1,228 @@
+"""The one loop, which takes a performance's frames to a display and the outputs, and the state of a run."""
+
+import gc
+import math
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ...scene.errors import VisavisError
+from ...scene.ink.files import READABLE, load_ink
+from ...scene.packet import pack, unpack
+from ...scene.storage.recording import Person
+from ..ink.assistant import Assistant
+from ..ink.page import MAX_PITCH_DEG
+from ..ink.pen import Pen
+from ..ink.saving import on_board
+from ..library import AVATAR_SUFFIXES, open_avatar
+from ..moment import Moment, Room
+from ..options import MAX_ZOOM, MIN_ZOOM
+from ..text import plain_message
+from .drive import Drive
+from .outputs import Outputs
+from .performance import Performance
+from .playback import SUFFIXES, Playback
+
+ASKING_S = 4.0  # within which Q is pressed again, to confirm
+
+STOP_POLL_S = 0.1
+
+
+class Session:
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs, self.options, self.stats = outputs, outputs.options, outputs.stats
+        self.view = self.options.view
+        self.performance = outputs.performance  # until a dropped file takes its place
+        self.held_faces: dict[Person, np.ndarray] = {}  # latents set with the sliders, which replace the tracked ones
+        self.message = ""  # a display shows it for a while, then clears it
+        self.wants_screenshot = self.quitting = False
+        self.camera_shown = False  # the real picture, which a capture of the window would show to others
+        self.woken = threading.Event()
+        self.on_wake: Callable[[], object] = self.woken.set
+        self._asked_s, self._dropped = -math.inf, ExitStack()
+        self.page, self.pen = self.performance.page, Pen(self.performance.page)
+        self.assistant = Assistant(self.pen, self._wake)
+        if not self.call:
+            self.page.say = lambda text: setattr(self, "message", plain_message(text))
+        self.performance.start(self.options, self._wake)
+
+    @property
+    def ended(self) -> bool:
+        return self.quitting or (self.performance.finished and (self.options.single_pass or bool(self.call)))
+
+    @property
+    def call(self) -> Any:
+        return self.performance.call
+
+    @property
+    def drive(self) -> Drive | None:
+        return self.performance.drive
+
+    def advance(self, now_s: float) -> list[Moment]:
+        if notices := self.performance.notices:
+            self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
+        self.pen.advance(now_s)
+        self.assistant.advance()
+        try:
+            return self.performance.advance(now_s)
+        except VisavisError as error:
+            if self.performance is self.outputs.performance:
+                raise
+            self.message = plain_message(error)  # a dropped video that goes bad must not close the viewer
+            return []
+
+    def room_at(self, now_s: float) -> Room:
+        room = self.performance.room_at(now_s)
+        if not self.held_faces:
+            return room
+        now = dict(room.presences)
+        held = {who: unpack(pack(replace(now[who], face=face))) for who, face in self.held_faces.items() if who in now}
+        return Room.of(now | held)
+
+    def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
+        """Turn the camera; positive yaw moves it to the right on screen, mirrored or not."""
+        yaw_deg = (self.view.yaw_deg + (-yaw_deg if self.view.mirror else yaw_deg) + 180) % 360 - 180
+        pitch_deg = min(max(self.view.pitch_deg + pitch_deg, -MAX_PITCH_DEG), MAX_PITCH_DEG)
+        self.view = replace(self.view, source=False, yaw_deg=yaw_deg, pitch_deg=pitch_deg)
+
+    def zoom(self, factor: float) -> None:
+        self.view = replace(self.view, source=False, zoom=min(max(self.view.zoom * factor, MIN_ZOOM), MAX_ZOOM))
+
+    def reset_view(self) -> None:
+        self.view = replace(self.view, source=False, yaw_deg=0.0, pitch_deg=0.0, zoom=1.0)
+        self.page.board.reset_view()
+
+    def recalibrate(self) -> None:
+        if self.drive:
+            self.drive.recalibrate()
+            self.message = "Recalibrating: look ahead with a relaxed face."
+
+    def may_quit(self, q: bool, escape: bool, now_s: float) -> bool:
+        """Whether these keys end the run. Esc never leaves a call, and a host who has guests is asked again."""
+        if (q or escape) and (failure := self.pen.page.save_failure) and now_s > self._asked_s + ASKING_S:
+            self._asked_s, self.message = now_s, plain_message(VisavisError(f"{failure}\nPress Q again to quit."))
+            return False
+        if not (call := self.call):
+            return q or escape
+        if q and call.host and call.members and now_s > self._asked_s + ASKING_S:
+            self._asked_s, self.message = now_s, "Press Q again to end the call for everyone."
+            return False
+        return q
+
+    def drop(self, path: Path) -> None:
+        """Open a dropped file. If that fails, say why and leave everything as it was."""
+        try:
+            self._open(path)
+        except VisavisError as error:
+            self.message = plain_message(error)
+
+    def close(self) -> None:
+        self.pen.point(None)
+        self.assistant.close()
+        self._stop()
+
+    def _wake(self) -> None:
+        self.on_wake()
+
+    def _stop(self) -> None:
+        self.performance.stop()
+        self._dropped.close()
+
+    def _open(self, path: Path) -> None:
+        if path.suffix.lower() in READABLE:
+            strokes = on_board(load_ink(path).strokes)
+            self.pen.do(edits := self.page.keyed(strokes))
+            self.pen.selection, self.page.board.shown = set(edits), True
+            return
+        if any(name is not None for name in (self.options.out, self.options.record, self.options.stats)):
+            raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
+        if self.call:
+            raise VisavisError(f"{path.name}: files cannot be dropped during a call")
+        current, drive, suffix = self.performance, self.drive, path.suffix.lower()
+        if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
+            drive.wear([avatar := open_avatar(path)])
+            self.message = plain_message("\n".join(avatar.notes))
+        elif suffix in SUFFIXES:
+            if isinstance(current, Playback):
+                current.add(path)
+            else:
+                current = Playback([path], self.page)
+            self._switch(current)
+            self.message = plain_message(current.notes.pop()) if current.notes else ""
+        else:
+            tracker, body = (drive.tracker, drive.body) if drive else ("litert", True)
+            self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
+
+    def _switch(self, performance: Performance) -> None:
+        self._stop()
+        self.outputs.performance.close()  # or its camera would stay on
+        self.performance, performance.stats = self._dropped.enter_context(performance), self.stats
+        self.held_faces.clear()
+        performance.start(self.options, self._wake)
+
+
+class Display:
+    """What paces the loop and shows its frames. This one shows nothing; a window and a headset build on it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def wait(self) -> None:
+        """Return when the next frame is wanted."""
+        session = self._session
+        session.woken.wait(min(session.performance.due_s - perf_counter(), STOP_POLL_S))
+        session.woken.clear()
+
+    def submit(self, now_s: float) -> None:
+        """Draw what cannot wait for the outputs."""
+
+    def show(self, moments: Sequence[Moment], now_s: float) -> None:
+        """Draw the rest. `moments` are those that the outputs have just taken."""
+        if moments:
+            self._session.performance.shown(moments[-1].room, perf_counter())
+
+    def close(self) -> None:
+        """Free what it holds."""
+
+
+def play(
+    outputs: Outputs, stop: threading.Event | None = None, open_display: Callable[[Session], Display] = Display
+) -> dict[str, Any]:
+    """Run the outputs' performance until it ends or `stop` is set. Returns what `--stats` holds."""
+    performance, options, stop = outputs.performance, outputs.options, stop or threading.Event()
+    with ExitStack() as opened:
+        opened.enter_context(outputs.saving_ink())
+        performance.enter(recording=options.out is not None or options.record is not None)
+        opened.enter_context(outputs.writing())
+        session = opened.enter_context(closing(Session(outputs)))
+        display = opened.enter_context(closing(open_display(session)))
+        gc.freeze()  # a collection that visited all the libraries' objects would hold up a frame
+        opened.callback(gc.unfreeze)
+        while not (stop.is_set() or session.ended):
+            step(session, display)
+    performance.check()
+    return outputs.report()
+
+
+def step(session: Session, display: Display) -> None:
+    display.wait()
+    moments = session.advance(now_s := perf_counter())
+    display.submit(now_s)
+    session.outputs.take(moments, session.view)
+    display.show(moments, now_s)
+
+
+def load_graphics(window: bool) -> None:
+    """Import OpenGL, and the window system if there is to be a `window`, or say what is missing."""
+    try:
+        import_module("...render.ui.window" if window else "...render.gl.objects", __package__)
+    except (ImportError, AttributeError, OSError) as error:  # with no library to load, PyOpenGL raises any of these
+        advice = "Install a graphics driver; on Debian: apt install libgl1 libegl1 libgl1-mesa-dri"
+        raise VisavisError(f"OpenGL cannot be loaded: {error}\n{advice}") from error

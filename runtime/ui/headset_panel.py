@@ -1,0 +1,127 @@
+"""The viewer's part for headset cameras: their pictures, their crops, and the calibration's prompts."""
+
+import cv2
+import numpy as np
+from imgui_bundle import imgui
+from msgspec.structs import replace
+
+from ...capture.headset.cameras import CAMERAS
+from ...capture.headset.pictures import LEAST_CROP, Crop
+from ...render.gl.objects import Texture
+from ...render.ui.theme import ACCENT, FAINT, GOOD, WARNING, packed
+from ..inputs.headset import HeadsetInput, as_a_face
+from ..session.drive import Drive
+from ..session.loop import Session
+from .widgets import camera_switch, label
+
+_PREVIEW_PX = 256
+_CORNERS = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1], [-1, -1, 1], [0, -1.2, 1], [1, -1, 1]])
+_SLIDERS = (
+    ("Across", "x", 0, 1, "%.2f"), ("Down", "y", 0, 1, "%.2f"), ("Size", "size", LEAST_CROP, 1.5, "%.2f"),
+    ("Turn", "degrees", -180, 180, "%.0f degrees"),
+)  # fmt: skip
+_ADVICE = ("The eye upright, nose at the left.", "The eye upright, nose at the right.", "Upright, from nose to chin.")
+
+
+def cancel_calibration(drive: Drive | None) -> bool:
+    """Whether there was one to cancel."""
+    return drive is not None and isinstance(drive.input, HeadsetInput) and drive.input.cancel_calibration()
+
+
+class HeadsetPanel:
+    def __init__(self) -> None:
+        self._sheet, self._preview = (Texture(np.zeros((1, 1, 3), np.uint8)) for _ in range(2))
+        self._sheet_of: object = None
+        self._camera = 0
+
+    def draw(self, controls: Session, stage_width: float) -> bool:
+        """Draw nothing, and say so, unless the input is a headset's cameras."""
+        if not isinstance(cameras := controls.drive and controls.drive.input, HeadsetInput):
+            return False
+        width = imgui.get_content_region_avail().x
+        if cameras.cropped is not self._sheet_of:
+            self._sheet_of = cameras.cropped
+            self._sheet.write(cv2.cvtColor(as_a_face(cameras.cropped), cv2.COLOR_GRAY2RGB))
+        if controls.camera_shown or cameras.is_demo:
+            imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + 0.15 * width)
+            imgui.image(imgui.ImTextureRef(self._sheet.handle), (0.7 * width, 1.05 * width))
+        if not cameras.is_demo:
+            controls.camera_shown = camera_switch(controls.camera_shown)[1]
+        for camera in cameras.names:
+            if not cameras.working[camera]:
+                trouble = "no picture; reconnecting" if cameras.live else "no picture"
+                label(
+                    f"{CAMERAS[camera].capitalize()}: {trouble if cameras.whole[camera] is None else 'blank'}", WARNING
+                )
+        if imgui.button("Calibrate"):
+            cameras.calibrate()
+        imgui.same_line()
+        done = all(settings.rest for settings in cameras.settings.values())
+        label(*(("Calibrated", GOOD) if done else ("Not calibrated", FAINT)))
+        if cameras.note:
+            label(cameras.note, WARNING)
+        if imgui.collapsing_header("Crop"):
+            self._crop(cameras, width)
+        _prompt(cameras, stage_width)
+        return True
+
+    def release(self) -> None:
+        self._sheet.release()
+        self._preview.release()
+
+    def _crop(self, cameras: HeadsetInput, width: float) -> None:
+        self._camera = self._camera if self._camera in cameras.names else min(cameras.names)
+        for camera in cameras.names:
+            if imgui.radio_button(CAMERAS[camera].split()[0].capitalize(), camera == self._camera):
+                self._camera = camera
+            imgui.same_line()
+        imgui.new_line()
+        camera = self._camera
+        crop, settled = cameras.settings[camera].crop, False
+        if (whole := cameras.whole[camera]) is not None:
+            self._preview.write(preview := _outlined(whole, crop))
+            zoom = 0.7 * width / _PREVIEW_PX
+            imgui.image(imgui.ImTextureRef(self._preview.handle), (zoom * preview.shape[1], zoom * preview.shape[0]))
+        label(_ADVICE[camera], FAINT)
+        for caption, name, low, high, form in _SLIDERS:
+            moved, value = imgui.slider_float(caption, getattr(crop, name), low, high, form)
+            settled |= imgui.is_item_deactivated_after_edit()
+            crop = replace(crop, **{name: min(max(round(value, 3), low), high)}) if moved else crop
+        flipped, flip = imgui.checkbox("Flip", crop.flip)
+        imgui.same_line()
+        reset = imgui.button("Reset crop")
+        crop = Crop() if reset else replace(crop, flip=flip)
+        if crop != cameras.settings[camera].crop:
+            cameras.recrop(camera, crop)
+        if settled or flipped or reset:
+            cameras.save(camera)
+
+
+def _outlined(picture: np.ndarray, crop: Crop) -> np.ndarray:
+    """The whole picture, small and RGB, with the crop drawn as a house whose roof is its top."""
+    size = [max(round(side * _PREVIEW_PX / max(picture.shape[:2])), 1) for side in picture.shape[1::-1]]
+    small = cv2.resize(picture, size)
+    small = small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
+    outline = (_CORNERS @ crop.axes(*size).T).round().astype(np.int32)
+    return cv2.polylines(small, [outline], False, [255 * level for level in ACCENT[:3]], 2, cv2.LINE_AA)
+
+
+def _prompt(cameras: HeadsetInput, stage_width: float) -> None:
+    calibration = cameras.calibration
+    if calibration is None or (prompt := calibration.prompt) is None:
+        return
+    line = imgui.get_font_size()
+    imgui.set_next_window_pos((stage_width / 2, imgui.get_io().display_size.y - line), pivot=(0.5, 1))
+    imgui.set_next_window_size((min(30 * line, stage_width - line), 0))
+    imgui.begin("calibration", flags=imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move)
+    imgui.push_font(None, 1.6 * imgui.get_style().font_size_base)
+    label(prompt.text)
+    imgui.pop_font()
+    step = f"{calibration.prompts.index(prompt) + 1} of {len(calibration.prompts)}"
+    imgui.push_style_color(imgui.Col_.plot_histogram, packed(ACCENT))
+    imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
+    imgui.pop_style_color()
+    imgui.same_line()
+    if imgui.button("Cancel"):
+        cameras.cancel_calibration()
+    imgui.end()

@@ -1,0 +1,233 @@
+"""The home screen's state, and all that a user can do to it. Nothing here needs a window."""
+
+import os
+import re
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...capture.tracking.model_files import MODEL_FILES, model_status
+from ...capture.video.cameras import CameraDevice, list_cameras
+from ...capture.video.photos import is_photo
+from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
+from ..library import AVATAR_SUFFIXES
+from ..net.invite import Hosting, Invite, Manner
+from ..net.messages import clean_name
+from ..options import Options, View
+from ..outputs.virtual_camera import examine_camera
+from ..session.drive import Drive, listen
+from ..session.enrolment import Request
+from ..text import plain_message
+from .enrolling import Enrolling
+from .home_choices import DEMO, VOICE, AvatarList, Choice, SettingsStore, new_path, of_cameras, of_video, recalled
+
+if TYPE_CHECKING:  # the home screen should not wait for WebRTC to load
+    from ..call.call import Call
+
+MOST_MESSAGES = 3
+
+
+class Home:
+    """The camera serves one thing at a time: the `preview`, `enrolling`, or what is `ready` to be shown.
+
+    One thread opens and closes them all, in turn. Whenever none is wanted, `advance` starts the preview.
+    """
+
+    def __init__(
+        self, wake: Callable[[], object] = lambda: None, cameras: Callable[[], list[CameraDevice]] = list_cameras
+    ) -> None:
+        self.messages: list[str] = []
+        self.memory = SettingsStore(self.say)
+        self.wardrobe = AvatarList(self.memory, self.say, wake)
+        self.source, message = recalled(self.memory.settings, cameras())
+        self.say(message)
+        self._chosen: Choice | None = None
+        self._made: Path | None = None  # the last avatar that was enrolled here
+        self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
+        self.camera_shown = False  # never remembered, since the next window may be on a stream
+        self.doing = ""  # what is being opened
+        self.preview: Drive | None = None
+        self.enrolling: Enrolling | None = None
+        self.ready: Drive | Call | None = None
+        self._wake, self._cameras = wake, cameras
+        self._opener, self._opened = ThreadPoolExecutor(1, "opener"), ExitStack()
+        self._opening: tuple[str, Future[Any]] | None = None
+
+    @property
+    def free(self) -> bool:
+        """Whether the user can start something."""
+        taken = self.enrolling or self.ready or (self._opening and self._opening[0] != "preview")
+        return not (taken or self.wardrobe.loading)
+
+    @property
+    def name(self) -> str | None:
+        name = self.memory.settings.name
+        return clean_name(name) if name.strip() else None
+
+    @property
+    def options(self) -> Options:
+        if self.virtual_camera:
+            return Options(send=("camera",))  # the others must not get a mirror image
+        return Options(view=View(mirror=self.source.is_camera))
+
+    def switch_virtual_camera(self, on: bool) -> None:
+        self.virtual_camera = on and self._has_virtual_camera()
+        self.memory.change(virtual_camera=self.virtual_camera)
+
+    def say(self, message: object) -> None:
+        if text := plain_message(message):
+            self.messages = [*(each for each in self.messages if each != text), text][-MOST_MESSAGES:]
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except VisavisError as error:
+            self.say(error)
+
+    def sources(self) -> list[Choice]:
+        video = self.memory.settings.video
+        return [
+            *of_cameras(self._cameras()),
+            *([of_video(Path(video))] if video and not is_photo(Path(video)) else []),
+            VOICE,
+            DEMO,
+        ]
+
+    def choose_source(self, source: Choice) -> None:
+        """It is remembered once it has given a picture."""
+        self.source, self._chosen, self.messages = source, source, []
+        self.release()
+
+    def drop(self, path: Path) -> None:
+        if not self.free and not self.wardrobe.loading:
+            self.say(f"{path.name}: a file cannot be opened just now")
+        elif path.suffix.lower() in AVATAR_SUFFIXES:
+            self.messages = []
+            self.wardrobe.choose(path)
+        elif is_photo(path):
+            self.enrol(path)
+        else:
+            self.choose_source(of_video(path))
+
+    def enrol(self, photo: Path | None = None) -> None:
+        """From the chosen camera or video, or from a photo."""
+        self.messages, source = [], str(photo.absolute()) if photo else self.source.source
+        self._open("enrolling", "Getting ready", lambda _: self._enrolling(source, self.name or ""))
+
+    def practise(self) -> None:
+        self.messages = []
+        self._open("ready", "Starting", lambda avatar: self._drive(avatar, self.source, previewing=False))
+
+    def host(self) -> None:
+        self.messages = []
+        self._open("ready", "Opening a room", partial(self._call, None))
+
+    def join(self, text: str) -> None:
+        """`text` may be a whole chat message."""
+        self.messages = []
+        found = re.search(r"visavis://[^/\s]*/[a-z2-7]*", text)
+        try:
+            invite = Invite.parse(found[0] if found else text)
+        except VisavisError as error:
+            return self.say(error if text.strip() else "Paste the invite that the host sent you, and then join.")
+        self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))
+
+    def release(self) -> None:
+        """End whatever has the camera."""
+        if self._opening:
+            self._opening[1].cancel()
+        self.preview = self.enrolling = self.ready = self._opening = None
+        self.doing = ""
+        self._opener.submit(self._opened.close)
+
+    def advance(self, now_s: float) -> None:
+        if self._opening and self._opening[1].done():
+            (what, future), self._opening, self.doing = self._opening, None, ""
+            try:
+                setattr(self, what, future.result())
+            except VisavisError as error:
+                self._failed(error, what == "preview")
+        if self.enrolling:
+            self._follow(self.enrolling, now_s)
+        if self.preview:
+            self._watch(self.preview, now_s)
+        elif self.wardrobe.avatar and not (self._opening or self.enrolling or self.ready):
+            self._open("preview", f"Starting {self.source.title}", partial(self._preview, self.source))
+
+    def close(self) -> None:
+        self.release()
+        self._opener.shutdown()
+        self.wardrobe.close()
+
+    def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
+        """Run `job` with the avatar, and make its result the attribute `what`."""
+        self.release()
+        if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0]).path.exists():
+            doing += ". The first time, this downloads Google's tracking models"
+        self.doing, self._opening = doing, (what, self._opener.submit(job, self.wardrobe.avatar))
+        self._opening[1].add_done_callback(lambda _: self._wake())
+
+    def _has_virtual_camera(self) -> bool:
+        if (found := next(examine_camera())).level != "ok":
+            self.say(f"There is no virtual camera to send to.\n{found.advice}")
+        return found.level == "ok"
+
+    def _drive(self, avatar: Avatar, source: Choice, previewing: bool) -> Drive:
+        drive = self._opened.enter_context(Drive(avatar, source=source.source, body=not previewing))
+        drive.page.say = self.say
+        if source == VOICE or not previewing:
+            listen(drive, Options(), "default" if drive.live and self.memory.settings.microphone else None)
+        return drive
+
+    def _preview(self, source: Choice, avatar: Avatar) -> Drive:
+        (drive := self._drive(avatar, source, previewing=True)).start(Options(), self._wake)
+        self._opened.callback(drive.stop)
+        return drive
+
+    def _enrolling(self, source: str, name: str) -> Enrolling:
+        request = Request([source], str(new_path(name)))
+        return self._opened.enter_context(closing(Enrolling(request, self._wake)))
+
+    def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
+        from ..call.call import Call
+        from ..net.server import Host
+
+        settings, keep = self.memory.settings, self._opened.enter_context
+        manner = Manner(name=self.name, map_port=settings.map_port)
+        room = invite or keep(Host(Hosting(address=settings.address or None, map_port=settings.map_port)))
+        # The others must not take the demo for the user, unless the user chose it.
+        source = VOICE if self.source == DEMO and settings.source != "demo" else self.source
+        call = keep(Call(room, avatar, source.source, manner=manner))
+        call.enter()
+        if call.host:
+            call.say('Press "Copy the invite", and send it to the others.')
+        return call
+
+    def _watch(self, preview: Drive, now_s: float) -> None:
+        if (avatar := self.wardrobe.avatar) and preview.avatars[0] is not avatar:
+            preview.wear([avatar])
+        try:
+            if preview.advance(now_s) and self._chosen == self.source:
+                self.memory.change(**self.source.settings)
+        except VisavisError as error:
+            self._failed(error, of_preview=True)
+
+    def _failed(self, error: VisavisError, of_preview: bool) -> None:
+        if of_preview and self.source == DEMO:
+            raise error
+        self.source = DEMO if of_preview else self.source
+        self.say(error)
+        self.release()
+
+    def _follow(self, enrolling: Enrolling, now_s: float) -> None:
+        try:
+            enrolling.advance(now_s)
+        except VisavisError as error:
+            return self._failed(error, of_preview=False)
+        if enrolling.outcome and (path := Path(os.fsdecode(enrolling.outcome.avatar))) != self._made:
+            self._made = path
+            self.wardrobe.choose(path)

@@ -1,0 +1,300 @@
+"""Draws the home screen: the chosen avatar as the chosen camera moves it, beside the choices."""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+from time import perf_counter
+
+from imgui_bundle import ImVec2, imgui, portable_file_dialogs
+
+from ...capture.video.photos import PHOTO_SUFFIXES
+from ...render.gl.objects import Texture
+from ...render.ui.inset import inset_picture
+from ...render.ui.theme import FAINT, PANEL, TEXT
+from ...render.ui.window import Window
+from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
+from ...scene.storage.recording import Person
+from ..drawing.stage import Stage
+from ..easing import at_rest
+from ..library import AVATAR_SUFFIXES
+from ..moment import STILL_SOURCE_SIZE, Room
+from ..net.messages import MAX_NAME_LENGTH
+from ..options import MAX_SIDE, View
+from ..text import plain
+from .guide import GuideScreen
+from .home import Home
+from .home_choices import DEMO, VOICE, Choice
+from .panel import status
+from .viewer import IDLE_S
+from .widgets import (
+    COLUMN_WIDTH,
+    FLOATING,
+    FRAME_S,
+    SIZE,
+    Picture,
+    camera_switch,
+    choice,
+    column,
+    field,
+    gap,
+    heading,
+    label,
+    leading_button,
+    sign,
+    switch,
+    tile,
+    title,
+    tooltip,
+)
+
+_DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
+
+TILES_ACROSS = 4
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
+_ADVICE = (
+    "Sit in even light, with your head and shoulders in view and your hands down.",
+    "You will be asked to turn, nod, speak and pull a few faces, for under a minute.",
+    "The pictures stay on this machine.",
+)
+
+PORTRAIT_PX = 192
+
+
+class FileDialog:
+    """The system's own. The window goes on drawing while it is open."""
+
+    def __init__(self) -> None:
+        self._open: portable_file_dialogs.open_file | None = None
+
+    def ask(self, kind: str, suffixes: tuple[str, ...]) -> None:
+        if sys.platform == "linux" and not any(map(shutil.which, _DIALOG_PROGRAMS)):
+            raise VisavisError("Drop the file on this window.\nFor a file dialog, install zenity or kdialog.")
+        patterns = " ".join(f"*{form}" for suffix in suffixes for form in (suffix, suffix.upper()))
+        filters = [kind, patterns, "All files", "*"]
+        self._open = self._open or portable_file_dialogs.open_file(f"Visavis: {kind}", "", filters)
+
+    def chosen(self) -> list[Path]:
+        if not (self._open and self._open.ready(0)):
+            return []
+        dialog, self._open = self._open, None
+        try:
+            return [Path(name) for name in dialog.result()]
+        except UnicodeDecodeError as error:
+            raise VisavisError("The file's name is not UTF-8; rename it.") from error
+
+    def close(self) -> None:
+        if self._open:
+            self._open.kill()
+
+
+class Column:
+    def __init__(self, home: Home, dialog: FileDialog) -> None:
+        self.portraits: dict[Path, Texture] = {}
+        self._home, self._dialog = home, dialog
+        self._name, self._invite = home.name or "", ""
+        self._advising = False
+        self._sources: list[Choice] = []
+
+    def draw(self) -> None:
+        imgui.begin_disabled(not self._home.free)
+        if self._advising:
+            self._advice()
+        else:
+            title("Visavis", "Meet face to face, as an avatar of you.")
+            self._camera()
+            self._avatars()
+            self._own_name()
+            self._actions()
+        imgui.end_disabled()
+
+    def keep_name(self) -> None:
+        self._home.memory.change(name=self._name.strip())
+
+    def _camera(self) -> None:
+        def titles() -> list[str]:
+            if imgui.is_window_appearing():
+                self._sources = self._home.sources()
+            return [*(plain(source.title) for source in self._sources), "A video file…"]
+
+        heading("Camera")
+        chosen = choice("camera", plain(self._home.source.title), titles)
+        if chosen == len(self._sources):
+            self._home.attempt(self._dialog.ask, "Videos", VIDEO_SUFFIXES)
+        elif chosen is not None:
+            self._home.choose_source(self._sources[chosen])
+
+    def _avatars(self) -> None:
+        wardrobe, spacing = self._home.wardrobe, imgui.get_style().item_spacing.x
+        side = (imgui.get_content_region_avail().x - (TILES_ACROSS - 1) * spacing) // TILES_ACROSS
+        heading("Avatar")
+        self._advising = tile("enrol", "Make mine", side, "+")
+        tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
+        imgui.same_line()
+        if tile("open", "Open a file", side, "…"):
+            self._home.attempt(self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
+        tooltip("A VRM, GLB, glTF or .avatar file. You can also drop one on the window.")
+        for index, path in enumerate(wardrobe.paths, 2):
+            if index % TILES_ACROSS:
+                imgui.same_line()
+            if tile(str(index), plain(path.stem), side, self.portraits.get(path, ""), path == wardrobe.chosen):
+                self._home.drop(path)
+            tooltip(plain(path))
+            if wardrobe.is_opened(path) and imgui.begin_popup_context_item():
+                if imgui.selectable("Take off this list", False)[0]:
+                    wardrobe.forget(path)
+                imgui.end_popup()
+
+    def _own_name(self) -> None:
+        avatar = self._home.wardrobe.avatar
+        heading("Your name")
+        hint = avatar.name if avatar and avatar.name.isascii() else "What the others call you"
+        self._name = field("name", plain(hint), self._name)[:MAX_NAME_LENGTH]
+        if imgui.is_item_deactivated_after_edit():
+            self.keep_name()
+
+    def _actions(self) -> None:
+        home, button = self._home, 4 * imgui.get_font_size()
+        gap(0.5)
+        if leading_button("Host a call"):
+            home.host()
+        self._invite = field(
+            "invite", "Or paste an invite", self._invite, -2 * (button + imgui.get_style().item_spacing.x)
+        )
+        entered = imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
+        imgui.same_line()
+        if imgui.button("Paste", (button, 0)):
+            self._invite = " ".join((imgui.get_clipboard_text() or "").split())[:4096]
+        imgui.same_line()
+        if imgui.button("Join", (-1, 0)) or entered:
+            home.join(self._invite)
+        if imgui.button("Go on alone", (-1, 0)):
+            home.practise()
+        tooltip("Your avatar with its body, the pen and the sliders, and no call")
+        gap(0.3)
+        changed, on = switch("Send to the virtual camera", home.virtual_camera)
+        tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
+        if changed:
+            home.switch_virtual_camera(on)
+        home.memory.change(microphone=switch("Move the lips with my microphone", home.memory.settings.microphone)[1])
+        tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
+        home.memory.change(map_port=switch("Reach beyond this network", home.memory.settings.map_port)[1])
+        tooltip("Asks your router, by UPnP, to forward a call's ports")
+
+    def _advice(self) -> None:
+        home = self._home
+        title("Make my avatar", "A first one appears while you film.")
+        self._camera()
+        for line in _ADVICE:
+            gap(0.3)
+            label(line)
+        gap(0.8)
+        if home.source in (DEMO, VOICE):
+            label("Choose a camera or a video of you above, or use a photo.", FAINT)
+        elif leading_button("Start filming" if home.source.is_camera else "Use this video"):
+            home.enrol()
+            self._advising = False
+        if imgui.button("Use a photo…", (-1, 0)):
+            home.attempt(self._dialog.ask, "Photos", PHOTO_SUFFIXES)
+            self._advising = False
+        self._advising &= not imgui.button("Back", (-1, 0))
+
+
+class HomeScreen:
+    def __init__(self, window: Window, home: Home) -> None:
+        self._window, self._home, self._stage = window, home, Stage()
+        self._dialog, self._camera = FileDialog(), Picture()
+        self._column, self._guide = Column(home, self._dialog), GuideScreen(window, self._stage)
+        self._drawn_s = 0.0
+        window.show((round(SIZE[0] * window.scale), round(SIZE[1] * window.scale)))
+
+    def step(self) -> None:
+        window, home = self._window, self._home
+        frame_s = IDLE_S if window.hidden else FRAME_S
+        home.attempt(window.wait, 0 if window.stirred else frame_s)
+        window.trail()  # no pen is in hand, and the viewer must not be handed it later
+        home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
+        while window.dropped:
+            home.drop(window.dropped.pop(0))
+        for path, avatar in home.wardrobe.advance():
+            self._portray(path, avatar)
+        home.advance(now_s := perf_counter())
+        if home.enrolling:
+            if self._guide.show(home.enrolling, now_s):
+                home.release()
+        elif not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * frame_s):
+            self._drawn_s = now_s
+            self._draw(now_s)
+
+    def close(self) -> None:
+        self._column.keep_name()
+        self._dialog.close()
+        self._guide.close()
+        self._stage.close()
+        self._camera.release()
+        for portrait in self._column.portraits.values():
+            portrait.release()
+
+    def _portray(self, path: Path, avatar: Avatar) -> None:
+        with closing(Stage()) as stage:
+            sitter = {Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE): at_rest(0)}
+            picture = stage.picture(sitter, View(zoom=1.3), (PORTRAIT_PX, PORTRAIT_PX))
+        if path in self._column.portraits:
+            self._column.portraits[path].release()
+        self._column.portraits[path] = Texture(picture, mipmaps=True)
+
+    def _draw(self, now_s: float) -> None:
+        window, home = self._window, self._home
+        width_px = max(window.size[0] - round(COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
+        size_px = min(width_px, MAX_SIDE), min(window.size[1], MAX_SIDE)
+        room = home.preview.room_at(now_s) if home.preview else Room(0, ())
+        self._stage.draw(room, View(mirror=home.source.is_camera), size_px, self._stage.canvas.affords_smoothing)
+        window.clear(PANEL)
+        self._stage.canvas.target.copy_to(0)
+        with window.interface():
+            size = ImVec2(*size_px) / window.pixels_per_point
+            self._tracking(size)
+            self._messages(size.x)
+            with column(size.x):
+                self._column.draw()
+        window.present()
+
+    def _tracking(self, size: ImVec2) -> None:
+        home, line = self._home, imgui.get_font_size()
+        moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
+        if not (home.preview and moment):
+            sign("status", f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
+            return
+        if observation := moment.observation:
+            width_px = round(width * self._window.pixels_per_point)
+            image, corner = moment.image if home.camera_shown else None, ImVec2(line, size.y - line)
+            self._camera.update(observation, lambda: inset_picture(observation, image, width_px))
+            self._camera.put(corner := corner - ImVec2(0, width * self._camera.aspect), width, home.source.is_camera)
+            if moment.image is not None:
+                imgui.set_next_window_pos(corner - ImVec2(0, line / 4), pivot=(0, 1))
+                imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
+                imgui.begin("camera", flags=FLOATING | imgui.WindowFlags_.always_auto_resize)
+                home.camera_shown = camera_switch(home.camera_shown)[1]
+                imgui.end()
+                imgui.pop_style_var()
+        sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
+
+    def _messages(self, width: float) -> None:
+        """They stay until they are dismissed, or the user does something else."""
+        home, line = self._home, imgui.get_font_size()
+        if not home.messages:
+            return
+        imgui.set_next_window_pos((line, line))
+        imgui.set_next_window_size((width - 2 * line, 0))
+        imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
+        imgui.begin("messages", flags=FLOATING)
+        top = imgui.get_cursor_pos_y()
+        for message in home.messages:
+            imgui.align_text_to_frame_padding()
+            label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
+        imgui.set_cursor_pos((width - 5.8 * line, top))
+        if imgui.button("OK", (3 * line, 0)):
+            home.messages = []
+        imgui.end()
+        imgui.pop_style_var()

@@ -1,0 +1,254 @@
+"""The interface's parts: text in any script, buttons, pictures, and what is laid over the stage."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from imgui_bundle import ImVec2, ImVec4, imgui
+
+from ...render.gl.objects import Texture
+from ...render.ui.theme import ACCENT, FAINT, SHADE, TEXT, measure, packed, put_line, wrapped
+from ...scene.text import fitted, needs_shaping, reads_leftward
+from ..drawing.compositor import Viewport
+from ..session.playback import Playback
+from ..text import plain
+
+_CLEAR = ImVec4(0, 0, 0, 0)
+PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
+
+LONGEST_TAG = 32
+FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
+
+SIZE, COLUMN_WIDTH = (1100, 680), 380
+FRAME_S = 1 / 30  # a preview need not heat the machine
+_LEADING = {"button": (0.13, 0.47, 0.78, 1.0), "button_hovered": (0.18, 0.55, 0.88, 1.0)}
+
+
+def label(text: str, colour: tuple[float, ...] = TEXT, width: float | None = None) -> None:
+    """Text that wraps at `width`, or else at the window's edge."""
+    if needs_shaping(text):
+        lines, line = wrapped(text, width or imgui.get_content_region_avail().x), imgui.get_font_size()
+        imgui.text_unformatted("")  # it takes the baseline of whatever is on this row
+        corner = imgui.get_item_rect_min()
+        imgui.same_line(0, 0)
+        imgui.dummy((max(map(measure, lines)), line * len(lines)))
+        for index, each in enumerate(lines):
+            put_line(imgui.get_window_draw_list(), corner + ImVec2(0, index * line), each, colour)
+        return
+    imgui.push_style_color(imgui.Col_.text, ImVec4(*colour))
+    imgui.push_text_wrap_pos(imgui.get_cursor_pos_x() + width if width else 0)
+    imgui.text_unformatted(text)
+    imgui.pop_text_wrap_pos()
+    imgui.pop_style_color()
+
+
+def tooltip(text: str) -> None:
+    if imgui.begin_item_tooltip():
+        label(text, width=24 * imgui.get_font_size())
+        imgui.end_tooltip()
+
+
+def choice(key: str, current: str, names: Callable[[], Sequence[str]]) -> int | None:
+    """A list that drops down, across the row. `names` is called while it is open. Returns what was just chosen."""
+    layer, corner, chosen = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), None
+    end = corner + ImVec2(imgui.get_content_region_avail().x - imgui.get_frame_height(), imgui.get_frame_height())
+    imgui.set_next_item_width(-1)
+    if imgui.begin_combo(f"##{key}", ""):
+        for index, name in enumerate(names()):
+            put_at = imgui.get_cursor_screen_pos()
+            chosen = index if imgui.selectable(f"##{index}", name == current)[0] else chosen
+            put_line(imgui.get_window_draw_list(), put_at, name, TEXT)
+        imgui.end_combo()
+    _put_within(layer, corner, end, current)
+    return chosen
+
+
+def field(key: str, hint: str, text: str, width: float = -1) -> str:
+    """A line to type in. Returns its text."""
+    shaping, caret_bytes = needs_shaping(text), list[int]()
+
+    def note_caret(state: imgui.InputTextCallbackData) -> int:
+        caret_bytes.append(state.cursor_pos)
+        return 0
+
+    hidden = (imgui.Col_.text, imgui.Col_.input_text_cursor) * shaping
+    for part in hidden:
+        imgui.push_style_color(part, _CLEAR)
+    imgui.set_next_item_width(width)
+    text = imgui.input_text_with_hint(f"##{key}", hint, text, imgui.InputTextFlags_.callback_always, note_caret)[1]
+    imgui.pop_style_color(len(hidden))
+    if shaping:
+        layer, corner = imgui.get_window_draw_list(), imgui.get_item_rect_min()
+        _put_within(layer, corner, imgui.get_item_rect_max(), text)
+        for count in caret_bytes:
+            before = measure(text.encode()[:count].decode(errors="ignore"))
+            across = measure(text) - before if reads_leftward(text) else before
+            top = corner + imgui.get_style().frame_padding + ImVec2(across, 0)
+            layer.add_line(top, top + ImVec2(0, imgui.get_font_size()), packed(TEXT))
+    return text
+
+
+def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str) -> None:
+    layer.push_clip_rect(corner, end, True)
+    put_line(layer, corner + imgui.get_style().frame_padding, line, TEXT)
+    layer.pop_clip_rect()
+
+
+def camera_switch(shown: bool) -> tuple[bool, bool]:
+    """Whether it was changed, and whether the camera's own picture is to be shown."""
+    changed, shown = imgui.checkbox("Show my real picture", shown)
+    tooltip("Whoever sees this window, in a stream or a shared screen too, will see your camera's picture")
+    return changed, shown
+
+
+def draw_name_tags(viewports: Iterable[Viewport], pixels_per_point: float) -> None:
+    layer, unit = imgui.get_background_draw_list(), imgui.get_font_size() / 4
+    for viewport in viewports:
+        left, top = (side / pixels_per_point for side in viewport.tile[:2])
+        name = ", ".join(plain(person.name) for person in viewport.heads)[:LONGEST_TAG]
+        start, padding = ImVec2(left + 3 * unit, top + 3 * unit), ImVec2(2 * unit, unit)
+        layer.add_rect_filled(start, start + ImVec2(measure(name), 4 * unit) + padding * 2, packed(SHADE), unit)
+        put_line(layer, start + padding, name, TEXT)
+
+
+def draw_message(message: str, width: float) -> None:
+    line = imgui.get_font_size()
+    widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
+    imgui.set_next_window_pos((width / 2, 3 * line), pivot=(0.5, 0))
+    imgui.set_next_window_size((widest, 0))
+    imgui.begin("message", flags=FLOATING | imgui.WindowFlags_.no_inputs)
+    label(message)
+    imgui.end()
+
+
+def draw_timeline(timeline: Playback, width: float, height: float) -> None:
+    duration_s = timeline.duration_s
+    imgui.set_next_window_pos((0, height), pivot=(0, 1))
+    imgui.set_next_window_size((width, 0))
+    imgui.begin("timeline", flags=FLOATING)
+    if imgui.button("Pause###play" if timeline.playing else "Play###play", (4 * imgui.get_font_size(), 0)):
+        timeline.playing = not timeline.playing
+    imgui.same_line()
+    imgui.set_next_item_width(-1)
+    caption = f"%.2f / {duration_s:.2f} s"
+    moved, time_s = imgui.slider_float(
+        "##time", timeline.position_s, 0, duration_s, caption, imgui.SliderFlags_.no_input
+    )
+    timeline.held = imgui.is_item_active()
+    if moved:
+        timeline.seek(time_s)
+    imgui.end()
+
+
+@contextmanager
+def larger(factor: float) -> Iterator[None]:
+    imgui.push_font(None, factor * imgui.get_style().font_size_base)
+    yield
+    imgui.pop_font()
+
+
+@contextmanager
+def column(left: float) -> Iterator[None]:
+    """Lay out the block's widgets between `left` and the window's edge."""
+    screen, unit, sizes = imgui.get_io().display_size, imgui.get_font_size() / 16, imgui.StyleVar_
+    imgui.set_next_window_pos((left, 0))
+    imgui.set_next_window_size((screen.x - left, screen.y))
+    imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
+    imgui.begin("column", flags=PLAIN | imgui.WindowFlags_.no_background)
+    imgui.pop_style_var()
+    imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
+    imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
+    imgui.push_style_var(sizes.frame_rounding, 6 * unit)
+    yield
+    imgui.pop_style_var(3)
+    imgui.end()
+
+
+def sign(
+    key: str, text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float
+) -> None:
+    padding = imgui.get_style().window_padding.x
+    imgui.set_next_window_pos(place, pivot=pivot)
+    imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
+    imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
+    imgui.begin(f"sign {key}", flags=FLOATING | imgui.WindowFlags_.no_inputs)
+    label(text, colour)
+    imgui.end()
+    imgui.pop_style_var()
+
+
+def gap(lines: float) -> None:
+    imgui.dummy((0, lines * imgui.get_font_size()))
+
+
+def title(text: str, below: str) -> None:
+    with larger(1.7):
+        label(text)
+    label(below, FAINT)
+
+
+def heading(text: str) -> None:
+    gap(0.3)
+    label(text, FAINT)
+
+
+def leading_button(text: str) -> bool:
+    """The one that most people want next."""
+    for part, colour in _LEADING.items():
+        imgui.push_style_color(getattr(imgui.Col_, part), ImVec4(*colour))
+    with larger(1.1):
+        pressed = imgui.button(text, (-1, 2.3 * imgui.get_font_size()))
+    imgui.pop_style_color(len(_LEADING))
+    return pressed
+
+
+def switch(text: str, on: bool) -> tuple[bool, bool]:
+    imgui.push_style_var(imgui.StyleVar_.frame_padding, imgui.get_style().frame_padding / 3)
+    changed, on = imgui.checkbox(f" {text}", on)
+    imgui.pop_style_var()
+    return changed, on
+
+
+def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bool = False) -> bool:
+    """A square button with a picture or a large sign on it, and a caption below."""
+    layer, corner, line = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), imgui.get_font_size()
+    pressed = imgui.invisible_button(key, (side, side + 1.3 * line), imgui.ButtonFlags_.enable_nav)
+    end, rounding, hovered = corner + ImVec2(side, side), line / 2, imgui.is_item_hovered()
+    if isinstance(picture, Texture):
+        white = packed((1, 1, 1, 1))
+        layer.add_image_rounded(imgui.ImTextureRef(picture.handle), corner, end, (0, 0), (1, 1), white, rounding)
+    else:
+        layer.add_rect_filled(corner, end, imgui.get_color_u32(imgui.Col_.button), rounding)
+        with larger(2):
+            put_line(layer, (corner + end - imgui.calc_text_size(picture)) / 2, picture, ACCENT)
+    if chosen or hovered:
+        layer.add_rect(corner, end, packed(ACCENT if chosen else FAINT), rounding, thickness=line / 6)
+    with larger(0.9):
+        caption = fitted(caption, 0.86 * imgui.get_font_size(), side)
+        place = ImVec2(round(corner.x + (side - measure(caption)) / 2), end.y + line // 4)
+        put_line(layer, place, caption, TEXT if chosen else FAINT)
+    return pressed
+
+
+class Picture:
+    """A texture that is written only when its picture changes."""
+
+    def __init__(self) -> None:
+        self._texture, self._of, self.aspect = Texture(np.zeros((1, 1, 3), np.uint8)), object(), 1.0
+
+    def update(self, of: object, paint: Callable[[], np.ndarray]) -> None:
+        if of is not self._of:
+            self._texture.write(picture := paint())
+            self._of, self.aspect = of, picture.shape[0] / picture.shape[1]
+
+    def put(self, corner: ImVec2, width: float, mirror: bool) -> None:
+        end, flip = corner + ImVec2(width, width * self.aspect), float(mirror)
+        imgui.get_background_draw_list().add_image_rounded(
+            imgui.ImTextureRef(self._texture.handle),
+            *(corner, end, ImVec2(flip, 0), ImVec2(1 - flip, 1)),
+            packed((1, 1, 1, 1)),
+            imgui.get_font_size() / 2,
+        )
+
+    def release(self) -> None:
+        self._texture.release()

@@ -1,0 +1,101 @@
+"""A run in VR that also has a window: one eye's picture while the headset is worn, and else the usual viewer."""
+
+import math
+
+from ...render.gl.objects import Target
+from ...render.ui.window import Window
+
+# isort: split
+from collections.abc import Sequence
+from time import perf_counter
+
+import glfw
+from imgui_bundle import imgui
+from OpenGL import GL
+
+from ..moment import Moment
+from ..session.loop import Session
+from ..xr.display import XrDisplay
+from .viewer import Viewer
+
+PERIOD_S = 1 / 30
+USUAL_SIZE = 960, 720
+
+
+class Companion:
+    def __init__(self, window: Window, size: tuple[int, int] | None) -> None:
+        self._window, self._size, self._shown_s = window, size or USUAL_SIZE, -math.inf
+        self._plain: Target | None = None  # a multisampled picture cannot be scaled as it is copied
+
+    def due(self, now_s: float) -> bool:
+        """Take in events, and say whether it is time for another picture."""
+        glfw.poll_events()
+        if self._shown_s == -math.inf and not glfw.get_window_attrib(self._window.handle, glfw.VISIBLE):
+            self._window.show(self._size)
+        if self._window.hidden or now_s - self._shown_s < PERIOD_S:
+            return False
+        self._shown_s = now_s
+        return True
+
+    def show(self, picture: Target) -> None:
+        """Fill the window with the picture's middle."""
+        if self._plain is None or self._plain.size != picture.size:
+            self.release()
+            self._plain = Target(picture.size)
+        picture.copy_to(self._plain.framebuffer)
+        size = self._window.size
+        zoom = max(size[0] / picture.size[0], size[1] / picture.size[1])
+        x, y = (round((whole - side / zoom) / 2) for whole, side in zip(picture.size, size, strict=True))
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._plain.framebuffer)
+        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, 0)
+        source = x, y, picture.size[0] - x, picture.size[1] - y
+        GL.glBlitFramebuffer(*source, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_LINEAR)
+        glfw.swap_interval(0)
+        self._window.present()
+        glfw.swap_interval(1)
+
+    def release(self) -> None:
+        if self._plain:
+            self._plain.release()
+        self._plain = None
+
+
+class XrWindow(XrDisplay):
+    way_back = "Press F8 in the window to return to VR."
+
+    def __init__(self, session: Session, window: Window) -> None:
+        super().__init__(session)
+        self._window, self._viewer = window, Viewer(session, window)
+        self._companion = Companion(window, session.options.size)
+
+    def show(self, moments: Sequence[Moment], now_s: float) -> None:
+        if self._link.worn:
+            super().show(moments, now_s)
+            if self._companion.due(perf_counter()):
+                self._accompany(now_s)
+            return
+        self._viewer.show(moments, now_s)
+        if imgui.is_key_pressed(imgui.Key.f8, repeat=False):
+            self._link.retry()
+
+    def close(self) -> None:
+        self._companion.release()
+        self._viewer.close()
+        super().close()
+
+    def _wait_unworn(self) -> None:
+        self._viewer.wait()
+
+    def _accompany(self, now_s: float) -> None:
+        window, session, key = self._window, self._session, imgui.Key
+        with window.interface():  # it draws nothing, but takes the clicks that would else wait for the viewer
+            pressed = {which for which in (key.q, key.escape, key.r, key.space) if imgui.is_key_pressed(which, False)}
+        session.quitting |= window.closing or session.may_quit(key.q in pressed, key.escape in pressed, now_s)
+        if key.r in pressed:
+            self._painter.wearer.recentre()
+        if session.call:
+            session.call.audio.muted ^= key.space in pressed
+        while window.dropped:
+            session.drop(window.dropped.pop(0))
+        if self._painted and self._painter.pictures:
+            self._companion.show(self._painter.pictures[0])

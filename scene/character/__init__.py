@@ -1,1 +1,0 @@
-"""Rigged avatars, such as VRM and glTF ones, once they are in our skeleton and units."""

@@ -1,0 +1,245 @@
+"""The `.avatar` format, and a look as it is sent and recorded. docs/formats.md has the details."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from .. import character as v
+from ..avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
+from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
+from ..character import Character
+from ..errors import VisavisError
+from ..face.arkit import ARKIT_NAMES
+from ..observation import LANDMARK_COUNT
+from ..presence import LATENT_SIZE, SHAPE_SIZE
+from .containers import MAX_AVATAR_BYTES, Layout, Stored, flattened, from_bytes, grouped, to_bytes
+from .files import written_whole
+
+LIMITS = {
+    "skinned": v.MAX_VERTICES, "body_faces": v.MAX_FACES, "materials": v.MAX_MATERIALS, "bytes?": 2**26,
+    "pictures?": 768, "expressions?": 128, "moved?": v.MAX_VERTICES, "springs?": v.MAX_SPRINGS,
+    "colliders?": v.MAX_COLLIDERS,
+}  # fmt: skip
+_LAYOUTS: dict[str, Layout] = {
+    "figure": {**FIGURE_LAYOUT, "bones": ("u2", ("skinned", 4))},
+    "character": {
+        "uvs": ("f4", ("skinned", 2)),
+        "face_counts": ("i4", ("materials",)),
+        "paints": ("f4", ("materials", v.PAINT_COLUMNS)),
+        "finishes": ("i4", ("materials", v.FINISH_COLUMNS)),
+        "picture_bytes": ("u1", ("bytes?",)),
+        "picture_ends": ("i4", ("pictures?",)),
+    },
+    "expressions": {
+        "drives": ("f4", (53, "expressions?")),
+        "binary": ("u1", ("expressions?",)),
+        "groups": ("u1", ("expressions?", 3)),
+        "overrides": ("u1", ("expressions?", 3)),
+        "moved": ("i4", ("moved?",)),
+        "moves": ("f2", ("expressions?", "moved?", 3)),
+        "repaints": ("f4", ("expressions?", "materials", 8)),
+    },
+    "springs": {
+        "parents": ("i4", ("springs?",)),
+        "ends": ("f4", ("springs?", 2, 3)),
+        "settings": ("f4", ("springs?", 6)),
+        "collider_bones": ("i4", ("colliders?",)),
+        "colliders": ("f4", ("colliders?", 7)),
+        "hits": ("u1", ("springs?", "colliders?")),
+    },
+}
+_LONGEST_CHAIN = 129  # a chain swings one bone after another, so a far longer one would stall every frame
+
+MAX_NAME_BYTES = 256
+_SPREAD_M = (0.002, 0.3)  # of a face's landmarks along any axis
+_MISMATCH = "the avatar is damaged: its parts do not fit together"
+_CODE, _HALF, _NUANCES = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
+
+SIZE_LIMITS = {
+    "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
+    "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
+    "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
+    "creases": 64, "probes": 8192, "on_eyes": 1024, "on_mouth": 2048, "probe_modes": 32,
+}  # fmt: skip
+MIXER: Layout = {
+    "view_range": ("f4", (3, 2)),
+    "viewer_share": ("f4", (1,)),
+    "region_maps": ("f4", ("regions", _CODE, "local")),
+    "region_low": ("f4", ("regions", 1, "local")),
+    "region_high": ("f4", ("regions", 1, "local")),
+    "region_centres": ("f4", ("regions", "centres", "local")),
+    "region_shyness": ("f4", ("regions", 1)),
+    "crease_directions": ("f4", (LATENT_SIZE, "creases")),
+    "crease_starts": ("f4", ("creases",)),
+}
+DECODER: Layout = {
+    **MIXER,
+    "mesh_rest": ("f4", ("vertices", 3)),
+    "mesh_basis": ("f2", (_CODE, "coordinates")),
+    "orbit_centres": ("f4", ("vertices", 3)),
+    "orbit_radii": ("f4", ("vertices", 2)),
+    "tile_mix": ("f2", ("features", "mixes")),
+    "tile_basis": ("i1", ("tiles", "modes", TILE_SIZE * TILE_SIZE * 3)),
+}
+ENCODER: Layout = {
+    "summary": ("f4", (LANDMARK_COUNT * 3 + 2, "summary")),
+    "hidden": ("f4", ("summary", "hidden")),
+    "hidden_bias": ("f4", ("hidden",)),
+    "direct": ("f4", ("summary", LATENT_SIZE)),
+    "mean": ("f4", ("hidden", LATENT_SIZE)),
+    "mean_bias": ("f4", (LATENT_SIZE,)),
+    "spread": ("f4", ("hidden", LATENT_SIZE)),
+    "spread_bias": ("f4", (LATENT_SIZE,)),
+}
+FLOW: Layout = {
+    "coupling_in": ("f4", (COUPLINGS, _HALF, "coupling")),
+    "coupling_condition": ("f4", (COUPLINGS, "hidden", "coupling")),
+    "coupling_bias": ("f4", (COUPLINGS, "coupling")),
+    "coupling_out": ("f4", (COUPLINGS, "coupling", _HALF)),
+}
+_LANDMARKS: Layout = {
+    "rest": ("f4", (LANDMARK_COUNT, 3)),
+    "basis": ("f4", (_CODE, LANDMARK_COUNT, 3)),
+    "neutral": ("f4", (LANDMARK_COUNT, 3)),
+    "habits": ("f4", (HABITS, LANDMARK_COUNT, 2)),
+    "depth_bias": ("f4", (LANDMARK_COUNT,)),
+}
+_PROBES: Layout = {
+    "rest": ("f4", (3, "probes")),
+    "basis": ("f2", (3, _CODE, "probes")),
+    "normals": ("f2", (3, "probes")),
+    "mean": ("f2", ("probes",)),
+    "modes": ("f2", ("probe_modes", "probes")),
+    "trust": ("f2", ("probes",)),
+    "gaps": ("f2", (2, "on_eyes")),
+    "gap_basis": ("f2", (2, _CODE, "on_eyes")),
+    "stiffness": ("f4", (SHAPE_SIZE, SHAPE_SIZE)),
+    "mouth_rest": ("f4", (3, "on_mouth")),
+    "mouth_basis": ("f2", (3, _CODE, "on_mouth")),
+    "nuance": ("f4", ("on_mouth", _NUANCES)),
+    "usual": ("f4", (1 + _CODE, _NUANCES)),
+}
+_SURFACE: Layout = {
+    "faces": ("i4", ("faces", 3)),
+    "uvs": ("f4", ("vertices", 2)),
+    "texture": ("u1", ("side", "side", 3)),
+    "tiles": ("i4", ("tiles",)),
+}
+_PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
+_LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
+_AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
+_PROBED = _AVATAR | {"probes": _PROBES}
+
+
+def holds_character(stored: Stored) -> bool:
+    return "character.uvs" in stored
+
+
+def stored_character(character: v.Character) -> Stored:
+    return flattened({group: vars(getattr(character, group, character)) for group in _LAYOUTS}, _LAYOUTS)
+
+
+def checked_character(stored: Stored, where: str) -> v.Character:
+    groups = grouped(stored, _LAYOUTS, LIMITS, where)
+    figure, expressions, springs = (
+        Figure(**groups["figure"]),
+        v.Expressions(**groups["expressions"]),
+        v.Springs(**groups["springs"]),
+    )
+    character = v.Character(figure=figure, expressions=expressions, springs=springs, **groups["character"])
+    bones = BONE_COUNT + np.arange(len(springs.parents))
+
+    def within(values: np.ndarray, least: float, end: float | np.ndarray) -> bool:
+        return bool(((values >= least) & (values < end)).all())
+
+    if not within(figure.vertices, -REACH_M, REACH_M) or not within(expressions.moves, -REACH_M, REACH_M):
+        raise VisavisError(f"{where}: the avatar reaches more than {REACH_M:g} m from its eyes")
+    if not (
+        figure.holds_together(BONE_COUNT + len(bones))
+        and within(character.face_counts, 0, len(figure.faces) + 1)
+        and character.face_counts.sum() == len(figure.faces)
+        and within(character.finishes[:, v.PICTURES], -1, len(character.picture_ends))
+        and within(character.finishes[:, v.PICTURES.stop :], 0, len(v.WRAPS))
+        and within(character.paints[:, v.OUTLINE.stop - 1], 0, v.MAX_OUTLINE_M)
+        and within(np.diff(character.picture_ends, prepend=0), 1, len(character.picture_bytes) + 1)
+        and within(expressions.moved, 0, len(figure.vertices))
+        and within(springs.parents, 0, bones)
+        and springs.depths.max(initial=0) <= _LONGEST_CHAIN
+        and within(springs.collider_bones, 0, BONE_COUNT)
+    ):
+        raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")
+    try:
+        _ = character.pictures
+    except VisavisError as error:
+        raise VisavisError(f"{where}: {error}") from error
+    return character
+
+
+def avatar_to_bytes(avatar: Avatar) -> bytes:
+    name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
+    groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
+    groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
+    return to_bytes(flattened(groups | {"probes": avatar.probes}, _PROBED if avatar.probes else _AVATAR))
+
+
+def save_avatar(avatar: Avatar, path: Path) -> None:
+    data = avatar_to_bytes(avatar)
+    avatar_from_bytes(data, str(path))  # never replace a good file with one that cannot be opened
+    with written_whole(path) as scratch:
+        scratch.write_bytes(data)
+
+
+def load_avatar(path: Path | str) -> Avatar:
+    try:
+        with Path(path).open("rb") as file:
+            return avatar_from_bytes(file.read(MAX_AVATAR_BYTES + 1), str(path))
+    except OSError as error:
+        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
+
+
+def avatar_from_bytes(data: bytes, where: str) -> Avatar:
+    stored = from_bytes(data, where)
+    groups = grouped(stored, _PROBED if "probes.rest" in stored else _AVATAR, SIZE_LIMITS, where)
+    name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
+    if (probes := groups.get("probes", {})) and probes["gaps"].shape[1] > len(probes["mean"]):
+        raise VisavisError(f"{where}: {_MISMATCH}")
+    spreads_m = np.array([groups["landmarks"][name].std(0) for name in ("rest", "neutral")])
+    if not _SPREAD_M[0] < spreads_m.min() <= spreads_m.max() < _SPREAD_M[1]:
+        raise VisavisError(f"{where}: the avatar is damaged: its landmarks are not the size of a face")
+    look, arkit = _look(groups, where), groups["person"]["arkit"]
+    return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
+
+
+def look_to_bytes(look: Look | Character) -> bytes:
+    return to_bytes(stored_character(look) if isinstance(look, Character) else flattened(_look_groups(look), _LOOK))
+
+
+def look_from_bytes(data: bytes, where: str) -> Look | Character:
+    """The look in `data`, checked so that drawing it is safe. `where` names its origin in messages."""
+    stored = from_bytes(data, where)
+    if holds_character(stored):
+        return checked_character(stored, where)
+    return _look(grouped(stored, _LOOK, SIZE_LIMITS, where), where)
+
+
+def _look_groups(look: Look) -> dict[str, Arrays]:
+    figure = {name: getattr(look.figure, name) for name in FIGURE_LAYOUT}
+    return {"look": {name: getattr(look, name) for name in _SURFACE}, "decoder": look.decoder, "figure": figure}
+
+
+def _look(groups: Mapping[str, Stored], where: str) -> Look:
+    figure = Figure(**groups["figure"])
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure)
+    regions, centres, local = look.decoder["region_centres"].shape
+    features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
+    tiles, modes, _ = look.decoder["tile_basis"].shape
+    if not (
+        look.decoder["mesh_basis"].shape[1] == 3 * len(look.uvs)
+        and look.decoder["tile_mix"].shape == (features, tiles * modes)
+        and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs) <= len(figure.vertices)
+        and figure.holds_together()
+        and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
+    ):
+        raise VisavisError(f"{where}: {_MISMATCH}")
+    return look

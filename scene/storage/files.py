@@ -1,0 +1,117 @@
+"""Writing files whole or not at all, and finding the shipped ones."""
+
+import functools
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from itertools import chain, count
+from pathlib import Path
+
+from ..errors import VisavisError
+
+PRIVATE, USUAL = 0o600, 0o666  # permissions
+_SCRATCH = ".visavis-"
+# A lock would tell sooner that a writer is gone, but on an SMB share it would shut out the writer's own library.
+_ABANDONED_S = 7 * 24 * 3600
+_BUSY_WAITS_S = (0.02, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
+
+
+def asset(name: str) -> Path:
+    """The path of a file that ships in `assets/`."""
+    return Path(str(files("visavis.assets") / name))
+
+
+def free_path(path: Path) -> Path:
+    """`path`; or if that is taken, the first of name-2, name-3 and so on that is not."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in chain([path], numbered) if not os.path.lexists(each))
+
+
+@contextmanager
+def failing_as(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error
+
+
+@contextmanager
+def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
+    """Yield a scratch path, with the same suffix, that replaces `path` only if the block succeeds.
+
+    The file is open to nobody whom `mode`, or the file that it replaces, shuts out.
+    """
+    with failing_as(path, "cannot write"), scratch_beside(path, mode) as scratch:
+        yield scratch
+        move_into_place(scratch, path)
+
+
+@contextmanager
+def growing(path: Path, on_earlier: Callable[[Path], object] | None = None) -> Iterator[Path]:
+    """Yield an empty file for a format that plays up to wherever it is cut. It stays if the block fails or is killed.
+
+    It is `path`, or if that is taken, NAME.partial-* until the block succeeds. With `on_earlier`, the file that was
+    at `path` is then renamed NAME.earlier*, and passed to it; without, that file is replaced.
+    """
+    with failing_as(path, "cannot write"):
+        file = path.with_stem(f"{path.stem[:40]}.partial-{secrets.token_hex(3)}") if path.exists() else path
+        file.touch(mode_to_replace(path), exist_ok=False)
+    yield file
+    with failing_as(path, "cannot write"):
+        if not file.exists():  # the block had nothing to keep
+            return
+        if on_earlier and file != path and path.exists() and path.stat().st_size:
+            on_earlier(path.rename(free_path(path.with_stem(f"{path.stem[:40]}.earlier"))))
+        move_into_place(file, path)
+
+
+@contextmanager
+def scratch_beside(path: Path, mode: int = USUAL) -> Iterator[Path]:
+    """An empty, hidden file that lasts for the block. Raises OSError."""
+    _sweep(path.absolute().parent)
+    scratch = path.with_name(f"{_SCRATCH}{secrets.token_hex(4)}{path.suffix}")
+    scratch.touch(mode_to_replace(path, mode), exist_ok=False)
+    try:
+        yield scratch
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def mode_to_replace(path: Path, mode: int = USUAL) -> int:
+    """`mode`, less whomever a file at `path` shuts out. Raises OSError."""
+    with suppress(FileNotFoundError):
+        mode &= path.stat().st_mode | PRIVATE
+    return mode
+
+
+def move_into_place(written: Path, path: Path) -> None:
+    """Rename a closed file, so that after a power cut `path` is whole: the old or the new. Raises OSError."""
+    with written.open("r+b") as file:
+        os.fsync(file.fileno())
+    # Windows renames no file that is open, and its virus scanners open each new one for a moment.
+    for wait_s in _BUSY_WAITS_S:
+        with suppress(PermissionError):
+            written.replace(path)
+            return
+        time.sleep(wait_s)
+    written.replace(path)
+    with suppress(OSError):  # Windows and some network drives cannot sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@functools.cache  # once a run, or writing many files into one folder would take quadratic time
+def _sweep(folder: Path) -> None:
+    """Delete the scratch files that killed runs left."""
+    for scratch in folder.glob(_SCRATCH + "[0-9a-f]" * 8 + "*"):
+        with suppress(OSError):
+            if time.time() > scratch.stat().st_mtime + _ABANDONED_S:
+                scratch.unlink()

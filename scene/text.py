@@ -1,0 +1,189 @@
+"""A line of text in any script: finds a font for each letter, then shapes and draws it with HarfBuzz."""
+
+import math
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import uharfbuzz as hb
+from bidi import algorithm as bidi
+
+_SUFFIXES = (".ttf", ".otf", ".ttc", ".otc")
+# By the start of the file's name: the plain interface fonts of Linux, Windows and macOS.
+_PREFERRED = re.compile(
+    r"notosans|segoeui|msyh|yugoth|malgun|nirmala|leelaw|sfarabic|sfhebrew|pingfang|hiragino|applesdgothic|kohinoor"
+    r"|geeza|arial|dejavusans|droidsans"
+)
+_STYLED = re.compile(r"bold|italic|oblique|light|thin|black|medium|condensed|mono|display|serif|math|symbol")
+
+
+_RIGHT_TO_LEFT = {"R", "AL"}
+_JOINERS = "\u200c\u200d"
+
+Glyph = tuple[hb.Font, int, float, float]  # its font, its number, and its place in ems, with y up
+
+
+def interface_font(style: str = "Regular") -> Path:
+    """Roboto, which comes with ImGui. It is found without loading that, which a run with no window does not need."""
+    package = find_spec("imgui_bundle")
+    return Path(str(package and package.origin)).parent / f"assets/fonts/Roboto/Roboto-{style}.ttf"
+
+
+def own_font() -> hb.Font:
+    return _opened(interface_font())
+
+
+@lru_cache(4096)
+def font_for(letter: str) -> hb.Font:
+    """If no font has the letter, the interface's draws a box."""
+    for font in _fonts():
+        glyph = font.get_nominal_glyph(ord(letter))
+        # Emoji fonts hold coloured pictures and no outlines.
+        if glyph and (font is own_font() or hb.RasterDraw().draw_glyph_or_fail(font, glyph)):
+            return font
+    return own_font()
+
+
+def _fonts() -> Iterator[hb.Font]:
+    yield own_font()
+    yield from map(_opened, _system_files())
+
+
+@cache
+def _opened(path: Path) -> hb.Font:
+    """The file is mapped, not read. One that is not a font has no letters."""
+    try:
+        return hb.Font(hb.Face(hb.Blob.from_file_path(str(path))))
+    except (hb.HarfBuzzError, UnicodeError):
+        return hb.Font(hb.Face(b""))
+
+
+@cache
+def _system_files() -> list[Path]:
+    def rank(path: Path) -> tuple[bool, bool, int, str]:
+        name = path.stem.lower().replace(" ", "")
+        return bool(_STYLED.search(name)), not _PREFERRED.match(name), len(name), name
+
+    paths = (Path(folder, name) for top in _font_folders() for folder, _, names in os.walk(top) for name in names)
+    # The last resort of macOS claims every letter.
+    return sorted((path for path in paths if path.suffix.lower() in _SUFFIXES and path.stem != "LastResort"), key=rank)
+
+
+def _font_folders() -> list[Path]:
+    home, setting = Path("~").expanduser(), os.environ.get
+    if sys.platform == "win32":
+        return [Path(setting("WINDIR", "C:/Windows"), "Fonts"), home / "AppData/Local/Microsoft/Windows/Fonts"]
+    if sys.platform == "darwin":
+        return [Path("/System/Library/Fonts"), Path("/Library/Fonts"), home / "Library/Fonts"]
+    shared = (setting("XDG_DATA_DIRS") or "/usr/local/share:/usr/share").split(":")
+    return [
+        home / ".fonts",
+        *(Path(each, "fonts") for each in (setting("XDG_DATA_HOME") or home / ".local/share", *shared)),
+    ]
+
+
+def needs_shaping(text: str) -> bool:
+    """Whether it is beyond the interface's font, or has marks that must be placed on a letter."""
+    return not text.isascii() and any(
+        unicodedata.combining(letter) or not (letter == "\n" or own_font().get_nominal_glyph(ord(letter)))
+        for letter in text
+    )
+
+
+def reads_leftward(text: str) -> bool:
+    """Our sentences are English, so one that only begins with an Arabic or Hebrew name does not."""
+    kinds = set(map(unicodedata.bidirectional, text))
+    return bool(kinds & _RIGHT_TO_LEFT) and "L" not in kinds
+
+
+def text_width(text: str, em_px: float) -> int:
+    return math.ceil(shaped(text)[1] * em_px)
+
+
+def text_picture(text: str, em_px: float, height_px: int, baseline_px: int) -> np.ndarray:
+    """(height_px, text_width) uint8: how much of each pixel the letters cover. The baseline counts from the top."""
+    width_px, raster = text_width(text, em_px), hb.RasterDraw()
+    if not width_px:
+        return np.zeros((height_px, 0), np.uint8)
+    raster.extents = hb.RasterExtents(0, baseline_px - height_px, width_px, height_px, 0)
+    for font, glyph, x, y in shaped(text)[0]:
+        scale = em_px / font.face.upem
+        raster.transform = scale, 0, 0, scale, x * em_px, y * em_px
+        raster.draw_glyph(font, glyph)
+    image = raster.render()
+    return np.frombuffer(image.buffer, np.uint8).reshape(height_px, -1)[::-1, :width_px]
+
+
+def fitted(text: str, em_px: float, room_px: float) -> str:
+    """`text`, cut short if it is wider than `room_px`."""
+    if text_width(text, em_px) <= room_px:
+        return text
+    return f"{text[: fitting_length(text, em_px, room_px - text_width('…', em_px))]}…"
+
+
+def fitting_length(text: str, em_px: float, room_px: float) -> int:
+    """How many letters fit, and at least one."""
+    fits, fails = 1, len(text) + 1
+    while fails - fits > 1:
+        middle = min((fits + fails) // 2, 4 * fits)  # a long text is never shaped whole
+        fits, fails = (middle, fails) if text_width(text[:middle], em_px) <= room_px else (fits, middle)
+    return fits
+
+
+@lru_cache(2048)
+def shaped(text: str) -> tuple[list[Glyph], float]:
+    """The glyphs from the left, and their width in ems."""
+    glyphs, x = list[Glyph](), 0.0
+    for (leftward, font, _), letters in groupby(_in_visual_order(text), key=lambda each: each[1:]):
+        buffer = hb.Buffer()
+        buffer.add_codepoints([ord(each[0]) for each in letters][:: -1 if leftward else 1])
+        buffer.guess_segment_properties()
+        buffer.direction = "rtl" if leftward else "ltr"
+        hb.shape(font, buffer)
+        em = font.face.upem
+        for glyph, place in zip(buffer.glyph_infos, buffer.glyph_positions or (), strict=True):
+            glyphs.append((font, glyph.codepoint, x + place.x_offset / em, place.y_offset / em))
+            x += place.x_advance / em
+    return glyphs, max(x, 0.0)
+
+
+def _in_visual_order(text: str) -> list[tuple[str, bool, hb.Font, str | None]]:
+    """Each letter, whether it runs leftward, its font and its script, by Unicode's bidirectional algorithm."""
+    text = "".join(letter for letter in text if letter.isprintable() or letter in _JOINERS)
+    state = bidi.get_empty_storage()
+    state["base_level"], state["base_dir"] = (1, "R") if reads_leftward(text) else (0, "L")
+    bidi.get_embedding_levels(text, state)
+    font, script = own_font(), None
+    for each in state["chars"]:
+        letter = each["ch"]
+        attached = letter in _JOINERS or unicodedata.category(letter).startswith("M")
+        if attached:
+            each["type"] = "NSM"  # the algorithm would drop a joiner
+        if not (attached and (letter in _JOINERS or font.get_nominal_glyph(ord(letter)))):
+            font, script = font_for(letter), _script(letter) or script
+        each["font"], each["script"] = font, script
+    for rule in (
+        bidi.explicit_embed_and_overrides,
+        bidi.resolve_weak_types,
+        bidi.resolve_neutral_types,
+        bidi.resolve_implicit_levels,
+        bidi.reorder_resolved_levels,
+    ):
+        rule(state, False)
+    return [(each["ch"], each["level"] % 2 == 1, each["font"], each["script"]) for each in state["chars"]]
+
+
+@lru_cache(4096)
+def _script(letter: str) -> str | None:
+    """None for digits, spaces and the like."""
+    buffer = hb.Buffer()
+    buffer.add_codepoints([ord(letter)])
+    buffer.guess_segment_properties()
+    return buffer.script

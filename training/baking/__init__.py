@@ -1,0 +1,1 @@
+"""The steps that make `assets/template.npz`. `training.template` runs them."""

@@ -1,0 +1,78 @@
+"""Writes a torch module as an ONNX graph, and reads its weights back."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...scene.storage.files import written_whole
+
+_LEAST_HALVED = 256  # smaller constants are shapes, limits and the like
+
+
+class _Tupled(torch.nn.Module):
+    def __init__(self, inner: torch.nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *tensors: Tensor) -> Any:
+        return self.inner(*tensors)
+
+
+def export_graph(
+    module: torch.nn.Module,
+    examples: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    path: Path,
+    free_axes: Mapping[str, Sequence[int]] | None = None,
+    halve: bool = True,
+    folded: bool = True,
+) -> None:
+    """`examples` are the inputs by name, in order. Along its `free_axes` an input may take any size.
+
+    With `halve`, weights are stored in float16; an engine still computes in float32.
+    Unless `folded`, weights keep their names and shapes, so that `load_weights` can read them back.
+    """
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", ".*(LeafSpec|_check_is_size|_flat_weights)")  # torch warns of its own code
+    free = tuple(dict.fromkeys((free_axes or {}).get(name, ()), torch.export.Dim.AUTO) for name in examples)
+    program = torch.onnx.export(
+        _Tupled(module).eval(), tuple(examples.values()), input_names=list(examples), output_names=list(outputs),
+        dynamic_shapes=(free,), opset_version=18, verbose=False, optimize=folded,
+    )  # fmt: skip
+    assert program is not None
+    model: Any = program.model_proto
+    graph = model.graph
+    # The exporter notes source paths and stack traces, which are no part of the graph.
+    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del item.metadata_props[:]
+    del graph.value_info[:]
+    if halve:
+        _halve(graph)
+    with written_whole(path) as scratch:
+        scratch.write_bytes(model.SerializeToString())
+
+
+def load_weights(module: torch.nn.Module, path: Path) -> None:
+    """Give `module` the weights of a graph that was exported from its like, and not folded."""
+    from onnx import load, numpy_helper
+
+    stored = {each.name.removeprefix("inner.").removesuffix(".half"): each for each in load(path).graph.initializer}
+    for name, value in module.state_dict().items():
+        if value.is_floating_point():
+            value.copy_(torch.tensor(numpy_helper.to_array(stored[name])))
+
+
+def _halve(graph: Any) -> None:
+    from onnx import TensorProto, helper, numpy_helper
+
+    for stored in graph.initializer:
+        values, name = numpy_helper.to_array(stored), stored.name
+        if values.dtype == np.float32 and values.size >= _LEAST_HALVED and np.abs(values).max() < 6e4:
+            stored.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            graph.node.insert(0, helper.make_node("Cast", [stored.name], [name], to=TensorProto.FLOAT))

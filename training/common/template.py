@@ -1,0 +1,91 @@
+"""The baked template: a bust to enrol on, and the rigged body that carries it."""
+
+import functools
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+import scipy.sparse
+from scipy.spatial import KDTree
+
+from ...scene.storage.files import asset
+
+
+class Part(IntEnum):
+    SKIN = 0
+    TORSO = 1
+    SOCKETS = 2
+    MOUTH = 3
+    TONGUE = 4
+    UPPER_TEETH = 5
+    LOWER_TEETH = 6
+    LEFT_EYE = 7
+    RIGHT_EYE = 8
+    HAIR = 9  # enrolment adds it for those whose hair is long
+
+
+class Garment(IntEnum):
+    TOP = 0
+    TROUSERS = 1
+    HANDS = 2
+    SHOES = 3
+
+
+EYES = (Part.LEFT_EYE, Part.RIGHT_EYE)
+TEETH = (Part.UPPER_TEETH, Part.LOWER_TEETH)
+OUTSIDE = (Part.SKIN, Part.TORSO, Part.HAIR)
+MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """The bust and the clothed body under it, in the head's frame."""
+
+    vertices: np.ndarray  # (V, 3)
+    faces: np.ndarray  # (F, 3)
+    face_part: np.ndarray  # (F,)
+    uvs: np.ndarray  # (U, 2)
+    face_uvs: np.ndarray  # (F, 3)
+    identity: np.ndarray  # (I, V, 3), each one standard deviation among adults
+    expression: np.ndarray  # (52, V, 3)
+    head_share: np.ndarray  # (V,)
+    neck: np.ndarray  # (3,)
+    anchor_vertices: np.ndarray  # (478, 3): the triangle that each landmark lies on
+    anchor_weights: np.ndarray  # (478, 3)
+    anchor_depth_bias: np.ndarray  # (478,) how much nearer the tracker puts each landmark than it is
+    expression_means: np.ndarray  # (C, 52): a Gaussian mixture over recorded ARKit weights
+    expression_spreads: np.ndarray  # (C, rank, 52)
+    body_vertices: np.ndarray  # (N, 3), of which the first V are the bust's
+    body_faces: np.ndarray  # below the bust
+    body_garment: np.ndarray  # (N,)
+    body_bones: np.ndarray  # (N, 4)
+    body_weights: np.ndarray  # (N, 4)
+    body_joints: np.ndarray  # a figure's, then the ten fingertips
+    body_shapes: np.ndarray  # (S, N + joints, 3), each one standard deviation among adults
+
+    def vertices_of(self, *parts: Part) -> np.ndarray:
+        """A mask, (V,), of the vertices that these parts' triangles use."""
+        return np.bincount(self.faces[np.isin(self.face_part, parts)].ravel(), minlength=len(self.vertices)) > 0
+
+    @functools.cached_property
+    def anchors(self) -> scipy.sparse.csr_array:
+        """The (478, V) matrix from vertices to landmarks."""
+        rows = np.arange(len(self.anchor_vertices)).repeat(3)
+        entries = (self.anchor_weights.ravel(), (rows, self.anchor_vertices.ravel()))
+        return scipy.sparse.csr_array(entries, (len(self.anchor_vertices), len(self.vertices)))
+
+    @functools.cached_property
+    def other_side(self) -> np.ndarray:
+        """The index, (V,), of each vertex's mirror image."""
+        return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
+
+    def at_landmarks(self, shapes: np.ndarray) -> np.ndarray:
+        """Values at the vertices, (..., V, 3), read at the landmarks, (..., 478, 3)."""
+        return (shapes[..., self.anchor_vertices, :] * self.anchor_weights[..., None]).sum(-2)
+
+
+@functools.cache
+def load_template() -> Template:
+    with np.load(asset("template.npz")) as stored:
+        arrays = {field.name: stored[field.name] for field in fields(Template)}
+    return Template(**{name: a.astype(np.float32) if a.dtype.kind == "f" else a for name, a in arrays.items()})

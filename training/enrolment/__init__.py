@@ -1,0 +1,1 @@
+"""From a camera, a video, photos or a capture rig to an avatar."""

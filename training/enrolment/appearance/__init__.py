@@ -1,0 +1,1 @@
+"""Enrolment's third stage: learns the textures, and guesses what was not filmed."""

@@ -1,0 +1,168 @@
+"""Moves tracked meshes onto the pixels, with optical flow from a render of each to its frame.
+
+Landmarks say little about cheeks, glasses, teeth or hair. Textures averaged over meshes that slide there are blurred.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import scipy.sparse
+from OpenGL import GL
+
+from ....render.gl.objects import Mesh, Program, Target, Texture
+from ....scene.camera import Camera
+from ....scene.mesh import smoothstep, split_seams
+from ....scene.pose import RigidPose
+from ...common.meshes import adjacency
+from ...common.template import EYES, TEETH, Part, Template
+from ..geometry.mesh_decoder import MeshDecoder
+from .atlas import Atlas, Average
+from .unwrap import PosedFrame, unwrap_frames
+
+_SIZE, _SPAN_M = 256, 0.25
+_REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
+_LARGEST_MOVE_M = 0.005
+_SHAPE_RIDGE_M = 0.0015
+
+
+def align_to_pixels(
+    mesh: MeshDecoder, codes: np.ndarray, frames: list[PosedFrame], rounds: int, progress: Callable[[float], None]
+) -> MeshDecoder:
+    """Move each frame's vertices onto its pixels, and return `mesh` taught as much of that as `codes` predict."""
+    template, heads = mesh.template, [frame.head for frame in frames]
+    sights = np.array([head.rotation[2] for head in heads], np.float32)[:, None]
+    moves = np.zeros((len(frames), *mesh.rest.shape), np.float32)
+    trust, at_landmarks = np.empty(moves.shape[:2], np.float32), template.at_landmarks(mesh.basis)
+
+    def pose_frames() -> None:
+        for frame, vertices in zip(frames, mesh.meshes(codes, moves), strict=True):
+            frame.vertices = vertices
+
+    pose_frames()
+    for done in range(rounds):
+        matcher = _FlowMatcher(template, _reference(template, frames))
+        for index, frame in enumerate(frames):
+            more, trust[index] = matcher.match(frame)
+            moves[index] += more
+            progress((done + index / len(frames)) / rounds)
+        matcher.release()
+        still, shapes = _explain(moves, trust, heads, codes, at_landmarks)
+        mesh = replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
+        moves -= still + np.tensordot(codes, shapes, 1)
+        moves -= (moves * sights).sum(-1, keepdims=True) * sights
+        pose_frames()
+    return mesh
+
+
+def taught(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
+    """`mesh`, changed so that `codes` and `heads` put it as near the meshes of `frames` as they can."""
+    moves, free = -mesh.meshes(codes), _freedom(mesh.template)[:, None]
+    for move, head, frame in zip(moves, heads, frames, strict=True):
+        move += (head.inverse() @ frame.head).apply(frame.vertices)
+        move[:] = free * (move @ head.rotation[:2].T @ head.rotation[:2])
+    trust = np.full(moves.shape[:2], 0.5, np.float32)
+    still, shapes = _explain(moves, trust, heads, codes, mesh.template.at_landmarks(mesh.basis))
+    return replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
+
+
+def _freedom(template: Template) -> np.ndarray:
+    """How far, (V,) from 0 to 1, each vertex follows the pixels."""
+    _, height, depth = template.vertices.T
+    face = smoothstep(-0.1, -0.07, depth) * smoothstep(-0.145, -0.125, height) * smoothstep(0.11, 0.09, height)
+    return face * template.vertices_of(Part.SKIN, Part.SOCKETS, Part.MOUTH, *EYES, *TEETH)
+
+
+def _reference(template: Template, frames: list[PosedFrame]) -> np.ndarray:
+    """The average texture, with an alpha of 255 where it is known."""
+    average = Average(_REFERENCE_SIZE)
+    for unwrapped in unwrap_frames(template, frames[:: -(-len(frames) // _REFERENCE_FRAMES)], _REFERENCE_SIZE):
+        average.add(unwrapped)
+    colour, _, enough = average.result()
+    return Atlas.of(template, _REFERENCE_SIZE).padded(np.dstack([colour, 255 * enough]))
+
+
+class _FlowMatcher:
+    def __init__(self, template: Template, reference: np.ndarray) -> None:
+        self._template = template
+        faces, self._vertex, uv = split_seams(template.faces, template.face_uvs)
+        self._mesh = Mesh(faces, template.vertices[self._vertex], template.uvs[uv])
+        self._texture, self._target = Texture(reference.round()), Target((_SIZE, _SIZE))
+        self._program = Program(
+            """layout(location = 0) in vec3 position; layout(location = 1) in vec2 uv; uniform mat4 clip; out vec2 at;
+            void main() { gl_Position = clip * vec4(position, 1.0); at = uv; }""",
+            "in vec2 at; uniform sampler2D picture; out vec4 colour; void main() { colour = texture(picture, at); }",
+        )
+        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        self._flow.setFinestScale(0)
+        self._flow.setPatchSize(12)
+        self._flow.setPatchStride(6)
+        self._flow.setVariationalRefinementIterations(3)
+        near = adjacency(template.faces, len(template.vertices)) + scipy.sparse.eye_array(len(template.vertices))
+        self._blur = (scipy.sparse.diags_array(1 / near.sum(1)) @ near).astype(np.float32)
+        self._free = _freedom(template)
+        self._rigid = [np.flatnonzero(template.vertices_of(part)) for part in (*EYES, *TEETH)]
+
+    def match(self, frame: PosedFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each vertex's move, (V, 3) in the head's frame, and how well it was measured, (V,)."""
+        (camera, real), (posed, facing) = _close_up(frame), frame.in_room(self._template)
+        self._mesh.write(0, posed[self._vertex])
+        self._target.begin()
+        self._program.use(clip=camera.clip_matrix(), picture=self._texture)
+        GL.glEnable(GL.GL_CULL_FACE)
+        self._mesh.draw()
+        GL.glDisable(GL.GL_CULL_FACE)
+        render = np.ascontiguousarray(self._target.read())
+        known = (render[..., 3] > 250).astype(np.float32)
+        # Slow changes of brightness are light, not motion.
+        change = known * (cv2.cvtColor(render, cv2.COLOR_RGBA2GRAY) - real.astype(np.float32))
+        change -= known * cv2.blur(change, (31, 31)) / (cv2.blur(known, (31, 31)) + 1e-3)
+        flow = self._flow.calc((real + change).round().clip(0, 255).astype(np.uint8), real, np.empty(0, np.float32))
+
+        pixels = (camera.project(posed) - 0.5).astype(np.float32)[None]
+        found = cv2.remap(np.dstack([flow, cv2.erode(known, np.ones((5, 5)))]), pixels, None, cv2.INTER_LINEAR)[0]
+        trust = found[:, 2] * smoothstep(0.1, 0.4, facing)
+        moves = (found[:, :2] * (1, -1) * -posed[:, 2:] / camera.focal_px).clip(-_LARGEST_MOVE_M, _LARGEST_MOVE_M)
+        spread = self._blur @ (self._blur @ np.c_[moves * trust[:, None], trust])
+        moves = spread[:, :2] / (spread[:, 2:] + 0.05)
+        for part in self._rigid:  # eyeballs and teeth move whole, with their middles
+            middle = trust[part] * facing[part].clip(0) ** 12
+            moves[part] = middle @ moves[part] / (middle.sum() + 0.01)
+        return (moves * self._free[:, None]) @ frame.head.rotation[:2], spread[:, 2]
+
+    def release(self) -> None:
+        for part in (self._mesh, self._texture, self._target, self._program):
+            part.release()
+
+
+def _close_up(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
+    """The face, in grey, at a fixed size, and its camera."""
+    keyframe, head, zoom = frame.keyframe, frame.head, _SIZE / _SPAN_M / frame.px_per_m()
+    left, top = keyframe.camera.project(head.apply(np.array([0, -0.02, -0.015]))) - _SIZE / 2 / zoom
+    grey = cv2.cvtColor(keyframe.image, cv2.COLOR_RGB2GRAY)
+    if zoom < 0.8:
+        grey = cv2.GaussianBlur(grey, (0, 0), 0.35 / zoom)
+    place = np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5]])
+    grey = cv2.warpAffine(grey, place, (_SIZE, _SIZE), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return keyframe.camera.cropped(left, top, _SIZE, _SIZE, zoom), grey
+
+
+def _explain(
+    moves: np.ndarray, trust: np.ndarray, heads: list[RigidPose], codes: np.ndarray, landmark_basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The part of `moves` that driving can reproduce: a change of the resting mesh, (V, 3), and of each shape."""
+    # A move is seen only across the line of sight, so frames from different sides give its depth.
+    across = np.array([head.rotation[:2].T @ head.rotation[:2] for head in heads], np.float32)
+    # If the head hardly turned, the flow's noise would pass for depth.
+    ridge_of_depth = 0.01 + 0.1 * smoothstep(0.03, 0.005, np.var([head.rotation[2] for head in heads], 0).sum())
+    system = np.tensordot(trust, across, (0, 0)) + ridge_of_depth * len(heads) * np.eye(3)
+    still = np.linalg.solve(system, np.einsum("nv,nvi->vi", trust, moves)[..., None])[..., 0]
+    left = (moves - still.astype(np.float32) @ across).reshape(len(moves), -1)
+    # The ridge is on how far the landmarks move, so expressions that the video hardly showed keep their shape.
+    flat = landmark_basis.reshape(len(landmark_basis), -1).astype(np.float64)
+    inputs, ridge = np.c_[codes, np.ones(len(codes))], np.zeros((len(flat) + 1,) * 2)
+    ridge[:-1, :-1] = np.linalg.inv(flat @ flat.T + np.diag(np.r_[np.full(len(flat) - 2, 1e-6), 0.01, 0.01]))
+    change = np.linalg.solve(inputs.T @ inputs + _SHAPE_RIDGE_M**2 * len(codes) * ridge, inputs.T).astype("f4") @ left
+    change = change.reshape(len(change), -1, 3)
+    return (still + change[-1]).astype(np.float32), change[:-1]

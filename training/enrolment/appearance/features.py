@@ -1,0 +1,157 @@
+"""Completes what the front view hides of the eyes, the lids, the mouth and a pair of glasses."""
+
+import itertools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from ....scene.face.arkit import ARKIT_NAMES
+from ....scene.face.landmarks import EYE_CORNERS, UPPER_LIDS
+from ....scene.mesh import smoothstep
+from ...baking.parts import IRIS_RADIUS_M, default_colours
+from ...common.template import MOUTH_PARTS, TEETH, Part
+from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
+from .seen import Seen
+
+_SHIFTS_M = np.arange(-0.0015, 0.0016, 0.0005)
+_CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M * np.array([0.85, 0.93, 1, 1.08]))))
+_RINGS = np.arange(0.05, 1.5, 0.1)  # in radii of the iris
+
+_SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken for the light's colour
+_LIT_SKIN, _LIT_WHITE = 205, 175  # light skin and the white of an eye, in the light that the plain colours go with
+
+_STEP_M = 0.0005
+_HINGE_Z_M, _EAR_Z_M, _EAR_Y_M = -0.02, -0.075, 0.004
+_FAINTEST = 0.08  # wrinkles stand out less than this, and wire frames more
+
+
+def paint_eye(texture: np.ndarray, seen: Seen, part: Part, known: np.ndarray) -> float:
+    """Paint one eyeball into `texture`, as rings of what is `known` of it. Returns the brightness of its white."""
+    (box, texels), ball = seen.atlas.box_of(part), seen.template.vertices[seen.template.vertices_of(part)]
+    points, colours, own = seen.atlas.rest[box][texels], seen.texels[box][texels], known[box][texels]
+    weights = own**2 * (points[:, 2] > ball[:, 2].max() - 0.008)
+    if (weights > 0.3).sum() > 60:
+        whole = _rings(points[:, :2] - (ball.min(0) + ball.max(0))[:2] / 2, colours, weights)
+    else:
+        whole = default_colours(part, points) * np.clip(seen.skin.max() / 205, 0.6, 1)
+    # Beside the lids, what differs from the rings is lid or lashes, and would turn with the eye.
+    rim = smoothstep(0.95, 0.6, cv2.GaussianBlur(known[box] * texels, (0, 0), 3))[texels]
+    own = own * (1 - rim * smoothstep(0.1, 0.3, tone_gap(colours, whole)))
+    texture[box][texels] = whole + own[:, None] * (colours - whole)
+    return float(whole.max())
+
+
+def _rings(across: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For texels at `across`, (n, 2), from the eye's axis: the usual colour at their distance from the pupil."""
+
+    def radii_in(circles: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(places - circles[..., None, :2], axis=-1) / circles[..., 2:]
+
+    # The iris is the circle that is most darker inside than outside.
+    tried, light = radii_in(_CIRCLES, across[weights > 0.3]), colours[weights > 0.3].mean(1)
+    outer, inner = (np.exp(-(((tried - ring) / 0.12) ** 2)) + 1e-9 for ring in (1.15, 0.85))
+    edges = outer @ light / outer.sum(1) - inner @ light / inner.sum(1) - 3000 * np.hypot(*_CIRCLES.T[:2])
+    radii = radii_in(_CIRCLES[edges.argmax()], across)
+    # The darker part of each ring leaves out the catchlight; the lighter part of the white leaves out the lashes.
+    rings, known = [], weights > 0.01
+    for ring in _RINGS:
+        near = np.exp(-np.abs(radii[known] - ring) / 0.03) if ring < _RINGS[-1] else radii[known] > 1.2
+        rings.append(usual_colour(colours[known], 1e6 * weights[known] * near, 0.4 if ring < 1 else 0.65))
+    eye = np.stack([np.interp(radii, _RINGS, channel) for channel in np.transpose(rings)], axis=1)
+    return eye * (1 - 0.25 * smoothstep(1.6, 2.6, radii))[:, None]
+
+
+def with_lids(texture: np.ndarray, seen: Seen) -> np.ndarray:
+    """`texture` with lids that can shut. Shutting draws them out, which would turn each lash into a long streak."""
+    template, texture = seen.template, texture.copy()
+    blinks = template.expression[[ARKIT_NAMES.index(f"eyeBlink{side}") for side in ("Left", "Right")]].sum(0)
+    lids = seen.atlas.from_vertices(smoothstep(-0.0005, -0.003, blinks[:, 1]) * template.vertices_of(Part.SKIN))
+    on = lids > 0
+    colours = texture[on] + lids[on, None] * (cv2.GaussianBlur(texture, (25, 1), 4)[on] - texture[on])
+    # The lashes are a line along the shut lid's edge, which is too thin to show on the open one.
+    shut = template.vertices + blinks
+    above_m = np.zeros(len(shut))
+    for rim in template.at_landmarks(shut)[np.c_[UPPER_LIDS, EYE_CORNERS]]:
+        (x, y, _), here = rim[rim[:, 0].argsort()].T, shut[:, 0] * rim[0, 0] > 0
+        above_m[here] = shut[here, 1] - np.interp(shut[here, 0], x, y)
+    lashes = lids[on] * smoothstep(0.0008, -0.0008, seen.atlas.from_vertices(above_m)[on])
+    texture[on] = colours - 0.5 * lashes[:, None] * np.maximum(colours - 0.25 * seen.skin, 0)
+    return texture
+
+
+def paint_mouth(
+    texture: np.ndarray, seen: Seen, known: np.ndarray, cosine: np.ndarray, eye_white: float, blur_texels: float
+) -> None:
+    """Paint into `texture` what is `known` of the mouth, and plain colours elsewhere."""
+    for part in MOUTH_PARTS:
+        box, texels = seen.atlas.box_of(part)
+        if not texels.any():
+            continue
+        colour, own = seen.texels[box], known[box] * texels
+        plain = np.zeros_like(colour)
+        plain[texels] = _in_light(default_colours(part, seen.atlas.rest[box][texels]), seen, eye_white)
+        plain = blurred_within(plain, texels, 0.6 * blur_texels)
+        if part in TEETH:  # those that were only ever glimpsed beside a lip have its colour
+            clear = ((cosine[box] > 0.4) & texels).astype(np.float32)
+            own *= smoothstep(0.01, 0.08, cv2.GaussianBlur(clear, (0, 0), 9))
+        # What was seen carries on a little way under the lips, so that a wider opening shows no edge.
+        near = cv2.GaussianBlur(own, (0, 0), 4)[..., None]
+        plain += near / (near + 0.03) * (blurred_within(colour, own, 4) - plain)
+        texture[box][texels] = (plain + own[..., None] * (colour - plain))[texels]
+
+
+def _in_light(colours: np.ndarray, seen: Seen, eye_white: float) -> np.ndarray:
+    """`colours` in the light that was filmed. Dark skin cannot tell how bright that was, but the eyes can."""
+    skin = seen.skin
+    brightness = np.clip(max(skin.max() / _LIT_SKIN, eye_white / _LIT_WHITE), 0.7, 1.0)
+    if not seen.colourful:
+        return brightness * colours.mean(-1, keepdims=True)
+    return brightness * colours * (skin / skin.max() / _SKIN_HUE).clip(0.4, 1.1) ** 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    contrast: float
+    height_m: float
+    width_m: float
+    colour: np.ndarray
+
+
+def with_arms(guess: np.ndarray, seen: Seen) -> np.ndarray:
+    """`guess`, (size, size, 3), with the arms painted on if a bridge and a hinge were seen."""
+    bridge = _line(seen, 0, (-0.01, 0.018))
+    hinge = max((_line(seen, 0.06 * side, (-0.008, 0.014)) for side in (1, -1)), key=lambda line: line.contrast)
+    if np.sqrt(bridge.contrast * hinge.contrast) < _FAINTEST or bridge.contrast < 0.75 * _FAINTEST:
+        return guess
+    x, y, z = cv2.split(seen.atlas.rest)
+    above_m = y - np.interp(z, [_EAR_Z_M, _HINGE_Z_M], [_EAR_Y_M, hinge.height_m]).astype(np.float32)
+    along = smoothstep(0.056, 0.062, np.abs(x)) * smoothstep(_EAR_Z_M - 0.004, _EAR_Z_M + 0.008, z)
+    along *= (seen.atlas.part == Part.SKIN) * seen.atlas.from_vertices(1 - seen.ears)
+    half_m = np.clip(0.35 * min(bridge.width_m, hinge.width_m), 0.0009, 0.003)
+    arm, shadow = (
+        along * smoothstep(half_m + soft_m, half_m - soft_m, np.abs(above_m + drop_m))
+        for drop_m, soft_m in ((0, 0.0005), (0.0025, 0.002))
+    )
+    guess = shaded(guess, -0.12 * shadow)
+    # A thin frame is mixed with the skin in the picture, and further from its colour than it looks.
+    colour = max(bridge, hinge, key=lambda line: line.contrast).colour
+    return guess + arm[..., None] * ((colour + 0.3 * (colour - seen.skin)).clip(0, 255) - guess)
+
+
+def _line(seen: Seen, across_m: float, heights_m: tuple[float, float]) -> _Line:
+    """The level line that stands out most in an upright strip of the face."""
+    x, y, z = np.moveaxis(seen.atlas.rest, -1, 0)
+    chosen = (np.abs(x - across_m) < 0.004) & (y > heights_m[0]) & (y < heights_m[1]) & (z > -0.04)
+    chosen &= (seen.atlas.part == Part.SKIN) & seen.atlas.used
+    rows, weights = ((y[chosen] - heights_m[0]) / _STEP_M).astype(int), seen.clear[chosen]
+    if weights.sum() < 20:
+        return _Line(0, 0, 0, seen.skin)
+    sums = gaussian_filter1d([np.bincount(rows, values * weights) for values in (*seen.texels[chosen].T, 1)], 0.7)
+    colours = (sums[:3] / (sums[3] + 1e-6)).T
+    gaps = tone_gap(colours, median_filter(colours, (25, 1), mode="nearest")) * (sums[3] > 0.2 * sums[3].mean())
+    row = gaps.argmax()
+    return _Line(
+        gaps[row], heights_m[0] + _STEP_M * (row + 0.5), _STEP_M * (gaps > 0.5 * gaps[row]).sum(), colours[row]
+    )

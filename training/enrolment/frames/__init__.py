@@ -1,0 +1,1 @@
+"""Enrolment's first stage: chooses and screens keyframes, and coaches the person who is filmed."""

@@ -1,0 +1,235 @@
+"""Leads a person through enrolment: tracks the turns and expressions shown, and warns of faults in the picture."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ....models.face.calibration import openings
+from ....scene.face.landmarks import BROWS, EYE_CORNERS, IRISES, OUTER_LIPS
+from ....scene.progress import Guidance
+from .keyframe import FaceSample
+
+_TURN_DEG, _NOD_DEG = 35.0, 12.0
+_FACING_DEG = 18.0  # farther round, a turn passes for an expression
+_MEMORY = 900  # frames
+_LIP_CORNERS = OUTER_LIPS[[10, 0]]
+_PARTED_MM, _OPEN_MM, _USUAL_WIDTH_MM, _JITTER_MM = 3.0, 10.0, 53.0, 0.5
+
+_SETTLE_S = 0.5
+_RAISED, _CLEARED = 0.6, 0.3  # apart, so that a warning does not flicker
+_LASTING_SHARE = 0.4
+
+LEAST_SHARE = 0.6  # of its patience, to read a prompt and do it, even if that was seen before
+LINGER_S = 0.6  # to finish the movement
+ABSENCE_S = 20.0
+_ENOUGH = 0.6  # of an aim, for it not to be worth filming again
+
+
+class _FaceMeasures(NamedTuple):
+    left_deg: float
+    up_deg: float
+    gaze_mm: float
+    lids_mm: float  # of the eye that is more open
+    lips_mm: float
+    width_mm: float  # of the mouth, unless it is so open as to be narrow for that reason
+    grin_mm: float  # its width while the lips are apart
+    brows_mm: float
+
+    @staticmethod
+    def of(sight: FaceSample) -> "_FaceMeasures":
+        points = 1000 * sight.aligned
+        eyes, gaps = points[EYE_CORNERS].mean((0, 1)), openings(points)
+        gaze, brows = points[IRISES[:, 0], 0].mean() - eyes[0], points[BROWS, 1].mean() - eyes[1]
+        width, (left, up) = np.ptp(points[_LIP_CORNERS, 0]), -np.degrees(np.arcsin(sight.view[:2]))
+        grin, width = width * (gaps[2] > _PARTED_MM), width if gaps[2] < _OPEN_MM else _USUAL_WIDTH_MM
+        return _FaceMeasures(left, up, gaze, gaps[:2].max(), gaps[2], width, grin, brows)
+
+
+class Coverage:
+    """Faces differ, and so do the heights of cameras, so most things are measured from the person's own median."""
+
+    def __init__(self) -> None:
+        self._recent: deque[_FaceMeasures] = deque(maxlen=3)  # their median passes over one wild frame
+        self._history = np.zeros((_MEMORY, len(_FaceMeasures._fields)))
+        self._low, self._high = np.full((2, len(_FaceMeasures._fields)), np.nan)
+        self._count, self._spoken_mm, self._relaxed = 0, 0.0, 0
+
+    def add(self, sight: FaceSample) -> None:
+        now = _FaceMeasures.of(sight)
+        before = self._recent[-1] if self._recent else now
+        self._recent.append(now)
+        self._history[self._count % _MEMORY], self._count = now, self._count + 1
+        steady = np.median(self._recent, axis=0)
+        if abs(now.left_deg) > _FACING_DEG:
+            steady[2:] = np.nan
+        else:
+            self._spoken_mm += max(abs(now.lips_mm - before.lips_mm) - _JITTER_MM, 0)
+            self._relaxed += bool(now.lips_mm < _PARTED_MM and now.width_mm < _USUAL_WIDTH_MM + 8)
+        self._low, self._high = np.fmin(self._low, steady), np.fmax(self._high, steady)
+
+    def turn(self) -> tuple[float, float]:
+        """How far left and up the head is now, as shares of what is asked."""
+        now = self._recent[-1]
+        return float(now.left_deg / _TURN_DEG), float((now.up_deg - self._usual().up_deg) / _NOD_DEG)
+
+    def covered(self) -> dict[str, float]:
+        usual, low, high = self._usual(), _FaceMeasures(*self._low), _FaceMeasures(*self._high)
+        width_mm = min(usual.width_mm, _USUAL_WIDTH_MM)  # some smile all through a video
+        shares = {
+            "Relaxed": self._relaxed / 20,
+            "Left": high.left_deg / _TURN_DEG,
+            "Right": -low.left_deg / _TURN_DEG,
+            "Up": (high.up_deg - usual.up_deg) / _NOD_DEG,
+            "Down": (usual.up_deg - low.up_deg) / _NOD_DEG,
+            "Glances": (high.gaze_mm - low.gaze_mm) / 7,
+            "Shut eyes": (1 - low.lids_mm / max(usual.lids_mm, 1)) / 0.7,
+            "Speech": self._spoken_mm / 150,
+            "Smile": (high.grin_mm - width_mm) / 8,
+            "Open mouth": high.lips_mm / 20,
+            "Raised brows": (high.brows_mm - usual.brows_mm) / 3,
+            "Pursed lips": (width_mm - low.width_mm) / 5,
+        }
+        return dict(zip(shares, np.nan_to_num(list(shares.values())).clip(0, 1).tolist(), strict=True))
+
+    def _usual(self) -> _FaceMeasures:
+        return _FaceMeasures(*np.median(self._history[: max(self._count, 1)], axis=0))
+
+
+class Fault(NamedTuple):
+    warning: str  # for now
+    advice: str  # for next time
+
+
+NO_FACE = Fault("No face is in view", "")
+CUT_OFF = Fault("Your head is cut off: move to the middle", "The head left the picture: keep all of it in view.")
+DARK = Fault("Too dark: put a light in front of you", "The face was dark: face a window or a lamp.")
+BRIGHT = Fault("Too bright: move out of the direct light", "The face was washed out: use softer light.")
+SIDE_LIT = Fault("One side is in shadow: face the light", "One side of the face was in shadow: face the light.")
+SMALL = Fault("Come closer", "The face was small in the picture: sit closer for a sharper avatar.")
+FAST = Fault("Blurred: move more slowly", "The head moved fast, which blurs it: move more slowly.")
+SOFT = Fault("Blurred: clean the lens, or add light", "The picture was blurred: check the focus, and add light.")
+_FAULTS = (NO_FACE, CUT_OFF, DARK, BRIGHT, SIDE_LIT, SMALL, FAST, SOFT)  # the worst first
+
+
+def faults_in(sight: FaceSample, step_s: float) -> set[Fault]:
+    """`step_s` is the time since the frame before."""
+    grey, seen = cv2.cvtColor(sight.flat.colours, cv2.COLOR_RGB2GRAY), sight.flat.seen
+    pixels, levels = sight.landmarks[:, :2], grey[seen]
+    if (pixels < 0).any() or (pixels > sight.observation.size).any() or not len(levels):
+        return {CUT_OFF}
+    paired = seen & seen[:, ::-1] & (np.arange(len(seen)) < len(seen) / 2)
+    halves = [int(side[paired].sum()) for side in (grey, grey[:, ::-1])]
+    small = np.linalg.norm(np.subtract(*sight.landmarks[EYE_CORNERS[:, 0]])) < 80
+    found = {
+        DARK: np.quantile(levels, 0.98) < 60,  # well-lit skin of any colour has highlights above this
+        BRIGHT: (sight.flat.colours[seen].max(1) > 250).mean() > 0.25,
+        SIDE_LIT: abs(sight.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
+        SMALL: small,
+        FAST: sight.blur_m > 0.25 * step_s,
+        SOFT: sight.flat.sharpness < 0.21 and not small,
+    }
+    return {fault for fault, applies in found.items() if applies}
+
+
+class Faults:
+    """Follows the faults of one source's frames, which must come in order."""
+
+    def __init__(self) -> None:
+        self._lately, self._counts = np.zeros((2, len(_FAULTS)))
+        self._raised = np.zeros(len(_FAULTS), bool)
+        self._time_s, self._faces = 0.0, 0
+
+    def add(self, time_s: float, sight: FaceSample | None) -> None:
+        step_s, self._time_s = time_s - self._time_s, time_s
+        found = faults_in(sight, step_s) if sight else {NO_FACE}
+        now = np.array([fault in found for fault in _FAULTS], float)
+        self._lately -= (now - self._lately) * math.expm1(-step_s / _SETTLE_S)
+        self._raised = self._lately > np.where(self._raised, _CLEARED, _RAISED)
+        if sight:
+            self._counts, self._faces = self._counts + now, self._faces + 1
+
+    @property
+    def warning(self) -> str:
+        return _FAULTS[self._raised.argmax()].warning if self._raised.any() else ""
+
+    def advice(self) -> list[str]:
+        """For the faults that marked much of the source."""
+        lasting = self._counts > _LASTING_SHARE * self._faces
+        return [fault.advice for fault, applies in zip(_FAULTS, lasting, strict=True) if applies]
+
+
+class Step(NamedTuple):
+    aim: str  # in `Coverage.covered`
+    patience_s: float
+    prompt: str  # whole in itself: nobody can read while turned away
+    missed: str
+
+
+_SIDES = "The head hardly turned, so its sides are guessed: turn to both sides."
+_NOD = "The head hardly nodded, so the chin and the crown are guessed: tip it up and down."
+STEPS = (
+    Step("Relaxed", 3, "Look at the camera, relaxed", "The face never rested: start with your lips closed."),
+    Step("Left", 5, "Turn slowly to your left, and back", _SIDES),
+    Step("Right", 5, "Turn slowly to your right, and back", _SIDES),
+    Step("Up", 4, "Lift your chin", _NOD),
+    Step("Down", 4, "Lower your chin", _NOD),
+    Step("Glances", 5, "Face ahead, and glance left and right", "The eyes hardly moved: glance left and right."),
+    Step("Shut eyes", 4, "Shut your eyes for a second", "The eyes never shut, so the lids are guessed: close them."),
+    Step(
+        "Speech", 6, 'Say: "Maybe five or six of us will watch the show"', "There was little speech: talk for longer."
+    ),
+    Step("Smile", 4, "Smile widely, with teeth", "There was no wide smile, so the teeth are guessed: show them."),
+    Step("Open mouth", 4, "Open your mouth wide", "The mouth hardly opened, so its inside is guessed: open it wide."),
+    Step("Raised brows", 4, "Raise your eyebrows", "The eyebrows hardly moved: raise them."),
+    Step("Pursed lips", 4, "Purse your lips, as for a kiss", 'The lips were never pursed: say "oo".'),
+    Step("", 4, "Puff your cheeks, then put out your tongue", ""),  # landmarks show neither
+)
+LONGEST_S = sum(step.patience_s for step in STEPS)
+
+
+class Coach:
+    """A prompt ends once the thing has been done, or its patience has run out. Time with no face does not count."""
+
+    def __init__(self, prompting: bool) -> None:
+        self._steps = list(STEPS) if prompting else []
+        self._coverage, self._faults = Coverage(), Faults()
+        self._time_s = self._seen_s = self._asked_for_s = self._done_for_s = 0.0
+
+    def watch(self, time_s: float, sight: FaceSample | None) -> Guidance:
+        step_s, self._time_s = time_s - self._time_s, time_s
+        self._faults.add(time_s, sight)
+        if sight:
+            self._seen_s = time_s
+            self._coverage.add(sight)
+        covered = self._coverage.covered()
+        if time_s - self._seen_s > ABSENCE_S:
+            self._steps.clear()
+        elif sight and self._steps:
+            self._advance(min(step_s, LINGER_S), covered)
+        prompt, aim = (self._steps[0].prompt, self._steps[0].aim) if self._steps else ("", "")
+        return Guidance(prompt, aim, self._faults.warning, covered, self._coverage.turn() if sight else None)
+
+    @property
+    def share(self) -> float:
+        """Of the prompts, how much is over."""
+        return 1 - (sum(step.patience_s for step in self._steps) - self._asked_for_s) / LONGEST_S
+
+    def covered(self) -> dict[str, float]:
+        return self._coverage.covered()
+
+    def advice(self) -> list[str]:
+        """What to film differently next time."""
+        covered = self.covered()
+        missed = dict.fromkeys(step.missed for step in STEPS if step.aim and covered[step.aim] < _ENOUGH)
+        return [*self._faults.advice(), *missed]
+
+    def _advance(self, step_s: float, covered: dict[str, float]) -> None:
+        step = self._steps[0]
+        self._asked_for_s += step_s
+        self._done_for_s += step_s * (covered.get(step.aim) == 1)
+        if self._asked_for_s >= step.patience_s * (LEAST_SHARE if self._done_for_s >= LINGER_S else 1):
+            del self._steps[0]
+            self._asked_for_s = self._done_for_s = 0.0

@@ -1,0 +1,137 @@
+"""Hands and other people in a keyframe: finds them, and marks their pixels."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from operator import attrgetter
+
+import cv2
+import numpy as np
+
+from ....capture.tracking.face_tracker import FaceTracker
+from ....capture.tracking.hand_reader import HandLandmarks, HandReader
+from ....capture.tracking.region import Region
+from ....capture.tracking.subject import SAME_PLACE
+from ....scene.face.landmarks import OVAL
+from ....scene.observation import Frame
+from .keyframe import FaceSample, Keyframe
+
+MASK_SIZE = 128
+_PALMS_EVERY_S, _FACES_EVERY_S = 0.15, 1.0
+_SEARCHED_M = 0.65
+# The hand network's scores. It gives ears and collars up to 0.7.
+_FOUND_SCORE, _KEPT_SCORE = 0.85, 0.5
+_UNNOTICED_S = 0.22  # a hand that comes or goes is a blur to the networks, and is looked for only now and then
+_FINGER_M, _FOREARM_M, _ELBOW_DOUBT_M, _SPEED_M_PER_S = 0.014, 0.3, 0.07, 0.3
+_SAME_HAND = 0.15  # in `Region.distance`
+_UNDER_HAND, _UNDER_ARM = 0.01, 0.08  # of the face. Where an arm lies is only a guess.
+_WRIST, _PALM, _KNUCKLE = 0, [0, 1, 2, 5, 9, 13, 17], 9
+_CIRCLE = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2)
+
+
+@dataclass(frozen=True, slots=True)
+class _Detection:
+    time_s: float
+    found: list[np.ndarray]  # each hand's points, or each face's outline, in the frame's pixels
+
+
+class Occluders:
+    """Watches the frames of one source, in order. Hands are looked for a few times a second, and then followed."""
+
+    def __init__(self, tracker: FaceTracker) -> None:
+        self._tracker, self._reader = tracker, HandReader()
+        self._hands: list[_Detection] = []
+        self._faces: list[_Detection] = []
+        self._followed: list[HandLandmarks] = []
+        self._palms_due_s = self._faces_due_s = -math.inf
+
+    def watch(self, frame: Frame, sight: FaceSample) -> None:
+        own = Region.around(sight.landmarks)
+        hands: list[HandLandmarks] = []
+
+        def read(region: Region, least_score: float) -> None:
+            is_new = all(hand.region.distance(region) > _SAME_HAND for hand in hands)
+            if is_new and (found := self._reader.read(frame, region, least_score)):
+                hands.append(found)
+
+        for hand in self._followed:
+            read(hand.region, _KEPT_SCORE)
+        if frame.time_s >= self._palms_due_s:
+            self._palms_due_s = frame.time_s + _PALMS_EVERY_S
+            searched = Region(own.x, own.y + 0.05 * sight.px_per_m, _SEARCHED_M * sight.px_per_m)
+            for region in self._reader.find(frame.image, searched)[:3]:
+                read(region, _FOUND_SCORE)
+        self._followed = [hand for hand in hands if own.distance(hand.region) < 3][:3]
+        if hands:
+            self._hands.append(_Detection(frame.time_s, [hand.hand.pixels[:, :2] for hand in hands]))
+        if frame.time_s >= self._faces_due_s:
+            self._faces_due_s = frame.time_s + _FACES_EVERY_S
+            faces = self._tracker.faces(frame.image)
+            if others := [face[OVAL, :2] for face in faces if own.distance(Region.around(face)) >= SAME_PLACE]:
+                self._faces.append(_Detection(frame.time_s, others))
+
+    def hand_covers_face(self, sight: FaceSample) -> bool:
+        if (limbs := self._limbs(sight)) is None:
+            return False
+        face = _Mask(sight.keyframe).fill(sight.landmarks[OVAL, :2]).pixels
+        return bool(((limbs & face).sum((1, 2)) > face.sum() * np.array([_UNDER_HAND, _UNDER_ARM])).any())
+
+    def foreign(self, sight: FaceSample) -> np.ndarray | None:
+        """The pixels of hands, forearms and other people, for `Keyframe.foreign`."""
+        limbs, pixels = self._limbs(sight), np.zeros((MASK_SIZE, MASK_SIZE), bool)
+        if sightings := _around(self._faces, sight.time_s, 1.1 * _FACES_EVERY_S):
+            others, own = _Mask(sight.keyframe), _Mask(sight.keyframe)
+            for outline in (outline for sighting in sightings for outline in sighting.found):
+                others.person(outline, head=2.0, body=3.2)
+            pixels = others.pixels & ~own.person(sight.landmarks[OVAL, :2], head=1.3, body=1.0).pixels
+        if limbs is not None:
+            pixels |= limbs.any(0) & ~_Mask(sight.keyframe).fill(sight.landmarks[OVAL, :2]).pixels
+        return pixels if pixels.any() else None
+
+    def _limbs(self, sight: FaceSample) -> np.ndarray | None:
+        """The pixels of the hands, and those of the forearms."""
+        if not (sightings := _around(self._hands, sight.time_s, _UNNOTICED_S)):
+            return None
+        hands, arms = _Mask(sight.keyframe), _Mask(sight.keyframe)
+        for sighting in sightings:
+            margin_px = (_FINGER_M + _SPEED_M_PER_S * abs(sighting.time_s - sight.time_s)) * sight.px_per_m
+            for points in sighting.found:
+                along = points[_WRIST] - points[_KNUCKLE]
+                elbow = points[_WRIST] + along / (np.hypot(*along) + 1e-6) * _FOREARM_M * sight.px_per_m
+                hands.fill(points, margin_px)
+                arms.fill(np.r_[points[_PALM], elbow + _ELBOW_DOUBT_M * sight.px_per_m * _CIRCLE], 1.5 * margin_px)
+        return np.array([hands.pixels, arms.pixels])
+
+
+def _around(sightings: list[_Detection], time_s: float, reach_s: float) -> list[_Detection]:
+    """The sighting at `time_s`, and within reach on each side the nearest that found more than it did."""
+    start, at, end = (bisect_left(sightings, time_s + n * reach_s, key=attrgetter("time_s")) for n in (-1, 0, 1))
+    near = [each for each in sightings[at : at + 1] if each.time_s == time_s]
+    count = len(near[0].found) if near else 0
+    for side in (sightings[start:at][::-1], sightings[at:end]):
+        near += [each for each in side if len(each.found) > count][:1]
+    return near
+
+
+class _Mask:
+    """Shapes in a frame's pixels, drawn over its keyframe."""
+
+    def __init__(self, keyframe: Keyframe) -> None:
+        self._keyframe, self._drawn = keyframe, np.zeros((MASK_SIZE, MASK_SIZE), np.uint8)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self._drawn > 0
+
+    def fill(self, points: np.ndarray, margin_px: float = 0.0) -> "_Mask":
+        """Add the convex hull of `points`, (n, 2), and a margin."""
+        places = self._keyframe.in_image((points[:, None] + margin_px * _CIRCLE).reshape(-1, 2))
+        places = places * MASK_SIZE / self._keyframe.image.shape[1::-1]
+        cv2.fillConvexPoly(self._drawn, cv2.convexHull(places.astype(np.int32)), 1)
+        return self
+
+    def person(self, outline: np.ndarray, head: float, body: float) -> "_Mask":
+        """Add a head and a body, so many times as wide as the face with this `outline`."""
+        middle, size = outline.mean(0), np.ptp(outline, axis=0).max()
+        self.fill(middle + (outline - middle) * head - (0, 0.12 * size))
+        return self.fill(middle + size * np.array([(-1, 0.4), (1, 0.4), (1, 9), (-1, 9)]) * (0.45 * body, 1))

@@ -1,0 +1,204 @@
+"""Keyframes from one photo or a few: keeps those of one person, and brings all to the best light."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import compress, count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ....capture.tracking.face_tracker import FaceTracker
+from ....capture.tracking.region import Region
+from ....capture.tracking.stills import faces_in, upright
+from ....capture.tracking.subject import look_of
+from ....capture.video.photos import focal_per_diagonal, load_still
+from ....models.face.eye_reader import EyeReader
+from ....models.face.fit import align
+from ....scene.camera import Camera
+from ....scene.errors import VisavisError
+from ....scene.face.landmarks import EYE_CORNERS
+from ....scene.observation import Frame, Observation
+from .coach import BRIGHT, DARK, faults_in
+from .keyframe import Chosen, FaceSample, Flattener, Keyframe, light_gap, likeness, logarithms
+from .occluders import MASK_SIZE, Occluders
+from .screening import Reason
+
+_LONGEST_PX = 4200
+_FEWEST_EYE_SPAN_PX = 32
+_PROMINENT = 1.4  # times the size of every other face, for one to be the subject
+_BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hair
+# Most photos that name no lens are crops, for which a video's usual lens would put the camera far too near.
+_NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
+_SPACING_S = 10.0  # so that nothing takes one photo for the next frame of another
+
+_GREY_LEVELS = 4  # compression leaves this much colour in a grey picture
+_ROUNDS = 4
+_GRID = 32
+_MOST_GAIN = 4.0
+
+# Of `likeness`: strict, since a stranger does more harm than one photo less; and lower for each radian of turn.
+_SAME_PERSON, _SAME_PERSON_PER_TURN = 0.83, 0.4
+_SAME_SITTING, _SAME_LIGHT = 0.95, 0.2
+_SAME_VIEW, _COARSE = 0.25, 0.35
+
+
+@dataclass
+class Unusable(Exception):
+    reason: str  # ends "a photo with ..."
+    advice: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Photo:
+    path: Path
+    sight: FaceSample
+
+    @property
+    def look(self) -> np.ndarray:
+        keyframe = self.sight.keyframe
+        return look_of(keyframe.image, Region.around(np.pad(keyframe.pixels(), ((0, 0), (0, 1)))))
+
+
+class PhotoReader:
+    def __init__(self, neutral: np.ndarray) -> None:
+        self.flattener, self._tracker = Flattener(neutral), FaceTracker(every_frame=True)
+        self._intruders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
+
+    def read(self, path: Path) -> Photo:
+        """Raises `Unusable` for a sound picture that shows nobody well."""
+        pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), self._tracker)
+        frame = Frame(next(self._times_s), cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
+        if not (faces := faces_in(frame.image, self._tracker)):
+            raise Unusable("no face that can be found", "Use one of the head and shoulders, from the front.")
+        sides = [Region.around(face).side for face in faces]
+        if len(faces) > 1 and sides[0] < _PROMINENT * sides[1]:
+            raise Unusable("several faces of about one size", "Crop it to the person whose avatar this is.")
+        if np.hypot(*np.subtract(*faces[0][EYE_CORNERS[:, 0], :2])) < _FEWEST_EYE_SPAN_PX:
+            raise Unusable("too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best.")
+        seen = Observation.of(frame, faces[0])
+        landmarks = EyeReader().landmarks(seen)
+        sight = FaceSample.of(
+            frame, seen, landmarks, _camera(path, seen.size, landmarks, self.flattener.neutral), self.flattener
+        )
+        self._intruders.watch(frame, sight)
+        if (hand := self._intruders.hand_covers_face(sight)) or seen.hidden[2]:
+            raise Unusable(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
+        masks = [mask for mask in (self._intruders.foreign(sight), _transparent(pixels, sight)) if mask is not None]
+        sight.keyframe.foreign = np.any(masks, axis=0) if masks else None
+        return Photo(path, sight)
+
+
+def _on_backdrop(pixels: np.ndarray) -> np.ndarray:
+    """RGBA `pixels` with what is transparent painted over. A photo that is evenly translucent keeps its colours."""
+    alpha = cv2.extractChannel(pixels, 3)
+    if alpha.min() == alpha.max():
+        return pixels if alpha.min() == 255 else cv2.cvtColor(pixels[..., :3], cv2.COLOR_RGB2RGBA)
+    share = alpha.astype(np.float32) / alpha.max()
+    backdrop = np.full_like(pixels, (*_BACKDROP, 0))
+    return cv2.blendLinear(cv2.cvtColor(pixels[..., :3], cv2.COLOR_RGB2RGBA), backdrop, share, 1 - share)
+
+
+def _transparent(pixels: np.ndarray, sight: FaceSample) -> np.ndarray | None:
+    keyframe = sight.keyframe
+    places = (np.indices((MASK_SIZE, MASK_SIZE))[::-1].transpose(1, 2, 0) + 0.5) / MASK_SIZE
+    places = keyframe.source_camera.project(keyframe.camera.rays(places * keyframe.image.shape[1::-1]))
+    x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sight.observation.size, 1)), -1, 0)
+    # Only what is well clear of the person, or this coarse mask would eat into their outline.
+    clear = cv2.dilate(pixels[y, x, 3], np.ones((3, 3))) < 128
+    return clear if clear.any() else None
+
+
+def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray, neutral: np.ndarray) -> Camera:
+    """With the lens that the photo names, unless that puts the face where it cannot have been, as after a crop."""
+    usual = Camera.of_source(*size)
+    px_per_m = usual.focal_px / -align(landmarks, usual, neutral)[1].position[2]
+    focal_px = (focal_per_diagonal(path) or 0) * math.hypot(*size)
+    if focal_px < _NEAREST_M * px_per_m:
+        focal_px = max(usual.focal_px, _NEAREST_GUESS_M * px_per_m)
+    return replace(usual, focal_px=float(min(focal_px, _FARTHEST_M * px_per_m)))
+
+
+def is_grey(sight: FaceSample) -> bool:
+    return bool(np.ptp(sight.flat.colours, axis=-1).mean() < _GREY_LEVELS)
+
+
+def light_faults(sight: FaceSample, flattener: Flattener) -> float:
+    """How dim, tinted, lopsided and burnt out a photo is. The first two go by highlights, not by the skin's tone."""
+    pixels = cv2.resize(sight.keyframe.image, (64, 64), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    white = logarithms(np.quantile(pixels, 0.99, axis=0)) - logarithms(np.array(255))
+    face = sight.flat.colours
+    lopsided = np.abs(logarithms(face) - logarithms(face[:, ::-1]))[flattener.skin].mean()
+    burnt = (face[flattener.skin].max(1) >= 253).mean()
+    return float(-white.mean() + np.ptp(white) + 2 * lopsided + 2 * burnt + 1 - sight.view[2])
+
+
+def relit(sight: FaceSample, best: FaceSample, flattener: Flattener) -> Keyframe:
+    """The keyframe of `sight`, with a gain for each channel and a slope of brightness that match its skin to `best`."""
+    keyframe, skin = sight.keyframe, sight.flat.seen & best.flat.seen & flattener.skin
+    if not skin.any():
+        return keyframe
+    wanted = np.log((best.flat.colours[skin] + 1.0) / (sight.flat.colours[skin] + 1.0))
+    places = flattener.places(keyframe.pixels())[skin]
+    middle, reach = places.mean(0), places.std(0).max()
+    inputs, weights = np.c_[(places - middle) / reach, np.ones(len(places))], np.ones((len(places), 1))
+    for _ in range(_ROUNDS):  # folds, highlights and stray hair are in one photo only, and must not count
+        fit = np.linalg.lstsq(inputs * weights, wanted * weights)[0]
+        weights = 1 / np.sqrt(np.abs(inputs @ fit - wanted).mean(1, keepdims=True) + 0.02)
+    size = keyframe.image.shape[1::-1]
+    grid = (np.indices((_GRID, _GRID))[::-1].transpose(1, 2, 0) + 0.5) / _GRID * size
+    # The slope is known only on the face, and is held beyond it.
+    shading = ((grid - middle) / reach).clip(-2, 2) @ fit[:2].mean(1, keepdims=True)
+    gains = np.exp(fit[2] + shading).clip(1 / _MOST_GAIN, _MOST_GAIN).astype(np.float32)
+    return replace(keyframe, image=cv2.multiply(keyframe.image, cv2.resize(gains, size), dtype=cv2.CV_8U))
+
+
+def photo_keyframes(paths: list[Path], neutral: np.ndarray, progress: Callable[[float], None]) -> Chosen:
+    """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
+    reader, photos, faults = PhotoReader(neutral), list[Photo](), dict[Path, Unusable]()
+
+    def leave_out(reason: str, which: Iterable[bool]) -> None:
+        faults.update((photo.path, Unusable(reason)) for photo in compress(photos, which))
+        photos[:] = [photo for photo in photos if photo.path not in faults]
+
+    for index, path in enumerate(paths):
+        try:
+            photos.append(reader.read(path))
+        except Unusable as fault:
+            faults[path] = fault.with_traceback(None)
+        progress((index + 1) / len(paths))
+    if not photos:
+        first, others = faults[paths[0]], ", and no other is usable" * (len(paths) > 1)
+        raise VisavisError(f"{paths[0]}: a photo with {first.reason}{others}\n{first.advice}")
+    leave_out(Reason.STRANGER, ~one_person(photos))
+    greys = np.array([is_grey(photo.sight) for photo in photos])
+    leave_out("no colour", greys & ~greys.all())
+    leave_out("far less detail than another", [_outdone(photo.sight, photos) for photo in photos])
+    sights = [photo.sight for photo in photos]
+    best = min(sights, key=lambda sight: light_faults(sight, reader.flattener))
+    keyframes = [sight.keyframe if sight is best else relit(sight, best, reader.flattener) for sight in sights]
+    notes = [f"Left out {path}, a photo with {faults[path].reason}." for path in paths if path in faults]
+    notes += [fault.advice for fault in (DARK, BRIGHT) if fault in faults_in(best, 0.0)]  # all have its light now
+    return Chosen(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
+
+
+def one_person(photos: list[Photo]) -> np.ndarray:
+    """Which photos are of whoever is in most of them, or of two such people the first."""
+    faces, views = [photo.sight.flat for photo in photos], np.array([photo.sight.view for photo in photos])
+    turns = np.linalg.norm(views[:, None] - views, axis=-1)
+    same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
+    # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
+    lights, looks = np.array([face.light for face in faces]), np.array([photo.look for photo in photos])
+    same |= (looks @ looks.T > _SAME_SITTING) & (light_gap(lights[:, None] - lights) < _SAME_LIGHT)
+    group = same[same.sum(1).argmax()]
+    # A photo that matches most of the group belongs to it, even if it does not match the one that the others do.
+    return same[:, group].mean(1) >= 0.5
+
+
+def _outdone(sight: FaceSample, photos: list[Photo]) -> bool:
+    """Whether another shows the same side of the face so much more finely that this one would only blur it."""
+    near = [photo.sight for photo in photos if np.linalg.norm(photo.sight.view - sight.view) < _SAME_VIEW]
+    own, *theirs = (each.keyframe.camera.focal_px / -each.head.position[2] for each in (sight, *near))
+    return bool(own < _COARSE * max(theirs))

@@ -1,0 +1,154 @@
+"""Watches a source once and keeps a bounded, varied set of its frames, so that memory does not grow with its length."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ....capture.sources import Source
+from ....capture.tracking.face_tracker import FaceTracker
+from ....models.face.eye_reader import EyeReader
+from ....scene.camera import Camera
+from ....scene.errors import VisavisError
+from ....scene.observation import Frame
+from ...common.meshes import farthest_first
+from .keyframe import TRAITS, Chosen, FaceSample, Flattener, Keyframe
+from .occluders import Occluders
+from .screening import Cuts, Reason, screen
+
+FEWEST_FRAMES = 10
+_SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
+_MOST_TRACKED, _LONGEST_STEP_S = 2400, 0.09  # a longer file is thinned, but to no fewer than ten frames a second
+_SHARPER = 1.25  # of two twins, one that is this much sharper stays
+
+
+class Collector:
+    """Keeps up to `most` frames with a face. Of the two that are most alike, one always makes room."""
+
+    def __init__(self, neutral: np.ndarray, most: int) -> None:
+        self._most, self._flattener = most, Flattener(neutral)
+        self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
+        self._intruders, self._cuts = Occluders(self._tracker), Cuts()
+        self._kept: list[FaceSample] = []
+        self._traits = np.zeros((most + 1, TRAITS + 1), np.float32)
+        self._apart = np.full((most + 1, most + 1), np.inf, np.float32)
+        self._free, self._frames = 0, 0
+        self._last: FaceSample | None = None
+        self._hands_s: list[float] = []  # when frames were turned away for a hand over the face
+
+    def __len__(self) -> int:
+        return min(len(self._kept), self._most)
+
+    def add(self, frame: Frame) -> FaceSample | None:
+        """Take the source's next frame, and say what it showed, if it showed a face."""
+        self._frames += 1
+        seen, last, self._last = self._tracker.track(frame), self._last, None
+        if seen.landmarks is None:
+            return None
+        sight = FaceSample.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._flattener)
+        if last:
+            sight = replace(sight, blur_m=np.hypot(*(sight.landmarks - last.landmarks).T[:2]).mean() / sight.px_per_m)
+        self._last = sight
+        self._intruders.watch(frame, sight)
+        if self._intruders.hand_covers_face(sight):
+            self._hands_s.append(frame.time_s)
+        else:
+            self._cuts.watch(sight)
+            self._keep(sight)
+        return sight
+
+    def chosen(self, name: str, most: int | None = None) -> Chosen:
+        """The good frames so far, or the `most` that differ most. `name` is the source's, for messages."""
+        kept = sorted((s for slot, s in enumerate(self._kept) if slot != self._free), key=lambda sight: sight.time_s)
+        if not kept and not self._hands_s:
+            raise VisavisError(f"{name}: no face was found in its {self._frames} frames")
+        reasons = screen(kept, self._cuts.spans_s, self._intruders, self._flattener)
+        counts = Counter({Reason.HAND: len(self._hands_s)})
+        for sight, reason in reasons.items():
+            counts[reason] += round(sight.keyframe.stands_for)
+        left_out = {str(reason): count for reason, count in counts.most_common() if count}
+        notes = [f"Left out {count} frame{'s' * (count > 1)} with {reason}." for reason, count in left_out.items()]
+        good = [replace(s.keyframe, foreign=self._intruders.foreign(s)) for s in kept if s not in reasons]
+        if len(good) < FEWEST_FRAMES:
+            need = f"{name}: only {len(good)} frames show a face clearly; enrolment needs {FEWEST_FRAMES}"
+            raise VisavisError("\n".join([need, *notes[:1]]))
+        bad_s = [*self._hands_s, *(sight.time_s for sight, reason in reasons.items() if reason != Reason.BLUR)]
+        spoilt_s = _gaps_with([keyframe.time_s for keyframe in good], bad_s)
+        return Chosen(most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
+
+    def _keep(self, sight: FaceSample) -> None:
+        kept, slot = self._kept, self._free
+        kept[slot : slot + 1] = [sight]
+        # Frames of different shots are not twins, or one person's would come to stand for another's.
+        self._traits[slot] = np.r_[sight.keyframe.traits, len(self._cuts.spans_s)]
+        gaps = self._traits[: len(kept)] - self._traits[slot]
+        distances = (gaps[:, :-1] ** 2).sum(1) + (gaps[:, -1] != 0)
+        distances[slot] = np.inf
+        self._apart[slot, : len(kept)] = self._apart[: len(kept), slot] = distances
+        self._free = len(kept)
+        if self._free > self._most:
+            pair = map(int, np.unravel_index(self._apart.argmin(), self._apart.shape))
+            goes, stays = sorted(pair, key=lambda index: kept[index].keyframe.stands_for)
+            if kept[goes].flat.sharpness > _SHARPER * kept[stays].flat.sharpness:
+                goes, stays = stays, goes
+            kept[stays].keyframe.stands_for += kept[goes].keyframe.stands_for
+            self._free = goes
+
+
+def _gaps_with(good_s: list[float], bad_s: list[float]) -> list[tuple[float, float]]:
+    """The gaps between the rising times `good_s` in which any of `bad_s` lies."""
+    gaps = list(pairwise([-np.inf, *good_s, np.inf]))
+    return [gaps[index] for index in np.unique(np.searchsorted(good_s, bad_s))]
+
+
+def most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
+    """Up to `most`, each as far as can be from those picked before it, and standing for the rest that are nearest."""
+    if most >= len(keyframes):
+        return keyframes
+    traits, counts = [keyframe.traits for keyframe in keyframes], [keyframe.stands_for for keyframe in keyframes]
+    apart = cdist(traits, traits) + 1e-9 - np.eye(len(traits))
+    picked = sorted(farthest_first(np.array(traits), int((apart @ counts).argmin()), most))
+    shares = np.bincount(apart[picked].argmin(0), counts)
+    return [replace(keyframes[index], stands_for=float(share)) for index, share in zip(picked, shares, strict=True)]
+
+
+def watched(source: Source, seconds: float | None, progress: Callable[[float], None]) -> Iterator[Frame]:
+    """The frames of the first `seconds` that are worth tracking."""
+    count = min(source.frame_count or np.inf, (seconds or np.inf) * source.fps)
+    step_s = 0 if source.live or count <= _MOST_TRACKED else min(count / source.fps / _MOST_TRACKED, _LONGEST_STEP_S)
+    read, silence, due_s = 0, 0, 0.0
+    for frame in source.frames() if source.live else _read_ahead(source.frames()):
+        if frame is None:
+            if (silence := silence + 1) > _SILENCE_LIMIT:
+                raise VisavisError(f"{source.name}: stopped giving pictures during enrolment")
+            continue
+        if seconds is not None and frame.time_s >= seconds:
+            return
+        read, silence = read + 1, 0
+        progress(max(read / (source.frame_count or np.inf), frame.time_s / (seconds or np.inf)))
+        if frame.time_s >= due_s:
+            due_s = max(due_s + step_s, frame.time_s)
+            yield frame
+
+
+def _read_ahead(frames: Iterator[Frame | None]) -> Iterator[Frame]:
+    """A file's frames, each decoded while the one before it is in use."""
+    with ThreadPoolExecutor(1) as decoder:
+        coming = decoder.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = decoder.submit(next, frames, None)
+            yield frame
+
+
+def collect_keyframes(
+    source: Source, neutral: np.ndarray, most: int, seconds: float | None, progress: Callable[[float], None]
+) -> list[Keyframe]:
+    """Up to `most` good frames from the first `seconds` of `source`, in order."""
+    collector = Collector(neutral, most)
+    for frame in watched(source, seconds, progress):
+        collector.add(frame)
+    return collector.chosen(source.name).keyframes

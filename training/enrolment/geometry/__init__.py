@@ -1,0 +1,1 @@
+"""Enrolment's second stage: fits the face, head and body to the keyframes."""

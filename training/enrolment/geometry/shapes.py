@@ -1,0 +1,158 @@
+"""The person's own shapes: the template's, and what it takes beyond them to follow this face's landmarks.
+
+Taking the fitted expression off such a face leaves a grimace: the lips apart, and their corners down.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import splu
+
+from ....models.face.calibration import openings
+from ....models.face.fit import TRUST
+from ....scene.body.resting import view_direction
+from ....scene.face import landmarks as where
+from ....scene.face.arkit import ARKIT_NAMES
+from ....scene.mesh import smoothstep
+from ...common.meshes import adjacency, membrane
+from ...common.template import EYES, TEETH, Part, Template
+from .tracking import TrackedFrame, fit_frames, fit_identity, leftovers
+
+_UPPER, _LOWER = (
+    np.r_[where.MOUTH_CORNERS[1], lip, where.MOUTH_CORNERS[0]] for lip in (where.UPPER_LIP, where.LOWER_LIP)
+)
+_LIP_M, _REACH_M = 0.006, 0.03  # this near the opening skin moves with it, and this far off not at all
+_CORNERS_UP_M = 0.001  # level lips look glum under the cheeks of a smile
+
+OWN_SHAPES = 24
+_SHUT_M = 0.0015
+_BENDING, _STRETCHING = 0.15, 0.02
+_UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
+_LOOK_IN = [ARKIT_NAMES.index(f"eyeLookIn{side}") for side in ("Left", "Right")]
+_LOOK_OUT = [ARKIT_NAMES.index(f"eyeLookOut{side}") for side in ("Left", "Right")]
+
+
+def lips_shut(landmarks: np.ndarray, neutral: np.ndarray) -> np.ndarray:
+    """The moves, (478, 3), that make the lips at `landmarks` meet along a line like the template's, `neutral`."""
+    x, y = neutral[:, 0], neutral[:, 1]
+    usual = (y[_UPPER] + y[_LOWER]) / 2
+    line = usual + _CORNERS_UP_M * np.linspace(-1, 1, len(usual)) ** 2
+    line += np.mean(landmarks[np.r_[_UPPER, _LOWER], 1]) - line.mean()
+    upper, lower = (np.interp(x, x[lip], line - landmarks[lip, 1]) for lip in (_UPPER, _LOWER))
+    above = y > np.interp(x, x[_UPPER], usual)
+    above[_UPPER], above[_LOWER] = True, False
+    distances = np.linalg.norm(neutral[:, None] - neutral[where.LIP_RIM], axis=-1).min(1)
+    return np.outer(np.where(above, upper, lower) * smoothstep(_REACH_M, _LIP_M, distances), (0, 1, 0))
+
+
+@dataclass(eq=False)
+class ShapeSpace:
+    """A frame's mesh is `rest + coefficients . shapes + (view - usual view) . view_shapes`."""
+
+    rest: np.ndarray  # (V, 3)
+    shapes: np.ndarray  # (52 + OWN_SHAPES, V, 3)
+    view_shapes: np.ndarray  # (2, V, 3)
+    view_range: np.ndarray  # (3, 2): the lowest, usual and highest x and y of the view direction
+    depth_bias: np.ndarray  # (478,)
+    coefficients: np.ndarray  # (frames, 52 + OWN_SHAPES)
+    views: np.ndarray  # (frames, 3)
+
+    def across(self) -> np.ndarray:
+        """Each frame's view less the usual one, (frames, 2)."""
+        return self.views[:, :2].clip(self.view_range[0], self.view_range[2]) - self.view_range[1]
+
+    def resting_landmarks(self, template: Template) -> np.ndarray:
+        """Where the tracker would put the resting face's landmarks, (478, 3), seen from the usual direction."""
+        toward = np.append(self.view_range[1], np.sqrt(1 - (self.view_range[1] ** 2).sum()))
+        return template.at_landmarks(self.rest) + self.depth_bias[:, None] * toward
+
+    def mesh(self, frame: int) -> np.ndarray:
+        moves = np.tensordot(self.coefficients[frame], self.shapes, 1)
+        return self.rest + moves + np.tensordot(self.across()[frame], self.view_shapes, 1)
+
+
+def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarray) -> ShapeSpace:
+    """Fit `frames`, which stand for `counts` frames of the source each, and refine them in place."""
+    share = counts / counts.sum()
+    spread, shapes = _spreader(template), template.at_landmarks(template.expression)
+    rest, bias = fit_identity(template, frames), template.anchor_depth_bias
+    for steps in (2, 1):
+        fit_frames(frames, template.at_landmarks(rest), shapes, bias, steps)
+        usual = np.tensordot(share, leftovers(frames, template.at_landmarks(rest), shapes, bias), 1)
+        rest, bias = rest + with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
+    weights = np.array([frame.weights for frame in frames])
+    mouth_gaps = openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2]
+    if (mouth_gaps >= _SHUT_M).all():  # or a smiling photo would rest in a grimace
+        rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.at_landmarks(template.vertices))
+    moves = leftovers(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
+    moves[:, where.IRISES] = 0
+    moves = moves.reshape(len(frames), -1)
+
+    views = np.array([view_direction(frame.head) for frame in frames])
+    view_range = np.stack([views[:, :2].min(0), share @ views[:, :2], views[:, :2].max(0)])
+    across = views[:, :2] - view_range[1]
+    by_view = np.linalg.solve(across.T @ across + 0.002 * len(frames) * np.eye(2), across.T @ moves)
+    moves = moves - across @ by_view
+    mix = own_mix(moves * TRUST.repeat(3))
+    own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
+
+    resting = _resting(weights, share, mouth_gaps)
+    return ShapeSpace(
+        rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
+        shapes=np.r_[template.expression * _reach(resting)[:, None, None], spread @ own].astype(np.float32),
+        view_shapes=np.array([with_inner_parts(template, spread @ s) for s in by_view.reshape(2, -1, 3)], np.float32),
+        view_range=view_range.astype(np.float32),
+        depth_bias=bias.astype(np.float32),
+        coefficients=np.c_[(weights - resting) / _reach(resting), mix].astype(np.float32),
+        views=views.astype(np.float32),
+    )
+
+
+def own_mix(moves: np.ndarray) -> np.ndarray:
+    """Each frame's amounts, (frames, OWN_SHAPES), of the main directions in `moves`. The columns are orthonormal,
+    or zero if there are too few frames."""
+    mix = np.linalg.eigh((moves @ moves.T).astype(np.float64))[1][:, ::-1][:, :OWN_SHAPES]
+    return np.pad(mix, ((0, 0), (0, OWN_SHAPES - mix.shape[1])))
+
+
+def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> np.ndarray:
+    """Eyes and brows rest where they usually are. The mouth rests as it usually does when shut, if it ever was."""
+    shut = share * (mouth_gaps < _SHUT_M)
+    usual = np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
+    # Most people's eyes fit the template a little turned out. Any turned in were crossed, and must not rest so.
+    inward = usual[_LOOK_IN] - usual[_LOOK_OUT]
+    inward -= max(inward.mean(), 0)
+    usual[_LOOK_IN], usual[_LOOK_OUT] = inward.clip(0), (-inward).clip(0)
+    if not shut.any():
+        return _UPPER_FACE * usual
+    effort = (weights * ~_UPPER_FACE).sum(1)
+    calm = shut * (effort <= np.quantile(effort, 0.5, weights=shut, method="inverted_cdf"))
+    return np.where(_UPPER_FACE, usual, calm @ weights / calm.sum())
+
+
+def _reach(resting: np.ndarray) -> np.ndarray:
+    """A blink from lids that rest low has less far to go."""
+    blinks = np.array([name.startswith("eyeBlink") for name in ARKIT_NAMES])
+    return (1 - resting * blinks).clip(0.3)
+
+
+def _spreader(template: Template) -> np.ndarray:
+    """The (V, 478) matrix that spreads moves of the landmarks smoothly over the skin, fading behind the face."""
+    stretch = membrane(adjacency(template.faces, len(template.vertices)))
+    trust = TRUST.astype(np.float64) ** 2
+    trust[where.IRISES] = 0
+    pull = template.anchors.T @ scipy.sparse.diags_array(trust)
+    _, height, depth = template.vertices.T
+    fade = 1e-6 + 0.05 * np.maximum(smoothstep(-0.085, -0.13, depth), smoothstep(-0.14, -0.18, height))
+    system = pull @ template.anchors + _BENDING / 36 * stretch @ stretch + _STRETCHING / 6 * stretch
+    return splu(scipy.sparse.csc_array(system + scipy.sparse.diags_array(fade))).solve(pull.toarray())
+
+
+def with_inner_parts(template: Template, moves: np.ndarray) -> np.ndarray:
+    """`moves` of the skin, (V, 3), with the eyeballs carried by their lids and the teeth and tongue by the lips."""
+    at_landmarks = template.at_landmarks(moves)
+    for part, rim in zip(EYES, where.EYE_RIMS, strict=True):
+        moves[template.vertices_of(part)] = at_landmarks[rim].mean(0)
+    moves[template.vertices_of(*TEETH, Part.TONGUE)] = at_landmarks[where.LIP_RIM].mean(0)
+    return moves

@@ -1,0 +1,236 @@
+"""Pictures of an avatar, and its score on a few short stretches of the video that it was not taught."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import astuple, dataclass, field, replace
+
+import cv2
+import numpy as np
+from skimage.metrics import structural_similarity
+
+from ...models.face.arkit import from_arkit
+from ...models.face.decoder import FaceDecoder
+from ...models.face.solver import FaceSolver
+from ...render.avatars.avatar import BACKGROUND, AvatarRenderer
+from ...render.gl.context import make_headless_current
+from ...render.gl.objects import Target
+from ...scene.avatar import Avatar
+from ...scene.body.resting import view_direction
+from ...scene.camera import Camera
+from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.face.landmarks import EYE_SOCKETS, OUTER_LIPS
+from ...scene.observation import Observation
+from ...scene.packet import pack, unpack
+from ...scene.pose import RigidPose
+from .frames.keyframe import Keyframe
+from .frames.selection import FEWEST_FRAMES, most_varied
+
+_WINDOW_PX = 7  # SSIM's
+
+CELL_PX = (300, 350)
+TURNTABLE_STEPS = 24
+_WHOLE_YAWS = (0, 140)
+_SMILE = {"mouthSmile": 0.6, "mouthUpperUp": 0.35, "mouthLowerDown": 0.3, "cheekSquint": 0.3}
+_SURPRISE = {"jawOpen": 0.45, "browInnerUp": 0.6, "browOuterUp": 0.6}
+# The yaw of each picture, and the weights of the shapes whose names start so.
+_ROWS: list[list[tuple[float, dict[str, float]]]] = [
+    [(0, {}), (-45, {}), (45, {}), (90, {})],
+    [(0, _SMILE), (0, {"eyeBlink": 1.0}), (0, _SURPRISE), (180, {})],
+]
+
+LARGEST_SHARE = 0.05
+_LONGEST, _MOST_HELD = 6, 5  # frames in a stretch, and stretches
+_MOST_CANDIDATES, _FIRST_SPACING = 16, 8
+_COVERED_M = 0.002
+_LEAD_IN = 8  # frames for the solver to settle in
+_SCORED = 2  # from the middle of each stretch, where the frames that were learnt from are farthest
+_LEARNT_SHOWN = 3
+_HEAD_SIDE = 1.9  # of a picture of the head, in heights of the face
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    psnr_db: float  # inside the face's outline
+    eyes_mouth_db: float
+    ssim: float
+
+    @staticmethod
+    def mean(scores: Sequence["Score"]) -> "Score":
+        return Score(*np.mean([astuple(score) for score in scores], axis=0).tolist())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Comparison:
+    """A picture from the source, and the avatar from the same camera. Both are (height, width, 3) uint8."""
+
+    source: np.ndarray
+    render: np.ndarray
+    score: Score | None = None  # only for a picture that the avatar did not learn from
+
+
+def score_face(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray) -> Score:
+    """`landmarks`, (478, 2) or (478, 3), are in the pictures' pixels."""
+    points = np.rint(landmarks[:, :2] - 0.5).astype(np.int32)
+    left, top = (points.min(0) - _WINDOW_PX).clip(0)
+    right, bottom = points.max(0) + _WINDOW_PX
+    source, render, points = source[top:bottom, left:right], render[top:bottom, left:right], points - (left, top)
+    face = _within(source, points)
+    features = _within(source, *points[EYE_SOCKETS], points[OUTER_LIPS])
+    errors = np.square(source.astype(np.float32) - render).mean(2)
+    face_db, features_db = (10 * np.log10(255**2 / max(errors[part].mean(), 1e-3)) for part in (face, features))
+    # The background is not the avatar's to paint, so it must not reach into the windows at the outline.
+    inlaid = np.where(face[..., None], render, source)
+    likeness = structural_similarity(source, inlaid, win_size=_WINDOW_PX, channel_axis=2, full=True)[1]
+    return Score(float(face_db), float(features_db), float(likeness[face].mean()))
+
+
+def _within(picture: np.ndarray, *outlines: np.ndarray) -> np.ndarray:
+    mask = np.zeros(picture.shape[:2], np.uint8)
+    for outline in outlines:
+        cv2.fillConvexPoly(mask, cv2.convexHull(outline.astype(np.int32)), 1)
+    return mask > 0
+
+
+class Portrayer:
+    """Draws one avatar, with no window. Pictures are (height, width, 3) uint8 RGB."""
+
+    def __init__(self, avatar: Avatar) -> None:
+        make_headless_current()
+        self._avatar, self._decoder, self._renderer = avatar, FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
+
+    def picture(
+        self, latent: np.ndarray, head: RigidPose, camera: Camera, turn: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`turn` is as for `FaceDecoder.decode`."""
+        target = Target((camera.width, camera.height), samples=4)
+        target.begin(BACKGROUND)
+        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera), turn), head, camera)
+        picture = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
+        target.release()
+        return picture
+
+    def sheet(self) -> np.ndarray:
+        """Four views over four expressions, and the whole body."""
+        rows = [[self._bust(yaw, shapes) for yaw, shapes in row] for row in _ROWS]
+        wholes = [self._shot((0, -0.8, -0.1), yaw, 3.4, 1.9, {}) for yaw in _WHOLE_YAWS]
+        return np.vstack([np.hstack([*row, whole]) for row, whole in zip(rows, wholes, strict=True)])
+
+    def turntable(self) -> np.ndarray:
+        """One turn in `TURNTABLE_STEPS` cells, side by side."""
+        return np.hstack([self._bust(360 * step / TURNTABLE_STEPS, {}) for step in range(TURNTABLE_STEPS)])
+
+    def close(self) -> None:
+        self._renderer.release()
+
+    def _bust(self, yaw_deg: float, shapes: dict[str, float]) -> np.ndarray:
+        return self._shot((0, -0.035, -0.06), yaw_deg, 0.9, 0.33, shapes)
+
+    def _shot(
+        self, aim: tuple[float, ...], yaw_deg: float, distance_m: float, span_m: float, shapes: dict[str, float]
+    ) -> np.ndarray:
+        weights = [sum(value for start, value in shapes.items() if name.startswith(start)) for name in ARKIT_NAMES]
+        camera = Camera.orbiting(CELL_PX, RigidPose(np.eye(3), np.array(aim)), yaw_deg, 0, distance_m, span_m)
+        return self.picture(from_arkit(self._avatar, np.array(weights)), RigidPose.identity(), camera, np.eye(3)[2])
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    lead_in: list[Observation]
+    frames: list[Keyframe] = field(default_factory=list)
+
+    def holds(self, keyframe: Keyframe) -> bool:
+        return self.frames[0].time_s <= keyframe.time_s <= self.frames[-1].time_s
+
+    def middle(self, count: int) -> "Stretch":
+        first = max(len(self.frames) - count, 0) // 2
+        passed = [frame.observation for frame in self.frames[:first] if frame.observation]
+        return Stretch(self.lead_in + passed, self.frames[first : first + count])
+
+
+class Candidates:
+    """Evenly spaced stretches of one source. The spacing doubles as it goes on, so that their number is bounded."""
+
+    def __init__(self) -> None:
+        self._stretches: list[Stretch] = []
+        self._recent: deque[Observation] = deque(maxlen=_LEAD_IN)
+        self._faces, self._spacing, self._filling = 0, _FIRST_SPACING, False
+
+    def add(self, frame: Keyframe | None) -> None:
+        """Take the next frame, or None if it shows no face."""
+        if frame is None or frame.observation is None:
+            self._recent.clear()
+            self._filling = False
+            return
+        self._faces += 1
+        if self._faces % self._spacing == 0:
+            self._stretches.append(Stretch(list(self._recent)))
+            self._filling = True
+        if self._filling:
+            self._stretches[-1].frames.append(_close_up(frame))
+            self._filling = len(self._stretches[-1].frames) < _LONGEST
+        if len(self._stretches) == _MOST_CANDIDATES and not self._filling:
+            self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
+        self._recent.append(frame.observation)
+
+    def split(self, keyframes: list[Keyframe], spoilt: Callable[[float], bool]) -> tuple[list[Keyframe], list[Stretch]]:
+        """The keyframes to learn from, and the stretches that none of them lies in."""
+        allowed = int(LARGEST_SHARE * self._faces)
+        if not allowed:
+            return keyframes, []
+        stretches = [each.middle(allowed) for each in self._stretches]
+        stretches = [each for each in stretches if not any(spoilt(frame.time_s) for frame in each.frames)]
+        # The avatar would miss a stretch that shows something of its own, such as the only wink.
+        novelties = [_novelty_m(stretch, keyframes) for stretch in stretches]
+        limit_m = max(_COVERED_M, min(novelties, default=0))
+        covered = {each.frames[0].time_s: each for each, m in zip(stretches, novelties, strict=True) if m <= limit_m}
+        count = min(_MOST_HELD, max(allowed // _LONGEST, 1))
+        held: list[Stretch] = []
+        for first in most_varied([stretch.frames[0] for stretch in covered.values()], count):
+            stretch = covered[first.time_s]
+            rest = [keyframe for keyframe in keyframes if not stretch.holds(keyframe)]
+            if len(rest) >= FEWEST_FRAMES:
+                keyframes = rest
+                held.append(stretch)
+        return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
+
+
+def _novelty_m(stretch: Stretch, keyframes: list[Keyframe]) -> float:
+    """How far its most unusual frame is from the nearest keyframe outside it, in the trait that differs most."""
+    others = np.array([keyframe.traits for keyframe in keyframes if not stretch.holds(keyframe)])
+    return max(float(np.abs(others - frame.traits).max(1).min()) for frame in stretch.frames)
+
+
+def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Comparison]:
+    pairs = _driven(avatar, [stretch.middle(_SCORED) for stretch in stretches])
+    return [Comparison(frame.image, drawn, score_face(frame.image, drawn, frame.pixels())) for frame, drawn in pairs]
+
+
+def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
+    """A few of the avatar's own keyframes, which get no score."""
+    stretches = [Stretch([], [_close_up(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
+    return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
+
+
+def _driven(avatar: Avatar, stretches: list[Stretch]) -> Iterator[tuple[Keyframe, np.ndarray]]:
+    """Each frame, with the avatar as a peer would draw it from that frame's packet."""
+    with closing(Portrayer(avatar)) as portrayer:
+        for stretch in stretches:
+            solver = FaceSolver(avatar)
+            for observation in stretch.lead_in:
+                solver.solve(observation)
+            for frame in stretch.frames:
+                if frame.observation:
+                    presence = unpack(pack(solver.solve(frame.observation)))
+                    # Driving assumes a lens, where a photo may have stated its own.
+                    wider = Camera.of_source(*frame.observation.size).focal_px / frame.source_camera.focal_px
+                    camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
+                    yield frame, portrayer.picture(presence.face, presence.head, camera)
+
+
+def _close_up(frame: Keyframe) -> Keyframe:
+    pixels, size = frame.pixels(), np.array(frame.image.shape[1::-1])
+    side = np.minimum(_HEAD_SIDE * np.ptp(pixels, axis=0).max(), size).astype(int)
+    left, top = (pixels.mean(0) - side * (0.5, 0.55)).clip(0, size - side).astype(int).tolist()
+    image = frame.image[top : top + side[1], left : left + side[0]].copy()
+    return replace(frame, image=image, camera=frame.camera.cropped(left, top, *side.tolist()))

@@ -1,0 +1,192 @@
+"""Lays the template over a captured head, to learn what each of the capture's vertices is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
+
+from ....models.face.fit import TRUST, align
+from ....scene.camera import Camera
+from ....scene.errors import VisavisError
+from ....scene.face.landmarks import CHEEKS, EYE_RIMS, IRISES, LIP_RIM, OVAL
+from ....scene.mesh import smoothstep, vertex_normals
+from ....scene.pose import RigidPose
+from ...baking.parts import EYE_RADIUS_M
+from ...common.meshes import SurfacePoints, adjacency, membrane, nearest_places
+from ...common.rasterise import in_picture
+from ...common.rig_formats import Topology
+from ...common.template import EYES, Part, Template
+from ..geometry.shapes import with_inner_parts
+
+OPENINGS = (*EYE_RIMS, LIP_RIM)  # the landmarks round each
+_NEAR_M = 0.008
+_CAP_STRETCH = 2.5
+_SIDE_REACH_M = (0.03, 0.015)
+
+_STIFFNESSES = (1.0, 0.5, 0.2, 0.08, 0.03, 0.01)
+_SURE_SIDE = 0.3
+_LID_M = 0.0004
+
+
+def rim_edges(faces: np.ndarray) -> np.ndarray:
+    """The edges, (E, 2), that only one triangle has, in that triangle's direction."""
+    edges = np.stack([faces.ravel(), np.roll(faces, -1, axis=1).ravel()], 1)
+    _, index, counts = np.unique(np.sort(edges, 1), axis=0, return_index=True, return_counts=True)
+    return edges[index[counts == 1]]
+
+
+def caps(vertices: np.ndarray, faces: np.ndarray, corner_uvs: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """Which triangles, (F,) bool, span an eye or the mouth from rim to rim.
+
+    Shut lips hide them in space, but the texture leaves each opening room, so there they are the longest by far.
+    """
+    found, on_rim = np.zeros(len(faces), bool), np.isin(faces, rim_edges(faces))
+    lengths = np.linalg.norm(corner_uvs - np.roll(corner_uvs, -1, axis=1), axis=2)
+    for opening in OPENINGS:
+        near = np.flatnonzero((KDTree(landmarks[opening]).query(vertices)[0] < _NEAR_M)[faces].any(1))
+        if len(near) and not on_rim[near].any():
+            found[near] |= _cap(faces[near], lengths[near])
+    return found
+
+
+def _cap(faces: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Grows from the longest edge, across each edge that is longer than the skin's."""
+    edges = np.sort(np.stack([faces, np.roll(faces, -1, axis=1)], -1), -1)
+    inside, usual = np.zeros(len(faces), bool), np.median(lengths.max(1))
+    frontier = [np.unravel_index(lengths.argmax(), lengths.shape)] if lengths.max() > _CAP_STRETCH * usual else []
+    while frontier:
+        for face in np.flatnonzero((edges == edges[frontier.pop()]).all(2).any(1) & ~inside):
+            inside[face] = True
+            # A triangle of the cap has one edge on the rim, which is its shortest.
+            frontier += [(face, edge) for edge in np.argsort(lengths[face])[1:] if lengths[face, edge] > usual]
+    return inside
+
+
+def opening_rims(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray) -> list[np.ndarray] | None:
+    """The edges round each of OPENINGS, and then the neck's; None unless they are four separate holes."""
+    edges = rim_edges(faces)
+    if not len(edges):
+        return None
+    hole = connected_components(adjacency(edges, len(vertices)))[1][edges[:, 0]]
+    starts = vertices[edges[:, 0]]
+    holes = [hole[np.linalg.norm(starts - landmarks[each].mean(0), axis=1).argmin()] for each in OPENINGS]
+    holes.append(hole[starts[:, 1].argmin()])
+    return [edges[hole == each] for each in holes] if len(set(holes)) == len(holes) else None
+
+
+def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np.ndarray:
+    """1 on the upper lip and lids, -1 on the lower ones, and 0 at their corners and far from them: (V,)."""
+    edges = np.concatenate(rims[: len(OPENINGS)])
+    # Triangles run counter-clockwise, so a rim with the skin above it runs to the subject's left.
+    steps = vertices[edges[:, 1]] - vertices[edges[:, 0]]
+    along, length = (
+        np.bincount(edges.ravel(), each.repeat(2), len(vertices))
+        for each in (steps[:, 0], np.linalg.norm(steps, axis=1))
+    )
+    graph = adjacency(faces, len(vertices)).tocoo()
+    graph.data = np.linalg.norm(vertices[graph.row] - vertices[graph.col], axis=1) + 1e-9
+    distances, _, source = dijkstra(graph.tocsr(), indices=np.unique(edges), min_only=True, return_predecessors=True)
+    return (along / (length + 1e-9))[source.clip(0)] * smoothstep(*_SIDE_REACH_M, distances)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HeadSurface:
+    """The outside of a head, with its eyes and mouth open."""
+
+    vertices: np.ndarray  # (V, 3), in our head frame
+    faces: np.ndarray
+    rims: list[np.ndarray]  # from `opening_rims`
+    sides: np.ndarray  # (V,), from `sides`
+
+    @staticmethod
+    def of(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray, where: str) -> "HeadSurface":
+        if (rims := opening_rims(vertices, faces, landmarks)) is None:
+            raise VisavisError(f"{where}: the mesh must end at the neck, and have nothing inside the eyes or mouth")
+        return HeadSurface(vertices, faces, rims, sides(vertices, faces, rims))
+
+    def nearest(self, points: np.ndarray, their_sides: np.ndarray) -> SurfacePoints:
+        """The nearest places to `points`, but never on the other lip or lid."""
+        triangles, mix = np.zeros(len(points), int), np.zeros((len(points), 3))
+        for sign in (-1, 0, 1):
+            asked = np.sign(their_sides) * (np.abs(their_sides) > _SURE_SIDE) == sign
+            allowed = np.flatnonzero(sign * self.sides[self.faces].mean(1) > -_SURE_SIDE / 3)
+            places = nearest_places(self.vertices, self.faces[allowed], points[asked])
+            triangles[asked], mix[asked] = allowed[places.triangles], places.mix
+        return SurfacePoints(triangles, self.faces[triangles], mix)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Registration:
+    to_ours: RigidPose  # from the capture's head frame
+    open_faces: np.ndarray  # (F,) bool: the capture's triangles, less those that span the eyes and mouth
+    theirs: HeadSurface
+    ours: HeadSurface  # the template, in the capture's shape
+
+
+def register(
+    template: Template, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
+) -> Registration:
+    """From the capture's `mesh`, and the `landmarks` that the tracker found in `camera`'s picture of it."""
+    neutral = template.at_landmarks(template.vertices)
+    to_ours, scale, wanted = _placed(neutral, topology, mesh, landmarks, camera, where)
+    mesh, eye = to_ours.apply(mesh), to_ours.apply(camera.pose.position)
+    open_faces = ~caps(mesh, topology.faces, topology.uvs[topology.face_uvs], wanted)
+    theirs = HeadSurface.of(mesh, topology.faces[open_faces], wanted, where)
+    outside = template.faces[np.isin(template.face_part, (Part.SKIN, Part.TORSO))]
+    ours = HeadSurface.of(template.vertices, outside, neutral, where)
+    fitted = _wrapped(
+        template, ours, theirs, scale, eye, (wanted - eye) / np.linalg.norm(wanted - eye, axis=1)[:, None]
+    )
+    return Registration(to_ours, open_faces, theirs, HeadSurface(fitted, outside, ours.rims, ours.sides))
+
+
+def _placed(
+    neutral: np.ndarray, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
+) -> tuple[RigidPose, float, np.ndarray]:
+    """The way to our head frame, the face's size against the template's, and roughly where its landmarks are."""
+    aligned, head = align(landmarks, camera, neutral)
+    columns, rows = landmarks[CHEEKS, :2].astype(int).clip(0, camera.width - 1).T
+    hits = in_picture(topology.faces, mesh, camera.pose.inverse().apply(mesh), camera)[rows, columns]
+    scale = float(np.median(hits[:, 2] / head.apply(neutral)[CHEEKS, 2]))
+    if not hits[:, 3].all() or not 0.5 < scale < 1.5:
+        raise VisavisError(f"{where}: the mesh does not lie on the face in the pictures; check the cameras and poses")
+    return (camera.pose @ RigidPose(head.rotation, scale * head.position)).inverse(), scale, scale * aligned
+
+
+def _wrapped(
+    template: Template, ours: HeadSurface, theirs: HeadSurface, scale: float, eye: np.ndarray, rays: np.ndarray
+) -> np.ndarray:
+    """The template's vertices on their surface, with its landmarks on the `rays` from `eye`."""
+    start, outside = scale * template.vertices.astype(np.float64), np.unique(ours.faces)
+    stretch = membrane(adjacency(template.faces, len(start)))
+    trust = 2 * TRUST**2
+    trust[IRISES], trust[OVAL] = 0, 0.02  # the outline slides over the skin
+    pull, normals = template.anchors.T @ scipy.sparse.diags_array(trust), vertex_normals(theirs.vertices, theirs.faces)
+    fade = 1e-6 + 0.05 * smoothstep(-0.25, -0.35, template.vertices[:, 1])
+    vertices = start
+    for stiffness in _STIFFNESSES:
+        places = theirs.nearest(vertices[outside], ours.sides[outside])
+        agree = (places.read(normals) * vertex_normals(vertices, ours.faces)[outside]).sum(1)
+        held, near = np.zeros(len(start)), start.copy()
+        held[outside] = 0.1 * smoothstep(0.2, 0.7, agree) * ~np.isin(places.corners, theirs.rims[-1]).any(1)
+        near[outside] = places.read(theirs.vertices)
+        on_rays = eye + rays * ((template.at_landmarks(vertices) - eye) * rays).sum(1, keepdims=True)
+        system = stiffness * (stretch + 0.3 * stretch @ stretch) + pull @ template.anchors
+        wanted = pull @ (on_rays - template.at_landmarks(start)) + held[:, None] * (near - start)
+        vertices = start + splu(scipy.sparse.csc_array(system + scipy.sparse.diags_array(held + fade))).solve(wanted)
+    vertices = template.vertices + with_inner_parts(template, vertices - template.vertices)
+    for ball in map(template.vertices_of, EYES):
+        vertices[ball, 2] += _room_before(vertices[ball], theirs.vertices[normals[:, 2] > 0.3])
+    return vertices
+
+
+def _room_before(ball: np.ndarray, skin: np.ndarray) -> float:
+    """How far forward an eyeball can go before it comes through the lids."""
+    centre = ball[ball[:, 2].argmax()] - (0, 0, EYE_RADIUS_M)
+    aside = np.linalg.norm((skin - centre)[:, :2], axis=1)
+    over = (aside < 0.8 * EYE_RADIUS_M) & (skin[:, 2] > centre[2])
+    room = skin[over, 2] - centre[2] - np.sqrt(EYE_RADIUS_M**2 - aside[over] ** 2)
+    return float(np.quantile(room, 0.03)) - _LID_M if over.any() else 0.0

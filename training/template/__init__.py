@@ -1,1 +1,0 @@
-"""The mesh that every enrolment starts from, and the command that bakes it."""
