@@ -11,6 +11,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.fixtures"]  # loaded after the variables below are set
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from made_avatar import small_avatar
-from test_gltf import vrm_doll
+from support.avatar import small_avatar
+from support.gltf import vrm_doll
 from visavis.runtime.easing import at_rest
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink

@@ -1,7 +1,7 @@
 """Targets for every format of ink."""
 
 import numpy as np
-from test_ink_files import HABITS, HIDING, INKML, SEEDS, SKETCH, SVG, drawing
+from support.ink_files import HABITS, HIDING, INKML, SEEDS, SKETCH, SVG, drawing
 from visavis.scene.ink.datasets import collect
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.gltf import glb_bytes

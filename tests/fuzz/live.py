@@ -11,7 +11,7 @@ from unittest.mock import patch
 import msgspec
 import numpy as np
 from PIL import Image
-from test_call_parsers import ENDPOINT, PROFILE
+from support.calls import ENDPOINT, PROFILE
 from visavis.capture.headset.pictures import MARKER, Splitter, decode_grey
 from visavis.capture.mocap import phones as livelink
 from visavis.capture.mocap.osc import Bundles

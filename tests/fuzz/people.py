@@ -9,10 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from made_avatar import small_arrays, small_avatar
-from made_motion import on_rig, walk
-from test_gltf import HAIR, vrm_doll
-from test_gltf_habits import accessor, old_vrm, texture
+from support.avatar import small_arrays, small_avatar
+from support.gltf import HAIR, accessor, old_vrm, texture, vrm_doll
+from support.motion import on_rig, walk
 from visavis.capture.mocap.take import COLUMNS, read_take
 from visavis.models.face.arkit import ArkitMap
 from visavis.runtime.call.call import introduce

@@ -1,0 +1,212 @@
+"""Real `visavis` processes in network namespaces, with real routers' rules, coturn and Janus."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import av
+import pytest
+from call_jobs.camera import camera_clip
+from callbed.network import wait_for
+from callbed.programs import JANUS_URL, Program, coturn, host, janus, join, screen, scripted
+from support.calls import needs
+from visavis.runtime import Playback
+
+DEMO = "--headless", "--source", "demo"
+
+
+pytestmark = needs()
+
+
+def flows(program, key="faces", peer=0):
+    """Wait until more of a peer's packets have come."""
+    first = program.stats()["peers"][peer][key]
+    wait_for(lambda: program.stats()["peers"][peer][key] > first + 10, f"{key} at {program.name}", step_s=0.1)
+
+
+def both_see(*programs):
+    for program in programs:
+        program.sees()
+        flows(program)
+
+
+@pytest.mark.newest
+def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, data, tmp_path):
+    here, there = network.machine(), network.machine()
+    for machine, other in ((here, there), (there, here)):
+        machine.shell(f"""
+            ip route add default via {other.address}
+            nft 'table ip watch {{ chain out {{ type filter hook output priority 0;
+                ip daddr != {{ {here.address}, {there.address}, 127.0.0.1 }} counter drop; }}; }}'""")
+    source = "--headless", "--source", camera_clip(data / "faces/pyfeat_webcam.mp4", tmp_path / "camera.mkv")
+    first = host(here, *source, "--name", "Host", "--allow-recording", PYTHONPROFILEIMPORTTIME="1")
+    outputs = "--out", tmp_path / "call.mp4", "--record", tmp_path / "call.rec", "--stats", tmp_path / "call.json"
+    second = join(there, "Guest", "lee", *source, *outputs, "--size", "320x180")
+    both_see(first, second)
+    for program in (first, second):
+        flows(program, "voice_frames")
+    wait_for(lambda: first.stats()["frames"] > 80, "the file to start again", step_s=0.2)
+    assert "(recording)" in first.ask("who", "listed")
+    assert (first.finish(), second.process.wait(60)) == (0, 0)
+
+    assert "The host has ended the call" in second.said and " torch" not in first.said
+    stats = json.loads((tmp_path / "call.json").read_text())
+    assert stats["tracked_frames"] > 0.9 * stats["frames"] and stats["latency_ms"]["p50"] > 0
+    assert [(peer["name"], peer["refused_packets"]) for peer in stats["peers"]] == [("Host", 0)]
+    playback = Playback([tmp_path / "call.rec"])
+    faces = {
+        p.face.tobytes() for moment in playback.moments() for who, p in moment.presences.items() if who.name == "Host"
+    }
+    assert len(faces) > 10
+    with av.open(tmp_path / "call.mp4") as video:
+        middles = [
+            frame.to_ndarray(format="rgb24")[38:62, 152:168].mean(axis=(0, 1)) for frame in video.decode(video=0)
+        ]
+    # The first pictures come before the host's avatar has, and the last may come after the host has left.
+    assert sum(red > blue + 20 for red, _, blue in middles) > 3, "the middle of the picture is a face"
+    assert all("packets 0 " in machine.shell("nft list table ip watch") for machine in (here, there))
+
+
+def test_a_blocked_path_says_what_to_set(network):
+    here, there = network.machine(), network.machine()
+    there.drop("ip protocol udp")
+    programs = host(here, *DEMO), join(there, "Guest", *DEMO)
+    for program in programs:
+        program.hears("--turn turn:HOST")
+    there.drop(None)
+    both_see(*programs)
+
+
+@needs("turnserver")
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_guests_behind_strict_routers_meet_through_a_headless_host_and_coturn(network, transport):
+    server, homes = network.machine(), [network.home(strict=True) for _ in range(2)]
+    for (machine, _), (_, other) in zip(homes, homes[::-1], strict=True):
+        machine.drop("ip protocol udp" if transport == "tcp" else f"ip saddr {other.address}")
+    secret, turn = coturn(server), f"turn:{server.address}?transport={transport}"
+    keeper = host(
+        server,
+        "--headless",
+        "--address",
+        server.address,
+        "--stun",
+        f"stun:{server.address}",
+        "--turn",
+        turn,
+        VISAVIS_TURN_SECRET=secret,
+    )
+    guests = [join(machine, name, *DEMO) for name, (machine, _) in zip("AB", homes, strict=True)]
+    both_see(*guests)
+    keeper.ask("remove 1", "removed")
+    wait_for(lambda: any(guest.process.poll() == 1 and "removed you" in guest.said for guest in guests), "the removal")
+    assert "visavis://" not in keeper.said and secret not in keeper.said
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        "ip link add vm type bridge; ip address add 192.168.0.1/24 dev vm",  # a virtual machine's, under any name
+        "ip link add tun0 type bridge; ip link set tun0 up; ip address add 192.168.0.2/24 dev tun0;"
+        "ip route replace default via 192.168.0.1",
+        "ip link add office type bridge; ip link set office up; ip address add 192.168.0.2/24 dev office;"
+        "ip route add 0.0.0.0/1 dev office; ip route add 128.0.0.0/1 dev office",  # a VPN's, under any name
+    ],
+)
+def test_the_invite_names_the_lans_address(network, beside):
+    here = network.machine()
+    here.shell(f"ip route add default via {network.machine().address}; {beside}")
+    code = "from visavis.runtime.call.addresses import lan_address; print(lan_address())"
+    assert here.shell(f"'{sys.executable}' -c '{code}'").strip() == here.address
+
+
+@pytest.mark.parametrize("leases", ["timed", "permanent"])
+def test_a_host_behind_a_router_maps_its_ports_and_gives_them_back(network, leases):
+    (here, router), (there, _) = network.home(), network.home(strict=True)
+    Program(router, "gateway", "callbed.gateway", router.address, leases).hears("Ready")
+    first = host(here, *DEMO, "--map-port")
+    assert f"visavis://{router.address}:" in first.said
+    both_see(first, join(there, "Guest", *DEMO))
+    assert router.shell("nft list chain ip home mapped").count("dnat") == 2
+    assert first.finish() == 0
+    assert "dnat" not in router.shell("nft list chain ip home mapped")
+
+
+@needs("wirefilter", "vde_switch")
+def test_a_call_outlasts_loss_an_outage_a_stall_and_a_crash(network):
+    here, there = network.machine(), network.machine(delay_ms=50, jitter_ms=20)
+    first, second = host(here, *DEMO), join(there, "Second", *DEMO)
+    both_see(first, second)
+    third = join(network.machine(), "Third", *DEMO)
+    first.sees(2)
+    third.process.send_signal(signal.SIGSTOP)
+    there.drop("")
+    wait_for(lambda: first.ask("who", "listed").count("out of reach") == 2, "the host to miss both", step_s=0.5)
+    there.drop("numgen random mod 100 < 10")
+    both_see(first, second)
+    third.process.send_signal(signal.SIGCONT)
+    flows(first, peer=1)
+    third.process.kill()
+    both_see(first, second)
+    assert first.said.count("Second is in the call") == 1 and "has left" not in first.said
+
+
+@needs("janus")
+def test_a_crowd_meets_on_janus_and_comes_back_after_it_restarts(network):
+    server, there = network.machine(), network.machine()
+    sfu = janus(server)
+    keeper = host(server, "--headless", "--sfu", JANUS_URL)
+    scripted(network.machine(), "senders", 25, "--speakers", 2).hears("All have joined")
+    guest = join(there, "Guest", *DEMO)
+    guest.sees(25)
+    wait_for(lambda: sum(peer["voice_frames"] > 10 for peer in guest.stats()["peers"]) >= 2, "voices", step_s=0.2)
+    assert min(peer["faces"] for peer in guest.stats()["peers"]) < 0.8 * guest.stats()["frames"]
+    sfu.kill()
+    wait_for(lambda: not server.listens(8188), "Janus to end")
+    janus(server)
+    flows(guest)
+    keeper.ask("remove 26", "removed")
+    assert guest.process.wait(60) == 1
+
+
+@needs("Xvfb", "xdotool")
+def test_a_host_removes_a_guest_in_its_window(network):
+    here = network.machine()
+    display = screen(here)
+    first = host(here, "--source", "none", "--size", "480x400", "--name", "Host", **display)
+    second = join(network.machine(), "Guest", *DEMO)
+    both_see(first, second)
+
+    def work(line):
+        subprocess.run(
+            ["nsenter", "-t", str(here.pid), "-n", "xdotool", *line.split()],
+            env={**display, "PATH": "/usr/bin:/bin"},
+            check=True,
+        )
+
+    def clicked():
+        work("mousemove 783 296 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
+        return second.process.poll() is not None
+
+    wait_for(clicked, "the removal")
+    assert "removed you" in second.said
+    work("key q")
+    assert first.process.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["host", "--headless", "--map-port"], "no router"),
+        (["host", "--headless", "--sfu", JANUS_URL], "no Janus WebSocket answers"),
+        (["host", "--headless", "--out", "call.png"], "no avatar"),
+        (["host", "--headless", "--invite-file", __file__], "other than an invite"),
+        (["host", *DEMO, "--microphone", "none such"], "microphone|sound"),
+        (["join", "visavis://127.0.0.1:1/" + "a" * 79], "cut short"),
+        (["join", "visavis://127.0.0.1:1/" + "a" * 80, *DEMO, "--no-voice"], "cannot reach the host"),
+    ],
+)
+def test_bad_input_ends_in_two_lines(network, arguments, complaint):
+    program = Program(network.machine(), "bad", "visavis.runtime", *arguments)
+    assert program.process.wait(60) == 1
+    assert any(each in program.said for each in complaint.split("|")) and len(program.said.splitlines()) <= 2

@@ -1,0 +1,74 @@
+"""Files of format version 1, which every later version must open. Never make them again to get these to pass."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from pytest import approx
+from support import ROOT
+from visavis.models.face.decoder import FaceDecoder
+from visavis.runtime import Drive, Playback, Stage, View, open_avatar
+from visavis.scene.character import Character
+from visavis.scene.ink.files import load_ink
+from visavis.scene.ink.stroke import Label
+from visavis.scene.packet import unpack
+from visavis.scene.storage.recording import load_recording
+
+FOLDER = ROOT / "tests/formats"
+CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
+SQUARE = [[0, 0, 0], [0.25, 0, 0], [0.25, 0.25, 0], [0, 0.25, 0]]
+
+
+def check_look(look):
+    """An octahedron, whose first corner the first latent moves by 1/64 m."""
+    decoder, ahead = FaceDecoder(look), np.array([0, 0, 1.0])
+    assert decoder.decode(np.zeros(32), ahead).vertices == approx(CORNERS, abs=1e-4)
+    assert decoder.decode(np.eye(32)[0], ahead).vertices[0] == approx([0.1 + 1 / 64, 0, 0], abs=1e-4)
+    assert look.faces[:2].tolist() == [[0, 1, 2], [1, 3, 2]] and (look.texture == (200, 120, 40)).all()
+
+
+def check_line(line):
+    assert (line.points.tolist(), line.colour, line.anchor, line.rings) == (SQUARE, (200, 30, 40, 255), "board", ())
+    assert ((256 * line.widths_m).tolist(), (8 * line.times_s).tolist()) == ([1, 2, 3, 4], [0, 1, 2, 3])
+
+
+@pytest.mark.newest
+def test_an_avatar_is_read_driven_and_drawn():
+    avatar = open_avatar(FOLDER / "v1.avatar")
+    assert avatar.name == "Zoë 李"
+    check_look(avatar.look)
+    with Drive(avatar, source=None) as drive:
+        assert [len(moment.packets) for moment in drive.moments(0.05)] == [1, 1]
+    with closing(Stage.headless()) as stage:
+        picture = stage.picture(Playback([FOLDER / "v1.avatar"]).at(0), View(), (64, 64))
+    assert (np.abs(picture[..., :3] - np.array([200, 120, 40])).max(2) < 30).mean() > 0.05
+
+
+@pytest.mark.newest
+def test_a_recording_keeps_its_people_motion_ink_and_sound():
+    recording = load_recording(FOLDER / "v1.rec")
+    (enrolled, faces), (rigged, bodies) = recording.packets.items()
+    facts = [(each.name, each.source_size, each.on_floor) for each in (enrolled, rigged)]
+    assert facts == [("Zoë 李", (640, 480), False), ("Doll", (64, 48), True)] and recording.complete
+    check_look(enrolled.look)
+    assert enrolled.shapes["arkit"].shape == (52, 32)
+    assert isinstance(rigged.look, Character) and rigged.look.paints[0, :4].tolist() == [1, 0, 0, 1]
+    assert (len(rigged.look.figure.faces), len(rigged.look.springs.parents)) == (21, 1)
+    for packets in (faces, bodies):
+        last = unpack(packets[-1])
+        assert packets.times_s().tolist() == [0, 0.04, 0.08] and last.face == approx(2 * np.eye(32)[0], abs=0.02)
+        assert last.head.position == approx([0.1, 0.2, -0.6], abs=1e-3)
+        assert last.head.rotation[0] == approx([np.cos(0.5), 0, np.sin(0.5)], abs=1e-3)
+    assert unpack(faces[0]).body is None and unpack(bodies[0]).body.rotations[6, 0, 0] == approx(0.21, abs=0.01)
+    (drawn_s, drawn), erased = recording.ink
+    check_line(drawn["0" * 16])
+    assert (drawn_s, erased, recording.sound) == (0.04, (0.08, {"1" * 16: None}), {20: b"\xf8\xff\xfe"})
+
+
+@pytest.mark.newest
+def test_an_ink_file_keeps_its_strokes_and_labels():
+    ink = load_ink(FOLDER / "v1.ink")
+    line, shape = ink.strokes
+    check_line(line)
+    assert (shape.rings, shape.anchor, shape.colour, shape.times_s) == ((4,), "head:Zoë 李", (0, 0, 255, 128), None)
+    assert ink.labels == [Label("é", (0,)), Label("■", (1,), typed=True)]

@@ -1,0 +1,28 @@
+"""Draws with the pen, and finds ink in a picture."""
+
+import numpy as np
+from visavis.runtime.ink.anchors import Pointer
+from visavis.runtime.ink.pen import COLOURS
+from visavis.scene.ink.stroke import Stroke
+
+BLUE, SIZE = COLOURS["blue"], (240, 200)
+
+
+def drag(pen, points, seconds=0.5, lift=True, **more):
+    times_s = np.linspace(0, seconds, len(points))
+    pen.point(*(Pointer(t, np.array(p, float), True, **more) for t, p in zip(times_s, points, strict=True)))
+    if lift:
+        pen.point(None)
+    return pen.page.strokes.get(pen.last_key)
+
+
+def bar(y=0.0, z=0.15, count=30):
+    return np.linspace((-0.1, y, z), (0.1, y, z), count)
+
+
+def inked(picture, colour=BLUE):
+    return (np.abs(picture.astype(int) - colour[:3]) < 12).all(axis=2)
+
+
+def dot(x=0.0, count=1):
+    return Stroke(np.full((count, 3), float(x)), np.full(count, 0.01))

@@ -1,0 +1,68 @@
+"""A virtual screen, worked with xdotool."""
+
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from support.commands import NO_DISPLAY, VISAVIS, eventually, started
+
+WIDTH, HEIGHT, PANEL = 240, 400, 280
+
+
+@contextmanager
+def virtual_screen(folder, size):
+    """Xvfb keeps its pixels in a file."""
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-nocursor", "-fbdir", folder, "-screen", "0"]
+    with subprocess.Popen([*command, f"{size[0]}x{size[1]}x24"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield Screen(f":{server.stdout.readline().strip()}", folder / "Xvfb_screen0", size)
+        finally:
+            server.terminate()
+
+
+class Screen:
+    def __init__(self, display, pixels, size):
+        self.env, self._pixels, self._size = NO_DISPLAY | {"DISPLAY": display}, pixels, size
+
+    def do(self, line):
+        subprocess.run(["xdotool", *line.split()], env=self.env, check=True)
+
+    def click(self, x, y):
+        self.do(f"mousemove {x} {y} sleep 0.1 click 1")
+
+    def whole(self):
+        pixels = np.fromfile(self._pixels, np.uint8)[-4 * self._size[0] * self._size[1] :]
+        return pixels.reshape(self._size[1], -1, 4)[..., 2::-1].astype(int)
+
+    def picture(self):
+        return self.whole()[: HEIGHT - 50, :WIDTH]
+
+    def settled(self, unlike=None):
+        """The picture, once it differs from `unlike` and has stopped changing."""
+
+        def still():
+            before = self.picture()
+            time.sleep(0.35)
+            return (unlike is None or apart(before, unlike) > 0.02) and np.array_equal(before, self.picture())
+
+        eventually(still)
+        return self.picture()
+
+    @contextmanager
+    def showing(self, *arguments, command=VISAVIS):
+        eventually(lambda: not self.whole().any())
+        with started(*arguments, "--size", f"{WIDTH}x{HEIGHT}", env=self.env, command=command) as process:
+            eventually(lambda: process.poll() is not None or self.whole()[:, WIDTH:].max() > 200)
+            assert process.poll() is None, process.stderr.read()
+            self.do("mousemove 120 200")
+            yield process
+
+
+def apart(first, second):
+    return np.abs(first - second).mean()
