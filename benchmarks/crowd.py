@@ -17,7 +17,7 @@ from callbed.crowd import CrowdedCall
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target, renderer_name
 from visavis.runtime import Options, Stage
-from visavis.runtime.drawing import batch as cast
+from visavis.runtime.drawing import batch
 from visavis.runtime.ink.layer import InkLayer
 from visavis.runtime.session.loop import Session, step
 from visavis.runtime.session.outputs import Outputs
@@ -117,7 +117,7 @@ def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, pic
 
 def leave_out_pixels() -> None:
     """Take a GPU's way, and skip the calls in which the GPU itself would work. What is left is the CPU's share."""
-    cast.is_software = lambda: False
+    batch.is_software = lambda: False
     for name in ("glDrawElements", "glClear", "glBlitFramebuffer", "glGenerateMipmap"):
         setattr(GL, name, lambda *_: None)
 

@@ -14,7 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the live commands set it
 
 import cv2
 import numpy as np
-from mediapipe_peers import open_peers, picture_of, require_no_network
+from cases.mediapipe_peers import open_peers, picture_of, require_no_network
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
 from visavis.capture.tracking.body_tracker import PersonTracker

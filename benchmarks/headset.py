@@ -8,12 +8,12 @@ avatar's face is tied to one of the true face, and the error is the distance bet
 import argparse
 import tempfile
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
-from headset_scoring import Likeness, Shot, row
 from scipy.spatial import KDTree
 from visavis.capture.sources import open_source
 from visavis.capture.tracking.face_tracker import FaceTracker
@@ -24,9 +24,12 @@ from visavis.models.face.fit import LatentFit, align, encoder_input
 from visavis.models.face.prior import FlowPrior, load_arrays
 from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
 from visavis.models.headset.reader import READERS, Fitting, HeadsetReader
+from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
 from visavis.scene.body.resting import view_direction
 from visavis.scene.camera import Camera
-from visavis.scene.pose import fit_similarity
+from visavis.scene.pose import RigidPose, fit_similarity
 from visavis.scene.presence import LATENT_SIZE
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
@@ -46,6 +49,48 @@ from visavis.training.studio.head import eye_turns, weights_of
 
 EVERY, PLACEMENTS, SLIP_MM = 5, 4, 5.0
 AHEAD, REST = np.array([0, 0, 1]), np.zeros(LATENT_SIZE, np.float32)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The face in one picture, with the pose that the landmark path found. A headset would give that itself."""
+
+    pixels: np.ndarray
+    mask: np.ndarray  # inside the landmarks' outline, as score_face.py has it
+    camera: Camera
+    head: RigidPose
+
+    @staticmethod
+    def of(image, landmarks, head):
+        outline = (landmarks[:, :2] - 0.5).round().astype(np.int32)
+        mask = cv2.fillConvexPoly(np.zeros(image.shape[:2], np.uint8), cv2.convexHull(outline), 1)
+        left, top, width, height = cv2.boundingRect(mask)
+        box = slice(top, top + height), slice(left, left + width)
+        camera = Camera.of_source(*image.shape[1::-1]).cropped(left, top, width, height)
+        return Shot(image[box].copy(), mask[box] > 0, camera, head)
+
+
+class Likeness:
+    def __init__(self, avatar):
+        make_headless_current()
+        self._decoder, self._renderer = FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
+
+    def drawn(self, latent, head, camera):
+        make_headless_current()
+        target = Target((camera.width, camera.height))
+        target.begin(BACKGROUND)
+        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera)), head, camera)
+        picture = target.read()[..., :3]
+        target.release()
+        return picture
+
+    def psnr(self, latent, shot):
+        misses = (self.drawn(latent, shot.head, shot.camera).astype(np.float32) - shot.pixels)[shot.mask]
+        return 10 * np.log10(255**2 / (misses**2).mean())
+
+
+def row(name, *values):
+    print(f"{name:44}", *(f"{v:>12}" if isinstance(v, str) else f"{v:12.2f}" for v in values), flush=True)
 
 
 class Truth:

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from headset_scoring import Likeness, Shot, row
+from headset import Likeness, Shot, row
 from visavis.capture.headset.pictures import Crop
 from visavis.capture.sources import open_source
 from visavis.capture.tracking.face_tracker import FaceTracker

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from headset_scoring import Likeness, row
+from headset import Likeness, row
 from scipy import ndimage
 from visavis.capture.headset.pictures import Crop
 from visavis.capture.sources import open_source

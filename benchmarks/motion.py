@@ -7,22 +7,96 @@ docs/motion-models.md explains each figure.
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import motion_measures as measures
 import numpy as np
 from visavis.models.motion.completer import Completer, complete_together
 from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.predictor import Predictor, forecast_motion
 from visavis.models.motion.solver import complete_motion, headset_targets
 from visavis.scene.body.motion import MODEL_FPS, Motion, at_frames
-from visavis.scene.body.skeleton import HEAD
+from visavis.scene.body.skeleton import ANKLES, HEAD, HIPS, KNEES, Skeleton
+from visavis.scene.rotations import about_up, heading_rad, to_vectors
 from visavis.training.motion.data import TrainingClip, read_clips
 
+LEADS = np.array([3, 6, 12, 30])
+_FIRST, _EVERY = 29, 10
+_PCK_LIMITS_M = np.linspace(0.01, 0.3, 30)
+_PLANTED_M_S, _SLOWEST_STRIDE_HZ = 0.1, 0.25
 SECONDS, SEED_FRAMES, WALKING_M_S = 20, 60, 0.3
 SECOND = round(MODEL_FPS)
+
+
+def pose_errors(skeleton: Skeleton, guess: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For rotations, (..., 19, 3, 3): the mean position error from the hips in mm, the mean angle error in degrees,
+    and the area under the curve of joints within 1 to 30 cm (PCK) in per cent, as (..., 3)."""
+    distances = np.linalg.norm(skeleton.posed(guess)[1] - skeleton.posed(truth)[1], axis=-1)[..., 1:]
+    angles = np.linalg.norm(to_vectors(guess @ truth.mT), axis=-1)
+    correct = (distances[..., None] <= _PCK_LIMITS_M).mean((-2, -1))
+    return np.stack([1000 * distances.mean(-1), np.degrees(angles).mean(-1), 100 * correct], -1)
+
+
+def prediction_errors(motions: Iterable[Motion], forecast: Callable[[Motion, slice], np.ndarray]) -> np.ndarray:
+    """`pose_errors` at `LEADS`, (windows, 4, 3). `forecast` gives some frames' rotations, (N, 4, 19, 3, 3)."""
+    errors = []
+    for motion in motions:
+        count = len(motion.hips)
+        frames = slice(_FIRST, max(count - int(LEADS[-1]), 0), _EVERY)
+        if len(truth := motion.rotations[np.arange(count)[frames, None] + LEADS]):
+            errors.append(pose_errors(motion.skeleton, forecast(motion, frames), truth))
+    return np.concatenate(errors)
+
+
+def completion_errors(guess: np.ndarray, truth: np.ndarray, fps: float) -> dict[str, np.ndarray]:
+    """Samples of each measure, for joint positions, (T, 19, 3). Slide is an ankle's speed while the true one rests."""
+    moves, true_moves = (np.diff(each[_FIRST:], axis=0) * fps for each in (guess, truth))
+    planted = np.linalg.norm(true_moves[:, ANKLES], axis=-1) < _PLANTED_M_S
+    return {
+        "position, mm": 1000 * np.linalg.norm(guess - truth, axis=-1)[_FIRST::_EVERY].mean(-1),
+        "velocity, cm/s": 100 * np.linalg.norm(moves - true_moves, axis=-1).mean(-1),
+        "jitter, m/s3": np.linalg.norm(np.diff(moves, 2, axis=0), axis=-1).mean(-1) * fps**2,
+        "foot slide, cm/s": 100 * np.linalg.norm(moves[:, ANKLES][planted][:, ::2], axis=-1),
+    }
+
+
+def body_joints(motion: Motion) -> np.ndarray:
+    """(T, 19, 3), from the hips and in their heading."""
+    return motion.skeleton.posed(motion.rotations)[1] @ about_up(heading_rad(motion.rotations[:, HIPS]))
+
+
+def gait(motion: Motion) -> np.ndarray:
+    """Strides a second, the joints' mean speed about the hips in m/s, and the hips' speed over the ground in m/s."""
+    joints = body_joints(motion)
+    lead = (joints[:, [ANKLES[0], KNEES[0]], 2] - joints[:, [ANKLES[1], KNEES[1]], 2]).sum(1)
+    size = max(len(lead), 4096)
+    rates = np.fft.rfftfreq(size)
+    spectrum = np.abs(np.fft.rfft((lead - lead.mean()) * np.hanning(len(lead)), size))
+    speeds = np.linalg.norm(np.diff(motion.skeleton.posed(motion.rotations)[1][:, 1:], axis=0), axis=-1)
+    ground = np.linalg.norm(np.diff(motion.hips[:, ::2], axis=0), axis=-1)
+    return (
+        np.array([rates[(spectrum * (rates * motion.fps > _SLOWEST_STRIDE_HZ)).argmax()], speeds.mean(), ground.mean()])
+        * motion.fps
+    )
+
+
+def power_spectra(windows: Sequence[np.ndarray]) -> np.ndarray:
+    """Each coordinate's share of power by frequency, (frequencies, 54), over windows of `body_joints`, (T, 19, 3).
+
+    The steady part counts, so a frozen body has no entropy.
+    """
+    power = (np.abs(np.fft.rfft(np.array(windows)[:, :, 1:], axis=1)) ** 2 + 1e-12).reshape(len(windows), -1, 54)
+    return (power / power.sum(1, keepdims=True)).mean(0)
+
+
+def spectral_entropy(spectra: np.ndarray) -> float:
+    return float(-(spectra * np.log(spectra)).sum(0).mean())
+
+
+def spectral_divergence(spectra: np.ndarray, true_spectra: np.ndarray) -> float:
+    """The symmetric Kullback-Leibler divergence."""
+    return float(((spectra - true_spectra) * np.log(spectra / true_spectra)).sum(0).mean() / 2)
 
 
 def row(name: str, values: Sequence[float] | np.ndarray, digits: int = 1) -> str:
@@ -30,19 +104,19 @@ def row(name: str, values: Sequence[float] | np.ndarray, digits: int = 1) -> str
 
 
 def held(motion: Motion, frames: slice) -> np.ndarray:
-    return motion.rotations[frames, None].repeat(len(measures.LEADS), 1)
+    return motion.rotations[frames, None].repeat(len(LEADS), 1)
 
 
 def prediction(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     def forecast(motion: Motion, frames: slice) -> np.ndarray:
-        return forecast_motion(motion, measures.LEADS, weights).rotations[frames]
+        return forecast_motion(motion, LEADS, weights).rotations[frames]
 
-    yield row("lead, ms", measures.LEADS * 1000 / MODEL_FPS, 0)
+    yield row("lead, ms", LEADS * 1000 / MODEL_FPS, 0)
     for name, chosen in {"all": clips, "uninterpolated": [c for c in clips if c.source_hz >= MODEL_FPS]}.items():
         motions = [clip.motion for clip in chosen]
-        errors = measures.prediction_errors(motions, forecast)
+        errors = prediction_errors(motions, forecast)
         yield f"{name}: {len(errors)} windows"
-        yield row("  holding the pose, mm", measures.prediction_errors(motions, held).mean(0)[:, 0])
+        yield row("  holding the pose, mm", prediction_errors(motions, held).mean(0)[:, 0])
         for measure, values in zip(("position, mm", "angle, degrees", "PCK, %"), errors.mean(0).T, strict=True):
             yield row(f"  {measure}", values)
 
@@ -73,26 +147,25 @@ def walks(clips: list[TrainingClip]) -> Iterator[Motion]:
 def continuation(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
     takes = list(walks(clips))
     seeds = [at_frames(take, np.arange(SEED_FRAMES) + (len(take.hips) - SEED_FRAMES) // 2) for take in takes]
-    joints = [measures.body_joints(take) for take in takes]
-    truth = measures.power_spectra([j[at : at + SECOND] for j in joints for at in range(0, len(j) - SECOND, 5)])
-    yield f"{len(takes)} walks, of spectral entropy {measures.spectral_entropy(truth):.3f}"
+    joints = [body_joints(take) for take in takes]
+    truth = power_spectra([j[at : at + SECOND] for j in joints for at in range(0, len(j) - SECOND, 5)])
+    yield f"{len(takes)} walks, of spectral entropy {spectral_entropy(truth):.3f}"
     models = {"continuation": [continue_motion(s, SECONDS, weights) for s in seeds], "RNN": rolled_out(seeds, weights)}
     for name, made in models.items():
         halves = np.arange(SECONDS * SECOND).reshape(2, -1)
-        ratios = np.array([[measures.gait(at_frames(motion, half)) for half in halves] for motion in made])
-        ratios /= np.array([measures.gait(take) for take in takes])[:, None]
+        ratios = np.array([[gait(at_frames(motion, half)) for half in halves] for motion in made])
+        ratios /= np.array([gait(take) for take in takes])[:, None]
         within = (np.abs(ratios - 1) <= 0.25).all(1).sum(0)
         yield f"{name}: {within} walks keep each of these within 25%, in both halves"
         for measure, values in zip(("stride rate", "joint speed", "ground speed"), ratios.T, strict=True):
             yield row(f"  {measure}: least, mean, most", [values.min(), values.mean(), values.max()], 2)
-        joints, ends = [measures.body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND
+        joints, ends = [body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND
         spectra = [
-            measures.power_spectra([j[at - SECOND : at] for j in joints for at in range(end, end - SECOND, -5)])
-            for end in ends
+            power_spectra([j[at - SECOND : at] for j in joints for at in range(end, end - SECOND, -5)]) for end in ends
         ]
         yield row("  up to second", ends / SECOND, 0)
-        yield row("  spectral entropy", [measures.spectral_entropy(each) for each in spectra], 3)
-        yield row("  KL divergence", [measures.spectral_divergence(each, truth) for each in spectra], 3)
+        yield row("  spectral entropy", [spectral_entropy(each) for each in spectra], 3)
+        yield row("  KL divergence", [spectral_divergence(each, truth) for each in spectra], 3)
 
 
 def network_alone(motion: Motion, weights: Path | None) -> Motion:
@@ -107,7 +180,7 @@ def completion(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]
         for motion in (clip.motion for clip in clips):
             truth = motion.skeleton.posed(motion.rotations, motion.hips)[1]
             guess = motion.skeleton.posed(way(motion, weights).rotations)[1]
-            scores.append(measures.completion_errors(guess + (truth - guess)[:, HEAD, None], truth, motion.fps))
+            scores.append(completion_errors(guess + (truth - guess)[:, HEAD, None], truth, motion.fps))
         yield f"{name}: " + "; ".join(f"{k} {np.concatenate([s[k] for s in scores]).mean():.1f}" for k in scores[0])
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from motion_measures import LEADS, prediction_errors
+from motion import LEADS, prediction_errors
 from visavis.models.motion.conventions import HISTORY, knot_weights
 from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
 from visavis.models.motion.networks.poses import straightened

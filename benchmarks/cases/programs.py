@@ -129,8 +129,9 @@ def pen(path):
 
 
 def mediapipe_tracks(path, part):
-    from mediapipe_peers import open_peers, picture_of
     from visavis.capture.sources import open_source
+
+    from cases.mediapipe_peers import open_peers, picture_of
 
     peers = open_peers(part == "body")
     with open_source(path) as source:

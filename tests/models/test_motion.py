@@ -4,7 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import motion_measures as measures
+import motion as measures
 import numpy as np
 import pytest
 import torch
