@@ -13,14 +13,13 @@ import numpy as np
 from PIL import Image
 from support.calls import ENDPOINT, PROFILE
 from visavis.capture.headset.pictures import MARKER, Splitter, decode_grey
-from visavis.capture.mocap import phones as livelink
+from visavis.capture.mocap import phones
 from visavis.capture.mocap.osc import Bundles
 from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.capture.mocap.vmc import VmcReader
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net import sfu
-from visavis.runtime.net import sfu as janus
 from visavis.runtime.net.datagrams import write_face, write_voice
 from visavis.runtime.net.ink_log import Update, framed
 from visavis.runtime.net.invite import Hosting, Invite
@@ -181,7 +180,7 @@ def use_janus(path):
                 task.result() if task.done() else task.cancel()
 
     socket = _ScriptedJanus(turns_in(path.read_bytes()))
-    with patch.multiple(janus, connect=connect, ANSWER_S=0.2), patch.object(sfu, "ROUND_S", 0):
+    with patch.multiple(sfu, connect=connect, ANSWER_S=0.2), patch.object(sfu, "ROUND_S", 0):
         asyncio.run(serve())
 
 
@@ -192,8 +191,8 @@ def invites():
 TARGETS = {
     "live-link": Target(
         "case.bin",
-        lambda: [livelink.packet("phone", "me", 1.0, np.full(livelink.VALUE_COUNT, 0.25))],
-        partial(use_tracker, livelink.LiveLinkReader),
+        lambda: [phones.packet("phone", "me", 1.0, np.full(phones.VALUE_COUNT, 0.25))],
+        partial(use_tracker, phones.LiveLinkReader),
     ),
     "ifacialmocap": Target("case.bin", lambda: [PHONE_FRAME], partial(use_tracker, IFacialMocapReader)),
     "vmc": Target("case.bin", vmc_frames, partial(use_tracker, VmcReader)),

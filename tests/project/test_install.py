@@ -58,6 +58,6 @@ def test_the_demo_runs_from_an_install(repository, tmp_path, way):
 @pytest.mark.newest
 def test_training_starts_in_a_process_that_already_draws():
     """As on the home screen. It can fail only where torch has brought triton, as PyPI's does on Linux."""
-    draw = "from visavis.render.context import make_headless_current; make_headless_current()"
+    draw = "from visavis.render.gl.context import make_headless_current; make_headless_current()"
     train = "import torch, visavis.training; torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()"
     call(sys.executable, "-c", f"{draw}; {train}")

@@ -28,8 +28,8 @@ from support.commands import frames_of, write_clip
 from visavis.capture import sources
 from visavis.capture.video import cameras
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
-from visavis.runtime.cli import arguments as links
 from visavis.runtime.cli.arguments import new_parser
+from visavis.runtime.options import PORTS
 from visavis.scene.storage.files import asset
 from visavis.training.enrolment.effort import EFFORTS
 
@@ -114,10 +114,10 @@ class Reader:
         monkeypatch.setattr(cameras, "list_cameras", lambda: [cameras.CameraDevice(0, "Stand-in", "")])
         camera = SimpleNamespace(device="stand-in", send=lambda _: None, close=lambda: None)
         monkeypatch.setitem(sys.modules, "pyvirtualcam", SimpleNamespace(Camera=lambda *_, **__: camera))
-        for kind in links.PORTS:
+        for kind in PORTS:
             sink = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             sink.bind(("127.0.0.1", 0))
-            monkeypatch.setitem(links.PORTS, kind, sink.getsockname()[1])
+            monkeypatch.setitem(PORTS, kind, sink.getsockname()[1])
 
     def python(self, text):
         text = _ADDRESS.sub("127.0.0.1", text).replace('"DATA"', repr(str(self._data)))

@@ -16,7 +16,7 @@ from visavis.render.avatars.avatar import glint_of
 from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, level_for, reduced
 from visavis.render.gl.objects import Mesh, Texture
 from visavis.runtime import Stage, View, VisavisError, open_avatar
-from visavis.runtime.drawing import batch as cast
+from visavis.runtime.drawing import batch
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
@@ -41,7 +41,7 @@ def person(look):
 
 
 def picture(monkeypatch, on_gpu, scene, view, size):
-    monkeypatch.setattr(cast, "is_software", lambda: not on_gpu)
+    monkeypatch.setattr(batch, "is_software", lambda: not on_gpu)
     with closing(Stage.headless()) as stage:
         return stage.picture(scene, view, size).astype(int)
 
@@ -82,14 +82,14 @@ def test_the_gpu_morphs_and_skins_a_character_as_the_cpu_does(monkeypatch):
 
 
 def test_a_baked_look_wears_the_light_that_the_shader_gives_its_clothes(monkeypatch):
-    monkeypatch.setattr(cast, "level_for", lambda *_: 0)
+    monkeypatch.setattr(batch, "level_for", lambda *_: 0)
     looks, view = (LEE.look, baked(LEE.look, LEE.arkit[:1])), View(frame="whole")
     ours, theirs = (picture(monkeypatch, False, {person(look): at_rest(0)}, view, (80, 160))[50:] for look in looks)
     assert np.abs((ours - theirs)[(ours != ours[0, 0]).any(axis=2)].mean(axis=0)).max() < 2
 
 
 def test_on_a_gpu_no_picture_or_mesh_is_sent_after_the_first_frame(monkeypatch):
-    monkeypatch.setattr(cast, "is_software", lambda: False)
+    monkeypatch.setattr(batch, "is_software", lambda: False)
     people, sent = [person(LEE.look), person(VALID.look)], []
     with closing(Stage.headless()) as stage:
         first = stage.picture(dict.fromkeys(people, acting(1)), size=(128, 64))
@@ -102,7 +102,7 @@ def test_on_a_gpu_no_picture_or_mesh_is_sent_after_the_first_frame(monkeypatch):
 def test_a_small_face_looks_as_it_would_in_full(monkeypatch):
     scene, size = {person(LEE.look): acting(2)}, (120, 120)
     small = picture(monkeypatch, False, scene, View(), size)
-    monkeypatch.setattr(cast, "level_for", lambda *_: 0)
+    monkeypatch.setattr(batch, "level_for", lambda *_: 0)
     misses = small - picture(monkeypatch, False, scene, View(), size)
     assert 0 < np.sqrt((misses[35:85, 45:75] ** 2).mean()) < 5
 

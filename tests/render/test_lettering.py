@@ -66,8 +66,8 @@ def test_a_file_that_is_no_font_is_passed_over(tmp_path):
 
 # X11 has one scale for good, so this stands in for the move to a denser screen.
 RESCALED = """
-from visavis.render.window import Window
-from visavis.runtime.widgets import label
+from visavis.render.ui.window import Window
+from visavis.runtime.ui.widgets import label
 from imgui_bundle import imgui
 from OpenGL import GL
 import glfw, numpy as np

@@ -11,7 +11,7 @@ from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, ope
 from visavis.runtime.easing import at_rest
 from visavis.scene import character as v
 from visavis.scene.body.skeleton import HEAD, PARENTS, THIGHS, USUAL_SKELETON, WRISTS
-from visavis.scene.gltf import materials as pictures
+from visavis.scene.gltf import materials
 from visavis.scene.gltf.morph_names import meaning_of
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
@@ -90,7 +90,7 @@ def test_large_textures_are_fitted_and_keep_the_colours_under_no_alpha(read, mon
     document["materials"][0]["pbrMetallicRoughness"]["baseColorTexture"] = texture(document, noise)
     assert (read(document).character.pictures[0] == noise).all()
     for limit, value, side in (("WANTED_BYTES", 4000, 64), ("MAX_PIXELS", 2000, 32)):
-        monkeypatch.setattr(pictures, limit, value)
+        monkeypatch.setattr(materials, limit, value)
         character = read(document).character
         large, small = character.pictures
         assert (

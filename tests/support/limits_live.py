@@ -11,8 +11,7 @@ import msgspec
 import numpy as np
 from fuzz.live import PHONE_FRAME
 from fuzz.people import packets
-from visavis.capture.mocap import osc
-from visavis.capture.mocap import phones as livelink
+from visavis.capture.mocap import osc, phones
 from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
 from visavis.runtime.net import messages as m
@@ -153,7 +152,7 @@ LIMITS = {
     "The nesting of OSC bundles": Limit("capture.mocap.osc:MAX_DEPTH", bundled),
     "A Live Link device's or subject's name": Limit(
         "capture.mocap.phones:_LONGEST_TEXT",
-        lambda n: taken(livelink.LiveLinkReader().take(livelink.packet("a" * n, "a", 0, np.zeros(61)))),
+        lambda n: taken(phones.LiveLinkReader().take(phones.packet("a" * n, "a", 0, np.zeros(61)))),
     ),
     "An iFacialMocap frame": Limit(
         "capture.mocap.phones:_LONGEST_FRAME", lambda n: taken(IFacialMocapReader().take(PHONE_FRAME.ljust(n)))
@@ -205,6 +204,6 @@ LIMITS = {
         "runtime.net.datagrams:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
     ),
     "Connections that have yet to show an invite": Limit("runtime.net.server:MAX_STRANGERS", strangers, lowered=3),
-    "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=0),
+    "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=1),
     "What a guest leaves unread": Limit("runtime.net.connection:MAX_BACKLOG_BYTES", unread),
 }

@@ -16,8 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from visavis.runtime.trainers import TRAINERS, train
 from visavis.scene.storage.files import asset
-from visavis.training.common import loop
-from visavis.training.common import onnx_export as graphs
+from visavis.training.common import loop, onnx_export
 
 FOLDERS = {"handwriting": "ink/handwriting", "cose": "ink/samples", "sketch": "ink/samples", "headset": "studio"}
 CUDA = torch.device("cuda")
@@ -86,7 +85,7 @@ def test_a_model_trains_on_the_gpu_and_is_exported_from_the_cpu(model, data, tmp
 
     import_module(f"visavis.training.{TRAINERS[model].partition(':')[0]}")
     monkeypatch.setattr("visavis.training.ink.cose._OWN_COPIES", 0)
-    changes = {loop.training_device: lambda: CUDA, fit: briefly, graphs.export_graph: exported}
+    changes = {loop.training_device: lambda: CUDA, fit: briefly, onnx_export.export_graph: exported}
     for module in [each for name, each in sys.modules.items() if name.startswith("visavis.training.")]:
         for old, new in changes.items():
             if getattr(module, old.__name__, None) is old:

@@ -17,7 +17,6 @@ from support import ROOT
 from support.calls import AVATAR, SOUND, Room, seat
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, run
 from visavis.runtime.call import client as client_module
-from visavis.runtime.call import client as looks
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.connection import dial
@@ -236,9 +235,9 @@ def test_a_recording_holds_what_came_however_little_was_drawn(room, tmp_path):
 
 @pytest.mark.parametrize("arrives", [True, False])
 def test_someone_is_recorded_before_their_look_has_come(room, tmp_path, monkeypatch, arrives):
-    look, checked = replace(AVATAR.look, texture=255 - AVATAR.look.texture), looks.checked_look
+    look, checked = replace(AVATAR.look, texture=255 - AVATAR.look.texture), client_module.checked_look
     arrived = threading.Event()
-    monkeypatch.setattr(looks, "checked_look", lambda *given: arrived.wait(60) and checked(*given))
+    monkeypatch.setattr(client_module, "checked_look", lambda *given: arrived.wait(60) and checked(*given))
     room.stack.callback(arrived.set)
     room.call(room.host.invite, "Slow", avatar=replace(AVATAR, look=look), notice_s=0)
     with recording(room, tmp_path):

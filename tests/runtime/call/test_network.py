@@ -116,7 +116,7 @@ def test_guests_behind_strict_routers_meet_through_a_headless_host_and_coturn(ne
 def test_the_invite_names_the_lans_address(network, beside):
     here = network.machine()
     here.shell(f"ip route add default via {network.machine().address}; {beside}")
-    code = "from visavis.runtime.call.addresses import lan_address; print(lan_address())"
+    code = "from visavis.runtime.net.addresses import lan_address; print(lan_address())"
     assert here.shell(f"'{sys.executable}' -c '{code}'").strip() == here.address
 
 

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from support.motion import Z_UP, on_rig, walk
-from visavis.runtime.cli import main
-from visavis.runtime.cli import motion as clips
+from visavis.runtime.cli import main, motion
 from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
 from visavis.scene.body.bvh import Posing, load_bvh, save_bvh
 
@@ -36,7 +35,7 @@ def test_a_prediction_uses_the_newest_frame_allowed_and_none_after(fps, lead_s):
 
 @pytest.mark.parametrize("fps", [24, 30, 120])
 def test_predicting_a_walk_beats_holding_it(fps, monkeypatch):
-    monkeypatch.setattr(clips, "BLOCK_S", 1.5)
+    monkeypatch.setattr(motion, "BLOCK_S", 1.5)
     clip, lead = on_rig(walk(4, fps), "genesis", "A"), round(fps / 6)
     true, predicted = places(clip), places(predict_clip(clip, lead / fps))
     assert apart(predicted[lead:], true[lead:]).mean() < 0.5 * apart(true[:-lead], true[lead:]).mean()

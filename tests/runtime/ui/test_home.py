@@ -321,7 +321,8 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
         return process.poll() is not None or screen.whole()[300:380, 150:230].std((0, 1)).max() > 25
 
     Path("cv2_enumerate_cameras.py").write_text(CAMERA)
-    Path("sitecustomize.py").write_text("from visavis.training.effort import EFFORTS as e; e['default'] = e['first']")
+    quick = "from visavis.training.enrolment.effort import EFFORTS as e; e['default'] = e['first']"
+    Path("sitecustomize.py").write_text(quick)
     env = screen.env | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "faces/grid_bbaf2n.mp4")}
     eventually(lambda: not screen.whole().any())
     with started("enroll", "camera", "-o", "me.avatar", env=env) as process:

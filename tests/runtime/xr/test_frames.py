@@ -164,8 +164,6 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
     load_openxr()
     import xr
     from visavis.runtime.xr import session
-    from visavis.runtime.xr import session as link
-    from visavis.runtime.xr import session as system
 
     events, told, clock, made = [], [], [0.0], []
 
@@ -175,7 +173,7 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
         def __init__(self):
             made.append(self)
             if len(made) < 3:
-                raise system.NoHeadset("no headset\nConnect it.")
+                raise session.NoHeadset("no headset\nConnect it.")
             self.state, self.running, self._present, self._handle = xr.SessionState.IDLE, False, True, None
             self.system, self.close = type("System", (), {"name": "Test", "instance": None}), lambda: None
 
@@ -206,9 +204,9 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
 
     for name, act in {"poll_event": poll, "begin_session": lambda *_: None, "end_session": lambda _: None}.items():
         monkeypatch.setattr(xr, name, act)
-    monkeypatch.setattr(link, "Session", Scripted)
-    monkeypatch.setattr(link, "perf_counter", lambda: clock[0])
-    linked = link.XrConnection(told.append, needed=True, way_back="")
+    monkeypatch.setattr(session, "XrSession", Scripted)
+    monkeypatch.setattr(session, "perf_counter", lambda: clock[0])
+    linked = session.XrConnection(told.append, needed=True, way_back="")
     assert after() == "Waiting for VR: no headset. Connect it."
     assert after("READY", "FOCUSED") == "In VR, on Test."
     assert after(tracked=False).count("lost tracking") == 1 and after() == "In VR, on Test."
