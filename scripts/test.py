@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Set up what is missing, then run pytest, from the top of the checkout, with the arguments given.
 
+--quick leaves out the tests marked `slow`. The rest take under two minutes, and need no root and no screen.
 --with-servers also installs what the tests of calls run in network namespaces, which needs root;
 Monado, for the tests of VR; and the browser and web libraries that exported rigs are opened in.
 """
@@ -16,7 +17,7 @@ import monado
 from environment import PYTHON, ROOT, hand_over, install_project, pip_install, prepare
 
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
-SERVERS_OPTION = "--with-servers"
+QUICK_OPTION, SERVERS_OPTION = "--quick", "--with-servers"
 CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus")
 WEB = ROOT / "tests" / "web"
 
@@ -32,16 +33,17 @@ def prepare_servers() -> None:
 
 
 def main(arguments: list[str]) -> None:
+    quick = QUICK_OPTION in arguments
     if SERVERS_OPTION in arguments:
         prepare_servers()
     else:
-        prepare(WINDOW_PACKAGES)
-    arguments = [argument for argument in arguments if argument != SERVERS_OPTION]
+        prepare(() if quick else WINDOW_PACKAGES)
+    arguments = [argument for argument in arguments if argument not in (QUICK_OPTION, SERVERS_OPTION)]
     install_project("[dev]")
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
         pip_install("--no-deps", "mediapipe")  # it asks for a second OpenCV wheel, which would overwrite ours
     os.chdir(ROOT)
-    hand_over([str(PYTHON), "-m", "pytest", *arguments])
+    hand_over([str(PYTHON), "-m", "pytest", *(("-m", "not slow") if quick else ()), *arguments])
 
 
 if __name__ == "__main__":

@@ -111,6 +111,13 @@ def test_servers_are_installed_only_on_request_and_are_kept_from_starting(checko
     assert checkout.calls("python -m pytest") == ["python -m pytest"]
 
 
+def test_the_quick_run_leaves_out_the_slow_tests_and_what_only_they_need(checkout):
+    checkout.has_packages(f"{OPENGL} {SOUND} libglib2.0-0")
+    checkout.run("scripts/test.py", "--quick", "-x")
+    assert checkout.calls("python -m pytest") == ["python -m pytest -m not slow -x"]
+    assert not checkout.calls("apt-get") and not checkout.calls("sudo")
+
+
 def test_monado_comes_once_from_apts_own_mirror_and_a_failure_leaves_nothing(checkout):
     folder = checkout.root / "cache/visavis/monado"
     checkout.program("system/dpkg-deb", 'touch "$3/unpacked"')
