@@ -21,7 +21,7 @@ from visavis.models.ink.planar import Drawing, bounds, spaced
 from visavis.scene.ink.datasets import find_set, load_set
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import Ink, Plane
-from visavis.training.common.loop import Schedule, fit
+from visavis.training.common.loop import Schedule, adamw, fit
 from visavis.training.ink.composing import WriterSamples, by_writer, hands_in, shares
 
 Written = dict[str, list[Drawing]]  # one writer's two samples of each character, as they lay in the writing box
@@ -147,7 +147,7 @@ def trained_judge(hands: list[WriterSamples]) -> Callable[[Sequence[Drawing]], l
             batch = nn.functional.grid_sample(images[index], grid, align_corners=False)
         return nn.functional.cross_entropy(judge(batch), labels[index], label_smoothing=0.05)
 
-    fit(judge.to(memory_format=torch.channels_last), loss_at, Schedule(steps=2500, rate=3e-3))
+    fit(judge.to(memory_format=torch.channels_last), loss_at, [adamw(judge.parameters(), 3e-3)], Schedule(steps=2500))
     return lambda asked: [LETTERS_AND_DIGITS[index] for index in judge(pictures(asked)).argmax(1)]
 
 

@@ -8,7 +8,6 @@ Nine training subjects are kept back, to choose by.
 import argparse
 import functools
 import itertools
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +18,10 @@ from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
 from visavis.models.motion.networks.poses import straightened
 from visavis.scene.body.motion import Motion
 from visavis.scene.body.skeleton import in_parents
+from visavis.training.common.loop import Schedule, fit, training_device
 from visavis.training.motion.data import Corpus, poses_of, read_clips
-from visavis.training.motion.prediction import PREDICTION, prediction_loss
+from visavis.training.motion.losses import prediction_loss
+from visavis.training.motion.trainers import OPTIMISERS
 
 KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)
 # The dearer a backbone, the smaller its batch, so that each makes about as many updates in its time.
@@ -53,9 +54,12 @@ def main() -> None:
     test = [clip.motion for clip in read_clips(given.data / "test")]
     print("| Backbone | SPL | Weights | Validation, mm | Position, mm | Angle, degrees | PCK, % |\n" + "|---" * 7 + "|")
     for backbone, structured in itertools.product(given.backbones, (False, True)):
-        loss = functools.partial(prediction_loss, sequences=SEQUENCES[backbone])
-        recipe = replace(PREDICTION, loss=loss, build=functools.partial(Forecaster, backbone, structured))
-        network = recipe.fitted(corpus, given.seconds, lambda share: None).cpu()
+        torch.manual_seed(0)
+        network = Forecaster(backbone, structured).to(training_device())
+        random = np.random.default_rng(0)
+        loss = functools.partial(prediction_loss, network, corpus, random, sequences=SEQUENCES[backbone])
+        fit(network, loss, OPTIMISERS(network), Schedule(seconds=given.seconds))
+        network.cpu()
         checked, errors = (prediction_errors(each, functools.partial(forecast, network)) for each in (validation, test))
         cells = [" / ".join(f"{v:.1f}" for v in row) for row in (checked.mean(0)[:, 0], *errors.mean(0).T)]
         size = f"{sum(weights.numel() for weights in network.parameters()) / 1e6:.2f} M"

@@ -32,7 +32,7 @@ from visavis.models.ink.sketch import Sketch, centred, cloud_of_pixels, forms
 from visavis.models.ink.sketch_networks import CloudEncoder
 from visavis.models.ink.tracing import imagined, trace
 from visavis.scene.ink.datasets import InkSet, find_set, load_set
-from visavis.training.common.loop import Course
+from visavis.training.common.loop import Recipe
 from visavis.training.ink.cose import (
     RECIPE,
     VALIDATION,
@@ -190,7 +190,7 @@ def baselines(data: Path, folder: Path) -> tuple[SequenceCoder, SequencePredicto
     folder.mkdir(exist_ok=True)
     random = np.random.default_rng(0)
     drawings, copies = training_drawings(data, random)
-    course, coder, predictor = Course(RECIPE, folder, None, lambda *_: None), SequenceCoder(), SequencePredictor()
+    course, coder, predictor = Recipe(RECIPE, folder, None, lambda *_: None), SequenceCoder(), SequencePredictor()
     course.train("stroke codes", coder, reconstruction(coder, drawings, copies))
     course.train("next strokes", predictor, predictor.loss(StrokeExamples(drawings, copies, random)))
     return coder, predictor
@@ -263,7 +263,7 @@ def image_only(glyphs: InkSet, folder: Path) -> CloudEncoder:
     model, kept = CloudEncoder(picture=True), np.flatnonzero(~np.isin(glyphs.extras["alphabet"], SKETCH_VALIDATION))
     clouds = picture_clouds(glyphs, kept).numpy()
     loss_at = telling_apart(model, clouds, glyphs.labels[kept], glyphs.extras["alphabet"][kept])
-    Course(SKETCH_RECIPE, folder, None, lambda *_: None).train("characters", model, loss_at)
+    Recipe(SKETCH_RECIPE, folder, None, lambda *_: None).train("characters", model, loss_at)
     return model
 
 

@@ -11,9 +11,9 @@ from ..scene.errors import VisavisError
 from ..scene.storage.files import asset, move_into_place, written_whole
 
 TRAINERS = {
-    "prediction": "motion.prediction:train_prediction",
-    "completion": "motion.completion:train_completion",
-    "continuation": "motion.completion:train_continuation",
+    "prediction": "motion.trainers:train_prediction",
+    "completion": "motion.trainers:train_completion",
+    "continuation": "motion.trainers:train_continuation",
     "handwriting": "ink.handwriting:train_handwriting",
     "cose": "ink.cose:train_cose",
     "sketch": "ink.sketch:train_sketch",

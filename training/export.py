@@ -1,11 +1,9 @@
 """Exports the face networks to the ONNX graphs in `assets/`: `python -m visavis.training.export`."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,21 +11,14 @@ from ..models.face import networks
 from ..scene.face.crops import EYE_HEIGHT, EYE_WIDTH
 from ..scene.presence import LATENT_SIZE
 from ..scene.storage.avatar_file import DECODER, ENCODER, FLOW, MIXER, Layout
+from ..scene.storage.containers import load_npz
 from ..scene.storage.files import asset
-from .common.onnx_export import export_graph
+from .common.onnx_export import Free, export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11, "texels": 19}
-_SIZES |= {
-    "coordinates": 21,
-    "features": 58,
-    "creases": 10,
-    "mixes": 72,
-    "summary": 13,
-    "hidden": 14,
-    "coupling": 15,
-    "observed": 17,
-}
+_SIZES |= {"coordinates": 21, "features": 58, "creases": 10, "mixes": 72}  # these follow from those above
+_SIZES |= {"summary": 13, "hidden": 14, "coupling": 15, "observed": 17}
 
 
 @dataclass(frozen=True)
@@ -37,16 +28,9 @@ class ExportedNetwork:
     inputs: dict[str, tuple[int | str, ...]]
     outputs: tuple[str, ...]
 
-    def shapes(self) -> dict[str, tuple[int | str, ...]]:
-        return self.inputs | {name: shape for name, (_, shape) in self.weights.items()}
 
-
-@functools.cache
-def _eye_weights() -> dict[str, Tensor]:
-    """These are the same for everyone, so they are constants of their graph, which lets an engine pack them."""
-    with np.load(asset("eye_reader.npz")) as stored:
-        return {name: torch.from_numpy(array) for name, array in stored.items()}
-
+# These are the same for everyone, so they are constants of their graph, which lets an engine pack them.
+_EYE_WEIGHTS = {name: torch.from_numpy(array) for name, array in load_npz(asset("eye_reader.npz")).items()}
 
 NETWORKS = {
     "face_encoder": ExportedNetwork(
@@ -59,7 +43,7 @@ NETWORKS = {
         networks.unflow, FLOW, {"base": ("batch", LATENT_SIZE), "features": (1, "hidden")}, ("latent",)
     ),
     "eye_reader": ExportedNetwork(
-        lambda _, eyes: networks.read_eyes(_eye_weights(), eyes),
+        lambda _, eyes: networks.read_eyes(_EYE_WEIGHTS, eyes),
         {},
         {"eyes": (2, EYE_HEIGHT, EYE_WIDTH, 3)},
         ("found", "log_spread"),
@@ -79,22 +63,15 @@ NETWORKS = {
 }
 
 
-class _Flat(torch.nn.Module):
-    def __init__(self, network: ExportedNetwork) -> None:
-        super().__init__()
-        self._network = network
-
-    def forward(self, *tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
-        count = len(self._network.inputs)
-        return self._network.function(dict(zip(self._network.weights, tensors[count:], strict=True)), *tensors[:count])
-
-
 def export(network: ExportedNetwork, path: Path) -> None:
-    shapes = network.shapes()
-    examples = tuple(torch.rand([_SIZES[s] if isinstance(s, str) else s for s in shape]) for shape in shapes.values())
-    free = {name: [i for i, s in enumerate(shape) if isinstance(s, str)] for name, shape in shapes.items()}
-    _Flat(network)(*examples)  # loads any constants before tracing
-    export_graph(_Flat(network), dict(zip(shapes, examples, strict=True)), network.outputs, path, free, halve=False)
+    """The graph takes the network's inputs and then its weights, so that it serves every avatar."""
+    count, named = len(network.inputs), network.inputs | {name: shape for name, (_, shape) in network.weights.items()}
+    shapes = {name: tuple(Free(_SIZES[s]) if isinstance(s, str) else s for s in shape) for name, shape in named.items()}
+
+    def run(*tensors: Tensor) -> Tensor | tuple[Tensor, ...]:
+        return network.function(dict(zip(network.weights, tensors[count:], strict=True)), *tensors[:count])
+
+    export_graph(run, shapes, network.outputs, path, halve=False)
 
 
 if __name__ == "__main__":

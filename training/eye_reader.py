@@ -11,6 +11,7 @@ from torch.nn import functional
 from ..models.face.networks import EYE_STRIDES, read_eyes
 from ..scene.face.crops import EYE_HEIGHT, EYE_WIDTH, MM_PER_PIXEL
 from ..scene.storage.files import asset, written_whole
+from .common.loop import Schedule, fit, parameters_of
 
 _FINE = 2
 _SKINS = torch.tensor([[0.93, 0.76, 0.68], [0.82, 0.6, 0.46], [0.56, 0.36, 0.25], [0.28, 0.18, 0.14]])
@@ -145,22 +146,18 @@ def _start_weights() -> dict[str, Tensor]:
 def main() -> None:
     torch.manual_seed(0)
     eyes, truth = (torch.cat(parts) for parts in zip(*(paint_eyes(50) for _ in range(_EXAMPLES // 50)), strict=True))
-    weights = {name: value.requires_grad_() for name, value in _start_weights().items()}
-    optimiser = torch.optim.AdamW(weights.values(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=_STEPS, pct_start=0.1)
-    for step in range(_STEPS):
+    model = parameters_of({name: value.numpy() for name, value in _start_weights().items()})
+    weights = dict(model.items())
+
+    def loss_at(_: float) -> Tensor:
         rows = torch.randint(len(eyes), (_BATCH,))
         found, log_spread = read_eyes(weights, eyes[rows].float())
-        misses = (found - truth[rows]).abs()
         # A Laplace likelihood. The floor keeps shut eyes, whose gap is exactly zero, from taking all the effort.
-        loss = ((misses + 0.1) / log_spread.exp() + log_spread).mean()
-        optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
-        optimiser.step()
-        schedule.step()
-        if step % 2000 == 0:
-            print(f"step {step}: median misses {misses.median(0).values.detach().numpy().round(2)} mm", flush=True)
+        return (((found - truth[rows]).abs() + 0.1) / log_spread.exp() + log_spread).mean()
+
+    optimiser = torch.optim.AdamW(model.parameters(), 3e-3, weight_decay=0.05, fused=True)
+    schedule = Schedule(_STEPS, one_cycle=True, low_precision=False)
+    fit(model, loss_at, [optimiser], schedule, lambda share: print(f"{share:.0%}", end="\r"))
     with written_whole(asset("eye_reader.npz")) as path:
         np.savez(path, allow_pickle=False, **{name: value.detach().numpy() for name, value in weights.items()})
 

@@ -11,7 +11,7 @@ from .line_picture import BANDS, CHANNELS, ROWS
 from .mixture import MixtureHead
 from .writer import MEMORY, OUTLINE_SIZE, PEN_STATES, STEP
 
-_CONTENT, _FORM, _STYLE = 16, 32, 16
+CONTENT_SIZE, FORM_SIZE, STYLE_SIZE = 16, 32, 16
 
 
 def _convolution(before: int, after: int, size: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> nn.Module:
@@ -84,14 +84,14 @@ class GlyphEncoder(nn.Module):
         super().__init__()
         self.characters = nn.Embedding(len(ALPHABET), 24)
         self.features = _layers(OUTLINE_SIZE, 256, 256)
-        self.content = nn.Linear(256, _CONTENT)
-        self.manner = nn.Sequential(*_layers(256 + 24, 192), nn.Linear(192, 2 * _FORM + _STYLE))
+        self.content = nn.Linear(256, CONTENT_SIZE)
+        self.manner = nn.Sequential(*_layers(256 + 24, 192), nn.Linear(192, 2 * FORM_SIZE + STYLE_SIZE))
 
     def forward(self, outlines: Tensor, characters: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The Gaussian latent's mean, a vote for the writer's style, that latent's log deviation, and the content."""
         features = self.features(outlines)
         manner = self.manner(torch.cat([features, self.characters(characters.long())], -1)).float()
-        form, style, log_deviation = manner.split([_FORM, _STYLE, _FORM], -1)
+        form, style, log_deviation = manner.split([FORM_SIZE, STYLE_SIZE, FORM_SIZE], -1)
         return form, style, log_deviation - 2, self.content(features).float()
 
 
@@ -100,10 +100,10 @@ class GlyphPrior(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.components = nn.Embedding(len(ALPHABET), _CONTENT)
+        self.components = nn.Embedding(len(ALPHABET), CONTENT_SIZE)
         self.characters = nn.Embedding(len(ALPHABET), 48)
-        self.features = _layers(48 + _STYLE, 192, 192)
-        self.forms = MixtureHead(192, 6, _FORM, least_deviation=0.05)
+        self.features = _layers(48 + STYLE_SIZE, 192, 192)
+        self.forms = MixtureHead(192, 6, FORM_SIZE, least_deviation=0.05)
 
     def forward(self, characters: Tensor, styles: Tensor) -> tuple[Tensor, Tensor]:
         """A mixture over the Gaussian latent, and the mean of the character's component of the content latent."""
@@ -116,7 +116,7 @@ class PenDecoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.plan = _layers(_CONTENT + _FORM + _STYLE, 192, 88)
+        self.plan = _layers(CONTENT_SIZE + FORM_SIZE + STYLE_SIZE, 192, 88)
         self.recurrence = _Lstm(88 + 6, MEMORY, batch_first=True)
         self.features = _layers(MEMORY + 6, 128)
         self.offset = MixtureHead(128, 4, least_deviation=0.06)

@@ -14,6 +14,7 @@ from support import motion as made_motion
 from visavis.models.motion.completer import Completer, complete_together
 from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.conventions import HISTORY, knot_weights
+from visavis.models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
 from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
 from visavis.models.motion.networks.heads import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
@@ -23,9 +24,9 @@ from visavis.scene.body.motion import Motion, at_frames
 from visavis.scene.body.skeleton import ANKLES, CHEST, HEAD, KNEES, THIGHS, USUAL_SKELETON, WRISTS, Skeleton
 from visavis.scene.errors import VisavisError
 from visavis.scene.rotations import about_up, from_vectors
-from visavis.training.motion.completion import COMPLETION, CONTINUATION, train_continuation
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips, training_clips
-from visavis.training.motion.prediction import PREDICTION
+from visavis.training.motion.losses import completion_loss, continuation_loss, prediction_loss
+from visavis.training.motion.trainers import train_continuation
 
 
 def walk(frames=90, strides_hz=0.9):
@@ -226,13 +227,16 @@ def test_varied_sequences_are_still_walks_on_the_floor():
     assert np.ptp(steps.mean(1)) > 0.01 and np.percentile(np.ptp(steps, axis=1), 70) < 1e-4
 
 
-@pytest.mark.parametrize("recipe", [PREDICTION, COMPLETION, CONTINUATION], ids=lambda recipe: recipe.build.__name__)
-def test_a_few_steps_down_the_slope_lower_each_loss(recipe):
+@pytest.mark.parametrize(
+    ("build", "loss"),
+    [(Forecaster, prediction_loss), (CompletionNetwork, completion_loss), (ContinuationNetwork, continuation_loss)],
+)
+def test_a_few_steps_down_the_slope_lower_each_loss(build, loss):
     torch.manual_seed(0)
-    corpus, network, losses = Corpus([TrainingClip("walk", walk(), 30)]), recipe.build(), []
+    corpus, network, losses = Corpus([TrainingClip("walk", walk(), 30)]), build(), []
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
     for _ in range(3):
-        losses.append(recipe.loss(network, corpus, np.random.default_rng(0), 0.2))
+        losses.append(loss(network, corpus, np.random.default_rng(0), 0.2))
         optimiser.zero_grad()
         losses[-1].backward()
         optimiser.step()

@@ -74,7 +74,8 @@ def download(path, version):
 
 def train(path, version):
     model = torch.nn.Linear(40, 40)
-    loop.fit(model, lambda _: model.weight.sum(), loop.Schedule(steps=version, low_precision=False), checkpoint=path)
+    optimisers, schedule = [loop.adamw(model.parameters(), 2e-3)], loop.Schedule(steps=version, low_precision=False)
+    loop.fit(model, lambda _: model.weight.sum(), optimisers, schedule, checkpoint=path)
 
 
 def exported(path, version):

@@ -75,12 +75,12 @@ def test_the_stand_in_refuses_what_cuda_does(slip):
 def test_a_model_trains_on_the_gpu_and_is_exported_from_the_cpu(model, data, tmp_path, monkeypatch):
     fit, devices = loop.fit, []
 
-    def briefly(network, loss_at, schedule, *more):
+    def briefly(network, loss_at, optimisers, schedule, *more):
         devices.append(next(network.parameters()).device)
-        return fit(network, loss_at, replace(schedule, steps=2, seconds=None), *more)
+        return fit(network, loss_at, optimisers, replace(schedule, steps=2, seconds=None), *more)
 
-    def exported(network, examples, outputs, path, *more, **options):
-        assert not any(map(on_gpu, tree_leaves(network(*examples.values()))))
+    def exported(network, inputs, outputs, path, *more, **options):
+        assert not any(map(on_gpu, tree_leaves(network(*map(torch.zeros, inputs.values())))))
         shutil.copy(asset(path.name), path)
 
     import_module(f"visavis.training.{TRAINERS[model].partition(':')[0]}")

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.mesh import smoothstep, vertex_normals
-from ...scene.pose import rotation_from_vector
+from ...scene.rotations import from_vectors
 from ..common.meshes import adjacency
 from ..common.template import EYES, Part
 from . import parts
@@ -91,7 +91,7 @@ def lower_arms(body: AnnyBody, points: np.ndarray) -> np.ndarray:
     for side, degrees in (("L", -30), ("R", 30)):
         shoulder = f"upperarm01.{side}"
         local = points - points[len(body.vertices) + body.joint_names.index(shoulder)]
-        turned = local @ rotation_from_vector(np.radians([0, 0, degrees])).T
+        turned = local @ from_vectors(np.radians([0, 0, degrees])).T
         points += np.r_[body.moved_by(shoulder), body.hung_from(shoulder)][:, None] * (turned - local)
     return points
 

@@ -11,7 +11,7 @@ from ...models.face import networks
 from ...scene.avatar import COUPLINGS, Arrays
 from ...scene.presence import LATENT_SIZE
 from ...scene.storage.avatar_file import ENCODER, FLOW
-from .loop import Schedule, fit
+from .loop import Schedule, adamw, fit, parameters_of
 
 Batches = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]  # gives observations and their latents
 
@@ -65,10 +65,8 @@ def train_prior(
     start: Arrays, batches: Batches, noise: np.ndarray | float, steps: int, rate: float = 3e-3, kind: Kind = Kind.FLOW
 ) -> dict[str, np.ndarray]:
     """Go on from `start`, with latents blurred by `noise`, as a VAE's Q does. It is also their unit of error."""
-    rng, model = np.random.default_rng(0), torch.nn.ParameterDict()
-    for name in (*ENCODER, *FLOW):
-        frozen = name == "summary" or (name.startswith("coupling") and kind is Kind.NO_FLOW)
-        model[name] = torch.nn.Parameter(torch.tensor(start[name], dtype=torch.float32), not frozen)
+    frozen = ["summary", *(FLOW if kind is Kind.NO_FLOW else ())]
+    rng, model = np.random.default_rng(0), parameters_of({name: start[name] for name in (*ENCODER, *FLOW)}, frozen)
     w, unit = dict(model.items()), torch.tensor(noise, dtype=torch.float32)
 
     def loss_at(_: float) -> Tensor:
@@ -81,5 +79,5 @@ def train_prior(
         blurred = latents + unit * torch.from_numpy(rng.standard_normal(latents.shape, np.float32))
         return loss + surprise(w, blurred, features, mean, log_spread)
 
-    fit(model, loss_at, Schedule(steps, rate=rate, weight_decay=0.02, low_precision=False))
+    fit(model, loss_at, [adamw(model.parameters(), rate, 0.02)], Schedule(steps, low_precision=False))
     return {name: value.detach().numpy() for name, value in w.items()}

@@ -2,47 +2,51 @@
 
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from onnx import TensorProto, helper, load, numpy_helper
 from torch import Tensor
 
 from ...scene.storage.files import written_whole
 
 _LEAST_HALVED = 256  # smaller constants are shapes, limits and the like
 
+Shapes = Mapping[str, tuple[int, ...]]
 
-class _Tupled(torch.nn.Module):
-    def __init__(self, inner: torch.nn.Module) -> None:
+
+class Free(int):
+    """In a shape, an axis that may take any size. Trace with a size above one, which the exporter would fix."""
+
+
+class _Wrapper(torch.nn.Module):
+    def __init__(self, inner: Callable) -> None:
         super().__init__()
-        self.inner = inner
+        self.inner, self.arguments = inner, torch.nn.ModuleList(inner.args if isinstance(inner, partial) else ())
 
     def forward(self, *tensors: Tensor) -> Any:
         return self.inner(*tensors)
 
 
 def export_graph(
-    module: torch.nn.Module,
-    examples: Mapping[str, Tensor],
-    outputs: Sequence[str],
-    path: Path,
-    free_axes: Mapping[str, Sequence[int]] | None = None,
-    halve: bool = True,
-    folded: bool = True,
+    network: Callable, inputs: Shapes, outputs: Sequence[str], path: Path, halve: bool = True, folded: bool = True
 ) -> None:
-    """`examples` are the inputs by name, in order. Along its `free_axes` an input may take any size.
+    """Write a module, a function, or a `partial` whose arguments are modules. `inputs` are its arguments, in order.
 
     With `halve`, weights are stored in float16; an engine still computes in float32.
     Unless `folded`, weights keep their names and shapes, so that `load_weights` can read them back.
     """
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", ".*(LeafSpec|_check_is_size|_flat_weights)")  # torch warns of its own code
-    free = tuple(dict.fromkeys((free_axes or {}).get(name, ()), torch.export.Dim.AUTO) for name in examples)
+    shapes = inputs.values()
+    free = tuple({i: torch.export.Dim.AUTO for i, size in enumerate(each) if isinstance(size, Free)} for each in shapes)
+    examples = tuple(torch.zeros([int(size) for size in each]) for each in shapes)
     program = torch.onnx.export(
-        _Tupled(module).eval(), tuple(examples.values()), input_names=list(examples), output_names=list(outputs),
+        _Wrapper(network).eval(), examples, input_names=list(inputs), output_names=list(outputs),
         dynamic_shapes=(free,), opset_version=18, verbose=False, optimize=folded,
     )  # fmt: skip
     assert program is not None
@@ -60,8 +64,6 @@ def export_graph(
 
 def load_weights(module: torch.nn.Module, path: Path) -> None:
     """Give `module` the weights of a graph that was exported from its like, and not folded."""
-    from onnx import load, numpy_helper
-
     stored = {each.name.removeprefix("inner.").removesuffix(".half"): each for each in load(path).graph.initializer}
     for name, value in module.state_dict().items():
         if value.is_floating_point():
@@ -69,8 +71,6 @@ def load_weights(module: torch.nn.Module, path: Path) -> None:
 
 
 def _halve(graph: Any) -> None:
-    from onnx import TensorProto, helper, numpy_helper
-
     for stored in graph.initializer:
         values, name = numpy_helper.to_array(stored), stored.name
         if values.dtype == np.float32 and values.size >= _LEAST_HALVED and np.abs(values).max() < 6e4:

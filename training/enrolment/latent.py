@@ -18,6 +18,7 @@ from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from ...scene.storage.avatar_file import ENCODER, FLOW
 from ..common.expressions import sample_expressions
 from ..common.flow_prior import start_prior, surprise
+from ..common.loop import Schedule, fit, parameters_of, training_device
 from ..common.template import Part, Template
 from .appearance.regions import REGIONS, design_regions
 from .geometry.shapes import OWN_SHAPES, ShapeSpace
@@ -101,41 +102,31 @@ def train_latent(
     progress: Callable[[float], None],
 ) -> LatentModel:
     """Train on the keyframes' `aligned` landmarks and small unwrapped textures, on a GPU if there is one."""
-    rng, device = np.random.default_rng(0), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    rng, device = np.random.default_rng(0), training_device()
     examples = make_examples(template, space, aligned, thumbnails, rng)
-    (axes, scale), summary, to_shapes = (
-        _latent_axes(examples),
-        summary_layer(examples, rng),
-        np.linalg.inv(examples.metric),
-    )
+    (axes, scale), summary = _latent_axes(examples), summary_layer(examples, rng)
+    to_shapes = np.linalg.inv(examples.metric)
     start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
     moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes]
     places = template.at_landmarks(template.vertices)
     regions = design_regions(places, template.at_landmarks(moves), np.c_[start[: examples.real], space.across()])
-
-    def tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
-        return {name: torch.tensor(a.copy(), dtype=torch.float32, device=device) for name, a in arrays.items()}
-
     features, codes = REGIONS * (1 + sum(regions["region_centres"].shape[1:])), examples.images.shape[1]
     vae = {"q_mesh": axes, "q_image": np.zeros((codes, LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale)}
     vae |= {"d_mesh": axes.T, "d_image": np.zeros((features, codes))}
     prior = start_prior(summaries, start, _MESH_NOISE_MM / scale, (_HIDDEN, _COUPLING), rng)
-    w = {name: t.requires_grad_() for name, t in tensors(**vae, **prior).items()}
-    fixed = tensors(**regions, summary=np.eye(_SUMMARY), scale=scale, meshes=examples.meshes, summaries=summaries)
-    fixed |= tensors(images=examples.images, across=space.across())
-    groups = [{"params": [w[name] for name in w if (name in _LINEAR_PARTS) == slow]} for slow in (True, False)]
-    optimiser = torch.optim.Adam(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [5e-5, 2e-3], total_steps=steps, pct_start=0.1)
-    for step in range(steps):
-        rows = rng.integers([[0], [examples.real]], [[examples.real], [len(start)]], (2, _HALF_BATCH)).ravel()
-        noise = tensors(noise=rng.standard_normal((len(rows), LATENT_SIZE), np.float32))["noise"]
-        loss = _loss(w | fixed, torch.from_numpy(rows).to(device), noise)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        progress(step / steps)
+    fixed = {"summary": np.eye(_SUMMARY), "scale": scale, "meshes": examples.meshes, "summaries": summaries}
+    fixed |= {"images": examples.images, "across": space.across(), **regions}
+    model = parameters_of(vae | prior | fixed, frozen=fixed).to(device)
+    w = dict(model.items())
 
+    def loss_at(_: float) -> Tensor:
+        rows = rng.integers([[0], [examples.real]], [[examples.real], [len(start)]], (2, _HALF_BATCH)).ravel()
+        noise = rng.standard_normal((len(rows), LATENT_SIZE), np.float32)
+        return _loss(w, torch.from_numpy(rows).to(device), torch.from_numpy(noise).to(device))
+
+    optimiser = torch.optim.Adam([w[name] for name in _LINEAR_PARTS], 5e-5, fused=True)
+    optimiser.add_param_group({"params": [w[name] for name in vae | prior if name not in _LINEAR_PARTS], "lr": 2e-3})
+    fit(model, loss_at, [optimiser], Schedule(steps, clip=None, one_cycle=True, low_precision=False), progress)
     trained = {name: value.detach().cpu().numpy() for name, value in w.items()} | {"summary": summary}
     decoder = trained["d_mesh"] * scale[:, None]
     decoder[SHAPE_SIZE:] = 0

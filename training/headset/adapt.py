@@ -1,6 +1,5 @@
 """Adapts the headset's prior to one avatar, on simulated views of that avatar."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from ...models.headset.skin import Likeness, Sampler, SkinPoints
 from ...scene.avatar import Arrays, Avatar
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_SIZE, SHAPE_SIZE
+from ...scene.progress import Progress
 from ..common.flow_prior import Kind, train_prior
 from .avatar_heads import AvatarSitters, filmed_latents
 from .cameras import SimulatedCamera
@@ -73,7 +73,7 @@ class Adaptation:
         self,
         avatar: Avatar,
         weights_folder: Path | None = None,
-        progress: Callable[[str, float], None] = lambda stage, share: None,
+        progress: Progress = lambda stage, share: None,
         sessions: int = SESSIONS,
     ) -> None:
         rng, shipped, sitters = np.random.default_rng(0), shipped_prior(avatar, weights_folder), AvatarSitters(avatar)

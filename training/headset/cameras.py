@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from ...models.headset.reader import MIRRORS, MOUTH_CAMERA
-from ...scene.pose import RigidPose, rotation_from_vector
+from ...scene.pose import RigidPose
+from ...scene.rotations import from_vectors
 from .patches import Sitter
 
 Uniforms = dict[str, tuple[float, ...]]
@@ -36,7 +37,7 @@ class SimulatedCamera:
     def slipped(self, camera: int, shift_mm: np.ndarray, turn_rad: np.ndarray) -> "SimulatedCamera":
         """After the whole headset has moved and turned about the middle of the eyes."""
         mirror = MIRRORS[camera]
-        turn = rotation_from_vector(turn_rad * mirror * mirror[0])
+        turn = from_vectors(turn_rad * mirror * mirror[0])
         return replace(self, pose=RigidPose(turn @ self.pose.rotation, turn @ self.pose.position + shift_mm * mirror))
 
     def placement(self, sitter: Sitter) -> np.ndarray:
@@ -54,7 +55,7 @@ def random_rig(camera: int, sitter: Sitter, mount: str, rng: np.random.Generator
     yaw, pitch, distance, span = (between(*limits) for limits in MOUNTS[mount][mouth])
     loose = 1.0 if mount in ("wide", "low") else 0.5
     turns = np.radians([[0, yaw, 0], [-pitch, 0, 0], [0, 0, rng.normal(0, loose * (6 if mouth else 11))]])
-    rotation = np.linalg.multi_dot([rotation_from_vector(turn) for turn in turns])
+    rotation = np.linalg.multi_dot([from_vectors(turn) for turn in turns])
     aim = sitter.origin + np.array([0, -5 if mouth else 0.25 * max(span - 30, 0), 5])
     aim += rotation[:, :2] @ rng.normal(0, loose * 0.09 * span, 2)
     lamps = rng.normal(0, 0.6 * distance if distant else 0.3 * distance, (2, 3)) * (1, 1, 0.3)

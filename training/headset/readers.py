@@ -1,6 +1,6 @@
 """Trains the network that reads one kind of headset camera."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,8 @@ from torch import Tensor
 from ...models.headset.network import ReaderNetwork
 from ...models.headset.reader import FEATURES, MOUTH, MOUTH_CAMERA, ReaderShape
 from ..common.expressions import OTHER_SIDE
-from ..common.loop import Schedule, fit, training_device
-from ..common.onnx_export import export_graph
+from ..common.loop import Optimisers, Recipe, adamw, training_device
+from ..common.onnx_export import Free, export_graph
 from .cameras import photographed
 from .heads import Labels
 from .sessions import FRAMES, Sessions
@@ -22,18 +22,12 @@ _PLACEMENT_EMPHASIS = (1.0, 1, 1, 1, 1, 1, 5, 5, 1)
 
 
 def train_reader(
-    reader: ReaderShape,
-    sessions: Sessions,
-    weights: np.ndarray,
-    labels: Labels,
-    seconds: float,
-    out: Path,
-    progress: Callable[[float], object],
+    reader: ReaderShape, sessions: Sessions, weights: np.ndarray, labels: Labels, recipe: Recipe, out: Path
 ) -> None:
-    """Train on the sessions, whose expressions are `weights`, and write the graph into `out`."""
+    """Train the network for one kind of camera on the sessions' ARKit `weights`, and write its graph into `out`."""
     rng, device = np.random.default_rng(0), training_device()
     torch.manual_seed(0)
-    network = ReaderNetwork(reader).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = ReaderNetwork(reader).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if reader is MOUTH:
         drawn, placed = sessions.pictures[MOUTH_CAMERA], sessions.placements[MOUTH_CAMERA]
         sides = [(drawn, placed, labels.readings(weights, MOUTH_CAMERA))]
@@ -47,24 +41,14 @@ def train_reader(
             drawn, placed, readings = (part[session] for part in sides[side])
             taken = photographed(np.ascontiguousarray(drawn), placed, reader.side_px, rng, rng.uniform(0.4, 1.1))
             batch.append((*taken, readings))
-        pictures, placements, truth = (
-            torch.from_numpy(np.array(p)).to(device).float() for p in zip(*batch, strict=True)
-        )
+        pictures, placements, truth = (torch.tensor(np.array(p)).to(device).float() for p in zip(*batch, strict=True))
         features = network.features(pictures.flatten(0, 1)).unflatten(0, (_BATCH, FRAMES))
         return _loss(reader, network.read(features, features[:, :1].expand_as(features)), truth, placements)
 
-    checkpoint = out / f"headset_{reader.name}.checkpoint"
-    fit(
-        network,
-        loss_at,
-        Schedule(seconds=seconds, clip=5),
-        lambda share, _: progress(share),
-        checkpoint,
-        _optimisers(network),
-    )
-    examples = {"pictures": torch.rand(2, reader.side_px, reader.side_px), "rest": torch.rand(2, FEATURES)}
+    recipe.train(f"Training the {reader.name} reader", network, loss_at, _optimisers, clip=5)
+    inputs = {"pictures": (Free(2), reader.side_px, reader.side_px), "rest": (Free(2), FEATURES)}
     outputs = ("readings", "log_spread", "alone", "placement", "features")
-    export_graph(network.cpu(), examples, outputs, out / f"headset_{reader.name}.onnx", dict.fromkeys(examples, (0,)))
+    export_graph(network, inputs, outputs, out / f"headset_{reader.name}.onnx")
 
 
 def _loss(reader: ReaderShape, said: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
@@ -75,10 +59,8 @@ def _loss(reader: ReaderShape, said: tuple[Tensor, ...], truth: Tensor, placemen
     # The spreads learn from the misses but do not weigh them, or readings that are nearly always zero would rule.
     doubt = 0.03 * (misses.detach() / log_spread.exp() + log_spread)
     per_reading = counts * (misses + 0.3 * _soft(alone - truth)) + doubt
-    return (
-        per_reading.sum(-1).mean()
-        + 0.6 * (_soft(placement - placements) * placement.new_tensor(_PLACEMENT_EMPHASIS)).sum(-1).mean()
-    )
+    misplaced = _soft(placement - placements) * placement.new_tensor(_PLACEMENT_EMPHASIS)
+    return per_reading.sum(-1).mean() + 0.6 * misplaced.sum(-1).mean()
 
 
 def _soft(misses: Tensor) -> Tensor:
@@ -102,9 +84,9 @@ def _flat(kernel: Tensor) -> Tensor:
     return kernel.movedim(1, -1).view(len(kernel), -1)
 
 
-def _optimisers(network: ReaderNetwork) -> list[torch.optim.Optimizer]:
+def _optimisers(network: ReaderNetwork) -> Optimisers:
     layers = (*network.halving, *network.keeping, network.gather, *network.compare)
     hidden = {id(layer.weight) for layer in layers}
     others = [each for each in network.parameters() if id(each) not in hidden]
     kernels = [each for each in network.parameters() if id(each) in hidden]
-    return [_FlatMuon(kernels, 4e-3), torch.optim.AdamW(others, 3e-3, (0.9, 0.98), weight_decay=0.0, fused=True)]
+    return [_FlatMuon(kernels, 4e-3), adamw(others, 3e-3, 0.0)]

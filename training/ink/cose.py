@@ -1,7 +1,7 @@
 """`visavis train cose`: the stroke encoder and curve decoder, then the model that predicts the next stroke."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +14,12 @@ from ...models.ink.cose_networks import CurveDecoder, NextCode, Relations, Strok
 from ...models.ink.mixture import mixture_loss
 from ...models.ink.planar import Drawing, resampled
 from ...scene.ink.datasets import collect, find_set, load_set
-from ..common.loop import Course, training_device
-from ..common.onnx_export import export_graph
+from ...scene.progress import Progress
+from ..common.loop import Loss, Recipe, training_device
+from ..common.onnx_export import Free, export_graph
 from .diagrams import compose_diagrams
 
-_BATCH, _NOISE, _SHRINK = 384, 0.06, 1.5e-3
-
-_RELATION_BATCH, _SHUFFLED = 384, 0.12
+_BATCH, _NOISE, _SHRINK, _SHUFFLED = 384, 0.06, 1.5e-3, 0.12
 
 RECIPE = {"stroke codes": 100.0, "next strokes": 260.0}
 _COPIES, _OWN_COPIES, _DIAGRAMS, VALIDATION = 6, 50_000, 12_000, 20
@@ -34,7 +33,7 @@ class StrokeCoder(nn.Module):
         self.encoder, self.decoder = StrokeEncoder(), CurveDecoder()
 
 
-def reconstruction(model: nn.Module, drawings: Sequence[Drawing], copies: Sequence[int]) -> Callable[[float], Tensor]:
+def reconstruction(model: nn.Module, drawings: Sequence[Drawing], copies: Sequence[int]) -> Loss:
     """The loss of anything with a `StrokeCoder`'s encoder and decoder, on random batches of the drawings' strokes."""
     encoder, decoder = model.get_submodule("encoder"), model.get_submodule("decoder")
     device = training_device()
@@ -125,7 +124,7 @@ class NextStroke(nn.Module):
         self.relations, self.next_code = Relations(), NextCode()
 
 
-def prediction(model: NextStroke, coder: StrokeCoder, examples: StrokeExamples) -> Callable[[float], Tensor]:
+def prediction(model: NextStroke, coder: StrokeCoder, examples: StrokeExamples) -> Loss:
     """The coder is frozen: no gradient runs from the relational model into it."""
     described = []
     for shapes in torch.from_numpy(examples.shapes).split(2048):
@@ -153,20 +152,28 @@ def prediction(model: NextStroke, coder: StrokeCoder, examples: StrokeExamples) 
         drawn = mixture_loss(where, place) + 0.5 * mixture_loss(what, code + 0.05 * torch.randn_like(code))
         return ((1 - done) * drawn).sum() + nn.functional.binary_cross_entropy_with_logits(stop, done, reduction="sum")
 
-    return lambda share: (
-        torch.stack([loss_on(batch) for batch in examples.batches(_RELATION_BATCH)]).sum() / _RELATION_BATCH
-    )
+    return lambda share: torch.stack([loss_on(batch) for batch in examples.batches(_BATCH)]).sum() / _BATCH
 
 
-def train_cose(data: Path, out: Path, seconds: float | None, report: Callable[[str, float], None]) -> None:
+def train_cose(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
     """`data` holds the Quick, Draw! and Detexify sets, or else ink files of the user's own."""
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     drawings, copies = training_drawings(data, random)
-    course, coder, model = Course(RECIPE, out, seconds, report), StrokeCoder(), NextStroke()
-    course.train("stroke codes", coder, reconstruction(coder, drawings, copies))
-    course.train("next strokes", model, prediction(model, coder, StrokeExamples(drawings, copies, random)))
-    _export(coder, model, out)
+    recipe, coder, model = Recipe(RECIPE, out, seconds, report), StrokeCoder(), NextStroke()
+    recipe.train("stroke codes", coder, reconstruction(coder, drawings, copies))
+    recipe.train("next strokes", model, prediction(model, coder, StrokeExamples(drawings, copies, random)))
+
+    batch, strokes = Free(3), Free(7)
+    export_graph(coder.encoder, {"shapes": (batch, POINTS, 2)}, ["codes"], out / "ink_cose_encoder.onnx")
+    export_graph(
+        coder.decoder, {"codes": (batch, CODE), "times": (Free(5),)}, ["shapes"], out / "ink_cose_decoder.onnx"
+    )
+    context = {"strokes": (batch, strokes, CODE + 2 * OUTLINE + 1), "places": (batch, strokes, 3)}
+    context |= {"absent": (batch, strokes)}
+    export_graph(model.relations, context, ["tokens", "place", "done"], out / "ink_cose_place.onnx")
+    asked = context | {"tokens": (batch, strokes, model.relations.embed.out_features), "target": (batch, 3)}
+    export_graph(model.next_code, asked, ["code"], out / "ink_cose_code.onnx")
 
 
 def training_drawings(data: Path, random: np.random.Generator) -> tuple[list[Drawing], list[int]]:
@@ -180,19 +187,3 @@ def training_drawings(data: Path, random: np.random.Generator) -> tuple[list[Dra
     drawings = [doodles.drawings[index] for index in kept] + symbols.drawings
     copies = [_COPIES * (5 if doodles.labels[index] in _COMMON else 1) for index in kept] + [3] * len(symbols.drawings)
     return drawings + compose_diagrams(symbols, _DIAGRAMS, random), copies + [1] * _DIAGRAMS
-
-
-def _export(coder: StrokeCoder, model: NextStroke, out: Path) -> None:
-    shapes = {"shapes": torch.zeros(3, POINTS, 2)}
-    export_graph(coder.encoder, shapes, ["codes"], out / "ink_cose_encoder.onnx", {"shapes": [0]})
-    curve = {"codes": torch.zeros(3, CODE), "times": torch.zeros(5)}
-    export_graph(coder.decoder, curve, ["shapes"], out / "ink_cose_decoder.onnx", dict.fromkeys(curve, (0,)))
-    context = {
-        "strokes": torch.zeros(3, 7, CODE + 2 * OUTLINE + 1),
-        "places": torch.zeros(3, 7, 3),
-        "absent": torch.zeros(3, 7),
-    }
-    free = dict.fromkeys([*context, "tokens"], (0, 1))
-    export_graph(model.relations, context, ["tokens", "place", "done"], out / "ink_cose_place.onnx", free)
-    asked = context | {"tokens": model.relations(*context.values())[0], "target": torch.zeros(3, 3)}
-    export_graph(model.next_code, asked, ["code"], out / "ink_cose_code.onnx", free | {"target": (0,)})

@@ -2,7 +2,7 @@
 
 import random
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from ...models.ink.handwriting_networks import Recogniser
 from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, numbered
 from ...models.ink.line_picture import BANDS, CHANNELS, FRAME_PX, ROWS, LinePicture, line_picture
 from ...models.ink.planar import Drawing
+from ..common.loop import Loss, training_device
 from .composing import Composer, WriterSamples, warped
 
 _VOWELS = "aaaaeeeeeeiiiioooouuy"
@@ -63,11 +64,9 @@ def _word(chance: random.Random) -> str:
     return word.capitalize() if case < 0.22 else word.upper() if case < 0.3 else word
 
 
-def reader_loss(
-    network: Recogniser, hands: list[WriterSamples], lines: Sequence[tuple[str, Drawing]] = ()
-) -> Callable[[float], Tensor]:
+def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence[tuple[str, Drawing]]) -> Loss:
     composer, random = Composer(hands, seed=0), np.random.default_rng(0)
-    chance, device = composer.chance, network.head.weight.device
+    chance, device = composer.chance, training_device()
     real_share = min(0.5, len(lines) / 200)
 
     def loss_at(_share: float) -> Tensor:

@@ -1,6 +1,6 @@
 """Trains Sketch-RNN and its picture encoder, and writes their graphs."""
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,9 @@ from ...models.ink.planar import Drawing
 from ...models.ink.sketch import FORM, LATENT, LAYERS, PIECES, ROWS, WIDTH, centred, cloud_of, rows_of
 from ...models.ink.sketch_networks import CloudEncoder, RowDecoder, RowEncoder, standardised
 from ...scene.ink.datasets import collect
-from ..common.loop import Course, training_device
-from ..common.onnx_export import export_graph
+from ...scene.progress import Progress
+from ..common.loop import Loss, Recipe, training_device
+from ..common.onnx_export import Free, export_graph
 
 _ALPHABETS, _CHARACTERS, _SHOTS, _SHARPNESS = 8, 8, 3, 12.0
 _BATCH, _PICTURES = 160, 48
@@ -24,9 +25,7 @@ RECIPE = {"characters": 120.0, "drawing": 480.0, "detail": 360.0}
 VALIDATION = ("Bengali", "Hebrew", "Armenian")
 
 
-def telling_apart(
-    encoder: CloudEncoder, clouds: np.ndarray, characters: np.ndarray, alphabets: np.ndarray
-) -> Callable[[float], Tensor]:
+def telling_apart(encoder: CloudEncoder, clouds: np.ndarray, characters: np.ndarray, alphabets: np.ndarray) -> Loss:
     """A contrastive loss among characters of the same few alphabets. A turned or mirrored alphabet is a new one."""
     random, device = np.random.default_rng(0), training_device()
     order = np.lexsort((characters, alphabets))
@@ -35,7 +34,8 @@ def telling_apart(
     members = {name: np.flatnonzero(family == name) for name in np.unique(family)}
 
     def loss_at(share: float) -> Tensor:
-        chosen = np.stack([_some(members[name], random) for name in random.choice(family, _ALPHABETS)])
+        drawn = [members[name] for name in random.choice(family, _ALPHABETS)]
+        chosen = np.stack([random.choice(each, _CHARACTERS, replace=len(each) < _CHARACTERS) for each in drawn])
         symmetry = random.permutation(len(_SYMMETRIES))[:_ALPHABETS].repeat(_CHARACTERS * _SHOTS)
         classes = chosen.ravel().repeat(_SHOTS)
         batch = clouds[order[starts[classes] + random.integers(counts[classes])]]
@@ -56,9 +56,7 @@ class Drawer(nn.Module):
         self.rows, self.picture, self.decoder = RowEncoder(), CloudEncoder(LATENT, picture=True), RowDecoder()
 
 
-def drawing(
-    model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float
-) -> Callable[[float], Tensor]:
+def drawing(model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float) -> Loss:
     """The variational loss. Part of each batch is drawn from the picture's latent, which follows the strokes'."""
     random, device = np.random.default_rng(1), training_device()
     lengths = (rows[..., 4] == 0).sum(1) + 1
@@ -96,10 +94,6 @@ def _drawing_loss(decoder: RowDecoder, latent: Tensor, points: Tensor, pens: Ten
     return (moving - 2 * (odds.log_softmax(-1) * pens).sum(-1) * (1 - rows[..., 4])).sum(1)
 
 
-def _some(members: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    return random.choice(members, _CHARACTERS, replace=len(members) < _CHARACTERS)
-
-
 def _warped(
     clouds: np.ndarray, points: np.ndarray, symmetry: np.ndarray, amount: float, random: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
@@ -113,17 +107,12 @@ def _warped(
     return torch.cat([starts, ends, torch.as_tensor(clouds[..., 4:], device=rest.device)], -1), rest
 
 
-class _Encoder(nn.Module):
-    def __init__(self, forms: CloudEncoder, rows: RowEncoder) -> None:
-        super().__init__()
-        self.forms, self.rows = forms, rows
-
-    def forward(self, clouds: Tensor, rows: Tensor) -> Tensor:
-        form = standardised(self.forms(clouds))
-        return torch.cat([form, self.rows(rows, form)[0]], -1)
+def _encode(forms: CloudEncoder, ductus: RowEncoder, clouds: Tensor, rows: Tensor) -> Tensor:
+    form = standardised(forms(clouds))
+    return torch.cat([form, ductus(rows, form)[0]], -1)
 
 
-def train_sketch(data: Path, out: Path, seconds: float | None, report: Callable[[str, float], None]) -> None:
+def train_sketch(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
     """`data` holds Omniglot's background alphabets, or else ink files of the user's own."""
     torch.manual_seed(0)
     drawings, characters, alphabets = training_glyphs(data)
@@ -131,16 +120,24 @@ def train_sketch(data: Path, out: Path, seconds: float | None, report: Callable[
     strokes = [[stroke] for each in drawings if len(each) > 1 for stroke in each]
     glyphs = [centred(each)[0] for each in drawings + strokes[::12]]
     clouds, rows = np.stack(list(map(cloud_of, glyphs))), np.stack(list(map(rows_of, glyphs)))
-    course, forms, model = Course(RECIPE, out, seconds, report), CloudEncoder(), Drawer()
-    course.train("characters", forms, telling_apart(forms, clouds, characters, alphabets))
+    recipe, forms, model = Recipe(RECIPE, out, seconds, report), CloudEncoder(), Drawer()
+    recipe.train("characters", forms, telling_apart(forms, clouds, characters, alphabets))
     model.picture.layers[1:].load_state_dict(forms.layers[1:].state_dict())
     # While the ductus is dear, the decoder learns to draw from the form; once it is cheap, to follow one hand.
     for stage, kl_weight in (("drawing", 0.5), ("detail", 0.04)):
-        course.train(stage, model, drawing(model, forms, clouds, rows, kl_weight))
-    encoder = _Encoder(forms.cpu(), model.rows)
+        recipe.train(stage, model, drawing(model, forms, clouds, rows, kl_weight))
+    encoder = partial(_encode, forms.cpu(), model.rows)
     some = np.random.default_rng(0).integers(len(drawings), size=(8, 512))
     latents = torch.cat([encoder(torch.from_numpy(clouds[each]), torch.from_numpy(rows[each])) for each in some])
-    _export(encoder, model, _prior(latents), out)
+
+    batch = Free(3)
+    cloud, latent = {"clouds": (batch, PIECES, 5)}, (batch, LATENT)
+    export_graph(encoder, cloud | {"rows": (batch, ROWS, 5)}, ["latents"], out / "ink_sketch_encoder.onnx")
+    export_graph(model.picture, cloud, ["latents"], out / "ink_sketch_picture.onnx")
+    export_graph(_prior(latents), {"noise": latent}, ["latents"], out / "ink_sketch_prior.onnx")
+    step = {"latents": latent, "rows": (batch, 1, 5), "positions": (batch, 1, 2)}
+    inputs = step | {"state": (2, LAYERS, batch, WIDTH), "fresh": ()}
+    export_graph(model.decoder, inputs, ["offsets", "pens", "next_state"], out / "ink_sketch_decoder.onnx")
 
 
 def training_glyphs(data: Path) -> tuple[list[Drawing], np.ndarray, np.ndarray]:
@@ -157,15 +154,3 @@ def _prior(latents: Tensor) -> nn.Linear:
     prior.weight.copy_(torch.linalg.cholesky(latents.T.cov() + 1e-3 * torch.eye(LATENT)))
     prior.bias.copy_(latents.mean(0))
     return prior
-
-
-def _export(encoder: _Encoder, model: Drawer, prior: nn.Linear, out: Path) -> None:
-    clouds, latents = {"clouds": torch.zeros(3, PIECES, 5)}, torch.zeros(3, LATENT)
-    glyphs = clouds | {"rows": torch.zeros(3, ROWS, 5)}
-    export_graph(encoder, glyphs, ["latents"], out / "ink_sketch_encoder.onnx", dict.fromkeys(glyphs, (0,)))
-    export_graph(model.picture, clouds, ["latents"], out / "ink_sketch_picture.onnx", {"clouds": [0]})
-    export_graph(prior, {"noise": latents}, ["latents"], out / "ink_sketch_prior.onnx", {"noise": [0]})
-    step = {"latents": latents, "rows": torch.zeros(3, 1, 5), "positions": torch.zeros(3, 1, 2)}
-    inputs = step | {"state": torch.zeros(2, LAYERS, 3, WIDTH), "fresh": torch.ones(())}
-    free = dict.fromkeys(step, (0,)) | {"state": (2,)}
-    export_graph(model.decoder, inputs, ["offsets", "pens", "next_state"], out / "ink_sketch_decoder.onnx", free)

@@ -1,7 +1,6 @@
 """Teaches the writing network. Each glyph is predicted from the style of other characters by the same hand."""
 
 import string
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from ...models.ink.handwriting_networks import GlyphEncoder, GlyphPrior, PenDeco
 from ...models.ink.letters import LETTERS_AND_DIGITS, X_HEIGHT, numbered
 from ...models.ink.mixture import mixture_loss
 from ...models.ink.writer import DOWN, LIFTED, MEMORY, STEP, outlines, path_lengths, pen_path
+from ..common.loop import Loss, training_device
 from .composing import WriterSamples, font_hand, shares, warped
 
 _HANDS, _LETTERS, _MARKS = 10, 14, 2  # in a batch, and by each hand
@@ -29,8 +29,8 @@ def hand_paths(hand: WriterSamples, characters: str = LETTERS_AND_DIGITS) -> tup
     return np.stack([pen_path(glyph) for _, glyph in pairs]), numbered([each for each, _ in pairs])
 
 
-def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Callable[[float], Tensor]:
-    random, device = np.random.default_rng(0), network.pen.state.weight.device
+def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
+    random, device = np.random.default_rng(0), training_device()
     written = [(_upright(paths), characters) for paths, characters in map(hand_paths, hands)]
     marks, chances = hand_paths(font_hand(), string.punctuation), shares(hands)
 

@@ -16,7 +16,8 @@ from ...scene.camera import Camera
 from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.face.landmarks import OVAL
-from ...scene.pose import RigidPose, fit_similarity, rotation_from_vector
+from ...scene.pose import RigidPose, fit_similarity
+from ...scene.rotations import from_vectors
 from ..common.meshes import nearest_places
 
 NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
@@ -187,6 +188,6 @@ class FaceRegion:
             rows = np.c_[np.cross(near, normals), normals, (near * normals).sum(1)]
             step = np.linalg.lstsq(rows, ((points - near) * normals).sum(1))[0]
             grown = RigidPose(pose.rotation, (1 + step[6]) * pose.position)
-            pose, scale = RigidPose(rotation_from_vector(step[:3]), step[3:6]) @ grown, (1 + step[6]) * scale
+            pose, scale = RigidPose(from_vectors(step[:3]), step[3:6]) @ grown, (1 + step[6]) * scale
         moved = pose.apply(scale * vertices)
         return pose, scale, np.linalg.norm(nearest_places(moved, faces, points).read(moved) - points, axis=1)

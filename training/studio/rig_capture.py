@@ -16,7 +16,8 @@ from PIL import Image
 from ...scene.body.resting import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
-from ...scene.pose import RigidPose, rotation_from_vector
+from ...scene.pose import RigidPose
+from ...scene.rotations import from_vectors
 from ...scene.storage.files import failing_as
 from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, Lens, Shelf
 from .head import NECK
@@ -35,8 +36,8 @@ _AIM = RigidPose(np.eye(3), np.array([0, -0.04, -0.07]))
 _DISTANCE_M, _SPAN_M = 1.05, 0.32
 _DISTORTION = np.array([-0.4, 0.1, -0.003, 0.003])  # several times a real rig's, so that ignoring it shows
 # Neither the room's frame nor the head's is ours.
-_WORLD = RigidPose(rotation_from_vector(np.array([3.0, 0.1, -0.2])), np.array([-0.03, 0.07, 1.15]))
-RIG_HEAD = RigidPose(rotation_from_vector(np.array([-0.08, 0.02, 0.01])), np.array([0, -0.035, -0.03]))
+_WORLD = RigidPose(from_vectors(np.array([3.0, 0.1, -0.2])), np.array([-0.03, 0.07, 1.15]))
+RIG_HEAD = RigidPose(from_vectors(np.array([-0.08, 0.02, 0.01])), np.array([0, -0.035, -0.03]))
 _SEGMENTS = {
     MULTIFACE: ("E001_Neutral_Eyes_Open", "EXP_ROM07_Facial_Expressions"),
     AVA_256: ("EXP_neutral_peak", "EXP_free_face"),
@@ -105,7 +106,7 @@ def _store(place: Path, name: str, data: bytes) -> None:
 
 def _camera(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Camera:
     camera = Camera.orbiting(RIG_SIZE, _AIM, yaw_deg, pitch_deg, _DISTANCE_M, _SPAN_M)
-    roll = RigidPose(rotation_from_vector(np.radians([0, 0, roll_deg])), np.zeros(3))
+    roll = RigidPose(from_vectors(np.radians([0, 0, roll_deg])), np.zeros(3))
     return replace(camera, pose=camera.pose @ roll, centre_px=(camera.centre_px[0] + 14, camera.centre_px[1] - 23))
 
 

@@ -12,7 +12,8 @@ from scipy.interpolate import PchipInterpolator
 from ...capture.mocap.take import FaceTake, read_take
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose, rotation_from_vector
+from ...scene.pose import RigidPose
+from ...scene.rotations import from_vectors
 from .head import NECK, weights_of
 
 # For each letter of a line: how long it lasts, in seconds, and the mouth's shape.
@@ -176,7 +177,7 @@ TAKES = {"enrolment": enrolment_take, "demo": demo_take, "test": scoring_take}
 
 def head_pose(yaw_deg: float, pitch_deg: float = 0.0, roll_deg: float = 0.0) -> RigidPose:
     """A head turned about its neck: to its left, upwards, and towards its right shoulder."""
-    yaw, pitch, roll = map(rotation_from_vector, np.radians([[0, yaw_deg, 0], [-pitch_deg, 0, 0], [0, 0, roll_deg]]))
+    yaw, pitch, roll = map(from_vectors, np.radians([[0, yaw_deg, 0], [-pitch_deg, 0, 0], [0, 0, roll_deg]]))
     rotation = yaw @ pitch @ roll
     return RigidPose(rotation, NECK - rotation @ NECK)
 

@@ -1,20 +1,32 @@
-"""Trains the completion network, and the continuation network on its own roll-outs."""
+"""The losses of the three motion networks, and the simulated sensor faults that they are trained with."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ...models.motion.conventions import CHANCES, STRIDE
+from ...models.motion.conventions import CHANCES, HISTORY, LONGEST_LEAD, STRIDE, knot_weights
 from ...models.motion.networks.completion import TRACKED, CompletionNetwork, ContinuationNetwork
+from ...models.motion.networks.forecaster import Forecaster
 from ...models.motion.networks.layers import exactly
-from ...models.motion.networks.poses import FREE, Kinematics, free_part, hips_heading, lengths, straightened, to_heading
+from ...models.motion.networks.poses import (
+    COUNT,
+    FREE,
+    Kinematics,
+    free_part,
+    hips_heading,
+    lengths,
+    straightened,
+    to_heading,
+)
 from ...scene.body.motion import MODEL_FPS
-from ...scene.body.skeleton import ANKLES, HEAD, KNEES, THIGHS, WRISTS
+from ...scene.body.skeleton import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
 from ...scene.rotations import about_up, from_vectors
 from .data import Corpus
-from .export import export_completion, export_continuation
-from .recipe import Recipe
+
+_SEEN_FRAMES, _EVERY = 72, 4
+_LEAD_BANDS = np.array([1, 4, 8, 16, LONGEST_LEAD + 1])  # each step scores one lead from each
+_POOR = 7  # one sequence in so many is as from a webcam
 
 _SEQUENCES, _FRAMES = 28, 80
 _WEBCAMS = 5  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
@@ -24,6 +36,57 @@ _PLANTED_M_S = 0.25
 _ROLLOUTS, _ROLLOUT_FRAMES = 64, 60
 _ANKLES = [ankle - 1 for ankle in ANKLES]  # among the joints after the hips
 _SPREAD = 0.45  # a half would match the data's spread; a little less keeps a gait steady
+
+
+def prediction_loss(
+    model: Forecaster, corpus: Corpus, random: np.random.Generator, _: float, sequences: int = 42
+) -> Tensor:
+    """Each joint's distance from its true place, unsquared, so that the rare wild guess does not blur the rest."""
+    batch = corpus.draw(random, sequences, _SEEN_FRAMES + LONGEST_LEAD, spare=LONGEST_LEAD - 6)
+    device, leads = batch.poses.device, random.integers(_LEAD_BANDS[:-1], _LEAD_BANDS[1:])
+    with exactly(batch.poses):
+        batch.poses[:, ::_POOR] = _as_tracked(model.kinematics, batch.poses[:, ::_POOR], random)
+    seen = batch.poses[:, :, [0] * HISTORY + list(range(_SEEN_FRAMES))]
+    wanted = slice(random.integers(_EVERY), None, _EVERY)
+    state = seen.new_zeros(sequences, model.state_size)
+    guess, _ = model(seen, torch.from_numpy(knot_weights(leads)).to(device), state, wanted)
+    with exactly(guess):
+        later = torch.from_numpy(np.arange(_SEEN_FRAMES)[wanted, None] + leads).to(device)
+        miss = straightened(guess) - batch.poses[:, :, later]
+        turns, travel = lengths(miss).split([miss.shape[-1] - 1, 1], -1)
+        errors = lengths(model.kinematics.joints(miss, batch.offsets)).mean(-1)
+        errors = errors + 0.08 * turns.mean(-1) + 0.1 * travel[..., 0]
+        ahead = later[0] - later[0, 0] + int(leads[0])
+        counts = batch.real[:, later] * torch.where(batch.smooth[:, None, None] & (ahead < 6), 0.1, 1.0)
+        # Errors grow with the lead, and every lead should matter about as much.
+        return (errors * counts * (60 / (ahead + 2))).sum() / counts.sum()
+
+
+def _as_tracked(kinematics: Kinematics, poses: Tensor, random: np.random.Generator) -> Tensor:
+    """`poses` as a poorer sensor gives them: noisy, twitching, slower and filtered, or with no legs in view."""
+    count, frames = poses.shape[1:3]
+
+    def by_joint(values: np.ndarray) -> Tensor:
+        return poses.new_tensor(values[..., [*range(COUNT)] * 3 + [HIPS]])
+
+    def strength() -> np.ndarray:
+        return random.random((count, 1, 1)) ** 2
+
+    unseen = (random.random((count, 1, 1)) < 0.4) & np.isin(range(COUNT), (HIPS, *THIGHS, *KNEES, *ANKLES))
+    poses = poses.lerp(poses[:, :, :1], by_joint(unseen * (1 - 0.1 * strength())))
+    twitches = 0.08 * strength() * (random.random((count, frames, COUNT)) < 0.03)
+    spread = by_joint(0.05 * strength() * random.uniform(0.2, 1, (count, 1, COUNT)) + twitches)
+    spread[..., -1] *= 0.3
+    noisy = poses + torch.randn_like(poses) * spread
+    when, gap = np.arange(frames), random.uniform(0.5, 3.3, (count, 1)).clip(1)
+    held = (when // gap * gap).astype(int)[..., None] == when
+    fading = np.tril(random.uniform(-0.2, 0.75, (count, 1, 1)).clip(0) ** (when[:, None] - when).clip(0))
+    slowed = poses.new_tensor(fading / fading.sum(2, keepdims=True) @ held) @ noisy
+    noisy = straightened(free_part(noisy.lerp(slowed, by_joint(random.random((count, 1, COUNT)) < 1.2 - strength()))))
+    # A face is tracked better than a body, which then hangs from it.
+    slip = kinematics.joints(noisy - poses)[..., HEAD] + (noisy - poses)[..., -1]
+    noisy[..., -1] -= slip * poses.new_tensor(random.uniform(-0.5, 3, (count, 1)).clip(0, 0.9))
+    return noisy
 
 
 def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.Generator, _: float) -> Tensor:
@@ -88,10 +151,6 @@ def _noise(random: np.random.Generator) -> np.ndarray:
     return ((random.normal(size=shape) + wander) * spread * random.random((_WEBCAMS, 1, 1, 1, 1))).astype(np.float32)
 
 
-COMPLETION = Recipe(CompletionNetwork, completion_loss, export_completion, seconds=960)
-train_completion = COMPLETION.train
-
-
 def continuation_loss(model: ContinuationNetwork, corpus: Corpus, random: np.random.Generator, share: float) -> Tensor:
     """An energy score: two roll-outs should each be near the truth, yet as far from each other as from it.
 
@@ -129,7 +188,3 @@ def _energy(vectors: Tensor) -> Tensor:
     """(B,), from the first roll-outs, the second and the truth, (3, 3 * B, T, vectors)."""
     first, second, truth = vectors.chunk(3, 1)
     return ((lengths(first - truth) + lengths(second - truth)) / 2 - _SPREAD * lengths(first - second)).mean((1, 2))
-
-
-CONTINUATION = Recipe(ContinuationNetwork, continuation_loss, export_continuation, seconds=120)
-train_continuation = CONTINUATION.train
