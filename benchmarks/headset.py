@@ -21,7 +21,7 @@ from visavis.models.face.arkit import from_arkit, gazes
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LatentFit, align, encoder_input
-from visavis.models.face.prior import FlowPrior, load_arrays
+from visavis.models.face.prior import FlowPrior
 from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
 from visavis.models.headset.reader import READERS, Fitting, HeadsetReader
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
@@ -32,6 +32,7 @@ from visavis.scene.camera import Camera
 from visavis.scene.pose import RigidPose, fit_similarity
 from visavis.scene.presence import LATENT_SIZE
 from visavis.scene.storage.avatar_file import load_avatar
+from visavis.scene.storage.containers import load_arrays
 from visavis.scene.storage.files import asset
 from visavis.training.common.flow_prior import Kind, fresh_prior, train_prior
 from visavis.training.common.template import Part, load_template

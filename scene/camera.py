@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .pose import RigidPose, rotation_from_vector
+from .pose import RigidPose
+from .rotations import from_vectors
 
 # Videos do not state their lens. This is between a wide webcam and a cropped phone picture.
 SOURCE_FOCAL_PER_LONG_SIDE = 1.2
@@ -38,7 +39,7 @@ class Camera:
         At zero it stands on the target's +Z. Positive yaw moves it to the target's left, positive pitch upwards.
         """
         yaw, pitch = np.radians([[0, yaw_deg, 0], [-pitch_deg, 0, 0]])
-        rotation = target.rotation @ rotation_from_vector(yaw) @ rotation_from_vector(pitch)
+        rotation = target.rotation @ from_vectors(yaw) @ from_vectors(pitch)
         pose = RigidPose(rotation, target.position + distance_m * rotation[:, 2])
         return Camera(*size, min(size) * distance_m / span_m, (size[0] / 2, size[1] / 2), pose)
 

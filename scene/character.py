@@ -12,19 +12,30 @@ from .body.figure import BONE_COUNT, Figure
 from .errors import VisavisError
 from .rotations import between
 
-MAX_PICTURE_SIDE, MAX_PIXELS, MAX_OUTLINE_M = 2048, 64_000_000, 0.05
+MAX_PICTURE_SIDE, MAX_PIXELS = 2048, 64_000_000
 MAX_VERTICES, MAX_FACES, MAX_MATERIALS = 400_000, 600_000, 256
 MAX_SPRINGS, MAX_COLLIDERS = 1024, 256
+CHARACTER_LIMITS = {
+    "skinned": MAX_VERTICES, "body_faces": MAX_FACES, "materials": MAX_MATERIALS, "bytes?": 2**26, "pictures?": 768,
+    "expressions?": 128, "moved?": MAX_VERTICES, "springs?": MAX_SPRINGS, "colliders?": MAX_COLLIDERS,
+}  # fmt: skip
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP")
-
-# The columns of `Character.paints`. Colours are linear. An expression can move the first eight.
-BASE, UV_PLACE, SHADE, GLOW, OUTLINE = slice(0, 4), slice(4, 8), slice(8, 11), slice(11, 14), slice(14, 18)
-CUTOFF, SHIFT, TOONY, PAINT_COLUMNS = 18, 19, 20, 21
-# The columns of `Character.finishes`. A picture of -1 is none, and a wrap is one of `WRAPS`, by its place.
-PICTURES, WRAP, STYLE, BLENDED, TWO_SIDED, FINISH_COLUMNS = slice(0, 3), slice(3, 5), 5, 6, 7, 8
-WRAPS = (10497, 33071, 33648)  # glTF's and OpenGL's numbers for repeat, clamp and mirror
-
 _USUAL_STEP_S, _LONGEST_STEP_S = 1 / 60, 0.25  # authors tune their springs at the first
+
+
+class Paint:
+    """The columns of `Character.paints`. Colours are linear. An expression can move the first eight."""
+
+    BASE, UV_PLACE, SHADE, GLOW, OUTLINE = slice(0, 4), slice(4, 8), slice(8, 11), slice(11, 14), slice(14, 18)
+    CUTOFF, SHIFT, TOONY, COLUMNS = 18, 19, 20, 21
+    MAX_OUTLINE_M = 0.05
+
+
+class Finish:
+    """The columns of `Character.finishes`. A picture of -1 is none, and a wrap is an index into `WRAPS`."""
+
+    PICTURES, WRAP, STYLE, BLENDED, TWO_SIDED, COLUMNS = slice(0, 3), slice(3, 5), 5, 6, 7, 8
+    WRAPS = (10497, 33071, 33648)  # glTF's and OpenGL's numbers for repeat, clamp and mirror
 
 
 class Shading(IntEnum):
@@ -69,8 +80,8 @@ class Character:
     figure: Figure  # the whole mesh: linear RGBA, faces in the order of drawing, normals as long as outlines are wide
     uvs: np.ndarray  # (N, 2)
     face_counts: np.ndarray  # (M,) of each material
-    paints: np.ndarray  # (M, PAINT_COLUMNS)
-    finishes: np.ndarray  # (M, FINISH_COLUMNS): pictures for base, shade and glow, and the rest
+    paints: np.ndarray  # (M, Paint.COLUMNS)
+    finishes: np.ndarray  # (M, Finish.COLUMNS): pictures for base, shade and glow, and the rest
     picture_bytes: np.ndarray  # uint8: picture files, end to end
     picture_ends: np.ndarray  # (P,)
     expressions: Expressions

@@ -13,10 +13,8 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Area-weighted unit normals, (V, 3), for counter-clockwise `faces`."""
-    a, b, c = vertices[faces.T]
-    areas = np.cross(b - a, c - a)
-    normals = np.stack([np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in areas.T], axis=1)
-    return unit(normals)
+    axes = _normals(vertices, faces).T
+    return unit(np.stack([np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in axes], axis=1))
 
 
 def welded(vertices: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from .body.hand import LEAST, MOST
 from .body.skeleton import CHEST, COLLARS, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose
 from .errors import VisavisError
-from .pose import RigidPose, rotation_from_vector, vector_from_rotation
+from .pose import RigidPose
 from .presence import LATENT_LIMIT, LATENT_SIZE, Presence
 from .rotations import from_vectors, to_vectors
 
@@ -36,7 +36,7 @@ def pack(presence: Presence) -> bytes:
     position = presence.head.position.clip(-POSITION_LIMIT_M, POSITION_LIMIT_M) / POSITION_LIMIT_M
     fields = (
         round(presence.time_s * 1000) % 2**32,
-        np.rint(vector_from_rotation(presence.head.rotation) / _TURN_STEP).clip(-32767, 32767),
+        np.rint(to_vectors(presence.head.rotation) / _TURN_STEP).clip(-32767, 32767),
         np.rint(np.sign(position) * np.sqrt(np.abs(position)) * 32767),
         np.rint(presence.face / _FACE_STEP).clip(-127, 127),
     )
@@ -49,7 +49,7 @@ def unpack(packet: bytes) -> Presence:
         raise VisavisError(f"a packet has {FACE_PACKET_BYTES} or {BODY_PACKET_BYTES} bytes, not {len(packet)}")
     fields = np.frombuffer(packet, _LAYOUT, 1)[0]
     root = fields["position"] / 32767
-    head = RigidPose(rotation_from_vector(fields["rotation"] * _TURN_STEP), root * np.abs(root) * POSITION_LIMIT_M)
+    head = RigidPose(from_vectors(fields["rotation"] * _TURN_STEP), root * np.abs(root) * POSITION_LIMIT_M)
     body = _unpack_body(packet[FACE_PACKET_BYTES:], head) if len(packet) == BODY_PACKET_BYTES else None
     return Presence(int(fields["time"]) / 1000, fields["face"] * _FACE_STEP, head, body)
 

@@ -6,15 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-
-def rotation_from_vector(radians: np.ndarray) -> np.ndarray:
-    """The (3, 3) rotation about the axis `radians`, by its length."""
-    return cv2.Rodrigues(np.asarray(radians, np.float64))[0]
-
-
-def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
-    """The (3,) axis times angle, in radians, of a rotation."""
-    return cv2.Rodrigues(np.asarray(rotation, np.float64))[0].ravel()
+from .rotations import from_vectors, to_vectors
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +43,8 @@ class RigidPose:
 
     def toward(self, other: "RigidPose", share: float) -> "RigidPose":
         """The pose `share` of the way to `other`, along the shortest turn."""
-        turn = vector_from_rotation(other.rotation @ self.rotation.T)
-        return RigidPose(
-            rotation_from_vector(share * turn) @ self.rotation, self.position + share * (other.position - self.position)
-        )
+        turn = from_vectors(share * to_vectors(other.rotation @ self.rotation.T))
+        return RigidPose(turn @ self.rotation, self.position + share * (other.position - self.position))
 
     def matrix(self) -> np.ndarray:
         """The (4, 4) matrix for column vectors, or a stack of them."""

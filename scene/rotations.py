@@ -1,7 +1,9 @@
-"""Rotations in bulk, as (..., 3, 3) matrices. `pose.py` has the faster forms for a single one."""
+"""Rotations, as (..., 3, 3) matrices."""
 
 import math
+from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 
@@ -19,25 +21,42 @@ CROSSED = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 
 
 def from_vectors(radians: np.ndarray) -> np.ndarray:
     """The rotations, (..., 3, 3), about the axes `radians`, (..., 3), by their lengths."""
-    flat = np.asarray(radians, np.float64).reshape(-1, 3).T
+    if (radians := np.asarray(radians, np.float64)).ndim == 1:  # OpenCV is several times faster for one
+        return cv2.Rodrigues(radians)[0]
+    flat = radians.reshape(-1, 3).T
     angles, quaternions = np.sqrt(np.einsum("in,in->n", flat, flat)) + 1e-30, np.empty((4, flat.shape[1]))
     quaternions[:3], quaternions[3] = flat * (np.sin(angles / 2) / angles), np.cos(angles / 2)
     return ((quaternions[:, None] * quaternions).reshape(16, -1).T @ _PRODUCTS).reshape(*radians.shape, 3)
 
 
-def from_quaternion(xyzw: np.ndarray) -> np.ndarray:
-    """The rotation, (3, 3), of one quaternion of any length but zero."""
-    x, y, z, w = xyzw
-    if not (length := math.hypot(x, y, z, w)) > 0:
-        raise ValueError("a rotation's quaternion has no length")
-    return (np.outer(xyzw / length, xyzw / length).ravel() @ _PRODUCTS).reshape(3, 3)
+def from_quaternions(xyzw: np.ndarray | Sequence[float]) -> np.ndarray:
+    """The rotation, (3, 3), of one quaternion of any length but zero; or (n, 3, 3) for (n, 4)."""
+    if (xyzw := np.asarray(xyzw, float)).ndim == 1:
+        x, y, z, w = xyzw.tolist()
+        if not (length := math.hypot(x, y, z, w)) > 0:
+            raise ValueError("a rotation's quaternion has no length")
+        return (np.outer(units := xyzw / length, units).ravel() @ _PRODUCTS).reshape(3, 3)
+    units = xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True)
+    return ((units[:, :, None] * units[:, None]).reshape(-1, 16) @ _PRODUCTS).reshape(-1, 3, 3)
+
+
+def _scaled_quaternions(rotations: np.ndarray) -> np.ndarray:
+    # Each row of these is the quaternion times one of its own parts, and the largest such part is the most accurate.
+    products = rotations.reshape(-1, 9) @ _PRODUCTS.T + _DIAGONAL
+    return products.reshape(-1, 4).take(products[:, ::5].argmax(1) + np.arange(0, 4 * len(products), 4), axis=0)
+
+
+def to_quaternions(rotations: np.ndarray) -> np.ndarray:
+    """Unit quaternions, (..., 4), as x, y, z and a w that is not negative."""
+    rows = _scaled_quaternions(rotations)
+    return (rows / np.copysign(np.linalg.norm(rows, axis=1), rows[:, 3])[:, None]).reshape(*rotations.shape[:-2], 4)
 
 
 def to_vectors(rotations: np.ndarray) -> np.ndarray:
     """Axis times angle, (..., 3), of at most pi."""
-    # Each row of these is the quaternion times one of its own parts, and the largest such part is the surest.
-    products = rotations.reshape(-1, 9) @ _PRODUCTS.T + _DIAGONAL
-    rows = products.reshape(-1, 4).take(products[:, ::5].argmax(1) + np.arange(0, 4 * len(products), 4), axis=0)
+    if rotations.ndim == 2:
+        return cv2.Rodrigues(np.asarray(rotations, np.float64))[0].ravel()
+    rows = _scaled_quaternions(rotations)
     axes, cosines = rows[:, :3], rows[:, 3]
     sines = np.sqrt(np.einsum("ni,ni->n", axes, axes)) + 1e-30
     angles = np.copysign(2 * np.arctan2(sines, np.abs(cosines)), cosines)
@@ -55,9 +74,8 @@ def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     sine, cosine = np.linalg.norm(axis, axis=-1, keepdims=True), (start * end).sum(-1, keepdims=True)
     if (in_line := sine <= 1e-9 * np.abs(cosine)).any():  # then any axis across them will do
         axis = np.where(in_line, np.cross(start, np.eye(3)[np.abs(start).argmin(-1)]), axis)
-    return from_vectors(
-        axis / np.maximum(np.linalg.norm(axis, axis=-1, keepdims=True), 1e-30) * np.arctan2(sine, cosine)
-    )
+    vectors = axis / np.maximum(np.linalg.norm(axis, axis=-1, keepdims=True), 1e-30) * np.arctan2(sine, cosine)
+    return from_vectors(vectors[None])[0]
 
 
 def heading_rad(rotations: np.ndarray) -> np.ndarray:
@@ -67,7 +85,7 @@ def heading_rad(rotations: np.ndarray) -> np.ndarray:
 
 def about_up(radians: np.ndarray | float) -> np.ndarray:
     """Turns about +Y, (..., 3, 3). Positive turns a body to its own left."""
-    return from_vectors(np.multiply.outer(radians, (0.0, 1.0, 0.0)))
+    return from_vectors(np.multiply.outer([radians], (0.0, 1.0, 0.0)))[0]
 
 
 def facing(directions: np.ndarray) -> np.ndarray:

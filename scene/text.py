@@ -30,10 +30,10 @@ _JOINERS = "\u200c\u200d"
 Glyph = tuple[hb.Font, int, float, float]  # its font, its number, and its place in ems, with y up
 
 
-def interface_font(style: str = "Regular") -> Path:
+def interface_font() -> Path:
     """Roboto, which comes with ImGui. It is found without loading that, which a run with no window does not need."""
     package = find_spec("imgui_bundle")
-    return Path(str(package and package.origin)).parent / f"assets/fonts/Roboto/Roboto-{style}.ttf"
+    return Path(str(package and package.origin)).parent / "assets/fonts/Roboto/Roboto-Regular.ttf"
 
 
 def own_font() -> hb.Font:
@@ -83,10 +83,8 @@ def _font_folders() -> list[Path]:
     if sys.platform == "darwin":
         return [Path("/System/Library/Fonts"), Path("/Library/Fonts"), home / "Library/Fonts"]
     shared = (setting("XDG_DATA_DIRS") or "/usr/local/share:/usr/share").split(":")
-    return [
-        home / ".fonts",
-        *(Path(each, "fonts") for each in (setting("XDG_DATA_HOME") or home / ".local/share", *shared)),
-    ]
+    own = setting("XDG_DATA_HOME") or home / ".local/share"
+    return [home / ".fonts", *(Path(each, "fonts") for each in (own, *shared))]
 
 
 def needs_shaping(text: str) -> bool:
@@ -169,14 +167,11 @@ def _in_visual_order(text: str) -> list[tuple[str, bool, hb.Font, str | None]]:
         if not (attached and (letter in _JOINERS or font.get_nominal_glyph(ord(letter)))):
             font, script = font_for(letter), _script(letter) or script
         each["font"], each["script"] = font, script
-    for rule in (
-        bidi.explicit_embed_and_overrides,
-        bidi.resolve_weak_types,
-        bidi.resolve_neutral_types,
-        bidi.resolve_implicit_levels,
-        bidi.reorder_resolved_levels,
-    ):
-        rule(state, False)
+    bidi.explicit_embed_and_overrides(state, False)
+    bidi.resolve_weak_types(state, False)
+    bidi.resolve_neutral_types(state, False)
+    bidi.resolve_implicit_levels(state, False)
+    bidi.reorder_resolved_levels(state, False)
     return [(each["ch"], each["level"] % 2 == 1, each["font"], each["script"]) for each in state["chars"]]
 
 

@@ -13,8 +13,9 @@ from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head
 from visavis.scene.packet import pack
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
 from visavis.scene.presence import LATENT_SIZE, Presence
+from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.avatar_file import save_avatar
 from visavis.scene.storage.recording import Person, recording_to
 
@@ -31,7 +32,7 @@ def write_recording(path):
     enrolled = Person.of(small_avatar(), (640, 480))
     with recording_to(path) as recorder:
         for frame in range(3):
-            head = RigidPose(rotation_from_vector(np.array([0, 0.25 * frame, 0])), np.array([0.1, 0.2, -0.6]))
+            head = RigidPose(from_vectors(np.array([0, 0.25 * frame, 0])), np.array([0.1, 0.2, -0.6]))
             presence = Presence(frame / 25, np.eye(LATENT_SIZE, dtype=np.float32)[0] * frame, head)
             recorder.write(enrolled, pack(presence))
             recorder.write(rigged, pack(replace(presence, body=at_rest(0).whole_body())))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from visavis.capture.xr.reading import Eye, XrHand, XrReading, holding
-from visavis.scene.pose import RigidPose, rotation_from_vector
-from visavis.scene.rotations import about_up
+from visavis.scene.pose import RigidPose
+from visavis.scene.rotations import about_up, from_vectors
 
 _EYES = np.array([0, 1.6, 0])
-_UPRIGHT = rotation_from_vector(np.radians([60, 0, 0]))  # a controller's grip, while it aims straight ahead
+_UPRIGHT = from_vectors(np.radians([60, 0, 0]))  # a controller's grip, while it aims straight ahead
 
 
 def reading_at(time_s: float, **more: Any) -> XrReading:
@@ -25,7 +25,7 @@ def hand_at(position: Sequence[float], side: int = 1, **more: Any) -> XrHand:
 def palm_up() -> XrHand:
     """The left hand, turned to show the menu."""
     grip = RigidPose(
-        rotation_from_vector(np.array([0.7, 0, 0])) @ rotation_from_vector(np.array([0, 0, 1.4])) @ _UPRIGHT,
+        from_vectors(np.array([0.7, 0, 0])) @ from_vectors(np.array([0, 0, 1.4])) @ _UPRIGHT,
         np.array([-0.1, 1.35, -0.42]),
     )
     return XrHand(holding(grip, 0, 0, 0), grip)

@@ -17,8 +17,6 @@ RATE = 48_000
 BLOCK = 960
 BLOCK_S = BLOCK / RATE
 LATE_S = 0.2  # sound that a stall has held for longer is dropped
-
-
 SILENCE = np.zeros(BLOCK, np.int16)
 ARRIVAL_S = 0.25  # a device's block has come by then, or never will
 _KEPT = 1000  # blocks; a reader that falls further behind skips ahead

@@ -3,7 +3,8 @@
 import ctypes
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -53,35 +54,29 @@ class _Device:
     def __init__(self, direction: Direction, wanted: str | None) -> None:
         audio, devices, self._word = _portaudio(), sound_devices(direction), _WORDS[direction]
         found = [n for n, name in devices.items() if wanted in (str(n), name)]
-        found += [
-            n for n, name in devices.items() if wanted and not wanted.isdigit() and wanted.lower() in name.lower()
-        ]
+        if wanted and not wanted.isdigit():
+            found += [n for n, name in devices.items() if wanted.lower() in name.lower()]
         if not (found if wanted else devices):
             choice = ", ".join(f"{number} ({name})" for number, name in devices.items()) or "none"
-            raise VisavisError(
-                f"{self._word} {wanted}: no such device\nThere are: {choice}." if wanted else f"no {self._word}"
-            )
-        self._errors, self._cadence = (audio.PortAudioError, ValueError), Cadence()
+            missing = f"{self._word} {wanted}: no such device\nThere are: {choice}."
+            raise VisavisError(missing if wanted else f"no {self._word}")
+        self._errors, self._clock = (audio.PortAudioError, ValueError), Cadence()
         wasapi = _wasapi()
         default = wasapi[f"default_{direction}_device"] if wasapi else None
         # Or WASAPI would refuse any rate and number of channels but the device's own.
         extra = audio.WasapiSettings(auto_convert=True) if wasapi else None
         if hasattr(ctypes, "windll"):
             ctypes.windll.ole32.CoInitializeEx(None, 0)  # PortAudio starts COM only on the thread that loads it
-        try:
+        with self._reporting():
             facts = audio.query_devices(found[0] if wanted else default, direction)
-            self.name, self._channels = (
-                facts["name"],
-                min(facts["max_output_channels"], 2) if direction == "output" else 1,
-            )
+            self.name = facts["name"]
+            self._channels = min(facts["max_output_channels"], 2) if direction == "output" else 1
             stream = audio.InputStream if direction == "input" else audio.OutputStream
             # "low" can be less than one block, which a blocking stream cannot keep filled.
             self._stream = stream(
                 RATE, BLOCK, facts["index"], self._channels, "int16", latency=2 * BLOCK_S, extra_settings=extra
             )
             self._stream.start()
-        except self._errors as error:
-            raise self._failed(error) from error
         self.latency_s = float(self._stream.latency)
 
     def close(self) -> None:
@@ -89,8 +84,12 @@ class _Device:
             self._stream.abort()
             self._stream.close()
 
-    def _failed(self, error: BaseException) -> VisavisError:
-        return VisavisError(f"{self._word}: {error.args[0]}")
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except self._errors as error:
+            raise VisavisError(f"{self._word}: {error.args[0]}") from error
 
 
 class DeviceMicrophone(_Device):
@@ -98,12 +97,10 @@ class DeviceMicrophone(_Device):
         super().__init__("input", wanted)
 
     def read(self) -> tuple[float, np.ndarray]:
-        try:
+        with self._reporting():
             samples = self._stream.read(BLOCK)[0]
             waiting_s = self._stream.read_available / RATE
-        except self._errors as error:
-            raise self._failed(error) from error
-        return self._cadence.step(time.perf_counter() - waiting_s - max(self.latency_s, BLOCK_S)), samples[:, 0]
+        return self._clock.step(time.perf_counter() - waiting_s - max(self.latency_s, BLOCK_S)), samples[:, 0]
 
 
 class DeviceSpeakers(_Device):
@@ -112,10 +109,8 @@ class DeviceSpeakers(_Device):
 
     def wait(self) -> float:
         """`write` has done the waiting."""
-        return self._cadence.step(time.perf_counter())
+        return self._clock.step(time.perf_counter())
 
     def write(self, samples: np.ndarray) -> None:
-        try:
+        with self._reporting():
             self._stream.write(samples if self._channels == 2 else samples.mean(axis=1, keepdims=True).astype(np.int16))
-        except self._errors as error:
-            raise self._failed(error) from error

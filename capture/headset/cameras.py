@@ -15,7 +15,7 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.observation import Frame
 from ..sources import open_source
-from ..video.live import IDLE_S, STALL_S, Source
+from ..video.live import CLOSE_WAIT_S, IDLE_S, STALL_S, Source
 from .pictures import open_board
 
 Pictures = tuple[np.ndarray | None, ...]  # one for each camera, with None for any that is absent or has failed
@@ -24,7 +24,6 @@ STALE_S = 0.25
 PATIENCE_S = 0.02  # how long a live frame waits for the other cameras'
 
 CAMERAS = ("left eye", "right eye", "mouth")
-_CLOSE_WAIT_S = 1.0
 
 
 class FrameMatcher:
@@ -47,9 +46,8 @@ class FrameMatcher:
 
     def take(self, time_s: float) -> Pictures:
         self._taken_s, self._waiting_since_s = self._times_s.copy(), math.inf
-        return tuple(
-            i if time_s - at_s < STALE_S else None for i, at_s in zip(self._images, self._times_s, strict=True)
-        )
+        newest = zip(self._images, self._times_s, strict=True)
+        return tuple(image if time_s - at_s < STALE_S else None for image, at_s in newest)
 
 
 def matched(recordings: Sequence[Iterable[Frame | None]], fps: float) -> Iterator[tuple[float, Pictures]]:
@@ -71,9 +69,8 @@ def matched(recordings: Sequence[Iterable[Frame | None]], fps: float) -> Iterato
 
 def open_headset_camera(spec: str) -> Source:
     """Whatever `open_source` takes, a serial port, or a board's bare address as its own app shows it."""
-    if re.fullmatch(r"(?i)com[0-9]{1,3}", spec) or (
-        spec.startswith("/dev/") and re.match(r"/dev/(tty.|cu\.|pts/|serial/)", os.path.realpath(spec))
-    ):
+    serial = spec.startswith("/dev/") and re.match(r"/dev/(tty.|cu\.|pts/|serial/)", os.path.realpath(spec))
+    if serial or re.fullmatch(r"(?i)com[0-9]{1,3}", spec):
         return open_board(spec)
     if re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,3}){3}|[\w-]+\.local)(:[0-9]{1,5})?/?", spec) and not Path(spec).exists():
         return open_source(f"http://{spec}")
@@ -88,11 +85,8 @@ class HeadsetCameras:
         self.names = [source.name if source else None for source in sources]
         self.live = any(source.live for source in sources if source)
         self.fps = max(source.fps for source in sources if source)
-        self._matcher, self._changed, self._closed = (
-            FrameMatcher(len(sources)),
-            threading.Condition(),
-            threading.Event(),
-        )
+        self._matcher = FrameMatcher(len(sources))
+        self._changed, self._closed = threading.Condition(), threading.Event()
         self._failure: Exception | None = None
         self._readers: list[threading.Thread] = []
 
@@ -104,9 +98,8 @@ class HeadsetCameras:
         with ExitStack() as opened:
             sources = [None if spec is None else opened.enter_context(open_headset_camera(spec)) for spec in specs]
             opened.pop_all()
-        return HeadsetCameras(
-            sources, [Path(spec) for spec, s in zip(specs, sources, strict=True) if spec and s and not s.live]
-        )
+        files = [Path(spec) for spec, source in zip(specs, sources, strict=True) if spec and source and not source.live]
+        return HeadsetCameras(sources, files)
 
     def frames(self) -> Iterator[tuple[float, Pictures]]:
         """Times from 0, and the pictures then. While every live camera is down, all None about ten times a second."""
@@ -134,7 +127,7 @@ class HeadsetCameras:
     def close(self) -> None:
         self._closed.set()
         for reader in self._readers:
-            reader.join(_CLOSE_WAIT_S)
+            reader.join(CLOSE_WAIT_S)
         for source in filter(None, self._sources):
             source.close()
 

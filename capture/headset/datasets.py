@@ -10,7 +10,7 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.observation import Frame
 from ...scene.storage.containers import DAMAGE, open_zip
-from ...scene.storage.files import failing_as
+from ...scene.storage.files import failing_as, read_file
 from ..video.decoding import USUAL_FPS
 from ..video.live import Source
 from .pictures import decode_picture
@@ -23,17 +23,6 @@ _ZIP_ERRORS = (OSError, *DAMAGE)
 _CAMERAS = (("left-eye-atl-temporal",), ("right-eye-atl-temporal",), ("left-mouth", "right-mouth"))
 
 
-def _within_limit(data: bytes, where: object) -> bytes:
-    if len(data) > MAX_FILE_BYTES:
-        raise VisavisError(f"{where}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-    return data
-
-
-def _read_bytes(path: Path) -> bytes:
-    with failing_as(path, "cannot read"), path.open("rb") as file:
-        return _within_limit(file.read(min(path.stat().st_size, MAX_FILE_BYTES) + 1), path)
-
-
 def as_text(data: bytes, where: object) -> str:
     try:
         return data.decode("utf-8-sig")
@@ -42,7 +31,7 @@ def as_text(data: bytes, where: object) -> str:
 
 
 def read_text(path: Path) -> str:
-    return as_text(_read_bytes(path), path)
+    return as_text(read_file(path, MAX_FILE_BYTES, "a capture's file"), path)
 
 
 def read_frame_list(path: Path) -> list[tuple[str, int]]:
@@ -83,10 +72,12 @@ class NumberedFiles:
 
     def read(self, number: int) -> bytes:
         if self._zip is None:
-            return _read_bytes(self.path / self.names[number])
+            return read_file(self.path / self.names[number], MAX_FILE_BYTES, "a capture's file")
+        if self._zip.getinfo(self.names[number]).file_size > MAX_FILE_BYTES:
+            raise VisavisError(f"{self.where(number)}: larger than the limit of {MAX_FILE_BYTES >> 20} MB")
         try:
             with self._zip.open(self.names[number]) as file:
-                return _within_limit(file.read(MAX_FILE_BYTES + 1), self.where(number))
+                return file.read(MAX_FILE_BYTES)
         except _ZIP_ERRORS as error:
             raise VisavisError(f"{self.where(number)} is damaged") from error
 
@@ -117,9 +108,7 @@ def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
     listed = encoder / "frame_list.csv"
     frame_ids = [frame_id for _, frame_id in read_frame_list(listed)]
     with ExitStack() as opened:
-        sources: list[Source | None] = [
-            opened.enter_context(_Zipped(path, frame_ids)) if path else None for path in zips
-        ]
+        sources = list[Source | None](path and opened.enter_context(_Zipped(path, frame_ids)) for path in zips)
         opened.pop_all()
     return sources, [listed, *filter(None, zips)]
 

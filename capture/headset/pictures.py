@@ -27,11 +27,7 @@ _HEADER = struct.Struct("<4sH")
 _POLL_S = 0.1
 
 
-def decode_grey(data: bytes, formats: tuple[str, ...]) -> np.ndarray | None:
-    return decode_picture(data, formats, "L")
-
-
-def decode_picture(data: bytes, formats: tuple[str, ...], mode: str) -> np.ndarray | None:
+def decode_picture(data: bytes, formats: tuple[str, ...], mode: str = "L") -> np.ndarray | None:
     """The picture, uint8 in Pillow's `mode`; None if it is damaged, too large or in another format."""
     try:
         with Image.open(io.BytesIO(data), formats=formats) as picture:
@@ -107,7 +103,7 @@ def _feed(port: str, timeout_s: float) -> Feed:
             splitter, seen_s = Splitter(), time.monotonic()
             while time.monotonic() - seen_s < timeout_s:
                 newest = splitter.feed(line.read(line.in_waiting or 1))[-1:]  # a backlog is thrown away
-                if newest and (picture := decode_grey(newest[0], ("JPEG",))) is not None:
+                if newest and (picture := decode_picture(newest[0], ("JPEG",))) is not None:
                     yield picture
                     seen_s = time.monotonic()
     except (OSError, ValueError) as error:

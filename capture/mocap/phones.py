@@ -100,9 +100,8 @@ class IFacialMocapReader:
         x, y, z = map(math.radians, numbers[:3])
         # Some senders give no position, or one in other units.
         placed = len(numbers) == 6 and _NEAREST_M < -numbers[5] <= math.hypot(*numbers[3:]) < _FARTHEST_M
-        mocap = MocapSample(
-            (weights / 100).clip(0, 1), turned(x, -y, -z), np.multiply(numbers[3:], (-1, 1, 1)) if placed else None
-        )
+        position = np.multiply(numbers[3:], (-1, 1, 1)) if placed else None
+        mocap = MocapSample((weights / 100).clip(0, 1), turned(x, -y, -z), position)
         self._mocap = None if found.get(b"trackingStatus") == b"0" else mocap
         return True
 

@@ -45,9 +45,8 @@ class DatagramReader(Protocol):
 def turned(x_rad: float, y_rad: float, z_rad: float) -> np.ndarray:
     """The rotation about Z, then X, then Y, which is the order of phones and Unity."""
     (sx, cx), (sy, cy), (sz, cz) = ((math.sin(angle), math.cos(angle)) for angle in (x_rad, y_rad, z_rad))
-    return np.array([[cy, sy * sx, sy * cx], [0, cx, -sx], [-sy, cy * sx, cy * cx]]) @ np.array(
-        [[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]]
-    )
+    roll = np.array([[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]])
+    return np.array([[cy, sy * sx, sy * cx], [0, cx, -sx], [-sy, cy * sx, cy * cx]]) @ roll
 
 
 def angles_of(rotations: np.ndarray) -> np.ndarray:
@@ -111,9 +110,8 @@ class Listener:
 
     def _take(self, reader: DatagramReader) -> bool:
         datagram, (host, *_) = self._socket.recvfrom(2**16)
-        welcome = (
-            host == self.sender[0] if self.sender else host == self._owner or perf_counter() > self._heard_s + OWNING_S
-        )
+        free = host == self._owner or perf_counter() > self._heard_s + OWNING_S
+        welcome = host == self.sender[0] if self.sender else free
         if not (welcome and reader.take(datagram)):
             self.junk += 1
             return False

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.face.arkit import ARKIT_NAMES
-from ...scene.storage.files import failing_as, written_whole
+from ...scene.face.arkit import ARKIT_NAMES, plain_name
+from ...scene.storage.files import read_file, written_whole
 from .phones import ANGLES, RATE, VALUE_COUNT
 
 MAX_BYTES = 256 * 2**20
@@ -37,9 +37,7 @@ class FaceTake:
 
 
 def read_take(path: Path) -> FaceTake:
-    with failing_as(path, "cannot read"), path.open("rb") as file:
-        if path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise VisavisError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a take")
+    data = read_file(path, MAX_BYTES, "a take")
     try:
         return _take(io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace"))
     except (VisavisError, csv.Error) as error:
@@ -59,19 +57,18 @@ def write_take(path: Path, frames: Iterable[np.ndarray]) -> None:
 
 def _take(text: Iterator[str]) -> FaceTake:
     above, delimiter, names = _header(text)
-    wanted = [name for name in COLUMNS[: len(ARKIT_NAMES) + 3] if name not in ANGLES or _key(name) in names]
+    wanted = [name for name in COLUMNS[: len(ARKIT_NAMES) + 3] if name not in ANGLES or plain_name(name) in names]
     for name in ("Timecode", *wanted):
-        if (count := names.count(_key(name))) != 1:
-            raise VisavisError(
-                f"not a Live Link Face CSV file: it has {'more than one' if count else 'no'} {name} column"
-            )
-    clock, places = names.index("timecode"), [names.index(_key(name)) for name in wanted]
+        if (count := names.count(plain_name(name))) != 1:
+            has = "more than one" if count else "no"
+            raise VisavisError(f"not a Live Link Face CSV file: it has {has} {name} column")
+    clock, places = names.index("timecode"), [names.index(plain_name(name)) for name in wanted]
     rows, cells_of = csv.reader(text, delimiter=delimiter, skipinitialspace=True), itemgetter(*places)
     lines, stamps, values = array("q"), array("d"), array("d")
     for row in rows:
         line, filled = above + rows.line_num, sum(map(bool, map(str.strip, row)))
         # While no face is in view, a row has only a timecode and a count.
-        if filled <= 2 or (clock < len(row) and _key(row[clock]) == "timecode"):
+        if filled <= 2 or (clock < len(row) and plain_name(row[clock]) == "timecode"):
             continue
         if len(row) <= max(clock, *places) or any(map(str.strip, row[len(names) :])):
             raise VisavisError(f"line {line} has {len(row)} cells, but the header has {len(names)}")
@@ -88,20 +85,15 @@ def _take(text: Iterator[str]) -> FaceTake:
         cause = f"line {lines[index]}: {COLUMNS[column]} is {table[index, column]:g}, which is out of range"
         raise VisavisError(f"{cause}\nA spreadsheet may have dropped the decimal point; use the app's own file.")
     weights, head = table[:, : len(ARKIT_NAMES)], table[:, len(ARKIT_NAMES) :][:, :3]
-    return FaceTake(
-        _times_s(np.array(stamps[::2]), np.array(stamps[1::2]), lines), weights.clip(0, 1).astype(np.float32), head
-    )
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    times_s = _times_s(np.array(stamps[::2]), np.array(stamps[1::2]), lines)
+    return FaceTake(times_s, weights.clip(0, 1).astype(np.float32), head)
 
 
 def _header(text: Iterator[str]) -> tuple[int, str, list[str]]:
     """Its line's number, its delimiter and its names."""
     for number, line in enumerate(islice(text, _TITLE_LINES), 1):
         delimiter = max(",;\t|", key=line.count)
-        names = [_key(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), ())]
+        names = [plain_name(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), ())]
         if "timecode" in names and len(set(names)) > 2:
             return number, delimiter, names
     raise VisavisError("not a Live Link Face CSV file: it has no Timecode column")

@@ -5,13 +5,13 @@ import struct
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ...scene.body.figure import FINGER_BONES
-from ...scene.body.hand import finger_angles
+from ...scene.body.hand import chained, finger_angles
 from ...scene.body.skeleton import CHEST, ELBOWS, HEAD, HIPS, JOINTS, SHOULDERS, WRISTS, BodyPose, in_room
 from ...scene.face.arkit import ARKIT_NAMES, marked
 from ...scene.gltf.morph_names import meaning_of
+from ...scene.rotations import from_quaternions
 from .osc import messages, split_text
 from .receiver import MocapSample
 from .vmc_rig import EYE_RAD, EYES, FINGER_DIRECTIONS, TO_UNITY, UNITY_BONES, UPPER_CHEST, VRM1_BONES, VmcRig
@@ -67,7 +67,7 @@ class VmcReader:
         if not (self._tracking and (self._given[:_ROOT].any() or np.isfinite(self._applied).any())):
             return None
         poses = self._poses * TO_UNITY
-        places, turns = poses[:, :3], Rotation.from_quat(poses[:, 3:]).as_matrix()
+        places, turns = poses[:, :3], from_quaternions(poses[:, 3:])
         if model := self._model_in_use(places):
             given = np.flatnonzero(self._given[:_ROOT])
             turns[given] = model.parents[given] @ turns[given] @ model.rests[given].mT
@@ -128,8 +128,6 @@ class VmcReader:
 
 def _finger_angles(turns: np.ndarray) -> np.ndarray:
     """For each joint's rotation in its parent's frame, (2, 5, 3, 3, 3)."""
-    for joint in (1, 2):
-        turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
     points = np.zeros((2, 5, 4, 3))
-    points[:, :, 1:] = (turns @ FINGER_DIRECTIONS[:, :, None, :, None])[..., 0].cumsum(2)
+    points[:, :, 1:] = (chained(turns) @ FINGER_DIRECTIONS[:, :, None, :, None])[..., 0].cumsum(2)
     return np.stack([finger_angles(np.r_[np.zeros((1, 3)), points[side].reshape(-1, 3)], side) for side in (0, 1)])

@@ -11,7 +11,7 @@ import numpy as np
 from ...scene.body.figure import FINGER_BONES, JOINT_COUNT, Figure
 from ...scene.body.hand import FINGER_FRAMES
 from ...scene.body.skeleton import JOINTS, WRISTS, in_room
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, naming
 from ...scene.gltf.bones import BONE_NAMES
 from ...scene.gltf.document import Document, Nodes
 from ...scene.gltf.vrm import read_vrm
@@ -25,12 +25,6 @@ EYES, UPPER_CHEST = slice(JOINT_COUNT, JOINT_COUNT + 2), JOINT_COUNT + 2
 FINGER_DIRECTIONS = FINGER_FRAMES[:, :, 0] * np.array([[[1, 1, 1]], [[-1, 1, 1]]])  # (2, 5, 3), with the hands flat
 TO_UNITY = np.array([-1.0, 1, 1, 1, -1, -1, 1])  # of a position and a quaternion; it also converts them back
 EYE_RAD = np.radians(10)  # VRM's usual turn of an eye bone for a full look; a cartoon's eye has no room for more
-# What a receiver of either version calls the presets. The specification has every sender use these.
-VRM0_PRESETS = {
-    "aa": "A", "ih": "I", "ou": "U", "ee": "E", "oh": "O", "blinkLeft": "Blink_L", "blinkRight": "Blink_R",
-    "happy": "Joy", "angry": "Angry", "sad": "Sorrow", "relaxed": "Fun",
-    "lookUp": "LookUp", "lookDown": "LookDown", "lookLeft": "LookLeft", "lookRight": "LookRight",
-}  # fmt: skip
 _ABOUT_FACE = np.diag([-1.0, 1, -1, 1])
 
 
@@ -54,9 +48,8 @@ def plain_rig(figure: Figure) -> VmcRig:
     skeleton, places = figure.skeleton, np.zeros((len(UNITY_BONES), 3))
     places[: len(JOINTS)], places[0, 1] = skeleton.offsets, skeleton.hips_height_m
     wrists, fingers = list(WRISTS), figure.joints[FINGER_BONES]
-    places[FINGER_BONES[..., 0]] = (fingers[:, :, 0] - figure.joints[wrists, None]) @ in_room(figure.bind.rotations)[
-        wrists
-    ]
+    hands = in_room(figure.bind.rotations)[wrists]
+    places[FINGER_BONES[..., 0]] = (fingers[:, :, 0] - figure.joints[wrists, None]) @ hands
     lengths = np.linalg.norm(np.diff(fingers, axis=2), axis=3, keepdims=True)
     places[FINGER_BONES[..., 1:]] = lengths * FINGER_DIRECTIONS[:, :, None]
     places[EYES] = skeleton.eyes + np.outer((1, -1), (0.032, 0, 0))
@@ -67,11 +60,9 @@ def plain_rig(figure: Figure) -> VmcRig:
 def read_rig(path: Path) -> VmcRig:
     """Of the VRM that the program at the other end has loaded."""
     try:
-        with np.errstate(all="raise", under="ignore"):
+        with naming(path), np.errstate(all="raise", under="ignore"):
             return _rig(Document(path))
-    except VisavisError as error:
-        raise VisavisError(f"{path}: {error}") from error
-    except (*Document.DAMAGE, FloatingPointError) as error:
+    except Document.DAMAGE as error:
         raise VisavisError(f"{path}: damaged, or not a valid VRM") from error
 
 

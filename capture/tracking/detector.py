@@ -6,13 +6,10 @@ import cv2
 import numpy as np
 
 from .network import Network, likelihood
-from .region import FACE_MARGIN, Region
+from .region import Region
 
 Grids = tuple[tuple[int, int], ...]  # for each grid of anchors: its cells along a side, and the anchors in a cell
 _SAME_OVERLAP = 0.3
-
-NEAR_GRIDS = ((16, 2), (8, 6))
-FAR_GRIDS = ((48, 1),)
 
 
 class Detector:
@@ -47,17 +44,3 @@ def _overlaps(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     low, high = centres - sizes / 2, centres + sizes / 2
     shared = (np.minimum(high, high[0]) - np.maximum(low, low[0])).clip(min=0).prod(axis=1)
     return shared / (sizes.prod(axis=1) + sizes[0].prod() - shared)
-
-
-class FaceDetector:
-    def __init__(self, graph: bytes, grids: Grids) -> None:
-        self._detector = Detector(graph, grids)
-
-    def find(self, image: np.ndarray, within: Region, least_score: float = 0.5) -> list[Region]:
-        """A region for each face in the upright square `within`, the surest first."""
-        return [
-            Region(x, y, FACE_MARGIN * max(extent), math.atan2(left[1] - right[1], left[0] - right[0]))
-            for (x, y), extent, right, left in (
-                face[:4].tolist() for face in self._detector.find(image, within, least_score)
-            )
-        ]

@@ -15,7 +15,7 @@ import numpy as np
 from ...scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM, OUTER_LIPS
 from ...scene.observation import LANDMARK_COUNT, Frame, Observation
 from ...scene.smoothing import left_behind
-from .detector import FAR_GRIDS, NEAR_GRIDS, FaceDetector
+from .detector import Detector
 from .landmark_cache import InferenceScheduler, LandmarkCache
 from .model_files import FACE_LANDMARKER, FAR_FACE_DETECTOR, model_path
 from .network import Network, edited, with_slopes_by_row
@@ -37,6 +37,7 @@ _IN_PICTURE, _MEAN = np.array([1, 1, 0], np.float32), np.full(LANDMARK_COUNT, 1 
 _OFF_CENTRE = 0.1
 _MOST_RERUNS = 3
 _FAR_SCORE = 0.65  # with less, the full-range detector takes lettering for a face
+NEAR_GRIDS, FAR_GRIDS = ((16, 2), (8, 6)), ((48, 1),)  # the two detectors' anchors
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 _THIRDS = (0, -1, 1)
@@ -55,16 +56,12 @@ class LandmarkSmoother:
             self._held = landmarks
             return landmarks
         gap = landmarks - self._held
-        noise_squared = NOISE**2 * _spread_squared(landmarks) + NOISE_PX**2
+        apart = landmarks - _MEAN @ landmarks
+        noise_squared = NOISE**2 * float(_MEAN @ (apart * apart) @ _IN_PICTURE) + NOISE_PX**2
         own = (gap * gap) @ _IN_PICTURE / noise_squared
         pooled = (own + (np.bincount(_PART, own) / _PART_SIZE)[_PART]) / 2
         self._held = landmarks - gap * left_behind(step_s, pooled)[:, None].astype(np.float32)
         return self._held
-
-
-def _spread_squared(landmarks: np.ndarray) -> float:
-    apart = landmarks - _MEAN @ landmarks
-    return float(_MEAN @ (apart * apart) @ _IN_PICTURE)
 
 
 class FaceTracker:
@@ -77,12 +74,11 @@ class FaceTracker:
         self._every_frame = every_frame
         with ZipFile(model_path(FACE_LANDMARKER)) as bundle:
             self._mesh = Network(edited(bundle.read("face_landmarks_detector.tflite"), with_slopes_by_row))
-            self._near = FaceDetector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
-        self._far = FaceDetector(model_path(FAR_FACE_DETECTOR).read_bytes(), FAR_GRIDS)
+            self._near = Detector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
+        self._far = Detector(model_path(FAR_FACE_DETECTOR).read_bytes(), FAR_GRIDS)
         self._smoother = LandmarkSmoother() if smooth else None
         self._subject = Subject()
-        self._following = False
-        self._size = (0, 0)
+        self._following, self._size = False, (0, 0)
         self._memory: LandmarkCache | None = None
         self._ration, self._looked_s = copy(_RATION), -math.inf
         self._thirds = itertools.cycle(_THIRDS)
@@ -168,7 +164,7 @@ class FaceTracker:
                 boxes += self._far.find(image, closer, _FAR_SCORE)
         taken = [besides] if besides else []
         faces: list[np.ndarray] = []
-        for box in boxes:
+        for box in map(Region.of_face, boxes):
             if len(faces) < _MOST_FACES and all(place.distance(box) >= SAME_PLACE for place in taken):
                 # A detector's box is not the region that later frames use, and the landmarks depend on it.
                 face = self._fit(image, box, off_centre=0.02)

@@ -58,9 +58,8 @@ class HandFlow:
         turn = np.vdot(spread := before[found] - start, after - end) / (np.vdot(spread, spread) + 1e-9)
         points, centre = (before - start) * turn + end, (complex(region.x, region.y) - start) * turn + end
         # By the worst point, or one finger could move unnoticed.
-        doubt = (
-            np.abs(points[found] - after).max() / abs(2 * across) + _CHANGE_PX * changes[found].mean() / self._contrast
-        )
+        worst = np.abs(points[found] - after).max() / abs(2 * across)
+        doubt = worst + _CHANGE_PX * changes[found].mean() / self._contrast
         pixels = np.stack([points.real, points.imag, hand.pixels[:, 2] * abs(turn)], 1)
         region = Region(centre.real, centre.imag, region.side * abs(turn), region.turn_rad + cmath.phase(turn))
         return replace(self._reading, hand=SeenHand(frame.time_s, pixels, hand.points), region=region), float(doubt)
@@ -88,9 +87,7 @@ class HandTracker:
         return left, right
 
     def track(self, frame: Frame, face: Region, body: SeenBody | None, search: bool, guessed: bool = False) -> None:
-        self._tracks = [
-            track and self._follow(frame, face, body, side, track) for side, track in enumerate(self._tracks)
-        ]
+        self._tracks = [self._follow(frame, face, body, side) for side in (0, 1)]
         left, right = self._tracks
         if left and right and _same(left.reading, right.reading):
             self._tracks[left.vote > right.vote] = None
@@ -108,9 +105,9 @@ class HandTracker:
     def forget(self) -> None:
         self._tracks = [None, None]
 
-    def _follow(
-        self, frame: Frame, face: Region, body: SeenBody | None, side: int, track: _HandTrack
-    ) -> _HandTrack | None:
+    def _follow(self, frame: Frame, face: Region, body: SeenBody | None, side: int) -> _HandTrack | None:
+        if not (track := self._tracks[side]):
+            return None
         last, step_s = track.reading.region, frame.time_s - track.reading.hand.time_s
         x, y = last.centre + track.velocity * min(step_s, _LONGEST_LEAD_S)
         expected, ration = replace(last, x=x, y=y), self._rations[side]

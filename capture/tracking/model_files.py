@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import platformdirs
-
 from ...scene.errors import VisavisError
-from ...scene.storage.files import failing_as, written_whole
+from ...scene.storage.files import cache_folder, failing_as, write_file
 
 DOWNLOAD_TIMEOUT_S = 20
 MAX_BYTES = 32 << 20
@@ -68,20 +66,13 @@ HAND_LANDMARKER = ModelFile(
     "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
     f"{_BUCKET}/model_maker/models/gesture_recognizer/hand_landmark_full.tflite?generation=1782183270304229",
 )
-MODEL_FILES = (
-    FACE_LANDMARKER,
-    FAR_FACE_DETECTOR,
-    PERSON_SEGMENTER,
-    PERSON_DETECTOR,
-    POSE_LANDMARKER,
-    PALM_DETECTOR,
-    HAND_LANDMARKER,
-)
+_BODY_FILES = PERSON_DETECTOR, POSE_LANDMARKER, PALM_DETECTOR, HAND_LANDMARKER
+MODEL_FILES = FACE_LANDMARKER, FAR_FACE_DETECTOR, PERSON_SEGMENTER, *_BODY_FILES
 
 
 def model_status(model: ModelFile) -> ModelStatus:
     """Where `model` belongs and what, if anything, is wrong with it. Nothing is downloaded."""
-    folder = os.environ.get("VISAVIS_MODELS") or platformdirs.user_cache_path("visavis", appauthor=False) / "models"
+    folder = os.environ.get("VISAVIS_MODELS") or cache_folder("models")
     path = Path(folder).expanduser() / model.name
     try:
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -129,9 +120,7 @@ def _download(model: ModelFile, path: Path) -> None:
             raise VisavisError(f"no working connection to {host}") from error
         if hashlib.sha256(content).hexdigest() != model.sha256:
             raise VisavisError(f"{host} sent something other than the pinned file")
-        with written_whole(path) as scratch:
-            scratch.write_bytes(content)
+        write_file(path, content)
     except VisavisError as error:
-        raise VisavisError(
-            f"{model.name}: cannot download: {error}\nSave {model.url} in a folder and set VISAVIS_MODELS to it."
-        ) from error
+        advice = f"Save {model.url} in a folder and set VISAVIS_MODELS to it."
+        raise VisavisError(f"{model.name}: cannot download: {error}\n{advice}") from error

@@ -4,7 +4,6 @@ import hashlib
 import os
 import sys
 import threading
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,18 +11,14 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-import platformdirs
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import cache_folder, read_cached, write_cached
 
 _STDERR_LOCK = threading.Lock()
-
 _NARROW, _WIDE = 32, 80  # channels
-
-_CHECK_BYTES = 4
 
 
 @contextmanager
@@ -146,18 +141,9 @@ def _operators(model: Any, code: int) -> Iterator[Any]:
 def edited(graph: bytes, edit: Callable[..., bytes], *settings: Any) -> bytes:
     """`edit(graph, *settings)`, for one of the edits above. A cache that is damaged or read-only only costs time."""
     recipe = hashlib.sha256(graph + Path(__file__).read_bytes() + repr(settings).encode()).hexdigest()
-    path = platformdirs.user_cache_path("visavis", appauthor=False) / "graphs" / f"{edit.__name__}-{recipe[:16]}"
-    with suppress(OSError):
-        kept = path.read_bytes()
-        if (result := kept[_CHECK_BYTES:]) and kept[:_CHECK_BYTES] == _check(result):
-            return result
-    result = edit(graph, *settings)
-    with suppress(OSError, VisavisError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with written_whole(path) as scratch:
-            scratch.write_bytes(_check(result) + result)
+    path = cache_folder("graphs") / f"{edit.__name__}-{recipe[:16]}"
+    if (result := read_cached(path)) is None:
+        result = edit(graph, *settings)
+        with suppress(VisavisError):
+            write_cached(path, result)
     return result
-
-
-def _check(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECK_BYTES)

@@ -30,6 +30,12 @@ class Region:
         return Region((left + right) / 2, (top + bottom) / 2, side, math.atan2(down, across))
 
     @staticmethod
+    def of_face(detection: np.ndarray) -> "Region":
+        """The region for one of the results of a face `Detector`."""
+        (x, y), extent, right, left = detection[:4].tolist()
+        return Region(x, y, FACE_MARGIN * max(extent), math.atan2(left[1] - right[1], left[0] - right[0]))
+
+    @staticmethod
     def upright(centre: np.ndarray, side: float, up: np.ndarray) -> "Region":
         """The region at `centre`, (2,), turned so that the picture's direction `up`, (2,), points to its top."""
         return Region(float(centre[0]), float(centre[1]), float(side), math.atan2(up[0], -up[1]))
@@ -57,9 +63,8 @@ class Region:
     def matrix(self, size: int) -> np.ndarray:
         """The (2, 3) affine map from a `size` x `size` crop to the picture."""
         cos, sin = self.side * math.cos(self.turn_rad), self.side * math.sin(self.turn_rad)
-        return np.array(
-            [[cos / size, -sin / size, self.x - (cos - sin) / 2], [sin / size, cos / size, self.y - (sin + cos) / 2]]
-        )
+        x, y = self.x - (cos - sin) / 2, self.y - (sin + cos) / 2
+        return np.array([[cos / size, -sin / size, x], [sin / size, cos / size, y]])
 
     def crop(self, image: np.ndarray, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
         """The region as a (size, size, 3) picture, sampled where MediaPipe samples it."""
@@ -85,17 +90,19 @@ class Region:
 
     def to_picture(self, points: np.ndarray, size: int) -> np.ndarray:
         """Move `points`, (n, 3) float32 in the pixels of a `size` x `size` crop, to the picture's."""
-        (a, b, x), (c, d, y) = self.matrix(size).tolist()
-        linear = np.array([[a, c, 0], [b, d, 0], [0, 0, self.side / size]], np.float32)
-        return points @ linear + np.array([x, y, 0], np.float32)
+        return _mapped(points, self.matrix(size), self.side / size)
 
     def to_crop(self, points: np.ndarray, size: int) -> np.ndarray:
         """The inverse of `to_picture`."""
-        (a, b, x), (c, d, y) = cv2.invertAffineTransform(self.matrix(size)).tolist()
-        linear = np.array([[a, c, 0], [b, d, 0], [0, 0, size / self.side]], np.float32)
-        return points @ linear + np.array([x, y, 0], np.float32)
+        return _mapped(points, cv2.invertAffineTransform(self.matrix(size)), size / self.side)
 
     def to_room(self, points: np.ndarray) -> np.ndarray:
         """Turn a network's `points` in metres, (n, 3), from the crop's axes (right, down, away) to the room's."""
         cos, sin = math.cos(self.turn_rad), math.sin(self.turn_rad)
         return points @ np.array([[cos, -sin, 0], [-sin, -cos, 0], [0, 0, -1]])
+
+
+def _mapped(points: np.ndarray, affine: np.ndarray, depth_scale: float) -> np.ndarray:
+    (a, b, x), (c, d, y) = affine.tolist()
+    linear = np.array([[a, c, 0], [b, d, 0], [0, 0, depth_scale]], np.float32)
+    return points @ linear + np.array([x, y, 0], np.float32)

@@ -1,10 +1,11 @@
 """Cameras: finding one, and finding the same one again after it was unplugged."""
 
+import queue
 import sys
-import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import cv2
 
@@ -65,12 +66,22 @@ def open_camera(
         raise VisavisError(f"{label}: not found\nThere is {', '.join(f'{c.index} ({c.name})' for c in present)}.")
     if sys.platform == "darwin":
         _await_permission(label)
+
+    def reconnect(model: str, others: set[CameraDevice]) -> Feed:
+        """Look for a camera of the same model at any index, but not among the `others` that were there beside it."""
+        others &= set(now := lister())  # ours may come back under the path of one that has gone
+        for camera in [camera for camera in now if camera.name == model and camera not in others]:
+            with closing(opener(camera)) as pictures:
+                if (first := next(pictures, None)) is not None:
+                    others |= set(now) - {camera}
+                    yield first
+                    yield from pictures
+                    return
+
     for camera in wanted:
-        try:
-            reconnect = _Reconnection(camera.name, set(present) - {camera}, lister, opener)
-            return LiveSource(f"camera {camera.index} ({camera.name})", opener(camera), reconnect.feed)
-        except VisavisError:
-            continue
+        with suppress(VisavisError):
+            again = partial(reconnect, camera.name, set(present) - {camera})
+            return LiveSource(f"camera {camera.index} ({camera.name})", opener(camera), again)
     raise VisavisError(f"{label}: gives no picture\nAnother program may be using it, or this one may lack permission.")
 
 
@@ -78,35 +89,12 @@ def _await_permission(label: str) -> None:
     """OpenCV asks macOS too, but fails without waiting for the user's answer."""
     import AVFoundation  # it comes with cv2-enumerate-cameras
 
-    answers, answered = list[bool](), threading.Event()
-
-    def take(granted: bool) -> None:
-        answers.append(granted)
-        answered.set()
-
+    answers = queue.SimpleQueue[bool]()
     # If the user has answered before, the system says so at once and shows nothing.
-    AVFoundation.AVCaptureDevice.requestAccessForMediaType_completionHandler_(AVFoundation.AVMediaTypeVideo, take)
-    if not (answered.wait(PERMISSION_S) and answers[0]):
-        advice = "Allow your terminal under System Settings, Privacy & Security, Camera."
-        raise VisavisError(f"{label}: macOS does not let this program use it\n{advice}")
-
-
-@dataclass(slots=True)
-class _Reconnection:
-    """Looks for a camera of the same model at any index, but not among those that were there beside it."""
-
-    model: str
-    others: set[CameraDevice]
-    lister: Callable[[], list[CameraDevice]]
-    opener: Callable[[CameraDevice], Feed]
-
-    def feed(self) -> Feed:
-        present = self.lister()
-        self.others &= set(present)  # ours may come back under the path of one that has gone
-        for camera in [camera for camera in present if camera.name == self.model and camera not in self.others]:
-            with closing(self.opener(camera)) as pictures:
-                if (first := next(pictures, None)) is not None:
-                    self.others = set(present) - {camera}
-                    yield first
-                    yield from pictures
-                    return
+    ask = AVFoundation.AVCaptureDevice.requestAccessForMediaType_completionHandler_
+    ask(AVFoundation.AVMediaTypeVideo, lambda granted: answers.put(granted))
+    with suppress(queue.Empty):
+        if answers.get(timeout=PERMISSION_S):
+            return
+    advice = "Allow your terminal under System Settings, Privacy & Security, Camera."
+    raise VisavisError(f"{label}: macOS does not let this program use it\n{advice}")

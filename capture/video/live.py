@@ -20,7 +20,7 @@ IDLE_S = 0.1
 # Longer than IDLE_S, so that a slow camera's pause between two frames is not taken for an outage.
 STALL_S = 0.25
 RETRY_S = 0.25
-_CLOSE_WAIT_S = 1.0
+CLOSE_WAIT_S = 1.0
 
 
 class Source(ABC):
@@ -79,7 +79,7 @@ class LiveSource(Source):
     def close(self) -> None:
         self._closed.set()
         # A read that hangs cannot be interrupted. The thread then lets go by itself, at that read's time-out.
-        self._reader.join(_CLOSE_WAIT_S)
+        self._reader.join(CLOSE_WAIT_S)
 
     def _read(self, feed: Feed, reconnect: Callable[[], Feed]) -> None:
         try:

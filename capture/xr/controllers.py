@@ -8,6 +8,7 @@ import numpy as np
 import xr
 
 from ...scene.pose import RigidPose
+from ...scene.rotations import from_quaternions
 from .reading import XrHand, holding
 
 VALID = int(xr.SpaceLocationFlags.POSITION_VALID_BIT | xr.SpaceLocationFlags.ORIENTATION_VALID_BIT)
@@ -48,9 +49,8 @@ EXTENSIONS = (
 
 
 def pose_of(pose: xr.Posef) -> RigidPose:
-    x, y, z, w, *position = np.frombuffer(pose, np.float32).tolist()
-    across = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    return RigidPose(np.eye(3) + 2 * w * across + 2 * across @ across, np.array(position))
+    numbers = np.frombuffer(pose, np.float32).astype(float)
+    return RigidPose(from_quaternions(numbers[:4]), numbers[4:])
 
 
 def locate(space: xr.Space, base: xr.Space, time_ns: int) -> RigidPose | None:
@@ -86,9 +86,7 @@ class Controllers:
         self._spaces = [(self._space("hold", side), self._space("aim", side)) for side in self._sides]
         xr.attach_session_action_sets(session, xr.SessionActionSetsAttachInfo(action_sets=[self._set]))
         self._sync = xr.ActionsSyncInfo(active_action_sets=[xr.ActiveActionSet(self._set)])
-        self._asks = [
-            {name: xr.ActionStateGetInfo(self._actions[name], side) for name in _KINDS} for side in self._sides
-        ]
+        self._asks = [{n: xr.ActionStateGetInfo(self._actions[n], side) for n in _KINDS} for side in self._sides]
 
     def sync(self) -> None:
         with suppress(xr.exception.SessionNotFocused):  # the runtime's own menu is up, and every action reads as idle
@@ -142,11 +140,7 @@ class Controllers:
 
 
 def _bindings(profile: str) -> list[tuple[str, str]]:
-    inputs = zip(_KINDS, ("grip/pose", "aim/pose", *PROFILES[profile]), strict=False)
-    found = [
-        (name, f"{side}/input/{path.split('|')[-index]}")
-        for name, path in inputs
-        for index, side in enumerate(SIDES)
-        if path
-    ]
-    return found + [("buzz", f"{side}/output/haptic") for side in SIDES]
+    found = [("buzz", f"{side}/output/haptic") for side in SIDES]
+    for name, path in zip(_KINDS, ("grip/pose", "aim/pose", *PROFILES[profile]), strict=False):
+        found += [(name, f"{side}/input/{path.split('|')[-index]}") for index, side in enumerate(SIDES) if path]
+    return found

@@ -1,7 +1,8 @@
 """The face trackers of Meta, Android XR and HTC."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -13,56 +14,40 @@ from .expressions import FACS, FACS_WITH_TONGUE, HTC_EYES, HTC_LIPS, LOOKS, mapp
 FaceTracker = Callable[[int], np.ndarray | None]  # from a time in nanoseconds to 52 weights
 
 
-def face_trackers(session: xr.Session, extensions: set[str]) -> Iterator[FaceTracker]:
-    """Those that this headset has, and that its wearer allows. They end with the session."""
+def face_trackers(session: xr.Session, extensions: set[str]) -> list[FaceTracker]:
+    """The trackers of the first extension that this headset has and its wearer allows. They end with the session."""
+    trackers: list[FaceTracker] = []
     for extension, makers in _MAKERS.items():
-        found = False
-        for make in makers if extension in extensions else ():
-            try:
-                tracker = make(session)
-            except xr.exception.ErrorResult:  # a runtime lists an extension whatever headset is plugged in
-                continue
-            found = True
-            yield tracker
-        if found:
-            return
+        for make in makers if extension in extensions and not trackers else ():
+            with suppress(xr.exception.ErrorResult):  # a runtime lists an extension whatever headset is plugged in
+                trackers.append(make(session))
+    return trackers
 
 
 def _floats(count: int) -> ctypes.Array[ctypes.c_float]:
     return (ctypes.c_float * count)()
 
 
-def _fb2(session: xr.Session) -> FaceTracker:
-    sources = [xr.FaceTrackingDataSource2FB.VISUAL, xr.FaceTrackingDataSource2FB.AUDIO]
-    tracker = xr.create_face_tracker2_fb(session, xr.FaceTrackerCreateInfo2FB(requested_data_sources=sources))
-    matrix = mapping(FACS_WITH_TONGUE, xr.FaceExpression2FB.__members__)
-    state = xr.FaceExpressionWeights2FB(weights=_floats(matrix.shape[1]), confidences=_floats(2))
-    get = extension_function(session.instance, "xrGetFaceExpressionWeights2FB")
+def _meta(session: xr.Session, version: str) -> FaceTracker:
+    """`version` is "2" or "", as in the names of the two extensions' types."""
+    if version:
+        sources = [xr.FaceTrackingDataSource2FB.VISUAL, xr.FaceTrackingDataSource2FB.AUDIO]
+        tracker = xr.create_face_tracker2_fb(session, xr.FaceTrackerCreateInfo2FB(requested_data_sources=sources))
+    else:
+        tracker = xr.create_face_tracker_fb(session, xr.FaceTrackerCreateInfoFB())
+    names, state_type, info_type = (getattr(xr, f"FaceExpression{kind}{version}FB") for kind in ("", "Weights", "Info"))
+    matrix = mapping(FACS_WITH_TONGUE if version else FACS, names.__members__)
+    state = state_type(weights=_floats(matrix.shape[1]), confidences=_floats(2))
+    get = extension_function(session.instance, f"xrGetFaceExpressionWeights{version}FB")
 
     def read(time_ns: int) -> np.ndarray | None:
-        get(tracker, xr.FaceExpressionInfo2FB(time_ns), state)
-        return _of_meta(matrix @ state.weights, state)
+        get(tracker, info_type(time_ns), state)
+        weights, status = matrix @ state.weights, state if version else state.status
+        if not status.is_eye_following_blendshapes_valid:
+            weights[LOOKS] = np.nan
+        return weights if status.is_valid else None
 
     return read
-
-
-def _fb(session: xr.Session) -> FaceTracker:
-    tracker = xr.create_face_tracker_fb(session, xr.FaceTrackerCreateInfoFB())
-    matrix = mapping(FACS, xr.FaceExpressionFB.__members__)
-    state = xr.FaceExpressionWeightsFB(weights=_floats(matrix.shape[1]), confidences=_floats(2))
-    get = extension_function(session.instance, "xrGetFaceExpressionWeightsFB")
-
-    def read(time_ns: int) -> np.ndarray | None:
-        get(tracker, xr.FaceExpressionInfoFB(time_ns), state)
-        return _of_meta(matrix @ state.weights, state.status)
-
-    return read
-
-
-def _of_meta(weights: np.ndarray, status: xr.FaceExpressionStatusFB) -> np.ndarray | None:
-    if not status.is_eye_following_blendshapes_valid:
-        weights[LOOKS] = np.nan
-    return weights if status.is_valid else None
 
 
 def _android(session: xr.Session) -> FaceTracker:
@@ -96,8 +81,8 @@ def _htc(session: xr.Session, eyes: bool) -> FaceTracker:
 
 
 _MAKERS: dict[str, list[Callable[[xr.Session], FaceTracker]]] = {
-    "XR_FB_face_tracking2": [_fb2],
-    "XR_FB_face_tracking": [_fb],
+    "XR_FB_face_tracking2": [partial(_meta, version="2")],
+    "XR_FB_face_tracking": [partial(_meta, version="")],
     "XR_ANDROID_face_tracking": [_android],
     "XR_HTC_facial_tracking": [partial(_htc, eyes=True), partial(_htc, eyes=False)],
 }

@@ -9,10 +9,9 @@ import xr
 
 from ...scene.pose import RigidPose
 from . import controllers, faces
-from . import reading as hands
 from .controllers import VALID, extension_function, locate, pose_of
 from .expressions import merged
-from .reading import Eye, XrHand, XrReading
+from .reading import JOINTS, POINTS, Eye, XrHand, XrReading, bare, tracked
 
 HANDS, LOCAL_FLOOR = "XR_EXT_hand_tracking", "XR_EXT_local_floor"
 EXTENSIONS = (HANDS, LOCAL_FLOOR, *controllers.EXTENSIONS, *faces.EXTENSIONS)
@@ -29,14 +28,14 @@ class Sensors:
             xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(each)) for each in (kind, kinds.VIEW)
         )
         self.controllers = controllers.Controllers(session, extensions)
-        self._faces = list(faces.face_trackers(session, extensions))
+        self._faces = faces.face_trackers(session, extensions)
         self._hands: list[xr.HandTrackerEXT] = []
         if HANDS in extensions:
             with suppress(xr.exception.ErrorResult):  # this headset has none, or its wearer has refused
                 wanted = map(xr.HandTrackerCreateInfoEXT, (xr.HandEXT.LEFT, xr.HandEXT.RIGHT))
                 self._hands = [xr.create_hand_tracker_ext(session, each) for each in wanted]
             self._locate_joints = extension_function(session.instance, "xrLocateHandJointsEXT")
-            self._joints = (xr.HandJointLocationEXT * hands.JOINTS)()
+            self._joints = (xr.HandJointLocationEXT * JOINTS)()
         self.views: list[xr.View] = []  # as the last reading found them, to be handed back with its pictures
 
     def read(self, time_ns: int) -> XrReading | None:
@@ -54,8 +53,8 @@ class Sensors:
             with suppress(xr.exception.ErrorResult):  # an unplugged face tracker must not end the session
                 parts.append(read(time_ns))
         gaze, eyes = self.controllers.gaze(self._view, time_ns), tuple(map(_eye, views))
-        tracked = bool(flags & xr.ViewStateFlags.POSITION_TRACKED_BIT)
-        return XrReading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, tracked, self._floor_known)
+        sure = bool(flags & xr.ViewStateFlags.POSITION_TRACKED_BIT)
+        return XrReading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, sure, self._floor_known)
 
     def _hand(self, side: int, head: RigidPose, time_ns: int) -> XrHand | None:
         """Some controllers sense fingers, and then their buttons and the joints are both used."""
@@ -63,15 +62,15 @@ class Sensors:
         if points is None:
             return held
         if held is None or self.controllers.imitated(side):
-            return hands.bare(points, side, head.position)
-        return replace(held, target=hands.tracked(points, side))
+            return bare(points, side, head.position)
+        return replace(held, target=tracked(points, side))
 
     def _points(self, side: int, time_ns: int) -> np.ndarray | None:
         if not self._hands:
             return None
         found = xr.HandJointLocationsEXT(joint_locations=self._joints)
         self._locate_joints(self._hands[side], xr.HandJointsLocateInfoEXT(self.space, time_ns), found)
-        joints = np.frombuffer(self._joints, _JOINT)[hands.POINTS]
+        joints = np.frombuffer(self._joints, _JOINT)[POINTS]
         seen = found.is_active and (joints["flags"] & VALID == VALID).all()
         return joints["position"].astype(float) if seen else None
 

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import numpy as np
 import tensorrt
@@ -101,14 +100,13 @@ class Channel:
 class TensorRt:
     """Setting `stop` ends a build."""
 
+    precisions = staticmethod(precisions)
+
     def __init__(self, stop: threading.Event) -> None:
         self.gpu, self._stop = Gpu(), stop
         self.name = f"{tensorrt.__version__} on {self.gpu.name}"
         with self.gpu.current():
             self._runtime = tensorrt.Runtime(_LOGGER)
-
-    def precisions(self, path: Path) -> list[str]:
-        return precisions(path)
 
     def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
         weights = {name: array for name, array in cpu.weights.items() if name not in sample}

@@ -9,15 +9,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import platformdirs
-
 from ...scene.errors import VisavisError
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import cache_folder, read_cached, write_cached
 from .cpu import Shapes
 
 MOST_PLANS = 64
 _RECIPE = 1  # goes up when building.py or lowering.py would make another plan of the same order
-_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,25 +34,20 @@ class Order:
 
 
 def plans_folder() -> Path:
-    return platformdirs.user_cache_path("visavis", appauthor=False) / "engines"
+    return cache_folder("engines")
 
 
 def cached_plan(order: Order) -> bytes | None:
     """None if it is missing or damaged. TensorRT itself may crash on a damaged one."""
-    with suppress(OSError):
-        stored = (path := order.path).read_bytes()
-        if hashlib.sha256(plan := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-            with suppress(OSError):
-                path.touch()
-            return plan
-    return None
+    if plan := read_cached(path := order.path):
+        with suppress(OSError):
+            path.touch()
+    return plan
 
 
 def store_plan(order: Order, plan: bytes) -> None:
     """Also drops the plans that have gone longest unused."""
-    plans_folder().mkdir(parents=True, exist_ok=True)
-    with written_whole(order.path) as scratch:
-        scratch.write_bytes(hashlib.sha256(plan).digest() + plan)
+    write_cached(order.path, plan)
     with suppress(OSError):  # another process may be doing the same
         for old in sorted(plans_folder().glob("[!.]*.plan"), key=lambda path: path.stat().st_mtime)[:-MOST_PLANS]:
             old.unlink()

@@ -127,14 +127,13 @@ class Trials:
                 self._judge(entry(), rival)
 
     def _judge(self, use: _Use | None, rival: Rival) -> None:
-        if use is None or use.sample is None:
-            return
-        verdict = race(use.cpu, rival, use.sample)
-        if verdict.winner is None:
-            self.refuse(use.cpu.path.stem, verdict.text)
-        else:
-            _log.info("TensorRT runs %s: %s", use.cpu.path.stem, verdict.text)
-        use.winner = verdict.winner
+        if use and use.sample is not None:
+            verdict = race(use.cpu, rival, use.sample)
+            if verdict.winner is None:
+                self.refuse(use.cpu.path.stem, verdict.text)
+            else:
+                _log.info("TensorRT runs %s: %s", use.cpu.path.stem, verdict.text)
+            use.winner = verdict.winner
 
 
 class ChosenGraph:

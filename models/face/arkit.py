@@ -1,5 +1,7 @@
 """Between an avatar's latent and the 52 ARKit weights, in the order of `scene.arkit.ARKIT_NAMES`."""
 
+import re
+
 import numpy as np
 
 from ...scene.avatar import Avatar
@@ -20,9 +22,7 @@ LOOKS = np.array([
 _RIDGE_MM, _SPARSITY_MM2, _LOPSIDED_MM = 22.0, 30.0, 22.0
 # Most rigs have only these, so they cost less and get the first say.
 _SHARES = 1 - 0.8 * marked("eyeBlink* jawOpen mouthSmile* mouthPucker mouthFunnel browDown* browInnerUp tongueOut")
-_BLINKS, _WIDES = (
-    [ARKIT_NAMES.index(f"eye{shape}{side}") for side in ("Left", "Right")] for shape in ("Blink", "Wide")
-)
+_BLINKS, _WIDES = np.flatnonzero(marked("eyeBlink*")), np.flatnonzero(marked("eyeWide*"))
 # The lids' gap, as a share of its usual size.
 _SHUT, _OPEN, _WIDE = 0.12, 0.92, (1.08, 1.4)
 
@@ -55,9 +55,7 @@ class ArkitMap:
     def __init__(self, avatar: Avatar, exact: bool = False) -> None:
         """`exact` weights give this avatar's very face again. The others are plain, and suit another rig."""
         self._avatar, self._exact = avatar, exact
-        ridge_mm, sparsity_mm2, lopsided_mm = (
-            (0.5, 0.5, 0) if exact else (_RIDGE_MM * _SHARES, _SPARSITY_MM2 * _SHARES, _LOPSIDED_MM)
-        )
+        ridge_mm, sparsity_mm2 = (0.5, 0.5) if exact else (_RIDGE_MM * _SHARES, _SPARSITY_MM2 * _SHARES)
         moves = 1000.0 * avatar.landmarks["basis"][:LATENT_SIZE].astype(np.float64)
         points = np.concatenate([1000.0 * avatar.landmarks["rest"][None], moves])
         self._gaps = (points[:, UPPER_LIDS[:, 2:5], 1] - points[:, LOWER_LIDS[:, 2:5], 1]).mean(-1)
@@ -65,11 +63,9 @@ class ArkitMap:
         moves[:, IRISES] *= exact
         # The identity stands for what landmarks cannot see, such as the tongue.
         pulls = avatar.arkit @ (np.tensordot(moves, moves, ((1, 2), (1, 2))) + 20 * np.eye(LATENT_SIZE))
-        lefts = [name for name in ARKIT_NAMES if name.endswith("Left") and name not in ("jawLeft", "mouthLeft")]
-        pairs = np.array(
-            [[(n == left) - (n == f"{left[:-4]}Right") for n in ARKIT_NAMES] for left in lefts if "eye" not in left]
-        )
-        costs = np.eye(len(ARKIT_NAMES)) * ridge_mm**2 + lopsided_mm**2 * pairs.T @ pairs
+        lefts = [name for name in ARKIT_NAMES if re.fullmatch("(?!eye|jaw|mouthLeft).*Left", name)]
+        pairs = np.array([[(n == left) - (n == f"{left[:-4]}Right") for n in ARKIT_NAMES] for left in lefts])
+        costs = np.eye(len(ARKIT_NAMES)) * ridge_mm**2 + (0 if exact else _LOPSIDED_MM) ** 2 * pairs.T @ pairs
         self._system = np.linalg.cholesky(pulls @ avatar.arkit.T + costs, upper=True)
         self._target = np.linalg.solve(self._system.T, np.c_[pulls, -np.ones(len(ARKIT_NAMES)) * sparsity_mm2])
 

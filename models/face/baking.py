@@ -5,9 +5,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...scene import character as v
 from ...scene.avatar import DETAIL_SIZE, Look
 from ...scene.body.figure import CLOTH_LIGHT
+from ...scene.character import Character, Expressions, Finish, Paint, Shading, Springs
 from ...scene.presence import LATENT_SIZE
 from .decoder import FaceDecoder
 
@@ -15,7 +15,7 @@ _AHEAD = np.array([0.0, 0, 1])
 _LEAST_MOVE_M = 2e-5
 
 
-def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> v.Character:
+def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> Character:
     """A morph for each of `latents`, (E, LATENT_SIZE). If `signed`, it serves negative weights as well.
 
     `shut` is the latent of closed eyes, from which the lids take their texture.
@@ -45,16 +45,16 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     colours[len(look.uvs) :, :3] = 255 * (lit[used] / 255) ** 2.2
     arrays = {name: getattr(figure, name)[order] for name in ("normals", "bones", "weights")}
     faces = np.r_[look.faces, len(look.uvs) + body_faces.reshape(-1, 3)]
-    paints, finishes = np.zeros((2, v.PAINT_COLUMNS), np.float32), np.zeros((2, v.FINISH_COLUMNS), np.int32)
-    paints[:, v.BASE], paints[:, v.UV_PLACE], finishes[:, v.STYLE] = 1, (1, 1, 0, 0), v.Shading.UNLIT
-    finishes[:, v.PICTURES] = [[0, -1, -1], [-1, -1, -1]]
+    paints, finishes = np.zeros((2, Paint.COLUMNS), np.float32), np.zeros((2, Finish.COLUMNS), np.int32)
+    paints[:, Paint.BASE], paints[:, Paint.UV_PLACE], finishes[:, Finish.STYLE] = 1, (1, 1, 0, 0), Shading.UNLIT
+    finishes[:, Finish.PICTURES] = [[0, -1, -1], [-1, -1, -1]]
     rules = np.zeros((53, count)), np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3))
-    return v.Character(
+    return Character(
         replace(figure, vertices=vertices[order], faces=faces, colours=colours, **arrays),
         np.pad(look.uvs, ((0, len(used)), (0, 0))), np.array([len(look.faces), len(figure.faces)]), paints, finishes,
         picture, np.array([len(picture)]),
-        v.Expressions(*rules, np.arange(len(look.uvs)), moves, np.zeros((count, 2, 8))),
-        v.Springs(*(np.zeros((0, *shape), int) for shape in ((), (2, 3), (6,), (), (7,), (0,)))),
+        Expressions(*rules, np.arange(len(look.uvs)), moves, np.zeros((count, 2, 8))),
+        Springs(*(np.zeros((0, *shape), int) for shape in ((), (2, 3), (6,), (), (7,), (0,)))),
     )  # fmt: skip
 
 

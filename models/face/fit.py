@@ -10,8 +10,9 @@ from ...scene.body.resting import view_direction
 from ...scene.camera import Camera
 from ...scene.face import landmarks as where
 from ...scene.observation import LANDMARK_COUNT
-from ...scene.pose import RigidPose, fit_similarity, rotation_from_vector
+from ...scene.pose import RigidPose, fit_similarity
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
+from ...scene.rotations import from_vectors
 from .prior import FlowPrior
 
 POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
@@ -31,6 +32,11 @@ STEADINESS[[10, 109, 338, 67, 297, 103, 332, 54, 284, 21, 251, 162, 389, 127, 35
 # The tracker's errors are shared among neighbours, so this is more than any one landmark's.
 LANDMARK_NOISE_M = 0.001
 _OBSERVED_PER_M = 300.0
+_AXES = np.array([[1], [1], [_DEPTH_TRUST]], np.float32)
+_SHIFTS = np.eye(3, 4, dtype=np.float32)[..., None]
+# Row 3 * i + k gives coordinate i of (axis k) x (point).
+_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1).reshape(9, 3).astype(np.float32)
+_PRIOR = np.diag(np.r_[np.full(POSE_SIZE, 1e-6), np.ones(LATENT_SIZE)])
 
 
 def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[np.ndarray, RigidPose]:
@@ -50,9 +56,8 @@ class Selection:
         self.indices = np.union1d(edges, np.arange(0, LANDMARK_COUNT, every))
         stands_for = np.where(np.isin(self.indices, edges), 1, every)
         self.trust = (_AXES * TRUST[self.indices] * np.sqrt(stands_for)).astype(np.float32)  # (3, N)
-        self._irises, self._corners = (
-            np.searchsorted(self.indices, part) for part in (where.IRISES, where.EYE_CORNERS)
-        )
+        self._irises = self.indices.searchsorted(where.IRISES)
+        self._corners = self.indices.searchsorted(where.EYE_CORNERS)
         self.trust[:2, self._irises] *= _GAZE_TRUST
 
     def measure_irises_from_corners(self, values: np.ndarray) -> None:
@@ -113,17 +118,10 @@ def curvature(jacobian: np.ndarray) -> np.ndarray:
 
 def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
     """`head` after the first POSE_SIZE values of a Gauss-Newton `step`."""
-    return RigidPose(head.rotation @ rotation_from_vector(step[:3]), head.apply(step[3:6]))
+    return RigidPose(head.rotation @ from_vectors(step[:3]), head.apply(step[3:6]))
 
 
-_AXES = np.array([[1], [1], [_DEPTH_TRUST]], np.float32)
-_EVERY_LANDMARK = Selection()
-_SHIFTS = np.eye(3, 4, dtype=np.float32)[..., None]
-# Row 3 * i + k gives coordinate i of (axis k) x (point).
-_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1).reshape(9, 3).astype(np.float32)
-
-
-_FITTED = Selection(every=3)
+_EVERY_LANDMARK, _FITTED = Selection(), Selection(every=3)
 
 
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
@@ -155,11 +153,10 @@ class LatentFit:
         basis = avatar.landmarks["basis"][:, _FITTED.indices].transpose(2, 0, 1)
         self._basis, self._view_basis = (np.ascontiguousarray(part) for part in np.split(basis, [LATENT_SIZE], 1))
 
-    def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1, costs: list[float] | None = None) -> Fitted:
-        """The latent and pose that best explain the output of `sighting.align`.
+    def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1) -> Fitted:
+        """The latent and pose that best explain the output of `align`, after so many Gauss-Newton `steps`.
 
         The encoder starts so near that one step comes within a tenth of the least cost.
-        `costs`, if given, receives twice the negative log posterior before each step and after the last.
         """
         seen = LandmarkEvidence.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
@@ -171,26 +168,15 @@ class LatentFit:
             misses = seen.misses(points, head)
             jacobian = seen.jacobian(points, head, self._basis)
             bend = curvature(jacobian) / LANDMARK_NOISE_M**2
-            if costs is not None:
-                costs.append(_cost(seen, misses, normal))
             gradient = chain @ seen.gradient(jacobian, misses) / LANDMARK_NOISE_M**2
             gradient[POSE_SIZE:] += normal
             change = cv2.solve(chain @ bend @ chain.T + _PRIOR, -gradient[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
             head, normal = stepped(head, change), normal + change[POSE_SIZE:].astype(np.float32)
         # The last step's own linear model of the flow gives its result, which saves a pass.
         latent = (latent + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
-        if costs is not None:
-            costs.append(_cost(seen, seen.misses(self._points(latent, head), head), normal))
         latent[SHAPE_SIZE:] = 0
         return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head, bend)
 
     def _points(self, latent: np.ndarray, head: RigidPose) -> np.ndarray:
         across = view_across(view_direction(head), self._view_range)
         return self._rest + latent @ self._basis + across @ self._view_basis
-
-
-_PRIOR = np.diag(np.r_[np.full(POSE_SIZE, 1e-6), np.ones(LATENT_SIZE)])
-
-
-def _cost(seen: LandmarkEvidence, misses: np.ndarray, normal: np.ndarray) -> float:
-    return float(((misses * seen.trust / LANDMARK_NOISE_M) ** 2).sum() + normal @ normal)

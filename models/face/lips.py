@@ -11,25 +11,18 @@ import numpy as np
 from ...scene.face.arkit import marked
 
 # ARKit weights for an open, a round and a spread mouth. With none of them, it is closed.
-SHAPES = np.array(
-    [
-        0.42 * marked("jawOpen") + 0.25 * marked("mouthLowerDown*") + 0.14 * marked("mouthUpperUp*"),
-        0.1 * marked("jawOpen") + 0.4 * marked("mouthFunnel") + 0.55 * marked("mouthPucker"),
-        0.08 * marked("jawOpen")
-        + 0.4 * marked("mouthLowerDown*")
-        + 0.22 * marked("mouthUpperUp*")
-        + 0.3 * marked("mouthStretch*")
-        + 0.14 * marked("mouthSmile*"),
-    ]
+_MOUTHS = (
+    {"jawOpen": 0.42, "mouthLowerDown*": 0.25, "mouthUpperUp*": 0.14},
+    {"jawOpen": 0.1, "mouthFunnel": 0.4, "mouthPucker": 0.55},
+    {"jawOpen": 0.08, "mouthLowerDown*": 0.4, "mouthUpperUp*": 0.22, "mouthStretch*": 0.3, "mouthSmile*": 0.14},
 )
+SHAPES = np.array([sum(gain * marked(names) for names, gain in mouth.items()) for mouth in _MOUTHS])
 _EDGES_HZ = np.array([200, 320, 440, 560, 700, 850, 1000, 1200, 1450, 1750, 2100, 2600, 3300, 4200, 5500, 8000])
 _MIDDLES_HZ = np.sqrt(_EDGES_HZ[1:] * _EDGES_HZ[:-1])
 _FIRST = _MIDDLES_HZ < 1000
 # All the bands; those that shut lips muffle; and those of a back and of a front vowel's second formant.
-_GROUPS = np.array(
-    [(low < _MIDDLES_HZ) & (high > _MIDDLES_HZ) for low, high in ((200, 8000), (560, 8000), (560, 1200), (1750, 3300))],
-    float,
-)
+_GROUPS_HZ = (200, 8000), (560, 8000), (560, 1200), (1750, 3300)
+_GROUPS = np.array([(low < _MIDDLES_HZ) & (high > _MIDDLES_HZ) for low, high in _GROUPS_HZ], float)
 _WINDOW_S, _NOISE_S, _WARM_UP_S = 0.032, 2.5, 0.06
 _NOISE_MARGIN = 3.0  # the quietest moment of a steady noise is this far under its loud ones
 _QUIETEST_PEAK_DB, _PEAK_FALL_DB_S = -30.0, 3.0

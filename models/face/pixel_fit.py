@@ -144,7 +144,6 @@ class PixelFit:
         code[:SHAPE_SIZE] += share * correction[POSE_SIZE:]
         seen = relief.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
         # Less what this shape of mouth usually shows, so that a latent with no nuance looks right.
-        code[SHAPE_SIZE:LATENT_SIZE] = share * (
-            seen @ probes["nuance"] - code @ probes["usual"][1:] - probes["usual"][0]
-        )
+        unusual = seen @ probes["nuance"] - code @ probes["usual"][1:] - probes["usual"][0]
+        code[SHAPE_SIZE:LATENT_SIZE] = share * unusual
         return Fitted(code[:LATENT_SIZE].clip(-LATENT_LIMIT, LATENT_LIMIT), head, fitted.bend)

@@ -1,15 +1,12 @@
 """An encoder P and its flow F: what an observation says of the latent, as a distribution."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ...scene.avatar import Arrays
-from ...scene.errors import VisavisError
 from ...scene.presence import LATENT_SIZE
 from ...scene.storage.avatar_file import ENCODER, FLOW
-from ...scene.storage.files import written_whole
 from ..engine import Graph, load_graph
 
 _NUDGE = 0.02  # for the flow's finite differences, in the prior's standard deviations
@@ -39,20 +36,3 @@ class FlowPrior:
     def given(self, observed: np.ndarray) -> LatentPrior:
         features, mean, log_spread = self._encoder.run(observed=observed[None])
         return LatentPrior(self._unflow, features, mean, np.exp(log_spread))
-
-
-def save_arrays(arrays: Arrays, path: Path) -> None:
-    with written_whole(path) as scratch:
-        np.savez(scratch, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()})
-
-
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    """What `save_arrays` wrote, in float32."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            arrays = {name: np.asarray(stored[name], np.float32) for name in stored}
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
-    except Exception as error:  # neither NumPy nor zipfile names one kind for a damaged file
-        raise VisavisError(f"{path}: damaged; delete it and make it again") from error
-    return arrays

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.presence import LATENT_SIZE
+from ...scene.storage.containers import load_arrays
 from ..engine import model_file
 from .arkit import from_arkit
-from .prior import FlowPrior, load_arrays
+from .prior import FlowPrior
 
 _WEIGHT_NOISE = 0.15  # most of it is what the prior's 32 numbers cannot say of 52
 
@@ -41,9 +42,8 @@ class WeightsEncoder:
         return np.where(given, known, self._guess(known, given) - self._guess(0 * known, given)).clip(0, 1)
 
     def _guess(self, known: np.ndarray, given: np.ndarray) -> np.ndarray:
-        code, moves = self._prior.given(observed_weights(np.where(given, known, np.nan))).at(
-            np.zeros(LATENT_SIZE, np.float32)
-        )
+        prior = self._prior.given(observed_weights(np.where(given, known, np.nan)))
+        code, moves = prior.at(np.zeros(LATENT_SIZE, np.float32))
         guess, slopes = code @ self._to_weights, moves @ self._to_weights
         seen = slopes * given / np.float32(_WEIGHT_NOISE)
         pull = seen @ (known - guess) / np.float32(_WEIGHT_NOISE)

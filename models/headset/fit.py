@@ -4,6 +4,7 @@ How it should look comes from the avatar, if that was adapted to and resembles w
 from the wearer's resting picture, for which nothing need be known of how skin looks in infrared.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -13,12 +14,13 @@ from ...scene.avatar import Arrays, Avatar
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.face.landmarks import IRISES
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
+from ...scene.storage.containers import load_arrays
 from ..engine import model_file
 from ..face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, gazes
 from ..face.calibration import openings
 from ..face.fit import TRUST
-from ..face.prior import FlowPrior, load_arrays
-from .reader import FEATURES, READERS, CameraReading, HeadsetReading, Readings, observed, toward_camera
+from ..face.prior import FlowPrior
+from .reader import FEATURES, READERS, CameraReading, Readings, observed, toward_camera
 from .skin import Likeness, Sampler, SkinPoints
 
 _LEAST_POINTS = 30
@@ -169,9 +171,8 @@ def glances(avatar: Avatar, latents: np.ndarray) -> np.ndarray:
 def with_gaze(avatar: Avatar, latents: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """`latents`, with the eyes turned so that their `glances` are those `wanted`."""
     turners = (avatar.arkit[LOOKS[:, :2]] - avatar.arkit[LOOKS[:, 2:]]).reshape(4, -1)
-    amounts = (wanted - glances(avatar, latents)).reshape(-1, 4) @ np.linalg.pinv(
-        glances(avatar, turners).reshape(4, 4)
-    )
+    inverse = np.linalg.pinv(glances(avatar, turners).reshape(4, 4))
+    amounts = (wanted - glances(avatar, latents)).reshape(-1, 4) @ inverse
     return (latents + amounts @ turners).astype(np.float32)
 
 
@@ -190,9 +191,9 @@ class HeadsetFit:
         self._evidence: list[Evidence | None] = [None] * len(READERS)
         self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
-    def fit(self, readings: Readings, steps: int = STEPS, start: np.ndarray = _ZERO) -> np.ndarray:
-        """The latent. With no steps it is the encoder's answer. `start` is in the prior's standard deviations."""
-        normal, (latent, chain) = start, self._guess(readings, start)
+    def fit(self, readings: Readings, steps: int = STEPS) -> np.ndarray:
+        """The latent after so many Gauss-Newton `steps`. With none it is the encoder's answer."""
+        normal, (latent, chain) = _ZERO, self._guess(readings)
         cameras = self._begin(readings) if steps else []
         # Over the few deviations that a fit moves, the flow is as good as linear.
         for _ in range(steps if cameras else 0):
@@ -204,13 +205,13 @@ class HeadsetFit:
                 each.stepped(change @ chain)
         return latent.clip(-LATENT_LIMIT, LATENT_LIMIT)
 
-    def _guess(self, readings: Readings, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _guess(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
         said = [
             np.concatenate([each.values, each.log_spread, each.now.features]) if each else blank
             for each, blank in zip(readings, self._blank, strict=True)
         ]
         seen = observed(said, np.array([each is not None for each in readings]))
-        code, chain = self._prior.given(seen[: self._inputs]).at(normal)
+        code, chain = self._prior.given(seen[: self._inputs]).at(_ZERO)
         return code @ self._to_latent, chain @ self._to_latent
 
     def _begin(self, readings: Readings) -> list[Evidence]:
@@ -220,13 +221,9 @@ class HeadsetFit:
                 continue
             if evidence is None or evidence.rest is not reading.rest:
                 # An adapted encoder can tell that the wearer's rest is not quite the avatar's.
-                still = [
-                    each and HeadsetReading(each.rest, each.rest, 0 * each.values, each.log_spread) for each in readings
-                ]
-                resting = self._guess(still, _ZERO)[0]
-                evidence = self._evidence[camera] = Evidence(
-                    self._skins[camera], self._likenesses[camera], reading.rest, resting
-                )
+                still = [each and replace(each, now=each.rest, values=0 * each.values) for each in readings]
+                evidence = Evidence(self._skins[camera], self._likenesses[camera], reading.rest, self._guess(still)[0])
+                self._evidence[camera] = evidence
             if evidence.usable:
                 evidence.begin(reading.now)
                 cameras.append(evidence)

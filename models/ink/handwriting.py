@@ -8,26 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .layout import (
-    LINE_PITCH,
-    MOST_CHARACTERS,
-    Edit,
-    add_within,
-    baseline,
-    capital_height,
-    carry_strays,
-    crowded,
-    evened,
-    letter_gaps,
-    letters_of,
-    marked,
-    rewrite,
-    set_line,
-    smoothed_in_place,
-    stands_alone,
-    wrapped,
-    writing_of,
-)
+from . import layout
+from .layout import LINE_PITCH, MOST_CHARACTERS, Edit, letters_of, set_line, wrapped
 from .planar import Drawing, resampled
 from .reader import Line, Reader, text_of
 from .writer import USUAL_GAP, Style, Writer, posture
@@ -46,9 +28,7 @@ class Handwriting:
     def read(self, drawing: Drawing) -> str:
         """The text, with a blank line wherever lines lie twice as far apart as the closest."""
         lines = self._reader.read(drawing)
-        levels = [
-            np.median([part[:, 1].mean() for word in line for each in word for part in each.ink]) for line in lines
-        ]
+        levels = [np.median([part[:, 1].mean() for word in line for part in layout.ink_of(word)]) for line in lines]
         steps = np.diff(levels)
         breaks = ["", *("\n\n" if step > 1.7 * np.quantile(steps, 0.25, method="lower") else "\n" for step in steps)]
         return "".join(before + text_of([line]) for before, line in zip(breaks, lines, strict=False))
@@ -76,7 +56,9 @@ class Handwriting:
         """The writer's own strokes, level, smooth and even. None is redrawn, and drawings stay as they are."""
         edit = Edit()
         for line, held in self._writing(drawing):
-            add_within(edit, drawing, (smoothed_in_place if held else evened)(line, drawing), Edit())
+            layout.add_within(
+                edit, drawing, (layout.smoothed_in_place if held else layout.evened)(line, drawing), Edit()
+            )
         return edit
 
     def restyle(self, drawing: Drawing, style: Drawing | Style | None, seed: int = 0, *, text: str = "") -> Edit:
@@ -90,31 +72,35 @@ class Handwriting:
         for line, held in lines:
             said = [(word, next(confirmed)) for word in line]
             if held:
-                add_within(edit, drawing, smoothed_in_place(line, drawing), Edit())
+                layout.add_within(edit, drawing, layout.smoothed_in_place(line, drawing), Edit())
                 continue
-            placed, change = evened(line, drawing, *self._posture_change(line, hand, random)), Edit()
-            texts = [each if stands_alone(word, drawing) else None for word, each in said]
+            placed, change = layout.evened(line, drawing, *self._posture_change(line, hand, random)), Edit()
+            texts = [each if layout.stands_alone(word, drawing) else None for word, each in said]
             words = [[replace(c, ink=[placed[index] for index in c.strokes]) for c in word] for word in line]
             if any(texts) and letters_of(words):
-                rewrite(change, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap)
-            add_within(edit, drawing, placed, change)
+                layout.rewrite(
+                    change, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap
+                )
+            layout.add_within(edit, drawing, placed, change)
         return edit
 
     def replace(self, drawing: Drawing, old: str, new: str, seed: int = 0) -> Edit:
         """`new` in the drawing's own hand, wherever the words `old` stand, in either case. The line makes room."""
         lines, edit, random = self._lettered(drawing), Edit(), np.random.default_rng(seed)
         new, hand = " ".join(" ".join(wrapped(new, MOST_CHARACTERS)).split()), self._style(lines)
-        runs = [marked(line, old, new) for line in lines]
+        runs = [layout.marked(line, old, new) for line in lines]
         if sum(len(text or "") for _, texts in runs for text in texts) > MOST_CHARACTERS:
             raise VisavisError(f"that would write more than {MOST_CHARACTERS:,} characters")
         read = _strokes_of(lines)
         strays = {index: stroke.mean(axis=0) for index, stroke in enumerate(drawing) if index not in read}
         for words, texts in runs:
             if new in texts and letters_of(words):
-                if not all(stands_alone(word, drawing) for word, text in zip(words, texts, strict=True) if text == new):
+                if not all(
+                    layout.stands_alone(word, drawing) for word, text in zip(words, texts, strict=True) if text == new
+                ):
                     raise VisavisError(f"{old[:60]!r} is joined to the ink beside it, which would be lost with it")
-                rewrite(edit, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap)
-                carry_strays(edit, drawing, words, strays)
+                layout.rewrite(edit, words, texts, self._written(" ".join(filter(None, texts)), hand, random), hand.gap)
+                layout.carry_strays(edit, drawing, words, strays)
         if not edit.removed:
             raise VisavisError(f"{old[:60]!r} is not in the ink, which reads {text_of(lines)[:200]!r}")
         return edit
@@ -127,20 +113,20 @@ class Handwriting:
 
     def _writing(self, drawing: Drawing) -> list[tuple[Line, bool]]:
         """The lines of writing, each with whether it must stay where it is."""
-        if not (lines := [run for line in self._lettered(drawing) for run in writing_of(line)]):
+        if not (lines := [run for line in self._lettered(drawing) for run in layout.writing_of(line)]):
             raise VisavisError("no line of writing was found in the ink")
         written = _strokes_of(lines)
         others = [resampled(stroke, 32) for index, stroke in enumerate(drawing) if index not in written]
         points, middles = np.reshape(others, (-1, 2)), np.array([stroke.mean(axis=0) for stroke in drawing])
-        return [(line, crowded(line, points, middles)) for line in lines]
+        return [(line, layout.crowded(line, points, middles)) for line in lines]
 
     def _posture_change(self, line: Line, style: Style, random: np.random.Generator) -> tuple[float, float]:
         """How much more slanted, and how many times as wide, the style writes the line's letters."""
-        letters, size = letters_of(line)[:_MOST_EXAMPLES], capital_height(line)
+        letters, size = letters_of(line)[:_MOST_EXAMPLES], layout.capital_height(line)
         made = self._writer.glyphs([each.text for each in letters], style, random)
         own = ([part / size for part in each.ink] for each in letters)
         lean, width = np.median([posture(new) - posture(old) for new, old in zip(made, own, strict=True)], axis=0)
-        return float(np.clip(lean + baseline(line)[0], -0.4, 0.4)), float(np.exp(np.clip(width, -0.2, 0.2)))
+        return float(np.clip(lean + layout.baseline(line)[0], -0.4, 0.4)), float(np.exp(np.clip(width, -0.2, 0.2)))
 
     def _chosen(self, style: Drawing | Style | None) -> Style:
         return self._writer.styles[0] if style is None else style if isinstance(style, Style) else self.style_of(style)
@@ -150,7 +136,7 @@ class Handwriting:
         letters = [each for each in letters if each.sure] or letters
         best = {each.text: each for each in reversed(letters)}
         letters = [*best.values(), *(each for each in letters if each is not best[each.text])][:_MOST_EXAMPLES]
-        gaps = [gap for line in lines[:_MOST_EXAMPLES] for gap in letter_gaps(line)]
+        gaps = [gap for line in lines[:_MOST_EXAMPLES] for gap in layout.letter_gaps(line)]
         gap = float(np.clip(np.median(gaps) + 0.05, 0.12, 0.35)) if gaps else USUAL_GAP
         return self._writer.style_of([each.ink for each in letters], [each.text for each in letters], gap)
 

@@ -19,7 +19,7 @@ SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
 MOST_CHARACTERS = 2_000
 LINE_PITCH = 2.0
 _LEVELS = np.linspace(-1.2, 0.6, 19)
-_BESIDE_MARK = 0.06
+_SPACE, _BESIDE_MARK = 0.5, 0.06
 _OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
 
 _WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
@@ -67,17 +67,13 @@ def wrapped(text: str, columns: int) -> list[str]:
     return [line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph) or [""]]
 
 
-def space_width(gap: float) -> float:
-    return 0.5 + gap
-
-
 def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
     """`glyphs`, one for each character but the spaces, moved along from x = 0 until their ink is `gap` apart."""
     placed, rest = [], iter(glyphs)
     edge, end, previous = np.zeros(len(_LEVELS)), -gap, " "
     for character in text:
         if character == " ":
-            end += space_width(gap)
+            end += _SPACE + gap
         else:
             glyph = next(rest)
             x, y = np.concatenate(glyph).T
@@ -117,7 +113,7 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
     """Add a line's changes to `edit`. Each word has its new text, which `glyphs` spell, or None to keep its ink."""
     size, (slope, level), rest = capital_height(words), baseline(words), iter(glyphs)
     gap = float(np.clip(np.median(letter_gaps(words) or [0]), gap, _WIDEST_GAP))  # a thick pen needs its room
-    boxes = [bounds(_ink(word)) for word in words]
+    boxes = [bounds(ink_of(word)) for word in words]
     push = 0.0  # how far the rest of the line has moved along
     for word, text, (low, high), after in zip(words, texts, boxes, [*boxes[1:], None], strict=True):
         own = [index for each in word for index in each.strokes]
@@ -126,9 +122,8 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
             edit.moved.update(dict.fromkeys(own if push else [], np.array([push, slope * push])))
         elif text:
             chosen = list(itertools.islice(rest, len(text.replace(" ", ""))))
-            strokes = [
-                stroke * size + [low[0] + push, level] for glyph in set_line(text, chosen, gap) for stroke in glyph
-            ]
+            start = [low[0] + push, level]
+            strokes = [stroke * size + start for glyph in set_line(text, chosen, gap) for stroke in glyph]
             for stroke in strokes:
                 stroke[:, 1] += slope * stroke[:, 0]
             edit.added.extend(strokes)
@@ -141,7 +136,7 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
 
 def stands_alone(word: Word, page: Drawing) -> bool:
     """Whether its strokes are all its own, and it has no part in another's."""
-    return sum(map(len, _ink(word))) == sum(len(page[index]) for each in word for index in each.strokes)
+    return sum(map(len, ink_of(word))) == sum(len(page[index]) for each in word for index in each.strokes)
 
 
 def writing_of(line: Line) -> list[Line]:
@@ -149,13 +144,13 @@ def writing_of(line: Line) -> list[Line]:
     size = capital_height(line)
 
     def drawn(word: Word) -> bool:
-        height = np.ptp(np.concatenate(_ink(word))[:, 1]) / size
+        height = np.ptp(np.concatenate(ink_of(word))[:, 1]) / size
         intricate = sum(len(each.strokes) for each in word) > 4 * len(word)
         return height > 3 or intricate or (len(word) == 1 and height > 1.4 and not word[0].sure)
 
     runs, end = list[Line](), -np.inf
     for word in line:
-        low, high = bounds(_ink(word))
+        low, high = bounds(ink_of(word))
         if not drawn(word):
             runs += [[]] if low[0] - end > _COLUMN_GAP * size else []
             runs[-1].append(word)
@@ -176,7 +171,7 @@ def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:
 
     `others` are points of all that is not writing, and `middles` has one for each stroke of the page, both (n, 2).
     """
-    (low, high), size = bounds([stroke for word in line for stroke in _ink(word)]), capital_height(line)
+    (low, high), size = bounds([stroke for word in line for stroke in ink_of(word)]), capital_height(line)
     x, y = np.delete(middles, [index for word in line for each in word for index in each.strokes], axis=0).T
     rise = (np.polyval(baseline(line), x) - y) / size
     among = (low[0] < x) & (x < high[0]) & (rise > -0.4) & (rise < 1)
@@ -193,7 +188,7 @@ def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.nd
     size, middles = capital_height(words), np.reshape([*strays.values()], (-1, 2))
     for word in words:
         if (first := next(index for each in word for index in each.strokes)) in edit.moved:
-            low, high = bounds(_ink(word))
+            low, high = bounds(ink_of(word))
             near = ((middles > low - (0.1 * size, size)) & (middles < high + np.array([0.1, 0.5]) * size)).all(axis=1)
             for index in itertools.compress(strays, near):
                 if np.ptp(page[index], axis=0).max() < size:
@@ -206,10 +201,10 @@ def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> 
     A word moves as a whole and by little, so a misreading cannot change what it says.
     """
     size, (slope, level) = capital_height(line), baseline(line)
-    middle = np.mean(bounds([stroke for word in line for stroke in _ink(word)]), axis=0)[0]
+    middle = np.mean(bounds([stroke for word in line for stroke in ink_of(word)]), axis=0)[0]
     pivot, turn = np.array([middle, level + slope * middle]), np.array([[1, -slope], [slope, 1]]) / np.hypot(1, slope)
     words = [[replace(each, ink=[(part - pivot) @ turn for part in each.ink]) for each in word] for word in line]
-    edges = np.array([bounds(_ink(word)) for word in words])[..., 0]
+    edges = np.array([bounds(ink_of(word)) for word in words])[..., 0]
     gaps = edges[1:, 0] - edges[:-1, 1]
     spaces = gaps > 0.4 * size
     usual = np.median(gaps[spaces]) if spaces.any() else 0
@@ -252,7 +247,7 @@ def _smoothed(stroke: Stroke, reach: float) -> Stroke:
     return np.column_stack([np.interp(along, stops, np.convolve(axis, bell / bell.sum(), "valid")) for axis in dense.T])
 
 
-def _ink(word: Word) -> Drawing:
+def ink_of(word: Word) -> Drawing:
     return [stroke for each in word for stroke in each.ink]
 
 

@@ -47,9 +47,8 @@ def spelled(votes: np.ndarray, odds: np.ndarray) -> list[int]:
     for place, chances in enumerate(votes, 1):
         labels = np.argsort(-chances)[:_CANDIDATES]
         classes = _CLASSES[labels]
-        fit = (
-            odds[before[:, None], last[:, None], classes] + (place == len(votes)) * odds[last[:, None], classes, _EDGE]
-        )
+        fit = odds[before[:, None], last[:, None], classes]
+        fit += (place == len(votes)) * odds[last[:, None], classes, _EDGE]
         totals = scores[:, None] + np.log(chances[labels] + 1e-9) + _WEIGHT * fit * (classes != _EDGE)
         kept, chosen = np.unravel_index(np.argsort(-totals, axis=None)[:_BEAM], totals.shape)
         scores, paths = totals[kept, chosen], np.column_stack([paths[kept], labels[chosen]])
@@ -119,9 +118,8 @@ class Reader:
         def character(place: int, label: int) -> ReadCharacter:
             confidence = float(votes[place, list({label, _CASELESS[label]})].sum())
             # It has met little joined-up writing, and is too sure of it.
-            return ReadCharacter(
-                ALPHABET[label + 1], confidence ** (4 if joined[place] else 1), inks[place], owned[place]
-            )
+            confidence **= 4 if joined[place] else 1
+            return ReadCharacter(ALPHABET[label + 1], confidence, inks[place], owned[place])
 
         spaces = _parted(np.add.reduceat(chances[:, 0], centres.astype(int))[:-1], picture.places[:, 0], owners)
         words = np.split(np.arange(len(centres)), np.flatnonzero(spaces) + 1)

@@ -118,9 +118,8 @@ class Writer:
         examples = dict(zip(text[::-1], paths[::-1], strict=True))
         code, seen = self._encoded(paths, text)[1].mean(0), list(examples)
         made = self.glyphs(seen, Style(code), np.random.default_rng(0))
-        errors = [
-            posture(path_strokes(examples[each])) - posture(glyph) for each, glyph in zip(seen, made, strict=True)
-        ]
+        shown = (path_strokes(examples[each]) for each in seen)
+        errors = [posture(own) - posture(glyph) for own, glyph in zip(shown, made, strict=True)]
         slant, width = np.clip(np.median(errors, 0) * len(seen) / (len(seen) + 2), -0.35, 0.35)
         for character in sorted(_ALIKE_IN_BOTH_CASES & examples.keys()):
             scale = 1 / X_HEIGHT if character.islower() else X_HEIGHT
@@ -160,9 +159,8 @@ class Writer:
         pull = np.zeros((len(latents), 2))
         for count in range(MOST_POINTS):
             offsets, logits, memory = self._pen.run(latents=latents[going], seen=seen[:, None], memory=memory)
-            free = np.column_stack(
-                [seen[:, :2] + STEP * sample_mixture(offsets[:, 0], random, 0), logits[:, 0].argmax(1)]
-            )
+            step = STEP * sample_mixture(offsets[:, 0], random, 0)
+            free = np.column_stack([seen[:, :2] + step, logits[:, 0].argmax(1)])
             guide = guides[going, count]
             pull[going] = 0.7 * pull[going] + 0.3 * np.clip(free[:, :2] - guide[:, :2], -_LEEWAY, _LEEWAY)
             guide[:, :2] += pull[going]

@@ -7,9 +7,9 @@ import numpy as np
 from ...scene.body.skeleton import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenBody
-from ...scene.pose import RigidPose, rotation_from_vector, vector_from_rotation
+from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_SIZE, Presence
-from ...scene.rotations import about_up
+from ...scene.rotations import about_up, from_vectors, to_vectors
 from ...scene.smoothing import Steadied
 from .footing import Bridge, TurnBridge
 
@@ -54,9 +54,9 @@ class CarriedHead:
     def _calmed(self, now_s: float, head: RigidPose) -> RigidPose:
         """A far face tells its depth and turn so roughly that the whole body, which hangs from it, would tremble."""
         depth_m = -head.position[2:]
-        turn = self._turned.step(now_s, now_s, vector_from_rotation(head.rotation), _TURN_NOISE_RAD * depth_m)
+        turn = self._turned.step(now_s, now_s, to_vectors(head.rotation), _TURN_NOISE_RAD * depth_m)
         calm_m = self._depth.step(now_s, now_s, depth_m, _DEPTH_NOISE_M * depth_m**2)
-        return RigidPose(rotation_from_vector(turn), head.position * calm_m / depth_m)
+        return RigidPose(from_vectors(turn), head.position * calm_m / depth_m)
 
     def _carried(self, now_s: float, step_s: float, turned_rad: float) -> Presence | None:
         if (sighted := self._sighted) is None:

@@ -120,9 +120,8 @@ class Stance:
             self._feet, step_s = [Foot(), Foot()], 0.0
         turned, joints = self._skeleton.hung(presence.whole_body(), presence.head)
         for leg, foot, other in zip(self._legs, self._feet, self._feet[::-1], strict=True):
-            ankle, turned[leg.end] = foot.step(
-                step_s, (joints[leg.end], turned[leg.end]), 0, 1, None, not other.stepping
-            )
+            free = joints[leg.end], turned[leg.end]
+            ankle, turned[leg.end] = foot.step(step_s, free, 0, 1, None, not other.stepping)
             span = ankle - joints[leg.socket]
             turned[leg.socket], turned[leg.middle] = leg.bent(span, turned[leg.socket] @ np.array([0, 0, 1.0]))
         return BodyPose(in_parents(turned))

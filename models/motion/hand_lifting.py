@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...scene.body.figure import FINGER_BONES, Figure
-from ...scene.body.hand import LEAST, MOST, POINTS, RELAXED, finger_angles, finger_rotations, hand_rotation
+from ...scene.body.hand import LEAST, MOST, POINTS, RELAXED, chained, finger_angles, finger_rotations, hand_rotation
 from ...scene.body.skeleton import WRISTS, in_room
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenHand
-from ...scene.pose import fit_similarity, rotation_from_vector, vector_from_rotation
-from ...scene.rotations import CROSSED
+from ...scene.pose import fit_similarity
+from ...scene.rotations import CROSSED, from_vectors, to_vectors
 from ...scene.smoothing import Steadied
 from .ik import cross, length, unit
 
@@ -75,7 +75,7 @@ class HandFit:
     def fit(self, seen: np.ndarray) -> FittedHand:
         """For landmarks, (21, 3), of any size and place, looked at along -Z. It goes on from the last fit."""
         seen, palm = seen - _MIDDLE @ seen, hand_rotation(seen, self._side)
-        if self._last and length(vector_from_rotation(palm @ self._last.rotation.T)) < _LOST_RAD:
+        if self._last and length(to_vectors(palm @ self._last.rotation.T)) < _LOST_RAD:
             rotation, fingers, scale, steps = self._last.rotation, self._last.fingers, self._last.scale, 2
         else:
             fingers, steps = finger_angles(seen @ palm, self._side), 5
@@ -96,7 +96,7 @@ class HandFit:
             pressed = 7 + np.flatnonzero(np.where(pull[7:] > 0, (fingers >= MOST).ravel(), (fingers <= LEAST).ravel()))
             curvature[pressed, pressed] += 1e6
             step = np.linalg.solve(curvature, pull)
-            rotation, scale = rotation_from_vector(step[:3]) @ rotation, scale * math.exp(-min(max(step[6], -0.3), 0.3))
+            rotation, scale = from_vectors(step[:3]) @ rotation, scale * math.exp(-min(max(step[6], -0.3), 0.3))
             fingers = (fingers + step[7:].reshape(5, 4)).clip(LEAST, MOST)
             if np.abs(step).max() < _SETTLED_RAD:
                 break
@@ -107,10 +107,7 @@ class HandFit:
         self._last = None
 
     def _turns(self, fingers: np.ndarray) -> np.ndarray:
-        turns = finger_rotations(fingers[:, None])[:, self._side]
-        for joint in (1, 2):
-            turns[:, :, joint] = turns[:, :, joint - 1] @ turns[:, :, joint]
-        return turns
+        return chained(finger_rotations(fingers[:, None])[:, self._side])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -171,7 +168,7 @@ class HandLifter:
         fitted = self._fit.fit(np.c_[outline @ sight[:2].T, depths])
         rotation = sight.T @ fitted.rotation
         if self._hand:  # on a blurred picture the network can turn a hand over for a frame or two
-            turn = vector_from_rotation(rotation @ self._hand.rotation.T)
+            turn = to_vectors(rotation @ self._hand.rotation.T)
             most_rad = min(step_s, _LONGEST_STEP_S) * (_TURN_RAD_PER_S if length(turn) < _FLIP_RAD else _FLIP_RAD_PER_S)
-            rotation = rotation_from_vector(unit(turn) * min(length(turn), most_rad)) @ self._hand.rotation
+            rotation = from_vectors(unit(turn) * min(length(turn), most_rad)) @ self._hand.rotation
         return LiftedHand(rotation, fitted.fingers, fitted.points @ rotation.T, ray, fitted.scale * _SEEN_SIZE)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...scene.body.skeleton import CHEST, COLLARS, HEAD, HIPS, NECK, PARENTS, SHOULDERS, SPINE, THIGHS, Skeleton
-from ...scene.pose import rotation_from_vector
 from ...scene.rotations import CROSSED, from_vectors
 
 TRUNK = [HIPS, SPINE, CHEST, NECK, *COLLARS]
@@ -80,7 +79,7 @@ class Limb:
         """Both bones' rotations, which put the end at `span` from the socket, or as near as it can get."""
         cosine = (span @ span - self._mean) / self._swing
         bend_rad = self._straight_rad + math.acos(min(max(cosine, math.cos(_MOST_BEND_RAD)), self._straightest))
-        bend = rotation_from_vector(bend_rad * self._hinge)
+        bend = from_vectors(bend_rad * self._hinge)
         own_axis = unit(self.upper + bend @ self.lower)
         upper = _frame(unit(span), bulge).T @ _frame(own_axis, cross(own_axis, self._hinge))
         return upper, upper @ bend

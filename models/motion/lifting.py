@@ -81,14 +81,11 @@ class Solids:
     def front_z(self, places: np.ndarray, pivot: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """The least z, (n,), that is clear on the rays through `places`, (n, 3). Each solid has one of `turns`."""
         middles = pivot + (turns @ self._middles[..., None])[..., 0]
-        aside = (
-            places[:, :2] / -places[:, 2:].clip(max=-0.05) * -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2)
-            - middles[:, None, :2]
-        )
+        depths = -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2)
+        aside = places[:, :2] / -places[:, 2:].clip(max=-0.05) * depths - middles[:, None, :2]
         radii = np.sqrt((turns**2 @ self._radii[..., None] ** 2)[..., 0])
-        inside = 1 - (np.abs(aside / radii[:, None, :2]) ** self._squareness[..., None]).sum(-1) ** (
-            1 / self._squareness
-        )
+        powers = (np.abs(aside / radii[:, None, :2]) ** self._squareness[..., None]).sum(-1)
+        inside = 1 - powers ** (1 / self._squareness)
         height = np.where(inside > 0, 1 - (1 - inside) ** (2 * self._squareness), 2 * _FALL * inside)
         return (middles[:, 2:] + radii[:, 2:] * height).max(0) + _SKIN_M
 

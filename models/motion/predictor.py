@@ -73,9 +73,8 @@ def forecast_motion(motion: Motion, leads: np.ndarray, folder: Path | None = Non
     require_model_rate(motion)
     graph, bodies = load_graph(PREDICTION_GRAPH, folder=folder), [_BodyState(body_size(motion.skeleton))]
     chunks = [slice(start, start + _CHUNK_FRAMES) for start in range(0, len(motion.hips), _CHUNK_FRAMES)]
-    parts = [
-        _advance(graph, bodies, motion.rotations[None, c], motion.hips[None, c], knot_weights(leads)) for c in chunks
-    ]
+    weights = knot_weights(leads)
+    parts = [_advance(graph, bodies, motion.rotations[None, c], motion.hips[None, c], weights) for c in chunks]
     return Forecast(np.concatenate([p.rotations[0] for p in parts]), np.concatenate([p.hips[0] for p in parts]))
 
 
@@ -98,9 +97,8 @@ def _advance(
     # Far from the origin, float32 would lose a frame's step.
     origins, sizes = hips[:, :1], np.array([body.size for body in bodies])[:, None, None]
     near = ((hips - origins) / sizes).astype(np.float32)
-    ahead, travel, states = graph.run(
-        turned=turned, hips=near, weights=weights, state=stacked([b.state for b in bodies])
-    )
+    state = stacked([body.state for body in bodies])
+    ahead, travel, states = graph.run(turned=turned, hips=near, weights=weights, state=state)
     for row, body in enumerate(bodies):
         body.state, body.turned, body.hips = states[row], turned[row, -HISTORY:], hips[row, -HISTORY:]
     return Forecast(in_parents(ahead), travel * sizes[:, None] + origins[:, None])

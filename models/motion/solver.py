@@ -158,17 +158,9 @@ class _SteeredLimb(Limb):
             return start + unit(seen[self.middle] - start) * length(self.upper) + lower, self.middle
         return start + turned[self.socket] @ self.upper + lower, 0
 
-    def steer(
-        self,
-        step_s: float,
-        turned: np.ndarray,
-        start: np.ndarray,
-        span: np.ndarray,
-        middle: np.ndarray | None,
-        origin: bool,
-    ) -> None:
-        bulge = self.bulge(turned, span, None if middle is None else middle - start)
-        bulge = self._bulge.step(step_s, (middle is None, origin), bulge, _LIMB_RAD_PER_S / 2)
+    def steer(self, step_s: float, turned: np.ndarray, span: np.ndarray, middle: np.ndarray | None, lost: bool) -> None:
+        """Bend the limb to put its end at `span`, with its middle joint towards `middle`. Both are from the socket."""
+        bulge = self._bulge.step(step_s, (middle is None, lost), self.bulge(turned, span, middle), _LIMB_RAD_PER_S / 2)
         turned[self.socket], turned[self.middle] = self.bent(span, bulge)
 
 
@@ -190,7 +182,7 @@ class _Arm(_SteeredLimb):
         goal, known = self.goal(turned, shoulder, seen)
         speed = _FOUND_M_PER_S if known == self.end else _LOST_M_PER_S
         span = self._span.step(step_s, known, goal - shoulder, speed)
-        self.steer(step_s, turned, shoulder, span, seen.get(self.middle), hand is None)
+        self.steer(step_s, turned, span, seen[self.middle] - shoulder if self.middle in seen else None, hand is None)
         forearm = turned[self.middle]
         wrist = wrist if hand is None else forearm.T @ hand.wrist.rotation
         turned[self.end] = forearm @ self._wrist.step(step_s, hand is None, wrist, _LIMB_RAD_PER_S)
@@ -221,7 +213,7 @@ class _Leg(_SteeredLimb):
         # A leg that is too short lifts its heel, where it would otherwise drag the foot.
         drop_m = math.sqrt(max((_USED_LEG * self.reach_m) ** 2 - span[0] ** 2 - span[2] ** 2, 0))
         span[1] += 0 if known else min(max(-span[1] - drop_m, 0), _HEEL_LIFT_M)
-        self.steer(step_s, turned, hip, span, seen.get(self.middle), False)
+        self.steer(step_s, turned, span, seen[self.middle] - hip if self.middle in seen else None, False)
 
 
 def headset_targets(motion: Motion) -> Iterator[BodyTargets]:

@@ -12,7 +12,7 @@ from ...scene.body.skeleton import BodyPose
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
-from ..gl.objects import Mesh, Program, Sampled, Texture, release_all
+from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture
 from ..gl.outline import draw_smooth_lines
 from ..gl.tables import FrameData
 from .detail import Detail
@@ -62,15 +62,7 @@ void main() {
 }
 """
 
-_LINE_VERTEX = """
-layout(location = 0) in vec3 position;
-uniform mat4 clip;
-void main() { gl_Position = clip * vec4(position, 1.0); }
-"""
-_LINE_FRAGMENT = """
-out vec4 colour;
-void main() { colour = vec4(0.55, 0.95, 1.0, 0.35); }
-"""
+_LINE_COLOUR = (0.55, 0.95, 1.0, 0.35)
 _CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
 
 
@@ -94,7 +86,7 @@ def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:
     return x, y, 0.7 * float(smoothstep(0.03, 0.25, unfilmed))
 
 
-class _Renderer:
+class _Renderer(Resource):
     posed: CpuPosed | GpuPosed
     _detail: Sampled
 
@@ -111,15 +103,16 @@ class _Renderer:
 
 
 class AvatarRenderer(_Renderer):
-    """Draws surfaces that the CPU has decoded."""
+    """Draws surfaces that the CPU has decoded. What only inspection needs is made on first use."""
 
     posed: CpuPosed
     _detail: Texture
+    borrowed = "_program", "posed"
 
-    def __init__(self, look: Look, borrowed: AvatarProgram | None = None) -> None:
-        super().__init__(look, borrowed or AvatarProgram())
-        self._borrowed, self._parts = borrowed, dict[float, CpuPosed]()
-        self._detail = Texture(np.full((1, 1, 3), 128, np.uint8))
+    def __init__(self, look: Look, program: AvatarProgram | None = None) -> None:
+        self._own_program = None if program else (program := AvatarProgram())
+        super().__init__(look, program)
+        self._parts, self._detail = dict[float, CpuPosed](), Texture(np.full((1, 1, 3), 128, np.uint8))
 
     def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
         """Pose it, and draw it into the current target. With no `body`, it rests."""
@@ -139,14 +132,51 @@ class AvatarRenderer(_Renderer):
         if surface:
             self._detail.write(surface.detail)
 
-    def release(self) -> None:
-        release_all(self._base, self._detail, *self._parts.values(), None if self._borrowed else self._program)
+    def draw_outlined(self, camera: Camera) -> None:
+        """The posed avatar, anti-aliased without multisampling."""
+        self.draw_posed()
+        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
+        clip = camera.clip_matrix().astype(np.float32)
+        x, y, _, w = clip[:, :3] @ self.posed.positions.T + clip[:, 3:]
+        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
+        draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+
+    def draw_wireframe(self, camera: Camera) -> None:
+        """The posed avatar, with the edges of its visible triangles."""
+        GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
+        GL.glPolygonOffset(1, 1)
+        self.draw_posed()
+        GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
+        self._lines.use(clip=camera.clip_matrix(), tint=_LINE_COLOUR)
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
+        GL.glEnable(GL.GL_CULL_FACE)
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
+        self.posed.mesh.draw()
+        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
+        GL.glDisable(GL.GL_CULL_FACE)
+        GL.glDisable(GL.GL_BLEND)
+
+    def draw_atlas(self, size: tuple[int, int]) -> None:
+        """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
+        clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
+        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
+        self._square.draw()
+
+    @cached_property
+    def _lines(self) -> Program:
+        return Program(SOLID_VERTEX, FLAT_FRAGMENT)
+
+    @cached_property
+    def _square(self) -> Mesh:
+        return Mesh(QUAD, 2 * _CORNERS - 1, _CORNERS, None, None, None, _CORNERS[:, :2], np.ones((4, 4)))
 
 
 class GpuAvatarRenderer(_Renderer):
     """Holds all of a look's heavy weights on the GPU. A `DetailDecoder` fills its `detail`."""
 
     posed: GpuPosed
+    borrowed = "_program", "_detail"
 
     def __init__(self, look: Look, program: AvatarProgram, sheet: FrameData) -> None:
         super().__init__(look, program)
@@ -160,9 +190,6 @@ class GpuAvatarRenderer(_Renderer):
         if level != self._level:
             self._level, self._detail = level, self.detail.levels[level]
             self.posed.mesh.write_faces(faces_at(self._look, level))
-
-    def release(self) -> None:
-        release_all(self._base, self.posed, self.detail)
 
 
 def _joined(look: Look, lowest_m: float) -> Figure:
@@ -182,52 +209,3 @@ def _attributes(look: Look, figure: Figure) -> tuple[np.ndarray, ...]:
     surface, arms, radii = (np.pad(a, ((0, len(figure.vertices) - len(a)), (0, 0))) for a in (surface, arms, radii))
     surface[len(look.uvs) :, 2:] = _DRY
     return surface, figure.colours / 255, arms, radii
-
-
-class InspectingRenderer(AvatarRenderer):
-    """The extra parts are made on first use, so that plain drawing starts no later."""
-
-    def draw_outlined(self, camera: Camera) -> None:
-        """The posed avatar, anti-aliased without multisampling."""
-        self.draw_posed()
-        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        clip = camera.clip_matrix().astype(np.float32)
-        x, y, _, w = clip[:, :3] @ self.posed.positions.T + clip[:, 3:]
-        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
-        draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
-
-    def draw_wireframe(self, camera: Camera) -> None:
-        """The posed avatar, with the edges of its visible triangles."""
-        GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
-        GL.glPolygonOffset(1, 1)
-        self.draw_posed()
-        GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
-        self._lines.use(clip=camera.clip_matrix())
-        GL.glEnable(GL.GL_BLEND)
-        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
-        GL.glEnable(GL.GL_CULL_FACE)
-        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_LINE)
-        self.posed.mesh.draw()
-        GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
-        GL.glDisable(GL.GL_CULL_FACE)
-        GL.glDisable(GL.GL_BLEND)
-
-    def draw_atlas(self, size: tuple[int, int]) -> None:
-        """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
-        clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
-        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
-        self._square.draw()
-
-    def release(self) -> None:
-        super().release()
-        for part in vars(self).keys() & {"_lines", "_square"}:
-            vars(self).pop(part).release()
-
-    @cached_property
-    def _lines(self) -> Program:
-        return Program(_LINE_VERTEX, _LINE_FRAGMENT)
-
-    @cached_property
-    def _square(self) -> Mesh:
-        faces, unposed = np.array([[0, 1, 2], [0, 2, 3]]), (2 * _CORNERS - 1, _CORNERS, None, None, None)
-        return Mesh(faces, *unposed, _CORNERS[:, :2], np.ones((4, 4)))

@@ -5,13 +5,12 @@ from functools import cached_property
 import numpy as np
 from OpenGL import GL
 
-from ...scene import character as v
 from ...scene.body.figure import headless
 from ...scene.camera import Camera
-from ...scene.character import Swinging
+from ...scene.character import Character, Finish, Paint, Swinging
 from ...scene.face.arkit import expression_weights
 from ...scene.presence import Presence
-from ..gl.objects import Program, Texture
+from ..gl.objects import Program, Resource, Texture
 from ..gl.tables import FrameData
 from .posing import CpuPosed, GpuPosed, posing_source
 
@@ -64,13 +63,14 @@ void main() {
     colour.a = BLENDED == 1 ? colour.a : 1.0;
 }
 """
-_LINE = 3
+_MAPS = "base_map", "shade_map", "glow_map"
+_LINE = 3  # the style of an outline, after those of `Shading`
 _SOLID, _ANY = 0.9, 1e9  # alphas
 _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 
 
-class CharacterRenderer:
-    def __init__(self, character: v.Character, sheet: FrameData | None = None) -> None:
+class CharacterRenderer(Resource):
+    def __init__(self, character: Character, sheet: FrameData | None = None) -> None:
         """With a `sheet`, the GPU morphs and skins it."""
         self._character, self._swinging = character, Swinging(character.springs)
         figure, moved, morphs = character.figure, character.expressions.moved, character.expressions.moves
@@ -78,8 +78,8 @@ class CharacterRenderer:
         self._posed = GpuPosed(figure, moved, morphs, sheet, *attributes) if sheet else CpuPosed(figure, *attributes)
         self._textures = [Texture(picture, mipmaps=True) for picture in (*character.pictures, np.full((1, 1, 4), 255))]
         for finish in character.finishes:
-            for picture in finish[v.PICTURES]:
-                self._textures[picture].wrap(*np.take(v.WRAPS, finish[v.WRAP]))
+            for picture in finish[Finish.PICTURES]:
+                self._textures[picture].wrap(*np.take(Finish.WRAPS, finish[Finish.WRAP]))
         self._programs: dict[tuple[int, ...], Program] = {}
 
     def pose(self, presence: Presence, moves: np.ndarray, head: np.ndarray, with_head: bool = True) -> None:
@@ -109,20 +109,13 @@ class CharacterRenderer:
         # What is see-through comes last and leaves no depth, or a wisp of hair would cut a hole in the hair behind it.
         GL.glDepthMask(False)
         for part in parts:
-            if part[1][v.BLENDED]:
+            if part[1][Finish.BLENDED]:
                 self._draw_material(*part, scene, solid=False)
         GL.glDepthMask(True)
         GL.glDepthFunc(GL.GL_LESS)
         GL.glPolygonMode(GL.GL_FRONT_AND_BACK, GL.GL_FILL)
         GL.glDisable(GL.GL_BLEND)
         GL.glDisable(GL.GL_CULL_FACE)
-
-    def release(self) -> None:
-        self._posed.release()
-        for texture in self._textures:
-            texture.release()
-        for program in self._programs.values():
-            program.release()
 
     @cached_property
     def _morphs(self) -> np.ndarray:
@@ -131,31 +124,19 @@ class CharacterRenderer:
     def _draw_material(
         self, paint: np.ndarray, finish: np.ndarray, faces: range, scene: dict[str, object], solid: bool
     ) -> None:
-        srgb, softness = tuple((paint.clip(0) ** (1 / 2.2)).tolist()), max(2 - 2 * float(paint[v.TOONY]), 0.02)
-        uniforms = dict(
-            zip(("base_map", "shade_map", "glow_map"), (self._textures[n] for n in finish[v.PICTURES]), strict=True)
-        )
-        colours = {
-            "base": (*srgb[:3], float(paint[3])),
-            "shade": srgb[v.SHADE],
-            "glow": srgb[v.GLOW],
-            "line": srgb[v.OUTLINE][:3],
-        }
-        cutoff = float(paint[v.CUTOFF])
-        alphas = (_SOLID if finish[v.BLENDED] else cutoff, _ANY) if solid else (cutoff, _SOLID)
-        numbers = {"uv_place": paint[v.UV_PLACE], "alphas": alphas}
-        ramp = 1 / softness, 0.5 + float(paint[v.SHIFT]) / softness
-        (GL.glEnable if finish[v.BLENDED] else GL.glDisable)(GL.GL_BLEND)
-        for style, swell_m in ((int(finish[v.STYLE]), 0.0), (_LINE, float(paint[v.OUTLINE][3]))):
+        srgb, softness = tuple((paint.clip(0) ** (1 / 2.2)).tolist()), max(2 - 2 * float(paint[Paint.TOONY]), 0.02)
+        maps = dict(zip(_MAPS, (self._textures[n] for n in finish[Finish.PICTURES]), strict=True))
+        colours = {"base": (*srgb[:3], float(paint[3])), "shade": srgb[Paint.SHADE], "glow": srgb[Paint.GLOW]}
+        cutoff, blended = float(paint[Paint.CUTOFF]), int(finish[Finish.BLENDED])
+        alphas = (_SOLID if blended else cutoff, _ANY) if solid else (cutoff, _SOLID)
+        ramp = 1 / softness, 0.5 + float(paint[Paint.SHIFT]) / softness
+        numbers = {"uv_place": paint[Paint.UV_PLACE], "alphas": alphas, "ramp": ramp, "line": srgb[Paint.OUTLINE][:3]}
+        (GL.glEnable if blended else GL.glDisable)(GL.GL_BLEND)
+        for style, swell_m in ((int(finish[Finish.STYLE]), 0.0), (_LINE, float(paint[Paint.OUTLINE][3]))):
             if style != _LINE or (swell_m and solid):
-                kind = (
-                    style,
-                    int(cutoff > 0 or finish[v.BLENDED] > 0),
-                    int(style != _LINE and paint[v.GLOW].any()),
-                    int(finish[v.BLENDED]),
-                )
-                self._program(kind).use(**scene, **uniforms, **colours, **numbers, ramp=ramp, swell=swell_m)
-                (GL.glDisable if finish[v.TWO_SIDED] and style != _LINE else GL.glEnable)(GL.GL_CULL_FACE)
+                kind = style, int(cutoff > 0 or blended > 0), int(style != _LINE and paint[Paint.GLOW].any()), blended
+                self._program(kind).use(**scene, **maps, **colours, **numbers, swell=swell_m)
+                (GL.glDisable if finish[Finish.TWO_SIDED] and style != _LINE else GL.glEnable)(GL.GL_CULL_FACE)
                 GL.glCullFace(GL.GL_FRONT if style == _LINE else GL.GL_BACK)
                 self._posed.mesh.draw(faces)
         GL.glCullFace(GL.GL_BACK)

@@ -7,18 +7,15 @@ from OpenGL import GL
 
 from ...scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Look
 from ...scene.storage.avatar_file import SIZE_LIMITS
-from ..gl.objects import Mesh, Program, release_all
+from ..gl.cards import BOX_VERTEX
+from ..gl.objects import QUAD, Mesh, Program, Resource, release_all
 from ..gl.tables import Drawable, FrameData, Layers, Table
 from .lod import COARSEST
 
 _BAND = -(-SIZE_LIMITS["modes"] // 4)  # the rows of mixes that a face takes: a column a tile, and four modes a texel
 _NO_CHANGE = (128 / 255,) * 4
-_CORNERS, _SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), np.array([[0, 1, 2], [0, 2, 3]])
+_CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
-_MIX_VERTEX = """
-layout(location = 0) in vec2 corner;
-void main() { gl_Position = vec4(2.0 * corner - 1.0, 0.0, 1.0); }
-"""
 _MIX_FRAGMENT = """
 uniform samplerBuffer sheet, tile_mix;
 uniform vec3 sizes;  // the tiles; the modes and the features, in fours
@@ -63,7 +60,7 @@ void main() {
 """
 
 
-class Detail:
+class Detail(Resource):
     """One look's texture weights on the GPU, and its detail texture at each level. Making it changes the target."""
 
     def __init__(self, look: Look) -> None:
@@ -76,20 +73,19 @@ class Detail:
         self.tile_basis = Layers((basis.view(np.uint8) ^ 128).reshape(tiles, -1, TILE_SIZE, 3), COARSEST)
         corners = (np.stack(np.divmod(look.tiles, TILES_PER_SIDE)[::-1], axis=1)[:, None] + _CORNERS) / TILES_PER_SIDE
         numbers = np.arange(tiles)
-        self.squares = Mesh(_SQUARE + 4 * numbers[:, None, None], np.c_[corners.reshape(-1, 2), numbers.repeat(4)])
+        self.squares = Mesh(QUAD + 4 * numbers[:, None, None], np.c_[corners.reshape(-1, 2), numbers.repeat(4)])
         self.levels = [Drawable((DETAIL_SIZE >> level,) * 2, _NO_CHANGE) for level in range(COARSEST + 1)]
-
-    def release(self) -> None:
-        release_all(self.tile_mix, self.tile_basis, self.squares, *self.levels)
 
 
 Face = tuple[Detail, np.ndarray, int]  # with its features, and the level to decode it at
 
 
-class DetailDecoder:
+class DetailDecoder(Resource):
+    borrowed = ("_sheet",)
+
     def __init__(self, sheet: FrameData) -> None:
-        self._mixing, self._tiling = Program(_MIX_VERTEX, _MIX_FRAGMENT), Program(_TILE_VERTEX, _TILE_FRAGMENT)
-        self._sheet, self._square = sheet, Mesh(_SQUARE, _CORNERS)
+        self._mixing, self._tiling = Program(BOX_VERTEX, _MIX_FRAGMENT), Program(_TILE_VERTEX, _TILE_FRAGMENT)
+        self._sheet, self._square = sheet, Mesh(QUAD, _CORNERS)
         self._mixes: Drawable | None = None
 
     def decode(self, faces: Sequence[Face]) -> None:
@@ -101,7 +97,7 @@ class DetailDecoder:
             release_all(self._mixes)
             self._mixes = Drawable((TILES_PER_SIDE**2, height), floats=True)
         self._mixes.begin()
-        self._mixing.use(sheet=sheet)
+        self._mixing.use(sheet=sheet, box=(-1.0, -1.0, 1.0, 1.0))
         for band, start, (detail, _, _) in zip(range(0, height, _BAND), starts, faces, strict=True):
             GL.glViewport(0, band, *detail.sizes[:2])
             self._mixing.use(tile_mix=detail.tile_mix, sizes=detail.sizes, starts=(start, band))
@@ -111,6 +107,3 @@ class DetailDecoder:
             detail.levels[level].begin()
             self._tiling.use(tile_basis=detail.tile_basis, job=(band, detail.sizes[1], level, TILE_SIZE >> level))
             detail.squares.draw()
-
-    def release(self) -> None:
-        release_all(self._mixing, self._tiling, self._square, self._mixes)

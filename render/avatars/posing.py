@@ -9,7 +9,7 @@ import numpy as np
 
 from ...scene.body.figure import Figure, Skin
 from ...scene.mesh import welded
-from ..gl.objects import Mesh
+from ..gl.objects import Mesh, Resource
 from ..gl.outline import Outline
 from ..gl.tables import FrameData, Table
 
@@ -58,7 +58,7 @@ def posing_source(on_gpu: bool) -> str:
     return _COMMON + (_POSING if on_gpu else _READY)
 
 
-class CpuPosed:
+class CpuPosed(Resource):
     """Its positions and normals are sent afresh for each pose."""
 
     def __init__(self, figure: Figure, *attributes: np.ndarray) -> None:
@@ -82,12 +82,11 @@ class CpuPosed:
     def outline(self) -> Outline:
         return Outline(self._figure.faces, welded(self._figure.vertices))
 
-    def release(self) -> None:
-        self.mesh.release()
 
-
-class GpuPosed:
+class GpuPosed(Resource):
     """Its vertices and morphs stay on the GPU. A pose is a few hundred numbers on the `sheet`."""
+
+    borrowed = ("_sheet",)
 
     def __init__(
         self, figure: Figure, moved: np.ndarray, morphs: np.ndarray, sheet: FrameData, *attributes: np.ndarray
@@ -97,9 +96,8 @@ class GpuPosed:
         places[moved, 0] = np.arange(len(moved))
         table = np.zeros((max(4 * fours, 1), max(len(moved), 1), 4), np.float16)
         table[: len(morphs), : len(moved), :3] = morphs
-        self.mesh = Mesh(
-            figure.faces, figure.vertices, figure.normals, figure.bones, figure.weights, places, *attributes
-        )
+        skinning = figure.vertices, figure.normals, figure.bones, figure.weights
+        self.mesh = Mesh(figure.faces, *skinning, places, *attributes)
         self._sheet, self._morphs, self._counts = sheet, Table(table), (float(fours), float(len(moved)))
 
     def pose(self, moves: np.ndarray, head: np.ndarray, weights: np.ndarray) -> None:
@@ -110,7 +108,3 @@ class GpuPosed:
     def uniforms(self) -> dict[str, object]:
         self._sheet.send()
         return {"sheet": self._sheet, "morphs": self._morphs, "starts": self._starts, "counts": self._counts}
-
-    def release(self) -> None:
-        self.mesh.release()
-        self._morphs.release()

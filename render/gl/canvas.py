@@ -8,7 +8,7 @@ from time import perf_counter
 from OpenGL import GL
 
 from ...scene.errors import VisavisError
-from .objects import Target, renderer_name
+from .objects import Target, renderer_name, scissor
 
 SAMPLES = 4
 MAX_SMOOTH_PIXELS = 4096 * 2304  # four samples of colour and depth already take 300 MB
@@ -63,13 +63,11 @@ class Canvas:
     def select(self, tile: tuple[int, int, int, int], mirrored: bool, background: tuple[float, ...] = ()) -> None:
         """Draw next into `tile`: left, top, width and height. A `background` wipes it."""
         left, top, width, height = tile
-        box = left, self._size[1] - top - height, width, height
         if background:
-            GL.glEnable(GL.GL_SCISSOR_TEST)
-            GL.glScissor(*box)
+            scissor((left, top, left + width, top + height), self._size[1])
             self.target.begin(background)
             GL.glDisable(GL.GL_SCISSOR_TEST)
-        GL.glViewport(*box)
+        GL.glViewport(left, self._size[1] - top - height, width, height)
         GL.glFrontFace(GL.GL_CW if mirrored else GL.GL_CCW)
 
     def release(self) -> None:

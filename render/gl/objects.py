@@ -4,6 +4,8 @@ Pictures are arrays with their top row first, and a texture's v runs down its ro
 """
 
 import ctypes
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +13,20 @@ from OpenGL import GL
 
 _CHANNELS = {1: (GL.GL_RED, GL.GL_R8), 3: (GL.GL_RGB, GL.GL_RGBA8), 4: (GL.GL_RGBA, GL.GL_RGBA8)}
 _SET_FLOATS: dict[int, Any] = {1: GL.glUniform1f, 2: GL.glUniform2f, 3: GL.glUniform3f, 4: GL.glUniform4f}
+QUAD = np.array([[0, 1, 2], [0, 2, 3]])  # the two triangles over four corners that go round
+# Shaders for a mesh with positions, and perhaps normals, in one colour or with a fragment shader of its own.
+SOLID_VERTEX = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 normal;
+uniform mat4 clip;
+centroid out vec3 place, facing;
+void main() {
+    gl_Position = clip * vec4(position, 1.0);
+    place = position;
+    facing = normal;
+}
+"""
+FLAT_FRAGMENT = "uniform vec4 tint; out vec4 colour; void main() { colour = tint; }"
 
 
 class Held(Protocol):
@@ -22,11 +38,43 @@ def release_all(*parts: Held | None) -> None:
         part.release()
 
 
+class Resource:
+    """Holds OpenGL objects, and frees each `Resource` in its attributes, lists and dicts, unless it is `borrowed`."""
+
+    borrowed: tuple[str, ...] = ()  # the attributes' names
+
+    def release(self) -> None:
+        for value in [value for name, value in vars(self).items() if name not in self.borrowed]:
+            parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+            release_all(*(part for part in parts if isinstance(part, Resource)))
+
+
+@contextmanager
+def blending(depth_test: bool = True, depth_write: bool = False) -> Iterator[None]:
+    """Blend the block's drawing, whose colours are premultiplied by alpha, over the target."""
+    GL.glEnable(GL.GL_BLEND)
+    GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+    (GL.glEnable if depth_test else GL.glDisable)(GL.GL_DEPTH_TEST)
+    GL.glDepthMask(depth_write)
+    yield
+    GL.glDisable(GL.GL_BLEND)
+    GL.glEnable(GL.GL_DEPTH_TEST)
+    GL.glDepthFunc(GL.GL_LESS)
+    GL.glDepthMask(True)
+
+
+def scissor(rectangle: Iterable[int], height: int) -> None:
+    """Limit drawing to left, top, right and bottom in a picture of this height, until the scissor test is disabled."""
+    left, top, right, bottom = map(int, rectangle)
+    GL.glEnable(GL.GL_SCISSOR_TEST)
+    GL.glScissor(left, height - bottom, max(right - left, 0), max(bottom - top, 0))
+
+
 def renderer_name() -> str:
     return str(GL.glGetString(GL.GL_RENDERER).decode())
 
 
-class Sampled:
+class Sampled(Resource):
     """A texture of any kind."""
 
     kind = GL.GL_TEXTURE_2D
@@ -71,7 +119,7 @@ class Texture(Sampled):
             GL.glGenerateMipmap(GL.GL_TEXTURE_2D)
 
 
-class Program:
+class Program(Resource):
     """A vertex and a fragment shader in GLSL 3.30, less the version line."""
 
     def __init__(self, vertex: str, fragment: str) -> None:
@@ -114,7 +162,7 @@ class Program:
         GL.glDeleteProgram(self._handle)
 
 
-class Mesh:
+class Mesh(Resource):
     """Triangles over vertex attributes, each (vertices, 1 to 4), at locations 0, 1, ... in order. None skips one."""
 
     def __init__(self, faces: np.ndarray, *attributes: np.ndarray | None) -> None:
@@ -140,6 +188,11 @@ class Mesh:
     def bind(self) -> None:
         GL.glBindVertexArray(self._array)
 
+    def draw_depth(self) -> None:
+        GL.glColorMask(False, False, False, False)
+        self.draw()
+        GL.glColorMask(True, True, True, True)
+
     def draw(self, faces: range | None = None) -> None:
         self.bind()
         first, count = (0, self._count) if faces is None else (3 * faces.start, 3 * len(faces))
@@ -150,7 +203,7 @@ class Mesh:
         GL.glDeleteVertexArrays(1, [self._array])
 
 
-class Target:
+class Target(Resource):
     """An offscreen picture to draw into: RGBA, in 8 bits or `floats`, with a depth buffer."""
 
     def __init__(self, size: tuple[int, int], samples: int = 0, floats: bool = False) -> None:
@@ -173,11 +226,9 @@ class Target:
         GL.glClearColor(*colour)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
 
-    def copy_to(self, framebuffer: int) -> None:
-        """Copy the picture to a framebuffer of the same size; 0 is the window's."""
-        source = self._resolve()
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source.framebuffer)
-        self._blit(framebuffer)
+    def copy_to(self, framebuffer: int, left: int = 0) -> None:
+        """Copy the picture to a framebuffer of the same height, from its column `left` on; 0 is the window's."""
+        self._resolve()._blit(framebuffer, left)
 
     def read(self) -> np.ndarray:
         """The picture, (height, width, 4), as uint8 or float32."""
@@ -187,18 +238,17 @@ class Target:
         return image[::-1]
 
     def _resolve(self) -> "Target":
-        if self._resolved is None:
-            return self
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self.framebuffer)
-        self._blit(self._resolved.framebuffer)
-        return self._resolved
+        if self._resolved:
+            self._blit(self._resolved.framebuffer)
+        return self._resolved or self
 
-    def _blit(self, framebuffer: int) -> None:
+    def _blit(self, framebuffer: int, left: int = 0) -> None:
+        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self.framebuffer)
         GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, framebuffer)
-        GL.glBlitFramebuffer(0, 0, *self.size, 0, 0, *self.size, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+        width, height = self.size
+        GL.glBlitFramebuffer(0, 0, width, height, left, 0, left + width, height, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
 
     def release(self) -> None:
-        if self._resolved:
-            self._resolved.release()
+        super().release()
         GL.glDeleteRenderbuffers(2, self._buffers)
         GL.glDeleteFramebuffers(1, [self.framebuffer])

@@ -8,7 +8,7 @@ from OpenGL import GL
 
 from ...scene.camera import FAR_M, NEAR_M, Camera
 from ...scene.ink.stroke import Colour
-from ..gl.objects import Mesh, Program, Target, Texture
+from ..gl.objects import FLAT_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Texture, blending, scissor
 
 NOWHERE = np.array([2**20, 2**20, 0, 0])
 
@@ -80,29 +80,13 @@ void main() {
 }
 """
 
-_VERTEX = """
-layout(location = 0) in vec2 corner;
-uniform mat4 clip;
-uniform float behind;
-void main() { gl_Position = clip * vec4(corner, -behind, 1.0); }
-"""
-_FRAGMENT = """
-uniform vec4 paper;
-out vec4 colour;
-void main() { colour = paper; }
-"""
 
-
-class Shaders:
+class Shaders(Resource):
     def __init__(self) -> None:
         self.strokes = Program(_STROKE_VERTEX, _STROKE_FRAGMENT)
         self.over = Program(_LAY_VERTEX, _LAY_FRAGMENT % "")
         self.among = Program(_LAY_VERTEX, _LAY_FRAGMENT % "gl_FragDepth = texelFetch(depths, ivec2(pixel), 0).r;")
         self.square = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
-
-    def release(self) -> None:
-        for part in (self.strokes, self.over, self.among, self.square):
-            part.release()
 
 
 def joined(rectangles: np.ndarray) -> np.ndarray:
@@ -110,8 +94,10 @@ def joined(rectangles: np.ndarray) -> np.ndarray:
     return np.r_[rectangles[:, :2].min(axis=0), rectangles[:, 2:].max(axis=0)]
 
 
-class InkCache:
+class InkCache(Resource):
     """Several sheets may take turns in one."""
+
+    borrowed = "_shaders", "_owner"
 
     def __init__(self, shaders: Shaders) -> None:
         self.covered = NOWHERE  # all the rest is clear
@@ -128,23 +114,24 @@ class InkCache:
     def drawing(self, owner: object, camera: Camera) -> Iterator[None]:
         """Send the block's drawing here, blended as premultiplied colour."""
         target, viewport = GL.glGetIntegerv(GL.GL_DRAW_FRAMEBUFFER_BINDING), GL.glGetIntegerv(GL.GL_VIEWPORT)
-        scissored, scissor = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
+        scissored, box = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
         GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)
         if self._size != (camera.width, camera.height):
             self._resize((camera.width, camera.height))
         self._owner, self._clip = owner, camera.clip_matrix()
         GL.glViewport(0, 0, *self._size)
-        with _blending():
+        with blending(depth_write=True):
             yield
+        GL.glBlendEquation(GL.GL_FUNC_ADD)
         (GL.glEnable if scissored else GL.glDisable)(GL.GL_SCISSOR_TEST)
-        GL.glScissor(*scissor)
+        GL.glScissor(*box)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, int(target))
         GL.glViewport(*viewport)
 
     def clear(self, rectangle: np.ndarray) -> None:
         """Clear it, and keep the rest of this drawing within it."""
-        _scissor(rectangle, self._size[1])
+        scissor(rectangle, self._size[1])
         GL.glClearColor(0, 0, 0, 0)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
 
@@ -152,20 +139,15 @@ class InkCache:
         left, top, right, bottom = map(float, self.covered)
         if left < right:
             width, height = map(float, self._size)
-            program, part = (
-                self._shaders.among if depth else self._shaders.over,
-                (left, height - bottom, right, height - top),
-            )
+            program = self._shaders.among if depth else self._shaders.over
+            part = left, height - bottom, right, height - top
             program.use(colours=self._colours, depths=self._depths, part=part, size=(width, height))
-            with _blending():
-                GL.glDepthMask(False)
-                (GL.glEnable if depth else GL.glDisable)(GL.GL_DEPTH_TEST)
+            with blending(depth_test=depth):
                 self._shaders.square.draw()
             GL.glActiveTexture(GL.GL_TEXTURE0)
 
     def release(self) -> None:
-        self._colours.release()
-        self._depths.release()
+        super().release()
         GL.glDeleteFramebuffers(1, [self._framebuffer])
 
     def _resize(self, size: tuple[int, int]) -> None:
@@ -182,48 +164,19 @@ class InkCache:
 @contextmanager
 def only_within(rectangle: np.ndarray, height: int) -> Iterator[None]:
     """Leave the rest of a picture of this height as it is."""
-    _scissor(rectangle, height)
+    scissor(rectangle, height)
     yield
     GL.glDisable(GL.GL_SCISSOR_TEST)
 
 
-def _scissor(rectangle: np.ndarray, height: int) -> None:
-    left, top, right, bottom = rectangle.tolist()
-    GL.glEnable(GL.GL_SCISSOR_TEST)
-    GL.glScissor(left, height - bottom, max(right - left, 0), max(bottom - top, 0))
-
-
-@contextmanager
-def _blending() -> Iterator[None]:
-    GL.glEnable(GL.GL_BLEND)
-    GL.glEnable(GL.GL_DEPTH_TEST)
-    GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
-    yield
-    GL.glDisable(GL.GL_BLEND)
-    GL.glEnable(GL.GL_DEPTH_TEST)
-    GL.glBlendEquation(GL.GL_FUNC_ADD)
-    GL.glDepthFunc(GL.GL_LESS)
-    GL.glDepthMask(True)
-
-
-def paste(source: Target, target: Target, left: int) -> None:
-    """Neither may be multisampled."""
-    (width, height), bits = source.size, GL.GL_COLOR_BUFFER_BIT
-    GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, source.framebuffer)
-    GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, target.framebuffer)
-    GL.glBlitFramebuffer(0, 0, width, height, left, 0, left + width, height, bits, GL.GL_NEAREST)
-
-
-class BoardRenderer:
+class BoardRenderer(Resource):
     def __init__(self, size_m: np.ndarray) -> None:
-        self._program = Program(_VERTEX, _FRAGMENT)
-        self._mesh = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * size_m / 2)
+        self._corners = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * size_m / 2
+        self._program = Program(SOLID_VERTEX, FLAT_FRAGMENT)
+        self._mesh = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.zeros((4, 3)))
 
     def draw(self, camera: Camera, paper: Colour, behind_m: float) -> None:
         """`camera` is in the board's frame."""
-        self._program.use(clip=camera.clip_matrix(), behind=behind_m, paper=tuple(part / 255 for part in paper))
+        self._mesh.write(0, np.column_stack([self._corners, [-behind_m] * 4]))
+        self._program.use(clip=camera.clip_matrix(), tint=tuple(part / 255 for part in paper))
         self._mesh.draw()
-
-    def release(self) -> None:
-        self._program.release()
-        self._mesh.release()

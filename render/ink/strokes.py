@@ -14,7 +14,7 @@ from OpenGL import GL
 from ...scene.camera import NEAR_M, Camera
 from ...scene.ink.journal import Edits
 from ...scene.ink.stroke import Stroke
-from ..gl.objects import Mesh
+from ..gl.objects import Mesh, release_all
 from .layer import NOWHERE, InkCache, Shaders, joined
 
 FLAT_M = 1e-4
@@ -108,15 +108,12 @@ class StrokeBatch:
         layer.lay(depth)
 
     def release(self) -> None:
-        if self._whole:
-            self._whole.release()
+        release_all(self._whole)
         self._whole = None
 
     def _touch_up(self, camera: Camera, layer: InkCache) -> None:
-        shapes, changed = (
-            self._added,
-            joined(rectangles(np.array([s.box for s in self._added + self._spoiled]), camera)),
-        )
+        shapes = self._added
+        changed = joined(rectangles(np.array([shape.box for shape in shapes + self._spoiled]), camera))
         if self._spoiled:
             shapes = [self._shapes[key] for key in sorted(self._shapes)]
             places = rectangles(np.array([shape.box for shape in shapes]), camera)
@@ -130,23 +127,18 @@ class StrokeBatch:
             mesh.release()
 
     def _paint(self, mesh: Mesh, camera: Camera) -> None:
-        def paint(slack: float) -> None:
-            lens = (camera.width / 2, camera.height / 2, float(camera.focal_px), slack)
-            self._shaders.strokes.use(clip=camera.clip_matrix(), lens=lens)
-            mesh.draw()
-
+        program, lens = self._shaders.strokes, (camera.width / 2, camera.height / 2, float(camera.focal_px))
+        program.use(clip=camera.clip_matrix(), lens=(*lens, 0.0))
         # Where a highlighter's pills overlap, the greater of the two counts, or every joint would show.
         GL.glBlendEquation(GL.GL_MAX if self._translucent else GL.GL_FUNC_ADD)
         if self.flat or self._translucent:
             GL.glDepthFunc(GL.GL_ALWAYS)
-            paint(0.0)
         else:
             # Depth first. Then all that is about as near is painted in order, so crossings and joints stay smooth.
-            GL.glColorMask(False, False, False, False)
-            paint(0.0)
-            GL.glColorMask(True, True, True, True)
+            mesh.draw_depth()
             GL.glDepthMask(False)
-            paint(1.0)
+            program.use(lens=(*lens, 1.0))
+        mesh.draw()
 
 
 def box_of(boxes: list[np.ndarray]) -> np.ndarray:

@@ -10,7 +10,7 @@ from ...scene.camera import Camera
 from ...scene.mesh import unit
 from ...scene.pose import RigidPose
 from ..gl.canvas import MAX_SMOOTH_PIXELS, SAMPLES
-from ..gl.objects import Mesh, Program, Target
+from ..gl.objects import SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
 from ..gl.outline import draw_smooth_lines
 
 SHADOW = (0.1, 0.11, 0.13, 1.0)
@@ -18,17 +18,6 @@ TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2
 _FLOOR_M, _TIER_ARC_RAD, _STEPS = -1.22, 1.75, 96
 _WALL, _WOOD, _CLOTH = range(3)
 
-SOLID_VERTEX = """
-layout(location = 0) in vec3 position;
-layout(location = 1) in vec3 normal;
-uniform mat4 clip;
-centroid out vec3 place, facing;
-void main() {
-    gl_Position = clip * vec4(position, 1.0);
-    place = position;
-    facing = normal;
-}
-"""
 _FRAGMENT = """
 centroid in vec3 place, facing;
 uniform float material, ceiling;
@@ -63,6 +52,9 @@ class Solid:
     def moved(self, pose: RigidPose) -> "Solid":
         return Solid(self.faces, pose.apply(self.vertices), self.normals @ pose.rotation.T)
 
+    def mesh(self) -> Mesh:
+        return Mesh(self.faces, self.vertices, self.normals)
+
 
 def joined(solids: list[Solid]) -> Solid:
     starts = np.cumsum([0, *(len(solid.vertices) for solid in solids)])
@@ -94,8 +86,8 @@ def pillow(centre: tuple[float, ...], radii: tuple[float, ...], roundness: float
 def _sheet(points: np.ndarray, normals: np.ndarray) -> Solid:
     index = np.arange(points[..., 0].size).reshape(points.shape[:2])
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
-    normals = unit(normals)
-    return Solid(np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3), points.reshape(-1, 3), normals.reshape(-1, 3))
+    faces = np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3)
+    return Solid(faces, points.reshape(-1, 3), unit(normals).reshape(-1, 3))
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,23 +98,17 @@ class Tier:
     eyes_m: float
 
 
-def _mesh(solids: list[Solid]) -> Mesh:
-    solid = joined(solids)
-    return Mesh(solid.faces, solid.vertices, solid.normals)
-
-
-class Furniture:
+class Furniture(Resource):
     def __init__(self) -> None:
         self._program = Program(SOLID_VERTEX, _FRAGMENT)
-        self._made: list[Target | Mesh] = []
 
     def arrange(self, chairs: Sequence[RigidPose], tiers: Sequence[Tier], camera: Camera) -> None:
         """Draw what never moves. It leaves another target current."""
-        self._forget()
+        release_all(*map(vars(self).get, ("_tables", "_picture")))
         size, reach_m = (camera.width, camera.height), tiers[-1].radius_m + 1.0
-        walls = _mesh([band((reach_m, _FLOOR_M), (reach_m, 20)), band((0, _FLOOR_M), (reach_m, _FLOOR_M))])
+        walls = joined([band((reach_m, _FLOOR_M), (reach_m, 20)), band((0, _FLOOR_M), (reach_m, _FLOOR_M))]).mesh()
         back = pillow((0, -0.47, -0.33), (0.255, 0.39, 0.045), 0.45)
-        backs = _mesh([back.moved(chair) for chair in chairs])
+        backs = joined([back.moved(chair) for chair in chairs]).mesh()
         tops, fronts = [], []
         for row, tier in enumerate(tiers):
             edge_m, top_m = tier.radius_m - TABLE_BEFORE_EYES_M, tier.eyes_m - TABLE_BELOW_EYES_M
@@ -132,8 +118,7 @@ class Furniture:
             fronts.append(band(*front, _TIER_ARC_RAD if row else np.pi))
         starts = (np.arange(len(tiers))[:, None] * 2 + 1) * (_STEPS + 1) + np.arange(_STEPS)
         self._rims = np.stack([starts.ravel(), starts.ravel() + 1], axis=1).astype(np.uint32)
-        self._tables, self._picture, self._camera = _mesh(tops + fronts), Target(size), camera
-        self._made = [self._tables, self._picture]
+        self._tables, self._picture, self._camera = joined(tops + fronts).mesh(), Target(size), camera
         smooth = Target(size, SAMPLES if size[0] * size[1] <= MAX_SMOOTH_PIXELS else 0)
         smooth.begin(SHADOW)
         for mesh, material in ((self._tables, _WOOD), (backs, _CLOTH), (walls, _WALL)):
@@ -144,17 +129,14 @@ class Furniture:
         GL.glDisable(GL.GL_CULL_FACE)
         self._picture.begin()
         smooth.copy_to(self._picture.framebuffer)
-        for part in (smooth, walls, backs):
-            part.release()
+        release_all(smooth, walls, backs)
 
     def draw_behind(self, target: Target) -> None:
         """Copy the room to `target`, with the tables' depth, so that they hide whoever sits behind them."""
         self._picture.copy_to(target.framebuffer)
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, target.framebuffer)
         self._program.use(clip=self._camera.clip_matrix(), material=_WOOD)
-        GL.glColorMask(False, False, False, False)
-        self._tables.draw()
-        GL.glColorMask(True, True, True, True)
+        self._tables.draw_depth()
 
     def smooth_rims(self) -> None:
         """Without multisampling, the tables' edges would show steps where they cross people."""
@@ -162,11 +144,3 @@ class Furniture:
         self._program.use(clip=self._camera.clip_matrix() @ nearer, material=_WOOD)
         self._tables.bind()
         draw_smooth_lines(self._rims)
-
-    def release(self) -> None:
-        self._forget()
-        self._program.release()
-
-    def _forget(self) -> None:
-        while self._made:
-            self._made.pop().release()

@@ -8,8 +8,8 @@ from ...scene.body.skeleton import ANKLES, HIPS
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
 from ..avatars.avatar import BACKGROUND
-from ..gl.objects import Mesh, Program
-from .furniture import SOLID_VERTEX, joined, pillow
+from ..gl.objects import QUAD, SOLID_VERTEX, Mesh, Program, Resource
+from .furniture import joined, pillow
 
 _VERTEX = """
 layout(location = 0) in vec2 corner;
@@ -48,10 +48,10 @@ void main() {
 """
 
 
-class Floor:
+class Floor(Resource):
     def __init__(self) -> None:
         self._program = Program(_VERTEX, _FRAGMENT)
-        self._square = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), np.array([[-1.0, -1], [-1, 1], [1, 1], [1, -1]]))
+        self._square = Mesh(QUAD, np.array([[-1.0, -1], [-1, 1], [1, 1], [1, -1]]))
 
     def draw(self, camera: Camera, joints: np.ndarray) -> None:
         """Draw before the person. It hides nothing, so a foot that the motion sinks into it still shows."""
@@ -61,27 +61,16 @@ class Floor:
         self._square.draw()
         GL.glDepthMask(True)
 
-    def release(self) -> None:
-        self._square.release()
-        self._program.release()
 
-
-class StandIn:
+class StandIn(Resource):
     def __init__(self) -> None:
         head, nose = pillow((0, 0, -0.08), (0.077, 0.108, 0.095)), pillow((0, -0.025, 0.008), (0.013, 0.028, 0.02))
         neck, chest = pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045)), pillow((0, -0.46, -0.1), (0.2, 0.31, 0.095), 0.6)
         self._solid = solid = joined([head, nose, neck, chest])
         self._head_share = (np.arange(len(solid.vertices)) < 2 * len(head.vertices)).astype(float)
-        self._program, self._mesh = (
-            Program(SOLID_VERTEX, _CLAY_FRAGMENT),
-            Mesh(solid.faces, solid.vertices, solid.normals),
-        )
+        self._program, self._mesh = Program(SOLID_VERTEX, _CLAY_FRAGMENT), solid.mesh()
 
     def draw(self, head: RigidPose, camera: Camera) -> None:
         self._mesh.write(0, pose_bust(self._solid.vertices, self._head_share, _NECK_M, head))
         self._program.use(clip=camera.clip_matrix())
         self._mesh.draw()
-
-    def release(self) -> None:
-        self._mesh.release()
-        self._program.release()

@@ -11,7 +11,7 @@ from OpenGL import GL
 
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
-from ..gl.objects import Mesh, Program, Texture
+from ..gl.objects import Mesh, Program, Resource, Texture, blending
 from ..room.tags import Tag, tag_picture
 
 LINE_PX, LINE_LETTERS, MOST_LINES = 48, 52, 8
@@ -85,7 +85,7 @@ def shadow_picture(side_px: int) -> np.ndarray:
     return ((1 - across - across[:, None]).clip(0)[..., None] ** 2 * (0, 0, 0, 120)).astype(np.uint8)
 
 
-class Signs:
+class Signs(Resource):
     """Paints each sign once, and keeps it for as long as it stands."""
 
     def __init__(self) -> None:
@@ -116,21 +116,15 @@ class Signs:
     def draw(self, camera: Camera) -> None:
         """In order, after all that is solid."""
         self._program.use(clip=camera.clip_matrix())
-        GL.glEnable(GL.GL_BLEND)
-        GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
-        GL.glDepthMask(False)
-        for texture, on_top, faces in self._runs:
-            self._program.use(picture=texture)
-            GL.glDepthFunc(GL.GL_ALWAYS if on_top else GL.GL_LESS)
-            self._mesh.draw(faces)
-        GL.glDepthFunc(GL.GL_LESS)
-        GL.glDepthMask(True)
-        GL.glDisable(GL.GL_BLEND)
+        with blending():
+            for texture, on_top, faces in self._runs:
+                self._program.use(picture=texture)
+                GL.glDepthFunc(GL.GL_ALWAYS if on_top else GL.GL_LESS)
+                self._mesh.draw(faces)
 
     def release(self) -> None:
         self.stand([])
-        self._program.release()
-        self._mesh.release()
+        super().release()
 
 
 def _painted(sign: Sign) -> tuple[Texture, tuple[int, ...]]:

@@ -10,12 +10,18 @@ from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.pose import RigidPose
-from ..gl.objects import Mesh, Program
-from ..room.furniture import SOLID_VERTEX, band, joined, pillow
+from ..gl.objects import QUAD, SOLID_VERTEX, Mesh, Program, Resource, scissor
+from ..room.furniture import band, joined, pillow
 
 RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
 GLASS_M = np.array([[-0.6, 0.06, 0], [0.6, 0.06, 0], [0.6, 2.1, 0], [-0.6, 2.1, 0]])  # from the mirror's foot
 
+_FRAGMENT = """
+centroid in vec3 place, facing;
+uniform vec3 tint;
+out vec4 colour;
+void main() { %s colour = vec4(rgb, 1.0); }
+"""
 # Each is a program of its own, since a software renderer runs every branch of a shader.
 _FRAGMENTS = {
     "floor": """
@@ -67,13 +73,9 @@ class Mirror:
         return box if box[2] and box[3] else None
 
 
-class Terrace:
+class Terrace(Resource):
     def __init__(self) -> None:
-        head = "centroid in vec3 place, facing; uniform vec3 tint; out vec4 colour; void main() {"
-        self._programs = {
-            name: Program(SOLID_VERTEX, f"{head}{body} colour = vec4(rgb, 1.0); }}")
-            for name, body in _FRAGMENTS.items()
-        }
+        self._programs = {name: Program(SOLID_VERTEX, _FRAGMENT % body) for name, body in _FRAGMENTS.items()}
         inner, outer = (RADIUS_M, PARAPET_M), (RADIUS_M + 0.25, PARAPET_M)
         middle, reach = GLASS_M.mean(axis=0), np.ptp(GLASS_M, axis=0) / 2
         dome = [(SKY_M * np.cos(angle), SKY_M * np.sin(angle)) for angle in np.linspace(-0.4, np.pi / 2, 5)]
@@ -84,8 +86,8 @@ class Terrace:
             "frame": pillow(middle - (0, 0, 0.022), reach + np.array([0.05, 0.06, 0.02]), 0.08),
             "ball": pillow((0, 0, 0), (1, 1, 1)),
         }
-        self._meshes = {name: Mesh(solid.faces, solid.vertices, solid.normals) for name, solid in solids.items()}
-        self._meshes["glass"] = Mesh(np.array([[0, 1, 2], [0, 2, 3]]), GLASS_M, np.ones((4, 3)))
+        self._meshes = {name: solid.mesh() for name, solid in solids.items()}
+        self._meshes["glass"] = Mesh(QUAD, GLASS_M, np.ones((4, 3)))
 
     def draw(self, camera: Camera, centre: np.ndarray) -> None:
         """Floor and sky, round `centre`."""
@@ -102,22 +104,14 @@ class Terrace:
     @contextmanager
     def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[None]:
         """First in a picture, keep what the block draws on the glass. All round it is left to be painted over."""
-        GL.glEnable(GL.GL_SCISSOR_TEST)
-        GL.glScissor(box[0], camera.height - box[1] - box[3], *box[2:])
+        scissor((*box[:2], box[0] + box[2], box[1] + box[3]), camera.height)
         GL.glFrontFace(GL.GL_CW)
         yield
         GL.glFrontFace(GL.GL_CCW)
         GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glClear(GL.GL_DEPTH_BUFFER_BIT)
-        GL.glColorMask(False, False, False, False)
-        self._draw("glass", camera.clip_matrix() @ mirror.foot.matrix(), _FRAME)
-        GL.glColorMask(True, True, True, True)
-
-    def release(self) -> None:
-        for program in self._programs.values():
-            program.release()
-        for mesh in self._meshes.values():
-            mesh.release()
+        self._programs["plain"].use(clip=camera.clip_matrix() @ mirror.foot.matrix())
+        self._meshes["glass"].draw_depth()
 
     def _draw(self, mesh: str, clip: np.ndarray, tint: tuple[float, ...], program: str = "plain") -> None:
         self._programs[program].use(clip=clip, tint=tint)

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from ...models.face.decoder import FaceDecoder
-from ...render.avatars.avatar import NO_GLINT, AvatarProgram, GpuAvatarRenderer, InspectingRenderer, glint_of
+from ...render.avatars.avatar import NO_GLINT, AvatarProgram, AvatarRenderer, GpuAvatarRenderer, glint_of
 from ...render.avatars.character import CharacterRenderer
 from ...render.avatars.lod import COARSEST, reduced
 from ...render.gl.tables import FrameData
@@ -69,13 +69,13 @@ class GpuAvatar:
 class CpuAvatar:
     def __init__(self, look: Look, program: AvatarProgram) -> None:
         self._look, self._program = look, program
-        self._levels: dict[int, tuple[FaceDecoder, InspectingRenderer]] = {}
+        self._levels: dict[int, tuple[FaceDecoder, AvatarRenderer]] = {}
         self._lower_joints = np.c_[look.figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
 
     def prepare(self, cue: DrawParams) -> None:
         if cue.level not in self._levels:
             look = reduced(self._look, cue.level)
-            self._levels[cue.level] = FaceDecoder(look), InspectingRenderer(look, self._program)
+            self._levels[cue.level] = FaceDecoder(look), AvatarRenderer(look, self._program)
         decoder, self._renderer = self._levels[cue.level]
         if cue.view is None:
             self._renderer.pose(headless(self._look.figure, cue.moves), cue.head, None)

@@ -8,6 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from ...render.gl.cards import Card, CardRenderer
+from ...render.gl.objects import blending
 from ...render.room.furniture import SHADOW, TABLE_BEFORE_EYES_M, TABLE_BELOW_EYES_M, Furniture
 from ...render.room.tags import Tag, tag_picture
 from ...scene.body.resting import seated
@@ -86,7 +87,7 @@ class TableView:
         with self._stats.timing("draw"), self._canvas.drawing(size, smooth, SHADOW):
             behind = partial(self._furniture.draw_behind, self._canvas.target)
             self._compositor.draw(table, [(live, self._camera)], behind, partial(self._lay_cards, size), cast.on_gpu)
-            with self._cards.laying():
+            with blending():
                 self._lay_tags(room, own_seat, size, own_tile)
             self.lay_banner(room, own_seat, size)
             self._canvas.select(own_tile, mirrored=True, background=_SELF_BACKGROUND)
@@ -95,7 +96,7 @@ class TableView:
         return table
 
     def _lay_cards(self, size: Size) -> None:
-        with self._cards.laying():
+        with blending():
             for sitter in sorted(self._sitters.values(), key=lambda each: -each.depth):
                 if sitter.drawn_s > -math.inf:
                     self._cards.draw(sitter.card, sitter.corner, size, sitter.depth)
@@ -167,7 +168,7 @@ class TableView:
         if recorders or not room.others:
             text = f"Recorded by {', '.join(recorders)}" if recorders else "Waiting for the others"
             banner = self._banner.tag(Tag(text, recording=bool(recorders)), height_px, size[0] - height_px // 2 * 2)
-            with self._cards.laying():
+            with blending():
                 margin = height_px // 2
                 self._cards.draw(banner, (margin, margin if at_top else size[1] - margin - banner.size[1]), size)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
 from ...render.gl.objects import release_all
-from ...render.ink.layer import BoardRenderer, InkCache, Shaders, only_within, paste
+from ...render.ink.layer import BoardRenderer, InkCache, Shaders, only_within
 from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
 from ...scene.camera import Camera
 from ...scene.ink.journal import Edits
@@ -200,7 +200,7 @@ class InkLayer:
         if people_px := self.board.tile[0]:
             with both.drawing(size, False, BACKGROUND):
                 self._people_target.copy_to(both.target.framebuffer)
-                paste(board.target, both.target, people_px)
+                board.target.copy_to(both.target.framebuffer, people_px)
             canvas.target = both.target
 
     def release(self) -> None:

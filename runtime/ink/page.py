@@ -10,7 +10,8 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits, new_key
 from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
-from ...scene.pose import RigidPose, rotation_from_vector
+from ...scene.pose import RigidPose
+from ...scene.rotations import from_vectors
 
 BOARD_SIZE_M = np.array([1.2, 0.8])
 MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0
@@ -29,7 +30,7 @@ class Board:
     paper: Colour = (255, 255, 255, 255)
     # In a headset's room. On a screen the board has its own part of the picture, and its own camera.
     pose: RigidPose = field(
-        default_factory=lambda: RigidPose(rotation_from_vector(np.array([0, -0.9, 0])), np.array([0.9, 0.1, 0.1]))
+        default_factory=lambda: RigidPose(from_vectors(np.array([0, -0.9, 0])), np.array([0.9, 0.1, 0.1]))
     )
     yaw_deg: float = 0.0
     pitch_deg: float = 0.0
@@ -110,13 +111,14 @@ class Page:
             self.brought |= {key: s for key, s in edits.items() if key in self.brought or (s and rewritten)}
             self.merge(edits)
 
-    def bring(self, strokes: Mapping[str, Stroke]) -> None:
-        """Add a file's strokes, which it keeps whatever the others then do to them."""
+    def bring(self, strokes: Mapping[str, Stroke], theirs: Collection[str] = ()) -> None:
+        """Add a file's strokes, which it keeps whatever the others then do to them. Other people drew `theirs`."""
         with self.lock:
             hidden = self.off_record()
             self.brought |= dict.fromkeys(strokes.keys() & self.brought.keys())
-            strokes = {private(key) if hidden and key not in self.strokes else key: s for key, s in strokes.items()}
-            self.own.update(strokes)
+            public = {*self.strokes, *theirs}
+            strokes = {private(key) if hidden and key not in public else key: s for key, s in strokes.items()}
+            self.own.update(strokes.keys() - theirs)
             self.brought |= strokes
             self.edit({key: stroke for key, stroke in strokes.items() if not (hidden and key in self.strokes)})
 

@@ -12,7 +12,6 @@ from ...capture.headset.cameras import CAMERAS, HeadsetCameras, Pictures
 from ...capture.headset.datasets import open_recording
 from ...capture.headset.pictures import Crop
 from ...models.engine import model_file
-from ...models.face.prior import load_arrays
 from ...models.headset.calibration import GuidedCalibration
 from ...models.headset.fit import HeadsetFit, landmark_moves, shipped_prior
 from ...models.headset.reader import MOUTH_CAMERA, PICTURE_PX, HeadsetReader, Readings
@@ -20,6 +19,7 @@ from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.presence import Presence
 from ...scene.smoothing import left_behind
+from ...scene.storage.containers import load_arrays
 from ...scene.storage.files import asset
 from ..easing import at_rest
 from ..moment import TrackingStatus

@@ -8,13 +8,12 @@ import numpy as np
 
 from ...capture.headset.pictures import Crop
 from ...models.engine import model_file
-from ...models.face.prior import load_arrays
 from ...models.headset.reader import FEATURES, PICTURE_PX, READERS, Fitting
 from ...models.headset.skin import SkinPoints
 from ...scene.avatar import Arrays, Avatar
 from ...scene.presence import LATENT_SIZE
 from ...scene.storage.avatar_file import ENCODER, FLOW
-from ...scene.storage.containers import grouped
+from ...scene.storage.containers import grouped, load_arrays
 from ..paths import change_settings, config_folder, data_folder, read_settings
 
 _LARGEST_CORRECTION, _LARGEST_SIZE = 100, 4096

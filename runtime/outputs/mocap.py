@@ -5,12 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ...capture.mocap.osc import Bundles, blob_message
 from ...capture.mocap.phones import packet
 from ...capture.mocap.receiver import angles_of
-from ...capture.mocap.vmc_rig import EYE_RAD, EYES, TO_UNITY, UNITY_BONES, UPPER_CHEST, VRM0_PRESETS, VmcRig, plain_rig
+from ...capture.mocap.vmc_rig import EYE_RAD, EYES, TO_UNITY, UNITY_BONES, UPPER_CHEST, VmcRig, plain_rig
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap
 from ...scene.avatar import Avatar
 from ...scene.body.figure import JOINT_COUNT
@@ -20,7 +19,9 @@ from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES, marked, unfolded
 from ...scene.gltf.morph_names import drive_of, meaning_of
+from ...scene.gltf.vrm import VRM0_PRESETS
 from ...scene.presence import LATENT_SIZE, Presence
+from ...scene.rotations import from_vectors, to_quaternions
 from ...scene.storage.recording import Person
 
 SUBJECT = "Visavis"  # Unreal binds to it by name, so it stays the same whichever avatar is worn
@@ -157,9 +158,9 @@ class VmcWriter:
         turns[: len(JOINTS)] = body.rotations
         if self._fingers != (fingers := body.fingers.tobytes()):
             turns[len(JOINTS) : JOINT_COUNT], self._fingers = finger_rotations(body.fingers).reshape(-1, 3, 3), fingers
-        turns[EYES] = Rotation.from_rotvec(pose.looks @ _LOOK_AXES).as_matrix()
+        turns[EYES] = from_vectors(pose.looks @ _LOOK_AXES)
         own = self._rig.parents[_SENT].mT @ turns @ self._rig.rests[_SENT] if self._model else turns
-        bones[:, 3:] = Rotation.from_matrix(own, assume_valid=True).as_quat()
+        bones[:, 3:] = to_quaternions(own)
         bones[HIPS, :3] = self._to_hips[:, :3] @ pose.standing[1][HIPS] + self._to_hips[:, 3]
         values = (pose.weights @ self._drives[:-1] + self._drives[-1]).clip(0, 1)
         return self._bundles.filled(

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from ...capture.headset.datasets import is_rig
 from ...capture.sources import Source, is_stored, open_source
 from ...capture.video.photos import photo_paths
-from ...models.face.prior import save_arrays
 from ...models.headset.fit import shipped_prior
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress
+from ...scene.storage.containers import save_arrays
 from ..inputs.headset_settings import adapted_path
 from ..library import open_avatar
 from ..options import QUALITIES, check_seconds

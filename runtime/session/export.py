@@ -26,6 +26,7 @@ from ..ink.saving import save_ink
 from ..library import find_file
 from ..moment import Presences
 from ..options import Options
+from ..outputs.mocap import MocapPose, MocapSubject, values_of
 from ..paths import check_destinations, real_path
 from .loop import load_graphics, play
 from .outputs import Outputs
@@ -120,8 +121,6 @@ def _recorded_motion(file: Path, out: Path) -> None:
 
 def _recorded_face(file: Path, out: Path) -> None:
     """The first person's."""
-    from ..outputs.mocap import MocapPose, MocapSubject, values_of
-
     playback = Playback([file])
     subject = MocapSubject(next(iter(playback.at(0))))
     write_take(out, (values_of(MocapPose(subject, frame[subject.person])) for frame in frames_of(playback, RATE)))

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..errors import VisavisError
-from ..storage.files import written_whole
+from ..errors import VisavisError, naming
+from ..storage.files import read_file, written_whole
 
 AXES = "XYZ"
 
@@ -112,24 +112,16 @@ class Posing:
         """(T, 3)"""
         if index not in self._places:
             parent = self._clip.nodes[index].parent
-            self._places[index] = self.place(parent) + np.einsum(
-                "tij,tj->ti", self.turn(parent), self._clip.shifts(index)
-            )
+            step = np.einsum("tij,tj->ti", self.turn(parent), self._clip.shifts(index))
+            self._places[index] = self.place(parent) + step
         return self._places[index]
 
 
 def load_bvh(path: Path) -> Clip:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
-        if data is None or len(data) > MAX_BYTES:
-            raise VisavisError(f"a BVH file may have at most {MAX_BYTES >> 20} MB")
-        encoding = json.detect_encoding(data)  # names in an older encoding are carried through as bytes
+    data = read_file(path, MAX_BYTES, "a BVH file")
+    encoding = json.detect_encoding(data)  # names in an older encoding are carried through as bytes
+    with naming(path):
         return parse_bvh(data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace"))
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror}") from error
-    except VisavisError as error:
-        raise VisavisError(f"{path}: {error}") from error
 
 
 def parse_bvh(text: str) -> Clip:
@@ -153,11 +145,8 @@ def parse_bvh(text: str) -> Clip:
     clip = Clip(tuple(nodes), frame_s, _read_frames(words, int(count), width))
     # Exporters differ on whether a position channel includes the offset. In the first frame a bone is near its length.
     first, inner = clip.frames([0]), [i for i, node in enumerate(nodes) if node.parent >= 0 and any(node.offset)]
-    votes = [
-        np.abs(first.shifts(i)).sum() < 0.1 * np.abs(nodes[i].offset).sum()
-        for i in inner
-        if nodes[i].axes("position")[0]
-    ]
+    shifted = [i for i in inner if nodes[i].axes("position")[0]]
+    votes = [np.abs(first.shifts(i)).sum() < 0.1 * np.abs(nodes[i].offset).sum() for i in shifted]
     return replace(clip, adds_offsets=2 * sum(votes) > len(votes))
 
 
@@ -250,10 +239,9 @@ def _read_node(words: _Words, nodes: list[Node], name: str | None, parent: int, 
     if word == "CHANNELS":
         channels: list[str] = []
         for _ in range(int(words.expect(*"0123456789"))):
-            channel = _CHANNELS.get((word := words.next()).lower())
-            channels.append(
-                channel if channel and channel not in channels else words.unexpected(word, "another channel")
-            )
+            if not (channel := _CHANNELS.get((word := words.next()).lower())) or channel in channels:
+                words.unexpected(word, "another channel")
+            channels.append(channel)
         nodes[index] = replace(nodes[index], channels=tuple(channels))
         word = words.expect(*inside)
     while word != "}":

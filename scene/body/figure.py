@@ -10,7 +10,7 @@ from ..mesh import unit
 from ..pose import RigidPose
 from ..rotations import between, blend, from_vectors
 from ..storage.containers import Layout
-from .hand import finger_angles, finger_rotations, hand_rotation
+from .hand import chained, finger_angles, finger_rotations, hand_rotation
 from .skeleton import (
     ANKLES,
     COLLARS,
@@ -124,10 +124,8 @@ def bone_moves(figures: Sequence[Figure], bodies: BodyPose, heads: RigidPose) ->
     return np.concatenate([turns, places[..., None] - turns @ bound[:, _PIVOTS, :, None]], axis=3)
 
 
-def _carried(
-    bound: np.ndarray, joints: np.ndarray, by: np.ndarray, turns: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    return places[:, by] + (turns[:, by] @ (bound[:, joints] - bound[:, by])[..., None])[..., 0]
+def _carried(bound: np.ndarray, joints: np.ndarray, by: np.ndarray, turns: np.ndarray, at: np.ndarray) -> np.ndarray:
+    return at[:, by] + (turns[:, by] @ (bound[:, joints] - bound[:, by])[..., None])[..., 0]
 
 
 def _shrug(bound: np.ndarray, turns: np.ndarray, places: np.ndarray) -> None:
@@ -149,14 +147,12 @@ def _bone_rotations(turned: np.ndarray, bodies: BodyPose) -> np.ndarray:
     """For a stack of bodies, the rotation in the room of every bone but the caps, given the joints'."""
     fingers = finger_rotations(bodies.fingers)
     fingers[:, :, :, 0] = turned[:, WRISTS, None] @ fingers[:, :, :, 0]
-    for joint in (1, 2):
-        fingers[:, :, :, joint] = fingers[:, :, :, joint - 1] @ fingers[:, :, :, joint]
     arms = bodies.rotations[:, [*SHOULDERS, *ELBOWS, *WRISTS]]
     twists = np.arctan2(arms[..., 2, 1] - arms[..., 1, 2], arms[..., 1, 1] + arms[..., 2, 2])
     # Near half a turn the twist could be either way, so the sleeves let go of it there and never flip.
     twists *= np.minimum(1, (np.pi - np.abs(twists)) / 0.8)
     sleeves = turned[:, _SLEEVE_JOINTS] @ from_vectors((twists @ _SLEEVE_TWISTS.T)[..., None] * (1, 0, 0))
-    return np.concatenate([turned, fingers.reshape(len(turned), -1, 3, 3), sleeves], axis=1)
+    return np.concatenate([turned, chained(fingers).reshape(len(turned), -1, 3, 3), sleeves], axis=1)
 
 
 def bind_pose(

@@ -10,6 +10,9 @@ import numpy as np
 from ..rotations import CROSSED, from_vectors
 
 POINTS = 21  # the wrist, then each finger's three joints and tip: MediaPipe's order
+FINGERS = ("thumb", "index", "middle", "ring", "little")
+_PARTS = [("Metacarpal", "Proximal", "Distal")] + 4 * [("Proximal", "Intermediate", "Distal")]  # as in VRM
+FINGER_NAMES = [[finger.title() + part for part in parts] for finger, parts in zip(FINGERS, _PARTS, strict=True)]
 RELAXED = np.array(
     [
         [0.15, 0.3, 0.2, 0.2],
@@ -37,6 +40,13 @@ def finger_rotations(fingers: np.ndarray) -> np.ndarray:
     # Bending before spreading keeps the two apart in a fist.
     turns[..., 1, :, :] = turns[..., 1, :, :] @ turns[..., 0, :, :]
     return turns[..., 1:, :, :]
+
+
+def chained(turns: np.ndarray) -> np.ndarray:
+    """Take fingers' joint rotations, (..., 3, 3, 3), from their parents' frames to the hand's, in place."""
+    for joint in (1, 2):
+        turns[..., joint, :, :] = turns[..., joint - 1, :, :] @ turns[..., joint, :, :]
+    return turns
 
 
 def finger_angles(points: np.ndarray, side: int) -> np.ndarray:

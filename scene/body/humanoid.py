@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import VisavisError
+from .hand import FINGERS
 from .skeleton import USUAL_SKELETON
 
-FINGERS = ("thumb", "index", "middle", "ring", "little")
 # "shoulder", "hip" and "leg" name either of two bones, and "finger" any finger. The skeleton's shape decides.
 _WORDS = {
     "neck": "neck lowerneck upperneck necklower neckupper 首",
@@ -44,12 +44,7 @@ _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[左右]|[^\x00-\x7f左右０
 _ARM = ({"upper arm": 1.0, "shoulder": 0.6}, {"lower arm": 1.0}, {"hand": 1.0})
 _LEG = ({"upper leg": 1.0, "hip": 0.6, "leg": 0.6}, {"lower leg": 1.0, "leg": 0.6}, {"foot": 1.0})
 _LIMBS = ((_ARM, 0), (_ARM, 1), (_LEG, 0), (_LEG, 1))
-_NEEDED = [
-    side + bone
-    for pair in (("UpperArm", "LowerArm"), ("UpperLeg", "LowerLeg"))
-    for side in ("left", "right")
-    for bone in pair
-]
+_NEEDED = [side + part + limb for limb in ("Arm", "Leg") for side in ("left", "right") for part in ("Upper", "Lower")]
 _LONGEST_LIMB = 24  # nodes from the trunk
 _USUAL_LENGTHS = np.linalg.norm(USUAL_SKELETON.offsets, axis=1)
 
@@ -126,12 +121,8 @@ def find_humanoid(names: Sequence[str | None], parents: Sequence[int], offsets: 
             return found
     missing = [bone for bone, has in zip(_NEEDED, (has for _, pair in named for has in pair), strict=True) if not has]
     missing += ["head"] * all(bone.part not in ("head", "neck") for bone in tree.bones)
-    cause = (
-        f"missing bones: {', '.join(missing)}"
-        if missing
-        else "its bones do not join up as a trunk with a head and four limbs"
-    )
-    raise VisavisError(f"not a humanoid skeleton; {cause}")
+    tangled = "its bones do not join up as a trunk with a head and four limbs"
+    raise VisavisError("not a humanoid skeleton; " + (f"missing bones: {', '.join(missing)}" if missing else tangled))
 
 
 def _named_tip(tree: _Tree, limb: tuple[dict[str, float], ...], side: int) -> tuple[int | None, list[bool]]:
@@ -178,10 +169,7 @@ def _assemble(tree: _Tree, tips: list[int], sided: bool) -> Humanoid | None:
         _limb(tree, tree.after(top, tip), parts, leg)
         for top, tip, (parts, _) in zip((yoke, yoke, pelvis, pelvis), tips, _LIMBS, strict=True)
     ]
-    if not all(limbs):
-        return None
-    trunk = _trunk(tree, hips, yoke, limbs)
-    if trunk is None:
+    if not all(limbs) or (trunk := _trunk(tree, hips, yoke, limbs)) is None:
         return None
     chest, spine = trunk
     collars = []

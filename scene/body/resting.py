@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..camera import Camera
-from ..pose import RigidPose, rotation_from_vector, vector_from_rotation
+from ..pose import RigidPose
 from ..rotations import from_vectors, to_vectors
 from .hand import RELAXED
 from .skeleton import (
@@ -46,7 +46,7 @@ _INHALED = {COLLARS: (0, 0.006, 0.014), SHOULDERS: (0, 0, -0.008)}
 
 def pose_bust(vertices: np.ndarray, head_share: np.ndarray, neck: np.ndarray, head: RigidPose) -> np.ndarray:
     """Move `vertices`, (V, 3), from the head's frame into the room, bending at `neck`."""
-    torso = rotation_from_vector(vector_from_rotation(head.rotation) * TORSO_SHARE)
+    torso = from_vectors(to_vectors(head.rotation) * TORSO_SHARE)
     local = vertices - neck
     upright = local @ torso.T
     return upright + head_share[:, None] * (local @ head.rotation.T - upright) + head.apply(neck)
@@ -73,8 +73,8 @@ _SITTING_LEGS = from_vectors(_vectors(_SITTING)[THIGHS[0] :])
 
 
 def resting_body(head: RigidPose, time_s: float | np.ndarray) -> BodyPose:
-    """It stands, breathes, and turns its chest with the head as `bust.pose_bust` does. A stack gives a stack."""
-    chest = to_vectors(head.rotation) * TORSO_SHARE
+    """A body that stands, breathes, and turns its chest with the head. A stack of heads gives a stack of bodies."""
+    chest = to_vectors(head.rotation[None])[0] * TORSO_SHARE
     vectors = _STANDING_VECTORS + np.multiply.outer(np.sin(time_s * (math.tau / BREATH_S)), _INHALED_VECTORS)
     vectors[..., HIPS:NECK, :] = chest[..., None, :] * _TRUNK_SHARES
     rotations = from_vectors(vectors)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import VisavisError
+from ..errors import VisavisError, naming
 from ..rotations import between, from_vectors
 from .bvh import Clip, Node, Posing, load_bvh, save_bvh
-from .hand import FINGER_FRAMES, RELAXED, finger_angles, finger_rotations
-from .humanoid import FINGERS, find_humanoid
+from .hand import FINGER_FRAMES, FINGER_NAMES, RELAXED, finger_angles, finger_rotations
+from .humanoid import find_humanoid
 from .motion import Motion, floor_under
 from .rig_axes import AIMS, LEFT, LIMBS, bone_axes, folds_backwards, is_a_pose, sided_reading, world_rotation
 from .skeleton import ANKLES, HEAD, HIPS, JOINTS, KNEES, PARENTS, USUAL_SKELETON, WRISTS, Skeleton, in_parents, in_room
@@ -18,10 +18,9 @@ from .skeleton import ANKLES, HEAD, HIPS, JOINTS, KNEES, PARENTS, USUAL_SKELETON
 _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
 _ADULT = (0.9, 1.2)  # of the usual height: 1.55 to 2.1 m
 _SAMPLE_FRAMES = 240
-_CHUNK_FRAMES = 2048
+_CHUNK_FRAMES = 2048  # at a time, since the working takes several times the memory of the result
 
 _TURNS = ("Zrotation", "Xrotation", "Yrotation")
-_CHUNK = 1024  # frames of fingers at a time, whose working takes several times the memory of the result
 # An adult's left hand, in centimetres.
 _KNUCKLES = np.array([[2.5, -1, 2.5], [9, 0, 2.3], [9.2, 0, 0], [8.7, 0, -2], [7.9, 0, -3.8]])
 _PHALANGES = np.array([[4, 3.2, 2.7], [4, 2.4, 2.1], [4.4, 2.8, 2.2], [4.1, 2.6, 2.2], [3.2, 1.9, 1.9]])
@@ -34,10 +33,8 @@ def load_motion(path: Path) -> Motion:
 
 
 def retargeting_of(clip: Clip, path: Path) -> "Retargeting":
-    try:
+    with naming(path):
         return Retargeting(clip)
-    except VisavisError as error:
-        raise VisavisError(f"{path}: {error}") from error
 
 
 class Retargeting:
@@ -148,9 +145,8 @@ class Retargeting:
 
 def _height(offsets: np.ndarray) -> float:
     """From the ankles to the head, with every bone upright."""
-    return float(
-        np.linalg.norm(offsets[[*KNEES, *ANKLES]], axis=1).sum() / 2 + np.linalg.norm(offsets[: HEAD + 1].sum(0))
-    )
+    legs = np.linalg.norm(offsets[[*KNEES, *ANKLES]], axis=1).sum() / 2
+    return float(legs + np.linalg.norm(offsets[: HEAD + 1].sum(0)))
 
 
 def _planted_pitch_rad(turned: np.ndarray, places: np.ndarray, side: int) -> float:
@@ -175,7 +171,7 @@ def plain_clip(motion: Motion) -> Clip:
     nodes: list[Node] = []
     turns: dict[int, np.ndarray] = {}
     fingers = np.tile(RELAXED, (len(motion.hips), 2, 1, 1)) if motion.fingers is None else motion.fingers
-    bends = np.concatenate([finger_rotations(part) for part in np.array_split(fingers, len(fingers) // _CHUNK + 1)])
+    bends = np.concatenate([finger_rotations(fingers[chunk]) for chunk in _chunks(len(fingers))])
 
     def add(name: str | None, parent: int, offset: np.ndarray, rotations: np.ndarray | None = None) -> int:
         channels = ("Xposition", "Yposition", "Zposition") * (parent < 0) + _TURNS * (rotations is not None)
@@ -186,14 +182,11 @@ def plain_clip(motion: Motion) -> Clip:
 
     def add_hand(side: int, wrist: int) -> None:
         mirror = (1 - 2 * side, 1, 1)
-        for finger, name in enumerate(FINGERS):
+        for finger, names in enumerate(FINGER_NAMES):
             offsets = np.vstack([_KNUCKLES[finger], np.outer(_PHALANGES[finger], FINGER_FRAMES[finger, :, 0])]) * mirror
-            parts = ("Proximal", "Intermediate", "Distal") if finger else ("Metacarpal", "Proximal", "Distal")
             node = wrist
-            for i, part in enumerate(parts):
-                node = add(
-                    f"{('left', 'right')[side]}{name.title()}{part}", node, offsets[i], bends[:, side, finger, i]
-                )
+            for i, name in enumerate(names):
+                node = add(("left", "right")[side] + name, node, offsets[i], bends[:, side, finger, i])
             add(None, node, offsets[-1])
 
     placed = {-1: -1}

@@ -32,6 +32,7 @@ LEFT, UP, AHEAD = np.eye(3)
 LIMBS = (*SHOULDERS, *ELBOWS, *THIGHS, *KNEES)
 _AXES = np.concatenate([np.eye(3), -np.eye(3)])
 _TOE_DROP_RAD = 0.45  # of the line from an ankle to the ball of a flat foot
+_TRUNK_PLACES = (CHEST, HIPS, HEAD, 0.48), (SPINE, HIPS, CHEST, 0.53), (NECK, CHEST, HEAD, 0.8)  # if a rig lacks one
 
 
 class RigReading:
@@ -41,17 +42,12 @@ class RigReading:
         self._fill = np.eye(len(JOINTS))  # joints that the rig lacks lie between others
         lacks = [node is None for node in humanoid.joints]
         first = self.places(Posing(clip.frames([0])))[0]
-        thigh, below = np.linalg.norm(
-            [first[KNEES[0]] - first[THIGHS[0]], first[HIPS] - first[THIGHS,].mean(0)], axis=1
-        )
+        thigh = np.linalg.norm(first[KNEES[0]] - first[THIGHS[0]])
+        below = np.linalg.norm(first[HIPS] - first[THIGHS,].mean(0))
         fill = self._fill
         if below > 0.25 * thigh:  # a root on the floor, or at the waist
             fill[HIPS] = fill[THIGHS,].mean(0)
-        for joint, low, high, share in (
-            (CHEST, HIPS, HEAD, 0.48),
-            (SPINE, HIPS, CHEST, 0.53),
-            (NECK, CHEST, HEAD, 0.8),
-        ):
+        for joint, low, high, share in _TRUNK_PLACES:
             if lacks[joint]:
                 fill[joint] = fill[low] + share * (fill[high] - fill[low])
         for collar, near, far in zip(COLLARS, SHOULDERS, SHOULDERS[::-1], strict=True):
@@ -106,10 +102,10 @@ def sided_reading(sample: Clip, humanoid: Humanoid) -> RigReading:
     reading, posing = RigReading(sample, humanoid), Posing(sample)
     places = reading.places(posing)
     left = _across(places, THIGHS)
-    crossed = bool(_dot(left, _across(places, SHOULDERS)).mean() < 0)
+    crossed = bool(np.vecdot(left, _across(places, SHOULDERS)).mean() < 0)
     ahead = np.cross(left, unit(places[:, THIGHS] - places[:, ANKLES]).transpose(1, 0, 2)).transpose(1, 0, 2)
     knees = unit(places[:, KNEES] - places[:, THIGHS]) - unit(places[:, ANKLES] - places[:, KNEES])
-    backwards = bool(_dot(ahead, unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
+    backwards = bool(np.vecdot(ahead, unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
     return RigReading(sample, humanoid.swapped(backwards != (crossed and not humanoid.sided), backwards))
 
 
@@ -126,7 +122,7 @@ def folds_backwards(turned: np.ndarray) -> bool:
     """Whether elbows or knees mostly bend the wrong way in `turned`, (T, 19, 3, 3), as a limb rolled over does."""
     uppers, lowers = [*SHOULDERS, *THIGHS], [*ELBOWS, *KNEES]
     bones = unit(USUAL_SKELETON.offsets[[AIMS[joint] for joint in lowers]])
-    folds = _dot(turned[..., 2][:, uppers], np.einsum("tjab,jb->tja", turned[:, lowers], bones)) * (1, 1, -1, -1)
+    folds = np.vecdot(turned[..., 2][:, uppers], np.einsum("tjab,jb->tja", turned[:, lowers], bones)) * (1, 1, -1, -1)
     return bool((folds.mean(0) < -0.25).any())
 
 
@@ -174,9 +170,8 @@ def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarr
             ahead = own(joint, between(above @ usual, turns[:, joint] @ along) @ above @ AHEAD)
             ahead = _settled(ahead, axes[parent] @ AHEAD * (along @ axes[parent] @ usual > 0.8), square, along)
             if joint in (*SHOULDERS, *THIGHS):
-                lower = np.einsum("tij,ti->tj", turns[:, joint], unit(bones[joint + 1])) * (
-                    -1 if joint in THIGHS else 1
-                )
+                lower = np.einsum("tij,ti->tj", turns[:, joint], unit(bones[joint + 1]))
+                lower = -lower if joint in THIGHS else lower
                 ahead = _hinged(ahead, lower - np.outer(lower @ along, along))
             axes[joint] = _turn(usual, AHEAD, along, ahead)
     for side, (wrist, ankle) in enumerate(zip(WRISTS, ANKLES, strict=True)):
@@ -221,7 +216,3 @@ def _turn(first: np.ndarray, second: np.ndarray, onto_first: np.ndarray, onto_se
 
 def _across(places: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
     return unit(places[..., pair[0], :] - places[..., pair[1], :])
-
-
-def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first * second).sum(-1)

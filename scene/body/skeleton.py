@@ -11,14 +11,8 @@ from .hand import RELAXED
 
 _ARM, _LEG = ("Shoulder", "UpperArm", "LowerArm", "Hand"), ("UpperLeg", "LowerLeg", "Foot")
 # VRM's humanoid names. A hand is the wrist, a foot the ankle, the head its pivot, and a shoulder the collar bone.
-JOINTS = (
-    "hips",
-    "spine",
-    "chest",
-    "neck",
-    "head",
-    *(s + j for limb in (_ARM, _LEG) for s in ("left", "right") for j in limb),
-)
+_TRUNK = ("hips", "spine", "chest", "neck", "head")
+JOINTS = (*_TRUNK, *(side + joint for limb in (_ARM, _LEG) for side in ("left", "right") for joint in limb))
 PARENTS = (-1, 0, 1, 2, 3, 2, 5, 6, 7, 2, 9, 10, 11, 0, 13, 14, 0, 16, 17)
 HIPS, SPINE, CHEST, NECK, HEAD = range(5)
 # Each is (left, right).
@@ -38,16 +32,12 @@ SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = (
 )
 
 
-def _relaxed_fingers() -> np.ndarray:
-    return np.array([RELAXED, RELAXED])
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class BodyPose:
     """How a body is bent. Where it is follows from its head: see `Skeleton.hung`."""
 
     rotations: np.ndarray  # (19, 3, 3), each in its parent's frame; the hips' is in the room's
-    fingers: np.ndarray = field(default_factory=_relaxed_fingers)  # (2, 5, 4): `hand.py`'s angles, left then right
+    fingers: np.ndarray = field(default_factory=lambda: np.array([RELAXED] * 2))  # (2, 5, 4), left first: see `hand.py`
 
     @staticmethod
     def stacked(bodies: Sequence["BodyPose"]) -> "BodyPose":
@@ -64,9 +54,8 @@ class BodyPose:
         return BodyPose(rotations, self.fingers)
 
     def toward(self, other: "BodyPose", share: float) -> "BodyPose":
-        return BodyPose(
-            blend(self.rotations, other.rotations, share), self.fingers + share * (other.fingers - self.fingers)
-        )
+        fingers = self.fingers + share * (other.fingers - self.fingers)
+        return BodyPose(blend(self.rotations, other.rotations, share), fingers)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

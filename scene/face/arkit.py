@@ -1,5 +1,7 @@
 """The 52 ARKit weights in Live Link Face's order (left is the subject's own), and their folding into 32 for a rig."""
 
+import re
+
 import numpy as np
 
 from ..character import Expressions
@@ -27,6 +29,11 @@ _FOLDS = (
     "mouthUpperUpLeft", "mouthUpperUpRight", "browOuterUpLeft - browDownLeft", "browOuterUpRight - browDownRight",
     "browInnerUp", "cheekPuff", "cheekSquint*", "noseSneer*", "tongueOut",
 )  # fmt: skip
+
+
+def plain_name(name: str) -> str:
+    """A weight's, bone's or column's name without the capitals and punctuation in which programs differ."""
+    return re.sub(r"[\W_]", "", name).lower()
 
 
 def marked(names: str) -> np.ndarray:

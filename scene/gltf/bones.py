@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from ..body.figure import FINGER_BONES, JOINT_COUNT
-from ..body.hand import FINGER_FRAMES
-from ..body.humanoid import FINGERS, Humanoid, find_humanoid
+from ..body.hand import FINGER_FRAMES, FINGER_NAMES
+from ..body.humanoid import Humanoid, find_humanoid
 from ..body.skeleton import (
     ANKLES,
     CHEST,
@@ -24,14 +24,13 @@ from ..body.skeleton import (
     WRISTS,
 )
 from ..errors import VisavisError
+from ..face.arkit import plain_name
 from ..rotations import between
 from .document import Nodes
 
-_SIDES = ("left", "right")
-_KNUCKLES = [("Metacarpal", "Proximal", "Distal")] + 4 * [("Proximal", "Intermediate", "Distal")]
-_HAND = [finger.title() + joint for finger, joints in zip(FINGERS, _KNUCKLES, strict=True) for joint in joints]
+_HANDS = [side + name for side in ("left", "right") for names in FINGER_NAMES for name in names]
 # VRM's names for a figure's joints, in order, and for three more that move with the face.
-BONE_NAMES = (*JOINTS, *(side + bone for side in _SIDES for bone in _HAND), "leftEye", "rightEye", "jaw")
+BONE_NAMES = (*JOINTS, *_HANDS, "leftEye", "rightEye", "jaw")
 _NEEDED = [JOINTS[j] for j in (HIPS, HEAD, *SHOULDERS, *ELBOWS, *WRISTS, *range(THIGHS[0], len(JOINTS)))]
 _FACE_BONES = {
     "leftEye": r"(left|l)eye|eye(left|l)|左目",
@@ -49,6 +48,7 @@ _RIGIFY = [
         for side in "LR" for finger in ("thumb", "f_index", "f_middle", "f_ring", "f_pinky") for joint in "123"
     ),
 ]  # fmt: skip
+_RIGIFY_NAMES = {name: f"DEF-{bone}" for name, bone in zip(BONE_NAMES, _RIGIFY, strict=False)}
 _HEAD_REACH_M = np.array([[0, 0.2, 0], [0, -0.02, 0.1]])  # from its joint to the crown and the mouth
 _KNUCKLES_M = np.array(
     [[0.025, -0.01, 0.025], [0.09, 0, 0.025], [0.092, 0, 0.003], [0.087, 0, -0.017], [0.078, 0, -0.035]]
@@ -59,15 +59,13 @@ def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tupl
     """Each bone's node, starting from those that are `stated`; and why it is no humanoid, if it is not."""
     found = {}
     for name, pattern in _FACE_BONES.items():
-        keys = ((node, re.sub(r"[\W_]", "", nodes.names[node]).lower()) for node in joints)
+        keys = ((node, plain_name(nodes.names[node])) for node in joints)
         if nearest := [node for node, key in keys if re.search(f"(?:{pattern})$", key)]:
             found[name] = nearest[0]
     if stated.keys() >= set(_NEEDED):
         return stated, ""
     numbers = {nodes.names[node]: node for node in joints}
-    rigify = {
-        name: numbers[key] for name, bone in zip(BONE_NAMES, _RIGIFY, strict=False) if (key := f"DEF-{bone}") in numbers
-    }
+    rigify = {name: numbers[key] for name, key in _RIGIFY_NAMES.items() if key in numbers}
     if rigify.keys() >= set(_NEEDED):
         return found | rigify | stated, ""
     place = {node: index for index, node in enumerate(joints)}
@@ -81,9 +79,8 @@ def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tupl
     found |= {name: joints[index] for name, index in zip(JOINTS, humanoid.joints, strict=True) if index is not None}
     for side, hand in enumerate(humanoid.fingers):
         for finger, chain in hand.items():
-            found |= {
-                BONE_NAMES[bone]: joints[index] for bone, index in zip(FINGER_BONES[side, finger], chain, strict=False)
-            }
+            for bone, index in zip(FINGER_BONES[side, finger], chain, strict=False):
+                found[BONE_NAMES[bone]] = joints[index]
     return found | stated, ""
 
 
@@ -118,16 +115,11 @@ def figure_joints(places: dict[str, np.ndarray]) -> np.ndarray:
     for side, mirror in enumerate(((1, 1, 1), (-1, 1, 1))):
         fill(COLLARS[side], SHOULDERS[1 - side], SHOULDERS[side], 0.58)
         forearm = joints[WRISTS[side]] - joints[ELBOWS[side]]
-        sized = (
-            between(np.eye(3)[0] * mirror, forearm)
-            * mirror
-            * np.linalg.norm(forearm)
-            / USUAL_SKELETON.offsets[WRISTS[0], 0]
-        )
+        turn = between(np.eye(3)[0] * mirror, forearm) * mirror
+        sized = turn * np.linalg.norm(forearm) / USUAL_SKELETON.offsets[WRISTS[0], 0]
         for bones, knuckle, frame in zip(FINGER_BONES[side], _KNUCKLES_M, FINGER_FRAMES, strict=True):
-            for before, bone, step in zip(
-                (WRISTS[side], *bones[:2]), bones, (knuckle, *(frame[:, 0] * m for m in (0.035, 0.025))), strict=True
-            ):
+            steps = knuckle, 0.035 * frame[:, 0], 0.025 * frame[:, 0]
+            for before, bone, step in zip((WRISTS[side], *bones[:2]), bones, steps, strict=True):
                 if np.isnan(joints[bone, 0]):
                     joints[bone] = joints[before] + sized @ step
     return joints

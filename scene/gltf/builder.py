@@ -6,12 +6,12 @@ import struct
 
 import numpy as np
 
-from .document import Json
+from .document import TYPES, WIDTHS, Json
 
 VERTICES, INDICES = 34962, 34963
 UNLIT = "KHR_materials_unlit"
-_COMPONENTS = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
-_TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
+_COMPONENTS = {np.dtype(kind): number for number, kind in TYPES.items()}
+_KINDS = {width: kind for kind, width in WIDTHS.items()}
 
 GENERATOR = "Visavis"
 
@@ -48,12 +48,9 @@ class Builder:
         rows, values = rows[values.any(1)].astype(np.uint32), values[values.any(1)].astype(np.float32)
         accessor = _described(np.pad(values, ((0, int(len(rows) < count)), (0, 0)))) | {"count": count}
         if len(rows):
-            indices = {"bufferView": self.view(rows.tobytes()), "componentType": _COMPONENTS["uint32"]}
-            accessor["sparse"] = {
-                "count": len(rows),
-                "indices": indices,
-                "values": {"bufferView": self.view(values.tobytes())},
-            }
+            indices = {"bufferView": self.view(rows.tobytes()), "componentType": _COMPONENTS[rows.dtype]}
+            stored = {"bufferView": self.view(values.tobytes())}
+            accessor["sparse"] = {"count": len(rows), "indices": indices, "values": stored}
         return self.add("accessors", accessor)
 
     def gltf(self) -> bytes:
@@ -66,16 +63,11 @@ class Builder:
         return b"glTF" + struct.pack("<II", 2, 12 + len(body)) + body
 
     def _text(self, **buffer: str) -> bytes:
-        return json.dumps(
-            self.json | ({"buffers": [{"byteLength": len(self._data), **buffer}]} if self._data else {})
-        ).encode()
+        buffers = {"buffers": [{"byteLength": len(self._data), **buffer}]} if self._data else {}
+        return json.dumps(self.json | buffers).encode()
 
 
 def _described(values: np.ndarray) -> Json:
-    bounds = {"min": values.min(0).tolist(), "max": values.max(0).tolist()} if values.shape[1] in (1, 3) else {}
-    return {
-        "count": len(values),
-        "componentType": _COMPONENTS[values.dtype.name],
-        "type": _TYPES[values.shape[1]],
-        **bounds,
-    }
+    count, width = values.shape
+    bounds = {"min": values.min(0).tolist(), "max": values.max(0).tolist()} if width in (1, 3) else {}
+    return {"count": count, "componentType": _COMPONENTS[values.dtype], "type": _KINDS[width], **bounds}

@@ -11,43 +11,35 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 
 from ..errors import VisavisError
-from ..rotations import from_quaternion
+from ..rotations import from_quaternions
 from . import meshopt
 
 MAX_FILE_BYTES, MAX_JSON_BYTES = 256 * 2**20, 64 * 2**20
+MAX_NODES, MAX_DEPTH = 4096, 128
 MAX_VALUES = 150_000_000  # numbers read from all accessors together
 MESHOPT = "EXT_meshopt_compression"
-_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+
+_WRONG_JSON = LookupError, TypeError, AttributeError
 
 Json = dict[str, Any]
-
-MAX_NODES, MAX_DEPTH = 4096, 128
 
 
 class Document:
     """Where the file is damaged, any method may raise one of `DAMAGE`."""
 
-    DAMAGE = (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        StopIteration,
-        RecursionError,
-        struct.error,
-    )
+    DAMAGE = (*_WRONG_JSON, ValueError, ArithmeticError, StopIteration, RecursionError, struct.error)
 
     def __init__(self, path: Path) -> None:
         self._path, self._bytes_left, self._values_left = path, MAX_FILE_BYTES, MAX_VALUES
         text, self._embedded = self._read(path), b""
         if text[:4] == b"glTF":
             version, length, text_length = struct.unpack_from("<III", text, 4)
-            if version != 2 or length > len(text):
-                raise VisavisError(
-                    "the file is cut short" if version == 2 else f"glTF {version} cannot be read, only 2"
-                )
+            if version != 2:
+                raise VisavisError(f"glTF {version} cannot be read, only 2")
+            if length > len(text):
+                raise VisavisError("the file is cut short")
             text, self._embedded = text[20 : 20 + text_length], text[28 + text_length : length]
         if len(text) > MAX_JSON_BYTES:
             raise VisavisError(f"its JSON is over the limit of {MAX_JSON_BYTES // 2**20} MB; save it as GLB")
@@ -70,9 +62,9 @@ class Document:
     def array(self, index: int) -> np.ndarray:
         """An accessor's values, (count, width). Normalised integers come as floats."""
         accessor = self.json["accessors"][index]
-        shape, kind = (accessor["count"], _WIDTHS[accessor["type"]]), accessor["componentType"]
+        shape, kind = (accessor["count"], WIDTHS[accessor["type"]]), accessor["componentType"]
         self._spend(shape[0] * shape[1])
-        values = self._rows(accessor, shape, kind) if "bufferView" in accessor else np.zeros(shape, _TYPES[kind])
+        values = self._rows(accessor, shape, kind) if "bufferView" in accessor else np.zeros(shape, TYPES[kind])
         if sparse := accessor.get("sparse"):
             places = self._rows(sparse["indices"], (sparse["count"], 1), sparse["indices"]["componentType"])
             values = values.copy()
@@ -86,7 +78,7 @@ class Document:
         return self._at(image["uri"]) if "uri" in image else self._view(image["bufferView"])
 
     def _rows(self, place: Json, shape: tuple[int, int], component: int) -> np.ndarray:
-        kind, view = np.dtype(_TYPES[component]), place["bufferView"]
+        kind, view = np.dtype(TYPES[component]), place["bufferView"]
         stride = self.json["bufferViews"][view].get("byteStride") or kind.itemsize * shape[1]
         if stride < 0 or place.get("byteOffset", 0) < 0:
             raise ValueError("a negative offset")
@@ -193,6 +185,6 @@ def _matrix(node: Json) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
     matrix = np.eye(4)
-    matrix[:3, :3] = from_quaternion(np.array(node.get("rotation", (0, 0, 0, 1)), float)) * node.get("scale", 1)
+    matrix[:3, :3] = from_quaternions(node.get("rotation", (0, 0, 0, 1))) * node.get("scale", 1)
     matrix[:3, 3] = node.get("translation", 0)
     return matrix

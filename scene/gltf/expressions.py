@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..character import BASE, UV_PLACE, Expressions
+from ..character import Expressions, Paint
 from ..errors import VisavisError
 from ..face.arkit import ARKIT_NAMES
-from ..pose import rotation_from_vector
+from ..rotations import from_vectors
 from .document import Json
 from .materials import Materials
 from .meshes import Meshes, Morph
@@ -18,7 +18,9 @@ MAX_MOVES = 8_000_000  # expressions times the vertices that any of them moves
 _VOWELS, _MOODS = ("aa", "ih", "ou", "ee", "oh"), ("happy", "angry", "sad", "relaxed", "surprised")
 _LOOKS = {"lookLeft": (0, 1, 0), "lookRight": (0, -1, 0), "lookUp": (-0.8, 0, 0), "lookDown": (0.8, 0, 0)}
 _GROUPS = (("blink", "eyeBlink"), ("look", "eyeLook"), ("aa", "ih", "ou", "ee", "oh", "jaw", "mouth"))
+_BINDS = "morphTargetBinds", "textureTransformBinds", "materialColorBinds"
 _EYE_DEG, _JAW_RAD = 28.0, 0.35
+_SMILES = "mouthSmile", "happy", "relaxed"
 _STILL_M = 1e-5  # a morph that came through FBX has rounding noise on the whole body
 # Each shape gives way to any of these, which do the same work.
 _GIVES_WAY = (
@@ -49,9 +51,7 @@ class FaceMorphs:
         guessed, rules = set(binds), {}
         for name, expression in vrm.expressions.items():
             meaning = name if name in PRESETS else meaning_of(name)
-            if meaning and any(
-                expression.get(kind) for kind in ("morphTargetBinds", "textureTransformBinds", "materialColorBinds")
-            ):
+            if meaning and any(map(expression.get, _BINDS)):
                 binds[meaning], rules[meaning] = self._bound(expression.get("morphTargetBinds", [])), expression
         for meaning, weights in own.expressions.items():
             binds[meaning] = [(morph, weights[morph.name]) for morph in meshes.morphs if morph.name in weights]
@@ -76,12 +76,7 @@ class FaceMorphs:
             self.shapes["jawOpen"] = _MorphShape([self._turned(*shares["jaw"], np.array([_JAW_RAD, 0, 0]))])
 
     def missing(self) -> list[str]:
-        parts = {
-            "blinking": _GROUPS[0],
-            "gaze": _GROUPS[1],
-            "the mouth": ("aa", "jawOpen"),
-            "smiling": ("mouthSmile", "happy", "relaxed"),
-        }
+        parts = {"blinking": _GROUPS[0], "gaze": _GROUPS[1], "the mouth": ("aa", "jawOpen"), "smiling": _SMILES}
         return [part for part, starts in parts.items() if not any(name.startswith(starts) for name in self.shapes)]
 
     def unused(self) -> list[str]:
@@ -89,9 +84,8 @@ class FaceMorphs:
 
     def expressions(self, materials: Materials) -> Expressions:
         shapes = self.shapes
-        moved = np.unique(
-            np.concatenate([np.zeros(0, int), *(rows for each in shapes.values() for rows, _ in each.moves)])
-        )
+        touched = (rows for each in shapes.values() for rows, _ in each.moves)
+        moved = np.unique(np.concatenate([np.zeros(0, int), *touched]))
         if len(shapes) * len(moved) > MAX_MOVES:
             raise VisavisError(f"its {len(shapes)} expressions move {len(moved):,} vertices, which is over the limit")
         moves = np.zeros((len(shapes), len(moved), 3), np.float32)
@@ -99,10 +93,8 @@ class FaceMorphs:
             for rows, steps in shape.moves:
                 summed[moved.searchsorted(rows)] += steps
         rules = [shape.rules for shape in shapes.values()]
-        kinds = [
-            [{"blend": 1, "block": 2}.get(rule.get(f"override{g}", ""), 0) for g in ("Blink", "LookAt", "Mouth")]
-            for rule in rules
-        ]
+        overrides = "overrideBlink", "overrideLookAt", "overrideMouth"
+        kinds = [[{"blend": 1, "block": 2}.get(rule.get(key, ""), 0) for key in overrides] for rule in rules]
         return Expressions(
             np.array([drive_of(name) for name in shapes], np.float32).reshape(-1, len(ARKIT_NAMES) + 1).T,
             np.array([rule.get("isBinary") is True for rule in rules], np.uint8),
@@ -119,12 +111,8 @@ class FaceMorphs:
         for morph in self._meshes.morphs:
             for place in (("node", morph.node, morph.index), ("mesh", morph.mesh, morph.index)):
                 by_place.setdefault(place, []).append(morph)
-        weights = {
-            (key, bind[key], bind["index"]): bind.get("weight", 1)
-            for bind in binds
-            for key in ("node", "mesh")
-            if key in bind
-        }
+        keys = ((key, bind) for bind in binds for key in ("node", "mesh") if key in bind)
+        weights = {(key, bind[key], bind["index"]): bind.get("weight", 1) for key, bind in keys}
         return [(morph, weight) for place, weight in weights.items() for morph in by_place.get(place, [])]
 
     def _weighted(self, morph: Morph, weight: float) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +139,7 @@ class FaceMorphs:
 
     def _turned(self, pivot: np.ndarray, shares: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         arms = self._meshes.vertices[rows := np.flatnonzero(shares)] - pivot
-        return rows, shares[rows, None] * (arms @ rotation_from_vector(vector).T - arms)
+        return rows, shares[rows, None] * (arms @ from_vectors(vector).T - arms)
 
 
 def _repaints(rules: Json, materials: Materials) -> np.ndarray:
@@ -159,8 +147,8 @@ def _repaints(rules: Json, materials: Materials) -> np.ndarray:
     wanted, rows = paints.copy(), {number: row for row, number in enumerate(materials.numbers)}
     for bind in rules.get("materialColorBinds", []):
         if bind.get("type") == "color" and bind["material"] in rows:
-            wanted[rows[bind["material"]], BASE] = bind["targetValue"]
+            wanted[rows[bind["material"]], Paint.BASE] = bind["targetValue"]
     for bind in rules.get("textureTransformBinds", []):
         if bind["material"] in rows:
-            wanted[rows[bind["material"]], UV_PLACE] = *bind.get("scale", (1, 1)), *bind.get("offset", (0, 0))
+            wanted[rows[bind["material"]], Paint.UV_PLACE] = *bind.get("scale", (1, 1)), *bind.get("offset", (0, 0))
     return wanted - paints

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
-from .. import character as v
-from ..character import MAX_PICTURE_SIDE, MAX_PIXELS, PICTURE_FORMATS
+from ..character import MAX_MATERIALS, MAX_PICTURE_SIDE, MAX_PIXELS, PICTURE_FORMATS, Finish, Paint, Shading
 from ..errors import VisavisError
 from .builder import UNLIT
 from .document import Document, Json
@@ -97,8 +96,8 @@ class Materials:
     """`numbers` are the document's materials in the order of drawing; -1 is glTF's default one."""
 
     def __init__(self, document: Document, vrm: Vrm, used: list[int]) -> None:
-        if len(used) > v.MAX_MATERIALS:
-            raise VisavisError(f"it has over {v.MAX_MATERIALS} materials, which is the limit")
+        if len(used) > MAX_MATERIALS:
+            raise VisavisError(f"it has over {MAX_MATERIALS} materials, which is the limit")
         self._document, self._pictures = document, Pictures(document)
         self.unread: set[str] = set()
         old = dict(enumerate(vrm.old_materials))
@@ -110,8 +109,8 @@ class Materials:
             return blended, not toon.get("transparentWithZWrite"), toon.get("renderQueueOffsetNumber", 0)
 
         self.numbers = sorted(used, key=turn)
-        self.paints = np.zeros((len(used), v.PAINT_COLUMNS), np.float32)
-        self.finishes = np.zeros((len(used), v.FINISH_COLUMNS), np.int32)
+        self.paints = np.zeros((len(used), Paint.COLUMNS), np.float32)
+        self.finishes = np.zeros((len(used), Finish.COLUMNS), np.int32)
         for paint, finish, number in zip(self.paints, self.finishes, self.numbers, strict=True):
             self._read(given[number], self._toons[number], paint, finish)
         self.pictures = self._pictures.files()
@@ -122,46 +121,40 @@ class Materials:
             if (toon := self._toons[number]) is not None:
                 rows = np.unique(meshes.faces[meshes.materials == number])
                 meshes.colours[rows] = 1
-                if paint[v.OUTLINE][3] and (mask := toon.get("outlineWidthMultiplyTexture")):
+                if paint[Paint.OUTLINE][3] and (mask := toon.get("outlineWidthMultiplyTexture")):
                     widths = self._pictures.green_at(mask, meshes.uvs[rows]).clip(_THINNEST)
                     lengths = np.linalg.norm(meshes.normals[rows], axis=1).clip(_THINNEST)
                     meshes.normals[rows] *= (widths / lengths)[:, None]
 
     def _read(self, material: Json, toon: Json | None, paint: np.ndarray, finish: np.ndarray) -> None:
         extensions, mode = material.get("extensions", {}), material.get("alphaMode")
-        surface, glossy = (
-            material.get("pbrMetallicRoughness", {}),
-            extensions.get("KHR_materials_pbrSpecularGlossiness", {}),
-        )
+        surface = material.get("pbrMetallicRoughness", {})
+        glossy = extensions.get("KHR_materials_pbrSpecularGlossiness", {})
         base = surface.get("baseColorTexture") or glossy.get("diffuseTexture") or {}
         place, shading = base.get("extensions", {}).get("KHR_texture_transform", {}), toon or {}
-        paint[v.BASE] = surface.get("baseColorFactor") or glossy.get("diffuseFactor", 1)
+        paint[Paint.BASE] = surface.get("baseColorFactor") or glossy.get("diffuseFactor", 1)
         if clear := extensions.get("KHR_materials_transmission", {}).get("transmissionFactor"):
             mode, paint[3] = "BLEND", paint[3] * (1 - _GLASS * clear)  # or lenses would hide the eyes
         unlit = UNLIT in extensions and toon is None
-        paint[v.UV_PLACE] = *place.get("scale", (1, 1)), *place.get("offset", (0, 0))
-        paint[v.SHADE], paint[v.GLOW] = (
-            shading.get("shadeColorFactor", 0),
-            0 if unlit else material.get("emissiveFactor", 0),
+        paint[Paint.UV_PLACE] = *place.get("scale", (1, 1)), *place.get("offset", (0, 0))
+        paint[Paint.SHADE] = shading.get("shadeColorFactor", 0)
+        paint[Paint.GLOW] = 0 if unlit else material.get("emissiveFactor", 0)
+        paint[Paint.CUTOFF] = material.get("alphaCutoff", 0.5) if mode == "MASK" else 0.004 if mode == "BLEND" else 0
+        paint[Paint.SHIFT], paint[Paint.TOONY] = (
+            shading.get("shadingShiftFactor", 0),
+            shading.get("shadingToonyFactor", 0.9),
         )
-        paint[v.CUTOFF] = material.get("alphaCutoff", 0.5) if mode == "MASK" else 0.004 if mode == "BLEND" else 0
-        paint[v.SHIFT], paint[v.TOONY] = shading.get("shadingShiftFactor", 0), shading.get("shadingToonyFactor", 0.9)
         per_unit_m = {"worldCoordinates": 1, "screenCoordinates": _SCREEN_M}.get(shading.get("outlineWidthMode", ""), 0)
-        paint[v.OUTLINE] = (
-            *shading.get("outlineColorFactor", (0, 0, 0))[:3],
-            np.clip(per_unit_m * shading.get("outlineWidthFactor", 0), 0, 0.99 * v.MAX_OUTLINE_M),
-        )
-        textures = (
-            base,
-            shading.get("shadeMultiplyTexture"),
-            material.get("emissiveTexture") if paint[v.GLOW].any() else None,
-        )
-        finish[v.PICTURES] = [self._pictures.number(texture) for texture in textures]
+        width_m = np.clip(per_unit_m * shading.get("outlineWidthFactor", 0), 0, 0.99 * Paint.MAX_OUTLINE_M)
+        paint[Paint.OUTLINE] = *shading.get("outlineColorFactor", (0, 0, 0))[:3], width_m
+        glow = material.get("emissiveTexture") if paint[Paint.GLOW].any() else None
+        textures = base, shading.get("shadeMultiplyTexture"), glow
+        finish[Finish.PICTURES] = [self._pictures.number(texture) for texture in textures]
         sampler = self._document.json["textures"][base["index"]].get("sampler") if base else None
         wraps = {} if sampler is None else self._document.json["samplers"][sampler]
-        finish[v.WRAP] = [v.WRAPS.index(wraps.get(axis, v.WRAPS[0])) for axis in ("wrapS", "wrapT")]
-        finish[v.STYLE] = v.Shading.TOON if toon is not None else v.Shading.UNLIT if unlit else v.Shading.LIT
-        finish[v.BLENDED], finish[v.TWO_SIDED] = mode == "BLEND", material.get("doubleSided") is True
+        finish[Finish.WRAP] = [Finish.WRAPS.index(wraps.get(axis, Finish.WRAPS[0])) for axis in ("wrapS", "wrapT")]
+        finish[Finish.STYLE] = Shading.TOON if toon is not None else Shading.UNLIT if unlit else Shading.LIT
+        finish[Finish.BLENDED], finish[Finish.TWO_SIDED] = mode == "BLEND", material.get("doubleSided") is True
         unread = {
             "normal maps": "normalTexture" in material,
             "metal": "metallicRoughnessTexture" in surface or surface.get("metallicFactor", 0) > 0.5,

@@ -10,7 +10,8 @@ from ..mesh import vertex_normals
 from .document import Document, Json, Nodes
 
 MAX_MORPHS = 4096
-_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+_SKINNING = "JOINTS", "WEIGHTS"
+_TRIANGLES, _STRIP = 4, 5  # the mode after these is a fan
 
 
 @dataclass(eq=False)
@@ -111,9 +112,8 @@ class Meshes:
         slots, weights = np.zeros((count, 4), int), np.tile(np.array([1, 0, 0, 0], np.float32), (count, 1))
         if "skin" in owner and "JOINTS_0" in attributes:
             joints, matrices = self._skin(document.json["skins"][owner["skin"]])
-            slots, weights = _strongest(
-                [(read(f"JOINTS_{n}", 0, 0, 0, 0), read(f"WEIGHTS_{n}", 0, 0, 0, 0)) for n in (0, 1)]
-            )
+            slots, weights = (np.hstack([read(f"{name}_{n}", 0, 0, 0, 0) for n in (0, 1)]) for name in _SKINNING)
+            slots, weights = strongest_four(slots.astype(int) * (weights > 0), weights)
         blended = np.einsum("vk,vkij->vij", weights, matrices[:, :3].astype(np.float32)[slots])
         turns, usual = blended[..., :3], owner.get("weights", mesh.get("weights", []))
         for morph, target in zip(morphs, primitive.get("targets", ()), strict=False):
@@ -146,11 +146,6 @@ class Meshes:
         if mode == _TRIANGLES:
             return corners[: len(corners) // 3 * 3].reshape(-1, 3)
         return corners[np.c_[i, i + 1 + i % 2, i + 2 - i % 2] if mode == _STRIP else np.c_[i + 1, i + 2, 0 * i]]
-
-
-def _strongest(sets: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    slots, weights = (np.hstack(parts) for parts in zip(*sets, strict=True))
-    return strongest_four(slots.astype(int) * (weights > 0), weights)
 
 
 def strongest_four(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import VisavisError
-from ..face.arkit import ARKIT_NAMES, marked
+from ..face.arkit import ARKIT_NAMES, marked, plain_name
 from .bones import BONE_NAMES
 
 # VRM's presets, from ARKit weights: each name's gain is shared among what it stands for. "" is a constant.
@@ -57,10 +57,6 @@ _ALIASES = {
 MAX_MAP_BYTES = 2**16
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
 def _meanings() -> dict[str, str]:
     meanings: dict[str, str] = {}
     own = {re.sub("(Left|Right)$", "#", name): re.sub("(Left|Right)$", "#", name).lower() for name in ARKIT_NAMES}
@@ -79,7 +75,7 @@ def meaning_of(name: str) -> str | None:
     """An ARKit name or a VRM preset. Where ARKit has one weight for both sides, a side may follow its name."""
     # Exporters put the mesh's name first, and Character Creator 3 a number.
     bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$|^[A-Z]\d\d_", "", name)
-    return _MEANINGS.get(_key(name)) or _MEANINGS.get(_key(bare))
+    return _MEANINGS.get(plain_name(name)) or _MEANINGS.get(plain_name(bare))
 
 
 def shape_of(preset: str) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..body.figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Figure, bind_pose
 from ..body.skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
 from ..character import Character
-from ..errors import VisavisError
+from ..errors import VisavisError, naming
 from ..mesh import smoothstep
 from ..rotations import to_vectors
 from ..storage.avatar_file import checked_character, stored_character
@@ -40,16 +40,14 @@ class Imported:
 
 def read_character(path: Path) -> Imported:
     try:
-        with np.errstate(all="ignore"):  # whatever is not finite is refused at the end
+        with naming(path), np.errstate(all="ignore"):  # whatever is not finite is refused at the end
             imported = _read(Document(path), path)
             stored = stored_character(imported.character)
-        if sum(each.nbytes for each in stored.values()) > MAX_AVATAR_BYTES - _HEADERS_BYTES:
-            raise VisavisError(f"its mesh, morphs and textures are over the limit of {MAX_AVATAR_BYTES // 2**20} MB")
-    except VisavisError as error:
-        raise VisavisError(f"{path}: {error}") from error
     except Document.DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:100]
         raise VisavisError(f"{path}: damaged, or not valid glTF: {cause or 'its data ends early'}") from error
+    if sum(each.nbytes for each in stored.values()) > MAX_AVATAR_BYTES - _HEADERS_BYTES:
+        raise VisavisError(f"{path}: its mesh, morphs and textures are over the limit of {MAX_AVATAR_BYTES >> 20} MB")
     return replace(imported, character=checked_character(stored, str(path)))
 
 
@@ -60,23 +58,18 @@ def _read(document: Document, path: Path) -> Imported:
     vrm, meshes = read_vrm(document, nodes), Meshes(document, nodes)
     own = read_map(map_path(path), {morph.name for morph in meshes.morphs}, nodes.names)
     skinned = nodes.below([node for skin in document.all("skins") for node in skin["joints"]]) or nodes.order
-    named, unhuman = named_bones(
-        nodes, skinned, vrm.bones | {bone: nodes.names.index(n) for bone, n in own.bones.items()}
-    )
+    stated = vrm.bones | {bone: nodes.names.index(name) for bone, name in own.bones.items()}
+    named, unhuman = named_bones(nodes, skinned, stated)
     turn, joints = _stand(nodes, meshes, named, not unhuman)
 
     bones = {named[name]: bone for bone, name in enumerate(BONE_NAMES[:JOINT_COUNT]) if name in named}
     if unhuman:
         bones = {named["head"]: HEAD} if "head" in named else {}
     loose = np.flatnonzero(nodes.inherited(bones, -1) < 0)
-    carriers = (
-        np.full(len(loose), CHEST if bones else HEAD)
-        if unhuman
-        else nearest_bones(_centres(nodes, meshes)[loose], joints)
-    )
-    springs, follows = read_springs(
-        vrm.springs, nodes, bones, dict(zip(loose.tolist(), carriers.tolist(), strict=True)), turn
-    )
+    carriers = [CHEST if bones else HEAD] * len(loose)
+    if not unhuman:
+        carriers = nearest_bones(_centres(nodes, meshes)[loose], joints).tolist()
+    springs, follows = read_springs(vrm.springs, nodes, bones, dict(zip(loose.tolist(), carriers, strict=True)), turn)
     materials = Materials(document, vrm, np.unique(meshes.materials).tolist())
     materials.mark(meshes)
     face = _face(nodes, meshes, named, vrm, own)
@@ -92,11 +85,8 @@ def _read(document: Document, path: Path) -> Imported:
         np.frombuffer(b"".join(materials.pictures), np.uint8), np.cumsum([len(each) for each in materials.pictures]),
         face.expressions(materials), springs,
     )  # fmt: skip
-    unread = (
-        materials.unread
-        | set(document.json.get("extensionsUsed", ())) - _READ
-        | ({"lines"} if meshes.has_lines else set())
-    )
+    unread = materials.unread | set(document.json.get("extensionsUsed", ())) - _READ
+    unread |= {"lines"} if meshes.has_lines else set()
     notes = [f"{unhuman}. Only its head moves."] * bool(unhuman) + _face_notes(face, path)
     notes += [f"Drawn without {', '.join(sorted(unread))}."] * bool(unread)
     name = "".join(filter(str.isprintable, vrm.name))[:64].strip() or path.stem
@@ -125,9 +115,8 @@ def _stand(nodes: Nodes, meshes: Meshes, named: dict[str, int], human: bool) -> 
     nodes.world = move @ nodes.world
     meshes.move(move)
     if not human:
-        places = dict(
-            zip(JOINTS, USUAL_SKELETON.rest - USUAL_SKELETON.rest[HEAD] - USUAL_SKELETON.eyes + eyes, strict=True)
-        )
+        usual = USUAL_SKELETON.rest - USUAL_SKELETON.rest[HEAD] - USUAL_SKELETON.eyes + eyes
+        places = dict(zip(JOINTS, usual, strict=True))
     return turn, figure_joints(places) - eyes
 
 
@@ -176,7 +165,6 @@ def _with_sleeves(
             start, end = joints[joint[side]], joints[joint[side] + 1]
             rows, slots = np.nonzero(bones == joint[side])
             upper[rows, slots], lower[rows, slots] = near[side], far[side]
-            along[rows, slots] = smoothstep(
-                0.1, 0.9, (vertices[rows] - start) @ (end - start) / ((end - start) ** 2).sum()
-            )
+            shares = (vertices[rows] - start) @ (end - start) / ((end - start) ** 2).sum()
+            along[rows, slots] = smoothstep(0.1, 0.9, shares)
     return strongest_four(np.c_[upper, lower], np.c_[weights * (1 - along), weights * along])

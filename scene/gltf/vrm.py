@@ -17,10 +17,13 @@ _UNLIT_MODES = {
     "VRM/UnlitTexture": 0, "VRM/UnlitCutout": 1, "VRM/UnlitTransparent": 2, "VRM/UnlitTransparentZWrite": 3,
 }  # fmt: skip
 
-_PRESETS = {
-    "a": "aa", "i": "ih", "u": "ou", "e": "ee", "o": "oh", "joy": "happy", "sorrow": "sad", "fun": "relaxed",
-    "blink_l": "blinkLeft", "blink_r": "blinkRight",
+# The presets' names in version 1.0, and in 0.x and the VMC protocol. A 0.x file writes them in lower case.
+VRM0_PRESETS = {
+    "aa": "A", "ih": "I", "ou": "U", "ee": "E", "oh": "O", "blinkLeft": "Blink_L", "blinkRight": "Blink_R",
+    "happy": "Joy", "angry": "Angry", "sad": "Sorrow", "relaxed": "Fun",
+    "lookUp": "LookUp", "lookDown": "LookDown", "lookLeft": "LookLeft", "lookRight": "LookRight",
 }  # fmt: skip
+_RENAMED = {old.lower(): new for new, old in VRM0_PRESETS.items() if old.lower() != new.lower()}
 _THUMB = {"ThumbProximal": "ThumbMetacarpal", "ThumbIntermediate": "ThumbProximal"}
 
 _LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
@@ -120,19 +123,11 @@ def _upgraded(vrm: Json, document: Document, nodes: Nodes) -> Vrm:
     expressions = {}
     for group in vrm.get("blendShapeMaster", {}).get("blendShapeGroups", []):
         preset = group.get("presetName", "unknown")
-        name = group.get("name", "") if preset in ("unknown", "") else _PRESETS.get(preset, preset)
+        name = group.get("name", "") if preset in ("unknown", "") else _RENAMED.get(preset, preset)
         expressions[name] = _expression(group, document)
     degrees = look.get("lookAtHorizontalOuter", {}).get("yRange", 10) * (look.get("lookAtTypeName") != "BlendShape")
-    springs = _springs(vrm.get("secondaryAnimation", {}), nodes)
-    return Vrm(
-        str(meta.get("title", "")),
-        bool(allowed),
-        bones,
-        expressions,
-        degrees,
-        springs,
-        vrm.get("materialProperties", []),
-    )
+    springs, materials = _springs(vrm.get("secondaryAnimation", {}), nodes), vrm.get("materialProperties", [])
+    return Vrm(str(meta.get("title", "")), bool(allowed), bones, expressions, degrees, springs, materials)
 
 
 def _expression(group: Json, document: Document) -> Json:
@@ -161,9 +156,8 @@ def _springs(old: Json, nodes: Nodes) -> Json:
         groups.append({"colliders": range(len(colliders), len(colliders) + len(spheres))})
         for each in spheres:
             offset = _vector(each.get("offset", {})) * (1, 1, -1)  # left in Unity's axes
-            colliders.append(
-                {"node": group["node"], "shape": {"sphere": {"offset": offset, "radius": each.get("radius", 0)}}}
-            )
+            sphere = {"offset": offset, "radius": each.get("radius", 0)}
+            colliders.append({"node": group["node"], "shape": {"sphere": sphere}})
     seen: set[int] = set()
     for group in old.get("boneGroups", []):
         joint = {name: group[name] for name in ("dragForce", "gravityPower", "hitRadius") if name in group}
@@ -201,18 +195,13 @@ def read_springs(
     swinging = set(nodes.below(order))
     own = {node: bone for node, bone in loose.items() if node not in swinging} | bones
     follows = nodes.inherited(own | {node: BONE_COUNT + index for index, node in enumerate(order)}, -1)
-    ends, settings, hits = (
-        np.zeros((len(order), 2, 3)),
-        np.zeros((len(order), 6)),
-        np.zeros((len(order), len(colliders))),
-    )
+    count = len(order)
+    ends, settings, hits = np.zeros((count, 2, 3)), np.zeros((count, 6)), np.zeros((count, len(colliders)))
     for index, node in enumerate(order):
         (joint, tail, groups), head = joints[node], nodes.places[node]
         onward = head - nodes.places[nodes.parents[node]]
-        ends[index] = (
-            head,
-            head + onward * _LAST_BONE_M / (np.linalg.norm(onward) + 1e-9) if tail is None else nodes.places[tail],
-        )
+        end = head + onward * _LAST_BONE_M / (np.linalg.norm(onward) + 1e-9) if tail is None else nodes.places[tail]
+        ends[index] = head, end
         gravity = joint.get("gravityPower", 0) * turn @ joint.get("gravityDir", (0, -1, 0))
         settings[index] = joint.get("stiffness", 1), joint.get("dragForce", 0.5), joint.get("hitRadius", 0), *gravity
         for group in set(groups):
@@ -226,9 +215,5 @@ def read_springs(
 
 def _capsule(collider: Json, nodes: Nodes) -> list[float]:
     shape = collider["shape"].get("sphere") or collider["shape"].get("capsule") or {}
-    start = shape.get("offset", (0, 0, 0))
-    return [
-        *nodes.place(collider["node"], start),
-        *nodes.place(collider["node"], shape.get("tail", start)),
-        shape.get("radius", 0),
-    ]
+    node, start = collider["node"], shape.get("offset", (0, 0, 0))
+    return [*nodes.place(node, start), *nodes.place(node, shape.get("tail", start)), shape.get("radius", 0)]

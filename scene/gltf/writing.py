@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import character as v
 from ..body.figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Skin
 from ..body.hand import finger_rotations
 from ..body.skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
+from ..character import Character, Finish, Paint
 from ..presence import Presence
+from ..rotations import to_quaternions
 from .bones import BONE_NAMES
 from .builder import INDICES, UNLIT, VERTICES, Builder
 from .document import Json
@@ -24,13 +25,12 @@ _LOOK_RANGES = {"HorizontalInner": 35, "HorizontalOuter": 35, "VerticalDown": 30
 class CharacterWriter:
     """A character in a document. `morph_names` name its expressions."""
 
-    def __init__(self, builder: Builder, character: v.Character, name: str, morph_names: Sequence[str]) -> None:
+    def __init__(self, builder: Builder, character: Character, name: str, morph_names: Sequence[str]) -> None:
         self._builder, self._character, self._name, self._morph_names = builder, character, name, list(morph_names)
         figure = character.figure
         self._skeleton = figure.skeleton
-        moves = figure.bone_moves(
-            _T_POSE, self._skeleton.head(_T_POSE.rotations, np.array([0, self._skeleton.hips_height_m, 0]))
-        )
+        head = self._skeleton.head(_T_POSE.rotations, np.array([0, self._skeleton.hips_height_m, 0]))
+        moves = figure.bone_moves(_T_POSE, head)
         joints = (moves[:JOINT_COUNT] @ np.c_[figure.joints, np.ones(JOINT_COUNT)][..., None])[..., 0]
         joints[: len(JOINTS)] = self._skeleton.rest + joints[HIPS]
         self._bones = self._add_bones(joints)
@@ -40,9 +40,8 @@ class CharacterWriter:
         mesh = self._add_mesh(*Skin(figure).posed(moves[carriers]), np.take(carriers, figure.bones))
         binds = np.tile(np.eye(4), (JOINT_COUNT, 1, 1))
         binds[:, 3, :3] = -joints
-        skin = builder.add(
-            "skins", {"joints": self._bones, "inverseBindMatrices": builder.accessor(binds.reshape(-1, 16))}
-        )
+        inverses = builder.accessor(binds.reshape(-1, 16))
+        skin = builder.add("skins", {"joints": self._bones, "inverseBindMatrices": inverses})
         self._node = builder.add("nodes", {"name": name, "mesh": mesh, "skin": skin})
         builder.show(self._node)
 
@@ -50,20 +49,15 @@ class CharacterWriter:
         """The morphs must bear the ARKit names. Only its author may wear it, and nobody may pass it on."""
 
         def expression(weights: Json) -> Json:
-            binds = [
-                {"node": self._node, "index": self._morph_names.index(name), "weight": w} for name, w in weights.items()
-            ]
-            return {"morphTargetBinds": binds}
+            node, index = self._node, self._morph_names.index
+            return {"morphTargetBinds": [{"node": node, "index": index(n), "weight": w} for n, w in weights.items()]}
 
-        ranges = {
-            f"rangeMap{way}": {"inputMaxValue": degrees, "outputScale": 1} for way, degrees in _LOOK_RANGES.items()
-        }
+        ranges = {f"rangeMap{way}": {"inputMaxValue": most, "outputScale": 1} for way, most in _LOOK_RANGES.items()}
+        bones = {name: {"node": node} for name, node in zip(BONE_NAMES, self._bones, strict=False)}
         vrm = {
             "specVersion": "1.0",
             "meta": {"name": self._name, "authors": [self._name], "licenseUrl": "https://vrm.dev/licenses/1.0/"},
-            "humanoid": {
-                "humanBones": {name: {"node": node} for name, node in zip(BONE_NAMES, self._bones, strict=False)}
-            },
+            "humanoid": {"humanBones": bones},
             "lookAt": {"type": "expression", "offsetFromHeadBone": self._skeleton.eyes.tolist(), **ranges},
             "expressions": {
                 "preset": {name: expression(shape_of(name)) for name in PRESETS},
@@ -79,28 +73,22 @@ class CharacterWriter:
 
         glTF cannot hide a node, so in a frame that is not `shown` it shrinks to nothing.
         """
-        from scipy.spatial.transform import Rotation  # slow to load, and most exports do without
-
         bodies = [presence.whole_body() for presence in presences]
         hung = [self._skeleton.hung(body, presence.head) for body, presence in zip(bodies, presences, strict=True)]
         turned, joints = (np.array(part) for part in zip(*hung, strict=True))
         fingers = finger_rotations(np.array([body.fingers for body in bodies])).reshape(len(bodies), -1, 3, 3)
-        turns = Rotation.from_matrix(
-            np.concatenate([in_parents(turned), fingers], axis=1).reshape(-1, 3, 3), assume_valid=True
-        )
+        quaternions = to_quaternions(np.concatenate([in_parents(turned), fingers], axis=1)).swapaxes(0, 1)
         hips = joints[:, HIPS]
         if place is not None:
             hips = hips + place - (hips[0, 0], joints[0, :, 1].min() - self._skeleton.ankle_m, hips[0, 2])
         tracks = [(self._bones[HIPS], "translation", hips), (self._node, "weights", morph_weights.ravel())]
-        quaternions = turns.as_quat(canonical=True).reshape(len(bodies), JOINT_COUNT, 4).swapaxes(0, 1)
         tracks += [(bone, "rotation", track) for bone, track in zip(self._bones, quaternions, strict=True)]
         tracks += [] if all(shown) else [(self._bones[HIPS], "scale", np.outer(shown, np.ones(3)))]
         (animation,) = self._builder.json.setdefault("animations", [{"channels": [], "samplers": []}])
         times = self._builder.accessor(np.array([presence.time_s for presence in presences], np.float32))
         for node, path, values in (track for track in tracks if track[2].size):
-            animation["channels"].append(
-                {"sampler": len(animation["samplers"]), "target": {"node": node, "path": path}}
-            )
+            target = {"node": node, "path": path}
+            animation["channels"].append({"sampler": len(animation["samplers"]), "target": target})
             animation["samplers"].append({"input": times, "output": self._builder.accessor(values)})
 
     def _add_bones(self, joints: np.ndarray) -> list[int]:
@@ -124,51 +112,34 @@ class CharacterWriter:
         }  # fmt: skip
         shared: Json = {"attributes": {name: builder.accessor(each, VERTICES) for name, each in values.items()}}
         if self._morph_names:
-            shared["targets"] = [
-                {"POSITION": builder.sparse(len(positions), expressions.moved, each)} for each in expressions.moves
-            ]
-        images: dict[int, int] = {}
-        parts = zip(
-            np.split(figure.faces, character.face_counts.cumsum()), character.paints, character.finishes, strict=False
-        )
-        primitives = [
-            shared
-            | {
-                "indices": builder.accessor(faces.astype(np.uint32).ravel(), INDICES),
-                "material": self._add_material(paint, finish, images),
-            }
-            for faces, paint, finish in parts
-            if len(faces)
-        ]
-        return builder.add(
-            "meshes", {"name": self._name, "primitives": primitives, "extras": {"targetNames": self._morph_names}}
-        )
+            targets = (builder.sparse(len(positions), expressions.moved, each) for each in expressions.moves)
+            shared["targets"] = [{"POSITION": target} for target in targets]
+        images, primitives, parts = dict[int, int](), [], np.split(figure.faces, character.face_counts.cumsum())
+        for faces, paint, finish in zip(parts, character.paints, character.finishes, strict=False):
+            if len(faces):
+                indices = builder.accessor(faces.astype(np.uint32).ravel(), INDICES)
+                primitives.append(shared | {"indices": indices, "material": self._add_material(paint, finish, images)})
+        extras = {"targetNames": self._morph_names}
+        return builder.add("meshes", {"name": self._name, "primitives": primitives, "extras": extras})
 
     def _add_material(self, paint: np.ndarray, finish: np.ndarray, images: dict[int, int]) -> int:
         builder = self._builder
-        surface: Json = {"baseColorFactor": paint[v.BASE].clip(0, 1).tolist(), "metallicFactor": 0}
-        if (picture := int(finish[v.PICTURES][0])) >= 0:
+        surface: Json = {"baseColorFactor": paint[Paint.BASE].clip(0, 1).tolist(), "metallicFactor": 0}
+        if (picture := int(finish[Finish.PICTURES][0])) >= 0:
             if picture not in images:
-                images[picture] = builder.add(
-                    "images",
-                    {"bufferView": builder.view(_png(self._character.pictures[picture])), "mimeType": "image/png"},
-                )
-            sampler = builder.add(
-                "samplers", dict(zip(("wrapS", "wrapT"), np.take(v.WRAPS, finish[v.WRAP]).tolist(), strict=True))
-            )
-            surface["baseColorTexture"] = {
-                "index": builder.add("textures", {"source": images[picture], "sampler": sampler})
-            }
-            if (place := paint[v.UV_PLACE].tolist()) != [1, 1, 0, 0]:
-                surface["baseColorTexture"] |= builder.extended(
-                    "KHR_texture_transform", {"scale": place[:2], "offset": place[2:]}
-                )
-        material: Json = {"pbrMetallicRoughness": surface, "doubleSided": bool(finish[v.TWO_SIDED])}
-        if finish[v.BLENDED]:
+                view = builder.view(_png(self._character.pictures[picture]))
+                images[picture] = builder.add("images", {"bufferView": view, "mimeType": "image/png"})
+            across, down = np.take(Finish.WRAPS, finish[Finish.WRAP]).tolist()
+            source = {"source": images[picture], "sampler": builder.add("samplers", {"wrapS": across, "wrapT": down})}
+            texture = surface["baseColorTexture"] = {"index": builder.add("textures", source)}
+            if (place := paint[Paint.UV_PLACE].tolist()) != [1, 1, 0, 0]:
+                texture |= builder.extended("KHR_texture_transform", {"scale": place[:2], "offset": place[2:]})
+        material: Json = {"pbrMetallicRoughness": surface, "doubleSided": bool(finish[Finish.TWO_SIDED])}
+        if finish[Finish.BLENDED]:
             material["alphaMode"] = "BLEND"
-        elif paint[v.CUTOFF] > 0:
-            material |= {"alphaMode": "MASK", "alphaCutoff": float(paint[v.CUTOFF])}
-        return builder.add("materials", material | (builder.extended(UNLIT, {}) if finish[v.STYLE] else {}))
+        elif paint[Paint.CUTOFF] > 0:
+            material |= {"alphaMode": "MASK", "alphaCutoff": float(paint[Paint.CUTOFF])}
+        return builder.add("materials", material | (builder.extended(UNLIT, {}) if finish[Finish.STYLE] else {}))
 
 
 def _humanoid_weights(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import VisavisError
 from ..storage.containers import load_npz
+from ..storage.files import read_file
 from .files import MAX_FILE_BYTES, READABLE, load_ink
 from .stroke import Ink, Plane
 
@@ -123,15 +124,11 @@ def _from_set(path: Path) -> list[Glyph]:
 def _from_omniglot(path: Path) -> list[Glyph]:
     """ALPHABET/characterNN/*.txt: START, then a line of x,y,t for each point, with y up, and BREAK after a stroke."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise VisavisError(f"{path}: an ink file may be at most {MAX_FILE_BYTES >> 20} MB")
-        with path.open(encoding="utf-8-sig") as file:
-            blocks = [block.split() for block in file.read(MAX_FILE_BYTES).replace("START", "").split("BREAK")]
+        text = read_file(path, MAX_FILE_BYTES, "an ink file").decode("utf-8-sig")
+        blocks = [block.split() for block in text.replace("START", "").split("BREAK")]
         strokes = [np.array([line.split(",") for line in block], float) for block in blocks if block]
         if not all(stroke.shape[1] == 3 and (np.abs(stroke) < 1e9).all() for stroke in strokes):
             raise ValueError
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
     except ValueError as error:
         raise VisavisError(f"{path}: not one of Omniglot's stroke files, which have x,y,t on each line") from error
     *_, alphabet, character, _ = ("", *path.absolute().parts)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import VisavisError
-from ..storage.files import written_whole
-from .stroke import MAX_POINTS, MAX_STROKES, Ink
+from ..errors import VisavisError, naming
+from ..storage.files import read_file, write_file
+from .stroke import Ink, check_size
 
 MAX_FILE_BYTES = 64 * 2**20
 # By name, since most runs need none of the libraries behind them.
@@ -35,27 +35,16 @@ READABLE, WRITABLE = tuple(_READERS), tuple(_WRITERS)
 def load_ink(path: str | Path) -> Ink:
     """An empty file holds no strokes."""
     path = Path(path)
-    read = _function(path, _READERS, "read")
+    read, data = _function(path, _READERS, "read"), read_file(path, MAX_FILE_BYTES, "an ink file")
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise VisavisError(f"an ink file may be at most {MAX_FILE_BYTES >> 20} MB")
-        with np.errstate(all="ignore"):  # what overflows is refused below
+        with naming(path), np.errstate(all="ignore"):  # what overflows is refused below
             return _checked(read(data) if data.removeprefix(b"\xef\xbb\xbf").strip() else Ink())
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
     except (ValueError, ArithmeticError) as error:
         raise VisavisError(f"{path}: a value cannot be read: {str(error)[:100]}") from error
-    except VisavisError as error:
-        raise VisavisError(f"{path}: {error}") from error
 
 
 def save_ink(ink: Ink, path: str | Path) -> None:
-    path = Path(path)
-    write = _function(path, _WRITERS, "written")
-    with written_whole(path) as scratch:
-        scratch.write_bytes(write(ink))
+    write_file(Path(path), _function(Path(path), _WRITERS, "written")(ink))
 
 
 def _function(path: Path, functions: dict[str, str], verb: str) -> Callable[[Any], Any]:
@@ -66,8 +55,7 @@ def _function(path: Path, functions: dict[str, str], verb: str) -> Callable[[Any
 
 
 def _checked(ink: Ink) -> Ink:
-    if len(ink.strokes) > MAX_STROKES or sum(len(stroke.points) for stroke in ink.strokes) > MAX_POINTS:
-        raise VisavisError(f"it has more than {MAX_STROKES:,} strokes or {MAX_POINTS:,} points")
+    check_size(len(ink.strokes), sum(len(stroke.points) for stroke in ink.strokes))
     for number, stroke in enumerate(ink.strokes, 1):
         if not stroke.sound:
             raise VisavisError(f"stroke {number} has a value that is out of range")

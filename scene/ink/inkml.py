@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import VisavisError
 from .markup import MAX_DEPTH, hex_colour, numbers, parse_xml, xml_bytes
-from .stroke import MAX_POINTS, PIXEL_M, Ink, Label, Stroke, facing_front, usual_width
+from .stroke import PIXEL_M, Ink, Label, Stroke, check_size, facing_front, usual_width
 
 _ID = "{http://www.w3.org/XML/1998/namespace}id"
 _VALUE = re.compile(r"""([!'"]?)\s*(-?#[0-9A-Fa-f]{1,16}|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[TF*?])|\S""")
@@ -27,8 +27,7 @@ class _Context:
 
 def read_inkml(data: bytes) -> Ink:
     root = parse_xml(data, "ink")
-    if sum((trace.text or "").count(",") for trace in root.iter("trace")) > MAX_POINTS:
-        raise VisavisError(f"it has more than {MAX_POINTS:,} points")
+    check_size(points=sum((trace.text or "").count(",") for trace in root.iter("trace")))
     reader = _InkmlReader(root)
     reader.walk(root, _Context())
     width_m = usual_width([stroke.points for stroke in reader.strokes])
@@ -42,9 +41,8 @@ class _InkmlReader:
         self.strokes: list[Stroke] = []
         self.labels: list[Label] = []
         # Some sets number their groups and their traces alike, and refer only to the traces.
-        self._named = {
-            name: each for each in (*root.iter(), *root.iter("trace")) if (name := each.get(_ID) or each.get("id"))
-        }
+        elements = *root.iter(), *root.iter("trace")
+        self._named = {name: each for each in elements if (name := each.get(_ID) or each.get("id"))}
         self._indices: dict[Element, list[int]] = {}
         self._steps = 0
 
@@ -89,11 +87,8 @@ class _InkmlReader:
         if element.tag == "brushProperty" and (name := element.get("name")) in ("width", "color", "transparency"):
             return replace(context, brush=context.brush | {name: (element.get("value", ""), element.get("units", ""))})
         context = replace(context, brush={}) if element.tag == "brush" else context
-        setting = element.tag in ("context", "brush")
         for child in self._children(element, depth, "contextRef", "inkSourceRef", "traceFormatRef", "brushRef"):
-            if child.tag in ("context", "inkSource", "traceFormat", "brush", "brushProperty") and (
-                setting or element.tag != "ink"
-            ):
+            if child.tag in ("context", "inkSource", "traceFormat", "brush", "brushProperty") and element.tag != "ink":
                 context = self._context(child, context, depth + 1)
         return context
 
@@ -101,9 +96,8 @@ class _InkmlReader:
         if not (trace.text or "").strip(", \t\r\n"):
             return []
         values = decode_trace(trace.text or "", len(context.scales))
-        channels = {
-            name: column * scale for (name, scale), column in zip(context.scales.items(), values.T, strict=False)
-        }
+        scales = context.scales.items()
+        channels = {name: column * scale for (name, scale), column in zip(scales, values.T, strict=False)}
         if not {"X", "Y"} <= channels.keys():
             raise VisavisError(f"trace {len(self.strokes) + 1} has no X and Y")
         points = np.stack([channels["X"], -channels["Y"], channels.get("Z", np.zeros(len(values)))], axis=1)
@@ -115,9 +109,8 @@ class _InkmlReader:
         red, green, blue = bytes.fromhex(colour[1:] if re.fullmatch("#[0-9A-Fa-f]{6}", colour) else "000000")
         alpha = 255 - int(np.clip(float(context.brush.get("transparency", ("0", ""))[0]), 0, 255))
         times_s = channels["T"] - channels["T"][0] if "T" in channels else None
-        self.strokes.append(
-            Stroke(points, np.abs(channels["W"]) if "W" in channels else widths_m, (red, green, blue, alpha), times_s)
-        )
+        widths_m = np.abs(channels["W"]) if "W" in channels else widths_m
+        self.strokes.append(Stroke(points, widths_m, (red, green, blue, alpha), times_s))
         return [len(self.strokes) - 1]
 
 
@@ -151,14 +144,10 @@ def decode_trace(text: str, channels: int) -> np.ndarray:
             order = orders[channel] = _ORDERS.get(prefix, orders[channel])
             if token == "*":
                 number = (values, speeds, changes)[order][channel]
+            elif token in "TF":
+                number = float(token == "T")
             else:
-                number = (
-                    float(token == "T")
-                    if token in "TF"
-                    else int(token.replace("#", ""), 16)
-                    if "#" in token
-                    else float(token)
-                )
+                number = int(token.replace("#", ""), 16) if "#" in token else float(token)
             speed = (number - values[channel], number, speeds[channel] + number)[order] if rows or order else 0.0
             values[channel] = values[channel] + speed if order else number
             speeds[channel], changes[channel], given = speed, speed - speeds[channel], max(given, channel + 1)
@@ -196,11 +185,8 @@ def _channels(stroke: Stroke, deep: bool) -> list[dict[str, np.ndarray]]:
     """Those of each trace. InkML has no filled shapes, so their outlines stand for them."""
     more = {"W": stroke.widths_m / PIXEL_M} if np.ptp(stroke.widths_m) else {}
     more |= {} if stroke.times_s is None else {"T": stroke.times_s * 1e3}
-    return [
-        dict(zip("XYZ"[: 2 + deep], (line * (1, -1, 1) / PIXEL_M + 0.0).T, strict=False))
-        | ({} if stroke.rings else more)
-        for line in (stroke.loops() if stroke.rings else [stroke.points])
-    ]
+    lines, more = (stroke.loops(), {}) if stroke.rings else ([stroke.points], more)
+    return [dict(zip("XYZ"[: 2 + deep], (line * (1, -1, 1) / PIXEL_M + 0.0).T, strict=False)) | more for line in lines]
 
 
 def _define_brush(definitions: Element, name: str, colour: str, transparency: int, width_mm: str) -> str:

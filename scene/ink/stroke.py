@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..errors import VisavisError
 from ..pose import RigidPose
 
 Colour = tuple[int, int, int, int]  # sRGB and opacity, 0 to 255
@@ -19,6 +20,13 @@ THICKEST = 0.3  # over its height; thicker ink has no plane of its own, and is s
 LEVEL = 0.85  # past this upward share of its normal, a plane is a table, whose top is away from the writer
 WIDTH_PER_SIZE, GAP = 0.035, 0.1
 _DOWN = np.array([1.0, -1.0])
+
+
+def check_size(strokes: int = 0, points: int = 0) -> None:
+    """Refuse a file as soon as its reader has counted too many of either."""
+    for count, most, noun in ((strokes, MAX_STROKES, "strokes"), (points, MAX_POINTS, "points")):
+        if count > most:
+            raise VisavisError(f"it has more than {most:,} {noun}")
 
 
 def on_head(name: str) -> str:

@@ -40,12 +40,9 @@ def _simplify(element: Element, paints: dict[str, str]) -> None:
     if element.tag == "text" and (len(element) or {"dx", "dy"} & element.attrib.keys()):
         split_lines(element)
     element[:] = [child for child in element if child.tag in _DRAWN and SWELL not in child.attrib]
-    element.attrib = {
-        name: text
-        if name == LABEL
-        else _tamed(name, _URL.sub(lambda url: paints.get(url[1].strip("\"' "), "none"), text))
-        for name, text in element.items()
-    }
+    for name, text in element.items():
+        if name != LABEL:
+            element.set(name, _tamed(name, _URL.sub(lambda url: paints.get(url[1].strip("\"' "), "none"), text)))
     if element.tag == "switch":  # of its choices, the one for any language
         element[:] = [child for child in element if "systemLanguage" not in child.attrib][:1]
     for child in element:

@@ -34,9 +34,8 @@ class _Rule(NamedTuple):
 
 def apply_styles(root: Element) -> None:
     """Only tags, classes, ids and their nesting select. Rules for another medium or a dark theme are left out."""
-    sheet = _EMBEDDED.sub(
-        "", "\n".join(each.text or "" for each in root.iter() if each.tag in ("style", f"{HTML}style"))
-    )
+    styles = (each.text or "" for each in root.iter() if each.tag in ("style", f"{HTML}style"))
+    sheet = _EMBEDDED.sub("", "\n".join(styles))
     if len(sheet) > MAX_STYLE_LETTERS:
         raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
     try:
@@ -59,10 +58,10 @@ class _Cascade:
         matching = sorted((rule for rule in near if self._matches(rule, names, above)), key=lambda rule: rule.weight)
         given, element.attrib = element.attrib, {}
         for name, text in given.items():
-            if name not in ("style", "class"):
-                element.attrib |= (
-                    self._declared(f"{name}:{text}") if name in _PROPERTIES - {"transform"} else {name: text}
-                )
+            if name in _PROPERTIES and name != "transform":
+                element.attrib |= self._declared(f"{name}:{text}")
+            elif name not in ("style", "class"):
+                element.set(name, text)
         for values in (*(rule.values for rule in matching), self._declared(given.get("style", ""))):
             element.attrib |= values
         stated = ((name, text) for name, text in element.items() if text != "inherit" or "-label" in name)

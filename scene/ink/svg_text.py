@@ -93,10 +93,8 @@ def _lay_out(box: Element, text: str, looks: dict[str, str]) -> None:
             else:
                 lines[-1] += f" {word}"
     share = 0 if whole_page else {"center": 0.5, "right": 1}.get(looks.get("text-align", ""), 0)
-    x, y = (
-        x + pixels(looks.get("margin-left", "")) + (share and share * width),
-        y + pixels(looks.get("padding-top", "")),
-    )
+    x = x + pixels(looks.get("margin-left", "")) + (share and share * width)
+    y += pixels(looks.get("padding-top", ""))
     anchor = {0: "start", 0.5: "middle", 1: "end"}[share]
     box.tag, box[:] = "g", []
     box.attrib = {name: value for name, value in box.items() if name not in ("x", "y", "width", "height")}

@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 
 from ..errors import VisavisError
+from ..rotations import from_quaternions
 from ..storage.containers import DAMAGE, open_zip
-from .stroke import MAX_POINTS, MAX_STROKES, Ink, Stroke
+from .stroke import Ink, Stroke, check_size
 
 MAX_UNPACKED_BYTES = 64 * 2**20
 _SENTINEL = 0xC576A5CD
@@ -45,14 +46,12 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def _view(archive: zipfile.ZipFile) -> np.ndarray:
     """How the thumbnail's camera was turned, which is the best sign of a sketch's front."""
-    from scipy.spatial.transform import Rotation
-
     try:
         facts = msgspec.json.decode(_member(archive, "metadata.json").decode("utf-8-sig"), type=_Facts)
-        scene, camera = (Rotation.from_quat(each[1] if each else (0, 0, 0, 1)) for each in (facts.scene, facts.camera))
+        scene, camera = (from_quaternions(each[1]) if each else np.eye(3) for each in (facts.scene, facts.camera))
     except (KeyError, ValueError, msgspec.MsgspecError):
         return np.eye(3)
-    return (scene.inv() * camera).as_matrix() * np.outer(_MIRROR, _MIRROR)
+    return scene.T @ camera * np.outer(_MIRROR, _MIRROR)
 
 
 def _strokes(file: BytesIO, view: np.ndarray) -> list[Stroke]:
@@ -64,8 +63,7 @@ def _strokes(file: BytesIO, view: np.ndarray) -> list[Stroke]:
         raise VisavisError("not an Open Brush sketch: data.sketch has another format")
     file.read(more)
     strokes, (count,), total = [], take("<I"), 0
-    if count > MAX_STROKES:
-        raise VisavisError(f"it has more than {MAX_STROKES:,} strokes")
+    check_size(strokes=count)
     for _ in range(count):
         *colour, size, stroke_mask, point_mask = take("<4x5f2I")
         for bit in (bit for bit in range(stroke_mask.bit_length()) if stroke_mask >> bit & 1):
@@ -73,8 +71,7 @@ def _strokes(file: BytesIO, view: np.ndarray) -> list[Stroke]:
             size *= value if bit == 1 else 1  # the scale of the canvas when it was drawn
             file.read(value if bit >= 16 else 0)
         (length,), columns = take("<I"), 7 + point_mask.bit_count()
-        if (total := total + length) > MAX_POINTS:
-            raise VisavisError(f"it has more than {MAX_POINTS:,} points")
+        check_size(points=(total := total + length))
         rows = np.frombuffer(take(f"{4 * length * columns}s")[0], "<f4").reshape(length, columns)
         if length:
             pressures = rows[:, 7].clip(0, 1) if point_mask & 1 else np.ones(length)

@@ -5,29 +5,23 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import character as v
 from ..avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
 from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
-from ..character import Character
-from ..errors import VisavisError
+from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs
+from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
 from ..observation import LANDMARK_COUNT
 from ..presence import LATENT_SIZE, SHAPE_SIZE
 from .containers import MAX_AVATAR_BYTES, Layout, Stored, flattened, from_bytes, grouped, to_bytes
-from .files import written_whole
+from .files import read_file, write_file
 
-LIMITS = {
-    "skinned": v.MAX_VERTICES, "body_faces": v.MAX_FACES, "materials": v.MAX_MATERIALS, "bytes?": 2**26,
-    "pictures?": 768, "expressions?": 128, "moved?": v.MAX_VERTICES, "springs?": v.MAX_SPRINGS,
-    "colliders?": v.MAX_COLLIDERS,
-}  # fmt: skip
 _LAYOUTS: dict[str, Layout] = {
     "figure": {**FIGURE_LAYOUT, "bones": ("u2", ("skinned", 4))},
     "character": {
         "uvs": ("f4", ("skinned", 2)),
         "face_counts": ("i4", ("materials",)),
-        "paints": ("f4", ("materials", v.PAINT_COLUMNS)),
-        "finishes": ("i4", ("materials", v.FINISH_COLUMNS)),
+        "paints": ("f4", ("materials", Paint.COLUMNS)),
+        "finishes": ("i4", ("materials", Finish.COLUMNS)),
         "picture_bytes": ("u1", ("bytes?",)),
         "picture_ends": ("i4", ("pictures?",)),
     },
@@ -132,22 +126,15 @@ _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmar
 _PROBED = _AVATAR | {"probes": _PROBES}
 
 
-def holds_character(stored: Stored) -> bool:
-    return "character.uvs" in stored
-
-
-def stored_character(character: v.Character) -> Stored:
+def stored_character(character: Character) -> Stored:
     return flattened({group: vars(getattr(character, group, character)) for group in _LAYOUTS}, _LAYOUTS)
 
 
-def checked_character(stored: Stored, where: str) -> v.Character:
-    groups = grouped(stored, _LAYOUTS, LIMITS, where)
-    figure, expressions, springs = (
-        Figure(**groups["figure"]),
-        v.Expressions(**groups["expressions"]),
-        v.Springs(**groups["springs"]),
-    )
-    character = v.Character(figure=figure, expressions=expressions, springs=springs, **groups["character"])
+def checked_character(stored: Stored, where: str) -> Character:
+    groups = grouped(stored, _LAYOUTS, CHARACTER_LIMITS, where)
+    figure, springs = Figure(**groups["figure"]), Springs(**groups["springs"])
+    expressions = Expressions(**groups["expressions"])
+    character = Character(figure=figure, expressions=expressions, springs=springs, **groups["character"])
     bones = BONE_COUNT + np.arange(len(springs.parents))
 
     def within(values: np.ndarray, least: float, end: float | np.ndarray) -> bool:
@@ -159,20 +146,18 @@ def checked_character(stored: Stored, where: str) -> v.Character:
         figure.holds_together(BONE_COUNT + len(bones))
         and within(character.face_counts, 0, len(figure.faces) + 1)
         and character.face_counts.sum() == len(figure.faces)
-        and within(character.finishes[:, v.PICTURES], -1, len(character.picture_ends))
-        and within(character.finishes[:, v.PICTURES.stop :], 0, len(v.WRAPS))
-        and within(character.paints[:, v.OUTLINE.stop - 1], 0, v.MAX_OUTLINE_M)
+        and within(character.finishes[:, Finish.PICTURES], -1, len(character.picture_ends))
+        and within(character.finishes[:, Finish.PICTURES.stop :], 0, len(Finish.WRAPS))
+        and within(character.paints[:, Paint.OUTLINE.stop - 1], 0, Paint.MAX_OUTLINE_M)
         and within(np.diff(character.picture_ends, prepend=0), 1, len(character.picture_bytes) + 1)
         and within(expressions.moved, 0, len(figure.vertices))
         and within(springs.parents, 0, bones)
         and springs.depths.max(initial=0) <= _LONGEST_CHAIN
         and within(springs.collider_bones, 0, BONE_COUNT)
     ):
-        raise VisavisError(f"{where}: the avatar is damaged: its parts do not fit together")
-    try:
+        raise VisavisError(f"{where}: {_MISMATCH}")
+    with naming(where):
         _ = character.pictures
-    except VisavisError as error:
-        raise VisavisError(f"{where}: {error}") from error
     return character
 
 
@@ -186,16 +171,11 @@ def avatar_to_bytes(avatar: Avatar) -> bytes:
 def save_avatar(avatar: Avatar, path: Path) -> None:
     data = avatar_to_bytes(avatar)
     avatar_from_bytes(data, str(path))  # never replace a good file with one that cannot be opened
-    with written_whole(path) as scratch:
-        scratch.write_bytes(data)
+    write_file(path, data)
 
 
 def load_avatar(path: Path | str) -> Avatar:
-    try:
-        with Path(path).open("rb") as file:
-            return avatar_from_bytes(file.read(MAX_AVATAR_BYTES + 1), str(path))
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror or error}") from error
+    return avatar_from_bytes(read_file(Path(path), MAX_AVATAR_BYTES, "an avatar"), str(path))
 
 
 def avatar_from_bytes(data: bytes, where: str) -> Avatar:
@@ -218,7 +198,7 @@ def look_to_bytes(look: Look | Character) -> bytes:
 def look_from_bytes(data: bytes, where: str) -> Look | Character:
     """The look in `data`, checked so that drawing it is safe. `where` names its origin in messages."""
     stored = from_bytes(data, where)
-    if holds_character(stored):
+    if "character.uvs" in stored:
         return checked_character(stored, where)
     return _look(grouped(stored, _LOOK, SIZE_LIMITS, where), where)
 

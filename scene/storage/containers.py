@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import VisavisError
-from .files import failing_as
+from .files import failing_as, written_whole
 
 FORMAT_VERSION = 1
 MAX_AVATAR_BYTES = 64 * 2**20  # both as stored and as unpacked
@@ -154,6 +154,19 @@ def load_npz(path: Path, only: Collection[str] | None = None) -> dict[str, np.nd
             cause = "holds pickled objects, which could run code and are never loaded"
             raise VisavisError(f"{path}: {cause if pickled else 'not an .npz file, or damaged'}") from error
     raise VisavisError(f"{path}: unpacks to more than {MAX_NPZ_BYTES >> 30} GB")
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays that `save_arrays` wrote, in float32."""
+    arrays = load_npz(path)
+    if any(array.dtype.kind not in "biuf" for array in arrays.values()):
+        raise VisavisError(f"{path}: damaged; it holds something other than numbers")
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def save_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    with written_whole(path) as scratch:
+        np.savez(scratch, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()})
 
 
 def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:

@@ -1,15 +1,18 @@
-"""Writing files whole or not at all, and finding the shipped ones."""
+"""Reading files within a limit, writing them whole or not at all, and the cache of what is slow to make."""
 
 import functools
 import os
 import secrets
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import chain, count
 from pathlib import Path
+
+import platformdirs
 
 from ..errors import VisavisError
 
@@ -23,6 +26,39 @@ _BUSY_WAITS_S = (0.02, 0.1, 0.3, 1.0) if sys.platform == "win32" else ()
 def asset(name: str) -> Path:
     """The path of a file that ships in `assets/`."""
     return Path(str(files("visavis.assets") / name))
+
+
+def cache_folder(name: str) -> Path:
+    return platformdirs.user_cache_path("visavis", appauthor=False) / name
+
+
+def read_cached(path: Path) -> bytes | None:
+    """What `write_cached` stored there, or None if it is missing or fails its checksum."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if (content := stored[4:]) and stored[:4] == zlib.crc32(content).to_bytes(4):
+            return content
+    return None
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    with failing_as(path, "cannot write"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_file(path, zlib.crc32(content).to_bytes(4) + content)
+
+
+def read_file(path: Path, most_bytes: int, noun: str) -> bytes:
+    """The whole file, unless it is too large. `noun` is its kind in that message, such as "a BVH file"."""
+    with failing_as(path, "cannot read"), path.open("rb") as file:
+        size = path.stat().st_size or most_bytes  # a pipe has none
+        if size > most_bytes or len(data := file.read(size + 1)) > most_bytes:
+            raise VisavisError(f"{path}: larger than the limit; {noun} may be at most {most_bytes >> 20} MB")
+    return data
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_bytes(data)
 
 
 def free_path(path: Path) -> Path:

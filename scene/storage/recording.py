@@ -50,11 +50,8 @@ class Person:
 
     @staticmethod
     def of(avatar: Avatar, source_size: tuple[int, int]) -> "Person":
-        shapes = {
-            "arkit": avatar.arkit,
-            "rest": avatar.landmarks["rest"],
-            "basis": avatar.landmarks["basis"][:LATENT_SIZE],
-        }
+        marks = avatar.landmarks
+        shapes = {"arkit": avatar.arkit, "rest": marks["rest"], "basis": marks["basis"][:LATENT_SIZE]}
         return Person(avatar.name, avatar.shown, source_size, shapes=None if avatar.worn else shapes)
 
 
@@ -105,10 +102,8 @@ class Recorder:
     def _introduce(self, person: Person | Attendee) -> None:
         if (number := self._people.setdefault(person, len(self._people))) == MAX_PEOPLE:
             raise VisavisError(f"{self._path}: a recording holds at most {MAX_PEOPLE} people")
-        facts: dict[str, object] = {
-            "name": person.name[:MAX_NAME_LENGTH],
-            "source_size": [int(side) for side in person.source_size],
-        }
+        size = [int(side) for side in person.source_size]
+        facts: dict[str, object] = {"name": person.name[:MAX_NAME_LENGTH], "source_size": size}
         facts |= {"on_floor": True} if person.on_floor else {}
         if not person.look:
             self._awaited.add(person)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support.devices import ava_recording, encoded
 from visavis.capture.headset.cameras import PATIENCE_S, STALE_S, FrameMatcher, HeadsetCameras, matched
 from visavis.capture.headset.datasets import open_recording
-from visavis.capture.headset.pictures import MARKER, Crop, Splitter, decode_grey, open_board
+from visavis.capture.headset.pictures import MARKER, Crop, Splitter, decode_picture, open_board
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 
@@ -133,7 +133,7 @@ def test_whole_pictures_survive_junk_and_lost_bytes_however_they_arrive(parts, p
     stream = b"".join(junk + framed(j)[:99] * cut + framed(j) for (junk, _, cut), j in zip(parts, whole, strict=True))
     splitter = Splitter()
     found = [each for start in range(0, len(stream), piece) for each in splitter.feed(stream[start : start + piece])]
-    assert [each for each in found if decode_grey(each, ("JPEG",)) is not None] == whole
+    assert [each for each in found if decode_picture(each, ("JPEG",)) is not None] == whole
 
 
 @given(st.sampled_from(["JPEG", "PNG", "AVIF"]), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255))))
@@ -141,12 +141,12 @@ def test_a_damaged_picture_is_none_or_a_picture(kind, changes):
     data = bytearray(encoded(90, kind, (16, 16)))
     for place, value in changes:
         data[place % len(data)] = value
-    picture = decode_grey(bytes(data), (kind,))
+    picture = decode_picture(bytes(data), (kind,))
     assert picture is None or (picture.ndim, picture.dtype) == (2, np.uint8)
 
 
 def test_a_huge_picture_is_not_decoded():
-    assert decode_grey(encoded(0, "PNG", (5000, 8)), ("PNG",)) is None
+    assert decode_picture(encoded(0, "PNG", (5000, 8)), ("PNG",)) is None
 
 
 def test_files_of_different_rates_and_lengths_are_matched_by_time():

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
-from visavis.capture.tracking.detector import NEAR_GRIDS, FaceDetector
-from visavis.capture.tracking.face_tracker import FaceTracker
+from visavis.capture.tracking.detector import Detector
+from visavis.capture.tracking.face_tracker import NEAR_GRIDS, FaceTracker
 from visavis.capture.tracking.network import Network
 from visavis.capture.tracking.region import Region
 from visavis.capture.tracking.stills import PersonMask
@@ -56,10 +56,10 @@ def test_landmarks_agree_with_mediapipes(data, clip):
     """
     images, expected = images_of(data / f"faces/{clip}.mp4", 10), np.load(data / f"faces/{clip}.npy")[:10]
     with ZipFile(data / "models/face_landmarker.task") as bundle:
-        detector = FaceDetector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
+        detector = Detector(bundle.read("face_detector.tflite"), NEAR_GRIDS)
         mesh = Network(bundle.read("face_landmarks_detector.tflite"))
     height, width = images[0].shape[:2]
-    boxes = [detector.find(image, Region(width / 2, height / 2, width))[0] for image in images]
+    boxes = [Region.of_face(detector.find(image, Region(width / 2, height / 2, width))[0]) for image in images]
     detected = [
         box.to_picture(mesh.run(box.crop(image, 256))[0].reshape(-1, 3), 256)
         for box, image in zip(boxes, images, strict=True)

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 from support.calls import ENDPOINT, PROFILE
-from visavis.capture.headset.pictures import MARKER, Splitter, decode_grey
+from visavis.capture.headset.pictures import MARKER, Splitter, decode_picture
 from visavis.capture.mocap import phones
 from visavis.capture.mocap.osc import Bundles
 from visavis.capture.mocap.phones import IFacialMocapReader
@@ -68,7 +68,7 @@ def use_board(path):
     splitter = Splitter()
     for data in turns_in(path.read_bytes()):
         for picture in splitter.feed(data)[-1:]:
-            decode_grey(picture, ("JPEG",))
+            decode_picture(picture, ("JPEG",))
 
 
 def use_packet(path):

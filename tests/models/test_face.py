@@ -14,13 +14,14 @@ from visavis.models.face.arkit import ArkitMap, from_arkit
 from visavis.models.face.calibration import Calibration, openings
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
-from visavis.models.face.fit import POSE_SIZE, LandmarkEvidence, LatentFit, align, stepped
+from visavis.models.face.fit import LANDMARK_NOISE_M, POSE_SIZE, LandmarkEvidence, LatentFit, align, stepped
+from visavis.models.face.prior import LatentPrior
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.face.landmarks import IRISES
 from visavis.scene.observation import Observation
-from visavis.scene.pose import vector_from_rotation
+from visavis.scene.rotations import to_vectors
 from visavis.scene.storage.avatar_file import MIXER, load_avatar
 from visavis.scene.storage.files import asset
 from visavis.training.demo_assets import DEMO_AVATARS
@@ -102,11 +103,21 @@ def test_the_jacobian_matches_finite_differences():
         assert np.abs(slope[:2] - jacobian[:2, column]).max() < 0.01 * np.abs(jacobian[:, column]).max()
 
 
-def test_the_fit_lowers_its_cost_and_one_step_is_enough():
-    fit = LatentFit(LEE)
+def test_the_fit_lowers_its_cost_and_one_step_is_enough(monkeypatch):
+    def at(prior, normal):
+        costs.append(normal @ normal)
+        return plain_at(prior, normal)
+
+    def gradient(seen, jacobian, misses):
+        costs[-1] += ((misses * seen.trust / LANDMARK_NOISE_M) ** 2).sum()
+        return plain_gradient(seen, jacobian, misses)
+
+    fit, plain_at, plain_gradient = LatentFit(LEE), LatentPrior.at, LandmarkEvidence.gradient
+    monkeypatch.setattr(LatentPrior, "at", at)
+    monkeypatch.setattr(LandmarkEvidence, "gradient", gradient)
     for observation in DEMO[::20]:
-        costs = []
-        fit.fit(*align(observation.landmarks, Camera.of_source(*observation.size), LEE.landmarks["neutral"]), 6, costs)
+        costs = []  # twice the negative log posterior, before each step
+        fit.fit(*align(observation.landmarks, Camera.of_source(*observation.size), LEE.landmarks["neutral"]), 7)
         assert costs[1] < 0.5 * costs[0] and costs[1] < 1.1 * costs[-1]
 
 
@@ -117,7 +128,7 @@ def test_the_owners_pose_and_expression_are_recovered(shapes):
     presence = solver.solve(filmed(points))
     assert np.linalg.norm(face(LEE, presence.face) - points, axis=1).mean() < 0.001
     assert openings(face(LEE, presence.face)) == pytest.approx(openings(points), abs=0.001)
-    assert np.degrees(np.linalg.norm(vector_from_rotation(presence.head.rotation @ HEAD.rotation.T))) < 2
+    assert np.degrees(np.linalg.norm(to_vectors(presence.head.rotation @ HEAD.rotation.T))) < 2
     assert presence.head.position == pytest.approx(HEAD.position, abs=0.008)
 
 

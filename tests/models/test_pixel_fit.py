@@ -20,9 +20,10 @@ from visavis.scene.body.resting import view_direction
 from visavis.scene.face.crops import CROP_SIZE, FaceCrop
 from visavis.scene.face.landmarks import LIP_RIM
 from visavis.scene.observation import Frame
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
 from visavis.scene.presence import SHAPE_SIZE
 from visavis.scene.progress import Stages
+from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.avatar_file import avatar_from_bytes, avatar_to_bytes, load_avatar, look_to_bytes
 from visavis.scene.storage.files import asset
 from visavis.training.common.template import load_template
@@ -114,7 +115,7 @@ def test_probes_are_kept_in_the_avatar_and_never_sent():
 
 def test_a_tongue_that_no_landmark_shows_reaches_the_avatar(data):
     def filmed_mouth(index, tongue):
-        head = RigidPose(rotation_from_vector([0.02 * np.sin(index), 0.03 * np.cos(2 * index), 0]), HEAD.position)
+        head = RigidPose(from_vectors([0.02 * np.sin(index), 0.03 * np.cos(2 * index), 0]), HEAD.position)
         latent = from_arkit(LEE, weights(jawOpen=0.5 + 0.05 * np.sin(3 * index)))
         picture, centre = drawn(LEE, latent, head), CAMERA.project(head.apply(face(LEE, latent)[LIP_RIM].mean(0)))
         if tongue:

@@ -9,8 +9,9 @@ from callbed.network import wait_for
 from support.gltf import HAIR, accessor, doll, moved_by, old_vrm, texture, vrm_doll
 from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
-from visavis.scene import character as v
+from visavis.scene.body.figure import BONE_COUNT
 from visavis.scene.body.skeleton import HEAD, PARENTS, THIGHS, USUAL_SKELETON, WRISTS
+from visavis.scene.character import Finish, Paint, Shading
 from visavis.scene.gltf import materials
 from visavis.scene.gltf.morph_names import meaning_of
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
@@ -43,7 +44,7 @@ def test_blended_layers_show_what_is_behind_them(read, stage, layers, wanted):
 def test_glass_is_seen_through(read):
     glass = {"extensions": {"KHR_materials_transmission": {"transmissionFactor": 1}}}
     character = read(doll() | {"materials": [glass]}).character
-    assert character.finishes[0, v.BLENDED] and character.paints[0, 3] == pytest.approx(0.15)
+    assert character.finishes[0, Finish.BLENDED] and character.paints[0, 3] == pytest.approx(0.15)
 
 
 def test_an_old_vrms_own_material_overrules_the_fallback(read):
@@ -62,10 +63,16 @@ def test_an_old_vrms_own_material_overrules_the_fallback(read):
     texture(document := old_vrm(materialProperties=[old]), np.full((2, 2, 3), 9))
     character = read(document).character
     (paint,), (finish,) = character.paints, character.finishes
-    assert paint[:8] == pytest.approx([0, 0.5**2.2, 1, 1, 2, 0.5, 0.1, 0.3]) and paint[v.CUTOFF] == pytest.approx(0.3)
-    assert finish[v.TWO_SIDED] and finish[v.STYLE] == v.Shading.TOON and character.pictures[finish[0]][0, 0, 0] == 9
+    assert paint[:8] == pytest.approx([0, 0.5**2.2, 1, 1, 2, 0.5, 0.1, 0.3]) and paint[Paint.CUTOFF] == pytest.approx(
+        0.3
+    )
+    assert (
+        finish[Finish.TWO_SIDED]
+        and finish[Finish.STYLE] == Shading.TOON
+        and character.pictures[finish[0]][0, 0, 0] == 9
+    )
     (finish,) = read(old_vrm(materialProperties=[{"shader": "VRM/UnlitTransparent"}])).character.finishes
-    assert finish[v.BLENDED] and finish[v.STYLE] == v.Shading.UNLIT
+    assert finish[Finish.BLENDED] and finish[Finish.STYLE] == Shading.UNLIT
 
 
 def test_mtoon_ignores_vertex_colours_and_masks_its_outline(read):
@@ -170,7 +177,7 @@ def test_a_peers_endless_chain_of_springs_is_refused(read):
     many = {name: getattr(springs, name).repeat(count, 0) for name in ("ends", "settings", "hits")}
     side_by_side = replace(character, springs=replace(springs, parents=np.full(count, HEAD), **many))
     assert len(look_from_bytes(look_to_bytes(side_by_side), "peer").springs.parents) == count
-    chain = replace(character, springs=replace(springs, parents=v.BONE_COUNT - 1 + np.arange(count), **many))
+    chain = replace(character, springs=replace(springs, parents=BONE_COUNT - 1 + np.arange(count), **many))
     with pytest.raises(VisavisError, match="peer: the avatar is damaged"):
         look_from_bytes(look_to_bytes(chain), "peer")
 

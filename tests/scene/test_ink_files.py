@@ -17,7 +17,8 @@ from visavis.scene.ink.gltf import tube
 from visavis.scene.ink.inkml import decode_trace
 from visavis.scene.ink.picture import ink_picture
 from visavis.scene.ink.stroke import BOARD, PIXEL_M, Ink, Label, Plane, Stroke, bounds
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
+from visavis.scene.rotations import from_vectors
 from visavis.scene.text import font_for, own_font
 
 
@@ -70,8 +71,8 @@ def test_a_round_trip_keeps_the_layout_widths_colour_and_words(folder, suffix):
 
 @given(st.floats(-3.1, 3.1), st.floats(-0.9, 0.9), st.floats(-0.8, 0.8))
 def test_the_plane_is_upright_and_unmirrored_from_wherever_it_was_written(yaw, pitch, aside):
-    turn = rotation_from_vector(np.array([0, yaw, 0])) @ rotation_from_vector(np.array([pitch, 0, 0]))
-    view = turn @ rotation_from_vector(np.array([0.2, aside, 0]))
+    turn = from_vectors(np.array([0, yaw, 0])) @ from_vectors(np.array([pitch, 0, 0]))
+    view = turn @ from_vectors(np.array([0.2, aside, 0]))
     strokes = [Stroke(RigidPose(turn, np.ones(3)).apply(s.points), s.widths_m, view=view) for s in drawing().strokes]
     plane = Plane.of(strokes)
     lines = plane.flatten(strokes)
@@ -334,3 +335,17 @@ def test_export_converts_and_never_overwrites_its_input(folder, capsys):
     before = source.read_bytes()
     assert [main(["export", str(source), "-o", str(folder / name)]) for name in ("mine.svg", "a.tilt")] == [1, 1]
     assert source.read_bytes() == before and "also an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cover",
+    [
+        '<path d="M2 40H98V70H2Z"/>',
+        '<rect x="2" y="40" width="96" height="30" rx="5"/>',
+        '<line x1="2" y1="55" x2="98" y2="55" stroke="black" stroke-width="30"/>',
+    ],
+)
+def test_text_under_any_opaque_shape_is_left_out(folder, cover):
+    body = f'<text x="9" y="20" font-size="12">ok</text><text x="9" y="60" font-size="12">secret</text>{cover}'
+    ink = read(folder, ".svg", SVG.format(body))
+    assert [label.text for label in ink.labels] == ["ok"] and len(ink.strokes) == 3

@@ -9,7 +9,7 @@ from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room
 from visavis.scene.camera import Camera
 from visavis.scene.errors import VisavisError
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, pack, unpack
-from visavis.scene.pose import RigidPose, fit_similarity, rotation_from_vector
+from visavis.scene.pose import RigidPose, fit_similarity
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
 from visavis.scene.rotations import between, from_vectors
 from visavis.scene.storage.files import written_whole
@@ -19,9 +19,7 @@ def vectors(size, limit):
     return arrays(np.float64, size, elements=st.floats(-limit, limit))
 
 
-poses = st.builds(
-    lambda turn, position: RigidPose(rotation_from_vector(turn), position), vectors(3, 1.7), vectors(3, 2)
-)
+poses = st.builds(lambda turn, position: RigidPose(from_vectors(turn), position), vectors(3, 1.7), vectors(3, 2))
 
 
 @given(st.floats(0, 1e6), vectors(LATENT_SIZE, LATENT_LIMIT), poses)
@@ -75,7 +73,7 @@ def test_the_subjects_left_is_on_the_right_of_the_picture_and_positive_yaw_goes_
 
 
 def test_the_head_turns_whole_and_the_torso_a_little():
-    head, neck = RigidPose(rotation_from_vector([0, 1, 0]), np.array([0.0, 0, -1])), np.array([0, -0.1, -0.1])
+    head, neck = RigidPose(from_vectors([0, 1, 0]), np.array([0.0, 0, -1])), np.array([0, -0.1, -0.1])
     points = np.array([[0, 0, 0.05], [0.2, -0.3, -0.1]])
     nose, shoulder = pose_bust(points, np.array([1.0, 0.0]), neck, head)
     assert nose == pytest.approx(head.apply(points[0]))

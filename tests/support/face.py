@@ -4,12 +4,13 @@ import numpy as np
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Observation
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
+from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
 
 LEE = load_avatar(asset("lee.avatar"))
-HEAD = RigidPose(rotation_from_vector([0.1, -0.2, 0.05]), np.array([0.05, -0.03, -0.6]))
+HEAD = RigidPose(from_vectors([0.1, -0.2, 0.05]), np.array([0.05, -0.03, -0.6]))
 CAMERA = Camera.of_source(960, 720)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from fuzz.people import packets
 from PIL import Image
 from visavis.capture.headset.datasets import open_recording
-from visavis.capture.headset.pictures import decode_grey
+from visavis.capture.headset.pictures import decode_picture
 from visavis.capture.mocap.take import read_take
 from visavis.capture.video.photos import load_still, photo_paths
 from visavis.capture.video.streams import open_file
@@ -164,11 +164,11 @@ def traced(step, count):
 
 def glyphs(count):
     drawings = file("a.ndjson", '{"word":"a","drawing":[[[1,2],[3,4]]]}\n' * count)
-    glyph_commands.interpolate_command(parse(["ink", "interpolate", str(drawings), "-o", "a.svg"]))
+    glyph_commands.interpolate(parse(["ink", "interpolate", str(drawings), "-o", "a.svg"]))
 
 
 def headset_picture(side):
-    if decode_grey(png(side, 1), ("PNG",)) is None:
+    if decode_picture(png(side, 1), ("PNG",)) is None:
         raise VisavisError("dropped")
 
 

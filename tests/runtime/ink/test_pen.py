@@ -30,7 +30,8 @@ from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.shaping import segment_gaps, shaped
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, bounds
 from visavis.scene.observation import Observation, SeenHand
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
+from visavis.scene.rotations import from_vectors
 
 
 @pytest.fixture
@@ -110,7 +111,7 @@ def test_a_box_selects_a_drag_moves_and_a_grip_turns(pen):
     pen.undo()
     pen.selection.clear()
     for radians in (0, 1, np.pi / 2):
-        pen.grab(RigidPose(rotation_from_vector(np.array([0, radians, 0])), np.array([0, 0, 0.15])))
+        pen.grab(RigidPose(from_vectors(np.array([0, radians, 0])), np.array([0, 0, 0.15])))
     pen.grab(None)
     turned = next(iter(pen.page.snapshot().values()))
     assert np.allclose(turned.points[[0, -1]], [[0, 0, 0.25], [0, 0, 0.05]]) and len(pen.history.done) == 3
@@ -143,7 +144,7 @@ def test_ink_on_an_avatar_lies_on_the_face_and_follows_the_head(pen, lee):
     pen.surface, pen.people = "avatar", {person: (RigidPose.identity(), presence.face)}
     stroke = drag(pen, bar(0.04, 1) * (0.4, 1, 1), direction=np.array([0, 0, -1.0]))
     assert abs(stroke.points[:, 2]).max() < 0.04 and np.ptp(stroke.points[:, 2]) > 0.003
-    turned = RigidPose(presence.head.rotation @ rotation_from_vector(np.array([0, 0.6, 0])), presence.head.position)
+    turned = RigidPose(presence.head.rotation @ from_vectors(np.array([0, 0.6, 0])), presence.head.position)
     with easel(pen) as stage:
         ahead, aside = (
             inked(stage.picture({person: replace(presence, head=h)}, size=SIZE)) for h in (presence.head, turned)
@@ -382,7 +383,7 @@ def test_a_ghost_is_offered_in_the_strokes_plane_and_can_be_accepted(pen, assist
     circle = drag(
         pen,
         np.stack([0 * turns + 0.2, np.sin(turns) / 9, np.cos(turns) / 9], 1),
-        view=rotation_from_vector(np.array([0, 1.3, 0])),
+        view=from_vectors(np.array([0, 1.3, 0])),
     )
     assert not assistant.finished() and pen.ghosts and len(pen.page.strokes) == 1
     ghost = pen.ghosts[0]

@@ -18,7 +18,6 @@ from visavis.capture.headset.pictures import Crop
 from visavis.capture.video.live import Source
 from visavis.models.face.arkit import from_arkit, gaze_weights, gazes
 from visavis.models.face.calibration import openings
-from visavis.models.face.prior import save_arrays
 from visavis.models.face.weights import WeightsEncoder
 from visavis.models.headset.calibration import GuidedCalibration
 from visavis.models.headset.fit import HeadsetFit, landmark_moves, shape_latents, shipped_prior
@@ -35,6 +34,7 @@ from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Frame
 from visavis.scene.presence import SHAPE_SIZE
+from visavis.scene.storage.containers import save_arrays
 from visavis.training.headset.adapt import fit_likeness
 from visavis.training.headset.avatar_heads import AvatarSitters
 from visavis.training.headset.filming import film_headset

@@ -16,15 +16,16 @@ from visavis.runtime.progress import time_left
 from visavis.runtime.session.drive import LEAD, CaptureThread, Interpolator
 from visavis.runtime.text import plain, plain_message
 from visavis.scene.packet import pack
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
 from visavis.scene.presence import Presence
+from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.recording import Person
 
 PLACES = st.tuples(st.floats(-3, 3), st.floats(-2, 2), st.floats(-8, -0.2)).map(np.array)
 
 
 def smiling(time_s, amount=2.0, place=(0.1, 0.0, -0.6)):
-    head = RigidPose(rotation_from_vector(np.array([0, 0.5, 0])), np.array(place))
+    head = RigidPose(from_vectors(np.array([0, 0.5, 0])), np.array(place))
     return Presence(time_s, np.full(32, amount, np.float32), head)
 
 

@@ -16,7 +16,7 @@ from visavis.scene.body.resting import pose_bust, resting_body
 from visavis.scene.body.skeleton import ANKLES, WRISTS, BodyPose
 from visavis.scene.camera import Camera
 from visavis.scene.mesh import split_seams, welded
-from visavis.scene.pose import RigidPose, rotation_from_vector
+from visavis.scene.pose import RigidPose
 from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
@@ -59,7 +59,7 @@ def test_the_bust_and_the_body_share_every_edge_between_them(look):
 def test_a_resting_body_holds_the_head_and_neck_as_enrolment_saw_them(look):
     template, head = (
         load_template(),
-        RigidPose(rotation_from_vector(np.array([0.3, -0.5, 0.1])), np.array([0, 0, -0.7])),
+        RigidPose(from_vectors(np.array([0.3, -0.5, 0.1])), np.array([0, 0, -0.7])),
     )
     order = split_seams(template.faces, template.face_uvs)[1]
     bust = pose_bust(look.decoder["mesh_rest"], template.head_share[order], template.neck, head)
@@ -123,9 +123,7 @@ def test_resting_feet_stay_planted_while_the_head_sways(look):
     skeleton, stance, ankles = look.figure.skeleton, Stance(look.figure.skeleton), []
     for time_s in np.arange(0, 3, 1 / 30):
         sway = np.sin(3 * time_s)
-        head = RigidPose(
-            rotation_from_vector(np.array([0, 0.5 * sway, 0])), np.array([0.06 * sway, -0.02 * abs(sway), -0.7])
-        )
+        head = RigidPose(from_vectors(np.array([0, 0.5 * sway, 0])), np.array([0.06 * sway, -0.02 * abs(sway), -0.7]))
         ankles.append(skeleton.hung(stance.body(replace(at_rest(time_s), head=head)), head)[1][ANKLES, :])
     # With no floor known, the feet settle to the height at which the head usually is.
     assert (np.ptp(ankles, axis=0) < (0.001, 0.012, 0.001)).all()
