@@ -1,7 +1,7 @@
 """Counts and stage timings, as `--stats` writes them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
@@ -37,7 +37,8 @@ class Stats:
         self._stages: defaultdict[str, Timings] = defaultdict(Timings)
         self._first_s = self._last_s = 0.0
 
-    def count(self, tracked: bool) -> None:
+    def count(self, tracked: bool, packets: Iterable[bytes] = ()) -> None:
+        self.packet_bytes = max([self.packet_bytes, *map(len, packets)])
         self._last_s = perf_counter()
         if not self.frames:
             self._first_s = self._last_s

@@ -109,9 +109,11 @@ class InkLink:
         """A file's strokes are brought before it is known what the room holds, which is put right here."""
         page, edits = self._page, self._replica.merge(update)
         erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
+        erased = {key: kept for key, kept in erased.items() if key in page.own}  # the room rules over others' strokes
         # Whoever stays out brings them under private keys, and the room may have them under public ones.
         twins = {key: private(key) for key, stroke in edits.items() if stroke and private(key) not in edits}
         twins = {key: twin for key, twin in twins.items() if twin in page.strokes and twin in page.own}
+        page.own.update(twins)
         page.brought |= {key: page.brought[twin] for key, twin in twins.items() if twin in page.brought}
         again = erased if erased and not self._replica.has_seen_ours(update) else {}  # erased before they were brought
         page.show(dict.fromkeys(again))

@@ -33,9 +33,10 @@ class Consent:
         self.stay_out, self.notice_s = False, 0.0
 
     def advice(self) -> str:
-        if self.stay_out or (self.notice_s and not self.attended):
-            return "You stay out of it until you agree, in the window or by typing stay-in."
-        return "To stay out, tick the box or type stay-out."
+        if self.stay_out:
+            return "You stay out of it."
+        wait = f"You are in it after {self.notice_s:g} s of notice in a window or terminal, or if you type stay-in. "
+        return f"{wait * bool(self.notice_s)}To stay out, tick the box or type stay-out."
 
     def allowed(self, recorders: Iterable[int], now_s: float) -> tuple[int, ...]:
         self._told_s = {number: self._told_s.get(number, now_s) for number in recorders}

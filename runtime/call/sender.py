@@ -112,7 +112,7 @@ class Sender:
             if self._closing.is_set():
                 return
             self._seen.set()
-            stats.count(tracked=self.newest.sight is TrackingStatus.FACE)
+            stats.count(self.newest.sight is TrackingStatus.FACE, [packet])
             if client.media and (status := self._status()) != client.status:
                 client.background.soon(client.set_status, status)
             if client.media and allowance.spend(captured_s):

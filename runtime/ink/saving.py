@@ -20,7 +20,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from ...scene.errors import VisavisError
 from ...scene.ink import files
-from ...scene.ink.journal import Edits, Labels, edit_chunk, replay, whole_journal
+from ...scene.ink.journal import Edits, Labels, edit_chunks, replay, whole_journal
 from ...scene.ink.stroke import BOARD, ROOM, Ink, Stroke, bounds, facing_front, paper_for
 from ...scene.pose import RigidPose
 from ...scene.storage.files import PRIVATE, USUAL, failing_as, written_whole
@@ -171,14 +171,14 @@ class Saver:
     def _reopen(self, path: Path) -> None:
         _acquire(self._lock, path)
         if path.exists() and files.load_ink(path).strokes:
-            strokes, self._labels = replay(path.read_bytes())
+            strokes, self._labels, theirs = replay(path.read_bytes())
             # A flat file's ink has no place in the room, whose origin is at somebody's face.
             if all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes.values()):
                 flat = [*strokes.values()]
                 strokes = dict(zip(strokes, on_board(flat, most_scale=legible_scale(flat)), strict=True))
             self._saved.update((key[:16] + end, s.anchor) for key, s in strokes.items() for end in ("", "-"))
             try:
-                self._page.bring(strokes)
+                self._page.bring(strokes, theirs)
             except VisavisError as error:
                 raise VisavisError(f"{path}: {error}") from error
 
@@ -193,7 +193,7 @@ class Saver:
             try:
                 with self.path.open("r+b") as file:
                     file.seek(0, os.SEEK_END)
-                    self._room_bytes -= file.write(edit_chunk(kept))
+                    self._room_bytes -= file.write(edit_chunks(kept, kept.keys() - page.own))
             except OSError:
                 self._room_bytes = None
         if self._room_bytes is None:
@@ -216,7 +216,7 @@ class Saver:
         with self._page.lock:
             late, self._late, self._timer = self._late, None, None
             if not self._closed:
-                self._rewrite(data + edit_chunk(late))
+                self._rewrite(data + edit_chunks(late, late.keys() - self._page.own))
                 if not all(late.values()):
                     self._rewrite_soon()
 
@@ -272,7 +272,8 @@ class Saver:
         strokes = self._strokes() if strokes is None else strokes
         spelled = {private(key): key for key in strokes}
         labels = [(text, [spelled.get(private(k), "") for k in keys], typed) for text, keys, typed in self._labels]
-        return whole_journal(strokes, [label for label in labels if label[1] and all(label[1])])
+        whole = [label for label in labels if label[1] and all(label[1])]
+        return whole_journal(strokes, whole, {key for key in strokes if key not in self._page.own})
 
     def _kept(self, edits: Edits) -> Edits:
         """What the file holds stays in it, even once the owner of the head that it is on has left or stays out."""

@@ -105,16 +105,15 @@ class Session:
             self.message = "Recalibrating: look ahead with a relaxed face."
 
     def may_quit(self, q: bool, escape: bool, now_s: float) -> bool:
-        """Whether these keys end the run. Esc never leaves a call, and a host who has guests is asked again."""
-        if (q or escape) and (failure := self.pen.page.save_failure) and now_s > self._asked_s + ASKING_S:
-            self._asked_s, self.message = now_s, plain_message(VisavisError(f"{failure}\nPress Q again to quit."))
+        """Whether these keys end the run. Esc never leaves a call, and Q asks again before it would cost anything."""
+        if not (q or (escape and not self.call)):
             return False
-        if not (call := self.call):
-            return q or escape
-        if q and call.host and call.members and now_s > self._asked_s + ASKING_S:
-            self._asked_s, self.message = now_s, "Press Q again to end the call for everyone."
-            return False
-        return q
+        hosting = self.call and self.call.host and self.call.members
+        costs = [*filter(None, [self.page.save_failure]), *["This ends the call for everyone."] * bool(hosting)]
+        if not costs or now_s <= self._asked_s + ASKING_S:
+            return True
+        self._asked_s, self.message = now_s, "\n".join([*map(plain_message, costs), "Press Q again to quit."])
+        return False
 
     def drop(self, path: Path) -> None:
         """Open a dropped file. If that fails, say why and leave everything as it was."""

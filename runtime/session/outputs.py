@@ -19,7 +19,7 @@ from ..moment import Moment, Room, TrackingStatus
 from ..options import TRANSPARENT, Options, Size, View
 from ..outputs.sound import SoundOutputs
 from ..paths import check_destinations, check_suffix, real_path
-from ..text import say
+from ..text import plain_message, say
 from .performance import Performance
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
@@ -62,6 +62,7 @@ class Outputs:
         if performance.ink_alone:
             self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
+        self._failure: Exception | None = None  # of a call's files; it is raised when the call is over
         self._time_s = -1.0
         self._last_drawn: Moment
         self._before_parting: Moment | None = None  # the last before someone left a call
@@ -95,6 +96,8 @@ class Outputs:
                 on_earlier = self._kept if self.performance.live else None
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps, on_earlier))
             yield
+            if self._failure:
+                raise self._failure
             if not self.stats.frames or self._time_s < 0:
                 raise VisavisError(f"{self.performance.name}: stopped before the first frame; nothing was written")
             if self._recorder:
@@ -116,22 +119,31 @@ class Outputs:
             self._sound.play(moments[-1])
         for moment in moments:
             if moment.sight is not TrackingStatus.NO_PICTURE and not moment.room.own:  # a call counts its own source
-                self.stats.count(tracked=moment.sight is TrackingStatus.FACE)
+                self.stats.count(moment.sight is TrackingStatus.FACE, moment.packets.values())
             if moment.time_s < self._time_s:
                 continue  # the timeline was wound back, but a file's time cannot be
             self._time_s = moment.time_s
-            self.stats.packet_bytes = max([self.stats.packet_bytes, *map(len, moment.packets.values())])
             if moment.ink:
                 moment.ink(moment.time_s)
-            self._sound.keep(moment)
-            if self._recorder:
-                self._record_packets(self._recorder, moment)
-            if self._out and (moment is moments[-1] or not self.performance.live):
-                if len(moment.room.others) < self._others:
-                    self._before_parting = self._last_drawn
-                self._last_drawn, self._last_view, self._others = (moment, view, len(moment.room.others))
-                self._draw(moment, view, self._smooth(view))
-                self.stats.drawn_frames += self.options.headless
+            try:
+                if not self._failure:
+                    self._write(moment, view, drawn=moment is moments[-1] or not self.performance.live)
+            except (VisavisError, OSError) as error:
+                if not (call := self.performance.call):
+                    raise
+                self._failure = error  # a full disk must not end the call for everyone
+                call.say(f"The recording has stopped, and the call goes on. {plain_message(error)}")
+
+    def _write(self, moment: Moment, view: View, drawn: bool) -> None:
+        self._sound.keep(moment)
+        if self._recorder:
+            self._record_packets(self._recorder, moment)
+        if self._out and drawn:
+            if len(moment.room.others) < self._others:
+                self._before_parting = self._last_drawn
+            self._last_drawn, self._last_view, self._others = (moment, view, len(moment.room.others))
+            self._draw(moment, view, self._smooth(view))
+            self.stats.drawn_frames += self.options.headless
 
     def _kept(self, earlier: Path) -> None:
         say(f"The file that had that name is now {earlier}.")

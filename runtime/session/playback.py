@@ -36,6 +36,7 @@ STAGE_RADIUS_M = 6.0  # a packet's positions end at 8 m
 SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
 STILL_FPS = 30.0
 LONGEST_STEP_S = 0.5  # a stalled window does not skip ahead by more
+JITTER_FRAMES = 5  # a gap of fewer between a call's packets still gets its frames
 EARLY_S, AWAY_S = 0.15, 2.0  # someone is there from just before a packet, and between two that are no further apart
 
 
@@ -249,7 +250,8 @@ class Playback(Performance):
         self._admit(path, tracks)
         times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
         if len(times_s) > max(len(track.times_s) for track in tracks.values()):  # as in a call
-            times_s = np.unique(np.ceil(times_s * STILL_FPS)) / STILL_FPS
+            frames = np.unique(np.ceil(times_s * STILL_FPS))[:, None] - np.arange(JITTER_FRAMES)
+            times_s = np.unique(frames.clip(0)) / STILL_FPS
         last_s = float(times_s[-1])
         if not self._times_s.size or last_s > self._times_s[-1]:
             self._times_s, self.fps = times_s, (len(times_s) - 1) / last_s if last_s else STILL_FPS

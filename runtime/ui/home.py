@@ -48,7 +48,7 @@ class Home:
         self._chosen: Choice | None = None
         self._made: Path | None = None  # the last avatar that was enrolled here
         self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
-        self.camera_shown = False  # never remembered, since the next window may be on a stream
+        self.camera_shown = False  # it lasts only for this preview, since the window may next be on a stream
         self.doing = ""  # what is being opened
         self.preview: Drive | None = None
         self.enrolling: Enrolling | None = None
@@ -141,7 +141,7 @@ class Home:
         if self._opening:
             self._opening[1].cancel()
         self.preview = self.enrolling = self.ready = self._opening = None
-        self.doing = ""
+        self.doing, self.camera_shown = "", False
         self._opener.submit(self._opened.close)
 
     def advance(self, now_s: float) -> None:

@@ -1,7 +1,7 @@
 """Strokes and edits as MessagePack, for recordings and calls, and the `.ink` file, which is a growing list of edits."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from io import BytesIO
 from typing import Annotated
 
@@ -67,22 +67,23 @@ def new_key(order: int) -> str:
     return f"{min(order, 2**32 - 1):08x}{secrets.token_hex(4)}"
 
 
-def replay(data: bytes) -> tuple[dict[str, Stroke], Labels]:
-    """The strokes by key, in painting order."""
-    edits, labels = dict[str, Stroke | None](), Labels()
-    for kind, _, body in _FORMAT.chunks(BytesIO(data)):
+def replay(data: bytes) -> tuple[dict[str, Stroke], Labels, set[str]]:
+    """The strokes by key in painting order, the labels, and the keys of strokes that other people drew in a call."""
+    edits, labels, theirs = dict[str, Stroke | None](), Labels(), set[str]()
+    for kind, by_others, body in _FORMAT.chunks(BytesIO(data)):
         if kind == b"EDIT":
-            edits |= unpack_edits(body)
+            edits |= (part := unpack_edits(body))
+            theirs.update(part if by_others else ())
         elif kind == b"TEXT":
             try:
                 labels = msgspec.msgpack.decode(body, type=Labels)
             except msgspec.MsgspecError as error:
                 raise VisavisError(f"damaged: {error}") from None
-    return {key: stroke for key in sorted(edits) if (stroke := edits[key])}, labels
+    return {key: stroke for key in sorted(edits) if (stroke := edits[key])}, labels, theirs
 
 
 def read_journal(data: bytes) -> Ink:
-    strokes, labels = replay(data)
+    strokes, labels, _ = replay(data)
     places = {key: index for index, key in enumerate(strokes)}
     whole = [label for label in labels if label[1] and all(key in places for key in label[1])]
     return Ink([*strokes.values()], [Label(text, tuple(places[k] for k in keys), typed) for text, keys, typed in whole])
@@ -94,9 +95,11 @@ def journal_bytes(ink: Ink) -> bytes:
     return whole_journal(dict(zip(keys, ink.strokes, strict=True)), labels)
 
 
-def whole_journal(strokes: Edits, labels: Labels) -> bytes:
-    return _FORMAT.head + chunk(b"TEXT", 0, msgspec.msgpack.encode(labels)) + edit_chunk(strokes)
+def whole_journal(strokes: Edits, labels: Labels, theirs: Container[str] = ()) -> bytes:
+    return _FORMAT.head + chunk(b"TEXT", 0, msgspec.msgpack.encode(labels)) + edit_chunks(strokes, theirs)
 
 
-def edit_chunk(edits: Edits) -> bytes:
-    return chunk(b"EDIT", 0, pack_edits(edits))
+def edit_chunks(edits: Edits, theirs: Container[str]) -> bytes:
+    """A chunk's number is 1 if other people drew its strokes."""
+    own, others = ({key: each for key, each in edits.items() if (key in theirs) == mark} for mark in (False, True))
+    return chunk(b"EDIT", 0, pack_edits(own)) + (chunk(b"EDIT", 1, pack_edits(others)) if others else b"")

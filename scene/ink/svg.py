@@ -13,7 +13,7 @@ from ..errors import VisavisError
 from .markup import parse_xml
 from .shapes import Shape, filled, typed, untangled
 from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds
-from .svg_clips import BY_BOX, CLIPPED, ClipRegion, covered
+from .svg_clips import BY_BOX, CLIPPED, ClipRegion, covered, covered_letters
 from .svg_guard import LABEL, WIDTHS, prepare
 from .svg_styles import pixels
 from .svg_text import PATH, check_letters
@@ -77,9 +77,12 @@ class _SvgReader:
         self._cut(ClipRegion([filled([page], BLACK)], "clip-path", self._spend), 0, 0)
 
     def drop_hidden(self) -> None:
-        """What a box covers, and text that has the colour of the page and lies on nothing else."""
+        """Drop what a box covers, text that any shape covers, and text in the page's colour with nothing behind it."""
         boxes = np.array([bounds([stroke])[:, :2] for stroke in self.strokes]).reshape(-1, 2, 2)
         hidden = covered(self.strokes, boxes)
+        letters = np.zeros(len(boxes), bool)
+        letters[[index for label in self.labels if label.typed for index in label.strokes]] = True
+        hidden |= covered_letters(self.strokes, boxes, letters & ~hidden, self._spend)
         for label in self.labels:
             if label.typed and self.strokes[first := label.strokes[0]].colour == self._paper:
                 own = boxes[list(label.strokes)]

@@ -172,6 +172,21 @@ def covered(strokes: Sequence[Stroke], boxes: np.ndarray) -> np.ndarray:
     return hidden
 
 
+def covered_letters(
+    strokes: Sequence[Stroke], boxes: np.ndarray, letters: np.ndarray, spend: Callable[[int], None]
+) -> np.ndarray:
+    """Which of the strokes that are marked in `letters` lie wholly under a later, opaque shape or line."""
+    hidden = np.zeros(len(strokes), bool)
+    solid = [n for n, stroke in enumerate(strokes) if stroke.colour[3] == 255 and not letters[n]]
+    for n in sorted(solid, key=lambda n: -np.ptp(boxes[n], axis=0).prod())[: MOST_COVERS * letters.any()]:
+        inside = letters[:n] & ((boxes[:n, 0] >= boxes[n, 0]) & (boxes[:n, 1] <= boxes[n, 1])).all(axis=1)
+        if inside.any():
+            region = ClipRegion([strokes[n]], "clip-path", spend)
+            for index in np.flatnonzero(inside):
+                hidden[index] |= region.cut(strokes[index]) == [strokes[index]]
+    return hidden
+
+
 def _length(line: np.ndarray) -> float:
     return float(np.hypot(*np.diff(line, axis=0).T).sum())
 

@@ -214,7 +214,7 @@ def test_a_recording_is_announced_and_leaves_out_those_who_have_not_agreed(room,
     with recording(room, tmp_path) as recorder:
         wait_for(lambda: has_sent(recorder, 40, 5), "everyone")
     assert {person.name for person in load_recording(tmp_path / "call.rec").packets} == {"Recorder", "Host", "Guest"}
-    assert any("You stay out of it until you agree" in line for line in said)
+    assert any("if you type stay-in" in line for line in said)
     assert all(b"Private" not in path.read_bytes() for path in tmp_path.iterdir())
     assert len(json.loads((tmp_path / "call.json").read_text())["peers"]) == 5
 

@@ -21,9 +21,11 @@ from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.ink_log import LogReceiver, LogSender, Replica, Update, framed, read_update
 from visavis.runtime.session.outputs import Outputs
+from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head
+from visavis.scene.storage.recording import Recorder
 
 KEYS = [f"{number:016x}" for number in range(3)]
 
@@ -289,3 +291,30 @@ def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path,
         agree(again, other, count=5)
         assert sum(map(other.page.may_keep, other.page.strokes)) == (1 if stay_out else 5)
     assert held() == [1, 2, 3, 4, 8] and load_ink(path).labels == [Label("hi", (0, 1))]
+
+
+def test_rejoining_does_not_bring_back_what_others_drew_and_then_erased(keeper, tmp_path):
+    other, me = keeper.guest("Other"), keeper.guest("Me")
+    with closing(Saver(me.page, path := tmp_path / "notes.ink")):
+        other.page.edit(theirs := other.page.keyed([dot(1)]))
+        me.page.edit(me.page.keyed([dot(2)]))
+        agree(me, other, count=2)
+    me.close()
+    other.page.edit(dict.fromkeys(theirs))
+    again = Call(keeper.host.invite, source=None, manner=Manner(voice=False))
+    with again, closing(Saver(again.page, path)):
+        again.enter()
+        agree(again, other, count=1)
+        assert [stroke.points[0, 0] for stroke in other.page.strokes.values()] == [2]
+
+
+def test_a_hosts_full_disk_stops_the_recording_and_not_the_call(keeper, tmp_path, monkeypatch):
+    def full(*_):
+        raise VisavisError("a.rec: cannot write: No space left on device")
+
+    guest, said = keeper.guest("Guest"), []
+    own = keeper.guest("Recorder", on_notice=said.append)
+    monkeypatch.setattr(Recorder, "write", full)
+    with pytest.raises(VisavisError, match="No space"):
+        run(own, Options(headless=True, record=tmp_path / "a.rec", seconds=1.5))
+    assert own.finished and not guest.ended and any("the call goes on" in notice for notice in said)
