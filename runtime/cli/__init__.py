@@ -45,9 +45,9 @@ def execute(given: argparse.Namespace) -> int:
         for setting in _THREAD_SETTINGS:
             os.environ.setdefault(setting, "1")
     try:
-        module, function = getattr(given, "run", f"commands:{given.command}").split(":")
+        module, function = given.run.split(":")
         with _weights_of(given):
-            status = int(getattr(import_module(f".{module}", __package__), function)(given))
+            status = getattr(import_module(f".{module}", __package__), function)(given) or 0
         print(end="", flush=True)
         return status
     except VisavisError as error:

@@ -28,10 +28,6 @@ from .commands import options_of, perform, source_of, stopping
 if TYPE_CHECKING:
     from ..call.call import Call
 
-
-if TYPE_CHECKING:
-    from ..call.call import Call
-
 LONGEST_LINE = 200
 Action = Callable[[str], object]
 
@@ -66,10 +62,10 @@ class Console:
     def obey(self, line: str) -> None:
         word, _, rest = line.strip().partition(" ")
         try:
-            if word:
-                self._actions.get(word, lambda _: self._say(f"The commands are: {', '.join(self._actions)}."))(
-                    rest.strip()
-                )
+            if word in self._actions:
+                self._actions[word](rest.strip())
+            elif word:
+                self._say(f"The commands are: {', '.join(self._actions)}.")
         except VisavisError as error:
             self._say(plain_message(error))
 
@@ -126,7 +122,7 @@ def _lines() -> Iterator[str]:
             yield from (line.decode(errors="replace") for line in lines)
 
 
-def host(given: Namespace) -> int:
+def host(given: Namespace) -> None:
     given.source = source_of(given)
     options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
     alone = options.headless and not options.xr and given.avatar is None and given.source is None
@@ -137,16 +133,17 @@ def host(given: Namespace) -> int:
     with Host(hosting) as room:
         if alone:
             _announce(room, secretly=hosting.invite_file is not None and not sys.stdout.isatty())
-            return _serve(room, options)
-        with _open(room, given, options) as call:
-            _announce(room, secretly=False)
-            return _take_part(call, options)
+            _serve(room, options)
+        else:
+            with _open(room, given, options) as call:
+                _announce(room, secretly=False)
+                _take_part(call, options)
 
 
-def join(given: Namespace) -> int:
+def join(given: Namespace) -> None:
     given.source, options = source_of(given), options_of(given)
     with _open(given.invite, given, options) as call:
-        return _take_part(call, options)
+        _take_part(call, options)
 
 
 def _chosen(given: Namespace, settings: type) -> dict[str, Any]:
@@ -204,18 +201,18 @@ def _has_terminal() -> bool:
         return False
 
 
-def _take_part(call: "Call", options: Options) -> int:
+def _take_part(call: "Call", options: Options) -> None:
     sys.setswitchinterval(SWITCH_S)
     stop = threading.Event()
     Console(call.host, call, stop, say).listen()
-    return perform(call, options, stop)
+    perform(call, options, stop)
 
 
 def _logged_name(member: Member) -> str:
     return "A guest who stays out" if member.status.stays_out else member.profile.name
 
 
-def _serve(room: Host, options: Options) -> int:
+def _serve(room: Host, options: Options) -> None:
     if options.stats:
         check_suffix(Path(options.stats), ".json")
         check_destinations([Path(options.stats)], [])
@@ -226,13 +223,8 @@ def _serve(room: Host, options: Options) -> int:
         while not stop.wait(POLL_S) and time.monotonic() < end_s:
             before, present = present, {member.number: _logged_name(member) for member in room.members}
             for number in sorted(before.keys() ^ present.keys()):
-                seen += number in present
-                say(
-                    f"{present[number]} (guest {number}) has joined."
-                    if number in present
-                    else f"{before[number]} has left."
-                )
+                seen += (joined := number in present)
+                say(f"{present[number]} (guest {number}) has joined." if joined else f"{before[number]} has left.")
     if options.stats:
         with written_whole(real_path(Path(options.stats))) as scratch:
             scratch.write_text(json.dumps({"guests": seen}) + "\n")
-    return 0

@@ -1,6 +1,5 @@
-"""Each command, in terms of the Python API. Each returns the exit status."""
+"""Each command, in terms of the Python API."""
 
-import argparse
 import os
 import signal
 import threading
@@ -19,57 +18,54 @@ from ..text import say
 ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
 
 
-def demo(given: Namespace) -> int:
+def demo(given: Namespace) -> None:
     options, avatars = options_of(given), list(api.shipped_avatars().values())
     narrow = options.size is not None and options.size[0] < ROOM_FOR_TWO * options.size[1]
     if given.headset:
         from ..inputs.headset import HeadsetDemo
 
-        with api.Drive(avatars[0], source=HeadsetDemo) as performance:
-            return perform(performance, options)
-    with api.Drive(
-        *avatars[: 1 if (narrow or options.view.source) and not options.xr else None], source=None
-    ) as performance:
-        return perform(performance, options)
+        performance = api.Drive(avatars[0], source=HeadsetDemo)
+    else:
+        alone = (narrow or options.view.source) and not options.xr
+        performance = api.Drive(*avatars[: 1 if alone else None], source=None)
+    with performance:
+        perform(performance, options)
 
 
-def drive(given: Namespace) -> int:
+def drive(given: Namespace) -> None:
     options, avatars = options_of(given), [] if given.avatar is None else [given.avatar]
     source, body = source_of(given) or ("xr" if given.xr else "camera"), given.body and not given.xr
     with api.Drive(*avatars, source=source, tracker=given.tracker, body=body, vmc_model=given.vmc_model) as performance:
         for note in performance.avatars[0].notes:
             say(note)
         listen(performance, options, given.microphone, given.record_voice)
-        return perform(performance, options)
+        perform(performance, options)
 
 
-def view(given: Namespace) -> int:
+def view(given: Namespace) -> None:
     options, performance = options_of(given), api.Playback(given.files)
     for note in performance.notes:
         say(note)
     performance.notes.clear()
-    return perform(performance, options)
+    perform(performance, options)
 
 
-def train(given: Namespace) -> int:
+def train(given: Namespace) -> None:
     with interruptible(), progress_bar() as progress:
         folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress)
     say(f"Wrote the {given.model} model to {folder}. Use it with --weights.")
-    return 0
 
 
-def export(given: Namespace) -> int:
+def export(given: Namespace) -> None:
     api.export(given.file, given.out)
     say(f"Wrote {given.out}.")
-    return 0
 
 
-def adapt(given: Namespace) -> int:
+def adapt(given: Namespace) -> None:
     avatar = api.open_avatar(given.avatar)
     with progress_bar() as progress:
         path = api.adapt_to_headset(avatar, given.weights, progress)
     say(f"Adapted the headset encoder to {given.avatar}. Delete {path} to undo that.")
-    return 0
 
 
 def options_of(given: Namespace) -> Options:
@@ -84,7 +80,7 @@ def options_of(given: Namespace) -> Options:
 
 def perform(
     performance: "api.Drive | api.Playback | api.Call", options: Options, stop: threading.Event | None = None
-) -> int:
+) -> None:
     import cv2
 
     cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
@@ -96,7 +92,6 @@ def perform(
         tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""
         otherwise = f"Sent to {', '.join(options.send)}" if options.send else "With no --out, nothing was drawn"
         say(f"{frames}{tracked}. {'Wrote ' + ', '.join(written) if written else otherwise}.")
-    return 0
 
 
 def interruptible() -> AbstractContextManager[None]:
@@ -129,7 +124,7 @@ def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
             signal.signal(number, action)
 
 
-def source_of(given: argparse.Namespace) -> "api.Headset | str | None":
+def source_of(given: Namespace) -> "api.Headset | str | None":
     """What a `Drive` should read: the headset that the options name, or else `--source` as it is."""
     cameras = given.left_eye, given.right_eye, given.mouth
     folder = given.source if given.source and os.path.isdir(given.source) else None  # noqa: PTH112 (long names)

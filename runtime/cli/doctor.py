@@ -76,9 +76,8 @@ def _cameras() -> Iterator[Finding]:
         else:
             yield Finding("ok", f"{camera.index}: {camera.name}")
     if not cameras:
-        yield Finding(
-            "warn", "None found.", "Plug one in and allow access to it, or give --source a video or a stream."
-        )
+        advice = "Plug one in and allow access to it, or give --source a video or a stream."
+        yield Finding("warn", "None found.", advice)
 
 
 def _virtual_camera() -> Iterator[Finding]:
@@ -102,7 +101,6 @@ def _audio() -> Iterator[Finding]:
 
 
 def _opengl() -> Iterator[Finding]:
-
     make_headless_current()
     from ...render.gl.canvas import is_software
     from ...render.gl.objects import renderer_name

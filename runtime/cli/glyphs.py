@@ -56,15 +56,14 @@ class _Finder:
         return found or collect([Path(name)])
 
 
-def sample_command(given: Namespace) -> int:
+def sample(given: Namespace) -> None:
     names = [given.like] if given.like else []
     like = next((glyph.strokes for glyph in _Finder(given, names).all(names)), None)
     made = Sketch(given.weights).sample(given.count, like, given.temperature, given.seed)
     _save([(glyph, "", False) for glyph in made], _COLUMNS, given.out)
-    return 0
 
 
-def interpolate_command(given: Namespace) -> int:
+def interpolate(given: Namespace) -> None:
     glyphs = _Finder(given, given.glyphs).one_of_each(given.glyphs)
     if len(glyphs) < 2:
         raise VisavisError(f"{given.glyphs[0]}: holds one glyph; give another to go to")
@@ -72,10 +71,9 @@ def interpolate_command(given: Namespace) -> int:
     for number, row in enumerate(Sketch(given.weights).interpolate([each.strokes for each in glyphs], given.steps)):
         cells += [_shown(glyphs[number]), *((glyph, "", False) for glyph in row), _shown(glyphs[number + 1])]
     _save(cells, given.steps + 2, given.out)
-    return 0
 
 
-def similar_command(given: Namespace) -> int:
+def similar(given: Namespace) -> None:
     finder = _Finder(given, [given.glyph, *given.among])
     wanted = finder.all([given.glyph])[0]
     among = [glyph for glyph in finder.all(given.among) or finder.everything if glyph.source != wanted.source]
@@ -88,10 +86,9 @@ def similar_command(given: Namespace) -> int:
         print(f"{similarity[index]:.2f}\t{plain(among[index].character)}\t{plain(among[index].source)}")
     if given.out:
         _save([_shown(wanted), *(_shown(among[index], False) for index in best)], _COLUMNS, given.out)
-    return 0
 
 
-def map_command(given: Namespace) -> int:
+def map_glyphs(given: Namespace) -> None:
     from .glyph_map import map_png  # scikit-learn takes a second to load
 
     check_suffix(given.out, ".png")
@@ -107,10 +104,9 @@ def map_command(given: Namespace) -> int:
     picture = map_png(Sketch(given.weights), glyphs, random)
     with written_whole(real_path(given.out)) as scratch:
         scratch.write_bytes(picture)
-    return 0
 
 
-def redraw_command(given: Namespace) -> int:
+def redraw(given: Namespace) -> None:
     finder, sketch = _Finder(given, [*given.glyphs, given.alphabet]), Sketch(given.weights)
     glyphs, alphabet = finder.one_of_each(given.glyphs), finder.all([given.alphabet])
     with about(given.alphabet):
@@ -119,7 +115,6 @@ def redraw_command(given: Namespace) -> int:
     for shown in map(_shown, glyphs):
         cells += [shown, (redrawer.redraw(shown[0]), shown[1], False)]
     _save(cells, _COLUMNS, given.out)
-    return 0
 
 
 def _shown(glyph: Glyph, given: bool = True) -> _Cell:

@@ -38,7 +38,7 @@ def about(source: Path | str) -> Iterator[None]:
         raise VisavisError(f"{source}: {error}") from error
 
 
-def write(given: Namespace) -> int:
+def write(given: Namespace) -> None:
     check_out(given.out, given.style)
     text = _typed() if given.text == "-" else given.text
     hand = Handwriting(given.weights)
@@ -47,10 +47,9 @@ def write(given: Namespace) -> int:
         raise VisavisError("the text is empty")
     strokes = Plane().lift([line * _CAPITAL_M for line in lines], width_m=_PEN_M)
     save_ink(Ink(strokes, [Label(text.strip(), tuple(range(len(strokes))))]), given.out)
-    return 0
 
 
-def read(given: Namespace) -> int:
+def read(given: Namespace) -> None:
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     with about(given.file):
         drawing = writing_in(ink.strokes)
@@ -58,10 +57,9 @@ def read(given: Namespace) -> int:
             raise VisavisError("it holds only filled shapes, and reading needs the paths of a pen")
         if text := hand.read(drawing):
             print(text)
-    return 0
 
 
-def edit(given: Namespace) -> int:
+def edit(given: Namespace) -> None:
     if not (given.replace or given.style):
         raise VisavisError("nothing to change: give --replace OLD NEW, --style FILE, or both")
     check_out(given.out, given.file, given.style)
@@ -77,16 +75,14 @@ def edit(given: Namespace) -> int:
     save_ink(ink, given.out)
     if style and not text:
         print("It has the style's slant and width. For its letters too, say what is written with --text.")
-    return 0
 
 
-def beautify(given: Namespace) -> int:
+def beautify(given: Namespace) -> None:
     check_out(given.out, given.file)
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     with about(given.file):
         ink = edited(ink, hand.beautify)
     save_ink(ink, given.out)
-    return 0
 
 
 def _typed() -> str:
@@ -102,7 +98,7 @@ def _style(hand: Handwriting, path: Path | None) -> Style | None:
         return hand.style_of(writing_in(sample.strokes))
 
 
-def complete_command(given: Namespace) -> int:
+def complete(given: Namespace) -> None:
     ink, cose = _opened(given.file, given.out), Cose(given.weights)
     strokes, labels = list(ink.strokes), list(ink.labels)
     # Each line of a Quick, Draw! file is a drawing of its own.
@@ -117,30 +113,27 @@ def complete_command(given: Namespace) -> int:
     save_ink(Ink(strokes, labels), given.out)
     count = len(strokes) - len(ink.strokes)
     print(f"Strokes added: {count}" if count else "It looks finished. To add to it all the same, give --strokes N.")
-    return 0
 
 
-def tidy_command(given: Namespace) -> int:
+def tidy(given: Namespace) -> None:
     ink, cose = _opened(given.file, given.out), Cose(given.weights)
     save_ink(replace(ink, strokes=[tidied(cose, stroke) for stroke in ink.strokes]), given.out)
-    return 0
 
 
-def trace_command(given: Namespace) -> int:
+def trace(given: Namespace) -> None:
     # scikit-image and Pillow take a while to load, and the other commands need neither.
     from ...capture.video.photos import load_still
-    from ...models.ink.tracing import trace
+    from ...models.ink import tracing
 
     check_out(given.out, given.picture)
     picture, sketch = load_still(given.picture), Sketch(given.weights)
     with about(given.picture):
-        traced = trace(sketch, picture)
+        traced = tracing.trace(sketch, picture)
     if not traced.strokes:
         raise VisavisError(f"{given.picture}: no ink stands out from its ground")
     lines = [(stroke + 0.5) * PIXEL_M for stroke in traced.strokes]
     save_ink(Ink(Plane().lift(lines, width_m=traced.width_px * PIXEL_M)), given.out)
     print(f"Strokes traced: {len(lines)}")
-    return 0
 
 
 def _opened(path: Path, out: Path) -> Ink:

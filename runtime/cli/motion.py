@@ -137,23 +137,23 @@ def _takes(motion: Motion) -> Iterator[range]:
     return (range(*ends) for ends in pairwise([0, *np.flatnonzero(cuts) + 1, len(joints)]))
 
 
-def predict(given: Namespace) -> int:
+def predict(given: Namespace) -> None:
     if not 0 <= given.lead <= LONGEST_LEAD_MS:
         raise VisavisError(f"--lead must be from 0 to {LONGEST_LEAD_MS} ms, not {given.lead:g}")
-    return _convert(given, lambda clip: predict_clip(clip, given.lead / 1000, given.weights))
+    _convert(given, lambda clip: predict_clip(clip, given.lead / 1000, given.weights))
 
 
-def carry_on(given: Namespace) -> int:
+def carry_on(given: Namespace) -> None:
     if not 0 < given.seconds <= LONGEST_CONTINUATION_S:
         raise VisavisError(f"--seconds must be above 0 and at most {LONGEST_CONTINUATION_S}, not {given.seconds:g}")
-    return _convert(given, lambda clip: continue_clip(clip, given.seconds, given.weights))
+    _convert(given, lambda clip: continue_clip(clip, given.seconds, given.weights))
 
 
-def complete(given: Namespace) -> int:
-    return _convert(given, lambda clip: complete_clip(clip, given.weights))
+def complete(given: Namespace) -> None:
+    _convert(given, lambda clip: complete_clip(clip, given.weights))
 
 
-def _convert(given: Namespace, model: Callable[[Clip], Clip]) -> int:
+def _convert(given: Namespace, model: Callable[[Clip], Clip]) -> None:
     check_suffix(given.out, ".bvh")
     check_destinations([given.out], [given.file])
     clip = load_bvh(given.file)
@@ -161,4 +161,3 @@ def _convert(given: Namespace, model: Callable[[Clip], Clip]) -> int:
     clip = model(clip)
     save_bvh(real_path(given.out), clip)
     print(f"Wrote {plain(given.out)}: {len(clip.values)} frames at {clip.fps:.5g} a second")
-    return 0

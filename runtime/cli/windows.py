@@ -6,7 +6,6 @@ import threading
 from argparse import Namespace
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 
@@ -18,15 +17,11 @@ from ...scene.storage.avatar_file import save_avatar
 from ...scene.storage.files import free_path
 from ..progress import progress_bar
 from ..session.enrolment import Request
-from ..session.loop import load_graphics
 from ..text import plain_message, say
 from ..ui.enroller import Outcome
 from ..ui.home import Home
-from ..ui.run import run
+from ..ui.run import open_window, run
 from .commands import interruptible, stopping
-
-if TYPE_CHECKING:
-    from ..ui.home import Home
 
 _MOST_NOTES = 4
 
@@ -35,10 +30,7 @@ def home(given: Namespace) -> int:
     cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
     with ExitStack() as opened:
         try:
-            load_graphics(window=True)
-            from ...render.ui.window import Window
-
-            window = opened.enter_context(Window.opened())
+            window = opened.enter_context(open_window())
         except VisavisError as error:
             cause = plain_message(error).splitlines()[0]
             print(f"visavis: {cause}\nWith no screen, give a command.\n\n{given.usage}", end="", file=sys.stderr)
@@ -55,7 +47,7 @@ def home(given: Namespace) -> int:
     return 0
 
 
-def _perform(state: "Home", stop: threading.Event) -> None:
+def _perform(state: Home, stop: threading.Event) -> None:
     if (performance := state.ready) is None:
         return
     state.messages = []
@@ -68,7 +60,7 @@ def _perform(state: "Home", stop: threading.Event) -> None:
     state.release()
 
 
-def enroll(given: Namespace) -> int:
+def enroll(given: Namespace) -> None:
     request = Request(given.source, given.out, given.quality, given.seconds, given.force, given.height)
     source = request.sources[0]
     if given.window and not isinstance(request.source, str):
@@ -78,17 +70,13 @@ def enroll(given: Namespace) -> int:
             lines = _Lines(Path(request.out), ending)
             result = request.run(progress, lines.on_guidance, lines.on_draft)
         _conclude(Outcome.of(result))
-    return 0
 
 
 def _in_window(request: Request, demanded: bool) -> bool:
     """False if there is no screen."""
     with ExitStack() as opened:
         try:
-            load_graphics(window=True)
-            from ...render.ui.window import Window
-
-            window = opened.enter_context(Window.opened())
+            window = opened.enter_context(open_window())
         except VisavisError as error:
             if demanded:
                 raise VisavisError(str(error).splitlines()[0]) from error

@@ -2,14 +2,18 @@
 
 import sys
 import threading
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...render.gl.context import make_headless_current
 from ..options import Options
 from ..session.loop import load_graphics, play
 from ..session.outputs import Outputs
 from ..session.performance import Performance
+
+if TYPE_CHECKING:
+    from ...render.ui.window import Window
 
 # Every OpenGL call gives up the interpreter, and would wait Python's usual 5 ms for a model's thread to return it.
 SWITCH_S = 0.0002
@@ -23,8 +27,8 @@ def run(
     A window needs the main thread.
     """
     outputs = Outputs(performance, options := options or Options())
-    if options.draws:
-        load_graphics(window=not options.headless)
+    if options.draws and options.headless:
+        load_graphics(window=False)
     if not options.watched:
         return play(outputs, stop)
     sys.setswitchinterval(SWITCH_S)
@@ -33,12 +37,18 @@ def run(
 
         make_headless_current()
         return play(outputs, stop, XrDisplay)
+    with open_window() as window:
+        if options.xr:
+            from .xr_window import XrWindow
+
+            return play(outputs, stop, partial(XrWindow, window=window))
+        from .viewer import Viewer
+
+        return play(outputs, stop, partial(Viewer, window=window))
+
+
+def open_window() -> AbstractContextManager["Window"]:
+    load_graphics(window=True)
     from ...render.ui.window import Window
-    from .viewer import Viewer
 
-    with Window.opened() as window:
-        if not options.xr:
-            return play(outputs, stop, partial(Viewer, window=window))
-        from .xr_window import XrWindow
-
-        return play(outputs, stop, partial(XrWindow, window=window))
+    return Window.opened()
