@@ -13,18 +13,17 @@ import numpy as np
 from loop import DATA, report
 from tracking import SENSOR_NOISE
 from visavis.capture.sources import open_source
-from visavis.capture.tracking.body_tracker import PersonTracker
+from visavis.capture.tracking.body_tracker import PersonTracker, PoseTracker
 from visavis.capture.tracking.face_tracker import FaceTracker
-from visavis.capture.tracking.hand_reader import HandReader
-from visavis.capture.tracking.pose_tracker import PoseTracker
+from visavis.capture.tracking.hand_tracker import HandReader
 from visavis.capture.tracking.region import Region
 from visavis.models.motion.hand_lifting import HandFit
 from visavis.runtime import open_avatar
 from visavis.runtime.inputs.webcam import WebcamSolver
 from visavis.scene.avatar import Avatar
-from visavis.scene.body.skeleton import ELBOWS, LANDMARK_OF, SHOULDERS, WRISTS
+from visavis.scene.body.skeleton import ELBOWS, SHOULDERS, WRISTS
 from visavis.scene.camera import Camera
-from visavis.scene.observation import Frame, Observation
+from visavis.scene.observation import LANDMARK_OF, Frame, Observation
 from visavis.scene.packet import pack, unpack
 
 JOINTS, TIPS = [*SHOULDERS, *ELBOWS, *WRISTS], [4, 8, 12, 16, 20]

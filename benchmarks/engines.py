@@ -22,7 +22,7 @@ from visavis.models.engines.trials import TOLERANCES, cause_of, disagreement, ra
 from visavis.runtime import cli, save_motion
 from visavis.scene.body.motion import MODEL_FPS, Motion
 from visavis.scene.body.skeleton import JOINTS, USUAL_SKELETON
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import from_vectors
 from visavis.scene.storage.files import asset
 
 COMMANDS = (

@@ -23,8 +23,7 @@ from visavis.render.avatars.avatar import AvatarRenderer
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target
 from visavis.runtime import enroll, open_avatar
-from visavis.scene.body.resting import view_direction
-from visavis.scene.camera import Camera
+from visavis.scene.camera import Camera, view_direction
 from visavis.training.enrolment.held_out import Portrayer
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"

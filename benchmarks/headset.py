@@ -23,21 +23,21 @@ from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LatentFit, align, encoder_input
 from visavis.models.face.prior import FlowPrior
 from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
-from visavis.models.headset.reader import READERS, Fitting, HeadsetReader
+from visavis.models.headset.reader import READERS, CameraCorrection, HeadsetReader
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target
-from visavis.scene.body.resting import view_direction
-from visavis.scene.camera import Camera
+from visavis.scene.camera import Camera, view_direction
 from visavis.scene.pose import RigidPose, fit_similarity
 from visavis.scene.presence import LATENT_SIZE
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.containers import load_arrays
 from visavis.scene.storage.files import asset
+from visavis.training.common.expressions import weights_of
 from visavis.training.common.flow_prior import Kind, fresh_prior, train_prior
 from visavis.training.common.template import Part, load_template
 from visavis.training.demo_assets import DEMO_AVATARS
-from visavis.training.enrolment.frames.selection import collect_keyframes
+from visavis.training.enrolment.frames.selection import Collector, watched
 from visavis.training.enrolment.geometry.shapes import fit_shapes
 from visavis.training.enrolment.geometry.tracking import start_tracking
 from visavis.training.enrolment.latent import make_examples, summary_layer
@@ -46,7 +46,7 @@ from visavis.training.headset.filming import film_headset
 from visavis.training.headset.heads import Heads
 from visavis.training.headset.sessions import CODE_NOISE_MM
 from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, Take, film, frames
-from visavis.training.studio.head import eye_turns, weights_of
+from visavis.training.studio.head import eye_turns
 
 EVERY, PLACEMENTS, SLIP_MM = 5, 4, 5.0
 AHEAD, REST = np.array([0, 0, 1]), np.zeros(LATENT_SIZE, np.float32)
@@ -100,7 +100,7 @@ class Truth:
         marks, self._rest = avatar.landmarks["rest"], self._decoder.decode(REST, AHEAD).vertices
         skin = np.unique(avatar.look.faces[np.flatnonzero(load_template().face_part == Part.SKIN)])
         self._face = skin[KDTree(marks).query(self._rest[skin])[0] < 0.008]
-        pose, scale = fit_similarity(marks, heads.at_landmarks(head.rest), np.ones(len(marks)))
+        pose, scale = fit_similarity(marks, head.at_landmarks(head.rest), np.ones(len(marks)))
         self._turn = scale * pose.rotation.T
         # Nearest both at rest and with the jaw open and the eyes shut, so that no lip or lid is tied to the other.
         probe, face = weights_of(jawOpen=0.3, eyeBlink=0.6), np.unique(head.faces[head.part("face")])
@@ -136,7 +136,7 @@ def read_film(films, calibrated=True):
     """The first frame is the face at rest, which is what the calibration's first prompt gives."""
     reader = HeadsetReader()
     for camera, pictures in enumerate(films * calibrated):
-        reader.use(camera, Fitting(pictures[0], np.eye(READERS[camera].readings, dtype=np.float32)))
+        reader.use(camera, CameraCorrection(pictures[0], np.eye(READERS[camera].readings, dtype=np.float32)))
     return [
         reader.read(i * EVERY / FPS, pictures) for i, pictures in enumerate(zip(*(f[1:] for f in films), strict=True))
     ]
@@ -185,9 +185,12 @@ def from_headset(avatar, heads, weights, first_seed):
 def landmark_priors(avatar, video):
     """Each kind of landmark encoder, trained alike for the finished avatar, on its enrolment's examples."""
     template, rng = load_template(), np.random.default_rng(0)
-    mean = template.at_landmarks(template.vertices)
+    mean = template.landmarks
+    collector = Collector(300)
     with open_source(str(video)) as source:
-        keyframes = collect_keyframes(source, mean, 300, None, lambda _: None)
+        for frame in watched(source, None, lambda _: None):
+            collector.add(frame)
+    keyframes = collector.chosen(video.name).keyframes
     space = fit_shapes(template, start_tracking(keyframes, mean), np.array([each.stands_for for each in keyframes]))
     neutral = space.resting_landmarks(template)
     aligned = np.array([align(each.landmarks, each.source_camera, neutral)[0] for each in keyframes], np.float32)

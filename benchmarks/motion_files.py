@@ -14,14 +14,14 @@ from time import process_time
 
 import numpy as np
 from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
-from visavis.scene.body.bvh import Clip, Posing, load_bvh, save_bvh
+from visavis.scene.body.bvh import Clip, WorldPoses, load_bvh, save_bvh
 from visavis.scene.body.retarget import Retargeting
 
 LEADS_S = 0.1, 0.2, 0.4
 
 
 def joints(clip: Clip) -> np.ndarray:
-    posing = Posing(clip)
+    posing = WorldPoses(clip)
     return np.stack([posing.place(index) for index, node in enumerate(clip.nodes) if node.name], axis=1)
 
 

@@ -17,18 +17,18 @@ from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.gl.objects import Target
-from visavis.scene.body.resting import view_direction
-from visavis.scene.camera import Camera
+from visavis.scene.camera import Camera, view_direction
+from visavis.scene.face.landmarks import OVAL
 from visavis.scene.observation import Frame
-from visavis.scene.pose import RigidPose
+from visavis.scene.pose import RigidPose, fit_similarity, from_vectors
 from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training.common.meshes import nearest_places
 from visavis.training.common.rig_formats import LAYOUTS
 from visavis.training.common.template import load_template
 from visavis.training.enrolment import build
 from visavis.training.enrolment.enroll import enroll
 from visavis.training.enrolment.multiview import enroll as rigs
 from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, film
-from visavis.training.studio.head import FaceRegion
 from visavis.training.studio.rig_capture import write_capture
 from visavis.training.studio.takes import head_pose
 
@@ -44,6 +44,7 @@ SETUPS = {
 ANOTHER = {"webcam": "laptop", "laptop": "portrait", "portrait": "webcam"}
 ANOTHER |= {"daylight": "lamp", "lamp": "office", "office": "daylight"}
 COLUMNS = ("shape mm", "frontal dB", "45 deg dB", "source dB", "turned dB", "moved mm", "no pixels mm")
+SAMPLES, ICP_STEPS = 1500, 4
 DRIVEN_EVERY, SCORED_EVERY, HELD_FRAMES, RIG_EVERY = 25, 50, 4, 22
 
 
@@ -63,6 +64,51 @@ def laid_over(drawn, truth, face):
     return cv2.warpAffine(drawn, similarity, drawn.shape[1::-1], flags=cv2.INTER_LANCZOS4)
 
 
+class FaceRegion:
+    """The skin inside the tracker's outline of the face: forehead to chin, and cheek to cheek."""
+
+    def __init__(self, head) -> None:
+        self.landmarks = head.at_landmarks
+        faces, outline = head.faces[head.part("face")], self.landmarks(head.rest)[OVAL].astype(np.float32)
+        a, b, c = head.rest[faces.T]
+        middles, flat = (a + b + c) / 3, np.ascontiguousarray(outline[:, :2])
+        inside = np.array([cv2.pointPolygonTest(flat, point, False) > 0 for point in middles[:, :2].tolist()])
+        inside &= middles[:, 2] > outline[:, 2].min()
+        areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)[inside].astype(np.float64)
+        self._faces = faces[inside]
+        self._samples = np.random.default_rng(0).choice(self._faces, SAMPLES, p=areas / areas.sum())
+
+    def mask(self, truth: np.ndarray, camera: Camera) -> np.ndarray:
+        """The pixels, (height, width) bool, of the region of the mesh `truth`, with the eyes and mouth inside it."""
+        mask = np.zeros((camera.height, camera.width), np.uint8)
+        for triangle in (16 * camera.project(truth[self._faces]) - 8).round().astype(np.int32):
+            cv2.fillConvexPoly(mask, triangle, 1, shift=4)
+        outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        return cv2.drawContours(mask, outlines, -1, 1, cv2.FILLED) > 0
+
+    def aligned(
+        self, vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray, truth: np.ndarray
+    ) -> tuple[RigidPose, float, np.ndarray]:
+        """The pose and scale that bring a mesh nearest `truth`, starting from its `landmarks`; and the distances left.
+
+        Those are in metres, from points spread evenly over the true region to the nearest point of the mesh.
+        """
+        points = truth[self._samples].mean(1)
+        pose, scale = fit_similarity(landmarks.astype(np.float64), self.landmarks(truth), np.ones(len(landmarks)))
+        for _ in range(ICP_STEPS):
+            moved = pose.apply(scale * vertices)
+            places = nearest_places(moved, faces, points)
+            near, (a, b, c) = places.read(moved), moved[places.corners.T]
+            normals = np.cross(b - a, c - a)
+            normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-20
+            rows = np.c_[np.cross(near, normals), normals, (near * normals).sum(1)]
+            step = np.linalg.lstsq(rows, ((points - near) * normals).sum(1))[0]
+            grown = RigidPose(pose.rotation, (1 + step[6]) * pose.position)
+            pose, scale = RigidPose(from_vectors(step[:3]), step[3:6]) @ grown, (1 + step[6]) * scale
+        moved = pose.apply(scale * vertices)
+        return pose, scale, np.linalg.norm(nearest_places(moved, faces, points).read(moved) - points, axis=1)
+
+
 class Sitting:
     """One subject's test take, in pictures that are drawn once and serve every avatar."""
 
@@ -70,7 +116,7 @@ class Sitting:
         (camera, light), self.studio = SETUPS[subject], Studio(DATA / "studio", subject)
         self.camera, self.light, self._observations = CAMERAS[camera], LIGHTS[light], {}
         self._elsewhere = CAMERAS[ANOTHER[camera]], LIGHTS[ANOTHER[light]]
-        self.region = FaceRegion(self.studio.head, DATA / "studio")
+        self.region = FaceRegion(self.studio.head)
         self.take, self._pictures = TAKES["test"](DATA / "performances/livelinkface_rom"), {}
 
     def head(self, index, turn_deg=0):
@@ -108,7 +154,7 @@ class Sitting:
                 yield index, side_deg, presence
 
     def psnr(self, drawn, index, turn_deg=0, yaw_deg=0, align=False):
-        vertices = self.head(index, turn_deg).apply(self.studio.vertices(self.take.weights[index]))
+        vertices = self.head(index, turn_deg).apply(self.studio.head.vertices(self.take.weights[index]))
         face, truth = self.region.mask(vertices, self.camera_at(yaw_deg)), self.picture(index, turn_deg, yaw_deg)
         return cv2.PSNR((laid_over(drawn, truth, face) if align else drawn)[face], truth[face])
 
@@ -142,7 +188,7 @@ def score(avatar, sitting):
         sitting.drive(avatar), sitting.drive(avatar, True), strict=True
     ):
         vertices = decoder.decode(presence.face, view_direction(presence.head)).vertices
-        marks, truth = landmarks_of(avatar, presence), sitting.studio.vertices(sitting.take.weights[index])
+        marks, truth = landmarks_of(avatar, presence), sitting.studio.head.vertices(sitting.take.weights[index])
         pose, scale, distances_m = sitting.region.aligned(vertices, avatar.look.faces, marks, truth)
         rows.append([1000 * distances_m.mean()])
         for yaw_deg in (0, side_deg):

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..scene.mesh import smoothstep
-from ..scene.pose import RigidPose
+from ..scene.pose import RigidPose, facing
 from ..scene.presence import LATENT_SIZE, Presence
-from ..scene.rotations import facing
 
 HOLD_S = 0.15  # a frame or two without a face should not show
 EASE_S = 0.7

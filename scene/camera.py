@@ -9,8 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .pose import RigidPose
-from .rotations import from_vectors
+from .pose import RigidPose, from_vectors
 
 # Videos do not state their lens. This is between a wide webcam and a cropped phone picture.
 SOURCE_FOCAL_PER_LONG_SIDE = 1.2
@@ -78,3 +77,12 @@ class Camera:
             [0, 0, -1, 0],
         ]
         return np.array(projection) @ self.pose.inverse().matrix()
+
+
+def view_direction(head: RigidPose, camera: Camera | None = None) -> np.ndarray:
+    """The unit vector, (3,), from the head to the camera, or else to the source's, in the head's frame.
+
+    A stack of heads gives one each.
+    """
+    toward = ((camera.pose.position if camera else 0) - head.position)[..., None, :] @ head.rotation
+    return (toward / np.sqrt(toward @ toward.mT + 1e-18))[..., 0, :]

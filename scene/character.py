@@ -10,7 +10,7 @@ import numpy as np
 
 from .body.figure import BONE_COUNT, Figure
 from .errors import VisavisError
-from .rotations import between
+from .pose import between
 
 MAX_PICTURE_SIDE, MAX_PIXELS = 2048, 64_000_000
 MAX_VERTICES, MAX_FACES, MAX_MATERIALS = 400_000, 600_000, 256
@@ -103,7 +103,7 @@ class Character:
             raise VisavisError("a texture is damaged") from error
 
 
-class Swinging:
+class SpringSimulation:
     def __init__(self, springs: Springs) -> None:
         self._springs, self._time_s, self._step_s = springs, math.inf, _USUAL_STEP_S
         self._tails = self._before = np.zeros((len(springs.parents), 3))

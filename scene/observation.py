@@ -4,10 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .face.crops import FaceCrop, crop_eyes
-from .face.occlusion import NONE_HIDDEN, Hidden, hidden_in_picture
+from .body.skeleton import ANKLES, ELBOWS, KNEES, SHOULDERS, THIGHS, WRISTS
+from .face.crops import NONE_HIDDEN, FaceCrop, Hidden, crop_eyes, hidden_in_picture
 
 LANDMARK_COUNT = 478
+POSE_POINTS = 33
+NOSE, EYES, EARS = 0, (2, 5), (7, 8)
+LITTLE_KNUCKLES, INDEX_KNUCKLES = (17, 18), (19, 20)
+# The landmark at each of the skeleton's joints that has one.
+LANDMARK_OF = dict(
+    zip((*SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES), (*range(11, 17), *range(23, 29)), strict=True)
+)
+SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = (
+    [LANDMARK_OF[joint] for joint in pair] for pair in (SHOULDERS, ELBOWS, WRISTS, THIGHS)
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,8 @@ import numpy as np
 from .body.hand import LEAST, MOST
 from .body.skeleton import CHEST, COLLARS, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose
 from .errors import VisavisError
-from .pose import RigidPose
+from .pose import RigidPose, from_vectors, to_vectors
 from .presence import LATENT_LIMIT, LATENT_SIZE, Presence
-from .rotations import from_vectors, to_vectors
 
 _LAYOUT = np.dtype([("time", "<u4"), ("rotation", "<i2", 3), ("position", "<i2", 3), ("face", "i1", LATENT_SIZE)])
 POSITION_LIMIT_M = 8.0

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .body.resting import resting_body
-from .body.skeleton import BodyPose
+from .body.skeleton import BodyPose, resting_body
 from .pose import RigidPose
 
 LATENT_SIZE = 32

@@ -5,21 +5,25 @@ blink; the gap shows it in the first, and keeps the error within the noise.
 """
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
+
+from .pose import from_vectors, to_vectors
 
 REST_RATE_PER_S = 3.0
 _FORGOTTEN_S = 0.4
 _SURELY_MOVED = 2.5  # in units of noise
 _CARRIED_SHARE, _LONGEST_CARRY_S = 0.7, 0.1  # a movement may have stopped since
+_SHORTEST_S, _LONGEST_S = 0.12, 0.7
 
 
-def left_behind(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
+def remaining_share(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
     """The share of a gap that remains after `step_s`, given its square in units of the measurement's noise."""
     return np.exp(-step_s * REST_RATE_PER_S * (1 + squared_gap**2))
 
 
-class Steadied:
+class AdaptiveSmoother:
     """Points that are measured now and then, as seen at every frame: still at rest, and carried on while moving."""
 
     def __init__(self, patience: float = 1.0, lag_s: float = 1e-6) -> None:
@@ -39,10 +43,49 @@ class Steadied:
         self._now_s, self._measured_s, self._measured = now_s, measured_s, points
         aim = points + self._velocity * _CARRIED_SHARE * min(now_s - measured_s, _LONGEST_CARRY_S)
         gap = aim - self._held
-        left = left_behind(step_s / self._patience, _squared(gap / noise))
+        left = remaining_share(step_s / self._patience, _squared(gap / noise))
         self._held = aim - gap * np.maximum(left, math.exp(-step_s / self._lag_s))
         return self._held
 
 
 def _squared(points: np.ndarray) -> np.ndarray:
     return np.vecdot(points, points)[..., None]
+
+
+class Inertializer:
+    """Passes a value through with no lag. When its origin changes, the jump becomes a gap that closes smoothly."""
+
+    def __init__(self) -> None:
+        self.shown: np.ndarray | None = None
+        self.left = 0.0  # the share of the gap that is still open
+        self._origin: Hashable = None
+        self._gap = np.zeros(3)
+        self._left_s = self._length_s = 0.0
+
+    def step(self, step_s: float, origin: Hashable, value: np.ndarray, speed: float) -> np.ndarray:
+        """`speed` is the mean rate, in the value's units a second, at which a new gap closes."""
+        if origin != self._origin and self.shown is not None:
+            self._gap = self._difference(self.shown, value)
+            length_s = float(np.linalg.norm(self._gap, axis=-1).max()) / speed
+            self._left_s = self._length_s = min(max(length_s, _SHORTEST_S), _LONGEST_S)
+        self._origin, self._left_s = origin, self._left_s - step_s
+        share = self._left_s / self._length_s if self._left_s > 0 else 0.0
+        self.left = share * share * (3 - 2 * share)
+        self.shown = self._shifted(value, self.left * self._gap) if share else value.copy()
+        return self.shown
+
+    def _difference(self, shown: np.ndarray, value: np.ndarray) -> np.ndarray:
+        return shown - value
+
+    def _shifted(self, value: np.ndarray, gap: np.ndarray) -> np.ndarray:
+        return value + gap
+
+
+class RotationInertializer(Inertializer):
+    """For rotations, (..., 3, 3)."""
+
+    def _difference(self, shown: np.ndarray, value: np.ndarray) -> np.ndarray:
+        return to_vectors(shown @ value.mT)
+
+    def _shifted(self, value: np.ndarray, gap: np.ndarray) -> np.ndarray:
+        return from_vectors(gap) @ value

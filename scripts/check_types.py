@@ -15,7 +15,7 @@ from pathlib import Path
 from environment import PROGRAMS, PYTHON, ROOT, VENV
 
 BINDINGS = ("10.16.1.11", "11.4.0.106")
-CALLERS = ("visavis.models.engines.nvidia", "visavis.models.engines.building")
+CALLERS = ("visavis.models.engines.nvidia", "visavis.models.engines.plans")
 LIBRARIES = ("nvinfer", "nvinfer_plugin", "nvonnxparser")
 
 

@@ -6,15 +6,14 @@ from time import perf_counter
 import numpy as np
 from visavis.runtime import Call, Drive, Invite, Manner, open_avatar, shipped_avatars
 from visavis.runtime.call.call import introduce
-from visavis.runtime.net.datagrams import write_face
 from visavis.runtime.net.messages import Member
-from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.peer import Peer, write_face
 from visavis.scene.avatar import Look
 from visavis.scene.body.hand import RELAXED
 from visavis.scene.body.skeleton import ELBOWS, SHOULDERS, WRISTS, BodyPose
 from visavis.scene.packet import pack
+from visavis.scene.pose import from_vectors
 from visavis.scene.presence import Presence
-from visavis.scene.rotations import from_vectors
 
 SENT_HZ, TAKE_S, TRANSIT_S, TURN_S = 30, 5, 0.04, 2.0
 

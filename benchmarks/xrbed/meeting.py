@@ -13,8 +13,8 @@ from visavis.scene.body.skeleton import HEAD, WRISTS, Skeleton
 from visavis.scene.ink.shaping import segment_gaps
 from visavis.scene.ink.stroke import Stroke
 from visavis.scene.packet import unpack
+from visavis.scene.pose import heading_rad
 from visavis.scene.presence import Presence
-from visavis.scene.rotations import heading_rad
 from visavis.scene.storage.recording import Recording, load_recording
 
 from .monado import Monado

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 from visavis.capture.xr.reading import Eye, XrHand, XrReading, holding
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import about_up, from_vectors
+from visavis.scene.pose import RigidPose, about_up, from_vectors
 
 _EYES = np.array([0, 1.6, 0])
 _UPRIGHT = from_vectors(np.radians([60, 0, 0]))  # a controller's grip, while it aims straight ahead

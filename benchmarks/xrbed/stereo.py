@@ -15,8 +15,7 @@ from visavis.render.gl.objects import Target
 from visavis.runtime import Playback
 from visavis.runtime.drawing.seating import NEAREST_M
 from visavis.runtime.library import open_avatar
-from visavis.scene.body.resting import view_direction
-from visavis.scene.camera import Camera
+from visavis.scene.camera import Camera, view_direction
 from visavis.scene.pose import RigidPose
 
 from .monado import Monado

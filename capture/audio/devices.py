@@ -36,7 +36,7 @@ def sound_devices(direction: Direction) -> dict[int, str]:
     return {each["index"]: each["name"] for each in usable if each[f"max_{direction}_channels"]}
 
 
-class Cadence:
+class BlockClock:
     """Smooths the times at which a device is seen to turn over a block, which wobble with the scheduler."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class _Device:
             choice = ", ".join(f"{number} ({name})" for number, name in devices.items()) or "none"
             missing = f"{self._word} {wanted}: no such device\nThere are: {choice}."
             raise VisavisError(missing if wanted else f"no {self._word}")
-        self._errors, self._clock = (audio.PortAudioError, ValueError), Cadence()
+        self._errors, self._clock = (audio.PortAudioError, ValueError), BlockClock()
         wasapi = _wasapi()
         default = wasapi[f"default_{direction}_device"] if wasapi else None
         # Or WASAPI would refuse any rate and number of channels but the device's own.

@@ -14,13 +14,12 @@ import numpy as np
 
 from ...scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM, OUTER_LIPS
 from ...scene.observation import LANDMARK_COUNT, Frame, Observation
-from ...scene.smoothing import left_behind
-from .detector import Detector
+from ...scene.smoothing import remaining_share
 from .landmark_cache import InferenceScheduler, LandmarkCache
 from .model_files import FACE_LANDMARKER, FAR_FACE_DETECTOR, model_path
 from .network import Network, edited, with_slopes_by_row
-from .region import Region
-from .subject import LOOK_EVERY_S, SAME_PLACE, Subject, look_of
+from .region import Detector, Region
+from .subject import LOOK_EVERY_S, SAME_PLACE, Subject, thumbnail_of
 
 LEFT_EYE, RIGHT_EYE = np.c_[EYE_RIMS, IRISES]
 LIPS = np.r_[OUTER_LIPS, LIP_RIM]
@@ -41,7 +40,7 @@ NEAR_GRIDS, FAR_GRIDS = ((16, 2), (8, 6)), ((48, 1),)  # the two detectors' anch
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 _THIRDS = (0, -1, 1)
-_RATION = InferenceScheduler(least_doubt=0.18, most_doubt=0.8, usual_runs_per_s=5, longest_s=0.45)
+_SCHEDULER = InferenceScheduler(least_doubt=0.18, most_doubt=0.8, usual_runs_per_s=5, longest_s=0.45)
 
 
 class LandmarkSmoother:
@@ -60,7 +59,7 @@ class LandmarkSmoother:
         noise_squared = NOISE**2 * float(_MEAN @ (apart * apart) @ _IN_PICTURE) + NOISE_PX**2
         own = (gap * gap) @ _IN_PICTURE / noise_squared
         pooled = (own + (np.bincount(_PART, own) / _PART_SIZE)[_PART]) / 2
-        self._held = landmarks - gap * left_behind(step_s, pooled)[:, None].astype(np.float32)
+        self._held = landmarks - gap * remaining_share(step_s, pooled)[:, None].astype(np.float32)
         return self._held
 
 
@@ -80,7 +79,7 @@ class FaceTracker:
         self._subject = Subject()
         self._following, self._size = False, (0, 0)
         self._memory: LandmarkCache | None = None
-        self._ration, self._looked_s = copy(_RATION), -math.inf
+        self._ration, self._looked_s = copy(_SCHEDULER), -math.inf
         self._thirds = itertools.cycle(_THIRDS)
 
     def track(self, frame: Frame) -> Observation:
@@ -141,16 +140,16 @@ class FaceTracker:
     def _acquire(self, frame: Frame) -> np.ndarray | None:
         faces = self._search(frame.image, [next(self._thirds)])
         places = [Region.around(face) for face in faces]
-        chosen = self._subject.choose(frame.time_s, places, [look_of(frame.image, place) for place in places])
+        chosen = self._subject.choose(frame.time_s, places, [thumbnail_of(frame.image, place) for place in places])
         return None if chosen is None else faces[chosen]
 
     def _check_who(self, frame: Frame, landmarks: np.ndarray) -> np.ndarray:
         """`landmarks`, unless they are a stand-in's and the first person is back: then that person's."""
         self._looked_s, place = frame.time_s, Region.around(landmarks)
-        self._subject.learn(frame.time_s, look_of(frame.image, place))
+        self._subject.learn(frame.time_s, thumbnail_of(frame.image, place))
         if self._subject.has_stand_in:
             for face in self._search(frame.image, [next(self._thirds)], besides=place):
-                if self._subject.resembles(look_of(frame.image, Region.around(face))):
+                if self._subject.resembles(thumbnail_of(frame.image, Region.around(face))):
                     return face
         return landmarks
 

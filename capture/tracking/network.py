@@ -38,7 +38,7 @@ def native_logs_hidden() -> Iterator[None]:
             os.close(saved)
 
 
-def likelihood(logits: np.ndarray) -> np.ndarray:
+def sigmoid(logits: np.ndarray) -> np.ndarray:
     """The logistic function, in a form that cannot overflow."""
     return 0.5 + 0.5 * np.tanh(logits / 2)
 

@@ -1,4 +1,4 @@
-"""The turned square of a picture that a network is shown."""
+"""Regions of interest: the rotated square of a picture that a network is shown, and the detectors that find them."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from .network import Network, sigmoid
+
 FACE_MARGIN = 1.5
 _RIGHT_EYE_CORNER, _LEFT_EYE_CORNER = 33, 263
 # Bilinear sampling reads two pixels each way, so a longer step would skip some and alias.
 _LONGEST_STEP_PX = 2.0
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+Grids = tuple[tuple[int, int], ...]  # for each grid of anchors: its cells along a side, and the anchors in a cell
+_SAME_OVERLAP = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,3 +111,37 @@ def _mapped(points: np.ndarray, affine: np.ndarray, depth_scale: float) -> np.nd
     (a, b, x), (c, d, y) = affine.tolist()
     linear = np.array([[a, c, 0], [b, d, 0], [0, 0, depth_scale]], np.float32)
     return points @ linear + np.array([x, y, 0], np.float32)
+
+
+class Detector:
+    def __init__(self, graph: bytes, grids: Grids, darkest: float = -1.0) -> None:
+        self._network = Network(graph, darkest)
+        cells = [(np.indices((n, n))[::-1].reshape(2, -1).T.repeat(count, axis=0) + 0.5) / n for n, count in grids]
+        self._anchors = np.concatenate(cells) * self._network.side
+
+    def find(self, image: np.ndarray, within: Region, least_score: float = 0.5) -> list[np.ndarray]:
+        """What is in the upright square `within`, the surest first.
+
+        Each is (2 + keypoints, 2) in pixels: its box's centre, the box's size, then the network's keypoints.
+        """
+        size = self._network.side
+        boxes, logits = self._network.run(within.crop(image, size, cv2.BORDER_CONSTANT))
+        logits, scale = logits.ravel(), within.side / size
+        hits = np.flatnonzero((logits > math.log(least_score / (1 - least_score))) & (boxes[0, :, 2:4].min(axis=1) > 1))
+        hits = hits[np.argsort(-logits[hits])]
+        found = boxes[0, hits].reshape(-1, boxes.shape[2] // 2, 2) * scale
+        places = np.arange(found.shape[1]) != 1
+        found[:, places] += ((self._anchors[hits] - size / 2) * scale + (within.x, within.y))[:, None]
+        scores, merged = sigmoid(logits[hits]), []
+        while len(found):
+            same = _overlaps(found[:, 0], found[:, 1]) > _SAME_OVERLAP
+            merged.append(np.average(found[same], axis=0, weights=scores[same]))
+            found, scores = found[~same], scores[~same]
+        return merged
+
+
+def _overlaps(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each box's intersection over union with the first."""
+    low, high = centres - sizes / 2, centres + sizes / 2
+    shared = (np.minimum(high, high[0]) - np.maximum(low, low[0])).clip(min=0).prod(axis=1)
+    return shared / (sizes.prod(axis=1) + sizes[0].prod() - shared)

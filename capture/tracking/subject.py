@@ -17,7 +17,7 @@ PATIENCE_S = 5.0  # after this, a bystander is better than nobody
 RECLAIM_S = 30.0  # for this long the first person can take over again from a stand-in
 
 
-def look_of(image: np.ndarray, region: Region) -> np.ndarray:
+def thumbnail_of(image: np.ndarray, region: Region) -> np.ndarray:
     """A 12 x 12 thumbnail of a head, as a unit vector. It tells apart people in one room; it identifies nobody."""
     colours = cv2.resize(region.crop(image, 48), (12, 12), interpolation=cv2.INTER_AREA).astype(np.float32)
     colours -= colours.mean(axis=(0, 1))

@@ -7,8 +7,7 @@ from contextlib import suppress
 import numpy as np
 import xr
 
-from ...scene.pose import RigidPose
-from ...scene.rotations import from_quaternions
+from ...scene.pose import RigidPose, from_quaternions
 from .reading import XrHand, holding
 
 VALID = int(xr.SpaceLocationFlags.POSITION_VALID_BIT | xr.SpaceLocationFlags.ORIENTATION_VALID_BIT)

@@ -7,8 +7,7 @@ import numpy as np
 
 from ...scene.body.hand import finger_angles, hand_rotation
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose
-from ...scene.rotations import between
+from ...scene.pose import RigidPose, between
 from ...scene.targets import HandTarget
 
 JOINTS = 26

@@ -14,8 +14,7 @@ from pycuda import driver
 from ...scene.avatar import Arrays
 from ...scene.errors import VisavisError
 from .cpu import CpuGraph, Graph, Shapes, shapes_of
-from .lowering import precisions
-from .plans import Order, built_plan, cached_plan
+from .plans import PlanSpec, built_plan, cached_plan, precisions
 
 _ALIGNMENT = 64  # floats: TensorRT wants each tensor on a 256-byte boundary
 
@@ -110,7 +109,7 @@ class TensorRt:
 
     def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
         weights = {name: array for name, array in cpu.weights.items() if name not in sample}
-        order = Order(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
+        order = PlanSpec(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
         if (engine := self._loaded(cached_plan(order))) is None:
             engine = self._loaded(built_plan(order, self._stop))
         if engine is None:

@@ -1,24 +1,73 @@
-"""The cache of built engines, which TensorRT calls plans. A plan holds a shipped graph, and nothing of an avatar."""
+"""Builds and caches TensorRT's engines, which it calls plans."""
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import onnx
+from onnx import TensorProto, helper
 
 from ...scene.errors import VisavisError
 from ...scene.storage.files import cache_folder, read_cached, write_cached
 from .cpu import Shapes
 
+_ANY_SIZE = 2**40
+
 MOST_PLANS = 64
-_RECIPE = 1  # goes up when building.py or lowering.py would make another plan of the same order
+_RECIPE = 1  # goes up when `build` or `lowered` would make another plan from the same spec
+
+
+def precisions(path: Path) -> list[str]:
+    """Those worth a try, the lowest first."""
+    return ["float16"] * any(node.op_type == "Conv" for node in onnx.load(path).graph.node) + ["float32"]
+
+
+def lowered(path: Path, shapes: Mapping[str, Sequence[int]], precision: str) -> onnx.ModelProto:
+    """With its shapes fixed, a graph loses its arithmetic on them, and the sequences that TensorRT lacks."""
+    from onnxscript.optimizer import optimize
+
+    model = onnx.load(path)
+    for given in model.graph.input:
+        if given.name in shapes:
+            given.CopyFrom(helper.make_tensor_value_info(given.name, TensorProto.FLOAT, list(shapes[given.name])))
+    for made in model.graph.output:
+        made.type.tensor_type.ClearField("shape")
+    model = optimize(model, input_size_limit=_ANY_SIZE, output_size_limit=_ANY_SIZE)
+    if precision == "float16":
+        _halve_convolutions(model.graph)
+        model = optimize(model, input_size_limit=_ANY_SIZE, output_size_limit=_ANY_SIZE)
+    return model
+
+
+def _halve_convolutions(graph: onnx.GraphProto) -> None:
+    """They, and the ReLUs between them, are most of the work, and were trained in 16 bits. All else keeps 32."""
+    nodes, halved = [], set[str]()
+    for node in graph.node:
+        if node.op_type == "Conv" or (node.op_type == "Relu" and node.input[0] in halved):
+            fresh, made = [name for name in node.input if name and name not in halved], node.output[0]
+            nodes += [helper.make_node("Cast", [name], [_half(name)], to=TensorProto.FLOAT16) for name in fresh]
+            halved |= {*fresh, made}
+            node.input[:], node.output[:] = [name and _half(name) for name in node.input], [_half(made)]
+            nodes += [node, helper.make_node("Cast", [_half(made)], [made], to=TensorProto.FLOAT)]
+        else:
+            nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+
+
+def _half(name: str) -> str:
+    return f"{name}.float16"
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class PlanSpec:
     """All that a plan depends on."""
 
     graph: str  # its path
@@ -37,7 +86,7 @@ def plans_folder() -> Path:
     return cache_folder("engines")
 
 
-def cached_plan(order: Order) -> bytes | None:
+def cached_plan(order: PlanSpec) -> bytes | None:
     """None if it is missing or damaged. TensorRT itself may crash on a damaged one."""
     if plan := read_cached(path := order.path):
         with suppress(OSError):
@@ -45,7 +94,7 @@ def cached_plan(order: Order) -> bytes | None:
     return plan
 
 
-def store_plan(order: Order, plan: bytes) -> None:
+def store_plan(order: PlanSpec, plan: bytes) -> None:
     """Also drops the plans that have gone longest unused."""
     write_cached(order.path, plan)
     with suppress(OSError):  # another process may be doing the same
@@ -53,9 +102,9 @@ def store_plan(order: Order, plan: bytes) -> None:
             old.unlink()
 
 
-def built_plan(order: Order, stop: threading.Event) -> bytes:
+def built_plan(order: PlanSpec, stop: threading.Event) -> bytes:
     """Builds in a process of its own, which cannot stall or crash this one, and gives back the builder's memory."""
-    command = [sys.executable, "-P", "-m", f"{__package__}.building", json.dumps(asdict(order))]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(asdict(order))]
     # In a session of its own, it is spared the Ctrl-C that only asks us to finish.
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -71,3 +120,35 @@ def built_plan(order: Order, stop: threading.Event) -> bytes:
     if builder.returncode or (plan := cached_plan(order)) is None:
         raise VisavisError(f"the build failed with status {builder.returncode}: {' '.join(said[-2:])}")
     return plan
+
+
+def build(order: PlanSpec) -> bytes:
+    import tensorrt
+
+    logger = tensorrt.Logger(tensorrt.Logger.Severity.ERROR)
+    builder = tensorrt.Builder(logger)
+    # Precision then comes from the graph alone, as it always does in version 11.
+    network = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = tensorrt.OnnxParser(network, logger)
+    graph = lowered(Path(order.graph), order.shapes, order.precision).SerializeToString()
+    if not parser.parse(graph):
+        raise VisavisError("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
+    config = builder.create_builder_config()
+    config.clear_flag(tensorrt.BuilderFlag.TF32)  # it rounds float32 products' inputs to 10 bits
+    if (plan := builder.build_serialized_network(network, config)) is None:
+        raise VisavisError("TensorRT made no engine")
+    return bytes(plan)
+
+
+def main() -> None:
+    if sys.platform != "win32":
+        os.nice(10)
+    order = PlanSpec(**json.loads(sys.argv[1]))
+    try:
+        store_plan(order, build(order))
+    except (VisavisError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

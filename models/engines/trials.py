@@ -25,7 +25,7 @@ MOST_TRIALS, _MOST_SHAPES = 8, 256  # of one graph
 _log = logging.getLogger("visavis")
 
 
-class Rival(Protocol):
+class Accelerator(Protocol):
     def precisions(self, path: Path) -> list[str]:
         """Those that are worth a try, the lowest first."""
 
@@ -34,13 +34,13 @@ class Rival(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class TrialResult:
     text: str
     winner: Graph | None = None  # None leaves the graph on the CPU
     sound: bool = False  # whether the rival gave the right answer, however slowly
 
 
-def race(cpu: CpuGraph, rival: Rival, sample: Arrays) -> Verdict:
+def race(cpu: CpuGraph, rival: Accelerator, sample: Arrays) -> TrialResult:
     expected, reasons, sound = cpu.run(**sample), [], False
     for precision in rival.precisions(cpu.path):
         try:
@@ -54,9 +54,9 @@ def race(cpu: CpuGraph, rival: Rival, sample: Arrays) -> Verdict:
             continue
         text, sound = f"in {precision} it takes {rival_ms:.3f} ms to the CPU's {cpu_ms:.3f}", True
         if rival_ms < cpu_ms:
-            return Verdict(f"{text}, and differs by {miss:.1e}", graph, sound)
+            return TrialResult(f"{text}, and differs by {miss:.1e}", graph, sound)
         reasons.append(text)
-    return Verdict("; ".join(reasons), None, sound)
+    return TrialResult("; ".join(reasons), None, sound)
 
 
 def disagreement(given: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
@@ -96,7 +96,7 @@ class _Use:
 class Trials:
     """Holds the races, one at a time. `open_rival` takes an event that asks it to give up a build."""
 
-    def __init__(self, open_rival: Callable[[threading.Event], Rival]) -> None:
+    def __init__(self, open_rival: Callable[[threading.Event], Accelerator]) -> None:
         self._waiting: queue.SimpleQueue[weakref.ref[_Use] | None] = queue.SimpleQueue()
         self._stop, self._said = threading.Event(), set[str]()
         self._thread = threading.Thread(target=self._hold, args=[open_rival], name="engines", daemon=True)
@@ -116,7 +116,7 @@ class Trials:
         self._waiting.put(None)
         self._thread.join()
 
-    def _hold(self, open_rival: Callable[[threading.Event], Rival]) -> None:
+    def _hold(self, open_rival: Callable[[threading.Event], Accelerator]) -> None:
         rival = None
         for entry in iter(self._waiting.get, None):
             try:
@@ -126,7 +126,7 @@ class Trials:
             if not self._stop.is_set():
                 self._judge(entry(), rival)
 
-    def _judge(self, use: _Use | None, rival: Rival) -> None:
+    def _judge(self, use: _Use | None, rival: Accelerator) -> None:
         if use and use.sample is not None:
             verdict = race(use.cpu, rival, use.sample)
             if verdict.winner is None:

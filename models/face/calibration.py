@@ -9,8 +9,7 @@ import numpy as np
 from ...scene.avatar import HABITS, Avatar
 from ...scene.face import landmarks as where
 from ...scene.face.arkit import ARKIT_NAMES
-from ...scene.face.crops import FaceCrop
-from ...scene.face.occlusion import NONE_HIDDEN, Hidden, part_shares
+from ...scene.face.crops import NONE_HIDDEN, FaceCrop, Hidden, part_shares
 from ...scene.mesh import smoothstep
 from ...scene.presence import LATENT_SIZE
 

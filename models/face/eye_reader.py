@@ -12,7 +12,7 @@ from ...scene.face.crops import eye_axes
 from ...scene.face.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, UPPER_LIDS
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
-from ...scene.smoothing import left_behind
+from ...scene.smoothing import remaining_share
 from ..engine import load_graph
 
 # How far off the landmarks usually are in the iris's x and y and in the gap. The reader states its own doubt.
@@ -49,7 +49,7 @@ class EyeReader:
         step_s, self._time_s = observation.time_s - self._time_s, observation.time_s
         if 0 < step_s < 1:
             gap = found - self._held
-            remains = left_behind(step_s, np.vecdot(gap.T, gap.T) / (2 * _NOISE_MM**2))
+            remains = remaining_share(step_s, np.vecdot(gap.T, gap.T) / (2 * _NOISE_MM**2))
             # Behind a closing lid the iris stays where it was.
             gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + np.minimum(gap[:, 2:], 0))
             found = self._held + gap * (1 - remains)

@@ -6,13 +6,11 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
-from ...scene.body.resting import view_direction
-from ...scene.camera import Camera
+from ...scene.camera import Camera, view_direction
 from ...scene.face import landmarks as where
 from ...scene.observation import LANDMARK_COUNT
-from ...scene.pose import RigidPose, fit_similarity
+from ...scene.pose import RigidPose, fit_similarity, from_vectors
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
-from ...scene.rotations import from_vectors
 from .prior import FlowPrior
 
 POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth

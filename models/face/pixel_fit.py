@@ -10,10 +10,8 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Avatar
-from ...scene.body.resting import view_direction
-from ...scene.camera import Camera
-from ...scene.face.crops import CROP_SIZE, FaceCrop
-from ...scene.face.occlusion import part_shares
+from ...scene.camera import Camera, view_direction
+from ...scene.face.crops import CROP_SIZE, FaceCrop, part_shares
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
@@ -39,7 +37,7 @@ _DOUBT_OF_LENS = 300.0
 _DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 
 
-class Relief:
+class ContrastImage:
     def __init__(self, crop: FaceCrop, camera: Camera) -> None:
         """`camera` is the whole picture's."""
         grey = crop.image.astype(np.float32)
@@ -87,7 +85,7 @@ class PixelFit:
         self._change[:], self._usually = 0, 0.0
 
     def correction(
-        self, relief: Relief, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
+        self, relief: ContrastImage, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
     ) -> np.ndarray:
         """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's.
 
@@ -137,7 +135,7 @@ class PixelFit:
         fresh, kept = (float(smoothstep(*limits, self.unexplained)) for limits in (_RECOGNISED, _DOUBTED))
         return fresh, max(fresh, min(kept, ever), before - _DOUBT_PER_FRAME)
 
-    def corrected(self, relief: Relief, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
+    def corrected(self, relief: ContrastImage, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
         """`fitted` with a `share` of `correction`, and as much of the nuance that the mouth then shows."""
         probes, head = self._probes, stepped(fitted.head, share * correction)
         code = np.concatenate([fitted.latent, view_across(view_direction(head), self._view_range)])

@@ -6,13 +6,13 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera
-from ...scene.face.occlusion import part_shares
+from ...scene.face.crops import part_shares
 from ...scene.observation import Observation
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE, Presence
 from .calibration import RELAX_S, Calibration
 from .eye_reader import EyeReader
 from .fit import Fitted, LatentFit, align
-from .pixel_fit import PixelFit, Relief
+from .pixel_fit import ContrastImage, PixelFit
 
 _RETRY_S = 0.5  # while the face is someone else's, the pixels are tried this seldom
 _STEPS_AFRESH = 3
@@ -42,7 +42,7 @@ class FaceSolver:
             recent = 0 <= observation.time_s - self._tried_s < _RETRY_S
             if self._owner or not recent:
                 self._tried_s = observation.time_s
-                fitted = self._on_pixels(self._pixels, Relief(observation.face, camera), fitted, recent)
+                fitted = self._on_pixels(self._pixels, ContrastImage(observation.face, camera), fitted, recent)
         hidden = self._calibration.hidden[2]
         latent = self._mouth_rested(observation.time_s, fitted.latent, hidden) if hidden else fitted.latent
         self._last = Presence(observation.time_s, latent, fitted.head)
@@ -52,7 +52,7 @@ class FaceSolver:
         """Forget the driver's resting face, and learn it again from the next observation on."""
         self._calibration.forget()
 
-    def _on_pixels(self, pixels: PixelFit, relief: Relief, fitted: Fitted, recent: bool) -> Fitted:
+    def _on_pixels(self, pixels: PixelFit, relief: ContrastImage, fitted: Fitted, recent: bool) -> Fitted:
         if not recent:
             pixels.forget()
         driver, stranger, hidden = self._calibration.driver, self._calibration.stranger, self._calibration.hidden

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .reader import EYE, GAZE_PER_DEG, READERS, SHUT, Fitting, HeadsetReader
+from .reader import EYE, GAZE_PER_DEG, READERS, SHUT, CameraCorrection, HeadsetReader
 
 _EYES, _MOUTH = (0, 1), (2,)
 _WATCHED_S, _LEAST_PICTURES = 0.8, 3
@@ -52,7 +52,7 @@ class GuidedCalibration:
                 if (picture := pictures[camera]) is not None:
                     self._seen[self.prompt, camera].append(picture)
 
-    def fitting(self, camera: int, reader: HeadsetReader, mouth_mirror: np.ndarray) -> Fitting | str:
+    def fitting(self, camera: int, reader: HeadsetReader, mouth_mirror: np.ndarray) -> CameraCorrection | str:
         """What was learnt of one camera, or why nothing was."""
         seen = [self._seen[prompt, camera] for prompt in self.prompts if camera in prompt.cameras]
         if min(map(len, seen), default=0) < _LEAST_PICTURES:
@@ -67,7 +67,7 @@ class GuidedCalibration:
         correction, count = np.eye(read.shape[1], dtype=np.float32), wanted.shape[1]
         read = read[:, :count]
         correction[:count, :count] += np.linalg.solve(read.T @ read + _HOLD * np.eye(count), read.T @ (wanted - read))
-        return Fitting(still, correction)
+        return CameraCorrection(still, correction)
 
 
 def _eye_poses(read: np.ndarray, camera: int) -> np.ndarray | str:

@@ -21,7 +21,7 @@ from ..face.calibration import openings
 from ..face.fit import TRUST
 from ..face.prior import FlowPrior
 from .reader import FEATURES, READERS, CameraReading, Readings, observed, toward_camera
-from .skin import Likeness, Sampler, SkinPoints
+from .skin import ContrastModel, Sampler, SkinPoints
 
 _LEAST_POINTS = 30
 # The network can take a moustache for a lip, so the avatar is laid on the resting picture in several ways.
@@ -42,12 +42,14 @@ _EMPHASIS[IRISES] *= 2.5  # a glance is a small motion that everyone notices
 _ZERO, _IDENTITY = np.zeros(LATENT_SIZE, np.float32), np.eye(LATENT_SIZE, dtype=np.float32)
 
 
-class Evidence:
+class PhotometricTerm:
     """One camera's, for one resting picture and its latent. It follows the headset's slip from frame to frame."""
 
     _changing: np.ndarray | None
 
-    def __init__(self, skin: SkinPoints, likeness: Likeness | None, rest: CameraReading, resting: np.ndarray) -> None:
+    def __init__(
+        self, skin: SkinPoints, likeness: ContrastModel | None, rest: CameraReading, resting: np.ndarray
+    ) -> None:
         self.rest, self._sampler = rest, Sampler(skin.camera, len(rest.picture), rest.placement)
         sampler, points = self._sampler, skin.at(resting)
         sampler.take(rest.picture)
@@ -118,7 +120,7 @@ class Evidence:
         seen = self._sampler.at(self._skin.at(resting), self._slip)[0][0]
         return float(seen @ wanted / (np.linalg.norm(seen) * np.linalg.norm(wanted) + 1e-6)), self._slip
 
-    def _use(self, skin: SkinPoints, likeness: Likeness | None, noise: float, slip_px: float) -> None:
+    def _use(self, skin: SkinPoints, likeness: ContrastModel | None, noise: float, slip_px: float) -> None:
         self._skin, self._likeness, self._noise = skin, likeness, noise
         self._changing = None
         self._iris = np.count_nonzero(~skin.on_iris)
@@ -187,8 +189,8 @@ class HeadsetFit:
     def __init__(self, avatar: Avatar, prior: Arrays) -> None:
         self._prior, self._to_latent, self._inputs = FlowPrior(prior, prior), prior["to_latent"], len(prior["summary"])
         self._skins = [SkinPoints.of(avatar, camera) for camera in range(len(READERS))]
-        self._likenesses = [Likeness.among(prior, camera) for camera in range(len(READERS))]
-        self._evidence: list[Evidence | None] = [None] * len(READERS)
+        self._likenesses = [ContrastModel.among(prior, camera) for camera in range(len(READERS))]
+        self._evidence: list[PhotometricTerm | None] = [None] * len(READERS)
         self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
     def fit(self, readings: Readings, steps: int = STEPS) -> np.ndarray:
@@ -214,7 +216,7 @@ class HeadsetFit:
         code, chain = self._prior.given(seen[: self._inputs]).at(_ZERO)
         return code @ self._to_latent, chain @ self._to_latent
 
-    def _begin(self, readings: Readings) -> list[Evidence]:
+    def _begin(self, readings: Readings) -> list[PhotometricTerm]:
         cameras = []
         for camera, (reading, evidence) in enumerate(zip(readings, self._evidence, strict=True)):
             if reading is None:
@@ -222,7 +224,9 @@ class HeadsetFit:
             if evidence is None or evidence.rest is not reading.rest:
                 # An adapted encoder can tell that the wearer's rest is not quite the avatar's.
                 still = [each and replace(each, now=each.rest, values=0 * each.values) for each in readings]
-                evidence = Evidence(self._skins[camera], self._likenesses[camera], reading.rest, self._guess(still)[0])
+                evidence = PhotometricTerm(
+                    self._skins[camera], self._likenesses[camera], reading.rest, self._guess(still)[0]
+                )
                 self._evidence[camera] = evidence
             if evidence.usable:
                 evidence.begin(reading.now)

@@ -72,7 +72,7 @@ Readings = Sequence[HeadsetReading | None]  # one for each camera
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Fitting:
+class CameraCorrection:
     """What the guided calibration learnt of one camera."""
 
     rest: np.ndarray  # a picture, as the camera gave it
@@ -125,7 +125,7 @@ class HeadsetReader:
         self._finders = [RestFinder(reader is EYE) for reader in READERS]
         self._fitted: list[tuple[CameraReading, np.ndarray] | None] = [None] * len(READERS)
 
-    def use(self, camera: int, fitting: Fitting | None) -> None:
+    def use(self, camera: int, fitting: CameraCorrection | None) -> None:
         """Take the resting face from a calibration; or with None, forget it and find it again from what comes."""
         self._finders[camera] = RestFinder(READERS[camera] is EYE)
         self._fitted[camera] = (self.glimpse(camera, fitting.rest), fitting.correction) if fitting else None

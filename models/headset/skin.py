@@ -104,7 +104,7 @@ class Sampler:
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness:
+class ContrastModel:
     """The contrast that the avatar itself shows at a skin's points, by radial units over the latent."""
 
     metric: np.ndarray  # (LATENT_SIZE, LATENT_SIZE), into the space in which the units have a width of 1
@@ -113,13 +113,13 @@ class Likeness:
     changes: np.ndarray  # (K, N)
 
     @staticmethod
-    def among(arrays: Arrays, camera: int) -> "Likeness | None":
+    def among(arrays: Arrays, camera: int) -> "ContrastModel | None":
         """The one that adaptation left in `arrays`."""
         names = [f"{name}_{camera}" for name in ("metric", "centres", "usual", "changes")]
-        return Likeness(*(arrays[name] for name in names)) if names[0] in arrays else None
+        return ContrastModel(*(arrays[name] for name in names)) if names[0] in arrays else None
 
-    def some(self, kept: np.ndarray) -> "Likeness":
-        return Likeness(self.metric, self.centres, self.usual[kept], np.ascontiguousarray(self.changes[:, kept]))
+    def some(self, kept: np.ndarray) -> "ContrastModel":
+        return ContrastModel(self.metric, self.centres, self.usual[kept], np.ascontiguousarray(self.changes[:, kept]))
 
     def at(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The contrast, (N,), and what `changes` is multiplied by for its derivatives by the latent."""

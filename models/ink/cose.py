@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..engine import load_graph
-from .planar import Drawing, Stroke, distances, resampled, spaced
-from .sampling import sample_mixture
+from .planar import Drawing, Stroke, distances, resampled, sample_mixture, spaced
 
 POINTS, CODE = 32, 8
 OUTLINE = 8  # points of each decoded stroke that the relational model sees beside its code

@@ -1,4 +1,4 @@
-"""Ink in the plane of the writing, as every ink model takes and gives it: x runs right and y runs down."""
+"""What the ink models share: strokes in the plane of the writing (x right, y down), and sampling from mixtures."""
 
 from collections.abc import Sequence
 
@@ -62,3 +62,20 @@ def from_stroke5(rows: np.ndarray) -> Drawing:
     rows = rows[np.cumsum(rows[:, 4] > 0.5) == 0]
     strokes = np.split(np.cumsum(rows[:, :2], 0), np.flatnonzero(rows[:, 3] > 0.5) + 1)
     return [stroke for stroke in strokes if len(stroke)]
+
+
+def choose(logits: np.ndarray, random: np.random.Generator, temperature: float = 1.0) -> np.ndarray:
+    """An index along the last axis for each row of `logits`."""
+    return (logits + temperature * random.gumbel(size=logits.shape)).argmax(-1)
+
+
+def sample_mixture(mixture: np.ndarray, random: np.random.Generator, temperature: float = 1.0) -> np.ndarray:
+    """One draw from each mixture, (..., components, numbers) -> (..., size). The temperature scales the variance."""
+    size = (mixture.shape[-1] - 1) // 2
+    index = choose(mixture[..., 0], random, temperature)
+    chosen = np.take_along_axis(mixture, index[..., None, None], -2)[..., 0, 1:]
+    noise = random.standard_normal((*index.shape, size), np.float32)
+    if chosen.shape[-1] > 2 * size:
+        correlation = chosen[..., -1]
+        noise[..., 1] = correlation * noise[..., 0] + np.sqrt(1 - correlation**2) * noise[..., 1]
+    return chosen[..., :size] + temperature**0.5 * np.exp(chosen[..., size : 2 * size]) * noise

@@ -10,8 +10,18 @@ from ...scene.errors import VisavisError
 from ...scene.mesh import unit
 from ..engine import load_graph
 from .cose import POINTS, chamfer, joined, split, split_curves
-from .planar import Drawing, Stroke, bounds, distances, from_stroke5, resampled, simplified, to_stroke5
-from .sampling import choose, sample_mixture
+from .planar import (
+    Drawing,
+    Stroke,
+    bounds,
+    choose,
+    distances,
+    from_stroke5,
+    resampled,
+    sample_mixture,
+    simplified,
+    to_stroke5,
+)
 
 FORM, DUCTUS = 64, 32  # the latent's two parts: what is drawn, and how
 LATENT = FORM + DUCTUS

@@ -10,8 +10,7 @@ import numpy as np
 from ...scene.storage.containers import load_npz
 from ..engine import load_graph, model_file
 from .letters import ALPHABET, X_HEIGHT, numbered, seated
-from .planar import Drawing, Stroke, distances, spaced
-from .sampling import sample_mixture
+from .planar import Drawing, Stroke, distances, sample_mixture, spaced
 
 DOWN, LIFTED, ENDED = range(3)
 PEN_STATES = 3

@@ -4,14 +4,11 @@ import math
 
 import numpy as np
 
-from ...scene.body.skeleton import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
-from ...scene.observation import Observation, SeenBody
-from ...scene.pose import RigidPose
+from ...scene.observation import EARS, EYES, HIP_POINTS, SHOULDER_POINTS, Observation, SeenBody
+from ...scene.pose import RigidPose, about_up, from_vectors, to_vectors
 from ...scene.presence import LATENT_SIZE, Presence
-from ...scene.rotations import about_up, from_vectors, to_vectors
-from ...scene.smoothing import Steadied
-from .footing import Bridge, TurnBridge
+from ...scene.smoothing import AdaptiveSmoother, Inertializer, RotationInertializer
 
 _MEASURED = [*EYES, *EARS, *SHOULDER_POINTS, *HIP_POINTS]
 _HOLD_S, _RELAX_S = 0.3, 0.6
@@ -25,8 +22,12 @@ class CarriedHead:
         self._last: Presence | None = None
         self._sighted: np.ndarray | None = None
         self._faced: tuple[Presence | None, np.ndarray | None] = None, None  # the last face, and `_sighted` then
-        self._steadied, self._depth, self._turned = Steadied(), Steadied(patience=4, lag_s=0.12), Steadied(patience=2)
-        self._place, self._turn = Bridge(), TurnBridge()
+        self._steadied, self._depth, self._turned = (
+            AdaptiveSmoother(),
+            AdaptiveSmoother(patience=4, lag_s=0.12),
+            AdaptiveSmoother(patience=2),
+        )
+        self._place, self._turn = Inertializer(), RotationInertializer()
 
     def step(self, observation: Observation, tracked: Presence | None) -> Presence | None:
         """`tracked` if there is one, with no jump when it goes or comes back. None if nobody is in view."""

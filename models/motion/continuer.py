@@ -8,7 +8,7 @@ import numpy as np
 from ...scene.body.motion import MODEL_FPS, Motion
 from ...scene.body.skeleton import in_parents, in_room
 from ..engine import load_graph
-from .conventions import CHANCES, STRIDE, body_size, require_model_rate
+from .conventions import NOISE_SIZE, STRIDE, body_size, require_model_rate
 
 CONTINUATION_GRAPH = "motion_continuation"
 _SEED_FRAMES = 60
@@ -24,7 +24,7 @@ def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) 
     seed_hips = (motion.hips[seed] - motion.hips[-1]) / size
     count = max(round(seconds * MODEL_FPS), 1)
     turned, hips = list(seed_turned), list(seed_hips)
-    for chance in np.random.default_rng(0).standard_normal((math.ceil(count / STRIDE), 1, CHANCES), np.float32):
+    for chance in np.random.default_rng(0).standard_normal((math.ceil(count / STRIDE), 1, NOISE_SIZE), np.float32):
         # Far from the origin, float32 would lose a frame's step.
         origin = hips[-1] * (1, 0, 1)
         next_turned, next_hips = graph.run(

@@ -12,7 +12,7 @@ HISTORY = 3  # a network sees each frame with so many before it; before the firs
 KNOTS = (2, 5, 9, 14, 21, 30)  # the leads, in frames, that a forecast is a spline through
 LONGEST_LEAD = KNOTS[-1]
 STRIDE = 3  # a continuation grows by so many frames at a time
-CHANCES = 16  # and draws so many normal numbers each time
+NOISE_SIZE = 16  # and draws so many normal numbers each time
 _NODES = np.array([0, *KNOTS])
 
 

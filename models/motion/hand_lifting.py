@@ -14,9 +14,8 @@ from ...scene.body.hand import LEAST, MOST, POINTS, RELAXED, chained, finger_ang
 from ...scene.body.skeleton import WRISTS, in_room
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenHand
-from ...scene.pose import fit_similarity
-from ...scene.rotations import CROSSED, from_vectors, to_vectors
-from ...scene.smoothing import Steadied
+from ...scene.pose import CROSSED, fit_similarity, from_vectors, to_vectors
+from ...scene.smoothing import AdaptiveSmoother
 from .ik import cross, length, unit
 
 _TIP_SHARE = (0.75, 0.9, 0.85, 0.85, 1.15)  # a finger's last bone, over the one before
@@ -35,14 +34,14 @@ _SEEN_SIZE = 0.92  # the landmarks lie a little inside the hand that they mark
 _METRIC_SHARE, _PICTURE_SHARE = 0.65, 0.75  # of the network's two opinions on depth; each alone is too flat or wild
 
 
-def _habits() -> np.ndarray:
+def _prior_precision() -> np.ndarray:
     """The inverse covariance of the angles about RELAXED. A fingertip bends with the joint before it."""
     rows = np.diag(1 / np.array([[0.5, 0.5, 0.5, 0.6]] + 4 * [[0.16, 0.8, 1.2, 1.0]]).ravel())
     coupled = np.kron(np.eye(5)[1:], np.array([0, 0, -0.6, 1]) / 0.2)
     return rows.T @ rows + coupled.T @ coupled
 
 
-_HABITS = _habits()
+_PRIOR_PRECISION = _prior_precision()
 _DAMPING = np.diag(1 / np.r_[[0.3] * 3, [0.1] * 3, 0.3, [0.3] * _ANGLES] ** 2)
 _NUDGES = _NUDGE_RAD * np.eye(5, 4, -1)[:, None]  # none, then each joint of all five fingers at once
 _OWN_FINGER = np.eye(5)[:, None, :, None] / _NUDGE_RAD  # an angle moves only its own finger's 12 coordinates
@@ -90,8 +89,8 @@ class HandFit:
             slopes[1:, :, 7:] = (bends * _OWN_FINGER).reshape(-1, 3, _ANGLES)
             slope = (slopes / _MISS_M[:, None]).reshape(3 * POINTS, -1)
             curvature, pull = slope.T @ slope + _DAMPING, ((seen * scale - points) / _MISS_M).ravel() @ slope
-            curvature[7:, 7:] += _HABITS
-            pull[7:] += _HABITS @ (RELAXED - fingers).ravel()
+            curvature[7:, 7:] += _PRIOR_PRECISION
+            pull[7:] += _PRIOR_PRECISION @ (RELAXED - fingers).ravel()
             # An angle that is pressed against its limit stays there, and the others make up for it.
             pressed = 7 + np.flatnonzero(np.where(pull[7:] > 0, (fingers >= MOST).ravel(), (fingers <= LEAST).ravel()))
             curvature[pressed, pressed] += 1e6
@@ -129,7 +128,7 @@ class HandLifter:
 
     def __init__(self, figure: Figure, side: int) -> None:
         self._fit, self._side = HandFit(figure, side), side
-        self._place, self._outline, self._depths = Steadied(), Steadied(), Steadied(lag_s=0.04)
+        self._place, self._outline, self._depths = AdaptiveSmoother(), AdaptiveSmoother(), AdaptiveSmoother(lag_s=0.04)
         self._hand: LiftedHand | None = None  # as last seen
         self._wrist: np.ndarray | None = None
         self._seen_s = 0.0

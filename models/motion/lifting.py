@@ -10,24 +10,12 @@ from functools import partial
 import numpy as np
 
 from ...scene.body.figure import Figure
-from ...scene.body.resting import resting_body
-from ...scene.body.skeleton import (
-    CHEST,
-    HEAD,
-    HIP_POINTS,
-    HIPS,
-    LANDMARK_OF,
-    POSE_POINTS,
-    SHOULDERS,
-    SPINE,
-    THIGHS,
-    Skeleton,
-)
+from ...scene.body.skeleton import CHEST, HEAD, HIPS, SHOULDERS, SPINE, THIGHS, Skeleton, resting_body
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
-from ...scene.observation import Observation
+from ...scene.observation import HIP_POINTS, LANDMARK_OF, POSE_POINTS, Observation
 from ...scene.pose import RigidPose
-from ...scene.smoothing import Steadied
+from ...scene.smoothing import AdaptiveSmoother
 from ...scene.targets import BodyTargets, HandTarget
 from .hand_lifting import HandLifter, LiftedHand
 from .ik import Limb, length, unit
@@ -54,7 +42,7 @@ _SHOULDERS_LEAST_M, _SHOULDERS_MOST_M = np.array([-0.1, -0.025, 0]), np.array([0
 
 
 @dataclass(frozen=True, slots=True)
-class Hunch:
+class DepthEstimate:
     """A guess at how far a joint is towards the camera from its limb's socket."""
 
     metres: float
@@ -63,12 +51,12 @@ class Hunch:
     def cost(self, tried: np.ndarray) -> np.ndarray:
         return ((tried - self.metres) / self.doubt_m) ** 2
 
-    def joined(self, other: "Hunch") -> "Hunch":
+    def joined(self, other: "DepthEstimate") -> "DepthEstimate":
         own, others = self.doubt_m**-2, other.doubt_m**-2
-        return Hunch((self.metres * own + other.metres * others) / (own + others), (own + others) ** -0.5)
+        return DepthEstimate((self.metres * own + other.metres * others) / (own + others), (own + others) ** -0.5)
 
 
-class Solids:
+class BodyVolumes:
     """The head and the trunk, which a hand that the camera can see must be in front of."""
 
     def __init__(self, figure: Figure) -> None:
@@ -98,8 +86,8 @@ def on_ray(ray: np.ndarray, z: float) -> np.ndarray:
 def limb_depths(
     socket: np.ndarray,
     limb: Limb,
-    middle: tuple[np.ndarray, Hunch] | None,
-    end: tuple[np.ndarray, Hunch] | None,
+    middle: tuple[np.ndarray, DepthEstimate] | None,
+    end: tuple[np.ndarray, DepthEstimate] | None,
     least_m: float,
     bulge: float,
 ) -> np.ndarray:
@@ -152,21 +140,21 @@ class _SeenPose:
     rays: dict[int, np.ndarray]
     forward_m: dict[int, float]  # towards the camera, from any one origin
 
-    def lead(self, joint: int, socket: int, doubt_m: float) -> tuple[np.ndarray, Hunch] | None:
+    def lead(self, joint: int, socket: int, doubt_m: float) -> tuple[np.ndarray, DepthEstimate] | None:
         if joint not in self.rays:
             return None
-        return self.rays[joint], Hunch(self.forward_m[joint] - self.forward_m[socket], doubt_m)
+        return self.rays[joint], DepthEstimate(self.forward_m[joint] - self.forward_m[socket], doubt_m)
 
 
 class Lifter:
     """Follows one person, for one avatar."""
 
     def __init__(self, figure: Figure) -> None:
-        self._skeleton, self._solids = figure.skeleton, Solids(figure)
+        self._skeleton, self._solids = figure.skeleton, BodyVolumes(figure)
         self._arms = [_LiftedLimb(figure.skeleton, socket) for socket in SHOULDERS]
         self._legs = [_LiftedLimb(figure.skeleton, socket) for socket in THIGHS]
         self._hands = [HandLifter(figure, side) for side in (0, 1)]
-        self._rays, self._depths = Steadied(), Steadied(lag_s=_POSE_DEPTH_LAG_S)
+        self._rays, self._depths = AdaptiveSmoother(), AdaptiveSmoother(lag_s=_POSE_DEPTH_LAG_S)
         self._seen = np.zeros(POSE_POINTS, bool)
 
     def step(self, observation: Observation, head: RigidPose) -> BodyTargets:
@@ -223,7 +211,7 @@ def _trunk(pose: _SeenPose, rest: np.ndarray) -> dict[int, np.ndarray]:
 class _LiftedLimb(Limb):
     def __init__(self, skeleton: Skeleton, socket: int) -> None:
         super().__init__(skeleton, socket)
-        self._middle_depth, self._end_depth = Steadied(lag_s=_LIMB_LAG_S), Steadied(lag_s=_LIMB_LAG_S)
+        self._middle_depth, self._end_depth = AdaptiveSmoother(lag_s=_LIMB_LAG_S), AdaptiveSmoother(lag_s=_LIMB_LAG_S)
         self._end_m = 0.2
 
     def step(
@@ -241,7 +229,9 @@ class _LiftedLimb(Limb):
         end = pose.lead(self.end, self.socket, _END_DOUBT_M) if middle else None
         wrist_m, points, least_m = max(-socket[2] - self._end_m, 0.1), np.zeros((1, 3)), -1.0
         if hand:
-            by_size = Hunch(-socket[2] - hand.depth_m - hand.points[:, 2].mean(), _HAND_SIZE_DOUBT * hand.depth_m)
+            by_size = DepthEstimate(
+                -socket[2] - hand.depth_m - hand.points[:, 2].mean(), _HAND_SIZE_DOUBT * hand.depth_m
+            )
             end, points = (hand.wrist_ray(wrist_m), by_size.joined(end[1]) if end else by_size), hand.points
         if not (middle or end):
             return {}

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...scene.body.hand import RELAXED
 from ...scene.body.motion import MODEL_FPS, Motion
-from ...scene.body.resting import resting_body
 from ...scene.body.skeleton import (
     CHEST,
     COLLARS,
@@ -23,14 +22,14 @@ from ...scene.body.skeleton import (
     Skeleton,
     in_parents,
     in_room,
+    resting_body,
 )
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose
-from ...scene.rotations import about_up, blend
+from ...scene.pose import RigidPose, about_up, blend
+from ...scene.smoothing import Inertializer, RotationInertializer
 from ...scene.targets import BodyTargets, HandTarget
 from .completer import Completer, Completion
-from .footing import Bridge, Foot, TurnBridge
-from .ik import SOCKETS, TRUNK, Limb, Trunk, length, unit
+from .ik import SOCKETS, TRUNK, Foot, Limb, Trunk, length, unit
 
 _TICK_S = 1 / MODEL_FPS
 _MOST_TICKS = 4  # in one step; after a longer gap the network just goes on
@@ -44,7 +43,7 @@ _HEEL_LIFT_M = 0.08
 _USED_LEG = 0.998
 
 
-class Guess:
+class CompletionPrior:
     """Runs the network at its own rate, whatever the caller's."""
 
     def __init__(self, skeleton: Skeleton, folder: Path | None) -> None:
@@ -100,8 +99,8 @@ class BodySolver:
     """
 
     def __init__(self, skeleton: Skeleton, folder: Path | None = None) -> None:
-        self._skeleton, self._guess = skeleton, Guess(skeleton, folder)
-        self._trunk, self._trunk_bridge = Trunk(skeleton), TurnBridge()
+        self._skeleton, self._guess = skeleton, CompletionPrior(skeleton, folder)
+        self._trunk, self._trunk_bridge = Trunk(skeleton), RotationInertializer()
         self._arms = [_Arm(skeleton, socket) for socket in SHOULDERS]
         self._legs = [_Leg(skeleton, socket) for socket in THIGHS]
         self._time_s: float | None = None
@@ -147,7 +146,7 @@ class BodySolver:
 class _SteeredLimb(Limb):
     def __init__(self, skeleton: Skeleton, socket: int) -> None:
         super().__init__(skeleton, socket)
-        self._bulge = Bridge()
+        self._bulge = Inertializer()
 
     def goal(self, turned: np.ndarray, start: np.ndarray, seen: Mapping[int, np.ndarray]) -> tuple[np.ndarray, int]:
         """Where the end belongs, and how far along the limb that is known: 0, or the joint that was seen."""
@@ -167,7 +166,7 @@ class _SteeredLimb(Limb):
 class _Arm(_SteeredLimb):
     def __init__(self, skeleton: Skeleton, socket: int) -> None:
         super().__init__(skeleton, socket)
-        self._span, self._wrist, self._fingers = Bridge(), TurnBridge(), Bridge()
+        self._span, self._wrist, self._fingers = Inertializer(), RotationInertializer(), Inertializer()
 
     def pose(
         self,

@@ -7,9 +7,8 @@ from OpenGL import GL
 
 from ...scene.avatar import Look, Surface
 from ...scene.body.figure import CLOTH_LIGHT, Figure
-from ...scene.body.resting import resting_body, view_direction
-from ...scene.body.skeleton import BodyPose
-from ...scene.camera import Camera
+from ...scene.body.skeleton import BodyPose, resting_body
+from ...scene.camera import Camera, view_direction
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
 from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture

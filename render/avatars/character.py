@@ -7,7 +7,7 @@ from OpenGL import GL
 
 from ...scene.body.figure import headless
 from ...scene.camera import Camera
-from ...scene.character import Character, Finish, Paint, Swinging
+from ...scene.character import Character, Finish, Paint, SpringSimulation
 from ...scene.face.arkit import expression_weights
 from ...scene.presence import Presence
 from ..gl.objects import Program, Resource, Texture
@@ -72,7 +72,7 @@ _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 class CharacterRenderer(Resource):
     def __init__(self, character: Character, sheet: FrameData | None = None) -> None:
         """With a `sheet`, the GPU morphs and skins it."""
-        self._character, self._swinging = character, Swinging(character.springs)
+        self._character, self._swinging = character, SpringSimulation(character.springs)
         figure, moved, morphs = character.figure, character.expressions.moved, character.expressions.moves
         attributes = character.uvs, (figure.colours / 255) ** (1 / 2.2, 1 / 2.2, 1 / 2.2, 1)
         self._posed = GpuPosed(figure, moved, morphs, sheet, *attributes) if sheet else CpuPosed(figure, *attributes)

@@ -29,11 +29,11 @@ void main() {
 FLAT_FRAGMENT = "uniform vec4 tint; out vec4 colour; void main() { colour = tint; }"
 
 
-class Held(Protocol):
+class Releasable(Protocol):
     def release(self) -> None: ...
 
 
-def release_all(*parts: Held | None) -> None:
+def release_all(*parts: Releasable | None) -> None:
     for part in filter(None, parts):
         part.release()
 

@@ -14,10 +14,9 @@ from ...models.motion.predictor import MEMORY_S, Forecast, Predictor, evidence, 
 from ...scene.body.motion import MODEL_FPS
 from ...scene.body.skeleton import HEAD, HIPS, JOINTS, Skeleton
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose
+from ...scene.pose import RigidPose, to_vectors
 from ...scene.presence import Presence, stacked_poses
-from ...scene.rotations import to_vectors
-from .trajectory import CHANGE_SIZE, LEADS, LEVERS_M, Trajectory, WholePose, parts, reach_m, stances_at
+from .trajectory import CHANGE_SIZE, LEADS, LEVERS_M, Trajectory, WholePose, parts, reach_m, poses_at
 
 RECENT_S = 0.15
 # A part that has lately strayed less than this from its own mean is still: radians for joints, then the head's metres.
@@ -61,20 +60,20 @@ class ForecastGate:
         return [self.mean or now, past[0][0] if past else now, past[-2][0] if len(past) > 1 else now]
 
 
-def judged(judgements: Sequence[ForecastGate], stances: WholePose, foreseen: Mapping[int, np.ndarray]) -> np.ndarray:
+def gated(gates: Sequence[ForecastGate], poses: WholePose, foreseen: Mapping[int, np.ndarray]) -> np.ndarray:
     """For each peer's next frame, and by row any `foreseen_changes`: the changes to follow, (peers, leads, 20, 3)."""
-    singles, fading = stances.unstacked(), math.exp(-1 / (RECENT_S * MODEL_FPS))
-    earlier = WholePose.stacked([then for j, now in zip(judgements, singles, strict=True) for then in j.earlier(now)])
-    since = stances.rows(np.arange(len(singles)).repeat(3).tolist()).minus(earlier)
+    singles, fading = poses.unstacked(), math.exp(-1 / (RECENT_S * MODEL_FPS))
+    earlier = WholePose.stacked([then for j, now in zip(gates, singles, strict=True) for then in j.earlier(now)])
+    since = poses.rows(np.arange(len(singles)).repeat(3).tolist()).minus(earlier)
     strayed, happened, lately = since[::3], parts(since[1::3]), parts(since[2::3])
-    stirs = np.maximum(np.linalg.norm(parts(strayed), axis=2), fading * np.array([j.stir for j in judgements]))
-    guessed = np.array([j.past[0][1] if len(j.past) == CHECKED_LEAD else _NO_MOVE for j in judgements])
-    weighed = np.array([j.evidence for j in judgements]).swapaxes(0, 1) * math.exp(-1 / (MEMORY_S * MODEL_FPS))
+    stirs = np.maximum(np.linalg.norm(parts(strayed), axis=2), fading * np.array([j.stir for j in gates]))
+    guessed = np.array([j.past[0][1] if len(j.past) == CHECKED_LEAD else _NO_MOVE for j in gates])
+    weighed = np.array([j.evidence for j in gates]).swapaxes(0, 1) * math.exp(-1 / (MEMORY_S * MODEL_FPS))
     weighed += evidence(LEVERS_M[:, None] * guessed, LEVERS_M[:, None] * happened) @ _POOLING / MODEL_FPS
-    changes, trusts, means = _COASTING * lately[:, None] / 2, trust(weighed), stances.plus(-fading * strayed)
-    for row, (judgement, mean) in enumerate(zip(judgements, means.unstacked(), strict=True)):
-        judgement.mean, judgement.stir, judgement.evidence = mean, stirs[row], weighed[:, row]
-        judgement.past.append((singles[row], foreseen[row][_CHECKED] if row in foreseen else _NO_MOVE))
+    changes, trusts, means = _COASTING * lately[:, None] / 2, trust(weighed), poses.plus(-fading * strayed)
+    for row, (gate, mean) in enumerate(zip(gates, means.unstacked(), strict=True)):
+        gate.mean, gate.stir, gate.evidence = mean, stirs[row], weighed[:, row]
+        gate.past.append((singles[row], foreseen[row][_CHECKED] if row in foreseen else _NO_MOVE))
         if row in foreseen:
             changes[row] += trusts[row, :, None] * (foreseen[row] - changes[row])
     # Of a still part, either would only magnify the tracker's noise.
@@ -145,20 +144,20 @@ class Bodies:
 
     def _step(self, steps: Mapping[int, _PredictorFrame], predicted: Sequence[int], now_s: float) -> None:
         followers = [self._followed[key] for key in steps]
-        stances = WholePose.of(*stacked_poses([step.before for step in steps.values()]))
+        poses = WholePose.of(*stacked_poses([step.before for step in steps.values()]))
         if any(shares := [step.share for step in steps.values()]):
             after = WholePose.of(*stacked_poses([step.after for step in steps.values()]))
-            stances = stances.plus(np.array(shares)[:, None] * after.minus(stances))
+            poses = poses.plus(np.array(shares)[:, None] * after.minus(poses))
         rows = {key: row for row, key in enumerate(steps) if key in predicted}
-        foreseen = self._foreseen({key: steps[key] for key in rows}, stances.rows([*rows.values()])) if rows else []
-        changes = judged(
-            [each.judgement for each in followers], stances, dict(zip(rows.values(), foreseen, strict=True))
+        foreseen = self._foreseen({key: steps[key] for key in rows}, poses.rows([*rows.values()])) if rows else []
+        changes = gated(
+            [each.gate for each in followers], poses, dict(zip(rows.values(), foreseen, strict=True))
         )
-        for follower, step, start, own in zip(followers, steps.values(), stances.unstacked(), changes, strict=True):
+        for follower, step, start, own in zip(followers, steps.values(), poses.unstacked(), changes, strict=True):
             follower.planned = Trajectory(start, step.time_s, own, now_s)
 
-    def _foreseen(self, steps: Mapping[int, _PredictorFrame], stances: WholePose) -> list[np.ndarray]:
-        (heads, bodies), skeletons = stances.poses(), [self._followed[key].skeleton for key in steps]
+    def _foreseen(self, steps: Mapping[int, _PredictorFrame], poses: WholePose) -> list[np.ndarray]:
+        (heads, bodies), skeletons = poses.poses(), [self._followed[key].skeleton for key in steps]
         for key, step in steps.items():
             follower = self._followed[key]
             if step.time_s > follower.predicted_s + 1.5 * STEP_S:
@@ -179,8 +178,8 @@ class _Follower:
     skeleton: Skeleton
 
     def __init__(self) -> None:
-        self.judgement, self.offset = ForecastGate(), np.zeros(CHANGE_SIZE)
-        self.course: Trajectory | None = None  # as last shown; with None the body rests under the face's head
+        self.gate, self.offset = ForecastGate(), np.zeros(CHANGE_SIZE)
+        self.trajectory: Trajectory | None = None  # as last shown; with None the body rests under the face's head
         self.planned: Trajectory | None = None
         self.predicted_s = self.shown_s = self._stepped_s = self._face_s = -math.inf
         self._packets: list[Presence] = []
@@ -196,7 +195,7 @@ class _Follower:
         times_s = sorted(packets)
         if times_s[-1] > self._stepped_s + BRIDGED_S:
             self._stepped_s = next(time_s for time_s in times_s if time_s > times_s[-1] - BRIDGED_S / 2) - STEP_S
-            self.judgement.interrupt()
+            self.gate.interrupt()
         while (due_s := self._stepped_s + STEP_S) <= times_s[-1] + NUDGE_S:
             nearest_s = min(times_s, key=lambda time_s: abs(time_s - due_s))
             self._stepped_s = step_s = min(max(nearest_s, due_s - NUDGE_S), due_s + NUDGE_S)
@@ -211,12 +210,12 @@ class _Follower:
     def fade(self, gap_m: float, now_s: float) -> float:
         """Take up the planned course, with an offset that reaches `gap_m`. Returns the share of that which is left."""
         step_s = 0.0 if self.shown_s == -math.inf else min(max(now_s - self.shown_s, 0), 1)
-        if self.planned is not self.course:
-            waited_s = self.planned.heard_s - self.course.heard_s if self.course and self.planned else math.inf
+        if self.planned is not self.trajectory:
+            waited_s = self.planned.heard_s - self.trajectory.heard_s if self.trajectory and self.planned else math.inf
             if waited_s > max(PAUSE_S, 2.5 * self._waited_s):  # a slow sender's usual wait is no pause
                 self._rate = 0.0
             self._waited_s = waited_s if waited_s < BRIDGED_S else 0.0
-        self.course, self.shown_s = self.planned, now_s
+        self.trajectory, self.shown_s = self.planned, now_s
         self._rate = min(self._rate + CATCH_UP_GROWTH * step_s, CATCH_UP_PER_S)
         slowest, fastest = SLOWEST_M_S / max(gap_m, 1e-9), FASTEST_M_S / max(gap_m, 1e-9)
         rate = min(max(self._rate, slowest), fastest, CATCH_UP_PER_S) if self._rate < CATCH_UP_PER_S else self._rate
@@ -225,18 +224,18 @@ class _Follower:
 
 def _shown(followers: Sequence[_Follower], faces: Sequence[Presence], now_s: float) -> list[Presence]:
     """Each face on its body, or alone once a body that is no longer tracked has come to rest."""
-    stances = stances_at(now_s, [each.planned for each in followers], faces)
+    poses = poses_at(now_s, [each.planned for each in followers], faces)
     offsets = np.array([each.offset for each in followers])
-    if turning := [row for row, each in enumerate(followers) if each.planned is not each.course]:
-        before = stances_at(now_s, [followers[row].course for row in turning], [faces[row] for row in turning])
-        offsets[turning] = before.plus(offsets[turning]).minus(stances.rows(turning))
+    if turning := [row for row, each in enumerate(followers) if each.planned is not each.trajectory]:
+        before = poses_at(now_s, [followers[row].trajectory for row in turning], [faces[row] for row in turning])
+        offsets[turning] = before.plus(offsets[turning]).minus(poses.rows(turning))
     gaps_m = reach_m(offsets).tolist()
     offsets *= [[each.fade(gap_m, now_s)] for each, gap_m in zip(followers, gaps_m, strict=True)]
     for each, offset in zip(followers, offsets, strict=True):
         each.offset = offset
-    heads, bodies = stances.plus(offsets).poses()
+    heads, bodies = poses.plus(offsets).poses()
     return [
-        Presence(face.time_s, face.face, head, body) if each.course or gap_m > 1e-3 else face
+        Presence(face.time_s, face.face, head, body) if each.trajectory or gap_m > 1e-3 else face
         for each, face, head, body, gap_m in zip(
             followers, faces, heads.unstacked(), bodies.unstacked(), gaps_m, strict=True
         )

@@ -7,12 +7,22 @@ import numpy as np
 
 from ...models.motion.conventions import LONGEST_LEAD
 from ...scene.body.motion import MODEL_FPS
-from ...scene.body.resting import resting_body, seated
-from ...scene.body.skeleton import CHEST, HEAD, HIPS, JOINTS, NECK, SPINE, THIGHS, BodyPose, in_room
+from ...scene.body.skeleton import (
+    CHEST,
+    HEAD,
+    HIPS,
+    JOINTS,
+    NECK,
+    SPINE,
+    THIGHS,
+    BodyPose,
+    in_room,
+    resting_body,
+    seated,
+)
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose
+from ...scene.pose import RigidPose, from_vectors, to_vectors
 from ...scene.presence import Presence, stacked_poses
-from ...scene.rotations import from_vectors, to_vectors
 from ..easing import usual_place
 
 LEADS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 25, LONGEST_LEAD])  # frames
@@ -39,8 +49,8 @@ class WholePose:
         return WholePose(rotations, np.hstack([heads.position, bodies.fingers.reshape(len(rotations), -1)]))
 
     @staticmethod
-    def stacked(stances: Sequence["WholePose"]) -> "WholePose":
-        return WholePose(np.array([each.rotations for each in stances]), np.array([each.numbers for each in stances]))
+    def stacked(poses: Sequence["WholePose"]) -> "WholePose":
+        return WholePose(np.array([each.rotations for each in poses]), np.array([each.numbers for each in poses]))
 
     def unstacked(self) -> list["WholePose"]:
         return list(map(WholePose, self.rotations, self.numbers))
@@ -83,11 +93,11 @@ class Trajectory:
     heard_s: float
 
 
-def stances_at(time_s: float, courses: Sequence[Trajectory | None], faces: Sequence[Presence]) -> WholePose:
+def poses_at(time_s: float, trajectories: Sequence[Trajectory | None], faces: Sequence[Presence]) -> WholePose:
     """Each body on its course. With None, it rests under its face's head."""
-    loose = [face for course, face in zip(courses, faces, strict=True) if not course]
+    loose = [face for trajectory, face in zip(trajectories, faces, strict=True) if not trajectory]
     resting = iter(WholePose.of(*stacked_poses(loose)).unstacked() if loose else ())
-    whole = [course or Trajectory(next(resting), time_s, _NO_CHANGES, time_s) for course in courses]
+    whole = [trajectory or Trajectory(next(resting), time_s, _NO_CHANGES, time_s) for trajectory in trajectories]
     leads_s, spare_s = time_s - np.array([each.start_s for each in whole]), LONGEST_LEAD / MODEL_FPS - SLOWING_S
     leads_s = np.minimum(leads_s, SLOWING_S) - spare_s * np.expm1(-np.maximum(leads_s - SLOWING_S, 0) / spare_s)
     places = np.interp(leads_s * MODEL_FPS, LEADS, np.arange(len(LEADS)))
@@ -96,12 +106,12 @@ def stances_at(time_s: float, courses: Sequence[Trajectory | None], faces: Seque
     changes = np.zeros((len(whole), CHANGE_SIZE))
     parts(changes)[:] = ends[:, 0] + (places - knots)[:, None, None] * (ends[:, 1] - ends[:, 0])
     starts = WholePose.stacked([each.start for each in whole])
-    stances, silences_s = starts.plus(changes), time_s - np.array([each.heard_s for each in whole])
+    poses, silences_s = starts.plus(changes), time_s - np.array([each.heard_s for each in whole])
     if silences_s.max() <= REST_AFTER_S:
-        return stances
-    heads = usual_place(stances.numbers[:, :3])
+        return poses
+    heads = usual_place(poses.numbers[:, :3])
     bodies = resting_body(heads, np.full(len(whole), time_s))
     sits = in_room(starts.rotations)[:, THIGHS, 1, 1].max(1) < 0.6
     bodies.rotations[sits] = seated(bodies).rotations[sits]
     rests = smoothstep(REST_AFTER_S, REST_AFTER_S + REST_S, silences_s)
-    return stances.plus(rests[:, None] * WholePose.of(heads, bodies).minus(stances))
+    return poses.plus(rests[:, None] * WholePose.of(heads, bodies).minus(poses))

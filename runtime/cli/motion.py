@@ -19,7 +19,7 @@ from ...scene.body.motion import MODEL_FPS, Motion, at_frames
 from ...scene.body.retarget import Retargeting, retargeting_of
 from ...scene.body.skeleton import CHEST, COLLARS, HEAD, HIPS, THIGHS, WRISTS, in_parents
 from ...scene.errors import VisavisError
-from ...scene.rotations import blend
+from ...scene.pose import blend
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain
 from .arguments import LONGEST_CONTINUATION_S, LONGEST_LEAD_MS

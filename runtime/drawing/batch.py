@@ -1,36 +1,147 @@
-"""Everyone in a scene, posed in one pass, decoded in one batch for each view, and drawn."""
+"""Poses, decodes and draws every avatar in a scene: in one batch on a GPU, or one at a time on the CPU."""
 
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from ...models.face.decoder import FaceMixer
-from ...models.motion.footing import Stance
-from ...render.avatars.avatar import AvatarProgram
+from ...models.face.decoder import FaceDecoder, FaceMixer
+from ...models.motion.ik import Stance
+from ...render.avatars.avatar import NO_GLINT, AvatarProgram, AvatarRenderer, GpuAvatarRenderer, glint_of
+from ...render.avatars.character import CharacterRenderer
 from ...render.avatars.detail import DetailDecoder, Face
-from ...render.avatars.lod import level_for
+from ...render.avatars.lod import COARSEST, level_for, reduced
 from ...render.gl.canvas import is_software
 from ...render.gl.tables import FrameData
-from ...render.room.props import StandIn
-from ...scene.body.figure import bone_moves
+from ...render.room.furniture import StandIn
+from ...scene.avatar import Look
+from ...scene.body.figure import bone_moves, headless
+from ...scene.body.skeleton import ANKLES, ELBOWS, KNEES, SPINE, WRISTS
 from ...scene.camera import Camera
 from ...scene.character import Character
 from ...scene.pose import RigidPose
-from ...scene.presence import stacked_poses
+from ...scene.presence import Presence, stacked_poses
 from ...scene.storage.recording import Person
-from .avatars import AvatarDrawer, CpuAvatar, DrawParams, GpuAvatar, RiggedAvatar
 from .seating import Placed
+
+# While these joints are well below the picture, a third of the triangles need not be posed or drawn.
+_LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
 
 SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyone beyond 1.8 m
 
 
+@dataclass(slots=True)
+class DrawParams:
+    """How someone is to be shown next."""
+
+    presence: Presence  # for its time and its face
+    moves: np.ndarray  # from `Figure.bone_moves`, into the scene
+    head: np.ndarray  # (3, 4), likewise
+    camera: Camera
+    view: np.ndarray | None  # as from `view_direction`; None for the body alone, as its owner sees it
+    turn: np.ndarray
+    level: int  # how many times the detail texture may be halved
+    code: np.ndarray | None = None  # from a `FaceMixer`
+
+
+class AvatarDrawer(Protocol):
+    def prepare(self, params: DrawParams) -> None:
+        """Pose and decode."""
+
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        """Through the cue's camera, or one near it, or its reflection, at which the `AvatarProgram` is aimed."""
+
+    def release(self) -> None: ...
+
+
+class GpuAvatar:
+    """Its detail texture is left to the cast, which decodes everyone's in one batch."""
+
+    def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData) -> None:
+        self.look, self.renderer = look, GpuAvatarRenderer(look, program, frame_data)
+
+    def prepare(self, params: DrawParams) -> None:
+        assert params.code is not None
+        if params.view is None:
+            self.renderer.pose(headless(self.look.figure, params.moves), 0 * params.head, params.code, params.level)
+        else:
+            self.renderer.pose(params.moves, params.head, params.code, params.level)
+        self.renderer.glint = _glint(self.look, params)
+
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        self.renderer.draw_posed()
+
+    def release(self) -> None:
+        self.renderer.release()
+
+
+class CpuAvatar:
+    def __init__(self, look: Look, program: AvatarProgram) -> None:
+        self._look, self._program = look, program
+        self._levels: dict[int, tuple[FaceDecoder, AvatarRenderer]] = {}
+        self._lower_joints = np.c_[look.figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
+
+    def prepare(self, params: DrawParams) -> None:
+        if params.level not in self._levels:
+            look = reduced(self._look, params.level)
+            self._levels[params.level] = FaceDecoder(look), AvatarRenderer(look, self._program)
+        decoder, self._renderer = self._levels[params.level]
+        if params.view is None:
+            self._renderer.pose(headless(self._look.figure, params.moves), params.head, None)
+        else:
+            surface = decoder.decode(params.presence.face, params.view, params.turn)
+            self._renderer.pose(params.moves, params.head, surface, self._lowest_m(params))
+        self._renderer.glint = _glint(self._look, params)
+
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        if show == "texture":
+            self._renderer.draw_atlas((camera.width, camera.height))
+        elif show == "wireframe":
+            self._renderer.draw_wireframe(camera)
+        elif multisampled:
+            self._renderer.draw_posed()
+        else:
+            self._renderer.draw_outlined(camera)
+
+    def release(self) -> None:
+        for _, renderer in self._levels.values():
+            renderer.release()
+
+    def _lowest_m(self, params: DrawParams) -> float:
+        clip = params.camera.clip_matrix()
+        bottom = clip[3] + clip[1]  # the plane of the picture's lower edge
+        highest = ((params.moves[_LOWER_JOINTS] @ self._lower_joints)[..., 0] @ bottom[:3]).max() + bottom[3]
+        return _CLOSE_UP_END_M if highest < -_CLEAR_M * np.linalg.norm(bottom[:3]) else -np.inf
+
+
+class RiggedAvatar:
+    """It has no one texture to show, so that view shows the avatar. With a `sheet`, the GPU poses it."""
+
+    def __init__(self, character: Character, frame_data: FrameData | None) -> None:
+        self._renderer = CharacterRenderer(character, frame_data)
+
+    def prepare(self, params: DrawParams) -> None:
+        self._renderer.pose(params.presence, params.moves, params.head, with_head=params.view is not None)
+
+    def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
+        self._renderer.draw(camera, wireframe=show == "wireframe")
+
+    def release(self) -> None:
+        self._renderer.release()
+
+
+def _glint(look: Look, params: DrawParams) -> tuple[float, float, float]:
+    """At the coarsest level it would be smaller than a pixel, and would only flicker."""
+    return NO_GLINT if params.view is None or params.level == COARSEST else glint_of(look, params.view)
+
+
 @dataclass(slots=True, eq=False)
 class _Instance:
-    actor: AvatarDrawer
+    drawer: AvatarDrawer
     stance: Stance
     moves: np.ndarray = field(init=False)
     view: np.ndarray | None = None  # that this frame's pose has been decoded for
@@ -46,54 +157,54 @@ class AvatarBatch:
 
     def __init__(self) -> None:
         self._has_gpu = not is_software()
-        self._kept: dict[tuple[Person, int, bool], _Instance] = {}
+        self._by_person: dict[tuple[Person, int, bool], _Instance] = {}
         self._programs: dict[bool, AvatarProgram] = {}
-        self._mixed: list[GpuAvatar] = []
+        self._gpu_drawers: list[GpuAvatar] = []
 
     def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
         """Once a frame, before any drawing begins. Those who are `planted` keep their feet still while they rest."""
         self._placed, self._show, self.on_gpu = placed, show, self._has_gpu and show == "avatar"
-        self._cast(placed)
+        self._keep_instances(placed)
         if self.on_gpu:
-            self._sheet.clear()
+            self._frame_data.clear()
         self.heads = RigidPose.stacked([])
         if not placed:
             return
         presences = [each.presence for each in placed]
-        for index in self._roles.keys() & planted:
-            presences[index] = replace(presences[index], body=self._roles[index].stance.body(presences[index]))
+        for index in self._instances.keys() & planted:
+            presences[index] = replace(presences[index], body=self._instances[index].stance.body(presences[index]))
         frames, (heads, bodies) = RigidPose.stacked([each.frame for each in placed]), stacked_poses(presences)
-        self.heads, bodies, rows = frames @ heads, bodies.turned(frames.rotation), list(self._roles)
+        self.heads, bodies, rows = frames @ heads, bodies.turned(frames.rotation), list(self._instances)
         self._head_moves = self.heads.matrix()[:, :3]
         if figures := [each.person.look.figure for each in placed if each.person]:
             bodies = replace(bodies, rotations=bodies.rotations[rows], fingers=bodies.fingers[rows])
             moves = bone_moves(figures, bodies, RigidPose(self.heads.rotation[rows], self.heads.position[rows]))
-            for role, own in zip(self._roles.values(), moves.astype(np.float32), strict=True):
-                role.moves, role.view = own, None
+            for instance, own in zip(self._instances.values(), moves.astype(np.float32), strict=True):
+                instance.moves, instance.view = own, None
 
     def decode(self, cameras: Mapping[int, Camera], headless: Collection[int] = (), exact: bool = False) -> None:
         """Ready each of these people for their camera. On a GPU it leaves another target current.
 
         Unless it must be `exact`, whoever is small in the picture gets no more detail than can show.
         """
-        if not (seen := [index for index in cameras if index in self._roles]):
+        if not (seen := [index for index in cameras if index in self._instances]):
             return
-        eyes, cues = self.heads.position + self.heads.rotation[..., 2], {}
+        eyes, updates = self.heads.position + self.heads.rotation[..., 2], {}
         eyes[seen] = [cameras[index].pose.position for index in seen]
         toward = self.heads.inverse().apply(eyes)
         distances_m = np.linalg.norm(toward, axis=1).clip(1e-9)
         views, reducible = toward / distances_m[:, None], not exact and self._show == "avatar"
         for index in seen:
-            role, placed, camera = self._roles[index], self._placed[index], cameras[index]
-            if role.view is not None and (index in headless or role.view @ views[index] > SAME_VIEW):
+            instance, placed, camera = self._instances[index], self._placed[index], cameras[index]
+            if instance.view is not None and (index in headless or instance.view @ views[index] > SAME_VIEW):
                 continue
-            role.view, role.headless = views[index], index in headless
-            role.level = level_for(camera.focal_px / distances_m[index], role.level) if reducible else 0
-            view, head = None if index in headless else role.view, self._head_moves[index]
-            cues[index] = DrawParams(placed.presence, role.moves, head, camera, view, placed.turn, role.level)
-        faces = self._mix(cues, views) if cues and self._mixed else []
-        for index, cue in cues.items():
-            self._roles[index].actor.prepare(cue)
+            instance.view, instance.headless = views[index], index in headless
+            instance.level = level_for(camera.focal_px / distances_m[index], instance.level) if reducible else 0
+            view, head = None if index in headless else instance.view, self._head_moves[index]
+            updates[index] = DrawParams(placed.presence, instance.moves, head, camera, view, placed.turn, instance.level)
+        faces = self._mix(updates, views) if updates and self._gpu_drawers else []
+        for index, params in updates.items():
+            self._instances[index].drawer.prepare(params)
         if faces:
             self._details.decode(faces)
 
@@ -102,58 +213,58 @@ class AvatarBatch:
         if program := self._programs.get(self.on_gpu):
             program.aim(camera)
         for index in indices:
-            if role := self._roles.get(index):
-                role.actor.draw(camera, self._show, multisampled or role.headless)  # which gets no outline
+            if instance := self._instances.get(index):
+                instance.drawer.draw(camera, self._show, multisampled or instance.headless)  # which gets no outline
             else:
                 self._stand_in.draw(self._placed[index].presence.head, camera.within(self._placed[index].frame))
 
     def release(self) -> None:
-        self._cast([])
+        self._keep_instances([])
         while self._programs:
             self._programs.popitem()[1].release()
         for name in vars(self).keys() & {"_sheet", "_details", "_stand_in"}:
             vars(self).pop(name).release()
 
-    def _cast(self, placed: Sequence[Placed]) -> None:
+    def _keep_instances(self, placed: Sequence[Placed]) -> None:
         """Someone who is in two places at once has a role for each."""
-        earlier, self._kept, self._roles, times = self._kept, {}, dict[int, _Instance](), Counter[Person]()
+        earlier, self._by_person, self._instances, times = self._by_person, {}, dict[int, _Instance](), Counter[Person]()
         for index, person in enumerate(each.person for each in placed):
             if person:
                 times[person] += 1
                 key = person, times[person], self.on_gpu
-                role = earlier.pop(key, None) or _Instance(self._actor(person), Stance(person.look.figure.skeleton))
-                self._kept[key] = self._roles[index] = role
-        for role in earlier.values():
-            role.actor.release()
-        batch = {index: role.actor for index, role in self._roles.items() if isinstance(role.actor, GpuAvatar)}
-        if list(batch.values()) != self._mixed:
-            self._mixed, self._mixer = list(batch.values()), FaceMixer([actor.look for actor in batch.values()])
-        self._batch = list(batch)
+                instance = earlier.pop(key, None) or _Instance(self._new_drawer(person), Stance(person.look.figure.skeleton))
+                self._by_person[key] = self._instances[index] = instance
+        for instance in earlier.values():
+            instance.drawer.release()
+        batch = {index: instance.drawer for index, instance in self._instances.items() if isinstance(instance.drawer, GpuAvatar)}
+        if list(batch.values()) != self._gpu_drawers:
+            self._gpu_drawers, self._mixer = list(batch.values()), FaceMixer([drawer.look for drawer in batch.values()])
+        self._gpu_indices = list(batch)
 
-    def _actor(self, person: Person) -> AvatarDrawer:
+    def _new_drawer(self, person: Person) -> AvatarDrawer:
         look, on_gpu = person.look, self.on_gpu
         if isinstance(look, Character):
-            return RiggedAvatar(look, self._sheet if on_gpu else None)
+            return RiggedAvatar(look, self._frame_data if on_gpu else None)
         program = self._programs[on_gpu] = self._programs.get(on_gpu) or AvatarProgram(on_gpu)
-        return GpuAvatar(look, program, self._sheet) if on_gpu else CpuAvatar(look, program)
+        return GpuAvatar(look, program, self._frame_data) if on_gpu else CpuAvatar(look, program)
 
-    def _mix(self, cues: Mapping[int, DrawParams], views: np.ndarray) -> list[Face]:
+    def _mix(self, updates: Mapping[int, DrawParams], views: np.ndarray) -> list[Face]:
         """Give the GPU's actors their codes. Returns those whose textures are wanted."""
-        placed, faces = [self._placed[index] for index in self._batch], []
+        placed, faces = [self._placed[index] for index in self._gpu_indices], []
         latents, turns = np.array([each.presence.face for each in placed]), np.array([each.turn for each in placed])
-        for row, (code, features) in self._mixer.mix(latents, views[self._batch], turns).items():
-            if cue := cues.get(self._batch[row]):
-                cue.code = code
-                faces += [(self._mixed[row].renderer.detail, features, cue.level)] * (cue.view is not None)
+        for row, (code, features) in self._mixer.mix(latents, views[self._gpu_indices], turns).items():
+            if params := updates.get(self._gpu_indices[row]):
+                params.code = code
+                faces += [(self._gpu_drawers[row].renderer.detail, features, params.level)] * (params.view is not None)
         return faces
 
     @cached_property
-    def _sheet(self) -> FrameData:
+    def _frame_data(self) -> FrameData:
         return FrameData()
 
     @cached_property
     def _details(self) -> DetailDecoder:
-        return DetailDecoder(self._sheet)
+        return DetailDecoder(self._frame_data)
 
     @cached_property
     def _stand_in(self) -> StandIn:

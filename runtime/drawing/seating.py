@@ -14,12 +14,10 @@ import numpy as np
 
 from ...render.room.furniture import Tier
 from ...render.room.tags import Tag
-from ...scene.body.resting import view_direction
 from ...scene.body.skeleton import ANKLES, USUAL_SKELETON, Skeleton
-from ...scene.camera import Camera
-from ...scene.pose import RigidPose
+from ...scene.camera import Camera, view_direction
+from ...scene.pose import RigidPose, about_up
 from ...scene.presence import Presence, stacked_poses
-from ...scene.rotations import about_up
 from ...scene.storage.recording import Person
 from ..easing import usual_place
 from ..moment import Presences, Room, Seat

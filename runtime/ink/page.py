@@ -10,8 +10,7 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits, new_key
 from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
-from ...scene.pose import RigidPose
-from ...scene.rotations import from_vectors
+from ...scene.pose import RigidPose, from_vectors
 
 BOARD_SIZE_M = np.array([1.2, 0.8])
 MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0

@@ -18,7 +18,7 @@ from ...models.headset.reader import MOUTH_CAMERA, PICTURE_PX, HeadsetReader, Re
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.presence import Presence
-from ...scene.smoothing import left_behind
+from ...scene.smoothing import remaining_share
 from ...scene.storage.containers import load_arrays
 from ...scene.storage.files import asset
 from ..easing import at_rest
@@ -106,7 +106,7 @@ class HeadsetInput(Input):
         for camera, settings in self.settings.items():
             self._reader.use(camera, settings.fitting(camera))
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         for time_s, pictures in self._rig.frames():
             if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
                 with stats.timing("track"), self._lock:
@@ -184,7 +184,7 @@ class _HeadsetSolver:
     def solve(self, seen: tuple[float, Readings]) -> Presence:
         time_s, face = seen[0], self._fit.fit(seen[1])
         gap = face - self._last.face
-        remains = left_behind(max(time_s - self._last.time_s, 0), gap @ self._metric @ gap)
+        remains = remaining_share(max(time_s - self._last.time_s, 0), gap @ self._metric @ gap)
         self._last = Presence(time_s, face - np.float32(remains) * gap, self._rest.head)
         return self._last
 
@@ -195,6 +195,6 @@ class HeadsetDemo(HeadsetInput):
     def __init__(self, pace: SourceClock) -> None:
         super().__init__(HeadsetCameras.of([str(path) for path in DEMO_FILES]), pace, remembered=None)
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
-        for sighting in super().sightings(start_s, stats):
-            yield replace(sighting, beside=as_a_face(self.cropped))
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+        for sample in super().samples(start_s, stats):
+            yield replace(sample, beside=as_a_face(self.cropped))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...capture.headset.pictures import Crop
 from ...models.engine import model_file
-from ...models.headset.reader import FEATURES, PICTURE_PX, READERS, Fitting
+from ...models.headset.reader import FEATURES, PICTURE_PX, READERS, CameraCorrection
 from ...models.headset.skin import SkinPoints
 from ...scene.avatar import Arrays, Avatar
 from ...scene.presence import LATENT_SIZE
@@ -25,10 +25,10 @@ class CameraSettings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
     correction: list[float] = []
 
     @staticmethod
-    def of(crop: Crop, fitting: Fitting) -> "CameraSettings":
+    def of(crop: Crop, fitting: CameraCorrection) -> "CameraSettings":
         return CameraSettings(crop, fitting.rest.tobytes(), fitting.correction.ravel().astype(float).round(4).tolist())
 
-    def fitting(self, camera: int) -> Fitting | None:
+    def fitting(self, camera: int) -> CameraCorrection | None:
         """Raises ValueError if the calibration is not whole."""
         if not (self.rest or self.correction):
             return None
@@ -36,7 +36,7 @@ class CameraSettings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
             raise ValueError("a correction is huge or not a number")
         side, count = PICTURE_PX[camera], READERS[camera].readings
         rest = np.frombuffer(self.rest, np.uint8).reshape(side, side)
-        return Fitting(rest, np.array(self.correction, np.float32).reshape(count, count))
+        return CameraCorrection(rest, np.array(self.correction, np.float32).reshape(count, count))
 
 
 class _Remembered(msgspec.Struct, forbid_unknown_fields=True):

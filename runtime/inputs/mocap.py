@@ -107,7 +107,7 @@ class LinkInput(_MocapInput):
         except VisavisError as error:
             raise VisavisError(f"{self.name}: {error}") from error
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         listener, reader = self.listener, self._reader
         began_s = shown_s = perf_counter()
         heard_s = greeted_s = -math.inf
@@ -120,14 +120,14 @@ class LinkInput(_MocapInput):
                 with stats.timing("track"):
                     mocap = reader.newest()
                 sight, weights = (TrackingStatus.FACE, mocap.weights) if mocap else (TrackingStatus.NO_FACE, None)
-                sighting, notice = InputSample(time_s, sight, mocap, has_mouth(weights)), reader.problem
+                sample, notice = InputSample(time_s, sight, mocap, has_mouth(weights)), reader.problem
             else:
                 if isinstance(reader, IFacialMocapReader) and shown_s > max(heard_s, greeted_s) + GREET_S:
                     listener.greet(GREETING)  # again and again, since the app forgets us when the phone locks
                     greeted_s = shown_s
                 waited = heard_s < began_s < shown_s - PATIENCE_S and len(self._told) == 1
-                sighting, notice = InputSample(time_s), self._nothing_came() if waited else ""
-            yield sighting if notice in self._told else replace(sighting, notice=f"{self.name}: {notice}")
+                sample, notice = InputSample(time_s), self._nothing_came() if waited else ""
+            yield sample if notice in self._told else replace(sample, notice=f"{self.name}: {notice}")
             self._told.add(notice)
 
     def close(self) -> None:
@@ -137,8 +137,7 @@ class LinkInput(_MocapInput):
     def _new_reader(self) -> DatagramReader:
         if self._endpoint.kind != "vmc":
             return LiveLinkReader() if self._endpoint.kind == "livelink" else IFacialMocapReader()
-        from ...capture.mocap.vmc import VmcReader
-        from ...capture.mocap.vmc_rig import read_rig
+        from ...capture.mocap.vmc import VmcReader, read_rig
 
         return VmcReader(*map(read_rig, self.files))
 
@@ -170,7 +169,7 @@ class TakeInput(_MocapInput):
         steps_s = np.diff(np.unique(self._take.times_s))
         self.fps: float = min(max(round(1 / float(np.median(steps_s))), 1), MOST_FPS) if steps_s.size else RATE
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         return (each for each in self._frames(start_s) if self._pace.admit(each.time_s, self.live, self.fps))
 
     def _frames(self, start_s: float) -> Iterator[InputSample]:

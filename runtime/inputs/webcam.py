@@ -15,10 +15,10 @@ from ...models.motion.lifting import Lifter
 from ...models.motion.solver import BodySolver
 from ...scene.avatar import Avatar
 from ...scene.body.figure import Figure
-from ...scene.body.skeleton import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS, Skeleton
+from ...scene.body.skeleton import Skeleton
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
-from ...scene.observation import Observation
+from ...scene.observation import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS, Observation
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
 from ...scene.storage.files import asset
@@ -112,7 +112,7 @@ class TrackedInput(Input):
         self.files = [] if self.live else [Path(source)]
         self.sound_file = None if self.live else Path(source)
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         frames, time_s, arrived_s = self._source.frames(), start_s, perf_counter()
         while True:
             try:
@@ -149,7 +149,7 @@ class DemoInput(Input):
             self._size = int(stored["size"][0]), int(stored["size"][1])
         self.fps = round((len(self._times_s) - 1) / float(self._times_s[-1]), 3)
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         for time_s, *seen in zip((start_s + self._times_s).tolist(), self._landmarks, self._eyes, strict=True):
             if self._pace.admit(time_s, self.live, self.fps):
                 yield InputSample.of(Observation(time_s, self._size, *seen))

@@ -9,7 +9,7 @@ import numpy as np
 from ...capture.mocap.osc import Bundles, blob_message
 from ...capture.mocap.phones import packet
 from ...capture.mocap.receiver import angles_of
-from ...capture.mocap.vmc_rig import EYE_RAD, EYES, TO_UNITY, UNITY_BONES, UPPER_CHEST, VmcRig, plain_rig
+from ...capture.mocap.vmc import EYE_RAD, EYES, TO_UNITY, UNITY_BONES, UPPER_CHEST, VmcRig, plain_rig
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap
 from ...scene.avatar import Avatar
 from ...scene.body.figure import JOINT_COUNT
@@ -20,8 +20,8 @@ from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES, marked, unfolded
 from ...scene.gltf.morph_names import drive_of, meaning_of
 from ...scene.gltf.vrm import VRM0_PRESETS
+from ...scene.pose import from_vectors, to_quaternions
 from ...scene.presence import LATENT_SIZE, Presence
-from ...scene.rotations import from_vectors, to_quaternions
 from ...scene.storage.recording import Person
 
 SUBJECT = "Visavis"  # Unreal binds to it by name, so it stays the same whichever avatar is worn

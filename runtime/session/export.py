@@ -13,7 +13,7 @@ from ...scene.body.retarget import save_motion
 from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES, expression_weights, marked
-from ...scene.gltf.builder import Builder
+from ...scene.gltf.document import Builder
 from ...scene.gltf.writing import CharacterWriter
 from ...scene.ink.files import READABLE, WRITABLE, load_ink
 from ...scene.ink.gltf import add_ink

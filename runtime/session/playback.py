@@ -18,12 +18,12 @@ from ...scene.body.skeleton import HIPS, BodyPose, Skeleton
 from ...scene.errors import VisavisError
 from ...scene.ink.files import READABLE, load_ink
 from ...scene.packet import Packets, pack, unpack
+from ...scene.pose import about_up, heading_rad
 from ...scene.presence import LATENT_SIZE, Presence
-from ...scene.rotations import about_up, heading_rad
 from ...scene.storage.recording import MAX_PEOPLE, Person, load_recording
 from ..easing import at_rest
 from ..ink.page import Page
-from ..ink.saving import Exhibit, Replay
+from ..ink.saving import BoardGrid, Replay
 from ..library import AVATAR_SUFFIXES, find_file, open_avatar
 from ..moment import STILL_SOURCE_SIZE, Moment, Presences, Room, TrackingStatus
 from ..options import Options
@@ -111,7 +111,7 @@ class Playback(Performance):
         self.position_s, self.playing, self.held = 0.0, True, False  # the last while the user holds the slider
         self.notes: list[str] = []  # what the user should know about the files
         self.fps, self.duration_s = STILL_FPS, 0.0  # with no recording there is no duration
-        self._exhibit, self._replay = Exhibit(self.page), Replay(self.page)
+        self._grid, self._replay = BoardGrid(self.page), Replay(self.page)
         self._tracks: dict[Person, Track] = {}
         self._guests: dict[
             Person, tuple[_PacketTrack, float]
@@ -153,7 +153,7 @@ class Playback(Performance):
             if standing:
                 del self._tracks[standing], self._avatars[standing]
         elif suffix in READABLE:
-            if not self._exhibit.add(load_ink(path).strokes):
+            if not self._grid.add(load_ink(path).strokes):
                 self.notes.append(f"{path}: it holds no strokes")
             self.files.append(path)
         else:

@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Protocol
 
 from ...capture.mocap.receiver import resolved
-from ...capture.mocap.vmc_rig import read_rig
+from ...capture.mocap.vmc import read_rig
 from ...scene.errors import VisavisError
 from ..inputs.mocap import LinkInput
 from ..moment import Moment, Room, Seat

@@ -13,7 +13,7 @@ from ...render.ui.theme import SHADE, TEXT, packed
 from ...render.ui.window import Window
 from ...scene.observation import Observation
 from ...scene.pose import RigidPose
-from ...scene.smoothing import left_behind
+from ...scene.smoothing import remaining_share
 from ..drawing.compositor import Viewport
 from ..ink.anchors import UNIT_M, Ground, Pointer
 from ..ink.layer import InkLayer
@@ -68,7 +68,7 @@ class Pinch:
         place = 0.5 + (tips - 0.5) * (-1, 1) / USED
         if self.place is not None:
             gap = self.place - place
-            place = place + gap * left_behind(abs(hand.time_s - self._seen_s), gap @ gap / NOISE**2)
+            place = place + gap * remaining_share(abs(hand.time_s - self._seen_s), gap @ gap / NOISE**2)
         gap_m = np.linalg.norm(hand.points[_THUMB] - hand.points[_INDEX])
         self._open_frames = self._open_frames + 1 if gap_m > OPENS_M else 0
         self._armed |= self._open_frames >= OPEN_FRAMES
@@ -80,11 +80,11 @@ class Pinch:
 
 
 class InkInput:
-    def __init__(self, controls: Session, layer: InkLayer, canvas: Canvas, window: Window) -> None:
+    def __init__(self, session: Session, layer: InkLayer, canvas: Canvas, window: Window) -> None:
         self.in_hand = False  # whether the left button works the pen's tool, or turns the view
         self.pinch: Pinch | None = None
         self.presences: Presences = {}
-        self._controls, self._pen, self._layer, self._window = controls, controls.pen, layer, window
+        self._session, self._pen, self._layer, self._window = session, session.pen, layer, window
         self._canvas = canvas
         self._held: _Name | None = None  # where the press began
         self._down = self._covered = self._turning_board = False
@@ -93,7 +93,7 @@ class InkInput:
     def changed(self) -> bool:
         """Whether the ink has changed since the last call."""
         page = self._pen.page
-        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self._controls.assistant.busy)
+        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self._session.assistant.busy)
         return seen != self._seen
 
     def pick(self, tool: str | None) -> None:
@@ -138,18 +138,18 @@ class InkInput:
         turning = (buttons.right, buttons.middle, *(() if self.in_hand else (buttons.left,)))
         if any(imgui.is_mouse_dragging(button) for button in turning):
             speed = DEGREES_PER_POINT / self._window.scale
-            (board if self._turning_board else self._controls).orbit(
+            (board if self._turning_board else self._session).orbit(
                 -io.mouse_delta.x * speed, io.mouse_delta.y * speed
             )
         if io.mouse_wheel and on_board and self._layer.board:
             about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._layer.board, x, y))
             board.magnify(ZOOM_PER_NOTCH**io.mouse_wheel, np.zeros(2) if about is None else about[:2])
         elif io.mouse_wheel:
-            self._controls.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
+            self._session.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
 
     def keys(self) -> bool:
         """Whether the keys that are down are the pen's alone."""
-        pen, assistant, io = self._pen, self._controls.assistant, imgui.get_io()
+        pen, assistant, io = self._pen, self._session.assistant, imgui.get_io()
         actions: dict[str, Callable[[], object]]
         if io.key_ctrl:  # ImGui reports macOS's Command as this
             actions = {"z": pen.redo if io.key_shift else pen.undo, "y": pen.redo, "a": self._select_all}

@@ -12,8 +12,7 @@ from ...capture.xr.reading import XrReading
 from ...render.gl.objects import Target
 from ...render.xr.signs import MENU_PX, Sign, menu_picture, message_picture
 from ...render.xr.terrace import Mirror, eye_camera, filling
-from ...scene.pose import RigidPose
-from ...scene.rotations import about_up, heading_rad
+from ...scene.pose import RigidPose, about_up, heading_rad
 from ..drawing.seating import Placed
 from ..moment import Moment, Room
 from ..options import Size
@@ -39,12 +38,12 @@ def _round_home(home: RigidPose, left_deg: float, distance_m: float, height_m: f
 
 
 class XrFrame:
-    def __init__(self, controls: Session) -> None:
-        self._controls, self._stats, self.wearer = controls, controls.stats, Wearer(controls.drive)
-        self.tools = Tools(controls, lambda: self.wearer.recentre())
+    def __init__(self, session: Session) -> None:
+        self._session, self._stats, self.wearer = session, session.stats, Wearer(session.drive)
+        self.tools = Tools(session, lambda: self.wearer.recentre())
         self.pictures: list[Target] = []  # the last
         self.room = Room(0, ())
-        self._world = World(controls.page, controls.pen, eyes=2)
+        self._world = World(session.page, session.pen, eyes=2)
         self._file_world: World | None = None
         self._written: np.ndarray | None = None
         self.rig: PlaySpace | None = None  # None until a frame is painted, and again after `rest`
@@ -52,10 +51,10 @@ class XrFrame:
         self._message_pose = RigidPose.identity()
 
     def paint(self, reading: XrReading, sizes: Sequence[Size], now_s: float) -> list[Target]:
-        controls, self._written = self._controls, None
-        self.room = room = controls.room_at(now_s)
-        if not self.wearer.wears(controls.drive):
-            self.wearer = Wearer(controls.drive)
+        session, self._written = self._session, None
+        self.room = room = session.room_at(now_s)
+        if not self.wearer.wears(session.drive):
+            self.wearer = Wearer(session.drive)
         wearer = self.wearer
         with self._stats.timing("body"):
             rig = wearer.follow(reading, room)
@@ -65,11 +64,11 @@ class XrFrame:
             self._mirror = Mirror(
                 _round_home(rig.home, 0, 1.0) if wearer.alone(room) else _round_home(rig.home, 75, 1.4)
             )
-            controls.page.board.pose = _round_home(rig.home, 0 if nobody else -70, 1.0, 1.4)
+            session.page.board.pose = _round_home(rig.home, 0 if nobody else -70, 1.0, 1.4)
         with self._stats.timing("pose"):
             own = Placed.as_sent(wearer.person, wearer.presence)
             heads = self._world.place(wearer.others(room), own, rig.in_scene(reading.head))
-        controls.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
+        session.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
         self.tools.step(reading, rig, now_s)
         head, mirror = rig.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
         self._outlook = WearerState(rig, own, head, mirror, self._balls(), self._menu())
@@ -85,7 +84,7 @@ class XrFrame:
     def picture(self, room: Room, size: Size) -> np.ndarray:
         """For a file, as RGB: the left eye's last view of `room`. It has no messages, since they name people."""
         if self._written is None:  # or a file that has fallen behind would hold the headset back further
-            self._file_world = world = self._file_world or World(self._controls.page, None, eyes=1)
+            self._file_world = world = self._file_world or World(self._session.page, None, eyes=1)
             world.place(self.wearer.others(room), self._outlook.own, self._outlook.head)
             (target,) = world.draw(self._outlook, [filling(self._cameras[0], size)])
             self._written = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
@@ -103,7 +102,7 @@ class XrFrame:
             world.close()
 
     def _balls(self) -> list[Ball]:
-        tools, pen = self.tools, self._controls.pen
+        tools, pen = self.tools, self._session.pen
         tint, radius_m = (_ERASER, 0.015) if pen.tool == "eraser" else (tuple(c / 255 for c in pen.colour[:3]), 0.005)
         balls = [Ball(aim, (radius_m,) * 3, tint) for aim in tools.aims if aim]
         if tools.dot is not None:
@@ -119,9 +118,9 @@ class XrFrame:
 
     def _messages(self, head: RigidPose, now_s: float) -> list[Sign]:
         """They hang still, below the line of sight, and move only when they would be out of view."""
-        controls, call = self._controls, self._controls.call
-        if controls.message:
-            self._message, self._message_s, controls.message = controls.message, now_s, ""
+        session, call = self._session, self._session.call
+        if session.message:
+            self._message, self._message_s, session.message = session.message, now_s, ""
         self._hint_ends_s = min(self._hint_ends_s, now_s + (0 if self.tools.menu else HINT_S))
         lines = [self._message] * (now_s - self._message_s < MESSAGE_S) + [HINT] * (now_s < self._hint_ends_s)
         if call and (left_s := call.consent.left_s(now_s)):
@@ -140,7 +139,7 @@ class XrDisplay(Display):
         load_openxr()
         from .session import XrConnection
 
-        self._painter, self._painted = XrFrame(session), False
+        self._xr_frame, self._drew = XrFrame(session), False
         self._link = XrConnection(self._tell, session.call is None, self.way_back)  # a call is worth having without VR
         self._reading: XrReading | None = None
 
@@ -150,28 +149,28 @@ class XrDisplay(Display):
             self._wait_unworn()
 
     def submit(self, now_s: float) -> None:
-        link, painter, self._painted = self._link, self._painter, self._reading is not None
+        link, xr_frame, self._drew = self._link, self._xr_frame, self._reading is not None
         if self._reading and (session := link.session):
             if session.moved:
                 session.moved = False
-                painter.wearer.recentre()
-            link.end_frame(painter.paint(self._reading, session.sizes, now_s), painter.tools.clicked)
+                xr_frame.wearer.recentre()
+            link.end_frame(xr_frame.paint(self._reading, session.sizes, now_s), xr_frame.tools.clicked)
         elif link.worn:
-            painter.tools.let_go()
-        if not link.worn and painter.rig:  # only once, as the pen is the mouse's from then on
-            painter.rest()
-        self._session.outputs.eye = painter.picture if painter.pictures else None
+            xr_frame.tools.let_go()
+        if not link.worn and xr_frame.rig:  # only once, as the pen is the mouse's from then on
+            xr_frame.rest()
+        self._session.outputs.eye = xr_frame.picture if xr_frame.pictures else None
 
     def show(self, moments: Sequence[Moment], now_s: float) -> None:
         session, options = self._session, self._session.options
-        if not self._painted:
+        if not self._drew:
             return super().show(moments, now_s)
         session.stats.drawn_frames += not (options.headless and options.out)  # or the outputs have counted it
         session.performance.attend(True)
-        session.performance.shown(self._painter.room, perf_counter())
+        session.performance.shown(self._xr_frame.room, perf_counter())
 
     def close(self) -> None:
-        self._painter.close()
+        self._xr_frame.close()
         self._link.close()
 
     def _wait_unworn(self) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 
 from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
-from ...scene.pose import RigidPose
-from ...scene.rotations import facing
+from ...scene.pose import RigidPose, facing
 from ..ink.anchors import Pointer
 from ..ink.pen import COLOURS
 from ..session.loop import Session
@@ -79,7 +78,7 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 
 
 class Tools:
-    def __init__(self, controls: Session, recentre: Callable[[], None]) -> None:
+    def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
@@ -87,7 +86,7 @@ class Tools:
         self.arc: np.ndarray | None = None
         self.aims: list[RigidPose | None] = [None, None]
         self.clicked: int | None = None  # the hand that has just pressed a button
-        self._controls, self._recentre = controls, recentre
+        self._session, self._recentre = session, recentre
         self._held: list[set[str]] = [set(), set()]
         # Which hand does each of "menu", "draw", "grab" and "jump", and the control that it holds for that.
         self._jobs: dict[str, tuple[int, str]] = {}
@@ -112,7 +111,7 @@ class Tools:
             elif self._jobs.keys() <= {"menu"}:  # one thing at a time: a thumb may brush a button in mid-stroke
                 self._begin(side, control, reading.head, rig, now_s)
         self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
-        pen, tip, jumping = self._controls.pen, self._aim_of("draw"), self._aim_of("jump")
+        pen, tip, jumping = self._session.pen, self._aim_of("draw"), self._aim_of("jump")
         pen.point(Pointer(now_s, tip.position, True, view=head.rotation * (-1, 1, -1)) if tip else None)
         pen.grab(self._aim_of("grab"))
         self.arc = rig.arc(jumping) if jumping else None
@@ -120,8 +119,8 @@ class Tools:
     def let_go(self) -> None:
         """End whatever is under way, and keep what it has made."""
         self._jobs.clear()
-        self._controls.pen.point(None)
-        self._controls.pen.grab(None)
+        self._session.pen.point(None)
+        self._session.pen.grab(None)
 
     def _begin(self, side: int, control: str, head: RigidPose, rig: PlaySpace, now_s: float) -> None:
         jobs = {"trigger": "jump" if self._teleporting else "draw", "grip": "grab", "forward": "jump"}
@@ -153,30 +152,30 @@ class Tools:
             list(COLOURS),
             ["Eraser", "Undo", "Suggest", "Accept"],
             ["Teleport", "Recentre", "Mirror", "Board"],
-            ["Mute", "Stay out", leave] if self._controls.call else [leave],
+            ["Mute", "Stay out", leave] if self._session.call else [leave],
         ]
 
     def _lit(self) -> set[str]:
-        controls, pen, call = self._controls, self._controls.pen, self._controls.call
+        session, pen, call = self._session, self._session.pen, self._session.call
         states = {name: colour == pen.colour for name, colour in COLOURS.items()}
-        states |= {"Eraser": pen.tool == "eraser", "Suggest": controls.assistant.suggesting, "Really leave": True}
-        states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": controls.page.board.shown}
+        states |= {"Eraser": pen.tool == "eraser", "Suggest": session.assistant.suggesting, "Really leave": True}
+        states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": session.page.board.shown}
         states |= {"Mute": call.audio.muted, "Stay out": call.consent.stay_out} if call else {}
         return {name for name, lit in states.items() if lit}
 
     def _press(self, name: str, now_s: float) -> None:
-        controls, pen, call = self._controls, self._controls.pen, self._controls.call
+        session, pen, call = self._session, self._session.pen, self._session.call
         actions: dict[str, Callable[[], object]] = {
             "Undo": pen.undo,
-            "Accept": controls.assistant.accept,
+            "Accept": session.assistant.accept,
             "Recentre": self._recentre,
-            "Really leave": lambda: setattr(controls, "quitting", True),
+            "Really leave": lambda: setattr(session, "quitting", True),
         }
         switches: dict[str, tuple[object, str]] = {
-            "Suggest": (controls.assistant, "suggesting"),
+            "Suggest": (session.assistant, "suggesting"),
             "Teleport": (self, "_teleporting"),
             "Mirror": (self, "mirror_shown"),
-            "Board": (controls.page.board, "shown"),
+            "Board": (session.page.board, "shown"),
             **({"Mute": (call.audio, "muted"), "Stay out": (call.consent, "stay_out")} if call else {}),
         }
         if name in COLOURS:

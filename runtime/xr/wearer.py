@@ -11,9 +11,8 @@ import numpy as np
 from ...capture.xr.reading import XrReading
 from ...models.motion.solver import BodySolver
 from ...scene.body.skeleton import HEAD
-from ...scene.pose import RigidPose
+from ...scene.pose import RigidPose, about_up, heading_rad
 from ...scene.presence import Presence
-from ...scene.rotations import about_up, heading_rad
 from ...scene.storage.recording import Person
 from ...scene.targets import BodyTargets
 from ..drawing.seating import FLOOR_Y_M, standpoint

@@ -94,7 +94,7 @@ class Clip:
         self.values[:, columns] += nearest[:, : len(axes)]
 
 
-class Posing:
+class WorldPoses:
     """A clip's nodes in the file's world. Each is worked out when first asked for, as rigs have many unused ones."""
 
     def __init__(self, clip: Clip) -> None:

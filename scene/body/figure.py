@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..mesh import unit
-from ..pose import RigidPose
-from ..rotations import between, blend, from_vectors
+from ..pose import RigidPose, between, blend, from_vectors
 from ..storage.containers import Layout
 from .hand import chained, finger_angles, finger_rotations, hand_rotation
 from .skeleton import (

@@ -7,7 +7,7 @@ A positive spread moves a finger away from the thumb's side, and a positive bend
 
 import numpy as np
 
-from ..rotations import CROSSED, from_vectors
+from ..pose import CROSSED, from_vectors
 
 POINTS = 21  # the wrist, then each finger's three joints and tip: MediaPipe's order
 FINGERS = ("thumb", "index", "middle", "ring", "little")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..rotations import blend
+from ..pose import blend
 from .skeleton import ANKLES, Skeleton
 
 MODEL_FPS = 30.0  # the motion models' rate

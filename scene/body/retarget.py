@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import VisavisError, naming
-from ..rotations import between, from_vectors
-from .bvh import Clip, Node, Posing, load_bvh, save_bvh
+from ..pose import between, from_vectors
+from .bvh import Clip, Node, WorldPoses, load_bvh, save_bvh
 from .hand import FINGER_FRAMES, FINGER_NAMES, RELAXED, finger_angles, finger_rotations
 from .humanoid import find_humanoid
 from .motion import Motion, floor_under
-from .rig_axes import AIMS, LEFT, LIMBS, bone_axes, folds_backwards, is_a_pose, sided_reading, world_rotation
+from .rig_axes import AIMS, LEFT, LIMBS, bone_axes, folds_backwards, is_a_pose, sided_joints, world_rotation
 from .skeleton import ANKLES, HEAD, HIPS, JOINTS, KNEES, PARENTS, USUAL_SKELETON, WRISTS, Skeleton, in_parents, in_room
 
 _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
@@ -45,13 +45,13 @@ class Retargeting:
         nodes, unturned = clip.nodes, clip.unturned()
         offsets = np.concatenate([unturned.shifts(index) for index in range(len(nodes))])
         humanoid = find_humanoid([node.name for node in nodes], [node.parent for node in nodes], offsets)
-        self._reading = reading = sided_reading(sample, humanoid)
-        moving = Posing(sample)
-        rest = reading.places(Posing(unturned))[0]
-        self._axes = bone_axes(reading, Posing(unturned), at_rest=True)
+        self._reading = reading = sided_joints(sample, humanoid)
+        moving = WorldPoses(sample)
+        rest = reading.places(WorldPoses(unturned))[0]
+        self._axes = bone_axes(reading, WorldPoses(unturned), at_rest=True)
         at_rest = is_a_pose(rest) and not folds_backwards(reading.turns(moving) @ self._axes)
         self.neutral = unturned if at_rest else clip.frames([0])  # a frame in which no joint is bent unnaturally
-        reference = Posing(unturned) if at_rest else moving
+        reference = WorldPoses(unturned) if at_rest else moving
         self._axes = self._axes if at_rest else bone_axes(reading, moving, at_rest=False)
         self._world = world_rotation(reading.places(moving), rest if at_rest else None)
 
@@ -79,7 +79,7 @@ class Retargeting:
         rotations, hips = np.empty((count, len(PARENTS), 3, 3)), np.empty((count, 3))
         angles = np.tile(RELAXED, (count, 2, 1, 1)) if sides else None
         for chunk in _chunks(count):
-            posing = Posing(clip.frames(chunk))
+            posing = WorldPoses(clip.frames(chunk))
             turned, places = self._in_room(posing)
             rotations[chunk], hips[chunk] = in_parents(turned), places[:, HIPS]
             for side in sides:
@@ -100,14 +100,14 @@ class Retargeting:
             owners[index] = placed[index] if index in placed and node.axes("rotation")[0] else owners[node.parent]
         mover = self._nearest_with(base, hips, "position")
         for chunk in _chunks(len(base.values)):
-            before, after = Posing(base.frames(chunk)), result.frames(chunk)
+            before, after = WorldPoses(base.frames(chunk)), result.frames(chunk)
             changes = self._world.T @ in_room(motion.rotations[chunk]) @ self._in_room(before)[0].mT @ self._world
             for index, node in enumerate(nodes):
                 if owners[index] != owners[node.parent]:
                     above = before.turn(node.parent)
                     above = above if owners[node.parent] < 0 else changes[:, owners[node.parent]] @ above
                     after.set_rotations(index, above.mT @ changes[:, owners[index]] @ before.turn(index))
-            bent = Posing(after)
+            bent = WorldPoses(after)
             short = (motion.hips[chunk] - self._places(bent)[:, HIPS]) @ self._world / self.unit_m
             axes, columns = nodes[mover].axes("position")
             after.values[:, columns] += np.einsum("tij,ti->tj", bent.turn(nodes[mover].parent), short)[:, axes]
@@ -130,10 +130,10 @@ class Retargeting:
             index = clip.nodes[index].parent
         return index
 
-    def _places(self, posing: Posing) -> np.ndarray:
+    def _places(self, posing: WorldPoses) -> np.ndarray:
         return self._reading.places(posing) @ (self.unit_m * self._world.T) - (0, self.floor_y, 0)
 
-    def _in_room(self, posing: Posing) -> tuple[np.ndarray, np.ndarray]:
+    def _in_room(self, posing: WorldPoses) -> tuple[np.ndarray, np.ndarray]:
         turned, places = self._world @ self._reading.turns(posing) @ self._axes, self._places(posing)
         # A bone of ours may span several of the rig's, which bend.
         for joint, aim in AIMS.items():

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..mesh import unit
-from ..rotations import between, from_vectors
-from .bvh import Clip, Posing
+from ..pose import between, from_vectors
+from .bvh import Clip, WorldPoses
 from .hand import POINTS, hand_rotation
 from .humanoid import Humanoid
 from .skeleton import (
@@ -35,13 +35,13 @@ _TOE_DROP_RAD = 0.45  # of the line from an ankle to the ball of a flat foot
 _TRUNK_PLACES = (CHEST, HIPS, HEAD, 0.48), (SPINE, HIPS, CHEST, 0.53), (NECK, CHEST, HEAD, 0.8)  # if a rig lacks one
 
 
-class RigReading:
+class RigJoints:
     def __init__(self, clip: Clip, humanoid: Humanoid) -> None:
         self.humanoid, self._nodes = humanoid, clip.nodes
         self.sources = [self._source(joint) for joint in range(len(JOINTS))]  # the node that each joint turns with
         self._fill = np.eye(len(JOINTS))  # joints that the rig lacks lie between others
         lacks = [node is None for node in humanoid.joints]
-        first = self.places(Posing(clip.frames([0])))[0]
+        first = self.places(WorldPoses(clip.frames([0])))[0]
         thigh = np.linalg.norm(first[KNEES[0]] - first[THIGHS[0]])
         below = np.linalg.norm(first[HIPS] - first[THIGHS,].mean(0))
         fill = self._fill
@@ -54,15 +54,15 @@ class RigReading:
             if lacks[collar]:
                 fill[collar] = 0.57 * fill[near] + 0.43 * fill[far]
 
-    def places(self, posing: Posing) -> np.ndarray:
+    def places(self, posing: WorldPoses) -> np.ndarray:
         """(T, 19, 3)"""
         return self._fill @ np.stack([posing.place(node or 0) for node in self.humanoid.joints], axis=1)
 
-    def turns(self, posing: Posing) -> np.ndarray:
+    def turns(self, posing: WorldPoses) -> np.ndarray:
         """(T, 19, 3, 3)"""
         return np.stack([posing.turn(node) for node in self.sources], axis=1)
 
-    def toes(self, posing: Posing) -> np.ndarray:
+    def toes(self, posing: WorldPoses) -> np.ndarray:
         """From each ankle to its toes, (T, 2, 3); zero without any."""
         ankles = [self.humanoid.joints[ankle] or 0 for ankle in ANKLES]
         pairs = zip(ankles, self.humanoid.toes, strict=True)
@@ -71,7 +71,7 @@ class RigReading:
     def jointed_fingers(self, side: int) -> list[int]:
         return sorted(finger for finger, chain in self.humanoid.fingers[side].items() if len(chain) > 2)
 
-    def hand_points(self, posing: Posing, side: int) -> np.ndarray:
+    def hand_points(self, posing: WorldPoses, side: int) -> np.ndarray:
         """From the wrist, (T, 21, 3). A missing finger is its nearest neighbour, and a short one goes on straight."""
         chains = self.humanoid.fingers[side]
         wrist = posing.place(self.humanoid.joints[WRISTS[side]] or 0)
@@ -97,16 +97,16 @@ class RigReading:
         return self._nodes[node].parent if joint in AIMS or self._nodes[node].name is None else node
 
 
-def sided_reading(sample: Clip, humanoid: Humanoid) -> RigReading:
+def sided_joints(sample: Clip, humanoid: Humanoid) -> RigJoints:
     """Toes and bent knees point ahead, which tells the sides of a nameless rig and shows up a mirrored one."""
-    reading, posing = RigReading(sample, humanoid), Posing(sample)
+    reading, posing = RigJoints(sample, humanoid), WorldPoses(sample)
     places = reading.places(posing)
     left = _across(places, THIGHS)
     crossed = bool(np.vecdot(left, _across(places, SHOULDERS)).mean() < 0)
     ahead = np.cross(left, unit(places[:, THIGHS] - places[:, ANKLES]).transpose(1, 0, 2)).transpose(1, 0, 2)
     knees = unit(places[:, KNEES] - places[:, THIGHS]) - unit(places[:, ANKLES] - places[:, KNEES])
     backwards = bool(np.vecdot(ahead, unit(reading.toes(posing)) + knees).mean() < -0.3 * humanoid.sided)
-    return RigReading(sample, humanoid.swapped(backwards != (crossed and not humanoid.sided), backwards))
+    return RigJoints(sample, humanoid.swapped(backwards != (crossed and not humanoid.sided), backwards))
 
 
 def is_a_pose(places: np.ndarray) -> bool:
@@ -137,7 +137,7 @@ def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
     return between(_AXES[scores.argmax()], UP).round()
 
 
-def bone_axes(reading: RigReading, reference: Posing, at_rest: bool) -> np.ndarray:
+def bone_axes(reading: RigJoints, reference: WorldPoses, at_rest: bool) -> np.ndarray:
     """(19, 3, 3): our T-pose's axes in the frame of each joint's source node.
 
     `reference` is the rig's rest pose, or else frames of its motion. A bone's direction is plain from either. Its

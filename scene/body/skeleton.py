@@ -1,12 +1,12 @@
-"""The one skeleton. With no rotation it stands in a T-pose, facing +Z, palms down, its left hand at +X."""
+"""The skeleton, its forward kinematics, and the resting pose that it takes when only the head is tracked."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..pose import RigidPose
-from ..rotations import blend
+from ..pose import RigidPose, blend, from_vectors, to_vectors
 from .hand import RELAXED
 
 _ARM, _LEG = ("Shoulder", "UpperArm", "LowerArm", "Hand"), ("UpperLeg", "LowerLeg", "Foot")
@@ -19,17 +19,23 @@ HIPS, SPINE, CHEST, NECK, HEAD = range(5)
 COLLARS, SHOULDERS, ELBOWS, WRISTS = (5, 9), (6, 10), (7, 11), (8, 12)
 THIGHS, KNEES, ANKLES = (13, 16), (14, 17), (15, 18)
 
+# People nod, turn and tilt mostly with the neck; the torso takes this much of each.
+TORSO_SHARE = np.array([0.45, 0.2, 0.2])
 
-POSE_POINTS = 33
-NOSE, EYES, EARS = 0, (2, 5), (7, 8)
-LITTLE_KNUCKLES, INDEX_KNUCKLES = (17, 18), (19, 20)
-# The landmark at each of the skeleton's joints that has one.
-LANDMARK_OF = dict(
-    zip((*SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES), (*range(11, 17), *range(23, 29)), strict=True)
-)
-SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = (
-    [LANDMARK_OF[joint] for joint in pair] for pair in (SHOULDERS, ELBOWS, WRISTS, THIGHS)
-)
+BREATH_S = 4.2
+_MIRRORED = np.array([[1, 1, 1], [1, -1, -1]])  # a rotation vector of the left side, for each side
+_STANDING = {
+    SHOULDERS: (0, 0, -1.36),
+    ELBOWS: (0, -0.3, 0),
+    WRISTS: (0.1, 0, -0.05),
+    THIGHS: (-0.05, 0.08, 0.02),
+    KNEES: (0.1, 0, 0),
+    ANKLES: (-0.05, 0, -0.02),
+}
+_SITTING = {THIGHS: (-1.45, 0.08, 0.06), KNEES: (1.75, 0, 0), ANKLES: (-0.3, 0, 0)}
+# Of the chest's turn, for hips, spine and chest. The lower back leans the other way, to keep the hips under the head.
+_TRUNK_SHARES = np.array([[0, 0.4, 0], [-0.6, 0.7, -0.6], [1, 1, 1]])
+_INHALED = {COLLARS: (0, 0.006, 0.014), SHOULDERS: (0, 0, -0.008)}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -132,3 +138,41 @@ _CHAINS = _chains()
 _DEPTHS = _CHAINS.sum(1)
 _LEVELS = [(joints := np.flatnonzero(d == _DEPTHS), np.take(PARENTS, joints)) for d in range(1, int(_DEPTHS.max()) + 1)]
 USUAL_SKELETON = _usual()  # an adult of 1.71 m
+
+
+def pose_bust(vertices: np.ndarray, head_share: np.ndarray, neck: np.ndarray, head: RigidPose) -> np.ndarray:
+    """Move `vertices`, (V, 3), from the head's frame into the room, bending at `neck`."""
+    torso = from_vectors(to_vectors(head.rotation) * TORSO_SHARE)
+    local = vertices - neck
+    upright = local @ torso.T
+    return upright + head_share[:, None] * (local @ head.rotation.T - upright) + head.apply(neck)
+
+
+def _vectors(limbs: dict[tuple[int, int], tuple]) -> np.ndarray:
+    vectors = np.zeros((len(JOINTS), 3))
+    for joints, left in limbs.items():
+        vectors[list(joints)] = _MIRRORED * left
+    return vectors
+
+
+_STANDING_VECTORS, _INHALED_VECTORS = _vectors(_STANDING), _vectors(_INHALED)
+_SITTING_LEGS = from_vectors(_vectors(_SITTING)[THIGHS[0] :])
+
+
+def resting_body(head: RigidPose, time_s: float | np.ndarray) -> BodyPose:
+    """A body that stands, breathes, and turns its chest with the head. A stack of heads gives a stack of bodies."""
+    chest = to_vectors(head.rotation[None])[0] * TORSO_SHARE
+    vectors = _STANDING_VECTORS + np.multiply.outer(np.sin(time_s * (math.tau / BREATH_S)), _INHALED_VECTORS)
+    vectors[..., HIPS:NECK, :] = chest[..., None, :] * _TRUNK_SHARES
+    rotations = from_vectors(vectors)
+    rotations[..., HEAD, :, :] = rotations[..., CHEST, :, :].mT @ head.rotation
+    rotations[..., SPINE:NECK, :, :] = rotations[..., HIPS:CHEST, :, :].mT @ rotations[..., SPINE:NECK, :, :]
+    return BodyPose(rotations, np.tile(RELAXED, (*chest.shape[:-1], 2, 1, 1)))
+
+
+def seated(body: BodyPose) -> BodyPose:
+    """`body`, or a stack of them, with its legs as on a chair that faces +Z."""
+    rotations = body.rotations.copy()
+    rotations[..., THIGHS[0] :, :, :] = _SITTING_LEGS
+    rotations[..., THIGHS, :, :] = rotations[..., [HIPS], :, :].mT @ rotations[..., THIGHS, :, :]
+    return BodyPose(rotations, body.fingers)

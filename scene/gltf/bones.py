@@ -25,7 +25,7 @@ from ..body.skeleton import (
 )
 from ..errors import VisavisError
 from ..face.arkit import plain_name
-from ..rotations import between
+from ..pose import between
 from .document import Nodes
 
 _HANDS = [side + name for side in ("left", "right") for names in FINGER_NAMES for name in names]

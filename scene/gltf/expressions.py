@@ -7,7 +7,7 @@ import numpy as np
 from ..character import Expressions, Paint
 from ..errors import VisavisError
 from ..face.arkit import ARKIT_NAMES
-from ..rotations import from_vectors
+from ..pose import from_vectors
 from .document import Json
 from .materials import Materials
 from .meshes import Meshes, Morph

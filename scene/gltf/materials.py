@@ -9,8 +9,7 @@ from PIL import Image
 
 from ..character import MAX_MATERIALS, MAX_PICTURE_SIDE, MAX_PIXELS, PICTURE_FORMATS, Finish, Paint, Shading
 from ..errors import VisavisError
-from .builder import UNLIT
-from .document import Document, Json
+from .document import UNLIT, Document, Json
 from .meshes import Meshes
 from .vrm import MTOON, Vrm, upgraded_material
 

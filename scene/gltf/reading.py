@@ -10,7 +10,7 @@ from ..body.skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELET
 from ..character import Character
 from ..errors import VisavisError, naming
 from ..mesh import smoothstep
-from ..rotations import to_vectors
+from ..pose import to_vectors
 from ..storage.avatar_file import checked_character, stored_character
 from ..storage.containers import MAX_AVATAR_BYTES
 from .bones import BONE_NAMES, figure_joints, named_bones, nearest_bones, upright

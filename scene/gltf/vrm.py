@@ -8,8 +8,7 @@ import numpy as np
 from ..body.figure import BONE_COUNT
 from ..character import MAX_COLLIDERS, MAX_SPRINGS, Springs
 from ..errors import VisavisError
-from .builder import GENERATOR, UNLIT
-from .document import Document, Json, Nodes
+from .document import GENERATOR, UNLIT, Document, Json, Nodes
 
 MTOON = "VRMC_materials_mtoon"
 _MODES = ("OPAQUE", "MASK", "BLEND", "BLEND")  # by MToon's _BlendMode; the last also writes depth

@@ -9,11 +9,10 @@ from ..body.figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLE
 from ..body.hand import finger_rotations
 from ..body.skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
 from ..character import Character, Finish, Paint
+from ..pose import to_quaternions
 from ..presence import Presence
-from ..rotations import to_quaternions
 from .bones import BONE_NAMES
-from .builder import INDICES, UNLIT, VERTICES, Builder
-from .document import Json
+from .document import INDICES, UNLIT, VERTICES, Builder, Json
 from .meshes import strongest_four
 from .morph_names import PRESETS, shape_of
 

@@ -18,8 +18,8 @@ _READERS = {
     ".inkml": "inkml.read_inkml",
     ".xml": "inkml.read_inkml",
     ".svg": "svg.read_svg",
-    ".ndjson": "quickdraw.read_quickdraw",
-    ".tilt": "tilt.read_tilt",
+    ".ndjson": "apps.read_quickdraw",
+    ".tilt": "apps.read_tilt",
 }
 _WRITERS = {
     ".ink": "journal.journal_bytes",

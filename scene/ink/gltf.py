@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..gltf.builder import INDICES, UNLIT, VERTICES, Builder, Json
+from ..gltf.document import INDICES, UNLIT, VERTICES, Builder, Json
 from ..mesh import unit
 from .shapes import triangles
 from .stroke import Colour, Ink, Stroke, gathered

@@ -14,9 +14,8 @@ from .markup import parse_xml
 from .shapes import Shape, filled, typed, untangled
 from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds
 from .svg_clips import BY_BOX, CLIPPED, ClipRegion, covered, covered_letters
-from .svg_guard import LABEL, WIDTHS, prepare
+from .svg_guard import LABEL, PATH, WIDTHS, check_letters, prepare
 from .svg_styles import pixels
-from .svg_text import PATH, check_letters
 
 _TOLERANCE = 1 / 4000  # of a path's size
 _MOST_CORNERS = 5 * MAX_POINTS  # that clipping meets

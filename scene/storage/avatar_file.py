@@ -48,7 +48,7 @@ _LONGEST_CHAIN = 129  # a chain swings one bone after another, so a far longer o
 MAX_NAME_BYTES = 256
 _SPREAD_M = (0.002, 0.3)  # of a face's landmarks along any axis
 _MISMATCH = "the avatar is damaged: its parts do not fit together"
-_CODE, _HALF, _NUANCES = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
+_CODE, _HALF, _APPEARANCE_SIZE = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
 
 SIZE_LIMITS = {
     "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
@@ -111,8 +111,8 @@ _PROBES: Layout = {
     "stiffness": ("f4", (SHAPE_SIZE, SHAPE_SIZE)),
     "mouth_rest": ("f4", (3, "on_mouth")),
     "mouth_basis": ("f2", (3, _CODE, "on_mouth")),
-    "nuance": ("f4", ("on_mouth", _NUANCES)),
-    "usual": ("f4", (1 + _CODE, _NUANCES)),
+    "nuance": ("f4", ("on_mouth", _APPEARANCE_SIZE)),
+    "usual": ("f4", (1 + _CODE, _APPEARANCE_SIZE)),
 }
 _SURFACE: Layout = {
     "faces": ("i4", ("faces", 3)),

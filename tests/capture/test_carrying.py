@@ -12,8 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.tracking.face_tracker import FaceTracker
-from visavis.capture.tracking.hand_reader import HandReader
-from visavis.capture.tracking.hand_tracker import HandFlow, HandTracker
+from visavis.capture.tracking.hand_tracker import HandFlow, HandReader, HandTracker
 from visavis.capture.tracking.landmark_cache import InferenceScheduler, LandmarkCache
 from visavis.capture.tracking.network import Network, edited, pruned, with_slopes_by_row
 from visavis.capture.tracking.region import Region

@@ -13,9 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.audio.blocks import new_resampler, read_blocks
-from visavis.capture.sources import open_source
+from visavis.capture.sources import open_source, timed
 from visavis.capture.video.hdr import HLG, PQ
-from visavis.capture.video.streams import timed
 from visavis.scene.errors import VisavisError
 
 pytestmark = pytest.mark.newest

@@ -23,7 +23,7 @@ from visavis.runtime.session.playback import Playback
 from visavis.runtime.stats import Stats
 from visavis.scene.body.bvh import save_bvh
 from visavis.scene.body.retarget import load_motion
-from visavis.scene.character import Character, Swinging
+from visavis.scene.character import Character, SpringSimulation
 from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
 from visavis.scene.gltf.morph_names import read_map
@@ -49,7 +49,7 @@ def pose(look):
     rest = at_rest(0)
     moves = look.figure.bone_moves(rest.whole_body(), rest.head)
     if isinstance(look, Character):
-        swinging = Swinging(look.springs)
+        swinging = SpringSimulation(look.springs)
         moves = [swinging.moves(moves, time_s) for time_s in (0, 0.03)][-1]
     assert np.isfinite(moves).all()
 

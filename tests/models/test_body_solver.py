@@ -9,10 +9,19 @@ from visavis.models.motion.completer import Completer
 from visavis.models.motion.ik import Limb
 from visavis.models.motion.solver import BodySolver, complete_motion, headset_targets
 from visavis.scene.body.hand import MOST, RELAXED
-from visavis.scene.body.resting import resting_body
-from visavis.scene.body.skeleton import ANKLES, ELBOWS, HIPS, KNEES, SHOULDERS, THIGHS, USUAL_SKELETON, WRISTS, BodyPose
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import about_up, from_vectors, heading_rad, to_vectors
+from visavis.scene.body.skeleton import (
+    ANKLES,
+    ELBOWS,
+    HIPS,
+    KNEES,
+    SHOULDERS,
+    THIGHS,
+    USUAL_SKELETON,
+    WRISTS,
+    BodyPose,
+    resting_body,
+)
+from visavis.scene.pose import RigidPose, about_up, from_vectors, heading_rad, to_vectors
 from visavis.scene.targets import BodyTargets, HandTarget
 from visavis.training.motion.data import read_clips
 

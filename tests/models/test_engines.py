@@ -17,7 +17,7 @@ from support import ROOT
 from visavis.models import engine
 from visavis.models.engines import plans, trials
 from visavis.models.engines.cpu import CpuGraph, onnx_runtime, shapes_of
-from visavis.models.engines.lowering import lowered, precisions
+from visavis.models.engines.plans import lowered, precisions
 from visavis.models.engines.trials import TOLERANCES, disagreement, race
 from visavis.runtime.cli import doctor
 from visavis.scene.errors import VisavisError
@@ -197,7 +197,7 @@ def test_doctor_builds_once_and_again_for_a_plan_that_will_not_load(standins, mo
     def findings():
         return [(each.level, each.text) for each in doctor._tensorrt()]
 
-    order = plans.Order(
+    order = plans.PlanSpec(
         str(asset("ink_sketch_prior.onnx")), {"noise": (1024, 96)}, "float32", engine.open_tensorrt().name
     )
     plans.store_plan(order, b"of another driver")
@@ -210,7 +210,7 @@ def test_doctor_builds_once_and_again_for_a_plan_that_will_not_load(standins, mo
 
 def test_plans_are_kept_apart_by_graph_shape_precision_and_machine_and_old_ones_go(standins, tmp_path, monkeypatch):
     (graph := tmp_path / "net.onnx").write_bytes(b"one")
-    first = plans.Order(str(graph), {"x": (1, 2)}, "float32", "10.1 on A")
+    first = plans.PlanSpec(str(graph), {"x": (1, 2)}, "float32", "10.1 on A")
     others = [replace(first, **change) for change in ({"shapes": {}}, {"precision": "float16"}, {"machine": "11 on A"})]
     plans.store_plan(first, b"plan")
     assert [plans.cached_plan(each) for each in (first, *others)] == [b"plan", None, None, None]

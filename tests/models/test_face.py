@@ -21,7 +21,7 @@ from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.face.landmarks import IRISES
 from visavis.scene.observation import Observation
-from visavis.scene.rotations import to_vectors
+from visavis.scene.pose import to_vectors
 from visavis.scene.storage.avatar_file import MIXER, load_avatar
 from visavis.scene.storage.files import asset
 from visavis.training.demo_assets import DEMO_AVATARS

@@ -23,7 +23,7 @@ from visavis.models.motion.solver import headset_targets
 from visavis.scene.body.motion import Motion, at_frames
 from visavis.scene.body.skeleton import ANKLES, CHEST, HEAD, KNEES, THIGHS, USUAL_SKELETON, WRISTS, Skeleton
 from visavis.scene.errors import VisavisError
-from visavis.scene.rotations import about_up, from_vectors
+from visavis.scene.pose import about_up, from_vectors
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips, training_clips
 from visavis.training.motion.losses import completion_loss, continuation_loss, prediction_loss
 from visavis.training.motion.trainers import train_continuation

@@ -11,22 +11,20 @@ from support.face import CAMERA, HEAD, LEE, face, filmed, weights
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.decoder import FaceDecoder
-from visavis.models.face.pixel_fit import Relief
+from visavis.models.face.pixel_fit import ContrastImage
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target
-from visavis.scene.body.resting import view_direction
+from visavis.scene.camera import view_direction
 from visavis.scene.face.crops import CROP_SIZE, FaceCrop
 from visavis.scene.face.landmarks import LIP_RIM
 from visavis.scene.observation import Frame
-from visavis.scene.pose import RigidPose
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.presence import SHAPE_SIZE
 from visavis.scene.progress import Stages
-from visavis.scene.rotations import from_vectors
 from visavis.scene.storage.avatar_file import avatar_from_bytes, avatar_to_bytes, load_avatar, look_to_bytes
 from visavis.scene.storage.files import asset
-from visavis.training.common.template import load_template
 from visavis.training.enrolment.build import build_avatar
 from visavis.training.enrolment.effort import Effort
 from visavis.training.enrolment.frames.selection import Collector
@@ -74,7 +72,7 @@ def test_a_crop_says_where_its_pixels_came_from(width_px, across, down):
 
 def test_a_reliefs_slopes_match_finite_differences():
     picture = cv2.GaussianBlur(drawn(LEE, SMILE), (0, 0), 4)
-    relief, points = Relief(FaceCrop.of(picture, slipped().landmarks), CAMERA), LEE.probes["rest"]
+    relief, points = ContrastImage(FaceCrop.of(picture, slipped().landmarks), CAMERA), LEE.probes["rest"]
     for step, slope in zip(np.eye(3, dtype=np.float32)[..., None] * 0.0008, relief.at(points, HEAD)[1], strict=True):
         change = (relief.at(points + step, HEAD)[0] - relief.at(points - step, HEAD)[0]) / 0.0016
         assert np.linalg.norm(slope - change) < 0.2 * np.linalg.norm(change)
@@ -122,11 +120,10 @@ def test_a_tongue_that_no_landmark_shows_reaches_the_avatar(data):
             cv2.ellipse(picture, centre.astype(int), (20, 11), 0, 0, 360, (200, 110, 115), -1, cv2.LINE_AA)
         return Frame(index / 30, picture), centre.astype(int)
 
-    template = load_template()
-    collector, effort = Collector(template.at_landmarks(template.vertices), 20), Effort(20, steps=40, alignments=0)
+    collector, effort = Collector(20), Effort(20, steps=40, alignments=0)
     sights = [collector.add(filmed_mouth(index, index % 2)[0]) for index in range(20)]
     stages = Stages(effort.costs(20), lambda *_: None)
-    avatar = build_avatar("tongue", [sight.keyframe for sight in sights], effort, stages)[0]
+    avatar = build_avatar("tongue", [sight.keyframe for sight in sights], effort, stages)
 
     # The landmarks are the same for both pictures, so only the pixels can tell them apart.
     (plain, (x, y)), (stuck_out, _) = filmed_mouth(25, False), filmed_mouth(25, True)

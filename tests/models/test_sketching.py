@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 from visavis.capture.video.photos import load_still
-from visavis.models.ink.centre_lines import centre_lines
 from visavis.models.ink.cose import Cose, chamfer
 from visavis.models.ink.planar import bounds, distances, resampled, spaced
 from visavis.models.ink.sketch import PIECES, ROWS, Redrawer, Sketch, centred, cloud_of, forms, rows_of
-from visavis.models.ink.tracing import trace
+from visavis.models.ink.tracing import centre_lines, trace
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.datasets import collect, find_set, load_set

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from support.motion import on_rig, walk
 from visavis.scene.body import bvh
-from visavis.scene.body.bvh import Posing, load_bvh, parse_bvh, save_bvh
+from visavis.scene.body.bvh import WorldPoses, load_bvh, parse_bvh, save_bvh
 from visavis.scene.body.retarget import Retargeting
 from visavis.scene.errors import VisavisError
 
@@ -60,7 +60,7 @@ def test_every_form_reads_alike(tmp_path, form):
     clip = load_bvh(tmp_path / "a.bvh")
     assert [node.name for node in clip.nodes] == ["rig:Zoë's hips", "Bip01 L Thigh", None]
     assert clip.fps == 30
-    assert Posing(clip).place(2) == pytest.approx(np.array([[1, 5, 0], [1.5, 9, -5.5]]))
+    assert WorldPoses(clip).place(2) == pytest.approx(np.array([[1, 5, 0], [1.5, 9, -5.5]]))
 
 
 @pytest.mark.parametrize("order", ["".join(order) for order in itertools.permutations("XYZ")])

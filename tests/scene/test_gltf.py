@@ -16,7 +16,7 @@ from visavis.runtime import Drive, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import BONE_COUNT, Skin
 from visavis.scene.body.skeleton import ANKLES, HEAD, JOINTS, USUAL_SKELETON, WRISTS
-from visavis.scene.character import Swinging
+from visavis.scene.character import SpringSimulation
 from visavis.scene.face.arkit import ARKIT_NAMES, expression_weights, folded, marked, unfolded
 from visavis.scene.gltf import meshopt
 from visavis.scene.gltf.document import Document
@@ -148,7 +148,7 @@ def test_a_binary_expression_is_all_or_nothing_and_blocks_the_blink(read):
 
 def test_a_spring_lags_keeps_out_of_its_collider_and_settles(read):
     character = read(vrm_doll()).character
-    figure, swinging, tips = character.figure, Swinging(character.springs), []
+    figure, swinging, tips = character.figure, SpringSimulation(character.springs), []
     for frame in range(120):
         head = RigidPose(np.eye(3), np.array([0, 0, -0.02 * min(frame, 10)]))
         tips.append(
@@ -181,7 +181,7 @@ def test_any_changed_value_gives_a_character_or_a_message(read, place, value):
     except VisavisError as error:
         assert "doll.gltf" in str(error)
     else:
-        moves = Swinging(character.springs).moves(
+        moves = SpringSimulation(character.springs).moves(
             character.figure.bone_moves(character.figure.bind, RigidPose.identity()), 0
         )
         assert np.isfinite(Skin(character.figure).posed(moves)[0]).all()

@@ -17,8 +17,7 @@ from visavis.scene.ink.gltf import tube
 from visavis.scene.ink.inkml import decode_trace
 from visavis.scene.ink.picture import ink_picture
 from visavis.scene.ink.stroke import BOARD, PIXEL_M, Ink, Label, Plane, Stroke, bounds
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.text import font_for, own_font
 
 

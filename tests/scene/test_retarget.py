@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.motion import FACING_AWAY, RIGS, Z_UP, ZERO_POSES, on_rig, walk
 from visavis.runtime.session.playback import MotionTrack, motion_of
-from visavis.scene.body.bvh import Clip, Node, Posing, load_bvh, save_bvh
+from visavis.scene.body.bvh import Clip, Node, WorldPoses, load_bvh, save_bvh
 from visavis.scene.body.hand import LEAST, MOST
 from visavis.scene.body.humanoid import read_name
 from visavis.scene.body.motion import on_skeleton, resampled
@@ -26,7 +26,7 @@ from visavis.scene.body.skeleton import (
 )
 from visavis.scene.errors import VisavisError
 from visavis.scene.packet import pack, unpack
-from visavis.scene.rotations import from_vectors, heading_rad, to_vectors
+from visavis.scene.pose import from_vectors, heading_rad, to_vectors
 
 WALK = walk()
 MAIN = [HEAD, *SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES]
@@ -89,7 +89,7 @@ def test_the_way_back_bends_the_files_own_joints(case):
     back = Retargeting(clip).clip(Retargeting(clip).motion(clip), clip.frames([0] * len(clip.values)))
     placed = [index for index, node in enumerate(clip.nodes) if read_name(node.name).side is not None or not node.name]
     assert back.nodes == clip.nodes
-    assert max(np.abs(Posing(back).place(i) - Posing(clip).place(i)).max() for i in placed) < 1  # cm
+    assert max(np.abs(WorldPoses(back).place(i) - WorldPoses(clip).place(i)).max() for i in placed) < 1  # cm
 
 
 def test_our_own_file_keeps_pose_and_fingers(tmp_path):

@@ -4,14 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from visavis.scene.body.hand import FINGER_FRAMES, LEAST, MOST, finger_angles, finger_rotations
-from visavis.scene.body.resting import pose_bust, view_direction
-from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room
-from visavis.scene.camera import Camera
+from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room, pose_bust
+from visavis.scene.camera import Camera, view_direction
 from visavis.scene.errors import VisavisError
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, pack, unpack
-from visavis.scene.pose import RigidPose, fit_similarity
+from visavis.scene.pose import RigidPose, between, fit_similarity, from_vectors
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
-from visavis.scene.rotations import between, from_vectors
 from visavis.scene.storage.files import written_whole
 
 

@@ -4,8 +4,7 @@ import numpy as np
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Observation
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
 

@@ -16,10 +16,10 @@ from PIL import Image
 from visavis.capture.headset.datasets import open_recording
 from visavis.capture.headset.pictures import decode_picture
 from visavis.capture.mocap.take import read_take
+from visavis.capture.sources import open_file
 from visavis.capture.video.photos import load_still, photo_paths
-from visavis.capture.video.streams import open_file
-from visavis.models.ink.centre_lines import centre_lines
 from visavis.models.ink.handwriting import Handwriting
+from visavis.models.ink.tracing import centre_lines
 from visavis.runtime import Options, Playback, export
 from visavis.runtime.cli import glyphs as glyph_commands
 from visavis.runtime.cli import motion as motion_commands
@@ -263,7 +263,7 @@ LIMITS = {
     ),
     "An ink file": Limit("scene.ink.files:MAX_FILE_BYTES", lambda n: load_ink(sparse("a.ink", n)), "at most"),
     "An Open Brush sketch, unpacked": Limit(
-        "scene.ink.tilt:MAX_UNPACKED_BYTES", lambda n: load_ink(claiming("a.tilt", "data.sketch", n)), "unpacks to"
+        "scene.ink.apps:MAX_UNPACKED_BYTES", lambda n: load_ink(claiming("a.tilt", "data.sketch", n)), "unpacks to"
     ),
     "A set of drawings or of motion, unpacked": Limit(
         "scene.storage.containers:MAX_NPZ_BYTES", lambda n: load_set(claiming("a.npz", "points.npy", n)), "unpacks to"
@@ -294,10 +294,8 @@ LIMITS = {
     "Strokes that are read at a time": Limit(
         "models.ink.reader:MOST_STROKES", lambda n: Handwriting().read([np.eye(2)] * n), "are read"
     ),
-    "The line in a traced picture": Limit(
-        "models.ink.centre_lines:MOST_PIXELS", partial(traced, 1400), "too intricate"
-    ),
-    "Its branches": Limit("models.ink.centre_lines:MOST_BRANCHES", lambda n: traced(7, 5 * n), "too intricate"),
+    "The line in a traced picture": Limit("models.ink.tracing:MOST_PIXELS", partial(traced, 1400), "too intricate"),
+    "Its branches": Limit("models.ink.tracing:MOST_BRANCHES", lambda n: traced(7, 5 * n), "too intricate"),
     "Glyphs to interpolate or redraw": Limit("runtime.cli.glyphs:_MOST_GLYPHS", glyphs, "give at most"),
     "A video's side": Limit(
         "capture.video.decoding:MAX_SIDE_PX", lambda n: open_file(file("a.png", png(n, 2))).close()

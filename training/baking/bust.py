@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.mesh import smoothstep, vertex_normals
-from ...scene.rotations import from_vectors
+from ...scene.pose import from_vectors
 from ..common.meshes import adjacency
 from ..common.template import EYES, Part
 from . import parts

@@ -1,9 +1,9 @@
 """Pictures of an avatar, and its score on a few short stretches of the video that it was not taught."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -16,13 +16,12 @@ from ...render.avatars.avatar import BACKGROUND, AvatarRenderer
 from ...render.gl.context import make_headless_current
 from ...render.gl.objects import Target
 from ...scene.avatar import Avatar
-from ...scene.body.resting import view_direction
-from ...scene.camera import Camera
-from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.camera import Camera, view_direction
 from ...scene.face.landmarks import EYE_SOCKETS, OUTER_LIPS
 from ...scene.observation import Observation
 from ...scene.packet import pack, unpack
 from ...scene.pose import RigidPose
+from ..common.expressions import weights_of
 from .frames.keyframe import Keyframe
 from .frames.selection import FEWEST_FRAMES, most_varied
 
@@ -31,13 +30,11 @@ _WINDOW_PX = 7  # SSIM's
 CELL_PX = (300, 350)
 TURNTABLE_STEPS = 24
 _WHOLE_YAWS = (0, 140)
-_SMILE = {"mouthSmile": 0.6, "mouthUpperUp": 0.35, "mouthLowerDown": 0.3, "cheekSquint": 0.3}
-_SURPRISE = {"jawOpen": 0.45, "browInnerUp": 0.6, "browOuterUp": 0.6}
-# The yaw of each picture, and the weights of the shapes whose names start so.
-_ROWS: list[list[tuple[float, dict[str, float]]]] = [
-    [(0, {}), (-45, {}), (45, {}), (90, {})],
-    [(0, _SMILE), (0, {"eyeBlink": 1.0}), (0, _SURPRISE), (180, {})],
-]
+_REST, _BLINK = weights_of(), weights_of(eyeBlink=1)
+_SMILE = weights_of(mouthSmile=0.6, mouthUpperUp=0.35, mouthLowerDown=0.3, cheekSquint=0.3)
+_SURPRISE = weights_of(jawOpen=0.45, browInnerUp=0.6, browOuterUp=0.6)
+# The yaw and the expression of each picture.
+_ROWS = [[(yaw, _REST) for yaw in (0, -45, 45, 90)], [(0, _SMILE), (0, _BLINK), (0, _SURPRISE), (180, _REST)]]
 
 LARGEST_SHARE = 0.05
 _LONGEST, _MOST_HELD = 6, 5  # frames in a stretch, and stretches
@@ -54,10 +51,6 @@ class Score:
     psnr_db: float  # inside the face's outline
     eyes_mouth_db: float
     ssim: float
-
-    @staticmethod
-    def mean(scores: Sequence["Score"]) -> "Score":
-        return Score(*np.mean([astuple(score) for score in scores], axis=0).tolist())
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -112,26 +105,23 @@ class Portrayer:
 
     def sheet(self) -> np.ndarray:
         """Four views over four expressions, and the whole body."""
-        rows = [[self._bust(yaw, shapes) for yaw, shapes in row] for row in _ROWS]
-        wholes = [self._shot((0, -0.8, -0.1), yaw, 3.4, 1.9, {}) for yaw in _WHOLE_YAWS]
+        rows = [[self._bust(yaw, weights) for yaw, weights in row] for row in _ROWS]
+        wholes = [self._shot((0, -0.8, -0.1), yaw, 3.4, 1.9, _REST) for yaw in _WHOLE_YAWS]
         return np.vstack([np.hstack([*row, whole]) for row, whole in zip(rows, wholes, strict=True)])
 
     def turntable(self) -> np.ndarray:
         """One turn in `TURNTABLE_STEPS` cells, side by side."""
-        return np.hstack([self._bust(360 * step / TURNTABLE_STEPS, {}) for step in range(TURNTABLE_STEPS)])
+        return np.hstack([self._bust(360 * step / TURNTABLE_STEPS, _REST) for step in range(TURNTABLE_STEPS)])
 
     def close(self) -> None:
         self._renderer.release()
 
-    def _bust(self, yaw_deg: float, shapes: dict[str, float]) -> np.ndarray:
-        return self._shot((0, -0.035, -0.06), yaw_deg, 0.9, 0.33, shapes)
+    def _bust(self, yaw_deg: float, weights: np.ndarray) -> np.ndarray:
+        return self._shot((0, -0.035, -0.06), yaw_deg, 0.9, 0.33, weights)
 
-    def _shot(
-        self, aim: tuple[float, ...], yaw_deg: float, distance_m: float, span_m: float, shapes: dict[str, float]
-    ) -> np.ndarray:
-        weights = [sum(value for start, value in shapes.items() if name.startswith(start)) for name in ARKIT_NAMES]
+    def _shot(self, aim: tuple, yaw_deg: float, distance_m: float, span_m: float, weights: np.ndarray) -> np.ndarray:
         camera = Camera.orbiting(CELL_PX, RigidPose(np.eye(3), np.array(aim)), yaw_deg, 0, distance_m, span_m)
-        return self.picture(from_arkit(self._avatar, np.array(weights)), RigidPose.identity(), camera, np.eye(3)[2])
+        return self.picture(from_arkit(self._avatar, weights), RigidPose.identity(), camera, np.eye(3)[2])
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +157,7 @@ class Candidates:
             self._stretches.append(Stretch(list(self._recent)))
             self._filling = True
         if self._filling:
-            self._stretches[-1].frames.append(_close_up(frame))
+            self._stretches[-1].frames.append(_head_crop(frame))
             self._filling = len(self._stretches[-1].frames) < _LONGEST
         if len(self._stretches) == _MOST_CANDIDATES and not self._filling:
             self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
@@ -208,7 +198,7 @@ def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Compariso
 
 def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
     """A few of the avatar's own keyframes, which get no score."""
-    stretches = [Stretch([], [_close_up(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
+    stretches = [Stretch([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
     return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
 
 
@@ -228,7 +218,7 @@ def _driven(avatar: Avatar, stretches: list[Stretch]) -> Iterator[tuple[Keyframe
                     yield frame, portrayer.picture(presence.face, presence.head, camera)
 
 
-def _close_up(frame: Keyframe) -> Keyframe:
+def _head_crop(frame: Keyframe) -> Keyframe:
     pixels, size = frame.pixels(), np.array(frame.image.shape[1::-1])
     side = np.minimum(_HEAD_SIDE * np.ptp(pixels, axis=0).max(), size).astype(int)
     left, top = (pixels.mean(0) - side * (0.5, 0.55)).clip(0, size - side).astype(int).tolist()

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from ...models.face.prior import FlowPrior
 from ...models.headset.fit import glances, landmark_moves, shape_latents, shipped_prior, with_gaze
 from ...models.headset.reader import FEATURES, READERS, observed
-from ...models.headset.skin import Likeness, Sampler, SkinPoints
+from ...models.headset.skin import ContrastModel, Sampler, SkinPoints
 from ...scene.avatar import Arrays, Avatar
 from ...scene.pose import RigidPose
 from ...scene.presence import LATENT_SIZE, SHAPE_SIZE
@@ -36,14 +36,12 @@ _MOUNTS = {"wide": 0.2, "usual": 0.4, "distant": 0.4}
 
 
 def fit_likeness(avatar: Avatar, sitters: AvatarSitters, latents: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that `Likeness.among` reads, from the avatar seen from ahead with each of `latents`."""
+    """The arrays that `ContrastModel.among` reads, from the avatar seen from ahead with each of `latents`."""
     rng, darkroom, arrays = np.random.default_rng(0), Darkroom(), dict[str, np.ndarray]()
     for camera, sitter in enumerate(sitters.of(latents, False, rng)):
         ahead = RigidPose(np.eye(3), sitter.origin + np.array([0, 0, _DISTANCE_MM]))
-        rig, skin = (
-            SimulatedCamera(ahead, 2 * _DISTANCE_MM / _SPANS_MM[camera], 0.0, np.zeros((2, 3)), {}, 0),
-            SkinPoints.of(avatar, camera),
-        )
+        rig = SimulatedCamera(ahead, 2 * _DISTANCE_MM / _SPANS_MM[camera], 0.0, np.zeros((2, 3)), {}, 0)
+        skin = SkinPoints.of(avatar, camera)
         sampler, seen = Sampler(camera, READERS[camera].side_px, rig.placement(sitter).astype(np.float32)), []
         pictures = darkroom.pictures(sitter, [rig] * len(latents), READERS[camera].side_px, rng)
         for picture, latent in zip(pictures, latents, strict=True):
@@ -55,7 +53,7 @@ def fit_likeness(avatar: Avatar, sitters: AvatarSitters, latents: np.ndarray) ->
     return arrays
 
 
-def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> Likeness:
+def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> ContrastModel:
     """Kernel ridge regression, on the first _CENTRES examples' units."""
     moves = skin.basis[..., :2].reshape(LATENT_SIZE, -1).astype(np.float64)
     metric = np.linalg.cholesky(moves @ moves.T + 1e-6 * np.eye(LATENT_SIZE))
@@ -63,7 +61,9 @@ def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> Like
     places, usual = latents @ metric, seen.mean(0)
     units = np.exp(-0.5 * cdist(places, places[:_CENTRES], "sqeuclidean"))
     cost = _RIDGE * (units[:_CENTRES] + 0.03 * np.eye(units.shape[1]))
-    return Likeness(metric, places[:_CENTRES], usual, np.linalg.solve(units.T @ units + cost, units.T @ (seen - usual)))
+    return ContrastModel(
+        metric, places[:_CENTRES], usual, np.linalg.solve(units.T @ units + cost, units.T @ (seen - usual))
+    )
 
 
 class Adaptation:

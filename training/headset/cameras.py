@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from ...models.headset.reader import MIRRORS, MOUTH_CAMERA
-from ...scene.pose import RigidPose
-from ...scene.rotations import from_vectors
+from ...scene.pose import RigidPose, from_vectors
 from .patches import Sitter
 
 Uniforms = dict[str, tuple[float, ...]]
@@ -119,9 +118,8 @@ def photographed(
     curve = (fog + (1 - fog) * _LEVELS ** np.exp(harshness * between(-0.4, 0.9))) * (255 - harshness * between(0, 150))
     start = rng.integers(len(_NOISE) // 2)
     noise = np.resize(_NOISE[start : start + levels.size], levels.shape)
-    levels = cv2.addWeighted(
-        cv2.LUT(levels, curve.astype(np.float32)), 1, noise, between(0.7, 2.2) ** 2, 0, dtype=cv2.CV_8U
-    )
+    toned = cv2.LUT(levels, curve.astype(np.float32))
+    levels = cv2.addWeighted(toned, 1, noise, between(0.7, 2.2) ** 2, 0, dtype=cv2.CV_8U)
     if rng.random() < 0.2 * harshness:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(between(40, 90))]
         for rows in np.split(levels, count):

@@ -12,23 +12,12 @@ from torch import Tensor
 
 from ...models.motion.conventions import body_size
 from ...models.motion.networks.poses import COUNT, MIRROR, TWINS, Kinematics, mixing
+from ...scene.body import skeleton as bones
 from ...scene.body.motion import MODEL_FPS, Motion, grounded, resampled
 from ...scene.body.retarget import load_motion
-from ...scene.body.skeleton import (
-    ANKLES,
-    CHEST,
-    ELBOWS,
-    HEAD,
-    JOINTS,
-    KNEES,
-    PARENTS,
-    USUAL_SKELETON,
-    WRISTS,
-    Skeleton,
-    in_room,
-)
+from ...scene.body.skeleton import ANKLES, JOINTS, USUAL_SKELETON, Skeleton, in_room
 from ...scene.errors import VisavisError
-from ...scene.rotations import between, from_vectors
+from ...scene.pose import between, from_vectors
 from ...scene.storage.containers import load_npz
 from ..common.loop import training_device
 
@@ -40,13 +29,13 @@ _SMPL_JOINTS, _SMPL_THIRD_SPINE, _SMPL_BODY = [0, 3, 6, 12, 15, 13, 16, 18, 20, 
 _FROM_Z_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 _LEAST_FPS, _MOST_FPS = 5, 1000
 
-_LIMB_ENDS = np.array([*ELBOWS, *WRISTS, *KNEES, *ANKLES])
+_LIMB_ENDS = np.array([*bones.ELBOWS, *bones.WRISTS, *bones.KNEES, *ANKLES])
 # A few are very slow, which teaches that any pose can be held.
 _SPEEDS = np.array([0.1, 0.4, *np.geomspace(0.72, 1.3, 22), *8 * [1.0]])
 _LOBES = 3
 _SMOOTH_HZ = 20
 # How far a joint's markers may sit askew, in radians.
-_ASKEW = np.where(np.isin(range(COUNT), (HEAD, *WRISTS, *ANKLES)), 0.1, 0.04)[:, None]
+_ASKEW = np.where(np.isin(range(COUNT), (bones.HEAD, *bones.WRISTS, *ANKLES)), 0.1, 0.04)[:, None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,9 +85,8 @@ def _cmu(arrays: Mapping[str, np.ndarray]) -> Iterator[TrainingClip]:
     skeleton = Skeleton(arrays["offsets"].astype(np.float64).reshape(len(JOINTS), 3))
     labels = (arrays[f"clip_{key}"].tolist() for key in ("name", "source_hz", "description"))
     for (start, end), name, source_hz, description in zip(pairwise(arrays["clip_bounds"]), *labels, strict=True):
-        yield TrainingClip(
-            name, Motion(skeleton, MODEL_FPS, rotations[start:end], hips.T[start:end]), source_hz, description
-        )
+        motion = Motion(skeleton, MODEL_FPS, rotations[start:end], hips.T[start:end])
+        yield TrainingClip(name, motion, source_hz, description)
 
 
 def _amass(arrays: Mapping[str, np.ndarray]) -> Motion:
@@ -114,7 +102,7 @@ def _amass(arrays: Mapping[str, np.ndarray]) -> Motion:
     smpl = from_vectors(poses[:, : 3 * _SMPL_BODY].reshape(-1, _SMPL_BODY, 3))
     rotations = smpl[:, _SMPL_JOINTS]
     rotations[:, 0] = _FROM_Z_UP @ rotations[:, 0]
-    rotations[:, CHEST] = rotations[:, CHEST] @ smpl[:, _SMPL_THIRD_SPINE]
+    rotations[:, bones.CHEST] = rotations[:, bones.CHEST] @ smpl[:, _SMPL_THIRD_SPINE]
     return grounded(Motion(USUAL_SKELETON, fps, rotations, path @ _FROM_Z_UP.T))
 
 
@@ -157,9 +145,8 @@ class Corpus:
         poses = filters[speeds] @ self._poses.index_select(0, torch.from_numpy(rows.ravel())).unflatten(0, rows.shape)
         mirrored = random.random(count) < 0.5
         offsets, matrices = _other_bodies(random, self._offsets[clips], mirrored)
-        poses = (
-            (poses.view(count, 3 * frames, -1) @ matrices).unflatten(1, (frames, 3)).permute(2, 0, 1, 3).contiguous()
-        )
+        poses = poses.view(count, 3 * frames, -1) @ matrices
+        poses = poses.unflatten(1, (frames, 3)).permute(2, 0, 1, 3).contiguous()
         poses[0] *= torch.tensor(np.where(mirrored, -1, 1))[:, None, None]
         real = first + np.arange(frames) * _SPEEDS[speeds, None] <= length - 1
         device = training_device()
@@ -194,7 +181,7 @@ def _other_bodies(random: np.random.Generator, own: np.ndarray, mirrored: np.nda
     offsets = own + toward_usual + strength * (change + change[:, TWINS] * MIRROR) * 0.7
     offsets[:, 0] = 0
     turns = from_vectors(random.normal(size=own.shape) * _ASKEW * strength)
-    limbs = np.take(PARENTS, _LIMB_ENDS)
+    limbs = np.take(bones.PARENTS, _LIMB_ENDS)
     turns[:, limbs] = turns[:, limbs] @ between(offsets[:, _LIMB_ENDS], own[:, _LIMB_ENDS])
     turns[mirrored] *= MIRROR[:, None]
     matrices = mixing(np.where(mirrored[:, None], TWINS, np.arange(COUNT)), turns)

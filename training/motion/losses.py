@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ...models.motion.conventions import CHANCES, HISTORY, LONGEST_LEAD, STRIDE, knot_weights
+from ...models.motion.conventions import HISTORY, LONGEST_LEAD, NOISE_SIZE, STRIDE, knot_weights
 from ...models.motion.networks.completion import TRACKED, CompletionNetwork, ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
 from ...models.motion.networks.layers import exactly
@@ -21,7 +21,7 @@ from ...models.motion.networks.poses import (
 )
 from ...scene.body.motion import MODEL_FPS
 from ...scene.body.skeleton import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
-from ...scene.rotations import about_up, from_vectors
+from ...scene.pose import about_up, from_vectors
 from .data import Corpus
 
 _SEEN_FRAMES, _EVERY = 72, 4
@@ -96,9 +96,8 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
     with exactly(poses):
         poses[:, _SEATED] = _seated(kinematics, poses[:, _SEATED], batch.offsets[_SEATED], random)
         joints = kinematics.joints(poses, batch.offsets) + poses[..., -1:]
-        sensors = torch.cat(
-            [kinematics.turned(poses)[:, :, TRACKED], joints[..., TRACKED].movedim(0, -1)[..., None]], -1
-        )
+        places = joints[..., TRACKED].movedim(0, -1)[..., None]
+        sensors = torch.cat([kinematics.turned(poses)[:, :, TRACKED], places], -1)
         known = torch.from_numpy(_known(random)).to(poses.device)
         sensors[:_WEBCAMS] += torch.from_numpy(_noise(random)).to(poses.device)
         frames = [0, 0, *range(_FRAMES)]
@@ -113,9 +112,8 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
         errors = distances.mean(-1) + 0.05 * lengths(turns[..., :FREE]).mean(-1)
         errors = errors + 0.03 * (distances[..., WRISTS] * known[..., 1:]).sum(-1)
         moving = 1.5 * drift.mean(-1) + 0.15 * (drift[..., ANKLES] * planted).sum(-1)
-        moving = moving + 0.02 * binary_cross_entropy_with_logits(
-            contacts[:, 1:].float(), planted, reduction="none"
-        ).mean(-1)
+        contact_errors = binary_cross_entropy_with_logits(contacts[:, 1:].float(), planted, reduction="none")
+        moving = moving + 0.02 * contact_errors.mean(-1)
         # The first frames have no past to go by, and live use has few of them.
         counts = batch.real * torch.linspace(0.1, _FRAMES / 12, _FRAMES, device=poses.device).clamp(max=1)
         return 10 * ((errors * counts).sum() + (moving * counts[:, 1:]).sum()) / counts.sum()
@@ -164,11 +162,10 @@ def continuation_loss(model: ContinuationNetwork, corpus: Corpus, random: np.ran
     end = start + steps * STRIDE
     # A nudge off the true pose teaches the way back.
     nudge = torch.randn_like(batch.poses[:, :, 0]) * torch.rand_like(batch.poses[:1, :, 0, :1]) ** 3 * 0.05
-    before, now = (
-        straightened(free_part(batch.poses[:, :, at] + nudge)).repeat(1, 2, 1) for at in (start - STRIDE, start)
-    )
+    nudged = (batch.poses[:, :, at] + nudge for at in (start - STRIDE, start))
+    before, now = (straightened(free_part(each)).repeat(1, 2, 1) for each in nudged)
     manner, mean, made = manner.repeat(2, 1), mean.repeat(1, 2, 1), []
-    for chance in torch.randn(steps, 2 * _ROLLOUTS, CHANCES, device=now.device):
+    for chance in torch.randn(steps, 2 * _ROLLOUTS, NOISE_SIZE, device=now.device):
         made.append(model(before, now, manner, mean, chance))
         before, now = now, made[-1][:, :, -1]
     with exactly(now):

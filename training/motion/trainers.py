@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ...models.motion.completer import COMPLETION_GRAPH
 from ...models.motion.continuer import CONTINUATION_GRAPH
-from ...models.motion.conventions import CHANCES, HISTORY, KNOTS
+from ...models.motion.conventions import HISTORY, KNOTS, NOISE_SIZE
 from ...models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
 from ...models.motion.networks.poses import COUNT, MIRROR, TWINS, Kinematics, free_part, straightened
@@ -50,7 +50,7 @@ def train_completion(data: Path, out: Path, seconds: float | None, report: Progr
 def train_continuation(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
     network = _trained(ContinuationNetwork, continuation_loss, data, out, seconds or 120, report)
     seed = {"seed_turned": (_FRAMES, COUNT, 3, 3), "seed_hips": (_FRAMES, 3)}
-    inputs = seed | {"turned": (2, COUNT, 3, 3), "hips": (2, 3), "chance": (1, CHANCES)}
+    inputs = seed | {"turned": (2, COUNT, 3, 3), "hips": (2, 3), "chance": (1, NOISE_SIZE)}
     export_graph(partial(_continue, network), inputs, ("next_turned", "next_hips"), out / f"{CONTINUATION_GRAPH}.onnx")
 
 

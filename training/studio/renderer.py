@@ -13,16 +13,17 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target, Texture
-from ...scene.body.resting import pose_bust
+from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ...scene.body.skeleton import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
 from ...scene.mesh import smoothstep, vertex_normals
 from ...scene.observation import Frame
 from ...scene.pose import RigidPose
 from ...scene.storage.files import written_whole
+from ..common.expressions import weights_of
 from . import shaders
-from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth, weights_of
+from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth
 from .setups import LOOKS, Light
 from .surfaces import StudioMesh
 from .takes import FPS, Take
@@ -73,8 +74,7 @@ def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
         row, column = ((np.stack([-y, x]) + 1) * _SIDE_PX / 2).astype(int).clip(0, _SIDE_PX - 1)
         covered_m = (target.read()[row, column, 0] - 4 - height) * _REACH_M
         sky[:, index] = np.where(np.maximum(abs(x), abs(y)) < 1, np.clip(1 - covered_m / 0.004, 0, 1), 1)
-    for resource in (program, mesh, target):
-        resource.release()
+    release_all(program, mesh, target)
 
     # The shader already darkens what faces away from a lamp, so below the horizon counts as the mean of above it.
     facing = np.maximum(normals @ _DIRECTIONS.T, 0) + 1e-6
@@ -96,11 +96,11 @@ class Studio:
             raise VisavisError(f"{subject}: not a studio subject; they are {', '.join(LOOKS)}")
         self.head = head = StudioHead(folder, subject)
         self.figure = figure = StudioMesh(head, folder, subject, LOOKS[subject])
-        self._mouth = np.unique(head.faces[head.part("mouth_socket", "gums_tongue", "teeth")])
+        mouth = head.faces[head.part("mouth_socket", "gums_tongue", "teeth")]
         sockets = [np.unique(head.faces[head.part(name)]) for name in ("eye_socket_L", "eye_socket_R")]
         self._eyes = [np.concatenate(pair) for pair in zip(head.eyeballs, sockets, strict=True)]
         self._outer = np.unique(figure.outer_faces)
-        self._inner_mouth = np.setdiff1d(self._mouth, self._outer)
+        self._inner_mouth = np.setdiff1d(mouth, self._outer)
 
         make_headless_current()
         # Lips and lids uncover skin that is in the dark at rest, so shadows are blended from two shapes.
@@ -110,22 +110,17 @@ class Studio:
         self._programs = {shader: Program(shaders.VERTEX, shader) for shader in {s.shader for s in figure.surfaces}}
         self._textures = [Texture(surface.picture) for surface in figure.surfaces]
         self._meshes = [Mesh(s.faces, *[figure.rest[s.source]] * 2, s.paint, s.uvs, s.paint) for s in figure.surfaces]
-        self._wall_program = Program(shaders.WALL_VERTEX, shaders.WALL)
+        self._programs[shaders.WALL] = Program(shaders.WALL_VERTEX, shaders.WALL)
         self._wall = Mesh(np.array([[0, 1, 2]]), np.array([[-1, -1], [3, -1], [-1, 3]]))
         self._target = Target((1, 1))
-
-    def vertices(self, weights: np.ndarray) -> np.ndarray:
-        """The bare head model, (V, 3) in the head's frame, for the ARKit `weights`, (52,)."""
-        return self.head.vertices(weights)
 
     def truth(self, weights: np.ndarray) -> Truth:
         return self.head.truth(weights)
 
     def render(self, weights: np.ndarray, head: RigidPose, camera: Camera, light: Light) -> np.ndarray:
         """The picture, (height, width, 3) uint8 RGB, with no noise."""
-        figure, shape = self.figure, self.vertices(weights)
-        toward = np.array([light.toward_key, light.toward_fill], np.float64)
-        toward /= np.linalg.norm(toward, axis=1, keepdims=True)
+        figure, shape = self.figure, self.head.vertices(weights)
+        toward = unit(np.array([light.toward_key, light.toward_fill], np.float64))
         positions = pose_bust(figure.dressed(shape), figure.head_share, NECK, head).astype(np.float32)
         attributes = (positions, vertex_normals(positions, figure.solid_faces), self._shade(shape, toward, head))
         uniforms = {"to_clip": camera.clip_matrix(), "eye": camera.pose.position, "ambient": light.ambient}
@@ -144,7 +139,7 @@ class Studio:
             if surface.shader == shaders.MOUTH:
                 GL.glDisable(GL.GL_CULL_FACE)
             if surface.shader == shaders.LASHES:
-                self._wall_program.use(wall=light.wall, toward_key=toward[0])
+                self._programs[shaders.WALL].use(wall=light.wall, toward_key=toward[0])
                 self._wall.draw()
                 GL.glEnable(GL.GL_BLEND)
                 GL.glBlendFunc(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA)
@@ -155,12 +150,7 @@ class Studio:
 
     def release(self) -> None:
         make_headless_current()
-        for resources in (self._programs.values(), self._textures, self._meshes):
-            for resource in resources:
-                resource.release()
-        self._wall_program.release()
-        self._wall.release()
-        self._target.release()
+        release_all(*self._programs.values(), *self._textures, *self._meshes, self._wall, self._target)
 
     def _shade(self, shape: np.ndarray, toward: np.ndarray, head: RigidPose) -> np.ndarray:
         """For each vertex, (V, 4): the key, fill and ambient light that arrives, and how far below a lid or lip."""

@@ -13,13 +13,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...scene.body.resting import pose_bust
+from ...scene.body.skeleton import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
-from ...scene.pose import RigidPose
-from ...scene.rotations import from_vectors
+from ...scene.pose import RigidPose, from_vectors
 from ...scene.storage.files import failing_as
-from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, Lens, Shelf
+from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, Shelf
 from .head import NECK
 from .materials import above_collar
 from .renderer import Studio
@@ -66,8 +65,7 @@ def _write(
 ) -> None:
     folder.mkdir(parents=True)
     cameras = {str(400001 + index): _camera(*angles) for index, angles in enumerate(cameras_deg)}
-    lenses = {name: _lens(camera, layout) for name, camera in cameras.items()}
-    (folder / layout.calibration).write_text(_calibration(lenses, layout), "utf-8")
+    (folder / layout.calibration).write_text(_calibration(cameras, layout), "utf-8")
     moments = [(_SEGMENTS[layout][index > 0], 100 + 3 * index) for index in range(len(take.heads))]
     if layout is AVA_256:
         (folder / "frame_list.csv").write_text("seg_id,frame_id\n" + "".join(f"{s},{n}\n" for s, n in moments), "utf-8")
@@ -81,7 +79,9 @@ def _write(
         def store(shelf: Shelf, data: bytes, camera: str = "", segment: str = segment, number: int = number) -> None:
             _store(folder / shelf.place.format(segment=segment, camera=camera), f"{number:06}{shelf.endings[0]}", data)
 
-        posed = pose_bust(studio.figure.dressed(studio.vertices(weights)), studio.figure.head_share, NECK, head)[used]
+        posed = pose_bust(studio.figure.dressed(studio.head.vertices(weights)), studio.figure.head_share, NECK, head)[
+            used
+        ]
         mesh_mm = (1000 * (head @ RIG_HEAD).inverse().apply(posed)).astype("<f4")
         obj = ("".join(f"v {x:.3f} {y:.3f} {z:.3f}\n" for x, y, z in mesh_mm) + topology).encode()
         if layout is MULTIFACE:
@@ -115,37 +115,16 @@ def _intrinsics(camera: Camera, zoom: float = 1.0) -> np.ndarray:
     return np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]])
 
 
-def _lens(camera: Camera, layout: CaptureLayout) -> Lens:
-    zoom = (layout.calibrated_size or RIG_SIZE)[0] / RIG_SIZE[0]
-    return Lens(
-        _intrinsics(camera, zoom), _DISTORTION, RigidPose(TO_OPENCV, np.zeros(3)) @ (_WORLD @ camera.pose).inverse()
-    )
-
-
-def _calibration(lenses: dict[str, Lens], layout: CaptureLayout) -> str:
-    if layout is MULTIFACE:
-        blocks = (
-            (
-                name + "\n",
-                _rows(lens.intrinsics),
-                _rows(np.r_[lens.distortion, 0][None]),
-                _rows(_in_mm(lens.from_room)[:3]),
-            )
-            for name, lens in lenses.items()
-        )
-        return "".join("".join(block) + "\n" for block in blocks)
+def _calibration(cameras: dict[str, Camera], layout: CaptureLayout) -> str:
+    """The text of the layout's calibration file."""
+    zoom, blocks, entries = (layout.calibrated_size or RIG_SIZE)[0] / RIG_SIZE[0], [], []
     models = {"projectionModel": "Pinhole", "distortionModel": "RadialAndTangential"}
-    cameras = [
-        {
-            "cameraId": name,
-            **models,
-            "K": lens.intrinsics.T,
-            "distortion": lens.distortion,
-            "T": _in_mm(lens.from_room).T,
-        }
-        for name, lens in lenses.items()
-    ]
-    return json.dumps({"KRT": cameras}, indent=4, default=np.ndarray.tolist)
+    for name, camera in cameras.items():
+        intrinsics = _intrinsics(camera, zoom)
+        from_room = _in_mm(RigidPose(TO_OPENCV, np.zeros(3)) @ (_WORLD @ camera.pose).inverse())
+        blocks.append(f"{name}\n{_rows(intrinsics)}{_rows(np.r_[_DISTORTION, 0][None])}{_rows(from_room[:3])}\n")
+        entries.append({"cameraId": name, **models, "K": intrinsics.T, "distortion": _DISTORTION, "T": from_room.T})
+    return "".join(blocks) if layout is MULTIFACE else json.dumps({"KRT": entries}, indent=4, default=np.ndarray.tolist)
 
 
 def _developer(camera: Camera, layout: CaptureLayout) -> Callable[[np.ndarray], bytes]:

@@ -12,9 +12,9 @@ from scipy.interpolate import PchipInterpolator
 from ...capture.mocap.take import FaceTake, read_take
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.mesh import smoothstep
-from ...scene.pose import RigidPose
-from ...scene.rotations import from_vectors
-from .head import NECK, weights_of
+from ...scene.pose import RigidPose, from_vectors
+from ..common.expressions import GAZE_SHAPES, weights_of
+from .head import NECK
 
 # For each letter of a line: how long it lasts, in seconds, and the mouth's shape.
 _SOUNDS = {
@@ -33,9 +33,8 @@ _SACCADE_S, _CUT_S = 0.08, 0.25
 FPS = 30
 
 _SMILE = weights_of(mouthSmile=0.4, cheekSquint=0.15, eyeSquint=0.1)
-_GRIN = weights_of(
-    mouthSmile=0.85, jawOpen=0.09, mouthUpperUp=0.22, mouthLowerDown=0.22, cheekSquint=0.35, eyeSquint=0.25
-)
+_GRIN = weights_of(mouthSmile=0.85, jawOpen=0.09, mouthUpperUp=0.22, mouthLowerDown=0.22)
+_GRIN += weights_of(cheekSquint=0.35, eyeSquint=0.25)
 _BROWS = weights_of(browInnerUp=0.8, browOuterUp=0.8, eyeWide=0.4)
 _WINK_LEFT = weights_of(eyeBlinkLeft=1, cheekSquintLeft=0.5, browDownLeft=0.2, mouthSmileLeft=0.2)
 _WINK_RIGHT = weights_of(eyeBlinkRight=1, cheekSquintRight=0.5, browDownRight=0.2, mouthSmileRight=0.2)
@@ -98,8 +97,7 @@ def replay(times_s: np.ndarray, start_s: float, performance: FaceTake, *stretche
     rest = np.percentile(performance.weights, 30, axis=0)
     relaxed = ((performance.weights - rest) / (1 - rest)).clip(0)
     # Gaze is signed, so it has no resting value to take off. It is scaled, since the performer strains to the limits.
-    gaze = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
-    relaxed[:, gaze] = 0.75 * performance.weights[:, gaze]
+    relaxed[:, GAZE_SHAPES] = 0.75 * performance.weights[:, GAZE_SHAPES]
 
     weights = np.zeros((len(times_s), relaxed.shape[1]))
     for from_s, to_s in stretches:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ....scene.body.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
-from ..conventions import CHANCES, STRIDE
+from ..conventions import NOISE_SIZE, STRIDE
 from .heads import DenseHead
 from .layers import FeedForward, Recurrent, Standardise, constant, exactly, fading_sums
 from .poses import (
@@ -88,7 +88,7 @@ class ContinuationNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.kinematics, self.standardise = Kinematics(), Standardise(_MANNER)
-        self.from_manner, self.from_poses = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 * (FREE + 1) + CHANCES, _WIDTH)
+        self.from_manner, self.from_poses = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 * (FREE + 1) + NOISE_SIZE, _WIDTH)
         self.blocks = nn.Sequential(*(FeedForward(_WIDTH, 128) for _ in range(3)), nn.LayerNorm(_WIDTH))
         self.output = nn.Linear(_WIDTH, 3 * STRIDE * (FREE + 1))
 

@@ -105,7 +105,7 @@ def free_part(poses: Tensor) -> Tensor:
 
 
 def heading(left: Tensor, forward: Tensor) -> Tensor:
-    """The cosine and sine, (2, ...), of `scene.rotations.heading_rad`, from a rotation's X and Z axes, (3, ...)."""
+    """The cosine and sine, (2, ...), of `scene.pose.heading_rad`, from a rotation's X and Z axes, (3, ...)."""
     return _unit(torch.stack([left[0] + forward[2] + 1e-5, forward[0] - left[2]]))
 
 

@@ -12,11 +12,9 @@ from visavis.runtime import Call, Host, Hosting, Manner
 from visavis.runtime.call.bodies import Arrival, Bodies
 from visavis.runtime.easing import at_rest
 from visavis.runtime.session.playback import MotionTrack
-from visavis.scene.body.resting import resting_body, seated
-from visavis.scene.body.skeleton import HEAD, THIGHS, USUAL_SKELETON, BodyPose, in_room
+from visavis.scene.body.skeleton import HEAD, THIGHS, USUAL_SKELETON, BodyPose, in_room, resting_body, seated
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, unpack
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 
 WALK = MotionTrack(walk(6, 60), USUAL_SKELETON)
 

@@ -8,12 +8,12 @@ import pytest
 from support.motion import Z_UP, on_rig, walk
 from visavis.runtime.cli import main, motion
 from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
-from visavis.scene.body.bvh import Posing, load_bvh, save_bvh
+from visavis.scene.body.bvh import WorldPoses, load_bvh, save_bvh
 
 
 def places(clip, *words):
     """In centimetres, of the joints whose names have one of `words`, or of all."""
-    posing = Posing(clip)
+    posing = WorldPoses(clip)
     found = [i for i, node in enumerate(clip.nodes) if node.name and any(word in node.name for word in words or [""])]
     return np.stack([posing.place(index) for index in found], axis=1)
 

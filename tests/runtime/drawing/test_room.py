@@ -13,8 +13,7 @@ from visavis.runtime.drawing.seating import SCREEN_EDGE_RAD, across, layout, tur
 from visavis.runtime.easing import at_rest
 from visavis.runtime.moment import Room, Seat
 from visavis.scene.face.arkit import ARKIT_NAMES
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import about_up
+from visavis.scene.pose import RigidPose, about_up
 from visavis.scene.storage.recording import Person
 
 SIZE = 480, 270

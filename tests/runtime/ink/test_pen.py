@@ -30,8 +30,7 @@ from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.shaping import segment_gaps, shaped
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, bounds
 from visavis.scene.observation import Observation, SeenHand
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 
 
 @pytest.fixture

@@ -20,14 +20,12 @@ from visavis.runtime import Drive, open_avatar
 from visavis.runtime.inputs.webcam import WebcamSolver
 from visavis.scene.body.figure import FINGER_BONES
 from visavis.scene.body.hand import RELAXED
-from visavis.scene.body.resting import resting_body
-from visavis.scene.body.skeleton import ELBOW_POINTS, WRISTS, BodyPose
+from visavis.scene.body.skeleton import WRISTS, BodyPose, resting_body
 from visavis.scene.camera import Camera
-from visavis.scene.observation import Frame
+from visavis.scene.observation import ELBOW_POINTS, Frame
 from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
-from visavis.scene.smoothing import Steadied
+from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.smoothing import AdaptiveSmoother
 
 AVATAR = open_avatar()
 FIGURE = AVATAR.look.figure
@@ -203,7 +201,7 @@ def test_the_fitted_hand_is_the_one_that_is_drawn(side):
 
 
 def test_a_point_seen_at_half_the_rate_moves_at_every_frame_and_rests_still():
-    steadied, noise = Steadied(), np.random.default_rng(0).normal(0, 0.3, (30, 2))
+    steadied, noise = AdaptiveSmoother(), np.random.default_rng(0).normal(0, 0.3, (30, 2))
     true = np.outer(np.minimum(np.arange(60), 20), (10.0, 0))
     shown = np.array([steadied.step(i / 30, i // 2 / 15, true[i - i % 2] + noise[i // 2], 1.0) for i in range(60)])
     assert steps(shown[2:20]).min() > 5 and np.abs(shown - true)[2:20].max() < 4

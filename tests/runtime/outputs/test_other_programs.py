@@ -17,8 +17,7 @@ from pylivelinkface import FaceBlendShape, PyLiveLinkFace
 from pythonosc.osc_packet import OscPacket
 from scipy.spatial.transform import Rotation
 from visavis.capture.mocap.receiver import turned
-from visavis.capture.mocap.vmc import VmcReader
-from visavis.capture.mocap.vmc_rig import VRM1_BONES, read_rig
+from visavis.capture.mocap.vmc import VRM1_BONES, VmcReader, read_rig
 from visavis.runtime import (
     Call,
     Drive,
@@ -42,8 +41,7 @@ from visavis.runtime.outputs.virtual_camera import examine_camera
 from visavis.scene.body.hand import LEAST, MOST
 from visavis.scene.body.skeleton import JOINTS, PARENTS, BodyPose, in_room
 from visavis.scene.face.arkit import ARKIT_NAMES
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.recording import Person, load_recording, recording_to
 
 LEE = open_avatar()

@@ -25,8 +25,7 @@ from visavis.runtime.xr.loader import load_openxr
 from visavis.runtime.xr.tools import SIDE_M
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import heading_rad
+from visavis.scene.pose import RigidPose, heading_rad
 from xrbed.readings import hand_at, palm_up, reading_at
 
 

@@ -17,8 +17,7 @@ from visavis.runtime.xr.loader import load_openxr
 from visavis.runtime.xr.wearer import ROAMING_M, PlaySpace
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import about_up, heading_rad
+from visavis.scene.pose import RigidPose, about_up, heading_rad
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no OpenXR")
 

@@ -6,18 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from visavis.models.motion.footing import Stance
+from visavis.models.motion.ik import Stance
 from visavis.runtime import Stage, View, VisavisError, open_avatar
 from visavis.runtime.drawing.framing import Framing
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import FINGER_BONES, Skin
 from visavis.scene.body.hand import MOST
-from visavis.scene.body.resting import pose_bust, resting_body
-from visavis.scene.body.skeleton import ANKLES, WRISTS, BodyPose
+from visavis.scene.body.skeleton import ANKLES, WRISTS, BodyPose, pose_bust, resting_body
 from visavis.scene.camera import Camera
 from visavis.scene.mesh import split_seams, welded
-from visavis.scene.pose import RigidPose
-from visavis.scene.rotations import from_vectors
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
 from visavis.training.common.template import Garment, load_template

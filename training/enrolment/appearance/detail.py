@@ -16,10 +16,8 @@ from ....models.face.networks import texture_features
 from ....render.avatars.avatar import AvatarRenderer
 from ....render.gl.objects import Target
 from ....scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Arrays, Look
-from ....scene.body.resting import view_direction
-from ....scene.camera import Camera
-from ....scene.mesh import smoothstep, split_seams, vertex_normals
-from ....scene.pose import RigidPose
+from ....scene.camera import Camera, view_direction
+from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.presence import LATENT_SIZE
 from ...common.template import EYES, MOUTH_PARTS, Part
 from ..frames.keyframe import Keyframe
@@ -75,18 +73,13 @@ class Samples:
             made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
             made.callback((renderer := AvatarRenderer(look)).release)
             decoder, targets = FaceDecoder(look), dict[int, Target]()
-            split = split_seams(self._template.faces, self._template.face_uvs)[1]
             for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
-                camera, surface = _close_up(frame), decoder.decode(code[:LATENT_SIZE], view_direction(frame.head))
+                camera, surface = _face_camera(frame), decoder.decode(code[:LATENT_SIZE], view_direction(frame.head))
                 if camera.width not in targets:
                     targets[camera.width] = Target((camera.width, camera.height))
                     made.callback(targets[camera.width].release)
                 targets[camera.width].begin()
-                if frame.exact:  # a rig's camera stands aside, where skinning would take that for a turn of the neck
-                    measured = replace(surface, vertices=frame.vertices[split])
-                    renderer.draw(measured, RigidPose.identity(), camera.within(frame.head))
-                else:
-                    renderer.draw(surface, frame.head, camera)
+                frame.draw(self._template, renderer, surface, camera)
                 misses = _misses(frame.keyframe, camera, np.ascontiguousarray(targets[camera.width].read()))
                 self._set(index, surface.detail, unwrapper.unwrap(frame, misses))
                 progress(index / len(frames))
@@ -98,7 +91,7 @@ class Samples:
         self.values[index] = wanted.view(np.uint32).ravel()[self._texels][..., None].view(np.uint8)
 
 
-def _close_up(frame: PosedFrame) -> Camera:
+def _face_camera(frame: PosedFrame) -> Camera:
     """The keyframe's camera, cut to the face along whole pixels. Few sizes occur, so that targets can be kept."""
     camera, side = frame.keyframe.camera, 32 * int(np.ceil(_CLOSE_UP_M * frame.px_per_m() / 32))
     left, top = (camera.project(frame.head.apply(_FACE_CENTRE_M)) - side / 2).round().tolist()
@@ -159,14 +152,12 @@ class DetailFit:
         """The branch's weights for the samples as they now are."""
         tiles, found = range(len(self._samples.tiles)), []
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for tile, result in enumerate(pool.map(self._tile, tiles)):
+            for result in pool.map(self._tile, tiles):
+                progress(len(found) / len(tiles))
                 found.append(result)
-                progress(tile / len(tiles))
         mixes, bases = zip(*found, strict=True)
-        return self._weights | {
-            "tile_mix": torch.cat(mixes, 1).half().numpy(),
-            "tile_basis": torch.stack(bases).numpy(),
-        }
+        mix, basis = torch.cat(mixes, 1).half().numpy(), torch.stack(bases).numpy()
+        return self._weights | {"tile_mix": mix, "tile_basis": basis}
 
     def _tile(self, tile: int) -> tuple[Tensor, Tensor]:
         """Its mix, (features, modes), and its modes, (modes, values)."""

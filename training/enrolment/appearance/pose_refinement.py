@@ -7,9 +7,9 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from ....models.face.fit import Fitted
-from ....models.face.pixel_fit import PixelFit, Relief, clear_of_lids
+from ....models.face.pixel_fit import ContrastImage, PixelFit, clear_of_lids
 from ....scene.avatar import Arrays, Avatar
-from ....scene.body.resting import view_direction
+from ....scene.camera import view_direction
 from ....scene.face import landmarks as where
 from ....scene.mesh import vertex_normals
 from ....scene.pose import RigidPose
@@ -36,18 +36,17 @@ _STEPS = 4  # a keyframe has no frame before it to start from
 class Probes:
     """Each is a mix of the mesh's vertices, so it moves as the mesh does."""
 
-    def __init__(self, mesh: MeshDecoder, frames: list[PosedFrame], reliefs: list[Relief]) -> None:
+    def __init__(self, mesh: MeshDecoder, frames: list[PosedFrame], reliefs: list[ContrastImage]) -> None:
         """`frames` hold meshes that lie on their pixels."""
         self._mesh, self._rng = mesh, np.random.default_rng(0)
         skin = self._skin()
         some = slice(None, None, 1 + len(frames) // 24)
         slopes = np.sqrt(np.square(_read(skin, frames[some], reliefs[some])[1][:, :2]).mean((0, 1)))
         chances = slopes + 0.1 * slopes.mean() + 1e-6
-        self._mouth = scipy.sparse.vstack([self._round_mouth(skin), self._between_lips()], "csr")
+        round_mouth = np.flatnonzero(region_shares(skin @ mesh.template.vertices)[MOUTH] > 0.5)[:_ROUND_MOUTH]
+        self._mouth = scipy.sparse.vstack([skin[round_mouth], self._between_lips()], "csr")
         skin = skin[np.sort(self._rng.choice(_CANDIDATES, _ON_SKIN, replace=False, p=chances / chances.sum()))]
-        irises, *self._gaps = (
-            scipy.sparse.vstack(parts, "csr") for parts in zip(*map(self._iris, (0, 1)), strict=True)
-        )
+        irises, *self._gaps = (scipy.sparse.vstack(two, "csr") for two in zip(*map(self._iris, (0, 1)), strict=True))
         self._places = scipy.sparse.vstack([skin, irises], "csr")
         normals = np.r_[skin @ vertex_normals(mesh.rest, mesh.template.faces), np.tile((0, 0, 1), (irises.shape[0], 1))]
         heights_mm = 1000 * np.array([frame.vertices[:, 1] for frame in frames]).T
@@ -58,7 +57,9 @@ class Probes:
         self._learnt["usual"] = np.zeros((1 + len(mesh.basis), LATENT_SIZE - SHAPE_SIZE))
         self.nuance_mm = np.zeros(LATENT_SIZE - SHAPE_SIZE)  # the motion that a unit of each is worth
 
-    def learn_nuance(self, mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], reliefs: list[Relief]) -> None:
+    def learn_nuance(
+        self, mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], reliefs: list[ContrastImage]
+    ) -> None:
         """Find the main ways in which the mouth looks different at one shape: teeth, tongue and cheeks."""
         rest, basis = _carried(self._mouth, mesh)
         seen = np.array([r.at(rest + c @ basis, head)[0] for c, head, r in zip(codes, heads, reliefs, strict=True)])
@@ -106,9 +107,6 @@ class Probes:
         on_face = (y < 0.085) & (y > -0.135) & (z > np.where(y > -0.11, -0.065, -0.04))
         return self._scattered(template.faces[on_face & (template.face_part == Part.SKIN)], _CANDIDATES)
 
-    def _round_mouth(self, skin: csr_array) -> csr_array:
-        return skin[np.flatnonzero(region_shares(skin @ self._mesh.template.vertices)[MOUTH] > 0.5)[:_ROUND_MOUTH]]
-
     def _between_lips(self) -> csr_array:
         lip_m = self._mesh.template.at_landmarks(self._mesh.rest)[where.UPPER_LIP, 0]
         across, down = self._rng.random((2, _IN_MOUTH, 1), np.float32)
@@ -138,7 +136,7 @@ def _carried(places: csr_array, mesh: MeshDecoder) -> tuple[np.ndarray, np.ndarr
     return moved[0], np.ascontiguousarray(moved[1:].swapaxes(0, 1))
 
 
-def _read(places: csr_array, frames: list[PosedFrame], reliefs: list[Relief]) -> tuple[np.ndarray, ...]:
+def _read(places: csr_array, frames: list[PosedFrame], reliefs: list[ContrastImage]) -> tuple[np.ndarray, ...]:
     pairs = zip(frames, reliefs, strict=True)
     found = (relief.at((places @ frame.vertices).T.astype(np.float32), frame.head) for frame, relief in pairs)
     return tuple(np.array(each) for each in zip(*found, strict=True))
@@ -169,9 +167,9 @@ class Settled:
         return self.mesh.codes(np.array([fit.latent for fit in self.fits]), np.array(views))
 
 
-def settle(avatar: Avatar, start: Settled, frames: list[PosedFrame], rounds: int) -> Settled:
-    """From fits to landmarks, for `frames` whose meshes lie on their pixels."""
-    reliefs = [Relief(frame.keyframe.face(), frame.keyframe.source_camera) for frame in frames]
+def settle(avatar: Avatar, start: Settled, frames: list[PosedFrame], refit: bool) -> Settled:
+    """Correct the landmark fits `start` by the pixels of the aligned `frames`. With `refit`, the mesh follows too."""
+    reliefs = [ContrastImage(frame.keyframe.face(), frame.keyframe.source_camera) for frame in frames]
     probes, mesh = Probes(start.mesh, frames, reliefs), start.mesh
 
     def fitted() -> Settled:
@@ -183,7 +181,7 @@ def settle(avatar: Avatar, start: Settled, frames: list[PosedFrame], rounds: int
         return Settled(mesh, fits, arrays, probes.nuance_mm)
 
     settled = fitted()
-    for _ in range(rounds):
+    if refit:
         mesh = taught(mesh, settled.codes(), [fit.head for fit in settled.fits], frames)
         settled = fitted()
     probes.learn_nuance(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)

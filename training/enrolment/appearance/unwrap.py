@@ -8,11 +8,14 @@ import numpy as np
 from OpenGL import GL
 from scipy.spatial import KDTree
 
+from ....render.avatars.avatar import AvatarRenderer
 from ....render.gl.context import make_headless_current
-from ....render.gl.objects import Mesh, Program, Target, Texture
-from ....scene.body.resting import pose_bust
+from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ....scene.avatar import Surface
+from ....scene.body.skeleton import pose_bust
+from ....scene.camera import Camera
 from ....scene.face.landmarks import EYE_RIMS, LIP_RIM
-from ....scene.mesh import smoothstep, split_seams, vertex_normals
+from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.pose import RigidPose
 from ...common.template import EYES, MOUTH_PARTS, Part, Template
 from ..frames.keyframe import Keyframe
@@ -66,7 +69,7 @@ in vec2 texel;
 flat in float reach;
 in float facing;
 uniform sampler2D picture, person, nearest, rim;
-uniform float middle, shyness;
+uniform float middle, edge_penalty;
 out vec4 colour;
 void main() {
     vec2 at = seen.xy / seen.w * vec2(0.5, -0.5) + 0.5, spot = pictured.xy / pictured.w * vec2(0.5, -0.5) + 0.5;
@@ -77,29 +80,33 @@ void main() {
     float weight = mix(trust.x, trust.y, texture(rim, texel).r) * inside * (1.0 - smoothstep(0.0003, 0.0012, behind));
     if (reach > 0.0) {  // eyes and teeth: pixels beside a lid or lip take on its colour
         float beside = max(texture(nearest, at + vec2(0.0, reach)).b, texture(nearest, at - vec2(0.0, reach)).b);
-        weight *= (1.0 - texture(nearest, at).b) * (1.0 - shyness * beside);
+        weight *= (1.0 - texture(nearest, at).b) * (1.0 - edge_penalty * beside);
     }
     colour = vec4(texture(picture, spot).rgb, weight);
 }
 """
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class PosedFrame:
+    """A keyframe with the person's mask, and the mesh and head pose that were fitted to it."""
+
     keyframe: Keyframe
     mask: np.ndarray
     vertices: np.ndarray  # (V, 3) in the head's frame
     head: RigidPose
-    exact: bool = False  # from a capture rig: mesh and pose are measured, and the camera may stand on any side
 
     def px_per_m(self) -> float:
         return float(self.keyframe.camera.focal_px / -self.head.position[2])
 
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
         """The vertices in the room, and the cosine, (V,), at which the camera sees each."""
-        share = np.ones_like(template.head_share) if self.exact else template.head_share
-        posed = pose_bust(self.vertices, share, template.neck, self.head)
+        posed = pose_bust(self.vertices, template.head_share, template.neck, self.head)
         return posed, -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
+
+    def draw(self, template: Template, renderer: AvatarRenderer, surface: Surface, camera: Camera) -> None:
+        """Draw an avatar's decoded `surface` where this frame shows the person."""
+        renderer.draw(surface, self.head, camera)
 
 
 def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -> Iterator[np.ndarray]:
@@ -116,12 +123,10 @@ class Unwrapper:
         """Texels of the `rim` show only from where they were filmed, so they take the outline's pixels as they are."""
         make_headless_current()
         self._template = template
-        faces, self._vertex, uv = split_seams(template.faces, template.face_uvs)
+        faces, self._vertex, uv = template.seams
         self._uvs = template.uvs[uv]
         # Normals turn too fast on lips and lids, and mean nothing inside a mouth; there the depth test alone decides.
-        to_rim = KDTree(template.at_landmarks(template.vertices)[np.r_[LIP_RIM, EYE_RIMS.ravel()]]).query(
-            template.vertices
-        )[0]
+        to_rim = KDTree(template.landmarks[np.r_[LIP_RIM, EYE_RIMS.ravel()]]).query(template.vertices)[0]
         inside = template.vertices_of(*MOUTH_PARTS, Part.SOCKETS) & ~template.vertices_of(Part.SKIN)
         self._least_facing = np.select([inside, to_rim < 0.004], [0.6, 0.2], -1)
         margins = np.zeros((len(uv), 1))
@@ -129,10 +134,8 @@ class Unwrapper:
         margins[faces[np.isin(template.face_part, EYES)]] = _LID_MARGIN_M
         self._mesh = Mesh(faces, template.vertices[self._vertex], np.c_[self._uvs, self._uvs[:, 0]], margins)
         self._see, self._paint = Program(_SEEN, _DEPTH), Program(_FLAT, _PAINT)
-        self._depths, self._atlas = (
-            Target((min(size, _DEPTH_SIZE) if rim is None else _DEPTH_SIZE,) * 2),
-            Target((size, size)),
-        )
+        self._depths = Target((min(size, _DEPTH_SIZE) if rim is None else _DEPTH_SIZE,) * 2)
+        self._atlas = Target((size, size))
         self._textures = {name: Texture(np.zeros((1, 1, 1))) for name in ("picture", "person", "nearest", "rim")}
         if rim is not None:
             self._textures["rim"].write(255 * smoothstep(0.85, 0.98, rim)[..., None])
@@ -151,25 +154,20 @@ class Unwrapper:
         self._textures["nearest"].write(depths)
 
         zoom = min(4.0, np.ceil(_SMOOTH_PX_PER_M * self._atlas.size[0] / ATLAS_SIZE / px_per_m))
-        self._textures["picture"].write(
-            cv2.resize(painted.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-        )
+        picture = cv2.resize(painted.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        self._textures["picture"].write(picture)
         trusted = trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)
         as_filmed = np.maximum(trusted, _within_outline(frame)) if misses else trusted
         self._textures["person"].write(cv2.merge([trusted, as_filmed, trusted]))
         self._atlas.begin()
         GL.glDisable(GL.GL_DEPTH_TEST)
-        self._paint.use(
-            **shared, **self._textures, picture_clip=painted.camera.clip_matrix(), shyness=0.0 if misses else 0.72
-        )
+        shared |= {"picture_clip": painted.camera.clip_matrix(), "edge_penalty": 0.0 if misses else 0.72}
+        self._paint.use(**shared, **self._textures)
         self._mesh.draw()
         return np.ascontiguousarray(self._atlas.read())
 
     def release(self) -> None:
-        for part in (self._mesh, self._see, self._paint, self._depths, self._atlas):
-            part.release()
-        for texture in self._textures.values():
-            texture.release()
+        release_all(self._mesh, self._see, self._paint, self._depths, self._atlas, *self._textures.values())
 
 
 def _within_outline(frame: PosedFrame) -> np.ndarray:

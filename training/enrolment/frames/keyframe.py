@@ -9,12 +9,12 @@ import scipy.sparse
 from scipy.spatial import Delaunay
 
 from ....models.face.fit import TRUST, align
-from ....scene.body.resting import view_direction
-from ....scene.camera import Camera
+from ....scene.camera import Camera, view_direction
 from ....scene.face.crops import FaceCrop
 from ....scene.face.landmarks import BROWS, EYE_RIMS, FEATURES, IRISES, LIP_RIM, OUTER_LIPS
 from ....scene.observation import Frame, Observation
 from ....scene.pose import RigidPose
+from ...common.template import load_template
 
 SIZE = 48
 # Of `likeness`. In the footage and portraits, one person mostly scores 0.85 or more, and two people 0.77 or less.
@@ -57,9 +57,10 @@ def light_gap(difference: np.ndarray) -> np.ndarray:
 
 
 class Flattener:
-    def __init__(self, neutral: np.ndarray) -> None:
-        """`neutral` is the template's landmarks, (478, 3)."""
-        self.neutral = neutral
+    """Warps a face so that its landmarks lie where the template's do, which lets any two be compared pixel by pixel."""
+
+    def __init__(self) -> None:
+        neutral = load_template().landmarks
         low, high = neutral[:, :2].min(0), neutral[:, :2].max(0)
         self._places = ((neutral[:, :2] - low) / (high - low) * (1, -1) + (0, 1)) * _FINE
         used = np.setdiff1d(np.arange(len(neutral)), IRISES)
@@ -156,16 +157,14 @@ class FaceSample:
     blur_m: float = 0.0  # how far the face moved since the frame before
 
     @staticmethod
-    def of(
-        frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, flattener: Flattener
-    ) -> "FaceSample":
+    def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, warper: Flattener) -> "FaceSample":
         """From a `frame` that `camera` took, what was `seen` in it, and those `landmarks` with the eyes corrected."""
-        aligned, head = align(landmarks, camera, flattener.neutral)
+        aligned, head = align(landmarks, camera, load_template().landmarks)
         view, overview = view_direction(head), cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
         traits = np.r_[(aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * view[:2]].astype(np.float32)
         image, cropped = _crop(frame, camera, head)
         keyframe = Keyframe(frame.time_s, image, cropped, landmarks, camera, overview, observation=seen, traits=traits)
-        return FaceSample(keyframe, seen, aligned, head, view, flattener.flatten(image, keyframe.pixels()))
+        return FaceSample(keyframe, seen, aligned, head, view, warper.flatten(image, keyframe.pixels()))
 
     @property
     def time_s(self) -> float:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ....capture.tracking.face_tracker import FaceTracker
-from ....capture.tracking.hand_reader import HandLandmarks, HandReader
+from ....capture.tracking.hand_tracker import HandLandmarks, HandReader
 from ....capture.tracking.region import Region
 from ....capture.tracking.subject import SAME_PLACE
 from ....scene.face.landmarks import OVAL
@@ -73,34 +73,33 @@ class Occluders:
     def hand_covers_face(self, sight: FaceSample) -> bool:
         if (limbs := self._limbs(sight)) is None:
             return False
-        face = _Mask(sight.keyframe).fill(sight.landmarks[OVAL, :2]).pixels
+        face = _hulls(sight.keyframe, sight.landmarks[OVAL, :2])
         return bool(((limbs & face).sum((1, 2)) > face.sum() * np.array([_UNDER_HAND, _UNDER_ARM])).any())
 
     def foreign(self, sight: FaceSample) -> np.ndarray | None:
         """The pixels of hands, forearms and other people, for `Keyframe.foreign`."""
-        limbs, pixels = self._limbs(sight), np.zeros((MASK_SIZE, MASK_SIZE), bool)
-        if sightings := _around(self._faces, sight.time_s, 1.1 * _FACES_EVERY_S):
-            others, own = _Mask(sight.keyframe), _Mask(sight.keyframe)
-            for outline in (outline for sighting in sightings for outline in sighting.found):
-                others.person(outline, head=2.0, body=3.2)
-            pixels = others.pixels & ~own.person(sight.landmarks[OVAL, :2], head=1.3, body=1.0).pixels
-        if limbs is not None:
-            pixels |= limbs.any(0) & ~_Mask(sight.keyframe).fill(sight.landmarks[OVAL, :2]).pixels
+        keyframe, own, pixels = sight.keyframe, sight.landmarks[OVAL, :2], np.zeros((MASK_SIZE, MASK_SIZE), bool)
+        for sighting in _around(self._faces, sight.time_s, 1.1 * _FACES_EVERY_S):
+            for outline in sighting.found:
+                pixels |= _person(keyframe, outline, head=2.0, body=3.2) & ~_person(keyframe, own, head=1.3, body=1.0)
+        if (limbs := self._limbs(sight)) is not None:
+            pixels |= limbs.any(0) & ~_hulls(keyframe, own)
         return pixels if pixels.any() else None
 
     def _limbs(self, sight: FaceSample) -> np.ndarray | None:
         """The pixels of the hands, and those of the forearms."""
         if not (sightings := _around(self._hands, sight.time_s, _UNNOTICED_S)):
             return None
-        hands, arms = _Mask(sight.keyframe), _Mask(sight.keyframe)
+        hands, arms = [], []
         for sighting in sightings:
             margin_px = (_FINGER_M + _SPEED_M_PER_S * abs(sighting.time_s - sight.time_s)) * sight.px_per_m
             for points in sighting.found:
                 along = points[_WRIST] - points[_KNUCKLE]
                 elbow = points[_WRIST] + along / (np.hypot(*along) + 1e-6) * _FOREARM_M * sight.px_per_m
-                hands.fill(points, margin_px)
-                arms.fill(np.r_[points[_PALM], elbow + _ELBOW_DOUBT_M * sight.px_per_m * _CIRCLE], 1.5 * margin_px)
-        return np.array([hands.pixels, arms.pixels])
+                hands.append(_grown(points, margin_px))
+                arm = np.r_[points[_PALM], _grown(elbow[None], _ELBOW_DOUBT_M * sight.px_per_m)]
+                arms.append(_grown(arm, 1.5 * margin_px))
+        return np.array([_hulls(sight.keyframe, *hands), _hulls(sight.keyframe, *arms)])
 
 
 def _around(sightings: list[_Detection], time_s: float, reach_s: float) -> list[_Detection]:
@@ -113,25 +112,21 @@ def _around(sightings: list[_Detection], time_s: float, reach_s: float) -> list[
     return near
 
 
-class _Mask:
-    """Shapes in a frame's pixels, drawn over its keyframe."""
+def _hulls(keyframe: Keyframe, *outlines: np.ndarray) -> np.ndarray:
+    """A square mask over the keyframe's image of the convex hulls of `outlines`, each (n, 2) in the frame's pixels."""
+    mask = np.zeros((MASK_SIZE, MASK_SIZE), np.uint8)
+    for outline in outlines:
+        places = keyframe.in_image(outline) * MASK_SIZE / keyframe.image.shape[1::-1]
+        cv2.fillConvexPoly(mask, cv2.convexHull(places.astype(np.int32)), 1)
+    return mask > 0
 
-    def __init__(self, keyframe: Keyframe) -> None:
-        self._keyframe, self._drawn = keyframe, np.zeros((MASK_SIZE, MASK_SIZE), np.uint8)
 
-    @property
-    def pixels(self) -> np.ndarray:
-        return self._drawn > 0
+def _grown(points: np.ndarray, margin_px: float) -> np.ndarray:
+    return (points[:, None] + margin_px * _CIRCLE).reshape(-1, 2)
 
-    def fill(self, points: np.ndarray, margin_px: float = 0.0) -> "_Mask":
-        """Add the convex hull of `points`, (n, 2), and a margin."""
-        places = self._keyframe.in_image((points[:, None] + margin_px * _CIRCLE).reshape(-1, 2))
-        places = places * MASK_SIZE / self._keyframe.image.shape[1::-1]
-        cv2.fillConvexPoly(self._drawn, cv2.convexHull(places.astype(np.int32)), 1)
-        return self
 
-    def person(self, outline: np.ndarray, head: float, body: float) -> "_Mask":
-        """Add a head and a body, so many times as wide as the face with this `outline`."""
-        middle, size = outline.mean(0), np.ptp(outline, axis=0).max()
-        self.fill(middle + (outline - middle) * head - (0, 0.12 * size))
-        return self.fill(middle + size * np.array([(-1, 0.4), (1, 0.4), (1, 9), (-1, 9)]) * (0.45 * body, 1))
+def _person(keyframe: Keyframe, outline: np.ndarray, head: float, body: float) -> np.ndarray:
+    """The mask of a head and a body that are so many times as wide as the face with this `outline`."""
+    middle, size = outline.mean(0), np.ptp(outline, axis=0).max()
+    trunk = middle + size * np.array([(-1, 0.4), (1, 0.4), (1, 9), (-1, 9)]) * (0.45 * body, 1)
+    return _hulls(keyframe, middle + (outline - middle) * head - (0, 0.12 * size), trunk)

@@ -13,7 +13,7 @@ import numpy as np
 from ....capture.tracking.face_tracker import FaceTracker
 from ....capture.tracking.region import Region
 from ....capture.tracking.stills import faces_in, upright
-from ....capture.tracking.subject import look_of
+from ....capture.tracking.subject import thumbnail_of
 from ....capture.video.photos import focal_per_diagonal, load_still
 from ....models.face.eye_reader import EyeReader
 from ....models.face.fit import align
@@ -21,6 +21,7 @@ from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.face.landmarks import EYE_CORNERS
 from ....scene.observation import Frame, Observation
+from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
 from .keyframe import Chosen, FaceSample, Flattener, Keyframe, light_gap, likeness, logarithms
 from .occluders import MASK_SIZE, Occluders
@@ -56,15 +57,10 @@ class Photo:
     path: Path
     sight: FaceSample
 
-    @property
-    def look(self) -> np.ndarray:
-        keyframe = self.sight.keyframe
-        return look_of(keyframe.image, Region.around(np.pad(keyframe.pixels(), ((0, 0), (0, 1)))))
-
 
 class PhotoReader:
-    def __init__(self, neutral: np.ndarray) -> None:
-        self.flattener, self._tracker = Flattener(neutral), FaceTracker(every_frame=True)
+    def __init__(self) -> None:
+        self.flattener, self._tracker = Flattener(), FaceTracker(every_frame=True)
         self._intruders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
 
     def read(self, path: Path) -> Photo:
@@ -80,9 +76,7 @@ class PhotoReader:
             raise Unusable("too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best.")
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
-        sight = FaceSample.of(
-            frame, seen, landmarks, _camera(path, seen.size, landmarks, self.flattener.neutral), self.flattener
-        )
+        sight = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.flattener)
         self._intruders.watch(frame, sight)
         if (hand := self._intruders.hand_covers_face(sight)) or seen.hidden[2]:
             raise Unusable(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
@@ -111,18 +105,14 @@ def _transparent(pixels: np.ndarray, sight: FaceSample) -> np.ndarray | None:
     return clear if clear.any() else None
 
 
-def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray, neutral: np.ndarray) -> Camera:
+def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray) -> Camera:
     """With the lens that the photo names, unless that puts the face where it cannot have been, as after a crop."""
     usual = Camera.of_source(*size)
-    px_per_m = usual.focal_px / -align(landmarks, usual, neutral)[1].position[2]
+    px_per_m = usual.focal_px / -align(landmarks, usual, load_template().landmarks)[1].position[2]
     focal_px = (focal_per_diagonal(path) or 0) * math.hypot(*size)
     if focal_px < _NEAREST_M * px_per_m:
         focal_px = max(usual.focal_px, _NEAREST_GUESS_M * px_per_m)
     return replace(usual, focal_px=float(min(focal_px, _FARTHEST_M * px_per_m)))
-
-
-def is_grey(sight: FaceSample) -> bool:
-    return bool(np.ptp(sight.flat.colours, axis=-1).mean() < _GREY_LEVELS)
 
 
 def light_faults(sight: FaceSample, flattener: Flattener) -> float:
@@ -155,9 +145,9 @@ def relit(sight: FaceSample, best: FaceSample, flattener: Flattener) -> Keyframe
     return replace(keyframe, image=cv2.multiply(keyframe.image, cv2.resize(gains, size), dtype=cv2.CV_8U))
 
 
-def photo_keyframes(paths: list[Path], neutral: np.ndarray, progress: Callable[[float], None]) -> Chosen:
+def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> Chosen:
     """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
-    reader, photos, faults = PhotoReader(neutral), list[Photo](), dict[Path, Unusable]()
+    reader, photos, faults = PhotoReader(), list[Photo](), dict[Path, Unusable]()
 
     def leave_out(reason: str, which: Iterable[bool]) -> None:
         faults.update((photo.path, Unusable(reason)) for photo in compress(photos, which))
@@ -173,7 +163,7 @@ def photo_keyframes(paths: list[Path], neutral: np.ndarray, progress: Callable[[
         first, others = faults[paths[0]], ", and no other is usable" * (len(paths) > 1)
         raise VisavisError(f"{paths[0]}: a photo with {first.reason}{others}\n{first.advice}")
     leave_out(Reason.STRANGER, ~one_person(photos))
-    greys = np.array([is_grey(photo.sight) for photo in photos])
+    greys = np.array([np.ptp(photo.sight.flat.colours, axis=-1).mean() < _GREY_LEVELS for photo in photos])
     leave_out("no colour", greys & ~greys.all())
     leave_out("far less detail than another", [_outdone(photo.sight, photos) for photo in photos])
     sights = [photo.sight for photo in photos]
@@ -190,7 +180,10 @@ def one_person(photos: list[Photo]) -> np.ndarray:
     turns = np.linalg.norm(views[:, None] - views, axis=-1)
     same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
     # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
-    lights, looks = np.array([face.light for face in faces]), np.array([photo.look for photo in photos])
+    lights, keyframes = np.array([face.light for face in faces]), [photo.sight.keyframe for photo in photos]
+    looks = np.array(
+        [thumbnail_of(each.image, Region.around(np.pad(each.pixels(), ((0, 0), (0, 1))))) for each in keyframes]
+    )
     same |= (looks @ looks.T > _SAME_SITTING) & (light_gap(lights[:, None] - lights) < _SAME_LIGHT)
     group = same[same.sum(1).argmax()]
     # A photo that matches most of the group belongs to it, even if it does not match the one that the others do.

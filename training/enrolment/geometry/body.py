@@ -10,14 +10,12 @@ from scipy.spatial.distance import cdist
 from ....capture.tracking.stills import PersonMask
 from ....scene.avatar import Look
 from ....scene.body.figure import CAPS, JOINT_COUNT, UPPER_SLEEVES, Figure, bind_pose
-from ....scene.body.resting import resting_body
-from ....scene.body.skeleton import HEAD, KNEES, NECK, SHOULDERS, THIGHS, in_parents
+from ....scene.body.skeleton import HEAD, KNEES, NECK, SHOULDERS, THIGHS, in_parents, resting_body
 from ....scene.face.landmarks import CHEEKS, FEATURES
-from ....scene.mesh import smoothstep, split_seams, unit, vertex_normals
+from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.observation import LANDMARK_COUNT
-from ....scene.pose import RigidPose
-from ....scene.rotations import to_vectors
-from ...common.meshes import adjacency, membrane, smooth_field, vertex_areas
+from ....scene.pose import RigidPose, to_vectors
+from ...common.meshes import smooth_field, vertex_areas
 from ...common.template import Garment, Part, Template
 from ..frames.keyframe import Keyframe
 from ..frames.masks import colour_likeness, usual_colour
@@ -73,10 +71,9 @@ def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = 
 
 def dressed(template: Template, look: Look, trousers: np.ndarray | None = None) -> Figure:
     """`look`'s figure, with its top carried on from the texture and its hands in the face's tone."""
-    vertex = split_seams(template.faces, template.face_uvs)[1]
     texels = (look.uvs * len(look.texture)).astype(int)
     seen = np.zeros((len(template.vertices), 3))
-    seen[vertex] = cv2.GaussianBlur(look.texture, (0, 0), 2)[texels[:, 1], texels[:, 0]]
+    seen[template.seams[1]] = cv2.GaussianBlur(look.texture, (0, 0), 2)[texels[:, 1], texels[:, 0]]
     x, heights_m, z = template.vertices.T
     # Cheeks are redder than hands, so all the face's skin that is like them has a say.
     face = seen[template.anchor_vertices[np.setdiff1d(np.arange(LANDMARK_COUNT), FEATURES), 0]]
@@ -86,23 +83,20 @@ def dressed(template: Template, look: Look, trousers: np.ndarray | None = None) 
     top = usual_colour(seen, cloth)
     if trousers is None:  # they were out of the picture, so they only have to go with the top
         trousers = _DARK_TROUSERS if np.abs(top - _DARK_TROUSERS).max() > 35 else _PALE_TROUSERS
-    edges = membrane(adjacency(template.faces, len(seen)))
-    colours = top + _carried_down(template, smooth_field(edges, np.full(len(seen), 0.6), seen) - top, 0.12)
+    smooth = smooth_field(template.laplacian, np.full(len(seen), 0.6), seen)
+    colours = top + _carried_down(template, smooth - top, 0.12)
     for garment, colour in {Garment.TROUSERS: trousers, Garment.HANDS: skin, Garment.SHOES: _SHOES}.items():
         colours[template.body_garment == garment] = colour
     colours[template.body_vertices[:, 1] < template.body_vertices[:, 1].min() + 0.014] = _SOLES
     photo = np.zeros(len(colours))
     photo[: len(x)] = 255 * smoothstep(*_PHOTO_END_M, heights_m)
-    return replace(
-        look.figure, colours=np.c_[colours, photo].round().clip(0, 255).astype(np.uint8)[_split(template)[1]]
-    )
+    levels = np.c_[colours, photo].round().clip(0, 255).astype(np.uint8)
+    return replace(look.figure, colours=levels[_split(template)[1]])
 
 
 def _split(template: Template) -> tuple[np.ndarray, np.ndarray]:
     """The body's faces once the bust is split along its texture's seams, and which vertex each new one was."""
-    order = np.r_[
-        split_seams(template.faces, template.face_uvs)[1], len(template.vertices) : len(template.body_vertices)
-    ]
+    order = np.r_[template.seams[1], len(template.vertices) : len(template.body_vertices)]
     return np.unique(order, return_index=True)[1][template.body_faces].astype(np.int32), order
 
 
@@ -117,14 +111,10 @@ def _carried_down(template: Template, values: np.ndarray, fade_m: float) -> np.n
 def _cloth_normals(template: Template, vertices: np.ndarray) -> np.ndarray:
     """The top is lit as if it were smoother than the body under it."""
     faces = np.r_[template.faces, template.body_faces]
-    normals = vertex_normals(vertices, faces)
-    areas = vertex_areas(vertices, faces)
+    normals, areas = vertex_normals(vertices, faces), vertex_areas(vertices, faces)
     top = np.flatnonzero((template.body_garment == Garment.TOP) & (vertices[:, 1] < _PHOTO_END_M[1] + 0.05))
-    near = np.exp(-cdist(vertices[top], vertices[top], "sqeuclidean") / 0.035**2) * (
-        normals[top] @ normals[top].T > 0.3
-    )
-    blurred = (near * areas[top]) @ normals[top]
-    normals[top] = unit(blurred)
+    near = np.exp(-cdist(vertices[top], vertices[top], "sqeuclidean") / 0.035**2)
+    normals[top] = unit((near * (normals[top] @ normals[top].T > 0.3) * areas[top]) @ normals[top])
     return normals
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ....capture.tracking.stills import PersonMask
-from ....scene.body.resting import view_direction
+from ....scene.camera import view_direction
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.pose import RigidPose
-from ...common.meshes import adjacency, membrane, smooth_field
+from ...common.meshes import smooth_field
 from ...common.template import Part, Template
 from ..frames.keyframe import Keyframe
 from .head_sides import HeadView, Side, measure_sides
@@ -30,8 +30,7 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
     normals, scalp = vertex_normals(rest, template.faces), smoothstep(0, 0.03, hair_m) * free
     neck = (hair_m < 0) * (height > -0.15) * (height < -0.04)
     trunk, shoulders = smoothstep(-0.14, -0.17, height), (height < -0.15) * (normals[:, 1] > 0.6)
-    stretch = membrane(adjacency(template.faces, len(rest)))
-    energy = 0.25 * stretch @ stretch + 0.02 * stretch
+    energy = 0.25 * template.laplacian @ template.laplacian + 0.02 * template.laplacian
     moves = np.zeros_like(rest)
     for _ in range(_ROUNDS):
         wanted, votes = np.zeros_like(rest), np.zeros(len(rest))
@@ -64,7 +63,7 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
 def _freedom(template: Template, sides: list[Side]) -> tuple[np.ndarray, np.ndarray]:
     """How firmly each vertex is held where it is, (V,), and a mask of those that may follow an outline."""
     (across, height, depth), hair_m = template.vertices.T, into_hair_m(template.vertices)
-    from_face = KDTree(template.at_landmarks(template.vertices)).query(template.vertices)[0]
+    from_face = KDTree(template.landmarks).query(template.vertices)[0]
     face = smoothstep(0.016, 0.008, from_face) * smoothstep(0.006, -0.006, hair_m)
     face *= smoothstep(0.075, 0.045, height) ** 2  # the top of the forehead leads into the hair
     held = np.where(template.vertices_of(Part.SKIN, Part.TORSO), np.maximum(face, 0.002 * ear_share(template)), 1)

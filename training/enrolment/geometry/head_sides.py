@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from ....capture.tracking.stills import PersonMask
-from ....scene.body.resting import pose_bust, view_direction
-from ....scene.camera import Camera
+from ....scene.body.skeleton import pose_bust
+from ....scene.camera import Camera, view_direction
 from ....scene.mesh import smoothstep, unit
 from ....scene.pose import RigidPose
 from ...common.rasterise import in_picture
@@ -51,11 +51,6 @@ class HeadView:
             mask[cv2.dilate(foreign.astype(np.uint8), np.ones((5, 5))) > 0] = UNKNOWN
         return HeadView(image, mask, keyframe.camera.cropped(0, 0, size[0], size[1], zoom), head)
 
-    @property
-    def toward(self) -> np.ndarray:
-        """The direction of the camera, in the head's frame."""
-        return view_direction(self.head, self.camera)
-
     def posed(self, template: Template, vertices: np.ndarray) -> np.ndarray:
         return pose_bust(vertices, template.head_share, template.neck, self.head)
 
@@ -94,7 +89,8 @@ def measure_sides(template: Template, rest: np.ndarray, views: list[HeadView]) -
 
 def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
     """For each side and height, (2, 4, heights): the bare head's reach, the person's, and the hair and skin between."""
-    across = unit(np.cross((0, 1, 0), view.toward))
+    toward = view_direction(view.head, view.camera)
+    across = unit(np.cross((0, 1, 0), toward))
     grid = np.r_[-_OUTWARD_M[::-1], _OUTWARD_M][:, None] * across
     grid = view.head.apply(grid + HEIGHTS_M[:, None, None] * (0, 1, 0) + (0, 0, AXIS_Z_M))
     person, bare = view.read(view.mask, grid) > 0.5, view.read(silhouette, grid) > 0.5
@@ -113,7 +109,7 @@ def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
         beside &= inner[:, None] + 0.05 > _OUTWARD_M
         sides.append([inner, outer, *(_STEP_M * (beside * kind).sum(1) for kind in (locks, bare_skin))])
     # A turned face hides its far side, so the near one stands for both.
-    return np.array([sides[int(view.toward[0] < 0)]] * 2 if abs(view.toward[0]) > 0.33 else sides)
+    return np.array([sides[int(toward[0] < 0)]] * 2 if abs(toward[0]) > 0.33 else sides)
 
 
 def _hair_and_skin(picture: np.ndarray, person: np.ndarray, bare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,17 +11,15 @@ from scipy.sparse.linalg import splu
 
 from ....models.face.calibration import openings
 from ....models.face.fit import TRUST
-from ....scene.body.resting import view_direction
+from ....scene.camera import view_direction
 from ....scene.face import landmarks as where
 from ....scene.face.arkit import ARKIT_NAMES
 from ....scene.mesh import smoothstep
-from ...common.meshes import adjacency, membrane
 from ...common.template import EYES, TEETH, Part, Template
 from .tracking import TrackedFrame, fit_frames, fit_identity, leftovers
 
-_UPPER, _LOWER = (
-    np.r_[where.MOUTH_CORNERS[1], lip, where.MOUTH_CORNERS[0]] for lip in (where.UPPER_LIP, where.LOWER_LIP)
-)
+_UPPER = np.r_[where.MOUTH_CORNERS[1], where.UPPER_LIP, where.MOUTH_CORNERS[0]]
+_LOWER = np.r_[where.MOUTH_CORNERS[1], where.LOWER_LIP, where.MOUTH_CORNERS[0]]
 _LIP_M, _REACH_M = 0.006, 0.03  # this near the opening skin moves with it, and this far off not at all
 _CORNERS_UP_M = 0.001  # level lips look glum under the cheeks of a smile
 
@@ -29,6 +27,7 @@ OWN_SHAPES = 24
 _SHUT_M = 0.0015
 _BENDING, _STRETCHING = 0.15, 0.02
 _UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
+_BLINKS = np.array([name.startswith("eyeBlink") for name in ARKIT_NAMES])
 _LOOK_IN = [ARKIT_NAMES.index(f"eyeLookIn{side}") for side in ("Left", "Right")]
 _LOOK_OUT = [ARKIT_NAMES.index(f"eyeLookOut{side}") for side in ("Left", "Right")]
 
@@ -84,7 +83,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     weights = np.array([frame.weights for frame in frames])
     mouth_gaps = openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2]
     if (mouth_gaps >= _SHUT_M).all():  # or a smiling photo would rest in a grimace
-        rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.at_landmarks(template.vertices))
+        rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.landmarks)
     moves = leftovers(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
     moves[:, where.IRISES] = 0
     moves = moves.reshape(len(frames), -1)
@@ -98,13 +97,14 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
 
     resting = _resting(weights, share, mouth_gaps)
+    reach = (1 - resting * _BLINKS).clip(0.3)  # a blink from lids that rest low has less far to go
     return ShapeSpace(
         rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
-        shapes=np.r_[template.expression * _reach(resting)[:, None, None], spread @ own].astype(np.float32),
+        shapes=np.r_[template.expression * reach[:, None, None], spread @ own].astype(np.float32),
         view_shapes=np.array([with_inner_parts(template, spread @ s) for s in by_view.reshape(2, -1, 3)], np.float32),
         view_range=view_range.astype(np.float32),
         depth_bias=bias.astype(np.float32),
-        coefficients=np.c_[(weights - resting) / _reach(resting), mix].astype(np.float32),
+        coefficients=np.c_[(weights - resting) / reach, mix].astype(np.float32),
         views=views.astype(np.float32),
     )
 
@@ -131,15 +131,9 @@ def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> 
     return np.where(_UPPER_FACE, usual, calm @ weights / calm.sum())
 
 
-def _reach(resting: np.ndarray) -> np.ndarray:
-    """A blink from lids that rest low has less far to go."""
-    blinks = np.array([name.startswith("eyeBlink") for name in ARKIT_NAMES])
-    return (1 - resting * blinks).clip(0.3)
-
-
 def _spreader(template: Template) -> np.ndarray:
     """The (V, 478) matrix that spreads moves of the landmarks smoothly over the skin, fading behind the face."""
-    stretch = membrane(adjacency(template.faces, len(template.vertices)))
+    stretch = template.laplacian
     trust = TRUST.astype(np.float64) ** 2
     trust[where.IRISES] = 0
     pull = template.anchors.T @ scipy.sparse.diags_array(trust)

@@ -10,7 +10,7 @@ import torch
 
 from ....models.face.fit import align
 from ....scene.avatar import Avatar
-from ....scene.body.resting import view_direction
+from ....scene.camera import view_direction
 from ....scene.errors import VisavisError
 from ....scene.face.arkit import ARKIT_NAMES
 from ....scene.face.landmarks import EYE_CORNERS, IRISES
@@ -18,11 +18,12 @@ from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
 from ....scene.progress import Progress, Stages
 from ...common.template import Template, load_template
-from ..build import learn_avatar
+from ..build import learn_avatar, still_texture, textured
 from ..effort import Effort
 from ..geometry.shapes import ShapeSpace, own_mix
 from ..geometry.tracking import TrackedFrame, fit_frames
-from ..held_out import Comparison, Stretch, compare_held_out, compare_learnt
+from ..held_out import Stretch, compare_held_out, compare_learnt
+from ..report import Findings
 from .capture import Capture
 from .frames import posed_frames, track_fronts
 from .graft import graft
@@ -63,8 +64,8 @@ def fit_meshes(
 
 def enrol_rig(
     name: str, folder: Path, effort: Effort, progress: Progress, height_m: float | None = None
-) -> tuple[Avatar, list[Comparison], list[str]]:
-    """The avatar, frames of the capture beside it, and what its user should know."""
+) -> tuple[Avatar, Findings]:
+    """The avatar from a capture's `folder`, and what its report is to say."""
     stages = Stages(effort.costs(_READING_COST * effort.keyframes) | {"Aligning": 0}, progress)
     report = stages.begin("Tracking")
     with closing(Capture(folder)) as capture:
@@ -91,17 +92,21 @@ def enrol_rig(
     whole = rest + np.tensordot(amounts, shapes, 1)
     whole[:, : meshes.shape[1]] = meshes
     nearer = (tracked - template.at_landmarks(whole))[..., 2].mean(0)
-    template = replace(template, anchor_depth_bias=(nearer - nearer.mean()).astype(np.float32))
+    depth_bias = (nearer - nearer.mean()).astype(np.float32)
+    template = replace(template, anchor_depth_bias=depth_bias)
 
     rows = [list(fronts).index(moment) for moment, _ in seen]
     frames = posed_frames(template, whole[rows], [view for _, view in seen], laid.to_ours)
     toward = np.array([view_direction(frame.head) for frame in frames], np.float32)
     view_range = np.stack([toward[:, :2].min(0), toward[0, :2], toward[:, :2].max(0)])
-    space = ShapeSpace(
-        rest, shapes, np.zeros_like(shapes[:2]), view_range, template.anchor_depth_bias, amounts[rows], toward
-    )
-    avatar = learn_avatar(name, template, space, frames, effort, stages, height_m)
+    space = ShapeSpace(rest, shapes, np.zeros_like(shapes[:2]), view_range, depth_bias, amounts[rows], toward)
+    # Mesh and pose are measured here, so nothing is aligned. Several cameras also tell a view from a turn of the head.
+    avatar, fitted = learn_avatar(name, template, space, frames, effort, stages)
+    fitted = replace(fitted, mesh=replace(fitted.mesh, viewer_share=1.0))
+    still = still_texture(fitted.mesh, frames, len(frames), stages)
+    avatar = textured(replace(avatar, look=fitted.mesh.look(height_m)), fitted, still, frames, effort, stages)
     notes = [] if views.photographed else [_NO_PHOTOGRAPHS]
     if held:
-        return avatar, compare_held_out(avatar, [Stretch([], [keyframe]) for keyframe in held]), notes
-    return avatar, compare_learnt(avatar, [front.keyframe() for front in islice(fronts.values(), _HELD_OUT)]), notes
+        return avatar, Findings(compare_held_out(avatar, [Stretch([], [keyframe]) for keyframe in held]), notes)
+    learnt = [front.keyframe() for front in islice(fronts.values(), _HELD_OUT)]
+    return avatar, Findings(compare_learnt(avatar, learnt), notes)

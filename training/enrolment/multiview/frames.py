@@ -8,8 +8,9 @@ import numpy as np
 
 from ....capture.tracking.face_tracker import FaceTracker
 from ....models.face.eye_reader import EyeReader
-from ....scene.body.resting import view_direction
-from ....scene.camera import SOURCE_FOCAL_PER_LONG_SIDE
+from ....render.avatars.avatar import AvatarRenderer
+from ....scene.avatar import Surface
+from ....scene.camera import SOURCE_FOCAL_PER_LONG_SIDE, Camera, view_direction
 from ....scene.mesh import smoothstep
 from ....scene.observation import Frame, Observation
 from ....scene.pose import RigidPose
@@ -44,11 +45,17 @@ class Front:
 
 
 class _RigFrame(PosedFrame):
+    """Its mesh is measured, and moves whole: its camera may stand aside, which skinning would take for a turned neck."""
+
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
-        """The eyeballs' depth is not measured, so views from aside would smear the iris."""
-        posed, facing = super().in_room(template)
+        posed, facing = super().in_room(replace(template, head_share=np.ones_like(template.head_share)))
+        # The eyeballs' depth is not measured, so views from aside would smear the iris.
         facing[template.vertices_of(*EYES)] *= 0.25 + 0.75 * smoothstep(0.88, 0.97, view_direction(self.head)[2])
         return posed, facing
+
+    def draw(self, template: Template, renderer: AvatarRenderer, surface: Surface, camera: Camera) -> None:
+        measured = replace(surface, vertices=self.vertices[template.seams[1]])
+        renderer.draw(measured, RigidPose.identity(), camera.within(self.head))
 
 
 def track_fronts(views: Views, moments: list[Moment], report: Callable[[float], None]) -> dict[Moment, Front]:
@@ -67,10 +74,10 @@ def track_fronts(views: Views, moments: list[Moment], report: Callable[[float], 
 def posed_frames(template: Template, meshes: np.ndarray, views: list[CloseUp], to_ours: RigidPose) -> list[PosedFrame]:
     frames = [_posed(template, mesh, view, to_ours) for mesh, view in zip(meshes, views, strict=True)]
     masks = person_masks([frame.keyframe for frame in frames])
-    for frame, mask, view in zip(frames, masks, views, strict=True):
+    for index, (mask, view) in enumerate(zip(masks, views, strict=True)):
         # The segmenter finds the shoulders, which the mesh lacks, but may miss a head from behind or in the dark.
         filmed = cv2.resize(view.filmed.astype(np.float32), mask.shape, interpolation=cv2.INTER_AREA)
-        frame.mask = np.maximum(frame.mask, mask * view.shows_body) * filmed
+        frames[index] = replace(frames[index], mask=np.maximum(frames[index].mask, mask * view.shows_body) * filmed)
     return frames
 
 
@@ -89,4 +96,4 @@ def _posed(template: Template, vertices: np.ndarray, view: CloseUp, to_ours: Rig
     small = camera.cropped(0, 0, MASK_SIZE, MASK_SIZE, MASK_SIZE / camera.width)
     measured = np.tile(~template.vertices_of(Part.TORSO)[:, None], 3).astype(np.float32)
     mask = in_picture(template.faces, head.apply(vertices), measured, small)[..., 0]
-    return _RigFrame(keyframe, mask, vertices, head, exact=True)
+    return _RigFrame(keyframe, mask, vertices, head)
