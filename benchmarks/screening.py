@@ -10,18 +10,15 @@ from itertools import combinations
 
 from loop import DATA
 from visavis.capture.sources import open_source
-from visavis.training.common.template import load_template
 from visavis.training.enrolment.frames.photos import PhotoReader, one_person
 from visavis.training.enrolment.frames.selection import Collector, watched
 
 
 def main():
     os.environ.setdefault("VISAVIS_MODELS", str(DATA / "models"))
-    template = load_template()
-    neutral = template.at_landmarks(template.vertices)
     print(f"{'':28}{'frames':>7}{'CPU ms':>8}{'masked':>8}  left out")
     for path in [*sorted(DATA.glob("faces/*.mp4")), *sorted(DATA.glob("bodies/*"))]:
-        collector, start_s = Collector(neutral, 300), time.process_time()
+        collector, start_s = Collector(300), time.process_time()
         with open_source(str(path)) as source:
             for frame in watched(source, None, lambda share: None):
                 collector.add(frame)
@@ -30,7 +27,7 @@ def main():
         masked = sum(keyframe.foreign is not None for keyframe in chosen.keyframes)
         print(f"{path.name:28}{chosen.frames:7}{each_ms:8.1f}{masked:8}  {chosen.left_out or ''}", flush=True)
 
-    reader = PhotoReader(neutral)
+    reader = PhotoReader()
     photos = [reader.read(path) for path in sorted(DATA.glob("portraits/*.jpg"))]
     pairs = Counter(
         (len({photo.path.stem.split("_")[1] for photo in pair}), one_person(list(pair)).all())

@@ -15,12 +15,14 @@ from scipy.spatial import KDTree
 from ..scene.camera import Camera
 from ..scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
+from ..scene.storage.containers import load_npz
 from ..scene.storage.files import asset, written_whole
+from .common.expressions import weights_of
 from .common.meshes import vertex_areas
 from .common.rasterise import in_picture
 from .common.template import load_template
 from .enrolment.appearance.creases import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
-from .studio.head import FaceRegion, StudioHead, read_arrays, weights_of
+from .studio.head import StudioHead
 
 _LIGHT = np.array([0.0, 0.5, 0.866])
 _DIRECT = 0.7  # the share of the light that comes from there; the rest comes from all round
@@ -84,12 +86,12 @@ def _drawn(faces: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndar
 def bake(folder: Path) -> np.ndarray:
     """The logarithm of the ratio by which each of GROUPS, in full, changes the skin: (groups, size, size)."""
     template, rng = load_template(), np.random.default_rng(0)
-    anchors, subjects = template.at_landmarks(template.vertices), read_arrays(folder / "identity_coefficients.npz")
+    anchors, subjects = template.landmarks, load_npz(folder / "identity_coefficients.npz")
     sums, used = np.zeros((len(GROUPS), MAP_SIZE, MAP_SIZE, 3), np.float32), np.arange(IRISES.min())
     for subject in subjects:
         head = StudioHead(folder, subject)
         own, faces = np.unique(head.faces[head.part("face")], return_inverse=True)
-        faces, rest, landmarks = faces.reshape(-1, 3), head.rest[own], FaceRegion(head, folder).landmarks(head.rest)
+        faces, rest, landmarks = faces.reshape(-1, 3), head.rest[own], head.at_landmarks(head.rest)
         places = rest + RBFInterpolator(landmarks[used], (anchors - landmarks)[used], smoothing=1e-4)(rest)
         # Lids and lips roll in and out of view, which the mesh and the painted mouth already show.
         free = smoothstep(0.002, 0.008, KDTree(landmarks[np.r_[EYE_RIMS.ravel(), LIP_RIM]]).query(rest)[0])

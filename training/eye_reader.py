@@ -16,6 +16,7 @@ from .common.loop import Schedule, fit, parameters_of
 _FINE = 2
 _SKINS = torch.tensor([[0.93, 0.76, 0.68], [0.82, 0.6, 0.46], [0.56, 0.36, 0.25], [0.28, 0.18, 0.14]])
 _IRISES = torch.tensor([[0.08, 0.06, 0.05]] * 2 + [[0.24, 0.15, 0.09], [0.36, 0.33, 0.2], [0.35, 0.45, 0.52]])
+_SCLERA, _CARUNCLE = torch.tensor([[1, 0.94, 0.91], [0.85, 0.62, 0.62]])[..., None, None]  # tints
 
 _CHANNELS, _HIDDEN = (3, 16, 32, 32, 48), 96
 _EXAMPLES, _BATCH, _STEPS = 160_000, 128, 22_000
@@ -76,9 +77,7 @@ def paint_eyes(count: int) -> tuple[Tensor, Tensor]:
     picture = picture * (1 - b.between(-0.15, 0.3) * span * _edge(1 - (below - b.between(2, 8) * arch).abs(), 1.5))
     brow = _edge(b.y - b.between(9, 24) + b.between(0, 0.02) * (b.x - b.about(5)) ** 2 + b.mottle(12, 20), 1.5)
     picture = picture.lerp(hair, brow * b.between(0.3, 1) * _edge(above - 2, 1.0))
-    picture = picture * (
-        1 + b.between(-0.1, 0.3) * _edge(0.6 - (below - 0.4).abs()) * taper.sqrt() * _edge(gap - 1, 1.0)
-    )
+    picture = picture * (1 + b.between(-0.1, 0.3) * _edge(0.6 - (below - 0.4).abs()) * taper.sqrt() * _edge(gap - 1, 1))
     # Lashes stand above an open eye and lie below a shut one.
     thick = b.between(0.2, 1.5) + b.between(0, 1.4) ** 2
     fringe = span * (thick * (0.7 + 0.3 * along) * (1 + 0.3 * b.mottle(1, 30))).clamp(min=0)
@@ -91,12 +90,10 @@ def paint_eyes(count: int) -> tuple[Tensor, Tensor]:
     radius = b.between(4.9, 7)
     out = torch.hypot((b.x - iris_x) / (squeeze * b.between(0.85, 1.03)), b.y - iris_y)
     iris = b.pick(_IRISES) * (1 + 0.15 * b.mottle(20, 26)) * (1 - b.between(0, 0.6) * _edge(out - radius + 1, 0.8))
-    white = (
-        b.between(0.3, 0.95) * (0.65 + 0.4 * skin.amax(1, keepdim=True)) * torch.tensor([1, 0.94, 0.91])[:, None, None]
-    )
+    white = b.between(0.3, 0.95) * (0.65 + 0.4 * skin.amax(1, keepdim=True)) * _SCLERA
     ball = (white * (1 - b.between(0, 0.5) * along**2)).lerp(iris, _edge(radius - out, b.between(0.3, 0.8)))
     ball = ball * (1 - 0.85 * _edge(b.between(1.2, 3.2) - out))
-    ball = ball.lerp(skin * torch.tensor([0.85, 0.62, 0.62])[:, None, None], _edge(-along - b.between(0.65, 1), 0.1))
+    ball = ball.lerp(skin * _CARUNCLE, _edge(-along - b.between(0.65, 1), 0.1))
     ball = ball * (1 - b.between(0, 0.7) * _edge(above + b.between(0.5, 3), 2.0))
     for share in (0.8, 0.35):
         glint = b.blob(iris_x + b.about(2.4), iris_y + b.about(2) + 1, b.between(0.4, 1.9), b.between(0.4, 1.6))
@@ -110,9 +107,8 @@ def paint_eyes(count: int) -> tuple[Tensor, Tensor]:
 def _with_glasses(b: _Brush, picture: Tensor) -> Tensor:
     worn = b.chance(0.35)
     rim = torch.hypot((b.x - b.about(5)) * b.between(0.5, 0.9), b.y - b.about(5) + 3) - b.between(14, 24)
-    picture = picture.lerp(
-        b.between(0, 0.95) ** 2 * b.about(0.1, 3).exp(), worn * _edge(b.between(0.3, 1.5) - rim.abs())
-    )
+    colour = b.between(0, 0.95) ** 2 * b.about(0.1, 3).exp()
+    picture = picture.lerp(colour, worn * _edge(b.between(0.3, 1.5) - rim.abs()))
     glare = b.blob(b.about(10), b.about(8), b.between(2, 12), b.between(2, 9)) * b.chance(0.6) * b.between(0, 0.35, 3)
     return picture + worn * (glare + b.between(0, 0.12))
 

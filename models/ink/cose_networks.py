@@ -95,9 +95,8 @@ class Relations(nn.Module):
         say, done = self.votes(tokens).float().unbind(-1)
         share = (say + absent).log_softmax(-1)
         weight, mean, spread = self.place(tokens).split([1, 3, 3], -1)
-        reach = (
-            torch.cat([_sizes(places).expand(-1, -1, 2) + 0.1, torch.ones_like(places[..., 2:])], -1)[:, :, None] / 2
-        )
+        sizes = torch.cat([_sizes(places).expand(-1, -1, 2) + 0.1, torch.ones_like(places[..., 2:])], -1)
+        reach = sizes[:, :, None] / 2
         parts = [weight + share[..., None, None], places[:, :, None] + mean * reach, spread + reach.log()]
         return tokens, torch.cat(parts, -1).flatten(1, 2), (share.exp() * done).sum(-1)
 

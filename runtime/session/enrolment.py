@@ -69,10 +69,10 @@ class Request:
         on_draft: Callable[[Avatar], object] | None,
         opener: Callable[[str], Source] = open_source,
     ) -> "EnrolmentResult":
-        from ...training.enrolment.enroll import Watchers, enroll
+        from ...training.enrolment.enroll import enroll
 
-        watchers = Watchers(progress, on_guidance, on_draft)
-        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, watchers, opener)
+        callbacks = progress, on_guidance, on_draft
+        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, *callbacks, opener)
 
 
 def enroll(

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.scene.observation import Frame
+from visavis.training.common.expressions import weights_of
 from visavis.training.studio import film, frames
 from visavis.training.studio.__main__ import main
-from visavis.training.studio.head import GAZE_PITCH_DEG, GAZE_YAW_DEG, weights_of
+from visavis.training.studio.head import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from visavis.training.studio.renderer import Studio
 from visavis.training.studio.setups import CAMERAS, LIGHTS
 from visavis.training.studio.takes import TAKES, Take, head_pose
@@ -46,7 +47,7 @@ def test_the_tracker_sees_the_face_and_its_gaze(studio):
         return FaceTracker(smooth=False).track(Frame(0, picture(studio, **amounts))).landmarks
 
     ahead, leftwards = landmarks(), landmarks(eyeLookOutLeft=0.7, eyeLookInRight=0.7)
-    nose_tip = CAMERA.project(studio.vertices(weights_of())[studio.head.landmarks[30]])
+    nose_tip = CAMERA.project(studio.head.vertices(weights_of())[studio.head.landmarks[30]])
     assert np.linalg.norm(ahead[4, :2] - nose_tip) < 5
     assert ((leftwards - ahead)[[468, 473], 0] > 2).all()
 

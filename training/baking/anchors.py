@@ -16,9 +16,8 @@ from ...scene.observation import LANDMARK_COUNT, Frame
 from ...scene.pose import RigidPose
 from ..common.rasterise import in_picture
 from ..common.template import EYES, Part
-from . import parts
 from .body import AnnyBody
-from .parts import default_colours
+from .parts import EYE_RADIUS_M, IRIS_RADIUS_M, default_colours
 
 _SIZE = 768
 _RENDERS = 90
@@ -60,8 +59,8 @@ def find_anchors(bust: dict[str, np.ndarray], body: AnnyBody, skin: Path, rng: n
         best[chosen] = ((ours**2).sum(1) - 2 * theirs @ ours.T).argmin(1)
     anchor_vertices, anchor_weights = corners[best], mix[best]
 
-    ring = np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]) * parts.IRIS_RADIUS_M
-    ring = np.c_[ring, np.sqrt(parts.EYE_RADIUS_M**2 - (ring**2).sum(1))]
+    ring = np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]) * IRIS_RADIUS_M
+    ring = np.c_[ring, np.sqrt(EYE_RADIUS_M**2 - (ring**2).sum(1))]
     for part, iris, joint in zip(EYES, IRISES, ("eye.L", "eye.R"), strict=True):
         corners, mix = candidates(part)
         nearest = KDTree(_at(bust["vertices"], corners, mix)).query(ring + body.joint(joint))[1]

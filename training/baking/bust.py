@@ -10,8 +10,8 @@ from ...scene.mesh import smoothstep, vertex_normals
 from ...scene.pose import from_vectors
 from ..common.meshes import adjacency
 from ..common.template import EYES, Part
-from . import parts
 from .body import AnnyBody
+from .parts import eyeball, gaze_shapes, teeth
 
 BOTTOM_Y_M = -0.37
 _IDENTITY_SIZE = 90
@@ -48,12 +48,12 @@ def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
         head_share = np.r_[head_share, np.ones(len(vertices))]
 
     for part, side, left in zip(EYES, ("Left", "Right"), (0, 160), strict=True):
-        ball, faces, uvs = parts.eyeball()
+        ball, faces, uvs = eyeball()
         placed = (ball + body.joint(f"eye.{side[0]}"), faces, uvs)
-        add(part, placed, (left, 736, 160, 160), np.unique(body.faces[islands[part]]), parts.gaze_shapes(ball, side))
+        add(part, placed, (left, 736, 160, 160), np.unique(body.faces[islands[part]]), gaze_shapes(ball, side))
     mouth, tongue = (np.unique(body.faces[islands[part]]) for part in (Part.MOUTH, Part.TONGUE))
     mouth = mouth[rest[mouth, 2] > -0.01]
-    upper, lower = parts.teeth(upper=True), parts.teeth(upper=False)
+    upper, lower = teeth(upper=True), teeth(upper=False)
     add(Part.UPPER_TEETH, upper, (320, 736, 288, 80), mouth, np.zeros((len(ARKIT_NAMES), *upper[0].shape)))
     is_jaw = np.array([name.startswith("jaw") for name in ARKIT_NAMES])[:, None, None]
     jaw = _carried(lower[0], rest[tongue]) @ expression[:, tongue] * is_jaw * _TEETH_SHARE

@@ -52,10 +52,9 @@ def rig(body: AnnyBody, bust: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     picks = _joint_picks(body, bound)
     joints = picks @ bound
     joints[HEAD], joint_shapes = bust["neck"], picks @ shapes
+    eased_bust = bust["vertices"] + (eased - bound[:count])[bust_sources]
     return {
-        "body_vertices": np.concatenate(
-            [bust["vertices"] + (eased - bound[:count])[bust_sources], *(piece.vertices for piece in pieces)]
-        )[kept],
+        "body_vertices": np.concatenate([eased_bust, *(piece.vertices for piece in pieces)])[kept],
         "body_faces": index[bust_count:].reshape(-1, 3).astype(np.int32),
         "body_garment": garments[kept].astype(np.uint8),
         "body_bones": bones.astype(np.uint8),

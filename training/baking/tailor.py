@@ -6,8 +6,8 @@ import numpy as np
 import scipy.special
 
 from ...render.room.furniture import pillow
-from ...scene.mesh import smoothstep, vertex_normals, welded
-from ..common.meshes import adjacency, membrane, smooth_field
+from ...scene.mesh import smoothstep, unit, vertex_normals, welded
+from ..common.meshes import adjacency, laplacian, smooth_field
 from ..common.template import Garment
 from .body import AnnyBody
 
@@ -54,7 +54,7 @@ def tailor(
 def flat_chested(body: AnnyBody, rest: np.ndarray) -> np.ndarray:
     """`rest` with the chest of a loose top, which suits anyone."""
     from_breast = np.linalg.norm(np.c_[np.abs(rest[:, 0]), rest[:, 1:]] - (0.085, -0.385, 0.02), axis=1)
-    energy = membrane(adjacency(body.faces, len(rest)))
+    energy = laplacian(body.faces, len(rest))
     moves = smooth_field(energy, 30 * smoothstep(0.055, 0.13, from_breast) ** 3 + 1e-3, rest) - rest
     return rest + moves * smoothstep(0.13, 0.09, from_breast)[:, None]
 
@@ -76,8 +76,7 @@ def _pattern(body: AnnyBody, rest: np.ndarray, joints: np.ndarray, faces: np.nda
 
     hands = np.zeros(len(faces), bool)
     for side in "LR":
-        along = at[f"wrist.{side}"] - at[f"lowerarm01.{side}"]
-        along /= np.linalg.norm(along)
+        along = unit(at[f"wrist.{side}"] - at[f"lowerarm01.{side}"])
         on_forearm = body.moved_by(f"lowerarm01.{side}")[faces].mean(1) > 0.5
         hands |= beyond(on_forearm, at[f"wrist.{side}"] - _CUFF_M * along, along)
     legs = beyond(~on_arms, -_HEM_Y_M * down, down)
@@ -122,11 +121,9 @@ def _hung(points: np.ndarray, chest: np.ndarray, waist: np.ndarray) -> np.ndarra
 def _simplified(vertices: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray:
     import meshoptimizer
 
-    indices = faces.astype(np.uint32).ravel()
+    indices, locked = faces.astype(np.uint32).ravel(), meshoptimizer.SIMPLIFY_LOCK_BORDER
     kept, wanted = np.zeros_like(indices), {"target_index_count": 3 * count, "target_error": 1.0}
-    length = meshoptimizer.simplify(
-        kept, indices, vertices.astype("f4"), options=meshoptimizer.SIMPLIFY_LOCK_BORDER, **wanted
-    )
+    length = meshoptimizer.simplify(kept, indices, vertices.astype("f4"), options=locked, **wanted)
     return kept[:length].reshape(-1, 3).astype(np.int32)
 
 
@@ -150,8 +147,7 @@ def _shoe(body: AnnyBody, rest: np.ndarray, joints: np.ndarray, side: str) -> Ga
     ankle = joints[body.joint_names.index(f"foot.{side}")]
     foot = np.flatnonzero((rest[:, 1] < ankle[1] + 0.012) & (rest[:, 0] * ankle[0] > 0))
     ball = pillow((0, 0, 0), (1, 1, 1))
-    directions = ball.vertices * (1.6, 1.6, 0.7)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions = unit(ball.vertices * (1.6, 1.6, 0.7))
     hull = scipy.special.softmax(directions @ rest[foot].T / 0.003, axis=1) @ rest[foot] + 0.007 * directions
     hull[:, 1] = np.maximum(hull[:, 1], rest[foot, 1].min() - 0.004)
     heel = foot[rest[foot, 1].argmin()]

@@ -16,9 +16,10 @@ def adjacency(faces: np.ndarray, count: int) -> scipy.sparse.csr_array:
     return ((edges + edges.T) > 0).astype(np.float64)
 
 
-def membrane(edge_weights: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    """The matrix whose quadratic form sums the weighted squared difference along every edge."""
-    return scipy.sparse.diags_array(edge_weights.sum(1)) - edge_weights
+def laplacian(faces: np.ndarray, count: int) -> scipy.sparse.csr_array:
+    """The graph Laplacian, (count, count), whose quadratic form sums the squared difference along every edge."""
+    edges = adjacency(faces, count)
+    return scipy.sparse.diags_array(edges.sum(1)) - edges
 
 
 def smooth_field(energy: scipy.sparse.csr_array, trust: np.ndarray, values: np.ndarray) -> np.ndarray:

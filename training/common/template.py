@@ -8,7 +8,10 @@ import numpy as np
 import scipy.sparse
 from scipy.spatial import KDTree
 
+from ...scene.mesh import split_seams
+from ...scene.storage.containers import load_npz
 from ...scene.storage.files import asset
+from .meshes import laplacian
 
 
 class Part(IntEnum):
@@ -75,6 +78,20 @@ class Template:
         return scipy.sparse.csr_array(entries, (len(self.anchor_vertices), len(self.vertices)))
 
     @functools.cached_property
+    def landmarks(self) -> np.ndarray:
+        """The tracker's landmarks on the resting template, (478, 3)."""
+        return self.at_landmarks(self.vertices)
+
+    @functools.cached_property
+    def seams(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mesh cut along the atlas's seams: its faces, and the vertex and the UV behind each of its indices."""
+        return split_seams(self.faces, self.face_uvs)
+
+    @functools.cached_property
+    def laplacian(self) -> scipy.sparse.csr_array:
+        return laplacian(self.faces, len(self.vertices))
+
+    @functools.cached_property
     def other_side(self) -> np.ndarray:
         """The index, (V,), of each vertex's mirror image."""
         return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
@@ -86,6 +103,5 @@ class Template:
 
 @functools.cache
 def load_template() -> Template:
-    with np.load(asset("template.npz")) as stored:
-        arrays = {field.name: stored[field.name] for field in fields(Template)}
+    arrays = load_npz(asset("template.npz"), [field.name for field in fields(Template)])
     return Template(**{name: a.astype(np.float32) if a.dtype.kind == "f" else a for name, a in arrays.items()})

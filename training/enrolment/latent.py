@@ -60,9 +60,8 @@ def make_examples(
     others = template.at_landmarks(template.identity)
     points += np.tensordot(0.12 * rng.standard_normal((_MADE_UP, len(others)), np.float32), others, 1)
     warps = np.cos(neutral[:, :2] @ rng.normal(0, 18, (2, _WARPS)) + rng.uniform(0, 2 * np.pi, _WARPS))
-    points += warps.astype(np.float32) @ (
-        _WARP_M / _WARPS**0.5 * rng.standard_normal((_MADE_UP, _WARPS, 3), np.float32)
-    )
+    amounts = _WARP_M / _WARPS**0.5 * rng.standard_normal((_MADE_UP, _WARPS, 3), np.float32)
+    points += warps.astype(np.float32) @ amounts
     points += 0.0003 * rng.standard_normal(points.shape, np.float32)
     for example in points:
         pose, scale = fit_similarity(example, neutral, STEADINESS)
@@ -107,9 +106,8 @@ def train_latent(
     (axes, scale), summary = _latent_axes(examples), summary_layer(examples, rng)
     to_shapes = np.linalg.inv(examples.metric)
     start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
-    moves = np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes]
-    places = template.at_landmarks(template.vertices)
-    regions = design_regions(places, template.at_landmarks(moves), np.c_[start[: examples.real], space.across()])
+    moves = template.at_landmarks(np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes])
+    regions = design_regions(template.landmarks, moves, np.c_[start[: examples.real], space.across()])
     features, codes = REGIONS * (1 + sum(regions["region_centres"].shape[1:])), examples.images.shape[1]
     vae = {"q_mesh": axes, "q_image": np.zeros((codes, LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale)}
     vae |= {"d_mesh": axes.T, "d_image": np.zeros((features, codes))}

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from html import escape
 from pathlib import Path
 
@@ -41,20 +41,15 @@ class Findings:
 
     @property
     def score(self) -> Score | None:
-        scores = [each.score for each in self.comparisons if each.score]
-        return Score.mean(scores) if scores else None
+        scores = [astuple(each.score) for each in self.comparisons if each.score]
+        return Score(*np.mean(scores, axis=0).tolist()) if scores else None
 
     @property
     def verdict(self) -> str:
         if not (score := self.score):
             return "There are no scores: the source had too few pictures to keep some back as a test."
-        likeness = (
-            "very close"
-            if score.psnr_db >= 33 and score.eyes_mouth_db >= 30
-            else "close"
-            if score.psnr_db >= 28
-            else "rough"
-        )
+        is_very_close = score.psnr_db >= 33 and score.eyes_mouth_db >= 30
+        likeness = "very close" if is_very_close else "close" if score.psnr_db >= 28 else "rough"
         figures = f"face {score.psnr_db:.1f} dB, eyes and mouth {score.eyes_mouth_db:.1f} dB, SSIM {score.ssim:.2f}"
         return f"On pictures that it never learnt from, the likeness is {likeness}: {figures}."
 
@@ -68,12 +63,17 @@ def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, t
         f'<label>{escape(aim)}<meter value="{share:.2f}" low="0.6" optimum="1"></meter></label>'
         for aim, share in findings.covered.items()
     )
+    meaning = (
+        f"The mean of {len(tests)} picture{'s' * (len(tests) != 1)}. Higher is better: 3 dB more is half the squared "
+        "error, and an SSIM of 1 is a perfect match of fine structure. They resemble the rest of the source, so a new "
+        "expression or another light scores lower."
+    )
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{escape(name)}: enrolment report</title><style>{_STYLE}</style>
 <header>{_picture(turntable, "The avatar, turning", "turntable")}<section><h1><bdi>{escape(name)}</bdi></h1>
-<p>{findings.verdict}</p>{_explained(findings)}
+<p>{findings.verdict}</p>{f"<p><small>{meaning}</small></p>" if tests else ""}
 <p><b>This page holds pictures from your camera. Share it only as you would share those.</b></p></section></header>
 <h2>What to film again</h2>{f"<ul>{advice}</ul>" if advice else "<p>Nothing.</p>"}
 <div class="covered">{meters}</div><p><small>{escape(" ".join(findings.notes))}</small></p>
@@ -83,16 +83,6 @@ def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, t
 """
     with written_whole(path, PRIVATE) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
-
-
-def _explained(findings: Findings) -> str:
-    count = sum(each.score is not None for each in findings.comparisons)
-    meaning = (
-        f"The mean of {count} picture{'s' * (count != 1)}. Higher is better: 3 dB more is half the squared error, and "
-        "an SSIM of 1 is a perfect match of fine structure. They resemble the rest of the source, so a new expression "
-        "or another light scores lower."
-    )
-    return f"<p><small>{meaning}</small></p>" if count else ""
 
 
 def _pair(comparison: Comparison) -> str:

@@ -11,19 +11,16 @@ from ...scene.errors import VisavisError
 from ...scene.face import landmarks as where
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.presence import LATENT_SIZE
-from ..common.template import EYES, TEETH, Part, load_template
+from ..common.template import EYES, Part, load_template
 from ..enrolment.appearance.regions import INSIDE
 from ..enrolment.geometry.long_hair import HAIR_FACES
-from . import patches as shaders
-from .patches import Sitter, cut_patch, grey_skin
+from .patches import FLESH, TEETH, Sitter, cut_patch, grey_skin
 
-_OUTLINES = [
-    *(
-        [inner, upper[4], upper[2], outer, inner, lower[4], lower[2], outer]
-        for (outer, inner), upper, lower in zip(where.EYE_CORNERS, where.UPPER_LIDS, where.LOWER_LIDS, strict=True)
-    ),
-    [78, 81, 311, 308, 78, 178, 402, 308],
+_LID_OUTLINES = [
+    [inner, upper[4], upper[2], outer, inner, lower[4], lower[2], outer]
+    for (outer, inner), upper, lower in zip(where.EYE_CORNERS, where.UPPER_LIDS, where.LOWER_LIDS, strict=True)
 ]
+_OUTLINES = [*_LID_OUTLINES, [78, 81, 311, 308, 78, 178, 402, 308]]
 _VIEW_SPREAD = 0.1
 
 
@@ -42,9 +39,8 @@ def filmed_latents(avatar: Avatar, made_up: np.ndarray, rng: np.random.Generator
         pairs = centres[[INSIDE, eye]][np.arange(2), rng.integers(centres.shape[1], size=(2, len(share), 2))]
         local = (pairs[0] + rng.uniform(-0.1, 0.5, (len(share), 2, 1)) * (pairs[1] - pairs[0])).reshape(len(share), -1)
         both = np.c_[maps[INSIDE], maps[eye]]
-        share[:] = (local @ np.linalg.solve(both.T @ spread @ both + 1e-3 * np.eye(both.shape[1]), both.T @ spread))[
-            :, :-2
-        ]
+        gain = np.linalg.solve(both.T @ spread @ both + 1e-3 * np.eye(both.shape[1]), both.T @ spread)
+        share[:] = (local @ gain)[:, :-2]
     return latents
 
 
@@ -59,8 +55,8 @@ class AvatarSitters:
         self._rest = np.r_[decoder["mesh_rest"], marks["rest"]]
         self._decoder, surface = FaceDecoder(look), np.zeros((len(self._rest), 3), np.float32)
         surface[:count, :2] = look.uvs
-        surface[look.faces[parts != Part.SKIN], 2] = shaders.FLESH
-        surface[look.faces[np.isin(parts, TEETH)], 2] = shaders.TEETH
+        surface[look.faces[parts != Part.SKIN], 2] = FLESH
+        surface[look.faces[np.isin(parts, (Part.UPPER_TEETH, Part.LOWER_TEETH))], 2] = TEETH
         on_face = np.linalg.norm(decoder["mesh_rest"] - marks["rest"][where.CHEEKS, None], axis=2).argmin(1)
         still = cv2.resize(look.texture, (DETAIL_SIZE, DETAIL_SIZE), interpolation=cv2.INTER_AREA)
         self._skin, self._still = grey_skin(still, look.uvs[on_face]), cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)

@@ -30,7 +30,7 @@ class SimulatedCamera:
     focal: float  # in half pictures
     bend: float
     lamps: np.ndarray  # (2, 3) in the camera's frame
-    uniforms: Uniforms  # as `shaders.FRAGMENT` describes them
+    uniforms: Uniforms  # as the fragment shader in `drawing` describes them
     lashes_mm: float
 
     def slipped(self, camera: int, shift_mm: np.ndarray, turn_rad: np.ndarray) -> "SimulatedCamera":

@@ -5,11 +5,114 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target, Texture
-from ...scene.mesh import smoothstep
-from . import patches as shaders
+from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ...scene.mesh import smoothstep, unit
 from .cameras import SimulatedCamera
-from .patches import LOWER, UPPER, Sitter
+from .patches import EYEBALL, LASH, LOWER, SKIN, UPPER, Sitter
+
+_VERTEX = """
+layout(location = 0) in vec3 in_position;
+layout(location = 1) in vec3 in_normal;
+layout(location = 2) in vec4 in_rest;
+layout(location = 3) in vec3 in_surface;
+uniform mat4 to_camera;
+uniform vec2 lens;  // the focal length, in half pictures, and how much it bends straight lines
+out vec3 position, normal;
+out vec4 rest;
+out vec2 uv;
+flat out float material;
+void main() {
+    position = in_position; normal = in_normal; rest = in_rest; uv = in_surface.xy; material = in_surface.z;
+    vec3 seen = (to_camera * vec4(position, 1)).xyz;
+    float depth = -seen.z;
+    vec2 place = lens.x * seen.xy;
+    place *= inversesqrt(1 + lens.y * min(dot(place, place) / (depth * depth), 4.0));
+    gl_Position = vec4(place, depth - 6, depth);
+}
+"""
+
+_FRAGMENT = """
+in vec3 position, normal;
+in vec4 rest;  // x and y at rest from the middle of the eye or lips; how far from a crease; how much lip or lid margin
+in vec2 uv;
+flat in float material;
+uniform sampler2D skin, grain;
+uniform vec3 camera, lamp_a, lamp_b, ball, gaze;
+uniform vec4 light;  // ambient, the second lamp's share, the power of the fall with distance, and wrap
+uniform vec4 tone;  // the picture's contrast, blotches, pores and gloss
+uniform vec4 marks;  // how dark the margin is; where hair begins, its extent, and its darkness
+uniform vec4 shuffle;  // shifts of the grain and of the picture
+uniform vec4 inside;  // teeth or sclera, flesh, lashes, and the shadow of the upper lid or lip
+uniform vec4 iris;  // its radius, the pupil's, and their shades
+uniform vec4 glint;  // size, strength, the dark ring round the iris, and how dark the crease is
+uniform vec4 rim;  // the middle of the upper lid or lip, and how far light reaches into the mouth
+out vec4 colour;
+
+float fading(float gone, float whole, float value) { return 1 - smoothstep(whole, gone, value); }
+
+float lit(vec3 lamp, vec3 n, vec3 view, float gloss) {
+    vec3 toward = lamp - position;
+    float near = inversesqrt(dot(toward, toward));
+    toward *= near;
+    float aligned = max(dot(n, normalize(toward + view)), 0.0);
+    float lobe = 0.08 / (1 - 0.92 * aligned * aligned);
+    float fall = pow(near * length(lamp - rim.xyz), light.z);
+    return fall * (max((dot(n, toward) + light.w) / (1 + light.w), 0.0) + gloss * lobe * lobe);
+}
+
+float spark(vec3 lamp, vec3 n, vec3 view) {
+    return fading(glint.x, 0.4 * glint.x, length(n - normalize(normalize(lamp - position) + view)));
+}
+
+void main() {
+    vec3 view = normalize(camera - position), n = normalize(normal);
+    vec3 noise = texture(grain, rest.xy / 400 + shuffle.xy).rgb * 2 - 1;
+    float albedo, gloss = tone.w, sparks = 0;
+    float under = smoothstep(-0.5, 4.0, rim.y - position.y - 0.015 * rest.x * rest.x);
+    if (material < 0.5) {
+        albedo = pow(2 * texture(skin, uv + shuffle.zw * noise.r).r, tone.x) * exp(tone.y * noise.r + tone.z * noise.b);
+        float height = rest.y + (rim.w > 0 ? 0.012 : 0.009) * rest.x * rest.x + 3 * noise.r;
+        float hair = fading(1.2, 0.7, abs(height - marks.y) / marks.z) * (1 - rest.w);
+        albedo *= (1 - marks.w * hair * clamp(0.8 + noise.g, 0, 1)) * (1 - marks.x * rest.w);
+        float crease = fading(1.5, 0.3, abs(rest.z)) * fading(28.0, 20.0, abs(rest.x) + (rim.w > 0 ? 0 : 9));
+        albedo *= 1 - glint.w * crease;
+        gloss *= 1 + 1.5 * noise.b;
+    } else if (material < 2.5) {
+        albedo = material < 1.5 ? inside.y : inside.x;
+        n = normalize(faceforward(n, -view, n) + view);
+    } else if (material < 3.5) {
+        vec3 arm = position - ball;
+        float plane = sqrt(dot(arm, arm) - iris.x * iris.x), ahead = dot(arm, gaze);
+        float out_mm = ahead > 0 ? length(arm - ahead * gaze) : 20.0;
+        vec3 bent = view + 0.4 * gaze;  // the cornea turns the ray towards its axis
+        vec3 on_iris = arm - bent * (ahead - plane) / max(dot(bent, gaze), 0.3) - plane * gaze;
+        float cornea = fading(iris.x + 0.4, iris.x - 0.4, out_mm);
+        float shade = iris.z * (1 + 0.25 * noise.g) * (1 - glint.z * smoothstep(iris.x - 2, iris.x, out_mm));
+        shade = mix(iris.w, shade, smoothstep(iris.y - 0.2, iris.y + 0.2, length(on_iris)));
+        albedo = mix(inside.x * (1 + 0.1 * noise.r), shade, cornea) * mix(inside.w, 1.0, under);
+        vec3 wet = normalize(arm - cornea * 0.4 * plane * gaze);
+        sparks = glint.y * (spark(lamp_a, wet, view) + step(0.15, light.y) * spark(lamp_b, wet, view));
+        n = normalize(n + view);
+        gloss = 0;
+    } else {
+        albedo = inside.z;
+        n = view;
+    }
+    if (rim.w > 0 && (material > 0.5 || rest.w > 0.5)) {
+        float deep = max(rim.z - position.z - 4 - 0.018 * position.x * position.x, 0.0) / rim.w;
+        albedo *= (material > 0.5 ? mix(inside.w, 1.0, under) : 1.0) / (1 + deep * deep * deep);
+    }
+    float direct = mix(lit(lamp_a, n, view, gloss), lit(lamp_b, n, view, gloss), light.y);
+    colour = vec4(sqrt(0.25 * (albedo * mix(direct, 0.75 + 0.25 * n.y, light.x) + sparks)), 1, 0, 1);
+}
+"""
+
+_AS_FILMED = """
+in vec2 uv;
+uniform sampler2D skin;
+out vec4 colour;
+void main() { colour = vec4(texture(skin, uv).r, 1, 0, 1); }
+"""
 
 _FINE, _SHEET = 2, 8  # samples along a pixel, and pictures that are read back at once
 _LASHES = np.array([56, 24])  # on the upper and the lower lid
@@ -34,7 +137,7 @@ class Darkroom:
 
     def __init__(self) -> None:
         make_headless_current()
-        self._lit, self._as_filmed = (Program(shaders.VERTEX, each) for each in (shaders.FRAGMENT, shaders.AS_FILMED))
+        self._lit, self._as_filmed = (Program(_VERTEX, each) for each in (_FRAGMENT, _AS_FILMED))
         self._targets, self._skin = dict[int, Target](), Texture(np.zeros((1, 1, 1), np.uint8))
         noise = np.random.default_rng(0).standard_normal((3, 512, 512), np.float32)
         layers = [cv2.GaussianBlur(layer, (0, 0), width) for layer, width in zip(noise, (9, 0.9, 0.5), strict=True)]
@@ -73,9 +176,7 @@ class Darkroom:
 
     def release(self) -> None:
         make_headless_current()
-        for parts in ((self._lit, self._as_filmed), (self._grain, self._skin), self._targets.values()):
-            for part in parts:
-                part.release()
+        release_all(self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values())
 
 
 def _moment(sitter: Sitter, index: int, rig: SimulatedCamera, reach: float) -> dict[str, object]:
@@ -97,9 +198,7 @@ def _dressed(sitter: Sitter, lashes_mm: float, rng: np.random.Generator) -> tupl
         return patch.faces, positions, positions, patch.surface, patch.surface
     corners = np.ascontiguousarray(positions.transpose(2, 1, 0))[:, patch.faces.T]
     a, b = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
-    normals = np.stack([patch.gather @ (a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]) for i in range(3)]).transpose(
-        2, 1, 0
-    )
+    normals = np.stack([patch.gather @ (a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]) for i in range(3)]).T
     outline, faces, surface = sitter.rest[-8:], patch.faces, patch.surface
     rest = sitter.rest[:-8] - outline.mean(0)
     if sitter.ball is None:
@@ -112,12 +211,12 @@ def _dressed(sitter: Sitter, lashes_mm: float, rng: np.random.Generator) -> tupl
     margin = smoothstep(rng.uniform(1.5, 4), 0.8, np.sqrt(((rest[:, None] - rim) ** 2).sum(-1).min(1)))
     rest[:, 2] = rest[:, 1] + 0.025 * rest[:, 0] ** 2 - rng.uniform(5, 11)
     arms = positions - sitter.ball[:3]  # linear shapes pull a shutting lid through the eyeball
-    sunk = ((sitter.ball[3] + 0.4) / np.linalg.norm(arms, axis=-1) - 1).clip(0) * (surface[:, 2] == shaders.SKIN)
+    sunk = ((sitter.ball[3] + 0.4) / np.linalg.norm(arms, axis=-1) - 1).clip(0) * (surface[:, 2] == SKIN)
     positions = positions + arms * sunk[..., None]
     ball = np.broadcast_to(sitter.ball[:3] + sitter.ball[3] * _BALL, (len(positions), *_BALL.shape))
     lashes = _lashes(sitter.shapes[:, -8:], sitter.ball[:3], lashes_mm, rng)
     count, added = len(rest), np.concatenate([ball, lashes], 1)
-    materials = np.repeat([shaders.EYEBALL, shaders.LASH], [len(_BALL), lashes.shape[1]])
+    materials = np.repeat([EYEBALL, LASH], [len(_BALL), lashes.shape[1]])
     return (
         np.r_[faces, count + _BALL_FACES, count + len(_BALL) + np.arange(lashes.shape[1]).reshape(-1, 3)],
         np.concatenate([positions, added], 1, dtype=np.float32),
@@ -136,12 +235,9 @@ def _lashes(outlines: np.ndarray, centre: np.ndarray, length_mm: float, rng: np.
     """A thin triangle for each lash, (N, 3 x lashes, 3). They stand out from the eyeball, so they turn with the lid."""
     shares = [rng.uniform(0.12, 1, int(count)) for count in _LASHES]
     roots = np.concatenate([_along(outlines[:, lid], s) for lid, s in zip((UPPER, LOWER), shares, strict=True)], 1)
-    outward = roots - centre
-    outward /= np.linalg.norm(outward, axis=-1, keepdims=True)
+    outward = unit(roots - centre)
     curl = np.repeat([rng.uniform(-0.3, 0.9), -0.4], _LASHES)[:, None]
-    lean = (
-        (outward[..., [0, 2, 1]] * (0, 1, -1)) * curl + outward * (0.6, 1.6, 1) + rng.normal(0, 0.13, roots.shape[1:])
-    )
+    lean = outward[..., [0, 2, 1]] * (0, 1, -1) * curl + outward * (0.6, 1.6, 1) + rng.normal(0, 0.13, roots.shape[1:])
     lengths = length_mm * np.repeat([1, rng.uniform(0.1, 0.6)], _LASHES) * rng.uniform(0.4, 1, len(curl))
     roots += 0.8 * outward
     width = np.array([rng.uniform(0.08, 0.3), 0, 0])

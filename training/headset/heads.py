@@ -11,19 +11,19 @@ from ...scene.face import landmarks as where
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_SIZE
-from ..common.expressions import OTHER_SIDE
+from ...scene.storage.containers import load_npz
+from ..common.expressions import GAZE_SHAPES, OTHER_SIDE, weights_of
 from ..common.template import load_template
-from ..studio.head import LOWER_LIDS, UPPER_LIDS, StudioHead, eye_turns, read_arrays, restrained, weights_of
+from ..studio.head import LOWER_LIDS, UPPER_LIDS, StudioHead, eye_turns, restrained
 from ..studio.materials import read_skin
 from ..studio.setups import LOOKS
-from . import patches as shaders
-from .patches import LOWER, UPPER, Sitter, cut_patch, grey_skin
+from .patches import FLESH, LOWER, SKIN, TEETH, UPPER, Sitter, cut_patch, grey_skin
 
 HELD_OUT = ("lps", "Black_F_1")  # the shipped avatars' subjects, whose skins and shapes pretraining never sees
 _MATERIALS = {
-    shaders.SKIN: ("face",),
-    shaders.FLESH: ("mouth_socket", "gums_tongue", "eye_socket_L", "eye_socket_R"),
-    shaders.TEETH: ("teeth",),
+    SKIN: ("face",),
+    FLESH: ("mouth_socket", "gums_tongue", "eye_socket_L", "eye_socket_R"),
+    TEETH: ("teeth",),
 }
 _OUTLINES = (
     UPPER_LIDS[0] + LOWER_LIDS[0], UPPER_LIDS[1][::-1] + LOWER_LIDS[1][::-1], [60, 61, 63, 64, 60, 67, 65, 64]
@@ -48,7 +48,6 @@ _EYE_READINGS = np.array([
     weights_of(noseSneerLeft=1),
     weights_of(mouthSmileLeft=0.5),
 ]).T  # fmt: skip
-_GAZE = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
 
 
 class Heads:
@@ -67,27 +66,17 @@ class Heads:
         gaping = head.vertices(weights_of(jawOpen=0.5, eyeBlink=0.4))
         self._patches = [cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_OUTLINES)]
         pictures = (read_skin(head, folder, name, False)[0].picture for name in names)
-        self._skins = [
-            grey_skin(
-                cv2.resize(picture, (_SKIN_PX, _SKIN_PX), interpolation=cv2.INTER_AREA), surface[head.landmarks, :2]
-            )
-            for picture in pictures
-        ]
-        anchors = read_arrays(folder / "mediapipe478_on_ict.npz")
-        self._anchors, self._shares = anchors["vertex_index"], anchors["barycentric"][..., None]
-        self._identity = read_arrays(folder / "ict_head.npz")["identity"][: 60 * self._made_up].astype(np.float32)
+        small = (cv2.resize(picture, (_SKIN_PX, _SKIN_PX), interpolation=cv2.INTER_AREA) for picture in pictures)
+        self._skins = [grey_skin(picture, surface[head.landmarks, :2]) for picture in small]
+        self._identity = load_npz(folder / "ict_head.npz")["identity"][: 60 * self._made_up].astype(np.float32)
         self._shapes = [np.ascontiguousarray(head.shapes[:, patch.source]) for patch in self._patches]
-
-    def at_landmarks(self, vertices: np.ndarray) -> np.ndarray:
-        """The tracker's landmarks, (..., 478, 3), on the head's `vertices`, (..., V, 3)."""
-        return (vertices[..., self._anchors, :] * self._shares).sum(-2)
 
     def sitters(self, weights: np.ndarray, rng: np.random.Generator) -> list[Sitter]:
         """Each camera's patch of one head, through the ARKit `weights`, (N, 52)."""
         rest = self.head.rest + np.tensordot(rng.standard_normal(len(self._identity), np.float32), self._identity, 1)
         habits = self._made_up * _HABITS * rng.normal(0, 1, len(_HABITS)).astype(np.float32)
         gap_m, amounts = rng.uniform(0.0065, 0.0115), restrained(weights)
-        landmarks, skin, sitters = self.at_landmarks(rest), self._skins[rng.integers(len(self._skins))], []
+        landmarks, skin, sitters = self.head.at_landmarks(rest), self._skins[rng.integers(len(self._skins))], []
         for camera, (patch, shapes) in enumerate(zip(self._patches, self._shapes, strict=True)):
             own, scaled = rest[patch.source] + np.tensordot(habits, shapes, 1), amounts.copy()
             if camera != MOUTH_CAMERA and self._made_up:
@@ -103,10 +92,8 @@ class Heads:
                 ball = self.head.eyeballs[camera]
                 centre = self.head.eye_centres[camera] + (rest[ball] - self.head.rest[ball]).mean(0)
                 radius_mm = 1000 * np.percentile(np.linalg.norm(rest[ball] - centre, axis=1), 60)
-                eye = {
-                    "ball": np.r_[centre * to_mm, radius_mm],
-                    "gazes": eye_turns(weights, camera)[..., 2] * MIRRORS[camera],
-                }
+                gazes = eye_turns(weights, camera)[..., 2] * MIRRORS[camera]
+                eye = {"ball": np.r_[centre * to_mm, radius_mm], "gazes": gazes}
             sitters.append(Sitter(patch, own * to_mm, moved * to_mm, 1000 * origin, 1000 * unit_m, skin, **eye))
         return sitters
 
@@ -125,18 +112,18 @@ def _quirks(rest: np.ndarray, moved: np.ndarray, rng: np.random.Generator) -> np
 class Labels:
     """Linear maps from ARKit weights, designed on a sample of them, (N, 52)."""
 
-    def __init__(self, heads: Heads, sample: np.ndarray) -> None:
-        self.moves = heads.at_landmarks(heads.head.shapes)  # (52, 478, 3) metres
-        rest = heads.at_landmarks(heads.head.rest)
-        for shape in np.flatnonzero(_GAZE):
-            turned = heads.at_landmarks(heads.head.vertices(0.5 * np.eye(len(ARKIT_NAMES))[shape]))
+    def __init__(self, head: StudioHead, sample: np.ndarray) -> None:
+        self.moves = head.at_landmarks(head.shapes)  # (52, 478, 3) metres
+        rest = head.at_landmarks(head.rest)
+        for shape in np.flatnonzero(GAZE_SHAPES):
+            turned = head.at_landmarks(head.vertices(0.5 * np.eye(len(ARKIT_NAMES))[shape]))
             self.moves[shape, where.IRISES] = 2 * (turned - rest)[where.IRISES]
         shown, lower = as_shown(sample), self.moves[:, rest[:, 1] < -0.035]
         mouth = _principal(shown, 1000 * lower.reshape(len(lower), -1) / np.sqrt(lower.shape[1]), MOUTH.readings)
         self._readings = (_EYE_READINGS, _EYE_READINGS[OTHER_SIDE], mouth)
         self.mouth_mirror = np.linalg.lstsq(shown @ mouth, shown[:, OTHER_SIDE] @ mouth)[0].astype(np.float32)
-        template = load_template()  # a video does not tell a head's size, so avatars have about the template's
-        self.moves *= fit_similarity(rest, template.at_landmarks(template.vertices), np.ones(len(rest)))[1]
+        # A video does not tell a head's size, so avatars have about the template's.
+        self.moves *= fit_similarity(rest, load_template().landmarks, np.ones(len(rest)))[1]
         self.to_code = _principal(shown, weighed(self.moves), LATENT_SIZE)  # (52, LATENT_SIZE)
         self.to_weights = np.linalg.lstsq(shown @ self.to_code, shown)[0].astype(np.float32)
 
@@ -153,8 +140,8 @@ class Labels:
 
 def as_shown(weights: np.ndarray) -> np.ndarray:
     """The weights that a linear model needs to show what the studio's head does."""
-    blink = np.where(_GAZE, weights[..., np.arange(len(ARKIT_NAMES)).clip(max=7) // 7 * 7], 0)
-    return np.where(_GAZE, weights.clip(max=1) * (1 - blink**3), restrained(weights))
+    blink = np.where(GAZE_SHAPES, weights[..., np.arange(len(ARKIT_NAMES)).clip(max=7) // 7 * 7], 0)
+    return np.where(GAZE_SHAPES, weights.clip(max=1) * (1 - blink**3), restrained(weights))
 
 
 def _principal(weights: np.ndarray, moves: np.ndarray, count: int) -> np.ndarray:

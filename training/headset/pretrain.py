@@ -56,7 +56,7 @@ def train_headset(data: Path, out: Path, seconds: float | None, report: Progress
     heads = Heads(data / "studio" if (data / "studio").is_dir() else data)
     weights = expressions(min(max(round(_SESSIONS * recipe.scale), 25), 8 * _SESSIONS), rng)
     sessions = simulate(lambda i: heads.sitters(weights[i], rng), len(weights), rng, recipe.begin("Rendering"))
-    labels, seen = Labels(heads, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
+    labels, seen = Labels(heads.head, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
     for reader in (EYE, MOUTH):
         train_reader(reader, sessions, weights[:seen], labels, recipe, out)
     _train_priors(sessions, weights, labels, seen, recipe, out)

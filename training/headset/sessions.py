@@ -8,10 +8,9 @@ import numpy as np
 
 from ...models.engine import load_graph
 from ...models.headset.reader import FEATURES, PLACEMENT_SIZE, READERS, observed
-from ..common.expressions import sample_expressions
+from ..common.expressions import GAZE_SHAPES, sample_expressions, weights_of
 from ..common.flow_prior import Batches
 from ..common.template import load_template
-from ..studio.head import weights_of
 from ..studio.takes import looking, speech
 from .cameras import photographed, random_rig
 from .drawing import Darkroom
@@ -20,7 +19,6 @@ from .patches import Sitter
 FRAMES = 8  # the first is the face at rest
 _MOUNTS = {"wide": 0.42, "usual": 0.3, "distant": 0.28}
 _LOW_EVERY = 6  # these sessions look from far below at an eye that strains, whose pupil the lower lid often hides
-_GAZE = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) > 0
 _SHUT = weights_of(eyeBlink=1)
 
 CODE_NOISE_MM = 0.03
@@ -37,19 +35,21 @@ def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
     """ARKit weights, (sessions, FRAMES, 52), with more speech, glances and blinks than enrolment makes up."""
     count = sessions * FRAMES
     weights = sample_expressions(load_template(), count, rng)
-    weights += (rng.random((count, 1)) < 0.2) * sample_expressions(load_template(), count, rng) * ~_GAZE * (1 - _SHUT)
+    weights += (
+        (rng.random((count, 1)) < 0.2) * sample_expressions(load_template(), count, rng) * ~GAZE_SHAPES * (1 - _SHUT)
+    )
     line = "".join(rng.choice(list("aaeeioouwbmfst "), 400))
     talk = speech(np.linspace(0, 38, 2000), 0, line, rng)[rng.integers(2000, size=count)]
     weights += talk * rng.uniform(0.4, 1.6, (count, 1)) * (rng.random((count, 1)) < 0.3)
     glances = looking(rng.normal(0, (16, 12), (count, 2)))
-    weights[:, _GAZE] = np.where(rng.random((count, 1)) < 0.5, glances, weights)[:, _GAZE]
+    weights[:, GAZE_SHAPES] = np.where(rng.random((count, 1)) < 0.5, glances, weights)[:, GAZE_SHAPES]
     weights += _SHUT * (rng.random((count, 1)) < 0.07)
     weights = weights.clip(0, 1).reshape(sessions, FRAMES, -1)
     low = weights[_LOW_EVERY - 1 :: _LOW_EVERY]
     count = low.shape[0] * FRAMES
     far = rng.uniform(15, 46, count) * np.exp(1j * rng.vonmises(np.pi / 2, 0.4, count))
     strained = looking(np.c_[far.real, far.imag]).reshape(low.shape)
-    low[:] = np.where(_GAZE, strained, low) * np.where(_SHUT, low > 0.6, 1)
+    low[:] = np.where(GAZE_SHAPES, strained, low) * np.where(_SHUT, low > 0.6, 1)
     weights[:, 0] = 0
     return weights
 
@@ -83,21 +83,15 @@ def simulate(
 
 
 def read_sessions(
-    sessions: Sessions,
-    chosen: Sequence[int],
-    rng: np.random.Generator,
-    weights_folder: Path | None,
-    harshest: float = 1.1,
+    sessions: Sessions, chosen: Sequence[int], rng: np.random.Generator, folder: Path | None, harshest: float = 1.1
 ) -> list[np.ndarray]:
     """For each camera, a row for each frame, as `headset_reader.observed` takes them."""
     said = []
     for camera, reader in enumerate(READERS):
-        graph, rows = load_graph(f"headset_{reader.name}", folder=weights_folder), []
+        graph, rows = load_graph(f"headset_{reader.name}", folder=folder), []
         for session in chosen:
             drawn, placed = sessions.pictures[camera][session], sessions.placements[camera, session]
-            pictures = photographed(drawn, placed, reader.side_px, rng, rng.uniform(0.2, harshest))[0].astype(
-                np.float32
-            )
+            pictures = photographed(drawn, placed, reader.side_px, rng, rng.uniform(0.2, harshest))[0].astype("f4")
             rest = graph.run(pictures=pictures[:1], rest=np.zeros((1, FEATURES), np.float32))[-1]
             values, log_spread, *_, features = graph.run(pictures=pictures, rest=rest.repeat(FRAMES, 0))
             rows.append(np.c_[values, log_spread, features])

@@ -1,7 +1,5 @@
 """Teaches the recogniser from composed lines, and from real ones where there are any."""
 
-import random
-import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,59 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from ...models.ink.handwriting_networks import Recogniser
-from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, numbered
+from ...models.ink.letters import ALPHABET, numbered
 from ...models.ink.line_picture import BANDS, CHANNELS, FRAME_PX, ROWS, LinePicture, line_picture
 from ...models.ink.planar import Drawing
 from ..common.loop import Loss, training_device
-from .composing import Composer, WriterSamples, warped
-
-_VOWELS = "aaaaeeeeeeiiiioooouuy"
-_CONSONANTS = "bbccccddddfffggghhhhjkklllllmmmnnnnnnpppqrrrrrrssssssttttttttvvwwxyz"
-_ENDINGS, _JOINS = "....,,,,!!??:;", "--''/_.@=+*&"
+from .composing import Composer, WriterSamples, made_up_text, warped
 
 _CHARACTERS = 200  # in a batch
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 8, 10, 12, 12, 16, 16, 20, 25, 33)
 _UNKNOWN = -100
-
-
-def made_up_text(length: int, chance: random.Random) -> str:
-    """Up to `length` characters, at least one, with no space at either end."""
-    text, capitals = "", chance.random() < 0.15
-    jumbled = chance.choice([LETTERS_AND_DIGITS, ALPHABET[1:]]) if chance.random() < 0.14 else ""
-    while len(text) < length:
-        text += "".join(chance.choices(jumbled, k=chance.randint(2, 9))) if jumbled else _phrase(chance)
-        text += " "
-    return (text.upper() if capitals else text)[:length].rstrip()
-
-
-def _phrase(chance: random.Random) -> str:
-    word, kind = _word(chance), chance.random()
-    if kind < 0.17:
-        return word + chance.choice(_ENDINGS)
-    if kind < 0.23:
-        return word + chance.choice(_JOINS) + _word(chance)
-    if kind < 0.28:
-        pair = chance.choice(["()", "()", '""', '""', "''", "[]", "{}", "<>"])
-        return pair[0] + word + pair[1]
-    if kind < 0.32:
-        return chance.choice(string.punctuation) + chance.choice(["", word])
-    return word
-
-
-def _word(chance: random.Random) -> str:
-    kind, length = chance.random(), chance.choice([2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 10])
-    if kind < 0.04:
-        return chance.choice("IIaaA")
-    if kind < 0.16:
-        number = "".join(chance.choices(string.digits, k=chance.randint(1, 5)))
-        return number + (chance.choice(".,:-/") + str(chance.randint(0, 99)) if kind < 0.07 else "")
-    word, vowel = "", chance.random() < 0.3
-    while len(word) < length:
-        letter = chance.choice(string.ascii_lowercase if kind > 0.85 else _VOWELS if vowel else _CONSONANTS)
-        word += letter * (2 if word and chance.random() < (0.2 if letter in "lseot" else 0.02) else 1)
-        vowel = chance.random() < (0.17 if vowel else 0.66)
-    case = chance.random()
-    return word.capitalize() if case < 0.22 else word.upper() if case < 0.3 else word
 
 
 def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence[tuple[str, Drawing]]) -> Loss:
@@ -74,7 +28,7 @@ def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence
         if chance.random() < real_share:
             while sum(len(text) for text, _, _ in examples) < _CHARACTERS and len(examples) < 40:
                 text, strokes = chance.choice(lines)
-                examples.append((text, line_picture(_varied(strokes, random)), None))
+                examples.append((text, line_picture(_varied_line(strokes, random)), None))
         else:
             length = chance.choice(_LENGTHS)
             for _ in range(_CHARACTERS // (length + 3)):
@@ -86,9 +40,8 @@ def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence
         targets = torch.from_numpy(numbered("".join(text for text, _, _ in examples))).to(device)
         frames = torch.tensor([picture.pixels.shape[1] // FRAME_PX for _, picture, _ in examples])
         lengths = torch.tensor([len(text) for text, _, _ in examples])
-        spelling = nn.functional.ctc_loss(
-            scores.transpose(0, 1), targets, frames, lengths, len(ALPHABET), "sum", zero_infinity=True
-        )
+        by_frame, blank = scores.transpose(0, 1), len(ALPHABET)
+        spelling = nn.functional.ctc_loss(by_frame, targets, frames, lengths, blank, "sum", zero_infinity=True)
         # CTC alone would put a character's peak anywhere; points can be labelled only if it is at the centre.
         centring = nn.functional.nll_loss(scores.flatten(0, 1), centres.flatten(), reduction="sum")
         known = offsets.isfinite()
@@ -98,7 +51,7 @@ def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence
     return loss_at
 
 
-def _varied(strokes: Drawing, random: np.random.Generator) -> Drawing:
+def _varied_line(strokes: Drawing, random: np.random.Generator) -> Drawing:
     points = np.concatenate(strokes)
     points = (points - points.mean(0)) / (3.6 * points[:, 1].std() or 1)
     points = warped(points[None], random, 0.025)[0] @ (np.eye(2) + random.normal(0, [[0.12, 0.01], [0.15, 0]]))

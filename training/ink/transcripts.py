@@ -46,9 +46,8 @@ def transcripts_in(data: Path) -> list[Transcript]:
             if 1 <= number <= len(texts):
                 found.append(Transcript(name[1], texts[number - 1], _parsed(path, _iam_strokes)))
     tidied = (Transcript(each.writer, " ".join(each.text.split()), each.strokes) for each in found)
-    return [
-        each for each in tidied if each.strokes and 0 < len(each.text) <= _LONGEST and set(each.text) <= set(ALPHABET)
-    ]
+    legible = (each for each in tidied if 0 < len(each.text) <= _LONGEST and set(each.text) <= set(ALPHABET))
+    return [each for each in legible if each.strokes]
 
 
 def _parsed(path: Path, parse: Callable[[bytes], Iterator]) -> list:

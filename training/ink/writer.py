@@ -39,13 +39,12 @@ def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
         for three in random.choice(len(hands), (_HANDS, 3), p=chances):
             # Most hands are a blend. A style between two writers must pick one's form, not half of each.
             counts = random.multinomial(_LETTERS, random.dirichlet([0.6] * 3) if random.random() < 0.7 else [1, 0, 0])
-            for (paths, numbers), count in zip(
-                [*(written[hand] for hand in three), marks], [*counts, _MARKS], strict=True
-            ):
+            sources = [*(written[hand] for hand in three), marks]
+            for (paths, numbers), count in zip(sources, [*counts, _MARKS], strict=True):
                 index = random.integers(len(paths), size=count)
                 chosen.append((paths[index], numbers[index]))
         paths, numbers = (np.concatenate(each) for each in zip(*chosen, strict=True))
-        paths = _varied(paths, random)
+        paths = _varied_glyphs(paths, random)
         characters = torch.from_numpy(numbers).to(device)
         mean, votes, log_deviation, content = network.encoder(torch.from_numpy(outlines(paths)).to(device), characters)
         with torch.autocast(device.type, enabled=False):
@@ -76,7 +75,7 @@ def _upright(paths: np.ndarray) -> np.ndarray:
     return upright
 
 
-def _varied(paths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _varied_glyphs(paths: np.ndarray, random: np.random.Generator) -> np.ndarray:
     def by_hand(deviation: float) -> np.ndarray:
         return np.repeat(random.normal(0, deviation, (_HANDS, 1)), _LETTERS + _MARKS, 0)
 

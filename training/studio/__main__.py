@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from ...scene.errors import VisavisError
@@ -32,13 +31,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         take = TAKES[options.take](options.data / "performances/livelinkface_rom", options.seed)
         take, light = take.thinned(options.every), LIGHTS[options.light]
-        with ExitStack() as stack:
-            studio = Studio(options.data / "studio", options.subject)
-            stack.callback(studio.release)
-            if options.rig:
-                write_capture(studio, take, light, LAYOUTS[options.rig], options.out)
-            else:
-                film(studio, take, CAMERAS[options.camera], light, options.out, options.noise, options.seed)
+        studio = Studio(options.data / "studio", options.subject)
+        if options.rig:
+            write_capture(studio, take, light, LAYOUTS[options.rig], options.out)
+        else:
+            film(studio, take, CAMERAS[options.camera], light, options.out, options.noise, options.seed)
+        studio.release()
     except VisavisError as error:
         sys.exit(str(error))
 

@@ -17,7 +17,7 @@ from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
 from ...scene.body.skeleton import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
-from ...scene.mesh import smoothstep, vertex_normals
+from ...scene.mesh import smoothstep, unit, vertex_normals
 from ...scene.observation import Frame
 from ...scene.pose import RigidPose
 from ...scene.storage.files import written_whole

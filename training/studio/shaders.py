@@ -22,9 +22,7 @@ out vec4 colour;
 vec4 developed(vec3 light) { return vec4(pow(light * inversesqrt(1 + 0.45 * light * light), vec3(1 / 2.2)), 1); }
 """
 
-_COMMON = (
-    _DEVELOP
-    + """
+_COMMON = _DEVELOP + """
 in vec3 position, normal;
 in vec4 shade;  // how much of the key, fill and ambient light arrives; and metres below the upper lid or lip
 in vec4 paint;  // a linear colour, and a number whose meaning is the material's own
@@ -48,13 +46,10 @@ float gloss(vec3 n, vec3 toward, float spread) {
 }
 
 float grazing(vec3 n) { float edge = 1 - max(dot(n, normalize(eye - position)), 0.0); return edge * edge * edge; }
-"""
-)
+"""  # fmt: skip
 
 # paint: a gain on the picture, and how much of it is hair.
-SKIN = (
-    _COMMON
-    + """
+SKIN = _COMMON + """
 void main() {
     vec3 n = normalize(normal);
     vec4 texel = texture(picture, uv);
@@ -66,13 +61,10 @@ void main() {
         + ambient * shade.z * shade.z * (0.012 + 0.2 * grazing(n));
     colour = developed(light + sheen * 2 * texel.a * (1 - 0.75 * paint.a));
 }
-"""
-)
+"""  # fmt: skip
 
 # paint: a gain on the picture.
-EYE = (
-    _COMMON
-    + """
+EYE = _COMMON + """
 float lamp(vec3 mirrored, vec3 toward) { return smoothstep(0.97, 0.992, dot(mirrored, toward)); }
 void main() {
     vec3 n = normalize(normal), mirrored = reflect(normalize(position - eye), n);
@@ -82,40 +74,30 @@ void main() {
     catchlight *= mix(1.0, 0.12, smoothstep(0.1, 0.13, distance(uv, vec2(0.5))));  // only the cornea is a mirror
     colour = developed(light + (catchlight + 0.025 * ambient) * shade.x * smoothstep(0.0003, 0.0018, shade.w));
 }
-"""
-)
+"""  # fmt: skip
 
 # paint: the colour, and how wet it is.
-MOUTH = (
-    _COMMON
-    + """
+MOUTH = _COMMON + """
 void main() {
     vec3 n = normalize(gl_FrontFacing ? normal : -normal);
     float under_lip = mix(0.5, 1.0, smoothstep(-0.001, 0.004, shade.w));
     vec3 light = paint.rgb * diffuse(n, vec3(0.7), vec3(shade.x));
     colour = developed((light + paint.a * key * shade.x * gloss(n, toward_key, 0.03)) * under_lip);
 }
-"""
-)
+"""  # fmt: skip
 
 # paint: the colour, and how dense the hairs are. Single lashes are finer than a pixel.
-LASHES = (
-    _COMMON
-    + """
+LASHES = _COMMON + """
 void main() { colour = vec4(developed(paint.rgb * (key + ambient)).rgb, paint.a * (0.8 + 0.2 * sin(uv.x * 5000))); }
-"""
-)
+"""  # fmt: skip
 
-CLOTH = (
-    _COMMON
-    + """
+CLOTH = _COMMON + """
 void main() {
     vec3 n = normalize(normal);
     float weave = 0.6 + 0.8 * texture(picture, uv).r;
     colour = developed(paint.rgb * weave * (1 + 0.8 * grazing(n)) * diffuse(n, vec3(0.25), vec3(shade.x)));
 }
-"""
-)
+"""  # fmt: skip
 
 WALL_VERTEX = """
 layout(location = 0) in vec2 corner;
@@ -123,11 +105,8 @@ out vec2 place;
 void main() { place = corner; gl_Position = vec4(corner, 0.99999, 1); }
 """
 
-WALL = (
-    _DEVELOP
-    + """
+WALL = _DEVELOP + """
 in vec2 place;
 uniform vec3 wall, toward_key;
 void main() { vec2 away = place - toward_key.xy; colour = developed(wall * (0.5 + 0.7 / (1 + 0.6 * dot(away, away)))); }
-"""
-)
+"""  # fmt: skip

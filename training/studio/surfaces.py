@@ -62,9 +62,8 @@ class StudioMesh:
         self.surfaces = []
         for tile, gain in zip(tiles, seam_gains(head, tiles), strict=True):
             paint = np.column_stack([gain * look.skin_gain, hair])[tile.source]
-            self.surfaces.append(
-                MaterialSurface(shaders.SKIN, with_gloss(tile.picture), tile.faces, tile.source, tile.uvs, paint)
-            )
+            picture = with_gloss(tile.picture)
+            self.surfaces.append(MaterialSurface(shaders.SKIN, picture, tile.faces, tile.source, tile.uvs, paint))
         weave = cv2.GaussianBlur(np.random.default_rng(0).normal(128, 24, (512, 512)), (0, 0), 0.8)[..., None]
         cloth = np.concatenate([np.zeros_like(head.rest), dye[:, None] * look.shirt])
         self._add(shaders.CLOTH, shirt_faces, cloth, 0, weave, rest[:, :2] * (1.8, -1.3) + (0.5, -0.1))

@@ -6,12 +6,13 @@ from torch import Tensor, nn
 from ....scene.body.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from ..conventions import NOISE_SIZE, STRIDE
 from .heads import DenseHead
-from .layers import FeedForward, Recurrent, Standardise, constant, exactly, fading_sums
+from .layers import FeedForward, Recurrent, Standardise, exactly, fading_sums
 from .poses import (
     AXES,
     COUNT,
     FREE,
     Kinematics,
+    constant,
     free_part,
     from_heading,
     heading,

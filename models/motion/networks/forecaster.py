@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from ..conventions import HISTORY, KNOTS
 from .heads import DenseHead, StructuredHead
-from .layers import Recurrent, Standardise, constant, exactly, fading_sums
-from .poses import COUNT, FREE, Kinematics, free_part, from_heading, hips_heading, lengths, to_heading
+from .layers import Recurrent, Standardise, exactly, fading_sums
+from .poses import COUNT, FREE, Kinematics, constant, free_part, from_heading, hips_heading, lengths, to_heading
 from .transformer import SpatioTemporal
 
 BACKBONES = ("rnn", "seq2seq", "transformer")

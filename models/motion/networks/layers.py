@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,11 +9,6 @@ from torch import Tensor, nn
 def exactly(tensor: Tensor) -> AbstractContextManager:
     """Leaves low precision, in which a joint's position would be millimetres out."""
     return torch.autocast(tensor.device.type, enabled=False)
-
-
-def constant(values: np.ndarray | Tensor) -> Tensor:
-    """As a module's attribute it follows the module to its device, and stays out of checkpoints."""
-    return nn.Buffer(torch.as_tensor(values, dtype=torch.float32).contiguous(), persistent=False)
 
 
 def fading_sums(rows: Tensor, before: Tensor, frames: float) -> Tensor:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from ....scene.body.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
-from .layers import constant
 
 COUNT = len(JOINTS)
 FREE = 2 * COUNT  # the axes that a network gives; the rest follow from them
@@ -26,6 +25,11 @@ AXES = np.array(
     ],
     np.float32,
 )
+
+
+def constant(values: np.ndarray | Tensor) -> Tensor:
+    """As a module's attribute it follows the module to its device, and stays out of checkpoints."""
+    return nn.Buffer(torch.as_tensor(values, dtype=torch.float32).contiguous(), persistent=False)
 
 
 def ancestors(joint: int) -> list[int]:

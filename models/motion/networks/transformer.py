@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from .layers import FeedForward, JointLinear, constant, exactly
-from .poses import COUNT
+from .layers import FeedForward, JointLinear, exactly
+from .poses import COUNT, constant
 
 
 class SpatioTemporal(nn.Module):

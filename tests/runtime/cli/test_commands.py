@@ -182,7 +182,7 @@ def test_help_loads_no_large_library():
 
 
 def test_no_window_call_or_export_starts_by_loading_scipy():
-    modules = ", ".join(f"visavis.runtime.{name}" for name in ("viewer", "sources", "call.call", "exporting"))
+    modules = ", ".join(f"visavis.runtime.{name}" for name in ("ui.viewer", "session.drive", "call.call", "session.export"))
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'scipy' not in sys.modules"], check=True)
 
 
@@ -225,8 +225,8 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
-    def train(source, out, quality, seconds, height_m, watchers, opener):
-        watchers.progress("[bold]Fitting", 0.5)
+    def train(source, out, quality, seconds, height_m, progress, *others):
+        progress("[bold]Fitting", 0.5)
         out.write_text(f"{source} {quality} {seconds} {height_m}")
         return SimpleNamespace(avatar_path=out, report_path=f"{out}.html", verdict="Good.", notes=["Turn your head."])
 

@@ -17,7 +17,6 @@ from visavis.scene.face.landmarks import EYE_CORNERS, LIP_RIM, OUTER_LIPS
 from visavis.scene.observation import Frame
 from visavis.scene.progress import Stages
 from visavis.scene.storage.avatar_file import load_avatar
-from visavis.training.common.template import load_template
 from visavis.training.enrolment.build import build_avatar
 from visavis.training.enrolment.effort import Effort
 from visavis.training.enrolment.frames.selection import Collector
@@ -67,10 +66,9 @@ def laugh_seen(laugh):
 
 @pytest.fixture(scope="module")
 def her_avatar(laugh):
-    template = load_template()
-    collector, effort = Collector(template.at_landmarks(template.vertices), 50), Effort(50, steps=150, alignments=0)
+    collector, effort = Collector(50), Effort(50, steps=150, alignments=0)
     keyframes = [collector.add(frame).keyframe for frame in timed(laugh[118:165])]
-    return build_avatar("her", keyframes, effort, Stages(effort.costs(50), lambda *_: None))[0]
+    return build_avatar("her", keyframes, effort, Stages(effort.costs(50), lambda *_: None))
 
 
 @pytest.fixture(scope="module")

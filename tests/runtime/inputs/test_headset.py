@@ -35,11 +35,11 @@ from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Frame
 from visavis.scene.presence import SHAPE_SIZE
 from visavis.scene.storage.containers import save_arrays
+from visavis.training.common.expressions import weights_of
 from visavis.training.headset.adapt import fit_likeness
 from visavis.training.headset.avatar_heads import AvatarSitters
 from visavis.training.headset.filming import film_headset
 from visavis.training.studio import TAKES
-from visavis.training.studio.head import weights_of
 from visavis.training.studio.takes import looking
 
 # The calibration's poses, in the order of its prompts.
@@ -130,7 +130,7 @@ def wearing(pictures, path):
 
 
 def said(cameras):
-    return np.array([np.concatenate([r.values for r in each.seen[1]]) for each in cameras.sightings(0, Stats())])
+    return np.array([np.concatenate([r.values for r in each.seen[1]]) for each in cameras.samples(0, Stats())])
 
 
 def test_calibration_rights_a_turned_camera_and_is_remembered(posed, tmp_path):
@@ -150,7 +150,7 @@ def test_calibration_rights_a_turned_camera_and_is_remembered(posed, tmp_path):
 def test_a_cancelled_calibration_changes_nothing(posed, tmp_path):
     cameras, plain = (wearing(posed[1], tmp_path / "headset.json") for _ in range(2))
     cameras.calibrate()
-    for ours, theirs in zip(cameras.sightings(0, Stats()), plain.sightings(0, Stats()), strict=True):
+    for ours, theirs in zip(cameras.samples(0, Stats()), plain.samples(0, Stats()), strict=True):
         if cameras.calibration and cameras.calibration.prompt is cameras.calibration.prompts[-1]:
             assert cameras.cancel_calibration()
         assert all((a.values == b.values).all() for a, b in zip(ours.seen[1], theirs.seen[1], strict=True))

@@ -19,7 +19,7 @@ from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
 from visavis.training.common.expressions import sample_expressions
 from visavis.training.common.template import EYES, TEETH, Part, load_template
-from visavis.training.enrolment.frames.selection import collect_keyframes
+from visavis.training.enrolment.frames.selection import Collector
 
 VISAVIS = [sys.executable, "-m", "visavis.runtime"]
 TEMPLATE = load_template()
@@ -63,8 +63,11 @@ def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(da
 
 def test_keyframes_are_bounded_and_keep_the_rare_frames(data):
     def kept(most):
+        collector = Collector(most)
         with open_source(str(data / "faces/grid_bbaf2n.mp4")) as source:
-            return collect_keyframes(source, TEMPLATE.at_landmarks(TEMPLATE.vertices), most, None, lambda share: None)
+            for frame in source.frames():
+                collector.add(frame)
+        return collector.chosen(source.name).keyframes
 
     def narrowest_eye(keyframes):
         return min(each.landmarks[374, 1] - each.landmarks[386, 1] for each in keyframes)

@@ -17,6 +17,7 @@ from visavis.capture.video.photos import load_still
 from visavis.runtime.ui.enroller import News, read_frames, read_news, write_frame, write_news
 from visavis.scene.observation import Frame
 from visavis.scene.progress import Guidance
+from visavis.training.common.expressions import weights_of
 from visavis.training.common.template import load_template
 from visavis.training.enrolment.enroll import Filming
 from visavis.training.enrolment.frames import coach as faults
@@ -24,7 +25,6 @@ from visavis.training.enrolment.frames.coach import ABSENCE_S, STEPS, Coach
 from visavis.training.enrolment.frames.selection import Collector
 from visavis.training.enrolment.held_out import Candidates, Comparison, Score, score_face
 from visavis.training.enrolment.report import Findings, write_report
-from visavis.training.studio.head import weights_of
 
 TEMPLATE = load_template()
 NEUTRAL, MOVES = TEMPLATE.at_landmarks(TEMPLATE.vertices), TEMPLATE.at_landmarks(TEMPLATE.expression)
@@ -45,7 +45,7 @@ def portrait(path):
 
 
 def sight_of(picture):
-    return Collector(NEUTRAL, 4).add(Frame(0.0, np.ascontiguousarray(picture, np.uint8)))
+    return Collector(4).add(Frame(0.0, np.ascontiguousarray(picture, np.uint8)))
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def session(sight, skipping=()):
 def test_someone_who_does_as_asked_is_done_early_and_with_nothing_to_film_again(sight):
     coach, lasted_s = session(sight)
     assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > 1.7
-    assert sum(lasted_s.values()) < 40 and set(coach.covered().values()) == {1} and not coach.advice()
+    assert sum(lasted_s.values()) < 40 and set(coach.coverage.covered().values()) == {1} and not coach.advice()
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_filming_that_is_cut_short_takes_its_prompt_back(picture):
             pass
 
     told = []
-    with closing(Filming(Webcam(), NEUTRAL, 4, 1.5 / FPS, lambda share: None, told.append)) as filming:
+    with closing(Filming(Webcam(), 4, 1.5 / FPS, lambda share: None, told.append)) as filming:
         filming.wait()
     assert [guidance.prompt for guidance in told] == [STEPS[0].prompt] * 2 + [""]
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from studio_likeness import FaceRegion
 from visavis.models.face.arkit import from_arkit
 from visavis.models.face.decoder import FaceDecoder
 from visavis.scene.errors import VisavisError
@@ -16,6 +17,7 @@ from visavis.scene.face.landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPE
 from visavis.scene.mesh import welded
 from visavis.scene.pose import fit_similarity
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
+from visavis.training.common.expressions import weights_of
 from visavis.training.common.meshes import nearest_places
 from visavis.training.common.rig_formats import (
     LAYOUTS,
@@ -31,7 +33,6 @@ from visavis.training.enrolment.multiview.capture import Capture
 from visavis.training.enrolment.multiview.registration import rim_edges
 from visavis.training.enrolment.multiview.views import Views
 from visavis.training.studio import LIGHTS, Studio, Take
-from visavis.training.studio.head import FaceRegion, weights_of
 from visavis.training.studio.rig_capture import RIG_HEAD, write_capture
 from visavis.training.studio.takes import head_pose
 
@@ -190,8 +191,8 @@ def test_a_capture_enrols_in_its_own_shape(data, studio, written, tmp_path):
     pose, scale = fit_similarity(tracked.astype(float), own.astype(float), np.ones(len(own)))
     assert scale == pytest.approx(1, abs=1e-4) and np.abs(pose.apply(tracked) - own).max() < 1e-4
     vertices = FaceDecoder(avatar.look).decode(from_arkit(avatar, weights_of(jawOpen=0.4)), AHEAD).vertices
-    truth = studio.vertices(weights_of(jawOpen=0.4))
-    region = FaceRegion(studio.head, data / "studio")
+    truth = studio.head.vertices(weights_of(jawOpen=0.4))
+    region = FaceRegion(studio.head)
     assert region.aligned(vertices, avatar.look.faces, avatar.landmarks["rest"], truth)[2].mean() < 0.001
     assert len(look_to_bytes(avatar.look)) < 8e6
 

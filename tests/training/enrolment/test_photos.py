@@ -11,11 +11,11 @@ from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import CHEEKS
 from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training.common.expressions import weights_of
 from visavis.training.common.template import load_template
 from visavis.training.enrolment.appearance.atlas import Atlas
 from visavis.training.enrolment.appearance.creases import creases
 from visavis.training.enrolment.frames.photos import photo_keyframes
-from visavis.training.studio.head import weights_of
 
 TEMPLATE = load_template()
 NEUTRAL = TEMPLATE.at_landmarks(TEMPLATE.vertices)
@@ -31,7 +31,7 @@ def choose(tmp_path):
     def choose(pictures, **options):
         for name, picture in pictures.items():
             picture.save(tmp_path / name, **options)
-        return photo_keyframes([tmp_path / name for name in pictures], NEUTRAL, lambda share: None)
+        return photo_keyframes([tmp_path / name for name in pictures], lambda share: None)
 
     return choose
 

@@ -10,11 +10,9 @@ from visavis.capture.video.live import Source
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import CHEEKS
 from visavis.scene.observation import Frame
-from visavis.training.common.template import load_template
 from visavis.training.enrolment.frames.screening import Reason
 from visavis.training.enrolment.frames.selection import Collector, watched
 
-TEMPLATE = load_template()
 FPS = 25
 
 
@@ -28,7 +26,7 @@ def clip(data):
 
 
 def collected(images, most=100, fps=FPS):
-    collector = Collector(TEMPLATE.at_landmarks(TEMPLATE.vertices), most)
+    collector = Collector(most)
     for index, image in enumerate(images):
         collector.add(Frame(index / fps, image))
     return collector

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 from OpenGL import GL
 
-from ....render.gl.objects import Mesh, Program, Target, Texture
+from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
 from ....scene.camera import Camera
-from ....scene.mesh import smoothstep, split_seams
+from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
 from ...common.meshes import adjacency
 from ...common.template import EYES, TEETH, Part, Template
@@ -29,19 +29,18 @@ _SHAPE_RIDGE_M = 0.0015
 
 def align_to_pixels(
     mesh: MeshDecoder, codes: np.ndarray, frames: list[PosedFrame], rounds: int, progress: Callable[[float], None]
-) -> MeshDecoder:
-    """Move each frame's vertices onto its pixels, and return `mesh` taught as much of that as `codes` predict."""
+) -> tuple[MeshDecoder, list[PosedFrame]]:
+    """The decoder refitted to as much of the flow as `codes` predict, and `frames` with vertices on their pixels."""
     template, heads = mesh.template, [frame.head for frame in frames]
     sights = np.array([head.rotation[2] for head in heads], np.float32)[:, None]
     moves = np.zeros((len(frames), *mesh.rest.shape), np.float32)
     trust, at_landmarks = np.empty(moves.shape[:2], np.float32), template.at_landmarks(mesh.basis)
 
-    def pose_frames() -> None:
-        for frame, vertices in zip(frames, mesh.meshes(codes, moves), strict=True):
-            frame.vertices = vertices
+    def posed() -> list[PosedFrame]:
+        return [replace(frame, vertices=each) for frame, each in zip(frames, mesh.meshes(codes, moves), strict=True)]
 
-    pose_frames()
     for done in range(rounds):
+        frames = posed()
         matcher = _FlowMatcher(template, _reference(template, frames))
         for index, frame in enumerate(frames):
             more, trust[index] = matcher.match(frame)
@@ -52,8 +51,7 @@ def align_to_pixels(
         mesh = replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
         moves -= still + np.tensordot(codes, shapes, 1)
         moves -= (moves * sights).sum(-1, keepdims=True) * sights
-        pose_frames()
-    return mesh
+    return mesh, posed()
 
 
 def taught(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
@@ -86,7 +84,7 @@ def _reference(template: Template, frames: list[PosedFrame]) -> np.ndarray:
 class _FlowMatcher:
     def __init__(self, template: Template, reference: np.ndarray) -> None:
         self._template = template
-        faces, self._vertex, uv = split_seams(template.faces, template.face_uvs)
+        faces, self._vertex, uv = template.seams
         self._mesh = Mesh(faces, template.vertices[self._vertex], template.uvs[uv])
         self._texture, self._target = Texture(reference.round()), Target((_SIZE, _SIZE))
         self._program = Program(
@@ -106,7 +104,7 @@ class _FlowMatcher:
 
     def match(self, frame: PosedFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each vertex's move, (V, 3) in the head's frame, and how well it was measured, (V,)."""
-        (camera, real), (posed, facing) = _close_up(frame), frame.in_room(self._template)
+        (camera, real), (posed, facing) = _grey_face(frame), frame.in_room(self._template)
         self._mesh.write(0, posed[self._vertex])
         self._target.begin()
         self._program.use(clip=camera.clip_matrix(), picture=self._texture)
@@ -132,11 +130,10 @@ class _FlowMatcher:
         return (moves * self._free[:, None]) @ frame.head.rotation[:2], spread[:, 2]
 
     def release(self) -> None:
-        for part in (self._mesh, self._texture, self._target, self._program):
-            part.release()
+        release_all(self._mesh, self._texture, self._target, self._program)
 
 
-def _close_up(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
+def _grey_face(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
     """The face, in grey, at a fixed size, and its camera."""
     keyframe, head, zoom = frame.keyframe, frame.head, _SIZE / _SPAN_M / frame.px_per_m()
     left, top = keyframe.camera.project(head.apply(np.array([0, -0.02, -0.015]))) - _SIZE / 2 / zoom

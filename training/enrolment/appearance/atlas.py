@@ -37,11 +37,8 @@ class Atlas:
         marks = drawn.reshape(-1, 4).take(source.ravel(), axis=0)[:, :3]
         face = np.rint(marks[:, 2]).astype(np.int32)
         marks[:, 2] = 1 - marks[:, 0] - marks[:, 1]
-        entries = (
-            marks.ravel().clip(0, 1),
-            template.faces[face].ravel(),
-            np.arange(0, marks.size + 1, 3, dtype=np.int32),
-        )
+        starts = np.arange(0, marks.size + 1, 3, dtype=np.int32)
+        entries = (marks.ravel().clip(0, 1), template.faces[face].ravel(), starts)
         shares = scipy.sparse.csr_array(entries, (size * size, len(template.vertices)))
         rest = (shares @ template.vertices.astype(np.float32)).reshape(size, size, 3)
         return Atlas(source, template.face_part[face].astype(np.uint8).reshape(size, size), rest, shares)

@@ -91,9 +91,8 @@ def _to_meet(seen: Seen, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
     texels, guess = seen.texels[some], guess[some]
     skin = smoothstep(0.4, 0.25, seen.from_skin(guess)) * (seen.atlas.part[some] == Part.SKIN)
     weights = known[some] * skin * smoothstep(0.6, 0.4, tone_gap(texels, guess))
-    change = (
-        blurred_within(texels - guess, weights, 3) * (skin * smoothstep(0, 0.5, cv2.blur(weights, (15, 15))))[..., None]
-    )
+    reach = skin * smoothstep(0, 0.5, cv2.blur(weights, (15, 15)))
+    change = blurred_within(texels - guess, weights, 3) * reach[..., None]
     return cv2.resize(change.astype(np.float32), known.shape)
 
 

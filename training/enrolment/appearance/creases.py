@@ -8,9 +8,10 @@ import numpy as np
 from ....models.face.fit import TRUST
 from ....scene.face.landmarks import EYE_RIMS, IRISES
 from ....scene.mesh import smoothstep
+from ....scene.storage.containers import load_npz
 from ....scene.storage.files import asset
+from ...common.expressions import weights_of
 from ...common.template import Part, Template
-from ...studio.head import weights_of
 from .atlas import Atlas
 
 # The maps show the resting template from straight ahead, in steps of the logarithm of a ratio of brightness.
@@ -57,12 +58,11 @@ def creases(template: Template, texture: np.ndarray, moves: np.ndarray, latents:
 
     Each change starts where the keyframes' `latents` end, since within their range the texture is learnt.
     """
-    atlas, rest = Atlas.of(template, len(texture)), template.at_landmarks(template.vertices)
+    atlas, rest = Atlas.of(template, len(texture)), template.landmarks
     x, y, z = np.moveaxis(atlas.rest, -1, 0)
     places = np.dstack([x - MAP_CENTRE_M[0], MAP_CENTRE_M[1] - y]) / MAP_PIXEL_M + (MAP_SIZE - 1) / 2
     bare = (atlas.part == Part.SKIN) * smoothstep(-0.075, -0.05, z) * smoothstep(0.075, 0.06, y)
-    with np.load(asset("creases.npz")) as stored:
-        maps = stored["maps"] * np.float32(MAP_STEP)
+    maps = load_npz(asset("creases.npz"))["maps"] * np.float32(MAP_STEP)
     ratios, shapes = [], []
     for group, drawn in zip(GROUPS, maps, strict=True):
         ratio = cv2.remap(drawn, places.astype(np.float32), None, cv2.INTER_LINEAR) * bare

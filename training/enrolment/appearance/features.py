@@ -35,7 +35,7 @@ def paint_eye(texture: np.ndarray, seen: Seen, part: Part, known: np.ndarray) ->
     if (weights > 0.3).sum() > 60:
         whole = _rings(points[:, :2] - (ball.min(0) + ball.max(0))[:2] / 2, colours, weights)
     else:
-        whole = default_colours(part, points) * np.clip(seen.skin.max() / 205, 0.6, 1)
+        whole = default_colours(part, points) * np.clip(seen.skin.max() / _LIT_SKIN, 0.6, 1)
     # Beside the lids, what differs from the rings is lid or lashes, and would turn with the eye.
     rim = smoothstep(0.95, 0.6, cv2.GaussianBlur(known[box] * texels, (0, 0), 3))[texels]
     own = own * (1 - rim * smoothstep(0.1, 0.3, tone_gap(colours, whole)))
@@ -152,6 +152,5 @@ def _line(seen: Seen, across_m: float, heights_m: tuple[float, float]) -> _Line:
     colours = (sums[:3] / (sums[3] + 1e-6)).T
     gaps = tone_gap(colours, median_filter(colours, (25, 1), mode="nearest")) * (sums[3] > 0.2 * sums[3].mean())
     row = gaps.argmax()
-    return _Line(
-        gaps[row], heights_m[0] + _STEP_M * (row + 0.5), _STEP_M * (gaps > 0.5 * gaps[row]).sum(), colours[row]
-    )
+    height_m, width_m = heights_m[0] + _STEP_M * (row + 0.5), _STEP_M * (gaps > 0.5 * gaps[row]).sum()
+    return _Line(gaps[row], height_m, width_m, colours[row])

@@ -82,7 +82,7 @@ class Hair:
     def _thickness_m(self) -> float:
         """How far the crown stands off a bare skull that suits this face."""
         template, rest = self._seen.template, self._seen.rest
-        usual, own = template.at_landmarks(template.vertices), template.at_landmarks(rest)
+        usual, own = template.landmarks, template.at_landmarks(rest)
         skull = (template.vertices - usual.mean(0)) * own.std(0)[:2].sum() / usual.std(0)[:2].sum() + own.mean(0)
         _, y, z = template.vertices.T
         crown = (self._usual_m > 0.01) & (y > 0.04) & (np.abs(z - AXIS_Z_M) < 0.035)
@@ -124,4 +124,7 @@ def _ear_hollows(seen: Seen) -> np.ndarray:
         rises = (up @ at.T - (up * at).sum(1)[:, None]) / distances
         weights = np.exp(-distances / 0.006) * seen.areas[near] / (distances + 0.002)
         hidden[near] = (weights * rises.clip(0)).sum(1) / weights.sum(1) * smoothstep(1.9, 1.3, from_ear(at))
-    return smoothstep(-0.05, 0.55, smooth_field(seen.energy, np.full(len(points), 8.0), hidden[:, None])[:, 0]) - 0.02
+    return (
+        smoothstep(-0.05, 0.55, smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0])
+        - 0.02
+    )

@@ -5,11 +5,10 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-import scipy.sparse
 
 from ....scene.face.landmarks import CHEEKS
 from ....scene.mesh import smoothstep, vertex_normals
-from ...common.meshes import adjacency, membrane, smooth_field, vertex_areas
+from ...common.meshes import smooth_field, vertex_areas
 from ...common.template import OUTSIDE, Part, Template
 from ..frames.masks import blurred_within, tone_gap, usual_colour
 from ..geometry.zones import AXIS_Z_M, ear_share
@@ -54,23 +53,17 @@ def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
 def pores(places: np.ndarray, finest_m: float) -> np.ndarray:
     """Unit noise with no direction."""
     rng = np.random.default_rng(1)
-    pattern = sum(
-        share * _octave(rng, size * finest_m, size * finest_m) for size, share in ((1, 1), (2.5, 0.5), (8, 0.3))
-    )
+    octaves = ((finest_m, 1), (2.5 * finest_m, 0.5), (8 * finest_m, 0.3))
+    pattern = sum(share * _octave(rng, size_m, size_m) for size_m, share in octaves)
     return _wrapped(pattern / np.std(pattern), places)
 
 
 def _octave(rng: np.random.Generator, width_m: float, length_m: float) -> np.ndarray:
-    rows, columns = (
-        max(3, round(cells * _CELL_M / size_m)) for cells, size_m in ((_DOWN, length_m), (_AROUND, width_m))
-    )
-    coarse = rng.standard_normal((rows, columns), np.float32)
-    cells = np.meshgrid(
-        np.arange(_AROUND, dtype=np.float32) * (columns / _AROUND), np.arange(_DOWN, dtype=np.float32) * (rows / _DOWN)
-    )
+    rows, columns = max(3, round(_DOWN * _CELL_M / length_m)), max(3, round(_AROUND * _CELL_M / width_m))
+    coarse, (down, across) = rng.standard_normal((rows, columns), np.float32), np.indices((_DOWN, _AROUND), np.float32)
     # Neighbouring strands begin at different heights, or their ends would line up in bands.
     starts = cv2.resize(rng.random((1, columns), np.float32), (_AROUND, 1)) * (length_m > 1.5 * width_m)
-    return _wrapped(coarse, cv2.merge([cells[0], cells[1] + starts]))
+    return _wrapped(coarse, cv2.merge([across * (columns / _AROUND), down * (rows / _DOWN) + starts]))
 
 
 def _wrapped(pattern: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -126,10 +119,6 @@ class Seen:
         """A mask, (V,), of the vertices of long hair."""
         return self.template.vertices_of(Part.HAIR)
 
-    @cached_property
-    def energy(self) -> scipy.sparse.csr_array:
-        return membrane(adjacency(self.template.faces, len(self.rest)))
-
     @property
     def colourful(self) -> float:
         """0 for a grey picture, and 1 for most others."""
@@ -144,7 +133,7 @@ class Seen:
     ) -> np.ndarray:
         """A field that follows `values`, (V, ...), where `weights` are high, and fades to `far` elsewhere."""
         wanted = (values - far).reshape(len(values), -1) * (weights / (weights + fade))[:, None]
-        return far + smooth_field(self.energy, weights + fade, wanted).reshape(values.shape)
+        return far + smooth_field(self.template.laplacian, weights + fade, wanted).reshape(values.shape)
 
     def unseen(self, weights: np.ndarray, fade: float) -> np.ndarray:
         """How much of such a field, (V,), is its `far` value."""

@@ -48,9 +48,8 @@ class Cuts:
         self._fade_s = (-np.inf, -np.inf)  # the first and last frame found in the middle of the latest fade
 
     def watch(self, sight: FaceSample) -> None:
-        bust = logarithms(
-            cv2.resize(cv2.resize(sight.keyframe.image, (64, 64)), (16, 16), interpolation=cv2.INTER_AREA)
-        )
+        small = cv2.resize(sight.keyframe.image, (64, 64))
+        bust = logarithms(cv2.resize(small, (16, 16), interpolation=cv2.INTER_AREA))
         whole = cv2.resize(sight.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
         whole = (whole * (128 / (whole.mean((0, 1)) + 1))).ravel()  # a camera's change of exposure is no fade
         now, recent = _ShotSample(sight.time_s, sight.flat, bust, whole), self._recent

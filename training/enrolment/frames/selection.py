@@ -29,8 +29,8 @@ _SHARPER = 1.25  # of two twins, one that is this much sharper stays
 class Collector:
     """Keeps up to `most` frames with a face. Of the two that are most alike, one always makes room."""
 
-    def __init__(self, neutral: np.ndarray, most: int) -> None:
-        self._most, self._flattener = most, Flattener(neutral)
+    def __init__(self, most: int) -> None:
+        self._most, self._flattener = most, Flattener()
         self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
         self._intruders, self._cuts = Occluders(self._tracker), Cuts()
         self._kept: list[FaceSample] = []
@@ -142,13 +142,3 @@ def _read_ahead(frames: Iterator[Frame | None]) -> Iterator[Frame]:
         while (frame := coming.result()) is not None:
             coming = decoder.submit(next, frames, None)
             yield frame
-
-
-def collect_keyframes(
-    source: Source, neutral: np.ndarray, most: int, seconds: float | None, progress: Callable[[float], None]
-) -> list[Keyframe]:
-    """Up to `most` good frames from the first `seconds` of `source`, in order."""
-    collector = Collector(neutral, most)
-    for frame in watched(source, seconds, progress):
-        collector.add(frame)
-    return collector.chosen(source.name).keyframes

@@ -12,7 +12,7 @@ from ...baking.bust import HAIR_BOX, boxed
 from ...baking.parts import grid_faces
 from ...common.template import Garment, Part, Template
 from .head_sides import HEIGHTS_M, Side
-from .zones import AXIS_Z_M, around_rad, ear_share
+from .zones import AXIS_Z_M, ear_share
 
 _ROWS, _ARC, _WALL = 14, 23, 3  # the arc goes round the back, and at each end a wall turns in to the neck
 _TOP_M = 0.06
@@ -103,5 +103,6 @@ def _reach_m(points: np.ndarray, angles: np.ndarray, heights_m: np.ndarray) -> n
     """How far from the upright axis the surface through `points` is, at these angles and heights."""
     radii_m = np.hypot(points[:, 0], points[:, 2] - AXIS_Z_M)
     points, radii_m = points[radii_m < 0.17], radii_m[radii_m < 0.17]
-    apart = ((around_rad(points) % (2 * np.pi) - angles[:, None]) / 0.14) ** 2
+    around = np.arctan2(points[:, 0], points[:, 2] - AXIS_Z_M)
+    apart = ((around % (2 * np.pi) - angles[:, None]) / 0.14) ** 2
     return softmax(-apart - ((points[:, 1] - heights_m[..., None]) / 0.011) ** 2, axis=-1) @ radii_m

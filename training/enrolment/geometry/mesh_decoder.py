@@ -8,7 +8,6 @@ import torch
 
 from ....models.face.networks import hold_eyes, with_view
 from ....scene.avatar import Look
-from ....scene.mesh import split_seams
 from ...common.template import EYES, Part, Template
 from .body import sized_figure
 
@@ -37,7 +36,7 @@ class MeshDecoder:
     def look(self, height_m: float | None = None) -> Look:
         """A look with this mesh, split along the atlas's seams, and no texture yet."""
         template = self.template
-        faces, vertex, uv = split_seams(template.faces, template.face_uvs)
+        faces, vertex, uv = template.seams
         decoder = {name: array[vertex] for name, array in (self._orbits | {"mesh_rest": self.rest}).items()}
         basis = np.round(self.basis[:, vertex].reshape(len(self.basis), -1) / _FINEST_M) * _FINEST_M
         decoder["viewer_share"] = np.array([self.viewer_share], np.float32)

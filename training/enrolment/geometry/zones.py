@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from ....scene.mesh import smoothstep
-from ...common.meshes import adjacency, membrane, smooth_field
+from ...common.meshes import smooth_field
 from ...common.template import Part, Template
 
 AXIS_Z_M = -0.085  # of the upright line through the skull and the neck
@@ -43,7 +43,7 @@ def from_ear(points: np.ndarray) -> np.ndarray:
 def ear_heights_m(template: Template) -> np.ndarray:
     """How far each vertex, (V,), stands out sideways from a head that has no ears."""
     near, across = (from_ear(template.vertices) < 1.3) & template.vertices_of(Part.SKIN), template.vertices[:, :1]
-    flat = smooth_field(membrane(adjacency(template.faces, len(near))), 1e3 * ~near, across)
+    flat = smooth_field(template.laplacian, 1e3 * ~near, across)
     return (np.abs(across) - np.abs(flat))[:, 0] * near
 
 
@@ -65,8 +65,3 @@ def under_jaw(points: np.ndarray) -> np.ndarray:
     _, y, z = points.T
     below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
     return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)
-
-
-def around_rad(points: np.ndarray) -> np.ndarray:
-    """The angle of `points`, (..., 3), about the upright axis: 0 in front, and positive on the left."""
-    return np.arctan2(points[..., 0], points[..., 2] - AXIS_Z_M)

@@ -45,7 +45,7 @@ class Front:
 
 
 class _RigFrame(PosedFrame):
-    """Its mesh is measured, and moves whole: its camera may stand aside, which skinning would take for a turned neck."""
+    """Its mesh is measured, and is posed rigidly: skinning would take a side camera's view for a turned neck."""
 
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
         posed, facing = super().in_room(replace(template, head_share=np.ones_like(template.head_share)))

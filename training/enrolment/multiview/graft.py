@@ -114,8 +114,6 @@ def _sew(faces: np.ndarray, corner_uvs: np.ndarray, laid: Registration) -> tuple
 
 def _blink_to_shut(template: Template, rest: np.ndarray, blink: int, side: int) -> float:
     """The weight of a blink that brings one eye's lids together."""
-    gap, closing = (
-        (marks[UPPER_LIDS[side], 1] - marks[LOWER_LIDS[side], 1]).mean()
-        for marks in map(template.at_landmarks, (rest, template.expression[blink]))
-    )
+    marks = template.at_landmarks(rest), template.at_landmarks(template.expression[blink])
+    gap, closing = ((each[UPPER_LIDS[side], 1] - each[LOWER_LIDS[side], 1]).mean() for each in marks)
     return float(gap / max(-closing, 1e-4))

@@ -12,10 +12,10 @@ from ....models.face.fit import TRUST, align
 from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.face.landmarks import CHEEKS, EYE_RIMS, IRISES, LIP_RIM, OVAL
-from ....scene.mesh import smoothstep, vertex_normals
+from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.pose import RigidPose
 from ...baking.parts import EYE_RADIUS_M
-from ...common.meshes import SurfacePoints, adjacency, membrane, nearest_places
+from ...common.meshes import SurfacePoints, adjacency, nearest_places
 from ...common.rasterise import in_picture
 from ...common.rig_formats import Topology
 from ...common.template import EYES, Part, Template
@@ -82,10 +82,8 @@ def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np
     edges = np.concatenate(rims[: len(OPENINGS)])
     # Triangles run counter-clockwise, so a rim with the skin above it runs to the subject's left.
     steps = vertices[edges[:, 1]] - vertices[edges[:, 0]]
-    along, length = (
-        np.bincount(edges.ravel(), each.repeat(2), len(vertices))
-        for each in (steps[:, 0], np.linalg.norm(steps, axis=1))
-    )
+    along = np.bincount(edges.ravel(), steps[:, 0].repeat(2), len(vertices))
+    length = np.bincount(edges.ravel(), np.linalg.norm(steps, axis=1).repeat(2), len(vertices))
     graph = adjacency(faces, len(vertices)).tocoo()
     graph.data = np.linalg.norm(vertices[graph.row] - vertices[graph.col], axis=1) + 1e-9
     distances, _, source = dijkstra(graph.tocsr(), indices=np.unique(edges), min_only=True, return_predecessors=True)
@@ -130,16 +128,14 @@ def register(
     template: Template, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
 ) -> Registration:
     """From the capture's `mesh`, and the `landmarks` that the tracker found in `camera`'s picture of it."""
-    neutral = template.at_landmarks(template.vertices)
+    neutral = template.landmarks
     to_ours, scale, wanted = _placed(neutral, topology, mesh, landmarks, camera, where)
     mesh, eye = to_ours.apply(mesh), to_ours.apply(camera.pose.position)
     open_faces = ~caps(mesh, topology.faces, topology.uvs[topology.face_uvs], wanted)
     theirs = HeadSurface.of(mesh, topology.faces[open_faces], wanted, where)
     outside = template.faces[np.isin(template.face_part, (Part.SKIN, Part.TORSO))]
     ours = HeadSurface.of(template.vertices, outside, neutral, where)
-    fitted = _wrapped(
-        template, ours, theirs, scale, eye, (wanted - eye) / np.linalg.norm(wanted - eye, axis=1)[:, None]
-    )
+    fitted = _wrapped(template, ours, theirs, scale, eye, unit(wanted - eye))
     return Registration(to_ours, open_faces, theirs, HeadSurface(fitted, outside, ours.rims, ours.sides))
 
 
@@ -161,7 +157,7 @@ def _wrapped(
 ) -> np.ndarray:
     """The template's vertices on their surface, with its landmarks on the `rays` from `eye`."""
     start, outside = scale * template.vertices.astype(np.float64), np.unique(ours.faces)
-    stretch = membrane(adjacency(template.faces, len(start)))
+    stretch = template.laplacian
     trust = 2 * TRUST**2
     trust[IRISES], trust[OVAL] = 0, 0.02  # the outline slides over the skin
     pull, normals = template.anchors.T @ scipy.sparse.diags_array(trust), vertex_normals(theirs.vertices, theirs.faces)

@@ -62,9 +62,8 @@ class Views:
         """None if that camera dropped that frame."""
         if not self.photographed:
             return self._rendered(moment, camera)
-        if self._capture.has(self._capture.layout.pictures, moment, camera):
-            return self._photograph(moment, camera)
-        return None
+        is_filmed = self._capture.has(self._capture.layout.pictures, moment, camera)
+        return self._photograph(moment, camera) if is_filmed else None
 
     def _find_photographs(self, posed: list[Moment]) -> None:
         capture, shelf = self._capture, self._capture.layout.pictures
