@@ -22,7 +22,7 @@ from visavis.scene.ink.datasets import find_set, load_set
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import Ink, Plane
 from visavis.training.common.loop import Schedule, adamw, fit
-from visavis.training.ink.composing import WriterSamples, by_writer, hands_in, shares
+from visavis.training.ink.composing import WriterSamples, by_writer, shares, writers_in
 
 Written = dict[str, list[Drawing]]  # one writer's two samples of each character, as they lay in the writing box
 
@@ -253,8 +253,8 @@ def main() -> None:
         reading(hand, unseen)
     if given.only in (None, "legibility"):
         names = ("uji1_train", "pendigits_train", "omniglot8_raw_train")
-        judge = trained_judge([each for name in names for each in hands_in(find_set(given.data, name))])
-        legibility(hand, unseen, judge, hands_in(find_set(given.data, "uji1_test")))
+        judge = trained_judge([each for name in names for each in writers_in(find_set(given.data, name))])
+        legibility(hand, unseen, judge, writers_in(find_set(given.data, "uji1_test")))
     if given.only in (None, "style"):
         style(hand, unseen, writers(given.data, "uji1_train"))
     if given.only in (None, "speed"):

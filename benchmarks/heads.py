@@ -24,7 +24,7 @@ from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target
 from visavis.runtime import enroll, open_avatar
 from visavis.scene.camera import Camera, view_direction
-from visavis.training.enrolment.held_out import Portrayer
+from visavis.training.enrolment.held_out import PreviewRenderer
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 TARGET = 0.92
@@ -70,7 +70,7 @@ def enrolled(source, options, seconds=None):
     if not path.exists():
         enroll(source, path, options.quality, seconds)
     avatar = open_avatar(path)
-    with closing(Portrayer(avatar)) as portrayer:
+    with closing(PreviewRenderer(avatar)) as portrayer:
         cv2.imwrite(str(path.with_suffix(".sheet.png")), portrayer.sheet()[..., ::-1])
     return avatar
 

@@ -33,18 +33,15 @@ from visavis.scene.presence import LATENT_SIZE
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.containers import load_arrays
 from visavis.scene.storage.files import asset
-from visavis.training.common.expressions import weights_of
 from visavis.training.common.flow_prior import Kind, fresh_prior, train_prior
-from visavis.training.common.template import Part, load_template
+from visavis.training.common.template import Part, load_template, weights_of
 from visavis.training.demo_assets import DEMO_AVATARS
 from visavis.training.enrolment.frames.selection import Collector, watched
-from visavis.training.enrolment.geometry.shapes import fit_shapes
-from visavis.training.enrolment.geometry.tracking import start_tracking
+from visavis.training.enrolment.geometry.shapes import fit_shapes, start_tracking
 from visavis.training.enrolment.latent import make_examples, summary_layer
 from visavis.training.headset.adapt import Adaptation
-from visavis.training.headset.filming import film_headset
-from visavis.training.headset.heads import Heads
-from visavis.training.headset.sessions import CODE_NOISE_MM
+from visavis.training.headset.filming import CODE_NOISE_MM, film_headset
+from visavis.training.headset.heads import StudioHeads
 from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, Take, film, frames
 from visavis.training.studio.head import eye_turns
 
@@ -255,7 +252,7 @@ def main():
     whole = TAKES["test"](recordings)
     take = Take(whole.weights[::EVERY], whole.heads[::EVERY])
     for number, (name, subject) in enumerate(DEMO_AVATARS.items()):
-        avatar, heads = load_avatar(asset(f"{name}.avatar")), Heads(options.data / "studio", subject)
+        avatar, heads = load_avatar(asset(f"{name}.avatar")), StudioHeads(options.data / "studio", subject)
         studio, truth, likeness = (
             Studio(options.data / "studio", subject),
             Truth(avatar, heads, take.weights),

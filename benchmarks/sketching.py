@@ -38,13 +38,13 @@ from visavis.training.ink.cose import (
     VALIDATION,
     StrokeBatchIndices,
     StrokeExamples,
-    reconstruction,
+    compose_diagrams,
+    reconstruction_loss,
     training_drawings,
 )
-from visavis.training.ink.diagrams import compose_diagrams
 from visavis.training.ink.sketch import RECIPE as SKETCH_RECIPE
 from visavis.training.ink.sketch import VALIDATION as SKETCH_VALIDATION
-from visavis.training.ink.sketch import telling_apart
+from visavis.training.ink.sketch import contrastive_loss
 
 _STEPS = 8  # the coder reads and writes four points a step, which trains it four times as far in its time
 _KEPT = np.linspace(0, POINTS - 1, 10).round().astype(int)  # the points of each stroke that the predictor reads
@@ -191,7 +191,7 @@ def baselines(data: Path, folder: Path) -> tuple[SequenceCoder, SequencePredicto
     random = np.random.default_rng(0)
     drawings, copies = training_drawings(data, random)
     course, coder, predictor = Recipe(RECIPE, folder, None, lambda *_: None), SequenceCoder(), SequencePredictor()
-    course.train("stroke codes", coder, reconstruction(coder, drawings, copies))
+    course.train("stroke codes", coder, reconstruction_loss(coder, drawings, copies))
     course.train("next strokes", predictor, predictor.loss(StrokeExamples(drawings, copies, random)))
     return coder, predictor
 
@@ -262,7 +262,7 @@ def image_only(glyphs: InkSet, folder: Path) -> CloudEncoder:
     folder.mkdir(exist_ok=True)
     model, kept = CloudEncoder(picture=True), np.flatnonzero(~np.isin(glyphs.extras["alphabet"], SKETCH_VALIDATION))
     clouds = picture_clouds(glyphs, kept).numpy()
-    loss_at = telling_apart(model, clouds, glyphs.labels[kept], glyphs.extras["alphabet"][kept])
+    loss_at = contrastive_loss(model, clouds, glyphs.labels[kept], glyphs.extras["alphabet"][kept])
     Recipe(SKETCH_RECIPE, folder, None, lambda *_: None).train("characters", model, loss_at)
     return model
 

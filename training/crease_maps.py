@@ -17,11 +17,10 @@ from ..scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.storage.containers import load_npz
 from ..scene.storage.files import asset, written_whole
-from .common.expressions import weights_of
 from .common.meshes import vertex_areas
 from .common.rasterise import in_picture
-from .common.template import load_template
-from .enrolment.appearance.creases import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
+from .common.template import load_template, weights_of
+from .enrolment.appearance.regions import GROUPS, MAP_CENTRE_M, MAP_PIXEL_M, MAP_SIZE, MAP_STEP
 from .studio.head import StudioHead
 
 _LIGHT = np.array([0.0, 0.5, 0.866])

@@ -16,7 +16,7 @@ from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.conventions import HISTORY, knot_weights
 from visavis.models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
 from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
-from visavis.models.motion.networks.heads import StructuredHead
+from visavis.models.motion.networks.layers import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
 from visavis.models.motion.solver import headset_targets

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.scene.observation import Frame
-from visavis.training.common.expressions import weights_of
+from visavis.training.common.template import weights_of
 from visavis.training.studio import film, frames
 from visavis.training.studio.__main__ import main
 from visavis.training.studio.head import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from visavis.training.studio.renderer import Studio
-from visavis.training.studio.setups import CAMERAS, LIGHTS
-from visavis.training.studio.takes import TAKES, Take, head_pose
+from visavis.training.studio.takes import CAMERAS, LIGHTS, TAKES, Take, head_pose
 
 CAMERA, LIGHT = CAMERAS["webcam"].cropped(160, 40, 320, 320, zoom=0.5), LIGHTS["daylight"]
 

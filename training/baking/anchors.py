@@ -17,7 +17,7 @@ from ...scene.pose import RigidPose
 from ..common.rasterise import in_picture
 from ..common.template import EYES, Part
 from .body import AnnyBody
-from .parts import EYE_RADIUS_M, IRIS_RADIUS_M, default_colours
+from .bust import EYE_RADIUS_M, IRIS_RADIUS_M, default_colours
 
 _SIZE = 768
 _RENDERS = 90

@@ -49,7 +49,9 @@ def start_prior(
     }
 
 
-def surprise(w: networks.Weights, latent: Tensor, features: Tensor, mean: Tensor, log_spread: Tensor) -> Tensor:
+def negative_log_likelihood(
+    w: networks.Weights, latent: Tensor, features: Tensor, mean: Tensor, log_spread: Tensor
+) -> Tensor:
     """The batch's mean of -log p(latent | observation), less a constant, from what `networks.encode` gave."""
     normal = (networks.flow(w, latent, features) - mean) / log_spread.exp()
     return (0.5 * normal.square() + log_spread).sum(1).mean()
@@ -77,7 +79,7 @@ def train_prior(
         if kind is Kind.REGRESSOR:
             return loss
         blurred = latents + unit * torch.from_numpy(rng.standard_normal(latents.shape, np.float32))
-        return loss + surprise(w, blurred, features, mean, log_spread)
+        return loss + negative_log_likelihood(w, blurred, features, mean, log_spread)
 
     fit(model, loss_at, [adamw(model.parameters(), rate, 0.02)], Schedule(steps, low_precision=False))
     return {name: value.detach().numpy() for name, value in w.items()}

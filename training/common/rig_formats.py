@@ -151,7 +151,7 @@ def parse_calibration(text: str, where: str) -> dict[str, Lens]:
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf:
+class FrameFolder:
     """A folder or a zip with a file for each frame."""
 
     place: str  # within the capture, with {segment} and {camera} to fill in
@@ -161,10 +161,10 @@ class Shelf:
 @dataclass(frozen=True, slots=True, eq=False)
 class CaptureLayout:
     calibration: str
-    meshes: Shelf
-    poses: Shelf
-    pictures: Shelf
-    textures: Shelf  # averaged over the cameras
+    meshes: FrameFolder
+    poses: FrameFolder
+    pictures: FrameFolder
+    textures: FrameFolder  # averaged over the cameras
     parse_lenses: Callable[[str, str], dict[str, Lens]]
     parse_mesh: Callable[[bytes, str], np.ndarray]
     list_moments: Callable[[Path], list[Moment]]
@@ -190,10 +190,10 @@ def _multiface_display() -> np.ndarray:
 
 MULTIFACE = CaptureLayout(
     calibration="KRT",
-    meshes=Shelf("tracked_mesh/{segment}", (".bin",)),
-    poses=Shelf("tracked_mesh/{segment}", ("_transform.txt",)),
-    pictures=Shelf("images/{segment}/{camera}", (".png", *PICTURE_ENDINGS)),
-    textures=Shelf("unwrapped_uv_1024/{segment}/average", (".png", *PICTURE_ENDINGS)),
+    meshes=FrameFolder("tracked_mesh/{segment}", (".bin",)),
+    poses=FrameFolder("tracked_mesh/{segment}", ("_transform.txt",)),
+    pictures=FrameFolder("images/{segment}/{camera}", (".png", *PICTURE_ENDINGS)),
+    textures=FrameFolder("unwrapped_uv_1024/{segment}/average", (".png", *PICTURE_ENDINGS)),
     parse_lenses=parse_krt,
     parse_mesh=parse_bin,
     list_moments=_multiface_moments,
@@ -201,10 +201,10 @@ MULTIFACE = CaptureLayout(
 )
 AVA_256 = CaptureLayout(
     calibration="camera_calibration.json",
-    meshes=Shelf("kinematic_tracking/registration_vertices.zip", (".ply",)),
-    poses=Shelf("head_pose/head_pose.zip", (".txt",)),
-    pictures=Shelf("image/cam{camera}.zip", PICTURE_ENDINGS),
-    textures=Shelf("uv_image/color.zip", PICTURE_ENDINGS),
+    meshes=FrameFolder("kinematic_tracking/registration_vertices.zip", (".ply",)),
+    poses=FrameFolder("head_pose/head_pose.zip", (".txt",)),
+    pictures=FrameFolder("image/cam{camera}.zip", PICTURE_ENDINGS),
+    textures=FrameFolder("uv_image/color.zip", PICTURE_ENDINGS),
     parse_lenses=parse_calibration,
     parse_mesh=parse_ply,
     list_moments=lambda folder: read_frame_list(folder / "frame_list.csv"),

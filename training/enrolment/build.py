@@ -13,21 +13,18 @@ from ...scene.presence import LATENT_SIZE
 from ...scene.progress import Stages
 from ..common.template import Template, load_template
 from .appearance.alignment import align_to_pixels
-from .appearance.atlas import ATLAS_SIZE, Average
+from .appearance.atlas import ATLAS_SIZE, AtlasAverage, PosedFrame, unwrap_frames
 from .appearance.base_texture import complete_texture, sharpened
-from .appearance.creases import creases
-from .appearance.detail import DetailFit, Samples
-from .appearance.pose_refinement import Settled, settle
-from .appearance.regions import design_regions
-from .appearance.unwrap import PosedFrame, unwrap_frames
+from .appearance.detail import DetailFit, DetailSamples
+from .appearance.pose_refinement import KeyframeFits, refine_poses
+from .appearance.regions import creases, design_regions
 from .effort import Effort
 from .frames.keyframe import Keyframe
 from .frames.masks import person_masks
 from .geometry.body import dressed, trousers_colour
 from .geometry.head import whole_head
 from .geometry.mesh_decoder import MeshDecoder
-from .geometry.shapes import ShapeSpace, fit_shapes
-from .geometry.tracking import start_tracking
+from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
 
 _THUMBNAIL_SIZE = 96
@@ -54,7 +51,7 @@ def build_avatar(
     # From here on the keyframes are posed as driving will pose them, so that the textures line up when driven.
     frames = [replace(frame, head=fit.head) for frame, fit in zip(frames, fitted.fits, strict=True)]
     mesh, frames = align_to_pixels(fitted.mesh, fitted.codes(), frames, effort.alignments, stages.begin("Aligning"))
-    fitted = settle(avatar, replace(fitted, mesh=mesh), frames, refit=effort.alignments > 0)
+    fitted = refine_poses(avatar, replace(fitted, mesh=mesh), frames, refit=effort.alignments > 0)
     still, look = still_texture(fitted.mesh, frames, effort.still_frames, stages), fitted.mesh.look(height_m)
     trousers = trousers_colour(look.figure, keyframes, [frame.head for frame in frames])
     driven = zip(frames, fitted.mesh.meshes(fitted.codes()), fitted.fits, strict=True)
@@ -64,7 +61,7 @@ def build_avatar(
 
 def learn_avatar(
     name: str, template: Template, space: ShapeSpace, frames: list[PosedFrame], effort: Effort, stages: Stages
-) -> tuple[Avatar, Settled]:
+) -> tuple[Avatar, KeyframeFits]:
     """An avatar with no texture yet, trained on `frames`, one for each row of `space`; and its fit to each of them."""
     thumbnails = np.array(list(unwrap_frames(template, frames, _THUMBNAIL_SIZE)))
     neutral = space.resting_landmarks(template)
@@ -77,12 +74,12 @@ def learn_avatar(
     landmarks |= {"neutral": neutral, "habits": habits(aligned - neutral), "depth_bias": space.depth_bias}
     avatar = Avatar(name, mesh.look(), model.encoder, model.flow, landmarks, model.arkit)
     fit = LatentFit(avatar)
-    return avatar, Settled(mesh, [fit.fit(points, head) for points, head in placed])
+    return avatar, KeyframeFits(mesh, [fit.fit(points, head) for points, head in placed])
 
 
 def still_texture(mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages) -> _StillTexture:
     """Average up to `most` of `frames` on the atlas, and fill in what they do not show."""
-    report, average, some = stages.begin("Unwrapping"), Average(ATLAS_SIZE), frames[:: -(-len(frames) // most)]
+    report, average, some = stages.begin("Unwrapping"), AtlasAverage(ATLAS_SIZE), frames[:: -(-len(frames) // most)]
     for index, unwrapped in enumerate(unwrap_frames(mesh.template, some, ATLAS_SIZE)):
         average.add(unwrapped)
         report(index / len(some))
@@ -92,7 +89,7 @@ def still_texture(mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages
 
 def textured(
     avatar: Avatar,
-    fitted: Settled,
+    fitted: KeyframeFits,
     still: _StillTexture,
     frames: list[PosedFrame],
     effort: Effort,
@@ -101,7 +98,7 @@ def textured(
 ) -> Avatar:
     """`avatar` with the `still` texture, clothes to match, and the changes of texture that `frames` show."""
     (texture, guessed, px_per_m), template, codes = still, fitted.mesh.template, fitted.codes()
-    samples, moves = Samples(fitted.mesh, guessed, len(frames)), avatar.landmarks["basis"]
+    samples, moves = DetailSamples(fitted.mesh, guessed, len(frames)), avatar.landmarks["basis"]
     look = replace(avatar.look, texture=sharpened(texture, px_per_m), tiles=samples.tiles)
     look, report = replace(look, figure=dressed(template, look, trousers)), stages.begin("Painting")
     regions = design_regions(template.landmarks, moves, codes, fitted.nuance_mm, effort.units)

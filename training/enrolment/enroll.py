@@ -26,7 +26,7 @@ from .frames.coach import LONGEST_S, Coach
 from .frames.keyframe import Keyframe
 from .frames.photos import photo_keyframes
 from .frames.selection import Collector, watched
-from .held_out import Candidates, Portrayer, Score, compare_held_out, compare_learnt
+from .held_out import HoldOutPicker, PreviewRenderer, Score, compare_held_out, compare_learnt
 from .report import Findings, write_report
 
 _POLL_S = 0.25  # on Windows, Ctrl-C cannot end a wait
@@ -43,7 +43,7 @@ class Filming:
     """A live source is filmed until the prompts are over, and a file to its end. It is closed then."""
 
     def __init__(self, source: Source, most: int, seconds: float | None, report: _Report, on_guidance: _Guide) -> None:
-        self.collector, self.coach, self.candidates = Collector(most), Coach(source.live), Candidates()
+        self.collector, self.coach, self.candidates = Collector(most), Coach(source.live), HoldOutPicker()
         self._source, self._collecting, self._stopping = source, threading.Lock(), False
         self._thread, self._usual_switch_s = ThreadPoolExecutor(1, "filming"), sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_S)
@@ -136,7 +136,7 @@ def enroll(
             chosen = photo_keyframes(list(source), stages.begin("Tracking"))
             avatar = build(chosen.keyframes, effort, stages)
             findings = Findings(compare_learnt(avatar, chosen.keyframes), chosen.notes, [_PHOTO_ADVICE])
-        with closing(Portrayer(avatar)) as portrayer:
+        with closing(PreviewRenderer(avatar)) as portrayer:
             sheet, turntable = portrayer.sheet(), portrayer.turntable()
     out = free_path(out) if was_free else out  # another run may have taken the name meanwhile
     preview, report = (out.with_name(out.name + suffix) for suffix in (".png", ".html"))

@@ -21,7 +21,7 @@ from ...scene.face.landmarks import EYE_SOCKETS, OUTER_LIPS
 from ...scene.observation import Observation
 from ...scene.packet import pack, unpack
 from ...scene.pose import RigidPose
-from ..common.expressions import weights_of
+from ..common.template import weights_of
 from .frames.keyframe import Keyframe
 from .frames.selection import FEWEST_FRAMES, most_varied
 
@@ -85,7 +85,7 @@ def _within(picture: np.ndarray, *outlines: np.ndarray) -> np.ndarray:
     return mask > 0
 
 
-class Portrayer:
+class PreviewRenderer:
     """Draws one avatar, with no window. Pictures are (height, width, 3) uint8 RGB."""
 
     def __init__(self, avatar: Avatar) -> None:
@@ -125,24 +125,24 @@ class Portrayer:
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Excerpt:
     lead_in: list[Observation]
     frames: list[Keyframe] = field(default_factory=list)
 
     def holds(self, keyframe: Keyframe) -> bool:
         return self.frames[0].time_s <= keyframe.time_s <= self.frames[-1].time_s
 
-    def middle(self, count: int) -> "Stretch":
+    def middle(self, count: int) -> "Excerpt":
         first = max(len(self.frames) - count, 0) // 2
         passed = [frame.observation for frame in self.frames[:first] if frame.observation]
-        return Stretch(self.lead_in + passed, self.frames[first : first + count])
+        return Excerpt(self.lead_in + passed, self.frames[first : first + count])
 
 
-class Candidates:
+class HoldOutPicker:
     """Evenly spaced stretches of one source. The spacing doubles as it goes on, so that their number is bounded."""
 
     def __init__(self) -> None:
-        self._stretches: list[Stretch] = []
+        self._stretches: list[Excerpt] = []
         self._recent: deque[Observation] = deque(maxlen=_LEAD_IN)
         self._faces, self._spacing, self._filling = 0, _FIRST_SPACING, False
 
@@ -154,7 +154,7 @@ class Candidates:
             return
         self._faces += 1
         if self._faces % self._spacing == 0:
-            self._stretches.append(Stretch(list(self._recent)))
+            self._stretches.append(Excerpt(list(self._recent)))
             self._filling = True
         if self._filling:
             self._stretches[-1].frames.append(_head_crop(frame))
@@ -163,7 +163,7 @@ class Candidates:
             self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
         self._recent.append(frame.observation)
 
-    def split(self, keyframes: list[Keyframe], spoilt: Callable[[float], bool]) -> tuple[list[Keyframe], list[Stretch]]:
+    def split(self, keyframes: list[Keyframe], spoilt: Callable[[float], bool]) -> tuple[list[Keyframe], list[Excerpt]]:
         """The keyframes to learn from, and the stretches that none of them lies in."""
         allowed = int(LARGEST_SHARE * self._faces)
         if not allowed:
@@ -175,7 +175,7 @@ class Candidates:
         limit_m = max(_COVERED_M, min(novelties, default=0))
         covered = {each.frames[0].time_s: each for each, m in zip(stretches, novelties, strict=True) if m <= limit_m}
         count = min(_MOST_HELD, max(allowed // _LONGEST, 1))
-        held: list[Stretch] = []
+        held: list[Excerpt] = []
         for first in most_varied([stretch.frames[0] for stretch in covered.values()], count):
             stretch = covered[first.time_s]
             rest = [keyframe for keyframe in keyframes if not stretch.holds(keyframe)]
@@ -185,26 +185,26 @@ class Candidates:
         return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
 
 
-def _novelty_m(stretch: Stretch, keyframes: list[Keyframe]) -> float:
+def _novelty_m(stretch: Excerpt, keyframes: list[Keyframe]) -> float:
     """How far its most unusual frame is from the nearest keyframe outside it, in the trait that differs most."""
     others = np.array([keyframe.traits for keyframe in keyframes if not stretch.holds(keyframe)])
     return max(float(np.abs(others - frame.traits).max(1).min()) for frame in stretch.frames)
 
 
-def compare_held_out(avatar: Avatar, stretches: list[Stretch]) -> list[Comparison]:
+def compare_held_out(avatar: Avatar, stretches: list[Excerpt]) -> list[Comparison]:
     pairs = _driven(avatar, [stretch.middle(_SCORED) for stretch in stretches])
     return [Comparison(frame.image, drawn, score_face(frame.image, drawn, frame.pixels())) for frame, drawn in pairs]
 
 
 def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
     """A few of the avatar's own keyframes, which get no score."""
-    stretches = [Stretch([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
+    stretches = [Excerpt([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
     return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
 
 
-def _driven(avatar: Avatar, stretches: list[Stretch]) -> Iterator[tuple[Keyframe, np.ndarray]]:
+def _driven(avatar: Avatar, stretches: list[Excerpt]) -> Iterator[tuple[Keyframe, np.ndarray]]:
     """Each frame, with the avatar as a peer would draw it from that frame's packet."""
-    with closing(Portrayer(avatar)) as portrayer:
+    with closing(PreviewRenderer(avatar)) as portrayer:
         for stretch in stretches:
             solver = FaceSolver(avatar)
             for observation in stretch.lead_in:

@@ -16,10 +16,9 @@ from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from ...scene.storage.avatar_file import ENCODER, FLOW
-from ..common.expressions import sample_expressions
-from ..common.flow_prior import start_prior, surprise
+from ..common.flow_prior import negative_log_likelihood, start_prior
 from ..common.loop import Schedule, fit, parameters_of, training_device
-from ..common.template import Part, Template
+from ..common.template import Part, Template, sample_expressions
 from .appearance.regions import REGIONS, design_regions
 from .geometry.shapes import OWN_SHAPES, ShapeSpace
 
@@ -145,7 +144,7 @@ def _loss(w: networks.Weights, rows: Tensor, noise: Tensor) -> Tensor:
     mesh_loss = 0.5 * (misses[:_HALF_BATCH].mean() + misses[_HALF_BATCH:].mean() / _REAL_EMPHASIS)
     hidden = networks.texture_features(w, torch.cat([latent[:_HALF_BATCH], w["across"][real]], 1)).flatten(1)
     image_loss = _IMAGE_WEIGHT * (hidden @ w["d_image"] - w["images"][real]).square().sum(1).mean()
-    prior_loss = surprise(w, latent, *networks.encode(w, w["summaries"][rows]))
+    prior_loss = negative_log_likelihood(w, latent, *networks.encode(w, w["summaries"][rows]))
     return image_loss + mesh_loss + prior_loss - w["q_spread"].sum()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.headset.reader import MIRRORS, MOUTH_CAMERA
 from ...scene.pose import RigidPose, from_vectors
-from .patches import Sitter
+from .heads import HeadRegion
 
 Uniforms = dict[str, tuple[float, ...]]
 # Least and greatest yaw, pitch, distance and span, in degrees and millimetres, for an eye and for the mouth.
@@ -24,7 +24,7 @@ _NOISE = np.random.default_rng(0).standard_normal(1 << 21, np.float32)
 
 @dataclass(frozen=True, slots=True)
 class SimulatedCamera:
-    """One camera with its lamps, in the millimetres of a `Sitter`."""
+    """One camera with its lamps, in the millimetres of a `HeadRegion`."""
 
     pose: RigidPose
     focal: float  # in half pictures
@@ -39,7 +39,7 @@ class SimulatedCamera:
         turn = from_vectors(turn_rad * mirror * mirror[0])
         return replace(self, pose=RigidPose(turn @ self.pose.rotation, turn @ self.pose.position + shift_mm * mirror))
 
-    def placement(self, sitter: Sitter) -> np.ndarray:
+    def placement(self, sitter: HeadRegion) -> np.ndarray:
         """As `headset_views` describes it."""
         step = 0.01 * sitter.unit_mm
         seen = self.pose.inverse().apply(sitter.origin + step * np.eye(4, 3))
@@ -48,7 +48,7 @@ class SimulatedCamera:
         return np.r_[100 * (places[:3] - places[3]).ravel(), places[3], sitter.unit_mm / -seen[3, 2]]
 
 
-def random_rig(camera: int, sitter: Sitter, mount: str, rng: np.random.Generator) -> SimulatedCamera:
+def random_camera(camera: int, sitter: HeadRegion, mount: str, rng: np.random.Generator) -> SimulatedCamera:
     """An infrared camera; or for the `distant` mount, a crop of an ordinary picture in a room's light."""
     mouth, distant, between = camera == MOUTH_CAMERA, mount == "distant", rng.uniform
     yaw, pitch, distance, span = (between(*limits) for limits in MOUNTS[mount][mouth])
@@ -59,12 +59,12 @@ def random_rig(camera: int, sitter: Sitter, mount: str, rng: np.random.Generator
     aim += rotation[:, :2] @ rng.normal(0, loose * 0.09 * span, 2)
     lamps = rng.normal(0, 0.6 * distance if distant else 0.3 * distance, (2, 3)) * (1, 1, 0.3)
     lamps[:, 1] += 0.4 * distance * distant
-    uniforms = _looks(mouth, distant and rng.random() < 0.9, rng)
+    uniforms = _random_uniforms(mouth, distant and rng.random() < 0.9, rng)
     pose = RigidPose(rotation, aim + distance * rotation[:, 2])
     return SimulatedCamera(pose, 2 * distance / span, 0 if distant else between(0, 0.2), lamps, uniforms, between(2, 9))
 
 
-def _looks(mouth: bool, daylight: bool, rng: np.random.Generator) -> Uniforms:
+def _random_uniforms(mouth: bool, daylight: bool, rng: np.random.Generator) -> Uniforms:
     """In infrared, skin is smooth, lips and irises are pale, and the sclera is no whiter than the skin."""
     between = rng.uniform
 
@@ -90,7 +90,7 @@ def _looks(mouth: bool, daylight: bool, rng: np.random.Generator) -> Uniforms:
     }  # fmt: skip
 
 
-def photographed(
+def through_sensor(
     drawn: np.ndarray, placements: np.ndarray, side_px: int, rng: np.random.Generator, harshness: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """One camera's pictures, (N, side_px, side_px) uint8, and their placements, from the darkroom's."""

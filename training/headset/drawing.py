@@ -8,7 +8,7 @@ from ...render.gl.context import make_headless_current
 from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
 from ...scene.mesh import smoothstep, unit
 from .cameras import SimulatedCamera
-from .patches import EYEBALL, LASH, LOWER, SKIN, UPPER, Sitter
+from .heads import EYEBALL, LASH, LOWER, SKIN, UPPER, HeadRegion
 
 _VERTEX = """
 layout(location = 0) in vec3 in_position;
@@ -132,7 +132,7 @@ def _eyeball() -> tuple[np.ndarray, np.ndarray]:
 _BALL, _BALL_FACES = _eyeball()
 
 
-class Darkroom:
+class HeadsetRenderer:
     """Works on the thread that made it. Free it with `release`."""
 
     def __init__(self) -> None:
@@ -144,14 +144,14 @@ class Darkroom:
         self._grain = Texture(np.dstack([128 + 50 * layer / layer.std() for layer in layers]).clip(0, 255))
 
     def pictures(
-        self, sitter: Sitter, rigs: list[SimulatedCamera], side_px: int, rng: np.random.Generator
+        self, sitter: HeadRegion, rigs: list[SimulatedCamera], side_px: int, rng: np.random.Generator
     ) -> np.ndarray:
         """One for each of the sitter's shapes and its rig, (N, side_px, side_px) uint8, before any sensor."""
         make_headless_current()
         side, rig, program = _FINE * side_px, rigs[0], self._lit if sitter.filmed is None else self._as_filmed
         if side not in self._targets:
             self._targets[side] = Target((side, side * _SHEET))
-        faces, positions, normals, rest, surface = _dressed(sitter, rig.lashes_mm, rng)
+        faces, positions, normals, rest, surface = _mesh_arrays(sitter, rig.lashes_mm, rng)
         mesh, target, sheets = Mesh(faces, positions[0], normals[0], rest, surface), self._targets[side], []
         self._skin.write(sitter.skin)
         program.use(grain=self._grain, skin=self._skin, lens=(rig.focal, rig.bend), **rig.uniforms)
@@ -166,7 +166,7 @@ class Darkroom:
                 mesh.write(1, normals[index])
                 if sitter.filmed is not None:
                     self._skin.write(sitter.filmed[index])
-                program.use(**_moment(sitter, index, rigs[index], reach))
+                program.use(**_frame_uniforms(sitter, index, rigs[index], reach))
                 mesh.draw()
             sheets.append(cv2.resize(target.read(), (side_px, side_px * _SHEET), interpolation=cv2.INTER_AREA))
         mesh.release()
@@ -179,7 +179,7 @@ class Darkroom:
         release_all(self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values())
 
 
-def _moment(sitter: Sitter, index: int, rig: SimulatedCamera, reach: float) -> dict[str, object]:
+def _frame_uniforms(sitter: HeadRegion, index: int, rig: SimulatedCamera, reach: float) -> dict[str, object]:
     outline = sitter.shapes[index, -8:]
     upper, lower = outline[UPPER][1:3].mean(0), outline[LOWER][1:3].mean(0)
     lamps = rig.pose.apply(rig.lamps).tolist()
@@ -191,7 +191,7 @@ def _moment(sitter: Sitter, index: int, rig: SimulatedCamera, reach: float) -> d
     return uniforms | {"rim": (*upper, 0.0), "ball": tuple(sitter.ball[:3]), "gaze": tuple(sitter.gazes[index])}
 
 
-def _dressed(sitter: Sitter, lashes_mm: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _mesh_arrays(sitter: HeadRegion, lashes_mm: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Faces, positions and normals, (N, V, 3), and the shader's two other attributes. An eye gets a ball and lashes."""
     patch, positions = sitter.patch, sitter.shapes[:, :-8]
     if sitter.filmed is not None:  # nothing but the place and the texture is read

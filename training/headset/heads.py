@@ -1,9 +1,11 @@
-"""Heads to wear a simulated headset (studio subjects and made-up ones), and the labels of their expressions."""
+"""Heads to wear a simulated headset: the patch that each camera sees, and the labels of their expressions."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy import sparse
 
 from ...models.headset.fit import weighed
 from ...models.headset.reader import MIRRORS, MOUTH, MOUTH_CAMERA, local_frame
@@ -12,12 +14,16 @@ from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_SIZE
 from ...scene.storage.containers import load_npz
-from ..common.expressions import GAZE_SHAPES, OTHER_SIDE, weights_of
-from ..common.template import load_template
+from ..common.template import GAZE_SHAPES, OTHER_SIDE, load_template, weights_of
 from ..studio.head import LOWER_LIDS, UPPER_LIDS, StudioHead, eye_turns, restrained
-from ..studio.materials import read_skin
-from ..studio.setups import LOOKS
-from .patches import FLESH, LOWER, SKIN, TEETH, UPPER, Sitter, cut_patch, grey_skin
+from ..studio.surfaces import read_skin
+from ..studio.takes import LOOKS
+
+SKIN, FLESH, TEETH, EYEBALL, LASH = range(5)
+
+# Among a head's outline points: each lid from the inner corner to the outer, or each lip from corner to corner.
+UPPER, LOWER = slice(0, 4), slice(4, 8)
+_REACH_M, _CELL_M = (0.05, 0.05, 0.105), (0.0021, 0.0021, 0.0036)
 
 HELD_OUT = ("lps", "Black_F_1")  # the shipped avatars' subjects, whose skins and shapes pretraining never sees
 _MATERIALS = {
@@ -25,7 +31,7 @@ _MATERIALS = {
     FLESH: ("mouth_socket", "gums_tongue", "eye_socket_L", "eye_socket_R"),
     TEETH: ("teeth",),
 }
-_OUTLINES = (
+_STUDIO_OUTLINES = (
     UPPER_LIDS[0] + LOWER_LIDS[0], UPPER_LIDS[1][::-1] + LOWER_LIDS[1][::-1], [60, 61, 63, 64, 60, 67, 65, 64]
 )  # fmt: skip
 _BLINKS = [ARKIT_NAMES.index(name) for name in ("eyeBlinkLeft", "eyeBlinkRight")]
@@ -50,7 +56,61 @@ _EYE_READINGS = np.array([
 ]).T  # fmt: skip
 
 
-class Heads:
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Triangles near one camera."""
+
+    source: np.ndarray  # (V + 8,) into the head's vertices: the triangles' own, then the outline
+    faces: np.ndarray  # (F, 3)
+    surface: np.ndarray  # (V, 3): u, v and the material
+    gather: sparse.csr_array  # (V, F): which triangles meet at each vertex
+
+
+@dataclass(frozen=True, eq=False)
+class HeadRegion:
+    """One patch of one head through some expressions, in millimetres. A right eye is mirrored into a left one."""
+
+    patch: Patch
+    rest: np.ndarray  # (V + 8, 3)
+    shapes: np.ndarray  # (N, V + 8, 3)
+    origin: np.ndarray  # (3,) and
+    unit_mm: float  # of `headset_views.local_frame`
+    skin: np.ndarray  # (side, side, 1) uint8, with a median of 128
+    ball: np.ndarray | None = None  # (4,): the eyeball's centre and radius
+    gazes: np.ndarray | None = None  # (N, 3) unit vectors
+    filmed: np.ndarray | None = None  # (N, side, side, 1) uint8: textures that hold their own light, in place of `skin`
+
+
+def cut_patch(
+    camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray, thinned: bool = True
+) -> Patch:
+    """From a whole head, whose vertices are `gaping`, (V, 3), with lips and lids apart so that they do not merge."""
+    arms = gaping - gaping[outline].mean(0)
+    near = (np.linalg.norm(arms, axis=1) < _REACH_M[camera]) & ((surface[:, 2] != TEETH) | (arms[:, 2] > -0.03))
+    # Cells grow away from the eye or the lips, where less happens.
+    spread = 1 + (np.linalg.norm(arms, axis=1, keepdims=True) / (0.6 * _REACH_M[camera])) ** 2
+    scale = spread**0.4 * _CELL_M[camera] * np.where(surface[:, 2:] == FLESH, 2.2, 1)
+    cells = np.c_[np.rint(arms / scale), surface[:, 2], np.rint(surface[:, :2] * 3) * (surface[:, 2:] == SKIN)]
+    used = np.unique(faces)
+    _, first, cell = np.unique(cells[used], axis=0, return_index=True, return_inverse=True)
+    stand_in = np.zeros(len(gaping), int)
+    stand_in[used] = used[first][cell] if thinned else used
+    kept = stand_in[faces[near[faces].all(1)]]
+    kept = np.unique(kept[(kept != np.roll(kept, 1, 1)).all(1)], axis=0)
+    source, local = np.unique(kept, return_inverse=True)
+    local = local.reshape(-1, 3)[:, :: int(MIRRORS[camera, 0])]
+    entries = (np.ones(local.size, np.float32), (local.ravel(), np.arange(len(local)).repeat(3)))
+    return Patch(np.r_[source, outline], local, surface[source].astype(np.float32), sparse.csr_array(entries))
+
+
+def grey_skin(picture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
+    """An RGB texture as `HeadRegion.skin`. Red counts most, being nearest infrared; `uvs` lie on the face."""
+    grey = picture @ np.array([0.6, 0.3, 0.1], np.float32) + 4
+    column, row = (uvs * len(grey)).astype(int).clip(0, len(grey) - 1).T
+    return (128 * grey / np.median(grey[row, column])).clip(0, 255).astype(np.uint8)[..., None]
+
+
+class StudioHeads:
     """`subject` as they are, or with None a new head at each call of `sitters`."""
 
     def __init__(self, folder: Path, subject: str | None = None) -> None:
@@ -64,14 +124,16 @@ class Heads:
             surface[head.faces[chosen], 2] = material
         faces = head.faces[head.part(*(part for parts in _MATERIALS.values() for part in parts))]
         gaping = head.vertices(weights_of(jawOpen=0.5, eyeBlink=0.4))
-        self._patches = [cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_OUTLINES)]
+        self._patches = [
+            cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_STUDIO_OUTLINES)
+        ]
         pictures = (read_skin(head, folder, name, False)[0].picture for name in names)
         small = (cv2.resize(picture, (_SKIN_PX, _SKIN_PX), interpolation=cv2.INTER_AREA) for picture in pictures)
         self._skins = [grey_skin(picture, surface[head.landmarks, :2]) for picture in small]
         self._identity = load_npz(folder / "ict_head.npz")["identity"][: 60 * self._made_up].astype(np.float32)
         self._shapes = [np.ascontiguousarray(head.shapes[:, patch.source]) for patch in self._patches]
 
-    def sitters(self, weights: np.ndarray, rng: np.random.Generator) -> list[Sitter]:
+    def sitters(self, weights: np.ndarray, rng: np.random.Generator) -> list[HeadRegion]:
         """Each camera's patch of one head, through the ARKit `weights`, (N, 52)."""
         rest = self.head.rest + np.tensordot(rng.standard_normal(len(self._identity), np.float32), self._identity, 1)
         habits = self._made_up * _HABITS * rng.normal(0, 1, len(_HABITS)).astype(np.float32)
@@ -85,7 +147,7 @@ class Heads:
                 scaled[:, _BLINKS[camera]] *= (gap_m + 0.0008) / -_gap(blink)
             moved = own + np.tensordot(scaled, shapes, 1)
             if self._made_up:
-                moved += _quirks(own, moved, rng)
+                moved += _random_warps(own, moved, rng)
             origin, unit_m = local_frame(landmarks, camera)
             to_mm, eye = 1000 * MIRRORS[camera], {}
             if camera != MOUTH_CAMERA:
@@ -94,7 +156,7 @@ class Heads:
                 radius_mm = 1000 * np.percentile(np.linalg.norm(rest[ball] - centre, axis=1), 60)
                 gazes = eye_turns(weights, camera)[..., 2] * MIRRORS[camera]
                 eye = {"ball": np.r_[centre * to_mm, radius_mm], "gazes": gazes}
-            sitters.append(Sitter(patch, own * to_mm, moved * to_mm, 1000 * origin, 1000 * unit_m, skin, **eye))
+            sitters.append(HeadRegion(patch, own * to_mm, moved * to_mm, 1000 * origin, 1000 * unit_m, skin, **eye))
         return sitters
 
 
@@ -102,7 +164,7 @@ def _gap(points: np.ndarray) -> float:
     return float((points[-8:][UPPER][1:3, 1] - points[-8:][LOWER][1:3, 1]).mean())
 
 
-def _quirks(rest: np.ndarray, moved: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _random_warps(rest: np.ndarray, moved: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Smooth shifts that grow with the expression, since no real face moves by this model's shapes."""
     waves = np.cos(rest @ rng.normal(0, 45, (3, _WARPS)) + rng.uniform(0, 2 * np.pi, _WARPS)).astype(np.float32)
     strength = 0.1 * np.abs(moved[:, -8:] - rest[-8:]).mean((1, 2), keepdims=True).clip(max=0.003)

@@ -51,7 +51,7 @@ class WriterSamples:
     own: bool = False  # the user brought it, so it matters as much as all the stock hands
 
 
-def hand_of(name: str, written: Iterable[tuple[str, Drawing]], own: bool = False) -> WriterSamples:
+def samples_of(name: str, written: Iterable[tuple[str, Drawing]], own: bool = False) -> WriterSamples:
     """A writer's letters and digits, from ink of any size. Anything else is left out."""
     kept = [(character, ink) for character, ink in written if character in set(LETTERS_AND_DIGITS)]
     glyphs: dict[str, list[Drawing]] = {}
@@ -72,11 +72,11 @@ def by_writer(drawings: InkSet) -> dict[str, list[tuple[str, Drawing]]]:
     return written
 
 
-def hands_in(path: Path) -> list[WriterSamples]:
-    return [hand_of(name, written) for name, written in by_writer(load_set(path)).items()]
+def writers_in(path: Path) -> list[WriterSamples]:
+    return [samples_of(name, written) for name, written in by_writer(load_set(path)).items()]
 
 
-def font_hand(joined: bool = False) -> WriterSamples:
+def font_samples(joined: bool = False) -> WriterSamples:
     return WriterSamples("font", stroke_font(joined))
 
 
@@ -95,11 +95,11 @@ def warped(points: np.ndarray, random: np.random.Generator, strength: float) -> 
     return points + waves @ random.normal(0, strength, (count, 3, 2))
 
 
-class Composer:
+class LineComposer:
     def __init__(self, hands: list[WriterSamples], seed: int) -> None:
         self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
         self._hands, self._shares = hands, np.cumsum(shares(hands)).tolist()
-        self._script = font_hand(joined=True)
+        self._script = font_samples(joined=True)
         self._anyone = {each: [hand for hand in (*hands, self._script) if each in hand.glyphs] for each in ALPHABET}
 
     def line(self, text: str) -> tuple[Drawing, np.ndarray]:

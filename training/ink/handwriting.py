@@ -1,33 +1,207 @@
-"""`visavis train handwriting`: the recogniser, and then the writing network."""
+"""`visavis train handwriting`: the recogniser, on composed and real lines; then the network that writes."""
 
 import difflib
-from collections.abc import Iterable
+import string
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from ...models.ink.handwriting_networks import CONTENT_SIZE, FORM_SIZE, STYLE_SIZE, Recogniser
-from ...models.ink.letters import LETTERS_AND_DIGITS
-from ...models.ink.line_picture import CHANNELS, ROWS
+from ...models.ink.handwriting_networks import (
+    CONTENT_SIZE,
+    FORM_SIZE,
+    STYLE_SIZE,
+    GlyphEncoder,
+    GlyphPrior,
+    PenDecoder,
+    Recogniser,
+)
+from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, numbered
+from ...models.ink.line_picture import BANDS, CHANNELS, FRAME_PX, ROWS, LinePicture, line_picture
+from ...models.ink.mixture import mixture_loss
 from ...models.ink.planar import Drawing
 from ...models.ink.reader import Reader, letter_odds
-from ...models.ink.writer import MEMORY, OUTLINE_SIZE, Writer, outlines
+from ...models.ink.writer import DOWN, LIFTED, MEMORY, OUTLINE_SIZE, STEP, Writer, outlines, path_lengths, pen_path
 from ...scene.errors import VisavisError
 from ...scene.progress import Progress
 from ...scene.storage.files import asset, written_whole
-from ..common.loop import Recipe, adamw, muon_optimisers
+from ..common.loop import Loss, Recipe, adamw, muon_optimisers, training_device
 from ..common.onnx_export import Free, export_graph, load_weights
-from .composing import WriterSamples, font_hand, hand_of, hands_in
-from .reader import reader_loss
+from .composing import LineComposer, WriterSamples, font_samples, made_up_text, samples_of, shares, warped, writers_in
 from .transcripts import Transcript, transcripts_in
-from .writer import WritingNetwork, hand_paths, writer_loss
+
+_CHARACTERS = 200  # in a batch
+_LENGTHS = (1, 2, 3, 4, 5, 6, 8, 8, 10, 12, 12, 16, 16, 20, 25, 33)
+_UNKNOWN = -100
+
+_HANDS, _LETTERS, _MARKS = 10, 14, 2  # in a batch, and by each hand
 
 _SETS = ("uji1_train", "pendigits_train", "omniglot8_raw_train")
 _RECIPE = {"Learning to read": 720.0, "Learning to write": 480.0}
 _FINE_TUNING_S = 300.0
 _MOST_CUT, _MOST_STYLES = 4000, 9
+
+
+def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence[tuple[str, Drawing]]) -> Loss:
+    composer, random = LineComposer(hands, seed=0), np.random.default_rng(0)
+    chance, device = composer.chance, training_device()
+    real_share = min(0.5, len(lines) / 200)
+
+    def loss_at(_share: float) -> Tensor:
+        examples: list[tuple[str, LinePicture, np.ndarray | None]] = []
+        if chance.random() < real_share:
+            while sum(len(text) for text, _, _ in examples) < _CHARACTERS and len(examples) < 40:
+                text, strokes = chance.choice(lines)
+                examples.append((text, line_picture(_varied_line(strokes, random)), None))
+        else:
+            length = chance.choice(_LENGTHS)
+            for _ in range(_CHARACTERS // (length + 3)):
+                text = made_up_text(length, chance)
+                strokes, owners = composer.line(text)
+                examples.append((text, line_picture(strokes), owners))
+        pictures, centres, offsets = (torch.from_numpy(each).to(device) for each in _batch(examples))
+        scores, guessed = network(pictures)
+        targets = torch.from_numpy(numbered("".join(text for text, _, _ in examples))).to(device)
+        frames = torch.tensor([picture.pixels.shape[1] // FRAME_PX for _, picture, _ in examples])
+        lengths = torch.tensor([len(text) for text, _, _ in examples])
+        by_frame, blank = scores.transpose(0, 1), len(ALPHABET)
+        spelling = nn.functional.ctc_loss(by_frame, targets, frames, lengths, blank, "sum", zero_infinity=True)
+        # CTC alone would put a character's peak anywhere; points can be labelled only if it is at the centre.
+        centring = nn.functional.nll_loss(scores.flatten(0, 1), centres.flatten(), reduction="sum")
+        known = offsets.isfinite()
+        pointing = nn.functional.smooth_l1_loss(guessed[known], offsets[known], reduction="sum")
+        return (spelling + 0.15 * centring + 0.03 * pointing) / len(targets)
+
+    return loss_at
+
+
+def _varied_line(strokes: Drawing, random: np.random.Generator) -> Drawing:
+    points = np.concatenate(strokes)
+    points = (points - points.mean(0)) / (3.6 * points[:, 1].std() or 1)
+    points = warped(points[None], random, 0.025)[0] @ (np.eye(2) + random.normal(0, [[0.12, 0.01], [0.15, 0]]))
+    return np.split(points, np.cumsum([len(stroke) for stroke in strokes])[:-1])
+
+
+def _batch(examples: Sequence[tuple[str, LinePicture, np.ndarray | None]]) -> tuple[np.ndarray, ...]:
+    columns = -(-max(picture.pixels.shape[1] for _, picture, _ in examples) // 16) * 16
+    pictures = np.zeros((len(examples), ROWS, columns, CHANNELS), np.float32)
+    centres = np.full((len(examples), columns // FRAME_PX), _UNKNOWN)
+    offsets = np.full((*centres.shape, BANDS), np.nan, np.float32)
+    for row, (text, picture, owners) in enumerate(examples):
+        pictures[row, :, : picture.pixels.shape[1]] = picture.pixels
+        if owners is None:
+            continue
+        counts = np.bincount(owners)
+        middles = np.bincount(owners, picture.places[:, 0]) / np.maximum(counts, 1) / FRAME_PX
+        frames, bands = picture.cells()
+        offsets[row, frames, bands] = middles[owners] - frames - 0.5
+        centres[row, middles[counts > 0].astype(int)] = numbered(text)[counts > 0]
+    return pictures, centres, offsets
+
+
+class WritingNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder, self.prior, self.pen = GlyphEncoder(), GlyphPrior(), PenDecoder()
+
+
+def glyph_paths(hand: WriterSamples, characters: str = LETTERS_AND_DIGITS) -> tuple[np.ndarray, np.ndarray]:
+    """The paths of the hand's glyphs, and their characters' numbers. A bare i, j or I is too unclear to learn."""
+    pairs = [(each, glyph) for each in characters for glyph in hand.glyphs.get(each, ())]
+    pairs = [(each, glyph) for each, glyph in pairs if each not in "ijI" or len(glyph) > 1] or pairs
+    return np.stack([pen_path(glyph) for _, glyph in pairs]), numbered([each for each, _ in pairs])
+
+
+def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
+    random, device = np.random.default_rng(0), training_device()
+    written = [(_upright(paths), characters) for paths, characters in map(glyph_paths, hands)]
+    marks, chances = glyph_paths(font_samples(), string.punctuation), shares(hands)
+
+    def loss_at(share: float) -> Tensor:
+        chosen = []
+        for three in random.choice(len(hands), (_HANDS, 3), p=chances):
+            # Most hands are a blend. A style between two writers must pick one's form, not half of each.
+            counts = random.multinomial(_LETTERS, random.dirichlet([0.6] * 3) if random.random() < 0.7 else [1, 0, 0])
+            sources = [*(written[hand] for hand in three), marks]
+            for (paths, numbers), count in zip(sources, [*counts, _MARKS], strict=True):
+                index = random.integers(len(paths), size=count)
+                chosen.append((paths[index], numbers[index]))
+        paths, numbers = (np.concatenate(each) for each in zip(*chosen, strict=True))
+        paths = _varied_glyphs(paths, random)
+        characters = torch.from_numpy(numbers).to(device)
+        mean, votes, log_deviation, content = network.encoder(torch.from_numpy(outlines(paths)).to(device), characters)
+        with torch.autocast(device.type, enabled=False):
+            samples = torch.from_numpy(_style_samples(numbers, random)).to(device)
+            styles = (samples @ votes.unflatten(0, (_HANDS, -1))).flatten(0, 1)
+            styles = styles + 0.1 * torch.randn_like(styles)
+        forms, components = network.prior(characters, styles)
+        form = mean + log_deviation.exp() * torch.randn_like(mean)
+        divergence = mixture_loss(forms, form) - (log_deviation + 1.42).sum(-1)  # 1.42: a unit Gaussian's entropy
+        apart = (content[:, None] - network.prior.components.weight).square().sum(-1) / 2
+        naming = nn.functional.cross_entropy(-apart, characters) + 0.3 * apart.gather(1, characters[:, None]).mean()
+        # Writing starts from the component's mean, so half the glyphs are drawn from there.
+        inferred = torch.rand_like(content[:, :1]) < 0.5
+        content = torch.where(inferred, content, components) + 0.2 * torch.randn_like(content)
+        drawing = _drawing_loss(network.pen, torch.cat([content, form, styles], -1), paths, random)
+        kept_small = 0.05 * votes.square().sum(-1).mean() + 0.02 * mean.square().sum(-1).mean()
+        return (drawing + min(0.1 + 2 * share, 0.6) * divergence.mean() + naming + kept_small) / 20
+
+    return loss_at
+
+
+def _upright(paths: np.ndarray) -> np.ndarray:
+    """With its own slant taken out, a hand can be given any, and slant no longer tells whose forms to expect."""
+    across, down = np.diff(paths[..., :2], axis=1)[paths[:, :-1, 2] == DOWN].T
+    steep = np.abs(across) < 0.8 * down
+    upright = paths.copy()
+    upright[..., 0] -= (paths[..., 1] + 0.4) * across[steep].sum() / (down[steep].sum() or 1)
+    return upright
+
+
+def _varied_glyphs(paths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def by_hand(deviation: float) -> np.ndarray:
+        return np.repeat(random.normal(0, deviation, (_HANDS, 1)), _LETTERS + _MARKS, 0)
+
+    def by_glyph(deviation: float) -> np.ndarray:
+        return random.normal(0, deviation, (len(paths), 1))
+
+    x, y = warped(paths[..., :2], random, 0.014).transpose(2, 0, 1)
+    y = y + np.interp(y, [-1, -X_HEIGHT, 0], [0, -X_HEIGHT, 0]) * by_hand(0.1) + np.maximum(y, 0) * by_hand(0.2)
+    y *= np.exp(by_hand(0.06))
+    x = x * np.exp(by_hand(0.17) + by_glyph(0.06)) - (y + 0.4) * (0.1 + by_hand(0.2) + by_glyph(0.04))
+    return np.stack([x, y, paths[..., 2]], -1).astype(np.float32)
+
+
+def _style_samples(numbers: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Weights, (hands, glyphs, glyphs), that average some of the hand's other characters for each glyph."""
+    characters = numbers.reshape(_HANDS, -1, 1)
+    seen = random.random((*characters.shape[:2], _LETTERS + _MARKS)) < random.uniform(0.2, 2, characters.shape)
+    seen &= characters != characters.transpose(0, 2, 1)
+    seen[..., _LETTERS:] = False
+    return (seen / np.maximum(seen.sum(-1, keepdims=True), 1)).astype(np.float32)
+
+
+def _drawing_loss(pen: PenDecoder, latents: Tensor, paths: np.ndarray, random: np.random.Generator) -> Tensor:
+    """The negative log-likelihood of a glyph's points. They are batched by length, to waste little on padding."""
+    lengths = path_lengths(paths)
+    seen = np.zeros((*paths.shape[:2], 4), np.float32)
+    seen[:, 0, 2], seen[:, 1:, 2], seen[..., 3] = 1, paths[:, :-1, 2] == LIFTED, np.arange(paths.shape[1])
+    # The pen is nudged off the path and asked for the way back, so that its own errors will not add up.
+    nudges = random.normal(0, 1, paths[:, 1:, :2].shape) * random.uniform(0, 0.025, (len(paths), 1, 1))
+    seen[:, 1:, :2] = paths[:, :-1, :2] + nudges
+    wanted = np.concatenate([(paths[..., :2] - seen[..., :2]) / STEP, paths[..., 2:]], -1)
+    total = latents.new_zeros(())
+    for group in np.split(np.argsort(lengths), [len(paths) * 6 // 10]):
+        longest = min(-(-lengths[group].max() // 4) * 4, paths.shape[1])
+        parts = (seen[group, :longest], wanted[group, :longest], np.arange(longest) < lengths[group, None])
+        given, target, real = (torch.from_numpy(part).to(latents.device) for part in parts)
+        offsets, states, _ = pen(latents[group], given, latents.new_zeros(2, len(group), MEMORY))
+        lifting = nn.functional.cross_entropy(states.transpose(1, 2), target[..., 2].long(), reduction="none")
+        total = total + ((mixture_loss(offsets, target[..., :2]) + 3 * lifting) * real).sum()
+    return total / len(paths)
 
 
 def train_handwriting(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
@@ -42,7 +216,9 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
             f"{data}: holds no handwriting with its text\nGive InkML with truth annotations, IAM-OnDB's lineStrokes "
             f"and ascii folders, the DeepWriting set's JSON files, or {_SETS[0]}.npz."
         )
-    stock = [hand for path in sets.values() for hand in hands_in(path)] + [font_hand()] + ([] if anew else _recalled())
+    stock = (
+        [hand for path in sets.values() for hand in writers_in(path)] + [font_samples()] + ([] if anew else _replayed())
+    )
     recipe = Recipe(_RECIPE, out, seconds or (None if anew else _FINE_TUNING_S), report)
     rate = 3.5e-3 if anew else 7e-4
     torch.manual_seed(0)
@@ -51,7 +227,7 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
     if not anew:
         load_weights(recogniser, asset("ink_reader.onnx"))
     recogniser.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    loss_at = reader_loss(recogniser, stock + _own_hands(transcripts), lines)
+    loss_at = reader_loss(recogniser, stock + _own_writers(transcripts), lines)
     recipe.train("Learning to read", recogniser, loss_at, lambda model: [adamw(model.parameters(), rate, 0.05)])
     recogniser.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     pictures = {"pictures": (1, ROWS, Free(64), CHANNELS)}
@@ -59,7 +235,7 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
     with written_whole(out / "ink_reader.npz") as scratch:  # Python's own help is English that every machine has
         np.savez(scratch, odds=letter_odds(" ".join([*topics.values(), *(text for text, _ in lines)])))
 
-    network, hands = WritingNetwork(), stock + _own_hands([*transcripts, *_characters_of(transcripts, Reader(out))])
+    network, hands = WritingNetwork(), stock + _own_writers([*transcripts, *_characters_of(transcripts, Reader(out))])
     if not anew:
         for name, part in network.named_children():
             load_weights(part, asset(f"ink_writer_{name}.onnx"))
@@ -71,11 +247,11 @@ def _export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Pat
     hands = sorted(hands, key=lambda hand: (hand.own, len(hand.glyphs)), reverse=True)[:_MOST_STYLES]
     styles, examples = [], {}
     for hand in hands:
-        paths, numbers = hand_paths(hand)
+        paths, numbers = glyph_paths(hand)
         views, characters = torch.from_numpy(outlines(paths)), torch.from_numpy(numbers).float()
         styles.append(network.encoder(views, characters)[1].mean(0).numpy())
     if hands[0].own:
-        paths, numbers = hand_paths(hands[0])
+        paths, numbers = glyph_paths(hands[0])
         numbers, firsts = np.unique(numbers, return_index=True)
         examples = {"paths": paths[firsts], "characters": numbers}
     else:  # the default: as plain as the font, which is first, but a person's
@@ -95,17 +271,17 @@ def _export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Pat
         export_graph(part, *graphs[name], out / f"ink_writer_{name}.onnx", folded=False)
 
 
-def _recalled() -> list[WriterSamples]:
+def _replayed() -> list[WriterSamples]:
     """Hands written by the shipped network, so that learning a new one does not wipe out the rest."""
     writer, random, text = Writer(), np.random.default_rng(0), 2 * LETTERS_AND_DIGITS
-    return [hand_of("", zip(text, writer.glyphs(text, style, random, 0.3), strict=True)) for style in writer.styles]
+    return [samples_of("", zip(text, writer.glyphs(text, style, random, 0.3), strict=True)) for style in writer.styles]
 
 
-def _own_hands(transcripts: Iterable[Transcript]) -> list[WriterSamples]:
+def _own_writers(transcripts: Iterable[Transcript]) -> list[WriterSamples]:
     written: dict[str, list[tuple[str, Drawing]]] = {}
     for each in transcripts:
         written.setdefault(each.writer, []).append((each.text, each.strokes))
-    return [hand for name, inks in written.items() if (hand := hand_of(name, inks, own=True)).glyphs]
+    return [hand for name, inks in written.items() if (hand := samples_of(name, inks, own=True)).glyphs]
 
 
 def _characters_of(transcripts: list[Transcript], reader: Reader) -> Iterable[Transcript]:

@@ -25,7 +25,7 @@ RECIPE = {"characters": 120.0, "drawing": 480.0, "detail": 360.0}
 VALIDATION = ("Bengali", "Hebrew", "Armenian")
 
 
-def telling_apart(encoder: CloudEncoder, clouds: np.ndarray, characters: np.ndarray, alphabets: np.ndarray) -> Loss:
+def contrastive_loss(encoder: CloudEncoder, clouds: np.ndarray, characters: np.ndarray, alphabets: np.ndarray) -> Loss:
     """A contrastive loss among characters of the same few alphabets. A turned or mirrored alphabet is a new one."""
     random, device = np.random.default_rng(0), training_device()
     order = np.lexsort((characters, alphabets))
@@ -50,13 +50,13 @@ def telling_apart(encoder: CloudEncoder, clouds: np.ndarray, characters: np.ndar
     return loss_at
 
 
-class Drawer(nn.Module):
+class SketchVae(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.rows, self.picture, self.decoder = RowEncoder(), CloudEncoder(LATENT, picture=True), RowDecoder()
 
 
-def drawing(model: Drawer, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float) -> Loss:
+def drawing(model: SketchVae, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float) -> Loss:
     """The variational loss. Part of each batch is drawn from the picture's latent, which follows the strokes'."""
     random, device = np.random.default_rng(1), training_device()
     lengths = (rows[..., 4] == 0).sum(1) + 1
@@ -120,8 +120,8 @@ def train_sketch(data: Path, out: Path, seconds: float | None, report: Progress)
     strokes = [[stroke] for each in drawings if len(each) > 1 for stroke in each]
     glyphs = [centred(each)[0] for each in drawings + strokes[::12]]
     clouds, rows = np.stack(list(map(cloud_of, glyphs))), np.stack(list(map(rows_of, glyphs)))
-    recipe, forms, model = Recipe(RECIPE, out, seconds, report), CloudEncoder(), Drawer()
-    recipe.train("characters", forms, telling_apart(forms, clouds, characters, alphabets))
+    recipe, forms, model = Recipe(RECIPE, out, seconds, report), CloudEncoder(), SketchVae()
+    recipe.train("characters", forms, contrastive_loss(forms, clouds, characters, alphabets))
     model.picture.layers[1:].load_state_dict(forms.layers[1:].state_dict())
     # While the ductus is dear, the decoder learns to draw from the form; once it is cheap, to follow one hand.
     for stage, kl_weight in (("drawing", 0.5), ("detail", 0.04)):

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ...models.motion.conventions import HISTORY, LONGEST_LEAD, NOISE_SIZE, STRIDE, knot_weights
 from ...models.motion.networks.completion import TRACKED, CompletionNetwork, ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
-from ...models.motion.networks.layers import exactly
+from ...models.motion.networks.layers import full_precision
 from ...models.motion.networks.poses import (
     COUNT,
     FREE,
@@ -44,13 +44,13 @@ def prediction_loss(
     """Each joint's distance from its true place, unsquared, so that the rare wild guess does not blur the rest."""
     batch = corpus.draw(random, sequences, _SEEN_FRAMES + LONGEST_LEAD, spare=LONGEST_LEAD - 6)
     device, leads = batch.poses.device, random.integers(_LEAD_BANDS[:-1], _LEAD_BANDS[1:])
-    with exactly(batch.poses):
+    with full_precision(batch.poses):
         batch.poses[:, ::_POOR] = _as_tracked(model.kinematics, batch.poses[:, ::_POOR], random)
     seen = batch.poses[:, :, [0] * HISTORY + list(range(_SEEN_FRAMES))]
     wanted = slice(random.integers(_EVERY), None, _EVERY)
     state = seen.new_zeros(sequences, model.state_size)
     guess, _ = model(seen, torch.from_numpy(knot_weights(leads)).to(device), state, wanted)
-    with exactly(guess):
+    with full_precision(guess):
         later = torch.from_numpy(np.arange(_SEEN_FRAMES)[wanted, None] + leads).to(device)
         miss = straightened(guess) - batch.poses[:, :, later]
         turns, travel = lengths(miss).split([miss.shape[-1] - 1, 1], -1)
@@ -93,7 +93,7 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
     """Position, angle and velocity errors of the body as hung from the head, and the feet's contacts."""
     batch = corpus.draw(random, _SEQUENCES, _FRAMES)
     kinematics, poses = model.kinematics, batch.poses
-    with exactly(poses):
+    with full_precision(poses):
         poses[:, _SEATED] = _seated(kinematics, poses[:, _SEATED], batch.offsets[_SEATED], random)
         joints = kinematics.joints(poses, batch.offsets) + poses[..., -1:]
         places = joints[..., TRACKED].movedim(0, -1)[..., None]
@@ -103,7 +103,7 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
         frames = [0, 0, *range(_FRAMES)]
     state = poses.new_zeros(_SEQUENCES, model.state_size)
     guess, contacts, _ = model(sensors[:, frames], known[:, frames], batch.offsets, state)
-    with exactly(poses):
+    with full_precision(poses):
         turns = guess - poses[..., :-1]
         miss = kinematics.joints(turns, batch.offsets)
         miss = miss - miss[..., HEAD, None]
@@ -168,7 +168,7 @@ def continuation_loss(model: ContinuationNetwork, corpus: Corpus, random: np.ran
     for chance in torch.randn(steps, 2 * _ROLLOUTS, NOISE_SIZE, device=now.device):
         made.append(model(before, now, manner, mean, chance))
         before, now = now, made[-1][:, :, -1]
-    with exactly(now):
+    with full_precision(now):
         poses = torch.cat([torch.cat(made, 2), batch.poses[:, :, start + 1 : end + 1]], 1)
         joints = torch.cat([model.kinematics.joints(poses)[..., 1:], poses[..., -1:]], -1)
         moves = joints.diff(dim=2)

@@ -1,7 +1,6 @@
 """Renders subjects whose true shape and motion are known: the ground truth for benchmarks and the demo's source."""
 
 from .renderer import Studio, film, frames
-from .setups import CAMERAS, LIGHTS, LOOKS, Light
-from .takes import FPS, TAKES, Take
+from .takes import CAMERAS, FPS, LIGHTS, LOOKS, TAKES, Light, Take
 
 __all__ = ["CAMERAS", "FPS", "LIGHTS", "LOOKS", "TAKES", "Light", "Studio", "Take", "film", "frames"]

@@ -14,7 +14,7 @@ from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.storage.containers import load_npz
-from ..common.expressions import SHAPE_INDEX, SIDES
+from ..common.template import SHAPE_INDEX, SIDES
 
 NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
 # Among the 68 landmarks. Outlines run from the subject's right to their left; pairs are left, then right.

@@ -21,12 +21,11 @@ from ...scene.mesh import smoothstep, unit, vertex_normals
 from ...scene.observation import Frame
 from ...scene.pose import RigidPose
 from ...scene.storage.files import written_whole
-from ..common.expressions import weights_of
+from ..common.template import weights_of
 from . import shaders
 from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth
-from .setups import LOOKS, Light
 from .surfaces import StudioMesh
-from .takes import FPS, Take
+from .takes import FPS, LOOKS, Light, Take
 
 _COUNT = 72
 _SIDE_PX, _REACH_M, _CENTRE = 320, 0.27, np.array([0.0, -0.09, -0.07])

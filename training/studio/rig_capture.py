@@ -18,12 +18,11 @@ from ...scene.camera import Camera
 from ...scene.errors import VisavisError
 from ...scene.pose import RigidPose, from_vectors
 from ...scene.storage.files import failing_as
-from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, Shelf
+from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, FrameFolder
 from .head import NECK
-from .materials import above_collar
 from .renderer import Studio
-from .setups import Light
-from .takes import Take
+from .surfaces import above_collar
+from .takes import Light, Take
 
 # Yaw, pitch and roll of each camera. Real rigs mount some on their sides.
 RIG_DEG = (
@@ -76,7 +75,9 @@ def _write(
 
     for (segment, number), weights, head in zip(moments, take.weights, take.heads, strict=True):
 
-        def store(shelf: Shelf, data: bytes, camera: str = "", segment: str = segment, number: int = number) -> None:
+        def store(
+            shelf: FrameFolder, data: bytes, camera: str = "", segment: str = segment, number: int = number
+        ) -> None:
             _store(folder / shelf.place.format(segment=segment, camera=camera), f"{number:06}{shelf.endings[0]}", data)
 
         posed = pose_bust(studio.figure.dressed(studio.head.vertices(weights)), studio.figure.head_share, NECK, head)[

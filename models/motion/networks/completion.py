@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from ....scene.body.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from ..conventions import NOISE_SIZE, STRIDE
-from .heads import DenseHead
-from .layers import FeedForward, Recurrent, Standardise, exactly, fading_sums
+from .layers import DenseHead, FeedForward, Recurrent, Standardise, fading_sums, full_precision
 from .poses import (
     AXES,
     COUNT,
@@ -47,7 +46,7 @@ class CompletionNetwork(nn.Module):
         `sensors`, (B, 2 + T, 3, 3, 4), has [rotation | position] of the head joint and each wrist, from two frames
         before; heights are from a standing ankle's. `known`, (B, 2 + T, 3), is 1 or 0 for the floor and each hand.
         """
-        with exactly(sensors):
+        with full_precision(sensors):
             sensors = sensors.movedim(3, 0)  # (3, B, 2 + T, 3, 4)
             facing = heading(sensors[:, :, 2:, 0, :1], sensors[:, :, 2:, 0, 2:3])
             places = sensors[..., 3:]
@@ -73,7 +72,7 @@ class CompletionNetwork(nn.Module):
             features = torch.cat([vectors.movedim(0, 2).flatten(2), height, (height * 4).tanh(), flags], -1)
         context, state = self.backbone(self.standardise(features), state)
         axes = self.head(context.flatten(0, 1)).unflatten(2, (3, 2)).permute(2, 0, 3, 1).flatten(2)
-        with exactly(sensors):
+        with full_precision(sensors):
             axes = axes.float().unflatten(1, context.shape[:2]) * 0.4 + self.rest[:, None, None, :FREE]
             poses = straightened(from_heading(axes, facing))
         return poses, self.contacts(context), torch.cat([*(trail[:, -1] for trail in trails), state.float()], 1)
@@ -95,7 +94,7 @@ class ContinuationNetwork(nn.Module):
 
     def manner(self, poses: Tensor) -> tuple[Tensor, Tensor]:
         """What `poses`, (3, B, T, 58), have in common, whatever their phase: a code, (B, width), and a mean pose."""
-        with exactly(poses):
+        with full_precision(poses):
             facing, joints = hips_heading(poses), self.kinematics.joints(poses)
             mean = to_heading(free_part(poses), facing).mean(2)
             swing = to_heading(joints, facing).std(2, correction=0)

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..conventions import HISTORY, KNOTS
-from .heads import DenseHead, StructuredHead
-from .layers import Recurrent, Standardise, exactly, fading_sums
+from .layers import DenseHead, Recurrent, Standardise, StructuredHead, fading_sums, full_precision
 from .poses import COUNT, FREE, Kinematics, constant, free_part, from_heading, hips_heading, lengths, to_heading
 from .transformer import SpatioTemporal
 
@@ -39,7 +38,7 @@ class Forecaster(nn.Module):
 
         `poses` is (3, B, HISTORY + T, 58). `weights`, (L, knots), picks the leads: see `knot_weights`.
         """
-        with exactly(poses):
+        with full_precision(poses):
             facing = hips_heading(poses[:, :, HISTORY:])
             axes, joints = poses[..., :FREE], self.kinematics.joints(poses)
             # The hips are the first joint, so their position comes right after the axes, as in a forecast.
@@ -54,7 +53,7 @@ class Forecaster(nn.Module):
         turns = self.head(context).unflatten(2, (3, len(KNOTS), 2)).permute(2, 0, 3, 4, 1).flatten(3)
         travel = self.travel(context).unflatten(1, (3, len(KNOTS), 1)).transpose(0, 1)
         trust = self.trust(context).unflatten(1, (HISTORY + 1, -1)).unflatten(0, shape)
-        with exactly(poses):
+        with full_precision(poses):
             facing = facing[:, :, wanted]
             homeward = from_heading((habit - now)[:, :, wanted, : FREE + 1], facing)
             pulls = torch.stack([*(rate[:, :, wanted, : FREE + 1] for rate in rates), homeward], 3)

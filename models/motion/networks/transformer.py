@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from .layers import FeedForward, JointLinear, exactly
+from .layers import FeedForward, JointLinear, full_precision
 from .poses import COUNT, constant
 
 
@@ -68,7 +68,7 @@ class _Block(nn.Module):
 
     def _attend(self, queries: Tensor, pairs: Tensor, bias: Tensor | None = None) -> Tensor:
         # On a CPU, attention this small is faster in float32.
-        with exactly(queries):
+        with full_precision(queries):
             parts = (queries, *pairs.chunk(2, -1))
             queries, keys, values = (each.float().unflatten(-1, (self._heads, -1)).transpose(1, 2) for each in parts)
             return scaled_dot_product_attention(queries, keys, values, bias).transpose(1, 2).flatten(2)

@@ -35,9 +35,8 @@ from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Frame
 from visavis.scene.presence import SHAPE_SIZE
 from visavis.scene.storage.containers import save_arrays
-from visavis.training.common.expressions import weights_of
-from visavis.training.headset.adapt import fit_likeness
-from visavis.training.headset.avatar_heads import AvatarSitters
+from visavis.training.common.template import weights_of
+from visavis.training.headset.adapt import AvatarHead, fit_likeness
 from visavis.training.headset.filming import film_headset
 from visavis.training.studio import TAKES
 from visavis.training.studio.takes import looking
@@ -64,7 +63,7 @@ def avatar():
 def posed(avatar):
     """The avatar's latents for POSES, and for each the three cameras' pictures."""
     latents = POSES @ shape_latents(avatar, shipped_prior(avatar)["moves"])
-    films = film_headset(AvatarSitters(avatar).of(latents, True, np.random.default_rng(0)), seed=7)
+    films = film_headset(AvatarHead(avatar).of(latents, True, np.random.default_rng(0)), seed=7)
     return latents, list(zip(*films, strict=True))
 
 
@@ -93,7 +92,7 @@ def test_one_eye_alone_blinks_both(avatar):
 def test_the_pictures_mend_a_timid_reading(avatar, posed, adapted, left_over):
     (latents, pictures), reader, moves, prior = posed, HeadsetReader(), landmark_moves(avatar), shipped_prior(avatar)
     if adapted:
-        sitters, rng = AvatarSitters(avatar), np.random.default_rng(0)
+        sitters, rng = AvatarHead(avatar), np.random.default_rng(0)
         prior |= fit_likeness(avatar, sitters, (rng.dirichlet([0.2] * 8, 40) @ latents).astype(np.float32))
         pictures = list(zip(*film_headset(sitters.of(latents, False, rng), seed=3), strict=True))
     reader.read(0, pictures[0])

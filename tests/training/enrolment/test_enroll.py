@@ -17,8 +17,7 @@ from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
-from visavis.training.common.expressions import sample_expressions
-from visavis.training.common.template import EYES, TEETH, Part, load_template
+from visavis.training.common.template import EYES, TEETH, Part, load_template, sample_expressions
 from visavis.training.enrolment.frames.selection import Collector
 
 VISAVIS = [sys.executable, "-m", "visavis.runtime"]

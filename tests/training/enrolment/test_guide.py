@@ -17,13 +17,12 @@ from visavis.capture.video.photos import load_still
 from visavis.runtime.ui.enroller import News, read_frames, read_news, write_frame, write_news
 from visavis.scene.observation import Frame
 from visavis.scene.progress import Guidance
-from visavis.training.common.expressions import weights_of
-from visavis.training.common.template import load_template
+from visavis.training.common.template import load_template, weights_of
 from visavis.training.enrolment.enroll import Filming
 from visavis.training.enrolment.frames import coach as faults
 from visavis.training.enrolment.frames.coach import ABSENCE_S, STEPS, Coach
 from visavis.training.enrolment.frames.selection import Collector
-from visavis.training.enrolment.held_out import Candidates, Comparison, Score, score_face
+from visavis.training.enrolment.held_out import Comparison, HoldOutPicker, Score, score_face
 from visavis.training.enrolment.report import Findings, write_report
 
 TEMPLATE = load_template()
@@ -139,7 +138,7 @@ def test_a_bad_picture_is_named_while_it_lasts(picture, sight, fault, spoil):
 
 @pytest.mark.parametrize("count", [19, 20, 75, 600, 3000])
 def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is_rare(sight, count):
-    candidates, frames, small = Candidates(), [], replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
+    candidates, frames, small = HoldOutPicker(), [], replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
     for index in range(count):
         rare = 32 <= index % 256 < 40
         traits = np.array([0.001 * np.sin(index), 0.01 * index * rare])

@@ -6,16 +6,15 @@ import pytest
 from visavis.scene.camera import Camera
 from visavis.scene.mesh import vertex_normals
 from visavis.scene.pose import RigidPose
-from visavis.training.baking.parts import EYE_X_M, IRIS_RADIUS_M
+from visavis.training.baking.bust import EYE_X_M, IRIS_RADIUS_M
 from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import EYES, OUTSIDE, Part, load_template
-from visavis.training.enrolment.appearance.atlas import ATLAS_SIZE, Atlas, Average
+from visavis.training.enrolment.appearance.atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from visavis.training.enrolment.appearance.base_texture import complete_texture
 from visavis.training.enrolment.frames.masks import refined
 from visavis.training.enrolment.geometry.body import sized_figure
 from visavis.training.enrolment.geometry.head import fit_outline
-from visavis.training.enrolment.geometry.head_sides import HeadView, measure_sides
-from visavis.training.enrolment.geometry.long_hair import HAIR_FACES, with_long_hair
+from visavis.training.enrolment.geometry.head_sides import HAIR_FACES, HeadView, measure_sides, with_long_hair
 from visavis.training.enrolment.geometry.zones import into_hair_m
 
 TEMPLATE = load_template()
@@ -101,7 +100,7 @@ def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False, mark=No
     facing = atlas.from_vertices(vertex_normals(TEMPLATE.vertices, TEMPLATE.faces)[:, 2]).clip(0, 1)
     seen[..., 3] = 255 * facing * np.where(eyes, np.abs(y) < 0.0025, np.isin(atlas.part, OUTSIDE) & (y > -0.22))
     seen[(seen[..., 3] == 0) | (z < -0.09)] = (0, 255, 0, 0)
-    average = Average(ATLAS_SIZE)
+    average = AtlasAverage(ATLAS_SIZE)
     average.add(seen)
     texture = complete_texture(TEMPLATE, TEMPLATE.vertices, average, 2000)[0]
 

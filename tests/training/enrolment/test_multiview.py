@@ -17,7 +17,6 @@ from visavis.scene.face.landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPE
 from visavis.scene.mesh import welded
 from visavis.scene.pose import fit_similarity
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
-from visavis.training.common.expressions import weights_of
 from visavis.training.common.meshes import nearest_places
 from visavis.training.common.rig_formats import (
     LAYOUTS,
@@ -28,10 +27,10 @@ from visavis.training.common.rig_formats import (
     parse_ply,
     parse_topology,
 )
+from visavis.training.common.template import weights_of
 from visavis.training.enrolment.enroll import enroll
-from visavis.training.enrolment.multiview.capture import Capture
+from visavis.training.enrolment.multiview.capture import Capture, Views
 from visavis.training.enrolment.multiview.registration import rim_edges
-from visavis.training.enrolment.multiview.views import Views
 from visavis.training.studio import LIGHTS, Studio, Take
 from visavis.training.studio.rig_capture import RIG_HEAD, write_capture
 from visavis.training.studio.takes import head_pose

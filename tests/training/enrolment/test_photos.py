@@ -11,10 +11,9 @@ from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import CHEEKS
 from visavis.scene.storage.avatar_file import load_avatar
-from visavis.training.common.expressions import weights_of
-from visavis.training.common.template import load_template
+from visavis.training.common.template import load_template, weights_of
 from visavis.training.enrolment.appearance.atlas import Atlas
-from visavis.training.enrolment.appearance.creases import creases
+from visavis.training.enrolment.appearance.regions import creases
 from visavis.training.enrolment.frames.photos import photo_keyframes
 
 TEMPLATE = load_template()

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 from visavis.scene.face.landmarks import EYE_CORNERS, IRISES
 from visavis.scene.pose import RigidPose
-from visavis.training.common.expressions import weights_of
-from visavis.training.common.template import load_template
-from visavis.training.enrolment.geometry.shapes import fit_shapes
-from visavis.training.enrolment.geometry.tracking import TrackedFrame
+from visavis.training.common.template import load_template, weights_of
+from visavis.training.enrolment.geometry.shapes import TrackedFrame, fit_shapes
 
 
 def test_one_frame_of_converging_eyes_is_followed_but_rests_parallel():

@@ -18,8 +18,7 @@ from ....scene.pose import RigidPose
 from ...common.meshes import adjacency
 from ...common.template import EYES, TEETH, Part, Template
 from ..geometry.mesh_decoder import MeshDecoder
-from .atlas import Atlas, Average
-from .unwrap import PosedFrame, unwrap_frames
+from .atlas import Atlas, AtlasAverage, PosedFrame, unwrap_frames
 
 _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
@@ -47,21 +46,21 @@ def align_to_pixels(
             moves[index] += more
             progress((done + index / len(frames)) / rounds)
         matcher.release()
-        still, shapes = _explain(moves, trust, heads, codes, at_landmarks)
+        still, shapes = _regress_moves(moves, trust, heads, codes, at_landmarks)
         mesh = replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
         moves -= still + np.tensordot(codes, shapes, 1)
         moves -= (moves * sights).sum(-1, keepdims=True) * sights
     return mesh, posed()
 
 
-def taught(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
+def refit_mesh(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
     """`mesh`, changed so that `codes` and `heads` put it as near the meshes of `frames` as they can."""
     moves, free = -mesh.meshes(codes), _freedom(mesh.template)[:, None]
     for move, head, frame in zip(moves, heads, frames, strict=True):
         move += (head.inverse() @ frame.head).apply(frame.vertices)
         move[:] = free * (move @ head.rotation[:2].T @ head.rotation[:2])
     trust = np.full(moves.shape[:2], 0.5, np.float32)
-    still, shapes = _explain(moves, trust, heads, codes, mesh.template.at_landmarks(mesh.basis))
+    still, shapes = _regress_moves(moves, trust, heads, codes, mesh.template.at_landmarks(mesh.basis))
     return replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
 
 
@@ -74,7 +73,7 @@ def _freedom(template: Template) -> np.ndarray:
 
 def _reference(template: Template, frames: list[PosedFrame]) -> np.ndarray:
     """The average texture, with an alpha of 255 where it is known."""
-    average = Average(_REFERENCE_SIZE)
+    average = AtlasAverage(_REFERENCE_SIZE)
     for unwrapped in unwrap_frames(template, frames[:: -(-len(frames) // _REFERENCE_FRAMES)], _REFERENCE_SIZE):
         average.add(unwrapped)
     colour, _, enough = average.result()
@@ -145,7 +144,7 @@ def _grey_face(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
     return keyframe.camera.cropped(left, top, _SIZE, _SIZE, zoom), grey
 
 
-def _explain(
+def _regress_moves(
     moves: np.ndarray, trust: np.ndarray, heads: list[RigidPose], codes: np.ndarray, landmark_basis: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The part of `moves` that driving can reproduce: a change of the resting mesh, (V, 3), and of each shape."""

@@ -1,20 +1,97 @@
-"""What each texel of the template's atlas is, and the weighted average of unwrapped frames."""
+"""The template's texture atlas: what each texel is, the unwrapping of keyframes onto it, and their weighted average."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import scipy.sparse
+from OpenGL import GL
 from scipy.ndimage import distance_transform_edt
+from scipy.spatial import KDTree
 
-from ....scene.mesh import smoothstep
+from ....render.avatars.avatar import AvatarRenderer
+from ....render.gl.context import make_headless_current
+from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ....scene.avatar import Surface
+from ....scene.body.skeleton import pose_bust
+from ....scene.camera import Camera
+from ....scene.face.landmarks import EYE_RIMS, LIP_RIM
+from ....scene.mesh import smoothstep, vertex_normals
+from ....scene.pose import RigidPose
 from ...common.rasterise import in_atlas
-from ...common.template import Part, Template
+from ...common.template import EYES, MOUTH_PARTS, Part, Template
+from ..frames.keyframe import Keyframe
+from ..frames.masks import trusted_pixels
 
 ATLAS_SIZE = 1024
 
 _SQUARENESS = np.linspace(0, 1, 256, dtype=np.float32) ** 4
+
+_DEPTH_SIZE = 768
+_LIP_MARGIN_M, _LID_MARGIN_M = 0.002, 0.0008
+_SMOOTH_PX_PER_M = 1700  # coarser pictures are enlarged with a sharper filter than the GPU's bilinear one
+
+_SEEN = """
+layout(location = 0) in vec3 position;
+layout(location = 2) in float margin;
+uniform mat4 clip;
+out float depth;
+flat out float outside;
+void main() { gl_Position = clip * vec4(position, 1.0); depth = -position.z; outside = float(margin == 0.0); }
+"""
+# A sloping surface hides itself between depth samples, unless it is pushed back by its slope.
+_DEPTH = """
+in float depth;
+flat in float outside;
+uniform float middle;
+out vec4 colour;
+void main() {
+    float steps = floor(clamp(depth + min(fwidth(depth), 0.004) - middle + 0.5, 0.0, 1.0) * 65025.0);
+    colour = vec4(floor(steps / 255.0), mod(steps, 255.0), 255.0 * outside, 255.0) / 255.0;
+}
+"""
+_FLAT = """
+layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 uv_and_facing;
+layout(location = 2) in float margin;
+uniform mat4 clip, picture_clip;
+out vec4 seen, pictured;
+out vec2 texel;
+flat out float reach;
+out float facing;
+void main() {
+    gl_Position = vec4(uv_and_facing.xy * vec2(2.0, -2.0) + vec2(-1.0, 1.0), 0.0, 1.0);
+    seen = clip * vec4(position, 1.0);
+    pictured = picture_clip * vec4(position, 1.0);
+    texel = uv_and_facing.xy;
+    facing = uv_and_facing.z;
+    reach = margin * clip[1][1] / (2.0 * -position.z);
+}
+"""
+_PAINT = """
+in vec4 seen, pictured;
+in vec2 texel;
+flat in float reach;
+in float facing;
+uniform sampler2D picture, person, nearest, rim;
+uniform float middle, edge_penalty;
+out vec4 colour;
+void main() {
+    vec2 at = seen.xy / seen.w * vec2(0.5, -0.5) + 0.5, spot = pictured.xy / pictured.w * vec2(0.5, -0.5) + 0.5;
+    vec2 depth = texelFetch(nearest, ivec2(clamp(at, 0.0, 0.999) * textureSize(nearest, 0)), 0).rg;  // two digits
+    float behind = seen.w - middle + 0.5 - dot(depth, vec2(1.0, 1.0 / 255.0));
+    float inside = float(all(lessThan(max(abs(at - 0.5), abs(spot - 0.5)), vec2(0.497))));
+    vec2 trust = texture(person, at).rg * max(facing, 0.0) * vec2(1.0, 3.0);
+    float weight = mix(trust.x, trust.y, texture(rim, texel).r) * inside * (1.0 - smoothstep(0.0003, 0.0012, behind));
+    if (reach > 0.0) {  // eyes and teeth: pixels beside a lid or lip take on its colour
+        float beside = max(texture(nearest, at + vec2(0.0, reach)).b, texture(nearest, at - vec2(0.0, reach)).b);
+        weight *= (1.0 - texture(nearest, at).b) * (1.0 - edge_penalty * beside);
+    }
+    colour = vec4(texture(picture, spot).rgb, weight);
+}
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +147,7 @@ class Atlas:
         return sums[:, :-2] / np.maximum(sums[:, -2:-1], 1e-9), sums[:, -2] / np.maximum(sums[:, -1], 0.5)
 
 
-class Average:
+class AtlasAverage:
     """Accumulates unwrapped frames. Each texel leans on the frames that saw it most squarely."""
 
     def __init__(self, size: int) -> None:
@@ -91,3 +168,94 @@ class Average:
         means = self._sums / np.maximum(self._weights, 1e-12)[..., None]
         enough = smoothstep(0.5, min(1.5 + 0.02 * self._frames, self._frames), self._sightings)
         return means[..., :3], means[..., 3] / 255, enough.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class PosedFrame:
+    """A keyframe with the person's mask, and the mesh and head pose that were fitted to it."""
+
+    keyframe: Keyframe
+    mask: np.ndarray
+    vertices: np.ndarray  # (V, 3) in the head's frame
+    head: RigidPose
+
+    def px_per_m(self) -> float:
+        return float(self.keyframe.camera.focal_px / -self.head.position[2])
+
+    def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices in the room, and the cosine, (V,), at which the camera sees each."""
+        posed = pose_bust(self.vertices, template.head_share, template.neck, self.head)
+        return posed, -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
+
+    def draw(self, template: Template, renderer: AvatarRenderer, surface: Surface, camera: Camera) -> None:
+        """Draw an avatar's decoded `surface` where this frame shows the person."""
+        renderer.draw(surface, self.head, camera)
+
+
+def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -> Iterator[np.ndarray]:
+    """For each frame, (size, size, 4) uint8: colour, and the cosine at which the camera saw the texel, or 0."""
+    unwrapper = Unwrapper(template, size)
+    try:
+        yield from map(unwrapper.unwrap, frames)
+    finally:
+        unwrapper.release()
+
+
+class Unwrapper:
+    def __init__(self, template: Template, size: int, rim: np.ndarray | None = None) -> None:
+        """Texels of the `rim` show only from where they were filmed, so they take the outline's pixels as they are."""
+        make_headless_current()
+        self._template = template
+        faces, self._vertex, uv = template.seams
+        self._uvs = template.uvs[uv]
+        # Normals turn too fast on lips and lids, and mean nothing inside a mouth; there the depth test alone decides.
+        to_rim = KDTree(template.landmarks[np.r_[LIP_RIM, EYE_RIMS.ravel()]]).query(template.vertices)[0]
+        inside = template.vertices_of(*MOUTH_PARTS, Part.SOCKETS) & ~template.vertices_of(Part.SKIN)
+        self._least_facing = np.select([inside, to_rim < 0.004], [0.6, 0.2], -1)
+        margins = np.zeros((len(uv), 1))
+        margins[faces[np.isin(template.face_part, MOUTH_PARTS)]] = _LIP_MARGIN_M
+        margins[faces[np.isin(template.face_part, EYES)]] = _LID_MARGIN_M
+        self._mesh = Mesh(faces, template.vertices[self._vertex], np.c_[self._uvs, self._uvs[:, 0]], margins)
+        self._see, self._paint = Program(_SEEN, _DEPTH), Program(_FLAT, _PAINT)
+        self._depths = Target((min(size, _DEPTH_SIZE) if rim is None else _DEPTH_SIZE,) * 2)
+        self._atlas = Target((size, size))
+        self._textures = {name: Texture(np.zeros((1, 1, 1))) for name in ("picture", "person", "nearest", "rim")}
+        if rim is not None:
+            self._textures["rim"].write(255 * smoothstep(0.85, 0.98, rim)[..., None])
+
+    def unwrap(self, frame: PosedFrame, misses: Keyframe | None = None) -> np.ndarray:
+        """The frame's own picture, or that of its `misses`, in which a lid or a lip lends nothing its colour."""
+        painted = misses or frame.keyframe
+        keyframe, px_per_m, (posed, facing) = frame.keyframe, frame.px_per_m(), frame.in_room(self._template)
+        self._mesh.write(0, posed[self._vertex])
+        self._mesh.write(1, np.c_[self._uvs, np.maximum(facing, self._least_facing)[self._vertex]])
+        shared = {"clip": keyframe.camera.clip_matrix(), "middle": -frame.head.position[2]}
+        self._depths.begin((1, 0, 0, 1))
+        self._see.use(**shared)
+        self._mesh.draw()
+        depths = self._depths.read()
+        self._textures["nearest"].write(depths)
+
+        zoom = min(4.0, np.ceil(_SMOOTH_PX_PER_M * self._atlas.size[0] / ATLAS_SIZE / px_per_m))
+        picture = cv2.resize(painted.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        self._textures["picture"].write(picture)
+        trusted = trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)
+        as_filmed = np.maximum(trusted, _within_outline(frame)) if misses else trusted
+        self._textures["person"].write(cv2.merge([trusted, as_filmed, trusted]))
+        self._atlas.begin()
+        GL.glDisable(GL.GL_DEPTH_TEST)
+        shared |= {"picture_clip": painted.camera.clip_matrix(), "edge_penalty": 0.0 if misses else 0.72}
+        self._paint.use(**shared, **self._textures)
+        self._mesh.draw()
+        return np.ascontiguousarray(self._atlas.read())
+
+    def release(self) -> None:
+        release_all(self._mesh, self._see, self._paint, self._depths, self._atlas, *self._textures.values())
+
+
+def _within_outline(frame: PosedFrame) -> np.ndarray:
+    """uint8, like the frame's mask: the face's own pixels, right up to the person's edge."""
+    keyframe = frame.keyframe
+    marks = keyframe.pixels() * len(frame.mask) / (keyframe.camera.width, keyframe.camera.height)
+    face = cv2.fillConvexPoly(np.zeros_like(frame.mask), cv2.convexHull(marks.astype(np.int32)), 255)
+    return (face * smoothstep(0.85, 0.98, frame.mask)).astype(np.uint8)

@@ -1,37 +1,181 @@
-"""The still texture: the average of what was seen, and a plausible guess where nothing was."""
+"""The still texture: blends what was filmed with the guess, then completes the eyes, lids, mouth and glasses."""
+
+import itertools
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
 
+from ....scene.face.arkit import ARKIT_NAMES
+from ....scene.face.landmarks import EYE_CORNERS, UPPER_LIDS
 from ....scene.mesh import smoothstep
-from ...common.template import EYES, OUTSIDE, Part, Template
-from ..frames.masks import blurred_within, shaded, tone_gap, tones
+from ...baking.bust import IRIS_RADIUS_M, default_colours
+from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template
+from ..frames.masks import blurred_within, shaded, tone_gap, tones, usual_colour
 from ..geometry.zones import from_ear
-from .atlas import ATLAS_SIZE, Atlas, Average
-from .clothing import Top
-from .features import paint_eye, paint_mouth, with_arms, with_lids
-from .hair_and_skin import Hair, skin_layer
-from .seen import Seen, head_places
+from .atlas import ATLAS_SIZE, Atlas, AtlasAverage
+from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
+
+_SHIFTS_M = np.arange(-0.0015, 0.0016, 0.0005)
+_CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M * np.array([0.85, 0.93, 1, 1.08]))))
+_RINGS = np.arange(0.05, 1.5, 0.1)  # in radii of the iris
+
+_SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken for the light's colour
+_LIT_SKIN, _LIT_WHITE = 205, 175  # light skin and the white of an eye, in the light that the plain colours go with
+
+_STEP_M = 0.0005
+_HINGE_Z_M, _EAR_Z_M, _EAR_Y_M = -0.02, -0.075, 0.004
+_FAINTEST = 0.08  # wrinkles stand out less than this, and wire frames more
 
 _TEXELS_PER_M = 3000  # on the face
 _SHARPENING = 0.6
 
 
+def paint_eye(texture: np.ndarray, seen: FilmedHead, part: Part, known: np.ndarray) -> float:
+    """Paint one eyeball into `texture`, as rings of what is `known` of it. Returns the brightness of its white."""
+    (box, texels), ball = seen.atlas.box_of(part), seen.template.vertices[seen.template.vertices_of(part)]
+    points, colours, own = seen.atlas.rest[box][texels], seen.texels[box][texels], known[box][texels]
+    weights = own**2 * (points[:, 2] > ball[:, 2].max() - 0.008)
+    if (weights > 0.3).sum() > 60:
+        whole = _rings(points[:, :2] - (ball.min(0) + ball.max(0))[:2] / 2, colours, weights)
+    else:
+        whole = default_colours(part, points) * np.clip(seen.skin.max() / _LIT_SKIN, 0.6, 1)
+    # Beside the lids, what differs from the rings is lid or lashes, and would turn with the eye.
+    rim = smoothstep(0.95, 0.6, cv2.GaussianBlur(known[box] * texels, (0, 0), 3))[texels]
+    own = own * (1 - rim * smoothstep(0.1, 0.3, tone_gap(colours, whole)))
+    texture[box][texels] = whole + own[:, None] * (colours - whole)
+    return float(whole.max())
+
+
+def _rings(across: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For texels at `across`, (n, 2), from the eye's axis: the usual colour at their distance from the pupil."""
+
+    def radii_in(circles: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(places - circles[..., None, :2], axis=-1) / circles[..., 2:]
+
+    # The iris is the circle that is most darker inside than outside.
+    tried, light = radii_in(_CIRCLES, across[weights > 0.3]), colours[weights > 0.3].mean(1)
+    outer, inner = (np.exp(-(((tried - ring) / 0.12) ** 2)) + 1e-9 for ring in (1.15, 0.85))
+    edges = outer @ light / outer.sum(1) - inner @ light / inner.sum(1) - 3000 * np.hypot(*_CIRCLES.T[:2])
+    radii = radii_in(_CIRCLES[edges.argmax()], across)
+    # The darker part of each ring leaves out the catchlight; the lighter part of the white leaves out the lashes.
+    rings, known = [], weights > 0.01
+    for ring in _RINGS:
+        near = np.exp(-np.abs(radii[known] - ring) / 0.03) if ring < _RINGS[-1] else radii[known] > 1.2
+        rings.append(usual_colour(colours[known], 1e6 * weights[known] * near, 0.4 if ring < 1 else 0.65))
+    eye = np.stack([np.interp(radii, _RINGS, channel) for channel in np.transpose(rings)], axis=1)
+    return eye * (1 - 0.25 * smoothstep(1.6, 2.6, radii))[:, None]
+
+
+def with_lids(texture: np.ndarray, seen: FilmedHead) -> np.ndarray:
+    """`texture` with lids that can shut. Shutting draws them out, which would turn each lash into a long streak."""
+    template, texture = seen.template, texture.copy()
+    blinks = template.expression[[ARKIT_NAMES.index(f"eyeBlink{side}") for side in ("Left", "Right")]].sum(0)
+    lids = seen.atlas.from_vertices(smoothstep(-0.0005, -0.003, blinks[:, 1]) * template.vertices_of(Part.SKIN))
+    on = lids > 0
+    colours = texture[on] + lids[on, None] * (cv2.GaussianBlur(texture, (25, 1), 4)[on] - texture[on])
+    # The lashes are a line along the shut lid's edge, which is too thin to show on the open one.
+    shut = template.vertices + blinks
+    above_m = np.zeros(len(shut))
+    for rim in template.at_landmarks(shut)[np.c_[UPPER_LIDS, EYE_CORNERS]]:
+        (x, y, _), here = rim[rim[:, 0].argsort()].T, shut[:, 0] * rim[0, 0] > 0
+        above_m[here] = shut[here, 1] - np.interp(shut[here, 0], x, y)
+    lashes = lids[on] * smoothstep(0.0008, -0.0008, seen.atlas.from_vertices(above_m)[on])
+    texture[on] = colours - 0.5 * lashes[:, None] * np.maximum(colours - 0.25 * seen.skin, 0)
+    return texture
+
+
+def paint_mouth(
+    texture: np.ndarray, seen: FilmedHead, known: np.ndarray, cosine: np.ndarray, eye_white: float, blur_texels: float
+) -> None:
+    """Paint into `texture` what is `known` of the mouth, and plain colours elsewhere."""
+    for part in MOUTH_PARTS:
+        box, texels = seen.atlas.box_of(part)
+        if not texels.any():
+            continue
+        colour, own = seen.texels[box], known[box] * texels
+        plain = np.zeros_like(colour)
+        plain[texels] = _in_light(default_colours(part, seen.atlas.rest[box][texels]), seen, eye_white)
+        plain = blurred_within(plain, texels, 0.6 * blur_texels)
+        if part in TEETH:  # those that were only ever glimpsed beside a lip have its colour
+            clear = ((cosine[box] > 0.4) & texels).astype(np.float32)
+            own *= smoothstep(0.01, 0.08, cv2.GaussianBlur(clear, (0, 0), 9))
+        # What was seen carries on a little way under the lips, so that a wider opening shows no edge.
+        near = cv2.GaussianBlur(own, (0, 0), 4)[..., None]
+        plain += near / (near + 0.03) * (blurred_within(colour, own, 4) - plain)
+        texture[box][texels] = (plain + own[..., None] * (colour - plain))[texels]
+
+
+def _in_light(colours: np.ndarray, seen: FilmedHead, eye_white: float) -> np.ndarray:
+    """`colours` in the light that was filmed. Dark skin cannot tell how bright that was, but the eyes can."""
+    skin = seen.skin
+    brightness = np.clip(max(skin.max() / _LIT_SKIN, eye_white / _LIT_WHITE), 0.7, 1.0)
+    if not seen.colourful:
+        return brightness * colours.mean(-1, keepdims=True)
+    return brightness * colours * (skin / skin.max() / _SKIN_HUE).clip(0.4, 1.1) ** 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    contrast: float
+    height_m: float
+    width_m: float
+    colour: np.ndarray
+
+
+def with_arms(guess: np.ndarray, seen: FilmedHead) -> np.ndarray:
+    """`guess`, (size, size, 3), with the arms painted on if a bridge and a hinge were seen."""
+    bridge = _line(seen, 0, (-0.01, 0.018))
+    hinge = max((_line(seen, 0.06 * side, (-0.008, 0.014)) for side in (1, -1)), key=lambda line: line.contrast)
+    if np.sqrt(bridge.contrast * hinge.contrast) < _FAINTEST or bridge.contrast < 0.75 * _FAINTEST:
+        return guess
+    x, y, z = cv2.split(seen.atlas.rest)
+    above_m = y - np.interp(z, [_EAR_Z_M, _HINGE_Z_M], [_EAR_Y_M, hinge.height_m]).astype(np.float32)
+    along = smoothstep(0.056, 0.062, np.abs(x)) * smoothstep(_EAR_Z_M - 0.004, _EAR_Z_M + 0.008, z)
+    along *= (seen.atlas.part == Part.SKIN) * seen.atlas.from_vertices(1 - seen.ears)
+    half_m = np.clip(0.35 * min(bridge.width_m, hinge.width_m), 0.0009, 0.003)
+    arm, shadow = (
+        along * smoothstep(half_m + soft_m, half_m - soft_m, np.abs(above_m + drop_m))
+        for drop_m, soft_m in ((0, 0.0005), (0.0025, 0.002))
+    )
+    guess = shaded(guess, -0.12 * shadow)
+    # A thin frame is mixed with the skin in the picture, and further from its colour than it looks.
+    colour = max(bridge, hinge, key=lambda line: line.contrast).colour
+    return guess + arm[..., None] * ((colour + 0.3 * (colour - seen.skin)).clip(0, 255) - guess)
+
+
+def _line(seen: FilmedHead, across_m: float, heights_m: tuple[float, float]) -> _Line:
+    """The level line that stands out most in an upright strip of the face."""
+    x, y, z = np.moveaxis(seen.atlas.rest, -1, 0)
+    chosen = (np.abs(x - across_m) < 0.004) & (y > heights_m[0]) & (y < heights_m[1]) & (z > -0.04)
+    chosen &= (seen.atlas.part == Part.SKIN) & seen.atlas.used
+    rows, weights = ((y[chosen] - heights_m[0]) / _STEP_M).astype(int), seen.clear[chosen]
+    if weights.sum() < 20:
+        return _Line(0, 0, 0, seen.skin)
+    sums = gaussian_filter1d([np.bincount(rows, values * weights) for values in (*seen.texels[chosen].T, 1)], 0.7)
+    colours = (sums[:3] / (sums[3] + 1e-6)).T
+    gaps = tone_gap(colours, median_filter(colours, (25, 1), mode="nearest")) * (sums[3] > 0.2 * sums[3].mean())
+    row = gaps.argmax()
+    height_m, width_m = heights_m[0] + _STEP_M * (row + 0.5), _STEP_M * (gaps > 0.5 * gaps[row]).sum()
+    return _Line(gaps[row], height_m, width_m, colours[row])
+
+
 def complete_texture(
-    template: Template, rest: np.ndarray, average: Average, px_per_m: float
+    template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The whole texture, (size, size, 3) float32, for the vertices `rest`; and where its sides are guessed, 0 to 1."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     cosine, enough = cosine[..., 0], enough[..., 0]
-    seen = Seen.of(template, atlas, rest, colour, cosine, enough)
+    seen = FilmedHead.of(template, atlas, rest, colour, cosine, enough)
     guess, grain = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
     x, y, z = cv2.split(atlas.rest)
     middle = smoothstep(0.058, 0.042, np.abs(x)) * smoothstep(-0.112, -0.098, y) * smoothstep(0.06, 0.04, y)
     middle *= (z > -0.06) & (atlas.part != Part.HAIR)
-    known = _believed(seen, guess, cosine, enough, middle)
-    guess += _to_meet(seen, guess, known)
+    known = _confidence(seen, guess, cosine, enough, middle)
+    guess += _seam_correction(seen, guess, known)
     # Streaks keep only their broad colour, and take the guess's grain.
     streaky = 0.8 * smoothstep(0.6, 0.3, cosine) * (1 - middle) * np.isin(atlas.part, OUTSIDE)
     colour = colour + streaky[..., None] * (blurred_within(colour, known, 3) - colour)
@@ -50,16 +194,18 @@ def _blur_texels(px_per_m: float) -> float:
     return max(1.3, 0.7 * _TEXELS_PER_M / px_per_m)
 
 
-def _outside(seen: Seen, finest_m: float) -> tuple[np.ndarray, np.ndarray]:
+def _outside(seen: FilmedHead, finest_m: float) -> tuple[np.ndarray, np.ndarray]:
     """The colour and the grain of skin, clothes and hair, each spread from where it was seen to where it belongs."""
     places, hair = head_places(seen.atlas.from_vertices(seen.rest)), Hair(seen)
-    top = Top(seen, hair.colour if seen.hanging.any() else None)
+    top = Shirt(seen, hair.colour if seen.hanging.any() else None)
     skin = skin_layer(seen, (1 - hair.share) * (1 - top.share), places, max(0.001, finest_m))
     whole = skin.under(top.layer(places)).under(hair.layer(places, finest_m))
     return with_arms(whole.colours, seen), whole.grain
 
 
-def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndarray, middle: np.ndarray) -> np.ndarray:
+def _confidence(
+    seen: FilmedHead, guess: np.ndarray, cosine: np.ndarray, enough: np.ndarray, middle: np.ndarray
+) -> np.ndarray:
     """How far each texel keeps what was seen of it, from 0 to 1.
 
     A glancing look stretches a few pixels into streaks, and a small error in the shape puts them on the wrong part.
@@ -85,7 +231,7 @@ def _believed(seen: Seen, guess: np.ndarray, cosine: np.ndarray, enough: np.ndar
     return known * np.where(np.isin(part, OUTSIDE), np.maximum(middle, broad), 1)
 
 
-def _to_meet(seen: Seen, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _seam_correction(seen: FilmedHead, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The broad change by which guessed skin meets the skin that was seen, dying away from it."""
     some = np.s_[2::4, 2::4]
     texels, guess = seen.texels[some], guess[some]

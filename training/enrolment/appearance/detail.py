@@ -23,10 +23,8 @@ from ...common.template import EYES, MOUTH_PARTS, Part
 from ..frames.keyframe import Keyframe
 from ..frames.selection import FEWEST_FRAMES
 from ..geometry.mesh_decoder import MeshDecoder
-from .atlas import Atlas
-from .creases import Creases
-from .regions import INSIDE, LOCAL, RIM, region_shares
-from .unwrap import PosedFrame, Unwrapper
+from .atlas import Atlas, PosedFrame, Unwrapper
+from .regions import INSIDE, LOCAL, RIM, Creases, region_shares
 
 _CRISPNESS = 0.08  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
@@ -40,7 +38,7 @@ _CREASE_FRAMES = 0.05  # in the choice of a tile's modes, a crease counts as thi
 _FINEST = 0.35  # no mode is stored more finely than shows by this much, so that faint ones compress well
 
 
-class Samples:
+class DetailSamples:
     """Tile by tile, in the detail texture's own steps of two levels."""
 
     def __init__(self, mesh: MeshDecoder, guessed: np.ndarray, count: int) -> None:
@@ -80,7 +78,7 @@ class Samples:
                     made.callback(targets[camera.width].release)
                 targets[camera.width].begin()
                 frame.draw(self._template, renderer, surface, camera)
-                misses = _misses(frame.keyframe, camera, np.ascontiguousarray(targets[camera.width].read()))
+                misses = _residual_picture(frame.keyframe, camera, np.ascontiguousarray(targets[camera.width].read()))
                 self._set(index, surface.detail, unwrapper.unwrap(frame, misses))
                 progress(index / len(frames))
 
@@ -98,7 +96,7 @@ def _face_camera(frame: PosedFrame) -> Camera:
     return camera.cropped(left, top, side, side)
 
 
-def _misses(keyframe: Keyframe, camera: Camera, drawn: np.ndarray) -> Keyframe:
+def _residual_picture(keyframe: Keyframe, camera: Camera, drawn: np.ndarray) -> Keyframe:
     """`keyframe` with a picture, about 128, of half of what `camera`'s RGBA picture `drawn` missed of it."""
     place = np.c_[np.eye(2), np.subtract(camera.centre_px, keyframe.camera.centre_px)]
     real = cv2.warpAffine(keyframe.image, place, drawn.shape[1::-1], flags=cv2.INTER_NEAREST)
@@ -132,7 +130,7 @@ def _tiled(image: np.ndarray) -> np.ndarray:
 class DetailFit:
     """Solves the branch's last layer by least squares, on the keyframes' `codes`, (frames, 34)."""
 
-    def __init__(self, samples: Samples, regions: Arrays, codes: np.ndarray, creases: Creases) -> None:
+    def __init__(self, samples: DetailSamples, regions: Arrays, codes: np.ndarray, creases: Creases) -> None:
         self._samples, self._creases = samples, np.array([samples.tiled(each / 2) for each in creases.changes])
         self._weights = {**regions, "crease_directions": creases.directions.T, "crease_starts": creases.starts}
         features, costs = _features_and_costs(regions, codes)

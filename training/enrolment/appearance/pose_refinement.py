@@ -16,9 +16,9 @@ from ....scene.pose import RigidPose
 from ....scene.presence import LATENT_SIZE, SHAPE_SIZE
 from ...common.template import EYES, Part
 from ..geometry.mesh_decoder import MeshDecoder
-from .alignment import taught
+from .alignment import refit_mesh
+from .atlas import PosedFrame
 from .regions import MOUTH, region_shares
-from .unwrap import PosedFrame
 
 _CANDIDATES, _ON_SKIN, _ON_IRIS, _ROUND_MOUTH, _IN_MOUTH = 7000, 1400, 100, 130, 200
 _IRIS_M = 0.0085
@@ -156,7 +156,7 @@ def _appearance(seen: np.ndarray, visible: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class KeyframeFits:
     mesh: MeshDecoder
     fits: list[Fitted]
     probes: Arrays = field(default_factory=dict)
@@ -167,22 +167,22 @@ class Settled:
         return self.mesh.codes(np.array([fit.latent for fit in self.fits]), np.array(views))
 
 
-def settle(avatar: Avatar, start: Settled, frames: list[PosedFrame], refit: bool) -> Settled:
+def refine_poses(avatar: Avatar, start: KeyframeFits, frames: list[PosedFrame], refit: bool) -> KeyframeFits:
     """Correct the landmark fits `start` by the pixels of the aligned `frames`. With `refit`, the mesh follows too."""
     reliefs = [ContrastImage(frame.keyframe.face(), frame.keyframe.source_camera) for frame in frames]
     probes, mesh = Probes(start.mesh, frames, reliefs), start.mesh
 
-    def fitted() -> Settled:
+    def fitted() -> KeyframeFits:
         arrays, fits = probes.arrays(mesh), []
         pixels = PixelFit(replace(avatar, probes=arrays))
         for relief, fit in zip(reliefs, start.fits, strict=True):
             pixels.forget()
             fits.append(pixels.corrected(relief, fit, pixels.correction(relief, fit, _STEPS), 1.0))
-        return Settled(mesh, fits, arrays, probes.nuance_mm)
+        return KeyframeFits(mesh, fits, arrays, probes.nuance_mm)
 
     settled = fitted()
     if refit:
-        mesh = taught(mesh, settled.codes(), [fit.head for fit in settled.fits], frames)
+        mesh = refit_mesh(mesh, settled.codes(), [fit.head for fit in settled.fits], frames)
         settled = fitted()
     probes.learn_nuance(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)
     return fitted()

@@ -31,7 +31,7 @@ _VIEW_M = 0.06  # a turn of a tenth of a radian counts as much as one landmark t
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class FlatFace:
+class WarpedFace:
     colours: np.ndarray  # (SIZE, SIZE, 3) uint8
     seen: np.ndarray  # (SIZE, SIZE) bool: inside the face and the picture, and turned to the camera
     sharpness: float  # the contrast of the finest detail, as a share of coarser detail's, across or down
@@ -44,7 +44,7 @@ def logarithms(colours: np.ndarray) -> np.ndarray:
     return np.log(colours + np.float32(_BLACK))
 
 
-def likeness(first: Sequence[FlatFace], second: Sequence[FlatFace]) -> np.ndarray:
+def likeness(first: Sequence[WarpedFace], second: Sequence[WarpedFace]) -> np.ndarray:
     """The correlation of the marks of each pair of faces, where both were seen. It ignores the light's colour."""
     (a, a_seen), (b, b_seen) = (np.stack([face.marks for face in faces], 1) for faces in (first, second))
     return a @ b.T / np.sqrt(((a * a) @ b_seen.T) * (a_seen @ (b * b).T) + 1e-9)
@@ -56,7 +56,7 @@ def light_gap(difference: np.ndarray) -> np.ndarray:
     return np.maximum(abs(brightness[..., 0]) / _OTHER_BRIGHTNESS, abs(difference - brightness).max(-1) / _OTHER_HUE)
 
 
-class Flattener:
+class FaceWarper:
     """Warps a face so that its landmarks lie where the template's do, which lets any two be compared pixel by pixel."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Flattener:
         self.tongue = np.maximum.accumulate(self.mouth)  # the mouth, and the chin below it
         self.skin = self._inside & ~(self.eyes[0] | self.eyes[1] | self.mouth)
 
-    def flatten(self, image: np.ndarray, pixels: np.ndarray) -> FlatFace:
+    def flatten(self, image: np.ndarray, pixels: np.ndarray) -> WarpedFace:
         """The face in `image` whose landmarks are at `pixels`, (478, 2)."""
         places = self._sources(pixels - 0.5)
         fine = cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -94,7 +94,7 @@ class Flattener:
         weighted = np.dstack([levels.mean(-1) * seen, seen])
         near, far = (cv2.GaussianBlur(weighted, (0, 0), reach) + 1e-6 for reach in (0.4, 1.5))
         marks = np.array([(near[..., 0] / near[..., 1] - far[..., 0] / far[..., 1]) * seen, seen])
-        return FlatFace(colours, seen, sharpness, light, marks[:, self._inside & ~self.mouth])
+        return WarpedFace(colours, seen, sharpness, light, marks[:, self._inside & ~self.mouth])
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
         """Where in the picture each pixel of that flat face comes from, (SIZE, SIZE, 2)."""
@@ -153,11 +153,11 @@ class FaceSample:
     aligned: np.ndarray  # (478, 3) in the head's frame
     head: RigidPose
     view: np.ndarray  # (3,) from the head to the camera
-    flat: FlatFace
+    flat: WarpedFace
     blur_m: float = 0.0  # how far the face moved since the frame before
 
     @staticmethod
-    def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, warper: Flattener) -> "FaceSample":
+    def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, warper: FaceWarper) -> "FaceSample":
         """From a `frame` that `camera` took, what was `seen` in it, and those `landmarks` with the eyes corrected."""
         aligned, head = align(landmarks, camera, load_template().landmarks)
         view, overview = view_direction(head), cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
@@ -181,7 +181,7 @@ class FaceSample:
 
 
 @dataclass(frozen=True, slots=True)
-class Chosen:
+class KeyframeSet:
     """The keyframes to enrol on, and what was left out."""
 
     keyframes: list[Keyframe]  # in order

@@ -23,7 +23,7 @@ from ....scene.face.landmarks import EYE_CORNERS
 from ....scene.observation import Frame, Observation
 from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
-from .keyframe import Chosen, FaceSample, Flattener, Keyframe, light_gap, likeness, logarithms
+from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likeness, logarithms
 from .occluders import MASK_SIZE, Occluders
 from .screening import Reason
 
@@ -47,7 +47,7 @@ _SAME_VIEW, _COARSE = 0.25, 0.35
 
 
 @dataclass
-class Unusable(Exception):
+class UnusablePhoto(Exception):
     reason: str  # ends "a photo with ..."
     advice: str = ""
 
@@ -60,26 +60,28 @@ class Photo:
 
 class PhotoReader:
     def __init__(self) -> None:
-        self.flattener, self._tracker = Flattener(), FaceTracker(every_frame=True)
+        self.flattener, self._tracker = FaceWarper(), FaceTracker(every_frame=True)
         self._intruders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
 
     def read(self, path: Path) -> Photo:
-        """Raises `Unusable` for a sound picture that shows nobody well."""
+        """Raises `UnusablePhoto` for a sound picture that shows nobody well."""
         pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), self._tracker)
         frame = Frame(next(self._times_s), cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
         if not (faces := faces_in(frame.image, self._tracker)):
-            raise Unusable("no face that can be found", "Use one of the head and shoulders, from the front.")
+            raise UnusablePhoto("no face that can be found", "Use one of the head and shoulders, from the front.")
         sides = [Region.around(face).side for face in faces]
         if len(faces) > 1 and sides[0] < _PROMINENT * sides[1]:
-            raise Unusable("several faces of about one size", "Crop it to the person whose avatar this is.")
+            raise UnusablePhoto("several faces of about one size", "Crop it to the person whose avatar this is.")
         if np.hypot(*np.subtract(*faces[0][EYE_CORNERS[:, 0], :2])) < _FEWEST_EYE_SPAN_PX:
-            raise Unusable("too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best.")
+            raise UnusablePhoto(
+                "too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best."
+            )
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
         sight = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.flattener)
         self._intruders.watch(frame, sight)
         if (hand := self._intruders.hand_covers_face(sight)) or seen.hidden[2]:
-            raise Unusable(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
+            raise UnusablePhoto(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
         masks = [mask for mask in (self._intruders.foreign(sight), _transparent(pixels, sight)) if mask is not None]
         sight.keyframe.foreign = np.any(masks, axis=0) if masks else None
         return Photo(path, sight)
@@ -115,7 +117,7 @@ def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray) -> Camera:
     return replace(usual, focal_px=float(min(focal_px, _FARTHEST_M * px_per_m)))
 
 
-def light_faults(sight: FaceSample, flattener: Flattener) -> float:
+def light_faults(sight: FaceSample, flattener: FaceWarper) -> float:
     """How dim, tinted, lopsided and burnt out a photo is. The first two go by highlights, not by the skin's tone."""
     pixels = cv2.resize(sight.keyframe.image, (64, 64), interpolation=cv2.INTER_AREA).reshape(-1, 3)
     white = logarithms(np.quantile(pixels, 0.99, axis=0)) - logarithms(np.array(255))
@@ -125,7 +127,7 @@ def light_faults(sight: FaceSample, flattener: Flattener) -> float:
     return float(-white.mean() + np.ptp(white) + 2 * lopsided + 2 * burnt + 1 - sight.view[2])
 
 
-def relit(sight: FaceSample, best: FaceSample, flattener: Flattener) -> Keyframe:
+def relit(sight: FaceSample, best: FaceSample, flattener: FaceWarper) -> Keyframe:
     """The keyframe of `sight`, with a gain for each channel and a slope of brightness that match its skin to `best`."""
     keyframe, skin = sight.keyframe, sight.flat.seen & best.flat.seen & flattener.skin
     if not skin.any():
@@ -145,18 +147,18 @@ def relit(sight: FaceSample, best: FaceSample, flattener: Flattener) -> Keyframe
     return replace(keyframe, image=cv2.multiply(keyframe.image, cv2.resize(gains, size), dtype=cv2.CV_8U))
 
 
-def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> Chosen:
+def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> KeyframeSet:
     """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
-    reader, photos, faults = PhotoReader(), list[Photo](), dict[Path, Unusable]()
+    reader, photos, faults = PhotoReader(), list[Photo](), dict[Path, UnusablePhoto]()
 
     def leave_out(reason: str, which: Iterable[bool]) -> None:
-        faults.update((photo.path, Unusable(reason)) for photo in compress(photos, which))
+        faults.update((photo.path, UnusablePhoto(reason)) for photo in compress(photos, which))
         photos[:] = [photo for photo in photos if photo.path not in faults]
 
     for index, path in enumerate(paths):
         try:
             photos.append(reader.read(path))
-        except Unusable as fault:
+        except UnusablePhoto as fault:
             faults[path] = fault.with_traceback(None)
         progress((index + 1) / len(paths))
     if not photos:
@@ -171,7 +173,7 @@ def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> Cho
     keyframes = [sight.keyframe if sight is best else relit(sight, best, reader.flattener) for sight in sights]
     notes = [f"Left out {path}, a photo with {faults[path].reason}." for path in paths if path in faults]
     notes += [fault.advice for fault in (DARK, BRIGHT) if fault in faults_in(best, 0.0)]  # all have its light now
-    return Chosen(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
+    return KeyframeSet(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
 
 
 def one_person(photos: list[Photo]) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from .keyframe import SAME_PERSON, FaceSample, FlatFace, Flattener, light_gap, likeness, logarithms
+from .keyframe import SAME_PERSON, FaceSample, FaceWarper, WarpedFace, light_gap, likeness, logarithms
 from .occluders import Occluders
 
 _OTHER_PICTURE = 0.09  # the mean difference of the logarithms of two thumbnails of the head and shoulders
@@ -34,7 +34,7 @@ _REFERENCE_FRAMES = 60
 @dataclass(frozen=True, slots=True)
 class _ShotSample:
     time_s: float
-    flat: FlatFace
+    flat: WarpedFace
     bust: np.ndarray  # a thumbnail that follows the head
     whole: np.ndarray  # one of the whole frame, flattened
 
@@ -92,7 +92,7 @@ def _is_blend(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
     return bool(0.25 < share < 0.75 and np.linalg.norm(so_far - share * change) < _FADE_MISS * np.linalg.norm(change))
 
 
-def main_look(faces: list[FlatFace], shots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def main_look(faces: list[WarpedFace], shots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which `faces` are of the person who is seen longest, and which of them are in that person's usual light.
 
     Each face has the number of its shot, and the count of the frames that it stands for.
@@ -127,7 +127,7 @@ class Reason(StrEnum):
 
 
 def screen(
-    sights: list[FaceSample], cuts_s: list[tuple[float, float]], intruders: Occluders, flattener: Flattener
+    sights: list[FaceSample], cuts_s: list[tuple[float, float]], intruders: Occluders, flattener: FaceWarper
 ) -> dict[FaceSample, Reason]:
     """The reason against each of `sights` that has one. Each check sees only what those before it let through."""
     reasons: dict[FaceSample, Reason] = {}
@@ -174,7 +174,7 @@ def _oddly_lit(sights: list[FaceSample]) -> np.ndarray:
     return (gaps > _OTHER_LIGHT) & (_turns(sights) < _USUAL_VIEW)
 
 
-def _covered(sights: list[FaceSample], flattener: Flattener) -> np.ndarray:
+def _covered(sights: list[FaceSample], flattener: FaceWarper) -> np.ndarray:
     """Faces with a patch of a colour that is not usual near that place, or with an eye or the mouth blanked out."""
     levels, usual = logarithms(np.array([sight.flat.colours for sight in sights])), _usual(sights)
     seen, turns = np.array([sight.flat.seen for sight in sights]), _turns(sights)

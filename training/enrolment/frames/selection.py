@@ -16,7 +16,7 @@ from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.observation import Frame
 from ...common.meshes import farthest_first
-from .keyframe import TRAITS, Chosen, FaceSample, Flattener, Keyframe
+from .keyframe import TRAITS, FaceSample, FaceWarper, Keyframe, KeyframeSet
 from .occluders import Occluders
 from .screening import Cuts, Reason, screen
 
@@ -30,7 +30,7 @@ class Collector:
     """Keeps up to `most` frames with a face. Of the two that are most alike, one always makes room."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._flattener = most, Flattener()
+        self._most, self._flattener = most, FaceWarper()
         self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
         self._intruders, self._cuts = Occluders(self._tracker), Cuts()
         self._kept: list[FaceSample] = []
@@ -61,7 +61,7 @@ class Collector:
             self._keep(sight)
         return sight
 
-    def chosen(self, name: str, most: int | None = None) -> Chosen:
+    def chosen(self, name: str, most: int | None = None) -> KeyframeSet:
         """The good frames so far, or the `most` that differ most. `name` is the source's, for messages."""
         kept = sorted((s for slot, s in enumerate(self._kept) if slot != self._free), key=lambda sight: sight.time_s)
         if not kept and not self._hands_s:
@@ -78,7 +78,7 @@ class Collector:
             raise VisavisError("\n".join([need, *notes[:1]]))
         bad_s = [*self._hands_s, *(sight.time_s for sight, reason in reasons.items() if reason != Reason.BLUR)]
         spoilt_s = _gaps_with([keyframe.time_s for keyframe in good], bad_s)
-        return Chosen(most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
+        return KeyframeSet(most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
 
     def _keep(self, sight: FaceSample) -> None:
         kept, slot = self._kept, self._free

@@ -12,8 +12,7 @@ from ....scene.pose import RigidPose
 from ...common.meshes import smooth_field
 from ...common.template import Part, Template
 from ..frames.keyframe import Keyframe
-from .head_sides import HeadView, Side, measure_sides
-from .long_hair import with_long_hair
+from .head_sides import HeadSide, HeadView, measure_sides, with_long_hair
 from .shapes import ShapeSpace
 from .zones import ear_heights_m, ear_share, from_ear, into_hair_m
 
@@ -24,7 +23,7 @@ _LOPSIDED_M, _LARGEST_M = 0.025, 0.08
 _FRONT_VIEWS, _SPREAD_VIEWS = 3, 7
 
 
-def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sides: list[Side]) -> np.ndarray:
+def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sides: list[HeadSide]) -> np.ndarray:
     """`rest`, (V, 3), moved so that its silhouette follows each view's mask, but for ears and long hair."""
     height, hair_m, (held, free) = template.vertices[:, 1], into_hair_m(template.vertices), _freedom(template, sides)
     normals, scalp = vertex_normals(rest, template.faces), smoothstep(0, 0.03, hair_m) * free
@@ -60,7 +59,7 @@ def fit_outline(template: Template, rest: np.ndarray, views: list[HeadView], sid
     return (rest + moves).astype(np.float32)
 
 
-def _freedom(template: Template, sides: list[Side]) -> tuple[np.ndarray, np.ndarray]:
+def _freedom(template: Template, sides: list[HeadSide]) -> tuple[np.ndarray, np.ndarray]:
     """How firmly each vertex is held where it is, (V,), and a mask of those that may follow an outline."""
     (across, height, depth), hair_m = template.vertices.T, into_hair_m(template.vertices)
     from_face = KDTree(template.landmarks).query(template.vertices)[0]
@@ -130,7 +129,7 @@ def whole_head(
     return template, replace(space, rest=rest, shapes=shapes, view_shapes=view_shapes)
 
 
-def _ear_moves(template: Template, rest: np.ndarray, side: Side) -> np.ndarray:
+def _ear_moves(template: Template, rest: np.ndarray, side: HeadSide) -> np.ndarray:
     """The moves, (V, 3), that put the ear on the +X side where it was seen, or lay it flat under long hair."""
     heights_m = ear_heights_m(template).clip(0) * (rest[:, 0] > 0)
     ear, moves = rest[heights_m > 0.003], np.zeros_like(rest)

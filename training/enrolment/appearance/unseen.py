@@ -1,0 +1,323 @@
+"""Guesses the skin, shirt and hair that no frame showed, by spreading the colour and grain of what was filmed."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ....scene.face.landmarks import CHEEKS
+from ....scene.mesh import smoothstep, unit, vertex_normals
+from ...common.meshes import smooth_field, vertex_areas
+from ...common.template import OUTSIDE, Part, Template
+from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
+from ..geometry.zones import AXIS_Z_M, beard_share, ear_share, from_ear, into_hair_m, under_jaw
+from .atlas import Atlas
+
+_AROUND, _DOWN = 1024, 768  # cells of the pattern, which is wrapped round the head
+_CELL_M = 0.0006
+_SWEEP_M = 0.06  # hair falls back and down from a point over the forehead
+
+_PLAIN = np.array([58.0, 66, 84])
+# A neckline is how much higher than usual it is at the sides, how far it drops in front, half its width there,
+# and how round it is: 1 for a V. A crew neck is chosen where the pictures do not tell.
+_CREW = np.array([0, 0.042, 0.065, 2.4], np.float32)
+_CHOICES = (np.arange(-0.008, 0.045, 0.008), np.arange(0.02, 0.17, 0.011), (0.055, 0.068, 0.085, 0.105), (1.15, 2.4))
+_NECKLINES = np.array([_CREW, *itertools.product(*_CHOICES)], np.float32)
+_ODDNESS = (((_NECKLINES - _CREW) / (0.01, 0.03, 0.02, 1.5)) ** 2).sum(1)  # in votes
+
+# How far the pattern of hair runs one way, from curls to straight hair, and how long its strands look then.
+_ONE_WAY, _SHORT_STRANDS_M, _LONG_STRANDS_M = (0.42, 0.58, 0.75), (0.004, 0.012, 0.026), (0.008, 0.04, 0.08)
+
+_FLUSH = np.array([1.03, 0.95, 0.95])  # ears are thin, and redder than the skin about them
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MaterialGuess:
+    colours: np.ndarray  # (size, size, 3) RGB, smooth
+    grain: np.ndarray  # (size, size): the logarithm by which strands, pores or weave change their brightness
+    cover: np.ndarray  # (size, size): from 0 to 1
+
+    def under(self, upper: "MaterialGuess") -> "MaterialGuess":
+        return MaterialGuess(
+            self.colours + upper.cover[..., None] * (upper.colours - self.colours),
+            self.grain + upper.cover * (upper.grain - self.grain),
+            np.maximum(self.cover, upper.cover),
+        )
+
+
+def head_places(points: np.ndarray) -> np.ndarray:
+    """For `points`, (rows, columns, 3): how far round the head and how far down from the crown, in cells."""
+    x, y, z = cv2.split(points)
+    out_m, angles = cv2.cartToPolar(AXIS_Z_M + _SWEEP_M * smoothstep(-0.05, 0.13, y) - z, x)
+    return np.dstack([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
+
+
+def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
+    """Unit noise in locks and strands about `length_m` long, which wave more the shorter they are."""
+    rng, pattern = np.random.default_rng(0), np.zeros((_DOWN, _AROUND), np.float32)
+    for width_m, share in ((0.0012, 0.8), (0.0028, 0.8), (0.007, 0.55), (0.02, 0.3)):
+        share *= min(1, width_m / finest_m)
+        pattern += share * _octave(rng, width_m, max(width_m, length_m * (width_m / 0.0028) ** 0.4))
+    wave = _octave(rng, 0.022, 0.012 + 0.9 * length_m) * (0.0022 / _CELL_M)
+    return _wrapped(pattern / pattern.std(), places + _wrapped(wave, places)[..., None] * np.array([1, 0], np.float32))
+
+
+def pores(places: np.ndarray, finest_m: float) -> np.ndarray:
+    """Unit noise with no direction."""
+    rng = np.random.default_rng(1)
+    octaves = ((finest_m, 1), (2.5 * finest_m, 0.5), (8 * finest_m, 0.3))
+    pattern = sum(share * _octave(rng, size_m, size_m) for size_m, share in octaves)
+    return _wrapped(pattern / np.std(pattern), places)
+
+
+def _octave(rng: np.random.Generator, width_m: float, length_m: float) -> np.ndarray:
+    rows, columns = max(3, round(_DOWN * _CELL_M / length_m)), max(3, round(_AROUND * _CELL_M / width_m))
+    coarse, (down, across) = rng.standard_normal((rows, columns), np.float32), np.indices((_DOWN, _AROUND), np.float32)
+    # Neighbouring strands begin at different heights, or their ends would line up in bands.
+    starts = cv2.resize(rng.random((1, columns), np.float32), (_AROUND, 1)) * (length_m > 1.5 * width_m)
+    return _wrapped(coarse, cv2.merge([across * (columns / _AROUND), down * (rows / _DOWN) + starts]))
+
+
+def _wrapped(pattern: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return cv2.remap(pattern, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+
+
+@dataclass(frozen=True, eq=False)
+class FilmedHead:
+    template: Template
+    atlas: Atlas
+    rest: np.ndarray  # (V, 3): the person's vertices
+    texels: np.ndarray  # (size, size, 3) RGB
+    clear: np.ndarray  # (size, size): how squarely and how often each was seen, from 0 to 1
+    grain: np.ndarray  # (size, size): the logarithm of each one's brightness, less that of its neighbours
+    colours: np.ndarray  # (V, 3): about each vertex
+    roughness: np.ndarray  # (V,): the usual size of `grain` there
+    facing: np.ndarray  # (V,): the cosine at which it was seen there
+    trust: np.ndarray  # (V,): as `clear`, and 0 inside the mouth and the eyes
+    skin: np.ndarray  # (3,): the colour of the cheeks
+
+    @staticmethod
+    def of(
+        template: Template, atlas: Atlas, rest: np.ndarray, texels: np.ndarray, cosine: np.ndarray, enough: np.ndarray
+    ) -> "FilmedHead":
+        clear = enough * smoothstep(0.06, 0.4, cosine)
+        brightness = np.log(cv2.cvtColor(texels, cv2.COLOR_RGB2GRAY) + 12)
+        grain = brightness - blurred_within(brightness[..., None], clear, 4)[..., 0]
+        means, trust = atlas.to_vertices(np.dstack([texels, np.abs(grain), cosine]), clear)
+        cheeks = template.anchor_vertices[CHEEKS].ravel()
+        skin = usual_colour(means[cheeks, :3], trust[cheeks])
+        # One side of a head is a fair guess at the other.
+        trust, mirror = trust * template.vertices_of(*OUTSIDE), template.other_side
+        borrowed = 0.1 * trust[mirror] * smoothstep(0.1, 0, trust) * (template.vertices[:, 1] > -0.14)
+        means += (borrowed / (trust + borrowed + 1e-9))[:, None] * (means[mirror] - means)
+        colours, roughness, facing = means[:, :3], means[:, 3], means[:, 4]
+        return FilmedHead(
+            template, atlas, rest, texels, clear, grain, colours, roughness, facing, trust + borrowed, skin
+        )
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return vertex_normals(self.rest, self.template.faces)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """The surface about each vertex, (V,), in square centimetres."""
+        return 1e4 * vertex_areas(self.rest, self.template.faces)
+
+    @cached_property
+    def ears(self) -> np.ndarray:
+        return ear_share(self.template)
+
+    @cached_property
+    def hanging(self) -> np.ndarray:
+        """A mask, (V,), of the vertices of long hair."""
+        return self.template.vertices_of(Part.HAIR)
+
+    @property
+    def colourful(self) -> float:
+        """0 for a grey picture, and 1 for most others."""
+        return float(smoothstep(0.01, 0.08, np.ptp(self.skin) / (self.skin.max() + 1)))
+
+    def from_skin(self, colours: np.ndarray) -> np.ndarray:
+        """The `tone_gap` from `colours` to the skin, in light or in shade."""
+        return np.minimum(tone_gap(colours, self.skin), tone_gap(colours, 0.6 * self.skin))
+
+    def spread(
+        self, values: np.ndarray, weights: np.ndarray, far: np.ndarray | float, fade: np.ndarray | float
+    ) -> np.ndarray:
+        """A field that follows `values`, (V, ...), where `weights` are high, and fades to `far` elsewhere."""
+        wanted = (values - far).reshape(len(values), -1) * (weights / (weights + fade))[:, None]
+        return far + smooth_field(self.template.laplacian, weights + fade, wanted).reshape(values.shape)
+
+    def unseen(self, weights: np.ndarray, fade: float) -> np.ndarray:
+        """How much of such a field, (V,), is its `far` value."""
+        return self.spread(np.zeros(len(weights)), weights, 1.0, fade)
+
+
+class Shirt:
+    def __init__(self, seen: FilmedHead, hair: np.ndarray | None) -> None:
+        """`hair` is the colour of any that is long enough to lie on it."""
+        self._seen, self._hair, points = seen, hair, seen.template.vertices
+        low = seen.template.vertices_of(Part.TORSO) * smoothstep(0, 0.02, _below(points, _CREW))
+        # Bare shoulders are no top, but in a grey picture any middling cloth would pass for skin in the shade.
+        gaps = seen.from_skin(seen.colours) if seen.colourful else 1.5 * tone_gap(seen.colours, seen.skin)
+        low = low * seen.trust * seen.areas * smoothstep(0.17, 0.35, gaps)
+        low *= 0.1 + 0.9 * self._unlike_hair(seen.colours)
+        plain = _PLAIN if seen.colourful else np.full(3, _PLAIN.mean())
+        self._colour = usual_colour(seen.colours, low) if low.sum() > 3 else plain
+        self._neckline = self._best_neckline()
+        self.share = smoothstep(-0.012, 0.0, _below(points, self._neckline))  # (V,): with a margin
+
+    def layer(self, places: np.ndarray) -> MaterialGuess:
+        seen = self._seen
+        weights = seen.trust * smoothstep(0.0, 0.012, _below(seen.template.vertices, self._neckline))
+        weights *= smoothstep(0.6, 0.25, tone_gap(seen.colours, self._colour))
+        light = seen.unseen(weights, 0.15) * (0.1 * seen.normals[:, 1] - 0.16 * seen.normals[:, 0] ** 2 - 0.06)
+        colours = seen.atlas.from_vertices(shaded(seen.spread(seen.colours, weights, self._colour, 0.15), light))
+        below_m = _below(seen.atlas.rest, self._neckline)
+        hem = -0.1 * smoothstep(0.004, 0.0, below_m) - 0.06 * smoothstep(0.003, 0, np.abs(below_m - 0.013))
+        return MaterialGuess(colours, hem + 0.014 * pores(places, 0.003), smoothstep(-0.0015, 0.0015, below_m))
+
+    def _unlike_hair(self, colours: np.ndarray) -> np.ndarray | float:
+        return 1.0 if self._hair is None else smoothstep(0.1, 0.3, tone_gap(colours, self._hair))
+
+    def _best_neckline(self) -> np.ndarray:
+        """The one that most texels agree with, each voting for cloth or for skin."""
+        seen, some = self._seen, np.s_[::6, ::6]
+        x, y, z = np.moveaxis(seen.atlas.rest[some], -1, 0)
+        chosen = (seen.atlas.part[some] == Part.TORSO) & seen.atlas.used[some]
+        chosen &= (np.abs(x) < 0.125) & (y > -0.32) & (z > -0.13)
+        points, colours, clear = (image[some][chosen] for image in (seen.atlas.rest, seen.texels, seen.clear))
+        nearer_cloth = seen.from_skin(colours) / np.minimum(tone_gap(colours, self._colour) + 0.02, 0.45)
+        votes = 2 * smoothstep(0.7, 1.3, nearer_cloth) - 1
+        # Where the picture ends or hair hides it, the opening is no larger than it must be.
+        shown = (clear > 0.3) * self._unlike_hair(colours)
+        votes = shown * votes + (1 - shown) * 0.3 * (_below(points, _CREW) > 0.005)
+        scores = (_below(points, _NECKLINES.T[..., None]) > 0) @ votes - _ODDNESS
+        # Long hair hides the tops of the shoulders, and a wrong guess of skin there would peep through it.
+        return _NECKLINES[np.where(seen.hanging.any() & (_NECKLINES[:, 0] < 0.005), -np.inf, scores).argmax()]
+
+
+def _below(points: np.ndarray, neckline: np.ndarray) -> np.ndarray:
+    """How far `points`, (..., 3), of the resting template lie below a neckline."""
+    (x, y, z), (lift_m, drop_m, width_m, roundness) = np.moveaxis(points, -1, 0), neckline
+    opening = np.maximum(1 - (np.abs(x) / width_m) ** roundness, 0) * smoothstep(-0.115, -0.06, z)
+    chin_m = 9 * smoothstep(-0.06, -0.03, z) * np.maximum(y + 0.14, 0)  # no collar is high enough to cover it
+    return -0.148 + 0.01 * smoothstep(-0.1, -0.15, z) + lift_m - drop_m * opening - chin_m - y
+
+
+class Hair:
+    def __init__(self, seen: FilmedHead) -> None:
+        self._seen, self._usual_m = seen, np.where(seen.hanging, 0.05, into_hair_m(seen.template.vertices))
+        scalp = seen.trust**0.5 * smoothstep(-0.003, 0.012, self._usual_m) * (1 - seen.ears) * seen.areas
+        # A high forehead or a parting is in the scalp too.
+        darker = smoothstep(1.15, 0.8, seen.colours.sum(1) / (seen.skin.sum() + 1))
+        to_skin = tone_gap(seen.colours, seen.skin)
+        scalp *= (0.1 + darker) * (0.15 + seen.colourful * smoothstep(0.12, 0.4, to_skin))
+        # The top of the head shines, and skin shows through short sides. Both make hair look lighter than it is.
+        top = smoothstep(0.2, 0.6, seen.normals[:, 1])
+        colours = (usual_colour(seen.colours, scalp * (0.15 + share), 0.4) for share in (top, 1 - top))
+        dull, bright = sorted(colours, key=np.sum)
+        self.colour = dull**0.9 * bright**0.1 if scalp.sum() > 0.05 else 0.4 * seen.skin
+        self._roughness = float(np.average(seen.roughness, weights=scalp * seen.trust + 1e-9))
+        self._cropped = 0.0 if seen.hanging.any() else float(smoothstep(0.016, 0.006, self._thickness_m()))
+        self._contrast = float(smoothstep(0.15, 0.35, tone_gap(self.colour, seen.skin)))  # 0 on a bald head
+        by_colour = smoothstep(0.35, 0.65, to_skin / (tone_gap(seen.colours, self.colour) + to_skin + 1e-6))
+        by_place = smoothstep(-0.01, 0.01, self._usual_m)
+        self.share = by_place + self._contrast * (by_colour - by_place)  # (V,): of what was seen at each vertex
+
+    def layer(self, places: np.ndarray, finest_m: float) -> MaterialGuess:
+        seen, atlas, hairy = self._seen, self._seen.atlas, 1 - self._cropped * (1 - 0.6 * self._contrast)
+        weights = 4 * seen.trust * self.share * smoothstep(-0.02, 0, self._usual_m) * (1 - seen.ears)
+        weights *= 1 - seen.hanging * smoothstep(0.12, 0.25, tone_gap(seen.colours, self.colour))
+        # Light comes from above, and little of it reaches the hair that hangs close to the neck.
+        # The slope is that of a ball, so that it runs on from the scalp to long hair with no step.
+        upward, (x, _, z) = unit(seen.rest - (0, 0.02, AXIS_Z_M))[:, 1].clip(-0.4), seen.rest.T
+        light = 0.25 * upward - 0.1 + 0.14 * np.exp(-(((upward - 0.5) / 0.25) ** 2))
+        light -= 0.7 * seen.hanging * smoothstep(0.08, 0.04, np.hypot(x, z - AXIS_Z_M))
+        light *= seen.unseen(weights, 0.4) * (0.5 + 0.5 * hairy)
+        colours = atlas.from_vertices(shaded(seen.spread(seen.colours, weights, self.colour, 0.4), light))
+
+        pattern = hairy * strands(places, self._strand_length_m(), finest_m)
+        inside_m = into_hair_m(atlas.rest) + atlas.from_vertices(self._hairline_shift_m()) + 0.002 * pattern
+        soft_m = 0.005 + 0.02 * (1 - hairy) + 0.005 * smoothstep(-0.03, -0.07, atlas.rest[..., 1])
+        cover = smoothstep(-0.8, 1.2, inside_m / soft_m) * atlas.from_vertices(1 - seen.ears)
+        depth = min(max(1.3 * self._roughness, 0.075), 0.2)
+        return MaterialGuess(colours, depth * pattern, np.maximum(cover, atlas.from_vertices(seen.hanging)))
+
+    def _hairline_shift_m(self) -> np.ndarray:
+        """How much further inside the hair each vertex is than usual, (V,): under a fringe, or at a high temple."""
+        seen, (x, y, z) = self._seen, self._seen.template.vertices.T
+        # Low on the cheek what is dark is a beard or a shadow, unless hair hangs there. In the middle it is a brow.
+        curtain = seen.hanging.any() * smoothstep(0.8, 1, self.share) * (y > -0.09)
+        weights = np.maximum(smoothstep(-0.02, 0.0, y), curtain)
+        weights *= np.maximum(smoothstep(0.04, 0.05, np.abs(x)), y > 0.04)
+        weights *= 6 * seen.trust * np.abs(2 * self.share - 1) * (1 - seen.ears) * self._contrast
+        weights *= np.maximum(self.share, seen.colourful)  # in grey, fair hair passes for skin
+        forward_m = (0.006 - self._usual_m).clip(0, 0.005 + 0.05 * np.maximum(0.8 * smoothstep(0.0, 0.06, y), curtain))
+        wanted_m = np.where(self.share > 0.5, forward_m, np.minimum(-0.006 - self._usual_m, 0))
+        return seen.spread(wanted_m, weights, 0.0, 0.1 + smoothstep(-0.05, -0.08, z))
+
+    def _strand_length_m(self) -> float:
+        seen = self._seen
+        grain = cv2.GaussianBlur(seen.grain, (0, 0), 1.2)
+        across, down = cv2.Sobel(grain, -1, 1, 0), cv2.Sobel(grain, -1, 0, 1)
+        weights = seen.atlas.from_vertices(self.share * (self._usual_m > 0)) * (seen.clear > 0.9)
+        tensor = np.dstack([across**2 - down**2, 2 * across * down, across**2 + down**2]) * weights[..., None]
+        patches = cv2.resize(tensor, (32, 32), interpolation=cv2.INTER_AREA)
+        one_way = np.hypot(patches[..., 0], patches[..., 1]).sum() / (patches[..., 2].sum() + 1e-9)
+        lengths_m = _LONG_STRANDS_M if seen.hanging.any() else _SHORT_STRANDS_M
+        return 0.002 + (1 - self._cropped) ** 2 * float(np.interp(one_way, _ONE_WAY, lengths_m))
+
+    def _thickness_m(self) -> float:
+        """How far the crown stands off a bare skull that suits this face."""
+        template, rest = self._seen.template, self._seen.rest
+        usual, own = template.landmarks, template.at_landmarks(rest)
+        skull = (template.vertices - usual.mean(0)) * own.std(0)[:2].sum() / usual.std(0)[:2].sum() + own.mean(0)
+        _, y, z = template.vertices.T
+        crown = (self._usual_m > 0.01) & (y > 0.04) & (np.abs(z - AXIS_Z_M) < 0.035)
+        return float(np.median(((rest - skull) * vertex_normals(skull, template.faces)).sum(1)[crown]))
+
+
+def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m: float) -> MaterialGuess:
+    """`bare`, (V,), is 0 where hair or cloth was seen."""
+    points = seen.template.vertices
+    (x, y, z), jaw = points.T, beard_share(points)
+    like = smoothstep(0.55, 0.3, seen.from_skin(seen.colours))
+    like *= np.maximum(bare, (np.abs(y + 0.105) < 0.03) * (z > -0.09))  # the jaw's shadow is as dark as hair
+    # Hair on the jaw is a beard, unless it may hang there from the head.
+    beard = jaw * smoothstep(0.3, 0.7, seen.trust) * ((np.abs(x) < 0.045) | ~seen.hanging.any())
+    weights, outer = seen.trust * np.maximum(like, beard) * (1 - seen.ears), (np.abs(x) > 0.042) | (y < -0.13)
+    usual = 0.7 * usual_colour(seen.colours, seen.trust * like * outer * (1 - jaw)) + 0.3 * seen.skin
+    # The rim of a face is dark or bright because it is turned away, and would not be so from the side.
+    glancing = 0.35 * smoothstep(0.85, 0.4, seen.facing) * (1 - beard * (1 - like)) * smoothstep(-0.09, -0.05, y)
+    evened = seen.colours + glancing[:, None] * (usual - seen.colours)
+    field, unseen = seen.spread(evened, 6 * weights, usual, 0.072 - 0.06 * jaw), seen.unseen(6 * weights, 0.15)
+
+    hollow = _ear_hollows(seen)
+    light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * under_jaw(points)
+    field = shaded(field, light - 0.95 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
+
+    plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer
+    least = np.quantile(seen.roughness, 0.3, weights=plain + 1e-9, method="inverted_cdf").clip(0, 0.03)
+    depth = seen.atlas.from_vertices(seen.spread(seen.roughness.clip(0, 0.12), plain * jaw, least, 1.02 - jaw))
+    return MaterialGuess(seen.atlas.from_vertices(field), depth * pores(places, finest_m), np.ones_like(depth))
+
+
+def _ear_hollows(seen: FilmedHead) -> np.ndarray:
+    """How much light the ears keep from each vertex, (V,), from 0 to 1: how far its neighbours rise about it."""
+    points, hidden = seen.template.vertices, np.zeros(len(seen.rest))
+    for outward in (1, -1):
+        near = np.flatnonzero((from_ear(points) < 1.9) & (points[:, 0] * outward > 0) & ~seen.hanging)
+        at, up = points[near], seen.normals[near]
+        distances = cdist(at, at) + 1e-4
+        rises = (up @ at.T - (up * at).sum(1)[:, None]) / distances
+        weights = np.exp(-distances / 0.006) * seen.areas[near] / (distances + 0.002)
+        hidden[near] = (weights * rises.clip(0)).sum(1) / weights.sum(1) * smoothstep(1.9, 1.3, from_ear(at))
+    return (
+        smoothstep(-0.05, 0.55, smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0])
+        - 0.02
+    )
