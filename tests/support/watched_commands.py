@@ -29,7 +29,7 @@ COMMANDS = {
     "motion predict": "a.bvh -o b.bvh",
     "motion continue": "a.bvh --seconds 0.1 -o b.bvh",
     "motion complete": "a.bvh -o b.bvh",
-    "ink write": "hi -o a.inkml",
+    "ink write": "hello -o a.inkml",
     "ink read": "a.inkml",
     "ink edit": "{data}/ink/samples/office_ink1.inkml --style a.inkml -o b.svg",
     "ink beautify": "a.inkml -o b.svg",
