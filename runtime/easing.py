@@ -15,7 +15,7 @@ USUAL_PLACE_M = np.array([0.0, 0.0, -0.7])
 
 
 def usual_place(eyes: np.ndarray) -> RigidPose:
-    """At `eyes`, (..., 3), upright and turned to the source camera."""
+    """The head pose at `eyes`, (..., 3), that is upright and faces the source camera."""
     return RigidPose(facing(-eyes), eyes)
 
 

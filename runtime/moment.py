@@ -64,11 +64,11 @@ class Room:
 
     @property
     def first(self) -> Seat | None:
-        """Whom other programs are sent: the viewer, or else the first who is shown."""
+        """The seat that `--send` sends to other programs: the viewer's own, or else the first shown."""
         return self.own or next(iter(self.others), None)
 
     def as_recorded(self) -> "Room":
-        """Those who may not be recorded keep a seat, but no name, face or motion."""
+        """The room for a file. Those who may not be recorded keep a seat, but no name, face or motion."""
         seats = (s if s.recordable else Seat(s.number, NOT_RECORDED, None, at_rest(self.time_s)) for s in self.others)
         return replace(self, others=tuple(seats))
 
@@ -89,7 +89,7 @@ class Moment:
 
     @staticmethod
     def of(time_s: float, packets: Mapping[Person, bytes], sight: TrackingStatus) -> "Moment":
-        """Its room is unpacked from `packets`, so that it looks just as a recording or a peer will draw it."""
+        """Make a moment by unpacking `packets`, so that it looks just as a recording or a peer will draw it."""
         return Moment(Room.of({person: unpack(each) for person, each in packets.items()}, time_s), sight, packets)
 
     @property

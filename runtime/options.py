@@ -24,7 +24,7 @@ _PLACE = re.compile(r"(?::?([0-9]+)|(?:\[([0-9A-Fa-f:.]+(?:%\w+)?)\]|([\w.-]+))(
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """How each person is looked at."""
+    """The camera and style of the picture: angles, zoom, framing, mirroring and background."""
 
     source: bool = False  # through the source camera, which ignores yaw, pitch and zoom
     yaw_deg: float = 0.0  # positive toward the person's own left
@@ -101,7 +101,7 @@ def check_seconds(seconds: float | None) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """KIND[:HOST][:PORT], or camera[:DEVICE]."""
+    """Another program's place, as `--source` and `--send` spell it: KIND[:HOST][:PORT], or camera[:DEVICE]."""
 
     kind: str
     host: str | None = None  # or a camera's device
@@ -109,7 +109,7 @@ class Address:
 
     @staticmethod
     def named(text: str, kinds: Collection[str]) -> "Address | None":
-        """None if `text` starts with none of `kinds`."""
+        """Parse `text`, or return None if it starts with none of `kinds`."""
         kind, _, place = text.partition(":")
         if (kind := kind.lower()) not in kinds:
             return None
@@ -131,5 +131,5 @@ def output_named(text: str) -> Address:
 
 
 def vmc_model_among(named: str | Path | None, files: Iterable[Path]) -> Path | None:
-    """Both ends of VMC usually load the same VRM, so the avatar serves unless another is `named`."""
+    """The VRM at the other end of VMC: the one `named`, or else the avatar's file if that is a VRM."""
     return Path(named) if named else next((file for file in files if file.suffix.lower() == ".vrm"), None)

@@ -51,7 +51,7 @@ def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 
 def real_path(path: Path) -> Path:
-    """Where writing must happen for a link to stay a link."""
+    """The file that a symbolic link names, so that replacing the file does not replace the link."""
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
@@ -63,7 +63,7 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def _spelling(path: Path) -> str:
-    """The usual drives of Windows and macOS ignore case."""
+    """A path in a form to compare. The usual drives of Windows and macOS ignore case."""
     return os.path.realpath(path).casefold() if sys.platform in ("win32", "darwin") else os.path.realpath(path)
 
 
@@ -76,12 +76,12 @@ def data_folder() -> Path:
 
 
 def read_settings(path: Path, kind: type[Kind]) -> Kind:
-    """`kind` is a msgspec type with a default for everything. Its `__post_init__` may raise ValueError."""
+    """Read a JSON settings file as `kind`, a msgspec type that has a default for every field."""
     return _read(path, kind)[1]
 
 
 def change_settings(path: Path, kind: type, change: Callable[[dict[str, Any]], object]) -> None:
-    """`change` edits the JSON as it is now, so what another run, another version or the user put there stays."""
+    """Let `change` edit the file's present JSON and save it, keeping keys that this version does not know."""
     stored = _read(path, kind)[0]
     change(stored)
     make_folder(path)

@@ -11,7 +11,7 @@ ESTIMATE_AFTER_S, LOG_EVERY_S = 5.0, 15.0
 
 
 def time_left(elapsed_s: float, share: float) -> str:
-    """An estimate from the whole job's pace so far, which is steadier than the last few steps'."""
+    """Estimate the time left from the whole job's pace so far, which is steadier than the last few steps'."""
     if share < 0.02 or elapsed_s < ESTIMATE_AFTER_S:
         return "estimating time"
     minutes, seconds = divmod(round(elapsed_s * (1 - share) / share), 60)

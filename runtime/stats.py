@@ -29,7 +29,7 @@ class Timings:
 
 
 class Stats:
-    """Each stage is timed by one thread, and any thread may read."""
+    """A run's frame counts and stage timings. Each stage is timed by one thread, and any thread may read."""
 
     def __init__(self) -> None:
         self.frames = self.tracked_frames = self.drawn_frames = self.redrawn_cards = 0

@@ -12,9 +12,9 @@ from visavis.runtime import Drive, open_avatar
 from visavis.runtime.call.call import connect, introduce
 from visavis.runtime.call.client import Client
 from visavis.runtime.net.connection import EventLoopThread
-from visavis.runtime.net.datagrams import VoiceEncoder
 from visavis.runtime.net.invite import Invite
 from visavis.runtime.net.messages import Status
+from visavis.runtime.net.voice import VoiceEncoder
 from visavis.scene.packet import pack
 from visavis.scene.storage.avatar_file import look_to_bytes
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from visavis.runtime.call.bodies import Arrival, Bodies
 from visavis.runtime.call.call import introduce
-from visavis.runtime.net.datagrams import write_face
 from visavis.runtime.net.messages import Member
-from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.peer import Peer, write_face
 from visavis.scene.body.skeleton import USUAL_SKELETON
 from visavis.scene.packet import pack
 from visavis.scene.presence import Presence

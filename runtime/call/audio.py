@@ -23,7 +23,7 @@ from ...capture.audio.blocks import (
 from ...capture.audio.devices import DeviceMicrophone
 from ...scene.errors import VisavisError
 from ..drawing.seating import across
-from ..net.datagrams import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
+from ..net.voice import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
 from .client import Client
 from .stats import CallStats
 
@@ -31,7 +31,7 @@ WIDTH = 0.75  # of the way to either speaker; a voice in one ear alone is tiring
 
 
 def mix(voices: Sequence[np.ndarray | None]) -> np.ndarray:
-    """(BLOCK, 2) int16, with each seat's voice panned to its place at constant power."""
+    """Mix the seats' voices into one (BLOCK, 2) int16 block, each panned to its place at constant power."""
     total = np.zeros((BLOCK, 2), np.float32)
     for index, samples in enumerate(voices):
         if samples is not None:

@@ -16,7 +16,7 @@ from ...scene.body.skeleton import HEAD, HIPS, JOINTS, Skeleton
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, to_vectors
 from ...scene.presence import Presence, stacked_poses
-from .trajectory import CHANGE_SIZE, LEADS, LEVERS_M, Trajectory, WholePose, parts, reach_m, poses_at
+from .trajectory import CHANGE_SIZE, LEADS, LEVERS_M, Trajectory, WholePose, parts, poses_at, reach_m
 
 RECENT_S = 0.15
 # A part that has lately strayed less than this from its own mean is still: radians for joints, then the head's metres.
@@ -40,7 +40,7 @@ PAUSE_S, CATCH_UP_GROWTH, SLOWEST_M_S, FASTEST_M_S = 0.15, 30.0, 0.3, 5.0
 
 
 class ForecastGate:
-    """One peer's recent past."""
+    """One peer's recent motion, which decides how far the predictor's forecast for them is trusted."""
 
     def __init__(self) -> None:
         self.mean: WholePose | None = None
@@ -50,18 +50,18 @@ class ForecastGate:
         self.stir, self.evidence = np.zeros(len(STILL)), np.zeros((2, len(STILL)))
 
     def interrupt(self) -> None:
-        """The next frame does not follow the last."""
+        """Forget the recent poses, because the next frame does not follow on from the last."""
         self.mean = None
         self.past.clear()
 
     def earlier(self, now: WholePose) -> list[WholePose]:
-        """The mean, the frame whose forecast is now due, and the one before last."""
+        """Three past poses: the running mean, the one whose forecast is now checked, and the one before last."""
         past = self.past
         return [self.mean or now, past[0][0] if past else now, past[-2][0] if len(past) > 1 else now]
 
 
 def gated(gates: Sequence[ForecastGate], poses: WholePose, foreseen: Mapping[int, np.ndarray]) -> np.ndarray:
-    """For each peer's next frame, and by row any `foreseen_changes`: the changes to follow, (peers, leads, 20, 3)."""
+    """Each peer's coming changes, (peers, leads, 20, 3): coasting, blended with its forecast as far as is trusted."""
     singles, fading = poses.unstacked(), math.exp(-1 / (RECENT_S * MODEL_FPS))
     earlier = WholePose.stacked([then for j, now in zip(gates, singles, strict=True) for then in j.earlier(now)])
     since = poses.rows(np.arange(len(singles)).repeat(3).tolist()).minus(earlier)
@@ -81,7 +81,7 @@ def gated(gates: Sequence[ForecastGate], poses: WholePose, foreseen: Mapping[int
 
 
 def foreseen_changes(forecasts: Sequence[Forecast], skeletons: Sequence[Skeleton]) -> np.ndarray:
-    """Each forecast as the `parts` of a change at each of `LEADS`."""
+    """Turn forecasts into changes of pose from now to each of `LEADS`, laid out as by `parts`."""
     skeleton = Skeleton.stacked(skeletons)
     rotations = np.stack([each.rotations for each in forecasts], axis=1)
     turned, joints = skeleton.posed(rotations, np.stack([each.hips for each in forecasts], axis=1))
@@ -93,7 +93,7 @@ def foreseen_changes(forecasts: Sequence[Forecast], skeletons: Sequence[Skeleton
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    """One peer, at one frame of the display."""
+    """What is known of one peer when a display frame is made."""
 
     face: Presence  # as it is due, in time with the voice
     news: Sequence[Presence]  # the packets that have come since the last frame
@@ -112,7 +112,7 @@ class _PredictorFrame:
 
 class Bodies:
     def __init__(self, weights: Path | None = None, predicted: int = MOST_PREDICTED) -> None:
-        """Past the first `predicted` peers with a body, the others' only coast."""
+        """Only the first `predicted` peers with a body use the predictor; the others' bodies coast."""
         self._weights, self._predicted = weights, predicted
         self._followed: dict[int, _Follower] = {}
 
@@ -121,7 +121,7 @@ class Bodies:
         return Predictor(self._weights)  # a call of faces alone never loads it
 
     def at(self, now_s: float, peers: Mapping[int, Arrival]) -> dict[int, Presence]:
-        """By number, each peer's face on the head and body of `now_s`, which is when the picture will be seen."""
+        """Each peer's presence by number, with head and body predicted for `now_s`, when it will be on screen."""
         for key in [key for key in self._followed if key not in peers]:
             self._forget(key)
         for key, peer in peers.items():
@@ -150,9 +150,7 @@ class Bodies:
             poses = poses.plus(np.array(shares)[:, None] * after.minus(poses))
         rows = {key: row for row, key in enumerate(steps) if key in predicted}
         foreseen = self._foreseen({key: steps[key] for key in rows}, poses.rows([*rows.values()])) if rows else []
-        changes = gated(
-            [each.gate for each in followers], poses, dict(zip(rows.values(), foreseen, strict=True))
-        )
+        changes = gated([each.gate for each in followers], poses, dict(zip(rows.values(), foreseen, strict=True)))
         for follower, step, start, own in zip(followers, steps.values(), poses.unstacked(), changes, strict=True):
             follower.planned = Trajectory(start, step.time_s, own, now_s)
 
@@ -173,7 +171,7 @@ class Bodies:
 
 
 class _Follower:
-    """One body. What is shown is its course plus an offset, which takes up each change of course and fades."""
+    """Smooths one body: shows its trajectory plus an offset, which absorbs each replanning and then fades."""
 
     skeleton: Skeleton
 
@@ -186,7 +184,7 @@ class _Follower:
         self._rate = self._waited_s = 0.0
 
     def take(self, peer: Arrival) -> Iterator[_PredictorFrame]:
-        """The new frames that its packets give, at the predictor's rate."""
+        """Resample the peer's new packets into frames at the predictor's rate."""
         self.skeleton = peer.skeleton
         if not peer.news:
             return
@@ -208,7 +206,7 @@ class _Follower:
             self.planned = None
 
     def fade(self, gap_m: float, now_s: float) -> float:
-        """Take up the planned course, with an offset that reaches `gap_m`. Returns the share of that which is left."""
+        """Switch to the planned trajectory. Returns the factor by which an offset of size `gap_m` shrinks."""
         step_s = 0.0 if self.shown_s == -math.inf else min(max(now_s - self.shown_s, 0), 1)
         if self.planned is not self.trajectory:
             waited_s = self.planned.heard_s - self.trajectory.heard_s if self.trajectory and self.planned else math.inf
@@ -223,7 +221,7 @@ class _Follower:
 
 
 def _shown(followers: Sequence[_Follower], faces: Sequence[Presence], now_s: float) -> list[Presence]:
-    """Each face on its body, or alone once a body that is no longer tracked has come to rest."""
+    """The presences to draw: each face on its body, or alone once an untracked body has come to rest."""
     poses = poses_at(now_s, [each.planned for each in followers], faces)
     offsets = np.array([each.offset for each in followers])
     if turning := [row for row, each in enumerate(followers) if each.planned is not each.trajectory]:

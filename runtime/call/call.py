@@ -1,9 +1,11 @@
-"""One person's part in a call. It is a performance like any other, so the same loop shows and writes it."""
+"""One participant's end of a call: sends their face, and samples the peers into a `Room` for the loop."""
 
 import hashlib
 import math
 import os
 import secrets
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,26 +18,143 @@ from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import BOARD, ROOM, on_head
+from ...scene.packet import pack, retimed
+from ...scene.presence import Presence
 from ...scene.storage.avatar_file import look_to_bytes
 from ...scene.storage.recording import Attendee, Person
+from ..easing import at_rest
 from ..ink.page import Page
 from ..inputs.base import Input, SourceClock
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
-from ..moment import Moment, Room, Seat
+from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus
 from ..net.addresses import Router
 from ..net.connection import EventLoopThread
 from ..net.invite import Invite, Manner
 from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, Member, Profile, Status, clean_name
+from ..net.peer import UNRECORDED_KEPT, Peer
 from ..net.server import Host
+from ..net.timing import RateLimiter
 from ..options import Options, vmc_model_among
 from ..session.drive import Drive
 from ..session.performance import Performance
+from ..stats import Stats
 from .audio import Audio
+from .bodies import Arrival, Bodies
 from .client import Client
 from .media import MeshMedia, SfuMedia
 from .recording import CallRecording, Consent
-from .sender import FACES_A_SECOND, RoomSampler, Sender
 from .stats import CallStats
+
+FACES_A_SECOND = 30.0
+STILL_S = 0.1
+FIRST_FRAME_S, STOP_WAIT_S = 1.0, 2.0
+
+
+class RoomSampler:
+    """Makes a `Room` from the peers' buffers at the present time. One thread at a time may use it."""
+
+    def __init__(self, client: Client, measures: CallStats) -> None:
+        self._client, self._measures = client, measures
+        self._people: dict[int, Person] = {}
+        self._bodies = Bodies()
+
+    def room(self, own: Seat, time_s: float) -> Room:
+        local_s, peers = perf_counter(), self._client.peers
+        now_s = self._client.clock.room_s(local_s)
+        self._people = {number: person for number, person in self._people.items() if number in peers}
+        self._measures.keep(peers)
+        faces = {peer: peer.face(now_s) for peer in peers.values()}
+        arrivals = {
+            peer.member.number: Arrival(face, peer.news(), peer.look.figure.skeleton)
+            for peer, (face, _) in faces.items()
+            if face and peer.look
+        }
+        shown = self._bodies.at(now_s + self._measures.drawing_s, arrivals)
+        seats = (
+            self._seat(peer, shown.get(peer.member.number, face), fresh_s, now_s, local_s - now_s)
+            for peer, (face, fresh_s) in faces.items()
+        )
+        return Room(time_s, tuple(seats), own, local_s)
+
+    def _seat(
+        self, peer: Peer, presence: Presence | None, fresh_s: list[float], now_s: float, to_local_s: float
+    ) -> Seat:
+        member = peer.member
+        voiced = peer.voice.played_s is not None
+        return Seat(
+            member.number,
+            member.profile.name,
+            self._person(peer),
+            presence or at_rest(now_s),
+            _note(peer, now_s),
+            peer.quality(now_s),
+            peer.speaking(now_s),
+            member.status.muted,
+            member.status.recording,
+            recordable=peer.recordable,
+            captured_s=tuple(each + to_local_s for each in fresh_s),
+            voiced_s=presence.time_s + peer.voice_delay_s + to_local_s if presence and voiced else None,
+        )
+
+    def _person(self, peer: Peer) -> Person | None:
+        member = peer.member
+        if peer.look and member.number not in self._people:
+            self._people[member.number] = Person(member.profile.name, peer.look, member.status.source_size)
+        return self._people.get(member.number)
+
+
+def _note(peer: Peer, now_s: float) -> str:
+    if peer.flooding:
+        return "shut out"
+    if not peer.quality(now_s):
+        return "reconnecting" if peer.faces else "connecting"
+    return "" if peer.look else f"avatar {peer.look_share:.0%}" if peer.look_share < 1 else "no avatar"
+
+
+class Sender:
+    def __init__(self, drive: Drive | None, client: Client, audio: Audio, status: Callable[[], Status]) -> None:
+        """Sends the packets of `drive`, or with None, a resting face."""
+        self.newest, self.presence = Moment(Room(0, ()), TrackingStatus.NO_PICTURE), at_rest(0)
+        self.source_size = STILL_SOURCE_SIZE
+        self.sent: deque[tuple[float, bytes]] = deque(maxlen=UNRECORDED_KEPT)  # while recording; by `perf_counter`
+        self._drive, self._client, self._audio, self._status = drive, client, audio, status
+        self._seen, self._closing = threading.Event(), threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, stats: Stats) -> None:
+        """Start the sending thread, and wait briefly for the first frame, which tells the source's size."""
+        self._thread = self._client.background.thread("face", lambda: self._send(stats))
+        self._seen.wait(FIRST_FRAME_S)
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread:
+            self._thread.join(STOP_WAIT_S)
+
+    def _send(self, stats: Stats) -> None:
+        client, allowance = self._client, RateLimiter(1.02 * FACES_A_SECOND, 3)
+        for packet, captured_s in self._packets():
+            if self._closing.is_set():
+                return
+            self._seen.set()
+            stats.count(self.newest.sight is TrackingStatus.FACE, [packet])
+            if client.media and (status := self._status()) != client.status:
+                client.background.soon(client.set_status, status)
+            if client.media and allowance.spend(captured_s):
+                packet = retimed(packet, client.clock.room_s(captured_s))
+                client.background.soon(client.media.send_face, packet, self._audio.speaking)
+                if client.status.recording:
+                    self.sent.append((captured_s, packet))
+
+    def _packets(self) -> Iterator[tuple[bytes, float]]:
+        """Yield each packet to send, with its time of capture by `perf_counter`."""
+        if self._drive:
+            for moment in self._drive.moments(loop=True):
+                self.newest, (packet,), (self.presence,) = moment, moment.packets.values(), moment.presences.values()
+                self.source_size = moment.observation.size if moment.observation else self.source_size
+                yield packet, self._drive.pace.origin_s + moment.time_s
+        while not self._closing.wait(STILL_S):
+            yield pack(self.presence), perf_counter()
 
 
 def introduce(name: str, look: bytes) -> Profile:
@@ -137,7 +256,7 @@ class Call(Performance):
             self.page.off_record = lambda: self.consent.stay_out
             self.page.may_name = self._may_name
             opened.callback(lambda: self._background.wait(client.leave()))
-            self.audio, self._gallery = Audio(client, self.measures), RoomSampler(client, self.measures)
+            self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted = manner.muted
             if self.drive:
@@ -160,7 +279,7 @@ class Call(Performance):
 
     @property
     def members(self) -> list[Member]:
-        """The others."""
+        """The other participants."""
         return [peer.member for peer in self._client.peers.values()]
 
     def say(self, notice: str) -> None:
@@ -189,13 +308,13 @@ class Call(Performance):
         client, presence, status = self._client, self._sender.presence, self._client.status
         note = "" if client.connected_s else "reconnecting"
         own = Seat(client.number, client.name, self._person, presence, note, None, self.audio.speaking, status.muted)
-        return self._gallery.room(replace(own, recording=status.recording), perf_counter() - self._began_s)
+        return self._sampler.room(replace(own, recording=status.recording), perf_counter() - self._began_s)
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         self._end_s, self._room, self.finished, self.due_s = options.seconds or math.inf, self.room(), False, 0.0
 
     def advance(self, now_s: float) -> list[Moment]:
-        """The room is taken afresh each time, and becomes a moment thirty times a second."""
+        """Sample the room on every display frame, and return it as a moment thirty times a second."""
         self._room = room = self.room()
         self.finished = self.ended or room.time_s >= self._end_s
         if self.finished or room.taken_s < self.due_s:
@@ -204,7 +323,7 @@ class Call(Performance):
         return [self.newest]
 
     def moment(self, room: Room) -> Moment:
-        """Its sound is of those who may be recorded."""
+        """The moment for `room`. Its sound holds only the voices that may be recorded."""
         sound = self.audio.recordable if self.manner.voice else None
         return replace(self._sender.newest, room=room, packets={}, sound=sound)
 
@@ -215,7 +334,7 @@ class Call(Performance):
         return True
 
     def stop(self) -> None:
-        """It goes on sending, and counting, until it is closed."""
+        """Do nothing: a call goes on sending and counting until it is closed."""
 
     def shown(self, room: Room, now_s: float) -> None:
         self.measures.shown(room, now_s)

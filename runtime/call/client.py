@@ -87,7 +87,7 @@ class Looks:
             self.fetch(peers)
 
     def fetch(self, peers: Mapping[int, Peer]) -> None:
-        """Ask for more, if there is room under way. Call it whenever the roster changes."""
+        """Request more of the avatars that are downloading. Call it whenever the roster changes."""
         self._downloads = {number: each for number, each in self._downloads.items() if number in peers}
         known = {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
         known |= [self.own] if self.own else []
@@ -130,7 +130,7 @@ class Media(Protocol):
 
 
 class Client:
-    """It lives on the background's thread. Others may read `peers`, which is replaced and never changed."""
+    """A participant's connection to the host. Other threads may read `peers`, which is replaced, never changed."""
 
     def __init__(
         self, invite: Invite, profile: m.Profile, look: bytes, background: EventLoopThread, say: Callable[[str], None]
@@ -147,14 +147,14 @@ class Client:
         self.media: Media | None = None
         self.recording_advice: Callable[[], str] = str
         self._invite, self._secret, self._look = invite, invite.secret, look
-        self._wire: ReliableChannel | None = None
+        self._channel: ReliableChannel | None = None
 
     def now_s(self) -> float:
         return self.clock.room_s(perf_counter())
 
     def send(self, message: m.Message) -> None:
-        if self._wire:
-            self._wire.send(message)
+        if self._channel:
+            self._channel.send(message)
 
     def set_status(self, status: m.Status) -> None:
         if status != self.status:
@@ -162,52 +162,52 @@ class Client:
             self.send(status)
 
     async def enter(self) -> None:
-        """Return once admitted and on the room's clock."""
+        """Connect, and return once the host has admitted us and our clock is synchronised with the room's."""
         try:
-            wire = await self._greet()
+            channel = await self._greet()
             while not (self.clock.settled or self.ended):
-                self._obey(await wire.receive(OPENING_S))
+                self._obey(await channel.receive(OPENING_S))
         except OSError as error:
             cause = "no answer" if isinstance(error, TimeoutError) else error.strerror or "the connection broke"
             cause = "no such machine" if isinstance(error, socket.gaierror) else cause
             advice = "The call may be over. A host behind a router needs --map-port; see docs/calls.md."
             raise VisavisError(f"{self._invite.place}: cannot reach the host: {cause}\n{advice}") from error
-        self.background.start(self._stay(wire))
+        self.background.start(self._stay(channel))
         self.background.start(self._ping())
         self.background.start(self._ink.run())
 
     async def leave(self) -> None:
         if not (self.ended or self.background.failure):
             await self._ink.finish()
-        self.ended, wire = True, self._wire
-        if wire:
-            wire.send(m.Goodbye())
-            await wire.close()
+        self.ended, channel = True, self._channel
+        if channel:
+            channel.send(m.Goodbye())
+            await channel.close()
 
     async def _greet(self, patience_s: float = 5.0) -> ReliableChannel:
         try:
-            wire = await dial(self._invite, patience_s)
+            channel = await dial(self._invite, patience_s)
         except WrongHost:
             cause = "the invite is for an earlier call, or someone else answers there"
             raise VisavisError(f"{self._invite.place}: {cause}\nAsk the host for a new invite.") from None
-        wire.send(m.Hello(m.VERSION, self._secret, self.profile, self.status))
-        self._wire, self.routes.loopback = wire, is_loopback(wire.local_address)
+        channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status))
+        self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
         self.looks.interrupt()
         self.send(m.Ping(perf_counter()))
-        return wire
+        return channel
 
-    async def _stay(self, wire: ReliableChannel) -> None:
+    async def _stay(self, channel: ReliableChannel) -> None:
         while not self.ended:
             try:
-                self._obey(await wire.receive(SILENCE_S))
+                self._obey(await channel.receive(SILENCE_S))
                 await asyncio.sleep(0)  # a full inbox never waits, and would starve face and voice
             except (ConnectionError, m.Refused):
-                wire.abort()
+                channel.abort()
                 if not self.ended:
-                    wire = await self._return()
+                    channel = await self._return()
 
     async def _return(self) -> ReliableChannel:
-        self._wire, self.connected_s, end_s = None, None, perf_counter() + KEEP_SEAT_S
+        self._channel, self.connected_s, end_s = None, None, perf_counter() + KEEP_SEAT_S
         for patience_s in takewhile(lambda _: perf_counter() < end_s, cycle(PATIENCES_S)):
             await asyncio.sleep(REDIAL_S)
             try:

@@ -40,7 +40,7 @@ class _PartialStroke:
 
 
 class InkLink:
-    """`soon` runs a function on the call's thread, on which all else here happens."""
+    """Keeps a `Page` in step with the room's ink. It runs on the call's thread, to which `soon` posts functions."""
 
     def __init__(self, page: Page, send: Callable[[m.Message], None], soon: Callable[..., None]) -> None:
         self._page, self._send, self._soon, self._replica = page, send, soon, Replica()
@@ -51,7 +51,7 @@ class InkLink:
         page.share = self._share
 
     def greet(self) -> None:
-        """The host has let this participant in, or back in."""
+        """Start or resume sending edits, now that the host has admitted this participant."""
         self._sender.interrupt()
         self._greeted, self._sent = True, None
         self._flush()
@@ -74,7 +74,7 @@ class InkLink:
             self.tick(perf_counter())
 
     def tick(self, now_s: float) -> None:
-        """Send what is new of the user's own draft, and forget those that have gone quiet."""
+        """Send the new points of the stroke being drawn, and drop peers' unfinished strokes that have gone quiet."""
         for owner in [owner for owner, draft in self._drafts.items() if now_s > draft.time_s + FORGET_S]:
             self._page.draft({self._drafts.pop(owner).key: None})
         own, sent = self._page.own_draft, self._sent
@@ -97,7 +97,7 @@ class InkLink:
             await asyncio.sleep(0.01)
 
     def _share(self, edits: Edits) -> None:
-        """On the editor's thread, under the page's lock."""
+        """Queue local edits for the room. The editing thread calls it, holding the page's lock."""
         if max(self._receiver.size, len(self._log)) > FULL_LOG_BYTES:
             raise VisavisError("This call has carried all the ink that it can; start a new one to draw on.")
         if not all(fits_a_call(stroke) for stroke in edits.values() if stroke):
@@ -106,7 +106,7 @@ class InkLink:
         self._soon(self._flush)
 
     def _merge(self, update: Update) -> None:
-        """A file's strokes are brought before it is known what the room holds, which is put right here."""
+        """Apply an update from the room, and reconcile it with strokes loaded from a file before joining."""
         page, edits = self._page, self._replica.merge(update)
         erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
         erased = {key: kept for key, kept in erased.items() if key in page.own}  # the room rules over others' strokes
@@ -150,7 +150,7 @@ class InkLink:
 
 
 def _common(earlier: Stroke, later: Stroke) -> int:
-    """How many points they start with in common."""
+    """How many leading points two versions of a stroke share."""
     count = min(len(earlier.points), len(later.points))
     same = (earlier.points[:count] == later.points[:count]).all(axis=1)
     return int(np.cumprod(same & (earlier.widths_m[:count] == later.widths_m[:count])).sum())

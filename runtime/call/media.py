@@ -10,11 +10,11 @@ from aiortc import RTCDataChannel
 
 from ...scene.packet import FACE_PACKET_BYTES
 from ..net.connection import SILENCE_S
-from ..net.datagrams import FACE, VOICE, Seal, read_face, write_face, write_voice
-from ..net.link import CONNECT_S, Link
+from ..net.link import CONNECT_S, Link, Seal
 from ..net.messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices, describe_no_link
-from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, Peer
+from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, FACE, VOICE, Peer, read_face, write_face
 from ..net.timing import LOSSY, REPEAT_S, Loss, RateLimiter
+from ..net.voice import write_voice
 from .client import Client
 
 # Longer than the host takes to miss someone, so that an outage is waited out on the link that exists.
@@ -40,7 +40,7 @@ class Dialler:
             answer.set_result(signal)
 
     async def connect(self, link: Link, peer: int, whom: str, offer: Signal | None = None) -> bool:
-        """Answer `offer`, or make one. If the ends cannot meet, the user hears why, once."""
+        """Link to a peer by answering `offer`, or by making one. If that fails, tell the user why, once."""
         key = peer, offer.attempt if offer else next(self._attempts)
         try:
             own = await link.describe()
@@ -150,7 +150,7 @@ class MeshMedia:
 
 class SfuMedia:
     def __init__(self, client: Client, listening: bool = True) -> None:
-        """One who is not `listening` gets nobody's face or voice."""
+        """With `listening` false, it only publishes, and subscribes to nobody's face or voice."""
         self._client, self._dialler, self._listening = client, Dialler(client), listening
         self._seal, self._sequence, self._loss = Seal(client.profile.key), 0, Loss()
         self._up: tuple[Link, Callable[[bytes], None]] | None = None
@@ -160,7 +160,7 @@ class SfuMedia:
 
     @property
     def loss(self) -> float:
-        """Of this one's own faces, on their way to the SFU and back."""
+        """The share of our own face packets that are lost on the way to the SFU and back."""
         return self._loss.share
 
     def take(self, message: Signal | Voices) -> None:
@@ -200,7 +200,7 @@ class SfuMedia:
             await asyncio.sleep(OUTAGE_S)
 
     async def _hold(self, up: Link, send: Callable[[bytes], None], down: Link) -> bool:
-        """Return when a link fails: True if a new one down should do."""
+        """Wait until an SFU link fails. True if renewing the downlink alone should mend it."""
         client, connected_s, listened = self._client, self._client.connected_s, tuple[int, ...]()
         # Janus sends a feed on the channel that bears its id, and opens a reliable one if it finds none.
         echo = down.channel(str(client.number), self._take_echo)

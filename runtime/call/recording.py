@@ -46,7 +46,7 @@ class Consent:
         return () if self.stay_out else self._agreed
 
     def left_s(self, now_s: float) -> float:
-        """Until the newest recorder is allowed."""
+        """Seconds of notice that remain before the newest recorder may record this participant."""
         return (
             0.0
             if self.stay_out
@@ -65,7 +65,7 @@ class _RecordedPeer:
 
 
 class CallRecording:
-    """Times are seconds from `began_s`, by `perf_counter`. A peer's face is stamped as it is due, like their voice."""
+    """Chooses the packets that a call's recording gets, timed from `began_s` by when each was due on screen."""
 
     def __init__(self, client: Client, began_s: float, say: Callable[[str], None]) -> None:
         self._client, self._began_s, self._say = client, began_s, say

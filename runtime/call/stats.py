@@ -43,7 +43,7 @@ class CallStats:
                 self._voice_latency.add(peer.voice_delay_s)
 
     def shown(self, room: Room, now_s: float) -> None:
-        """`room` was drawn by `now_s`, by `perf_counter`."""
+        """Measure latency and lip sync, given that `room` was on screen at `now_s` by `perf_counter`."""
         self.drawing_s += 0.03 * (min(now_s - room.taken_s, SLOWEST_DRAWING_S) - self.drawing_s)
         for seat in room.others:
             if seat.voiced_s is not None:
@@ -56,7 +56,7 @@ class CallStats:
                     record.avatar_after_s = round(now_s - self._began_s, 3)
 
     def keep(self, peers: Mapping[int, Peer]) -> None:
-        """Follow these, and let go of those who have left, and of their looks."""
+        """Keep figures for these peers, and drop those of peers who have left."""
         for number, record in self._records.items():
             if record.peer and number not in peers:
                 record.facts, record.peer = _facts(record), None

@@ -66,7 +66,7 @@ class WholePose:
         return np.concatenate([turns.reshape(*turns.shape[:-2], -1), self.numbers - other.numbers], axis=-1)
 
     def poses(self) -> tuple[RigidPose, BodyPose]:
-        """The inverse of `of`."""
+        """Split into heads and bodies: the inverse of `of`."""
         rotations, heads = self.rotations.copy(), RigidPose(self.rotations[:, HEAD], self.numbers[:, :3])
         necks = rotations[:, HIPS] @ rotations[:, SPINE] @ rotations[:, CHEST] @ rotations[:, NECK]
         rotations[:, HEAD] = necks.mT @ heads.rotation
@@ -74,7 +74,7 @@ class WholePose:
 
 
 def parts(change: np.ndarray) -> np.ndarray:
-    """(..., 20, 3): each joint's turn in a change, then the head's shift."""
+    """View a flat change of pose as (..., 20, 3): each joint's rotation vector, then the head's shift."""
     return change[..., : _TURNS + 3].reshape(*change.shape[:-1], -1, 3)
 
 
@@ -94,7 +94,7 @@ class Trajectory:
 
 
 def poses_at(time_s: float, trajectories: Sequence[Trajectory | None], faces: Sequence[Presence]) -> WholePose:
-    """Each body on its course. With None, it rests under its face's head."""
+    """Each body's pose along its trajectory at `time_s`. With None, it rests under its face's head."""
     loose = [face for trajectory, face in zip(trajectories, faces, strict=True) if not trajectory]
     resting = iter(WholePose.of(*stacked_poses(loose)).unstacked() if loose else ())
     whole = [trajectory or Trajectory(next(resting), time_s, _NO_CHANGES, time_s) for trajectory in trajectories]

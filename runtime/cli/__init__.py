@@ -26,7 +26,7 @@ def prepare_process() -> None:
 
 
 def describe_failure(error: OSError) -> str:
-    """For a failure that no nearer code has named, such as a full disk or a closed pipe behind standard output."""
+    """A message for an OSError that no nearer code handled, such as a full disk behind standard output."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -106,7 +106,7 @@ def new_parser() -> ArgumentParser:
 
 
 def _command(commands: Commands, name: str, summary: str, run: str | None = None) -> ArgumentParser:
-    """`run` is "module:function", in this folder. The function takes the parsed arguments."""
+    """Add a subcommand. `run` names its function in this folder as "module:function"."""
     parser: ArgumentParser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(run=run)
     return parser
@@ -171,7 +171,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
 
 
 def _add_other_programs(parser: ArgumentParser, command: str) -> None:
-    """For `demo`, `drive`, `view`, `host` and `join`."""
+    """Add the options that connect `command` to other programs and devices."""
     sources = (
         "--source also takes livelink, ifacialmocap or vmc, a Live Link Face .csv, or a sound file. "
         "Each listens on this machine alone; for a phone, add its address, as in livelink:192.168.1.20."

@@ -70,7 +70,7 @@ class Console:
             self._say(plain_message(error))
 
     def listen(self) -> None:
-        """Obey standard input until it ends. From the main thread."""
+        """Start a thread that obeys commands from standard input. Call it from the main thread."""
         if hasattr(signal, "SIGTTIN"):
             signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # or reading would suspend a job in the background
 
@@ -114,7 +114,7 @@ class Console:
 
 
 def _lines() -> Iterator[str]:
-    """Unbuffered, since a thread that is stuck in `sys.stdin` would make Python abort as it exits."""
+    """Yield lines of standard input, unbuffered: a thread stuck in `sys.stdin` would abort Python's exit."""
     waiting = b""
     with suppress(OSError):
         while data := os.read(0, LONGEST_LINE):
@@ -161,7 +161,7 @@ def _check_invite_file(path: Path, options: Options) -> None:
 
 
 def _announce(room: Host, secretly: bool) -> None:
-    """A server's output is a log, where the invite must not lie."""
+    """Say that the room is open. If `secretly`, leave the invite out, since a server's output is a log."""
     saved = f" It is saved in {room.hosting.invite_file}." * (room.hosting.invite_file is not None)
     if not secretly:
         print(room.invite, flush=True)

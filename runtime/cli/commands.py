@@ -95,7 +95,7 @@ def perform(
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """Any request to end raises KeyboardInterrupt, so that the work tidies up after itself."""
+    """Turn any signal to end into KeyboardInterrupt, so that the work tidies up after itself."""
     return _on_signals(signal.default_int_handler)
 
 

@@ -24,7 +24,7 @@ _Marker = tuple[Drawing, tuple[int, int, int]]
 
 
 def map_png(sketch: Sketch, glyphs: Sequence[Glyph], random: np.random.Generator) -> bytes:
-    """Whole characters on the left and single strokes on the right, coloured by group."""
+    """A PNG of two t-SNE maps, of whole characters and of single strokes, coloured by group."""
     chosen = _some(glyphs, random)
     groups = sorted({glyph.group for glyph in chosen})
     colours = dict(zip(groups, _COLOURS, strict=False))
@@ -40,7 +40,7 @@ def map_png(sketch: Sketch, glyphs: Sequence[Glyph], random: np.random.Generator
 
 
 def _some(glyphs: Sequence[Glyph], random: np.random.Generator) -> list[Glyph]:
-    """As many as can be seen. Each character keeps a few drawings, so that its cluster shows."""
+    """A random subset that fits the map. Each character keeps a few drawings, so that its cluster shows."""
     by_character = defaultdict(list)
     for index in random.permutation(len(glyphs)):
         by_character[glyphs[index].character].append(glyphs[index])
@@ -67,5 +67,5 @@ def _panel(sketch: Sketch, markers: Sequence[_Marker], title: str) -> np.ndarray
 
 
 def _write(picture: np.ndarray, text: str, origin: tuple[int, int], colour: tuple[int, int, int]) -> int:
-    """Returns where the text ends."""
+    """Draw text, and return the x at which it ends."""
     return cv2.putText(picture, text, origin, colour, cv2.FontFace("sans"), 22)[0][0]

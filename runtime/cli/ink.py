@@ -86,7 +86,7 @@ def beautify(given: Namespace) -> None:
 
 
 def _typed() -> str:
-    """Enough bytes are read to pass the limit on length, and no more."""
+    """Read the text from standard input, stopping just past the limit on its length."""
     return sys.stdin.buffer.read(4 * MOST_CHARACTERS + 8).decode("utf-8-sig", "replace")
 
 

@@ -51,7 +51,7 @@ def forecasts(motion: Motion, lead: int, weights: Path | None = None) -> Motion:
 
 
 def _tempered(ahead: Motion, known: Motion, lead: int) -> Motion:
-    """`ahead`, with each part drawn back to `known` as far as it is not trusted."""
+    """Blend the forecast `ahead` back towards `known`, for each body part whose forecasts have been poor."""
 
     def trusted(now: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         sums, memory = np.zeros((2, len(now))), round(MEMORY_S * known.fps)
@@ -131,7 +131,7 @@ def _by_takes(motion: Motion, work: Callable[[Motion], Motion]) -> Motion:
 
 
 def _takes(motion: Motion) -> Iterator[range]:
-    """The stretches between cuts."""
+    """Split a motion at its cuts, where the head or a hand jumps, and yield each range of frames."""
     joints = motion.skeleton.posed(motion.rotations, motion.hips)[1][:, (HEAD, *WRISTS)]
     cuts = np.linalg.norm(np.diff(joints, axis=0), axis=-1).max(1) > max(CUT_M, CUT_M_S / motion.fps)
     return (range(*ends) for ends in pairwise([0, *np.flatnonzero(cuts) + 1, len(joints)]))

@@ -73,7 +73,7 @@ def enroll(given: Namespace) -> None:
 
 
 def _in_window(request: Request, demanded: bool) -> bool:
-    """False if there is no screen."""
+    """Run a guided enrolment in a window. Returns False if there is no screen and none was `demanded`."""
     with ExitStack() as opened:
         try:
             window = opened.enter_context(open_window())

@@ -14,7 +14,7 @@ _BLEED_PX = 9
 
 
 def open_background(name: str) -> tuple[float, ...] | np.ndarray:
-    """An RGBA colour from 0 to 1, or a (height, width, 3) uint8 picture."""
+    """Read `--background`: an RGBA colour from 0 to 1, or a (height, width, 3) uint8 picture."""
     from PIL import ImageColor
 
     from ...capture.video.photos import load_still

@@ -36,7 +36,7 @@ SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyo
 
 @dataclass(slots=True)
 class DrawParams:
-    """How someone is to be shown next."""
+    """What an `AvatarDrawer` needs to pose and decode one person for one camera."""
 
     presence: Presence  # for its time and its face
     moves: np.ndarray  # from `Figure.bone_moves`, into the scene
@@ -50,16 +50,16 @@ class DrawParams:
 
 class AvatarDrawer(Protocol):
     def prepare(self, params: DrawParams) -> None:
-        """Pose and decode."""
+        """Pose the avatar and decode its face, ready for `draw`."""
 
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
-        """Through the cue's camera, or one near it, or its reflection, at which the `AvatarProgram` is aimed."""
+        """Draw through the prepared camera, one near it, or its reflection. Aim the `AvatarProgram` first."""
 
     def release(self) -> None: ...
 
 
 class GpuAvatar:
-    """Its detail texture is left to the cast, which decodes everyone's in one batch."""
+    """An enrolled avatar that the GPU poses and decodes. `AvatarBatch` decodes all their detail textures together."""
 
     def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData) -> None:
         self.look, self.renderer = look, GpuAvatarRenderer(look, program, frame_data)
@@ -119,7 +119,7 @@ class CpuAvatar:
 
 
 class RiggedAvatar:
-    """It has no one texture to show, so that view shows the avatar. With a `sheet`, the GPU poses it."""
+    """A VRM or glTF character, which the GPU poses if there is `frame_data`. It has no texture view."""
 
     def __init__(self, character: Character, frame_data: FrameData | None) -> None:
         self._renderer = CharacterRenderer(character, frame_data)
@@ -135,7 +135,7 @@ class RiggedAvatar:
 
 
 def _glint(look: Look, params: DrawParams) -> tuple[float, float, float]:
-    """At the coarsest level it would be smaller than a pixel, and would only flicker."""
+    """The eyes' highlight. There is none at the coarsest level, where it would be under a pixel and flicker."""
     return NO_GLINT if params.view is None or params.level == COARSEST else glint_of(look, params.view)
 
 
@@ -150,7 +150,7 @@ class _Instance:
 
 
 class AvatarBatch:
-    """People are named by their place in the list that `pose` was last given."""
+    """Poses, decodes and draws all the people in a frame, each named by their index in the list given to `pose`."""
 
     heads: RigidPose  # a stack, in the scene
     on_gpu: bool
@@ -162,7 +162,7 @@ class AvatarBatch:
         self._gpu_drawers: list[GpuAvatar] = []
 
     def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
-        """Once a frame, before any drawing begins. Those who are `planted` keep their feet still while they rest."""
+        """Pose everyone, once a frame and before drawing. Those at `planted` keep their feet still at rest."""
         self._placed, self._show, self.on_gpu = placed, show, self._has_gpu and show == "avatar"
         self._keep_instances(placed)
         if self.on_gpu:
@@ -201,7 +201,9 @@ class AvatarBatch:
             instance.view, instance.headless = views[index], index in headless
             instance.level = level_for(camera.focal_px / distances_m[index], instance.level) if reducible else 0
             view, head = None if index in headless else instance.view, self._head_moves[index]
-            updates[index] = DrawParams(placed.presence, instance.moves, head, camera, view, placed.turn, instance.level)
+            updates[index] = DrawParams(
+                placed.presence, instance.moves, head, camera, view, placed.turn, instance.level
+            )
         faces = self._mix(updates, views) if updates and self._gpu_drawers else []
         for index, params in updates.items():
             self._instances[index].drawer.prepare(params)
@@ -209,7 +211,7 @@ class AvatarBatch:
             self._details.decode(faces)
 
     def draw(self, indices: Iterable[int], camera: Camera, multisampled: bool = True) -> None:
-        """Those who have been decoded, into the current target."""
+        """Draw the people at `indices`, who must have been decoded, into the current target."""
         if program := self._programs.get(self.on_gpu):
             program.aim(camera)
         for index in indices:
@@ -226,17 +228,28 @@ class AvatarBatch:
             vars(self).pop(name).release()
 
     def _keep_instances(self, placed: Sequence[Placed]) -> None:
-        """Someone who is in two places at once has a role for each."""
-        earlier, self._by_person, self._instances, times = self._by_person, {}, dict[int, _Instance](), Counter[Person]()
+        """Make a drawer for each newcomer and free those of leavers. Someone shown twice gets two."""
+        earlier, self._by_person, self._instances, times = (
+            self._by_person,
+            {},
+            dict[int, _Instance](),
+            Counter[Person](),
+        )
         for index, person in enumerate(each.person for each in placed):
             if person:
                 times[person] += 1
                 key = person, times[person], self.on_gpu
-                instance = earlier.pop(key, None) or _Instance(self._new_drawer(person), Stance(person.look.figure.skeleton))
+                instance = earlier.pop(key, None) or _Instance(
+                    self._new_drawer(person), Stance(person.look.figure.skeleton)
+                )
                 self._by_person[key] = self._instances[index] = instance
         for instance in earlier.values():
             instance.drawer.release()
-        batch = {index: instance.drawer for index, instance in self._instances.items() if isinstance(instance.drawer, GpuAvatar)}
+        batch = {
+            index: instance.drawer
+            for index, instance in self._instances.items()
+            if isinstance(instance.drawer, GpuAvatar)
+        }
         if list(batch.values()) != self._gpu_drawers:
             self._gpu_drawers, self._mixer = list(batch.values()), FaceMixer([drawer.look for drawer in batch.values()])
         self._gpu_indices = list(batch)
@@ -249,7 +262,7 @@ class AvatarBatch:
         return GpuAvatar(look, program, self._frame_data) if on_gpu else CpuAvatar(look, program)
 
     def _mix(self, updates: Mapping[int, DrawParams], views: np.ndarray) -> list[Face]:
-        """Give the GPU's actors their codes. Returns those whose textures are wanted."""
+        """Compute the face codes for the GPU's avatars. Returns the faces whose detail textures need decoding."""
         placed, faces = [self._placed[index] for index in self._gpu_indices], []
         latents, turns = np.array([each.presence.face for each in placed]), np.array([each.turn for each in placed])
         for row, (code, features) in self._mixer.mix(latents, views[self._gpu_indices], turns).items():

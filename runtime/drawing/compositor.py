@@ -36,13 +36,13 @@ class Layer(Protocol):
     """What is drawn among the people and beside them, such as ink."""
 
     def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
-        """The width that it leaves for the people, and whether what it draws among them has changed."""
+        """Start a frame. Returns the width left for the people, and whether its part among them has changed."""
 
     def draw(self, viewport: Viewport) -> None:
-        """Among the people, after them, with the depth test on."""
+        """Draw its part among the people, after them and with the depth test on."""
 
     def draw_over(self, canvas: Canvas, viewports: Sequence[Viewport], view: View) -> None:
-        """Over all of the people's viewports."""
+        """Draw whatever lies flat over all of the people's viewports."""
 
     def finish(self, canvas: Canvas, size: Size) -> None:
         """Put its own part beside the people's, and make the whole `canvas.target`."""

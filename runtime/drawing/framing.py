@@ -34,7 +34,7 @@ Tile = tuple[int, int, int, int]  # left, top, width, height
 
 
 def following(centres: np.ndarray, eyes: np.ndarray, step_s: float, leash_m: float = LEASH_M) -> np.ndarray:
-    """Where the eyes usually are, (..., 3), a step after they were usually at `centres`. A step back starts afresh."""
+    """Move `centres`, the eyes' slow average position (..., 3), one step towards where the eyes are now."""
     trails = (centres - eyes) * (math.exp(-step_s / FOLLOW_S) if step_s >= 0 else 0)
     return eyes + trails * leash_m / np.maximum(np.linalg.norm(trails, axis=-1, keepdims=True), leash_m)
 
@@ -62,7 +62,7 @@ class Framing:
         return _aimed(self.place, crop, view, size)
 
     def camera_on_floor(self, presence: Presence, view: View, size: Size) -> Camera:
-        """For someone who moves about on a floor at y = 0, of whom all shows unless the view asks for less."""
+        """The camera for someone who moves about on a floor at y = 0. By default it shows the whole body."""
         if view.frame in ("head", "upper"):
             self._follow(presence, LEASH_M)
             return _aimed(RigidPose(np.eye(3), self._centre), self._crops[view.frame], view, size)
@@ -72,7 +72,7 @@ class Framing:
         return _aimed(RigidPose(np.eye(3), eyes), _CROPS["whole"] * (1.12, 1.12, 1.12, 0.9, 1, 1.12), view, size)
 
     def centred(self, presence: Presence) -> Presence:
-        """`presence` from its usual place, where no rotation means that it faces the source camera."""
+        """`presence` relative to its usual place, so that no rotation means facing the source camera."""
         self._follow(presence, LEASH_M)
         return presence.moved(self.place.inverse())
 
@@ -85,7 +85,7 @@ class Framing:
 
 
 def _crops(figure: Figure) -> dict[str, np.ndarray]:
-    """Wider for a cartoon's large head, and to suit any height."""
+    """The framings for a figure, widened for a cartoon's large head and scaled to its height."""
     heights_m = figure.vertices[:, 1]
     on_head = figure.vertices[figure.bones[:, 0] == HEAD, :2]
     sizes = np.quantile(on_head, 0.98, axis=0) / USUAL_HEAD_M if len(on_head) else ()

@@ -53,7 +53,7 @@ def turn_from_viewer(yaw_rad: float, index: int, count: int) -> float:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SeatingPlan:
-    """The table's centre is the origin, and the front row's eyes are at its height."""
+    """The chairs and tiers of a call. The origin is the table's centre, at the front row's eye height."""
 
     chairs: tuple[RigidPose, ...]  # at the eyes, facing the centre; from the left
     rows: tuple[int, ...]
@@ -61,7 +61,7 @@ class SeatingPlan:
     viewer: np.ndarray  # (3,)
 
     def camera(self, view: View, size: Size) -> Camera:
-        """From the viewer's own seat, as close as holds everyone. The view's angles orbit the others."""
+        """The camera at the viewer's seat, zoomed to hold everyone. The view's angles orbit it round them."""
         points = np.concatenate([chair.apply(_EXTENT_M) for chair in self.chairs])
         if len(self.tiers) > 1:  # leave the bottom of the picture to the self view
             points = np.vstack(
@@ -77,7 +77,7 @@ class SeatingPlan:
 
 
 class Swivels:
-    """Everyone's chairs, which turn them to whom they look at."""
+    """Turns each chair, so that its sitter faces whomever they look at."""
 
     def __init__(self) -> None:
         self._kept: dict[int, np.ndarray] = {}  # by number: where their eyes usually are, and their usual yaw
@@ -136,7 +136,7 @@ class Placed:
 
     @staticmethod
     def as_sent(person: Person | None, presence: Presence) -> "Placed":
-        """In a scene whose origin is their own camera. Someone on a floor had none, and faces it."""
+        """Place someone as they were sent, in a scene whose origin is their own source camera."""
         turn = np.array([0, 0, 1.0]) if person and person.on_floor else view_direction(presence.head)
         return Placed(person, presence, RigidPose.identity(), turn)
 
@@ -162,7 +162,7 @@ class Placing:
         return everyone
 
     def round_the_table(self, room: Room) -> list[Placed]:
-        """With their eyes at the height of their chairs'."""
+        """Place the room's other people in their chairs, with their eyes at the chairs' eye height."""
         if not room.others:
             return []
         sent = {seat.number: seat.presence for seat in room.others}
@@ -184,7 +184,7 @@ class Placing:
 
 
 def _ground(everyone: Sequence[Placed]) -> None:
-    """Raise or lower their new frames, until each one's lower foot is on the floor."""
+    """Shift newly placed people up or down, so that each one's lower foot is on the floor."""
     if not everyone:
         return
     skeletons = [each.person.look.figure.skeleton if each.person else USUAL_SKELETON for each in everyone]

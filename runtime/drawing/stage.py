@@ -90,7 +90,9 @@ class TableView:
                 self._refresh_cards(room, seats, [index for index in everyone if index not in live])
         for index in live:
             all_sprites[index].drawn_s, all_sprites[index].head = -math.inf, self._heads[index]
-        heads = {seat.person: at.head for seat, at in zip(room.others, all_sprites, strict=True) if seat.person and at.head}
+        heads = {
+            seat.person: at.head for seat, at in zip(room.others, all_sprites, strict=True) if seat.person and at.head
+        }
         table, own_camera = Viewport((0, 0, *size), self._camera, heads, (ROOM,)), mirrored(own_camera)
         own_head = {own.person: own.presence.head} if own.person else {}
         with self._stats.timing("draw"), self._canvas.drawing(size, smooth, SHADOW):
@@ -138,7 +140,7 @@ class TableView:
         return Placed.as_sent(person, presence), self._framed[1].camera(presence, size, View(zoom=1.25), (side, side))
 
     def _refresh_cards(self, room: Room, seats: SeatingPlan, indices: list[int]) -> None:
-        """Redraw the most overdue, for as long as the budget lasts."""
+        """Redraw the most overdue cards (cached pictures of silent people) until the time budget is spent."""
         all_sprites = list(self._sprites.values())
         due_s = {i: all_sprites[i].drawn_s + (FAR_CARD_S if seats.rows[i] else NEAR_CARD_S) for i in indices}
         missing = -math.inf in due_s.values()  # an empty chair is worse than a slow frame
@@ -172,7 +174,7 @@ class TableView:
         self._cards.draw(label, (own_tile[0] - label.size[0] - margin // 2, size[1] - margin - label.size[1]), size)
 
     def lay_banner(self, room: Room, own: Seat, size: Size, at_top: bool = True) -> None:
-        """Who records the call, over any view of it."""
+        """Draw the banner that says who is recording, or that nobody else has come yet."""
         recorders, height_px = [seat.name for seat in (*room.others, own) if seat.recording], _tag_height_px(size)
         if recorders or not room.others:
             text = f"Recorded by {', '.join(recorders)}" if recorders else "Waiting for the others"
@@ -221,7 +223,7 @@ class Stage:
         return self.read(view.background == TRANSPARENT)
 
     def read(self, alpha: bool = False) -> np.ndarray:
-        """The last picture."""
+        """Read the last picture back from OpenGL, as RGB or with `alpha` as RGBA."""
         with self._compositor.stats.timing("read"):
             # Flipping back undoes a negative stride, for which OpenCV would make a slow copy.
             flipped = self.canvas.target.read()[::-1]

@@ -26,7 +26,7 @@ _OUT = np.array([0.0, 0.0, 1.0])
 
 @dataclass(frozen=True, slots=True)
 class Pointer:
-    """A tip in space or, with a `direction`, a ray."""
+    """One sample of a pen: a tip in space or, with a `direction`, a ray."""
 
     time_s: float
     position: np.ndarray  # (3,)
@@ -39,7 +39,7 @@ class Pointer:
     part: Literal["all", "board", "people", "heads"] = "all"  # what it can reach, as a screen shows these apart
 
     def within(self, pose: RigidPose) -> tuple[np.ndarray, np.ndarray | None]:
-        """The position and direction in the frame that `pose` places."""
+        """This pointer, expressed in the frame that `pose` places."""
         return pose.inverse().apply(self.position), None if self.direction is None else self.direction @ pose.rotation
 
     def scale_at(self, distance_m: float | np.ndarray) -> float | np.ndarray:
@@ -48,14 +48,14 @@ class Pointer:
 
 @dataclass(slots=True)
 class Ground:
-    """What a stroke is drawn on, in its anchor's frame: a plane, or a mesh that the plane carries on from."""
+    """The surface that a stroke is drawn on, in its anchor's frame: a plane, or a mesh that a plane extends."""
 
     point: np.ndarray  # (3,)
     normal: np.ndarray  # (3,)
     mesh: np.ndarray | None = None  # (triangles, 3 corners, 3)
 
     def meet(self, origin: np.ndarray, direction: np.ndarray | None) -> np.ndarray | None:
-        """Where a ray lands, or the nearest place to a tip."""
+        """Where a ray hits this surface, or the surface's nearest point to a tip."""
         if direction is None:
             return origin - self.normal * ((origin - self.point) @ self.normal)
         if self.mesh is not None and (distance_m := mesh_distance(self.mesh, origin, direction)) is not None:
@@ -80,11 +80,11 @@ def mesh_distance(mesh: np.ndarray, origin: np.ndarray, direction: np.ndarray) -
 def touched(
     strokes: Mapping[str, Stroke], balls: np.ndarray, pose: RigidPose, pointer: Pointer
 ) -> dict[str, np.ndarray]:
-    """The strokes in reach, each with its point that is nearest. `balls`, (strokes, 4), hold them."""
+    """The strokes within a pointer's reach, each with its nearest point. `balls`, (strokes, 4), bound them."""
     origin, direction = pointer.within(pose)
 
     def seen(points: np.ndarray) -> tuple[np.ndarray, float | np.ndarray]:
-        """Offsets across the ray, and the reach there."""
+        """The offsets of points from the pointer, across its ray, and the pointer's reach at each."""
         if direction is None:
             return points - origin, pointer.reach_m
         depths = ((points - origin) @ direction).clip(0)
@@ -112,7 +112,7 @@ class Anchors:
         self._balls: dict[str, tuple[float, ...]] = {}
 
     def poses(self, pointer: Pointer | None = None) -> dict[str, RigidPose]:
-        """Of each anchor that the pointer can reach."""
+        """The pose of each anchor that the pointer can reach."""
         part, board = pointer.part if pointer else "all", self._page.board
         heads = {on_head(person.name): head for person, (head, _) in self.people.items()}
         if part == "board":
@@ -153,7 +153,7 @@ class Anchors:
         return found
 
     def cluster(self, keys: set[str]) -> set[str]:
-        """Those strokes, and all that lie close to them or to one another, as a word's do."""
+        """The given strokes, and all that are chained to them by closeness, as a word's strokes are."""
         self._follow()
         strokes = next((each for each in self._strokes.values() if keys & each.keys()), {})
         names, balls = list(strokes), np.array([self._balls[key] for key in strokes])
@@ -181,7 +181,7 @@ def _miss_m(pointer: Pointer, head: RigidPose) -> float:
 
 
 def _skin(person: Person, face: np.ndarray) -> np.ndarray:
-    """The triangles of the head as it is now."""
+    """The triangles of a person's head as it is posed now."""
     if isinstance(person.look, Character):
         return person.look.figure.vertices[person.look.figure.faces]
     return FaceDecoder(person.look).decode(face, _OUT).vertices[person.look.faces]

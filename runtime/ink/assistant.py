@@ -25,7 +25,7 @@ GHOST_OPACITIES = (120, 40, 40)
 
 
 class Worker:
-    """Of the jobs of one kind that are waiting, only the newest is done."""
+    """Runs the ink models on a thread. Of waiting jobs of one kind, only the newest is done."""
 
     def __init__(self, say: Callable[[str], object], wake: Callable[[], object]) -> None:
         self._say, self._wake = say, wake
@@ -98,7 +98,7 @@ class Assistant:
         self._worker.deliver()
 
     def accept(self) -> None:
-        """Keep the strongest ghost."""
+        """Turn the most likely suggestion into real ink."""
         if edits := self._page.keyed(self._offers[:1]):
             self._pen.do(edits)
             (self._pen.last_key,) = edits
@@ -116,7 +116,7 @@ class Assistant:
         self._change(self._subject(), completed)
 
     def tidy(self) -> None:
-        """The selection, or the last stroke."""
+        """Take the wobble out of the selection, or else of the last stroke."""
         subject = self._pen.selected() or dict(list(self._subject(own=True).items())[-1:])
         self._change(subject, lambda strokes: Changes([], dict(enumerate(tidied(self._cose, s) for s in strokes)), []))
 
@@ -146,7 +146,7 @@ class Assistant:
         self._rewrite(lambda drawing: self._handwriting.replace(drawing, old, new))
 
     def write(self, text: str) -> None:
-        """Under the selection and in its style; or else in the copied style, under the ink that is there."""
+        """Handwrite text under the selection and in its style, or else under all the ink, in the copied style."""
         sample, colour = list(self._pen.selected().values()), self._pen.colour
 
         def job() -> Callable[[], object]:

@@ -142,7 +142,7 @@ class Erasing:
         self._last, self._joined = pointer, self._joined or bool(keys)
 
     def finish(self) -> None:
-        """Each stroke has gone as it was touched."""
+        """Do nothing: each stroke was erased as soon as it was touched."""
 
 
 class Moving:
@@ -170,7 +170,7 @@ class Moving:
             self._history.do(moved)
 
     def _held(self) -> list[str]:
-        """Less those that someone else has erased or moved meanwhile."""
+        """The strokes being moved, less those that someone else has erased or moved meanwhile."""
         return [key for key, stroke in self._shown.items() if self._page.strokes.get(key) is stroke]
 
 
@@ -199,7 +199,7 @@ class Boxing:
 
 
 def _swept(last: Pointer, pointer: Pointer) -> list[Pointer]:
-    """Steps from `last` to `pointer`, so that a quick sweep misses nothing."""
+    """Pointers in small steps from `last` to `pointer`, so that a quick sweep misses no stroke."""
     gap = np.linalg.norm(pointer.position - last.position)
     if pointer.direction is not None and last.direction is not None:
         gap += np.linalg.norm(pointer.direction - last.direction) / pointer.scale_at(1.0)

@@ -21,7 +21,7 @@ LEAST_COLUMNS = 12
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """An edit in space. The numbers are indices of the strokes that were given."""
+    """An edit of 3D strokes by a 2D model. Its numbers are indices into the strokes that were given."""
 
     removed: list[int]
     moved: dict[int, Stroke]
@@ -29,7 +29,7 @@ class Changes:
 
 
 def writing_in(strokes: Sequence[Stroke]) -> Drawing:
-    """The pen's strokes in their own plane."""
+    """The pen strokes among `strokes`, flattened into their own plane for the handwriting models."""
     return _flattened(strokes)[2]
 
 
@@ -56,7 +56,7 @@ def edited(ink: Ink, editor: Callable[[Drawing], Edit]) -> Ink:
 
 
 def _flattened(strokes: Sequence[Stroke]) -> tuple[Plane, list[int], Drawing]:
-    """Filled shapes are no pen's path, and see-through strokes among solid ones are a highlighter's."""
+    """The plane and 2D paths of the pen strokes, leaving out filled shapes and highlighter marks."""
     lines = [index for index, stroke in enumerate(strokes) if not stroke.rings]
     indices = [index for index in lines if strokes[index].colour[3] > 200] or lines
     plane = Plane.of([strokes[index] for index in indices])
@@ -64,7 +64,7 @@ def _flattened(strokes: Sequence[Stroke]) -> tuple[Plane, list[int], Drawing]:
 
 
 def tidied(cose: Cose, stroke: Stroke) -> Stroke:
-    """Tidied in its own plane. It keeps its colour, its widths and times, and its depth off that plane."""
+    """A stroke smoothed by CoSE in its own plane. It keeps its colour, widths, times and depth off that plane."""
     if stroke.rings:
         return stroke
     plane = Plane.of([stroke])
@@ -90,7 +90,7 @@ class Spot:
         return max(int((right_m - self.corner_m[0]) / (CHARACTER_WIDTH * self.capital_m)), LEAST_COLUMNS)
 
     def fill(self, lines: Sequence[np.ndarray]) -> list[Stroke]:
-        """`lines` have capitals 1 high, on a baseline through the origin."""
+        """Turn `lines`, whose capitals are 1 high on a baseline through the origin, into strokes at this spot."""
         return self.plane.lift(
             [np.add(line, (0, LINE_DROP)) * self.capital_m + self.corner_m for line in lines], self.like
         )
@@ -105,7 +105,7 @@ def spot_under(sample: Sequence[Stroke]) -> Spot:
 
 
 def free_spot(page: Page, colour: Colour) -> Spot:
-    """Under the ink of the board, or else of the room; or at the top, if there is no space under it."""
+    """A place for new writing: under the board's or the room's ink, or at the top if there is no space."""
     anchor, size_m, depth_m = (BOARD, BOARD_PAGE_M, 0.0) if page.board.shown else (ROOM, AIR_PAGE_M, AIR_M)
     (left, top), capital_m = -size_m / 2, size_m[1] / CAPITALS_DOWN_A_PAGE
     above = [stroke for stroke in page.snapshot().values() if stroke.anchor == anchor]

@@ -35,7 +35,7 @@ AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
 
 
 def unmirrored(viewport: Viewport) -> Viewport:
-    """In a mirror, the room's ink is turned round too, so that it still reads from left to right."""
+    """Flip the room's ink for a mirrored view, so that it still reads from left to right."""
     if np.linalg.det(viewport.camera.pose.rotation) > 0:
         return viewport
     heads = {person: _FLIP @ head for person, head in viewport.heads.items()}
@@ -43,7 +43,7 @@ def unmirrored(viewport: Viewport) -> Viewport:
 
 
 class PageRenderer:
-    """Without a `pen` it draws for a file, and so leaves out the ink of those who stay out of recordings."""
+    """Draws a page's strokes. With no `pen` it draws for a file, and omits ink that may not be recorded."""
 
     def __init__(self, page: Page, pen: Pen | None = None) -> None:
         self.versions = Counter[str]()  # by anchor
@@ -84,13 +84,13 @@ class PageRenderer:
         return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD)
 
     def draw_board(self, camera: Camera, depth: bool) -> None:
-        """A sketch in depth stands in the board's place."""
+        """Draw the board and its ink. Ink that has depth is drawn without the board's surface."""
         if self.board_is_flat:
             self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
         self.draw_anchor(BOARD, camera, depth)
 
     def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
-        """`camera` is in the anchor's frame."""
+        """Draw the ink on one anchor, through a `camera` in that anchor's frame."""
         for translucent, passing in product((True, False), (False, True)):
             if sheet := self._sheets.get((anchor, translucent, passing)):
                 # Heads move in every frame, so a picture of their ink is not worth keeping.
@@ -140,14 +140,14 @@ def _glow(stroke: Stroke) -> Stroke:
 
 
 def board_camera(board: Board, size: Size) -> Camera:
-    """In the board's frame."""
+    """The camera that shows the board, in the board's own frame."""
     span_m = min(size) * (BOARD_SIZE_M / size).max() * BOARD_MARGIN / board.zoom
     target = RigidPose(np.eye(3), np.array([*board.centre_m, 0]))
     return Camera.orbiting(size, target, board.yaw_deg, board.pitch_deg, BOARD_DISTANCE_M, float(span_m))
 
 
 class InkLayer:
-    """With no `pen` it draws for a file. Its viewports, whose cameras are in the ink's frame, are for aiming one."""
+    """The compositor's layer for ink: among the people, and on the board. With no `pen` it draws for a file."""
 
     def __init__(self, page: Page, pen: Pen | None = None, stats: Stats | None = None) -> None:
         self.board: Viewport | None = None
@@ -158,7 +158,7 @@ class InkLayer:
 
     @cached_property
     def _canvases(self) -> tuple[Canvas, Canvas]:
-        """For the board, and for the board with the people. They wait for an OpenGL context."""
+        """The canvases for the board alone and for the whole picture, made once there is an OpenGL context."""
         return Canvas(), Canvas()
 
     def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
@@ -177,7 +177,7 @@ class InkLayer:
         self._renderer.draw(viewport)
 
     def draw_over(self, canvas: Canvas, viewports: Sequence[Viewport], view: View) -> None:
-        """Where no viewport holds the room's ink, it lies over them all."""
+        """Draw the room's ink over the whole picture, if no viewport has drawn it."""
         self._people_target, self.people = canvas.target, [unmirrored(each) for each in viewports]
         if self.people and self.people[0].anchors:
             self.air = self.people[0]
@@ -207,7 +207,7 @@ class InkLayer:
         release_all(self._renderer, *self._canvases)
 
     def _draw_board(self, canvas: Canvas, camera: Camera) -> None:
-        """While its camera stands still, only where the ink has changed."""
+        """Redraw the board's canvas: while its camera is still, only the region where the ink has changed."""
         renderer, paper, size = self._renderer, self._page.board.paper, (camera.width, camera.height)
         state = camera.clip_matrix().tobytes(), size, paper, renderer.board_is_flat
         if state != self._board_state:

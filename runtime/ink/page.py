@@ -17,7 +17,7 @@ MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0
 
 
 def private(key: str) -> str:
-    """The key of the same stroke, if only its author may keep it."""
+    """The private form of a stroke's key, which tells the others that they may not save the stroke."""
     return key.rstrip("-") + "-"
 
 
@@ -76,7 +76,7 @@ class Page:
 
     @property
     def full(self) -> bool:
-        """At half of what a file holds, which leaves room for whatever the others are drawing just now."""
+        """Whether the page takes no more ink. The limit is half a file's, leaving room for others' strokes."""
         return len(self.strokes) >= MAX_STROKES // 2 or self.points >= MAX_POINTS // 2
 
     def new_key(self, private: bool = False) -> str:
@@ -90,7 +90,7 @@ class Page:
         return not key.endswith("-") or key in self.own
 
     def keyed(self, strokes: Iterable[Stroke], instead_of: Collection[str] = ()) -> dict[str, Stroke]:
-        """Strokes that say the same as those that they replace may be kept only where those may."""
+        """Give strokes new keys. They inherit the privacy of the strokes that they are written `instead_of`."""
         private, theirs = any(key.endswith("-") for key in instead_of), not all(map(self.may_keep, instead_of))
         keyed = {self.new_key(private): stroke for stroke in strokes}
         if theirs:
@@ -98,7 +98,7 @@ class Page:
         return keyed
 
     def edit(self, edits: Edits) -> None:
-        """A change by this machine's user, which is shared and saved."""
+        """Apply a change by this machine's user, and share and save it."""
         if not all(stroke.sound for stroke in edits.values() if stroke):  # one would make the whole file unreadable
             raise VisavisError("A stroke has a value that is out of range.")
         with self.lock:
@@ -122,13 +122,13 @@ class Page:
             self.edit({key: stroke for key, stroke in strokes.items() if not (hidden and key in self.strokes)})
 
     def merge(self, edits: Edits) -> None:
-        """A change that is only saved."""
+        """Apply a change from elsewhere, and save it without sharing it."""
         with self.lock:
             self.show(edits)
             self.save(edits)
 
     def show(self, edits: Edits) -> None:
-        """A change that is neither shared nor saved."""
+        """Apply a change without sharing or saving it."""
         with self.lock:
             for key, stroke in edits.items():
                 if earlier := self.strokes.pop(key, None):
@@ -147,7 +147,7 @@ class Page:
                 self.board.shown |= any(stroke and stroke.anchor == BOARD for stroke in edits.values())
 
     def since(self, version: int) -> tuple[dict[str, Stroke | None], int]:
-        """What has changed since then, and the version now."""
+        """The edits made after `version`, and the version now."""
         with self.lock:
             return {key: self.strokes.get(key) for key in self._changed[version:]}, self.version
 

@@ -53,7 +53,7 @@ class Pen:
         return self._gesture.outline if isinstance(self._gesture, Boxing) else None
 
     def selected(self) -> dict[str, Stroke]:
-        """In painting order."""
+        """The selected strokes by key, in painting order."""
         return {key: stroke for key in sorted(self.selection) if (stroke := self.page.strokes.get(key))}
 
     def point(self, *pointers: Pointer | None) -> None:
@@ -112,7 +112,7 @@ class Pen:
             self.history.redo()
 
     def choose(self, colour: Colour) -> None:
-        """Take this colour, and give it to the selection."""
+        """Set the pen's colour, and recolour the selection with it."""
         self.colour = colour
         self.do({key: replace(each, colour=(*colour[:3], each.colour[3])) for key, each in self.selected().items()})
 

@@ -35,7 +35,7 @@ REWRITE_DELAY_S, SLACK_BYTES = 0.5, 4 * 2**20
 
 
 def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1, most_scale: float = math.inf) -> list[Stroke]:
-    """Strokes from their front, as large as fits the `index`th of `count` cells. A board's own stay where they are."""
+    """Move strokes onto the board, seen from their front and scaled to the `index`th of `count` cells."""
     if count == 1 and all(stroke.anchor == BOARD for stroke in strokes):
         return list(strokes)
     columns, strokes = math.ceil(math.sqrt(count)), facing_front(strokes)
@@ -52,8 +52,8 @@ def legible_scale(strokes: Sequence[Stroke]) -> float:
     return max(LEGIBLE_M / float(np.percentile(sizes, 70)), 1) if sizes else 1
 
 
-class Exhibit:
-    """Files side by side on the board."""
+class BoardGrid:
+    """Lays out several ink files side by side on the board."""
 
     def __init__(self, page: Page) -> None:
         self._page, self._files = page, list[dict[str, Stroke]]()
@@ -72,7 +72,7 @@ class Exhibit:
 
 
 class Replay:
-    """A recording holds each stroke once it is finished. Its points' times let it grow again as it was drawn."""
+    """Plays a recording's ink, using each point's time to make a stroke grow as it was drawn."""
 
     def __init__(self, page: Page) -> None:
         self._page, self._done = page, 0
@@ -116,7 +116,7 @@ class Replay:
 
 
 def save_ink(ink: Ink, path: str | Path) -> None:
-    """The suffix picks the format. A file that a running Visavis is saving ink in is refused."""
+    """Write ink in the format of the suffix. A file that a running Visavis is saving ink in is refused."""
     check_not_in_use(path := Path(path))
     files.save_ink(ink, real_path(path))
 
@@ -221,7 +221,7 @@ class Saver:
                     self._rewrite_soon()
 
     def _rewrite(self, data: bytes) -> str:
-        """Returns what went wrong, if anything did."""
+        """Replace the file with `data`, or failing that write a spare copy. Returns the failure's message, or ""."""
         try:
             self._write(data)
             failure = ""
@@ -268,7 +268,7 @@ class Saver:
         return {key: s for key, s in self._kept({**self._page.strokes, **self._page.brought}).items() if s}
 
     def _whole(self, strokes: Edits | None = None) -> bytes:
-        """A label says what its strokes say, so it goes with the first of them to be erased."""
+        """The bytes of the whole file. A label is dropped once any of its strokes has been erased."""
         strokes = self._strokes() if strokes is None else strokes
         spelled = {private(key): key for key in strokes}
         labels = [(text, [spelled.get(private(k), "") for k in keys], typed) for text, keys, typed in self._labels]
@@ -276,7 +276,7 @@ class Saver:
         return whole_journal(strokes, whole, {key for key in strokes if key not in self._page.own})
 
     def _kept(self, edits: Edits) -> Edits:
-        """What the file holds stays in it, even once the owner of the head that it is on has left or stays out."""
+        """The edits that may be saved. Ink once saved on someone's head stays, even if they leave or stay out."""
         page = self._page
         allowed = {key: stroke for key, stroke in edits.items() if page.may_keep(key) and key not in page.lent}
         self._saved.update((key, s.anchor) for key, s in allowed.items() if s and page.may_name(s.anchor))

@@ -45,7 +45,7 @@ class PresenceSolver(Protocol):
     """Drives one avatar from one input."""
 
     def solve(self, seen: Any, /) -> Presence | None:
-        """The presence for a sighting's `seen`. With None the avatar eases to rest."""
+        """The presence for an `InputSample.seen`. With None the avatar eases to rest."""
 
     def recalibrate(self) -> None:
         """Forget what was learnt of the driver."""
@@ -63,8 +63,8 @@ class Input(ABC):
     gives_weights = False  # its solvers can drive a rigged avatar, with no enrolled face to stand in
 
     @abstractmethod
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
-        """One pass, with `start_s` added to its times. Each goes through `SourceClock.admit` first."""
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+        """Yield one pass of samples, with `start_s` added to their times. Call `SourceClock.admit` for each."""
 
     @abstractmethod
     def solver(self, avatar: Avatar) -> PresenceSolver: ...

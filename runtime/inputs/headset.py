@@ -38,7 +38,7 @@ DEMO_FILES = [asset(f"headset_{camera.replace(' ', '_')}.mp4") for camera in CAM
 
 
 def as_a_face(pictures: Sequence[np.ndarray | None]) -> np.ndarray:
-    """One grey picture: the eyes as someone facing the wearer sees them, and the mouth below."""
+    """Tile the headset's pictures into one grey picture: the eyes above, seen from the front, and the mouth below."""
     sheet = np.full((3 * _CELL_PX, 2 * _CELL_PX), _BEHIND, np.uint8)
     for picture, (top, left, cells) in zip(pictures, ((0, _CELL_PX, 1), (0, 0, 1), (_CELL_PX, 0, 2)), strict=True):
         if picture is not None:
@@ -86,7 +86,7 @@ class Headset:
 
 
 class HeadsetInput(Input):
-    """Any thread may change the crops and start or cancel a calibration. With no `remembered`, nothing is kept."""
+    """A headset's cameras as an input. Any thread may change the crops, or start or cancel a calibration."""
 
     def __init__(
         self, rig: HeadsetCameras, pace: SourceClock, remembered: Path | None, weights_folder: Path | None = None
@@ -123,7 +123,7 @@ class HeadsetInput(Input):
         self._rig.close()
 
     def recrop(self, camera: int, crop: Crop) -> None:
-        """It also forgets that camera's calibration, which was of other pictures. `save` keeps it."""
+        """Change a camera's crop, and forget its calibration, which was of other pictures. `save` stores it."""
         with self._lock:
             self.settings[camera], self.calibration = CameraSettings(crop), None
             self._reader.use(camera, None)
@@ -141,7 +141,7 @@ class HeadsetInput(Input):
             self.calibration, self.note = GuidedCalibration(list(self.names)), ""
 
     def cancel_calibration(self) -> bool:
-        """Whether there was one to cancel."""
+        """Stop any calibration under way, and return whether there was one."""
         with self._lock:
             running, self.calibration = self.calibration, None
         return running is not None

@@ -29,7 +29,7 @@ class CameraSettings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
         return CameraSettings(crop, fitting.rest.tobytes(), fitting.correction.ravel().astype(float).round(4).tolist())
 
     def fitting(self, camera: int) -> CameraCorrection | None:
-        """Raises ValueError if the calibration is not whole."""
+        """The stored calibration of this camera, if there is one. Raises ValueError if it is damaged."""
         if not (self.rest or self.correction):
             return None
         if not all(abs(value) < _LARGEST_CORRECTION for value in self.correction):
@@ -66,7 +66,7 @@ def remember(path: Path, camera: int, name: str, settings: CameraSettings) -> No
 
 
 def adapted_path(avatar: Avatar, weights_folder: Path | None) -> Path:
-    """It goes by what the avatar and the encoder are, so that a file that is moved keeps it and a new one does not."""
+    """Where the encoder adapted to an avatar is stored. It is named by a hash of both, not by a file's name."""
     digest = hashlib.sha256(avatar.arkit.astype(np.float32).tobytes())
     digest.update(model_file("headset_prior.npz", weights_folder).read_bytes())
     return data_folder() / "headset" / f"{digest.hexdigest()[:16]}.npz"

@@ -45,7 +45,7 @@ class WeightsSolver:
         return replace(at_rest(0), face=self._map.latent(self._encoder.completed(weights)))
 
     def recalibrate(self) -> None:
-        """The headset does its own."""
+        """Do nothing: the sender calibrates itself."""
 
 
 class MocapSolver:
@@ -65,7 +65,7 @@ class MocapSolver:
         return Presence(0, self._face.solve(weights).face, self._head(mocap), mocap.body)
 
     def recalibrate(self) -> None:
-        """The next face is the neutral one, and looks ahead."""
+        """Take the next face as the neutral one, looking straight ahead."""
         self._learning = True
 
     def _learn(self, mocap: MocapSample) -> None:
@@ -142,7 +142,7 @@ class LinkInput(_MocapInput):
         return VmcReader(*map(read_rig, self.files))
 
     def _listen(self, end_s: float) -> bool:
-        """Whether news came before `end_s`. It rests after junk, so that a flood cannot take a whole core."""
+        """Wait for a message until `end_s`, and return whether one came. Junk makes it sleep, to bound the CPU used."""
         while self.listener.wait(end_s - perf_counter()):
             if self.listener.read(self._reader):
                 return True

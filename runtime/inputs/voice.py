@@ -44,7 +44,7 @@ _AHEAD_S = 0.5  # of a file, so that its last picture has sound
 
 class Voice:
     def __init__(self, pace: SourceClock, file: Path | None) -> None:
-        """It starts with the sound of `file`, if that has any."""
+        """The voice starts as the sound track of `file`, if it has one."""
         self._pace, self._file = pace, file if file and SoundTrack.exists(file) else None
         self._sound, self._may_keep = BlockBuffer(0.0) if self._file else None, True
         self._blocks: Iterator[np.ndarray] = iter(())
@@ -55,7 +55,7 @@ class Voice:
 
     @property
     def kept(self) -> BlockBuffer | None:
-        """What a recording may hold."""
+        """The sound that a recording may hold."""
         return self._sound if self._may_keep else None
 
     @cached_property
@@ -68,14 +68,14 @@ class Voice:
     def listen(
         self, microphone: str | None = None, keep: bool = False, on_notice: Callable[[str], object] = lambda _: None
     ) -> None:
-        """Move the lips with a microphone. Only if `keep` does its sound go any further."""
+        """Move the lips from a microphone. Its sound reaches recordings only if `keep`."""
         device = DeviceMicrophone(microphone)
         hear, self._may_keep = self.hearing(), keep
         self._thread = threading.Thread(target=self._listen, args=(device, hear, on_notice), name="voice", daemon=True)
         self._thread.start()
 
     def hearing(self) -> Callable[[float, np.ndarray], None]:
-        """A function that takes each block from now on, with its time by `perf_counter`."""
+        """Switch to sound from elsewhere. Returns the function that takes each block and its `perf_counter` time."""
         self._file, self._may_keep = None, False
         self._sound = heard = BlockBuffer()
         return lambda time_s, samples: heard.add(time_s - self._pace.origin_s, samples)
@@ -131,14 +131,14 @@ class NoInput(_Faceless):
         self.files: list[Path] = []
         self._pace, self._closing = pace, threading.Event()
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         began_s = due_s = perf_counter()
         while not self._closing.wait(due_s - perf_counter()):
             self._pace.admit(time_s := start_s + perf_counter() - began_s, self.live, self.fps)
-            yield self.sighting(time_s)
+            yield self.sample(time_s)
             due_s = max(due_s + 1 / self.fps, perf_counter())
 
-    def sighting(self, time_s: float) -> InputSample:
+    def sample(self, time_s: float) -> InputSample:
         return InputSample(time_s, TrackingStatus.NO_FACE)
 
     def close(self) -> None:
@@ -154,7 +154,7 @@ class SoundInput(_Faceless):
         if next(read_blocks(path, new_resampler()), None) is None:
             raise VisavisError(f"{path}: {'holds no sound that can be read' if path.exists() else 'no such file'}")
 
-    def sightings(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
+    def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         frame = 0
         for number, _ in enumerate(read_blocks(self.files[0], self._resampler), 1):
             if frame / self.fps < number * BLOCK_S:
@@ -164,7 +164,7 @@ class SoundInput(_Faceless):
 
 
 def weights_of(reading: XrReading) -> np.ndarray | None:
-    """The face's own measure of the gaze is for each eye, so it goes before the one pose for both."""
+    """ARKit weights from a headset's face and gaze. Per-eye weights take priority over the combined gaze pose."""
     parts = [reading.weights]
     if reading.gaze is not None:
         x, y, z = reading.gaze
@@ -173,12 +173,12 @@ def weights_of(reading: XrReading) -> np.ndarray | None:
 
 
 class XrFaceInput(NoInput):
-    """It keeps its own clock, so that a call and a recording go on while there is no headset."""
+    """A headset's own face tracking. It keeps its own clock, so a call goes on while there is no headset."""
 
     name, fps, needs_voice = "headset", 60.0, False
     weights: np.ndarray | None = None  # the frame loop sets them
 
-    def sighting(self, time_s: float) -> InputSample:
+    def sample(self, time_s: float) -> InputSample:
         weights = self.weights
         return InputSample(
             time_s, TrackingStatus.NO_FACE if weights is None else TrackingStatus.FACE, weights, has_mouth(weights)

@@ -78,7 +78,7 @@ class _Shrug:
 
 
 class _TrackedBody:
-    """One spell of tracking."""
+    """The body's solver state for one unbroken period of tracking."""
 
     def __init__(self, figure: Figure, from_rest: bool) -> None:
         self._head, self._lifter, self._solver = CarriedHead(), Lifter(figure), BodySolver(figure.skeleton)

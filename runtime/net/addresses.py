@@ -70,7 +70,7 @@ def lan_address() -> str:
 
 
 def listen(hosting: Hosting) -> socket.socket:
-    """On every interface, unless the invite is to name this machine's loopback."""
+    """Open the host's socket: on loopback if the invite names that, and else on every interface."""
     address, port = hosting.address or "", USUAL_PORT if hosting.port is None else hosting.port
     address = address if is_loopback(address) else ""
     both = not address and socket.has_dualstack_ipv6()
@@ -85,7 +85,7 @@ def listen(hosting: Hosting) -> socket.socket:
 
 
 def ice_servers(hosting: Hosting, number: int) -> Servers:
-    """With a shared secret, each guest gets a login that expires (draft-uberti-behave-turn-rest)."""
+    """The STUN and TURN servers for a guest, with a TURN login that expires (draft-uberti-behave-turn-rest)."""
     servers = [IceServer(hosting.stun)] if hosting.stun else []
     if hosting.turn:
         if hosting.turn_secret:
@@ -98,7 +98,7 @@ def ice_servers(hosting: Hosting, number: int) -> Servers:
 
 
 def _search(inner_address: str) -> Iterator[str]:
-    """The URL of each gateway's description, as it answers. A device may name only itself."""
+    """Find UPnP gateways by SSDP, and yield each one's description URL. A device may name only itself."""
     with socket.socket(type=socket.SOCK_DGRAM) as search:
         search.bind((inner_address, 0))
         search.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(inner_address))
@@ -117,7 +117,7 @@ def _search(inner_address: str) -> Iterator[str]:
 
 
 def _request(url: str, body: str | None = None, **headers: str) -> str:
-    """The XML that comes back, whatever the status. It uses no proxy and follows no redirection."""
+    """Make an HTTP request to the router, with no proxy or redirection, and return the body whatever the status."""
     parts = urlsplit(url)
     with closing(HTTPConnection(parts.netloc, timeout=TIMEOUT_S)) as connection:
         path = parts._replace(scheme="", netloc="").geturl()
@@ -126,7 +126,7 @@ def _request(url: str, body: str | None = None, **headers: str) -> str:
 
 
 def _values(xml: str) -> dict[str, str]:
-    """The text after each opening tag. Routers write XML that a parser would refuse."""
+    """The text after each opening tag, by tag name. Routers write XML that a real parser would refuse."""
     return {tag: html.unescape(text.strip()) for tag, text in re.findall(r"<(?:\w+:)?(\w+)\b[^<>]*>([^<]*)", xml)}
 
 
@@ -141,7 +141,7 @@ def _services(location: str) -> Iterator[tuple[str, str]]:
 
 
 def _ask(service: tuple[str, str], action: str, **arguments: object) -> dict[str, str]:
-    """The values in the answer to a SOAP call. A refusal holds `errorCode`."""
+    """Make a SOAP call to the router, and return the answer's values. A refusal holds `errorCode`."""
     kind, url = service
     soap = "http://schemas.xmlsoap.org/soap"
     given = "".join(f"<New{name}>{value}</New{name}>" for name, value in arguments.items())
@@ -154,7 +154,7 @@ def _ask(service: tuple[str, str], action: str, **arguments: object) -> dict[str
 
 
 def _find_service(inner_address: str) -> tuple[tuple[str, str], ipaddress.IPv4Address]:
-    """The first service that is connected, and its outer address."""
+    """The first port-forwarding service that is connected, and the router's public address."""
     with suppress(*_FAILURES):
         for location in _search(inner_address):
             with suppress(*_FAILURES):
@@ -167,7 +167,7 @@ def _find_service(inner_address: str) -> tuple[tuple[str, str], ipaddress.IPv4Ad
 
 
 class Router:
-    """Its methods wait for the router."""
+    """Forwards ports on the home router by UPnP. Its methods block until the router answers."""
 
     def __init__(self) -> None:
         self.inner_address = lan_address()

@@ -51,16 +51,16 @@ class EventLoopThread:
         self._thread.start()
 
     def wait(self, work: Work[T]) -> T:
-        """From another thread: do `work` here, and return its result."""
+        """Run `work` on the event loop from another thread, and return its result."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def soon(self, action: Callable[..., object], *arguments: object) -> None:
-        """From any thread. After `close` it does nothing."""
+        """Call a function on the event loop, from any thread. After `close` it does nothing."""
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._guarded, action, *arguments)
 
     def start(self, work: Work[Any]) -> asyncio.Task[Any]:
-        """From the loop's own thread."""
+        """Start a task on the event loop. Call it from the loop's own thread."""
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
@@ -111,7 +111,7 @@ class ReliableChannel:
         self.local_address: str = (connection.local_address or ("",))[0]
 
     def send(self, message: Message) -> None:
-        """Never waits. A reader that falls too far behind is cut off, so that it costs nobody else anything."""
+        """Queue a message without waiting. A reader that falls too far behind is disconnected."""
         if self._connection.transport.is_closing():
             return
         broadcast([self._connection], msgspec.msgpack.encode(message))
@@ -130,7 +130,7 @@ class ReliableChannel:
             raise ConnectionError from error
 
     async def close(self) -> None:
-        """Deliver what was sent, if that takes no more than a second."""
+        """Close the connection, after at most a second spent delivering what is queued."""
         try:
             await asyncio.wait_for(self._connection.close(), 1)
         except TimeoutError:
@@ -167,7 +167,7 @@ async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
 
 
 def new_identity() -> tuple[ssl.SSLContext, bytes]:
-    """A server's context with a key made for this call, and its certificate's fingerprint."""
+    """Make a TLS server context with a fresh key, and return it with its certificate's fingerprint."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, secrets.token_hex(8))])
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())

@@ -86,7 +86,7 @@ class Replica:
         return updates
 
     def merge(self, update: Update) -> Edits:
-        """What the update changes here. All that it follows must have come before it."""
+        """Apply a peer's update, and return the edits that it makes. Updates that it depends on must come first."""
         if update.author == self.author:
             return {}
         edits = {key: checked_stroke(packed) if packed else None for key, packed in update.edits.items()}
@@ -102,7 +102,7 @@ class Replica:
         return seen is not None and seen.get_last(self.author) is not None
 
     def _follows_its_author(self, update: Update) -> bool:
-        """Also whether `after` names no edit that another of them follows, as Loro expects."""
+        """Whether an update follows its author's last, and names only the latest edits, as Loro requires."""
         if len(dict(update.after)) < len(update.after):
             return False
         frontiers = loro.Frontiers.from_ids([loro.ID(*each) for each in update.after])
@@ -132,7 +132,7 @@ def framed(update: bytes) -> bytes:
 
 
 class LogSender:
-    """Sends `log` as it grows, and like a look no faster than the path carries it without a queue."""
+    """Sends a growing log of ink updates in pieces, paced by a congestion window."""
 
     def __init__(self, log: bytearray) -> None:
         self._log, self._sent, self._acknowledged = log, 0, 0
@@ -166,7 +166,7 @@ class LogReceiver:
         self.size, self._unread = 0, bytearray()
 
     def take(self, piece: InkPiece) -> list[bytes]:
-        """The updates that it completes. What has come before, as after an outage, is passed over."""
+        """Add a piece of the log, and return the updates that it completes. Repeated bytes are skipped."""
         if piece.offset > self.size or piece.offset + len(piece.data) > MAX_LOG_BYTES:
             raise Refused("malformed")
         self._unread += (fresh := piece.data[self.size - piece.offset :])
@@ -199,7 +199,7 @@ class InkRoom:
         self._points = 0
 
     def greet(self, number: int, now_s: float) -> None:
-        """A guest has come, or come back."""
+        """Start or resume the exchange of ink with a guest who has connected."""
         self._guests.setdefault(number, _InkGuest(LogSender(self._log))).sender.interrupt()
         self._send(number, now_s)
 

@@ -23,7 +23,7 @@ _SERVER = rf"(?:{ADDRESS})(?::[0-9]{{1,5}})?"
 
 @dataclass(frozen=True, slots=True)
 class Invite:
-    """`str` gives the text to send. `repr` leaves the secret out, so that it stays out of logs."""
+    """Where a room is and how to enter it. `str` gives the text to send; `repr` hides the secret from logs."""
 
     address: str
     port: int
@@ -68,7 +68,7 @@ class Invite:
 
 
 def _secret(variable: str) -> Any:
-    """From the environment, since other users can read a command line."""
+    """A dataclass field that reads its default from the environment, since other users can read a command line."""
     return field(default_factory=partial(os.environ.get, variable), repr=False)
 
 
@@ -106,7 +106,7 @@ class Hosting:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manner:
-    """How one takes part."""
+    """A participant's choices: name, sound devices and consent to recording."""
 
     name: str | None = None  # by default the avatar's
     voice: bool = True  # False neither sends nor plays any

@@ -11,12 +11,15 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from time import perf_counter
 from typing import Any
 
 import aiortc
 from aiortc.rtp import RtpPacket
 from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ...scene.errors import VisavisError
 from .addresses import Router
@@ -28,6 +31,8 @@ CONNECT_S = 10.0
 RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notice that an outage is over
 
 logging.getLogger("aiortc").addHandler(logging.NullHandler())  # or a peer's bad packet would print a traceback
+MAX_DATAGRAM_BYTES = 1000
+_COUNTER_BYTES = 6
 
 
 @dataclass(slots=True)
@@ -42,7 +47,7 @@ class Routes:
 
 class Link:
     def __init__(self, routes: Routes, leading: bool, limit: RateLimiter | None = None) -> None:
-        """One end is `leading`. A peer whose datagrams outrun `limit` has flooded the link, which then fails."""
+        """Exactly one end must be `leading`. The link fails if the peer's datagrams exceed `limit`."""
         self.on_voice: Callable[[int, bytes], None] = lambda source, payload: None
         self.flooded = False
         self._routes, self._limit, self._mapped_ports = routes, limit, list[int]()
@@ -81,7 +86,7 @@ class Link:
         return Endpoint(str(ice.usernameFragment), str(ice.password), fingerprint, lines, self._rtp.ssrc)
 
     async def connect(self, remote: Endpoint) -> None:
-        """Raises ConnectionError or TimeoutError."""
+        """Complete ICE, DTLS and SCTP with `remote`. Raises ConnectionError or TimeoutError."""
         for candidate in [*usable_candidates(remote.candidates, self._routes.loopback), None]:
             await self._ice.addRemoteCandidate(candidate)
         async with asyncio.timeout(CONNECT_S):
@@ -107,7 +112,7 @@ class Link:
         return channel
 
     def send(self, channel: aiortc.RTCDataChannel, data: bytes) -> None:
-        """Send now or never: behind a queue a pose would be stale."""
+        """Send `data` at once or drop it: a pose that waited in a queue would be stale."""
         if self._sctp._outbound_queue:
             self._sctp._rto = RETRY_S
         elif channel.readyState == "open":
@@ -160,7 +165,7 @@ class Link:
 
 
 def usable_candidates(lines: Sequence[str], loopback: bool) -> Iterator[aiortc.RTCIceCandidate]:
-    """Those that name one machine by number. A name would start a DNS or mDNS query that nobody asked for."""
+    """The ICE candidates that give a numeric unicast address. A host name would start a DNS query."""
     for line in lines:
         try:
             candidate = candidate_from_sdp(line)
@@ -173,3 +178,23 @@ def usable_candidates(lines: Sequence[str], loopback: bool) -> Iterator[aiortc.R
         named = candidate.foundation.isalnum() and candidate.type in ("host", "srflx", "relay")
         if plain and named and 0 < candidate.priority < 2**32 and not special and (loopback or not address.is_loopback):
             yield replace(candidate, relatedAddress=None, relatedPort=None, tcpType=None)
+
+
+class Seal:
+    """Encrypts one sender's datagrams against an SFU, where WebRTC's encryption ends. Only the sender may `close`."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher, self._counter = ChaCha20Poly1305(key), count()
+
+    def close(self, kind: bytes, data: bytes) -> bytes:
+        counter = next(self._counter).to_bytes(_COUNTER_BYTES, "little")
+        return counter + self._cipher.encrypt(counter.ljust(12, b"\0"), data, kind)
+
+    def open(self, kind: bytes, data: bytes) -> bytes:
+        """Decrypt `data`. If it is forged or damaged the result is empty, which no reader accepts."""
+        if len(data) > MAX_DATAGRAM_BYTES:
+            return b""
+        try:
+            return self._cipher.decrypt(data[:_COUNTER_BYTES].ljust(12, b"\0"), data[_COUNTER_BYTES:], kind)
+        except InvalidTag:
+            return b""

@@ -37,7 +37,7 @@ class Lobby:
         return any(hmac.compare_digest(secret, each) for each in known)
 
     def admit(self, hello: Hello) -> Place:
-        """A new place, or the one that was kept."""
+        """Give a guest a new place in the room, or the one that was kept while they were disconnected."""
         for place in self.places.values():
             if hmac.compare_digest(hello.secret, place.token):
                 place.member = replace(place.member, status=hello.status, away=False)
@@ -68,7 +68,7 @@ class Lobby:
         return Roster(tuple(self.places), tuple(place.member for place in self.places.values()))
 
     def news(self) -> Roster | None:
-        """What has changed since the last call."""
+        """The changes to the roster since the last call."""
         members = {number: place.member for number, place in self.places.items()}
         if members == self._told:
             return None

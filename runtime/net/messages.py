@@ -50,7 +50,7 @@ class Message(Value, frozen=True, tag=True):
 
 
 class Profile(Value, frozen=True):
-    """What does not change while someone is in the call."""
+    """The facts about a participant that stay the same for the whole call."""
 
     name: Line
     look_bytes: Annotated[int, Meta(ge=1, le=MAX_LOOK_BYTES)]
@@ -92,7 +92,7 @@ class Endpoint(Value, frozen=True):
 
 
 class Knock(Value, frozen=True):
-    """The part of a `Hello` that no version may change."""
+    """The part of a `Hello` that every protocol version shares, so that a mismatch can be reported."""
 
     version: int
     secret: bytes

@@ -1,21 +1,23 @@
 """Another person in the call: what has come from them, and what of it is due. Times are the room's."""
 
 import math
+import struct
 import threading
 from bisect import bisect_right, insort
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...capture.audio.blocks import BLOCK_S
 from ...scene.avatar import Look
 from ...scene.character import Character
+from ...scene.packet import PACKET_SIZES, unpack
 from ...scene.presence import LATENT_LIMIT, Presence
 from ..easing import EASE_S, at_rest
-from .datagrams import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level, read_face, read_voice
 from .messages import Member
-from .timing import LOSSY, Delay, Loss, RateLimiter, Transit
+from .timing import LOSSY, Delay, Loss, RateLimiter, Transit, unwrapped
+from .voice import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level, read_voice
 
 KEPT = 128
 COAST_S = 0.05  # a face without news coasts to a stop over about this long
@@ -31,6 +33,8 @@ VOICE_OVER_S = 1.0
 HEARD_S = 1.5
 NEWS_KEPT = 32
 UNRECORDED_KEPT = 3600  # two minutes of packets that a recorder has yet to take
+FACE, VOICE = b"f", b"v"
+_FACE = struct.Struct("<cBH")  # kind, the loss that the sender sees in per cent, sequence number
 
 
 class FaceBuffer:
@@ -43,7 +47,7 @@ class FaceBuffer:
         return self._faces[-1].time_s if self._faces else -math.inf
 
     def add(self, presence: Presence) -> bool:
-        """False for a repeat."""
+        """Insert a presence in order of time. Returns False if it is a repeat."""
         index = self._index(presence.time_s)
         if index and self._faces[index - 1].time_s == presence.time_s:
             return False
@@ -83,7 +87,7 @@ class FaceBuffer:
 
 
 class Peer:
-    """The network's thread adds, while the display's and the speakers' take."""
+    """Buffers one peer's face and voice. The network thread adds; the display and audio threads take."""
 
     def __init__(self, member: Member) -> None:
         self.member = member
@@ -145,14 +149,14 @@ class Peer:
             return self._faces.at(playhead_s), fresh
 
     def news(self) -> list[Presence]:
-        """The packets since it was last asked. A body does not wait for the voice, as a face does."""
+        """The presences that have arrived since the last call. Bodies use them at once; faces wait for the voice."""
         with self._lock:
             news = list(self._news)
             self._news.clear()
         return news
 
     def recordable_packets(self, now_s: float) -> list[tuple[float, bytes]]:
-        """Those that have fallen due since it was last asked, in order, each with the time at which it did."""
+        """The packets that have become due on screen since the last call, each with that time."""
         with self._lock:
             count = bisect_right(self._unrecorded, now_s, key=lambda each: each[0] + each[1])
             due, self._unrecorded = self._unrecorded[:count], self._unrecorded[count:]
@@ -174,7 +178,7 @@ class Peer:
         return now_s < self.spoke_s + SPEECH_HOLD_S
 
     def quality(self, now_s: float) -> int:
-        """From 0, for no link, to 3."""
+        """The link's quality, from 0 for no link to 3 for a good one."""
         if now_s > self.heard_s + HEARD_S:
             return 0
         loss, transit_s = max(self.loss.share, self.far_loss), self._face_transit.usual_s
@@ -195,7 +199,7 @@ class Peer:
         return now_s - self._delay.follow(self._wanted_s(now_s), now_s)
 
     def _wanted_s(self, now_s: float) -> float:
-        """One delay serves face and voice, which is what keeps the lips in time."""
+        """The playout delay to aim for. Face and voice share it, which keeps the lips in time."""
         lossy, face_s = self.loss.share > LOSSY, self._face_transit.usual_s
         if not self._has_voice(now_s):
             # With no voice to wait for, a sound path's face coasts through the frame that interpolation would cost.
@@ -203,3 +207,25 @@ class Peer:
         # On a lossy path, one frame more lets Opus rebuild a lost frame from the next.
         voice_s = self._voice_transit.usual_s + SLACK_S + BLOCK_S * lossy + self._lag_s
         return max(voice_s, face_s + FRAME_S)
+
+
+@dataclass(frozen=True, slots=True)
+class FaceDatagram:
+    sequence: int
+    loss: float  # on the way back, as the sender sees it
+    presence: Presence
+    packet: bytes
+
+
+def write_face(sequence: int, loss: float, packet: bytes) -> bytes:
+    return _FACE.pack(FACE, round(100 * loss), sequence % 2**16) + packet
+
+
+def read_face(data: bytes, now_s: float) -> FaceDatagram | None:
+    if len(data) - _FACE.size not in PACKET_SIZES or data[:1] != FACE:
+        return None
+    _, percent, sequence = _FACE.unpack_from(data)
+    presence = unpack(packet := data[_FACE.size :])
+    return FaceDatagram(
+        sequence, min(percent / 100, 1), replace(presence, time_s=unwrapped(presence.time_s, now_s)), packet
+    )

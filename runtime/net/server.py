@@ -37,26 +37,26 @@ class Server:
     def __init__(self, hosting: Hosting, sfu: Sfu | None) -> None:
         self.lobby = Lobby(m.SFU_SEATS if sfu else m.MESH_SEATS)
         self._hosting, self._sfu, self._began_s = hosting, sfu, perf_counter()
-        self._wires: dict[int, ReliableChannel] = {}
+        self._channels: dict[int, ReliableChannel] = {}
         self._strangers: list[ReliableChannel] = []
         self._ink = InkRoom(self.tell)
 
     async def attend(self, connection: ServerConnection) -> None:
-        wire, place = ReliableChannel(connection), None
+        channel, place = ReliableChannel(connection), None
         try:
-            place = await self._greet(wire)
-            await self._converse(wire, place)
+            place = await self._greet(channel)
+            await self._converse(channel, place)
         except m.Refused as refusal:
-            if place and self._wires.get(place.member.number) is wire:
+            if place and self._channels.get(place.member.number) is channel:
                 self.dismiss(place.member.number, refusal.reason)
             else:
-                wire.send(m.Refusal(refusal.reason, m.VERSION))
-            await wire.close()
+                channel.send(m.Refusal(refusal.reason, m.VERSION))
+            await channel.close()
         except ConnectionError:
-            wire.abort()
+            channel.abort()
         finally:
-            if place and self._wires.get(place.member.number) is wire:
-                del self._wires[place.member.number]
+            if place and self._channels.get(place.member.number) is channel:
+                del self._channels[place.member.number]
                 self.lobby.lose(place, perf_counter())
 
     async def keep_house(self) -> None:
@@ -68,34 +68,34 @@ class Server:
             self.announce()
             if perf_counter() > servers_s + SERVERS_S:
                 servers_s = perf_counter()
-                for number in self._wires:
+                for number in self._channels:
                     self.tell(number, ice_servers(self._hosting, number))
 
     def announce(self) -> None:
         if news := self.lobby.news():
-            for wire in self._wires.values():
-                wire.send(news)
+            for channel in self._channels.values():
+                channel.send(news)
 
     def tell(self, number: int, message: m.Message) -> None:
-        if wire := self._wires.get(number):
-            wire.send(message)
+        if channel := self._channels.get(number):
+            channel.send(message)
 
     def dismiss(self, number: int, reason: m.Reason) -> None:
         self.tell(number, m.Refusal(reason, m.VERSION))
-        self._wires.pop(number, None)
+        self._channels.pop(number, None)
         self.lobby.places.pop(number, None)
         self._ink.forget(number)
         if self._sfu:
             self._sfu.forget(number)
 
-    async def _greet(self, wire: ReliableChannel) -> Place:
-        self._strangers.append(wire)
+    async def _greet(self, channel: ReliableChannel) -> Place:
+        self._strangers.append(channel)
         if len(self._strangers) > MAX_STRANGERS:
             self._strangers[-MAX_STRANGERS - 1].abort()  # the oldest, so that idle strangers cannot bar the door
         try:
-            data = await wire.receive(OPENING_S)
+            data = await channel.receive(OPENING_S)
         finally:
-            self._strangers.remove(wire)
+            self._strangers.remove(channel)
         knock = cast(m.Knock, m.decode(data, m.Knock))
         if not self.lobby.knows(knock.secret):
             raise m.Refused("invite")
@@ -103,23 +103,23 @@ class Server:
             raise m.Refused("version")
         place = self.lobby.admit(cast(m.Hello, m.decode(data, m.Hello)))
         number = place.member.number
-        if earlier := self._wires.pop(number, None):
+        if earlier := self._channels.pop(number, None):
             earlier.abort()
         self.announce()  # before any signal of theirs reaches the others
-        self._wires[number] = wire
-        wire.send(m.Welcome(number, place.token, sfu=bool(self._sfu)))
-        wire.send(ice_servers(self._hosting, number))
-        wire.send(self.lobby.roster())
+        self._channels[number] = channel
+        channel.send(m.Welcome(number, place.token, sfu=bool(self._sfu)))
+        channel.send(ice_servers(self._hosting, number))
+        channel.send(self.lobby.roster())
         self._stock(place)
         self._ink.greet(number, perf_counter())
         return place
 
-    async def _converse(self, wire: ReliableChannel, place: Place) -> None:
+    async def _converse(self, channel: ReliableChannel, place: Place) -> None:
         allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
         pulled = Counter[int]()
         while True:
-            message = m.decode(await wire.receive(), m.FromGuest)
-            if self._wires.get(number) is not wire:
+            message = m.decode(await channel.receive(), m.FromGuest)
+            if self._channels.get(number) is not channel:
                 return
             if not allowance.spend(perf_counter(), PULL_COST if isinstance(message, m.Pull | m.Piece | m.Ink) else 1):
                 raise m.Refused("flood")
@@ -163,7 +163,7 @@ class Server:
 
 
 class Host:
-    """Listens from the moment it is made until `close`. Any thread may use it."""
+    """A call's server. It listens from when it is made until `close`. Any thread may use it."""
 
     def __init__(self, hosting: Hosting | None = None) -> None:
         self.hosting = hosting = hosting or Hosting()
@@ -184,7 +184,7 @@ class Host:
 
     @property
     def own_invite(self) -> Invite:
-        """For the host's own avatar. It passes a lock."""
+        """The invite for the host's own avatar, which is admitted even to a locked room."""
         address, port = self._own_place
         return replace(self.invite, address=address, port=port, secret=self._server.lobby.own_secret)
 

@@ -34,7 +34,7 @@ class JanusError(Exception):
 
 @contextmanager
 def understood() -> Iterator[None]:
-    """For code that reads a reply, which may be from another version of Janus, or from something else."""
+    """Turn any error in reading a Janus reply into a clear one: it may come from another version or program."""
     try:
         yield
     except (
@@ -51,7 +51,7 @@ def understood() -> Iterator[None]:
 
 class Janus:
     def __init__(self, secret: str | None, on_event: Callable[[int, Json], None]) -> None:
-        """`on_event` takes a handle and any news of it, whether or not a request led to that."""
+        """`on_event` is called with a plugin handle and each event for it, solicited or not."""
         self.open = False
         self._common: Json = {"apisecret": secret} if secret else {}
         self._on_event = on_event
@@ -235,7 +235,7 @@ class Sfu:
             guest.tell(guest.number, Signal(UP, signal.attempt, endpoint))
 
     async def _subscribe(self, guest: _SfuGuest, signal: Signal) -> None:
-        """Start with the guest's own face: a subscription cannot be empty, and the echo shows that both links work."""
+        """Subscribe a guest, first to their own feed: none may be empty, and the echo proves both links."""
         await self._detach(guest, DOWN)
         guest.down, guest.answered, guest.offer, guest.heard, guest.wanted = signal, False, None, {}, ()
         handle = guest.handles[DOWN] = await self._janus.attach()

@@ -12,6 +12,7 @@ MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would bui
 RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards
 LOSSY = 0.02
 REPEAT_S = 0.012  # on a lossy path each face goes twice, far enough apart to miss the same short burst
+_WRAP_S = 2**32 / 1000
 
 
 class RoomClock:
@@ -26,7 +27,7 @@ class RoomClock:
         return len(self._exchanges) >= SETTLING_EXCHANGES
 
     def exchange(self, sent_s: float, room_s: float, received_s: float) -> None:
-        """Take in that the host read `room_s` between two local times."""
+        """Update the offset from one ping, during which the host's clock read `room_s`."""
         trip_s, offset_s, settled = received_s - sent_s, room_s - (sent_s + received_s) / 2, self.settled
         if trip_s < 0:
             return
@@ -112,3 +113,7 @@ class Loss:
     @property
     def share(self) -> float:
         return (self._span - self._seen.bit_count()) / max(self._span, 64)
+
+
+def unwrapped(time_s: float, now_s: float) -> float:
+    return time_s + round((now_s - time_s) / _WRAP_S) * _WRAP_S

@@ -17,7 +17,7 @@ FASTEST_GROWTH = 1.5
 
 
 class CongestionWindow:
-    """How many bytes may be under way. It changes once a round, by the round's shortest trip."""
+    """Limits the bytes in flight. It is adjusted once a round trip, by that round's shortest delay."""
 
     def __init__(self) -> None:
         self.size = float(SMALLEST_WINDOW)
@@ -57,7 +57,7 @@ class Download:
         return bool(self._asked)
 
     def pulls(self, owner: int, available: int, window: CongestionWindow, now_s: float) -> list[Pull]:
-        """What to ask for now, of the `available` bytes that the other end has."""
+        """The byte ranges to request now, out of the `available` bytes that the other end has."""
         offset = self._asked[-1][0].offset + self._asked[-1][0].size if self._asked else len(self.data)
         piece, pulls = min(max(int(window.size / 8), SMALLEST_PIECE), MAX_PIECE_BYTES), []
         while (size := min(piece, min(available, self.size) - offset)) > 0:
@@ -77,7 +77,7 @@ class Download:
         return True
 
     def interrupt(self) -> None:
-        """Forget what was asked for, and go on from what has come."""
+        """Forget the outstanding requests after an outage, and resume from what has arrived."""
         self._asked.clear()
 
 

@@ -62,14 +62,14 @@ _TO_UNITY = np.r_[-1, 1, 1, np.degrees([1, -1, -1])]
 
 
 class MocapSubject:
-    """One person, from frame to frame."""
+    """What is kept from frame to frame about one person who is sent to other programs."""
 
     def __init__(self, person: Person) -> None:
         self.person, self.weights_of = person, _weights_reader(person)
         self._origin: np.ndarray | None = None
 
     def standing(self, body: BodyPose, presence: Presence) -> tuple[np.ndarray, np.ndarray]:
-        """As `Skeleton.hung`, on a floor at y = 0 whose middle is where the person began."""
+        """The joints' rotations and positions, on a floor at y = 0 centred on where the person began."""
         skeleton = self.person.look.figure.skeleton
         turned, joints = skeleton.hung(body, presence.head)
         if not self.person.on_floor:
@@ -80,7 +80,7 @@ class MocapSubject:
 
 
 class MocapPose:
-    """One frame. Each part is worked out once, for the first output that wants it."""
+    """One frame of one person for other programs. Each part is computed once, when an output first wants it."""
 
     def __init__(self, subject: MocapSubject, presence: Presence) -> None:
         self.subject, self.presence = subject, presence
@@ -118,7 +118,7 @@ def _weights_reader(person: Person) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def values_of(pose: MocapPose) -> np.ndarray:
-    """(61,). The app's eye angles are those of the face in a mirror."""
+    """Live Link Face's 61 values for a pose. Its eye angles are those of the face in a mirror."""
     (x, y, z), (left, right) = angles_of(pose.presence.head.rotation).tolist(), (-_EYE_RAD * pose.looks).tolist()
     return np.concatenate([pose.weights, (y, -x, z, *right, 0, *left, 0)])
 
@@ -132,7 +132,7 @@ class LiveLinkWriter:
 
 
 class VmcWriter:
-    """With a `model`, its own proportions, rest rotations and expressions are sent, as the specification advises."""
+    """Writes VMC messages, with the proportions, rest rotations and expressions of `model` if there is one."""
 
     def __init__(self, model: VmcRig | None) -> None:
         self._model = model
@@ -176,7 +176,7 @@ class VmcWriter:
 
 
 def _expressions(model: VmcRig | None) -> dict[str, str]:
-    """Each name to send, and what it means. A model that has both kinds would show the sum of them."""
+    """The expression names to send, and their meanings. Only one kind is sent, or a model would add both."""
     presets = {name: preset for preset, name in VRM0_PRESETS.items()}
     if model is None:
         return presets | {name[0].upper() + name[1:]: name for name in ARKIT_NAMES}
@@ -193,7 +193,7 @@ class VrchatWriter:
         )
 
     def datagrams(self, pose: MocapPose) -> list[bytes]:
-        """Trackers go only while a body is tracked, or they would pin the player to a standing pose."""
+        """VRChat's OSC datagrams for a frame. Trackers go only while a body is tracked, or they would pin it."""
         face = blob_message("/tracking/face/v1", np.rint(_TO_BYTES @ pose.weights).astype(np.uint8).tobytes())
         down_and_right_deg = pose.looks[:, ::-1] * (-GAZE_PITCH_DEG, -GAZE_YAW_DEG)
         datagrams = [face, *self._eyes.filled(np.append(_CLOSED @ pose.weights, down_and_right_deg))]

@@ -38,7 +38,7 @@ class RecordedSound:
     late_s, aloud = 0.0, True
 
     def __init__(self, frames: Mapping[int, bytes], start_s: float) -> None:
-        """`frames` go by their time in milliseconds, and the first block is at `start_s`."""
+        """`frames` are keyed by their time in milliseconds, and the first block is at `start_s`."""
         self._frames = {round((time_ms / 1000 - start_s) / BLOCK_S + 1e-6): frame for time_ms, frame in frames.items()}
         self._opus, self._next, self._lock = [opus.Decoder(RATE, 1)], 0, threading.Lock()
         weakref.finalize(self, self._opus.clear)  # a decoder that outlives its module prints a traceback
@@ -63,7 +63,7 @@ class RecordedSound:
 
 
 class Player:
-    """Speakers that were asked for must open. Without the usual ones, it is silent."""
+    """Plays a recording's sound. Speakers that were named must open; if the default ones fail, it stays silent."""
 
     def __init__(self, wanted: str | None) -> None:
         self._shown: tuple[Sound, float, float] | None = None
@@ -107,7 +107,7 @@ class SoundOutputs:
         self._player: Player | None = None
 
     def play(self, moment: Moment) -> None:
-        """Only a recording is played, and only beside a picture that the user watches."""
+        """Play a moment's sound, if it comes from a recording and the user is watching."""
         options = self._options
         if moment.sound and moment.sound.aloud and options.voice and options.watched:
             self._player = self._player or Player(options.speakers)
@@ -126,7 +126,7 @@ class SoundOutputs:
             self._waiting += blocks
 
     def for_video(self) -> Blocks | None:
-        """What has been kept since it was last asked. None if the performance has no sound."""
+        """The blocks of sound since the last call, for `--out`. None if the performance has no sound."""
         blocks, self._waiting = self._waiting, []
         return blocks if self._sound else None
 

@@ -21,14 +21,17 @@ from ...scene.storage.recording import Person
 from ..easing import RestEasing
 from ..ink.page import Page
 from ..inputs.base import Input, InputSample, PresenceSolver, SourceClock, solver_for
-from ..inputs.names import open_input
-from ..inputs.voice import Voice
+from ..inputs.mocap import LinkInput, TakeInput
+from ..inputs.voice import NoInput, SoundInput, Voice, XrFaceInput
+from ..inputs.webcam import DemoInput, TrackedInput
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
 from ..moment import Moment, Presences, Room, TrackingStatus
-from ..options import Options, Size, vmc_model_among
+from ..options import SOURCES, Address, Options, Size, vmc_model_among
 from ..stats import Stats
 from ..text import say
 from .performance import Performance
+
+SOUND_SUFFIXES = (".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff")
 
 LEAD = 4  # how many frames of a file may wait to be drawn
 LATE_S = 0.25  # a paced file that falls this far behind goes on from there, and does not race to catch up
@@ -39,6 +42,22 @@ _TICK_S = 0.001  # of a packet's clock
 _UNSEEN_SIZE = (640, 480)  # of the source camera, for an input that has none
 
 Posture = tuple[RigidPose, BodyPose]  # a head and its body
+
+
+def open_input(
+    source: str | Path | None, tracker: str, body: bool, pace: SourceClock, vmc_model: Path | None = None
+) -> Input:
+    """The input that the user's `source` names."""
+    if source is None or source == "demo":
+        return DemoInput(pace)
+    if source == "xr":
+        return XrFaceInput(pace)
+    suffix = "" if "://" in str(source) else Path(source).suffix.lower()
+    if source == "none" or suffix in SOUND_SUFFIXES:
+        return SoundInput(Path(source), pace) if suffix else NoInput(pace)
+    if (endpoint := Address.named(source, SOURCES) if isinstance(source, str) else None) or suffix == ".csv":
+        return LinkInput(endpoint, pace, vmc_model) if endpoint else TakeInput(Path(source), pace)
+    return TrackedInput(str(source), tracker, body, pace)
 
 
 class CaptureThread:
@@ -132,11 +151,11 @@ class _DrivenAvatar:
         self.person: Person | None = None
 
     def step(
-        self, sighting: InputSample, size: Size, posture: Posture | None, mouth: np.ndarray | None
+        self, sample: InputSample, size: Size, posture: Posture | None, mouth: np.ndarray | None
     ) -> tuple[Person, bytes]:
         self.person = self.person or Person.of(self.avatar, size)
-        tracked = None if sighting.seen is None else self.solver.solve(sighting.seen)
-        presence = self._easing.step(sighting.time_s, tracked)
+        tracked = None if sample.seen is None else self.solver.solve(sample.seen)
+        presence = self._easing.step(sample.time_s, tracked)
         if mouth is not None:
             presence = replace(presence, face=presence.face + self._map.latent(mouth))
         return self.person, pack(replace(presence, head=posture[0], body=posture[1]) if posture else presence)
@@ -188,11 +207,11 @@ class Drive(Performance):
 
     @property
     def avatars(self) -> list[Avatar]:
-        return [puppet.avatar for puppet in self._puppets]
+        return [driven.avatar for driven in self._driven]
 
     def wear(self, avatars: Sequence[Avatar]) -> None:
         """Drive these avatars from the next frame on. Any thread may call it."""
-        self._puppets = [_DrivenAvatar(avatar, solver_for(self.input, avatar)) for avatar in avatars]
+        self._driven = [_DrivenAvatar(avatar, solver_for(self.input, avatar)) for avatar in avatars]
 
     def recalibrate(self) -> None:
         """Forget the driver's neutral face before the next frame. Any thread may call it."""
@@ -205,12 +224,12 @@ class Drive(Performance):
         end_s, start_s, time_s = (seconds or math.inf) - _TICK_S / 2, 0.0, -_TICK_S
         while True:
             self.pace.pass_start_s = start_s
-            for sighting in self.input.sightings(start_s, stats):
+            for sample in self.input.samples(start_s, stats):
                 # The clock kept during an outage can run a little ahead of the source's.
-                time_s = max(sighting.time_s, time_s + _TICK_S)
+                time_s = max(sample.time_s, time_s + _TICK_S)
                 if time_s >= end_s:
                     break
-                moment = self._moment(replace(sighting, time_s=time_s), stats)
+                moment = self._moment(replace(sample, time_s=time_s), stats)
                 seen |= moment.sight is TrackingStatus.FACE or bool(moment.observation and moment.observation.body)
                 yield moment
             if not (seen or self.live):
@@ -221,7 +240,11 @@ class Drive(Performance):
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         moments, paced = self.moments(options.seconds, not options.single_pass), options.watched or bool(options.send)
-        self._thread, self._glide, self.finished = CaptureThread(moments, self.live, paced, wake), Interpolator(), False
+        self._thread, self._interpolator, self.finished = (
+            CaptureThread(moments, self.live, paced, wake),
+            Interpolator(),
+            False,
+        )
         self._watched = options.watched
 
     def advance(self, now_s: float) -> list[Moment]:
@@ -230,44 +253,44 @@ class Drive(Performance):
         if moments:
             self.newest = moments[-1]
             if self._watched:
-                self._glide.aim(self.newest, now_s)
+                self._interpolator.aim(self.newest, now_s)
         return moments or []
 
     def room_at(self, now_s: float) -> Room:
-        return Room.of(self._glide.at(now_s))
+        return Room.of(self._interpolator.at(now_s))
 
     def moving(self, now_s: float) -> bool:
-        return self._glide.moving(now_s)
+        return self._interpolator.moving(now_s)
 
     def stop(self) -> None:
         self._thread.close()
         super().stop()
 
     def avatar_of(self, person: Person) -> Avatar | None:
-        return next((puppet.avatar for puppet in self._puppets if puppet.person is person), None)
+        return next((driven.avatar for driven in self._driven if driven.person is person), None)
 
     def close(self) -> None:
         self.voice.close()
         self.input.close()
 
-    def _moment(self, sighting: InputSample, stats: Stats) -> Moment:
+    def _moment(self, sample: InputSample, stats: Stats) -> Moment:
         if self._recalibrating:
             self._recalibrating = False
-            for puppet in self._puppets:
-                puppet.solver.recalibrate()
-        self._size = sighting.observation.size if sighting.observation else self._size
-        if sighting.notice:
-            self.on_notice(sighting.notice)
-        posture, mouth_seen = self.posture, sighting.sight is TrackingStatus.FACE and sighting.sees_mouth
-        mouth = self.voice.mouth(sighting.time_s, mouth_seen)
-        with stats.timing("solve") if sighting.sight is TrackingStatus.FACE else nullcontext():
-            packets = dict(puppet.step(sighting, self._size, posture, mouth) for puppet in self._puppets)
-        moment = Moment.of(sighting.time_s, packets, sighting.sight)
+            for driven in self._driven:
+                driven.solver.recalibrate()
+        self._size = sample.observation.size if sample.observation else self._size
+        if sample.notice:
+            self.on_notice(sample.notice)
+        posture, mouth_seen = self.posture, sample.sight is TrackingStatus.FACE and sample.sees_mouth
+        mouth = self.voice.mouth(sample.time_s, mouth_seen)
+        with stats.timing("solve") if sample.sight is TrackingStatus.FACE else nullcontext():
+            packets = dict(driven.step(sample, self._size, posture, mouth) for driven in self._driven)
+        moment = Moment.of(sample.time_s, packets, sample.sight)
         return replace(
             moment,
-            observation=sighting.observation,
-            image=sighting.image,
-            beside=sighting.beside,
+            observation=sample.observation,
+            image=sample.image,
+            beside=sample.beside,
             sound=self.voice.kept,
         )
 

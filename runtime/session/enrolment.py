@@ -27,7 +27,7 @@ HEIGHTS_M = (1.0, 2.3)
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What is to be enrolled, and how. It checks itself."""
+    """What is to be enrolled, and how. Bad values are refused when it is made."""
 
     sources: list[str]  # several only if they are photos
     out: str
@@ -55,7 +55,7 @@ class Request:
 
     @property
     def source(self) -> str | Path | list[Path]:
-        """A camera's or a video's name, a capture rig's folder, or photos."""
+        """The source as enrolment takes it: a camera's or a video's name, a capture rig's folder, or photos."""
 
         first, *others = self.sources
         if not others and is_stored(first) and os.path.isdir(first) and is_rig(Path(first)):  # noqa: PTH112

@@ -53,7 +53,7 @@ def export_avatar(file: Path, out: Path) -> None:
 
 
 def export_recording(file: Path, out: Path) -> None:
-    """Its people side by side. A recording has no ARKit map, so an enrolled face's morphs are its latent's."""
+    """Write a recording's people side by side as glTF. An enrolled face gets one morph for each latent value."""
     playback, builder = Playback([file]), Builder()
     frames = list(frames_of(playback, playback.fps))
     for index, person in enumerate(frames[0]):
@@ -73,7 +73,7 @@ def export_recording(file: Path, out: Path) -> None:
 
 
 def frames_of(playback: Playback, fps: float) -> Iterator[Presences]:
-    """Two packets can lie weeks apart, so a small file may ask for any number of frames."""
+    """Everyone's presences at `fps`. The count is limited, since two packets in a small file can lie weeks apart."""
     if (count := max(round(playback.duration_s * fps), 1)) > MAX_FRAMES:
         raise VisavisError(f"{playback.name}: it makes {count:,} frames, and at most {MAX_FRAMES:,} are exported")
     return (playback.at(frame / fps, absent_too=True) for frame in range(count))
@@ -111,7 +111,7 @@ def _recorded_ink(file: Path, out: Path) -> None:
 
 
 def _recorded_motion(file: Path, out: Path) -> None:
-    """The first person's, who in a call is the recorder."""
+    """The body motion of a recording's first person, who in a call is the one who recorded it."""
 
     playback = Playback([file])
     person = next(iter(playback.at(0)))
@@ -120,7 +120,7 @@ def _recorded_motion(file: Path, out: Path) -> None:
 
 
 def _recorded_face(file: Path, out: Path) -> None:
-    """The first person's."""
+    """The face of a recording's first person, frame by frame."""
     playback = Playback([file])
     subject = MocapSubject(next(iter(playback.at(0))))
     write_take(out, (values_of(MocapPose(subject, frame[subject.person])) for frame in frames_of(playback, RATE)))

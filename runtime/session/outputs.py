@@ -27,7 +27,7 @@ PARTING_S = 3.0
 
 
 class Outputs:
-    """Checks every path when it is made, and touches none until `writing`."""
+    """All that a run writes or sends. It checks every path when it is made, and touches none until `writing`."""
 
     def __init__(self, performance: Performance, options: Options) -> None:
         self.stats = performance.stats
@@ -76,7 +76,7 @@ class Outputs:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Finish every file if the block succeeds. `--out` draws in the window's context, which must be current."""
+        """Open the outputs, and finish them if the block succeeds. In a window, its context must be current."""
         with ExitStack() as files:
             if self._sending:
                 files.enter_context(self._sending.opened())
@@ -158,7 +158,7 @@ class Outputs:
             recorder.write_ink(self._time_s, kept)
 
     def _draw_last(self) -> None:
-        """A host gives up their seat just before they end the call, and the picture should still show them."""
+        """Draw a .png's final picture smoothly, and with a host who left just before ending the call."""
         parting, call = self._before_parting, self.performance.call
         if parting and call and call.ended and self._time_s - parting.time_s < PARTING_S:
             self._draw(parting, self._last_view, smooth=True)

@@ -48,7 +48,7 @@ class Performance(ABC):
 
     @abstractmethod
     def moving(self, now_s: float) -> bool:
-        """Whether that changes even with no new moment."""
+        """Whether `room_at` changes over time even with no new moment, so that the display must redraw."""
 
     def stop(self) -> None:
         self.stats = Stats()  # the next run counts afresh
@@ -57,7 +57,7 @@ class Performance(ABC):
         """Connect to whoever takes part, and tell them whether this machine is `recording`."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise the cause, if it ended in a failure that the files were first finished through."""
+        """Raise the failure that ended it, if any. The loop calls this after it has finished the output files."""
 
     def shown(self, room: Room, now_s: float) -> None:  # noqa: B027
         """Note that a display had finished `room` by `now_s`."""
@@ -74,7 +74,7 @@ class Performance(ABC):
         return moment.packets.items() if moment else ()
 
     def fullest(self, first: Room) -> Room:
-        """Everyone whom a picture of a fixed size must have space for."""
+        """The room with everyone who will ever appear, from which a file's picture size is chosen."""
         return first
 
     @property

@@ -66,7 +66,7 @@ class MotionTrack:
 
 
 def motion_of(presences: Iterable[Presence], skeleton: Skeleton, fps: float) -> Motion:
-    """Evenly spaced presences, stood on the floor. An untracked body rests."""
+    """Turn evenly spaced presences into a `Motion` that stands on the floor. An untracked body rests."""
     frames = []
     for presence in presences:
         body = presence.whole_body()
@@ -165,16 +165,16 @@ class Playback(Performance):
         return not self._tracks
 
     def wind_ink(self, time_s: float) -> None:
-        """Make `page` show the recordings' ink as it was then."""
+        """Make `page` show the recordings' ink as it was at `time_s`."""
         self._replay.wind(time_s)
 
     def at(self, time_s: float, absent_too: bool = False) -> Presences:
-        """Everyone who is there at any time, between their packets."""
+        """The presence of everyone who is there at `time_s`, interpolated between their packets."""
         people = (person for person in self._tracks if absent_too or self.there(person, time_s))
         return {person: self._tracks[person].at(time_s) for person in people}
 
     def there(self, person: Person, time_s: float) -> bool:
-        """False before they joined a call, and after they left it."""
+        """Whether the person is present at `time_s`: not before they joined a call, nor after they left."""
         track, last_s = self._guests.get(person, (None, 0.0))
         return track is None or track.there(min(time_s, last_s))
 
@@ -202,7 +202,7 @@ class Playback(Performance):
         return self.between(0, seconds or self.duration_s or 1 / self.fps)
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
-        """It loops unless the run is a single pass. Avatars alone are watched for ever, or written as one frame."""
+        """Begin playing, in a loop unless the run is a single pass. Avatars alone give a file one frame."""
         self._options, self._now_s, self.position_s, self.finished, self.due_s = options, math.nan, 0.0, False, 0.0
         self.playing = True
         self._unpaced = None if options.watched or options.send else self.moments(options.seconds)
@@ -246,7 +246,7 @@ class Playback(Performance):
         return self._avatars.get(person)
 
     def _play(self, path: Path, tracks: dict[Person, Track]) -> float:
-        """Admit people who move. Returns the time of their last frame."""
+        """Add people who move, and extend the timeline to them. Returns the time of their last frame."""
         self._admit(path, tracks)
         times_s = np.unique(np.concatenate([track.times_s for track in tracks.values()]))
         if len(times_s) > max(len(track.times_s) for track in tracks.values()):  # as in a call

@@ -42,7 +42,7 @@ class Sending:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """The camera draws in the window's context, which must be current."""
+        """Open each `--send` output. The virtual camera draws in the window's context, which must be current."""
         with ExitStack() as opened:
             families = {family for _, (family, _), _ in self._links}
             self._sockets = {each: opened.enter_context(socket.socket(each, socket.SOCK_DGRAM)) for each in families}

@@ -21,26 +21,26 @@ if TYPE_CHECKING:
 _QUALITY = ("no link", "poor link", "fair link", "")
 
 
-def draw_call(call: "Call", room: Room, controls: Session) -> None:
+def draw_call(call: "Call", room: Room, session: Session) -> None:
     try:
         call.audio.muted = imgui.checkbox("Mute", call.audio.muted)[1]
         imgui.same_line()
         call.consent.stay_out = imgui.checkbox("Stay out of recordings", call.consent.stay_out)[1]
         if call.host:
-            _hosting(call.host, controls)
+            _hosting(call.host, session)
         if imgui.collapsing_header(f"People ({len(room.others) + 1})###people", imgui.TreeNodeFlags_.default_open):
-            _people(call, room, controls)
+            _people(call, room, session)
         if call.manner.voice and imgui.collapsing_header("Sound"):
             if wanted := _device("Microphone", "input", call.audio.microphone):
                 call.audio.microphone = DeviceMicrophone(wanted)
             if wanted := _device("Speakers", "output", call.audio.speakers):
                 call.audio.speakers = DeviceSpeakers(wanted)
     except VisavisError as error:
-        controls.message = plain_message(error)
+        session.message = plain_message(error)
 
 
 def draw_recording_notice(call: "Call", width: float) -> None:
-    """Over the picture, so that it is seen with the panel hidden too."""
+    """Draw who is recording over the picture, so that it is seen with the panel hidden too."""
     if left_s := call.consent.left_s(perf_counter()):
         imgui.set_next_window_pos((width / 2, 7 * imgui.get_font_size()), pivot=(0.5, 0))
         flags = imgui.WindowFlags_
@@ -52,20 +52,20 @@ def draw_recording_notice(call: "Call", width: float) -> None:
         imgui.end()
 
 
-def _hosting(host: "Host", controls: Session) -> None:
+def _hosting(host: "Host", session: Session) -> None:
     host.locked = imgui.checkbox("Lock the room", host.locked)[1]
     imgui.same_line()
     if imgui.button("Copy the invite"):
         imgui.set_clipboard_text(str(host.invite))
-        controls.message = "The invite is on the clipboard. Whoever has it can join."
+        session.message = "The invite is on the clipboard. Whoever has it can join."
 
 
-def _people(call: "Call", room: Room, controls: Session) -> None:
+def _people(call: "Call", room: Room, session: Session) -> None:
     for seat in room.others:
         if call.host:
             if imgui.small_button(f"Remove###remove{seat.number}"):
                 call.host.remove(seat.number)
-                controls.message = f"{seat.name} is removed, and the old invite no longer works."
+                session.message = f"{seat.name} is removed, and the old invite no longer works."
             imgui.same_line()
         facts = seat.note or _QUALITY[seat.quality or 0], "muted" * seat.muted, "recording" * seat.recording
         notes = ", ".join(filter(None, facts))
@@ -76,7 +76,7 @@ def _people(call: "Call", room: Room, controls: Session) -> None:
 
 
 def _device(title: str, direction: Direction, current: object) -> str | None:
-    """The number of a device that has just been chosen."""
+    """Draw a list of sound devices, and return the number of one that has just been chosen."""
     label(title, FAINT)
     devices: dict[int, str] = {}
 

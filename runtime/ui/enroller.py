@@ -39,7 +39,7 @@ _MOST_WAITING = 3  # more would make the prompts lag
 
 
 class Outcome(msgspec.Struct):
-    """Paths are as the file system spells them, which need not be UTF-8."""
+    """What an enrolment made. Paths are bytes, since a file system's names need not be UTF-8."""
 
     avatar: bytes
     report: bytes
@@ -53,7 +53,7 @@ class Outcome(msgspec.Struct):
 
 
 class News(msgspec.Struct, omit_defaults=True):
-    """One thing at a time."""
+    """A message from the enrolment process to the window. One field is set at a time."""
 
     progress: tuple[str, float] | None = None
     guidance: Guidance | None = None
@@ -74,7 +74,7 @@ def read_news(pipe: IO[bytes]) -> Iterator[News]:
 
 
 def write_frame(pipe: IO[bytes], frame: Frame | None) -> None:
-    """None ends the filming."""
+    """Send a camera frame down the pipe. None ends the filming."""
     pipe.write(_PICTURE.pack(frame.time_s, *frame.image.shape[:2]) if frame else bytes(_PICTURE.size))
     pipe.write(frame.image.tobytes() if frame else b"")
     pipe.flush()
@@ -88,12 +88,12 @@ def read_frames(pipe: IO[bytes]) -> Iterator[Frame | None]:
 
 
 def _read(pipe: IO[bytes], count: int) -> bytes:
-    """Nothing, if the other end has died before writing so many."""
+    """Read an exact number of bytes from the pipe, or none if the other end has died."""
     return data if len(data := pipe.read(count)) == count else b""
 
 
 class _Piped(Source):
-    """The window's camera."""
+    """The window's camera as a video source in the enrolment process, read from a pipe."""
 
     live, fps = True, USUAL_FPS
 

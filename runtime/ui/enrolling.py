@@ -76,7 +76,7 @@ class Enrolling:
         return time_left(now_s - self._began_s, (self.share - self._began_at) / (1 - self._began_at))
 
     def advance(self, now_s: float) -> None:
-        """If the enrolment has failed, this raises the cause."""
+        """Take in the enrolment process's news. If it has failed, raise the cause."""
         if self._error:
             raise VisavisError(self._error)
         moments = self.drive.advance(now_s)
@@ -95,7 +95,7 @@ class Enrolling:
             self._sender.submit(write_frame, self._input, None)
 
     def presences(self, now_s: float) -> Presences:
-        """Nobody, until there is a first avatar."""
+        """The draft avatar as it is driven now; empty until there is a first draft."""
         return {who: now for who, now in self.drive.room_at(now_s).presences.items() if who.look is not self._stand_in}
 
     def _stop(self) -> None:

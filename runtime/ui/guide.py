@@ -46,7 +46,7 @@ _FOLLOW = 0.05  # of the way to the face, each frame
 
 
 def turn_dial(guidance: Guidance, mirrored: bool, pointing: bool) -> None:
-    """Ticks that grow towards each side that the head has turned to, and a dot where it points now."""
+    """Draw the head-turn dial: ticks that grow on each side reached, and a dot where the head points now."""
     layer, line, room = imgui.get_window_draw_list(), imgui.get_font_size(), imgui.get_content_region_avail().x
     radius, flip = 5.6 * line, -1 if mirrored else 1
     centre = imgui.get_cursor_screen_pos() + ImVec2(room / 2, radius + 1.4 * line)
@@ -72,7 +72,7 @@ def turn_dial(guidance: Guidance, mirrored: bool, pointing: bool) -> None:
 
 
 def expression_list(guidance: Guidance) -> None:
-    """Each expression, in two columns, with a ring that closes as it is seen."""
+    """Draw the expressions to make, in two columns, each with a ring that closes as it is seen."""
     layer, line, room = imgui.get_window_draw_list(), imgui.get_font_size(), imgui.get_content_region_avail().x
     names, corner, row = [name for name in guidance.covered if name not in TURNS], imgui.get_cursor_screen_pos(), 1.6
     rows = (len(names) + 1) // 2
@@ -100,7 +100,7 @@ class GuideScreen:
         self._centre = np.full(2, 0.5)  # of the camera's pane, as shares of its picture
 
     def show(self, enrolling: Enrolling, now_s: float) -> bool:
-        """Draw it, if a frame is due. True once the user is done with it."""
+        """Draw the guide if a frame is due. Returns True once the user is done with it."""
         window = self._window
         if window.hidden or not (window.stirred or now_s - self._drawn_s > 0.8 * FRAME_S):
             return False
@@ -149,7 +149,7 @@ class GuideScreen:
                 sign("warning", warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
 
     def _cut(self, moment: Moment | None, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
-        """As much of `image` as fills `size_px`, around the face."""
+        """Crop `image` around the face, to the shape of `size_px`."""
         whole = np.array(image.shape[1::-1])
         if moment and moment.observation and moment.observation.landmarks is not None:
             self._centre += _FOLLOW * (moment.observation.landmarks[:, :2].mean(0) / whole - self._centre)
@@ -220,7 +220,7 @@ def _go_to_foot(buttons: int) -> None:
 def guide(
     window: Window, request: Request, as_camera: bool, stop: threading.Event, on_end: Callable[[Outcome], object]
 ) -> bool:
-    """Whether an avatar was made. The window stays for the user to try it, unless `request` sets a length."""
+    """Run a guided enrolment in `window`, and let the user try the result. Returns whether an avatar was made."""
     shown = told = False
     with (
         closing(Enrolling(request, window.wake, as_camera)) as enrolling,

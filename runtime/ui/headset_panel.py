@@ -24,7 +24,7 @@ _ADVICE = ("The eye upright, nose at the left.", "The eye upright, nose at the r
 
 
 def cancel_calibration(drive: Drive | None) -> bool:
-    """Whether there was one to cancel."""
+    """Stop any calibration under way, and return whether there was one."""
     return drive is not None and isinstance(drive.input, HeadsetInput) and drive.input.cancel_calibration()
 
 
@@ -34,19 +34,19 @@ class HeadsetPanel:
         self._sheet_of: object = None
         self._camera = 0
 
-    def draw(self, controls: Session, stage_width: float) -> bool:
-        """Draw nothing, and say so, unless the input is a headset's cameras."""
-        if not isinstance(cameras := controls.drive and controls.drive.input, HeadsetInput):
+    def draw(self, session: Session, stage_width: float) -> bool:
+        """Draw the headset's controls. Returns False, and draws nothing, if the input is not a headset's cameras."""
+        if not isinstance(cameras := session.drive and session.drive.input, HeadsetInput):
             return False
         width = imgui.get_content_region_avail().x
         if cameras.cropped is not self._sheet_of:
             self._sheet_of = cameras.cropped
             self._sheet.write(cv2.cvtColor(as_a_face(cameras.cropped), cv2.COLOR_GRAY2RGB))
-        if controls.camera_shown or cameras.is_demo:
+        if session.camera_shown or cameras.is_demo:
             imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + 0.15 * width)
             imgui.image(imgui.ImTextureRef(self._sheet.handle), (0.7 * width, 1.05 * width))
         if not cameras.is_demo:
-            controls.camera_shown = camera_switch(controls.camera_shown)[1]
+            session.camera_shown = camera_switch(session.camera_shown)[1]
         for camera in cameras.names:
             if not cameras.working[camera]:
                 trouble = "no picture; reconnecting" if cameras.live else "no picture"

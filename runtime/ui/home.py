@@ -42,7 +42,7 @@ class Home:
     ) -> None:
         self.messages: list[str] = []
         self.memory = SettingsStore(self.say)
-        self.wardrobe = AvatarList(self.memory, self.say, wake)
+        self.avatar_list = AvatarList(self.memory, self.say, wake)
         self.source, message = recalled(self.memory.settings, cameras())
         self.say(message)
         self._chosen: Choice | None = None
@@ -61,7 +61,7 @@ class Home:
     def free(self) -> bool:
         """Whether the user can start something."""
         taken = self.enrolling or self.ready or (self._opening and self._opening[0] != "preview")
-        return not (taken or self.wardrobe.loading)
+        return not (taken or self.avatar_list.loading)
 
     @property
     def name(self) -> str | None:
@@ -98,23 +98,23 @@ class Home:
         ]
 
     def choose_source(self, source: Choice) -> None:
-        """It is remembered once it has given a picture."""
+        """Switch the preview to a source, which is remembered once it has given a picture."""
         self.source, self._chosen, self.messages = source, source, []
         self.release()
 
     def drop(self, path: Path) -> None:
-        if not self.free and not self.wardrobe.loading:
+        if not self.free and not self.avatar_list.loading:
             self.say(f"{path.name}: a file cannot be opened just now")
         elif path.suffix.lower() in AVATAR_SUFFIXES:
             self.messages = []
-            self.wardrobe.choose(path)
+            self.avatar_list.choose(path)
         elif is_photo(path):
             self.enrol(path)
         else:
             self.choose_source(of_video(path))
 
     def enrol(self, photo: Path | None = None) -> None:
-        """From the chosen camera or video, or from a photo."""
+        """Start an enrolment from the chosen camera or video, or from a photo."""
         self.messages, source = [], str(photo.absolute()) if photo else self.source.source
         self._open("enrolling", "Getting ready", lambda _: self._enrolling(source, self.name or ""))
 
@@ -127,7 +127,7 @@ class Home:
         self._open("ready", "Opening a room", partial(self._call, None))
 
     def join(self, text: str) -> None:
-        """`text` may be a whole chat message."""
+        """Join the call whose invite is in `text`, which may be a whole chat message."""
         self.messages = []
         found = re.search(r"visavis://[^/\s]*/[a-z2-7]*", text)
         try:
@@ -137,7 +137,7 @@ class Home:
         self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))
 
     def release(self) -> None:
-        """End whatever has the camera."""
+        """End the preview, enrolment or call that has the camera."""
         if self._opening:
             self._opening[1].cancel()
         self.preview = self.enrolling = self.ready = self._opening = None
@@ -155,20 +155,20 @@ class Home:
             self._follow(self.enrolling, now_s)
         if self.preview:
             self._watch(self.preview, now_s)
-        elif self.wardrobe.avatar and not (self._opening or self.enrolling or self.ready):
+        elif self.avatar_list.avatar and not (self._opening or self.enrolling or self.ready):
             self._open("preview", f"Starting {self.source.title}", partial(self._preview, self.source))
 
     def close(self) -> None:
         self.release()
         self._opener.shutdown()
-        self.wardrobe.close()
+        self.avatar_list.close()
 
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
-        """Run `job` with the avatar, and make its result the attribute `what`."""
+        """Run `job` with the avatar on the opening thread, and store its result in the attribute `what`."""
         self.release()
         if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0]).path.exists():
             doing += ". The first time, this downloads Google's tracking models"
-        self.doing, self._opening = doing, (what, self._opener.submit(job, self.wardrobe.avatar))
+        self.doing, self._opening = doing, (what, self._opener.submit(job, self.avatar_list.avatar))
         self._opening[1].add_done_callback(lambda _: self._wake())
 
     def _has_virtual_camera(self) -> bool:
@@ -208,7 +208,7 @@ class Home:
         return call
 
     def _watch(self, preview: Drive, now_s: float) -> None:
-        if (avatar := self.wardrobe.avatar) and preview.avatars[0] is not avatar:
+        if (avatar := self.avatar_list.avatar) and preview.avatars[0] is not avatar:
             preview.wear([avatar])
         try:
             if preview.advance(now_s) and self._chosen == self.source:
@@ -230,4 +230,4 @@ class Home:
             return self._failed(error, of_preview=False)
         if enrolling.outcome and (path := Path(os.fsdecode(enrolling.outcome.avatar))) != self._made:
             self._made = path
-            self.wardrobe.choose(path)
+            self.avatar_list.choose(path)

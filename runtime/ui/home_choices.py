@@ -115,7 +115,7 @@ def own_folder() -> Path:
 
 
 def new_path(name: str) -> Path:
-    """For the user's next avatar. It is always numbered, which also keeps clear of the names that Windows reserves."""
+    """A free path for the user's next avatar. It is numbered, which also avoids the names that Windows reserves."""
     folder, name = own_folder(), re.sub(r'[<>:"/\\|?*.]', "", name).strip() or "Me"
     with failing_as(folder, "cannot enrol there"):
         folder.mkdir(parents=True, exist_ok=True)
@@ -124,7 +124,7 @@ def new_path(name: str) -> Path:
 
 
 class AvatarList:
-    """Files load on another thread, and `advance` takes in the results."""
+    """The avatars on the home screen. Files load on another thread, and `advance` takes in the results."""
 
     def __init__(self, memory: SettingsStore, say: Callable[[object], object], wake: Callable[[], object]) -> None:
         self.chosen: Path | None = None
@@ -143,7 +143,7 @@ class AvatarList:
         return self._wanted is not None
 
     def choose(self, path: Path, remember: bool = True) -> None:
-        """If it cannot be opened, the cause is said and the avatar stays as it was."""
+        """Wear an avatar. If it cannot be opened, say why and keep the present one."""
         if self._wanted:
             self._wanted[1].cancel()
         self._wanted = path.absolute(), self._load(path), remember
@@ -159,7 +159,7 @@ class AvatarList:
             self.choose(self._shipped[DEFAULT_AVATAR])
 
     def advance(self) -> list[tuple[Path, Avatar]]:
-        """Returns the avatars that want a picture. They load one at a time, and only the chosen one is kept."""
+        """Take in finished loads, and return the avatars that need a thumbnail. Only the chosen one is kept."""
         loaded = []
         if self._wanted and self._wanted[1].done():
             (path, future, remember), self._wanted = self._wanted, None

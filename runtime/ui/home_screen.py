@@ -63,7 +63,7 @@ PORTRAIT_PX = 192
 
 
 class FileDialog:
-    """The system's own. The window goes on drawing while it is open."""
+    """The system's own file dialog. The window goes on drawing while it is open."""
 
     def __init__(self) -> None:
         self._open: portable_file_dialogs.open_file | None = None
@@ -126,7 +126,7 @@ class Column:
             self._home.choose_source(self._sources[chosen])
 
     def _avatars(self) -> None:
-        wardrobe, spacing = self._home.wardrobe, imgui.get_style().item_spacing.x
+        avatar_list, spacing = self._home.avatar_list, imgui.get_style().item_spacing.x
         side = (imgui.get_content_region_avail().x - (TILES_ACROSS - 1) * spacing) // TILES_ACROSS
         heading("Avatar")
         self._advising = tile("enrol", "Make mine", side, "+")
@@ -135,19 +135,19 @@ class Column:
         if tile("open", "Open a file", side, "…"):
             self._home.attempt(self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
         tooltip("A VRM, GLB, glTF or .avatar file. You can also drop one on the window.")
-        for index, path in enumerate(wardrobe.paths, 2):
+        for index, path in enumerate(avatar_list.paths, 2):
             if index % TILES_ACROSS:
                 imgui.same_line()
-            if tile(str(index), plain(path.stem), side, self.portraits.get(path, ""), path == wardrobe.chosen):
+            if tile(str(index), plain(path.stem), side, self.portraits.get(path, ""), path == avatar_list.chosen):
                 self._home.drop(path)
             tooltip(plain(path))
-            if wardrobe.is_opened(path) and imgui.begin_popup_context_item():
+            if avatar_list.is_opened(path) and imgui.begin_popup_context_item():
                 if imgui.selectable("Take off this list", False)[0]:
-                    wardrobe.forget(path)
+                    avatar_list.forget(path)
                 imgui.end_popup()
 
     def _own_name(self) -> None:
-        avatar = self._home.wardrobe.avatar
+        avatar = self._home.avatar_list.avatar
         heading("Your name")
         hint = avatar.name if avatar and avatar.name.isascii() else "What the others call you"
         self._name = field("name", plain(hint), self._name)[:MAX_NAME_LENGTH]
@@ -217,7 +217,7 @@ class HomeScreen:
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
         while window.dropped:
             home.drop(window.dropped.pop(0))
-        for path, avatar in home.wardrobe.advance():
+        for path, avatar in home.avatar_list.advance():
             self._portray(path, avatar)
         home.advance(now_s := perf_counter())
         if home.enrolling:
@@ -281,7 +281,7 @@ class HomeScreen:
         sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
-        """They stay until they are dismissed, or the user does something else."""
+        """Draw the messages, which stay until they are dismissed or the user does something else."""
         home, line = self._home, imgui.get_font_size()
         if not home.messages:
             return

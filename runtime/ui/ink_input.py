@@ -42,7 +42,7 @@ _Name = tuple[Literal["board", "people", "heads"], int]
 
 
 class Pinch:
-    """`place` is from (0, 0) at the top left to (1, 1), and moves as the hand would in a mirror."""
+    """A hand's pinch as a pointer. `place` runs from (0, 0) at the top left to (1, 1), as in a mirror."""
 
     def __init__(self) -> None:
         self.place: np.ndarray | None = None
@@ -51,7 +51,7 @@ class Pinch:
         self._armed = False  # a hand that comes into view closed has not pinched
 
     def take(self, observation: Observation) -> bool:
-        """Whether there is news."""
+        """Follow the hands in a new observation, and return whether the pinch has changed."""
         hands = {side: hand for side, hand in enumerate(observation.hands) if hand}
         if self.place is not None and not 0 <= observation.time_s - self._seen_s <= LOST_S:
             self.place, self.pressed, self._armed = None, False, False
@@ -108,7 +108,7 @@ class InkInput:
         self.pinch = None if self.pinch else Pinch()
 
     def take(self, moments: Sequence[Moment], now_s: float) -> None:
-        """Give the pen what the mouse and the hand have done. It comes before drawing, so it shows in this frame."""
+        """Give the pen what the mouse and hand have done. Call it before drawing, so it shows in this frame."""
         trail = self._window.trail()
         if trail and trail[-1][3] - trail[0][3] < 0.002:  # they were queued while the last frame was drawn
             times_s = np.linspace(max(self._time_s, now_s - 0.1), now_s, len(trail) + 1)[1:]
@@ -125,7 +125,7 @@ class InkInput:
             self._pen.point(*pointers)
 
     def mouse(self) -> None:
-        """Within ImGui's frame."""
+        """Collect the mouse's events for the pen. Call it within ImGui's frame."""
         io, board, buttons = imgui.get_io(), self._pen.page.board, imgui.MouseButton_
         x, y = np.array([io.mouse_pos.x, io.mouse_pos.y]) * self._window.pixels_per_point
         on_board = self._layer.board is not None and self._layer.board.holds(x, y)
@@ -138,9 +138,7 @@ class InkInput:
         turning = (buttons.right, buttons.middle, *(() if self.in_hand else (buttons.left,)))
         if any(imgui.is_mouse_dragging(button) for button in turning):
             speed = DEGREES_PER_POINT / self._window.scale
-            (board if self._turning_board else self._session).orbit(
-                -io.mouse_delta.x * speed, io.mouse_delta.y * speed
-            )
+            (board if self._turning_board else self._session).orbit(-io.mouse_delta.x * speed, io.mouse_delta.y * speed)
         if io.mouse_wheel and on_board and self._layer.board:
             about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._layer.board, x, y))
             board.magnify(ZOOM_PER_NOTCH**io.mouse_wheel, np.zeros(2) if about is None else about[:2])
@@ -148,7 +146,7 @@ class InkInput:
             self._session.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
 
     def keys(self) -> bool:
-        """Whether the keys that are down are the pen's alone."""
+        """Handle the pen's shortcuts. Returns whether the viewer should ignore the keys that are down."""
         pen, assistant, io = self._pen, self._session.assistant, imgui.get_io()
         actions: dict[str, Callable[[], object]]
         if io.key_ctrl:  # ImGui reports macOS's Command as this
@@ -176,7 +174,7 @@ class InkInput:
         self._pen.selection = set(self._pen.page.snapshot())
 
     def _pointers(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
-        """A drag stays with the part of the picture where it began, whose camera and heads may move meanwhile."""
+        """Turn mouse samples into pointers. A drag stays with the viewport in which it began."""
         pen, parts = self._pen, self._parts()
         if pressed and not self._down and self.in_hand and not self._covered:
             self._held = next((name for name, part in parts.items() if part.holds(x, y)), None)
@@ -193,7 +191,7 @@ class InkInput:
         return [Pointer(time_s, origin + pose.position, True, None, *aim)]
 
     def _parts(self) -> dict[_Name, Viewport]:
-        """Where people have a tile each, the pen reaches either their heads or the air over them all."""
+        """The viewports that the pen can draw in, by name: the board, people's heads, and the air over them all."""
         layer, parts = self._layer, dict[_Name, Viewport]()
         if layer.board:
             parts["board", 0] = layer.board

@@ -24,8 +24,8 @@ LONGEST_TEXT = 500
 
 
 class InkPanel:
-    def __init__(self, controls: Session, desk: InkInput) -> None:
-        self._controls, self._desk, self._pen, self._assistant = controls, desk, controls.pen, controls.assistant
+    def __init__(self, session: Session, ink_input: InkInput) -> None:
+        self._session, self._ink_input, self._pen, self._assistant = session, ink_input, session.pen, session.assistant
         self._typed = {"text": "", "old": "", "new": ""}
 
     def draw(self) -> None:
@@ -34,19 +34,19 @@ class InkPanel:
             if failure := self._pen.page.save_failure:
                 label("The ink is not being saved", WARNING)
                 tooltip(plain(failure))
-            if self._desk.in_hand:
+            if self._ink_input.in_hand:
                 self._colours()
                 self._choices()
-        if self._desk.in_hand and imgui.collapsing_header("Ink models"):
+        if self._ink_input.in_hand and imgui.collapsing_header("Ink models"):
             self._models()
 
     def _tools(self) -> None:
         for index, (tool, key) in enumerate([(None, "o"), *TOOL_KEYS.items()]):
-            chosen = tool == (self._pen.tool if self._desk.in_hand else None)
+            chosen = tool == (self._pen.tool if self._ink_input.in_hand else None)
             for part in (imgui.Col_.button, imgui.Col_.button_hovered) * chosen:
                 imgui.push_style_color(part, _CHOSEN)
             if _cell(_NAMES.get(tool) or str(tool).capitalize(), index % 3, key.upper()):
-                self._desk.pick(tool)
+                self._ink_input.pick(tool)
             imgui.pop_style_color(2 * chosen)
 
     def _colours(self) -> None:
@@ -70,10 +70,10 @@ class InkPanel:
         board.shown = imgui.checkbox("Board", board.shown)[1]
         imgui.same_line()
         pen.surface = "avatar" if imgui.checkbox("On avatars", pen.surface == "avatar")[1] else "air"
-        if self._controls.drive:
+        if self._session.drive:
             imgui.same_line()
-            if imgui.checkbox("Pinch", self._desk.pinch is not None)[0]:
-                self._desk.toggle_pinch()
+            if imgui.checkbox("Pinch", self._ink_input.pinch is not None)[0]:
+                self._ink_input.toggle_pinch()
         _row({"Undo": pen.undo, "Redo": pen.redo, "Save SVG": self._save_svg})
         if pen.page.saved_in and not pen.page.save_failure:
             label(f"Saved in {plain(pen.page.saved_in.name)}", FAINT)
@@ -100,7 +100,7 @@ class InkPanel:
             label(assistant.text)
 
     def _field(self, name: str, hint: str, cells: int) -> bool:
-        """Whether Enter has ended it."""
+        """Draw a text field, and return whether Enter was pressed in it."""
         width = cells * _third() + (cells - 1) * imgui.get_style().item_spacing.x
         self._typed[name] = field(name, hint, self._typed[name], width)[:LONGEST_TEXT]
         return imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
@@ -110,9 +110,9 @@ class InkPanel:
         strokes = self._pen.selected() or page.snapshot()
         try:
             save_ink(Ink([stroke for key, stroke in strokes.items() if page.may_keep(key)]), path)
-            self._controls.message = f"Saved {path}"
+            self._session.message = f"Saved {path}"
         except VisavisError as error:
-            self._controls.message = plain_message(error)
+            self._session.message = plain_message(error)
 
 
 def _third() -> float:

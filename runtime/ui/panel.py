@@ -50,14 +50,14 @@ _CALL_KEYS = (
 
 
 class Sliders:
-    def __init__(self, controls: Session) -> None:
-        self._controls, self._chosen = controls, 0
+    def __init__(self, session: Session) -> None:
+        self._session, self._chosen = session, 0
         # Weights that were set by hand are kept with their latent: they would creep if solved from it again.
         self._weights, self._solved_s = np.zeros(len(ARKIT_NAMES), np.float32), -1.0
         self._weights_of: np.ndarray | None = None
 
     def draw(self, presences: Presences) -> None:
-        people, held = list(presences), self._controls.held_faces
+        people, held = list(presences), self._session.held_faces
         if not people:
             return
         self._chosen = min(self._chosen, len(people) - 1)
@@ -78,7 +78,7 @@ class Sliders:
             moved = _sliders(_LATENT_NAMES, face, -LATENT_LIMIT, LATENT_LIMIT)
             if moved is not None:
                 held[person] = moved
-        avatar = self._controls.performance.avatar_of(person)
+        avatar = self._session.performance.avatar_of(person)
         if avatar and imgui.collapsing_header("ARKit"):
             moved = self._arkit_sliders(avatar, face)
             if moved is not None:
@@ -115,19 +115,19 @@ def status(drive: Drive, moment: Moment) -> tuple[str, tuple[float, ...]]:
     return ("Voice only", FAINT) if drive.input.faceless else _STATUS[moment.sight]
 
 
-def _way_out(controls: Session) -> str:
-    if not controls.call:
+def _way_out(session: Session) -> str:
+    if not session.call:
         return "Back to the home screen"
-    return "End the call for everyone" if controls.call.host else "Leave the call"
+    return "End the call for everyone" if session.call.host else "Leave the call"
 
 
 class Panel:
-    def __init__(self, controls: Session, desk: InkInput, leave: Callable[[], None] | None = None) -> None:
-        """`leave` goes back to the home screen."""
+    def __init__(self, session: Session, ink_input: InkInput, leave: Callable[[], None] | None = None) -> None:
+        """`leave`, if given, is called by a button that goes back to the home screen."""
         self._leave = leave
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
-        self._controls, self._sliders = controls, Sliders(controls)
-        self._ink, self._headset = InkPanel(controls, desk), HeadsetPanel()
+        self._session, self._sliders = session, Sliders(session)
+        self._ink, self._headset = InkPanel(session, ink_input), HeadsetPanel()
         self._inset = Texture(np.zeros((1, 1, 3), np.uint8))
         self._inset_of: object = None
         self._inset_aspect = 0.0
@@ -138,13 +138,13 @@ class Panel:
         imgui.set_next_window_pos((left, 0))
         imgui.set_next_window_size((screen.x - left, screen.y))
         imgui.begin("panel", flags=PLAIN | imgui.WindowFlags_.no_background)
-        call, drive = self._controls.call, self._controls.drive
-        if self._leave and imgui.button(_way_out(self._controls), (-1, 1.8 * imgui.get_font_size())):
+        call, drive = self._session.call, self._session.drive
+        if self._leave and imgui.button(_way_out(self._session), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
-        if drive and not self._headset.draw(self._controls, left):
+        if drive and not self._headset.draw(self._session, left):
             self._source(drive)
         if call:
-            draw_call(call, room, self._controls)
+            draw_call(call, room, self._session)
             self._ink.draw()
             if imgui.collapsing_header("View"):
                 self._view()
@@ -155,7 +155,7 @@ class Panel:
             self._timings()
             self._sliders.draw(room.presences)
         if imgui.collapsing_header("Keys"):
-            for keys, action in (*(_CALL_KEYS if self._controls.call else _KEYS), *KEYS):
+            for keys, action in (*(_CALL_KEYS if self._session.call else _KEYS), *KEYS):
                 label(keys, FAINT)
                 imgui.same_line(6.2 * imgui.get_font_size())
                 label(action)
@@ -166,18 +166,18 @@ class Panel:
         self._headset.release()
 
     def _source(self, drive: Drive) -> None:
-        moment, width = self._controls.performance.newest, imgui.get_content_region_avail().x
+        moment, width = self._session.performance.newest, imgui.get_content_region_avail().x
         if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
-            picture = inset_picture(moment.observation, moment.image if self._controls.camera_shown else None, pixels)
+            picture = inset_picture(moment.observation, moment.image if self._session.camera_shown else None, pixels)
             self._inset.write(picture)
             self._inset_of, self._inset_aspect = moment.observation, picture.shape[0] / picture.shape[1]
-        flip = float(self._controls.view.mirror)
+        flip = float(self._session.view.mirror)
         imgui.image(
             imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
         )
         if moment and moment.image is not None:
-            changed, self._controls.camera_shown = camera_switch(self._controls.camera_shown)
+            changed, self._session.camera_shown = camera_switch(self._session.camera_shown)
             self._inset_of = None if changed else self._inset_of
         imgui.align_text_to_frame_padding()
         label(*(("Ended", FAINT) if drive.finished else status(drive, moment) if moment else ("Starting", FAINT)))
@@ -185,27 +185,27 @@ class Panel:
         label(plain(drive.name).replace("\\", "/").rpartition("/")[2][:24], FAINT)
 
     def _view(self) -> None:
-        controls = self._controls
+        session = self._session
         for show in SHOWS:
-            if imgui.radio_button(show.capitalize(), controls.view.show == show):
-                controls.view = replace(controls.view, show=show)
+            if imgui.radio_button(show.capitalize(), session.view.show == show):
+                session.view = replace(session.view, show=show)
             imgui.same_line()
         imgui.new_line()
-        mirror = imgui.checkbox("Mirror", controls.view.mirror)[1]
+        mirror = imgui.checkbox("Mirror", session.view.mirror)[1]
         imgui.same_line()
-        controls.view = replace(controls.view, mirror=mirror, source=imgui.checkbox("Source", controls.view.source)[1])
+        session.view = replace(session.view, mirror=mirror, source=imgui.checkbox("Source", session.view.source)[1])
         imgui.same_line()
         imgui.set_next_item_width(-1)
-        frame = imgui.combo("##frame", FRAMES.index(controls.view.frame), [name.capitalize() for name in FRAMES])[1]
-        controls.view = replace(controls.view, frame=FRAMES[frame])
+        frame = imgui.combo("##frame", FRAMES.index(session.view.frame), [name.capitalize() for name in FRAMES])[1]
+        session.view = replace(session.view, frame=FRAMES[frame])
         if imgui.button("Reset"):
-            controls.reset_view()
+            session.reset_view()
         imgui.same_line()
-        controls.wants_screenshot |= imgui.button("Screenshot")
-        if controls.drive:
+        session.wants_screenshot |= imgui.button("Screenshot")
+        if session.drive:
             imgui.same_line()
             if imgui.button("Recalibrate"):
-                controls.recalibrate()
+                session.recalibrate()
 
     def _timings(self) -> None:
         starts_s, work_s = np.array(self.frames or [(0.0, 0.0)]).T
@@ -217,7 +217,7 @@ class Panel:
         imgui.plot_lines("##frames", work_ms, 0, None, 0, top_ms, ImVec2(-1, 2.4 * imgui.get_font_size()))
         if imgui.collapsing_header("Stages"):
             if imgui.get_frame_count() % 30 == 0 or not self._stages:
-                self._stages = self._controls.stats.stages_ms(PLOTTED_FRAMES)
+                self._stages = self._session.stats.stages_ms(PLOTTED_FRAMES)
             for stage, timing in self._stages.items():
                 label(stage, FAINT)
                 imgui.same_line(6.2 * imgui.get_font_size())

@@ -31,13 +31,13 @@ MESSAGE_S = 6.0
 
 
 class Viewer(Display):
-    def __init__(self, controls: Session, window: Window) -> None:
-        super().__init__(controls)
-        self._window, self._controls, self._stats, controls.on_wake = window, controls, controls.stats, window.wake
-        self._ink = InkLayer(controls.page, controls.pen, controls.stats)
-        self._stage = Stage(self._ink, controls.stats)
-        self._desk = InkInput(controls, self._ink, self._stage.canvas, window)
-        self._panel = Panel(controls, self._desk, window.request_close if window.lent else None)
+    def __init__(self, session: Session, window: Window) -> None:
+        super().__init__(session)
+        self._window, self._session, self._stats, session.on_wake = window, session, session.stats, window.wake
+        self._ink = InkLayer(session.page, session.pen, session.stats)
+        self._stage = Stage(self._ink, session.stats)
+        self._ink_input = InkInput(session, self._ink, self._stage.canvas, window)
+        self._panel = Panel(session, self._ink_input, window.request_close if window.lent else None)
         self._panel_shown, self._widened, self._opened = True, False, False
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
@@ -48,58 +48,58 @@ class Viewer(Display):
         return round(WIDTH * self._window.scale)
 
     def wait(self) -> None:
-        window, controls = self._window, self._controls
+        window, session = self._window, self._session
         try:
-            window.wait(0 if self._busy else WATCHED_S if controls.call or controls.options.send else IDLE_S)
+            window.wait(0 if self._busy else WATCHED_S if session.call or session.options.send else IDLE_S)
         except VisavisError as error:
-            controls.message = str(error)
+            session.message = str(error)
         while window.dropped:
-            controls.drop(window.dropped.pop(0))
+            session.drop(window.dropped.pop(0))
             window.stir()
-        controls.performance.attend(not window.hidden)
+        session.performance.attend(not window.hidden)
 
     def show(self, moments: Sequence[Moment], now_s: float) -> None:
         if self._opened or self._open(moments):
             self._update(moments, now_s)
-        self._controls.quitting |= self._window.closing
+        self._session.quitting |= self._window.closing
 
     def close(self) -> None:
         self._panel.release()
         self._stage.close()
 
     def _open(self, moments: Sequence[Moment]) -> bool:
-        """Appear with the first frame, because only that tells who is there and how large their source is."""
-        controls, self._opened = self._controls, bool(moments)
+        """Size and show the window at the first frame, which tells who is there and how large their source is."""
+        session, self._opened = self._session, bool(moments)
         if moments:
-            board = self._widened = controls.page.board.shown
-            usual = picture_size(controls.performance.fullest(moments[-1].room), controls.view, board)
-            width, height = controls.options.size or (round(side * self._window.scale) for side in usual)
+            board = self._widened = session.page.board.shown
+            usual = picture_size(session.performance.fullest(moments[-1].room), session.view, board)
+            width, height = session.options.size or (round(side * self._window.scale) for side in usual)
             if not self._window.lent:
                 self._window.show((width + self._panel_width, height))
         return self._opened
 
     def _update(self, moments: Sequence[Moment], now_s: float) -> None:
-        window, controls = self._window, self._controls
+        window, session = self._window, self._session
         self._time_message(now_s)
-        self._desk.take(moments, now_s)
-        if controls.page.board.shown and not (self._widened or controls.options.size):
+        self._ink_input.take(moments, now_s)
+        if session.page.board.shown and not (self._widened or session.options.size):
             self._widened = True
             window.widen(round(BESIDE_BOARD_PX * window.scale) + self._panel_width)
-        was_busy, inking = self._busy, self._desk.changed()  # so that the place where motion ends is drawn too
-        self._busy = not window.hidden and (window.stirred or controls.performance.moving(now_s) or inking)
+        was_busy, inking = self._busy, self._ink_input.changed()  # so that the place where motion ends is drawn too
+        self._busy = not window.hidden and (window.stirred or session.performance.moving(now_s) or inking)
         self._changed_s = now_s if inking else self._changed_s
-        fresh = bool(moments and controls.drive)  # its inset has changed
+        fresh = bool(moments and session.drive)  # its inset has changed
         if not window.hidden and (self._busy or was_busy or fresh or not self._smooth):
             self._draw(now_s)
             self._stats.add("frame", perf_counter() - now_s)
 
     def _draw(self, now_s: float) -> None:
-        window, controls = self._window, self._controls
+        window, session = self._window, self._session
         panel_px = round(self._panel_width * window.pixels_per_point) * self._panel_shown
         size = min(max(window.size[0] - panel_px, 1), MAX_SIDE), min(window.size[1], MAX_SIDE)
-        room = controls.room_at(now_s)
-        self._desk.presences = room.presences
-        self._draw_stage(room, controls.view, size, now_s)
+        room = session.room_at(now_s)
+        self._ink_input.presences = room.presences
+        self._draw_stage(room, session.view, size, now_s)
         with self._stats.timing("interface"):
             window.clear(PANEL)
             self._stage.canvas.target.copy_to(0)
@@ -109,8 +109,8 @@ class Viewer(Display):
         with self._stats.timing("present"):
             window.present()
         self._stats.drawn_frames += bool(room.first or self._ink.board)
-        controls.performance.shown(room, perf_counter())
-        if controls.wants_screenshot:
+        session.performance.shown(room, perf_counter())
+        if session.wants_screenshot:
             self._screenshot(room, size)
 
     def _draw_stage(self, room: Room, view: View, size: Size, now_s: float) -> None:
@@ -128,59 +128,59 @@ class Viewer(Display):
         self._drawn = state
 
     def _interface(self, room: Room, width: int, height: int) -> None:
-        controls = self._controls
-        if not (imgui.get_io().want_text_input or self._desk.keys()):
+        session = self._session
+        if not (imgui.get_io().want_text_input or self._ink_input.keys()):
             self._keys()
-        self._desk.mouse()
-        if controls.call:
-            draw_recording_notice(controls.call, width)
-        if controls.view.tiled if room.own else len(room.others) > 1:
+        self._ink_input.mouse()
+        if session.call:
+            draw_recording_notice(session.call, width)
+        if session.view.tiled if room.own else len(room.others) > 1:
             draw_name_tags(self._stage.viewports, self._window.pixels_per_point)
         if self._panel_shown:
             self._panel.draw(width, room)
-        if timeline := controls.performance.timeline:
+        if timeline := session.performance.timeline:
             draw_timeline(timeline, width, height)
         if self._message:
             draw_message(self._message, width)
 
     def _keys(self) -> None:
-        controls, key = self._controls, imgui.Key
+        session, key = self._session, imgui.Key
 
         def pressed(which: imgui.Key) -> bool:
             return imgui.is_key_pressed(which, repeat=False)
 
         for number, name in zip((key._1, key._2, key._3), SHOWS, strict=True):
             if pressed(number):
-                controls.view = replace(controls.view, show=name)
-        controls.view = replace(controls.view, mirror=controls.view.mirror ^ pressed(key.m))
+                session.view = replace(session.view, show=name)
+        session.view = replace(session.view, mirror=session.view.mirror ^ pressed(key.m))
         if pressed(key.f):
-            controls.view = replace(controls.view, frame=FRAMES[(FRAMES.index(controls.view.frame) + 1) % len(FRAMES)])
-        controls.wants_screenshot |= pressed(key.s)
+            session.view = replace(session.view, frame=FRAMES[(FRAMES.index(session.view.frame) + 1) % len(FRAMES)])
+        session.wants_screenshot |= pressed(key.s)
         self._panel_shown ^= pressed(key.tab)
         if pressed(key.r):
-            controls.reset_view()
+            session.reset_view()
         if pressed(key.c):
-            controls.recalibrate()
-        escaping = pressed(key.escape) and not cancel_calibration(controls.drive)
-        if controls.may_quit(pressed(key.q), escaping, perf_counter()):
+            session.recalibrate()
+        escaping = pressed(key.escape) and not cancel_calibration(session.drive)
+        if session.may_quit(pressed(key.q), escaping, perf_counter()):
             self._window.request_close()
-        if controls.call:
-            controls.call.audio.muted ^= pressed(key.space)
-        if timeline := controls.performance.timeline:
+        if session.call:
+            session.call.audio.muted ^= pressed(key.space)
+        if timeline := session.performance.timeline:
             timeline.playing ^= pressed(key.space)
             if frames := imgui.is_key_pressed(key.right_arrow) - imgui.is_key_pressed(key.left_arrow):
                 timeline.step(frames)
 
     def _screenshot(self, room: Room, size: Size) -> None:
-        self._controls.wants_screenshot = False
+        self._session.wants_screenshot = False
         try:
-            with closing(Stage(InkLayer(self._controls.page))) if room.own else nullcontext(self._stage) as stage:
-                path = save_screenshot(stage.picture(room.as_recorded(), self._controls.view, size), Path())
-            self._controls.message = plain_message(f"Saved {path}")
+            with closing(Stage(InkLayer(self._session.page))) if room.own else nullcontext(self._stage) as stage:
+                path = save_screenshot(stage.picture(room.as_recorded(), self._session.view, size), Path())
+            self._session.message = plain_message(f"Saved {path}")
         except VisavisError as error:
-            self._controls.message = plain_message(error)
+            self._session.message = plain_message(error)
 
     def _time_message(self, now_s: float) -> None:
-        if self._controls.message or (self._message and now_s - self._message_s > MESSAGE_S):
-            self._message, self._message_s, self._controls.message = self._controls.message, now_s, ""
+        if self._session.message or (self._message and now_s - self._message_s > MESSAGE_S):
+            self._message, self._message_s, self._session.message = self._session.message, now_s, ""
             self._window.stir()

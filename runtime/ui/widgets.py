@@ -25,7 +25,7 @@ _LEADING = {"button": (0.13, 0.47, 0.78, 1.0), "button_hovered": (0.18, 0.55, 0.
 
 
 def label(text: str, colour: tuple[float, ...] = TEXT, width: float | None = None) -> None:
-    """Text that wraps at `width`, or else at the window's edge."""
+    """Draw text that wraps at `width`, or else at the window's edge."""
     if needs_shaping(text):
         lines, line = wrapped(text, width or imgui.get_content_region_avail().x), imgui.get_font_size()
         imgui.text_unformatted("")  # it takes the baseline of whatever is on this row
@@ -49,7 +49,7 @@ def tooltip(text: str) -> None:
 
 
 def choice(key: str, current: str, names: Callable[[], Sequence[str]]) -> int | None:
-    """A list that drops down, across the row. `names` is called while it is open. Returns what was just chosen."""
+    """Draw a drop-down list, and return what was just chosen. `names` is called only while it is open."""
     layer, corner, chosen = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), None
     end = corner + ImVec2(imgui.get_content_region_avail().x - imgui.get_frame_height(), imgui.get_frame_height())
     imgui.set_next_item_width(-1)
@@ -64,7 +64,7 @@ def choice(key: str, current: str, names: Callable[[], Sequence[str]]) -> int | 
 
 
 def field(key: str, hint: str, text: str, width: float = -1) -> str:
-    """A line to type in. Returns its text."""
+    """Draw a line to type in, and return its text."""
     shaping, caret_bytes = needs_shaping(text), list[int]()
 
     def note_caret(state: imgui.InputTextCallbackData) -> int:
@@ -95,7 +95,7 @@ def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str)
 
 
 def camera_switch(shown: bool) -> tuple[bool, bool]:
-    """Whether it was changed, and whether the camera's own picture is to be shown."""
+    """Draw the switch that shows the real camera picture. Returns whether it changed, and its state."""
     changed, shown = imgui.checkbox("Show my real picture", shown)
     tooltip("Whoever sees this window, in a stream or a shared screen too, will see your camera's picture")
     return changed, shown
@@ -193,7 +193,7 @@ def heading(text: str) -> None:
 
 
 def leading_button(text: str) -> bool:
-    """The one that most people want next."""
+    """Draw a highlighted button, for what most people want next. Returns whether it was clicked."""
     for part, colour in _LEADING.items():
         imgui.push_style_color(getattr(imgui.Col_, part), ImVec4(*colour))
     with larger(1.1):

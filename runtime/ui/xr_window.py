@@ -38,7 +38,7 @@ class Companion:
         return True
 
     def show(self, picture: Target) -> None:
-        """Fill the window with the picture's middle."""
+        """Fill the desktop window with the middle of an eye's picture."""
         if self._plain is None or self._plain.size != picture.size:
             self.release()
             self._plain = Target(picture.size)
@@ -92,10 +92,10 @@ class XrWindow(XrDisplay):
             pressed = {which for which in (key.q, key.escape, key.r, key.space) if imgui.is_key_pressed(which, False)}
         session.quitting |= window.closing or session.may_quit(key.q in pressed, key.escape in pressed, now_s)
         if key.r in pressed:
-            self._painter.wearer.recentre()
+            self._xr_frame.wearer.recentre()
         if session.call:
             session.call.audio.muted ^= key.space in pressed
         while window.dropped:
             session.drop(window.dropped.pop(0))
-        if self._painted and self._painter.pictures:
-            self._companion.show(self._painter.pictures[0])
+        if self._drew and self._xr_frame.pictures:
+            self._companion.show(self._xr_frame.pictures[0])

@@ -32,7 +32,7 @@ IDLE_S = 1 / 60
 
 
 def _round_home(home: RigidPose, left_deg: float, distance_m: float, height_m: float = 0.0) -> RigidPose:
-    """A pose to the left of straight ahead, facing home."""
+    """A pose at an angle to the left of straight ahead, turned to face the wearer's starting place."""
     turn = about_up(math.radians(left_deg))
     return home @ RigidPose(turn @ about_up(math.pi), turn @ (0, height_m, distance_m))
 
@@ -82,7 +82,7 @@ class XrFrame:
         return self.pictures
 
     def picture(self, room: Room, size: Size) -> np.ndarray:
-        """For a file, as RGB: the left eye's last view of `room`. It has no messages, since they name people."""
+        """The left eye's last view of `room` as RGB, for a file. Messages are left out, since they name people."""
         if self._written is None:  # or a file that has fallen behind would hold the headset back further
             self._file_world = world = self._file_world or World(self._session.page, None, eyes=1)
             world.place(self.wearer.others(room), self._outlook.own, self._outlook.head)
@@ -91,7 +91,7 @@ class XrFrame:
         return self._written
 
     def rest(self) -> None:
-        """While the headset is off or gone."""
+        """Release the pen and the avatar while the headset is off or gone."""
         self.pictures, self.rig = [], None
         self.tools.let_go()
         self.wearer.rest()
@@ -117,7 +117,7 @@ class XrFrame:
         return [Sign(menu[1], menu_picture, menu[0], SIDE_M / MENU_PX)] if menu else []
 
     def _messages(self, head: RigidPose, now_s: float) -> list[Sign]:
-        """They hang still, below the line of sight, and move only when they would be out of view."""
+        """Signs for the messages. They hang below the line of sight, and move only when out of view."""
         session, call = self._session, self._session.call
         if session.message:
             self._message, self._message_s, session.message = session.message, now_s, ""

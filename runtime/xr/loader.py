@@ -11,7 +11,7 @@ from ...scene.errors import VisavisError
 
 
 def load_openxr() -> None:
-    """Call this before importing any module that imports `xr`."""
+    """Load the OpenXR loader, or say why not. Call this before importing any module that imports `xr`."""
     if sys.platform == "darwin":
         raise VisavisError("--xr: macOS has no OpenXR runtime\nUse Windows or Linux, or leave out --xr.")
     try:

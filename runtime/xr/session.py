@@ -35,7 +35,7 @@ LOST_S = 0.5  # tracking that drops out for less is not worth a word
 
 
 class NoHeadset(VisavisError):
-    """The runtime answers, so a headset may yet be plugged in."""
+    """The runtime is there but has no headset, so it is worth asking again."""
 
 
 class XrSystem:
@@ -63,13 +63,13 @@ class XrSystem:
             raise VisavisError(f"{self.runtime_name} takes no EGL\nRun in a window on X11 or XWayland, not --headless.")
 
     def close(self) -> None:
-        """This ends the session and all else that was made from the instance."""
+        """Destroy the OpenXR instance, and with it the session and all else that was made from it."""
         with suppress(xr.XrException):
             xr.destroy_instance(self.instance)
 
 
 class XrSession:
-    """It draws with the calling thread's OpenGL context."""
+    """An OpenXR session and its swapchains, in the calling thread's OpenGL context."""
 
     def __init__(self) -> None:
         self.state = State.IDLE
@@ -115,7 +115,7 @@ class XrSession:
         return reading, bool(reading and frame.should_render)
 
     def end_frame(self, pictures: Sequence[Target]) -> None:
-        """With a picture for each eye, or none."""
+        """Submit the frame, with a picture for each eye or with none."""
         views = [
             xr.CompositionLayerProjectionView(view.pose, view.fov, swapchain.send(picture))
             for picture, view, swapchain in zip(pictures, self.sensors.views, self._swapchains, strict=False)
@@ -163,7 +163,7 @@ def _as(event: xr.EventDataBuffer, kind: type[Event]) -> Event:
 
 
 class XrConnection:
-    """`tell` takes each message. If `needed`, a first attempt that finds no runtime raises."""
+    """Keeps an OpenXR session going through restarts of the runtime. If `needed`, a missing runtime raises."""
 
     def __init__(self, tell: Callable[[str], None], needed: bool, way_back: str) -> None:
         self.session: XrSession | None = None
@@ -202,7 +202,7 @@ class XrConnection:
         return reading if wanted else None
 
     def end_frame(self, pictures: Sequence[Target], buzzing: int | None) -> None:
-        """`buzzing` is the hand, if any, whose controller is to give a click."""
+        """Submit the frame. `buzzing` is the hand, if any, whose controller gives a haptic click."""
         assert self.session
         try:
             if buzzing is not None:

@@ -25,7 +25,7 @@ CONFIRM_S = 3.0
 
 
 def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
-    """At `position`, (..., 3), level, with +Z towards `eyes`."""
+    """A level pose at `position`, (..., 3), with +Z towards `eyes`."""
     return RigidPose(facing(eyes - position), position)
 
 
@@ -55,7 +55,7 @@ def buttons(
     menu: RigidPose,
     dot: np.ndarray | None,
 ) -> tuple[Button, ...]:
-    """Each row shares its width evenly. The button that holds `dot` is touched."""
+    """Lay out the menu's buttons, each row sharing its width evenly. The one that holds `dot` is highlighted."""
     x, y = (-1, -1) if dot is None else menu.inverse().apply(dot)[:2] * (1, -1) / SIDE_M + 0.5
     found = []
     for down, row in enumerate(rows):
@@ -67,7 +67,7 @@ def buttons(
 
 
 def held(hand: XrHand | None, before: set[str]) -> set[str]:
-    """The names of a hand's controls that are down. One that was so `before` stays down a little longer."""
+    """The names of a hand's pressed controls, with hysteresis for those that were pressed `before`."""
     if hand is None:
         return set()
     right, forward = hand.stick
@@ -117,7 +117,7 @@ class Tools:
         self.arc = rig.arc(jumping) if jumping else None
 
     def let_go(self) -> None:
-        """End whatever is under way, and keep what it has made."""
+        """End any gesture under way, and keep what it has made."""
         self._jobs.clear()
         self._session.pen.point(None)
         self._session.pen.grab(None)

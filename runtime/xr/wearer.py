@@ -52,7 +52,7 @@ class PlaySpace:
         return RigidPose(own.rotation, self._sent_origin + self.scale * own.position)
 
     def viewing_self(self, camera: RigidPose) -> RigidPose:
-        """A camera's pose in the scene as one in the presence's frame, from which depths are still the scene's."""
+        """Express a scene camera's pose in the frame of the wearer's own presence, keeping the scene's depths."""
         own = self._place.inverse() @ camera
         return RigidPose(own.rotation / self.scale, self._sent_origin + self.scale * own.position)
 
@@ -61,18 +61,18 @@ class PlaySpace:
         return BodyTargets(reading.time_s, self.sent(reading.head), (left, right), floor_y=float(self._sent_origin[1]))
 
     def teleport(self, head: RigidPose, spot: np.ndarray) -> None:
-        """Bring the tracked `head` over a `spot` of the scene."""
+        """Move the wearer, so that the tracked `head` is over a `spot` of the scene."""
         step = (spot - self.in_scene(head).position) * (1, 0, 1)
         self._place = replace(self._place, position=self._place.position + step)
 
     def turn(self, head: RigidPose, radians: float) -> None:
-        """On the spot; positive is to the left."""
+        """Turn the wearer on the spot; positive is to the left."""
         spot = self.in_scene(head).position
         self._place = replace(self._place, rotation=about_up(radians) @ self._place.rotation)
         self.teleport(head, spot)
 
     def arc(self, aim: RigidPose, points: int = 24) -> np.ndarray:
-        """A throw along `aim`, in the scene, to the floor: (points, 3). It lands within `ROAMING_M`."""
+        """The teleport arc, (points, 3): a throw along `aim` that lands on the floor within `ROAMING_M`."""
         velocity, gravity = -6.5 * aim.rotation[:, 2], 9.8
         height_m = max(aim.position[1] - self.home.position[1], 0.0)
         flight_s = (velocity[1] + np.sqrt(velocity[1] ** 2 + 2 * gravity * height_m)) / gravity
@@ -83,7 +83,7 @@ class PlaySpace:
 
 
 class Wearer:
-    """A `drive` of one avatar is worn. With any other, or none, the wearer only watches, as the default avatar."""
+    """The headset's user in the scene. They wear the avatar of a one-avatar `drive`, and else only watch."""
 
     def __init__(self, drive: Drive | None) -> None:
         self.given, self.avatars = drive, drive.avatars if drive else []
@@ -94,7 +94,7 @@ class Wearer:
         self._rig: PlaySpace | None = None
 
     def wears(self, drive: Drive | None) -> bool:
-        """False once a dropped file has changed the performance or its avatar."""
+        """Whether the wearer's avatar is the driven one. A dropped file can change that."""
         return drive is self.given and list(map(id, drive.avatars if drive else [])) == list(map(id, self.avatars))
 
     def alone(self, room: Room) -> bool:
@@ -105,7 +105,7 @@ class Wearer:
         return Room(room.time_s, ()) if self.alone(room) else room
 
     def recentre(self) -> None:
-        """At the next frame."""
+        """Put the wearer back at the starting place on the next frame."""
         self._rig = None
 
     def follow(self, reading: XrReading, room: Room) -> PlaySpace:

@@ -40,7 +40,7 @@ class Ball:
 
 @dataclass(frozen=True, slots=True)
 class WearerState:
-    """What is the wearer's own in a frame."""
+    """The wearer's own part of a frame: their avatar, pointers and signs."""
 
     rig: PlaySpace
     own: Placed
@@ -60,7 +60,7 @@ class _EyeView:
 
 
 class World:
-    """With no `pen` it draws for a file."""
+    """Draws the VR scene for each eye and the mirror. With no `pen` it draws for a file."""
 
     def __init__(self, page: Page, pen: Pen | None, eyes: int) -> None:
         self.placed: list[Placed] = []
@@ -69,7 +69,7 @@ class World:
         self._canvases = [Canvas() for _ in range(eyes)]
 
     def place(self, room: Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
-        """Once a frame, for a wearer whose head is at `head`. Returns where each other head is."""
+        """Pose everyone, once a frame, for a wearer whose head is at `head`. Returns the other heads' poses."""
         self.placed = placed = self._placing.standing(room)
         resting = [index for index, each in enumerate(placed) if not each.presence.body]
         resting.sort(key=lambda index: math.dist(placed[index].frame.position, head.position))
@@ -79,65 +79,63 @@ class World:
         self._heads = {p.person: pose for p, pose in zip(placed, self._stack.unstacked(), strict=True) if p.person}
         return self._heads
 
-    def draw(self, outlook: WearerState, cameras: Sequence[Camera]) -> list[Target]:
-        self._stand_signs(outlook)
+    def draw(self, state: WearerState, cameras: Sequence[Camera]) -> list[Target]:
+        self._stand_signs(state)
         inside, in_mirror = len(self.placed), len(self.placed) + 1
         for canvas, camera in zip(self._canvases, cameras, strict=True):
             self._compositor.canvas = canvas
-            mirror, direct = outlook.mirror, self._sight(camera, camera, outlook)
+            mirror, direct = state.mirror, self._eye_view(camera, camera, state)
             box = mirror.box(camera) if mirror else None
             wanted: dict[int, Camera | None] = {}
             if mirror and box:
                 behind = mirror.reflected(camera)
-                reflected = self._sight(behind, behind.cropped(*box), outlook, mirror)
+                reflected = self._eye_view(behind, behind.cropped(*box), state, mirror)
                 wanted = dict.fromkeys(reflected.others, behind) | {in_mirror: reflected.own}
             wanted |= dict.fromkeys(direct.others, camera) | {inside: direct.own}
             self._cast.decode({index: each for index, each in wanted.items() if each}, headless=[inside])
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
                 if mirror and box:
                     with self._terrace.reflecting(camera, mirror, box):
-                        self._draw_from(reflected, outlook, True)
-                self._draw_from(direct, outlook, False)
+                        self._draw_from(reflected, state, True)
+                self._draw_from(direct, state, False)
                 self._signs.draw(camera)
         return [canvas.target for canvas in self._canvases]
 
     def close(self) -> None:
         release_all(self._compositor, self._terrace, self._shadows, self._signs, *self._canvases)
 
-    def _stand_signs(self, outlook: WearerState) -> None:
-        spots = np.vstack([self._stack.apply(NECK_M), outlook.head.apply(NECK_M)])
-        spots[:, 1] = outlook.rig.home.position[1] + 0.004
+    def _stand_signs(self, state: WearerState) -> None:
+        spots = np.vstack([self._stack.apply(NECK_M), state.head.apply(NECK_M)])
+        spots[:, 1] = state.rig.home.position[1] + 0.004
         size = SHADOW_M / SHADOW_PX
         self._shadows.stand([Sign(SHADOW_PX, shadow_picture, RigidPose(FLAT, spot), size) for spot in spots])
-        poses = turned_to(self._stack.position + TAG_FROM_EYES_M, outlook.head.position).unstacked()
+        poses = turned_to(self._stack.position + TAG_FROM_EYES_M, state.head.position).unstacked()
         tagged = zip(self.placed, poses, strict=True)
         tags = [Sign(each.tag, name_picture, pose, TAG_M_PER_PX) for each, pose in tagged if each.tag]
-        self._signs.stand([*tags, *outlook.signs])
+        self._signs.stand([*tags, *state.signs])
 
-    def _sight(self, camera: Camera, part: Camera, outlook: WearerState, glass: Mirror | None = None) -> _EyeView:
-        """Of all that is in `part` of the camera's picture, and before any `glass`."""
-        clip, eyes = part.clip_matrix(), np.vstack([self._stack.position, outlook.head.position])
+    def _eye_view(self, camera: Camera, part: Camera, state: WearerState, glass: Mirror | None = None) -> _EyeView:
+        """Find who is visible in `part` of the camera's picture, and in front of any mirror `glass`."""
+        clip, eyes = part.clip_matrix(), np.vstack([self._stack.position, state.head.position])
         planes = np.concatenate([clip[3] + clip[:2], clip[3] - clip[:2]])
         inside_m = ((eyes + BODY_MIDDLE_M) @ planes[:, :3].T + planes[:, 3]) / np.linalg.norm(planes[:, :3], axis=1)
         seen = inside_m.min(axis=1) > -BODY_RADIUS_M
         others = np.flatnonzero(seen[:-1] & (glass.faces(eyes[:-1]) if glass else True)).tolist()
-        return _EyeView(
-            camera, others, replace(camera, pose=outlook.rig.viewing_self(camera.pose)) if seen[-1] else None
-        )
+        return _EyeView(camera, others, replace(camera, pose=state.rig.viewing_self(camera.pose)) if seen[-1] else None)
 
-    def _draw_from(self, sight: _EyeView, outlook: WearerState, in_mirror: bool) -> None:
-        """In the mirror the wearer has a head, and only heads have ink."""
-        camera, terrace, own = sight.camera, self._terrace, outlook.own.person
+    def _draw_from(self, eye_view: _EyeView, state: WearerState, in_mirror: bool) -> None:
+        """Draw the scene through one camera. In the mirror the wearer has a head, and only heads have ink."""
+        camera, terrace, own = eye_view.camera, self._terrace, state.own.person
 
         def scenery() -> None:
-            if outlook.mirror and not in_mirror:
-                terrace.draw_frame(camera, outlook.mirror)
-            for ball in outlook.balls:
+            if state.mirror and not in_mirror:
+                terrace.draw_frame(camera, state.mirror)
+            for ball in state.balls:
                 terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
-            terrace.draw(camera, outlook.rig.home.position)
+            terrace.draw(camera, state.rig.home.position)
             self._shadows.draw(camera)
 
-        heads = {own: outlook.head, **self._heads} if in_mirror and own else self._heads
+        heads = {own: state.head, **self._heads} if in_mirror and own else self._heads
         viewport = Viewport((0, 0, camera.width, camera.height), camera, heads, () if in_mirror else (ROOM, BOARD))
-        wearer = [([len(self.placed) + in_mirror], sight.own)] if sight.own else []
-        self._compositor.draw(viewport, [(sight.others, camera), *wearer], scenery)
+        wearer = [([len(self.placed) + in_mirror], eye_view.own)] if eye_view.own else []
+        self._compositor.draw(viewport, [(eye_view.others, camera), *wearer], scenery)

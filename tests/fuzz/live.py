@@ -20,12 +20,12 @@ from visavis.capture.mocap.vmc import VmcReader
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net import sfu
-from visavis.runtime.net.datagrams import write_face, write_voice
 from visavis.runtime.net.ink_log import Update, framed
 from visavis.runtime.net.invite import Hosting, Invite
-from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.peer import Peer, write_face
 from visavis.runtime.net.server import Server
 from visavis.runtime.net.sfu import write_sdp
+from visavis.runtime.net.voice import write_voice
 from visavis.scene.packet import pack, unpack
 
 from .cases import Target

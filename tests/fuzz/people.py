@@ -57,7 +57,7 @@ def pose(look):
 @functools.cache
 def demo_input():
     demo = DemoInput(SourceClock(False))
-    seen = next(demo.sightings(0, Stats())).seen
+    seen = next(demo.samples(0, Stats())).seen
     picture = np.random.default_rng(0).integers(0, 255, (*seen.size[::-1], 3), np.uint8)
     return demo, replace(seen, face=FaceCrop.of(picture, seen.landmarks))
 

@@ -17,7 +17,6 @@ from visavis.runtime import Host, Hosting, VisavisError
 from visavis.runtime.net import messages as m
 from visavis.runtime.net import server
 from visavis.runtime.net.connection import EventLoopThread, ReliableChannel, dial
-from visavis.runtime.net.datagrams import read_voice, write_face, write_voice
 from visavis.runtime.net.ink_log import (
     DRAFT_COST_BYTES,
     UPDATE_COST,
@@ -28,7 +27,8 @@ from visavis.runtime.net.ink_log import (
     framed,
     read_update,
 )
-from visavis.runtime.net.peer import Peer
+from visavis.runtime.net.peer import Peer, write_face
+from visavis.runtime.net.voice import read_voice, write_voice
 from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.stroke import Stroke
 
@@ -74,7 +74,7 @@ def talk(times_s):
         return msgspec.msgpack.encode(m.Ping(0))
 
     place = room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
-    room._wires[1] = wire = SimpleNamespace(receive=receive, send=lambda _: None)
+    room._channels[1] = wire = SimpleNamespace(receive=receive, send=lambda _: None)
     with patch.object(server, "perf_counter", lambda: now_s), suppress(EOFError):
         asyncio.run(room._converse(wire, place))
 
@@ -201,7 +201,7 @@ LIMITS = {
     "A datagram's age": Limit("runtime.net.peer:OLDEST_S", stamped),
     "A datagram's lead": Limit("runtime.net.peer:NEWEST_S", lambda n: stamped(-n)),
     "A frame of voice": Limit(
-        "runtime.net.datagrams:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
+        "runtime.net.voice:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
     ),
     "Connections that have yet to show an invite": Limit("runtime.net.server:MAX_STRANGERS", strangers, lowered=3),
     "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=1),

@@ -135,7 +135,7 @@ def test_ink_is_seen_as_it_grows_and_agrees_through_conflicts_outages_leaving_an
 
     with ada.page.lock, bob.page.lock:  # so that neither hears of the other's edits before making their own
         for call, pen, colour in ((ada, hers, "red"), (bob, his, "green")):
-            call._background.soon(call._client._wire.abort)
+            call._background.soon(call._client._channel.abort)
             pen.selection = set(pen.page.strokes)
             pen.choose(COLOURS[colour])
         hers.do(ada.page.keyed(dot(x / 99, 60) for x in range(300)))

@@ -13,7 +13,7 @@ from visavis.capture.audio.blocks import BLOCK, RATE, SoundTrack
 from visavis.capture.audio.devices import DeviceMicrophone, DeviceSpeakers, sound_devices
 from visavis.runtime import Call, Host, Hosting, Manner, VisavisError
 from visavis.runtime.call.audio import EchoCanceller, mix
-from visavis.runtime.net.datagrams import level
+from visavis.runtime.net.voice import level
 
 pytestmark = pytest.mark.newest
 

@@ -182,7 +182,9 @@ def test_help_loads_no_large_library():
 
 
 def test_no_window_call_or_export_starts_by_loading_scipy():
-    modules = ", ".join(f"visavis.runtime.{name}" for name in ("ui.viewer", "session.drive", "call.call", "session.export"))
+    modules = ", ".join(
+        f"visavis.runtime.{name}" for name in ("ui.viewer", "session.drive", "call.call", "session.export")
+    )
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'scipy' not in sys.modules"], check=True)
 
 

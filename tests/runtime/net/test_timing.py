@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.audio.blocks import BLOCK, BLOCK_S
 from visavis.runtime.call.call import introduce
-from visavis.runtime.net.datagrams import VoiceBuffer, VoiceEncoder, write_face, write_voice
 from visavis.runtime.net.messages import Member, Piece
-from visavis.runtime.net.peer import FaceBuffer, Peer
+from visavis.runtime.net.peer import FaceBuffer, Peer, write_face
 from visavis.runtime.net.timing import SLEW, Loss, RateLimiter, RoomClock
 from visavis.runtime.net.transfer import CongestionWindow, Download, answer
+from visavis.runtime.net.voice import VoiceBuffer, VoiceEncoder, write_voice
 from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence

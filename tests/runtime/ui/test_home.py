@@ -87,7 +87,7 @@ def opened(**values):
 
 def until(home, check, patience_s=60):
     def step():
-        home.wardrobe.advance()
+        home.avatar_list.advance()
         home.advance(time.perf_counter())
         return check()
 
@@ -142,8 +142,8 @@ def test_the_camera_is_found_again_by_its_model_and_device():
 def test_what_has_gone_falls_back_with_a_message_and_is_not_forgotten():
     values = {"avatar": "/gone/me.vrm", "opened_avatars": ["/gone/me.vrm"], "camera": "USB"}
     with opened(**values) as home:
-        assert home.wardrobe.avatar.name == "lee" and home.source == DEMO
-        assert home.wardrobe.paths == list(shipped_avatars().values())
+        assert home.avatar_list.avatar.name == "lee" and home.source == DEMO
+        assert home.avatar_list.paths == list(shipped_avatars().values())
         assert "USB has gone" in home.messages[0] and "me.vrm: no such file" in home.messages[1]
     assert stored() == values
 
@@ -163,10 +163,10 @@ def test_a_bad_drop_changes_nothing_and_a_good_one_is_worn_and_listed(data):
         until(home, lambda: home.free)
         assert "licence" in home.messages[0] and not home.ready
     with opened() as home:
-        assert home.wardrobe.chosen == home.wardrobe.paths[-1] == Path("Mine.VRM").absolute()
-        home.wardrobe.forget(home.wardrobe.chosen)
-        until(home, lambda: home.wardrobe.avatar.name == "lee")
-        assert len(home.wardrobe.paths) == 2 and Path("Mine.VRM").exists()
+        assert home.avatar_list.chosen == home.avatar_list.paths[-1] == Path("Mine.VRM").absolute()
+        home.avatar_list.forget(home.avatar_list.chosen)
+        until(home, lambda: home.avatar_list.avatar.name == "lee")
+        assert len(home.avatar_list.paths) == 2 and Path("Mine.VRM").exists()
 
 
 def test_a_join_that_fails_says_why_and_the_preview_returns():

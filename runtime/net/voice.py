@@ -1,27 +1,17 @@
-"""What travels unreliably: a presence on a data channel, and 20 ms of Opus in RTP with its jitter buffer."""
+"""Voice on the network: 20 ms Opus frames, their datagram, and the jitter buffer that plays them."""
 
 import math
 import struct
 from bisect import insort
-from dataclasses import dataclass, replace
-from itertools import count
 
 import numpy as np
 import opuslib_next as opus
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ...capture.audio.blocks import BLOCK, BLOCK_S, RATE
-from ...scene.packet import PACKET_SIZES, unpack
-from ...scene.presence import Presence
+from .timing import unwrapped
 
-MAX_DATAGRAM_BYTES = 1000
 MAX_OPUS_BYTES = 400
-FACE, VOICE = b"f", b"v"
-_FACE = struct.Struct("<cBH")  # kind, the loss that the sender sees in per cent, sequence number
 _VOICE = struct.Struct("<I")  # milliseconds
-_WRAP_S = 2**32 / 1000
-_COUNTER_BYTES = 6
 
 BIT_RATE = 24_000
 LOOKAHEAD_S = 0.0065  # Opus delays the sound by this much
@@ -32,61 +22,15 @@ SPEECH_LEVEL = 10 ** (-42 / 20)
 SPEECH_HOLD_S = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class FaceDatagram:
-    sequence: int
-    loss: float  # on the way back, as the sender sees it
-    presence: Presence
-    packet: bytes
-
-
-def write_face(sequence: int, loss: float, packet: bytes) -> bytes:
-    return _FACE.pack(FACE, round(100 * loss), sequence % 2**16) + packet
-
-
-def read_face(data: bytes, now_s: float) -> FaceDatagram | None:
-    if len(data) - _FACE.size not in PACKET_SIZES or data[:1] != FACE:
-        return None
-    _, percent, sequence = _FACE.unpack_from(data)
-    presence = unpack(packet := data[_FACE.size :])
-    return FaceDatagram(
-        sequence, min(percent / 100, 1), replace(presence, time_s=_unwrapped(presence.time_s, now_s)), packet
-    )
-
-
 def write_voice(time_s: float, opus: bytes) -> bytes:
-    """The time is in the payload because an SFU rewrites RTP's."""
+    """A voice datagram. The time is in the payload because an SFU rewrites RTP's time stamp."""
     return _VOICE.pack(round(time_s * 1000) % 2**32) + opus
 
 
 def read_voice(data: bytes, now_s: float) -> tuple[float, bytes] | None:
     if not _VOICE.size < len(data) <= _VOICE.size + MAX_OPUS_BYTES:
         return None
-    return _unwrapped(_VOICE.unpack_from(data)[0] / 1000, now_s), data[_VOICE.size :]
-
-
-def _unwrapped(time_s: float, now_s: float) -> float:
-    return time_s + round((now_s - time_s) / _WRAP_S) * _WRAP_S
-
-
-class Seal:
-    """Hides one sender's datagrams from an SFU, where WebRTC's own encryption ends. Only that sender may `close`."""
-
-    def __init__(self, key: bytes) -> None:
-        self._cipher, self._counter = ChaCha20Poly1305(key), count()
-
-    def close(self, kind: bytes, data: bytes) -> bytes:
-        counter = next(self._counter).to_bytes(_COUNTER_BYTES, "little")
-        return counter + self._cipher.encrypt(counter.ljust(12, b"\0"), data, kind)
-
-    def open(self, kind: bytes, data: bytes) -> bytes:
-        """Empty, which no reader accepts, unless `data` is sound."""
-        if len(data) > MAX_DATAGRAM_BYTES:
-            return b""
-        try:
-            return self._cipher.decrypt(data[:_COUNTER_BYTES].ljust(12, b"\0"), data[_COUNTER_BYTES:], kind)
-        except InvalidTag:
-            return b""
+    return unwrapped(_VOICE.unpack_from(data)[0] / 1000, now_s), data[_VOICE.size :]
 
 
 def level(samples: np.ndarray) -> float:
@@ -102,7 +46,7 @@ class VoiceEncoder:
         self._opus.vbr = 0  # sizes that follow the speech give it away through the encryption (RFC 6562)
 
     def encode(self, samples: np.ndarray, loss: float) -> bytes:
-        """With `loss`, part of the bit rate goes to a coarse copy of the frame before."""
+        """Encode one block. With `loss`, part of the bit rate carries a coarse copy of the block before."""
         self._opus.packet_loss_perc = min(round(100 * loss), 25)
         return bytes(self._opus.encode(samples.tobytes(), BLOCK))
 
@@ -146,7 +90,7 @@ class VoiceBuffer:
         return self._decode(self._frames[0][1], from_next=True) if early_s <= 1.5 * BLOCK_S else self._decode(b"")
 
     def _decode(self, frame: bytes, from_next: bool = False) -> np.ndarray:
-        """Given nothing, Opus continues the sound so far."""
+        """Decode one frame. Given no bytes, Opus conceals the loss by continuing the sound so far."""
         try:
             samples = self._opus.decode(frame, BLOCK, from_next)
         except opus.OpusError:
