@@ -21,17 +21,14 @@ class MediaPipeTracker:
         try:
             import mediapipe
         except ImportError as error:
-            raise VisavisError(
-                f"the mediapipe tracker cannot load: {error}\n"
-                "Run `pip install 'visavis[mediapipe]'`, or use the default tracker, which runs the same networks."
-            ) from error
+            advice = "Run `pip install 'visavis[mediapipe]'`, or use the default tracker, which runs the same networks."
+            raise VisavisError(f"the mediapipe tracker cannot load: {error}\n{advice}") from error
         print("The mediapipe package reports usage to Google. The default tracker does not.", file=sys.stderr)
         self._package, self._smooth, self._time_ms = mediapipe, smooth, -1
         vision = mediapipe.tasks.vision
-        options = vision.FaceLandmarkerOptions(
-            mediapipe.tasks.BaseOptions(model_asset_buffer=model_path(FACE_LANDMARKER).read_bytes()),
-            running_mode=vision.RunningMode.VIDEO if smooth else vision.RunningMode.IMAGE,
-        )
+        base = mediapipe.tasks.BaseOptions(model_asset_buffer=model_path(FACE_LANDMARKER).read_bytes())
+        mode = vision.RunningMode.VIDEO if smooth else vision.RunningMode.IMAGE
+        options = vision.FaceLandmarkerOptions(base, running_mode=mode)
         with native_logs_hidden():
             self._landmarker = vision.FaceLandmarker.create_from_options(options)
 

@@ -11,13 +11,10 @@ LANDMARK_COUNT = 478
 POSE_POINTS = 33
 NOSE, EYES, EARS = 0, (2, 5), (7, 8)
 LITTLE_KNUCKLES, INDEX_KNUCKLES = (17, 18), (19, 20)
+SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = [11, 12], [13, 14], [15, 16], [23, 24]
 # The landmark at each of the skeleton's joints that has one.
-LANDMARK_OF = dict(
-    zip((*SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES), (*range(11, 17), *range(23, 29)), strict=True)
-)
-SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = (
-    [LANDMARK_OF[joint] for joint in pair] for pair in (SHOULDERS, ELBOWS, WRISTS, THIGHS)
-)
+_MARKED = *SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES
+LANDMARK_OF = dict(zip(_MARKED, (*range(11, 17), *range(23, 29)), strict=True))
 
 
 @dataclass(frozen=True, slots=True)

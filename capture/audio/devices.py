@@ -73,9 +73,8 @@ class _Device:
             self._channels = min(facts["max_output_channels"], 2) if direction == "output" else 1
             stream = audio.InputStream if direction == "input" else audio.OutputStream
             # "low" can be less than one block, which a blocking stream cannot keep filled.
-            self._stream = stream(
-                RATE, BLOCK, facts["index"], self._channels, "int16", latency=2 * BLOCK_S, extra_settings=extra
-            )
+            settings = {"latency": 2 * BLOCK_S, "extra_settings": extra}
+            self._stream = stream(RATE, BLOCK, facts["index"], self._channels, "int16", **settings)
             self._stream.start()
         self.latency_s = float(self._stream.latency)
 

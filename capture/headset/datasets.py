@@ -102,9 +102,8 @@ def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
     choices = ([encoder / "image" / f"cam-{name}.zip" for name in names] for names in _CAMERAS)
     zips = [next(filter(Path.is_file, paths), None) for paths in choices]
     if not any(zips):
-        raise VisavisError(
-            f"{folder}: not an ava-256 recording: it has no encoder/image/cam-left-mouth.zip or the like"
-        )
+        cause = "it has no encoder/image/cam-left-mouth.zip or the like"
+        raise VisavisError(f"{folder}: not an ava-256 recording: {cause}")
     listed = encoder / "frame_list.csv"
     frame_ids = [frame_id for _, frame_id in read_frame_list(listed)]
     with ExitStack() as opened:

@@ -40,7 +40,7 @@ NEAR_GRIDS, FAR_GRIDS = ((16, 2), (8, 6)), ((48, 1),)  # the two detectors' anch
 _MOST_FACES = 6
 _SMALLEST_SIDE_PX = 16
 _THIRDS = (0, -1, 1)
-_SCHEDULER = InferenceScheduler(least_doubt=0.18, most_doubt=0.8, usual_runs_per_s=5, longest_s=0.45)
+_SCHEDULER = InferenceScheduler(least_error=0.18, most_error=0.8, usual_runs_per_s=5, longest_s=0.45)
 
 
 class LandmarkSmoother:
@@ -78,8 +78,8 @@ class FaceTracker:
         self._smoother = LandmarkSmoother() if smooth else None
         self._subject = Subject()
         self._following, self._size = False, (0, 0)
-        self._memory: LandmarkCache | None = None
-        self._ration, self._looked_s = copy(_SCHEDULER), -math.inf
+        self._cache: LandmarkCache | None = None
+        self._scheduler, self._looked_s = copy(_SCHEDULER), -math.inf
         self._thirds = itertools.cycle(_THIRDS)
 
     def track(self, frame: Frame) -> Observation:
@@ -92,8 +92,8 @@ class FaceTracker:
         self._following = landmarks is not None
         if landmarks is not None:
             self._subject.follow(frame.time_s, Region.around(landmarks))
-            if self._memory:
-                self._memory.follow(landmarks)
+            if self._cache:
+                self._cache.follow(landmarks)
         if self._smoother:
             landmarks = self._smoother.update(frame.time_s, landmarks)
         return Observation.of(frame, landmarks)
@@ -105,7 +105,7 @@ class FaceTracker:
     def close(self) -> None:
         """Forget the person who was followed."""
         self._subject, self._following, self._looked_s = Subject(), False, -math.inf
-        self._memory = None
+        self._cache = None
 
     def _resize(self, width: int, height: int) -> None:
         if place := self._subject.place:
@@ -115,14 +115,14 @@ class FaceTracker:
 
     def _recall(self, frame: Frame) -> np.ndarray | None:
         """The landmarks by the network's earlier answers, or None if it must run."""
-        if not (self._following and self._memory) or self._ration.is_due(frame.time_s):
+        if not (self._following and self._cache) or self._scheduler.is_due(frame.time_s):
             return None
-        landmarks, doubt = self._memory.recall(frame.image)
-        return landmarks if self._ration.bears(frame.time_s, doubt) else None
+        landmarks, error = self._cache.recall(frame.image)
+        return landmarks if self._scheduler.accepts(frame.time_s, error) else None
 
     def _measure(self, frame: Frame) -> np.ndarray | None:
         """The network's landmarks of the person to follow."""
-        self._ration.note_run(frame.time_s)
+        self._scheduler.note_run(frame.time_s)
         place = self._subject.place
         landmarks = followed = self._fit(frame.image, place) if place and self._following else None
         if landmarks is None:
@@ -130,11 +130,11 @@ class FaceTracker:
         if landmarks is not None and abs(frame.time_s - self._looked_s) >= LOOK_EVERY_S:
             landmarks = self._check_who(frame, landmarks)
         if landmarks is None or self._every_frame:
-            self._memory = None
-        elif self._memory and landmarks is followed:
-            self._memory.learn(frame.image, landmarks)
+            self._cache = None
+        elif self._cache and landmarks is followed:
+            self._cache.learn(frame.image, landmarks)
         else:
-            self._memory = LandmarkCache(frame.image, landmarks)
+            self._cache = LandmarkCache(frame.image, landmarks)
         return landmarks
 
     def _acquire(self, frame: Frame) -> np.ndarray | None:

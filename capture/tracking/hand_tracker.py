@@ -34,9 +34,9 @@ _SIZE = 64
 _WINDOW, _LEVELS = (15, 15), 1
 _FEWEST_FOUND = 7
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
-_CHANGE_PX = 4.0  # the doubt that is added when the picture has changed by as much as its contrast
+_CHANGE_PX = 4.0  # the error that is added when the picture has changed by as much as its contrast
 
-_SCHEDULER = InferenceScheduler(least_doubt=0.7, most_doubt=4.0, usual_runs_per_s=10, longest_s=0.19)
+_SCHEDULER = InferenceScheduler(least_error=0.7, most_error=4.0, usual_runs_per_s=10, longest_s=0.19)
 _LONGEST_LEAD_S = 0.06
 _THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01
 _SIZES = (0.35, 4.0)  # of a hand's region
@@ -108,7 +108,7 @@ class HandFlow:
         self._contrast = cv2.meanStdDev(self._picture)[1].item() + 1
 
     def carried(self, frame: Frame, expected: Region) -> tuple[HandLandmarks, float]:
-        """The reading, moved as a whole onto the hand near `expected`, and the doubt about it in pixels of the crop."""
+        """The reading, moved as a whole onto the hand near `expected`, and the error about it in pixels of the crop."""
         moved, statuses, changes = cv2.calcOpticalFlowPyrLK(
             self._picture, expected.grey(frame.image, _SIZE), self._points, self._points.copy(),
             winSize=_WINDOW, maxLevel=_LEVELS, criteria=_STOP,
@@ -124,10 +124,10 @@ class HandFlow:
         points, centre = (before - start) * turn + end, (complex(region.x, region.y) - start) * turn + end
         # By the worst point, or one finger could move unnoticed.
         worst = np.abs(points[found] - after).max() / abs(2 * across)
-        doubt = worst + _CHANGE_PX * changes[found].mean() / self._contrast
+        error = worst + _CHANGE_PX * changes[found].mean() / self._contrast
         pixels = np.stack([points.real, points.imag, hand.pixels[:, 2] * abs(turn)], 1)
         region = Region(centre.real, centre.imag, region.side * abs(turn), region.turn_rad + cmath.phase(turn))
-        return replace(self._reading, hand=SeenHand(frame.time_s, pixels, hand.points), region=region), float(doubt)
+        return replace(self._reading, hand=SeenHand(frame.time_s, pixels, hand.points), region=region), float(error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +144,7 @@ class HandTracker:
     def __init__(self) -> None:
         self._reader = HandReader()
         self._tracks: list[_HandTrack | None] = [None, None]
-        self._rations = [copy(_SCHEDULER), copy(_SCHEDULER)]
+        self._schedulers = [copy(_SCHEDULER), copy(_SCHEDULER)]
 
     @property
     def hands(self) -> Hands:
@@ -175,12 +175,12 @@ class HandTracker:
             return None
         last, step_s = track.reading.region, frame.time_s - track.reading.hand.time_s
         x, y = last.centre + track.velocity * min(step_s, _LONGEST_LEAD_S)
-        expected, ration = replace(last, x=x, y=y), self._rations[side]
-        if track.flow and not ration.is_due(frame.time_s):
-            carried, doubt = track.flow.carried(frame, expected)
-            if ration.bears(frame.time_s, doubt):
+        expected, scheduler = replace(last, x=x, y=y), self._schedulers[side]
+        if track.flow and not scheduler.is_due(frame.time_s):
+            carried, error = track.flow.carried(frame, expected)
+            if scheduler.accepts(frame.time_s, error):
                 return replace(track, reading=carried, velocity=_velocity(track.reading, carried))
-        ration.note_run(frame.time_s)
+        scheduler.note_run(frame.time_s)
         reading = self._reader.read(frame, expected, _KEPT_SCORE)
         if reading is None or not _plausible(reading, face):
             return None

@@ -68,11 +68,11 @@ class LandmarkCache:
         self._before, self._place = self._place, _place(landmarks)
 
     def recall(self, image: np.ndarray) -> tuple[np.ndarray, float]:
-        """The landmarks in the next frame, and the doubt about them: roughly, an error in pixels of the crop."""
+        """The landmarks in the next frame, and the error about them: roughly, an error in pixels of the crop."""
         place = self._place + _MOMENTUM * (self._place - self._before)
         for _ in range(_MOST_LOOKS):
             region = Region(*place.tolist())
-            moves, mixes, doubt = self._explain(*_look(image, region))
+            moves, mixes, error = self._explain(*_look(image, region))
             shapes = (mixes @ self._shapes[: self._count].reshape(self._count, -1)).reshape(len(mixes), 3, -1)
             shapes[:, :2] -= moves @ self._levers
             landmarks = region.to_picture((shapes * self._shares).sum(0).T, _SIZE) + _HALF_PIXEL
@@ -80,7 +80,7 @@ class LandmarkCache:
                 break
             place = _place(landmarks)
         self._use[: self._count] += _USE_GAIN * np.abs(mixes).max(0)
-        return landmarks, doubt
+        return landmarks, error
 
     def _explain(self, windows: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Each window's move, (windows, 2, 3), and its mix, which sums to one; and what the worst has left over."""
@@ -121,10 +121,10 @@ def _look(image: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(slots=True)
 class InferenceScheduler:
-    """The more the network has run lately, the more doubt is borne. Otherwise a noisy camera would save nothing."""
+    """The more the network has run lately, the more error is borne. Otherwise a noisy camera would save nothing."""
 
-    least_doubt: float  # borne after a quiet spell
-    most_doubt: float
+    least_error: float  # borne after a quiet spell
+    most_error: float
     usual_runs_per_s: float  # at which twice the least is borne
     longest_s: float  # between runs
     _ran_s: float = field(default=-math.inf, init=False)
@@ -134,8 +134,8 @@ class InferenceScheduler:
         """Whether the network must run, however good an estimate there may be."""
         return not 0 < time_s - self._ran_s < self.longest_s
 
-    def bears(self, time_s: float, doubt: float) -> bool:
-        return doubt < min(self.least_doubt * (1 + (self._rate(time_s) / self.usual_runs_per_s) ** 2), self.most_doubt)
+    def accepts(self, time_s: float, error: float) -> bool:
+        return error < min(self.least_error * (1 + (self._rate(time_s) / self.usual_runs_per_s) ** 2), self.most_error)
 
     def note_run(self, time_s: float) -> None:
         self._runs_per_s, self._ran_s = self._rate(time_s) + 1 / _LATELY_S, time_s

@@ -51,11 +51,11 @@ def camera_feed(camera: CameraDevice) -> Feed:
         capture.release()
 
 
-def open_camera(
-    index: int | None,
-    lister: Callable[[], list[CameraDevice]] = list_cameras,
-    opener: Callable[[CameraDevice], Feed] = camera_feed,
-) -> Source:
+Lister = Callable[[], list[CameraDevice]]
+Opener = Callable[[CameraDevice], Feed]
+
+
+def open_camera(index: int | None, lister: Lister = list_cameras, opener: Opener = camera_feed) -> Source:
     """The camera at `index`, or with None the first that gives a picture."""
     present = lister()
     wanted = [camera for camera in present if index in (None, camera.index)]

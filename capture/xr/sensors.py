@@ -24,9 +24,8 @@ class Sensors:
         offered = list(xr.enumerate_reference_spaces(session))
         kind = next((each for each in (kinds.STAGE, kinds.LOCAL_FLOOR) if each in offered), kinds.LOCAL)
         self._floor_known = kind != kinds.LOCAL
-        self.space, self._view = (
-            xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(each)) for each in (kind, kinds.VIEW)
-        )
+        self.space = xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(kind))
+        self._view = xr.create_reference_space(session, xr.ReferenceSpaceCreateInfo(kinds.VIEW))
         self.controllers = controllers.Controllers(session, extensions)
         self._faces = faces.face_trackers(session, extensions)
         self._hands: list[xr.HandTrackerEXT] = []

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import HABITS, Avatar
-from ...scene.face import landmarks as where
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.face.crops import NONE_HIDDEN, FaceCrop, Hidden, part_shares
+from ...scene.face.landmarks import EYE_CORNERS, IRISES, LOWER_LIDS, LOWER_LIP, MOUTH_CORNERS, UPPER_LIDS, UPPER_LIP
 from ...scene.mesh import smoothstep
 from ...scene.presence import LATENT_SIZE
 
@@ -28,8 +28,8 @@ _UNKNOWN_S, _NEW_S, _REMEMBERED = 0.4, 10.0, 4  # a new driver may yet prove to 
 RELAX_S = 0.2
 _HIDE_S, _RETURN_S = 0.07, 0.12  # a part that shows again waits for the second, and takes as long to return
 
-_UPPER = np.array([*where.UPPER_LIDS[:, 2:5], where.UPPER_LIP[3:6]])
-_LOWER = np.array([*where.LOWER_LIDS[:, 2:5], where.LOWER_LIP[3:6]])
+_UPPER = np.array([*UPPER_LIDS[:, 2:5], UPPER_LIP[3:6]])
+_LOWER = np.array([*LOWER_LIDS[:, 2:5], LOWER_LIP[3:6]])
 
 
 def habits(displacements: np.ndarray) -> np.ndarray:
@@ -169,13 +169,13 @@ class Calibration:
         pull = offset - driver.offset
         if covered:
             calm, pull = 0.01 * calm, pull * (1 - self.hidden @ self._parts)[:, None]
-        counted_s = step_s * calm * _within(1.5 - float(np.subtract(*pull[where.MOUTH_CORNERS, 0])) / 0.003)
+        counted_s = step_s * calm * _within(1.5 - float(np.subtract(*pull[MOUTH_CORNERS, 0])) / 0.003)
         if driver.watched_s > _QUICK_S:  # a bounded pull makes the estimate a median rather than a mean
             pull = 2 * pull.clip(-_LARGEST_PULL_M, _LARGEST_PULL_M)
             # A glance can last for seconds, so the resting gaze is learnt more slowly than the eye around it.
-            with_eye = pull[where.EYE_CORNERS].mean(1, keepdims=True)
+            with_eye = pull[EYE_CORNERS].mean(1, keepdims=True)
             share = driver.watched_s / (driver.watched_s + _GAZE_PATIENCE_S)
-            pull[where.IRISES] = with_eye + share * (pull[where.IRISES] - with_eye)
+            pull[IRISES] = with_eye + share * (pull[IRISES] - with_eye)
         driver.watched_s = min(driver.watched_s + counted_s, _MEMORY_S)
         driver.offset += np.float32(counted_s / driver.watched_s) * pull
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera, view_direction
-from ...scene.face import landmarks as where
+from ...scene.face.landmarks import EYE_CORNERS, EYE_RIMS, FEATURES, IRISES, OVAL
 from ...scene.observation import LANDMARK_COUNT
 from ...scene.pose import RigidPose, fit_similarity, from_vectors
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
@@ -17,14 +17,14 @@ POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbit
 
 # How much each landmark counts. Depth is the tracker's guess, so it only steadies the pose.
 TRUST = np.full(LANDMARK_COUNT, 0.6, np.float32)
-TRUST[where.FEATURES] = 1.0
-TRUST[np.r_[where.EYE_RIMS.ravel(), where.IRISES.ravel()]] = 1.6
+TRUST[FEATURES] = 1.0
+TRUST[np.r_[EYE_RIMS.ravel(), IRISES.ravel()]] = 1.6
 _DEPTH_TRUST = 0.2
 _GAZE_TRUST = 2.5  # more for the irises, as they are read from pixels and measured from the corners
 
 # Expression hardly moves the bridge of the nose, the corners of the eyes, the temples and the top of the forehead.
 STEADINESS = np.full(LANDMARK_COUNT, 0.02)
-STEADINESS[[*where.EYE_CORNERS.ravel(), 4, 5, 6, 168, 195, 197, 122, 351, 196, 419, 245, 465]] = 1.0
+STEADINESS[[*EYE_CORNERS.ravel(), 4, 5, 6, 168, 195, 197, 122, 351, 196, 419, 245, 465]] = 1.0
 STEADINESS[[10, 109, 338, 67, 297, 103, 332, 54, 284, 21, 251, 162, 389, 127, 356, 234, 454, 143, 372]] = 1.0
 
 # The tracker's errors are shared among neighbours, so this is more than any one landmark's.
@@ -50,12 +50,12 @@ class Selection:
 
     def __init__(self, every: int = 1) -> None:
         """All that lie on an edge, and one in `every` of those between, which say little that the others do not."""
-        edges = np.r_[where.FEATURES, where.OVAL]
+        edges = np.r_[FEATURES, OVAL]
         self.indices = np.union1d(edges, np.arange(0, LANDMARK_COUNT, every))
         stands_for = np.where(np.isin(self.indices, edges), 1, every)
         self.trust = (_AXES * TRUST[self.indices] * np.sqrt(stands_for)).astype(np.float32)  # (3, N)
-        self._irises = self.indices.searchsorted(where.IRISES)
-        self._corners = self.indices.searchsorted(where.EYE_CORNERS)
+        self._irises = self.indices.searchsorted(IRISES)
+        self._corners = self.indices.searchsorted(EYE_CORNERS)
         self.trust[:2, self._irises] *= _GAZE_TRUST
 
     def measure_irises_from_corners(self, values: np.ndarray) -> None:
@@ -78,10 +78,6 @@ class LandmarkEvidence:
         seen = np.ascontiguousarray(points.T, np.float32)
         return LandmarkEvidence(seen[:2] / -seen[2], seen[2] - depth_bias, selection or _EVERY_LANDMARK)
 
-    @property
-    def trust(self) -> np.ndarray:
-        return self.selection.trust
-
     def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
         """How far, (3, N) in metres, the model's `points`, (3, N) in the head's frame, are from what was seen."""
         misses = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
@@ -101,12 +97,12 @@ class LandmarkEvidence:
         rows[:2] += self.slopes[:, None] * rows[2]
         self.selection.measure_irises_from_corners(rows[:2])
         rows[2, POSE_SIZE - 1] = 1
-        rows *= self.trust[:, None]
+        rows *= self.selection.trust[:, None]
         return rows
 
     def gradient(self, jacobian: np.ndarray, misses: np.ndarray) -> np.ndarray:
         """Half the gradient of the weighted squared misses."""
-        return (jacobian @ (misses * self.trust)[..., None]).sum(0)[:, 0]
+        return (jacobian @ (misses * self.selection.trust)[..., None]).sum(0)[:, 0]
 
 
 def curvature(jacobian: np.ndarray) -> np.ndarray:
@@ -158,10 +154,10 @@ class LatentFit:
         """
         seen = LandmarkEvidence.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
-        belief, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
+        prior, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
         for _ in range(steps):
-            latent, chain[POSE_SIZE:, POSE_SIZE:] = belief.at(normal)
+            latent, chain[POSE_SIZE:, POSE_SIZE:] = prior.at(normal)
             points = self._points(latent, head)
             misses = seen.misses(points, head)
             jacobian = seen.jacobian(points, head, self._basis)

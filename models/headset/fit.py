@@ -47,9 +47,7 @@ class PhotometricTerm:
 
     _changing: np.ndarray | None
 
-    def __init__(
-        self, skin: SkinPoints, likeness: ContrastModel | None, rest: CameraReading, resting: np.ndarray
-    ) -> None:
+    def __init__(self, skin: SkinPoints, model: ContrastModel | None, rest: CameraReading, resting: np.ndarray) -> None:
         self.rest, self._sampler = rest, Sampler(skin.camera, len(rest.picture), rest.placement)
         sampler, points = self._sampler, skin.at(resting)
         sampler.take(rest.picture)
@@ -60,13 +58,13 @@ class PhotometricTerm:
         self.usable = np.count_nonzero(on_skin) >= _LEAST_POINTS
         if not self.usable:
             return
-        if likeness:
-            self._use(skin.some(shown), likeness.some(shown), _AVATAR_NOISE, _PLACING_PX)
-            wanted = likeness.at(resting)[0][shown]
+        if model:
+            self._use(skin.some(shown), model.some(shown), _AVATAR_NOISE, _PLACING_PX)
+            wanted = model.at(resting)[0][shown]
             alike, slip = max((self._placed(resting, wanted, *start) for start in _TRIED), key=lambda each: each[0])
             if alike > _ALIKE[skin.camera]:
                 sampler.to_pixels += slip
-                self._use(self._skin, self._likeness, _AVATAR_NOISE, _SLIP_PX)
+                self._use(self._skin, self._model, _AVATAR_NOISE, _SLIP_PX)
                 return
         self._use(skin.some(on_skin), None, _RESTING_NOISE[skin.camera], _SLIP_PX)
         self._at_rest = sampler.at(points[on_skin])[0]
@@ -82,10 +80,10 @@ class PhotometricTerm:
         """Gauss-Newton's half Hessian by the latent with the half gradient beside it, the slip being at its best."""
         skin, rows, points = self._skin, self._rows, self._skin.at(latent)
         seen, spread = self._sampler.at(points, self._slip)
-        if self._likeness:
-            (wanted, shares), slopes = self._likeness.at(latent), seen[1:]
+        if self._model:
+            (wanted, shares), slopes = self._model.at(latent), seen[1:]
             if self._changing is None:  # the costliest product, and nearly the same at each step of a frame
-                self._changing = shares @ self._likeness.changes
+                self._changing = shares @ self._model.changes
         else:
             wanted, slopes = self._at_rest[0], (seen[1:] + self._at_rest[1:]) / 2
         np.einsum("aln,an->ln", self._moves, np.ascontiguousarray(slopes), out=rows[:LATENT_SIZE])
@@ -120,8 +118,8 @@ class PhotometricTerm:
         seen = self._sampler.at(self._skin.at(resting), self._slip)[0][0]
         return float(seen @ wanted / (np.linalg.norm(seen) * np.linalg.norm(wanted) + 1e-6)), self._slip
 
-    def _use(self, skin: SkinPoints, likeness: ContrastModel | None, noise: float, slip_px: float) -> None:
-        self._skin, self._likeness, self._noise = skin, likeness, noise
+    def _use(self, skin: SkinPoints, model: ContrastModel | None, noise: float, slip_px: float) -> None:
+        self._skin, self._model, self._noise = skin, model, noise
         self._changing = None
         self._iris = np.count_nonzero(~skin.on_iris)
         self._moves = np.ascontiguousarray((skin.basis @ self._sampler.to_pixels[:3]).transpose(2, 0, 1))
@@ -189,8 +187,8 @@ class HeadsetFit:
     def __init__(self, avatar: Avatar, prior: Arrays) -> None:
         self._prior, self._to_latent, self._inputs = FlowPrior(prior, prior), prior["to_latent"], len(prior["summary"])
         self._skins = [SkinPoints.of(avatar, camera) for camera in range(len(READERS))]
-        self._likenesses = [ContrastModel.among(prior, camera) for camera in range(len(READERS))]
-        self._evidence: list[PhotometricTerm | None] = [None] * len(READERS)
+        self._models = [ContrastModel.among(prior, camera) for camera in range(len(READERS))]
+        self._terms: list[PhotometricTerm | None] = [None] * len(READERS)
         self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
     def fit(self, readings: Readings, steps: int = STEPS) -> np.ndarray:
@@ -218,17 +216,16 @@ class HeadsetFit:
 
     def _begin(self, readings: Readings) -> list[PhotometricTerm]:
         cameras = []
-        for camera, (reading, evidence) in enumerate(zip(readings, self._evidence, strict=True)):
+        for camera, (reading, term) in enumerate(zip(readings, self._terms, strict=True)):
             if reading is None:
                 continue
-            if evidence is None or evidence.rest is not reading.rest:
+            if term is None or term.rest is not reading.rest:
                 # An adapted encoder can tell that the wearer's rest is not quite the avatar's.
                 still = [each and replace(each, now=each.rest, values=0 * each.values) for each in readings]
-                evidence = PhotometricTerm(
-                    self._skins[camera], self._likenesses[camera], reading.rest, self._guess(still)[0]
-                )
-                self._evidence[camera] = evidence
-            if evidence.usable:
-                evidence.begin(reading.now)
-                cameras.append(evidence)
+                resting = self._guess(still)[0]
+                term = PhotometricTerm(self._skins[camera], self._models[camera], reading.rest, resting)
+                self._terms[camera] = term
+            if term.usable:
+                term.begin(reading.now)
+                cameras.append(term)
         return cameras

@@ -96,24 +96,24 @@ class RestFinder:
 
     def __init__(self, is_eye: bool) -> None:
         self.rest: CameraReading | None = None
-        self._is_eye, self._glimpses = is_eye, list[CameraReading]()
+        self._is_eye, self._readings = is_eye, list[CameraReading]()
         self._step_s, self._last_s = _FIRST_STEP_S, -np.inf
 
-    def offer(self, time_s: float, glimpse: CameraReading) -> None:
+    def offer(self, time_s: float, reading: CameraReading) -> None:
         if 0 <= time_s - self._last_s < self._step_s:
             return
         self._last_s = time_s
-        if len(self._glimpses) == _KEPT:  # so that those kept span ever more time, up to a few minutes
-            self._glimpses, self._step_s = self._glimpses[::2], min(2 * self._step_s, _LONGEST_STEP_S)
-        self._glimpses.append(glimpse)
-        alone = np.array([each.alone for each in (*self._glimpses, self.rest or glimpse)])
+        if len(self._readings) == _KEPT:  # so that those kept span ever more time, up to a few minutes
+            self._readings, self._step_s = self._readings[::2], min(2 * self._step_s, _LONGEST_STEP_S)
+        self._readings.append(reading)
+        alone = np.array([each.alone for each in (*self._readings, self.rest or reading)])
         if self._is_eye:  # from an unknown angle only the habit of looking ahead tells where ahead is
             usual = np.median(alone[alone[:, 0] <= np.median(alone[:, 0]) + 0.5], 0)
             oddness = np.linalg.norm(alone - usual, axis=1) + 0.3 * np.linalg.norm(alone, axis=1)
         else:
             oddness = np.linalg.norm(alone, axis=1)
         if self.rest is None or oddness.min() < 0.85 * oddness[-1] - 0.05:
-            self.rest = self._glimpses[int(oddness[:-1].argmin())]
+            self.rest = self._readings[int(oddness[:-1].argmin())]
 
 
 class HeadsetReader:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import Arrays, Avatar
-from ...scene.face import landmarks as where
 from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM, LOWER_LIDS, UPPER_LIDS
 from ...scene.presence import LATENT_SIZE
 from .reader import MIRRORS, MOUTH_CAMERA, local_frame, toward_camera
 
@@ -37,16 +37,16 @@ class SkinPoints:
         marks = marks * MIRRORS[camera]
         marks[0] -= origin
         parted = marks[0] + np.tensordot(0.25 * mouth * avatar.arkit[ARKIT_NAMES.index("jawOpen")], marks[1:], 1)
-        corners, shares = _spread_over(parted[: where.IRISES.min(), :2], *_OVALS_M[camera])
+        corners, shares = _spread_over(parted[: IRISES.min(), :2], *_OVALS_M[camera])
         points = (marks[:, corners] * shares[..., None]).sum(2)
-        in_opening = np.isin(corners, where.LIP_RIM if mouth else where.EYE_RIMS).all(1)
+        in_opening = np.isin(corners, LIP_RIM if mouth else EYE_RIMS).all(1)
         if not mouth:
-            iris = marks[:, where.IRISES[side], None].swapaxes(0, 1)
+            iris = marks[:, IRISES[side], None].swapaxes(0, 1)
             across, up = (iris[1:3] - iris[3:]) / 2
             points = np.concatenate([points, iris[0] + _ON_IRIS.real * across + _ON_IRIS.imag * up], 1)
         outward = (points[0] + origin) * (1, 0.5, 1) + (0, 0.01, 0.07)
         normals, added = outward / np.linalg.norm(outward, axis=1, keepdims=True), len(outward) - len(corners)
-        lids = marks[:, [where.LOWER_LIDS[side, 3], where.UPPER_LIDS[side, 3]], 1] / unit_m
+        lids = marks[:, [LOWER_LIDS[side, 3], UPPER_LIDS[side, 3]], 1] / unit_m
         points, on_iris = (points / unit_m).astype(np.float32), np.arange(len(outward)) >= len(corners)
         return SkinPoints(camera, points[0], points[1:], normals, np.pad(in_opening, (0, added)), on_iris, lids)
 

@@ -69,9 +69,8 @@ class Cose:
     """Strokes come and go in the caller's units. `folder` holds weights from `visavis train cose`."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._encoder, self._decoder, self._place, self._code = (
-            load_graph(f"ink_cose_{name}", folder=folder) for name in ("encoder", "decoder", "place", "code")
-        )
+        graphs = (load_graph(f"ink_cose_{name}", folder=folder) for name in ("encoder", "decoder", "place", "code"))
+        self._encoder, self._decoder, self._place, self._code = graphs
 
     def encode(self, strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
         """Codes, (strokes, 8), and boxes, (strokes, 3): centre and longer side."""

@@ -56,9 +56,8 @@ class Handwriting:
         """The writer's own strokes, level, smooth and even. None is redrawn, and drawings stay as they are."""
         edit = Edit()
         for line, held in self._writing(drawing):
-            layout.add_within(
-                edit, drawing, (layout.smoothed_in_place if held else layout.evened)(line, drawing), Edit()
-            )
+            placed = layout.smoothed_in_place(line, drawing) if held else layout.evened(line, drawing)
+            layout.add_within(edit, drawing, placed, Edit())
         return edit
 
     def restyle(self, drawing: Drawing, style: Drawing | Style | None, seed: int = 0, *, text: str = "") -> Edit:

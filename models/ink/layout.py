@@ -54,10 +54,8 @@ def baseline(line: Line) -> tuple[float, float]:
 
 def wrapped(text: str, columns: int) -> list[str]:
     """The lines of `text`, or an error if it cannot be written."""
-    if len(text) > MOST_CHARACTERS:
-        raise VisavisError(
-            f"the text has {len(text):,} characters, and at most {MOST_CHARACTERS:,} are written at a time"
-        )
+    if (count := len(text)) > MOST_CHARACTERS:
+        raise VisavisError(f"the text has {count:,} characters, and at most {MOST_CHARACTERS:,} are written at a time")
     if unknown := [each for each in unicodedata.normalize("NFC", text) if each not in ALPHABET + "\t\r\n"]:
         names = [f"U+{ord(each):04X} {unicodedata.name(each, '')}".strip() for each in dict.fromkeys(unknown)]
         shown = [f"{each!r} ({name})" for each, name in zip(dict.fromkeys(unknown), names, strict=True)]

@@ -30,6 +30,7 @@ LAYERS, WIDTH = 2, 176  # of the decoder's state
 _TOLERANCE = 2 / 32  # 2 px on an Omniglot glyph, which is about 64 px across
 _DOT = 0.08  # as much ink as a line this long
 
+_PARTS = "encoder", "decoder", "picture", "prior"
 _BATCH, _TRIES = 128, 24
 _INK_COST = 0.025  # or a scribble would win, since it has a little of every shape
 _CORNER = 0.35  # the cosine of the turn past which a bend stays sharp
@@ -83,9 +84,8 @@ class Sketch:
     """`folder` holds weights from `visavis train sketch`."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._encoder, self._decoder, self._picture, self._prior = (
-            load_graph(f"ink_sketch_{name}", folder=folder) for name in ("encoder", "decoder", "picture", "prior")
-        )
+        graphs = (load_graph(f"ink_sketch_{part}", folder=folder) for part in _PARTS)
+        self._encoder, self._decoder, self._picture, self._prior = graphs
 
     def encode(self, drawings: Sequence[Drawing]) -> np.ndarray:
         """(drawings, LATENT). Neither a drawing's position nor its size matters."""
@@ -101,17 +101,13 @@ class Sketch:
         return self._picture.run(clouds=cloud_of_pixels(pixels)[None])[0][0]
 
     def decode(self, latents: np.ndarray, temperature: float = 0.0, seed: int = 0) -> list[Drawing]:
-        random, count = np.random.default_rng(seed), len(latents)
+        random, count, latents = np.random.default_rng(seed), len(latents), latents.astype(np.float32)
         rows = np.zeros((count, ROWS + 1, 5), np.float32)
         state = np.zeros((2, LAYERS, count, WIDTH), np.float32)
         for step in range(ROWS):
-            offsets, pens, state = self._decoder.run(
-                latents=latents.astype(np.float32),
-                rows=rows[:, step, None],
-                positions=rows[..., :2].sum(1, keepdims=True),
-                state=state,
-                fresh=np.array(step == 0, np.float32),
-            )
+            last = {"rows": rows[:, step, None], "positions": rows[..., :2].sum(1, keepdims=True)}
+            fresh = np.array(step == 0, np.float32)
+            offsets, pens, state = self._decoder.run(latents=latents, **last, state=state, fresh=fresh)
             if not step:
                 pens[..., 2] = -np.inf  # a glyph has at least a dot
             rows[:, step + 1, :2] = sample_mixture(offsets[:, 0], random, temperature)

@@ -18,7 +18,7 @@ STEP = 0.125  # between points on a straight stretch, in heights of a capital
 MOST_POINTS, MEMORY = 56, 224
 _OUTLINE_POINTS = 40
 OUTLINE_SIZE = 5 * _OUTLINE_POINTS + 1
-_FINE, _PER_RADIAN, _DOT = 0.02, 0.075, 0.13
+_FINE, _PER_RADIAN, _DOT, _TICK = 0.02, 0.075, 0.13, [[0.01, -0.02], [-0.01, 0.02]]
 
 USUAL_GAP = 0.16
 _VARIETY, _LEEWAY = 0.12, 0.035
@@ -60,9 +60,7 @@ def path_strokes(path: np.ndarray) -> Drawing:
     """The smooth strokes through a path's points. A dot is a short tick, which every program draws."""
     rows = path[: path_lengths(path)]
     strokes = np.split(rows[:, :2], np.flatnonzero(rows[:-1, 2] == LIFTED) + 1)
-    return [
-        rounded(stroke) if len(stroke) > 1 else np.add(stroke, [[0.01, -0.02], [-0.01, 0.02]]) for stroke in strokes
-    ]
+    return [rounded(stroke) if len(stroke) > 1 else np.add(stroke, _TICK) for stroke in strokes]
 
 
 def rounded(points: Stroke | Sequence[Sequence[float]], halvings: int = 2) -> Stroke:

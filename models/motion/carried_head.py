@@ -22,11 +22,8 @@ class CarriedHead:
         self._last: Presence | None = None
         self._sighted: np.ndarray | None = None
         self._faced: tuple[Presence | None, np.ndarray | None] = None, None  # the last face, and `_sighted` then
-        self._steadied, self._depth, self._turned = (
-            AdaptiveSmoother(),
-            AdaptiveSmoother(patience=4, lag_s=0.12),
-            AdaptiveSmoother(patience=2),
-        )
+        self._smoother, self._turned = AdaptiveSmoother(), AdaptiveSmoother(patience=2)
+        self._depth = AdaptiveSmoother(patience=4, lag_s=0.12)
         self._place, self._turn = Inertializer(), RotationInertializer()
 
     def step(self, observation: Observation, tracked: Presence | None) -> Presence | None:
@@ -38,7 +35,7 @@ class CarriedHead:
             sighted = _sighted(Camera.of_source(*observation.size), body)
             if self._sighted is not None:  # its heading must not wrap round
                 sighted[3] = self._sighted[3] + math.remainder(sighted[3] - self._sighted[3], math.tau)
-            sighted = self._steadied.step(now_s, now_s, sighted[:, None], _NOISE)[:, 0]
+            sighted = self._smoother.step(now_s, now_s, sighted[:, None], _NOISE)[:, 0]
             self._sighted, turned_rad = sighted, 0.0 if self._sighted is None else sighted[3] - self._sighted[3]
         if tracked:
             self._faced = tracked, self._sighted

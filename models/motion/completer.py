@@ -60,12 +60,8 @@ def complete_together(completers: Sequence[Completer], targets: Sequence[BodyTar
         return []
     sensors = np.array([each._sense(seen) for each, seen in zip(completers, targets, strict=True)])
     known = np.array([each._known for each in completers])
-    turned, contacts, states = completers[0]._graph.run(
-        sensors=sensors,
-        known=known,
-        offsets=np.array([each._offsets for each in completers]),
-        state=stacked([each._state for each in completers]),
-    )
+    offsets, state = np.array([each._offsets for each in completers]), stacked([each._state for each in completers])
+    turned, contacts, states = completers[0]._graph.run(sensors=sensors, known=known, offsets=offsets, state=state)
     for each, state in zip(completers, states, strict=True):
         each._state = state
     turned, tracked = turned[:, 0].astype(np.float64), sensors[:, -1, :, :, :3]

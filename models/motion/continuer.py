@@ -22,18 +22,15 @@ def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) 
     seed = np.arange(min(max(last + 1 - _SEED_FRAMES, 0), last - STRIDE), last + 1).clip(0)
     seed_turned = in_room(motion.rotations[seed]).astype(np.float32)
     seed_hips = (motion.hips[seed] - motion.hips[-1]) / size
+    seeds = {"seed_turned": seed_turned, "seed_hips": seed_hips.astype(np.float32)}
     count = max(round(seconds * MODEL_FPS), 1)
     turned, hips = list(seed_turned), list(seed_hips)
     for chance in np.random.default_rng(0).standard_normal((math.ceil(count / STRIDE), 1, NOISE_SIZE), np.float32):
         # Far from the origin, float32 would lose a frame's step.
         origin = hips[-1] * (1, 0, 1)
-        next_turned, next_hips = graph.run(
-            seed_turned=seed_turned,
-            seed_hips=seed_hips.astype(np.float32),
-            turned=np.array([turned[-1 - STRIDE], turned[-1]]),
-            hips=np.array([hips[-1 - STRIDE] - origin, hips[-1] - origin], np.float32),
-            chance=chance,
-        )
+        last_turned = np.array([turned[-1 - STRIDE], turned[-1]])
+        last_hips = np.array([hips[-1 - STRIDE] - origin, hips[-1] - origin], np.float32)
+        next_turned, next_hips = graph.run(**seeds, turned=last_turned, hips=last_hips, chance=chance)
         turned.extend(next_turned)
         hips.extend(next_hips + origin)
     new = slice(len(seed), len(seed) + count)

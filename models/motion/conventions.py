@@ -44,7 +44,5 @@ def stacked(states: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def require_model_rate(motion: Motion) -> None:
-    if abs(motion.fps - MODEL_FPS) > 0.05 or not len(motion.hips):
-        raise VisavisError(
-            f"The motion models need frames at {MODEL_FPS:g} a second, not {len(motion.hips)} at {motion.fps:g}"
-        )
+    if not (count := len(motion.hips)) or abs(motion.fps - MODEL_FPS) > 0.05:
+        raise VisavisError(f"The motion models need frames at {MODEL_FPS:g} a second, not {count} at {motion.fps:g}")

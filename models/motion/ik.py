@@ -50,6 +50,8 @@ _STEP_HEIGHT_M, _STEP_M_PER_S, _TURN_RAD_PER_S = 0.05, 0.7, 4.0
 
 LONGEST_STEP_S = 0.5
 
+Ankle = tuple[np.ndarray, np.ndarray]  # its position and rotation
+
 
 def length(vector: np.ndarray) -> float:
     return math.hypot(*vector.tolist())
@@ -170,19 +172,13 @@ class Trunk:
 class Foot:
     def __init__(self) -> None:
         self.stepping = False
-        self._planted: tuple[np.ndarray, np.ndarray] | None = None  # the ankle's place and rotation
+        self._planted: Ankle | None = None
         self._plantings = 0
         self._place, self._turn = Inertializer(), RotationInertializer()
 
     def step(
-        self,
-        step_s: float,
-        free: tuple[np.ndarray, np.ndarray],
-        origin: int,
-        contact: float,
-        lowest_y: float | None,
-        may_step: bool,
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, step_s: float, free: Ankle, origin: int, contact: float, lowest_y: float | None, may_step: bool
+    ) -> Ankle:
         """The ankle's place and rotation, given those of the `free` foot, whose `origin` says what they come from."""
         place, turn = free
         if self._place.shown is not None and length(place - self._place.shown) > _TELEPORT_M:
@@ -193,9 +189,7 @@ class Foot:
             self._planted, self.stepping = None, False
         elif self._planted is None:
             self._plant(place if self._place.shown is None else self._place.shown, turn, lowest_y)
-        elif may_step and (
-            length(place - self._planted[0]) > _STRAY_M or abs(heading_rad(turn @ self._planted[1].T)) > _STRAY_RAD
-        ):
+        elif may_step and _strays(free, self._planted):
             self._plant(place, turn, lowest_y)
             self.stepping = True
         place, turn = self._planted or free
@@ -211,6 +205,10 @@ class Foot:
     def _plant(self, place: np.ndarray, turn: np.ndarray, lowest_y: float | None) -> None:
         on_floor = np.array((place[0], place[1] if lowest_y is None else lowest_y, place[2]))
         self._planted, self._plantings = (on_floor, about_up(heading_rad(turn))), self._plantings + 1
+
+
+def _strays(free: Ankle, planted: Ankle) -> bool:
+    return length(free[0] - planted[0]) > _STRAY_M or bool(abs(heading_rad(free[1] @ planted[1].T)) > _STRAY_RAD)
 
 
 class Stance:

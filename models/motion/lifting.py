@@ -83,14 +83,10 @@ def on_ray(ray: np.ndarray, z: float) -> np.ndarray:
     return ray * max(-z, 0.1)
 
 
-def limb_depths(
-    socket: np.ndarray,
-    limb: Limb,
-    middle: tuple[np.ndarray, DepthEstimate] | None,
-    end: tuple[np.ndarray, DepthEstimate] | None,
-    least_m: float,
-    bulge: float,
-) -> np.ndarray:
+Lead = tuple[np.ndarray, DepthEstimate] | None  # a joint's ray and likely depth, if it is in view
+
+
+def limb_depths(socket: np.ndarray, limb: Limb, middle: Lead, end: Lead, least_m: float, bulge: float) -> np.ndarray:
     """How far, (2,), a limb's middle joint and end are towards the camera from its `socket`, given their rays.
 
     It is the mean over all depths, weighed by how well they suit the hunches and the bones. The best depths alone
@@ -140,7 +136,7 @@ class _SeenPose:
     rays: dict[int, np.ndarray]
     forward_m: dict[int, float]  # towards the camera, from any one origin
 
-    def lead(self, joint: int, socket: int, doubt_m: float) -> tuple[np.ndarray, DepthEstimate] | None:
+    def lead(self, joint: int, socket: int, doubt_m: float) -> Lead:
         if joint not in self.rays:
             return None
         return self.rays[joint], DepthEstimate(self.forward_m[joint] - self.forward_m[socket], doubt_m)
@@ -184,10 +180,8 @@ class Lifter:
         self._seen = body.seen > np.where(self._seen, _UNSEEN_AT, _SEEN_AT)
         rays = self._rays.step(now_s, body.time_s, camera.rays(body.pixels), _NOISE_M / depth_m)
         forward = _DEPTH_SHARE * self._depths.step(now_s, now_s, body.points[:, 2:], _DEPTH_NOISE_M)[:, 0]
-        return _SeenPose(
-            {joint: rays[point] for joint, point in LANDMARK_OF.items() if self._seen[point]},
-            {joint: forward[point] for joint, point in LANDMARK_OF.items()},
-        )
+        seen = {joint: rays[point] for joint, point in LANDMARK_OF.items() if self._seen[point]}
+        return _SeenPose(seen, {joint: forward[point] for joint, point in LANDMARK_OF.items()})
 
 
 def _trunk(pose: _SeenPose, rest: np.ndarray) -> dict[int, np.ndarray]:
@@ -229,9 +223,8 @@ class _LiftedLimb(Limb):
         end = pose.lead(self.end, self.socket, _END_DOUBT_M) if middle else None
         wrist_m, points, least_m = max(-socket[2] - self._end_m, 0.1), np.zeros((1, 3)), -1.0
         if hand:
-            by_size = DepthEstimate(
-                -socket[2] - hand.depth_m - hand.points[:, 2].mean(), _HAND_SIZE_DOUBT * hand.depth_m
-            )
+            ahead_m = -socket[2] - hand.depth_m - hand.points[:, 2].mean()
+            by_size = DepthEstimate(ahead_m, _HAND_SIZE_DOUBT * hand.depth_m)
             end, points = (hand.wrist_ray(wrist_m), by_size.joined(end[1]) if end else by_size), hand.points
         if not (middle or end):
             return {}

@@ -42,6 +42,8 @@ _LIMB_RAD_PER_S, _TRUNK_RAD_PER_S = 6.0, 0.6
 _HEEL_LIFT_M = 0.08
 _USED_LEG = 0.998
 
+Seen = Mapping[int, np.ndarray]  # the positions of the joints that a sensor saw
+
 
 class CompletionPrior:
     """Runs the network at its own rate, whatever the caller's."""
@@ -134,7 +136,7 @@ class BodySolver:
             leg.pose(step_s, turned, hip, seen, contact, lowest_y, not other.foot.stepping)
         return BodyPose(in_parents(turned), np.array(fingers))
 
-    def _facing(self, turned: np.ndarray, seen: Mapping[int, np.ndarray]) -> np.ndarray:
+    def _facing(self, turned: np.ndarray, seen: Seen) -> np.ndarray:
         """`turned`, facing as the seen hips or shoulders do. The trunk's fit is for small changes only."""
         for (left, right), joint in ((THIGHS, HIPS), (SHOULDERS, CHEST)):
             if left in seen and right in seen:
@@ -148,7 +150,7 @@ class _SteeredLimb(Limb):
         super().__init__(skeleton, socket)
         self._bulge = Inertializer()
 
-    def goal(self, turned: np.ndarray, start: np.ndarray, seen: Mapping[int, np.ndarray]) -> tuple[np.ndarray, int]:
+    def goal(self, turned: np.ndarray, start: np.ndarray, seen: Seen) -> tuple[np.ndarray, int]:
         """Where the end belongs, and how far along the limb that is known: 0, or the joint that was seen."""
         if self.end in seen:
             return seen[self.end], self.end
@@ -169,12 +171,7 @@ class _Arm(_SteeredLimb):
         self._span, self._wrist, self._fingers = Inertializer(), RotationInertializer(), Inertializer()
 
     def pose(
-        self,
-        step_s: float,
-        turned: np.ndarray,
-        shoulder: np.ndarray,
-        seen: Mapping[int, np.ndarray],
-        hand: HandTarget | None,
+        self, step_s: float, turned: np.ndarray, shoulder: np.ndarray, seen: Seen, hand: HandTarget | None
     ) -> np.ndarray:
         """Write the arm's rotations into `turned`, and give its fingers."""
         wrist = turned[self.middle].T @ turned[self.end]
@@ -199,7 +196,7 @@ class _Leg(_SteeredLimb):
         step_s: float,
         turned: np.ndarray,
         hip: np.ndarray,
-        seen: Mapping[int, np.ndarray],
+        seen: Seen,
         contact: float,
         lowest_y: float | None,
         may_step: bool,

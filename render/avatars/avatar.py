@@ -32,7 +32,7 @@ uniform mat4 clip;
 uniform vec3 eye;
 centroid out vec4 spot, lit;
 const vec4 LIGHT = vec4{CLOTH_LIGHT};
-vec3 held(vec3 offset) {{
+vec3 limited(vec3 offset) {{
     vec3 arm = from_orbit + offset;
     float reach = max(length(arm), 1e-6);
     return offset + arm * (min(max(reach, orbit_radii.x), orbit_radii.y) / reach - 1.0);
@@ -177,11 +177,11 @@ class GpuAvatarRenderer(_Renderer):
     posed: GpuPosed
     borrowed = "_program", "_detail"
 
-    def __init__(self, look: Look, program: AvatarProgram, sheet: FrameData) -> None:
+    def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData) -> None:
         super().__init__(look, program)
         figure, morphs = look.figure, morphs_of(look)
         moved = np.flatnonzero(morphs.any(axis=(0, 2)) | (look.decoder["orbit_radii"][:, 0] > 0))
-        self.posed = GpuPosed(figure, moved, morphs[:, moved], sheet, *_attributes(look, figure))
+        self.posed = GpuPosed(figure, moved, morphs[:, moved], frame_data, *_attributes(look, figure))
         self.detail, self._level = Detail(look), -1
 
     def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:

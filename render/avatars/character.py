@@ -23,7 +23,7 @@ uniform vec4 base, uv_place;
 uniform float swell;
 out vec2 texel, light;
 out vec4 paint;
-vec3 held(vec3 offset) { return offset; }
+vec3 limited(vec3 offset) { return offset; }
 void main() {
     vec3 position, normal;
     pose(position, normal);
@@ -70,12 +70,14 @@ _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 
 
 class CharacterRenderer(Resource):
-    def __init__(self, character: Character, sheet: FrameData | None = None) -> None:
-        """With a `sheet`, the GPU morphs and skins it."""
+    def __init__(self, character: Character, frame_data: FrameData | None = None) -> None:
+        """With a `frame_data`, the GPU morphs and skins it."""
         self._character, self._swinging = character, SpringSimulation(character.springs)
         figure, moved, morphs = character.figure, character.expressions.moved, character.expressions.moves
         attributes = character.uvs, (figure.colours / 255) ** (1 / 2.2, 1 / 2.2, 1 / 2.2, 1)
-        self._posed = GpuPosed(figure, moved, morphs, sheet, *attributes) if sheet else CpuPosed(figure, *attributes)
+        self._posed = (
+            GpuPosed(figure, moved, morphs, frame_data, *attributes) if frame_data else CpuPosed(figure, *attributes)
+        )
         self._textures = [Texture(picture, mipmaps=True) for picture in (*character.pictures, np.full((1, 1, 4), 255))]
         for finish in character.finishes:
             for picture in finish[Finish.PICTURES]:

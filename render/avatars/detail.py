@@ -17,16 +17,16 @@ _NO_CHANGE = (128 / 255,) * 4
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 _MIX_FRAGMENT = """
-uniform samplerBuffer sheet, tile_mix;
+uniform samplerBuffer frame_data, tile_mix;
 uniform vec3 sizes;  // the tiles; the modes and the features, in fours
-uniform vec2 starts;  // of the features in the sheet, and of this face's band
+uniform vec2 starts;  // of the features in the frame_data, and of this face's band
 out vec4 mixes;
 void main() {
     ivec3 size = ivec3(sizes);
     int at = (int(gl_FragCoord.y) - int(starts.y)) * size.x + int(gl_FragCoord.x), stride = size.x * size.y;
     mixes = vec4(0.0);
     for (int four = 0; four < size.z; four++) {
-        vec4 features = texelFetch(sheet, int(starts.x) + four);
+        vec4 features = texelFetch(frame_data, int(starts.x) + four);
         for (int i = 0; i < 4; i++) mixes += features[i] * texelFetch(tile_mix, at + (4 * four + i) * stride);
     }
 }
@@ -81,23 +81,23 @@ Face = tuple[Detail, np.ndarray, int]  # with its features, and the level to dec
 
 
 class DetailDecoder(Resource):
-    borrowed = ("_sheet",)
+    borrowed = ("_frame_data",)
 
-    def __init__(self, sheet: FrameData) -> None:
+    def __init__(self, frame_data: FrameData) -> None:
         self._mixing, self._tiling = Program(BOX_VERTEX, _MIX_FRAGMENT), Program(_TILE_VERTEX, _TILE_FRAGMENT)
-        self._sheet, self._square = sheet, Mesh(QUAD, _CORNERS)
+        self._frame_data, self._square = frame_data, Mesh(QUAD, _CORNERS)
         self._mixes: Drawable | None = None
 
     def decode(self, faces: Sequence[Face]) -> None:
         """Draw each one's detail texture. It leaves another target current."""
-        sheet, height = self._sheet, _BAND * len(faces)
-        starts = [sheet.add(features) for _, features, _ in faces]
-        sheet.send()
+        frame_data, height = self._frame_data, _BAND * len(faces)
+        starts = [frame_data.add(features) for _, features, _ in faces]
+        frame_data.send()
         if not self._mixes or self._mixes.size[1] < height:
             release_all(self._mixes)
             self._mixes = Drawable((TILES_PER_SIDE**2, height), floats=True)
         self._mixes.begin()
-        self._mixing.use(sheet=sheet, box=(-1.0, -1.0, 1.0, 1.0))
+        self._mixing.use(frame_data=frame_data, box=(-1.0, -1.0, 1.0, 1.0))
         for band, start, (detail, _, _) in zip(range(0, height, _BAND), starts, faces, strict=True):
             GL.glViewport(0, band, *detail.sizes[:2])
             self._mixing.use(tile_mix=detail.tile_mix, sizes=detail.sizes, starts=(start, band))

@@ -27,12 +27,12 @@ _POSING = """
 layout(location = 2) in vec4 bones;
 layout(location = 3) in vec4 weights;
 layout(location = 4) in float morphed;  // its place among the vertices that morphs move, or -1
-uniform samplerBuffer sheet, morphs;
-uniform vec3 starts;  // in the sheet: of the bones, the head, and the morphs' weights
+uniform samplerBuffer frame_data, morphs;
+uniform vec3 starts;  // in frame_data: of the bones, the head, and the morphs' weights
 uniform vec2 counts;  // of the weights, in fours, and of the vertices that they move
-vec3 held(vec3 offset);
+vec3 limited(vec3 offset);
 mat3x4 rows(int start) {
-    return mat3x4(texelFetch(sheet, start), texelFetch(sheet, start + 1), texelFetch(sheet, start + 2));
+    return mat3x4(texelFetch(frame_data, start), texelFetch(frame_data, start + 1), texelFetch(frame_data, start + 2));
 }
 void pose(out vec3 position, out vec3 normal) {
     mat3x4 move = mat3x4(0.0);
@@ -43,18 +43,18 @@ void pose(out vec3 position, out vec3 normal) {
     if (morphed < 0.0) return;
     vec3 offset = vec3(0.0);
     for (int four = 0; four < int(counts.x); four++) {
-        vec4 shown = texelFetch(sheet, int(starts.z) + four);
+        vec4 shown = texelFetch(frame_data, int(starts.z) + four);
         if (shown == vec4(0.0)) continue;
         for (int i = 0; i < 4; i++)
             offset += shown[i] * texelFetch(morphs, (4 * four + i) * int(counts.y) + int(morphed)).xyz;
     }
-    position += vec4(held(offset), 0.0) * rows(int(starts.y));
+    position += vec4(limited(offset), 0.0) * rows(int(starts.y));
 }
 """
 
 
 def posing_source(on_gpu: bool) -> str:
-    """On a GPU it calls `vec3 held(vec3 offset)`, with which the rest of the shader may limit a vertex's morphing."""
+    """On a GPU it calls `vec3 limited(vec3 offset)`, with which the rest of the shader may limit a vertex's morphing."""
     return _COMMON + (_POSING if on_gpu else _READY)
 
 
@@ -84,12 +84,12 @@ class CpuPosed(Resource):
 
 
 class GpuPosed(Resource):
-    """Its vertices and morphs stay on the GPU. A pose is a few hundred numbers on the `sheet`."""
+    """Keeps its vertices and morphs on the GPU. A pose is a few hundred numbers in `frame_data`."""
 
-    borrowed = ("_sheet",)
+    borrowed = ("_frame_data",)
 
     def __init__(
-        self, figure: Figure, moved: np.ndarray, morphs: np.ndarray, sheet: FrameData, *attributes: np.ndarray
+        self, figure: Figure, moved: np.ndarray, morphs: np.ndarray, frame_data: FrameData, *attributes: np.ndarray
     ) -> None:
         """`morphs`, (morphs, moved, 3), are offsets of the vertices that are `moved`."""
         places, fours = np.full((len(figure.vertices), 1), -1), -(-len(morphs) // 4)
@@ -98,13 +98,13 @@ class GpuPosed(Resource):
         table[: len(morphs), : len(moved), :3] = morphs
         skinning = figure.vertices, figure.normals, figure.bones, figure.weights
         self.mesh = Mesh(figure.faces, *skinning, places, *attributes)
-        self._sheet, self._morphs, self._counts = sheet, Table(table), (float(fours), float(len(moved)))
+        self._frame_data, self._morphs, self._counts = frame_data, Table(table), (float(fours), float(len(moved)))
 
     def pose(self, moves: np.ndarray, head: np.ndarray, weights: np.ndarray) -> None:
-        """It holds until the sheet is cleared."""
-        add = self._sheet.add
+        """It holds until the frame_data is cleared."""
+        add = self._frame_data.add
         self._starts = add(moves), add(head), add(weights)
 
     def uniforms(self) -> dict[str, object]:
-        self._sheet.send()
-        return {"sheet": self._sheet, "morphs": self._morphs, "starts": self._starts, "counts": self._counts}
+        self._frame_data.send()
+        return {"frame_data": self._frame_data, "morphs": self._morphs, "starts": self._starts, "counts": self._counts}

@@ -31,10 +31,8 @@ def _egl_context() -> Callable[[], object]:
     def integers(*values: int) -> ctypes.Array[ctypes.c_int]:
         return (ctypes.c_int * (len(values) + 1))(*values, EGL.EGL_NONE)
 
-    core = integers(
-        *(EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_CONTEXT_MINOR_VERSION, 3),
-        *(EGL.EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL.EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT),
-    )
+    version = EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_CONTEXT_MINOR_VERSION, 3
+    core = integers(*version, EGL.EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL.EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT)
     wanted = integers(EGL.EGL_SURFACE_TYPE, EGL.EGL_PBUFFER_BIT, EGL.EGL_RENDERABLE_TYPE, EGL.EGL_OPENGL_BIT)
     # Mesa needs the surfaceless platform; NVIDIA's default display works with no screen.
     for find_display in (
@@ -66,19 +64,19 @@ def _make_egl_current(display: object, context: object) -> None:
     raise VisavisError("OpenGL: another thread or a window is drawing; draw from one thread, one way at a time")
 
 
-def create_glfw_window(size: tuple[int, int], title: str, visible: bool) -> Any:
-    """A GLFW window with a 3.3 core context, which is not yet current."""
+def create_glfw_window(size: tuple[int, int]) -> Any:
+    """A hidden GLFW window with a 3.3 core context, which is not yet current."""
     import glfw
 
     glfw.ERROR_REPORTING = "raise"
     try:
         glfw.init()
-        glfw.window_hint(glfw.VISIBLE, visible)
+        glfw.window_hint(glfw.VISIBLE, False)
         glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, 3)
         glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, 3)
         glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
         glfw.window_hint(glfw.OPENGL_FORWARD_COMPAT, True)  # macOS gives no core context without it
-        return glfw.create_window(*size, title, None, None)
+        return glfw.create_window(*size, "Visavis", None, None)
     except glfw.GLFWError as cause:
         reason = str(cause).partition(" b")[2][1:-1] or cause  # it comes as: (65550) b'X11: ...'
         raise VisavisError(f"cannot open a window: {reason}\nWith no screen, use --headless --out FILE.") from cause
@@ -92,4 +90,4 @@ def _hidden_window_context() -> Callable[[], object]:
     # isort: split
     import glfw
 
-    return functools.partial(glfw.make_context_current, create_glfw_window((64, 64), "Visavis", visible=False))
+    return functools.partial(glfw.make_context_current, create_glfw_window((64, 64)))

@@ -69,18 +69,22 @@ class Layers(Sampled):
 
 
 class Drawable(Sampled):
-    """An RGBA texture, in 8 bits or `floats`, to draw into and then sample."""
+    """An RGBA texture, in 8 bits or `floats`, to draw into and then sample. Making it changes the target."""
 
     def __init__(self, size: tuple[int, int], colour: Sequence[float] = (0, 0, 0, 0), floats: bool = False) -> None:
         super().__init__()
         self.size, self._framebuffer = size, GL.glGenFramebuffers(1)
-        GL.glTexImage2D(self.kind, 0, GL.GL_RGBA32F if floats else GL.GL_RGBA8, *size, 0, GL.GL_RGBA, GL.GL_FLOAT, None)
-        GL.glTexParameteri(self.kind, GL.GL_TEXTURE_MIN_FILTER, GL.GL_LINEAR)
-        self.wrap(GL.GL_CLAMP_TO_EDGE, GL.GL_CLAMP_TO_EDGE)
         self.begin()
-        GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, GL.GL_COLOR_ATTACHMENT0, self.kind, self.handle, 0)
+        self.attach(self, GL.GL_COLOR_ATTACHMENT0, GL.GL_RGBA32F if floats else GL.GL_RGBA8, GL.GL_RGBA)
         GL.glClearColor(*colour)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+
+    def attach(self, texture: Sampled, slot: int, storage: int, layout: int) -> None:
+        """After `begin`: give `texture` this size, and draw into it too."""
+        texture.wrap(GL.GL_CLAMP_TO_EDGE, GL.GL_CLAMP_TO_EDGE)
+        GL.glTexImage2D(self.kind, 0, storage, *self.size, 0, layout, GL.GL_FLOAT, None)
+        GL.glTexParameteri(self.kind, GL.GL_TEXTURE_MIN_FILTER, GL.GL_LINEAR)
+        GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, slot, self.kind, texture.handle, 0)
 
     def begin(self) -> None:
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)

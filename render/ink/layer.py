@@ -8,7 +8,18 @@ from OpenGL import GL
 
 from ...scene.camera import FAR_M, NEAR_M, Camera
 from ...scene.ink.stroke import Colour
-from ..gl.objects import FLAT_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Texture, blending, scissor
+from ..gl.objects import (
+    FLAT_FRAGMENT,
+    SOLID_VERTEX,
+    Mesh,
+    Program,
+    Resource,
+    Sampled,
+    blending,
+    release_all,
+    scissor,
+)
+from ..gl.tables import Drawable
 
 NOWHERE = np.array([2**20, 2**20, 0, 0])
 
@@ -103,8 +114,8 @@ class InkCache(Resource):
         self.covered = NOWHERE  # all the rest is clear
         self._shaders, self._size = shaders, (0, 0)
         self._owner, self._clip = object(), np.zeros((4, 4))
-        self._colours, self._depths = (Texture(np.zeros((1, 1, 4), np.uint8)) for _ in range(2))
-        self._framebuffer = GL.glGenFramebuffers(1)
+        self._colours: Drawable | None = None
+        self._depths = Sampled()
 
     def shows(self, owner: object, camera: Camera) -> bool:
         same = owner is self._owner and self._size == (camera.width, camera.height)
@@ -116,11 +127,13 @@ class InkCache(Resource):
         target, viewport = GL.glGetIntegerv(GL.GL_DRAW_FRAMEBUFFER_BINDING), GL.glGetIntegerv(GL.GL_VIEWPORT)
         scissored, box = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
         GL.glDisable(GL.GL_SCISSOR_TEST)
-        GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)
-        if self._size != (camera.width, camera.height):
-            self._resize((camera.width, camera.height))
+        if not self._colours or self._size != (camera.width, camera.height):
+            release_all(self._colours)
+            self._size, self.covered = (camera.width, camera.height), np.array([0, 0, camera.width, camera.height])
+            self._colours = Drawable(self._size)
+            self._colours.attach(self._depths, GL.GL_DEPTH_ATTACHMENT, GL.GL_DEPTH_COMPONENT32F, GL.GL_DEPTH_COMPONENT)
         self._owner, self._clip = owner, camera.clip_matrix()
-        GL.glViewport(0, 0, *self._size)
+        self._colours.begin()
         with blending(depth_write=True):
             yield
         GL.glBlendEquation(GL.GL_FUNC_ADD)
@@ -145,20 +158,6 @@ class InkCache(Resource):
             with blending(depth_test=depth):
                 self._shaders.square.draw()
             GL.glActiveTexture(GL.GL_TEXTURE0)
-
-    def release(self) -> None:
-        super().release()
-        GL.glDeleteFramebuffers(1, [self._framebuffer])
-
-    def _resize(self, size: tuple[int, int]) -> None:
-        self._size, self.covered = size, np.array([0, 0, *size])
-        for texture, slot, storage, layout, kind in (
-            (self._colours, GL.GL_COLOR_ATTACHMENT0, GL.GL_RGBA8, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE),
-            (self._depths, GL.GL_DEPTH_ATTACHMENT, GL.GL_DEPTH_COMPONENT32F, GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT),
-        ):
-            GL.glBindTexture(GL.GL_TEXTURE_2D, texture.handle)
-            GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, *size, 0, layout, kind, None)
-            GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, slot, GL.GL_TEXTURE_2D, texture.handle, 0)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
 RESIZE_S = 1.0
 SMALLEST_SIZE = (160, 120)
+_EVENTS = "cursor_enter", "scroll", "key", "window_focus", "window_refresh", "window_content_scale", "framebuffer_size"
 
 
 class Window:
@@ -29,11 +30,11 @@ class Window:
 
     _open: ClassVar["Window | None"] = None
 
-    def __init__(self, title: str) -> None:
+    def __init__(self) -> None:
         """The window stays out of sight until `show`."""
         if egl := sys.modules.get("OpenGL.EGL"):
             egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
-        self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE, title, visible=False))
+        self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE))
         self.dropped: list[Path] = []
         self._trail: list[tuple[float, float, bool, float]] = []
         self._cursor, self._pressed = (0.0, 0.0), False
@@ -48,11 +49,10 @@ class Window:
         glfw.set_window_size_limits(self.handle, *SMALLEST_SIZE, glfw.DONT_CARE, glfw.DONT_CARE)
 
         # ImGui's own callbacks call these in turn.
-        for event in ("cursor_enter", "scroll", "key", "window_focus", "window_refresh", "window_content_scale"):
+        for event in _EVENTS:
             getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
         glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
         glfw.set_mouse_button_callback(self.handle, self._on_button)
-        glfw.set_framebuffer_size_callback(self.handle, self.stir)
         glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
@@ -73,7 +73,7 @@ class Window:
                 window.lent = window._given_back = False
                 window.stir()
             return
-        Window._open = window = Window("Visavis")
+        Window._open = window = Window()
         try:
             yield window
         finally:

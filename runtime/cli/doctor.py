@@ -112,7 +112,7 @@ def _opengl() -> Iterator[Finding]:
 def _window() -> Iterator[Finding]:
     from ...render.ui.window import Window
 
-    Window("Visavis").close()
+    Window().close()
     yield Finding("ok", "One can be opened.")
 
 

@@ -68,10 +68,8 @@ class Pictures:
         picture = Image.open(io.BytesIO(file), formats=PICTURE_FORMATS)
         self._pixels_left -= picture.width * picture.height
         if max(picture.size) > MAX_SOURCE_SIDE or self._pixels_left < 0:
-            raise VisavisError(
-                f"its textures are over the limit of {MAX_SOURCE_SIDE} pixels a side, "
-                f"or {MAX_SOURCE_PIXELS // 10**6} million in all"
-            )
+            limit = f"{MAX_SOURCE_SIDE} pixels a side, or {MAX_SOURCE_PIXELS // 10**6} million in all"
+            raise VisavisError(f"its textures are over the limit of {limit}")
         return picture
 
 
@@ -139,10 +137,8 @@ class Materials:
         paint[Paint.SHADE] = shading.get("shadeColorFactor", 0)
         paint[Paint.GLOW] = 0 if unlit else material.get("emissiveFactor", 0)
         paint[Paint.CUTOFF] = material.get("alphaCutoff", 0.5) if mode == "MASK" else 0.004 if mode == "BLEND" else 0
-        paint[Paint.SHIFT], paint[Paint.TOONY] = (
-            shading.get("shadingShiftFactor", 0),
-            shading.get("shadingToonyFactor", 0.9),
-        )
+        paint[Paint.SHIFT] = shading.get("shadingShiftFactor", 0)
+        paint[Paint.TOONY] = shading.get("shadingToonyFactor", 0.9)
         per_unit_m = {"worldCoordinates": 1, "screenCoordinates": _SCREEN_M}.get(shading.get("outlineWidthMode", ""), 0)
         width_m = np.clip(per_unit_m * shading.get("outlineWidthFactor", 0), 0, 0.99 * Paint.MAX_OUTLINE_M)
         paint[Paint.OUTLINE] = *shading.get("outlineColorFactor", (0, 0, 0))[:3], width_m

@@ -26,7 +26,7 @@ class Morph:
 class Meshes:
     def __init__(self, document: Document, nodes: Nodes) -> None:
         self._document, self._nodes = document, nodes
-        self._pieces: list[dict[str, np.ndarray]] = []
+        self._pieces: list[tuple[np.ndarray, ...]] = []  # the vertex arrays of each primitive
         self.morphs: list[Morph] = []
         self.has_lines, self._count, self._linear = False, 0, np.eye(3)
         faces, materials, face_count = [], [], 0
@@ -52,10 +52,8 @@ class Meshes:
         if not face_count:
             raise VisavisError("it holds no triangles")
         self.faces, self.materials = np.concatenate(faces), np.concatenate(materials)
-        self.vertices, normals, self.uvs, self.colours, self.nodes, self.weights = (
-            np.concatenate([piece[name] for piece in self._pieces])
-            for name in ("vertices", "normals", "uvs", "colours", "nodes", "weights")
-        )
+        joined = map(np.concatenate, zip(*self._pieces, strict=True))
+        self.vertices, normals, self.uvs, self.colours, self.nodes, self.weights = joined
         lengths = np.linalg.norm(normals, axis=1, keepdims=True)
         self.normals = normals / np.maximum(lengths, 1e-20)
         if not lengths.all():
@@ -121,12 +119,10 @@ class Meshes:
                 morph.pieces.append((self._count, turns, target["POSITION"]))
                 if morph.index < len(usual) and usual[morph.index]:
                     vertices += usual[morph.index] * document.array(target["POSITION"])
-        self._pieces.append({
-            "vertices": (turns @ vertices[..., None])[..., 0] + blended[..., 3],
-            "normals": (turns @ read("NORMAL", 0, 0, 0)[..., None])[..., 0],
-            "uvs": read("TEXCOORD_0", 0, 0), "colours": read("COLOR_0", 1, 1, 1, 1),
-            "nodes": joints[slots], "weights": weights,
-        })  # fmt: skip
+        vertices = (turns @ vertices[..., None])[..., 0] + blended[..., 3]
+        normals = (turns @ read("NORMAL", 0, 0, 0)[..., None])[..., 0]
+        uvs, colours = read("TEXCOORD_0", 0, 0), read("COLOR_0", 1, 1, 1, 1)
+        self._pieces.append((vertices, normals, uvs, colours, joints[slots], weights))
         self._count += count
         return count, bool(np.linalg.det(turns[0]) < 0)
 

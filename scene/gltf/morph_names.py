@@ -111,9 +111,8 @@ def read_map(path: Path, morphs: set[str], nodes: list[str]) -> UserMap:
             raise ValueError(f"larger than the limit of {MAX_MAP_BYTES // 1024} KB")
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check(tables, ("expressions", "bones"), "a table of this file")
-        expressions = {
-            key: {given: 1} if isinstance(given, str) else given for key, given in tables.get("expressions", {}).items()
-        }
+        stated = tables.get("expressions", {})
+        expressions = {key: {given: 1} if isinstance(given, str) else given for key, given in stated.items()}
         _check(expressions, (*ARKIT_NAMES, *PRESETS), "an ARKit name or a VRM preset")
         _check((name for each in expressions.values() for name in each), morphs, "a morph of this avatar")
         _check(bones := dict(tables.get("bones", {})), BONE_NAMES, "one of VRM's bone names")

@@ -188,9 +188,8 @@ def read_springs(
                 joints[joint["node"]] = joint, tail["node"], spring.get("colliderGroups", [])
     order, colliders = [node for node in nodes.order if node in joints], given.get("colliders", [])
     if len(order) > MAX_SPRINGS or len(colliders) > MAX_COLLIDERS:
-        raise VisavisError(
-            f"it has over {MAX_SPRINGS:,} spring bones or {MAX_COLLIDERS} colliders, which are the limits"
-        )
+        limits = f"{MAX_SPRINGS:,} spring bones or {MAX_COLLIDERS} colliders"
+        raise VisavisError(f"it has over {limits}, which are the limits")
     swinging = set(nodes.below(order))
     own = {node: bone for node, bone in loose.items() if node not in swinging} | bones
     follows = nodes.inherited(own | {node: BONE_COUNT + index for index, node in enumerate(order)}, -1)

@@ -35,9 +35,8 @@ def parse_xml(data: bytes, root_name: str) -> Element:
             if elements > MAX_ELEMENTS:
                 raise VisavisError(f"it has more than {MAX_ELEMENTS:,} elements")
     except DefusedXmlException:
-        raise VisavisError(
-            "it declares XML entities that are long, nested or in other files\nSave it as plain XML."
-        ) from None
+        cause = "it declares XML entities that are long, nested or in other files"
+        raise VisavisError(f"{cause}\nSave it as plain XML.") from None
     except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two are for unknown encodings
         raise VisavisError(f"not valid XML: {error}") from None
     if element.tag != root_name:

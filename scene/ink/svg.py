@@ -12,7 +12,7 @@ import svgelements as svg
 from ..errors import VisavisError
 from .markup import parse_xml
 from .shapes import Shape, filled, typed, untangled
-from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds
+from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds, check_size
 from .svg_clips import BY_BOX, CLIPPED, ClipRegion, covered, covered_letters
 from .svg_guard import LABEL, PATH, WIDTHS, check_letters, prepare
 from .svg_styles import pixels
@@ -159,9 +159,8 @@ class _SvgReader:
                     yield np.array(line, float)
                 line = []
             steps = _steps(segment, size)
-            if (points := self._points + steps) > MAX_POINTS:
-                raise VisavisError(f"it has more than {MAX_POINTS:,} points")
-            self._points = points
+            self._points += steps
+            check_size(points=self._points)
             line += list(segment.npoint(np.arange(1, steps) / steps)) if steps > 1 else []
             line += [(segment.end.x, segment.end.y)]
 

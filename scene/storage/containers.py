@@ -17,10 +17,7 @@ import safetensors.numpy
 from ..errors import VisavisError
 from .files import failing_as, written_whole
 
-FORMAT_VERSION = 1
 MAX_AVATAR_BYTES = 64 * 2**20  # both as stored and as unpacked
-_SIGNATURE = b"VISAVATR"
-_HEADER = struct.Struct("<8sI")
 _LARGEST_VALUE = 6e4
 
 # Each array's type and shape. A word is a size that the file chooses, once, up to its limit; with a ? it may be 0.
@@ -37,12 +34,56 @@ DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeEr
 _BOUNDED = (ZIP_STORED, ZIP_DEFLATED)  # `zipfile` unpacks the others whole, and a kilobyte can hold a gigabyte
 
 
+def chunk(kind: bytes, number: int, body: bytes) -> bytes:
+    # The head has a checksum of its own, or a damaged length would pass for a cut.
+    head = _HEAD.pack(kind, number, len(body), zlib.crc32(body))
+    return head + _WORD.pack(zlib.crc32(head)) + body
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    magic: bytes
+    version: int
+    noun: str
+
+    @property
+    def head(self) -> bytes:
+        return self.magic + _WORD.pack(self.version)
+
+    def check_head(self, head: bytes, whose: str) -> None:
+        """Refuse a file of another kind or version. `whose` starts the message."""
+        if not head.startswith(self.magic):
+            raise VisavisError(f"{whose}not a Visavis {self.noun}")
+        if (version := int.from_bytes(head[len(self.magic) :], "little")) > self.version:
+            cause = f"made by a newer Visavis ({self.noun} format {version}; this one reads {self.version})"
+            raise VisavisError(f"{whose}{cause}. Upgrade Visavis to open it.")
+        if version != self.version:
+            raise VisavisError(f"{whose}damaged: it has no format version")
+
+    def chunks(self, file: BinaryIO, whose: str = "") -> Iterator[tuple[bytes, int, bytes]]:
+        """Each chunk's kind, number and body. `whose` starts the message of an error."""
+        self.check_head(file.read(len(self.head)), whose)
+        while len(head := file.read(_HEAD.size + _WORD.size)) == _HEAD.size + _WORD.size:
+            kind, number, length, checksum = _HEAD.unpack_from(head)
+            sound = head[_HEAD.size :] == _WORD.pack(zlib.crc32(head[: _HEAD.size])) and length <= MAX_CHUNK_BYTES
+            body = file.read(length) if sound else b""
+            if sound and len(body) < length:
+                return
+            if not sound or zlib.crc32(body) != checksum:
+                place = file.tell()
+                # After a power cut, a file can end in zeros where its last blocks were never written.
+                if (head + body)[-1] or any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 20), b"")):
+                    raise VisavisError(f"{whose}damaged near byte {place:,}")
+                return
+            yield kind, number, body
+
+
+_ARRAYS = Format(b"VISAVATR", 1, "avatar")
+
+
 def flattened(groups: Mapping[str, Mapping[str, np.ndarray]], layouts: Mapping[str, Layout]) -> Stored:
-    return {
-        f"{group}.{name}": np.ascontiguousarray(groups[group][name], kind)
-        for group, layout in layouts.items()
-        for name, (kind, _) in layout.items()
-    }
+    entries = ((group, name, kind) for group, layout in layouts.items() for name, (kind, _) in layout.items())
+    return {f"{group}.{name}": np.ascontiguousarray(groups[group][name], kind) for group, name, kind in entries}
 
 
 def grouped(stored: Stored, layouts: Mapping[str, Layout], limits: Mapping[str, int], where: str) -> dict[str, Stored]:
@@ -69,20 +110,14 @@ def grouped(stored: Stored, layouts: Mapping[str, Layout], limits: Mapping[str, 
 
 
 def to_bytes(stored: Stored) -> bytes:
-    return _HEADER.pack(_SIGNATURE, FORMAT_VERSION) + zlib.compress(safetensors.numpy.save(stored), 3)
+    return _ARRAYS.head + zlib.compress(safetensors.numpy.save(stored), 3)
 
 
 def from_bytes(data: bytes, where: str) -> Stored:
-    if len(data) < _HEADER.size or not data.startswith(_SIGNATURE):
-        raise VisavisError(f"{where}: not a Visavis avatar")
-    if (version := _HEADER.unpack_from(data)[1]) > FORMAT_VERSION:
-        raise VisavisError(
-            f"{where}: made by a newer Visavis (avatar format {version}; this one reads {FORMAT_VERSION}). "
-            "Upgrade Visavis to open it."
-        )
+    _ARRAYS.check_head(data[: len(_ARRAYS.head)], f"{where}: ")
     stream = zlib.decompressobj()
     try:
-        payload = stream.decompress(memoryview(data)[_HEADER.size :], MAX_AVATAR_BYTES + 1)
+        payload = stream.decompress(memoryview(data)[len(_ARRAYS.head) :], MAX_AVATAR_BYTES + 1)
         if max(len(data), len(payload)) > MAX_AVATAR_BYTES:
             raise VisavisError(f"{where}: larger than the limit of {MAX_AVATAR_BYTES // 2**20} MB for an avatar")
         if not stream.eof:
@@ -90,46 +125,6 @@ def from_bytes(data: bytes, where: str) -> Stored:
         return safetensors.numpy.load(payload)
     except (zlib.error, safetensors.SafetensorError, KeyError, ValueError) as error:
         raise VisavisError(f"{where}: the avatar is damaged: its data cannot be unpacked") from error
-
-
-def chunk(kind: bytes, number: int, body: bytes) -> bytes:
-    # The head has a checksum of its own, or a damaged length would pass for a cut.
-    head = _HEAD.pack(kind, number, len(body), zlib.crc32(body))
-    return head + _WORD.pack(zlib.crc32(head)) + body
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    magic: bytes
-    version: int
-    noun: str
-
-    @property
-    def head(self) -> bytes:
-        return self.magic + _WORD.pack(self.version)
-
-    def chunks(self, file: BinaryIO, whose: str = "") -> Iterator[tuple[bytes, int, bytes]]:
-        """Each chunk's kind, number and body. `whose` starts the message of an error."""
-        if file.read(len(self.magic)) != self.magic:
-            raise VisavisError(f"{whose}not a Visavis {self.noun}")
-        version = int.from_bytes(file.read(_WORD.size), "little")
-        if version > self.version:
-            raise VisavisError(f"{whose}it has format {version}, from a newer Visavis; this one reads {self.version}")
-        if version != self.version:
-            raise VisavisError(f"{whose}damaged: it has no format version")
-        while len(head := file.read(_HEAD.size + _WORD.size)) == _HEAD.size + _WORD.size:
-            kind, number, length, checksum = _HEAD.unpack_from(head)
-            sound = head[_HEAD.size :] == _WORD.pack(zlib.crc32(head[: _HEAD.size])) and length <= MAX_CHUNK_BYTES
-            body = file.read(length) if sound else b""
-            if sound and len(body) < length:
-                return
-            if not sound or zlib.crc32(body) != checksum:
-                place = file.tell()
-                # After a power cut, a file can end in zeros where its last blocks were never written.
-                if (head + body)[-1] or any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 20), b"")):
-                    raise VisavisError(f"{whose}damaged near byte {place:,}")
-                return
-            yield kind, number, body
 
 
 def open_zip(file: Path | BinaryIO, methods: tuple[int, ...] = _BOUNDED) -> ZipFile:

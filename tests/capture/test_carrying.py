@@ -88,9 +88,9 @@ def test_a_noisy_camera_does_not_call_for_the_network_on_every_frame(speech):
 @pytest.mark.parametrize("fps", [15, 30, 60])
 def test_a_ration_goes_by_the_clock_and_never_bears_a_great_doubt(fps):
     def runs(doubt):
-        ration, count = InferenceScheduler(least_doubt=1, most_doubt=4, usual_runs_per_s=8, longest_s=0.45), 0
+        ration, count = InferenceScheduler(least_error=1, most_error=4, usual_runs_per_s=8, longest_s=0.45), 0
         for time_s in np.arange(10 * fps) / fps:
-            if ration.is_due(time_s) or not ration.bears(time_s, doubt):
+            if ration.is_due(time_s) or not ration.accepts(time_s, doubt):
                 ration.note_run(time_s)
                 count += 1
         assert ration.is_due(0)

@@ -99,7 +99,7 @@ def test_the_jacobian_matches_finite_differences():
     for column in (0, 1, 2, 3, 4, 5, 7, 8, 9):
         step = np.eye(POSE_SIZE + 3)[column] * (0.002 if column < POSE_SIZE else 0.5)
         ahead, behind = (seen.misses(points + s[POSE_SIZE:] @ basis, stepped(HEAD, s)) for s in (step, -step))
-        slope = (ahead - behind) * seen.trust / (2 * step[column])
+        slope = (ahead - behind) * seen.selection.trust / (2 * step[column])
         assert np.abs(slope[:2] - jacobian[:2, column]).max() < 0.01 * np.abs(jacobian[:, column]).max()
 
 
@@ -109,7 +109,7 @@ def test_the_fit_lowers_its_cost_and_one_step_is_enough(monkeypatch):
         return plain_at(prior, normal)
 
     def gradient(seen, jacobian, misses):
-        costs[-1] += ((misses * seen.trust / LANDMARK_NOISE_M) ** 2).sum()
+        costs[-1] += ((misses * seen.selection.trust / LANDMARK_NOISE_M) ** 2).sum()
         return plain_gradient(seen, jacobian, misses)
 
     fit, plain_at, plain_gradient = LatentFit(LEE), LatentPrior.at, LandmarkEvidence.gradient
