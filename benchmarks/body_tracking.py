@@ -21,10 +21,10 @@ from visavis.models.motion.hand_lifting import HandFit
 from visavis.runtime import open_avatar
 from visavis.runtime.inputs.webcam import WebcamSolver
 from visavis.scene.avatar import Avatar
-from visavis.scene.body.skeleton import ELBOWS, SHOULDERS, WRISTS
+from visavis.scene.body.joints import ELBOWS, LANDMARK_OF, SHOULDERS, WRISTS
 from visavis.scene.camera import Camera
-from visavis.scene.observation import LANDMARK_OF, Frame, Observation
-from visavis.scene.packet import pack, unpack
+from visavis.scene.observation import Frame, Observation
+from visavis.scene.presence import pack, unpack
 
 JOINTS, TIPS = [*SHOULDERS, *ELBOWS, *WRISTS], [4, 8, 12, 16, 20]
 PARTS = {"shoulders": slice(0, 2), "elbows": slice(2, 4), "wrists": slice(4, 6), "fingertips": slice(6, 16)}

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.calibration import openings
-from visavis.models.face.decoder import FaceDecoder
+from visavis.models.face.graphs import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.face.landmarks import IRISES
 from visavis.scene.mesh import split_seams
-from visavis.scene.packet import pack, unpack
+from visavis.scene.presence import pack, unpack
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
 from visavis.training.common.template import load_template

@@ -26,7 +26,7 @@ from visavis.runtime.outputs.mocap import LiveLinkWriter, MocapPose, MocapSubjec
 from visavis.runtime.session.sending import Sending
 from visavis.runtime.stats import Stats
 from visavis.scene.body.skeleton import BodyPose
-from visavis.scene.packet import pack
+from visavis.scene.presence import pack
 
 TUNED_ON, HELD_OUT = ("grid_bbaf2n", "grid_brbk7n"), ("grid_lbax4n", "grid_swiz3n")
 INNER_LIPS, GRID_FPS = [13, 14], 25

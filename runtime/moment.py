@@ -8,8 +8,7 @@ import numpy as np
 
 from ..capture.audio.blocks import Sound
 from ..scene.observation import Observation
-from ..scene.packet import unpack
-from ..scene.presence import Presence
+from ..scene.presence import Presence, unpack
 from ..scene.storage.recording import Person
 from .easing import at_rest
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..scene.packet import FACE_PACKET_BYTES
+from ..scene.presence import FACE_PACKET_BYTES
 
 KEPT_TIMINGS = 20_000  # for each stage, so that memory stays flat
 

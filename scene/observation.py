@@ -4,17 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .body.skeleton import ANKLES, ELBOWS, KNEES, SHOULDERS, THIGHS, WRISTS
 from .face.crops import NONE_HIDDEN, FaceCrop, Hidden, crop_eyes, hidden_in_picture
 
 LANDMARK_COUNT = 478
-POSE_POINTS = 33
-NOSE, EYES, EARS = 0, (2, 5), (7, 8)
-LITTLE_KNUCKLES, INDEX_KNUCKLES = (17, 18), (19, 20)
-SHOULDER_POINTS, ELBOW_POINTS, WRIST_POINTS, HIP_POINTS = [11, 12], [13, 14], [15, 16], [23, 24]
-# The landmark at each of the skeleton's joints that has one.
-_MARKED = *SHOULDERS, *ELBOWS, *WRISTS, *THIGHS, *KNEES, *ANKLES
-LANDMARK_OF = dict(zip(_MARKED, (*range(11, 17), *range(23, 29)), strict=True))
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,8 @@ from visavis.runtime.easing import at_rest
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head
-from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose, from_vectors
-from visavis.scene.presence import LATENT_SIZE, Presence
+from visavis.scene.presence import LATENT_SIZE, Presence, pack
 from visavis.scene.storage.avatar_file import save_avatar
 from visavis.scene.storage.recording import Person, recording_to
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
-from visavis.scene.packet import FACE_PACKET_BYTES
+from visavis.scene.presence import FACE_PACKET_BYTES
 
 from .camera import Setup
 

@@ -10,10 +10,10 @@ from visavis.runtime.net.messages import Member
 from visavis.runtime.net.peer import Peer, write_face
 from visavis.scene.avatar import Look
 from visavis.scene.body.hand import RELAXED
-from visavis.scene.body.skeleton import ELBOWS, SHOULDERS, WRISTS, BodyPose
-from visavis.scene.packet import pack
+from visavis.scene.body.joints import ELBOWS, SHOULDERS, WRISTS
+from visavis.scene.body.skeleton import BodyPose
 from visavis.scene.pose import from_vectors
-from visavis.scene.presence import Presence
+from visavis.scene.presence import Presence, pack
 
 SENT_HZ, TAKE_S, TRANSIT_S, TURN_S = 30, 5, 0.04, 2.0
 

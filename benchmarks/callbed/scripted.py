@@ -15,7 +15,7 @@ from visavis.runtime.net.connection import EventLoopThread
 from visavis.runtime.net.invite import Invite
 from visavis.runtime.net.messages import Status
 from visavis.runtime.net.voice import VoiceEncoder
-from visavis.scene.packet import pack
+from visavis.scene.presence import pack
 from visavis.scene.storage.avatar_file import look_to_bytes
 
 TURN_S = 5.0

@@ -8,8 +8,7 @@ from visavis.runtime.call.call import introduce
 from visavis.runtime.net.messages import Member
 from visavis.runtime.net.peer import Peer, write_face
 from visavis.scene.body.skeleton import USUAL_SKELETON
-from visavis.scene.packet import pack
-from visavis.scene.presence import Presence
+from visavis.scene.presence import Presence, pack
 
 Transit = Callable[[float], float | None]  # for the time of capture; None is a packet that is lost
 

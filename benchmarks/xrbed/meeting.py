@@ -9,12 +9,12 @@ import numpy as np
 from callbed.network import Network, wait_for
 from callbed.programs import Program, host, join
 from visavis.capture.xr.controllers import TIP_M
-from visavis.scene.body.skeleton import HEAD, WRISTS, Skeleton
+from visavis.scene.body.joints import HEAD, WRISTS
+from visavis.scene.body.skeleton import Skeleton
 from visavis.scene.ink.shaping import segment_gaps
 from visavis.scene.ink.stroke import Stroke
-from visavis.scene.packet import unpack
 from visavis.scene.pose import heading_rad
-from visavis.scene.presence import Presence
+from visavis.scene.presence import Presence, unpack
 from visavis.scene.storage.recording import Recording, load_recording
 
 from .monado import Monado

@@ -13,7 +13,8 @@ import numpy as np
 
 from ...scene.body.figure import FINGER_BONES, JOINT_COUNT, Figure
 from ...scene.body.hand import FINGER_FRAMES, chained, finger_angles
-from ...scene.body.skeleton import CHEST, ELBOWS, HEAD, HIPS, JOINTS, SHOULDERS, WRISTS, BodyPose, in_room
+from ...scene.body.joints import CHEST, ELBOWS, HEAD, HIPS, SHOULDERS, WRISTS
+from ...scene.body.skeleton import JOINTS, BodyPose, in_room
 from ...scene.errors import VisavisError, naming
 from ...scene.face.arkit import ARKIT_NAMES, marked
 from ...scene.gltf.bones import BONE_NAMES

@@ -8,25 +8,16 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ...scene.body.joints import ELBOW_POINTS, NOSE, POSE_POINTS, SHOULDER_POINTS, WRIST_POINTS
 from ...scene.face.crops import hidden_by_hands
 from ...scene.mesh import smoothstep
-from ...scene.observation import (
-    ELBOW_POINTS,
-    NOSE,
-    POSE_POINTS,
-    SHOULDER_POINTS,
-    WRIST_POINTS,
-    Frame,
-    Hands,
-    Observation,
-    SeenBody,
-)
+from ...scene.observation import Frame, Hands, Observation, SeenBody
 from ..trackers import Tracker
+from .face_tracker import PATIENCE_S, SAME_PLACE
 from .hand_tracker import HandTracker
 from .model_files import PERSON_DETECTOR, POSE_LANDMARKER, model_path
 from .network import Network, edited, pruned, sigmoid
 from .region import Detector, Region
-from .subject import PATIENCE_S, SAME_PLACE
 
 _GRIDS = ((28, 2), (14, 2), (7, 6))
 _OUTPUTS = (0, 1, 3, 4)  # all but the person's mask, which takes over half of the network's time

@@ -9,16 +9,8 @@ import cv2
 import numpy as np
 
 from ...scene.body.hand import POINTS
-from ...scene.observation import (
-    ELBOW_POINTS,
-    INDEX_KNUCKLES,
-    LITTLE_KNUCKLES,
-    WRIST_POINTS,
-    Frame,
-    Hands,
-    SeenBody,
-    SeenHand,
-)
+from ...scene.body.joints import ELBOW_POINTS, INDEX_KNUCKLES, LITTLE_KNUCKLES, WRIST_POINTS
+from ...scene.observation import Frame, Hands, SeenBody, SeenHand
 from .landmark_cache import InferenceScheduler
 from .model_files import HAND_LANDMARKER, PALM_DETECTOR, model_path
 from .network import Network, edited, with_wide_layers_in_int8

@@ -6,11 +6,10 @@ from itertools import product
 import cv2
 import numpy as np
 
-from .face_tracker import FaceTracker
+from .face_tracker import SAME_PLACE, FaceTracker
 from .model_files import PERSON_SEGMENTER, model_path
 from .network import Network
 from .region import Region
-from .subject import SAME_PLACE
 
 _GLANCE_PX = 768
 _TILES = 6  # half-overlapping, along the longer side

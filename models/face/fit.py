@@ -11,7 +11,7 @@ from ...scene.face.landmarks import EYE_CORNERS, EYE_RIMS, FEATURES, IRISES, OVA
 from ...scene.observation import LANDMARK_COUNT
 from ...scene.pose import RigidPose, fit_similarity, from_vectors
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
-from .prior import FlowPrior
+from .graphs import FlowPrior
 
 POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
 

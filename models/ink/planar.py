@@ -42,28 +42,6 @@ def simplified(stroke: Stroke, tolerance: float) -> Stroke:
     return cv2.approxPolyDP(offsets[:, None], tolerance, closed=False)[:, 0] + start
 
 
-def to_stroke5(strokes: Sequence[Stroke], length: int) -> np.ndarray:
-    """Rows of (dx, dy, pen stays down, pen lifts, drawing has ended), cut or padded to (length, 5).
-
-    The first offset is from the origin.
-    """
-    points = np.concatenate(strokes)
-    lifts = np.zeros(len(points))
-    lifts[np.cumsum([len(stroke) for stroke in strokes]) - 1] = 1
-    kept = min(len(points), length)
-    rows = np.zeros((length, 5), np.float32)
-    rows[:kept, :4] = np.column_stack([np.diff(points, axis=0, prepend=0), 1 - lifts, lifts])[:kept]
-    rows[kept:, 4] = 1
-    return rows
-
-
-def from_stroke5(rows: np.ndarray) -> Drawing:
-    """The strokes of stroke-5 rows, up to the first row that marks the end."""
-    rows = rows[np.cumsum(rows[:, 4] > 0.5) == 0]
-    strokes = np.split(np.cumsum(rows[:, :2], 0), np.flatnonzero(rows[:, 3] > 0.5) + 1)
-    return [stroke for stroke in strokes if len(stroke)]
-
-
 def choose(logits: np.ndarray, random: np.random.Generator, temperature: float = 1.0) -> np.ndarray:
     """An index along the last axis for each row of `logits`."""
     return (logits + temperature * random.gumbel(size=logits.shape)).argmax(-1)

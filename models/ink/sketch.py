@@ -10,18 +10,7 @@ from ...scene.errors import VisavisError
 from ...scene.mesh import unit
 from ..engine import load_graph
 from .cose import POINTS, chamfer, joined, split, split_curves
-from .planar import (
-    Drawing,
-    Stroke,
-    bounds,
-    choose,
-    distances,
-    from_stroke5,
-    resampled,
-    sample_mixture,
-    simplified,
-    to_stroke5,
-)
+from .planar import Drawing, Stroke, bounds, choose, distances, resampled, sample_mixture, simplified
 
 FORM, DUCTUS = 64, 32  # the latent's two parts: what is drawn, and how
 LATENT = FORM + DUCTUS
@@ -193,3 +182,25 @@ class Redrawer:
             return self._nearest(curve[: cut + 1], cuts - 1) + self._nearest(curve[cut:], cuts - 1)
         source = self._boxes[near[best]]
         return [joined((self._strokes[near[best]] - source[:2]) / source[2] * stretch[best], box)]
+
+
+def to_stroke5(strokes: Sequence[Stroke], length: int) -> np.ndarray:
+    """Rows of (dx, dy, pen stays down, pen lifts, drawing has ended), cut or padded to (length, 5).
+
+    The first offset is from the origin.
+    """
+    points = np.concatenate(strokes)
+    lifts = np.zeros(len(points))
+    lifts[np.cumsum([len(stroke) for stroke in strokes]) - 1] = 1
+    kept = min(len(points), length)
+    rows = np.zeros((length, 5), np.float32)
+    rows[:kept, :4] = np.column_stack([np.diff(points, axis=0, prepend=0), 1 - lifts, lifts])[:kept]
+    rows[kept:, 4] = 1
+    return rows
+
+
+def from_stroke5(rows: np.ndarray) -> Drawing:
+    """The strokes of stroke-5 rows, up to the first row that marks the end."""
+    rows = rows[np.cumsum(rows[:, 4] > 0.5) == 0]
+    strokes = np.split(np.cumsum(rows[:, :2], 0), np.flatnonzero(rows[:, 3] > 0.5) + 1)
+    return [stroke for stroke in strokes if len(stroke)]

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from ...scene.body.joints import EARS, EYES, HIP_POINTS, SHOULDER_POINTS
 from ...scene.camera import Camera
-from ...scene.observation import EARS, EYES, HIP_POINTS, SHOULDER_POINTS, Observation, SeenBody
+from ...scene.observation import Observation, SeenBody
 from ...scene.pose import RigidPose, about_up, from_vectors, to_vectors
 from ...scene.presence import LATENT_SIZE, Presence
 from ...scene.smoothing import AdaptiveSmoother, Inertializer, RotationInertializer

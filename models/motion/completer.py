@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.body.skeleton import HEAD, WRISTS, Skeleton, in_parents
+from ...scene.body.joints import HEAD, WRISTS
+from ...scene.body.skeleton import Skeleton, in_parents
 from ...scene.targets import BodyTargets
 from ..engine import load_graph
 from .conventions import body_size, stacked

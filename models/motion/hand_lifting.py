@@ -11,7 +11,8 @@ import numpy as np
 
 from ...scene.body.figure import FINGER_BONES, Figure
 from ...scene.body.hand import LEAST, MOST, POINTS, RELAXED, chained, finger_angles, finger_rotations, hand_rotation
-from ...scene.body.skeleton import WRISTS, in_room
+from ...scene.body.joints import WRISTS
+from ...scene.body.skeleton import in_room
 from ...scene.camera import Camera
 from ...scene.observation import Observation, SeenHand
 from ...scene.pose import CROSSED, fit_similarity, from_vectors, to_vectors

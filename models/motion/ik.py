@@ -5,20 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...scene.body.skeleton import (
-    CHEST,
-    COLLARS,
-    HEAD,
-    HIPS,
-    NECK,
-    PARENTS,
-    SHOULDERS,
-    SPINE,
-    THIGHS,
-    BodyPose,
-    Skeleton,
-    in_parents,
-)
+from ...scene.body.joints import CHEST, COLLARS, HEAD, HIPS, NECK, SHOULDERS, SPINE, THIGHS
+from ...scene.body.skeleton import PARENTS, BodyPose, Skeleton, in_parents
 from ...scene.pose import CROSSED, about_up, from_vectors, heading_rad
 from ...scene.presence import Presence
 from ...scene.smoothing import Inertializer, RotationInertializer

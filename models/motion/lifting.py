@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 
 from ...scene.body.figure import Figure
-from ...scene.body.skeleton import CHEST, HEAD, HIPS, SHOULDERS, SPINE, THIGHS, Skeleton, resting_body
+from ...scene.body.joints import CHEST, HEAD, HIP_POINTS, HIPS, LANDMARK_OF, POSE_POINTS, SHOULDERS, SPINE, THIGHS
+from ...scene.body.skeleton import Skeleton, resting_body
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
-from ...scene.observation import HIP_POINTS, LANDMARK_OF, POSE_POINTS, Observation
+from ...scene.observation import Observation
 from ...scene.pose import RigidPose
 from ...scene.smoothing import AdaptiveSmoother
 from ...scene.targets import BodyTargets, HandTarget

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...scene.avatar import TILE_SIZE, Look
 from ...scene.body.figure import BONE_COUNT, Figure
-from ...scene.body.skeleton import HEAD
+from ...scene.body.joints import HEAD
 from ...scene.mesh import simplified
 
 COARSEST = 2

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from OpenGL import GL
 
-from ...scene.body.skeleton import ANKLES, HIPS, pose_bust
+from ...scene.body.joints import ANKLES, HIPS
+from ...scene.body.skeleton import pose_bust
 from ...scene.camera import Camera
 from ...scene.mesh import unit
 from ...scene.pose import RigidPose

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from ...models.motion.predictor import MEMORY_S, Forecast, Predictor, evidence, trust
+from ...scene.body.joints import HEAD, HIPS
 from ...scene.body.motion import MODEL_FPS
-from ...scene.body.skeleton import HEAD, HIPS, JOINTS, Skeleton
+from ...scene.body.skeleton import JOINTS, Skeleton
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, to_vectors
 from ...scene.presence import Presence, stacked_poses

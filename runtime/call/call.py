@@ -18,8 +18,7 @@ from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import BOARD, ROOM, on_head
-from ...scene.packet import pack, retimed
-from ...scene.presence import Presence
+from ...scene.presence import Presence, pack, retimed
 from ...scene.storage.avatar_file import look_to_bytes
 from ...scene.storage.recording import Attendee, Person
 from ..easing import at_rest

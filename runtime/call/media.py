@@ -8,7 +8,7 @@ from time import perf_counter
 
 from aiortc import RTCDataChannel
 
-from ...scene.packet import FACE_PACKET_BYTES
+from ...scene.presence import FACE_PACKET_BYTES
 from ..net.connection import SILENCE_S
 from ..net.link import CONNECT_S, Link, Seal
 from ..net.messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices, describe_no_link

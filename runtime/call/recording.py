@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
-from ...scene.packet import FACE_PACKET_BYTES, retimed
+from ...scene.presence import FACE_PACKET_BYTES, retimed
 from ...scene.storage.recording import MAX_PEOPLE, Attendee, Person
 from ..net.peer import Peer
 from .client import Client

@@ -6,20 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...models.motion.conventions import LONGEST_LEAD
+from ...scene.body.joints import CHEST, HEAD, HIPS, NECK, SPINE, THIGHS
 from ...scene.body.motion import MODEL_FPS
-from ...scene.body.skeleton import (
-    CHEST,
-    HEAD,
-    HIPS,
-    JOINTS,
-    NECK,
-    SPINE,
-    THIGHS,
-    BodyPose,
-    in_room,
-    resting_body,
-    seated,
-)
+from ...scene.body.skeleton import JOINTS, BodyPose, in_room, resting_body, seated
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, from_vectors, to_vectors
 from ...scene.presence import Presence, stacked_poses

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...models.face.decoder import FaceDecoder, FaceMixer
+from ...models.face.graphs import FaceDecoder, FaceMixer
 from ...models.motion.ik import Stance
 from ...render.avatars.avatar import NO_GLINT, AvatarProgram, AvatarRenderer, GpuAvatarRenderer, glint_of
 from ...render.avatars.character import CharacterRenderer
@@ -20,7 +20,7 @@ from ...render.gl.tables import FrameData
 from ...render.room.furniture import StandIn
 from ...scene.avatar import Look
 from ...scene.body.figure import bone_moves, headless
-from ...scene.body.skeleton import ANKLES, ELBOWS, KNEES, SPINE, WRISTS
+from ...scene.body.joints import ANKLES, ELBOWS, KNEES, SPINE, WRISTS
 from ...scene.camera import Camera
 from ...scene.character import Character
 from ...scene.pose import RigidPose

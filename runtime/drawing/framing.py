@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...scene.body.figure import Figure
-from ...scene.body.skeleton import HEAD
+from ...scene.body.joints import HEAD
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose

@@ -14,7 +14,8 @@ import numpy as np
 
 from ...render.room.furniture import Tier
 from ...render.room.tags import Tag
-from ...scene.body.skeleton import ANKLES, USUAL_SKELETON, Skeleton
+from ...scene.body.joints import ANKLES
+from ...scene.body.skeleton import USUAL_SKELETON, Skeleton
 from ...scene.camera import Camera, view_direction
 from ...scene.pose import RigidPose, about_up
 from ...scene.presence import Presence, stacked_poses

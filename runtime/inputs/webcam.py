@@ -15,10 +15,11 @@ from ...models.motion.lifting import Lifter
 from ...models.motion.solver import BodySolver
 from ...scene.avatar import Avatar
 from ...scene.body.figure import Figure
+from ...scene.body.joints import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS
 from ...scene.body.skeleton import Skeleton
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
-from ...scene.observation import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS, Observation
+from ...scene.observation import Observation
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
 from ...scene.storage.files import asset

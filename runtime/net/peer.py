@@ -12,8 +12,7 @@ import numpy as np
 from ...capture.audio.blocks import BLOCK_S
 from ...scene.avatar import Look
 from ...scene.character import Character
-from ...scene.packet import PACKET_SIZES, unpack
-from ...scene.presence import LATENT_LIMIT, Presence
+from ...scene.presence import LATENT_LIMIT, PACKET_SIZES, Presence, unpack
 from ..easing import EASE_S, at_rest
 from .messages import Member
 from .timing import LOSSY, Delay, Loss, RateLimiter, Transit, unwrapped

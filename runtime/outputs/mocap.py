@@ -14,7 +14,8 @@ from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap
 from ...scene.avatar import Avatar
 from ...scene.body.figure import JOINT_COUNT
 from ...scene.body.hand import finger_rotations
-from ...scene.body.skeleton import ANKLES, CHEST, ELBOWS, HEAD, HIPS, JOINTS, KNEES, SHOULDERS, THIGHS, BodyPose
+from ...scene.body.joints import ANKLES, CHEST, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, THIGHS
+from ...scene.body.skeleton import JOINTS, BodyPose
 from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES, marked, unfolded

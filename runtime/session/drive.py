@@ -15,8 +15,8 @@ from ...models.face.arkit import ArkitMap
 from ...scene.avatar import Avatar
 from ...scene.body.skeleton import BodyPose
 from ...scene.errors import VisavisError
-from ...scene.packet import pack
 from ...scene.pose import RigidPose
+from ...scene.presence import pack
 from ...scene.storage.recording import Person
 from ..easing import RestEasing
 from ..ink.page import Page

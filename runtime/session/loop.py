@@ -15,7 +15,7 @@ import numpy as np
 
 from ...scene.errors import VisavisError
 from ...scene.ink.files import READABLE, load_ink
-from ...scene.packet import pack, unpack
+from ...scene.presence import pack, unpack
 from ...scene.storage.recording import Person
 from ..ink.assistant import Assistant
 from ..ink.page import MAX_PITCH_DEG

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...capture.xr.reading import XrReading
 from ...models.motion.solver import BodySolver
-from ...scene.body.skeleton import HEAD
+from ...scene.body.joints import HEAD
 from ...scene.pose import RigidPose, about_up, heading_rad
 from ...scene.presence import Presence
 from ...scene.storage.recording import Person

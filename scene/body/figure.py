@@ -10,22 +10,8 @@ from ..mesh import unit
 from ..pose import RigidPose, between, blend, from_vectors
 from ..storage.containers import Layout
 from .hand import chained, finger_angles, finger_rotations, hand_rotation
-from .skeleton import (
-    ANKLES,
-    COLLARS,
-    ELBOWS,
-    HEAD,
-    JOINTS,
-    KNEES,
-    NECK,
-    PARENTS,
-    SHOULDERS,
-    THIGHS,
-    WRISTS,
-    BodyPose,
-    Skeleton,
-    in_room,
-)
+from .joints import ANKLES, COLLARS, ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
+from .skeleton import JOINTS, PARENTS, BodyPose, Skeleton, in_room
 
 # The bones are the skeleton's joints, then each hand's fifteen, then four for each arm. The sleeves turn with a joint
 # but take only part of its twist, or they would wring themselves thin. The cap turns half as far as the arm.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..pose import blend
-from .skeleton import ANKLES, Skeleton
+from .joints import ANKLES
+from .skeleton import Skeleton
 
 MODEL_FPS = 30.0  # the motion models' rate
 

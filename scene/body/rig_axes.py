@@ -7,23 +7,8 @@ from ..pose import between, from_vectors
 from .bvh import Clip, WorldPoses
 from .hand import POINTS, hand_rotation
 from .humanoid import Humanoid
-from .skeleton import (
-    ANKLES,
-    CHEST,
-    COLLARS,
-    ELBOWS,
-    HEAD,
-    HIPS,
-    JOINTS,
-    KNEES,
-    NECK,
-    PARENTS,
-    SHOULDERS,
-    SPINE,
-    THIGHS,
-    USUAL_SKELETON,
-    WRISTS,
-)
+from .joints import ANKLES, CHEST, COLLARS, ELBOWS, HEAD, HIPS, KNEES, NECK, SHOULDERS, SPINE, THIGHS, WRISTS
+from .skeleton import JOINTS, PARENTS, USUAL_SKELETON
 
 # The joint that each bone points at.
 AIMS = {parent: joint for joint, parent in enumerate(PARENTS) if joint not in (HIPS, *COLLARS, *THIGHS)}

@@ -8,16 +8,13 @@ import numpy as np
 
 from ..pose import RigidPose, blend, from_vectors, to_vectors
 from .hand import RELAXED
+from .joints import ANKLES, CHEST, COLLARS, ELBOWS, HEAD, HIPS, KNEES, NECK, SHOULDERS, SPINE, THIGHS, WRISTS
 
 _ARM, _LEG = ("Shoulder", "UpperArm", "LowerArm", "Hand"), ("UpperLeg", "LowerLeg", "Foot")
 # VRM's humanoid names. A hand is the wrist, a foot the ankle, the head its pivot, and a shoulder the collar bone.
 _TRUNK = ("hips", "spine", "chest", "neck", "head")
 JOINTS = (*_TRUNK, *(side + joint for limb in (_ARM, _LEG) for side in ("left", "right") for joint in limb))
 PARENTS = (-1, 0, 1, 2, 3, 2, 5, 6, 7, 2, 9, 10, 11, 0, 13, 14, 0, 16, 17)
-HIPS, SPINE, CHEST, NECK, HEAD = range(5)
-# Each is (left, right).
-COLLARS, SHOULDERS, ELBOWS, WRISTS = (5, 9), (6, 10), (7, 11), (8, 12)
-THIGHS, KNEES, ANKLES = (13, 16), (14, 17), (15, 18)
 
 # People nod, turn and tilt mostly with the neck; the torso takes this much of each.
 TORSO_SHARE = np.array([0.45, 0.2, 0.2])

@@ -7,22 +7,8 @@ import numpy as np
 from ..body.figure import FINGER_BONES, JOINT_COUNT
 from ..body.hand import FINGER_FRAMES, FINGER_NAMES
 from ..body.humanoid import Humanoid, find_humanoid
-from ..body.skeleton import (
-    ANKLES,
-    CHEST,
-    COLLARS,
-    ELBOWS,
-    HEAD,
-    HIPS,
-    JOINTS,
-    NECK,
-    PARENTS,
-    SHOULDERS,
-    SPINE,
-    THIGHS,
-    USUAL_SKELETON,
-    WRISTS,
-)
+from ..body.joints import ANKLES, CHEST, COLLARS, ELBOWS, HEAD, HIPS, NECK, SHOULDERS, SPINE, THIGHS, WRISTS
+from ..body.skeleton import JOINTS, PARENTS, USUAL_SKELETON
 from ..errors import VisavisError
 from ..face.arkit import plain_name
 from ..pose import between

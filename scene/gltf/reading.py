@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ..body.figure import JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Figure, bind_pose
-from ..body.skeleton import CHEST, ELBOWS, HEAD, JOINTS, SHOULDERS, USUAL_SKELETON, in_parents
+from ..body.joints import CHEST, ELBOWS, HEAD, SHOULDERS
+from ..body.skeleton import JOINTS, USUAL_SKELETON, in_parents
 from ..character import Character
 from ..errors import VisavisError, naming
 from ..mesh import smoothstep

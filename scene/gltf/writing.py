@@ -7,7 +7,8 @@ import numpy as np
 
 from ..body.figure import BONE_COUNT, CAPS, FINGER_BONES, JOINT_COUNT, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES, Skin
 from ..body.hand import finger_rotations
-from ..body.skeleton import COLLARS, ELBOWS, HIPS, JOINTS, PARENTS, SHOULDERS, WRISTS, BodyPose, in_parents
+from ..body.joints import COLLARS, ELBOWS, HIPS, SHOULDERS, WRISTS
+from ..body.skeleton import JOINTS, PARENTS, BodyPose, in_parents
 from ..character import Character, Finish, Paint
 from ..pose import to_quaternions
 from ..presence import Presence

@@ -15,8 +15,7 @@ from ..errors import VisavisError
 from ..face.arkit import ARKIT_NAMES
 from ..ink.journal import Edits, pack_edits, unpack_edits
 from ..observation import LANDMARK_COUNT
-from ..packet import PACKET_SIZES, Packets
-from ..presence import LATENT_SIZE
+from ..presence import LATENT_SIZE, PACKET_SIZES, Packets
 from .avatar_file import load_avatar, look_from_bytes, look_to_bytes
 from .containers import Format, Layout, chunk, flattened, from_bytes, grouped, to_bytes
 from .files import asset, failing_as, growing

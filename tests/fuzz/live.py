@@ -26,7 +26,7 @@ from visavis.runtime.net.peer import Peer, write_face
 from visavis.runtime.net.server import Server
 from visavis.runtime.net.sfu import write_sdp
 from visavis.runtime.net.voice import write_voice
-from visavis.scene.packet import pack, unpack
+from visavis.scene.presence import pack, unpack
 
 from .cases import Target
 from .containers import as_json, as_msgpack, in_turn, joined, turns_in

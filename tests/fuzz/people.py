@@ -28,7 +28,7 @@ from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
 from visavis.scene.gltf.morph_names import read_map
 from visavis.scene.gltf.reading import read_character
-from visavis.scene.packet import pack
+from visavis.scene.presence import pack
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
 from visavis.scene.storage.containers import from_bytes
 from visavis.training.motion.data import read_clips

@@ -9,18 +9,8 @@ from visavis.models.motion.completer import Completer
 from visavis.models.motion.ik import Limb
 from visavis.models.motion.solver import BodySolver, complete_motion, headset_targets
 from visavis.scene.body.hand import MOST, RELAXED
-from visavis.scene.body.skeleton import (
-    ANKLES,
-    ELBOWS,
-    HIPS,
-    KNEES,
-    SHOULDERS,
-    THIGHS,
-    USUAL_SKELETON,
-    WRISTS,
-    BodyPose,
-    resting_body,
-)
+from visavis.scene.body.joints import ANKLES, ELBOWS, HIPS, KNEES, SHOULDERS, THIGHS, WRISTS
+from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, resting_body
 from visavis.scene.pose import RigidPose, about_up, from_vectors, heading_rad, to_vectors
 from visavis.scene.targets import BodyTargets, HandTarget
 from visavis.training.motion.data import read_clips

@@ -12,10 +12,9 @@ from visavis.models.engine import load_graph
 from visavis.models.face import networks
 from visavis.models.face.arkit import ArkitMap, from_arkit
 from visavis.models.face.calibration import Calibration, openings
-from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LANDMARK_NOISE_M, POSE_SIZE, LandmarkEvidence, LatentFit, align, stepped
-from visavis.models.face.prior import LatentPrior
+from visavis.models.face.graphs import FaceDecoder, LatentPrior
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES

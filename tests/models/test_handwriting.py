@@ -16,8 +16,9 @@ from visavis.models.ink.handwriting import Handwriting
 from visavis.models.ink.handwriting_networks import Recogniser
 from visavis.models.ink.letters import ALPHABET, numbered
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
-from visavis.models.ink.planar import bounds, from_stroke5, sample_mixture, simplified, spaced, to_stroke5
+from visavis.models.ink.planar import bounds, sample_mixture, simplified, spaced
 from visavis.models.ink.reader import letter_odds, spelled
+from visavis.models.ink.sketch import from_stroke5, to_stroke5
 from visavis.runtime.cli import main
 from visavis.runtime.ink.handwriting import writing_in
 from visavis.scene.errors import VisavisError

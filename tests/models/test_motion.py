@@ -20,8 +20,9 @@ from visavis.models.motion.networks.layers import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
 from visavis.models.motion.solver import headset_targets
+from visavis.scene.body.joints import ANKLES, CHEST, HEAD, KNEES, THIGHS, WRISTS
 from visavis.scene.body.motion import Motion, at_frames
-from visavis.scene.body.skeleton import ANKLES, CHEST, HEAD, KNEES, THIGHS, USUAL_SKELETON, WRISTS, Skeleton
+from visavis.scene.body.skeleton import USUAL_SKELETON, Skeleton
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import about_up, from_vectors
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips, training_clips

@@ -22,7 +22,7 @@ from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink
-from visavis.scene.packet import pack
+from visavis.scene.presence import pack
 from visavis.scene.storage import files
 from visavis.scene.storage.recording import Person, load_recording, recording_to
 

@@ -20,9 +20,8 @@ from visavis.runtime.drawing import batch
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
-from visavis.scene.packet import PACKET_SIZES, unpack
 from visavis.scene.pose import RigidPose, facing, from_vectors, to_vectors
-from visavis.scene.presence import stacked_poses
+from visavis.scene.presence import PACKET_SIZES, stacked_poses, unpack
 from visavis.scene.storage.recording import Person
 
 LEE, VALID = open_avatar("lee"), open_avatar("valid")

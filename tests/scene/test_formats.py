@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from pytest import approx
 from support import ROOT
-from visavis.models.face.decoder import FaceDecoder
+from visavis.models.face.graphs import FaceDecoder
 from visavis.runtime import Drive, Playback, Stage, View, open_avatar
 from visavis.scene.character import Character
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.stroke import Label
-from visavis.scene.packet import unpack
+from visavis.scene.presence import unpack
 from visavis.scene.storage.recording import load_recording
 
 FOLDER = ROOT / "tests/formats"

@@ -15,7 +15,8 @@ from visavis.models.face.arkit import ArkitMap
 from visavis.runtime import Drive, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import BONE_COUNT, Skin
-from visavis.scene.body.skeleton import ANKLES, HEAD, JOINTS, USUAL_SKELETON, WRISTS
+from visavis.scene.body.joints import ANKLES, HEAD, WRISTS
+from visavis.scene.body.skeleton import JOINTS, USUAL_SKELETON
 from visavis.scene.character import SpringSimulation
 from visavis.scene.face.arkit import ARKIT_NAMES, expression_weights, folded, marked, unfolded
 from visavis.scene.gltf import meshopt

@@ -10,7 +10,8 @@ from support.gltf import HAIR, accessor, doll, moved_by, old_vrm, texture, vrm_d
 from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, open_avatar
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import BONE_COUNT
-from visavis.scene.body.skeleton import HEAD, PARENTS, THIGHS, USUAL_SKELETON, WRISTS
+from visavis.scene.body.joints import HEAD, THIGHS, WRISTS
+from visavis.scene.body.skeleton import PARENTS, USUAL_SKELETON
 from visavis.scene.character import Finish, Paint, Shading
 from visavis.scene.gltf import materials
 from visavis.scene.gltf.morph_names import meaning_of

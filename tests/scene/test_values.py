@@ -7,9 +7,16 @@ from visavis.scene.body.hand import FINGER_FRAMES, LEAST, MOST, finger_angles, f
 from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room, pose_bust
 from visavis.scene.camera import Camera, view_direction
 from visavis.scene.errors import VisavisError
-from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, pack, unpack
 from visavis.scene.pose import RigidPose, between, fit_similarity, from_vectors
-from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
+from visavis.scene.presence import (
+    BODY_PACKET_BYTES,
+    FACE_PACKET_BYTES,
+    LATENT_LIMIT,
+    LATENT_SIZE,
+    Presence,
+    pack,
+    unpack,
+)
 from visavis.scene.storage.files import written_whole
 
 

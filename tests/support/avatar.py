@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from visavis.runtime.library import open_avatar
 from visavis.scene.body.figure import FIGURE_LAYOUT
-from visavis.scene.body.skeleton import HEAD
+from visavis.scene.body.joints import HEAD
 from visavis.scene.storage import avatar_file
 from visavis.scene.storage.containers import flattened, to_bytes
 

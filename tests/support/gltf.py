@@ -5,7 +5,8 @@ import io
 
 import numpy as np
 from PIL import Image
-from visavis.scene.body.skeleton import HEAD, JOINTS, PARENTS, USUAL_SKELETON
+from visavis.scene.body.joints import HEAD
+from visavis.scene.body.skeleton import JOINTS, PARENTS, USUAL_SKELETON
 from visavis.scene.face.arkit import expression_weights, folded, marked
 
 HAIR, TIP, MESH = 19, 20, 21

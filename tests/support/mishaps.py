@@ -28,7 +28,7 @@ from visavis.runtime.outputs.video import pictures_to
 from visavis.runtime.paths import change_settings
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.stroke import Ink, Stroke
-from visavis.scene.packet import pack
+from visavis.scene.presence import pack
 from visavis.scene.storage import files
 from visavis.scene.storage.avatar_file import load_avatar, save_avatar
 from visavis.scene.storage.recording import Person, load_recording, recording_to

@@ -7,7 +7,7 @@ import scipy.special
 
 from ...render.room.furniture import pillow
 from ...scene.body.figure import BONE_COUNT, CAPS, FINGER_BONES, LOWER_SLEEVES, MID_SLEEVES, UPPER_SLEEVES
-from ...scene.body.skeleton import ANKLES, CHEST, COLLARS, HEAD, HIPS, KNEES, NECK, SHOULDERS, SPINE, THIGHS, WRISTS
+from ...scene.body.joints import ANKLES, CHEST, COLLARS, HEAD, HIPS, KNEES, NECK, SHOULDERS, SPINE, THIGHS, WRISTS
 from ...scene.mesh import smoothstep, unit, vertex_normals, welded
 from ..common.meshes import adjacency, laplacian, smooth_field
 from ..common.template import Garment

@@ -10,7 +10,7 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 from ...models.face.arkit import from_arkit
-from ...models.face.decoder import FaceDecoder
+from ...models.face.graphs import FaceDecoder
 from ...models.face.solver import FaceSolver
 from ...render.avatars.avatar import BACKGROUND, AvatarRenderer
 from ...render.gl.context import make_headless_current
@@ -19,8 +19,8 @@ from ...scene.avatar import Avatar
 from ...scene.camera import Camera, view_direction
 from ...scene.face.landmarks import EYE_SOCKETS, OUTER_LIPS
 from ...scene.observation import Observation
-from ...scene.packet import pack, unpack
 from ...scene.pose import RigidPose
+from ...scene.presence import pack, unpack
 from ..common.template import weights_of
 from .frames.keyframe import Keyframe
 from .frames.selection import FEWEST_FRAMES, most_varied

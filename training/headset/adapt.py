@@ -11,8 +11,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from ...models.face.arkit import gazes
-from ...models.face.decoder import FaceDecoder
-from ...models.face.prior import FlowPrior
+from ...models.face.graphs import FaceDecoder, FlowPrior
 from ...models.headset.fit import glances, landmark_moves, shape_latents, shipped_prior, with_gaze
 from ...models.headset.reader import FEATURES, MIRRORS, MOUTH_CAMERA, READERS, local_frame, observed
 from ...models.headset.skin import ContrastModel, Sampler, SkinPoints

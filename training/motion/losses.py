@@ -19,8 +19,8 @@ from ...models.motion.networks.poses import (
     straightened,
     to_heading,
 )
+from ...scene.body.joints import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
 from ...scene.body.motion import MODEL_FPS
-from ...scene.body.skeleton import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
 from ...scene.pose import about_up, from_vectors
 from .data import Corpus
 

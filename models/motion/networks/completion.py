@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ....scene.body.skeleton import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
+from ....scene.body.joints import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from ..conventions import NOISE_SIZE, STRIDE
 from .layers import DenseHead, FeedForward, Recurrent, Standardise, fading_sums, full_precision
 from .poses import (

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ....scene.body.skeleton import COLLARS, JOINTS, PARENTS, THIGHS, USUAL_SKELETON
+from ....scene.body.joints import COLLARS, THIGHS
+from ....scene.body.skeleton import JOINTS, PARENTS, USUAL_SKELETON
 
 COUNT = len(JOINTS)
 FREE = 2 * COUNT  # the axes that a network gives; the rest follow from them

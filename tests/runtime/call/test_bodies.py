@@ -12,9 +12,10 @@ from visavis.runtime import Call, Host, Hosting, Manner
 from visavis.runtime.call.bodies import Arrival, Bodies
 from visavis.runtime.easing import at_rest
 from visavis.runtime.session.playback import MotionTrack
-from visavis.scene.body.skeleton import HEAD, THIGHS, USUAL_SKELETON, BodyPose, in_room, resting_body, seated
-from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES, unpack
+from visavis.scene.body.joints import HEAD, THIGHS
+from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room, resting_body, seated
 from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.presence import BODY_PACKET_BYTES, FACE_PACKET_BYTES, unpack
 
 WALK = MotionTrack(walk(6, 60), USUAL_SKELETON)
 

@@ -20,11 +20,12 @@ from visavis.runtime import Drive, open_avatar
 from visavis.runtime.inputs.webcam import WebcamSolver
 from visavis.scene.body.figure import FINGER_BONES
 from visavis.scene.body.hand import RELAXED
-from visavis.scene.body.skeleton import WRISTS, BodyPose, resting_body
+from visavis.scene.body.joints import ELBOW_POINTS, WRISTS
+from visavis.scene.body.skeleton import BodyPose, resting_body
 from visavis.scene.camera import Camera
-from visavis.scene.observation import ELBOW_POINTS, Frame
-from visavis.scene.packet import BODY_PACKET_BYTES, FACE_PACKET_BYTES
+from visavis.scene.observation import Frame
 from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.presence import BODY_PACKET_BYTES, FACE_PACKET_BYTES
 from visavis.scene.smoothing import AdaptiveSmoother
 
 AVATAR = open_avatar()

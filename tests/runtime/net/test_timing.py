@@ -14,9 +14,8 @@ from visavis.runtime.net.peer import FaceBuffer, Peer, write_face
 from visavis.runtime.net.timing import SLEW, Loss, RateLimiter, RoomClock
 from visavis.runtime.net.transfer import CongestionWindow, Download, answer
 from visavis.runtime.net.voice import VoiceBuffer, VoiceEncoder, write_voice
-from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose
-from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence
+from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence, pack
 
 seeds = st.integers(0, 2**32)
 SPEECH = babble(2).reshape(-1, BLOCK)

@@ -15,9 +15,8 @@ from visavis.runtime.moment import TrackingStatus
 from visavis.runtime.progress import time_left
 from visavis.runtime.session.drive import LEAD, CaptureThread, Interpolator
 from visavis.runtime.text import plain, plain_message
-from visavis.scene.packet import pack
 from visavis.scene.pose import RigidPose, from_vectors
-from visavis.scene.presence import Presence
+from visavis.scene.presence import Presence, pack
 from visavis.scene.storage.recording import Person
 
 PLACES = st.tuples(st.floats(-3, 3), st.floats(-2, 2), st.floats(-8, -0.2)).map(np.array)

@@ -12,7 +12,8 @@ from visavis.runtime.drawing.framing import Framing
 from visavis.runtime.easing import at_rest
 from visavis.scene.body.figure import FINGER_BONES, Skin
 from visavis.scene.body.hand import MOST
-from visavis.scene.body.skeleton import ANKLES, WRISTS, BodyPose, pose_bust, resting_body
+from visavis.scene.body.joints import ANKLES, WRISTS
+from visavis.scene.body.skeleton import BodyPose, pose_bust, resting_body
 from visavis.scene.camera import Camera
 from visavis.scene.mesh import split_seams, welded
 from visavis.scene.pose import RigidPose, from_vectors

@@ -8,10 +8,9 @@ from operator import attrgetter
 import cv2
 import numpy as np
 
-from ....capture.tracking.face_tracker import FaceTracker
+from ....capture.tracking.face_tracker import SAME_PLACE, FaceTracker
 from ....capture.tracking.hand_tracker import HandLandmarks, HandReader
 from ....capture.tracking.region import Region
-from ....capture.tracking.subject import SAME_PLACE
 from ....scene.face.landmarks import OVAL
 from ....scene.observation import Frame
 from .keyframe import FaceSample, Keyframe

@@ -10,10 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ....capture.tracking.face_tracker import FaceTracker
+from ....capture.tracking.face_tracker import FaceTracker, thumbnail_of
 from ....capture.tracking.region import Region
 from ....capture.tracking.stills import faces_in, upright
-from ....capture.tracking.subject import thumbnail_of
 from ....capture.video.photos import focal_per_diagonal, load_still
 from ....models.face.eye_reader import EyeReader
 from ....models.face.fit import align

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 from ....capture.tracking.stills import PersonMask
 from ....scene.avatar import Look
 from ....scene.body.figure import CAPS, JOINT_COUNT, UPPER_SLEEVES, Figure, bind_pose
-from ....scene.body.skeleton import HEAD, KNEES, NECK, SHOULDERS, THIGHS, in_parents, resting_body
+from ....scene.body.joints import HEAD, KNEES, NECK, SHOULDERS, THIGHS
+from ....scene.body.skeleton import in_parents, resting_body
 from ....scene.face.landmarks import CHEEKS, FEATURES
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.observation import LANDMARK_COUNT

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from ....capture.tracking.stills import PersonMask
-from ....scene.body.skeleton import CHEST, HEAD, pose_bust
+from ....scene.body.joints import CHEST, HEAD
+from ....scene.body.skeleton import pose_bust
 from ....scene.camera import Camera, view_direction
 from ....scene.mesh import smoothstep, unit
 from ....scene.pose import RigidPose
