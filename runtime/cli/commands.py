@@ -11,9 +11,8 @@ from dataclasses import replace
 from ... import runtime as api
 from ...scene.errors import VisavisError
 from ..options import Options, View
-from ..progress import progress_bar
 from ..session.drive import listen
-from ..text import say
+from ..text import progress_bar, say
 
 ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
 

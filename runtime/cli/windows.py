@@ -15,9 +15,8 @@ from ...scene.errors import VisavisError
 from ...scene.progress import Guidance
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.storage.files import free_path
-from ..progress import progress_bar
 from ..session.enrolment import Request
-from ..text import plain_message, say
+from ..text import plain_message, progress_bar, say
 from ..ui.enroller import Outcome
 from ..ui.home import Home
 from ..ui.run import open_window, run

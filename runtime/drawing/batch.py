@@ -229,12 +229,8 @@ class AvatarBatch:
 
     def _keep_instances(self, placed: Sequence[Placed]) -> None:
         """Make a drawer for each newcomer and free those of leavers. Someone shown twice gets two."""
-        earlier, self._by_person, self._instances, times = (
-            self._by_person,
-            {},
-            dict[int, _Instance](),
-            Counter[Person](),
-        )
+        earlier, times = self._by_person, Counter[Person]()
+        self._by_person, self._instances = {}, dict[int, _Instance]()
         for index, person in enumerate(each.person for each in placed):
             if person:
                 times[person] += 1

@@ -63,12 +63,8 @@ class TableView:
     def __init__(self, compositor: Compositor) -> None:
         self._compositor, self._placing = compositor, Placing()
         self._canvas, self._avatars, self._stats = compositor.canvas, compositor.avatars, compositor.stats
-        self._furniture, self._cards, self._own, self._banner = (
-            Furniture(),
-            CardRenderer(),
-            _SeatSprites(),
-            _SeatSprites(),
-        )
+        self._furniture, self._cards = Furniture(), CardRenderer()
+        self._own, self._banner = _SeatSprites(), _SeatSprites()
         self._sprites: dict[int, _SeatSprites] = {}
         self._arranged: object = None
         self._framed: tuple[Person | None, Framing] = None, Framing()

@@ -73,15 +73,15 @@ class Headset:
         specs = [None if spec is None else str(spec) for spec in (self.left_eye, self.right_eye, self.mouth)]
         if self.recording is not None and any(spec is not None for spec in specs):
             raise VisavisError(f"{self.recording}: give either a recording or the headset's cameras, not both")
-        rig = (
+        cameras = (
             HeadsetCameras.of(specs)
             if self.recording is None
             else HeadsetCameras(*open_recording(Path(self.recording)))
         )
         try:
-            return HeadsetInput(rig, pace, settings_path(), None if self.weights is None else Path(self.weights))
+            return HeadsetInput(cameras, pace, settings_path(), None if self.weights is None else Path(self.weights))
         except BaseException:
-            rig.close()
+            cameras.close()
             raise
 
 
@@ -89,12 +89,12 @@ class HeadsetInput(Input):
     """A headset's cameras as an input. Any thread may change the crops, or start or cancel a calibration."""
 
     def __init__(
-        self, rig: HeadsetCameras, pace: SourceClock, remembered: Path | None, weights_folder: Path | None = None
+        self, cameras: HeadsetCameras, pace: SourceClock, remembered: Path | None, weights_folder: Path | None = None
     ) -> None:
-        self._rig, self._pace, self._remembered, self._weights_folder = rig, pace, remembered, weights_folder
-        self.name, self.live, self.fps = "headset cameras", rig.live, rig.fps
-        self.files = [*rig.files, *filter(None, [remembered])]
-        self.names = {camera: name for camera, name in enumerate(rig.names) if name is not None}
+        self._cameras, self._pace, self._remembered, self._weights_folder = cameras, pace, remembered, weights_folder
+        self.name, self.live, self.fps = "headset cameras", cameras.live, cameras.fps
+        self.files = [*cameras.files, *filter(None, [remembered])]
+        self.names = {camera: name for camera, name in enumerate(cameras.names) if name is not None}
         self.settings = {c: recall(remembered, c, n) if remembered else CameraSettings() for c, n in self.names.items()}
         self.calibration: GuidedCalibration | None = None
         self.note = ""  # what went wrong in the last calibration or saving
@@ -107,7 +107,7 @@ class HeadsetInput(Input):
             self._reader.use(camera, settings.fitting(camera))
 
     def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
-        for time_s, pictures in self._rig.frames():
+        for time_s, pictures in self._cameras.frames():
             if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
                 with stats.timing("track"), self._lock:
                     readings = self._read(time_s, pictures)
@@ -120,7 +120,7 @@ class HeadsetInput(Input):
         return _HeadsetSolver(self, avatar, HeadsetFit(avatar, prior))
 
     def close(self) -> None:
-        self._rig.close()
+        self._cameras.close()
 
     def recrop(self, camera: int, crop: Crop) -> None:
         """Change a camera's crop, and forget its calibration, which was of other pictures. `save` stores it."""

@@ -240,12 +240,8 @@ class Drive(Performance):
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         moments, paced = self.moments(options.seconds, not options.single_pass), options.watched or bool(options.send)
-        self._thread, self._interpolator, self.finished = (
-            CaptureThread(moments, self.live, paced, wake),
-            Interpolator(),
-            False,
-        )
-        self._watched = options.watched
+        self._thread, self._interpolator = CaptureThread(moments, self.live, paced, wake), Interpolator()
+        self._watched, self.finished = options.watched, False
 
     def advance(self, now_s: float) -> list[Moment]:
         moments = self._thread.take()

@@ -56,7 +56,6 @@ class Request:
     @property
     def source(self) -> str | Path | list[Path]:
         """The source as enrolment takes it: a camera's or a video's name, a capture rig's folder, or photos."""
-
         first, *others = self.sources
         if not others and is_stored(first) and os.path.isdir(first) and is_rig(Path(first)):  # noqa: PTH112
             return Path(first)

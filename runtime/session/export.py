@@ -41,12 +41,8 @@ MOTION_FPS = 30
 def export_avatar(file: Path, out: Path) -> None:
     avatar, builder = load_avatar(file), Builder()
     latents = np.array([from_arkit(avatar, weights) for weights in np.eye(len(ARKIT_NAMES))])
-    written = CharacterWriter(
-        builder,
-        baked(avatar.look, latents, shut=from_arkit(avatar, 0.8 * marked("eyeBlink*"))),
-        avatar.name,
-        ARKIT_NAMES,
-    )
+    character = baked(avatar.look, latents, shut=from_arkit(avatar, 0.8 * marked("eyeBlink*")))
+    written = CharacterWriter(builder, character, avatar.name, ARKIT_NAMES)
     if out.suffix.lower() == ".vrm":
         written.as_vrm()
     _save(builder, out)
@@ -112,7 +108,6 @@ def _recorded_ink(file: Path, out: Path) -> None:
 
 def _recorded_motion(file: Path, out: Path) -> None:
     """The body motion of a recording's first person, who in a call is the one who recorded it."""
-
     playback = Playback([file])
     person = next(iter(playback.at(0)))
     presences = (frame[person] for frame in frames_of(playback, MOTION_FPS))

@@ -113,9 +113,7 @@ class Playback(Performance):
         self.fps, self.duration_s = STILL_FPS, 0.0  # with no recording there is no duration
         self._grid, self._replay = BoardGrid(self.page), Replay(self.page)
         self._tracks: dict[Person, Track] = {}
-        self._guests: dict[
-            Person, tuple[_PacketTrack, float]
-        ] = {}  # who come and go, until their recording's last frame
+        self._guests: dict[Person, tuple[_PacketTrack, float]] = {}  # who come and go, with their recording's end
         self._avatars: dict[Person, Avatar] = {}
         self._standing: Person | None = None  # the avatar just added, which a motion that follows will move
         self._times_s = np.zeros(0)
@@ -189,10 +187,8 @@ class Playback(Performance):
         else:
             first, end = (math.ceil(round(time_s * self.fps, 6)) for time_s in (start_s, end_s))
             times_s = (index / self.fps for index in range(first, end))
-        sight, sound = (
-            TrackingStatus.FACE if self.duration_s else TrackingStatus.NO_FACE,
-            MixedSound(self._sounds) if self._sounds else None,
-        )
+        sight = TrackingStatus.FACE if self.duration_s else TrackingStatus.NO_FACE
+        sound = MixedSound(self._sounds) if self._sounds else None
         for time_s in times_s:
             packets = {person: pack(presence) for person, presence in self.at(time_s).items()}
             yield replace(Moment.of(time_s, packets, sight), ink=self.wind_ink, sound=sound)

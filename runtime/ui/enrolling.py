@@ -22,9 +22,9 @@ from ...scene.storage.avatar_file import avatar_from_bytes, load_avatar
 from ..inputs.webcam import TrackedInput
 from ..moment import Presences
 from ..options import Options
-from ..progress import time_left
 from ..session.drive import Drive
 from ..session.enrolment import Request
+from ..text import time_left
 from .enroller import News, Outcome, read_news, write_frame
 
 FILMING = "Tracking"  # the stage that reads the source

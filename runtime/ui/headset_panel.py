@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from ...capture.headset.cameras import CAMERAS
 from ...capture.headset.pictures import LEAST_CROP, Crop
-from ...render.gl.objects import Texture
 from ...render.ui.theme import ACCENT, FAINT, GOOD, WARNING, packed
 from ..inputs.headset import HeadsetInput, as_a_face
 from ..session.drive import Drive
 from ..session.loop import Session
-from .widgets import camera_switch, label
+from .widgets import Picture, camera_switch, floating, label, larger, radio_row
 
 _PREVIEW_PX = 256
 _CORNERS = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1], [-1, -1, 1], [0, -1.2, 1], [1, -1, 1]])
@@ -30,8 +29,7 @@ def cancel_calibration(drive: Drive | None) -> bool:
 
 class HeadsetPanel:
     def __init__(self) -> None:
-        self._sheet, self._preview = (Texture(np.zeros((1, 1, 3), np.uint8)) for _ in range(2))
-        self._sheet_of: object = None
+        self._sheet, self._preview = Picture(), Picture()
         self._camera = 0
 
     def draw(self, session: Session, stage_width: float) -> bool:
@@ -39,20 +37,17 @@ class HeadsetPanel:
         if not isinstance(cameras := session.drive and session.drive.input, HeadsetInput):
             return False
         width = imgui.get_content_region_avail().x
-        if cameras.cropped is not self._sheet_of:
-            self._sheet_of = cameras.cropped
-            self._sheet.write(cv2.cvtColor(as_a_face(cameras.cropped), cv2.COLOR_GRAY2RGB))
         if session.camera_shown or cameras.is_demo:
+            self._sheet.update(cameras.cropped, lambda: cv2.cvtColor(as_a_face(cameras.cropped), cv2.COLOR_GRAY2RGB))
             imgui.set_cursor_pos_x(imgui.get_cursor_pos_x() + 0.15 * width)
-            imgui.image(imgui.ImTextureRef(self._sheet.handle), (0.7 * width, 1.05 * width))
+            self._sheet.show(0.7 * width)
         if not cameras.is_demo:
-            session.camera_shown = camera_switch(session.camera_shown)[1]
+            session.camera_shown = camera_switch(session.camera_shown)
         for camera in cameras.names:
             if not cameras.working[camera]:
                 trouble = "no picture; reconnecting" if cameras.live else "no picture"
-                label(
-                    f"{CAMERAS[camera].capitalize()}: {trouble if cameras.whole[camera] is None else 'blank'}", WARNING
-                )
+                trouble = trouble if cameras.whole[camera] is None else "blank"
+                label(f"{CAMERAS[camera].capitalize()}: {trouble}", WARNING)
         if imgui.button("Calibrate"):
             cameras.calibrate()
         imgui.same_line()
@@ -70,18 +65,12 @@ class HeadsetPanel:
         self._preview.release()
 
     def _crop(self, cameras: HeadsetInput, width: float) -> None:
-        self._camera = self._camera if self._camera in cameras.names else min(cameras.names)
-        for camera in cameras.names:
-            if imgui.radio_button(CAMERAS[camera].split()[0].capitalize(), camera == self._camera):
-                self._camera = camera
-            imgui.same_line()
-        imgui.new_line()
-        camera = self._camera
+        names = {camera: CAMERAS[camera].split()[0] for camera in cameras.names}
+        self._camera = camera = radio_row(names, self._camera if self._camera in names else min(names))
         crop, settled = cameras.settings[camera].crop, False
         if (whole := cameras.whole[camera]) is not None:
-            self._preview.write(preview := _outlined(whole, crop))
-            zoom = 0.7 * width / _PREVIEW_PX
-            imgui.image(imgui.ImTextureRef(self._preview.handle), (zoom * preview.shape[1], zoom * preview.shape[0]))
+            self._preview.update(preview := _outlined(whole, crop), lambda: preview)
+            self._preview.show(0.7 * width * preview.shape[1] / _PREVIEW_PX)
         label(_ADVICE[camera], FAINT)
         for caption, name, low, high, form in _SLIDERS:
             moved, value = imgui.slider_float(caption, getattr(crop, name), low, high, form)
@@ -111,17 +100,14 @@ def _prompt(cameras: HeadsetInput, stage_width: float) -> None:
     if calibration is None or (prompt := calibration.prompt) is None:
         return
     line = imgui.get_font_size()
-    imgui.set_next_window_pos((stage_width / 2, imgui.get_io().display_size.y - line), pivot=(0.5, 1))
-    imgui.set_next_window_size((min(30 * line, stage_width - line), 0))
-    imgui.begin("calibration", flags=imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move)
-    imgui.push_font(None, 1.6 * imgui.get_style().font_size_base)
-    label(prompt.text)
-    imgui.pop_font()
-    step = f"{calibration.prompts.index(prompt) + 1} of {len(calibration.prompts)}"
-    imgui.push_style_color(imgui.Col_.plot_histogram, packed(ACCENT))
-    imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
-    imgui.pop_style_color()
-    imgui.same_line()
-    if imgui.button("Cancel"):
-        cameras.cancel_calibration()
-    imgui.end()
+    place = stage_width / 2, imgui.get_io().display_size.y - line
+    with floating("calibration", place, (0.5, 1), min(30 * line, stage_width - line)):
+        with larger(1.6):
+            label(prompt.text)
+        step = f"{calibration.prompts.index(prompt) + 1} of {len(calibration.prompts)}"
+        imgui.push_style_color(imgui.Col_.plot_histogram, packed(ACCENT))
+        imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
+        imgui.pop_style_color()
+        imgui.same_line()
+        if imgui.button("Cancel"):
+            cameras.cancel_calibration()

@@ -30,14 +30,15 @@ from .panel import status
 from .viewer import IDLE_S
 from .widgets import (
     COLUMN_WIDTH,
-    FLOATING,
     FRAME_S,
     SIZE,
     Picture,
     camera_switch,
     choice,
     column,
+    entered,
     field,
+    floating,
     gap,
     heading,
     label,
@@ -159,15 +160,13 @@ class Column:
         gap(0.5)
         if leading_button("Host a call"):
             home.host()
-        self._invite = field(
-            "invite", "Or paste an invite", self._invite, -2 * (button + imgui.get_style().item_spacing.x)
-        )
-        entered = imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
+        beside = 2 * (button + imgui.get_style().item_spacing.x)
+        self._invite, typed = field("invite", "Or paste an invite", self._invite, -beside), entered()
         imgui.same_line()
         if imgui.button("Paste", (button, 0)):
             self._invite = " ".join((imgui.get_clipboard_text() or "").split())[:4096]
         imgui.same_line()
-        if imgui.button("Join", (-1, 0)) or entered:
+        if imgui.button("Join", (-1, 0)) or typed:
             home.join(self._invite)
         if imgui.button("Go on alone", (-1, 0)):
             home.practise()
@@ -272,12 +271,8 @@ class HomeScreen:
             self._camera.update(observation, lambda: inset_picture(observation, image, width_px))
             self._camera.put(corner := corner - ImVec2(0, width * self._camera.aspect), width, home.source.is_camera)
             if moment.image is not None:
-                imgui.set_next_window_pos(corner - ImVec2(0, line / 4), pivot=(0, 1))
-                imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
-                imgui.begin("camera", flags=FLOATING | imgui.WindowFlags_.always_auto_resize)
-                home.camera_shown = camera_switch(home.camera_shown)[1]
-                imgui.end()
-                imgui.pop_style_var()
+                with floating("camera", corner - ImVec2(0, line / 4), (0, 1), rounding=line / 2):
+                    home.camera_shown = camera_switch(home.camera_shown)
         sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
@@ -285,16 +280,11 @@ class HomeScreen:
         home, line = self._home, imgui.get_font_size()
         if not home.messages:
             return
-        imgui.set_next_window_pos((line, line))
-        imgui.set_next_window_size((width - 2 * line, 0))
-        imgui.push_style_var(imgui.StyleVar_.window_rounding, line / 2)
-        imgui.begin("messages", flags=FLOATING)
-        top = imgui.get_cursor_pos_y()
-        for message in home.messages:
-            imgui.align_text_to_frame_padding()
-            label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
-        imgui.set_cursor_pos((width - 5.8 * line, top))
-        if imgui.button("OK", (3 * line, 0)):
-            home.messages = []
-        imgui.end()
-        imgui.pop_style_var()
+        with floating("messages", (line, line), (0, 0), width - 2 * line, line / 2):
+            top = imgui.get_cursor_pos_y()
+            for message in home.messages:
+                imgui.align_text_to_frame_padding()
+                label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
+            imgui.set_cursor_pos((width - 5.8 * line, top))
+            if imgui.button("OK", (3 * line, 0)):
+                home.messages = []

@@ -16,7 +16,7 @@ from ..ink.pen import COLOURS
 from ..session.loop import Session
 from ..text import plain, plain_message
 from .ink_input import TOOL_KEYS, InkInput
-from .widgets import field, label, tooltip
+from .widgets import entered, field, label, tooltip
 
 _CHOSEN = ImVec4(0.20, 0.47, 0.68, 1.0)
 _NAMES = {None: "Orbit", "highlighter": "Highlight", "eraser": "Erase"}
@@ -87,9 +87,9 @@ class InkPanel:
         _row({"Read": assistant.read, "Copy style": assistant.copy_style, "Restyle": restyle})
         if self._field("text", "Text to handwrite", 2) | _cell("Write", 2) and typed["text"].strip():
             assistant.write(typed["text"])
-        entered = self._field("old", "This word", 1)
+        typed_old = self._field("old", "This word", 1)
         imgui.same_line()
-        if entered | self._field("new", "Becomes", 1) | _cell("Change", 2):
+        if typed_old | self._field("new", "Becomes", 1) | _cell("Change", 2):
             assistant.change_word(typed["old"], typed["new"])
         if assistant.busy:
             label("Working", FAINT)
@@ -103,7 +103,7 @@ class InkPanel:
         """Draw a text field, and return whether Enter was pressed in it."""
         width = cells * _third() + (cells - 1) * imgui.get_style().item_spacing.x
         self._typed[name] = field(name, hint, self._typed[name], width)[:LONGEST_TEXT]
-        return imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
+        return entered()
 
     def _save_svg(self) -> None:
         page, path = self._pen.page, free_path(Path(strftime("visavis-%Y%m%d-%H%M%S.svg")))

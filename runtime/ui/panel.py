@@ -1,29 +1,38 @@
-"""The viewer's side panel."""
+"""The viewer's side panel: source, call, view, timings and face sliders."""
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 from imgui_bundle import ImVec2, imgui
 
+from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers, Direction, sound_devices
 from ...models.face.arkit import ArkitMap
-from ...render.gl.objects import Texture
 from ...render.ui.inset import inset_picture
-from ...render.ui.theme import FAINT, GOOD, WARNING
+from ...render.ui.theme import FAINT, GOOD, TEXT, WARNING
 from ...scene.avatar import Avatar
+from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE
 from ..moment import Moment, Presences, Room, TrackingStatus
 from ..options import FRAMES, SHOWS
 from ..session.drive import Drive
 from ..session.loop import Session
-from ..text import plain
-from .call_panel import draw_call
+from ..text import plain, plain_message
 from .headset_panel import HeadsetPanel
 from .ink_input import KEYS, InkInput
 from .ink_panel import InkPanel
-from .widgets import PLAIN, camera_switch, choice, label
+from .widgets import Picture, begin_side, camera_switch, choice, floating, label, radio_row
+
+if TYPE_CHECKING:
+    from ..call.call import Call
+    from ..net.server import Host
+
+_QUALITY = ("no link", "poor link", "fair link", "")
 
 SOLVE_EVERY_S = 0.1  # finding the weights of a latent is no work for every frame
 _LATENT_NAMES = tuple(f"z{index}" for index in range(LATENT_SIZE))
@@ -47,6 +56,71 @@ _CALL_KEYS = (
     *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Q, Esc", "Drop a file")),
     ("Q", "Leave the call"),
 )
+
+
+def draw_call(call: "Call", room: Room, session: Session) -> None:
+    try:
+        call.audio.muted = imgui.checkbox("Mute", call.audio.muted)[1]
+        imgui.same_line()
+        call.consent.stay_out = imgui.checkbox("Stay out of recordings", call.consent.stay_out)[1]
+        if call.host:
+            _hosting(call.host, session)
+        if imgui.collapsing_header(f"People ({len(room.others) + 1})###people", imgui.TreeNodeFlags_.default_open):
+            _people(call, room, session)
+        if call.manner.voice and imgui.collapsing_header("Sound"):
+            if wanted := _device("Microphone", "input", call.audio.microphone):
+                call.audio.microphone = DeviceMicrophone(wanted)
+            if wanted := _device("Speakers", "output", call.audio.speakers):
+                call.audio.speakers = DeviceSpeakers(wanted)
+    except VisavisError as error:
+        session.message = plain_message(error)
+
+
+def draw_recording_notice(call: "Call", width: float) -> None:
+    """Draw who is recording over the picture, so that it is seen with the panel hidden too."""
+    if left_s := call.consent.left_s(perf_counter()):
+        with floating("recording", (width / 2, 7 * imgui.get_font_size()), (0.5, 0)):
+            imgui.align_text_to_frame_padding()
+            imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
+            imgui.same_line()
+            call.consent.stay_out |= imgui.button("Stay out")
+
+
+def _hosting(host: "Host", session: Session) -> None:
+    host.locked = imgui.checkbox("Lock the room", host.locked)[1]
+    imgui.same_line()
+    if imgui.button("Copy the invite"):
+        imgui.set_clipboard_text(str(host.invite))
+        session.message = "The invite is on the clipboard. Whoever has it can join."
+
+
+def _people(call: "Call", room: Room, session: Session) -> None:
+    for seat in room.others:
+        if call.host:
+            if imgui.small_button(f"Remove###remove{seat.number}"):
+                call.host.remove(seat.number)
+                session.message = f"{seat.name} is removed, and the old invite no longer works."
+            imgui.same_line()
+        facts = seat.note or _QUALITY[seat.quality or 0], "muted" * seat.muted, "recording" * seat.recording
+        notes = ", ".join(filter(None, facts))
+        colour = GOOD if seat.speaking else WARNING if seat.recording or seat.quality in (0, 1) else TEXT
+        label(f"{seat.name}  ({notes})" if notes else seat.name, colour)
+    if not room.others:
+        label("Nobody else yet", FAINT)
+
+
+def _device(title: str, direction: Direction, current: object) -> str | None:
+    """Draw a list of sound devices, and return the number of one that has just been chosen."""
+    label(title, FAINT)
+    devices: dict[int, str] = {}
+
+    def names() -> list[str]:
+        with suppress(VisavisError):
+            devices.update(sound_devices(direction))
+        return [plain(name) for name in devices.values()]
+
+    chosen = choice(direction, plain(getattr(current, "name", "None")), names)
+    return None if chosen is None else str(list(devices)[chosen])
 
 
 class Sliders:
@@ -86,11 +160,8 @@ class Sliders:
 
     def _arkit_sliders(self, avatar: Avatar, face: np.ndarray) -> np.ndarray | None:
         if face is not self._weights_of and imgui.get_time() - self._solved_s > SOLVE_EVERY_S:
-            self._weights, self._weights_of, self._solved_s = (
-                ArkitMap(avatar, exact=True).weights(face),
-                face,
-                imgui.get_time(),
-            )
+            self._weights = ArkitMap(avatar, exact=True).weights(face)
+            self._weights_of, self._solved_s = face, imgui.get_time()
         moved = _sliders(ARKIT_NAMES, self._weights, 0, 1)
         if moved is None:
             return None
@@ -127,17 +198,11 @@ class Panel:
         self._leave = leave
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
         self._session, self._sliders = session, Sliders(session)
-        self._ink, self._headset = InkPanel(session, ink_input), HeadsetPanel()
-        self._inset = Texture(np.zeros((1, 1, 3), np.uint8))
-        self._inset_of: object = None
-        self._inset_aspect = 0.0
+        self._ink, self._headset, self._inset = InkPanel(session, ink_input), HeadsetPanel(), Picture()
         self._stages: dict[str, dict[str, float]] = {}
 
     def draw(self, left: float, room: Room) -> None:
-        screen = imgui.get_io().display_size
-        imgui.set_next_window_pos((left, 0))
-        imgui.set_next_window_size((screen.x - left, screen.y))
-        imgui.begin("panel", flags=PLAIN | imgui.WindowFlags_.no_background)
+        begin_side("panel", left)
         call, drive = self._session.call, self._session.drive
         if self._leave and imgui.button(_way_out(self._session), (-1, 1.8 * imgui.get_font_size())):
             self._leave()
@@ -156,9 +221,7 @@ class Panel:
             self._sliders.draw(room.presences)
         if imgui.collapsing_header("Keys"):
             for keys, action in (*(_CALL_KEYS if self._session.call else _KEYS), *KEYS):
-                label(keys, FAINT)
-                imgui.same_line(6.2 * imgui.get_font_size())
-                label(action)
+                _entry(keys, action)
         imgui.end()
 
     def release(self) -> None:
@@ -166,19 +229,15 @@ class Panel:
         self._headset.release()
 
     def _source(self, drive: Drive) -> None:
-        moment, width = self._session.performance.newest, imgui.get_content_region_avail().x
-        if moment and moment.observation and moment.observation is not self._inset_of and width > 16:
+        session, moment = self._session, self._session.performance.newest
+        width = imgui.get_content_region_avail().x
+        if moment and (seen := moment.observation) and width > 16:
+            image = moment.image if session.camera_shown else None
             pixels = round(width * imgui.get_io().display_framebuffer_scale.x)
-            picture = inset_picture(moment.observation, moment.image if self._session.camera_shown else None, pixels)
-            self._inset.write(picture)
-            self._inset_of, self._inset_aspect = moment.observation, picture.shape[0] / picture.shape[1]
-        flip = float(self._session.view.mirror)
-        imgui.image(
-            imgui.ImTextureRef(self._inset.handle), (width, width * self._inset_aspect), (flip, 0), (1 - flip, 1)
-        )
+            self._inset.update(seen if image is None else image, lambda: inset_picture(seen, image, pixels))
+        self._inset.show(width, session.view.mirror)
         if moment and moment.image is not None:
-            changed, self._session.camera_shown = camera_switch(self._session.camera_shown)
-            self._inset_of = None if changed else self._inset_of
+            session.camera_shown = camera_switch(session.camera_shown)
         imgui.align_text_to_frame_padding()
         label(*(("Ended", FAINT) if drive.finished else status(drive, moment) if moment else ("Starting", FAINT)))
         imgui.same_line()
@@ -186,11 +245,7 @@ class Panel:
 
     def _view(self) -> None:
         session = self._session
-        for show in SHOWS:
-            if imgui.radio_button(show.capitalize(), session.view.show == show):
-                session.view = replace(session.view, show=show)
-            imgui.same_line()
-        imgui.new_line()
+        session.view = replace(session.view, show=radio_row({show: show for show in SHOWS}, session.view.show))
         mirror = imgui.checkbox("Mirror", session.view.mirror)[1]
         imgui.same_line()
         session.view = replace(session.view, mirror=mirror, source=imgui.checkbox("Source", session.view.source)[1])
@@ -219,6 +274,10 @@ class Panel:
             if imgui.get_frame_count() % 30 == 0 or not self._stages:
                 self._stages = self._session.stats.stages_ms(PLOTTED_FRAMES)
             for stage, timing in self._stages.items():
-                label(stage, FAINT)
-                imgui.same_line(6.2 * imgui.get_font_size())
-                label(f"{timing['p50']:.1f} ms")
+                _entry(stage, f"{timing['p50']:.1f} ms")
+
+
+def _entry(name: str, value: str) -> None:
+    label(name, FAINT)
+    imgui.same_line(6.2 * imgui.get_font_size())
+    label(value)

@@ -19,10 +19,9 @@ from ..options import FRAMES, MAX_SIDE, SHOWS, Size, View
 from ..outputs.video import save_screenshot
 from ..session.loop import Display, Session
 from ..text import plain_message
-from .call_panel import draw_recording_notice
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
-from .panel import WIDTH, Panel
+from .panel import WIDTH, Panel, draw_recording_notice
 from .widgets import draw_message, draw_name_tags, draw_timeline
 
 IDLE_S = 0.2  # Python sees a signal only between waits

@@ -1,10 +1,11 @@
 """The interface's parts: text in any script, buttons, pictures, and what is laid over the stage."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
-from imgui_bundle import ImVec2, ImVec4, imgui
+from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui
 
 from ...render.gl.objects import Texture
 from ...render.ui.theme import ACCENT, FAINT, SHADE, TEXT, measure, packed, put_line, wrapped
@@ -14,11 +15,12 @@ from ..session.playback import Playback
 from ..text import plain
 
 _CLEAR = ImVec4(0, 0, 0, 0)
-PLAIN = imgui.WindowFlags_.no_decoration & ~imgui.WindowFlags_.no_scrollbar | imgui.WindowFlags_.no_move
+_Key = TypeVar("_Key")
+_FLAGS = imgui.WindowFlags_
+_FLOATING = _FLAGS.no_decoration | _FLAGS.no_move | _FLAGS.no_focus_on_appearing
+_SIDE = _FLAGS.no_decoration & ~_FLAGS.no_scrollbar | _FLAGS.no_move | _FLAGS.no_background
 
 LONGEST_TAG = 32
-FLOATING = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_focus_on_appearing
-
 SIZE, COLUMN_WIDTH = (1100, 680), 380
 FRAME_S = 1 / 30  # a preview need not heat the machine
 _LEADING = {"button": (0.13, 0.47, 0.78, 1.0), "button_hovered": (0.18, 0.55, 0.88, 1.0)}
@@ -94,11 +96,40 @@ def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str)
     layer.pop_clip_rect()
 
 
-def camera_switch(shown: bool) -> tuple[bool, bool]:
-    """Draw the switch that shows the real camera picture. Returns whether it changed, and its state."""
-    changed, shown = imgui.checkbox("Show my real picture", shown)
+def camera_switch(shown: bool) -> bool:
+    """Draw the switch that shows the real camera picture, and return its state."""
+    shown = imgui.checkbox("Show my real picture", shown)[1]
     tooltip("Whoever sees this window, in a stream or a shared screen too, will see your camera's picture")
-    return changed, shown
+    return shown
+
+
+@contextmanager
+def floating(
+    key: str, place: ImVec2Like, pivot: ImVec2Like, width: float = 0, rounding: float | None = None, inputs: bool = True
+) -> Iterator[None]:
+    """Put the block's widgets in a box over the picture, whose `pivot` is at `place`. With no `width` it fits them."""
+    flags = _FLOATING | (0 if inputs else _FLAGS.no_inputs) | (0 if width else _FLAGS.always_auto_resize)
+    imgui.set_next_window_pos(place, pivot=pivot)
+    imgui.set_next_window_size((width, 0))
+    imgui.push_style_var(imgui.StyleVar_.window_rounding, rounding or imgui.get_style().window_rounding)
+    imgui.begin(key, flags=flags)
+    yield
+    imgui.end()
+    imgui.pop_style_var()
+
+
+def entered() -> bool:
+    """Whether Enter has just ended the text field that was drawn last."""
+    return imgui.is_item_deactivated() and imgui.is_key_pressed(imgui.Key.enter)
+
+
+def radio_row(names: Mapping[_Key, str], current: _Key) -> _Key:
+    """Draw a row of radio buttons, and return the key of the one that is now chosen."""
+    for key, name in names.items():
+        current = key if imgui.radio_button(name.capitalize(), key == current) else current
+        imgui.same_line()
+    imgui.new_line()
+    return current
 
 
 def draw_name_tags(viewports: Iterable[Viewport], pixels_per_point: float) -> None:
@@ -114,30 +145,21 @@ def draw_name_tags(viewports: Iterable[Viewport], pixels_per_point: float) -> No
 def draw_message(message: str, width: float) -> None:
     line = imgui.get_font_size()
     widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
-    imgui.set_next_window_pos((width / 2, 3 * line), pivot=(0.5, 0))
-    imgui.set_next_window_size((widest, 0))
-    imgui.begin("message", flags=FLOATING | imgui.WindowFlags_.no_inputs)
-    label(message)
-    imgui.end()
+    with floating("message", (width / 2, 3 * line), (0.5, 0), widest, inputs=False):
+        label(message)
 
 
 def draw_timeline(timeline: Playback, width: float, height: float) -> None:
-    duration_s = timeline.duration_s
-    imgui.set_next_window_pos((0, height), pivot=(0, 1))
-    imgui.set_next_window_size((width, 0))
-    imgui.begin("timeline", flags=FLOATING)
-    if imgui.button("Pause###play" if timeline.playing else "Play###play", (4 * imgui.get_font_size(), 0)):
-        timeline.playing = not timeline.playing
-    imgui.same_line()
-    imgui.set_next_item_width(-1)
-    caption = f"%.2f / {duration_s:.2f} s"
-    moved, time_s = imgui.slider_float(
-        "##time", timeline.position_s, 0, duration_s, caption, imgui.SliderFlags_.no_input
-    )
-    timeline.held = imgui.is_item_active()
+    caption, no_input = f"%.2f / {timeline.duration_s:.2f} s", imgui.SliderFlags_.no_input
+    line = imgui.get_font_size()
+    with floating("timeline", (0, height), (0, 1), width):
+        timeline.playing ^= imgui.button("Pause###play" if timeline.playing else "Play###play", (4 * line, 0))
+        imgui.same_line()
+        imgui.set_next_item_width(-1)
+        moved, time_s = imgui.slider_float("##time", timeline.position_s, 0, timeline.duration_s, caption, no_input)
+        timeline.held = imgui.is_item_active()
     if moved:
         timeline.seek(time_s)
-    imgui.end()
 
 
 @contextmanager
@@ -147,14 +169,20 @@ def larger(factor: float) -> Iterator[None]:
     imgui.pop_font()
 
 
+def begin_side(key: str, left: float) -> None:
+    """Begin a pane that fills the window to the right of `left`."""
+    screen = imgui.get_io().display_size
+    imgui.set_next_window_pos((left, 0))
+    imgui.set_next_window_size((screen.x - left, screen.y))
+    imgui.begin(key, flags=_SIDE)
+
+
 @contextmanager
 def column(left: float) -> Iterator[None]:
     """Lay out the block's widgets between `left` and the window's edge."""
-    screen, unit, sizes = imgui.get_io().display_size, imgui.get_font_size() / 16, imgui.StyleVar_
-    imgui.set_next_window_pos((left, 0))
-    imgui.set_next_window_size((screen.x - left, screen.y))
+    unit, sizes = imgui.get_font_size() / 16, imgui.StyleVar_
     imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
-    imgui.begin("column", flags=PLAIN | imgui.WindowFlags_.no_background)
+    begin_side("column", left)
     imgui.pop_style_var()
     imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
     imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
@@ -168,13 +196,8 @@ def sign(
     key: str, text: str, colour: tuple[float, ...], place: ImVec2, pivot: tuple[float, float], room: float
 ) -> None:
     padding = imgui.get_style().window_padding.x
-    imgui.set_next_window_pos(place, pivot=pivot)
-    imgui.set_next_window_size((min(measure(text) + 2 * padding + 2, room), 0))
-    imgui.push_style_var(imgui.StyleVar_.window_rounding, padding / 1.5)
-    imgui.begin(f"sign {key}", flags=FLOATING | imgui.WindowFlags_.no_inputs)
-    label(text, colour)
-    imgui.end()
-    imgui.pop_style_var()
+    with floating(f"sign {key}", place, pivot, min(measure(text) + 2 * padding + 2, room), padding / 1.5, inputs=False):
+        label(text, colour)
 
 
 def gap(lines: float) -> None:
@@ -234,14 +257,21 @@ class Picture:
     """A texture that is written only when its picture changes."""
 
     def __init__(self) -> None:
-        self._texture, self._of, self.aspect = Texture(np.zeros((1, 1, 3), np.uint8)), object(), 1.0
+        self._texture, self._of, self.aspect = Texture(np.zeros((1, 1, 3), np.uint8)), object(), 0.0
 
     def update(self, of: object, paint: Callable[[], np.ndarray]) -> None:
         if of is not self._of:
             self._texture.write(picture := paint())
             self._of, self.aspect = of, picture.shape[0] / picture.shape[1]
 
+    def show(self, width: float, mirror: bool = False) -> None:
+        """Draw it as the next widget."""
+        imgui.image(
+            imgui.ImTextureRef(self._texture.handle), (width, width * self.aspect), (mirror, 0), (1 - mirror, 1)
+        )
+
     def put(self, corner: ImVec2, width: float, mirror: bool) -> None:
+        """Draw it behind the widgets, with round corners."""
         end, flip = corner + ImVec2(width, width * self.aspect), float(mirror)
         imgui.get_background_draw_list().add_image_rounded(
             imgui.ImTextureRef(self._texture.handle),

@@ -46,7 +46,7 @@ class XrFrame:
         self._world = World(session.page, session.pen, eyes=2)
         self._file_world: World | None = None
         self._written: np.ndarray | None = None
-        self.rig: PlaySpace | None = None  # None until a frame is painted, and again after `rest`
+        self.space: PlaySpace | None = None  # None until a frame is painted, and again after `rest`
         self._message, self._message_s, self._hint_ends_s = "", -math.inf, math.inf
         self._message_pose = RigidPose.identity()
 
@@ -57,42 +57,42 @@ class XrFrame:
             self.wearer = Wearer(session.drive)
         wearer = self.wearer
         with self._stats.timing("body"):
-            rig = wearer.follow(reading, room)
-        if rig is not self.rig:
+            space = wearer.follow(reading, room)
+        if space is not self.space:
             self.tools.let_go()
-            self.rig, nobody = rig, not (room.first or wearer.alone(room))
+            self.space, nobody = space, not (room.first or wearer.alone(room))
             self._mirror = Mirror(
-                _round_home(rig.home, 0, 1.0) if wearer.alone(room) else _round_home(rig.home, 75, 1.4)
+                _round_home(space.home, 0, 1.0) if wearer.alone(room) else _round_home(space.home, 75, 1.4)
             )
-            session.page.board.pose = _round_home(rig.home, 0 if nobody else -70, 1.0, 1.4)
+            session.page.board.pose = _round_home(space.home, 0 if nobody else -70, 1.0, 1.4)
         with self._stats.timing("pose"):
             own = Placed.as_sent(wearer.person, wearer.presence)
-            heads = self._world.place(wearer.others(room), own, rig.in_scene(reading.head))
+            heads = self._world.place(wearer.others(room), own, space.in_scene(reading.head))
         session.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
-        self.tools.step(reading, rig, now_s)
-        head, mirror = rig.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
-        self._outlook = WearerState(rig, own, head, mirror, self._balls(), self._menu())
+        self.tools.step(reading, space, now_s)
+        head, mirror = space.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
+        self._state = WearerState(space, own, head, mirror, self._balls(), self._menu())
         self._cameras = [
-            eye_camera(rig.in_scene(eye.pose), eye.tangents, size)
+            eye_camera(space.in_scene(eye.pose), eye.tangents, size)
             for eye, size in zip(reading.eyes, sizes, strict=True)
         ]
         with self._stats.timing("draw"):
-            signs = [*self._outlook.signs, *self._messages(head, now_s)]
-            self.pictures = self._world.draw(replace(self._outlook, signs=signs), self._cameras)
+            signs = [*self._state.signs, *self._messages(head, now_s)]
+            self.pictures = self._world.draw(replace(self._state, signs=signs), self._cameras)
         return self.pictures
 
     def picture(self, room: Room, size: Size) -> np.ndarray:
         """The left eye's last view of `room` as RGB, for a file. Messages are left out, since they name people."""
         if self._written is None:  # or a file that has fallen behind would hold the headset back further
             self._file_world = world = self._file_world or World(self._session.page, None, eyes=1)
-            world.place(self.wearer.others(room), self._outlook.own, self._outlook.head)
-            (target,) = world.draw(self._outlook, [filling(self._cameras[0], size)])
+            world.place(self.wearer.others(room), self._state.own, self._state.head)
+            (target,) = world.draw(self._state, [filling(self._cameras[0], size)])
             self._written = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
         return self._written
 
     def rest(self) -> None:
         """Release the pen and the avatar while the headset is off or gone."""
-        self.pictures, self.rig = [], None
+        self.pictures, self.space = [], None
         self.tools.let_go()
         self.wearer.rest()
 
@@ -157,7 +157,7 @@ class XrDisplay(Display):
             link.end_frame(xr_frame.paint(self._reading, session.sizes, now_s), xr_frame.tools.clicked)
         elif link.worn:
             xr_frame.tools.let_go()
-        if not link.worn and xr_frame.rig:  # only once, as the pen is the mouse's from then on
+        if not link.worn and xr_frame.space:  # only once, as the pen is the mouse's from then on
             xr_frame.rest()
         self._session.outputs.eye = xr_frame.picture if xr_frame.pictures else None
 

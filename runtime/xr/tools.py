@@ -93,28 +93,28 @@ class Tools:
         self._teleporting = False  # the next trigger jumps, for hands that have no stick
         self._leave_by_s = -math.inf
 
-    def step(self, reading: XrReading, rig: PlaySpace, now_s: float) -> None:
+    def step(self, reading: XrReading, space: PlaySpace, now_s: float) -> None:
         before, self._held = self._held, [held(*pair) for pair in zip(reading.hands, self._held, strict=True)]
-        self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
+        self.aims = [space.in_scene(hand.aim) if hand else None for hand in reading.hands]
         if (jump := self._jobs.get("jump")) and jump[1] not in self._held[jump[0]]:
             if reading.hands[jump[0]] and self.arc is not None:  # not if the hand was only lost
-                rig.teleport(reading.head, self.arc[-1])
+                space.teleport(reading.head, self.arc[-1])
             self._teleporting = False
         self._jobs = {job: how for job, how in self._jobs.items() if job == "menu" or how[1] in self._held[how[0]]}
-        head, self.clicked = rig.in_scene(reading.head), None
-        touched = self._show_menu(reading, rig, head, now_s)
+        head, self.clicked = space.in_scene(reading.head), None
+        touched = self._show_menu(reading, space, head, now_s)
         pressed = [(side, name) for side in range(2) for name in sorted(self._held[side] - before[side])]
         for side, control in pressed:
             if control == "trigger" and touched and touched[0] == side:
                 self.clicked = side
                 self._press(touched[1], now_s)
             elif self._jobs.keys() <= {"menu"}:  # one thing at a time: a thumb may brush a button in mid-stroke
-                self._begin(side, control, reading.head, rig, now_s)
-        self.aims = [rig.in_scene(hand.aim) if hand else None for hand in reading.hands]
+                self._begin(side, control, reading.head, space, now_s)
+        self.aims = [space.in_scene(hand.aim) if hand else None for hand in reading.hands]
         pen, tip, jumping = self._session.pen, self._aim_of("draw"), self._aim_of("jump")
         pen.point(Pointer(now_s, tip.position, True, view=head.rotation * (-1, 1, -1)) if tip else None)
         pen.grab(self._aim_of("grab"))
-        self.arc = rig.arc(jumping) if jumping else None
+        self.arc = space.arc(jumping) if jumping else None
 
     def let_go(self) -> None:
         """End any gesture under way, and keep what it has made."""
@@ -122,24 +122,28 @@ class Tools:
         self._session.pen.point(None)
         self._session.pen.grab(None)
 
-    def _begin(self, side: int, control: str, head: RigidPose, rig: PlaySpace, now_s: float) -> None:
+    def _begin(self, side: int, control: str, head: RigidPose, space: PlaySpace, now_s: float) -> None:
         jobs = {"trigger": "jump" if self._teleporting else "draw", "grip": "grab", "forward": "jump"}
         if control in jobs:
             self._jobs[jobs[control]] = side, control
         elif control in ("left", "right"):
-            rig.turn(head, TURN_RAD if control == "left" else -TURN_RAD)
+            space.turn(head, TURN_RAD if control == "left" else -TURN_RAD)
         else:
             self._press(control.title(), now_s)
 
     def _aim_of(self, job: str) -> RigidPose | None:
         return self.aims[self._jobs[job][0]] if job in self._jobs else None
 
-    def _show_menu(self, reading: XrReading, rig: PlaySpace, head: RigidPose, now_s: float) -> tuple[int, str] | None:
+    def _show_menu(self, reading: XrReading, space: PlaySpace, head: RigidPose, now_s: float) -> tuple[int, str] | None:
         """Returns the hand that points at the menu, and the name of the button there."""
         showing, self.menu, self.dot = self._jobs.pop("menu", (None,))[0], None, None
         for side in (1, 0) if showing == 1 else (0, 1):
             hand, pointer = reading.hands[side], self.aims[1 - side]
-            if hand and not self._jobs and (pose := menu_pose(rig.in_scene(hand.target.wrist), head, side == showing)):
+            if (
+                hand
+                and not self._jobs
+                and (pose := menu_pose(space.in_scene(hand.target.wrist), head, side == showing))
+            ):
                 self._jobs["menu"], self.dot = (side, ""), pointed_at(pose, pointer) if pointer else None
                 colours = {name: colour[:3] for name, colour in COLOURS.items()}
                 self.menu = pose, buttons(self._rows(now_s), colours, self._lit(), pose, self.dot)

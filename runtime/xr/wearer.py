@@ -91,7 +91,7 @@ class Wearer:
         avatar = self.avatars[0] if self._drive else open_avatar(DEFAULT_AVATAR)
         self.person, self.presence = Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE), at_rest(0)
         self._face, self._skeleton = WeightsSolver(avatar), avatar.shown.figure.skeleton
-        self._rig: PlaySpace | None = None
+        self._space: PlaySpace | None = None
 
     def wears(self, drive: Drive | None) -> bool:
         """Whether the wearer's avatar is the driven one. A dropped file can change that."""
@@ -106,20 +106,20 @@ class Wearer:
 
     def recentre(self) -> None:
         """Put the wearer back at the starting place on the next frame."""
-        self._rig = None
+        self._space = None
 
     def follow(self, reading: XrReading, room: Room) -> PlaySpace:
         """Pose `presence`, and give the drive what it is to send."""
         skeleton, weights = self._skeleton, weights_of(reading)
-        if self._rig is None:
+        if self._space is None:
             # Alone, they stand where a screen would show them, so that their ink is in the same place on both.
             home = np.array([0, FLOOR_Y_M, 0]) if self.alone(room) else standpoint(room)
             eyes_m = skeleton.hips_height_m + float(skeleton.rest[HEAD, 1] + skeleton.eyes[1])
-            self._rig = PlaySpace(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(room) else np.pi), home))
+            self._space = PlaySpace(reading, eyes_m, RigidPose(about_up(0.0 if self.alone(room) else np.pi), home))
             self._solver = BodySolver(skeleton)
         if room.own and room.own.person:
             self.person = room.own.person  # whose name the ink on their head goes by
-        targets = self._rig.targets(reading)
+        targets = self._space.targets(reading)
         body = self._solver.step(targets)
         if drive := self._drive:
             drive.posture = targets.head, body
@@ -127,7 +127,7 @@ class Wearer:
                 drive.input.weights = weights
         face = self._face_in(room) or (at_rest(0) if weights is None else self._face.solve(weights))
         self.presence = replace(face, time_s=reading.time_s, head=targets.head, body=body)
-        return self._rig
+        return self._space
 
     def rest(self) -> None:
         """Leave the avatar to its source, as on a desktop."""

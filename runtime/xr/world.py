@@ -42,7 +42,7 @@ class Ball:
 class WearerState:
     """The wearer's own part of a frame: their avatar, pointers and signs."""
 
-    rig: PlaySpace
+    space: PlaySpace
     own: Placed
     head: RigidPose  # in the scene
     mirror: Mirror | None
@@ -65,7 +65,7 @@ class World:
     def __init__(self, page: Page, pen: Pen | None, eyes: int) -> None:
         self.placed: list[Placed] = []
         self._compositor, self._placing, self._terrace = Compositor(InkLayer(page, pen)), Placing(), Terrace()
-        self._cast, self._shadows, self._signs = self._compositor.avatars, Signs(), Signs()
+        self._avatars, self._shadows, self._signs = self._compositor.avatars, Signs(), Signs()
         self._canvases = [Canvas() for _ in range(eyes)]
 
     def place(self, room: Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
@@ -74,8 +74,8 @@ class World:
         resting = [index for index, each in enumerate(placed) if not each.presence.body]
         resting.sort(key=lambda index: math.dist(placed[index].frame.position, head.position))
         # The wearer comes twice: as they see themselves from inside, and in the mirror.
-        self._cast.pose([*placed, own, own], planted=resting[:PLANTED])
-        self._stack = RigidPose(self._cast.heads.rotation[:-2], self._cast.heads.position[:-2])
+        self._avatars.pose([*placed, own, own], planted=resting[:PLANTED])
+        self._stack = RigidPose(self._avatars.heads.rotation[:-2], self._avatars.heads.position[:-2])
         self._heads = {p.person: pose for p, pose in zip(placed, self._stack.unstacked(), strict=True) if p.person}
         return self._heads
 
@@ -92,7 +92,7 @@ class World:
                 reflected = self._eye_view(behind, behind.cropped(*box), state, mirror)
                 wanted = dict.fromkeys(reflected.others, behind) | {in_mirror: reflected.own}
             wanted |= dict.fromkeys(direct.others, camera) | {inside: direct.own}
-            self._cast.decode({index: each for index, each in wanted.items() if each}, headless=[inside])
+            self._avatars.decode({index: each for index, each in wanted.items() if each}, headless=[inside])
             with canvas.drawing((camera.width, camera.height), not canvas.software, BACKGROUND):
                 if mirror and box:
                     with self._terrace.reflecting(camera, mirror, box):
@@ -106,7 +106,7 @@ class World:
 
     def _stand_signs(self, state: WearerState) -> None:
         spots = np.vstack([self._stack.apply(NECK_M), state.head.apply(NECK_M)])
-        spots[:, 1] = state.rig.home.position[1] + 0.004
+        spots[:, 1] = state.space.home.position[1] + 0.004
         size = SHADOW_M / SHADOW_PX
         self._shadows.stand([Sign(SHADOW_PX, shadow_picture, RigidPose(FLAT, spot), size) for spot in spots])
         poses = turned_to(self._stack.position + TAG_FROM_EYES_M, state.head.position).unstacked()
@@ -121,7 +121,9 @@ class World:
         inside_m = ((eyes + BODY_MIDDLE_M) @ planes[:, :3].T + planes[:, 3]) / np.linalg.norm(planes[:, :3], axis=1)
         seen = inside_m.min(axis=1) > -BODY_RADIUS_M
         others = np.flatnonzero(seen[:-1] & (glass.faces(eyes[:-1]) if glass else True)).tolist()
-        return _EyeView(camera, others, replace(camera, pose=state.rig.viewing_self(camera.pose)) if seen[-1] else None)
+        return _EyeView(
+            camera, others, replace(camera, pose=state.space.viewing_self(camera.pose)) if seen[-1] else None
+        )
 
     def _draw_from(self, eye_view: _EyeView, state: WearerState, in_mirror: bool) -> None:
         """Draw the scene through one camera. In the mirror the wearer has a head, and only heads have ink."""
@@ -132,7 +134,7 @@ class World:
                 terrace.draw_frame(camera, state.mirror)
             for ball in state.balls:
                 terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
-            terrace.draw(camera, state.rig.home.position)
+            terrace.draw(camera, state.space.home.position)
             self._shadows.draw(camera)
 
         heads = {own: state.head, **self._heads} if in_mirror and own else self._heads

@@ -12,9 +12,8 @@ from visavis.runtime import Moment, View, VisavisError
 from visavis.runtime.drawing.framing import LEASH_M, Framing, tiles
 from visavis.runtime.easing import EASE_S, HOLD_S, RestEasing, at_rest
 from visavis.runtime.moment import TrackingStatus
-from visavis.runtime.progress import time_left
 from visavis.runtime.session.drive import LEAD, CaptureThread, Interpolator
-from visavis.runtime.text import plain, plain_message
+from visavis.runtime.text import plain, plain_message, time_left
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.presence import Presence, pack
 from visavis.scene.storage.recording import Person

@@ -34,19 +34,19 @@ class Visit:
         make_headless_current()
         self.controls = Session(Outputs(performance, Options(headless=True, xr=True)))
         self.controls.assistant.suggesting = False
-        self.painter, self.pen, self.time_s = XrFrame(self.controls), self.controls.pen, 0.0
+        self.xr_frame, self.pen, self.time_s = XrFrame(self.controls), self.controls.pen, 0.0
         self.frame()
 
     def frame(self, right=None, left=None, side_px=16, **more):
         self.time_s += 0.02
         self.reading = reading_at(self.time_s, hands=(left, right), **more)
         self.controls.advance(self.time_s)
-        targets = self.painter.paint(self.reading, 2 * [(side_px,) * 2], time.perf_counter())
+        targets = self.xr_frame.paint(self.reading, 2 * [(side_px,) * 2], time.perf_counter())
         return [target.read()[..., :3].astype(int) for target in targets]
 
     @property
     def head(self):
-        return self.painter.rig.in_scene(self.reading.head)
+        return self.xr_frame.space.in_scene(self.reading.head)
 
     @property
     def strokes(self):
@@ -59,16 +59,16 @@ class Visit:
 
     def press(self, name):
         self.frame(left=palm_up())
-        menu, buttons = self.painter.tools.menu
+        menu, buttons = self.xr_frame.tools.menu
         left, top, right, bottom = next(button.box for button in buttons if button.name == name)
         tip = menu.apply(np.array([(left + right - 1) / 2 * SIDE_M, (1 - top - bottom) / 2 * SIDE_M, 0.1]))
-        back = self.painter.rig.in_scene(RigidPose.identity()).inverse()
+        back = self.xr_frame.space.in_scene(RigidPose.identity()).inverse()
         aim = RigidPose(back.rotation @ menu.rotation, back.apply(tip))
         for trigger in (1, 0):
             self.frame(XrHand(hand_at(aim.position).target, aim, trigger), palm_up())
 
     def close(self):
-        self.painter.close()
+        self.xr_frame.close()
         self.controls.close()
 
 
@@ -85,7 +85,7 @@ def skin(picture):
 def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit):
     line = (0.1, 1.3, -0.4), (0.3, 1.3, -0.4)
     visit.frame(left=hand_at((-0.2, 1.2, -0.3), side=0))
-    assert visit.painter.tools.menu is None
+    assert visit.xr_frame.tools.menu is None
     visit.press("red")
     visit.draw(*line)
     assert [stroke.colour for stroke in visit.strokes] == [COLOURS["red"]]
@@ -100,7 +100,7 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     assert visit.controls.quitting
 
 
-@pytest.mark.parametrize("lose", [lambda visit: visit.frame(), lambda visit: visit.painter.rest()])
+@pytest.mark.parametrize("lose", [lambda visit: visit.frame(), lambda visit: visit.xr_frame.rest()])
 def test_a_stroke_is_kept_when_its_hand_or_the_headset_is_lost(visit, lose):
     for x in (0.1, 0.2):
         visit.frame(hand_at((x, 1.3, -0.4), trigger=1))
@@ -115,7 +115,7 @@ def test_the_stick_or_the_menu_teleports_and_recentring_comes_home(visit):
     visit.frame()
     assert np.allclose(visit.head.position, home), "a hand that is lost must not throw its owner"
     visit.frame(hand_at(level, stick=(0, 1)))
-    spot = visit.painter.tools.arc[-1]
+    spot = visit.xr_frame.tools.arc[-1]
     visit.frame(hand_at(level))
     assert spot[2] < home[2] - 2 and np.allclose(visit.head.position, (spot[0], home[1], spot[2]))
     for _ in range(2):
@@ -141,7 +141,7 @@ def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_driv
     with Drive("lee", source="xr") as drive, closing(Visit(drive)) as visit:
         picture = visit.frame(side_px=200)[0]
         assert 40 < skin(picture)[85:115, 90:115].sum() < 200 and not skin(picture)[:80].any()
-        visit.painter.tools.mirror_shown = False
+        visit.xr_frame.tools.mirror_shown = False
         assert not skin(visit.frame(side_px=200)[0]).any()
         for _ in range(25):  # a hand that is found takes a moment to get there
             visit.frame(hand := hand_at((0.2, 1.5, -0.4)))
@@ -150,11 +150,11 @@ def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_driv
 
         def opened():
             visit.frame(weights=weights)
-            return np.abs(visit.painter.wearer.presence.face).max() > 0.5
+            return np.abs(visit.xr_frame.wearer.presence.face).max() > 0.5
 
         wait_for(opened, "the jaw to open")
         assert all(each.body for each in visit.controls.performance.newest.presences.values())
-        visit.painter.rest()
+        visit.xr_frame.rest()
         assert drive.posture is None and drive.input.weights is None
 
 
