@@ -142,7 +142,7 @@ def headset_films(heads, weights, seed, slip_mm):
     """The headset slips after the resting picture: down, or as much to a side."""
     angle = np.pi * (seed % PLACEMENTS + 0.5) / PLACEMENTS
     slips_mm = slip_mm * np.outer(np.arange(len(weights) + 1) > 0, (np.cos(angle), -np.sin(angle), 0))
-    return film_headset(heads.sitters(np.r_[0 * weights[:1], weights], np.random.default_rng(0)), seed, slips_mm)
+    return film_headset(heads.regions(np.r_[0 * weights[:1], weights], np.random.default_rng(0)), seed, slips_mm)
 
 
 def from_headset(avatar, heads, weights, first_seed):

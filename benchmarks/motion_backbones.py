@@ -13,9 +13,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from motion import LEADS, prediction_errors
-from visavis.models.motion.conventions import HISTORY, knot_weights
-from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
-from visavis.models.motion.networks.poses import straightened
+from torch import Tensor, nn
+from visavis.models.motion.conventions import HISTORY, KNOTS, knot_weights
+from visavis.models.motion.networks.forecaster import Forecaster
+from visavis.models.motion.networks.layers import DenseHead, StructuredHead
+from visavis.models.motion.networks.poses import COUNT, straightened
 from visavis.scene.body.motion import Motion
 from visavis.scene.body.skeleton import in_parents
 from visavis.training.common.loop import Schedule, fit, training_device
@@ -23,10 +25,34 @@ from visavis.training.motion.data import Corpus, poses_of, read_clips
 from visavis.training.motion.losses import prediction_loss
 from visavis.training.motion.trainers import OPTIMISERS
 
+BACKBONES = ("rnn", "seq2seq", "transformer")
 KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)
 # The dearer a backbone, the smaller its batch, so that each makes about as many updates in its time.
 SEQUENCES = {"rnn": 42, "seq2seq": 21, "transformer": 10}
 CHUNK_FRAMES = 120  # a multiple of the gap between scored frames
+
+
+class StepDecoder(nn.Module):
+    """The second half of a sequence-to-sequence model: it steps from knot to knot, fed its own last prediction."""
+
+    def __init__(self, width: int, head: nn.Module) -> None:
+        super().__init__()
+        self.head, self.cell = head, nn.GRUCell(6 * COUNT, width)
+
+    def forward(self, context: Tensor) -> Tensor:
+        knots = [self.head(context)]
+        for _ in KNOTS[1:]:
+            context = self.cell(knots[-1].flatten(1), context)
+            knots.append(knots[-1] * 0.7 + self.head(context))
+        return torch.stack([knot.unflatten(2, (3, 2)) for knot in knots], 3).flatten(2)
+
+
+def forecaster(backbone: str, structured: bool) -> Forecaster:
+    network = Forecaster("rnn" if backbone == "seq2seq" else backbone, structured)
+    if backbone == "seq2seq":
+        width = network.backbone.width
+        network.head = StepDecoder(width, (StructuredHead if structured else DenseHead)(width, 6))
+    return network
 
 
 @torch.no_grad()
@@ -55,7 +81,7 @@ def main() -> None:
     print("| Backbone | SPL | Weights | Validation, mm | Position, mm | Angle, degrees | PCK, % |\n" + "|---" * 7 + "|")
     for backbone, structured in itertools.product(given.backbones, (False, True)):
         torch.manual_seed(0)
-        network = Forecaster(backbone, structured).to(training_device())
+        network = forecaster(backbone, structured).to(training_device())
         random = np.random.default_rng(0)
         loss = functools.partial(prediction_loss, network, corpus, random, sequences=SEQUENCES[backbone])
         fit(network, loss, OPTIMISERS(network), Schedule(seconds=given.seconds))

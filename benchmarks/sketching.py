@@ -191,7 +191,7 @@ def baselines(data: Path, folder: Path) -> tuple[SequenceCoder, SequencePredicto
     random = np.random.default_rng(0)
     drawings, copies = training_drawings(data, random)
     course, coder, predictor = Recipe(RECIPE, folder, None, lambda *_: None), SequenceCoder(), SequencePredictor()
-    course.train("stroke codes", coder, reconstruction_loss(coder, drawings, copies))
+    course.train("stroke codes", coder, reconstruction_loss(coder.encoder, coder.decoder, drawings, copies))
     course.train("next strokes", predictor, predictor.loss(StrokeExamples(drawings, copies, random)))
     return coder, predictor
 

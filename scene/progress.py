@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 Progress = Callable[[str, float], None]  # takes a stage's name and the share of the whole job that is done
+Report = Callable[[float], object]  # takes the share of one stage that is done
 
 TURNS = ("Left", "Right", "Up", "Down")  # the person's own
 
@@ -14,7 +15,7 @@ class Stages:
         self._costs, self._progress = costs, progress
 
     def begin(self, name: str) -> Callable[[float], None]:
-        """Announce a stage. The result takes the share of that stage that is done."""
+        """Announce a stage, and return a function to call with the share of that stage that is done."""
         costs = list(self._costs.values())
         before = sum(costs[: list(self._costs).index(name)])
 

@@ -1,4 +1,4 @@
-"""Enrolment, the studio, the template baker and export to ONNX."""
+"""Everything that learns or bakes: enrolment, the trainers of the shipped networks, the studio and the template."""
 
 import sys
 

@@ -46,7 +46,7 @@ def _shading(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def _squeeze(rest: np.ndarray, moved: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """For each vertex, (V, 2): by what share the skin shortens, times the cosine and sine of twice its direction."""
+    """Skin compression at each vertex, (V, 2): the share it shortens by, times cos and sin of twice the direction."""
     before, after = (points[faces[:, 1:]] - points[faces[:, :1]] for points in (rest, moved))
     plane, sides = np.linalg.qr(before.mT)
     stretch = after.mT @ np.linalg.pinv(sides)
@@ -76,7 +76,7 @@ def _wrinkles(squeeze: np.ndarray, spacing_m: float, rng: np.random.Generator) -
 
 
 def _drawn(faces: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`values`, (V, 3), as seen from straight ahead with the vertices at `places`."""
+    """A map of per-vertex `values`, (V, 3), seen from straight ahead with the vertices at `places`."""
     camera = Camera(MAP_SIZE, MAP_SIZE, 0.2 / MAP_PIXEL_M, (MAP_SIZE / 2, MAP_SIZE / 2))
     flattened = (places - (*MAP_CENTRE_M, 0)) * (1, 1, 0.01) - (0, 0, 0.2)
     return in_picture(faces, flattened, values, camera)[..., :3]

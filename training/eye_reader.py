@@ -56,7 +56,7 @@ def _edge(inside: Tensor, softness: Tensor | float = 0.35) -> Tensor:
 
 
 def paint_eyes(count: int) -> tuple[Tensor, Tensor]:
-    """Close-ups as `scene.eyes.crop_eyes` gives them, and (count, 3) millimetres: the iris's x and y, and the gap."""
+    """Synthetic close-ups of eyes, and their truth in millimetres, (count, 3): the iris's x and y, and the gap."""
     b = _Brush(count)
     kind = b.between(0, 1)
     gap = torch.where(kind < 0.18, 0, torch.where(kind < 0.4, b.between(0, 6), b.between(5, 11) + b.between(0, 3.5)))

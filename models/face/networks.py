@@ -1,6 +1,6 @@
 """The face networks, each written once. Training calls them; `training.export` turns them into ONNX graphs.
 
-Each takes its weights as an argument, so one graph serves every avatar. `scene.avatar_file` lists their shapes.
+Each takes its weights as an argument, so one graph serves every avatar. `scene.storage.avatar_file` lists their shapes.
 Live commands never import this module.
 """
 
@@ -16,7 +16,7 @@ EYE_STRIDES = (2, 2, 1, 2)
 
 
 def encode(w: Weights, observed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """P: from observations, (B, inputs), to the flow's condition and a Gaussian's mean and log spread."""
+    """The prior's encoder, P: from observations, (B, inputs), to the flow's condition and a mean and log spread."""
     summary = observed @ w["summary"]
     features = torch.tanh(summary @ w["hidden"] + w["hidden_bias"])
     mean = summary @ w["direct"] + features @ w["mean"] + w["mean_bias"]
@@ -29,7 +29,7 @@ def _shift(w: Weights, layer: int, kept: Tensor, features: Tensor) -> Tensor:
 
 
 def flow(w: Weights, latent: Tensor, features: Tensor) -> Tensor:
-    """F: from the avatar's latent space to the encoder's. Couplings only shift, so volume is kept."""
+    """The flow, F: from the avatar's latent space to the encoder's. Its couplings only shift, so volume is kept."""
     first, second = latent.chunk(2, -1)
     for layer in range(COUPLINGS):
         first, second = second + _shift(w, layer, first, features), first
@@ -71,7 +71,7 @@ def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
 
 
 def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
-    """D's light half: from one latent, view and turn to the mesh's code, and the texture's features.
+    """The decoder's cheap half: from one latent, view and turn to the mesh's code and the texture's features.
 
     The turn is the direction of the person's own camera. All that one camera learns of the view is how the head
     turns against the room's lights, so only a `viewer_share` of it follows whoever looks.
@@ -84,7 +84,7 @@ def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[T
 
 
 def decode(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
-    """D: from one latent, view and turn to vertices and the detail texture's tiles, (T, texels x 3)."""
+    """The decoder, D: from one latent, view and turn to vertices and the detail texture's tiles, (T, texels x 3)."""
     code, features = mix_modes(w, latent, view, turn)
     tiles = (features @ w["tile_mix"]).reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
     return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]

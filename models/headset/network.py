@@ -11,7 +11,7 @@ _WIDTHS, _HIDDEN = (16, 32, 64, 96), 256  # each stage works at half the size of
 
 
 class ReaderNetwork(nn.Module):
-    """Reads one camera's picture beside the features of the wearer's resting face, which stand for who and where."""
+    """Reads one camera's picture, given the features of the wearer's resting face to tell identity and placement."""
 
     def __init__(self, reader: ReaderShape) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class ReaderNetwork(nn.Module):
         return nn.functional.silu(self.gather(image.permute(0, 2, 3, 1).flatten(1)))
 
     def read(self, features: Tensor, rest: Tensor) -> tuple[Tensor, ...]:
-        """The readings and their log spreads; then what the picture says alone: readings, and the placement."""
+        """The readings and their log spreads; then, without the resting face, readings and the placement."""
         change = features - rest
         hidden = nn.functional.silu(self.compare[0](torch.cat([change, rest], -1)))
         hidden = hidden + nn.functional.silu(self.compare[1](hidden))

@@ -96,7 +96,7 @@ class GlyphEncoder(nn.Module):
 
 
 class GlyphPrior(nn.Module):
-    """What is expected of the latents, given a character and a writer's style."""
+    """The prior over a glyph's latents, given its character and a writer's style."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -112,7 +112,7 @@ class GlyphPrior(nn.Module):
 
 
 class PenDecoder(nn.Module):
-    """Moves the pen through one character."""
+    """An LSTM that predicts the pen's next offset and state within one character."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Sketch-RNN's networks. Clouds are (batch, PIECES, 5) and rows are (batch, rows, 5), as `glyphs` makes them."""
+"""Sketch-RNN's networks. Clouds are (batch, PIECES, 5) and rows are (batch, rows, 5), as `sketch` makes them."""
 
 import math
 
@@ -50,7 +50,7 @@ class CloudEncoder(nn.Module):
 
 
 def _spread(points: Tensor, amounts: Tensor, cells: int) -> Tensor:
-    """(batch, points, 2) and (batch, points, maps) -> (batch, maps, cells, cells)."""
+    """Splat `amounts`, (batch, points, maps), at `points`, (batch, points, 2), onto (batch, maps, cells, cells)."""
     step = 2 * _REACH / cells
     centres = torch.arange(cells, device=points.device) + 0.5 - cells / 2
     across, down = (1 - (points.mT[:, :, None] / step - centres[:, None]).abs() / 1.3).relu().unbind(1)
@@ -59,12 +59,12 @@ def _spread(points: Tensor, amounts: Tensor, cells: int) -> Tensor:
 
 
 def standardised(form: Tensor) -> Tensor:
-    """The class loss fixes only a direction; this gives each number about the variance of the prior."""
+    """The form code at a fixed length, so each number has about unit variance. Its loss fixes only its direction."""
     return nn.functional.normalize(form, dim=-1) * math.sqrt(FORM)
 
 
 class RowEncoder(nn.Module):
-    """Reads the rows both ways. Gives the ductus's mean and log deviation, knowing the form."""
+    """A bidirectional LSTM over the rows. Given the form, it infers the stroke-order code's mean and log deviation."""
 
     def __init__(self, width: int = 80) -> None:
         super().__init__()

@@ -10,12 +10,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from motion_backbones import BACKBONES, forecaster
 from support import motion as made_motion
 from visavis.models.motion.completer import Completer, complete_together
 from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.conventions import HISTORY, knot_weights
 from visavis.models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
-from visavis.models.motion.networks.forecaster import BACKBONES, Forecaster
+from visavis.models.motion.networks.forecaster import Forecaster
 from visavis.models.motion.networks.layers import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
@@ -25,7 +26,7 @@ from visavis.scene.body.motion import Motion, at_frames
 from visavis.scene.body.skeleton import USUAL_SKELETON, Skeleton
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import about_up, from_vectors
-from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips, training_clips
+from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips
 from visavis.training.motion.losses import completion_loss, continuation_loss, prediction_loss
 from visavis.training.motion.trainers import train_continuation
 
@@ -83,7 +84,7 @@ def test_in_the_structured_layer_a_joint_depends_on_its_ancestors_and_on_no_othe
 @torch.no_grad()
 def test_streaming_equals_batch_in_a_state_of_fixed_size(backbone, structured):
     torch.manual_seed(0)
-    network, frames = Forecaster(backbone, structured).eval(), 72  # past what both blocks' windows reach
+    network, frames = forecaster(backbone, structured).eval(), 72  # past what both blocks' windows reach
     poses = torch.stack([poses_of(walk(HISTORY + frames, rate), network.kinematics) for rate in (0.7, 1.1)], 1)
     weights, state = torch.from_numpy(knot_weights(np.array([2.5, 30]))), torch.zeros(2, network.state_size)
     whole, _ = network(poses, weights, state)
@@ -265,7 +266,7 @@ def test_an_amass_take_is_stood_up_on_the_floor_at_the_models_rate(tmp_path, rat
     (tmp_path / "take.npz").rename(tmp_path / "TAKE.NPZ")
     np.savez(tmp_path / "shape.npz", betas=np.zeros(16))
     (tmp_path / "._take.npz").write_text("what macOS leaves beside a file")
-    [clip] = training_clips(tmp_path)
+    [clip] = read_clips(tmp_path)
     turned, joints = USUAL_SKELETON.posed(clip.motion.rotations, clip.motion.hips)
     assert len(joints) == 60 and clip.source_hz == 120
     np.testing.assert_allclose(joints[:, ANKLES, 1], USUAL_SKELETON.ankle_m, atol=1e-6)

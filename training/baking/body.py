@@ -29,14 +29,14 @@ class AnnyBody:
     people: np.ndarray  # (N, V + J, 3): the vertices and joints of random adults
 
     def hung_from(self, joint: str) -> np.ndarray:
-        """A mask, (J,), of `joint` and all that hangs from it."""
+        """A mask, (J,), of `joint` and its descendants."""
         below = np.array([name == joint for name in self.joint_names])
         for child, parent in enumerate(self.joint_parents):
             below[child] |= parent >= 0 and below[parent]
         return below
 
     def moved_by(self, joint: str) -> np.ndarray:
-        """How much each vertex, (V,), follows those joints."""
+        """Each vertex's total skinning weight, (V,), for `joint` and its descendants."""
         return self.skin[:, self.hung_from(joint)].sum(1)
 
     def joint(self, name: str) -> np.ndarray:

@@ -35,7 +35,7 @@ HAIR_BOX = (608, 928, 416, 96)  # left free for long hair
 
 
 def grid_faces(rows: int, columns: int) -> np.ndarray:
-    """The triangles over vertices that lie row by row."""
+    """The triangles of a grid whose vertices are stored row by row."""
     index = np.arange(rows * columns).reshape(rows, columns)
     a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
     return np.concatenate([np.stack([a, b, c], -1), np.stack([a, c, d], -1)]).reshape(-1, 3)
@@ -54,7 +54,7 @@ def eyeball(rings: int = 9, spokes: int = 18) -> tuple[np.ndarray, np.ndarray, n
 
 
 def gaze_shapes(vertices: np.ndarray, side: str) -> np.ndarray:
-    """The (52, V, 3) shapes of an eyeball about the origin. They are tangents; the decoder restores the radius."""
+    """An eyeball's blendshapes, (52, V, 3). They move it along tangents, and the decoder restores its radius."""
     outward = 1 if side == "Left" else -1
     axes = {"Up": (-1, 0, 0), "Down": (1, 0, 0), "Out": (0, outward, 0), "In": (0, -outward, 0)}
     shapes = np.zeros((len(ARKIT_NAMES), *vertices.shape))
@@ -116,7 +116,7 @@ class _BustPart:
 
 
 def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
-    """The template's arrays, less the landmarks and the expression prior."""
+    """The template's arrays for the bust, apart from the landmark anchors and the expression prior."""
     count = len(body.vertices)
     rest = lower_arms(body, np.r_[body.vertices, body.joints])[:count]
     islands = _islands(body)
@@ -173,7 +173,7 @@ def _carried(points: np.ndarray, hosts: np.ndarray) -> np.ndarray:
 
 
 def lower_arms(body: AnnyBody, points: np.ndarray) -> np.ndarray:
-    """The bind pose of `points`, which are the vertices and then the joints of someone like `body`."""
+    """A body's vertices and joints, `points`, with the arms lowered into the bind pose."""
     points = points.astype(np.float64)
     for side, degrees in (("L", -30), ("R", 30)):
         shoulder = f"upperarm01.{side}"
@@ -222,7 +222,7 @@ def _body_pieces(body: AnnyBody, rest: np.ndarray, islands: dict[Part, np.ndarra
 
 
 def _torso_flat(points: np.ndarray, facing: int) -> np.ndarray:
-    """The front of the torso (`facing` 1) or its back (-1), with most of the room for the neck and the collar."""
+    """UVs for the torso's front (`facing` 1) or back (-1), with most of the room for the neck and the collar."""
     x, y, z = np.moveaxis(points, -1, 0)
     # Unrolled, and seen from a little above, so that the neck's sides and the shoulders' tops get texels too.
     across, down = x + 0.04 * np.arctan2(x, facing * (z + 0.1)), 0.5 * facing * (z + 0.1) - y
@@ -230,7 +230,7 @@ def _torso_flat(points: np.ndarray, facing: int) -> np.ndarray:
 
 
 def _magnified(values: np.ndarray, centre: float, spread: float, gain: float) -> np.ndarray:
-    """A monotone map that gives the range near `centre` 1 + `gain` times the room."""
+    """A monotone remapping of `values` that stretches the range near `centre` by 1 + `gain`."""
     return values + gain * 1.25 * spread * np.tanh((values - centre) / (1.25 * spread))
 
 

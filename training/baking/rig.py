@@ -41,7 +41,7 @@ class GarmentPiece:
 def tailor(
     body: AnnyBody, rest: np.ndarray, joints: np.ndarray, below: np.ndarray, seam: np.ndarray
 ) -> list[GarmentPiece]:
-    """`rest` and `joints` are the body's in the bind pose; `below` masks its faces that the bust leaves out.
+    """Clothes for the faces that `below` masks. `rest` and `joints` are the body's, in the bind pose.
 
     The vertices `seam`, which the bust shares, stay where they are.
     """
@@ -67,7 +67,7 @@ def tailor(
 
 
 def flat_chested(body: AnnyBody, rest: np.ndarray) -> np.ndarray:
-    """`rest` with the chest of a loose top, which suits anyone."""
+    """The vertices `rest` with the chest smoothed flat, as under a loose top, which suits anyone."""
     from_breast = np.linalg.norm(np.c_[np.abs(rest[:, 0]), rest[:, 1:]] - (0.085, -0.385, 0.02), axis=1)
     energy = laplacian(body.faces, len(rest))
     moves = smooth_field(energy, 30 * smoothstep(0.055, 0.13, from_breast) ** 3 + 1e-3, rest) - rest
@@ -116,7 +116,7 @@ def _draped(skin: np.ndarray, faces: np.ndarray, ease_m: np.ndarray, free: np.nd
 
 
 def _hung(points: np.ndarray, chest: np.ndarray, waist: np.ndarray) -> np.ndarray:
-    """`points` moved level, onto cloth that falls straight from the ring `chest` to just outside the ring `waist`."""
+    """`points` moved horizontally onto cloth that falls from the ring `chest` to just outside the ring `waist`."""
     axis = np.r_[chest, waist].mean(0)[::2]
 
     def polar(ring: np.ndarray) -> np.ndarray:
@@ -143,7 +143,7 @@ def _simplified(vertices: np.ndarray, faces: np.ndarray, count: int) -> np.ndarr
 
 
 def _piece(garment: Garment, vertices: np.ndarray, faces: np.ndarray) -> GarmentPiece:
-    """`vertices` may hold several layers of the body's."""
+    """A piece with only the vertices that `faces` use. `vertices` may be a stack of copies of the body."""
     used, index = np.unique(faces, return_inverse=True)
     return GarmentPiece(garment, vertices.reshape(-1, 3)[used], index.reshape(-1, 3), used % vertices.shape[-2])
 
@@ -158,7 +158,7 @@ def _lining(
 
 
 def _shoe(body: AnnyBody, rest: np.ndarray, joints: np.ndarray, side: str) -> GarmentPiece:
-    """A rounded hull of the foot."""
+    """A shoe, made as a rounded hull of the foot."""
     ankle = joints[body.joint_names.index(f"foot.{side}")]
     foot = np.flatnonzero((rest[:, 1] < ankle[1] + 0.012) & (rest[:, 0] * ankle[0] > 0))
     ball = pillow((0, 0, 0), (1, 1, 1))
@@ -212,14 +212,14 @@ def rig(body: AnnyBody, bust: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _main_shapes(body: AnnyBody) -> np.ndarray:
-    """The ways in which adults differ most, each one standard deviation."""
+    """The principal components of adults' bodies, each scaled to one standard deviation."""
     people = (body.people - body.people.mean(0)).reshape(len(body.people), -1)
     directions = np.linalg.eigh(people @ people.T)[1][:, ::-1][:, :_SHAPES]
     return (directions.T @ people).reshape(_SHAPES, -1, 3) / np.sqrt(len(people))
 
 
 def _cloth_weights(body: AnnyBody) -> np.ndarray:
-    """Each of the body's vertices' weights, (V, BONE_COUNT). Cloth bends more gently than skin."""
+    """Skinning weights, (V, BONE_COUNT), smoothed because cloth bends more gently than skin."""
     weights, edges = body.skin @ _bone_map(body.joint_names), adjacency(body.faces, len(body.vertices))
     mean, clothed = edges / edges.sum(1)[:, None], 1 - body.moved_by("wrist.L") - body.moved_by("wrist.R")
     for _ in range(4):

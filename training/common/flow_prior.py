@@ -1,4 +1,4 @@
-"""Trains an encoder P and its flow F for any kind of observation, and the simpler models to compare with."""
+"""Trains a prior over the latent for any kind of observation: an encoder (P) and a normalising flow (F)."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -27,7 +27,7 @@ class Kind(Enum):
 def start_prior(
     summaries: np.ndarray, latents: np.ndarray, noise: np.ndarray, sizes: tuple[int, int], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """P as the linear regression from summaries to latents, and F as the identity. `sizes` are their hidden layers'."""
+    """First weights: the encoder is a linear regression and the flow the identity. `sizes` are their hidden layers'."""
 
     def random(*shape: int) -> np.ndarray:
         return rng.normal(0, shape[-2] ** -0.5, shape)
@@ -66,7 +66,7 @@ def fresh_prior(batches: Batches, noise: np.ndarray | float, sizes: tuple[int, i
 def train_prior(
     start: Arrays, batches: Batches, noise: np.ndarray | float, steps: int, rate: float = 3e-3, kind: Kind = Kind.FLOW
 ) -> dict[str, np.ndarray]:
-    """Go on from `start`, with latents blurred by `noise`, as a VAE's Q does. It is also their unit of error."""
+    """Train on from `start`. `noise` is added to the latents, as a VAE's encoder does, and is their unit of error."""
     frozen = ["summary", *(FLOW if kind is Kind.NO_FLOW else ())]
     rng, model = np.random.default_rng(0), parameters_of({name: start[name] for name in (*ENCODER, *FLOW)}, frozen)
     w, unit = dict(model.items()), torch.tensor(noise, dtype=torch.float32)

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import OneCycleLR
 
 from ...scene.avatar import Arrays
 from ...scene.errors import VisavisError
-from ...scene.progress import Progress, Stages
+from ...scene.progress import Progress, Report, Stages
 from ...scene.storage.files import written_whole
 
 _WARM_UP, _SAVE_S = 0.03, 60.0
@@ -63,7 +63,7 @@ def fit(
     loss_at: Loss,
     optimisers: Optimisers,
     schedule: Schedule,
-    report: Callable[[float], object] = lambda share: None,
+    report: Report = lambda share: None,
     checkpoint: Path | None = None,
 ) -> None:
     """Minimise `loss_at`, reporting the share that is done. The model is left in evaluation mode.

@@ -10,6 +10,13 @@ from scipy.spatial import KDTree
 _CANDIDATES = 12
 
 
+def tube_faces(rings: int, around: int) -> np.ndarray:
+    """The triangles over vertices that lie ring by ring."""
+    here = np.arange(rings * around).reshape(rings, around)
+    beside = np.roll(here, -1, 1)
+    return np.stack([here[:-1], here[1:], beside[1:], here[:-1], beside[1:], beside[:-1]], -1).reshape(-1, 3)
+
+
 def adjacency(faces: np.ndarray, count: int) -> scipy.sparse.csr_array:
     """The symmetric (count, count) matrix with 1 for each edge."""
     edges = scipy.sparse.csr_array((np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (count, count))
@@ -23,13 +30,13 @@ def laplacian(faces: np.ndarray, count: int) -> scipy.sparse.csr_array:
 
 
 def smooth_field(energy: scipy.sparse.csr_array, trust: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The field, (V, channels), that has low `energy` and is near `values` where `trust`, (V,), is high."""
+    """The per-vertex field, (V, channels), that minimises `energy` plus its distance to `values` by `trust`."""
     system = energy + scipy.sparse.diags_array(trust + 1e-9)
     return splu(scipy.sparse.csc_array(system)).solve(trust[:, None] * values)
 
 
 def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """A third of the triangles about each vertex, (V,)."""
+    """Each vertex's share of the surface, (V,): a third of the area of the triangles about it."""
     a, b, c = vertices[faces.T]
     return np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(vertices)) / 6
 
@@ -43,12 +50,12 @@ class SurfacePoints:
     mix: np.ndarray  # (N, 3)
 
     def read(self, values: np.ndarray) -> np.ndarray:
-        """Values at the vertices, (..., V, channels), read at these places, (..., N, channels)."""
+        """Interpolate per-vertex `values`, (..., V, channels), at these points: (..., N, channels)."""
         return np.einsum("...nck,nc->...nk", values[..., self.corners, :], self.mix.astype(values.dtype))
 
 
 def nearest_places(vertices: np.ndarray, faces: np.ndarray, points: np.ndarray) -> SurfacePoints:
-    """The place on the mesh that is nearest each of `points`, (N, 3), among the triangles whose middles are near."""
+    """The closest point of the mesh to each of `points`, (N, 3). Only triangles with near centroids are tried."""
     near = KDTree(vertices[faces].mean(1)).query(points, range(1, min(_CANDIDATES, len(faces)) + 1))[1]
     corners = vertices[faces[near]].astype(np.float64) - points[:, None, None]
     mixes = _nearest_to_origin(corners)
@@ -57,7 +64,7 @@ def nearest_places(vertices: np.ndarray, faces: np.ndarray, points: np.ndarray) 
 
 
 def _nearest_to_origin(corners: np.ndarray) -> np.ndarray:
-    """The mix of each triangle's `corners`, (..., 3, 3), that is nearest the origin."""
+    """The barycentric weights of the point nearest the origin on each triangle, `corners` (..., 3, 3)."""
     following = np.roll(corners, -1, axis=-2)
     edges = following - corners
     normals = np.cross(edges[..., 0, :], edges[..., 1, :])[..., None, :]
@@ -71,7 +78,7 @@ def _nearest_to_origin(corners: np.ndarray) -> np.ndarray:
 
 
 def farthest_first(points: np.ndarray, first: int, most: int) -> list[int]:
-    """The indices of up to `most` of `points`, each as far as can be from those before it."""
+    """Farthest-point sampling: the indices of up to `most` of `points`, starting from `first`."""
     chosen, distances = [first], np.full(len(points), np.inf)
     while len(chosen) < min(most, len(points)):
         distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(1))

@@ -63,7 +63,7 @@ def export_graph(
 
 
 def load_weights(module: torch.nn.Module, path: Path) -> None:
-    """Give `module` the weights of a graph that was exported from its like, and not folded."""
+    """Load into `module` the weights of an ONNX graph that was exported from the same class with `folded=False`."""
     stored = {each.name.removeprefix("inner.").removesuffix(".half"): each for each in load(path).graph.initializer}
     for name, value in module.state_dict().items():
         if value.is_floating_point():

@@ -6,11 +6,8 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target
+from ...render.gl.objects import Mesh, Program, Target, release_all
 from ...scene.camera import Camera
-
-# From (u, v, 0), with v running down, to clip space.
-ATLAS_CLIP = np.array([[2, 0, 0, -1], [0, -2, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]], np.float32)
 
 
 @functools.cache
@@ -23,7 +20,7 @@ def _program() -> Program:
     )
 
 
-def _rasterise(faces: np.ndarray, points: np.ndarray, values: np.ndarray, clip: np.ndarray, size: tuple) -> np.ndarray:
+def rasterise(faces: np.ndarray, points: np.ndarray, values: np.ndarray, clip: np.ndarray, size: tuple) -> np.ndarray:
     make_headless_current()
     mesh, target = Mesh(faces, points, values), Target(size, floats=True)
     target.begin()
@@ -31,16 +28,10 @@ def _rasterise(faces: np.ndarray, points: np.ndarray, values: np.ndarray, clip: 
     _program().use(clip=clip)
     mesh.draw()
     image = target.read()
-    mesh.release()
-    target.release()
+    release_all(mesh, target)
     return image
 
 
 def in_picture(faces: np.ndarray, vertices: np.ndarray, values: np.ndarray, camera: Camera) -> np.ndarray:
-    """(height, width, 4): the nearest surface's `values`, (V, 3), then 1 where there is a surface."""
-    return _rasterise(faces, vertices, values, camera.clip_matrix(), (camera.width, camera.height))
-
-
-def in_atlas(faces: np.ndarray, uvs: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    """(size, size, 4): `values`, (V, 3), at each texel, then 1 where the mesh uses the texel."""
-    return _rasterise(faces, np.c_[uvs, np.zeros(len(uvs))], values, ATLAS_CLIP, (size, size))
+    """Render per-vertex `values`, (V, 3), from `camera`: (height, width, 4), with alpha 1 where the mesh is."""
+    return rasterise(faces, vertices, values, camera.clip_matrix(), (camera.width, camera.height))

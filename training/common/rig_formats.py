@@ -98,7 +98,7 @@ def parse_ply(data: bytes, where: str) -> np.ndarray:
 
 
 def parse_topology(text: str, where: str) -> Topology:
-    """From an OBJ file. Polygons are cut into triangles."""
+    """The triangles and texture coordinates of an OBJ file. Polygons are cut into triangles."""
     listed, uvs, corners = 0, [], list[list[str]]()
     with _expecting("an OBJ mesh with texture coordinates from 0 to 1", where):
         for kind, *values in filter(None, map(str.split, text.splitlines())):
@@ -117,7 +117,7 @@ def parse_topology(text: str, where: str) -> Topology:
 
 
 def parse_krt(text: str, where: str) -> dict[str, Lens]:
-    """multiface's cameras: a name, K, five values of distortion and [R|t], for each."""
+    """The cameras of a multiface KRT file, each a name, K, five distortion values and [R|t]."""
     with _expecting(f"a KRT file of up to {MOST_CAMERAS} cameras, each a name and 26 numbers", where):
         words, lenses = text.split(maxsplit=MOST_CAMERAS * _KRT_VALUES), {}
         for start in range(0, len(words), _KRT_VALUES):
@@ -139,7 +139,7 @@ class _Calibrations(msgspec.Struct):
 
 
 def parse_calibration(text: str, where: str) -> dict[str, Lens]:
-    """ava-256's cameras, whose matrices are stored transposed."""
+    """The cameras of an ava-256 calibration file, whose matrices are stored transposed."""
     with _expecting(f"a calibration of up to {MOST_CAMERAS} pinhole cameras, each with cameraId, K and T", where):
         cameras = msgspec.json.decode(text, type=_Calibrations).cameras
         return {
@@ -183,7 +183,7 @@ def _multiface_moments(folder: Path) -> list[Moment]:
 
 
 def _multiface_display() -> np.ndarray:
-    """The cameras' levels are linear, and green."""
+    """A lookup table from multiface's levels, which are linear and greenish, to colours for display."""
     balanced, black = np.linspace(0, 1, 256)[:, None] * (1.4, 1.1, 1.6) / 1.1, 3 / 255
     return np.rint(255 * np.sqrt(0.95 * (balanced - black).clip(0) / (1 - black)) - 15).clip(0, 255).astype(np.uint8)
 

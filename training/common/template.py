@@ -104,7 +104,7 @@ class Template:
         return KDTree(self.vertices).query(self.vertices * (-1, 1, 1))[1]
 
     def at_landmarks(self, shapes: np.ndarray) -> np.ndarray:
-        """Values at the vertices, (..., V, 3), read at the landmarks, (..., 478, 3)."""
+        """Interpolate per-vertex values, (..., V, 3), at the tracker's landmarks: (..., 478, 3)."""
         return (shapes[..., self.anchor_vertices, :] * self.anchor_weights[..., None]).sum(-2)
 
 
@@ -126,7 +126,7 @@ GAZE_SHAPES = weights_of(eyeLookIn=1, eyeLookOut=1, eyeLookUp=1, eyeLookDown=1) 
 
 
 def sample_expressions(template: Template, count: int, rng: np.random.Generator) -> np.ndarray:
-    """ARKit weights, (count, 52): draws from the recorded performances' mixture, single shapes, blinks and glances."""
+    """Random ARKit weights, (count, 52): draws from recorded performances, plus single shapes, blinks and glances."""
     cluster = rng.integers(len(template.expression_means), size=count)
     spreads = template.expression_spreads[cluster]
     weights = template.expression_means[cluster] + np.einsum("nr,nrw->nw", rng.normal(size=spreads.shape[:2]), spreads)

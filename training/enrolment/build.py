@@ -1,4 +1,4 @@
-"""From keyframes to an avatar."""
+"""From keyframes to an avatar: the pipeline for one camera, and the steps that it shares with capture rigs."""
 
 from dataclasses import replace
 
@@ -28,9 +28,8 @@ from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
 
 _THUMBNAIL_SIZE = 96
-_StillTexture = tuple[
-    np.ndarray, np.ndarray, float
-]  # its colours, where it is guessed, and the source's pixels a metre
+# Its colours, where it is guessed, and the source's pixels to a metre.
+_StillTexture = tuple[np.ndarray, np.ndarray, float]
 
 
 def build_avatar(
@@ -101,7 +100,7 @@ def textured(
     samples, moves = DetailSamples(fitted.mesh, guessed, len(frames)), avatar.landmarks["basis"]
     look = replace(avatar.look, texture=sharpened(texture, px_per_m), tiles=samples.tiles)
     look, report = replace(look, figure=dressed(template, look, trousers)), stages.begin("Painting")
-    regions = design_regions(template.landmarks, moves, codes, fitted.nuance_mm, effort.units)
+    regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm, effort.units)
     small = cv2.resize(texture, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     fit = DetailFit(samples, regions, codes, creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})

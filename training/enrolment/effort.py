@@ -1,4 +1,4 @@
-"""How hard enrolment works."""
+"""How much work each quality of enrolment does, and so how long its stages take."""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from ...capture.sources import Source, open_source
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ...scene.progress import Guidance, Progress, Stages
+from ...scene.progress import Guidance, Progress, Report, Stages
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.storage.files import free_path, written_whole
 from .effort import EFFORTS, Effort
@@ -35,15 +35,15 @@ _SWITCH_S = 0.0003  # tracking gives up the interpreter dozens of times a frame,
 _FIRST_DRAFT_S, _RETRY_S = 2.5, 1.0  # of filming
 _PHOTO_ADVICE = "What the photos do not show is guessed: a 20-second video gives a better avatar."
 
-_Report, _Guide = Callable[[float], None], Callable[[Guidance], object]
+_Guide = Callable[[Guidance], object]
 _Build = Callable[[list[Keyframe], Effort, Stages], Avatar]
 
 
 class Filming:
-    """A live source is filmed until the prompts are over, and a file to its end. It is closed then."""
+    """Tracks a source on its own thread, then closes it: a live one until the prompts are over, a file to its end."""
 
-    def __init__(self, source: Source, most: int, seconds: float | None, report: _Report, on_guidance: _Guide) -> None:
-        self.collector, self.coach, self.candidates = Collector(most), Coach(source.live), HoldOutPicker()
+    def __init__(self, source: Source, most: int, seconds: float | None, report: Report, on_guidance: _Guide) -> None:
+        self.collector, self.coach, self.hold_out = Collector(most), Coach(source.live), HoldOutPicker()
         self._source, self._collecting, self._stopping = source, threading.Lock(), False
         self._thread, self._usual_switch_s = ThreadPoolExecutor(1, "filming"), sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_S)
@@ -54,14 +54,14 @@ class Filming:
         return self._job.done()
 
     def wait(self, until_s: float = np.inf) -> None:
-        """Until it is over, or `until_s` from its start. If it has failed, this raises the cause."""
+        """Wait until filming is over, or until `until_s` from its start. Raises any error that it met."""
         while not self.over and (left_s := self._began_s + until_s - perf_counter()) > 0:
             wait([self._job], min(left_s, _POLL_S))
         if self.over:
             self._job.result()
 
     def so_far(self, most: int) -> list[Keyframe]:
-        """The most varied frames yet; none while there are too few."""
+        """Up to `most` varied keyframes of those so far, or none while there are too few."""
         with self._collecting, suppress(VisavisError):
             return self.collector.chosen(self._source.name, most).keyframes
         return []
@@ -73,14 +73,14 @@ class Filming:
             self._source.close()
         self._thread.shutdown()
 
-    def _watch(self, seconds: float | None, report: _Report, on_guidance: _Guide) -> None:
+    def _watch(self, seconds: float | None, report: Report, on_guidance: _Guide) -> None:
         live, guidance = self._source.live, None
         with self._source:
             for frame in watched(self._source, seconds, lambda share: report(max(share, live * self.coach.share))):
                 with self._collecting:
-                    sight = self.collector.add(frame)
-                self.candidates.add(sight.keyframe if sight else None)
-                on_guidance(guidance := self.coach.watch(frame.time_s, sight))
+                    sample = self.collector.add(frame)
+                self.hold_out.add(sample.keyframe if sample else None)
+                on_guidance(guidance := self.coach.watch(frame.time_s, sample))
                 if self._stopping or (live and not guidance.prompt):
                     return
         if guidance and guidance.prompt:  # it was cut short, and the user would go on following that prompt
@@ -136,8 +136,8 @@ def enroll(
             chosen = photo_keyframes(list(source), stages.begin("Tracking"))
             avatar = build(chosen.keyframes, effort, stages)
             findings = Findings(compare_learnt(avatar, chosen.keyframes), chosen.notes, [_PHOTO_ADVICE])
-        with closing(PreviewRenderer(avatar)) as portrayer:
-            sheet, turntable = portrayer.sheet(), portrayer.turntable()
+        with closing(PreviewRenderer(avatar)) as renderer:
+            sheet, turntable = renderer.sheet(), renderer.turntable()
     out = free_path(out) if was_free else out  # another run may have taken the name meanwhile
     preview, report = (out.with_name(out.name + suffix) for suffix in (".png", ".html"))
     save_avatar(avatar, out)
@@ -167,7 +167,7 @@ def _from_film(
             _draft(build, filming, on_draft, source.live)
         filming.wait()
     chosen = filming.collector.chosen(source.name)
-    keyframes, held = filming.candidates.split(chosen.keyframes, chosen.spoilt)
+    keyframes, held = filming.hold_out.split(chosen.keyframes, chosen.spoilt)
     avatar = build(keyframes, effort, stages)
     comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
     return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.coverage.covered())

@@ -1,4 +1,4 @@
-"""Pictures of an avatar, and its score on a few short stretches of the video that it was not taught."""
+"""Preview pictures of an avatar, and its score on short excerpts of the video that were held out of training."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from ...scene.observation import Observation
 from ...scene.pose import RigidPose
 from ...scene.presence import pack, unpack
 from ..common.template import weights_of
-from .frames.keyframe import Keyframe
+from .frames.keyframe import Keyframe, hull_mask
 from .frames.selection import FEWEST_FRAMES, most_varied
 
 _WINDOW_PX = 7  # SSIM's
@@ -37,11 +37,11 @@ _SURPRISE = weights_of(jawOpen=0.45, browInnerUp=0.6, browOuterUp=0.6)
 _ROWS = [[(yaw, _REST) for yaw in (0, -45, 45, 90)], [(0, _SMILE), (0, _BLINK), (0, _SURPRISE), (180, _REST)]]
 
 LARGEST_SHARE = 0.05
-_LONGEST, _MOST_HELD = 6, 5  # frames in a stretch, and stretches
+_LONGEST, _MOST_HELD = 6, 5  # frames in a excerpt, and excerpts
 _MOST_CANDIDATES, _FIRST_SPACING = 16, 8
 _COVERED_M = 0.002
 _LEAD_IN = 8  # frames for the solver to settle in
-_SCORED = 2  # from the middle of each stretch, where the frames that were learnt from are farthest
+_SCORED = 2  # from the middle of each excerpt, where the frames that were learnt from are farthest
 _LEARNT_SHOWN = 3
 _HEAD_SIDE = 1.9  # of a picture of the head, in heights of the face
 
@@ -63,26 +63,19 @@ class Comparison:
 
 
 def score_face(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray) -> Score:
-    """`landmarks`, (478, 2) or (478, 3), are in the pictures' pixels."""
+    """Score a `render` against its `source` inside the face, whose `landmarks` are in the pictures' pixels."""
     points = np.rint(landmarks[:, :2] - 0.5).astype(np.int32)
     left, top = (points.min(0) - _WINDOW_PX).clip(0)
     right, bottom = points.max(0) + _WINDOW_PX
     source, render, points = source[top:bottom, left:right], render[top:bottom, left:right], points - (left, top)
-    face = _within(source, points)
-    features = _within(source, *points[EYE_SOCKETS], points[OUTER_LIPS])
+    face = hull_mask(source.shape, points)
+    features = hull_mask(source.shape, *points[EYE_SOCKETS], points[OUTER_LIPS])
     errors = np.square(source.astype(np.float32) - render).mean(2)
     face_db, features_db = (10 * np.log10(255**2 / max(errors[part].mean(), 1e-3)) for part in (face, features))
     # The background is not the avatar's to paint, so it must not reach into the windows at the outline.
     inlaid = np.where(face[..., None], render, source)
     likeness = structural_similarity(source, inlaid, win_size=_WINDOW_PX, channel_axis=2, full=True)[1]
     return Score(float(face_db), float(features_db), float(likeness[face].mean()))
-
-
-def _within(picture: np.ndarray, *outlines: np.ndarray) -> np.ndarray:
-    mask = np.zeros(picture.shape[:2], np.uint8)
-    for outline in outlines:
-        cv2.fillConvexPoly(mask, cv2.convexHull(outline.astype(np.int32)), 1)
-    return mask > 0
 
 
 class PreviewRenderer:
@@ -95,7 +88,7 @@ class PreviewRenderer:
     def picture(
         self, latent: np.ndarray, head: RigidPose, camera: Camera, turn: np.ndarray | None = None
     ) -> np.ndarray:
-        """`turn` is as for `FaceDecoder.decode`."""
+        """The avatar from `camera`. `turn` is the direction of the person's own camera, as for `FaceDecoder.decode`."""
         target = Target((camera.width, camera.height), samples=4)
         target.begin(BACKGROUND)
         self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera), turn), head, camera)
@@ -104,13 +97,13 @@ class PreviewRenderer:
         return picture
 
     def sheet(self) -> np.ndarray:
-        """Four views over four expressions, and the whole body."""
+        """A contact sheet: views from several sides, three expressions, and the whole body."""
         rows = [[self._bust(yaw, weights) for yaw, weights in row] for row in _ROWS]
         wholes = [self._shot((0, -0.8, -0.1), yaw, 3.4, 1.9, _REST) for yaw in _WHOLE_YAWS]
         return np.vstack([np.hstack([*row, whole]) for row, whole in zip(rows, wholes, strict=True)])
 
     def turntable(self) -> np.ndarray:
-        """One turn in `TURNTABLE_STEPS` cells, side by side."""
+        """A strip of `TURNTABLE_STEPS` pictures, side by side, that go once round the head."""
         return np.hstack([self._bust(360 * step / TURNTABLE_STEPS, _REST) for step in range(TURNTABLE_STEPS)])
 
     def close(self) -> None:
@@ -139,10 +132,10 @@ class Excerpt:
 
 
 class HoldOutPicker:
-    """Evenly spaced stretches of one source. The spacing doubles as it goes on, so that their number is bounded."""
+    """Gathers evenly spaced excerpts to hold out. The spacing doubles as the source goes on, to bound their number."""
 
     def __init__(self) -> None:
-        self._stretches: list[Excerpt] = []
+        self._excerpts: list[Excerpt] = []
         self._recent: deque[Observation] = deque(maxlen=_LEAD_IN)
         self._faces, self._spacing, self._filling = 0, _FIRST_SPACING, False
 
@@ -154,68 +147,68 @@ class HoldOutPicker:
             return
         self._faces += 1
         if self._faces % self._spacing == 0:
-            self._stretches.append(Excerpt(list(self._recent)))
+            self._excerpts.append(Excerpt(list(self._recent)))
             self._filling = True
         if self._filling:
-            self._stretches[-1].frames.append(_head_crop(frame))
-            self._filling = len(self._stretches[-1].frames) < _LONGEST
-        if len(self._stretches) == _MOST_CANDIDATES and not self._filling:
-            self._stretches, self._spacing = self._stretches[1::2], 2 * self._spacing
+            self._excerpts[-1].frames.append(_head_crop(frame))
+            self._filling = len(self._excerpts[-1].frames) < _LONGEST
+        if len(self._excerpts) == _MOST_CANDIDATES and not self._filling:
+            self._excerpts, self._spacing = self._excerpts[1::2], 2 * self._spacing
         self._recent.append(frame.observation)
 
     def split(self, keyframes: list[Keyframe], spoilt: Callable[[float], bool]) -> tuple[list[Keyframe], list[Excerpt]]:
-        """The keyframes to learn from, and the stretches that none of them lies in."""
+        """The keyframes to train on, and the held-out excerpts, in which none of them lies."""
         allowed = int(LARGEST_SHARE * self._faces)
         if not allowed:
             return keyframes, []
-        stretches = [each.middle(allowed) for each in self._stretches]
-        stretches = [each for each in stretches if not any(spoilt(frame.time_s) for frame in each.frames)]
-        # The avatar would miss a stretch that shows something of its own, such as the only wink.
-        novelties = [_novelty_m(stretch, keyframes) for stretch in stretches]
+        excerpts = [each.middle(allowed) for each in self._excerpts]
+        excerpts = [each for each in excerpts if not any(spoilt(frame.time_s) for frame in each.frames)]
+        # The avatar would miss a excerpt that shows something of its own, such as the only wink.
+        novelties = [_novelty_m(excerpt, keyframes) for excerpt in excerpts]
         limit_m = max(_COVERED_M, min(novelties, default=0))
-        covered = {each.frames[0].time_s: each for each, m in zip(stretches, novelties, strict=True) if m <= limit_m}
+        covered = {each.frames[0].time_s: each for each, m in zip(excerpts, novelties, strict=True) if m <= limit_m}
         count = min(_MOST_HELD, max(allowed // _LONGEST, 1))
         held: list[Excerpt] = []
-        for first in most_varied([stretch.frames[0] for stretch in covered.values()], count):
-            stretch = covered[first.time_s]
-            rest = [keyframe for keyframe in keyframes if not stretch.holds(keyframe)]
+        for first in most_varied([excerpt.frames[0] for excerpt in covered.values()], count):
+            excerpt = covered[first.time_s]
+            rest = [keyframe for keyframe in keyframes if not excerpt.holds(keyframe)]
             if len(rest) >= FEWEST_FRAMES:
                 keyframes = rest
-                held.append(stretch)
-        return keyframes, sorted(held, key=lambda stretch: stretch.frames[0].time_s)
+                held.append(excerpt)
+        return keyframes, sorted(held, key=lambda excerpt: excerpt.frames[0].time_s)
 
 
-def _novelty_m(stretch: Excerpt, keyframes: list[Keyframe]) -> float:
-    """How far its most unusual frame is from the nearest keyframe outside it, in the trait that differs most."""
-    others = np.array([keyframe.traits for keyframe in keyframes if not stretch.holds(keyframe)])
-    return max(float(np.abs(others - frame.traits).max(1).min()) for frame in stretch.frames)
+def _novelty_m(excerpt: Excerpt, keyframes: list[Keyframe]) -> float:
+    """How unlike every keyframe outside it the excerpt's most unusual frame is, in the trait that differs most."""
+    others = np.array([keyframe.traits for keyframe in keyframes if not excerpt.holds(keyframe)])
+    return max(float(np.abs(others - frame.traits).max(1).min()) for frame in excerpt.frames)
 
 
-def compare_held_out(avatar: Avatar, stretches: list[Excerpt]) -> list[Comparison]:
-    pairs = _driven(avatar, [stretch.middle(_SCORED) for stretch in stretches])
+def compare_held_out(avatar: Avatar, excerpts: list[Excerpt]) -> list[Comparison]:
+    pairs = _driven(avatar, [excerpt.middle(_SCORED) for excerpt in excerpts])
     return [Comparison(frame.image, drawn, score_face(frame.image, drawn, frame.pixels())) for frame, drawn in pairs]
 
 
 def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
-    """A few of the avatar's own keyframes, which get no score."""
-    stretches = [Excerpt([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
-    return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, stretches)]
+    """A few training frames beside the avatar's renders of them. They get no score, as they are no test."""
+    excerpts = [Excerpt([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
+    return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, excerpts)]
 
 
-def _driven(avatar: Avatar, stretches: list[Excerpt]) -> Iterator[tuple[Keyframe, np.ndarray]]:
+def _driven(avatar: Avatar, excerpts: list[Excerpt]) -> Iterator[tuple[Keyframe, np.ndarray]]:
     """Each frame, with the avatar as a peer would draw it from that frame's packet."""
-    with closing(PreviewRenderer(avatar)) as portrayer:
-        for stretch in stretches:
+    with closing(PreviewRenderer(avatar)) as renderer:
+        for excerpt in excerpts:
             solver = FaceSolver(avatar)
-            for observation in stretch.lead_in:
+            for observation in excerpt.lead_in:
                 solver.solve(observation)
-            for frame in stretch.frames:
+            for frame in excerpt.frames:
                 if frame.observation:
                     presence = unpack(pack(solver.solve(frame.observation)))
                     # Driving assumes a lens, where a photo may have stated its own.
                     wider = Camera.of_source(*frame.observation.size).focal_px / frame.source_camera.focal_px
                     camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
-                    yield frame, portrayer.picture(presence.face, presence.head, camera)
+                    yield frame, renderer.picture(presence.face, presence.head, camera)
 
 
 def _head_crop(frame: Keyframe) -> Keyframe:

@@ -1,9 +1,8 @@
-"""Trains the VAE (Q and D), the landmark encoder P and the flow F together.
+"""Trains the face's VAE (encoder Q, decoder D) together with the landmark encoder P and its flow F.
 
 All start from the best linear model, which is found in closed form, so a few seconds of descent are enough.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from ...models.face.fit import STEADINESS, TRUST, encoder_input
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
+from ...scene.progress import Report
 from ...scene.storage.avatar_file import ENCODER, FLOW
 from ..common.flow_prior import negative_log_likelihood, start_prior
 from ..common.loop import Schedule, fit, parameters_of, training_device
@@ -47,7 +47,7 @@ class Examples:
 def make_examples(
     template: Template, space: ShapeSpace, aligned: np.ndarray, thumbnails: np.ndarray, rng: np.random.Generator
 ) -> Examples:
-    """From the keyframes' `aligned` landmarks and small unwrapped textures, (frames, size, size, 4).
+    """Training examples, real and synthetic, from the keyframes' `aligned` landmarks and small unwrapped textures.
 
     A made-up example is a keyframe with its expression changed, so it keeps that frame's tracking errors.
     """
@@ -97,7 +97,7 @@ def train_latent(
     aligned: np.ndarray,
     thumbnails: np.ndarray,
     steps: int,
-    progress: Callable[[float], None],
+    progress: Report,
 ) -> LatentModel:
     """Train on the keyframes' `aligned` landmarks and small unwrapped textures, on a GPU if there is one."""
     rng, device = np.random.default_rng(0), training_device()
@@ -155,12 +155,12 @@ def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     axes = np.linalg.eigh(moments)[1][:, ::-1][:, :SHAPE_SIZE]
     must_fit = np.abs(np.r_[real, examples.metric[: len(ARKIT_NAMES)]] @ axes).max(0)
     scale = np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
-    nuances = (0, LATENT_SIZE - SHAPE_SIZE)  # they move nothing
-    return np.pad(axes, ((0, 0), nuances)), np.pad(scale, nuances, "edge")
+    padding = (0, LATENT_SIZE - SHAPE_SIZE)  # the appearance code moves no vertex
+    return np.pad(axes, ((0, 0), padding)), np.pad(scale, padding, "edge")
 
 
 def summary_layer(examples: Examples, rng: np.random.Generator) -> np.ndarray:
-    """P's fixed first layer: the whitened principal components of its input, by a randomised SVD."""
+    """The landmark encoder's fixed first layer: the whitened principal components of its input, by randomised SVD."""
     emphasis = np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30].astype(np.float32)
     inputs = examples.observed * emphasis
     sketch = np.linalg.qr(inputs.T @ (inputs @ (inputs.T @ rng.standard_normal((len(inputs), 2 * _SUMMARY), "f4"))))[0]

@@ -32,7 +32,7 @@ meter {{ display: block; width: 100% }}
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """What was learnt of an avatar and its source while making it."""
+    """What the report says of an avatar and its source."""
 
     comparisons: list[Comparison]
     notes: list[str]  # what was left out, and why

@@ -49,7 +49,7 @@ _MOUNTS = {"wide": 0.2, "usual": 0.4, "distant": 0.4}
 
 
 def filmed_latents(avatar: Avatar, made_up: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As many latents as `made_up`, (N, LATENT_SIZE), each with a mouth and an eye like those in the avatar's video.
+    """As many latents as `made_up`, each with a mouth and an eye like some that the avatar's video showed.
 
     An avatar keeps no keyframes, but its texture's radial units lie on some, region by region. What those leave open
     follows the made-up expressions.
@@ -94,12 +94,12 @@ class AvatarHead:
         self._balls = np.c_[decoder["orbit_centres"][balls], decoder["orbit_radii"][balls, 0]]
 
     def of(self, latents: np.ndarray, lit: bool, rng: np.random.Generator) -> list[HeadRegion]:
-        """For `latents`, (N, LATENT_SIZE): `lit` afresh by the headset's lamps, or else as the avatar was filmed."""
+        """Each camera's region of the avatar for `latents`: `lit` by the headset's lamps, or else as it was filmed."""
         yaw, pitch = np.moveaxis(gazes(self._avatar, latents) - gazes(self._avatar, 0 * latents[0]), -1, 0)
         toward = np.stack([np.sin(yaw) * np.cos(pitch), np.sin(pitch), np.cos(yaw) * np.cos(pitch)], -1)
         views = rng.normal(0, _VIEW_SPREAD / 2, (len(latents), 2))
         shapes, filmed = (np.array(each) for each in zip(*map(self._decoded, latents, views), strict=True))
-        sitters, larger_mm = [], rng.uniform(0, 5)  # a video does not tell the size of the eyeballs
+        regions, larger_mm = [], rng.uniform(0, 5)  # a video does not tell the size of the eyeballs
         for camera, patch in enumerate(self._patches[lit]):
             origin, unit_m = local_frame(self._avatar.landmarks["rest"], camera)
             to_mm, more = 1000 * MIRRORS[camera], {} if lit else {"filmed": filmed}
@@ -107,11 +107,11 @@ class AvatarHead:
                 ball = self._balls[camera] * np.r_[to_mm, 1000] + larger_mm * np.array([0, 0, -1, 1])
                 more = {"ball": ball, "gazes": toward[:, camera] * MIRRORS[camera]}
             rest, moved = self._rest[patch.source] * to_mm, shapes[:, patch.source] * to_mm
-            sitters.append(HeadRegion(patch, rest, moved, 1000 * origin, 1000 * unit_m, self._skin, **more))
-        return sitters
+            regions.append(HeadRegion(patch, rest, moved, 1000 * origin, 1000 * unit_m, self._skin, **more))
+        return regions
 
     def _decoded(self, latent: np.ndarray, aside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The vertices with the landmarks after them, and the texture in grey."""
+        """Decode one latent to the vertices followed by the landmarks, and the texture in grey."""
         marks = self._avatar.landmarks
         surface = self._decoder.decode(latent, np.r_[self._avatar.look.decoder["view_range"][1] + aside, 1])
         grey = cv2.addWeighted(self._still, 1, cv2.cvtColor(surface.detail, cv2.COLOR_RGB2GRAY), 2, -256)
@@ -119,26 +119,26 @@ class AvatarHead:
         return np.r_[surface.vertices, moved], grey[..., None]
 
 
-def fit_likeness(avatar: Avatar, sitters: AvatarHead, latents: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that `ContrastModel.among` reads, from the avatar seen from ahead with each of `latents`."""
-    rng, darkroom, arrays = np.random.default_rng(0), HeadsetRenderer(), dict[str, np.ndarray]()
-    for camera, sitter in enumerate(sitters.of(latents, False, rng)):
-        ahead = RigidPose(np.eye(3), sitter.origin + np.array([0, 0, _DISTANCE_MM]))
-        rig = SimulatedCamera(ahead, 2 * _DISTANCE_MM / _SPANS_MM[camera], 0.0, np.zeros((2, 3)), {}, 0)
+def fit_likeness(avatar: Avatar, head: AvatarHead, latents: np.ndarray) -> dict[str, np.ndarray]:
+    """Learn how each camera's patch of the avatar looks for a latent. Gives the arrays that `Likeness.among` reads."""
+    rng, renderer, arrays = np.random.default_rng(0), HeadsetRenderer(), dict[str, np.ndarray]()
+    for camera, region in enumerate(head.of(latents, False, rng)):
+        ahead = RigidPose(np.eye(3), region.origin + np.array([0, 0, _DISTANCE_MM]))
+        device = SimulatedCamera(ahead, 2 * _DISTANCE_MM / _SPANS_MM[camera], 0.0, np.zeros((2, 3)), {}, 0)
         skin = SkinPoints.of(avatar, camera)
-        sampler, seen = Sampler(camera, READERS[camera].side_px, rig.placement(sitter).astype(np.float32)), []
-        pictures = darkroom.pictures(sitter, [rig] * len(latents), READERS[camera].side_px, rng)
+        sampler, seen = Sampler(camera, READERS[camera].side_px, device.placement(region).astype(np.float32)), []
+        pictures = renderer.pictures(region, [device] * len(latents), READERS[camera].side_px, rng)
         for picture, latent in zip(pictures, latents, strict=True):
             sampler.take(picture)
             seen.append(sampler.at(skin.at(latent))[0][0])
         likeness = _radial_fit(skin, latents, np.array(seen))
         arrays |= {f"{name}_{camera}": array.astype(np.float32) for name, array in asdict(likeness).items()}
-    darkroom.release()
+    renderer.release()
     return arrays
 
 
 def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> ContrastModel:
-    """Kernel ridge regression, on the first _CENTRES examples' units."""
+    """Kernel ridge regression from `latents` to the skin values `seen`, with the first _CENTRES as centres."""
     moves = skin.basis[..., :2].reshape(LATENT_SIZE, -1).astype(np.float64)
     metric = np.linalg.cholesky(moves @ moves.T + 1e-6 * np.eye(LATENT_SIZE))
     metric /= np.sqrt((latents @ metric).var(0).sum())
@@ -151,31 +151,27 @@ def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> Cont
 
 
 class Adaptation:
-    """Renders the avatar and reads the pictures, which is most of the work."""
+    """Training data for one avatar: simulated sessions, as the readers see them. Making it is most of the work."""
 
     def __init__(
-        self,
-        avatar: Avatar,
-        weights_folder: Path | None = None,
-        progress: Progress = lambda stage, share: None,
-        sessions: int = SESSIONS,
+        self, avatar: Avatar, folder: Path | None = None, progress: Progress = lambda *_: None, sessions: int = SESSIONS
     ) -> None:
-        rng, shipped, sitters = np.random.default_rng(0), shipped_prior(avatar, weights_folder), AvatarHead(avatar)
+        rng, shipped, head = np.random.default_rng(0), shipped_prior(avatar, folder), AvatarHead(avatar)
         made_up = as_shown(expressions(sessions, rng)) @ shape_latents(avatar, shipped["moves"])
         filmed = filmed_latents(avatar, made_up.reshape(-1, LATENT_SIZE), rng).reshape(made_up.shape)
         lit = np.arange(sessions) % 5 < 2
         latents = np.where(rng.random((sessions, FRAMES, 1)) < np.where(lit, 0.3, 0.7)[:, None, None], filmed, made_up)
         latents[:, 0] = filmed[:, 0] * rng.uniform(-0.3, 0.6, (sessions, 1)).clip(0)  # nobody rests exactly
 
-        def sitters_of(session: int) -> list[HeadRegion]:
-            return sitters.of(latents[session], lit[session], rng)
+        def regions_of(session: int) -> list[HeadRegion]:
+            return head.of(latents[session], lit[session], rng)
 
         with threadpool_limits(1):
-            drawn = simulate(sitters_of, sessions, rng, lambda share: progress("Rendering", 0.6 * share), _MOUNTS)
+            drawn = simulate(regions_of, sessions, rng, lambda share: progress("Rendering", 0.6 * share), _MOUNTS)
             progress("Training", 0.6)
             looks = rng.permutation(latents[~lit, 1:].reshape(-1, LATENT_SIZE))[:_LOOKS]
-            self._likeness = fit_likeness(avatar, sitters, looks)
-            *eyes, mouth = read_sessions(drawn, [*range(sessions)] * 2, rng, weights_folder, harshest=0.7)
+            self._likeness = fit_likeness(avatar, head, looks)
+            *eyes, mouth = read_sessions(drawn, [*range(sessions)] * 2, rng, folder, harshest=0.7)
             self._traits = _whitening(mouth[:, -FEATURES:])
             taught = _with_pretrained_gaze(avatar, shipped, [*eyes, mouth], np.concatenate([*latents] * 2), rng)
         # The prior's space is turned onto the avatar's whole latent, as near to where it was as can be.
@@ -183,9 +179,9 @@ class Adaptation:
         metric = np.linalg.cholesky(moves @ moves.T + 1e-4 * np.eye(LATENT_SIZE))
         left, _, right = np.linalg.svd(shipped["to_latent"] @ metric)
         self._to_latent = (left @ right @ np.linalg.inv(metric)).astype(np.float32)
-        said = [*eyes, np.c_[mouth[:, :-FEATURES], mouth[:, -FEATURES:] @ self._traits]]
-        self._batches = batches_of(said, taught @ np.linalg.inv(self._to_latent))
-        self._to_latent[:, SHAPE_SIZE:] = 0  # nuances move nothing, so the slightest error in them would be huge
+        outputs = [*eyes, np.c_[mouth[:, :-FEATURES], mouth[:, -FEATURES:] @ self._traits]]
+        self._batches = batches_of(outputs, taught @ np.linalg.inv(self._to_latent))
+        self._to_latent[:, SHAPE_SIZE:] = 0  # the appearance code moves nothing, so the least error in it would be huge
 
     def adapted(self, prior: Arrays, kind: Kind = Kind.FLOW) -> dict[str, np.ndarray]:
         torch.set_num_threads(1)
@@ -196,10 +192,10 @@ class Adaptation:
 
 
 def _with_pretrained_gaze(
-    avatar: Avatar, shipped: Arrays, said: list[np.ndarray], latents: np.ndarray, rng: np.random.Generator
+    avatar: Avatar, shipped: Arrays, outputs: list[np.ndarray], latents: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """An avatar's irises are painted on, and follow only the glances that were filmed, so they teach gaze badly."""
-    prior, rows = FlowPrior(shipped, shipped), observed(said, np.ones((len(latents), len(said))))[:, :-FEATURES]
+    """`latents` with the shipped prior's gaze: painted irises follow only filmed glances, and teach gaze badly."""
+    prior, rows = FlowPrior(shipped, shipped), observed(outputs, np.ones((len(latents), len(outputs))))[:, :-FEATURES]
     guesses = np.array([prior.given(row).at(np.zeros(LATENT_SIZE, np.float32))[0] for row in rows])
     doubt = rng.normal(0, _GAZE_DOUBT_RAD, (len(latents), 1, 2))
     return with_gaze(avatar, latents, glances(avatar, guesses @ shipped["to_latent"]) + doubt)

@@ -24,7 +24,7 @@ _NOISE = np.random.default_rng(0).standard_normal(1 << 21, np.float32)
 
 @dataclass(frozen=True, slots=True)
 class SimulatedCamera:
-    """One camera with its lamps, in the millimetres of a `HeadRegion`."""
+    """One headset camera with its lamps, in the frame and the millimetres of a `HeadRegion`."""
 
     pose: RigidPose
     focal: float  # in half pictures
@@ -34,28 +34,28 @@ class SimulatedCamera:
     lashes_mm: float
 
     def slipped(self, camera: int, shift_mm: np.ndarray, turn_rad: np.ndarray) -> "SimulatedCamera":
-        """After the whole headset has moved and turned about the middle of the eyes."""
+        """This camera after the whole headset has shifted, and turned about the point between the eyes."""
         mirror = MIRRORS[camera]
         turn = from_vectors(turn_rad * mirror * mirror[0])
         return replace(self, pose=RigidPose(turn @ self.pose.rotation, turn @ self.pose.position + shift_mm * mirror))
 
-    def placement(self, sitter: HeadRegion) -> np.ndarray:
-        """As `headset_views` describes it."""
-        step = 0.01 * sitter.unit_mm
-        seen = self.pose.inverse().apply(sitter.origin + step * np.eye(4, 3))
+    def placement(self, region: HeadRegion) -> np.ndarray:
+        """Where the region lies in the picture: the images of its three axes and its origin, and its nearness."""
+        step = 0.01 * region.unit_mm
+        seen = self.pose.inverse().apply(region.origin + step * np.eye(4, 3))
         places = self.focal * seen[:, :2] / seen[:, 2:] * (-1, 1)
         places /= np.sqrt(1 + self.bend * (places**2).sum(1, keepdims=True))
-        return np.r_[100 * (places[:3] - places[3]).ravel(), places[3], sitter.unit_mm / -seen[3, 2]]
+        return np.r_[100 * (places[:3] - places[3]).ravel(), places[3], region.unit_mm / -seen[3, 2]]
 
 
-def random_camera(camera: int, sitter: HeadRegion, mount: str, rng: np.random.Generator) -> SimulatedCamera:
+def random_camera(camera: int, region: HeadRegion, mount: str, rng: np.random.Generator) -> SimulatedCamera:
     """An infrared camera; or for the `distant` mount, a crop of an ordinary picture in a room's light."""
     mouth, distant, between = camera == MOUTH_CAMERA, mount == "distant", rng.uniform
     yaw, pitch, distance, span = (between(*limits) for limits in MOUNTS[mount][mouth])
     loose = 1.0 if mount in ("wide", "low") else 0.5
     turns = np.radians([[0, yaw, 0], [-pitch, 0, 0], [0, 0, rng.normal(0, loose * (6 if mouth else 11))]])
     rotation = np.linalg.multi_dot([from_vectors(turn) for turn in turns])
-    aim = sitter.origin + np.array([0, -5 if mouth else 0.25 * max(span - 30, 0), 5])
+    aim = region.origin + np.array([0, -5 if mouth else 0.25 * max(span - 30, 0), 5])
     aim += rotation[:, :2] @ rng.normal(0, loose * 0.09 * span, 2)
     lamps = rng.normal(0, 0.6 * distance if distant else 0.3 * distance, (2, 3)) * (1, 1, 0.3)
     lamps[:, 1] += 0.4 * distance * distant
@@ -65,7 +65,7 @@ def random_camera(camera: int, sitter: HeadRegion, mount: str, rng: np.random.Ge
 
 
 def _random_uniforms(mouth: bool, daylight: bool, rng: np.random.Generator) -> Uniforms:
-    """In infrared, skin is smooth, lips and irises are pale, and the sclera is no whiter than the skin."""
+    """Random light and materials. In infrared, skin is smooth, lips and irises are pale, and the sclera is dull."""
     between = rng.uniform
 
     def ratio(low: float, high: float) -> float:
@@ -93,7 +93,7 @@ def _random_uniforms(mouth: bool, daylight: bool, rng: np.random.Generator) -> U
 def through_sensor(
     drawn: np.ndarray, placements: np.ndarray, side_px: int, rng: np.random.Generator, harshness: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One camera's pictures, (N, side_px, side_px) uint8, and their placements, from the darkroom's."""
+    """Add a random warp, blur, exposure and noise to renders. Gives (N, side, side) uint8, and the new placements."""
     count, source_px, between = len(drawn), drawn.shape[1], rng.uniform
     turn, zoom = rng.normal(0, 0.05), between(1.03, 1.2) * np.exp(rng.normal(0, 0.05, 2))
     linear = zoom[:, None] * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
@@ -132,7 +132,7 @@ def through_sensor(
 
 
 def _cover_an_edge(pictures: np.ndarray, rng: np.random.Generator) -> None:
-    """The rim of a lens, the frame of a pair of glasses, or a cheek that the lamp burns out."""
+    """Hide one side of `pictures` in place, as a lens's rim, the frame of glasses or a burnt-out cheek does."""
     across, angle = np.linspace(-1, 1, pictures.shape[1], dtype=np.float32), rng.uniform(0, 2 * np.pi)
     beyond = np.cos(angle) * across + np.sin(angle) * across[:, None] - rng.uniform(0.45, 1)
     share = np.minimum(beyond * rng.uniform(4, 20), (rng.uniform(0.3, 1.2) ** 3 - beyond) * 15).clip(0, 1)

@@ -1,4 +1,4 @@
-"""Draws what headset cameras see, many small pictures to a sheet."""
+"""Renders what headset cameras see: the shaders, and a renderer that draws many small pictures to a sheet."""
 
 import cv2
 import numpy as np
@@ -7,6 +7,7 @@ from OpenGL import GL
 from ...render.gl.context import make_headless_current
 from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
 from ...scene.mesh import smoothstep, unit
+from ..common.meshes import tube_faces
 from .cameras import SimulatedCamera
 from .heads import EYEBALL, LASH, LOWER, SKIN, UPPER, HeadRegion
 
@@ -117,23 +118,14 @@ void main() { colour = vec4(texture(skin, uv).r, 1, 0, 1); }
 _FINE, _SHEET = 2, 8  # samples along a pixel, and pictures that are read back at once
 _LASHES = np.array([56, 24])  # on the upper and the lower lid
 _RINGS, _SPOKES = 10, 18
-
-
-def _eyeball() -> tuple[np.ndarray, np.ndarray]:
-    """The front of a unit sphere: vertices and faces."""
-    out, around = np.meshgrid(np.linspace(0, 1.9, _RINGS), np.arange(_SPOKES) * 2 * np.pi / _SPOKES, indexing="ij")
-    points = np.stack([np.sin(out) * np.cos(around), np.sin(out) * np.sin(around), np.cos(out)], -1)
-    here = np.arange(_RINGS * _SPOKES).reshape(_RINGS, _SPOKES)
-    beside = np.roll(here, -1, 1)
-    faces = np.stack([here[:-1], here[1:], beside[1:], here[:-1], beside[1:], beside[:-1]], -1)
-    return points.reshape(-1, 3), faces.reshape(-1, 3)
-
-
-_BALL, _BALL_FACES = _eyeball()
+# The front of a unit sphere, as an eyeball.
+_OUT, _AROUND = np.meshgrid(np.linspace(0, 1.9, _RINGS), np.arange(_SPOKES) * 2 * np.pi / _SPOKES, indexing="ij")
+_BALL = np.dstack([np.sin(_OUT) * np.cos(_AROUND), np.sin(_OUT) * np.sin(_AROUND), np.cos(_OUT)]).reshape(-1, 3)
+_BALL_FACES = tube_faces(_RINGS, _SPOKES)
 
 
 class HeadsetRenderer:
-    """Works on the thread that made it. Free it with `release`."""
+    """Draws head regions from simulated cameras, on the thread that made it. Free it with `release`."""
 
     def __init__(self) -> None:
         make_headless_current()
@@ -144,33 +136,33 @@ class HeadsetRenderer:
         self._grain = Texture(np.dstack([128 + 50 * layer / layer.std() for layer in layers]).clip(0, 255))
 
     def pictures(
-        self, sitter: HeadRegion, rigs: list[SimulatedCamera], side_px: int, rng: np.random.Generator
+        self, region: HeadRegion, devices: list[SimulatedCamera], side_px: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """One for each of the sitter's shapes and its rig, (N, side_px, side_px) uint8, before any sensor."""
+        """A clean render, (N, side_px, side_px) uint8, of each of the region's shapes from the matching camera."""
         make_headless_current()
-        side, rig, program = _FINE * side_px, rigs[0], self._lit if sitter.filmed is None else self._as_filmed
+        side, device, program = _FINE * side_px, devices[0], self._lit if region.filmed is None else self._as_filmed
         if side not in self._targets:
             self._targets[side] = Target((side, side * _SHEET))
-        faces, positions, normals, rest, surface = _mesh_arrays(sitter, rig.lashes_mm, rng)
+        faces, positions, normals, rest, surface = _mesh_arrays(region, device.lashes_mm, rng)
         mesh, target, sheets = Mesh(faces, positions[0], normals[0], rest, surface), self._targets[side], []
-        self._skin.write(sitter.skin)
-        program.use(grain=self._grain, skin=self._skin, lens=(rig.focal, rig.bend), **rig.uniforms)
+        self._skin.write(region.skin)
+        program.use(grain=self._grain, skin=self._skin, lens=(device.focal, device.bend), **device.uniforms)
         GL.glDisable(GL.GL_CULL_FACE)
         GL.glDisable(GL.GL_BLEND)
         reach = rng.uniform(0.6, 1.8)
-        for first in range(0, len(rigs), _SHEET):
+        for first in range(0, len(devices), _SHEET):
             target.begin()
-            for row, index in enumerate(range(first, min(first + _SHEET, len(rigs)))):
+            for row, index in enumerate(range(first, min(first + _SHEET, len(devices)))):
                 GL.glViewport(0, side * (_SHEET - 1 - row), side, side)
                 mesh.write(0, positions[index])
                 mesh.write(1, normals[index])
-                if sitter.filmed is not None:
-                    self._skin.write(sitter.filmed[index])
-                program.use(**_frame_uniforms(sitter, index, rigs[index], reach))
+                if region.filmed is not None:
+                    self._skin.write(region.filmed[index])
+                program.use(**_frame_uniforms(region, index, devices[index], reach))
                 mesh.draw()
             sheets.append(cv2.resize(target.read(), (side_px, side_px * _SHEET), interpolation=cv2.INTER_AREA))
         mesh.release()
-        drawn = np.concatenate(sheets).reshape(-1, side_px, side_px, 4)[: len(rigs)]
+        drawn = np.concatenate(sheets).reshape(-1, side_px, side_px, 4)[: len(devices)]
         behind = cv2.resize(rng.random((5, 5), np.float32) ** 2 * rng.uniform(0, 0.7), (side_px, side_px))
         return (drawn[..., 0] + (255 - drawn[..., 1]) * behind).clip(0, 255).astype(np.uint8)
 
@@ -179,29 +171,29 @@ class HeadsetRenderer:
         release_all(self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values())
 
 
-def _frame_uniforms(sitter: HeadRegion, index: int, rig: SimulatedCamera, reach: float) -> dict[str, object]:
-    outline = sitter.shapes[index, -8:]
+def _frame_uniforms(region: HeadRegion, index: int, device: SimulatedCamera, reach: float) -> dict[str, object]:
+    outline = region.shapes[index, -8:]
     upper, lower = outline[UPPER][1:3].mean(0), outline[LOWER][1:3].mean(0)
-    lamps = rig.pose.apply(rig.lamps).tolist()
-    uniforms = {"to_camera": rig.pose.inverse().matrix(), "camera": tuple(rig.pose.position.tolist())}
+    lamps = device.pose.apply(device.lamps).tolist()
+    uniforms = {"to_camera": device.pose.inverse().matrix(), "camera": tuple(device.pose.position.tolist())}
     uniforms |= {"lamp_a": tuple(lamps[0]), "lamp_b": tuple(lamps[1])}
-    if sitter.ball is None or sitter.gazes is None:
+    if region.ball is None or region.gazes is None:
         depth = min(upper[2], lower[2])
         return uniforms | {"rim": (upper[0], upper[1], depth, reach * (6 + 0.4 * max(upper[1] - lower[1], 0)))}
-    return uniforms | {"rim": (*upper, 0.0), "ball": tuple(sitter.ball[:3]), "gaze": tuple(sitter.gazes[index])}
+    return uniforms | {"rim": (*upper, 0.0), "ball": tuple(region.ball[:3]), "gaze": tuple(region.gazes[index])}
 
 
-def _mesh_arrays(sitter: HeadRegion, lashes_mm: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Faces, positions and normals, (N, V, 3), and the shader's two other attributes. An eye gets a ball and lashes."""
-    patch, positions = sitter.patch, sitter.shapes[:, :-8]
-    if sitter.filmed is not None:  # nothing but the place and the texture is read
+def _mesh_arrays(region: HeadRegion, lashes_mm: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Faces, positions and normals, (N, V, 3), and the shader's other attributes. An eye gets a ball and lashes."""
+    patch, positions = region.patch, region.shapes[:, :-8]
+    if region.filmed is not None:  # nothing but the place and the texture is read
         return patch.faces, positions, positions, patch.surface, patch.surface
     corners = np.ascontiguousarray(positions.transpose(2, 1, 0))[:, patch.faces.T]
     a, b = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
     normals = np.stack([patch.gather @ (a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2]) for i in range(3)]).T
-    outline, faces, surface = sitter.rest[-8:], patch.faces, patch.surface
-    rest = sitter.rest[:-8] - outline.mean(0)
-    if sitter.ball is None:
+    outline, faces, surface = region.rest[-8:], patch.faces, patch.surface
+    rest = region.rest[:-8] - outline.mean(0)
+    if region.ball is None:
         half = np.ptp(outline[:, 0]) / 2 + 2
         margin = smoothstep(1.1, 0.85, np.hypot(rest[:, 0] / half, (rest[:, 1] + 1) / rng.uniform(6.5, 11)))
         seam = (outline[UPPER] + outline[LOWER]) / 2 - outline.mean(0)
@@ -210,17 +202,17 @@ def _mesh_arrays(sitter: HeadRegion, lashes_mm: float, rng: np.random.Generator)
     rim = np.concatenate([_along(outline[lid], np.linspace(0, 1, 12)) for lid in (UPPER, LOWER)]) - outline.mean(0)
     margin = smoothstep(rng.uniform(1.5, 4), 0.8, np.sqrt(((rest[:, None] - rim) ** 2).sum(-1).min(1)))
     rest[:, 2] = rest[:, 1] + 0.025 * rest[:, 0] ** 2 - rng.uniform(5, 11)
-    arms = positions - sitter.ball[:3]  # linear shapes pull a shutting lid through the eyeball
-    sunk = ((sitter.ball[3] + 0.4) / np.linalg.norm(arms, axis=-1) - 1).clip(0) * (surface[:, 2] == SKIN)
+    arms = positions - region.ball[:3]  # linear shapes pull a shutting lid through the eyeball
+    sunk = ((region.ball[3] + 0.4) / np.linalg.norm(arms, axis=-1) - 1).clip(0) * (surface[:, 2] == SKIN)
     positions = positions + arms * sunk[..., None]
-    ball = np.broadcast_to(sitter.ball[:3] + sitter.ball[3] * _BALL, (len(positions), *_BALL.shape))
-    lashes = _lashes(sitter.shapes[:, -8:], sitter.ball[:3], lashes_mm, rng)
+    ball = np.broadcast_to(region.ball[:3] + region.ball[3] * _BALL, (len(positions), *_BALL.shape))
+    lashes = _lashes(region.shapes[:, -8:], region.ball[:3], lashes_mm, rng)
     count, added = len(rest), np.concatenate([ball, lashes], 1)
     materials = np.repeat([EYEBALL, LASH], [len(_BALL), lashes.shape[1]])
     return (
         np.r_[faces, count + _BALL_FACES, count + len(_BALL) + np.arange(lashes.shape[1]).reshape(-1, 3)],
         np.concatenate([positions, added], 1, dtype=np.float32),
-        np.concatenate([normals, added - sitter.ball[:3]], 1, dtype=np.float32),
+        np.concatenate([normals, added - region.ball[:3]], 1, dtype=np.float32),
         np.r_[np.c_[rest, margin], np.c_[added[0] - outline.mean(0), 0 * materials]],
         np.r_[surface, materials[:, None] * (0, 0, 1)],
     )

@@ -4,7 +4,7 @@
 """
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...models.engine import load_graph
 from ...models.headset.reader import FEATURES, MOUTH_CAMERA, PICTURE_PX, PLACEMENT_SIZE, READERS, observed
+from ...scene.progress import Report
 from ...scene.storage.files import asset
 from ..common.flow_prior import Batches
 from ..common.template import GAZE_SHAPES, load_template, sample_expressions, weights_of
@@ -40,7 +41,7 @@ class Sessions:
 
 
 def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
-    """ARKit weights, (sessions, FRAMES, 52), with more speech, glances and blinks than enrolment makes up."""
+    """Random ARKit weights, (sessions, FRAMES, 52), with extra speech, glances and blinks. Each first frame rests."""
     count = sessions * FRAMES
     weights = sample_expressions(load_template(), count, rng)
     weights += (
@@ -63,16 +64,12 @@ def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def simulate(
-    sitters_of: Callable[[int], list[HeadRegion]],
-    count: int,
-    rng: np.random.Generator,
-    progress: Callable[[float], object],
-    mounts: Mapping[str, float] = _MOUNTS,
+    regions_of: Callable, count: int, rng: np.random.Generator, progress: Report, mounts: dict[str, float] = _MOUNTS
 ) -> Sessions:
-    """`sitters_of` gives each session's head in its FRAMES expressions."""
+    """Render `count` sessions from random headsets. `regions_of(session)` gives its head in FRAMES expressions."""
     sides = [reader.side_px * 9 // 8 for reader in READERS]  # the sensor's shifts and turns need a margin
     pictures = [np.empty((count, FRAMES, side, side), np.uint8) for side in sides]
-    placements, darkroom = np.empty((len(READERS), count, FRAMES, PLACEMENT_SIZE), np.float32), HeadsetRenderer()
+    placements, renderer = np.empty((len(READERS), count, FRAMES, PLACEMENT_SIZE), np.float32), HeadsetRenderer()
     for session in range(count):
         mount = str(rng.choice(list(mounts), p=list(mounts.values())))
         mount = "low" if (session + 1) % _LOW_EVERY == 0 else mount
@@ -80,21 +77,21 @@ def simulate(
         shifts_mm, turns = slip * rng.normal(0, (3, 4, 2), (FRAMES, 3)), slip * rng.normal(0, 0.03, (FRAMES, 3))
         if mount == "distant":  # there it is the head that turns
             turns[:, :2] *= 5
-        for camera, sitter in enumerate(sitters_of(session)):
-            rig = random_camera(camera, sitter, mount, rng)
-            rigs = [rig.slipped(camera, shift, turn) for shift, turn in zip(shifts_mm, turns, strict=True)]
-            pictures[camera][session] = darkroom.pictures(sitter, rigs, sides[camera], rng)
-            placements[camera, session] = [each.placement(sitter) for each in rigs]
+        for camera, region in enumerate(regions_of(session)):
+            device = random_camera(camera, region, mount, rng)
+            devices = [device.slipped(camera, shift, turn) for shift, turn in zip(shifts_mm, turns, strict=True)]
+            pictures[camera][session] = renderer.pictures(region, devices, sides[camera], rng)
+            placements[camera, session] = [each.placement(region) for each in devices]
         progress(session / count)
-    darkroom.release()
+    renderer.release()
     return Sessions(pictures, placements)
 
 
 def read_sessions(
     sessions: Sessions, chosen: Sequence[int], rng: np.random.Generator, folder: Path | None, harshest: float = 1.1
 ) -> list[np.ndarray]:
-    """For each camera, a row for each frame, as `headset_reader.observed` takes them."""
-    said = []
+    """Run the readers on the `chosen` sessions. For each camera, a row a frame, as `reader.observed` takes them."""
+    outputs = []
     for camera, reader in enumerate(READERS):
         graph, rows = load_graph(f"headset_{reader.name}", folder=folder), []
         for session in chosen:
@@ -103,35 +100,37 @@ def read_sessions(
             rest = graph.run(pictures=pictures[:1], rest=np.zeros((1, FEATURES), np.float32))[-1]
             values, log_spread, *_, features = graph.run(pictures=pictures, rest=rest.repeat(FRAMES, 0))
             rows.append(np.c_[values, log_spread, features])
-        said.append(np.concatenate(rows))
-    return said
+        outputs.append(np.concatenate(rows))
+    return outputs
 
 
-def batches_of(said: list[np.ndarray], codes: np.ndarray) -> Batches:
-    """Draws frames in which any camera may be missing."""
+def batches_of(outputs: list[np.ndarray], codes: np.ndarray) -> Batches:
+    """A sampler of training batches from the readers' `outputs`, in which any camera may be missing."""
 
     def batches(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         rows, present = rng.integers(len(codes), size=_BATCH), rng.random((_BATCH, len(READERS))) > _FAILING
         present &= (rng.random((_BATCH, 1)) > _FAILING) | (rng.random(present.shape) < 0.5)
-        return observed([each[rows] for each in said], present), codes[rows]
+        return observed([each[rows] for each in outputs], present), codes[rows]
 
     return batches
 
 
 def film_headset(
-    sitters: list[HeadRegion], seed: int, slips_mm: np.ndarray | None = None, sides_px: tuple[int, ...] = PICTURE_PX
+    regions: list[HeadRegion], seed: int, slips_mm: np.ndarray | None = None, sides_px: tuple[int, ...] = PICTURE_PX
 ) -> list[np.ndarray]:
-    """Each camera's pictures, (N, side, side) uint8, of the sitters' N shapes. `slips_mm`, (N, 3), move the headset."""
-    darkroom, films = HeadsetRenderer(), []
-    slips_mm = np.zeros((len(sitters[0].shapes), 3)) if slips_mm is None else slips_mm
-    for camera, (sitter, side_px) in enumerate(zip(sitters, sides_px, strict=True)):
+    """Each camera's pictures, (N, side, side) uint8, of the regions' N shapes. `slips_mm`, (N, 3), move the headset."""
+    renderer, films = HeadsetRenderer(), []
+    slips_mm = np.zeros((len(regions[0].shapes), 3)) if slips_mm is None else slips_mm
+    for camera, (region, side_px) in enumerate(zip(regions, sides_px, strict=True)):
         rng = np.random.default_rng([seed, camera == MOUTH_CAMERA])  # both eyes are of one person, and one headset
-        rig = random_camera(camera, sitter, "usual", rng)
-        drawn = darkroom.pictures(sitter, [rig.slipped(camera, slip, np.zeros(3)) for slip in slips_mm], side_px, rng)
+        device = random_camera(camera, region, "usual", rng)
+        drawn = renderer.pictures(
+            region, [device.slipped(camera, slip, np.zeros(3)) for slip in slips_mm], side_px, rng
+        )
         unused = np.zeros((len(drawn), PLACEMENT_SIZE))
         pictures = through_sensor(drawn, unused, side_px, np.random.default_rng([seed, 2 + camera]), _HARSHNESS)[0]
         films.append(np.ascontiguousarray(pictures[..., ::-1]) if camera == 1 else pictures)
-    darkroom.release()
+    renderer.release()
     return films
 
 
@@ -140,8 +139,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
     data = parser.parse_args().data
     take = TAKES["demo"](data / "performances/livelinkface_rom")
-    sitters = StudioHeads(data / "studio", HELD_OUT[0]).sitters(take.weights, np.random.default_rng(0))
-    films = film_headset(sitters, _DEMO_SEED, sides_px=(144, 144, 192))
+    regions = StudioHeads(data / "studio", HELD_OUT[0]).regions(take.weights, np.random.default_rng(0))
+    films = film_headset(regions, _DEMO_SEED, sides_px=(144, 144, 192))
     for name, pictures in zip(("left_eye", "right_eye", "mouth"), films, strict=True):
         write_video(pictures, pictures.shape[:0:-1], asset(f"headset_{name}.mp4"), quality=24)
 

@@ -58,7 +58,7 @@ _EYE_READINGS = np.array([
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Triangles near one camera."""
+    """The triangles of a head that one headset camera can see."""
 
     source: np.ndarray  # (V + 8,) into the head's vertices: the triangles' own, then the outline
     faces: np.ndarray  # (F, 3)
@@ -74,7 +74,7 @@ class HeadRegion:
     rest: np.ndarray  # (V + 8, 3)
     shapes: np.ndarray  # (N, V + 8, 3)
     origin: np.ndarray  # (3,) and
-    unit_mm: float  # of `headset_views.local_frame`
+    unit_mm: float  # of `reader.local_frame`
     skin: np.ndarray  # (side, side, 1) uint8, with a median of 128
     ball: np.ndarray | None = None  # (4,): the eyeball's centre and radius
     gazes: np.ndarray | None = None  # (N, 3) unit vectors
@@ -84,7 +84,7 @@ class HeadRegion:
 def cut_patch(
     camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray, thinned: bool = True
 ) -> Patch:
-    """From a whole head, whose vertices are `gaping`, (V, 3), with lips and lids apart so that they do not merge."""
+    """Cut and thin one camera's patch. The vertices `gaping` have lips and lids apart, so that those do not merge."""
     arms = gaping - gaping[outline].mean(0)
     near = (np.linalg.norm(arms, axis=1) < _REACH_M[camera]) & ((surface[:, 2] != TEETH) | (arms[:, 2] > -0.03))
     # Cells grow away from the eye or the lips, where less happens.
@@ -111,7 +111,7 @@ def grey_skin(picture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
 
 
 class StudioHeads:
-    """`subject` as they are, or with None a new head at each call of `sitters`."""
+    """A source of heads: the studio's `subject`, or with None a new random head at each call of `regions`."""
 
     def __init__(self, folder: Path, subject: str | None = None) -> None:
         names = [subject] if subject else [name for name in LOOKS if name not in HELD_OUT]
@@ -133,12 +133,12 @@ class StudioHeads:
         self._identity = load_npz(folder / "ict_head.npz")["identity"][: 60 * self._made_up].astype(np.float32)
         self._shapes = [np.ascontiguousarray(head.shapes[:, patch.source]) for patch in self._patches]
 
-    def sitters(self, weights: np.ndarray, rng: np.random.Generator) -> list[HeadRegion]:
-        """Each camera's patch of one head, through the ARKit `weights`, (N, 52)."""
+    def regions(self, weights: np.ndarray, rng: np.random.Generator) -> list[HeadRegion]:
+        """Each camera's region of one head, animated by the ARKit `weights`, (N, 52)."""
         rest = self.head.rest + np.tensordot(rng.standard_normal(len(self._identity), np.float32), self._identity, 1)
         habits = self._made_up * _HABITS * rng.normal(0, 1, len(_HABITS)).astype(np.float32)
         gap_m, amounts = rng.uniform(0.0065, 0.0115), restrained(weights)
-        landmarks, skin, sitters = self.head.at_landmarks(rest), self._skins[rng.integers(len(self._skins))], []
+        landmarks, skin, regions = self.head.at_landmarks(rest), self._skins[rng.integers(len(self._skins))], []
         for camera, (patch, shapes) in enumerate(zip(self._patches, self._shapes, strict=True)):
             own, scaled = rest[patch.source] + np.tensordot(habits, shapes, 1), amounts.copy()
             if camera != MOUTH_CAMERA and self._made_up:
@@ -156,8 +156,8 @@ class StudioHeads:
                 radius_mm = 1000 * np.percentile(np.linalg.norm(rest[ball] - centre, axis=1), 60)
                 gazes = eye_turns(weights, camera)[..., 2] * MIRRORS[camera]
                 eye = {"ball": np.r_[centre * to_mm, radius_mm], "gazes": gazes}
-            sitters.append(HeadRegion(patch, own * to_mm, moved * to_mm, 1000 * origin, 1000 * unit_m, skin, **eye))
-        return sitters
+            regions.append(HeadRegion(patch, own * to_mm, moved * to_mm, 1000 * origin, 1000 * unit_m, skin, **eye))
+        return regions
 
 
 def _gap(points: np.ndarray) -> float:
@@ -172,7 +172,7 @@ def _random_warps(rest: np.ndarray, moved: np.ndarray, rng: np.random.Generator)
 
 
 class Labels:
-    """Linear maps from ARKit weights, designed on a sample of them, (N, 52)."""
+    """Linear maps from ARKit weights to the readers' targets and the prior's code, fitted on a `sample`, (N, 52)."""
 
     def __init__(self, head: StudioHead, sample: np.ndarray) -> None:
         self.moves = head.at_landmarks(head.shapes)  # (52, 478, 3) metres
@@ -201,13 +201,13 @@ class Labels:
 
 
 def as_shown(weights: np.ndarray) -> np.ndarray:
-    """The weights that a linear model needs to show what the studio's head does."""
+    """ARKit weights adjusted so that a linear model matches the studio head, whose lids and gaze interact."""
     blink = np.where(GAZE_SHAPES, weights[..., np.arange(len(ARKIT_NAMES)).clip(max=7) // 7 * 7], 0)
     return np.where(GAZE_SHAPES, weights.clip(max=1) * (1 - blink**3), restrained(weights))
 
 
 def _principal(weights: np.ndarray, moves: np.ndarray, count: int) -> np.ndarray:
-    """From weights to the main components, about rest, of the motion that the rows of `moves` give."""
+    """The map from ARKit weights to the first `count` principal components of the motion that `moves` gives them."""
     flat = moves.astype(np.float64)
     metric = np.linalg.cholesky(flat @ flat.T + 1e-8 * np.eye(len(flat)))
     placed = weights @ metric

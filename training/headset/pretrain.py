@@ -70,8 +70,8 @@ def train_reader(
     export_graph(network, inputs, outputs, out / f"headset_{reader.name}.onnx")
 
 
-def _loss(reader: ReaderShape, said: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
-    readings, log_spread, alone, placement = said
+def _loss(reader: ReaderShape, outputs: tuple[Tensor, ...], truth: Tensor, placements: Tensor) -> Tensor:
+    readings, log_spread, alone, placement = outputs
     misses, counts = _charbonnier(readings - truth), torch.ones_like(truth)
     if reader is not MOUTH:  # nothing shows where a shut eye looks
         counts[..., 1:3] = (4 - truth[..., :1]).clamp(0.1, 1)
@@ -128,12 +128,12 @@ def train_weights_prior(steps: int) -> dict[str, np.ndarray]:
 
 
 def train_headset(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    """`data` is the studio's folder, or the one that holds it."""
+    """Train every headset model into `out`. `data` is the studio's folder, or the one that holds it."""
     torch.set_num_threads(1)
     recipe, rng = Recipe(_RECIPE, out, seconds, report), np.random.default_rng(0)
     heads = StudioHeads(data / "studio" if (data / "studio").is_dir() else data)
     weights = expressions(min(max(round(_SESSIONS * recipe.scale), 25), 8 * _SESSIONS), rng)
-    sessions = simulate(lambda i: heads.sitters(weights[i], rng), len(weights), rng, recipe.begin("Rendering"))
+    sessions = simulate(lambda i: heads.regions(weights[i], rng), len(weights), rng, recipe.begin("Rendering"))
     labels, seen = Labels(heads.head, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
     for reader in (EYE, MOUTH):
         train_reader(reader, sessions, weights[:seen], labels, recipe, out)
@@ -148,8 +148,8 @@ def _train_priors(
     report, steps = recipe.begin("Training the priors"), max(round(_PRIOR_STEPS * recipe.scale), 50)
     unseen = range(seen, len(weights))
     chosen = [*unseen, *unseen, *unseen, *range(min(seen, 5 * len(unseen)))]
-    said = [each[:, :-FEATURES] for each in read_sessions(sessions, chosen, np.random.default_rng(0), out)]
-    batches = batches_of(said, np.concatenate(labels.codes(weights[chosen])))
+    outputs = [each[:, :-FEATURES] for each in read_sessions(sessions, chosen, np.random.default_rng(0), out)]
+    batches = batches_of(outputs, np.concatenate(labels.codes(weights[chosen])))
     start, trained = fresh_prior(batches, CODE_NOISE_MM, (128, 48)), {}
     for done, kind in enumerate(Kind):
         report(done / len(Kind))

@@ -1,7 +1,7 @@
 """Composes lines from single characters, with the habits and the untidiness of many more writers than there are.
 
-Each line of its file is a character and its strokes, split by ";". A stroke is a smooth curve through points, with
-a corner before each "/". Capitals are 10 high, and y runs up. A blank line parts printed forms from joined-up ones.
+Each line of the stroke font's file is a character and its strokes, split by ";". A stroke is a curve through
+points, with a corner before each "/". Capitals are 10 high, and y runs up. Joined-up forms follow a blank line.
 """
 
 import random
@@ -27,7 +27,7 @@ _ENDINGS, _JOINS = "....,,,,!!??:;", "--''/_.@=+*&"
 
 
 def stroke_font(joined: bool = False) -> dict[str, list[Drawing]]:
-    """The forms of each character, as glyphs."""
+    """The built-in stroke font: the printed, or `joined`, forms of each character."""
     font: dict[str, list[Drawing]] = {}
     for line in asset("ink_writer_font.txt").read_text("ascii").split("\n\n")[joined].splitlines():
         strokes = [_stroke(text) for text in line[2:].split(";")]
@@ -48,7 +48,7 @@ def _stroke(text: str) -> Stroke:
 class WriterSamples:
     name: str
     glyphs: dict[str, list[Drawing]]
-    own: bool = False  # the user brought it, so it matters as much as all the stock hands
+    own: bool = False  # the user brought it, so it matters as much as all the stock writers
 
 
 def samples_of(name: str, written: Iterable[tuple[str, Drawing]], own: bool = False) -> WriterSamples:
@@ -80,36 +80,38 @@ def font_samples(joined: bool = False) -> WriterSamples:
     return WriterSamples("font", stroke_font(joined))
 
 
-def shares(hands: list[WriterSamples]) -> np.ndarray:
-    """How often to learn from each hand: the more characters it has, the more often."""
-    counts = np.array([len(hand.glyphs.keys() & set(LETTERS_AND_DIGITS)) for hand in hands]) ** 2.0
-    own = np.array([hand.own for hand in hands])
+def shares(writers: list[WriterSamples]) -> np.ndarray:
+    """The chance of sampling each writer, which grows with the number of characters that they wrote."""
+    counts = np.array([len(writer.glyphs.keys() & set(LETTERS_AND_DIGITS)) for writer in writers]) ** 2.0
+    own = np.array([writer.own for writer in writers])
     counts /= np.where(own, counts[own].sum(), counts[~own].sum())
     return counts / counts.sum()
 
 
 def warped(points: np.ndarray, random: np.random.Generator, strength: float) -> np.ndarray:
-    """Each row of (glyphs, points, 2) bent by smooth waves of its own."""
+    """Each glyph of `points`, (glyphs, points, 2), bent by random smooth waves of its own."""
     count = len(points)
     waves = np.sin(points @ random.normal(0, 3.2, (count, 2, 3)) + random.uniform(0, 7, (count, 1, 3)))
     return points + waves @ random.normal(0, strength, (count, 3, 2))
 
 
 class LineComposer:
-    def __init__(self, hands: list[WriterSamples], seed: int) -> None:
+    def __init__(self, writers: list[WriterSamples], seed: int) -> None:
         self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
-        self._hands, self._shares = hands, np.cumsum(shares(hands)).tolist()
+        self._writers, self._shares = writers, np.cumsum(shares(writers)).tolist()
         self._script = font_samples(joined=True)
-        self._anyone = {each: [hand for hand in (*hands, self._script) if each in hand.glyphs] for each in ALPHABET}
+        self._anyone = {
+            each: [writer for writer in (*writers, self._script) if each in writer.glyphs] for each in ALPHABET
+        }
 
     def line(self, text: str) -> tuple[Drawing, np.ndarray]:
         """The strokes of `text`, and for each of their points the index of its character."""
         chance = self.chance
-        hand = chance.choices(self._hands, cum_weights=self._shares)[0]
+        writer = chance.choices(self._writers, cum_weights=self._shares)[0]
         mixed, joined = chance.choice([0.1, 0.3, 0.7]), chance.random() < 0.2
-        hand = self._script if joined and chance.random() < 0.55 else hand
+        writer = self._script if joined and chance.random() < 0.55 else writer
         letters = [index for index, character in enumerate(text) if character != " "]
-        glyphs = [self._glyph(hand if chance.random() > mixed else None, text[index]) for index in letters]
+        glyphs = [self._glyph(writer if chance.random() > mixed else None, text[index]) for index in letters]
         counts = np.array([sum(map(len, glyph)) for glyph in glyphs])
         points = self._placed(self._varied(glyphs, counts), text, letters, joined)
         points = self._slanted(points[np.arange(counts.max()) < counts[:, None]])
@@ -117,13 +119,13 @@ class LineComposer:
         ends = np.cumsum([len(stroke) for glyph in glyphs for stroke in glyph])
         return self._stroked(points, owners, ends.tolist(), text, joined)
 
-    def _glyph(self, hand: WriterSamples | None, character: str) -> Drawing:
-        if hand is None or character not in hand.glyphs:
-            hand = self.chance.choice(self._anyone[character])
-        return self.chance.choice(hand.glyphs[character])
+    def _glyph(self, writer: WriterSamples | None, character: str) -> Drawing:
+        if writer is None or character not in writer.glyphs:
+            writer = self.chance.choice(self._anyone[character])
+        return self.chance.choice(writer.glyphs[character])
 
     def _varied(self, glyphs: list[Drawing], counts: np.ndarray) -> np.ndarray:
-        """(glyphs, points, 2), each padded with its last point."""
+        """The glyphs randomly distorted, as one array, (glyphs, points, 2), in which each repeats its last point."""
         normal, chance, count = self._random.normal, self.chance, len(glyphs)
         strokes = [stroke for glyph in glyphs for stroke in glyph]
         points = np.concatenate(strokes)
@@ -169,7 +171,7 @@ class LineComposer:
     def _stroked(
         self, points: np.ndarray, owners: np.ndarray, ends: list[int], text: str, joined: bool
     ) -> tuple[Drawing, np.ndarray]:
-        """Strokes are reversed, broken, run together and given hooks."""
+        """Split `points` into strokes, and at random reverse, break, join or hook them, as people do."""
         chance, odd = self.chance, self.chance.choice([0, 0.06, 0.25])
         strokes: list[np.ndarray] = []
         rows, body = np.column_stack([points, owners]), -1
@@ -201,7 +203,7 @@ class LineComposer:
 
 
 def made_up_text(length: int, chance: random.Random) -> str:
-    """Up to `length` characters, at least one, with no space at either end."""
+    """Random words and punctuation: 1 to `length` characters, with no space at either end."""
     text, capitals = "", chance.random() < 0.15
     jumbled = chance.choice([LETTERS_AND_DIGITS, ALPHABET[1:]]) if chance.random() < 0.14 else ""
     while len(text) < length:

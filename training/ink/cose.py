@@ -43,7 +43,7 @@ def compose_diagrams(symbols: InkSet, count: int, random: np.random.Generator) -
 
 
 def _parts(symbols: InkSet) -> _Parts:
-    """Nodes one unit square and arrows from 0 to 1, without those that the crowd mislabelled."""
+    """Detexify's shapes, scaled to a unit square, and arrows from 0 to 1, without those that were mislabelled."""
     parts: _Parts = {kind: [] for kind in (*_IDEAL, "arrow")}
     for drawing, label in zip(symbols.drawings, symbols.labels, strict=True):
         name, (low, high) = label.partition(":")[2], bounds(drawing)
@@ -104,22 +104,15 @@ def _scaled(points: np.ndarray, by: complex | np.ndarray) -> np.ndarray:
 
 
 def _arrow(strokes: list[np.ndarray], tail: complex, tip: complex, head: float) -> list[np.ndarray]:
-    """The shaft stretches from `tail` to `tip`, while the head stays `head` wide."""
+    """An arrow's `strokes` stretched from `tail` to `tip`, with the arrowhead kept `head` wide."""
     length = abs(tip - tail)
     scale = min(head / np.ptp(np.concatenate(strokes).imag), 1.6 * length)
     along = [np.interp(stroke.real, [0, 0.5, 1], [0, length - scale / 2, length]) for stroke in strokes]
     return [tail + (x + 1j * scale * each.imag) * (tip - tail) / length for x, each in zip(along, strokes, strict=True)]
 
 
-class StrokeCoder(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.encoder, self.decoder = StrokeEncoder(), CurveDecoder()
-
-
-def reconstruction_loss(model: nn.Module, drawings: Sequence[Drawing], copies: Sequence[int]) -> Loss:
-    """The loss of anything with a `StrokeCoder`'s encoder and decoder, on random batches of the drawings' strokes."""
-    encoder, decoder = model.get_submodule("encoder"), model.get_submodule("decoder")
+def reconstruction_loss(encoder: nn.Module, decoder: nn.Module, drawings: list[Drawing], copies: list[int]) -> Loss:
+    """The autoencoder's loss on random batches of the drawings' strokes. A drawing counts as often as `copies` says."""
     device = training_device()
     shapes = torch.from_numpy(split([stroke for drawing in drawings for stroke in drawing])[0]).to(device)
     lots = torch.arange(len(shapes)).repeat_interleave(torch.tensor(np.repeat(copies, list(map(len, drawings)))))
@@ -139,7 +132,7 @@ def reconstruction_loss(model: nn.Module, drawings: Sequence[Drawing], copies: S
 
 
 def _varied(shapes: Tensor) -> Tensor:
-    """Turned, stretched and mirrored a little, and one unit across again."""
+    """Stroke `shapes` randomly turned, stretched and mirrored, then scaled to one unit across again."""
     count = len(shapes)
     angle = 0.1 * torch.randn(count) + math.pi / 2 * torch.randint(4, (count,)) * (torch.rand(count) < 0.15)
     stretch = (0.15 * torch.randn(count)).exp() * torch.where(torch.rand(count) < 0.15, -1, 1)
@@ -162,7 +155,7 @@ def _chamfer(first: Tensor, second: Tensor) -> Tensor:
 
 @dataclass(frozen=True, slots=True)
 class StrokeBatchIndices:
-    """Indices into the strokes of `StrokeExamples`."""
+    """A batch of next-stroke examples, as indices into the strokes of `StrokeExamples`."""
 
     context: np.ndarray  # (batch, strokes), oldest first; padded with the newest
     counts: np.ndarray  # (batch,) strokes before the padding
@@ -171,7 +164,7 @@ class StrokeBatchIndices:
 
 
 class StrokeExamples:
-    """Each drawing is kept as many times as `copies` says: turned, stretched and sometimes mirrored anew."""
+    """Training data for the next-stroke model: `copies` of each drawing, each randomly distorted or mirrored."""
 
     def __init__(self, drawings: Sequence[Drawing], copies: Sequence[int], random: np.random.Generator) -> None:
         self._random = random
@@ -202,18 +195,13 @@ class StrokeExamples:
             yield StrokeBatchIndices(context, count[:, 0], target[:, 0], (count == lengths)[:, 0])
 
 
-class NextStroke(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.relations, self.next_code = Relations(), NextCode()
-
-
-def next_stroke_loss(model: NextStroke, coder: StrokeCoder, examples: StrokeExamples) -> Loss:
-    """The coder is frozen: no gradient runs from the relational model into it."""
+def next_stroke_loss(relations: Relations, next_code: NextCode, coder: nn.ModuleList, examples: StrokeExamples) -> Loss:
+    """The likelihood of each next stroke's place and code. The `coder`, an encoder and a decoder, stays frozen."""
+    encoder, decoder = coder
     described = []
     for shapes in torch.from_numpy(examples.shapes).split(2048):
-        codes = coder.encoder(shapes)
-        described.append(torch.cat([codes, coder.decoder(codes, torch.linspace(0, 1, OUTLINE)).flatten(1)], 1))
+        codes = encoder(shapes)
+        described.append(torch.cat([codes, decoder(codes, torch.linspace(0, 1, OUTLINE)).flatten(1)], 1))
     features = torch.cat(described).numpy()
 
     def loss_on(batch: StrokeBatchIndices) -> Tensor:
@@ -231,8 +219,8 @@ def next_stroke_loss(model: NextStroke, coder: StrokeCoder, examples: StrokeExam
             torch.as_tensor(each, dtype=torch.float32, device=training_device()) for each in arrays
         )
         strokes[..., :CODE] += 0.15 * torch.randn_like(strokes[..., :CODE])
-        tokens, where, stop = model.relations(strokes, places, absent)
-        what = model.next_code(strokes, places, absent, tokens, place + 0.01 * torch.randn_like(place))
+        tokens, where, stop = relations(strokes, places, absent)
+        what = next_code(strokes, places, absent, tokens, place + 0.01 * torch.randn_like(place))
         drawn = mixture_loss(where, place) + 0.5 * mixture_loss(what, code + 0.05 * torch.randn_like(code))
         return ((1 - done) * drawn).sum() + nn.functional.binary_cross_entropy_with_logits(stop, done, reduction="sum")
 
@@ -240,24 +228,24 @@ def next_stroke_loss(model: NextStroke, coder: StrokeCoder, examples: StrokeExam
 
 
 def train_cose(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    """`data` holds the Quick, Draw! and Detexify sets, or else ink files of the user's own."""
+    """Train CoSE into `out`. `data` holds the Quick, Draw! and Detexify sets, or else the user's own ink files."""
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     drawings, copies = training_drawings(data, random)
-    recipe, coder, model = Recipe(RECIPE, out, seconds, report), StrokeCoder(), NextStroke()
-    recipe.train("stroke codes", coder, reconstruction_loss(coder, drawings, copies))
-    recipe.train("next strokes", model, next_stroke_loss(model, coder, StrokeExamples(drawings, copies, random)))
+    recipe, coder = Recipe(RECIPE, out, seconds, report), nn.ModuleList([StrokeEncoder(), CurveDecoder()])
+    (encoder, decoder), relations, next_code = coder, Relations(), NextCode()
+    recipe.train("stroke codes", coder, reconstruction_loss(encoder, decoder, drawings, copies))
+    loss_at = next_stroke_loss(relations, next_code, coder, StrokeExamples(drawings, copies, random))
+    recipe.train("next strokes", nn.ModuleList([relations, next_code]), loss_at)
 
     batch, strokes = Free(3), Free(7)
-    export_graph(coder.encoder, {"shapes": (batch, POINTS, 2)}, ["codes"], out / "ink_cose_encoder.onnx")
-    export_graph(
-        coder.decoder, {"codes": (batch, CODE), "times": (Free(5),)}, ["shapes"], out / "ink_cose_decoder.onnx"
-    )
-    context = {"strokes": (batch, strokes, CODE + 2 * OUTLINE + 1), "places": (batch, strokes, 3)}
-    context |= {"absent": (batch, strokes)}
-    export_graph(model.relations, context, ["tokens", "place", "done"], out / "ink_cose_place.onnx")
-    asked = context | {"tokens": (batch, strokes, model.relations.embed.out_features), "target": (batch, 3)}
-    export_graph(model.next_code, asked, ["code"], out / "ink_cose_code.onnx")
+    export_graph(encoder, {"shapes": (batch, POINTS, 2)}, ["codes"], out / "ink_cose_encoder.onnx")
+    export_graph(decoder, {"codes": (batch, CODE), "times": (Free(5),)}, ["shapes"], out / "ink_cose_decoder.onnx")
+    context: dict = {"strokes": (batch, strokes, CODE + 2 * OUTLINE + 1), "places": (batch, strokes, 3)}
+    context["absent"] = (batch, strokes)
+    export_graph(relations, context, ["tokens", "place", "done"], out / "ink_cose_place.onnx")
+    asked = context | {"tokens": (batch, strokes, relations.embed.out_features), "target": (batch, 3)}
+    export_graph(next_code, asked, ["code"], out / "ink_cose_code.onnx")
 
 
 def training_drawings(data: Path, random: np.random.Generator) -> tuple[list[Drawing], list[int]]:

@@ -10,15 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...models.ink.handwriting_networks import (
-    CONTENT_SIZE,
-    FORM_SIZE,
-    STYLE_SIZE,
-    GlyphEncoder,
-    GlyphPrior,
-    PenDecoder,
-    Recogniser,
-)
+from ...models.ink import handwriting_networks as networks
 from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, numbered
 from ...models.ink.line_picture import BANDS, CHANNELS, FRAME_PX, ROWS, LinePicture, line_picture
 from ...models.ink.mixture import mixture_loss
@@ -37,7 +29,7 @@ _CHARACTERS = 200  # in a batch
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 8, 10, 12, 12, 16, 16, 20, 25, 33)
 _UNKNOWN = -100
 
-_HANDS, _LETTERS, _MARKS = 10, 14, 2  # in a batch, and by each hand
+_WRITERS, _LETTERS, _MARKS = 10, 14, 2  # in a batch, and by each writer
 
 _SETS = ("uji1_train", "pendigits_train", "omniglot8_raw_train")
 _RECIPE = {"Learning to read": 720.0, "Learning to write": 480.0}
@@ -45,8 +37,10 @@ _FINE_TUNING_S = 300.0
 _MOST_CUT, _MOST_STYLES = 4000, 9
 
 
-def reader_loss(network: Recogniser, hands: list[WriterSamples], lines: Sequence[tuple[str, Drawing]]) -> Loss:
-    composer, random = LineComposer(hands, seed=0), np.random.default_rng(0)
+def reader_loss(
+    network: networks.Recogniser, writers: list[WriterSamples], lines: Sequence[tuple[str, Drawing]]
+) -> Loss:
+    composer, random = LineComposer(writers, seed=0), np.random.default_rng(0)
     chance, device = composer.chance, training_device()
     real_share = min(0.5, len(lines) / 200)
 
@@ -105,27 +99,28 @@ def _batch(examples: Sequence[tuple[str, LinePicture, np.ndarray | None]]) -> tu
 class WritingNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.prior, self.pen = GlyphEncoder(), GlyphPrior(), PenDecoder()
+        self.encoder, self.prior, self.pen = networks.GlyphEncoder(), networks.GlyphPrior(), networks.PenDecoder()
 
 
-def glyph_paths(hand: WriterSamples, characters: str = LETTERS_AND_DIGITS) -> tuple[np.ndarray, np.ndarray]:
-    """The paths of the hand's glyphs, and their characters' numbers. A bare i, j or I is too unclear to learn."""
-    pairs = [(each, glyph) for each in characters for glyph in hand.glyphs.get(each, ())]
+def glyph_paths(writer: WriterSamples, characters: str = LETTERS_AND_DIGITS) -> tuple[np.ndarray, np.ndarray]:
+    """A writer's pen paths, and their characters' numbers. A one-stroke i, j or I is too ambiguous to learn from."""
+    pairs = [(each, glyph) for each in characters for glyph in writer.glyphs.get(each, ())]
     pairs = [(each, glyph) for each, glyph in pairs if each not in "ijI" or len(glyph) > 1] or pairs
     return np.stack([pen_path(glyph) for _, glyph in pairs]), numbered([each for each, _ in pairs])
 
 
-def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
+def writer_loss(network: WritingNetwork, writers: list[WriterSamples]) -> Loss:
+    """The writing network's loss. Each glyph is predicted from the style of its writer's other characters."""
     random, device = np.random.default_rng(0), training_device()
-    written = [(_upright(paths), characters) for paths, characters in map(glyph_paths, hands)]
-    marks, chances = glyph_paths(font_samples(), string.punctuation), shares(hands)
+    written = [(_upright(paths), characters) for paths, characters in map(glyph_paths, writers)]
+    marks, chances = glyph_paths(font_samples(), string.punctuation), shares(writers)
 
     def loss_at(share: float) -> Tensor:
         chosen = []
-        for three in random.choice(len(hands), (_HANDS, 3), p=chances):
-            # Most hands are a blend. A style between two writers must pick one's form, not half of each.
+        for three in random.choice(len(writers), (_WRITERS, 3), p=chances):
+            # Most writers are a blend. A style between two writers must pick one's form, not half of each.
             counts = random.multinomial(_LETTERS, random.dirichlet([0.6] * 3) if random.random() < 0.7 else [1, 0, 0])
-            sources = [*(written[hand] for hand in three), marks]
+            sources = [*(written[writer] for writer in three), marks]
             for (paths, numbers), count in zip(sources, [*counts, _MARKS], strict=True):
                 index = random.integers(len(paths), size=count)
                 chosen.append((paths[index], numbers[index]))
@@ -135,7 +130,7 @@ def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
         mean, votes, log_deviation, content = network.encoder(torch.from_numpy(outlines(paths)).to(device), characters)
         with torch.autocast(device.type, enabled=False):
             samples = torch.from_numpy(_style_samples(numbers, random)).to(device)
-            styles = (samples @ votes.unflatten(0, (_HANDS, -1))).flatten(0, 1)
+            styles = (samples @ votes.unflatten(0, (_WRITERS, -1))).flatten(0, 1)
             styles = styles + 0.1 * torch.randn_like(styles)
         forms, components = network.prior(characters, styles)
         form = mean + log_deviation.exp() * torch.randn_like(mean)
@@ -153,7 +148,7 @@ def writer_loss(network: WritingNetwork, hands: list[WriterSamples]) -> Loss:
 
 
 def _upright(paths: np.ndarray) -> np.ndarray:
-    """With its own slant taken out, a hand can be given any, and slant no longer tells whose forms to expect."""
+    """`paths` with the writer's slant removed, so that any slant can be added and it no longer identifies them."""
     across, down = np.diff(paths[..., :2], axis=1)[paths[:, :-1, 2] == DOWN].T
     steep = np.abs(across) < 0.8 * down
     upright = paths.copy()
@@ -162,29 +157,29 @@ def _upright(paths: np.ndarray) -> np.ndarray:
 
 
 def _varied_glyphs(paths: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    def by_hand(deviation: float) -> np.ndarray:
-        return np.repeat(random.normal(0, deviation, (_HANDS, 1)), _LETTERS + _MARKS, 0)
+    def per_writer(deviation: float) -> np.ndarray:
+        return np.repeat(random.normal(0, deviation, (_WRITERS, 1)), _LETTERS + _MARKS, 0)
 
-    def by_glyph(deviation: float) -> np.ndarray:
+    def per_glyph(deviation: float) -> np.ndarray:
         return random.normal(0, deviation, (len(paths), 1))
 
     x, y = warped(paths[..., :2], random, 0.014).transpose(2, 0, 1)
-    y = y + np.interp(y, [-1, -X_HEIGHT, 0], [0, -X_HEIGHT, 0]) * by_hand(0.1) + np.maximum(y, 0) * by_hand(0.2)
-    y *= np.exp(by_hand(0.06))
-    x = x * np.exp(by_hand(0.17) + by_glyph(0.06)) - (y + 0.4) * (0.1 + by_hand(0.2) + by_glyph(0.04))
+    y = y + np.interp(y, [-1, -X_HEIGHT, 0], [0, -X_HEIGHT, 0]) * per_writer(0.1) + np.maximum(y, 0) * per_writer(0.2)
+    y *= np.exp(per_writer(0.06))
+    x = x * np.exp(per_writer(0.17) + per_glyph(0.06)) - (y + 0.4) * (0.1 + per_writer(0.2) + per_glyph(0.04))
     return np.stack([x, y, paths[..., 2]], -1).astype(np.float32)
 
 
 def _style_samples(numbers: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Weights, (hands, glyphs, glyphs), that average some of the hand's other characters for each glyph."""
-    characters = numbers.reshape(_HANDS, -1, 1)
+    """Weights, (writers, glyphs, glyphs), that give each glyph the mean style of its writer's other characters."""
+    characters = numbers.reshape(_WRITERS, -1, 1)
     seen = random.random((*characters.shape[:2], _LETTERS + _MARKS)) < random.uniform(0.2, 2, characters.shape)
     seen &= characters != characters.transpose(0, 2, 1)
     seen[..., _LETTERS:] = False
     return (seen / np.maximum(seen.sum(-1, keepdims=True), 1)).astype(np.float32)
 
 
-def _drawing_loss(pen: PenDecoder, latents: Tensor, paths: np.ndarray, random: np.random.Generator) -> Tensor:
+def _drawing_loss(pen: networks.PenDecoder, latents: Tensor, paths: np.ndarray, random: np.random.Generator) -> Tensor:
     """The negative log-likelihood of a glyph's points. They are batched by length, to waste little on padding."""
     lengths = path_lengths(paths)
     seen = np.zeros((*paths.shape[:2], 4), np.float32)
@@ -205,7 +200,7 @@ def _drawing_loss(pen: PenDecoder, latents: Tensor, paths: np.ndarray, random: n
 
 
 def train_handwriting(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    """With UJI's characters in `data` the networks start from nothing. Otherwise they start from the shipped ones."""
+    """Train into `out`: from scratch if `data` holds UJI's characters, and otherwise from the shipped weights."""
     sets = {name: path for name in _SETS for path in sorted(data.rglob(f"{name}.npz"))[:1]}
     transcripts, anew = transcripts_in(data), _SETS[0] in sets
     if not (anew or any(set(each.text) & set(LETTERS_AND_DIGITS) for each in transcripts)):
@@ -217,13 +212,15 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
             f"and ascii folders, the DeepWriting set's JSON files, or {_SETS[0]}.npz."
         )
     stock = (
-        [hand for path in sets.values() for hand in writers_in(path)] + [font_samples()] + ([] if anew else _replayed())
+        [writer for path in sets.values() for writer in writers_in(path)]
+        + [font_samples()]
+        + ([] if anew else _replayed())
     )
     recipe = Recipe(_RECIPE, out, seconds or (None if anew else _FINE_TUNING_S), report)
     rate = 3.5e-3 if anew else 7e-4
     torch.manual_seed(0)
 
-    recogniser, lines = Recogniser(), [(each.text, each.strokes) for each in transcripts if len(each.text) > 1]
+    recogniser, lines = networks.Recogniser(), [(each.text, each.strokes) for each in transcripts if len(each.text) > 1]
     if not anew:
         load_weights(recogniser, asset("ink_reader.onnx"))
     recogniser.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -235,23 +232,23 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
     with written_whole(out / "ink_reader.npz") as scratch:  # Python's own help is English that every machine has
         np.savez(scratch, odds=letter_odds(" ".join([*topics.values(), *(text for text, _ in lines)])))
 
-    network, hands = WritingNetwork(), stock + _own_writers([*transcripts, *_characters_of(transcripts, Reader(out))])
+    network, writers = WritingNetwork(), stock + _own_writers([*transcripts, *_characters_of(transcripts, Reader(out))])
     if not anew:
         for name, part in network.named_children():
             load_weights(part, asset(f"ink_writer_{name}.onnx"))
-    recipe.train("Learning to write", network, writer_loss(network, hands), lambda m: muon_optimisers(m, rate, 0.03))
-    _export_writer(network, hands, out)
+    recipe.train("Learning to write", network, writer_loss(network, writers), lambda m: muon_optimisers(m, rate, 0.03))
+    _export_writer(network, writers, out)
 
 
-def _export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Path) -> None:
-    hands = sorted(hands, key=lambda hand: (hand.own, len(hand.glyphs)), reverse=True)[:_MOST_STYLES]
+def _export_writer(network: WritingNetwork, writers: list[WriterSamples], out: Path) -> None:
+    writers = sorted(writers, key=lambda writer: (writer.own, len(writer.glyphs)), reverse=True)[:_MOST_STYLES]
     styles, examples = [], {}
-    for hand in hands:
-        paths, numbers = glyph_paths(hand)
+    for writer in writers:
+        paths, numbers = glyph_paths(writer)
         views, characters = torch.from_numpy(outlines(paths)), torch.from_numpy(numbers).float()
         styles.append(network.encoder(views, characters)[1].mean(0).numpy())
-    if hands[0].own:
-        paths, numbers = glyph_paths(hands[0])
+    if writers[0].own:
+        paths, numbers = glyph_paths(writers[0])
         numbers, firsts = np.unique(numbers, return_index=True)
         examples = {"paths": paths[firsts], "characters": numbers}
     else:  # the default: as plain as the font, which is first, but a person's
@@ -259,12 +256,12 @@ def _export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Pat
     with written_whole(out / "ink_writer.npz") as scratch:
         np.savez(scratch, styles=styles, **examples)  # type: ignore[arg-type]
 
-    batch, latent_size = Free(3), CONTENT_SIZE + FORM_SIZE + STYLE_SIZE
+    batch, latent_size = Free(3), networks.CONTENT_SIZE + networks.FORM_SIZE + networks.STYLE_SIZE
     glyphs = {"outlines": (batch, OUTLINE_SIZE), "characters": (batch,)}
     step = {"latents": (batch, latent_size), "seen": (batch, 1, 4), "memory": (2, batch, MEMORY)}
     graphs = {
         "encoder": (glyphs, ["form", "style", "log_deviation", "content"]),
-        "prior": ({"characters": (batch,), "styles": (batch, STYLE_SIZE)}, ["forms", "content"]),
+        "prior": ({"characters": (batch,), "styles": (batch, networks.STYLE_SIZE)}, ["forms", "content"]),
         "pen": (step, ["offsets", "states", "new_memory"]),
     }
     for name, part in network.named_children():
@@ -272,7 +269,7 @@ def _export_writer(network: WritingNetwork, hands: list[WriterSamples], out: Pat
 
 
 def _replayed() -> list[WriterSamples]:
-    """Hands written by the shipped network, so that learning a new one does not wipe out the rest."""
+    """Samples written by the shipped network in each of its styles, so that fine-tuning does not forget those."""
     writer, random, text = Writer(), np.random.default_rng(0), 2 * LETTERS_AND_DIGITS
     return [samples_of("", zip(text, writer.glyphs(text, style, random, 0.3), strict=True)) for style in writer.styles]
 
@@ -281,7 +278,7 @@ def _own_writers(transcripts: Iterable[Transcript]) -> list[WriterSamples]:
     written: dict[str, list[tuple[str, Drawing]]] = {}
     for each in transcripts:
         written.setdefault(each.writer, []).append((each.text, each.strokes))
-    return [hand for name, inks in written.items() if (hand := samples_of(name, inks, own=True)).glyphs]
+    return [writer for name, inks in written.items() if (writer := samples_of(name, inks, own=True)).glyphs]
 
 
 def _characters_of(transcripts: list[Transcript], reader: Reader) -> Iterable[Transcript]:

@@ -56,8 +56,8 @@ class SketchVae(nn.Module):
         self.rows, self.picture, self.decoder = RowEncoder(), CloudEncoder(LATENT, picture=True), RowDecoder()
 
 
-def drawing(model: SketchVae, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float) -> Loss:
-    """The variational loss. Part of each batch is drawn from the picture's latent, which follows the strokes'."""
+def vae_loss(model: SketchVae, forms: CloudEncoder, clouds: np.ndarray, rows: np.ndarray, kl_weight: float) -> Loss:
+    """The VAE's loss. Part of each batch is decoded from the picture encoder, which learns to match the strokes'."""
     random, device = np.random.default_rng(1), training_device()
     lengths = (rows[..., 4] == 0).sum(1) + 1
 
@@ -85,7 +85,7 @@ def drawing(model: SketchVae, forms: CloudEncoder, clouds: np.ndarray, rows: np.
 
 
 def _drawing_loss(decoder: RowDecoder, latent: Tensor, points: Tensor, pens: Tensor) -> Tensor:
-    """Of each glyph. The pen is knocked off its path a little, so that the decoder learns to come back."""
+    """Each glyph's negative log-likelihood. Noise on the pen's position teaches the decoder to recover."""
     before = nn.functional.pad(points + 0.02 * torch.randn_like(points), (0, 0, 1, -1))
     rows = torch.cat([before.diff(dim=1, prepend=before[:, :1]), nn.functional.pad(pens, (0, 0, 1, -1))], -1)
     state = latent.new_zeros(2, LAYERS, len(latent), WIDTH)
@@ -97,7 +97,7 @@ def _drawing_loss(decoder: RowDecoder, latent: Tensor, points: Tensor, pens: Ten
 def _warped(
     clouds: np.ndarray, points: np.ndarray, symmetry: np.ndarray, amount: float, random: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
-    """Each cloud and its `points` under one smooth warp, as another hand might draw them, and centred again."""
+    """Each cloud and its `points` under one random smooth warp, as another person might draw them, and recentred."""
     x, y = np.concatenate([clouds[..., :2], clouds[..., 2:4], points], 1, dtype=np.float32).transpose(2, 0, 1)
     warp = amount * random.normal(0, [0.13, 0.13, 0.07, 0.07, 0.07], (len(clouds), 2, 5)) + np.eye(2, 5)
     moved = (_SYMMETRIES[symmetry] @ warp).astype(np.float32) @ np.stack([x, y, x * y, x * x, y * y], 1)
@@ -113,7 +113,7 @@ def _encode(forms: CloudEncoder, ductus: RowEncoder, clouds: Tensor, rows: Tenso
 
 
 def train_sketch(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    """`data` holds Omniglot's background alphabets, or else ink files of the user's own."""
+    """Train Sketch-RNN into `out`. `data` holds Omniglot's background alphabets, or else the user's own ink files."""
     torch.manual_seed(0)
     drawings, characters, alphabets = training_glyphs(data)
     # Lone strokes are drawn too, since `ink map` and `ink redraw` encode them.
@@ -125,7 +125,7 @@ def train_sketch(data: Path, out: Path, seconds: float | None, report: Progress)
     model.picture.layers[1:].load_state_dict(forms.layers[1:].state_dict())
     # While the ductus is dear, the decoder learns to draw from the form; once it is cheap, to follow one hand.
     for stage, kl_weight in (("drawing", 0.5), ("detail", 0.04)):
-        recipe.train(stage, model, drawing(model, forms, clouds, rows, kl_weight))
+        recipe.train(stage, model, vae_loss(model, forms, clouds, rows, kl_weight))
     encoder = partial(_encode, forms.cpu(), model.rows)
     some = np.random.default_rng(0).integers(len(drawings), size=(8, 512))
     latents = torch.cat([encoder(torch.from_numpy(clouds[each]), torch.from_numpy(rows[each])) for each in some])
@@ -149,7 +149,7 @@ def training_glyphs(data: Path) -> tuple[list[Drawing], np.ndarray, np.ndarray]:
 
 
 def _prior(latents: Tensor) -> nn.Linear:
-    """Turns white noise into the Gaussian that fits `latents`; the class loss leaves the form far from white."""
+    """A layer that maps white noise to the Gaussian that fits `latents`, which the contrastive loss leaves uneven."""
     prior = nn.Linear(LATENT, LATENT).requires_grad_(False)
     prior.weight.copy_(torch.linalg.cholesky(latents.T.cov() + 1e-3 * torch.eye(LATENT)))
     prior.bias.copy_(latents.mean(0))

@@ -23,7 +23,7 @@ _PEN_DOWN, _PEN_UP = 0, 2
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """A character, a word or a line."""
+    """The strokes of a character, a word or a line, with its text and its writer."""
 
     writer: str
     text: str
@@ -31,7 +31,7 @@ class Transcript:
 
 
 def transcripts_in(data: Path) -> list[Transcript]:
-    """All that lie under `data`, but for any with a character outside printable ASCII."""
+    """Every transcript in the files under `data`, except those with a character outside printable ASCII."""
     paths = sorted(path for path in data.rglob("*") if path.is_file() and not path.name.startswith("."))
     forms = {path.stem: path for path in paths if path.suffix.lower() == ".txt"}
     found: list[Transcript] = []
@@ -62,7 +62,7 @@ def _parsed(path: Path, parse: Callable[[bytes], Iterator]) -> list:
 
 
 def _inkml(path: Path) -> Iterator[Transcript]:
-    """The files of one folder are taken for one person's."""
+    """The labelled ink in an InkML file. All the files of one folder count as one writer's."""
     ink = load_ink(path)
     flat = Plane.of(ink.strokes).flatten(ink.strokes)
     for label in ink.labels:
@@ -74,7 +74,7 @@ def _inkml(path: Path) -> Iterator[Transcript]:
 
 
 def _iam_texts(data: bytes) -> Iterator[str]:
-    """The lines as they were written, which follow the prompt."""
+    """The lines of an IAM-OnDB form as they were written, which come after the prompt."""
     return filter(str.strip, data.decode("latin-1").partition("CSR:")[2].splitlines())
 
 

@@ -1,7 +1,7 @@
 """Reads motion capture (CMU, BVH or AMASS), and draws training sequences at varied speeds, sides and body sizes."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +19,7 @@ from ...scene.body.retarget import load_motion
 from ...scene.body.skeleton import JOINTS, USUAL_SKELETON, Skeleton, in_room
 from ...scene.errors import VisavisError
 from ...scene.pose import between, from_vectors
+from ...scene.progress import Report
 from ...scene.storage.containers import load_npz
 from ..common.loop import training_device
 
@@ -47,12 +48,7 @@ class TrainingClip:
     description: str = ""
 
 
-def training_clips(folder: Path, report: Callable[[float], object] = lambda share: None) -> Iterator[TrainingClip]:
-    """As `read_clips`, but a folder that is split into train/ and test/ gives only the first."""
-    return read_clips(folder / "train" if (folder / "train").is_dir() else folder, report)
-
-
-def read_clips(folder: Path, report: Callable[[float], object] = lambda share: None) -> Iterator[TrainingClip]:
+def read_clips(folder: Path, report: Report = lambda share: None) -> Iterator[TrainingClip]:
     """Every take of 1.5 s or more in `folder` and below it. `report` takes the share of the files that is read."""
     visible = (path for path in folder.rglob("*") if not path.name.startswith(".") and path.is_file())
     paths, found = sorted(path for path in visible if path.suffix.lower() in (".bvh", ".npz")), False
@@ -91,7 +87,7 @@ def _cmu(arrays: Mapping[str, np.ndarray]) -> Iterator[TrainingClip]:
 
 
 def _amass(arrays: Mapping[str, np.ndarray]) -> Motion:
-    """On the usual skeleton, since a person's own takes the SMPL model, which has a licence of its own."""
+    """An AMASS take on our usual skeleton: its own would need the SMPL model, which has a licence of its own."""
     poses, path = arrays["poses"], arrays["trans"]
     fps = float(arrays["mocap_frame_rate" if "mocap_frame_rate" in arrays else "mocap_framerate"].item())
     if poses.ndim != 2 or poses.shape[1] < 3 * _SMPL_BODY or path.shape != (len(poses), 3) or not len(poses):
@@ -120,7 +116,7 @@ class MotionBatch:
 
 
 class Corpus:
-    """All the clips, end to end."""
+    """All the training clips in one tensor, from which batches are drawn."""
 
     def __init__(self, clips: Iterable[TrainingClip]) -> None:
         kinematics, poses, offsets, rates = Kinematics(), [], [], []
@@ -135,7 +131,7 @@ class Corpus:
 
     @torch.autocast("cpu", enabled=False)
     def draw(self, random: np.random.Generator, count: int, frames: int, spare: int = 0) -> MotionBatch:
-        """The last `spare` of the `frames` may lie past a clip's end."""
+        """`count` sequences at random speeds, sides and sizes. The last `spare` frames may lie past a clip's end."""
         # Long takes repeat themselves, so they count for less than their length.
         odds = self._lengths**0.75 * np.where(self._smooth, 0.7, 1)
         clips, speeds = random.choice(len(odds), count, p=odds / odds.sum()), random.integers(len(_SPEEDS), size=count)
@@ -155,14 +151,14 @@ class Corpus:
 
 
 def poses_of(motion: Motion, kinematics: Kinematics) -> Tensor:
-    """(3, T, 58), at the usual size. Heights are from a standing ankle's."""
+    """A motion as the networks' poses, (3, T, 58), scaled to the usual body. Height 0 is a standing ankle's."""
     hips = (motion.hips - (0, motion.skeleton.ankle_m, 0)) / body_size(motion.skeleton)
     return kinematics.poses(*(torch.tensor(each, dtype=torch.float32) for each in (in_room(motion.rotations), hips)))
 
 
 @functools.cache
 def _speed_filters(frames: int) -> Tensor:
-    """(speeds, frames, source frames). Lanczos filters keep the fine detail that short leads are predicted from."""
+    """Resampling matrices, (speeds, frames, source frames). Lanczos keeps the detail that short forecasts need."""
     times = _SPEEDS[:, None] * np.arange(frames) + _LOBES
     gaps = times[..., None] - np.arange(int(times.max()) + _LOBES + 1)
     taps = np.sinc(gaps) * np.sinc(gaps / _LOBES) * (np.abs(gaps) < _LOBES)
@@ -173,7 +169,7 @@ def _speed_filters(frames: int) -> Tensor:
 
 
 def _other_bodies(random: np.random.Generator, own: np.ndarray, mirrored: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Skeletons, (B, 19, 3), between the clips' `own` and the usual one, and what takes poses to them, (B, 58, 58)."""
+    """Random skeletons, (B, 19, 3), near the clips' `own`, and matrices that retarget poses to them, (B, 58, 58)."""
     count = len(own)
     own = np.where(mirrored[:, None, None], own[:, TWINS] * MIRROR, own)
     strength = random.uniform(-0.3, 1.3, (count, 1, 1)).clip(0)

@@ -63,7 +63,7 @@ def prediction_loss(
 
 
 def _as_tracked(kinematics: Kinematics, poses: Tensor, random: np.random.Generator) -> Tensor:
-    """`poses` as a poorer sensor gives them: noisy, twitching, slower and filtered, or with no legs in view."""
+    """`poses` with a webcam tracker's faults: noise, twitches, a lower rate and lag, or no legs in view."""
     count, frames = poses.shape[1:3]
 
     def by_joint(values: np.ndarray) -> Tensor:
@@ -120,7 +120,7 @@ def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.
 
 
 def _seated(kinematics: Kinematics, poses: Tensor, offsets: Tensor, random: np.random.Generator) -> Tensor:
-    """The upper bodies of `poses`, each on a chair."""
+    """`poses` with the legs replaced by those of someone who sits on a chair."""
     count = poses.shape[1]
     turned = kinematics.turned(to_heading(poses, hips_heading(poses)))
     splay = about_up(random.normal(0.15, 0.1, (count, 1, 2)) * (1, -1))
@@ -133,7 +133,7 @@ def _seated(kinematics: Kinematics, poses: Tensor, offsets: Tensor, random: np.r
 
 
 def _known(random: np.random.Generator) -> np.ndarray:
-    """(B, T, 3): whether the floor and each hand are known."""
+    """Random flags, (B, T, 3), for whether the floor and each hand are known in each frame."""
     known = np.ones((_SEQUENCES, _FRAMES, 3), np.float32)
     switches = random.random((_WEBCAMS, _FRAMES, 2)) < random.uniform(-0.02, 0.04, (_WEBCAMS, 1, 1))
     known[:_WEBCAMS, :, 1:] = (switches.cumsum(1) + random.integers(2, size=(_WEBCAMS, 1, 2))) % 2
@@ -142,7 +142,7 @@ def _known(random: np.random.Generator) -> np.ndarray:
 
 
 def _noise(random: np.random.Generator) -> np.ndarray:
-    """(webcams, T, 3, 3, 4): a tremor and a slow wander, larger for the hands than for the head."""
+    """Sensor noise, (webcams, T, 3, 3, 4): a tremor and a slow drift, larger for the hands than for the head."""
     shape = (_WEBCAMS, _FRAMES, 3, 3, 4)
     spread = np.array([[0.006] * 3 + [0.002], *2 * [[0.04] * 3 + [0.006]]])[:, None]
     wander = random.normal(size=shape).cumsum(1) * 0.4 + random.normal(size=(_WEBCAMS, 1, *shape[2:])) * 3
@@ -182,6 +182,6 @@ def continuation_loss(model: ContinuationNetwork, corpus: Corpus, random: np.ran
 
 
 def _energy(vectors: Tensor) -> Tensor:
-    """(B,), from the first roll-outs, the second and the truth, (3, 3 * B, T, vectors)."""
+    """The energy score, (B,), of `vectors`, (3, 3 * B, T, n), which stack two roll-outs and the truth."""
     first, second, truth = vectors.chunk(3, 1)
     return ((lengths(first - truth) + lengths(second - truth)) / 2 - _SPREAD * lengths(first - second)).mean((1, 2))

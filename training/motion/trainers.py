@@ -22,17 +22,17 @@ from ...models.motion.predictor import PREDICTION_GRAPH
 from ...scene.progress import Progress
 from ..common.loop import Recipe, muon_optimisers
 from ..common.onnx_export import Free, export_graph
-from .data import Corpus, training_clips
+from .data import Corpus, read_clips
 from .losses import completion_loss, continuation_loss, prediction_loss
 
 _SWAPPED = [0, 2, 1]  # the head or the floor, then the hands
 
-_BODIES, _FRAMES, _LEADS = Free(2), Free(5), Free(7)
+_BODIES, _SEED_FRAMES, _LEADS = Free(2), Free(5), Free(7)
 OPTIMISERS = partial(muon_optimisers, rate=6e-3, weight_decay=0.1, momentum=0.9, ns_steps=4)
 
 
 def train_prediction(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    network, seen = _trained(Forecaster, prediction_loss, data, out, seconds or 540, report), Free(HISTORY + _FRAMES)
+    network, seen = _trained(Forecaster, prediction_loss, data, out, seconds or 540, report), Free(HISTORY + _SEED_FRAMES)
     inputs = {"turned": (_BODIES, seen, COUNT, 3, 3), "hips": (_BODIES, seen, 3), "weights": (_LEADS, len(KNOTS))}
     inputs |= {"state": (_BODIES, Free(2 * network.state_size))}
     outputs = ("ahead", "travel", "next_state")
@@ -49,15 +49,15 @@ def train_completion(data: Path, out: Path, seconds: float | None, report: Progr
 
 def train_continuation(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
     network = _trained(ContinuationNetwork, continuation_loss, data, out, seconds or 120, report)
-    seed = {"seed_turned": (_FRAMES, COUNT, 3, 3), "seed_hips": (_FRAMES, 3)}
+    seed = {"seed_turned": (_SEED_FRAMES, COUNT, 3, 3), "seed_hips": (_SEED_FRAMES, 3)}
     inputs = seed | {"turned": (2, COUNT, 3, 3), "hips": (2, 3), "chance": (1, NOISE_SIZE)}
     export_graph(partial(_continue, network), inputs, ("next_turned", "next_hips"), out / f"{CONTINUATION_GRAPH}.onnx")
 
 
 def _trained(build: Callable, loss: Callable, data: Path, out: Path, seconds: float, report: Progress) -> Any:
-    """The network that `build` makes, trained by `loss` on the takes in the folder `data`."""
+    """The network that `build` makes, trained by `loss` on the takes in `data`, or only in its train/ if it has one."""
     recipe = Recipe({"reading": 12, "training": seconds, "exporting": 10}, out, None, report)
-    corpus = Corpus(training_clips(data, recipe.begin("reading")))
+    corpus = Corpus(read_clips(data / "train" if (data / "train").is_dir() else data, recipe.begin("reading")))
     torch.manual_seed(0)
     # A run that resumes must not draw its first batches again.
     network, random = build(), np.random.default_rng(None if recipe.checkpoints["training"].exists() else 0)
@@ -109,5 +109,5 @@ def _merged(kinematics: Kinematics, pairs: Tensor) -> Tensor:
 
 
 def _whole(state: Tensor, size: int) -> Tensor:
-    """A caller need not know the state's size: (B, 1) zeros broadcast to a first state."""
+    """`state` widened to `size`, so that a caller can start from (B, 1) zeros without knowing that size."""
     return state[:, torch.arange(size).clamp(max=state.shape[1] - 1)]

@@ -27,7 +27,7 @@ _RESTING_LID_GAP_M, _SHUT_LID_GAP_M = 0.0086, -0.0007
 
 @dataclass(frozen=True, slots=True)
 class Truth:
-    """What a face is doing, measured on its geometry in the head's frame."""
+    """Ground truth for a face: how open its mouth and eyes are and where it looks, measured in the head's frame."""
 
     mouth_m: float  # between the inner edges of the lips, at their middle
     left_lid_m: float  # between the lids of the subject's left eye
@@ -37,7 +37,7 @@ class Truth:
 
 
 def restrained(weights: np.ndarray) -> np.ndarray:
-    """The amounts of the shapes, (..., 52). Summed freely, they would push lips and lids through each other."""
+    """ARKit `weights`, (..., 52), limited so that their shapes do not push lips and lids through each other."""
     amounts = np.array(weights, np.float32)
     amounts[..., SHAPE_INDEX["mouthClose"]] = np.minimum(
         amounts[..., SHAPE_INDEX["mouthClose"]], amounts[..., SHAPE_INDEX["jawOpen"]]
@@ -97,7 +97,7 @@ class StudioHead:
         return self.measure(self.vertices(weights))
 
     def measure(self, vertices: np.ndarray) -> Truth:
-        """The truth of a mesh from `vertices`."""
+        """The ground truth, measured on posed `vertices` of this head."""
         turns = [fit_similarity(self.rest[ball], vertices[ball], np.ones(len(ball)))[0] for ball in self.eyeballs]
         x, y, z = np.mean([turn.rotation[:, 2] for turn in turns], axis=0)
         mouth = self._gap(vertices, UPPER_LIP[2:3], LOWER_LIP[2:3])
@@ -111,7 +111,7 @@ class StudioHead:
         return self._gap(vertices, UPPER_LIDS[side][1:3], LOWER_LIDS[side][1:3])
 
     def _settle_lids(self) -> None:
-        """The model has one blink for every identity: it leaves some eyes ajar, and others look sleepy at rest."""
+        """Scale the model's one blink to this identity, whose eyes would otherwise stay ajar or look sleepy."""
         for side, name in enumerate(SIDES):
             blink = self.shapes[SHAPE_INDEX[f"eyeBlink{name}"]]
             self.rest += blink * (_RESTING_LID_GAP_M - self._lid_gap(self.rest, side)) / self._lid_gap(blink, side)

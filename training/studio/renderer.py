@@ -43,18 +43,13 @@ _GAPING = weights_of(jawOpen=0.45, mouthSmile=0.4, mouthUpperUp=0.3, eyeBlink=1)
 _GRAIN_MARGIN_PX = 128
 _BT601 = 6  # what FFmpeg converts RGB with; untagged, players would take a picture this large for BT.709
 
-
-def _spiral(count: int) -> np.ndarray:
-    y = 1 - (2 * np.arange(count) + 1) / count
-    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
-    return np.stack([np.sqrt(1 - y * y) * np.sin(turn), y, np.sqrt(1 - y * y) * np.cos(turn)], axis=1)
-
-
-_DIRECTIONS = _spiral(_COUNT)
+# Directions spread evenly over the sphere, along a Fibonacci spiral.
+_UP, _TURN = 1 - (2 * np.arange(_COUNT) + 1) / _COUNT, np.arange(_COUNT) * np.pi * (3 - np.sqrt(5))
+_DIRECTIONS = np.c_[np.sqrt(1 - _UP**2) * np.sin(_TURN), _UP, np.sqrt(1 - _UP**2) * np.cos(_TURN)]
 
 
 def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """How open each direction is from each vertex, (V, directions), from 0 to 1. Needs a current context."""
+    """Visibility: how unblocked each direction is from each vertex, (V, directions). Needs a current GL context."""
     program, mesh = Program(_VERTEX, _FRAGMENT), Mesh(faces, vertices)
     target = Target((_SIDE_PX, _SIDE_PX), floats=True)
     normals = vertex_normals(vertices, faces)
@@ -82,7 +77,7 @@ def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def lamp_weights(toward: np.ndarray) -> np.ndarray:
-    """For two lamps' unit directions, (2, 3), the (directions, 3) means that give their light and the room's."""
+    """Weights, (directions, 3), that average visibility towards each of two lamps, (2, 3), and over the whole room."""
     weights = np.column_stack([np.exp(_LAMP_SHARPNESS * (_DIRECTIONS @ toward.T - 1)), np.ones(_COUNT)])
     return (weights / weights.sum(axis=0)).astype(np.float32)
 
@@ -117,7 +112,7 @@ class Studio:
         return self.head.truth(weights)
 
     def render(self, weights: np.ndarray, head: RigidPose, camera: Camera, light: Light) -> np.ndarray:
-        """The picture, (height, width, 3) uint8 RGB, with no noise."""
+        """The subject with ARKit `weights` and a `head` pose, as (height, width, 3) uint8 RGB with no sensor noise."""
         figure, shape = self.figure, self.head.vertices(weights)
         toward = unit(np.array([light.toward_key, light.toward_fill], np.float64))
         positions = pose_bust(figure.dressed(shape), figure.head_share, NECK, head).astype(np.float32)
@@ -198,7 +193,7 @@ def film(studio: Studio, take: Take, camera: Camera, light: Light, path: Path, n
 
 
 def write_video(pictures: Iterable[np.ndarray], size: tuple[int, ...], path: Path, quality: int = 14) -> None:
-    """Write grey or RGB pictures at the takes' rate. `quality` is x264's, so less is better."""
+    """Write grey or RGB pictures as H.264 at the takes' frame rate. `quality` is x264's CRF, so less is better."""
     if size[0] % 2 or size[1] % 2:
         raise VisavisError(f"{path}: H.264 needs an even width and height, not {size[0]}x{size[1]}")
     with written_whole(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:

@@ -18,7 +18,7 @@ from ...scene.camera import Camera
 from ...scene.errors import VisavisError
 from ...scene.pose import RigidPose, from_vectors
 from ...scene.storage.files import failing_as
-from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, FrameFolder
+from ..common.rig_formats import AVA_256, MULTIFACE, TO_OPENCV, TOPOLOGY_NAME, CaptureLayout, FrameFolder, Moment
 from .head import NECK
 from .renderer import Studio
 from .surfaces import above_collar
@@ -43,14 +43,9 @@ _SEGMENTS = {
 
 
 def write_capture(
-    studio: Studio,
-    take: Take,
-    light: Light,
-    layout: CaptureLayout,
-    folder: Path,
-    cameras_deg: Sequence[tuple] = RIG_DEG,
+    studio: Studio, take: Take, light: Light, layout: CaptureLayout, folder: Path, cameras_deg: Sequence = RIG_DEG
 ) -> None:
-    """Make `folder`, whole or not at all. The take must start at rest."""
+    """Write the capture to the new `folder`, whole or not at all. The take must start at rest."""
     if folder.exists():
         raise VisavisError(f"{folder}: is there already")
     with failing_as(folder, "cannot write"), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
@@ -60,7 +55,7 @@ def write_capture(
 
 
 def _write(
-    studio: Studio, take: Take, light: Light, layout: CaptureLayout, folder: Path, cameras_deg: Sequence[tuple]
+    studio: Studio, take: Take, light: Light, layout: CaptureLayout, folder: Path, cameras_deg: Sequence
 ) -> None:
     folder.mkdir(parents=True)
     cameras = {str(400001 + index): _camera(*angles) for index, angles in enumerate(cameras_deg)}
@@ -73,29 +68,24 @@ def _write(
     used, topology = _topology(studio)
     develop = _developer(next(iter(cameras.values())), layout)
 
-    for (segment, number), weights, head in zip(moments, take.weights, take.heads, strict=True):
-
-        def store(
-            shelf: FrameFolder, data: bytes, camera: str = "", segment: str = segment, number: int = number
-        ) -> None:
-            _store(folder / shelf.place.format(segment=segment, camera=camera), f"{number:06}{shelf.endings[0]}", data)
-
+    for moment, weights, head in zip(moments, take.weights, take.heads, strict=True):
         posed = pose_bust(studio.figure.dressed(studio.head.vertices(weights)), studio.figure.head_share, NECK, head)[
             used
         ]
         mesh_mm = (1000 * (head @ RIG_HEAD).inverse().apply(posed)).astype("<f4")
         obj = ("".join(f"v {x:.3f} {y:.3f} {z:.3f}\n" for x, y, z in mesh_mm) + topology).encode()
         if layout is MULTIFACE:
-            store(replace(layout.meshes, endings=(".obj",)), obj)
-        elif number == moments[0][1]:
+            _store(folder, moment, replace(layout.meshes, endings=(".obj",)), obj)
+        elif moment == moments[0]:
             (folder.parent / TOPOLOGY_NAME).write_bytes(obj)
-        store(layout.meshes, _ply(mesh_mm) if layout is AVA_256 else mesh_mm.tobytes())
-        store(layout.poses, _rows(_in_mm(_WORLD @ head @ RIG_HEAD)[:3]).encode())
+        _store(folder, moment, layout.meshes, _ply(mesh_mm) if layout is AVA_256 else mesh_mm.tobytes())
+        _store(folder, moment, layout.poses, _rows(_in_mm(_WORLD @ head @ RIG_HEAD)[:3]).encode())
         for name, camera in cameras.items():
-            store(layout.pictures, develop(studio.render(weights, head, camera, light)), name)
+            _store(folder, moment, layout.pictures, develop(studio.render(weights, head, camera, light)), name)
 
 
-def _store(place: Path, name: str, data: bytes) -> None:
+def _store(folder: Path, moment: Moment, kind: FrameFolder, data: bytes, camera: str = "") -> None:
+    place, name = folder / kind.place.format(segment=moment[0], camera=camera), f"{moment[1]:06}{kind.endings[0]}"
     if place.suffix != ".zip":
         place.mkdir(parents=True, exist_ok=True)
         (place / name).write_bytes(data)
@@ -129,7 +119,7 @@ def _calibration(cameras: dict[str, Camera], layout: CaptureLayout) -> str:
 
 
 def _developer(camera: Camera, layout: CaptureLayout) -> Callable[[np.ndarray], bytes]:
-    """From a render to the file that the rig's camera would have made of it."""
+    """A function from a render to the distorted, encoded file that the rig's camera would have saved."""
     pixels, intrinsics = np.indices(RIG_SIZE, np.float32).T.reshape(-1, 1, 2), _intrinsics(camera)
     places = cv2.undistortPoints(pixels, intrinsics, _DISTORTION, P=intrinsics).reshape(*RIG_SIZE[::-1], 2)
     raw = np.abs(np.arange(256)[:, None, None] - layout.display).argmin(1).astype(np.uint8)[:, None]
@@ -144,7 +134,7 @@ def _developer(camera: Camera, layout: CaptureLayout) -> Callable[[np.ndarray], 
 
 
 def _topology(studio: Studio) -> tuple[np.ndarray, str]:
-    """Which vertices the rig tracks, which are the skin above the collar; and the rest of their OBJ file."""
+    """The vertices that the rig tracks (the skin above the collar), and their OBJ file's UV and face lines."""
     head = studio.head
     chosen = head.part("face", "head_neck") & (above_collar(head.rest)[head.faces].min(1) > -0.002)
     used, faces = np.unique(head.faces[chosen], return_inverse=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
@@ -12,6 +13,7 @@ from scipy.spatial import KDTree
 
 from ...capture.video.photos import load_still
 from ...scene.mesh import smoothstep, split_seams, vertex_normals
+from ..common.meshes import tube_faces
 from . import shaders
 from .head import StudioHead
 from .takes import Appearance
@@ -82,11 +84,8 @@ def shirt_mesh(ring: np.ndarray, build: float) -> tuple[np.ndarray, np.ndarray, 
     body += outward * (0.02 * folds * smoothstep(-0.17, -0.28, y) - 0.018 * armpit)[..., None]
 
     grid = np.concatenate([collar, body])
-    corner = np.arange(grid[..., 0].size).reshape(grid.shape[:2])
-    beside = np.roll(corner, -1, axis=1)
-    faces = np.stack([corner[:-1], corner[1:], beside[1:], corner[:-1], beside[1:], beside[:-1]], axis=-1)
     dye = np.repeat([shade for *_, shade in section] + [1.0] * _BODY_ROWS, len(_AROUND))
-    return grid.reshape(-1, 3), faces.reshape(-1, 3), dye
+    return grid.reshape(-1, 3), tube_faces(*grid.shape[:2]), dye
 
 
 def _bearing(points: np.ndarray) -> np.ndarray:
@@ -109,7 +108,7 @@ class Tile:
 
 
 def read_skin(head: StudioHead, folder: Path, subject: str, painted_collar: bool) -> list[Tile]:
-    """The tiles of the face and of the back of the head."""
+    """A subject's two skin textures, for the face and the back of the head, with any painted collar removed."""
     tiles = []
     for index, (part, name) in enumerate((("face", "face"), ("head_neck", "head"))):
         picture, chosen = _picture(folder / f"{subject}_{name}.jpg"), head.part(part)
@@ -157,7 +156,7 @@ def with_gloss(picture: np.ndarray) -> np.ndarray:
 
 
 def read_eye(path: Path) -> np.ndarray:
-    """An eye, small enough not to shimmer, with its vivid iris toned down."""
+    """An eye's texture, shrunk so that it does not shimmer, with its vivid iris toned down."""
     image = cv2.resize(_picture(path), (160, 160), interpolation=cv2.INTER_AREA).astype(np.float32)
     grey = image @ np.array([0.3, 0.55, 0.15], np.float32)
     # The brown iris is painted red, which would fade to mauve.
@@ -189,7 +188,7 @@ class MaterialSurface:
 
 
 class StudioMesh:
-    """The head's vertices, then the shirt's."""
+    """A subject's head and shirt as one mesh, the head's vertices first, cut into surfaces of one material each."""
 
     def __init__(self, head: StudioHead, folder: Path, subject: str, look: Appearance) -> None:
         skin = head.faces[head.part("face", "head_neck")]
@@ -216,13 +215,13 @@ class StudioMesh:
             self.surfaces.append(MaterialSurface(shaders.SKIN, picture, tile.faces, tile.source, tile.uvs, paint))
         weave = cv2.GaussianBlur(np.random.default_rng(0).normal(128, 24, (512, 512)), (0, 0), 0.8)[..., None]
         cloth = np.concatenate([np.zeros_like(head.rest), dye[:, None] * look.shirt])
-        self._add(shaders.CLOTH, shirt_faces, cloth, 0, weave, rest[:, :2] * (1.8, -1.3) + (0.5, -0.1))
+        self._add(shaders.CLOTH, shirt_faces, cloth, 0, (weave, rest[:, :2] * (1.8, -1.3) + (0.5, -0.1)))
         iris = read_eye(folder / f"eye_{look.eyes}.jpg")
         for name, centre in zip(("eyeball_L", "eyeball_R"), head.eye_centres, strict=True):
             # A pupil that looks straight ahead sits a little outside the eyeball's axis; on it, the eyes look crossed.
             pupil = centre + np.array([np.copysign(0.001, centre[0]), 0.0003, 0])
             uvs = 0.5 + (rest - pupil)[:, :2] * (1, -1) * _IRIS_RADIUS_UV / _IRIS_RADIUS_M
-            self._add(shaders.EYE, head.faces[head.part(name)], (0.92, 0.86, 0.83), 0, iris, uvs)
+            self._add(shaders.EYE, head.faces[head.part(name)], (0.92, 0.86, 0.83), 0, (iris, uvs))
         self._add(shaders.MOUTH, head.faces[head.part("eye_socket_L", "eye_socket_R")], (0.36, 0.14, 0.12), 0.05)
         self._add(shaders.MOUTH, head.faces[head.part("mouth_socket")], (0.33, 0.075, 0.07), 0.05)
         self._add(shaders.MOUTH, head.faces[head.part("gums_tongue")], (0.46, 0.13, 0.115), 0.1)
@@ -238,22 +237,17 @@ class StudioMesh:
         self.head_share[len(head.rest) :] = 0
 
     def dressed(self, vertices: np.ndarray) -> np.ndarray:
-        """The whole figure, in the head's frame, for the head's `vertices`."""
+        """The vertices of head and shirt together, in the head's frame, for the bare head's `vertices`."""
         return np.concatenate([vertices * self._moving + self._fixed, self._shirt], dtype=np.float32)
 
     def _add(
-        self,
-        shader: str,
-        faces: np.ndarray,
-        colour: np.ndarray | tuple[float, float, float],
-        extra: np.ndarray | float,
-        picture: np.ndarray = _BLANK,
-        uvs: np.ndarray | None = None,
+        self, shader: str, faces: np.ndarray, colour: ArrayLike, extra: ArrayLike, texture: tuple | None = None
     ) -> None:
+        """Add a surface. Its `texture`, if it has one, is a picture and every vertex's place in it."""
+        picture, uvs = texture or (_BLANK, self.rest[:, :2])
         source, local = np.unique(faces, return_inverse=True)
         paint = np.empty((len(self.rest), 4))
         paint[:, :3], paint[:, 3] = colour, extra
-        uvs = self.rest[:, :2] if uvs is None else uvs
         self.surfaces.append(MaterialSurface(shader, picture, local.reshape(-1, 3), source, uvs[source], paint[source]))
 
 

@@ -1,6 +1,7 @@
 """What the studio films: its cameras, lights and wardrobe, and the takes that its subjects perform.
 
-Each takes the frames' times, (N,), and most give ARKit weights, (N, 52), that are meant to be summed.
+The subject rests at the room's origin and faces +Z. A take is a sum of ARKit weights over the frames' times, and the
+same seed gives the same take.
 """
 
 from dataclasses import dataclass
@@ -102,12 +103,12 @@ LOOKS = {
 
 
 def during(times_s: np.ndarray, start_s: float, end_s: float, rise_s: float, fall_s: float) -> np.ndarray:
-    """An envelope, (N, 1), that is zero outside `start_s` to `end_s`."""
+    """A smooth envelope over `times_s`, (N, 1), that is 1 between `start_s` and `end_s` and 0 outside."""
     return (smoothstep(start_s, start_s + rise_s, times_s) * smoothstep(end_s, end_s - fall_s, times_s))[:, None]
 
 
 def hold(times_s: np.ndarray, start_s: float, end_s: float, weights: np.ndarray, ease_s: float = 0.3) -> np.ndarray:
-    """An expression that comes faster than it goes, as real ones do."""
+    """The ARKit `weights` held for a time, (N, 52). The expression comes faster than it goes, as real ones do."""
     return during(times_s, start_s, end_s, ease_s, 1.4 * ease_s) * weights
 
 
@@ -116,7 +117,7 @@ def blinks(times_s: np.ndarray, *starts_s: float) -> np.ndarray:
 
 
 def speech(times_s: np.ndarray, start_s: float, line: str, random: np.random.Generator) -> np.ndarray:
-    """The mouth of someone who says `line`, in lower-case letters, spaces and commas."""
+    """ARKit weights, (N, 52), for saying `line`, which is in lower-case letters, spaces and commas."""
     sounds = [next(sound for letters, sound in _SOUNDS.items() if letter in letters) for letter in line]
     lengths = np.array([length for length, _ in sounds]) * random.uniform(0.85, 1.15, len(sounds))
     middles = start_s + 0.1 + lengths.cumsum() - lengths / 2
@@ -145,13 +146,13 @@ def turns(times_s: np.ndarray, *keys: tuple[float, float, float, float]) -> np.n
 
 
 def sway(times_s: np.ndarray, fastest_hz: float, random: np.random.Generator) -> np.ndarray:
-    """Three smooth, aimless signals, (N, 3), each with a standard deviation of about 1."""
+    """Three smooth random signals over `times_s`, (N, 3), each with a standard deviation of about 1."""
     rates_hz, phases = random.uniform(0.15, 1, (6, 3)) * fastest_hz, random.uniform(0, 1, (6, 3))
     return np.sin(2 * np.pi * (times_s[:, None, None] * rates_hz + phases)).sum(axis=1) / np.sqrt(3)
 
 
 def replay(times_s: np.ndarray, start_s: float, performance: FaceTake, *stretches: tuple[float, float]) -> np.ndarray:
-    """Stretches of `performance`, each from and to a time of its own, one after another from `start_s`.
+    """ARKit weights from `stretches` of `performance`, each a start and an end, played in turn from `start_s`.
 
     The tracker's resting values are taken off, so that the performer's rest is the subject's.
     """

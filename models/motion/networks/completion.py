@@ -93,7 +93,7 @@ class ContinuationNetwork(nn.Module):
         self.output = nn.Linear(_WIDTH, 3 * STRIDE * (FREE + 1))
 
     def manner(self, poses: Tensor) -> tuple[Tensor, Tensor]:
-        """What `poses`, (3, B, T, 58), have in common, whatever their phase: a code, (B, width), and a mean pose."""
+        """The style of a motion, (3, B, T, 58), whatever its phase: a code, (B, width), and a mean pose."""
         with full_precision(poses):
             facing, joints = hips_heading(poses), self.kinematics.joints(poses)
             mean = to_heading(free_part(poses), facing).mean(2)

@@ -8,7 +8,6 @@ from .layers import DenseHead, Recurrent, Standardise, StructuredHead, fading_su
 from .poses import COUNT, FREE, Kinematics, constant, free_part, from_heading, hips_heading, lengths, to_heading
 from .transformer import SpatioTemporal
 
-BACKBONES = ("rnn", "seq2seq", "transformer")
 _STILL = 1e-3  # in radians or metres over HISTORY frames: less than a sensor's noise
 _HABIT_FRAMES = 60
 _PER_JOINT = 4 * 3 * 3  # the pose, the way to the habitual pose, the velocity and the acceleration; 3 vectors each
@@ -24,7 +23,7 @@ class Forecaster(nn.Module):
         self.backbone = (SpatioTemporal if backbone == "transformer" else Recurrent)(_PER_JOINT * COUNT)
         self.state_size = _HABIT_SIZE + self.backbone.state_size
         width, head = self.backbone.width, StructuredHead if structured else DenseHead
-        self.head = _Decoder(width, head(width, 6)) if backbone == "seq2seq" else head(width, 6 * len(KNOTS))
+        self.head = head(width, 6 * len(KNOTS))
         self.travel, self.trust = nn.Linear(width, 3 * len(KNOTS)), nn.Linear(width, (HISTORY + 1) * (FREE + 1))
         leads = torch.tensor(KNOTS, dtype=torch.float32)[:, None]
         # How far the velocity, the acceleration, the jerk and the habit carry a joint by each knot.
@@ -34,7 +33,7 @@ class Forecaster(nn.Module):
     def forward(
         self, poses: Tensor, weights: Tensor, state: Tensor, wanted: slice = slice(None)
     ) -> tuple[Tensor, Tensor]:
-        """Forecasts for `straightened`, (3, B, wanted, L, 39), and the next state.
+        """Forecast poses as `free_part` gives them, (3, B, wanted, L, 39), and the next state.
 
         `poses` is (3, B, HISTORY + T, 58). `weights`, (L, knots), picks the leads: see `knot_weights`.
         """
@@ -65,21 +64,6 @@ class Forecaster(nn.Module):
             return torch.addcmul(start, change, awake), torch.cat([totals, state.float()], 1)
 
 
-class _Decoder(nn.Module):
-    """The second half of a sequence-to-sequence model: it steps from knot to knot, fed its own last prediction."""
-
-    def __init__(self, width: int, head: nn.Module) -> None:
-        super().__init__()
-        self.head, self.cell = head, nn.GRUCell(6 * COUNT, width)
-
-    def forward(self, context: Tensor) -> Tensor:
-        knots = [self.head(context)]
-        for _ in KNOTS[1:]:
-            context = self.cell(knots[-1].flatten(1), context)
-            knots.append(knots[-1] * 0.7 + self.head(context))
-        return torch.stack([knot.unflatten(2, (3, 2)) for knot in knots], 3).flatten(2)
-
-
 def _differences(values: Tensor) -> list[Tensor]:
     """Velocity, acceleration and jerk, per frame, at each frame after the history."""
     rates = []
@@ -90,7 +74,7 @@ def _differences(values: Tensor) -> list[Tensor]:
 
 
 def _running_mean(vectors: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
-    """A fading mean up to each frame of `vectors`, (3, B, T, 57), and the sums, with their weight, to go on from."""
+    """A decaying running mean of `vectors`, (3, B, T, 57), and the sums and weight to resume it from."""
     rows = vectors.movedim(0, 2).flatten(2)
     sums = fading_sums(torch.cat([rows, torch.ones_like(rows[..., :1])], -1), totals, _HABIT_FRAMES)
     return (sums[..., :-1] / sums[..., -1:]).unflatten(2, (3, -1)).movedim(2, 0), sums[:, -1]

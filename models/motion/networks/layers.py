@@ -11,12 +11,12 @@ from .poses import COUNT, ancestors
 
 
 def full_precision(tensor: Tensor) -> AbstractContextManager:
-    """Leaves low precision, in which a joint's position would be millimetres out."""
+    """A block that runs outside bfloat16 autocast, in which a joint's position would be millimetres out."""
     return torch.autocast(tensor.device.type, enabled=False)
 
 
 def fading_sums(rows: Tensor, before: Tensor, frames: float) -> Tensor:
-    """The sum up to each of `rows`, (B, T, N), from `before`, (B, N), in which a row fades over about `frames`."""
+    """Running sums of `rows`, (B, T, N), that start from `before`, (B, N), and decay over about `frames`."""
     rows = torch.cat([before[:, None], rows], 1)
     when = torch.arange(rows.shape[1], device=rows.device)
     return ((1 - 1 / frames) ** (when[1:, None] - when).float()).tril(1) @ rows
@@ -46,7 +46,7 @@ class Standardise(nn.Module):
 
 
 class FeedForward(nn.Module):
-    """A residual block. Its gate multiplies, as rotating one vector by another does."""
+    """A gated residual block (SwiGLU). The gate lets it multiply inputs, as composing rotations needs."""
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class Recurrent(nn.Module):
 
 
 class DenseHead(nn.Module):
-    """All joints at once, none knowing of another."""
+    """An output head that predicts `size` numbers for every joint independently: (N, width) to (N, 19, size)."""
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()

@@ -29,12 +29,12 @@ AXES = np.array(
 
 
 def constant(values: np.ndarray | Tensor) -> Tensor:
-    """As a module's attribute it follows the module to its device, and stays out of checkpoints."""
+    """`values` as a buffer that follows its module to a device, and stays out of checkpoints."""
     return nn.Buffer(torch.as_tensor(values, dtype=torch.float32).contiguous(), persistent=False)
 
 
 def ancestors(joint: int) -> list[int]:
-    """From the hips down to the joint's parent."""
+    """The joints from the hips down to this joint's parent."""
     return [] if PARENTS[joint] < 0 else [*ancestors(PARENTS[joint]), PARENTS[joint]]
 
 
@@ -48,7 +48,7 @@ def _links() -> np.ndarray:
 
 
 class Kinematics(nn.Module):
-    """Conversions, as a module so that their constants follow a network to its device and into its graph."""
+    """Converts between poses, rotations and positions. It is a module so that its constants go with a network."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Kinematics(nn.Module):
         self.mirror = constant(mixing(TWINS[None], np.diag(MIRROR))[0])
 
     def poses(self, turned: Tensor, hips: Tensor) -> Tensor:
-        """From rotations in the room, (..., 19, 3, 3), and the hips' position, (..., 3)."""
+        """Poses from the joints' rotations in the room, (..., 19, 3, 3), and the hips' position, (..., 3)."""
         axes = turned.movedim(-2, 0).flatten(-2) @ self.to_axes
         return torch.cat([axes, hips.movedim(-1, 0)[..., None]], -1)
 
@@ -74,7 +74,7 @@ class Kinematics(nn.Module):
         return (axes.flatten(2, -2) @ self._reach(offsets)).reshape(*axes.shape[:-1], COUNT)
 
     def mirrored(self, poses: Tensor) -> Tensor:
-        """Of poses or of their `free_part`."""
+        """The left-right mirror image of poses, or of their `free_part`."""
         mirror = self.mirror if poses.shape[-1] == len(self.mirror) else free_part(free_part(self.mirror).T)
         x, y, z = (poses @ mirror).unbind()
         return torch.stack([-x, y, z])
@@ -96,7 +96,7 @@ def mixing(sources: np.ndarray, turns: np.ndarray) -> np.ndarray:
 
 
 def straightened(vectors: Tensor) -> Tensor:
-    """Poses from rough axes along and across, (3, ..., 38), and whatever follows those."""
+    """Whole poses from rough bone axes, (3, ..., 38), by Gram-Schmidt. Any further vectors are passed through."""
     along, across, rest = vectors.split([COUNT, COUNT, vectors.shape[-1] - FREE], -1)
     along = _unit(along.contiguous())
     across = _unit(across - along * (along * across).sum(0))
@@ -105,7 +105,7 @@ def straightened(vectors: Tensor) -> Tensor:
 
 
 def free_part(poses: Tensor) -> Tensor:
-    """What `straightened` needs, (3, ..., 39)."""
+    """The vectors that determine a pose, (3, ..., 39): two axes for each joint, and the hips' position."""
     return torch.cat([poses[..., :FREE], poses[..., -1:]], -1)
 
 
@@ -115,7 +115,7 @@ def heading(left: Tensor, forward: Tensor) -> Tensor:
 
 
 def hips_heading(poses: Tensor) -> Tensor:
-    """(2, ..., 1)."""
+    """The cosine and sine, (2, ..., 1), of the direction in which the hips face."""
     return heading(poses[..., FREE : FREE + 1], poses[..., COUNT : COUNT + 1])
 
 

@@ -3,7 +3,7 @@
 Landmarks say little about cheeks, glasses, teeth or hair. Textures averaged over meshes that slide there are blurred.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
@@ -15,6 +15,7 @@ from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
 from ....scene.camera import Camera
 from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
+from ....scene.progress import Report
 from ...common.meshes import adjacency
 from ...common.template import EYES, TEETH, Part, Template
 from ..geometry.mesh_decoder import MeshDecoder
@@ -24,10 +25,13 @@ _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
 _LARGEST_MOVE_M = 0.005
 _SHAPE_RIDGE_M = 0.0015
+_VERTEX = """layout(location = 0) in vec3 position; layout(location = 1) in vec2 uv; uniform mat4 clip; out vec2 at;
+void main() { gl_Position = clip * vec4(position, 1.0); at = uv; }"""
+_FRAGMENT = "in vec2 at; uniform sampler2D picture; out vec4 colour; void main() { colour = texture(picture, at); }"
 
 
 def align_to_pixels(
-    mesh: MeshDecoder, codes: np.ndarray, frames: list[PosedFrame], rounds: int, progress: Callable[[float], None]
+    mesh: MeshDecoder, codes: np.ndarray, frames: list[PosedFrame], rounds: int, progress: Report
 ) -> tuple[MeshDecoder, list[PosedFrame]]:
     """The decoder refitted to as much of the flow as `codes` predict, and `frames` with vertices on their pixels."""
     template, heads = mesh.template, [frame.head for frame in frames]
@@ -39,13 +43,10 @@ def align_to_pixels(
         return [replace(frame, vertices=each) for frame, each in zip(frames, mesh.meshes(codes, moves), strict=True)]
 
     for done in range(rounds):
-        frames = posed()
-        matcher = _FlowMatcher(template, _reference(template, frames))
-        for index, frame in enumerate(frames):
-            more, trust[index] = matcher.match(frame)
+        for index, (more, confidence) in enumerate(_flows(template, posed())):
             moves[index] += more
+            trust[index] = confidence
             progress((done + index / len(frames)) / rounds)
-        matcher.release()
         still, shapes = _regress_moves(moves, trust, heads, codes, at_landmarks)
         mesh = replace(mesh, rest=mesh.rest + still, basis=mesh.basis + shapes)
         moves -= still + np.tensordot(codes, shapes, 1)
@@ -54,7 +55,7 @@ def align_to_pixels(
 
 
 def refit_mesh(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], frames: list[PosedFrame]) -> MeshDecoder:
-    """`mesh`, changed so that `codes` and `heads` put it as near the meshes of `frames` as they can."""
+    """The decoder refitted so that, given `codes` and `heads`, it best reproduces the meshes of `frames`."""
     moves, free = -mesh.meshes(codes), _freedom(mesh.template)[:, None]
     for move, head, frame in zip(moves, heads, frames, strict=True):
         move += (head.inverse() @ frame.head).apply(frame.vertices)
@@ -65,75 +66,58 @@ def refit_mesh(mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], fra
 
 
 def _freedom(template: Template) -> np.ndarray:
-    """How far, (V,) from 0 to 1, each vertex follows the pixels."""
+    """How much, (V,) from 0 to 1, optical flow may move each vertex. Only the face moves."""
     _, height, depth = template.vertices.T
     face = smoothstep(-0.1, -0.07, depth) * smoothstep(-0.145, -0.125, height) * smoothstep(0.11, 0.09, height)
     return face * template.vertices_of(Part.SKIN, Part.SOCKETS, Part.MOUTH, *EYES, *TEETH)
 
 
-def _reference(template: Template, frames: list[PosedFrame]) -> np.ndarray:
-    """The average texture, with an alpha of 255 where it is known."""
-    average = AtlasAverage(_REFERENCE_SIZE)
+def _flows(template: Template, frames: list[PosedFrame]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each frame, every vertex's move onto its pixels, (V, 3) in the head's frame, and its confidence, (V,)."""
+    average, (faces, vertex, uv) = AtlasAverage(_REFERENCE_SIZE), template.seams
     for unwrapped in unwrap_frames(template, frames[:: -(-len(frames) // _REFERENCE_FRAMES)], _REFERENCE_SIZE):
         average.add(unwrapped)
     colour, _, enough = average.result()
-    return Atlas.of(template, _REFERENCE_SIZE).padded(np.dstack([colour, 255 * enough]))
-
-
-class _FlowMatcher:
-    def __init__(self, template: Template, reference: np.ndarray) -> None:
-        self._template = template
-        faces, self._vertex, uv = template.seams
-        self._mesh = Mesh(faces, template.vertices[self._vertex], template.uvs[uv])
-        self._texture, self._target = Texture(reference.round()), Target((_SIZE, _SIZE))
-        self._program = Program(
-            """layout(location = 0) in vec3 position; layout(location = 1) in vec2 uv; uniform mat4 clip; out vec2 at;
-            void main() { gl_Position = clip * vec4(position, 1.0); at = uv; }""",
-            "in vec2 at; uniform sampler2D picture; out vec4 colour; void main() { colour = texture(picture, at); }",
-        )
-        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-        self._flow.setFinestScale(0)
-        self._flow.setPatchSize(12)
-        self._flow.setPatchStride(6)
-        self._flow.setVariationalRefinementIterations(3)
-        near = adjacency(template.faces, len(template.vertices)) + scipy.sparse.eye_array(len(template.vertices))
-        self._blur = (scipy.sparse.diags_array(1 / near.sum(1)) @ near).astype(np.float32)
-        self._free = _freedom(template)
-        self._rigid = [np.flatnonzero(template.vertices_of(part)) for part in (*EYES, *TEETH)]
-
-    def match(self, frame: PosedFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Each vertex's move, (V, 3) in the head's frame, and how well it was measured, (V,)."""
-        (camera, real), (posed, facing) = _grey_face(frame), frame.in_room(self._template)
-        self._mesh.write(0, posed[self._vertex])
-        self._target.begin()
-        self._program.use(clip=camera.clip_matrix(), picture=self._texture)
+    texture = Texture(Atlas.of(template, _REFERENCE_SIZE).padded(np.dstack([colour, 255 * enough])).round())
+    mesh, target = Mesh(faces, template.vertices[vertex], template.uvs[uv]), Target((_SIZE, _SIZE))
+    program, dis = Program(_VERTEX, _FRAGMENT), cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    dis.setFinestScale(0)
+    dis.setPatchSize(12)
+    dis.setPatchStride(6)
+    dis.setVariationalRefinementIterations(3)
+    near = adjacency(template.faces, len(template.vertices)) + scipy.sparse.eye_array(len(template.vertices))
+    blur, free = (scipy.sparse.diags_array(1 / near.sum(1)) @ near).astype(np.float32), _freedom(template)
+    rigid = [np.flatnonzero(template.vertices_of(part)) for part in (*EYES, *TEETH)]
+    for frame in frames:
+        (camera, real), (posed, facing) = _grey_face(frame), frame.in_room(template)
+        mesh.write(0, posed[vertex])
+        target.begin()
+        program.use(clip=camera.clip_matrix(), picture=texture)
         GL.glEnable(GL.GL_CULL_FACE)
-        self._mesh.draw()
+        mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
-        render = np.ascontiguousarray(self._target.read())
+        render = np.ascontiguousarray(target.read())
         known = (render[..., 3] > 250).astype(np.float32)
         # Slow changes of brightness are light, not motion.
         change = known * (cv2.cvtColor(render, cv2.COLOR_RGBA2GRAY) - real.astype(np.float32))
         change -= known * cv2.blur(change, (31, 31)) / (cv2.blur(known, (31, 31)) + 1e-3)
-        flow = self._flow.calc((real + change).round().clip(0, 255).astype(np.uint8), real, np.empty(0, np.float32))
+        flow = dis.calc((real + change).round().clip(0, 255).astype(np.uint8), real, np.empty(0, np.float32))
 
         pixels = (camera.project(posed) - 0.5).astype(np.float32)[None]
         found = cv2.remap(np.dstack([flow, cv2.erode(known, np.ones((5, 5)))]), pixels, None, cv2.INTER_LINEAR)[0]
         trust = found[:, 2] * smoothstep(0.1, 0.4, facing)
         moves = (found[:, :2] * (1, -1) * -posed[:, 2:] / camera.focal_px).clip(-_LARGEST_MOVE_M, _LARGEST_MOVE_M)
-        spread = self._blur @ (self._blur @ np.c_[moves * trust[:, None], trust])
+        spread = blur @ (blur @ np.c_[moves * trust[:, None], trust])
         moves = spread[:, :2] / (spread[:, 2:] + 0.05)
-        for part in self._rigid:  # eyeballs and teeth move whole, with their middles
+        for part in rigid:  # eyeballs and teeth move rigidly, as their centres do
             middle = trust[part] * facing[part].clip(0) ** 12
             moves[part] = middle @ moves[part] / (middle.sum() + 0.01)
-        return (moves * self._free[:, None]) @ frame.head.rotation[:2], spread[:, 2]
-
-    def release(self) -> None:
-        release_all(self._mesh, self._texture, self._target, self._program)
+        yield (moves * free[:, None]) @ frame.head.rotation[:2], spread[:, 2]
+    release_all(mesh, texture, target, program)
 
 
 def _grey_face(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
-    """The face, in grey, at a fixed size, and its camera."""
+    """A camera cropped to the frame's face at a fixed size, and its picture in grey."""
     keyframe, head, zoom = frame.keyframe, frame.head, _SIZE / _SPAN_M / frame.px_per_m()
     left, top = keyframe.camera.project(head.apply(np.array([0, -0.02, -0.015]))) - _SIZE / 2 / zoom
     grey = cv2.cvtColor(keyframe.image, cv2.COLOR_RGB2GRAY)
@@ -147,7 +131,7 @@ def _grey_face(frame: PosedFrame) -> tuple[Camera, np.ndarray]:
 def _regress_moves(
     moves: np.ndarray, trust: np.ndarray, heads: list[RigidPose], codes: np.ndarray, landmark_basis: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The part of `moves` that driving can reproduce: a change of the resting mesh, (V, 3), and of each shape."""
+    """Regress the vertices' `moves` on the `codes`. Gives the change of the resting mesh, (V, 3), and of each shape."""
     # A move is seen only across the line of sight, so frames from different sides give its depth.
     across = np.array([head.rotation[:2].T @ head.rotation[:2] for head in heads], np.float32)
     # If the head hardly turned, the flow's noise would pass for depth.

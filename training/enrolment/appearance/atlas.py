@@ -20,12 +20,15 @@ from ....scene.camera import Camera
 from ....scene.face.landmarks import EYE_RIMS, LIP_RIM
 from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.pose import RigidPose
-from ...common.rasterise import in_atlas
+from ...common.rasterise import rasterise
 from ...common.template import EYES, MOUTH_PARTS, Part, Template
-from ..frames.keyframe import Keyframe
+from ..frames.keyframe import Keyframe, hull_mask
 from ..frames.masks import trusted_pixels
 
 ATLAS_SIZE = 1024
+_ATLAS_CLIP = np.array(
+    [[2, 0, 0, -1], [0, -2, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]
+)  # from (u, v, 0), with v running down
 
 _SQUARENESS = np.linspace(0, 1, 256, dtype=np.float32) ** 4
 
@@ -96,7 +99,7 @@ void main() {
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """Texels between the islands copy their nearest neighbour in one."""
+    """What lies at each texel of the template's atlas. Texels between the UV islands copy the nearest one inside."""
 
     source: np.ndarray  # (size, size): the flat index of the texel to copy
     part: np.ndarray  # (size, size)
@@ -108,7 +111,8 @@ class Atlas:
     def of(template: Template, size: int) -> "Atlas":
         corners = np.arange(template.faces.size)
         marks = np.c_[corners % 3 == 0, corners % 3 == 1, corners // 3]
-        drawn = in_atlas(corners.reshape(-1, 3), template.uvs[template.face_uvs.ravel()], marks, size)
+        uvs = np.pad(template.uvs[template.face_uvs.ravel()], ((0, 0), (0, 1)))
+        drawn = rasterise(corners.reshape(-1, 3), uvs, marks, _ATLAS_CLIP, (size, size))
         nearest = distance_transform_edt(drawn[..., 3] == 0, return_distances=False, return_indices=True)
         source = nearest[0] * size + nearest[1]
         marks = drawn.reshape(-1, 4).take(source.ravel(), axis=0)[:, :3]
@@ -132,15 +136,15 @@ class Atlas:
         return box, self.part[box] == part
 
     def padded(self, image: np.ndarray) -> np.ndarray:
-        """`image` with its gaps filled, as (size, size, channels)."""
+        """`image` with the gaps between UV islands filled from their edges, as (size, size, channels)."""
         return image.reshape(self.source.size, -1).take(self.source, axis=0)
 
     def from_vertices(self, values: np.ndarray) -> np.ndarray:
-        """`values`, (V, ...), at each texel."""
+        """Per-vertex `values`, (V, ...), interpolated at each texel."""
         return (self.shares @ values.astype(np.float32)).reshape(*self.source.shape, *values.shape[1:])
 
     def to_vertices(self, image: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of `image` about each vertex by `weights`, (V, channels), and the mean weight there, (V,)."""
+        """The weighted mean of `image` about each vertex, (V, channels), and the mean of `weights` there, (V,)."""
         used = self.used
         values = np.dstack([image * (weights * used)[..., None], weights * used, used]).astype(np.float32)
         sums = self.shares.T @ values.reshape(self.source.size, -1)
@@ -148,7 +152,7 @@ class Atlas:
 
 
 class AtlasAverage:
-    """Accumulates unwrapped frames. Each texel leans on the frames that saw it most squarely."""
+    """A running average of unwrapped frames, which favours those that saw each texel most nearly head-on."""
 
     def __init__(self, size: int) -> None:
         self._sums = np.zeros((size, size, 4), np.float32)
@@ -203,7 +207,7 @@ def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -
 
 class Unwrapper:
     def __init__(self, template: Template, size: int, rim: np.ndarray | None = None) -> None:
-        """Texels of the `rim` show only from where they were filmed, so they take the outline's pixels as they are."""
+        """`rim` marks texels that are only drawn from the filming direction, so they may take outline pixels."""
         make_headless_current()
         self._template = template
         faces, self._vertex, uv = template.seams
@@ -224,7 +228,7 @@ class Unwrapper:
             self._textures["rim"].write(255 * smoothstep(0.85, 0.98, rim)[..., None])
 
     def unwrap(self, frame: PosedFrame, misses: Keyframe | None = None) -> np.ndarray:
-        """The frame's own picture, or that of its `misses`, in which a lid or a lip lends nothing its colour."""
+        """The frame's picture on the atlas; or that of `misses`, a residual picture, which is masked less strictly."""
         painted = misses or frame.keyframe
         keyframe, px_per_m, (posed, facing) = frame.keyframe, frame.px_per_m(), frame.in_room(self._template)
         self._mesh.write(0, posed[self._vertex])
@@ -240,7 +244,11 @@ class Unwrapper:
         picture = cv2.resize(painted.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         self._textures["picture"].write(picture)
         trusted = trusted_pixels(keyframe, frame.mask, depths[..., 0], px_per_m)
-        as_filmed = np.maximum(trusted, _within_outline(frame)) if misses else trusted
+        as_filmed = trusted
+        if misses:  # these also take the face's own pixels, right up to the person's edge
+            marks = keyframe.pixels() * len(frame.mask) / (keyframe.camera.width, keyframe.camera.height)
+            face = np.uint8(255) * hull_mask(frame.mask.shape, marks) * smoothstep(0.85, 0.98, frame.mask)
+            as_filmed = np.maximum(trusted, face.astype(np.uint8))
         self._textures["person"].write(cv2.merge([trusted, as_filmed, trusted]))
         self._atlas.begin()
         GL.glDisable(GL.GL_DEPTH_TEST)
@@ -251,11 +259,3 @@ class Unwrapper:
 
     def release(self) -> None:
         release_all(self._mesh, self._see, self._paint, self._depths, self._atlas, *self._textures.values())
-
-
-def _within_outline(frame: PosedFrame) -> np.ndarray:
-    """uint8, like the frame's mask: the face's own pixels, right up to the person's edge."""
-    keyframe = frame.keyframe
-    marks = keyframe.pixels() * len(frame.mask) / (keyframe.camera.width, keyframe.camera.height)
-    face = cv2.fillConvexPoly(np.zeros_like(frame.mask), cv2.convexHull(marks.astype(np.int32)), 255)
-    return (face * smoothstep(0.85, 0.98, frame.mask)).astype(np.uint8)

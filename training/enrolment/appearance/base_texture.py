@@ -33,7 +33,7 @@ _SHARPENING = 0.6
 
 
 def paint_eye(texture: np.ndarray, seen: FilmedHead, part: Part, known: np.ndarray) -> float:
-    """Paint one eyeball into `texture`, as rings of what is `known` of it. Returns the brightness of its white."""
+    """Paint one eyeball into `texture`, extending what was filmed of it in rings. Returns its sclera's brightness."""
     (box, texels), ball = seen.atlas.box_of(part), seen.template.vertices[seen.template.vertices_of(part)]
     points, colours, own = seen.atlas.rest[box][texels], seen.texels[box][texels], known[box][texels]
     weights = own**2 * (points[:, 2] > ball[:, 2].max() - 0.008)
@@ -49,7 +49,7 @@ def paint_eye(texture: np.ndarray, seen: FilmedHead, part: Part, known: np.ndarr
 
 
 def _rings(across: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For texels at `across`, (n, 2), from the eye's axis: the usual colour at their distance from the pupil."""
+    """An eye's colours at texels `across`, (n, 2), from its axis: the usual colour at each distance from the pupil."""
 
     def radii_in(circles: np.ndarray, places: np.ndarray) -> np.ndarray:
         return np.linalg.norm(places - circles[..., None, :2], axis=-1) / circles[..., 2:]
@@ -69,7 +69,7 @@ def _rings(across: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.n
 
 
 def with_lids(texture: np.ndarray, seen: FilmedHead) -> np.ndarray:
-    """`texture` with lids that can shut. Shutting draws them out, which would turn each lash into a long streak."""
+    """`texture` with the eyelids smoothed and a lash line added, as a blink would stretch each lash into a streak."""
     template, texture = seen.template, texture.copy()
     blinks = template.expression[[ARKIT_NAMES.index(f"eyeBlink{side}") for side in ("Left", "Right")]].sum(0)
     lids = seen.atlas.from_vertices(smoothstep(-0.0005, -0.003, blinks[:, 1]) * template.vertices_of(Part.SKIN))
@@ -108,7 +108,7 @@ def paint_mouth(
 
 
 def _in_light(colours: np.ndarray, seen: FilmedHead, eye_white: float) -> np.ndarray:
-    """`colours` in the light that was filmed. Dark skin cannot tell how bright that was, but the eyes can."""
+    """Default `colours` adjusted to the filmed light. The sclera tells its brightness where dark skin cannot."""
     skin = seen.skin
     brightness = np.clip(max(skin.max() / _LIT_SKIN, eye_white / _LIT_WHITE), 0.7, 1.0)
     if not seen.colourful:
@@ -125,7 +125,7 @@ class _Line:
 
 
 def with_arms(guess: np.ndarray, seen: FilmedHead) -> np.ndarray:
-    """`guess`, (size, size, 3), with the arms painted on if a bridge and a hinge were seen."""
+    """The texture `guess`, with the side arms of glasses painted on if their bridge and a hinge were filmed."""
     bridge = _line(seen, 0, (-0.01, 0.018))
     hinge = max((_line(seen, 0.06 * side, (-0.008, 0.014)) for side in (1, -1)), key=lambda line: line.contrast)
     if np.sqrt(bridge.contrast * hinge.contrast) < _FAINTEST or bridge.contrast < 0.75 * _FAINTEST:
@@ -146,7 +146,7 @@ def with_arms(guess: np.ndarray, seen: FilmedHead) -> np.ndarray:
 
 
 def _line(seen: FilmedHead, across_m: float, heights_m: tuple[float, float]) -> _Line:
-    """The level line that stands out most in an upright strip of the face."""
+    """The horizontal line with most contrast in a vertical strip of the face, such as the frame of glasses."""
     x, y, z = np.moveaxis(seen.atlas.rest, -1, 0)
     chosen = (np.abs(x - across_m) < 0.004) & (y > heights_m[0]) & (y < heights_m[1]) & (z > -0.04)
     chosen &= (seen.atlas.part == Part.SKIN) & seen.atlas.used
@@ -164,7 +164,7 @@ def _line(seen: FilmedHead, across_m: float, heights_m: tuple[float, float]) -> 
 def complete_texture(
     template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The whole texture, (size, size, 3) float32, for the vertices `rest`; and where its sides are guessed, 0 to 1."""
+    """The full texture, (size, size, 3) float32, for a head shaped `rest`; and how much of each texel is guessed."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     cosine, enough = cosine[..., 0], enough[..., 0]
@@ -190,7 +190,7 @@ def complete_texture(
 
 
 def _blur_texels(px_per_m: float) -> float:
-    """About one of the source's pixels."""
+    """The size in texels of about one pixel of the source."""
     return max(1.3, 0.7 * _TEXELS_PER_M / px_per_m)
 
 
@@ -206,7 +206,7 @@ def _outside(seen: FilmedHead, finest_m: float) -> tuple[np.ndarray, np.ndarray]
 def _confidence(
     seen: FilmedHead, guess: np.ndarray, cosine: np.ndarray, enough: np.ndarray, middle: np.ndarray
 ) -> np.ndarray:
-    """How far each texel keeps what was seen of it, from 0 to 1.
+    """How much each texel keeps its filmed colour rather than the guess, from 0 to 1.
 
     A glancing look stretches a few pixels into streaks, and a small error in the shape puts them on the wrong part.
     So the less a texel is like its guess, the more squarely it must have been seen. In the `middle` of the face,
@@ -232,7 +232,7 @@ def _confidence(
 
 
 def _seam_correction(seen: FilmedHead, guess: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The broad change by which guessed skin meets the skin that was seen, dying away from it."""
+    """A smooth change of colour that hides the seam between guessed and filmed skin, and fades away from it."""
     some = np.s_[2::4, 2::4]
     texels, guess = seen.texels[some], guess[some]
     skin = smoothstep(0.4, 0.25, seen.from_skin(guess)) * (seen.atlas.part[some] == Part.SKIN)
@@ -243,6 +243,6 @@ def _seam_correction(seen: FilmedHead, guess: np.ndarray, known: np.ndarray) -> 
 
 
 def sharpened(texture: np.ndarray, px_per_m: float) -> np.ndarray:
-    """`texture` in 8 bits, less the blur of about a source pixel that averaging and resampling leave."""
+    """`texture` in 8 bits, with an unsharp mask against the blur that averaging and resampling leave."""
     blurred = cv2.GaussianBlur(texture, (0, 0), _blur_texels(px_per_m))
     return (texture + (_SHARPENING * (texture - blurred)).clip(-24, 24)).round().clip(0, 255).astype(np.uint8)

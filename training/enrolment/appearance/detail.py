@@ -1,7 +1,6 @@
 """The decoder's texture branch: how the texture changes with the latent and the view."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,6 +18,7 @@ from ....scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Arrays, Loo
 from ....scene.camera import Camera, view_direction
 from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.presence import LATENT_SIZE
+from ....scene.progress import Report
 from ...common.template import EYES, MOUTH_PARTS, Part
 from ..frames.keyframe import Keyframe
 from ..frames.selection import FEWEST_FRAMES
@@ -39,10 +39,10 @@ _FINEST = 0.35  # no mode is stored more finely than shows by this much, so that
 
 
 class DetailSamples:
-    """Tile by tile, in the detail texture's own steps of two levels."""
+    """Training targets for the detail texture: each frame's change of colour, by tile, in steps of two levels."""
 
     def __init__(self, mesh: MeshDecoder, guessed: np.ndarray, count: int) -> None:
-        """For `count` frames. The face's rim is its outline, and wherever the still texture is `guessed`."""
+        """Room for `count` frames. The rim region is the face's outline, and skin whose texture is `guessed`."""
         self._template, atlas = mesh.template, Atlas.of(mesh.template, DETAIL_SIZE)
         support = _support(atlas)
         self.tiles = np.flatnonzero(_tiled(support).mean(1) > 0.02).astype(np.int32)
@@ -60,13 +60,11 @@ class DetailSamples:
         self.values = np.zeros((count, *self._texels.shape, 4), np.uint8)
 
     def tiled(self, image: np.ndarray) -> np.ndarray:
-        """An image of the detail texture's size, as (tiles, texels, channels)."""
+        """Cut an image of the detail texture's size into the tiles in use: (tiles, texels, channels)."""
         return image.reshape(DETAIL_SIZE**2, -1)[self._texels]
 
-    def compare(
-        self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Callable[[float], None]
-    ) -> None:
-        """Draw `look` as it is driven in each of `frames`, and take the samples from how that differs from them."""
+    def compare(self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Report) -> None:
+        """Render `look` for each of `frames`, and add what the render misses of the frame to that frame's target."""
         with ExitStack() as made:  # `progress` may raise, to abandon a draft
             made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
             made.callback((renderer := AvatarRenderer(look)).release)
@@ -97,7 +95,7 @@ def _face_camera(frame: PosedFrame) -> Camera:
 
 
 def _residual_picture(keyframe: Keyframe, camera: Camera, drawn: np.ndarray) -> Keyframe:
-    """`keyframe` with a picture, about 128, of half of what `camera`'s RGBA picture `drawn` missed of it."""
+    """`keyframe` with its image replaced by 128 plus half its difference from the RGBA render `drawn`."""
     place = np.c_[np.eye(2), np.subtract(camera.centre_px, keyframe.camera.centre_px)]
     real = cv2.warpAffine(keyframe.image, place, drawn.shape[1::-1], flags=cv2.INTER_NEAREST)
     real = cv2.addWeighted(real, 1 + _CRISPNESS, cv2.GaussianBlur(real, (0, 0), 1.3), -_CRISPNESS, 0)
@@ -107,7 +105,7 @@ def _residual_picture(keyframe: Keyframe, camera: Camera, drawn: np.ndarray) -> 
 
 
 def _on_outline(mesh: MeshDecoder) -> np.ndarray:
-    """From 0 to 1, (V,): the sides of the face that one camera usually saw edge-on."""
+    """How much each vertex, (V,), is on a side of the face that the single camera usually saw edge-on."""
     (x, y, _), usual = mesh.template.vertices.T, mesh.view_range[1]
     facing = vertex_normals(mesh.rest, mesh.template.faces) @ np.append(usual, np.sqrt(1 - usual @ usual))
     outer = np.maximum(smoothstep(0.042, 0.052, np.abs(x)), smoothstep(-0.1, -0.112, y))
@@ -115,7 +113,7 @@ def _on_outline(mesh: MeshDecoder) -> np.ndarray:
 
 
 def _support(atlas: Atlas) -> np.ndarray:
-    """Where the texture may change, from 0 to 1."""
+    """Where on the atlas an expression may change the texture, from 0 to 1."""
     _, y, z = np.moveaxis(atlas.rest, -1, 0)
     face = smoothstep(-0.078, -0.058, z) * smoothstep(0.098, 0.078, y) * smoothstep(-0.15, -0.128, y)
     inside = np.where(np.isin(atlas.part, EYES), z > 0.002, z > -0.045) & ~np.isin(atlas.part, (Part.TORSO, Part.HAIR))
@@ -128,7 +126,7 @@ def _tiled(image: np.ndarray) -> np.ndarray:
 
 
 class DetailFit:
-    """Solves the branch's last layer by least squares, on the keyframes' `codes`, (frames, 34)."""
+    """Solves the texture branch's last layer by ridge regression on the keyframes' `codes`, (frames, 34)."""
 
     def __init__(self, samples: DetailSamples, regions: Arrays, codes: np.ndarray, creases: Creases) -> None:
         self._samples, self._creases = samples, np.array([samples.tiled(each / 2) for each in creases.changes])
@@ -141,14 +139,14 @@ class DetailFit:
         self._inputs = torch.cat([self._features, without_rim], 1)
 
     def blank(self) -> dict[str, np.ndarray]:
-        """The branch's weights with no change of texture at all."""
+        """Weights for the texture branch that leave the still texture unchanged."""
         (regions, _, size), tiles = self._features.shape, len(self._samples.tiles)
         mix = np.zeros((regions * size + len(self._creases), tiles), np.float16)
         return self._weights | {"tile_mix": mix, "tile_basis": np.zeros((tiles, 1, 3 * TILE_SIZE**2), np.int8)}
 
-    def solved(self, progress: Callable[[float], None]) -> dict[str, np.ndarray]:
-        """The branch's weights for the samples as they now are."""
-        tiles, found = range(len(self._samples.tiles)), []
+    def solved(self, progress: Report) -> dict[str, np.ndarray]:
+        """The texture branch's weights, fitted to the present targets."""
+        tiles, found = range(len(self._samples.tiles)), list[tuple[Tensor, Tensor]]()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             for result in pool.map(self._tile, tiles):
                 progress(len(found) / len(tiles))
@@ -158,7 +156,7 @@ class DetailFit:
         return self._weights | {"tile_mix": mix, "tile_basis": basis}
 
     def _tile(self, tile: int) -> tuple[Tensor, Tensor]:
-        """Its mix, (features, modes), and its modes, (modes, values)."""
+        """Fit one tile. Gives the map from features to modes, (features, modes), and the modes, (modes, values)."""
         values = torch.from_numpy(self._samples.values[:, tile]).mT.contiguous().float()
         changes, believed = values[:, :3] - 128, (values[:, 3] / _FULLY_SEEN).clamp(max=1)
         shares, (regions, _, size) = torch.from_numpy(self._samples.shares[:, tile]), self._features.shape
@@ -178,7 +176,7 @@ class DetailFit:
         return torch.zeros(regions * size + len(creases), _MODES).index_copy(0, rows, mix), basis
 
     def _regressed(self, region: Tensor, changes: Tensor, believed: Tensor) -> Tensor:
-        """The weights, (features, 3, texels), for `changes`, (frames, 3, texels)."""
+        """One region's output weights, (features, 3, texels), for colour `changes`, (frames, 3, texels)."""
         solver, features = self._solver[region], self._features[region]
         weights = torch.tensordot(solver, believed[:, None] * changes, 1)
         hidden = (believed.amin(0) < 1).nonzero()[:, 0]
@@ -189,7 +187,7 @@ class DetailFit:
 
 
 def _features_and_costs(regions: Arrays, codes: np.ndarray) -> tuple[Tensor, Tensor]:
-    """The hidden layer, (regions, frames, F), and the cost of output weights that makes their ridge a kernel's."""
+    """The hidden layer, (regions, frames, F), and the penalty matrices that make the fit kernel ridge regression."""
     weights = {name: torch.from_numpy(array).double() for name, array in regions.items()}
     features = texture_features(weights, torch.from_numpy(codes).double()).transpose(0, 1)
     centres = weights["region_centres"]
@@ -201,7 +199,7 @@ def _features_and_costs(regions: Arrays, codes: np.ndarray) -> tuple[Tensor, Ten
 
 
 def _compressed(inputs: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
-    """`output` as a mix times 8-bit modes, which are those that matter most for `inputs`, by subspace iteration."""
+    """Factor the weights `output` into a mix and 8-bit modes, keeping what matters most for `inputs`."""
     gram, square = (inputs.T @ inputs).double(), (output @ output.T).double()
     mix = gram @ torch.randn(len(gram), _MODES + 4, generator=torch.Generator().manual_seed(0)).double()
     for _ in range(3):

@@ -27,17 +27,17 @@ _LEAST_NOISE = 0.012
 # What a squared millimetre of correction costs at the eyes, which their reader has already set, and between the lips,
 # where teeth that come and go would pull at the probes; and what a squared unit of the latent costs.
 _EYE_COST, _LIP_COST, _LATENT_COST = 2.0, 20.0, 6.0
-_NUANCE_RIDGE, _NUANCE_SPREAD = 0.3, 0.5
+_APPEARANCE_RIDGE, _APPEARANCE_SPREAD = 0.3, 0.5
 _MM_PER_RELIEF = 45.0  # to the texture branch, a change of the mouth's look is worth this much motion
 
 _STEPS = 4  # a keyframe has no frame before it to start from
 
 
 class Probes:
-    """Each is a mix of the mesh's vertices, so it moves as the mesh does."""
+    """Points on the face whose brightness driving compares with the camera's. Each is a weighted sum of vertices."""
 
     def __init__(self, mesh: MeshDecoder, frames: list[PosedFrame], reliefs: list[ContrastImage]) -> None:
-        """`frames` hold meshes that lie on their pixels."""
+        """Choose the probes and learn their appearance, from `frames` whose meshes are aligned to their pixels."""
         self._mesh, self._rng = mesh, np.random.default_rng(0)
         skin = self._skin()
         some = slice(None, None, 1 + len(frames) // 24)
@@ -55,30 +55,30 @@ class Probes:
         self._learnt = _appearance(_read(self._places, frames, reliefs)[0], visible) | {"normals": normals.T}
         self._learnt["nuance"] = np.zeros((self._mouth.shape[0], LATENT_SIZE - SHAPE_SIZE))
         self._learnt["usual"] = np.zeros((1 + len(mesh.basis), LATENT_SIZE - SHAPE_SIZE))
-        self.nuance_mm = np.zeros(LATENT_SIZE - SHAPE_SIZE)  # the motion that a unit of each is worth
+        self.appearance_mm = np.zeros(LATENT_SIZE - SHAPE_SIZE)  # the motion that a unit of each is worth
 
-    def learn_nuance(
+    def learn_appearance(
         self, mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], reliefs: list[ContrastImage]
     ) -> None:
-        """Find the main ways in which the mouth looks different at one shape: teeth, tongue and cheeks."""
+        """Learn the appearance code: how the mouth's look varies at one shape, with teeth, tongue and cheeks."""
         rest, basis = _carried(self._mouth, mesh)
         seen = np.array([r.at(rest + c @ basis, head)[0] for c, head, r in zip(codes, heads, reliefs, strict=True)])
         moves_mm = 1000.0 * np.concatenate(basis[:2], 1)
         metric = moves_mm @ moves_mm.T / seen.shape[1] + np.diag(np.r_[np.zeros(LATENT_SIZE), 100, 100])
         inputs, changes = codes - codes.mean(0), seen - seen.mean(0)
         kernel = inputs @ metric @ inputs.T
-        ridge = (_NUANCE_RIDGE * kernel.trace() / len(kernel) + 1e-6) * np.eye(len(kernel))
+        ridge = (_APPEARANCE_RIDGE * kernel.trace() / len(kernel) + 1e-6) * np.eye(len(kernel))
         by_shape = metric @ inputs.T @ np.linalg.solve(kernel + ridge, changes)
-        left = np.pad(changes - inputs @ by_shape, ((0, len(self.nuance_mm)), (0, 0)))
-        strengths, axes = (each[: len(self.nuance_mm)] for each in np.linalg.svd(left, full_matrices=False)[1:])
+        left = np.pad(changes - inputs @ by_shape, ((0, len(self.appearance_mm)), (0, 0)))
+        strengths, axes = (each[: len(self.appearance_mm)] for each in np.linalg.svd(left, full_matrices=False)[1:])
         spreads = strengths / len(seen) ** 0.5
-        nuance = axes.T * _NUANCE_SPREAD * spreads / (spreads**2 + _LEAST_NOISE**2)
-        usual = np.r_[[seen.mean(0) - codes.mean(0) @ by_shape], by_shape] @ nuance
-        self._learnt |= {"nuance": nuance, "usual": usual}
-        self.nuance_mm = _MM_PER_RELIEF * spreads / seen.shape[1] ** 0.5
+        to_code = axes.T * _APPEARANCE_SPREAD * spreads / (spreads**2 + _LEAST_NOISE**2)
+        usual = np.r_[[seen.mean(0) - codes.mean(0) @ by_shape], by_shape] @ to_code
+        self._learnt |= {"nuance": to_code, "usual": usual}
+        self.appearance_mm = _MM_PER_RELIEF * spreads / seen.shape[1] ** 0.5
 
     def arrays(self, mesh: MeshDecoder) -> Arrays:
-        """As an avatar with this `mesh` holds them."""
+        """The probes' arrays as they are stored in an avatar with this `mesh`."""
         arrays = dict(zip(("rest", "basis"), _carried(self._places, mesh), strict=True))
         arrays |= zip(("mouth_rest", "mouth_basis"), _carried(self._mouth, mesh), strict=True)
         gaps = [_carried(1000 * gap, mesh) for gap in self._gaps]
@@ -94,7 +94,7 @@ class Probes:
         return {name: array.astype(np.float32) for name, array in (arrays | self._learnt).items()}
 
     def _scattered(self, faces: np.ndarray, count: int) -> csr_array:
-        """Evenly over these triangles, as seen from the front."""
+        """Random probes on `faces`, spread evenly over their area as seen from the front."""
         a, b, c = self._mesh.rest[faces.T]
         areas = np.cross(b - a, c - a)[:, 2].clip(0).astype(float)
         corners = faces[self._rng.choice(len(faces), count, p=areas / areas.sum())].ravel()
@@ -114,7 +114,7 @@ class Probes:
         return csr_array(self._along(where.UPPER_LIP, x_m) * (1 - down) + self._along(where.LOWER_LIP, x_m) * down)
 
     def _iris(self, side: int) -> tuple[csr_array, csr_array, csr_array]:
-        """Probes on and about an iris, and for each the way up to the upper lid and up from the lower."""
+        """Probes on and about an iris; and for each, its offset to the upper lid and from the lower one."""
         template, rest = self._mesh.template, self._mesh.rest
         ball = self._scattered(template.faces[template.face_part == EYES[side]], 8 * _ON_IRIS)
         x, y, _ = (ball @ rest - template.at_landmarks(rest)[where.IRISES[side, 0]]).T
@@ -123,7 +123,7 @@ class Probes:
         return iris, upper - iris, iris - lower
 
     def _along(self, line: np.ndarray, x_m: np.ndarray) -> csr_array:
-        """The places on a `line` of landmarks that rest at `x_m`."""
+        """Probes on a `line` of landmarks, at the resting x coordinates `x_m`."""
         anchors = self._mesh.template.anchors[line]
         order = np.argsort(line_m := anchors @ self._mesh.rest[:, 0])
         shares = np.array([np.interp(x_m, line_m[order], unit[order]) for unit in np.eye(len(line))], np.float32)
@@ -131,7 +131,7 @@ class Probes:
 
 
 def _carried(places: csr_array, mesh: MeshDecoder) -> tuple[np.ndarray, np.ndarray]:
-    """Where `places` rest, (3, N), and how the code moves them, (3, code, N)."""
+    """The probes' resting positions, (3, N), and how each number of the code moves them, (3, code, N)."""
     moved = np.array([(places @ shape).T for shape in (mesh.rest, *mesh.basis)], np.float32)
     return moved[0], np.ascontiguousarray(moved[1:].swapaxes(0, 1))
 
@@ -143,7 +143,7 @@ def _read(places: csr_array, frames: list[PosedFrame], reliefs: list[ContrastIma
 
 
 def _appearance(seen: np.ndarray, visible: np.ndarray) -> dict[str, np.ndarray]:
-    """The probes' usual values, their main modes of change, and how far each may be trusted beyond those."""
+    """The probes' mean values, their principal modes of change, and the inverse spread of what those leave."""
     counts = visible.sum(0) + 1e-3
     mean = (visible * seen).sum(0) / counts
     changes = visible * (seen - mean)
@@ -160,7 +160,7 @@ class KeyframeFits:
     mesh: MeshDecoder
     fits: list[Fitted]
     probes: Arrays = field(default_factory=dict)
-    nuance_mm: np.ndarray = field(default_factory=lambda: np.zeros(LATENT_SIZE - SHAPE_SIZE))
+    appearance_mm: np.ndarray = field(default_factory=lambda: np.zeros(LATENT_SIZE - SHAPE_SIZE))
 
     def codes(self) -> np.ndarray:
         views = [view_direction(fit.head) for fit in self.fits]
@@ -178,11 +178,11 @@ def refine_poses(avatar: Avatar, start: KeyframeFits, frames: list[PosedFrame], 
         for relief, fit in zip(reliefs, start.fits, strict=True):
             pixels.forget()
             fits.append(pixels.corrected(relief, fit, pixels.correction(relief, fit, _STEPS), 1.0))
-        return KeyframeFits(mesh, fits, arrays, probes.nuance_mm)
+        return KeyframeFits(mesh, fits, arrays, probes.appearance_mm)
 
     settled = fitted()
     if refit:
         mesh = refit_mesh(mesh, settled.codes(), [fit.head for fit in settled.fits], frames)
         settled = fitted()
-    probes.learn_nuance(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)
+    probes.learn_appearance(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)
     return fitted()

@@ -19,7 +19,7 @@ REGIONS = 6
 RIM, MOUTH, INSIDE = 3, 4, 5
 LOCAL = 16  # directions of motion that a region tells apart
 _UNITS = 64  # in a region; more are narrower
-_NUANCES = np.arange(SHAPE_SIZE, LATENT_SIZE)
+_APPEARANCE = np.arange(SHAPE_SIZE, LATENT_SIZE)
 _RIM_VIEW_RAD = 0.2
 _VIEW_MM = 10.0  # the motion that a radian of view is worth
 
@@ -35,7 +35,7 @@ def region_shares(points: np.ndarray) -> np.ndarray:
     """How much resting template `points`, (..., 3), belong to each region: (REGIONS, ...).
 
     They are each eye, the rest of the face, its rim, the mouth, and the mouth's inside. The rim moves as the rest does,
-    and the inside as the mouth does; `samples.Samples` tells their texels apart.
+    and the inside as the mouth does; `DetailSamples` tells their texels apart.
     """
     x, y, z = np.moveaxis(points, -1, 0)
     eyes = smoothstep(0.036, 0.022, np.hypot(np.abs(x) - 0.032, (y - 0.006) / 0.9)) * smoothstep(-0.05, -0.03, z)
@@ -46,11 +46,11 @@ def region_shares(points: np.ndarray) -> np.ndarray:
 
 
 def design_regions(
-    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, nuance_mm: np.ndarray | float = 0.0, units: int = _UNITS
+    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, appearance_mm: np.ndarray | float = 0.0, units: int = _UNITS
 ) -> dict[str, np.ndarray]:
-    """The hidden layer's weights, for landmarks at `rest` that the codes, (frames, 34), move by `moves`.
+    """The texture branch's radial units, placed on the keyframes' `codes`, which move landmarks at `rest` by `moves`.
 
-    To the mouth, a unit of each nuance is worth `nuance_mm` of motion.
+    To the mouth, a unit of the appearance code is worth `appearance_mm` of motion.
     """
     maps, centres = [], []
     for region, share in enumerate(region_shares(rest)):
@@ -59,7 +59,7 @@ def design_regions(
         metric = np.diag(np.r_[np.full(len(moved), 1e-8), _VIEW_MM**2, _VIEW_MM**2])
         metric[:-2, :-2] += moved.astype(float) @ moved.T  # float32 would round by more than the diagonal adds
         if region in (MOUTH, INSIDE):
-            metric[_NUANCES, _NUANCES] += np.square(nuance_mm)
+            metric[_APPEARANCE, _APPEARANCE] += np.square(appearance_mm)
         root = np.linalg.cholesky(metric)
         variances, axes = np.linalg.eigh(np.cov((codes @ root).T, bias=True))
         maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05) * max(min(units, len(codes)) / _UNITS, 1))
@@ -70,8 +70,8 @@ def design_regions(
     # Teeth seen through a slit are no guide to a wide mouth, so there the change fades out instead of being held.
     low[INSIDE], high[INSIDE] = low[INSIDE] - 4, high[INSIDE] + 4
     # The rim was seen edge-on, so its texture is right only from where it was filmed.
-    shyness = (np.arange(REGIONS) == RIM)[:, None] / _RIM_VIEW_RAD**2
-    arrays = {"shyness": shyness, "maps": maps, "centres": centres, "low": low, "high": high}
+    falloff = (np.arange(REGIONS) == RIM)[:, None] / _RIM_VIEW_RAD**2
+    arrays = {"shyness": falloff, "maps": maps, "centres": centres, "low": low, "high": high}
     return {f"region_{name}": np.array(array, np.float32) for name, array in arrays.items()}
 
 
@@ -107,7 +107,7 @@ class Creases:
 
 
 def creases(template: Template, texture: np.ndarray, moves: np.ndarray, latents: np.ndarray) -> Creases:
-    """For the still `texture`, (size, size, 3), and a latent that `moves` the landmarks, (LATENT_SIZE, 478, 3).
+    """The crease changes for a still `texture`, and a latent that moves the landmarks by `moves`, (latent, 478, 3).
 
     Each change starts where the keyframes' `latents` end, since within their range the texture is learnt.
     """
@@ -145,7 +145,7 @@ def _moves(template: Template, shapes: dict[str, float]) -> np.ndarray:
 
 
 def _amounts(shapes: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """How much of each of the landmarks' `shapes`, (S, 478, 3), is in each of `moves`, (M, 478, 3): (S, M)."""
+    """Least-squares amounts, (S, M), of the landmark `shapes`, (S, 478, 3), in each of `moves`, (M, 478, 3)."""
     trust = TRUST[:, None] * (1, 1, 0.2)
     trust[np.r_[EYE_RIMS.ravel(), IRISES.ravel()]] = 0  # a blink or a glance is none of them
     shapes, moves = ((each * trust).reshape(len(each), -1) for each in (shapes, moves))

@@ -49,14 +49,14 @@ class MaterialGuess:
 
 
 def head_places(points: np.ndarray) -> np.ndarray:
-    """For `points`, (rows, columns, 3): how far round the head and how far down from the crown, in cells."""
+    """Where `points`, (rows, columns, 3), lie in the noise pattern: cells round the head, and down from the crown."""
     x, y, z = cv2.split(points)
     out_m, angles = cv2.cartToPolar(AXIS_Z_M + _SWEEP_M * smoothstep(-0.05, 0.13, y) - z, x)
     return np.dstack([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
 
 
 def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
-    """Unit noise in locks and strands about `length_m` long, which wave more the shorter they are."""
+    """Noise of unit variance that looks like hair, with strands about `length_m` long. Short ones wave more."""
     rng, pattern = np.random.default_rng(0), np.zeros((_DOWN, _AROUND), np.float32)
     for width_m, share in ((0.0012, 0.8), (0.0028, 0.8), (0.007, 0.55), (0.02, 0.3)):
         share *= min(1, width_m / finest_m)
@@ -66,7 +66,7 @@ def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
 
 
 def pores(places: np.ndarray, finest_m: float) -> np.ndarray:
-    """Unit noise with no direction."""
+    """Noise of unit variance with no direction, for skin and cloth."""
     rng = np.random.default_rng(1)
     octaves = ((finest_m, 1), (2.5 * finest_m, 0.5), (8 * finest_m, 0.3))
     pattern = sum(share * _octave(rng, size_m, size_m) for size_m, share in octaves)
@@ -138,7 +138,7 @@ class FilmedHead:
 
     @property
     def colourful(self) -> float:
-        """0 for a grey picture, and 1 for most others."""
+        """How much colour the source has: 0 for a grey picture, and 1 for most others."""
         return float(smoothstep(0.01, 0.08, np.ptp(self.skin) / (self.skin.max() + 1)))
 
     def from_skin(self, colours: np.ndarray) -> np.ndarray:
@@ -153,13 +153,13 @@ class FilmedHead:
         return far + smooth_field(self.template.laplacian, weights + fade, wanted).reshape(values.shape)
 
     def unseen(self, weights: np.ndarray, fade: float) -> np.ndarray:
-        """How much of such a field, (V,), is its `far` value."""
+        """How much of a field from `spread`, (V,), comes from its `far` value rather than from what was filmed."""
         return self.spread(np.zeros(len(weights)), weights, 1.0, fade)
 
 
 class Shirt:
     def __init__(self, seen: FilmedHead, hair: np.ndarray | None) -> None:
-        """`hair` is the colour of any that is long enough to lie on it."""
+        """Find the shirt's colour and neckline. `hair` is the colour of any hair that is long enough to lie on it."""
         self._seen, self._hair, points = seen, hair, seen.template.vertices
         low = seen.template.vertices_of(Part.TORSO) * smoothstep(0, 0.02, _below(points, _CREW))
         # Bare shoulders are no top, but in a grey picture any middling cloth would pass for skin in the shade.
@@ -185,7 +185,7 @@ class Shirt:
         return 1.0 if self._hair is None else smoothstep(0.1, 0.3, tone_gap(colours, self._hair))
 
     def _best_neckline(self) -> np.ndarray:
-        """The one that most texels agree with, each voting for cloth or for skin."""
+        """The candidate neckline that most texels agree with, each voting for cloth or for skin."""
         seen, some = self._seen, np.s_[::6, ::6]
         x, y, z = np.moveaxis(seen.atlas.rest[some], -1, 0)
         chosen = (seen.atlas.part[some] == Part.TORSO) & seen.atlas.used[some]
@@ -249,7 +249,7 @@ class Hair:
         return MaterialGuess(colours, depth * pattern, np.maximum(cover, atlas.from_vertices(seen.hanging)))
 
     def _hairline_shift_m(self) -> np.ndarray:
-        """How much further inside the hair each vertex is than usual, (V,): under a fringe, or at a high temple."""
+        """How far this hairline is from the usual one at each vertex, (V,): positive under a fringe."""
         seen, (x, y, z) = self._seen, self._seen.template.vertices.T
         # Low on the cheek what is dark is a beard or a shadow, unless hair hangs there. In the middle it is a brow.
         curtain = seen.hanging.any() * smoothstep(0.8, 1, self.share) * (y > -0.09)
@@ -273,7 +273,7 @@ class Hair:
         return 0.002 + (1 - self._cropped) ** 2 * float(np.interp(one_way, _ONE_WAY, lengths_m))
 
     def _thickness_m(self) -> float:
-        """How far the crown stands off a bare skull that suits this face."""
+        """The hair's thickness at the crown, over a template skull that is scaled to this face."""
         template, rest = self._seen.template, self._seen.rest
         usual, own = template.landmarks, template.at_landmarks(rest)
         skull = (template.vertices - usual.mean(0)) * own.std(0)[:2].sum() / usual.std(0)[:2].sum() + own.mean(0)
@@ -283,7 +283,7 @@ class Hair:
 
 
 def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m: float) -> MaterialGuess:
-    """`bare`, (V,), is 0 where hair or cloth was seen."""
+    """The guess at the skin's colour and grain everywhere. `bare`, (V,), is 0 where hair or cloth was filmed."""
     points = seen.template.vertices
     (x, y, z), jaw = points.T, beard_share(points)
     like = smoothstep(0.55, 0.3, seen.from_skin(seen.colours))
@@ -308,7 +308,7 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
 
 
 def _ear_hollows(seen: FilmedHead) -> np.ndarray:
-    """How much light the ears keep from each vertex, (V,), from 0 to 1: how far its neighbours rise about it."""
+    """Ambient occlusion in and about the ears, (V,), from 0 to 1."""
     points, hidden = seen.template.vertices, np.zeros(len(seen.rest))
     for outward in (1, -1):
         near = np.flatnonzero((from_ear(points) < 1.9) & (points[:, 0] * outward > 0) & ~seen.hanging)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
@@ -39,17 +40,17 @@ class _FaceMeasures(NamedTuple):
     brows_mm: float
 
     @staticmethod
-    def of(sight: FaceSample) -> "_FaceMeasures":
-        points = 1000 * sight.aligned
+    def of(sample: FaceSample) -> "_FaceMeasures":
+        points = 1000 * sample.aligned
         eyes, gaps = points[EYE_CORNERS].mean((0, 1)), openings(points)
         gaze, brows = points[IRISES[:, 0], 0].mean() - eyes[0], points[BROWS, 1].mean() - eyes[1]
-        width, (left, up) = np.ptp(points[_LIP_CORNERS, 0]), -np.degrees(np.arcsin(sight.view[:2]))
+        width, (left, up) = np.ptp(points[_LIP_CORNERS, 0]), -np.degrees(np.arcsin(sample.view[:2]))
         grin, width = width * (gaps[2] > _PARTED_MM), width if gaps[2] < _OPEN_MM else _USUAL_WIDTH_MM
         return _FaceMeasures(left, up, gaze, gaps[:2].max(), gaps[2], width, grin, brows)
 
 
 class Coverage:
-    """Faces differ, and so do the heights of cameras, so most things are measured from the person's own median."""
+    """Which turns and expressions were shown. Most are measured from the person's median, as faces and cameras vary."""
 
     def __init__(self) -> None:
         self._recent: deque[_FaceMeasures] = deque(maxlen=3)  # their median passes over one wild frame
@@ -57,8 +58,8 @@ class Coverage:
         self._low, self._high = np.full((2, len(_FaceMeasures._fields)), np.nan)
         self._count, self._spoken_mm, self._relaxed = 0, 0.0, 0
 
-    def add(self, sight: FaceSample) -> None:
-        now = _FaceMeasures.of(sight)
+    def add(self, sample: FaceSample) -> None:
+        now = _FaceMeasures.of(sample)
         before = self._recent[-1] if self._recent else now
         self._recent.append(now)
         self._history[self._count % _MEMORY], self._count = now, self._count + 1
@@ -71,7 +72,7 @@ class Coverage:
         self._low, self._high = np.fmin(self._low, steady), np.fmax(self._high, steady)
 
     def turn(self) -> tuple[float, float]:
-        """How far left and up the head is now, as shares of what is asked."""
+        """How far left and up the head is turned now, as shares of the turn that the prompts ask for."""
         now = self._recent[-1]
         return float(now.left_deg / _TURN_DEG), float((now.up_deg - self._usual().up_deg) / _NOD_DEG)
 
@@ -114,51 +115,24 @@ SOFT = Fault("Blurred: clean the lens, or add light", "The picture was blurred: 
 _FAULTS = (NO_FACE, CUT_OFF, DARK, BRIGHT, SIDE_LIT, SMALL, FAST, SOFT)  # the worst first
 
 
-def faults_in(sight: FaceSample, step_s: float) -> set[Fault]:
-    """`step_s` is the time since the frame before."""
-    grey, seen = cv2.cvtColor(sight.flat.colours, cv2.COLOR_RGB2GRAY), sight.flat.seen
-    pixels, levels = sight.landmarks[:, :2], grey[seen]
-    if (pixels < 0).any() or (pixels > sight.observation.size).any() or not len(levels):
+def faults_in(sample: FaceSample, step_s: float) -> set[Fault]:
+    """What is wrong with a frame's light, framing or sharpness. `step_s` is the time since the frame before."""
+    grey, seen = cv2.cvtColor(sample.warped.colours, cv2.COLOR_RGB2GRAY), sample.warped.seen
+    pixels, levels = sample.landmarks[:, :2], grey[seen]
+    if (pixels < 0).any() or (pixels > sample.observation.size).any() or not len(levels):
         return {CUT_OFF}
     paired = seen & seen[:, ::-1] & (np.arange(len(seen)) < len(seen) / 2)
     halves = [int(side[paired].sum()) for side in (grey, grey[:, ::-1])]
-    small = np.linalg.norm(np.subtract(*sight.landmarks[EYE_CORNERS[:, 0]])) < 80
+    small = np.linalg.norm(np.subtract(*sample.landmarks[EYE_CORNERS[:, 0]])) < 80
     found = {
         DARK: np.quantile(levels, 0.98) < 60,  # well-lit skin of any colour has highlights above this
-        BRIGHT: (sight.flat.colours[seen].max(1) > 250).mean() > 0.25,
-        SIDE_LIT: abs(sight.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
+        BRIGHT: (sample.warped.colours[seen].max(1) > 250).mean() > 0.25,
+        SIDE_LIT: abs(sample.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
         SMALL: small,
-        FAST: sight.blur_m > 0.25 * step_s,
-        SOFT: sight.flat.sharpness < 0.21 and not small,
+        FAST: sample.blur_m > 0.25 * step_s,
+        SOFT: sample.warped.sharpness < 0.21 and not small,
     }
     return {fault for fault, applies in found.items() if applies}
-
-
-class Faults:
-    """Follows the faults of one source's frames, which must come in order."""
-
-    def __init__(self) -> None:
-        self._lately, self._counts = np.zeros((2, len(_FAULTS)))
-        self._raised = np.zeros(len(_FAULTS), bool)
-        self._time_s, self._faces = 0.0, 0
-
-    def add(self, time_s: float, sight: FaceSample | None) -> None:
-        step_s, self._time_s = time_s - self._time_s, time_s
-        found = faults_in(sight, step_s) if sight else {NO_FACE}
-        now = np.array([fault in found for fault in _FAULTS], float)
-        self._lately -= (now - self._lately) * math.expm1(-step_s / _SETTLE_S)
-        self._raised = self._lately > np.where(self._raised, _CLEARED, _RAISED)
-        if sight:
-            self._counts, self._faces = self._counts + now, self._faces + 1
-
-    @property
-    def warning(self) -> str:
-        return _FAULTS[self._raised.argmax()].warning if self._raised.any() else ""
-
-    def advice(self) -> list[str]:
-        """For the faults that marked much of the source."""
-        lasting = self._counts > _LASTING_SHARE * self._faces
-        return [fault.advice for fault, applies in zip(_FAULTS, lasting, strict=True) if applies]
 
 
 class Step(NamedTuple):
@@ -190,37 +164,44 @@ LONGEST_S = sum(step.patience_s for step in STEPS)
 
 
 class Coach:
-    """A prompt ends once the thing has been done, or its patience has run out. Time with no face does not count."""
+    """Shows the prompts in turn. Each ends when it is done or times out; time with no face in view does not count."""
 
     def __init__(self, prompting: bool) -> None:
         self._steps = list(STEPS) if prompting else []
-        self.coverage, self._faults = Coverage(), Faults()
+        self.coverage, self._faces = Coverage(), 0
+        self._lately, self._counts = np.zeros((2, len(_FAULTS)))  # each fault's recent share of frames, and its total
+        self._raised = np.zeros(len(_FAULTS), bool)
         self._time_s = self._seen_s = self._asked_for_s = self._done_for_s = 0.0
 
-    def watch(self, time_s: float, sight: FaceSample | None) -> Guidance:
+    def watch(self, time_s: float, sample: FaceSample | None) -> Guidance:
         step_s, self._time_s = time_s - self._time_s, time_s
-        self._faults.add(time_s, sight)
-        if sight:
-            self._seen_s = time_s
-            self.coverage.add(sight)
+        found = faults_in(sample, step_s) if sample else {NO_FACE}
+        now = np.array([fault in found for fault in _FAULTS], float)
+        self._lately -= (now - self._lately) * math.expm1(-step_s / _SETTLE_S)
+        self._raised = self._lately > np.where(self._raised, _CLEARED, _RAISED)
+        warning = _FAULTS[self._raised.argmax()].warning if self._raised.any() else ""
+        if sample:
+            self._seen_s, self._counts, self._faces = time_s, self._counts + now, self._faces + 1
+            self.coverage.add(sample)
         covered = self.coverage.covered()
         if time_s - self._seen_s > ABSENCE_S:
             self._steps.clear()
-        elif sight and self._steps:
+        elif sample and self._steps:
             self._advance(min(step_s, LINGER_S), covered)
         prompt, aim = (self._steps[0].prompt, self._steps[0].aim) if self._steps else ("", "")
-        return Guidance(prompt, aim, self._faults.warning, covered, self.coverage.turn() if sight else None)
+        return Guidance(prompt, aim, warning, covered, self.coverage.turn() if sample else None)
 
     @property
     def share(self) -> float:
-        """Of the prompts, how much is over."""
+        """The share of the prompts' time that is over, from 0 to 1."""
         return 1 - (sum(step.patience_s for step in self._steps) - self._asked_for_s) / LONGEST_S
 
     def advice(self) -> list[str]:
-        """What to film differently next time."""
+        """What to film differently next time: the faults that lasted, and the prompts that were missed."""
         covered = self.coverage.covered()
         missed = dict.fromkeys(step.missed for step in STEPS if step.aim and covered[step.aim] < _ENOUGH)
-        return [*self._faults.advice(), *missed]
+        lasting = compress(_FAULTS, self._counts > _LASTING_SHARE * self._faces)
+        return [*(fault.advice for fault in lasting), *missed]
 
     def _advance(self, step_s: float, covered: dict[str, float]) -> None:
         step = self._steps[0]

@@ -40,18 +40,26 @@ class WarpedFace:
 
 
 def logarithms(colours: np.ndarray) -> np.ndarray:
-    """In these, a change of exposure or white balance is an offset."""
+    """The logarithms of colour levels, in which a change of exposure or white balance is an offset."""
     return np.log(colours + np.float32(_BLACK))
 
 
 def likeness(first: Sequence[WarpedFace], second: Sequence[WarpedFace]) -> np.ndarray:
-    """The correlation of the marks of each pair of faces, where both were seen. It ignores the light's colour."""
+    """How alike each pair of faces is: the correlation of their fine patterns, where both show. Light is ignored."""
     (a, a_seen), (b, b_seen) = (np.stack([face.marks for face in faces], 1) for faces in (first, second))
     return a @ b.T / np.sqrt(((a * a) @ b_seen.T) * (a_seen @ (b * b).T) + 1e-9)
 
 
+def hull_mask(shape: tuple[int, ...], *outlines: np.ndarray) -> np.ndarray:
+    """A boolean picture that is true inside the convex hull of any of `outlines`, each (n, 2) in pixels."""
+    mask = np.zeros(shape[:2], np.uint8)
+    for outline in outlines:
+        cv2.fillConvexPoly(mask, cv2.convexHull(outline.astype(np.int32)), 1)
+    return mask > 0
+
+
 def light_gap(difference: np.ndarray) -> np.ndarray:
-    """The size of a `difference` of lights, (..., 3). Over 1 is more than comes of moving about in one light."""
+    """The size of a `difference` between two faces' `light`, (..., 3). Over 1 means that the lighting changed."""
     brightness = difference.mean(-1, keepdims=True)
     return np.maximum(abs(brightness[..., 0]) / _OTHER_BRIGHTNESS, abs(difference - brightness).max(-1) / _OTHER_HUE)
 
@@ -77,9 +85,9 @@ class FaceWarper:
         self.tongue = np.maximum.accumulate(self.mouth)  # the mouth, and the chin below it
         self.skin = self._inside & ~(self.eyes[0] | self.eyes[1] | self.mouth)
 
-    def flatten(self, image: np.ndarray, pixels: np.ndarray) -> WarpedFace:
-        """The face in `image` whose landmarks are at `pixels`, (478, 2)."""
-        places = self._sources(pixels - 0.5)
+    def warp(self, image: np.ndarray, pixels: np.ndarray) -> WarpedFace:
+        """Warp the face in `image`, whose landmarks are at `pixels`, (478, 2), and measure its light and sharpness."""
+        places = self.places(pixels - 0.5)
         fine = cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         places = places[1::3, 1::3]
         down, across = np.gradient(places, axis=(0, 1))
@@ -97,19 +105,16 @@ class FaceWarper:
         return WarpedFace(colours, seen, sharpness, light, marks[:, self._inside & ~self.mouth])
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
-        """Where in the picture each pixel of that flat face comes from, (SIZE, SIZE, 2)."""
-        return self._sources(pixels)[1::3, 1::3]
-
-    def _sources(self, pixels: np.ndarray) -> np.ndarray:
+        """Where in the picture each point of a grid three times as fine as the warped face comes from."""
         return (self._spread @ pixels.astype(np.float32)).reshape(_FINE, _FINE, 2)
 
     def _near(self, landmarks: np.ndarray) -> np.ndarray:
-        hull = cv2.convexHull((self._places[landmarks] * SIZE / _FINE).astype(np.int32))
-        return cv2.dilate(cv2.fillConvexPoly(np.zeros((SIZE, SIZE), np.uint8), hull, 1), np.ones((5, 5))) > 0
+        inside = hull_mask((SIZE, SIZE), self._places[landmarks] * SIZE / _FINE)
+        return cv2.dilate(inside.view(np.uint8), np.ones((5, 5))) > 0
 
 
 def _sharpness(grey: np.ndarray, seen: np.ndarray) -> float:
-    """Along the rows only, since motion blurs one direction and leaves the other."""
+    """Fine contrast over coarse, along the rows only: motion blurs one direction and leaves the other."""
     slight, more, most = (cv2.blur(grey, (width, 3))[1::3, 1::3][seen] for width in (1, 3, 9))
     return float(np.linalg.norm(slight - more) / (np.linalg.norm(more - most) + 1))
 
@@ -130,11 +135,11 @@ class Keyframe:
     traits: np.ndarray = field(default_factory=lambda: np.zeros(TRAITS, np.float32))
 
     def in_image(self, pixels: np.ndarray) -> np.ndarray:
-        """The places in `image` of the whole frame's `pixels`, (..., 2)."""
+        """Convert `pixels`, (..., 2), from the whole frame's coordinates to those of the cropped `image`."""
         return self.camera.project(self.source_camera.rays(pixels))
 
     def face(self) -> FaceCrop:
-        """The crop that driving would have fitted to."""
+        """The crop of the face that live driving would have fitted to for this frame."""
         if not (self.observation and self.observation.face):
             raise ValueError("the keyframe was not tracked")
         return self.observation.face
@@ -146,25 +151,25 @@ class Keyframe:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FaceSample:
-    """What one picture showed of the face."""
+    """One frame's face as enrolment measures it: keyframe, head pose, aligned landmarks and warped picture."""
 
     keyframe: Keyframe
     observation: Observation
     aligned: np.ndarray  # (478, 3) in the head's frame
     head: RigidPose
     view: np.ndarray  # (3,) from the head to the camera
-    flat: WarpedFace
+    warped: WarpedFace
     blur_m: float = 0.0  # how far the face moved since the frame before
 
     @staticmethod
     def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, warper: FaceWarper) -> "FaceSample":
-        """From a `frame` that `camera` took, what was `seen` in it, and those `landmarks` with the eyes corrected."""
+        """Measure a tracked `frame`. `landmarks` are those of `seen`, with the eyes corrected by the eye reader."""
         aligned, head = align(landmarks, camera, load_template().landmarks)
         view, overview = view_direction(head), cv2.resize(frame.image, (_OVERVIEW_SIZE, _OVERVIEW_SIZE))
         traits = np.r_[(aligned[:, :2] * TRUST[:, None])[FEATURES].ravel(), _VIEW_M * view[:2]].astype(np.float32)
         image, cropped = _crop(frame, camera, head)
         keyframe = Keyframe(frame.time_s, image, cropped, landmarks, camera, overview, observation=seen, traits=traits)
-        return FaceSample(keyframe, seen, aligned, head, view, warper.flatten(image, keyframe.pixels()))
+        return FaceSample(keyframe, seen, aligned, head, view, warper.warp(image, keyframe.pixels()))
 
     @property
     def time_s(self) -> float:
@@ -176,7 +181,7 @@ class FaceSample:
 
     @property
     def px_per_m(self) -> float:
-        """At the face, in the whole frame."""
+        """How many of the whole frame's pixels a metre spans at the face's distance."""
         return float(self.keyframe.source_camera.focal_px / -self.head.position[2])
 
 

@@ -1,4 +1,4 @@
-"""Tells skin from hair, clothes and background, and which of a keyframe's pixels may be painted onto the avatar."""
+"""Compares colours, masks the person in a keyframe, and finds the pixels that may be painted onto the avatar."""
 
 import cv2
 import numpy as np
@@ -29,7 +29,7 @@ def colour_likeness(colours: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def tones(colours: np.ndarray) -> np.ndarray:
-    """Brightness and two hues, (..., 3), in which dark and light colours are equally far apart."""
+    """RGB as log brightness and two hues, (..., 3), in which dark colours are as far apart as light ones."""
     return np.log(np.maximum(colours, 0, dtype=np.float32) + np.float32(_FLOOR)) @ _TO_TONES
 
 
@@ -40,19 +40,19 @@ def tone_gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def shaded(colours: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """`colours`, (..., 3), made lighter or darker by the logarithm `stops`, (...). Black shows it too."""
+    """`colours`, (..., 3), made lighter or darker by the logarithm `stops`, (...). Even black changes a little."""
     return (colours + _FLOOR) * np.exp(stops)[..., None] - _FLOOR
 
 
 def usual_colour(colours: np.ndarray, weights: np.ndarray, quantile: float = 0.5) -> np.ndarray:
-    """The mean of those `colours`, (n, 3), whose brightness is near this quantile of it, so that it is a real one."""
+    """A typical one of `colours`, (n, 3): the weighted mean of those whose brightness is near `quantile`."""
     brightness, weights = tones(colours)[:, 0], weights + 1e-9
     middle = np.quantile(brightness, quantile, weights=weights, method="inverted_cdf")
     return np.average(colours, axis=0, weights=weights * np.exp(-(((brightness - middle) / 0.1) ** 2)))
 
 
 def blurred_within(image: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
-    """The mean about each pixel of `image`, (height, width, channels), by `weights`, (height, width)."""
+    """A Gaussian blur of `image`, (height, width, channels), in which each pixel counts by its `weights`."""
     sums = cv2.GaussianBlur(np.dstack([image * weights[..., None], weights]).astype(np.float32), (0, 0), sigma)
     return sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6)
 
@@ -87,7 +87,7 @@ def refined(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
 
 
 def trusted_pixels(keyframe: Keyframe, mask: np.ndarray, depths: np.ndarray, px_per_m: float) -> np.ndarray:
-    """uint8, like `mask`: the person's pixels, less those beside an outline, which mix in what lies behind it.
+    """A uint8 mask of the person, without the pixels beside an outline, which mix in what lies behind it.
 
     `depths` is the mesh's depth in the same picture, in 255ths of a metre.
     """

@@ -5,7 +5,6 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from operator import attrgetter
 
-import cv2
 import numpy as np
 
 from ....capture.tracking.face_tracker import SAME_PLACE, FaceTracker
@@ -13,7 +12,7 @@ from ....capture.tracking.hand_tracker import HandLandmarks, HandReader
 from ....capture.tracking.region import Region
 from ....scene.face.landmarks import OVAL
 from ....scene.observation import Frame
-from .keyframe import FaceSample, Keyframe
+from .keyframe import FaceSample, Keyframe, hull_mask
 
 MASK_SIZE = 128
 _PALMS_EVERY_S, _FACES_EVERY_S = 0.15, 1.0
@@ -35,7 +34,7 @@ class _Detection:
 
 
 class Occluders:
-    """Watches the frames of one source, in order. Hands are looked for a few times a second, and then followed."""
+    """Finds hands and other faces in a source's frames, in order. Hands are detected now and then, and tracked."""
 
     def __init__(self, tracker: FaceTracker) -> None:
         self._tracker, self._reader = tracker, HandReader()
@@ -44,8 +43,8 @@ class Occluders:
         self._followed: list[HandLandmarks] = []
         self._palms_due_s = self._faces_due_s = -math.inf
 
-    def watch(self, frame: Frame, sight: FaceSample) -> None:
-        own = Region.around(sight.landmarks)
+    def watch(self, frame: Frame, sample: FaceSample) -> None:
+        own = Region.around(sample.landmarks)
         hands: list[HandLandmarks] = []
 
         def read(region: Region, least_score: float) -> None:
@@ -57,7 +56,7 @@ class Occluders:
             read(hand.region, _KEPT_SCORE)
         if frame.time_s >= self._palms_due_s:
             self._palms_due_s = frame.time_s + _PALMS_EVERY_S
-            searched = Region(own.x, own.y + 0.05 * sight.px_per_m, _SEARCHED_M * sight.px_per_m)
+            searched = Region(own.x, own.y + 0.05 * sample.px_per_m, _SEARCHED_M * sample.px_per_m)
             for region in self._reader.find(frame.image, searched)[:3]:
                 read(region, _FOUND_SCORE)
         self._followed = [hand for hand in hands if own.distance(hand.region) < 3][:3]
@@ -69,55 +68,52 @@ class Occluders:
             if others := [face[OVAL, :2] for face in faces if own.distance(Region.around(face)) >= SAME_PLACE]:
                 self._faces.append(_Detection(frame.time_s, others))
 
-    def hand_covers_face(self, sight: FaceSample) -> bool:
-        if (limbs := self._limbs(sight)) is None:
+    def hand_covers_face(self, sample: FaceSample) -> bool:
+        if (limbs := self._limbs(sample)) is None:
             return False
-        face = _hulls(sight.keyframe, sight.landmarks[OVAL, :2])
+        face = _hulls(sample.keyframe, sample.landmarks[OVAL, :2])
         return bool(((limbs & face).sum((1, 2)) > face.sum() * np.array([_UNDER_HAND, _UNDER_ARM])).any())
 
-    def foreign(self, sight: FaceSample) -> np.ndarray | None:
+    def foreign(self, sample: FaceSample) -> np.ndarray | None:
         """The pixels of hands, forearms and other people, for `Keyframe.foreign`."""
-        keyframe, own, pixels = sight.keyframe, sight.landmarks[OVAL, :2], np.zeros((MASK_SIZE, MASK_SIZE), bool)
-        for sighting in _around(self._faces, sight.time_s, 1.1 * _FACES_EVERY_S):
-            for outline in sighting.found:
+        keyframe, own, pixels = sample.keyframe, sample.landmarks[OVAL, :2], np.zeros((MASK_SIZE, MASK_SIZE), bool)
+        for detection in _detections_near(self._faces, sample.time_s, 1.1 * _FACES_EVERY_S):
+            for outline in detection.found:
                 pixels |= _person(keyframe, outline, head=2.0, body=3.2) & ~_person(keyframe, own, head=1.3, body=1.0)
-        if (limbs := self._limbs(sight)) is not None:
+        if (limbs := self._limbs(sample)) is not None:
             pixels |= limbs.any(0) & ~_hulls(keyframe, own)
         return pixels if pixels.any() else None
 
-    def _limbs(self, sight: FaceSample) -> np.ndarray | None:
-        """The pixels of the hands, and those of the forearms."""
-        if not (sightings := _around(self._hands, sight.time_s, _UNNOTICED_S)):
+    def _limbs(self, sample: FaceSample) -> np.ndarray | None:
+        """Two masks over the keyframe, of hands and of forearms; or None if no hand is near in time."""
+        if not (detections := _detections_near(self._hands, sample.time_s, _UNNOTICED_S)):
             return None
         hands, arms = [], []
-        for sighting in sightings:
-            margin_px = (_FINGER_M + _SPEED_M_PER_S * abs(sighting.time_s - sight.time_s)) * sight.px_per_m
-            for points in sighting.found:
+        for detection in detections:
+            margin_px = (_FINGER_M + _SPEED_M_PER_S * abs(detection.time_s - sample.time_s)) * sample.px_per_m
+            for points in detection.found:
                 along = points[_WRIST] - points[_KNUCKLE]
-                elbow = points[_WRIST] + along / (np.hypot(*along) + 1e-6) * _FOREARM_M * sight.px_per_m
+                elbow = points[_WRIST] + along / (np.hypot(*along) + 1e-6) * _FOREARM_M * sample.px_per_m
                 hands.append(_grown(points, margin_px))
-                arm = np.r_[points[_PALM], _grown(elbow[None], _ELBOW_DOUBT_M * sight.px_per_m)]
+                arm = np.r_[points[_PALM], _grown(elbow[None], _ELBOW_DOUBT_M * sample.px_per_m)]
                 arms.append(_grown(arm, 1.5 * margin_px))
-        return np.array([_hulls(sight.keyframe, *hands), _hulls(sight.keyframe, *arms)])
+        return np.array([_hulls(sample.keyframe, *hands), _hulls(sample.keyframe, *arms)])
 
 
-def _around(sightings: list[_Detection], time_s: float, reach_s: float) -> list[_Detection]:
-    """The sighting at `time_s`, and within reach on each side the nearest that found more than it did."""
-    start, at, end = (bisect_left(sightings, time_s + n * reach_s, key=attrgetter("time_s")) for n in (-1, 0, 1))
-    near = [each for each in sightings[at : at + 1] if each.time_s == time_s]
+def _detections_near(detections: list[_Detection], time_s: float, reach_s: float) -> list[_Detection]:
+    """The detection at `time_s`; and before and after it, the nearest within `reach_s` that found more than it did."""
+    start, at, end = (bisect_left(detections, time_s + n * reach_s, key=attrgetter("time_s")) for n in (-1, 0, 1))
+    near = [each for each in detections[at : at + 1] if each.time_s == time_s]
     count = len(near[0].found) if near else 0
-    for side in (sightings[start:at][::-1], sightings[at:end]):
+    for side in (detections[start:at][::-1], detections[at:end]):
         near += [each for each in side if len(each.found) > count][:1]
     return near
 
 
 def _hulls(keyframe: Keyframe, *outlines: np.ndarray) -> np.ndarray:
     """A square mask over the keyframe's image of the convex hulls of `outlines`, each (n, 2) in the frame's pixels."""
-    mask = np.zeros((MASK_SIZE, MASK_SIZE), np.uint8)
-    for outline in outlines:
-        places = keyframe.in_image(outline) * MASK_SIZE / keyframe.image.shape[1::-1]
-        cv2.fillConvexPoly(mask, cv2.convexHull(places.astype(np.int32)), 1)
-    return mask > 0
+    size = keyframe.image.shape[1::-1]
+    return hull_mask((MASK_SIZE, MASK_SIZE), *(keyframe.in_image(outline) * MASK_SIZE / size for outline in outlines))
 
 
 def _grown(points: np.ndarray, margin_px: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import compress, count
 from pathlib import Path
@@ -20,6 +20,7 @@ from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.face.landmarks import EYE_CORNERS
 from ....scene.observation import Frame, Observation
+from ....scene.progress import Report
 from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
 from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likeness, logarithms
@@ -54,16 +55,16 @@ class UnusablePhoto(Exception):
 @dataclass(frozen=True, slots=True, eq=False)
 class Photo:
     path: Path
-    sight: FaceSample
+    sample: FaceSample
 
 
 class PhotoReader:
     def __init__(self) -> None:
-        self.flattener, self._tracker = FaceWarper(), FaceTracker(every_frame=True)
-        self._intruders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
+        self.warper, self._tracker = FaceWarper(), FaceTracker(every_frame=True)
+        self._occluders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
 
     def read(self, path: Path) -> Photo:
-        """Raises `UnusablePhoto` for a sound picture that shows nobody well."""
+        """Find and measure the face in a photo. Raises `UnusablePhoto` if the file is fine but shows nobody well."""
         pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), self._tracker)
         frame = Frame(next(self._times_s), cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
         if not (faces := faces_in(frame.image, self._tracker)):
@@ -77,13 +78,13 @@ class PhotoReader:
             )
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
-        sight = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.flattener)
-        self._intruders.watch(frame, sight)
-        if (hand := self._intruders.hand_covers_face(sight)) or seen.hidden[2]:
+        sample = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.warper)
+        self._occluders.watch(frame, sample)
+        if (hand := self._occluders.hand_covers_face(sample)) or seen.hidden[2]:
             raise UnusablePhoto(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
-        masks = [mask for mask in (self._intruders.foreign(sight), _transparent(pixels, sight)) if mask is not None]
-        sight.keyframe.foreign = np.any(masks, axis=0) if masks else None
-        return Photo(path, sight)
+        masks = [mask for mask in (self._occluders.foreign(sample), _transparent(pixels, sample)) if mask is not None]
+        sample.keyframe.foreign = np.any(masks, axis=0) if masks else None
+        return Photo(path, sample)
 
 
 def _on_backdrop(pixels: np.ndarray) -> np.ndarray:
@@ -96,18 +97,18 @@ def _on_backdrop(pixels: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(cv2.cvtColor(pixels[..., :3], cv2.COLOR_RGB2RGBA), backdrop, share, 1 - share)
 
 
-def _transparent(pixels: np.ndarray, sight: FaceSample) -> np.ndarray | None:
-    keyframe = sight.keyframe
+def _transparent(pixels: np.ndarray, sample: FaceSample) -> np.ndarray | None:
+    keyframe = sample.keyframe
     places = (np.indices((MASK_SIZE, MASK_SIZE))[::-1].transpose(1, 2, 0) + 0.5) / MASK_SIZE
     places = keyframe.source_camera.project(keyframe.camera.rays(places * keyframe.image.shape[1::-1]))
-    x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sight.observation.size, 1)), -1, 0)
+    x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sample.observation.size, 1)), -1, 0)
     # Only what is well clear of the person, or this coarse mask would eat into their outline.
     clear = cv2.dilate(pixels[y, x, 3], np.ones((3, 3))) < 128
     return clear if clear.any() else None
 
 
 def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray) -> Camera:
-    """With the lens that the photo names, unless that puts the face where it cannot have been, as after a crop."""
+    """The photo's camera. Its EXIF focal length is used, unless that puts the face too near, as after a crop."""
     usual = Camera.of_source(*size)
     px_per_m = usual.focal_px / -align(landmarks, usual, load_template().landmarks)[1].position[2]
     focal_px = (focal_per_diagonal(path) or 0) * math.hypot(*size)
@@ -116,23 +117,23 @@ def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray) -> Camera:
     return replace(usual, focal_px=float(min(focal_px, _FARTHEST_M * px_per_m)))
 
 
-def light_faults(sight: FaceSample, flattener: FaceWarper) -> float:
-    """How dim, tinted, lopsided and burnt out a photo is. The first two go by highlights, not by the skin's tone."""
-    pixels = cv2.resize(sight.keyframe.image, (64, 64), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+def light_faults(sample: FaceSample, warper: FaceWarper) -> float:
+    """A penalty for dim, tinted, one-sided or burnt-out light. Highlights, not skin tone, tell the first two."""
+    pixels = cv2.resize(sample.keyframe.image, (64, 64), interpolation=cv2.INTER_AREA).reshape(-1, 3)
     white = logarithms(np.quantile(pixels, 0.99, axis=0)) - logarithms(np.array(255))
-    face = sight.flat.colours
-    lopsided = np.abs(logarithms(face) - logarithms(face[:, ::-1]))[flattener.skin].mean()
-    burnt = (face[flattener.skin].max(1) >= 253).mean()
-    return float(-white.mean() + np.ptp(white) + 2 * lopsided + 2 * burnt + 1 - sight.view[2])
+    face = sample.warped.colours
+    lopsided = np.abs(logarithms(face) - logarithms(face[:, ::-1]))[warper.skin].mean()
+    burnt = (face[warper.skin].max(1) >= 253).mean()
+    return float(-white.mean() + np.ptp(white) + 2 * lopsided + 2 * burnt + 1 - sample.view[2])
 
 
-def relit(sight: FaceSample, best: FaceSample, flattener: FaceWarper) -> Keyframe:
-    """The keyframe of `sight`, with a gain for each channel and a slope of brightness that match its skin to `best`."""
-    keyframe, skin = sight.keyframe, sight.flat.seen & best.flat.seen & flattener.skin
+def relit(sample: FaceSample, best: FaceSample, warper: FaceWarper) -> Keyframe:
+    """The keyframe of `sample`, with a gain for each channel and a slope of light that match its skin to `best`."""
+    keyframe, skin = sample.keyframe, sample.warped.seen & best.warped.seen & warper.skin
     if not skin.any():
         return keyframe
-    wanted = np.log((best.flat.colours[skin] + 1.0) / (sight.flat.colours[skin] + 1.0))
-    places = flattener.places(keyframe.pixels())[skin]
+    wanted = np.log((best.warped.colours[skin] + 1.0) / (sample.warped.colours[skin] + 1.0))
+    places = warper.places(keyframe.pixels())[1::3, 1::3][skin]
     middle, reach = places.mean(0), places.std(0).max()
     inputs, weights = np.c_[(places - middle) / reach, np.ones(len(places))], np.ones((len(places), 1))
     for _ in range(_ROUNDS):  # folds, highlights and stray hair are in one photo only, and must not count
@@ -146,7 +147,7 @@ def relit(sight: FaceSample, best: FaceSample, flattener: FaceWarper) -> Keyfram
     return replace(keyframe, image=cv2.multiply(keyframe.image, cv2.resize(gains, size), dtype=cv2.CV_8U))
 
 
-def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> KeyframeSet:
+def photo_keyframes(paths: list[Path], progress: Report) -> KeyframeSet:
     """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
     reader, photos, faults = PhotoReader(), list[Photo](), dict[Path, UnusablePhoto]()
 
@@ -164,24 +165,24 @@ def photo_keyframes(paths: list[Path], progress: Callable[[float], None]) -> Key
         first, others = faults[paths[0]], ", and no other is usable" * (len(paths) > 1)
         raise VisavisError(f"{paths[0]}: a photo with {first.reason}{others}\n{first.advice}")
     leave_out(Reason.STRANGER, ~one_person(photos))
-    greys = np.array([np.ptp(photo.sight.flat.colours, axis=-1).mean() < _GREY_LEVELS for photo in photos])
+    greys = np.array([np.ptp(photo.sample.warped.colours, axis=-1).mean() < _GREY_LEVELS for photo in photos])
     leave_out("no colour", greys & ~greys.all())
-    leave_out("far less detail than another", [_outdone(photo.sight, photos) for photo in photos])
-    sights = [photo.sight for photo in photos]
-    best = min(sights, key=lambda sight: light_faults(sight, reader.flattener))
-    keyframes = [sight.keyframe if sight is best else relit(sight, best, reader.flattener) for sight in sights]
+    leave_out("far less detail than another", [_outdone(photo.sample, photos) for photo in photos])
+    samples = [photo.sample for photo in photos]
+    best = min(samples, key=lambda sample: light_faults(sample, reader.warper))
+    keyframes = [sample.keyframe if sample is best else relit(sample, best, reader.warper) for sample in samples]
     notes = [f"Left out {path}, a photo with {faults[path].reason}." for path in paths if path in faults]
     notes += [fault.advice for fault in (DARK, BRIGHT) if fault in faults_in(best, 0.0)]  # all have its light now
     return KeyframeSet(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
 
 
 def one_person(photos: list[Photo]) -> np.ndarray:
-    """Which photos are of whoever is in most of them, or of two such people the first."""
-    faces, views = [photo.sight.flat for photo in photos], np.array([photo.sight.view for photo in photos])
+    """A mask of the photos of the person who is in most of them; in a tie, of the first."""
+    faces, views = [photo.sample.warped for photo in photos], np.array([photo.sample.view for photo in photos])
     turns = np.linalg.norm(views[:, None] - views, axis=-1)
     same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
     # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
-    lights, keyframes = np.array([face.light for face in faces]), [photo.sight.keyframe for photo in photos]
+    lights, keyframes = np.array([face.light for face in faces]), [photo.sample.keyframe for photo in photos]
     looks = np.array(
         [thumbnail_of(each.image, Region.around(np.pad(each.pixels(), ((0, 0), (0, 1))))) for each in keyframes]
     )
@@ -191,8 +192,8 @@ def one_person(photos: list[Photo]) -> np.ndarray:
     return same[:, group].mean(1) >= 0.5
 
 
-def _outdone(sight: FaceSample, photos: list[Photo]) -> bool:
-    """Whether another shows the same side of the face so much more finely that this one would only blur it."""
-    near = [photo.sight for photo in photos if np.linalg.norm(photo.sight.view - sight.view) < _SAME_VIEW]
-    own, *theirs = (each.keyframe.camera.focal_px / -each.head.position[2] for each in (sight, *near))
+def _outdone(sample: FaceSample, photos: list[Photo]) -> bool:
+    """Whether another photo shows this side of the face in so much more detail that this one would only blur it."""
+    near = [photo.sample for photo in photos if np.linalg.norm(photo.sample.view - sample.view) < _SAME_VIEW]
+    own, *theirs = (each.keyframe.camera.focal_px / -each.head.position[2] for each in (sample, *near))
     return bool(own < _COARSE * max(theirs))

@@ -34,25 +34,25 @@ _REFERENCE_FRAMES = 60
 @dataclass(frozen=True, slots=True)
 class _ShotSample:
     time_s: float
-    flat: WarpedFace
+    warped: WarpedFace
     bust: np.ndarray  # a thumbnail that follows the head
     whole: np.ndarray  # one of the whole frame, flattened
 
 
 class Cuts:
-    """Watches the sights of one source, in order."""
+    """Detects cuts and fades in one source, whose frames must come in order."""
 
     def __init__(self) -> None:
         self.spans_s: list[tuple[float, float]] = []  # each cut or fade; no frame strictly within one is any good
         self._recent: deque[_ShotSample] = deque()
         self._fade_s = (-np.inf, -np.inf)  # the first and last frame found in the middle of the latest fade
 
-    def watch(self, sight: FaceSample) -> None:
-        small = cv2.resize(sight.keyframe.image, (64, 64))
+    def watch(self, sample: FaceSample) -> None:
+        small = cv2.resize(sample.keyframe.image, (64, 64))
         bust = logarithms(cv2.resize(small, (16, 16), interpolation=cv2.INTER_AREA))
-        whole = cv2.resize(sight.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
+        whole = cv2.resize(sample.keyframe.overview, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
         whole = (whole * (128 / (whole.mean((0, 1)) + 1))).ravel()  # a camera's change of exposure is no fade
-        now, recent = _ShotSample(sight.time_s, sight.flat, bust, whole), self._recent
+        now, recent = _ShotSample(sample.time_s, sample.warped, bust, whole), self._recent
         unwatched = bool(recent) and now.time_s - recent[-1].time_s > _GAP_S
         if recent and _differ(recent[-1], now, unwatched):
             # The tracker's smoothing drags the last shot's landmarks into a frame that follows it at once.
@@ -61,7 +61,7 @@ class Cuts:
         recent.append(now)
         while now.time_s - recent[0].time_s > 2 * _FADE_REACHES_S[-1]:
             recent.popleft()
-        times_s = np.array([glimpse.time_s for glimpse in recent])
+        times_s = np.array([each.time_s for each in recent])
         for reach_s in _FADE_REACHES_S:
             start, middle = (recent[abs(times_s - now.time_s + n * reach_s).argmin()] for n in (2, 1))
             if _is_blend(start.whole, middle.whole, now.whole) and _differ(start, now):
@@ -80,10 +80,10 @@ class Cuts:
 
 
 def _differ(first: _ShotSample, second: _ShotSample, unwatched: bool = False) -> bool:
-    if light_gap(first.flat.light - second.flat.light) > 1:
+    if light_gap(first.warped.light - second.warped.light) > 1:
         return True
     other_picture = unwatched or np.abs(first.bust - second.bust).mean() > _OTHER_PICTURE
-    return bool(other_picture and likeness([first.flat], [second.flat]).item() < SAME_PERSON)
+    return bool(other_picture and likeness([first.warped], [second.warped]).item() < SAME_PERSON)
 
 
 def _is_blend(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
@@ -93,7 +93,7 @@ def _is_blend(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
 
 
 def main_look(faces: list[WarpedFace], shots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which `faces` are of the person who is seen longest, and which of them are in that person's usual light.
+    """Masks of the `faces` that are of the person seen longest, and of those that are in that person's usual light.
 
     Each face has the number of its shot, and the count of the frames that it stands for.
     """
@@ -116,7 +116,7 @@ def main_look(faces: list[WarpedFace], shots: np.ndarray, counts: np.ndarray) ->
 
 
 class Reason(StrEnum):
-    """Each ends the sentence "Left out 20 frames with ..."."""
+    """Why a frame is left out. Each ends the sentence "Left out 20 frames with ..."."""
 
     HAND = "a hand over the face"
     CUT = "a cut or a fade"
@@ -127,81 +127,81 @@ class Reason(StrEnum):
 
 
 def screen(
-    sights: list[FaceSample], cuts_s: list[tuple[float, float]], intruders: Occluders, flattener: FaceWarper
+    samples: list[FaceSample], cuts_s: list[tuple[float, float]], occluders: Occluders, warper: FaceWarper
 ) -> dict[FaceSample, Reason]:
-    """The reason against each of `sights` that has one. Each check sees only what those before it let through."""
+    """The reason to reject each of `samples` that has one. Each check sees only what the earlier ones passed."""
     reasons: dict[FaceSample, Reason] = {}
 
     def check(reason: Reason, fails: Callable[[list[FaceSample]], np.ndarray | list[bool]]) -> None:
-        if left := [sight for sight in sights if sight not in reasons]:
-            reasons.update((sight, reason) for sight, failed in zip(left, fails(left), strict=True) if failed)
+        if left := [sample for sample in samples if sample not in reasons]:
+            reasons.update((sample, reason) for sample, failed in zip(left, fails(left), strict=True) if failed)
 
     def look(left: list[FaceSample]) -> tuple[np.ndarray, np.ndarray]:
-        shots = np.searchsorted(sorted(end_s for _, end_s in cuts_s), [sight.time_s for sight in left], "right")
-        return main_look([sight.flat for sight in left], shots, _counts(left))
+        shots = np.searchsorted(sorted(end_s for _, end_s in cuts_s), [sample.time_s for sample in left], "right")
+        return main_look([sample.warped for sample in left], shots, _counts(left))
 
-    check(Reason.HAND, lambda left: [intruders.hand_covers_face(sight) for sight in left])
-    check(Reason.COVERED, lambda left: [sight.observation.hidden[2] for sight in left])
-    check(Reason.CUT, lambda left: [any(start < sight.time_s < end for start, end in cuts_s) for sight in left])
+    check(Reason.HAND, lambda left: [occluders.hand_covers_face(sample) for sample in left])
+    check(Reason.COVERED, lambda left: [sample.observation.hidden[2] for sample in left])
+    check(Reason.CUT, lambda left: [any(start < sample.time_s < end for start, end in cuts_s) for sample in left])
     check(Reason.STRANGER, lambda left: ~look(left)[0])
     check(Reason.LIGHT, lambda left: ~look(left)[1])
-    check(Reason.COVERED, lambda left: _covered(left, flattener))
+    check(Reason.COVERED, lambda left: _covered(left, warper))
     check(Reason.LIGHT, _oddly_lit)
     check(Reason.BLUR, _blurred)
     return reasons
 
 
-def _counts(sights: list[FaceSample]) -> np.ndarray:
-    return np.array([sight.keyframe.stands_for for sight in sights])
+def _counts(samples: list[FaceSample]) -> np.ndarray:
+    return np.array([sample.keyframe.stands_for for sample in samples])
 
 
-def _usual(sights: list[FaceSample]) -> np.ndarray:
-    """The indices of some sights that are evenly spread over the source's time."""
-    passed = np.cumsum(_counts(sights))
+def _usual(samples: list[FaceSample]) -> np.ndarray:
+    """The indices of reference samples, spread evenly over the source's time."""
+    passed = np.cumsum(_counts(samples))
     return np.searchsorted(passed, (np.arange(_REFERENCE_FRAMES) + 0.5) / _REFERENCE_FRAMES * passed[-1])
 
 
-def _turns(sights: list[FaceSample]) -> np.ndarray:
+def _turns(samples: list[FaceSample]) -> np.ndarray:
     """How far each head is turned from its usual pose, as the sine of the angle."""
-    axes = np.array([sight.head.rotation for sight in sights])
-    return np.linalg.norm(axes - np.median(axes[_usual(sights)], axis=0), axis=1).max(1)
+    axes = np.array([sample.head.rotation for sample in samples])
+    return np.linalg.norm(axes - np.median(axes[_usual(samples)], axis=0), axis=1).max(1)
 
 
-def _oddly_lit(sights: list[FaceSample]) -> np.ndarray:
-    """A light that changed without a cut, as while a camera finds its exposure."""
-    lights = np.array([sight.flat.light for sight in sights])
-    gaps = light_gap(lights - np.median(lights[_usual(sights)], axis=0))
-    return (gaps > _OTHER_LIGHT) & (_turns(sights) < _USUAL_VIEW)
+def _oddly_lit(samples: list[FaceSample]) -> np.ndarray:
+    """Which frames' light differs from the usual with no cut, as while a camera finds its exposure."""
+    lights = np.array([sample.warped.light for sample in samples])
+    gaps = light_gap(lights - np.median(lights[_usual(samples)], axis=0))
+    return (gaps > _OTHER_LIGHT) & (_turns(samples) < _USUAL_VIEW)
 
 
-def _covered(sights: list[FaceSample], flattener: FaceWarper) -> np.ndarray:
-    """Faces with a patch of a colour that is not usual near that place, or with an eye or the mouth blanked out."""
-    levels, usual = logarithms(np.array([sight.flat.colours for sight in sights])), _usual(sights)
-    seen, turns = np.array([sight.flat.seen for sight in sights]), _turns(sights)
+def _covered(samples: list[FaceSample], warper: FaceWarper) -> np.ndarray:
+    """Which faces are partly covered: by a patch of an unusual colour, or by something blank on an eye or the mouth."""
+    levels, usual = logarithms(np.array([sample.warped.colours for sample in samples])), _usual(samples)
+    seen, turns = np.array([sample.warped.seen for sample in samples]), _turns(samples)
     red, green, blue = np.moveaxis(levels, -1, 0)
-    tongue = flattener.tongue & (red > green + _PINK) & (red > blue)
-    levels -= np.array([sight.flat.light for sight in sights])[:, None, None]
+    tongue = warper.tongue & (red > green + _PINK) & (red > blue)
+    levels -= np.array([sample.warped.light for sample in samples])[:, None, None]
     grey = levels.mean(-1, keepdims=True)
     levels = np.concatenate([grey, 2 * (levels - grey)], -1)  # shading changes brightness far more than hue
     # Brows, folds and glasses slide over the face, so any colour that is usual nearby is let pass.
     typical = np.median(levels[usual], axis=0)
     low, high = cv2.erode(typical, np.ones((3, 3))), cv2.dilate(typical, np.ones((3, 3)))
-    allowed = _ODD_COLOUR * (1 + (turns[:, None, None] / _USUAL_VIEW) ** 2 + flattener.mouth)
+    allowed = _ODD_COLOUR * (1 + (turns[:, None, None] / _USUAL_VIEW) ** 2 + warper.mouth)
     odd = (np.maximum(low - levels, levels - high).max(-1) > allowed) & seen & ~tongue
     areas = np.array([cv2.morphologyEx(each.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4))).sum() for each in odd])
 
     edges = np.array([np.abs(each - cv2.blur(each, (5, 5))) for each in grey[..., 0]])
-    contrasts = np.stack([edges[:, part].mean(1) for part in (*flattener.eyes, flattener.mouth)], 1)
+    contrasts = np.stack([edges[:, part].mean(1) for part in (*warper.eyes, warper.mouth)], 1)
     contrasts /= np.median(contrasts[usual], axis=0) + 1e-6
     blank = (contrasts.min(1) < _BLANK * contrasts.max(1).clip(max=1)) & (turns < _USUAL_VIEW)
-    shares, times_s = areas / seen.sum((1, 2)).clip(1), np.array([[sight.time_s] for sight in sights])
+    shares, times_s = areas / seen.sum((1, 2)).clip(1), np.array([[sample.time_s] for sample in samples])
     # What is plainly there had to come and go, and was at the face's edge meanwhile.
     passing = (cdist(times_s, times_s[shares > 2 * _ODD_SHARE]) < _PASSING_S).any(1)
     return blank | passing | (shares > _ODD_SHARE)
 
 
-def _blurred(sights: list[FaceSample]) -> list[bool]:
-    """Frames that are far less sharp than most of those with the same expression and view."""
-    traits, sharpness = [sight.keyframe.traits for sight in sights], np.array([s.flat.sharpness for s in sights])
+def _blurred(samples: list[FaceSample]) -> list[bool]:
+    """Which frames are far less sharp than most of those with the same expression and view."""
+    traits, sharpness = [sample.keyframe.traits for sample in samples], np.array([s.warped.sharpness for s in samples])
     twins = cdist(traits, traits) < _TWINS_M
     return [own < _BLURRED * np.quantile(sharpness[like], 0.6) for own, like in zip(sharpness, twins, strict=True)]

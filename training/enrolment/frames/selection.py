@@ -1,7 +1,7 @@
 """Watches a source once and keeps a bounded, varied set of its frames, so that memory does not grow with its length."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
@@ -15,6 +15,7 @@ from ....models.face.eye_reader import EyeReader
 from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.observation import Frame
+from ....scene.progress import Report
 from ...common.meshes import farthest_first
 from .keyframe import TRAITS, FaceSample, FaceWarper, Keyframe, KeyframeSet
 from .occluders import Occluders
@@ -27,12 +28,12 @@ _SHARPER = 1.25  # of two twins, one that is this much sharper stays
 
 
 class Collector:
-    """Keeps up to `most` frames with a face. Of the two that are most alike, one always makes room."""
+    """Tracks a source's frames and keeps up to `most`. When it is full, it drops one of the two that are most alike."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._flattener = most, FaceWarper()
+        self._most, self._warper = most, FaceWarper()
         self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
-        self._intruders, self._cuts = Occluders(self._tracker), Cuts()
+        self._occluders, self._cuts = Occluders(self._tracker), Cuts()
         self._kept: list[FaceSample] = []
         self._traits = np.zeros((most + 1, TRAITS + 1), np.float32)
         self._apart = np.full((most + 1, most + 1), np.inf, np.float32)
@@ -40,51 +41,50 @@ class Collector:
         self._last: FaceSample | None = None
         self._hands_s: list[float] = []  # when frames were turned away for a hand over the face
 
-    def __len__(self) -> int:
-        return min(len(self._kept), self._most)
-
     def add(self, frame: Frame) -> FaceSample | None:
-        """Take the source's next frame, and say what it showed, if it showed a face."""
+        """Track the source's next frame, and keep it if it is worth it. Returns its face, if it showed one."""
         self._frames += 1
         seen, last, self._last = self._tracker.track(frame), self._last, None
         if seen.landmarks is None:
             return None
-        sight = FaceSample.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._flattener)
+        sample = FaceSample.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._warper)
         if last:
-            sight = replace(sight, blur_m=np.hypot(*(sight.landmarks - last.landmarks).T[:2]).mean() / sight.px_per_m)
-        self._last = sight
-        self._intruders.watch(frame, sight)
-        if self._intruders.hand_covers_face(sight):
+            sample = replace(
+                sample, blur_m=np.hypot(*(sample.landmarks - last.landmarks).T[:2]).mean() / sample.px_per_m
+            )
+        self._last = sample
+        self._occluders.watch(frame, sample)
+        if self._occluders.hand_covers_face(sample):
             self._hands_s.append(frame.time_s)
         else:
-            self._cuts.watch(sight)
-            self._keep(sight)
-        return sight
+            self._cuts.watch(sample)
+            self._keep(sample)
+        return sample
 
     def chosen(self, name: str, most: int | None = None) -> KeyframeSet:
-        """The good frames so far, or the `most` that differ most. `name` is the source's, for messages."""
-        kept = sorted((s for slot, s in enumerate(self._kept) if slot != self._free), key=lambda sight: sight.time_s)
+        """The good keyframes so far, or the `most` that differ most. `name` is the source's, for messages."""
+        kept = sorted((s for slot, s in enumerate(self._kept) if slot != self._free), key=lambda sample: sample.time_s)
         if not kept and not self._hands_s:
             raise VisavisError(f"{name}: no face was found in its {self._frames} frames")
-        reasons = screen(kept, self._cuts.spans_s, self._intruders, self._flattener)
+        reasons = screen(kept, self._cuts.spans_s, self._occluders, self._warper)
         counts = Counter({Reason.HAND: len(self._hands_s)})
-        for sight, reason in reasons.items():
-            counts[reason] += round(sight.keyframe.stands_for)
+        for sample, reason in reasons.items():
+            counts[reason] += round(sample.keyframe.stands_for)
         left_out = {str(reason): count for reason, count in counts.most_common() if count}
         notes = [f"Left out {count} frame{'s' * (count > 1)} with {reason}." for reason, count in left_out.items()]
-        good = [replace(s.keyframe, foreign=self._intruders.foreign(s)) for s in kept if s not in reasons]
+        good = [replace(s.keyframe, foreign=self._occluders.foreign(s)) for s in kept if s not in reasons]
         if len(good) < FEWEST_FRAMES:
             need = f"{name}: only {len(good)} frames show a face clearly; enrolment needs {FEWEST_FRAMES}"
             raise VisavisError("\n".join([need, *notes[:1]]))
-        bad_s = [*self._hands_s, *(sight.time_s for sight, reason in reasons.items() if reason != Reason.BLUR)]
+        bad_s = [*self._hands_s, *(sample.time_s for sample, reason in reasons.items() if reason != Reason.BLUR)]
         spoilt_s = _gaps_with([keyframe.time_s for keyframe in good], bad_s)
         return KeyframeSet(most_varied(good, most or len(good)), self._frames, left_out, notes, spoilt_s)
 
-    def _keep(self, sight: FaceSample) -> None:
+    def _keep(self, sample: FaceSample) -> None:
         kept, slot = self._kept, self._free
-        kept[slot : slot + 1] = [sight]
+        kept[slot : slot + 1] = [sample]
         # Frames of different shots are not twins, or one person's would come to stand for another's.
-        self._traits[slot] = np.r_[sight.keyframe.traits, len(self._cuts.spans_s)]
+        self._traits[slot] = np.r_[sample.keyframe.traits, len(self._cuts.spans_s)]
         gaps = self._traits[: len(kept)] - self._traits[slot]
         distances = (gaps[:, :-1] ** 2).sum(1) + (gaps[:, -1] != 0)
         distances[slot] = np.inf
@@ -93,7 +93,7 @@ class Collector:
         if self._free > self._most:
             pair = map(int, np.unravel_index(self._apart.argmin(), self._apart.shape))
             goes, stays = sorted(pair, key=lambda index: kept[index].keyframe.stands_for)
-            if kept[goes].flat.sharpness > _SHARPER * kept[stays].flat.sharpness:
+            if kept[goes].warped.sharpness > _SHARPER * kept[stays].warped.sharpness:
                 goes, stays = stays, goes
             kept[stays].keyframe.stands_for += kept[goes].keyframe.stands_for
             self._free = goes
@@ -106,7 +106,7 @@ def _gaps_with(good_s: list[float], bad_s: list[float]) -> list[tuple[float, flo
 
 
 def most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
-    """Up to `most`, each as far as can be from those picked before it, and standing for the rest that are nearest."""
+    """Up to `most` keyframes by farthest-point sampling. Each then also stands for the dropped ones nearest to it."""
     if most >= len(keyframes):
         return keyframes
     traits, counts = [keyframe.traits for keyframe in keyframes], [keyframe.stands_for for keyframe in keyframes]
@@ -116,8 +116,8 @@ def most_varied(keyframes: list[Keyframe], most: int) -> list[Keyframe]:
     return [replace(keyframes[index], stands_for=float(share)) for index, share in zip(picked, shares, strict=True)]
 
 
-def watched(source: Source, seconds: float | None, progress: Callable[[float], None]) -> Iterator[Frame]:
-    """The frames of the first `seconds` that are worth tracking."""
+def watched(source: Source, seconds: float | None, progress: Report) -> Iterator[Frame]:
+    """The frames to track from the first `seconds` of `source`. A long file is thinned."""
     count = min(source.frame_count or np.inf, (seconds or np.inf) * source.fps)
     step_s = 0 if source.live or count <= _MOST_TRACKED else min(count / source.fps / _MOST_TRACKED, _LONGEST_STEP_S)
     read, silence, due_s = 0, 0, 0.0

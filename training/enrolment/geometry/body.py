@@ -1,4 +1,4 @@
-"""Reads the colour of the trousers, from a video that shows them."""
+"""The avatar's body: sized to the bust and the person's height, and coloured to match their skin and clothes."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ _DOWN_THE_THIGH = np.linspace(0.25, 0.8, 8)[:, None, None]  # below a long top a
 
 
 def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = None) -> Figure:
-    """The body under the bust `rest`, (V, 3), in no colour yet. One camera cannot tell a height, but a user can."""
+    """The uncoloured body that fits the bust `rest`, (V, 3). One camera cannot tell a height, so a user may give it."""
     count, mean = len(rest), np.r_[template.body_vertices, template.body_joints]
     on_torso, crown, sole = template.vertices_of(Part.TORSO), rest[:, 1].argmax(), mean[:, 1].argmin()
     seen = template.body_shapes[:, :count][:, on_torso].reshape(len(template.body_shapes), -1) / _BUST_SPREAD_M
@@ -71,7 +71,7 @@ def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = 
 
 
 def dressed(template: Template, look: Look, trousers: np.ndarray | None = None) -> Figure:
-    """`look`'s figure, with its top carried on from the texture and its hands in the face's tone."""
+    """`look`'s figure in colour: the shirt continues the bust's texture, and the hands take the face's tone."""
     texels = (look.uvs * len(look.texture)).astype(int)
     seen = np.zeros((len(template.vertices), 3))
     seen[template.seams[1]] = cv2.GaussianBlur(look.texture, (0, 0), 2)[texels[:, 1], texels[:, 0]]
@@ -96,7 +96,7 @@ def dressed(template: Template, look: Look, trousers: np.ndarray | None = None) 
 
 
 def _split(template: Template) -> tuple[np.ndarray, np.ndarray]:
-    """The body's faces once the bust is split along its texture's seams, and which vertex each new one was."""
+    """The body's faces once the bust is cut along its UV seams, and the original index of each new vertex."""
     order = np.r_[template.seams[1], len(template.vertices) : len(template.body_vertices)]
     return np.unique(order, return_index=True)[1][template.body_faces].astype(np.int32), order
 
@@ -110,7 +110,7 @@ def _carried_down(template: Template, values: np.ndarray, fade_m: float) -> np.n
 
 
 def _cloth_normals(template: Template, vertices: np.ndarray) -> np.ndarray:
-    """The top is lit as if it were smoother than the body under it."""
+    """Vertex normals, smoothed on the shirt so that it is lit as cloth and not as the body under it."""
     faces = np.r_[template.faces, template.body_faces]
     normals, areas = vertex_normals(vertices, faces), vertex_areas(vertices, faces)
     top = np.flatnonzero((template.body_garment == Garment.TOP) & (vertices[:, 1] < _PHOTO_END_M[1] + 0.05))
@@ -120,7 +120,7 @@ def _cloth_normals(template: Template, vertices: np.ndarray) -> np.ndarray:
 
 
 def trousers_colour(figure: Figure, keyframes: list[Keyframe], heads: list[RigidPose]) -> np.ndarray | None:
-    """RGB from 0 to 255, or None if the thighs are mostly out of the picture or behind something."""
+    """The trousers' RGB, from 0 to 255; or None if the thighs are mostly out of the picture or hidden."""
     seen, segmenter = [], PersonMask()
     for index in np.linspace(0, len(keyframes) - 1, _VIEWS).astype(int):
         keyframe, head = keyframes[index], heads[index]

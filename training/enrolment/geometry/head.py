@@ -1,4 +1,4 @@
-"""From a fitted face to a whole head: swells the scalp, neck and shoulders to the person's outline."""
+"""From a fitted face to a whole head: fits the scalp, ears, neck and shoulders to the person's silhouette."""
 
 from dataclasses import replace
 
@@ -78,7 +78,7 @@ def _freedom(template: Template, sides: list[HeadSide]) -> tuple[np.ndarray, np.
 
 
 def _steps_to_outline(template: Template, vertices: np.ndarray, view: HeadView) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices on the silhouette whose way to the mask's edge is clear, and that way, in the head's frame."""
+    """The silhouette's vertices that find the mask's edge along their normal, and their moves to it (head's frame)."""
     posed = view.posed(template, vertices)
     normals = vertex_normals(posed, template.faces)
     toward = unit(-posed)
@@ -107,7 +107,7 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, view: HeadView) 
 def whole_head(
     template: Template, space: ShapeSpace, keyframes: list[Keyframe], masks: list[np.ndarray], heads: list[RigidPose]
 ) -> tuple[Template, ShapeSpace]:
-    """`space` with the person's hair, ears, neck and shoulders. Long hair adds vertices, to the template too."""
+    """The template and `space`, fitted to the person's hair, ears, neck and shoulders. Long hair adds vertices."""
     clear = [index for index, keyframe in enumerate(keyframes) if keyframe.foreign is None] or range(len(keyframes))
     toward = {index: view_direction(heads[index], keyframes[index].camera) for index in clear}
     front = sorted(clear, key=lambda index: -toward[index][2] * heads[index].rotation[0, 0])[:_FRONT_VIEWS]

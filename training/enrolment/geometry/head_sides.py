@@ -64,11 +64,11 @@ class HeadView:
         return pose_bust(vertices, template.head_share, template.neck, self.head)
 
     def silhouette(self, posed: np.ndarray, faces: np.ndarray) -> np.ndarray:
-        """Like `mask`, for a mesh in the room."""
+        """The coverage, from 0 to 1 and the size of `mask`, of a mesh that is `posed` in the room."""
         return np.ascontiguousarray(in_picture(faces, posed, posed, self.camera)[..., 3])
 
     def read(self, picture: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The values of a `picture` that is as large as `image`, at `points` in the room, (rows, columns, 3)."""
+        """Sample `picture`, which is the size of `image`, where `points` in the room, (rows, columns, 3), project."""
         pixels = (self.camera.project(points) - 0.5).astype(np.float32)
         return cv2.remap(picture, pixels, None, cv2.INTER_LINEAR, borderValue=UNKNOWN)
 
@@ -81,7 +81,7 @@ class HeadSide:
 
 
 def measure_sides(template: Template, rest: np.ndarray, views: list[HeadView]) -> list[HeadSide]:
-    """The left side and the right, for a bare head with the vertices `rest`."""
+    """Measure the ear and the hair on the left side and the right, beside a bare head with the vertices `rest`."""
     head = template.vertices_of(Part.SKIN, Part.TORSO) & (template.vertices[:, 1] > -0.14) & (ear_share(template) < 0.3)
     faces = template.faces[head[template.faces].all(1)]
     rows = np.median([_rows(view, view.silhouette(view.posed(template, rest), faces)) for view in views], axis=0)
@@ -97,7 +97,7 @@ def measure_sides(template: Template, rest: np.ndarray, views: list[HeadView]) -
 
 
 def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
-    """For each side and height, (2, 4, heights): the bare head's reach, the person's, and the hair and skin between."""
+    """By side and height, (2, 4, heights): the bare head's and the person's half-widths, and hair and skin between."""
     toward = view_direction(view.head, view.camera)
     across = unit(np.cross((0, 1, 0), toward))
     grid = np.r_[-_OUTWARD_M[::-1], _OUTWARD_M][:, None] * across
@@ -122,7 +122,7 @@ def _rows(view: HeadView, silhouette: np.ndarray) -> np.ndarray:
 
 
 def _hair_and_skin(picture: np.ndarray, person: np.ndarray, bare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which pixels have the colours of the crown, and which those of the face."""
+    """Masks of the pixels that have the colours of the hair on the crown, and of those that have the face's."""
     seen, heights_m = tones(cv2.GaussianBlur(picture, (0, 0), 0.8)), HEIGHTS_M[:, None]
     inside, face = (cv2.erode(m.astype(np.uint8), np.ones((size, size))) > 0 for m, size in ((person, 5), (bare, 21)))
     samples = seen[inside & ((heights_m > 0.085) | (heights_m > 0.025) & ~bare)]
@@ -169,7 +169,7 @@ def _ear(inner_m: np.ndarray, thick_m: np.ndarray) -> tuple[float, float, float]
 
 
 def with_long_hair(template: Template, rest: np.ndarray, sides: list[HeadSide]) -> tuple[Template, np.ndarray]:
-    """The template and the person's vertices `rest`, both with the hair's appended."""
+    """The template and the person's vertices `rest`, each with a surface for long hair appended."""
     grid = _draped(template, rest, sides)
     lengths = np.linalg.norm(np.diff(grid[_ROWS // 2], axis=0), axis=1)
     lengths[:_WALL] *= _WALL_TEXELS
@@ -240,14 +240,14 @@ def _draped(template: Template, rest: np.ndarray, sides: list[HeadSide]) -> np.n
 
 
 def _wall(rim: np.ndarray) -> np.ndarray:
-    """From the hair's front edge, (rows, 1, 3), to inside the head and the neck: (rows, _WALL, 3)."""
+    """Vertices, (rows, _WALL, 3), that close the gap from the hair's front edge, (rows, 1, 3), in to the head."""
     (x, y, z), inward = np.moveaxis(rim, -1, 0), np.linspace(0, 1, _WALL + 1)[1:, None]
     hidden = np.dstack([0.035 * np.sign(x), y, np.minimum(z, -0.05 + 0.25 * y.clip(-0.1, 0))])
     return rim + inward * (hidden - rim) + np.sin(np.pi * inward) * (0, 0, 0.005)
 
 
 def _reach_m(points: np.ndarray, angles: np.ndarray, heights_m: np.ndarray) -> np.ndarray:
-    """How far from the upright axis the surface through `points` is, at these angles and heights."""
+    """The radius about the head's vertical axis of the surface through `points`, at these angles and heights."""
     radii_m = np.hypot(points[:, 0], points[:, 2] - AXIS_Z_M)
     points, radii_m = points[radii_m < 0.17], radii_m[radii_m < 0.17]
     around = np.arctan2(points[:, 0], points[:, 2] - AXIS_Z_M)

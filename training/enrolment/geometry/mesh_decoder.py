@@ -24,7 +24,7 @@ class MeshDecoder:
     viewer_share: float = 0.0  # 1 if the views are those of several cameras
 
     def codes(self, latents: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """What multiplies `basis`, (N, LATENT_SIZE + 2), for each latent and view direction."""
+        """The coefficients of `basis`, (N, LATENT_SIZE + 2), for each latent and view direction."""
         latent, view, limits = (torch.tensor(a, dtype=torch.float32) for a in (latents, views, self.view_range))
         return with_view({"view_range": limits}, latent, view).numpy()
 
@@ -34,7 +34,7 @@ class MeshDecoder:
         return hold_eyes({name: torch.from_numpy(array) for name, array in self._orbits.items()}, vertices).numpy()
 
     def look(self, height_m: float | None = None) -> Look:
-        """A look with this mesh, split along the atlas's seams, and no texture yet."""
+        """An avatar's `Look` with this mesh, cut along the atlas's seams, and a body, but no texture yet."""
         template = self.template
         faces, vertex, uv = template.seams
         decoder = {name: array[vertex] for name, array in (self._orbits | {"mesh_rest": self.rest}).items()}

@@ -1,7 +1,4 @@
-"""Fits the template to the keyframes' landmarks: an identity, each frame's pose and weights, and the person's shapes.
-
-Taking the fitted expression off such a face leaves a grimace: the lips apart, and their corners down.
-"""
+"""Fits the template to keyframes' landmarks: an identity, each frame's pose and weights, and the person's shapes."""
 
 from dataclasses import dataclass
 
@@ -119,7 +116,7 @@ def residuals(frames: list[TrackedFrame], rest: np.ndarray, shapes: np.ndarray, 
 
 
 def lips_shut(landmarks: np.ndarray, neutral: np.ndarray) -> np.ndarray:
-    """The moves, (478, 3), that make the lips at `landmarks` meet along a line like the template's, `neutral`."""
+    """The landmark moves, (478, 3), that close the lips along a line like that of the template's `neutral` ones."""
     x, y = neutral[:, 0], neutral[:, 1]
     usual = (y[_UPPER] + y[_LOWER]) / 2
     line = usual + _CORNERS_UP_M * np.linspace(-1, 1, len(usual)) ** 2
@@ -158,7 +155,7 @@ class ShapeSpace:
 
 
 def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarray) -> ShapeSpace:
-    """Fit `frames`, which stand for `counts` frames of the source each, and refine them in place."""
+    """The person's resting face and shapes. Refines `frames` in place; each stands for `counts` source frames."""
     share = counts / counts.sum()
     spread, shapes = _spreader(template), template.at_landmarks(template.expression)
     rest, bias = fit_identity(template, frames), template.anchor_depth_bias
@@ -168,7 +165,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
         rest, bias = rest + with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
     weights = np.array([frame.weights for frame in frames])
     mouth_gaps = openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2]
-    if (mouth_gaps >= _SHUT_M).all():  # or a smiling photo would rest in a grimace
+    if (mouth_gaps >= _SHUT_M).all():  # a smiling photo less its fitted smile is a grimace, with the lips apart
         rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.landmarks)
     moves = residuals(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
     moves[:, where.IRISES] = 0
@@ -203,7 +200,7 @@ def own_mix(moves: np.ndarray) -> np.ndarray:
 
 
 def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> np.ndarray:
-    """Eyes and brows rest where they usually are. The mouth rests as it usually does when shut, if it ever was."""
+    """The ARKit weights of this face at rest: the usual eyes and brows, and the usual shut mouth if it ever shut."""
     shut = share * (mouth_gaps < _SHUT_M)
     usual = np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
     # Most people's eyes fit the template a little turned out. Any turned in were crossed, and must not rest so.
@@ -230,7 +227,7 @@ def _spreader(template: Template) -> np.ndarray:
 
 
 def with_inner_parts(template: Template, moves: np.ndarray) -> np.ndarray:
-    """`moves` of the skin, (V, 3), with the eyeballs carried by their lids and the teeth and tongue by the lips."""
+    """`moves` of the skin, (V, 3), extended so that eyeballs follow their lids, and teeth and tongue the lips."""
     at_landmarks = template.at_landmarks(moves)
     for part, rim in zip(EYES, where.EYE_RIMS, strict=True):
         moves[template.vertices_of(part)] = at_landmarks[rim].mean(0)

@@ -21,7 +21,7 @@ _HAIRLINE_M = np.array([
 
 @functools.cache
 def _hairline_map() -> np.ndarray:
-    """`into_hair_m` in the side view, by height and depth in millimetres from -0.3 m."""
+    """The signed distance to the usual hairline, in a side view with a pixel to a millimetre from -0.3 m."""
     y, z = np.mgrid[-0.3:0.2:0.001, -0.3:0.1:0.001]
     inside = y > np.interp(z, *_HAIRLINE_M[::-1].T)
     return (distance_transform_edt(inside, 0.001) - distance_transform_edt(~inside, 0.001)).astype(np.float32)
@@ -34,7 +34,7 @@ def into_hair_m(points: np.ndarray) -> np.ndarray:
 
 
 def from_ear(points: np.ndarray) -> np.ndarray:
-    """For `points`, (..., 3): 0 in the middle of an ear, and 1 at its rim."""
+    """The elliptical distance of `points`, (..., 3), from an ear: 0 in its middle and 1 at its rim."""
     x, y, z = np.moveaxis(points, -1, 0)
     return np.hypot((y + 0.025) / 0.03, (z + 0.074 + 0.15 * (y + 0.025)) / 0.018) + 9 * (np.abs(x) < 0.05)
 
@@ -48,20 +48,20 @@ def ear_heights_m(template: Template) -> np.ndarray:
 
 
 def ear_share(template: Template) -> np.ndarray:
-    """1 on the ears' vertices, (V,)."""
+    """How much each vertex, (V,), belongs to an ear, from 0 to 1."""
     hollow = smoothstep(0.85, 0.65, from_ear(template.vertices)) * template.vertices_of(Part.SKIN)
     return np.maximum(smoothstep(0.002, 0.005, ear_heights_m(template)), hollow)
 
 
 def beard_share(points: np.ndarray) -> np.ndarray:
-    """1 on the jaw, the chin and just under them, for `points`, (..., 3)."""
+    """How much `points`, (..., 3), lie where a beard grows: on the jaw, the chin and just under them."""
     _, y, z = np.moveaxis(points, -1, 0)
     throat_m = y + 0.45 * np.minimum(z + 0.03, 0)
     return smoothstep(-0.068, -0.055, z) * smoothstep(-0.02, -0.045, y) * smoothstep(-0.15, -0.13, throat_m)
 
 
 def under_jaw(points: np.ndarray) -> np.ndarray:
-    """1 in the shadow that runs from under the ear to under the chin, which sets the face off from the neck."""
+    """How much `points`, (n, 3), lie in the shadow under the jaw, which sets the face off from the neck."""
     _, y, z = points.T
     below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
     return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)

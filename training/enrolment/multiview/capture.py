@@ -12,20 +12,12 @@ from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.mesh import split_seams
 from ....scene.pose import RigidPose
+from ...common import rig_formats
 from ...common.meshes import farthest_first
 from ...common.rasterise import in_picture
-from ...common.rig_formats import (
-    AVA_256,
-    MULTIFACE,
-    TO_OPENCV,
-    TOPOLOGY_NAME,
-    FrameFolder,
-    Moment,
-    parse_pose,
-    parse_topology,
-)
+from ...common.rig_formats import TO_OPENCV, TOPOLOGY_NAME, FrameFolder, Moment
 
-_OPEN_SHELVES = 4  # a zip's index takes half a kilobyte a frame
+_MOST_OPEN = 4  # a zip's index takes half a kilobyte a frame
 _HEAD_HEIGHTS_M = (0.15, 0.8)
 
 _SPAN_M, _BELOW_CROWN_M = 0.36, 0.16
@@ -43,12 +35,12 @@ _FRONT_CAMERAS, _REAR_CAMERAS = 15, 6
 
 
 class Capture:
-    """The frames that the list names and that have a mesh. Any of a frame's other parts may be missing."""
+    """A multiface or ava-256 folder. Its `moments` are the listed frames with a mesh; other files may be missing."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder = folder / "decoder" if (folder / "decoder").is_dir() else folder
         is_multiface = (folder / "KRT").exists() or (folder / "tracked_mesh").exists()
-        self.layout = layout = MULTIFACE if is_multiface else AVA_256
+        self.layout = layout = rig_formats.MULTIFACE if is_multiface else rig_formats.AVA_256
         self._open: dict[tuple[str, FrameFolder], NumberedFiles] = {}
         self.lenses = layout.parse_lenses(read_text(folder / layout.calibration), str(folder / layout.calibration))
         listed = sorted(set(layout.list_moments(folder)))
@@ -57,17 +49,17 @@ class Capture:
             if not self.moments:
                 raise VisavisError(f"{folder / Path(layout.meshes.place).parts[0]}: has no mesh for any listed frame")
             path = self._topology_path()
-            self.topology = parse_topology(read_text(path), str(path))
+            self.topology = rig_formats.parse_topology(read_text(path), str(path))
         finally:
             self.close()
         self._segments = {segment for segment, _ in self.moments}
 
-    def has(self, shelf: FrameFolder, moment: Moment, camera: str = "") -> bool:
-        return moment[1] in self._files(shelf, moment, camera).names
+    def has(self, kind: FrameFolder, moment: Moment, camera: str = "") -> bool:
+        return moment[1] in self._files(kind, moment, camera).names
 
-    def holds(self, shelf: FrameFolder, camera: str) -> bool:
-        """Whether anything of `camera`'s was downloaded. It opens no zip."""
-        places = {shelf.place.format(segment=segment, camera=camera) for segment in self._segments}
+    def holds(self, kind: FrameFolder, camera: str) -> bool:
+        """Whether any of `camera`'s files were downloaded. It opens no zip."""
+        places = {kind.place.format(segment=segment, camera=camera) for segment in self._segments}
         return any(_unzipped(self.folder / place).exists() for place in places)
 
     def mesh(self, moment: Moment) -> np.ndarray:
@@ -82,22 +74,22 @@ class Capture:
 
     def head(self, moment: Moment) -> RigidPose:
         files = self._files(self.layout.poses, moment)
-        return parse_pose(files.read(moment[1]), files.where(moment[1]))
+        return rig_formats.parse_pose(files.read(moment[1]), files.where(moment[1]))
 
-    def picture(self, shelf: FrameFolder, moment: Moment, camera: str = "") -> np.ndarray:
-        """RGB, in the colours to show. Black stays black."""
-        return cv2.LUT(self._files(shelf, moment, camera).picture(moment[1], "RGB"), self.layout.display[:, None])
+    def picture(self, kind: FrameFolder, moment: Moment, camera: str = "") -> np.ndarray:
+        """One frame's picture as RGB, converted from the rig's levels to colours for display."""
+        return cv2.LUT(self._files(kind, moment, camera).picture(moment[1], "RGB"), self.layout.display[:, None])
 
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
-    def _files(self, shelf: FrameFolder, moment: Moment, camera: str = "") -> NumberedFiles:
-        key = (shelf.place.format(segment=moment[0], camera=camera), shelf)
+    def _files(self, kind: FrameFolder, moment: Moment, camera: str = "") -> NumberedFiles:
+        key = (kind.place.format(segment=moment[0], camera=camera), kind)
         if key not in self._open:
-            self._open[key] = NumberedFiles(_unzipped(self.folder / key[0]), shelf.endings)
+            self._open[key] = NumberedFiles(_unzipped(self.folder / key[0]), kind.endings)
         self._open[key] = self._open.pop(key)  # the one that was used longest ago comes first
-        if len(self._open) > _OPEN_SHELVES:
+        if len(self._open) > _MOST_OPEN:
             self._open.pop(next(iter(self._open))).close()
         return self._open[key]
 
@@ -148,24 +140,24 @@ class Views:
             )
 
     def view(self, moment: Moment, camera: str) -> CloseUp | None:
-        """None if that camera dropped that frame."""
+        """The close-up of a frame from one camera, or None if that camera dropped that frame."""
         if not self.photographed:
             return self._rendered(moment, camera)
         is_filmed = self._capture.has(self._capture.layout.pictures, moment, camera)
         return self._photograph(moment, camera) if is_filmed else None
 
     def _find_photographs(self, posed: list[Moment]) -> None:
-        capture, shelf = self._capture, self._capture.layout.pictures
+        capture, kind = self._capture, self._capture.layout.pictures
         if not posed:
             return
         to_head, directions = capture.head(posed[0]).inverse(), {}
         for name, lens in capture.lenses.items():
             toward = to_head.apply(lens.from_room.inverse().position) - self._aim
-            if name.isalnum() and np.hypot(*toward[::2]) > _LEAST_DISTANCE_M and capture.holds(shelf, name):
+            if name.isalnum() and np.hypot(*toward[::2]) > _LEAST_DISTANCE_M and capture.holds(kind, name):
                 directions[name] = toward / np.linalg.norm(toward)
         self.directions = dict(sorted(directions.items(), key=lambda item: -item[1][2]))
         for name in list(self.directions)[:_FRONTAL_CAMERAS]:
-            self.fronts |= {each: name for each in posed if each not in self.fronts and capture.has(shelf, each, name)}
+            self.fronts |= {each: name for each in posed if each not in self.fronts and capture.has(kind, each, name)}
 
     def _aimed(self, position: np.ndarray, px_per_m: float) -> Camera:
         x, y, z = toward = position - self._aim
@@ -212,7 +204,7 @@ def _sampled(picture: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def choose_moments(capture: Capture, views: Views, pictures: int) -> list[Moment]:
-    """A resting face, and then the frames whose faces are most unlike those before."""
+    """The frames to train on: a resting face, and then others by farthest-point sampling of their meshes."""
     moments = sorted(views.fronts)
     neutral = [moment for moment in moments if "neutral" in moment[0].lower() and "closed" not in moment[0].lower()]
     moments = sorted({*_evenly(moments, _MESHES_READ), *_evenly(neutral, _NEUTRAL_MESHES)})
@@ -226,7 +218,7 @@ def choose_moments(capture: Capture, views: Views, pictures: int) -> list[Moment
 
 
 def choose_cameras(views: Views, moments: list[Moment], pictures: int) -> list[tuple[str, Moment]]:
-    """The side and rear cameras, which take turns at the moments. Each one's pictures come together."""
+    """Pairs of a side or rear camera and a frame, sorted by camera. The cameras share the frames out in turn."""
     names, directions = np.array(list(views.directions)), np.array(list(views.directions.values()))
     front = directions[:, 2] > min(0.25, directions[0, 2] - 1e-6)
     others = names[front][farthest_first(directions[front], 0, _FRONT_CAMERAS)[1:]].tolist()

@@ -1,6 +1,5 @@
 """From a capture's folder to an avatar: turns its views into posed frames, and trains on those as on a video's."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -22,7 +21,7 @@ from ....scene.face.landmarks import EYE_CORNERS, IRISES
 from ....scene.mesh import smoothstep
 from ....scene.observation import Frame, Observation
 from ....scene.pose import RigidPose
-from ....scene.progress import Progress, Stages
+from ....scene.progress import Progress, Report, Stages
 from ...common.rasterise import in_picture
 from ...common.rig_formats import Moment
 from ...common.template import EYES, Part, Template, load_template
@@ -48,14 +47,14 @@ _NO_PHOTOGRAPHS = "No frame had both a head pose and pictures, so the average te
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FrontView:
-    """A moment's frontal picture, as the tracker saw it."""
+    """One frame's picture from the front, with the landmarks that the tracker found in it."""
 
     view: CloseUp
     raw: np.ndarray  # (478, 3)
     landmarks: np.ndarray  # with the eyes corrected
 
     def keyframe(self) -> Keyframe:
-        """As the middle of a frame so large that the lens which driving assumes is the true one."""
+        """The picture as a keyframe, padded until the focal length that driving assumes is the true one."""
         keyframe = _keyframe(self.view, self.landmarks)
         camera = keyframe.camera
         margin = int(np.clip((camera.focal_px / SOURCE_FOCAL_PER_LONG_SIDE - camera.width) / 2, 0, _WIDEST_MARGIN_PX))
@@ -79,8 +78,8 @@ class _RigFrame(PosedFrame):
         renderer.draw(measured, RigidPose.identity(), camera.within(self.head))
 
 
-def track_fronts(views: Views, moments: list[Moment], report: Callable[[float], None]) -> dict[Moment, FrontView]:
-    """The moments that show a face, in the order given."""
+def track_fronts(views: Views, moments: list[Moment], report: Report) -> dict[Moment, FrontView]:
+    """Track each frame's frontal picture. Gives those in which a face is found, in the order given."""
     tracker, eyes, fronts = FaceTracker(smooth=False, every_frame=True), EyeReader(), {}
     for done, moment in enumerate(sorted(moments, key=lambda moment: (views.fronts[moment], moment))):
         if view := views.view(moment, views.fronts[moment]):
@@ -108,7 +107,7 @@ def _keyframe(view: CloseUp, landmarks: np.ndarray) -> Keyframe:
 
 
 def _posed(template: Template, vertices: np.ndarray, view: CloseUp, to_ours: RigidPose) -> PosedFrame:
-    """A frame with the landmarks that a faultless tracker would give, even from behind."""
+    """A rig's view as a frame, with landmarks projected from the mesh, so that even a view from behind has them."""
     head = (to_ours @ view.camera.pose).inverse()
     points = head.apply(template.at_landmarks(vertices))
     depths = -(points[:, 2] + template.anchor_depth_bias)
@@ -123,7 +122,7 @@ def _posed(template: Template, vertices: np.ndarray, view: CloseUp, to_ours: Rig
 def fit_meshes(
     template: Template, rest: np.ndarray, meshes: np.ndarray, tracked: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shapes, (S, V, 3), and each mesh's amounts of them, (meshes, S).
+    """Blendshapes, (S, V, 3), that reproduce the capture's `meshes`, and each mesh's amounts of them, (meshes, S).
 
     `meshes` hold the first of the template's vertices. They have no eyeballs, so gaze is read from `tracked`: the
     tracker's aligned landmarks in a frontal picture of each.
@@ -167,9 +166,9 @@ def enrol_rig(
     stages.begin("Fitting the face")
     torch.set_num_threads(1)
     resting = next(iter(fronts.values()))
-    laid = register(load_template(), capture.topology, meshes[0], resting.landmarks, resting.view.camera, str(folder))
-    template, rest = graft(load_template(), capture.topology, laid)
-    meshes, neutral = laid.to_ours.apply(meshes).astype(np.float32), template.at_landmarks(rest)
+    match = register(load_template(), capture.topology, meshes[0], resting.landmarks, resting.view.camera, str(folder))
+    template, rest = graft(load_template(), capture.topology, match)
+    meshes, neutral = match.to_ours.apply(meshes).astype(np.float32), template.at_landmarks(rest)
     tracked = np.array([align(front.landmarks, front.view.camera, neutral)[0] for front in fronts.values()])
     shapes, amounts = fit_meshes(template, rest, meshes, tracked)
     whole = rest + np.tensordot(amounts, shapes, 1)
@@ -179,7 +178,7 @@ def enrol_rig(
     template = replace(template, anchor_depth_bias=depth_bias)
 
     rows = [list(fronts).index(moment) for moment, _ in seen]
-    frames = posed_frames(template, whole[rows], [view for _, view in seen], laid.to_ours)
+    frames = posed_frames(template, whole[rows], [view for _, view in seen], match.to_ours)
     toward = np.array([view_direction(frame.head) for frame in frames], np.float32)
     view_range = np.stack([toward[:, :2].min(0), toward[0, :2], toward[:, :2].max(0)])
     space = ShapeSpace(rest, shapes, np.zeros_like(shapes[:2]), view_range, depth_bias, amounts[rows], toward)

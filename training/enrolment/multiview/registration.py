@@ -37,7 +37,7 @@ _SIDE_M = 0.01  # keeps an upper rim from being sewn to a lower one
 
 
 def rim_edges(faces: np.ndarray) -> np.ndarray:
-    """The edges, (E, 2), that only one triangle has, in that triangle's direction."""
+    """The boundary edges, (E, 2): those that only one triangle has, in that triangle's direction."""
     edges = np.stack([faces.ravel(), np.roll(faces, -1, axis=1).ravel()], 1)
     _, index, counts = np.unique(np.sort(edges, 1), axis=0, return_index=True, return_counts=True)
     return edges[index[counts == 1]]
@@ -58,7 +58,7 @@ def caps(vertices: np.ndarray, faces: np.ndarray, corner_uvs: np.ndarray, landma
 
 
 def _cap(faces: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Grows from the longest edge, across each edge that is longer than the skin's."""
+    """The triangles that span one opening: grown from the longest edge, across every edge longer than the skin's."""
     edges = np.sort(np.stack([faces, np.roll(faces, -1, axis=1)], -1), -1)
     inside, usual = np.zeros(len(faces), bool), np.median(lengths.max(1))
     frontier = [np.unravel_index(lengths.argmax(), lengths.shape)] if lengths.max() > _CAP_STRETCH * usual else []
@@ -72,8 +72,7 @@ def _cap(faces: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def opening_rims(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray) -> list[np.ndarray] | None:
     """The edges round each of OPENINGS, and then the neck's; None unless they are four separate holes."""
-    edges = rim_edges(faces)
-    if not len(edges):
+    if not len(edges := rim_edges(faces)):
         return None
     hole = connected_components(adjacency(edges, len(vertices)))[1][edges[:, 0]]
     starts = vertices[edges[:, 0]]
@@ -83,7 +82,7 @@ def opening_rims(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray)
 
 
 def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np.ndarray:
-    """1 on the upper lip and lids, -1 on the lower ones, and 0 at their corners and far from them: (V,)."""
+    """Which lip or lid each vertex is on, (V,): 1 on the upper, -1 on the lower, and 0 at corners and far away."""
     edges = np.concatenate(rims[: len(OPENINGS)])
     # Triangles run counter-clockwise, so a rim with the skin above it runs to the subject's left.
     steps = vertices[edges[:, 1]] - vertices[edges[:, 0]]
@@ -97,7 +96,7 @@ def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np
 
 @dataclass(frozen=True, slots=True, eq=False)
 class HeadSurface:
-    """The outside of a head, with its eyes and mouth open."""
+    """The outer skin of a head, with holes for the eyes, the mouth and the neck."""
 
     vertices: np.ndarray  # (V, 3), in our head frame
     faces: np.ndarray
@@ -111,7 +110,7 @@ class HeadSurface:
         return HeadSurface(vertices, faces, rims, sides(vertices, faces, rims))
 
     def nearest(self, points: np.ndarray, their_sides: np.ndarray) -> SurfacePoints:
-        """The nearest places to `points`, but never on the other lip or lid."""
+        """The closest points of the surface to `points`, but never on the opposite lip or lid."""
         triangles, mix = np.zeros(len(points), int), np.zeros((len(points), 3))
         for sign in (-1, 0, 1):
             asked = np.sign(their_sides) * (np.abs(their_sides) > _SURE_SIDE) == sign
@@ -132,7 +131,7 @@ class Registration:
 def register(
     template: Template, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
 ) -> Registration:
-    """From the capture's `mesh`, and the `landmarks` that the tracker found in `camera`'s picture of it."""
+    """Fit the template to the capture's `mesh`, guided by the `landmarks` found in `camera`'s picture of it."""
     neutral = template.landmarks
     to_ours, scale, wanted = _placed(neutral, topology, mesh, landmarks, camera, where)
     mesh, eye = to_ours.apply(mesh), to_ours.apply(camera.pose.position)
@@ -147,7 +146,7 @@ def register(
 def _placed(
     neutral: np.ndarray, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
 ) -> tuple[RigidPose, float, np.ndarray]:
-    """The way to our head frame, the face's size against the template's, and roughly where its landmarks are."""
+    """The transform to our head frame, the face's size against the template's, and its landmarks' rough positions."""
     aligned, head = align(landmarks, camera, neutral)
     columns, rows = landmarks[CHEEKS, :2].astype(int).clip(0, camera.width - 1).T
     hits = in_picture(topology.faces, mesh, camera.pose.inverse().apply(mesh), camera)[rows, columns]
@@ -160,7 +159,7 @@ def _placed(
 def _wrapped(
     template: Template, ours: HeadSurface, theirs: HeadSurface, scale: float, eye: np.ndarray, rays: np.ndarray
 ) -> np.ndarray:
-    """The template's vertices on their surface, with its landmarks on the `rays` from `eye`."""
+    """Non-rigid ICP: the template's vertices on the capture's surface, with its landmarks on the `rays` from `eye`."""
     start, outside = scale * template.vertices.astype(np.float64), np.unique(ours.faces)
     stretch = template.laplacian
     trust = 2 * TRUST**2
@@ -193,28 +192,28 @@ def _room_before(ball: np.ndarray, skin: np.ndarray) -> float:
     return float(np.quantile(room, 0.03)) - _LID_M if over.any() else 0.0
 
 
-def graft(template: Template, topology: Topology, laid: Registration) -> tuple[Template, np.ndarray]:
-    """The new template and its resting vertices, of which the first are the capture's, in their own order.
+def graft(template: Template, topology: Topology, match: Registration) -> tuple[Template, np.ndarray]:
+    """A template on the capture's topology, and its resting vertices, of which the capture's own come first.
 
     Its `vertices` are the matching places on `template`, so that whatever is known by position still holds.
     """
-    theirs, count = laid.theirs, len(laid.theirs.vertices)
-    kept = _kept_faces(template, laid)
+    theirs, count = match.theirs, len(match.theirs.vertices)
+    kept = _kept_faces(template, match)
     sewn = np.intersect1d(template.faces[kept], template.faces[~kept])
     added, index = np.setdiff1d(template.faces[kept], sewn), np.zeros(len(template.vertices), int)
-    index[added], index[sewn] = count + np.arange(len(added)), _on_rims(laid, sewn)
-    faces, corner_uvs, source = _sew(index[template.faces[kept]], template.uvs[template.face_uvs[kept]], laid)
+    index[added], index[sewn] = count + np.arange(len(added)), _on_rims(match, sewn)
+    faces, corner_uvs, source = _sew(index[template.faces[kept]], template.uvs[template.face_uvs[kept]], match)
 
     skin_uvs = template.uvs[template.face_uvs[template.face_part == Part.SKIN]]
-    own_uvs = skin_uvs.min((0, 1)) + topology.uvs[topology.face_uvs[laid.open_faces]] * np.ptp(skin_uvs, (0, 1))
+    own_uvs = skin_uvs.min((0, 1)) + topology.uvs[topology.face_uvs[match.open_faces]] * np.ptp(skin_uvs, (0, 1))
     uvs, face_uvs = np.unique(np.r_[own_uvs, corner_uvs].astype(np.float32).reshape(-1, 2), axis=0, return_inverse=True)
-    places, below = laid.ours.nearest(theirs.vertices, theirs.sides), len(template.vertices)
+    places, below = match.ours.nearest(theirs.vertices, theirs.sides), len(template.vertices)
 
     def carried(values: np.ndarray) -> np.ndarray:
         """From the template's vertices, (..., V, channels), to the new ones. The body's come after either."""
         return np.concatenate([places.read(values), values[..., added, :], values[..., below:, :]], axis=-2)
 
-    anchors = theirs.nearest(template.at_landmarks(laid.ours.vertices), template.anchors @ laid.ours.sides)
+    anchors = theirs.nearest(template.at_landmarks(match.ours.vertices), template.anchors @ match.ours.sides)
     anchors.corners[IRISES] = index[template.anchor_vertices[IRISES]]
     anchors.mix[IRISES] = template.anchor_weights[IRISES]
     by_bone = np.zeros((len(template.body_bones), int(template.body_bones.max()) + 1), np.float32)
@@ -241,38 +240,40 @@ def graft(template: Template, topology: Topology, laid: Registration) -> tuple[T
         body_weights=weights / weights.sum(1, keepdims=True),
         body_shapes=carried(template.body_shapes),
     )
-    rest = np.r_[theirs.vertices, laid.ours.vertices[added]].astype(np.float32)
+    rest = np.r_[theirs.vertices, match.ours.vertices[added]].astype(np.float32)
     for side, blink in enumerate(map(ARKIT_NAMES.index, ("eyeBlinkLeft", "eyeBlinkRight"))):
         further = _blink_to_shut(grafted, rest, blink, side) / _blink_to_shut(template, template.vertices, blink, side)
         grafted.expression[blink] *= np.clip(further, 0.3, 2)
     return grafted, rest
 
 
-def _kept_faces(template: Template, laid: Registration) -> np.ndarray:
-    """The template's triangles, (F,) bool, that the capture has nothing in place of."""
-    distances, nearest = KDTree(laid.theirs.vertices).query(laid.ours.vertices)
-    covered = (distances < _COVERED_M) & ~np.isin(nearest, laid.theirs.rims[-1])
+def _kept_faces(template: Template, match: Registration) -> np.ndarray:
+    """A mask, (F,), of the template's triangles that the capture's mesh does not replace."""
+    distances, nearest = KDTree(match.theirs.vertices).query(match.ours.vertices)
+    covered = (distances < _COVERED_M) & ~np.isin(nearest, match.theirs.rims[-1])
     covered[template.body_faces[template.body_faces < len(covered)]] = False
     return (template.face_part != Part.SKIN) & ~((template.face_part == Part.TORSO) & covered[template.faces].any(1))
 
 
-def _on_rims(laid: Registration, ours: np.ndarray) -> np.ndarray:
-    """The vertex on the capture's matching rim for each of `ours`."""
-    own, other = (np.c_[skin.vertices, _SIDE_M * skin.sides] for skin in (laid.ours, laid.theirs))
+def _on_rims(match: Registration, ours: np.ndarray) -> np.ndarray:
+    """For each of the template's vertices `ours`, the nearest vertex on the capture's matching boundary."""
+    own, other = (np.c_[skin.vertices, _SIDE_M * skin.sides] for skin in (match.ours, match.theirs))
     found = np.zeros(len(ours), int)
-    for opening, rim in zip([ours, *laid.ours.rims[:-1]], [laid.theirs.rims[-1], *laid.theirs.rims[:-1]], strict=True):
+    for opening, rim in zip(
+        [ours, *match.ours.rims[:-1]], [match.theirs.rims[-1], *match.theirs.rims[:-1]], strict=True
+    ):
         chosen = np.isin(ours, opening)
         found[chosen] = rim[KDTree(other[rim[:, 0]]).query(own[ours[chosen]])[1], 0]
     return found
 
 
-def _sew(faces: np.ndarray, corner_uvs: np.ndarray, laid: Registration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sew(faces: np.ndarray, corner_uvs: np.ndarray, match: Registration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where a triangle's edge skips vertices of a rim, fan it out to meet each, so that no crack shows.
 
     Returns the faces, their corners' UVs, and which of `faces` each came from.
     """
-    count = len(laid.theirs.vertices)
-    rims, on_rim = adjacency(np.concatenate(laid.theirs.rims), count), (faces < count).sum(1)
+    count = len(match.theirs.vertices)
+    rims, on_rim = adjacency(np.concatenate(match.theirs.rims), count), (faces < count).sum(1)
     whole = np.flatnonzero(on_rim < 2)
     made = list(zip(faces[whole], corner_uvs[whole], whole, strict=True))
     for face in np.flatnonzero(on_rim == 2):
