@@ -22,8 +22,7 @@ from visavis.scene.body.motion import Motion
 from visavis.scene.body.skeleton import in_parents
 from visavis.training.common.loop import Schedule, fit, training_device
 from visavis.training.motion.data import Corpus, poses_of, read_clips
-from visavis.training.motion.losses import prediction_loss
-from visavis.training.motion.trainers import OPTIMISERS
+from visavis.training.motion.trainers import OPTIMISERS, prediction_loss
 
 BACKBONES = ("rnn", "seq2seq", "transformer")
 KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)

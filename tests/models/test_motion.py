@@ -27,8 +27,7 @@ from visavis.scene.body.skeleton import USUAL_SKELETON, Skeleton
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import about_up, from_vectors
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips
-from visavis.training.motion.losses import completion_loss, continuation_loss, prediction_loss
-from visavis.training.motion.trainers import train_continuation
+from visavis.training.motion.trainers import completion_loss, continuation_loss, prediction_loss, train_continuation
 
 
 def walk(frames=90, strides_hz=0.9):

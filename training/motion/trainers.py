@@ -1,4 +1,4 @@
-"""`visavis train` for the motion networks, and the graphs that live commands run them as.
+"""`visavis train` for the motion networks: their losses, with simulated sensor faults, and their exported graphs.
 
 Prediction and completion also run each body's mirror image, as the mean of the two errs about 2% less than either.
 """
@@ -11,19 +11,47 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ...models.motion.completer import COMPLETION_GRAPH
 from ...models.motion.continuer import CONTINUATION_GRAPH
-from ...models.motion.conventions import HISTORY, KNOTS, NOISE_SIZE
-from ...models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
+from ...models.motion.conventions import HISTORY, KNOTS, LONGEST_LEAD, NOISE_SIZE, STRIDE, knot_weights
+from ...models.motion.networks.completion import TRACKED, CompletionNetwork, ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
-from ...models.motion.networks.poses import COUNT, MIRROR, TWINS, Kinematics, free_part, straightened
+from ...models.motion.networks.layers import full_precision
+from ...models.motion.networks.poses import (
+    COUNT,
+    FREE,
+    MIRROR,
+    TWINS,
+    Kinematics,
+    free_part,
+    hips_heading,
+    lengths,
+    straightened,
+    to_heading,
+)
 from ...models.motion.predictor import PREDICTION_GRAPH
+from ...scene.body.joints import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
+from ...scene.body.motion import MODEL_FPS
+from ...scene.pose import about_up, from_vectors
 from ...scene.progress import Progress
 from ..common.loop import Recipe, muon_optimisers
 from ..common.onnx_export import Free, export_graph
 from .data import Corpus, read_clips
-from .losses import completion_loss, continuation_loss, prediction_loss
+
+_SEEN_FRAMES, _EVERY = 72, 4
+_LEAD_BANDS = np.array([1, 4, 8, 16, LONGEST_LEAD + 1])  # each step scores one lead from each
+_POOR = 7  # one sequence in so many is as from a webcam
+
+_SEQUENCES, _FRAMES = 28, 80
+_WEBCAMS = 5  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
+_SEATED = slice(_WEBCAMS - 1, _WEBCAMS + 1)  # users sit far more than the captured actors did
+_PLANTED_M_S = 0.25
+
+_ROLLOUTS, _ROLLOUT_FRAMES = 64, 60
+_ANKLES = [ankle - 1 for ankle in ANKLES]  # among the joints after the hips
+_SPREAD = 0.45  # a half would match the data's spread; a little less keeps a gait steady
 
 _SWAPPED = [0, 2, 1]  # the head or the floor, then the hands
 
@@ -31,8 +59,160 @@ _BODIES, _SEED_FRAMES, _LEADS = Free(2), Free(5), Free(7)
 OPTIMISERS = partial(muon_optimisers, rate=6e-3, weight_decay=0.1, momentum=0.9, ns_steps=4)
 
 
+def prediction_loss(
+    model: Forecaster, corpus: Corpus, random: np.random.Generator, _: float, sequences: int = 42
+) -> Tensor:
+    """Each joint's distance from its true place, unsquared, so that the rare wild guess does not blur the rest."""
+    batch = corpus.draw(random, sequences, _SEEN_FRAMES + LONGEST_LEAD, spare=LONGEST_LEAD - 6)
+    device, leads = batch.poses.device, random.integers(_LEAD_BANDS[:-1], _LEAD_BANDS[1:])
+    with full_precision(batch.poses):
+        batch.poses[:, ::_POOR] = _as_tracked(model.kinematics, batch.poses[:, ::_POOR], random)
+    seen = batch.poses[:, :, [0] * HISTORY + list(range(_SEEN_FRAMES))]
+    wanted = slice(random.integers(_EVERY), None, _EVERY)
+    state = seen.new_zeros(sequences, model.state_size)
+    guess, _ = model(seen, torch.from_numpy(knot_weights(leads)).to(device), state, wanted)
+    with full_precision(guess):
+        later = torch.from_numpy(np.arange(_SEEN_FRAMES)[wanted, None] + leads).to(device)
+        miss = straightened(guess) - batch.poses[:, :, later]
+        turns, travel = lengths(miss).split([miss.shape[-1] - 1, 1], -1)
+        errors = lengths(model.kinematics.joints(miss, batch.offsets)).mean(-1)
+        errors = errors + 0.08 * turns.mean(-1) + 0.1 * travel[..., 0]
+        ahead = later[0] - later[0, 0] + int(leads[0])
+        counts = batch.real[:, later] * torch.where(batch.smooth[:, None, None] & (ahead < 6), 0.1, 1.0)
+        # Errors grow with the lead, and every lead should matter about as much.
+        return (errors * counts * (60 / (ahead + 2))).sum() / counts.sum()
+
+
+def _as_tracked(kinematics: Kinematics, poses: Tensor, random: np.random.Generator) -> Tensor:
+    """`poses` with a webcam tracker's faults: noise, twitches, a lower rate and lag, or no legs in view."""
+    count, frames = poses.shape[1:3]
+
+    def by_joint(values: np.ndarray) -> Tensor:
+        return poses.new_tensor(values[..., [*range(COUNT)] * 3 + [HIPS]])
+
+    def strength() -> np.ndarray:
+        return random.random((count, 1, 1)) ** 2
+
+    unseen = (random.random((count, 1, 1)) < 0.4) & np.isin(range(COUNT), (HIPS, *THIGHS, *KNEES, *ANKLES))
+    poses = poses.lerp(poses[:, :, :1], by_joint(unseen * (1 - 0.1 * strength())))
+    twitches = 0.08 * strength() * (random.random((count, frames, COUNT)) < 0.03)
+    spread = by_joint(0.05 * strength() * random.uniform(0.2, 1, (count, 1, COUNT)) + twitches)
+    spread[..., -1] *= 0.3
+    noisy = poses + torch.randn_like(poses) * spread
+    when, gap = np.arange(frames), random.uniform(0.5, 3.3, (count, 1)).clip(1)
+    held = (when // gap * gap).astype(int)[..., None] == when
+    fading = np.tril(random.uniform(-0.2, 0.75, (count, 1, 1)).clip(0) ** (when[:, None] - when).clip(0))
+    slowed = poses.new_tensor(fading / fading.sum(2, keepdims=True) @ held) @ noisy
+    noisy = straightened(free_part(noisy.lerp(slowed, by_joint(random.random((count, 1, COUNT)) < 1.2 - strength()))))
+    # A face is tracked better than a body, which then hangs from it.
+    slip = kinematics.joints(noisy - poses)[..., HEAD] + (noisy - poses)[..., -1]
+    noisy[..., -1] -= slip * poses.new_tensor(random.uniform(-0.5, 3, (count, 1)).clip(0, 0.9))
+    return noisy
+
+
+def completion_loss(model: CompletionNetwork, corpus: Corpus, random: np.random.Generator, _: float) -> Tensor:
+    """Position, angle and velocity errors of the body as hung from the head, and the feet's contacts."""
+    batch = corpus.draw(random, _SEQUENCES, _FRAMES)
+    kinematics, poses = model.kinematics, batch.poses
+    with full_precision(poses):
+        poses[:, _SEATED] = _seated(kinematics, poses[:, _SEATED], batch.offsets[_SEATED], random)
+        joints = kinematics.joints(poses, batch.offsets) + poses[..., -1:]
+        places = joints[..., TRACKED].movedim(0, -1)[..., None]
+        sensors = torch.cat([kinematics.turned(poses)[:, :, TRACKED], places], -1)
+        known = torch.from_numpy(_known(random)).to(poses.device)
+        sensors[:_WEBCAMS] += torch.from_numpy(_noise(random)).to(poses.device)
+        frames = [0, 0, *range(_FRAMES)]
+    state = poses.new_zeros(_SEQUENCES, model.state_size)
+    guess, contacts, _ = model(sensors[:, frames], known[:, frames], batch.offsets, state)
+    with full_precision(poses):
+        turns = guess - poses[..., :-1]
+        miss = kinematics.joints(turns, batch.offsets)
+        miss = miss - miss[..., HEAD, None]
+        distances, drift = lengths(miss), lengths(miss.diff(dim=2))
+        planted = (lengths(joints[..., ANKLES].diff(dim=2)) * MODEL_FPS < _PLANTED_M_S).float()
+        errors = distances.mean(-1) + 0.05 * lengths(turns[..., :FREE]).mean(-1)
+        errors = errors + 0.03 * (distances[..., WRISTS] * known[..., 1:]).sum(-1)
+        moving = 1.5 * drift.mean(-1) + 0.15 * (drift[..., ANKLES] * planted).sum(-1)
+        contact_errors = binary_cross_entropy_with_logits(contacts[:, 1:].float(), planted, reduction="none")
+        moving = moving + 0.02 * contact_errors.mean(-1)
+        # The first frames have no past to go by, and live use has few of them.
+        counts = batch.real * torch.linspace(0.1, _FRAMES / 12, _FRAMES, device=poses.device).clamp(max=1)
+        return 10 * ((errors * counts).sum() + (moving * counts[:, 1:]).sum()) / counts.sum()
+
+
+def _seated(kinematics: Kinematics, poses: Tensor, offsets: Tensor, random: np.random.Generator) -> Tensor:
+    """`poses` with the legs replaced by those of someone who sits on a chair."""
+    count = poses.shape[1]
+    turned = kinematics.turned(to_heading(poses, hips_heading(poses)))
+    splay = about_up(random.normal(0.15, 0.1, (count, 1, 2)) * (1, -1))
+    for joints, pitch, spread in ((THIGHS, -1.4, 0.12), (KNEES, 0.1, 0.25), (ANKLES, 0.0, 0.05)):
+        pitched = from_vectors(random.normal(pitch, spread, (count, 1, 1, 1)) * (1, 0, 0))
+        turned[:, :, joints] = poses.new_tensor(splay @ pitched)
+    poses = kinematics.poses(turned, torch.zeros_like(turned[:, :, 0, 0]))
+    poses[..., -1] = -kinematics.joints(poses, offsets)[..., ANKLES].mean(-1)
+    return poses
+
+
+def _known(random: np.random.Generator) -> np.ndarray:
+    """Random flags, (B, T, 3), for whether the floor and each hand are known in each frame."""
+    known = np.ones((_SEQUENCES, _FRAMES, 3), np.float32)
+    switches = random.random((_WEBCAMS, _FRAMES, 2)) < random.uniform(-0.02, 0.04, (_WEBCAMS, 1, 1))
+    known[:_WEBCAMS, :, 1:] = (switches.cumsum(1) + random.integers(2, size=(_WEBCAMS, 1, 2))) % 2
+    known[:_WEBCAMS, :, 0] = random.random((_WEBCAMS, 1)) < 0.4
+    return known
+
+
+def _noise(random: np.random.Generator) -> np.ndarray:
+    """Sensor noise, (webcams, T, 3, 3, 4): a tremor and a slow drift, larger for the hands than for the head."""
+    shape = (_WEBCAMS, _FRAMES, 3, 3, 4)
+    spread = np.array([[0.006] * 3 + [0.002], *2 * [[0.04] * 3 + [0.006]]])[:, None]
+    wander = random.normal(size=shape).cumsum(1) * 0.4 + random.normal(size=(_WEBCAMS, 1, *shape[2:])) * 3
+    return ((random.normal(size=shape) + wander) * spread * random.random((_WEBCAMS, 1, 1, 1, 1))).astype(np.float32)
+
+
+def continuation_loss(model: ContinuationNetwork, corpus: Corpus, random: np.random.Generator, share: float) -> Tensor:
+    """An energy score: two roll-outs should each be near the truth, yet as far from each other as from it.
+
+    Each joint should also move as fast as it truly does, and the stiller foot should slide no more.
+    Roll-outs lengthen as `share` of the training is done.
+    """
+    batch = corpus.draw(random, _ROLLOUTS, _ROLLOUT_FRAMES)
+    steps = 2 + round(9 * share)
+    manner, mean = model.manner(batch.poses[:, :, : random.integers(45, _ROLLOUT_FRAMES + 1)])
+    start = random.integers(STRIDE, _ROLLOUT_FRAMES - steps * STRIDE)
+    end = start + steps * STRIDE
+    # A nudge off the true pose teaches the way back.
+    nudge = torch.randn_like(batch.poses[:, :, 0]) * torch.rand_like(batch.poses[:1, :, 0, :1]) ** 3 * 0.05
+    nudged = (batch.poses[:, :, at] + nudge for at in (start - STRIDE, start))
+    before, now = (straightened(free_part(each)).repeat(1, 2, 1) for each in nudged)
+    manner, mean, made = manner.repeat(2, 1), mean.repeat(1, 2, 1), []
+    for chance in torch.randn(steps, 2 * _ROLLOUTS, NOISE_SIZE, device=now.device):
+        made.append(model(before, now, manner, mean, chance))
+        before, now = now, made[-1][:, :, -1]
+    with full_precision(now):
+        poses = torch.cat([torch.cat(made, 2), batch.poses[:, :, start + 1 : end + 1]], 1)
+        joints = torch.cat([model.kinematics.joints(poses)[..., 1:], poses[..., -1:]], -1)
+        moves = joints.diff(dim=2)
+        speeds = lengths(moves).mean(1).unflatten(0, (3, -1))
+        errors = _energy(joints) + 0.15 * _energy(free_part(poses)) + 2 * _energy(moves)
+        errors = errors + 3 * (speeds[:2] - speeds[2]).abs().mean((0, 2))
+        slides = lengths(moves[..., _ANKLES] + moves[..., -1:]).amin(-1).mean(1).unflatten(0, (3, -1))
+        errors = errors + 2 * (slides[:2] - slides[2]).relu().mean(0)
+        real = batch.real[:, end]
+        return 10 * (errors * real).sum() / real.sum().clamp(min=1)
+
+
+def _energy(vectors: Tensor) -> Tensor:
+    """The energy score, (B,), of `vectors`, (3, 3 * B, T, n), which stack two roll-outs and the truth."""
+    first, second, truth = vectors.chunk(3, 1)
+    return ((lengths(first - truth) + lengths(second - truth)) / 2 - _SPREAD * lengths(first - second)).mean((1, 2))
+
+
 def train_prediction(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    network, seen = _trained(Forecaster, prediction_loss, data, out, seconds or 540, report), Free(HISTORY + _SEED_FRAMES)
+    network, seen = (
+        _trained(Forecaster, prediction_loss, data, out, seconds or 540, report),
+        Free(HISTORY + _SEED_FRAMES),
+    )
     inputs = {"turned": (_BODIES, seen, COUNT, 3, 3), "hips": (_BODIES, seen, 3), "weights": (_LEADS, len(KNOTS))}
     inputs |= {"state": (_BODIES, Free(2 * network.state_size))}
     outputs = ("ahead", "travel", "next_state")

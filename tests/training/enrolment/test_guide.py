@@ -131,8 +131,8 @@ def test_well_lit_portraits_of_every_skin_get_no_warning(data):
     ],
 )
 def test_a_bad_picture_is_named_while_it_lasts(picture, sight, fault, spoil):
-    seen, bad = faults.Faults(), sight_of(spoil(picture))
-    warnings = [seen.add(frame / FPS, bad if frame < 2 * FPS else sight) or seen.warning for frame in range(4 * FPS)]
+    seen, bad = Coach(prompting=False), sight_of(spoil(picture))
+    warnings = [seen.watch(frame / FPS, bad if frame < 2 * FPS else sight).warning for frame in range(4 * FPS)]
     assert (warnings[1], warnings[FPS], warnings[-1]) == ("", fault.warning, "") and fault.advice in seen.advice()
 
 

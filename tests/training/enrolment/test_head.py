@@ -8,14 +8,13 @@ from visavis.scene.mesh import vertex_normals
 from visavis.scene.pose import RigidPose
 from visavis.training.baking.bust import EYE_X_M, IRIS_RADIUS_M
 from visavis.training.common.rasterise import in_picture
-from visavis.training.common.template import EYES, OUTSIDE, Part, load_template
+from visavis.training.common.template import EYES, OUTSIDE, Part, into_hair_m, load_template
 from visavis.training.enrolment.appearance.atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from visavis.training.enrolment.appearance.base_texture import complete_texture
 from visavis.training.enrolment.frames.masks import refined
 from visavis.training.enrolment.geometry.body import sized_figure
 from visavis.training.enrolment.geometry.head import fit_outline
 from visavis.training.enrolment.geometry.head_sides import HAIR_FACES, HeadView, measure_sides, with_long_hair
-from visavis.training.enrolment.geometry.zones import into_hair_m
 
 TEMPLATE = load_template()
 CAMERA, HEAD = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0, -0.8]))

@@ -11,9 +11,8 @@ from ....scene.face.arkit import ARKIT_NAMES
 from ....scene.face.landmarks import EYE_CORNERS, UPPER_LIDS
 from ....scene.mesh import smoothstep
 from ...baking.bust import IRIS_RADIUS_M, default_colours
-from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template
+from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template, from_ear
 from ..frames.masks import blurred_within, shaded, tone_gap, tones, usual_colour
-from ..geometry.zones import from_ear
 from .atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
 

@@ -11,9 +11,18 @@ from scipy.spatial.distance import cdist
 from ....scene.face.landmarks import CHEEKS
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ...common.meshes import smooth_field, vertex_areas
-from ...common.template import OUTSIDE, Part, Template
+from ...common.template import (
+    AXIS_Z_M,
+    OUTSIDE,
+    Part,
+    Template,
+    beard_share,
+    ear_share,
+    from_ear,
+    into_hair_m,
+    under_jaw,
+)
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
-from ..geometry.zones import AXIS_Z_M, beard_share, ear_share, from_ear, into_hair_m, under_jaw
 from .atlas import Atlas
 
 _AROUND, _DOWN = 1024, 768  # cells of the pattern, which is wrapped round the head

@@ -10,11 +10,10 @@ from ....scene.camera import view_direction
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.pose import RigidPose
 from ...common.meshes import smooth_field
-from ...common.template import Part, Template
+from ...common.template import Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
 from ..frames.keyframe import Keyframe
 from .head_sides import HeadSide, HeadView, measure_sides, with_long_hair
 from .shapes import ShapeSpace
-from .zones import ear_heights_m, ear_share, from_ear, into_hair_m
 
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.09, 0.001)

@@ -16,10 +16,9 @@ from ....scene.mesh import smoothstep, unit
 from ....scene.pose import RigidPose
 from ...baking.bust import HAIR_BOX, boxed, grid_faces
 from ...common.rasterise import in_picture
-from ...common.template import Garment, Part, Template
+from ...common.template import AXIS_Z_M, Garment, Part, Template, ear_share
 from ..frames.keyframe import Keyframe
 from ..frames.masks import tones
-from .zones import AXIS_Z_M, ear_share
 
 UNKNOWN = -1e6  # a mask's value outside the picture and behind a hand
 _PX_PER_M = 700
