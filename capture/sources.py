@@ -56,7 +56,7 @@ def open_file(path: Path) -> VideoDecoder:
 
 
 def timed(pictures: Iterable[tuple[float | None, np.ndarray]], fps: float) -> Iterator[Frame]:
-    """Frames that start at 0 and keep the stamps' gaps. A stamp that is missing, repeats or goes back is a step on."""
+    """Frames timed from 0 with the stamps' gaps. A missing, repeated or backward stamp counts as one period."""
     time_s, last_stamp = 0.0, None
     for index, (stamp, image) in enumerate(pictures):
         if index:
@@ -91,13 +91,13 @@ class RecordedSource(Source):
 
 
 def _tls_options() -> dict[str, str]:
-    """Left alone, PyAV 18 checks no certificate, and 19 looks for the trusted ones only where Red Hat has them."""
+    """FFmpeg options to verify certificates. PyAV 18 checks none by default, and 19 finds only Red Hat's."""
     found = [path for path in (ssl.get_default_verify_paths().cafile, *_CERTIFICATES) if path and Path(path).is_file()]
     return {"tls_verify": "1"} | ({"ca_file": found[0]} if found else {})
 
 
 def open_stream(url: str, timeout_s: float = TIMEOUT_S) -> Source:
-    """A live source, unless what is at `url` has a known length: then it is read like a file."""
+    """Open a network address as a live source, or like a file if it has a known length."""
     try:
         parts = urlsplit(url)
     except ValueError as error:

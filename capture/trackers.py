@@ -15,7 +15,7 @@ TRACKER_NAMES = ("litert", "exact", "mediapipe")
 
 
 class MediaPipeTracker:
-    """With `smooth`, the package's video mode. That always smooths, so without it each frame is searched afresh."""
+    """Tracks with the `mediapipe` package: its video mode with `smooth`, or else each frame on its own."""
 
     def __init__(self, smooth: bool = True) -> None:
         try:

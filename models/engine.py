@@ -22,9 +22,9 @@ _trained: list[Path] = []
 
 
 def load_graph(name: str, weights: Arrays | None = None, folder: Path | None = None, cpu_only: bool = False) -> Graph:
-    """The graph NAME.onnx: the one that `visavis train` wrote into `folder`, or else the shipped one.
+    """Load NAME.onnx: from `folder` if `visavis train` wrote it there, or else the shipped one.
 
-    `cpu_only` is for one whose shapes change too often to be worth building for.
+    `cpu_only` is for a graph whose input shapes change too often to be worth a TensorRT build.
     """
     cpu = CpuGraph(model_file(f"{name}.onnx", folder), weights or {})
     return cpu if cpu_only or why_no_tensorrt() else ChosenGraph(cpu, _trials())
@@ -32,7 +32,7 @@ def load_graph(name: str, weights: Arrays | None = None, folder: Path | None = N
 
 @contextmanager
 def trained_weights(folder: str | Path) -> Iterator[None]:
-    """Within the block, on every thread, a model that is given no folder of its own comes from this one."""
+    """Within the block, on every thread, load models from `folder` unless they are given another."""
     model_file("", Path(folder))  # refuses a wrong folder now, and not when a model is first needed
     _trained.append(Path(folder))
     try:
@@ -49,7 +49,7 @@ def model_file(name: str, folder: Path | None) -> Path:
 
 
 def why_no_tensorrt() -> str | None:
-    """None if it is to be tried."""
+    """The reason that TensorRT will not be tried, or None if it will."""
     if os.environ.get("VISAVIS_CPU", "0") not in ("", "0"):
         return "VISAVIS_CPU is set"
     return None if find_spec("tensorrt") else "it is not installed"

@@ -1,4 +1,4 @@
-"""An avatar: named arrays for the fixed face graphs and shader, and nothing that runs."""
+"""An avatar: the weights for the fixed face graphs and shader. It holds only arrays, never code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,13 +13,13 @@ Arrays = Mapping[str, np.ndarray]
 DETAIL_SIZE = 512  # the detail texture covers the same atlas as the base texture
 TILE_SIZE = 32
 TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
-HABITS = 12  # directions that tell the owner's landmarks from a stranger's
+HABITS = 12  # principal directions of the owner's landmark motion, which tell the owner from a stranger
 COUPLINGS = 4  # layers of the flow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Look:
-    """All that drawing needs. It says nothing of how its owner is tracked."""
+    """The part of an avatar that drawing needs, and that peers are sent. It has nothing for tracking its owner."""
 
     faces: np.ndarray  # (F, 3) int32, counter-clockwise
     uvs: np.ndarray  # (V, 2), with v running down the texture's rows
@@ -38,7 +38,7 @@ class Avatar:
     landmarks: Arrays  # where the tracker's landmarks lie on this face, and how the latent moves them
     arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
     probes: Arrays = field(default_factory=dict)  # for the fit to its owner's pixels; a capture rig's has none
-    # A rigged avatar is an enrolled one, which is tracked, that wears a character, which is shown.
+    # For a rigged avatar: the character that is drawn. The other fields are then a stock avatar's, for tracking.
     worn: Character | None = None
     shareable: bool = True  # whether its licence lets it be sent to others
     notes: tuple[str, ...] = ()  # what its user should know of it
@@ -50,7 +50,7 @@ class Avatar:
 
 @dataclass(frozen=True, slots=True)
 class Surface:
-    """A look decoded for one latent and one view."""
+    """The face mesh and detail texture that the decoder gives for one latent and one view."""
 
     vertices: np.ndarray  # (V, 3) in the head's frame, whose origin is midway between the eyes
     detail: np.ndarray  # (DETAIL_SIZE, DETAIL_SIZE, 3) uint8; twice its difference from 128 is added to the texture

@@ -26,7 +26,7 @@ class Camera:
 
     @staticmethod
     def of_source(width: int, height: int) -> "Camera":
-        """The camera that is taken to have filmed a source of this size."""
+        """The pinhole camera that is assumed for a video of this size."""
         return Camera(width, height, SOURCE_FOCAL_PER_LONG_SIDE * max(width, height), (width / 2, height / 2))
 
     @staticmethod
@@ -48,7 +48,7 @@ class Camera:
         return replace(self, width=width, height=height, focal_px=self.focal_px * zoom, centre_px=centre)
 
     def within(self, frame: RigidPose) -> "Camera":
-        """The same camera, in the frame that `frame` places in the room."""
+        """The same camera, with its pose expressed relative to `frame`."""
         return replace(self, pose=frame.inverse() @ self.pose)
 
     def project(self, points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A rigged avatar's look, which is arrays alone so that a peer can be sent it, and its spring bones."""
+"""A rigged avatar's mesh, materials and expressions, as plain arrays that can be sent, and its spring bones."""
 
 import io
 import math
@@ -57,7 +57,7 @@ class Expressions:
 
 @dataclass(frozen=True, eq=False)
 class Springs:
-    """Bones that swing. They are numbered on from a figure's, each after its parent."""
+    """Spring bones, for hair and clothes. They are numbered after a figure's bones, each after its parent."""
 
     parents: np.ndarray  # (S,)
     ends: np.ndarray  # (S, 2, 3)
@@ -68,7 +68,7 @@ class Springs:
 
     @cached_property
     def depths(self) -> np.ndarray:
-        """(S,): each one's place along its chain, from 1."""
+        """Each spring bone's position along its chain, (S,), counted from 1."""
         depths = np.zeros(BONE_COUNT + len(self.parents), int)
         for bone, parent in enumerate(self.parents, BONE_COUNT):
             depths[bone] = depths[parent] + 1
@@ -89,7 +89,7 @@ class Character:
 
     @cached_property
     def pictures(self) -> list[np.ndarray]:
-        """(height, width, 4) uint8 each."""
+        """The decoded textures, each (height, width, 4) uint8."""
         from PIL import Image
 
         try:
@@ -110,7 +110,7 @@ class SpringSimulation:
         self._generations = [np.flatnonzero(springs.depths == depth) for depth in np.unique(springs.depths)]
 
     def moves(self, figure_moves: np.ndarray, time_s: float) -> np.ndarray:
-        """`Figure.bone_moves` with the springs' after them. The same time gives the same answer."""
+        """Advance to `time_s`, and append the spring bones' matrices to those from `Figure.bone_moves`."""
         springs, step_s, self._time_s = self._springs, time_s - self._time_s, time_s
         moves = np.concatenate([figure_moves, np.tile(np.eye(3, 4), (len(springs.parents), 1, 1))])
         capsules = _moved(moves[springs.collider_bones], springs.colliders[:, :6].reshape(-1, 2, 3))

@@ -3,11 +3,11 @@
 import numpy as np
 
 _ROUNDS = 20
-_LEAST_COSINE = 0.3  # of the turn that a fold may give a triangle
+_LEAST_COSINE = 0.3  # of the turn that a collapse may give a triangle
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """`vectors`, (..., n), at a length of one. Zero stays zero."""
+    """Normalise `vectors`, (..., n). A zero vector stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
 
 
@@ -34,13 +34,13 @@ def split_seams(faces: np.ndarray, face_uvs: np.ndarray) -> tuple[np.ndarray, np
 
 
 def smoothstep(low: float, high: float, values: np.ndarray | float) -> np.ndarray:
-    """0 at `low`, 1 at `high`, and flat at both; `low` may be the greater."""
+    """Hermite interpolation from 0 at `low` to 1 at `high`; `low` may be the greater."""
     share = np.minimum(np.maximum((values - low) / (high - low), 0), 1)  # np.clip takes longer to start
     return share * share * (3 - 2 * share)
 
 
 def simplified(vertices: np.ndarray, faces: np.ndarray, traits: np.ndarray, leeways_m: np.ndarray) -> np.ndarray:
-    """Fewer faces over the same vertices. A texture's seams and the mesh's open edges stay where they are.
+    """Decimate by edge collapses: fewer faces over the same vertices. UV seams and open edges stay in place.
 
     A vertex goes if that moves the surface by less than its leeway, counting the change in its `traits`, (V, n).
     """
@@ -54,7 +54,7 @@ def simplified(vertices: np.ndarray, faces: np.ndarray, traits: np.ndarray, leew
         off_m2 = np.einsum("ni,ni->n", quadrics.take(point[starts], 0), squares.take(ends, 0)) / areas[point[starts]]
         change = traits.take(starts, 0) - traits.take(ends, 0)
         costs = (off_m2 + np.einsum("ni,ni->n", change, change)) / leeways_m[starts] ** 2
-        # Chance breaks ties, and lets a vertex whose best fold is refused try another.
+        # Random factors break ties, and let a vertex whose best collapse is refused try another.
         cheap = np.flatnonzero(costs < share**2)
         cheap = cheap[np.argsort(-costs[cheap] * random.uniform(0.3, 1, len(cheap)))]
         goal = np.full(count, -1)
@@ -91,7 +91,7 @@ def _quadrics(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _folds(faces: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The edges that may fold, from start to end. On a seam, each side's copy of the start needs an edge of its own."""
+    """The starts and ends of the edges that may collapse. On a seam, both copies of the start need such an edge."""
     count, starts, ends = len(point), faces.ravel(), faces[:, [1, 2, 0]].ravel()
     keys, sides = np.unique(np.r_[starts * count + ends, ends * count + starts], return_counts=True)
     starts, ends = np.divmod(keys, count)
@@ -106,14 +106,14 @@ def _folds(faces: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _apart(faces: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """The points that no neighbour outranks."""
+    """A mask of the points that no neighbour outranks, so that no two collapses touch."""
     corners, apart = ranks[faces.T], np.ones(len(ranks), bool)
     apart[faces.T[corners < corners.max(axis=0)]] = False
     return apart
 
 
 def _overturning(vertices: np.ndarray, faces: np.ndarray, goal: np.ndarray) -> np.ndarray:
-    """The points whose fold onto their `goal` would turn a triangle too far."""
+    """The points whose collapse onto their `goal` would flip a triangle or turn it too far."""
     moved = np.where(goal[faces] < 0, faces, goal[faces])
     changed = (moved != faces).any(axis=1) & _whole(moved)
     before, after = _normals(vertices, faces[changed]), _normals(vertices, moved[changed])

@@ -19,7 +19,7 @@ class Frame:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SeenHand:
-    """A hand's 21 points, in the order of `scene.hand`. They are not smoothed."""
+    """One hand's 21 tracked points, in MediaPipe's order and not smoothed."""
 
     time_s: float  # of the frame that it was seen in, which may be a little older than the face's
     pixels: np.ndarray  # (21, 3), as the face's landmarks are, with the wrist at a depth of about zero
@@ -48,7 +48,7 @@ class Observation:
     # (478, 3) float32 in MediaPipe's order: x and y in pixels, and depth in pixels, growing away from the camera.
     # None while no face is in view.
     landmarks: np.ndarray | None
-    eyes: np.ndarray | None = None  # close-ups from `scene.eyes.crop_eyes`, if there was a picture
+    eyes: np.ndarray | None = None  # close-ups from `crop_eyes`, if there was a picture
     body: SeenBody | None = None
     hands: Hands = (None, None)
     face: FaceCrop | None = None  # if there was a picture

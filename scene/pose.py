@@ -1,4 +1,7 @@
-"""Rotations and rigid poses."""
+"""Rotations, as (..., 3, 3) matrices, and rigid poses.
+
+Everything is in metres, right-handed, with +Y up. A head looks along its +Z, with its left at +X.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +12,7 @@ import numpy as np
 
 
 def _quaternion_products() -> np.ndarray:
-    """(16, 9): a rotation's matrix from the products of its quaternion's x, y, z and w."""
+    """The (16, 9) matrix that gives a rotation matrix from the pairwise products of a quaternion's parts."""
     eye, table = np.eye(3), np.zeros((4, 4, 3, 3))
     table[:3, :3] = 2 * np.einsum("ia,jb->ijab", eye, eye) - np.einsum("ij,ab->ijab", eye, eye)
     table[:3, 3], table[3, 3] = 2 * np.cross(eye, eye[:, None]), eye
@@ -54,7 +57,7 @@ def to_quaternions(rotations: np.ndarray) -> np.ndarray:
 
 
 def to_vectors(rotations: np.ndarray) -> np.ndarray:
-    """Axis times angle, (..., 3), of at most pi."""
+    """Rotation vectors, (..., 3): each rotation's axis times its angle, which is at most pi."""
     if rotations.ndim == 2:
         return cv2.Rodrigues(np.asarray(rotations, np.float64))[0].ravel()
     rows = _scaled_quaternions(rotations)
@@ -65,7 +68,7 @@ def to_vectors(rotations: np.ndarray) -> np.ndarray:
 
 
 def blend(start: np.ndarray, end: np.ndarray, share: float | np.ndarray) -> np.ndarray:
-    """The rotations `share` of the way along the shortest turns. `share` broadcasts against the leading axes."""
+    """Spherical interpolation from `start` to `end`. `share` broadcasts against the leading axes."""
     return from_vectors(to_vectors(end @ start.mT) * np.asarray(share)[..., None]) @ start
 
 
@@ -80,12 +83,12 @@ def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def heading_rad(rotations: np.ndarray) -> np.ndarray:
-    """The turn about +Y, (...), that is nearest each rotation. It stays steady when a body bows or looks up."""
+    """The yaw about +Y, (...), that is nearest each rotation. It stays steady when a body bows or looks up."""
     return np.arctan2(rotations[..., 0, 2] - rotations[..., 2, 0], rotations[..., 0, 0] + rotations[..., 2, 2])
 
 
 def about_up(radians: np.ndarray | float) -> np.ndarray:
-    """Turns about +Y, (..., 3, 3). Positive turns a body to its own left."""
+    """Rotations about +Y, (..., 3, 3). A positive angle turns a body to its own left."""
     return from_vectors(np.multiply.outer([radians], (0.0, 1.0, 0.0)))[0]
 
 
@@ -99,7 +102,7 @@ def facing(directions: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True)
 class RigidPose:
-    """Takes points from a body's own frame to its parent's. A stack of poses does each one's sums in one pass."""
+    """A rigid transform from an object's frame to its parent's. With a leading axis it is a stack of them."""
 
     rotation: np.ndarray  # (3, 3), or (n, 3, 3) in a stack
     position: np.ndarray  # (3,), or (n, 3)
@@ -126,7 +129,7 @@ class RigidPose:
         return RigidPose(self.rotation.mT, -(self.position[..., None, :] @ self.rotation)[..., 0, :])
 
     def __matmul__(self, inner: "RigidPose") -> "RigidPose":
-        """`inner`, and then this."""
+        """The composition that applies `inner` first, and then this pose."""
         return RigidPose(self.rotation @ inner.rotation, self.apply(inner.position))
 
     def toward(self, other: "RigidPose", share: float) -> "RigidPose":

@@ -1,4 +1,4 @@
-"""A presence, which is one person at one instant, and its packet: 48 bytes, or 160 with a body (see docs/formats.md)."""
+"""A presence (one person at one instant) and its packet: 48 bytes, or 160 with a body. See docs/formats.md."""
 
 from array import array
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from .errors import VisavisError
 from .pose import RigidPose, from_vectors, to_vectors
 
 LATENT_SIZE = 32
-SHAPE_SIZE = 29  # of those move the mesh; the rest are nuances of the mouth that only its texture shows
+SHAPE_SIZE = 29  # of those move the mesh; the rest are the mouth's appearance code
 # A latent is scaled so that zero is the face at rest and every expression lies within this.
 LATENT_LIMIT = 4.0
 
@@ -22,7 +22,7 @@ POSITION_LIMIT_M = 8.0
 _TURN_STEP = np.pi / 32767
 _FACE_STEP = np.float32(LATENT_LIMIT / 127)
 
-# The head joint is left out, since the head's own pose is sent. An arm's error has the shortest lever.
+# The head joint is left out, since the head's own pose is sent. Arm joints move less, so they get a bit less.
 _SENT = [joint for joint in range(len(JOINTS)) if joint != HEAD]
 _WIDTHS = np.r_[np.repeat([11 if COLLARS[0] <= j < THIGHS[0] else 12 for j in _SENT], 3), np.tile([6, 7, 7, 7], 10)]
 _LOW = np.r_[np.full(3 * len(_SENT), -np.pi), LEAST.ravel(), LEAST.ravel()]
@@ -38,7 +38,7 @@ PACKET_SIZES = (FACE_PACKET_BYTES, BODY_PACKET_BYTES)
 
 @dataclass(frozen=True, slots=True)
 class Presence:
-    """One person at one instant."""
+    """One person at one instant: all that is sent, recorded and drawn."""
 
     time_s: float
     face: np.ndarray  # (LATENT_SIZE,) float32
@@ -46,7 +46,7 @@ class Presence:
     body: BodyPose | None = None  # None while only the face is tracked
 
     def toward(self, other: "Presence", share: float) -> "Presence":
-        """The presence `share` of the way to `other`."""
+        """Interpolate `share` of the way to `other`."""
         tracked = self.body or other.body
         return Presence(
             self.time_s + share * (other.time_s - self.time_s),
@@ -56,7 +56,7 @@ class Presence:
         )
 
     def moved(self, frame: RigidPose) -> "Presence":
-        """The same person, taken through `frame`."""
+        """The same presence, transformed by the pose `frame`."""
         return Presence(self.time_s, self.face, frame @ self.head, self.body and self.body.turned(frame.rotation))
 
     def whole_body(self) -> BodyPose:
@@ -65,7 +65,7 @@ class Presence:
 
 
 def stacked_poses(presences: Sequence[Presence]) -> tuple[RigidPose, BodyPose]:
-    """The heads and the whole bodies of one or more, as stacks."""
+    """The head poses and whole-body poses of several presences, each stacked into one array-valued pose."""
     heads = RigidPose.stacked([each.head for each in presences])
     if all(each.body for each in presences):
         return heads, BodyPose.stacked([each.whole_body() for each in presences])
@@ -120,7 +120,7 @@ def _unpack_body(data: bytes, head: RigidPose) -> BodyPose:
 
 
 class Packets:
-    """Many packets, in little more memory than their bytes."""
+    """A compact list of packets, which takes little more memory than their bytes."""
 
     def __init__(self, *packets: bytes) -> None:
         self._data, self._bounds = bytearray(), array("q", [0])

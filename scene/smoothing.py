@@ -1,7 +1,7 @@
-"""The rule by which a smoothed value chases its measurement.
+"""Smoothing of noisy measurements, and inertialization, which hides the jump when a value changes its source.
 
-Its rate climbs steeply with the gap between the two. A filter that goes by speed needs a few frames to notice a
-blink; the gap shows it in the first, and keeps the error within the noise.
+The smoothing rate climbs steeply with the gap between the output and the measurement. A filter that adapts to speed,
+such as the 1-euro filter, needs a few frames to notice a blink; the gap shows it in the first.
 """
 
 import math
@@ -24,28 +24,28 @@ def remaining_share(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
 
 
 class AdaptiveSmoother:
-    """Points that are measured now and then, as seen at every frame: still at rest, and carried on while moving."""
+    """Smooths points for every frame from occasional measurements, and extrapolates them while they move."""
 
     def __init__(self, patience: float = 1.0, lag_s: float = 1e-6) -> None:
-        """With more `patience` it chases that many times more slowly. A `lag_s` softens even the largest jump."""
+        """`patience` divides the smoothing rate. `lag_s` is the least time constant, even for a large jump."""
         self._patience, self._lag_s = patience, lag_s
-        self._held = self._measured = self._velocity = np.zeros(0)
+        self._smoothed = self._measured = self._velocity = np.zeros(0)
         self._now_s, self._measured_s = 0.0, -np.inf
 
     def step(self, now_s: float, measured_s: float, points: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
-        """`points`, (..., k), were measured at `measured_s`. The k values of a point move or rest together."""
+        """The smoothed points at `now_s`, given `points`, (..., k), that were measured at `measured_s`."""
         step_s, gap_s = now_s - self._now_s, measured_s - self._measured_s
         if not 0 <= gap_s < _FORGOTTEN_S or step_s < 0:
-            self._held, self._velocity, step_s = points, np.zeros_like(points), 0.0
+            self._smoothed, self._velocity, step_s = points, np.zeros_like(points), 0.0
         elif gap_s > 0:
             moved = _squared((points - self._measured) / noise) ** 2
             self._velocity = (points - self._measured) / gap_s * moved / (moved + _SURELY_MOVED**4)
         self._now_s, self._measured_s, self._measured = now_s, measured_s, points
         aim = points + self._velocity * _CARRIED_SHARE * min(now_s - measured_s, _LONGEST_CARRY_S)
-        gap = aim - self._held
+        gap = aim - self._smoothed
         left = remaining_share(step_s / self._patience, _squared(gap / noise))
-        self._held = aim - gap * np.maximum(left, math.exp(-step_s / self._lag_s))
-        return self._held
+        self._smoothed = aim - gap * np.maximum(left, math.exp(-step_s / self._lag_s))
+        return self._smoothed
 
 
 def _squared(points: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def _squared(points: np.ndarray) -> np.ndarray:
 
 
 class Inertializer:
-    """Passes a value through with no lag. When its origin changes, the jump becomes a gap that closes smoothly."""
+    """Passes a value through with no lag. When its source changes, the jump becomes an offset that fades out."""
 
     def __init__(self) -> None:
         self.shown: np.ndarray | None = None
@@ -63,7 +63,7 @@ class Inertializer:
         self._left_s = self._length_s = 0.0
 
     def step(self, step_s: float, origin: Hashable, value: np.ndarray, speed: float) -> np.ndarray:
-        """`speed` is the mean rate, in the value's units a second, at which a new gap closes."""
+        """The value to show. `origin` names its source; a new offset fades at about `speed` units a second."""
         if origin != self._origin and self.shown is not None:
             self._gap = self._difference(self.shown, value)
             length_s = float(np.linalg.norm(self._gap, axis=-1).max()) / speed
@@ -82,7 +82,7 @@ class Inertializer:
 
 
 class RotationInertializer(Inertializer):
-    """For rotations, (..., 3, 3)."""
+    """An `Inertializer` for rotations, (..., 3, 3)."""
 
     def _difference(self, shown: np.ndarray, value: np.ndarray) -> np.ndarray:
         return to_vectors(shown @ value.mT)

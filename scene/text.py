@@ -31,7 +31,7 @@ Glyph = tuple[hb.Font, int, float, float]  # its font, its number, and its place
 
 
 def interface_font() -> Path:
-    """Roboto, which comes with ImGui. It is found without loading that, which a run with no window does not need."""
+    """The path of Roboto, which ships with ImGui. It is found without importing ImGui, which is slow."""
     package = find_spec("imgui_bundle")
     return Path(str(package and package.origin)).parent / "assets/fonts/Roboto/Roboto-Regular.ttf"
 
@@ -42,7 +42,7 @@ def own_font() -> hb.Font:
 
 @lru_cache(4096)
 def font_for(letter: str) -> hb.Font:
-    """If no font has the letter, the interface's draws a box."""
+    """The first font that has the letter, or else the interface's font, which draws a box."""
     for font in _fonts():
         glyph = font.get_nominal_glyph(ord(letter))
         # Emoji fonts hold coloured pictures and no outlines.
@@ -58,7 +58,7 @@ def _fonts() -> Iterator[hb.Font]:
 
 @cache
 def _opened(path: Path) -> hb.Font:
-    """The file is mapped, not read. One that is not a font has no letters."""
+    """The font at `path`, memory-mapped. A file that is not a font gives a font with no letters."""
     try:
         return hb.Font(hb.Face(hb.Blob.from_file_path(str(path))))
     except (hb.HarfBuzzError, UnicodeError):
@@ -88,7 +88,7 @@ def _font_folders() -> list[Path]:
 
 
 def needs_shaping(text: str) -> bool:
-    """Whether it is beyond the interface's font, or has marks that must be placed on a letter."""
+    """Whether ImGui cannot draw `text`: it has letters outside the interface's font, or combining marks."""
     return not text.isascii() and any(
         unicodedata.combining(letter) or not (letter == "\n" or own_font().get_nominal_glyph(ord(letter)))
         for letter in text
@@ -96,7 +96,7 @@ def needs_shaping(text: str) -> bool:
 
 
 def reads_leftward(text: str) -> bool:
-    """Our sentences are English, so one that only begins with an Arabic or Hebrew name does not."""
+    """Whether the base direction is right to left. An English sentence that starts with a Hebrew name is not."""
     kinds = set(map(unicodedata.bidirectional, text))
     return bool(kinds & _RIGHT_TO_LEFT) and "L" not in kinds
 
@@ -106,7 +106,7 @@ def text_width(text: str, em_px: float) -> int:
 
 
 def text_picture(text: str, em_px: float, height_px: int, baseline_px: int) -> np.ndarray:
-    """(height_px, text_width) uint8: how much of each pixel the letters cover. The baseline counts from the top."""
+    """The text's coverage, (height_px, text_width) uint8. `baseline_px` is measured from the top."""
     width_px, raster = text_width(text, em_px), hb.RasterDraw()
     if not width_px:
         return np.zeros((height_px, 0), np.uint8)
@@ -127,7 +127,7 @@ def fitted(text: str, em_px: float, room_px: float) -> str:
 
 
 def fitting_length(text: str, em_px: float, room_px: float) -> int:
-    """How many letters fit, and at least one."""
+    """How many of the text's letters fit in `room_px`; at least one."""
     fits, fails = 1, len(text) + 1
     while fails - fits > 1:
         middle = min((fits + fails) // 2, 4 * fits)  # a long text is never shaped whole
@@ -137,7 +137,7 @@ def fitting_length(text: str, em_px: float, room_px: float) -> int:
 
 @lru_cache(2048)
 def shaped(text: str) -> tuple[list[Glyph], float]:
-    """The glyphs from the left, and their width in ems."""
+    """The positioned glyphs of a line of text, from the left, and its width in ems."""
     glyphs, x = list[Glyph](), 0.0
     for (leftward, font, _), letters in groupby(_in_visual_order(text), key=lambda each: each[1:]):
         buffer = hb.Buffer()
@@ -177,7 +177,7 @@ def _in_visual_order(text: str) -> list[tuple[str, bool, hb.Font, str | None]]:
 
 @lru_cache(4096)
 def _script(letter: str) -> str | None:
-    """None for digits, spaces and the like."""
+    """The letter's Unicode script; None for digits, spaces and the like."""
     buffer = hb.Buffer()
     buffer.add_codepoints([ord(letter)])
     buffer.guess_segment_properties()

@@ -35,7 +35,7 @@ class Microphone(Protocol):
 class Speakers(Protocol):
     @property
     def latency_s(self) -> float:
-        """From `write` to the air."""
+        """The delay from `write` until the sound is heard."""
 
     def wait(self) -> float:
         """Wait until another block is wanted, and return when that was, by `time.perf_counter`."""
@@ -47,7 +47,7 @@ class Speakers(Protocol):
 
 
 class Metronome:
-    """Ticks once a block. It stands in for speakers where there are none."""
+    """Ticks in real time once a block. It stands in for speakers where there are none."""
 
     latency_s = 0.0
 
@@ -62,14 +62,14 @@ class Metronome:
         return self._due_s
 
     def write(self, samples: np.ndarray) -> None:
-        """Nobody hears them."""
+        """Discard the samples."""
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """There is nothing to close."""
 
 
 class SoundTrack:
-    """Plays in real time, and starts again with the picture. `began_s` says when the current pass began."""
+    """A video's sound, read in real time like a microphone. `began_s` gives the start of the picture's loop."""
 
     def __init__(self, path: Path, began_s: Callable[[], float]) -> None:
         self._path, self._began_s, self._pass_s = path, began_s, -1.0
@@ -114,7 +114,7 @@ def _open(path: Path) -> "av.container.InputContainer":
 
 
 def read_blocks(path: Path, resampler: "av.AudioResampler") -> Iterator[np.ndarray]:
-    """From the instant of the first picture. Damage ends the sound, and is left for the picture's reader to report."""
+    """A file's sound in blocks, from its first picture on. Damage ends it silently; the video reader reports it."""
     import av
 
     from ..video.decoding import default_stream
@@ -141,11 +141,11 @@ class Sound(Protocol):
     aloud: bool  # whether it is for the speakers, which a live one has reached already
 
     def block(self, number: int) -> np.ndarray | None:
-        """The (BLOCK,) int16 samples from `number * BLOCK_S`. Any thread may ask."""
+        """The (BLOCK,) int16 samples from the time `number * BLOCK_S`, if there are any. It is thread-safe."""
 
 
 class BlockBuffer:
-    """The newest blocks, as one thread adds them."""
+    """A `Sound` that keeps the newest blocks that one thread adds."""
 
     aloud = False
 
@@ -181,7 +181,7 @@ def summed(blocks: Sequence[np.ndarray | None]) -> np.ndarray | None:
 
 
 class Cursor:
-    """Reads a sound once through."""
+    """A read position in a `Sound`, which gives each block once."""
 
     def __init__(self) -> None:
         self._next = 0

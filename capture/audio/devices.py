@@ -25,7 +25,7 @@ def _portaudio() -> Any:
 
 
 def _wasapi() -> dict[str, Any] | None:
-    """Windows has every device under four interfaces. DirectSound and WDM-KS cannot block, and MME cuts names short."""
+    """Windows' WASAPI host API. Of the others, DirectSound and WDM-KS cannot block, and MME cuts names short."""
     apis = _portaudio().query_hostapis() if sys.platform == "win32" else ()
     return next((api for api in apis if "WASAPI" in api["name"]), None)
 
@@ -37,7 +37,7 @@ def sound_devices(direction: Direction) -> dict[int, str]:
 
 
 class BlockClock:
-    """Smooths the times at which a device is seen to turn over a block, which wobble with the scheduler."""
+    """Smooths the times at which a device delivers or takes blocks, which jitter with the scheduler."""
 
     def __init__(self) -> None:
         self._time_s = 0.0
@@ -49,7 +49,7 @@ class BlockClock:
 
 
 class _Device:
-    """Every method but `close` raises VisavisError once the device has gone."""
+    """An open PortAudio stream. Every method but `close` raises VisavisError once the device has gone."""
 
     def __init__(self, direction: Direction, wanted: str | None) -> None:
         audio, devices, self._word = _portaudio(), sound_devices(direction), _WORDS[direction]
@@ -107,7 +107,7 @@ class DeviceSpeakers(_Device):
         super().__init__("output", wanted)
 
     def wait(self) -> float:
-        """`write` has done the waiting."""
+        """Return the next block's time at once, since `write` blocks until the device has room."""
         return self._clock.step(time.perf_counter())
 
     def write(self, samples: np.ndarray) -> None:

@@ -27,7 +27,7 @@ CAMERAS = ("left eye", "right eye", "mouth")
 
 
 class FrameMatcher:
-    """Holds each camera's newest frame."""
+    """Holds each camera's newest frame, and says when a matching set is ready."""
 
     def __init__(self, count: int) -> None:
         self._images: list[np.ndarray | None] = [None] * count
@@ -51,7 +51,7 @@ class FrameMatcher:
 
 
 def matched(recordings: Sequence[Iterable[Frame | None]], fps: float) -> Iterator[tuple[float, Pictures]]:
-    """Frames less than half a period of `fps` apart go together, and a slower camera's last one is held."""
+    """Merge recordings by time. Frames under half a period apart go together; a slower camera's last is repeated."""
 
     def tagged(camera: int) -> Iterator[tuple[float, int, np.ndarray]]:
         return ((frame.time_s, camera, frame.image) for frame in recordings[camera] if frame)
@@ -68,7 +68,7 @@ def matched(recordings: Sequence[Iterable[Frame | None]], fps: float) -> Iterato
 
 
 def open_headset_camera(spec: str) -> Source:
-    """Whatever `open_source` takes, a serial port, or a board's bare address as its own app shows it."""
+    """Open a serial port, a board's bare address as its own app shows it, or anything `open_source` takes."""
     serial = spec.startswith("/dev/") and re.match(r"/dev/(tty.|cu\.|pts/|serial/)", os.path.realpath(spec))
     if serial or re.fullmatch(r"(?i)com[0-9]{1,3}", spec):
         return open_board(spec)
@@ -78,7 +78,7 @@ def open_headset_camera(spec: str) -> Source:
 
 
 class HeadsetCameras:
-    """It is live if any of its cameras is; a file among them then plays in real time, over and over."""
+    """A headset's cameras as one source. If any is live, a file among them loops in real time."""
 
     def __init__(self, sources: Sequence[Source | None], files: Sequence[Path]) -> None:
         self._sources, self.files = sources, list(files)
@@ -102,7 +102,7 @@ class HeadsetCameras:
         return HeadsetCameras(sources, files)
 
     def frames(self) -> Iterator[tuple[float, Pictures]]:
-        """Times from 0, and the pictures then. While every live camera is down, all None about ten times a second."""
+        """Each time, from 0, with every camera's picture. While all are down, it yields Nones at 10 Hz."""
         if not self.live:
             yield from matched([source.frames() if source else () for source in self._sources], self.fps)
             return

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, naming
 from ...scene.observation import Frame
-from ...scene.storage.containers import DAMAGE, open_zip
+from ...scene.storage.containers import DAMAGE, open_zip, read_member
 from ...scene.storage.files import failing_as, read_file
 from ..video.decoding import USUAL_FPS
 from ..video.live import Source
@@ -73,11 +73,9 @@ class NumberedFiles:
     def read(self, number: int) -> bytes:
         if self._zip is None:
             return read_file(self.path / self.names[number], MAX_FILE_BYTES, "a capture's file")
-        if self._zip.getinfo(self.names[number]).file_size > MAX_FILE_BYTES:
-            raise VisavisError(f"{self.where(number)}: larger than the limit of {MAX_FILE_BYTES >> 20} MB")
         try:
-            with self._zip.open(self.names[number]) as file:
-                return file.read(MAX_FILE_BYTES)
+            with naming(self.path):
+                return read_member(self._zip, self.names[number], MAX_FILE_BYTES)
         except _ZIP_ERRORS as error:
             raise VisavisError(f"{self.where(number)} is damaged") from error
 
@@ -97,7 +95,7 @@ def is_rig(path: Path) -> bool:
 
 
 def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
-    """The left eye, right eye and mouth of a capture's folder, or of its `encoder`; and the files that are read."""
+    """The left eye, right eye and mouth sources of an ava-256 capture's folder, and the files that they read."""
     encoder = folder / "encoder" if (folder / "encoder").is_dir() else folder
     choices = ([encoder / "image" / f"cam-{name}.zip" for name in names] for names in _CAMERAS)
     zips = [next(filter(Path.is_file, paths), None) for paths in choices]
@@ -113,7 +111,7 @@ def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
 
 
 class _Zipped(Source):
-    """The list gives no times, so its rows are played at the usual rate. Dropped frames leave a gap."""
+    """One camera's zip of frames. The frame list has no times, so it plays at the usual rate, with gaps for drops."""
 
     live, fps = False, USUAL_FPS
 

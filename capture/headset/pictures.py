@@ -64,13 +64,13 @@ class Crop(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Splitter:
-    """Finds the JPEGs in a stream of bytes that also holds the board's log, and may lose some."""
+    """Finds the JPEGs in a serial stream that also holds the board's log and may drop bytes."""
 
     def __init__(self) -> None:
         self._held = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        """The pictures that `data` completes."""
+        """Take more bytes, and return the JPEGs that they complete."""
         held, found = self._held, list[bytes]()
         held += data
         while (start := held.find(MARKER)) >= 0:

@@ -24,10 +24,10 @@ def blob_message(address: str, blob: bytes) -> bytes:
 
 
 class Bundles:
-    """Messages that are laid out once, since only their floats change."""
+    """OSC bundles of fixed messages, laid out once so that each frame only fills in the floats."""
 
     def __init__(self, messages: Iterable[tuple[str, tuple[str | int, ...], int]]) -> None:
-        """Each is an address, its fixed arguments, and how many floats follow them."""
+        """Each message is an address, its fixed arguments, and how many floats follow them."""
         data, starts, slots = bytearray(), list[int](), list[int]()
         for address, fixed, floats in messages:
             tags = "".join("s" if isinstance(each, str) else "i" for each in fixed) + "f" * floats
@@ -62,6 +62,6 @@ def messages(datagram: bytes, depth: int = 0) -> Iterator[tuple[bytes, bytes, by
 
 
 def split_text(data: bytes) -> tuple[bytes, bytes]:
-    """A string, and what follows its padding."""
+    """Split off a padded OSC string: the string, and the bytes after it."""
     end = data.find(0)
     return (data[:end], data[end + 4 - end % 4 :]) if end >= 0 else (b"", b"")

@@ -27,13 +27,13 @@ _NEAREST_M, _FARTHEST_M = 0.1, 3.0
 
 
 def mocap_of(weights: np.ndarray, head_rad: np.ndarray) -> MocapSample:
-    """The app's yaw turns the head to its left, its pitch up, and its roll toward the right shoulder."""
+    """A sample from Live Link Face's values. Its yaw turns left, its pitch up, its roll to the right shoulder."""
     yaw, pitch, roll = head_rad.tolist()
     return MocapSample(weights.clip(0, 1), turned(-pitch, yaw, roll))
 
 
 def packet(device: str, subject: str, time_s: float, values: np.ndarray) -> bytes:
-    """`values`, (61,), are in the order of ARKIT_NAMES and ANGLES."""
+    """Encode a Live Link Face packet. `values`, (61,), are in the order of ARKIT_NAMES and ANGLES."""
     frame, part = divmod(time_s * RATE, 1)
     texts = b"".join(len(data).to_bytes(4) + data for data in (device.encode(), subject.encode()))
     time = _TIME.pack(int(frame) % 2**31, part, RATE, 1, VALUE_COUNT)

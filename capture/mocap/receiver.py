@@ -30,34 +30,34 @@ class MocapSample:
 
 
 class DatagramReader(Protocol):
-    """Follows one protocol's datagrams. It has no socket or clock."""
+    """The decoder of one protocol's datagrams. It has no socket or clock."""
 
     linger_s: float  # how long the rest of a frame may trail its first datagram
     problem: str  # what the user should be told of the sender
 
     def take(self, datagram: bytes) -> bool:
-        """False for junk, which changes nothing."""
+        """Decode a datagram. Returns False for junk, which changes nothing."""
 
     def newest(self) -> MocapSample | None:
-        """None while the sender sees no face."""
+        """The latest sample, or None while the sender sees no face."""
 
 
 def turned(x_rad: float, y_rad: float, z_rad: float) -> np.ndarray:
-    """The rotation about Z, then X, then Y, which is the order of phones and Unity."""
+    """The rotation for Euler angles about Z, then X, then Y, which is the order of phones and Unity."""
     (sx, cx), (sy, cy), (sz, cz) = ((math.sin(angle), math.cos(angle)) for angle in (x_rad, y_rad, z_rad))
     roll = np.array([[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]])
     return np.array([[cy, sy * sx, sy * cx], [0, cx, -sx], [-sy, cy * sx, cy * cx]]) @ roll
 
 
 def angles_of(rotations: np.ndarray) -> np.ndarray:
-    """The inverse of `turned`: (..., 3) for (..., 3, 3)."""
+    """The Euler angles, (..., 3), of rotations, (..., 3, 3): the inverse of `turned`."""
     sines = np.stack([-rotations[..., 1, 2], rotations[..., 0, 2], rotations[..., 1, 0]], -1)
     level = np.hypot(rotations[..., 1, 0], rotations[..., 1, 1])
     return np.arctan2(sines, np.stack([level, rotations[..., 2, 2], rotations[..., 1, 1]], -1))
 
 
 def resolved(host: str | None, port: int) -> tuple[socket.AddressFamily, tuple]:
-    """IPv4 if the name has both, since trackers seldom listen on the other."""
+    """Resolve a host to a family and an address. IPv4 is preferred, since trackers seldom listen on IPv6."""
     try:
         found = socket.getaddrinfo(host or LOOPBACK, port, type=socket.SOCK_DGRAM)
     except (OSError, UnicodeError) as error:
@@ -67,7 +67,7 @@ def resolved(host: str | None, port: int) -> tuple[socket.AddressFamily, tuple]:
 
 
 class Listener:
-    """`host` is an address of this machine, to listen on; or else the sender's, who alone is heard."""
+    """A UDP socket. `host` is a local address to listen on, or else the address of the only sender to accept."""
 
     def __init__(self, host: str | None, port: int) -> None:
         family, address = resolved(host, port)
@@ -90,14 +90,14 @@ class Listener:
                 self._socket.sendto(greeting, self.sender)
 
     def wait(self, timeout_s: float) -> bool:
-        """Whether something has come."""
+        """Wait for a datagram, and return whether one has come."""
         try:
             return bool(select.select([self._socket], [], [], max(timeout_s, 0))[0])
         except (OSError, ValueError):  # another thread has closed it
             return False
 
     def read(self, reader: DatagramReader) -> bool:
-        """Hand over what has come. False if none of it was news."""
+        """Pass the waiting datagrams to `reader`. Returns whether it accepted any."""
         news, end_s = False, perf_counter() + READING_S
         while True:
             with suppress(OSError):  # Windows reports here that a greeting was refused
@@ -120,7 +120,7 @@ class Listener:
 
 
 def _facing(family: socket.AddressFamily, address: tuple) -> tuple:
-    """This machine's address on the way to another. Nothing is sent."""
+    """The local address from which this machine would reach `address`. Nothing is sent."""
     with socket.socket(family, socket.SOCK_DGRAM) as probe:
         probe.connect(address)
         return tuple(probe.getsockname())

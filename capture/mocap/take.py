@@ -29,7 +29,7 @@ _TIMECODE = re.compile(r"'?([0-9]{1,2}):([0-5]?[0-9]):([0-5]?[0-9])[:;]([0-9]{1,
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FaceTake:
-    """The frames that have a face. A face at rest has weights above zero."""
+    """The frames of a Live Link Face recording that have a face. Even a resting face has weights above zero."""
 
     times_s: np.ndarray  # (N,) from 0, never decreasing
     weights: np.ndarray  # (N, 52) float32 in 0..1, in the order of ARKIT_NAMES
@@ -45,7 +45,7 @@ def read_take(path: Path) -> FaceTake:
 
 
 def write_take(path: Path, frames: Iterable[np.ndarray]) -> None:
-    """Each frame is the (61,) values of COLUMNS, at `livelink.RATE` a second."""
+    """Write a Live Link Face CSV file. Each frame is the (61,) values of COLUMNS, at RATE frames a second."""
     numbers = ",%.10f" * VALUE_COUNT
     with written_whole(path) as scratch, scratch.open("w", encoding="ascii", newline="") as file:
         file.write(",".join(("Timecode", "BlendShapeCount", *COLUMNS)) + "\n")
@@ -90,7 +90,7 @@ def _take(text: Iterator[str]) -> FaceTake:
 
 
 def _header(text: Iterator[str]) -> tuple[int, str, list[str]]:
-    """Its line's number, its delimiter and its names."""
+    """Find the header row, and return its line number, its delimiter and its column names."""
     for number, line in enumerate(islice(text, _TITLE_LINES), 1):
         delimiter = max(",;\t|", key=line.count)
         names = [plain_name(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), ())]
@@ -100,7 +100,7 @@ def _header(text: Iterator[str]) -> tuple[int, str, list[str]]:
 
 
 def _numbers(cells: tuple[str, ...], names: list[str], line: int) -> list[float]:
-    """No value reaches a thousand, so a comma is always a decimal one."""
+    """Parse a row's cells. No value reaches a thousand, so a comma is always a decimal comma."""
     numbers = []
     for name, cell in zip(names, cells, strict=True):
         try:
@@ -111,7 +111,7 @@ def _numbers(cells: tuple[str, ...], names: list[str], line: int) -> list[float]
 
 
 def _times_s(seconds: np.ndarray, frames: np.ndarray, lines: "array[int]") -> np.ndarray:
-    """The file does not state its timecode's rate. The highest frame tells it, once the take has passed a second."""
+    """Timecodes as seconds from the start. The rate is not stated, so it is inferred from the highest frame number."""
     rate = next((rate for rate in _RATES if rate > frames.max()), frames.max() + 1)
     rate = rate if np.ptp(seconds) else max(rate, RATE)
     times_s = np.unwrap(seconds + frames / rate, period=_DAY_S)  # it is the time of day, and may pass midnight

@@ -60,7 +60,7 @@ _LOOKS = marked("eyeLookUp* eyeLookDown* eyeLookIn* eyeLookOut*") > 0
 
 @dataclass(frozen=True, slots=True, eq=False)
 class VmcRig:
-    """A model in its T-pose, by UNITY_BONES. A rotation n of ours is its bone's `parents.T @ n @ rests`."""
+    """A model's rest pose, by UNITY_BONES. Our rotation n of a bone is sent as `parents.T @ n @ rests`."""
 
     places: np.ndarray  # (B, 3), each in its parent's frame
     parents: np.ndarray  # (B, 3, 3): the rotation of each bone's parent in the world
@@ -74,7 +74,7 @@ class VmcRig:
 
 
 def plain_rig(figure: Figure) -> VmcRig:
-    """A figure's proportions with no rest rotations, as every VRM 0.x has none."""
+    """A rig with a figure's proportions and no rest rotations, like every VRM 0.x."""
     skeleton, places = figure.skeleton, np.zeros((len(UNITY_BONES), 3))
     places[: len(JOINTS)], places[0, 1] = skeleton.offsets, skeleton.hips_height_m
     wrists, fingers = list(WRISTS), figure.joints[FINGER_BONES]
@@ -88,7 +88,7 @@ def plain_rig(figure: Figure) -> VmcRig:
 
 
 def read_rig(path: Path) -> VmcRig:
-    """Of the VRM that the program at the other end has loaded."""
+    """Read the rest pose of the VRM file that the other program has loaded."""
     try:
         with naming(path), np.errstate(all="raise", under="ignore"):
             return _rig(Document(path))
@@ -114,7 +114,7 @@ def _rig(document: Document) -> VmcRig:
 
 @lru_cache(maxsize=1024)
 def _slot(name: bytes) -> int | None:
-    """Its place among the ARKit weights and then the presets."""
+    """The index of a blendshape's name among the ARKit weights followed by the presets."""
     text = name.decode("utf-8", "replace")
     meaning = meaning_of(text) or ""
     meaning = f"eyeB{meaning[1:]}" if meaning in ("blinkLeft", "blinkRight") else meaning
@@ -124,7 +124,7 @@ def _slot(name: bytes) -> int | None:
 
 
 class VmcReader:
-    """A `model` is what the sender may have loaded. It is used only if the bones' places show that it has."""
+    """Decodes VMC messages. `model` is the sender's rig, and is used only if the bones' positions match it."""
 
     linger_s, problem = 0.001, ""
 
@@ -192,7 +192,7 @@ class VmcReader:
         return None
 
     def _weights(self) -> np.ndarray:
-        """A sender lists every expression of its model, so the ARKit ones count only while some are in use."""
+        """The ARKit weights. Senders list every expression, so the presets apply while the ARKit ones are zero."""
         arkit, presets = self._applied[: len(ARKIT_NAMES)], self._applied[len(ARKIT_NAMES) :]
         given = np.isfinite(presets)
         if (arkit > 0).any() or not given.any():
@@ -201,7 +201,7 @@ class VmcReader:
 
 
 def _finger_angles(turns: np.ndarray) -> np.ndarray:
-    """For each joint's rotation in its parent's frame, (2, 5, 3, 3, 3)."""
+    """Both hands' finger angles, from each joint's rotation in its parent's frame, (2, 5, 3, 3, 3)."""
     points = np.zeros((2, 5, 4, 3))
     points[:, :, 1:] = (chained(turns) @ FINGER_DIRECTIONS[:, :, None, :, None])[..., 0].cumsum(2)
     return np.stack([finger_angles(np.r_[np.zeros((1, 3)), points[side].reshape(-1, 3)], side) for side in (0, 1)])

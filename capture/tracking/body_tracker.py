@@ -62,7 +62,7 @@ class PoseTracker:
         return body
 
     def search(self, frame: Frame, anyone: bool) -> SeenBody | None:
-        """The followed body, if the detector agrees that it is one, or else `anyone`. For when no face shows."""
+        """With no face in view: the followed body if the detector confirms it, or else any body if `anyone`."""
         followed, self._region = self._region, None
         if followed and any(followed.distance(place) < SAME_PLACE for place in self._people(frame, followed)):
             return self._fit(frame, followed)
@@ -76,7 +76,7 @@ class PoseTracker:
         self._region = None
 
     def face_of(self, body: SeenBody | None) -> Region | None:
-        """About the region that the followed `body`'s face would have."""
+        """An estimate of the face's region from the followed `body`."""
         if body is None or self._region is None:
             return None
         x, y = body.pixels[NOSE]
@@ -121,7 +121,7 @@ def _around(hips: np.ndarray, top: np.ndarray) -> Region:
 
 
 def _refined(points: np.ndarray, heat: np.ndarray, size: int) -> np.ndarray:
-    """`points`, (n, 2), moved to the middle of the peak near each in its own map, (side, side, n), if it has one."""
+    """Move `points`, (n, 2), to the centroid of the nearby peak in each one's heatmap, (side, side, n)."""
     side = len(heat)
     columns, rows = np.floor(points.T * (side / size)).astype(int)[..., None] + _PEAK
     rows, columns = rows[:, :, None], columns[:, None]
@@ -145,7 +145,7 @@ class BodyTracker:
         self._shape: tuple[int, ...] = ()
 
     def track(self, frame: Frame, face: Region | None) -> tuple[SeenBody | None, Hands]:
-        """The newest that is known of each, which may be from an earlier frame."""
+        """The latest body and hands, which may be from an earlier frame if their networks did not run."""
         now_s = frame.time_s
         if frame.image.shape != self._shape or now_s < self._pose_s:
             self._restart(frame)
@@ -192,7 +192,7 @@ class BodyTracker:
         self._hands.forget()
 
     def _stirred(self, thumbnail: np.ndarray, face: Region) -> bool:
-        """Whether something of the size of half a hand has changed, away from the head."""
+        """Whether an area of about half a hand, away from the head, has changed since the last palm search."""
         if self._calm is None:
             return True
         changed = cv2.absdiff(thumbnail, self._calm).max(axis=2) > _CHANGE
@@ -204,7 +204,7 @@ class BodyTracker:
 
 
 class PersonTracker:
-    """If `live`, the face never waits: the body is tracked on another thread, which skips frames while it is busy.
+    """Tracks face, body and hands. If `live`, the body runs on another thread and skips frames while busy.
 
     Otherwise each frame is finished before the next, so the result does not depend on the machine's speed.
     """

@@ -1,6 +1,6 @@
-"""Tracks one person's face landmarks with MediaPipe's networks on LiteRT: chooses whom to follow, and smooths.
+"""Tracks one person's face landmarks with MediaPipe's networks on LiteRT, and chooses whom to follow.
 
-While a face is followed, the landmark network runs only on frames that its earlier answers do not explain.
+While a face is followed, the landmark network runs only on frames that `LandmarkCache` cannot estimate well.
 The detectors run only while the face is lost.
 """
 
@@ -61,7 +61,7 @@ def thumbnail_of(image: np.ndarray, region: Region) -> np.ndarray:
 
 
 class Subject:
-    """The first person seen: how they look, where they were, and who else was there."""
+    """Remembers the first person seen and any bystanders, to choose whom to follow after the face is lost."""
 
     def __init__(self) -> None:
         self.place: Region | None = None  # of the face that was followed last
@@ -105,7 +105,7 @@ class Subject:
         self.place, self._seen_s = place, time_s
 
     def learn(self, time_s: float, look: np.ndarray) -> None:
-        """Note how the followed face looks. A stand-in who stays for long enough becomes the subject."""
+        """Record a thumbnail of the followed face. A substitute who stays long enough becomes the subject."""
         if self._stand_in_since_s is not None and not self.resembles(look):
             if abs(time_s - self._stand_in_since_s) < RECLAIM_S:
                 return
@@ -170,7 +170,7 @@ class FaceTracker:
         return Observation.of(frame, landmarks)
 
     def faces(self, image: np.ndarray) -> list[np.ndarray]:
-        """The landmarks of each face in any picture. It has no bearing on whom `track` follows."""
+        """The landmarks of every face in a picture. It does not affect whom `track` follows."""
         return self._search(image, _THIRDS)
 
     def close(self) -> None:
@@ -185,14 +185,14 @@ class FaceTracker:
         self._size, self._following = (width, height), False
 
     def _recall(self, frame: Frame) -> np.ndarray | None:
-        """The landmarks by the network's earlier answers, or None if it must run."""
+        """Landmarks estimated from the cache, or None if the network must run."""
         if not (self._following and self._cache) or self._scheduler.is_due(frame.time_s):
             return None
         landmarks, error = self._cache.recall(frame.image)
         return landmarks if self._scheduler.accepts(frame.time_s, error) else None
 
     def _measure(self, frame: Frame) -> np.ndarray | None:
-        """The network's landmarks of the person to follow."""
+        """Run the network for the person to follow, and update the cache."""
         self._scheduler.note_run(frame.time_s)
         place = self._subject.place
         landmarks = followed = self._fit(frame.image, place) if place and self._following else None
@@ -215,7 +215,7 @@ class FaceTracker:
         return None if chosen is None else faces[chosen]
 
     def _check_who(self, frame: Frame, landmarks: np.ndarray) -> np.ndarray:
-        """`landmarks`, unless they are a stand-in's and the first person is back: then that person's."""
+        """Return `landmarks`, or the first person's if a substitute is being followed and they are back."""
         self._looked_s, place = frame.time_s, Region.around(landmarks)
         self._subject.learn(frame.time_s, thumbnail_of(frame.image, place))
         if self._subject.has_stand_in:

@@ -31,7 +31,7 @@ _CHANGE_PX = 4.0  # the error that is added when the picture has changed by as m
 _SCHEDULER = InferenceScheduler(least_error=0.7, most_error=4.0, usual_runs_per_s=10, longest_s=0.19)
 _LONGEST_LEAD_S = 0.06
 _THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01
-_SIZES = (0.35, 4.0)  # of a hand's region
+_SIZES = (0.35, 4.0)  # of a hand's region; this and the lengths below are in sides of the face's region
 _REACH, _FROM_WRIST = 4.0, 1.0  # how far a hand may be from the face, and from a wrist that the pose is sure of
 _KEPT_SCORE, _WRIST_SCORE, _PALM_SCORE = 0.35, 0.4, 0.7  # the hand network's, by how the place was found
 _FACELESS_SCORE = 0.85  # for a palm while the face's place is a guess, so that an ear cannot be told by its size
@@ -50,7 +50,7 @@ class HandLandmarks:
 
 
 class HandReader:
-    """Unless `exact`, a reading costs a third less and is off by about as much as a camera's noise makes it."""
+    """The palm detector and the hand network. Unless `exact`, int8 weights save a third for a little noise."""
 
     def __init__(self, exact: bool = False) -> None:
         graph = model_path(HAND_LANDMARKER).read_bytes()
@@ -66,7 +66,7 @@ class HandReader:
         return regions
 
     def read(self, frame: Frame, region: Region, least_score: float) -> HandLandmarks | None:
-        """The hand in `region`. One that is far from its middle is read again."""
+        """The landmarks of the hand in `region`. The network runs again if the hand is far off centre."""
         size = self._network.side
         for _ in range(2):
             points, presence, right, metres = self._network.run(region.crop(frame.image, size))
@@ -92,7 +92,7 @@ def _around(pixels: np.ndarray) -> Region:
 
 
 class HandFlow:
-    """Starts from the network's `reading` of `image`. Points in the plane are complex numbers here."""
+    """Follows a hand by optical flow from the network's `reading` of `image`. 2D points are complex numbers here."""
 
     def __init__(self, image: np.ndarray, reading: HandLandmarks) -> None:
         self._reading, self._picture = reading, reading.region.grey(image, _SIZE)
@@ -100,7 +100,7 @@ class HandFlow:
         self._contrast = cv2.meanStdDev(self._picture)[1].item() + 1
 
     def carried(self, frame: Frame, expected: Region) -> tuple[HandLandmarks, float]:
-        """The reading, moved as a whole onto the hand near `expected`, and the error about it in pixels of the crop."""
+        """The reading moved rigidly onto the hand near `expected`, and its likely error in pixels of the crop."""
         moved, statuses, changes = cv2.calcOpticalFlowPyrLK(
             self._picture, expected.grey(frame.image, _SIZE), self._points, self._points.copy(),
             winSize=_WINDOW, maxLevel=_LEVELS, criteria=_STOP,
@@ -131,7 +131,7 @@ class _HandTrack:
 
 
 class HandTracker:
-    """A hand is looked for where it last was, then at the pose's wrist, and only then by the palm detector."""
+    """Follows two hands. Each is sought where it last was, then at the pose's wrist, then by the palm detector."""
 
     def __init__(self) -> None:
         self._reader = HandReader()
@@ -183,7 +183,7 @@ class HandTracker:
         return _HandTrack(reading, _velocity(track.reading, reading), vote, flow)
 
     def _adopt(self, frame: Frame, region: Region, least_score: float, face: Region, body: SeenBody | None) -> None:
-        """Follow the hand in `region`, if there is one that is this person's and new."""
+        """Start to track the hand in `region`, if there is one that is this person's and not yet tracked."""
         reading = self._reader.read(frame, region, least_score)
         if reading is None or any(track and _same(track.reading, reading) for track in self._tracks):
             return
@@ -201,20 +201,20 @@ def _velocity(before: HandLandmarks, after: HandLandmarks) -> np.ndarray:
 
 
 def _lets_go(before: HandLandmarks, after: HandLandmarks) -> bool:
-    """Whether a pinch opens. That may be the network's slip, which would break a stroke of ink if it were carried."""
+    """Whether a pinch opens. That may be a network error, which would break a stroke of ink if the flow kept it."""
     was_m, now_m = (np.linalg.norm(each.hand.points[_THUMB] - each.hand.points[_INDEX]) for each in (before, after))
     return bool(was_m < _PINCH_M and now_m > was_m + _OPENING_M)
 
 
 def _plausible(reading: HandLandmarks, face: Region) -> bool:
-    """Whether it is within this person's reach, and not a part of their head."""
+    """Whether a hand is within this person's reach, and is not a part of their head mistaken for one."""
     size, apart = reading.region.side / face.side, np.hypot(*(reading.hand.pixels[:, :2] - face.centre).T) / face.side
     on_head = any(apart.max() < radius and size < least for radius, least in _ON_HEAD)
     return _SIZES[0] < size < _SIZES[1] and bool(apart[0] < _REACH * max(size, 1)) and not on_head
 
 
 def _vote(reading: HandLandmarks, side: int, face: Region, body: SeenBody | None) -> float:
-    """Above zero if the hand is on `side`, by its look and by which of the pose's wrists is nearer."""
+    """A score above zero if the hand is on `side`, by the network's handedness and the nearer wrist of the pose."""
     rightness = reading.rightness
     if body and body.seen[WRIST_POINTS].min() > 0.5:
         left, right = np.hypot(*(body.pixels[WRIST_POINTS] - reading.hand.pixels[0, :2]).T) / face.side

@@ -1,8 +1,8 @@
-"""Saves runs of the landmark network: estimates landmarks from its recent answers, and decides when that will do.
+"""Saves runs of the landmark network by estimating landmarks from its recent results.
 
-Each window on the face is explained as a mix of the same window in the remembered pictures, slightly moved. The
-landmarks near it take that mix and that move. This is locality-constrained linear coding
-joined to one Lucas-Kanade step. What stays unexplained says when the network is needed.
+Each patch of the face is fitted as a mix of the same patch in the cached pictures, slightly moved, and the landmarks
+near it take that mix and that move. This is locality-constrained linear coding with one Lucas-Kanade step. The
+residual is the error estimate that decides when the network must run.
 """
 
 import math
@@ -42,7 +42,7 @@ _LATELY_S = 0.5
 
 
 class LandmarkCache:
-    """Of one face, through frames in order. It starts from one picture and its (478, 3) landmarks."""
+    """Recent pictures of one face with their (478, 3) landmarks, from which a new frame's are estimated."""
 
     def __init__(self, image: np.ndarray, landmarks: np.ndarray) -> None:
         self._windows = np.zeros((len(_MIDDLES), _REMEMBERED, len(_OFFSETS)), np.float32)
@@ -52,7 +52,7 @@ class LandmarkCache:
         self.learn(image, landmarks)
 
     def learn(self, image: np.ndarray, landmarks: np.ndarray) -> None:
-        """Remember the network's answer, in place of the one that has been of least use."""
+        """Cache the network's result for a picture, in place of the least used entry."""
         region, slot = Region(*_place(landmarks).tolist()), self._use.argmin()
         shape = region.to_crop(landmarks - _HALF_PIXEL, _SIZE).T
         self._windows[:, slot], self._shapes[slot] = _look(image, region)[0], shape
@@ -68,7 +68,7 @@ class LandmarkCache:
         self._before, self._place = self._place, _place(landmarks)
 
     def recall(self, image: np.ndarray) -> tuple[np.ndarray, float]:
-        """The landmarks in the next frame, and the error about them: roughly, an error in pixels of the crop."""
+        """The estimated landmarks in the next frame, and their likely error in pixels of the crop."""
         place = self._place + _MOMENTUM * (self._place - self._before)
         for _ in range(_MOST_LOOKS):
             region = Region(*place.tolist())
@@ -83,7 +83,7 @@ class LandmarkCache:
         return landmarks, error
 
     def _explain(self, windows: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each window's move, (windows, 2, 3), and its mix, which sums to one; and what the worst has left over."""
+        """Each patch's affine move, (patches, 2, 3), its mix of cached patches, and the worst residual."""
         rows = np.empty((len(windows), _MOVES + self._count, len(_OFFSETS)), np.float32)
         rows[:, :_MOVES] = slopes
         np.subtract(self._windows[:, : self._count], windows[:, None], out=rows[:, _MOVES:])
@@ -98,7 +98,7 @@ class LandmarkCache:
 
 
 def _place(landmarks: np.ndarray) -> np.ndarray:
-    """The fields of the region that is cropped. Speech does not move it, and a turn does not shrink it."""
+    """The x, y, side and angle of the face's crop, from landmarks that speech and head turns hardly change."""
     steady = landmarks.take(_STEADY, 0)
     middle = steady.sum(0) / len(steady)
     apart = (steady - middle).ravel()
@@ -108,7 +108,7 @@ def _place(landmarks: np.ndarray) -> np.ndarray:
 
 
 def _look(image: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
-    """The windows, (windows, pixels), and their slopes for each move. Neither depends on brightness or contrast."""
+    """The patches, (patches, pixels), and their derivatives by each move, normalised for brightness and contrast."""
     grey = cv2.GaussianBlur(region.grey(image, _SIZE).astype(np.float32), (5, 5), _BLUR_PX)
     around = grey.take(_AROUND)
     windows, steps = around[:, 0], around[:, 1:3] - around[:, 3:]
@@ -121,11 +121,11 @@ def _look(image: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(slots=True)
 class InferenceScheduler:
-    """The more the network has run lately, the more error is borne. Otherwise a noisy camera would save nothing."""
+    """Decides when an estimate can replace a network run. It accepts more error the more runs there were."""
 
-    least_error: float  # borne after a quiet spell
+    least_error: float  # accepted after a quiet spell; a noisy camera raises it, or nothing would be saved
     most_error: float
-    usual_runs_per_s: float  # at which twice the least is borne
+    usual_runs_per_s: float  # at which twice the least is accepted
     longest_s: float  # between runs
     _ran_s: float = field(default=-math.inf, init=False)
     _runs_per_s: float = field(default=0.0, init=False)

@@ -84,7 +84,7 @@ def model_status(model: ModelFile) -> ModelStatus:
 
 
 def model_path(model: ModelFile) -> Path:
-    """The checked file, after an announced download if it is not in the cache and VISAVIS_MODELS is not set."""
+    """The path of the verified file. It is downloaded first if it is not cached and VISAVIS_MODELS is not set."""
     status = model_status(model)
     if status.problem is None:
         return status.path

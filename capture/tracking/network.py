@@ -67,7 +67,7 @@ class Network:
 
 
 def pruned(graph: bytes, outputs: Sequence[int]) -> bytes:
-    """`graph` with only these of its outputs, by their order. They stay exactly as they were."""
+    """`graph` with only the outputs at these indices, and only the layers that they need."""
     model = schema.ModelT.InitFromPackedBuf(graph, 0)
     layers = model.subgraphs[0]
     layers.outputs, model.signatureDefs = [layers.outputs[place] for place in outputs], None
@@ -110,14 +110,14 @@ def with_wide_layers_in_int8(graph: bytes) -> bytes:
 
 
 def packed(table: Any, identifier: bytes = b"TFL3") -> bytes:
-    """The file for a table of the flatbuffers object interface."""
+    """Serialise a table of the flatbuffers object interface."""
     builder = flatbuffers.Builder(2**22)
     builder.Finish(table.Pack(builder), identifier)
     return bytes(builder.Output())
 
 
 def _packed_needed(model: Any) -> bytes:
-    """The file, less the layers that no output needs."""
+    """Serialise a model without the layers that no output needs."""
     layers = model.subgraphs[0]
     needed, kept = set(layers.outputs), []
     for operator in reversed(layers.operators):
@@ -139,7 +139,7 @@ def _operators(model: Any, code: int) -> Iterator[Any]:
 
 
 def edited(graph: bytes, edit: Callable[..., bytes], *settings: Any) -> bytes:
-    """`edit(graph, *settings)`, for one of the edits above. A cache that is damaged or read-only only costs time."""
+    """The cached result of `edit(graph, *settings)`. A damaged or read-only cache only costs time."""
     recipe = hashlib.sha256(graph + Path(__file__).read_bytes() + repr(settings).encode()).hexdigest()
     path = cache_folder("graphs") / f"{edit.__name__}-{recipe[:16]}"
     if (result := read_cached(path)) is None:

@@ -52,7 +52,7 @@ class Region:
 
     @staticmethod
     def closer(image: np.ndarray, third: int) -> "Region":
-        """One of three squares, -1, 0 or 1, that cover a wide or tall picture."""
+        """One of three overlapping squares, `third` being -1, 0 or 1, that cover a wide or tall picture."""
         height, width = image.shape[:2]
         side = max(min(width, height), max(width, height) / 2)
         return Region((width + third * max(width - side, 0)) / 2, (height + third * max(height - side, 0)) / 2, side)
@@ -98,7 +98,7 @@ class Region:
         return _mapped(points, self.matrix(size), self.side / size)
 
     def to_crop(self, points: np.ndarray, size: int) -> np.ndarray:
-        """The inverse of `to_picture`."""
+        """Move `points`, (n, 3) float32, from the picture's pixels to those of a `size` x `size` crop."""
         return _mapped(points, cv2.invertAffineTransform(self.matrix(size)), size / self.side)
 
     def to_room(self, points: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ class Detector:
         self._anchors = np.concatenate(cells) * self._network.side
 
     def find(self, image: np.ndarray, within: Region, least_score: float = 0.5) -> list[np.ndarray]:
-        """What is in the upright square `within`, the surest first.
+        """The detections in the upright square `within`, by falling score.
 
         Each is (2 + keypoints, 2) in pixels: its box's centre, the box's size, then the network's keypoints.
         """

@@ -36,7 +36,7 @@ def faces_in(image: np.ndarray, tracker: FaceTracker) -> list[np.ndarray]:
 
 
 def _far_faces(image: np.ndarray, tracker: FaceTracker) -> list[np.ndarray]:
-    """A photo of a whole person has pixels enough, but the detectors shrink it too far, so they are shown tiles."""
+    """Search overlapping tiles for faces, which in a photo of a whole person are too small for the detectors."""
     step, faces = max(max(image.shape[:2]) // _TILES, 100), list[np.ndarray]()
     for top, left in product(*(range(0, max(length - step, 1), step) for length in image.shape[:2])):
         for face in tracker.faces(image[top : top + 2 * step, left : left + 2 * step]):
@@ -51,7 +51,7 @@ class PersonMask:
         self._network = Network(model_path(PERSON_SEGMENTER).read_bytes())
 
     def of(self, image: np.ndarray) -> np.ndarray:
-        """(height, width) float32, 0 on the background and 1 on a person, for a uint8 RGB `image`.
+        """The person mask of a uint8 RGB `image`: (height, width) float32, 0 on the background and 1 on a person.
 
         The network sees 256 x 256 pixels, so a square head-and-shoulders crop gives the finest edge.
         """

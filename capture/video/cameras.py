@@ -86,7 +86,7 @@ def open_camera(index: int | None, lister: Lister = list_cameras, opener: Opener
 
 
 def _await_permission(label: str) -> None:
-    """OpenCV asks macOS too, but fails without waiting for the user's answer."""
+    """Ask macOS for the camera and wait for the answer. OpenCV asks too, but fails without waiting."""
     import AVFoundation  # it comes with cv2-enumerate-cameras
 
     answers = queue.SimpleQueue[bool]()

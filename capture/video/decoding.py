@@ -37,14 +37,14 @@ def open_container(
 
 
 def default_stream(streams: Iterable[_Stream]) -> _Stream | None:
-    """The one that a player takes: the first that is flagged as the default, or else the first. Never cover art."""
+    """The stream that a player would take: the first flagged as default, or else the first. Never cover art."""
     flags = av.stream.Disposition
     playable = (stream for stream in streams if not stream.disposition & flags.attached_pic)
     return max(playable, key=lambda stream: bool(stream.disposition & flags.default), default=None)
 
 
 class VideoDecoder:
-    """`location` is an FFmpeg URL, and `name` what messages call it."""
+    """One open video. `location` is an FFmpeg URL, and `name` is what messages call it."""
 
     def __init__(self, location: str, name: str, options: dict[str, str], timeout_s: float | None = None) -> None:
         self.name = name

@@ -49,7 +49,7 @@ class Source(ABC):
 
 
 class LiveSource(Source):
-    """Frames are stamped as they arrive. The first is read at once, so that a wrong address or device raises here."""
+    """An endless source, read on a thread. The first frame is read at once, so that a wrong device raises here."""
 
     live = True
 

@@ -61,7 +61,7 @@ def _photos_at(path: Path) -> list[Path]:
 
 
 def load_still(path: Path, longest_px: float = math.inf) -> np.ndarray:
-    """(height, width, 4) uint8 RGBA, shrunk by a whole factor if a side is over `longest_px`."""
+    """Read a photo as (height, width, 4) uint8 RGBA, shrunk by a whole factor if a side is over `longest_px`."""
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         tags, image = image.info, _in_eight_bits(image)
@@ -104,7 +104,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deep greys, not scale them."""
+    """Scale a 16-bit or float grey picture to 8 bits. Pillow's own conversion would clip it."""
     if not image.mode.startswith(("I", "F")):
         return image
     levels = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)

@@ -58,7 +58,7 @@ def locate(space: xr.Space, base: xr.Space, time_ns: int) -> RigidPose | None:
 
 
 def extension_function(instance: xr.Instance, name: str) -> Callable[..., None]:
-    """pyopenxr's own wrappers give these no arrays to fill. Structures are passed by reference."""
+    """An OpenXR extension's raw function, since pyopenxr's wrappers give it no arrays to fill."""
     function = ctypes.cast(xr.get_instance_proc_addr(instance, name), getattr(xr, f"PFN_{name}"))
 
     def call(*arguments: object) -> None:
@@ -103,7 +103,7 @@ class Controllers:
         return XrHand(holding(grip, side, draw, grab), tip, draw, grab, (stick.x, stick.y), *buttons)
 
     def imitated(self, side: int) -> bool:
-        """Whether it is the plainest controller, as which runtimes pass off a bare hand."""
+        """Whether this hand has the simple controller profile, which runtimes use to emulate a bare hand."""
         profile = xr.get_current_interaction_profile(self._session, self._sides[side]).interaction_profile
         return bool(profile == self._plainest)
 
@@ -128,7 +128,7 @@ class Controllers:
         return xr.create_action_space(self._session, xr.ActionSpaceCreateInfo(self._actions[name], side))
 
     def _suggest(self, profile: str, bindings: list[tuple[str, str]]) -> bool:
-        """False if this runtime does not know the profile."""
+        """Suggest bindings for an interaction profile. Returns False if the runtime does not know it."""
         pairs = [xr.ActionSuggestedBinding(self._actions[name], self._path(path)) for name, path in bindings]
         wanted = xr.InteractionProfileSuggestedBinding(self._path(f"/interaction_profiles/{profile}"), None, pairs)
         try:

@@ -24,18 +24,16 @@ FACS = {
     "eyeSquint*": "LID_TIGHTENER_*",
     "eyeWide*": "UPPER_LID_RAISER_*",
     "jawForward": "JAW_THRUST",
-    "jawLeft": "JAW_SIDEWAYS_LEFT",
+    "jaw#": "JAW_SIDEWAYS_#",
     "jawOpen": "JAW_DROP",
-    "jawRight": "JAW_SIDEWAYS_RIGHT",
     "mouthClose": "LIPS_TOWARD",
     "mouthDimple*": "DIMPLER_*",
     "mouthFrown*": "LIP_CORNER_DEPRESSOR_*",
     "mouthFunnel": "LIP_FUNNELER_LB LIP_FUNNELER_LT LIP_FUNNELER_RB LIP_FUNNELER_RT",
-    "mouthLeft": "MOUTH_LEFT",
+    "mouth#": "MOUTH_#",
     "mouthLowerDown*": "LOWER_LIP_DEPRESSOR_*",
     "mouthPress*": "LIP_PRESSOR_*",
     "mouthPucker": "LIP_PUCKER_L LIP_PUCKER_R",
-    "mouthRight": "MOUTH_RIGHT",
     "mouthRollLower": "LIP_SUCK_LB LIP_SUCK_RB",
     "mouthRollUpper": "LIP_SUCK_LT LIP_SUCK_RT",
     "mouthShrugLower": "CHIN_RAISER_B",
@@ -90,7 +88,7 @@ def mapping(table: Mapping[str, str], places: Mapping[str, int]) -> np.ndarray:
 
 
 def merged(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
-    """Each weight from the first of `parts` that has it, from 0 to 1. None if there are none."""
+    """Combine ARKit weights, taking each from the first of `parts` that is not NaN there. None if all are."""
     weights = np.full(len(ARKIT_NAMES), np.nan, np.float32)
     for part in reversed(parts):
         if part is not None:

@@ -62,20 +62,20 @@ class XrReading:
 
 
 def holding(grip: RigidPose, side: int, trigger: float, squeeze: float) -> HandTarget:
-    """The hand round a controller, with the forefinger on its trigger."""
+    """The pose of a hand that holds a controller, with the forefinger on its trigger."""
     shares = np.array([max(trigger, squeeze), trigger, squeeze, squeeze, squeeze])[:, None]
     fingers = _HOLDING + shares * (_SQUEEZED - _HOLDING)
     return HandTarget(grip @ _WRISTS_IN_GRIP[side], fingers)
 
 
 def tracked(points: np.ndarray, side: int) -> HandTarget:
-    """The hand whose 21 `points` were seen."""
+    """The wrist pose and finger angles of a hand whose 21 `points` were tracked."""
     wrist = RigidPose(hand_rotation(points, side), points[0])
     return HandTarget(wrist, finger_angles(wrist.inverse().apply(points), side))
 
 
 def bare(points: np.ndarray, side: int, eyes: np.ndarray) -> XrHand:
-    """A pinch is the trigger and a fist the grip. It aims from the `eyes` through the pinch."""
+    """A tracked hand as a controller: a pinch is the trigger, a fist the grip, and it aims from the `eyes`."""
     target = tracked(points, side)
     assert target.fingers is not None
     tips = points[[_THUMB_TIP, _FOREFINGER_TIP]]

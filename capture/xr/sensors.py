@@ -38,7 +38,7 @@ class Sensors:
         self.views: list[xr.View] = []  # as the last reading found them, to be handed back with its pictures
 
     def read(self, time_ns: int) -> XrReading | None:
-        """None while the runtime cannot even guess where the head is."""
+        """Everything that is tracked at `time_ns`; None while the runtime has no pose for the head."""
         self.controllers.sync()
         state, views = xr.locate_views(self._session, xr.ViewLocateInfo(display_time=time_ns, space=self.space))
         view, flags = locate(self._view, self.space, time_ns), int(state.view_state_flags)
@@ -56,7 +56,7 @@ class Sensors:
         return XrReading(time_ns / 1e9, head, eyes, (left, right), merged(parts), gaze, sure, self._floor_known)
 
     def _hand(self, side: int, head: RigidPose, time_ns: int) -> XrHand | None:
-        """Some controllers sense fingers, and then their buttons and the joints are both used."""
+        """One hand, from its controller, its tracked joints, or both if the controller senses fingers."""
         held, points = self.controllers.hand(side, self.space, time_ns), self._points(side, time_ns)
         if points is None:
             return held

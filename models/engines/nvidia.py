@@ -33,7 +33,7 @@ class Gpu:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """pycuda aborts the process if a thread ends with a context still pushed."""
+        """Make the CUDA context current for the block. pycuda aborts if a thread ends with one still pushed."""
         self._context.push()
         try:
             yield
@@ -42,7 +42,7 @@ class Gpu:
 
 
 def _make_primary_context() -> None:
-    """pycuda would hold the interpreter through this slow call, and so freeze the loop. It reports any error."""
+    """Create CUDA's context through ctypes, since pycuda would hold the GIL through this slow call."""
     with suppress(OSError):
         library, device = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"), ctypes.c_int()
         if not library.cuDeviceGet(ctypes.byref(device), 0):
@@ -68,7 +68,7 @@ class _Buffer:
 
 
 class Channel:
-    """A stream and a graph's buffers, all made once. `weights` cross the bus now, and never again."""
+    """A CUDA stream and a graph's buffers, all allocated once. `weights` are uploaded here and never again."""
 
     def __init__(self, gpu: Gpu, weights: Arrays, inputs: Shapes, outputs: Shapes) -> None:
         self._gpu, self._lock = gpu, threading.Lock()
@@ -97,7 +97,7 @@ class Channel:
 
 
 class TensorRt:
-    """Setting `stop` ends a build."""
+    """The TensorRT `Accelerator`. Setting `stop` cancels a build."""
 
     precisions = staticmethod(precisions)
 
@@ -109,9 +109,9 @@ class TensorRt:
 
     def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
         weights = {name: array for name, array in cpu.weights.items() if name not in sample}
-        order = PlanSpec(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
-        if (engine := self._loaded(cached_plan(order))) is None:
-            engine = self._loaded(built_plan(order, self._stop))
+        spec = PlanSpec(str(cpu.path), shapes_of(weights) | shapes_of(sample), precision, self.name)
+        if (engine := self._loaded(cached_plan(spec))) is None:
+            engine = self._loaded(built_plan(spec, self._stop))
         if engine is None:
             raise VisavisError("it cannot load the engine that it built")
         return _TensorRtGraph(self, engine, weights, sample, cpu.outputs)

@@ -1,4 +1,7 @@
-"""Builds and caches TensorRT's engines, which it calls plans."""
+"""Builds and caches TensorRT's engines, which it calls plans. A plan holds a shipped graph, and nothing of an avatar.
+
+Run as a program, it builds the plan for the `PlanSpec` that is given as JSON.
+"""
 
 import hashlib
 import json
@@ -25,12 +28,12 @@ _RECIPE = 1  # goes up when `build` or `lowered` would make another plan from th
 
 
 def precisions(path: Path) -> list[str]:
-    """Those worth a try, the lowest first."""
+    """The precisions that are worth trying for a graph, the lowest first."""
     return ["float16"] * any(node.op_type == "Conv" for node in onnx.load(path).graph.node) + ["float32"]
 
 
 def lowered(path: Path, shapes: Mapping[str, Sequence[int]], precision: str) -> onnx.ModelProto:
-    """With its shapes fixed, a graph loses its arithmetic on them, and the sequences that TensorRT lacks."""
+    """The graph with fixed input shapes and folded constants, which removes the operators that TensorRT lacks."""
     from onnxscript.optimizer import optimize
 
     model = onnx.load(path)
@@ -47,7 +50,7 @@ def lowered(path: Path, shapes: Mapping[str, Sequence[int]], precision: str) -> 
 
 
 def _halve_convolutions(graph: onnx.GraphProto) -> None:
-    """They, and the ReLUs between them, are most of the work, and were trained in 16 bits. All else keeps 32."""
+    """Cast convolutions and the ReLUs between them to float16, in which they were trained. The rest keeps 32."""
     nodes, halved = [], set[str]()
     for node in graph.node:
         if node.op_type == "Conv" or (node.op_type == "Relu" and node.input[0] in halved):
@@ -86,25 +89,25 @@ def plans_folder() -> Path:
     return cache_folder("engines")
 
 
-def cached_plan(order: PlanSpec) -> bytes | None:
-    """None if it is missing or damaged. TensorRT itself may crash on a damaged one."""
-    if plan := read_cached(path := order.path):
+def cached_plan(spec: PlanSpec) -> bytes | None:
+    """The cached plan, or None if it is missing or damaged. TensorRT itself may crash on a damaged one."""
+    if plan := read_cached(path := spec.path):
         with suppress(OSError):
             path.touch()
     return plan
 
 
-def store_plan(order: PlanSpec, plan: bytes) -> None:
-    """Also drops the plans that have gone longest unused."""
-    write_cached(order.path, plan)
+def store_plan(spec: PlanSpec, plan: bytes) -> None:
+    """Cache a plan, and delete the least recently used ones beyond MOST_PLANS."""
+    write_cached(spec.path, plan)
     with suppress(OSError):  # another process may be doing the same
         for old in sorted(plans_folder().glob("[!.]*.plan"), key=lambda path: path.stat().st_mtime)[:-MOST_PLANS]:
             old.unlink()
 
 
-def built_plan(order: PlanSpec, stop: threading.Event) -> bytes:
-    """Builds in a process of its own, which cannot stall or crash this one, and gives back the builder's memory."""
-    command = [sys.executable, "-P", "-m", __name__, json.dumps(asdict(order))]
+def built_plan(spec: PlanSpec, stop: threading.Event) -> bytes:
+    """Build a plan in a child process, which cannot stall or crash this one, and frees the builder's memory."""
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(asdict(spec))]
     # In a session of its own, it is spared the Ctrl-C that only asks us to finish.
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -117,12 +120,12 @@ def built_plan(order: PlanSpec, stop: threading.Event) -> bytes:
             builder.kill()
     if stop.is_set():
         raise VisavisError("the build was stopped")
-    if builder.returncode or (plan := cached_plan(order)) is None:
+    if builder.returncode or (plan := cached_plan(spec)) is None:
         raise VisavisError(f"the build failed with status {builder.returncode}: {' '.join(said[-2:])}")
     return plan
 
 
-def build(order: PlanSpec) -> bytes:
+def build(spec: PlanSpec) -> bytes:
     import tensorrt
 
     logger = tensorrt.Logger(tensorrt.Logger.Severity.ERROR)
@@ -130,7 +133,7 @@ def build(order: PlanSpec) -> bytes:
     # Precision then comes from the graph alone, as it always does in version 11.
     network = builder.create_network(1 << int(tensorrt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = tensorrt.OnnxParser(network, logger)
-    graph = lowered(Path(order.graph), order.shapes, order.precision).SerializeToString()
+    graph = lowered(Path(spec.graph), spec.shapes, spec.precision).SerializeToString()
     if not parser.parse(graph):
         raise VisavisError("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
     config = builder.create_builder_config()
@@ -143,9 +146,9 @@ def build(order: PlanSpec) -> bytes:
 def main() -> None:
     if sys.platform != "win32":
         os.nice(10)
-    order = PlanSpec(**json.loads(sys.argv[1]))
+    spec = PlanSpec(**json.loads(sys.argv[1]))
     try:
-        store_plan(order, build(order))
+        store_plan(spec, build(spec))
     except (VisavisError, OSError) as error:
         sys.exit(str(error))
 

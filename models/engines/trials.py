@@ -1,4 +1,4 @@
-"""Moves graphs to TensorRT as they run. Each starts on the CPU, and is raced in the background once in steady use."""
+"""Moves graphs to TensorRT where it is faster. Each starts on the CPU, and is benchmarked once it is in steady use."""
 
 import atexit
 import logging
@@ -27,40 +27,40 @@ _log = logging.getLogger("visavis")
 
 class Accelerator(Protocol):
     def precisions(self, path: Path) -> list[str]:
-        """Those that are worth a try, the lowest first."""
+        """The precisions that are worth trying for this graph, the lowest first."""
 
     def graph(self, cpu: CpuGraph, sample: Arrays, precision: str) -> Graph:
-        """The same graph, for inputs shaped as `sample`."""
+        """Build the same graph as `cpu`, for inputs shaped like `sample`."""
 
 
 @dataclass(frozen=True, slots=True)
 class TrialResult:
     text: str
     winner: Graph | None = None  # None leaves the graph on the CPU
-    sound: bool = False  # whether the rival gave the right answer, however slowly
+    sound: bool = False  # whether the engine gave the right answer, however slowly
 
 
-def race(cpu: CpuGraph, rival: Accelerator, sample: Arrays) -> TrialResult:
+def race(cpu: CpuGraph, engine: Accelerator, sample: Arrays) -> TrialResult:
     expected, reasons, sound = cpu.run(**sample), [], False
-    for precision in rival.precisions(cpu.path):
+    for precision in engine.precisions(cpu.path):
         try:
-            graph = rival.graph(cpu, sample, precision)
+            graph = engine.graph(cpu, sample, precision)
             if not (miss := disagreement(graph.run(**sample), expected)) <= TOLERANCES[precision]:
                 reasons.append(f"in {precision} it differs by {miss:.1e} of the range")
                 continue
-            cpu_ms, rival_ms = _lap_times_ms((cpu, graph), sample)
+            cpu_ms, engine_ms = _lap_times_ms((cpu, graph), sample)
         except Exception as error:  # GPU libraries' errors have no common base, and the CPU can always go on
             reasons.append(f"in {precision}, {cause_of(error)}")
             continue
-        text, sound = f"in {precision} it takes {rival_ms:.3f} ms to the CPU's {cpu_ms:.3f}", True
-        if rival_ms < cpu_ms:
+        text, sound = f"in {precision} it takes {engine_ms:.3f} ms to the CPU's {cpu_ms:.3f}", True
+        if engine_ms < cpu_ms:
             return TrialResult(f"{text}, and differs by {miss:.1e}", graph, sound)
         reasons.append(text)
     return TrialResult("; ".join(reasons), None, sound)
 
 
 def disagreement(given: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
-    """The largest difference in any output, over that output's largest value or 1. NaN if any is."""
+    """The largest difference in any output, relative to that output's largest value or 1. NaN propagates."""
     if [each.shape for each in given] != [each.shape for each in expected]:
         return np.inf
     misses = [np.abs(a - b).max(initial=0) / np.abs(b).max(initial=1) for a, b in zip(given, expected, strict=True)]
@@ -72,7 +72,7 @@ def cause_of(error: Exception) -> str:
 
 
 def _lap_times_ms(graphs: Sequence[Graph], sample: Arrays) -> list[float]:
-    """They take turns, so that whatever else the machine does slows all alike."""
+    """Each graph's median run time. The runs are interleaved, so that other load slows all alike."""
     laps_s: list[list[float]] = [[] for _ in graphs]
     for _ in range(_LAPS):
         for graph, times_s in zip(graphs, laps_s, strict=True):
@@ -84,7 +84,7 @@ def _lap_times_ms(graphs: Sequence[Graph], sample: Arrays) -> list[float]:
 
 @dataclass(slots=True, weakref_slot=True)
 class _Use:
-    """One graph with one set of input shapes."""
+    """The usage count and the chosen engine of one graph with one set of input shapes."""
 
     cpu: CpuGraph
     since_s: float
@@ -94,12 +94,12 @@ class _Use:
 
 
 class Trials:
-    """Holds the races, one at a time. `open_rival` takes an event that asks it to give up a build."""
+    """Benchmarks graphs one at a time on a thread. `open_engine` takes an event that cancels a build."""
 
-    def __init__(self, open_rival: Callable[[threading.Event], Accelerator]) -> None:
+    def __init__(self, open_engine: Callable[[threading.Event], Accelerator]) -> None:
         self._waiting: queue.SimpleQueue[weakref.ref[_Use] | None] = queue.SimpleQueue()
         self._stop, self._said = threading.Event(), set[str]()
-        self._thread = threading.Thread(target=self._hold, args=[open_rival], name="engines", daemon=True)
+        self._thread = threading.Thread(target=self._hold, args=[open_engine], name="engines", daemon=True)
         self._thread.start()
         atexit.register(self.close)  # a thread that is inside a library when Python ends would abort the process
 
@@ -116,28 +116,28 @@ class Trials:
         self._waiting.put(None)
         self._thread.join()
 
-    def _hold(self, open_rival: Callable[[threading.Event], Accelerator]) -> None:
-        rival = None
+    def _hold(self, open_engine: Callable[[threading.Event], Accelerator]) -> None:
+        engine = None
         for entry in iter(self._waiting.get, None):
             try:
-                rival = rival or open_rival(self._stop)
+                engine = engine or open_engine(self._stop)
             except Exception as error:  # whatever a missing driver or library raises
                 return self.refuse("any model", cause_of(error))
             if not self._stop.is_set():
-                self._judge(entry(), rival)
+                self._judge(entry(), engine)
 
-    def _judge(self, use: _Use | None, rival: Accelerator) -> None:
+    def _judge(self, use: _Use | None, engine: Accelerator) -> None:
         if use and use.sample is not None:
-            verdict = race(use.cpu, rival, use.sample)
-            if verdict.winner is None:
-                self.refuse(use.cpu.path.stem, verdict.text)
+            result = race(use.cpu, engine, use.sample)
+            if result.winner is None:
+                self.refuse(use.cpu.path.stem, result.text)
             else:
-                _log.info("TensorRT runs %s: %s", use.cpu.path.stem, verdict.text)
-            use.winner = verdict.winner
+                _log.info("TensorRT runs %s: %s", use.cpu.path.stem, result.text)
+            use.winner = result.winner
 
 
 class ChosenGraph:
-    """Runs each shape of input on the engine that won it."""
+    """A graph that runs each input shape on the engine that proved fastest for it."""
 
     def __init__(self, cpu: CpuGraph, trials: Trials, clock: Callable[[], float] = time.monotonic) -> None:
         self._cpu, self._trials, self._clock = cpu, trials, clock

@@ -1,4 +1,4 @@
-"""Between an avatar's latent and the 52 ARKit weights, in the order of `scene.arkit.ARKIT_NAMES`."""
+"""Converts between an avatar's latent and the 52 ARKit weights, in the order of `ARKIT_NAMES`."""
 
 import re
 
@@ -53,7 +53,7 @@ def from_arkit(avatar: Avatar, weights: np.ndarray) -> np.ndarray:
 
 class ArkitMap:
     def __init__(self, avatar: Avatar, exact: bool = False) -> None:
-        """`exact` weights give this avatar's very face again. The others are plain, and suit another rig."""
+        """With `exact`, the weights reproduce this avatar's face. Without, they are sparse and suit other rigs."""
         self._avatar, self._exact = avatar, exact
         ridge_mm, sparsity_mm2 = (0.5, 0.5) if exact else (_RIDGE_MM * _SHARES, _SPARSITY_MM2 * _SHARES)
         moves = 1000.0 * avatar.landmarks["basis"][:LATENT_SIZE].astype(np.float64)
@@ -70,7 +70,7 @@ class ArkitMap:
         self._target = np.linalg.solve(self._system.T, np.c_[pulls, -np.ones(len(ARKIT_NAMES)) * sparsity_mm2])
 
     def latent(self, weights: np.ndarray) -> np.ndarray:
-        """For `weights`, (52,), each from 0 to 1."""
+        """The latent for ARKit `weights`, (52,), each from 0 to 1."""
         return folded(weights) if self._avatar.worn else from_arkit(self._avatar, weights)
 
     def weights(self, latent: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ _LEAST_MOVE_M = 2e-5
 
 
 def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> Character:
-    """A morph for each of `latents`, (E, LATENT_SIZE). If `signed`, it serves negative weights as well.
+    """Bake a look to a character with a morph for each of `latents`. If `signed`, morphs suit negative weights too.
 
     `shut` is the latent of closed eyes, from which the lids take their texture.
     """
@@ -59,7 +59,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
 
 
 def _unfolded(look: Look, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Over the detail texture: 1 where far more of the surface shows from the front `after` than `before`."""
+    """A mask over the detail texture of the triangles that show far more from the front `after` than `before`."""
     a, b, c = np.stack([before, after])[:, look.faces.T, :2].swapaxes(0, 1) @ (1, 1j)
     areas, mask = ((b - a).conj() * (c - a)).imag, np.zeros((DETAIL_SIZE, DETAIL_SIZE), np.float32)
     for face in look.faces[areas[1] > np.maximum(2 * areas[0], 2e-7)]:

@@ -33,7 +33,7 @@ _LOWER = np.array([*LOWER_LIDS[:, 2:5], LOWER_LIP[3:6]])
 
 
 def habits(displacements: np.ndarray) -> np.ndarray:
-    """The main ways, (HABITS, 478, 2), in which the owner's aligned landmarks, (N, 478, 3), leave the neutral ones."""
+    """The principal directions, (HABITS, 478, 2), of the owner's landmark `displacements`, (N, 478, 3), from rest."""
     flat = np.pad(displacements[..., :2].reshape(len(displacements), -1), ((0, HABITS), (0, 0)))
     return np.linalg.svd(flat, full_matrices=False)[2][:HABITS].reshape(HABITS, -1, 2)
 
@@ -89,7 +89,7 @@ class Calibration:
     def retarget(
         self, time_s: float, aligned: np.ndarray, face: FaceCrop | None = None, hidden: Hidden = NONE_HIDDEN
     ) -> np.ndarray:
-        """`aligned` landmarks, (478, 3), as the avatar would make them."""
+        """Map the driver's `aligned` landmarks, (478, 3), onto the avatar's face, and learn from them."""
         step_s, self._time_s = abs(time_s - self._time_s), time_s
         if any(hidden) or any(self._hiding):
             rise = step_s / np.where(hidden, _HIDE_S, -_RETURN_S)
@@ -114,7 +114,7 @@ class Calibration:
         return self._shown
 
     def note_owner(self, sure: float) -> None:
-        """The fit to pixels is so `sure`, from 0 to 1, that the last picture showed the avatar's owner."""
+        """Record the pixel fit's confidence, from 0 to 1, that the last picture showed the avatar's owner."""
         if sure > 0.5 and (known := next((each for each in self._drivers if each.owner > 0.5), None)):
             self.driver, self._newcomer = known, None
         driver = self._newcomer or self.driver
@@ -130,13 +130,13 @@ class Calibration:
         return aligned + (self.hidden @ self._parts)[:, None] * (eased - aligned)
 
     def _strangeness_m(self, offset: np.ndarray) -> float:
-        """The RMS of what no expression explains in landmarks that are so far from the neutral ones."""
+        """The RMS of the part of a landmark `offset` that none of the avatar's expressions explains."""
         flat = offset[:, :2].ravel()
         explained = flat @ self._expressible
         return math.sqrt(max(flat @ flat - explained @ explained, 0) / len(offset))
 
     def _identify(self, counted_s: float) -> Driver:
-        """Whose face this is, by the picture, as landmarks differ more between expressions than between people."""
+        """The driver in view, matched by thumbnail: landmarks differ more between expressions than people."""
         if (look := self._look) is None:
             return self.driver
         unsure = self._newcomer or self.driver.age_s < _NEW_S
@@ -185,7 +185,7 @@ def _within(calm: float) -> float:
 
 
 def _thumbnail(face: FaceCrop) -> np.ndarray:
-    """As a unit vector, so that a product of two is their correlation."""
+    """A small grey picture as a zero-mean unit vector, so that the dot product of two is their correlation."""
     grey = cv2.resize(face.image, (_LOOK_SIZE, _LOOK_SIZE), interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
     grey -= grey.sum() / len(grey)
     return grey / (math.sqrt(grey @ grey) + 1e-6)

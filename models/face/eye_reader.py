@@ -15,8 +15,8 @@ from ...scene.observation import Observation
 from ...scene.smoothing import remaining_share
 from ..engine import load_graph
 
-# How far off the landmarks usually are in the iris's x and y and in the gap. The reader states its own doubt.
-_LANDMARK_DOUBT_MM = np.array([0.7, 1.6, 1.2])
+# How far off the landmarks usually are in the iris's x and y and in the gap. The network gives its own error.
+_LANDMARK_ERROR_MM = np.array([0.7, 1.6, 1.2])
 _NOISE_MM = np.array([0.3, 0.3, 0.35])
 _IRIS_AHEAD_MM = 3.3  # of the eye's corners, as on the template
 _MARKS = np.c_[IRISES[:, 0], UPPER_LIDS[:, 3], LOWER_LIDS[:, 3], EYE_CORNERS]
@@ -27,10 +27,10 @@ _SHARES = np.r_[[(1, 0)] * IRISES.shape[1], np.c_[0 * _LID_PROFILE, _LID_PROFILE
 
 
 class EyeReader:
-    """For the observations of one source, in order."""
+    """Refines the eye landmarks of one source's observations, which must come in order."""
 
     def __init__(self) -> None:
-        self._graph, self._held, self._time_s = load_graph("eye_reader", {}), np.zeros((2, 3)), -np.inf
+        self._graph, self._smoothed, self._time_s = load_graph("eye_reader", {}), np.zeros((2, 3)), -np.inf
 
     def landmarks(self, observation: Observation) -> np.ndarray:
         """The observation's landmarks, corrected if it has close-ups."""
@@ -44,16 +44,16 @@ class EyeReader:
         tracked = (_SPANS @ marks[..., :2] @ axes.mT).reshape(2, 4).take((0, 1, 3), 1) / px_per_mm**2
         read, log_spread = self._graph.run(eyes=observation.eyes.astype(np.float32))
         # A Laplace spread of b has a variance of 2 b squared.
-        found = tracked + (read - tracked) / (1 + 2 * (np.exp(log_spread) / _LANDMARK_DOUBT_MM) ** 2)
+        found = tracked + (read - tracked) / (1 + 2 * (np.exp(log_spread) / _LANDMARK_ERROR_MM) ** 2)
 
         step_s, self._time_s = observation.time_s - self._time_s, observation.time_s
         if 0 < step_s < 1:
-            gap = found - self._held
+            gap = found - self._smoothed
             remains = remaining_share(step_s, np.vecdot(gap.T, gap.T) / (2 * _NOISE_MM**2))
             # Behind a closing lid the iris stays where it was.
             gap[:, :2] *= smoothstep(2.5, 5.0, found[:, 2:] + np.minimum(gap[:, 2:], 0))
-            found = self._held + gap * (1 - remains)
-        self._held, change = found, found - tracked
+            found = self._smoothed + gap * (1 - remains)
+        self._smoothed, change = found, found - tracked
         # The line of the lashes reads as a gap of a millimetre or two.
         change[:, 2] -= found[:, 2] * smoothstep(4.5, 1.0, found[:, 2])
         moved = points.take(_MOVED, 0)

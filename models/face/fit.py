@@ -1,4 +1,4 @@
-"""The latent fit: Gauss-Newton on the landmarks' misses, against the encoder's conditional flow prior."""
+"""The latent fit: Gauss-Newton on the landmarks' residuals, with the encoder's conditional flow as the prior."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ class Selection:
     """Which landmarks a fit uses, and how much each counts."""
 
     def __init__(self, every: int = 1) -> None:
-        """All that lie on an edge, and one in `every` of those between, which say little that the others do not."""
+        """Select all landmarks on visible edges, and one in `every` of the rest, which add little."""
         edges = np.r_[FEATURES, OVAL]
         self.indices = np.union1d(edges, np.arange(0, LANDMARK_COUNT, every))
         stands_for = np.where(np.isin(self.indices, edges), 1, every)
@@ -59,14 +59,14 @@ class Selection:
         self.trust[:2, self._irises] *= _GAZE_TRUST
 
     def measure_irises_from_corners(self, values: np.ndarray) -> None:
-        """Gaze is a matter of a millimetre or two, which is less than the whole face's fit may be off by."""
+        """Make iris values relative to the eye corners, in place. Gaze is finer than the whole face's fit."""
         corners = values.take(self._corners, -1)
         values[..., self._irises] -= (corners[..., :1] + corners[..., 1:]) / 2
 
 
 @dataclass(frozen=True, slots=True)
 class LandmarkEvidence:
-    """Some landmarks, seen from the camera at the room's origin. Arrays are float32, coordinates first."""
+    """Observed landmarks as rays from the camera at the origin. Arrays are float32, coordinates first."""
 
     slopes: np.ndarray  # (2, N): x and y of each landmark's ray, at a depth of one metre
     depths: np.ndarray  # (N,): z, up to a common offset
@@ -74,12 +74,12 @@ class LandmarkEvidence:
 
     @staticmethod
     def of(points: np.ndarray, depth_bias: np.ndarray, selection: Selection | None = None) -> "LandmarkEvidence":
-        """From the selected landmarks, lifted into the room, (N, 3). By default all are selected."""
+        """Build it from the selected landmarks' 3D positions in the room, (N, 3). By default all are selected."""
         seen = np.ascontiguousarray(points.T, np.float32)
         return LandmarkEvidence(seen[:2] / -seen[2], seen[2] - depth_bias, selection or _EVERY_LANDMARK)
 
     def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
-        """How far, (3, N) in metres, the model's `points`, (3, N) in the head's frame, are from what was seen."""
+        """The residuals, (3, N) in metres, of the model's `points`, (3, N) in the head's frame."""
         misses = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
         misses[:2] += self.slopes * misses[2]
         self.selection.measure_irises_from_corners(misses[:2])
@@ -88,7 +88,7 @@ class LandmarkEvidence:
         return misses
 
     def jacobian(self, points: np.ndarray, head: RigidPose, basis: np.ndarray) -> np.ndarray:
-        """The weighted misses' derivatives, (3, POSE_SIZE + K, N), by the pose and by K shapes, (3, K, N)."""
+        """The weighted residuals' Jacobian, (3, POSE_SIZE + K, N), by the pose and by K shapes, (3, K, N)."""
         moves = np.empty((3, POSE_SIZE + basis.shape[1], points.shape[1]), np.float32)
         moves[:, :3] = (_TURNS @ points).reshape(3, 3, -1)
         moves[:, 3:POSE_SIZE] = _SHIFTS
@@ -101,12 +101,12 @@ class LandmarkEvidence:
         return rows
 
     def gradient(self, jacobian: np.ndarray, misses: np.ndarray) -> np.ndarray:
-        """Half the gradient of the weighted squared misses."""
+        """Half the gradient of the weighted sum of squared residuals."""
         return (jacobian @ (misses * self.selection.trust)[..., None]).sum(0)[:, 0]
 
 
 def curvature(jacobian: np.ndarray) -> np.ndarray:
-    """Gauss-Newton's half Hessian of the weighted squared misses."""
+    """Gauss-Newton's approximation of half the Hessian of the weighted sum of squared residuals."""
     return (jacobian @ jacobian.transpose(0, 2, 1)).sum(0, dtype=np.float64)
 
 
@@ -119,7 +119,7 @@ _EVERY_LANDMARK, _FITTED = Selection(), Selection(every=3)
 
 
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
-    """From aligned landmarks less the neutral ones, (B, 478, 3), and view directions, (B, 3)."""
+    """The encoder's input, from aligned landmarks less the neutral ones, (B, 478, 3), and views, (B, 3)."""
     return np.concatenate([displacement.reshape(len(view), -1) * _OBSERVED_PER_M, view[:, :2]], 1, dtype=np.float32)
 
 

@@ -19,7 +19,7 @@ _NUDGES = np.eye(LATENT_SIZE + 1, LATENT_SIZE, -1, dtype=np.float32) * _NUDGE
 
 @dataclass(frozen=True, slots=True)
 class LatentPrior:
-    """The prior for one observation. A fit's unknown is its standard normal variable, in which it is a quadratic."""
+    """The prior over the latent for one observation, as a function of a standard normal variable."""
 
     unflow: Graph
     features: np.ndarray
@@ -27,7 +27,7 @@ class LatentPrior:
     spread: np.ndarray
 
     def at(self, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The latent for `normal`, and how it moves with each of those numbers, (LATENT_SIZE, LATENT_SIZE)."""
+        """The latent for the normal variable `normal`, and its Jacobian, (LATENT_SIZE, LATENT_SIZE)."""
         (latents,) = self.unflow.run(base=self.mean + self.spread * (normal + _NUDGES), features=self.features)
         return latents[0], (latents[1:] - latents[0]) / _NUDGE
 
@@ -53,7 +53,7 @@ class FaceDecoder:
         self._rows, self._columns = np.divmod(look.tiles, TILES_PER_SIDE)
 
     def decode(self, latent: np.ndarray, view: np.ndarray, turn: np.ndarray | None = None) -> Surface:
-        """The surface for `view`, from `scene.bust.view_direction`. The next call overwrites its `detail`.
+        """The surface for `view`, from `view_direction`. The next call overwrites its `detail`.
 
         `turn` is the view of the person's own camera, if that is another.
         """
@@ -66,7 +66,7 @@ class FaceDecoder:
 
 
 class FaceMixer:
-    """The decoder's light half, for many looks in one batch. OpenGL does the rest."""
+    """Runs the decoder's small first stage for many looks in one batch. OpenGL does the rest."""
 
     def __init__(self, looks: Sequence[Look]) -> None:
         alike = defaultdict(list)
@@ -78,7 +78,7 @@ class FaceMixer:
             self._batches.append((rows, load_graph("face_mix", weights, cpu_only=True)))
 
     def mix(self, latents: np.ndarray, views: np.ndarray, turns: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
-        """By row, the mesh's code and the texture's features, for what `FaceDecoder.decode` takes of each look."""
+        """Each look's mesh code and texture features, by row. The arguments are stacks of `FaceDecoder.decode`'s."""
         given, mixed = {"latent": latents, "toward": views, "turn": turns}, dict[int, tuple[np.ndarray, ...]]()
         for rows, graph in self._batches:
             outputs = graph.run(**{name: each[rows, None].astype(np.float32) for name, each in given.items()})

@@ -54,7 +54,7 @@ class Lips:
         self.shares = wanted + (self.shares - wanted) * np.exp(-self._step_s / lag_s)
 
     def _above_noise(self) -> np.ndarray:
-        """Each band's power, less the steady noise. Zeros never come here, so muting does not forget the noise."""
+        """Each band's power above the noise floor. Silent blocks skip this, so muting does not reset the floor."""
         spectrum = np.fft.rfft(self._samples * self._window)[: self._bins[-1]]
         power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, self._bins[:-1])
         self._heard += 1

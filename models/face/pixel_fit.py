@@ -1,4 +1,4 @@
-"""Moves a fit to landmarks onto the picture itself, and reads from the mouth what no landmark shows.
+"""Refines the landmark fit against the picture itself, and reads the mouth's appearance code from it.
 
 The avatar holds probes: points of its mesh, each with the value that enrolment saw there. Only its owner's face
 matches them, so for anyone else the landmarks' fit stands.
@@ -32,14 +32,14 @@ _CARRIED = 0.7  # of the last frame's correction, as this one's start
 # 0.1, though more in a pose that was never filmed; so it takes less to be recognised than to be doubted again.
 _RECOGNISED, _DOUBTED = (0.32, 0.18), (0.6, 0.42)
 # A misfit that lasts is another light, whose shadows would bend the face, so then its shape keeps to the landmarks.
-_USUAL, _DOUBT_OF_LIGHT, _MEMORY_FRAMES, _RECOVERY_FRAMES = 0.03, 40.0, 60, 8
-_DOUBT_OF_LENS = 300.0
-_DOUBT_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
+_USUAL, _LIGHT_STIFFNESS, _MEMORY_FRAMES, _RECOVERY_FRAMES = 0.03, 40.0, 60, 8
+_LENS_STIFFNESS = 300.0
+_DECAY_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 
 
 class ContrastImage:
     def __init__(self, crop: FaceCrop, camera: Camera) -> None:
-        """`camera` is the whole picture's."""
+        """Normalise a face crop for local lighting. `camera` is that of the whole picture."""
         grey = crop.image.astype(np.float32)
         self._image = cv2.GaussianBlur(grey, (3, 3), 0.6) / (cv2.blur(grey, _LIGHT) + _DARK)
         self._image -= cv2.blur(self._image, _LIGHT)
@@ -49,7 +49,7 @@ class ContrastImage:
         self._centres = np.array(camera.centre_px, np.float32)[:, None, None] - np.float32(0.5) + _AROUND
 
     def at(self, points: np.ndarray, head: RigidPose) -> tuple[np.ndarray, np.ndarray]:
-        """The values, (N,), at `points`, (3, N) float32 in the head's frame, and their slopes in that frame, (3, N)."""
+        """The contrast, (N,), at `points`, (3, N) float32 in the head's frame, and its gradient there, (3, N)."""
         rotation = head.rotation.astype(np.float32)
         room = rotation @ points + head.position.astype(np.float32)[:, None]
         nearness = -1 / room[2]
@@ -62,12 +62,12 @@ class ContrastImage:
 
 
 def clear_of_lids(gaps_mm: np.ndarray) -> np.ndarray:
-    """From 0 to 1, for probes that are so far, (2, ...), below the upper lid and above the lower."""
+    """A weight from 0 to 1 for eyeball probes, given their distances, (2, ...), inside the upper and lower lid."""
     return (np.minimum(*gaps_mm) - np.float32(CLEARANCE_MM)).clip(0, 1)
 
 
 class PixelFit:
-    """For the frames of one source, in order."""
+    """The photometric refinement for one avatar and one source, whose frames must come in order."""
 
     def __init__(self, avatar: Avatar) -> None:
         self._view_range = avatar.look.decoder["view_range"]
@@ -85,12 +85,12 @@ class PixelFit:
         self._change[:], self._usually = 0, 0.0
 
     def correction(
-        self, relief: ContrastImage, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
+        self, contrast: ContrastImage, fitted: Fitted, steps: int, retargeted: float = 0.0, hidden: Sequence[float] = ()
     ) -> np.ndarray:
-        """The change of pose and shape after so many Gauss-Newton `steps` from most of the last frame's.
+        """The correction of pose and shape after `steps` of Gauss-Newton, started near the last frame's.
 
-        An owner whose landmarks were `retargeted` is seen through another lens, which must not reshape the face.
-        The probes on `hidden` parts do not count, and the rest must not reshape those parts.
+        The shape is held firmer while parts are `hidden`, whose probes are ignored, and for an owner whose landmarks
+        were `retargeted`, which means that they are seen through another lens.
         """
         probes, change, rows = self._probes, self._change, self._rows
         view = view_direction(fitted.head).astype(np.float32)
@@ -102,14 +102,14 @@ class PixelFit:
             trust *= 1 - np.array(hidden) @ self._parts
         prior = self._stiffness.copy()
         prior[:_MOVES, :_MOVES] += _LANDMARK_SHARE * fitted.bend[:_MOVES, :_MOVES]
-        doubt = _DOUBT_OF_LIGHT * max(self._usually - _USUAL, 0) + _DOUBT_OF_LENS * max((retargeted, *hidden))
+        stiffness = _LIGHT_STIFFNESS * max(self._usually - _USUAL, 0) + _LENS_STIFFNESS * max((retargeted, *hidden))
         shape = slice(POSE_SIZE, _MOVES)
-        prior[shape, shape] += doubt * fitted.bend[shape, shape]
+        prior[shape, shape] += stiffness * fitted.bend[shape, shape]
         for _ in range(steps):
             moved = code.copy()
             moved[:SHAPE_SIZE] += change[POSE_SIZE:_MOVES]
             x, y, z = points = probes["rest"] + moved @ probes["basis"]
-            rows[-1], slopes = relief.at(points, stepped(fitted.head, change))
+            rows[-1], slopes = contrast.at(points, stepped(fitted.head, change))
             rows[0], rows[1] = y * slopes[2] - z * slopes[1], z * slopes[0] - x * slopes[2]
             rows[2], rows[3:6] = x * slopes[1] - y * slopes[0], slopes
             np.einsum("ikn,in->kn", self._shapes, slopes, out=rows[POSE_SIZE:_MOVES])
@@ -128,20 +128,20 @@ class PixelFit:
         return change[:_MOVES].copy()
 
     def ownership(self, ever: float, before: float) -> tuple[float, float]:
-        """From 0 to 1, how surely the last picture showed the avatar's owner.
+        """The confidence, from 0 to 1, that the last picture showed the avatar's owner.
 
-        The first is by that picture alone. The second is given how sure that has `ever` been, and was just `before`.
+        The first is by that picture alone. The second adds hysteresis, from the highest `ever` and the one `before`.
         """
         fresh, kept = (float(smoothstep(*limits, self.unexplained)) for limits in (_RECOGNISED, _DOUBTED))
-        return fresh, max(fresh, min(kept, ever), before - _DOUBT_PER_FRAME)
+        return fresh, max(fresh, min(kept, ever), before - _DECAY_PER_FRAME)
 
-    def corrected(self, relief: ContrastImage, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
-        """`fitted` with a `share` of `correction`, and as much of the nuance that the mouth then shows."""
+    def corrected(self, contrast: ContrastImage, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
+        """`fitted` with a `share` of `correction`, and the same share of the mouth's appearance code."""
         probes, head = self._probes, stepped(fitted.head, share * correction)
         code = np.concatenate([fitted.latent, view_across(view_direction(head), self._view_range)])
         code[:SHAPE_SIZE] += share * correction[POSE_SIZE:]
-        seen = relief.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
-        # Less what this shape of mouth usually shows, so that a latent with no nuance looks right.
+        seen = contrast.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
+        # Less what this shape of mouth usually shows, so that a zero appearance code looks right.
         unusual = seen @ probes["nuance"] - code @ probes["usual"][1:] - probes["usual"][0]
         code[SHAPE_SIZE:LATENT_SIZE] = share * unusual
         return Fitted(code[:LATENT_SIZE].clip(-LATENT_LIMIT, LATENT_LIMIT), head, fitted.bend)

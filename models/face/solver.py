@@ -52,24 +52,24 @@ class FaceSolver:
         """Forget the driver's resting face, and learn it again from the next observation on."""
         self._calibration.forget()
 
-    def _on_pixels(self, pixels: PixelFit, relief: ContrastImage, fitted: Fitted, recent: bool) -> Fitted:
+    def _on_pixels(self, pixels: PixelFit, contrast: ContrastImage, fitted: Fitted, recent: bool) -> Fitted:
         if not recent:
             pixels.forget()
         driver, stranger, hidden = self._calibration.driver, self._calibration.stranger, self._calibration.hidden
-        correction = pixels.correction(relief, fitted, 1 if recent else _STEPS_AFRESH, stranger, hidden)
+        correction = pixels.correction(contrast, fitted, 1 if recent else _STEPS_AFRESH, stranger, hidden)
         sure, self._owner = pixels.ownership(driver.owner, self._owner if recent else 0.0)
         if not any(hidden):  # half a face is too little to know it by
             self._calibration.note_owner(sure)
-        return pixels.corrected(relief, fitted, correction, self._owner) if self._owner else fitted
+        return pixels.corrected(contrast, fitted, correction, self._owner) if self._owner else fitted
 
     def _mouth_rested(self, time_s: float, latent: np.ndarray, share: float) -> np.ndarray:
-        """A cover drags the nose and cheeks too, and the prior would make a mouth to suit them."""
+        """Ease a covered mouth to rest. The cover drags nearby landmarks, and the prior would invent a mouth."""
         eased = self._last.face * math.exp(-abs(time_s - self._last.time_s) / RELAX_S) if self._last else 0 * latent
         return (latent + share * self._of_mouth @ (eased - latent)).clip(-LATENT_LIMIT, LATENT_LIMIT)
 
 
 def _mouth_projection(avatar: Avatar) -> np.ndarray:
-    """Takes a change of the latent to the part of it that moves the mouth and leaves the eyes, with all the nuance."""
+    """The matrix that keeps the part of a latent change that moves the mouth and not the eyes."""
     moves, mouth = avatar.landmarks["basis"][:SHAPE_SIZE], part_shares(avatar.landmarks["neutral"])[2, :, None]
     lower, upper = (np.tensordot(moves * share, moves, ((1, 2), (1, 2))) for share in (mouth, 1 - mouth))
     lower += _UNSEEN_M2 * np.eye(SHAPE_SIZE)

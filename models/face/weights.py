@@ -22,7 +22,7 @@ def observed_weights(weights: np.ndarray) -> np.ndarray:
 
 
 class WeightsEncoder:
-    """Weights that a device gives pass through, and the prior fills in the rest."""
+    """Turns ARKit weights into a latent. The prior fills in the weights that the device does not give."""
 
     def __init__(self, avatar: Avatar, weights_folder: Path | None = None) -> None:
         arrays = load_arrays(model_file("face_weights.npz", weights_folder))

@@ -1,4 +1,4 @@
-"""The guided calibration: a few poses whose readings are known, to correct what a wearer's real cameras give."""
+"""The guided calibration of a headset: prompts for a few known poses, and fits a correction to each camera."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ SHUT_EYES = Prompt("Shut your eyes and count to four", _EYES, 2.5)  # last, sinc
 
 
 class GuidedCalibration:
-    """It only watches. Nothing changes unless the caller takes its `fitting` once it is over."""
+    """Collects pictures for each prompt. Nothing changes until the caller applies a `fitting` at the end."""
 
     def __init__(self, cameras: Sequence[int]) -> None:
         self.prompts = [each for each in (REST, *GLANCES, *MOUTHS, SHUT_EYES) if set(each.cameras) & set(cameras)]
@@ -53,7 +53,7 @@ class GuidedCalibration:
                     self._seen[self.prompt, camera].append(picture)
 
     def fitting(self, camera: int, reader: HeadsetReader, mouth_mirror: np.ndarray) -> CameraCorrection | str:
-        """What was learnt of one camera, or why nothing was."""
+        """The correction for one camera, or a message that says why none could be fitted."""
         seen = [self._seen[prompt, camera] for prompt in self.prompts if camera in prompt.cameras]
         if min(map(len, seen), default=0) < _LEAST_PICTURES:
             return "gave too few pictures"
@@ -71,7 +71,7 @@ class GuidedCalibration:
 
 
 def _eye_poses(read: np.ndarray, camera: int) -> np.ndarray | str:
-    """The first four readings as they should have been for GLANCES and SHUT_EYES."""
+    """The target values of an eye's first four readings for GLANCES and SHUT_EYES, or a message if they failed."""
     outward = np.array([1 - 2 * camera, 1])
     swings = (read[:2, 1:3] - read[2:4, 1:3]) * outward / 2
     sizes = np.linalg.norm(swings, axis=1)
@@ -88,7 +88,7 @@ def _eye_poses(read: np.ndarray, camera: int) -> np.ndarray | str:
 
 
 def _mouth_poses(read: np.ndarray, mirror: np.ndarray) -> np.ndarray | str:
-    """A camera at one side reads even expressions as lopsided."""
+    """The target mouth readings, made symmetric since a camera at one side skews them; or a failure message."""
     if np.linalg.norm(read[0]) < _LEAST_MOUTH_MM:
         return "did not show the mouth opening; crop from the nose to the chin"
     return (read + read @ mirror) / 2

@@ -1,7 +1,7 @@
-"""From a headset's readings to a latent: the flow prior's guess, then Gauss-Newton against the pictures.
+"""From a headset's readings to a latent: the flow prior's estimate, then Gauss-Newton against the pictures.
 
-How it should look comes from the avatar, if that was adapted to and resembles what the camera shows. Otherwise it comes
-from the wearer's resting picture, for which nothing need be known of how skin looks in infrared.
+The expected contrast comes from the avatar, if it was adapted and resembles what the camera shows. Otherwise it comes
+from the wearer's resting picture, which needs no model of how skin looks in infrared.
 """
 
 from dataclasses import replace
@@ -43,7 +43,7 @@ _ZERO, _IDENTITY = np.zeros(LATENT_SIZE, np.float32), np.eye(LATENT_SIZE, dtype=
 
 
 class PhotometricTerm:
-    """One camera's, for one resting picture and its latent. It follows the headset's slip from frame to frame."""
+    """One camera's term in the fit, for one resting picture. It also tracks how the headset slips."""
 
     _changing: np.ndarray | None
 
@@ -70,14 +70,14 @@ class PhotometricTerm:
         self._at_rest = sampler.at(points[on_skin])[0]
 
     def begin(self, now: CameraReading) -> None:
-        """Take a new picture. The network's placement is coarse, so it only pulls hard on a slip far from it."""
+        """Take a new picture, and move the slip towards the network's coarse estimate, firmly only if far off."""
         self._sampler.take(now.picture)
         told = self._sampler.half_px * (now.placement - self.rest.placement)[:8].reshape(4, 2) - self._slip
         self._slip += told * np.float32(max(_FOLLOWING, 1 - _FAR_PX / max(float(np.abs(told[3]).max()), 1e-6)))
         self._start, self._changing = self._slip.copy(), None
 
     def pull(self, latent: np.ndarray) -> np.ndarray:
-        """Gauss-Newton's half Hessian by the latent with the half gradient beside it, the slip being at its best."""
+        """The normal equations for the latent (half Hessian, then half gradient), with the slip eliminated."""
         skin, rows, points = self._skin, self._rows, self._skin.at(latent)
         seen, spread = self._sampler.at(points, self._slip)
         if self._model:
@@ -104,11 +104,11 @@ class PhotometricTerm:
         return sums[:LATENT_SIZE, others] - sums[:LATENT_SIZE, _SLIP] @ self._follows
 
     def stepped(self, change: np.ndarray) -> None:
-        """Move the slip with the latent's `change` since the last `pull`."""
+        """Update the slip for the latent's `change` since the last `pull`."""
         self._slip -= (self._follows[:, :-1] @ change + self._follows[:, -1]).reshape(4, 2)
 
     def _placed(self, resting: np.ndarray, wanted: np.ndarray, zoom: float, down_px: float) -> tuple[float, np.ndarray]:
-        """How well the avatar can be laid on the resting picture, as a correlation, and the slip that does it."""
+        """Align the avatar to the resting picture from one start. Returns the correlation and the slip."""
         self._slip = (zoom - 1) * self._sampler.to_pixels
         self._slip[3] = 0, down_px
         self._start = self._slip.copy()
@@ -135,18 +135,18 @@ def _uncovered(skin: SkinPoints, latent: np.ndarray, heights: np.ndarray) -> np.
 
 
 def shipped_prior(avatar: Avatar, weights_folder: Path | None = None) -> dict[str, np.ndarray]:
-    """The prior that pretraining made, whose `to_latent` leads from its own space to this avatar's."""
+    """The pretrained prior's arrays, with the matrix `to_latent` from its space to this avatar's latent."""
     arrays = load_arrays(model_file("headset_prior.npz", weights_folder))
     return arrays | {"to_latent": arrays["to_weights"] @ shape_latents(avatar, arrays["moves"])}
 
 
 def landmark_moves(avatar: Avatar) -> np.ndarray:
-    """How the latent moves the face, as `weighed` gives it."""
+    """How each latent dimension moves the avatar's landmarks, as rows from `weighed`."""
     return weighed(avatar.landmarks["basis"][:LATENT_SIZE])
 
 
 def shape_latents(avatar: Avatar, moves: np.ndarray) -> np.ndarray:
-    """The latent, (52, LATENT_SIZE), of each ARKit shape as the pretraining heads make it: by `moves`, (52, 478, 3).
+    """The avatar's latent, (52, LATENT_SIZE), for each ARKit shape, fitted to its `moves`, (52, 478, 3).
 
     Lids and irises follow the avatar's own shapes instead, so that shut is shut and a degree is a degree.
     """
@@ -177,12 +177,12 @@ def with_gaze(avatar: Avatar, latents: np.ndarray, wanted: np.ndarray) -> np.nda
 
 
 def weighed(moves: np.ndarray) -> np.ndarray:
-    """Moves of the landmarks, (N, 478, 3), as rows whose lengths are about millimetres RMS."""
+    """Flatten landmark moves, (N, 478, 3), to weighted rows whose norms are about millimetres RMS."""
     return (moves * _EMPHASIS).reshape(len(moves), -1)
 
 
 class HeadsetFit:
-    """For one avatar and one wearer's frames, in order."""
+    """Fits one avatar's latent to one wearer's frames, which must come in order."""
 
     def __init__(self, avatar: Avatar, prior: Arrays) -> None:
         self._prior, self._to_latent, self._inputs = FlowPrior(prior, prior), prior["to_latent"], len(prior["summary"])

@@ -42,7 +42,7 @@ def local_frame(landmarks: np.ndarray, camera: int) -> tuple[np.ndarray, float]:
 
 
 def toward_camera(placement: np.ndarray) -> np.ndarray:
-    """The unit vector, (3,), that a placement does not show."""
+    """The unit vector, (3,), along the viewing axis of a camera with this placement."""
     axis = np.cross(placement[1:6:2], placement[0:6:2])
     return axis / max(float(np.linalg.norm(axis)), 1e-6)
 
@@ -52,7 +52,7 @@ PICTURE_PX = tuple(2 * reader.side_px for reader in READERS)  # halving them eve
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CameraReading:
-    """One picture, and what the network says of it alone. A right eye's is mirrored."""
+    """One picture, and the network's outputs for it without a resting picture. A right eye's is mirrored."""
 
     picture: np.ndarray  # uint8, at the size that the network reads
     features: np.ndarray
@@ -73,16 +73,16 @@ Readings = Sequence[HeadsetReading | None]  # one for each camera
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CameraCorrection:
-    """What the guided calibration learnt of one camera."""
+    """The result of the guided calibration for one camera."""
 
     rest: np.ndarray  # a picture, as the camera gave it
     correction: np.ndarray  # (readings, readings)
 
 
 def observed(said: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
-    """P's input. Each camera has `said` its readings, their log spreads and any features, or is not `present`.
+    """The prior encoder's input, from each camera's readings, log spreads and features; zero if not `present`.
 
-    The mouth's features come last, since only an adapted P takes them. The eyes' were found to add nothing.
+    The mouth's features come last, since only an adapted encoder takes them. The eyes' features add nothing.
     """
     read = []
     for camera, (reader, row) in enumerate(zip(READERS, said, strict=True)):
@@ -92,7 +92,7 @@ def observed(said: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
 
 
 class RestFinder:
-    """With no calibration, the resting face is the most ordinary of those seen so far."""
+    """Without calibration, picks the most neutral of the pictures seen so far as the resting one."""
 
     def __init__(self, is_eye: bool) -> None:
         self.rest: CameraReading | None = None
@@ -117,7 +117,7 @@ class RestFinder:
 
 
 class HeadsetReader:
-    """For one wearer's pictures, in order. It knows no avatar."""
+    """Runs the camera networks on one wearer's pictures, which must come in order. It needs no avatar."""
 
     def __init__(self, weights_folder: Path | None = None) -> None:
         graphs = {reader: load_graph(f"headset_{reader.name}", folder=weights_folder) for reader in (EYE, MOUTH)}
@@ -126,12 +126,12 @@ class HeadsetReader:
         self._fitted: list[tuple[CameraReading, np.ndarray] | None] = [None] * len(READERS)
 
     def use(self, camera: int, fitting: CameraCorrection | None) -> None:
-        """Take the resting face from a calibration; or with None, forget it and find it again from what comes."""
+        """Apply a calibration to a camera; or with None, drop it and find the resting picture afresh."""
         self._finders[camera] = RestFinder(READERS[camera] is EYE)
         self._fitted[camera] = (self.glimpse(camera, fitting.rest), fitting.correction) if fitting else None
 
     def read(self, time_s: float, pictures: Sequence[np.ndarray | None]) -> Readings:
-        """`pictures` are PICTURE_PX square. One that is blank, as from a dead lamp, counts as none."""
+        """Read each camera's picture, PICTURE_PX square. A blank one, as from a dead lamp, counts as none."""
         return [
             None if picture is None or cv2.meanStdDev(picture)[1].item() < 2.5 else self._read(time_s, camera, picture)
             for camera, picture in enumerate(pictures)
@@ -141,7 +141,7 @@ class HeadsetReader:
         return self.compare(camera, picture, None).now
 
     def compare(self, camera: int, picture: np.ndarray, rest: CameraReading | None) -> HeadsetReading:
-        """The network's own reading, with no correction. With no `rest`, the picture is its own."""
+        """The network's uncorrected reading of a picture against `rest`, or against itself with None."""
         picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         picture = cv2.flip(picture, 1) if camera == 1 else picture
         known = rest.features if rest else np.zeros(FEATURES, np.float32)

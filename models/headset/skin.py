@@ -20,7 +20,7 @@ _LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 24)
 
 @dataclass(frozen=True, eq=False)
 class SkinPoints:
-    """One camera's points, in `headset_views.local_frame`. Those on the iris come last."""
+    """The face points that one camera is compared at, in its `local_frame`. Those on the iris come last."""
 
     camera: int
     rest: np.ndarray  # (N, 3)
@@ -60,7 +60,7 @@ class SkinPoints:
 
 
 def _spread_over(marks: np.ndarray, width: float, height: float, middle: float, step: float) -> tuple[np.ndarray, ...]:
-    """A grid within an oval, as the corners of each point's triangle among `marks`, and their shares."""
+    """A grid of points in an oval, each as a triangle of `marks` and barycentric weights."""
     from scipy.spatial import Delaunay  # slow to load, and every window imports this file
 
     grid = np.stack(np.meshgrid(np.arange(-width, width, step), np.arange(-height, height, 0.8 * step)), -1)
@@ -73,7 +73,7 @@ def _spread_over(marks: np.ndarray, width: float, height: float, middle: float, 
 
 
 class Sampler:
-    """Reads pictures from one camera as contrast against the surroundings, which lamps and exposure hardly change."""
+    """Samples one camera's pictures as local contrast, which lamps and exposure hardly change."""
 
     def __init__(self, camera: int, side_px: int, placement: np.ndarray) -> None:
         self.half_px = np.float32(side_px / 2)
@@ -91,7 +91,7 @@ class Sampler:
         self._detail = cv2.merge([detail, *slopes])
 
     def foreshortened(self, points: np.ndarray) -> np.ndarray:
-        """`points`, (N, 3), enlarged by their nearness to the camera, with a column of ones: what `to_pixels` takes."""
+        """Apply perspective to `points`, (N, 3), and append a column of ones, ready for `to_pixels`."""
         spread = np.ones((len(points), 4), np.float32)
         np.divide(points, np.maximum(1 - points @ self._nearing, 0.4)[:, None], out=spread[:, :3])
         return spread
@@ -105,7 +105,7 @@ class Sampler:
 
 @dataclass(frozen=True, eq=False)
 class ContrastModel:
-    """The contrast that the avatar itself shows at a skin's points, by radial units over the latent."""
+    """The avatar's own contrast at the skin points, as radial basis functions of the latent."""
 
     metric: np.ndarray  # (LATENT_SIZE, LATENT_SIZE), into the space in which the units have a width of 1
     centres: np.ndarray  # (K, LATENT_SIZE), in that space
@@ -114,7 +114,7 @@ class ContrastModel:
 
     @staticmethod
     def among(arrays: Arrays, camera: int) -> "ContrastModel | None":
-        """The one that adaptation left in `arrays`."""
+        """The model that adaptation stored in `arrays` for this camera, if there is one."""
         names = [f"{name}_{camera}" for name in ("metric", "centres", "usual", "changes")]
         return ContrastModel(*(arrays[name] for name in names)) if names[0] in arrays else None
 
@@ -122,7 +122,7 @@ class ContrastModel:
         return ContrastModel(self.metric, self.centres, self.usual[kept], np.ascontiguousarray(self.changes[:, kept]))
 
     def at(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The contrast, (N,), and what `changes` is multiplied by for its derivatives by the latent."""
+        """The contrast, (N,), and the matrix whose product with `changes` is its Jacobian by the latent."""
         arms = self.centres - latent @ self.metric
         units = np.exp(-0.5 * (arms * arms).sum(1))
         return self.usual + units @ self.changes, self.metric @ (arms.T * units)

@@ -22,12 +22,12 @@ _TIDY_ERROR, _MOST_HALVINGS = 0.025, 5
 
 
 def split(strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
-    """Shapes, (strokes, POINTS, 2), and boxes, (strokes, 3): centre and longer side."""
+    """Split strokes into normalised shapes, (strokes, POINTS, 2), and boxes, (strokes, 3): centre and longer side."""
     return split_curves(np.stack([resampled(stroke, POINTS) for stroke in strokes]))
 
 
 def split_curves(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`split`, for strokes that have been resampled: (..., points, 2)."""
+    """Split resampled curves, (..., points, 2), into normalised shapes and boxes, as `split` does."""
     low, high = curves.min(-2), curves.max(-2)
     centres, sizes = (low + high) / 2, (high - low).max(-1, keepdims=True)
     shapes = (curves - centres[..., None, :]) / np.where(sizes > 0, sizes, 1)[..., None]
@@ -35,7 +35,7 @@ def split_curves(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def joined(shapes: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The curves that `split_curves` took apart."""
+    """Put normalised shapes back into their boxes: the inverse of `split_curves`."""
     return shapes * boxes[..., None, 2:] + boxes[..., None, :2]
 
 
@@ -48,7 +48,7 @@ def frame_of(boxes: np.ndarray) -> np.ndarray:
 
 
 def to_places(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """Boxes as the networks take them, whatever the drawing's position and scale."""
+    """Normalise boxes to the drawing's `frame`, so that the networks see no position or scale."""
     centres, sizes = (boxes[..., :2] - frame[..., :2]) / frame[..., 2:], boxes[..., 2:] / frame[..., 2:]
     return np.concatenate([centres, np.log(np.maximum(sizes, _LEAST_SHARE)) / 4], -1).astype(np.float32)
 
@@ -59,26 +59,26 @@ def from_places(places: np.ndarray, frame: np.ndarray) -> np.ndarray:
 
 
 def chamfer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The mean distance to the other's nearest point, averaged over both ways: (..., n, 2), (..., m, 2) -> (...)."""
+    """The symmetric Chamfer distance between point sets: (..., n, 2), (..., m, 2) -> (...)."""
     across, down = (first[..., :, None, axis] - second[..., None, :, axis] for axis in (0, 1))
     squares = across * across + down * down
     return (np.sqrt(squares.min(-1)).mean(-1) + np.sqrt(squares.min(-2)).mean(-1)) / 2
 
 
 class Cose:
-    """Strokes come and go in the caller's units. `folder` holds weights from `visavis train cose`."""
+    """The CoSE stroke model, in the caller's units. `folder` holds weights from `visavis train cose`."""
 
     def __init__(self, folder: Path | None = None) -> None:
         graphs = (load_graph(f"ink_cose_{name}", folder=folder) for name in ("encoder", "decoder", "place", "code"))
         self._encoder, self._decoder, self._place, self._code = graphs
 
     def encode(self, strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
-        """Codes, (strokes, 8), and boxes, (strokes, 3): centre and longer side."""
+        """Each stroke's code, (strokes, 8), and box, (strokes, 3): centre and longer side."""
         shapes, boxes = split(strokes)
         return self._encoder.run(shapes=shapes)[0], boxes
 
     def decode(self, codes: np.ndarray, boxes: np.ndarray, points: int = DRAWN_POINTS) -> np.ndarray:
-        """Curves, (strokes, points, 2)."""
+        """The curves, (strokes, points, 2), for stroke codes and their boxes."""
         return joined(self._shapes(codes, points), boxes)
 
     def tidy(self, stroke: Stroke) -> Stroke:
@@ -141,7 +141,7 @@ class Cose:
 
 
 def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[int]:
-    """Which of the sampled `curves` stand for most of the others, without going over what is `drawn`.
+    """Choose `count` of the sampled `curves` that best cover the others and do not overlap what is `drawn`.
 
     Both are (strokes, points, 2), in a drawing one unit across. Each next choice adds most to what those before it
     cover, so no two are alike.
@@ -163,7 +163,7 @@ def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[i
 
 
 def typical(mixture: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A draw that picks its component freely, and then stays near that component's mean."""
+    """Sample a mixture with its components narrowed: any component may be chosen, but the draw is near its mean."""
     narrowed, size = mixture.copy(), (mixture.shape[-1] - 1) // 2
     narrowed[..., 1 + size : 1 + 2 * size] += np.log(_SPREAD)
     return sample_mixture(narrowed, random)

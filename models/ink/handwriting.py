@@ -20,13 +20,13 @@ _MOST_EXAMPLES, _MOST_PROOFREAD = 100, 100
 
 
 class Handwriting:
-    """The shipped models, or those that `visavis train` wrote into `folder`. Drawings may have any size and place."""
+    """Writes, reads and edits handwriting of any size, with the shipped models or those trained into `folder`."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._reader, self._writer = Reader(folder), Writer(folder)
 
     def read(self, drawing: Drawing) -> str:
-        """The text, with a blank line wherever lines lie twice as far apart as the closest."""
+        """Recognise the text, with a blank line wherever lines lie twice as far apart as the closest."""
         lines = self._reader.read(drawing)
         levels = [np.median([part[:, 1].mean() for word in line for part in layout.ink_of(word)]) for line in lines]
         steps = np.diff(levels)
@@ -34,17 +34,17 @@ class Handwriting:
         return "".join(before + text_of([line]) for before, line in zip(breaks, lines, strict=False))
 
     def style_of(self, sample: Drawing) -> Style:
-        """The style of any printed writing. A few words are enough."""
+        """Estimate the style of a sample of printed handwriting. A few words are enough."""
         return self._style(self._lettered(sample))
 
     def write(self, text: str, style: Drawing | Style | None = None, *, columns: int = 40, seed: int = 0) -> Drawing:
-        """`text` from x = 0, with its first baseline at y = 0 and capitals about 1 high."""
+        """Write `text` from x = 0, with its first baseline at y = 0 and capitals about 1 high."""
         return [stroke for glyph in self.glyphs(text, style, columns=columns, seed=seed) for stroke in glyph]
 
     def glyphs(
         self, text: str, style: Drawing | Style | None = None, *, columns: int = 40, seed: int = 0
     ) -> list[Drawing]:
-        """What `write` gives, kept apart for each character but the spaces."""
+        """Like `write`, but with a separate drawing for each character except spaces."""
         lines, random, hand = wrapped(text, columns), np.random.default_rng(seed), self._chosen(style)
         return [
             [np.add(stroke, [0, row * LINE_PITCH]) for stroke in glyph]
@@ -53,7 +53,7 @@ class Handwriting:
         ]
 
     def beautify(self, drawing: Drawing) -> Edit:
-        """The writer's own strokes, level, smooth and even. None is redrawn, and drawings stay as they are."""
+        """An edit that levels, smooths and evenly spaces the writer's own strokes. Drawings stay as they are."""
         edit = Edit()
         for line, held in self._writing(drawing):
             placed = layout.smoothed_in_place(line, drawing) if held else layout.evened(line, drawing)
@@ -61,9 +61,9 @@ class Handwriting:
         return edit
 
     def restyle(self, drawing: Drawing, style: Drawing | Style | None, seed: int = 0, *, text: str = "") -> Edit:
-        """The writer's own strokes, with another hand's slant and width.
+        """An edit that gives the writer's own strokes another style's slant and width.
 
-        No reading is sure enough to write from, so only the words that `text` confirms get that hand's letters.
+        Recognition is too unsure to rewrite from, so only the words that `text` confirms get that style's letters.
         """
         hand, edit, random = self._chosen(style), Edit(), np.random.default_rng(seed)
         lines = self._writing(drawing)
@@ -84,7 +84,7 @@ class Handwriting:
         return edit
 
     def replace(self, drawing: Drawing, old: str, new: str, seed: int = 0) -> Edit:
-        """`new` in the drawing's own hand, wherever the words `old` stand, in either case. The line makes room."""
+        """An edit that replaces the words `old`, in any case, by `new` in the same hand, and reflows the line."""
         lines, edit, random = self._lettered(drawing), Edit(), np.random.default_rng(seed)
         new, hand = " ".join(" ".join(wrapped(new, MOST_CHARACTERS)).split()), self._style(lines)
         runs = [layout.marked(line, old, new) for line in lines]
@@ -140,12 +140,12 @@ class Handwriting:
         return self._writer.style_of([each.ink for each in letters], [each.text for each in letters], gap)
 
     def _written(self, line: str, style: Style, random: np.random.Generator) -> list[Drawing]:
-        """Glyphs for a line, not yet set."""
+        """A glyph for each character of a line except spaces, not yet positioned."""
         parts = (line[start : start + _MOST_PROOFREAD] for start in range(0, len(line), _MOST_PROOFREAD))
         return [glyph for part in parts for glyph in self._proofread(part, style, random)]
 
     def _proofread(self, line: str, style: Style, random: np.random.Generator) -> list[Drawing]:
-        """The recogniser reads the glyphs in place, and the unclear ones are tried again."""
+        """Generate glyphs, read them back with the recogniser, and regenerate the unclear ones."""
         if not (text := line.replace(" ", "")):
             return []
         glyphs = self._writer.glyphs(text, style, random)

@@ -27,7 +27,7 @@ _LOOK_ALIKES = set("oO0lI1")  # of circles and lines
 
 
 def letters_of(line: Line) -> list[ReadCharacter]:
-    """Its letters and digits. The other measures need at least one."""
+    """A line's letters and digits. The functions that measure a line need at least one."""
     return [each for word in line for each in word if each.ink and each.text in LETTERS_AND_DIGITS]
 
 
@@ -37,14 +37,14 @@ def capital_height(line: Line) -> float:
 
 
 def letter_gaps(line: Line) -> list[float]:
-    """Between neighbours in a word, in heights of a capital."""
+    """The gaps between neighbouring letters in a line's words, in heights of a capital."""
     pairs = [pair for word in line for pair in itertools.pairwise(letters_of([word]))]
     size = capital_height(line) if pairs else 1
     return [(bounds(second.ink)[0][0] - bounds(first.ink)[1][0]) / size for first, second in pairs]
 
 
 def baseline(line: Line) -> tuple[float, float]:
-    """Its slope, and its y at x = 0."""
+    """The slope of a line's baseline, and its y at x = 0."""
     letters, size = letters_of(line), capital_height(line)
     sitting = [each for each in letters if each.text in SITTING]
     x, y = np.array([bounds(each.ink)[1] for each in sitting or letters], float).T
@@ -66,7 +66,7 @@ def wrapped(text: str, columns: int) -> list[str]:
 
 
 def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
-    """`glyphs`, one for each character but the spaces, moved along from x = 0 until their ink is `gap` apart."""
+    """Position `glyphs`, one for each character but the spaces, from x = 0 with `gap` between their ink."""
     placed, rest = [], iter(glyphs)
     edge, end, previous = np.zeros(len(_LEVELS)), -gap, " "
     for character in text:
@@ -133,12 +133,12 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
 
 
 def stands_alone(word: Word, page: Drawing) -> bool:
-    """Whether its strokes are all its own, and it has no part in another's."""
+    """Whether a word shares no stroke with another, so that it can be erased alone."""
     return sum(map(len, ink_of(word))) == sum(len(page[index]) for each in word for index in each.strokes)
 
 
 def writing_of(line: Line) -> list[Line]:
-    """The runs of words between a line's drawings and columns. Unlike a drawing's parts, letters stand in a row."""
+    """The runs of written words in a line, without its drawings, and split at wide gaps between columns."""
     size = capital_height(line)
 
     def drawn(word: Word) -> bool:
@@ -165,7 +165,7 @@ def writing_of(line: Line) -> list[Line]:
 
 
 def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:
-    """Whether it must stay where it is, because other ink belongs with it: an underline, a box or a stray dot.
+    """Whether a line must not move, because other ink belongs with it: an underline, a box or a stray dot.
 
     `others` are points of all that is not writing, and `middles` has one for each stroke of the page, both (n, 2).
     """
@@ -222,7 +222,7 @@ def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> 
 
 
 def add_within(edit: Edit, page: Drawing, placed: dict[int, Stroke], change: Edit) -> None:
-    """Add a line's `placed` strokes, and a `change` to them, shrunk if they would reach past its old end."""
+    """Add a line's `placed` strokes and a `change` to `edit`, shrunk if they would pass the line's old end."""
     kept = {index: new + change.moved.get(index, 0) for index, new in placed.items() if index not in change.removed}
     (start, end), (low, high) = bounds([page[index] for index in placed]), bounds([*kept.values(), *change.added])
     scale = min((end - start)[0] / ((high - low)[0] or 1), 1) or 1
@@ -235,7 +235,7 @@ def add_within(edit: Edit, page: Drawing, placed: dict[int, Stroke], change: Edi
 
 
 def _smoothed(stroke: Stroke, reach: float) -> Stroke:
-    """Its points and its ends stay, so each keeps its width and its time."""
+    """Smooth a stroke but keep its ends and its number of points, so that each keeps its width and time."""
     along = distances(stroke)
     if not 4 * reach < along[-1] < 2000 * reach:
         return stroke
@@ -250,6 +250,6 @@ def ink_of(word: Word) -> Drawing:
 
 
 def _pens(word: Word, count: int) -> list[int]:
-    """An old stroke for each of `count` new characters, so that a word in several colours stays so."""
+    """For each of `count` new characters, the old stroke to copy the pen of, so that colours are kept."""
     firsts = [each.strokes[0] for each in word if each.strokes]
     return [firsts[index * len(firsts) // count] for index in range(count)]

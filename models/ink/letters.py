@@ -32,7 +32,7 @@ def size_of(glyphs: Sequence[Drawing], text: Sequence[str]) -> float:
 
 
 def seated(glyphs: Sequence[Drawing], text: Sequence[str], proportions: bool = True) -> list[Drawing]:
-    """One writer's letters and digits as glyphs: each centred on x = 0, on the baseline, and as high as its like.
+    """Normalise one writer's letters and digits: centred on x = 0, on the baseline, and of their usual height.
 
     `proportions` keeps the writer's own ratio of short letters to tall and hanging ones.
     """

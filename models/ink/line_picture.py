@@ -38,7 +38,7 @@ def _usual(sizes: np.ndarray) -> float:
 
 
 def _lines(order: np.ndarray, centres: np.ndarray, extents: np.ndarray, turns: int) -> list[list[int]]:
-    """Tall strokes show where lines run. Small ones join the nearest, unless they make a line of smaller writing."""
+    """Group strokes into lines. Tall ones define the lines; small ones join the nearest, or form a smaller line."""
     sizes = np.maximum(extents[:, 1], extents[:, 0] / 8)
     usual = _usual(sizes[order])
     tall, small = order[sizes[order] >= 0.6 * usual], order[sizes[order] < 0.6 * usual]
@@ -61,7 +61,7 @@ def _lines(order: np.ndarray, centres: np.ndarray, extents: np.ndarray, turns: i
 
 
 def _followed(order: np.ndarray, ys: np.ndarray, sizes: np.ndarray) -> tuple[list, list[list[int]], np.ndarray]:
-    """Lines, followed from left to right; and for each stroke, its line and that line's y there."""
+    """Track lines from left to right. Returns them and, for each stroke, its line and that line's y there."""
     lines: list[list[int]] = []
     homes, levels = [], []
     level, size = np.zeros(len(order)), np.zeros(len(order))
@@ -86,7 +86,7 @@ class LinePicture:
     places: np.ndarray  # (points, 2): where the points of all the strokes fell, in pixels
 
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The frame and the band of each point."""
+        """The network's output frame (column) and band (row) in which each point falls."""
         return (self.places[:, 0] / FRAME_PX).astype(int), (self.places[:, 1] * BANDS / ROWS).astype(int)
 
 
@@ -124,7 +124,7 @@ def line_picture(strokes: Sequence[Stroke], stretch: float = 1.0) -> LinePicture
 
 
 def _lengths(points: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """The ink that leads up to each point."""
+    """The length of the segment that ends at each point; zero at the start of a stroke."""
     lengths = np.hypot(*(points - np.roll(points, 1, 0)).T)
     lengths[firsts] = 0
     return lengths

@@ -43,7 +43,7 @@ def simplified(stroke: Stroke, tolerance: float) -> Stroke:
 
 
 def choose(logits: np.ndarray, random: np.random.Generator, temperature: float = 1.0) -> np.ndarray:
-    """An index along the last axis for each row of `logits`."""
+    """Sample an index along the last axis of `logits`. A temperature of 0 takes the largest."""
     return (logits + temperature * random.gumbel(size=logits.shape)).argmax(-1)
 
 

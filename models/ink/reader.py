@@ -28,7 +28,7 @@ _CASELESS = numbered(ALPHABET[1:].swapcase()) - 1
 
 
 def letter_odds(text: str) -> np.ndarray:
-    """(27, 27, 27): the log odds of each letter, or a word's end, after two others, against an even chance."""
+    """A trigram table, (27, 27, 27): the log odds of each letter, or a word's end, after two others."""
     counts = np.zeros((_EDGE + 1,) * 3)
     for word, count in Counter(re.findall("[a-z]+", text.lower())).items():
         classes = [_EDGE, _EDGE, *(ord(letter) - ord("a") for letter in word), _EDGE]
@@ -41,7 +41,7 @@ def letter_odds(text: str) -> np.ndarray:
 
 
 def spelled(votes: np.ndarray, odds: np.ndarray) -> list[int]:
-    """The likeliest word, given the chances of each character but the space at each place, (places, 94)."""
+    """The likeliest word by beam search, from each position's character probabilities, (positions, 94)."""
     scores, paths = np.zeros(1), np.zeros((1, 0), int)
     before = last = np.full(1, _EDGE)
     for place, chances in enumerate(votes, 1):
@@ -126,7 +126,7 @@ class Reader:
         return [list(map(character, word, spelled(votes[word], self._odds))) for word in words]
 
     def legibility(self, glyphs: Sequence[Drawing], text: Sequence[str]) -> np.ndarray:
-        """For glyphs that stand in a line, how surely each reads as its character, from 0 to 1."""
+        """The probability, from 0 to 1, that each of a line's glyphs is read as its character in `text`."""
         picture, chances, _ = self._run([stroke for glyph in glyphs for stroke in glyph])
         cuts = np.cumsum([sum(map(len, glyph)) for glyph in glyphs])[:-1]
         scores = []
@@ -143,7 +143,7 @@ class Reader:
 
 
 def _peaks(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each character but the spaces: the frame at its centre, and its chance of being each of the 94."""
+    """Find the characters in the network's output: each one's centre frame, and its 94 class probabilities."""
     # A peak is found first and named afterwards, so that doubt between two names neither loses nor doubles it.
     inked = chances[:, 1:-1].sum(1)
     runs: list[list[int]] = []
@@ -161,7 +161,7 @@ def _peaks(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _parted(spaces: np.ndarray, x_px: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Whether each pair of neighbours has a space between: by the network's chance of one, and by the gap's width."""
+    """Whether each pair of neighbouring characters has a space between, by the network and by the gap's width."""
     lefts, rights = np.full((2, len(spaces) + 1), np.nan)
     np.fmin.at(lefts, owners, x_px)
     np.fmax.at(rights, owners, x_px)

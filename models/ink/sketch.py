@@ -36,7 +36,7 @@ def centred(drawing: Sequence[Stroke]) -> tuple[Drawing, np.ndarray, float]:
 
 
 def rows_of(glyph: Drawing) -> np.ndarray:
-    """(ROWS, 5). A drawing too intricate to fit loses detail, and then its shortest strokes."""
+    """A glyph in stroke-5 format, (ROWS, 5). One that is too intricate loses detail and its shortest strokes."""
     strokes, tolerance = _longest(glyph, ROWS // 3), _TOLERANCE
     while sum(map(len, fewer := [simplified(stroke, tolerance) for stroke in strokes])) >= ROWS:
         tolerance *= 1.4
@@ -44,7 +44,7 @@ def rows_of(glyph: Drawing) -> np.ndarray:
 
 
 def cloud_of(glyph: Drawing) -> np.ndarray:
-    """The ink in short pieces, (PIECES, 5): both ends of each, and how much ink it has."""
+    """A glyph as an unordered set of short segments, (PIECES, 5): both ends of each, and its length."""
     strokes = _longest(glyph, PIECES // 2)
     along = [distances(stroke) for stroke in strokes]
     ink = np.maximum([each[-1] for each in along], _DOT)
@@ -57,7 +57,7 @@ def cloud_of(glyph: Drawing) -> np.ndarray:
 
 
 def cloud_of_pixels(pixels: np.ndarray) -> np.ndarray:
-    """`cloud_of` for the (x, y) of a thinned picture's ink, which has no directions."""
+    """A set of segments like `cloud_of`'s, of zero length, from the (x, y) pixels of a thinned picture."""
     (points,), _, half = centred([pixels.astype(float)])
     chosen = points[np.linspace(0, len(points) - 1, PIECES).round().astype(int)]
     return np.column_stack([chosen, chosen, np.full(PIECES, 1.1 * len(points) / half / PIECES)]).astype(np.float32)
@@ -70,14 +70,14 @@ def _longest(strokes: Drawing, count: int) -> Drawing:
 
 
 class Sketch:
-    """`folder` holds weights from `visavis train sketch`."""
+    """The Sketch-RNN glyph model. `folder` holds weights from `visavis train sketch`."""
 
     def __init__(self, folder: Path | None = None) -> None:
         graphs = (load_graph(f"ink_sketch_{part}", folder=folder) for part in _PARTS)
         self._encoder, self._decoder, self._picture, self._prior = graphs
 
     def encode(self, drawings: Sequence[Drawing]) -> np.ndarray:
-        """(drawings, LATENT). Neither a drawing's position nor its size matters."""
+        """The latents, (drawings, LATENT). Neither a drawing's position nor its size matters."""
         latents = np.empty((len(drawings), LATENT), np.float32)
         for start in range(0, len(drawings), _BATCH):
             glyphs = [centred(drawing)[0] for drawing in drawings[start : start + _BATCH]]
@@ -106,7 +106,7 @@ class Sketch:
         return [from_stroke5(each[1:]) for each in rows]
 
     def draw(self, latents: np.ndarray, temperature: float = 0.3, seed: int = 0) -> list[Drawing]:
-        """Decodes each latent many times, and keeps the glyph that encodes back nearest to it, with its bends round."""
+        """Decode each latent many times, keep the glyph that encodes back nearest to it, and round its bends."""
         glyphs = []
         for number, latent in enumerate(latents):
             tries = self.decode(latent[None].repeat(_TRIES, 0), temperature, seed + number)
@@ -116,7 +116,7 @@ class Sketch:
         return glyphs
 
     def sample(self, count: int, like: Drawing | None = None, temperature: float = 0.3, seed: int = 0) -> list[Drawing]:
-        """New glyphs, or other hands' versions of the glyph `like`."""
+        """Sample new glyphs from the prior, or variations of the glyph `like`."""
         noise = np.random.default_rng(seed).standard_normal((count, LATENT), np.float32)
         latents = self._prior.run(noise=noise)[0] if like is None else self.encode([like]) + 0.2 * noise
         return self.draw(latents, temperature, seed)
@@ -136,7 +136,7 @@ def forms(latents: np.ndarray) -> np.ndarray:
 
 
 def _rounded(stroke: Stroke) -> Stroke:
-    """A curve through the points that simplification left, for a pen does not draw polygons."""
+    """A smooth curve through the points of a simplified stroke, which keeps sharp corners."""
     steps = np.diff(stroke, axis=0)
     if len(steps) < 2:
         return stroke
@@ -152,7 +152,7 @@ def _rounded(stroke: Stroke) -> Stroke:
 
 
 class Redrawer:
-    """Holds the strokes of `alphabet`. They are moved, scaled and stretched a little, but never turned or bent."""
+    """Redraws glyphs with the strokes of `alphabet`, which are moved, scaled and stretched, but never rotated."""
 
     def __init__(self, sketch: Sketch, alphabet: Sequence[Drawing]) -> None:
         strokes = [stroke for glyph in alphabet for stroke in glyph if np.ptp(stroke, axis=0).any()]

@@ -1,7 +1,7 @@
 """Turns a picture of a glyph or a sketch into strokes.
 
-The picture encoder and the decoder draw what they see, as a person might. That drawing is only roughly in place, so
-the strokes take their points from the ink's centre lines, and take from it their joins, directions and order.
+The strokes take their points from the ink's centre lines. The picture encoder and the decoder also redraw the picture,
+roughly, and that drawing decides how the branches join, their directions and their order.
 """
 
 import itertools
@@ -104,7 +104,7 @@ def _chains(thin: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> list[list[int]]
 
 
 def ink_mask(picture: np.ndarray) -> np.ndarray:
-    """(height, width, 4) uint8 RGBA to (height, width) bool."""
+    """Which pixels of a (height, width, 4) uint8 RGBA picture are ink, as (height, width) bool."""
     contrast = _contrast(picture)
     least = max(_LEAST_CONTRAST, 6 * float(np.percentile(contrast[::3, ::3], 35)))
     if contrast.max() <= least:
@@ -130,7 +130,7 @@ def _contrast(picture: np.ndarray) -> np.ndarray:
 
 
 def _against_a_lit_page(colours: np.ndarray) -> np.ndarray:
-    """Closing over the ink leaves the page, with its shadows and its edges."""
+    """The ink's contrast on an unevenly lit page, which is estimated by morphological closing."""
     reach = max(1, round(_WIDEST_PEN * max(colours.shape) / 2))
     grey = cv2.resize(cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY), (400, 400), interpolation=cv2.INTER_AREA)
     dark_ink = ((grey - cv2.medianBlur(grey, 61).astype(float))[40:-40, 40:-40] ** 3).sum() <= 0
@@ -150,7 +150,7 @@ class Traced:
 
 
 class _Guide:
-    """A drawing that says, for any point, when the pen was nearest and where it was heading."""
+    """The model's drawing of a figure, which gives the pen's order and direction near any point."""
 
     def __init__(self, drawing: Drawing, step: float) -> None:
         strokes = [spaced(stroke, step) for stroke in drawing]
@@ -162,7 +162,7 @@ class _Guide:
         return float(np.median(self._tree.query(points)[1]))
 
     def along(self, points: Stroke) -> float:
-        """Positive if the pen went the way that `points` do."""
+        """A score that is positive if the guide's pen went the same way as `points`."""
         return float((self._headings[self._tree.query(points[:-1])[1]] * np.diff(points, axis=0)).sum())
 
     def joins(self, first: Stroke, second: Stroke) -> bool:
@@ -172,7 +172,7 @@ class _Guide:
 
 
 def trace(sketch: Sketch | None, picture: np.ndarray) -> Traced:
-    """`picture` is (height, width, 4) uint8 RGBA. With no `sketch`, strokes run straight on and from the top left."""
+    """Trace an RGBA uint8 picture. With no `sketch` model, strokes run straight on and from the top left."""
     size = np.array(picture.shape[1::-1])
     scale = np.clip(size.max(), LEAST_SIDE_PX, MOST_SIDE_PX) / size.max()
     worked = np.maximum(1, np.round(size * scale)).astype(int)
@@ -187,7 +187,7 @@ def trace(sketch: Sketch | None, picture: np.ndarray) -> Traced:
 
 
 def imagined(sketch: Sketch, pixels: np.ndarray, tries: int = 1) -> Drawing:
-    """What the picture encoder and the decoder alone make of thinned ink; of several tries, the one nearest it."""
+    """The model's own drawing of thinned ink `pixels`; of several tries, the one nearest to them."""
     _, centre, half = centred([pixels])
     latent = sketch.encode_pixels(pixels)[None]
     drawings = sketch.decode(latent.repeat(tries, 0), 0.0 if tries == 1 else 0.3)
@@ -196,7 +196,7 @@ def imagined(sketch: Sketch, pixels: np.ndarray, tries: int = 1) -> Drawing:
 
 
 def _figures(branches: list[Branch]) -> list[list[Branch]]:
-    """One glyph is taken whole. Anything more is taken piece by piece, from the top left."""
+    """Group branches into figures: all in one for a single glyph, or else by connected piece from the top left."""
     if not branches:
         return []
     lines = [branch.points for branch in branches]
@@ -230,7 +230,7 @@ def _strokes(figure: list[Branch], guide: _Guide | None, width: float) -> Drawin
 
 
 def _joins(figure: Sequence[Branch], guide: _Guide | None, width: float) -> dict[_End, _End]:
-    """Which branch the pen goes on along, where several meet: the straightest, unless the guide says otherwise."""
+    """Pair the branch ends at each junction: the straightest pairs, unless the guide says otherwise."""
     meeting = defaultdict(list)
     for number, branch in enumerate(figure):
         for side, node in enumerate(branch.nodes):
@@ -258,7 +258,7 @@ def _lateness(points: Stroke) -> float:
 
 
 def _smoothed(stroke: Stroke, width: float) -> Stroke:
-    """Without the pixel grid's steps. Mirroring about the ends keeps them in place."""
+    """Smooth away the pixel grid's steps. Mirroring the stroke about its ends keeps them in place."""
     points, reach = spaced(stroke, 1), round(2 * width) + 4
     padded = np.pad(points, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
     return simplified(gaussian_filter1d(padded, 1 + width / 4, axis=0)[reach:-reach], 0.25)

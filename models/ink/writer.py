@@ -26,7 +26,7 @@ _ALIKE_IN_BOTH_CASES = set("csvwxzCSVWXZ")
 
 
 def pen_path(glyph: Drawing) -> np.ndarray:
-    """(MOST_POINTS, 3), with the last point repeated. Points lie closer in bends, where a hand slows down."""
+    """A glyph as (MOST_POINTS, 3) rows of x, y and pen state, padded with the last. Points are closer in bends."""
     strokes = [_steadied(stroke) for stroke in glyph[: MOST_POINTS // 4]]
     efforts = [_effort(stroke) for stroke in strokes]
     step = max(STEP, sum(effort[-1] for effort in efforts) / (MOST_POINTS - 2 * len(strokes)))
@@ -110,7 +110,7 @@ class Writer:
             self.styles[0] = self.style_of([path_strokes(path) for path in stored["paths"]], text)
 
     def style_of(self, inks: Sequence[Drawing], text: Sequence[str], gap: float = USUAL_GAP) -> Style:
-        """From letters and digits in any units. Of several of one character, the first is its example."""
+        """Estimate a style from letters and digits in any units. Each character's first glyph is its example."""
         paths = np.stack([pen_path(glyph) for glyph in seated(inks, text)])
         examples = dict(zip(text[::-1], paths[::-1], strict=True))
         code, seen = self._encoded(paths, text)[1].mean(0), list(examples)
@@ -149,7 +149,7 @@ class Writer:
         return self._encoder.run(outlines=outlines(paths), characters=numbered(text).astype(np.float32))
 
     def _drawn(self, latents: np.ndarray, guides: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Paths. Where a guide is not NaN the pen keeps near it, since the latents cannot hold a form never met."""
+        """Decode latents to pen paths. Where a guide is not NaN the pen stays near it, to keep unusual forms."""
         paths = np.full(guides.shape, ENDED, np.float32)
         going, memory = np.arange(len(latents)), np.zeros((2, len(latents), MEMORY), np.float32)
         seen = np.tile(np.array([0, 0, 1, 0], np.float32), (len(latents), 1))
@@ -170,7 +170,7 @@ class Writer:
 
 
 def posture(glyph: Drawing) -> np.ndarray:
-    """Its slant, and the logarithm of its width over its height."""
+    """A glyph's slant, and the logarithm of its width over its height."""
     spread = np.cov(np.concatenate([spaced(stroke, 0.04) for stroke in glyph]).T, bias=True) + 0.002 * np.eye(2)
     slant = spread[0, 1] / spread[1, 1]
     return np.array([slant, np.log(spread[0, 0] / spread[1, 1] - slant**2) / 2])

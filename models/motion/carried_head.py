@@ -1,4 +1,4 @@
-"""The head of someone whose face is hidden, turned away or too small: it goes where their body takes it."""
+"""Estimates the head's pose from the body while the face is hidden, turned away or too small to track."""
 
 import math
 
@@ -28,7 +28,7 @@ class CarriedHead:
         self._place, self._turn = Inertializer(), RotationInertializer()
 
     def step(self, observation: Observation, tracked: Presence | None) -> Presence | None:
-        """`tracked` if there is one, with no jump when it goes or comes back. None if nobody is in view."""
+        """The `tracked` presence, or else an estimate, with no jump between the two. None if nobody is in view."""
         now_s, body = observation.time_s, observation.body
         step_s = max(now_s - self._last.time_s, 0) if self._last else 0.0
         turned_rad = 0.0
@@ -51,7 +51,7 @@ class CarriedHead:
         return self._last
 
     def _calmed(self, now_s: float, head: RigidPose) -> RigidPose:
-        """A far face tells its depth and turn so roughly that the whole body, which hangs from it, would tremble."""
+        """Smooth a distant head's noisy depth and rotation, which would make the whole body tremble."""
         depth_m = -head.position[2:]
         turn = self._turned.step(now_s, now_s, to_vectors(head.rotation), _TURN_NOISE_RAD * depth_m)
         calm_m = self._depth.step(now_s, now_s, depth_m, _DEPTH_NOISE_M * depth_m**2)
@@ -78,7 +78,7 @@ class CarriedHead:
 
 
 def _sighted(camera: Camera, body: SeenBody) -> np.ndarray:
-    """The slopes of the ray between the eyes, the trunk's log depth by its size, its heading, and the neck's slopes."""
+    """Six measures of a body: the ray to the eyes (x, y), log depth, heading, and the ray to the neck (x, y)."""
     rays, metres = camera.rays(body.pixels[_MEASURED])[:, :2], body.points[_MEASURED, :2]
     x, _, z = body.points[SHOULDER_POINTS[0]] - body.points[SHOULDER_POINTS[1]]
     depth_m = math.sqrt((metres.var(0).sum() + 1e-6) / (rays.var(0).sum() + 1e-6))

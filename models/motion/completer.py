@@ -22,7 +22,7 @@ class Completion:
 
 
 class Completer:
-    """One body, at 30 frames a second. Either hand, and the floor, may be unknown in any frame."""
+    """Runs the completion network for one body at 30 frames a second. Hands and floor may be unknown."""
 
     def __init__(self, skeleton: Skeleton, folder: Path | None = None) -> None:
         self._graph = load_graph(COMPLETION_GRAPH, folder=folder)

@@ -1,4 +1,4 @@
-"""Carries a motion on, in the manner of its last two seconds."""
+"""Continues a motion in the manner of its last two seconds."""
 
 import math
 from pathlib import Path

@@ -18,7 +18,7 @@ _NODES = np.array([0, *KNOTS])
 
 
 def _spline_terms(leads: np.ndarray) -> np.ndarray:
-    """A natural cubic spline is a sum of these, (..., nodes + 2). SciPy's takes a quarter of a second to load."""
+    """The basis of a natural cubic spline at `leads`, (..., nodes + 2). SciPy's is slow to import."""
     return np.stack([*(np.abs(leads - node) ** 3 for node in _NODES), np.ones_like(leads), leads], -1)
 
 
@@ -27,7 +27,7 @@ _SPLINE = np.linalg.inv(np.r_[_AT_NODES, np.pad(_AT_NODES[:, -2:].T, ((0, 0), (0
 
 
 def knot_weights(leads: np.ndarray) -> np.ndarray:
-    """How much each knot counts, (..., knots), at `leads` in frames."""
+    """The spline's weight for each knot, (..., knots), at `leads` in frames."""
     return (_spline_terms(np.clip(leads, 0, LONGEST_LEAD)) @ _SPLINE).astype(np.float32)
 
 
@@ -38,7 +38,7 @@ def body_size(skeleton: Skeleton) -> float:
 
 
 def stacked(states: Sequence[np.ndarray]) -> np.ndarray:
-    """Several bodies' states as one batch. A graph reads a lone zero as the state before a body's first frame."""
+    """Several bodies' recurrent states as one batch. A lone zero is the state before a body's first frame."""
     batch = np.array(np.broadcast_arrays(*states))
     batch[~np.isfinite(batch).all(1)] = 0  # or one bad frame would spoil every later one
     return batch

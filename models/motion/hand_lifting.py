@@ -36,7 +36,7 @@ _METRIC_SHARE, _PICTURE_SHARE = 0.65, 0.75  # of the network's two opinions on d
 
 
 def _prior_precision() -> np.ndarray:
-    """The inverse covariance of the angles about RELAXED. A fingertip bends with the joint before it."""
+    """The inverse covariance of the finger angles about RELAXED. A fingertip bends with the joint before it."""
     rows = np.diag(1 / np.array([[0.5, 0.5, 0.5, 0.6]] + 4 * [[0.16, 0.8, 1.2, 1.0]]).ravel())
     coupled = np.kron(np.eye(5)[1:], np.array([0, 0, -0.6, 1]) / 0.2)
     return rows.T @ rows + coupled.T @ coupled
@@ -73,7 +73,7 @@ class HandFit:
         return points
 
     def fit(self, seen: np.ndarray) -> FittedHand:
-        """For landmarks, (21, 3), of any size and place, looked at along -Z. It goes on from the last fit."""
+        """Fit the hand to landmarks, (21, 3), of any size and position, seen along -Z. It starts from the last fit."""
         seen, palm = seen - _MIDDLE @ seen, hand_rotation(seen, self._side)
         if self._last and length(to_vectors(palm @ self._last.rotation.T)) < _LOST_RAD:
             rotation, fingers, scale, steps = self._last.rotation, self._last.fingers, self._last.scale, 2
@@ -125,7 +125,7 @@ class LiftedHand:
 
 
 class HandLifter:
-    """Blur and overlap hide a hand from its network far more often than its wrist from the pose's."""
+    """Lifts one hand to 3D in each frame. While the hand network loses it, it follows the pose's wrist."""
 
     def __init__(self, figure: Figure, side: int) -> None:
         self._fit, self._side = HandFit(figure, side), side
@@ -135,7 +135,7 @@ class HandLifter:
         self._seen_s = 0.0
 
     def step(self, observation: Observation, wrist: np.ndarray | None) -> LiftedHand | None:
-        """`wrist` is the pose's ray to it, if that is in view."""
+        """The hand in this frame, if it is known. `wrist` is the pose's ray to it, if that is in view."""
         now_s, away_s = observation.time_s, abs(observation.time_s - self._seen_s)
         if seen := observation.hands[self._side]:
             self._hand = self._lifted(now_s, away_s, Camera.of_source(*observation.size), seen)

@@ -1,4 +1,4 @@
-"""Inverse kinematics for the limbs and the trunk, and foot planting."""
+"""Inverse kinematics for the limbs and the trunk, and foot planting. Rotations are in the room's frame."""
 
 import math
 from collections.abc import Mapping
@@ -50,7 +50,7 @@ def unit(vector: np.ndarray) -> np.ndarray:
 
 
 def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """`np.cross` takes ten times as long on one pair."""
+    """The cross product of one pair of vectors, ten times as fast as `np.cross`."""
     (a, b, c), (x, y, z) = first.tolist(), second.tolist()
     return np.array((b * z - c * y, c * x - a * z, a * y - b * x))
 
@@ -61,7 +61,7 @@ def across(vector: np.ndarray, axis: np.ndarray) -> np.ndarray:
 
 
 class Limb:
-    """Two bones from a socket, with a hinge between them."""
+    """Two-bone inverse kinematics for an arm or a leg: a ball joint (the socket), then a hinge."""
 
     def __init__(self, skeleton: Skeleton, socket: int) -> None:
         self.socket, self.middle, self.end = socket, socket + 1, socket + 2
@@ -76,7 +76,7 @@ class Limb:
         self.reach_m = math.sqrt(self._mean + self._swing * self._straightest)
 
     def bulge(self, turned: np.ndarray, span: np.ndarray, middle: np.ndarray | None) -> np.ndarray:
-        """The way that the middle joint should point, for an end at `span` from the socket.
+        """The pole vector: the direction of the elbow or knee, for an end at `span` from the socket.
 
         That is towards `middle`, also from the socket, or else as in the pose `turned`, swung over to `span`.
         """
@@ -111,7 +111,7 @@ def _frame(axis: np.ndarray, towards: np.ndarray) -> np.ndarray:
 
 
 class Trunk:
-    """Hips, back, neck and collars, which hang from the head joint. Positions are from that joint."""
+    """Inverse kinematics for the hips, back, neck and collars. Positions are relative to the head joint."""
 
     def __init__(self, skeleton: Skeleton) -> None:
         # A socket's place is the sum of one lever for each joint of the trunk, turned by that joint.
@@ -129,7 +129,7 @@ class Trunk:
         return (turned @ self._levers).sum(0).T
 
     def fitted(self, turned: np.ndarray, seen: Mapping[int, np.ndarray], ends: Mapping[Limb, np.ndarray]) -> np.ndarray:
-        """`turned`, bent as little as brings the sockets to where they were `seen` and the limbs' `ends` in reach."""
+        """`turned`, bent as little as will bring the sockets to where they were `seen`, and the `ends` in reach."""
         sockets = self.sockets(turned)
         rows = [(row, seen[socket]) for row, socket in enumerate(SOCKETS) if socket in seen]
         reaches = []
@@ -167,7 +167,7 @@ class Foot:
     def step(
         self, step_s: float, free: Ankle, origin: int, contact: float, lowest_y: float | None, may_step: bool
     ) -> Ankle:
-        """The ankle's place and rotation, given those of the `free` foot, whose `origin` says what they come from."""
+        """The ankle's pose with foot planting, given its `free` pose. `origin` identifies that pose's source."""
         place, turn = free
         if self._place.shown is not None and length(place - self._place.shown) > _TELEPORT_M:
             self._planted, self._place, self._turn = None, Inertializer(), RotationInertializer()
@@ -205,7 +205,7 @@ class Stance:
         self._legs = [Limb(skeleton, thigh) for thigh in THIGHS]
 
     def body(self, presence: Presence) -> BodyPose:
-        """A tracked body as it is, since its own solver has planted it."""
+        """The presence's own body if it is tracked, or else a resting one whose feet stay planted."""
         if presence.body:
             self._time_s = math.inf
             return presence.body

@@ -1,6 +1,6 @@
-"""From what a webcam saw to body targets in its frame.
+"""Lifts a webcam's 2D body landmarks to 3D targets for the body solver.
 
-Each joint lies on its landmark's line of sight, so the avatar covers the person. Depths are told from the head's.
+Each joint lies on its landmark's ray, so the avatar covers the person. Depths are estimated relative to the head.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ _NOISE_M[HIP_POINTS] = 0.03
 _DEPTH_NOISE_M, _LIMB_NOISE_M = 0.06, 0.04
 _POSE_DEPTH_LAG_S, _LIMB_LAG_S = 0.12, 0.06  # the network's depths jump, and lag along a ray hardly shows
 _DEPTH_SHARE = 0.75  # the pose network overstates how far limbs come forward
-_MIDDLE_DOUBT_M, _END_DOUBT_M, _HAND_SIZE_DOUBT = 0.07, 0.12, 0.13
+_MIDDLE_ERROR_M, _END_ERROR_M, _HAND_SIZE_ERROR = 0.07, 0.12, 0.13
 _SHOULDER_TOP_M = np.array([0, 0.025, 0])  # the landmark is on the shoulder, above its joint
 # How far the shoulders' middle may be from the avatar's own. Beyond this the two differ in build, not in pose.
 _SHOULDERS_LEAST_M, _SHOULDERS_MOST_M = np.array([-0.1, -0.025, 0]), np.array([0.1, 0.06, 0])
@@ -44,21 +44,21 @@ _SHOULDERS_LEAST_M, _SHOULDERS_MOST_M = np.array([-0.1, -0.025, 0]), np.array([0
 
 @dataclass(frozen=True, slots=True)
 class DepthEstimate:
-    """A guess at how far a joint is towards the camera from its limb's socket."""
+    """A Gaussian estimate of how far a joint is towards the camera from its limb's socket."""
 
     metres: float
-    doubt_m: float
+    error_m: float
 
     def cost(self, tried: np.ndarray) -> np.ndarray:
-        return ((tried - self.metres) / self.doubt_m) ** 2
+        return ((tried - self.metres) / self.error_m) ** 2
 
     def joined(self, other: "DepthEstimate") -> "DepthEstimate":
-        own, others = self.doubt_m**-2, other.doubt_m**-2
+        own, others = self.error_m**-2, other.error_m**-2
         return DepthEstimate((self.metres * own + other.metres * others) / (own + others), (own + others) ** -0.5)
 
 
 class BodyVolumes:
-    """The head and the trunk, which a hand that the camera can see must be in front of."""
+    """The head and the trunk as superellipsoids, which a visible hand must be in front of."""
 
     def __init__(self, figure: Figure) -> None:
         trunk = figure.vertices[np.isin(figure.bones[:, 0], (HIPS, SPINE, CHEST))] - figure.joints[HEAD]
@@ -68,7 +68,7 @@ class BodyVolumes:
         self._squareness = np.array([[2.5], [5.0]])
 
     def front_z(self, places: np.ndarray, pivot: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        """The least z, (n,), that is clear on the rays through `places`, (n, 3). Each solid has one of `turns`."""
+        """The least z, (n,), in front of both volumes, rotated by `turns`, on the rays through `places`."""
         middles = pivot + (turns @ self._middles[..., None])[..., 0]
         depths = -(middles[:, None, 2:] + self._radii[:, None, 2:] / 2)
         aside = places[:, :2] / -places[:, 2:].clip(max=-0.05) * depths - middles[:, None, :2]
@@ -85,12 +85,14 @@ def on_ray(ray: np.ndarray, z: float) -> np.ndarray:
 
 
 Lead = tuple[np.ndarray, DepthEstimate] | None  # a joint's ray and likely depth, if it is in view
+Front = Callable[[np.ndarray], np.ndarray] | None  # `BodyVolumes.front_z`, for an arm
+Hand = LiftedHand | None
 
 
 def limb_depths(socket: np.ndarray, limb: Limb, middle: Lead, end: Lead, least_m: float, bulge: float) -> np.ndarray:
     """How far, (2,), a limb's middle joint and end are towards the camera from its `socket`, given their rays.
 
-    It is the mean over all depths, weighed by how well they suit the hunches and the bones. The best depths alone
+    It is the mean over all depths, weighed by how well they suit the estimates and the bones. The best depths
     would jump between a limb that points at the camera and one that points away. The end is at least `least_m`.
     With a `bulge` of up to 1 the limb bends towards the camera, as a knee does, and with down to -1 away from it.
     """
@@ -111,12 +113,12 @@ def limb_depths(socket: np.ndarray, limb: Limb, middle: Lead, end: Lead, least_m
 
 
 def within_reach(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndarray:
-    """Someone with longer arms than their avatar's must not make it stoop."""
+    """Limit `end` to the limb's reach, so that a person with longer arms does not make the avatar stoop."""
     return socket + unit(end - socket) * min(length(end - socket), reach_m + _OVERREACH_M)
 
 
 def straightened(socket: np.ndarray, end: np.ndarray, reach_m: float) -> np.ndarray:
-    """Nor must someone with shorter legs make it stand with bent knees."""
+    """Extend a nearly straight leg, so that a person with shorter legs does not bend the avatar's knees."""
     span_m = length(end - socket)
     return end + unit(end - socket) * (reach_m - span_m) * smoothstep(0.85, 0.96, span_m / reach_m)
 
@@ -137,14 +139,14 @@ class _SeenPose:
     rays: dict[int, np.ndarray]
     forward_m: dict[int, float]  # towards the camera, from any one origin
 
-    def lead(self, joint: int, socket: int, doubt_m: float) -> Lead:
+    def lead(self, joint: int, socket: int, error_m: float) -> Lead:
         if joint not in self.rays:
             return None
-        return self.rays[joint], DepthEstimate(self.forward_m[joint] - self.forward_m[socket], doubt_m)
+        return self.rays[joint], DepthEstimate(self.forward_m[joint] - self.forward_m[socket], error_m)
 
 
 class Lifter:
-    """Follows one person, for one avatar."""
+    """Turns one person's observations into body targets with one avatar's proportions."""
 
     def __init__(self, figure: Figure) -> None:
         self._skeleton, self._solids = figure.skeleton, BodyVolumes(figure)
@@ -210,22 +212,16 @@ class _LiftedLimb(Limb):
         self._end_m = 0.2
 
     def step(
-        self,
-        now_s: float,
-        pose: _SeenPose,
-        socket: np.ndarray,
-        bulge: float,
-        hand: LiftedHand | None = None,
-        front_z: Callable[[np.ndarray], np.ndarray] | None = None,
+        self, now_s: float, pose: _SeenPose, socket: np.ndarray, bulge: float, hand: Hand = None, front_z: Front = None
     ) -> dict[int, np.ndarray]:
-        """The places of those of its two joints that are in view. `bulge` is for when it hangs down."""
-        middle = pose.lead(self.middle, self.socket, _MIDDLE_DOUBT_M)
+        """The positions of the limb's two joints, if in view. `bulge` is its bend's direction when it hangs down."""
+        middle = pose.lead(self.middle, self.socket, _MIDDLE_ERROR_M)
         # With its elbow out of view, the pose network often makes up a wrist.
-        end = pose.lead(self.end, self.socket, _END_DOUBT_M) if middle else None
+        end = pose.lead(self.end, self.socket, _END_ERROR_M) if middle else None
         wrist_m, points, least_m = max(-socket[2] - self._end_m, 0.1), np.zeros((1, 3)), -1.0
         if hand:
             ahead_m = -socket[2] - hand.depth_m - hand.points[:, 2].mean()
-            by_size = DepthEstimate(ahead_m, _HAND_SIZE_DOUBT * hand.depth_m)
+            by_size = DepthEstimate(ahead_m, _HAND_SIZE_ERROR * hand.depth_m)
             end, points = (hand.wrist_ray(wrist_m), by_size.joined(end[1]) if end else by_size), hand.points
         if not (middle or end):
             return {}

@@ -1,6 +1,6 @@
 """Predicts the next second of a body's motion, frame by frame or for a whole take.
 
-They overshoot on motion unlike any that was trained on, and on a tracker's noise.
+The forecasts overshoot on motion unlike the training data, and on a tracker's noise.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -69,7 +69,7 @@ class Predictor:
 
 
 def forecast_motion(motion: Motion, leads: np.ndarray, folder: Path | None = None) -> Forecast:
-    """What `Predictor.step` gives at each frame of `motion`, as (T, leads, ...), but many times as fast."""
+    """The forecasts for each frame of `motion`, as (T, leads, ...); many times as fast as `Predictor.step`."""
     require_model_rate(motion)
     graph, bodies = load_graph(PREDICTION_GRAPH, folder=folder), [_BodyState(body_size(motion.skeleton))]
     chunks = [slice(start, start + _CHUNK_FRAMES) for start in range(0, len(motion.hips), _CHUNK_FRAMES)]
@@ -79,7 +79,7 @@ def forecast_motion(motion: Motion, leads: np.ndarray, folder: Path | None = Non
 
 
 def predict_motion(motion: Motion, lead_s: float, folder: Path | None = None) -> Motion:
-    """Frame t of the result is the forecast made at frame t, for `lead_s` later."""
+    """A motion whose frame t is the forecast made at frame t of `motion`, for `lead_s` later."""
     ahead = forecast_motion(motion, np.array([lead_s * MODEL_FPS]), folder)
     return replace(motion, rotations=ahead.rotations[:, 0].astype(np.float64), hips=ahead.hips[:, 0])
 
@@ -87,7 +87,7 @@ def predict_motion(motion: Motion, lead_s: float, folder: Path | None = None) ->
 def _advance(
     graph: Graph, bodies: Sequence[_BodyState], rotations: np.ndarray, hips: np.ndarray, weights: np.ndarray
 ) -> Forecast:
-    """Take `bodies` through `rotations`, (B, T, 19, 3, 3), and `hips`, (B, T, 3)."""
+    """Feed `bodies` their next `rotations`, (B, T, 19, 3, 3), and `hips`, (B, T, 3), and forecast from each."""
     turned = in_room(rotations.astype(np.float32))
     for body, own_turned, own_hips in zip(bodies, turned, hips, strict=True):
         if body.turned is None:
@@ -105,11 +105,11 @@ def _advance(
 
 
 def evidence(guessed: np.ndarray, happened: np.ndarray) -> np.ndarray:
-    """For moves in metres, (..., 3): how far each went along its forecast, and how far that said, as (2, ...)."""
+    """Each actual and each forecast move, (..., 3), projected on the forecast's direction, as (2, ...)."""
     sizes = np.linalg.norm(guessed, axis=-1) + 1e-4  # dividing by these keeps a few wild frames from ruling
     return np.stack([(guessed * other).sum(-1) / sizes for other in (happened, guessed)])
 
 
 def trust(evidence_m_s: np.ndarray) -> np.ndarray:
-    """From 0 to 1, given `evidence` that is summed over time."""
+    """How far to trust forecasts, from 0 to 1: actual over forecast movement, from `evidence` summed over time."""
     return ((evidence_m_s[0] + _CREDIT_M_S) / (evidence_m_s[1] + _CREDIT_M_S)).clip(0, 1)

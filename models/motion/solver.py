@@ -1,4 +1,4 @@
-"""From whatever sensors know of a body to its whole pose. Every source of bodies ends here."""
+"""Solves a whole body pose from whatever sensors know of it. Every source of bodies goes through this."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -33,7 +33,7 @@ Seen = Mapping[int, np.ndarray]  # the positions of the joints that a sensor saw
 
 
 class CompletionPrior:
-    """Runs the network at its own rate, whatever the caller's."""
+    """The completion network's pose, run at its own rate and blended to rest for limbs with no evidence."""
 
     def __init__(self, skeleton: Skeleton, folder: Path | None) -> None:
         self._completer = Completer(skeleton, folder)
@@ -82,7 +82,7 @@ def _between(start: BodyTargets, end: BodyTargets, share: float) -> BodyTargets:
 
 
 class BodySolver:
-    """Follows one body, at any frame rate. Targets are met with no smoothing; those that come or go are blended.
+    """Solves one body at any frame rate. Targets are met with no smoothing; those that come or go are blended.
 
     `folder` holds a completion network that `visavis train` wrote. Place the result with `Skeleton.hung`.
     """
@@ -124,7 +124,7 @@ class BodySolver:
         return BodyPose(in_parents(turned), np.array(fingers))
 
     def _facing(self, turned: np.ndarray, seen: Seen) -> np.ndarray:
-        """`turned`, facing as the seen hips or shoulders do. The trunk's fit is for small changes only."""
+        """`turned`, rotated about +Y to face as the seen hips or shoulders do. The trunk's fit is only local."""
         for (left, right), joint in ((THIGHS, HIPS), (SHOULDERS, CHEST)):
             if left in seen and right in seen:
                 (x, _, z), (own_x, _, own_z) = seen[left] - seen[right], turned[joint, :, 0]
@@ -138,7 +138,7 @@ class _SteeredLimb(Limb):
         self._bulge = Inertializer()
 
     def goal(self, turned: np.ndarray, start: np.ndarray, seen: Seen) -> tuple[np.ndarray, int]:
-        """Where the end belongs, and how far along the limb that is known: 0, or the joint that was seen."""
+        """The target for the limb's end, and the furthest of its joints that was seen, or 0."""
         if self.end in seen:
             return seen[self.end], self.end
         lower = turned[self.middle] @ self.lower
@@ -209,7 +209,7 @@ def headset_targets(motion: Motion) -> Iterator[BodyTargets]:
 
 
 def complete_motion(motion: Motion, folder: Path | None = None) -> Motion:
-    """`motion` made again from only its `headset_targets`. Its fingers are kept."""
+    """Reconstruct `motion` from only its head and wrists, as a headset would see them. Its fingers are kept."""
     skeleton, solver = motion.skeleton, BodySolver(motion.skeleton, folder)
     rotations = np.array([solver.step(targets).rotations for targets in headset_targets(motion)])
     heads = skeleton.posed(motion.rotations, motion.hips)[1][:, HEAD]

@@ -66,18 +66,18 @@ _CORNERS = np.array([[0.0, 0, 1], [0, 1, 1], [1, 1, 1], [1, 0, 1]])
 
 
 class AvatarProgram(Program):
-    """Compiling is slow in software, so many renderers can borrow one."""
+    """The shaders for enrolled avatars. Compiling is slow in software, so many renderers can share one."""
 
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__(posing_source(on_gpu) + _VERTEX, _FRAGMENT)
 
     def aim(self, camera: Camera) -> None:
-        """For all who are drawn next."""
+        """Set the camera for the avatars that are drawn next."""
         self.use(clip=camera.clip_matrix(), eye=camera.pose.position)
 
 
 def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:
-    """A catchlight for views that were never filmed. In the others the texture holds the real one."""
+    """The `glint` uniform: an eye highlight for views that were never filmed. Filmed views have the real one."""
     least, _, most = look.decoder["view_range"]
     unfilmed = np.hypot(*view[:2] - np.minimum(np.maximum(view[:2], least), most))
     halfway = view + (view + _LAMP) / np.linalg.norm(view + _LAMP)
@@ -94,7 +94,7 @@ class _Renderer(Resource):
         self.glint = NO_GLINT
 
     def draw_posed(self) -> None:
-        """Into the current target, as the program was last aimed."""
+        """Draw the posed avatar into the current target, with the camera that the program was last aimed with."""
         self._program.use(base=self._base, detail=self._detail, glint=self.glint, **self.posed.uniforms())
         GL.glEnable(GL.GL_CULL_FACE)
         self.posed.mesh.draw()
@@ -114,14 +114,14 @@ class AvatarRenderer(_Renderer):
         self._parts, self._detail = dict[float, CpuPosed](), Texture(np.full((1, 1, 3), 128, np.uint8))
 
     def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
-        """Pose it, and draw it into the current target. With no `body`, it rests."""
+        """Pose the avatar and draw it into the current target. With no `body`, it rests."""
         self.pose(self._look.figure.bone_moves(body or resting_body(head, 0), head), head.matrix()[:3], surface)
         self.glint = glint_of(self._look, view_direction(head, camera))
         self._program.aim(camera)
         self.draw_posed()
 
     def pose(self, moves: np.ndarray, head: np.ndarray, surface: Surface | None, lowest_m: float = -np.inf) -> None:
-        """As `CpuPosed.pose`. It leaves out the body's triangles that lie below `lowest_m` in the bind pose."""
+        """Skin and morph the mesh, as `CpuPosed.pose` does, without the body below `lowest_m` in the bind pose."""
         look, rest = self._look, self._look.decoder["mesh_rest"]
         if lowest_m not in self._parts:
             figure = _joined(look, lowest_m)
@@ -132,7 +132,7 @@ class AvatarRenderer(_Renderer):
             self._detail.write(surface.detail)
 
     def draw_outlined(self, camera: Camera) -> None:
-        """The posed avatar, anti-aliased without multisampling."""
+        """Draw the posed avatar with smooth silhouettes, for a target with no multisampling."""
         self.draw_posed()
         GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
         clip = camera.clip_matrix().astype(np.float32)
@@ -141,7 +141,7 @@ class AvatarRenderer(_Renderer):
         draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
 
     def draw_wireframe(self, camera: Camera) -> None:
-        """The posed avatar, with the edges of its visible triangles."""
+        """Draw the posed avatar with the edges of its visible triangles."""
         GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
         GL.glPolygonOffset(1, 1)
         self.draw_posed()
@@ -157,7 +157,7 @@ class AvatarRenderer(_Renderer):
         GL.glDisable(GL.GL_BLEND)
 
     def draw_atlas(self, size: tuple[int, int]) -> None:
-        """The texture as the avatar's shader sees it, as a square in the middle of a viewport of `size`."""
+        """Draw the avatar's current texture as a square in the middle of a viewport of `size`."""
         clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
         self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
         self._square.draw()
@@ -172,7 +172,7 @@ class AvatarRenderer(_Renderer):
 
 
 class GpuAvatarRenderer(_Renderer):
-    """Holds all of a look's heavy weights on the GPU. A `DetailDecoder` fills its `detail`."""
+    """Draws an avatar whose mesh and texture weights are on the GPU. A `DetailDecoder` fills its `detail`."""
 
     posed: GpuPosed
     borrowed = "_program", "_detail"
@@ -200,7 +200,7 @@ def _joined(look: Look, lowest_m: float) -> Figure:
 
 
 def _attributes(look: Look, figure: Figure) -> tuple[np.ndarray, ...]:
-    """The vertex shader's own, in order. Only a GPU needs the last two."""
+    """The vertex attributes from location 5 on: UV and cornea, cloth, and two eye limits that only a GPU needs."""
     arms, radii = look.decoder["mesh_rest"] - look.decoder["orbit_centres"], look.decoder["orbit_radii"]
     bulged = arms * (2, 2, 1)  # a cornea is rounder than its eyeball
     corneas = bulged[:, :2] / np.linalg.norm(bulged, axis=1, keepdims=True).clip(1e-9)

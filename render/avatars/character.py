@@ -71,7 +71,7 @@ _SUN = np.array([-0.3, 0.42, 0.856])  # in the camera's frame
 
 class CharacterRenderer(Resource):
     def __init__(self, character: Character, frame_data: FrameData | None = None) -> None:
-        """With a `frame_data`, the GPU morphs and skins it."""
+        """With `frame_data` the GPU morphs and skins the character, and otherwise the CPU does."""
         self._character, self._swinging = character, SpringSimulation(character.springs)
         figure, moved, morphs = character.figure, character.expressions.moved, character.expressions.moves
         attributes = character.uvs, (figure.colours / 255) ** (1 / 2.2, 1 / 2.2, 1 / 2.2, 1)
@@ -85,7 +85,7 @@ class CharacterRenderer(Resource):
         self._programs: dict[tuple[int, ...], Program] = {}
 
     def pose(self, presence: Presence, moves: np.ndarray, head: np.ndarray, with_head: bool = True) -> None:
-        """At the presence's time and with its face. `moves` and `head` are as for `CpuPosed.pose`."""
+        """Apply the presence's expression and advance the springs. `moves` and `head` are as for `CpuPosed`."""
         character, expressions = self._character, self._character.expressions
         weights, moves = expression_weights(expressions, presence.face), self._swinging.moves(moves, presence.time_s)
         self._paints = character.paints.copy()

@@ -89,7 +89,7 @@ class DetailDecoder(Resource):
         self._mixes: Drawable | None = None
 
     def decode(self, faces: Sequence[Face]) -> None:
-        """Draw each one's detail texture. It leaves another target current."""
+        """Render each face's detail texture. It changes the current target."""
         frame_data, height = self._frame_data, _BAND * len(faces)
         starts = [frame_data.add(features) for _, features, _ in faces]
         frame_data.send()

@@ -1,4 +1,4 @@
-"""Lighter looks, for people who are small in the picture. Each level has half the detail of the last."""
+"""Levels of detail, for people who are small in the picture. Each level has half the detail of the one before."""
 
 import math
 from dataclasses import replace
@@ -30,7 +30,7 @@ def level_for(px_per_m: float, last: int | None) -> int:
 
 
 def faces_at(look: Look, level: int) -> np.ndarray:
-    """The bust's and the body's triangles, over the figure's vertices. Thinning takes 0.1 s, so they are kept."""
+    """The bust's and the body's triangles at a level of detail. Decimation takes 0.1 s, so they are cached."""
     figure, kept = look.figure, _THINNED.setdefault(look.figure, {})
     if not level:
         return np.r_[look.faces, figure.faces]
@@ -42,7 +42,7 @@ def faces_at(look: Look, level: int) -> np.ndarray:
 
 
 def reduced(look: Look, level: int) -> Look:
-    """For the CPU to decode: with only the vertices and the texels of that level."""
+    """A look with only the vertices and texels of that level of detail, which the CPU decodes faster."""
     if not level:
         return look
     faces, tiles = faces_at(look, level), look.decoder["tile_basis"]
@@ -64,7 +64,7 @@ def morphs_of(look: Look) -> np.ndarray:
 
 
 def _traits(look: Look) -> np.ndarray:
-    """How each vertex moves and looks, in metres. A few random mixtures stand for all expressions and poses."""
+    """Per-vertex features that decimation must keep, in metres: colour, and motion in random expressions and poses."""
     figure, morphs, random = look.figure, morphs_of(look), np.random.default_rng(0)
     numbers = np.arange(len(figure.vertices))
     mixtures = np.tensordot(morphs.astype(np.float32), random.normal(0, _EXPRESSION, (len(morphs), 3)), (0, 0))

@@ -54,12 +54,12 @@ void pose(out vec3 position, out vec3 normal) {
 
 
 def posing_source(on_gpu: bool) -> str:
-    """On a GPU it calls `vec3 limited(vec3 offset)`, with which the rest of the shader may limit a vertex's morphing."""
+    """The GLSL for `pose`. On a GPU it calls `vec3 limited(vec3 offset)`, which the rest must define."""
     return _COMMON + (_POSING if on_gpu else _READY)
 
 
 class CpuPosed(Resource):
-    """Its positions and normals are sent afresh for each pose."""
+    """A mesh that is morphed and skinned on the CPU, and uploaded again for each pose."""
 
     def __init__(self, figure: Figure, *attributes: np.ndarray) -> None:
         self.mesh = Mesh(figure.faces, figure.vertices, figure.normals, None, None, None, *attributes)
@@ -67,7 +67,7 @@ class CpuPosed(Resource):
         self._moves: np.ndarray | None = None
 
     def pose(self, moves: np.ndarray, head: np.ndarray, moved: np.ndarray | slice, offsets: np.ndarray) -> None:
-        """The vertices that are `moved` also take `offsets`, (n, 3), in the frame of the `head`, a (3, 4) move."""
+        """Skin by the bone `moves`, then add `offsets`, (n, 3) in the frame `head`, (3, 4), to the `moved` vertices."""
         if moves is not self._moves:  # a headset decodes one pose for each eye
             self._moves, (self._skinned, normals) = moves, self._skin.posed(moves)
             self.mesh.write(1, normals)
@@ -101,7 +101,7 @@ class GpuPosed(Resource):
         self._frame_data, self._morphs, self._counts = frame_data, Table(table), (float(fours), float(len(moved)))
 
     def pose(self, moves: np.ndarray, head: np.ndarray, weights: np.ndarray) -> None:
-        """It holds until the frame_data is cleared."""
+        """Put the bone matrices, head and morph weights in the frame's data. They last until that is cleared."""
         add = self._frame_data.add
         self._starts = add(moves), add(head), add(weights)
 

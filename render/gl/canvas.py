@@ -39,7 +39,7 @@ class Canvas:
 
     @contextmanager
     def drawing(self, size: tuple[int, int], smooth: bool, background: tuple[float, ...]) -> Iterator[None]:
-        """Clear the picture, and send the block's drawing to it."""
+        """Clear the picture at this size, and make it the target for the block's drawing."""
         if size != self._size:
             self.release()
             self._size, self._trials_s = size, []

@@ -19,11 +19,11 @@ void main() {
     uv = corner;
 }
 """
-_FRAGMENT = """
+PICTURE_FRAGMENT = """
 in vec2 uv;
 uniform sampler2D picture;
 out vec4 colour;
-void main() { colour = texture(picture, uv); }
+void main() { colour = texture(picture, uv, -0.5); }  // the bias keeps a picture with mipmaps sharp
 """
 
 
@@ -40,7 +40,7 @@ class Card(Resource):
 
     @contextmanager
     def drawing(self, size: tuple[int, int]) -> Iterator[None]:
-        """Send the block's drawing to the card. It leaves another target current."""
+        """Render the block's drawing into the card, supersampled. It changes the current target."""
         fine = 2 * size[0], 2 * size[1]  # shrinking this is cheaper in software than multisampling
         if not (self._target and self._target.size == fine):
             release_all(self._target)
@@ -52,11 +52,11 @@ class Card(Resource):
 
 class CardRenderer(Resource):
     def __init__(self) -> None:
-        self._program = Program(BOX_VERTEX, _FRAGMENT)
+        self._program = Program(BOX_VERTEX, PICTURE_FRAGMENT)
         self._square = Mesh(QUAD, np.array([[0.0, 0], [0, 1], [1, 1], [1, 0]]))
 
     def draw(self, card: Card, corner: tuple[int, int], frame: tuple[int, int], depth: float = -1.0) -> None:
-        """Within `blending`: put the card's top left at the pixel `corner`. `depth` is OpenGL's, from -1 to 1."""
+        """Inside `blending`, draw a card with its top left at the pixel `corner`. `depth` is from -1 to 1."""
         left, right = (2 * x / frame[0] - 1 for x in (corner[0], corner[0] + card.size[0]))
         top, bottom = (1 - 2 * y / frame[1] for y in (corner[1], corner[1] + card.size[1]))
         self._program.use(box=(left, top, right, bottom), depth=depth, picture=card.texture)
@@ -70,7 +70,7 @@ class Backdrop(Resource):
         self._flat: Target | None = None
 
     def draw(self, target: Target, multisampled: bool) -> None:
-        """Fill `target`, which is current, with as much of the picture's middle as has its shape."""
+        """Fill the current `target` with the picture, cropped about its middle to the target's shape."""
         if not (self._flat and self._flat.size == target.size):
             self._fit(target.size)
         assert self._flat

@@ -14,7 +14,7 @@ from OpenGL import GL
 _CHANNELS = {1: (GL.GL_RED, GL.GL_R8), 3: (GL.GL_RGB, GL.GL_RGBA8), 4: (GL.GL_RGBA, GL.GL_RGBA8)}
 _SET_FLOATS: dict[int, Any] = {1: GL.glUniform1f, 2: GL.glUniform2f, 3: GL.glUniform3f, 4: GL.glUniform4f}
 QUAD = np.array([[0, 1, 2], [0, 2, 3]])  # the two triangles over four corners that go round
-# Shaders for a mesh with positions, and perhaps normals, in one colour or with a fragment shader of its own.
+# Shaders for a mesh with positions, and perhaps normals, in one colour or with a body to fill in.
 SOLID_VERTEX = """
 layout(location = 0) in vec3 position;
 layout(location = 1) in vec3 normal;
@@ -27,6 +27,7 @@ void main() {
 }
 """
 FLAT_FRAGMENT = "uniform vec4 tint; out vec4 colour; void main() { colour = tint; }"
+SOLID_FRAGMENT = "centroid in vec3 place, facing; uniform vec3 tint; out vec4 colour; void main() { %s }"
 
 
 class Releasable(Protocol):

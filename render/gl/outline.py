@@ -20,7 +20,7 @@ class Outline:
         self._sides, self._corners = sides.astype(np.uint32), np.ascontiguousarray(faces.T, np.intp)
 
     def edges(self, pixels: np.ndarray, mirrored: bool = False) -> np.ndarray:
-        """The (n, 2) edges between a front and a back face, by the front one's indices; `pixels` is (V, 2)."""
+        """The silhouette: the (n, 2) edges between a front and a back face, for vertices at `pixels`, (V, 2)."""
         a, b, c = np.ascontiguousarray(pixels, np.float32).view(np.complex64)[:, 0].take(self._corners)
         front = ((((b - a).conj() * (c - a)).imag < 0) ^ mirrored).take(self._twin_faces)  # rows run downwards
         crossing = np.flatnonzero(front[0] != front[1])

@@ -11,7 +11,7 @@ _NOUGHTS = np.zeros(3, np.float32)
 
 
 class Table(Sampled):
-    """Floats, which a `samplerBuffer` fetches four at a time."""
+    """A buffer texture of floats, which a `samplerBuffer` fetches four at a time."""
 
     kind = GL.GL_TEXTURE_BUFFER
 
@@ -32,7 +32,7 @@ class Table(Sampled):
 
 
 class FrameData(Table):
-    """All that changes in a frame, for everyone, sent to the GPU in one piece."""
+    """A buffer texture of everyone's poses and weights for one frame, uploaded in one piece."""
 
     def __init__(self) -> None:
         super().__init__(np.zeros(4, np.float32))
@@ -43,7 +43,7 @@ class FrameData(Table):
         self._length = self._sent = 0
 
     def add(self, values: np.ndarray) -> float:
-        """Returns the index of the four that `values` start with, as a uniform."""
+        """Append `values`, and return the index of their first texel as a float, for a uniform."""
         start, spare = self._length, -values.size % 4
         self._parts += values.ravel(), _NOUGHTS[:spare]
         self._length += (values.size + spare) // 4

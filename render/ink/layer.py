@@ -1,4 +1,4 @@
-"""A cached picture of ink with its depth, the shaders that lay it over a scene, and the board's paper."""
+"""A cached picture of ink with its depth, and the shaders that draw strokes into it and lay it over a scene."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,18 +7,8 @@ import numpy as np
 from OpenGL import GL
 
 from ...scene.camera import FAR_M, NEAR_M, Camera
-from ...scene.ink.stroke import Colour
-from ..gl.objects import (
-    FLAT_FRAGMENT,
-    SOLID_VERTEX,
-    Mesh,
-    Program,
-    Resource,
-    Sampled,
-    blending,
-    release_all,
-    scissor,
-)
+from ..gl.cards import BOX_VERTEX
+from ..gl.objects import Mesh, Program, Resource, Sampled, blending, release_all, scissor
 from ..gl.tables import Drawable
 
 NOWHERE = np.array([2**20, 2**20, 0, 0])
@@ -71,21 +61,13 @@ void main() {
     colour = tint * min(cover, 1.0);
 }
 """
-_LAY_VERTEX = """
-layout(location = 0) in vec2 corner;
-uniform vec4 part;
-noperspective out vec2 pixel;
-uniform vec2 size;
-void main() {
-    pixel = mix(part.xy, part.zw, corner);
-    gl_Position = vec4(2.0 * pixel / size - 1.0, 0.0, 1.0);
-}
-"""
 _LAY_FRAGMENT = """
-noperspective in vec2 pixel;
+in vec2 uv;
+uniform vec4 part;
 uniform sampler2D colours, depths;
 out vec4 colour;
 void main() {
+    vec2 pixel = mix(part.xy, part.zw, uv);
     colour = texelFetch(colours, ivec2(pixel), 0);
     %s
 }
@@ -95,18 +77,18 @@ void main() {
 class Shaders(Resource):
     def __init__(self) -> None:
         self.strokes = Program(_STROKE_VERTEX, _STROKE_FRAGMENT)
-        self.over = Program(_LAY_VERTEX, _LAY_FRAGMENT % "")
-        self.among = Program(_LAY_VERTEX, _LAY_FRAGMENT % "gl_FragDepth = texelFetch(depths, ivec2(pixel), 0).r;")
+        self.over = Program(BOX_VERTEX, _LAY_FRAGMENT % "")
+        self.among = Program(BOX_VERTEX, _LAY_FRAGMENT % "gl_FragDepth = texelFetch(depths, ivec2(pixel), 0).r;")
         self.square = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
 
 
 def joined(rectangles: np.ndarray) -> np.ndarray:
-    """The one that holds `rectangles`, (n, 4), each as left, top, right and bottom."""
+    """The bounding rectangle of `rectangles`, (n, 4), each as left, top, right and bottom."""
     return np.r_[rectangles[:, :2].min(axis=0), rectangles[:, 2:].max(axis=0)]
 
 
 class InkCache(Resource):
-    """Several sheets may take turns in one."""
+    """A cached picture of one stroke batch from one camera, with depth. Several batches may take turns in it."""
 
     borrowed = "_shaders", "_owner"
 
@@ -123,7 +105,7 @@ class InkCache(Resource):
 
     @contextmanager
     def drawing(self, owner: object, camera: Camera) -> Iterator[None]:
-        """Send the block's drawing here, blended as premultiplied colour."""
+        """Redirect the block's drawing into the cache, blended as premultiplied colour."""
         target, viewport = GL.glGetIntegerv(GL.GL_DRAW_FRAMEBUFFER_BINDING), GL.glGetIntegerv(GL.GL_VIEWPORT)
         scissored, box = GL.glIsEnabled(GL.GL_SCISSOR_TEST), GL.glGetIntegerv(GL.GL_SCISSOR_BOX)
         GL.glDisable(GL.GL_SCISSOR_TEST)
@@ -143,7 +125,7 @@ class InkCache(Resource):
         GL.glViewport(*viewport)
 
     def clear(self, rectangle: np.ndarray) -> None:
-        """Clear it, and keep the rest of this drawing within it."""
+        """Clear a rectangle of the cache, and limit the rest of this drawing to it."""
         scissor(rectangle, self._size[1])
         GL.glClearColor(0, 0, 0, 0)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
@@ -154,7 +136,8 @@ class InkCache(Resource):
             width, height = map(float, self._size)
             program = self._shaders.among if depth else self._shaders.over
             part = left, height - bottom, right, height - top
-            program.use(colours=self._colours, depths=self._depths, part=part, size=(width, height))
+            box = tuple(2 * pixel / side - 1 for pixel, side in zip(part, (width, height) * 2, strict=True))
+            program.use(colours=self._colours, depths=self._depths, part=part, box=box)
             with blending(depth_test=depth):
                 self._shaders.square.draw()
             GL.glActiveTexture(GL.GL_TEXTURE0)
@@ -162,20 +145,7 @@ class InkCache(Resource):
 
 @contextmanager
 def only_within(rectangle: np.ndarray, height: int) -> Iterator[None]:
-    """Leave the rest of a picture of this height as it is."""
+    """Limit the block's drawing to a rectangle of a picture of this height."""
     scissor(rectangle, height)
     yield
     GL.glDisable(GL.GL_SCISSOR_TEST)
-
-
-class BoardRenderer(Resource):
-    def __init__(self, size_m: np.ndarray) -> None:
-        self._corners = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * size_m / 2
-        self._program = Program(SOLID_VERTEX, FLAT_FRAGMENT)
-        self._mesh = Mesh(np.array([[0, 1, 2], [2, 1, 3]]), np.zeros((4, 3)))
-
-    def draw(self, camera: Camera, paper: Colour, behind_m: float) -> None:
-        """`camera` is in the board's frame."""
-        self._mesh.write(0, np.column_stack([self._corners, [-behind_m] * 4]))
-        self._program.use(clip=camera.clip_matrix(), tint=tuple(part / 255 for part in paper))
-        self._mesh.draw()

@@ -1,6 +1,6 @@
-"""Draws strokes. Each segment is a pill that faces the camera, so a line is round from every side.
+"""Draws strokes. Each segment is a capsule (a pill) that faces the camera, so a line is round from every side.
 
-A `InkCache` keeps the picture, with its depth. While the camera stands still, a new stroke is drawn into it alone,
+An `InkCache` keeps the picture, with its depth. While the camera stands still, a new stroke is drawn into it alone,
 and an erased one redraws only its own rectangle.
 """
 
@@ -54,7 +54,7 @@ def _pills(ends: np.ndarray) -> np.ndarray:
 
 
 class StrokeBatch:
-    """Strokes in one frame, in the order of their keys. They are all opaque, or all `translucent`."""
+    """Strokes in one coordinate frame, drawn in the order of their keys. All are opaque, or all `translucent`."""
 
     def __init__(self, shaders: Shaders, translucent: bool) -> None:
         self.strokes: dict[str, Stroke] = {}
@@ -67,7 +67,7 @@ class StrokeBatch:
         self._forgotten = False  # whether changes have been made that neither list holds
 
     def edit(self, edits: Edits) -> np.ndarray:
-        """Returns the box of all that has changed."""
+        """Add, replace or erase strokes, and return the bounding box of all that changed."""
         boxes = [NO_BOX]
         for key in sorted(edits):
             if self.strokes.pop(key, None):
@@ -91,7 +91,7 @@ class StrokeBatch:
         return bool(self._box[1, 2] - self._box[0, 2] < FLAT_M)
 
     def draw(self, camera: Camera, layer: InkCache, depth: bool) -> None:
-        """Lay the strokes over the current target: behind what is nearer, if `depth`."""
+        """Draw the strokes over the current target through the cache `layer`, depth-tested if `depth`."""
         if not self._shapes:
             return
         if self._forgotten or not layer.shows(self, camera):

@@ -1,4 +1,4 @@
-"""What surrounds people on a screen: a call's room, the tiled floor, and the clay figure for a missing avatar."""
+"""What surrounds people on a screen: a call's room, the floor, the ink board, and a figure for a missing avatar."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ...scene.mesh import unit
 from ...scene.pose import RigidPose
 from ..avatars.avatar import BACKGROUND
 from ..gl.canvas import MAX_SMOOTH_PIXELS, SAMPLES
-from ..gl.objects import QUAD, SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
+from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
 from ..gl.outline import draw_smooth_lines
 
 SHADOW = (0.1, 0.11, 0.13, 1.0)
@@ -73,13 +73,7 @@ void main() {
 """
 
 _NECK_M = np.array([0, -0.1, -0.1])
-_CLAY_FRAGMENT = """
-centroid in vec3 place, facing;
-out vec4 colour;
-void main() {
-    colour = vec4(vec3(0.62, 0.66, 0.72) * (0.55 + 0.45 * dot(normalize(facing), vec3(-0.253, 0.658, 0.709))), 1.0);
-}
-"""
+_CLAY = "colour = vec4(tint * (0.55 + 0.45 * dot(normalize(facing), vec3(-0.253, 0.658, 0.709))), 1.0);"
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +136,7 @@ class Furniture(Resource):
         self._program = Program(SOLID_VERTEX, _FRAGMENT)
 
     def arrange(self, chairs: Sequence[RigidPose], tiers: Sequence[Tier], camera: Camera) -> None:
-        """Draw what never moves. It leaves another target current."""
+        """Build the room and render it once for this camera. It changes the current target."""
         release_all(*map(vars(self).get, ("_tables", "_picture")))
         size, reach_m = (camera.width, camera.height), tiers[-1].radius_m + 1.0
         walls = joined([band((reach_m, _FLOOR_M), (reach_m, 20)), band((0, _FLOOR_M), (reach_m, _FLOOR_M))]).mesh()
@@ -178,7 +172,7 @@ class Furniture(Resource):
         self._tables.draw_depth()
 
     def smooth_rims(self) -> None:
-        """Without multisampling, the tables' edges would show steps where they cross people."""
+        """Redraw the tables' edges as smooth lines, for a target with no multisampling."""
         nearer = RigidPose(0.99 * np.eye(3), 0.01 * self._camera.pose.position).matrix()  # or the table would hide half
         self._program.use(clip=self._camera.clip_matrix() @ nearer, material=_WOOD)
         self._tables.bind()
@@ -191,12 +185,24 @@ class Floor(Resource):
         self._square = Mesh(QUAD, np.array([[-1.0, -1], [-1, 1], [1, 1], [1, -1]]))
 
     def draw(self, camera: Camera, joints: np.ndarray) -> None:
-        """Draw before the person. It hides nothing, so a foot that the motion sinks into it still shows."""
+        """Draw the floor and shadows before the person. It writes no depth, so a foot below it still shows."""
         hips, left, right = joints[[HIPS, *ANKLES]]
         self._program.use(clip=camera.clip_matrix(), hips=hips, left=left, right=right, background=BACKGROUND)
         GL.glDepthMask(False)
         self._square.draw()
         GL.glDepthMask(True)
+
+
+class BoardRenderer(Resource):
+    def __init__(self, size_m: np.ndarray) -> None:
+        self._corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * size_m / 2
+        self._program, self._mesh = Program(SOLID_VERTEX, FLAT_FRAGMENT), Mesh(QUAD, np.zeros((4, 3)))
+
+    def draw(self, camera: Camera, paper: tuple[int, ...], behind_m: float) -> None:
+        """Draw the board's paper, `behind_m` behind its ink. `camera` is in the board's frame."""
+        self._mesh.write(0, np.column_stack([self._corners, [-behind_m] * 4]))
+        self._program.use(clip=camera.clip_matrix(), tint=tuple(part / 255 for part in paper))
+        self._mesh.draw()
 
 
 class StandIn(Resource):
@@ -205,9 +211,9 @@ class StandIn(Resource):
         neck, chest = pillow((0, -0.12, -0.1), (0.045, 0.09, 0.045)), pillow((0, -0.46, -0.1), (0.2, 0.31, 0.095), 0.6)
         self._solid = solid = joined([head, nose, neck, chest])
         self._head_share = (np.arange(len(solid.vertices)) < 2 * len(head.vertices)).astype(float)
-        self._program, self._mesh = Program(SOLID_VERTEX, _CLAY_FRAGMENT), solid.mesh()
+        self._program, self._mesh = Program(SOLID_VERTEX, SOLID_FRAGMENT % _CLAY), solid.mesh()
 
     def draw(self, head: RigidPose, camera: Camera) -> None:
         self._mesh.write(0, pose_bust(self._solid.vertices, self._head_share, _NECK_M, head))
-        self._program.use(clip=camera.clip_matrix())
+        self._program.use(clip=camera.clip_matrix(), tint=(0.62, 0.66, 0.72))
         self._mesh.draw()

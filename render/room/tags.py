@@ -25,7 +25,7 @@ class Tag:
 
 
 def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
-    """RGBA, with the colours multiplied by alpha. Text that does not fit is cut short."""
+    """A name tag as premultiplied RGBA. Text that does not fit is cut short."""
     height, unit = height_px * _FINE, height_px * _FINE / 24
     size, middle = round(13.5 * unit), height // 2
     marks = round(unit * 17) * (tag.recording + tag.muted + (tag.quality is not None))

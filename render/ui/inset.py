@@ -36,7 +36,7 @@ def inset_picture(observation: Observation, image: np.ndarray | None, width: int
 
 
 def _stamp(picture: np.ndarray, points: np.ndarray, colour: tuple[int, int, int]) -> None:
-    """Share each point among the four nearest pixels, so that it moves smoothly."""
+    """Draw points with bilinear weights over the four nearest pixels, so that they move smoothly."""
     points = points[((points >= 0) & (points < np.array(picture.shape[1::-1]) - 1)).all(axis=1)]
     corner = points.astype(int)
     for offset in ((0, 0), (1, 0), (0, 1), (1, 1)):

@@ -3,7 +3,7 @@
 import numpy as np
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...scene.text import fitting_length, interface_font, needs_shaping, text_picture, text_width
+from ...scene.text import fitting_length, needs_shaping, text_picture, text_width
 from ..gl.objects import Texture
 
 PANEL = (0.105, 0.115, 0.135, 1.0)
@@ -37,12 +37,8 @@ _in_use: dict[_Key, tuple[Texture, ImVec2]] = {}
 _from_before: dict[_Key, tuple[Texture, ImVec2]] = {}
 
 
-def add_font() -> None:
-    imgui.get_io().fonts.add_font_from_file_ttf(str(interface_font()), FONT_SIZE)
-
-
 def apply_theme(scale: float) -> None:
-    """Between frames, and again whenever the screen's scale changes."""
+    """Set ImGui's style. Call it between frames, and again whenever the screen's scale changes."""
     style = imgui.Style()  # afresh, since scaling rounds each size
     for colour, parts in _COLOURS.items():
         for part in parts:
@@ -61,7 +57,7 @@ def packed(colour: tuple[float, ...]) -> int:
 
 
 def measure(line: str) -> float:
-    """Its width, in ImGui's units."""
+    """The width of a line of text, in ImGui's units."""
     if not needs_shaping(line):
         return imgui.calc_text_size(line, hide_text_after_double_hash=False).x
     return text_width(line, _EM * imgui.get_font_size())

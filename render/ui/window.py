@@ -10,13 +10,15 @@ from typing import Any, ClassVar, cast
 
 from imgui_bundle import imgui  # first: it points the glfw package at the copy of GLFW that ImGui is linked to
 
+from ...scene.text import interface_font
+
 # isort: split
 import glfw
 from OpenGL import GL
 
 from ...scene.errors import VisavisError
 from ..gl.context import create_glfw_window
-from .theme import add_font, apply_theme, free_unused
+from .theme import FONT_SIZE, apply_theme, free_unused
 
 USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
@@ -26,7 +28,7 @@ _EVENTS = "cursor_enter", "scroll", "key", "window_focus", "window_refresh", "wi
 
 
 class Window:
-    """Sizes are in the framebuffer's pixels, except ImGui's, which on macOS are in points."""
+    """The application's window. Sizes are in framebuffer pixels, except ImGui's, which on macOS are in points."""
 
     _open: ClassVar["Window | None"] = None
 
@@ -56,7 +58,7 @@ class Window:
         glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
-        add_font()
+        imgui.get_io().fonts.add_font_from_file_ttf(str(interface_font()), FONT_SIZE)
         apply_theme(self.scale)
         imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
         imgui.backends.opengl3_init("#version 330 core")
@@ -64,7 +66,7 @@ class Window:
     @staticmethod
     @contextmanager
     def opened() -> Iterator["Window"]:
-        """A new window; or the one that is open already, which is lent as it stands and outlasts `request_close`."""
+        """A new window; or the one that is already open, which is lent to the block and stays open after it."""
         if window := Window._open:
             window.lent = True
             try:
@@ -116,14 +118,14 @@ class Window:
 
     @property
     def stirred(self) -> bool:
-        """Whether the interface may still be changing."""
+        """Whether there was an event so lately that the interface may still be changing."""
         return perf_counter() - self._stirred_s < SETTLE_S
 
     def stir(self, *_: object) -> None:
         self._stirred_s = perf_counter()
 
     def trail(self) -> list[tuple[float, float, bool, float]]:
-        """Every place of the mouse since the last call, in pixels, with the state of its left button and the time."""
+        """The mouse's positions since the last call, in pixels, each with its left button's state and the time."""
         trail, self._trail = self._trail, []
         return trail
 
@@ -151,7 +153,7 @@ class Window:
         glfw.post_empty_event()
 
     def wait(self, idle_s: float) -> None:
-        """Take in events until the display wants its next frame, and first for up to `idle_s` until there is one."""
+        """Process events until the display's next frame is due, after first sleeping up to `idle_s` for one."""
         try:
             if idle_s:
                 glfw.wait_events_timeout(idle_s)
@@ -164,13 +166,13 @@ class Window:
         self._follow_screen()
 
     def _density(self) -> tuple[float, float]:
-        """Pixels for each of ImGui's units, which macOS and Wayland raise; and the rest of the screen's scale."""
+        """Pixels per ImGui unit (above 1 on macOS and Wayland), and the rest of the screen's content scale."""
         pixels_per_point = self.size[0] / glfw.get_window_size(self.handle)[0]
         rest = glfw.get_window_content_scale(self.handle)[0] / pixels_per_point
         return pixels_per_point, round(rest, 2)  # a fractional scale rounds the window's sides
 
     def _follow_screen(self) -> None:
-        """The window may have been moved to a screen of another density."""
+        """Rescale the interface if the window has moved to a screen of another density."""
         if self.hidden:
             return
         before, (self.pixels_per_point, self.scale) = self.scale, self._density()

@@ -11,6 +11,7 @@ from OpenGL import GL
 
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
+from ..gl.cards import PICTURE_FRAGMENT
 from ..gl.objects import Mesh, Program, Resource, Texture, blending
 from ..room.tags import Tag, tag_picture
 
@@ -26,12 +27,6 @@ void main() {
     gl_Position = clip * vec4(position, 1.0);
     uv = vec2(gl_VertexID >> 1 & 1, gl_VertexID & 1);
 }
-"""
-_FRAGMENT = """
-in vec2 uv;
-uniform sampler2D picture;
-out vec4 colour;
-void main() { colour = texture(picture, uv, -0.5); }
 """
 
 
@@ -86,16 +81,16 @@ def shadow_picture(side_px: int) -> np.ndarray:
 
 
 class Signs(Resource):
-    """Paints each sign once, and keeps it for as long as it stands."""
+    """Draws signs. Each one's texture is painted once, and kept for as long as the sign is shown."""
 
     def __init__(self) -> None:
-        self._program = Program(_VERTEX, _FRAGMENT)
+        self._program = Program(_VERTEX, PICTURE_FRAGMENT)
         self._kept: dict[Hashable, tuple[Texture, tuple[int, ...]]] = {}
         self._runs: list[tuple[Texture, bool, range]] = []  # of like signs, which take one call
         self._mesh, self._room = _squares(1), 1
 
     def stand(self, signs: Sequence[Sign]) -> None:
-        """These, in place of the last."""
+        """Show these signs from now on, in place of the last ones."""
         earlier, self._kept, self._runs, sizes_m = self._kept, {}, [], list[tuple[float, ...]]()
         for (content, on_top), alike in groupby(signs, lambda sign: (sign.content, sign.on_top)):
             run = list(alike)
@@ -114,7 +109,7 @@ class Signs(Resource):
             self._mesh.write(0, corners.swapaxes(0, 1))
 
     def draw(self, camera: Camera) -> None:
-        """In order, after all that is solid."""
+        """Draw the signs in order. Call it after all opaque drawing."""
         self._program.use(clip=camera.clip_matrix())
         with blending():
             for texture, on_top, faces in self._runs:

@@ -15,7 +15,7 @@ LONGEST_WAIT_NS = 2_000_000_000
 
 
 def uses_egl() -> bool:
-    """As with no window, and on Wayland."""
+    """Whether the current OpenGL context is EGL's, as it is with no window and on Wayland."""
     if sys.platform != "linux":
         return False
     from OpenGL import EGL
@@ -24,24 +24,17 @@ def uses_egl() -> bool:
 
 
 def graphics_binding() -> ctypes.Structure:
-    return _egl() if uses_egl() else _glx() if sys.platform == "linux" else _wgl()
+    """The structure that describes the current OpenGL context to the runtime."""
+    if sys.platform != "linux":
+        from OpenGL import WGL
 
+        return xr.GraphicsBindingOpenGLWin32KHR(WGL.wglGetCurrentDC(), WGL.wglGetCurrentContext())
+    if not uses_egl():
+        from OpenGL import GLX
 
-def _wgl() -> ctypes.Structure:
-    from OpenGL import WGL
-
-    return xr.GraphicsBindingOpenGLWin32KHR(WGL.wglGetCurrentDC(), WGL.wglGetCurrentContext())
-
-
-def _glx() -> ctypes.Structure:
-    from OpenGL import GLX
-
-    # With no configuration, as in pyopenxr's own binding: asking Mesa 25 for a context's can end the process.
-    display, drawable, context = GLX.glXGetCurrentDisplay(), GLX.glXGetCurrentDrawable(), GLX.glXGetCurrentContext()
-    return xr.GraphicsBindingOpenGLXlibKHR(display, glx_drawable=drawable, glx_context=context)
-
-
-def _egl() -> ctypes.Structure:
+        # With no configuration, as in pyopenxr's own binding: asking Mesa 25 for a context's can end the process.
+        display, drawable, context = GLX.glXGetCurrentDisplay(), GLX.glXGetCurrentDrawable(), GLX.glXGetCurrentContext()
+        return xr.GraphicsBindingOpenGLXlibKHR(display, glx_drawable=drawable, glx_context=context)
     from OpenGL import EGL
 
     display, context = EGL.eglGetCurrentDisplay(), EGL.eglGetCurrentContext()
@@ -54,7 +47,7 @@ def _egl() -> ctypes.Structure:
 
 
 class Swapchain:
-    """Our pictures are sRGB already. They are copied unchanged into images that the runtime knows to be so."""
+    """One eye's OpenXR swapchain. Our pictures are already sRGB, so they are copied unchanged into sRGB images."""
 
     def __init__(self, session: xr.Session, size: tuple[int, int]) -> None:
         if int(GL.GL_SRGB8_ALPHA8) not in list(xr.enumerate_swapchain_formats(session)):
@@ -72,7 +65,7 @@ class Swapchain:
         self._framebuffer = GL.glGenFramebuffers(1)
 
     def send(self, picture: Target) -> xr.SwapchainSubImage:
-        """Hand over a picture of at most `size`."""
+        """Copy a picture of at most `size` into the next image, and release that to the runtime."""
         image = self._images[xr.acquire_swapchain_image(self._handle)]
         xr.wait_swapchain_image(self._handle, xr.SwapchainImageWaitInfo(LONGEST_WAIT_NS))
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self._framebuffer)
@@ -83,5 +76,5 @@ class Swapchain:
         return xr.SwapchainSubImage(self._handle, xr.Rect2Di(xr.Offset2Di(0, 0), xr.Extent2Di(*picture.size)))
 
     def release(self) -> None:
-        """The images themselves end with the session."""
+        """Free the framebuffer. The images themselves are freed with the session."""
         GL.glDeleteFramebuffers(1, [self._framebuffer])

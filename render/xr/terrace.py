@@ -10,18 +10,12 @@ from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.pose import RigidPose
-from ..gl.objects import QUAD, SOLID_VERTEX, Mesh, Program, Resource, scissor
+from ..gl.objects import QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, scissor
 from ..room.furniture import band, joined, pillow
 
 RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
 GLASS_M = np.array([[-0.6, 0.06, 0], [0.6, 0.06, 0], [0.6, 2.1, 0], [-0.6, 2.1, 0]])  # from the mirror's foot
 
-_FRAGMENT = """
-centroid in vec3 place, facing;
-uniform vec3 tint;
-out vec4 colour;
-void main() { %s colour = vec4(rgb, 1.0); }
-"""
 # Each is a program of its own, since a software renderer runs every branch of a shader.
 _FRAGMENTS = {
     "floor": """
@@ -50,14 +44,14 @@ class Mirror:
         return (points - self.foot.position) @ self.foot.rotation[:, 2] > 0
 
     def reflected(self, camera: Camera) -> Camera:
-        """The camera behind the glass. It reverses the triangles' winding."""
+        """The camera's mirror image, behind the glass. Drawing with it reverses the triangles' winding."""
         normal = self.foot.rotation[:, 2]
         flip = np.eye(3) - 2 * np.outer(normal, normal)
         position = self.foot.position + flip @ (camera.pose.position - self.foot.position)
         return replace(camera, pose=RigidPose(flip @ camera.pose.rotation, position))
 
     def box(self, camera: Camera) -> tuple[int, int, int, int] | None:
-        """The left, top, width and height of what holds the glass in `camera`'s picture, if any of it is seen."""
+        """The left, top, width and height of the glass's bounding box in `camera`'s picture, if any of it is seen."""
         corners = self.foot.apply(GLASS_M)
         beyond_m = -camera.pose.inverse().apply(corners)[:, 2] - NEAR_M
         if not self.faces(camera.pose.position) or beyond_m.max() <= 0:
@@ -75,7 +69,8 @@ class Mirror:
 
 class Terrace(Resource):
     def __init__(self) -> None:
-        self._programs = {name: Program(SOLID_VERTEX, _FRAGMENT % body) for name, body in _FRAGMENTS.items()}
+        bodies = {name: f"{body} colour = vec4(rgb, 1.0);" for name, body in _FRAGMENTS.items()}
+        self._programs = {name: Program(SOLID_VERTEX, SOLID_FRAGMENT % body) for name, body in bodies.items()}
         inner, outer = (RADIUS_M, PARAPET_M), (RADIUS_M + 0.25, PARAPET_M)
         middle, reach = GLASS_M.mean(axis=0), np.ptp(GLASS_M, axis=0) / 2
         dome = [(SKY_M * np.cos(angle), SKY_M * np.sin(angle)) for angle in np.linspace(-0.4, np.pi / 2, 5)]
@@ -90,7 +85,7 @@ class Terrace(Resource):
         self._meshes["glass"] = Mesh(QUAD, GLASS_M, np.ones((4, 3)))
 
     def draw(self, camera: Camera, centre: np.ndarray) -> None:
-        """Floor and sky, round `centre`."""
+        """Draw the floor, the parapet and the sky around `centre`."""
         clip = camera.clip_matrix() @ RigidPose(np.eye(3), centre).matrix()
         for mesh, program in (("parapet", "plain"), ("floor", "floor"), ("sky", "sky")):
             self._draw(mesh, clip, _STONE, program)
@@ -103,7 +98,7 @@ class Terrace(Resource):
 
     @contextmanager
     def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[None]:
-        """First in a picture, keep what the block draws on the glass. All round it is left to be painted over."""
+        """Draw the reflection in the block, before the scene. The glass's depth then keeps it from being overdrawn."""
         scissor((*box[:2], box[0] + box[2], box[1] + box[3]), camera.height)
         GL.glFrontFace(GL.GL_CW)
         yield

@@ -11,8 +11,9 @@ import numpy as np
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
 from ...render.gl.objects import release_all
-from ...render.ink.layer import BoardRenderer, InkCache, Shaders, only_within
+from ...render.ink.layer import InkCache, Shaders, only_within
 from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
+from ...render.room.furniture import BoardRenderer
 from ...scene.camera import Camera
 from ...scene.ink.journal import Edits
 from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head

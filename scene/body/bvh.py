@@ -56,7 +56,7 @@ class Clip:
         return replace(self, values=self.values[which])
 
     def unturned(self) -> "Clip":
-        """The first frame with no rotation anywhere."""
+        """A clip of the first frame alone, with every rotation set to zero."""
         values = self.values[:1].copy()
         values[:, [column for node in self.nodes for column in node.axes("rotation")[1]]] = 0
         return replace(self, values=values)
@@ -95,7 +95,7 @@ class Clip:
 
 
 class WorldPoses:
-    """A clip's nodes in the file's world. Each is worked out when first asked for, as rigs have many unused ones."""
+    """Forward kinematics of a clip in the file's world, computed lazily, as rigs have many unused nodes."""
 
     def __init__(self, clip: Clip) -> None:
         self._clip, count = clip, len(clip.values)
@@ -103,13 +103,13 @@ class WorldPoses:
         self._places = {-1: np.zeros((count, 3))}
 
     def turn(self, index: int) -> np.ndarray:
-        """(T, 3, 3)"""
+        """A node's rotation in the world in each frame, (T, 3, 3)."""
         if index not in self._turns:
             self._turns[index] = self.turn(self._clip.nodes[index].parent) @ self._clip.rotations(index)
         return self._turns[index]
 
     def place(self, index: int) -> np.ndarray:
-        """(T, 3)"""
+        """A node's position in the world in each frame, (T, 3)."""
         if index not in self._places:
             parent = self._clip.nodes[index].parent
             step = np.einsum("tij,tj->ti", self.turn(parent), self._clip.shifts(index))
@@ -219,7 +219,7 @@ class _Words:
 
 
 def _number(word: str) -> float:
-    """NaN for all that is not a number of a size that the maths can hold."""
+    """The number in `word`; NaN if it is not one, or is too large for the maths."""
     try:
         number = float(word)
     except ValueError:

@@ -13,8 +13,8 @@ from .hand import chained, finger_angles, finger_rotations, hand_rotation
 from .joints import ANKLES, COLLARS, ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from .skeleton import JOINTS, PARENTS, BodyPose, Skeleton, in_room
 
-# The bones are the skeleton's joints, then each hand's fifteen, then four for each arm. The sleeves turn with a joint
-# but take only part of its twist, or they would wring themselves thin. The cap turns half as far as the arm.
+# The bones are the skeleton's joints, then each hand's fifteen, then four helpers for each arm. Three are twist bones
+# (sleeves), which take part of a joint's twist so the skin does not collapse. The cap turns half as far as the arm.
 FINGER_BONES = len(JOINTS) + np.arange(30).reshape(2, 5, 3)
 UPPER_SLEEVES, MID_SLEEVES, LOWER_SLEEVES, CAPS = FINGER_BONES.max() + 1 + np.arange(8).reshape(4, 2)
 BONE_COUNT = int(CAPS[1]) + 1
@@ -36,14 +36,14 @@ FIGURE_LAYOUT: Layout = {
 }
 # A texture holds the room's own light. Cloth is lit from the viewer and above, so that its front keeps the colour that
 # was filmed, and its form shows from every side.
-# These are the light all round, that from the viewer and that from above, and a lift that lets black show it too.
+# These are the ambient, frontal and overhead light, and an offset that lets black cloth show shading too.
 CLOTH_LIGHT = (0.6, 0.45, 0.2, 0.06)
 REACH_M, _SHORTEST_LIMB_M = 4.0, 0.01  # the first is from the eyes
 
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """All in the head's frame and the bind pose. The first vertices are those of the look's bust."""
+    """A skinned body mesh in its bind pose and the head's frame. The first vertices are those of the look's bust."""
 
     vertices: np.ndarray  # (N, 3)
     normals: np.ndarray  # (N, 3)
@@ -68,12 +68,12 @@ class Figure:
         return Skeleton(offsets, -self.joints[HEAD].astype(float), float(ankle_m))
 
     def part(self, kept: np.ndarray, faces: np.ndarray) -> "Figure":
-        """With only the vertices that are `kept`, and with `faces` over those."""
+        """The figure with only the vertices that are `kept`, and new `faces` that index those."""
         names = "vertices", "normals", "colours", "bones", "weights"
         return replace(self, faces=faces, **{name: getattr(self, name)[kept] for name in names})
 
     def holds_together(self, bone_count: int = BONE_COUNT) -> bool:
-        """Whether arrays from a file or a peer can be posed and drawn."""
+        """Whether the arrays, which may come from a file or a peer, are safe to pose and draw."""
         limbs = self.skeleton.offsets[[*ELBOWS, *WRISTS, *KNEES, *ANKLES]]
         return bool(
             0 <= self.faces.min() <= self.faces.max() < len(self.vertices)
@@ -114,7 +114,7 @@ def _carried(bound: np.ndarray, joints: np.ndarray, by: np.ndarray, turns: np.nd
 
 
 def _shrug(bound: np.ndarray, turns: np.ndarray, places: np.ndarray) -> None:
-    """A raised arm lifts its shoulder, which trackers seldom tell. The elbow stays where it is."""
+    """Lift each shoulder as its arm rises, which trackers seldom report. The elbow stays where it is."""
     collars, shoulders, elbows = np.array([COLLARS, SHOULDERS, ELBOWS])
     bound_arms, arms = bound[:, elbows] - bound[:, shoulders], places[:, elbows] - places[:, shoulders]
     heights = (arms * turns[..., 1][:, collars]).sum(-1) - bound_arms[..., 1]
@@ -163,7 +163,7 @@ def bind_pose(
         ends = 2 * chains[:, 2] - chains[:, 1] if tips is None else tips[side]
         points = np.r_[joints[[wrist]], np.concatenate([chains, ends[:, None]], axis=1).reshape(-1, 3)]
         hand = hand_rotation(points, side)
-        turned[wrist] = hand if np.trace(hand @ turned[elbow].T) > 1 else turned[elbow]  # a paw tells nothing
+        turned[wrist] = hand if np.trace(hand @ turned[elbow].T) > 1 else turned[elbow]  # unless the hand is misshapen
         fingers.append(finger_angles((points - points[0]) @ turned[wrist], side))
         leg = (joints[ANKLES[side]] - joints[THIGHS[side]]) * (1, 1, 0)
         turned[THIGHS[side] : ANKLES[side]] = between(np.array([0.0, -1, 0]), leg)
@@ -172,7 +172,7 @@ def bind_pose(
 
 class Skin:
     def __init__(self, figure: Figure) -> None:
-        # With the vertices along the last axis, every step is a long run of like numbers.
+        # With the vertices along the last axis, NumPy works on long contiguous runs.
         self._bones = np.ascontiguousarray(figure.bones.T, np.intp)
         self._weights = np.ascontiguousarray(figure.weights.T, np.float32)
         self._bound = np.zeros((2, 4, len(figure.vertices)), np.float32)
@@ -187,7 +187,7 @@ class Skin:
 
 
 def headless(figure: Figure, moves: np.ndarray, more_parents: Sequence[int] | np.ndarray = ()) -> np.ndarray:
-    """`moves` as the figure's owner sees it from inside: the head shrinks to a point, which closes the collar.
+    """Bone matrices for a first-person view: the head shrinks to a point, which closes the collar.
 
     A character has more bones than a figure's own, each after its parent.
     """

@@ -35,7 +35,7 @@ _WORDS = {
 }
 _PARTS = {word: part for part, words in _WORDS.items() for word in words.split()}
 _SIDES = {"l": 0, "left": 0, "lf": 0, "左": 0, "r": 1, "right": 1, "rt": 1, "右": 1}
-# Bones that only help another: they bear its name, and are not it.
+# Helper bones (twist, IK, tips), whose names include that of the bone that they help.
 _HELPERS = re.compile(
     r".*(twist|carpal)|(.*(arm|leg))?roll|in|palm|pole|target|tweak|share|toes?|ik|mch|vis|end|nub|top|tip"
 )
@@ -71,7 +71,7 @@ def read_name(name: str | None) -> Bone:
 
 @dataclass(frozen=True, slots=True)
 class Humanoid:
-    """Indices of nodes. Each pair is (left, right), or in either order where no name told the sides."""
+    """The rig's node for each of our joints. Pairs are (left, right), or in either order if no name told the sides."""
 
     joints: tuple[int | None, ...]  # as `JOINTS`. A hand, foot or head may be a bare tip; None is a joint that it lacks
     pelvis: int  # what the legs hang from
@@ -81,7 +81,7 @@ class Humanoid:
     sided: bool
 
     def swapped(self, arms: bool, legs: bool) -> "Humanoid":
-        """With left and right exchanged."""
+        """The same humanoid with its arms, its legs or both exchanged between left and right."""
         a, b = (-1 if arms else 1), (-1 if legs else 1)
         limbs = (self.joints[5:9], self.joints[9:13])[::a] + (self.joints[13:16], self.joints[16:])[::b]
         return replace(self, joints=sum(limbs, self.joints[:5]), toes=self.toes[::b], fingers=self.fingers[::a])
@@ -113,7 +113,7 @@ class _Tree:
 
 
 def find_humanoid(names: Sequence[str | None], parents: Sequence[int], offsets: np.ndarray) -> Humanoid:
-    """`parents` come before their children, `offsets` is (N, 3), and a name of None marks the bare tip of a bone."""
+    """Match a tree of bones to our joints. Parents come first, `offsets` is (N, 3), and a bare tip's name is None."""
     tree = _Tree(names, parents, offsets)
     named = [_named_tip(tree, *limb) for limb in _LIMBS]
     for tips, sided in (([tip for tip, _ in named if tip is not None], True), (_tips_by_shape(tree), False)):
@@ -126,7 +126,7 @@ def find_humanoid(names: Sequence[str | None], parents: Sequence[int], offsets: 
 
 
 def _named_tip(tree: _Tree, limb: tuple[dict[str, float], ...], side: int) -> tuple[int | None, list[bool]]:
-    """The end of the chain that most looks like the limb, and whether it has the upper and lower bones."""
+    """The end of the chain whose names best match the limb, and whether it has the upper and lower bones."""
 
     def has(node: int) -> list[bool]:
         parts = iter([tree.bones[step].part for step in tree.paths[node] if tree.bones[step].side == side])
@@ -142,7 +142,7 @@ def _named_tip(tree: _Tree, limb: tuple[dict[str, float], ...], side: int) -> tu
 
 
 def _tips_by_shape(tree: _Tree) -> list[int]:
-    """The four longest branches, arms first, if they pair up as a person's do."""
+    """The tips of the four longest branches, arms first; or none unless they pair up as a person's limbs do."""
     tips: list[int] = []
     reaches, forks = tree.depths.copy(), np.zeros(len(tree.paths))
     for _ in range(5):
@@ -204,7 +204,7 @@ def _limb(tree: _Tree, path: list[int], parts: tuple[dict[str, float], ...], leg
 
 
 def _trunk(tree: _Tree, hips: int, yoke: int, limbs: list[list[int]]) -> tuple[int, list[int | None]] | None:
-    """The node that turns with the ribs, and the spine, chest, neck and head."""
+    """The node that turns with the ribcage, and the nodes for the spine, chest, neck and head."""
     in_limbs = {node for top, *_ in limbs for node in tree.below(top) + tree.paths[top]}
     rest = [node for node in tree.below(hips) if node not in in_limbs and tree.bones[node].side is None]
     heads = [node for node in rest if tree.bones[node].part == "head"]

@@ -13,7 +13,7 @@ MODEL_FPS = 30.0  # the motion models' rate
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Motion:
-    """Evenly spaced frames, on a floor at y = 0."""
+    """A body's poses in evenly spaced frames, on a floor at y = 0."""
 
     skeleton: Skeleton
     fps: float
@@ -38,13 +38,13 @@ def at_frames(motion: Motion, frames: np.ndarray) -> Motion:
 
 
 def resampled(motion: Motion, fps: float) -> Motion:
-    """From the same first frame, up to the last that the motion reaches."""
+    """The motion at another frame rate, from the same first frame."""
     count = int((len(motion.hips) - 1) * fps / motion.fps + 1e-6) + 1
     return replace(at_frames(motion, np.arange(count) * motion.fps / fps), fps=fps)
 
 
 def on_skeleton(motion: Motion, skeleton: Skeleton) -> Motion:
-    """The same rotations, with strides and heights in proportion to the legs."""
+    """The same rotations on another skeleton, with strides and heights scaled to its legs."""
     return replace(motion, skeleton=skeleton, hips=motion.hips * skeleton.hips_height_m / motion.skeleton.hips_height_m)
 
 

@@ -1,4 +1,4 @@
-"""Between an animation on any humanoid rig and a `Motion`, both ways."""
+"""Retargets between an animation on any humanoid rig and a `Motion` on our skeleton, both ways."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,7 +39,7 @@ def retargeting_of(clip: Clip, path: Path) -> "Retargeting":
 
 
 class Retargeting:
-    """Calibrated on the frames that it is made with. After that, each frame converts on its own."""
+    """The mapping between one rig and our skeleton. It is calibrated on `clip`, and then converts frame by frame."""
 
     def __init__(self, clip: Clip) -> None:
         sample = clip.frames(np.unique(np.linspace(0, len(clip.values) - 1, _SAMPLE_FRAMES).astype(int)))
@@ -91,7 +91,7 @@ class Retargeting:
         return Motion(self.skeleton, clip.fps, rotations, hips, angles)
 
     def clip(self, motion: Motion, base: Clip) -> Clip:
-        """`base`, a frame for each of `motion`'s, bent into its poses. Joints that we lack keep their channels."""
+        """Apply `motion` to the rig of `base`, which has as many frames. Joints that we lack keep their channels."""
         result, nodes = replace(base, values=base.values.copy()), base.nodes
         placed = {node: joint for joint, node in enumerate(self._reading.humanoid.joints) if node is not None}
         hips = self._reading.humanoid.joints[HIPS] or 0
@@ -145,7 +145,7 @@ class Retargeting:
 
 
 def _height(offsets: np.ndarray) -> float:
-    """From the ankles to the head, with every bone upright."""
+    """A skeleton's height from the ankles to the head, with every bone upright."""
     legs = np.linalg.norm(offsets[[*KNEES, *ANKLES]], axis=1).sum() / 2
     return float(legs + np.linalg.norm(offsets[: HEAD + 1].sum(0)))
 

@@ -1,4 +1,4 @@
-"""Works out how a foreign rig's axes lie against ours: its sides, its up, and each bone's own."""
+"""Works out a foreign rig's conventions: which side is left, which way is up, and each bone's local axes."""
 
 import numpy as np
 
@@ -40,15 +40,15 @@ class RigJoints:
                 fill[collar] = 0.57 * fill[near] + 0.43 * fill[far]
 
     def places(self, posing: WorldPoses) -> np.ndarray:
-        """(T, 19, 3)"""
+        """The position of each of our joints in each frame, (T, 19, 3)."""
         return self._fill @ np.stack([posing.place(node or 0) for node in self.humanoid.joints], axis=1)
 
     def turns(self, posing: WorldPoses) -> np.ndarray:
-        """(T, 19, 3, 3)"""
+        """The rotation of the node that each of our joints follows, (T, 19, 3, 3)."""
         return np.stack([posing.turn(node) for node in self.sources], axis=1)
 
     def toes(self, posing: WorldPoses) -> np.ndarray:
-        """From each ankle to its toes, (T, 2, 3); zero without any."""
+        """The vector from each ankle to its toes, (T, 2, 3); zero if the rig has none."""
         ankles = [self.humanoid.joints[ankle] or 0 for ankle in ANKLES]
         pairs = zip(ankles, self.humanoid.toes, strict=True)
         return np.stack([posing.place(toe or ankle) - posing.place(ankle) for ankle, toe in pairs], axis=1)
@@ -57,7 +57,7 @@ class RigJoints:
         return sorted(finger for finger, chain in self.humanoid.fingers[side].items() if len(chain) > 2)
 
     def hand_points(self, posing: WorldPoses, side: int) -> np.ndarray:
-        """From the wrist, (T, 21, 3). A missing finger is its nearest neighbour, and a short one goes on straight."""
+        """A hand's points from its wrist, (T, 21, 3). A missing finger copies a neighbour; a short one is extended."""
         chains = self.humanoid.fingers[side]
         wrist = posing.place(self.humanoid.joints[WRISTS[side]] or 0)
         points = [wrist]
@@ -73,7 +73,7 @@ class RigJoints:
         return np.stack(points, axis=1) - wrist[:, None]
 
     def _source(self, joint: int) -> int:
-        """The last node of a bone, since twist joints along it add to its turn."""
+        """The node whose rotation a joint takes: the last of its bone, since twist joints along it add to it."""
         if joint in (HIPS, CHEST):
             return self.humanoid.pelvis if joint == HIPS else self.humanoid.chest
         node = self.humanoid.joints[AIMS.get(joint, joint)]
@@ -83,7 +83,7 @@ class RigJoints:
 
 
 def sided_joints(sample: Clip, humanoid: Humanoid) -> RigJoints:
-    """Toes and bent knees point ahead, which tells the sides of a nameless rig and shows up a mirrored one."""
+    """The rig's joints with left and right settled by where its toes and bent knees point, whatever their names."""
     reading, posing = RigJoints(sample, humanoid), WorldPoses(sample)
     places = reading.places(posing)
     left = _across(places, THIGHS)
@@ -112,7 +112,7 @@ def folds_backwards(turned: np.ndarray) -> bool:
 
 
 def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
-    """The turn from the file's world to ours, given its joints, (T, 19, 3), and its rest pose if it has one."""
+    """The rotation from the file's axes to ours, given its joints, (T, 19, 3), and its rest pose if it has one."""
     body = places[:, HEAD] - places[:, ANKLES].mean(1)
     size = np.linalg.norm(places[:, ANKLES] - places[:, THIGHS], axis=-1).max()
     # Someone may lie down for a whole take, so a floor near zero, the rest pose and habit count as well.
@@ -177,13 +177,13 @@ def bone_axes(reading: RigJoints, reference: WorldPoses, at_rest: bool) -> np.nd
 
 
 def _hinged(guess: np.ndarray, bends: np.ndarray) -> np.ndarray:
-    """The way that a limb folds, from the sideways parts, (T, 3), of its lower bone, if it folds enough to tell."""
+    """The direction in which a limb bends, from its lower bone's sideways parts, (T, 3); `guess` if it hardly bends."""
     clear = bends[np.linalg.norm(bends, axis=1) > 0.45]
     return _snapped(clear.sum(0), 0.96) if len(clear) and np.linalg.norm(unit(clear).mean(0)) > 0.5 else guess
 
 
 def _settled(seen: np.ndarray, parents: np.ndarray, square: bool, across: np.ndarray = 0 * UP) -> np.ndarray:
-    """The axis nearest what was `seen`, leaning to the one that the parent uses, and not along `across`."""
+    """If `square`, the coordinate axis nearest `seen`, favouring the parent's and avoiding `across`; else `seen`."""
     return _AXES[(_AXES @ (unit(seen) + 0.7 * parents) - 9 * (_AXES @ across) ** 4).argmax()] if square else unit(seen)
 
 
@@ -193,7 +193,7 @@ def _snapped(direction: np.ndarray, least_cosine: float) -> np.ndarray:
 
 
 def _turn(first: np.ndarray, second: np.ndarray, onto_first: np.ndarray, onto_second: np.ndarray) -> np.ndarray:
-    """The rotation that takes one direction exactly, and another as nearly as it then can."""
+    """The rotation that maps `first` exactly onto its target, and `second` as nearly as it then can."""
     swing, axis = between(first, onto_first), unit(onto_first)
     start, end = np.cross(axis, swing @ second), np.cross(axis, onto_second)
     return from_vectors(axis * np.arctan2(np.cross(start, end) @ axis, start @ end)) @ swing

@@ -1,4 +1,7 @@
-"""The skeleton, its forward kinematics, and the resting pose that it takes when only the head is tracked."""
+"""The skeleton, its forward kinematics, and the resting pose that it takes when only the head is tracked.
+
+With no rotation it stands in a T-pose, facing +Z, palms down, its left hand at +X.
+"""
 
 import math
 from collections.abc import Sequence
@@ -37,14 +40,14 @@ _INHALED = {COLLARS: (0, 0.006, 0.014), SHOULDERS: (0, 0, -0.008)}
 
 @dataclass(frozen=True, slots=True, eq=False)
 class BodyPose:
-    """How a body is bent. Where it is follows from its head: see `Skeleton.hung`."""
+    """A body's joint rotations and finger angles. Its position follows from its head: see `Skeleton.hung`."""
 
     rotations: np.ndarray  # (19, 3, 3), each in its parent's frame; the hips' is in the room's
     fingers: np.ndarray = field(default_factory=lambda: np.array([RELAXED] * 2))  # (2, 5, 4), left first: see `hand.py`
 
     @staticmethod
     def stacked(bodies: Sequence["BodyPose"]) -> "BodyPose":
-        """Several as one, with a leading axis."""
+        """Several poses as one, whose arrays have a leading axis."""
         return BodyPose(np.array([each.rotations for each in bodies]), np.array([each.fingers for each in bodies]))
 
     def unstacked(self) -> list["BodyPose"]:
@@ -71,7 +74,7 @@ class Skeleton:
 
     @staticmethod
     def stacked(skeletons: Sequence["Skeleton"]) -> "Skeleton":
-        """Several as one, for `posed` and `hung` to take a stack of as many bodies."""
+        """Several skeletons as one, so that `posed` and `hung` can take a stack of as many bodies."""
         return Skeleton(np.array([each.offsets for each in skeletons]), np.array([each.eyes for each in skeletons]))
 
     @property
@@ -90,13 +93,13 @@ class Skeleton:
         return turned, _CHAINS @ bones + np.atleast_1d(hips)[..., None, :]
 
     def hung(self, body: BodyPose, head: RigidPose) -> tuple[np.ndarray, np.ndarray]:
-        """As `posed`, placed under a tracked head, which overrules the body's own rotation of the head joint."""
+        """Like `posed`, but placed under a tracked head, whose rotation replaces that of the body's head joint."""
         turned, joints = self.posed(body.rotations)
         turned[..., HEAD, :, :] = head.rotation
         return turned, joints + (head.apply(-self.eyes) - joints[..., HEAD, :])[..., None, :]
 
     def head(self, rotations: np.ndarray, hips: np.ndarray) -> RigidPose:
-        """The head pose, between the eyes, from which `hung` gives what `posed` does."""
+        """The pose of the head, between the eyes, for a body with these joint rotations and this hip position."""
         turned, joints = self.posed(rotations, hips)
         return RigidPose(turned[HEAD], joints[HEAD] + turned[HEAD] @ self.eyes)
 
@@ -110,14 +113,14 @@ def in_room(rotations: np.ndarray) -> np.ndarray:
 
 
 def in_parents(turned: np.ndarray) -> np.ndarray:
-    """The inverse of `in_room`."""
+    """Joint rotations, (..., 19, 3, 3), taken from the room's frame to their parents'."""
     rotations = np.array(turned)
     rotations[..., 1:, :, :] = turned[..., PARENTS[1:], :, :].mT @ turned[..., 1:, :, :]
     return rotations
 
 
 def _chains() -> np.ndarray:
-    """(19, 18): which bones lie between the hips and each joint."""
+    """A (19, 18) matrix of which bones lie between the hips and each joint."""
     chains = np.eye(len(JOINTS))
     for joint, parent in enumerate(PARENTS[1:], 1):
         chains[joint] += chains[parent]

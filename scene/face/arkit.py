@@ -1,4 +1,4 @@
-"""The 52 ARKit weights in Live Link Face's order (left is the subject's own), and their folding into 32 for a rig."""
+"""The 52 ARKit weights in Live Link Face's order (left is the subject's own), and their packing into 32 numbers."""
 
 import re
 
@@ -37,7 +37,7 @@ def plain_name(name: str) -> str:
 
 
 def marked(names: str) -> np.ndarray:
-    """(52,): 1 for each of these ARKit names. A star stands for both sides."""
+    """A (52,) mask with 1 for each of these space-separated ARKit names. A star stands for Left and Right."""
     whole = [name.replace("*", side) for name in names.split() for side in ("Left", "Right")]
     return np.bincount([ARKIT_NAMES.index(name) for name in set(whole)], minlength=len(ARKIT_NAMES)).astype(np.float32)
 
@@ -47,7 +47,7 @@ _FOLD = LATENT_LIMIT * (_MORE / _MORE.sum(1, keepdims=True) - _LESS / _LESS.sum(
 
 
 def folded(weights: np.ndarray) -> np.ndarray:
-    """The latent, (..., 32), for ARKit `weights`, (..., 52)."""
+    """Pack ARKit `weights`, (..., 52), into the 32 numbers that a rigged avatar uses as its latent."""
     return np.asarray(weights, np.float32).clip(0, 1) @ _FOLD
 
 

@@ -1,7 +1,7 @@
-"""Reads the picture around the landmarks: crops of the eyes and the face, and which parts are hidden.
+"""Reads the picture around the landmarks: crops of the eyes and the face, and which parts are occluded.
 
-Whoever's they are, an eye or a mouth that shows is darker, lighter or redder than the skin on both sides of it. The
-edge of a mug or a mask differs from one side only.
+The landmark network places occluded parts regardless. A visible eye or mouth is darker, lighter or redder than the
+skin on both sides of it, whereas the edge of a mug or a mask differs from one side only.
 """
 
 import math
@@ -60,7 +60,7 @@ def eye_axes(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def crop_eyes(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """(2, EYE_HEIGHT, EYE_WIDTH, 3) uint8, left eye first, each with its temple on the right."""
+    """Both eyes' crops, (2, EYE_HEIGHT, EYE_WIDTH, 3) uint8, left first, each with its temple on the right."""
     centres, axes = eye_axes(landmarks)
     # Enough samples for each pixel that lashes and glints in a large picture do not shimmer.
     fine = min(max(math.ceil(math.hypot(*axes[0, 0]) * MM_PER_PIXEL / 1.5), 1), 4)
@@ -110,7 +110,7 @@ def hidden_in_picture(image: np.ndarray, landmarks: np.ndarray) -> Hidden:
 
 
 def hidden_by_hands(hidden: Hidden, landmarks: np.ndarray, hands: Iterable[np.ndarray]) -> Hidden:
-    """`hidden`, and the parts that lie mostly behind one of `hands`, each (21, 3) in pixels."""
+    """Add to `hidden` the parts that lie mostly behind one of `hands`, each (21, 3) in pixels."""
     if not (hulls := [cv2.convexHull(hand[:, :2].astype(np.float32)) for hand in hands]):
         return hidden
     margin_px, middles = _FINGER_MM * _px_per_mm(landmarks), landmarks[_LINES[:3, 2:4], :2].mean(1).tolist()
@@ -129,7 +129,7 @@ def part_shares(points: np.ndarray) -> np.ndarray:
 
 
 def _ridge(light: list[float]) -> float:
-    """How much darker, and how much lighter, the middle rows get than both ends."""
+    """The contrast of a vertical brightness profile: how much darker or lighter its middle is than both ends."""
     above, middle, below = light[:2], light[1:-1], light[-2:]
     return max(min(max(above), max(below)) - min(middle), 0) + max(max(light[3:6]) - max(*above, *below), 0)
 

@@ -1,4 +1,4 @@
-"""Finds the humanoid among a document's nodes, and gives it our skeleton."""
+"""Finds the humanoid bones among a glTF document's nodes, and maps them to our skeleton."""
 
 import re
 
@@ -42,7 +42,7 @@ _KNUCKLES_M = np.array(
 
 
 def named_bones(nodes: Nodes, joints: list[int], stated: dict[str, int]) -> tuple[dict[str, int], str]:
-    """Each bone's node, starting from those that are `stated`; and why it is no humanoid, if it is not."""
+    """The node for each VRM bone name, with `stated` ones first; and a reason if the rig is not a humanoid."""
     found = {}
     for name, pattern in _FACE_BONES.items():
         keys = ((node, plain_name(nodes.names[node])) for node in joints)
@@ -80,7 +80,7 @@ def nearest_bones(points: np.ndarray, joints: np.ndarray) -> np.ndarray:
 
 
 def upright(places: dict[str, np.ndarray]) -> np.ndarray:
-    """The quarter turns that stand a humanoid up, facing +Z."""
+    """The axis-aligned rotation that stands a humanoid upright, facing +Z."""
     across, up = places["leftUpperArm"] - places["rightUpperArm"], places["head"] - places["hips"]
     up = _nearest_axis(up)
     left = _nearest_axis(across - up * (across @ up))
@@ -88,7 +88,7 @@ def upright(places: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def figure_joints(places: dict[str, np.ndarray]) -> np.ndarray:
-    """(JOINT_COUNT, 3), with a likely place for each joint that the humanoid lacks."""
+    """A figure's joint positions, (JOINT_COUNT, 3), with estimates for those that the rig lacks."""
     joints = np.array([places.get(name, np.full(3, np.nan)) for name in BONE_NAMES[:JOINT_COUNT]])
 
     def fill(joint: int, start: int, end: int, share: float) -> None:
@@ -112,7 +112,7 @@ def figure_joints(places: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _sided(humanoid: Humanoid, places: np.ndarray) -> Humanoid:
-    """Where no name tells the sides, the toes point ahead; with none, glTF's +Z does."""
+    """Settle left and right for a rig with no side names: by where its toes point, or else by glTF's +Z."""
     at = places[[joint or 0 for joint in humanoid.joints]]
     arms, legs = (at[left] - at[right] for left, right in (SHOULDERS, THIGHS))
     toes = [places[toe] - at[ankle] for toe, ankle in zip(humanoid.toes, ANKLES, strict=True) if toe is not None]

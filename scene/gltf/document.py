@@ -35,7 +35,7 @@ GENERATOR = "Visavis"
 
 
 class Document:
-    """Where the file is damaged, any method may raise one of `DAMAGE`."""
+    """An open glTF, GLB or VRM file. If it is damaged, any method may raise one of `DAMAGE`."""
 
     DAMAGE = (*_WRONG_JSON, ValueError, ArithmeticError, StopIteration, RecursionError, struct.error)
 
@@ -170,7 +170,7 @@ class Nodes:
         return self.world[:, :3, 3]
 
     def below(self, tops: list[int]) -> list[int]:
-        """`tops` and all that hangs from them, parents first."""
+        """The nodes `tops` and all their descendants, parents first."""
         found = set(tops)
         for node in self.order:
             if self.parents[node] in found:
@@ -178,11 +178,11 @@ class Nodes:
         return [node for node in self.order if node in found]
 
     def place(self, node: int, point: np.ndarray) -> np.ndarray:
-        """Where a `point` of a node's own frame is."""
+        """The world position of a `point` in a node's own frame."""
         return self.world[node, :3] @ np.append(point, 1)
 
     def inherited(self, own: dict[int, int], otherwise: int) -> np.ndarray:
-        """For each node, the value of the nearest one above it, or itself, that has its `own`."""
+        """For each node, its value in `own`, or else that of its nearest ancestor there, or else `otherwise`."""
         values = np.full(len(self.names) + 1, otherwise)
         for node in self.order:
             values[node] = own.get(node, values[self.parents[node]])
@@ -211,7 +211,7 @@ class Builder:
         self.json["scenes"][0].setdefault("nodes", []).append(node)
 
     def extended(self, name: str, extension: Json) -> Json:
-        """The `extensions` property that holds it."""
+        """Declare an extension as used, and return the `extensions` property that holds it."""
         self.json["extensionsUsed"] = sorted({name, *self.json.get("extensionsUsed", ())})
         return {"extensions": {name: extension}}
 
@@ -221,12 +221,12 @@ class Builder:
         return self.add("bufferViews", view | ({"target": target} if target else {}))
 
     def accessor(self, values: np.ndarray, target: int | None = None) -> int:
-        """`values` are (count,) or (count, width). Floats of any size are stored in 32 bits."""
+        """Add an accessor for `values`, (count,) or (count, width). Floats are stored in 32 bits."""
         values = (values.astype(np.float32) if values.dtype.kind == "f" else values).reshape(len(values), -1)
         return self.add("accessors", _described(values) | {"bufferView": self.view(values.tobytes(), target)})
 
     def sparse(self, count: int, rows: np.ndarray, values: np.ndarray) -> int:
-        """`count` rows of zeros, but for `values`, (n, width), at `rows`, which rise."""
+        """Add a sparse accessor of `count` rows, all zero but for `values`, (n, width), at the ascending `rows`."""
         rows, values = rows[values.any(1)].astype(np.uint32), values[values.any(1)].astype(np.float32)
         accessor = _described(np.pad(values, ((0, int(len(rows) < count)), (0, 0)))) | {"count": count}
         if len(rows):

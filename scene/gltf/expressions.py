@@ -22,7 +22,7 @@ _BINDS = "morphTargetBinds", "textureTransformBinds", "materialColorBinds"
 _EYE_DEG, _JAW_RAD = 28.0, 0.35
 _SMILES = "mouthSmile", "happy", "relaxed"
 _STILL_M = 1e-5  # a morph that came through FBX has rounding noise on the whole body
-# Each shape gives way to any of these, which do the same work.
+# Each coarse shape is dropped if the avatar has one of these finer ones, which do the same work.
 _GIVES_WAY = (
     {"blink": ("blinkLeft", "eyeBlinkLeft"), "blinkLeft": ("eyeBlinkLeft",), "blinkRight": ("eyeBlinkRight",)}
     | dict.fromkeys(_VOWELS[1:], ("mouthPucker",)) | dict.fromkeys(_MOODS, ("mouthSmileLeft",))
@@ -39,7 +39,7 @@ class _MorphShape:
 
 class FaceMorphs:
     def __init__(self, meshes: Meshes, vrm: Vrm, own: UserMap) -> None:
-        """The user's map comes first, then the VRM's expressions, then the morphs' names."""
+        """Bind morphs to meanings: by the user's map first, then the VRM's expressions, then the morphs' names."""
         self._meshes, self._used = meshes, set[Morph]()
         binds: dict[str, list[tuple[Morph, float]]] = {}
         first_names: dict[tuple[str, int], str] = {}
@@ -66,7 +66,7 @@ class FaceMorphs:
         self._mend_sides(guessed - rules.keys() - own.expressions.keys())
 
     def add_bones(self, shares: dict[str, tuple[np.ndarray, np.ndarray]], eye_degrees: float | None) -> None:
-        """Turn the eye and jaw bones where no morph does. `shares` has each one's pivot and its vertices' weights."""
+        """Make shapes from the eye and jaw bones where no morph moves them. `shares` has pivots and skin weights."""
         eyes = [shares[name] for name in ("leftEye", "rightEye") if name in shares]
         if eyes and eye_degrees != 0 and not self._moves_most("eyeLookOutLeft", eyes[0][1]):
             for name, axis in _LOOKS.items():
@@ -106,7 +106,7 @@ class FaceMorphs:
         )
 
     def _bound(self, binds: list[Json]) -> list[tuple[Morph, float]]:
-        """Version 1.0 names a morph by its node, and 0.x by its mesh."""
+        """The morphs and weights of a VRM expression. Version 1.0 names a morph by its node, and 0.x by its mesh."""
         by_place: dict[tuple, list[Morph]] = {}
         for morph in self._meshes.morphs:
             for place in (("node", morph.node, morph.index), ("mesh", morph.mesh, morph.index)):
@@ -121,7 +121,7 @@ class FaceMorphs:
         return rows[seen], weight * steps[seen]
 
     def _mend_sides(self, names: set[str]) -> None:
-        """Some makers name a side as the viewer sees it. Where a pair moves tells which is which."""
+        """Swap left and right shapes that their maker named as the viewer sees them, judging by where they move."""
 
         def side_m(name: str) -> float:
             rows, steps = (np.concatenate(part) for part in zip(*self.shapes[name].moves, strict=True))

@@ -27,7 +27,7 @@ class Pictures:
         self._files: dict[int, bytes] = {}
 
     def number(self, texture: Json | None) -> int:
-        """The place in `files` of a material's `texture`, or -1 if it has no picture."""
+        """The index in `files` of a material's `texture`, or -1 if it has no picture."""
         if (image := self._image(texture)) is None:
             return -1
         if image not in self._files:
@@ -35,7 +35,7 @@ class Pictures:
         return list(self._files).index(image)
 
     def green_at(self, texture: Json, uvs: np.ndarray) -> np.ndarray:
-        """A mask's values, (n,), from 0 to 1."""
+        """A texture's green channel at `uvs`, (n,), from 0 to 1. MToon keeps its outline mask there."""
         if (image := self._image(texture)) is None:
             return np.ones(len(uvs))
         with _reading():
@@ -44,7 +44,7 @@ class Pictures:
         return green[rows % len(green), columns % green.shape[1]] / 255
 
     def files(self) -> list[bytes]:
-        """Each as it came, unless all together have too many pixels or bytes. Then the largest give way."""
+        """The texture files, unchanged unless they have too many pixels or bytes in all. Then the largest shrink."""
         files = list(self._files.values())
         with _reading():
             sizes = np.array([self._opened(file).size for file in files]).reshape(-1, 2)
@@ -90,7 +90,7 @@ def _reading() -> Iterator[None]:
 
 
 class Materials:
-    """`numbers` are the document's materials in the order of drawing; -1 is glTF's default one."""
+    """The materials as a character's tables. `numbers` has their indices in drawing order; -1 is glTF's default."""
 
     def __init__(self, document: Document, vrm: Vrm, used: list[int]) -> None:
         if len(used) > MAX_MATERIALS:
@@ -113,7 +113,7 @@ class Materials:
         self.pictures = self._pictures.files()
 
     def mark(self, meshes: Meshes) -> None:
-        """MToon ignores vertex colours. Its outline mask goes into the normals, whose lengths scale the outline."""
+        """Adapt the mesh to MToon: drop vertex colours, and store the outline mask in the normals' lengths."""
         for number, paint in zip(self.numbers, self.paints, strict=True):
             if (toon := self._toons[number]) is not None:
                 rows = np.unique(meshes.faces[meshes.materials == number])

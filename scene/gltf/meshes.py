@@ -92,7 +92,7 @@ class Meshes:
         return morphs
 
     def _add(self, node: int, mesh: Json, primitive: Json, morphs: list[Morph]) -> tuple[int, bool]:
-        """Returns how many vertices it has, and whether they are mirrored."""
+        """Append a primitive's vertices. Returns how many it has, and whether its transform mirrors them."""
         document, attributes = self._document, primitive["attributes"]
         count = document.json["accessors"][attributes["POSITION"]]["count"]
         if self._count + count > MAX_VERTICES:

@@ -8,7 +8,7 @@ _GROUP, _TAIL = 16, 32
 
 
 def decode(data: bytes, count: int, stride: int, mode: str, filter_name: str) -> bytes:
-    """Raises ValueError, IndexError or StopIteration if `data` is damaged."""
+    """Decompress one buffer view. Raises ValueError, IndexError or StopIteration if `data` is damaged."""
     if data[0] not in {"ATTRIBUTES": (0xA0,), "TRIANGLES": (0xE1,), "INDICES": (0xD1,)}[mode]:
         raise ValueError("a meshopt stream of an unknown version")
     if mode != "ATTRIBUTES":

@@ -1,4 +1,4 @@
-"""What a morph's name means: in the common avatar makers' habits, or in the user's NAME.map.toml."""
+"""Maps morph names to ARKit weights and VRM presets: by common naming conventions, or by the user's NAME.map.toml."""
 
 import difflib
 import re
@@ -72,7 +72,7 @@ _MEANINGS = _meanings()
 
 
 def meaning_of(name: str) -> str | None:
-    """An ARKit name or a VRM preset. Where ARKit has one weight for both sides, a side may follow its name."""
+    """The ARKit name or VRM preset that a morph's name stands for. A side may follow a two-sided ARKit name."""
     # Exporters put the mesh's name first, and Character Creator 3 a number.
     bare = re.sub(r"^.*_(?=Fcl_)|^h_teeth\.(t_)?|^[^.]*\.(?=..)|_h$|^[A-Z]\d\d_", "", name)
     return _MEANINGS.get(plain_name(name)) or _MEANINGS.get(plain_name(bare))
@@ -85,7 +85,7 @@ def shape_of(preset: str) -> dict[str, float]:
 
 
 def drive_of(meaning: str) -> np.ndarray:
-    """(53,): its weight, from the ARKit weights and a constant."""
+    """The (53,) coefficients that give an expression's weight from the 52 ARKit weights and a constant."""
     if meaning not in PRESETS:
         return np.append(marked(meaning if meaning in ARKIT_NAMES else re.sub("(Left|Right)$", "", meaning)), 0)
     gains = PRESETS[meaning]

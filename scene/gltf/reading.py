@@ -95,7 +95,7 @@ def _read(document: Document, path: Path) -> Imported:
 
 
 def _stand(nodes: Nodes, meshes: Meshes, named: dict[str, int], human: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Move nodes and meshes into the head's frame, in metres. Returns the turn that this took, and the joints."""
+    """Move nodes and meshes into the head's frame, in metres. Returns the rotation that was applied, and the joints."""
     on_head = nodes.inherited({named["head"]: 1}, 0)[meshes.nodes[:, 0]] > 0 if "head" in named else np.zeros(1, bool)
     head = meshes.vertices[on_head] if on_head.any() else meshes.vertices
     turn, scale = np.eye(3), _HEAD_M / (np.ptp(head, axis=0) * (0.25, 1, 0.25)).max()
@@ -122,7 +122,7 @@ def _stand(nodes: Nodes, meshes: Meshes, named: dict[str, int], human: bool) -> 
 
 
 def _centres(nodes: Nodes, meshes: Meshes) -> np.ndarray:
-    """The middle of what each node moves, or else its own place."""
+    """The centroid of the vertices that each node moves, or else the node's own position."""
     sums = np.c_[nodes.places, np.ones(len(nodes.names))] * 1e-3
     for slots, weights in zip(meshes.nodes.T, meshes.weights.T, strict=True):
         for total, values in zip(sums.T, (*meshes.vertices.T, 1), strict=True):
@@ -159,7 +159,7 @@ def _face_notes(face: FaceMorphs, path: Path) -> list[str]:
 def _with_sleeves(
     vertices: np.ndarray, bones: np.ndarray, weights: np.ndarray, joints: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Share each arm bone's weight along it with the bones that spread a twist."""
+    """Move part of each arm bone's skin weight to its twist bones, by the position along the bone."""
     upper, lower, along = bones.copy(), bones.copy(), np.zeros(weights.shape)
     for side in (0, 1):
         for joint, near, far in ((SHOULDERS, UPPER_SLEEVES, SHOULDERS), (ELBOWS, MID_SLEEVES, LOWER_SLEEVES)):

@@ -29,7 +29,7 @@ _LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
 
 
 def upgraded_material(material: Json, old: Json) -> Json:
-    """What `old` states overrules the glTF `material`, which is only a fallback and is often incomplete."""
+    """Merge VRM 0.x's `old` material into the glTF `material`, which is only a fallback and often incomplete."""
     if (shader := old.get("shader")) != "VRM/MToon" and shader not in _UNLIT_MODES:
         return material
     numbers, colours = old.get("floatProperties", {}), old.get("vectorProperties", {})
@@ -54,12 +54,12 @@ def upgraded_material(material: Json, old: Json) -> Json:
 
 
 def uv_place(unity: list[float]) -> Json:
-    """From a scale and then an offset. Unity's v runs upwards."""
+    """A glTF texture transform from Unity's scale and offset, in which v runs upwards."""
     return {"scale": unity[:2], "offset": [unity[2], 1 - unity[3] - unity[1]]}
 
 
 def linear(colour: list[float]) -> list[float]:
-    """Version 0.x gives colours in sRGB."""
+    """A linear colour from an sRGB one, which is what VRM 0.x stores."""
     return [max(value, 0) ** 2.2 for value in colour[:3]] + list(colour[3:])
 
 
@@ -82,7 +82,7 @@ def _toon(old: Json, numbers: Json, colours: Json, textures: Json) -> Json:
 
 @dataclass(frozen=True, slots=True)
 class Vrm:
-    """For a plain glTF file, it is empty."""
+    """A file's VRM extension, in the terms of version 1.0. It is empty for a plain glTF file."""
 
     name: str = ""
     shareable: bool = True  # as our own exports are, which hold no more than the look that they were made from
@@ -177,7 +177,7 @@ def _vector(named: Json) -> np.ndarray:
 def read_springs(
     given: Json, nodes: Nodes, bones: dict[int, int], loose: dict[int, int], turn: np.ndarray
 ) -> tuple[Springs, np.ndarray]:
-    """The springs, and the bone that each node follows. `turn` stood the nodes up.
+    """The spring bones, and the bone that each node follows. `turn` is the rotation that stood the nodes up.
 
     `bones` has the humanoid's nodes, and `loose` a bone for every node that hangs from none of those.
     """

@@ -23,7 +23,7 @@ _LOOK_RANGES = {"HorizontalInner": 35, "HorizontalOuter": 35, "VerticalDown": 30
 
 
 class CharacterWriter:
-    """A character in a document. `morph_names` name its expressions."""
+    """Adds a character to a glTF document. `morph_names` name its expressions."""
 
     def __init__(self, builder: Builder, character: Character, name: str, morph_names: Sequence[str]) -> None:
         self._builder, self._character, self._name, self._morph_names = builder, character, name, list(morph_names)
@@ -46,7 +46,7 @@ class CharacterWriter:
         builder.show(self._node)
 
     def as_vrm(self) -> None:
-        """The morphs must bear the ARKit names. Only its author may wear it, and nobody may pass it on."""
+        """Add the VRM 1.0 extension, with a licence for the author alone. The morphs must have ARKit names."""
 
         def expression(weights: Json) -> Json:
             node, index = self._node, self._morph_names.index
@@ -69,7 +69,7 @@ class CharacterWriter:
     def animate(
         self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None, shown: Sequence[bool]
     ) -> None:
-        """Add to the document's one animation. With a `place`, it starts there with its feet on the floor.
+        """Add these frames to the document's one animation. With a `place`, it starts there, on the floor.
 
         glTF cannot hide a node, so in a frame that is not `shown` it shrinks to nothing.
         """
@@ -143,7 +143,7 @@ class CharacterWriter:
 
 
 def _humanoid_weights(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Other programs have no sleeves or caps, and glTF forbids a joint to appear twice for one vertex."""
+    """Fold the helper bones' skin weights into humanoid bones, with no bone twice for a vertex, as glTF requires."""
     first, second = np.arange(BONE_COUNT), np.arange(BONE_COUNT)
     first[UPPER_SLEEVES], first[MID_SLEEVES], first[LOWER_SLEEVES], first[CAPS] = SHOULDERS, ELBOWS, ELBOWS, SHOULDERS
     second[:] = first

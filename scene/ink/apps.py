@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import VisavisError
 from ..pose import from_quaternions
-from ..storage.containers import DAMAGE, open_zip
+from ..storage.containers import DAMAGE, open_zip, read_member
 from .stroke import MAX_STROKES, PIXEL_M, Ink, Label, Stroke, check_size
 
 CELL_PX, GAP_PX = 255, 45
@@ -73,7 +73,7 @@ class _Facts(msgspec.Struct):
 def read_tilt(data: bytes) -> Ink:
     try:
         with open_zip(BytesIO(data)) as archive:
-            sketch, view = _member(archive, "data.sketch"), _view(archive)
+            sketch, view = read_member(archive, "data.sketch", MAX_UNPACKED_BYTES), _view(archive)
         return Ink(_strokes(BytesIO(sketch), view))
     except (*DAMAGE, KeyError) as error:
         raise VisavisError(f"not an Open Brush sketch: {error}") from None
@@ -81,18 +81,11 @@ def read_tilt(data: bytes) -> Ink:
         raise VisavisError("its strokes are cut short") from None
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    facts = archive.getinfo(name)
-    if facts.file_size > MAX_UNPACKED_BYTES:
-        raise VisavisError(f"its {name} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
-    with archive.open(facts) as member:
-        return member.read(facts.file_size)
-
-
 def _view(archive: zipfile.ZipFile) -> np.ndarray:
-    """How the thumbnail's camera was turned, which is the best sign of a sketch's front."""
+    """The rotation of the thumbnail's camera, which is the best sign of a sketch's front."""
     try:
-        facts = msgspec.json.decode(_member(archive, "metadata.json").decode("utf-8-sig"), type=_Facts)
+        text = read_member(archive, "metadata.json", MAX_UNPACKED_BYTES).decode("utf-8-sig")
+        facts = msgspec.json.decode(text, type=_Facts)
         scene, camera = (from_quaternions(each[1]) if each else np.eye(3) for each in (facts.scene, facts.camera))
     except (KeyError, ValueError, msgspec.MsgspecError):
         return np.eye(3)

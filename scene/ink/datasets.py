@@ -83,7 +83,7 @@ def collect(paths: Sequence[Path], sets: str = _OMNIGLOT) -> list[Glyph]:
 
 
 def files_in(path: Path, sets: str = _OMNIGLOT) -> list[Path]:
-    """A folder gives its `sets`.npz if it has any, and otherwise its ink files, at any depth."""
+    """The files to read for `path`. A folder gives its `sets`.npz, or if it has none its ink files, at any depth."""
     if not path.exists():
         raise VisavisError(f"{path}: no such file or folder")
     return sorted(path.rglob(f"{sets}.npz")) or sorted(filter(_is_ink, path.rglob("*"))) if path.is_dir() else [path]

@@ -33,7 +33,7 @@ READABLE, WRITABLE = tuple(_READERS), tuple(_WRITERS)
 
 
 def load_ink(path: str | Path) -> Ink:
-    """An empty file holds no strokes."""
+    """Read an ink file of any supported format. An empty file holds no strokes."""
     path = Path(path)
     read, data = _function(path, _READERS, "read"), read_file(path, MAX_FILE_BYTES, "an ink file")
     try:

@@ -26,7 +26,7 @@ def glb_bytes(ink: Ink) -> bytes:
 
 
 def tube(stroke: Stroke) -> tuple[np.ndarray, np.ndarray]:
-    """Its vertices, (v, 3), and outward triangles, (t, 3)."""
+    """A stroke as a closed tube: its vertices, (v, 3), and outward-facing triangles, (t, 3)."""
     stroke = stroke.part(np.r_[True, np.diff(stroke.points, axis=0).any(axis=1)])
     points, radii = stroke.points, np.maximum(stroke.widths_m, 1e-6) / 2
     steps = _unit_or(np.diff(points, axis=0), stroke.view[:, 0]) if len(points) > 1 else stroke.view.T[:1]
@@ -45,7 +45,7 @@ def tube(stroke: Stroke) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _untwisted(tangents: np.ndarray, side: np.ndarray) -> np.ndarray:
-    """A direction across each tangent, as near as can be to the last. Plain floats are many times faster here."""
+    """A normal for each tangent, by parallel transport from `side`. Plain floats are many times faster here."""
     (x, y, z), sides = side.tolist(), []
     for a, b, c in tangents.tolist():
         lean = x * a + y * b + z * c

@@ -47,7 +47,7 @@ class _InkmlReader:
         self._steps = 0
 
     def walk(self, element: Element, context: _Context, depth: int = 0) -> list[int]:
-        """The strokes under `element`. Each trace becomes one, however often it is referred to."""
+        """Read the traces under `element`, and return their strokes' indices. Each trace is read only once."""
         if element not in self._indices:
             context, found = self._context(element, context, depth), []
             if element.tag == "trace" and element.get("type") != "penUp":
@@ -69,7 +69,7 @@ class _InkmlReader:
             raise VisavisError("its references run in a circle, or multiply without bound")
 
     def _children(self, element: Element, depth: int, *references: str) -> Iterator[Element]:
-        """What `element` refers to within the file, and then what it holds."""
+        """The elements that `element` refers to by these attributes, and then its own children."""
         self._step(1 + len(element), depth)
         for reference in references:
             if (named := self._named.get(element.get(reference, "").removeprefix("#"))) is not None:
@@ -115,7 +115,7 @@ class _InkmlReader:
 
 
 def _scales(trace_format: Element, resolutions: dict[str, Element]) -> dict[str, float]:
-    """What takes each channel to metres, seconds, or a share of the greatest force."""
+    """The factor that converts each channel to metres, seconds, or a share of the greatest force."""
     scales: dict[str, float] = {}
     for channel in trace_format.iter("channel"):
         name, unit, steps = channel.get("name", ""), channel.get("units", ""), 1.0
@@ -132,7 +132,7 @@ def _scales(trace_format: Element, resolutions: dict[str, Element]) -> dict[str,
 
 
 def decode_trace(text: str, channels: int) -> np.ndarray:
-    """The values, (points, up to `channels`). A prefix makes a channel's values differences until the next prefix."""
+    """A trace's values, (points, up to `channels`). A prefix switches a channel to first or second differences."""
     orders, values, speeds = [0] * channels, [0.0] * channels, [0.0] * channels
     changes, rows, given = [0.0] * channels, list[list[float]](), 0
     for point in filter(str.strip, text.split(",")):
@@ -182,7 +182,7 @@ def inkml_bytes(ink: Ink) -> bytes:
 
 
 def _channels(stroke: Stroke, deep: bool) -> list[dict[str, np.ndarray]]:
-    """Those of each trace. InkML has no filled shapes, so their outlines stand for them."""
+    """The channels of each trace for a stroke. InkML has no filled shapes, so their outlines are written."""
     more = {"W": stroke.widths_m / PIXEL_M} if np.ptp(stroke.widths_m) else {}
     more |= {} if stroke.times_s is None else {"T": stroke.times_s * 1e3}
     lines, more = (stroke.loops(), {}) if stroke.rings else ([stroke.points], more)

@@ -39,7 +39,7 @@ def pack_stroke(stroke: Stroke) -> Packed:
 
 
 def unpack_stroke(packed: Packed) -> Stroke:
-    """Raises ValueError unless it is sound."""
+    """The stroke in `packed`. Raises ValueError if a value is out of range."""
     with np.errstate(all="ignore"):
         rows = np.frombuffer(packed.rows, "<f4").reshape(-1, 4 + packed.timed).astype(float)
         view = np.frombuffer(packed.view, "<f4").reshape(3, 3).astype(float)

@@ -1,4 +1,4 @@
-"""XML from strangers, and XML for them."""
+"""Parses untrusted XML within limits, and writes XML."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _UNWRITABLE = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]
 
 
 def parse_xml(data: bytes, root_name: str) -> Element:
-    """The root. Tags in its own namespace lose that. Nothing outside `data` is opened."""
+    """Parse `data` to its root, and strip the root's namespace from all tags. Nothing outside `data` is opened."""
     depth, elements, namespace = 0, 0, ""
     try:
         # Windows programs declare UTF-16 and save UTF-8, or the reverse, so among those the bytes decide.
@@ -45,7 +45,7 @@ def parse_xml(data: bytes, root_name: str) -> Element:
 
 
 def _parser(references: int) -> DefusedXMLParser:
-    """It expands only entities that are short, plain text, with which Illustrator names namespaces and styles."""
+    """A parser that expands only short, plain-text entities, which Illustrator uses for namespaces and styles."""
 
     def declare(name: str, is_parameter: bool, value: str | None, *_: object) -> None:
         plain = value is not None and not is_parameter and "&" not in value and "<" not in value
@@ -65,7 +65,7 @@ def xml_bytes(root: Element) -> bytes:
 
 
 def numbers(values: Iterable[float]) -> str:
-    """With no exponent, which InkML's readers need not know."""
+    """The values as text with no exponents, which InkML readers need not support."""
     return " ".join(f"{value:.4f}".rstrip("0").rstrip(".") for value in values)
 
 

@@ -41,14 +41,14 @@ def untangled(rings: Sequence[np.ndarray], even_odd: bool = False) -> list[Shape
 
 
 def check_untangles(rings: Sequence[np.ndarray]) -> None:
-    """Clipper sweeps a line over the corners, and its work grows with the edges that each stop of it meets."""
+    """Refuse outlines that would take Clipper too long. Its sweep slows with the edges that each scan line meets."""
     levels = [np.concatenate([[], *(np.roll(ring[:, 1], turn) for ring in rings)]) for turn in (0, 1)]
     if np.abs(np.subtract(*np.sort(levels[0]).searchsorted(levels))).sum() > MOST_CROSSINGS + 100 * len(levels[0]):
         raise VisavisError("a shape is too tangled")
 
 
 def shapes_in(tree: Any) -> list[Shape]:
-    """Those of Clipper's result."""
+    """The outlines, each with its holes, in a tree that Clipper returned."""
     outlines = list(tree.Childs)
     for outline in outlines:
         outlines += [island for hole in outline.Childs for island in hole.Childs]

@@ -57,7 +57,7 @@ def _distances(rows: np.ndarray) -> np.ndarray:
 
 
 def _blurred(values: np.ndarray, along: np.ndarray, reach: float) -> np.ndarray:
-    """By distance and not by count, so that jitter goes while the few points of a quick corner stay."""
+    """A Gaussian blur by arc length and not by index, which removes jitter but keeps a quick corner's few points."""
     near = (np.arange(len(along))[:, None] + np.arange(-8, 9)).clip(0, len(along) - 1)
     reaches = np.minimum(reach, np.minimum(along, along[-1] - along) + reach / 4)[:, None]
     weights = np.exp(-0.5 * ((along[near] - along[:, None]) / reaches) ** 2)

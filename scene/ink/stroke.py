@@ -48,7 +48,7 @@ class Stroke:
 
     @property
     def sound(self) -> bool:
-        """Whether every number is within reach, the view is a rotation, and the rings share out the points."""
+        """Whether the stroke is valid: numbers in range, a view that is a rotation, and rings that cover the points."""
         ends, times_s = (0, *self.rings), 0 if self.times_s is None else self.times_s
         return bool(
             len(self.points)
@@ -63,7 +63,7 @@ class Stroke:
         return [np.vstack([ring, ring[:1]]) for ring in np.split(self.points, self.rings[:-1])]
 
     def moved(self, pose: RigidPose, scale: float = 1.0) -> "Stroke":
-        """Scaled about the origin, and then taken through `pose`."""
+        """The stroke scaled about the origin, and then transformed by `pose`."""
         points, view = pose.apply(self.points * scale), pose.rotation @ self.view
         return replace(self, points=points, widths_m=self.widths_m * scale, view=view)
 
@@ -97,14 +97,14 @@ def bounds(strokes: Iterable[Stroke]) -> np.ndarray:
 
 
 def paper_for(strokes: Iterable[Stroke]) -> Colour:
-    """White, unless some of the ink is too pale for that and none is dark."""
+    """The background colour for these strokes: white, or dark if some are too pale for white and none is dark."""
     lumas = [np.dot(colour[:3], (0.3, 0.59, 0.11)) for colour in {s.colour for s in strokes} if colour[3] == 255]
     return (32, 35, 42, 255) if lumas and max(lumas) > 225 and min(lumas) > 70 else (255, 255, 255, 255)
 
 
 @dataclass(frozen=True, slots=True)
 class Plane:
-    """`pose` has +X to the writer's right, +Y up the page and +Z towards the writer. By default it is a flat file's."""
+    """The plane of some writing. `pose` has +X to the writer's right, +Y up the page and +Z towards the writer."""
 
     pose: RigidPose = field(default_factory=RigidPose.identity)
 
@@ -139,7 +139,7 @@ class Plane:
     def lift(
         self, lines: Iterable[np.ndarray], like: Sequence[Stroke] = (), width_m: float | None = None
     ) -> list[Stroke]:
-        """Strokes with the colour, anchor and usual width of `like`; or black, and as wide as suits their size."""
+        """Turn 2D lines into strokes in this plane, with the colour, anchor and width of `like` if it is given."""
         lines = [np.asarray(line, float) for line in lines if len(line)]
         drawn = [stroke for stroke in like if not stroke.rings]
         if width_m is None:
@@ -150,13 +150,13 @@ class Plane:
 
 
 def usual_width(lines: Sequence[np.ndarray]) -> float:
-    """A pen that suits strokes of this size."""
+    """A pen width that suits strokes of this size."""
     sizes = [size for line in lines if (size := np.ptp(line, axis=0).max())]
     return WIDTH_PER_SIZE * float(np.percentile(sizes, 70)) if sizes else 0.001
 
 
 def gathered(strokes: Sequence[Stroke]) -> list[Stroke]:
-    """The strokes in one frame. Those of several anchors are set side by side."""
+    """The strokes in one coordinate frame. Those of different anchors are set side by side."""
     anchors = sorted({stroke.anchor for stroke in strokes})
     if len(anchors) < 2:
         return list(strokes)

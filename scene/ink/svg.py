@@ -118,7 +118,7 @@ class _SvgReader:
             raise VisavisError("its clips and masks are too intricate")
 
     def _replace(self, parts: list[list[Stroke]], first: int, first_label: int) -> None:
-        """Put `parts` in the place of the strokes from `first` on. A label goes unless all that it names shows."""
+        """Replace the strokes from `first` on by their `parts`. A label is dropped if any of its strokes changed."""
         whole = [len(part) == 1 and part[0] is stroke for part, stroke in zip(parts, self.strokes[first:], strict=True)]
         if not all(whole):
             places, self._cuts = (first + np.cumsum([0, *map(len, parts)])).tolist(), self._cuts + 1
@@ -182,7 +182,7 @@ class _SvgReader:
 
 
 def _along(line: np.ndarray, shapes: list[Shape], offset: str) -> list[Shape]:
-    """Letters that stood on the x axis, turned to stand on `line`. Those that pass its ends are left out."""
+    """Bend letters that stand on the x axis onto `line`. Those that pass its ends are left out."""
     points = line @ np.array([1, 1j])
     lengths = np.r_[0, np.abs(np.diff(points)).cumsum()]
     start, turned = pixels(offset.rstrip("%")) * (lengths[-1] / 100 if offset.endswith("%") else 1), []
@@ -196,7 +196,7 @@ def _along(line: np.ndarray, shapes: list[Shape], offset: str) -> list[Shape]:
 
 
 def _steps(segment: Any, size: float) -> int:
-    """How many lines stand for a segment."""
+    """How many straight lines to flatten a path segment into."""
     if isinstance(segment, svg.Arc):
         return int(min(abs(segment.sweep), 7) * 12) + 1
     if not isinstance(segment, svg.QuadraticBezier | svg.CubicBezier):

@@ -1,4 +1,4 @@
-"""What an SVG does not show: whatever lies outside a clip, a mask, a viewport or the page, or under an opaque box."""
+"""Removes what an SVG does not show: all outside a clip, a mask, a viewport or the page, or under an opaque box."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -101,7 +101,7 @@ def _clip(element: Element, shape: Element, kind: str) -> None:
 
 
 def _wrap(element: Element, tag: str, outer: Sequence[str] = ("id", "transform", "systemLanguage")) -> Element:
-    """Make `element` a parent, which keeps the `outer` attributes, of what it was. Returns the child."""
+    """Turn `element` into a `tag` that keeps the `outer` attributes and wraps its old self. Returns that child."""
     inner = Element(element.tag, {name: text for name, text in element.items() if name not in outer})
     inner[:], inner.text = element[:], element.text
     element.attrib = {name: text for name, text in element.items() if name in outer}
@@ -110,7 +110,7 @@ def _wrap(element: Element, tag: str, outer: Sequence[str] = ("id", "transform",
 
 
 class ClipRegion:
-    """The area that a clip's shapes cover, or that a mask's leave light. `spend` is told of the work done."""
+    """The visible area of a clip path or a mask. `spend` is called with the work done, to enforce a limit."""
 
     def __init__(self, strokes: Sequence[Stroke], kind: str, spend: Callable[[int], None]) -> None:
         self._rings, self._spend = list[Any](), spend
@@ -126,7 +126,7 @@ class ClipRegion:
         self._box = None if lone is None or _box_share(lone) < 0.999 else np.array([lone.min(0), lone.max(0)])
 
     def cut(self, stroke: Stroke) -> list[Stroke]:
-        """The parts that show. That is `stroke` itself if all of it does, as does a line along the edge."""
+        """The visible parts of `stroke`: the same object if all of it shows, as a line along the edge does."""
         points, reach = _steps(stroke), 2 + float(stroke.widths_m.max()) / 2 / _STEP_M
         if self._box is not None and (points >= self._box[0] - reach).all() and (points <= self._box[1] + reach).all():
             return [stroke]
@@ -163,7 +163,7 @@ class ClipRegion:
 
 
 def covered(strokes: Sequence[Stroke], boxes: np.ndarray) -> np.ndarray:
-    """Which lie wholly under a later, opaque rectangle. `boxes` are their lowest and highest corners, (n, 2, 2)."""
+    """Which strokes lie wholly under a later, opaque rectangle. `boxes` are their bounds, (n, 2, 2)."""
     hidden = np.zeros(len(strokes), bool)
     solid = [n for n, s in enumerate(strokes) if len(s.rings) == 1 and s.colour[3] == 255]
     solid = [n for n in solid if _box_share(strokes[n].points[:, :2]) > 0.97]
@@ -192,7 +192,7 @@ def _length(line: np.ndarray) -> float:
 
 
 def _box_share(ring: np.ndarray) -> float:
-    """How much of its bounding box it fills."""
+    """The share of its bounding box that a polygon fills."""
     return cv2.contourArea(((ring - ring.min(axis=0)) / np.maximum(np.ptp(ring, axis=0), 1e-30)).astype(np.float32))
 
 

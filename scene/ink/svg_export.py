@@ -72,7 +72,7 @@ def _swell(line: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
 
 
 def _add_text(parent: Element, text: str, strokes: list[Stroke]) -> None:
-    """The text, placed so that the font's letters would cover `strokes`."""
+    """Add a <text> element, placed and stretched so that the font's letters would cover `strokes`."""
     shapes, advance = typed(text)
     letters = np.concatenate([shape[0] for shape in shapes] or [np.eye(2)])
     covered = np.concatenate(Plane().flatten(strokes)) / PIXEL_M

@@ -1,4 +1,4 @@
-"""Prepares an SVG tree for svgelements."""
+"""Prepares an SVG tree for svgelements: lays text out as plain lines, and refuses what would take it too long."""
 
 import math
 import re
@@ -63,7 +63,7 @@ def split_lines(text: Element) -> None:
 
 
 def _runs(span: Element, looks: dict[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each piece of text, with how it looks and any place that starts with it."""
+    """Each run of text in a span, with its style attributes and any position that starts with it."""
     looks = looks | _own(span, _LOOKS)
     shown, path = _shows(looks), {PATH: span.attrib[PATH][:_LONGEST_PATH]} if PATH in span.attrib else {}
     yield (span.text or "") if shown else " ", looks | _own(span, _PLACING) | path
@@ -186,7 +186,7 @@ def _simplify(element: Element, paints: dict[str, str]) -> None:
 
 
 def _tamed(name: str, value: str) -> str:
-    """The library's time grows with the square of a number's length, a transform's, and closings that lack a move."""
+    """An attribute's value, made safe or refused: svgelements is quadratic in long numbers, transforms and closings."""
     if name in LINKS:
         return value if value.startswith("#") else "#"
     if _LONG_NUMBER.search(value) or (name == "transform" and len(value) > MAX_TRANSFORM_LETTERS):

@@ -33,7 +33,7 @@ class _Rule(NamedTuple):
 
 
 def apply_styles(root: Element) -> None:
-    """Only tags, classes, ids and their nesting select. Rules for another medium or a dark theme are left out."""
+    """Turn CSS into attributes. Only tag, class, id and descendant selectors, and rules for screens, apply."""
     styles = (each.text or "" for each in root.iter() if each.tag in ("style", f"{HTML}style"))
     sheet = _EMBEDDED.sub("", "\n".join(styles))
     if len(sheet) > MAX_STYLE_LETTERS:
@@ -113,7 +113,7 @@ def _declared(style: str | list[Any]) -> _Values:
 
 
 def _chosen(value: list[Any]) -> list[Any]:
-    """A value's tokens. A variable stands for its fallback, and a pair of colours for that of a light theme."""
+    """A CSS value's tokens, with var() replaced by its fallback and light-dark() by its light colour."""
     tokens = [token for token in value if token.type != "whitespace"]
     if tokens and tokens[0].type == "function" and tokens[0].lower_name in ("var", "light-dark"):
         inner = [token for token in tokens[0].arguments if token.type != "whitespace"]
@@ -122,7 +122,7 @@ def _chosen(value: list[Any]) -> list[Any]:
 
 
 def _resolve_lengths(element: Element, font_px: float) -> float:
-    """Replace lengths that depend on the font's size, and return that."""
+    """Convert an element's em and per cent lengths to pixels, and return its font size."""
     for name in filter(element.get, _LENGTHS):
         if (found := _RELATIVE.fullmatch(element.attrib[name])) and (found[2] != "%" or name == "font-size"):
             element.set(name, str(float(found[1]) * {"em": font_px, "rem": _FONT_PX, "%": font_px / 100}[found[2]]))
@@ -133,7 +133,7 @@ def _resolve_lengths(element: Element, font_px: float) -> float:
 
 
 def pixels(length: str) -> float:
-    """Of the first length in a list; zero if it has no fixed size."""
+    """The first CSS length in a list, in pixels; zero if it is not an absolute length."""
     first = next(iter(tinycss2.parse_component_value_list(length.strip()[:40])), None)
     if first is None or first.type not in ("number", "dimension"):
         return 0.0

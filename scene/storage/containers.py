@@ -87,7 +87,7 @@ def flattened(groups: Mapping[str, Mapping[str, np.ndarray]], layouts: Mapping[s
 
 
 def grouped(stored: Stored, layouts: Mapping[str, Layout], limits: Mapping[str, int], where: str) -> dict[str, Stored]:
-    """The arrays by group and name, if each is of its type and shape, and finite."""
+    """Check stored arrays against their layouts (type, shape, finite values), and return them by group and name."""
     sizes: dict[str, int] = {}
 
     def checked(key: str, kind: str, shape: tuple[int | str, ...]) -> np.ndarray:
@@ -128,12 +128,20 @@ def from_bytes(data: bytes, where: str) -> Stored:
 
 
 def open_zip(file: Path | BinaryIO, methods: tuple[int, ...] = _BOUNDED) -> ZipFile:
-    """No member of it unpacks to more than is asked for, or than it states. Raises one of `DAMAGE`, or OSError."""
+    """Open a zip file, and refuse compression that cannot be read within a limit. Raises `DAMAGE` or OSError."""
     archive = ZipFile(file)
     if any(member.compress_type not in methods for member in archive.infolist()):
         archive.close()
         raise BadZipFile("it is packed in a way that is not read; zip it again with the usual one, Deflate")
     return archive
+
+
+def read_member(archive: ZipFile, name: str, most_bytes: int) -> bytes:
+    """Unpack one file of a zip from `open_zip`, unless it is too large."""
+    if (size := archive.getinfo(name).file_size) > most_bytes:
+        raise VisavisError(f"its {name} unpacks to more than {most_bytes >> 20} MB, which is the limit")
+    with archive.open(name) as file:
+        return file.read(size)
 
 
 def load_npz(path: Path, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
@@ -171,8 +179,7 @@ def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:
         del raw.CRC  # it is of the unpacked bytes, which bzip2 checks itself
         data = bz2.BZ2Decompressor().decompress(archive.read(raw), member.file_size)
     else:
-        with archive.open(member) as file:
-            data = file.read(member.file_size)
+        data = read_member(archive, member.filename, MAX_NPZ_BYTES)
     array = np.lib.format.read_array(BytesIO(data), allow_pickle=False)
     if array.dtype.kind == "U" and np.frombuffer(array.tobytes(), f"{array.dtype.str[0]}u4").max(initial=0) > 0x10FFFF:
         raise ValueError("a letter is not Unicode")  # Python would meet it with a SystemError

@@ -79,7 +79,7 @@ def failing_as(path: Path, what: str) -> Iterator[None]:
 def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
     """Yield a scratch path, with the same suffix, that replaces `path` only if the block succeeds.
 
-    The file is open to nobody whom `mode`, or the file that it replaces, shuts out.
+    Its permissions are no wider than `mode`, nor than those of the file that it replaces.
     """
     with failing_as(path, "cannot write"), scratch_beside(path, mode) as scratch:
         yield scratch
@@ -107,7 +107,7 @@ def growing(path: Path, on_earlier: Callable[[Path], object] | None = None) -> I
 
 @contextmanager
 def scratch_beside(path: Path, mode: int = USUAL) -> Iterator[Path]:
-    """An empty, hidden file that lasts for the block. Raises OSError."""
+    """Yield an empty, hidden file beside `path`, and delete it afterwards. Raises OSError."""
     _sweep(path.absolute().parent)
     scratch = path.with_name(f"{_SCRATCH}{secrets.token_hex(4)}{path.suffix}")
     scratch.touch(mode_to_replace(path, mode), exist_ok=False)
@@ -119,7 +119,7 @@ def scratch_beside(path: Path, mode: int = USUAL) -> Iterator[Path]:
 
 
 def mode_to_replace(path: Path, mode: int = USUAL) -> int:
-    """`mode`, less whomever a file at `path` shuts out. Raises OSError."""
+    """The permissions for a file that replaces `path`: `mode`, but no wider than the old file's. Raises OSError."""
     with suppress(FileNotFoundError):
         mode &= path.stat().st_mode | PRIVATE
     return mode

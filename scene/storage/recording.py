@@ -1,4 +1,4 @@
-"""Recordings: people's looks, their packets, ink and sound, in typed chunks. docs/recordings.md has the layout."""
+"""Recordings: people's looks, their packets, ink and sound, in typed chunks. docs/formats.md has the layout."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ class Person:
 
 @dataclass(slots=True, eq=False)
 class Attendee:
-    """Someone in a call, whose packets may come long before their look."""
+    """A person in a call that is being recorded, whose packets may arrive long before their look."""
 
     name: str
     source_size: tuple[int, int]
@@ -124,7 +124,7 @@ class Recorder:
 
 @contextmanager
 def recording_to(path: Path, on_earlier: Callable[[Path], object] = lambda _: None) -> Iterator[Recorder]:
-    """Record to `path`. Whatever stops the block, the packets so far are on disk. An earlier file is renamed."""
+    """Record to `path`. However the block ends, the packets so far are on disk. An earlier file is renamed."""
     with growing(path, on_earlier) as file_path:
         with failing_as(path, "cannot write"):
             file = file_path.open("wb")
