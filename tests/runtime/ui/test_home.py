@@ -18,9 +18,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.commands import NO_DISPLAY, eventually, frames_of, started, write_clip
+from support.gltf import vrm_doll
 from support.screen import virtual_screen
 from visavis.capture.video.cameras import CameraDevice
-from visavis.runtime import Call, Host, Hosting, Manner, export, open_avatar, shipped_avatars
+from visavis.runtime import Call, Host, Hosting, Manner, open_avatar, shipped_avatars
 from visavis.runtime.paths import config_folder
 from visavis.runtime.ui.home import Home
 from visavis.runtime.ui.home_choices import DEMO, Settings, SettingsStore, own_folder, recalled
@@ -149,7 +150,7 @@ def test_what_has_gone_falls_back_with_a_message_and_is_not_forgotten():
 
 
 def test_a_bad_drop_changes_nothing_and_a_good_one_is_worn_and_listed(data):
-    export("valid", "Mine.VRM")
+    Path("Mine.VRM").write_text(json.dumps(vrm_doll(allowRedistribution=False)))
     with opened(source="demo") as home:
         for name in ("junk.vrm", "junk.mp4"):
             Path(name).write_text("junk")
