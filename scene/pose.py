@@ -24,7 +24,7 @@ CROSSED = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 2, 0).reshape(3, 
 
 
 def from_vectors(radians: np.ndarray) -> np.ndarray:
-    """The rotations, (..., 3, 3), about the axes `radians`, (..., 3), by their lengths."""
+    """Rotation matrices, (..., 3, 3), from rotation vectors, (..., 3): each an axis times an angle."""
     if (radians := np.asarray(radians, np.float64)).ndim == 1:  # OpenCV is several times faster for one
         return cv2.Rodrigues(radians)[0]
     flat = radians.reshape(-1, 3).T
@@ -73,7 +73,7 @@ def blend(start: np.ndarray, end: np.ndarray, share: float | np.ndarray) -> np.n
 
 
 def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The least rotations that turn the directions `start` onto `end`, both (..., 3) and of any length."""
+    """The shortest rotations that turn the directions `start` onto `end`, both (..., 3) and of any length."""
     axis = np.cross(start, end)
     sine, cosine = np.linalg.norm(axis, axis=-1, keepdims=True), (start * end).sum(-1, keepdims=True)
     if (in_line := sine <= 1e-9 * np.abs(cosine)).any():  # then any axis across them will do
@@ -89,7 +89,7 @@ def heading_rad(rotations: np.ndarray) -> np.ndarray:
 
 def about_up(radians: np.ndarray | float) -> np.ndarray:
     """Rotations about +Y, (..., 3, 3). A positive angle turns a body to its own left."""
-    return from_vectors(np.multiply.outer([radians], (0.0, 1.0, 0.0)))[0]
+    return from_vectors(np.multiply.outer(radians, (0.0, 1.0, 0.0))[None])[0]
 
 
 def facing(directions: np.ndarray) -> np.ndarray:

@@ -90,7 +90,7 @@ def pack(presence: Presence) -> bytes:
 
 
 def unpack(packet: bytes) -> Presence:
-    """The presence in `packet`. Any bytes of either length are a valid, finite one."""
+    """Decode a packet. Any bytes of either valid length give a valid presence with finite values."""
     if len(packet) not in PACKET_SIZES:
         raise VisavisError(f"a packet has {FACE_PACKET_BYTES} or {BODY_PACKET_BYTES} bytes, not {len(packet)}")
     fields = np.frombuffer(packet, _LAYOUT, 1)[0]

@@ -19,7 +19,7 @@ _SHORTEST_S, _LONGEST_S = 0.12, 0.7
 
 
 def remaining_share(step_s: float, squared_gap: np.ndarray) -> np.ndarray:
-    """The share of a gap that remains after `step_s`, given its square in units of the measurement's noise."""
+    """The share of the gap to a measurement that smoothing leaves after `step_s`. The gap is in noise units."""
     return np.exp(-step_s * REST_RATE_PER_S * (1 + squared_gap**2))
 
 

@@ -92,7 +92,7 @@ class HeadsetCameras:
 
     @staticmethod
     def of(specs: Sequence[str | None]) -> "HeadsetCameras":
-        """Open each of CAMERAS that has a spec."""
+        """Open the left eye, right eye and mouth cameras that `specs` name. None means that one is absent."""
         if all(spec is None for spec in specs):
             raise VisavisError(f"a headset needs at least one camera: {', '.join(CAMERAS)}")
         with ExitStack() as opened:

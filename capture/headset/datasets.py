@@ -105,7 +105,7 @@ def open_recording(folder: Path) -> tuple[list[Source | None], list[Path]]:
     listed = encoder / "frame_list.csv"
     frame_ids = [frame_id for _, frame_id in read_frame_list(listed)]
     with ExitStack() as opened:
-        sources = list[Source | None](path and opened.enter_context(_Zipped(path, frame_ids)) for path in zips)
+        sources = list[Source | None](opened.enter_context(_Zipped(p, frame_ids)) if p else None for p in zips)
         opened.pop_all()
     return sources, [listed, *filter(None, zips)]
 

@@ -52,7 +52,7 @@ class Crop(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return np.array([[across * cos, sin, self.x * width], [-across * sin, cos, self.y * height]])
 
     def cut(self, image: np.ndarray, side_px: int) -> np.ndarray:
-        """(side_px, side_px) uint8, from a grey or RGB picture."""
+        """Cut this crop from a grey or RGB picture, as (side_px, side_px) uint8."""
         grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
         while self.size * min(grey.shape) > 2 * side_px:  # or lashes and noise would shimmer
             grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2), interpolation=cv2.INTER_AREA)

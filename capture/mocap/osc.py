@@ -48,7 +48,7 @@ class Bundles:
 
 
 def messages(datagram: bytes, depth: int = 0) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """Each message's address, type tags and undecoded arguments, up to any damage."""
+    """Yield each OSC message in a datagram as its address, type tags and raw arguments. It stops at damage."""
     if not datagram.startswith(_BUNDLE):
         address, rest = split_text(datagram)
         tags, arguments = split_text(rest)

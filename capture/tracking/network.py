@@ -75,7 +75,7 @@ def pruned(graph: bytes, outputs: Sequence[int]) -> bytes:
 
 
 def with_slopes_by_row(graph: bytes) -> bytes:
-    """`graph` with the slopes of each narrow PReLU repeated for a whole row. Its answers stay exactly as they were.
+    """`graph` with each narrow PReLU's slopes repeated for a whole row, which is faster and exact.
 
     XNNPACK calls a kernel for each repeat of the slopes, which with 8 channels costs far more than the arithmetic.
     """

@@ -69,7 +69,7 @@ class VideoDecoder:
         self.frame_count = self._stream.frames or round((self.duration_s or 0) * self.fps) or None
 
     def pictures(self, skip_damage: bool = False) -> Iterator[tuple[float | None, np.ndarray]]:
-        """Each frame's time stamp, if it has one, and picture. Damage raises, after the frames that came before it."""
+        """Yield each frame's time stamp, if any, and picture. Damage raises after the frames before it."""
         count = 0
         try:
             for frame in self._decoded(skip_damage):

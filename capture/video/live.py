@@ -2,10 +2,9 @@
 
 import threading
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
-from typing import Self
+from contextlib import AbstractContextManager, closing, suppress
 
 import numpy as np
 
@@ -23,7 +22,7 @@ RETRY_S = 0.25
 CLOSE_WAIT_S = 1.0
 
 
-class Source(ABC):
+class Source(AbstractContextManager):
     name: str  # for messages; it holds no password
     live: bool
     fps: float  # a file's average; for a live source, a running measurement
@@ -40,9 +39,6 @@ class Source(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of the file, device or connection. `frames` then ends."""
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

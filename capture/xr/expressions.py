@@ -76,7 +76,7 @@ LOOKS = np.array([name.startswith("eyeLook") for name in ARKIT_NAMES])
 
 
 def mapping(table: Mapping[str, str], places: Mapping[str, int]) -> np.ndarray:
-    """The (52, n) matrix for a vendor's n weights, whose `places` go by name. Rows that `table` lacks are NaN."""
+    """The (52, n) matrix from a vendor's n weights, indexed by `places`, to ARKit's. Unmapped rows are NaN."""
     matrix = np.full((len(ARKIT_NAMES), len({int(place) for name, place in places.items() if name != "COUNT"})), np.nan)
     for ours, theirs in table.items():
         for side in ("Left", "Right"):

@@ -22,7 +22,7 @@ _LOGGER = tensorrt.Logger(tensorrt.Logger.Severity.ERROR)  # it must outlive all
 
 
 class Gpu:
-    """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
+    """The CUDA context of the first visible GPU."""
 
     def __init__(self) -> None:
         driver.init()

@@ -71,7 +71,7 @@ def _half(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class PlanSpec:
-    """All that a plan depends on."""
+    """Everything that a TensorRT plan depends on, which is also its key in the cache."""
 
     graph: str  # its path
     shapes: Shapes

@@ -28,7 +28,7 @@ _SHUT, _OPEN, _WIDE = 0.12, 0.92, (1.08, 1.4)
 
 
 def gaze_weights(yaw_rad: float, pitch_rad: float) -> np.ndarray:
-    """The weights, (52,), that turn both eyes to the subject's left and up. All others are NaN."""
+    """ARKit weights, (52,), for a gaze to the subject's left and up by these angles. All others are NaN."""
     shares = np.degrees([yaw_rad, pitch_rad]) / (GAZE_YAW_DEG, GAZE_PITCH_DEG)
     weights = np.full(len(ARKIT_NAMES), np.nan, np.float32)
     weights[LOOKS] = np.r_[shares, -shares].clip(0, 1)

@@ -39,7 +39,7 @@ def habits(displacements: np.ndarray) -> np.ndarray:
 
 
 def openings(points: np.ndarray) -> np.ndarray:
-    """The gaps of the left eye, the right eye and the mouth, (..., 3), from landmarks, (..., 478, 3)."""
+    """How far the left eye, the right eye and the mouth are open, (..., 3), from landmarks, (..., 478, 3)."""
     heights = points[..., 1]
     return (heights[..., _UPPER] - heights[..., _LOWER]).sum(-1) / 3
 

@@ -38,7 +38,7 @@ _PRIOR = np.diag(np.r_[np.full(POSE_SIZE, 1e-6), np.ones(LATENT_SIZE)])
 
 
 def align(landmarks: np.ndarray, camera: Camera, neutral: np.ndarray) -> tuple[np.ndarray, RigidPose]:
-    """Lift tracked landmarks to 3D at the size of `neutral`: their places in the head's frame, and its pose."""
+    """Lift tracked landmarks to 3D at the size of `neutral`. Returns them in the head's frame, and its pose."""
     depth = landmarks[:, 2:]
     lifted = camera.rays(landmarks[:, :2]) * (1 + (depth - depth.sum() / len(depth)) / camera.focal_px)
     pose, scale = fit_similarity(neutral, lifted, STEADINESS)
@@ -111,7 +111,7 @@ def curvature(jacobian: np.ndarray) -> np.ndarray:
 
 
 def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
-    """`head` after the first POSE_SIZE values of a Gauss-Newton `step`."""
+    """Apply the pose part of a Gauss-Newton `step` to `head`."""
     return RigidPose(head.rotation @ from_vectors(step[:3]), head.apply(step[3:6]))
 
 
@@ -124,7 +124,7 @@ def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
 
 
 def view_across(view: np.ndarray, view_range: np.ndarray) -> np.ndarray:
-    """The last two numbers of the decoder's code, as `networks.with_view` makes them."""
+    """The decoder's two view inputs: x and y of `view`, clamped to the filmed range, less their usual values."""
     low, usual, high = view_range
     return (np.minimum(np.maximum(view[:2], low), high) - usual).astype(np.float32)
 

@@ -29,7 +29,7 @@ class WeightsEncoder:
         self._avatar, self._prior, self._to_weights = avatar, FlowPrior(arrays, arrays), arrays["to_weights"]
 
     def latent(self, weights: np.ndarray) -> np.ndarray:
-        """For ARKit `weights`, (52,), from 0 to 1, with NaN for each that the device does not give."""
+        """The latent for ARKit `weights`, (52,), from 0 to 1, with NaN for each that the device does not give."""
         return from_arkit(self._avatar, self.completed(weights))
 
     def completed(self, weights: np.ndarray) -> np.ndarray:

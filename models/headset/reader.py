@@ -36,7 +36,7 @@ SHUT, GAZE_PER_DEG = 4.0, 1 / 7
 
 
 def local_frame(landmarks: np.ndarray, camera: int) -> tuple[np.ndarray, float]:
-    """The origin, (3,), and unit of length that a placement is given in, from resting landmarks, (478, 3)."""
+    """The origin, (3,), and the unit of length for one camera: the middle and width of its eye or mouth at rest."""
     corners = landmarks[CORNERS[camera]] * MIRRORS[camera]
     return corners.mean(0), float(np.linalg.norm(corners[0] - corners[1]))
 

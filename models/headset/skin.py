@@ -97,7 +97,7 @@ class Sampler:
         return spread
 
     def at(self, points: np.ndarray, slip: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """The contrast, scaled to a deviation of 1, and its two slopes, (3, N); and the points `foreshortened`."""
+        """The normalised contrast at `points` with its x and y gradients, (3, N), and the points `foreshortened`."""
         spread = self.foreshortened(points)
         seen = cv2.remap(self._detail, (spread @ (self.to_pixels + slip))[None], None, cv2.INTER_LINEAR)[0].T
         return seen / np.sqrt(seen[0] @ seen[0] / len(points) + np.float32(1e-6)), spread

@@ -40,7 +40,7 @@ def joined(shapes: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def frame_of(boxes: np.ndarray) -> np.ndarray:
-    """The box around boxes, (..., strokes, 3) -> (..., 1, 3)."""
+    """The square box that holds all of a drawing's stroke boxes: (..., strokes, 3) -> (..., 1, 3)."""
     low = (boxes[..., :2] - boxes[..., 2:] / 2).min(-2, keepdims=True)
     high = (boxes[..., :2] + boxes[..., 2:] / 2).max(-2, keepdims=True)
     size = (high - low).max(-1, keepdims=True)
@@ -82,7 +82,7 @@ class Cose:
         return joined(self._shapes(codes, points), boxes)
 
     def tidy(self, stroke: Stroke) -> Stroke:
-        """The stroke without its wobble, between the same ends. One too intricate for a code is taken in pieces."""
+        """Smooth a stroke by encoding and decoding it, and keep its ends. An intricate one is done in pieces."""
         return self._tidied(np.asarray(stroke, float), _MOST_HALVINGS)
 
     def suggest(self, drawing: Sequence[Stroke], count: int = 3, seed: int = 0) -> Drawing:

@@ -120,7 +120,7 @@ class Handwriting:
         return [(line, layout.crowded(line, points, middles)) for line in lines]
 
     def _posture_change(self, line: Line, style: Style, random: np.random.Generator) -> tuple[float, float]:
-        """How much more slanted, and how many times as wide, the style writes the line's letters."""
+        """The extra slant, and the factor in width, with which `style` writes this line's letters."""
         letters, size = letters_of(line)[:_MOST_EXAMPLES], layout.capital_height(line)
         made = self._writer.glyphs([each.text for each in letters], style, random)
         own = ([part / size for part in each.ink] for each in letters)

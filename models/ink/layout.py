@@ -53,7 +53,7 @@ def baseline(line: Line) -> tuple[float, float]:
 
 
 def wrapped(text: str, columns: int) -> list[str]:
-    """The lines of `text`, or an error if it cannot be written."""
+    """Wrap `text` into lines of `columns`. Raises if it is too long or has characters that cannot be written."""
     if (count := len(text)) > MOST_CHARACTERS:
         raise VisavisError(f"the text has {count:,} characters, and at most {MOST_CHARACTERS:,} are written at a time")
     if unknown := [each for each in unicodedata.normalize("NFC", text) if each not in ALPHABET + "\t\r\n"]:
@@ -98,7 +98,7 @@ class Edit:
 
 
 def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
-    """The line cut into runs of characters, with `new` for whole words that read as `old` and None for the rest."""
+    """Split a line into runs, and give each its new text: `new` where whole words read as `old`, or else None."""
     characters = [each for word in line for each in (*word, None)]
     pattern = rf"(?<![a-z0-9]){re.escape(' '.join(old.split()))}(?![a-z0-9])"
     cuts = [0, *(cut for match in re.finditer(pattern, text_of([line]), re.IGNORECASE) for cut in match.span())]
@@ -182,7 +182,7 @@ def smoothed_in_place(line: Line, page: Drawing) -> dict[int, Stroke]:
 
 
 def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.ndarray]) -> None:
-    """Move with each word the small marks among it that were not read. `strays` are their middles, by index."""
+    """Make unrecognised small marks, such as dots, move with their word. `strays` are their centres, by index."""
     size, middles = capital_height(words), np.reshape([*strays.values()], (-1, 2))
     for word in words:
         if (first := next(index for each in word for index in each.strokes)) in edit.moved:
@@ -194,7 +194,7 @@ def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.nd
 
 
 def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> dict[int, Stroke]:
-    """The line's own strokes: level, smooth, even from word to word, more slanted by `lean`, and widened.
+    """A line's own strokes, levelled, smoothed and evenly spaced, with `lean` more slant and `widen` times the width.
 
     A word moves as a whole and by little, so a misreading cannot change what it says.
     """

@@ -26,7 +26,7 @@ def numbered(text: Sequence[str]) -> np.ndarray:
 
 
 def size_of(glyphs: Sequence[Drawing], text: Sequence[str]) -> float:
-    """How high capitals would be beside these letters and digits, in the ink's own units."""
+    """The height that capitals would have in the same writing as these letters and digits, in the ink's units."""
     zones, _, heights = _measured(glyphs, text)
     return math.exp(np.log(heights / _USUAL_HEIGHTS[zones]).mean())
 
@@ -52,7 +52,7 @@ def seated(glyphs: Sequence[Drawing], text: Sequence[str], proportions: bool = T
 
 
 def _measured(glyphs: Sequence[Drawing], text: Sequence[str]) -> tuple[np.ndarray, list, np.ndarray]:
-    """Each glyph's zone, the bounds of its body without any dot, and the zone's height by that glyph."""
+    """Each glyph's zone (short, hanging or tall), its bounds without any dot, and the zone height it implies."""
     bodies = [
         bounds([max(glyph, key=lambda stroke: np.ptp(stroke[:, 1]))] if character in "ij" else glyph)
         for glyph, character in zip(glyphs, text, strict=True)

@@ -32,7 +32,7 @@ def text_lines(strokes: Sequence[Stroke]) -> list[list[int]]:
 
 
 def _usual(sizes: np.ndarray) -> float:
-    """The median, with large strokes counting for more so that dots do not sway it."""
+    """The size-weighted median of stroke sizes, which dots do not sway."""
     weights = np.minimum(sizes, np.quantile(sizes, 0.8, method="higher")) + 1e-300
     return float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
 

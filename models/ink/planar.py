@@ -10,7 +10,7 @@ Drawing = list[Stroke]
 
 
 def bounds(strokes: Sequence[Stroke]) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest (x, y) of at least one stroke."""
+    """The bounding box of one or more strokes, as its lowest and its highest (x, y)."""
     points = np.concatenate(strokes)
     return points.min(0), points.max(0)
 

@@ -29,7 +29,7 @@ _CLOSE_ENOUGH, _MOST_CUTS = 0.032, 2
 
 
 def centred(drawing: Sequence[Stroke]) -> tuple[Drawing, np.ndarray, float]:
-    """The glyph from -1 to 1 on its longer side, with the centre and the half size that undo it."""
+    """Scale a drawing to span -1 to 1 on its longer side. Also returns its old centre and half size."""
     low, high = bounds(drawing)
     centre, half = (low + high) / 2, float((high - low).max()) / 2 or 1.0
     return [(stroke - centre) / half for stroke in drawing], centre, half
@@ -131,7 +131,7 @@ class Sketch:
 
 
 def forms(latents: np.ndarray) -> np.ndarray:
-    """The part of each latent that ignores stroke order and direction, at unit length: products are similarities."""
+    """The normalised part of each latent that ignores stroke order and direction. Dot products are similarities."""
     return unit(latents[..., :FORM])
 
 

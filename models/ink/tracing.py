@@ -43,7 +43,7 @@ class Branch:
 
 
 def centre_lines(mask: np.ndarray) -> tuple[list[Branch], float]:
-    """The branches of a (height, width) bool picture, and the pen's width in pixels."""
+    """Thin a (height, width) ink mask to branches between ends and junctions, and estimate the pen's width."""
     mask = np.pad(mask, 1)
     if not mask.any():
         return [], 0.0
@@ -166,7 +166,7 @@ class _Guide:
         return float((self._headings[self._tree.query(points[:-1])[1]] * np.diff(points, axis=0)).sum())
 
     def joins(self, first: Stroke, second: Stroke) -> bool:
-        """Whether one stroke runs in along one of two arms, which start at a junction, and out along the other."""
+        """Whether the guide's pen passes through a junction from one of these two branches into the other."""
         strokes = self._strokes[self._tree.query([first[-1], second[-1]])[1]]
         return strokes[0] == strokes[1] and self.along(first) * self.along(second) < 0
 

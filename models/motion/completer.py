@@ -56,7 +56,7 @@ class Completer:
 
 
 def complete_together(completers: Sequence[Completer], targets: Sequence[BodyTargets]) -> list[Completion]:
-    """One step of several bodies, for little more than the cost of one. All use the first one's weights."""
+    """Step several completers in one batch, for little more than the cost of one, with the first one's weights."""
     if not completers:
         return []
     sensors = np.array([each._sense(seen) for each, seen in zip(completers, targets, strict=True)])

@@ -15,7 +15,7 @@ _SEED_FRAMES = 60
 
 
 def continue_motion(motion: Motion, seconds: float, folder: Path | None = None) -> Motion:
-    """The frames that follow `motion`'s. They are the same each time. Fingers stay as they were."""
+    """Generate `seconds` of frames to follow `motion`, the same on every call. The fingers keep their pose."""
     require_model_rate(motion)
     graph, size = load_graph(CONTINUATION_GRAPH, folder=folder), body_size(motion.skeleton)
     last = len(motion.hips) - 1

@@ -32,7 +32,7 @@ def knot_weights(leads: np.ndarray) -> np.ndarray:
 
 
 def body_size(skeleton: Skeleton) -> float:
-    """The legs' length over the usual one. Lengths are divided by it, so the networks meet one size of body."""
+    """A skeleton's leg length relative to the usual one. The networks take lengths divided by it."""
     own, usual = (np.linalg.norm(each.offsets[[*KNEES, *ANKLES]], axis=1).sum() for each in (skeleton, USUAL_SKELETON))
     return float(own / usual)
 

@@ -119,7 +119,7 @@ class LiftedHand:
     depth_m: float  # of that middle, if the person's hand is of the avatar's size
 
     def wrist_ray(self, depth_m: float) -> np.ndarray:
-        """The ray of a wrist at about `depth_m` that puts the hand's middle on its own ray."""
+        """The camera ray to the wrist, if it is at about `depth_m` and the hand's centre lies on `ray`."""
         middle = self.points.mean(0)
         return (self.ray * (depth_m - middle[2]) - middle) / depth_m
 

@@ -102,7 +102,7 @@ def _firmed(bulge: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
 
 
 def _frame(axis: np.ndarray, towards: np.ndarray) -> np.ndarray:
-    """Three rows at right angles: `axis`, the nearest to `towards`, and their cross product."""
+    """An orthonormal basis as rows: `axis`, the direction across it nearest `towards`, and their cross product."""
     if length(third := cross(axis, towards)) < 1e-6:
         axis = axis if axis.any() else np.array([0.0, 0, 1])
         third = cross(axis, np.eye(3)[np.abs(axis).argmin()])

@@ -134,7 +134,7 @@ def _strain(bones: np.ndarray, length_m: float, give_m: float) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _SeenPose:
-    """The joints that are in view."""
+    """The camera rays to the joints that are in view, and the pose network's depths."""
 
     rays: dict[int, np.ndarray]
     forward_m: dict[int, float]  # towards the camera, from any one origin

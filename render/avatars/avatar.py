@@ -109,8 +109,8 @@ class AvatarRenderer(_Renderer):
     borrowed = "_program", "posed"
 
     def __init__(self, look: Look, program: AvatarProgram | None = None) -> None:
-        self._own_program = None if program else (program := AvatarProgram())
-        super().__init__(look, program)
+        super().__init__(look, program or AvatarProgram())
+        self._own_program = None if program else self._program  # so that `release` frees it
         self._parts, self._detail = dict[float, CpuPosed](), Texture(np.full((1, 1, 3), 128, np.uint8))
 
     def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
@@ -192,7 +192,7 @@ class GpuAvatarRenderer(_Renderer):
 
 
 def _joined(look: Look, lowest_m: float) -> Figure:
-    """The bust and the body above `lowest_m` as one mesh. The bust's vertices keep their numbers."""
+    """The bust and the body above `lowest_m` as one mesh, in which the bust's vertices keep their indices."""
     figure, bust = look.figure, len(look.uvs)
     faces = np.concatenate([look.faces, figure.faces[figure.vertices[figure.faces, 1].max(1) > lowest_m]])
     used, index = np.unique(np.r_[:bust, faces.ravel()], return_inverse=True)

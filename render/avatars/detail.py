@@ -61,7 +61,7 @@ void main() {
 
 
 class Detail(Resource):
-    """One look's texture weights on the GPU, and its detail texture at each level. Making it changes the target."""
+    """One look's texture weights on the GPU, and its detail texture at each level. Creating it unbinds the target."""
 
     def __init__(self, look: Look) -> None:
         tiles, modes, _ = look.decoder["tile_basis"].shape

@@ -1,4 +1,4 @@
-"""Levels of detail, for people who are small in the picture. Each level has half the detail of the one before."""
+"""Levels of detail for people who are small in the picture, with mesh decimation by Garland and Heckbert's quadrics."""
 
 import math
 from dataclasses import replace
@@ -10,15 +10,17 @@ import numpy as np
 from ...scene.avatar import TILE_SIZE, Look
 from ...scene.body.figure import BONE_COUNT, Figure
 from ...scene.body.joints import HEAD
-from ...scene.mesh import simplified
+from ...scene.mesh import face_normals, welded
 
-COARSEST = 2
+COARSEST = 2  # each level has half the detail of the one before
 TEXELS_PER_M = 1700  # of the detail texture, on the face
 _MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker between two
 # How far the surface may move at the coarsest level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
 EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
 _EXPRESSION, _BONE_M, _COLOUR_M = 0.13, 0.002, 0.008
 _THINNED = WeakKeyDictionary[Figure, dict[int, np.ndarray]]()  # by level, for as long as their look lasts
+_ROUNDS = 20
+_LEAST_COSINE = 0.3  # of the turn that a collapse may give a triangle
 
 
 def level_for(px_per_m: float, last: int | None) -> int:
@@ -73,3 +75,80 @@ def _traits(look: Look) -> np.ndarray:
     # The body has no texture, so nothing may fold across its border with the bust.
     sides = np.c_[np.isin(numbers, look.faces), np.isin(numbers, figure.faces)]
     return np.hstack([expressions, poses, figure.colours * (_COLOUR_M / 255), sides], dtype=np.float32)
+
+
+def simplified(vertices: np.ndarray, faces: np.ndarray, traits: np.ndarray, leeways_m: np.ndarray) -> np.ndarray:
+    """Decimate by edge collapses: fewer faces over the same vertices. UV seams and open edges stay in place.
+
+    A vertex goes if that moves the surface by less than its leeway, counting the change in its `traits`, (V, n).
+    """
+    point, random, count = welded(vertices), np.random.default_rng(0), len(vertices)
+    faces = faces[_whole(point[faces])].astype(np.int64)
+    places = np.c_[vertices, np.ones(count)]
+    squares = (places[:, :, None] * places[:, None]).reshape(-1, 16)
+    quadrics, areas = _quadrics(vertices, point[faces])
+    for share in np.linspace(0.3, 1.6, _ROUNDS).clip(max=1):
+        starts, ends = _folds(faces, point)
+        off_m2 = np.einsum("ni,ni->n", quadrics.take(point[starts], 0), squares.take(ends, 0)) / areas[point[starts]]
+        change = traits.take(starts, 0) - traits.take(ends, 0)
+        costs = (off_m2 + np.einsum("ni,ni->n", change, change)) / leeways_m[starts] ** 2
+        # Random factors break ties, and let a vertex whose best collapse is refused try another.
+        cheap = np.flatnonzero(costs < share**2)
+        cheap = cheap[np.argsort(-costs[cheap] * random.uniform(0.3, 1, len(cheap)))]
+        goal = np.full(count, -1)
+        goal[point[starts[cheap]]] = point[ends[cheap]]
+        goal[~_apart(point[faces], np.where(goal < 0, 0, 1 + random.permutation(count)))] = -1
+        goal[_overturning(vertices, point[faces], goal)] = -1
+        onto, chosen, gone = np.arange(count), goal[point[starts]] == point[ends], np.flatnonzero(goal >= 0)
+        onto[starts[chosen]] = ends[chosen]
+        np.add.at(quadrics, goal[gone], quadrics[gone])
+        np.add.at(areas, goal[gone], areas[gone])
+        faces = onto[faces]
+        faces = faces[_whole(point[faces])]
+    return faces
+
+
+def _whole(faces: np.ndarray) -> np.ndarray:
+    a, b, c = faces.T
+    return (a != b) & (b != c) & (c != a)
+
+
+def _quadrics(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex's area-weighted error quadric, (V, 16), and the area of its triangles."""
+    normals = face_normals(vertices.astype(float), faces)
+    areas = np.linalg.norm(normals, axis=1) + 1e-12
+    planes = np.c_[normals, -(normals * vertices[faces[:, 0]]).sum(1)] / np.sqrt(areas)[:, None]
+    columns = [*(planes[:, :, None] * planes[:, None]).reshape(-1, 16).T, areas]
+    sums = np.array([np.bincount(faces.ravel(), column.repeat(3), len(vertices)) for column in columns])
+    return sums[:16].T.copy(), sums[16]
+
+
+def _folds(faces: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and ends of the edges that may collapse. On a seam, both copies of the start need such an edge."""
+    count, starts, ends = len(point), faces.ravel(), faces[:, [1, 2, 0]].ravel()
+    keys, sides = np.unique(np.r_[starts * count + ends, ends * count + starts], return_counts=True)
+    starts, ends = np.divmod(keys, count)
+    inner, rim = sides == 2, np.flatnonzero(sides != 2)
+    _, pair, twins = np.unique(point[starts[rim]] * count + point[ends[rim]], return_inverse=True, return_counts=True)
+    on_rim = np.zeros(count, bool)
+    on_rim[starts[rim]] = True
+    copies = np.bincount(point[np.unique(faces)], minlength=count)[point[starts]]
+    allowed = inner & ~on_rim[starts] & (copies == 1)
+    allowed[rim] = (twins[pair] == 2) & (copies[rim] == 2)
+    return starts[allowed], ends[allowed]
+
+
+def _apart(faces: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """A mask of the points that no neighbour outranks, so that no two collapses touch."""
+    corners, apart = ranks[faces.T], np.ones(len(ranks), bool)
+    apart[faces.T[corners < corners.max(axis=0)]] = False
+    return apart
+
+
+def _overturning(vertices: np.ndarray, faces: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """The points whose collapse onto their `goal` would flip a triangle or turn it too far."""
+    moved = np.where(goal[faces] < 0, faces, goal[faces])
+    changed = (moved != faces).any(axis=1) & _whole(moved)
+    before, after = face_normals(vertices, faces[changed]), face_normals(vertices, moved[changed])
+    lengths = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1)
+    return faces[changed][(before * after).sum(1) <= _LEAST_COSINE * lengths].ravel()

@@ -61,7 +61,7 @@ class Canvas:
                 self._trials_s = [*self._trials_s, perf_counter() - start_s][-TRIAL_FRAMES:]
 
     def select(self, tile: tuple[int, int, int, int], mirrored: bool, background: tuple[float, ...] = ()) -> None:
-        """Draw next into `tile`: left, top, width and height. A `background` wipes it."""
+        """Set the viewport to `tile` (left, top, width and height), and clear it if a `background` is given."""
         left, top, width, height = tile
         if background:
             scissor((left, top, left + width, top + height), self._size[1])

@@ -10,7 +10,7 @@ from OpenGL import GL
 
 class Outline:
     def __init__(self, faces: np.ndarray, point: np.ndarray) -> None:
-        """`point`, from `scene.mesh.welded`, tells which indices are one vertex that a texture seam splits."""
+        """`point` maps each vertex to the first at its position, so that edges are shared across UV seams."""
         sides = np.stack([faces, np.roll(faces, -1, axis=1)], axis=2).reshape(-1, 2)
         keys = np.sort(point[sides], axis=1) @ (len(point), 1)
         order = keys.argsort(kind="stable")

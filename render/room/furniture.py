@@ -109,7 +109,7 @@ def band(first: tuple[float, float], second: tuple[float, float], arc_rad: float
 
 
 def pillow(centre: tuple[float, ...], radii: tuple[float, ...], roundness: float = 1.0) -> Solid:
-    """An ellipsoid at a roundness of 1, and nearer a box below that."""
+    """A superellipsoid: an ellipsoid at a roundness of 1, and nearer to a box below that."""
     down, around = np.meshgrid(np.linspace(0, np.pi, 17), np.linspace(0, 2 * np.pi, 33), indexing="ij")
     sphere = np.stack([np.sin(down) * np.sin(around), np.cos(down), np.sin(down) * np.cos(around)], axis=2).round(9)
     points, normals = (np.sign(sphere) * np.abs(sphere) ** power for power in (roundness, 2 - roundness))

@@ -33,7 +33,7 @@ class Window:
     _open: ClassVar["Window | None"] = None
 
     def __init__(self) -> None:
-        """The window stays out of sight until `show`."""
+        """Create the window, which stays hidden until `show`."""
         if egl := sys.modules.get("OpenGL.EGL"):
             egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
         self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE))

@@ -122,6 +122,6 @@ def eye_camera(pose: RigidPose, tangents: tuple[float, float, float, float], lar
 
 
 def filling(camera: Camera, size: tuple[int, int]) -> Camera:
-    """The middle of `camera`'s picture, enlarged to fill `size`."""
+    """A camera that shows the middle of `camera`'s picture, enlarged to fill `size`."""
     zoom = max(size[0] / camera.width, size[1] / camera.height)
     return camera.cropped((camera.width - size[0] / zoom) / 2, (camera.height - size[1] / zoom) / 2, *size, zoom)

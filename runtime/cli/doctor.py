@@ -16,7 +16,7 @@ from ..xr.loader import hushed, load_openxr
 def _openxr() -> Iterator[Finding]:
     try:
         load_openxr()
-        from ...capture.xr import controllers, faces, sensors
+        from ...capture.xr import controllers, sensors
         from ..xr.session import XrSystem
 
         with hushed(), closing(XrSystem()) as system:
@@ -25,7 +25,7 @@ def _openxr() -> Iterator[Finding]:
         text, _, advice = str(error).removeprefix("--xr: ").partition("\n")
         yield Finding("note", f"For --xr: {text}.", advice)
         return
-    kinds = {"hands": {sensors.HANDS}, "face": set(faces.EXTENSIONS), "gaze": {controllers.GAZE}}
+    kinds = {"hands": {sensors.HANDS}, "face": set(sensors.FACE_EXTENSIONS), "gaze": {controllers.GAZE}}
     offered = ", ".join(kind for kind, names in kinds.items() if names & system.extensions) or "none"
     yield Finding("ok", f"{system.name}, on {system.runtime_name}", f"Tracking that the runtime offers: {offered}.")
 
@@ -154,7 +154,7 @@ def _tensorrt() -> Iterator[Finding]:
     from ...models.engines.trials import cause_of, race
     from ...models.ink.sketch import LATENT
 
-    advice = "The CPU runs the networks. For an NVIDIA GPU, see docs/gpu.md."
+    advice = "The CPU runs the networks. For an NVIDIA GPU, see docs/start.md."
     if reason := why_no_tensorrt():
         yield Finding("note", f"Not used: {reason}.", advice)
         return

@@ -90,7 +90,7 @@ class Figure:
 
     @cached_property
     def unbound(self) -> np.ndarray:
-        """The rotations that undo the bind pose's, for every bone but the caps."""
+        """The inverses of the bind pose's rotations, for every bone but the shoulder caps."""
         bind = BodyPose.stacked([self.bind])
         return _bone_rotations(in_room(bind.rotations), bind)[0].mT.copy()
 
@@ -143,7 +143,7 @@ def _bone_rotations(turned: np.ndarray, bodies: BodyPose) -> np.ndarray:
 def bind_pose(
     joints: np.ndarray, tips: np.ndarray | None = None, hinged: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rotations in the room, (19, 3, 3), and the fingers' angles that take a T-pose onto `joints`.
+    """Estimate a bind pose: the joint rotations in the room, (19, 3, 3), and finger angles that match `joints`.
 
     With no `tips`, (2, 5, 3), each finger goes straight on. Elbows that are clearly bent can be taken as `hinged`,
     which gives the arms their twist.

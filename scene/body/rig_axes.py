@@ -123,7 +123,7 @@ def world_rotation(places: np.ndarray, rest: np.ndarray | None) -> np.ndarray:
 
 
 def bone_axes(reading: RigJoints, reference: WorldPoses, at_rest: bool) -> np.ndarray:
-    """(19, 3, 3): our T-pose's axes in the frame of each joint's source node.
+    """The axes of our T-pose, (19, 3, 3), in the local frame of the rig's node for each joint.
 
     `reference` is the rig's rest pose, or else frames of its motion. A bone's direction is plain from either. Its
     twist comes from a bent elbow or knee, or from the knuckles; failing those it is taken to be like its parent's.

@@ -87,7 +87,7 @@ class Skeleton:
         return self.ankle_m - float(self.rest[ANKLES, 1].mean())
 
     def posed(self, rotations: np.ndarray, hips: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """Each joint's rotation, (..., 19, 3, 3), and position, (..., 19, 3), in the room. `hips` is (..., 3)."""
+        """Forward kinematics: each joint's rotation, (..., 19, 3, 3), and position, (..., 19, 3), in the room."""
         turned = in_room(rotations)
         bones = (turned[..., PARENTS[1:], :, :] @ self.offsets[..., 1:, :, None])[..., 0]
         return turned, _CHAINS @ bones + np.atleast_1d(hips)[..., None, :]

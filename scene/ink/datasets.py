@@ -122,7 +122,7 @@ def _from_set(path: Path) -> list[Glyph]:
 
 
 def _from_omniglot(path: Path) -> list[Glyph]:
-    """ALPHABET/characterNN/*.txt: START, then a line of x,y,t for each point, with y up, and BREAK after a stroke."""
+    """Read one of Omniglot's stroke files: START, then x,y,t lines with y up, and BREAK after each stroke."""
     try:
         text = read_file(path, MAX_FILE_BYTES, "an ink file").decode("utf-8-sig")
         blocks = [block.split() for block in text.replace("START", "").split("BREAK")]

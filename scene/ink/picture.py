@@ -13,7 +13,7 @@ SUPERSAMPLING, _SHIFT = 3, 4
 
 
 def ink_picture(strokes: Sequence[Stroke], size: tuple[int, int] | None = None) -> np.ndarray:
-    """The (height, width, 3) uint8 RGB picture. With no `size` it has the ink's own shape."""
+    """Draw strokes to a (height, width, 3) uint8 RGB picture. With no `size` it has the ink's aspect ratio."""
     strokes = facing_front(strokes)
     low, high = bounds(strokes)[:, :2]
     extent = high - low + 2 * MARGIN * ((high - low).max() or 1)

@@ -67,7 +67,7 @@ def triangles(stroke: Stroke) -> np.ndarray:
 
 
 def typed(text: str) -> tuple[list[Shape], float]:
-    """The letters' shapes, and how far they advance, for a font of size 1 whose baseline starts at the origin."""
+    """Typeset `text` at a font size of 1 from the origin. Returns the letters' shapes and the line's width."""
     if len(text) > MAX_TYPED_LETTERS:
         raise VisavisError(f"a line of text has more than {MAX_TYPED_LETTERS:,} characters")
     glyphs, advance = shaped(text)
@@ -80,7 +80,7 @@ def _glyph(font: hb.Font, number: int) -> list[Shape]:
     rings, pen = list[list[np.ndarray]](), hb.DrawFuncs()
 
     def extend(*values: Any) -> None:
-        """By de Casteljau's steps, which serve for a line and for either kind of curve."""
+        """Flatten a line, or a quadratic or cubic Bezier curve, by de Casteljau's algorithm."""
         points = [rings[-1][-1][-1], *np.reshape(values[:-1], (-1, 2))]
         along = _ALONG if len(points) > 2 else _ALONG[-1:]
         while len(points) > 1:

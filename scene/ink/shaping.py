@@ -9,7 +9,7 @@ BETWEEN = np.arange(4)[:, None] / 4
 
 
 def shaped(samples: np.ndarray, width_m: float, unit_m: float, even: bool = False) -> np.ndarray:
-    """Rows of x, y, z, width and time, from rows of x, y, z, pressure (NaN for none) and time.
+    """Turn a pointer's rows of x, y, z, pressure (NaN for none) and time into rows of x, y, z, width and time.
 
     `unit_m` is the pointer's precision, such as a pixel. An `even` stroke has one width.
     """

@@ -110,7 +110,7 @@ class Plane:
 
     @staticmethod
     def of(strokes: Sequence[Stroke]) -> "Plane":
-        """The plane nearest `strokes`, upright and unmirrored. That of a flat file is `Plane()`."""
+        """The best-fitting plane for `strokes`, upright and unmirrored. For a 2D file's strokes it is `Plane()`."""
         if not strokes:
             return Plane()
         points = np.concatenate([stroke.points for stroke in strokes], dtype=float)
@@ -168,6 +168,6 @@ def gathered(strokes: Sequence[Stroke]) -> list[Stroke]:
 
 
 def facing_front(strokes: Sequence[Stroke]) -> list[Stroke]:
-    """The strokes in their plane's own frame, as a flat file has them."""
+    """The strokes moved into their own plane's frame, so that they can be written to a 2D file."""
     back = Plane.of(strokes := gathered(strokes)).pose.inverse()
     return [stroke.moved(back) for stroke in strokes]

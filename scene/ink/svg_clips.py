@@ -182,7 +182,7 @@ def covered_letters(
         inside = letters[:n] & ((boxes[:n, 0] >= boxes[n, 0]) & (boxes[:n, 1] <= boxes[n, 1])).all(axis=1)
         if inside.any():
             region = ClipRegion([strokes[n]], "clip-path", spend)
-            for index in np.flatnonzero(inside):
+            for index in np.flatnonzero(inside).tolist():
                 hidden[index] |= region.cut(strokes[index]) == [strokes[index]]
     return hidden
 

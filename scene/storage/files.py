@@ -88,7 +88,7 @@ def written_whole(path: Path, mode: int = USUAL) -> Iterator[Path]:
 
 @contextmanager
 def growing(path: Path, on_earlier: Callable[[Path], object] | None = None) -> Iterator[Path]:
-    """Yield an empty file for a format that plays up to wherever it is cut. It stays if the block fails or is killed.
+    """Yield an empty file for a format that stays readable when cut short. It is kept if the block fails.
 
     It is `path`, or if that is taken, NAME.partial-* until the block succeeds. With `on_earlier`, the file that was
     at `path` is then renamed NAME.earlier*, and passed to it; without, that file is replaced.

@@ -39,7 +39,7 @@ _SHAPES: dict[str, Layout] = {
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Person:
-    """All that is needed to draw someone's packets."""
+    """A named person and their look: all that is needed to draw their packets."""
 
     name: str
     look: Look | Character

@@ -66,7 +66,7 @@ def face_from(monkeypatch, extension, values, refused=()):
     """The named weights that a runtime's `values` give, through pyopenxr's own structures and prototypes."""
     load_openxr()
     import xr
-    from visavis.capture.xr import expressions, faces
+    from visavis.capture.xr import expressions, sensors
 
     def fill(array, names):
         assert len(array) == len({int(place) for name, place in names.__members__.items() if name != "COUNT"})
@@ -110,7 +110,7 @@ def face_from(monkeypatch, extension, values, refused=()):
         ("facial_tracker_htc", xr.FacialTrackerHTC),
     ):
         monkeypatch.setattr(xr, f"create_{name}", create(kind))
-    parts = [read(1) for read in faces.face_trackers(SimpleNamespace(instance=None), {extension})]
+    parts = [read(1) for read in sensors.face_trackers(SimpleNamespace(instance=None), {extension})]
     weights = expressions.merged(parts)
     return None if weights is None else dict(zip(ARKIT_NAMES, weights.tolist(), strict=True))
 
