@@ -47,6 +47,7 @@ def fist(data):
     return frame, reader.read(frame, reader.read(frame, highest, 0.5).region, 0.5)
 
 
+@pytest.mark.slow
 def test_speech_and_blinks_come_through_on_a_third_of_the_runs(speech):
     figures = face_recall.measure(speech, 25)
     assert figures["network %"] < 33 and figures["lips"] < 3 and abs(figures["mouth ms"]) < 8
@@ -77,6 +78,7 @@ def test_a_face_is_never_recalled_from_a_picture_that_has_none(speech, gone):
     assert tracker.track(replace(speech[5], image=np.full_like(speech[5].image, gone))).landmarks is None
 
 
+@pytest.mark.slow
 def test_a_noisy_camera_does_not_call_for_the_network_on_every_frame(speech):
     noise = np.random.default_rng(0).normal(0, 8, (40, *speech[0].image.shape))
     images = (speech[0].image // 2 + noise).clip(0, 255).astype(np.uint8)
@@ -157,6 +159,7 @@ def test_an_edit_is_made_once_and_again_only_if_the_cache_is_of_no_use(tmp_path,
     assert edited(b"ab", repeated, 2) == b"abab"
 
 
+@pytest.mark.slow
 @given(st.floats(20, 600), st.floats(-3.2, 3.2), st.floats(90, 160))
 def test_a_crop_of_any_size_shows_each_place_where_its_matrix_says(side, turn_rad, x):
     ramps = np.indices((901, 901), np.float32)[::-1].transpose(1, 2, 0)

@@ -93,6 +93,7 @@ def reaches(frames, wanted):
     return any(levels(pictures) == wanted for _, pictures in islice(frames, 2000))
 
 
+@pytest.mark.slow
 @needs_pty
 def test_boards_that_fail_leave_the_other_and_rejoin():
     with (
@@ -110,6 +111,7 @@ def test_boards_that_fail_leave_the_other_and_rejoin():
             assert reaches(frames, [60, None, 180])
 
 
+@pytest.mark.slow
 @needs_pty
 def test_a_port_that_is_silent_taken_or_missing_is_named():
     with serial_board(0) as (port, working):

@@ -47,6 +47,7 @@ def webcam(data):
     return images_of(data / "faces/pyfeat_webcam.mp4", 1)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["grid_bbaf2n", "grid_swiz3n", "liveportrait_d20", "pyfeat_webcam"])
 def test_landmarks_agree_with_mediapipes(data, clip):
     """The stored landmarks come from a fresh detection in each frame, so that path is held tightly.
@@ -76,12 +77,14 @@ def test_the_first_frame_is_as_good_as_the_rest(webcam):
     assert error_px(first, settled) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["asl_no.mkv", "asl_walk.mkv", "mediapipe_gesture.mp4"])
 def test_a_face_across_the_room_is_followed(data, clip):
     noses = np.array([face[NOSE] for face in follow(images_of(data / "bodies" / clip, 25))])
     assert np.abs(np.diff(noses, axis=0)).max() < 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shrink", "left", "top"), [(3, 0, 0), (3, 1067, 600), (4, 0, 0), (4, 590, 330), (4, 1000, 100)]
 )
@@ -98,11 +101,13 @@ def test_every_face_in_a_picture_is_given_at_once(webcam):
     assert sorted(face[NOSE, 0] > 640 for face in FaceTracker().faces(picture)) == [False, True]
 
 
+@pytest.mark.slow
 def test_a_cartoons_titles_are_not_a_face(data):
     faces = follow(images_of(data / "faces/pyfeat_face_then_none.mp4")[68:])
     assert [face is not None for face in faces] == [True] * 4 + [False] * 97
 
 
+@pytest.mark.slow
 def test_a_face_is_none_while_away_and_resumes_at_once_wherever_it_returns(data, webcam):
     empty = cv2.resize(images_of(data / "faces/pyfeat_face_then_none.mp4")[-1], (1280, 720))
     here, there = placed(webcam, 0, 0, (1280, 720)), placed(webcam[:, ::-1] // 2, 640, 300, (1280, 720))
@@ -111,6 +116,7 @@ def test_a_face_is_none_while_away_and_resumes_at_once_wherever_it_returns(data,
     assert faces[10][NOSE, 0] > 640 > faces[12][NOSE, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["left", "right"])
 def test_the_first_person_is_kept_when_a_second_comes_and_while_briefly_hidden(data, first):
     def only(side, image):
@@ -126,6 +132,7 @@ def test_the_first_person_is_kept_when_a_second_comes_and_while_briefly_hidden(d
     assert seen == [first] * 16 + [None] * 20 + [first] * 8
 
 
+@pytest.mark.slow
 def test_a_bystander_stands_in_after_a_long_absence_until_the_first_person_is_back(data):
     both = images_of(data / "faces/intel_two_people.mp4", 1)[0]
     left, right = both.copy(), both.copy()
@@ -167,6 +174,7 @@ def test_the_person_mask_holds_the_face_and_not_the_wall(webcam):
     assert mask[:30, :30].max() < 0.05
 
 
+@pytest.mark.slow
 def test_the_default_tracker_is_silent_and_leaves_the_mediapipe_package_alone(data):
     program = "import sys, visavis.capture.trackers as t; t.open_tracker().close(); print('mediapipe' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
@@ -195,6 +203,7 @@ numpy.save(sys.argv[1], found)
 """
 
 
+@pytest.mark.slow
 def test_the_mediapipe_package_gives_the_same_landmarks_and_says_that_it_reports(data, webcam, tmp_path):
     offline = [["unshare", "-n"], ["unshare", "-rn"]] if shutil.which("unshare") else []
     offline = [command for command in offline if not subprocess.run([*command, "true"], capture_output=True).returncode]

@@ -206,6 +206,7 @@ def test_a_cut_file_gives_its_good_frames_and_then_raises(tmp_path, suffix, muxe
     assert all(np.array_equal(frame.image, whole[round(frame.time_s * 25)].image) for frame in frames)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
 def test_damaged_files_give_sound_frames_or_one_line(tmp_path, capfd, suffix):
     path = write(tmp_path / f"fuzz.{suffix}", [card()] * 8, muxer={"movflags": "faststart"}, turn=(90, False))

@@ -87,6 +87,7 @@ def test_seen_joints_are_honoured(yaw_rad):
     assert distances(joints, true)[seen].max() < 0.04 and distances(joints, true)[seen].mean() < 0.012
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fps", [12, 30, 90])
 def test_a_hand_comes_and_goes_with_no_pop_at_any_rate(fps):
     times_s = np.arange(0, 2.6, 1 / fps)

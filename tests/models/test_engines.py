@@ -39,6 +39,7 @@ def samples():
     return engines.samples()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.stem for path in asset(".").glob("*.onnx")))
 def test_each_shipped_graph_lowers_to_what_tensorrt_supports_and_still_agrees(name, samples):
     path, (cpu, sample) = asset(f"{name}.onnx"), samples.get(name, (None, {}))
@@ -181,6 +182,7 @@ def test_tensorrt_is_tried_when_present_unless_the_cpu_is_asked_for(standins, mo
     assert isinstance(engine.load_graph("ink_reader"), CpuGraph)
 
 
+@pytest.mark.slow
 def test_weights_go_up_once_and_threads_get_their_own_answers(standins, samples):
     cpu, sample = samples["face_flow"]
     graph = engine.open_tensorrt().graph(cpu, sample, "float32")
@@ -193,6 +195,7 @@ def test_weights_go_up_once_and_threads_get_their_own_answers(standins, samples)
     assert max(standins.uploaded_bytes) <= sum(each.nbytes + 256 for each in sample.values())
 
 
+@pytest.mark.slow
 def test_doctor_builds_once_and_again_for_a_plan_that_will_not_load(standins, monkeypatch):
     def findings():
         return [(each.level, each.text) for each in doctor._tensorrt()]
@@ -223,6 +226,7 @@ def test_plans_are_kept_apart_by_graph_shape_precision_and_machine_and_old_ones_
     assert len(list(plans.plans_folder().iterdir())) == 3 and not oldest.exists()
 
 
+@pytest.mark.slow
 def test_stopping_ends_a_long_build_and_leaves_nothing(standins, monkeypatch):
     monkeypatch.setenv("STANDIN_BUILD_S", "3600")
     threading.Timer(0.3, (stop := threading.Event()).set).start()

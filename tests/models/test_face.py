@@ -39,6 +39,7 @@ def tensors(arrays, dtype=torch.float32):
     return {name: torch.tensor(array, dtype=dtype) for name, array in arrays.items()}
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**31))
 def test_the_flow_inverts_and_keeps_volume(seed):
     rng = np.random.default_rng(seed)
@@ -79,6 +80,7 @@ def test_the_shipped_graphs_agree_with_torch(name):
         assert np.abs(ours - theirs.numpy()).max() < 1e-3 * theirs.abs().max().item()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_fresh_export_runs_and_names_no_source_file(tmp_path):
     import onnxruntime
@@ -143,6 +145,7 @@ def test_the_texture_changes_with_the_view_and_the_expression():
     assert np.array_equal(detail(np.zeros(32), 0, 0, 1), rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("avatar", DEMO_AVATARS)
 def test_every_arkit_shape_maps_to_a_latent_and_back_to_the_same_face(avatar):
     avatar = load_avatar(asset(f"{avatar}.avatar"))

@@ -98,6 +98,7 @@ def test_it_reads_back_what_it_writes(hand, text):
     assert hand.read(hand.write(text, columns=60)) == text
 
 
+@pytest.mark.slow
 def test_all_of_ascii_is_written_and_marks_read_back(hand):
     assert len(hand.glyphs(ALPHABET)) == 94
     texts = [f"ten{mark}men" for mark in string.punctuation]
@@ -155,6 +156,7 @@ def test_a_title_and_smaller_writing_are_separate_lines(hand):
     assert hand.read(page) == "Plans\nbuy more paper"
 
 
+@pytest.mark.slow
 @QUICK
 @given(STROKES)
 def test_any_scribble_is_read_and_edited_or_refused(hand, strokes):
@@ -195,6 +197,7 @@ def misfit(before, after):
     return np.abs(rows @ np.linalg.lstsq(rows, after)[0] - after).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sentence_a.svg", "sentence_b.svg"])
 def test_a_misread_word_keeps_its_own_strokes(data, hand, name):
     page, truth = writing_in(load_ink(data / "failing" / name).strokes), "Ship the new login by Friday 14 Ask Maria"
@@ -260,6 +263,7 @@ def test_an_edit_of_a_file_keeps_the_other_strokes_and_the_pen(tmp_path, capsys)
     assert np.concatenate([stroke.widths_m for stroke in edited]) == pytest.approx(0.0007, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_commands_work_together(tmp_path, capsys, monkeypatch):
     sample, note, restyled, neat = (tmp_path / name for name in ("me.inkml", "note.SVG", "other.inkml", "neat.svg"))
     save_ink(Ink(Plane().lift([stroke / 100 for stroke in printed("my own hand", 0.25)])), sample)
@@ -341,6 +345,7 @@ def test_pickles_and_unlabelled_ink_are_refused(tmp_path):
             attempt()
 
 
+@pytest.mark.slow
 def test_training_on_ones_own_ink_makes_it_the_default_and_forgets_nothing(tmp_path, hand):
     (data := tmp_path / "data").mkdir(), (out := tmp_path / "out").mkdir()
     strokes = Plane().lift([stroke / 100 for stroke in printed(PANGRAM, width=1.5)])

@@ -78,6 +78,7 @@ def test_in_the_structured_layer_a_joint_depends_on_its_ancestors_and_on_no_othe
         assert used == {joint, *ancestors(joint)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("structured", [False, True])
 @pytest.mark.parametrize("backbone", BACKBONES)
 @torch.no_grad()
@@ -96,6 +97,7 @@ def test_streaming_equals_batch_in_a_state_of_fixed_size(backbone, structured):
         torch.testing.assert_close(step[:, :, 0], whole[:, :, frame], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_bodies_that_join_pause_and_leave_are_each_predicted_as_their_whole_take_is():
     takes, leads = {"a": walk(270), "b": moved(walk(20, 1.2), 1.0, (3, 0, 1), 0.8)}, np.array([0, 4.5, 30])
     wholes = {key: forecast_motion(take, leads) for key, take in takes.items()}
@@ -228,6 +230,7 @@ def test_varied_sequences_are_still_walks_on_the_floor():
     assert np.ptp(steps.mean(1)) > 0.01 and np.percentile(np.ptp(steps, axis=1), 70) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "loss"),
     [(Forecaster, prediction_loss), (CompletionNetwork, completion_loss), (ContinuationNetwork, continuation_loss)],
@@ -244,6 +247,7 @@ def test_a_few_steps_down_the_slope_lower_each_loss(build, loss):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.slow
 def test_training_on_amass_files_writes_a_graph_that_is_then_used_and_never_opens_the_test_split(tmp_path):
     for folder in ("train", "test", "out"):
         (tmp_path / folder).mkdir()
@@ -303,12 +307,14 @@ def test_a_damaged_archive_is_read_or_refused(tmp_path_factory, data):
         list(read_clips(path.parent))
 
 
+@pytest.mark.slow
 def test_a_folder_of_bvh_files_is_read_at_the_models_rate(data):
     clips = list(read_clips(data / "motion/bvh"))
     assert len(clips) >= 4 and {clip.motion.fps for clip in clips} == {30.0}
     assert Corpus(clips).draw(np.random.default_rng(0), 16, 60).poses.isfinite().all()
 
 
+@pytest.mark.slow
 def test_the_shipped_predictor_meets_its_figures_on_the_test_subjects(data):
     motions = [clip.motion for clip in read_clips(data / "motion/cmu/test")]
     errors = measures.prediction_errors(

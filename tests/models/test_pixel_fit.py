@@ -87,6 +87,7 @@ def test_the_pixels_put_back_what_the_landmarks_missed():
     assert misses[0] > 2.5 and misses[1] < 0.4 * misses[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gain, gamma, slant, blur_px", [(0.4, 1, 0, 0.1), (1, 0.6, 0, 0.1), (0.8, 1.2, 0.5, 1.5)])
 def test_another_light_or_lens_gives_the_same_face(gain, gamma, slant, blur_px):
     picture = drawn(LEE, SMILE)
@@ -105,12 +106,14 @@ def test_someone_elses_picture_or_none_leaves_the_landmarks_fit():
         assert np.array_equal(ours.face, plain.face) and np.array_equal(ours.head.position, plain.head.position)
 
 
+@pytest.mark.slow
 def test_probes_are_kept_in_the_avatar_and_never_sent():
     again = avatar_from_bytes(avatar_to_bytes(LEE), "copy")
     assert LEE.probes and all(np.array_equal(again.probes[name], array) for name, array in LEE.probes.items())
     assert look_to_bytes(LEE.look) == look_to_bytes(replace(LEE, probes={}).look) and len(look_to_bytes(LEE.look)) < 8e6
 
 
+@pytest.mark.slow
 def test_a_tongue_that_no_landmark_shows_reaches_the_avatar(data):
     def filmed_mouth(index, tongue):
         head = RigidPose(from_vectors([0.02 * np.sin(index), 0.03 * np.cos(2 * index), 0]), HEAD.position)

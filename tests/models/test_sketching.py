@@ -164,6 +164,7 @@ def pictured(drawing, scale, ground, pen, lit=False):
 ROW = [np.add(each, (20 + 100 * n, 25)) for n, name in enumerate("XOT") for each in LETTERS[name]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "ground", "pen", "lit"),
     [
@@ -236,6 +237,7 @@ def test_complete_tidy_and_trace_write_ink(tmp_path):
     assert np.allclose(np.array(bounds(Plane().flatten(load_ink(out).strokes))) / PIXEL_M, bounds(ROW), atol=3)
 
 
+@pytest.mark.slow
 def test_the_glyph_commands_work_on_a_users_files(tmp_path, letters, capsys):
     one, out = saved(tmp_path / "one.svg", LETTERS["Z"]), tmp_path / "out.inkml"
     assert ink("similar", one, letters, "--count", 4) == 0
@@ -271,6 +273,7 @@ def test_bad_input_is_named(tmp_path, letters, capsys):
         assert cause in capsys.readouterr().err and not out.exists()
 
 
+@pytest.mark.slow
 def test_the_commands_do_not_load_torch():
     modules = "visavis.runtime.cli.ink, visavis.runtime.cli.glyphs, visavis.models.ink.tracing"
     assert (
@@ -278,6 +281,7 @@ def test_the_commands_do_not_load_torch():
     )
 
 
+@pytest.mark.slow
 def test_both_models_train_on_a_users_ink(tmp_path, letters):
     from visavis.training.ink.cose import train_cose
     from visavis.training.ink.sketch import train_sketch

@@ -3,6 +3,7 @@
 import argparse
 import re
 
+import pytest
 from cases import inputs, programs
 from cases.table import CASES
 from everything import Bench
@@ -28,6 +29,7 @@ def test_every_command_model_and_public_name_has_a_case():
     assert {name for case in CASES for name in case.api.split()} == set(runtime.__all__)
 
 
+@pytest.mark.slow
 def test_every_case_is_a_command_or_a_program_and_has_its_inputs():
     for command in COMMANDS:
         assert set(re.findall(r"@(\S+)", command)) <= set(inputs.MAKERS)
@@ -37,6 +39,7 @@ def test_every_case_is_a_command_or_a_program_and_has_its_inputs():
             cli.parse(re.sub(r"\{.*?\}", "2", command).split())
 
 
+@pytest.mark.slow
 def test_a_row_gives_the_time_and_memory_at_each_scale(tmp_path):
     (case,) = [case for case in CASES if "BodySolver" in case.api]
     _, _, *cells, peer = Bench(tmp_path, cpu=True).row(case, [1, 2])

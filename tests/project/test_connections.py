@@ -26,6 +26,7 @@ def test_every_command_is_watched():
     assert sorted(commands_of(new_parser())) == sorted(f"visavis {name}" for name in COMMANDS if name)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ip"), reason="needs iproute2")
 def test_only_a_call_sends_anything_and_only_to_its_members(data, tmp_path):
     # A proxy, or a library's own switch, would hide what the program does by default.

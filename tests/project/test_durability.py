@@ -53,10 +53,12 @@ def tries(left, mishap):
             yield kind, result["ending"], result["version"]
 
 
+@pytest.mark.slow
 def test_names_with_spaces_and_any_letters_are_written_and_read(left):
     assert list(tries(left, "odd name")) == [(kind, "done", 2) for kind in left]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mishap", "cause"), [("full", "No space left"), ("read-only", "ead-only")])
 def test_a_disk_that_takes_no_more_is_named_and_keeps_the_earlier_file(left, mishap, cause):
     for kind, ending, version in tries(left, mishap):
@@ -64,6 +66,7 @@ def test_a_disk_that_takes_no_more_is_named_and_keeps_the_earlier_file(left, mis
     assert all(results[mishap][0]["version"] == 1 for results in left.values())
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_earlier_file_or_the_new_one(left):
     found = list(tries(left, "killed"))
     assert [each for each in found if each[2] not in (1, 2)] == []

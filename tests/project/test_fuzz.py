@@ -21,6 +21,7 @@ from visavis.scene.storage.containers import Format, load_npz, to_bytes
 FOUND = ROOT / "tests/fuzz/found"  # inputs that once failed, as PARSER.CAUSE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_changed_input_gives_a_result_or_a_refusal(name, tmp_path):
     cases = Cases(TARGETS[name], tmp_path, seed=1)
@@ -37,6 +38,7 @@ def test_a_fault_behind_a_checksum_is_found(tmp_path):
     assert any("ZeroDivisionError" in str(cases.run_one()) for _ in range(500))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_a_zip_unpacks_no_further_than_it_states(method, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.npz", "w", method, compresslevel=1) as archive:

@@ -34,6 +34,7 @@ def repository(tmp_path_factory):
     return copy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["git", "wheel"])
 def test_the_demo_runs_from_an_install(repository, tmp_path, way):
     package = f"git+{repository.as_uri()}"

@@ -75,6 +75,7 @@ def test_redirected_output_is_utf_8_on_windows_and_timers_are_fine(monkeypatch):
     assert (stream.buffer.getvalue(), periods) == ("李".encode(), [1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
 def test_output_that_finds_no_room_ends_with_one_line(tmp_path):
     assert main(["ink", "write", "hi", "-o", str(tmp_path / "a.inkml")]) == 0

@@ -155,6 +155,7 @@ def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):
     assert checkout.calls("python -m pytest") == ["python -m pytest -k name"]
 
 
+@pytest.mark.slow
 def test_mediapipe_never_brings_its_own_opencv(checkout):
     checkout.program("system/unshare")
     checkout.run("scripts/test.py")
@@ -162,6 +163,7 @@ def test_mediapipe_never_brings_its_own_opencv(checkout):
     assert "--no-deps" in install
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tests", "passes"),
     [
@@ -270,6 +272,7 @@ def test_the_card_and_its_driver_choose_torch(checkout, scripts, monkeypatch, sy
     assert (scripts.torch_build(), indexes) == (build, [asked] * bool(asked))
 
 
+@pytest.mark.slow
 def test_torch_comes_from_its_own_index_and_without_it_the_set_up_goes_on(scripts, tmp_path, monkeypatch, capsys):
     version = re.search(r"torch==([\d.]+).*linux", scripts.CONSTRAINTS.read_text())[1] + "+cpu"
     (folder := tmp_path / "cpu/torch").mkdir(parents=True)

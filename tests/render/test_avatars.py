@@ -53,6 +53,7 @@ def with_odd_sizes(look):
     return replace(look, decoder=decoder | {"viewer_share": np.ones(1, np.float32)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("view", "size"),
     [
@@ -134,6 +135,7 @@ def test_only_a_view_that_was_never_filmed_gets_a_catchlight():
     assert filmed == [0, 0, 0] and glint_of(LEE.look, np.array([0, 0.8, 0.6]))[2] > 0.5
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from(PACKET_SIZES).flatmap(lambda n: st.binary(min_size=n, max_size=n)), min_size=1, max_size=4)
 )

@@ -97,6 +97,7 @@ np.savez("pictures.npz", *pictures)
 """
 
 
+@pytest.mark.slow
 def test_text_is_drawn_afresh_when_the_screens_scale_changes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with (

@@ -17,6 +17,8 @@ from visavis.scene.storage.avatar_file import (
 )
 from visavis.scene.storage.files import asset
 
+pytestmark = pytest.mark.slow
+
 STORED = asset("lee.avatar").read_bytes()
 HEADER, PAYLOAD = STORED[:12], zlib.decompress(STORED[12:])
 ARRAYS = safetensors.numpy.load(PAYLOAD)

@@ -141,6 +141,7 @@ def words(tmp_path_factory):
     return re.split(r"(\s+)", path.read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=150)
 @given(

@@ -167,6 +167,7 @@ def places(node, path=()):
         yield from places(child, (*path, key))
 
 
+@pytest.mark.slow
 @settings(max_examples=250)
 @given(
     st.sampled_from(list(places(vrm_doll()))[1:]),
@@ -211,6 +212,7 @@ def test_an_enrolled_face_gives_another_rig_plain_weights():
     assert mapping.weights(mapping.latent(weights)) == pytest.approx(weights, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_BODIES)
 def test_a_real_avatar_stands_upright_and_survives_sending(data, stage, name):
     avatar = open_avatar(data / "avatars" / name)
@@ -241,6 +243,7 @@ def test_a_file_cut_short_says_so(data, tmp_path):
             open_avatar(tmp_path / "cut.VRM")
 
 
+@pytest.mark.slow
 def test_the_demos_face_blinks_and_speaks_on_a_rig(tmp_path):
     (tmp_path / "doll.gltf").write_text(json.dumps(doll()))
     with Drive(tmp_path / "doll.gltf", source="demo") as drive:

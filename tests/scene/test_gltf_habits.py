@@ -192,6 +192,7 @@ def test_vroid_hubs_terms_decide(read, licence, term, allowed):
     assert read(old_vrm(meta=meta)).shareable == allowed
 
 
+@pytest.mark.slow
 def test_a_call_carries_a_vrm_only_if_it_may_be_passed_on(tmp_path):
     for name, allowed in (("free", True), ("kept", False)):
         (tmp_path / f"{name}.vrm").write_text(json.dumps(vrm_doll(allowRedistribution=allowed)))

@@ -35,6 +35,7 @@ def pixels(ink):
     return [line / PIXEL_M for line in Plane.of(ink.strokes).flatten(ink.strokes)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "strokes", "aspect"),
     [
@@ -244,6 +245,7 @@ def test_a_file_saved_on_windows_reads_the_same(folder, suffix, encoding):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strokes", [slice(0), slice(1, 2), slice(3)], ids=["empty", "dot", "all"])
 def test_every_format_is_written_of_nothing_a_dot_and_repeated_points(folder, strokes):
     ink = Ink(drawing().strokes[strokes])
@@ -304,6 +306,7 @@ BAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", BAD)
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(folder, cause):
     suffix, content = BAD[cause]
@@ -311,6 +314,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(folder, cause):
         read(folder, suffix, content())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [*SEEDS, "sketch", ".ink"])
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.text("0159-.e \"'#%x[],", max_size=3)), max_size=3))
 def test_a_mangled_file_gives_sound_strokes_or_a_message(folder, suffix, changes):

@@ -37,6 +37,7 @@ def assert_is_the_walk(motion, degrees=6):
     assert degrees_apart(motion, WALK)[:, ANKLES].max() < 2 * degrees
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("index", "case"), [*enumerate(itertools.product(RIGS, ZERO_POSES))], ids=str)
 def test_a_walk_comes_back_from_any_rig(index, case):
     order = "".join(list(itertools.permutations("XYZ"))[index % 6])
@@ -71,6 +72,7 @@ def test_someone_who_lies_down_for_a_whole_take_is_not_stood_up():
     assert degrees_apart(Retargeting(clip).motion(clip), lying).max() < 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [("genesis", "A"), ("biped", "along X"), ("kinect", "along Y"), ("bandai", "T")], ids=str
 )
@@ -172,6 +174,7 @@ def test_recorded_presences_become_the_motion_again():
     assert np.abs(apart - apart[0, 0] * (1, 0, 1)).max() < 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_sample_files_stand_upright_at_human_size_and_face_ahead(data, name):
     motion = load_motion(next(data.glob(f"motion/bvh/{name}*.bvh")))

@@ -38,6 +38,7 @@ def largest_step_m(presences):
     return np.linalg.norm(np.diff(joints_of(presences), axis=0), axis=-1).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fps", "delay_s", "loss"), [(30, 0.1, 0), (30, 0.3, 0), (25, 0.1, 0.1), (10, 0.1, 0), (5, 0.1, 0)]
 )
@@ -57,6 +58,7 @@ def test_the_head_stays_on_its_body_while_the_lips_wait():
         assert in_room(presence.body.rotations)[HEAD] == pytest.approx(presence.head.rotation, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap_s", [0.2, 0.6, 2.5])
 def test_a_drop_out_is_carried_and_ends_with_no_pop(gap_s):
     times_s, drawn, newest = shown(walking(2.8 + gap_s), lambda t: None if 1.5 < t < 1.5 + gap_s else 0.05, 1.5)
@@ -134,6 +136,7 @@ def test_any_packets_give_a_finite_pose():
     assert np.isfinite(joints_of(drawn)).all()
 
 
+@pytest.mark.slow
 def test_a_body_crosses_a_real_call():
     (sent, *_), quiet = sitting(1), Manner(voice=False)
     with (

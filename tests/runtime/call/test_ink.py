@@ -115,6 +115,7 @@ def keeper():
         yield Keeper(stack)
 
 
+@pytest.mark.slow
 def test_ink_is_seen_as_it_grows_and_agrees_through_conflicts_outages_leaving_and_late_joins(keeper):
     ada, bob = keeper.guest("Ada"), keeper.guest("Bob")
     hers, his = Pen(ada.page), Pen(bob.page)
@@ -147,6 +148,7 @@ def test_ink_is_seen_as_it_grows_and_agrees_through_conflicts_outages_leaving_an
     agree(bob, late, count=302)
 
 
+@pytest.mark.slow
 def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path):
     shy, other = keeper.guest("Shy", stay_out=True), keeper.guest("Other")
     pen = Pen(other.page)
@@ -172,6 +174,7 @@ def test_a_draft_cannot_grow_without_end():
     assert len(page.drafts[KEYS[0]].points) == 2000
 
 
+@pytest.mark.slow
 def test_a_guests_last_picture_still_shows_a_host_who_left_just_before_the_end(keeper, tmp_path):
     own, guest = keeper.call(keeper.host, "Host", source=None), keeper.guest("Guest")
     outputs = Outputs(guest, Options(headless=True, size=(160, 90), out=tmp_path / "a.png"))
@@ -210,6 +213,7 @@ UNSOUND = {
 }
 
 
+@pytest.mark.slow
 def test_unsound_ink_costs_its_sender_the_seat_and_the_others_nothing():
     with ExitStack() as stack:
         room = Room(stack)
@@ -219,6 +223,7 @@ def test_unsound_ink_costs_its_sender_the_seat_and_the_others_nothing():
         agree(room.own, room.guest, count=1)
 
 
+@pytest.mark.slow
 @needs("janus")
 def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):
     server, there = network.machine(), network.machine()
@@ -232,6 +237,7 @@ def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):
     assert late.stats()["strokes"] == 5
 
 
+@pytest.mark.slow
 def test_ink_on_the_head_of_someone_who_stays_out_leaves_their_name_in_no_file(keeper, tmp_path):
     shy, willing = keeper.guest("Shy", stay_out=True), keeper.guest("Willing", notice_s=0)
     drawer = keeper.guest("Drawer")
@@ -251,6 +257,7 @@ def test_ink_on_the_head_of_someone_who_stays_out_leaves_their_name_in_no_file(k
         assert [f"head:{name}".encode() in path.read_bytes() for name in ("Shy", "Willing", "Drawer")] == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_rejoining_to_stay_out_with_the_rooms_own_file_doubles_nothing(keeper, tmp_path):
     save_ink(Ink([dot(0), dot(1)], [Label("hi", (0, 1))]), path := tmp_path / "room.ink")
     first = keeper.guest("First")
@@ -264,6 +271,7 @@ def test_rejoining_to_stay_out_with_the_rooms_own_file_doubles_nothing(keeper, t
     assert (len(load_ink(path).strokes), load_ink(path).labels) == (2, [Label("hi", (0, 1))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stay_out", [False, True])
 def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path, stay_out):
     save_ink(Ink([dot(x) for x in (1, 2, 3, 4)], [Label("hi", (0, 1))]), path := tmp_path / "notes.ink")

@@ -16,7 +16,7 @@ from visavis.runtime import Playback
 DEMO = "--headless", "--source", "demo"
 
 
-pytestmark = needs()
+pytestmark = [pytest.mark.slow, needs()]
 
 
 def flows(program, key="faces", peer=0):

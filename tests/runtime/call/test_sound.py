@@ -51,6 +51,7 @@ def test_windows_lists_each_device_once_and_opens_it_through_wasapi(portaudio, m
         DeviceMicrophone("3")
 
 
+@pytest.mark.slow
 def test_a_voice_is_heard_until_muted_and_the_call_outlives_its_devices(portaudio):
     said = []
     with (

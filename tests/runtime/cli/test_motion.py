@@ -22,6 +22,7 @@ def apart(first, second):
     return np.linalg.norm(first - second, axis=-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fps", "lead_s"), [(24, 0.1), (29.97, 0.25), (100, 0.015), (120, 0.1), (7, 0.3)])
 def test_a_prediction_uses_the_newest_frame_allowed_and_none_after(fps, lead_s):
     clip = on_rig(walk(1.5, fps), "biped", "along X", world=Z_UP)
@@ -33,6 +34,7 @@ def test_a_prediction_uses_the_newest_frame_allowed_and_none_after(fps, lead_s):
         assert np.flatnonzero(differs)[0] == changed + lead
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fps", [24, 30, 120])
 def test_predicting_a_walk_beats_holding_it(fps, monkeypatch):
     monkeypatch.setattr(motion, "BLOCK_S", 1.5)
@@ -41,6 +43,7 @@ def test_predicting_a_walk_beats_holding_it(fps, monkeypatch):
     assert apart(predicted[lead:], true[lead:]).mean() < 0.5 * apart(true[:-lead], true[lead:]).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["blender", "cmu_daz", "cmu_motionbuilder", "fair", "mocopi", "rokoko", "xsens"])
 def test_predicting_the_sample_files_beats_holding_them(data, name):
     clip = load_bvh(next(data.glob(f"motion/bvh/{name}*.bvh")))
@@ -70,6 +73,7 @@ def test_completion_keeps_head_and_hands_and_reads_nothing_else():
     assert np.abs(places(complete_clip(clip)) - places(done)).max() < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frames", [1, 20])
 @pytest.mark.parametrize(
     ("task", "more"), [(["predict", "--lead", "200"], 0), (["continue", "--seconds", "1"], 30), (["complete"], 0)]
@@ -104,6 +108,7 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, monkeypatch, caps
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.bvh", "in.bvh"]
 
 
+@pytest.mark.slow
 def test_a_file_is_viewed_upright_whatever_its_axes(tmp_path):
     pictures = []
     for name, clip in (("a", on_rig(walk(0.2))), ("b", on_rig(walk(0.2), "biped", "along X", 0.0254, Z_UP))):

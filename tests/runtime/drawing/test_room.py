@@ -104,6 +104,7 @@ def test_any_name_fits_its_tag(name):
     assert tag_picture(Tag(name, quality=3, muted=True), 20, 160).shape[1] <= 165
 
 
+@pytest.mark.slow
 def test_in_a_crowd_the_speaker_moves_every_frame_and_the_silent_take_turns(stage):
     def picture(time_s, turned=None):
         seats = (seat(n, 0.5 * (n == turned), speaking=n == 4, person=None) for n in range(10))
@@ -116,6 +117,7 @@ def test_in_a_crowd_the_speaker_moves_every_frame_and_the_silent_take_turns(stag
     assert not np.array_equal([picture(5, turned=2) for _ in range(10)][-1], still)
 
 
+@pytest.mark.slow
 def test_each_of_eight_faces_moves_in_every_frame(stage):
     def picture(moved=None):
         seats = [seat(n) for n in range(8)]

@@ -199,6 +199,7 @@ def test_view_shows_a_file_alone_or_beside_an_avatar(tmp_path):
         assert not shape[y + height // 4, x + width // 4] and shape[y + 3 * height // 4, x + 3 * width // 4]
 
 
+@pytest.mark.slow
 def test_a_recording_plays_its_ink_as_it_was_drawn(tmp_path):
     with Drive(source=None) as drive:
         pen, outputs = Pen(drive.page), Outputs(drive, Options(headless=True, record=tmp_path / "a.rec"))
@@ -277,6 +278,7 @@ def test_stats_never_take_the_place_of_a_file_that_was_meant_to_be_viewed(tmp_pa
     assert path.read_text() == "<svg/>"
 
 
+@pytest.mark.slow
 def test_playing_a_recording_shows_ones_private_ink_and_takes_none_from_the_ink_file(tmp_path):
     with Drive(source=None) as drive:
         drive.page.off_record = lambda: True

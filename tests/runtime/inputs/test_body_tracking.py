@@ -54,6 +54,7 @@ def seen(signing):
     return measure.observe(signing)
 
 
+@pytest.mark.slow
 def test_the_avatar_covers_the_person_with_a_fist_in_front_of_its_chest(signing, seen):
     misses_mm = measure.misses(AVATAR, seen, measure.label(signing, seen))[1]
     assert all(np.nanmean(misses_mm[:, part]) < 40 for part in measure.PARTS.values())
@@ -63,17 +64,20 @@ def test_the_avatar_covers_the_person_with_a_fist_in_front_of_its_chest(signing,
     assert np.linalg.norm(points[12:16] - points[RIGHT], axis=1).max() < 0.14
 
 
+@pytest.mark.slow
 def test_in_a_mirror_it_is_the_left_hand(signing):
     points = measure.follow(AVATAR, measure.observe(timed(frame.image[:, ::-1] for frame in signing[28:])))[-1]
     assert points[LEFT, 1] > points[RIGHT, 1] + 0.25
 
 
+@pytest.mark.slow
 def test_someone_who_holds_still_does_not_shake(signing):
     noise = np.random.default_rng(0).integers(0, 10, (30, *signing[0].image.shape), np.uint8)
     held = measure.observe(timed(cv2.add(signing[30].image, each) for each in noise))
     assert measure.shake_mm(AVATAR, held).mean() < 1.5
 
 
+@pytest.mark.slow
 def test_a_covered_face_drops_neither_body_nor_head(signing, seen):
     face, images = measure.face_region(seen[28]), [frame.image.copy() for frame in signing[22:]]
     for image in images[4:10]:
@@ -84,6 +88,7 @@ def test_a_covered_face_drops_neither_body_nor_head(signing, seen):
     assert (points[:, RIGHT, 1] > points[:, LEFT, 1] + 0.25).all() and steps(points[:, HEAD]).max() < 0.03
 
 
+@pytest.mark.slow
 def test_a_body_is_found_when_the_face_is_too_small(signing):
     picture = np.full((720, 1280, 3), 150, np.uint8)
     picture[528:, 500:756] = cv2.resize(signing[30].image, (256, 192), interpolation=cv2.INTER_AREA)
@@ -95,6 +100,7 @@ def test_a_body_is_found_when_the_face_is_too_small(signing):
     assert joints[WRISTS[1], 1] > joints[WRISTS[0], 1] + 0.2
 
 
+@pytest.mark.slow
 def test_a_neighbours_hands_are_not_taken(signing, seen):
     picture = np.hstack([signing[0].image[:, :500], signing[30].image[:, 160:]])
     tracker, face = BodyTracker(), measure.face_region(seen[0])
@@ -103,12 +109,14 @@ def test_a_neighbours_hands_are_not_taken(signing, seen):
         assert body.pixels[:, 0].max() < 500 and all(hand.pixels[:, 0].max() < 500 for hand in hands if hand)
 
 
+@pytest.mark.slow
 def test_a_cheek_is_no_hand_whenever_palms_are_looked_for(data):
     frames = measure.read(data / "people/earrings.mp4")[274:288]
     for frame, observation in zip(frames, measure.observe(frames), strict=True):
         assert not any(BodyTracker().track(frame, measure.face_region(observation))[1])
 
 
+@pytest.mark.slow
 def test_cuts_and_the_edge_of_the_picture_invent_no_hand_or_arm(data):
     shots = []
     for name in ("people/webcam", "faces/intel_two_people", "people/earrings", "people/glasses"):
@@ -122,6 +130,7 @@ def test_cuts_and_the_edge_of_the_picture_invent_no_hand_or_arm(data):
         assert not any(seen.hands) and not (seen.body and seen.body.seen[ELBOW_POINTS].max() > 0.8)
 
 
+@pytest.mark.slow
 def test_the_body_comes_from_rest_and_goes_back_to_it_with_no_pop(seen):
     bare = replace(seen[30], body=None, hands=(None, None))
     script = [bare] * 3 + [seen[30]] * 15 + [bare] * 40
@@ -132,6 +141,7 @@ def test_the_body_comes_from_rest_and_goes_back_to_it_with_no_pop(seen):
     assert steps(measure.follow(AVATAR, script)[:, :6]).max() < 0.14
 
 
+@pytest.mark.slow
 def test_a_shrug_is_sent_and_shoulders_at_rest_are_not(seen):
     solver, shown, shoulders = WebcamSolver(AVATAR), [], np.isin(np.arange(33), [11, 12])
     for index, rise_px in enumerate([0, 0, 0, 25]):
@@ -143,6 +153,7 @@ def test_a_shrug_is_sent_and_shoulders_at_rest_are_not(seen):
     assert shown == [False, False, False, True]
 
 
+@pytest.mark.slow
 def test_a_face_alone_costs_few_runs_and_sends_no_body(data, monkeypatch):
     runs, run = [], Network.run
     with Drive(source=data / "faces/grid_bbaf2n.mp4") as drive:
@@ -151,6 +162,7 @@ def test_a_face_alone_costs_few_runs_and_sends_no_body(data, monkeypatch):
     assert set(sizes) == {FACE_PACKET_BYTES} and len(runs) < 0.6 * len(sizes)
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_a_file_gives_the_same_bodies_each_time_unless_they_are_turned_off(data):
     def packets(body):
@@ -162,6 +174,7 @@ def test_a_file_gives_the_same_bodies_each_time_unless_they_are_turned_off(data)
     assert {len(packet) for packet in packets(False)} == {FACE_PACKET_BYTES}
 
 
+@pytest.mark.slow
 def test_a_live_face_never_waits_for_the_body(signing, monkeypatch):
     go, tracked, track = threading.Event(), [], BodyTracker.track
 

@@ -21,6 +21,8 @@ from visavis.training.enrolment.build import build_avatar
 from visavis.training.enrolment.effort import Effort
 from visavis.training.enrolment.frames.selection import Collector
 
+pytestmark = pytest.mark.slow
+
 FPS = 12  # every other frame
 SECOND = FPS
 

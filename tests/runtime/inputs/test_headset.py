@@ -76,18 +76,21 @@ def faces(drive, seconds=None):
         return np.array([each.face for moment in drive.moments(seconds) for each in moment.presences.values()])
 
 
+@pytest.mark.slow
 def test_the_demo_blinks_looks_and_speaks_with_its_wearer(avatar):
     truth, found = from_arkit(avatar, TAKES["demo"](Path()).weights), faces(Drive(avatar, source=HeadsetDemo))
     for measure in (lambda each: gaps_m(avatar, each), lambda each: gazes(avatar, each)[:, :, 0]):
         assert all(np.corrcoef(a, b)[0, 1] > 0.9 for a, b in zip(measure(truth).T, measure(found).T, strict=True))
 
 
+@pytest.mark.slow
 def test_one_eye_alone_blinks_both(avatar):
     found = gaps_m(avatar, faces(Drive(avatar, source=Headset(right_eye=DEMO_FILES[1])), 2.6))
     assert found[3, :2].min() > 0.005
     assert found[65:75, :2].min(0).max() < 0.003
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("adapted", "left_over"), [(False, 0.96), (True, 0.88)])
 def test_the_pictures_mend_a_timid_reading(avatar, posed, adapted, left_over):
     (latents, pictures), reader, moves, prior = posed, HeadsetReader(), landmark_moves(avatar), shipped_prior(avatar)
@@ -132,6 +135,7 @@ def said(cameras):
     return np.array([np.concatenate([r.values for r in each.seen[1]]) for each in cameras.samples(0, Stats())])
 
 
+@pytest.mark.slow
 def test_calibration_rights_a_turned_camera_and_is_remembered(posed, tmp_path):
     turned = [(Crop(degrees=-25).cut(left, 96), *others) for left, *others in posed[1]]
     cameras = wearing(turned, path := tmp_path / "new/headset.json")
@@ -193,6 +197,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.dictionaries(KEYS, VALUES, max_size=2))
 def test_fuzzed_settings_are_usable_or_refused(tmp_path_factory, settings):
     (path := tmp_path_factory.getbasetemp() / "fuzzed.json").write_text(json.dumps({"mouth": {"a": settings}}))
@@ -213,11 +218,13 @@ def test_given_weights_pass_through_and_the_prior_fills_in_the_rest(avatar):
     assert (gazes(avatar, encoder.latent(gaze_weights(0.3, 0.2))) - gazes(avatar, np.zeros(32)) > 0.1).all()
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(width=32), min_size=52, max_size=52))
 def test_any_weights_give_a_face(avatar, weights):
     assert np.abs(WeightsEncoder(avatar).latent(np.array(weights))).max() <= 4
 
 
+@pytest.mark.slow
 def test_the_demo_shows_its_cameras_beside_the_avatar_without_torch(tmp_path):
     code = "import sys; from visavis.runtime.cli import main; sys.exit(main() or 'torch' in sys.modules)"
     options = ["demo", "--headset", "--headless", "--seconds", "0.1", "--size", "301x200", "--out", tmp_path / "a.png"]
@@ -229,6 +236,7 @@ def test_the_demo_shows_its_cameras_beside_the_avatar_without_torch(tmp_path):
     assert (face[..., 2] - face[..., 0]).mean() > 20
 
 
+@pytest.mark.slow
 def test_drive_takes_cameras_or_a_recording_and_refuses_a_muddle(tmp_path, capsys):
     eye, stats = tmp_path / "eye.mp4", tmp_path / "stats.json"
     eye.write_bytes(DEMO_FILES[0].read_bytes())
@@ -245,6 +253,7 @@ def test_drive_takes_cameras_or_a_recording_and_refuses_a_muddle(tmp_path, capsy
         assert cause in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_driving_uses_an_adaptation_and_names_a_damaged_one(avatar):
     from visavis.training.headset.adapt import Adaptation
 
@@ -263,6 +272,7 @@ def test_driving_uses_an_adaptation_and_names_a_damaged_one(avatar):
             driven()
 
 
+@pytest.mark.slow
 def test_training_writes_a_folder_that_drives(data, tmp_path, avatar):
     from visavis.training.headset.pretrain import train_headset
 

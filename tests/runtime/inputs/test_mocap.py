@@ -170,6 +170,7 @@ def test_a_thumb_is_the_same_by_either_versions_names():
     assert old == pytest.approx(new) and abs(old[0, 0, 2]) > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "valid"), [(LiveLinkReader, LIVE_LINK), (IFacialMocapReader, PHONE), (VmcReader, VMC)]
 )

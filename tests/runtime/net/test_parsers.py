@@ -52,6 +52,7 @@ def test_an_invite_survives_as_text_and_hides_from_logs(invite):
     assert str(invite)[-20:] not in repr(invite) and repr(invite.secret) not in repr(invite)
 
 
+@pytest.mark.slow
 @fuzz
 @given(damaged(invites.map(str), st.text(max_size=3)))
 def test_a_damaged_invite_is_refused_without_being_echoed(text):
@@ -113,6 +114,7 @@ def test_an_ordinary_name_is_left_alone(name):
     assert m.clean_name(name) == name
 
 
+@pytest.mark.slow
 @fuzz
 @given(
     st.lists(

@@ -49,6 +49,7 @@ def simulate(opus, transit_s, seconds, start_s=100.0):
         yield now_s - start_s, peer.face(now_s)[0], peer.voice.played_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("start_s", [100.0, 2**32 / 1000 - 10])
 def test_on_a_bad_path_the_face_stays_true_and_in_time_with_the_voice(opus, seed, start_s):
@@ -65,6 +66,7 @@ def test_on_a_bad_path_the_face_stays_true_and_in_time_with_the_voice(opus, seed
     assert max(apart_s) < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trouble", [lambda t: 0.25, lambda t: None, lambda t: 7.01 - t], ids=["queue", "outage", "stall"]
 )
@@ -137,6 +139,7 @@ def test_loss_is_counted_across_reordering_and_wrapping(seed, share):
     assert loss.share == 1 - sum(n > arrived[-1] - Loss.SPAN for n in arrived) / Loss.SPAN
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(0, 0.3), max_size=200))
 def test_an_allowance_never_passes_more_than_its_rate_and_burst(gaps_s):
     allowance, times_s = RateLimiter(5, 3), np.cumsum([0, *gaps_s])

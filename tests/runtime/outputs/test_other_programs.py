@@ -101,6 +101,7 @@ def assert_same_pose(mocap):
     assert presence.head.rotation == pytest.approx(MOVING.head.rotation, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [0, 1])
 def test_vmc_poses_a_receivers_model_and_comes_back_the_same(tmp_path, version):
     path, above_hips = made_vrm(tmp_path / "model.vrm", version)
@@ -119,6 +120,7 @@ def test_vmc_poses_a_receivers_model_and_comes_back_the_same(tmp_path, version):
     assert ("--vmc-model" in round_trip(model, None)[1]) == (version == 1)
 
 
+@pytest.mark.slow
 def test_vmc_comes_back_the_same_for_real_models(data):
     paths = sorted((data / "avatars").glob("*/*.vrm"))
     assert len(paths) == 3
@@ -204,6 +206,7 @@ def test_an_output_may_not_feed_the_source(receivers):
         run(drive, Options(headless=True, send=f"vmc:{port}"))
 
 
+@pytest.mark.slow
 def test_a_recording_exports_as_a_take_that_plays_the_same(talk, tmp_path):
     export(talk, path := tmp_path / "talk.csv")
     with path.open() as file:
@@ -220,6 +223,7 @@ def test_a_recording_exports_as_a_take_that_plays_the_same(talk, tmp_path):
     assert max(np.abs(a.head.rotation - b.head.rotation).max() for a, b in pairs) < 0.002
 
 
+@pytest.mark.slow
 def test_a_recording_with_no_arkit_shapes_says_so(talk, tmp_path):
     ((person, packets),) = load_recording(talk).packets.items()
     with recording_to(path := tmp_path / "peer.rec") as recorder:
@@ -244,6 +248,7 @@ def filmed(monkeypatch):
     return pictures
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("background", "corners"), [("ff8000", [(255, 128, 0)] * 2), ("wide.png", [(0, 0, 255), (255, 0, 0)])]
 )
@@ -260,6 +265,7 @@ def test_the_virtual_camera_shows_the_avatar_on_its_background(filmed, tmp_path,
     assert next(examine_camera()).level == "ok"
 
 
+@pytest.mark.slow
 def test_a_call_sends_only_ones_own_avatar(filmed, receivers):
     quiet, send = Manner(voice=False), ["camera", f"livelink:{receivers[0].getsockname()[1]}"]
     with Host(Hosting(address="127.0.0.1", port=0)) as host, Call(host, LEE, "demo", manner=quiet) as call:
@@ -288,6 +294,7 @@ def test_a_transparent_picture_composites_with_no_fringe():
     assert clear[40, first - 2, 0] > 80, "skin colour lies under the clear pixels beside the face"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "tolerance"), [("a.mkv", 0), ("a.mov", 2)])
 def test_videos_keep_alpha(tmp_path, name, tolerance):
     for out in ("a.png", name):

@@ -96,12 +96,14 @@ def moves(presences):
     return any(presence.face.any() for presence in presences.values())
 
 
+@pytest.mark.slow
 def test_a_sound_file_moves_the_lips_on_every_pass(speech):
     with Drive(LEE, source=speech) as drive:
         times_s = np.array([each.time_s for each in drive.moments(4, loop=True) if moves(each.presences)])
     assert (times_s > 2).any() and (times_s % 2).min() == pytest.approx(1.03, abs=0.02) and (times_s % 2).max() < 1.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov"])
 @pytest.mark.newest
 def test_a_recording_becomes_a_video_with_its_sound_in_place(speech, tmp_path, name):
@@ -113,6 +115,7 @@ def test_a_recording_becomes_a_video_with_its_sound_in_place(speech, tmp_path, n
     assert len(samples) / RATE == pytest.approx(2, abs=0.05)
 
 
+@pytest.mark.slow
 def test_export_writes_video_and_no_voice_leaves_the_sound_out(speech, tmp_path):
     short = ["drive", "--source", str(speech), "--headless", "--seconds", "0.1", "--record", str(tmp_path / "a.rec")]
     for more, tracks in (([], 1), (["--no-voice"], 0)):
@@ -122,6 +125,7 @@ def test_export_writes_video_and_no_voice_leaves_the_sound_out(speech, tmp_path)
             assert len(container.streams.audio) == tracks and container.streams.video[0].frames == 3
 
 
+@pytest.mark.slow
 def test_a_seen_mouth_is_left_to_the_camera(data):
     def faces(voiced):
         with Drive(LEE, source=data / "faces/grid_brbk7n.mp4", body=False) as drive:
@@ -131,6 +135,7 @@ def test_a_seen_mouth_is_left_to_the_camera(data):
     assert [(packet, False) for packet, sounding in faces(True) if sounding] == faces(False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [False, True])
 def test_the_microphone_moves_the_lips_and_is_recorded_only_when_asked(portaudio, tmp_path, keep):
     command = ["drive", "--source", "none", "--headless", "--seconds", "1", "--record", str(tmp_path / "a.rec")]
@@ -142,6 +147,7 @@ def test_the_microphone_moves_the_lips_and_is_recorded_only_when_asked(portaudio
         assert any(moves(moment.presences) for moment in drive.moments(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "opened"),
     [(["vmc:39601"], False), (["xr"], False), (["vmc:39601", "--microphone", "default"], True), (["none"], True)],
@@ -161,6 +167,7 @@ def test_view_plays_in_step_and_stops_with_the_timeline(portaudio, speech):
     assert len(portaudio.opened) == 1
 
 
+@pytest.mark.slow
 def test_a_call_moves_unmuted_lips_and_records_only_those_who_allow_it(portaudio):
     with (
         Host(Hosting(address="127.0.0.1", port=0)) as host,

@@ -21,6 +21,8 @@ from visavis.runtime.easing import at_rest
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.storage.recording import Person
 
+pytestmark = pytest.mark.slow
+
 WEB = ROOT / "tests/web"
 needs_web = pytest.mark.skipif(
     not (shutil.which("node") and shutil.which("chromium") and (WEB / "node_modules").is_dir()),

@@ -140,6 +140,7 @@ def test_the_camera_is_found_again_by_its_model_and_device():
     assert found(first, wanted=Settings(source="video", video="gone.mp4")) == ("demo", True)
 
 
+@pytest.mark.slow
 def test_what_has_gone_falls_back_with_a_message_and_is_not_forgotten():
     values = {"avatar": "/gone/me.vrm", "opened_avatars": ["/gone/me.vrm"], "camera": "USB"}
     with opened(**values) as home:
@@ -149,6 +150,7 @@ def test_what_has_gone_falls_back_with_a_message_and_is_not_forgotten():
     assert stored() == values
 
 
+@pytest.mark.slow
 def test_a_bad_drop_changes_nothing_and_a_good_one_is_worn_and_listed(data):
     Path("Mine.VRM").write_text(json.dumps(vrm_doll(allowRedistribution=False)))
     with opened(source="demo") as home:
@@ -170,6 +172,7 @@ def test_a_bad_drop_changes_nothing_and_a_good_one_is_worn_and_listed(data):
         assert len(home.avatar_list.paths) == 2 and Path("Mine.VRM").exists()
 
 
+@pytest.mark.slow
 def test_a_join_that_fails_says_why_and_the_preview_returns():
     with Host(Hosting(address="127.0.0.1", port=0)) as host, opened(source="demo") as home:
         home.join("visavis://127.0.0.1:1/short")
@@ -180,6 +183,7 @@ def test_a_join_that_fails_says_why_and_the_preview_returns():
         assert "locked" in home.messages[0]
 
 
+@pytest.mark.slow
 def test_enrolment_adds_an_avatar_and_never_replaces_one(data):
     clip = write_clip("me.mkv", frames_of(data / "faces/grid_bbaf2n.mp4")[:48:4])
     own_folder().mkdir(parents=True)
@@ -198,6 +202,7 @@ def test_enrolment_adds_an_avatar_and_never_replaces_one(data):
     assert len(list(own_folder().iterdir())) == 5 and open_avatar(stored()["avatar"]).name.startswith("Zoë")
 
 
+@pytest.mark.slow
 def test_with_no_screen_it_says_so_and_lists_the_commands():
     with started() as process:
         message = process.communicate(timeout=60)[1]
@@ -261,6 +266,7 @@ def in_the_viewer(screen):
     return screen.whole()[LEAVE[1], LEAVE[0] + 110].sum() > 130
 
 
+@pytest.mark.slow
 def test_choosing_hosting_joining_and_coming_home(screen):
     def name_field():
         return screen.whole()[325:345, LEFT + 66 : LEFT + 120]
@@ -295,6 +301,7 @@ def test_choosing_hosting_joining_and_coming_home(screen):
     assert stored() == {"address": "127.0.0.1", "source": "demo", "avatar": "valid", "name": "ليلى 王"}
 
 
+@pytest.mark.slow
 def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data):
     def shows_the_blue_backdrop(top, bottom):
         part = screen.whole()[top:bottom, 20:50]
@@ -317,6 +324,7 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
         assert not enroller.is_running() and not list(own_folder().iterdir())
 
 
+@pytest.mark.slow
 def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(screen, data):
     def shows_an_avatar():
         return process.poll() is not None or screen.whole()[300:380, 150:230].std((0, 1)).max() > 25
@@ -339,6 +347,7 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
     assert sorted(map(str, Path().glob("*.avatar*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
 
 
+@pytest.mark.slow
 def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):
     Path("cv2_enumerate_cameras.py").write_text(CAMERA)
     env = NO_DISPLAY | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "faces/grid_bbaf2n.mp4")}
@@ -350,6 +359,7 @@ def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):
     assert process.returncode == 130 and not list(Path().glob("*.avatar*"))
 
 
+@pytest.mark.slow
 def test_the_file_dialog_opens_an_avatar(screen):
     shutil.copy(shipped_avatars()["valid"], path := Path("мой %s.avatar").absolute())
     Path("zenity").write_text(f"#!/bin/sh\necho '{path}'\n")
@@ -359,6 +369,7 @@ def test_the_file_dialog_opens_an_avatar(screen):
         eventually(lambda: settings_file().exists() and stored().get("avatar") == str(path))
 
 
+@pytest.mark.slow
 def test_a_photo_is_enrolled_and_shown_and_the_camera_stays(data):
     with opened(source="demo") as home:
         home.drop(next((data / "portraits").glob("*.jpg")))
@@ -380,6 +391,7 @@ def test_the_virtual_camera_is_switched_on_only_where_there_is_one(monkeypatch):
         assert home.options.send == ("camera",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chosen", "sent"), [("camera", "no camera"), ("demo", "demo input")])
 def test_a_call_shows_the_demo_only_if_it_was_chosen(chosen, sent):
     with opened(source=chosen, address="127.0.0.1") as home:

@@ -20,7 +20,7 @@ from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
 from visavis.scene.ink.files import load_ink
 
-pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_a_folder_of_its_own")]
 
 LATENT_HEADER_Y, ROW = 310, 28
 

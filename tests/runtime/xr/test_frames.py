@@ -82,6 +82,7 @@ def skin(picture):
     return (picture[..., 0] > 150) & (picture[..., 0] > picture[..., 2] + 35)
 
 
+@pytest.mark.slow
 def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit):
     line = (0.1, 1.3, -0.4), (0.3, 1.3, -0.4)
     visit.frame(left=hand_at((-0.2, 1.2, -0.3), side=0))
@@ -100,6 +101,7 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     assert visit.controls.quitting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lose", [lambda visit: visit.frame(), lambda visit: visit.xr_frame.rest()])
 def test_a_stroke_is_kept_when_its_hand_or_the_headset_is_lost(visit, lose):
     for x in (0.1, 0.2):
@@ -109,6 +111,7 @@ def test_a_stroke_is_kept_when_its_hand_or_the_headset_is_lost(visit, lose):
     assert np.ptp(stroke.points, axis=0) == pytest.approx([0.1, 0, 0], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_stick_or_the_menu_teleports_and_recentring_comes_home(visit):
     home, level = visit.head.position, (0.2, 1.2, -0.3)
     visit.frame(hand_at(level, stick=(0, 1)))
@@ -129,6 +132,7 @@ def test_the_stick_or_the_menu_teleports_and_recentring_comes_home(visit):
     assert np.allclose(visit.head.position, (spot[0], home[1], spot[2])) and not visit.strokes
 
 
+@pytest.mark.slow
 def test_each_eye_has_the_face_decoded_for_its_own_view(visit, monkeypatch):
     views, decode = [], FaceDecoder.decode
     monkeypatch.setattr(FaceDecoder, "decode", lambda *given: views.append(given[2]) or decode(*given))
@@ -136,6 +140,7 @@ def test_each_eye_has_the_face_decoded_for_its_own_view(visit, monkeypatch):
     assert np.allclose(np.diff(views, axis=0), [(0.063 / NEAREST_M, 0, 0)], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_drive_sends():
     weights = np.where(np.array(ARKIT_NAMES) == "jawOpen", 1.0, np.nan)
     with Drive("lee", source="xr") as drive, closing(Visit(drive)) as visit:
@@ -224,6 +229,7 @@ def test_each_trouble_is_told_once_and_only_a_lost_runtime_is_sought_again(monke
     assert after("READY", "FOCUSED") == "In VR, on Test."
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no OpenXR")
 @pytest.mark.parametrize(("command", "status"), [("view lee", 1), ("host --address 127.0.0.1 --no-voice", 0)])
 def test_with_no_runtime_a_command_says_so_and_a_call_goes_on(tmp_path, command, status):

@@ -185,6 +185,7 @@ def test_a_teleport_lands_on_the_floor_and_on_the_terrace(yaw, pitch, y, x):
     assert landing[1] == pytest.approx(min(y, 0), abs=1e-9) and np.hypot(*landing[::2]) < ROAMING_M + 1e-9
 
 
+@pytest.mark.slow
 @given(*4 * [st.floats(0.5, 1.5)], st.integers(200, 2500), st.integers(200, 2500))
 def test_an_eyes_picture_spans_exactly_the_view_that_the_runtime_gave(left, right, up, down, width, height):
     camera = eye_camera(RigidPose.identity(), (-left, right, up, -down), (width, height))

@@ -10,7 +10,7 @@ from callbed.programs import Program, screen
 from xrbed import meeting, stereo
 from xrbed.monado import Monado, lacking
 
-pytestmark = pytest.mark.skipif(bool(reason := lacking()), reason=reason)
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(reason := lacking()), reason=reason)]
 
 
 @pytest.fixture

@@ -146,6 +146,7 @@ def test_the_whole_frame_holds_all_of_the_body(look, stage, size):
     assert 0 < rows[0] < 0.2 * size[1] and 0.8 * size[1] < rows[-1] < size[1] - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [{"bones": 200}, {"faces": 10**6}, {"weights": 0.9}, {"joints": 0}, {"vertices": 9}])
 def test_a_damaged_figure_is_refused(look, damage):
     figure = replace(
