@@ -2,7 +2,7 @@
 
     python benchmarks/call_prediction.py CMU/test [--clips VIDEO...]
 
-docs/motion.md explains each figure.
+docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/calls.py CLIP... [--jobs wire delay ...]
 
-The first clip stands in for the camera; `video` uses them all. docs/benchmarks-calls.md explains each figure.
+The first clip stands in for the camera; `video` uses them all. docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/crowd.py room|window|headset [--peers N] [--size WxH] [--picture FILE.png]
 
-docs/drawing.md explains each figure.
+docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -79,7 +79,7 @@ def holds_under_threads(cpu, engine, sample):
 
 def main(names):
     if reason := why_no_tensorrt():
-        sys.exit(f"TensorRT cannot be tested: {reason}. See docs/gpu.md.")
+        sys.exit(f"TensorRT cannot be tested: {reason}. See docs/start.md.")
     try:
         engine = open_tensorrt()
     except Exception as error:

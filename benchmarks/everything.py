@@ -1,6 +1,6 @@
 """Times every command and API call, on a usual input and on ten times that, with peak memory and beside its peer.
 
-It prints the table of docs/benchmarks.md. It reads ../shared/data, and needs Linux, where it runs with no network.
+It prints a table of time and peak memory. It reads ../shared/data, and needs Linux, where it runs with no network.
 """
 
 # Only the standard library: a child's peak memory counts from that of the process that starts it.

@@ -1,4 +1,4 @@
-"""What each link costs a frame, and how well the voice moves the lips. See docs/links.md.
+"""What each link costs a frame, and how well the voice moves the lips. See docs/benchmarks.md.
 
 python benchmarks/links.py [DATA]
 """

@@ -2,7 +2,7 @@
 
     python benchmarks/motion.py CMU_FOLDER [--jobs prediction continuation completion speed] [--weights FOLDER]
 
-docs/motion-models.md explains each figure.
+docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/motion_files.py FILE.bvh...
 
-docs/motion.md explains each figure.
+Errors are means over the file's own joints, in millimetres.
 """
 
 import argparse

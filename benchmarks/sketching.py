@@ -1,4 +1,4 @@
-"""Prints the figures of docs/sketching.md."""
+"""Prints the drawing models' figures in docs/benchmarks.md."""
 
 import argparse
 import time

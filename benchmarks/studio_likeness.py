@@ -1,4 +1,4 @@
-"""True shape and side views of studio subjects that are enrolled from one camera. docs/studio.md has the method."""
+"""True shape and side views of studio subjects that are enrolled from one camera. See docs/benchmarks.md."""
 
 import argparse
 import os

@@ -2,7 +2,7 @@
 
     python benchmarks/vr.py [--jobs stereo call]
 
-docs/vr.md explains each figure.
+docs/benchmarks.md has the results.
 """
 
 import argparse

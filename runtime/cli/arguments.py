@@ -93,7 +93,7 @@ def new_parser() -> ArgumentParser:
 
     train = _command(commands, "train", "train a shipped model again, or on your own data", "commands:train")
     train.add_argument("model", metavar="MODEL", choices=TRAINERS, help=", ".join(TRAINERS))
-    train.add_argument("--data", required=True, metavar="DIR", help="what to learn from; see docs/training.md")
+    train.add_argument("--data", required=True, metavar="DIR", help="what to learn from; see docs/models.md")
     train.add_argument("-o", "--out", default="weights", metavar="FOLDER", help="for --weights (default: weights)")
     train.add_argument("--minutes", type=float, metavar="N", help="how long to train (default: as the shipped model)")
     train.add_argument("--force", action="store_true", help="replace the same model in FOLDER")

@@ -171,7 +171,7 @@ class Drive(Performance):
     Each avatar is a loaded one, a file, or a shipped one's name. A `source` of None or "demo" is the demo's input.
     In `real_time` a file acts as a camera: each frame waits until it is due, and is dropped if it is late.
     Without `body` only the face is tracked. Any other device is a `source` that opens an `inputs.Input`.
-    docs/links.md has the phones and programs that can be a `source`. A file's sound moves the lips while no mouth is
+    docs/devices.md has the phones and programs that are a `source`. A file's sound moves the lips while no mouth is
     seen, and so does a microphone after `voice.listen()`. `on_notice` takes what the user should be told.
     """
 

@@ -10,7 +10,7 @@ from visavis.runtime.net.messages import Refused
 from visavis.scene.errors import VisavisError
 
 LIMITS = limits_files.LIMITS | limits_live.LIMITS
-_ROW = re.compile(r"^\| (.+?) \| ([0-9,]+) ?(\w*) \|", re.MULTILINE)
+_ROW = re.compile(r"^\|(.+?)\|([0-9,]+) ?(\w*)\|", re.MULTILINE)
 ROWS = _ROW.findall((ROOT / "docs/limits.md").read_text(encoding="utf-8"))
 QUICK_S = 5  # of CPU, with making the input; none takes a fifth of it
 
@@ -19,6 +19,7 @@ def test_the_page_and_the_tests_list_the_same_limits():
     assert [what for what, _, _ in ROWS] == list(LIMITS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("what", "number", "unit"), ROWS, ids=[row[0] for row in ROWS])
 def test_a_stated_limit_is_the_real_one(what, number, unit, tmp_path, monkeypatch):
     limit, most = LIMITS[what], int(number.replace(",", "")) * {"kB": 2**10, "MB": 2**20}.get(unit, 1)

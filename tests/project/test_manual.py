@@ -1,4 +1,4 @@
-"""The manual's commands and examples really run, and its links, pictures and options exist.
+"""The manual's commands and examples really run, as do the released manual's, and its links and options exist.
 
 Each page runs in order in a folder of its own. A file that it reads and has not made gets a stand-in, a video plays
 the camera, and every address becomes a socket of the test's own. Runs are made headless, small and short.
@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -36,8 +37,11 @@ from visavis.training.enrolment.effort import EFFORTS
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHER_PAGES = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+MOST_WORDS = 17_000
+RELEASE = "e0a3bba"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+EACH_PAGE = pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.stem)
 
 # What is not run here, and why. A `visavis` line among these is still parsed, and Python is compiled.
 NOT_RUN = {
@@ -49,24 +53,24 @@ NOT_RUN = {
     r"--xr\b": "it needs an OpenXR runtime; tests/runtime/xr/test_monado.py runs it",
     r"--map-port": "it would talk to the real router",
     r"enroll (m--)?\d{8}--": "it needs a capture rig's download; test_multiview.py enrols both layouts",
-    r"train prediction --data FOLDER": "training.md runs the same command",
+    r"train prediction --data FOLDER": "models.md runs the same command",
     r"turnserver|TURN_SECRET|^umask|^janus|--turn|--sfu": "it needs servers; call/test_network.py runs their set-up",
 }
-# Run first: the names that a page takes for granted, or what shortens its work.
+# Run before an example that holds the key: the names that it takes for granted, or what shortens its work.
 GIVEN = {
-    "body-tracking": """
+    "BodySolver(": """
 from visavis.runtime.easing import at_rest
 from visavis.scene.pose import RigidPose
 import numpy
 skeleton, time_s, head = open_avatar().look.figure.skeleton, 0.0, at_rest(0).head
 left_wrist = RigidPose(numpy.eye(3), head.position + (0.2, -0.3, 0.3))
 """,
-    "motion-models": """
+    "Predictor(": """
 import numpy
 skeleton = open_avatar().look.figure.skeleton
 rotations, hips = numpy.tile(numpy.eye(3), (19, 1, 1)), numpy.array([0, 0.9, 0])
 """,
-    "studio": """
+    "training.studio": """
 from visavis.training.studio.takes import TAKES, Take
 def shortened(whole):
     return lambda *given: Take((take := whole(*given)).weights[:2], take.heads[:2])
@@ -88,9 +92,26 @@ WRITTEN = ("-o", "--out", "--record", "--stats", "--invite-file")
 _ADDRESS = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}\b")
 
 
-def examples(page):
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def git(*words):
+    return subprocess.run(["git", *words], cwd=ROOT, capture_output=True, encoding="utf-8", check=True).stdout
+
+
+def released_pages():
+    """The released manual's pages, or none where git or that commit is absent."""
+    try:
+        names = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split()
+    except (OSError, subprocess.CalledProcessError):
+        return [pytest.param("", marks=pytest.mark.skip(reason=f"commit {RELEASE} is not in this checkout"))]
+    return [name for name in names if name.endswith(".md")]
+
+
+def examples(markdown):
     """Each shell line and Python block, as (language, text). A block with no language may hold commands too."""
-    for language, text in FENCE.findall(page.read_text(encoding="utf-8")):
+    for language, text in FENCE.findall(markdown):
         if language == "python":
             yield language, text
         elif language == "sh" or re.match("visavis |python3? ", text):
@@ -105,10 +126,9 @@ def is_run(text):
 class Reader:
     """Follows one page."""
 
-    def __init__(self, page, data, opened, monkeypatch):
+    def __init__(self, data, opened, monkeypatch):
         self._data, self._opened, self._monkeypatch = data, opened, monkeypatch
         self._names = {"open_avatar": open_avatar, "monkeypatch": monkeypatch, "__name__": "__main__"}
-        exec(GIVEN.get(page.stem, ""), self._names)
         self._clip = Path(write_clip(".camera.mkv", frames_of(data / "faces/grid_bbaf2n.mp4")[:48:4])).absolute()
         monkeypatch.setattr(sources, "open_camera", lambda _: sources.open_source(str(self._clip)))
         monkeypatch.setattr(cameras, "list_cameras", lambda: [cameras.CameraDevice(0, "Stand-in", "")])
@@ -118,6 +138,12 @@ class Reader:
             sink = opened.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             sink.bind(("127.0.0.1", 0))
             monkeypatch.setitem(PORTS, kind, sink.getsockname()[1])
+
+    def follow(self, steps):
+        for language, text in steps:
+            print(f"$ {text}", file=sys.stderr)
+            exec("".join(code for key, code in GIVEN.items() if key in text), self._names)
+            getattr(self, language)(text)
 
     def python(self, text):
         text = _ADDRESS.sub("127.0.0.1", text).replace('"DATA"', repr(str(self._data)))
@@ -205,29 +231,62 @@ class Reader:
                 run(demo, Options(headless=True, seconds=0.3, record=path))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.stem)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(read(page)))], ids=lambda page: page.stem)
 def test_a_pages_examples_run(page, data, monkeypatch):
     with ExitStack() as opened:
-        reader = Reader(page, data, opened, monkeypatch)
-        for language, text in examples(page):
-            if is_run(text):
-                print(f"$ {text}", file=sys.stderr)
-                getattr(reader, language)(text)
+        Reader(data, opened, monkeypatch).follow(step for step in examples(read(page)) if is_run(step[1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", released_pages())
+def test_a_released_pages_examples_still_run(name, data, monkeypatch):
+    """Those that today's manual shows unchanged are run above."""
+    markdown, current = git("show", f"{RELEASE}:{name}"), {step for page in PAGES for step in examples(read(page))}
+    check_syntax(markdown, name)
+    if steps := [step for step in examples(markdown) if is_run(step[1]) and step not in current]:
+        with ExitStack() as opened:
+            Reader(data, opened, monkeypatch).follow(steps)
+
+
+def check_syntax(markdown, name):
+    for language, text in examples(markdown):
+        if language == "python":
+            compile(text, name, "exec")
+        elif text.startswith("visavis"):
+            cli.parse(shlex.split(text)[1:])
+        for script in re.findall(r"\b(?:scripts|benchmarks|docs|tests)/[\w/.-]+", text):
+            assert (ROOT / script).exists()
 
 
 @EACH_PAGE
 def test_every_example_parses(page):
-    for language, text in examples(page):
-        if language == "python":
-            compile(text, page.name, "exec")
-        elif text.startswith("visavis"):
-            cli.parse(shlex.split(text)[1:])
-        for script in re.findall(r"\b(?:scripts|benchmarks|docs)/[\w/.-]+", text):
-            assert (ROOT / script).exists()
+    check_syntax(read(page), page.name)
+
+
+def test_the_manual_is_within_its_word_budget():
+    """A table's bars part words, and are none themselves."""
+    assert sum(len(read(page).replace("|", " ").split()) for page in PAGES + OTHER_PAGES) <= MOST_WORDS
+
+
+def test_every_picture_is_shown():
+    shown = {Path(target).name for page in PAGES for target in re.findall(r"!\[.*?\]\((.*?)\)", read(page))}
+    assert {picture.name for picture in (ROOT / "docs").glob("*.png")} == shown
+
+
+def test_every_page_that_the_code_names_exists():
+    for folder in ("scene", "capture", "models", "render", "training", "runtime", "benchmarks", "scripts"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for name in re.findall(r"\bdocs/[\w-]+\.md", read(path)):
+                assert (ROOT / name).exists(), (path, name)
+
+
+def test_the_api_page_has_every_public_name():
+    assert set(import_module("visavis.runtime").__all__) <= set(re.findall(r"\w+", read(ROOT / "docs/api.md")))
 
 
 def prose(page):
-    return FENCE.sub("", page.read_text(encoding="utf-8"))
+    return FENCE.sub("", read(page))
 
 
 def anchors(page):
@@ -266,7 +325,7 @@ def test_commands_in_running_text_exist(page):
 
 
 def test_the_page_of_commands_has_every_command_and_option():
-    text = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    text = read(ROOT / "docs/commands.md")
     for name, options in commands().items():
         assert name.removeprefix("visavis ") in text
         for spellings in options:

@@ -19,7 +19,7 @@ HEAD_BYTES, FACE_CHUNK_BYTES = 18, 66
 
 
 def chunk(kind, number, body, length=None):
-    """Written from docs/recordings.md, not with the product's code."""
+    """Written from docs/formats.md, not with the product's code."""
     head = struct.pack("<4sHII", kind, number, len(body) if length is None else length, zlib.crc32(body))
     return head + struct.pack("<I", zlib.crc32(head)) + body
 
@@ -91,6 +91,7 @@ def test_several_people_and_unknown_streams(tmp_path, person, opening, load):
     assert packets_of(load(opening + chunk(b"OPUS", 7, b"voice") + chunk(b"FACE", 0, PACKETS[0]))) == PACKETS[:1]
 
 
+@pytest.mark.slow
 @given(kept=st.integers(FACE_CHUNK_BYTES, 20 * FACE_CHUNK_BYTES), zeros=st.sampled_from([0, 4096]))
 def test_a_cut_recording_plays_up_to_the_cut(opening, whole, load, kept, zeros):
     loaded = load(whole[: len(opening) + kept] + bytes(zeros))
@@ -115,6 +116,7 @@ CHUNKS = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(CHUNKS | st.binary(max_size=30), max_size=6))
 def test_arbitrary_chunks_play_or_are_refused(tmp_path_factory, opening, pieces):
     path = tmp_path_factory.getbasetemp() / "fuzz.rec"

@@ -25,6 +25,8 @@ from visavis.runtime.session.outputs import Outputs
 from visavis.scene.storage.avatar_file import look_to_bytes
 from visavis.scene.storage.recording import load_recording
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shared():
@@ -273,6 +275,6 @@ def test_escape_never_ends_a_call_and_a_host_is_asked_again(room):
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/calls.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Calls")[2]
     exec(page.partition("```python")[2].partition("```")[0], {})
     assert capsys.readouterr().out.count("'") == 2 and (tmp_path / "call.png").exists()

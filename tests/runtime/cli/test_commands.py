@@ -27,6 +27,7 @@ def has_packets(pattern):
     return any(b"FACE\0\0\x30\0\0\0" in path.read_bytes()[-200:] for path in Path().glob(pattern))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -67,6 +68,7 @@ def test_bad_input_ends_in_a_short_message_and_touches_no_file(capfd, line, caus
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.slow
 def test_no_input_is_overwritten_under_any_name(capfd, data):
     shutil.copyfile(data / "faces/pyfeat_webcam.mp4", "in.mp4")
     Path("soft.mp4").symlink_to("in.mp4")
@@ -82,6 +84,7 @@ def test_missing_opengl_is_explained(capfd, monkeypatch):
     assert "apt install" in refusal(capfd, "demo", "--headless", "--out", "a.png")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
 @pytest.mark.parametrize(("option", "name"), [("--out", "a.mp4"), ("--out", "a.mkv"), ("--record", "a.rec")])
 def test_a_full_disk_is_explained_and_keeps_the_earlier_file(option, name):
@@ -100,6 +103,7 @@ def test_names_stay_plain_text(capfd):
     assert "[red]%s\\x1b[2J" in message and message.replace("\n", "").isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_with_no_display_it_says_what_to_do():
     with started("demo", "--record", "a.rec") as process:
@@ -108,6 +112,7 @@ def test_with_no_display_it_says_what_to_do():
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_finishes_every_file(number):
     Path("a.rec").write_text("earlier")
@@ -121,6 +126,7 @@ def test_a_signal_finishes_every_file(number):
     assert Path("a.earlier.rec").read_text() == "earlier"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov"])
 def test_a_killed_video_plays_up_to_the_cut(name):
     with started("demo", *SMALL, "--seconds", 9999, "--out", name, "--record", "a.rec"):
@@ -130,6 +136,7 @@ def test_a_killed_video_plays_up_to_the_cut(name):
     assert Playback(["a.rec"]).duration_s - 1.5 < times_s[-1] < len(times_s) / 25
 
 
+@pytest.mark.slow
 def test_a_live_video_keeps_the_earlier_one(capfd):
     Path("a.mp4").write_text("earlier")
     assert main(["drive", "--source", "none", "--no-voice", *SMALL, "--seconds", "0.2", "--out", "a.mp4"]) == 0
@@ -143,6 +150,7 @@ def test_a_file_of_ours_that_is_no_source_is_called_what_it_is(capfd, name, kind
     assert f"this is {kind}, and not a video" in refusal(capfd, "drive", "--headless", "--source", name)
 
 
+@pytest.mark.slow
 def test_a_recording_survives_a_crash_and_an_earlier_video_does_too(capfd):
     Path("a.mp4").write_text("earlier")
     with started("demo", *SMALL, "--seconds", 9999, "--out", "a.mp4", "--record", "a.rec"):
@@ -188,6 +196,7 @@ def test_no_window_call_or_export_starts_by_loading_scipy():
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'scipy' not in sys.modules"], check=True)
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_tracker_torch_or_connection():
     modules = watched("demo", *SMALL, "--seconds", 1, "--out", "a.mp4", env=NO_DISPLAY | {"VISAVIS_MODELS": "nowhere"})
     assert "onnxruntime" in modules and not modules & {"torch", "ai_edge_litert", "mediapipe", "truststore"}
@@ -195,6 +204,7 @@ def test_the_demo_needs_no_tracker_torch_or_connection():
     assert np.abs(frames[0].astype(int) - frames[-1]).max() > 20
 
 
+@pytest.mark.slow
 def test_drive_and_view_load_no_torch_and_with_no_out_no_opengl(data):
     source = data / "faces/pyfeat_webcam.mp4"
     assert not watched("drive", "--source", source, "--headless", "--record", "a.rec") & {
@@ -205,6 +215,7 @@ def test_drive_and_view_load_no_torch_and_with_no_out_no_opengl(data):
     assert "torch" not in watched("view", "a.rec", "lee", *SMALL, "--seconds", 0.2, "--out", "a.png")
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_doctor_covers_every_topic_and_says_how_to_mend():
     env = NO_DISPLAY | {"VISAVIS_MODELS": "nowhere"}
@@ -223,7 +234,7 @@ def test_doctor_covers_every_topic_and_says_how_to_mend():
         "OpenXR",
         "TensorRT",
     }
-    assert "unset VISAVIS_MODELS" in done.stdout and "docs/gpu.md" in done.stdout
+    assert "unset VISAVIS_MODELS" in done.stdout and "docs/start.md" in done.stdout
 
 
 def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
@@ -246,6 +257,7 @@ def test_enroll_reports_progress_and_replaces_only_by_force(capfd, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_enrolment_keeps_the_earlier_avatar(data):
     shutil.copyfile(shipped_avatars()["lee"], "me.avatar")
     with started("enroll", data / "faces/liveportrait_d19.mp4", "-o", "me.avatar", "--force") as process:

@@ -53,6 +53,7 @@ def still():
     stage.close()
 
 
+@pytest.mark.slow
 def test_the_source_view_has_each_frame_at_its_time_and_a_recording_draws_the_same(webcam):
     blank = np.full((359, 401, 3), (255, 0, 255), np.uint8)
     images = [blank] * 2 + [image[:359, 120:521] for image in webcam[:8]]
@@ -86,6 +87,7 @@ def test_mkv_is_lossless_and_screenshots_never_overwrite():
     assert np.array_equal([cv2.imread(str(path))[..., ::-1] for path in paths], noise)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flipped", [False, True])
 def test_left_stays_left_from_camera_to_screen(data, flipped):
     clip = [np.pad(image, ((0, 0), (200, 0), (0, 0))) for image in frames_of(data / "faces/liveportrait_d19.mp4")[:55]]
@@ -109,6 +111,7 @@ def test_left_stays_left_from_camera_to_screen(data, flipped):
     stage.close()
 
 
+@pytest.mark.slow
 def test_the_views(data, still):
     plain = still(yaw_deg=40)
     assert np.abs(still(yaw_deg=40, mirror=True)[:, ::-1] - plain).mean() < 0.5
@@ -132,6 +135,7 @@ def test_both_kinds_of_anti_aliasing_soften_the_silhouette_in_any_order(still):
     assert np.abs(still(smooth=False, mirror=True)[:, ::-1] - outlined).mean() < 0.5
 
 
+@pytest.mark.slow
 def test_leaving_and_coming_back(webcam):
     images = webcam[:10] + [np.zeros_like(webcam[0])] * 30 + webcam[10:14]
     with Drive(source=write_clip("in.mkv", images)) as performance:
@@ -141,6 +145,7 @@ def test_leaving_and_coming_back(webcam):
     assert faces[9].any() and np.array_equal(faces[10], faces[9]) and not faces[39].any() and faces[42].any()
 
 
+@pytest.mark.slow
 def test_a_second_person_does_not_take_over(data, webcam):
     other = cv2.resize(frames_of(data / "faces/liveportrait_d20.mp4")[0], (360, 360))
     images = [np.hstack([image[:, 140:500], other * (index > 3)]) for index, image in enumerate(webcam[:20])]
@@ -149,6 +154,7 @@ def test_a_second_person_does_not_take_over(data, webcam):
     assert max(places) < 0 and np.ptp(places) < 0.03
 
 
+@pytest.mark.slow
 def test_someone_far_off_in_a_turned_ten_bit_4k_video_is_framed_like_someone_near(webcam):
     room = np.zeros((3840, 2160, 3), np.uint8)
     room[300:1380, 100:2020] = cv2.resize(webcam[0], (1920, 1080))
@@ -159,6 +165,7 @@ def test_someone_far_off_in_a_turned_ten_bit_4k_video_is_framed_like_someone_nea
     assert np.abs(far - near).mean() < 5
 
 
+@pytest.mark.slow
 def test_a_video_with_no_face_or_cut_short_fails_and_loses_no_file(capfd, webcam):
     earlier = [Path(name) for name in ("a.mp4", "a.rec", "a.json")]
     for path in earlier:
@@ -171,6 +178,7 @@ def test_a_video_with_no_face_or_cut_short_fails_and_loses_no_file(capfd, webcam
         assert [path.read_text() for path in earlier] == ["earlier"] * 3 and not list(Path().glob(".*"))
 
 
+@pytest.mark.slow
 def test_an_unplugged_camera_eases_to_rest_and_is_picked_up_at_another_index(webcam, monkeypatch):
     plugged, stop, sights = [0], threading.Event(), []
 
@@ -198,6 +206,7 @@ def test_an_unplugged_camera_eases_to_rest_and_is_picked_up_at_another_index(web
     assert stats["frames"] == stats["tracked_frames"] < len(moving) and frames_of("a.mkv")
 
 
+@pytest.mark.slow
 def test_the_demo_loops_to_fill_its_seconds_and_people_stand_side_by_side():
     with Drive(source=None) as demo:
         assert run(demo, Options(headless=True, seconds=13, record="a.rec"))["frames"] == round(13 * demo.fps)
@@ -206,9 +215,10 @@ def test_the_demo_loops_to_fill_its_seconds_and_people_stand_side_by_side():
     assert columns[64] and columns[192] and not columns[120:136].any()
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_api_page_run(data):
     shutil.copyfile(data / "faces/pyfeat_webcam.mp4", "talk.mp4")
-    page, names = (ROOT / "docs/api.md").read_text(), {}
+    page, names = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Calls")[0], {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     assert names["stats"]["tracked_frames"] == len(frames_of("avatar.mp4")) == 30
     assert names["picture"].shape == (256, 256, 3) and covered(names["picture"]).any()
