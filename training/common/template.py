@@ -18,6 +18,7 @@ from .meshes import laplacian, smooth_field
 
 SIDES = ("Left", "Right")
 SHAPE_INDEX = {name: index for index, name in enumerate(ARKIT_NAMES)}
+MOUTH_CLOSE, JAW_OPEN = SHAPE_INDEX["mouthClose"], SHAPE_INDEX["jawOpen"]
 _MIRRORED = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in ARKIT_NAMES]
 OTHER_SIDE = np.array([SHAPE_INDEX[name] for name in _MIRRORED])
 _EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
@@ -158,9 +159,7 @@ def sample_expressions(template: Template, count: int, rng: np.random.Generator)
         for direction, glance in (("Out", outward), ("In", -outward), ("Up", upward), ("Down", -upward)):
             weights[:, SHAPE_INDEX[f"eyeLook{direction}{side}"]] += glance.clip(0)
     weights = weights.clip(0, 1)
-    weights[:, SHAPE_INDEX["mouthClose"]] = np.minimum(
-        weights[:, SHAPE_INDEX["mouthClose"]], weights[:, SHAPE_INDEX["jawOpen"]]
-    )
+    weights[:, MOUTH_CLOSE] = np.minimum(weights[:, MOUTH_CLOSE], weights[:, JAW_OPEN])
     weights[:, SHAPE_INDEX["tongueOut"]] = sometimes(0.01)
     return weights.astype(np.float32)
 

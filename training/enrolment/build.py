@@ -13,7 +13,7 @@ from ...scene.presence import LATENT_SIZE
 from ...scene.progress import Stages
 from ..common.template import Template, load_template
 from .appearance.alignment import align_to_pixels
-from .appearance.atlas import ATLAS_SIZE, AtlasAverage, PosedFrame, unwrap_frames
+from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged, unwrap_frames
 from .appearance.base_texture import complete_texture, sharpened
 from .appearance.detail import DetailFit, DetailSamples
 from .appearance.pose_refinement import KeyframeFits, refine_poses
@@ -78,10 +78,7 @@ def learn_avatar(
 
 def still_texture(mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages) -> _StillTexture:
     """Average up to `most` of `frames` on the atlas, and fill in what they do not show."""
-    report, average, some = stages.begin("Unwrapping"), AtlasAverage(ATLAS_SIZE), frames[:: -(-len(frames) // most)]
-    for index, unwrapped in enumerate(unwrap_frames(mesh.template, some, ATLAS_SIZE)):
-        average.add(unwrapped)
-        report(index / len(some))
+    average = averaged(mesh.template, frames, most, ATLAS_SIZE, stages.begin("Unwrapping"))
     px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
     return *complete_texture(mesh.template, mesh.rest, average, px_per_m), px_per_m
 

@@ -145,9 +145,8 @@ def _radial_fit(skin: SkinPoints, latents: np.ndarray, seen: np.ndarray) -> Cont
     places, usual = latents @ metric, seen.mean(0)
     units = np.exp(-0.5 * cdist(places, places[:_CENTRES], "sqeuclidean"))
     cost = _RIDGE * (units[:_CENTRES] + 0.03 * np.eye(units.shape[1]))
-    return ContrastModel(
-        metric, places[:_CENTRES], usual, np.linalg.solve(units.T @ units + cost, units.T @ (seen - usual))
-    )
+    weights = np.linalg.solve(units.T @ units + cost, units.T @ (seen - usual))
+    return ContrastModel(metric, places[:_CENTRES], usual, weights)
 
 
 class Adaptation:

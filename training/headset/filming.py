@@ -42,11 +42,9 @@ class Sessions:
 
 def expressions(sessions: int, rng: np.random.Generator) -> np.ndarray:
     """Random ARKit weights, (sessions, FRAMES, 52), with extra speech, glances and blinks. Each first frame rests."""
-    count = sessions * FRAMES
-    weights = sample_expressions(load_template(), count, rng)
-    weights += (
-        (rng.random((count, 1)) < 0.2) * sample_expressions(load_template(), count, rng) * ~GAZE_SHAPES * (1 - _SHUT)
-    )
+    count, template = sessions * FRAMES, load_template()
+    weights = sample_expressions(template, count, rng)
+    weights += (rng.random((count, 1)) < 0.2) * sample_expressions(template, count, rng) * ~GAZE_SHAPES * (1 - _SHUT)
     line = "".join(rng.choice(list("aaeeioouwbmfst "), 400))
     talk = speech(np.linspace(0, 38, 2000), 0, line, rng)[rng.integers(2000, size=count)]
     weights += talk * rng.uniform(0.4, 1.6, (count, 1)) * (rng.random((count, 1)) < 0.3)
@@ -124,9 +122,8 @@ def film_headset(
     for camera, (region, side_px) in enumerate(zip(regions, sides_px, strict=True)):
         rng = np.random.default_rng([seed, camera == MOUTH_CAMERA])  # both eyes are of one person, and one headset
         device = random_camera(camera, region, "usual", rng)
-        drawn = renderer.pictures(
-            region, [device.slipped(camera, slip, np.zeros(3)) for slip in slips_mm], side_px, rng
-        )
+        devices = [device.slipped(camera, slip, np.zeros(3)) for slip in slips_mm]
+        drawn = renderer.pictures(region, devices, side_px, rng)
         unused = np.zeros((len(drawn), PLACEMENT_SIZE))
         pictures = through_sensor(drawn, unused, side_px, np.random.default_rng([seed, 2 + camera]), _HARSHNESS)[0]
         films.append(np.ascontiguousarray(pictures[..., ::-1]) if camera == 1 else pictures)

@@ -31,7 +31,7 @@ _MATERIALS = {
     FLESH: ("mouth_socket", "gums_tongue", "eye_socket_L", "eye_socket_R"),
     TEETH: ("teeth",),
 }
-_STUDIO_OUTLINES = (
+_OUTLINES = (
     UPPER_LIDS[0] + LOWER_LIDS[0], UPPER_LIDS[1][::-1] + LOWER_LIDS[1][::-1], [60, 61, 63, 64, 60, 67, 65, 64]
 )  # fmt: skip
 _BLINKS = [ARKIT_NAMES.index(name) for name in ("eyeBlinkLeft", "eyeBlinkRight")]
@@ -124,9 +124,7 @@ class StudioHeads:
             surface[head.faces[chosen], 2] = material
         faces = head.faces[head.part(*(part for parts in _MATERIALS.values() for part in parts))]
         gaping = head.vertices(weights_of(jawOpen=0.5, eyeBlink=0.4))
-        self._patches = [
-            cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_STUDIO_OUTLINES)
-        ]
+        self._patches = [cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_OUTLINES)]
         pictures = (read_skin(head, folder, name, False)[0].picture for name in names)
         small = (cv2.resize(picture, (_SKIN_PX, _SKIN_PX), interpolation=cv2.INTER_AREA) for picture in pictures)
         self._skins = [grey_skin(picture, surface[head.landmarks, :2]) for picture in small]

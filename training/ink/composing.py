@@ -100,9 +100,7 @@ class LineComposer:
         self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
         self._writers, self._shares = writers, np.cumsum(shares(writers)).tolist()
         self._script = font_samples(joined=True)
-        self._anyone = {
-            each: [writer for writer in (*writers, self._script) if each in writer.glyphs] for each in ALPHABET
-        }
+        self._anyone = {each: [one for one in (*writers, self._script) if each in one.glyphs] for each in ALPHABET}
 
     def line(self, text: str) -> tuple[Drawing, np.ndarray]:
         """The strokes of `text`, and for each of their points the index of its character."""

@@ -211,11 +211,8 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
             f"{data}: holds no handwriting with its text\nGive InkML with truth annotations, IAM-OnDB's lineStrokes "
             f"and ascii folders, the DeepWriting set's JSON files, or {_SETS[0]}.npz."
         )
-    stock = (
-        [writer for path in sets.values() for writer in writers_in(path)]
-        + [font_samples()]
-        + ([] if anew else _replayed())
-    )
+    stock = [writer for path in sets.values() for writer in writers_in(path)] + [font_samples()]
+    stock += [] if anew else _replayed()
     recipe = Recipe(_RECIPE, out, seconds or (None if anew else _FINE_TUNING_S), report)
     rate = 3.5e-3 if anew else 7e-4
     torch.manual_seed(0)

@@ -55,7 +55,7 @@ _SPREAD = 0.45  # a half would match the data's spread; a little less keeps a ga
 
 _SWAPPED = [0, 2, 1]  # the head or the floor, then the hands
 
-_BODIES, _SEED_FRAMES, _LEADS = Free(2), Free(5), Free(7)
+_BODIES, _SEED_FRAMES, _SEEN, _LEADS = Free(2), Free(5), Free(HISTORY + 5), Free(7)
 OPTIMISERS = partial(muon_optimisers, rate=6e-3, weight_decay=0.1, momentum=0.9, ns_steps=4)
 
 
@@ -209,11 +209,8 @@ def _energy(vectors: Tensor) -> Tensor:
 
 
 def train_prediction(data: Path, out: Path, seconds: float | None, report: Progress) -> None:
-    network, seen = (
-        _trained(Forecaster, prediction_loss, data, out, seconds or 540, report),
-        Free(HISTORY + _SEED_FRAMES),
-    )
-    inputs = {"turned": (_BODIES, seen, COUNT, 3, 3), "hips": (_BODIES, seen, 3), "weights": (_LEADS, len(KNOTS))}
+    network = _trained(Forecaster, prediction_loss, data, out, seconds or 540, report)
+    inputs = {"turned": (_BODIES, _SEEN, COUNT, 3, 3), "hips": (_BODIES, _SEEN, 3), "weights": (_LEADS, len(KNOTS))}
     inputs |= {"state": (_BODIES, Free(2 * network.state_size))}
     outputs = ("ahead", "travel", "next_state")
     export_graph(partial(_predict, network), inputs, outputs, out / f"{PREDICTION_GRAPH}.onnx")

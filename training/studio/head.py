@@ -14,7 +14,7 @@ from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import fit_similarity
 from ...scene.storage.containers import load_npz
-from ..common.template import SHAPE_INDEX, SIDES
+from ..common.template import JAW_OPEN, MOUTH_CLOSE, SHAPE_INDEX, SIDES
 
 NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
 # Among the 68 landmarks. Outlines run from the subject's right to their left; pairs are left, then right.
@@ -39,9 +39,7 @@ class Truth:
 def restrained(weights: np.ndarray) -> np.ndarray:
     """ARKit `weights`, (..., 52), limited so that their shapes do not push lips and lids through each other."""
     amounts = np.array(weights, np.float32)
-    amounts[..., SHAPE_INDEX["mouthClose"]] = np.minimum(
-        amounts[..., SHAPE_INDEX["mouthClose"]], amounts[..., SHAPE_INDEX["jawOpen"]]
-    )
+    amounts[..., MOUTH_CLOSE] = np.minimum(amounts[..., MOUTH_CLOSE], amounts[..., JAW_OPEN])
     for side in SIDES:
         lids = [SHAPE_INDEX[f"eye{shape}{side}"] for shape in _LID_SHAPES]
         amounts[..., lids] *= 1 - amounts[..., SHAPE_INDEX[f"eyeBlink{side}"], None]

@@ -65,13 +65,11 @@ def _write(
         (folder / "frame_list.csv").write_text("seg_id,frame_id\n" + "".join(f"{s},{n}\n" for s, n in moments), "utf-8")
     else:
         (folder / "frame_list.txt").write_text("".join(f"{s} {n:06}\n" for s, n in moments), "utf-8")
-    used, topology = _topology(studio)
+    figure, (used, topology) = studio.figure, _topology(studio)
     develop = _developer(next(iter(cameras.values())), layout)
 
     for moment, weights, head in zip(moments, take.weights, take.heads, strict=True):
-        posed = pose_bust(studio.figure.dressed(studio.head.vertices(weights)), studio.figure.head_share, NECK, head)[
-            used
-        ]
+        posed = pose_bust(figure.dressed(studio.head.vertices(weights)), figure.head_share, NECK, head)[used]
         mesh_mm = (1000 * (head @ RIG_HEAD).inverse().apply(posed)).astype("<f4")
         obj = ("".join(f"v {x:.3f} {y:.3f} {z:.3f}\n" for x, y, z in mesh_mm) + topology).encode()
         if layout is MULTIFACE:

@@ -19,7 +19,7 @@ from ....scene.progress import Report
 from ...common.meshes import adjacency
 from ...common.template import EYES, TEETH, Part, Template
 from ..geometry.mesh_decoder import MeshDecoder
-from .atlas import Atlas, AtlasAverage, PosedFrame, unwrap_frames
+from .atlas import Atlas, PosedFrame, averaged
 
 _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
@@ -74,10 +74,8 @@ def _freedom(template: Template) -> np.ndarray:
 
 def _flows(template: Template, frames: list[PosedFrame]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each frame, every vertex's move onto its pixels, (V, 3) in the head's frame, and its confidence, (V,)."""
-    average, (faces, vertex, uv) = AtlasAverage(_REFERENCE_SIZE), template.seams
-    for unwrapped in unwrap_frames(template, frames[:: -(-len(frames) // _REFERENCE_FRAMES)], _REFERENCE_SIZE):
-        average.add(unwrapped)
-    colour, _, enough = average.result()
+    faces, vertex, uv = template.seams
+    colour, _, enough = averaged(template, frames, _REFERENCE_FRAMES, _REFERENCE_SIZE, lambda _: None).result()
     texture = Texture(Atlas.of(template, _REFERENCE_SIZE).padded(np.dstack([colour, 255 * enough])).round())
     mesh, target = Mesh(faces, template.vertices[vertex], template.uvs[uv]), Target((_SIZE, _SIZE))
     program, dis = Program(_VERTEX, _FRAGMENT), cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)

@@ -20,15 +20,14 @@ from ....scene.camera import Camera
 from ....scene.face.landmarks import EYE_RIMS, LIP_RIM
 from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.pose import RigidPose
+from ....scene.progress import Report
 from ...common.rasterise import rasterise
 from ...common.template import EYES, MOUTH_PARTS, Part, Template
 from ..frames.keyframe import Keyframe, hull_mask
 from ..frames.masks import trusted_pixels
 
 ATLAS_SIZE = 1024
-_ATLAS_CLIP = np.array(
-    [[2, 0, 0, -1], [0, -2, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]
-)  # from (u, v, 0), with v running down
+_ATLAS_CLIP = np.array([[2, 0, 0, -1], [0, -2, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])  # from (u, v, 0), v down
 
 _SQUARENESS = np.linspace(0, 1, 256, dtype=np.float32) ** 4
 
@@ -203,6 +202,15 @@ def unwrap_frames(template: Template, frames: Iterable[PosedFrame], size: int) -
         yield from map(unwrapper.unwrap, frames)
     finally:
         unwrapper.release()
+
+
+def averaged(template: Template, frames: list[PosedFrame], most: int, size: int, report: Report) -> AtlasAverage:
+    """The average on the atlas of up to `most` evenly spaced `frames`."""
+    average, some = AtlasAverage(size), frames[:: -(-len(frames) // most)]
+    for index, unwrapped in enumerate(unwrap_frames(template, some, size)):
+        average.add(unwrapped)
+        report(index / len(some))
+    return average
 
 
 class Unwrapper:

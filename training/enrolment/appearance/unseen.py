@@ -122,10 +122,8 @@ class FilmedHead:
         trust, mirror = trust * template.vertices_of(*OUTSIDE), template.other_side
         borrowed = 0.1 * trust[mirror] * smoothstep(0.1, 0, trust) * (template.vertices[:, 1] > -0.14)
         means += (borrowed / (trust + borrowed + 1e-9))[:, None] * (means[mirror] - means)
-        colours, roughness, facing = means[:, :3], means[:, 3], means[:, 4]
-        return FilmedHead(
-            template, atlas, rest, texels, clear, grain, colours, roughness, facing, trust + borrowed, skin
-        )
+        colours, roughness, facing, trust = means[:, :3], means[:, 3], means[:, 4], trust + borrowed
+        return FilmedHead(template, atlas, rest, texels, clear, grain, colours, roughness, facing, trust, skin)
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -326,7 +324,5 @@ def _ear_hollows(seen: FilmedHead) -> np.ndarray:
         rises = (up @ at.T - (up * at).sum(1)[:, None]) / distances
         weights = np.exp(-distances / 0.006) * seen.areas[near] / (distances + 0.002)
         hidden[near] = (weights * rises.clip(0)).sum(1) / weights.sum(1) * smoothstep(1.9, 1.3, from_ear(at))
-    return (
-        smoothstep(-0.05, 0.55, smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0])
-        - 0.02
-    )
+    blurred = smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0]
+    return smoothstep(-0.05, 0.55, blurred) - 0.02

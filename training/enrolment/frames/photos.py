@@ -28,7 +28,7 @@ from .occluders import MASK_SIZE, Occluders
 from .screening import Reason
 
 _LONGEST_PX = 4200
-_FEWEST_EYE_SPAN_PX = 32
+_LEAST_SPAN_PX = 32  # of the eyes
 _PROMINENT = 1.4  # times the size of every other face, for one to be the subject
 _BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hair
 # Most photos that name no lens are crops, for which a video's usual lens would put the camera far too near.
@@ -72,10 +72,8 @@ class PhotoReader:
         sides = [Region.around(face).side for face in faces]
         if len(faces) > 1 and sides[0] < _PROMINENT * sides[1]:
             raise UnusablePhoto("several faces of about one size", "Crop it to the person whose avatar this is.")
-        if np.hypot(*np.subtract(*faces[0][EYE_CORNERS[:, 0], :2])) < _FEWEST_EYE_SPAN_PX:
-            raise UnusablePhoto(
-                "too small a face", f"The eyes must span {_FEWEST_EYE_SPAN_PX} pixels, and 200 are best."
-            )
+        if np.hypot(*np.subtract(*faces[0][EYE_CORNERS[:, 0], :2])) < _LEAST_SPAN_PX:
+            raise UnusablePhoto("too small a face", f"The eyes must span {_LEAST_SPAN_PX} pixels, and 200 are best.")
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
         sample = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.warper)
@@ -183,9 +181,8 @@ def one_person(photos: list[Photo]) -> np.ndarray:
     same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
     # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
     lights, keyframes = np.array([face.light for face in faces]), [photo.sample.keyframe for photo in photos]
-    looks = np.array(
-        [thumbnail_of(each.image, Region.around(np.pad(each.pixels(), ((0, 0), (0, 1))))) for each in keyframes]
-    )
+    regions = [Region.around(np.pad(each.pixels(), ((0, 0), (0, 1)))) for each in keyframes]
+    looks = np.array([thumbnail_of(each.image, region) for each, region in zip(keyframes, regions, strict=True)])
     same |= (looks @ looks.T > _SAME_SITTING) & (light_gap(lights[:, None] - lights) < _SAME_LIGHT)
     group = same[same.sum(1).argmax()]
     # A photo that matches most of the group belongs to it, even if it does not match the one that the others do.

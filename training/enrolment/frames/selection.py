@@ -49,9 +49,8 @@ class Collector:
             return None
         sample = FaceSample.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._warper)
         if last:
-            sample = replace(
-                sample, blur_m=np.hypot(*(sample.landmarks - last.landmarks).T[:2]).mean() / sample.px_per_m
-            )
+            moved_px = np.hypot(*(sample.landmarks - last.landmarks).T[:2]).mean()
+            sample = replace(sample, blur_m=moved_px / sample.px_per_m)
         self._last = sample
         self._occluders.watch(frame, sample)
         if self._occluders.hand_covers_face(sample):

@@ -24,9 +24,8 @@ from ..frames.masks import colour_likeness, usual_colour
 _USUAL_HEIGHT_M, _HEIGHT_SPREAD_M, _STATED_SPREAD_M = 1.71, 0.05, 0.001
 _BUST_SPREAD_M = 0.25  # for each vertex; neighbours repeat each other, so it is far more than any one's error
 _PHOTO_END_M = (-0.365, -0.30)
-_DARK_TROUSERS, _PALE_TROUSERS, _SHOES, _SOLES = np.array(
-    [[44.0, 52, 70], [112, 110, 106], [50, 46, 46], [205, 200, 192]]
-)
+_DARK_TROUSERS, _PALE_TROUSERS = np.array([[44.0, 52, 70], [112, 110, 106]])
+_SHOES, _SOLES = np.array([[50.0, 46, 46], [205, 200, 192]])
 
 _VIEWS = 8
 _DOWN_THE_THIGH = np.linspace(0.25, 0.8, 8)[:, None, None]  # below a long top and a resting hand
