@@ -25,7 +25,7 @@ from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
 from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likeness, logarithms
 from .occluders import MASK_SIZE, Occluders
-from .screening import Reason
+from .screening import Reason, mouth_covered
 
 _LONGEST_PX = 4200
 _LEAST_SPAN_PX = 32  # of the eyes
@@ -78,7 +78,7 @@ class PhotoReader:
         landmarks = EyeReader().landmarks(seen)
         sample = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.warper)
         self._occluders.watch(frame, sample)
-        if (hand := self._occluders.hand_covers_face(sample)) or seen.hidden[2]:
+        if (hand := self._occluders.hand_covers_face(sample)) or mouth_covered(sample):
             raise UnusablePhoto(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
         masks = [mask for mask in (self._occluders.foreign(sample), _transparent(pixels, sample)) if mask is not None]
         sample.keyframe.foreign = np.any(masks, axis=0) if masks else None

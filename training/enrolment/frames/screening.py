@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from .coach import BRIGHT, DARK, faults_in
 from .keyframe import SAME_PERSON, FaceSample, FaceWarper, WarpedFace, light_gap, likeness, logarithms
 from .occluders import Occluders
 
@@ -141,7 +142,7 @@ def screen(
         return main_look([sample.warped for sample in left], shots, _counts(left))
 
     check(Reason.HAND, lambda left: [occluders.hand_covers_face(sample) for sample in left])
-    check(Reason.COVERED, lambda left: [sample.observation.hidden[2] for sample in left])
+    check(Reason.COVERED, lambda left: [mouth_covered(sample) for sample in left])
     check(Reason.CUT, lambda left: [any(start < sample.time_s < end for start, end in cuts_s) for sample in left])
     check(Reason.STRANGER, lambda left: ~look(left)[0])
     check(Reason.LIGHT, lambda left: ~look(left)[1])
@@ -149,6 +150,11 @@ def screen(
     check(Reason.LIGHT, _oddly_lit)
     check(Reason.BLUR, _blurred)
     return reasons
+
+
+def mouth_covered(sample: FaceSample) -> bool:
+    """Whether the tracker found the mouth hidden. Lips also vanish from a face that is too dark or washed out."""
+    return sample.observation.hidden[2] and faults_in(sample, 0.0).isdisjoint((DARK, BRIGHT))
 
 
 def _counts(samples: list[FaceSample]) -> np.ndarray:
