@@ -26,6 +26,7 @@ def picture(studio, **amounts):
     return studio.render(weights_of(**amounts), head_pose(0), CAMERA, LIGHT)
 
 
+@pytest.mark.slow
 def test_the_subjects_left_eye_is_on_the_right_of_the_picture(studio):
     changed = np.abs(picture(studio, eyeBlinkLeft=1).astype(int) - picture(studio)).max(axis=2) > 30
     assert changed.sum() > 30

@@ -24,6 +24,7 @@ VISAVIS = [sys.executable, "-m", "visavis.runtime"]
 TEMPLATE = load_template()
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_and_mouth_of_the_rest(data, tmp_path):
     clip = data / "faces/grid_bbaf2n.mp4"
@@ -49,6 +50,7 @@ def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_a
     assert score["sharpness"] > 0.8 and score["flicker"] < 4
 
 
+@pytest.mark.slow
 def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(data, tmp_path):
     shares = []
     clip, out = data / "faces/intel_turn_man.mp4", tmp_path / "a.avatar"
@@ -60,6 +62,7 @@ def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(da
         assert np.abs(decoder.decode(latent, np.array([0, 0, 1])).vertices).max() < 0.5
 
 
+@pytest.mark.slow
 def test_keyframes_are_bounded_and_keep_the_rare_frames(data):
     def kept(most):
         collector = Collector(most)
@@ -77,6 +80,7 @@ def test_keyframes_are_bounded_and_keep_the_rare_frames(data):
     assert [each.time_s for each in few] == sorted({each.time_s for each in few})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "cause"), [("no face", "no face was found"), ("too short", "enrolment needs 10"), ("truncated", "")]
 )
@@ -96,6 +100,7 @@ def test_bad_footage_is_explained_and_the_earlier_avatar_stays(data, tmp_path, c
     assert out.read_bytes() == asset("lee.avatar").read_bytes() and len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_during_training_leaves_the_earlier_avatar(data, tmp_path):
     shutil.copy(asset("lee.avatar"), tmp_path / "me.avatar")

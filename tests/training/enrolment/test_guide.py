@@ -73,12 +73,14 @@ def session(sight, skipping=()):
         aim = guidance.aim
 
 
+@pytest.mark.slow
 def test_someone_who_does_as_asked_is_done_early_and_with_nothing_to_film_again(sight):
     coach, lasted_s = session(sight)
     assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > 1.7
     assert sum(lasted_s.values()) < 40 and set(coach.coverage.covered().values()) == {1} and not coach.advice()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [step for step in STEPS if step.aim in ACTS and step.aim != "Speech"], ids=lambda step: step.aim
 )
@@ -87,6 +89,7 @@ def test_a_prompt_waits_for_its_own_thing_and_what_was_not_done_is_named(sight, 
     assert lasted_s[step.aim] == pytest.approx(step.patience_s, abs=0.15) and coach.advice() == [step.missed]
 
 
+@pytest.mark.slow
 def test_someone_who_does_nothing_is_let_go_within_a_minute(sight):
     assert 45 < sum(session(sight, ACTS)[1].values()) < 60
 
@@ -98,6 +101,7 @@ def test_the_prompts_wait_while_no_face_is_seen_but_not_for_ever():
     assert not coach.watch(ABSENCE_S + 1, None).prompt
 
 
+@pytest.mark.slow
 def test_filming_that_is_cut_short_takes_its_prompt_back(picture):
     class Webcam(Source):
         name, live, fps = "camera", True, FPS
@@ -114,11 +118,13 @@ def test_filming_that_is_cut_short_takes_its_prompt_back(picture):
     assert [guidance.prompt for guidance in told] == [STEPS[0].prompt] * 2 + [""]
 
 
+@pytest.mark.slow
 def test_well_lit_portraits_of_every_skin_get_no_warning(data):
     paths = sorted((data / "portraits").glob("*neutral.jpg"))
     assert len(paths) == 10 and not any(faults.faults_in(sight_of(portrait(path)), 1 / 30) for path in paths)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "spoil"),
     [
@@ -151,6 +157,7 @@ def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is
     assert not any(60 < time_s < 200 or frames[int(time_s)].traits[1] for time_s in held_s)
 
 
+@pytest.mark.slow
 def test_scores_agree_with_the_benchmark_s_yardstick(data, picture, sight):
     spec = importlib.util.spec_from_file_location("yardstick", data.parent / "tools/score_face.py")
     spec.loader.exec_module(yardstick := importlib.util.module_from_spec(spec))

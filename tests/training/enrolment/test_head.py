@@ -49,6 +49,7 @@ def overlap(view, template, rest):
     return (drawn & person)[head].sum() / (drawn | person)[head].sum()
 
 
+@pytest.mark.slow
 def test_the_scalp_swells_to_the_outline_and_at_the_back_too_but_the_face_stays():
     view = front_view()
     rest = fit_outline(TEMPLATE, TEMPLATE.vertices, [view], measure_sides(TEMPLATE, TEMPLATE.vertices, [view]))
@@ -58,6 +59,7 @@ def test_the_scalp_swells_to_the_outline_and_at_the_back_too_but_the_face_stays(
     assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.at_landmarks(TEMPLATE.vertices)[:, 1] < 0.02]).max() < 0.0015
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end_m", [-0.09, -0.14])
 def test_long_hair_gets_a_surface_that_ends_where_it_does(end_m):
     view = front_view(end_m)
@@ -110,6 +112,7 @@ def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False, mark=No
     return texture, colour_at
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skin", "hair"), [(LIGHT, BLACK), (DARK, BLACK), (LIGHT, FAIR), (DARK, DARK)])
 def test_the_unseen_back_has_the_persons_hair_skin_and_top(skin, hair):
     colour_at = completed(skin, hair)[1]
@@ -125,23 +128,27 @@ def test_the_unseen_back_has_the_persons_hair_skin_and_top(skin, hair):
         assert np.abs(np.log((colour_at(place) + 12) / np.add(colour, 12))).max() < 0.3, place
 
 
+@pytest.mark.slow
 def test_an_iris_keeps_its_colour_under_the_lid():
     colour_at = completed(LIGHT, BLACK)[1]
     assert colour_at((EYE_X_M, 0.0042, 0.015), 0.0004, EYES) == pytest.approx((70, 130, 90), abs=20)
     assert colour_at((EYE_X_M, 0.0085, 0.013), 0.0004, EYES) == pytest.approx((200, 200, 200), abs=20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("glasses", [False, True])
 def test_only_glasses_get_arms(glasses):
     colour_at = completed(LIGHT, FAIR, glasses=glasses)[1]
     assert (colour_at((0.072, 0.0055, -0.052), 0.0002).max() < 100) == glasses
 
 
+@pytest.mark.slow
 def test_a_grey_picture_gives_a_grey_texture():
     texture = completed((170,) * 3, (30,) * 3, (90,) * 3, (60,) * 3)[0]
     assert np.ptp(texture, axis=2).max() < 3
 
 
+@pytest.mark.slow
 def test_one_picture_is_enough_to_keep_a_fringe_and_a_print():
     colour_at = completed(LIGHT, BLACK, mark=(200, 30, 30))[1]
     assert colour_at((0, 0.062, 0.02)) == pytest.approx((200, 30, 30), abs=25)

@@ -135,6 +135,7 @@ def test_multiface_colour_is_brightened_and_balanced():
     assert MULTIFACE.display[[0, 64, 255]].tolist() == [[0, 0, 0], [124, 107, 134], [255, 234, 255]]
 
 
+@pytest.mark.slow
 def test_each_view_shows_what_its_camera_would(studio, written):
     views = views_of(written)[1]
     assert len(views) == len(CAMERAS_DEG)
@@ -146,6 +147,7 @@ def test_each_view_shows_what_its_camera_would(studio, written):
         assert cv2.PSNR(view.image[head], truth[head]) > 36
 
 
+@pytest.mark.slow
 def test_a_partial_download_saved_on_windows_reads_the_same(written, copied):
     for path in [
         each for each in copied.rglob("*") if each.suffix in (".txt", ".csv", ".json", ".obj") or each.name == "KRT"
@@ -163,6 +165,7 @@ def test_a_partial_download_saved_on_windows_reads_the_same(written, copied):
     assert (front.image == views_of(written)[1][0].image).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("patterns", "content", "cause"),
     [
@@ -181,6 +184,7 @@ def test_a_broken_capture_names_the_cause(copied, patterns, content, cause):
         views_of(copied)
 
 
+@pytest.mark.slow
 def test_a_capture_enrols_in_its_own_shape(data, studio, written, tmp_path):
     avatar = load_avatar(enroll(written, tmp_path / "a.avatar", "first").avatar_path)
     with closing(Capture(written)) as capture:
@@ -196,6 +200,7 @@ def test_a_capture_enrols_in_its_own_shape(data, studio, written, tmp_path):
     assert len(look_to_bytes(avatar.look)) < 8e6
 
 
+@pytest.mark.slow
 def test_the_real_frame_enrols_and_can_speak_and_blink(data, tmp_path):
     places = {"KRT": "KRT", "021924.bin": "tracked_mesh/E/021924.bin", "face_topology.obj": "tracked_mesh/E/021924.obj"}
     places |= {

@@ -16,6 +16,8 @@ from visavis.training.enrolment.appearance.atlas import Atlas
 from visavis.training.enrolment.appearance.regions import creases
 from visavis.training.enrolment.frames.photos import photo_keyframes
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = load_template()
 NEUTRAL = TEMPLATE.at_landmarks(TEMPLATE.vertices)
 

@@ -13,6 +13,8 @@ from visavis.scene.observation import Frame
 from visavis.training.enrolment.frames.screening import Reason
 from visavis.training.enrolment.frames.selection import Collector, watched
 
+pytestmark = pytest.mark.slow
+
 FPS = 25
 
 

@@ -6,6 +6,7 @@ from visavis.training.common.template import load_template, weights_of
 from visavis.training.enrolment.geometry.shapes import TrackedFrame, fit_shapes
 
 
+@pytest.mark.slow
 def test_one_frame_of_converging_eyes_is_followed_but_rests_parallel():
     template, head = load_template(), RigidPose(np.eye(3), np.array([0, 0, -0.5]))
 
