@@ -184,6 +184,7 @@ def test_the_owner_is_not_recalibrated_however_long_they_smile():
     assert all(np.array_equal(calibration.retarget(time_s, smile), smile) for time_s in range(300))
 
 
+@pytest.mark.slow
 def test_the_eye_reader_finds_irises_and_gaps_in_eyes_that_it_never_saw():
     torch.manual_seed(12345)
     eyes, truth = paint_eyes(200)

@@ -57,6 +57,7 @@ def test_the_demo_runs_from_an_install(repository, tmp_path, way):
 
 
 @pytest.mark.newest
+@pytest.mark.slow
 def test_training_starts_in_a_process_that_already_draws():
     """As on the home screen. It can fail only where torch has brought triton, as PyPI's does on Linux."""
     draw = "from visavis.render.gl.context import make_headless_current; make_headless_current()"

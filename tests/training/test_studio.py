@@ -33,6 +33,7 @@ def test_the_subjects_left_eye_is_on_the_right_of_the_picture(studio):
     assert changed.nonzero()[1].min() > CAMERA.width / 2
 
 
+@pytest.mark.slow
 def test_truth_follows_the_weights(studio):
     rest, wink = studio.truth(weights_of()), studio.truth(weights_of(eyeBlinkLeft=1))
     assert astuple(rest) == pytest.approx((0, 0.0086, 0.0086, 0, 0), abs=5e-4)
@@ -42,6 +43,7 @@ def test_truth_follows_the_weights(studio):
     assert np.degrees(astuple(glance)[3:]) == pytest.approx((0.5 * GAZE_YAW_DEG, 0.4 * GAZE_PITCH_DEG), abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_tracker_sees_the_face_and_its_gaze(studio):
     def landmarks(**amounts):
         return FaceTracker(smooth=False).track(Frame(0, picture(studio, **amounts))).landmarks
@@ -61,6 +63,7 @@ def test_the_demo_take_loops_and_the_test_take_varies(studio, data):
     assert (np.std(truths, axis=0) > (0.005, 0.002, 0.002, 0.1, 0.1)).all()
 
 
+@pytest.mark.slow
 def test_a_film_holds_the_frames_that_its_seed_gives(studio, tmp_path):
     take = Take(np.stack([weights_of(), weights_of(jawOpen=1)]), (head_pose(0), head_pose(30)))
     film(studio, take, CAMERA, LIGHT, tmp_path / "take.mp4", noise=1, seed=3)

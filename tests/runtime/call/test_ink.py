@@ -301,6 +301,7 @@ def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path,
     assert held() == [1, 2, 3, 4, 8] and load_ink(path).labels == [Label("hi", (0, 1))]
 
 
+@pytest.mark.slow
 def test_rejoining_does_not_bring_back_what_others_drew_and_then_erased(keeper, tmp_path):
     other, me = keeper.guest("Other"), keeper.guest("Me")
     with closing(Saver(me.page, path := tmp_path / "notes.ink")):
@@ -316,6 +317,7 @@ def test_rejoining_does_not_bring_back_what_others_drew_and_then_erased(keeper, 
         assert [stroke.points[0, 0] for stroke in other.page.strokes.values()] == [2]
 
 
+@pytest.mark.slow
 def test_a_hosts_full_disk_stops_the_recording_and_not_the_call(keeper, tmp_path, monkeypatch):
     def full(*_):
         raise VisavisError("a.rec: cannot write: No space left on device")

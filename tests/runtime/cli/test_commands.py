@@ -189,6 +189,7 @@ def test_help_loads_no_large_library():
     assert not watched("--help") & {"numpy", "cv2", "OpenGL", "rich", "torch"}
 
 
+@pytest.mark.slow
 def test_no_window_call_or_export_starts_by_loading_scipy():
     modules = ", ".join(
         f"visavis.runtime.{name}" for name in ("ui.viewer", "session.drive", "call.call", "session.export")

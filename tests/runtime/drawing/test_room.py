@@ -85,6 +85,7 @@ def test_one_who_stays_out_leaves_no_trace_in_a_recorded_picture(stage):
 
 
 @pytest.mark.parametrize("view", [View(), View(source=True), View(show="texture"), View(source=True, mirror=True)])
+@pytest.mark.slow
 def test_every_view_says_that_the_call_is_recorded(stage, view):
     plain, recorded = (stage.picture(room_of(seat(1, recording=each)), view, SIZE)[:, :60] for each in (False, True))
     assert (plain != recorded).any(axis=2).sum() > 400
@@ -134,6 +135,7 @@ def test_each_of_eight_faces_moves_in_every_frame(stage):
     "view", [View(yaw_deg=120, zoom=0.25), View(zoom=8), View(source=True), View(show="wireframe")]
 )
 @pytest.mark.parametrize("count", [0, 9])
+@pytest.mark.slow
 def test_every_view_of_a_room_can_be_drawn(stage, view, count):
     seats = (seat(n, person=None if n else PERSON) for n in range(count))
     assert stage.picture(room_of(*seats), view, (64, 48), smooth=False).shape == (48, 64, 3)

@@ -189,6 +189,7 @@ def test_nearer_ink_hides_farther_ink_whichever_came_first(pen):
             assert inked(stage.picture({}, size=SIZE), colour)[100, 120]
 
 
+@pytest.mark.slow
 def test_view_shows_a_file_alone_or_beside_an_avatar(tmp_path):
     (tmp_path / "a.svg").write_text('<svg><path fill="#268cff" fill-rule="evenodd" d="M0 0H9V9H0zM1 1H4V4H1z"/></svg>')
     for files, left in (([], 0), (["lee"], 91)):

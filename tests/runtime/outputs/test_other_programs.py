@@ -190,6 +190,7 @@ def receivers():
         yield first, second
 
 
+@pytest.mark.slow
 def test_a_recording_goes_to_several_outputs_in_real_time(talk, receivers):
     ports, began_s = [each.getsockname()[1] for each in receivers], perf_counter()
     sends = ["--send", f"vmc:{ports[0]}", "--send", f"livelink://127.0.0.1:{ports[1]}"]

@@ -157,6 +157,7 @@ def test_a_drive_opens_the_microphone_only_when_asked_and_says_so(portaudio, cap
     assert bool(portaudio.opened) == opened == ("The microphone is on" in capfd.readouterr().err)
 
 
+@pytest.mark.slow
 def test_view_plays_in_step_and_stops_with_the_timeline(portaudio, speech):
     (moment,) = Playback([speech.with_name("ah.rec")]).between(1.09, 1.11)
     with closing(SoundOutputs(Options(), None)) as sound:
