@@ -12,7 +12,7 @@ import msgspec
 import platformdirs
 
 from ..scene.errors import VisavisError
-from ..scene.storage.files import PRIVATE, failing_as, scratch_beside, written_whole
+from ..scene.storage.files import PRIVATE, failing_as, scratch_beside, write_file
 
 # Windows takes these for a device, or for a hidden stream of another file; or it drops the name's end.
 _RESERVED = re.compile(
@@ -85,8 +85,7 @@ def change_settings(path: Path, kind: type, change: Callable[[dict[str, Any]], o
     stored = _read(path, kind)[0]
     change(stored)
     make_folder(path)
-    with written_whole(real_path(path), PRIVATE) as scratch:
-        scratch.write_text(json.dumps(msgspec.to_builtins(stored), indent=1) + "\n")
+    write_file(real_path(path), (json.dumps(msgspec.to_builtins(stored), indent=1) + "\n").encode(), PRIVATE)
 
 
 def make_folder(for_file: Path) -> None:

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..scene.errors import VisavisError
-from ..scene.storage.files import asset, move_into_place, written_whole
+from ..scene.storage.files import asset, move_into_place, write_file
 
 TRAINERS = {
     "prediction": "motion.trainers:train_prediction",
@@ -59,8 +59,7 @@ def train(
                 )
             shutil.rmtree(work)
         work.mkdir(parents=True, exist_ok=True)
-        with written_whole(stamp) as scratch:
-            scratch.write_bytes(job)
+        write_file(stamp, job)
         module, function = TRAINERS[model].split(":")
         getattr(import_module(f"..training.{module}", __package__), function)(
             data, work, minutes and 60 * minutes, progress
@@ -68,8 +67,7 @@ def train(
         made = [path for path in sorted(work.glob("[!.]*")) if path.suffix in _WEIGHTS]
         for path in made:
             move_into_place(path, out / path.name)
-        with written_whole(mark) as scratch:
-            scratch.write_text("".join(f"{path.name}\n" for path in made), encoding="utf-8")
+        write_file(mark, "".join(f"{path.name}\n" for path in made).encode())
         shutil.rmtree(work)
     except OSError as error:
         raise VisavisError(f"{error.filename or out}: {error.strerror or error}") from error

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 from ..library import DEFAULT_AVATAR
 from ..net.invite import Hosting, Invite, Manner
 from ..net.messages import Member
@@ -226,5 +226,4 @@ def _serve(room: Host, options: Options) -> None:
                 seen += (joined := number in present)
                 say(f"{present[number]} (guest {number}) has joined." if joined else f"{before[number]} has left.")
     if options.stats:
-        with written_whole(real_path(Path(options.stats))) as scratch:
-            scratch.write_text(json.dumps({"guests": seen}) + "\n")
+        write_file(real_path(Path(options.stats)), (json.dumps({"guests": seen}) + "\n").encode())

@@ -9,14 +9,14 @@ import numpy as np
 
 from ...models.ink.planar import Drawing
 from ...models.ink.sketch import Redrawer, Sketch, centred, forms
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, naming
 from ...scene.ink.datasets import Glyph, collect, files_in
 from ...scene.ink.stroke import BLACK, PIXEL_M, Ink, Label, Plane, Stroke
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 from ..ink.saving import save_ink
 from ..paths import check_suffix, real_path
 from ..text import plain
-from .ink import about, check_out
+from .ink import check_out
 
 _HALF_M, _PITCH, _PEN_M, _COLUMNS = 32 * PIXEL_M, 2.9, 2.5 * PIXEL_M, 10
 _GIVEN = (150, 156, 168, 255)  # what the user gave, beside what was made
@@ -102,14 +102,13 @@ def map_glyphs(given: Namespace) -> None:
     if len(glyphs) < 3:
         raise VisavisError(f"{glyphs[0].source}: a map needs three glyphs or more, and these are {len(glyphs)}")
     picture = map_png(Sketch(given.weights), glyphs, random)
-    with written_whole(real_path(given.out)) as scratch:
-        scratch.write_bytes(picture)
+    write_file(real_path(given.out), picture)
 
 
 def redraw(given: Namespace) -> None:
     finder, sketch = _Finder(given, [*given.glyphs, given.alphabet]), Sketch(given.weights)
     glyphs, alphabet = finder.one_of_each(given.glyphs), finder.all([given.alphabet])
-    with about(given.alphabet):
+    with naming(given.alphabet):
         redrawer = Redrawer(sketch, [glyph.strokes for glyph in alphabet])
     cells: list[_Cell] = []
     for shown in map(_shown, glyphs):

@@ -3,8 +3,6 @@
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +12,7 @@ from ...models.ink.handwriting import Handwriting
 from ...models.ink.layout import MOST_CHARACTERS
 from ...models.ink.sketch import Sketch
 from ...models.ink.writer import Style
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, naming
 from ...scene.ink.files import WRITABLE, load_ink
 from ...scene.ink.stroke import PIXEL_M, Ink, Label, Plane
 from ..ink.handwriting import edited, tidied, writing_in
@@ -30,14 +28,6 @@ def check_out(out: Path, *inputs: Path | None) -> None:
     check_not_in_use(out)
 
 
-@contextmanager
-def about(source: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except VisavisError as error:
-        raise VisavisError(f"{source}: {error}") from error
-
-
 def write(given: Namespace) -> None:
     check_out(given.out, given.style)
     text = _typed() if given.text == "-" else given.text
@@ -51,7 +41,7 @@ def write(given: Namespace) -> None:
 
 def read(given: Namespace) -> None:
     ink, hand = load_ink(given.file), Handwriting(given.weights)
-    with about(given.file):
+    with naming(given.file):
         drawing = writing_in(ink.strokes)
         if ink.strokes and not drawing:
             raise VisavisError("it holds only filled shapes, and reading needs the paths of a pen")
@@ -66,7 +56,7 @@ def edit(given: Namespace) -> None:
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     style = _style(hand, given.style)
     text = given.text or max((label.text for label in ink.labels), key=len, default="")
-    with about(given.file):
+    with naming(given.file):
         for old, new in given.replace:
             ink = edited(ink, partial(hand.replace, old=old, new=new, seed=given.seed))
             text = re.sub(rf"(?i)\b{re.escape(old)}\b", new.replace("\\", r"\\"), text)
@@ -80,7 +70,7 @@ def edit(given: Namespace) -> None:
 def beautify(given: Namespace) -> None:
     check_out(given.out, given.file)
     ink, hand = load_ink(given.file), Handwriting(given.weights)
-    with about(given.file):
+    with naming(given.file):
         ink = edited(ink, hand.beautify)
     save_ink(ink, given.out)
 
@@ -94,7 +84,7 @@ def _style(hand: Handwriting, path: Path | None) -> Style | None:
     if path is None:
         return None
     sample = load_ink(path)
-    with about(path):
+    with naming(path):
         return hand.style_of(writing_in(sample.strokes))
 
 
@@ -127,7 +117,7 @@ def trace(given: Namespace) -> None:
 
     check_out(given.out, given.picture)
     picture, sketch = load_still(given.picture), Sketch(given.weights)
-    with about(given.picture):
+    with naming(given.picture):
         traced = tracing.trace(sketch, picture)
     if not traced.strokes:
         raise VisavisError(f"{given.picture}: no ink stands out from its ground")

@@ -224,7 +224,7 @@ class AvatarBatch:
         self._keep_instances([])
         while self._programs:
             self._programs.popitem()[1].release()
-        for name in vars(self).keys() & {"_sheet", "_details", "_stand_in"}:
+        for name in vars(self).keys() & {"_frame_data", "_details", "_stand_in"}:
             vars(self).pop(name).release()
 
     def _keep_instances(self, placed: Sequence[Placed]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.cards import Backdrop, Card, CardRenderer
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import blending, release_all
+from ...render.gl.objects import Resource, blending, release_all
 from ...render.room.furniture import SHADOW, TABLE_BEFORE_EYES_M, TABLE_BELOW_EYES_M, Floor, Furniture
 from ...render.room.tags import Tag, tag_picture
 from ...scene.body.skeleton import seated
@@ -41,7 +41,7 @@ _SELF_BACKGROUND = (0.26, 0.29, 0.34, 1.0)
 LEGS_BELOW_EYES_M = 0.8
 
 
-class _SeatSprites:
+class _SeatSprites(Resource):
     def __init__(self) -> None:
         self.card, self.label = Card(), Card()
         self.corner, self.depth, self.drawn_s = (0, 0), 0.0, -math.inf
@@ -54,12 +54,12 @@ class _SeatSprites:
             self.label.write(tag_picture(tag, height_px, widest_px))
         return self.label
 
-    def release(self) -> None:
-        self.card.release()
-        self.label.release()
 
+class TableView(Resource):
+    """A call round its table. In a crowd too large for a software renderer, the silent are cards that take turns."""
 
-class TableView:
+    borrowed = ("_canvas",)
+
     def __init__(self, compositor: Compositor) -> None:
         self._compositor, self._placing = compositor, Placing()
         self._canvas, self._avatars, self._stats = compositor.canvas, compositor.avatars, compositor.stats
@@ -109,12 +109,6 @@ class TableView:
                     self._cards.draw(sprites.card, sprites.corner, size, sprites.depth)
         if not self._canvas.multisampled:
             self._furniture.smooth_rims()
-
-    def release(self) -> None:
-        for sprites in (*self._sprites.values(), self._own, self._banner):
-            sprites.release()
-        self._furniture.release()
-        self._cards.release()
 
     def _arrange(self, room: Room, view: View, size: Size) -> SeatingPlan:
         seats, numbers = layout(len(room.others)), [seat.number for seat in room.others]
@@ -262,7 +256,7 @@ class Stage:
         return viewports
 
 
-class _Tiles:
+class _Tiles(Resource):
     """People side by side, each with a camera of their own."""
 
     def __init__(self, compositor: Compositor) -> None:
@@ -301,9 +295,6 @@ class _Tiles:
                 floor = partial(self._draw_floor, person, presence, cameras[index], view)
                 compositor.draw(viewports[index], [([index], cameras[index])], floor)
         return viewports
-
-    def release(self) -> None:
-        release_all(self._floor, self._backdrop)
 
     def _draw_floor(self, person: Person, presence: Presence, camera: Camera, view: View) -> None:
         if person.on_floor and view.show != "texture" and not view.background:

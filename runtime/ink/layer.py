@@ -101,13 +101,7 @@ class PageRenderer:
 
     def release(self) -> None:
         made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
-        parts: list[StrokeBatch | InkCache | Shaders | BoardRenderer] = [
-            *self._sheets.values(),
-            *self._layers.values(),
-            *made,
-        ]
-        for part in parts:
-            part.release()
+        release_all(*self._sheets.values(), *self._layers.values(), *made)
         self._layers.clear()
 
     @cached_property

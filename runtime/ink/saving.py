@@ -10,20 +10,19 @@ import threading
 import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import strftime
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, naming
 from ...scene.ink import files
 from ...scene.ink.journal import Edits, Labels, edit_chunks, replay, whole_journal
 from ...scene.ink.stroke import BOARD, ROOM, Ink, Stroke, bounds, facing_front, paper_for
 from ...scene.pose import RigidPose
-from ...scene.storage.files import PRIVATE, USUAL, failing_as, written_whole
+from ...scene.storage.files import PRIVATE, USUAL, failing_as, write_file
 from ..paths import data_folder, real_path
 from .page import BOARD_SIZE_M, Page, private
 
@@ -122,9 +121,8 @@ def save_ink(ink: Ink, path: str | Path) -> None:
 
 
 def check_not_in_use(path: Path) -> None:
-    if Path((lock := _lock_for(path)).lock_file).exists():
-        _acquire(lock, path)
-        lock.release()
+    if _lock_file(path).exists():
+        _locked(path).close()
 
 
 class Saver:
@@ -138,7 +136,8 @@ class Saver:
         self._page = page
         self._new_name = strftime(f"%Y%m%d-%H%M%S-{secrets.token_hex(2)}.ink")
         self.path = path or data_folder() / "ink" / self._new_name
-        self._labels, self._told, self._lock = Labels(), "", _lock_for(self.path)
+        self._labels, self._told = Labels(), ""
+        self._lock: ExitStack | None = None
         self._saved: set[tuple[str, str]] = set()  # keys, with their anchors
         self._room_bytes: int | None = None  # to append before a rewrite is due; None if the file lacks an edit
         self._late: Edits | None = None  # made while the other thread packs the file
@@ -152,7 +151,7 @@ class Saver:
                 if path and (page.strokes or path.exists()):
                     self._write(self._whole())
             except BaseException:
-                self._lock.release()
+                self._unlock()
                 raise
             page.save = self._save
 
@@ -166,10 +165,14 @@ class Saver:
                 if self._edited and (failure := self._rewrite(self._whole())):
                     raise VisavisError(failure)
             finally:
-                self._lock.release()
+                self._unlock()
+
+    def _unlock(self) -> None:
+        if self._lock:
+            self._lock.close()
 
     def _reopen(self, path: Path) -> None:
-        _acquire(self._lock, path)
+        self._lock = _locked(path)
         if path.exists() and files.load_ink(path).strokes:
             strokes, self._labels, theirs = replay(path.read_bytes())
             # A flat file's ink has no place in the room, whose origin is at somebody's face.
@@ -177,10 +180,8 @@ class Saver:
                 flat = [*strokes.values()]
                 strokes = dict(zip(strokes, on_board(flat, most_scale=legible_scale(flat)), strict=True))
             self._saved.update((key[:16] + end, s.anchor) for key, s in strokes.items() for end in ("", "-"))
-            try:
+            with naming(path):
                 self._page.bring(strokes, theirs)
-            except VisavisError as error:
-                raise VisavisError(f"{path}: {error}") from error
 
     def _save(self, edits: Edits) -> None:
         page = self._page
@@ -245,19 +246,16 @@ class Saver:
             self._page.say(news)
 
     def _write(self, data: bytes) -> None:
-        if not self._lock.is_locked:
-            _acquire(self._lock, self.path)  # which also makes the data folder
+        self._lock = self._lock or _locked(self.path)  # which also makes the data folder
         with failing_as(self.path, "cannot write"):
             mode = USUAL if self.path.exists() else PRIVATE
-        with written_whole(self.path, mode) as scratch:
-            scratch.write_bytes(data)
+        write_file(self.path, data, mode)
         self._room_bytes, self._page.saved_in = len(data) + SLACK_BYTES, self.path
 
     def _write_spare(self, data: bytes) -> bool:
         for folder in (lambda: data_folder() / "ink", lambda: Path(tempfile.gettempdir())):
             with suppress(VisavisError, OSError):
-                with written_whole(spare := folder() / f"unsaved-{self._new_name}", PRIVATE) as scratch:
-                    scratch.write_bytes(data)
+                write_file(spare := folder() / f"unsaved-{self._new_name}", data, PRIVATE)
                 earlier, self._spare = self._spare, spare
                 if earlier and earlier != spare:
                     earlier.unlink(missing_ok=True)
@@ -283,15 +281,19 @@ class Saver:
         return {key: stroke for key, stroke in allowed.items() if not stroke or (key, stroke.anchor) in self._saved}
 
 
-def _lock_for(path: Path) -> BaseFileLock:
+def _lock_file(path: Path) -> Path:
     real = os.path.realpath(path)
     name = hashlib.sha256(os.fsencode(real.casefold() if sys.platform in ("win32", "darwin") else real)).hexdigest()
-    return FileLock(data_folder() / "ink" / ".locks" / name[:32], timeout=0, thread_local=False)
+    return data_folder() / "ink" / ".locks" / name[:32]
 
 
-def _acquire(lock: BaseFileLock, path: Path) -> None:
-    with failing_as(Path(lock.lock_file), "cannot write"):
+def _locked(path: Path) -> ExitStack:
+    """Keep other runs from saving ink in `path`, until the result is closed."""
+    from filelock import FileLock, Timeout
+
+    with failing_as(lock_file := _lock_file(path), "cannot write"):
         try:
-            lock.acquire()
+            (held := ExitStack()).enter_context(FileLock(lock_file, timeout=0, thread_local=False))
         except Timeout:
             raise VisavisError(f"{path}: another Visavis is saving ink in it") from None
+    return held

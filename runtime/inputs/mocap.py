@@ -15,7 +15,7 @@ from ...capture.mocap.take import read_take
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap, gaze_weights
 from ...models.face.weights import WeightsEncoder
 from ...scene.avatar import Avatar
-from ...scene.errors import VisavisError
+from ...scene.errors import naming
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
@@ -102,10 +102,8 @@ class LinkInput(_MocapInput):
         self.files = [vmc_model] if vmc_model and endpoint.kind == "vmc" else []
         self._endpoint, self._pace, self._closing = endpoint, pace, threading.Event()
         self._reader, self._told = self._new_reader(), {""}
-        try:
+        with naming(self.name):
             self.listener = Listener(endpoint.host, endpoint.port)
-        except VisavisError as error:
-            raise VisavisError(f"{self.name}: {error}") from error
 
     def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         listener, reader = self.listener, self._reader

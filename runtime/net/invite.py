@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import PRIVATE, written_whole
+from ...scene.storage.files import PRIVATE, write_file
 
 SECRET_BYTES = 18
 ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}"
@@ -63,8 +63,7 @@ class Invite:
 
     def save(self, path: Path) -> None:
         """Write a file that only its owner can read."""
-        with written_whole(path, PRIVATE) as scratch:
-            scratch.write_text(f"{self}\n", "ascii")
+        write_file(path, f"{self}\n".encode(), PRIVATE)
 
 
 def _secret(variable: str) -> Any:

@@ -1,12 +1,11 @@
-"""Writes what is drawn: the last frame as .png, or every frame with sound as .mp4, .mkv or .mov."""
+"""Encodes pictures and sound as .mp4, .mkv or .mov."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from time import strftime
-from typing import Any, ParamSpec, Protocol
+from typing import Any, ParamSpec
 
 import av
 import cv2
@@ -15,7 +14,7 @@ from av.video.reformatter import ColorRange, Colorspace
 
 from ...capture.audio.blocks import BLOCK, RATE, Blocks
 from ...scene.errors import VisavisError
-from ...scene.storage.files import failing_as, free_path, growing, written_whole
+from ...scene.storage.files import failing_as, growing
 
 # The container, the picture's codec and its options, and the sound's codec.
 _KINDS: dict[str, tuple[str, str, dict[str, str], str]] = {
@@ -104,29 +103,12 @@ class VideoEncoder:
             self._container.mux(packet)
 
 
-class WritePicture(Protocol):
-    def __call__(self, time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
-        """Takes an RGB or RGBA picture, and the sound since the last. The first says whether there is any."""
-
-
 @contextmanager
-def pictures_to(
-    path: Path, kind: str, fps: float, on_earlier: Callable[[Path], object] | None = None
-) -> Iterator[WritePicture]:
-    """Yield a function that takes each picture, for a file of the suffix `kind`. A killed video plays up to the cut.
+def video_to(path: Path, kind: str, fps: float, on_earlier: Callable[[Path], object] | None) -> Iterator[Callable]:
+    """Yield `VideoEncoder.write`, for a file of the suffix `kind`. A killed video plays up to the cut.
 
     `on_earlier` is for a video that cannot be made again: it outlasts a failure too, and an earlier file is renamed.
     """
-    if kind == ".png":
-        last: list[np.ndarray] = []
-
-        def keep(time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
-            last[:] = last if picture is None else [picture]
-
-        with written_whole(path) as scratch:
-            yield keep
-            scratch.write_bytes(_png(last[0]))
-        return
     with growing(path, on_earlier) as file, failing_as(path, "cannot write"):
         video, finished = VideoEncoder(file, kind, fps), False
         try:
@@ -155,17 +137,3 @@ def one_behind(write: Callable[_Given, None]) -> Iterator[Callable[_Given, None]
 
         yield submit
         pending.result()
-
-
-def save_screenshot(picture: np.ndarray, folder: Path) -> Path:
-    """Write `picture` in `folder`, under a name that no file has."""
-    path = free_path(folder / strftime("visavis-%Y%m%d-%H%M%S.png"))
-    with written_whole(path) as scratch:
-        scratch.write_bytes(_png(picture))
-    return path
-
-
-def _png(picture: np.ndarray) -> bytes:
-    return cv2.imencode(
-        ".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR if picture.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
-    )[1].tobytes()

@@ -20,7 +20,7 @@ from ...scene.ink.gltf import add_ink
 from ...scene.ink.stroke import Ink
 from ...scene.presence import LATENT_SIZE
 from ...scene.storage.avatar_file import load_avatar
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 from ...scene.storage.recording import load_recording
 from ..ink.saving import save_ink
 from ..library import find_file
@@ -81,8 +81,7 @@ def last_ink(recording: Path) -> Ink:
 
 
 def _save(builder: Builder, out: Path) -> None:
-    with written_whole(out) as scratch:
-        scratch.write_bytes(builder.gltf() if out.suffix.lower() == ".gltf" else builder.glb())
+    write_file(out, builder.gltf() if out.suffix.lower() == ".gltf" else builder.glb())
 
 
 def export(file: str | Path, out: str | Path) -> None:

@@ -7,31 +7,27 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.ink.files import READABLE, load_ink
 from ...scene.presence import pack, unpack
 from ...scene.storage.recording import Person
-from ..ink.assistant import Assistant
 from ..ink.page import MAX_PITCH_DEG
 from ..ink.pen import Pen
-from ..ink.saving import on_board
-from ..library import AVATAR_SUFFIXES, open_avatar
 from ..moment import Moment, Room
 from ..options import MAX_ZOOM, MIN_ZOOM
 from ..text import plain_message
-from .drive import Drive
 from .outputs import Outputs
 from .performance import Performance
-from .playback import SUFFIXES, Playback
+
+if TYPE_CHECKING:
+    from ..ink.assistant import Assistant
+    from .drive import Drive
 
 ASKING_S = 4.0  # within which Q is pressed again, to confirm
-
 STOP_POLL_S = 0.1
 
 
@@ -48,10 +44,10 @@ class Session:
         self.on_wake: Callable[[], object] = self.woken.set
         self._asked_s, self._dropped = -math.inf, ExitStack()
         self.page, self.pen = self.performance.page, Pen(self.performance.page)
-        self.assistant = Assistant(self.pen, self._wake)
+        self.assistant: Assistant | None = None  # the ink models, which only a display with a pen loads
         if not self.call:
             self.page.say = lambda text: setattr(self, "message", plain_message(text))
-        self.performance.start(self.options, self._wake)
+        self.performance.start(self.options, self.wake)
 
     @property
     def ended(self) -> bool:
@@ -62,14 +58,15 @@ class Session:
         return self.performance.call
 
     @property
-    def drive(self) -> Drive | None:
+    def drive(self) -> "Drive | None":
         return self.performance.drive
 
     def advance(self, now_s: float) -> list[Moment]:
         if notices := self.performance.notices:
             self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
         self.pen.advance(now_s)
-        self.assistant.advance()
+        if self.assistant:
+            self.assistant.advance()
         try:
             return self.performance.advance(now_s)
         except VisavisError as error:
@@ -115,56 +112,26 @@ class Session:
         self._asked_s, self.message = now_s, "\n".join([*map(plain_message, costs), "Press Q again to quit."])
         return False
 
-    def drop(self, path: Path) -> None:
-        """Open a dropped file. If that fails, say why and leave everything as it was."""
-        try:
-            self._open(path)
-        except VisavisError as error:
-            self.message = plain_message(error)
-
     def close(self) -> None:
         self.pen.point(None)
-        self.assistant.close()
+        if self.assistant:
+            self.assistant.close()
         self._stop()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         self.on_wake()
 
     def _stop(self) -> None:
         self.performance.stop()
         self._dropped.close()
 
-    def _open(self, path: Path) -> None:
-        if path.suffix.lower() in READABLE:
-            strokes = on_board(load_ink(path).strokes)
-            self.pen.do(edits := self.page.keyed(strokes))
-            self.pen.selection, self.page.board.shown = set(edits), True
-            return
-        if any(name is not None for name in (self.options.out, self.options.record, self.options.stats)):
-            raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
-        if self.call:
-            raise VisavisError(f"{path.name}: files cannot be dropped during a call")
-        current, drive, suffix = self.performance, self.drive, path.suffix.lower()
-        if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
-            drive.wear([avatar := open_avatar(path)])
-            self.message = plain_message("\n".join(avatar.notes))
-        elif suffix in SUFFIXES:
-            if isinstance(current, Playback):
-                current.add(path)
-            else:
-                current = Playback([path], self.page)
-            self._switch(current)
-            self.message = plain_message(current.notes.pop()) if current.notes else ""
-        else:
-            tracker, body = (drive.tracker, drive.body) if drive else ("litert", True)
-            self._switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
-
-    def _switch(self, performance: Performance) -> None:
+    def switch(self, performance: Performance) -> None:
+        """Go on with another performance, such as a dropped file's."""
         self._stop()
         self.outputs.performance.close()  # or its camera would stay on
         self.performance, performance.stats = self._dropped.enter_context(performance), self.stats
         self.held_faces.clear()
-        performance.start(self.options, self._wake)
+        performance.start(self.options, self.wake)
 
 
 class Display:

@@ -10,13 +10,14 @@ import numpy as np
 
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import Stroke
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 from ...scene.storage.recording import Recorder, recording_to
 from ..drawing.background import open_background
 from ..drawing.framing import picture_size
 from ..ink.saving import Saver
 from ..moment import Moment, Room, TrackingStatus
 from ..options import TRANSPARENT, Options, Size, View
+from ..outputs.pictures import pictures_to
 from ..outputs.sound import SoundOutputs
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain_message, say
@@ -86,7 +87,6 @@ class Outputs:
             if self._out:
                 from ..drawing.stage import Stage
                 from ..ink.layer import InkLayer  # with no --out, OpenGL is not needed
-                from ..outputs.video import pictures_to
 
                 # In a window the viewer's own drawing is what --stats times.
                 stats = self.stats if self.options.headless else None
@@ -108,8 +108,7 @@ class Outputs:
             if self._out and kind == ".png" and not self.eye:
                 self._draw_last()
         if self._report:
-            with written_whole(real_path(self._report)) as scratch:
-                scratch.write_text(json.dumps(self.report(), indent=2) + "\n")
+            write_file(real_path(self._report), (json.dumps(self.report(), indent=2) + "\n").encode())
 
     def take(self, moments: Sequence[Moment], view: View) -> None:
         """Count and record every moment. Draw every moment of a file, and the newest of a live source."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...capture.headset.cameras import CAMERAS
 from ...capture.headset.pictures import LEAST_CROP, Crop
+from ...render.gl.objects import Resource
 from ...render.ui.theme import ACCENT, FAINT, GOOD, WARNING, packed
 from ..inputs.headset import HeadsetInput, as_a_face
 from ..session.drive import Drive
@@ -27,7 +28,7 @@ def cancel_calibration(drive: Drive | None) -> bool:
     return drive is not None and isinstance(drive.input, HeadsetInput) and drive.input.cancel_calibration()
 
 
-class HeadsetPanel:
+class HeadsetPanel(Resource):
     def __init__(self) -> None:
         self._sheet, self._preview = Picture(), Picture()
         self._camera = 0
@@ -59,10 +60,6 @@ class HeadsetPanel:
             self._crop(cameras, width)
         _prompt(cameras, stage_width)
         return True
-
-    def release(self) -> None:
-        self._sheet.release()
-        self._preview.release()
 
     def _crop(self, cameras: HeadsetInput, width: float) -> None:
         names = {camera: CAMERAS[camera].split()[0] for camera in cameras.names}

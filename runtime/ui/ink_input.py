@@ -16,6 +16,7 @@ from ...scene.pose import RigidPose
 from ...scene.smoothing import remaining_share
 from ..drawing.compositor import Viewport
 from ..ink.anchors import UNIT_M, Ground, Pointer
+from ..ink.assistant import Assistant
 from ..ink.layer import InkLayer
 from ..ink.pen import COLOURS
 from ..moment import Moment, Presences
@@ -86,6 +87,7 @@ class InkInput:
         self.presences: Presences = {}
         self._session, self._pen, self._layer, self._window = session, session.pen, layer, window
         self._canvas = canvas
+        self.assistant = session.assistant = session.assistant or Assistant(session.pen, session.wake)
         self._held: _Name | None = None  # where the press began
         self._down = self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
@@ -93,7 +95,7 @@ class InkInput:
     def changed(self) -> bool:
         """Whether the ink has changed since the last call."""
         page = self._pen.page
-        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self._session.assistant.busy)
+        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self.assistant.busy)
         return seen != self._seen
 
     def pick(self, tool: str | None) -> None:
@@ -147,7 +149,7 @@ class InkInput:
 
     def keys(self) -> bool:
         """Handle the pen's shortcuts. Returns whether the viewer should ignore the keys that are down."""
-        pen, assistant, io = self._pen, self._session.assistant, imgui.get_io()
+        pen, assistant, io = self._pen, self.assistant, imgui.get_io()
         actions: dict[str, Callable[[], object]]
         if io.key_ctrl:  # ImGui reports macOS's Command as this
             actions = {"z": pen.redo if io.key_shift else pen.undo, "y": pen.redo, "a": self._select_all}

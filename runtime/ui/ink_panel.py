@@ -25,7 +25,8 @@ LONGEST_TEXT = 500
 
 class InkPanel:
     def __init__(self, session: Session, ink_input: InkInput) -> None:
-        self._session, self._ink_input, self._pen, self._assistant = session, ink_input, session.pen, session.assistant
+        self._session, self._ink_input = session, ink_input
+        self._pen, self._assistant = session.pen, ink_input.assistant
         self._typed = {"text": "", "old": "", "new": ""}
 
     def draw(self) -> None:

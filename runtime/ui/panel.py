@@ -12,6 +12,7 @@ from imgui_bundle import ImVec2, imgui
 
 from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers, Direction, sound_devices
 from ...models.face.arkit import ArkitMap
+from ...render.gl.objects import Resource
 from ...render.ui.inset import inset_picture
 from ...render.ui.theme import FAINT, GOOD, TEXT, WARNING
 from ...scene.avatar import Avatar
@@ -192,7 +193,7 @@ def _way_out(session: Session) -> str:
     return "End the call for everyone" if session.call.host else "Leave the call"
 
 
-class Panel:
+class Panel(Resource):
     def __init__(self, session: Session, ink_input: InkInput, leave: Callable[[], None] | None = None) -> None:
         """`leave`, if given, is called by a button that goes back to the home screen."""
         self._leave = leave
@@ -223,10 +224,6 @@ class Panel:
             for keys, action in (*(_CALL_KEYS if self._session.call else _KEYS), *KEYS):
                 _entry(keys, action)
         imgui.end()
-
-    def release(self) -> None:
-        self._inset.release()
-        self._headset.release()
 
     def _source(self, drive: Drive) -> None:
         session, moment = self._session, self._session.performance.newest

@@ -16,9 +16,10 @@ from ..drawing.stage import Stage
 from ..ink.layer import InkLayer
 from ..moment import Moment, Room
 from ..options import FRAMES, MAX_SIDE, SHOWS, Size, View
-from ..outputs.video import save_screenshot
+from ..outputs.pictures import save_screenshot
 from ..session.loop import Display, Session
 from ..text import plain_message
+from .dropping import drop
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
 from .panel import WIDTH, Panel, draw_recording_notice
@@ -53,7 +54,7 @@ class Viewer(Display):
         except VisavisError as error:
             session.message = str(error)
         while window.dropped:
-            session.drop(window.dropped.pop(0))
+            drop(session, window.dropped.pop(0))
             window.stir()
         session.performance.attend(not window.hidden)
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui
 
-from ...render.gl.objects import Texture
+from ...render.gl.objects import Resource, Texture
 from ...render.ui.theme import ACCENT, FAINT, SHADE, TEXT, measure, packed, put_line, wrapped
 from ...scene.text import fitted, needs_shaping, reads_leftward
 from ..drawing.compositor import Viewport
@@ -253,7 +253,7 @@ def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bo
     return pressed
 
 
-class Picture:
+class Picture(Resource):
     """A texture that is written only when its picture changes."""
 
     def __init__(self) -> None:
@@ -279,6 +279,3 @@ class Picture:
             packed((1, 1, 1, 1)),
             imgui.get_font_size() / 2,
         )
-
-    def release(self) -> None:
-        self._texture.release()

@@ -16,6 +16,7 @@ from OpenGL import GL
 from ..moment import Moment
 from ..session.loop import Session
 from ..xr.display import XrDisplay
+from .dropping import drop
 from .viewer import Viewer
 
 PERIOD_S = 1 / 30
@@ -96,6 +97,6 @@ class XrWindow(XrDisplay):
         if session.call:
             session.call.audio.muted ^= key.space in pressed
         while window.dropped:
-            session.drop(window.dropped.pop(0))
+            drop(session, window.dropped.pop(0))
         if self._drew and self._xr_frame.pictures:
             self._companion.show(self._xr_frame.pictures[0])

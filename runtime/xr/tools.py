@@ -9,6 +9,7 @@ from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
 from ...scene.pose import RigidPose, facing
 from ..ink.anchors import Pointer
+from ..ink.assistant import Assistant
 from ..ink.pen import COLOURS
 from ..session.loop import Session
 from .wearer import PlaySpace
@@ -80,6 +81,7 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 class Tools:
     def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
+        self._assistant = session.assistant = session.assistant or Assistant(session.pen, session.wake)
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
         self.dot: np.ndarray | None = None  # where a pointer meets the menu
@@ -162,7 +164,7 @@ class Tools:
     def _lit(self) -> set[str]:
         session, pen, call = self._session, self._session.pen, self._session.call
         states = {name: colour == pen.colour for name, colour in COLOURS.items()}
-        states |= {"Eraser": pen.tool == "eraser", "Suggest": session.assistant.suggesting, "Really leave": True}
+        states |= {"Eraser": pen.tool == "eraser", "Suggest": self._assistant.suggesting, "Really leave": True}
         states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": session.page.board.shown}
         states |= {"Mute": call.audio.muted, "Stay out": call.consent.stay_out} if call else {}
         return {name for name, lit in states.items() if lit}
@@ -171,12 +173,12 @@ class Tools:
         session, pen, call = self._session, self._session.pen, self._session.call
         actions: dict[str, Callable[[], object]] = {
             "Undo": pen.undo,
-            "Accept": session.assistant.accept,
+            "Accept": self._assistant.accept,
             "Recentre": self._recentre,
             "Really leave": lambda: setattr(session, "quitting", True),
         }
         switches: dict[str, tuple[object, str]] = {
-            "Suggest": (session.assistant, "suggesting"),
+            "Suggest": (self._assistant, "suggesting"),
             "Teleport": (self, "_teleporting"),
             "Mirror": (self, "mirror_shown"),
             "Board": (session.page.board, "shown"),

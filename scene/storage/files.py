@@ -56,8 +56,8 @@ def read_file(path: Path, most_bytes: int, noun: str) -> bytes:
     return data
 
 
-def write_file(path: Path, data: bytes) -> None:
-    with written_whole(path) as scratch:
+def write_file(path: Path, data: bytes, mode: int = USUAL) -> None:
+    with written_whole(path, mode) as scratch:
         scratch.write_bytes(data)
 
 

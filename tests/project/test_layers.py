@@ -26,11 +26,11 @@ STAGES = {
 ENTRY_POINTS = {"runtime", "runtime.__main__"}  # they name what lies above them, and load it on first use
 # Each of these takes tens of milliseconds or more to load, or may be missing, or needs a driver.
 HEAVY = {
-    "ai_edge_litert", "aiortc", "anny", "av", "AVFoundation", "cryptography", "cv2", "cv2_enumerate_cameras", "glfw",
-    "http", "imgui_bundle", "loro", "mapbox_earcut", "mediapipe", "meshoptimizer", "numpy", "onnx", "onnxruntime",
-    "onnxscript", "OpenGL", "opuslib_next", "PIL", "pillow_heif", "pyclipper", "pycuda", "pyvirtualcam", "rich",
-    "scipy", "serial", "skimage", "sklearn", "sounddevice", "ssl", "svgelements", "tensorrt", "torch", "truststore",
-    "uharfbuzz", "urllib", "websockets", "xr",
+    "ai_edge_litert", "aiortc", "anny", "av", "AVFoundation", "cryptography", "cv2", "cv2_enumerate_cameras",
+    "filelock", "glfw", "http", "imgui_bundle", "loro", "mapbox_earcut", "mediapipe", "meshoptimizer", "numpy", "onnx",
+    "onnxruntime", "onnxscript", "OpenGL", "opuslib_next", "PIL", "pillow_heif", "pyclipper", "pycuda", "pyvirtualcam",
+    "rich", "scipy", "serial", "skimage", "sklearn", "sounddevice", "ssl", "svgelements", "tensorrt", "torch",
+    "truststore", "uharfbuzz", "urllib", "websockets", "xr",
 }  # fmt: skip
 PATHS = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

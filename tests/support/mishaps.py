@@ -24,7 +24,7 @@ from visavis.runtime import Invite, VisavisError, export
 from visavis.runtime.easing import at_rest
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
-from visavis.runtime.outputs.video import pictures_to
+from visavis.runtime.outputs.pictures import pictures_to
 from visavis.runtime.paths import change_settings
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.stroke import Ink, Stroke

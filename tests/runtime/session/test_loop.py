@@ -19,7 +19,7 @@ from visavis.capture.video.cameras import CameraDevice, open_camera
 from visavis.runtime import Drive, Options, Playback, Stage, View, run
 from visavis.runtime.cli import main
 from visavis.runtime.moment import TrackingStatus
-from visavis.runtime.outputs.video import pictures_to, save_screenshot
+from visavis.runtime.outputs.pictures import pictures_to, save_screenshot
 from visavis.scene.observation import Frame
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")

@@ -18,6 +18,7 @@ from visavis.runtime import Drive, Options, Playback, run, shipped_avatars
 from visavis.runtime.ink.pen import COLOURS
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
+from visavis.runtime.ui.dropping import drop
 from visavis.scene.ink.files import load_ink
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_a_folder_of_its_own")]
@@ -157,27 +158,27 @@ def test_a_bad_drop_shows_a_message_and_a_good_one_opens(screen, take, monkeypat
 
 
 def test_what_each_kind_of_dropped_file_does(data, take):
-    with closing(Session(Outputs(Playback([take]), Options()))) as controls:
+    with closing(Session(Outputs(Playback([take]), Options()))) as session:
 
         def names():
-            controls.advance(time.perf_counter())
-            return [person.name for person in controls.room_at(time.perf_counter()).presences]
+            session.advance(time.perf_counter())
+            return [person.name for person in session.room_at(time.perf_counter()).presences]
 
         (name,) = names()
-        controls.drop(shipped_avatars()["lee"])
+        drop(session, shipped_avatars()["lee"])
         assert names() == [name, name]
-        controls.drop(Path("missing.mp4"))
-        assert "missing.mp4" in controls.message and names() == [name, name]
-        controls.drop(data / "faces/pyfeat_webcam.mp4")
+        drop(session, Path("missing.mp4"))
+        assert "missing.mp4" in session.message and names() == [name, name]
+        drop(session, data / "faces/pyfeat_webcam.mp4")
         assert eventually(names) == [name]
-        before = controls.performance.avatars
-        controls.drop(shipped_avatars()["lee"])
-        assert len(before) == 1 and controls.performance.avatars != before
-        controls.drop(Path(write_clip("wall.mkv", [np.zeros((64, 64, 3), np.uint8)] * 2)))
-        eventually(lambda: names() is not None and "no face" in controls.message)
-        assert not controls.ended
-        controls.drop(take)
-        assert controls.performance.timeline and names() == [name]
+        before = session.performance.avatars
+        drop(session, shipped_avatars()["lee"])
+        assert len(before) == 1 and session.performance.avatars != before
+        drop(session, Path(write_clip("wall.mkv", [np.zeros((64, 64, 3), np.uint8)] * 2)))
+        eventually(lambda: names() is not None and "no face" in session.message)
+        assert not session.ended
+        drop(session, take)
+        assert session.performance.timeline and names() == [name]
 
 
 def test_the_timeline_loops_when_watched_and_ends_when_written(take):

@@ -32,15 +32,15 @@ from xrbed.readings import hand_at, palm_up, reading_at
 class Visit:
     def __init__(self, performance):
         make_headless_current()
-        self.controls = Session(Outputs(performance, Options(headless=True, xr=True)))
-        self.controls.assistant.suggesting = False
-        self.xr_frame, self.pen, self.time_s = XrFrame(self.controls), self.controls.pen, 0.0
+        self.session = Session(Outputs(performance, Options(headless=True, xr=True)))
+        self.xr_frame, self.pen, self.time_s = XrFrame(self.session), self.session.pen, 0.0
+        self.session.assistant.suggesting = False
         self.frame()
 
     def frame(self, right=None, left=None, side_px=16, **more):
         self.time_s += 0.02
         self.reading = reading_at(self.time_s, hands=(left, right), **more)
-        self.controls.advance(self.time_s)
+        self.session.advance(self.time_s)
         targets = self.xr_frame.paint(self.reading, 2 * [(side_px,) * 2], time.perf_counter())
         return [target.read()[..., :3].astype(int) for target in targets]
 
@@ -50,7 +50,7 @@ class Visit:
 
     @property
     def strokes(self):
-        return list(self.controls.page.strokes.values())
+        return list(self.session.page.strokes.values())
 
     def draw(self, *points):
         for point in points:
@@ -69,7 +69,7 @@ class Visit:
 
     def close(self):
         self.xr_frame.close()
-        self.controls.close()
+        self.session.close()
 
 
 @pytest.fixture
@@ -96,9 +96,9 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     visit.press("Undo")
     visit.press("Suggest")
     visit.press("Leave")
-    assert len(visit.strokes) == 1 and visit.controls.assistant.suggesting and not visit.controls.quitting
+    assert len(visit.strokes) == 1 and visit.session.assistant.suggesting and not visit.session.quitting
     visit.press("Really leave")
-    assert visit.controls.quitting
+    assert visit.session.quitting
 
 
 @pytest.mark.slow
@@ -158,7 +158,7 @@ def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_driv
             return np.abs(visit.xr_frame.wearer.presence.face).max() > 0.5
 
         wait_for(opened, "the jaw to open")
-        assert all(each.body for each in visit.controls.performance.newest.presences.values())
+        assert all(each.body for each in visit.session.performance.newest.presences.values())
         visit.xr_frame.rest()
         assert drive.posture is None and drive.input.weights is None
 
