@@ -16,9 +16,8 @@ import numpy as np
 
 from ..scene.errors import VisavisError
 from ..scene.observation import Frame
-from .video.cameras import CameraDevice, list_cameras, open_camera
 from .video.decoding import VideoDecoder
-from .video.live import Feed, LiveSource, Source
+from .video.live import CameraDevice, Feed, LiveSource, Source, list_cameras, open_camera
 
 SCHEMES = ("http", "https", "rtsp", "rtsps")
 TIMEOUT_S = 5.0
@@ -30,7 +29,6 @@ _OPTIONS = {
 }
 _SEGMENTED = ("hls", "dash")
 _CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem")
-
 __all__ = ["CameraDevice", "Source", "is_stored", "list_cameras", "open_source"]
 
 _NOT_FOOTAGE = {

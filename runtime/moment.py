@@ -14,7 +14,6 @@ from .easing import at_rest
 
 NOT_RECORDED = "Not recorded"
 STILL_SOURCE_SIZE = (640, 640)  # of the source camera, for someone who was not filmed
-
 Presences = Mapping[Person, Presence]
 
 

@@ -18,7 +18,6 @@ from ..scene.storage.files import PRIVATE, failing_as, scratch_beside, write_fil
 _RESERVED = re.compile(
     r'(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?|.*[<>:"|?*].*|.*[. ]', re.IGNORECASE
 )
-
 MAX_BYTES = 2**24
 
 Kind = TypeVar("Kind")

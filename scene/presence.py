@@ -16,7 +16,6 @@ LATENT_SIZE = 32
 SHAPE_SIZE = 29  # of those move the mesh; the rest are the mouth's appearance code
 # A latent is scaled so that zero is the face at rest and every expression lies within this.
 LATENT_LIMIT = 4.0
-
 _LAYOUT = np.dtype([("time", "<u4"), ("rotation", "<i2", 3), ("position", "<i2", 3), ("face", "i1", LATENT_SIZE)])
 POSITION_LIMIT_M = 8.0
 _TURN_STEP = np.pi / 32767

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 Progress = Callable[[str, float], None]  # takes a stage's name and the share of the whole job that is done
 Report = Callable[[float], object]  # takes the share of one stage that is done
-
 TURNS = ("Left", "Right", "Up", "Down")  # the person's own
 
 

@@ -22,8 +22,6 @@ _PREFERRED = re.compile(
     r"|geeza|arial|dejavusans|droidsans"
 )
 _STYLED = re.compile(r"bold|italic|oblique|light|thin|black|medium|condensed|mono|display|serif|math|symbol")
-
-
 _RIGHT_TO_LEFT = {"R", "AL"}
 _JOINERS = "\u200c\u200d"
 

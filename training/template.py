@@ -27,7 +27,6 @@ from .common.template import EYES, Part
 _SIZE = 768
 _RENDERS = 90
 _STEPS = 7  # candidate places along each edge of a triangle
-
 _CLUSTERS, _RANK = 48, 10
 _HALF_PRECISION = ("identity", "expression", "body_shapes")
 

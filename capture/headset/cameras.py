@@ -22,7 +22,6 @@ Pictures = tuple[np.ndarray | None, ...]  # one for each camera, with None for a
 
 STALE_S = 0.25
 PATIENCE_S = 0.02  # how long a live frame waits for the other cameras'
-
 CAMERAS = ("left eye", "right eye", "mouth")
 
 

@@ -19,7 +19,6 @@ MAX_FILE_BYTES = 2**26
 FRAME_NUMBER = r"[0-9]{1,12}"
 PICTURE_ENDINGS = (".avif", ".png", ".jpg", ".jpeg")
 _ZIP_ERRORS = (OSError, *DAMAGE)
-
 _CAMERAS = (("left-eye-atl-temporal",), ("right-eye-atl-temporal",), ("left-mouth", "right-mouth"))
 
 

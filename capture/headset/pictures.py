@@ -19,7 +19,6 @@ from ..video.live import Feed, LiveSource, Source
 
 MAX_SIDE_PX = 4096
 LEAST_CROP = 0.1
-
 MARKER = b"\xff\xa0\xff\xa1"
 BAUD = 115_200 if sys.platform == "darwin" else 3_000_000  # macOS refuses the latter; over USB neither sets the pace
 TIMEOUT_S = 3.0

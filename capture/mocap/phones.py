@@ -17,7 +17,6 @@ _LONGEST_TEXT = 256
 # A packet has jawLeft and mouthLeft before their twins, where the app's CSV header has them after. Swapping undoes it.
 _SWAPPED = np.arange(VALUE_COUNT)
 _SWAPPED[[15, 16, 21, 22]] = 16, 15, 22, 21
-
 GREETING = b"iFacialMocap_sahuasouryya9218sauhuiayeta91555dy3719"
 _LONGEST_FRAME = 4096
 _NUMBER = rb"-?[0-9]{1,9}(?:\.[0-9]{1,30})?(?:[eE]-[0-9]{1,3})?"

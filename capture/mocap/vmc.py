@@ -35,7 +35,6 @@ FINGER_DIRECTIONS = FINGER_FRAMES[:, :, 0] * np.array([[[1, 1, 1]], [[-1, 1, 1]]
 TO_UNITY = np.array([-1.0, 1, 1, 1, -1, -1, 1])  # of a position and a quaternion; it also converts them back
 EYE_RAD = np.radians(10)  # VRM's usual turn of an eye bone for a full look; a cartoon's eye has no room for more
 _ABOUT_FACE = np.diag([-1.0, 1, -1, 1])
-
 _POSE, _VALUE = struct.Struct(">7f"), struct.Struct(">f")
 _LARGEST, _LONGEST_NAME = 1000.0, 64
 _UNITY, _VRM1 = ({name.lower().encode(): n for n, name in enumerate(names)} for names in (UNITY_BONES, VRM1_BONES))

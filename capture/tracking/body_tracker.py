@@ -40,7 +40,6 @@ _FAST_PER_S = 2.0  # sides of the face's region
 _THUMBNAIL = (64, 48)
 _CHANGE = 24  # of 255
 _STIRRED = 0.06  # the area that has changed, as a share of the face's region
-
 _Seen = tuple[SeenBody | None, Hands]
 _STALE_S = 0.5
 

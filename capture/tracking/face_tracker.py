@@ -30,7 +30,6 @@ CENSUS_S = 0.5  # a face that is seen elsewhere so soon after the loss was there
 BYSTANDER_MEMORY_S = 1.0  # detectors miss a face now and then
 PATIENCE_S = 5.0  # after this, a bystander is better than nobody
 RECLAIM_S = 30.0  # for this long the first person can take over again from a stand-in
-
 LEFT_EYE, RIGHT_EYE = np.c_[EYE_RIMS, IRISES]
 LIPS = np.r_[OUTER_LIPS, LIP_RIM]
 NOISE = 0.005  # the gap at which the rate has doubled, as a share of the landmarks' RMS distance from their centre

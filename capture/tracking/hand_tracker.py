@@ -21,13 +21,11 @@ _PALM_MARGIN, _HAND_MARGIN = 2.6, 2.0
 _FRAMED = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]  # the points that the network's crop is fitted to
 _DEPTH_UNIT = 0.4
 _OFF_CENTRE = 0.2
-
 _SIZE = 64
 _WINDOW, _LEVELS = (15, 15), 1
 _FEWEST_FOUND = 7
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 _CHANGE_PX = 4.0  # the error that is added when the picture has changed by as much as its contrast
-
 _SCHEDULER = InferenceScheduler(least_error=0.7, most_error=4.0, usual_runs_per_s=10, longest_s=0.19)
 _LONGEST_LEAD_S = 0.06
 _THUMB, _INDEX, _PINCH_M, _OPENING_M = 4, 8, 0.042, 0.01

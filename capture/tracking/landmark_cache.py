@@ -37,7 +37,6 @@ _AFFINE = (np.c_[np.ones(len(_OFFSETS)), (_OFFSETS + 0.5) / _HALF[0]].T * _TAPER
 _MEAN = np.full((len(_OFFSETS), 1), 1 / len(_OFFSETS), np.float32)
 _IS_PICTURE = np.r_[np.zeros(_MOVES), np.ones(_REMEMBERED)]
 _HALF_PIXEL = np.array([0.5, 0.5, 0], np.float32)
-
 _LATELY_S = 0.5
 
 

@@ -13,7 +13,6 @@ _RIGHT_EYE_CORNER, _LEFT_EYE_CORNER = 33, 263
 # Bilinear sampling reads two pixels each way, so a longer step would skip some and alias.
 _LONGEST_STEP_PX = 2.0
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-
 Grids = tuple[tuple[int, int], ...]  # for each grid of anchors: its cells along a side, and the anchors in a cell
 _SAME_OVERLAP = 0.3
 

@@ -11,7 +11,6 @@ from ...scene.pose import RigidPose, from_quaternions
 from .reading import XrHand, holding
 
 VALID = int(xr.SpaceLocationFlags.POSITION_VALID_BIT | xr.SpaceLocationFlags.ORIENTATION_VALID_BIT)
-
 SIDES = ("/user/hand/left", "/user/hand/right")
 GAZE = "XR_EXT_eye_gaze_interaction"
 TIP_M = 0.04  # the pen's, ahead of the aim pose, which is inside some controllers

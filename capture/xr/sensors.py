@@ -17,7 +17,6 @@ from .expressions import FACS, FACS_WITH_TONGUE, HTC_EYES, HTC_LIPS, LOOKS, mapp
 from .reading import JOINTS, POINTS, Eye, XrHand, XrReading, bare, tracked
 
 FaceTracker = Callable[[int], np.ndarray | None]  # from a time in nanoseconds to 52 weights
-
 HANDS, LOCAL_FLOOR = "XR_EXT_hand_tracking", "XR_EXT_local_floor"
 _JOINT = np.dtype([("flags", "u8"), ("rotation", "f4", 4), ("position", "f4", 3), ("radius", "f4")])
 
@@ -95,8 +94,6 @@ _MAKERS: dict[str, list[Callable[[xr.Session], FaceTracker]]] = {
     "XR_HTC_facial_tracking": [partial(_htc, eyes=True), partial(_htc, eyes=False)],
 }
 FACE_EXTENSIONS = tuple(_MAKERS)
-
-
 EXTENSIONS = (HANDS, LOCAL_FLOOR, *controllers.EXTENSIONS, *FACE_EXTENSIONS)
 
 

@@ -17,7 +17,6 @@ from .cpu import CpuGraph, Graph, Shapes, shapes_of
 from .plans import PlanSpec, built_plan, cached_plan, precisions
 
 _ALIGNMENT = 64  # floats: TensorRT wants each tensor on a 256-byte boundary
-
 _LOGGER = tensorrt.Logger(tensorrt.Logger.Severity.ERROR)  # it must outlive all that is made with it
 
 

@@ -22,7 +22,6 @@ from ...scene.storage.files import cache_folder, read_cached, write_cached
 from .cpu import Shapes
 
 _ANY_SIZE = 2**40
-
 MOST_PLANS = 64
 _RECIPE = 1  # goes up when `build` or `lowered` would make another plan from the same spec
 

@@ -19,7 +19,6 @@ from .cpu import CpuGraph, Graph, shapes_of
 # Of an output's range. TF32 misses the second, as it should: it would spoil the flow's finite differences.
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4}
 _LAPS = 25
-
 STEADY_CALLS, STEADY_S = 30, 2.0  # so a command that is soon over never pays for loading TensorRT
 MOST_TRIALS, _MOST_SHAPES = 8, 256  # of one graph
 _log = logging.getLogger("visavis")

@@ -22,7 +22,6 @@ _DARK = 12.0  # levels; it keeps the noise of shadows down
 _REACH = 0.6
 _AROUND = np.array([[1, 0], [-1, 0], [0, -1], [0, 1]], np.float32).T[..., None] * np.float32(_REACH)
 _VALUE_AND_SLOPES = np.array([[_REACH / 2] * 4, [1, -1, 0, 0], [0, 0, 1, -1]], np.float32) / np.float32(2 * _REACH)
-
 CLEARANCE_MM = 0.3  # a probe on an eyeball counts from this far inside the lids
 _MOVES = POSE_SIZE + SHAPE_SIZE
 _LANDMARK_SHARE = 0.3  # of their own curvature: landmarks err together, so they are less sure than it says

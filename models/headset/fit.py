@@ -33,7 +33,6 @@ _AVATAR_NOISE, _RESTING_NOISE = 3.0, (6.0, 6.0, 4.5)
 _LEAST_MISS, _OUTLIER = 0.15, 0.9  # in deviations of contrast
 _SLIP_PX, _FOLLOWING, _FAR_PX = 0.5, 0.1, 3.0  # a frame's usual slip, and how the network's placement pulls it
 _MISSES, _SLIP = LATENT_SIZE, slice(LATENT_SIZE + 1, None)  # rows, after the latent's
-
 STEPS = 3
 _OVERLAP_M = 0.0007  # of lids that are shut
 _OF_EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])

@@ -12,7 +12,6 @@ POINTS, CODE = 32, 8
 OUTLINE = 8  # points of each decoded stroke that the relational model sees beside its code
 MOST_CONTEXT = 20  # strokes that the relational model looks at
 _LEAST_SHARE = 0.01  # of the drawing's size: a dot counts as this large
-
 CANDIDATES, DRAWN_POINTS = 48, 48
 MOST_ADDED = 24
 _SPREAD = 0.3  # of the mixtures' own deviations

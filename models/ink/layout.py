@@ -15,13 +15,11 @@ from .planar import Drawing, Stroke, bounds, distances, resampled
 from .reader import Line, ReadCharacter, Word, text_of
 
 SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
-
 MOST_CHARACTERS = 2_000
 LINE_PITCH = 2.0
 _LEVELS = np.linspace(-1.2, 0.6, 19)
 _SPACE, _BESIDE_MARK = 0.5, 0.06
 _OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
-
 _WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
 _LOOK_ALIKES = set("oO0lI1")  # of circles and lines
 

@@ -10,7 +10,6 @@ from .planar import Stroke
 
 _SIDEWAYS = 0.12  # what a step along a line counts for, beside one across it
 _MOST_SIZES = 4  # of writing on one page
-
 ROWS, BANDS = 32, 8
 CHANNELS = 8  # four orientations, the direction of travel, and where the pen lands and lifts
 FRAME_PX = 2

@@ -20,7 +20,6 @@ _CLASSES = np.array([ord(each.lower()) - ord("a") if each.isalpha() else _EDGE f
 _WEIGHT, _CANDIDATES, _BEAM = 0.8, 6, 8
 _UNSPELLED = 2.0  # the log odds against a word that is not spelled like English at all
 _ANYTHING = 0.1  # the share of letters that follow no rule, as in names and codes
-
 MOST_STROKES = 10_000
 _PER_PX, _SPACE_PX = 1.3, 3.8  # how much a gap sways the odds of a space, and the excess at which it is neutral
 _PITCH = 7.0  # frames from one character to the next

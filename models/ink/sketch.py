@@ -18,12 +18,10 @@ ROWS, PIECES = 40, 128
 LAYERS, WIDTH = 2, 176  # of the decoder's state
 _TOLERANCE = 2 / 32  # 2 px on an Omniglot glyph, which is about 64 px across
 _DOT = 0.08  # as much ink as a line this long
-
 _PARTS = "encoder", "decoder", "picture", "prior"
 _BATCH, _TRIES = 128, 24
 _INK_COST = 0.025  # or a scribble would win, since it has a little of every shape
 _CORNER = 0.35  # the cosine of the turn past which a bend stays sharp
-
 _SHORTLIST, _MOST_STRETCH, _MOST_STROKES = 24, 1.6, 4000
 _CLOSE_ENOUGH, _MOST_CUTS = 0.032, 2
 

@@ -24,10 +24,8 @@ from .planar import Drawing, Stroke, bounds, distances, simplified, spaced
 from .sketch import Sketch, centred, cloud_of, cloud_of_pixels
 
 MOST_PIXELS, MOST_BRANCHES = 300_000, 20_000
-
 _LEAST_CONTRAST = 14  # of 255
 _WIDEST_PEN = 1 / 14  # of an unevenly lit picture's longer side
-
 LEAST_SIDE_PX, MOST_SIDE_PX = 300, 2000  # of the picture as it is worked on
 _TRIES, _MOST_GUIDED, _GLYPH_INK = 24, 60, 7.0  # the last is length over size, which few glyphs pass
 _SHARPEST_JOIN, _GUIDES_SAY = -0.2, 0.5

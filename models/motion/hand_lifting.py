@@ -26,7 +26,6 @@ _MISS_M = np.array([0.004, 0.004, 0.02])  # across the line of sight, and along 
 _LOST_RAD = 0.9  # a fit that is this far from the palm's own landmarks starts again
 _SETTLED_RAD = 0.15  # after a step that turns no joint further, the next is not worth taking
 _ANGLES = RELAXED.size
-
 _NOISE_M, _DEPTH_NOISE_M, _PLACE_NOISE_M, _NOISE_PX = 0.004, 0.015, 0.002, 0.5
 _TURN_RAD_PER_S, _FLIP_RAD, _FLIP_RAD_PER_S, _LONGEST_STEP_S = 24.0, 1.7, 12.0, 0.07
 # A hand that cannot be made out keeps its shape while the pose's wrist stays near, or else for a moment.

@@ -30,14 +30,11 @@ _GIVE = {
 _SEEN_M, _REACH_M = 0.008, 0.002
 MOST_HELP_M = 0.16  # how far a shoulder goes after a hand that is out of reach
 _USED_REACH = 0.995
-
 _PLANTS_AT, _LIFTS_AT = 0.72, 0.55  # of the likelihood of contact
 _STRAY_M, _STRAY_RAD = 0.2, 0.8
 _TELEPORT_M, _SETTLE_S = 1.0, 3.0
 _STEP_HEIGHT_M, _STEP_M_PER_S, _TURN_RAD_PER_S = 0.05, 0.7, 4.0
-
 LONGEST_STEP_S = 0.5
-
 Ankle = tuple[np.ndarray, np.ndarray]  # its position and rotation
 
 

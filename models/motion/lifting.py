@@ -29,7 +29,6 @@ _OVERREACH_M = 0.02
 _HEAD_MIDDLE, _HEAD_RADII = np.array([0, 0.065, 0.02]), np.array([0.095, 0.14, 0.125])  # from the head joint
 _SKIN_M = 0.015  # from a landmark to the outside of its finger
 _FALL = 2.5  # how steeply a solid's front falls away beyond its outline
-
 _SEEN_AT, _UNSEEN_AT = 0.8, 0.4
 _NOISE_M = np.full((POSE_POINTS, 1), 0.012)
 _NOISE_M[HIP_POINTS] = 0.03

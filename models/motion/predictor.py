@@ -17,7 +17,6 @@ from .conventions import HISTORY, LONGEST_LEAD, body_size, knot_weights, require
 PREDICTION_GRAPH = "motion_prediction"
 _EVERY_LEAD = knot_weights(np.arange(1, LONGEST_LEAD + 1))
 _CHUNK_FRAMES = 256  # of a whole take at a time, which bounds memory
-
 MEMORY_S = 5.0
 _CREDIT_M_S = 0.001  # the trust that they have before any is checked
 

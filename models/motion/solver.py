@@ -28,7 +28,6 @@ _FOUND_M_PER_S, _LOST_M_PER_S = 2.5, 0.8
 _LIMB_RAD_PER_S, _TRUNK_RAD_PER_S = 6.0, 0.6
 _HEEL_LIFT_M = 0.08
 _USED_LEG = 0.998
-
 Seen = Mapping[int, np.ndarray]  # the positions of the joints that a sensor saw
 
 

@@ -10,7 +10,6 @@ from ...scene.errors import VisavisError
 from ..gl.objects import Target
 
 OPENGL, EGL_ENABLE = "XR_KHR_opengl_enable", "XR_MNDX_egl_enable"
-
 LONGEST_WAIT_NS = 2_000_000_000
 
 

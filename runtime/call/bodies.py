@@ -28,7 +28,6 @@ CHANGE_SIZE = _TURNS + 43
 # How far a radian at each joint moves the furthest part that hangs from it; then a metre of the head's place.
 LEVERS_M = np.array([0.7, 0.6, 0.6, 0.2, 0.2, *2 * [0.7, 0.55, 0.3, 0.15], *2 * [0.85, 0.45, 0.15], 1])
 _NO_CHANGES = np.zeros((len(LEADS), len(LEVERS_M), 3))
-
 RECENT_S = 0.15
 # A part that has lately strayed less than this from its own mean is still: radians for joints, then the head's metres.
 STILL = np.array([0.008] * len(JOINTS) + [0.003])
@@ -39,7 +38,6 @@ _GROUPS = np.repeat(range(5), [4, 1, 8, 6, 1])
 _POOLING = np.equal.outer(_GROUPS, _GROUPS) / np.bincount(_GROUPS)[_GROUPS]
 _CHECKED, _NO_MOVE = LEADS.searchsorted(CHECKED_LEAD), np.zeros((len(STILL), 3))
 _COASTING = -COAST_FRAMES * np.expm1(-LEADS / COAST_FRAMES)[:, None, None]
-
 MOST_PREDICTED = 8
 STEP_S = 1 / MODEL_FPS
 NUDGE_S = 0.004  # the most that a step is stretched to fall on a packet

@@ -32,7 +32,6 @@ from .ink_link import InkLink
 
 REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
 CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
-
 PING_S = 1.0
 REDIAL_S = 0.1
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.

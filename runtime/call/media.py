@@ -20,9 +20,7 @@ from .client import Client
 # Longer than the host takes to miss someone, so that an outage is waited out on the link that exists.
 DEAD_S = SILENCE_S + 3
 WATCH_S = 0.05
-
 RETRY_S = 1.0
-
 SILENT_FACE_S = 0.09  # every third frame of thirty
 OUTAGE_S = 1.0
 _WHOM = "the SFU, whose UDP ports must be open"

@@ -12,7 +12,6 @@ from ..net.peer import Peer
 from .client import Client
 
 NOTICE_S = 10.0
-
 GONE_S = 1.0  # silent for this long, a seat may belong to someone who has joined again
 BODY_KEPT_S = 0.25  # the repeat of a lost packet has no body, and takes the last one
 

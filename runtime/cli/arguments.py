@@ -12,12 +12,10 @@ from ..text import plain
 from ..trainers import TRAINERS
 
 LONGEST_LEAD_MS, LONGEST_CONTINUATION_S = 1000, 600
-
 _SOURCES = '"camera", a camera\'s index, a video file, or an http or rtsp address'
 _KINDS = "a camera's index, a board's address or serial port, or a video file"
 _GLYPHS = "an ink file or a folder; with --data, also an alphabet or a character, such as Greek/character03"
 _STYLE = "an ink file with a few printed words in the hand to imitate"
-
 Commands = argparse._SubParsersAction
 
 

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 LONGEST_LINE = 200
 Action = Callable[[str], object]
-
 POLL_S = 0.2
 # Python's usual 5 ms is how long a packet, or a frame of voice, may wait for the interpreter at each step.
 SWITCH_S = 0.001
@@ -169,7 +168,7 @@ def _announce(room: Host, secretly: bool) -> None:
 
 
 def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
-    from ...capture.video.cameras import list_cameras
+    from ...capture.video.live import list_cameras
     from ..call.call import Call
     from ..session.outputs import Outputs
 

@@ -28,7 +28,6 @@ from .arguments import LONGEST_CONTINUATION_S, LONGEST_LEAD_MS
 RATE_ERROR = 0.035  # the models may see a take this much too fast or slow
 # The trunk, arms and legs, each with the joint that it hangs from.
 _PARTS = (slice(COLLARS[0]), HIPS), (slice(COLLARS[0], THIGHS[0]), CHEST), (slice(THIGHS[0], None), HIPS)
-
 CONTEXT_S = 6.0
 CALIBRATIONS_S = (0.5, 4.0)  # and then at the start of each block
 BLOCK_S = 60.0

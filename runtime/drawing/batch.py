@@ -30,7 +30,6 @@ from .seating import Placed
 
 # While these joints are well below the picture, a third of the triangles need not be posed or drawn.
 _LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
-
 SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyone beyond 1.8 m
 
 

@@ -27,9 +27,7 @@ OPEN_S, STAY_OPEN_S, CLOSE_S = 0.7, 12.0, 2.5
 STANDING_EYES_M, ROAMING_LEASH_M = 1.6, 0.35
 FOLLOW_S = 1.2  # slow enough that a nod or a lean shows as one
 LEASH_M = 0.07  # the most that the framing trails the head, so that a jump cannot leave the picture
-
 TABLE_SIZE, BOARD_SIZE, BESIDE_BOARD_PX = (960, 540), (960, 640), 1280
-
 Tile = tuple[int, int, int, int]  # left, top, width, height
 
 

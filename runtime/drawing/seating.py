@@ -32,7 +32,6 @@ ONE_ROW = 7
 ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.85, 0.66
 _SPINE_M = np.array([0, 0, -0.1])  # about which a chair turns
 _EXTENT_M = np.array([[-0.33, 0.17, 0], [0.33, 0.17, 0], [0, -0.44, 0.3]])  # what the picture must hold of a seat
-
 FLOOR_Y_M = -1.6
 ELBOW_ROOM_M, NEAREST_M, DANCE_FLOOR_M = 0.8, 1.3, 2.0
 

@@ -37,7 +37,6 @@ CARDS_BUDGET_S = 0.012
 _CORNERS_M = np.array([[x, y, z] for x in (-0.42, 0.42) for y in (-0.55, 0.22) for z in (-0.2, 0.2)])
 _TAG_ENDS_M = np.array([[x, -TABLE_BELOW_EYES_M + 0.035, TABLE_BEFORE_EYES_M] for x in (-0.3, 0.3)])
 _SELF_BACKGROUND = (0.26, 0.29, 0.34, 1.0)
-
 LEGS_BELOW_EYES_M = 0.8
 
 

@@ -17,7 +17,6 @@ from .page import BOARD_SIZE_M, Page
 UNIT_M = 0.001  # what a pixel is to a pointer that has none
 AIR_M = 0.15  # how far in front of the scene's middle a ray writes
 SKIN_GAP_M = 0.003
-
 People = Mapping[Person, tuple[RigidPose, np.ndarray]]  # each head's pose, and its face's latent
 
 ON_BOARD_M, ON_HEAD_M = 0.02, 0.3

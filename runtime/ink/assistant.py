@@ -19,7 +19,6 @@ from .handwriting import Changes, changes_to, free_spot, spot_under, tidied, wri
 from .pen import Pen
 
 Job = Callable[[], Callable[[], object]]  # it does the slow part, and returns what to do with the result
-
 CONTEXT_STROKES, MOST_STROKES = 60, 1500
 GHOST_OPACITIES = (120, 40, 40)
 

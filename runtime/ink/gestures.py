@@ -15,7 +15,6 @@ from .page import Page
 
 STEPS = 500
 Step = tuple[Edits, Edits]  # before and after
-
 MOST_SAMPLES = 1000  # a longer line goes on as a new stroke
 LASER_S = 0.9
 MOST_SWEEP_STEPS = 24

@@ -30,7 +30,6 @@ BEHIND_INK_M = 0.008
 _FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
 
 _Kind = tuple[str, bool, bool]  # the anchor; whether it is translucent; whether it is passing, as a draft is
-
 BOARD_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 2.2, 1.03
 AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
 

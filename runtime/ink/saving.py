@@ -29,7 +29,6 @@ from .page import BOARD_SIZE_M, Page, private
 FILLED = 0.9
 LONGEST_STROKE_S = 20.0
 LEGIBLE_M = 0.05  # a letter on the board
-
 REWRITE_DELAY_S, SLACK_BYTES = 0.5, 4 * 2**20
 
 

@@ -31,9 +31,7 @@ from .headset_settings import CameraSettings, adapted_path, load_adapted, recall
 
 _BEHIND = 27
 _CELL_PX, _GAP_PX = 192, 4
-
 _JITTER_MM = 0.03
-
 DEMO_FILES = [asset(f"headset_{camera.replace(' ', '_')}.mp4") for camera in CAMERAS]
 
 

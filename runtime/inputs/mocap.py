@@ -27,7 +27,6 @@ from .base import Input, InputSample, SourceClock
 
 STANDING_PLACE_M = np.array([0.0, 0.0, -2.5])  # far enough that a step aside hardly turns the view
 _MOST_NEUTRAL = 0.6
-
 MOST_FPS, IDLE_FPS = 125, 30
 SILENT_S, GREET_S, PATIENCE_S = 0.12, 1.0, 3.0
 _NAMES = {"livelink": "Live Link Face", "ifacialmocap": "iFacialMocap", "vmc": "VMC"}

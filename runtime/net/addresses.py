@@ -28,7 +28,6 @@ _TUNNEL = re.compile(
     re.IGNORECASE,
 )
 _ELSEWHERE = "203.0.113.1", 9  # set aside for examples, so only a default route leads there
-
 LEASE_S = 3600  # so that a crash leaves nothing open for good
 SEARCH_S, TIMEOUT_S, MAX_REPLY_BYTES = 2.0, 3.0, 1 << 18
 _SSDP = "239.255.255.250", 1900

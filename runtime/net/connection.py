@@ -29,7 +29,6 @@ from .messages import MAX_MESSAGE_BYTES, Message, Refused
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
 _log = logging.getLogger("visavis.call")
-
 SILENCE_S = 4.0  # guests ping every second
 OPENING_S = 8.0
 MAX_BACKLOG_BYTES = 4 * 2**20

@@ -28,9 +28,7 @@ MAX_STROKE_POINTS, REACH_M, WIDEST_M = 8192, 100.0, 1.0
 
 Author = Annotated[int, Meta(ge=1, lt=2**62)]
 Counter = Annotated[int, Meta(ge=0, lt=2**30)]
-
 FULL_LOG_BYTES, MAX_LOG_BYTES = 64 * 2**20, 96 * 2**20  # where guests stop, and where the host does
-
 EDITS_A_SECOND, EDIT_BURST = 2000, 2 * MAX_STROKES
 UPDATE_COST = 10  # in edits
 DRAFT_BYTES_A_SECOND, DRAFT_BURST_BYTES, DRAFT_COST_BYTES = 60_000, 120_000, 1500

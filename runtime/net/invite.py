@@ -16,7 +16,6 @@ SECRET_BYTES = 18
 ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}"
 _FORM = re.compile(rf"visavis://\[?({ADDRESS})\]?:([0-9]{{1,5}})/([a-z2-7]{{80}})")
 _LONGEST = 1024
-
 USUAL_PORT = 7460
 _SERVER = rf"(?:{ADDRESS})(?::[0-9]{{1,5}})?"
 

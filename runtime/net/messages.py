@@ -29,7 +29,6 @@ Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
 Reason = Literal["invite", "version", "locked", "full", "removed", "expired", "ended", "malformed", "flood"]
 
-
 _REFUSALS = {
     "invite": "the invite is wrong, or the host has replaced it\nAsk the host for a new invite.",
     "locked": "the host has locked the room",

@@ -23,7 +23,6 @@ COAST_S = 0.05  # a face without news coasts to a stop over about this long
 REST_AFTER_S = 0.6
 GAP_S = 0.1  # after so long without news, the way back is eased
 REJOIN_S = 0.1
-
 DATAGRAMS_A_SECOND = 400  # twice what a sender at 60 Hz with voice and repeats needs
 DATAGRAM_BURST = 3000  # a stall at this end delivers half a minute of honest traffic at once
 OLDEST_S, NEWEST_S = 3.0, 1.0

@@ -22,7 +22,6 @@ from .messages import DOWN, MAX_CANDIDATES, SFU_SEATS, UP, Endpoint, Listen, Mes
 Json = dict[str, Any]
 ANSWER_S = 5.0
 KEEP_ALIVE_S = 20.0  # Janus ends a session after 60 s of silence
-
 Tell = Callable[[int, Message], None]
 ROUND_S = 0.15  # changes within it share one renegotiation
 _PUBLISHED = (("audio", "0"), ("application", "1"))

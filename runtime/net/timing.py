@@ -6,7 +6,6 @@ KEPT_EXCHANGES = 32
 SETTLING_EXCHANGES = 4
 SLEW = 0.005  # seconds a second: far above any crystal's drift, and below what a jitter buffer notices
 JUMP_S = 0.25  # a machine that slept
-
 WINDOW_S = 4.0
 MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would build after every stall
 RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards

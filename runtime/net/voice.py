@@ -12,7 +12,6 @@ from .timing import unwrapped
 
 MAX_OPUS_BYTES = 400
 _VOICE = struct.Struct("<I")  # milliseconds
-
 BIT_RATE = 24_000
 LOOKAHEAD_S = 0.0065  # Opus delays the sound by this much
 SLACK_S = 0.012  # how far the voice may stray from the playhead; over half a frame, so that one step always mends it

@@ -27,7 +27,6 @@ from ...scene.storage.recording import Person
 
 SUBJECT = "Visavis"  # Unreal binds to it by name, so it stays the same whichever avatar is worn
 _EYE_RAD = 0.61  # for a weight of 1, in the app's own takes
-
 _SENT = slice(UPPER_CHEST)
 _ROOT = (0, 0, 0, 0, 0, 0, 1)
 _LOOK_AXES = EYE_RAD * np.array([[0.0, 1, 0], [-1, 0, 0]])

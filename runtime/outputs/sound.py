@@ -19,7 +19,6 @@ from ..options import Options
 BIT_RATE = 48_000
 _RUN_UP = 4  # frames that a decoder needs to hear after a jump
 _KEPT = 50
-
 PAUSED_S = 0.2  # with no new moment for this long, the timeline has stopped
 _SLIP = 4  # blocks by which the sound may stray from the picture before it jumps
 

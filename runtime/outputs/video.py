@@ -27,7 +27,6 @@ _AS_IT_GROWS = (
     {"flush_packets": "1", "movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"},
     {"flush_packets": "1", "cluster_time_limit": "1000"},
 )
-
 _Given = ParamSpec("_Given")
 
 

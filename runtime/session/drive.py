@@ -32,12 +32,10 @@ from ..text import say
 from .performance import Performance
 
 SOUND_SUFFIXES = (".wav", ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff")
-
 LEAD = 4  # how many frames of a file may wait to be drawn
 LATE_S = 0.25  # a paced file that falls this far behind goes on from there, and does not race to catch up
 STOP_WAIT_S = 5.0
 LONGEST_GLIDE_S = 0.1
-
 _TICK_S = 0.001  # of a packet's clock
 _UNSEEN_SIZE = (640, 480)  # of the source camera, for an input that has none
 

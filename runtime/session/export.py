@@ -34,7 +34,6 @@ from .playback import Playback, motion_of
 
 MAX_FRAMES = 1_000_000
 APART_M, EYES_M = 1.0, 1.6  # the ink's frame is at the height of the eyes
-
 MOTION_FPS = 30
 
 

@@ -32,7 +32,6 @@ from .performance import Performance
 
 MOST_FPS = 60
 STAGE_RADIUS_M = 6.0  # a packet's positions end at 8 m
-
 SUFFIXES = (*AVATAR_SUFFIXES, ".rec", ".bvh")
 STILL_FPS = 30.0
 LONGEST_STEP_S = 0.5  # a stalled window does not skip ahead by more

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from ..session.enrolment import EnrolmentResult
 
 _PICTURE, _LENGTH = struct.Struct("<dII"), struct.Struct("<I")
-
 _MOST_WAITING = 3  # more would make the prompts lag
 
 

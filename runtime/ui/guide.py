@@ -40,7 +40,6 @@ from .widgets import (
 
 _TICKS = 48
 _INNER = 0.3  # of the radius, where the ticks start
-
 _PROMPT_LINES, _FOOT_LINES, _TALLEST = 6.0, 5.0, 1.4  # the last is a pane's height over its width
 _FOLLOW = 0.05  # of the way to the face, each frame
 

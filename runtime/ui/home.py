@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...capture.tracking.model_files import MODEL_FILES, model_status
-from ...capture.video.cameras import CameraDevice, list_cameras
+from ...capture.video.live import CameraDevice, list_cameras
 from ...capture.video.photos import is_photo
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ...capture.video.cameras import CameraDevice
+from ...capture.video.live import CameraDevice
 from ...capture.video.photos import is_photo
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError

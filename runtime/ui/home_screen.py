@@ -51,7 +51,6 @@ from .widgets import (
 )
 
 _DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
-
 TILES_ACROSS = 4
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
 _ADVICE = (

@@ -28,7 +28,6 @@ LOST_S = 0.3
 USED = 0.7  # of the camera's picture, so that the hand stays in view at the edges of the screen
 NOISE, RAISED = 0.006, 0.15  # of the picture
 _THUMB, _INDEX = 4, 8
-
 DEGREES_PER_POINT = 0.35
 ZOOM_PER_NOTCH = 1.12
 REACH_POINTS = 9

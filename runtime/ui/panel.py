@@ -34,10 +34,8 @@ if TYPE_CHECKING:
     from ..net.server import Host
 
 _QUALITY = ("no link", "poor link", "fair link", "")
-
 SOLVE_EVERY_S = 0.1  # finding the weights of a latent is no work for every frame
 _LATENT_NAMES = tuple(f"z{index}" for index in range(LATENT_SIZE))
-
 WIDTH = 280
 PLOTTED_FRAMES = 120
 PLOT_TOP_MS = 1000 / 30

@@ -19,7 +19,6 @@ _Key = TypeVar("_Key")
 _FLAGS = imgui.WindowFlags_
 _FLOATING = _FLAGS.no_decoration | _FLAGS.no_move | _FLAGS.no_focus_on_appearing
 _SIDE = _FLAGS.no_decoration & ~_FLAGS.no_scrollbar | _FLAGS.no_move | _FLAGS.no_background
-
 LONGEST_TAG = 32
 SIZE, COLUMN_WIDTH = (1100, 680), 380
 FRAME_S = 1 / 30  # a preview need not heat the machine

@@ -27,7 +27,6 @@ MESSAGE_S, HINT_S, MESSAGE_M_PER_PX = 6.0, 15.0, 0.001
 MESSAGE_AT_M = np.array([0, -0.5, 1.1])  # from the head, by its heading alone
 HINT = "Turn a palm to your face for the menu.\nTrigger: draw. Grip: move ink. Stick: teleport."
 _PALE, _ERASER = (0.9, 0.93, 1.0), (1.0, 0.72, 0.78)
-
 IDLE_S = 1 / 60
 
 

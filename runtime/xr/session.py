@@ -26,10 +26,8 @@ NO_RUNTIME = (
     "no OpenXR runtime answers\n"
     "Start your headset's own (such as SteamVR, Meta Quest Link, Monado or WiVRn), and make it the active one."
 )
-
 State = xr.SessionState
 Event = TypeVar("Event", bound=ctypes.Structure)
-
 RETRY_S = 2.0
 LOST_S = 0.5  # tracking that drops out for less is not worth a word
 

@@ -19,7 +19,6 @@ ABOVE_WRIST_M, TOWARD_EYES_M = 0.14, 0.09  # clear of the fingers
 OPENS, CLOSES = 0.65, 0.35  # the cosine between the palm's normal and the way to the eyes
 IN_VIEW = 0.6  # likewise between the head's direction and the way to the wrist
 REACH_M = -0.06, 0.45  # along a pointer, which may have gone a little way through
-
 PRESSED, RELEASED = 0.6, 0.35
 TURN_RAD = math.radians(30)
 CONFIRM_S = 3.0

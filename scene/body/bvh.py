@@ -13,7 +13,6 @@ from ..errors import VisavisError, naming
 from ..storage.files import read_file, written_whole
 
 AXES = "XYZ"
-
 MAX_BYTES = 256 << 20
 MAX_NUMBERS = 40_000_000
 MAX_NODES = 2000

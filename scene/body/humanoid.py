@@ -40,7 +40,6 @@ _HELPERS = re.compile(
     r".*(twist|carpal)|(.*(arm|leg))?roll|in|palm|pole|target|tweak|share|toes?|ik|mch|vis|end|nub|top|tip"
 )
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[左右]|[^\x00-\x7f左右０-９]+")  # noqa: RUF001
-
 _ARM = ({"upper arm": 1.0, "shoulder": 0.6}, {"lower arm": 1.0}, {"hand": 1.0})
 _LEG = ({"upper leg": 1.0, "hip": 0.6, "leg": 0.6}, {"lower leg": 1.0, "leg": 0.6}, {"foot": 1.0})
 _LIMBS = ((_ARM, 0), (_ARM, 1), (_LEG, 0), (_LEG, 1))

@@ -20,7 +20,6 @@ _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
 _ADULT = (0.9, 1.2)  # of the usual height: 1.55 to 2.1 m
 _SAMPLE_FRAMES = 240
 _CHUNK_FRAMES = 2048  # at a time, since the working takes several times the memory of the result
-
 _TURNS = ("Zrotation", "Xrotation", "Yrotation")
 # An adult's left hand, in centimetres.
 _KNUCKLES = np.array([[2.5, -1, 2.5], [9, 0, 2.3], [9.2, 0, 0], [8.7, 0, -2], [7.9, 0, -3.8]])

@@ -12,7 +12,6 @@ from .skeleton import JOINTS, PARENTS, USUAL_SKELETON
 
 # The joint that each bone points at.
 AIMS = {parent: joint for joint, parent in enumerate(PARENTS) if joint not in (HIPS, *COLLARS, *THIGHS)}
-
 LEFT, UP, AHEAD = np.eye(3)
 LIMBS = (*SHOULDERS, *ELBOWS, *THIGHS, *KNEES)
 _AXES = np.concatenate([np.eye(3), -np.eye(3)])

@@ -21,7 +21,6 @@ PARENTS = (-1, 0, 1, 2, 3, 2, 5, 6, 7, 2, 9, 10, 11, 0, 13, 14, 0, 16, 17)
 
 # People nod, turn and tilt mostly with the neck; the torso takes this much of each.
 TORSO_SHARE = np.array([0.45, 0.2, 0.2])
-
 BREATH_S = 4.2
 _MIRRORED = np.array([[1, 1, 1], [1, -1, -1]])  # a rotation vector of the left side, for each side
 _STANDING = {

@@ -18,13 +18,10 @@ EYE_WIDTH, EYE_HEIGHT = 32, 24
 MM_PER_PIXEL = 1.25
 OUTER_CORNERS_MM = 90.0  # apart, on an average face; a close-up's millimetres are that face's
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-
-
 CROP_SIZE = 160
 _SPAN_MM = 224.0
 _EDGES = [10, 152, 234, 454]  # the landmarks at the face's top, bottom and sides
 _LEAST_ZOOM = 0.62  # bilinear sampling aliases below this
-
 Hidden = tuple[bool, bool, bool]  # the left eye, the right eye and the mouth
 NONE_HIDDEN: Hidden = False, False, False
 

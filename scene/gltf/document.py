@@ -20,17 +20,12 @@ MAX_VALUES = 150_000_000  # numbers read from all accessors together
 MESHOPT = "EXT_meshopt_compression"
 TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
-
 _WRONG_JSON = LookupError, TypeError, AttributeError
-
 Json = dict[str, Any]
-
-
 VERTICES, INDICES = 34962, 34963
 UNLIT = "KHR_materials_unlit"
 _COMPONENTS = {np.dtype(kind): number for number, kind in TYPES.items()}
 _KINDS = {width: kind for kind, width in WIDTHS.items()}
-
 GENERATOR = "Visavis"
 
 

@@ -15,7 +15,6 @@ from .vrm import MTOON, Vrm, upgraded_material
 
 MAX_SOURCE_SIDE, MAX_SOURCE_PIXELS = 8192, 600_000_000
 WANTED_BYTES = 11 * 2**20  # this leaves room for the mesh in what a call carries
-
 _SCREEN_M = 0.5  # an outline's width may be a share of the picture's height, which is about this
 _GLASS = 0.85  # how much shows through it
 _THINNEST = 0.01  # of an outline; a normal any shorter would lose its direction

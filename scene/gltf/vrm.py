@@ -24,7 +24,6 @@ VRM0_PRESETS = {
 }  # fmt: skip
 _RENAMED = {old.lower(): new for new, old in VRM0_PRESETS.items() if old.lower() != new.lower()}
 _THUMB = {"ThumbProximal": "ThumbMetacarpal", "ThumbIntermediate": "ThumbProximal"}
-
 _LAST_BONE_M = 0.07  # version 0.x gives a bone with no child this length
 
 

@@ -16,7 +16,6 @@ from .stroke import MAX_STROKES, PIXEL_M, Ink, Label, Stroke, check_size
 
 CELL_PX, GAP_PX = 255, 45
 WIDTH_PER_SIZE = 1 / 80
-
 MAX_UNPACKED_BYTES = 64 * 2**20
 _SENTINEL = 0xC576A5CD
 _UNIT_M = 0.1

@@ -17,7 +17,6 @@ Edits = Mapping[str, Stroke | None]  # by key: the stroke that takes that place,
 
 # Eight digits of painting order, eight at random, and a dash if only the author may save or record it.
 Key = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}-?\Z")]
-
 _FORMAT = Format(b"VISAVINK", 1, "ink file")
 Labels = list[tuple[str, list[Key], bool]]
 

@@ -15,7 +15,6 @@ PIXEL_M = 0.0254 / 96  # CSS's pixel, which is also the unit of a file that name
 MAX_STROKES, MAX_POINTS = 50_000, 1_000_000
 REACH_M = 1e6
 ROOM, BOARD = "", "board"
-
 THICKEST = 0.3  # over its height; thicker ink has no plane of its own, and is seen as its writer saw it
 LEVEL = 0.85  # past this upward share of its normal, a plane is a table, whose top is away from the writer
 WIDTH_PER_SIZE, GAP = 0.035, 0.1

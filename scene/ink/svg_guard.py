@@ -21,7 +21,6 @@ _LOOKS = ("fill", "fill-opacity", "font-size", "text-anchor", "visibility", "tex
 _BLOCKS = {"div", "p", "br", "li", "tr", "pre", "h1", "h2", "h3", "h4", "h5", "h6"}
 _UNSHOWN = {"style", "script", "head", "template", "title"}
 _LINE_PITCH, _LONGEST_PATH = 1.4, 10_000
-
 WIDTHS, SWELL, LABEL = "data-widths", "data-swell", "aria-label"
 MAX_DRAWN, MAX_LETTERS = 4 * MAX_STROKES, 40 * 2**20  # elements, and their attributes, with each `use` written out
 MAX_TRANSFORM_LETTERS, SHORT_LETTERS = 1000, 500

@@ -44,7 +44,6 @@ _LAYOUTS: dict[str, Layout] = {
     },
 }
 _LONGEST_CHAIN = 129  # a chain swings one bone after another, so a far longer one would stall every frame
-
 MAX_NAME_BYTES = 256
 _SPREAD_M = (0.002, 0.3)  # of a face's landmarks along any axis
 _MISMATCH = "the avatar is damaged: its parts do not fit together"

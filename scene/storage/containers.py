@@ -23,11 +23,9 @@ _LARGEST_VALUE = 6e4
 # Each array's type and shape. A word is a size that the file chooses, once, up to its limit; with a ? it may be 0.
 Layout = Mapping[str, tuple[str, tuple[int | str, ...]]]
 Stored = dict[str, np.ndarray]
-
 MAX_CHUNK_BYTES = 64 * 2**20
 _HEAD = struct.Struct("<4sHII")  # kind, a number, the body's length, the body's CRC-32
 _WORD = struct.Struct("<I")
-
 MAX_NPZ_BYTES = 2**31  # unpacked
 # What `zipfile` raises for a damaged file, besides OSError.
 DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError)

@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from visavis.capture import sources
 from visavis.capture.sources import open_stream
-from visavis.capture.video import cameras, live
-from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.capture.video import live
+from visavis.capture.video import live as cameras
+from visavis.capture.video.live import CameraDevice, open_camera
 from visavis.scene.errors import VisavisError
 
 pytestmark = pytest.mark.newest

@@ -27,7 +27,7 @@ from PIL import Image
 from support import ROOT
 from support.commands import frames_of, write_clip
 from visavis.capture import sources
-from visavis.capture.video import cameras
+from visavis.capture.video import live as cameras
 from visavis.runtime import Drive, Host, Hosting, Options, cli, export, open_avatar, run, shipped_avatars
 from visavis.runtime.cli.arguments import new_parser
 from visavis.runtime.options import PORTS

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support import ROOT
-from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.capture.video.live import CameraDevice, open_camera
 from visavis.runtime.cli import main, prepare_process
 from visavis.runtime.paths import check_destinations
 from visavis.scene.errors import VisavisError

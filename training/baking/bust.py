@@ -25,7 +25,6 @@ _UPPER_TEETH_M = np.array([0, 0.0086, 0.0153, 0.023, 0.030, 0.037, 0.047, 0.06])
 _LOWER_TEETH_M = np.array([0, 0.0054, 0.0113, 0.018, 0.025, 0.032, 0.043, 0.06])
 _HALF_ARCH_M = 0.051
 _GUM = np.array([170, 92, 92])
-
 BOTTOM_Y_M = -0.37
 _IDENTITY_SIZE = 90
 _TEETH_SHARE = 0.8  # of the tongue's motion; at the full share the lower teeth never show above the lip

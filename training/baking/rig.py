@@ -16,7 +16,6 @@ from .bust import BOTTOM_Y_M, lower_arms
 
 _HEM_Y_M, _CUFF_M = -0.735, 0.012  # the cuff is short of the wrist
 _TRIANGLES = {Garment.TOP: 2200, Garment.TROUSERS: 1500, Garment.HANDS: 2200, Garment.SHOES: 220}
-
 _SHAPES = 10
 # The bones that share each of anny's, by the start of its name. A pair is (left, right).
 _TRUNK = {

@@ -19,7 +19,6 @@ from ...scene.storage.files import written_whole
 
 _WARM_UP, _SAVE_S = 0.03, 60.0
 _LEAST_MUON_WIDTH = 64
-
 Loss = Callable[[float], Tensor]  # takes the share of the schedule that is done, and draws its own batch
 Optimisers = list[torch.optim.Optimizer]
 

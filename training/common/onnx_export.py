@@ -15,7 +15,6 @@ from torch import Tensor
 from ...scene.storage.files import written_whole
 
 _LEAST_HALVED = 256  # smaller constants are shapes, limits and the like
-
 Shapes = Mapping[str, tuple[int, ...]]
 
 

@@ -19,7 +19,6 @@ TO_OPENCV = np.diag([1.0, -1, -1])  # from the axes of our cameras
 _FARTHEST_MM = 100_000
 _KRT_VALUES = 1 + 9 + 5 + 12
 _PLY_TYPES = {"float": "f4", "float32": "f4", "double": "f8", "float64": "f8", "uchar": "u1", "uint8": "u1"}
-
 TOPOLOGY_NAME = "face_topology.obj"
 Moment = tuple[str, int]  # a segment's name and a frame's number
 

@@ -22,7 +22,6 @@ MOUTH_CLOSE, JAW_OPEN = SHAPE_INDEX["mouthClose"], SHAPE_INDEX["jawOpen"]
 _MIRRORED = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in ARKIT_NAMES]
 OTHER_SIDE = np.array([SHAPE_INDEX[name] for name in _MIRRORED])
 _EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
-
 AXIS_Z_M = -0.085  # of the upright line through the skull and the neck
 # Depth and height, from the forehead by the temple, down the sideburn, over the ear and on to the nape.
 _HAIRLINE_M = np.array([

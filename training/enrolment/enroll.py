@@ -31,10 +31,8 @@ from .report import Findings, write_report
 
 _POLL_S = 0.25  # on Windows, Ctrl-C cannot end a wait
 _SWITCH_S = 0.0003  # tracking gives up the interpreter dozens of times a frame, and would wait 5 ms for it each time
-
 _FIRST_DRAFT_S, _RETRY_S = 2.5, 1.0  # of filming
 _PHOTO_ADVICE = "What the photos do not show is guessed: a 20-second video gives a better avatar."
-
 _Guide = Callable[[Guidance], object]
 _Build = Callable[[list[Keyframe], Effort, Stages], Avatar]
 

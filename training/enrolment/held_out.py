@@ -26,7 +26,6 @@ from .frames.keyframe import Keyframe, hull_mask
 from .frames.selection import FEWEST_FRAMES, most_varied
 
 _WINDOW_PX = 7  # SSIM's
-
 CELL_PX = (300, 350)
 TURNTABLE_STEPS = 24
 _WHOLE_YAWS = (0, 140)
@@ -35,7 +34,6 @@ _SMILE = weights_of(mouthSmile=0.6, mouthUpperUp=0.35, mouthLowerDown=0.3, cheek
 _SURPRISE = weights_of(jawOpen=0.45, browInnerUp=0.6, browOuterUp=0.6)
 # The yaw and the expression of each picture.
 _ROWS = [[(yaw, _REST) for yaw in (0, -45, 45, 90)], [(0, _SMILE), (0, _BLINK), (0, _SURPRISE), (180, _REST)]]
-
 LARGEST_SHARE = 0.05
 _LONGEST, _MOST_HELD = 6, 5  # frames in a excerpt, and excerpts
 _MOST_CANDIDATES, _FIRST_SPACING = 16, 8

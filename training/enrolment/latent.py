@@ -25,7 +25,6 @@ from .geometry.shapes import OWN_SHAPES, ShapeSpace
 _MADE_UP = 5000
 _WARPS, _WARP_M = 24, 0.001
 _IMAGE_CODES = 24
-
 _SUMMARY, _HIDDEN, _COUPLING = 64, 48, 32
 _HALF_BATCH = 96  # of keyframes, and as many made-up examples
 # Made-up expressions need only look right; keyframes must line up with their pictures.

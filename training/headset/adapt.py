@@ -37,10 +37,8 @@ _LID_OUTLINES = [
 ]
 _OUTLINES = [*_LID_OUTLINES, [78, 81, 311, 308, 78, 178, 402, 308]]
 _VIEW_SPREAD = 0.1
-
 _CENTRES, _RIDGE = 128, 0.03
 _DISTANCE_MM, _SPANS_MM = 500.0, (56, 56, 110)
-
 SESSIONS = 300
 _STEPS, _RATE, _LOOKS = 400, 2e-3, 320
 _TRAITS = 64  # of the mouth's features, which tell how this face looks and so are of use only once it is known

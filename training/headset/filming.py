@@ -27,10 +27,8 @@ FRAMES = 8  # the first is the face at rest
 _MOUNTS = {"wide": 0.42, "usual": 0.3, "distant": 0.28}
 _LOW_EVERY = 6  # these sessions look from far below at an eye that strains, whose pupil the lower lid often hides
 _SHUT = weights_of(eyeBlink=1)
-
 CODE_NOISE_MM = 0.03
 _BATCH, _FAILING = 256, 0.12
-
 _HARSHNESS, _DEMO_SEED = 0.6, 3
 
 

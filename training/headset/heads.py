@@ -24,7 +24,6 @@ SKIN, FLESH, TEETH, EYEBALL, LASH = range(5)
 # Among a head's outline points: each lid from the inner corner to the outer, or each lip from corner to corner.
 UPPER, LOWER = slice(0, 4), slice(4, 8)
 _REACH_M, _CELL_M = (0.05, 0.05, 0.105), (0.0021, 0.0021, 0.0036)
-
 HELD_OUT = ("lps", "Black_F_1")  # the shipped avatars' subjects, whose skins and shapes pretraining never sees
 _MATERIALS = {
     SKIN: ("face",),

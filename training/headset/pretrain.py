@@ -26,14 +26,12 @@ from .heads import Labels, StudioHeads
 _READER_BATCH = 16  # sessions
 _MIRRORED = np.array([1, -1, -1, 1, -1, 1, -1, 1, 1], np.float32)  # of a placement, when picture and head both are
 _PLACEMENT_EMPHASIS = (1.0, 1, 1, 1, 1, 1, 5, 5, 1)
-
 _EXAMPLES, _BATCH, _NOISE = 60_000, 256, 0.03
 # Devices leave out whole groups, such as all but the gaze, or all above the nose.
 _PREFIXES = ("eyeLook", "eyeBlink", "eye", "brow", "jaw", "mouth", "")
 _GROUPS = np.array([next(i for i, start in enumerate(_PREFIXES) if name.startswith(start)) for name in ARKIT_NAMES])
 _SIDES = np.array([[name.endswith(side) for name in ARKIT_NAMES] for side in ("Left", "Right")])
 _SIDEWAYS = np.array([bool(re.match("eyeLook|(jaw|mouth)(Left|Right)", name)) for name in ARKIT_NAMES])
-
 _RECIPE = {"Rendering": 300.0, "Training the eye reader": 260.0, "Training the mouth reader": 340.0}
 _RECIPE |= {"Training the priors": 150.0}
 _SESSIONS, _PRIOR_STEPS, _WEIGHTS_STEPS = 6000, 3000, 2500  # in that time

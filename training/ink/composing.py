@@ -20,7 +20,6 @@ from ...scene.storage.files import asset
 
 _LATIN = {f"Latin/character{number:02}": letter for number, letter in enumerate(string.ascii_lowercase, 1)}
 _MOST_ALIKE = 24  # of one character by one writer
-
 _VOWELS = "aaaaeeeeeeiiiioooouuy"
 _CONSONANTS = "bbccccddddfffggghhhhjkklllllmmmnnnnnnpppqrrrrrrssssssttttttttvvwwxyz"
 _ENDINGS, _JOINS = "....,,,,!!??:;", "--''/_.@=+*&"

@@ -28,9 +28,7 @@ _NODES = {"square": "box", "bigcirc": "circle", "circ": "circle", "diamond": "di
 _ARROWS = {"rightarrow": 1, "longrightarrow": 1, "leftarrow": -1, "downarrow": 1j, "uparrow": -1j}  # where each points
 
 _Parts = dict[str, list[list[np.ndarray]]]  # by kind; here a stroke is a row of complex points
-
 _BATCH, _NOISE, _SHRINK, _SHUFFLED = 384, 0.06, 1.5e-3, 0.12
-
 RECIPE = {"stroke codes": 100.0, "next strokes": 260.0}
 _COPIES, _OWN_COPIES, _DIAGRAMS, VALIDATION = 6, 50_000, 12_000, 20
 # Quick, Draw! has 345 subjects, few of which anyone draws on a board. These count five times.

@@ -28,9 +28,7 @@ from .transcripts import Transcript, transcripts_in
 _CHARACTERS = 200  # in a batch
 _LENGTHS = (1, 2, 3, 4, 5, 6, 8, 8, 10, 12, 12, 16, 16, 20, 25, 33)
 _UNKNOWN = -100
-
 _WRITERS, _LETTERS, _MARKS = 10, 14, 2  # in a batch, and by each writer
-
 _SETS = ("uji1_train", "pendigits_train", "omniglot8_raw_train")
 _RECIPE = {"Learning to read": 720.0, "Learning to write": 480.0}
 _FINE_TUNING_S = 300.0

@@ -20,7 +20,6 @@ _ALPHABETS, _CHARACTERS, _SHOTS, _SHARPNESS = 8, 8, 3, 12.0
 _BATCH, _PICTURES = 160, 48
 _QUARTER, _MIRROR = np.array([[0, -1], [1, 0]]), np.diag([-1, 1])
 _SYMMETRIES = np.array([np.linalg.matrix_power(_QUARTER, n) @ each for each in (np.eye(2), _MIRROR) for n in range(4)])
-
 RECIPE = {"characters": 120.0, "drawing": 480.0, "detail": 360.0}
 VALIDATION = ("Bengali", "Hebrew", "Armenian")
 

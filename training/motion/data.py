@@ -30,7 +30,6 @@ _AMASS_ARRAYS = ("poses", "trans", "betas", "mocap_frame_rate", "mocap_framerate
 _SMPL_JOINTS, _SMPL_THIRD_SPINE, _SMPL_BODY = [0, 3, 6, 12, 15, 13, 16, 18, 20, 14, 17, 19, 21, 1, 4, 7, 2, 5, 8], 9, 22
 _FROM_Z_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 _LEAST_FPS, _MOST_FPS = 5, 1000
-
 _LIMB_ENDS = np.array([*bones.ELBOWS, *bones.WRISTS, *bones.KNEES, *ANKLES])
 # A few are very slow, which teaches that any pose can be held.
 _SPEEDS = np.array([0.1, 0.4, *np.geomspace(0.72, 1.3, 22), *8 * [1.0]])

@@ -43,18 +43,14 @@ from .data import Corpus, read_clips
 _SEEN_FRAMES, _EVERY = 72, 4
 _LEAD_BANDS = np.array([1, 4, 8, 16, LONGEST_LEAD + 1])  # each step scores one lead from each
 _POOR = 7  # one sequence in so many is as from a webcam
-
 _SEQUENCES, _FRAMES = 28, 80
 _WEBCAMS = 5  # sequences in a batch with a webcam's faults: noise, hands that come and go, and mostly no floor
 _SEATED = slice(_WEBCAMS - 1, _WEBCAMS + 1)  # users sit far more than the captured actors did
 _PLANTED_M_S = 0.25
-
 _ROLLOUTS, _ROLLOUT_FRAMES = 64, 60
 _ANKLES = [ankle - 1 for ankle in ANKLES]  # among the joints after the hips
 _SPREAD = 0.45  # a half would match the data's spread; a little less keeps a gait steady
-
 _SWAPPED = [0, 2, 1]  # the head or the floor, then the hands
-
 _BODIES, _SEED_FRAMES, _SEEN, _LEADS = Free(2), Free(5), Free(HISTORY + 5), Free(7)
 OPTIMISERS = partial(muon_optimisers, rate=6e-3, weight_decay=0.1, momentum=0.9, ns_steps=4)
 

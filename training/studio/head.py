@@ -20,7 +20,6 @@ NECK = np.array([0.0, -0.115, -0.085])  # the point that the head turns about
 # Among the 68 landmarks. Outlines run from the subject's right to their left; pairs are left, then right.
 UPPER_LIP, LOWER_LIP = [60, 61, 62, 63, 64], [60, 67, 66, 65, 64]
 UPPER_LIDS, LOWER_LIDS = ([42, 43, 44, 45], [36, 37, 38, 39]), ([42, 47, 46, 45], [36, 41, 40, 39])
-
 _LID_SHAPES = ("LookDown", "LookIn", "LookOut", "LookUp", "Squint", "Wide")
 _RESTING_LID_GAP_M, _SHUT_LID_GAP_M = 0.0086, -0.0007
 

@@ -37,9 +37,7 @@ out float height;
 void main() { gl_Position = to_view * vec4(position, 1); height = gl_Position.z; gl_Position.z *= -0.3; }
 """
 _FRAGMENT = "in float height; out vec4 colour; void main() { colour = vec4(height + 4); }"
-
 _GAPING = weights_of(jawOpen=0.45, mouthSmile=0.4, mouthUpperUp=0.3, eyeBlink=1)
-
 _GRAIN_MARGIN_PX = 128
 _BT601 = 6  # what FFmpeg converts RGB with; untagged, players would take a picture this large for BT.709
 

@@ -31,7 +31,6 @@ _OUTLINES = (
 )
 
 _FINEST_PX = 1024  # a skin finer than the cameras resolve would shimmer
-
 _IRIS_RADIUS_M, _IRIS_RADIUS_UV = 0.006, 0.118
 _BLANK = np.zeros((1, 1, 3), np.uint8)
 

@@ -33,7 +33,6 @@ _SOUNDS = {
     ",": (0.22, weights_of(jawOpen=0.02)),
 }
 _SACCADE_S, _CUT_S = 0.08, 0.25
-
 FPS = 30
 
 _SMILE = weights_of(mouthSmile=0.4, cheekSquint=0.15, eyeSquint=0.1)

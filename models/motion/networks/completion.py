@@ -26,7 +26,6 @@ _VECTORS = 15  # for each sensor: three axes, its place, and its place from the 
 _TRAIL_FRAMES = (8, 40)
 _TRAIL_SIZE = 3 * _VECTORS
 _FEATURES = 3 * ((3 + len(_TRAIL_FRAMES)) * _VECTORS + len(_LANDMARKS)) + 5
-
 _WIDTH = 192
 _MANNER = 3 * (FREE + 2 * COUNT + 1) + 1
 

@@ -15,7 +15,7 @@ from support import ROOT
 from support.commands import PLAIN, SMALL, covered, frames_of, refusal, write_clip
 from visavis.capture import sources
 from visavis.capture.trackers import open_tracker
-from visavis.capture.video.cameras import CameraDevice, open_camera
+from visavis.capture.video.live import CameraDevice, open_camera
 from visavis.runtime import Drive, Options, Playback, Stage, View, run
 from visavis.runtime.cli import main
 from visavis.runtime.moment import TrackingStatus

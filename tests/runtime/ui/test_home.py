@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from support.commands import NO_DISPLAY, eventually, frames_of, started, write_clip
 from support.gltf import vrm_doll
 from support.screen import virtual_screen
-from visavis.capture.video.cameras import CameraDevice
+from visavis.capture.video.live import CameraDevice
 from visavis.runtime import Call, Host, Hosting, Manner, open_avatar, shipped_avatars
 from visavis.runtime.paths import config_folder
 from visavis.runtime.ui.home import Home

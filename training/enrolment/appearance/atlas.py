@@ -28,9 +28,7 @@ from ..frames.masks import trusted_pixels
 
 ATLAS_SIZE = 1024
 _ATLAS_CLIP = np.array([[2, 0, 0, -1], [0, -2, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])  # from (u, v, 0), v down
-
 _SQUARENESS = np.linspace(0, 1, 256, dtype=np.float32) ** 4
-
 _DEPTH_SIZE = 768
 _LIP_MARGIN_M, _LID_MARGIN_M = 0.002, 0.0008
 _SMOOTH_PX_PER_M = 1700  # coarser pictures are enlarged with a sharper filter than the GPU's bilinear one

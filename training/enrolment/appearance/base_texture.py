@@ -19,14 +19,11 @@ from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
 _SHIFTS_M = np.arange(-0.0015, 0.0016, 0.0005)
 _CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M * np.array([0.85, 0.93, 1, 1.08]))))
 _RINGS = np.arange(0.05, 1.5, 0.1)  # in radii of the iris
-
 _SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken for the light's colour
 _LIT_SKIN, _LIT_WHITE = 205, 175  # light skin and the white of an eye, in the light that the plain colours go with
-
 _STEP_M = 0.0005
 _HINGE_Z_M, _EAR_Z_M, _EAR_Y_M = -0.02, -0.075, 0.004
 _FAINTEST = 0.08  # wrinkles stand out less than this, and wire frames more
-
 _TEXELS_PER_M = 3000  # on the face
 _SHARPENING = 0.6
 

@@ -28,7 +28,6 @@ from .regions import INSIDE, LOCAL, RIM, Creases, region_shares
 
 _CRISPNESS = 0.08  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
-
 _MODES = 12
 _ROUNDS = 8
 # Choosing these for each video by cross-validation scored no better.

@@ -29,7 +29,6 @@ _LEAST_NOISE = 0.012
 _EYE_COST, _LIP_COST, _LATENT_COST = 2.0, 20.0, 6.0
 _APPEARANCE_RIDGE, _APPEARANCE_SPREAD = 0.3, 0.5
 _MM_PER_RELIEF = 45.0  # to the texture branch, a change of the mouth's look is worth this much motion
-
 _STEPS = 4  # a keyframe has no frame before it to start from
 
 

@@ -28,7 +28,6 @@ from .atlas import Atlas
 _AROUND, _DOWN = 1024, 768  # cells of the pattern, which is wrapped round the head
 _CELL_M = 0.0006
 _SWEEP_M = 0.06  # hair falls back and down from a point over the forehead
-
 _PLAIN = np.array([58.0, 66, 84])
 # A neckline is how much higher than usual it is at the sides, how far it drops in front, half its width there,
 # and how round it is: 1 for a V. A crew neck is chosen where the pictures do not tell.
@@ -39,7 +38,6 @@ _ODDNESS = (((_NECKLINES - _CREW) / (0.01, 0.03, 0.02, 1.5)) ** 2).sum(1)  # in 
 
 # How far the pattern of hair runs one way, from curls to straight hair, and how long its strands look then.
 _ONE_WAY, _SHORT_STRANDS_M, _LONG_STRANDS_M = (0.42, 0.58, 0.75), (0.004, 0.012, 0.026), (0.008, 0.04, 0.08)
-
 _FLUSH = np.array([1.03, 0.95, 0.95])  # ears are thin, and redder than the skin about them
 
 

@@ -18,11 +18,9 @@ _FACING_DEG = 18.0  # farther round, a turn passes for an expression
 _MEMORY = 900  # frames
 _LIP_CORNERS = OUTER_LIPS[[10, 0]]
 _PARTED_MM, _OPEN_MM, _USUAL_WIDTH_MM, _JITTER_MM = 3.0, 10.0, 53.0, 0.5
-
 _SETTLE_S = 0.5
 _RAISED, _CLEARED = 0.6, 0.3  # apart, so that a warning does not flicker
 _LASTING_SHARE = 0.4
-
 LEAST_SHARE = 0.6  # of its patience, to read a prompt and do it, even if that was seen before
 LINGER_S = 0.6  # to finish the movement
 ABSENCE_S = 20.0

@@ -22,7 +22,6 @@ SAME_PERSON = 0.8
 _FINE = 3 * SIZE  # about a millimetre a pixel
 _BLACK = 15  # added to levels before their logarithm is taken, so that noise in the dark does not count
 _OTHER_BRIGHTNESS, _OTHER_HUE = 0.2, 0.07
-
 TRAITS = 2 * len(FEATURES) + 2
 _CROP_M = 0.56  # across head and shoulders
 _FINEST_PX_PER_M = 2300  # the atlas holds no more

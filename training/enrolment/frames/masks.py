@@ -13,7 +13,6 @@ from .keyframe import Keyframe
 _FLOOR = 12.0  # keeps the noise of dark pixels from counting as colour
 # Light and shade change brightness far more than hue, so it counts for less.
 _TO_TONES = np.array([[0.2, 0.2, 0.2], [1.6, -1.6, 0], [0.6, 0.6, -1.2]], np.float32).T
-
 MASK_SIZE = 256
 _LEVELS = 16  # of each channel, in the counts of colours
 _TO_EDGE = np.arange(MASK_SIZE)[::-1]

@@ -34,7 +34,6 @@ _BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hai
 # Most photos that name no lens are crops, for which a video's usual lens would put the camera far too near.
 _NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
 _SPACING_S = 10.0  # so that nothing takes one photo for the next frame of another
-
 _GREY_LEVELS = 4  # compression leaves this much colour in a grey picture
 _ROUNDS = 4
 _GRID = 32

@@ -22,7 +22,6 @@ _OTHER_PICTURE = 0.09  # the mean difference of the logarithms of two thumbnails
 _FADE_REACHES_S = (0.07, 0.15, 0.3, 0.6, 1.2)
 _FADE_MISS = 0.25  # how far a fade's middle may be from a blend of its ends, as a share of their difference
 _GAP_S = 0.25
-
 _USUAL_VIEW = 0.3  # within this of the usual view, turning changes neither the light nor what is seen by much
 _OTHER_LIGHT = 1.4  # of `light_gap`
 _ODD_COLOUR, _ODD_SHARE = 0.15, 0.04  # a difference of logarithms, and how much of the face must show it

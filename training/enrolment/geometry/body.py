@@ -26,7 +26,6 @@ _BUST_SPREAD_M = 0.25  # for each vertex; neighbours repeat each other, so it is
 _PHOTO_END_M = (-0.365, -0.30)
 _DARK_TROUSERS, _PALE_TROUSERS = np.array([[44.0, 52, 70], [112, 110, 106]])
 _SHOES, _SOLES = np.array([[50.0, 46, 46], [205, 200, 192]])
-
 _VIEWS = 8
 _DOWN_THE_THIGH = np.linspace(0.25, 0.8, 8)[:, None, None]  # below a long top and a resting hand
 

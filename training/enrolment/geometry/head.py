@@ -18,7 +18,6 @@ from .shapes import ShapeSpace
 _ROUNDS = 3
 _REACH_M = np.arange(-0.05, 0.09, 0.001)
 _LOPSIDED_M, _LARGEST_M = 0.025, 0.08
-
 _FRONT_VIEWS, _SPREAD_VIEWS = 3, 7
 
 

@@ -22,7 +22,6 @@ from ..frames.masks import tones
 
 UNKNOWN = -1e6  # a mask's value outside the picture and behind a hand
 _PX_PER_M = 700
-
 _STEP_M = 0.002
 HEIGHTS_M = np.arange(0.14, -0.25, -_STEP_M)
 _AT_EAR = (HEIGHTS_M < 0.005) & (HEIGHTS_M > -0.045)
@@ -32,7 +31,6 @@ _THINNEST_M = 0.009  # less hair than this beside the head is a stray lock, a sh
 _WIDEST_SKIN_M, _LOPSIDED_M = 0.027, 0.03
 _SIDEBURN_M = 0.004  # between the bare head and an ear
 _FLARE = 0.2  # hair that hangs widens no faster; a dark top does
-
 _ROWS, _ARC, _WALL = 14, 23, 3  # the arc goes round the back, and at each end a wall turns in to the neck
 _TOP_M = 0.06
 _OVER_EAR_RAD, _BEHIND_EAR_RAD = 0.92, 1.62  # where the arc begins

@@ -25,12 +25,10 @@ _RIDGE, _SPARSITY = 0.004**2, 0.002**2
 # Landmarks cannot see these, so any weight given to them would only absorb the tracker's errors.
 _UNSEEN = [ARKIT_NAMES.index(name) for name in ("tongueOut", "jawForward")]
 _SEEN = np.setdiff1d(np.arange(len(ARKIT_NAMES)), _UNSEEN)
-
 _UPPER = np.r_[where.MOUTH_CORNERS[1], where.UPPER_LIP, where.MOUTH_CORNERS[0]]
 _LOWER = np.r_[where.MOUTH_CORNERS[1], where.LOWER_LIP, where.MOUTH_CORNERS[0]]
 _LIP_M, _REACH_M = 0.006, 0.03  # this near the opening skin moves with it, and this far off not at all
 _CORNERS_UP_M = 0.001  # level lips look glum under the cheeks of a smile
-
 OWN_SHAPES = 24
 _SHUT_M = 0.0015
 _BENDING, _STRETCHING = 0.15, 0.02

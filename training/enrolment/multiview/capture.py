@@ -19,7 +19,6 @@ from ...common.rig_formats import TO_OPENCV, TOPOLOGY_NAME, FrameFolder, Moment
 
 _MOST_OPEN = 4  # a zip's index takes half a kilobyte a frame
 _HEAD_HEIGHTS_M = (0.15, 0.8)
-
 _SPAN_M, _BELOW_CROWN_M = 0.36, 0.16
 _SIDES_PX = (128, 720)
 _FRONTAL_CAMERAS = 3  # any of which may have dropped a frame
@@ -27,7 +26,6 @@ _LEAST_DISTANCE_M = 0.25
 _RING_DEG = (
     (0, 0), (35, 0), (-35, 0), (0, 30), (0, -30), (75, 10), (-75, 10), (125, 0), (-125, 0), (180, 0), (180, 55),
 )  # fmt: skip
-
 _MESHES_READ, _NEUTRAL_MESHES = 1500, 20
 _SKETCH_VERTICES = 600
 _VIEWS_OF_EACH = 3

@@ -37,9 +37,7 @@ from .capture import Capture, CloseUp, Views, choose_cameras, choose_moments
 from .registration import graft, register
 
 _WIDEST_MARGIN_PX = 2000
-
 _AHEAD = RigidPose(np.eye(3), np.array([0.0, 0, -1]))
-
 _HELD_OUT, _MOMENTS_PER_HELD_OUT = 4, 20
 _READING_COST = 5  # a rig's picture, in video frames
 _NO_PHOTOGRAPHS = "No frame had both a head pose and pictures, so the average textures were used, which are softer."

@@ -27,11 +27,9 @@ OPENINGS = (*EYE_RIMS, LIP_RIM)  # the landmarks round each
 _NEAR_M = 0.008
 _CAP_STRETCH = 2.5
 _SIDE_REACH_M = (0.03, 0.015)
-
 _STIFFNESSES = (1.0, 0.5, 0.2, 0.08, 0.03, 0.01)
 _SURE_SIDE = 0.3
 _LID_M = 0.0004
-
 _COVERED_M = 0.03
 _SIDE_M = 0.01  # keeps an upper rim from being sewn to a lower one
 
