@@ -78,7 +78,7 @@ def run_commands(data, whole, tell):
                 signal.alarm(2)
                 opened.callback(signal.alarm, 0)
             if name in TRAINING and not whole:
-                import torch  # noqa: F401 (or its loading would use up the time)
+                import torch._dynamo  # noqa: F401 (or its loading would use up the time, and be cut off halfway)
 
                 signal.setitimer(signal.ITIMER_PROF, _TRAINING_S)
                 opened.callback(signal.setitimer, signal.ITIMER_PROF, 0)

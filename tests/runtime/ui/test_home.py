@@ -307,11 +307,14 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
         part = screen.whole()[top:bottom, 20:50]
         return (part[..., 2] > part[..., 0] + 60).mean() > 0.1
 
-    with window(screen, CAMERA, FOOTAGE=str(data / "faces/grid_bbaf2n.mp4")) as process:
-        eventually(lambda: (screen.whole()[590:650, 50:110].min(axis=2) > 200).any())  # the landmarks
+    def ask_for_the_camera():
+        eventually(lambda: at_home(screen) and (screen.whole()[590:650, 50:110].min(axis=2) > 200).any())  # landmarks
         assert not shows_the_blue_backdrop(590, 650)
         screen.click(*SHOW_CAMERA)
         eventually(lambda: shows_the_blue_backdrop(590, 650))
+
+    with window(screen, CAMERA, FOOTAGE=str(data / "faces/grid_bbaf2n.mp4")) as process:
+        ask_for_the_camera()
         screen.click(*MAKE_MINE)
         eventually(lambda: np.abs(screen.whole()[START_FILMING[::-1]] - BLUE).max() < 30)
         screen.click(*START_FILMING)
@@ -320,7 +323,7 @@ def test_a_camera_is_shown_and_filmed_and_cancelling_leaves_nothing(screen, data
         (enroller,) = psutil.Process(process.pid).children()
         assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
         screen.click(*CANCEL)
-        eventually(lambda: at_home(screen) and shows_the_blue_backdrop(590, 650))
+        ask_for_the_camera()
         assert not enroller.is_running() and not list(own_folder().iterdir())
 
 
