@@ -57,7 +57,7 @@ def locate(space: xr.Space, base: xr.Space, time_ns: int) -> RigidPose | None:
 
 
 def extension_function(instance: xr.Instance, name: str) -> Callable[..., None]:
-    """An OpenXR extension's raw function, since pyopenxr's wrappers give it no arrays to fill."""
+    """An OpenXR extension's function, made to raise on failure. pyopenxr's wrappers give it no arrays to fill."""
     function = ctypes.cast(xr.get_instance_proc_addr(instance, name), getattr(xr, f"PFN_{name}"))
 
     def call(*arguments: object) -> None:

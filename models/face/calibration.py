@@ -136,7 +136,11 @@ class Calibration:
         return math.sqrt(max(flat @ flat - explained @ explained, 0) / len(offset))
 
     def _identify(self, counted_s: float) -> Driver:
-        """The driver in view, matched by thumbnail: landmarks differ more between expressions than people."""
+        """Switch to the remembered driver whom the face's thumbnail matches, or in time add a newcomer.
+
+        `counted_s` is how much this frame adds to the time without a match. Landmarks would not do: they differ more
+        between expressions than between people.
+        """
         if (look := self._look) is None:
             return self.driver
         unsure = self._newcomer or self.driver.age_s < _NEW_S

@@ -56,7 +56,7 @@ class EchoCanceller:
 
 
 class Audio:
-    """Assign `microphone` or `speakers` at any time; the one before is closed. A device that fails is dropped."""
+    """Runs a call's microphone and speakers. Either may be replaced at any time, and one that fails is dropped."""
 
     def __init__(self, client: Client, measures: CallStats) -> None:
         self.microphone: Microphone | None = None

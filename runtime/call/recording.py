@@ -46,11 +46,8 @@ class Consent:
 
     def left_s(self, now_s: float) -> float:
         """Seconds of notice that remain before the newest recorder may record this participant."""
-        return (
-            0.0
-            if self.stay_out
-            else max([0.0, *(each + self.notice_s - now_s for each in list(self._told_s.values()))])
-        )
+        ends_s = [] if self.stay_out else [each + self.notice_s for each in list(self._told_s.values())]
+        return max([now_s, *ends_s]) - now_s
 
 
 @dataclass(slots=True)
@@ -91,9 +88,8 @@ class CallRecording:
             gone = (each for each in self._tracks if each.peer not in self._peers or each.peer.heard_s < now_s - GONE_S)
             track = next((each for each in gone if each.identity == identity), None)
             if not track and len(self._tracks) < MAX_PEOPLE - 1:
-                self._tracks.append(
-                    track := _RecordedPeer(Attendee(profile.name, peer.member.status.source_size), identity, peer)
-                )
+                track = _RecordedPeer(Attendee(profile.name, peer.member.status.source_size), identity, peer)
+                self._tracks.append(track)
         if track:
             track.peer, track.attendee.look = peer, track.attendee.look or peer.look
         elif not self._full:

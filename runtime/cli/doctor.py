@@ -119,15 +119,15 @@ def _window() -> Iterator[Finding]:
 def _models() -> Iterator[Finding]:
     from ...capture.tracking.model_files import MODEL_FILES, model_status
 
-    for status in map(model_status, MODEL_FILES):
-        if status.problem is None:
-            yield Finding("ok", str(status.path))
+    for model in MODEL_FILES:
+        path, problem = model_status(model)
+        if problem is None:
+            yield Finding("ok", str(path))
         elif os.environ.get("VISAVIS_MODELS"):
-            advice = f"Save {status.model.url} there, or unset VISAVIS_MODELS."
-            yield Finding("warn", f"{status.path}: {status.problem}", advice)
+            yield Finding("warn", f"{path}: {problem}", f"Save {model.url} there, or unset VISAVIS_MODELS.")
         else:
             advice = "It is downloaded when first needed. Offline, set VISAVIS_MODELS to a folder that holds it."
-            yield Finding("note", f"{status.path}: {status.problem}", advice)
+            yield Finding("note", f"{path}: {problem}", advice)
 
 
 def _avatars() -> Iterator[Finding]:

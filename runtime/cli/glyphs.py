@@ -39,7 +39,7 @@ class _Finder:
         return [glyph for name in names for glyph in self._named(name)]
 
     def one_of_each(self, names: Sequence[str]) -> list[Glyph]:
-        """As `all`, but with one drawing of each character of an alphabet."""
+        """The glyphs that `names` name, with only one drawing of each character of an alphabet."""
         glyphs: list[Glyph] = []
         for name in names:
             glyphs += {each.character if each.alphabet else each.source: each for each in self._named(name)}.values()

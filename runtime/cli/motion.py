@@ -85,7 +85,7 @@ def predict_clip(clip: Clip, lead_s: float, weights: Path | None = None) -> Clip
 
 
 def continue_clip(clip: Clip, seconds: float, weights: Path | None = None) -> Clip:
-    """`clip`, and then `seconds` more."""
+    """`clip`, followed by `seconds` of motion that the continuation model invents."""
     more = max(round(seconds * clip.fps), 1)
     if clip.values.size + more * clip.values.shape[1] > MAX_NUMBERS:
         raise VisavisError(f"{seconds:g} s more would take the file past its limit of {MAX_NUMBERS:,} numbers")

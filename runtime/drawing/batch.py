@@ -161,7 +161,7 @@ class AvatarBatch:
         self._gpu_drawers: list[GpuAvatar] = []
 
     def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
-        """Pose everyone, once a frame and before drawing. Those at `planted` keep their feet still at rest."""
+        """Pose everyone, once a frame. `show` is the `View`'s style; those at `planted` keep their feet still."""
         self._placed, self._show, self.on_gpu = placed, show, self._has_gpu and show == "avatar"
         self._keep_instances(placed)
         if self.on_gpu:

@@ -84,7 +84,7 @@ class Swivels:
         self._time_s = 0.0
 
     def place(self, sent: Mapping[int, Presence], time_s: float) -> tuple[list[Presence], list[RigidPose]]:
-        """For one or more by number, from the left: each in their chair's frame, and that frame in the room."""
+        """Seat people, given by number from the left: returns each in their chair's frame, and that frame."""
         step_s, self._time_s, seats = time_s - self._time_s, time_s, layout(len(sent))
         heads = RigidPose.stacked([each.head for each in sent.values()])
         fresh = np.c_[heads.position, np.zeros(len(sent))]

@@ -125,7 +125,7 @@ def check_not_in_use(path: Path) -> None:
 
 
 class Saver:
-    """Starts from what `path` holds. With no path, the first edit makes a new file in the user's data folder.
+    """Loads a page from `path`, and saves its edits there. With no path, they go to a new file in the data folder.
 
     Each edit is appended at once. Another thread rewrites the file whole, to clear erased ink out of it or to catch
     up after a failure. A failure stops no call: until it is over, a spare copy is kept wherever there is room.

@@ -172,7 +172,7 @@ class HeadsetInput(Input):
 
 
 class _HeadsetSolver:
-    """Headset cameras move with the head, so they give a face and no pose."""
+    """Fits a face latent to the cameras' readings, and smooths it. The head stays at rest, as they move with it."""
 
     def __init__(self, cameras: HeadsetInput, avatar: Avatar, fit: HeadsetFit) -> None:
         self._fit, self.recalibrate = fit, cameras.calibrate

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -87,6 +86,11 @@ class Server:
         self._ink.forget(number)
         if self._sfu:
             self._sfu.forget(number)
+
+    async def remove(self, number: int) -> None:
+        self.lobby.renew_secret()
+        self.dismiss(number, "removed")
+        self.announce()
 
     async def _greet(self, channel: ReliableChannel) -> Place:
         self._strangers.append(channel)
@@ -207,9 +211,7 @@ class Host:
         """Remove a guest. `invite` is replaced, since they know the old one."""
         if not any(member.number == number and not member.hosting for member in self.members):
             raise VisavisError(f"there is no guest {number}")
-        self._do(
-            self._server.lobby.renew_secret, lambda: self._server.dismiss(number, "removed"), self._server.announce
-        )
+        self._background.wait(self._server.remove(number))
         self._publish(replace(self.invite, secret=self._server.lobby.secret))
 
     def __enter__(self) -> Self:
@@ -217,13 +219,6 @@ class Host:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _do(self, *actions: Callable[[], object]) -> None:
-        async def act() -> None:
-            for action in actions:
-                action()
-
-        self._background.wait(act())
 
     def _publish(self, invite: Invite) -> None:
         self.invite = invite

@@ -66,10 +66,8 @@ class Player:
 
     def __init__(self, wanted: str | None) -> None:
         self._shown: tuple[Sound, float, float] | None = None
-        self._closing, self._thread = (
-            threading.Event(),
-            threading.Thread(target=self._play, name="speakers", daemon=True),
-        )
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._play, name="speakers", daemon=True)
         try:
             self._speakers = DeviceSpeakers(wanted)
         except VisavisError:

@@ -59,7 +59,7 @@ def open_input(
 
 
 class CaptureThread:
-    """Hands over the moments made since the last `take`.
+    """Makes moments on a thread of its own, and holds them until `take`.
 
     A live source never waits, and only its newest moment keeps its picture; the rest are packets for a recording.
     A file waits for the taker, and for the clock if it is `paced`.

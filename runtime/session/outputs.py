@@ -111,7 +111,7 @@ class Outputs:
             write_file(real_path(self._report), (json.dumps(self.report(), indent=2) + "\n").encode())
 
     def take(self, moments: Sequence[Moment], view: View) -> None:
-        """Count and record every moment. Draw every moment of a file, and the newest of a live source."""
+        """Give new moments to every output: count, record and draw them, and send and play the newest."""
         if moments:
             if self._sending:
                 self._sending.take(moments[-1], view)

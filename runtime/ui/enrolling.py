@@ -36,7 +36,7 @@ _STOP_WAIT_S = 3.0
 
 
 class Enrolling:
-    """It has the camera, passes its pictures to enrolment's process, and drives each avatar that comes back.
+    """Runs an enrolment: passes the camera's pictures to enrolment's process, and drives each draft that returns.
 
     A video file plays in a loop while that process reads it for itself, unless it is taken `as_camera`.
     An avatar from a photo is moved by the demo's input.

@@ -166,7 +166,7 @@ class Home:
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
         """Run `job` with the avatar on the opening thread, and store its result in the attribute `what`."""
         self.release()
-        if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0]).path.exists():
+        if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0])[0].exists():
             doing += ". The first time, this downloads Google's tracking models"
         self.doing, self._opening = doing, (what, self._opener.submit(job, self.avatar_list.avatar))
         self._opening[1].add_done_callback(lambda _: self._wake())

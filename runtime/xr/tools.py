@@ -30,7 +30,7 @@ def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
 
 
 def menu_pose(wrist: RigidPose, head: RigidPose, shown: bool) -> RigidPose | None:
-    """Where the menu is, if this hand shows it."""
+    """The wrist menu's pose, or None unless the palm faces the wearer's eyes."""
     toward = head.position - wrist.position
     toward = toward / max(float(np.linalg.norm(toward)), 1e-9)
     if -wrist.rotation[:, 1] @ toward < (CLOSES if shown else OPENS) or -head.rotation[:, 2] @ toward < IN_VIEW:
@@ -136,7 +136,7 @@ class Tools:
         return self.aims[self._jobs[job][0]] if job in self._jobs else None
 
     def _show_menu(self, reading: XrReading, space: PlaySpace, head: RigidPose, now_s: float) -> tuple[int, str] | None:
-        """Returns the hand that points at the menu, and the name of the button there."""
+        """Open or close the wrist menu. Returns the hand that points at it, and the name of the button there."""
         showing, self.menu, self.dot = self._jobs.pop("menu", (None,))[0], None, None
         for side in (1, 0) if showing == 1 else (0, 1):
             hand, pointer = reading.hands[side], self.aims[1 - side]

@@ -29,7 +29,7 @@ _UP = np.array([0.0, 1.0, 0.0])
 
 
 class PlaySpace:
-    """Recentred on `reading`, for an avatar whose eyes stand `avatar_eyes_m` high.
+    """Maps tracked poses into the scene and the presence, centred on `reading` and scaled to `avatar_eyes_m`.
 
     Its own origin is on the floor under the head, facing +Z, and `home` puts that in the scene. Whoever sits is lifted
     to the others' eye level.
