@@ -165,7 +165,7 @@ class Piece(Message, frozen=True):
 
 
 class InkPiece(Message, frozen=True):
-    """A part of a guest's own list of ink updates, or of the room's."""
+    """The bytes at `offset` in a guest's own log of ink updates, or in the room's."""
 
     offset: Annotated[int, Meta(ge=0, lt=2**31)]
     data: Annotated[bytes, Meta(min_length=1, max_length=MAX_PIECE_BYTES)]
