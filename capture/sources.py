@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from ..scene.errors import VisavisError
+from ..scene.errors import VisavisError, refusing
 from ..scene.observation import Frame
 from .video.decoding import VideoDecoder
 from .video.live import CameraDevice, Feed, LiveSource, Source, list_cameras, open_camera
@@ -41,10 +41,8 @@ _CAMERA, _ADDRESS = re.compile(r"camera|[0-9]{1,4}"), re.compile(r"([a-zA-Z][a-z
 
 
 def open_file(path: Path) -> VideoDecoder:
-    try:
+    with refusing(f"{path}: cannot read", OSError, ValueError, with_cause=True):
         status = path.stat()
-    except (OSError, ValueError) as error:
-        raise VisavisError(f"{path}: cannot read: {getattr(error, 'strerror', error)}") from error
     if not stat.S_ISREG(status.st_mode):
         raise VisavisError(f"{path}: not a file")
     if not status.st_size:
@@ -96,10 +94,8 @@ def _tls_options() -> dict[str, str]:
 
 def open_stream(url: str, timeout_s: float = TIMEOUT_S) -> Source:
     """Open a network address as a live source, or like a file if it has a known length."""
-    try:
+    with refusing("not a valid stream address", ValueError, with_cause=True):
         parts = urlsplit(url)
-    except ValueError as error:
-        raise VisavisError(f"not a valid stream address: {error}") from error
     name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # queries hold passwords too
     connect = partial(VideoDecoder, parts.scheme + url[len(parts.scheme) :], name, _OPTIONS | _tls_options(), timeout_s)
     try:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .body.figure import BONE_COUNT, Figure
-from .errors import VisavisError
+from .errors import VisavisError, refusing
 from .pose import between
 
 MAX_PICTURE_SIDE, MAX_PIXELS = 2048, 64_000_000
@@ -92,15 +92,13 @@ class Character:
         """The decoded textures, each (height, width, 4) uint8."""
         from PIL import Image
 
-        try:
+        with refusing("a texture is damaged", OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             files = np.split(self.picture_bytes, self.picture_ends)[:-1]
             opened = [Image.open(io.BytesIO(file.tobytes()), formats=PICTURE_FORMATS) for file in files]
             sizes = np.array([each.size for each in opened]).reshape(-1, 2)
             if sizes.max(initial=0) > MAX_PICTURE_SIDE or sizes.prod(1).sum() > MAX_PIXELS:
                 raise VisavisError(f"its textures are over the limit of {MAX_PIXELS // 10**6} million pixels")
             return [np.asarray(each.convert("RGBA")) for each in opened]
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise VisavisError("a texture is damaged") from error
 
 
 class SpringSimulation:

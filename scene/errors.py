@@ -15,3 +15,13 @@ def naming(where: object) -> Iterator[None]:
         yield
     except VisavisError as error:
         raise VisavisError(f"{where}: {error}") from error
+
+
+@contextmanager
+def refusing(message: str, *kinds: type[BaseException], with_cause: bool = False) -> Iterator[None]:
+    """Turn an error of these `kinds` into a `VisavisError`. `with_cause` adds its own words to the `message`."""
+    try:
+        yield
+    except kinds as error:
+        cause = getattr(error, "strerror", None) or error
+        raise VisavisError(f"{message}: {cause}" if with_cause else message) from error

@@ -50,9 +50,7 @@ class Metronome:
     """Ticks in real time once a block. It stands in for speakers where there are none."""
 
     latency_s = 0.0
-
-    def __init__(self) -> None:
-        self._due_s = 0.0
+    _due_s = 0.0
 
     def wait(self) -> float:
         self._due_s += BLOCK_S

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ...scene.errors import VisavisError, naming
+from ...scene.errors import VisavisError, naming, refusing
 from ...scene.observation import Frame
 from ...scene.storage.containers import DAMAGE, open_zip, read_member
 from ...scene.storage.files import failing_as, read_file
@@ -23,10 +23,8 @@ _CAMERAS = (("left-eye-atl-temporal",), ("right-eye-atl-temporal",), ("left-mout
 
 
 def as_text(data: bytes, where: object) -> str:
-    try:
+    with refusing(f"{where}: not UTF-8 text; save it as that", UnicodeDecodeError):
         return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise VisavisError(f"{where}: not UTF-8 text; save it as that") from error
 
 
 def read_text(path: Path) -> str:
@@ -72,11 +70,8 @@ class NumberedFiles:
     def read(self, number: int) -> bytes:
         if self._zip is None:
             return read_file(self.path / self.names[number], MAX_FILE_BYTES, "a capture's file")
-        try:
-            with naming(self.path):
-                return read_member(self._zip, self.names[number], MAX_FILE_BYTES)
-        except _ZIP_ERRORS as error:
-            raise VisavisError(f"{self.where(number)} is damaged") from error
+        with refusing(f"{self.where(number)} is damaged", *_ZIP_ERRORS), naming(self.path):
+            return read_member(self._zip, self.names[number], MAX_FILE_BYTES)
 
     def picture(self, number: int, mode: str) -> np.ndarray:
         if (picture := decode_picture(self.read(number), ("AVIF", "PNG", "JPEG"), mode)) is None:

@@ -23,6 +23,11 @@ _NUMBER = rb"-?[0-9]{1,9}(?:\.[0-9]{1,30})?(?:[eE]-[0-9]{1,3})?"
 _WEIGHT = re.compile(rb"(?:^|\|)(\w+)[-&](%b)(?=\|)" % _NUMBER)
 _HEAD = re.compile(rb"=head#(%b(?:,%b){2,5})\|" % (_NUMBER, _NUMBER))
 _NEAREST_M, _FARTHEST_M = 0.1, 3.0
+_PLACES = {  # iFacialMocap swaps the sides, and has two spellings for them
+    re.sub("(Left|Right)$", mirrored[name.endswith("Right")], name).encode(): place
+    for place, name in enumerate(ARKIT_NAMES)
+    for mirrored in (("Right", "Left"), ("_R", "_L"))
+}
 
 
 def mocap_of(weights: np.ndarray, head_rad: np.ndarray) -> MocapSample:
@@ -41,9 +46,7 @@ def packet(device: str, subject: str, time_s: float, values: np.ndarray) -> byte
 
 class LiveLinkReader:
     linger_s, problem = 0.0, ""
-
-    def __init__(self) -> None:
-        self._values: np.ndarray | None = None
+    _values: np.ndarray | None = None
 
     def take(self, datagram: bytes) -> bool:
         if datagram[:1] != bytes([VERSION]):
@@ -70,22 +73,9 @@ class LiveLinkReader:
         return None if self._values is None else mocap_of(self._values[:count], self._values[count : count + 3])
 
 
-def _places() -> dict[bytes, int]:
-    places = {}
-    for place, name in enumerate(ARKIT_NAMES):
-        mirrored = re.sub("(Left|Right)$", lambda side: "Left" if side[0] == "Right" else "Right", name)
-        places[mirrored.encode()] = places[re.sub("(L)eft$|(R)ight$", r"_\1\2", mirrored).encode()] = place
-    return places
-
-
-_PLACES = _places()
-
-
 class IFacialMocapReader:
     linger_s, problem = 0.0, ""
-
-    def __init__(self) -> None:
-        self._mocap: MocapSample | None = None
+    _mocap: MocapSample | None = None
 
     def take(self, datagram: bytes) -> bool:
         if len(datagram) > _LONGEST_FRAME or not (head := _HEAD.search(datagram)):

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from ...scene.body.skeleton import BodyPose
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 
 LOOPBACK = "127.0.0.1"
 READING_S = 0.004  # at one go; the system drops what a flood leaves over
@@ -58,10 +58,8 @@ def angles_of(rotations: np.ndarray) -> np.ndarray:
 
 def resolved(host: str | None, port: int) -> tuple[socket.AddressFamily, tuple]:
     """Resolve a host to a family and an address. IPv4 is preferred, since trackers seldom listen on IPv6."""
-    try:
+    with refusing(f"{host}: no such address", OSError, UnicodeError):
         found = socket.getaddrinfo(host or LOOPBACK, port, type=socket.SOCK_DGRAM)
-    except (OSError, UnicodeError) as error:
-        raise VisavisError(f"{host}: no such address") from error
     family, *_, address = min(found, key=lambda each: each[0])
     return family, address
 

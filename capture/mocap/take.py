@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ...scene.face.arkit import ARKIT_NAMES, plain_name
 from ...scene.storage.files import read_file, written_whole
 from .phones import ANGLES, RATE, VALUE_COUNT
@@ -38,10 +38,8 @@ class FaceTake:
 
 def read_take(path: Path) -> FaceTake:
     data = read_file(path, MAX_BYTES, "a take")
-    try:
+    with refusing(str(path), VisavisError, csv.Error, with_cause=True):
         return _take(io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace"))
-    except (VisavisError, csv.Error) as error:
-        raise VisavisError(f"{path}: {error}") from error
 
 
 def write_take(path: Path, frames: Iterable[np.ndarray]) -> None:

@@ -15,7 +15,7 @@ from ...scene.body.figure import FINGER_BONES, JOINT_COUNT, Figure
 from ...scene.body.hand import FINGER_FRAMES, chained, finger_angles
 from ...scene.body.joints import CHEST, ELBOWS, HEAD, HIPS, SHOULDERS, WRISTS
 from ...scene.body.skeleton import JOINTS, BodyPose, in_room
-from ...scene.errors import VisavisError, naming
+from ...scene.errors import VisavisError, naming, refusing
 from ...scene.face.arkit import ARKIT_NAMES, marked
 from ...scene.gltf.bones import BONE_NAMES
 from ...scene.gltf.document import Document, Nodes
@@ -88,11 +88,9 @@ def plain_rig(figure: Figure) -> VmcRig:
 
 def read_rig(path: Path) -> VmcRig:
     """Read the rest pose of the VRM file that the other program has loaded."""
-    try:
-        with naming(path), np.errstate(all="raise", under="ignore"):
-            return _rig(Document(path))
-    except Document.DAMAGE as error:
-        raise VisavisError(f"{path}: damaged, or not a valid VRM") from error
+    damaged = refusing(f"{path}: damaged, or not a valid VRM", *Document.DAMAGE)
+    with damaged, naming(path), np.errstate(all="raise", under="ignore"):
+        return _rig(Document(path))
 
 
 def _rig(document: Document) -> VmcRig:

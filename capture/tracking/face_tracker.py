@@ -66,13 +66,8 @@ class Subject:
         self.place: Region | None = None  # of the face that was followed last
         self._looks: deque[np.ndarray] = deque(maxlen=64)
         self._seen_s = 0.0
-        self._stand_in_since_s: float | None = None
+        self.stand_in_since_s: float | None = None  # set while the followed face may be somebody else's
         self._bystanders: list[tuple[Region, float]] = []
-
-    @property
-    def has_stand_in(self) -> bool:
-        """Whether the face being followed may be somebody else's."""
-        return self._stand_in_since_s is not None
 
     def resembles(self, look: np.ndarray) -> bool:
         return any(known @ look > SAME_LOOK for known in self._looks)
@@ -82,7 +77,7 @@ class Subject:
         if self.place is None:
             return max(range(len(faces)), key=lambda i: faces[i].side, default=None)
         if alike := [i for i, look in enumerate(looks) if self.resembles(look)]:
-            self._stand_in_since_s = None
+            self.stand_in_since_s = None
             return max(alike, key=lambda i: max(known @ looks[i] for known in self._looks))
         away_s, distances = abs(time_s - self._seen_s), [self.place.distance(face) for face in faces]
         recent = [(place, seen_s) for place, seen_s in self._bystanders if abs(time_s - seen_s) < BYSTANDER_MEMORY_S]
@@ -95,8 +90,8 @@ class Subject:
             else:
                 newcomers.append(i)
         self._bystanders = recent
-        if newcomers and self._stand_in_since_s is None:
-            self._stand_in_since_s = time_s
+        if newcomers and self.stand_in_since_s is None:
+            self.stand_in_since_s = time_s
         return min(newcomers, key=distances.__getitem__, default=None)
 
     def follow(self, time_s: float, place: Region) -> None:
@@ -105,11 +100,11 @@ class Subject:
 
     def learn(self, time_s: float, look: np.ndarray) -> None:
         """Record a thumbnail of the followed face. A substitute who stays long enough becomes the subject."""
-        if self._stand_in_since_s is not None and not self.resembles(look):
-            if abs(time_s - self._stand_in_since_s) < RECLAIM_S:
+        if self.stand_in_since_s is not None and not self.resembles(look):
+            if abs(time_s - self.stand_in_since_s) < RECLAIM_S:
                 return
             self._looks.clear()
-        self._stand_in_since_s = None
+        self.stand_in_since_s = None
         self._looks.append(look)
 
 
@@ -217,7 +212,7 @@ class FaceTracker:
         """Return `landmarks`, or the first person's if a substitute is being followed and they are back."""
         self._looked_s, place = frame.time_s, Region.around(landmarks)
         self._subject.learn(frame.time_s, thumbnail_of(frame.image, place))
-        if self._subject.has_stand_in:
+        if self._subject.stand_in_since_s is not None:
             for face in self._search(frame.image, [next(self._thirds)], besides=place):
                 if self._subject.resembles(thumbnail_of(frame.image, Region.around(face))):
                     return face

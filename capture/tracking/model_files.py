@@ -21,13 +21,6 @@ class ModelFile:
     url: str
 
 
-@dataclass(frozen=True, slots=True)
-class ModelStatus:
-    model: ModelFile
-    path: Path
-    problem: str | None  # None when the pinned file is there
-
-
 _MODELS = "https://storage.googleapis.com/mediapipe-models"
 _BUCKET = "https://storage.googleapis.com/mediapipe-assets"
 _ASSETS = f"{_BUCKET}/tasks/testdata/vision"
@@ -70,28 +63,27 @@ _BODY_FILES = PERSON_DETECTOR, POSE_LANDMARKER, PALM_DETECTOR, HAND_LANDMARKER
 MODEL_FILES = FACE_LANDMARKER, FAR_FACE_DETECTOR, PERSON_SEGMENTER, *_BODY_FILES
 
 
-def model_status(model: ModelFile) -> ModelStatus:
+def model_status(model: ModelFile) -> tuple[Path, str | None]:
     """Where `model` belongs and what, if anything, is wrong with it. Nothing is downloaded."""
     folder = os.environ.get("VISAVIS_MODELS") or cache_folder("models")
     path = Path(folder).expanduser() / model.name
     try:
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
     except FileNotFoundError:
-        return ModelStatus(model, path, "missing")
+        return path, "missing"
     except OSError as error:
-        return ModelStatus(model, path, f"cannot be read: {error.strerror}")
-    return ModelStatus(model, path, None if digest == model.sha256 else "damaged, or not the pinned version")
+        return path, f"cannot be read: {error.strerror}"
+    return path, None if digest == model.sha256 else "damaged, or not the pinned version"
 
 
 def model_path(model: ModelFile) -> Path:
     """The path of the verified file. It is downloaded first if it is not cached and VISAVIS_MODELS is not set."""
-    status = model_status(model)
-    if status.problem is None:
-        return status.path
-    if os.environ.get("VISAVIS_MODELS"):
-        raise VisavisError(f"{status.path}: {status.problem}\nSave {model.url} there, or unset VISAVIS_MODELS.")
-    _download(model, status.path)
-    return status.path
+    path, problem = model_status(model)
+    if problem and os.environ.get("VISAVIS_MODELS"):
+        raise VisavisError(f"{path}: {problem}\nSave {model.url} there, or unset VISAVIS_MODELS.")
+    if problem:
+        _download(model, path)
+    return path
 
 
 def _download(model: ModelFile, path: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ..sources import is_stored
 from . import hdr
 
@@ -32,10 +32,8 @@ def photo_paths(sources: Sequence[str | Path]) -> list[Path]:
     """The photos that `sources` name, with a folder standing for those in it. Empty if it is one video or camera."""
     photos: list[Path] = []
     for source in sources:
-        try:
+        with refusing(f"{source}: cannot read", OSError, ValueError, with_cause=True):
             found = _photos_at(Path(source)) if is_stored(str(source)) else []
-        except (OSError, ValueError) as error:
-            raise VisavisError(f"{source}: cannot read: {getattr(error, 'strerror', None) or error}") from error
         if not found and len(sources) > 1:
             raise VisavisError(f"{source}: not a photo. Give one video or camera, or any number of photos")
         photos += found

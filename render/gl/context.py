@@ -19,7 +19,14 @@ def make_headless_current() -> None:
 
 @functools.cache
 def _headless_context() -> Callable[[], object]:
-    return _egl_context() if sys.platform == "linux" else _hidden_window_context()
+    if sys.platform == "linux":
+        return _egl_context()
+    import imgui_bundle  # noqa: F401 (it points glfw at ImGui's copy of the library, which a later window needs)
+
+    # isort: split
+    import glfw
+
+    return functools.partial(glfw.make_context_current, create_glfw_window((64, 64)))
 
 
 def _egl_context() -> Callable[[], object]:
@@ -30,6 +37,14 @@ def _egl_context() -> Callable[[], object]:
 
     def integers(*values: int) -> ctypes.Array[ctypes.c_int]:
         return (ctypes.c_int * (len(values) + 1))(*values, EGL.EGL_NONE)
+
+    def make_current(display: object, context: object) -> None:
+        EGL.eglBindAPI(EGL.EGL_OPENGL_API)  # each thread has its own
+        with suppress(error.Error):
+            if EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context):
+                return
+        # With no context, every later call would do nothing and report no error.
+        raise VisavisError("OpenGL: another thread or a window is drawing; draw from one thread, one way at a time")
 
     version = EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_CONTEXT_MINOR_VERSION, 3
     core = integers(*version, EGL.EGL_CONTEXT_OPENGL_PROFILE_MASK, EGL.EGL_CONTEXT_OPENGL_CORE_PROFILE_BIT)
@@ -49,19 +64,8 @@ def _egl_context() -> Callable[[], object]:
         except error.Error:
             continue
         if context:
-            return functools.partial(_make_egl_current, display, context)
+            return functools.partial(make_current, display, context)
     raise VisavisError("OpenGL: EGL gives no 3.3 core context. On Debian: apt install libegl-mesa0 libgl1-mesa-dri")
-
-
-def _make_egl_current(display: object, context: object) -> None:
-    from OpenGL import EGL, error
-
-    EGL.eglBindAPI(EGL.EGL_OPENGL_API)  # each thread has its own
-    with suppress(error.Error):
-        if EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context):
-            return
-    # With no context, every later call would do nothing and report no error.
-    raise VisavisError("OpenGL: another thread or a window is drawing; draw from one thread, one way at a time")
 
 
 def create_glfw_window(size: tuple[int, int]) -> Any:
@@ -82,12 +86,3 @@ def create_glfw_window(size: tuple[int, int]) -> Any:
         raise VisavisError(f"cannot open a window: {reason}\nWith no screen, use --headless --out FILE.") from cause
     finally:
         glfw.ERROR_REPORTING = "log"
-
-
-def _hidden_window_context() -> Callable[[], object]:
-    import imgui_bundle  # noqa: F401 (it points glfw at ImGui's copy of the library, which a later window needs)
-
-    # isort: split
-    import glfw
-
-    return functools.partial(glfw.make_context_current, create_glfw_window((64, 64)))

@@ -164,10 +164,6 @@ def _chunks(count: int) -> Iterator[slice]:
 
 def save_motion(path: Path, motion: Motion) -> None:
     """Write a BVH file, with fingers."""
-    save_bvh(path, plain_clip(motion))
-
-
-def plain_clip(motion: Motion) -> Clip:
     nodes: list[Node] = []
     turns: dict[int, np.ndarray] = {}
     fingers = np.tile(RELAXED, (len(motion.hips), 2, 1, 1)) if motion.fingers is None else motion.fingers
@@ -201,4 +197,4 @@ def plain_clip(motion: Motion) -> Clip:
     clip.values[:, :3] = 100 * motion.hips
     for node, rotations in turns.items():
         clip.set_rotations(node, rotations)
-    return clip
+    save_bvh(path, clip)

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 from ..pose import from_quaternions
 from . import meshopt
 
@@ -46,11 +46,9 @@ class Document:
             text, self._embedded = text[20 : 20 + text_length], text[28 + text_length : length]
         if len(text) > MAX_JSON_BYTES:
             raise VisavisError(f"its JSON is over the limit of {MAX_JSON_BYTES // 2**20} MB; save it as GLB")
-        try:
+        with refusing("not a glTF, GLB or VRM file", *self.DAMAGE):
             self.json: Json = json.loads(text)
             version = self.json["asset"]["version"]
-        except self.DAMAGE as error:
-            raise VisavisError("not a glTF, GLB or VRM file") from error
         if not version.startswith("2."):
             raise VisavisError(f"glTF {version} cannot be read, only 2")
         for item in (*self.all("buffers"), *self.all("images")):
@@ -124,15 +122,13 @@ class Document:
 
     def _read(self, path: Path) -> bytes:
         which = "" if path == self._path else f" {path.name}"
-        try:
+        with refusing(f"cannot read{which}", OSError, with_cause=True):
             if not path.is_file():
                 raise VisavisError(f"cannot read{which}: no such file")
             self._bytes_left -= path.stat().st_size
             if self._bytes_left < 0:
                 raise VisavisError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
             return path.read_bytes()
-        except OSError as error:
-            raise VisavisError(f"cannot read{which}: {error.strerror or error}") from error
 
 
 class Nodes:

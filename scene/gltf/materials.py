@@ -1,14 +1,12 @@
 """A document's materials as a character's tables, and its pictures, made small enough to draw and to send."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image
 
 from ..character import MAX_MATERIALS, MAX_PICTURE_SIDE, MAX_PIXELS, PICTURE_FORMATS, Finish, Paint, Shading
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 from .document import UNLIT, Document, Json
 from .meshes import Meshes
 from .vrm import MTOON, Vrm, upgraded_material
@@ -18,6 +16,8 @@ WANTED_BYTES = 11 * 2**20  # this leaves room for the mesh in what a call carrie
 _SCREEN_M = 0.5  # an outline's width may be a share of the picture's height, which is about this
 _GLASS = 0.85  # how much shows through it
 _THINNEST = 0.01  # of an outline; a normal any shorter would lose its direction
+_DAMAGED = "a texture is damaged, or is not PNG, JPEG or WebP"
+_DAMAGE = OSError, SyntaxError, Image.DecompressionBombError
 
 
 class Pictures:
@@ -37,7 +37,7 @@ class Pictures:
         """A texture's green channel at `uvs`, (n,), from 0 to 1. MToon keeps its outline mask there."""
         if (image := self._image(texture)) is None:
             return np.ones(len(uvs))
-        with _reading():
+        with refusing(_DAMAGED, *_DAMAGE):
             green = np.asarray(self._opened(self._document.picture(image)).convert("RGB").getchannel("G"))
         columns, rows = (uvs * green.shape[::-1] - 1e-3 * (uvs == 1)).astype(int).T
         return green[rows % len(green), columns % green.shape[1]] / 255
@@ -45,7 +45,7 @@ class Pictures:
     def files(self) -> list[bytes]:
         """The texture files, unchanged unless they have too many pixels or bytes in all. Then the largest shrink."""
         files = list(self._files.values())
-        with _reading():
+        with refusing(_DAMAGED, *_DAMAGE):
             sizes = np.array([self._opened(file).size for file in files]).reshape(-1, 2)
             sides, most = sizes.max(1), MAX_PICTURE_SIDE
             while (fitted := (sizes * most // np.maximum(sides, most)[:, None]).clip(1)).prod(1).sum() > MAX_PIXELS:
@@ -78,14 +78,6 @@ def _packed(file: bytes, size: np.ndarray) -> bytes:
     smaller = Image.merge("RGBA", [band.resize(size.tolist(), Image.Resampling.BOX) for band in bands])
     smaller.save(packed := io.BytesIO(), "WEBP", quality=92, method=0, exact=True)
     return packed.getvalue()
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise VisavisError("a texture is damaged, or is not PNG, JPEG or WebP") from error
 
 
 class Materials:

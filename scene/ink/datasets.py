@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 from ..storage.containers import load_npz
 from ..storage.files import read_file
 from .files import MAX_FILE_BYTES, READABLE, load_ink
@@ -123,14 +123,12 @@ def _from_set(path: Path) -> list[Glyph]:
 
 def _from_omniglot(path: Path) -> list[Glyph]:
     """Read one of Omniglot's stroke files: START, then x,y,t lines with y up, and BREAK after each stroke."""
-    try:
+    with refusing(f"{path}: not one of Omniglot's stroke files, which have x,y,t on each line", ValueError):
         text = read_file(path, MAX_FILE_BYTES, "an ink file").decode("utf-8-sig")
         blocks = [block.split() for block in text.replace("START", "").split("BREAK")]
         strokes = [np.array([line.split(",") for line in block], float) for block in blocks if block]
         if not all(stroke.shape[1] == 3 and (np.abs(stroke) < 1e9).all() for stroke in strokes):
             raise ValueError
-    except ValueError as error:
-        raise VisavisError(f"{path}: not one of Omniglot's stroke files, which have x,y,t on each line") from error
     *_, alphabet, character, _ = ("", *path.absolute().parts)
     upright = [stroke[:, :2] * [1, -1] for stroke in strokes]
     return [Glyph(upright, f"{alphabet}/{character}", str(path), alphabet)] if strokes else []

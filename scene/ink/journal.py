@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from ..errors import VisavisError
+from ..errors import refusing
 from ..storage.containers import Format, chunk
 from .stroke import MAX_POINTS, Ink, Label, Stroke
 
@@ -55,11 +55,9 @@ def pack_edits(edits: Edits) -> bytes:
 
 
 def unpack_edits(data: bytes, whose: str = "") -> Edits:
-    try:
+    with refusing(f"{whose}damaged", msgspec.MsgspecError, ValueError, RecursionError, with_cause=True):
         edits = msgspec.msgpack.decode(data, type=dict[Key, Packed | None])
         return {key: unpack_stroke(packed) if packed else None for key, packed in edits.items()}
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise VisavisError(f"{whose}damaged: {error}") from None
 
 
 def new_key(order: int) -> str:
@@ -74,10 +72,8 @@ def replay(data: bytes) -> tuple[dict[str, Stroke], Labels, set[str]]:
             edits |= (part := unpack_edits(body))
             theirs.update(part if by_others else ())
         elif kind == b"TEXT":
-            try:
+            with refusing("damaged", msgspec.MsgspecError, with_cause=True):
                 labels = msgspec.msgpack.decode(body, type=Labels)
-            except msgspec.MsgspecError as error:
-                raise VisavisError(f"damaged: {error}") from None
     return {key: stroke for key in sorted(edits) if (stroke := edits[key])}, labels, theirs
 
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import svgelements as svg
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 from .markup import parse_xml
 from .shapes import Shape, filled, typed, untangled
 from .stroke import BLACK, MAX_POINTS, PIXEL_M, Colour, Ink, Label, Plane, Stroke, bounds, check_size
@@ -26,7 +26,7 @@ _DAMAGE = (TypeError, AttributeError, LookupError, ElementTree.ParseError)  # ho
 
 def read_svg(data: bytes) -> Ink:
     root = parse_xml(data, "svg")
-    try:
+    with refusing("not valid SVG", *_DAMAGE, with_cause=True):
         sized = all(pixels(root.get(name, "")) for name in ("width", "height"))
         prepare(root)
         document = svg.SVG.parse(BytesIO(ElementTree.tostring(root)), reify=False)
@@ -35,8 +35,6 @@ def read_svg(data: bytes) -> Ink:
         if sized or document.viewbox:
             reader.cut_to_page(document, sized)
         reader.drop_hidden()
-    except _DAMAGE as error:
-        raise VisavisError(f"not valid SVG: {error}") from None
     return Ink(reader.strokes, reader.labels)
 
 

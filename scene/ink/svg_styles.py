@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import tinycss2
 from tinycss2.color4 import Color, parse_color
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 
 MAX_STYLE_LETTERS, MAX_STEPS = 250_000, 10_000_000
 HTML = "{http://www.w3.org/1999/xhtml}"
@@ -38,10 +38,8 @@ def apply_styles(root: Element) -> None:
     sheet = _EMBEDDED.sub("", "\n".join(styles))
     if len(sheet) > MAX_STYLE_LETTERS:
         raise VisavisError(f"its style sheet is longer than {MAX_STYLE_LETTERS:,} characters")
-    try:
+    with refusing("a style is nested too deep", RecursionError):
         _Cascade(sheet).apply(root, [], _FONT_PX)
-    except RecursionError:
-        raise VisavisError("a style is nested too deep") from None
 
 
 class _Cascade:

@@ -203,8 +203,7 @@ def look_from_bytes(data: bytes, where: str) -> Look | Character:
 
 
 def _look_groups(look: Look) -> dict[str, Arrays]:
-    figure = {name: getattr(look.figure, name) for name in FIGURE_LAYOUT}
-    return {"look": {name: getattr(look, name) for name in _SURFACE}, "decoder": look.decoder, "figure": figure}
+    return {"look": {n: getattr(look, n) for n in _SURFACE}, "decoder": look.decoder, "figure": vars(look.figure)}
 
 
 def _look(groups: Mapping[str, Stored], where: str) -> Look:

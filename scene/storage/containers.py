@@ -14,7 +14,7 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, Zi
 import numpy as np
 import safetensors.numpy
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 from .files import failing_as, written_whole
 
 MAX_AVATAR_BYTES = 64 * 2**20  # both as stored and as unpacked
@@ -114,15 +114,14 @@ def to_bytes(stored: Stored) -> bytes:
 def from_bytes(data: bytes, where: str) -> Stored:
     _ARRAYS.check_head(data[: len(_ARRAYS.head)], f"{where}: ")
     stream = zlib.decompressobj()
-    try:
+    damage = zlib.error, safetensors.SafetensorError, KeyError, ValueError
+    with refusing(f"{where}: the avatar is damaged: its data cannot be unpacked", *damage):
         payload = stream.decompress(memoryview(data)[len(_ARRAYS.head) :], MAX_AVATAR_BYTES + 1)
         if max(len(data), len(payload)) > MAX_AVATAR_BYTES:
             raise VisavisError(f"{where}: larger than the limit of {MAX_AVATAR_BYTES // 2**20} MB for an avatar")
         if not stream.eof:
             raise VisavisError(f"{where}: the avatar is cut short")
         return safetensors.numpy.load(payload)
-    except (zlib.error, safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise VisavisError(f"{where}: the avatar is damaged: its data cannot be unpacked") from error
 
 
 def open_zip(file: Path | BinaryIO, methods: tuple[int, ...] = _BOUNDED) -> ZipFile:

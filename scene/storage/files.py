@@ -7,14 +7,14 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.resources import files
 from itertools import chain, count
 from pathlib import Path
 
 import platformdirs
 
-from ..errors import VisavisError
+from ..errors import VisavisError, refusing
 
 PRIVATE, USUAL = 0o600, 0o666  # permissions
 _SCRATCH = ".visavis-"
@@ -67,12 +67,8 @@ def free_path(path: Path) -> Path:
     return next(each for each in chain([path], numbered) if not os.path.lexists(each))
 
 
-@contextmanager
-def failing_as(path: Path, what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VisavisError(f"{path}: {what}: {error.strerror or error}") from error
+def failing_as(path: Path, what: str) -> AbstractContextManager[None]:
+    return refusing(f"{path}: {what}", OSError, with_cause=True)
 
 
 @contextmanager

@@ -47,13 +47,13 @@ def test_the_pins_are_the_published_ones(data):
 
 
 def test_a_model_is_downloaded_once_with_notice_and_again_if_it_rots(model, capsys):
-    assert model_status(model).problem == "missing"
+    assert model_status(model)[1] == "missing"
     assert capsys.readouterr().err == ""
     assert model_path(model).read_bytes() == WEIGHTS
     assert "Downloading net.tflite from 127.0.0.1" in capsys.readouterr().err
     model_path(model).write_bytes(b"rot")
     assert capsys.readouterr().err == ""
-    assert "damaged" in model_status(model).problem
+    assert "damaged" in model_status(model)[1]
     assert model_path(model).read_bytes() == WEIGHTS
 
 
