@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...models.face.graphs import FaceDecoder
+from ...models.face.decoder import FaceDecoder
 from ...render.avatars.lod import COARSEST, faces_at
 from ...scene.avatar import Look
 from ...scene.character import Character

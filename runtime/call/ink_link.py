@@ -109,7 +109,11 @@ class InkLink:
         """Apply an update from the room, and reconcile it with strokes loaded from a file before joining."""
         page, edits = self._page, self._replica.merge(update)
         erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
-        erased = {key: kept for key, kept in erased.items() if key in page.own}  # the room rules over others' strokes
+        erased = {key: kept for key, kept in erased.items() if key in page.own}
+        # The room rules over strokes that others drew, even where the file's copy happened to win the merge.
+        lost = self._replica.overruled(update) if page.brought else {}
+        ruled = {key: s for key, s in lost.items() if key in page.brought}
+        ruled = {key: s for key, s in ruled.items() if key not in page.own and not _same(s, page.strokes.get(key))}
         # Whoever stays out brings them under private keys, and the room may have them under public ones.
         twins = {key: private(key) for key, stroke in edits.items() if stroke and private(key) not in edits}
         twins = {key: twin for key, twin in twins.items() if twin in page.strokes and twin in page.own}
@@ -119,6 +123,9 @@ class InkLink:
         page.show(dict.fromkeys(again))
         page.merge({key: stroke for key, stroke in edits.items() if key not in again})
         with suppress(VisavisError):  # the call can carry no more
+            if ruled:
+                self._share(ruled)
+                page.merge(ruled)
             if twins:
                 page.edit(dict.fromkeys(twins.values()))
             if again:
@@ -147,6 +154,10 @@ class InkLink:
                 stroke,
             )
         self._page.draft(edits)
+
+
+def _same(first: Stroke | None, second: Stroke | None) -> bool:
+    return (first and pack_stroke(first)) == (second and pack_stroke(second))
 
 
 def _common(earlier: Stroke, later: Stroke) -> int:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...models.face.graphs import FaceDecoder, FaceMixer
+from ...models.face.decoder import FaceDecoder, FaceMixer
 from ...models.motion.ik import Stance
 from ...render.avatars.avatar import NO_GLINT, AvatarProgram, AvatarRenderer, GpuAvatarRenderer, glint_of
 from ...render.avatars.character import CharacterRenderer

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...models.face.graphs import FaceDecoder
+from ...models.face.decoder import FaceDecoder
 from ...scene.character import Character
 from ...scene.ink.shaping import segment_gaps
 from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head

@@ -94,6 +94,12 @@ class Replica:
         mark = self._import(update)
         return {key: stroke for key, stroke in edits.items() if getattr(self._map[key], "value", None) == mark}
 
+    def overruled(self, update: Update) -> Edits:
+        """The edits of a merged update that lost to edits which were made here before it was known."""
+        ours = [key for key in update.edits if getattr(self._map[key], "value", "").endswith(f"@{self.author}")]
+        lost = ours if ours and update.author != self.author and not self.has_seen_ours(update) else ()
+        return {key: checked_stroke(packed) if (packed := update.edits[key]) else None for key in lost}
+
     def has_seen_ours(self, update: Update) -> bool:
         """Whether the author of an update that has been merged knew of any edit made here."""
         seen = self._document.frontiers_to_vv(loro.Frontiers.from_ids([loro.ID(*each) for each in update.after]))

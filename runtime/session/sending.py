@@ -26,7 +26,7 @@ class DatagramWriter(Protocol):
 
 
 class Sending:
-    """It checks addresses when it is made, and opens nothing until `opened`.
+    """Sends frames to the `--send` outputs. It checks addresses when made, and opens nothing until `opened`.
 
     Trackers' messages describe the first person, who in a call is oneself. So does the camera, in a call.
     """

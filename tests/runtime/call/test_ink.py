@@ -328,3 +328,18 @@ def test_a_hosts_full_disk_stops_the_recording_and_not_the_call(keeper, tmp_path
     with pytest.raises(VisavisError, match="No space"):
         run(own, Options(headless=True, record=tmp_path / "a.rec", seconds=1.5))
     assert own.finished and not guest.ended and any("the call goes on" in notice for notice in said)
+
+
+@pytest.mark.parametrize("last", [None, dot(3)])
+def test_the_room_rules_over_a_files_copy_of_others_strokes_whichever_wins_the_merge(last):
+    for _ in range(20):  # each replica draws its own number, which breaks ties
+        other, sent, page = Replica(), [], Page()
+        log = [*other.write({KEYS[2]: dot(1)}), *other.write({KEYS[2]: last})]
+        link = InkLink(page, sent.append, lambda action: action())
+        page.bring({KEYS[0]: dot(0), KEYS[1]: dot(0), KEYS[2]: dot(1)}, theirs=[KEYS[2]])
+        link.greet()
+        link.take(m.InkPiece(0, b"".join(map(framed, log))))
+        receiver, theirs = LogReceiver(), {KEYS[2]: last}
+        for update in (each for one in sent if isinstance(one, m.InkPiece) for each in receiver.take(one)):
+            theirs |= other.merge(read_update(update))
+        assert [each and each.points[0, 0] for each in (page.strokes.get(KEYS[2]), theirs[KEYS[2]])] == [last and 3] * 2
