@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.calibration import openings
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.face.landmarks import IRISES
 from visavis.scene.mesh import split_seams

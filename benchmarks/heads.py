@@ -17,7 +17,7 @@ import numpy as np
 from visavis.capture.sources import open_source
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.capture.tracking.stills import PersonMask
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import AvatarRenderer
 from visavis.render.gl.context import make_headless_current

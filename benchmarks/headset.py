@@ -18,9 +18,10 @@ from scipy.spatial import KDTree
 from visavis.capture.sources import open_source
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit, gazes
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LatentFit, align, encoder_input
-from visavis.models.face.graphs import FaceDecoder, FlowPrior
+from visavis.models.face.prior import FlowPrior
 from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
 from visavis.models.headset.reader import READERS, CameraCorrection, HeadsetReader
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer

@@ -28,9 +28,9 @@ def main():
         print(f"{path.name:28}{chosen.frames:7}{each_ms:8.1f}{masked:8}  {chosen.left_out or ''}", flush=True)
 
     reader = PhotoReader()
-    photos = [reader.read(path) for path in sorted(DATA.glob("portraits/*.jpg"))]
+    photos = {path: reader.read(path) for path in sorted(DATA.glob("portraits/*.jpg"))}
     pairs = Counter(
-        (len({photo.path.stem.split("_")[1] for photo in pair}), one_person(list(pair)).all())
+        (len({path.stem.split("_")[1] for path in pair}), one_person([photos[path] for path in pair]).all())
         for pair in combinations(photos, 2)
     )
     for people, name in ((1, "one person"), (2, "two people")):

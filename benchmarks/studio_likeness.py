@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from likeness import SHARED, row
 from visavis.capture.tracking.face_tracker import FaceTracker
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
 from visavis.render.gl.objects import Target

@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 from ..scene.camera import Camera
 from ..scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
-from ..scene.storage.containers import load_npz
-from ..scene.storage.files import asset, written_whole
+from ..scene.storage.containers import load_npz, save_npz
+from ..scene.storage.files import asset
 from .common.meshes import vertex_areas
 from .common.rasterise import in_picture
 from .common.template import load_template, weights_of
@@ -118,8 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA", help="the folder that holds studio/")
     steps = np.rint(bake(parser.parse_args().data / "studio") / MAP_STEP).clip(-127, 127).astype(np.int8)
-    with written_whole(asset("creases.npz")) as path:
-        np.savez_compressed(path, allow_pickle=False, maps=steps)
+    save_npz({"maps": steps}, asset("creases.npz"), compressed=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ..capture.tracking.face_tracker import FaceTracker
-from ..scene.storage.files import asset, written_whole
+from ..scene.storage.containers import save_npz
+from ..scene.storage.files import asset, write_file
 from .enrolment.enroll import enroll
 from .studio import CAMERAS, LIGHTS, TAKES, Studio, film, frames
 
@@ -28,14 +29,12 @@ def main() -> None:
             film(studio, TAKES["enrolment"](recordings), camera, light, video)
             studio.release()
             made = enroll(str(video), Path(folder) / f"{name}.avatar", "best").avatar_path
-            with written_whole(asset(made.name)) as path:
-                path.write_bytes(made.read_bytes())
+            write_file(asset(made.name), made.read_bytes())
 
     tracker, studio = FaceTracker(every_frame=True), Studio(data / "studio", _DRIVER)
     seen = [tracker.track(frame) for frame in frames(studio, TAKES["demo"](recordings), webcam, light)]
-    with written_whole(asset("demo_input.npz")) as path:
-        arrays = {name: np.array([getattr(each, name) for each in seen]) for name in ("time_s", "landmarks", "eyes")}
-        np.savez_compressed(path, allow_pickle=False, size=seen[0].size, **arrays)
+    arrays = {name: np.array([getattr(each, name) for each in seen]) for name in ("time_s", "landmarks", "eyes")}
+    save_npz({"size": np.array(seen[0].size), **arrays}, asset("demo_input.npz"), compressed=True)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,14 @@
 import itertools
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..models.face.networks import EYE_STRIDES, read_eyes
 from ..scene.face.crops import EYE_HEIGHT, EYE_WIDTH, MM_PER_PIXEL
-from ..scene.storage.files import asset, written_whole
+from ..scene.storage.containers import save_npz
+from ..scene.storage.files import asset
 from .common.loop import Schedule, fit, parameters_of
 
 _FINE = 2
@@ -153,8 +153,7 @@ def main() -> None:
     optimiser = torch.optim.AdamW(model.parameters(), 3e-3, weight_decay=0.05, fused=True)
     schedule = Schedule(_STEPS, one_cycle=True, low_precision=False)
     fit(model, loss_at, [optimiser], schedule, lambda share: print(f"{share:.0%}", end="\r"))
-    with written_whole(asset("eye_reader.npz")) as path:
-        np.savez(path, allow_pickle=False, **{name: value.detach().numpy() for name, value in weights.items()})
+    save_npz({name: value.detach().numpy() for name, value in weights.items()}, asset("eye_reader.npz"))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from ..scene.face.landmarks import EYE_RIMS, IRISES, LIP_RIM
 from ..scene.mesh import smoothstep, vertex_normals
 from ..scene.observation import LANDMARK_COUNT, Frame
 from ..scene.pose import RigidPose
-from ..scene.storage.files import asset, written_whole
-from .baking.body import AnnyBody, read_body
+from ..scene.storage.containers import save_npz
+from ..scene.storage.files import asset
+from .baking.body import AnnyBody
 from .baking.bust import EYE_RADIUS_M, IRIS_RADIUS_M, cut_bust, default_colours
 from .baking.rig import rig
 from .common.rasterise import in_picture
@@ -138,7 +139,7 @@ def main() -> None:
     parser.add_argument("--performance", type=Path, required=True, help="a Live Link Face CSV of a range of motion")
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
-    body = read_body(rng)
+    body = AnnyBody(rng)
     bust = cut_bust(body)
     arrays = bust | rig(body, bust) | find_anchors(bust, body, arguments.skin, rng)
     del arrays["body_vertex"]
@@ -146,8 +147,7 @@ def main() -> None:
     for name, array in arrays.items():
         if array.dtype.kind == "f":
             arrays[name] = array.astype(np.float16 if name in _HALF_PRECISION else np.float32)
-    with written_whole(asset("template.npz")) as path:
-        np.savez_compressed(path, allow_pickle=False, **arrays)
+    save_npz(arrays, asset("template.npz"), compressed=True)
 
 
 if __name__ == "__main__":

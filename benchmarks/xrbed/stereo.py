@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from callbed.network import Network, wait_for
 from callbed.programs import Program
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.render.avatars.avatar import AvatarRenderer
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target

@@ -9,7 +9,7 @@ from ...scene.avatar import DETAIL_SIZE, Look
 from ...scene.body.figure import CLOTH_LIGHT
 from ...scene.character import Character, Expressions, Finish, Paint, Shading, Springs
 from ...scene.presence import LATENT_SIZE
-from .graphs import FaceDecoder
+from .decoder import FaceDecoder
 
 _AHEAD = np.array([0.0, 0, 1])
 _LEAST_MOVE_M = 2e-5

@@ -11,7 +11,7 @@ from ...scene.face.landmarks import EYE_CORNERS, EYE_RIMS, FEATURES, IRISES, OVA
 from ...scene.observation import LANDMARK_COUNT
 from ...scene.pose import RigidPose, fit_similarity, from_vectors
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
-from .graphs import FlowPrior
+from .prior import FlowPrior
 
 POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
 
@@ -64,19 +64,17 @@ class Selection:
         values[..., self._irises] -= (corners[..., :1] + corners[..., 1:]) / 2
 
 
-@dataclass(frozen=True, slots=True)
+_EVERY_LANDMARK, _FITTED = Selection(), Selection(every=3)
+
+
 class LandmarkEvidence:
     """Observed landmarks as rays from the camera at the origin. Arrays are float32, coordinates first."""
 
-    slopes: np.ndarray  # (2, N): x and y of each landmark's ray, at a depth of one metre
-    depths: np.ndarray  # (N,): z, up to a common offset
-    selection: Selection
-
-    @staticmethod
-    def of(points: np.ndarray, depth_bias: np.ndarray, selection: Selection | None = None) -> "LandmarkEvidence":
-        """Build it from the selected landmarks' 3D positions in the room, (N, 3). By default all are selected."""
-        seen = np.ascontiguousarray(points.T, np.float32)
-        return LandmarkEvidence(seen[:2] / -seen[2], seen[2] - depth_bias, selection or _EVERY_LANDMARK)
+    def __init__(self, points: np.ndarray, depth_bias: np.ndarray, selection: Selection = _EVERY_LANDMARK) -> None:
+        """`points`, (N, 3), are the selected landmarks' positions in the room."""
+        self.selection, seen = selection, np.ascontiguousarray(points.T, np.float32)
+        self.slopes = seen[:2] / -seen[2]  # (2, N): x and y of each landmark's ray, at a depth of one metre
+        self.depths = seen[2] - depth_bias  # (N,): z, up to a common offset
 
     def misses(self, points: np.ndarray, head: RigidPose) -> np.ndarray:
         """The residuals, (3, N) in metres, of the model's `points`, (3, N) in the head's frame."""
@@ -115,9 +113,6 @@ def stepped(head: RigidPose, step: np.ndarray) -> RigidPose:
     return RigidPose(head.rotation @ from_vectors(step[:3]), head.apply(step[3:6]))
 
 
-_EVERY_LANDMARK, _FITTED = Selection(), Selection(every=3)
-
-
 def encoder_input(displacement: np.ndarray, view: np.ndarray) -> np.ndarray:
     """The encoder's input, from aligned landmarks less the neutral ones, (B, 478, 3), and views, (B, 3)."""
     return np.concatenate([displacement.reshape(len(view), -1) * _OBSERVED_PER_M, view[:, :2]], 1, dtype=np.float32)
@@ -152,13 +147,14 @@ class LatentFit:
 
         The encoder starts so near that one step comes within a tenth of the least cost.
         """
-        seen = LandmarkEvidence.of(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
+        seen = LandmarkEvidence(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
         observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
         prior, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
         for _ in range(steps):
             latent, chain[POSE_SIZE:, POSE_SIZE:] = prior.at(normal)
-            points = self._points(latent, head)
+            across = view_across(view_direction(head), self._view_range)
+            points = self._rest + latent @ self._basis + across @ self._view_basis
             misses = seen.misses(points, head)
             jacobian = seen.jacobian(points, head, self._basis)
             bend = curvature(jacobian) / LANDMARK_NOISE_M**2
@@ -170,7 +166,3 @@ class LatentFit:
         latent = (latent + change[POSE_SIZE:] @ chain[POSE_SIZE:, POSE_SIZE:]).astype(np.float32)
         latent[SHAPE_SIZE:] = 0
         return Fitted(latent.clip(-LATENT_LIMIT, LATENT_LIMIT), head, bend)
-
-    def _points(self, latent: np.ndarray, head: RigidPose) -> np.ndarray:
-        across = view_across(view_direction(head), self._view_range)
-        return self._rest + latent @ self._basis + across @ self._view_basis

@@ -33,10 +33,6 @@ def _ramp(low: float, high: float, value: float) -> float:
     return min(max((value - low) / (high - low), 0.0), 1.0)
 
 
-def _decibels(power: float) -> float:
-    return 10 * math.log10(power + 1e-12)
-
-
 class Lips:
     def __init__(self, rate: int, block: int) -> None:
         self.shares = np.zeros(len(SHAPES))  # of SHAPES, each from 0 to 1
@@ -67,7 +63,7 @@ class Lips:
         return (power - noise).clip(0) * _ramp(2.5, 5, (power / (noise + 1e-12)).clip(max=20).mean())
 
     def _shares(self, power: np.ndarray) -> np.ndarray:
-        whole_db, bright_db, back_db, front_db = map(_decibels, (_GROUPS @ power).tolist())
+        whole_db, bright_db, back_db, front_db = (10 * math.log10(each + 1e-12) for each in (_GROUPS @ power).tolist())
         self._peak_db = max(self._peak_db - _PEAK_FALL_DB_S * self._step_s, whole_db, _QUIETEST_PEAK_DB)
         voiced, parted = _ramp(-26, -10, whole_db - self._peak_db), _ramp(-34, -10, bright_db - self._peak_db)
         first_hz = float(power[_FIRST] @ _MIDDLES_HZ[_FIRST] / (power[_FIRST].sum() + 1e-15))

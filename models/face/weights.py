@@ -10,7 +10,7 @@ from ...scene.presence import LATENT_SIZE
 from ...scene.storage.containers import load_arrays
 from ..engine import model_file
 from .arkit import from_arkit
-from .graphs import FlowPrior
+from .prior import FlowPrior
 
 _WEIGHT_NOISE = 0.15  # most of it is what the prior's 32 numbers cannot say of 52
 

@@ -19,7 +19,7 @@ from ..engine import model_file
 from ..face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, gazes
 from ..face.calibration import openings
 from ..face.fit import TRUST
-from ..face.graphs import FlowPrior
+from ..face.prior import FlowPrior
 from .reader import FEATURES, READERS, CameraReading, Readings, observed, toward_camera
 from .skin import ContrastModel, Sampler, SkinPoints
 

@@ -80,9 +80,21 @@ class Cose:
         """The curves, (strokes, points, 2), for stroke codes and their boxes."""
         return joined(self._shapes(codes, points), boxes)
 
-    def tidy(self, stroke: Stroke) -> Stroke:
+    def tidy(self, stroke: Stroke, halvings: int = _MOST_HALVINGS) -> Stroke:
         """Smooth a stroke by encoding and decoding it, and keep its ends. An intricate one is done in pieces."""
-        return self._tidied(np.asarray(stroke, float), _MOST_HALVINGS)
+        stroke = np.asarray(stroke, float)
+        codes, boxes = self.encode([stroke])
+        if not (size := boxes[0, 2]):
+            return stroke[:1]
+        curve, true = self.decode(codes, boxes)[0], resampled(stroke, DRAWN_POINTS)
+        # Each end is pulled back to where it was, so that strokes which met still meet.
+        pull = np.clip(1 - 5 * np.linspace(0, 1, DRAWN_POINTS), 0, 1)[:, None] ** 2
+        curve += pull * (true[0] - curve[0]) + pull[::-1] * (true[-1] - curve[-1])
+        if not halvings or np.hypot(*(curve - true).T).mean() < _TIDY_ERROR * size:
+            return curve
+        even = spaced(stroke, distances(stroke)[-1] / 512)
+        first, second = (self.tidy(half, halvings - 1) for half in (even[:257], even[256:]))
+        return np.concatenate([first, second[1:]])
 
     def suggest(self, drawing: Sequence[Stroke], count: int = 3, seed: int = 0) -> Drawing:
         """Up to `count` alternatives for the next stroke, likeliest first. `drawing` ends with its newest stroke."""
@@ -123,20 +135,6 @@ class Cose:
 
     def _shapes(self, codes: np.ndarray, points: int) -> np.ndarray:
         return self._decoder.run(codes=codes.astype(np.float32), times=np.linspace(0, 1, points, dtype=np.float32))[0]
-
-    def _tidied(self, stroke: Stroke, halvings: int) -> Stroke:
-        codes, boxes = self.encode([stroke])
-        if not (size := boxes[0, 2]):
-            return stroke[:1]
-        curve, true = self.decode(codes, boxes)[0], resampled(stroke, DRAWN_POINTS)
-        # Each end is pulled back to where it was, so that strokes which met still meet.
-        pull = np.clip(1 - 5 * np.linspace(0, 1, DRAWN_POINTS), 0, 1)[:, None] ** 2
-        curve += pull * (true[0] - curve[0]) + pull[::-1] * (true[-1] - curve[-1])
-        if not halvings or np.hypot(*(curve - true).T).mean() < _TIDY_ERROR * size:
-            return curve
-        even = spaced(stroke, distances(stroke)[-1] / 512)
-        first, second = (self._tidied(half, halvings - 1) for half in (even[:257], even[256:]))
-        return np.concatenate([first, second[1:]])
 
 
 def representatives(curves: np.ndarray, drawn: np.ndarray, count: int) -> list[int]:

@@ -1,7 +1,7 @@
 """The mixture-density head that the ink models share.
 
 A mixture is one tensor, (..., components, 1 + 2 * size): each component's log weight, mean and log deviation.
-A correlated one, in the plane, has the correlation as a sixth number. `sampling` draws from either without torch.
+A correlated one, in the plane, has the correlation as a sixth number. `planar` draws from either without torch.
 """
 
 import math

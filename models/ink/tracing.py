@@ -150,8 +150,10 @@ class Traced:
 class _Guide:
     """The model's drawing of a figure, which gives the pen's order and direction near any point."""
 
-    def __init__(self, drawing: Drawing, step: float) -> None:
-        strokes = [spaced(stroke, step) for stroke in drawing]
+    def __init__(self, sketch: Sketch, figure: list[Branch]) -> None:
+        pixels = np.concatenate([branch.points for branch in figure])
+        step = max(1, np.ptp(pixels, axis=0).max() / 60)
+        strokes = [spaced(stroke, step) for stroke in imagined(sketch, pixels, _TRIES)]
         self._headings = np.concatenate([np.diff(stroke, axis=0, append=stroke[-1:]) for stroke in strokes]) / step
         self._strokes = np.repeat(np.arange(len(strokes)), list(map(len, strokes)))
         self._tree = KDTree(np.concatenate(strokes))
@@ -180,7 +182,7 @@ def trace(sketch: Sketch | None, picture: np.ndarray) -> Traced:
     guided = np.argsort([-sum(len(branch.points) for branch in figure) for figure in figures])[:_MOST_GUIDED]
     strokes = []
     for number, figure in enumerate(figures):
-        strokes += _strokes(figure, _guide(sketch, figure) if sketch and number in guided else None, width)
+        strokes += _strokes(figure, _Guide(sketch, figure) if sketch and number in guided else None, width)
     return Traced([(_smoothed(stroke, width) + 0.5) * size / worked - 0.5 for stroke in strokes], width / scale)
 
 
@@ -204,11 +206,6 @@ def _figures(branches: list[Branch]) -> list[list[Branch]]:
     for branch in branches:
         pieces[branch.piece].append(branch)
     return sorted(pieces.values(), key=lambda piece: min(_lateness(branch.points) for branch in piece))
-
-
-def _guide(sketch: Sketch, figure: list[Branch]) -> _Guide:
-    pixels = np.concatenate([branch.points for branch in figure])
-    return _Guide(imagined(sketch, pixels, _TRIES), max(1, np.ptp(pixels, axis=0).max() / 60))
 
 
 def _strokes(figure: list[Branch], guide: _Guide | None, width: float) -> Drawing:

@@ -165,8 +165,12 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def save_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    save_npz({name: array.astype(np.float16) for name, array in arrays.items()}, path)
+
+
+def save_npz(arrays: Mapping[str, np.ndarray], path: Path, compressed: bool = False) -> None:
     with written_whole(path) as scratch:
-        np.savez(scratch, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()})
+        (np.savez_compressed if compressed else np.savez)(scratch, allow_pickle=False, **arrays)
 
 
 def _array(archive: ZipFile, member: ZipInfo) -> np.ndarray:

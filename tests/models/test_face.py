@@ -12,9 +12,10 @@ from visavis.models.engine import load_graph
 from visavis.models.face import networks
 from visavis.models.face.arkit import ArkitMap, from_arkit
 from visavis.models.face.calibration import Calibration, openings
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LANDMARK_NOISE_M, POSE_SIZE, LandmarkEvidence, LatentFit, align, stepped
-from visavis.models.face.graphs import FaceDecoder, LatentPrior
+from visavis.models.face.prior import LatentPrior
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.camera import Camera
 from visavis.scene.face.arkit import ARKIT_NAMES
@@ -95,7 +96,7 @@ def test_a_fresh_export_runs_and_names_no_source_file(tmp_path):
 
 def test_the_jacobian_matches_finite_differences():
     points, basis = LEE.landmarks["rest"].T, LEE.landmarks["basis"][:3].transpose(2, 0, 1)
-    seen = LandmarkEvidence.of(HEAD.apply(LEE.landmarks["neutral"]), LEE.landmarks["depth_bias"])
+    seen = LandmarkEvidence(HEAD.apply(LEE.landmarks["neutral"]), LEE.landmarks["depth_bias"])
     jacobian = seen.jacobian(points, HEAD, basis)
     for column in (0, 1, 2, 3, 4, 5, 7, 8, 9):
         step = np.eye(POSE_SIZE + 3)[column] * (0.002 if column < POSE_SIZE else 0.5)

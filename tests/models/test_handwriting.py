@@ -43,7 +43,7 @@ def hand():
 
 def printed(text, slant=0.0, width=1.0):
     """Ink that the writing network had no part in."""
-    font, strokes, x = stroke_font(), [], 0.0
+    font, strokes, x = stroke_font().glyphs, [], 0.0
     for character in text:
         if character != " ":
             low, high = bounds(font[character][0])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.face import CAMERA, HEAD, LEE, face, filmed, weights
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.pixel_fit import ContrastImage
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.scene.errors import VisavisError
 from visavis.scene.storage.avatar_file import (
     MAX_AVATAR_BYTES,

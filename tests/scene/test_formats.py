@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from support import ROOT
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import Drive, Playback, Stage, View, open_avatar
 from visavis.scene.character import Character
 from visavis.scene.ink.files import load_ink

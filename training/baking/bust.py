@@ -1,7 +1,5 @@
 """The bust: head and shoulders cut from the body, with eyeballs, teeth and their plain colours, in one atlas."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -31,6 +29,7 @@ _TEETH_SHARE = 0.8  # of the tongue's motion; at the full share the lower teeth 
 _ATLAS = 1024
 _MARGIN = 6
 HAIR_BOX = (608, 928, 416, 96)  # left free for long hair
+_Piece = tuple[Part, np.ndarray, np.ndarray]  # with its faces, and their corners' places in the atlas, (F, 3, 2)
 
 
 def grid_faces(rows: int, columns: int) -> np.ndarray:
@@ -107,13 +106,6 @@ def _teeth(points: np.ndarray, upper: bool) -> np.ndarray:
     return colours * ((1.0 if upper else 0.7) * (0.25 + 0.75 * smoothstep(1.25, 0.2, angle)))[:, None]
 
 
-@dataclass(frozen=True, eq=False)
-class _BustPart:
-    part: Part
-    faces: np.ndarray  # into the body's vertices, followed by the added ones
-    corner_uvs: np.ndarray  # (F, 3, 2) in the atlas
-
-
 def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
     """The template's arrays for the bust, apart from the landmark anchors and the expression prior."""
     count = len(body.vertices)
@@ -128,7 +120,7 @@ def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
     def add(part: Part, made: tuple[np.ndarray, ...], box: tuple, host: np.ndarray, shapes: np.ndarray) -> None:
         nonlocal rest, people, expression, head_share
         vertices, faces, uvs = made
-        pieces.append(_BustPart(part, faces + len(rest), boxed(uvs[faces], box)))
+        pieces.append((part, faces + len(rest), boxed(uvs[faces], box)))
         people = np.concatenate([people, _carried(vertices, rest[host]) @ people[:, host]], axis=1)
         rest, expression = np.r_[rest, vertices], np.concatenate([expression, shapes], axis=1)
         head_share = np.r_[head_share, np.ones(len(vertices))]
@@ -145,8 +137,8 @@ def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
     jaw = _carried(lower[0], rest[tongue]) @ expression[:, tongue] * is_jaw * _TEETH_SHARE
     add(Part.LOWER_TEETH, lower, (320, 816, 288, 80), mouth, jaw)
 
-    used, faces = np.unique(np.concatenate([piece.faces for piece in pieces]), return_inverse=True)
-    corners = np.concatenate([piece.corner_uvs for piece in pieces]).reshape(-1, 2)
+    used, faces = np.unique(np.concatenate([faces for _, faces, _ in pieces]), return_inverse=True)
+    corners = np.concatenate([uvs for _, _, uvs in pieces]).reshape(-1, 2)
     uvs, face_uvs = np.unique(corners.astype(np.float32), axis=0, return_inverse=True)
     rest, people, head_share = rest[used], people[:, used], head_share[used]
     # The head picks the directions; the shoulders follow as far as they go with it.
@@ -155,7 +147,7 @@ def cut_bust(body: AnnyBody) -> dict[str, np.ndarray]:
     return {
         "vertices": rest,
         "faces": faces.reshape(-1, 3).astype(np.int32),
-        "face_part": np.concatenate([np.full(len(piece.faces), piece.part, np.uint8) for piece in pieces]),
+        "face_part": np.concatenate([np.full(len(each), part, np.uint8) for part, each, _ in pieces]),
         "uvs": uvs,
         "face_uvs": face_uvs.reshape(-1, 3).astype(np.int32),
         "identity": np.tensordot(directions.T, people, 1) / np.sqrt(len(people)),
@@ -201,7 +193,7 @@ def _islands(body: AnnyBody) -> dict[Part, np.ndarray]:
     }
 
 
-def _body_pieces(body: AnnyBody, rest: np.ndarray, islands: dict[Part, np.ndarray]) -> list[_BustPart]:
+def _body_pieces(body: AnnyBody, rest: np.ndarray, islands: dict[Part, np.ndarray]) -> list[_Piece]:
     corners, uvs = rest[body.faces], body.uvs[body.face_uvs]
     centres = corners.mean(1)
     head = uvs[islands[Part.SKIN]]
@@ -217,7 +209,7 @@ def _body_pieces(body: AnnyBody, rest: np.ndarray, islands: dict[Part, np.ndarra
         (Part.TORSO, torso & front, _torso_flat(corners[torso & front], 1), (608, 736, 416, 192)),
         (Part.TORSO, torso & ~front, _torso_flat(corners[torso & ~front], -1), (544, 896, 64, 128)),
     ]
-    return [_BustPart(part, body.faces[chosen], boxed(flat, box)) for part, chosen, flat, box in layout]
+    return [(part, body.faces[chosen], boxed(flat, box)) for part, chosen, flat, box in layout]
 
 
 def _torso_flat(points: np.ndarray, facing: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import OneCycleLR
 from ...scene.avatar import Arrays
 from ...scene.errors import VisavisError
 from ...scene.progress import Progress, Report, Stages
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 
 _WARM_UP, _SAVE_S = 0.03, 60.0
 _LEAST_MUON_WIDTH = 64
@@ -106,8 +106,7 @@ def fit(
 def _save(checkpoint: Path, step: int, spent_s: float, model: nn.Module, optimisers: Optimisers) -> None:
     # Given the file itself, torch would turn a full disk into a RuntimeError.
     torch.save([step, spent_s, model.state_dict(), [each.state_dict() for each in optimisers]], saved := io.BytesIO())
-    with written_whole(checkpoint) as scratch:
-        scratch.write_bytes(saved.getbuffer())
+    write_file(checkpoint, saved.getvalue())
 
 
 def _resume(checkpoint: Path, model: nn.Module, optimisers: Optimisers) -> tuple[int, float]:

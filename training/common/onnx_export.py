@@ -12,7 +12,7 @@ import torch
 from onnx import TensorProto, helper, load, numpy_helper
 from torch import Tensor
 
-from ...scene.storage.files import written_whole
+from ...scene.storage.files import write_file
 
 _LEAST_HALVED = 256  # smaller constants are shapes, limits and the like
 Shapes = Mapping[str, tuple[int, ...]]
@@ -57,8 +57,7 @@ def export_graph(
     del graph.value_info[:]
     if halve:
         _halve(graph)
-    with written_whole(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+    write_file(path, model.SerializeToString())
 
 
 def load_weights(module: torch.nn.Module, path: Path) -> None:

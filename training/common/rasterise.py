@@ -6,18 +6,13 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target, release_all
+from ...render.gl.objects import SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Target, release_all
 from ...scene.camera import Camera
 
 
 @functools.cache
 def _program() -> Program:
-    return Program(
-        """layout(location = 0) in vec3 position; layout(location = 1) in vec3 value;
-        uniform mat4 clip; out vec3 mixed;
-        void main() { gl_Position = clip * vec4(position, 1.0); mixed = value; }""",
-        "in vec3 mixed; out vec4 colour; void main() { colour = vec4(mixed, 1.0); }",
-    )
+    return Program(SOLID_VERTEX, SOLID_FRAGMENT % "colour = vec4(facing, 1.0);")  # values go as normals
 
 
 def rasterise(faces: np.ndarray, points: np.ndarray, values: np.ndarray, clip: np.ndarray, size: tuple) -> np.ndarray:

@@ -34,13 +34,14 @@ class Topology:
     face_uvs: np.ndarray  # (F, 3)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Lens:
     """A calibrated camera in OpenCV's terms: it looks along +Z with +Y down, and pixel centres are whole numbers."""
 
-    intrinsics: np.ndarray  # (3, 3)
-    distortion: np.ndarray  # k1, k2, p1, p2 and perhaps k3
-    from_room: RigidPose
+    def __init__(self, intrinsics: np.ndarray, distortion: np.ndarray, extrinsics: np.ndarray) -> None:
+        """`intrinsics` is (3, 3), and `distortion` is k1, k2, p1, p2 and perhaps k3."""
+        if intrinsics[[0, 1], [0, 1]].min() < 1 or (intrinsics[2] != (0, 0, 1)).any() or len(distortion) not in (4, 5):
+            raise ValueError("not a pinhole camera")
+        self.intrinsics, self.distortion, self.from_room = intrinsics, distortion, _rigid(extrinsics)
 
 
 @contextmanager
@@ -64,12 +65,6 @@ def _rigid(matrix: np.ndarray) -> RigidPose:
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) or np.linalg.det(rotation) < 0:
         raise ValueError("not a rotation")
     return RigidPose(rotation, matrix[:3, 3] / 1000)
-
-
-def _lens(intrinsics: np.ndarray, distortion: np.ndarray, extrinsics: np.ndarray) -> Lens:
-    if intrinsics[[0, 1], [0, 1]].min() < 1 or (intrinsics[2] != (0, 0, 1)).any() or len(distortion) not in (4, 5):
-        raise ValueError("not a pinhole camera")
-    return Lens(intrinsics, distortion, _rigid(extrinsics))
 
 
 def parse_pose(data: bytes, where: str) -> RigidPose:
@@ -121,7 +116,7 @@ def parse_krt(text: str, where: str) -> dict[str, Lens]:
         words, lenses = text.split(maxsplit=MOST_CAMERAS * _KRT_VALUES), {}
         for start in range(0, len(words), _KRT_VALUES):
             values = _bounded(words[start + 1 : start + _KRT_VALUES], _KRT_VALUES - 1)
-            lenses[words[start]] = _lens(values[:9].reshape(3, 3), values[9:14], values[14:].reshape(3, 4))
+            lenses[words[start]] = Lens(values[:9].reshape(3, 3), values[9:14], values[14:].reshape(3, 4))
         return lenses
 
 
@@ -142,7 +137,7 @@ def parse_calibration(text: str, where: str) -> dict[str, Lens]:
     with _expecting(f"a calibration of up to {MOST_CAMERAS} pinhole cameras, each with cameraId, K and T", where):
         cameras = msgspec.json.decode(text, type=_Calibrations).cameras
         return {
-            str(each.name): _lens(
+            str(each.name): Lens(
                 _bounded(each.intrinsics, 3, 3).T, _bounded(each.distortion, -1), _bounded(each.extrinsics, 4, 4).T
             )
             for each in cameras

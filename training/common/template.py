@@ -1,4 +1,4 @@
-"""The baked template (a bust on a rigged body): its parts, its zones of hair, ears and beard, and its expressions."""
+"""The baked template (a bust on a rigged body): its parts, its zones of hair and ears, and its expressions."""
 
 import functools
 from dataclasses import dataclass, fields
@@ -195,17 +195,3 @@ def ear_share(template: Template) -> np.ndarray:
     """How much each vertex, (V,), belongs to an ear, from 0 to 1."""
     hollow = smoothstep(0.85, 0.65, from_ear(template.vertices)) * template.vertices_of(Part.SKIN)
     return np.maximum(smoothstep(0.002, 0.005, ear_heights_m(template)), hollow)
-
-
-def beard_share(points: np.ndarray) -> np.ndarray:
-    """How much `points`, (..., 3), lie where a beard grows: on the jaw, the chin and just under them."""
-    _, y, z = np.moveaxis(points, -1, 0)
-    throat_m = y + 0.45 * np.minimum(z + 0.03, 0)
-    return smoothstep(-0.068, -0.055, z) * smoothstep(-0.02, -0.045, y) * smoothstep(-0.15, -0.13, throat_m)
-
-
-def under_jaw(points: np.ndarray) -> np.ndarray:
-    """How much `points`, (n, 3), lie in the shadow under the jaw, which sets the face off from the neck."""
-    _, y, z = points.T
-    below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
-    return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)

@@ -17,7 +17,7 @@ from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged, unwrap_frames
 from .appearance.base_texture import complete_texture, sharpened
 from .appearance.detail import DetailFit, DetailSamples
 from .appearance.pose_refinement import KeyframeFits, refine_poses
-from .appearance.regions import creases, design_regions
+from .appearance.regions import Creases, design_regions
 from .effort import Effort
 from .frames.keyframe import Keyframe
 from .frames.masks import person_masks
@@ -99,7 +99,7 @@ def textured(
     look, report = replace(look, figure=dressed(template, look, trousers)), stages.begin("Painting")
     regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm, effort.units)
     small = cv2.resize(texture, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-    fit = DetailFit(samples, regions, codes, creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
+    fit = DetailFit(samples, regions, codes, Creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})
     costs = {f"{step} {n}": cost for n in range(effort.paintings) for step, cost in (("draw", 0.6), ("solve", 0.4))}
     rounds = Stages(costs, lambda _, share: report(share))

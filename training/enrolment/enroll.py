@@ -20,7 +20,7 @@ from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress, Report, Stages
 from ...scene.storage.avatar_file import save_avatar
-from ...scene.storage.files import free_path, written_whole
+from ...scene.storage.files import free_path, write_file
 from .effort import EFFORTS, Effort
 from .frames.coach import LONGEST_S, Coach
 from .frames.keyframe import Keyframe
@@ -118,11 +118,27 @@ def enroll(
         with threadpool_limits(1):  # for the libraries that have only now been loaded
             return build_avatar(out.stem, keyframes, effort, stages, height_m)
 
+    def from_film(source: Source) -> tuple[Avatar, Findings]:
+        length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
+        costs = effort.costs(length_s * source.fps) | ({"Tracking": 1000 * length_s} if source.live else {})
+        stages = Stages(costs, progress)
+        with closing(Filming(source, effort.keyframes, seconds, stages.begin("Tracking"), on_guidance)) as filming:
+            from .build import build_avatar  # noqa: F401 (torch takes seconds to load, and filming goes on meanwhile)
+
+            if on_draft:
+                _draft(build, filming, on_draft, source.live)
+            filming.wait()
+        chosen = filming.collector.chosen(source.name)
+        keyframes, held = filming.hold_out.split(chosen.keyframes, chosen.spoilt)
+        avatar = build(keyframes, effort, stages)
+        comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
+        return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.coverage.covered())
+
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
         if isinstance(source, str):
             with opener(source) as opened:
-                avatar, findings = _from_film(build, opened, effort, seconds, progress, on_guidance, on_draft)
+                avatar, findings = from_film(opened)
         elif isinstance(source, Path):
             from .multiview.enroll import enrol_rig
 
@@ -139,36 +155,10 @@ def enroll(
     out = free_path(out) if was_free else out  # another run may have taken the name meanwhile
     preview, report = (out.with_name(out.name + suffix) for suffix in (".png", ".html"))
     save_avatar(avatar, out)
-    with written_whole(preview) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
+    write_file(preview, cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
     write_report(report, out.stem, findings, sheet, turntable)
     progress("Done", 1.0)
     return EnrolmentResult(out, preview, report, findings.score, findings.verdict, findings.notes + findings.advice)
-
-
-def _from_film(
-    build: _Build,
-    source: Source,
-    effort: Effort,
-    seconds: float | None,
-    progress: Progress,
-    on_guidance: _Guide,
-    on_draft: Callable[[Avatar], object] | None,
-) -> tuple[Avatar, Findings]:
-    length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
-    costs = effort.costs(length_s * source.fps) | ({"Tracking": 1000 * length_s} if source.live else {})
-    stages = Stages(costs, progress)
-    with closing(Filming(source, effort.keyframes, seconds, stages.begin("Tracking"), on_guidance)) as filming:
-        from .build import build_avatar  # noqa: F401 (torch takes seconds to load, and filming goes on meanwhile)
-
-        if on_draft:
-            _draft(build, filming, on_draft, source.live)
-        filming.wait()
-    chosen = filming.collector.chosen(source.name)
-    keyframes, held = filming.hold_out.split(chosen.keyframes, chosen.spoilt)
-    avatar = build(keyframes, effort, stages)
-    comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
-    return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.coverage.covered())
 
 
 def _draft(build: _Build, filming: Filming, on_draft: Callable[[Avatar], object], live: bool) -> None:

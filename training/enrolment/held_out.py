@@ -10,7 +10,7 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 from ...models.face.arkit import from_arkit
-from ...models.face.graphs import FaceDecoder
+from ...models.face.decoder import FaceDecoder
 from ...models.face.solver import FaceSolver
 from ...render.avatars.avatar import BACKGROUND, AvatarRenderer
 from ...render.gl.context import make_headless_current
@@ -35,7 +35,7 @@ _SURPRISE = weights_of(jawOpen=0.45, browInnerUp=0.6, browOuterUp=0.6)
 # The yaw and the expression of each picture.
 _ROWS = [[(yaw, _REST) for yaw in (0, -45, 45, 90)], [(0, _SMILE), (0, _BLINK), (0, _SURPRISE), (180, _REST)]]
 LARGEST_SHARE = 0.05
-_LONGEST, _MOST_HELD = 6, 5  # frames in a excerpt, and excerpts
+_LONGEST, _MOST_HELD = 6, 5  # frames in an excerpt, and excerpts
 _MOST_CANDIDATES, _FIRST_SPACING = 16, 8
 _COVERED_M = 0.002
 _LEAD_IN = 8  # frames for the solver to settle in
@@ -161,7 +161,7 @@ class HoldOutPicker:
             return keyframes, []
         excerpts = [each.middle(allowed) for each in self._excerpts]
         excerpts = [each for each in excerpts if not any(spoilt(frame.time_s) for frame in each.frames)]
-        # The avatar would miss a excerpt that shows something of its own, such as the only wink.
+        # The avatar would miss an excerpt that shows something of its own, such as the only wink.
         novelties = [_novelty_m(excerpt, keyframes) for excerpt in excerpts]
         limit_m = max(_COVERED_M, min(novelties, default=0))
         covered = {each.frames[0].time_s: each for each, m in zip(excerpts, novelties, strict=True) if m <= limit_m}

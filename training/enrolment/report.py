@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...scene.storage.files import PRIVATE, written_whole
+from ...scene.storage.files import PRIVATE, write_file
 from .held_out import CELL_PX, TURNTABLE_STEPS, Comparison, Score
 
 _MOST_TESTS_SHOWN, _PAIR_PX = 3, 440
@@ -81,8 +81,7 @@ def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, t
 <h2>Views and expressions</h2>{_picture(sheet, "The avatar from several sides, smiling, blinking and surprised")}
 </html>
 """
-    with written_whole(path, PRIVATE) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+    write_file(path, page.encode(errors="replace"), PRIVATE)
 
 
 def _pair(comparison: Comparison) -> str:

@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from ...models.face.arkit import gazes
-from ...models.face.graphs import FaceDecoder, FlowPrior
+from ...models.face.decoder import FaceDecoder
+from ...models.face.prior import FlowPrior
 from ...models.headset.fit import glances, landmark_moves, shape_latents, shipped_prior, with_gaze
 from ...models.headset.reader import FEATURES, MIRRORS, MOUTH_CAMERA, READERS, local_frame, observed
 from ...models.headset.skin import ContrastModel, Sampler, SkinPoints
@@ -29,7 +30,7 @@ from ..enrolment.geometry.head_sides import HAIR_FACES
 from .cameras import SimulatedCamera
 from .drawing import HeadsetRenderer
 from .filming import CODE_NOISE_MM, FRAMES, batches_of, expressions, read_sessions, simulate
-from .heads import FLESH, TEETH, HeadRegion, as_shown, cut_patch, grey_skin
+from .heads import FLESH, TEETH, HeadRegion, Patch, as_shown, grey_skin
 
 _LID_OUTLINES = [
     [inner, upper[4], upper[2], outer, inner, lower[4], lower[2], outer]
@@ -85,7 +86,7 @@ class AvatarHead:
         gaping = self._decoded(0.5 * avatar.arkit[ARKIT_NAMES.index("jawOpen")], np.zeros(2))[0]
         bare = look.faces[parts != Part.HAIR]
         self._patches = {
-            lit: [cut_patch(i, faces, surface, gaping, count + np.array(o), lit) for i, o in enumerate(_OUTLINES)]
+            lit: [Patch(i, faces, surface, gaping, count + np.array(o), lit) for i, o in enumerate(_OUTLINES)]
             for lit, faces in ((True, look.faces[~np.isin(parts, (Part.TORSO, Part.HAIR, *EYES))]), (False, bare))
         }
         balls = [look.faces[parts == part][0, 0] for part in EYES]
@@ -118,7 +119,7 @@ class AvatarHead:
 
 
 def fit_likeness(avatar: Avatar, head: AvatarHead, latents: np.ndarray) -> dict[str, np.ndarray]:
-    """Learn how each camera's patch of the avatar looks for a latent. Gives the arrays that `Likeness.among` reads."""
+    """Learn how each camera's patch of the avatar looks for a latent. Gives the arrays that `ContrastModel` holds."""
     rng, renderer, arrays = np.random.default_rng(0), HeadsetRenderer(), dict[str, np.ndarray]()
     for camera, region in enumerate(head.of(latents, False, rng)):
         ahead = RigidPose(np.eye(3), region.origin + np.array([0, 0, _DISTANCE_MM]))

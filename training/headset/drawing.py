@@ -5,7 +5,7 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ...render.gl.objects import Mesh, Program, Resource, Target, Texture
 from ...scene.mesh import smoothstep, unit
 from ..common.meshes import tube_faces
 from .cameras import SimulatedCamera
@@ -124,7 +124,7 @@ _BALL = np.dstack([np.sin(_OUT) * np.cos(_AROUND), np.sin(_OUT) * np.sin(_AROUND
 _BALL_FACES = tube_faces(_RINGS, _SPOKES)
 
 
-class HeadsetRenderer:
+class HeadsetRenderer(Resource):
     """Draws head regions from simulated cameras, on the thread that made it. Free it with `release`."""
 
     def __init__(self) -> None:
@@ -168,7 +168,7 @@ class HeadsetRenderer:
 
     def release(self) -> None:
         make_headless_current()
-        release_all(self._lit, self._as_filmed, self._grain, self._skin, *self._targets.values())
+        super().release()
 
 
 def _frame_uniforms(region: HeadRegion, index: int, device: SimulatedCamera, reach: float) -> dict[str, object]:

@@ -55,14 +55,31 @@ _EYE_READINGS = np.array([
 ]).T  # fmt: skip
 
 
-@dataclass(frozen=True, eq=False)
 class Patch:
     """The triangles of a head that one headset camera can see."""
 
-    source: np.ndarray  # (V + 8,) into the head's vertices: the triangles' own, then the outline
-    faces: np.ndarray  # (F, 3)
-    surface: np.ndarray  # (V, 3): u, v and the material
-    gather: sparse.csr_array  # (V, F): which triangles meet at each vertex
+    def __init__(
+        self, camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray, thin: bool
+    ) -> None:
+        """The vertices `gaping` have lips and lids apart, so that thinning does not merge those."""
+        arms = gaping - gaping[outline].mean(0)
+        near = (np.linalg.norm(arms, axis=1) < _REACH_M[camera]) & ((surface[:, 2] != TEETH) | (arms[:, 2] > -0.03))
+        # Cells grow away from the eye or the lips, where less happens.
+        spread = 1 + (np.linalg.norm(arms, axis=1, keepdims=True) / (0.6 * _REACH_M[camera])) ** 2
+        scale = spread**0.4 * _CELL_M[camera] * np.where(surface[:, 2:] == FLESH, 2.2, 1)
+        cells = np.c_[np.rint(arms / scale), surface[:, 2], np.rint(surface[:, :2] * 3) * (surface[:, 2:] == SKIN)]
+        used = np.unique(faces)
+        _, first, cell = np.unique(cells[used], axis=0, return_index=True, return_inverse=True)
+        stand_in = np.zeros(len(gaping), int)
+        stand_in[used] = used[first][cell] if thin else used
+        kept = stand_in[faces[near[faces].all(1)]]
+        kept = np.unique(kept[(kept != np.roll(kept, 1, 1)).all(1)], axis=0)
+        source, local = np.unique(kept, return_inverse=True)
+        self.source = np.r_[source, outline]  # (V + 8,) into the head's vertices: the triangles' own, then the outline
+        self.faces = local.reshape(-1, 3)[:, :: int(MIRRORS[camera, 0])]
+        self.surface = surface[source].astype(np.float32)  # (V, 3): u, v and the material
+        entries = (np.ones(local.size, np.float32), (self.faces.ravel(), np.arange(len(self.faces)).repeat(3)))
+        self.gather = sparse.csr_array(entries)  # (V, F): which triangles meet at each vertex
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,28 +95,6 @@ class HeadRegion:
     ball: np.ndarray | None = None  # (4,): the eyeball's centre and radius
     gazes: np.ndarray | None = None  # (N, 3) unit vectors
     filmed: np.ndarray | None = None  # (N, side, side, 1) uint8: textures that hold their own light, in place of `skin`
-
-
-def cut_patch(
-    camera: int, faces: np.ndarray, surface: np.ndarray, gaping: np.ndarray, outline: np.ndarray, thinned: bool = True
-) -> Patch:
-    """Cut and thin one camera's patch. The vertices `gaping` have lips and lids apart, so that those do not merge."""
-    arms = gaping - gaping[outline].mean(0)
-    near = (np.linalg.norm(arms, axis=1) < _REACH_M[camera]) & ((surface[:, 2] != TEETH) | (arms[:, 2] > -0.03))
-    # Cells grow away from the eye or the lips, where less happens.
-    spread = 1 + (np.linalg.norm(arms, axis=1, keepdims=True) / (0.6 * _REACH_M[camera])) ** 2
-    scale = spread**0.4 * _CELL_M[camera] * np.where(surface[:, 2:] == FLESH, 2.2, 1)
-    cells = np.c_[np.rint(arms / scale), surface[:, 2], np.rint(surface[:, :2] * 3) * (surface[:, 2:] == SKIN)]
-    used = np.unique(faces)
-    _, first, cell = np.unique(cells[used], axis=0, return_index=True, return_inverse=True)
-    stand_in = np.zeros(len(gaping), int)
-    stand_in[used] = used[first][cell] if thinned else used
-    kept = stand_in[faces[near[faces].all(1)]]
-    kept = np.unique(kept[(kept != np.roll(kept, 1, 1)).all(1)], axis=0)
-    source, local = np.unique(kept, return_inverse=True)
-    local = local.reshape(-1, 3)[:, :: int(MIRRORS[camera, 0])]
-    entries = (np.ones(local.size, np.float32), (local.ravel(), np.arange(len(local)).repeat(3)))
-    return Patch(np.r_[source, outline], local, surface[source].astype(np.float32), sparse.csr_array(entries))
 
 
 def grey_skin(picture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
@@ -123,7 +118,7 @@ class StudioHeads:
             surface[head.faces[chosen], 2] = material
         faces = head.faces[head.part(*(part for parts in _MATERIALS.values() for part in parts))]
         gaping = head.vertices(weights_of(jawOpen=0.5, eyeBlink=0.4))
-        self._patches = [cut_patch(i, faces, surface, gaping, head.landmarks[o]) for i, o in enumerate(_OUTLINES)]
+        self._patches = [Patch(i, faces, surface, gaping, head.landmarks[o], True) for i, o in enumerate(_OUTLINES)]
         pictures = (read_skin(head, folder, name, False)[0].picture for name in names)
         small = (cv2.resize(picture, (_SKIN_PX, _SKIN_PX), interpolation=cv2.INTER_AREA) for picture in pictures)
         self._skins = [grey_skin(picture, surface[head.landmarks, :2]) for picture in small]

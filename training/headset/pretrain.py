@@ -135,24 +135,19 @@ def train_headset(data: Path, out: Path, seconds: float | None, report: Progress
     labels, seen = Labels(heads.head, weights.reshape(-1, len(ARKIT_NAMES))), round(len(weights) * (1 - _UNSEEN_SHARE))
     for reader in (EYE, MOUTH):
         train_reader(reader, sessions, weights[:seen], labels, recipe, out)
-    _train_priors(sessions, weights, labels, seen, recipe, out)
-    save_arrays(train_weights_prior(max(round(_WEIGHTS_STEPS * recipe.scale), 50)), out / "face_weights.npz")
 
-
-def _train_priors(
-    sessions: Sessions, weights: np.ndarray, labels: Labels, seen: int, recipe: Recipe, out: Path
-) -> None:
-    """Train mostly on sessions after the first `seen`: the readers learnt those, and err less on them than in use."""
-    report, steps = recipe.begin("Training the priors"), max(round(_PRIOR_STEPS * recipe.scale), 50)
+    # The prior trains mostly on sessions after the first `seen`: on those the readers err less than in use.
+    progress, steps = recipe.begin("Training the priors"), max(round(_PRIOR_STEPS * recipe.scale), 50)
     unseen = range(seen, len(weights))
     chosen = [*unseen, *unseen, *unseen, *range(min(seen, 5 * len(unseen)))]
     outputs = [each[:, :-FEATURES] for each in read_sessions(sessions, chosen, np.random.default_rng(0), out)]
     batches = batches_of(outputs, np.concatenate(labels.codes(weights[chosen])))
     start, trained = fresh_prior(batches, CODE_NOISE_MM, (128, 48)), {}
     for done, kind in enumerate(Kind):
-        report(done / len(Kind))
+        progress(done / len(Kind))
         trained[kind] = train_prior(start, batches, CODE_NOISE_MM, steps, kind=kind)
     maps = {name: getattr(labels, name) for name in ("moves", "to_weights", "mouth_mirror")}
     save_arrays(trained.pop(Kind.FLOW) | maps, out / "headset_prior.npz")
     others = {f"{kind.value}.{name}": array for kind, arrays in trained.items() for name, array in arrays.items()}
     save_arrays(others, out / "headset_baselines.npz")
+    save_arrays(train_weights_prior(max(round(_WEIGHTS_STEPS * recipe.scale), 50)), out / "face_weights.npz")

@@ -25,14 +25,21 @@ _CONSONANTS = "bbccccddddfffggghhhhjkklllllmmmnnnnnnpppqrrrrrrssssssttttttttvvww
 _ENDINGS, _JOINS = "....,,,,!!??:;", "--''/_.@=+*&"
 
 
-def stroke_font(joined: bool = False) -> dict[str, list[Drawing]]:
+@dataclass(frozen=True, slots=True)
+class WriterSamples:
+    name: str
+    glyphs: dict[str, list[Drawing]]
+    own: bool = False  # the user brought it, so it matters as much as all the stock writers
+
+
+def stroke_font(joined: bool = False) -> WriterSamples:
     """The built-in stroke font: the printed, or `joined`, forms of each character."""
     font: dict[str, list[Drawing]] = {}
     for line in asset("ink_writer_font.txt").read_text("ascii").split("\n\n")[joined].splitlines():
         strokes = [_stroke(text) for text in line[2:].split(";")]
         middle = max(stroke[:, 0].max() for stroke in strokes) / 2
         font.setdefault(line[0], []).append([stroke - [middle, 0] for stroke in strokes])
-    return font
+    return WriterSamples("font", font)
 
 
 def _stroke(text: str) -> Stroke:
@@ -41,13 +48,6 @@ def _stroke(text: str) -> Stroke:
         points = np.array([point.split(",") for point in piece.split()], float) * [0.1, -0.1]
         curves.append(rounded(np.concatenate([curves[-1][-1:], points]), 3))
     return spaced(np.concatenate(curves), 0.03)
-
-
-@dataclass(frozen=True, slots=True)
-class WriterSamples:
-    name: str
-    glyphs: dict[str, list[Drawing]]
-    own: bool = False  # the user brought it, so it matters as much as all the stock writers
 
 
 def samples_of(name: str, written: Iterable[tuple[str, Drawing]], own: bool = False) -> WriterSamples:
@@ -75,10 +75,6 @@ def writers_in(path: Path) -> list[WriterSamples]:
     return [samples_of(name, written) for name, written in by_writer(load_set(path)).items()]
 
 
-def font_samples(joined: bool = False) -> WriterSamples:
-    return WriterSamples("font", stroke_font(joined))
-
-
 def shares(writers: list[WriterSamples]) -> np.ndarray:
     """The chance of sampling each writer, which grows with the number of characters that they wrote."""
     counts = np.array([len(writer.glyphs.keys() & set(LETTERS_AND_DIGITS)) for writer in writers]) ** 2.0
@@ -98,7 +94,7 @@ class LineComposer:
     def __init__(self, writers: list[WriterSamples], seed: int) -> None:
         self.chance, self._random = random.Random(seed), np.random.default_rng(seed)
         self._writers, self._shares = writers, np.cumsum(shares(writers)).tolist()
-        self._script = font_samples(joined=True)
+        self._script = stroke_font(joined=True)
         self._anyone = {each: [one for one in (*writers, self._script) if each in one.glyphs] for each in ALPHABET}
 
     def line(self, text: str) -> tuple[Drawing, np.ndarray]:

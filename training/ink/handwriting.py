@@ -19,10 +19,11 @@ from ...models.ink.reader import Reader, letter_odds
 from ...models.ink.writer import DOWN, LIFTED, MEMORY, OUTLINE_SIZE, STEP, Writer, outlines, path_lengths, pen_path
 from ...scene.errors import VisavisError
 from ...scene.progress import Progress
-from ...scene.storage.files import asset, written_whole
+from ...scene.storage.containers import save_npz
+from ...scene.storage.files import asset
 from ..common.loop import Loss, Recipe, adamw, muon_optimisers, training_device
 from ..common.onnx_export import Free, export_graph, load_weights
-from .composing import LineComposer, WriterSamples, font_samples, made_up_text, samples_of, shares, warped, writers_in
+from .composing import LineComposer, WriterSamples, made_up_text, samples_of, shares, stroke_font, warped, writers_in
 from .transcripts import Transcript, transcripts_in
 
 _CHARACTERS = 200  # in a batch
@@ -111,7 +112,7 @@ def writer_loss(network: WritingNetwork, writers: list[WriterSamples]) -> Loss:
     """The writing network's loss. Each glyph is predicted from the style of its writer's other characters."""
     random, device = np.random.default_rng(0), training_device()
     written = [(_upright(paths), characters) for paths, characters in map(glyph_paths, writers)]
-    marks, chances = glyph_paths(font_samples(), string.punctuation), shares(writers)
+    marks, chances = glyph_paths(stroke_font(), string.punctuation), shares(writers)
 
     def loss_at(share: float) -> Tensor:
         chosen = []
@@ -209,7 +210,7 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
             f"{data}: holds no handwriting with its text\nGive InkML with truth annotations, IAM-OnDB's lineStrokes "
             f"and ascii folders, the DeepWriting set's JSON files, or {_SETS[0]}.npz."
         )
-    stock = [writer for path in sets.values() for writer in writers_in(path)] + [font_samples()]
+    stock = [writer for path in sets.values() for writer in writers_in(path)] + [stroke_font()]
     stock += [] if anew else _replayed()
     recipe = Recipe(_RECIPE, out, seconds or (None if anew else _FINE_TUNING_S), report)
     rate = 3.5e-3 if anew else 7e-4
@@ -224,8 +225,8 @@ def train_handwriting(data: Path, out: Path, seconds: float | None, report: Prog
     recogniser.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     pictures = {"pictures": (1, ROWS, Free(64), CHANNELS)}
     export_graph(recogniser, pictures, ["scores", "offsets"], out / "ink_reader.onnx", folded=False)
-    with written_whole(out / "ink_reader.npz") as scratch:  # Python's own help is English that every machine has
-        np.savez(scratch, odds=letter_odds(" ".join([*topics.values(), *(text for text, _ in lines)])))
+    english = " ".join([*topics.values(), *(text for text, _ in lines)])  # every machine has Python's own help
+    save_npz({"odds": letter_odds(english)}, out / "ink_reader.npz")
 
     network, writers = WritingNetwork(), stock + _own_writers([*transcripts, *_characters_of(transcripts, Reader(out))])
     if not anew:
@@ -248,8 +249,7 @@ def _export_writer(network: WritingNetwork, writers: list[WriterSamples], out: P
         examples = {"paths": paths[firsts], "characters": numbers}
     else:  # the default: as plain as the font, which is first, but a person's
         styles.insert(0, (styles[0] + np.mean(styles, 0)) / 2)
-    with written_whole(out / "ink_writer.npz") as scratch:
-        np.savez(scratch, styles=styles, **examples)  # type: ignore[arg-type]
+    save_npz({"styles": np.array(styles), **examples}, out / "ink_writer.npz")
 
     batch, latent_size = Free(3), networks.CONTENT_SIZE + networks.FORM_SIZE + networks.STYLE_SIZE
     glyphs = {"outlines": (batch, OUTLINE_SIZE), "characters": (batch,)}

@@ -15,6 +15,7 @@ from ...scene.errors import VisavisError
 from ...scene.ink.files import MAX_FILE_BYTES, load_ink
 from ...scene.ink.markup import parse_xml
 from ...scene.ink.stroke import Plane
+from ...scene.storage.files import read_file
 
 _IAM_LINE = re.compile(r"([a-z]\d\d-\d{3}[a-z]?)-(\d\d)")
 _LONGEST = 200
@@ -51,12 +52,9 @@ def transcripts_in(data: Path) -> list[Transcript]:
 
 
 def _parsed(path: Path, parse: Callable[[bytes], Iterator]) -> list:
+    data = read_file(path, MAX_FILE_BYTES, "an ink file")
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise VisavisError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
-        return list(parse(path.read_bytes()))
-    except OSError as error:
-        raise VisavisError(f"{path}: cannot read: {error.strerror}") from error
+        return list(parse(data))
     except (VisavisError, ValueError, IndexError, RecursionError, msgspec.MsgspecError) as error:
         raise VisavisError(f"{path}: {error}") from error
 

@@ -13,7 +13,7 @@ import numpy as np
 from OpenGL import GL
 
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ...render.gl.objects import Mesh, Program, Resource, Target, Texture
 from ...scene.body.skeleton import pose_bust
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
@@ -21,6 +21,7 @@ from ...scene.mesh import smoothstep, unit, vertex_normals
 from ...scene.observation import Frame
 from ...scene.pose import RigidPose
 from ...scene.storage.files import written_whole
+from ..common.rasterise import rasterise
 from ..common.template import weights_of
 from . import shaders
 from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth
@@ -30,13 +31,6 @@ from .takes import FPS, LOOKS, Light, Take
 _COUNT = 72
 _SIDE_PX, _REACH_M, _CENTRE = 320, 0.27, np.array([0.0, -0.09, -0.07])
 _LAMP_SHARPNESS = 14.0  # a lamp about 45 degrees across
-_VERTEX = """
-layout(location = 0) in vec3 position;
-uniform mat4 to_view;
-out float height;
-void main() { gl_Position = to_view * vec4(position, 1); height = gl_Position.z; gl_Position.z *= -0.3; }
-"""
-_FRAGMENT = "in float height; out vec4 colour; void main() { colour = vec4(height + 4); }"
 _GAPING = weights_of(jawOpen=0.45, mouthSmile=0.4, mouthUpperUp=0.3, eyeBlink=1)
 _GRAIN_MARGIN_PX = 128
 _BT601 = 6  # what FFmpeg converts RGB with; untagged, players would take a picture this large for BT.709
@@ -47,9 +41,7 @@ _DIRECTIONS = np.c_[np.sqrt(1 - _UP**2) * np.sin(_TURN), _UP, np.sqrt(1 - _UP**2
 
 
 def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Visibility: how unblocked each direction is from each vertex, (V, directions). Needs a current GL context."""
-    program, mesh = Program(_VERTEX, _FRAGMENT), Mesh(faces, vertices)
-    target = Target((_SIDE_PX, _SIDE_PX), floats=True)
+    """Visibility: how unblocked each direction is from each vertex, (V, directions)."""
     normals = vertex_normals(vertices, faces)
     # Lifted by about a pixel, or a surface would shadow itself.
     probes = vertices + 0.002 * normals - _CENTRE
@@ -59,14 +51,12 @@ def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
         to_view = np.eye(4)
         to_view[:3, :3] = np.stack([across, np.cross(direction, across), direction]) / _REACH_M
         to_view[:3, 3] = -to_view[:3, :3] @ _CENTRE
-        target.begin()
-        program.use(to_view=to_view)
-        mesh.draw()
+        raised = (vertices - _CENTRE) @ to_view[:3, :3].T + 4  # so that the empty picture's 0 is far below
+        nearest = rasterise(faces, vertices, raised, np.diag([1, 1, -0.3, 1]) @ to_view, (_SIDE_PX, _SIDE_PX))
         x, y, height = to_view[:3, :3] @ probes.T
         row, column = ((np.stack([-y, x]) + 1) * _SIDE_PX / 2).astype(int).clip(0, _SIDE_PX - 1)
-        covered_m = (target.read()[row, column, 0] - 4 - height) * _REACH_M
+        covered_m = (nearest[row, column, 2] - 4 - height) * _REACH_M
         sky[:, index] = np.where(np.maximum(abs(x), abs(y)) < 1, np.clip(1 - covered_m / 0.004, 0, 1), 1)
-    release_all(program, mesh, target)
 
     # The shader already darkens what faces away from a lamp, so below the horizon counts as the mean of above it.
     facing = np.maximum(normals @ _DIRECTIONS.T, 0) + 1e-6
@@ -80,7 +70,7 @@ def lamp_weights(toward: np.ndarray) -> np.ndarray:
     return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
-class Studio:
+class Studio(Resource):
     """Draws one subject from the studio data in `folder`, on the thread that made it. Free it with `release`."""
 
     def __init__(self, folder: Path, subject: str) -> None:
@@ -142,7 +132,7 @@ class Studio:
 
     def release(self) -> None:
         make_headless_current()
-        release_all(*self._programs.values(), *self._textures, *self._meshes, self._wall, self._target)
+        super().release()
 
     def _shade(self, shape: np.ndarray, toward: np.ndarray, head: RigidPose) -> np.ndarray:
         """For each vertex, (V, 4): the key, fill and ambient light that arrives, and how far below a lid or lip."""

@@ -120,20 +120,16 @@ def hips_heading(poses: Tensor) -> Tensor:
 
 
 def to_heading(vectors: Tensor, facing: Tensor) -> Tensor:
-    return _about_up(vectors, facing[0], -facing[1])
+    return from_heading(vectors, (facing[0], -facing[1]))
 
 
-def from_heading(vectors: Tensor, facing: Tensor) -> Tensor:
-    return _about_up(vectors, facing[0], facing[1])
+def from_heading(vectors: Tensor, facing: Tensor | tuple[Tensor, Tensor]) -> Tensor:
+    (x, y, z), cosine, sine = vectors.unbind(), facing[0], facing[1]
+    return torch.stack([torch.addcmul(x * cosine, z, sine), y, torch.addcmul(z * cosine, x, -sine)])
 
 
 def lengths(vectors: Tensor) -> Tensor:
     return ((vectors * vectors).sum(0) + 1e-12).sqrt()
-
-
-def _about_up(vectors: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
-    x, y, z = vectors.unbind()
-    return torch.stack([torch.addcmul(x * cosine, z, sine), y, torch.addcmul(z * cosine, x, -sine)])
 
 
 def _unit(vectors: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from callbed.network import wait_for
 from visavis.capture.xr.reading import XrHand
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.render.gl.context import make_headless_current
 from visavis.runtime import Drive, Options, Playback
 from visavis.runtime.drawing.seating import NEAREST_M

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from visavis.capture.sources import open_source
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import enroll
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES

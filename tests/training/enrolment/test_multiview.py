@@ -11,7 +11,7 @@ import pytest
 from scipy.spatial import KDTree
 from studio_likeness import FaceRegion
 from visavis.models.face.arkit import from_arkit
-from visavis.models.face.graphs import FaceDecoder
+from visavis.models.face.decoder import FaceDecoder
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import LOWER_LIDS, LOWER_LIP, UPPER_LIDS, UPPER_LIP
 from visavis.scene.mesh import welded

@@ -13,7 +13,7 @@ from visavis.scene.face.landmarks import CHEEKS
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.training.common.template import load_template, weights_of
 from visavis.training.enrolment.appearance.atlas import Atlas
-from visavis.training.enrolment.appearance.regions import creases
+from visavis.training.enrolment.appearance.regions import Creases
 from visavis.training.enrolment.frames.photos import photo_keyframes
 
 pytestmark = pytest.mark.slow
@@ -158,7 +158,7 @@ def test_creases_appear_only_beyond_what_was_shown_and_only_where_the_skin_moves
     forehead, cheeks = height > 0.035, (height < -0.025) & (height > -0.07)
 
     def change(shown, latent):
-        prior = creases(TEMPLATE, np.full((256, 256, 3), 150, np.uint8), moves, np.array(shown, float))
+        prior = Creases(TEMPLATE, np.full((256, 256, 3), 150, np.uint8), moves, np.array(shown, float))
         return np.tensordot((prior.directions @ latent - prior.starts).clip(0, 1), prior.changes, 1).mean(-1)
 
     still, smiling, raised, blinking = (change([[0, 0, 0]], latent) for latent in np.eye(4, 3, -1))

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 from OpenGL import GL
 
-from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ....render.gl.objects import SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Target, Texture, release_all
 from ....scene.camera import Camera
 from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
@@ -25,9 +25,7 @@ _SIZE, _SPAN_M = 256, 0.25
 _REFERENCE_SIZE, _REFERENCE_FRAMES = 512, 48
 _LARGEST_MOVE_M = 0.005
 _SHAPE_RIDGE_M = 0.0015
-_VERTEX = """layout(location = 0) in vec3 position; layout(location = 1) in vec2 uv; uniform mat4 clip; out vec2 at;
-void main() { gl_Position = clip * vec4(position, 1.0); at = uv; }"""
-_FRAGMENT = "in vec2 at; uniform sampler2D picture; out vec4 colour; void main() { colour = texture(picture, at); }"
+_FRAGMENT = "uniform sampler2D picture;" + SOLID_FRAGMENT % "colour = texture(picture, facing.xy);"  # UVs go as normals
 
 
 def align_to_pixels(
@@ -78,7 +76,7 @@ def _flows(template: Template, frames: list[PosedFrame]) -> Iterator[tuple[np.nd
     colour, _, enough = averaged(template, frames, _REFERENCE_FRAMES, _REFERENCE_SIZE, lambda _: None).result()
     texture = Texture(Atlas.of(template, _REFERENCE_SIZE).padded(np.dstack([colour, 255 * enough])).round())
     mesh, target = Mesh(faces, template.vertices[vertex], template.uvs[uv]), Target((_SIZE, _SIZE))
-    program, dis = Program(_VERTEX, _FRAGMENT), cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    program, dis = Program(SOLID_VERTEX, _FRAGMENT), cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     dis.setFinestScale(0)
     dis.setPatchSize(12)
     dis.setPatchStride(6)

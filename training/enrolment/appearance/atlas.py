@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from ....render.avatars.avatar import AvatarRenderer
 from ....render.gl.context import make_headless_current
-from ....render.gl.objects import Mesh, Program, Target, Texture, release_all
+from ....render.gl.objects import Mesh, Program, Resource, Target, Texture
 from ....scene.avatar import Surface
 from ....scene.body.skeleton import pose_bust
 from ....scene.camera import Camera
@@ -94,37 +94,30 @@ void main() {
 """
 
 
-@dataclass(frozen=True, eq=False)
 class Atlas:
     """What lies at each texel of the template's atlas. Texels between the UV islands copy the nearest one inside."""
 
-    source: np.ndarray  # (size, size): the flat index of the texel to copy
-    part: np.ndarray  # (size, size)
-    rest: np.ndarray  # (size, size, 3): where it lies on the resting template
-    shares: scipy.sparse.csr_array  # (size * size, V): of the corners of its triangle
-
-    @staticmethod
-    @functools.lru_cache(3)
-    def of(template: Template, size: int) -> "Atlas":
+    def __init__(self, template: Template, size: int) -> None:
         corners = np.arange(template.faces.size)
         marks = np.c_[corners % 3 == 0, corners % 3 == 1, corners // 3]
         uvs = np.pad(template.uvs[template.face_uvs.ravel()], ((0, 0), (0, 1)))
         drawn = rasterise(corners.reshape(-1, 3), uvs, marks, _ATLAS_CLIP, (size, size))
         nearest = distance_transform_edt(drawn[..., 3] == 0, return_distances=False, return_indices=True)
-        source = nearest[0] * size + nearest[1]
-        marks = drawn.reshape(-1, 4).take(source.ravel(), axis=0)[:, :3]
+        self.source = nearest[0] * size + nearest[1]  # (size, size): the flat index of the texel to copy
+        self.used = self.source == np.arange(size * size).reshape(size, size)  # whether it lies on an island
+        marks = drawn.reshape(-1, 4).take(self.source.ravel(), axis=0)[:, :3]
         face = np.rint(marks[:, 2]).astype(np.int32)
         marks[:, 2] = 1 - marks[:, 0] - marks[:, 1]
         starts = np.arange(0, marks.size + 1, 3, dtype=np.int32)
         entries = (marks.ravel().clip(0, 1), template.faces[face].ravel(), starts)
-        shares = scipy.sparse.csr_array(entries, (size * size, len(template.vertices)))
-        rest = (shares @ template.vertices.astype(np.float32)).reshape(size, size, 3)
-        return Atlas(source, template.face_part[face].astype(np.uint8).reshape(size, size), rest, shares)
+        self.shares = scipy.sparse.csr_array(entries, (size * size, len(template.vertices)))  # of each vertex
+        self.rest = self.from_vertices(template.vertices)  # (size, size, 3): where it lies on the resting template
+        self.part = template.face_part[face].astype(np.uint8).reshape(size, size)
 
-    @functools.cached_property
-    def used(self) -> np.ndarray:
-        """Which texels, (size, size), lie on an island."""
-        return self.source == np.arange(self.source.size).reshape(self.source.shape)
+    @staticmethod
+    @functools.lru_cache(3)
+    def of(template: Template, size: int) -> "Atlas":
+        return Atlas(template, size)
 
     def box_of(self, part: Part) -> tuple[tuple[slice, slice], np.ndarray]:
         """The rows and columns that hold `part`, and a mask of it within them."""
@@ -211,7 +204,7 @@ def averaged(template: Template, frames: list[PosedFrame], most: int, size: int,
     return average
 
 
-class Unwrapper:
+class Unwrapper(Resource):
     def __init__(self, template: Template, size: int, rim: np.ndarray | None = None) -> None:
         """`rim` marks texels that are only drawn from the filming direction, so they may take outline pixels."""
         make_headless_current()
@@ -262,6 +255,3 @@ class Unwrapper:
         self._paint.use(**shared, **self._textures)
         self._mesh.draw()
         return np.ascontiguousarray(self._atlas.read())
-
-    def release(self) -> None:
-        release_all(self._mesh, self._see, self._paint, self._depths, self._atlas, *self._textures.values())

@@ -164,7 +164,7 @@ def complete_texture(
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     cosine, enough = cosine[..., 0], enough[..., 0]
-    seen = FilmedHead.of(template, atlas, rest, colour, cosine, enough)
+    seen = FilmedHead(template, rest, colour, cosine, enough)
     guess, grain = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
     x, y, z = cv2.split(atlas.rest)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....models.face.graphs import FaceDecoder
+from ....models.face.decoder import FaceDecoder
 from ....models.face.networks import texture_features
 from ....render.avatars.avatar import AvatarRenderer
 from ....render.gl.objects import Target

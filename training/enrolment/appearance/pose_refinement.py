@@ -11,7 +11,7 @@ from ....models.face.pixel_fit import ContrastImage, PixelFit, clear_of_lids
 from ....scene.avatar import Arrays, Avatar
 from ....scene.camera import view_direction
 from ....scene.face import landmarks as where
-from ....scene.mesh import vertex_normals
+from ....scene.mesh import face_normals, vertex_normals
 from ....scene.pose import RigidPose
 from ....scene.presence import LATENT_SIZE, SHAPE_SIZE
 from ...common.template import EYES, Part
@@ -94,8 +94,7 @@ class Probes:
 
     def _scattered(self, faces: np.ndarray, count: int) -> csr_array:
         """Random probes on `faces`, spread evenly over their area as seen from the front."""
-        a, b, c = self._mesh.rest[faces.T]
-        areas = np.cross(b - a, c - a)[:, 2].clip(0).astype(float)
+        areas = face_normals(self._mesh.rest, faces)[:, 2].clip(0).astype(float)
         corners = faces[self._rng.choice(len(faces), count, p=areas / areas.sum())].ravel()
         entries = (self._rng.dirichlet(np.ones(3), count).ravel(), corners, np.arange(0, 3 * count + 1, 3))
         return csr_array(entries, (count, len(self._mesh.rest)), np.float32)

@@ -97,43 +97,37 @@ GROUPS = (
 _OTHERS = ("jawOpen", "jawLeft", "jawRight", "mouthLeft", "mouthRight", "mouthLowerDown", "mouthClose")
 
 
-@dataclass(frozen=True, slots=True)
 class Creases:
     """The texture changes by the sum of `changes`, each times `clip(latent . direction - start, 0, 1)`."""
 
-    directions: np.ndarray  # (K, LATENT_SIZE)
-    starts: np.ndarray  # (K,)
-    changes: np.ndarray  # (K, size, size, 3), in levels
+    def __init__(self, template: Template, texture: np.ndarray, moves: np.ndarray, latents: np.ndarray) -> None:
+        """For a still `texture`, and a latent that moves the landmarks by `moves`, (latent, 478, 3).
 
+        Each change starts where the keyframes' `latents` end, since within their range the texture is learnt.
+        """
+        atlas, rest = Atlas.of(template, len(texture)), template.landmarks
+        x, y, z = np.moveaxis(atlas.rest, -1, 0)
+        places = np.dstack([x - MAP_CENTRE_M[0], MAP_CENTRE_M[1] - y]) / MAP_PIXEL_M + (MAP_SIZE - 1) / 2
+        bare = (atlas.part == Part.SKIN) * smoothstep(-0.075, -0.05, z) * smoothstep(0.075, 0.06, y)
+        maps = load_npz(asset("creases.npz"))["maps"] * np.float32(MAP_STEP)
+        ratios, shapes = [], []
+        for group, drawn in zip(GROUPS, maps, strict=True):
+            ratio = cv2.remap(drawn, places.astype(np.float32), None, cv2.INTER_LINEAR) * bare
+            for side in (1, -1) if group.sided else (0,):
+                ratios.append(ratio * _share(side, x))
+                shapes.append(_moves(template, group.shapes) * _share(side, rest[:, :1]))
+        amounts = _amounts(np.array([*shapes, *(_moves(template, {name: 1.0}) for name in _OTHERS)]), moves) / _FULL
 
-def creases(template: Template, texture: np.ndarray, moves: np.ndarray, latents: np.ndarray) -> Creases:
-    """The crease changes for a still `texture`, and a latent that moves the landmarks by `moves`, (latent, 478, 3).
-
-    Each change starts where the keyframes' `latents` end, since within their range the texture is learnt.
-    """
-    atlas, rest = Atlas.of(template, len(texture)), template.landmarks
-    x, y, z = np.moveaxis(atlas.rest, -1, 0)
-    places = np.dstack([x - MAP_CENTRE_M[0], MAP_CENTRE_M[1] - y]) / MAP_PIXEL_M + (MAP_SIZE - 1) / 2
-    bare = (atlas.part == Part.SKIN) * smoothstep(-0.075, -0.05, z) * smoothstep(0.075, 0.06, y)
-    maps = load_npz(asset("creases.npz"))["maps"] * np.float32(MAP_STEP)
-    ratios, shapes = [], []
-    for group, drawn in zip(GROUPS, maps, strict=True):
-        ratio = cv2.remap(drawn, places.astype(np.float32), None, cv2.INTER_LINEAR) * bare
-        for side in (1, -1) if group.sided else (0,):
-            ratios.append(ratio * _share(side, x))
-            shapes.append(_moves(template, group.shapes) * _share(side, rest[:, :1]))
-    amounts = _amounts(np.array([*shapes, *(_moves(template, {name: 1.0}) for name in _OTHERS)]), moves) / _FULL
-
-    # Light bounces about within a fold, so its shade has more of the skin's own colour. A grey face stays grey.
-    skin = np.median(texture[bare > 0.5], axis=0) + 1.0
-    modes, depths = [], (skin.mean() / skin).clip(0.6, 1.3).astype(np.float32)
-    for ratio, direction in zip(ratios, amounts, strict=False):
-        shown = latents @ direction
-        modes.append((direction, max(shown.max(), 0), ratio))
-        if (least := shown.min()) > _SHOWN:  # as the face relaxes, the creases are taken out again
-            modes.append((-direction / least, -1.0, -_UNDONE * min(least, 1) * ratio))
-    directions, starts, logarithms = (np.array(each, np.float32) for each in zip(*modes, strict=True))
-    return Creases(directions, starts, np.expm1(logarithms[..., None] * depths) * texture.astype(np.float32))
+        # Light bounces about within a fold, so its shade has more of the skin's own colour. A grey face stays grey.
+        skin = np.median(texture[bare > 0.5], axis=0) + 1.0
+        modes, depths = [], (skin.mean() / skin).clip(0.6, 1.3).astype(np.float32)
+        for ratio, direction in zip(ratios, amounts, strict=False):
+            shown = latents @ direction
+            modes.append((direction, max(shown.max(), 0), ratio))
+            if (least := shown.min()) > _SHOWN:  # as the face relaxes, the creases are taken out again
+                modes.append((-direction / least, -1.0, -_UNDONE * min(least, 1) * ratio))
+        self.directions, self.starts, logarithms = (np.array(each, np.float32) for each in zip(*modes, strict=True))
+        self.changes = np.expm1(logarithms[..., None] * depths) * texture.astype(np.float32)  # (K, size, size, 3)
 
 
 def _share(side: int, x_m: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,17 +10,7 @@ from scipy.spatial.distance import cdist
 from ....scene.face.landmarks import CHEEKS
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ...common.meshes import smooth_field, vertex_areas
-from ...common.template import (
-    AXIS_Z_M,
-    OUTSIDE,
-    Part,
-    Template,
-    beard_share,
-    ear_share,
-    from_ear,
-    into_hair_m,
-    under_jaw,
-)
+from ...common.template import AXIS_Z_M, OUTSIDE, Part, Template, ear_share, from_ear, into_hair_m
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
 from .atlas import Atlas
 
@@ -92,59 +81,31 @@ def _wrapped(pattern: np.ndarray, places: np.ndarray) -> np.ndarray:
     return cv2.remap(pattern, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
 
 
-@dataclass(frozen=True, eq=False)
 class FilmedHead:
-    template: Template
-    atlas: Atlas
-    rest: np.ndarray  # (V, 3): the person's vertices
-    texels: np.ndarray  # (size, size, 3) RGB
-    clear: np.ndarray  # (size, size): how squarely and how often each was seen, from 0 to 1
-    grain: np.ndarray  # (size, size): the logarithm of each one's brightness, less that of its neighbours
-    colours: np.ndarray  # (V, 3): about each vertex
-    roughness: np.ndarray  # (V,): the usual size of `grain` there
-    facing: np.ndarray  # (V,): the cosine at which it was seen there
-    trust: np.ndarray  # (V,): as `clear`, and 0 inside the mouth and the eyes
-    skin: np.ndarray  # (3,): the colour of the cheeks
+    """What the frames showed of the head, by texel and by vertex."""
 
-    @staticmethod
-    def of(
-        template: Template, atlas: Atlas, rest: np.ndarray, texels: np.ndarray, cosine: np.ndarray, enough: np.ndarray
-    ) -> "FilmedHead":
-        clear = enough * smoothstep(0.06, 0.4, cosine)
+    def __init__(
+        self, template: Template, rest: np.ndarray, texels: np.ndarray, cosine: np.ndarray, enough: np.ndarray
+    ) -> None:
+        """`rest`, (V, 3), are the person's vertices. The others are the atlas's, as `AtlasAverage` gives them."""
+        self.template, self.atlas, self.rest, self.texels = template, Atlas.of(template, len(texels)), rest, texels
+        self.normals, self.ears = vertex_normals(rest, template.faces), ear_share(template)
+        self.areas = 1e4 * vertex_areas(rest, template.faces)  # (V,): about each vertex, in square centimetres
+        self.hanging = template.vertices_of(Part.HAIR)  # (V,): a mask of long hair
+        self.clear = enough * smoothstep(0.06, 0.4, cosine)  # how squarely and how often each texel was seen, 0 to 1
         brightness = np.log(cv2.cvtColor(texels, cv2.COLOR_RGB2GRAY) + 12)
-        grain = brightness - blurred_within(brightness[..., None], clear, 4)[..., 0]
-        means, trust = atlas.to_vertices(np.dstack([texels, np.abs(grain), cosine]), clear)
+        self.grain = brightness - blurred_within(brightness[..., None], self.clear, 4)[..., 0]
+        means, trust = self.atlas.to_vertices(np.dstack([texels, np.abs(self.grain), cosine]), self.clear)
         cheeks = template.anchor_vertices[CHEEKS].ravel()
-        skin = usual_colour(means[cheeks, :3], trust[cheeks])
+        self.skin = usual_colour(means[cheeks, :3], trust[cheeks])
+        self.colourful = float(smoothstep(0.01, 0.08, np.ptp(self.skin) / (self.skin.max() + 1)))  # 0 if it is grey
         # One side of a head is a fair guess at the other.
         trust, mirror = trust * template.vertices_of(*OUTSIDE), template.other_side
         borrowed = 0.1 * trust[mirror] * smoothstep(0.1, 0, trust) * (template.vertices[:, 1] > -0.14)
         means += (borrowed / (trust + borrowed + 1e-9))[:, None] * (means[mirror] - means)
-        colours, roughness, facing, trust = means[:, :3], means[:, 3], means[:, 4], trust + borrowed
-        return FilmedHead(template, atlas, rest, texels, clear, grain, colours, roughness, facing, trust, skin)
-
-    @cached_property
-    def normals(self) -> np.ndarray:
-        return vertex_normals(self.rest, self.template.faces)
-
-    @cached_property
-    def areas(self) -> np.ndarray:
-        """The surface about each vertex, (V,), in square centimetres."""
-        return 1e4 * vertex_areas(self.rest, self.template.faces)
-
-    @cached_property
-    def ears(self) -> np.ndarray:
-        return ear_share(self.template)
-
-    @cached_property
-    def hanging(self) -> np.ndarray:
-        """A mask, (V,), of the vertices of long hair."""
-        return self.template.vertices_of(Part.HAIR)
-
-    @property
-    def colourful(self) -> float:
-        """How much colour the source has: 0 for a grey picture, and 1 for most others."""
-        return float(smoothstep(0.01, 0.08, np.ptp(self.skin) / (self.skin.max() + 1)))
+        # About each vertex: the colour, the usual size of `grain`, and the cosine at which it was seen.
+        self.colours, self.roughness, self.facing = means[:, :3], means[:, 3], means[:, 4]
+        self.trust = trust + borrowed  # (V,): as `clear`, and 0 inside the mouth and the eyes
 
     def from_skin(self, colours: np.ndarray) -> np.ndarray:
         """The `tone_gap` from `colours` to the skin, in light or in shade."""
@@ -290,7 +251,7 @@ class Hair:
 def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m: float) -> MaterialGuess:
     """The guess at the skin's colour and grain everywhere. `bare`, (V,), is 0 where hair or cloth was filmed."""
     points = seen.template.vertices
-    (x, y, z), jaw = points.T, beard_share(points)
+    (x, y, z), jaw = points.T, _beard_share(points)
     like = smoothstep(0.55, 0.3, seen.from_skin(seen.colours))
     like *= np.maximum(bare, (np.abs(y + 0.105) < 0.03) * (z > -0.09))  # the jaw's shadow is as dark as hair
     # Hair on the jaw is a beard, unless it may hang there from the head.
@@ -303,7 +264,7 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
     field, unseen = seen.spread(evened, 6 * weights, usual, 0.072 - 0.06 * jaw), seen.unseen(6 * weights, 0.15)
 
     hollow = _ear_hollows(seen)
-    light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * under_jaw(points)
+    light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * _under_jaw(points)
     field = shaded(field, light - 0.95 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
 
     plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer
@@ -324,3 +285,17 @@ def _ear_hollows(seen: FilmedHead) -> np.ndarray:
         hidden[near] = (weights * rises.clip(0)).sum(1) / weights.sum(1) * smoothstep(1.9, 1.3, from_ear(at))
     blurred = smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0]
     return smoothstep(-0.05, 0.55, blurred) - 0.02
+
+
+def _beard_share(points: np.ndarray) -> np.ndarray:
+    """How much `points`, (..., 3), lie where a beard grows: on the jaw, the chin and just under them."""
+    _, y, z = np.moveaxis(points, -1, 0)
+    throat_m = y + 0.45 * np.minimum(z + 0.03, 0)
+    return smoothstep(-0.068, -0.055, z) * smoothstep(-0.02, -0.045, y) * smoothstep(-0.15, -0.13, throat_m)
+
+
+def _under_jaw(points: np.ndarray) -> np.ndarray:
+    """How much `points`, (n, 3), lie in the shadow under the jaw, which sets the face off from the neck."""
+    _, y, z = points.T
+    below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
+    return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)

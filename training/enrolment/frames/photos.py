@@ -51,18 +51,12 @@ class UnusablePhoto(Exception):
     advice: str = ""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Photo:
-    path: Path
-    sample: FaceSample
-
-
 class PhotoReader:
     def __init__(self) -> None:
         self.warper, self._tracker = FaceWarper(), FaceTracker(every_frame=True)
         self._occluders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
 
-    def read(self, path: Path) -> Photo:
+    def read(self, path: Path) -> FaceSample:
         """Find and measure the face in a photo. Raises `UnusablePhoto` if the file is fine but shows nobody well."""
         pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), self._tracker)
         frame = Frame(next(self._times_s), cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
@@ -81,7 +75,7 @@ class PhotoReader:
             raise UnusablePhoto(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
         masks = [mask for mask in (self._occluders.foreign(sample), _transparent(pixels, sample)) if mask is not None]
         sample.keyframe.foreign = np.any(masks, axis=0) if masks else None
-        return Photo(path, sample)
+        return sample
 
 
 def _on_backdrop(pixels: np.ndarray) -> np.ndarray:
@@ -146,15 +140,17 @@ def relit(sample: FaceSample, best: FaceSample, warper: FaceWarper) -> Keyframe:
 
 def photo_keyframes(paths: list[Path], progress: Report) -> KeyframeSet:
     """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
-    reader, photos, faults = PhotoReader(), list[Photo](), dict[Path, UnusablePhoto]()
+    reader, kept, photos, faults = PhotoReader(), list[Path](), list[FaceSample](), dict[Path, UnusablePhoto]()
 
     def leave_out(reason: str, which: Iterable[bool]) -> None:
-        faults.update((photo.path, UnusablePhoto(reason)) for photo in compress(photos, which))
-        photos[:] = [photo for photo in photos if photo.path not in faults]
+        faults.update((path, UnusablePhoto(reason)) for path in compress(kept, which))
+        photos[:] = [photo for path, photo in zip(kept, photos, strict=True) if path not in faults]
+        kept[:] = [path for path in kept if path not in faults]
 
     for index, path in enumerate(paths):
         try:
             photos.append(reader.read(path))
+            kept.append(path)
         except UnusablePhoto as fault:
             faults[path] = fault.with_traceback(None)
         progress((index + 1) / len(paths))
@@ -162,24 +158,23 @@ def photo_keyframes(paths: list[Path], progress: Report) -> KeyframeSet:
         first, others = faults[paths[0]], ", and no other is usable" * (len(paths) > 1)
         raise VisavisError(f"{paths[0]}: a photo with {first.reason}{others}\n{first.advice}")
     leave_out(Reason.STRANGER, ~one_person(photos))
-    greys = np.array([np.ptp(photo.sample.warped.colours, axis=-1).mean() < _GREY_LEVELS for photo in photos])
+    greys = np.array([np.ptp(photo.warped.colours, axis=-1).mean() < _GREY_LEVELS for photo in photos])
     leave_out("no colour", greys & ~greys.all())
-    leave_out("far less detail than another", [_outdone(photo.sample, photos) for photo in photos])
-    samples = [photo.sample for photo in photos]
-    best = min(samples, key=lambda sample: light_faults(sample, reader.warper))
-    keyframes = [sample.keyframe if sample is best else relit(sample, best, reader.warper) for sample in samples]
+    leave_out("far less detail than another", [_outdone(photo, photos) for photo in photos])
+    best = min(photos, key=lambda sample: light_faults(sample, reader.warper))
+    keyframes = [sample.keyframe if sample is best else relit(sample, best, reader.warper) for sample in photos]
     notes = [f"Left out {path}, a photo with {faults[path].reason}." for path in paths if path in faults]
     notes += [fault.advice for fault in (DARK, BRIGHT) if fault in faults_in(best, 0.0)]  # all have its light now
     return KeyframeSet(keyframes, len(paths), dict(Counter(str(fault.reason) for fault in faults.values())), notes)
 
 
-def one_person(photos: list[Photo]) -> np.ndarray:
+def one_person(photos: list[FaceSample]) -> np.ndarray:
     """A mask of the photos of the person who is in most of them; in a tie, of the first."""
-    faces, views = [photo.sample.warped for photo in photos], np.array([photo.sample.view for photo in photos])
+    faces, views = [photo.warped for photo in photos], np.array([photo.view for photo in photos])
     turns = np.linalg.norm(views[:, None] - views, axis=-1)
     same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
     # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
-    lights, keyframes = np.array([face.light for face in faces]), [photo.sample.keyframe for photo in photos]
+    lights, keyframes = np.array([face.light for face in faces]), [photo.keyframe for photo in photos]
     regions = [Region.around(np.pad(each.pixels(), ((0, 0), (0, 1)))) for each in keyframes]
     looks = np.array([thumbnail_of(each.image, region) for each, region in zip(keyframes, regions, strict=True)])
     same |= (looks @ looks.T > _SAME_SITTING) & (light_gap(lights[:, None] - lights) < _SAME_LIGHT)
@@ -188,8 +183,8 @@ def one_person(photos: list[Photo]) -> np.ndarray:
     return same[:, group].mean(1) >= 0.5
 
 
-def _outdone(sample: FaceSample, photos: list[Photo]) -> bool:
+def _outdone(sample: FaceSample, photos: list[FaceSample]) -> bool:
     """Whether another photo shows this side of the face in so much more detail that this one would only blur it."""
-    near = [photo.sample for photo in photos if np.linalg.norm(photo.sample.view - sample.view) < _SAME_VIEW]
+    near = [photo for photo in photos if np.linalg.norm(photo.view - sample.view) < _SAME_VIEW]
     own, *theirs = (each.keyframe.camera.focal_px / -each.head.position[2] for each in (sample, *near))
     return bool(own < _COARSE * max(theirs))

@@ -60,7 +60,7 @@ def fit_frames(
     """Refine each frame's pose and weights for a face with the landmarks `rest` and ARKit `shapes`."""
     basis = _coordinates_first(shapes[_SEEN])
     for frame in frames:
-        seen = LandmarkEvidence.of(frame.seen, depth_bias)
+        seen = LandmarkEvidence(frame.seen, depth_bias)
         for _ in range(steps):
             weights = frame.weights[_SEEN]
             points = (rest.T + weights @ basis).astype(np.float32)
@@ -90,7 +90,7 @@ def fit_identity(template: Template, frames: list[TrackedFrame]) -> np.ndarray:
         bend, gradient = _IDENTITY_COST * np.eye(len(identity)), _IDENTITY_COST * identity
         for frame in frames:
             # Each frame's pose and active weights would follow a change of identity; eliminate them.
-            active, seen = np.flatnonzero(frame.weights), LandmarkEvidence.of(frame.seen, bias)
+            active, seen = np.flatnonzero(frame.weights), LandmarkEvidence(frame.seen, bias)
             points = (rest + np.tensordot(frame.weights, shapes, 1)).astype(np.float32).T
             jacobian = seen.jacobian(points, frame.head, _coordinates_first(np.r_[shapes[active], directions]))
             both, own = curvature(jacobian), POSE_SIZE + len(active)
@@ -108,7 +108,7 @@ def residuals(frames: list[TrackedFrame], rest: np.ndarray, shapes: np.ndarray, 
     result = np.empty((len(frames), len(rest), 4), np.float32)
     for row, frame in zip(result, frames, strict=True):
         points = (rest + np.tensordot(frame.weights, shapes, 1)).astype(np.float32).T
-        misses = LandmarkEvidence.of(frame.seen, bias).misses(points, frame.head)
+        misses = LandmarkEvidence(frame.seen, bias).misses(points, frame.head)
         row[:, :3], row[:, 3] = -misses[:2].T @ frame.head.rotation[:2], -misses[2]
     return result
 

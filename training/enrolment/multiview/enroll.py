@@ -34,7 +34,7 @@ from ..geometry.shapes import ShapeSpace, TrackedFrame, fit_frames, own_mix
 from ..held_out import Excerpt, compare_held_out, compare_learnt
 from ..report import Findings
 from .capture import Capture, CloseUp, Views, choose_cameras, choose_moments
-from .registration import graft, register
+from .registration import Registration, graft
 
 _WIDEST_MARGIN_PX = 2000
 _AHEAD = RigidPose(np.eye(3), np.array([0.0, 0, -1]))
@@ -163,9 +163,9 @@ def enrol_rig(
 
     stages.begin("Fitting the face")
     torch.set_num_threads(1)
-    resting = next(iter(fronts.values()))
-    match = register(load_template(), capture.topology, meshes[0], resting.landmarks, resting.view.camera, str(folder))
-    template, rest = graft(load_template(), capture.topology, match)
+    resting, template = next(iter(fronts.values())), load_template()
+    match = Registration(template, capture.topology, meshes[0], resting.landmarks, resting.view.camera, str(folder))
+    template, rest = graft(template, capture.topology, match)
     meshes, neutral = match.to_ours.apply(meshes).astype(np.float32), template.at_landmarks(rest)
     tracked = np.array([align(front.landmarks, front.view.camera, neutral)[0] for front in fronts.values()])
     shapes, amounts = fit_meshes(template, rest, meshes, tracked)

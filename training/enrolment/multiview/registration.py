@@ -1,6 +1,6 @@
 """Carries the template over to a capture's mesh: registers the two, then sews on our eyeballs, mouth and body."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -68,17 +68,6 @@ def _cap(faces: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return inside
 
 
-def opening_rims(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray) -> list[np.ndarray] | None:
-    """The edges round each of OPENINGS, and then the neck's; None unless they are four separate holes."""
-    if not len(edges := rim_edges(faces)):
-        return None
-    hole = connected_components(adjacency(edges, len(vertices)))[1][edges[:, 0]]
-    starts = vertices[edges[:, 0]]
-    holes = [hole[np.linalg.norm(starts - landmarks[each].mean(0), axis=1).argmin()] for each in OPENINGS]
-    holes.append(hole[starts[:, 1].argmin()])
-    return [edges[hole == each] for each in holes] if len(set(holes)) == len(holes) else None
-
-
 def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np.ndarray:
     """Which lip or lid each vertex is on, (V,): 1 on the upper, -1 on the lower, and 0 at corners and far away."""
     edges = np.concatenate(rims[: len(OPENINGS)])
@@ -92,20 +81,19 @@ def sides(vertices: np.ndarray, faces: np.ndarray, rims: list[np.ndarray]) -> np
     return (along / (length + 1e-9))[source.clip(0)] * smoothstep(*_SIDE_REACH_M, distances)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class HeadSurface:
-    """The outer skin of a head, with holes for the eyes, the mouth and the neck."""
+    """The outer skin of a head, in our head frame, with holes for the eyes, the mouth and the neck."""
 
-    vertices: np.ndarray  # (V, 3), in our head frame
-    faces: np.ndarray
-    rims: list[np.ndarray]  # from `opening_rims`
-    sides: np.ndarray  # (V,), from `sides`
-
-    @staticmethod
-    def of(vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray, where: str) -> "HeadSurface":
-        if (rims := opening_rims(vertices, faces, landmarks)) is None:
+    def __init__(self, vertices: np.ndarray, faces: np.ndarray, landmarks: np.ndarray, where: str) -> None:
+        edges, holes = rim_edges(faces), []
+        if len(edges):
+            hole, starts = connected_components(adjacency(edges, len(vertices)))[1][edges[:, 0]], vertices[edges[:, 0]]
+            holes = [hole[np.linalg.norm(starts - landmarks[each].mean(0), axis=1).argmin()] for each in OPENINGS]
+            holes.append(hole[starts[:, 1].argmin()])
+        if len(set(holes)) <= len(OPENINGS):
             raise VisavisError(f"{where}: the mesh must end at the neck, and have nothing inside the eyes or mouth")
-        return HeadSurface(vertices, faces, rims, sides(vertices, faces, rims))
+        self.rims = [edges[hole == each] for each in holes]  # the edges round each of OPENINGS, and then the neck's
+        self.vertices, self.faces, self.sides = vertices, faces, sides(vertices, faces, self.rims)
 
     def nearest(self, points: np.ndarray, their_sides: np.ndarray) -> SurfacePoints:
         """The closest points of the surface to `points`, but never on the opposite lip or lid."""
@@ -118,27 +106,18 @@ class HeadSurface:
         return SurfacePoints(triangles, self.faces[triangles], mix)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Registration:
-    to_ours: RigidPose  # from the capture's head frame
-    open_faces: np.ndarray  # (F,) bool: the capture's triangles, less those that span the eyes and mouth
-    theirs: HeadSurface
-    ours: HeadSurface  # the template, in the capture's shape
-
-
-def register(
-    template: Template, topology: Topology, mesh: np.ndarray, landmarks: np.ndarray, camera: Camera, where: str
-) -> Registration:
-    """Fit the template to the capture's `mesh`, guided by the `landmarks` found in `camera`'s picture of it."""
-    neutral = template.landmarks
-    to_ours, scale, wanted = _placed(neutral, topology, mesh, landmarks, camera, where)
-    mesh, eye = to_ours.apply(mesh), to_ours.apply(camera.pose.position)
-    open_faces = ~caps(mesh, topology.faces, topology.uvs[topology.face_uvs], wanted)
-    theirs = HeadSurface.of(mesh, topology.faces[open_faces], wanted, where)
-    outside = template.faces[np.isin(template.face_part, (Part.SKIN, Part.TORSO))]
-    ours = HeadSurface.of(template.vertices, outside, neutral, where)
-    fitted = _wrapped(template, ours, theirs, scale, eye, unit(wanted - eye))
-    return Registration(to_ours, open_faces, theirs, HeadSurface(fitted, outside, ours.rims, ours.sides))
+    def __init__(
+        self, template: Template, topology: Topology, mesh: np.ndarray, marks: np.ndarray, camera: Camera, where: str
+    ) -> None:
+        """Fit the template to the capture's `mesh`, guided by the landmarks `marks` in `camera`'s picture of it."""
+        self.to_ours, scale, wanted = _placed(template.landmarks, topology, mesh, marks, camera, where)
+        mesh, eye = self.to_ours.apply(mesh), self.to_ours.apply(camera.pose.position)
+        self.open_faces = ~caps(mesh, topology.faces, topology.uvs[topology.face_uvs], wanted)
+        self.theirs = HeadSurface(mesh, topology.faces[self.open_faces], wanted, where)
+        outside = template.faces[np.isin(template.face_part, (Part.SKIN, Part.TORSO))]
+        self.ours = HeadSurface(template.vertices, outside, template.landmarks, where)
+        self.ours.vertices = _wrapped(template, self.ours, self.theirs, scale, eye, unit(wanted - eye))
 
 
 def _placed(
