@@ -9,8 +9,7 @@ from visavis.capture.headset.cameras import HeadsetCameras
 from visavis.capture.headset.pictures import Crop
 from visavis.models.headset.fit import HeadsetFit, shipped_prior
 from visavis.models.headset.reader import PICTURE_PX, HeadsetReader
-from visavis.runtime.inputs.headset import DEMO_FILES
-from visavis.runtime.inputs.headset_settings import adapted_path, load_adapted
+from visavis.runtime.inputs.headset import DEMO_FILES, adapted_path, load_adapted
 from visavis.runtime.library import open_avatar
 
 

@@ -3,7 +3,9 @@
 Each is imported on first use, so that `--help` loads no numerical library and only `enroll` and `train` load torch.
 """
 
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,33 +43,8 @@ if TYPE_CHECKING:
     from .trainers import train as train
     from .ui.run import run as run
 
-_EXPORTS = {
-    "..models.motion.solver": "BodySolver",
-    "..scene.body.retarget": "load_motion save_motion",
-    "..scene.errors": "VisavisError",
-    "..scene.ink.files": "load_ink",
-    "..scene.ink.stroke": "Ink Plane Stroke",
-    "..scene.targets": "BodyTargets HandTarget",
-    ".call.call": "Call",
-    ".drawing.stage": "Stage",
-    ".ink.anchors": "Pointer",
-    ".ink.page": "Page",
-    ".ink.pen": "Pen",
-    ".ink.saving": "save_ink",
-    ".inputs.headset": "Headset",
-    ".library": "open_avatar shipped_avatars",
-    ".moment": "Moment",
-    ".net.invite": "Hosting Invite Manner",
-    ".net.server": "Host",
-    ".options": "Options View",
-    ".session.drive": "Drive",
-    ".session.enrolment": "adapt_to_headset enroll",
-    ".session.export": "export",
-    ".session.playback": "Playback",
-    ".trainers": "train",
-    ".ui.run": "run",
-}
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+# Each name's module, read from the imports above, so that the API is listed once.
+_HOMES = {name: module for module, name in re.findall(r"from (\S+) import (\w+) as", Path(__file__).read_text("utf-8"))}
 __all__ = list(_HOMES)
 
 

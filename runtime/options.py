@@ -83,6 +83,16 @@ class Options:
         return self.xr or not self.headless
 
     @property
+    def files(self) -> list[Path]:
+        """The files that a run writes from its start to its end."""
+        return [Path(name) for name in (self.out, self.record, self.stats) if name is not None]
+
+    @property
+    def records(self) -> bool:
+        """Whether any of them holds people, so that the others in a call must be told."""
+        return self.out is not None or self.record is not None
+
+    @property
     def draws(self) -> bool:
         """Whether anything wants pictures."""
         filmed = any(output_named(output).kind == "camera" for output in self.send)
@@ -91,7 +101,7 @@ class Options:
     @property
     def single_pass(self) -> bool:
         """Whether the run ends with its file. A window that is only watched starts the file again."""
-        return self.headless or any(value is not None for value in (self.out, self.record, self.stats, self.seconds))
+        return self.headless or bool(self.files) or self.seconds is not None
 
 
 def check_seconds(seconds: float | None) -> None:

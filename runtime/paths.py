@@ -34,7 +34,7 @@ def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for path in outputs:
         if sys.platform == "win32" and _RESERVED.fullmatch(path.name):
             raise VisavisError(f"{path}: cannot write: Windows does not allow this name")
-        try:
+        with failing_as(path, "cannot write"):
             for other, clash in taken:
                 if _same_file(path, other):
                     raise VisavisError(f"{path}: {clash}")
@@ -44,8 +44,6 @@ def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
                 raise VisavisError(f"{path}: cannot write: it is read-only")
             with scratch_beside(real_path(path)):  # on Windows `tempfile` tries a forbidden folder for hours
                 pass
-        except OSError as error:
-            raise VisavisError(f"{path}: cannot write: {error.strerror}") from error
         taken.append((path, "is named for two outputs"))
 
 

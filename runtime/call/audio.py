@@ -9,17 +9,7 @@ from time import perf_counter
 import numpy as np
 from pywebrtc_audio import AudioProcessor
 
-from ...capture.audio.blocks import (
-    BLOCK,
-    RATE,
-    SILENCE,
-    BlockBuffer,
-    Metronome,
-    Microphone,
-    MixedSound,
-    Speakers,
-    summed,
-)
+from ...capture.audio import blocks
 from ...capture.audio.devices import DeviceMicrophone
 from ...scene.errors import VisavisError
 from ..drawing.seating import across
@@ -32,7 +22,7 @@ WIDTH = 0.75  # of the way to either speaker; a voice in one ear alone is tiring
 
 def mix(voices: Sequence[np.ndarray | None]) -> np.ndarray:
     """Mix the seats' voices into one (BLOCK, 2) int16 block, each panned to its place at constant power."""
-    total = np.zeros((BLOCK, 2), np.float32)
+    total = np.zeros((blocks.BLOCK, 2), np.float32)
     for index, samples in enumerate(voices):
         if samples is not None:
             angle = (1 + WIDTH * across(index, len(voices))) * math.pi / 4
@@ -44,14 +34,14 @@ class EchoCanceller:
     """WebRTC's own processing: it takes what the speakers played, and steady noise, out of the microphone's sound."""
 
     def __init__(self) -> None:
-        self._processor = AudioProcessor(sample_rate=RATE, echo_cancellation=True, noise_suppression=True)
+        self._processor = AudioProcessor(sample_rate=blocks.RATE, echo_cancellation=True, noise_suppression=True)
         self._played: deque[np.ndarray] = deque(maxlen=4)  # short, so that the reference stays ahead of its echo
 
     def played(self, samples: np.ndarray) -> None:
         self._played.append(samples)
 
     def clean(self, samples: np.ndarray) -> np.ndarray:
-        far = self._played.popleft().mean(axis=1).astype(np.int16) if self._played else np.zeros(BLOCK, np.int16)
+        far = self._played.popleft().mean(axis=1).astype(np.int16) if self._played else np.zeros(blocks.BLOCK, np.int16)
         return self._processor.process(np.ascontiguousarray(samples), far)
 
 
@@ -59,13 +49,13 @@ class Audio:
     """Runs a call's microphone and speakers. Either may be replaced at any time, and one that fails is dropped."""
 
     def __init__(self, client: Client, measures: CallStats) -> None:
-        self.microphone: Microphone | None = None
-        self.speakers: Speakers = Metronome()
+        self.microphone: blocks.Microphone | None = None
+        self.speakers: blocks.Speakers = blocks.Metronome()
         self.muted = False
         self.lips: Callable[[float, np.ndarray], None] = lambda *_: None  # takes each block that the others may hear
         self.origin_s = math.inf  # of the recording's clock, by `perf_counter`
-        self._own, self._others = BlockBuffer(), BlockBuffer()
-        self.recordable = MixedSound([self._own, self._others])
+        self._own, self._others = blocks.BlockBuffer(), blocks.BlockBuffer()
+        self.recordable = blocks.MixedSound([self._own, self._others])
         self._client, self._measures, self._spoke_s = client, measures, -math.inf
         self._echo, self._closing = EchoCanceller(), threading.Event()
         self._threads: list[threading.Thread] = []
@@ -97,10 +87,10 @@ class Audio:
                 while microphone is self.microphone and not self._closing.is_set():
                     time_s, samples = microphone.read()
                     samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
-                    samples = SILENCE if self.muted else samples
+                    samples = blocks.SILENCE if self.muted else samples
                     self.lips(time_s, samples)
                     self._own.add(time_s - self.origin_s, samples)
-                    if samples is not SILENCE and client.media:
+                    if samples is not blocks.SILENCE and client.media:
                         self._spoke_s = time_s if level(samples) > SPEECH_LEVEL else self._spoke_s
                         frame = encoder.encode(samples, client.media.loss)
                         time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
@@ -121,13 +111,13 @@ class Audio:
                     voices = {peer: peer.sound(self._client.clock.room_s(local_s), lag_s) for peer in peers}
                     samples = mix(list(voices.values()))
                     allowed = [voice for peer, voice in voices.items() if peer.recordable]
-                    if (kept := summed(allowed)) is not None:
+                    if (kept := blocks.summed(allowed)) is not None:
                         self._others.add(local_s + lag_s - self.origin_s, kept)
                     self._measures.played(peers, self._client.now_s() + speakers.latency_s)
                     self._echo.played(samples)
                     speakers.write(samples)
             except VisavisError as error:
                 self._client.say(f"{error}; the call goes on silently.")
-                self.speakers = Metronome() if self.speakers is speakers else self.speakers
+                self.speakers = blocks.Metronome() if self.speakers is speakers else self.speakers
             finally:
                 speakers.close()

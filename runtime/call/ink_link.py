@@ -12,20 +12,8 @@ from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits, pack_stroke
 from ...scene.ink.stroke import Stroke
 from ..ink.page import Page, private
+from ..net import ink_log
 from ..net import messages as m
-from ..net.ink_log import (
-    FULL_LOG_BYTES,
-    MAX_STROKE_POINTS,
-    REACH_M,
-    LogReceiver,
-    LogSender,
-    Replica,
-    Update,
-    checked_stroke,
-    fits_a_call,
-    framed,
-    read_update,
-)
 
 DRAFT_S, REMIND_S, FORGET_S = 0.04, 1.0, 2.5
 DRAFT_POINTS = 1500  # as many as a message holds
@@ -43,9 +31,9 @@ class InkLink:
     """Keeps a `Page` in step with the room's ink. It runs on the call's thread, to which `soon` posts functions."""
 
     def __init__(self, page: Page, send: Callable[[m.Message], None], soon: Callable[..., None]) -> None:
-        self._page, self._send, self._soon, self._replica = page, send, soon, Replica()
-        self._log, self._receiver = bytearray(), LogReceiver()
-        self._sender, self._greeted = LogSender(self._log), False
+        self._page, self._send, self._soon, self._replica = page, send, soon, ink_log.Replica()
+        self._log, self._receiver = bytearray(), ink_log.LogReceiver()
+        self._sender, self._greeted = ink_log.LogSender(self._log), False
         self._sent: _PartialStroke | None = None
         self._drafts: dict[int, _PartialStroke] = {}
         page.share = self._share
@@ -63,7 +51,7 @@ class InkLink:
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    self._merge(read_update(data))
+                    self._merge(ink_log.read_update(data))
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
@@ -78,7 +66,7 @@ class InkLink:
         for owner in [owner for owner, draft in self._drafts.items() if now_s > draft.time_s + FORGET_S]:
             self._page.draft({self._drafts.pop(owner).key: None})
         own, sent = self._page.own_draft, self._sent
-        if own and fits_a_call(stroke := own[1].part(slice(-DRAFT_POINTS, None))):
+        if own and ink_log.fits_a_call(stroke := own[1].part(slice(-DRAFT_POINTS, None))):
             going_on = sent if sent and sent.key == own[0] and now_s < sent.time_s + REMIND_S else None
             start = _common(going_on.stroke, stroke) if going_on else 0
             if not going_on or start < max(len(stroke.points), len(going_on.stroke.points)):
@@ -98,14 +86,16 @@ class InkLink:
 
     def _share(self, edits: Edits) -> None:
         """Queue local edits for the room. The editing thread calls it, holding the page's lock."""
-        if max(self._receiver.size, len(self._log)) > FULL_LOG_BYTES:
+        if max(self._receiver.size, len(self._log)) > ink_log.FULL_LOG_BYTES:
             raise VisavisError("This call has carried all the ink that it can; start a new one to draw on.")
-        if not all(fits_a_call(stroke) for stroke in edits.values() if stroke):
-            raise VisavisError(f"A call's strokes have at most {MAX_STROKE_POINTS:,} points, within {REACH_M:.0f} m.")
-        self._log += b"".join(map(framed, self._replica.write(edits)))
+        if not all(ink_log.fits_a_call(stroke) for stroke in edits.values() if stroke):
+            raise VisavisError(
+                f"A call's strokes have at most {ink_log.MAX_STROKE_POINTS:,} points, within {ink_log.REACH_M:.0f} m."
+            )
+        self._log += b"".join(map(ink_log.framed, self._replica.write(edits)))
         self._soon(self._flush)
 
-    def _merge(self, update: Update) -> None:
+    def _merge(self, update: ink_log.Update) -> None:
         """Apply an update from the room, and reconcile it with strokes loaded from a file before joining."""
         page, edits = self._page, self._replica.merge(update)
         erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
@@ -140,7 +130,7 @@ class InkLink:
         if earlier:
             edits[earlier.key] = None
         if message.stroke and message.key not in self._page.strokes:
-            stroke = checked_stroke(message.stroke)
+            stroke = ink_log.checked_stroke(message.stroke)
             if message.start:
                 known = min(len(earlier.stroke.points), DRAFT_POINTS) if earlier and earlier.key == message.key else 0
                 if not earlier or message.start > known:

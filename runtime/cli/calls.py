@@ -10,7 +10,6 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,7 @@ from ..net.server import Host
 from ..options import Options
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain_message, say
-from .commands import options_of, perform, source_of, stopping
+from .commands import chosen, options_of, perform, source_of, stopping
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -123,9 +122,9 @@ def _lines() -> Iterator[str]:
 
 def host(given: Namespace) -> None:
     given.source = source_of(given)
-    options, hosting = options_of(given), Hosting(**_chosen(given, Hosting))
+    options, hosting = options_of(given), Hosting(**chosen(given, Hosting))
     alone = options.headless and not options.xr and given.avatar is None and given.source is None
-    if alone and (options.out or options.record or options.ink or options.send):
+    if alone and (options.records or options.ink or options.send):
         raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
     if hosting.invite_file is not None:
         _check_invite_file(Path(hosting.invite_file), options)
@@ -145,13 +144,8 @@ def join(given: Namespace) -> None:
         _take_part(call, options)
 
 
-def _chosen(given: Namespace, settings: type) -> dict[str, Any]:
-    return {field.name: getattr(given, field.name) for field in fields(settings) if field.name in given}
-
-
 def _check_invite_file(path: Path, options: Options) -> None:
-    others = [Path(each) for each in (options.out, options.record, options.stats, options.ink) if each]
-    check_destinations([*others, path], [])
+    check_destinations([*options.files, *map(Path, filter(None, [options.ink])), path], [])
     if path.exists() and path.stat().st_size:
         try:
             Invite.read(path)
@@ -176,7 +170,7 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
         source: Any = "xr"  # the head and hands need a source even with no face
     else:
         source = given.source or ("camera" if list_cameras() else None)
-    manner = Manner(**_chosen(given, Manner))
+    manner = Manner(**chosen(given, Manner))
     avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
     call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body, given.vmc_model)
     try:

@@ -6,7 +6,8 @@ import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from ... import runtime as api
 from ...scene.errors import VisavisError
@@ -70,11 +71,12 @@ def adapt(given: Namespace) -> None:
 def options_of(given: Namespace) -> Options:
     view = View(mirror=given.mirror, show=given.show, frame=given.frame, background=getattr(given, "background", None))
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
-    shared = {
-        name: getattr(given, name) for name in ("headless", "xr", "ink", "out", "record", "stats", "size", "seconds")
-    }
-    linked = {name: getattr(given, name) for name in ("send", "vmc_model", "voice", "speakers") if name in given}
-    return Options(**shared, **linked, view=view)
+    return Options(**chosen(given, Options) | {"view": view})
+
+
+def chosen(given: Namespace, settings: type) -> dict[str, Any]:
+    """The parsed arguments that are fields of the dataclass `settings`."""
+    return {field.name: getattr(given, field.name) for field in fields(settings) if field.name in given}
 
 
 def perform(
@@ -85,7 +87,7 @@ def perform(
     cv2.setNumThreads(0)  # its pool would spin on the cores that tracking and drawing need
     with stopping(stop := stop or threading.Event()):
         stats = api.run(performance, options, stop)
-    written = [str(path) for path in (options.out, options.record, options.stats) if path]
+    written = list(map(str, options.files))
     if written or (options.headless and "peers" not in stats):
         frames = f"{stats['frames']} frame{'s' * (stats['frames'] != 1)}"
         tracked = f", {stats['tracked_frames']} with a face" if isinstance(performance, api.Drive) else ""

@@ -11,17 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...capture.audio.blocks import (
-    BLOCK,
-    BLOCK_S,
-    RATE,
-    BlockBuffer,
-    Cursor,
-    Microphone,
-    SoundTrack,
-    new_resampler,
-    read_blocks,
-)
+from ...capture.audio import blocks
 from ...capture.audio.devices import DeviceMicrophone
 from ...capture.xr.expressions import merged
 from ...capture.xr.reading import XrReading
@@ -45,22 +35,22 @@ _AHEAD_S = 0.5  # of a file, so that its last picture has sound
 class Voice:
     def __init__(self, pace: SourceClock, file: Path | None) -> None:
         """The voice starts as the sound track of `file`, if it has one."""
-        self._pace, self._file = pace, file if file and SoundTrack.exists(file) else None
-        self._sound, self._may_keep = BlockBuffer(0.0) if self._file else None, True
+        self._pace, self._file = pace, file if file and blocks.SoundTrack.exists(file) else None
+        self._sound, self._may_keep = blocks.BlockBuffer(0.0) if self._file else None, True
         self._blocks: Iterator[np.ndarray] = iter(())
         self._pass_s, self._number = -math.inf, 0
-        self._lips, self._cursor, self._seen_s = Lips(RATE, BLOCK), Cursor(), -math.inf
+        self._lips, self._cursor, self._seen_s = Lips(blocks.RATE, blocks.BLOCK), blocks.Cursor(), -math.inf
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
 
     @property
-    def kept(self) -> BlockBuffer | None:
+    def kept(self) -> blocks.BlockBuffer | None:
         """The sound that a recording may hold."""
         return self._sound if self._may_keep else None
 
     @cached_property
     def _resampler(self) -> "AudioResampler":
-        return new_resampler()
+        return blocks.new_resampler()
 
     def silence(self) -> None:
         self._file = self._sound = None
@@ -77,7 +67,7 @@ class Voice:
     def hearing(self) -> Callable[[float, np.ndarray], None]:
         """Switch to sound from elsewhere. Returns the function that takes each block and its `perf_counter` time."""
         self._file, self._may_keep = None, False
-        self._sound = heard = BlockBuffer()
+        self._sound = heard = blocks.BlockBuffer()
         return lambda time_s, samples: heard.add(time_s - self._pace.origin_s, samples)
 
     def mouth(self, time_s: float, seen: bool) -> np.ndarray | None:
@@ -98,16 +88,19 @@ class Voice:
         if self._thread:
             self._thread.join(1)
 
-    def _read(self, file: Path, sound: BlockBuffer, until_s: float) -> None:
+    def _read(self, file: Path, sound: blocks.BlockBuffer, until_s: float) -> None:
         if self._pass_s != self._pace.pass_start_s:
-            self._pass_s, self._blocks = self._pace.pass_start_s, read_blocks(file, self._resampler)
-            self._number = round(self._pass_s / BLOCK_S)
-        while self._number * BLOCK_S < until_s and (samples := next(self._blocks, None)) is not None:
+            self._pass_s, self._blocks = self._pace.pass_start_s, blocks.read_blocks(file, self._resampler)
+            self._number = round(self._pass_s / blocks.BLOCK_S)
+        while self._number * blocks.BLOCK_S < until_s and (samples := next(self._blocks, None)) is not None:
             sound.put(self._number, samples)
             self._number += 1
 
     def _listen(
-        self, microphone: Microphone, hear: Callable[[float, np.ndarray], None], on_notice: Callable[[str], object]
+        self,
+        microphone: blocks.Microphone,
+        hear: Callable[[float, np.ndarray], None],
+        on_notice: Callable[[str], object],
     ) -> None:
         with closing(microphone):
             try:
@@ -150,14 +143,14 @@ class SoundInput(_Faceless):
 
     def __init__(self, path: Path, pace: SourceClock) -> None:
         self.name, self.files, self.sound_file, self._pace = str(path), [path], path, pace
-        self._resampler = new_resampler()
-        if next(read_blocks(path, new_resampler()), None) is None:
+        self._resampler = blocks.new_resampler()
+        if next(blocks.read_blocks(path, blocks.new_resampler()), None) is None:
             raise VisavisError(f"{path}: {'holds no sound that can be read' if path.exists() else 'no such file'}")
 
     def samples(self, start_s: float, stats: Stats) -> Iterator[InputSample]:
         frame = 0
-        for number, _ in enumerate(read_blocks(self.files[0], self._resampler), 1):
-            if frame / self.fps < number * BLOCK_S:
+        for number, _ in enumerate(blocks.read_blocks(self.files[0], self._resampler), 1):
+            if frame / self.fps < number * blocks.BLOCK_S:
                 if self._pace.admit(time_s := start_s + frame / self.fps, self.live, self.fps):
                     yield InputSample(time_s, TrackingStatus.NO_FACE)
                 frame += 1

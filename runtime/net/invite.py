@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ...scene.storage.files import PRIVATE, write_file
 
 SECRET_BYTES = 18
@@ -54,11 +54,9 @@ class Invite:
             return Invite.parse(sys.stdin.buffer.readline(_LONGEST).decode(errors="replace"))
         if isinstance(given, str) and not os.path.exists(given) and re.search("visavis:|[a-z2-7]{40}", given):  # noqa: PTH110
             return Invite.parse(given)  # never echoed as a file's name, since it may hold the secret
-        try:
-            with Path(given).open("rb") as file:
-                return Invite.parse(file.read(_LONGEST).decode(errors="replace"))
-        except OSError as error:
-            raise VisavisError(f"{given}: not an invite, nor a file that can be read: {error.strerror}") from error
+        failure = f"{given}: not an invite, nor a file that can be read"
+        with refusing(failure, OSError, with_cause=True), Path(given).open("rb") as file:
+            return Invite.parse(file.read(_LONGEST).decode(errors="replace"))
 
     def save(self, path: Path) -> None:
         """Write a file that only its owner can read."""

@@ -17,7 +17,7 @@ from ...scene.body.hand import finger_rotations
 from ...scene.body.joints import ANKLES, CHEST, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, THIGHS
 from ...scene.body.skeleton import JOINTS, BodyPose
 from ...scene.character import Character
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ...scene.face.arkit import ARKIT_NAMES, marked, unfolded
 from ...scene.gltf.morph_names import drive_of, meaning_of
 from ...scene.gltf.vrm import VRM0_PRESETS
@@ -109,11 +109,9 @@ def _weights_reader(person: Person) -> Callable[[np.ndarray], np.ndarray]:
         return unfolded
     if person.shapes is None:
         raise VisavisError(f"{person.name}: the recording does not hold this face's ARKit shapes")
-    try:
+    with refusing(f"{person.name}: the face's ARKit shapes are damaged", ValueError, RuntimeError):
         weights = ArkitMap(Avatar(person.name, person.look, {}, {}, person.shapes, person.shapes["arkit"])).weights
         weights(np.zeros(LATENT_SIZE))
-    except (ValueError, RuntimeError) as error:
-        raise VisavisError(f"{person.name}: the face's ARKit shapes are damaged") from error
     return weights
 
 

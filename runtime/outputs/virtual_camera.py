@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ..options import Size
 from ..text import Finding
 from .video import one_behind
@@ -33,10 +33,8 @@ def virtual_camera(device: str | None, size: Size) -> Iterator[tuple[str, Callab
         raise VisavisError(f"no virtual camera: {cause or 'no driver'}\n{_ADVICE.get(sys.platform, '')}") from error
 
     def send(picture: np.ndarray) -> None:
-        try:
+        with refusing("the virtual camera has failed", RuntimeError, with_cause=True):
             camera.send(picture)
-        except RuntimeError as error:
-            raise VisavisError(f"the virtual camera has failed: {error}") from error
 
     with closing(camera), one_behind(send) as sending:
         yield camera.device, sending

@@ -14,7 +14,7 @@ from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress
 from ...scene.storage.containers import save_arrays
-from ..inputs.headset_settings import adapted_path
+from ..inputs.headset import adapted_path
 from ..library import open_avatar
 from ..options import QUALITIES, check_seconds
 from ..paths import check_destinations, check_suffix, make_folder

@@ -165,7 +165,7 @@ def play(
     performance, options, stop = outputs.performance, outputs.options, stop or threading.Event()
     with ExitStack() as opened:
         opened.enter_context(outputs.saving_ink())
-        performance.enter(recording=options.out is not None or options.record is not None)
+        performance.enter(options.records)
         opened.enter_context(outputs.writing())
         session = opened.enter_context(closing(Session(outputs)))
         display = opened.enter_context(closing(open_display(session)))

@@ -20,23 +20,10 @@ from ..moment import Moment, TrackingStatus
 from ..options import MIN_SIDE, View
 from ..session.enrolment import Request
 from ..text import plain, say
+from . import widgets
 from .enroller import Outcome
 from .enrolling import FILMING, Enrolling
 from .viewer import IDLE_S
-from .widgets import (
-    COLUMN_WIDTH,
-    FRAME_S,
-    SIZE,
-    Picture,
-    column,
-    gap,
-    heading,
-    label,
-    larger,
-    leading_button,
-    sign,
-    title,
-)
 
 _TICKS = 48
 _INNER = 0.3  # of the radius, where the ticks start
@@ -95,20 +82,20 @@ def _colour(guidance: Guidance, name: str) -> tuple[float, ...]:
 class GuideScreen:
     def __init__(self, window: Window, stage: Stage) -> None:
         self._window, self._stage, self._drawn_s = window, stage, 0.0
-        self._camera, self._avatar = Picture(), Picture()
+        self._camera, self._avatar = widgets.Picture(), widgets.Picture()
         self._centre = np.full(2, 0.5)  # of the camera's pane, as shares of its picture
 
     def show(self, enrolling: Enrolling, now_s: float) -> bool:
         """Draw the guide if a frame is due. Returns True once the user is done with it."""
         window = self._window
-        if window.hidden or not (window.stirred or now_s - self._drawn_s > 0.8 * FRAME_S):
+        if window.hidden or not (window.stirred or now_s - self._drawn_s > 0.8 * widgets.FRAME_S):
             return False
         self._drawn_s = now_s
         with window.interface():
             screen = imgui.get_io().display_size
-            room = ImVec2(max(screen.x - COLUMN_WIDTH * window.scale, 1), screen.y)
+            room = ImVec2(max(screen.x - widgets.COLUMN_WIDTH * window.scale, 1), screen.y)
             self._panes(enrolling, now_s, room)
-            with column(room.x):
+            with widgets.column(room.x):
                 done = _finished(enrolling.outcome) if enrolling.outcome else _under_way(enrolling, now_s)
             window.clear(PANEL)
         window.present()
@@ -135,17 +122,19 @@ class GuideScreen:
             self._avatar.update(now_s, lambda: self._stage.picture(presences, view, size_px, smooth))
             self._avatar.put(right, width, mirror=False)
             caption = "Your avatar" if enrolling.outcome else f"Draft {enrolling.drafts}: it gets sharper"
-            sign("caption", caption, TEXT, right + ImVec2(width / 2, height - line / 2), (0.5, 1), width)
+            widgets.sign("caption", caption, TEXT, right + ImVec2(width / 2, height - line / 2), (0.5, 1), width)
         else:
             layer, shade = imgui.get_background_draw_list(), imgui.get_color_u32(imgui.Col_.frame_bg)
             layer.add_rect_filled(right, right + ImVec2(width, height), shade, line / 2)
-            sign("caption", "Your avatar appears here", FAINT, right + ImVec2(width, height) / 2, (0.5, 0.5), width)
+            widgets.sign(
+                "caption", "Your avatar appears here", FAINT, right + ImVec2(width, height) / 2, (0.5, 0.5), width
+            )
         middle = width + 1.5 * line
-        with larger(1.9):
-            sign("prompt", *_headline(enrolling), ImVec2(middle, top - line), (0.5, 1), room.x - line)
+        with widgets.larger(1.9):
+            widgets.sign("prompt", *_headline(enrolling), ImVec2(middle, top - line), (0.5, 1), room.x - line)
         if warning := _warning(enrolling):
-            with larger(1.3):
-                sign("warning", warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
+            with widgets.larger(1.3):
+                widgets.sign("warning", warning, WARNING, ImVec2(middle, top + height + line), (0.5, 0), room.x - line)
 
     def _cut(self, moment: Moment | None, image: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
         """Crop `image` around the face, to the shape of `size_px`."""
@@ -175,17 +164,17 @@ def _warning(enrolling: Enrolling) -> str:
 
 
 def _under_way(enrolling: Enrolling, now_s: float) -> bool:
-    title("Making your avatar", "The pictures stay on this machine.")
+    widgets.title("Making your avatar", "The pictures stay on this machine.")
     if enrolling.guidance:
-        gap(0.3)
+        widgets.gap(0.3)
         turn_dial(enrolling.guidance, enrolling.live, pointing=enrolling.filming)
-        gap(0.3)
+        widgets.gap(0.3)
         expression_list(enrolling.guidance)
-    gap(0.3)
+    widgets.gap(0.3)
     building = enrolling.stage not in ("", FILMING)
     stored = "Reading the video" if enrolling.photo is None else "Reading the photo"
     reading = "Filming" if enrolling.filming else "Building a draft" if enrolling.live else stored
-    label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
+    widgets.label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
     imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
     imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")
     imgui.pop_style_color()
@@ -196,18 +185,18 @@ def _under_way(enrolling: Enrolling, now_s: float) -> bool:
 
 
 def _finished(outcome: Outcome) -> bool:
-    title("Saved", plain(os.fsdecode(outcome.avatar)))
-    gap(0.3)
-    label(outcome.verdict)
-    gap(0.3)
-    done = leading_button("Done")
+    widgets.title("Saved", plain(os.fsdecode(outcome.avatar)))
+    widgets.gap(0.3)
+    widgets.label(outcome.verdict)
+    widgets.gap(0.3)
+    done = widgets.leading_button("Done")
     if imgui.button("Open the report", (-1, 0)):
         address = Path(os.fsdecode(outcome.report)).absolute().as_uri()
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers do not return
     if outcome.notes:
-        heading("Notes, and what to film again")
+        widgets.heading("Notes, and what to film again")
     for note in outcome.notes:
-        label(note)
+        widgets.label(note)
     return done
 
 
@@ -226,7 +215,7 @@ def guide(
         closing(Stage()) as stage,
         closing(GuideScreen(window, stage)) as page,
     ):
-        window.show((round(SIZE[0] * window.scale), round(SIZE[1] * window.scale)))
+        window.show((round(widgets.SIZE[0] * window.scale), round(widgets.SIZE[1] * window.scale)))
         while not (stop.is_set() or window.closing or (told and request.seconds)):
             window.wait(IDLE_S)
             window.trail()  # no pen is in hand

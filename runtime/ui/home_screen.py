@@ -14,7 +14,7 @@ from ...render.ui.inset import inset_picture
 from ...render.ui.theme import FAINT, PANEL, TEXT
 from ...render.ui.window import Window
 from ...scene.avatar import Avatar
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ...scene.storage.recording import Person
 from ..drawing.stage import Stage
 from ..easing import at_rest
@@ -23,32 +23,12 @@ from ..moment import STILL_SOURCE_SIZE, Room
 from ..net.messages import MAX_NAME_LENGTH
 from ..options import MAX_SIDE, View
 from ..text import plain
+from . import widgets
 from .guide import GuideScreen
 from .home import Home
 from .home_choices import DEMO, VOICE, Choice
 from .panel import status
 from .viewer import IDLE_S
-from .widgets import (
-    COLUMN_WIDTH,
-    FRAME_S,
-    SIZE,
-    Picture,
-    camera_switch,
-    choice,
-    column,
-    entered,
-    field,
-    floating,
-    gap,
-    heading,
-    label,
-    leading_button,
-    sign,
-    switch,
-    tile,
-    title,
-    tooltip,
-)
 
 _DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
 TILES_ACROSS = 4
@@ -79,10 +59,8 @@ class FileDialog:
         if not (self._open and self._open.ready(0)):
             return []
         dialog, self._open = self._open, None
-        try:
+        with refusing("The file's name is not UTF-8; rename it.", UnicodeDecodeError):
             return [Path(name) for name in dialog.result()]
-        except UnicodeDecodeError as error:
-            raise VisavisError("The file's name is not UTF-8; rename it.") from error
 
     def close(self) -> None:
         if self._open:
@@ -102,7 +80,7 @@ class Column:
         if self._advising:
             self._advice()
         else:
-            title("Visavis", "Meet face to face, as an avatar of you.")
+            widgets.title("Visavis", "Meet face to face, as an avatar of you.")
             self._camera()
             self._avatars()
             self._own_name()
@@ -118,8 +96,8 @@ class Column:
                 self._sources = self._home.sources()
             return [*(plain(source.title) for source in self._sources), "A video file…"]
 
-        heading("Camera")
-        chosen = choice("camera", plain(self._home.source.title), titles)
+        widgets.heading("Camera")
+        chosen = widgets.choice("camera", plain(self._home.source.title), titles)
         if chosen == len(self._sources):
             self._home.attempt(self._dialog.ask, "Videos", VIDEO_SUFFIXES)
         elif chosen is not None:
@@ -128,19 +106,21 @@ class Column:
     def _avatars(self) -> None:
         avatar_list, spacing = self._home.avatar_list, imgui.get_style().item_spacing.x
         side = (imgui.get_content_region_avail().x - (TILES_ACROSS - 1) * spacing) // TILES_ACROSS
-        heading("Avatar")
-        self._advising = tile("enrol", "Make mine", side, "+")
-        tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
+        widgets.heading("Avatar")
+        self._advising = widgets.tile("enrol", "Make mine", side, "+")
+        widgets.tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
         imgui.same_line()
-        if tile("open", "Open a file", side, "…"):
+        if widgets.tile("open", "Open a file", side, "…"):
             self._home.attempt(self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
-        tooltip("A VRM, GLB, glTF or .avatar file. You can also drop one on the window.")
+        widgets.tooltip("A VRM, GLB, glTF or .avatar file. You can also drop one on the window.")
         for index, path in enumerate(avatar_list.paths, 2):
             if index % TILES_ACROSS:
                 imgui.same_line()
-            if tile(str(index), plain(path.stem), side, self.portraits.get(path, ""), path == avatar_list.chosen):
+            if widgets.tile(
+                str(index), plain(path.stem), side, self.portraits.get(path, ""), path == avatar_list.chosen
+            ):
                 self._home.drop(path)
-            tooltip(plain(path))
+            widgets.tooltip(plain(path))
             if avatar_list.is_opened(path) and imgui.begin_popup_context_item():
                 if imgui.selectable("Take off this list", False)[0]:
                     avatar_list.forget(path)
@@ -148,19 +128,19 @@ class Column:
 
     def _own_name(self) -> None:
         avatar = self._home.avatar_list.avatar
-        heading("Your name")
+        widgets.heading("Your name")
         hint = avatar.name if avatar and avatar.name.isascii() else "What the others call you"
-        self._name = field("name", plain(hint), self._name)[:MAX_NAME_LENGTH]
+        self._name = widgets.field("name", plain(hint), self._name)[:MAX_NAME_LENGTH]
         if imgui.is_item_deactivated_after_edit():
             self.keep_name()
 
     def _actions(self) -> None:
         home, button = self._home, 4 * imgui.get_font_size()
-        gap(0.5)
-        if leading_button("Host a call"):
+        widgets.gap(0.5)
+        if widgets.leading_button("Host a call"):
             home.host()
         beside = 2 * (button + imgui.get_style().item_spacing.x)
-        self._invite, typed = field("invite", "Or paste an invite", self._invite, -beside), entered()
+        self._invite, typed = widgets.field("invite", "Or paste an invite", self._invite, -beside), widgets.entered()
         imgui.same_line()
         if imgui.button("Paste", (button, 0)):
             self._invite = " ".join((imgui.get_clipboard_text() or "").split())[:4096]
@@ -169,28 +149,30 @@ class Column:
             home.join(self._invite)
         if imgui.button("Go on alone", (-1, 0)):
             home.practise()
-        tooltip("Your avatar with its body, the pen and the sliders, and no call")
-        gap(0.3)
-        changed, on = switch("Send to the virtual camera", home.virtual_camera)
-        tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
+        widgets.tooltip("Your avatar with its body, the pen and the sliders, and no call")
+        widgets.gap(0.3)
+        changed, on = widgets.switch("Send to the virtual camera", home.virtual_camera)
+        widgets.tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
         if changed:
             home.switch_virtual_camera(on)
-        home.memory.change(microphone=switch("Move the lips with my microphone", home.memory.settings.microphone)[1])
-        tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
-        home.memory.change(map_port=switch("Reach beyond this network", home.memory.settings.map_port)[1])
-        tooltip("Asks your router, by UPnP, to forward a call's ports")
+        home.memory.change(
+            microphone=widgets.switch("Move the lips with my microphone", home.memory.settings.microphone)[1]
+        )
+        widgets.tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
+        home.memory.change(map_port=widgets.switch("Reach beyond this network", home.memory.settings.map_port)[1])
+        widgets.tooltip("Asks your router, by UPnP, to forward a call's ports")
 
     def _advice(self) -> None:
         home = self._home
-        title("Make my avatar", "A first one appears while you film.")
+        widgets.title("Make my avatar", "A first one appears while you film.")
         self._camera()
         for line in _ADVICE:
-            gap(0.3)
-            label(line)
-        gap(0.8)
+            widgets.gap(0.3)
+            widgets.label(line)
+        widgets.gap(0.8)
         if home.source in (DEMO, VOICE):
-            label("Choose a camera or a video of you above, or use a photo.", FAINT)
-        elif leading_button("Start filming" if home.source.is_camera else "Use this video"):
+            widgets.label("Choose a camera or a video of you above, or use a photo.", FAINT)
+        elif widgets.leading_button("Start filming" if home.source.is_camera else "Use this video"):
             home.enrol()
             self._advising = False
         if imgui.button("Use a photo…", (-1, 0)):
@@ -202,14 +184,14 @@ class Column:
 class HomeScreen:
     def __init__(self, window: Window, home: Home) -> None:
         self._window, self._home, self._stage = window, home, Stage()
-        self._dialog, self._camera = FileDialog(), Picture()
+        self._dialog, self._camera = FileDialog(), widgets.Picture()
         self._column, self._guide = Column(home, self._dialog), GuideScreen(window, self._stage)
         self._drawn_s = 0.0
-        window.show((round(SIZE[0] * window.scale), round(SIZE[1] * window.scale)))
+        window.show((round(widgets.SIZE[0] * window.scale), round(widgets.SIZE[1] * window.scale)))
 
     def step(self) -> None:
         window, home = self._window, self._home
-        frame_s = IDLE_S if window.hidden else FRAME_S
+        frame_s = IDLE_S if window.hidden else widgets.FRAME_S
         home.attempt(window.wait, 0 if window.stirred else frame_s)
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
@@ -244,7 +226,7 @@ class HomeScreen:
 
     def _draw(self, now_s: float) -> None:
         window, home = self._window, self._home
-        width_px = max(window.size[0] - round(COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
+        width_px = max(window.size[0] - round(widgets.COLUMN_WIDTH * window.scale * window.pixels_per_point), 1)
         size_px = min(width_px, MAX_SIDE), min(window.size[1], MAX_SIDE)
         room = home.preview.room_at(now_s) if home.preview else Room(0, ())
         self._stage.draw(room, View(mirror=home.source.is_camera), size_px, self._stage.canvas.affords_smoothing)
@@ -254,7 +236,7 @@ class HomeScreen:
             size = ImVec2(*size_px) / window.pixels_per_point
             self._tracking(size)
             self._messages(size.x)
-            with column(size.x):
+            with widgets.column(size.x):
                 self._column.draw()
         window.present()
 
@@ -262,7 +244,7 @@ class HomeScreen:
         home, line = self._home, imgui.get_font_size()
         moment, width = home.preview and home.preview.newest, max(min(15 * line, size.x / 2), 16)
         if not (home.preview and moment):
-            sign("status", f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
+            widgets.sign("status", f"{plain(home.doing) or 'Starting'}…", TEXT, size / 2, (0.5, 0.5), size.x)
             return
         if observation := moment.observation:
             width_px = round(width * self._window.pixels_per_point)
@@ -270,20 +252,20 @@ class HomeScreen:
             self._camera.update(observation, lambda: inset_picture(observation, image, width_px))
             self._camera.put(corner := corner - ImVec2(0, width * self._camera.aspect), width, home.source.is_camera)
             if moment.image is not None:
-                with floating("camera", corner - ImVec2(0, line / 4), (0, 1), rounding=line / 2):
-                    home.camera_shown = camera_switch(home.camera_shown)
-        sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
+                with widgets.floating("camera", corner - ImVec2(0, line / 4), (0, 1), rounding=line / 2):
+                    home.camera_shown = widgets.camera_switch(home.camera_shown)
+        widgets.sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
 
     def _messages(self, width: float) -> None:
         """Draw the messages, which stay until they are dismissed or the user does something else."""
         home, line = self._home, imgui.get_font_size()
         if not home.messages:
             return
-        with floating("messages", (line, line), (0, 0), width - 2 * line, line / 2):
+        with widgets.floating("messages", (line, line), (0, 0), width - 2 * line, line / 2):
             top = imgui.get_cursor_pos_y()
             for message in home.messages:
                 imgui.align_text_to_frame_padding()
-                label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
+                widgets.label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
             imgui.set_cursor_pos((width - 5.8 * line, top))
             if imgui.button("OK", (3 * line, 0)):
                 home.messages = []

@@ -11,15 +11,19 @@ from imgui_bundle import imgui
 from ...render.ui.theme import PANEL
 from ...render.ui.window import Window
 from ...scene.errors import VisavisError
+from ...scene.ink.files import READABLE, load_ink
 from ..drawing.framing import BESIDE_BOARD_PX, picture_size
 from ..drawing.stage import Stage
 from ..ink.layer import InkLayer
+from ..ink.saving import on_board
+from ..library import AVATAR_SUFFIXES, open_avatar
 from ..moment import Moment, Room
 from ..options import FRAMES, MAX_SIDE, SHOWS, Size, View
 from ..outputs.pictures import save_screenshot
+from ..session.drive import Drive
 from ..session.loop import Display, Session
+from ..session.playback import SUFFIXES, Playback
 from ..text import plain_message
-from .dropping import drop
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
 from .panel import WIDTH, Panel, draw_recording_notice
@@ -28,6 +32,40 @@ from .widgets import draw_message, draw_name_tags, draw_timeline
 IDLE_S = 0.2  # Python sees a signal only between waits
 WATCHED_S = 1 / 30  # while others depend on the frames, as in a call or with --send
 MESSAGE_S = 6.0
+
+
+def drop(session: Session, path: Path) -> None:
+    """Open a dropped file. If that fails, say why and leave everything as it was."""
+    try:
+        _open(session, path)
+    except VisavisError as error:
+        session.message = plain_message(error)
+
+
+def _open(session: Session, path: Path) -> None:
+    if path.suffix.lower() in READABLE:
+        strokes = on_board(load_ink(path).strokes)
+        session.pen.do(edits := session.page.keyed(strokes))
+        session.pen.selection, session.page.board.shown = set(edits), True
+        return
+    if session.options.files:
+        raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
+    if session.call:
+        raise VisavisError(f"{path.name}: files cannot be dropped during a call")
+    current, drive, suffix = session.performance, session.drive, path.suffix.lower()
+    if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
+        drive.wear([avatar := open_avatar(path)])
+        session.message = plain_message("\n".join(avatar.notes))
+    elif suffix in SUFFIXES:
+        if isinstance(current, Playback):
+            current.add(path)
+        else:
+            current = Playback([path], session.page)
+        session.switch(current)
+        session.message = plain_message(current.notes.pop()) if current.notes else ""
+    else:
+        tracker, body = (drive.tracker, drive.body) if drive else ("litert", True)
+        session.switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
 
 
 class Viewer(Display):

@@ -16,8 +16,7 @@ from OpenGL import GL
 from ..moment import Moment
 from ..session.loop import Session
 from ..xr.display import XrDisplay
-from .dropping import drop
-from .viewer import Viewer
+from .viewer import Viewer, drop
 
 PERIOD_S = 1 / 30
 USUAL_SIZE = 960, 720

@@ -15,7 +15,7 @@ from ...capture.xr.reading import XrReading
 from ...capture.xr.sensors import Sensors
 from ...render.gl.objects import Target
 from ...render.xr.swapchain import EGL_ENABLE, OPENGL, Swapchain, graphics_binding, uses_egl
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ..options import Size
 from ..text import plain
 from .loader import hushed
@@ -38,14 +38,12 @@ class NoHeadset(VisavisError):
 
 class XrSystem:
     def __init__(self) -> None:
-        try:
+        with refusing(NO_RUNTIME, xr.XrException):
             offered = {each.extension_name.decode() for each in xr.enumerate_instance_extension_properties()}
             self.extensions = WANTED & offered
             about = xr.ApplicationInfo("Visavis")
             wanted = xr.InstanceCreateInfo(application_info=about, enabled_extension_names=sorted(self.extensions))
             self.instance = xr.create_instance(wanted)
-        except xr.XrException as error:
-            raise VisavisError(NO_RUNTIME) from error
         try:
             self.runtime_name = plain(xr.get_instance_properties(self.instance).runtime_name.decode(errors="replace"))
             self.id = xr.get_system(self.instance)

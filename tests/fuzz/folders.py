@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 from visavis.capture.headset.datasets import open_recording
 from visavis.capture.video.photos import focal_per_diagonal, load_still
 from visavis.models.headset.reader import PICTURE_PX, READERS
-from visavis.runtime.inputs.headset_settings import recall
+from visavis.runtime.inputs.headset import recall
 from visavis.runtime.paths import change_settings
 from visavis.runtime.ui.home_choices import Settings
 from visavis.training.enrolment.multiview.capture import Capture

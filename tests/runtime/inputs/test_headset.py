@@ -25,8 +25,16 @@ from visavis.models.headset.reader import HeadsetReader
 from visavis.runtime import Drive
 from visavis.runtime.cli import main
 from visavis.runtime.inputs.base import SourceClock
-from visavis.runtime.inputs.headset import DEMO_FILES, Headset, HeadsetDemo, HeadsetInput
-from visavis.runtime.inputs.headset_settings import CameraSettings, adapted_path, recall, remember
+from visavis.runtime.inputs.headset import (
+    DEMO_FILES,
+    CameraSettings,
+    Headset,
+    HeadsetDemo,
+    HeadsetInput,
+    adapted_path,
+    recall,
+    remember,
+)
 from visavis.runtime.library import open_avatar
 from visavis.runtime.paths import make_folder
 from visavis.runtime.stats import Stats

@@ -18,7 +18,7 @@ from visavis.runtime import Drive, Options, Playback, run, shipped_avatars
 from visavis.runtime.ink.pen import COLOURS
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
-from visavis.runtime.ui.dropping import drop
+from visavis.runtime.ui.viewer import drop
 from visavis.scene.ink.files import load_ink
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_a_folder_of_its_own")]
