@@ -71,7 +71,7 @@ def adapt(given: Namespace) -> None:
 def options_of(given: Namespace) -> Options:
     view = View(mirror=given.mirror, show=given.show, frame=given.frame, background=getattr(given, "background", None))
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
-    return Options(**chosen(given, Options) | {"view": view})
+    return Options(**chosen(Namespace(**vars(given) | {"view": view}), Options))
 
 
 def chosen(given: Namespace, settings: type) -> dict[str, Any]:
