@@ -20,8 +20,7 @@ from visavis.models.engine import open_tensorrt, why_no_tensorrt
 from visavis.models.engines.cpu import CpuGraph, shapes_of
 from visavis.models.engines.trials import TOLERANCES, cause_of, disagreement, race
 from visavis.runtime import cli, save_motion
-from visavis.scene.body.motion import MODEL_FPS, Motion
-from visavis.scene.body.skeleton import JOINTS, USUAL_SKELETON
+from visavis.scene.body.skeleton import JOINTS, MODEL_FPS, USUAL_SKELETON, Motion
 from visavis.scene.pose import from_vectors
 from visavis.scene.storage.files import asset
 

@@ -16,8 +16,7 @@ import torch
 from scipy.spatial.distance import cdist
 from torch import nn
 from visavis.models.ink.handwriting import Handwriting
-from visavis.models.ink.letters import ALPHABET, LETTERS_AND_DIGITS
-from visavis.models.ink.planar import Drawing, bounds, spaced
+from visavis.models.ink.planar import ALPHABET, LETTERS_AND_DIGITS, Drawing, bounds, spaced
 from visavis.scene.ink.datasets import find_set, load_set
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import Ink, Plane

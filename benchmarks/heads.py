@@ -15,8 +15,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from visavis.capture.sources import open_source
-from visavis.capture.tracking.face_tracker import FaceTracker
-from visavis.capture.tracking.stills import PersonMask
+from visavis.capture.tracking.face_tracker import FaceTracker, PersonMask
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.solver import FaceSolver
 from visavis.render.avatars.avatar import AvatarRenderer

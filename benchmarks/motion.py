@@ -12,13 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from visavis.models.motion.completer import Completer, complete_together
-from visavis.models.motion.continuer import continue_motion
+from visavis.models.motion.completer import Completer, complete_together, continue_motion
 from visavis.models.motion.predictor import Predictor, forecast_motion
 from visavis.models.motion.solver import complete_motion, headset_targets
 from visavis.scene.body.joints import ANKLES, HEAD, HIPS, KNEES
-from visavis.scene.body.motion import MODEL_FPS, Motion, at_frames
-from visavis.scene.body.skeleton import Skeleton
+from visavis.scene.body.skeleton import MODEL_FPS, Motion, Skeleton, at_frames
 from visavis.scene.pose import about_up, heading_rad, to_vectors
 from visavis.training.motion.data import TrainingClip, read_clips
 

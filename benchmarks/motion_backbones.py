@@ -18,8 +18,7 @@ from visavis.models.motion.conventions import HISTORY, KNOTS, knot_weights
 from visavis.models.motion.networks.forecaster import Forecaster
 from visavis.models.motion.networks.layers import DenseHead, StructuredHead
 from visavis.models.motion.networks.poses import COUNT, straightened
-from visavis.scene.body.motion import Motion
-from visavis.scene.body.skeleton import in_parents
+from visavis.scene.body.skeleton import Motion, in_parents
 from visavis.training.common.loop import Schedule, fit, training_device
 from visavis.training.motion.data import Corpus, poses_of, read_clips
 from visavis.training.motion.trainers import OPTIMISERS, prediction_loss

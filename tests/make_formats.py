@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from support.avatar import small_avatar
 from support.gltf import vrm_doll
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head

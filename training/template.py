@@ -8,7 +8,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
-from ..capture.mocap.take import read_take
+from ..capture.mocap.phones import read_take
 from ..capture.tracking.face_tracker import FaceTracker
 from ..capture.video.photos import load_still
 from ..scene.camera import Camera

@@ -19,11 +19,10 @@ from ...scene.errors import VisavisError, naming, refusing
 from ...scene.face.arkit import ARKIT_NAMES, marked
 from ...scene.gltf.bones import BONE_NAMES
 from ...scene.gltf.document import Document, Nodes
-from ...scene.gltf.morph_names import meaning_of
+from ...scene.gltf.expressions import meaning_of
 from ...scene.gltf.vrm import read_vrm
 from ...scene.pose import from_quaternions
-from .osc import messages, split_text
-from .receiver import MocapSample
+from .receiver import MocapSample, messages, split_text
 
 VRM1_BONES = [*BONE_NAMES[: JOINT_COUNT + 2], "upperChest"]  # a figure's joints, and the eyes
 UNITY_BONES = [

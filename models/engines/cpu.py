@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...scene.avatar import Arrays
-from ...scene.errors import VisavisError
+from ...scene.errors import refusing
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -48,7 +48,5 @@ def _session(path: Path, _changed_ns: int) -> Any:
     # The graphs are small, and an idle worker would spin on a core that drawing needs.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    try:
+    with refusing(f"{path}: not a model that can be run; train it again", Exception):  # they have no common base
         return runtime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        raise VisavisError(f"{path}: not a model that can be run; train it again") from error

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .letters import ALPHABET
 from .line_picture import BANDS, CHANNELS, ROWS
 from .mixture import MixtureHead
+from .planar import ALPHABET
 from .writer import MEMORY, OUTLINE_SIZE, PEN_STATES, STEP
 
 CONTENT_SIZE, FORM_SIZE, STYLE_SIZE = 16, 32, 16

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .letters import ALPHABET, LETTERS_AND_DIGITS, size_of
-from .planar import Drawing, Stroke, bounds, distances, resampled
+from .planar import ALPHABET, LETTERS_AND_DIGITS, Drawing, Stroke, bounds, distances, resampled, size_of
 from .reader import Line, ReadCharacter, Word, text_of
 
 SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")

@@ -11,9 +11,8 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.storage.containers import load_npz
 from ..engine import load_graph, model_file
-from .letters import ALPHABET, numbered
 from .line_picture import FRAME_PX, LinePicture, line_picture, text_lines
-from .planar import Drawing, distances
+from .planar import ALPHABET, Drawing, distances, numbered
 
 _EDGE = 26  # stands for anything but a letter
 _CLASSES = np.array([ord(each.lower()) - ord("a") if each.isalpha() else _EDGE for each in ALPHABET[1:]])

@@ -9,8 +9,7 @@ import numpy as np
 
 from ...scene.storage.containers import load_npz
 from ..engine import load_graph, model_file
-from .letters import ALPHABET, X_HEIGHT, numbered, seated
-from .planar import Drawing, Stroke, distances, sample_mixture, spaced
+from .planar import ALPHABET, X_HEIGHT, Drawing, Stroke, distances, numbered, sample_mixture, seated, spaced
 
 DOWN, LIFTED, ENDED = range(3)
 PEN_STATES = 3

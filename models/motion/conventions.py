@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...scene.body.joints import ANKLES, KNEES
-from ...scene.body.motion import MODEL_FPS, Motion
-from ...scene.body.skeleton import USUAL_SKELETON, Skeleton
+from ...scene.body.skeleton import MODEL_FPS, USUAL_SKELETON, Motion, Skeleton
 from ...scene.errors import VisavisError
 
 HISTORY = 3  # a network sees each frame with so many before it; before the first, the first is repeated

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...scene.body.motion import MODEL_FPS, Motion
-from ...scene.body.skeleton import Skeleton, in_parents, in_room
+from ...scene.body.skeleton import MODEL_FPS, Motion, Skeleton, in_parents, in_room
 from ..engine import Graph, load_graph
 from .conventions import HISTORY, LONGEST_LEAD, body_size, knot_weights, require_model_rate, stacked
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from ...scene.body.hand import RELAXED
 from ...scene.body.joints import CHEST, COLLARS, HEAD, HIPS, SHOULDERS, THIGHS, WRISTS
-from ...scene.body.motion import MODEL_FPS, Motion
-from ...scene.body.skeleton import JOINTS, BodyPose, Skeleton, in_parents, in_room, resting_body
+from ...scene.body.skeleton import JOINTS, MODEL_FPS, BodyPose, Motion, Skeleton, in_parents, in_room, resting_body
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, about_up, blend
 from ...scene.smoothing import Inertializer, RotationInertializer

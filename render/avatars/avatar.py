@@ -11,8 +11,8 @@ from ...scene.body.skeleton import BodyPose, resting_body
 from ...scene.camera import Camera, view_direction
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
+from ..gl.canvas import draw_smooth_lines
 from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture
-from ..gl.outline import draw_smooth_lines
 from ..gl.tables import FrameData
 from .detail import Detail
 from .lod import faces_at, morphs_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...scene.body.figure import Figure, Skin
 from ...scene.mesh import welded
+from ..gl.canvas import Outline
 from ..gl.objects import Mesh, Resource
-from ..gl.outline import Outline
 from ..gl.tables import FrameData, Table
 
 _COMMON = """

@@ -12,9 +12,8 @@ from ...scene.camera import Camera
 from ...scene.mesh import unit
 from ...scene.pose import RigidPose
 from ..avatars.avatar import BACKGROUND
-from ..gl.canvas import MAX_SMOOTH_PIXELS, SAMPLES
+from ..gl.canvas import MAX_SMOOTH_PIXELS, SAMPLES, draw_smooth_lines
 from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
-from ..gl.outline import draw_smooth_lines
 
 SHADOW = (0.1, 0.11, 0.13, 1.0)
 TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2

@@ -13,12 +13,11 @@ import numpy as np
 from ...models.motion.conventions import LONGEST_LEAD
 from ...models.motion.predictor import MEMORY_S, Forecast, Predictor, evidence, trust
 from ...scene.body.joints import CHEST, HEAD, HIPS, NECK, SPINE, THIGHS
-from ...scene.body.motion import MODEL_FPS
-from ...scene.body.skeleton import JOINTS, BodyPose, Skeleton, in_room, resting_body, seated
+from ...scene.body.skeleton import JOINTS, MODEL_FPS, BodyPose, Skeleton, in_room, resting_body, seated
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, from_vectors, to_vectors
 from ...scene.presence import Presence, stacked_poses
-from ..easing import usual_place
+from ..moment import usual_place
 
 LEADS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 25, LONGEST_LEAD])  # frames
 SLOWING_S = 0.6  # from this lead on, a body slows to a stop within the forecast

@@ -21,11 +21,10 @@ from ...scene.ink.stroke import BOARD, ROOM, on_head
 from ...scene.presence import Presence, pack, retimed
 from ...scene.storage.avatar_file import look_to_bytes
 from ...scene.storage.recording import Attendee, Person
-from ..easing import at_rest
 from ..ink.page import Page
 from ..inputs.base import Input, SourceClock
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
-from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus
+from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus, at_rest
 from ..net.addresses import Router
 from ..net.connection import EventLoopThread
 from ..net.invite import Invite, Manner

@@ -23,11 +23,10 @@ from ..net.addresses import is_loopback
 from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
 from ..net.invite import Invite
 from ..net.link import Routes
-from ..net.lobby import KEEP_SEAT_S
 from ..net.messages import Message, Piece, Profile, describe_change, describe_refusal
 from ..net.peer import Peer
-from ..net.timing import RoomClock
-from ..net.transfer import CongestionWindow, Download, answer
+from ..net.server import KEEP_SEAT_S
+from ..net.timing import CongestionWindow, Download, RoomClock, answer
 from .ink_link import InkLink
 
 REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw

@@ -1,10 +1,12 @@
 """`visavis ink sample`, `interpolate`, `similar`, `map` and `redraw`."""
 
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ...models.ink.planar import Drawing
@@ -23,6 +25,13 @@ _GIVEN = (150, 156, 168, 255)  # what the user gave, beside what was made
 _MOST_GLYPHS = 100  # to interpolate or redraw
 
 _Cell = tuple[Drawing, str, bool]  # a glyph from -1 to 1, its label, and whether the user gave it
+PERPLEXITY, CHARACTERS, STROKES = 40, 400, 100
+_SIDE_PX, _HEAD_PX, _SHOTS = 1100, 110, 5
+# Okabe and Ito's colours, which people with poor colour vision can tell apart; as BGR.
+_COLOURS = [(178, 114, 0), (0, 94, 213), (115, 158, 0), (167, 121, 204), (0, 0, 0), (0, 159, 230), (233, 180, 86)]
+_OTHERS = (140, 140, 140)
+
+_Marker = tuple[Drawing, tuple[int, int, int]]
 
 
 class _Finder:
@@ -89,8 +98,6 @@ def similar(given: Namespace) -> None:
 
 
 def map_glyphs(given: Namespace) -> None:
-    from .glyph_map import map_png  # scikit-learn takes a second to load
-
     check_suffix(given.out, ".png")
     finder = _Finder(given, given.glyphs)
     if not (glyphs := finder.all(given.glyphs) or finder.everything):
@@ -129,3 +136,55 @@ def _save(cells: Sequence[_Cell], columns: int, out: Path) -> None:
         labels.append(Label(text or f"glyph {number + 1}", tuple(range(len(strokes), len(strokes) + len(lifted)))))
         strokes += [replace(stroke, colour=_GIVEN if given else BLACK) for stroke in lifted]
     save_ink(Ink(strokes, labels), out)
+
+
+def map_png(sketch: Sketch, glyphs: Sequence[Glyph], random: np.random.Generator) -> bytes:
+    """A PNG of two t-SNE maps, of whole characters and of single strokes, coloured by group."""
+    chosen = _some(glyphs, random)
+    groups = sorted({glyph.group for glyph in chosen})
+    colours = dict(zip(groups, _COLOURS, strict=False))
+    characters = [(glyph.strokes, colours.get(glyph.group, _OTHERS)) for glyph in chosen]
+    every = [([stroke], colour) for strokes, colour in characters for stroke in strokes]
+    strokes = [every[index] for index in random.permutation(len(every))[:STROKES]]
+    panels = [_panel(sketch, characters, "characters"), _panel(sketch, strokes, "single strokes")]
+    picture, left = np.hstack(panels), 30
+    picture[_HEAD_PX:, _SIDE_PX] = 210
+    for name, colour in [*colours.items(), *[("others", _OTHERS)] * (len(groups) > len(colours))]:
+        left = _write(picture, plain(name)[:26], (left, 40), colour) + 36
+    return cv2.imencode(".png", picture)[1].tobytes()
+
+
+def _some(glyphs: Sequence[Glyph], random: np.random.Generator) -> list[Glyph]:
+    """A random subset that fits the map. Each character keeps a few drawings, so that its cluster shows."""
+    by_character = defaultdict(list)
+    for index in random.permutation(len(glyphs)):
+        by_character[glyphs[index].character].append(glyphs[index])
+    shots = max(_SHOTS, CHARACTERS // len(by_character)) if len(glyphs) > CHARACTERS else CHARACTERS
+    return [glyph for drawings in by_character.values() for glyph in drawings[:shots]][:CHARACTERS]
+
+
+def _panel(sketch: Sketch, markers: Sequence[_Marker], title: str) -> np.ndarray:
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+    from sklearn.manifold import TSNE  # these take a second to load
+
+    perplexity = min(PERPLEXITY, len(markers) / 2.5)
+    latents = forms(sketch.encode([drawing for drawing, _ in markers]))
+    places = TSNE(perplexity=perplexity, init="random", random_state=0).fit_transform(latents)
+    # Markers move to the nearest free cells of a grid, so that none hides another.
+    side = max(12, round(1.75 * len(markers) ** 0.5))
+    cells = np.indices((side, side)).reshape(2, -1).T
+    places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9) * (side - 1)
+    taken, cell_px = cells[linear_sum_assignment(cdist(places, cells, "sqeuclidean"))[1]], _SIDE_PX / (side + 1)
+    picture = np.full((_HEAD_PX + _SIDE_PX, _SIDE_PX, 3), 255, np.uint8)
+    _write(picture, f"{len(markers)} {title}: t-SNE, perplexity {perplexity:.3g}", (30, 88), (60, 60, 60))
+    for (drawing, colour), cell in zip(markers, taken, strict=True):
+        for stroke in centred(drawing)[0]:
+            points = (0.4 * np.vstack([stroke, stroke[-1:]]) + cell + 1) * cell_px + (0, _HEAD_PX)
+            cv2.polylines(picture, [(16 * points).astype(np.int32)], False, colour, 1 + (side < 25), cv2.LINE_AA, 4)
+    return picture
+
+
+def _write(picture: np.ndarray, text: str, origin: tuple[int, int], colour: tuple[int, int, int]) -> int:
+    """Draw text, and return the x at which it ends."""
+    return cv2.putText(picture, text, origin, colour, cv2.FontFace("sans"), 22)[0][0]

@@ -11,14 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.motion.continuer import continue_motion
+from ...models.motion.completer import continue_motion
 from ...models.motion.predictor import MEMORY_S, evidence, predict_motion, trust
 from ...models.motion.solver import complete_motion
 from ...scene.body.bvh import MAX_NUMBERS, Clip, load_bvh, save_bvh
 from ...scene.body.joints import CHEST, COLLARS, HEAD, HIPS, THIGHS, WRISTS
-from ...scene.body.motion import MODEL_FPS, Motion, at_frames
 from ...scene.body.retarget import Retargeting, retargeting_of
-from ...scene.body.skeleton import in_parents
+from ...scene.body.skeleton import MODEL_FPS, Motion, at_frames, in_parents
 from ...scene.errors import VisavisError
 from ...scene.pose import blend
 from ..paths import check_destinations, check_suffix, real_path

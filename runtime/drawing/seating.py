@@ -20,8 +20,7 @@ from ...scene.camera import Camera, view_direction
 from ...scene.pose import RigidPose, about_up
 from ...scene.presence import Presence, stacked_poses
 from ...scene.storage.recording import Person
-from ..easing import usual_place
-from ..moment import Presences, Room, Seat
+from ..moment import Presences, Room, Seat, usual_place
 from ..options import Size, View
 from .framing import Framing, following
 

@@ -25,9 +25,8 @@ from ...scene.storage.recording import Person
 from ..moment import Presences, Room, Seat
 from ..options import MAX_SIDE, TRANSPARENT, Size, View
 from ..stats import Stats
-from .background import open_background, straightened
 from .compositor import Compositor, Layer, Viewport
-from .framing import Framing, Tile, mirrored, picture_size, tiles
+from .framing import Framing, Tile, mirrored, open_background, picture_size, straightened, tiles
 from .seating import Placed, Placing, SeatingPlan, layout, tag_of
 
 LIVE_IN_SOFTWARE, SPEAKERS_AMONG_CARDS = 8, 3

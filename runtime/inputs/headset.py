@@ -14,17 +14,8 @@ from ...capture.headset.cameras import CAMERAS, HeadsetCameras, Pictures
 from ...capture.headset.datasets import open_recording
 from ...capture.headset.pictures import Crop
 from ...models.engine import model_file
-from ...models.headset.calibration import GuidedCalibration
+from ...models.headset import reader
 from ...models.headset.fit import HeadsetFit, landmark_moves, shipped_prior
-from ...models.headset.reader import (
-    FEATURES,
-    MOUTH_CAMERA,
-    PICTURE_PX,
-    READERS,
-    CameraCorrection,
-    HeadsetReader,
-    Readings,
-)
 from ...models.headset.skin import SkinPoints
 from ...scene.avatar import Arrays, Avatar
 from ...scene.errors import VisavisError
@@ -33,8 +24,7 @@ from ...scene.smoothing import remaining_share
 from ...scene.storage.avatar_file import ENCODER, FLOW
 from ...scene.storage.containers import grouped, load_arrays
 from ...scene.storage.files import asset
-from ..easing import at_rest
-from ..moment import TrackingStatus
+from ..moment import TrackingStatus, at_rest
 from ..options import Size
 from ..paths import change_settings, config_folder, data_folder, read_settings
 from ..stats import Stats
@@ -42,7 +32,6 @@ from ..text import plain_message
 from .base import Input, InputSample, SourceClock
 
 _LARGEST_CORRECTION, _LARGEST_SIZE = 100, 4096
-
 _BEHIND = 27
 _CELL_PX, _GAP_PX = 192, 4
 _JITTER_MM = 0.03
@@ -55,18 +44,18 @@ class CameraSettings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
     correction: list[float] = []
 
     @staticmethod
-    def of(crop: Crop, fitting: CameraCorrection) -> "CameraSettings":
+    def of(crop: Crop, fitting: reader.CameraCorrection) -> "CameraSettings":
         return CameraSettings(crop, fitting.rest.tobytes(), fitting.correction.ravel().astype(float).round(4).tolist())
 
-    def fitting(self, camera: int) -> CameraCorrection | None:
+    def fitting(self, camera: int) -> reader.CameraCorrection | None:
         """The stored calibration of this camera, if there is one. Raises ValueError if it is damaged."""
         if not (self.rest or self.correction):
             return None
         if not all(abs(value) < _LARGEST_CORRECTION for value in self.correction):
             raise ValueError("a correction is huge or not a number")
-        side, count = PICTURE_PX[camera], READERS[camera].readings
+        side, count = reader.PICTURE_PX[camera], reader.READERS[camera].readings
         rest = np.frombuffer(self.rest, np.uint8).reshape(side, side)
-        return CameraCorrection(rest, np.array(self.correction, np.float32).reshape(count, count))
+        return reader.CameraCorrection(rest, np.array(self.correction, np.float32).reshape(count, count))
 
 
 class _Remembered(msgspec.Struct, forbid_unknown_fields=True):
@@ -103,9 +92,9 @@ def adapted_path(avatar: Avatar, weights_folder: Path | None) -> Path:
 
 
 def load_adapted(path: Path, avatar: Avatar) -> Arrays:
-    arrays, inputs = load_arrays(path), FEATURES + sum(2 * reader.readings + 1 for reader in READERS)
+    arrays, inputs = load_arrays(path), reader.FEATURES + sum(2 * each.readings + 1 for each in reader.READERS)
     layout = {**ENCODER, **FLOW, "summary": ("f4", (inputs, "summary")), "to_latent": ("f4", (LATENT_SIZE,) * 2)}
-    for camera in range(len(READERS)):
+    for camera in range(len(reader.READERS)):
         points = len(SkinPoints.of(avatar, camera).rest)
         shapes: dict[str, tuple[int | str, ...]] = {
             "metric": (LATENT_SIZE,) * 2,
@@ -177,13 +166,13 @@ class HeadsetInput(Input):
         self.files = [*cameras.files, *filter(None, [remembered])]
         self.names = {camera: name for camera, name in enumerate(cameras.names) if name is not None}
         self.settings = {c: recall(remembered, c, n) if remembered else CameraSettings() for c, n in self.names.items()}
-        self.calibration: GuidedCalibration | None = None
+        self.calibration: reader.GuidedCalibration | None = None
         self.note = ""  # what went wrong in the last calibration or saving
         # For the viewer: each camera's newest picture, its crop, and whether that could be read.
         self.whole: Pictures = (None,) * len(CAMERAS)
         self.cropped: Pictures = self.whole
         self.working = [False] * len(CAMERAS)
-        self._reader, self._lock = HeadsetReader(weights_folder), threading.RLock()
+        self._reader, self._lock = reader.HeadsetReader(weights_folder), threading.RLock()
         for camera, settings in self.settings.items():
             self._reader.use(camera, settings.fitting(camera))
 
@@ -192,7 +181,7 @@ class HeadsetInput(Input):
             if self._pace.admit(time_s := start_s + time_s, self.live, self.fps):
                 with stats.timing("track"), self._lock:
                     readings = self._read(time_s, pictures)
-                seen = InputSample(time_s, TrackingStatus.FACE, (time_s, readings), self.working[MOUTH_CAMERA])
+                seen = InputSample(time_s, TrackingStatus.FACE, (time_s, readings), self.working[reader.MOUTH_CAMERA])
                 yield seen if any(readings) else InputSample(time_s)
 
     def solver(self, avatar: Avatar) -> "_HeadsetSolver":
@@ -219,7 +208,7 @@ class HeadsetInput(Input):
 
     def calibrate(self) -> None:
         with self._lock:
-            self.calibration, self.note = GuidedCalibration(list(self.names)), ""
+            self.calibration, self.note = reader.GuidedCalibration(list(self.names)), ""
 
     def cancel_calibration(self) -> bool:
         """Stop any calibration under way, and return whether there was one."""
@@ -227,10 +216,10 @@ class HeadsetInput(Input):
             running, self.calibration = self.calibration, None
         return running is not None
 
-    def _read(self, time_s: float, pictures: Pictures) -> Readings:
+    def _read(self, time_s: float, pictures: Pictures) -> reader.Readings:
         self.whole = pictures
         self.cropped = tuple(
-            None if picture is None else self.settings[camera].crop.cut(picture, PICTURE_PX[camera])
+            None if picture is None else self.settings[camera].crop.cut(picture, reader.PICTURE_PX[camera])
             for camera, picture in enumerate(pictures)
         )
         if calibration := self.calibration:
@@ -241,7 +230,7 @@ class HeadsetInput(Input):
         self.working = [reading is not None for reading in readings]
         return readings
 
-    def _finish(self, calibration: GuidedCalibration) -> None:
+    def _finish(self, calibration: reader.GuidedCalibration) -> None:
         mirror, problems = load_arrays(model_file("headset_prior.npz", self._weights_folder))["mouth_mirror"], []
         self.calibration = None
         for camera, settings in self.settings.items():
@@ -262,7 +251,7 @@ class _HeadsetSolver:
         moves = landmark_moves(avatar) / _JITTER_MM
         self._metric, self._rest, self._last = moves @ moves.T, at_rest(0), at_rest(-np.inf)
 
-    def solve(self, seen: tuple[float, Readings]) -> Presence:
+    def solve(self, seen: tuple[float, reader.Readings]) -> Presence:
         time_s, face = seen[0], self._fit.fit(seen[1])
         gap = face - self._last.face
         remains = remaining_share(max(time_s - self._last.time_s, 0), gap @ self._metric @ gap)

@@ -9,9 +9,8 @@ from time import perf_counter
 
 import numpy as np
 
-from ...capture.mocap.phones import GREETING, RATE, IFacialMocapReader, LiveLinkReader, mocap_of
+from ...capture.mocap.phones import GREETING, RATE, IFacialMocapReader, LiveLinkReader, mocap_of, read_take
 from ...capture.mocap.receiver import DatagramReader, Listener, MocapSample
-from ...capture.mocap.take import read_take
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap, gaze_weights
 from ...models.face.weights import WeightsEncoder
 from ...scene.avatar import Avatar
@@ -19,8 +18,7 @@ from ...scene.errors import naming
 from ...scene.face.arkit import ARKIT_NAMES
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence
-from ..easing import USUAL_PLACE_M, at_rest
-from ..moment import TrackingStatus
+from ..moment import USUAL_PLACE_M, TrackingStatus, at_rest
 from ..options import Address
 from ..stats import Stats
 from .base import Input, InputSample, SourceClock

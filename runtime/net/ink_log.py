@@ -20,8 +20,7 @@ from ...scene.ink.journal import Edits, Key, Packed, pack_stroke, unpack_stroke
 from ...scene.ink.stroke import MAX_POINTS, MAX_STROKES, Stroke
 from . import messages as m
 from .messages import MAX_PIECE_BYTES, InkAck, InkPiece, Refused, decode
-from .timing import RateLimiter
-from .transfer import SMALLEST_PIECE, CongestionWindow
+from .timing import SMALLEST_PIECE, CongestionWindow, RateLimiter
 
 MAX_UPDATE_BYTES, MAX_EDITS = 2**19, 256
 MAX_STROKE_POINTS, REACH_M, WIDEST_M = 8192, 100.0, 1.0

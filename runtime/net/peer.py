@@ -13,7 +13,7 @@ from ...capture.audio.blocks import BLOCK_S
 from ...scene.avatar import Look
 from ...scene.character import Character
 from ...scene.presence import LATENT_LIMIT, PACKET_SIZES, Presence, unpack
-from ..easing import EASE_S, at_rest
+from ..moment import EASE_S, at_rest
 from .messages import Member
 from .timing import LOSSY, Delay, Loss, RateLimiter, Transit, unwrapped
 from .voice import SLACK_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceBuffer, level, read_voice

@@ -1,10 +1,13 @@
 """A room that guests can join: it admits them, passes on their signals, and stores their looks."""
 
 import asyncio
+import hmac
+import secrets
 import socket
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from time import perf_counter
 from typing import Self, cast
@@ -18,18 +21,85 @@ from . import messages as m
 from .addresses import Router, ice_servers, is_loopback, lan_address, listen
 from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, ReliableChannel, new_identity
 from .ink_log import InkRoom
-from .invite import Hosting, Invite
-from .lobby import Lobby, Place
-from .messages import MAX_PIECE_BYTES, Member
+from .invite import SECRET_BYTES, Hosting, Invite
+from .messages import MAX_NAME_LENGTH, MAX_PIECE_BYTES, Hello, Member, Refused, Roster, clean_name
 from .sfu import Sfu
-from .timing import RateLimiter
-from .transfer import answer
+from .timing import CongestionWindow, Download, RateLimiter, answer
 
+KEEP_SEAT_S = 30.0
 MAX_STRANGERS = 64  # connected, but yet to show an invite
 MESSAGES_A_SECOND, MESSAGE_BURST = 20, 200
 PULL_COST = 0.002
 NEWS_S = 0.1
 SERVERS_S = 3600.0  # TURN logins expire, so new ones go out
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    member: Member
+    look: Download
+    token: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
+    window: CongestionWindow = field(default_factory=CongestionWindow)
+    away_since_s: float = 0.0
+
+
+class Lobby:
+    def __init__(self, seats: int) -> None:
+        self.secret = secrets.token_bytes(SECRET_BYTES)
+        self.own_secret = secrets.token_bytes(SECRET_BYTES)  # admits the host's own avatar, and is in no invite
+        self.locked = False
+        self.places: dict[int, Place] = {}
+        self._seats, self._numbers = seats, count(1)
+        self._told: dict[int, Member] = {}
+
+    def knows(self, secret: bytes) -> bool:
+        known = [self.secret, self.own_secret, *(place.token for place in self.places.values())]
+        return any(hmac.compare_digest(secret, each) for each in known)
+
+    def admit(self, hello: Hello) -> Place:
+        """Give a guest a new place in the room, or the one that was kept while they were disconnected."""
+        for place in self.places.values():
+            if hmac.compare_digest(hello.secret, place.token):
+                place.member = structs.replace(place.member, status=hello.status, away=False)
+                place.look.interrupt()
+                return place
+        if not self.knows(hello.secret):
+            raise Refused("invite")
+        hosting = hello.secret == self.own_secret
+        if self.locked and not hosting:
+            raise Refused("locked")
+        if len(self.places) >= self._seats:
+            raise Refused("full")
+        profile = structs.replace(hello.profile, name=self._unique(clean_name(hello.profile.name)))
+        member = Member(next(self._numbers), profile, hello.status, hosting=hosting)
+        place = self.places[member.number] = Place(member, Download(profile.look_bytes))
+        return place
+
+    def lose(self, place: Place, now_s: float) -> None:
+        place.member, place.away_since_s = structs.replace(place.member, away=True), now_s
+
+    def expired(self, now_s: float) -> list[Place]:
+        return [each for each in self.places.values() if each.member.away and now_s > each.away_since_s + KEEP_SEAT_S]
+
+    def renew_secret(self) -> None:
+        self.secret = secrets.token_bytes(SECRET_BYTES)
+
+    def roster(self) -> Roster:
+        return Roster(tuple(self.places), tuple(place.member for place in self.places.values()))
+
+    def news(self) -> Roster | None:
+        """The changes to the roster since the last call."""
+        members = {number: place.member for number, place in self.places.items()}
+        if members == self._told:
+            return None
+        changed = tuple(member for number, member in members.items() if self._told.get(number) != member)
+        self._told = members
+        return Roster(tuple(members), changed)
+
+    def _unique(self, name: str) -> str:
+        taken = {place.member.profile.name for place in self.places.values()}
+        numbered = (f"{name[: MAX_NAME_LENGTH - 6].rstrip()} ({number})" for number in count(2))
+        return name if name not in taken else next(each for each in numbered if each not in taken)
 
 
 class Server:

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...capture.mocap.osc import Bundles, blob_message
 from ...capture.mocap.phones import packet
-from ...capture.mocap.receiver import angles_of
+from ...capture.mocap.receiver import Bundles, angles_of, blob_message
 from ...capture.mocap.vmc import EYE_RAD, EYES, TO_UNITY, UNITY_BONES, UPPER_CHEST, VmcRig, plain_rig
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG, LOOKS, ArkitMap
 from ...scene.avatar import Avatar
@@ -19,7 +18,7 @@ from ...scene.body.skeleton import JOINTS, BodyPose
 from ...scene.character import Character
 from ...scene.errors import VisavisError, refusing
 from ...scene.face.arkit import ARKIT_NAMES, marked, unfolded
-from ...scene.gltf.morph_names import drive_of, meaning_of
+from ...scene.gltf.expressions import drive_of, meaning_of
 from ...scene.gltf.vrm import VRM0_PRESETS
 from ...scene.pose import from_vectors, to_quaternions
 from ...scene.presence import LATENT_SIZE, Presence

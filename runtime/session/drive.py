@@ -18,14 +18,13 @@ from ...scene.errors import VisavisError
 from ...scene.pose import RigidPose
 from ...scene.presence import pack
 from ...scene.storage.recording import Person
-from ..easing import RestEasing
 from ..ink.page import Page
 from ..inputs.base import Input, InputSample, PresenceSolver, SourceClock, solver_for
 from ..inputs.mocap import LinkInput, TakeInput
 from ..inputs.voice import NoInput, SoundInput, Voice, XrFaceInput
 from ..inputs.webcam import DemoInput, TrackedInput
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
-from ..moment import Moment, Presences, Room, TrackingStatus
+from ..moment import Moment, Presences, RestEasing, Room, TrackingStatus
 from ..options import SOURCES, Address, Options, Size, vmc_model_among
 from ..stats import Stats
 from ..text import say

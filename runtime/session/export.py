@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...capture.mocap.phones import RATE
-from ...capture.mocap.take import write_take
+from ...capture.mocap.phones import RATE, write_take
 from ...models.face.arkit import from_arkit
 from ...models.face.baking import baked
 from ...scene.body.retarget import save_motion

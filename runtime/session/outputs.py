@@ -12,8 +12,7 @@ from ...scene.errors import VisavisError
 from ...scene.ink.stroke import Stroke
 from ...scene.storage.files import write_file
 from ...scene.storage.recording import Recorder, recording_to
-from ..drawing.background import open_background
-from ..drawing.framing import picture_size
+from ..drawing.framing import open_background, picture_size
 from ..ink.saving import Saver
 from ..moment import Moment, Room, TrackingStatus
 from ..options import TRANSPARENT, Options, Size, View

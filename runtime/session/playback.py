@@ -13,19 +13,17 @@ import numpy as np
 from ...capture.audio.blocks import MixedSound
 from ...scene.avatar import Avatar
 from ...scene.body.joints import HIPS
-from ...scene.body.motion import Motion, at_frames, grounded, on_skeleton
 from ...scene.body.retarget import load_motion
-from ...scene.body.skeleton import BodyPose, Skeleton
+from ...scene.body.skeleton import BodyPose, Motion, Skeleton, at_frames, grounded, on_skeleton
 from ...scene.errors import VisavisError
 from ...scene.ink.files import READABLE, load_ink
 from ...scene.pose import about_up, heading_rad
 from ...scene.presence import LATENT_SIZE, Packets, Presence, pack, unpack
 from ...scene.storage.recording import MAX_PEOPLE, Person, load_recording
-from ..easing import at_rest
 from ..ink.page import Page
 from ..ink.saving import BoardGrid, Replay
 from ..library import AVATAR_SUFFIXES, find_file, open_avatar
-from ..moment import STILL_SOURCE_SIZE, Moment, Presences, Room, TrackingStatus
+from ..moment import STILL_SOURCE_SIZE, Moment, Presences, Room, TrackingStatus, at_rest
 from ..options import Options
 from ..outputs.sound import RecordedSound
 from .performance import Performance

@@ -17,9 +17,8 @@ from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError, refusing
 from ...scene.storage.recording import Person
 from ..drawing.stage import Stage
-from ..easing import at_rest
 from ..library import AVATAR_SUFFIXES
-from ..moment import STILL_SOURCE_SIZE, Room
+from ..moment import STILL_SOURCE_SIZE, Room, at_rest
 from ..net.messages import MAX_NAME_LENGTH
 from ..options import MAX_SIDE, View
 from ..text import plain

@@ -16,11 +16,10 @@ from ...scene.presence import Presence
 from ...scene.storage.recording import Person
 from ...scene.targets import BodyTargets
 from ..drawing.seating import FLOOR_Y_M, standpoint
-from ..easing import USUAL_PLACE_M, at_rest
 from ..inputs.mocap import WeightsSolver
 from ..inputs.voice import XrFaceInput, weights_of
 from ..library import DEFAULT_AVATAR, open_avatar
-from ..moment import STILL_SOURCE_SIZE, Room
+from ..moment import STILL_SOURCE_SIZE, USUAL_PLACE_M, Room, at_rest
 from ..session.drive import Drive
 
 STANDING_M = 1.35, 2.2  # the height of eyes, outside which their owner sits, or the floor is set wrong

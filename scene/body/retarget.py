@@ -12,9 +12,8 @@ from .bvh import Clip, Node, WorldPoses, load_bvh, save_bvh
 from .hand import FINGER_FRAMES, FINGER_NAMES, RELAXED, finger_angles, finger_rotations
 from .humanoid import find_humanoid
 from .joints import ANKLES, HEAD, HIPS, KNEES, WRISTS
-from .motion import Motion, floor_under
 from .rig_axes import AIMS, LEFT, LIMBS, bone_axes, folds_backwards, is_a_pose, sided_joints, world_rotation
-from .skeleton import JOINTS, PARENTS, USUAL_SKELETON, Skeleton, in_parents, in_room
+from .skeleton import JOINTS, PARENTS, USUAL_SKELETON, Motion, Skeleton, floor_under, in_parents, in_room
 
 _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
 _ADULT = (0.9, 1.2)  # of the usual height: 1.55 to 2.1 m

@@ -16,10 +16,9 @@ from ..storage.avatar_file import checked_character, stored_character
 from ..storage.containers import MAX_AVATAR_BYTES
 from .bones import BONE_NAMES, figure_joints, named_bones, nearest_bones, upright
 from .document import MESHOPT, Document, Nodes
-from .expressions import FaceMorphs
+from .expressions import FaceMorphs, UserMap, map_path, meaning_of, read_map
 from .materials import Materials
 from .meshes import Meshes, strongest_four
-from .morph_names import UserMap, map_path, meaning_of, read_map
 from .vrm import Vrm, read_springs, read_vrm
 
 _READ = {

@@ -14,8 +14,8 @@ from ..pose import to_quaternions
 from ..presence import Presence
 from .bones import BONE_NAMES
 from .document import INDICES, UNLIT, VERTICES, Builder, Json
+from .expressions import PRESETS, shape_of
 from .meshes import strongest_four
-from .morph_names import PRESETS, shape_of
 
 _PARENTS = [*PARENTS, *np.dstack([np.array(WRISTS).repeat(5).reshape(2, 5), FINGER_BONES[..., :2]]).ravel().tolist()]
 _T_POSE = BodyPose(np.tile(np.eye(3), (len(JOINTS), 1, 1)), np.zeros((2, 5, 4)))

@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
-from visavis.capture.tracking.face_tracker import NEAR_GRIDS, FaceTracker
+from visavis.capture.tracking.face_tracker import NEAR_GRIDS, FaceTracker, PersonMask
 from visavis.capture.tracking.network import Network
 from visavis.capture.tracking.region import Detector, Region
-from visavis.capture.tracking.stills import PersonMask
 from visavis.scene.errors import VisavisError
 from visavis.scene.observation import Frame
 

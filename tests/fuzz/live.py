@@ -14,8 +14,8 @@ from PIL import Image
 from support.calls import ENDPOINT, PROFILE
 from visavis.capture.headset.pictures import MARKER, Splitter, decode_picture
 from visavis.capture.mocap import phones
-from visavis.capture.mocap.osc import Bundles
 from visavis.capture.mocap.phones import IFacialMocapReader
+from visavis.capture.mocap.receiver import Bundles
 from visavis.capture.mocap.vmc import VmcReader
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m

@@ -12,13 +12,13 @@ import numpy as np
 from support.avatar import small_arrays, small_avatar
 from support.gltf import HAIR, accessor, old_vrm, texture, vrm_doll
 from support.motion import on_rig, walk
-from visavis.capture.mocap.take import COLUMNS, read_take
+from visavis.capture.mocap.phones import COLUMNS, read_take
 from visavis.models.face.arkit import ArkitMap
 from visavis.runtime.call.call import introduce
 from visavis.runtime.call.client import checked_look
-from visavis.runtime.easing import at_rest
 from visavis.runtime.inputs.base import SourceClock
 from visavis.runtime.inputs.webcam import DemoInput
+from visavis.runtime.moment import at_rest
 from visavis.runtime.session.playback import Playback
 from visavis.runtime.stats import Stats
 from visavis.scene.body.bvh import save_bvh
@@ -26,7 +26,7 @@ from visavis.scene.body.retarget import load_motion
 from visavis.scene.character import Character, SpringSimulation
 from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
-from visavis.scene.gltf.morph_names import read_map
+from visavis.scene.gltf.expressions import read_map
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.presence import pack
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes

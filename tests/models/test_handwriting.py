@@ -14,9 +14,8 @@ from scipy.stats import multivariate_normal
 from visavis.models.engine import load_graph
 from visavis.models.ink.handwriting import Handwriting
 from visavis.models.ink.handwriting_networks import Recogniser
-from visavis.models.ink.letters import ALPHABET, numbered
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
-from visavis.models.ink.planar import bounds, sample_mixture, simplified, spaced
+from visavis.models.ink.planar import ALPHABET, bounds, numbered, sample_mixture, simplified, spaced
 from visavis.models.ink.reader import letter_odds, spelled
 from visavis.models.ink.sketch import from_stroke5, to_stroke5
 from visavis.runtime.cli import main

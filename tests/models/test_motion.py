@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from motion_backbones import BACKBONES, forecaster
 from support import motion as made_motion
-from visavis.models.motion.completer import Completer, complete_together
-from visavis.models.motion.continuer import continue_motion
+from visavis.models.motion.completer import Completer, complete_together, continue_motion
 from visavis.models.motion.conventions import HISTORY, knot_weights
 from visavis.models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
 from visavis.models.motion.networks.forecaster import Forecaster
@@ -22,8 +21,7 @@ from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
 from visavis.models.motion.solver import headset_targets
 from visavis.scene.body.joints import ANKLES, CHEST, HEAD, KNEES, THIGHS, WRISTS
-from visavis.scene.body.motion import Motion, at_frames
-from visavis.scene.body.skeleton import USUAL_SKELETON, Skeleton
+from visavis.scene.body.skeleton import USUAL_SKELETON, Motion, Skeleton, at_frames
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import about_up, from_vectors
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips
@@ -212,7 +210,7 @@ def test_bodies_are_completed_together_as_they_are_alone():
 
 
 def test_live_use_imports_no_torch():
-    names = ", ".join(f"visavis.models.motion.{name}" for name in ("predictor", "completer", "continuer"))
+    names = ", ".join(f"visavis.models.motion.{name}" for name in ("predictor", "completer"))
     subprocess.run([sys.executable, "-c", f"import sys, {names}; sys.exit('torch' in sys.modules)"], check=True)
 
 

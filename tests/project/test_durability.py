@@ -17,9 +17,9 @@ from support import ROOT
 from support.avatar import small_avatar
 from support.commands import unshared
 from support.pen import dot
-from visavis.runtime.easing import at_rest
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
+from visavis.runtime.moment import at_rest
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink
 from visavis.scene.presence import pack

@@ -59,7 +59,7 @@ NOT_RUN = {
 # Run before an example that holds the key: the names that it takes for granted, or what shortens its work.
 GIVEN = {
     "BodySolver(": """
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.pose import RigidPose
 import numpy
 skeleton, time_s, head = open_avatar().look.figure.skeleton, 0.0, at_rest(0).head

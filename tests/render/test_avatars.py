@@ -17,7 +17,7 @@ from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, level_for, reduce
 from visavis.render.gl.objects import Mesh, Texture
 from visavis.runtime import Stage, View, VisavisError, open_avatar
 from visavis.runtime.drawing import batch
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
 from visavis.scene.pose import RigidPose, facing, from_vectors, to_vectors

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.gltf import TIP, doll, moved_by, vrm_doll
 from visavis.models.face.arkit import ArkitMap
 from visavis.runtime import Drive, View, VisavisError, open_avatar
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import BONE_COUNT, Skin
 from visavis.scene.body.joints import ANKLES, HEAD, WRISTS
 from visavis.scene.body.skeleton import JOINTS, USUAL_SKELETON
@@ -21,7 +21,7 @@ from visavis.scene.character import SpringSimulation
 from visavis.scene.face.arkit import ARKIT_NAMES, expression_weights, folded, marked, unfolded
 from visavis.scene.gltf import meshopt
 from visavis.scene.gltf.document import Document
-from visavis.scene.gltf.morph_names import meaning_of
+from visavis.scene.gltf.expressions import meaning_of
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.pose import RigidPose
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes

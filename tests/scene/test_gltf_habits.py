@@ -8,13 +8,13 @@ import pytest
 from callbed.network import wait_for
 from support.gltf import HAIR, accessor, doll, moved_by, old_vrm, texture, vrm_doll
 from visavis.runtime import Call, Host, Hosting, Manner, View, VisavisError, open_avatar
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import BONE_COUNT
 from visavis.scene.body.joints import HEAD, THIGHS, WRISTS
 from visavis.scene.body.skeleton import PARENTS, USUAL_SKELETON
 from visavis.scene.character import Finish, Paint, Shading
 from visavis.scene.gltf import materials
-from visavis.scene.gltf.morph_names import meaning_of
+from visavis.scene.gltf.expressions import meaning_of
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Playback, VisavisError, open_avatar
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.presence import pack, unpack
 from visavis.scene.storage import recording
 from visavis.scene.storage.avatar_file import look_to_bytes

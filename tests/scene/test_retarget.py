@@ -11,9 +11,8 @@ from visavis.scene.body.bvh import Clip, Node, WorldPoses, load_bvh, save_bvh
 from visavis.scene.body.hand import LEAST, MOST
 from visavis.scene.body.humanoid import read_name
 from visavis.scene.body.joints import ANKLES, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, THIGHS, WRISTS
-from visavis.scene.body.motion import on_skeleton, resampled
 from visavis.scene.body.retarget import Retargeting, load_motion, save_motion
-from visavis.scene.body.skeleton import USUAL_SKELETON, in_room
+from visavis.scene.body.skeleton import USUAL_SKELETON, in_room, on_skeleton, resampled
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import from_vectors, heading_rad, to_vectors
 from visavis.scene.presence import pack, unpack

@@ -15,7 +15,7 @@ from fuzz.people import packets
 from PIL import Image
 from visavis.capture.headset.datasets import open_recording
 from visavis.capture.headset.pictures import decode_picture
-from visavis.capture.mocap.take import read_take
+from visavis.capture.mocap.phones import read_take
 from visavis.capture.sources import open_file
 from visavis.capture.video.photos import load_still, photo_paths
 from visavis.models.ink.handwriting import Handwriting
@@ -27,7 +27,7 @@ from visavis.runtime.cli import parse
 from visavis.runtime.paths import read_settings
 from visavis.scene.body.bvh import load_bvh, parse_bvh
 from visavis.scene.errors import VisavisError
-from visavis.scene.gltf.morph_names import read_map
+from visavis.scene.gltf.expressions import read_map
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.datasets import load_set
 from visavis.scene.ink.files import load_ink
@@ -245,14 +245,14 @@ LIMITS = {
     "One of its textures, a side": Limit("scene.gltf.materials:MAX_SOURCE_SIDE", rigged(textured), "its textures"),
     "All its textures": Limit("scene.gltf.materials:MAX_SOURCE_PIXELS", rigged(textured), "its textures", lowered=100),
     "Its map of names": Limit(
-        "scene.gltf.morph_names:MAX_MAP_BYTES", lambda n: read_map(file("a.toml", " " * n), set(), [])
+        "scene.gltf.expressions:MAX_MAP_BYTES", lambda n: read_map(file("a.toml", " " * n), set(), [])
     ),
     "A BVH file": Limit("scene.body.bvh:MAX_BYTES", lambda n: load_bvh(sparse("a.bvh", n)), "at most"),
     "Its numbers": Limit("scene.body.bvh:MAX_NUMBERS", lambda n: bvh(frames=n), "the limit"),
     "Its joints and end sites": Limit("scene.body.bvh:MAX_NODES", lambda n: bvh((_JOINT + "} ") * (n - 1))),
     "The nesting of its joints": Limit("scene.body.bvh:MAX_DEPTH", lambda n: bvh(_JOINT * (n - 1) + "} " * (n - 1))),
     "Its frames a second, which are at least one": Limit("scene.body.bvh:MOST_FPS", lambda n: bvh(frame_s=1 / n)),
-    "A Live Link Face take": Limit("capture.mocap.take:MAX_BYTES", lambda n: read_take(sparse("a.csv", n)), "limit"),
+    "A Live Link Face take": Limit("capture.mocap.phones:MAX_BYTES", lambda n: read_take(sparse("a.csv", n)), "limit"),
     "`motion predict --lead`": Limit(
         "runtime.cli.arguments:LONGEST_LEAD_MS", lambda n: motion_commands.predict(Namespace(lead=n)), "--lead"
     ),

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 from fuzz.live import PHONE_FRAME
 from fuzz.people import packets
-from visavis.capture.mocap import osc, phones
+from visavis.capture.mocap import phones
+from visavis.capture.mocap import receiver as osc
 from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
 from visavis.runtime.net import messages as m
@@ -149,7 +150,7 @@ def unread(size):
 
 
 LIMITS = {
-    "The nesting of OSC bundles": Limit("capture.mocap.osc:MAX_DEPTH", bundled),
+    "The nesting of OSC bundles": Limit("capture.mocap.receiver:MAX_DEPTH", bundled),
     "A Live Link device's or subject's name": Limit(
         "capture.mocap.phones:_LONGEST_TEXT",
         lambda n: taken(phones.LiveLinkReader().take(phones.packet("a" * n, "a", 0, np.zeros(61)))),

@@ -21,9 +21,9 @@ import torch
 from visavis.capture.sources import open_source
 from visavis.capture.tracking.model_files import ModelFile, _download
 from visavis.runtime import Invite, VisavisError, export
-from visavis.runtime.easing import at_rest
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.saving import Saver
+from visavis.runtime.moment import at_rest
 from visavis.runtime.outputs.pictures import pictures_to
 from visavis.runtime.paths import change_settings
 from visavis.scene.ink.files import load_ink, save_ink

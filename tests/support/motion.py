@@ -4,8 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from visavis.scene.body.bvh import Clip, Node
 from visavis.scene.body.joints import ANKLES, ELBOWS, KNEES, SHOULDERS, THIGHS, WRISTS
-from visavis.scene.body.motion import Motion, grounded
-from visavis.scene.body.skeleton import USUAL_SKELETON, in_room
+from visavis.scene.body.skeleton import USUAL_SKELETON, Motion, grounded, in_room
 from visavis.scene.pose import about_up, between, from_vectors
 
 # Trunk, arm, leg, and the sides' marks. "*" is a node that is none of our joints, "-" a missing joint, "~" a space.

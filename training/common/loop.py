@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import OneCycleLR
 
 from ...scene.avatar import Arrays
-from ...scene.errors import VisavisError
+from ...scene.errors import refusing
 from ...scene.progress import Progress, Report, Stages
 from ...scene.storage.files import write_file
 
@@ -110,13 +110,12 @@ def _save(checkpoint: Path, step: int, spent_s: float, model: nn.Module, optimis
 
 
 def _resume(checkpoint: Path, model: nn.Module, optimisers: Optimisers) -> tuple[int, float]:
-    try:
+    # torch names no one kind of error for a damaged file.
+    with refusing(f"{checkpoint}: not a checkpoint of this model; delete it to start again", Exception):
         step, spent_s, weights, states = torch.load(checkpoint, "cpu", weights_only=True)
         model.load_state_dict(weights)
         for each, state in zip(optimisers, states, strict=True):
             each.load_state_dict(state)
-    except Exception as error:  # torch names no one kind for a damaged file
-        raise VisavisError(f"{checkpoint}: not a checkpoint of this model; delete it to start again") from error
     return step, spent_s
 
 

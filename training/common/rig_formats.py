@@ -1,8 +1,8 @@
 """The files and folders of multiface and ava-256 captures. Files are in millimetres; what is returned is in metres."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ...capture.headset.datasets import FRAME_NUMBER, PICTURE_ENDINGS, as_text, read_frame_list, read_text
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ...scene.pose import RigidPose
 
 MOST_VERTICES, MOST_TRIANGLES, MOST_CAMERAS = 12_000, 24_000, 1000
@@ -44,12 +44,8 @@ class Lens:
         self.intrinsics, self.distortion, self.from_room = intrinsics, distortion, _rigid(extrinsics)
 
 
-@contextmanager
-def _expecting(what: str, where: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, IndexError, KeyError, OverflowError, RecursionError, msgspec.DecodeError) as error:
-        raise VisavisError(f"{where}: not {what}") from error
+def _expecting(what: str, where: str) -> AbstractContextManager[None]:
+    return refusing(f"{where}: not {what}", ValueError, LookupError, OverflowError, RecursionError, msgspec.DecodeError)
 
 
 def _bounded(values: object, *shape: int) -> np.ndarray:

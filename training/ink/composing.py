@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, seated
-from ...models.ink.planar import Drawing, Stroke, spaced
+from ...models.ink.planar import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, Drawing, Stroke, seated, spaced
 from ...models.ink.writer import rounded
 from ...scene.ink.datasets import InkSet, load_set
 from ...scene.storage.files import asset

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ...models.ink import handwriting_networks as networks
-from ...models.ink.letters import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, numbered
 from ...models.ink.line_picture import BANDS, CHANNELS, FRAME_PX, ROWS, LinePicture, line_picture
 from ...models.ink.mixture import mixture_loss
-from ...models.ink.planar import Drawing
+from ...models.ink.planar import ALPHABET, LETTERS_AND_DIGITS, X_HEIGHT, Drawing, numbered
 from ...models.ink.reader import Reader, letter_odds
 from ...models.ink.writer import DOWN, LIFTED, MEMORY, OUTLINE_SIZE, STEP, Writer, outlines, path_lengths, pen_path
 from ...scene.errors import VisavisError

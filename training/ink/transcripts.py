@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ...models.ink.letters import ALPHABET
 from ...models.ink.line_picture import text_lines
-from ...models.ink.planar import Drawing
+from ...models.ink.planar import ALPHABET, Drawing
 from ...scene.errors import VisavisError
 from ...scene.ink.files import MAX_FILE_BYTES, load_ink
 from ...scene.ink.markup import parse_xml

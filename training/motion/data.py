@@ -14,9 +14,8 @@ from ...models.motion.conventions import body_size
 from ...models.motion.networks.poses import COUNT, MIRROR, TWINS, Kinematics, mixing
 from ...scene.body import skeleton as bones
 from ...scene.body.joints import ANKLES
-from ...scene.body.motion import MODEL_FPS, Motion, grounded, resampled
 from ...scene.body.retarget import load_motion
-from ...scene.body.skeleton import JOINTS, USUAL_SKELETON, Skeleton, in_room
+from ...scene.body.skeleton import JOINTS, MODEL_FPS, USUAL_SKELETON, Motion, Skeleton, grounded, in_room, resampled
 from ...scene.errors import VisavisError
 from ...scene.pose import between, from_vectors
 from ...scene.progress import Report

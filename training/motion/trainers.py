@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ...models.motion.completer import COMPLETION_GRAPH
-from ...models.motion.continuer import CONTINUATION_GRAPH
+from ...models.motion.completer import COMPLETION_GRAPH, CONTINUATION_GRAPH
 from ...models.motion.conventions import HISTORY, KNOTS, LONGEST_LEAD, NOISE_SIZE, STRIDE, knot_weights
 from ...models.motion.networks.completion import TRACKED, CompletionNetwork, ContinuationNetwork
 from ...models.motion.networks.forecaster import Forecaster
@@ -33,7 +32,7 @@ from ...models.motion.networks.poses import (
 )
 from ...models.motion.predictor import PREDICTION_GRAPH
 from ...scene.body.joints import ANKLES, HEAD, HIPS, KNEES, THIGHS, WRISTS
-from ...scene.body.motion import MODEL_FPS
+from ...scene.body.skeleton import MODEL_FPS
 from ...scene.pose import about_up, from_vectors
 from ...scene.progress import Progress
 from ..common.loop import Recipe, muon_optimisers

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from ...capture.mocap.take import FaceTake, read_take
+from ...capture.mocap.phones import FaceTake, read_take
 from ...models.face.arkit import GAZE_PITCH_DEG, GAZE_YAW_DEG
 from ...scene.camera import Camera
 from ...scene.mesh import smoothstep

@@ -10,7 +10,7 @@ from support.motion import walk
 from visavis.models.motion.predictor import Predictor
 from visavis.runtime import Call, Host, Hosting, Manner
 from visavis.runtime.call.bodies import Arrival, Bodies
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.runtime.session.playback import MotionTrack
 from visavis.scene.body.joints import HEAD, THIGHS
 from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room, resting_body, seated

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from visavis.render.room.tags import Tag, tag_picture
 from visavis.runtime import Stage, View, open_avatar
 from visavis.runtime.drawing.seating import SCREEN_EDGE_RAD, across, layout, turn_from_viewer
-from visavis.runtime.easing import at_rest
-from visavis.runtime.moment import Room, Seat
+from visavis.runtime.moment import Room, Seat, at_rest
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose, about_up
 from visavis.scene.storage.recording import Person

@@ -19,9 +19,8 @@ from visavis.capture.video.live import Source
 from visavis.models.face.arkit import from_arkit, gaze_weights, gazes
 from visavis.models.face.calibration import openings
 from visavis.models.face.weights import WeightsEncoder
-from visavis.models.headset.calibration import GuidedCalibration
 from visavis.models.headset.fit import HeadsetFit, landmark_moves, shape_latents, shipped_prior
-from visavis.models.headset.reader import HeadsetReader
+from visavis.models.headset.reader import GuidedCalibration, HeadsetReader
 from visavis.runtime import Drive
 from visavis.runtime.cli import main
 from visavis.runtime.inputs.base import SourceClock

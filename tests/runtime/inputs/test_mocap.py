@@ -14,10 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pylivelinkface import FaceBlendShape, PyLiveLinkFace
 from pythonosc.osc_message_builder import build_msg
-from visavis.capture.mocap import take as takes
-from visavis.capture.mocap.phones import GREETING, IFacialMocapReader, LiveLinkReader, packet
+from visavis.capture.mocap import phones as takes
+from visavis.capture.mocap.phones import COLUMNS, GREETING, IFacialMocapReader, LiveLinkReader, packet, read_take
 from visavis.capture.mocap.receiver import Listener, angles_of, turned
-from visavis.capture.mocap.take import COLUMNS, read_take
 from visavis.capture.mocap.vmc import VmcReader
 from visavis.models.face.arkit import ArkitMap
 from visavis.runtime import Drive, Options, VisavisError, open_avatar

@@ -14,8 +14,8 @@ from visavis.runtime import Hosting, Invite, VisavisError
 from visavis.runtime.call.recording import Consent
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.link import Seal, usable_candidates
-from visavis.runtime.net.lobby import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.peer import FACE, VOICE, Peer
+from visavis.runtime.net.server import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.sfu import write_sdp
 from visavis.runtime.net.voice import write_voice
 from visavis.scene.presence import LATENT_LIMIT

@@ -11,8 +11,7 @@ from visavis.capture.audio.blocks import BLOCK, BLOCK_S
 from visavis.runtime.call.call import introduce
 from visavis.runtime.net.messages import Member, Piece
 from visavis.runtime.net.peer import FaceBuffer, Peer, write_face
-from visavis.runtime.net.timing import SLEW, Loss, RateLimiter, RoomClock
-from visavis.runtime.net.transfer import CongestionWindow, Download, answer
+from visavis.runtime.net.timing import SLEW, CongestionWindow, Download, Loss, RateLimiter, RoomClock, answer
 from visavis.runtime.net.voice import VoiceBuffer, VoiceEncoder, write_voice
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence, pack

@@ -34,8 +34,8 @@ from visavis.runtime import (
     run,
 )
 from visavis.runtime.cli import main
-from visavis.runtime.easing import at_rest
 from visavis.runtime.inputs.mocap import MocapSolver
+from visavis.runtime.moment import at_rest
 from visavis.runtime.outputs.mocap import LiveLinkWriter, MocapPose, MocapSubject, VmcWriter, VrchatWriter
 from visavis.runtime.outputs.virtual_camera import examine_camera
 from visavis.scene.body.hand import LEAST, MOST

@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 from support import ROOT
 from visavis.runtime import Playback, Stage, View, open_avatar
 from visavis.runtime.cli import main
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.storage.recording import Person
 

@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.runtime import Moment, View, VisavisError
 from visavis.runtime.drawing.framing import LEASH_M, Framing, tiles
-from visavis.runtime.easing import EASE_S, HOLD_S, RestEasing, at_rest
-from visavis.runtime.moment import TrackingStatus
+from visavis.runtime.moment import EASE_S, HOLD_S, RestEasing, TrackingStatus, at_rest
 from visavis.runtime.session.drive import LEAD, CaptureThread, Interpolator
 from visavis.runtime.text import plain, plain_message, time_left
 from visavis.scene.pose import RigidPose, from_vectors

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from visavis.models.motion.ik import Stance
 from visavis.runtime import Stage, View, VisavisError, open_avatar
 from visavis.runtime.drawing.framing import Framing
-from visavis.runtime.easing import at_rest
+from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import FINGER_BONES, Skin
 from visavis.scene.body.hand import MOST
 from visavis.scene.body.joints import ANKLES, WRISTS

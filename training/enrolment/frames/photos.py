@@ -10,9 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ....capture.tracking.face_tracker import FaceTracker, thumbnail_of
+from ....capture.tracking.face_tracker import FaceTracker, faces_in, thumbnail_of, upright
 from ....capture.tracking.region import Region
-from ....capture.tracking.stills import faces_in, upright
 from ....capture.video.photos import focal_per_diagonal, load_still
 from ....models.face.eye_reader import EyeReader
 from ....models.face.fit import align
@@ -24,7 +23,7 @@ from ....scene.progress import Report
 from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
 from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likeness, logarithms
-from .occluders import MASK_SIZE, Occluders
+from .masks import FOREIGN_SIZE, Occluders
 from .screening import Reason, mouth_covered
 
 _LONGEST_PX = 4200
@@ -90,7 +89,7 @@ def _on_backdrop(pixels: np.ndarray) -> np.ndarray:
 
 def _transparent(pixels: np.ndarray, sample: FaceSample) -> np.ndarray | None:
     keyframe = sample.keyframe
-    places = (np.indices((MASK_SIZE, MASK_SIZE))[::-1].transpose(1, 2, 0) + 0.5) / MASK_SIZE
+    places = (np.indices((FOREIGN_SIZE, FOREIGN_SIZE))[::-1].transpose(1, 2, 0) + 0.5) / FOREIGN_SIZE
     places = keyframe.source_camera.project(keyframe.camera.rays(places * keyframe.image.shape[1::-1]))
     x, y = np.moveaxis(places.astype(int).clip(0, np.subtract(sample.observation.size, 1)), -1, 0)
     # Only what is well clear of the person, or this coarse mask would eat into their outline.

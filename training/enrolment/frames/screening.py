@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 from .coach import BRIGHT, DARK, faults_in
 from .keyframe import SAME_PERSON, FaceSample, FaceWarper, WarpedFace, light_gap, likeness, logarithms
-from .occluders import Occluders
+from .masks import Occluders
 
 _OTHER_PICTURE = 0.09  # the mean difference of the logarithms of two thumbnails of the head and shoulders
 _FADE_REACHES_S = (0.07, 0.15, 0.3, 0.6, 1.2)

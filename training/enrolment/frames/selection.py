@@ -18,7 +18,7 @@ from ....scene.observation import Frame
 from ....scene.progress import Report
 from ...common.meshes import farthest_first
 from .keyframe import TRAITS, FaceSample, FaceWarper, Keyframe, KeyframeSet
-from .occluders import Occluders
+from .masks import Occluders
 from .screening import Cuts, Reason, screen
 
 FEWEST_FRAMES = 10

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ....capture.tracking.stills import PersonMask
+from ....capture.tracking.face_tracker import PersonMask
 from ....scene.avatar import Look
 from ....scene.body.figure import CAPS, JOINT_COUNT, UPPER_SLEEVES, Figure, bind_pose
 from ....scene.body.joints import HEAD, KNEES, NECK, SHOULDERS, THIGHS

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from ....capture.tracking.stills import PersonMask
+from ....capture.tracking.face_tracker import PersonMask
 from ....scene.camera import view_direction
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.pose import RigidPose

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from scipy.spatial import KDTree
 from scipy.special import softmax
 
-from ....capture.tracking.stills import PersonMask
+from ....capture.tracking.face_tracker import PersonMask
 from ....scene.body.joints import CHEST, HEAD
 from ....scene.body.skeleton import pose_bust
 from ....scene.camera import Camera, view_direction
