@@ -72,7 +72,6 @@ def test_the_stand_in_refuses_what_cuda_does(slip):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", TRAINERS)
-@pytest.mark.newest
 def test_a_model_trains_on_the_gpu_and_is_exported_from_the_cpu(model, data, tmp_path, monkeypatch):
     fit, devices = loop.fit, []
 

@@ -243,10 +243,11 @@ def test_someone_is_recorded_before_their_look_has_come(room, tmp_path, monkeypa
     room.stack.callback(arrived.set)
     room.call(room.host.invite, "Slow", avatar=replace(AVATAR, look=look), notice_s=0)
     with recording(room, tmp_path):
-        wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b"HELD") > 30, "packets with no look")
+        # Searching the file holds the interpreter, which the look's transfer would take for congestion.
+        wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b"HELD") > 30, "packets with no look", step_s=1)
         if arrives:
             arrived.set()
-            wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b'"Slow"') == 2, "the look")
+            wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b'"Slow"') == 2, "the look", step_s=1)
     ((person, packets),) = (
         each for each in load_recording(tmp_path / "call.rec").packets.items() if each[0].name == "Slow"
     )
