@@ -4,6 +4,7 @@
 --quick leaves out the tests marked `slow`. The rest take under two minutes, and need no root and no screen.
 --with-servers also installs what the tests of calls run in network namespaces, which needs root;
 Monado, for the tests of VR; and the browser and web libraries that exported rigs are opened in.
+Files of tests run side by side, on up to four cores; `-n 0` runs them one by one.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from environment import PYTHON, ROOT, hand_over, install_project, pip_install, p
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
 QUICK_OPTION, SERVERS_OPTION = "--quick", "--with-servers"
 CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus")
+SIDE_BY_SIDE = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")
 WEB = ROOT / "tests" / "web"
 
 
@@ -43,7 +45,7 @@ def main(arguments: list[str]) -> None:
     if shutil.which("unshare"):  # the mediapipe package reports usage, so tests run it only with no network
         pip_install("--no-deps", "mediapipe")  # it asks for a second OpenCV wheel, which would overwrite ours
     os.chdir(ROOT)
-    hand_over([str(PYTHON), "-m", "pytest", *(("-m", "not slow") if quick else ()), *arguments])
+    hand_over([str(PYTHON), "-m", "pytest", *SIDE_BY_SIDE, *(("-m", "not slow") if quick else ()), *arguments])
 
 
 if __name__ == "__main__":

@@ -49,13 +49,13 @@ class Format:
         return self.magic + _WORD.pack(self.version)
 
     def check_head(self, head: bytes, whose: str) -> None:
-        """Refuse a file of another kind or version. `whose` starts the message."""
+        """Refuse a file of another kind, or of a later version. `whose` starts the message."""
         if not head.startswith(self.magic):
             raise VisavisError(f"{whose}not a Visavis {self.noun}")
         if (version := int.from_bytes(head[len(self.magic) :], "little")) > self.version:
             cause = f"made by a newer Visavis ({self.noun} format {version}; this one reads {self.version})"
             raise VisavisError(f"{whose}{cause}. Upgrade Visavis to open it.")
-        if version != self.version:
+        if not version:
             raise VisavisError(f"{whose}damaged: it has no format version")
 
     def chunks(self, file: BinaryIO, whose: str = "") -> Iterator[tuple[bytes, int, bytes]]:
