@@ -74,6 +74,10 @@ class Seat:
     muted: bool = False
     recording: bool = False
     recordable: bool = False  # they have been told that this machine records, and have agreed
+    camera_off: bool = False
+    hand_raised: bool = False
+    reaction: str = ""
+    presenting: bool = False
     # For measuring, by `perf_counter`:
     captured_s: tuple[float, ...] = ()  # when each camera frame was taken that this is the first to show
     voiced_s: float | None = None  # when the sound of this face's instant is heard
@@ -87,6 +91,7 @@ class Room:
     others: tuple[Seat, ...]  # from the left
     own: Seat | None = None  # the viewer's seat at a call's table; with none, people are shown side by side
     taken_s: float = 0.0  # by `perf_counter`
+    note: str = ""  # why a call stands still, such as that the host is out of reach
 
     @staticmethod
     def of(presences: Presences, time_s: float = 0.0) -> "Room":

@@ -11,6 +11,7 @@ from ..scene.errors import VisavisError
 SHOWS = ("avatar", "wireframe", "texture")
 QUALITIES = ("default", "best")
 FRAMES = ("auto", "head", "upper", "whole")
+LAYOUTS = ("gallery", "speaker", "table")
 TRANSPARENT = "transparent"
 MIN_SIDE, MAX_SIDE = 16, 8192
 MIN_ZOOM, MAX_ZOOM = 0.25, 8.0
@@ -34,6 +35,7 @@ class View:
     show: str = "avatar"
     frame: str = "auto"  # head and shoulders, opening out while a body is tracked
     background: str | None = None  # a colour, a picture's file, or TRANSPARENT; a call's room keeps its own
+    layout: str = "gallery"  # of a call
 
     def __post_init__(self) -> None:
         for angle in (self.yaw_deg, self.pitch_deg):
@@ -41,13 +43,13 @@ class View:
                 raise VisavisError(f"view {angle:g}: an angle is from -360 to 360 degrees")
         if not MIN_ZOOM <= self.zoom <= MAX_ZOOM:
             raise VisavisError(f"zoom {self.zoom:g}: must be from {MIN_ZOOM:g} to {MAX_ZOOM:g}")
-        for name, choices in (("show", SHOWS), ("frame", FRAMES)):
+        for name, choices in (("show", SHOWS), ("frame", FRAMES), ("layout", LAYOUTS)):
             if getattr(self, name) not in choices:
                 raise VisavisError(f"{name} {getattr(self, name)}: must be one of {', '.join(choices)}")
 
     @property
     def tiled(self) -> bool:
-        """Whether a call, too, is shown as people side by side, and not as a room."""
+        """Whether a call, too, is shown as plain pictures side by side, whatever its `layout`."""
         return self.source or self.show == "texture"
 
 
@@ -86,6 +88,11 @@ class Options:
     def files(self) -> list[Path]:
         """The files that a run writes from its start to its end."""
         return [Path(name) for name in (self.out, self.record, self.stats) if name is not None]
+
+    @property
+    def destinations(self) -> list[Path]:
+        """All that a run writes: its `files`, and the ink."""
+        return [*self.files, *([] if self.ink is None else [Path(self.ink)])]
 
     @property
     def records(self) -> bool:

@@ -181,8 +181,8 @@ def summed(blocks: Sequence[np.ndarray | None]) -> np.ndarray | None:
 class Cursor:
     """A read position in a `Sound`, which gives each block once."""
 
-    def __init__(self) -> None:
-        self._next = 0
+    def __init__(self, first: int = 0) -> None:
+        self._next = first
 
     def until(self, sound: Sound, time_s: float, wait_s: float = 0.0) -> Blocks:
         """The blocks that have ended by `time_s`. A missing one is silence, once it is `wait_s` late."""

@@ -1,6 +1,6 @@
 """Flat pictures laid into a frame: a backdrop, name tags, and people who are redrawn only now and then."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
 import cv2
@@ -61,6 +61,26 @@ class CardRenderer(Resource):
         top, bottom = (1 - 2 * y / frame[1] for y in (corner[1], corner[1] + card.size[1]))
         self._program.use(box=(left, top, right, bottom), depth=depth, picture=card.texture)
         self._square.draw()
+
+
+class CardCache(Resource):
+    """Cards that are painted once, and kept for as long as every frame uses them."""
+
+    def __init__(self) -> None:
+        self._used: dict[Hashable, Card] = {}
+        self._earlier: dict[Hashable, Card] = {}
+
+    def get(self, paint: Callable[..., np.ndarray], *arguments: Hashable) -> Card:
+        if (key := (paint, arguments)) in self._earlier:
+            self._used[key] = self._earlier.pop(key)
+        elif key not in self._used:
+            self._used[key] = Card()
+            self._used[key].write(paint(*arguments))
+        return self._used[key]
+
+    def end_frame(self) -> None:
+        release_all(*self._earlier.values())
+        self._earlier, self._used = self._used, {}
 
 
 class Backdrop(Resource):

@@ -1,4 +1,4 @@
-"""Name tags as pictures, so that a window and a video file show the same ones."""
+"""Name tags, badges and the corners of tiles as pictures, so that a window and a video file show the same ones."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from ...scene.text import fitted, text_picture, text_width
+from .icons import RED, TINTS, YELLOW, icon_cover
 
 _PLATE, _SPEAKING = (20, 23, 28), (32, 122, 72)
-_TEXT, _FAINT, _RED = (236, 240, 246), (168, 175, 188), (244, 88, 80)
-_BARS = {1: _RED, 2: (250, 184, 82), 3: (120, 222, 150)}
+_TEXT, _FAINT = (236, 240, 246), (168, 175, 188)
+_BARS = {1: RED, 2: (250, 184, 82), 3: (120, 222, 150)}
 _OPACITY = 0.88
 _FINE = 3  # drawn this much larger, then shrunk, for smooth edges
 
@@ -22,13 +23,14 @@ class Tag:
     speaking: bool = False
     muted: bool = False
     recording: bool = False
+    badges: tuple[str, ...] = ()  # icons, such as a raised hand
 
 
 def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     """A name tag as premultiplied RGBA. Text that does not fit is cut short."""
     height, unit = height_px * _FINE, height_px * _FINE / 24
     size, middle = round(13.5 * unit), height // 2
-    marks = round(unit * 17) * (tag.recording + tag.muted + (tag.quality is not None))
+    marks = round(unit * 17) * (len(tag.badges) + tag.recording + tag.muted + (tag.quality is not None))
     room = widest_px * _FINE - marks - round(20 * unit)
     note = fitted(f"  {tag.note}", size, room * 3 // 4) if tag.note else ""
     name = fitted(tag.name, size, room - text_width(note, size))
@@ -37,21 +39,17 @@ def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     x = round(10 * unit)
     for text, colour in ((name, _TEXT), (note, _FAINT)):
         cover = text_picture(text, size, height, round(16.6 * unit))[..., None] / np.float32(255)
-        behind = picture[:, x : x + cover.shape[1]]
-        behind[:] = behind + cover * (np.array(colour, np.float32) - behind)
+        _paint(picture, x, 0, cover, colour)
         x += cover.shape[1]
+    for icon, tint in [(each, TINTS.get(each, YELLOW)) for each in tag.badges] + [("muted", RED)] * tag.muted:
+        _paint(picture, x + round(4 * unit), round(5 * unit), icon_cover(icon, round(14 * unit)), tint)
+        x += round(17 * unit)
 
     def point(right: float, down: float) -> tuple[int, int]:
         return round(x + right * unit), round(middle + down * unit)
 
     if tag.recording:
-        cv2.circle(picture, point(11, 0), round(4.5 * unit), _RED, -1)
-        x += round(17 * unit)
-    if tag.muted:
-        cv2.line(picture, point(11, -4), point(11, 0), _FAINT, round(4.5 * unit))
-        cv2.ellipse(picture, point(11, 0), (round(4.5 * unit),) * 2, 0, 0, 180, _FAINT, round(unit))
-        cv2.line(picture, point(11, 5), point(11, 7), _FAINT, round(unit))
-        cv2.line(picture, point(6, -6), point(16, 6), _RED, round(1.6 * unit))
+        cv2.circle(picture, point(11, 0), round(4.5 * unit), RED, -1)
         x += round(17 * unit)
     for bar in range(3 * (tag.quality is not None)):
         colour = _BARS[tag.quality] if tag.quality and bar < tag.quality else (84, 90, 102)
@@ -61,3 +59,29 @@ def tag_picture(tag: Tag, height_px: int, widest_px: int) -> np.ndarray:
     alpha = shape[..., None] * np.float32(_OPACITY / 255)
     layered = np.concatenate([picture * alpha, 255 * alpha], axis=2)
     return cv2.resize(layered, (width // _FINE, height_px), interpolation=cv2.INTER_AREA).round().astype(np.uint8)
+
+
+def badge_picture(icon: str, side_px: int) -> np.ndarray:
+    """An icon on a disc, as premultiplied RGBA."""
+    picture, margin = np.full((side_px, side_px, 3), _PLATE, np.uint8), side_px // 5
+    _paint(picture, margin, margin, icon_cover(icon, side_px - 2 * margin), TINTS.get(icon, YELLOW))
+    alpha = _disc(side_px, side_px / 2) * _OPACITY
+    return np.concatenate([picture * alpha, 255 * alpha], axis=2).round().astype(np.uint8)
+
+
+def corner_picture(corner: int, radius_px: int, rim_px: int, rim: tuple, outside: tuple) -> np.ndarray:
+    """What rounds one of a tile's corners, numbered in reading order, as premultiplied RGBA. Colours are 0 to 1."""
+    outer, inner = _disc(2 * radius_px, radius_px), _disc(2 * radius_px, radius_px - rim_px)
+    whole = (1 - outer) * outside + (outer - inner) * rim
+    top, left = (radius_px * each for each in divmod(corner, 2))
+    return (255 * whole[top : top + radius_px, left : left + radius_px]).round().astype(np.uint8)
+
+
+def _disc(side_px: int, radius_px: float) -> np.ndarray:
+    offsets = np.arange(side_px) + (1 - side_px) / 2
+    return (radius_px + 0.5 - np.hypot(offsets, offsets[:, None])).clip(0, 1)[..., None]
+
+
+def _paint(picture: np.ndarray, left: int, top: int, cover: np.ndarray, colour: tuple[int, ...]) -> None:
+    behind = picture[top : top + cover.shape[0], left : left + cover.shape[1]]
+    behind[:] = behind + cover * (np.array(colour, np.float32) - behind)

@@ -18,6 +18,7 @@ from OpenGL import GL
 
 from ...scene.errors import VisavisError
 from ..gl.context import create_glfw_window
+from ..room.icons import icon_font
 from .theme import FONT_SIZE, apply_theme, free_unused
 
 USUAL_REFRESH_HZ = 60
@@ -59,6 +60,9 @@ class Window:
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
         imgui.get_io().fonts.add_font_from_file_ttf(str(interface_font()), FONT_SIZE)
+        icons = imgui.ImFontConfig()
+        icons.merge_mode = True
+        imgui.get_io().fonts.add_font_from_file_ttf(str(icon_font()), FONT_SIZE, icons)
         apply_theme(self.scale)
         imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
         imgui.backends.opengl3_init("#version 330 core")

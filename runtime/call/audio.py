@@ -3,16 +3,18 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from pywebrtc_audio import AudioProcessor
 
 from ...capture.audio import blocks
-from ...capture.audio.devices import DeviceMicrophone
+from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers
 from ...scene.errors import VisavisError
 from ..drawing.seating import across
+from ..net.invite import Manner
 from ..net.voice import LOOKAHEAD_S, SPEECH_HOLD_S, SPEECH_LEVEL, VoiceEncoder, level
 from .client import Client
 from .stats import CallStats
@@ -52,6 +54,7 @@ class Audio:
         self.microphone: blocks.Microphone | None = None
         self.speakers: blocks.Speakers = blocks.Metronome()
         self.muted = False
+        self.level = 0.0  # of what the others hear, where 1 is full scale
         self.lips: Callable[[float, np.ndarray], None] = lambda *_: None  # takes each block that the others may hear
         self.origin_s = math.inf  # of the recording's clock, by `perf_counter`
         self._own, self._others = blocks.BlockBuffer(), blocks.BlockBuffer()
@@ -63,6 +66,26 @@ class Audio:
     @property
     def speaking(self) -> bool:
         return not self.muted and perf_counter() < self._spoke_s + SPEECH_HOLD_S
+
+    def open(self, manner: Manner, file: Path | None, began_s: Callable[[], float]) -> Iterator[str]:
+        """A device that was asked for must open. Without the usual one the call goes on, and a notice is yielded.
+
+        A `file` as the source never turns the real microphone on: its own sound track serves, or else nothing does.
+        """
+        devices: list[tuple[str, type, str | None, str]] = [
+            ("speakers", DeviceSpeakers, manner.speakers, "the call goes on silently")
+        ]
+        if manner.microphone or not file:
+            devices.append(("microphone", DeviceMicrophone, manner.microphone, "the others cannot hear you"))
+        elif blocks.SoundTrack.exists(file):
+            self.microphone = blocks.SoundTrack(file, began_s)
+        for role, device, wanted, otherwise in devices:
+            try:
+                setattr(self, role, device(wanted))
+            except VisavisError as error:
+                if wanted:
+                    raise
+                yield f"{str(error).splitlines()[0]}; {otherwise}.".capitalize()
 
     def start(self) -> None:
         thread = self._client.background.thread
@@ -88,10 +111,11 @@ class Audio:
                     time_s, samples = microphone.read()
                     samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
                     samples = blocks.SILENCE if self.muted else samples
+                    self.level = level(samples)
                     self.lips(time_s, samples)
                     self._own.add(time_s - self.origin_s, samples)
                     if samples is not blocks.SILENCE and client.media:
-                        self._spoke_s = time_s if level(samples) > SPEECH_LEVEL else self._spoke_s
+                        self._spoke_s = time_s if self.level > SPEECH_LEVEL else self._spoke_s
                         frame = encoder.encode(samples, client.media.loss)
                         time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
                         client.background.soon(client.media.send_voice, time_s, frame, self.speaking)

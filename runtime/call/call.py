@@ -9,12 +9,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from ...capture.audio.blocks import SoundTrack
-from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import BOARD, ROOM, on_head
@@ -28,7 +27,7 @@ from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus, at_r
 from ..net.addresses import Router
 from ..net.connection import EventLoopThread
 from ..net.invite import Invite, Manner
-from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, Member, Profile, Status, clean_name
+from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, REACTIONS, Chat, Member, Profile, Status, clean_name
 from ..net.peer import UNRECORDED_KEPT, Peer
 from ..net.server import Host
 from ..net.timing import RateLimiter
@@ -36,6 +35,7 @@ from ..options import Options, vmc_model_among
 from ..session.drive import Drive
 from ..session.performance import Performance
 from ..stats import Stats
+from ..text import plain_message
 from .audio import Audio
 from .bodies import Arrival, Bodies
 from .client import Client
@@ -44,8 +44,10 @@ from .recording import CallRecording, Consent
 from .stats import CallStats
 
 FACES_A_SECOND = 30.0
-STILL_S = 0.1
+STILL_S, REACTION_S = 0.1, 4.0
+LONGEST_NOTICE = 160
 FIRST_FRAME_S, STOP_WAIT_S = 1.0, 2.0
+_NO_MOMENT = Moment(Room(0, ()), TrackingStatus.NO_PICTURE)
 
 
 class RoomSampler:
@@ -79,16 +81,11 @@ class RoomSampler:
     ) -> Seat:
         member = peer.member
         voiced = peer.voice.played_s is not None
-        return Seat(
-            member.number,
-            member.profile.name,
-            self._person(peer),
-            presence or at_rest(now_s),
-            _note(peer, now_s),
-            peer.quality(now_s),
-            peer.speaking(now_s),
-            member.status.muted,
-            member.status.recording,
+        return replace(
+            seat_of(member.number, member.profile.name, self._person(peer), presence or at_rest(now_s), member.status),
+            note=_note(peer, now_s),
+            quality=peer.quality(now_s),
+            speaking=peer.speaking(now_s),
             recordable=peer.recordable,
             captured_s=tuple(each + to_local_s for each in fresh_s),
             voiced_s=presence.time_s + peer.voice_delay_s + to_local_s if presence and voiced else None,
@@ -101,6 +98,11 @@ class RoomSampler:
         return self._people.get(member.number)
 
 
+def seat_of(number: int, name: str, person: Person | None, presence: Presence, status: Status) -> Seat:
+    shown = {fact: getattr(status, fact) for fact in ("muted", "recording", "camera_off", "hand_raised", "reaction")}
+    return Seat(number, name, person, presence, **shown)
+
+
 def _note(peer: Peer, now_s: float) -> str:
     if peer.flooding:
         return "shut out"
@@ -110,9 +112,11 @@ def _note(peer: Peer, now_s: float) -> str:
 
 
 class Sender:
-    def __init__(self, drive: Drive | None, client: Client, audio: Audio, status: Callable[[], Status]) -> None:
-        """Sends the packets of `drive`, or with None, a resting face."""
-        self.newest, self.presence = Moment(Room(0, ()), TrackingStatus.NO_PICTURE), at_rest(0)
+    def __init__(
+        self, drive: Callable[[], Drive | None], client: Client, audio: Audio, status: Callable[[], Status]
+    ) -> None:
+        """Sends the packets of whichever `drive` is in use, or with None, a resting face."""
+        self.newest, self.presence = _NO_MOMENT, at_rest(0)
         self.source_size = STILL_SOURCE_SIZE
         self.sent: deque[tuple[float, bytes]] = deque(maxlen=UNRECORDED_KEPT)  # while recording; by `perf_counter`
         self._drive, self._client, self._audio, self._status = drive, client, audio, status
@@ -146,11 +150,20 @@ class Sender:
 
     def _packets(self) -> Iterator[tuple[bytes, float]]:
         """Yield each packet to send, with its time of capture by `perf_counter`."""
-        if self._drive:
-            for moment in self._drive.moments(loop=True):
+        while not self._closing.is_set():
+            for each in self._packets_of(drive := self._drive()):
+                yield each
+                if self._drive() is not drive:
+                    break
+
+    def _packets_of(self, drive: Drive | None) -> Iterator[tuple[bytes, float]]:
+        if drive:
+            for moment in drive.moments(loop=True):
                 self.newest, (packet,), (self.presence,) = moment, moment.packets.values(), moment.presences.values()
                 self.source_size = moment.observation.size if moment.observation else self.source_size
-                yield packet, self._drive.pace.origin_s + moment.time_s
+                yield packet, drive.pace.origin_s + moment.time_s
+        else:
+            self.newest, self.presence = _NO_MOMENT, at_rest(0)
         while not self._closing.wait(STILL_S):
             yield pack(self.presence), perf_counter()
 
@@ -172,29 +185,6 @@ def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
     return introduce(manner.name or avatar.name, look), look
 
 
-def open_sound(audio: Audio, manner: Manner, drive: Drive | None) -> Iterator[str]:
-    """A device that was asked for must open. Without the usual one the call goes on, and a notice is yielded.
-
-    A file never turns the real microphone on: its own sound track serves, or else nothing does.
-    """
-    try:
-        audio.speakers = DeviceSpeakers(manner.speakers)
-    except VisavisError as error:
-        if manner.speakers:
-            raise
-        yield f"{str(error).splitlines()[0]}; the call goes on silently.".capitalize()
-    if drive and not drive.live and not manner.microphone:
-        if SoundTrack.exists(path := Path(drive.files[0])):
-            audio.microphone = SoundTrack(path, lambda: drive.pace.pass_began_s)
-        return
-    try:
-        audio.microphone = DeviceMicrophone(manner.microphone)
-    except VisavisError as error:
-        if manner.microphone:
-            raise
-        yield f"{str(error).splitlines()[0]}; the others cannot hear you.".capitalize()
-
-
 async def connect(client: Client, listening: bool = True) -> None:
     """Enter the room, and start linking to the others."""
     await client.enter()
@@ -211,6 +201,7 @@ class Call(Performance):
 
     name, live, fps = "call", True, FACES_A_SECOND
     drive: Drive | None
+    reading_chat = False  # a display shows it, so that it needs no notices
 
     def __init__(
         self,
@@ -227,22 +218,18 @@ class Call(Performance):
         self.call, self.host = self, room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
         self.manner = manner = manner or Manner()
+        self.hand_raised = self.recording = False  # the second is a switch that `run` obeys, by writing a video
+        self.kept: list[Path] = []  # its videos and notes, as each is finished
         self.files = [] if isinstance(avatar, Avatar) else [find_file(avatar)]
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
-        source, model = source or ("none" if manner.voice else None), vmc_model_among(vmc_model, self.files)
-        self._on_notice, self._began_s = on_notice, 0.0
+        model = vmc_model_among(vmc_model, self.files)
+        self._new_drive = partial(Drive, avatar, tracker=tracker, real_time=True, body=body, vmc_model=model)
+        self._source, self.camera_on = (source, manner.camera) if source not in (None, "none") else ("camera", False)
+        self._on_notice, self._began_s, self._reaction = on_notice, 0.0, (REACTIONS[0], -math.inf)
         self.consent, self.measures = Consent(manner.stay_out, manner.notice_s), CallStats()
-        self._entered = self._recording = False
+        self._entered = self._writing = False
         with ExitStack() as opened:
-            self.drive = (
-                None
-                if source is None
-                else Drive(avatar, source=source, tracker=tracker, real_time=True, body=body, vmc_model=model)
-            )
-            if self.drive:
-                self.files += opened.enter_context(self.drive).files
-                self.drive.on_notice, self.drive.stats = self.say, self.stats
             router = self.host.router if self.host else Router() if manner.map_port else None
             if router and not self.host:
                 opened.callback(router.close)
@@ -253,14 +240,20 @@ class Call(Performance):
             self.page, client.recording_advice = client.page, self.consent.advice
             self.page.off_record = lambda: self.consent.stay_out
             self.page.may_name = self._may_name
+            self.chat, client.on_chat, client.chat.off_record = client.chat, self._tell_chat, self.page.off_record
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted = manner.muted
-            if self.drive:
-                self.audio.lips = self.drive.voice.hearing()
-            self._lacks = [*avatar.notes, *(open_sound(self.audio, manner, self.drive) if manner.voice else ())]
-            self._sender = Sender(self.drive, client, self.audio, self._status)
+            self._open_drive()
+            opened.callback(self._close_drive)
+            self.files += self.drive.files if self.drive else []
+            # With the camera off, a file is known only by its name.
+            named = Path(source) if isinstance(source, str | Path) and os.path.isfile(source) else None  # noqa: PTH113
+            file = Path(self.drive.files[0]) if self.drive and not self.drive.live else named
+            lacks = self.audio.open(manner, file, lambda: self.drive.pace.pass_began_s if self.drive else 0)
+            self._lacks = [*avatar.notes, *(lacks if manner.voice else ())]
+            self._sender = Sender(self._current_drive, client, self.audio, self._status)
             self._person = replace(Person.of(avatar, self._sender.source_size), name=client.name)
             opened.callback(self._sender.close)
             self._opened = opened.pop_all()
@@ -284,9 +277,15 @@ class Call(Performance):
         self.notices.append(notice)
         self._on_notice(notice)
 
+    def react(self, reaction: str) -> None:
+        """Show one of `REACTIONS` beside this participant for a few seconds."""
+        if reaction not in REACTIONS:
+            raise VisavisError(f"A reaction is one of: {', '.join(REACTIONS)}.")
+        self._reaction = reaction, perf_counter()
+
     def enter(self, recording: bool = False) -> None:
         """Connect, and send face and voice until `close`. Everyone is told if this machine is `recording`."""
-        self._recording |= recording
+        self._writing |= recording
         if not self._entered:
             self._entered = True
             self._sender.start(self.stats)
@@ -303,10 +302,10 @@ class Call(Performance):
     def room(self) -> Room:
         """Everyone, as they should be shown now."""
         self.enter()
-        client, presence, status = self._client, self._sender.presence, self._client.status
-        note = "" if client.connected_s else "reconnecting"
-        own = Seat(client.number, client.name, self._person, presence, note, None, self.audio.speaking, status.muted)
-        return self._sampler.room(replace(own, recording=status.recording), perf_counter() - self._began_s)
+        client = self._client
+        own = seat_of(client.number, client.name, self._person, self._sender.presence, client.status)
+        room = self._sampler.room(replace(own, speaking=self.audio.speaking), perf_counter() - self._began_s)
+        return room if client.connected_s else replace(room, note="Reconnecting to the host")
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         self._end_s, self._room, self.finished, self.due_s = options.seconds or math.inf, self.room(), False, 0.0
@@ -350,6 +349,37 @@ class Call(Performance):
     def close(self) -> None:
         self._opened.close()
 
+    def _open_drive(self) -> None:
+        """Open the source if the camera is on. If not, only the voice moves the avatar."""
+        self._filming = self.camera_on
+        source = self._source if self._filming else "none" if self.manner.voice else None
+        self.drive = None if source is None else self._new_drive(source=source)
+        if self.drive:
+            self.drive.on_notice, self.drive.stats = self.say, self.stats
+            self.audio.lips = self.drive.voice.hearing()
+
+    def _close_drive(self) -> None:
+        if self.drive:
+            self.drive.close()
+
+    def _current_drive(self) -> Drive | None:
+        """The drive, which follows `camera_on`. A camera that is off is closed, so that its light goes out."""
+        if self.camera_on != self._filming:
+            self._close_drive()
+            try:
+                self._open_drive()
+            except VisavisError as error:
+                self.say(f"The camera stays off. {plain_message(error)}")
+                self.camera_on = False
+                self._open_drive()
+        return self.drive
+
+    def _tell_chat(self, chat: Chat) -> None:
+        notice = f"{chat.name} writes: {chat.text}"
+        self._on_notice(notice)
+        if not self.reading_chat:
+            self.notices.append(notice[:LONGEST_NOTICE] + "…" * (len(notice) > LONGEST_NOTICE))
+
     def _may_name(self, anchor: str) -> bool:
         own = self._client.number
         names = (member.profile.name for member in self.members if own in member.status.recordable_by)
@@ -359,4 +389,10 @@ class Call(Performance):
         recorders = [number for number, peer in self._client.peers.items() if peer.member.status.recording]
         muted = self.audio.muted or not self.audio.microphone
         allowed = self.consent.allowed(recorders, perf_counter())
-        return Status(muted, self._recording, allowed, self._person.source_size, self.consent.stay_out)
+        reaction, reacted_s = self._reaction
+        return Status(
+            *(muted, self._writing or self.recording, allowed, self._person.source_size, self.consent.stay_out),
+            camera_off=not self._filming,
+            hand_raised=self.hand_raised,
+            reaction=reaction if perf_counter() < reacted_s + REACTION_S else "",
+        )

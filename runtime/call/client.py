@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import cycle, takewhile
 from time import perf_counter
 from typing import Protocol
@@ -20,6 +21,7 @@ from ...scene.storage.avatar_file import look_from_bytes
 from ..ink.page import Page
 from ..net import messages as m
 from ..net.addresses import is_loopback
+from ..net.chat import ChatLog
 from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
 from ..net.invite import Invite
 from ..net.link import Routes
@@ -138,6 +140,8 @@ class Client:
         self.looks = Looks(background, self.send, say)
         self.page = Page()
         self.page.say, self._ink = say, InkLink(self.page, self.send, background.soon)
+        self.chat = ChatLog(partial(background.soon, self.send))
+        self.on_chat: Callable[[m.Chat], object] = lambda _: None
         self.peers: dict[int, Peer] = {}  # from the left, round the table
         self.number, self.name, self.sfu = 0, profile.name, False
         self.connected_s: float | None = None  # local time; None while the host is out of reach
@@ -237,6 +241,7 @@ class Client:
                 self.number, self._secret, self.sfu = message.number, message.token, message.sfu
                 self.connected_s = perf_counter()
                 self._ink.greet()
+                self.chat.resend()
             case m.Servers(servers, local):
                 self.routes.servers, self.routes.local = servers, local
             case m.Pong(sent_s, room_s):
@@ -247,6 +252,8 @@ class Client:
                 self._seat(message)
             case m.Signal() | m.Voices() if self.media:
                 self.media.take(message)
+            case m.Chat() if chat := self.chat.take(message):
+                self.on_chat(chat)
             case m.Pull():
                 self.send(answer(message, self._look))
             case m.Piece():

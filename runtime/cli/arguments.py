@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ..options import FRAMES, QUALITIES, SHOWS, Size
+from ..options import FRAMES, LAYOUTS, QUALITIES, SHOWS, Size
 from ..text import plain
 from ..trainers import TRAINERS
 
@@ -132,6 +132,8 @@ def _add_driving(parser: ArgumentParser, more_sources: str) -> None:
 def _add_manner(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("taking part").add_argument
     add("--name", help="what the others call you (default: the avatar's name)")
+    add("--layout", choices=LAYOUTS, default=LAYOUTS[0], help="how the others are shown (default: gallery)")
+    add("--no-camera", dest="camera", action="store_false", help="start with the camera off")
     add("--mute", dest="muted", action="store_true", help="start muted")
     add("--no-voice", dest="voice", action="store_false", help="neither send nor play any sound")
     add("--microphone", metavar="DEVICE", help="a number or part of a name, as `visavis doctor` lists them")

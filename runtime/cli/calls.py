@@ -17,7 +17,7 @@ from ...scene.errors import VisavisError
 from ...scene.storage.files import write_file
 from ..library import DEFAULT_AVATAR
 from ..net.invite import Hosting, Invite, Manner
-from ..net.messages import Member
+from ..net.messages import MAX_CHAT_LENGTH, Member
 from ..net.server import Host
 from ..options import Options
 from ..paths import check_destinations, check_suffix, real_path
@@ -27,7 +27,7 @@ from .commands import chosen, options_of, perform, source_of, stopping
 if TYPE_CHECKING:
     from ..call.call import Call
 
-LONGEST_LINE = 200
+LONGEST_LINE = 4 * MAX_CHAT_LENGTH + 200  # in bytes, so that a message over the limit is refused and not cut
 Action = Callable[[str], object]
 POLL_S = 0.2
 # Python's usual 5 ms is how long a packet, or a frame of voice, may wait for the interpreter at each step.
@@ -44,6 +44,14 @@ class Console:
             self._actions |= {
                 "mute": self._setter(call.audio, "muted", True, "You are muted."),
                 "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
+                "camera-off": self._setter(call, "camera_on", False, "Your camera is off."),
+                "camera-on": self._setter(call, "camera_on", True, "Your camera is on."),
+                "say": call.chat.write,
+                "hand": self._setter(call, "hand_raised", True, "Your hand is raised."),
+                "hand-down": self._setter(call, "hand_raised", False, "Your hand is down."),
+                "react": call.react,
+                "record": lambda _: setattr(call, "recording", True),
+                "record-stop": lambda _: setattr(call, "recording", False),
                 "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
                 "stay-in": lambda _: self._agree(call),
                 "stats": lambda rest: self._stats(call, rest),
@@ -106,7 +114,8 @@ class Console:
         members = self._host.members if self._host else self._call.members if self._call else []
         for member in members:
             facts = {"host": member.hosting, "muted": member.status.muted, "recording": member.status.recording}
-            notes = ", ".join(name for name, true in (facts | {"out of reach": member.away}).items() if true)
+            facts |= {"hand raised": member.status.hand_raised, "out of reach": member.away}
+            notes = ", ".join(name for name, true in facts.items() if true)
             self._say(f"{member.number:4}  {member.profile.name}{f'  ({notes})' if notes else ''}")
         self._say(f"{len(members)} listed.")
 
@@ -116,7 +125,7 @@ def _lines() -> Iterator[str]:
     waiting = b""
     with suppress(OSError):
         while data := os.read(0, LONGEST_LINE):
-            *lines, waiting = (waiting[-LONGEST_LINE:] + data).split(b"\n")
+            *lines, waiting = (waiting[:LONGEST_LINE] + data).split(b"\n")
             yield from (line.decode(errors="replace") for line in lines)
 
 
@@ -145,7 +154,7 @@ def join(given: Namespace) -> None:
 
 
 def _check_invite_file(path: Path, options: Options) -> None:
-    check_destinations([*options.files, *map(Path, filter(None, [options.ink])), path], [])
+    check_destinations([*options.destinations, path], [])
     if path.exists() and path.stat().st_size:
         try:
             Invite.read(path)

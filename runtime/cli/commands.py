@@ -70,6 +70,7 @@ def adapt(given: Namespace) -> None:
 
 def options_of(given: Namespace) -> Options:
     view = View(mirror=given.mirror, show=given.show, frame=given.frame, background=getattr(given, "background", None))
+    view = replace(view, layout=getattr(given, "layout", view.layout))
     view = replace(view, source=True) if given.view == "source" else replace(view, yaw_deg=given.view)
     return Options(**chosen(Namespace(**vars(given) | {"view": view}), Options))
 

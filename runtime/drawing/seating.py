@@ -2,11 +2,12 @@
 
 Everyone sees the others in the same order round the table, spread evenly across their picture. From any seat of a
 round table of n, the others are also evenly spread, 180/n degrees apart. So the small turn of a head towards a place
-on the screen scales to the turn towards that person's seat.
+on the screen scales to the turn towards that person's seat. Only a clear turn counts: whoever just faces their
+screen, wherever their camera is, looks at the viewer.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -17,6 +18,7 @@ from ...render.room.tags import Tag
 from ...scene.body.joints import ANKLES
 from ...scene.body.skeleton import USUAL_SKELETON, Skeleton
 from ...scene.camera import Camera, view_direction
+from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose, about_up
 from ...scene.presence import Presence, stacked_poses
 from ...scene.storage.recording import Person
@@ -26,7 +28,10 @@ from .framing import Framing, following
 
 SCREEN_EDGE_RAD = math.radians(20)  # how far a head turns to look at the side of a screen
 MOST_TURN_RAD = math.radians(58)  # a webcam's avatar has little to show from further round
-SWIVEL_S = 0.25  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
+SWIVEL_S = 0.4  # the table's turn is several times the head's, so it follows slowly, or it would magnify every twitch
+CLEAR_TURN_RAD = math.radians(6), math.radians(10)  # where a turn begins to count, and where it does in full
+USUAL_S = 45.0  # over which a head's usual direction is averaged
+MOST_USUAL_RAD = math.radians(25)
 ONE_ROW = 7
 ELBOWS_M, TIER_DEPTH_M, TIER_RISE_M = 0.6, 0.85, 0.66
 _SPINE_M = np.array([0, 0, -0.1])  # about which a chair turns
@@ -40,8 +45,13 @@ def across(index: int, count: int) -> float:
     return (2 * index + 1) / count - 1
 
 
+def clearness(yaw_rad: np.ndarray) -> np.ndarray:
+    """How much of a turn away from the usual direction is shown, from 0 to 1."""
+    return smoothstep(*CLEAR_TURN_RAD, abs(yaw_rad))
+
+
 def turn_from_viewer(yaw_rad: float, index: int, count: int) -> float:
-    """How far from the viewer the `index`th of `count` others looks, given their yaw from their own camera."""
+    """How far from the viewer the `index`th of `count` others looks, given a clear turn from their screen."""
     if count == 1:
         return yaw_rad
     spread_rad = math.pi / 2 * count / (count + 1)
@@ -75,33 +85,50 @@ class SeatingPlan:
         return Camera.orbiting(size, target, view.yaw_deg, pitch_deg + max(view.pitch_deg, 0), distance_m, span_m)
 
 
-class Swivels:
-    """Turns each chair, so that its sitter faces whomever they look at."""
+class Gazes:
+    """Follows where each head usually is and points, and turns its owner to face whomever they look at."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, np.ndarray] = {}  # by number: where their eyes usually are, and their usual yaw
+        # For each seat: the eyes' usual place (3), the usual yaw and pitch, the yaw of late, and the time watched.
+        self._kept: dict[tuple[int, bool], np.ndarray] = {}
         self._time_s = 0.0
 
-    def place(self, sent: Mapping[int, Presence], time_s: float) -> tuple[list[Presence], list[RigidPose]]:
-        """Seat people, given by number from the left: returns each in their chair's frame, and that frame."""
-        step_s, self._time_s, seats = time_s - self._time_s, time_s, layout(len(sent))
-        heads = RigidPose.stacked([each.head for each in sent.values()])
-        fresh = np.c_[heads.position, np.zeros(len(sent))]
-        kept = np.array([self._kept.get(number, row) for number, row in zip(sent, fresh, strict=True)])
-        kept[:, :3] = following(kept[:, :3], heads.position, step_s)
-        to_chairs = usual_place(kept[:, :3]).inverse()
-        heads = to_chairs @ heads
-        shares = np.where([number in self._kept for number in sent], -math.expm1(-abs(step_s) / SWIVEL_S), 1)
-        kept[:, 3] += shares * (np.arctan2(heads.rotation[:, 0, 2], heads.rotation[:, 2, 2]) - kept[:, 3])
-        self._kept, chairs = dict(zip(sent, kept, strict=True)), RigidPose.stacked(seats.chairs)
-        swivels = [turn_from_viewer(yaw, index, len(sent)) - yaw for index, yaw in enumerate(kept[:, 3].tolist())]
-        x, _, z = (seats.viewer - chairs.position).T
-        rotations = about_up(np.arctan2(x, z) + swivels)
+    def camera_angles(self, seats: Sequence[Seat], time_s: float) -> np.ndarray:
+        """The yaw and pitch in degrees, (n, 2), from which each is seen to face the viewer, short of a clear turn."""
+        usual, turn = self._follow(seats, time_s)[1:]
+        return np.degrees(usual + np.c_[turn * (1 - clearness(turn)), 0 * turn])
+
+    def swivelled(self, seats: Sequence[Seat], time_s: float) -> tuple[list[Presence], list[RigidPose]]:
+        """Seat people at the table, from the left: returns each in their chair's frame, and that frame."""
+        (to_chairs, usual, turn), plan = self._follow(seats, time_s), layout(len(seats))
+        shown = [turn_from_viewer(yaw, index, len(seats)) for index, yaw in enumerate(turn.tolist())]
+        chairs, sent = RigidPose.stacked(plan.chairs), [seat.presence for seat in seats]
+        x, _, z = (plan.viewer - chairs.position).T
+        rotations = about_up(np.arctan2(x, z) + clearness(turn) * shown - turn - usual[:, 0])
+        heads = to_chairs @ RigidPose.stacked([each.head for each in sent])
         presences = [
-            Presence(time_s, each.face, head, each.body and each.body.turned(turn))
-            for each, head, turn in zip(sent.values(), heads.unstacked(), to_chairs.rotation, strict=True)
+            Presence(time_s, each.face, head, each.body and each.body.turned(rotation))
+            for each, head, rotation in zip(sent, heads.unstacked(), to_chairs.rotation, strict=True)
         ]
         return presences, RigidPose(rotations, chairs.apply(_SPINE_M) - rotations @ _SPINE_M).unstacked()
+
+    def _follow(self, seats: Sequence[Seat], time_s: float) -> tuple[RigidPose, np.ndarray, np.ndarray]:
+        """Returns the transforms into the usual places, the usual yaw and pitch there, and the yaw away from that."""
+        step_s, self._time_s = time_s - self._time_s, time_s
+        heads = RigidPose.stacked([seat.presence.head for seat in seats])
+        keys = [(seat.number, seat.camera_off) for seat in seats]
+        fresh = np.c_[heads.position, np.zeros((len(seats), 4))]
+        kept = np.array([self._kept.get(key, row) for key, row in zip(keys, fresh, strict=True)])
+        kept[:, :3] = following(kept[:, :3], heads.position, step_s)
+        to_places = usual_place(kept[:, :3]).inverse()
+        x, y, z = (to_places @ heads).rotation[:, :, 2].T
+        angles, watched_s = np.c_[np.arctan2(x, z), np.arcsin(y.clip(-1, 1))], min(abs(step_s), SWIVEL_S)
+        kept[:, 6] += watched_s
+        kept[:, 3:5] += watched_s / np.minimum(kept[:, 6:] + 1, USUAL_S) * (angles - kept[:, 3:5])
+        shares = np.where([key in self._kept for key in keys], -math.expm1(-abs(step_s) / SWIVEL_S), 1)
+        kept[:, 5] += shares * (angles[:, 0] - kept[:, 5])
+        self._kept, usual = dict(zip(keys, kept, strict=True)), kept[:, 3:5].clip(-MOST_USUAL_RAD, MOST_USUAL_RAD)
+        return to_places, usual, kept[:, 5] - usual[:, 0]
 
 
 @cache
@@ -141,7 +168,9 @@ class Placed:
 
 
 def tag_of(seat: Seat) -> Tag:
-    return Tag(seat.name, seat.note, seat.quality, seat.speaking, seat.muted, seat.recording)
+    badges = tuple(filter(None, ("share" * seat.presenting, "hand" * seat.hand_raised, seat.reaction)))
+    note = seat.note or "camera off" * seat.camera_off
+    return Tag(seat.name, note, seat.quality, seat.speaking, seat.muted, seat.recording, badges)
 
 
 def standpoint(room: Room) -> np.ndarray:
@@ -152,7 +181,7 @@ def standpoint(room: Room) -> np.ndarray:
 
 class Placing:
     def __init__(self) -> None:
-        self._swivels = Swivels()
+        self._gazes = Gazes()
         self._framings: dict[Person, Framing] = {}
 
     def standing(self, room: Room) -> list[Placed]:
@@ -164,9 +193,8 @@ class Placing:
         """Place the room's other people in their chairs, with their eyes at the chairs' eye height."""
         if not room.others:
             return []
-        sent = {seat.number: seat.presence for seat in room.others}
-        turns = view_direction(RigidPose.stacked([each.head for each in sent.values()]))
-        rows = zip(room.others, *self._swivels.place(sent, room.time_s), turns, strict=True)
+        turns = view_direction(RigidPose.stacked([seat.presence.head for seat in room.others]))
+        rows = zip(room.others, *self._gazes.swivelled(room.others, room.time_s), turns, strict=True)
         return [Placed(seat.person, presence, frame, turn, tag_of(seat)) for seat, presence, frame, turn in rows]
 
     def _side_by_side(self, presences: Presences) -> list[Placed]:

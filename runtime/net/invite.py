@@ -102,11 +102,12 @@ class Hosting:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manner:
-    """A participant's choices: name, sound devices and consent to recording."""
+    """A participant's choices: name, devices and consent to recording."""
 
     name: str | None = None  # by default the avatar's
     voice: bool = True  # False neither sends nor plays any
     muted: bool = False
+    camera: bool = True  # False leaves the source unopened until `Call.camera_on` is set
     microphone: str | None = None  # a device's number or part of its name; by default the system's
     speakers: str | None = None
     stay_out: bool = False  # of everyone's recordings

@@ -1,7 +1,7 @@
 """All that crosses the reliable connection, as MessagePack whose decoding enforces every limit, and its notices."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from ...scene.ink.journal import Key as StrokeKey
 from ...scene.ink.journal import Packed
 
-VERSION = 1
+VERSION = 2
 MESH_SEATS, SFU_SEATS = 8, 128
 MAX_LOOK_BYTES = 16 * 2**20
 MAX_PIECE_BYTES = 32 * 2**10
 MAX_MESSAGE_BYTES = 256 * 2**10  # a full room's roster is the longest
 MAX_NAME_LENGTH = 40
 MAX_CANDIDATES = 16
+MAX_CHAT_LENGTH = 2000
 UP, DOWN = -1, -2  # in place of a member's number: the two links to an SFU
 
 Number = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -28,6 +29,8 @@ Line = Annotated[str, Meta(max_length=512)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
 Reason = Literal["invite", "version", "locked", "full", "removed", "expired", "ended", "malformed", "flood"]
+Reaction = Literal["", "yes", "clap", "heart", "laugh", "wow"]
+REACTIONS: tuple[Reaction, ...] = get_args(Reaction)[1:]
 
 _REFUSALS = {
     "invite": "the invite is wrong, or the host has replaced it\nAsk the host for a new invite.",
@@ -63,6 +66,9 @@ class Status(Message, frozen=True):
     recordable_by: Numbers = ()  # the members who may record this one
     source_size: tuple[Side, Side] = (640, 480)
     stays_out: bool = False  # of every file, so not even their name is kept
+    camera_off: bool = False
+    hand_raised: bool = False
+    reaction: Reaction = ""
 
 
 class Member(Value, frozen=True):
@@ -184,13 +190,23 @@ class Draft(Message, frozen=True):
     owner: int = 0  # the host fills it in
 
 
+class Chat(Message, frozen=True):
+    key: Annotated[bytes, Meta(min_length=8, max_length=8)]  # chosen by its author, so that it can be sent again
+    text: Annotated[str, Meta(min_length=1, max_length=MAX_CHAT_LENGTH)]
+    off_record: bool = False  # its author stays out of every file
+    # The host fills these in.
+    author: int = 0
+    name: Line = ""
+    time_s: Seconds = 0.0  # since 1970
+
+
 class Goodbye(Message, frozen=True):
     pass
 
 
 Ink = InkPiece | InkAck | Draft
-FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Goodbye
-FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Goodbye
+FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink | Chat
 
 
 class Refused(Exception):
@@ -231,6 +247,8 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
     if after.status.recording != bool(before and before.status.recording):
         begun = f"is recording the call. {recording_advice}".strip()
         yield f"{name} {begun if after.status.recording else 'has stopped recording.'}"
+    if after.status.hand_raised and not (before and before.status.hand_raised):
+        yield f"{name} has raised a hand."
 
 
 def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str]) -> str:

@@ -19,6 +19,7 @@ from ...scene.errors import VisavisError
 from ..paths import real_path
 from . import messages as m
 from .addresses import Router, ice_servers, is_loopback, lan_address, listen
+from .chat import ChatRoom, chat_allowance
 from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, ReliableChannel, new_identity
 from .ink_log import InkRoom
 from .invite import SECRET_BYTES, Hosting, Invite
@@ -40,6 +41,7 @@ class Place:
     look: Download
     token: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
     window: CongestionWindow = field(default_factory=CongestionWindow)
+    chatting: RateLimiter = field(default_factory=chat_allowance)
     away_since_s: float = 0.0
 
 
@@ -108,7 +110,7 @@ class Server:
         self._hosting, self._sfu, self._began_s = hosting, sfu, perf_counter()
         self._channels: dict[int, ReliableChannel] = {}
         self._strangers: list[ReliableChannel] = []
-        self._ink = InkRoom(self.tell)
+        self._ink, self._chat = InkRoom(self.tell), ChatRoom()
 
     async def attend(self, connection: ServerConnection) -> None:
         channel, place = ReliableChannel(connection), None
@@ -142,8 +144,7 @@ class Server:
 
     def announce(self) -> None:
         if news := self.lobby.news():
-            for channel in self._channels.values():
-                channel.send(news)
+            self._tell_all(news)
 
     def tell(self, number: int, message: m.Message) -> None:
         if channel := self._channels.get(number):
@@ -161,6 +162,10 @@ class Server:
         self.lobby.renew_secret()
         self.dismiss(number, "removed")
         self.announce()
+
+    def _tell_all(self, message: m.Message) -> None:
+        for channel in self._channels.values():
+            channel.send(message)
 
     async def _greet(self, channel: ReliableChannel) -> Place:
         self._strangers.append(channel)
@@ -186,6 +191,8 @@ class Server:
         channel.send(self.lobby.roster())
         self._stock(place)
         self._ink.greet(number, perf_counter())
+        for chat in self._chat.history.values():
+            channel.send(chat)
         return place
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
@@ -222,6 +229,9 @@ class Server:
                 self._stock(place)
             case m.InkPiece() | m.InkAck() | m.Draft():
                 self._ink.take(number, message, perf_counter())
+            case m.Chat():
+                if chat := self._chat.take(message, place.member, place.chatting, perf_counter()):
+                    self._tell_all(chat)
             case m.Goodbye():
                 raise m.Refused("ended")
             case _:

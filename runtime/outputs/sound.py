@@ -97,9 +97,10 @@ class Player:
 
 
 class SoundOutputs:
-    def __init__(self, options: Options, recorder: Recorder | None) -> None:
+    def __init__(self, options: Options, recorder: Recorder | None, first: int = 0) -> None:
+        """The sound starts at the block `first`, which a video counts from."""
         self._options, self._writer = options, recorder and SoundWriter(recorder)
-        self._cursor, self._waiting = Cursor(), Blocks()
+        self._cursor, self._waiting, self._first = Cursor(first), Blocks(), first
         self._sound: Sound | None = None
         self._player: Player | None = None
 
@@ -120,7 +121,7 @@ class SoundOutputs:
         if self._writer:
             self._writer.write(blocks)
         if self._options.out:
-            self._waiting += blocks
+            self._waiting += [(number - self._first, samples) for number, samples in blocks]
 
     def for_video(self) -> Blocks | None:
         """The blocks of sound since the last call, for `--out`. None if the performance has no sound."""

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from ..ink.pen import Pen
 from ..moment import Moment, Room
 from ..options import MAX_ZOOM, MIN_ZOOM
 from ..text import plain_message
+from .call_files import CallFiles
 from .outputs import Outputs
 from .performance import Performance
 
@@ -45,6 +47,8 @@ class Session:
         self._asked_s, self._dropped = -math.inf, ExitStack()
         self.page, self.pen = self.performance.page, Pen(self.performance.page)
         self.assistant: Assistant | None = None  # the ink models, which only a display with a pen loads
+        graphics = partial(load_graphics, window=not self.options.headless)
+        self.call_files = CallFiles(self.call, self.options, graphics) if self.call else None
         if not self.call:
             self.page.say = lambda text: setattr(self, "message", plain_message(text))
         self.performance.start(self.options, self.wake)
@@ -116,6 +120,8 @@ class Session:
         self.pen.point(None)
         if self.assistant:
             self.assistant.close()
+        if self.call_files:
+            self.call_files.close()
         self._stop()
 
     def wake(self) -> None:
@@ -182,6 +188,8 @@ def step(session: Session, display: Display) -> None:
     moments = session.advance(now_s := perf_counter())
     display.submit(now_s)
     session.outputs.take(moments, session.view)
+    if session.call_files:
+        session.call_files.take(moments, session.view)
     display.show(moments, now_s)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.audio.blocks import BLOCK_S
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import Stroke
 from ...scene.storage.files import write_file
@@ -29,16 +30,17 @@ PARTING_S = 3.0
 class Outputs:
     """All that a run writes or sends. It checks every path when it is made, and touches none until `writing`."""
 
-    def __init__(self, performance: Performance, options: Options) -> None:
-        self.stats = performance.stats
+    def __init__(self, performance: Performance, options: Options, start_s: float = 0.0) -> None:
+        """A video begins at the performance's time `start_s`."""
+        self.stats, self._start_s = performance.stats, start_s
         self.performance, self.options, self._size = performance, options, options.size
-        self._out, self._record, self._report, self._ink = paths = [
+        self._out, self._record, self._report, self._ink = [
             None if path is None else Path(path) for path in (options.out, options.record, options.stats, options.ink)
         ]
         background = options.view.background
         pictured = background and isinstance(open_background(background), np.ndarray)
         read = [*performance.files, *(Path(each) for each in (options.vmc_model, pictured and background) if each)]
-        check_destinations([path for path in paths if path], read)
+        check_destinations(options.destinations, read)
         if self._out:
             check_suffix(self._out, *PICTURE_SUFFIXES)
             if background == TRANSPARENT and self._out.suffix.lower() == ".mp4":
@@ -62,7 +64,7 @@ class Outputs:
         if performance.ink_alone:
             self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
-        self._failure: Exception | None = None  # of a call's files; it is raised when the call is over
+        self.failure: Exception | None = None  # of a call's files; it is raised when the call is over
         self._time_s = -1.0
         self._last_drawn: Moment
         self._before_parting: Moment | None = None  # the last before someone left a call
@@ -82,7 +84,8 @@ class Outputs:
                 files.enter_context(self._sending.opened())
             if self._record:
                 self._recorder = files.enter_context(recording_to(real_path(self._record), self._kept))
-            self._sound = files.enter_context(closing(SoundOutputs(self.options, self._recorder)))
+            first = round(self._start_s / BLOCK_S)
+            self._sound = files.enter_context(closing(SoundOutputs(self.options, self._recorder, first)))
             if self._out:
                 from ..drawing.stage import Stage
                 from ..ink.layer import InkLayer  # with no --out, OpenGL is not needed
@@ -95,8 +98,8 @@ class Outputs:
                 on_earlier = self._kept if self.performance.live else None
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps, on_earlier))
             yield
-            if self._failure:
-                raise self._failure
+            if self.failure:
+                raise self.failure
             if not self.stats.frames or self._time_s < 0:
                 raise VisavisError(f"{self.performance.name}: stopped before the first frame; nothing was written")
             if self._recorder:
@@ -124,12 +127,12 @@ class Outputs:
             if moment.ink:
                 moment.ink(moment.time_s)
             try:
-                if not self._failure:
+                if not self.failure:
                     self._write(moment, view, drawn=moment is moments[-1] or not self.performance.live)
             except (VisavisError, OSError) as error:
                 if not (call := self.performance.call):
                     raise
-                self._failure = error  # a full disk must not end the call for everyone
+                self.failure = error  # a full disk must not end the call for everyone
                 call.say(f"The recording has stopped, and the call goes on. {plain_message(error)}")
 
     def _write(self, moment: Moment, view: View, drawn: bool) -> None:
@@ -177,7 +180,7 @@ class Outputs:
 
             picture = with_input(moment.beside, self._size, lambda size: draw(size)[..., :3])
         with self.stats.timing("write"):
-            self._write_picture(moment.time_s, picture, self._sound.for_video())
+            self._write_picture(moment.time_s - self._start_s, picture, self._sound.for_video())
 
     def _smooth(self, view: View) -> bool:
         canvas = self._stage.canvas

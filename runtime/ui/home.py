@@ -203,8 +203,6 @@ class Home:
         source = VOICE if self.source == DEMO and settings.source != "demo" else self.source
         call = keep(Call(room, avatar, source.source, manner=manner))
         call.enter()
-        if call.host:
-            call.say('Press "Copy the invite", and send it to the others.')
         return call
 
     def _watch(self, preview: Drive, now_s: float) -> None:

@@ -1,10 +1,9 @@
-"""The viewer's side panel: source, call, view, timings and face sliders."""
+"""The viewer's side panel: source, sound, view, timings and face sliders."""
 
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from time import perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,7 @@ from ...capture.audio.devices import DeviceMicrophone, DeviceSpeakers, Direction
 from ...models.face.arkit import ArkitMap
 from ...render.gl.objects import Resource
 from ...render.ui.inset import inset_picture
-from ...render.ui.theme import FAINT, GOOD, TEXT, WARNING
+from ...render.ui.theme import FAINT, GOOD, WARNING
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.face.arkit import ARKIT_NAMES
@@ -23,17 +22,15 @@ from ..moment import Moment, Presences, Room, TrackingStatus
 from ..options import FRAMES, SHOWS
 from ..session.drive import Drive
 from ..session.loop import Session
-from ..text import plain, plain_message
+from ..text import plain
 from .headset_panel import HeadsetPanel
 from .ink_input import KEYS, InkInput
 from .ink_panel import InkPanel
-from .widgets import Picture, begin_side, camera_switch, choice, floating, label, radio_row
+from .widgets import Picture, begin_side, camera_switch, choice, label, radio_row
 
 if TYPE_CHECKING:
     from ..call.call import Call
-    from ..net.server import Host
 
-_QUALITY = ("no link", "poor link", "fair link", "")
 SOLVE_EVERY_S = 0.1  # finding the weights of a latent is no work for every frame
 _LATENT_NAMES = tuple(f"z{index}" for index in range(LATENT_SIZE))
 WIDTH = 280
@@ -51,61 +48,20 @@ _KEYS = (
     ("Drop a file", "Avatar, recording, video, BVH, ink"),
 )  # fmt: skip
 _CALL_KEYS = (
-    ("Space", "Mute"),
-    *(each for each in _KEYS if each[0] not in ("M", "Space", "Left, Right", "Q, Esc", "Drop a file")),
-    ("Q", "Leave the call"),
-)
+    ("Ctrl+D, Space", "Mute"), ("Ctrl+E", "Camera"), ("Ctrl+B", "Board"), ("Ctrl+T, P", "Chat, people"),
+    ("Ctrl+U", "Raise your hand"), ("Ctrl+1 to 5", "React"), ("Ctrl+R", "Record"), ("Ctrl+L", "Layout"),
+    ("Ctrl+I", "Copy the invite"), ("Ctrl+Q, Q", "Leave"), ("Ctrl+O, Tab", "These settings"),
+    ("F6", "Work the bar, then a pane, with the arrows"),
+    *(each for each in _KEYS if each[0] in ("Drag, wheel", "R", "M", "F", "C", "S")),
+)  # fmt: skip
 
 
-def draw_call(call: "Call", room: Room, session: Session) -> None:
-    try:
-        call.audio.muted = imgui.checkbox("Mute", call.audio.muted)[1]
-        imgui.same_line()
-        call.consent.stay_out = imgui.checkbox("Stay out of recordings", call.consent.stay_out)[1]
-        if call.host:
-            _hosting(call.host, session)
-        if imgui.collapsing_header(f"People ({len(room.others) + 1})###people", imgui.TreeNodeFlags_.default_open):
-            _people(call, room, session)
-        if call.manner.voice and imgui.collapsing_header("Sound"):
-            if wanted := _device("Microphone", "input", call.audio.microphone):
-                call.audio.microphone = DeviceMicrophone(wanted)
-            if wanted := _device("Speakers", "output", call.audio.speakers):
-                call.audio.speakers = DeviceSpeakers(wanted)
-    except VisavisError as error:
-        session.message = plain_message(error)
-
-
-def draw_recording_notice(call: "Call", width: float) -> None:
-    """Draw who is recording over the picture, so that it is seen with the panel hidden too."""
-    if left_s := call.consent.left_s(perf_counter()):
-        with floating("recording", (width / 2, 7 * imgui.get_font_size()), (0.5, 0)):
-            imgui.align_text_to_frame_padding()
-            imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
-            imgui.same_line()
-            call.consent.stay_out |= imgui.button("Stay out")
-
-
-def _hosting(host: "Host", session: Session) -> None:
-    host.locked = imgui.checkbox("Lock the room", host.locked)[1]
-    imgui.same_line()
-    if imgui.button("Copy the invite"):
-        imgui.set_clipboard_text(str(host.invite))
-        session.message = "The invite is on the clipboard. Whoever has it can join."
-
-
-def _people(call: "Call", room: Room, session: Session) -> None:
-    for seat in room.others:
-        if call.host:
-            if imgui.small_button(f"Remove###remove{seat.number}"):
-                call.host.remove(seat.number)
-                session.message = f"{seat.name} is removed, and the old invite no longer works."
-            imgui.same_line()
-        facts = seat.note or _QUALITY[seat.quality or 0], "muted" * seat.muted, "recording" * seat.recording
-        notes = ", ".join(filter(None, facts))
-        colour = GOOD if seat.speaking else WARNING if seat.recording or seat.quality in (0, 1) else TEXT
-        label(f"{seat.name}  ({notes})" if notes else seat.name, colour)
-    if not room.others:
-        label("Nobody else yet", FAINT)
+def _sound(call: "Call") -> None:
+    if call.manner.voice and imgui.collapsing_header("Sound", imgui.TreeNodeFlags_.default_open):
+        if wanted := _device("Microphone", "input", call.audio.microphone):
+            call.audio.microphone = DeviceMicrophone(wanted)
+        if wanted := _device("Speakers", "output", call.audio.speakers):
+            call.audio.speakers = DeviceSpeakers(wanted)
 
 
 def _device(title: str, direction: Direction, current: object) -> str | None:
@@ -185,43 +141,40 @@ def status(drive: Drive, moment: Moment) -> tuple[str, tuple[float, ...]]:
     return ("Voice only", FAINT) if drive.input.faceless else _STATUS[moment.sight]
 
 
-def _way_out(session: Session) -> str:
-    if not session.call:
-        return "Back to the home screen"
-    return "End the call for everyone" if session.call.host else "Leave the call"
-
-
 class Panel(Resource):
     def __init__(self, session: Session, ink_input: InkInput, leave: Callable[[], None] | None = None) -> None:
         """`leave`, if given, is called by a button that goes back to the home screen."""
         self._leave = leave
         self.frames: deque[tuple[float, float]] = deque(maxlen=PLOTTED_FRAMES)  # when each began, and its work, in s
         self._session, self._sliders = session, Sliders(session)
-        self._ink, self._headset, self._inset = InkPanel(session, ink_input), HeadsetPanel(), Picture()
+        self.ink, self._headset, self._inset = InkPanel(session, ink_input), HeadsetPanel(), Picture()
         self._stages: dict[str, dict[str, float]] = {}
 
     def draw(self, left: float, room: Room) -> None:
         begin_side("panel", left)
-        call, drive = self._session.call, self._session.drive
-        if self._leave and imgui.button(_way_out(self._session), (-1, 1.8 * imgui.get_font_size())):
+        if self._leave and imgui.button("Back to the home screen", (-1, 1.8 * imgui.get_font_size())):
             self._leave()
-        if drive and not self._headset.draw(self._session, left):
-            self._source(drive)
-        if call:
-            draw_call(call, room, self._session)
-            self._ink.draw()
-            if imgui.collapsing_header("View"):
-                self._view()
-                self._timings()
-        else:
-            self._view()
-            self._ink.draw()
-            self._timings()
-            self._sliders.draw(room.presences)
-        if imgui.collapsing_header("Keys"):
-            for keys, action in (*(_CALL_KEYS if self._session.call else _KEYS), *KEYS):
-                _entry(keys, action)
+        self._input(left)
+        self._view()
+        self.ink.draw()
+        self._timings()
+        self._sliders.draw(room.presences)
+        _keys(_KEYS)
         imgui.end()
+
+    def draw_in_call(self, left: float) -> None:
+        """Draw a call's settings, into the pane that has been begun."""
+        self._input(left)
+        _sound(self._session.call)
+        self.ink.draw()
+        if imgui.collapsing_header("View"):
+            self._view()
+            self._timings()
+        _keys(_CALL_KEYS)
+
+    def _input(self, left: float) -> None:
+        if (drive := self._session.drive) and not self._headset.draw(self._session, left):
+            self._source(drive)
 
     def _source(self, drive: Drive) -> None:
         session, moment = self._session, self._session.performance.newest
@@ -270,6 +223,12 @@ class Panel(Resource):
                 self._stages = self._session.stats.stages_ms(PLOTTED_FRAMES)
             for stage, timing in self._stages.items():
                 _entry(stage, f"{timing['p50']:.1f} ms")
+
+
+def _keys(own: tuple[tuple[str, str], ...]) -> None:
+    if imgui.collapsing_header("Keys"):
+        for keys, action in (*own, *KEYS):
+            _entry(keys, action)
 
 
 def _entry(name: str, value: str) -> None:

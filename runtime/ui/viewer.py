@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -24,14 +25,16 @@ from ..session.drive import Drive
 from ..session.loop import Display, Session
 from ..session.playback import SUFFIXES, Playback
 from ..text import plain_message
+from .bar import HEIGHT, PANE_WIDTH, CallBar
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
-from .panel import WIDTH, Panel, draw_recording_notice
+from .panel import WIDTH, Panel
 from .widgets import draw_message, draw_name_tags, draw_timeline
 
 IDLE_S = 0.2  # Python sees a signal only between waits
 WATCHED_S = 1 / 30  # while others depend on the frames, as in a call or with --send
 MESSAGE_S = 6.0
+CALL_SIZE = 1280, 720 - HEIGHT
 
 
 def drop(session: Session, path: Path) -> None:
@@ -76,6 +79,7 @@ class Viewer(Display):
         self._stage = Stage(self._ink, session.stats)
         self._ink_input = InkInput(session, self._ink, self._stage.canvas, window)
         self._panel = Panel(session, self._ink_input, window.request_close if window.lent else None)
+        self._bar = CallBar(session, window.request_close) if session.call else None
         self._panel_shown, self._widened, self._opened = True, False, False
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
@@ -83,7 +87,14 @@ class Viewer(Display):
 
     @property
     def _panel_width(self) -> int:
-        return round(WIDTH * self._window.scale)
+        return 0 if self._bar else round(WIDTH * self._window.scale)
+
+    @property
+    def _margins(self) -> tuple[int, int]:
+        """What the controls take at the right and the bottom, in ImGui's units."""
+        if not self._bar:
+            return self._panel_width * self._panel_shown, 0
+        return round(PANE_WIDTH * self._window.scale) * bool(self._bar.pane), round(HEIGHT * self._window.scale)
 
     def wait(self) -> None:
         window, session = self._window, self._session
@@ -102,6 +113,7 @@ class Viewer(Display):
         self._session.quitting |= self._window.closing
 
     def close(self) -> None:
+        imgui.get_io().config_flags &= ~imgui.ConfigFlags_.nav_enable_keyboard
         self._panel.release()
         self._stage.close()
 
@@ -109,11 +121,12 @@ class Viewer(Display):
         """Size and show the window at the first frame, which tells who is there and how large their source is."""
         session, self._opened = self._session, bool(moments)
         if moments:
-            board = self._widened = session.page.board.shown
+            board = self._widened = session.page.board.shown or bool(self._bar)
             usual = picture_size(session.performance.fullest(moments[-1].room), session.view, board)
+            usual = CALL_SIZE if self._bar else usual
             width, height = session.options.size or (round(side * self._window.scale) for side in usual)
             if not self._window.lent:
-                self._window.show((width + self._panel_width, height))
+                self._window.show((width + self._panel_width, height + self._margins[1]))
         return self._opened
 
     def _update(self, moments: Sequence[Moment], now_s: float) -> None:
@@ -133,14 +146,14 @@ class Viewer(Display):
 
     def _draw(self, now_s: float) -> None:
         window, session = self._window, self._session
-        panel_px = round(self._panel_width * window.pixels_per_point) * self._panel_shown
-        size = min(max(window.size[0] - panel_px, 1), MAX_SIDE), min(window.size[1], MAX_SIDE)
+        right_px, bottom_px = (round(margin * window.pixels_per_point) for margin in self._margins)
+        size = min(max(window.size[0] - right_px, 1), MAX_SIDE), min(max(window.size[1] - bottom_px, 1), MAX_SIDE)
         room = session.room_at(now_s)
         self._ink_input.presences = room.presences
         self._draw_stage(room, session.view, size, now_s)
         with self._stats.timing("interface"):
             window.clear(PANEL)
-            self._stage.canvas.target.copy_to(0)
+            self._stage.canvas.target.copy_to(0, bottom=bottom_px)
             with window.interface():
                 self._interface(room, *(round(side / window.pixels_per_point) for side in size))
         self._panel.frames.append((now_s, perf_counter() - now_s))
@@ -167,19 +180,20 @@ class Viewer(Display):
 
     def _interface(self, room: Room, width: int, height: int) -> None:
         session = self._session
-        if not (imgui.get_io().want_text_input or self._ink_input.keys()):
+        taken = imgui.get_io().want_text_input or (self._bar and self._bar.takes_keys)
+        if not (taken or self._ink_input.keys()):
             self._keys()
         self._ink_input.mouse()
-        if session.call:
-            draw_recording_notice(session.call, width)
         if session.view.tiled if room.own else len(room.others) > 1:
             draw_name_tags(self._stage.viewports, self._window.pixels_per_point)
-        if self._panel_shown:
+        if self._bar:
+            self._bar.draw(room, width, height, partial(self._panel.draw_in_call, width))
+        elif self._panel_shown:
             self._panel.draw(width, room)
         if timeline := session.performance.timeline:
             draw_timeline(timeline, width, height)
         if self._message:
-            draw_message(self._message, width)
+            draw_message(self._message, width, height if self._bar else None)
 
     def _keys(self) -> None:
         session, key = self._session, imgui.Key
@@ -195,6 +209,8 @@ class Viewer(Display):
             session.view = replace(session.view, frame=FRAMES[(FRAMES.index(session.view.frame) + 1) % len(FRAMES)])
         session.wants_screenshot |= pressed(key.s)
         self._panel_shown ^= pressed(key.tab)
+        if self._bar and pressed(key.tab):
+            self._bar.toggle("more")
         if pressed(key.r):
             session.reset_view()
         if pressed(key.c):

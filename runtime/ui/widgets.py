@@ -1,5 +1,8 @@
 """The interface's parts: text in any script, buttons, pictures, and what is laid over the stage."""
 
+import math
+import threading
+import webbrowser
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -8,7 +11,8 @@ import numpy as np
 from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui
 
 from ...render.gl.objects import Resource, Texture
-from ...render.ui.theme import ACCENT, FAINT, SHADE, TEXT, measure, packed, put_line, wrapped
+from ...render.room.icons import ICONS
+from ...render.ui.theme import ACCENT, FAINT, GOOD, SHADE, TEXT, measure, packed, put_line, wrapped
 from ...scene.text import fitted, needs_shaping, reads_leftward
 from ..drawing.compositor import Viewport
 from ..session.playback import Playback
@@ -141,10 +145,12 @@ def draw_name_tags(viewports: Iterable[Viewport], pixels_per_point: float) -> No
         put_line(layer, start + padding, name, TEXT)
 
 
-def draw_message(message: str, width: float) -> None:
+def draw_message(message: str, width: float, height: float | None = None) -> None:
+    """Draw it near the top; or given the picture's `height`, near the bottom, where it hides no face."""
     line = imgui.get_font_size()
     widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
-    with floating("message", (width / 2, 3 * line), (0.5, 0), widest, inputs=False):
+    top, pivot = (3 * line, 0) if height is None else (height - 5.5 * line, 1)
+    with floating("message", (width / 2, top), (0.5, pivot), min(widest, 40 * line), line / 2, inputs=False):
         label(message)
 
 
@@ -168,11 +174,11 @@ def larger(factor: float) -> Iterator[None]:
     imgui.pop_font()
 
 
-def begin_side(key: str, left: float) -> None:
-    """Begin a pane that fills the window to the right of `left`."""
+def begin_side(key: str, left: float, height: float | None = None) -> None:
+    """Begin a pane to the right of `left`, by default of the window's whole height."""
     screen = imgui.get_io().display_size
     imgui.set_next_window_pos((left, 0))
-    imgui.set_next_window_size((screen.x - left, screen.y))
+    imgui.set_next_window_size((screen.x - left, height or screen.y))
     imgui.begin(key, flags=_SIDE)
 
 
@@ -222,6 +228,47 @@ def leading_button(text: str) -> bool:
         pressed = imgui.button(text, (-1, 2.3 * imgui.get_font_size()))
     imgui.pop_style_color(len(_LEADING))
     return pressed
+
+
+def icon_button(
+    key: str, icon: str, caption: str, size: ImVec2, tint: tuple[float, ...] = TEXT, lit: bool = False
+) -> bool:
+    """A flat button with an icon, and a caption below it if there is room."""
+    layer, corner, line = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), imgui.get_font_size()
+    imgui.push_style_color(imgui.Col_.button, imgui.get_style_color_vec4(imgui.Col_.button) if lit else _CLEAR)
+    imgui.push_style_var(imgui.StyleVar_.frame_rounding, line / 2)
+    pressed = imgui.button(f"###{key}", size)
+    imgui.pop_style_var()
+    imgui.pop_style_color()
+    with larger(0.85):
+        if captioned := 0 < measure(caption) < size.x:
+            put_line(layer, corner + ImVec2((size.x - measure(caption)) // 2, size.y - 1.15 * line), caption, tint)
+    with larger(1.15 if caption else 1):
+        place = corner + (size - imgui.calc_text_size(ICONS[icon])) / 2 - ImVec2(0, 0.45 * line * captioned)
+        layer.add_text(ImVec2(round(place.x), round(place.y)), packed(tint), ICONS[icon])
+    return pressed
+
+
+def count_badge(count: int) -> None:
+    """Put a number on the corner of the widget that was drawn last."""
+    if count:
+        layer, line, text = imgui.get_window_draw_list(), imgui.get_font_size(), str(min(count, 99))
+        middle = ImVec2(imgui.get_item_rect_max().x - 0.9 * line, imgui.get_item_rect_min().y + 0.65 * line)
+        layer.add_circle_filled(middle, 0.55 * line, packed(_LEADING["button"]))
+        with larger(0.8):
+            put_line(layer, middle - imgui.calc_text_size(text) / 2, text, TEXT)
+
+
+def level_meter(level: float, corner: ImVec2, size: ImVec2) -> None:
+    """Draw how loud a microphone is, from 60 dB below full scale up to 12."""
+    layer, share = imgui.get_window_draw_list(), min(max(20 * math.log10(level + 1e-9) + 60, 0) / 48, 1)
+    layer.add_rect_filled(corner, corner + size, imgui.get_color_u32(imgui.Col_.button_hovered), size.y / 2)
+    layer.add_rect_filled(corner, corner + ImVec2(share * size.x, size.y), packed(GOOD), size.y / 2)
+
+
+def open_elsewhere(address: str) -> None:
+    """Hand a web address or a file's URI to the user's own program for it, which may be slow to start."""
+    threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
 
 def switch(text: str, on: bool) -> tuple[bool, bool]:

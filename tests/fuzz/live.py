@@ -100,7 +100,7 @@ def ink_messages():
 
 def conversations():
     said = [m.Hello(m.VERSION, _SECRET, PROFILE, m.Status()), m.Ping(1.5), m.Status(True, True, (1, 2))]
-    said += [m.Piece(1, 0, b"look"), m.Pull(1, 0, 4), m.Signal(1, 1, ENDPOINT)]
+    said += [m.Piece(1, 0, b"look"), m.Pull(1, 0, 4), m.Signal(1, 1, ENDPOINT), m.Chat(bytes(8), "www.a.b c")]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
 
 
@@ -129,7 +129,13 @@ def use_guest(path):
 def from_hosts():
     roster = m.Roster((1, 2), (m.Member(1, PROFILE), m.Member(2, PROFILE, m.Status(recording=True), 4, hosting=True)))
     said = [m.Welcome(1, bytes(32), False), m.Servers((m.IceServer("stun:a.test"),)), roster, m.Pong(1, 2)]
-    said += [m.Piece(2, 0, b"look"), m.Pull(1, 0, 4), m.Signal(2, 1, ENDPOINT), m.Roster((1,), ())]
+    said += [
+        m.Piece(2, 0, b"look"),
+        m.Pull(1, 0, 4),
+        m.Signal(2, 1, ENDPOINT),
+        m.Roster((1,), ()),
+        m.Chat(bytes(8), "a", name="b"),
+    ]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
 
 

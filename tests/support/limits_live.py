@@ -17,6 +17,7 @@ from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
 from visavis.runtime.net import messages as m
 from visavis.runtime.net import server
+from visavis.runtime.net.chat import ChatLog
 from visavis.runtime.net.connection import EventLoopThread, ReliableChannel, dial
 from visavis.runtime.net.ink_log import (
     DRAFT_COST_BYTES,
@@ -78,6 +79,13 @@ def talk(times_s):
     room._channels[1] = wire = SimpleNamespace(receive=receive, send=lambda _: None)
     with patch.object(server, "perf_counter", lambda: now_s), suppress(EOFError):
         asyncio.run(room._converse(wire, place))
+
+
+def write(times_s):
+    log = ChatLog(lambda chat: setattr(log, "unsent", ()))
+    for now_s in times_s:
+        with patch("visavis.runtime.net.chat.perf_counter", return_value=now_s):
+            log.write("a")
 
 
 def erasures(number, counter=0):
@@ -161,6 +169,9 @@ LIMITS = {
     "People in a mesh": Limit("runtime.net.messages:MESH_SEATS", seated),
     "People on Janus": Limit("runtime.net.messages:SFU_SEATS", lambda n: seated(n, sfu=True)),
     "A name in a call": Limit("runtime.net.messages:MAX_NAME_LENGTH", lambda n: taken(len(m.clean_name("a" * n)) == n)),
+    "A chat message": Limit("runtime.net.messages:MAX_CHAT_LENGTH", lambda n: ChatLog(id).write("a" * n)),
+    "Chat messages a second": Limit("runtime.net.chat:CHATS_A_SECOND", lambda n: write(steadily(n, 20))),
+    "Chat messages at once": Limit("runtime.net.chat:CHAT_BURST", lambda n: write([0.0] * n)),
     "A look in a call": Limit(
         "runtime.net.messages:MAX_LOOK_BYTES",
         lambda n: sent(m.Hello(1, b"", msgspec.structs.replace(PROFILE, look_bytes=n), m.Status())),

@@ -173,7 +173,7 @@ def test_a_crowd_meets_on_janus_and_comes_back_after_it_restarts(network):
 def test_a_host_removes_a_guest_in_its_window(network):
     here = network.machine()
     display = screen(here)
-    first = host(here, "--source", "none", "--size", "480x400", "--name", "Host", **display)
+    first = host(here, "--source", "none", "--size", "1280x656", "--name", "Host", **display)
     second = join(network.machine(), "Guest", *DEMO)
     both_see(first, second)
 
@@ -184,8 +184,10 @@ def test_a_host_removes_a_guest_in_its_window(network):
             check=True,
         )
 
+    work("mousemove 640 300 sleep 0.2 key ctrl+p")
+
     def clicked():
-        work("mousemove 783 296 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
+        work("mousemove 1000 170 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
         return second.process.poll() is not None
 
     wait_for(clicked, "the removal")

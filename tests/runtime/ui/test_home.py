@@ -40,7 +40,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
 )
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
 STOP_FILMING, DONE = (LEFT + 99, SIZE[1] - 73), (LEFT + 40, 178)
-LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 95, 276)
+BACK, LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 35, SIZE[1] - 35), (SIZE[0] // 2, SIZE[1] - 110)
 SHOW_CAMERA = (40, 562)
 BLUE = (33, 120, 199)
 
@@ -263,7 +263,12 @@ def has_message(screen):
 
 def in_the_viewer(screen):
     """Whether the button that leaves it is there."""
-    return screen.whole()[LEAVE[1], LEAVE[0] + 110].sum() > 130
+    return screen.whole()[BACK[1], BACK[0] + 110].sum() > 130
+
+
+def in_a_call(screen):
+    """Whether the red button that leaves it is there."""
+    return (screen.whole()[-55:-10, -60:-10] == (245, 97, 89)).all(axis=2).any()
 
 
 @pytest.mark.slow
@@ -281,17 +286,18 @@ def test_choosing_hosting_joining_and_coming_home(screen):
             # ImGui takes a shortcut only from the second frame after the click.
             eventually(lambda: screen.do("key ctrl+a ctrl+v sleep 0.3") or (name_field() != empty).any())
         screen.click(*HOST)
-        eventually(lambda: in_the_viewer(screen))
+        eventually(lambda: in_a_call(screen))
         invite = eventually(lambda: screen.click(*COPY_INVITE) or clipboard(screen))
         with Call(invite, source=None, manner=Manner(voice=False)) as guest:
             eventually(lambda: [(seat.name, bool(seat.person)) for seat in guest.room().others] == [("ليلى 王", True)])
             screen.click(*LEAVE)
-            eventually(lambda: guest.ended and at_home(screen))
+            eventually(lambda: screen.click(LEAVE[0] - 60, LEAVE[1] - 55) or guest.ended)
+            eventually(lambda: at_home(screen))
 
         with Host(Hosting(address="127.0.0.1", port=0)) as host, on_clipboard(screen, f"{host.invite}\r\n"):
             screen.click(*PASTE)
             screen.click(*JOIN)
-            eventually(lambda: host.members and in_the_viewer(screen))
+            eventually(lambda: host.members and in_a_call(screen))
         eventually(lambda: at_home(screen) and has_message(screen))
 
         screen.click(*ALONE)

@@ -1,0 +1,66 @@
+"""What a call leaves behind, in a folder of its own: the videos of its Record button."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from time import perf_counter, strftime
+from typing import Any
+
+from ...scene.errors import VisavisError
+from ...scene.storage.files import free_path
+from ..moment import Moment
+from ..options import Options, View
+from ..paths import data_folder, make_folder
+from ..text import plain_message
+from .outputs import Outputs
+
+VIDEO_SIZE = 1280, 720
+REST, LONGEST_REST_S = 2.0, 0.2  # after each picture, in times its cost: a slow machine's video has fewer pictures
+
+
+class CallFiles:
+    def __init__(self, call: Any, options: Options, load_graphics: Callable[[], None]) -> None:
+        self._call, self._options, self._load_graphics = call, options, load_graphics
+        self._folder = free_path(data_folder() / "meetings" / strftime("%Y%m%d-%H%M%S"))
+        self._video: Outputs | None = None
+        self._writing, self._due_s = ExitStack(), 0.0
+
+    def take(self, moments: Sequence[Moment], view: View) -> None:
+        """Start, feed or finish a video, as the call's `recording` switch says."""
+        if self._call.recording and moments and not self._video:
+            self._start(moments[-1].time_s)
+        if self._video and moments and (began_s := perf_counter()) >= self._due_s:
+            self._video.take(moments, View(layout=view.layout))
+            self._due_s = perf_counter() + min(REST * (perf_counter() - began_s), LONGEST_REST_S)
+        if self._video and (self._video.failure or not self._call.recording):
+            self._finish()
+
+    def close(self) -> None:
+        self._finish()
+
+    def _start(self, time_s: float) -> None:
+        path = free_path(self._folder / "recording.mp4")
+        options = Options(headless=self._options.headless, out=path, size=VIDEO_SIZE)
+        try:
+            self._load_graphics()
+            make_folder(path)
+            self._writing.enter_context((video := Outputs(self._call, options, time_s)).writing())
+        except VisavisError as error:
+            self._call.recording = False
+            self._call.say(f"The call cannot be recorded. {plain_message(error)}")
+        else:
+            self._video, self._due_s = video, 0.0
+            self._call.say("You are recording. The others have been told, and are in it once they have agreed.")
+
+    def _finish(self) -> None:
+        video, self._video, self._call.recording = self._video, None, False
+        try:
+            self._writing.close()
+        except (VisavisError, OSError) as error:
+            self._call.say(f"The recording is cut short. {plain_message(error)}")
+        if video and (path := video.options.files[0]).exists():
+            self._keep(path, "The recording is")
+
+    def _keep(self, path: Path, what: str) -> None:
+        self._call.kept.append(path)
+        self._call.say(f"{what} in {path}")

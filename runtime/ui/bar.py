@@ -1,0 +1,276 @@
+"""The bar along the bottom of a call's window, with its menus and its keys."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from imgui_bundle import ImVec2, imgui
+
+from ...render.room.icons import ICONS
+from ...render.ui.theme import DANGER, TEXT, WARNING
+from ...scene.errors import VisavisError
+from ..moment import Room
+from ..net.messages import REACTIONS
+from ..options import LAYOUTS
+from ..session.loop import Session
+from ..text import plain_message
+from . import widgets
+from .panes import ChatPane, copy_invite, draw_people
+
+if TYPE_CHECKING:
+    from ..call.call import Call
+
+HEIGHT, PANE_WIDTH = 64, 320
+BUTTON_LINES = 4.9  # a button's width, in lines of text
+_BAR = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_background
+
+
+@dataclass(frozen=True, slots=True)
+class BarButton:
+    key: str  # pressed with Ctrl
+    icon: str
+    caption: str
+    act: Callable[[], object]
+    tint: tuple[float, ...] = TEXT
+    lit: bool = False
+    count: int = 0
+
+
+class CallBar:
+    def __init__(self, session: Session, leave: Callable[[], None]) -> None:
+        self.pane: str | None = None  # "chat", "people" or "more"
+        self._session, self._leave = session, leave
+        self._call: Call = session.call
+        self._chat = ChatPane(self._call)
+        self._focus: str | None = None  # the window that F6 has given the keyboard to
+        self._refocusing = self._by_keys = self._had_menu = False
+        self._anchors: dict[str, ImVec2] = {}  # above each button, by its key
+
+    @property
+    def _steering(self) -> bool:
+        """Whether plain keys move among the controls, and so are not shortcuts."""
+        return bool(self._focus) or imgui.is_popup_open("", imgui.PopupFlags_.any_popup)
+
+    @property
+    def takes_keys(self) -> bool:
+        """Whether the viewer should leave this frame's keys alone."""
+        return self._steering or imgui.is_key_released(imgui.Key.mod_ctrl)
+
+    def toggle(self, pane: str) -> None:
+        self.pane = None if self.pane == pane else pane
+        self._chat.wants_focus = self.pane == "chat"
+
+    def draw(self, room: Room, width: float, height: float, draw_more: Callable[[], None]) -> None:
+        """Draw everything round a picture of this size. `draw_more` fills the pane of settings."""
+        self._steer()
+        with _window("bar", ImVec2(0, height), self._refocusing and self._focus == "bar"):
+            self._draw_buttons(room)
+            self._draw_menus()
+        if self.pane:
+            if self._refocusing and self._focus == "pane":
+                imgui.set_next_window_focus()
+            widgets.begin_side("pane", width, height)
+            self._draw_pane(room, draw_more)
+            imgui.end()
+        self._call.reading_chat = self.pane == "chat"
+        self._draw_prompts(room, width, height)
+
+    def _buttons(self, room: Room) -> list[list[BarButton]]:
+        """Those at the left, in the middle and at the right."""
+        call, board, audio = self._call, self._session.page.board, self._call.audio
+        silent, hands = audio.muted or not audio.microphone, sum(seat.hand_raised for seat in room.others)
+        recording = bool(room.own and room.own.recording)
+
+        def flip(owner: object, name: str) -> Callable[[], None]:
+            return lambda: setattr(owner, name, not getattr(owner, name))
+
+        def pane(key: str, name: str, count: int = 0) -> BarButton:
+            return BarButton(key, name, name.title(), partial(self.toggle, name), lit=self.pane == name, count=count)
+
+        microphone = ("muted", "Unmute", self._mute, DANGER) if silent else ("microphone", "Mute", self._mute, TEXT)
+        camera = ("camera", "Stop camera") if call.camera_on else ("no camera", "Start camera")
+        record = ("stop", "Stop", self._record, DANGER) if recording else ("record", "Record", self._record, TEXT)
+        react = ("hand", "Lower", flip(call, "hand_raised"), WARNING)
+        return [
+            [
+                BarButton("d", *microphone),
+                BarButton("e", *camera, flip(call, "camera_on"), TEXT if call.camera_on else DANGER),
+            ],
+            [
+                BarButton("b", "board", "Board", flip(board, "shown"), lit=board.shown),
+                pane("t", "chat", call.chat.unread),
+                pane("p", "people", hands),
+                BarButton("j", *(react if call.hand_raised else ("react", "React", partial(_open, "j"), TEXT))),
+                BarButton("r", *record),
+                BarButton("l", "view", "View", partial(_open, "l")),
+                pane("o", "more"),
+            ],
+            [BarButton("q", "leave", "Leave", self._ask_to_leave, DANGER)],
+        ]
+
+    def _draw_buttons(self, room: Room) -> None:
+        groups, line, space = self._buttons(room), imgui.get_font_size(), imgui.get_window_size()
+        margin = line * 3 // 8
+        size = ImVec2(min(BUTTON_LINES * line, (space.x - 2 * margin) // sum(map(len, groups))), space.y - 2 * margin)
+        left, middle, right = (len(group) * size.x for group in groups)
+        starts = margin, max((space.x - middle) // 2, margin + left), space.x - margin - right
+        for group, start in zip(groups, starts, strict=True):
+            for index, each in enumerate(group):
+                imgui.set_cursor_pos((start + index * size.x, margin))
+                corner = imgui.get_cursor_screen_pos()
+                self._anchors[each.key] = corner + ImVec2(size.x / 2, -2 * margin)
+                clicked = widgets.icon_button(each.key, each.icon, each.caption, size, each.tint, each.lit)
+                widgets.count_badge(each.count)
+                imgui.set_item_tooltip(f"{each.caption} (Ctrl+{each.key.upper()})")
+                if each.icon == "microphone":
+                    meter = ImVec2(size.x / 2, line / 6)
+                    widgets.level_meter(self._call.audio.level, corner + ImVec2(size.x / 4, size.y), meter)
+                if clicked or _chord(each.key):
+                    self._attempt(each.act)
+
+    def _draw_menus(self) -> None:
+        call, session = self._call, self._session
+        call.hand_raised ^= _chord("u")
+        for number, reaction in enumerate(REACTIONS, 1):
+            if _chord(f"_{number}"):
+                call.react(reaction)
+        if _chord("i") and call.host:
+            session.message = copy_invite(call.host)
+        if self._menu("j"):
+            call.hand_raised |= _item("Raise your hand", "Ctrl+U", "hand")
+            for number, reaction in enumerate(REACTIONS, 1):
+                if _item(reaction.title(), f"Ctrl+{number}", reaction):
+                    call.react(reaction)
+            _end_menu()
+        if self._menu("l"):
+            for layout in LAYOUTS:
+                if _item(layout.title(), chosen=layout == session.view.layout):
+                    session.view = replace(session.view, layout=layout, source=False)
+            session.view = replace(
+                session.view, mirror=session.view.mirror ^ _item("Mirror yourself", "M", chosen=session.view.mirror)
+            )
+            _end_menu()
+        if self._menu("q"):
+            for line in filter(None, [session.page.save_failure]):
+                widgets.label(plain_message(line), WARNING, 20 * imgui.get_font_size())
+            if _item("End the call for everyone" if call.host else "Leave the call"):
+                self._leave()
+            _end_menu()
+
+    def _menu(self, key: str) -> bool:
+        """Begin the menu above the button with this key, if it is open. Close it with `_end_menu`."""
+        if not imgui.is_popup_open(f"menu {key}"):
+            return False
+        line, place = imgui.get_font_size(), self._anchors[key]
+        at_right = place.x > imgui.get_io().display_size.x - 8 * line
+        imgui.set_next_window_pos(place + ImVec2(2 * line * at_right, 0), pivot=(1 if at_right else 0.5, 1))
+        imgui.push_style_var(imgui.StyleVar_.popup_rounding, line / 2)
+        imgui.push_style_var(imgui.StyleVar_.item_spacing, ImVec2(line, 0.8 * line))
+        if not (opened := imgui.begin_popup(f"menu {key}")):
+            imgui.pop_style_var(2)
+        return opened
+
+    def _draw_pane(self, room: Room, draw_more: Callable[[], None]) -> None:
+        line, pane = imgui.get_font_size(), self.pane
+        with widgets.larger(1.2):
+            widgets.label({"chat": "Chat", "people": f"People ({len(room.others) + 1})"}.get(pane or "", "Settings"))
+        imgui.same_line(imgui.get_window_width() - 2.6 * line)
+        if widgets.icon_button("close", "close", "", ImVec2(1.8 * line, 1.4 * line)):
+            self.pane = None
+        draws = {"chat": self._chat.draw, "people": partial(draw_people, self._session, room)}
+        self._attempt(draws.get(pane or "", draw_more))
+
+    def _draw_prompts(self, room: Room, width: float, height: float) -> None:
+        """Draw, over the picture, what waits for the user's answer."""
+        call, line = self._call, imgui.get_font_size()
+        if left_s := call.consent.left_s(perf_counter()):
+            with widgets.floating("recording", (width / 2, height - line), (0.5, 1), rounding=line / 2):
+                imgui.align_text_to_frame_padding()
+                imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
+                imgui.same_line()
+                call.consent.stay_out |= imgui.button("Stay out (Ctrl+N)") or _chord("n")
+        elif call.host and not room.others and not self._session.page.board.shown:
+            with widgets.floating("invite", (width / 2, height - line), (0.5, 1), 16 * line, line / 2):
+                if widgets.leading_button("Copy the invite"):
+                    self._session.message = copy_invite(call.host)
+
+    def _steer(self) -> None:
+        """F6 takes the keyboard to the bar, to the pane and back. Esc brings it back, or closes the pane."""
+        io, before = imgui.get_io(), self._focus
+        in_menu, escaping = imgui.is_popup_open("", imgui.PopupFlags_.any_popup), _pressed("escape")
+        if _pressed("f6"):
+            self._focus = "bar" if not before else "pane" if before == "bar" and self.pane else None
+        elif escaping and not (before or self._had_menu):
+            self.pane = None
+        elif (escaping and not self._had_menu) or imgui.is_mouse_clicked(0) or (before == "pane" and not self.pane):
+            self._focus = None
+        self._had_menu = in_menu  # ImGui has closed it by the time that its Esc is seen here
+        self._refocusing, flag = self._focus != before, imgui.ConfigFlags_.nav_enable_keyboard
+        io.config_flags = io.config_flags | flag if self._steering else io.config_flags & ~flag
+        self._by_keys = (self._by_keys or _ctrl() or bool(self._focus)) and not imgui.is_any_mouse_down()
+        imgui.set_nav_cursor_visible(self._steering and self._by_keys)
+
+    def _attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except VisavisError as error:
+            self._session.message = plain_message(error)
+
+    def _mute(self) -> None:
+        if not self._call.audio.microphone:
+            raise VisavisError("No microphone is open. Choose one under More, Sound.")
+        self._call.audio.muted ^= True
+
+    def _record(self) -> None:
+        if self._session.options.records:
+            raise VisavisError("--record or --out is recording this call, until you leave.")
+        self._call.recording ^= True
+
+    def _ask_to_leave(self) -> None:
+        if (self._call.host and self._call.members) or self._session.page.save_failure:
+            _open("q")
+        else:
+            self._leave()
+
+
+@contextmanager
+def _window(key: str, corner: ImVec2, focused: bool) -> Iterator[None]:
+    """A plain pane from `corner` to the window's far corner."""
+    imgui.set_next_window_pos(corner)
+    imgui.set_next_window_size(imgui.get_io().display_size - corner)
+    if focused:
+        imgui.set_next_window_focus()
+    imgui.begin(key, flags=_BAR)
+    yield
+    imgui.end()
+
+
+def _open(key: str) -> None:
+    imgui.open_popup(f"menu {key}")
+
+
+def _end_menu() -> None:
+    imgui.end_popup()
+    imgui.pop_style_var(2)
+
+
+def _item(text: str, shortcut: str = "", icon: str = "", chosen: bool = False) -> bool:
+    return imgui.menu_item(f"{ICONS[icon]}   {text}" if icon else text, shortcut, chosen)[0]
+
+
+def _pressed(key: str) -> bool:
+    return imgui.is_key_pressed(getattr(imgui.Key, key), repeat=False)
+
+
+def _ctrl() -> bool:
+    """Whether Ctrl is down. In a quick chord, it can be up again before the frame that sees the letter."""
+    io = imgui.get_io()
+    # Windows reports AltGr, which types letters, as Ctrl and Alt.
+    return (io.key_ctrl or imgui.is_key_released(imgui.Key.mod_ctrl)) and not io.key_alt
+
+
+def _chord(key: str) -> bool:
+    return _ctrl() and _pressed(key)

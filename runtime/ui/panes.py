@@ -1,0 +1,123 @@
+"""The panes beside a call's picture: the chat, and the people with the host's controls."""
+
+from time import localtime, strftime
+from typing import TYPE_CHECKING
+
+from imgui_bundle import ImVec2, imgui
+
+from ...render.ui.theme import ACCENT, FAINT, GOOD, TEXT, WARNING
+from ..moment import Room, Seat
+from ..net.chat import links_in
+from ..net.messages import Chat
+from ..session.loop import Session
+from .widgets import entered, field, gap, label, larger, open_elsewhere, tooltip
+
+if TYPE_CHECKING:
+    from ..call.call import Call
+    from ..net.server import Host
+
+_QUALITY = ("no link", "poor link", "fair link", "")
+SHOWN_CHATS, TOGETHER_S = 500, 120  # messages of one author within this time share a heading
+LONGEST_HOST = 36  # of a longer one only the end is shown, which is the part that says whose it is
+
+
+class ChatPane:
+    def __init__(self, call: "Call") -> None:
+        self.wants_focus = False
+        self._log, self._typed = call.chat, ""
+        self._heights: dict[bytes, float] = {}  # so that messages which are scrolled away need not be laid out
+
+    def draw(self) -> None:
+        log, line = self._log, imgui.get_font_size()
+        imgui.begin_child("messages", (0, -2.6 * line), imgui.ChildFlags_.nav_flattened)
+        at_end, messages, log.unread = imgui.get_scroll_y() >= imgui.get_scroll_max_y() - 1, log.messages, 0
+        messages, heights, self._heights = messages[-SHOWN_CHATS:], self._heights, {}
+        for before, chat in zip((None, *messages), messages, strict=False):
+            top, height = imgui.get_cursor_pos_y(), heights.get(chat.key)
+            if height and not imgui.is_rect_visible(ImVec2(1, height)):
+                imgui.dummy((1, height - imgui.get_style().item_spacing.y))
+            else:
+                _draw_chat(
+                    chat, not (before and before.author == chat.author and chat.time_s < before.time_s + TOGETHER_S)
+                )
+            self._heights[chat.key] = imgui.get_cursor_pos_y() - top
+        for chat in log.unsent:
+            label(f"{chat.text} (sending)", FAINT)
+        if not (messages or log.unsent):
+            label("Messages go to everyone, also to those who join later.", FAINT)
+        if at_end:
+            imgui.set_scroll_here_y(1)
+        imgui.end_child()
+        self._draw_field(line)
+
+    def _draw_field(self, line: float) -> None:
+        if self.wants_focus:
+            imgui.set_keyboard_focus_here()
+        imgui.push_style_var(imgui.StyleVar_.frame_padding, ImVec2(0.6 * line, 0.55 * line))
+        self._typed, self.wants_focus = field("message", "Write to everyone", self._typed), entered()
+        imgui.pop_style_var()
+        if self.wants_focus:
+            self._log.write(self._typed)  # if it is refused, the text stays
+            self._typed = ""
+
+
+def _draw_chat(chat: Chat, headed: bool) -> None:
+    imgui.push_id(chat.key.hex())
+    if headed:
+        gap(0.1)
+        with larger(0.88):
+            label(strftime("%H:%M", localtime(chat.time_s)), FAINT)
+            imgui.same_line()
+            label(chat.name, ACCENT)
+    label(chat.text)
+    if imgui.begin_popup_context_item("menu"):
+        if imgui.selectable("Copy", False)[0]:
+            imgui.set_clipboard_text(chat.text)
+        imgui.end_popup()
+    for index, link in enumerate(links_in(chat.text)):
+        if imgui.button(f"Open {'…' * (len(link.host) > LONGEST_HOST)}{link.host[-LONGEST_HOST:]}###{index}"):
+            open_elsewhere(link.url)
+        tooltip(link.url)
+    imgui.pop_id()
+
+
+def copy_invite(host: "Host") -> str:
+    imgui.set_clipboard_text(str(host.invite))
+    return "The invite is on the clipboard. Whoever has it can join."
+
+
+def draw_people(session: Session, room: Room) -> None:
+    call: Call = session.call
+    if host := call.host:
+        if imgui.button("Copy the invite", (-1, 1.8 * imgui.get_font_size())):
+            session.message = copy_invite(host)
+        host.locked = imgui.checkbox("Lock the room", host.locked)[1]
+    call.consent.stay_out = imgui.checkbox("Stay out of recordings", call.consent.stay_out)[1]
+    imgui.separator()
+    for seat in filter(None, [room.own]):
+        _draw_person(seat, "you")
+    for seat in sorted(room.others, key=lambda each: not each.hand_raised):
+        imgui.push_id(seat.number)
+        if host:
+            _draw_host_controls(session, host, seat)
+        _draw_person(seat, seat.note or _QUALITY[seat.quality or 0])
+        imgui.pop_id()
+
+
+def _draw_host_controls(session: Session, host: "Host", seat: Seat) -> None:
+    if imgui.small_button("Remove"):
+        host.remove(seat.number)
+        session.message = f"{seat.name} is removed, and the old invite no longer works."
+    imgui.same_line()
+
+
+def _draw_person(seat: Seat, note: str) -> None:
+    facts = {
+        "hand raised": seat.hand_raised,
+        "sharing": seat.presenting,
+        "muted": seat.muted,
+        "recording": seat.recording,
+    }
+    notes = ", ".join(filter(None, [note, *(fact for fact, true in facts.items() if true)]))
+    alert = seat.recording or seat.hand_raised or seat.quality in (0, 1)
+    label(f"{seat.name}  ({notes})" if notes else seat.name, GOOD if seat.speaking else WARNING if alert else TEXT)
