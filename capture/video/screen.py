@@ -1,0 +1,100 @@
+"""Lists the screens and windows that can be shared, and grabs one. A window gives its own pixels, even if covered."""
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import mss
+import numpy as np
+
+from ...scene.errors import VisavisError, refusing
+from .desktops import Desktop, MacDesktop, WindowsDesktop
+from .x11 import X11Desktop
+
+_CANNOT = "the screen cannot be captured"
+
+
+@dataclass(frozen=True, slots=True)
+class ScreenSource:
+    title: str  # a window's is its program's own text
+    number: int  # of a screen, from 1, or the system's for a window
+    window: bool = False
+
+
+class Grabber(Protocol):
+    def grab(self) -> np.ndarray:
+        """The picture now, (height, width, 3) uint8 RGB. Raises VisavisError once its source is gone."""
+
+    def close(self) -> None: ...
+
+
+def list_screens() -> list[ScreenSource]:
+    """The screens, the main one first, and then the windows."""
+    desktop = _desktop()
+    try:
+        with refusing(_CANNOT, mss.ScreenShotError, with_cause=True), mss.MSS() as shooter:
+            monitors = sorted(enumerate(shooter.monitors[1:], 1), key=lambda each: not each[1].get("is_primary"))
+        screens = [ScreenSource(f"Screen {n} ({each['width']}x{each['height']})", n) for n, each in monitors]
+        return screens + [ScreenSource(title, number, True) for number, title in desktop.windows().items() if title]
+    finally:
+        desktop.close()
+
+
+def open_screen(source: ScreenSource) -> Grabber:
+    """Start to capture. Use the result, and close it, on this thread."""
+    desktop = _desktop()
+    if source.window:
+        return _WindowGrabber(desktop, source.number)
+    desktop.close()
+    return _ScreenGrabber(source.number)
+
+
+def _desktop() -> Desktop:
+    if sys.platform == "win32":
+        return WindowsDesktop()
+    if sys.platform == "darwin":
+        return MacDesktop()
+    # XWayland answers, but with a black screen. Before version 23 it does not name itself, and is display 0 or 1.
+    wayland = os.environ.get("WAYLAND_DISPLAY") or os.environ.get("XDG_SESSION_TYPE") == "wayland"
+    if not os.environ.get("DISPLAY") and not wayland:
+        raise VisavisError(f"{_CANNOT}: there is no display")
+    if os.environ.get("DISPLAY"):
+        desktop = X11Desktop()
+        if not desktop.has("XWAYLAND") and not (wayland and os.environ["DISPLAY"] in (":0", ":1")):
+            return desktop
+        desktop.close()
+    advice = "Present a PDF or a picture instead, or log in again and choose an X11 (Xorg) session."
+    raise VisavisError(f"{_CANNOT} on Wayland\n{advice}")
+
+
+class _ScreenGrabber:
+    def __init__(self, number: int) -> None:
+        with refusing(_CANNOT, mss.ScreenShotError, with_cause=True):
+            self._shooter, self._number = mss.MSS(), number
+
+    def grab(self) -> np.ndarray:
+        with refusing("the shared screen has gone, or changed its size", mss.ScreenShotError, IndexError):
+            shot = self._shooter.grab(self._shooter.monitors[self._number])
+        return cv2.cvtColor(np.frombuffer(shot.raw, np.uint8).reshape(shot.height, shot.width, 4), cv2.COLOR_BGRA2RGB)
+
+    def close(self) -> None:
+        self._shooter.close()
+
+
+class _WindowGrabber:
+    def __init__(self, desktop: Desktop, number: int) -> None:
+        self._desktop, self._number = desktop, number
+        self._last: np.ndarray = np.full((90, 160, 3), 32, np.uint8)
+
+    def grab(self) -> np.ndarray:
+        """A window that is minimised keeps its last picture."""
+        if not self._desktop.exists(self._number):
+            raise VisavisError("the shared window has closed")
+        if (pixels := self._desktop.pixels(self._number)) is not None:
+            self._last = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB)
+        return self._last
+
+    def close(self) -> None:
+        self._desktop.close()

@@ -1,0 +1,123 @@
+"""Other programs' windows on X11, by a few requests of its wire protocol, which libxcb carries.
+
+Xlib is passed over because its error handler belongs to the whole process, and ends it when a window closes.
+"""
+
+import ctypes
+import struct
+from ctypes import POINTER, byref, c_int, c_size_t, c_uint, c_uint8, c_void_p
+from time import monotonic
+
+import numpy as np
+
+from ...scene.errors import VisavisError, refusing
+
+REDRAW_S = 0.3  # until its program has redrawn them, a window's covered parts may hold what covered them
+_GET_ATTRIBUTES, _GET_GEOMETRY, _QUERY_TREE, _INTERN_ATOM, _GET_PROPERTY = 3, 14, 15, 16, 20
+_FREE_PIXMAP, _GET_IMAGE, _QUERY_EXTENSION = 54, 73, 98
+_QUERY_VERSION, _REDIRECT_WINDOW, _NAME_PIXMAP = 0, 1, 6  # of the Composite extension
+_WM_NAME, _STRING, _VIEWABLE, _Z_PIXMAP, _CHECKED = 39, 31, 2, 2, 1
+
+
+class _XcbRequest(ctypes.Structure):
+    _fields_ = ("count", c_size_t), ("extension", c_void_p), ("opcode", c_uint8), ("is_void", c_uint8)
+
+
+class _IoVector(ctypes.Structure):
+    _fields_ = ("start", c_void_p), ("length", c_size_t)
+
+
+class X11Desktop:
+    def __init__(self) -> None:
+        with refusing("the screen cannot be captured without libxcb", OSError):
+            self._xcb, self._libc = ctypes.CDLL("libxcb.so.1"), ctypes.CDLL(None)
+        xcb = self._xcb
+        for function in (xcb.xcb_connect, xcb.xcb_get_setup, xcb.xcb_wait_for_reply, xcb.xcb_request_check):
+            function.restype = c_void_p
+        xcb.xcb_setup_roots_iterator.restype, xcb.xcb_generate_id.restype = _IoVector, c_uint
+        self._connection = c_void_p(xcb.xcb_connect(None, byref(c_int())))
+        if xcb.xcb_connection_has_error(self._connection):
+            self.close()
+            raise VisavisError("the screen cannot be captured: the display does not answer")
+        screen = xcb.xcb_setup_roots_iterator(c_void_p(xcb.xcb_get_setup(self._connection))).start
+        self._root, self._pixmap = ctypes.cast(screen, POINTER(c_uint))[0], xcb.xcb_generate_id(self._connection)
+        self._composite, self._redirected, self._drawn_s = self.has("Composite"), 0, 0.0
+        if self._composite:
+            self._ask(self._composite, _QUERY_VERSION, struct.pack("II", 0, 4))
+
+    def has(self, extension: str) -> int:
+        """The extension's opcode, or 0."""
+        reply = self._ask(_QUERY_EXTENSION, 0, _named(extension))
+        return reply[9] if reply and reply[8] else 0
+
+    def windows(self) -> dict[int, str]:
+        managed = self._property(self._root, self._atom("_NET_CLIENT_LIST"))[1]
+        numbers = np.frombuffer(managed or self._ask(_QUERY_TREE, 0, struct.pack("I", self._root))[32:], np.uint32)
+        return {number: self._title(number) for number in numbers.tolist() if self._viewable(number)}
+
+    def exists(self, window: int) -> bool:
+        return bool(self._ask(_GET_ATTRIBUTES, 0, struct.pack("I", window)))
+
+    def pixels(self, window: int) -> np.ndarray | None:
+        if not self._composite:
+            raise VisavisError("this X server cannot capture one window: it lacks Composite\nShare the whole screen.")
+        if self._redirected != window:  # the server then keeps its pixels apart, until this connection closes
+            self._tell(self._composite, _REDIRECT_WINDOW, struct.pack("II", window, 0))
+            self._redirected, self._drawn_s = window, monotonic() + REDRAW_S
+        if monotonic() < self._drawn_s:
+            return None
+        pixmap = struct.pack("I", self._pixmap)
+        if not self._tell(self._composite, _NAME_PIXMAP, struct.pack("I", window) + pixmap):
+            return None
+        width, height = struct.unpack_from("HH", self._ask(_GET_GEOMETRY, 0, pixmap).ljust(32, b"\0"), 16)
+        reply = self._ask(_GET_IMAGE, _Z_PIXMAP, pixmap + struct.pack("hhHHI", 0, 0, width, height, 2**32 - 1))
+        self._tell(_FREE_PIXMAP, 0, pixmap)
+        if reply and reply[1] not in (24, 32):
+            raise VisavisError(f"a window of {reply[1]} bits a pixel cannot be captured")
+        return np.frombuffer(reply, np.uint8, offset=32).reshape(height, width, 4) if reply else None
+
+    def close(self) -> None:
+        self._xcb.xcb_disconnect(self._connection)
+        self._connection = c_void_p()
+
+    def _viewable(self, window: int) -> bool:
+        return self._ask(_GET_ATTRIBUTES, 0, struct.pack("I", window))[26:27] == bytes([_VIEWABLE])
+
+    def _title(self, window: int) -> str:
+        kind, text = self._property(window, self._atom("_NET_WM_NAME"))
+        kind, text = (kind, text) if text else self._property(window, _WM_NAME)
+        return text[:1024].decode("latin-1" if kind == _STRING else "utf-8", "replace")
+
+    def _atom(self, name: str) -> int:
+        return int(struct.unpack_from("I", self._ask(_INTERN_ATOM, 0, _named(name)).ljust(32, b"\0"), 8)[0])
+
+    def _property(self, window: int, atom: int) -> tuple[int, bytes]:
+        """Its type and its value, which is empty if there is none."""
+        reply = self._ask(_GET_PROPERTY, 0, struct.pack("5I", window, atom, 0, 0, 4096)).ljust(32, b"\0")
+        kind, _, count = struct.unpack_from("3I", reply, 8)
+        return kind, reply[32 : 32 + count * reply[1] // 8]
+
+    def _ask(self, opcode: int, detail: int, body: bytes) -> bytes:
+        """The whole reply to a request, or nothing for an error."""
+        error = c_void_p()
+        reply = self._xcb.xcb_wait_for_reply(self._connection, self._send(opcode, detail, body, False), byref(error))
+        data = ctypes.string_at(reply, 32 + 4 * ctypes.cast(reply, POINTER(c_uint))[1]) if reply else b""
+        self._libc.free(c_void_p(reply or error.value))
+        return data
+
+    def _tell(self, opcode: int, detail: int, body: bytes) -> bool:
+        """Make a request that has no reply, and return whether it worked."""
+        error = self._xcb.xcb_request_check(self._connection, self._send(opcode, detail, body, True))
+        self._libc.free(c_void_p(error))
+        return not error
+
+    def _send(self, opcode: int, detail: int, body: bytes, is_void: bool) -> c_uint:
+        data = bytes([opcode, detail, 0, 0]) + body  # libxcb fills in the length
+        buffer, parts = ctypes.create_string_buffer(data, len(data)), (_IoVector * 3)()  # it may use the first two
+        parts[2] = _IoVector(ctypes.addressof(buffer), len(data))
+        request, first = _XcbRequest(1, None, opcode, is_void), byref(parts, 2 * ctypes.sizeof(_IoVector))
+        return c_uint(self._xcb.xcb_send_request(self._connection, _CHECKED, first, byref(request)))
+
+
+def _named(name: str) -> bytes:
+    return struct.pack("HH", len(name), 0) + name.encode() + bytes(-len(name) % 4)
