@@ -124,6 +124,18 @@ def fitted(text: str, em_px: float, room_px: float) -> str:
     return f"{text[: fitting_length(text, em_px, room_px - text_width('…', em_px))]}…"
 
 
+def wrapped_lines(text: str, em_px: float, room_px: float) -> list[str]:
+    """`text` in lines that fit `room_px`, broken at a space where there is one."""
+    lines = []
+    for rest in text.split("\n"):
+        while (count := fitting_length(rest, em_px, room_px)) < len(rest):
+            count = rest.rfind(" ", 0, count + 1) + 1 or count
+            lines.append(rest[:count].rstrip())
+            rest = rest[count:]
+        lines.append(rest)
+    return lines
+
+
 def fitting_length(text: str, em_px: float, room_px: float) -> int:
     """How many of the text's letters fit in `room_px`; at least one."""
     fits, fails = 1, len(text) + 1
@@ -148,6 +160,11 @@ def shaped(text: str) -> tuple[list[Glyph], float]:
             glyphs.append((font, glyph.codepoint, x + place.x_offset / em, place.y_offset / em))
             x += place.x_advance / em
     return glyphs, max(x, 0.0)
+
+
+def visual_order(text: str) -> str:
+    """The letters of a line from left to right, as they are drawn."""
+    return "".join(letter for letter, *_ in _in_visual_order(text))
 
 
 def _in_visual_order(text: str) -> list[tuple[str, bool, hb.Font, str | None]]:

@@ -11,7 +11,8 @@ from support.gltf import vrm_doll
 from visavis.runtime.moment import at_rest
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
-from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, on_head
+from visavis.scene.ink.slide_pictures import jpeg_of
+from visavis.scene.ink.stroke import BOARD, Ink, Label, Stroke, Text, on_head, on_page, on_slide
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.presence import LATENT_SIZE, Presence, pack
 from visavis.scene.storage.avatar_file import save_avatar
@@ -39,10 +40,17 @@ def write_recording(path):
         recorder.write_sound(0.02, b"\xf8\xff\xfe")  # Opus's frame of silence
 
 
+def write_ink(path):
+    note = Stroke(_SQUARE[::-1], np.zeros(4), anchor=on_page(2), rings=(4,), text=Text("Zoë 李", 0.125, note=True))
+    strokes = [_LINE, _SHAPE, note, replace(_LINE, anchor=(slide := on_slide("ab", 7)))]
+    labels = [Label("é", (0,)), Label("■", (1,), typed=True)]
+    save_ink(Ink(strokes, labels, {slide: jpeg_of(np.full((9, 16, 3), 128, np.uint8))}), path)
+
+
 WRITERS = {
     ".avatar": lambda path: save_avatar(small_avatar(), path),
     ".rec": write_recording,
-    ".ink": lambda path: save_ink(Ink([_LINE, _SHAPE], [Label("é", (0,)), Label("■", (1,), typed=True)]), path),
+    ".ink": write_ink,
 }
 
 if __name__ == "__main__":

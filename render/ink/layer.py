@@ -30,7 +30,8 @@ void main() {{
     if (a.w < near) a = mix(a, b, (near - a.w) / (b.w - a.w));
     if (b.w < near) b = mix(b, first, (near - b.w) / (first.w - b.w));
     vec2 from = a.xy / a.w * lens.xy, step = b.xy / b.w * lens.xy - from;
-    vec2 radii = clamp(vec2(start.w / a.w, end.w / b.w) * lens.z, 0.5, 2000.0);
+    float least = start.w == 0.0 && end.w == 0.0 ? 0.15 : 0.5;  // the soft edge of a fill must not make letters bold
+    vec2 radii = clamp(vec2(start.w / a.w, end.w / b.w) * lens.z, least, 2000.0);
     float span = length(step), reach = start.w < 0.0 ? 0.0 : max(radii.x, radii.y) + 0.6;
     vec2 along = span > 1e-3 ? step / span : vec2(1.0, 0.0);
     bool last = (gl_VertexID & 2) != 0;

@@ -6,20 +6,26 @@ and an erased one redraws only its own rectangle.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
+import uharfbuzz as hb
 from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.ink.journal import Edits
-from ...scene.ink.stroke import Stroke
+from ...scene.ink.lettering import box_axes, letter_colour, note_paper, text_lines
+from ...scene.ink.shapes import filled, glyph_shapes, triangles
+from ...scene.ink.stroke import BLACK, Stroke
+from ...scene.text import shaped
 from ..gl.objects import Mesh, release_all
 from .layer import NOWHERE, InkCache, Shaders, joined
 
 FLAT_M = 1e-4
 NO_BOX = np.array([[np.inf] * 3, [-np.inf] * 3, [0] * 3, [0] * 3])
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
+_PLACES = [0, 1, 2, 4, 5, 6, 8, 9, 10]  # the columns of a vertex that hold points
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,10 +35,10 @@ class _StrokeMesh:
 
 
 def _shape(stroke: Stroke) -> _StrokeMesh:
+    if stroke.text:
+        return _lettered(stroke)
     ends = np.column_stack([stroke.points, stroke.widths_m / 2]).astype(np.float32)
     if stroke.rings:
-        from ...scene.ink.shapes import triangles
-
         # Triangles have hard edges, which a line of the least width covers.
         corners = ends[triangles(stroke)[:, [0, 1, 2, 2]].ravel()] * (1, 1, 1, 0) - (0, 0, 0, 1)
         edges = [_pills(np.vstack([ring, ring[:1]])) for ring in np.split(ends, stroke.rings[:-1])]
@@ -43,6 +49,27 @@ def _shape(stroke: Stroke) -> _StrokeMesh:
     vertices[:, :12], vertices[:, 12:] = rows, np.divide(stroke.colour, 255)
     margin = ends[:, 3].max() * np.array([[-1], [1]])
     return _StrokeMesh(vertices, np.array([stroke.points.min(axis=0), stroke.points.max(axis=0), *margin * np.ones(3)]))
+
+
+def _lettered(stroke: Stroke) -> _StrokeMesh:
+    """A text's mesh, put together from those of its letters, since cutting them into triangles is slow."""
+    axes, parts = box_axes(stroke), [np.empty((0, 16), np.float32)]
+    for line in text_lines(stroke):
+        for font, number, x, y in shaped(line.words)[0]:
+            parts.append(letter := _letter(font, number).copy())
+            places = letter[:, :12].reshape(-1, 3, 4)[..., :2] * (line.em, -line.em)
+            places = stroke.points[0] + (places + line.start + np.array([x, -y]) * line.em) @ axes
+            letter[:, _PLACES] = places.reshape(-1, 9)
+    (letters := np.concatenate(parts))[:, 12:] = np.divide(letter_colour(stroke), 255)
+    reach = np.vstack([stroke.points, letters[:, :3]])  # a tall script's marks stand out of the box
+    box = np.array([reach.min(axis=0), reach.max(axis=0), *np.zeros((2, 3))])
+    return _StrokeMesh(np.concatenate([*(_shape(paper).vertices for paper in note_paper(stroke)), letters]), box)
+
+
+@lru_cache(4096)
+def _letter(font: hb.Font, number: int) -> np.ndarray:
+    shapes = (_shape(filled(shape, BLACK)).vertices for shape in glyph_shapes(font, number))
+    return np.concatenate([np.empty((0, 16), np.float32), *shapes])
 
 
 def _pills(ends: np.ndarray) -> np.ndarray:

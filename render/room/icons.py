@@ -9,6 +9,9 @@ import uharfbuzz as hb
 from ...scene.text import interface_font
 
 ICONS = {
+    "orbit": "\uf245", "pen": "\uf304", "highlighter": "\uf591", "laser": "\uf140", "shape": "\uf61f",
+    "text": "\uf031", "note": "\uf249", "eraser": "\uf12d", "select": "\uf5cb", "undo": "\uf2ea", "redo": "\uf2f9",
+    "add": "\uf055",
     "microphone": "\uf130", "muted": "\uf131", "camera": "\uf03d", "no camera": "\uf4e2", "share": "\ue09a",
     "board": "\uf51b", "chat": "\uf27a", "record": "\uf192", "stop": "\uf04d", "leave": "\uf3dd", "people": "\uf0c0",
     "invite": "\uf234", "view": "\uf009", "more": "\uf141", "react": "\uf118", "hand": "\uf256", "yes": "\uf164",

@@ -3,7 +3,7 @@
 import numpy as np
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...scene.text import fitting_length, needs_shaping, text_picture, text_width
+from ...scene.text import needs_shaping, text_picture, text_width, wrapped_lines
 from ..gl.objects import Texture
 
 PANEL = (0.105, 0.115, 0.135, 1.0)
@@ -79,14 +79,7 @@ def put_line(layer: imgui.ImDrawList, place: ImVec2, line: str, colour: tuple[fl
 
 
 def wrapped(text: str, width: float) -> list[str]:
-    lines = []
-    for rest in text.split("\n"):
-        while (count := fitting_length(rest, _EM * imgui.get_font_size(), width)) < len(rest):
-            count = rest.rfind(" ", 0, count + 1) + 1 or count
-            lines.append(rest[:count].rstrip())
-            rest = rest[count:]
-        lines.append(rest)
-    return lines
+    return wrapped_lines(text, _EM * imgui.get_font_size(), width)
 
 
 def free_unused() -> None:

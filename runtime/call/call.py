@@ -16,7 +16,7 @@ from typing import Any
 
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ...scene.ink.stroke import BOARD, ROOM, on_head
+from ...scene.ink.stroke import is_head, on_head
 from ...scene.presence import Presence, pack, retimed
 from ...scene.storage.avatar_file import look_to_bytes
 from ...scene.storage.recording import Attendee, Person
@@ -383,7 +383,7 @@ class Call(Performance):
     def _may_name(self, anchor: str) -> bool:
         own = self._client.number
         names = (member.profile.name for member in self.members if own in member.status.recordable_by)
-        return anchor in (ROOM, BOARD, on_head(self._client.name)) or anchor in map(on_head, names)
+        return not is_head(anchor) or anchor in map(on_head, [self._client.name, *names])
 
     def _status(self) -> Status:
         recorders = [number for number, peer in self._client.peers.items() if peer.member.status.recording]

@@ -240,6 +240,7 @@ class Client:
             case m.Welcome():
                 self.number, self._secret, self.sfu = message.number, message.token, message.sfu
                 self.connected_s = perf_counter()
+                self.page.author = self.number
                 self._ink.greet()
                 self.chat.resend()
             case m.Servers(servers, local):

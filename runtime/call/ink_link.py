@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -11,7 +10,7 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits, pack_stroke
 from ...scene.ink.stroke import Stroke
-from ..ink.page import Page, private
+from ..ink.page import Page
 from ..net import ink_log
 from ..net import messages as m
 
@@ -36,7 +35,8 @@ class InkLink:
         self._sender, self._greeted = ink_log.LogSender(self._log), False
         self._sent: _PartialStroke | None = None
         self._drafts: dict[int, _PartialStroke] = {}
-        page.share = self._share
+        self._held = -1  # the size of the room's log when this participant was admitted
+        page.share, page.catching_up = self._share, True
 
     def greet(self) -> None:
         """Start or resume sending edits, now that the host has admitted this participant."""
@@ -47,14 +47,16 @@ class InkLink:
     def take(self, message: m.InkPiece | m.InkAck | m.Draft) -> None:
         if isinstance(message, m.InkAck):
             self._sender.take(message, perf_counter())
+            self._held = max(self._held, message.held)
             self._flush()
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    self._merge(ink_log.read_update(data))
+                    self._page.merge(self._replica.merge(ink_log.read_update(data)))
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
+        self._catch_up()
 
     async def run(self) -> None:
         while True:
@@ -81,7 +83,7 @@ class InkLink:
     async def finish(self) -> None:
         """Give the last edits a moment to reach the host."""
         end_s = perf_counter() + LEAVE_S
-        while self._greeted and not self._sender.done and perf_counter() < end_s:
+        while self._greeted and (self._page.catching_up or not self._sender.done) and perf_counter() < end_s:
             await asyncio.sleep(0.01)
 
     def _share(self, edits: Edits) -> None:
@@ -95,31 +97,12 @@ class InkLink:
         self._log += b"".join(map(ink_log.framed, self._replica.write(edits)))
         self._soon(self._flush)
 
-    def _merge(self, update: ink_log.Update) -> None:
-        """Apply an update from the room, and reconcile it with strokes loaded from a file before joining."""
-        page, edits = self._page, self._replica.merge(update)
-        erased = {key: kept for key, stroke in edits.items() if not stroke and (kept := page.brought.get(key))}
-        erased = {key: kept for key, kept in erased.items() if key in page.own}
-        # The room rules over strokes that others drew, even where the file's copy happened to win the merge.
-        lost = self._replica.overruled(update) if page.brought else {}
-        ruled = {key: s for key, s in lost.items() if key in page.brought}
-        ruled = {key: s for key, s in ruled.items() if key not in page.own and not _same(s, page.strokes.get(key))}
-        # Whoever stays out brings them under private keys, and the room may have them under public ones.
-        twins = {key: private(key) for key, stroke in edits.items() if stroke and private(key) not in edits}
-        twins = {key: twin for key, twin in twins.items() if twin in page.strokes and twin in page.own}
-        page.own.update(twins)
-        page.brought |= {key: page.brought[twin] for key, twin in twins.items() if twin in page.brought}
-        again = erased if erased and not self._replica.has_seen_ours(update) else {}  # erased before they were brought
-        page.show(dict.fromkeys(again))
-        page.merge({key: stroke for key, stroke in edits.items() if key not in again})
-        with suppress(VisavisError):  # the call can carry no more
-            if ruled:
-                self._share(ruled)
-                page.merge(ruled)
-            if twins:
-                page.edit(dict.fromkeys(twins.values()))
-            if again:
-                page.bring(again)
+    def _catch_up(self) -> None:
+        if self._page.catching_up and 0 <= self._held <= self._receiver.size:
+            try:
+                self._page.catch_up()
+            except VisavisError as error:
+                self._page.say(f"The ink that you brought stays in its file, and is not shown. {error}")
 
     def _flush(self) -> None:
         for piece in self._sender.pieces(perf_counter()) if self._greeted else ():
@@ -144,10 +127,6 @@ class InkLink:
                 stroke,
             )
         self._page.draft(edits)
-
-
-def _same(first: Stroke | None, second: Stroke | None) -> bool:
-    return (first and pack_stroke(first)) == (second and pack_stroke(second))
 
 
 def _common(earlier: Stroke, later: Stroke) -> int:

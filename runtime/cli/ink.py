@@ -73,6 +73,8 @@ def beautify(given: Namespace) -> None:
     with naming(given.file):
         ink = edited(ink, hand.beautify)
     save_ink(ink, given.out)
+    if given.seed:  # it is still accepted, for the commands that give it
+        print("--seed has no effect: beautify moves your own strokes, and always in the same way.", file=sys.stderr)
 
 
 def _typed() -> str:
@@ -100,7 +102,7 @@ def complete(given: Namespace) -> None:
         if apart:
             labels[number] = replace(labels[number], strokes=(*part, *range(len(strokes), len(strokes) + len(added))))
         strokes += added
-    save_ink(Ink(strokes, labels), given.out)
+    save_ink(Ink(strokes, labels, ink.pictures), given.out)
     count = len(strokes) - len(ink.strokes)
     print(f"Strokes added: {count}" if count else "It looks finished. To add to it all the same, give --strokes N.")
 

@@ -8,18 +8,19 @@ import numpy as np
 
 from ...models.face.decoder import FaceDecoder
 from ...scene.character import Character
+from ...scene.ink.lettering import box_holds
 from ...scene.ink.shaping import segment_gaps
-from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
+from ...scene.ink.stroke import ROOM, Stroke, is_sheet, on_head
 from ...scene.pose import RigidPose
 from ...scene.storage.recording import Person
-from .page import BOARD_SIZE_M, Page
+from .page import Model, Page
 
 UNIT_M = 0.001  # what a pixel is to a pointer that has none
 AIR_M = 0.15  # how far in front of the scene's middle a ray writes
 SKIN_GAP_M = 0.003
 People = Mapping[Person, tuple[RigidPose, np.ndarray]]  # each head's pose, and its face's latent
 
-ON_BOARD_M, ON_HEAD_M = 0.02, 0.3
+ON_BOARD_M, ON_HEAD_M, ON_MODEL_M = 0.02, 0.3, 0.04
 _OUT = np.array([0.0, 0.0, 1.0])
 
 
@@ -99,6 +100,11 @@ def touched(
         )
         if gaps.min() < 0:
             found[keys[index]] = stroke.points[gaps.argmin()]
+        elif stroke.text:
+            place = Ground(stroke.points[0], stroke.view[:, 2]).meet(origin, direction)
+            near = place is not None and (direction is not None or np.linalg.norm(place - origin) < ON_BOARD_M)
+            if near and place is not None and box_holds(stroke, place[None]):
+                found[keys[index]] = place
     return found
 
 
@@ -110,24 +116,34 @@ class Anchors:
         self._anchors: dict[str, str] = {}
         self._balls: dict[str, tuple[float, ...]] = {}
 
+    @property
+    def board_pose(self) -> RigidPose:
+        return self._page.board.pose
+
     def poses(self, pointer: Pointer | None = None) -> dict[str, RigidPose]:
         """The pose of each anchor that the pointer can reach."""
         part, board = pointer.part if pointer else "all", self._page.board
         heads = {on_head(person.name): head for person, (head, _) in self.people.items()}
         if part == "board":
-            return {BOARD: board.pose}
+            return {board.sheet: board.pose}
         if part == "heads" and heads:
             return heads
-        return {ROOM: RigidPose.identity(), **heads} | ({BOARD: board.pose} if board.shown and part == "all" else {})
+        poses = {ROOM: RigidPose.identity(), **heads}
+        if model := self._page.model:
+            poses[model.anchor] = model.pose
+        return poses | ({board.sheet: board.pose} if board.shown and part == "all" else {})
 
     def landing(self, pointer: Pointer, on_avatars: bool) -> tuple[str, Ground | None]:
         """The anchor of a stroke that starts here, and what it is drawn on. A tip in the air needs nothing."""
-        if BOARD in (poses := self.poses(pointer)):
-            (origin, direction), board = pointer.within(poses[BOARD]), Ground(np.zeros(3), _OUT)
+        poses, size_m, model = self.poses(pointer), self._page.board.size_m, self._page.model
+        if sheet := next(filter(is_sheet, poses), None):
+            (origin, direction), board = pointer.within(poses[sheet]), Ground(np.zeros(3), _OUT)
             place = board.meet(origin, direction)
             near = direction is not None or abs(origin[2]) < ON_BOARD_M
-            if pointer.part == "board" or (near and place is not None and (2 * abs(place[:2]) < BOARD_SIZE_M).all()):
-                return BOARD, board
+            if pointer.part == "board" or (near and place is not None and (2 * abs(place[:2]) < size_m).all()):
+                return sheet, board
+        if model and model.anchor in poses and (landed := _on_model(model, pointer)):
+            return landed
         if self.people and (on_avatars or ROOM not in poses):
             person = min(self.people, key=lambda each: _miss_m(pointer, self.people[each][0]))
             head, face = self.people[person]
@@ -172,6 +188,17 @@ class Anchors:
                 low, high = stroke.points.min(axis=0), stroke.points.max(axis=0)
                 self._balls[key] = (*(low + high) / 2, (np.linalg.norm(high - low) + stroke.widths_m.max()) / 2)
                 self._strokes.setdefault(stroke.anchor, {})[key], self._anchors[key] = stroke, stroke.anchor
+
+
+def _on_model(model: Model, pointer: Pointer) -> tuple[str, Ground | None] | None:
+    """Where a ray that hits the model draws, or a tip within its box."""
+    origin, direction = pointer.within(model.pose)
+    if direction is None:
+        low, high = model.triangles.min(axis=(0, 1)) - ON_MODEL_M, model.triangles.max(axis=(0, 1)) + ON_MODEL_M
+        return (model.anchor, None) if ((low < origin) & (origin < high)).all() else None
+    if (distance_m := mesh_distance(model.triangles, origin, direction)) is None:
+        return None
+    return model.anchor, Ground(origin + distance_m * direction, -direction, model.triangles)
 
 
 def _miss_m(pointer: Pointer, head: RigidPose) -> float:

@@ -14,6 +14,7 @@ from ...models.ink.handwriting import Edit, Handwriting
 from ...models.ink.planar import Drawing
 from ...models.ink.writer import Style
 from ...scene.errors import VisavisError
+from ...scene.ink.snapping import snapped
 from ...scene.ink.stroke import Plane, Stroke
 from .handwriting import Changes, changes_to, free_spot, spot_under, tidied, writing_in
 from .pen import Pen
@@ -74,7 +75,7 @@ class Worker:
 
 class Assistant:
     def __init__(self, pen: Pen, wake: Callable[[], object] = lambda: None) -> None:
-        self.suggesting = True
+        self.suggesting = False  # for the pen; the shape tool, which is for diagrams, always has them
         self.text = ""  # the last that was read
         self.style: Style | None = None  # from `copy_style`
         self._pen, self._page, self._worker = pen, pen.page, Worker(lambda text: pen.page.say(text), wake)
@@ -88,7 +89,8 @@ class Assistant:
     def advance(self) -> None:
         """Apply what the models have finished, and ask for suggestions after each new stroke."""
         pen, last = self._pen, self._page.strokes.get(self._pen.last_key or "")
-        last = last if self.suggesting and pen.tool == "pen" and not pen.pressed else None
+        wanted = pen.tool == "shape" or (self.suggesting and pen.tool == "pen")
+        last = last if last and wanted and not pen.pressed and self._page.board.shows(last.anchor) else None
         if last is not self._offered_for:
             self._offered_for = last
             self._offer(last, [])
@@ -169,6 +171,7 @@ class Assistant:
     def _subject(self, own: bool = False) -> dict[str, Stroke]:
         page = self._page
         strokes = self._pen.selected() or {key: s for key, s in page.snapshot().items() if not own or key in page.own}
+        strokes = {key: stroke for key, stroke in strokes.items() if page.board.shows(stroke.anchor)}
         last = strokes.get(self._pen.last_key or "") or next(reversed(strokes.values()), None)
         return {key: stroke for key, stroke in strokes.items() if last and stroke.anchor == last.anchor}
 
@@ -176,7 +179,8 @@ class Assistant:
         strokes = [s for s in self._page.snapshot().values() if s.anchor == last.anchor and s is not last]
         context = [*(s for s in _pen_lines(strokes[-CONTEXT_STROKES:]) if s.view[:, 2] @ last.view[:, 2] > 0.95), last]
         plane = Plane.of(context)
-        return partial(self._offer, last, plane.lift(self._cose.suggest(plane.flatten(context)), [last]))
+        offers = plane.lift(self._cose.suggest(plane.flatten(context)), [last])
+        return partial(self._offer, last, [snapped(each) for each in offers] if self._pen.tool == "shape" else offers)
 
     def _offer(self, after: Stroke | None, offers: list[Stroke]) -> None:
         if after is self._offered_for:

@@ -7,10 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from ...scene.ink.journal import Edits
+from ...scene.ink.lettering import box_holds
 from ...scene.ink.shaping import shaped
-from ...scene.ink.stroke import Colour, Stroke
+from ...scene.ink.snapping import snapped
+from ...scene.ink.stroke import Colour, Stroke, is_sheet
 from ...scene.pose import RigidPose
-from .anchors import UNIT_M, Anchors, Ground, Pointer
+from .anchors import ON_BOARD_M, UNIT_M, Anchors, Ground, Pointer
 from .page import Page
 
 STEPS = 500
@@ -47,6 +49,8 @@ class History:
                 before, after = source[-1]
                 if keys := [key for key, stroke in after.items() if self._page.strokes.get(key) is stroke]:
                     self._page.edit(edits := {key: before[key] for key in keys})
+                    if (changed := before[keys[0]] or after[keys[0]]) and is_sheet(changed.anchor):
+                        self._page.board.turn_to(changed.anchor)  # or it would happen out of sight
                     target.append(({key: after[key] for key in keys}, edits))
                 source.pop()  # only now, since a full page refuses the edit
                 if keys:
@@ -65,7 +69,7 @@ class Trace:
     def __init__(self, places: Anchors, pointer: Pointer, anchor: str, ground: Ground | None) -> None:
         self.samples: list[tuple[float, ...]] = []
         self.anchor, self.unit_m = anchor, UNIT_M
-        self._places, self._ground, self._pose = places, ground, places.poses(pointer)[anchor]
+        self._places, self._ground, self._pose = places, ground, places.poses(pointer).get(anchor, places.board_pose)
         view = self._pose.rotation.T @ pointer.view
         self.view = view * (np.sign(np.linalg.det(view)), 1, 1)  # a head in a mirror is inside out
 
@@ -107,6 +111,18 @@ class Stroking:
             self._history.do({self.key: stroke}, self._joined)
 
 
+class Shaping(Stroking):
+    """A stroke that becomes an exact shape when it ends, if it is a sketch of one."""
+
+    def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float) -> None:
+        super().__init__(page, history, trace, colour, width_m)
+        self._style = colour, width_m, True
+
+    def finish(self) -> None:
+        if stroke := self._trace.stroke(*self._style):
+            self._history.do({self.key: snapped(stroke)}, self._joined)
+
+
 class Laser:
     """A trail that thins away behind the pointer, and is never kept."""
 
@@ -132,16 +148,24 @@ class Laser:
 
 
 class Erasing:
-    def __init__(self, places: Anchors, history: History, pointer: Pointer) -> None:
-        self._places, self._history, self._last, self._joined = places, history, pointer, False
+    """Erases what it touches. A sticky note goes only if the gesture starts on it, and on none of its ink."""
+
+    def __init__(self, page: Page, places: Anchors, history: History, pointer: Pointer) -> None:
+        self._page, self._places, self._history, self._last, self._joined = page, places, history, pointer, False
+        first = sorted(places.touched(pointer))
+        self._note = first[-1] if first and all(map(self._is_note, first)) else None
 
     def drag(self, pointer: Pointer) -> None:
         keys = {key for step in _swept(self._last, pointer) for key in self._places.touched(step)}
+        keys = {key for key in keys if key == self._note or not self._is_note(key)}
         self._history.do(dict.fromkeys(keys), self._joined)
         self._last, self._joined = pointer, self._joined or bool(keys)
 
     def finish(self) -> None:
         """Do nothing: each stroke was erased as soon as it was touched."""
+
+    def _is_note(self, key: str) -> bool:
+        return bool((stroke := self._page.strokes.get(key)) and stroke.text and stroke.text.note)
 
 
 class Moving:
@@ -149,7 +173,10 @@ class Moving:
 
     def __init__(self, page: Page, history: History, keys: set[str], trace: Trace | None = None) -> None:
         self._page, self._history, self._trace = page, history, trace
-        self._shown = self._before = {key: stroke for key in keys if (stroke := page.strokes.get(key))}
+        held = {key: stroke for key in keys if (stroke := page.strokes.get(key))}
+        for key, note in [each for each in held.items() if each[1].text and each[1].text.note]:
+            held |= {above: each for above, each in page.snapshot().items() if above > key and _lies_on(each, note)}
+        self._shown = self._before = held
 
     def drag(self, pointer: Pointer) -> None:
         if trace := self._trace:
@@ -195,6 +222,11 @@ class Boxing:
                 flat = stroke.points @ self._trace.view[:, :2]
                 if stroke.anchor == self._trace.anchor and ((low <= flat) & (flat <= high)).all(axis=1).mean() >= 0.5:
                     self._selection.add(key)
+
+
+def _lies_on(stroke: Stroke, note: Stroke) -> bool:
+    flush = stroke.anchor == note.anchor and abs((stroke.points[0] - note.points[0]) @ note.view[:, 2]) < ON_BOARD_M
+    return bool(flush and box_holds(note, stroke.points))
 
 
 def _swept(last: Pointer, pointer: Pointer) -> list[Pointer]:

@@ -8,10 +8,10 @@ import numpy as np
 from ...models.ink.cose import Cose
 from ...models.ink.layout import Edit
 from ...models.ink.planar import Drawing, distances
-from ...scene.ink.stroke import BOARD, ROOM, Colour, Ink, Plane, Stroke, bounds
+from ...scene.ink.stroke import BOARD_SIZE_M, ROOM, Colour, Ink, Plane, Stroke, bounds, is_sheet
 from ...scene.pose import RigidPose
 from .anchors import AIR_M
-from .page import BOARD_SIZE_M, Page
+from .page import Page
 
 BOARD_PAGE_M, AIR_PAGE_M = 0.92 * BOARD_SIZE_M, np.array([0.3, 0.26])
 CAPITALS_DOWN_A_PAGE = 15
@@ -52,7 +52,8 @@ def edited(ink: Ink, editor: Callable[[Drawing], Edit]) -> Ink:
     places = {old: new for new, old in enumerate(kept)}
     whole = [label for label in ink.labels if all(index in places for index in label.strokes)]
     labels = [replace(label, strokes=tuple(places[index] for index in label.strokes)) for label in whole]
-    return Ink([*(changes.moved.get(index, ink.strokes[index]) for index in kept), *changes.added], labels)
+    strokes = [*(changes.moved.get(index, ink.strokes[index]) for index in kept), *changes.added]
+    return Ink(strokes, labels, ink.pictures)
 
 
 def _flattened(strokes: Sequence[Stroke]) -> tuple[Plane, list[int], Drawing]:
@@ -86,7 +87,7 @@ class Spot:
 
     @property
     def columns(self) -> int:
-        right_m = (BOARD_PAGE_M if self.like[-1].anchor == BOARD else AIR_PAGE_M)[0] / 2
+        right_m = (BOARD_PAGE_M if is_sheet(self.like[-1].anchor) else AIR_PAGE_M)[0] / 2
         return max(int((right_m - self.corner_m[0]) / (CHARACTER_WIDTH * self.capital_m)), LEAST_COLUMNS)
 
     def fill(self, lines: Sequence[np.ndarray]) -> list[Stroke]:
@@ -106,7 +107,7 @@ def spot_under(sample: Sequence[Stroke]) -> Spot:
 
 def free_spot(page: Page, colour: Colour) -> Spot:
     """A place for new writing: under the board's or the room's ink, or at the top if there is no space."""
-    anchor, size_m, depth_m = (BOARD, BOARD_PAGE_M, 0.0) if page.board.shown else (ROOM, AIR_PAGE_M, AIR_M)
+    anchor, size_m, depth_m = (page.board.sheet, BOARD_PAGE_M, 0.0) if page.board.shown else (ROOM, AIR_PAGE_M, AIR_M)
     (left, top), capital_m = -size_m / 2, size_m[1] / CAPITALS_DOWN_A_PAGE
     above = [stroke for stroke in page.snapshot().values() if stroke.anchor == anchor]
     if above and (lowest := -bounds(above)[0, 1]) < size_m[1] / 2 - LINE_DROP * capital_m:

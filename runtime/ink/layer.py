@@ -12,25 +12,30 @@ from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
 from ...render.gl.objects import release_all
 from ...render.ink.layer import InkCache, Shaders, only_within
+from ...render.ink.slide import SlideRenderer
 from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
 from ...render.room.furniture import BoardRenderer
 from ...scene.camera import Camera
 from ...scene.ink.journal import Edits
-from ...scene.ink.stroke import BOARD, ROOM, Stroke, on_head
+from ...scene.ink.slide_pictures import sheet_size_m
+from ...scene.ink.stroke import BOARD, BOARD_SIZE_M, ROOM, Stroke, is_sheet, on_head
 from ...scene.pose import RigidPose
 from ..drawing.compositor import Viewport
 from ..moment import Room
 from ..options import Size, View
 from ..stats import Stats
-from .page import BOARD_SIZE_M, Board, Page
+from .board import Board, Slide
+from .page import Page
 from .pen import Pen
 
 GLOW, BOX = (70, 165, 255, 110), (70, 165, 255, 255)
 BEHIND_INK_M = 0.008
 _FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
 
-_Kind = tuple[str, bool, bool]  # the anchor; whether it is translucent; whether it is passing, as a draft is
-BOARD_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 2.2, 1.03
+# The anchor, or BOARD for the sheet that is up; whether it is translucent; whether it is passing, as a draft is.
+_Kind = tuple[str, bool, bool]
+BOARD_SHARE, CALL_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 0.76, 2.2, 1.03
+CALL_BACKGROUND = 0.075, 0.08, 0.095, 1.0
 AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
 
 
@@ -48,8 +53,10 @@ class PageRenderer:
     def __init__(self, page: Page, pen: Pen | None = None) -> None:
         self.versions = Counter[str]()  # by anchor
         self.board_damage = NO_BOX  # holds all that has changed there since its user last reset it
-        self._page, self._pen, self._version = page, pen, 0
-        self._sheets: dict[_Kind, StrokeBatch] = {}
+        self.slide: Slide | None = None
+        self._page, self._pen, self._version, self._sheet = page, pen, 0, BOARD
+        self._retyped: str | None = None
+        self._batches: dict[_Kind, StrokeBatch] = {}
         self._layers: dict[_Kind, InkCache] = {}
         self._kinds: dict[tuple[str, bool], _Kind] = {}
         self._passing: dict[str, Stroke] = {}
@@ -58,9 +65,19 @@ class PageRenderer:
     def refresh(self) -> None:
         with self._page.lock:
             (edits, self._version), passing = self._page.since(self._version), dict(self._page.drafts)
+            board, strokes, typing = self._page.board, self._page.strokes, self._pen and self._pen.typing
+            self.slide = slide if (slide := board.slide) and (self._pen or slide.keep) else None
+            if board.sheet != self._sheet:  # only the sheet that is up has meshes
+                edits |= {key: stroke for key, stroke in strokes.items() if stroke.anchor in (board.sheet, self._sheet)}
+                self._edit(dict.fromkeys(self._passing), True)
+                self._sheet, self._passing = board.sheet, {}
+            if (retyped := typing.key if typing else None) != self._retyped:
+                edits |= {key: strokes.get(key) for key in (retyped, self._retyped) if key}
+                self._retyped = retyped
         if pen := self._pen:
             self._glows = {each: self._glows.get(each) or _glow(each) for each in pen.selected().values()}
             extras = [*self._glows.values(), *pen.ghosts, *([replace(pen.box, colour=BOX)] if pen.box else [])]
+            extras += [typing.stroke] if typing else []
             passing |= {f"~{index}": stroke for index, stroke in enumerate(extras)}
         self._edit(edits, False)
         changed = {key: stroke for key, stroke in passing.items() if self._passing.get(key) is not stroke}
@@ -78,29 +95,33 @@ class PageRenderer:
                 self.draw_anchor(anchor, camera.within(head), depth=True, shared="inset" if viewport.inset else "heads")
         if ROOM in anchors:
             self.draw_anchor(ROOM, camera, depth=True)
+            if model := self._page.model:
+                self.draw_anchor(model.anchor, camera.within(model.pose), depth=True, shared="model")
 
     @property
     def board_is_flat(self) -> bool:
-        return all(sheet.flat for (anchor, *_), sheet in self._sheets.items() if anchor == BOARD)
+        return all(batch.flat for (anchor, *_), batch in self._batches.items() if anchor == BOARD)
 
     def draw_board(self, camera: Camera, depth: bool) -> None:
         """Draw the board and its ink. Ink that has depth is drawn without the board's surface."""
-        if self.board_is_flat:
+        if slide := self.slide:
+            self._slides.draw(camera, slide.pixels, sheet_size_m(*slide.pixels.shape[1::-1]), BEHIND_INK_M * depth)
+        elif self.board_is_flat:
             self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
         self.draw_anchor(BOARD, camera, depth)
 
     def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
         """Draw the ink on one anchor, through a `camera` in that anchor's frame."""
         for translucent, passing in product((True, False), (False, True)):
-            if sheet := self._sheets.get((anchor, translucent, passing)):
+            if batch := self._batches.get((anchor, translucent, passing)):
                 # Heads move in every frame, so a picture of their ink is not worth keeping.
                 kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else (shared, False, False)
                 self._layers[kind] = self._layers.get(kind) or InkCache(self._shaders)
-                sheet.draw(camera, self._layers[kind], depth)
+                batch.draw(camera, self._layers[kind], depth)
 
     def release(self) -> None:
-        made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
-        release_all(*self._sheets.values(), *self._layers.values(), *made)
+        made = [vars(self).pop(name) for name in ("_shaders", "_board", "_slides") if name in vars(self)]
+        release_all(*self._batches.values(), *self._layers.values(), *made)
         self._layers.clear()
 
     @cached_property
@@ -111,33 +132,44 @@ class PageRenderer:
     def _board(self) -> BoardRenderer:
         return BoardRenderer(BOARD_SIZE_M)
 
+    @cached_property
+    def _slides(self) -> SlideRenderer:
+        return SlideRenderer()
+
     def _edit(self, edits: Edits, passing: bool) -> None:
         sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}
         for key, stroke in edits.items():
             if earlier := self._kinds.pop((key, passing), None):
                 sorted_edits.setdefault(earlier, {})[key] = None
-            if stroke and (self._pen or self._page.may_keep(key)):
-                kind = self._kinds[key, passing] = stroke.anchor, stroke.colour[3] < 255, passing
+            if not stroke or key == self._retyped or not (self._pen or self._page.may_keep(key)):
+                continue
+            if stroke.anchor == self._sheet or not is_sheet(stroke.anchor):
+                anchor = BOARD if stroke.anchor == self._sheet else stroke.anchor
+                kind = self._kinds[key, passing] = anchor, stroke.colour[3] < 255, passing
                 sorted_edits.setdefault(kind, {})[key] = stroke
         for kind, part in sorted_edits.items():
-            self._sheets[kind] = self._sheets.get(kind) or StrokeBatch(self._shaders, kind[1])
-            changed = self._sheets[kind].edit(part)
+            self._batches[kind] = self._batches.get(kind) or StrokeBatch(self._shaders, kind[1])
+            changed = self._batches[kind].edit(part)
             self.board_damage = box_of([self.board_damage, changed]) if kind[0] == BOARD else self.board_damage
             self.versions[kind[0]] += 1
-            if not self._sheets[kind].strokes:
-                del self._sheets[kind]
+            if not self._batches[kind].strokes:
+                del self._batches[kind]
 
 
 def _glow(stroke: Stroke) -> Stroke:
     widths_m = stroke.widths_m + max(min(2 * float(stroke.widths_m.max()), 0.012), 0.006)
+    if stroke.text:
+        return Stroke(stroke.loops()[0], np.full(5, 0.004), BOX, anchor=stroke.anchor)
     return replace(stroke, widths_m=widths_m, colour=GLOW)
 
 
-def board_camera(board: Board, size: Size) -> Camera:
-    """The camera that shows the board, in the board's own frame."""
-    span_m = min(size) * (BOARD_SIZE_M / size).max() * BOARD_MARGIN / board.zoom
+def board_camera(board: Board, whole: Size, top_px: int = 0) -> Camera:
+    """The camera that shows the board below the first `top_px` rows, in the board's own frame."""
+    size = whole[0], max(whole[1] - top_px, 1)
+    span_m = min(size) * (board.size_m / size).max() * BOARD_MARGIN / board.zoom
     target = RigidPose(np.eye(3), np.array([*board.centre_m, 0]))
-    return Camera.orbiting(size, target, board.yaw_deg, board.pitch_deg, BOARD_DISTANCE_M, float(span_m))
+    camera = Camera.orbiting(size, target, board.yaw_deg, board.pitch_deg, BOARD_DISTANCE_M, float(span_m))
+    return camera.cropped(0, -top_px, *whole)
 
 
 class InkLayer:
@@ -147,6 +179,7 @@ class InkLayer:
         self.board: Viewport | None = None
         self.air: Viewport | None = None
         self.people: list[Viewport] = []
+        self.toolbar_px = 0  # left free above the board
         self._page, self._renderer, self._stats = page, PageRenderer(page, pen), stats or Stats()
         self._people_state = self._board_state = object()
 
@@ -158,11 +191,12 @@ class InkLayer:
     def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
         renderer, board = self._renderer, self._page.board
         renderer.refresh()
-        board_px = 0 if not board.shown else max(round(size[0] * BOARD_SHARE), 1) if room.first else size[0]
+        share, self._background = (CALL_SHARE, CALL_BACKGROUND) if room.own else (BOARD_SHARE, BACKGROUND)
+        board_px = 0 if not board.shown else max(round(size[0] * share), 1) if room.first or room.own else size[0]
         people_px, earlier = size[0] - board_px, self._people_state
-        self._people_state = people_px, renderer.versions.total() - renderer.versions[BOARD]
+        self._people_state = people_px, renderer.versions.total() - renderer.versions[BOARD], self._page.model
         tile = people_px, 0, board_px, size[1]
-        self.board = Viewport(tile, board_camera(board, tile[2:])) if board_px else None
+        self.board = Viewport(tile, board_camera(board, tile[2:], self.toolbar_px)) if board_px else None
         if not people_px:
             self.air, self.people = None, []
         return people_px, self._people_state != earlier
@@ -203,7 +237,7 @@ class InkLayer:
     def _draw_board(self, canvas: Canvas, camera: Camera) -> None:
         """Redraw the board's canvas: while its camera is still, only the region where the ink has changed."""
         renderer, paper, size = self._renderer, self._page.board.paper, (camera.width, camera.height)
-        state = camera.clip_matrix().tobytes(), size, paper, renderer.board_is_flat
+        state = camera.clip_matrix().tobytes(), size, paper, renderer.board_is_flat, renderer.slide
         if state != self._board_state:
             part = np.array([0, 0, *size])
         elif renderer.board_damage is not NO_BOX:
@@ -211,6 +245,6 @@ class InkLayer:
         else:
             return
         self._board_state, renderer.board_damage = state, NO_BOX
-        background = BACKGROUND if renderer.board_is_flat else tuple(level / 255 for level in paper)
+        background = self._background if renderer.board_is_flat else tuple(level / 255 for level in paper)
         with self._stats.timing("ink"), only_within(part, size[1]), canvas.drawing(size, False, background):
             renderer.draw_board(camera, depth=False)

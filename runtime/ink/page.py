@@ -2,18 +2,16 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits, new_key
-from ...scene.ink.stroke import BOARD, MAX_POINTS, MAX_STROKES, Colour, Stroke
-from ...scene.pose import RigidPose, from_vectors
-
-BOARD_SIZE_M = np.array([1.2, 0.8])
-MAX_PITCH_DEG, MAX_ZOOM = 80.0, 24.0
+from ...scene.ink.stroke import MAX_POINTS, MAX_STROKES, Ink, Stroke
+from ...scene.pose import RigidPose
+from .board import Board
 
 
 def private(key: str) -> str:
@@ -21,41 +19,24 @@ def private(key: str) -> str:
     return key.rstrip("-") + "-"
 
 
-@dataclass(slots=True)
-class Board:
-    """How this machine shows the board. Its frame has the origin at its middle."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    """A model that stands in the room. Ink drawn on it turns with it."""
 
-    shown: bool = False
-    paper: Colour = (255, 255, 255, 255)
-    # In a headset's room. On a screen the board has its own part of the picture, and its own camera.
-    pose: RigidPose = field(
-        default_factory=lambda: RigidPose(from_vectors(np.array([0, -0.9, 0])), np.array([0.9, 0.1, 0.1]))
-    )
-    yaw_deg: float = 0.0
-    pitch_deg: float = 0.0
-    zoom: float = 1.0
-    centre_m: tuple[float, float] = (0.0, 0.0)
-
-    def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
-        self.yaw_deg += yaw_deg
-        self.pitch_deg = min(max(self.pitch_deg + pitch_deg, -MAX_PITCH_DEG), MAX_PITCH_DEG)
-
-    def magnify(self, factor: float, about_m: np.ndarray) -> None:
-        """Zoom, keeping the point `about_m`, (2,), where it is in the picture as far as the board's edges allow."""
-        earlier, self.zoom = self.zoom, min(max(self.zoom * factor, 1), MAX_ZOOM)
-        spare_m = BOARD_SIZE_M / 2 * (1 - 1 / self.zoom)
-        x, y = (about_m + (self.centre_m - about_m) * earlier / self.zoom).clip(-spare_m, spare_m).tolist()
-        self.centre_m = x, y
-
-    def reset_view(self) -> None:
-        self.yaw_deg, self.pitch_deg, self.zoom, self.centre_m = 0.0, 0.0, 1.0, (0.0, 0.0)
+    anchor: str
+    pose: RigidPose
+    triangles: np.ndarray  # (n, 3 corners, 3), in its own frame
 
 
 class Page:
     def __init__(self) -> None:
         self.strokes: dict[str, Stroke] = {}  # by key, and keys sort in painting order
         self.drafts: dict[str, Stroke] = {}  # being drawn now, by anyone; it is replaced, and never changed
-        self.board, self.lock, self.points = Board(), threading.RLock(), 0
+        self.lock, self.points = threading.RLock(), 0
+        self.board = Board(self.lock)
+        self.model: Model | None = None
+        self.author = 1  # this user's number in a call, which gives their pen its colour
+        self.catching_up = False  # with the ink that a room already holds
         self.own_draft: tuple[str, Stroke] | None = None
         self.off_record: Callable[[], bool] = lambda: False  # whether the others may not keep what is drawn now
         self.may_name: Callable[[str], bool] = lambda anchor: True  # a head's anchor holds its owner's name
@@ -69,6 +50,7 @@ class Page:
         self.lent: set[str] = set()  # a recording's strokes, which are saved only once the user changes them
         self._changed: list[str] = []
         self._order = 0
+        self._waiting: list[tuple[Mapping[str, Stroke], Collection[str]]] = []  # brought while catching up
 
     @property
     def version(self) -> int:
@@ -88,6 +70,10 @@ class Page:
     def may_keep(self, key: str) -> bool:
         """Whether this machine may write the stroke to a file."""
         return not key.endswith("-") or key in self.own
+
+    def keepable(self, strokes: Mapping[str, Stroke]) -> Ink:
+        """Those of `strokes` that may be written to a file, with the slides that they are on."""
+        return Ink([stroke for key, stroke in strokes.items() if self.may_keep(key)], pictures=self.board.pictures)
 
     def keyed(self, strokes: Iterable[Stroke], instead_of: Collection[str] = ()) -> dict[str, Stroke]:
         """Give strokes new keys. They inherit the privacy of the strokes that they are written `instead_of`."""
@@ -113,13 +99,32 @@ class Page:
     def bring(self, strokes: Mapping[str, Stroke], theirs: Collection[str] = ()) -> None:
         """Add a file's strokes, which it keeps whatever the others then do to them. Other people drew `theirs`."""
         with self.lock:
-            hidden = self.off_record()
-            self.brought |= dict.fromkeys(strokes.keys() & self.brought.keys())
-            public = {*self.strokes, *theirs}
-            strokes = {private(key) if hidden and key not in public else key: s for key, s in strokes.items()}
             self.own.update(strokes.keys() - theirs)
             self.brought |= strokes
-            self.edit({key: stroke for key, stroke in strokes.items() if not (hidden and key in self.strokes)})
+            self._waiting.append((strokes, theirs))
+            if not self.catching_up:
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        """Show and share what has been brought, now that all which the room already holds is known."""
+        with self.lock:
+            self.catching_up = False
+            while self._waiting:
+                strokes, theirs = self._waiting.pop(0)
+                known, hidden = set(self._changed), self.off_record()
+                # The room rules over what others drew, and has perhaps erased it.
+                edits = {key: stroke for key, stroke in strokes.items() if key in theirs and key not in known}
+                respelled: dict[str, Stroke | None] = {}  # between a key's public form and its private one
+                for key in strokes.keys() - theirs:
+                    held = next((each for each in (key[:16], private(key)) if each in self.strokes), None)
+                    if (place := held or (private(key) if hidden else key)) != key:
+                        respelled |= {key: None, place: strokes[key]}
+                    if not held or (place == key and not hidden):
+                        edits[place] = strokes[key]
+                self.own.update(respelled)
+                self.brought |= respelled
+                self.save(respelled)
+                self.edit(dict(sorted(edits.items())))
 
     def merge(self, edits: Edits) -> None:
         """Apply a change from elsewhere, and save it without sharing it."""
@@ -132,10 +137,13 @@ class Page:
         with self.lock:
             for key, stroke in edits.items():
                 if earlier := self.strokes.pop(key, None):
-                    self.points -= len(earlier.points)
+                    self.points -= earlier.cost
+                    self.board.inked[earlier.anchor] -= 1
                 if stroke:
-                    self.strokes[key], self.points = stroke, self.points + len(stroke.points)
-                    self.board.shown |= stroke.anchor == BOARD
+                    self.strokes[key], self.points = stroke, self.points + stroke.cost
+                    self.board.inked[stroke.anchor] += 1
+                    if not earlier:
+                        self.board.follow(stroke.anchor, live=False)
                     self._order = max(self._order, int(key[:8], 16))
             self._changed += edits
             self.draft(dict.fromkeys(edits.keys() & self.drafts.keys()))
@@ -143,8 +151,10 @@ class Page:
     def draft(self, edits: Edits) -> None:
         if edits:
             with self.lock:
+                for key, stroke in edits.items():
+                    if stroke and key not in self.drafts:
+                        self.board.follow(stroke.anchor, live=True)
                 self.drafts = {key: stroke for key, stroke in {**self.drafts, **edits}.items() if stroke}
-                self.board.shown |= any(stroke and stroke.anchor == BOARD for stroke in edits.values())
 
     def since(self, version: int) -> tuple[dict[str, Stroke | None], int]:
         """The edits made after `version`, and the version now."""

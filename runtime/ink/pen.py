@@ -11,8 +11,9 @@ from ...scene.ink.journal import Edits
 from ...scene.ink.stroke import Colour, Stroke
 from ...scene.pose import RigidPose
 from .anchors import Anchors, Ground, People, Pointer
-from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Stroking, Trace
+from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Shaping, Stroking, Trace
 from .page import Page
+from .typewriting import Typing
 
 COLOURS: dict[str, Colour] = {
     "blue": (38, 140, 255, 255),
@@ -21,19 +22,31 @@ COLOURS: dict[str, Colour] = {
     "yellow": (255, 214, 10, 255),
     "green": (47, 184, 92, 255),
     "violet": (174, 92, 240, 255),
+    "teal": (14, 170, 176, 255),
+    "pink": (236, 72, 160, 255),
     "black": (20, 22, 26, 255),
     "white": (255, 255, 255, 255),
 }
+AUTHOR_COLOURS = "blue", "red", "green", "violet", "orange", "teal", "pink"  # those that show on paper and in the room
 HIGHLIGHTER_OPACITY, HIGHLIGHTER_WIDTHS = 105, 4.5
 LASER_COLOUR, LASER_WIDTH_M = (255, 30, 60, 255), 0.008
 GRAB_REACH_M = 0.08
+AT_WORK_S = 5.0
+
+
+def author_colour(number: int) -> Colour:
+    """The first colour of the pen of a call's participant with this number, from 1."""
+    return COLOURS[AUTHOR_COLOURS[(number - 1) % len(AUTHOR_COLOURS)]]
 
 
 class Pen:
     def __init__(self, page: Page) -> None:
         self.page, self.history = page, History(page)
-        self.tool = "pen"  # or "highlighter", "laser", "eraser" or "select"
-        self.colour, self.width_m = COLOURS["blue"], 0.004
+        self.tool = "pen"  # or "highlighter", "laser", "shape", "text", "note", "eraser" or "select"
+        self.width_m = 0.004
+        self.typing: Typing | None = None
+        self._colour: Colour | None = None
+        self._used_s, self._clicked = -np.inf, False
         self.surface = "air"  # or "avatar", on which ink follows the head
         self.people: People = {}
         self.selection: set[str] = set()
@@ -45,6 +58,14 @@ class Pen:
         self._grip: tuple[Moving, RigidPose, str] | None = None
 
     @property
+    def colour(self) -> Colour:
+        return self._colour or author_colour(self.page.author)
+
+    @colour.setter
+    def colour(self, colour: Colour) -> None:
+        self._colour = colour
+
+    @property
     def pressed(self) -> bool:
         return self._gesture is not None
 
@@ -53,15 +74,21 @@ class Pen:
         return self._gesture.outline if isinstance(self._gesture, Boxing) else None
 
     def selected(self) -> dict[str, Stroke]:
-        """The selected strokes by key, in painting order."""
-        return {key: stroke for key in sorted(self.selection) if (stroke := self.page.strokes.get(key))}
+        """The selected strokes that are in sight, by key, in painting order."""
+        strokes = ((key, self.page.strokes.get(key)) for key in sorted(self.selection))
+        return {key: stroke for key, stroke in strokes if stroke and self.page.board.shows(stroke.anchor)}
 
     def point(self, *pointers: Pointer | None) -> None:
         """Take a device's samples since the last call. None is a pointer that is lost, which ends its stroke."""
         self._places.people = self.people
         for pointer in pointers:
             with self._telling():
+                clicked, self._clicked = self._clicked, bool(pointer and pointer.pressed)
                 if pointer and pointer.pressed and np.isfinite(pointer.position).all():
+                    if self.tool in ("text", "note") and not self._gesture:
+                        if not clicked:
+                            self._click(pointer)
+                        continue
                     self._gesture = self._gesture or self._begin(pointer)
                     self._gesture.drag(pointer)
                 elif gesture := self._gesture:
@@ -73,7 +100,9 @@ class Pen:
             self._show_draft(pointers[-1].time_s if pointers[-1] else np.inf)
 
     def advance(self, now_s: float) -> None:
-        """Let the laser's trail fade, by the pointers' clock."""
+        """Let the laser's trail fade, by the pointers' clock, and keep the board still for a user who is at work."""
+        self._used_s = now_s if self._gesture or self.typing else self._used_s
+        self.page.board.in_use = now_s < self._used_s + AT_WORK_S
         if isinstance(self._drafting, Laser):
             self._show_draft(now_s)
 
@@ -101,8 +130,14 @@ class Pen:
         with self._telling():
             self.history.do(edits)
 
+    def finish_typing(self) -> None:
+        typing, self.typing = self.typing, None
+        if typing:
+            self.do(typing.edits())
+
     def undo(self) -> None:
         self.point(None)
+        self.finish_typing()
         with self._telling():
             self.history.undo()
 
@@ -120,9 +155,24 @@ class Pen:
         self.do(dict.fromkeys(self.selected()))
         self.selection.clear()
 
+    def _click(self, pointer: Pointer) -> None:
+        """End the typing under way; or else start to retype the text that is in reach, or to type a new one."""
+        if self.typing:
+            return self.finish_typing()
+        self.selection.clear()
+        for key in sorted(self._places.touched(pointer), reverse=True):
+            if (stroke := self.page.strokes.get(key)) and stroke.text:
+                self.typing = Typing(self.page, stroke, key)
+                return
+        trace = Trace(self._places, pointer, *self._places.landing(pointer, False))
+        trace.add(pointer)
+        if trace.samples:
+            self.typing = Typing.at(self.page, trace, self.colour, self.width_m, self.tool == "note")
+
     def _begin(self, pointer: Pointer) -> Gesture:
+        self.finish_typing()
         if self.tool == "eraser":
-            return Erasing(self._places, self.history, pointer)
+            return Erasing(self.page, self._places, self.history, pointer)
         if self.tool == "select" and (moving := self._pick(pointer)):
             return moving
         self.selection.clear()
@@ -135,7 +185,8 @@ class Pen:
             colour = (*self.colour[:3], HIGHLIGHTER_OPACITY)
             self._drafting = Stroking(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m)
         else:
-            self._drafting = Stroking(self.page, self.history, trace, self.colour, self.width_m)
+            kind = Shaping if self.tool == "shape" else Stroking
+            self._drafting = kind(self.page, self.history, trace, self.colour, self.width_m)
         return self._drafting
 
     def _pick(self, pointer: Pointer) -> Moving | None:
@@ -147,8 +198,9 @@ class Pen:
         if key not in self.selection:
             self.selection = {key}
         anchor, ground = self._places.landing(pointer, False)
+        pose = self._places.poses(pointer).get(stroke.anchor, self.page.board.pose)
         if ground and (anchor != stroke.anchor or abs((found[key] - ground.point) @ ground.normal) > 1e-6):
-            ground = Ground(found[key], pointer.view[:, 2] @ self._places.poses(pointer)[stroke.anchor].rotation)
+            ground = Ground(found[key], pointer.view[:, 2] @ pose.rotation)
         keys = {key for key, each in self.selected().items() if each.anchor == stroke.anchor}
         return Moving(self.page, self.history, keys, Trace(self._places, pointer, stroke.anchor, ground))
 

@@ -20,11 +20,24 @@ import numpy as np
 from ...scene.errors import VisavisError, naming
 from ...scene.ink import files
 from ...scene.ink.journal import Edits, Labels, edit_chunks, replay, whole_journal
-from ...scene.ink.stroke import BOARD, ROOM, Ink, Stroke, bounds, facing_front, paper_for
+from ...scene.ink.stroke import (
+    BOARD,
+    BOARD_SIZE_M,
+    MAX_BOARD_PAGES,
+    ROOM,
+    Ink,
+    Stroke,
+    bounds,
+    facing_front,
+    is_sheet,
+    on_page,
+    page_number,
+    paper_for,
+)
 from ...scene.pose import RigidPose
 from ...scene.storage.files import PRIVATE, USUAL, failing_as, write_file
 from ..paths import data_folder, real_path
-from .page import BOARD_SIZE_M, Page, private
+from .page import Page, private
 
 FILLED = 0.9
 LONGEST_STROKE_S = 20.0
@@ -34,8 +47,13 @@ REWRITE_DELAY_S, SLACK_BYTES = 0.5, 4 * 2**20
 
 def on_board(strokes: Sequence[Stroke], index: int = 0, count: int = 1, most_scale: float = math.inf) -> list[Stroke]:
     """Move strokes onto the board, seen from their front and scaled to the `index`th of `count` cells."""
-    if count == 1 and all(stroke.anchor == BOARD for stroke in strokes):
+    sheets = set(filter(is_sheet, anchors := {stroke.anchor for stroke in strokes}))
+    if count == 1 and sheets == anchors:
         return list(strokes)
+    if count == 1 and sheets - {BOARD}:  # pages stay as they are, and the rest of the ink gets one more
+        spare = on_page(min(max(map(page_number, sheets)) + 1, MAX_BOARD_PAGES))
+        loose = iter(on_board([stroke for stroke in strokes if stroke.anchor not in sheets]))
+        return [stroke if stroke.anchor in sheets else replace(next(loose), anchor=spare) for stroke in strokes]
     columns, strokes = math.ceil(math.sqrt(count)), facing_front(strokes)
     cell_m, box = BOARD_SIZE_M / (columns, math.ceil(count / columns)), bounds(strokes)
     scale = min(FILLED / max((np.ptp(box, axis=0) / (*cell_m, cell_m[0])).max(), 1e-9), most_scale)
@@ -56,7 +74,9 @@ class BoardGrid:
     def __init__(self, page: Page) -> None:
         self._page, self._files = page, list[dict[str, Stroke]]()
 
-    def add(self, strokes: Sequence[Stroke]) -> int:
+    def add(self, ink: Ink) -> int:
+        strokes, board = ink.strokes, self._page.board
+        board.add_pictures(ink.pictures)
         # The same keys in every run, so that the copy which an `--ink` file holds takes their place.
         mark = zlib.crc32(b"".join(stroke.points.tobytes() for stroke in strokes))
         while any(f"{0:08x}{mark:08x}" in file for file in self._files):
@@ -65,7 +85,8 @@ class BoardGrid:
         self._page.own.update(self._files[-1])
         for index, file in enumerate(self._files):
             self._page.show(dict(zip(file, on_board([*file.values()], index, len(self._files)), strict=True)))
-        self._page.board.shown, self._page.board.paper = True, paper_for(self._page.strokes.values())
+        board.shown, board.paper = True, paper_for(self._page.strokes.values())
+        board.turn_to(next(filter(board.inked.__getitem__, board.sheets), BOARD))
         return len(strokes)
 
 
@@ -87,7 +108,7 @@ class Replay:
         known = set[str]()
         for time_s, edit in self._edits:
             for key, stroke in edit.items():
-                self._page.board.shown |= bool(stroke and stroke.anchor == BOARD)
+                self._page.board.shown |= bool(stroke and page_number(stroke.anchor))
                 if stroke and stroke.times_s is not None and key not in known and len(edit) < 4 and time_s > 0:
                     self._drawn.append((time_s, key, stroke))
                 known.add(key)
@@ -152,7 +173,7 @@ class Saver:
             except BaseException:
                 self._unlock()
                 raise
-            page.save = self._save
+            page.save, page.board.on_picture = self._save, self._save_pictures
 
     def close(self) -> None:
         """Write the file afresh. If that fails, the error names the spare copy."""
@@ -173,7 +194,8 @@ class Saver:
     def _reopen(self, path: Path) -> None:
         self._lock = _locked(path)
         if path.exists() and files.load_ink(path).strokes:
-            strokes, self._labels, theirs = replay(path.read_bytes())
+            strokes, self._labels, theirs, pictures = replay(path.read_bytes())
+            self._page.board.add_pictures(pictures)
             # A flat file's ink has no place in the room, whose origin is at somebody's face.
             if all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes.values()):
                 flat = [*strokes.values()]
@@ -184,7 +206,7 @@ class Saver:
 
     def _save(self, edits: Edits) -> None:
         page = self._page
-        if any(stroke is None and page.brought.get(key) for key, stroke in edits.items()):
+        if not page.catching_up and any(stroke is None and page.brought.get(key) for key, stroke in edits.items()):
             page.say(f"Someone erased ink that you brought. It is still in {self.path}")
         if not (kept := self._kept({key: page.brought.get(key, stroke) for key, stroke in edits.items()})):
             return
@@ -203,6 +225,11 @@ class Saver:
         if not self._told:
             self._tell("")
 
+    def _save_pictures(self) -> None:
+        if self._room_bytes is not None:  # or else the file is yet to be made, and will have them
+            self._edited = True
+            self._rewrite_soon()
+
     def _rewrite_soon(self, delays: int = 1) -> None:
         if not (self._timer or self._closed):
             self._timer = threading.Timer(delays * REWRITE_DELAY_S, self._rewrite_now)
@@ -211,13 +238,13 @@ class Saver:
 
     def _rewrite_now(self) -> None:
         with self._page.lock:
-            strokes, self._late = self._strokes(), {}
+            strokes, pictures, self._late = self._strokes(), self._page.board.pictures, {}
         data = self._whole(strokes)  # the slow part, during which the pen goes on
         with self._page.lock:
             late, self._late, self._timer = self._late, None, None
             if not self._closed:
                 self._rewrite(data + edit_chunks(late, late.keys() - self._page.own))
-                if not all(late.values()):
+                if not all(late.values()) or pictures is not self._page.board.pictures:
                     self._rewrite_soon()
 
     def _rewrite(self, data: bytes) -> str:
@@ -270,7 +297,9 @@ class Saver:
         spelled = {private(key): key for key in strokes}
         labels = [(text, [spelled.get(private(k), "") for k in keys], typed) for text, keys, typed in self._labels]
         whole = [label for label in labels if label[1] and all(label[1])]
-        return whole_journal(strokes, whole, {key for key in strokes if key not in self._page.own})
+        return whole_journal(
+            strokes, whole, self._page.board.pictures, {key for key in strokes if key not in self._page.own}
+        )
 
     def _kept(self, edits: Edits) -> Edits:
         """The edits that may be saved. Ink once saved on someone's head stays, even if they leave or stay out."""

@@ -29,7 +29,7 @@ Author = Annotated[int, Meta(ge=1, lt=2**62)]
 Counter = Annotated[int, Meta(ge=0, lt=2**30)]
 FULL_LOG_BYTES, MAX_LOG_BYTES = 64 * 2**20, 96 * 2**20  # where guests stop, and where the host does
 EDITS_A_SECOND, EDIT_BURST = 2000, 2 * MAX_STROKES
-UPDATE_COST = 10  # in edits
+UPDATE_COST, LETTERS_AN_EDIT = 10, 5  # in edits; typeset text is slow to draw
 DRAFT_BYTES_A_SECOND, DRAFT_BURST_BYTES, DRAFT_COST_BYTES = 60_000, 120_000, 1500
 
 
@@ -72,7 +72,7 @@ class Replica:
         batches, size = list[dict[str, Packed | None]](), 0
         for key, stroke in edits.items():
             packed = pack_stroke(stroke) if stroke else None
-            length = 400 + (len(packed.rows) + 5 * len(packed.rings) if packed else 0)
+            length = 400 + (len(packed.rows) + 5 * len(packed.rings) + 4 * packed.letters if packed else 0)
             if not batches or len(batches[-1]) == MAX_EDITS or size + length > MAX_UPDATE_BYTES // 2:
                 batches, size = [*batches, {}], 0
             batches[-1][key], size = packed, size + length
@@ -92,17 +92,6 @@ class Replica:
             raise Refused("malformed")
         mark = self._import(update)
         return {key: stroke for key, stroke in edits.items() if getattr(self._map[key], "value", None) == mark}
-
-    def overruled(self, update: Update) -> Edits:
-        """The edits of a merged update that lost to edits which were made here before it was known."""
-        ours = [key for key in update.edits if getattr(self._map[key], "value", "").endswith(f"@{self.author}")]
-        lost = ours if ours and update.author != self.author and not self.has_seen_ours(update) else ()
-        return {key: checked_stroke(packed) if (packed := update.edits[key]) else None for key in lost}
-
-    def has_seen_ours(self, update: Update) -> bool:
-        """Whether the author of an update that has been merged knew of any edit made here."""
-        seen = self._document.frontiers_to_vv(loro.Frontiers.from_ids([loro.ID(*each) for each in update.after]))
-        return seen is not None and seen.get_last(self.author) is not None
 
     def _follows_its_author(self, update: Update) -> bool:
         """Whether an update follows its author's last, and names only the latest edits, as Loro requires."""
@@ -204,6 +193,7 @@ class InkRoom:
     def greet(self, number: int, now_s: float) -> None:
         """Start or resume the exchange of ink with a guest who has connected."""
         self._guests.setdefault(number, _InkGuest(LogSender(self._log))).sender.interrupt()
+        self._tell(number, m.InkAck(0, held=len(self._log)))
         self._send(number, now_s)
 
     def forget(self, number: int) -> None:
@@ -237,17 +227,16 @@ class InkRoom:
         if update.author != guest.author:
             raise m.Refused("malformed")
         adds = any(packed and key not in self._lengths for key, packed in update.edits.items())
-        points = sum(
-            len(packed.rows) // 16 - self._lengths.get(key, 0) for key, packed in update.edits.items() if packed
-        )
+        points = sum(packed.cost - self._lengths.get(key, 0) for key, packed in update.edits.items() if packed)
         crowded = (adds and len(self._lengths) + len(update.edits) > MAX_STROKES) or self._points + points > MAX_POINTS
-        hasty = not guest.edits.spend(now_s, UPDATE_COST + len(update.edits))
+        letters = sum(packed.letters for packed in update.edits.values() if packed)
+        hasty = not guest.edits.spend(now_s, UPDATE_COST + len(update.edits) + letters // LETTERS_AN_EDIT)
         if crowded or hasty or len(self._log) + len(framed(data)) > MAX_LOG_BYTES:
             raise m.Refused("flood")
         for key, stroke in self._replica.merge(update).items():
             self._points -= self._lengths.pop(key, 0)
             if stroke:
-                self._lengths[key], self._points = len(stroke.points), self._points + len(stroke.points)
+                self._lengths[key], self._points = stroke.cost, self._points + stroke.cost
         self._log += framed(data)
 
     def _send(self, number: int, now_s: float) -> None:

@@ -179,6 +179,7 @@ class InkPiece(Message, frozen=True):
 
 class InkAck(Message, frozen=True):
     offset: Annotated[int, Meta(ge=0, lt=2**31)]
+    held: int = -1  # on admission, the size of the room's log
 
 
 class Draft(Message, frozen=True):

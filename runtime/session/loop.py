@@ -16,7 +16,8 @@ import numpy as np
 from ...scene.errors import VisavisError
 from ...scene.presence import pack, unpack
 from ...scene.storage.recording import Person
-from ..ink.page import MAX_PITCH_DEG
+from ..ink.assistant import Assistant
+from ..ink.board import MAX_PITCH_DEG
 from ..ink.pen import Pen
 from ..moment import Moment, Room
 from ..options import MAX_ZOOM, MIN_ZOOM
@@ -26,7 +27,6 @@ from .outputs import Outputs
 from .performance import Performance
 
 if TYPE_CHECKING:
-    from ..ink.assistant import Assistant
     from .drive import Drive
 
 ASKING_S = 4.0  # within which Q is pressed again, to confirm
@@ -46,7 +46,7 @@ class Session:
         self.on_wake: Callable[[], object] = self.woken.set
         self._asked_s, self._dropped = -math.inf, ExitStack()
         self.page, self.pen = self.performance.page, Pen(self.performance.page)
-        self.assistant: Assistant | None = None  # the ink models, which only a display with a pen loads
+        self.assistant = Assistant(self.pen, self.wake)  # it loads the ink models when they are first asked for
         graphics = partial(load_graphics, window=not self.options.headless)
         self.call_files = CallFiles(self.call, self.options, graphics) if self.call else None
         if not self.call:
@@ -69,8 +69,7 @@ class Session:
         if notices := self.performance.notices:
             self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
         self.pen.advance(now_s)
-        if self.assistant:
-            self.assistant.advance()
+        self.assistant.advance()
         try:
             return self.performance.advance(now_s)
         except VisavisError as error:
@@ -118,8 +117,8 @@ class Session:
 
     def close(self) -> None:
         self.pen.point(None)
-        if self.assistant:
-            self.assistant.close()
+        self.pen.finish_typing()
+        self.assistant.close()
         if self.call_files:
             self.call_files.close()
         self._stop()

@@ -148,7 +148,7 @@ class Playback(Performance):
             if standing:
                 del self._tracks[standing], self._avatars[standing]
         elif suffix in READABLE:
-            if not self._grid.add(load_ink(path).strokes):
+            if not self._grid.add(load_ink(path)):
                 self.notes.append(f"{path}: it holds no strokes")
             self.files.append(path)
         else:

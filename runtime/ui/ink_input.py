@@ -11,12 +11,12 @@ from imgui_bundle import ImVec2, imgui
 from ...render.gl.canvas import Canvas
 from ...render.ui.theme import SHADE, TEXT, packed
 from ...render.ui.window import Window
+from ...scene.ink.stroke import Stroke, is_sheet
 from ...scene.observation import Observation
 from ...scene.pose import RigidPose
 from ...scene.smoothing import remaining_share
 from ..drawing.compositor import Viewport
 from ..ink.anchors import UNIT_M, Ground, Pointer
-from ..ink.assistant import Assistant
 from ..ink.layer import InkLayer
 from ..ink.pen import COLOURS
 from ..moment import Moment, Presences
@@ -31,12 +31,15 @@ _THUMB, _INDEX = 4, 8
 DEGREES_PER_POINT = 0.35
 ZOOM_PER_NOTCH = 1.12
 REACH_POINTS = 9
-TOOL_KEYS = {"pen": "p", "highlighter": "h", "laser": "l", "eraser": "e", "select": "v"}
+TOOL_KEYS = {
+    "pen": "p", "highlighter": "h", "laser": "l", "eraser": "e", "select": "v", "shape": "d", "text": "i", "note": "j",
+}  # fmt: skip
 KEYS = (
     ("P, H, L", "Pen, highlighter, laser"), ("E, V", "Eraser, select and move"), ("O, Esc", "Put the tool down"),
     ("Right drag", "Orbit with a tool in hand"), ("N", "Next colour"), ("B", "Board"), ("A", "Ink on avatars"),
     ("K", "Draw by pinching"), ("Ctrl+Z, Y", "Undo, redo"), ("Ctrl+A, Del", "Select all, erase it"),
     ("G", "Suggestions"), ("Enter, X", "Accept one, the next one"), ("T", "Tidy"),
+    ("D, I, J", "Shapes, text, sticky notes"), ("PgUp, PgDn", "The board's pages"),
 )  # fmt: skip
 _Name = tuple[Literal["board", "people", "heads"], int]
 
@@ -86,19 +89,39 @@ class InkInput:
         self.presences: Presences = {}
         self._session, self._pen, self._layer, self._window = session, session.pen, layer, window
         self._canvas = canvas
-        self.assistant = session.assistant = session.assistant or Assistant(session.pen, session.wake)
+        self.assistant = session.assistant
         self._held: _Name | None = None  # where the press began
         self._down = self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
 
     def changed(self) -> bool:
         """Whether the ink has changed since the last call."""
-        page = self._pen.page
-        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self.assistant.busy)
+        page, board = self._pen.page, self._pen.page.board
+        shown = board.shown, board.sheet, board.presented, page.model
+        seen, self._seen = self._seen, (page.version, page.drafts, self._pen.ghosts, self.assistant.busy, shown)
         return seen != self._seen
+
+    @property
+    def board_strip(self) -> tuple[float, float] | None:
+        """The left edge and the width of the board's part of the window, in ImGui's units, if it is shown."""
+        density, board = self._window.pixels_per_point, self._layer.board
+        return (board.tile[0] / density, board.tile[2] / density) if board else None
+
+    def make_room(self, height: float) -> None:
+        """Keep this much free above the board."""
+        if self._layer.toolbar_px != (height_px := round(height * self._window.pixels_per_point)):
+            self._layer.toolbar_px = height_px
+            self._window.stir()
+
+    def place_of(self, stroke: Stroke) -> ImVec2 | None:
+        """Where a stroke's last point is in the window, if it is on the board or in the air."""
+        if not (part := self._layer.board if is_sheet(stroke.anchor) else self._layer.air):
+            return None
+        return ImVec2(*(part.camera.project(stroke.points[-1]) + part.tile[:2]) / self._window.pixels_per_point)
 
     def pick(self, tool: str | None) -> None:
         self._pen.point(None)
+        self._pen.finish_typing()
         self.in_hand, self._pen.tool, self._held = tool is not None, tool or self._pen.tool, None
         if tool is None:
             self.pinch = None
@@ -150,6 +173,8 @@ class InkInput:
         """Handle the pen's shortcuts. Returns whether the viewer should ignore the keys that are down."""
         pen, assistant, io = self._pen, self.assistant, imgui.get_io()
         actions: dict[str, Callable[[], object]]
+        if pen.typing:
+            return True
         if io.key_ctrl:  # ImGui reports macOS's Command as this
             actions = {"z": pen.redo if io.key_shift else pen.undo, "y": pen.redo, "a": self._select_all}
         else:
@@ -162,6 +187,8 @@ class InkInput:
             actions |= {"n": lambda: pen.choose(following), "k": self.toggle_pinch, "b": self._toggle_board}
             actions |= {"a": lambda: setattr(pen, "surface", "air" if pen.surface == "avatar" else "avatar")}
             actions |= {"g": lambda: setattr(assistant, "suggesting", not assistant.suggesting)}
+            if (board := pen.page.board).shown and not board.presented:  # or else they turn its slides
+                actions |= {"page_up": partial(board.turn, -1), "page_down": partial(board.turn, 1)}
         pressed = [key for key in actions if imgui.is_key_pressed(getattr(imgui.Key, key), repeat=key in "zy")]
         for key in pressed:
             actions[key]()
@@ -172,7 +199,8 @@ class InkInput:
 
     def _select_all(self) -> None:
         self.pick("select")
-        self._pen.selection = set(self._pen.page.snapshot())
+        page = self._pen.page
+        self._pen.selection = {key for key, stroke in page.snapshot().items() if page.board.shows(stroke.anchor)}
 
     def _pointers(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
         """Turn mouse samples into pointers. A drag stays with the viewport in which it began."""

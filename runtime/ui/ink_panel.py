@@ -1,4 +1,4 @@
-"""The ink's part of the viewer's side panel."""
+"""The ink's controls: the toolbar above the board, the field for typed text, and its part of the side panel."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,20 +7,27 @@ from time import strftime
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...render.ui.theme import FAINT, TEXT, WARNING, packed
+from ...render.ui.theme import ACCENT, FAINT, TEXT, WARNING, measure, packed
 from ...scene.errors import VisavisError
 from ...scene.ink.files import save_ink
-from ...scene.ink.stroke import Ink
+from ...scene.ink.stroke import page_number
 from ...scene.storage.files import free_path
 from ..ink.pen import COLOURS
+from ..ink.typewriting import Typing
 from ..session.loop import Session
 from ..text import plain, plain_message
 from .ink_input import TOOL_KEYS, InkInput
-from .widgets import entered, field, label, tooltip
+from .widgets import entered, field, floating, icon_button, label, tooltip
 
 _CHOSEN = ImVec4(0.20, 0.47, 0.68, 1.0)
 _NAMES = {None: "Orbit", "highlighter": "Highlight", "eraser": "Erase"}
-LONGEST_TEXT = 500
+_HINTS = {
+    None: "Turn the view", "select": "Select and move", "pen": "Pen", "highlighter": "Highlighter",
+    "shape": "Shapes: sketch a box, circle, triangle, line or arrow", "text": "Text", "note": "Sticky note",
+    "laser": "Laser pointer", "eraser": "Eraser",
+}  # fmt: skip
+LONGEST_TEXT, PANEL_TOOLS = 500, 5
+TOOLBAR_BUTTONS, BUTTON_LINES = 20, (1.2, 2.1)  # its length; the narrowest and the usual side of a button
 
 
 class InkPanel:
@@ -28,6 +35,7 @@ class InkPanel:
         self._session, self._ink_input = session, ink_input
         self._pen, self._assistant = session.pen, ink_input.assistant
         self._typed = {"text": "", "old": "", "new": ""}
+        self._focused: Typing | None = None
 
     def draw(self) -> None:
         if imgui.collapsing_header("Ink", imgui.TreeNodeFlags_.default_open):
@@ -41,8 +49,80 @@ class InkPanel:
         if self._ink_input.in_hand and imgui.collapsing_header("Ink models"):
             self._models()
 
+    def draw_toolbar(self) -> None:
+        """Draw what floats over the picture. Call it in every frame, whether or not the panel is shown."""
+        line, strip = imgui.get_font_size(), self._ink_input.board_strip
+        side = min(strip[1] / (TOOLBAR_BUTTONS + 1), BUTTON_LINES[1] * line) // 1 if strip else 0
+        fits = side >= BUTTON_LINES[0] * line
+        self._ink_input.make_room((side + line) * fits)
+        if strip and fits:
+            imgui.push_style_var(imgui.StyleVar_.window_padding, ImVec2(line / 4, line / 4))
+            with floating("toolbar", (strip[0] + strip[1] / 2, line / 3), (0.5, 0), rounding=line / 1.5):
+                self._toolbar(ImVec2(side, side))
+            imgui.pop_style_var()
+        if typing := self._pen.typing:
+            self._text_field(typing)
+
+    def _toolbar(self, size: ImVec2) -> None:
+        pen, board, in_hand = self._pen, self._pen.page.board, self._ink_input.in_hand
+
+        def button(icon: str, hint: str, act: Callable[[], object], lit: bool = False, usable: bool = True) -> None:
+            if icon_button(icon, icon, "", size, ACCENT if lit else TEXT if usable else FAINT, lit):
+                act()
+            tooltip(hint)
+            imgui.same_line(0, 0)
+
+        for tool, hint in _HINTS.items():
+            key, lit = TOOL_KEYS.get(tool or "", "o").upper(), tool == (pen.tool if in_hand else None)
+            button(tool or "orbit", f"{hint} ({key})", partial(self._ink_input.pick, tool), lit)
+        imgui.same_line(0, size.x // 2)
+        self._colour_button(size)
+        imgui.same_line(0, size.x // 2)
+        button("undo", "Undo (Ctrl+Z)", pen.undo, usable=bool(pen.history.done))
+        button("redo", "Redo (Ctrl+Y)", pen.redo, usable=bool(pen.history.undone))
+        imgui.same_line(0, size.x // 2)
+        sheet, sheets = board.sheet, board.sheets
+        button("back", "Earlier page", partial(board.turn, -1), usable=sheet != sheets[0])
+        corner, caption = imgui.get_cursor_screen_pos(), f"Page {page_number(sheet)}" if page_number(sheet) else "Slide"
+        imgui.dummy((max(measure("Page 99"), 2 * size.x), size.y))
+        place = corner + (imgui.get_item_rect_size() - imgui.calc_text_size(caption)) / 2
+        imgui.get_window_draw_list().add_text(ImVec2(round(place.x), round(place.y)), packed(TEXT), caption)
+        imgui.same_line(0, 0)
+        button("next", "Next page", partial(board.turn, 1), usable=sheet != sheets[-1])
+        button("add", "New page", board.add_page)
+        if (presented := board.presented) and presented.sheet != sheet:
+            button("share", "Back to what is being presented", partial(board.turn_to, presented.sheet), lit=True)
+
+    def _colour_button(self, size: ImVec2) -> None:
+        middle = imgui.get_cursor_screen_pos() + size / 2
+        if imgui.invisible_button("colour", size, imgui.ButtonFlags_.enable_nav):
+            imgui.open_popup("colours")
+        tooltip("Colour (N) and width")
+        imgui.get_window_draw_list().add_circle_filled(middle, 0.33 * size.x, packed(TEXT))
+        imgui.get_window_draw_list().add_circle_filled(middle, 0.29 * size.x, packed(_shares(self._pen.colour)))
+        imgui.set_next_window_pos(middle + ImVec2(0, 0.8 * size.y), pivot=(0.5, 0))
+        if imgui.begin_popup("colours"):
+            if self._colours():
+                imgui.close_current_popup()
+            imgui.end_popup()
+
+    def _text_field(self, typing: Typing) -> None:
+        """The words are typed just under their place, where they show as they will look. Enter or a click ends it."""
+        line, screen = imgui.get_font_size(), imgui.get_io().display_size
+        place, width = self._ink_input.place_of(typing.stroke) or screen / 2, min(20 * line, screen.x)
+        place = ImVec2(min(max(place.x, 0), screen.x - width), min(max(place.y + line / 2, 0), screen.y - 3 * line))
+        with floating("typing", place, (0, 0), width, line / 2):
+            if self._focused is not typing:
+                imgui.set_window_focus()
+                imgui.set_keyboard_focus_here()
+            typing.type(field(f"words {id(typing)}", "Type, then press Enter", typing.words))
+            if imgui.is_item_active():
+                self._focused = typing
+            elif self._focused is typing:
+                self._pen.finish_typing()
+
     def _tools(self) -> None:
-        for index, (tool, key) in enumerate([(None, "o"), *TOOL_KEYS.items()]):
+        for index, (tool, key) in enumerate([(None, "o"), *list(TOOL_KEYS.items())[:PANEL_TOOLS]]):
             chosen = tool == (self._pen.tool if self._ink_input.in_hand else None)
             for part in (imgui.Col_.button, imgui.Col_.button_hovered) * chosen:
                 imgui.push_style_color(part, _CHOSEN)
@@ -50,21 +130,24 @@ class InkPanel:
                 self._ink_input.pick(tool)
             imgui.pop_style_color(2 * chosen)
 
-    def _colours(self) -> None:
-        pen, side = self._pen, imgui.get_frame_height()
+    def _colours(self) -> bool:
+        """Draw the colours and the width, and return whether a colour was chosen."""
+        pen, side, chosen = self._pen, imgui.get_frame_height(), False
         for name, colour in COLOURS.items():
-            if imgui.color_button(name, ImVec4(*(part / 255 for part in colour)), imgui.ColorEditFlags_.no_tooltip):
+            if imgui.color_button(name, ImVec4(*_shares(colour)), imgui.ColorEditFlags_.no_tooltip):
                 pen.choose(colour)
+                chosen = True
             if colour == pen.colour:
                 corner = imgui.get_item_rect_min()
                 imgui.get_window_draw_list().add_rect(
                     corner - ImVec2(2, 2), corner + ImVec2(side + 2, side + 2), packed(TEXT), 4
                 )
-            imgui.same_line()
+            imgui.same_line(0, side // 7)
         imgui.new_line()
         imgui.set_next_item_width(-1)
         flags = imgui.SliderFlags_.logarithmic | imgui.SliderFlags_.no_input
         pen.width_m = imgui.slider_float("##width", 1000 * pen.width_m, 1, 24, "Width %.0f", flags)[1] / 1000
+        return chosen
 
     def _choices(self) -> None:
         pen, board = self._pen, self._pen.page.board
@@ -110,10 +193,14 @@ class InkPanel:
         page, path = self._pen.page, free_path(Path(strftime("visavis-%Y%m%d-%H%M%S.svg")))
         strokes = self._pen.selected() or page.snapshot()
         try:
-            save_ink(Ink([stroke for key, stroke in strokes.items() if page.may_keep(key)]), path)
+            save_ink(page.keepable(strokes), path)
             self._session.message = f"Saved {path}"
         except VisavisError as error:
             self._session.message = plain_message(error)
+
+
+def _shares(colour: tuple[int, ...]) -> tuple[float, ...]:
+    return tuple(part / 255 for part in colour)
 
 
 def _third() -> float:

@@ -184,6 +184,7 @@ class Viewer(Display):
         if not (taken or self._ink_input.keys()):
             self._keys()
         self._ink_input.mouse()
+        self._panel.ink.draw_toolbar()
         if session.view.tiled if room.own else len(room.others) > 1:
             draw_name_tags(self._stage.viewports, self._window.pixels_per_point)
         if self._bar:

@@ -9,7 +9,6 @@ from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
 from ...scene.pose import RigidPose, facing
 from ..ink.anchors import Pointer
-from ..ink.assistant import Assistant
 from ..ink.pen import COLOURS
 from ..session.loop import Session
 from .wearer import PlaySpace
@@ -22,6 +21,8 @@ REACH_M = -0.06, 0.45  # along a pointer, which may have gone a little way throu
 PRESSED, RELEASED = 0.6, 0.35
 TURN_RAD = math.radians(30)
 CONFIRM_S = 3.0
+TOOLS = {name.title(): name for name in ("eraser", "laser", "shape", "text", "note")}
+KEYBOARD = ["1234567890", "qwertyuiop", "asdfghjkl'", "zxcvbnm,.?"]
 
 
 def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
@@ -80,7 +81,7 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 class Tools:
     def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
-        self._assistant = session.assistant = session.assistant or Assistant(session.pen, session.wake)
+        self._assistant = session.assistant
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
         self.dot: np.ndarray | None = None  # where a pointer meets the menu
@@ -92,7 +93,7 @@ class Tools:
         # Which hand does each of "menu", "draw", "grab" and "jump", and the control that it holds for that.
         self._jobs: dict[str, tuple[int, str]] = {}
         self._teleporting = False  # the next trigger jumps, for hands that have no stick
-        self._leave_by_s = -math.inf
+        self._leave_by_s, self._shifted = -math.inf, False
 
     def step(self, reading: XrReading, space: PlaySpace, now_s: float) -> None:
         before, self._held = self._held, [held(*pair) for pair in zip(reading.hands, self._held, strict=True)]
@@ -113,7 +114,8 @@ class Tools:
                 self._begin(side, control, reading.head, space, now_s)
         self.aims = [space.in_scene(hand.aim) if hand else None for hand in reading.hands]
         pen, tip, jumping = self._session.pen, self._aim_of("draw"), self._aim_of("jump")
-        pen.point(Pointer(now_s, tip.position, True, view=head.rotation * (-1, 1, -1)) if tip else None)
+        ray = -tip.rotation[:, 2] if tip and pen.tool == "laser" else None  # it points at a slide from across the room
+        pen.point(Pointer(now_s, tip.position, True, None, head.rotation * (-1, 1, -1), ray) if tip else None)
         pen.grab(self._aim_of("grab"))
         self.arc = space.arc(jumping) if jumping else None
 
@@ -152,10 +154,15 @@ class Tools:
         return None
 
     def _rows(self, now_s: float) -> list[list[str]]:
+        if self._session.pen.typing:
+            keys = (list(row.upper() if self._shifted else row) for row in KEYBOARD)
+            return [*keys, ["Shift", "Space", "Delete", "Done"]]
         leave = "Really leave" if now_s < self._leave_by_s else "Leave"
         return [
             list(COLOURS),
-            ["Eraser", "Undo", "Suggest", "Accept"],
+            list(TOOLS),
+            ["Undo", "Suggest", "Accept"],
+            ["Page back", "Next page", "New page"],
             ["Teleport", "Recentre", "Mirror", "Board"],
             ["Mute", "Stay out", leave] if self._session.call else [leave],
         ]
@@ -163,7 +170,8 @@ class Tools:
     def _lit(self) -> set[str]:
         session, pen, call = self._session, self._session.pen, self._session.call
         states = {name: colour == pen.colour for name, colour in COLOURS.items()}
-        states |= {"Eraser": pen.tool == "eraser", "Suggest": self._assistant.suggesting, "Really leave": True}
+        states |= {name: pen.tool == tool for name, tool in TOOLS.items()}
+        states |= {"Shift": self._shifted, "Suggest": self._assistant.suggesting, "Really leave": True}
         states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": session.page.board.shown}
         states |= {"Mute": call.audio.muted, "Stay out": call.consent.stay_out} if call else {}
         return {name for name, lit in states.items() if lit}
@@ -172,22 +180,30 @@ class Tools:
         session, pen, call = self._session, self._session.pen, self._session.call
         actions: dict[str, Callable[[], object]] = {
             "Undo": pen.undo,
+            "Done": pen.finish_typing,
+            "Page back": lambda: session.page.board.turn(-1),
+            "Next page": lambda: session.page.board.turn(1),
+            "New page": session.page.board.add_page,
             "Accept": self._assistant.accept,
             "Recentre": self._recentre,
             "Really leave": lambda: setattr(session, "quitting", True),
         }
         switches: dict[str, tuple[object, str]] = {
             "Suggest": (self._assistant, "suggesting"),
+            "Shift": (self, "_shifted"),
             "Teleport": (self, "_teleporting"),
             "Mirror": (self, "mirror_shown"),
             "Board": (session.page.board, "shown"),
             **({"Mute": (call.audio, "muted"), "Stay out": (call.consent, "stay_out")} if call else {}),
         }
-        if name in COLOURS:
-            pen.tool = "pen"
+        if pen.typing and (len(name) == 1 or name in ("Space", "Delete")):
+            words, self._shifted = pen.typing.words, False
+            pen.typing.type(words[:-1] if name == "Delete" else words + name.replace("Space", " "))
+        elif name in COLOURS:
+            pen.tool = "pen" if pen.tool in ("eraser", "laser") else pen.tool
             pen.choose(COLOURS[name])
-        elif name == "Eraser":
-            pen.tool = "pen" if pen.tool == "eraser" else "eraser"
+        elif name in TOOLS:
+            pen.tool = "pen" if pen.tool == TOOLS[name] else TOOLS[name]
         elif name == "Leave":
             self._leave_by_s = now_s + CONFIRM_S
         elif name in switches:

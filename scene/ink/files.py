@@ -25,6 +25,7 @@ _WRITERS = {
     ".ink": "journal.journal_bytes",
     ".inkml": "inkml.inkml_bytes",
     ".svg": "svg_export.svg_bytes",
+    ".pdf": "pdf.pdf_bytes",
     ".png": "picture.png_bytes",
     ".gltf": "gltf.gltf_bytes",
     ".glb": "gltf.glb_bytes",
@@ -55,7 +56,7 @@ def _function(path: Path, functions: dict[str, str], verb: str) -> Callable[[Any
 
 
 def _checked(ink: Ink) -> Ink:
-    check_size(len(ink.strokes), sum(len(stroke.points) for stroke in ink.strokes))
+    check_size(len(ink.strokes), sum(stroke.cost for stroke in ink.strokes))
     for number, stroke in enumerate(ink.strokes, 1):
         if not stroke.sound:
             raise VisavisError(f"stroke {number} has a value that is out of range")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..gltf.document import INDICES, UNLIT, VERTICES, Builder, Json
 from ..mesh import unit
+from .lettering import spelled_out
 from .shapes import triangles
 from .stroke import Colour, Ink, Stroke, gathered
 
@@ -64,7 +65,7 @@ def _unit_or(vectors: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
 
 def add_ink(builder: Builder, ink: Ink) -> None:
     parts: dict[Colour, list[tuple[np.ndarray, np.ndarray]]] = {}
-    strokes = gathered(ink.strokes)
+    strokes = gathered(spelled_out(ink).strokes)
     layered, height_m = any(stroke.rings for stroke in strokes), 0.0
     for index, stroke in enumerate(strokes):
         vertices, faces = (stroke.points, triangles(stroke)) if stroke.rings else tube(stroke)

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from ..errors import VisavisError
+from .lettering import spelled_out
 from .markup import MAX_DEPTH, hex_colour, numbers, parse_xml, xml_bytes
 from .stroke import PIXEL_M, Ink, Label, Stroke, check_size, facing_front, usual_width
 
@@ -156,6 +157,7 @@ def decode_trace(text: str, channels: int) -> np.ndarray:
 
 
 def inkml_bytes(ink: Ink) -> bytes:
+    ink = spelled_out(ink)
     strokes = facing_front(ink.strokes)
     deep = any(np.abs(stroke.points[:, 2]).max() > PIXEL_M / 100 for stroke in strokes)
     root = Element("ink", xmlns="http://www.w3.org/2003/InkML")

@@ -6,6 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from .lettering import spelled_out
 from .stroke import Ink, Stroke, bounds, facing_front, paper_for
 
 LONG_SIDE_PX, MARGIN = 1600, 0.04
@@ -14,7 +15,7 @@ SUPERSAMPLING, _SHIFT = 3, 4
 
 def ink_picture(strokes: Sequence[Stroke], size: tuple[int, int] | None = None) -> np.ndarray:
     """Draw strokes to a (height, width, 3) uint8 RGB picture. With no `size` it has the ink's aspect ratio."""
-    strokes = facing_front(strokes)
+    strokes = facing_front(spelled_out(Ink(strokes)).strokes)
     low, high = bounds(strokes)[:, :2]
     extent = high - low + 2 * MARGIN * ((high - low).max() or 1)
     width, height = size or np.ceil(extent * LONG_SIDE_PX / extent.max() - 1e-6).astype(int).tolist()

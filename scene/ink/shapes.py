@@ -71,12 +71,13 @@ def typed(text: str) -> tuple[list[Shape], float]:
     if len(text) > MAX_TYPED_LETTERS:
         raise VisavisError(f"a line of text has more than {MAX_TYPED_LETTERS:,} characters")
     glyphs, advance = shaped(text)
-    placed = (([ring + np.array([x, -y]) for ring in shape]) for font, n, x, y in glyphs for shape in _glyph(font, n))
-    return list(placed), advance
+    shapes = ((shape, np.array([x, -y])) for font, number, x, y in glyphs for shape in glyph_shapes(font, number))
+    return [[ring + place for ring in shape] for shape, place in shapes], advance
 
 
 @lru_cache(4096)
-def _glyph(font: hb.Font, number: int) -> list[Shape]:
+def glyph_shapes(font: hb.Font, number: int) -> list[Shape]:
+    """In ems, with y down."""
     rings, pen = list[list[np.ndarray]](), hb.DrawFuncs()
 
     def extend(*values: Any) -> None:

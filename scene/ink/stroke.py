@@ -1,6 +1,7 @@
 """Ink as values: strokes in metres, their labels, and the plane of the writing, in which the models work."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,10 +16,15 @@ PIXEL_M = 0.0254 / 96  # CSS's pixel, which is also the unit of a file that name
 MAX_STROKES, MAX_POINTS = 50_000, 1_000_000
 REACH_M = 1e6
 ROOM, BOARD = "", "board"
+BOARD_SIZE_M = np.array([1.2, 0.8])
+MAX_BOARD_PAGES, MAX_TEXT_LENGTH = 99, 500
+LETTER_POINTS = 40  # what a typed letter counts for among the points, since it is drawn as its outline
 THICKEST = 0.3  # over its height; thicker ink has no plane of its own, and is seen as its writer saw it
 LEVEL = 0.85  # past this upward share of its normal, a plane is a table, whose top is away from the writer
 WIDTH_PER_SIZE, GAP = 0.035, 0.1
 _DOWN = np.array([1.0, -1.0])
+_BOARD_PAGE, _SLIDE = re.compile(r"board(?::([2-9]|[1-9][0-9]))?"), re.compile(r"slide:([0-9a-f]{1,32}):([0-9]{1,10})")
+NOT_TEXT = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def check_size(strokes: int = 0, points: int = 0) -> None:
@@ -33,6 +39,54 @@ def on_head(name: str) -> str:
     return f"head:{name}"
 
 
+def is_head(anchor: str) -> bool:
+    return anchor.startswith(on_head(""))
+
+
+def on_page(number: int) -> str:
+    """The anchor of a page of the board, from 1."""
+    return BOARD if number == 1 else f"{BOARD}:{number}"
+
+
+def on_slide(share: str, page: int) -> str:
+    """The anchor of a page of what is being presented. `share` is up to 32 hexadecimal digits."""
+    return f"slide:{share}:{page}"
+
+
+def on_model(share: str) -> str:
+    return f"model:{share}"
+
+
+def page_number(anchor: str) -> int:
+    """Which page of the board the anchor is, or 0."""
+    return int(match[1] or 1) if (match := _BOARD_PAGE.fullmatch(anchor)) else 0
+
+
+def is_sheet(anchor: str) -> bool:
+    """Whether the anchor is one that the board can show: one of its own pages, or a slide."""
+    return bool(page_number(anchor) or _SLIDE.fullmatch(anchor))
+
+
+def sheet_order(anchor: str) -> tuple[int, str, int]:
+    """Sorts the board's pages first, then slides, then every other anchor."""
+    if slide := _SLIDE.fullmatch(anchor):
+        return 1, slide[1], int(slide[2])
+    return (0, "", page_number(anchor)) if page_number(anchor) else (2, anchor, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Typed words. The stroke that holds them is their box: four corners, clockwise from the top left."""
+
+    words: str
+    em: float  # the font's size, in widths of the box
+    note: bool = False  # whether the box is a sticky note
+
+    @property
+    def sound(self) -> bool:
+        return len(self.words) <= MAX_TEXT_LENGTH and not NOT_TEXT.search(self.words) and 1e-4 <= self.em <= 10
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Stroke:
     """A round line of varying width. One point makes a dot."""
@@ -42,8 +96,14 @@ class Stroke:
     colour: Colour = BLACK
     times_s: np.ndarray | None = None  # (n,), from the stroke's first point
     view: np.ndarray = field(default_factory=lambda: np.eye(3))  # columns: the writer's right, up and back
-    anchor: str = ROOM  # whose frame the points are in: the room's, the board's or a head's
+    anchor: str = ROOM  # whose frame the points are in: the room's, a sheet's, a model's or a head's
     rings: tuple[int, ...] = ()  # if it is a filled shape: where its outline, and then each hole, ends in `points`
+    text: Text | None = None
+
+    @property
+    def cost(self) -> int:
+        """What it counts for against a limit on points."""
+        return len(self.points) + (LETTER_POINTS * len(self.text.words) if self.text else 0)
 
     @property
     def sound(self) -> bool:
@@ -55,6 +115,7 @@ class Stroke:
             and self.widths_m.min() >= 0
             and np.abs(self.view.T @ self.view - np.eye(3)).max() <= 1e-3
             and (not self.rings or (ends[-1] == len(self.points) and np.diff(ends).min() >= 3))
+            and (not self.text or (self.rings == (4,) and self.text.sound))
         )
 
     def loops(self) -> list[np.ndarray]:
@@ -84,6 +145,7 @@ class Label:
 class Ink:
     strokes: Sequence[Stroke] = ()  # later ones lie on top
     labels: Sequence[Label] = ()
+    pictures: Mapping[str, bytes] = field(default_factory=dict)  # a JPEG of each slide that has ink, by anchor
 
 
 def bounds(strokes: Iterable[Stroke]) -> np.ndarray:
@@ -156,7 +218,7 @@ def usual_width(lines: Sequence[np.ndarray]) -> float:
 
 def gathered(strokes: Sequence[Stroke]) -> list[Stroke]:
     """The strokes in one coordinate frame. Those of different anchors are set side by side."""
-    anchors = sorted({stroke.anchor for stroke in strokes})
+    anchors = sorted({stroke.anchor for stroke in strokes}, key=lambda each: (each != ROOM, sheet_order(each)))
     if len(anchors) < 2:
         return list(strokes)
     boxes = np.array([bounds(stroke for stroke in strokes if stroke.anchor == anchor) for anchor in anchors])

@@ -4,6 +4,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from .lettering import spelled_out
 from .markup import hex_colour, numbers, xml_bytes
 from .shapes import typed, untangled
 from .shaping import simplified
@@ -16,6 +17,7 @@ _HALF_TURN = np.exp(1j * np.pi * np.linspace(0.5, 1.5, 7))
 
 
 def svg_bytes(ink: Ink) -> bytes:
+    ink = spelled_out(ink)
     strokes = facing_front(ink.strokes)
     corners = bounds(strokes)[:, :2] * (1, -1) / PIXEL_M
     margin = MARGIN * np.ptp(corners, axis=0).max() or 1

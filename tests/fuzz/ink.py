@@ -7,8 +7,10 @@ from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.gltf import glb_bytes
 from visavis.scene.ink.inkml import inkml_bytes
 from visavis.scene.ink.journal import pack_stroke
+from visavis.scene.ink.pdf import pdf_bytes
 from visavis.scene.ink.picture import ink_picture
-from visavis.scene.ink.stroke import Stroke
+from visavis.scene.ink.slide_pictures import jpeg_of
+from visavis.scene.ink.stroke import Stroke, Text
 from visavis.scene.ink.svg_export import svg_bytes
 from visavis.training.ink.transcripts import transcripts_in
 
@@ -37,12 +39,17 @@ def use_ink(path):
     ink = load_ink(path)
     if ink.strokes:
         ink_picture(ink.strokes, (32, 32))
-        (svg_bytes, inkml_bytes, glb_bytes)[path.stat().st_size % 3](ink)
+        (svg_bytes, inkml_bytes, glb_bytes, pdf_bytes)[path.stat().st_size % 4](ink)
 
 
 def journals():
     labels = as_chunk(b"TEXT", as_msgpack([("a", KEYS[:1], False), ("b", KEYS[1:2], True)]))
-    return [joined([b"VISAVINK\1\0\0\0", labels, as_chunk(b"EDIT", as_msgpack(EDITS))])]
+    note = Stroke(_SQUARE[::-1], np.zeros(4), anchor="slide:a:1", rings=(4,), text=Text("a é", 0.2, note=True))
+    picture = as_chunk(b"PICT", as_msgpack([note.anchor, jpeg_of(np.zeros((8, 8, 3), np.uint8))]))
+    return [
+        joined([b"VISAVINK\1\0\0\0", labels, as_chunk(b"EDIT", as_msgpack(EDITS))]),
+        joined([b"VISAVINK\2\0\0\0", picture, as_chunk(b"EDIT", as_msgpack({KEYS[0]: pack_stroke(note)}))]),
+    ]
 
 
 def inkml_files():

@@ -1,6 +1,7 @@
 """Ink files of every format: the samples, round trips, odd files and hostile ones."""
 
 import json
+from contextlib import closing
 from xml.etree import ElementTree
 
 import cv2
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.ink_files import BOTH, ELL, HABITS, HIDING, INKML, LINE, RED, SEEDS, SHOWN, SKETCH, SVG, drawing, tilt
+from visavis.capture.video.slides import Slides
 from visavis.runtime.cli import main
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import READABLE, WRITABLE, load_ink, save_ink
@@ -255,6 +257,9 @@ def test_every_format_is_written_of_nothing_a_dot_and_repeated_points(folder, st
             assert len(load_ink(path).strokes) == len(ink.strokes)
         elif suffix == ".png":
             assert (cv2.imread(str(path)) == RED[2::-1]).all(axis=2).any() == bool(ink.strokes)
+        elif suffix == ".pdf":
+            with closing(Slides(path)) as pages:
+                assert len(pages) == 1 and (pages.page(0) == RED[:3]).all(axis=2).any() == bool(ink.strokes)
         else:
             model = pygltflib.GLTF2().load(str(path))
             assert len(model.meshes) == bool(ink.strokes)
@@ -301,7 +306,7 @@ BAD = {
     "unpacks": (".tilt", lambda: tilt(bytes(65 * 2**20))),
     "cut short": (".tilt", lambda: tilt(SKETCH[:-4])),
     "64 MB": (".ndjson", lambda: bytes(64 * 2**20 + 1)),
-    "newer": (".ink", lambda: b"VISAVINK\2\0\0\0"),
+    "newer": (".ink", lambda: b"VISAVINK\3\0\0\0"),
     "read as": (".txt", lambda: "a"),
 }
 

@@ -107,7 +107,7 @@ def edit_on(rate):
 
 
 def draft(bytes_a_second):
-    room = InkRoom(lambda *told: passed.append(told))
+    room = InkRoom(lambda _, told: isinstance(told, m.Draft) and passed.append(told))
     passed, times_s = [], steadily(bytes_a_second / DRAFT_COST_BYTES, 100)
     for number in (1, 2):
         room.greet(number, 0)

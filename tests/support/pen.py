@@ -26,3 +26,16 @@ def inked(picture, colour=BLUE):
 
 def dot(x=0.0, count=1):
     return Stroke(np.full((count, 3), float(x)), np.full(count, 0.01))
+
+
+def on_board(pen, points, **more):
+    """Drag over points in the board's frame."""
+    return drag(pen, pen.page.board.pose.apply(np.array(points, float)), **more)
+
+
+def write(pen, words, tool="text", place=(0, 0)):
+    """Click on the board, and type."""
+    pen.tool = tool
+    on_board(pen, [(*place, 0)] * 2)
+    pen.typing.type(words)
+    pen.finish_typing()

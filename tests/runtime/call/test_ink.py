@@ -12,7 +12,7 @@ from callbed.programs import JANUS_URL, host, janus, join
 from hypothesis import given
 from hypothesis import strategies as st
 from support.calls import SOUND, Room, needs
-from support.pen import bar, dot, drag, inked
+from support.pen import bar, dot, drag, inked, on_board, write
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, Stage, View, run
 from visavis.runtime.call.ink_link import InkLink
 from visavis.runtime.ink.page import Page
@@ -24,7 +24,7 @@ from visavis.runtime.session.outputs import Outputs
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.journal import pack_stroke
-from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head
+from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head, on_slide
 from visavis.scene.storage.recording import Recorder
 
 KEYS = [f"{number:016x}" for number in range(3)]
@@ -331,15 +331,48 @@ def test_a_hosts_full_disk_stops_the_recording_and_not_the_call(keeper, tmp_path
 
 
 @pytest.mark.parametrize("last", [None, dot(3)])
-def test_the_room_rules_over_a_files_copy_of_others_strokes_whichever_wins_the_merge(last):
-    for _ in range(20):  # each replica draws its own number, which breaks ties
-        other, sent, page = Replica(), [], Page()
-        log = [*other.write({KEYS[2]: dot(1)}), *other.write({KEYS[2]: last})]
-        link = InkLink(page, sent.append, lambda action: action())
-        page.bring({KEYS[0]: dot(0), KEYS[1]: dot(0), KEYS[2]: dot(1)}, theirs=[KEYS[2]])
-        link.greet()
-        link.take(m.InkPiece(0, b"".join(map(framed, log))))
-        receiver, theirs = LogReceiver(), {KEYS[2]: last}
-        for update in (each for one in sent if isinstance(one, m.InkPiece) for each in receiver.take(one)):
-            theirs |= other.merge(read_update(update))
-        assert [each and each.points[0, 0] for each in (page.strokes.get(KEYS[2]), theirs[KEYS[2]])] == [last and 3] * 2
+def test_the_room_rules_over_a_files_copy_of_others_strokes(last):
+    other, sent, page = Replica(), [], Page()
+    log = b"".join(map(framed, [*other.write({KEYS[2]: dot(1)}), *other.write({KEYS[2]: last})]))
+    link = InkLink(page, sent.append, lambda action: action())
+    page.bring({KEYS[0]: dot(0), KEYS[1]: dot(0), KEYS[2]: dot(1)}, theirs=KEYS[1:])
+    link.greet()
+    for message in (m.InkAck(0, held=len(log)), m.InkPiece(0, log[:9]), m.InkPiece(9, log[9:])):
+        assert not any(isinstance(one, m.InkPiece) for one in sent)
+        link.take(message)
+    receiver, theirs = LogReceiver(), {KEYS[2]: last}
+    for update in (each for one in sent if isinstance(one, m.InkPiece) for each in receiver.take(one)):
+        theirs |= other.merge(read_update(update))
+    assert [each and each.points[0, 0] for each in (page.strokes.get(KEYS[2]), theirs[KEYS[2]])] == [last and 3] * 2
+    assert sorted(theirs) == KEYS
+
+
+@pytest.mark.slow
+def test_pages_text_and_ink_on_slides_reach_everyone_in_their_authors_colours_and_are_saved(keeper, tmp_path):
+    ada, bob = keeper.guest("Ada"), keeper.guest("Bob")
+    with closing(Saver(bob.page, path := tmp_path / "a.ink")):
+        ada.page.board.shown = True
+        write(Pen(ada.page), "مرحبا", "note")
+        ada.page.board.add_page()
+        write(Pen(ada.page), "你好")
+        agree(ada, bob, count=2)
+        assert bob.page.board.sheet == "board:2"
+        bob.page.board.present(slide := on_slide("ab", 3), np.full((90, 160, 3), 99, np.uint8))
+        on_board(Pen(bob.page), bar(z=0))
+        agree(ada, bob, keeper.guest("Cy"), count=3)
+    ink = load_ink(path)
+    assert [(each.anchor, each.text and each.text.words, each.colour) for each in ink.strokes] == [
+        ("board", "مرحبا", COLOURS["blue"]), ("board:2", "你好", COLOURS["blue"]), (slide, None, COLOURS["red"]),
+    ]  # fmt: skip
+    assert list(ink.pictures) == [slide] and ada.page.board.sheet == "board:2"
+
+
+@pytest.mark.slow
+def test_a_file_that_a_call_cannot_carry_stays_whole(keeper, tmp_path):
+    save_ink(Ink([dot(0.1), dot(500)]), path := tmp_path / "far.ink")
+    call = Call(keeper.host.invite, source=None, manner=Manner(voice=False))
+    with call, closing(Saver(call.page, path)):
+        call.enter()
+        wait_for(lambda: any("stays in its file" in notice for notice in call.notices), "the notice")
+        drag(Pen(call.page), bar())
+    assert len(load_ink(path).strokes) == 3

@@ -381,7 +381,7 @@ def assistant(pen):
 
 
 def test_a_ghost_is_offered_in_the_strokes_plane_and_can_be_accepted(pen, assistant):
-    turns = np.linspace(0, 6.3, 40)
+    turns, assistant.suggesting = np.linspace(0, 6.3, 40), True
     circle = drag(
         pen,
         np.stack([0 * turns + 0.2, np.sin(turns) / 9, np.cos(turns) / 9], 1),

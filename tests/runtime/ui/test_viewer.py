@@ -199,7 +199,7 @@ def test_the_mouse_draws_erases_and_undoes_and_the_ink_is_there_next_time(screen
 
     with screen.showing("view", "lee", "--ink", "a.ink") as process:
         front = screen.settled()
-        screen.do("key g key p")
+        screen.do("key p")
         eventually(lambda: (screen.whole()[170:200, WIDTH:] == COLOURS["blue"][:3]).all(axis=2).any())
         screen.do("mousemove 20 320 mousedown 1 mousemove 90 330 mousemove 220 320")
         eventually(lambda: blue()[315:335, 200].any())  # while the button is still down
@@ -215,4 +215,28 @@ def test_the_mouse_draws_erases_and_undoes_and_the_ink_is_there_next_time(screen
         eventually(lambda: (screen.picture()[315:335, 50:190, 2] > 170).any(axis=0).all())
         screen.do("key b")
         eventually(lambda: (screen.picture()[200, 110:220] == 255).all())
+        end(process, screen)
+
+
+def test_typing_on_the_board_sets_off_no_shortcut_and_the_toolbar_adds_a_page(screen):
+    def saved():
+        strokes = load_ink("a.ink").strokes if Path("a.ink").exists() else ()
+        return [(stroke.anchor, stroke.text and stroke.text.words) for stroke in strokes]
+
+    with screen.showing("view", "--ink", "a.ink") as process:
+        screen.do("key Tab")
+        eventually(lambda: (screen.whole()[200, WIDTH + 100] == 255).all())
+        screen.do("key j")
+        screen.settled()
+        screen.click(150, 170)
+        eventually(lambda: screen.whole()[120, 150, 0] < 200)
+        blank = screen.settled()
+        screen.do("type --delay 100 quip")
+        screen.settled(unlike=blank)
+        screen.do("key Return")
+        eventually(lambda: saved() == [("board", "quip")])
+        screen.click(WIDTH + PANEL - 60, 20)
+        eventually(lambda: (screen.whole()[120, 150] == 255).all())
+        drawing = "key p mousemove 100 200 sleep 0.3 mousedown 1 mousemove 200 220 mouseup 1 sleep 0.2"
+        eventually(lambda: screen.do(drawing) or saved()[:2] == [("board", "quip"), ("board:2", None)])
         end(process, screen)

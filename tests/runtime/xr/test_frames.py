@@ -34,7 +34,6 @@ class Visit:
         make_headless_current()
         self.session = Session(Outputs(performance, Options(headless=True, xr=True)))
         self.xr_frame, self.pen, self.time_s = XrFrame(self.session), self.session.pen, 0.0
-        self.session.assistant.suggesting = False
         self.frame()
 
     def frame(self, right=None, left=None, side_px=16, **more):
@@ -99,6 +98,26 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     assert len(visit.strokes) == 1 and visit.session.assistant.suggesting and not visit.session.quitting
     visit.press("Really leave")
     assert visit.session.quitting
+
+
+@pytest.mark.slow
+def test_the_menu_turns_pages_types_a_note_and_points_at_a_slide_from_afar(visit):
+    board, back = visit.session.page.board, visit.xr_frame.space.in_scene(RigidPose.identity()).inverse()
+    visit.press("New page")
+    visit.press("Note")
+    visit.draw(back.apply(board.pose.position))
+    for name in ("Shift", "h", "i", "i", "Delete", "Space", "2", "Done"):
+        visit.press(name.upper() if name == "h" else name)
+    visit.press("Next page")
+    assert [(each.anchor, each.text.words) for each in visit.strokes] == [
+        ("board", "Hi 2")
+    ] and board.sheet == "board:2"
+    board.present("slide:a:0", np.zeros((9, 16, 3), np.uint8))
+    visit.press("Laser")
+    aim = back @ board.pose @ RigidPose(np.eye(3), np.array([0.2, 0.1, 1]))
+    visit.frame(XrHand(hand_at(aim.position).target, aim, 1))
+    (spot,) = visit.session.page.drafts.values()
+    assert spot.anchor == "slide:a:0" and np.allclose(spot.points, (0.2, 0.1, 0))
 
 
 @pytest.mark.slow
