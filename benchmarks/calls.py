@@ -24,6 +24,7 @@ JOBS = {
     "loss": faults.loss,
     "outage": faults.outage,
     "crash": faults.crash,
+    "return": faults.returning,
     "relay": rooms.relay,
     "janus": rooms.crowd,
     "long": pair.long,
@@ -36,13 +37,14 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--seconds", type=float, default=20, help="how long each figure is measured for")
     parser.add_argument("--minutes", type=float, default=30, help="the long call's length")
+    parser.add_argument("--sleep", type=float, default=600, help="for how many seconds `return` suspends each end")
     parser.add_argument("--senders", type=int, nargs="+", default=[25, 50, 100], help="the sizes of Janus's rooms")
     given = parser.parse_args()
     if reason := lacking("janus", "turnserver", "wirefilter", "vde_switch", "Xvfb"):
         sys.exit(f"This {reason}. scripts/test.py installs them on Debian.")
     with tempfile.TemporaryDirectory() as name:
         camera = camera_clip(given.clips[0], Path(name, "camera.mkv"))
-        setup = Setup(Path(name), camera, given.clips, given.seconds, given.minutes, given.senders)
+        setup = Setup(Path(name), camera, given.clips, given.seconds, given.minutes, given.senders, given.sleep)
         for job in given.jobs:
             print(f"\n{job}", flush=True)
             for line in JOBS[job](setup):

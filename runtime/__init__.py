@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from .library import open_avatar as open_avatar
     from .library import shipped_avatars as shipped_avatars
     from .moment import Moment as Moment
+    from .net.host import Host as Host
     from .net.invite import Hosting as Hosting
     from .net.invite import Invite as Invite
     from .net.invite import Manner as Manner
-    from .net.server import Host as Host
     from .options import Options as Options
     from .options import View as View
     from .session.drive import Drive as Drive

@@ -27,6 +27,7 @@ class Setup:
     seconds: float
     minutes: float
     senders: list[int]
+    sleep_s: float = 600
 
     def network(self) -> Network:
         return Network(Path(tempfile.mkdtemp(dir=self.folder)))

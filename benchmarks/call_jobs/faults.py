@@ -70,17 +70,55 @@ def crash(setup: Setup) -> Iterator[str]:
             yield f"the third is {state}; the host as the guest has it: {summary(measure(setup.seconds / 2, guest)[0])}"
 
 
-def _resumed_after_s(seconds: float, machines: tuple[Machine, ...], programs: tuple[Program, ...]) -> float:
-    def counts() -> list[int]:
-        return [
-            peer[key] for program in programs for peer in program.stats()["peers"] for key in ("faces", "voice_frames")
-        ]
+def returning(setup: Setup) -> Iterator[str]:
+    """Both a mesh and a room on Janus sleep at once, since the wait is long."""
+    demo = setup.tracking()
+    with setup.network() as mesh, setup.network() as relayed:
+        calls = {}
+        for kind, network, sfu in (("mesh", mesh, ()), ("Janus", relayed, ("--sfu", JANUS_URL))):
+            here, there = network.machine(), network.machine(delay_ms=15)
+            if sfu:
+                janus(here)
+            options = *demo, *sfu, "--room", network.folder / "team.room"
+            calls[kind] = host(here, *options), join(there, "guest", *demo)
+            settle(*calls[kind])
+            new = there.address + "00"
+            there.shell(f"ip address del {there.address}/24 dev eth0; ip address add {new}/24 dev eth0")
+            yield f"{kind}: after a change of address, {_flowing_after_s(calls[kind]):.2f} s"
+            calls[kind][0].process.kill()
+            calls[kind] = host(here, *options, name="again"), calls[kind][1]
+            yield f"{kind}: from the restarted host's opening, {_flowing_after_s(calls[kind]):.2f} s"
+        for sleepers in ({"mesh": 1, "Janus": 0}, {"mesh": 0, "Janus": 1}):
+            for kind, index in sleepers.items():
+                calls[kind][index].process.send_signal(signal.SIGSTOP)
+            time.sleep(setup.sleep_s)
+            for kind, index in sleepers.items():
+                calls[kind][index].process.send_signal(signal.SIGCONT)
+                took_s = _flowing_after_s(calls[kind])
+                yield f"{kind}: after {setup.sleep_s:g} s of the {('host', 'guest')[index]}'s sleep, {took_s:.2f} s"
 
+
+def _resumed_after_s(seconds: float, machines: tuple[Machine, ...], programs: tuple[Program, ...]) -> float:
     for machine in machines:
         machine.drop("")
     time.sleep(seconds)
-    before, began_s = counts(), time.monotonic()
     for machine in machines:
         machine.drop(None)
-    wait_for(lambda: all(now > then + 3 for now, then in zip(counts(), before, strict=True)), "the call to resume")
+    return _flowing_after_s(programs)
+
+
+def _flowing_after_s(programs: tuple[Program, ...]) -> float:
+    """How long it is until each gets the other's face and voice."""
+
+    def counts() -> list[int]:
+        peers = [(program.stats()["peers"] or [{}])[0] for program in programs]
+        return [peer.get(key, 0) for peer in peers for key in ("faces", "voice_frames")]
+
+    def flowing() -> bool:
+        now = counts()
+        least[:] = map(min, least, now)  # the counts of someone who has come back start again
+        return all(count > before + 3 for count, before in zip(now, least, strict=True))
+
+    began_s, least = time.monotonic(), counts()
+    wait_for(flowing, "the call to resume")
     return time.monotonic() - began_s

@@ -1,5 +1,6 @@
 """One participant's end of a call: sends their face, and samples the peers into a `Room` for the loop."""
 
+import asyncio
 import hashlib
 import math
 import os
@@ -26,10 +27,10 @@ from ..library import DEFAULT_AVATAR, find_file, open_avatar
 from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus, at_rest
 from ..net.addresses import Router
 from ..net.connection import EventLoopThread
+from ..net.host import Host
 from ..net.invite import Invite, Manner
 from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, REACTIONS, Chat, Member, Profile, Status, clean_name
 from ..net.peer import UNRECORDED_KEPT, Peer
-from ..net.server import Host
 from ..net.timing import RateLimiter
 from ..options import Options, vmc_model_among
 from ..session.drive import Drive
@@ -39,7 +40,7 @@ from ..text import plain_message
 from .audio import Audio
 from .bodies import Arrival, Bodies
 from .client import Client
-from .media import MeshMedia, SfuMedia
+from .media import WATCH_S, MeshMedia, SfuMedia
 from .recording import CallRecording, Consent
 from .stats import CallStats
 
@@ -55,13 +56,15 @@ class RoomSampler:
 
     def __init__(self, client: Client, measures: CallStats) -> None:
         self._client, self._measures = client, measures
-        self._people: dict[int, Person] = {}
-        self._bodies = Bodies()
+        self._people: dict[Peer, Person] = {}
+        self._bodies, self._jumps = Bodies(), 0
 
     def room(self, own: Seat, time_s: float) -> Room:
         local_s, peers = perf_counter(), self._client.peers
         now_s = self._client.clock.room_s(local_s)
-        self._people = {number: person for number, person in self._people.items() if number in peers}
+        self._people = {peer: self._people[peer] for peer in peers.values() if peer in self._people}
+        if self._jumps != self._client.clock.jumps:
+            self._bodies, self._jumps = Bodies(), self._client.clock.jumps
         self._measures.keep(peers)
         faces = {peer: peer.face(now_s) for peer in peers.values()}
         arrivals = {
@@ -93,9 +96,9 @@ class RoomSampler:
 
     def _person(self, peer: Peer) -> Person | None:
         member = peer.member
-        if peer.look and member.number not in self._people:
-            self._people[member.number] = Person(member.profile.name, peer.look, member.status.source_size)
-        return self._people.get(member.number)
+        if peer.look and peer not in self._people:
+            self._people[peer] = Person(member.profile.name, peer.look, member.status.source_size)
+        return self._people.get(peer)
 
 
 def seat_of(number: int, name: str, person: Person | None, presence: Presence, status: Status) -> Seat:
@@ -140,7 +143,7 @@ class Sender:
                 return
             self._seen.set()
             stats.count(self.newest.sight is TrackingStatus.FACE, [packet])
-            if client.media and (status := self._status()) != client.status:
+            if (status := self._status()) != client.status:
                 client.background.soon(client.set_status, status)
             if client.media and allowance.spend(captured_s):
                 packet = retimed(packet, client.clock.room_s(captured_s))
@@ -188,8 +191,15 @@ def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
 async def connect(client: Client, listening: bool = True) -> None:
     """Enter the room, and start linking to the others."""
     await client.enter()
-    client.media = SfuMedia(client, listening) if client.sfu else MeshMedia(client)
-    client.background.start(client.media.run())
+
+    async def link() -> None:
+        while not client.number:  # in the waiting room
+            await asyncio.sleep(WATCH_S)
+        client.media = SfuMedia(client, listening) if client.sfu else MeshMedia(client)
+        await client.media.run()
+
+    client.background.start(link())
+    await asyncio.sleep(0)
 
 
 class Call(Performance):
@@ -244,7 +254,7 @@ class Call(Performance):
             opened.callback(lambda: self._background.wait(client.leave()))
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
-            self.audio.muted = manner.muted
+            self.audio.muted, client.on_mute = manner.muted, self._obey_mute
             self._open_drive()
             opened.callback(self._close_drive)
             self.files += self.drive.files if self.drive else []
@@ -288,13 +298,15 @@ class Call(Performance):
         self._writing |= recording
         if not self._entered:
             self._entered = True
+            if self.host:
+                self.host.on_notice, self.host.stays_open = self.say, False
             self._sender.start(self.stats)
             self._person = replace(self._person, source_size=self._sender.source_size)
             self._client.status = self._status()
             self._background.wait(connect(self._client))
             self._began_s = self.audio.origin_s = perf_counter()
             self._recorded = CallRecording(self._client, self._began_s, self.say)
-            for notice in (*self._lacks, f"You are in the call as {self._client.name}."):
+            for notice in (*self._lacks, *[f"You are in the call as {self._client.name}."] * bool(self._client.number)):
                 self.say(notice)
             if self.manner.voice:
                 self.audio.start()
@@ -305,7 +317,8 @@ class Call(Performance):
         client = self._client
         own = seat_of(client.number, client.name, self._person, self._sender.presence, client.status)
         room = self._sampler.room(replace(own, speaking=self.audio.speaking), perf_counter() - self._began_s)
-        return room if client.connected_s else replace(room, note="Reconnecting to the host")
+        note = "Reconnecting to the host" if client.number else "Waiting for the host to let you in"
+        return room if client.connected_s else replace(room, note=note)
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         self._end_s, self._room, self.finished, self.due_s = options.seconds or math.inf, self.room(), False, 0.0
@@ -373,6 +386,11 @@ class Call(Performance):
                 self.camera_on = False
                 self._open_drive()
         return self.drive
+
+    def _obey_mute(self) -> None:
+        if not self.audio.muted:
+            self.audio.muted = True
+            self.say("The host has muted you.")
 
     def _tell_chat(self, chat: Chat) -> None:
         notice = f"{chat.name} writes: {chat.text}"

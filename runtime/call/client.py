@@ -6,10 +6,11 @@ import socket
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import cycle, takewhile
-from time import perf_counter
+from time import perf_counter, time
 from typing import Protocol
 
 import numpy as np
+from msgspec import structs
 
 from ...models.face.decoder import FaceDecoder
 from ...render.avatars.lod import COARSEST, faces_at
@@ -25,15 +26,17 @@ from ..net.chat import ChatLog
 from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
 from ..net.invite import Invite
 from ..net.link import Routes
+from ..net.lobby import RETURN_S
 from ..net.messages import Message, Piece, Profile, describe_change, describe_refusal
 from ..net.peer import Peer
-from ..net.server import KEEP_SEAT_S
 from ..net.timing import CongestionWindow, Download, RoomClock, answer
 from .ink_link import InkLink
 
 REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
 CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
-PING_S = 1.0
+PING_S, WATCH_S = 1.0, 0.2
+STALE_S = 20.0  # an outage this long is near to closing the links, which ICE does at 30 s
+KEPT_LOOKS = 8  # of those who have left, since they may come back
 REDIAL_S = 0.1
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
 PATIENCES_S = (0.5,) * 7 + (1.5,)
@@ -72,6 +75,13 @@ class Looks:
         self._background, self._send, self._say = background, send, say
         self._downloads: dict[int, Download] = {}
         self._window = CongestionWindow()
+        self._departed: dict[bytes, Look | Character] = {}
+
+    def keep(self, leaver: Peer) -> None:
+        self._downloads.pop(leaver.member.number, None)
+        if leaver.look:
+            kept = [*self._departed.items(), (leaver.member.profile.look_digest, leaver.look)]
+            self._departed = dict(kept[-KEPT_LOOKS:])
 
     def interrupt(self) -> None:
         self._window = CongestionWindow()
@@ -88,8 +98,7 @@ class Looks:
 
     def fetch(self, peers: Mapping[int, Peer]) -> None:
         """Request more of the avatars that are downloading. Call it whenever the roster changes."""
-        self._downloads = {number: each for number, each in self._downloads.items() if number in peers}
-        known = {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
+        known = self._departed | {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
         known |= [self.own] if self.own else []
         wanted = []
         for number, peer in peers.items():
@@ -143,13 +152,16 @@ class Client:
         self.chat = ChatLog(partial(background.soon, self.send))
         self.on_chat: Callable[[m.Chat], object] = lambda _: None
         self.peers: dict[int, Peer] = {}  # from the left, round the table
-        self.number, self.name, self.sfu = 0, profile.name, False
+        self.number, self.name, self.sfu = 0, profile.name, False  # no number in the waiting room
+        self.route = 0  # as in `Member`
+        self.on_mute: Callable[[], object] = lambda: None
         self.connected_s: float | None = None  # local time; None while the host is out of reach
         self.ended = False  # by the host
         self.media: Media | None = None
         self.recording_advice: Callable[[], str] = str
         self._invite, self._secret, self._look = invite, invite.secret, look
         self._channel: ReliableChannel | None = None
+        self._run, self._stale = 0, False
 
     def now_s(self) -> float:
         return self.clock.room_s(perf_counter())
@@ -164,7 +176,7 @@ class Client:
             self.send(status)
 
     async def enter(self) -> None:
-        """Connect, and return once the host has admitted us and our clock is synchronised with the room's."""
+        """Connect, and return once the host has admitted us or asked us to wait, and our clock is the room's."""
         try:
             channel = await self._greet()
             while not (self.clock.settled or self.ended):
@@ -176,6 +188,7 @@ class Client:
             raise VisavisError(f"{self._invite.place}: cannot reach the host: {cause}\n{advice}") from error
         self.background.start(self._stay(channel))
         self.background.start(self._ping())
+        self.background.start(self._watch())
         self.background.start(self._ink.run())
 
     async def leave(self) -> None:
@@ -192,7 +205,7 @@ class Client:
         except WrongHost:
             cause = "the invite is for an earlier call, or someone else answers there"
             raise VisavisError(f"{self._invite.place}: {cause}\nAsk the host for a new invite.") from None
-        channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status))
+        channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale))
         self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
         self.looks.interrupt()
         self.send(m.Ping(perf_counter()))
@@ -209,19 +222,29 @@ class Client:
                     channel = await self._return()
 
     async def _return(self) -> ReliableChannel:
-        self._channel, self.connected_s, end_s = None, None, perf_counter() + KEEP_SEAT_S
-        for patience_s in takewhile(lambda _: perf_counter() < end_s, cycle(PATIENCES_S)):
+        self._channel, self.connected_s, lost_s = None, None, perf_counter()
+        for patience_s in takewhile(lambda _: perf_counter() < lost_s + RETURN_S, cycle(PATIENCES_S)):
             await asyncio.sleep(REDIAL_S)
+            self._stale |= perf_counter() > lost_s + STALE_S
             try:
                 return await self._greet(patience_s)
             except OSError:
                 continue
-        raise VisavisError(f"{self._invite.place}: the host has been out of reach for {KEEP_SEAT_S:.0f} s")
+        raise VisavisError(f"{self._invite.place}: the host has been out of reach for {RETURN_S / 60:.0f} minutes")
 
     async def _ping(self) -> None:
         while True:
             await asyncio.sleep(PING_S)
             self.send(m.Ping(perf_counter()))
+
+    async def _watch(self) -> None:
+        """Dial again as soon as this machine wakes or moves, without waiting for the old connection to time out."""
+        while True:
+            before_s = time()  # unlike `perf_counter`, it goes on while the machine sleeps
+            await asyncio.sleep(WATCH_S)
+            self._stale |= (slept := time() > before_s + SILENCE_S)
+            if self._channel and (slept or self._channel.rerouted):
+                self._channel.abort()
 
     def _obey(self, data: bytes | str) -> None:
         try:
@@ -238,14 +261,18 @@ class Client:
             case m.Refusal():
                 raise VisavisError(describe_refusal(message, returning=bool(self.number)))
             case m.Welcome():
-                self.number, self._secret, self.sfu = message.number, message.token, message.sfu
-                self.connected_s = perf_counter()
-                self._ink.greet()
-                self.chat.resend()
+                self._take_welcome(message)
+            case m.Waiting():
+                self.say("Waiting for the host to let you in.")
+            case m.Mute():
+                self.on_mute()
             case m.Servers(servers, local):
                 self.routes.servers, self.routes.local = servers, local
             case m.Pong(sent_s, room_s):
+                jumps = self.clock.jumps
                 self.clock.exchange(sent_s, room_s, perf_counter())
+                for peer in self.peers.values() if self.clock.jumps != jumps else ():
+                    peer.restart()
                 if not self.clock.settled:
                     self.send(m.Ping(perf_counter()))
             case m.Roster():
@@ -259,12 +286,24 @@ class Client:
             case m.Piece():
                 self.looks.take(message, self.peers)
 
+    def _take_welcome(self, welcome: m.Welcome) -> None:
+        if self.number and welcome.run != self._run:
+            self._ink.restart()
+            for peer in self.peers.values():  # until the roster shows that they are back too
+                peer.member = structs.replace(peer.member, away=True, stocked=0)
+        self.number, self._secret, self.sfu, self.route = welcome.number, welcome.token, welcome.sfu, welcome.route
+        self.connected_s, self._run, self._stale = perf_counter(), welcome.run, False
+        self._ink.greet()
+        self.chat.resend()
+
     def _seat(self, roster: m.Roster) -> None:
         peers = dict(self.peers)
         for member in map(m.with_clean_name, roster.changed):
             if member.number == self.number:
                 self.name = member.profile.name
                 continue
+            if member.number in peers and peers[member.number].member.profile.key != member.profile.key:
+                self.looks.keep(peers.pop(member.number))  # the host's seat, taken again by a new process
             before = peers[member.number].member if member.number in peers else None
             for notice in describe_change(before, member, self.recording_advice()):
                 self.say(notice)
@@ -273,6 +312,7 @@ class Client:
             peers[member.number].recordable = self.number in member.status.recordable_by
         for number in peers.keys() - set(roster.seated):
             self.say(f"{peers[number].member.profile.name} has left.")
+            self.looks.keep(peers[number])
         own = roster.seated.index(self.number) if self.number in roster.seated else 0
         self.peers = {number: peers[number] for number in roster.seated[own:] + roster.seated[:own] if number in peers}
         self.looks.fetch(self.peers)

@@ -44,6 +44,14 @@ class InkLink:
         self._greeted, self._sent = True, None
         self._flush()
 
+    def restart(self) -> None:
+        """Begin afresh with a host that has restarted, and offer it this participant's own ink again."""
+        with (page := self._page).lock:
+            self._replica, self._log, self._receiver = ink_log.Replica(), bytearray(), ink_log.LogReceiver()
+            self._sender = ink_log.LogSender(self._log)
+            own = {key: each for key, each in page.strokes.items() if key in page.own and ink_log.fits_a_call(each)}
+            self._log += b"".join(map(ink_log.framed, self._replica.write(own)))
+
     def take(self, message: m.InkPiece | m.InkAck | m.Draft) -> None:
         if isinstance(message, m.InkAck):
             self._sender.take(message, perf_counter())

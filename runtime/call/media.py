@@ -96,13 +96,14 @@ class MeshMedia:
             self._client.background.start(link.send_voice(time_s, write_voice(time_s, frame)))
 
     async def run(self) -> None:
-        client, tasks = self._client, dict[int, asyncio.Task[None]]()
+        client, tasks = self._client, dict[Peer, asyncio.Task[None]]()
         while True:
-            for number in tasks.keys() - client.peers.keys():
-                tasks.pop(number).cancel()
-                self._offers.pop(number, None)
-            for number in client.peers.keys() - tasks.keys():
-                tasks[number] = client.background.start(self._keep(client.peers[number]))
+            for peer in tasks.keys() - client.peers.values():
+                tasks.pop(peer).cancel()
+            for number in self._offers.keys() - client.peers.keys():
+                del self._offers[number]
+            for peer in client.peers.values() - tasks.keys():
+                tasks[peer] = client.background.start(self._keep(peer))
             await asyncio.sleep(WATCH_S)
 
     async def _keep(self, peer: Peer) -> None:
@@ -113,15 +114,17 @@ class MeshMedia:
             if not offer and (number > client.number or peer.member.away or not client.connected_s):
                 await asyncio.sleep(WATCH_S)
                 continue
-            holding = client.background.start(self._hold(peer, offer))
+            holding, moved = client.background.start(self._hold(peer, offer)), False
+            routes = client.route, peer.member.route
             try:
                 await asyncio.wait([holding], timeout=RETRY_S)  # which also bounds the rate of a peer's offers
-                while not (holding.done() or peer.flooding or number in self._offers):
-                    await asyncio.wait([holding], timeout=2 * WATCH_S)
+                while not (holding.done() or peer.flooding or number in self._offers or moved):
+                    await asyncio.wait([holding], timeout=WATCH_S)
+                    moved = not (offer or peer.member.away) and routes != (client.route, peer.member.route)
             finally:
                 holding.cancel()
             await asyncio.wait([holding], timeout=RETRY_S)
-            await asyncio.sleep(0 if offer else RETRY_S)
+            await asyncio.sleep(0 if offer or routes != (client.route, peer.member.route) else RETRY_S)
         client.say(f"{peer.member.profile.name} sends far too many packets, and is shut out.")
 
     async def _hold(self, peer: Peer, offer: Signal | None) -> None:
@@ -181,21 +184,31 @@ class SfuMedia:
             self._client.background.start(self._up[0].send_voice(time_s, sealed))
 
     async def run(self) -> None:
+        client = self._client
         while True:
-            while not self._client.connected_s:
+            while not client.connected_s:
                 await asyncio.sleep(WATCH_S)
-            up, down = Link(self._client.routes, leading=True), None
-            try:
-                mendable = await self._dialler.connect(up, UP, _WHOM)
-                send = partial(up.send, up.channel("presence", lambda _: None))
-                while mendable:
-                    down = Link(self._client.routes, leading=False)
-                    mendable = await self._dialler.connect(down, DOWN, _WHOM) and await self._hold(up, send, down)
-                    self._up, self._channels = None, {}
-                    await down.close()
-            finally:
-                await asyncio.shield(asyncio.gather(*(link.close() for link in (up, down) if link)))
-            await asyncio.sleep(OUTAGE_S)
+            route, linking = client.route, client.background.start(self._link())
+            while route == client.route and not linking.done():
+                await asyncio.wait([linking], timeout=WATCH_S)
+            linking.cancel()
+            await asyncio.wait([linking], timeout=RETRY_S)
+            await asyncio.sleep(OUTAGE_S * (route == client.route))
+
+    async def _link(self) -> None:
+        """Link up and down, and return when that fails."""
+        up, down = Link(self._client.routes, leading=True), None
+        try:
+            mendable = await self._dialler.connect(up, UP, _WHOM)
+            send = partial(up.send, up.channel("presence", lambda _: None))
+            while mendable:
+                down = Link(self._client.routes, leading=False)
+                mendable = await self._dialler.connect(down, DOWN, _WHOM) and await self._hold(up, send, down)
+                self._up, self._channels = None, {}
+                await down.close()
+        finally:
+            self._up, self._channels = None, {}
+            await asyncio.shield(asyncio.gather(*(link.close() for link in (up, down) if link)))
 
     async def _hold(self, up: Link, send: Callable[[bytes], None], down: Link) -> bool:
         """Wait until an SFU link fails. True if renewing the downlink alone should mend it."""
@@ -222,7 +235,7 @@ class SfuMedia:
     def _open_channels(self, down: Link) -> tuple[int, ...]:
         """Keep a channel for everyone who is worth hearing, and return those that are open."""
         wanted = {number: peer for number, peer in self._client.peers.items() if self._listening and not peer.flooding}
-        for number in self._channels.keys() - wanted.keys():
+        for number in [number for number, (_, peer, _) in self._channels.items() if wanted.get(number) is not peer]:
             channel, peer, _ = self._channels.pop(number)
             channel.close()
             if peer.flooding:

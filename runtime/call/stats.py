@@ -58,9 +58,10 @@ class CallStats:
     def keep(self, peers: Mapping[int, Peer]) -> None:
         """Keep figures for these peers, and drop those of peers who have left."""
         for number, record in self._records.items():
-            if record.peer and number not in peers:
+            if record.peer and record.peer is not peers.get(number):
                 record.facts, record.peer = _facts(record), None
-        if new := {number: _PeerRecord(peer, {}) for number, peer in peers.items() if number not in self._records}:
+        known = {number for number, record in self._records.items() if record.peer}
+        if new := {number: _PeerRecord(peer, {}) for number, peer in peers.items() if number not in known}:
             forgotten = [number for number, record in self._records.items() if not record.peer][:-SFU_SEATS]
             self._records = {number: each for number, each in self._records.items() if number not in forgotten} | new
 

@@ -146,6 +146,8 @@ def _add_manner(parser: ArgumentParser) -> None:
 def _add_hosting(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("hosting").add_argument
     add("--invite-file", metavar="FILE", help="also save the invite, readable only by you")
+    add("--room", metavar="FILE", help="keep the invite and the board here, for next time or a restart")
+    add("--waiting-room", action="store_true", help="hold guests until you admit them")
     add("--address", help="the name or address that guests dial (default: this machine's on the LAN)")
     add("--port", type=int, help="the TCP port to listen on (default: 7460, or any if that is taken)")
     add("--stun", metavar="stun:HOST", help="a STUN server for everyone (default: none)")

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 from ...scene.errors import VisavisError
 from ...scene.storage.files import write_file
 from ..library import DEFAULT_AVATAR
+from ..net.host import Host, logged_name
 from ..net.invite import Hosting, Invite, Manner
-from ..net.messages import MAX_CHAT_LENGTH, Member
-from ..net.server import Host
+from ..net.messages import MAX_CHAT_LENGTH
 from ..options import Options
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain_message, say
@@ -38,11 +38,15 @@ class Console:
     def __init__(
         self, host: Host | None, call: "Call | None", stop: threading.Event, say: Callable[[str], None]
     ) -> None:
-        self._host, self._call, self._say = host, call, say
-        self._actions: dict[str, Action] = {"who": self._who}
-        if call:
-            self._actions |= {
-                "mute": self._setter(call.audio, "muted", True, "You are muted."),
+        self.call, self.stop, self.quitting = call, stop, False  # `call` goes when the host's avatar leaves
+        self._host, self._say = host, say
+
+    @property
+    def _actions(self) -> dict[str, Action]:
+        actions: dict[str, Action] = {"who": self._who}
+        if call := self.call:
+            actions |= {
+                "mute": self._mute,
                 "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
                 "camera-off": self._setter(call, "camera_on", False, "Your camera is off."),
                 "camera-on": self._setter(call, "camera_on", True, "Your camera is on."),
@@ -55,15 +59,18 @@ class Console:
                 "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
                 "stay-in": lambda _: self._agree(call),
                 "stats": lambda rest: self._stats(call, rest),
+                "leave": self._leave,
             }
-        if host:
-            self._actions |= {
+        if host := self._host:
+            actions |= {
+                "mute": self._mute,
                 "lock": self._setter(host, "locked", True, "The room is locked."),
                 "unlock": self._setter(host, "locked", False, "The room is unlocked."),
-                "remove": lambda number: self._remove(host, number),
+                "admit": lambda number: host.admit(_number("admit", number)),
+                "remove": lambda number: self._remove(host, _number("remove", number)),
                 "invite": lambda _: print(host.invite, flush=True),
             }
-        self._actions["quit"] = lambda _: stop.set()
+        return actions | {"quit": self._quit}
 
     def obey(self, line: str) -> None:
         word, _, rest = line.strip().partition(" ")
@@ -104,20 +111,49 @@ class Console:
             call.measures.restart()
         self._say(json.dumps(report))
 
-    def _remove(self, host: Host, number: str) -> None:
-        if not number.isdecimal():
-            raise VisavisError("remove takes a guest's number, which `who` lists")
-        host.remove(int(number))
-        self._say("They are removed, and the old invite no longer works. `invite` shows the new one.")
+    def _mute(self, number: str) -> None:
+        if self.call and not number:
+            self.call.audio.muted = True
+            self._say("You are muted.")
+        elif self._host:
+            self._host.mute(_number("mute", number))
+        else:
+            raise VisavisError("Only the host can mute someone else.")
+
+    def _leave(self, _: str) -> None:
+        if self._host:
+            self._host.stays_open = True
+        self.stop.set()
+
+    def _quit(self, _: str) -> None:
+        self.quitting = True
+        self.stop.set()
+
+    def _remove(self, host: Host, number: int) -> None:
+        before = host.invite
+        host.remove(number)
+        replaced = "They are removed, and the old invite no longer works. `invite` shows the new one."
+        self._say("They are turned away." if host.invite == before else replaced)
 
     def _who(self, _: str) -> None:
-        members = self._host.members if self._host else self._call.members if self._call else []
+        waiting = self._host.waiting if self._host else []
+        members = self._host.members + waiting if self._host else self.call.members if self.call else []
         for member in members:
             facts = {"host": member.hosting, "muted": member.status.muted, "recording": member.status.recording}
-            facts |= {"hand raised": member.status.hand_raised, "out of reach": member.away}
+            facts |= {
+                "hand raised": member.status.hand_raised,
+                "out of reach": member.away,
+                "waiting": member in waiting,
+            }
             notes = ", ".join(name for name, true in facts.items() if true)
             self._say(f"{member.number:4}  {member.profile.name}{f'  ({notes})' if notes else ''}")
         self._say(f"{len(members)} listed.")
+
+
+def _number(command: str, text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise VisavisError(f"{command} takes a guest's number, which `who` lists")
+    return int(text)
 
 
 def _lines() -> Iterator[str]:
@@ -135,31 +171,43 @@ def host(given: Namespace) -> None:
     alone = options.headless and not options.xr and given.avatar is None and given.source is None
     if alone and (options.records or options.ink or options.send):
         raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
-    if hosting.invite_file is not None:
-        _check_invite_file(Path(hosting.invite_file), options)
-    with Host(hosting) as room:
+    _check_files(hosting, options)
+    room = Host(hosting)
+    console, room.on_notice, ending = Console(room, None, threading.Event(), say), say, False
+    try:
         if alone:
             _announce(room, secretly=hosting.invite_file is not None and not sys.stdout.isatty())
-            _serve(room, options)
+            console.listen()
+            _serve(room, options, console.stop)
         else:
             with _open(room, given, options) as call:
                 _announce(room, secretly=False)
-                _take_part(call, options)
+                _take_part(call, options, console)
+            if room.stays_open:
+                say("You have left. The room stays open until the last guest leaves, or you type quit.")
+                console.call, room.on_notice = None, say
+                console.stop.clear()
+                _serve(room, Options(), console.stop, until_empty=True)
+        ending = console.quitting or not console.stop.is_set()
+    finally:
+        room.close(end=ending or hosting.room is None)  # after a signal or a failure, the guests wait for a restart
 
 
 def join(given: Namespace) -> None:
     given.source, options = source_of(given), options_of(given)
     with _open(given.invite, given, options) as call:
-        _take_part(call, options)
+        _take_part(call, options, Console(None, None, threading.Event(), say))
 
 
-def _check_invite_file(path: Path, options: Options) -> None:
-    check_destinations([*options.destinations, path], [])
-    if path.exists() and path.stat().st_size:
+def _check_files(hosting: Hosting, options: Options) -> None:
+    invite, room = (None if name is None else Path(name) for name in (hosting.invite_file, hosting.room))
+    if invite or room:
+        check_destinations([*options.destinations, *filter(None, (invite, room))], [])
+    if invite and invite.exists() and invite.stat().st_size:
         try:
-            Invite.read(path)
+            Invite.read(invite)
         except VisavisError:
-            raise VisavisError(f"{path}: holds something other than an invite; it would be overwritten") from None
+            raise VisavisError(f"{invite}: holds something other than an invite; it would be overwritten") from None
 
 
 def _announce(room: Host, secretly: bool) -> None:
@@ -203,27 +251,22 @@ def _has_terminal() -> bool:
         return False
 
 
-def _take_part(call: "Call", options: Options) -> None:
+def _take_part(call: "Call", options: Options, console: Console) -> None:
     sys.setswitchinterval(SWITCH_S)
-    stop = threading.Event()
-    Console(call.host, call, stop, say).listen()
-    perform(call, options, stop)
+    console.call = call
+    console.listen()
+    perform(call, options, console.stop)
 
 
-def _logged_name(member: Member) -> str:
-    return "A guest who stays out" if member.status.stays_out else member.profile.name
-
-
-def _serve(room: Host, options: Options) -> None:
+def _serve(room: Host, options: Options, stop: threading.Event, until_empty: bool = False) -> None:
     if options.stats:
         check_suffix(Path(options.stats), ".json")
         check_destinations([Path(options.stats)], [])
     present, seen = dict[int, str](), 0
-    stop, end_s = threading.Event(), time.monotonic() + (options.seconds or math.inf)
+    end_s = time.monotonic() + (options.seconds or math.inf)
     with stopping(stop):
-        Console(room, None, stop, say).listen()
-        while not stop.wait(POLL_S) and time.monotonic() < end_s:
-            before, present = present, {member.number: _logged_name(member) for member in room.members}
+        while not stop.wait(POLL_S) and time.monotonic() < end_s and (room.members or not until_empty):
+            before, present = present, {member.number: logged_name(member) for member in room.members}
             for number in sorted(before.keys() ^ present.keys()):
                 seen += (joined := number in present)
                 say(f"{present[number]} (guest {number}) has joined." if joined else f"{before[number]} has left.")

@@ -56,6 +56,8 @@ def _perform(state: Home, stop: threading.Event) -> None:
             state.say("The call has ended.")
     except VisavisError as error:
         state.say(error)
+    if performance.call:
+        state.kept = performance.call.kept
     state.release()
 
 

@@ -32,6 +32,7 @@ _log = logging.getLogger("visavis.call")
 SILENCE_S = 4.0  # guests ping every second
 OPENING_S = 8.0
 MAX_BACKLOG_BYTES = 4 * 2**20
+_PEM, _PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 
 _UNHEARD = logging.Logger("visavis.wire")  # outside the hierarchy: the library's debug log holds every message
 _UNHEARD.disabled = True
@@ -108,6 +109,17 @@ class ReliableChannel:
         with suppress(OSError, AttributeError):
             connection.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.local_address: str = (connection.local_address or ("",))[0]
+        self._remote = connection.remote_address or ("", 0)
+        self.remote_address: str = self._remote[0]
+
+    @property
+    def rerouted(self) -> bool:
+        """Whether this machine would now reach the other end from another address. Nothing is sent."""
+        family = socket.AF_INET6 if ":" in self.remote_address else socket.AF_INET
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(self._remote)
+            return bool(probe.getsockname()[0] != self.local_address)
+        return False  # with no route there is nothing better to do than wait
 
     def send(self, message: Message) -> None:
         """Queue a message without waiting. A reader that falls too far behind is disconnected."""
@@ -165,20 +177,26 @@ async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
     return ReliableChannel(connection)
 
 
-def new_identity() -> tuple[ssl.SSLContext, bytes]:
-    """Make a TLS server context with a fresh key, and return it with its certificate's fingerprint."""
+def new_identity() -> bytes:
+    """A fresh key and its certificate, as PEM."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, secrets.token_hex(8))])
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
     certificate = (
         builder.not_valid_before(now).not_valid_after(now + datetime.timedelta(365)).sign(key, hashes.SHA256())
     )
+    return key.private_bytes(_PEM, _PKCS8, serialization.NoEncryption()) + certificate.public_bytes(_PEM)
+
+
+def server_context(identity: bytes) -> tuple[ssl.SSLContext, bytes]:
+    """The TLS context for a `new_identity`, and its certificate's fingerprint."""
+    key, certificate = serialization.load_pem_private_key(identity, None), x509.load_pem_x509_certificate(identity)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     # The ssl module reads keys only from files, so this one visits the disk under a password that never does.
-    password, pem = secrets.token_urlsafe(32).encode(), serialization.Encoding.PEM
-    locked = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(password))
+    password = secrets.token_urlsafe(32).encode()
+    locked = key.private_bytes(_PEM, _PKCS8, serialization.BestAvailableEncryption(password))
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "identity")).write_bytes(locked + certificate.public_bytes(pem))
+        (path := Path(folder, "identity")).write_bytes(locked + certificate.public_bytes(_PEM))
         context.load_cert_chain(path, password=password)
     return context, certificate.fingerprint(hashes.SHA256())

@@ -17,7 +17,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ...scene.ink.journal import Edits, Key, Packed, pack_stroke, unpack_stroke
-from ...scene.ink.stroke import MAX_POINTS, MAX_STROKES, Stroke
+from ...scene.ink.stroke import MAX_POINTS, MAX_STROKES, Stroke, on_head
 from . import messages as m
 from .messages import MAX_PIECE_BYTES, InkAck, InkPiece, Refused, decode
 from .timing import SMALLEST_PIECE, CongestionWindow, RateLimiter
@@ -194,12 +194,20 @@ class _InkGuest:
 
 
 class InkRoom:
-    def __init__(self, tell: Callable[[int, m.Message], None]) -> None:
+    def __init__(self, tell: Callable[[int, m.Message], None], kept: Edits | None = None) -> None:
+        """It starts with the `kept` ink of an earlier run."""
         self._tell, self._log, self._replica = tell, bytearray(), Replica()
         self._guests: dict[int, _InkGuest] = {}
         self._authors = {self._replica.author}
         self._lengths: dict[str, int] = {}
         self._points = 0
+        self.kept: dict[str, Stroke] = {}  # what a room file may hold: nothing private, and nothing on a named head
+        self._log += b"".join(map(framed, self._replica.write(kept or {})))
+        self._count(kept or {})
+
+    @property
+    def version(self) -> int:
+        return len(self._log)
 
     def greet(self, number: int, now_s: float) -> None:
         """Start or resume the exchange of ink with a guest who has connected."""
@@ -244,11 +252,17 @@ class InkRoom:
         hasty = not guest.edits.spend(now_s, UPDATE_COST + len(update.edits))
         if crowded or hasty or len(self._log) + len(framed(data)) > MAX_LOG_BYTES:
             raise m.Refused("flood")
-        for key, stroke in self._replica.merge(update).items():
+        self._count(self._replica.merge(update))
+        self._log += framed(data)
+
+    def _count(self, edits: Edits) -> None:
+        for key, stroke in edits.items():
+            self.kept.pop(key, None)
+            if stroke and not (key.endswith("-") or stroke.anchor.startswith(on_head(""))):
+                self.kept[key] = stroke
             self._points -= self._lengths.pop(key, 0)
             if stroke:
                 self._lengths[key], self._points = len(stroke.points), self._points + len(stroke.points)
-        self._log += framed(data)
 
     def _send(self, number: int, now_s: float) -> None:
         for piece in self._guests[number].sender.pieces(now_s):

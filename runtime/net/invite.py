@@ -73,6 +73,8 @@ class Hosting:
     address: str | None = None  # for the invite; by default this machine's on its LAN
     port: int | None = None  # by default the usual one, or any if that is taken
     invite_file: str | Path | None = None
+    room: str | Path | None = None  # a file that keeps the invite and the ink
+    waiting_room: bool = False
     map_port: bool = False
     stun: str | None = None
     turn: str | None = None

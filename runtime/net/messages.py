@@ -28,7 +28,7 @@ Side = Annotated[int, Meta(ge=1, lt=2**16)]
 Line = Annotated[str, Meta(max_length=512)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
-Reason = Literal["invite", "version", "locked", "full", "removed", "expired", "ended", "malformed", "flood"]
+Reason = Literal["invite", "version", "locked", "full", "removed", "denied", "expired", "ended", "malformed", "flood"]
 Reaction = Literal["", "yes", "clap", "heart", "laugh", "wow"]
 REACTIONS: tuple[Reaction, ...] = get_args(Reaction)[1:]
 
@@ -37,6 +37,7 @@ _REFUSALS = {
     "locked": "the host has locked the room",
     "full": f"the room is full\nFor more than {MESH_SEATS} people, the host needs --sfu.",
     "removed": "the host has removed you from the call",
+    "denied": "the host has not let you in",
     "expired": "your place in the call is gone: you were away too long, or were removed",
     "malformed": "the host could not read what this Visavis sent",
     "flood": "the host has cut you off for sending too many messages",
@@ -78,6 +79,7 @@ class Member(Value, frozen=True):
     stocked: Offset = 0  # how much of their look the host has
     away: bool = False  # the host has lost them, and keeps their seat for a while
     hosting: bool = False
+    route: int = 0  # it changes when their links must be made afresh: they have slept, or have a new address
 
 
 class IceServer(Value, frozen=True):
@@ -108,12 +110,23 @@ class Hello(Message, frozen=True):
     secret: bytes  # the invite's, or the token from an earlier `Welcome`
     profile: Profile
     status: Status
+    stale: bool = False  # they have been gone for so long that their links have closed
 
 
 class Welcome(Message, frozen=True):
     number: Number
     token: Key
     sfu: bool
+    route: int = 0
+    run: int = 0  # it changes when the host restarts
+
+
+class Waiting(Message, frozen=True):
+    """In place of a `Welcome`, which follows once the host lets this guest in."""
+
+
+class Mute(Message, frozen=True):
+    pass
 
 
 class Refusal(Message, frozen=True):
@@ -206,7 +219,7 @@ class Goodbye(Message, frozen=True):
 
 Ink = InkPiece | InkAck | Draft
 FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Goodbye
-FromHost = Welcome | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink | Chat
+FromHost = Welcome | Waiting | Mute | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink | Chat
 
 
 class Refused(Exception):

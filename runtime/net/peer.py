@@ -94,17 +94,23 @@ class Peer:
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
         self.faces = self.bodies = self.refused = 0
         self.voice_bytes = 0
-        self.heard_s = self.spoke_s = -math.inf
         self.voice = VoiceBuffer()
         self.voice_delay_s = 0.0  # from their microphone to the air here, for the last frame played
-        self._faces, self._interval_s = FaceBuffer(), FRAME_S
-        self._news: deque[Presence] = deque(maxlen=NEWS_KEPT)
-        self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
-        self._lag_s, self._shown_s = 0.0, -math.inf
         self._allowance, self._lock = RateLimiter(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
         self.flooding = False
         self.recordable = False  # by this machine
-        self._unrecorded: list[tuple[float, float, bytes]] = []  # when each was captured, and the delay that it met
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all that has a time, as when the room's clock has jumped."""
+        with self._lock:
+            self.heard_s = self.spoke_s = -math.inf
+            self.voice.restart()
+            self._faces, self._interval_s = FaceBuffer(), FRAME_S
+            self._news: deque[Presence] = deque(maxlen=NEWS_KEPT)
+            self._face_transit, self._voice_transit, self._delay = Transit(0.85), Transit(0.97), Delay()
+            self._lag_s, self._shown_s = 0.0, -math.inf
+            self._unrecorded: list[tuple[float, float, bytes]] = []  # when each was captured, and the delay that it met
 
     def take_face(self, data: bytes, now_s: float) -> None:
         face = read_face(data, now_s) if self._allowed(now_s) else None
@@ -139,7 +145,7 @@ class Peer:
     def face(self, now_s: float) -> tuple[Presence | None, list[float]]:
         """The face to draw now, and the capture times of the packets that it is the first to show."""
         with self._lock:
-            if not self.faces:
+            if self._faces.newest_s == -math.inf:
                 return None, []
             playhead_s = self._playhead_s(now_s)
             fresh = self._faces.times_s(max(self._shown_s, playhead_s - OLDEST_S), playhead_s)

@@ -32,6 +32,7 @@ class RoomClock:
     def __init__(self) -> None:
         self._exchanges: deque[tuple[float, float]] = deque(maxlen=KEPT_EXCHANGES)  # round trip, offset
         self._offset_s = self._heard_s = 0.0
+        self.jumps = 0  # times that are kept from before one mean nothing after it
 
     @property
     def settled(self) -> bool:
@@ -44,6 +45,7 @@ class RoomClock:
             return
         if settled and abs(offset_s - self._offset_s) > trip_s / 2 + JUMP_S:
             self._exchanges.extend([(trip_s, offset_s)] * KEPT_EXCHANGES)
+            self.jumps += 1
         self._exchanges.append((trip_s, offset_s))
         error_s = min(self._exchanges)[1] - self._offset_s
         most_s = SLEW * (received_s - self._heard_s)

@@ -55,6 +55,9 @@ class VoiceBuffer:
         self.played_s: float | None = None  # when the last frame pulled was captured, unless it was made up
         self.played = self.concealed = 0
         self._opus = opus.Decoder(RATE, 1)
+        self.restart()
+
+    def restart(self) -> None:
         self._frames: list[tuple[float, bytes]] = []
         self._due_s, self._missed = -math.inf, MOST_CONCEALED
 

@@ -18,7 +18,7 @@ from ..options import LAYOUTS
 from ..session.loop import Session
 from ..text import plain_message
 from . import widgets
-from .panes import ChatPane, copy_invite, draw_people
+from .panes import ChatPane, attempt, copy_invite, draw_knock, draw_people
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -129,7 +129,7 @@ class CallBar:
                     meter = ImVec2(size.x / 2, line / 6)
                     widgets.level_meter(self._call.audio.level, corner + ImVec2(size.x / 4, size.y), meter)
                 if clicked or _chord(each.key):
-                    self._attempt(each.act)
+                    attempt(self._session, each.act)
 
     def _draw_menus(self) -> None:
         call, session = self._call, self._session
@@ -156,6 +156,9 @@ class CallBar:
         if self._menu("q"):
             for line in filter(None, [session.page.save_failure]):
                 widgets.label(plain_message(line), WARNING, 20 * imgui.get_font_size())
+            if call.host and _item("Leave, and keep the room open"):
+                call.host.stays_open = True
+                self._leave()
             if _item("End the call for everyone" if call.host else "Leave the call"):
                 self._leave()
             _end_menu()
@@ -180,8 +183,11 @@ class CallBar:
         imgui.same_line(imgui.get_window_width() - 2.6 * line)
         if widgets.icon_button("close", "close", "", ImVec2(1.8 * line, 1.4 * line)):
             self.pane = None
-        draws = {"chat": self._chat.draw, "people": partial(draw_people, self._session, room)}
-        self._attempt(draws.get(pane or "", draw_more))
+        draws: dict[str, Callable[[], None]] = {
+            "chat": self._chat.draw,
+            "people": partial(draw_people, self._session, room),
+        }
+        attempt(self._session, draws.get(pane or "", draw_more))
 
     def _draw_prompts(self, room: Room, width: float, height: float) -> None:
         """Draw, over the picture, what waits for the user's answer."""
@@ -192,6 +198,11 @@ class CallBar:
                 imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
                 imgui.same_line()
                 call.consent.stay_out |= imgui.button("Stay out (Ctrl+N)") or _chord("n")
+        elif call.host and (waiting := call.host.waiting):
+            if _chord("k"):
+                attempt(self._session, call.host.admit, waiting[0].number)
+            with widgets.floating("knock", (width - line, height - line), (1, 1), rounding=line / 2):
+                draw_knock(self._session, call.host, waiting[0], " (Ctrl+K)")
         elif call.host and not room.others and not self._session.page.board.shown:
             with widgets.floating("invite", (width / 2, height - line), (0.5, 1), 16 * line, line / 2):
                 if widgets.leading_button("Copy the invite"):
@@ -212,12 +223,6 @@ class CallBar:
         io.config_flags = io.config_flags | flag if self._steering else io.config_flags & ~flag
         self._by_keys = (self._by_keys or _ctrl() or bool(self._focus)) and not imgui.is_any_mouse_down()
         imgui.set_nav_cursor_visible(self._steering and self._by_keys)
-
-    def _attempt(self, action: Callable[[], object]) -> None:
-        try:
-            action()
-        except VisavisError as error:
-            self._session.message = plain_message(error)
 
     def _mute(self) -> None:
         if not self._call.audio.microphone:

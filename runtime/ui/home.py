@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...capture.audio.devices import DeviceMicrophone
 from ...capture.tracking.model_files import MODEL_FILES, model_status
 from ...capture.video.live import CameraDevice, list_cameras
 from ...capture.video.photos import is_photo
@@ -17,8 +19,10 @@ from ...scene.errors import VisavisError
 from ..library import AVATAR_SUFFIXES
 from ..net.invite import Hosting, Invite, Manner
 from ..net.messages import clean_name
+from ..net.voice import level
 from ..options import Options, View
 from ..outputs.virtual_camera import examine_camera
+from ..paths import data_folder, make_folder
 from ..session.drive import Drive, listen
 from ..session.enrolment import Request
 from ..text import plain_message
@@ -27,8 +31,26 @@ from .home_choices import DEMO, VOICE, AvatarList, Choice, SettingsStore, new_pa
 
 if TYPE_CHECKING:  # the home screen should not wait for WebRTC to load
     from ..call.call import Call
+    from ..net.host import Host
 
 MOST_MESSAGES = 3
+
+
+class MicrophoneTest:
+    """Listens to the usual microphone, and keeps nothing but how loud it is."""
+
+    def __init__(self, say: Callable[[object], None]) -> None:
+        self.level, self.on, self._say = 0.0, True, say
+        threading.Thread(target=self._listen, name="microphone test", daemon=True).start()
+
+    def _listen(self) -> None:
+        try:
+            with closing(DeviceMicrophone()) as microphone:
+                while self.on:
+                    self.level = max(level(microphone.read()[1]), 0.85 * self.level)
+        except VisavisError as error:
+            self.on = False
+            self._say(f"The others would not hear you: {error}")
 
 
 class Home:
@@ -53,6 +75,9 @@ class Home:
         self.preview: Drive | None = None
         self.enrolling: Enrolling | None = None
         self.ready: Drive | Call | None = None
+        self.microphone_test: MicrophoneTest | None = None
+        self.room: Host | None = None  # it outlasts the call, if its host leaves it open
+        self.kept: list[Path] = []  # the last call's notes and recordings
         self._wake, self._cameras = wake, cameras
         self._opener, self._opened = ThreadPoolExecutor(1, "opener"), ExitStack()
         self._opening: tuple[str, Future[Any]] | None = None
@@ -77,6 +102,16 @@ class Home:
     def switch_virtual_camera(self, on: bool) -> None:
         self.virtual_camera = on and self._has_virtual_camera()
         self.memory.change(virtual_camera=self.virtual_camera)
+
+    def test_microphone(self, on: bool) -> None:
+        if self.microphone_test:
+            self.microphone_test.on = False
+        self.microphone_test = MicrophoneTest(self.say) if on else None
+
+    def end_room(self) -> None:
+        room, self.room = self.room, None
+        if room:
+            self._opener.submit(room.close)
 
     def say(self, message: object) -> None:
         if text := plain_message(message):
@@ -143,6 +178,7 @@ class Home:
         self.preview = self.enrolling = self.ready = self._opening = None
         self.doing, self.camera_shown = "", False
         self._opener.submit(self._opened.close)
+        self.test_microphone(False)
 
     def advance(self, now_s: float) -> None:
         if self._opening and self._opening[1].done():
@@ -151,6 +187,8 @@ class Home:
                 setattr(self, what, future.result())
             except VisavisError as error:
                 self._failed(error, what == "preview")
+        if self.room and self.free and not (self.room.stays_open and self.room.members):
+            self.end_room()
         if self.enrolling:
             self._follow(self.enrolling, now_s)
         if self.preview:
@@ -161,6 +199,8 @@ class Home:
     def close(self) -> None:
         self.release()
         self._opener.shutdown()
+        if self.room:
+            self.room.close()
         self.avatar_list.close()
 
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
@@ -194,16 +234,26 @@ class Home:
 
     def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":
         from ..call.call import Call
-        from ..net.server import Host
 
         settings, keep = self.memory.settings, self._opened.enter_context
         manner = Manner(name=self.name, map_port=settings.map_port)
-        room = invite or keep(Host(Hosting(address=settings.address or None, map_port=settings.map_port)))
+        room = invite or self._own_room()
         # The others must not take the demo for the user, unless the user chose it.
         source = VOICE if self.source == DEMO and settings.source != "demo" else self.source
         call = keep(Call(room, avatar, source.source, manner=manner))
         call.enter()
         return call
+
+    def _own_room(self) -> "Host":
+        from ..net.host import Host
+
+        if not self.room:
+            settings, file = self.memory.settings, data_folder() / "my.room"
+            if settings.keep_room:
+                make_folder(file)
+            address, room = settings.address or None, file if settings.keep_room else None
+            self.room = Host(Hosting(address=address, map_port=settings.map_port, room=room))
+        return self.room
 
     def _watch(self, preview: Drive, now_s: float) -> None:
         if (avatar := self.avatar_list.avatar) and preview.avatars[0] is not avatar:

@@ -136,7 +136,7 @@ class Column:
     def _actions(self) -> None:
         home, button = self._home, 4 * imgui.get_font_size()
         widgets.gap(0.5)
-        if widgets.leading_button("Host a call"):
+        if widgets.leading_button("Go back to your room" if home.room and home.free else "Host a call"):
             home.host()
         beside = 2 * (button + imgui.get_style().item_spacing.x)
         self._invite, typed = widgets.field("invite", "Or paste an invite", self._invite, -beside), widgets.entered()
@@ -160,6 +160,8 @@ class Column:
         widgets.tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
         home.memory.change(map_port=widgets.switch("Reach beyond this network", home.memory.settings.map_port)[1])
         widgets.tooltip("Asks your router, by UPnP, to forward a call's ports")
+        home.memory.change(keep_room=widgets.switch("Keep my invite and board", home.memory.settings.keep_room)[1])
+        widgets.tooltip("The same invite works for each call that you host, and the board is as you left it")
 
     def _advice(self) -> None:
         home = self._home
@@ -234,6 +236,7 @@ class HomeScreen:
         with window.interface():
             size = ImVec2(*size_px) / window.pixels_per_point
             self._tracking(size)
+            self._microphone(size)
             self._messages(size.x)
             with widgets.column(size.x):
                 self._column.draw()
@@ -255,16 +258,48 @@ class HomeScreen:
                     home.camera_shown = widgets.camera_switch(home.camera_shown)
         widgets.sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
 
+    def _microphone(self, size: ImVec2) -> None:
+        home, line = self._home, imgui.get_font_size()
+        test = home.microphone_test if home.microphone_test and home.microphone_test.on else None
+        with widgets.floating("microphone", size - ImVec2(line, 3.6 * line), (1, 1), rounding=line / 2):
+            changed, on = widgets.switch("Test my microphone", bool(test))
+            if test:
+                meter = ImVec2(imgui.get_item_rect_size().x, line / 2)
+                widgets.level_meter(test.level, imgui.get_cursor_screen_pos(), meter)
+                imgui.dummy(meter)
+        if changed:
+            home.test_microphone(on)
+
     def _messages(self, width: float) -> None:
         """Draw the messages, which stay until they are dismissed or the user does something else."""
         home, line = self._home, imgui.get_font_size()
-        if not home.messages:
+        room = home.room if home.free else None
+        if not (home.messages or home.kept or room):
             return
         with widgets.floating("messages", (line, line), (0, 0), width - 2 * line, line / 2):
-            top = imgui.get_cursor_pos_y()
+            top, room_px = imgui.get_cursor_pos_y(), max(width - 7.5 * line, line)
             for message in home.messages:
                 imgui.align_text_to_frame_padding()
-                widgets.label(message, TEXT if message is home.messages[-1] else FAINT, max(width - 7.5 * line, line))
-            imgui.set_cursor_pos((width - 5.8 * line, top))
-            if imgui.button("OK", (3 * line, 0)):
-                home.messages = []
+                widgets.label(message, TEXT if message is home.messages[-1] else FAINT, room_px)
+            if room:
+                widgets.label(
+                    "Your room stays open while this window does, until the last guest leaves.", width=room_px
+                )
+                if imgui.button("End the call for everyone"):
+                    home.end_room()
+            if home.kept:
+                _offer(home.kept)
+            if home.messages or home.kept:
+                imgui.set_cursor_pos((width - 5.8 * line, top))
+                if imgui.button("OK", (3 * line, 0)):
+                    home.messages, home.kept = [], []
+
+
+def _offer(kept: list[Path]) -> None:
+    """Draw a button for each file that a call has left, and one for their folder."""
+    imgui.align_text_to_frame_padding()
+    widgets.label("From your call:")
+    for path in (*sorted(kept), kept[0].parent):
+        if imgui.button(f"Open the {path.stem.replace('-', ' ') if path in kept else 'folder'}"):
+            widgets.open_elsewhere(path.absolute().as_uri())
+        widgets.tooltip(plain(path))

@@ -1,24 +1,36 @@
 """The panes beside a call's picture: the chat, and the people with the host's controls."""
 
+from collections.abc import Callable
+from functools import partial
 from time import localtime, strftime
 from typing import TYPE_CHECKING
 
 from imgui_bundle import ImVec2, imgui
 
 from ...render.ui.theme import ACCENT, FAINT, GOOD, TEXT, WARNING
+from ...scene.errors import VisavisError
 from ..moment import Room, Seat
 from ..net.chat import links_in
-from ..net.messages import Chat
+from ..net.messages import Chat, Member
 from ..session.loop import Session
+from ..text import plain_message
 from .widgets import entered, field, gap, label, larger, open_elsewhere, tooltip
 
 if TYPE_CHECKING:
     from ..call.call import Call
-    from ..net.server import Host
+    from ..net.host import Host
 
 _QUALITY = ("no link", "poor link", "fair link", "")
 SHOWN_CHATS, TOGETHER_S = 500, 120  # messages of one author within this time share a heading
 LONGEST_HOST = 36  # of a longer one only the end is shown, which is the part that says whose it is
+
+
+def attempt(session: Session, action: Callable[..., object], *arguments: object) -> None:
+    """Do what a control asks for. If that is refused, the user is told why."""
+    try:
+        action(*arguments)
+    except VisavisError as error:
+        session.message = plain_message(error)
 
 
 class ChatPane:
@@ -89,29 +101,51 @@ def copy_invite(host: "Host") -> str:
 def draw_people(session: Session, room: Room) -> None:
     call: Call = session.call
     if host := call.host:
+        for member in host.waiting:
+            draw_knock(session, host, member)
+            imgui.separator()
         if imgui.button("Copy the invite", (-1, 1.8 * imgui.get_font_size())):
             session.message = copy_invite(host)
         host.locked = imgui.checkbox("Lock the room", host.locked)[1]
+        imgui.same_line()
+        host.waiting_room = imgui.checkbox("Waiting room", host.waiting_room)[1]
     call.consent.stay_out = imgui.checkbox("Stay out of recordings", call.consent.stay_out)[1]
     imgui.separator()
     for seat in filter(None, [room.own]):
         _draw_person(seat, "you")
     for seat in sorted(room.others, key=lambda each: not each.hand_raised):
         imgui.push_id(seat.number)
-        if host:
-            _draw_host_controls(session, host, seat)
-        _draw_person(seat, seat.note or _QUALITY[seat.quality or 0])
+        _draw_person(
+            seat,
+            seat.note or _QUALITY[seat.quality or 0],
+            partial(_draw_controls, session, host, seat) if host else None,
+        )
         imgui.pop_id()
 
 
-def _draw_host_controls(session: Session, host: "Host", seat: Seat) -> None:
-    if imgui.small_button("Remove"):
-        host.remove(seat.number)
-        session.message = f"{seat.name} is removed, and the old invite no longer works."
+def draw_knock(session: Session, host: "Host", member: Member, shortcut: str = "") -> None:
+    """Draw someone who waits, with the host's two answers."""
+    label(f"{member.profile.name} wants to join.", width=17 * imgui.get_font_size())
+    if imgui.button(f"Admit{shortcut}###admit{member.number}"):
+        attempt(session, host.admit, member.number)
     imgui.same_line()
+    if imgui.button(f"Turn away###deny{member.number}"):
+        attempt(session, host.remove, member.number)
 
 
-def _draw_person(seat: Seat, note: str) -> None:
+def _draw_controls(session: Session, host: "Host", seat: Seat) -> None:
+    imgui.begin_disabled(seat.muted)
+    muting = imgui.button("Mute")
+    imgui.end_disabled()
+    imgui.same_line()
+    if imgui.button("Remove"):
+        session.message = f"{seat.name} is removed, and the old invite no longer works."
+        attempt(session, host.remove, seat.number)
+    elif muting:
+        attempt(session, host.mute, seat.number)
+
+
+def _draw_person(seat: Seat, note: str, draw_controls: Callable[[], None] | None = None) -> None:
     facts = {
         "hand raised": seat.hand_raised,
         "sharing": seat.presenting,
@@ -119,5 +153,12 @@ def _draw_person(seat: Seat, note: str) -> None:
         "recording": seat.recording,
     }
     notes = ", ".join(filter(None, [note, *(fact for fact, true in facts.items() if true)]))
-    alert = seat.recording or seat.hand_raised or seat.quality in (0, 1)
-    label(f"{seat.name}  ({notes})" if notes else seat.name, GOOD if seat.speaking else WARNING if alert else TEXT)
+    width = imgui.get_content_region_avail().x - 7.8 * imgui.get_font_size() * bool(draw_controls)
+    imgui.begin_group()
+    label(seat.name, GOOD if seat.speaking else TEXT, width)
+    with larger(0.85):
+        label(notes, WARNING if seat.recording or seat.hand_raised or seat.quality in (0, 1) else FAINT, width)
+    imgui.end_group()
+    if draw_controls:
+        imgui.same_line(width + imgui.get_font_size())
+        draw_controls()

@@ -111,7 +111,9 @@ def use_host(path):
         return next(said, "")  # text is refused, which ends the conversation
 
     transport = SimpleNamespace(is_closing=lambda: True, abort=lambda: None)
-    connection = SimpleNamespace(transport=transport, local_address=None, recv=receive, close=partial(asyncio.sleep, 0))
+    connection = SimpleNamespace(
+        transport=transport, local_address=None, remote_address=None, recv=receive, close=partial(asyncio.sleep, 0)
+    )
     server = Server(Hosting(), None)
     server.lobby.secret = _SECRET
     asyncio.run(server.attend(connection))

@@ -61,6 +61,12 @@ def seated(people, sfu=None):
         lobby.admit(m.Hello(m.VERSION, lobby.secret, PROFILE, m.Status()))
 
 
+def waiting(people):
+    (lobby := server.Server(Hosting(), None).lobby).waiting_room = True
+    for _ in range(people):
+        lobby.admit(m.Hello(m.VERSION, lobby.secret, PROFILE, m.Status()))
+
+
 def steadily(rate, seconds):
     """Times at which to send. In this long, one more a second than is allowed uses up the burst."""
     return (np.arange(round(rate * seconds)) / rate).tolist()
@@ -154,7 +160,7 @@ def unread(size):
         is_closing=lambda: False, get_write_buffer_size=lambda: size, abort=lambda: taken(False)
     )
     with patch("visavis.runtime.net.connection.broadcast"):
-        ReliableChannel(SimpleNamespace(transport=transport, local_address=None)).send(m.Ping(0))
+        ReliableChannel(SimpleNamespace(transport=transport, local_address=None, remote_address=None)).send(m.Ping(0))
 
 
 LIMITS = {
@@ -168,6 +174,7 @@ LIMITS = {
     ),
     "People in a mesh": Limit("runtime.net.messages:MESH_SEATS", seated),
     "People on Janus": Limit("runtime.net.messages:SFU_SEATS", lambda n: seated(n, sfu=True)),
+    "People in the waiting room": Limit("runtime.net.lobby:MAX_WAITING", waiting),
     "A name in a call": Limit("runtime.net.messages:MAX_NAME_LENGTH", lambda n: taken(len(m.clean_name("a" * n)) == n)),
     "A chat message": Limit("runtime.net.messages:MAX_CHAT_LENGTH", lambda n: ChatLog(id).write("a" * n)),
     "Chat messages a second": Limit("runtime.net.chat:CHATS_A_SECOND", lambda n: write(steadily(n, 20))),

@@ -1,16 +1,23 @@
 """What people do in a meeting, through the API and the terminal's commands, on loopback."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import av
 import pytest
 from callbed.network import wait_for
 from support.calls import SOUND, Room, seat
-from visavis.runtime import Options, run
+from support.pen import dot
+from visavis.runtime import Host, Hosting, Options, VisavisError, run
+from visavis.runtime.call import client
 from visavis.runtime.cli.calls import Console
+from visavis.runtime.net import lobby
 from visavis.runtime.net import messages as m
+from visavis.scene.ink.stroke import BOARD, on_head
+from visavis.scene.storage.recording import load_recording
 
 pytestmark = pytest.mark.slow
 
@@ -41,12 +48,12 @@ def texts(call):
     return [(chat.name, chat.text) for chat in call.chat.messages]
 
 
-def while_running(call, script):
+def while_running(call, script, **options):
     """Run the call's loop on this thread, which has the OpenGL context, until `script` has ended on another."""
     stop = threading.Event()
     with ThreadPoolExecutor(1) as other:
         (done := other.submit(script)).add_done_callback(lambda _: stop.set())
-        run(call, Options(headless=True), stop)
+        run(call, Options(headless=True, **options), stop)
     done.result()
 
 
@@ -98,3 +105,95 @@ def test_recording_starts_and_stops_in_mid_call_and_asks_for_consent(room):
     with av.open(recorder.kept[0]) as video:
         frames = list(video.decode(video=0))
     assert len(frames) > 2 and frames[0].time < 0.1 and frames[0].width == 1280
+
+
+def test_the_host_mutes_a_guest_who_can_unmute(room):
+    room.guest.audio.muted = False
+    assert "Only the host" in typed(room.guest, "mute 1") and "no guest 1" in typed(room.own, "mute 1")
+    typed(room.own, "mute 2")
+    wait_for(lambda: room.guest.audio.muted, "the muting")
+    assert not room.own.audio.muted and "not muted" in typed(room.guest, "unmute")
+
+
+def test_whoever_waits_gets_nothing_and_gives_nothing_until_they_are_let_in(room):
+    room.stack.callback(setattr, room.host, "waiting_room", False)
+    room.host.waiting_room = True
+    room.own.chat.write("before")
+    wanted, unwanted = (room.call(room.host.invite, name, source=None) for name in ("Wanted", "Unwanted"))
+    unwanted.chat.write("from outside")
+    room.hears("Unwanted is waiting")
+    assert "Waiting for the host" in wanted.room().note and not (wanted.members or wanted.chat.messages)
+    first, second, invite = *(member.number for member in room.host.waiting), room.host.invite
+    assert "turned away" in typed(room.own, f"admit {first}", f"remove {second}") and room.host.invite == invite
+    wait_for(lambda: unwanted.ended and seat(wanted, "Host").captured_s and ("Host", "before") in texts(wanted), "both")
+    with pytest.raises(VisavisError, match="not let you in"):
+        unwanted.check()
+    assert "from outside" not in str(texts(room.own)) and not unwanted.chat.messages
+
+
+def test_a_guest_who_was_gone_for_long_comes_back_to_their_own_seat_and_track(room, monkeypatch, tmp_path):
+    monkeypatch.setattr(lobby, "KEEP_SEAT_S", 0)
+    third, last = (room.call(room.host.invite, name, notice_s=0) for name in ("Third", "Last"))
+    order, dial, awake = [member.number for member in room.host.members], client.dial, threading.Event()
+
+    async def dial_when_awake(*given):
+        await asyncio.to_thread(awake.wait, 60)
+        return await dial(*given)
+
+    def is_recorded():
+        seats = last.newest.room.others if last.newest else ()
+        return any(each.name == "Third" and each.recordable and each.captured_s for each in seats)
+
+    def script():
+        wait_for(is_recorded, "consent")
+        room.host.locked = True
+        monkeypatch.setattr(client, "dial", dial_when_awake)
+        third._background.soon(third._client._channel.abort)
+        wait_for(lambda: len(last.newest.room.others) == 2, "the seat to be vacated")
+        third.chat.write("written while away")
+        awake.set()
+        wait_for(is_recorded, "the return")
+
+    room.stack.callback(setattr, room.host, "locked", False)
+    while_running(last, script, record=tmp_path / "call.rec")
+    assert [member.number for member in room.host.members] == order
+    wait_for(lambda: ("Third", "written while away") in texts(room.guest), "the message")
+    names = [person.name for person in load_recording(tmp_path / "call.rec").packets]
+    assert sorted(names) == ["Guest", "Host", "Last", "Third"]
+
+
+def test_a_room_file_carries_a_call_over_a_restart_and_its_board_to_next_week(room, tmp_path):
+    hosting = Hosting(address="127.0.0.1", port=0, room=tmp_path / "team.room")
+
+    def draw(call, anchor=BOARD):
+        call.page.edit({(key := call.page.new_key()): replace(dot(0), anchor=anchor)})
+        return key
+
+    first = room.stack.enter_context(Host(hosting))
+    with room.call(first, "Chair", source=None):
+        stays, private = room.call(first.invite, "Stays"), room.call(first.invite, "Private", stay_out=True)
+        keys = draw(stays), draw(private), draw(stays, on_head("Private"))
+        wait_for(lambda: len(stays.page.strokes) == len(private.page.strokes) == 3, "the ink")
+        wait_for(lambda: stays._client.now_s() > 1, "a clock that a restart turns back")
+    first.close(end=False)
+    assert b"Private" not in hosting.room.read_bytes() and not hosting.room.stat().st_mode & 0o077
+    meanwhile = draw(stays)
+    with Host(hosting) as second:
+        chair = room.call(second, "Chair", source=None)
+        assert second.invite == first.invite
+        wait_for(lambda: chair.page.strokes.keys() == {*keys, meanwhile}, "all the ink")
+        for call, name in ((stays, "Chair"), (chair, "Private"), (private, "Stays")):
+            wait_for(lambda call=call, name=name: seat(call, name).captured_s and call._client.connected_s, name)
+        assert [member.profile.name for member in second.members] == ["Chair", "Stays", "Private"]
+    wait_for(lambda: stays.ended, "the end")
+    with Host(hosting):
+        next_week = room.call(first.invite, "Stays", source=None)
+        wait_for(lambda: next_week.page.strokes.keys() == {keys[0], meanwhile}, "the board")
+
+
+@pytest.mark.parametrize("content", [b"my notes", b"VISAVROM\1\0\0\0", b"VISAVROM\7\0\0\0"])
+def test_a_file_that_is_no_room_is_refused_and_left_alone(tmp_path, content):
+    (path := tmp_path / "team.room").write_bytes(content)
+    with pytest.raises(VisavisError, match=r"not a Visavis room|damaged|newer"):
+        Host(Hosting(address="127.0.0.1", port=0, room=path))
+    assert path.read_bytes() == content

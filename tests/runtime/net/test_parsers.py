@@ -14,8 +14,8 @@ from visavis.runtime import Hosting, Invite, VisavisError
 from visavis.runtime.call.recording import Consent
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.link import Seal, usable_candidates
+from visavis.runtime.net.lobby import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.peer import FACE, VOICE, Peer
-from visavis.runtime.net.server import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.sfu import write_sdp
 from visavis.runtime.net.voice import write_voice
 from visavis.scene.presence import LATENT_LIMIT
@@ -177,7 +177,7 @@ def test_the_lobby_keeps_a_seat_through_a_lock_and_a_new_invite_but_not_for_ever
     for place in (first, second):
         lobby.lose(place, 5)
     assert admit(first.token) is first
-    assert (lobby.expired(4 + KEEP_SEAT_S), lobby.expired(6 + KEEP_SEAT_S)) == ([], [second])
+    assert (lobby.vacate(4 + KEEP_SEAT_S), lobby.vacate(6 + KEEP_SEAT_S)) == ([], [second.member.number])
 
 
 def test_each_recorder_waits_out_its_own_notice():

@@ -1,0 +1,204 @@
+"""A room that guests can join, as its host runs it."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Self
+
+from websockets.asyncio.server import serve
+
+from ...scene.errors import VisavisError, refusing
+from ...scene.ink.journal import Edits
+from ..paths import real_path
+from . import messages as m
+from .addresses import Router, is_loopback, lan_address, listen
+from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, new_identity, server_context
+from .invite import Hosting, Invite
+from .messages import MAX_PIECE_BYTES, Member
+from .room_file import SavedRoom, load_room, save_room
+from .server import Server
+from .sfu import Sfu
+
+SAVE_S, SAVE_INK_S = 0.2, 2.0
+
+
+class Host:
+    """A call's server. It listens from when it is made until `close`. Any thread may use it."""
+
+    def __init__(self, hosting: Hosting | None = None) -> None:
+        self.hosting = hosting = hosting or Hosting()
+        self.on_notice: Callable[[str], object] = lambda _: None
+        self.stays_open = False  # the host's own avatar is leaving, and the others go on
+        self._file = None if hosting.room is None else real_path(Path(hosting.room))
+        saved, ink = load_room(self._file) if self._file else (None, {})
+        self._ending, self._identity = True, saved.identity if saved else new_identity()
+        self._closing = asyncio.Event()
+        self._saving: asyncio.Task[None] | None = None
+        with ExitStack() as opened:
+            listener = opened.enter_context(
+                listen(replace(hosting, port=hosting.port or saved.port) if saved else hosting)
+            )
+            address, port = hosting.address or lan_address(), listener.getsockname()[1]
+            self._own_place = address if is_loopback(address) else "127.0.0.1", port
+            self.router = Router() if hosting.map_port else None
+            if self.router:
+                opened.callback(self.router.close)
+                address, port = hosting.address or self.router.outer_address, self.router.forward(port, "TCP")
+            self._background = EventLoopThread("host")
+            opened.callback(self._background.close)
+            fingerprint = self._background.wait(self._open(listener, saved, ink))
+            opened.callback(lambda: self._background.wait(self._end()))
+            self._background.wait(self._start_saving())
+            self._publish(Invite(address, port, self._lobby.secret, fingerprint))
+            self._opened = opened.pop_all()
+
+    @property
+    def own_invite(self) -> Invite:
+        """The invite for the host's own avatar, which is admitted even to a locked room."""
+        address, port = self._own_place
+        return replace(self.invite, address=address, port=port, secret=self._lobby.own_secret)
+
+    @property
+    def members(self) -> list[Member]:
+        if self._background.failure:
+            raise self._background.failure
+        return [place.member for _, place in sorted(self._lobby.places.copy().items())]
+
+    @property
+    def waiting(self) -> list[Member]:
+        """Those in the waiting room, who get nothing of the call until `admit`."""
+        return [place.member for place in self._lobby.waiting.copy().values()]
+
+    @property
+    def locked(self) -> bool:
+        """A locked room admits nobody new. Those who are in it can still reconnect."""
+        return self._lobby.locked
+
+    @locked.setter
+    def locked(self, locked: bool) -> None:
+        self._lobby.locked = locked
+
+    @property
+    def waiting_room(self) -> bool:
+        return self._lobby.waiting_room
+
+    @waiting_room.setter
+    def waiting_room(self, on: bool) -> None:
+        self._lobby.waiting_room = on
+
+    def admit(self, number: int) -> None:
+        _check_among(self.waiting, number)
+        with refusing("the room is full", m.Refused):
+            self._background.wait(self._server.let_in(number))
+
+    def mute(self, number: int) -> None:
+        """Mute a guest. Only they can unmute."""
+        _check_among(self.members, number)
+        self._background.soon(self._server.tell, number, m.Mute())
+
+    def remove(self, number: int) -> None:
+        """Turn away someone who waits, or remove a guest. That replaces `invite`, since they know the old one."""
+        _check_among(self.members + self.waiting, number)
+        self._background.wait(self._server.remove(number))
+        self._publish(replace(self.invite, secret=self._lobby.secret))
+
+    def close(self, end: bool = True) -> None:
+        """Stop serving. Unless that is to `end` the call, the guests wait for a new host with the same room file."""
+        self._ending = end
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _publish(self, invite: Invite) -> None:
+        self.invite = invite
+        if self.hosting.invite_file is not None:
+            invite.save(real_path(Path(self.hosting.invite_file)))
+
+    async def _open(self, listener: socket.socket, saved: SavedRoom | None, ink: Edits) -> bytes:
+        with refusing(f"{self._file}: damaged", ValueError, TypeError, ssl.SSLError):
+            context, fingerprint = server_context(self._identity)
+        self._sfu = Sfu(self.hosting, self._background) if self.hosting.sfu else None
+        if self._sfu:
+            await self._sfu.open()
+        self._server = Server(self.hosting, self._sfu, ink)
+        self._lobby = lobby = self._server.lobby
+        self._server.on_waiting = lambda member: self.on_notice(f"{logged_name(member)} is waiting to be let in.")
+        if saved:
+            lobby.secret = saved.secret
+            lobby.restore(saved.reservations, saved.host_number, perf_counter())
+            if lobby.reserved:  # it is the same meeting, and not next week's
+                lobby.locked, lobby.waiting_room = saved.locked, saved.waiting_room
+        lobby.waiting_room |= self.hosting.waiting_room
+        self._listening = await serve(
+            self._server.attend,
+            sock=listener,
+            ssl=context,
+            server_header=None,
+            open_timeout=OPENING_S,
+            max_size=MAX_PIECE_BYTES + 1024,
+            **SOCKET_OPTIONS,
+        )
+        self._background.start(self._server.keep_house())
+        return fingerprint
+
+    def _state(self) -> SavedRoom:
+        lobby, port = self._lobby, self._own_place[1]
+        seats = lobby.reservations(), lobby.host_number
+        return SavedRoom(lobby.secret, self._identity, port, *seats, lobby.locked, lobby.waiting_room)
+
+    async def _start_saving(self) -> None:
+        if self._file:
+            save_room(self._file, self._state(), self._server.ink.kept)
+            self._saving = self._background.start(self._keep_saving(self._file))
+
+    async def _keep_saving(self, path: Path) -> None:
+        """Save each change, and the last when `_closing` is set. A failure is told once, and stops no call."""
+        ink, saved, saved_s, failed, last = (
+            self._server.ink,
+            (self._state(), self._server.ink.version),
+            0.0,
+            False,
+            False,
+        )
+        while not last:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), SAVE_S)
+            last, now = self._closing.is_set(), (self._state(), ink.version)
+            if now[0] != saved[0] or (now != saved and (last or perf_counter() > saved_s + SAVE_INK_S)):
+                try:
+                    await asyncio.to_thread(save_room, path, now[0], dict(ink.kept))
+                    saved, saved_s, failed = now, perf_counter(), False
+                except VisavisError as error:
+                    if not failed:
+                        self.on_notice(f"The room is not being saved. {error}")
+                    failed = True
+
+    async def _end(self) -> None:
+        lobby = self._lobby
+        for number in [*lobby.places, *lobby.waiting, *lobby.reserved] if self._ending else ():
+            self._server.dismiss(number, "ended")
+        self._listening.close()
+        closing = [self._listening.wait_closed(), *([self._sfu.close()] if self._sfu else [])]
+        await asyncio.wait(map(asyncio.ensure_future, closing), timeout=1.5)
+        if self._saving:
+            self._closing.set()
+            await self._saving
+
+
+def logged_name(member: Member) -> str:
+    """A name for a terminal whose output may be kept."""
+    return "A guest who stays out" if member.status.stays_out else member.profile.name
+
+
+def _check_among(members: list[Member], number: int) -> None:
+    if not any(member.number == number and not member.hosting for member in members):
+        raise VisavisError(f"there is no guest {number}")
