@@ -36,6 +36,8 @@ class InkLink:
         self._sent: _PartialStroke | None = None
         self._drafts: dict[int, _PartialStroke] = {}
         self._held = -1  # the size of the room's log when this participant was admitted
+        self._erased: set[str] = set()  # by this participant
+        self._unshared: dict[str, Stroke | None] = {}  # with a restarted host, until its log has been read
         page.share, page.catching_up = self._share, True
 
     def greet(self) -> None:
@@ -44,10 +46,19 @@ class InkLink:
         self._greeted, self._sent = True, None
         self._flush()
 
+    def restart(self) -> None:
+        """Begin afresh with a host that has restarted, which may lack this participant's latest edits."""
+        with (page := self._page).lock:
+            self._replica, self._log, self._receiver = ink_log.Replica(), bytearray(), ink_log.LogReceiver()
+            self._sender = ink_log.LogSender(self._log)
+            own = {key: each for key, each in page.strokes.items() if key in page.own and ink_log.fits_a_call(each)}
+            self._unshared |= {**dict.fromkeys(self._erased - page.strokes.keys()), **own}
+            self._held, page.catching_up = -1, True
+
     def take(self, message: m.InkPiece | m.InkAck | m.Draft) -> None:
         if isinstance(message, m.InkAck):
             self._sender.take(message, perf_counter())
-            self._held = max(self._held, message.held)
+            self._held = self._held if message.held < 0 else message.held
             self._flush()
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
@@ -95,12 +106,17 @@ class InkLink:
                 f"A call's strokes have at most {ink_log.MAX_STROKE_POINTS:,} points, within {ink_log.REACH_M:.0f} m."
             )
         self._log += b"".join(map(ink_log.framed, self._replica.write(edits)))
+        self._erased.update(key for key, stroke in edits.items() if not stroke)
+        self._unshared = {key: stroke for key, stroke in self._unshared.items() if key not in edits}
         self._soon(self._flush)
 
     def _catch_up(self) -> None:
         if self._page.catching_up and 0 <= self._held <= self._receiver.size:
             try:
-                self._page.catch_up()
+                with self._page.lock:
+                    self._page.catch_up()
+                    self._share(edits := self._unshared)
+                    self._page.merge(edits)
             except VisavisError as error:
                 self._page.say(f"The ink that you brought stays in its file, and is not shown. {error}")
 

@@ -19,7 +19,7 @@ from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import messages as m
-from visavis.runtime.net.ink_log import LogReceiver, LogSender, Replica, Update, framed, read_update
+from visavis.runtime.net.ink_log import InkRoom, LogReceiver, LogSender, Replica, Update, framed, read_update
 from visavis.runtime.session.outputs import Outputs
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink, save_ink
@@ -376,3 +376,19 @@ def test_a_file_that_a_call_cannot_carry_stays_whole(keeper, tmp_path):
         wait_for(lambda: any("stays in its file" in notice for notice in call.notices), "the notice")
         drag(Pen(call.page), bar())
     assert len(load_ink(path).strokes) == 3
+
+
+def test_edits_made_while_the_host_was_down_win_over_its_saved_ink():
+    for _ in range(10):  # each replica draws its own number, which breaks ties
+        page, to_host, to_guest = Page(), [], []
+        link = InkLink(page, to_host.append, lambda action: action())
+        page.edit(saved := page.keyed([dot(1), dot(2)]))
+        page.edit(later := dict(zip(saved, [None, dot(3)], strict=True)))
+        room = InkRoom(lambda _, message, to_guest=to_guest: to_guest.append(message), saved)
+        link.restart()
+        link.greet()
+        room.greet(1, 0)
+        while to_host or to_guest:
+            room.take(1, to_host.pop(0), 0) if to_host else link.take(to_guest.pop(0))
+        for strokes in (room.kept, page.strokes):
+            assert {key: each.points[0, 0] for key, each in strokes.items()} == {max(later): 3}
