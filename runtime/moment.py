@@ -7,6 +7,7 @@ from enum import Enum
 import numpy as np
 
 from ..capture.audio.blocks import Sound
+from ..scene.character import Character
 from ..scene.mesh import smoothstep
 from ..scene.observation import Observation
 from ..scene.pose import RigidPose, facing
@@ -84,6 +85,15 @@ class Seat:
 
 
 @dataclass(frozen=True, slots=True)
+class Exhibit:
+    """A model that stands among the people of a call."""
+
+    character: Character
+    pose: RigidPose
+    recordable: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Room:
     """Everyone who is shown at one instant."""
 
@@ -92,6 +102,7 @@ class Room:
     own: Seat | None = None  # the viewer's seat at a call's table; with none, people are shown side by side
     taken_s: float = 0.0  # by `perf_counter`
     note: str = ""  # why a call stands still, such as that the host is out of reach
+    exhibit: Exhibit | None = None
 
     @staticmethod
     def of(presences: Presences, time_s: float = 0.0) -> "Room":
@@ -110,7 +121,9 @@ class Room:
     def as_recorded(self) -> "Room":
         """The room for a file. Those who may not be recorded keep a seat, but no name, face or motion."""
         seats = (s if s.recordable else Seat(s.number, NOT_RECORDED, None, at_rest(self.time_s)) for s in self.others)
-        return replace(self, others=tuple(seats))
+        return replace(
+            self, others=tuple(seats), exhibit=self.exhibit if self.exhibit and self.exhibit.recordable else None
+        )
 
 
 @dataclass(frozen=True, slots=True)

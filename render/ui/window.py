@@ -38,6 +38,7 @@ class Window:
         if egl := sys.modules.get("OpenGL.EGL"):
             egl.eglReleaseThread()  # with the windowless context still current, GLX would end the process
         self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE))
+        self._title = ""
         self.dropped: list[Path] = []
         self._trail: list[tuple[float, float, bool, float]] = []
         self._cursor, self._pressed = (0.0, 0.0), False
@@ -101,6 +102,12 @@ class Window:
         while changing and self.size == earlier and perf_counter() < end_s:
             glfw.wait_events_timeout(0.02)
         self.stir()
+
+    def entitle(self, text: str) -> None:
+        """Put `text` before the application's name, in the title."""
+        if text != self._title:
+            self._title = text
+            glfw.set_window_title(self.handle, f"{text} - Visavis" if text else "Visavis")
 
     def widen(self, width: int) -> None:
         now = glfw.get_window_size(self.handle)

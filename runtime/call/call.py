@@ -41,7 +41,9 @@ from .audio import Audio
 from .bodies import Arrival, Bodies
 from .client import Client
 from .media import WATCH_S, MeshMedia, SfuMedia
+from .presentation import shareable
 from .recording import CallRecording, Consent
+from .sharing import Sharing
 from .stats import CallStats
 
 FACES_A_SECOND = 30.0
@@ -103,7 +105,7 @@ class RoomSampler:
 
 def seat_of(number: int, name: str, person: Person | None, presence: Presence, status: Status) -> Seat:
     shown = {fact: getattr(status, fact) for fact in ("muted", "recording", "camera_off", "hand_raised", "reaction")}
-    return Seat(number, name, person, presence, **shown)
+    return Seat(number, name, person, presence, presenting=bool(status.share), **shown)
 
 
 def _note(peer: Peer, now_s: float) -> str:
@@ -234,6 +236,8 @@ class Call(Performance):
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
         model = vmc_model_among(vmc_model, self.files)
+        if manner.present is not None and isinstance(presented := shareable(manner.present), Path):
+            self.files.append(presented)
         self._new_drive = partial(Drive, avatar, tracker=tracker, real_time=True, body=body, vmc_model=model)
         self._source, self.camera_on = (source, manner.camera) if source not in (None, "none") else ("camera", False)
         self._on_notice, self._began_s, self._reaction = on_notice, 0.0, (REACTIONS[0], -math.inf)
@@ -252,6 +256,8 @@ class Call(Performance):
             self.page.may_name = self._may_name
             self.chat, client.on_chat, client.chat.off_record = client.chat, self._tell_chat, self.page.off_record
             opened.callback(lambda: self._background.wait(client.leave()))
+            self.sharing = Sharing(client)
+            opened.callback(self.sharing.stop)
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
             self.audio.muted, client.on_mute = manner.muted, self._obey_mute
@@ -304,12 +310,15 @@ class Call(Performance):
             self._person = replace(self._person, source_size=self._sender.source_size)
             self._client.status = self._status()
             self._background.wait(connect(self._client))
+            self._background.soon(lambda: self._background.start(self.sharing.run()))
             self._began_s = self.audio.origin_s = perf_counter()
             self._recorded = CallRecording(self._client, self._began_s, self.say)
             for notice in (*self._lacks, *[f"You are in the call as {self._client.name}."] * bool(self._client.number)):
                 self.say(notice)
             if self.manner.voice:
                 self.audio.start()
+            if self.manner.present is not None:
+                self.sharing.present(self.manner.present)
 
     def room(self) -> Room:
         """Everyone, as they should be shown now."""
@@ -318,7 +327,7 @@ class Call(Performance):
         own = seat_of(client.number, client.name, self._person, self._sender.presence, client.status)
         room = self._sampler.room(replace(own, speaking=self.audio.speaking), perf_counter() - self._began_s)
         note = "Reconnecting to the host" if client.number else "Waiting for the host to let you in"
-        return room if client.connected_s else replace(room, note=note)
+        return replace(room, note="" if client.connected_s else note, exhibit=self.sharing.exhibit(room.taken_s))
 
     def start(self, options: Options, wake: Callable[[], object]) -> None:
         self._end_s, self._room, self.finished, self.due_s = options.seconds or math.inf, self.room(), False, 0.0
@@ -412,5 +421,6 @@ class Call(Performance):
             *(muted, self._writing or self.recording, allowed, self._person.source_size, self.consent.stay_out),
             camera_off=not self._filming,
             hand_raised=self.hand_raised,
+            share=self.sharing.own_share,
             reaction=reaction if perf_counter() < reacted_s + REACTION_S else "",
         )

@@ -47,7 +47,7 @@ def checked_look(data: bytes, profile: Profile) -> Look | Character:
         raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
     look = look_from_bytes(data, profile.name)
     if isinstance(look, Character):
-        _check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
+        check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
         return look
     decoder = FaceDecoder(look)
     for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
@@ -55,13 +55,13 @@ def checked_look(data: bytes, profile: Profile) -> Look | Character:
         if not (abs(vertices) < REACH_M).all():
             raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
         points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
-        _check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
+        check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
     for level in range(1, COARSEST + 1):  # here it holds up no frame
         faces_at(look, level)
     return look
 
 
-def _check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str) -> None:
+def check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str) -> None:
     a, b, c = points[faces.T]
     if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > most_m2:
         raise VisavisError(f"{name}: the avatar has more than {most_m2} square metres of surface")
@@ -134,6 +134,8 @@ class Media(Protocol):
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None: ...
 
+    async def send_screen(self, datagram: bytes) -> None: ...
+
     async def run(self) -> None:
         """Make and mend links, until cancelled."""
 
@@ -154,6 +156,9 @@ class Client:
         self.peers: dict[int, Peer] = {}  # from the left, round the table
         self.number, self.name, self.sfu = 0, profile.name, False  # no number in the waiting room
         self.route = 0  # as in `Member`
+        self.known_status = m.Status()  # as the others have it
+        self.on_screen: Callable[[Peer, bytes], None] = lambda *_: None
+        self.on_sharing: Callable[[m.Feedback | m.Spin | m.Pull | m.Piece], object] = lambda _: None
         self.on_mute: Callable[[], object] = lambda: None
         self.connected_s: float | None = None  # local time; None while the host is out of reach
         self.ended = False  # by the host
@@ -281,6 +286,10 @@ class Client:
                 self.media.take(message)
             case m.Chat() if chat := self.chat.take(message):
                 self.on_chat(chat)
+            case m.Feedback() | m.Spin():
+                self.on_sharing(message)
+            case m.Pull() | m.Piece() if message.model:
+                self.on_sharing(message)
             case m.Pull():
                 self.send(answer(message, self._look))
             case m.Piece():
@@ -290,7 +299,7 @@ class Client:
         if self.number and welcome.run != self._run:
             self._ink.restart()
             for peer in self.peers.values():  # until the roster shows that they are back too
-                peer.member = structs.replace(peer.member, away=True, stocked=0)
+                peer.member = structs.replace(peer.member, away=True, stocked=0, model_stocked=0)
         self.number, self._secret, self.sfu, self.route = welcome.number, welcome.token, welcome.sfu, welcome.route
         self.connected_s, self._run, self._stale = perf_counter(), welcome.run, False
         self.page.author = self.number
@@ -301,7 +310,7 @@ class Client:
         peers = dict(self.peers)
         for member in map(m.with_clean_name, roster.changed):
             if member.number == self.number:
-                self.name = member.profile.name
+                self.name, self.known_status = member.profile.name, member.status
                 continue
             if member.number in peers and peers[member.number].member.profile.key != member.profile.key:
                 self.looks.keep(peers.pop(member.number))  # the host's seat, taken again by a new process

@@ -10,9 +10,9 @@ from aiortc import RTCDataChannel
 
 from ...scene.presence import FACE_PACKET_BYTES
 from ..net.connection import SILENCE_S
-from ..net.link import CONNECT_S, Link, Seal
+from ..net.link import CONNECT_S, SCREEN_PAYLOAD_TYPE, Link, Seal
 from ..net.messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices, describe_no_link
-from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, FACE, VOICE, Peer, read_face, write_face
+from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, FACE, SCREEN, VOICE, Peer, read_face, write_face
 from ..net.timing import LOSSY, REPEAT_S, Loss, RateLimiter
 from ..net.voice import write_voice
 from .client import Client
@@ -93,7 +93,11 @@ class MeshMedia:
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         for link, _ in self._senders.values():
-            self._client.background.start(link.send_voice(time_s, write_voice(time_s, frame)))
+            self._client.background.start(link.send_rtp(time_s, write_voice(time_s, frame)))
+
+    async def send_screen(self, datagram: bytes) -> None:
+        for link, _ in list(self._senders.values()):
+            await link.send_rtp(self._client.now_s(), datagram, SCREEN_PAYLOAD_TYPE)
 
     async def run(self) -> None:
         client, tasks = self._client, dict[Peer, asyncio.Task[None]]()
@@ -133,6 +137,7 @@ class MeshMedia:
         link = Link(client.routes, leading=offer is None, limit=limit)
         channel = link.channel("presence", lambda data: peer.take_face(data, client.now_s()), agreed=True)
         link.on_voice = lambda _, data: peer.take_voice(data, client.now_s())
+        link.on_screen = partial(client.on_screen, peer)
 
         def send(packet: bytes) -> None:
             link.send(channel, write_face(next(sequence), peer.loss.share, packet))
@@ -181,7 +186,11 @@ class SfuMedia:
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         if self._up and speaking:
             sealed = self._seal.close(VOICE, write_voice(time_s, frame))
-            self._client.background.start(self._up[0].send_voice(time_s, sealed))
+            self._client.background.start(self._up[0].send_rtp(time_s, sealed))
+
+    async def send_screen(self, datagram: bytes) -> None:
+        if self._up:  # as voice, which Janus relays without reading
+            await self._up[0].send_rtp(self._client.now_s(), self._seal.close(SCREEN, datagram))
 
     async def run(self) -> None:
         client = self._client
@@ -256,4 +265,7 @@ class SfuMedia:
     def _take(self, number: int, kind: bytes, data: bytes) -> None:
         if number in self._channels:
             _, peer, seal = self._channels[number]
-            (peer.take_face if kind == FACE else peer.take_voice)(seal.open(kind, data), self._client.now_s())
+            if not (opened := seal.open(kind, data)) and kind == VOICE and (screen := seal.open(SCREEN, data)):
+                self._client.on_screen(peer, screen)
+            else:
+                (peer.take_face if kind == FACE else peer.take_voice)(opened, self._client.now_s())

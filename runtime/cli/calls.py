@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 LONGEST_LINE = 4 * MAX_CHAT_LENGTH + 200  # in bytes, so that a message over the limit is refused and not cut
 Action = Callable[[str], object]
 POLL_S = 0.2
+_GUEST = "takes a guest's number, which `who` lists"
 # Python's usual 5 ms is how long a packet, or a frame of voice, may wait for the interpreter at each step.
 SWITCH_S = 0.001
 
@@ -51,6 +52,11 @@ class Console:
                 "camera-off": self._setter(call, "camera_on", False, "Your camera is off."),
                 "camera-on": self._setter(call, "camera_on", True, "Your camera is on."),
                 "say": call.chat.write,
+                "present": call.sharing.present,
+                "present-stop": lambda _: call.sharing.stop(),
+                "page": lambda number: call.sharing.turn_to(_number("page takes a page's number", number)),
+                "next": lambda _: call.sharing.step(1),
+                "back": lambda _: call.sharing.step(-1),
                 "hand": self._setter(call, "hand_raised", True, "Your hand is raised."),
                 "hand-down": self._setter(call, "hand_raised", False, "Your hand is down."),
                 "react": call.react,
@@ -66,8 +72,8 @@ class Console:
                 "mute": self._mute,
                 "lock": self._setter(host, "locked", True, "The room is locked."),
                 "unlock": self._setter(host, "locked", False, "The room is unlocked."),
-                "admit": lambda number: host.admit(_number("admit", number)),
-                "remove": lambda number: self._remove(host, _number("remove", number)),
+                "admit": lambda number: host.admit(_number(f"admit {_GUEST}", number)),
+                "remove": lambda number: self._remove(host, _number(f"remove {_GUEST}", number)),
                 "invite": lambda _: print(host.invite, flush=True),
             }
         return actions | {"quit": self._quit}
@@ -116,7 +122,7 @@ class Console:
             self.call.audio.muted = True
             self._say("You are muted.")
         elif self._host:
-            self._host.mute(_number("mute", number))
+            self._host.mute(_number(f"mute {_GUEST}", number))
         else:
             raise VisavisError("Only the host can mute someone else.")
 
@@ -140,6 +146,7 @@ class Console:
         members = self._host.members + waiting if self._host else self.call.members if self.call else []
         for member in members:
             facts = {"host": member.hosting, "muted": member.status.muted, "recording": member.status.recording}
+            facts |= {"sharing": bool(member.status.share)}
             facts |= {
                 "hand raised": member.status.hand_raised,
                 "out of reach": member.away,
@@ -150,9 +157,9 @@ class Console:
         self._say(f"{len(members)} listed.")
 
 
-def _number(command: str, text: str) -> int:
+def _number(usage: str, text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
-        raise VisavisError(f"{command} takes a guest's number, which `who` lists")
+        raise VisavisError(usage)
     return int(text)
 
 
@@ -168,7 +175,7 @@ def _lines() -> Iterator[str]:
 def host(given: Namespace) -> None:
     given.source = source_of(given)
     options, hosting = options_of(given), Hosting(**chosen(given, Hosting))
-    alone = options.headless and not options.xr and given.avatar is None and given.source is None
+    alone = options.headless and not options.xr and given.avatar is given.source is given.present is None
     if alone and (options.records or options.ink or options.send):
         raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
     _check_files(hosting, options)

@@ -1,14 +1,19 @@
-"""A call as a video call shows it: a tile for each face, all alike or with the speaker's large."""
+"""A call as a video call shows it: a tile for each face, all alike, or beside the speaker's or a model."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ...render.gl.objects import Resource, blending
+from ...render.room.model import ModelRenderer
 from ...render.room.tags import Tag, badge_picture, corner_picture, tag_picture
 from ...scene.camera import Camera
+from ...scene.ink.stroke import ROOM
+from ...scene.pose import RigidPose
 from ...scene.storage.recording import Person
-from ..moment import Room, Seat
+from ..moment import Exhibit, Room, Seat
 from ..options import Size, View
 from .captions import Captions, tag_height_px
 from .compositor import Compositor, Viewport
@@ -20,7 +25,8 @@ SURROUND, SPEAKING = (0.075, 0.08, 0.095, 1.0), (0.3, 0.8, 0.5, 1.0)
 WALLS = ((0.44, 0.43, 0.41, 1.0), (0.38, 0.43, 0.46, 1.0), (0.47, 0.41, 0.37, 1.0), (0.39, 0.45, 0.41, 1.0))
 TILES_IN_SOFTWARE, TILES_ON_GPU, TILES_IN_A_STRIP = 9, 25, 5
 NARROWEST, WIDEST = 0.8, 2.0  # a tile's width over its height
-STRIP_SHARE, INSET_SHARE = 0.2, 0.24
+STRIP_SHARE, INSET_SHARE, MODEL_SHARE = 0.2, 0.24, 0.76
+MODEL_WALL, MODEL_DISTANCE_M, MODEL_SPAN_M, MODEL_PITCH_DEG = (0.24, 0.26, 0.3, 1.0), 1.6, 0.88, 16
 FLOOR_S = 0.8  # of speech, before the large tile changes hands; a cough is shorter
 
 
@@ -97,23 +103,29 @@ class GalleryView(Resource):
 
     def __init__(self, compositor: Compositor, captions: Captions) -> None:
         self._compositor, self._cache, self._cards = compositor, captions.cache, captions.cards
-        self._spotlight, self._gazes = Spotlight(), Gazes()
+        self._spotlight, self._gazes, self._model = Spotlight(), Gazes(), ModelRenderer()
         self._framings: dict[tuple[int, Person | None], Framing] = {}
 
     def draw(self, room: Room, own: Seat, view: View, size: Size, smooth: bool) -> list[Viewport]:
         compositor, canvas, gap = self._compositor, self._compositor.canvas, tag_height_px(size) // 7
-        in_a_strip = view.layout == "speaker" or 2 * size[0] < size[1] * 1.2
+        people = max(round(size[0] * (1 - MODEL_SHARE * bool(room.exhibit))), 1), size[1]
+        in_a_strip = view.layout == "speaker" or people[0] < NARROWEST * people[1]
         most = TILES_IN_A_STRIP if in_a_strip else TILES_IN_SOFTWARE if canvas.software else TILES_ON_GPU
         shown, speaker = self._spotlight.choose(room.others, most - 1, room.time_s)
-        places = arranged(shown, own, speaker if view.layout == "speaker" else None, shrunk((0, 0, *size), gap))
+        places = arranged(shown, own, speaker if view.layout == "speaker" else None, shrunk((0, 0, *people), gap))
         seats, tiles = [seat for seat, _ in places], [shrunk(tile, gap) for _, tile in places]
         rim_px, viewports = max(gap * 2 // 3, 1), list[Viewport]()
         with compositor.stats.timing("decode"):
-            cameras = self._cameras(room, seats, tiles, view, size)
+            cameras = self._cameras(
+                room, seats, tiles, View(frame=view.frame, mirror=view.mirror) if room.exhibit else view, size
+            )
             placed = [Placed.as_sent(seat.person, replace(seat.presence, time_s=room.time_s)) for seat in seats]
             compositor.avatars.pose(placed, view.show)
             compositor.avatars.decode({index: camera for index, (camera, _) in enumerate(cameras)})
         with compositor.stats.timing("draw"), canvas.drawing(size, smooth, SURROUND):
+            if room.exhibit:
+                tile = shrunk((people[0] - gap * 2, 0, size[0] - people[0] + gap * 2, size[1]), 2 * gap)
+                viewports.append(self._draw_model(room.exhibit, tile, view))
             for index, (seat, tile, (camera, viewport)) in enumerate(zip(seats, tiles, cameras, strict=True)):
                 wall, inset = WALLS[seat.number % len(WALLS)], seat is own and tile[2] < tiles[0][2] and len(shown) == 1
                 canvas.select(tile, view.mirror and seat is own, wall)
@@ -127,8 +139,17 @@ class GalleryView(Resource):
             if hidden := len(room.others) - len(shown):
                 card = self._cache.get(tag_picture, Tag(f"+{hidden} more"), tag_height_px(size), size[0])
                 with blending(depth_test=False):
-                    self._cards.draw(card, (size[0] - card.size[0] - 4 * gap, 4 * gap), size)
+                    self._cards.draw(card, (people[0] - card.size[0] - 4 * gap, 4 * gap), size)
         return viewports
+
+    def _draw_model(self, exhibit: Exhibit, tile: Tile, view: View) -> Viewport:
+        middle = exhibit.pose.position + np.array([0, exhibit.character.figure.vertices[:, 1].max() / 2, 0])
+        pitch_deg, span_m = min(max(MODEL_PITCH_DEG + view.pitch_deg, 0), 89), MODEL_SPAN_M / view.zoom
+        camera = Camera.orbiting(tile[2:], RigidPose(np.eye(3), middle), 0, pitch_deg, MODEL_DISTANCE_M, span_m)
+        viewport, draw = Viewport(tile, camera, anchors=(ROOM,)), self._model.draw
+        self._compositor.canvas.select(tile, False, MODEL_WALL)
+        self._compositor.draw(viewport, [], lambda: draw(exhibit.character, camera.within(exhibit.pose)))
+        return viewport
 
     def _cameras(
         self, room: Room, seats: Sequence[Seat], tiles: Sequence[Tile], view: View, size: Size

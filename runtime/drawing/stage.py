@@ -99,7 +99,7 @@ class Stage:
         if view.tiled:
             viewports = self._tiles.draw(room, view, size, smooth)
         else:
-            if (kind := TableView if view.layout == "table" else GalleryView) not in self._layouts:
+            if (kind := TableView if view.layout == "table" and not room.exhibit else GalleryView) not in self._layouts:
                 self._layouts[kind] = kind(self._compositor, self._captions)
             viewports = self._layouts[kind].draw(room, room.own, view, size, smooth)
         self.canvas.select((0, 0, *size), mirrored=False)

@@ -112,6 +112,7 @@ class Manner:
     camera: bool = True  # False leaves the source unopened until `Call.camera_on` is set
     microphone: str | None = None  # a device's number or part of its name; by default the system's
     speakers: str | None = None
+    present: str | Path | None = None  # a picture, a PDF, a glTF model or "screen", shared on entering
     stay_out: bool = False  # of everyone's recordings
     notice_s: float | None = None  # until someone who starts to record may; by default, 10 s of being told
     map_port: bool = False

@@ -26,7 +26,7 @@ from .addresses import Router
 from .messages import MAX_CANDIDATES, Endpoint, IceServer
 from .timing import RateLimiter
 
-OPUS_PAYLOAD_TYPE, SCTP_PORT = 111, 5000
+OPUS_PAYLOAD_TYPE, SCREEN_PAYLOAD_TYPE, SCTP_PORT = 111, 112, 5000
 CONNECT_S = 10.0
 RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notice that an outage is over
 
@@ -49,6 +49,7 @@ class Link:
     def __init__(self, routes: Routes, leading: bool, limit: RateLimiter | None = None) -> None:
         """Exactly one end must be `leading`. The link fails if the peer's datagrams exceed `limit`."""
         self.on_voice: Callable[[int, bytes], None] = lambda source, payload: None
+        self.on_screen: Callable[[bytes], None] = lambda payload: None
         self.flooded = False
         self._routes, self._limit, self._mapped_ports = routes, limit, list[int]()
         # Always a list: given None, aiortc turns to a public STUN server.
@@ -118,10 +119,10 @@ class Link:
         elif channel.readyState == "open":
             channel.send(data)
 
-    async def send_voice(self, time_s: float, payload: bytes) -> None:
+    async def send_rtp(self, time_s: float, payload: bytes, payload_type: int = OPUS_PAYLOAD_TYPE) -> None:
         rtp = self._rtp
         rtp.sequence_number, rtp.timestamp = (rtp.sequence_number + 1) % 2**16, round(time_s * 48000) % 2**32
-        rtp.payload = payload
+        rtp.payload, rtp.payload_type = payload, payload_type
         with suppress(ConnectionError):
             await self._dtls._send_rtp(rtp.serialize())
 
@@ -161,7 +162,10 @@ class Link:
             packet = RtpPacket.parse(data)
         except ValueError:
             return
-        self.on_voice(packet.ssrc, packet.payload)
+        if packet.payload_type == SCREEN_PAYLOAD_TYPE:
+            self.on_screen(packet.payload)
+        else:
+            self.on_voice(packet.ssrc, packet.payload)
 
 
 def usable_candidates(lines: Sequence[str], loopback: bool) -> Iterator[aiortc.RTCIceCandidate]:

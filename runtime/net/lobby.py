@@ -27,6 +27,12 @@ class Place:
     window: CongestionWindow = field(default_factory=CongestionWindow)
     chatting: RateLimiter = field(default_factory=chat_allowance)
     away_since_s: float = 0.0
+    model: Download | None = None  # that they present
+
+    @property
+    def stores(self) -> dict[int, Download]:
+        """What the host keeps for the others to pull, by `Pull.model`."""
+        return {each.model: each for each in (self.look, self.model) if each}
 
 
 class Reservation(Value, frozen=True):
@@ -73,7 +79,8 @@ class Lobby:
                 route = _new_route() if hello.stale or address != place.address else place.member.route
                 place.member = structs.replace(place.member, status=hello.status, away=False, route=route)
                 place.address = address
-                place.look.interrupt()
+                for store in place.stores.values():
+                    store.interrupt()
                 return place
         if not self.knows(hello.secret):
             raise Refused("invite")

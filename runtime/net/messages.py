@@ -61,6 +61,16 @@ class Profile(Value, frozen=True):
     key: Key  # seals their face and voice against an SFU
 
 
+class Share(Value, frozen=True):
+    """What a participant presents. Of several, the one with the highest `turn` is shown, and the others end."""
+
+    turn: Number
+    key: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # names its ink; for a model, it starts its SHA-256
+    kind: Literal["screen", "slides", "model"]
+    title: Line
+    size: Annotated[int, Meta(ge=1, le=MAX_LOOK_BYTES)] = 1  # in pages, or a model's bytes
+
+
 class Status(Message, frozen=True):
     muted: bool = False
     recording: bool = False
@@ -70,6 +80,7 @@ class Status(Message, frozen=True):
     camera_off: bool = False
     hand_raised: bool = False
     reaction: Reaction = ""
+    share: Share | None = None
 
 
 class Member(Value, frozen=True):
@@ -79,6 +90,7 @@ class Member(Value, frozen=True):
     stocked: Offset = 0  # how much of their look the host has
     away: bool = False  # the host has lost them, and keeps their seat for a while
     hosting: bool = False
+    model_stocked: Offset = 0  # as `stocked`, of the model that they present
     route: int = 0  # it changes when their links must be made afresh: they have slept, or have a new address
 
 
@@ -175,12 +187,29 @@ class Pull(Message, frozen=True):
     owner: Number
     offset: Offset
     size: Annotated[int, Meta(ge=1, le=MAX_PIECE_BYTES)]
+    model: int = 0  # the `turn` of the owner's model, or 0 for their look
 
 
 class Piece(Message, frozen=True):
     owner: Number
     offset: Offset
     data: Annotated[bytes, Meta(max_length=MAX_PIECE_BYTES)]
+    model: int = 0
+
+
+class Feedback(Message, frozen=True):
+    """A viewer's report on a shared picture's stream. `peer` is as in `Signal`."""
+
+    peer: Number
+    turn: Number
+    report: Annotated[bytes, Meta(max_length=256)]
+
+
+class Spin(Message, frozen=True):
+    """How far the model that is presented has been turned."""
+
+    turn: Number
+    yaw_deg: Annotated[float, Meta(ge=0, le=360)]
 
 
 class InkPiece(Message, frozen=True):
@@ -219,8 +248,24 @@ class Goodbye(Message, frozen=True):
 
 
 Ink = InkPiece | InkAck | Draft
-FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Goodbye
-FromHost = Welcome | Waiting | Mute | Refusal | Servers | Roster | Pong | Signal | Voices | Pull | Piece | Ink | Chat
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Feedback | Spin | Goodbye
+FromHost = (
+    Welcome
+    | Waiting
+    | Mute
+    | Refusal
+    | Servers
+    | Roster
+    | Pong
+    | Signal
+    | Voices
+    | Pull
+    | Piece
+    | Ink
+    | Chat
+    | Feedback
+    | Spin
+)
 
 
 class Refused(Exception):
@@ -261,6 +306,10 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
     if after.status.recording != bool(before and before.status.recording):
         begun = f"is recording the call. {recording_advice}".strip()
         yield f"{name} {begun if after.status.recording else 'has stopped recording.'}"
+    if (share := after.status.share) and not (
+        before and before.status.share and before.status.share.turn == share.turn
+    ):
+        yield f"{name} is sharing {clean_name(share.title)}."
     if after.status.hand_raised and not (before and before.status.hand_raised):
         yield f"{name} has raised a hand."
 

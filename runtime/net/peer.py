@@ -31,7 +31,7 @@ VOICE_OVER_S = 1.0
 HEARD_S = 1.5
 NEWS_KEPT = 32
 UNRECORDED_KEPT = 3600  # two minutes of packets that a recorder has yet to take
-FACE, VOICE = b"f", b"v"
+FACE, VOICE, SCREEN = b"f", b"v", b"s"
 _FACE = struct.Struct("<cBH")  # kind, the loss that the sender sees in per cent, sequence number
 
 

@@ -20,11 +20,12 @@ from .invite import Hosting
 from .lobby import Lobby, Place
 from .messages import Member
 from .sfu import Sfu
-from .timing import RateLimiter, answer
+from .timing import Download, RateLimiter, answer
 
 MAX_STRANGERS = 64  # connected, but yet to show an invite
 MESSAGES_A_SECOND, MESSAGE_BURST = 20, 200
-PULL_COST = 0.002
+# In messages. These come in streams, and have limits of their own.
+COSTS: dict[type, float] = dict.fromkeys((m.Pull, m.Piece, m.InkPiece, m.InkAck, m.Draft), 0.002) | {m.Feedback: 0.1}
 NEWS_S = 0.1
 SERVERS_S = 3600.0  # TURN logins expire, so new ones go out
 
@@ -36,6 +37,7 @@ class Server:
         self._channels: dict[int, ReliableChannel] = {}
         self._strangers: list[ReliableChannel] = []
         self.ink, self._chat, self._run = InkRoom(self.tell, ink), ChatRoom(), secrets.randbits(31) + 1
+        self._spin: m.Spin | None = None
         self.on_waiting: Callable[[Member], object] = lambda _: None
 
     async def attend(self, connection: ServerConnection) -> None:
@@ -136,21 +138,21 @@ class Server:
         channel.send(self.lobby.roster())
         self._stock(place)
         self.ink.greet(number, perf_counter())
-        for chat in self._chat.history.values():
-            channel.send(chat)
+        for earlier in (*self._chat.history.values(), *filter(None, [self._spin])):
+            channel.send(earlier)
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
         allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
-        pulled = Counter[int]()
+        pulled = Counter[tuple[int, int]]()
         while True:
             message = m.decode(await channel.receive(), m.FromGuest)
             if self._channels.get(number) is not channel:
                 return
-            if not allowance.spend(perf_counter(), PULL_COST if isinstance(message, m.Pull | m.Piece | m.Ink) else 1):
+            if not allowance.spend(perf_counter(), COSTS.get(type(message), 1)):
                 raise m.Refused("flood")
-            if isinstance(message, m.Pull) and message.owner in self.lobby.places:
-                pulled[message.owner] += message.size
-                if pulled[message.owner] > m.MAX_LOOK_BYTES:  # nobody needs a look twice
+            if isinstance(message, m.Pull) and self._store(message):
+                pulled[message.owner, message.model] += message.size
+                if pulled[message.owner, message.model] > m.MAX_LOOK_BYTES:  # nobody needs a look twice
                     raise m.Refused("flood")
             self._obey(message, place)
             await asyncio.sleep(0)  # a full inbox never waits, and would starve the other guests
@@ -162,20 +164,28 @@ class Server:
                 self.tell(number, m.Pong(sent_s, perf_counter() - self._began_s))
             case m.Status():
                 place.member = structs.replace(place.member, status=message)
+                self._stock(place)
             case m.Goodbye():
                 raise m.Refused("ended")
             case _ if number in self.lobby.waiting:
                 pass
             case m.Signal(peer=m.UP | m.DOWN) | m.Listen() if self._sfu:
                 self._sfu.ask(number, message, self.tell)
-            case m.Signal(peer) if not self._sfu:
+            case m.Signal(peer) | m.Feedback(peer) if isinstance(message, m.Feedback) or not self._sfu:
                 if peer in self.lobby.places:
                     self.tell(peer, structs.replace(message, peer=number))
-            case m.Pull(owner):
-                if owner in self.lobby.places:
-                    self.tell(number, answer(message, self.lobby.places[owner].look.data))
-            case m.Piece() if place.look.take(message, place.window, perf_counter()):
+            case m.Pull():
+                if store := self._store(message):
+                    self.tell(number, answer(message, store.data))
+            case m.Piece() if (store := place.stores.get(message.model)) and store.take(
+                message, place.window, perf_counter()
+            ):
                 self._stock(place)
+            case m.Piece() if message.model:
+                pass  # of a model that they no longer present
+            case m.Spin():
+                self._spin = message
+                self._tell_all(message)
             case m.InkPiece() | m.InkAck() | m.Draft():
                 self.ink.take(number, message, perf_counter())
             case m.Chat():
@@ -184,10 +194,27 @@ class Server:
             case _:
                 raise m.Refused("malformed")
 
+    def _store(self, pull: m.Pull) -> Download | None:
+        owner = self.lobby.places.get(pull.owner)
+        return owner.stores.get(pull.model) if owner else None
+
     def _stock(self, place: Place) -> None:
-        look, number = place.look, place.member.number
-        # In steps, since every change goes to the whole room.
-        stocked = look.size if look.complete else len(look.data) - len(look.data) % max(look.size // 16, 1)
-        place.member = structs.replace(place.member, stocked=stocked)
-        for pull in look.pulls(number, look.size, place.window, perf_counter()):
+        """Fetch more of a guest's look, and of any model that they present."""
+        number, share = place.member.number, place.member.status.share
+        if number not in self.lobby.places:
+            return
+        if not (share and share.kind == "model"):
+            place.model = None
+        elif not (place.model and place.model.model == share.turn):
+            place.model = Download(share.size, share.turn)
+        place.member = structs.replace(place.member, stocked=_stocked(place.look), model_stocked=_stocked(place.model))
+        store = place.model if place.model and place.look.complete else place.look  # they share one window
+        for pull in store.pulls(number, store.size, place.window, perf_counter()):
             self.tell(number, pull)
+
+
+def _stocked(store: Download | None) -> int:
+    """How much has come, in steps, since every change goes to the whole room."""
+    if not store:
+        return 0
+    return store.size if store.complete else len(store.data) - len(store.data) % max(store.size // 16, 1)

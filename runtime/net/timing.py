@@ -160,8 +160,8 @@ class CongestionWindow:
 
 
 class Download:
-    def __init__(self, size: int) -> None:
-        self.size, self.data = size, bytearray()
+    def __init__(self, size: int, model: int = 0) -> None:
+        self.size, self.model, self.data = size, model, bytearray()
         self._asked: deque[tuple[Pull, float]] = deque()
 
     @property
@@ -179,14 +179,14 @@ class Download:
         while (size := min(piece, min(available, self.size) - offset)) > 0:
             if offset + size - len(self.data) > window.size:
                 break
-            pulls.append(Pull(owner, offset, size))
+            pulls.append(Pull(owner, offset, size, self.model))
             offset += size
         self._asked.extend((pull, now_s) for pull in pulls)
         return pulls
 
     def take(self, piece: Piece, window: CongestionWindow, now_s: float) -> bool:
         """Keep `piece` if it is the one that is due."""
-        if not self._asked or self._asked[0][0] != Pull(piece.owner, piece.offset, len(piece.data)):
+        if not self._asked or self._asked[0][0] != Pull(piece.owner, piece.offset, len(piece.data), piece.model):
             return False
         window.answered(self._asked.popleft()[1], now_s, len(piece.data))
         self.data += piece.data
@@ -198,4 +198,4 @@ class Download:
 
 
 def answer(pull: Pull, data: bytes | bytearray) -> Piece:
-    return Piece(pull.owner, pull.offset, bytes(data[pull.offset : pull.offset + pull.size]))
+    return Piece(pull.owner, pull.offset, bytes(data[pull.offset : pull.offset + pull.size]), pull.model)

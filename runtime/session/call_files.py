@@ -1,13 +1,14 @@
-"""What a call leaves behind, in a folder of its own: the videos of its Record button."""
+"""What a call leaves behind, in a folder of its own: the videos of its Record button, and its notes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from time import perf_counter, strftime
+from time import localtime, perf_counter, strftime
 from typing import Any
 
 from ...scene.errors import VisavisError
 from ...scene.storage.files import free_path
+from ..ink.notes import save_notes
 from ..moment import Moment
 from ..options import Options, View
 from ..paths import data_folder, make_folder
@@ -22,12 +23,14 @@ class CallFiles:
     def __init__(self, call: Any, options: Options, load_graphics: Callable[[], None]) -> None:
         self._call, self._options, self._load_graphics = call, options, load_graphics
         self._folder = free_path(data_folder() / "meetings" / strftime("%Y%m%d-%H%M%S"))
+        self._title = strftime("Meeting of %d %B %Y, %H:%M")
         self._video: Outputs | None = None
         self._writing, self._due_s = ExitStack(), 0.0
 
     def take(self, moments: Sequence[Moment], view: View) -> None:
         """Start, feed or finish a video, as the call's `recording` switch says."""
-        if self._call.recording and moments and not self._video:
+        own = moments[-1].room.own if moments else None
+        if self._call.recording and own and own.recording and not self._video:  # only once the others are being told
             self._start(moments[-1].time_s)
         if self._video and moments and (began_s := perf_counter()) >= self._due_s:
             self._video.take(moments, View(layout=view.layout))
@@ -37,6 +40,20 @@ class CallFiles:
 
     def close(self) -> None:
         self._finish()
+        if self._options.watched or self._call.kept or self._options.records:
+            self._save_notes()
+
+    def _save_notes(self) -> None:
+        call, path = self._call, free_path(self._folder / "notes.pdf")
+        kept = (chat for chat in call.chat.messages if not chat.off_record)
+        lines = [(strftime("%H:%M", localtime(chat.time_s)), chat.name, chat.text) for chat in kept]
+        try:
+            if lines or call.page.strokes:
+                make_folder(path)
+                if save_notes(call.page, lines, path, self._title):
+                    self._keep(path, "The notes are")
+        except VisavisError as error:
+            call.say(f"The notes are not saved. {plain_message(error)}")
 
     def _start(self, time_s: float) -> None:
         path = free_path(self._folder / "recording.mp4")

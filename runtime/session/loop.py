@@ -88,6 +88,9 @@ class Session:
 
     def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
         """Turn the camera; positive yaw moves it to the right on screen, mirrored or not."""
+        if self.call and self.page.model:  # it turns for everyone
+            self.call.sharing.spin(-yaw_deg)
+            yaw_deg = 0
         yaw_deg = (self.view.yaw_deg + (-yaw_deg if self.view.mirror else yaw_deg) + 180) % 360 - 180
         pitch_deg = min(max(self.view.pitch_deg + pitch_deg, -MAX_PITCH_DEG), MAX_PITCH_DEG)
         self.view = replace(self.view, source=False, yaw_deg=yaw_deg, pitch_deg=pitch_deg)

@@ -4,27 +4,38 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from imgui_bundle import ImVec2, imgui
 
+from ...capture.video.photos import PHOTO_SUFFIXES
+from ...capture.video.screen import ScreenSource, list_screens
 from ...render.room.icons import ICONS
-from ...render.ui.theme import DANGER, TEXT, WARNING
+from ...render.ui.theme import DANGER, FONT_SIZE, GOOD, TEXT, WARNING, measure, packed, put_line
 from ...scene.errors import VisavisError
+from ...scene.gltf.model import MODEL_SUFFIXES
 from ..moment import Room
-from ..net.messages import REACTIONS
+from ..net.messages import REACTIONS, clean_name
 from ..options import LAYOUTS
 from ..session.loop import Session
 from ..text import plain_message
 from . import widgets
+from .dialog import FileDialog
 from .panes import ChatPane, attempt, copy_invite, draw_knock, draw_people
 
 if TYPE_CHECKING:
     from ..call.call import Call
 
-HEIGHT, PANE_WIDTH = 64, 320
+HEIGHT, STRIP_HEIGHT, PANE_WIDTH = 64, 34, 320
+_OWN_STRIP, _STRIP = (0.1, 0.44, 0.26, 1.0), (0.14, 0.16, 0.2, 1.0)
 BUTTON_LINES = 4.9  # a button's width, in lines of text
+MOST_SOURCES = 14
+_TURNS = (
+    (-1, "back", (imgui.Key.left_arrow, imgui.Key.page_up)),
+    (1, "next", (imgui.Key.right_arrow, imgui.Key.page_down)),
+)
 _BAR = imgui.WindowFlags_.no_decoration | imgui.WindowFlags_.no_move | imgui.WindowFlags_.no_background
 
 
@@ -44,7 +55,9 @@ class CallBar:
         self.pane: str | None = None  # "chat", "people" or "more"
         self._session, self._leave = session, leave
         self._call: Call = session.call
-        self._chat = ChatPane(self._call)
+        self._chat, self._dialog = ChatPane(self._call), FileDialog()
+        self._screens: list[ScreenSource] = []
+        self._no_screens = ""  # why there are none
         self._focus: str | None = None  # the window that F6 has given the keyboard to
         self._refocusing = self._by_keys = self._had_menu = False
         self._anchors: dict[str, ImVec2] = {}  # above each button, by its key
@@ -59,6 +72,15 @@ class CallBar:
         """Whether the viewer should leave this frame's keys alone."""
         return self._steering or imgui.is_key_released(imgui.Key.mod_ctrl)
 
+    @property
+    def height(self) -> int:
+        """Of the bar, with the strip that says who is sharing."""
+        return HEIGHT + STRIP_HEIGHT * bool(self._call.sharing.viewing)
+
+    def close(self) -> None:
+        self._dialog.close()
+        imgui.get_io().config_flags &= ~imgui.ConfigFlags_.nav_enable_keyboard
+
     def toggle(self, pane: str) -> None:
         self.pane = None if self.pane == pane else pane
         self._chat.wants_focus = self.pane == "chat"
@@ -68,7 +90,9 @@ class CallBar:
         self._steer()
         with _window("bar", ImVec2(0, height), self._refocusing and self._focus == "bar"):
             self._draw_buttons(room)
+            self._draw_strip()
             self._draw_menus()
+            attempt(self._session, self._draw_share_menu)
         if self.pane:
             if self._refocusing and self._focus == "pane":
                 imgui.set_next_window_focus()
@@ -94,12 +118,18 @@ class CallBar:
         camera = ("camera", "Stop camera") if call.camera_on else ("no camera", "Start camera")
         record = ("stop", "Stop", self._record, DANGER) if recording else ("record", "Record", self._record, TEXT)
         react = ("hand", "Lower", flip(call, "hand_raised"), WARNING)
+        share = (
+            ("Stop sharing", call.sharing.stop, GOOD)
+            if call.sharing.presenting
+            else ("Share", self._ask_to_share, TEXT)
+        )
         return [
             [
                 BarButton("d", *microphone),
                 BarButton("e", *camera, flip(call, "camera_on"), TEXT if call.camera_on else DANGER),
             ],
             [
+                BarButton("s", "share", *share),
                 BarButton("b", "board", "Board", flip(board, "shown"), lit=board.shown),
                 pane("t", "chat", call.chat.unread),
                 pane("p", "people", hands),
@@ -113,13 +143,13 @@ class CallBar:
 
     def _draw_buttons(self, room: Room) -> None:
         groups, line, space = self._buttons(room), imgui.get_font_size(), imgui.get_window_size()
-        margin = line * 3 // 8
-        size = ImVec2(min(BUTTON_LINES * line, (space.x - 2 * margin) // sum(map(len, groups))), space.y - 2 * margin)
+        margin, height = line * 3 // 8, HEIGHT * line / FONT_SIZE
+        size = ImVec2(min(BUTTON_LINES * line, (space.x - 2 * margin) // sum(map(len, groups))), height - 2 * margin)
         left, middle, right = (len(group) * size.x for group in groups)
         starts = margin, max((space.x - middle) // 2, margin + left), space.x - margin - right
         for group, start in zip(groups, starts, strict=True):
             for index, each in enumerate(group):
-                imgui.set_cursor_pos((start + index * size.x, margin))
+                imgui.set_cursor_pos((start + index * size.x, space.y - height + margin))
                 corner = imgui.get_cursor_screen_pos()
                 self._anchors[each.key] = corner + ImVec2(size.x / 2, -2 * margin)
                 clicked = widgets.icon_button(each.key, each.icon, each.caption, size, each.tint, each.lit)
@@ -130,6 +160,46 @@ class CallBar:
                     widgets.level_meter(self._call.audio.level, corner + ImVec2(size.x / 4, size.y), meter)
                 if clicked or _chord(each.key):
                     attempt(self._session, each.act)
+
+    def _draw_strip(self) -> None:
+        """Say who is sharing what, with the buttons that turn its pages."""
+        sharing, line, space = self._call.sharing, imgui.get_font_size(), imgui.get_window_size()
+        if not (viewing := sharing.viewing) or (height := space.y - HEIGHT * line / FONT_SIZE) < line:
+            return
+        corner, layer = imgui.get_window_pos(), imgui.get_window_draw_list()
+        layer.push_clip_rect(corner, corner + space)
+        layer.add_rect_filled(corner, corner + ImVec2(space.x, height), packed(_STRIP if viewing.peer else _OWN_STRIP))
+        layer.pop_clip_rect()
+        left = (space.x - measure(caption := sharing.caption)) // 2
+        put_line(layer, corner + ImVec2(left, (height - line) // 2), caption, TEXT)
+        turns = viewing.share.kind == "model" or (viewing.share.size > 1 and not viewing.peer)
+        for by, icon, keys in _TURNS if turns else ():
+            imgui.set_cursor_pos((space.x / 2 + by * max(space.x / 2 - left + 2 * line, 12 * line) - 1.5 * line, 2))
+            clicked = widgets.icon_button(icon, icon, "", ImVec2(3 * line, height - 4))
+            typing = imgui.get_io().want_text_input or self._steering or self._session.pen.typing
+            if clicked or (not typing and any(map(imgui.is_key_pressed, keys))):
+                sharing.step(by)
+
+    def _draw_share_menu(self) -> None:
+        chosen: list[Path | ScreenSource] = [*self._dialog.chosen()]
+        if self._menu("s"):
+            chosen += [each for n, each in enumerate(self._screens) if _source_item(n, each)]
+            if self._no_screens:
+                widgets.label(self._no_screens, WARNING, 22 * imgui.get_font_size())
+            imgui.separator()
+            asking = _item("A picture, a PDF or a 3D model…")
+            _end_menu()
+            if asking:
+                self._dialog.ask("Files to share", (".pdf", *PHOTO_SUFFIXES, *MODEL_SUFFIXES))
+        for what in chosen[:1]:
+            self._call.sharing.present(what)
+
+    def _ask_to_share(self) -> None:
+        try:
+            self._screens, self._no_screens = list_screens()[:MOST_SOURCES], ""
+        except VisavisError as error:
+            self._screens, self._no_screens = [], plain_message(error)
+        _open("s")
 
     def _draw_menus(self) -> None:
         call, session = self._call, self._session
@@ -264,6 +334,15 @@ def _end_menu() -> None:
 
 def _item(text: str, shortcut: str = "", icon: str = "", chosen: bool = False) -> bool:
     return imgui.menu_item(f"{ICONS[icon]}   {text}" if icon else text, shortcut, chosen)[0]
+
+
+def _source_item(number: int, source: ScreenSource) -> bool:
+    """A row for a screen or a window, whose title is another program's text."""
+    corner, line = imgui.get_cursor_screen_pos(), imgui.get_font_size()
+    title = f"{'Window: ' * source.window}{clean_name(source.title)}"
+    chosen = imgui.selectable(f"##{number}", False, size=(max(measure(title), 18 * line), 0))[0]
+    put_line(imgui.get_window_draw_list(), corner, title, TEXT)
+    return chosen
 
 
 def _pressed(key: str) -> bool:

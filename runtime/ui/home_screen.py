@@ -1,12 +1,10 @@
 """Draws the home screen: the chosen avatar as the chosen camera moves it, beside the choices."""
 
-import shutil
-import sys
 from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 
-from imgui_bundle import ImVec2, imgui, portable_file_dialogs
+from imgui_bundle import ImVec2, imgui
 
 from ...capture.video.photos import PHOTO_SUFFIXES
 from ...render.gl.objects import Texture
@@ -14,7 +12,6 @@ from ...render.ui.inset import inset_picture
 from ...render.ui.theme import FAINT, PANEL, TEXT
 from ...render.ui.window import Window
 from ...scene.avatar import Avatar
-from ...scene.errors import VisavisError, refusing
 from ...scene.storage.recording import Person
 from ..drawing.stage import Stage
 from ..library import AVATAR_SUFFIXES
@@ -23,13 +20,13 @@ from ..net.messages import MAX_NAME_LENGTH
 from ..options import MAX_SIDE, View
 from ..text import plain
 from . import widgets
+from .dialog import FileDialog
 from .guide import GuideScreen
 from .home import Home
 from .home_choices import DEMO, VOICE, Choice
 from .panel import status
 from .viewer import IDLE_S
 
-_DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
 TILES_ACROSS = 4
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
 _ADVICE = (
@@ -39,31 +36,6 @@ _ADVICE = (
 )
 
 PORTRAIT_PX = 192
-
-
-class FileDialog:
-    """The system's own file dialog. The window goes on drawing while it is open."""
-
-    def __init__(self) -> None:
-        self._open: portable_file_dialogs.open_file | None = None
-
-    def ask(self, kind: str, suffixes: tuple[str, ...]) -> None:
-        if sys.platform == "linux" and not any(map(shutil.which, _DIALOG_PROGRAMS)):
-            raise VisavisError("Drop the file on this window.\nFor a file dialog, install zenity or kdialog.")
-        patterns = " ".join(f"*{form}" for suffix in suffixes for form in (suffix, suffix.upper()))
-        filters = [kind, patterns, "All files", "*"]
-        self._open = self._open or portable_file_dialogs.open_file(f"Visavis: {kind}", "", filters)
-
-    def chosen(self) -> list[Path]:
-        if not (self._open and self._open.ready(0)):
-            return []
-        dialog, self._open = self._open, None
-        with refusing("The file's name is not UTF-8; rename it.", UnicodeDecodeError):
-            return [Path(name) for name in dialog.result()]
-
-    def close(self) -> None:
-        if self._open:
-            self._open.kill()
 
 
 class Column:

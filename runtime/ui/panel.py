@@ -48,7 +48,8 @@ _KEYS = (
     ("Drop a file", "Avatar, recording, video, BVH, ink"),
 )  # fmt: skip
 _CALL_KEYS = (
-    ("Ctrl+D, Space", "Mute"), ("Ctrl+E", "Camera"), ("Ctrl+B", "Board"), ("Ctrl+T, P", "Chat, people"),
+    ("Ctrl+D, Space", "Mute"), ("Ctrl+E", "Camera"), ("Ctrl+S", "Share"), ("Left, Right", "Turn a page or a model"),
+    ("Ctrl+B", "Board"), ("Ctrl+T, P", "Chat, people"),
     ("Ctrl+U", "Raise your hand"), ("Ctrl+1 to 5", "React"), ("Ctrl+R", "Record"), ("Ctrl+L", "Layout"),
     ("Ctrl+I", "Copy the invite"), ("Ctrl+Q, Q", "Leave"), ("Ctrl+O, Tab", "These settings"),
     ("F6", "Work the bar, then a pane, with the arrows"),

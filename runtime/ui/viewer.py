@@ -51,10 +51,10 @@ def _open(session: Session, path: Path) -> None:
         session.pen.do(edits := session.page.keyed(strokes))
         session.pen.selection, session.page.board.shown = set(edits), True
         return
+    if session.call:
+        return session.call.sharing.present(path)
     if session.options.files:
         raise VisavisError(f"{path.name}: files cannot be dropped while --out, --record or --stats is running")
-    if session.call:
-        raise VisavisError(f"{path.name}: files cannot be dropped during a call")
     current, drive, suffix = session.performance, session.drive, path.suffix.lower()
     if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
         drive.wear([avatar := open_avatar(path)])
@@ -94,7 +94,9 @@ class Viewer(Display):
         """What the controls take at the right and the bottom, in ImGui's units."""
         if not self._bar:
             return self._panel_width * self._panel_shown, 0
-        return round(PANE_WIDTH * self._window.scale) * bool(self._bar.pane), round(HEIGHT * self._window.scale)
+        return round(PANE_WIDTH * self._window.scale) * bool(self._bar.pane), round(
+            self._bar.height * self._window.scale
+        )
 
     def wait(self) -> None:
         window, session = self._window, self._session
@@ -113,7 +115,9 @@ class Viewer(Display):
         self._session.quitting |= self._window.closing
 
     def close(self) -> None:
-        imgui.get_io().config_flags &= ~imgui.ConfigFlags_.nav_enable_keyboard
+        if self._bar:
+            self._bar.close()
+            self._window.entitle("")
         self._panel.release()
         self._stage.close()
 
@@ -132,6 +136,8 @@ class Viewer(Display):
     def _update(self, moments: Sequence[Moment], now_s: float) -> None:
         window, session = self._window, self._session
         self._time_message(now_s)
+        if call := session.call:  # it shows in the task bar, when the window is covered
+            window.entitle(call.sharing.caption * call.sharing.presenting)
         self._ink_input.take(moments, now_s)
         if session.page.board.shown and not (self._widened or session.options.size):
             self._widened = True

@@ -12,6 +12,7 @@ from ...capture.xr.reading import XrReading
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
 from ...render.gl.objects import Target, release_all
+from ...render.room.model import ModelRenderer
 from ...render.xr.signs import MENU_PX, Sign, Signs, menu_picture, message_picture, name_picture, shadow_picture
 from ...render.xr.terrace import Mirror, Terrace, eye_camera, filling
 from ...scene.camera import Camera
@@ -78,11 +79,12 @@ class World:
         self.placed: list[Placed] = []
         self._compositor, self._placing, self._terrace = Compositor(InkLayer(page, pen)), Placing(), Terrace()
         self._avatars, self._shadows, self._signs = self._compositor.avatars, Signs(), Signs()
-        self._canvases = [Canvas() for _ in range(eyes)]
+        self._canvases, self._model = [Canvas() for _ in range(eyes)], ModelRenderer()
 
     def place(self, room: Room, own: Placed, head: RigidPose) -> dict[Person, RigidPose]:
         """Pose everyone, once a frame, for a wearer whose head is at `head`. Returns the other heads' poses."""
         self.placed = placed = self._placing.standing(room)
+        self._exhibit = room.exhibit
         resting = [index for index, each in enumerate(placed) if not each.presence.body]
         resting.sort(key=lambda index: math.dist(placed[index].frame.position, head.position))
         # The wearer comes twice: as they see themselves from inside, and in the mirror.
@@ -114,7 +116,7 @@ class World:
         return [canvas.target for canvas in self._canvases]
 
     def close(self) -> None:
-        release_all(self._compositor, self._terrace, self._shadows, self._signs, *self._canvases)
+        release_all(self._compositor, self._terrace, self._shadows, self._signs, self._model, *self._canvases)
 
     def _stand_signs(self, state: WearerState) -> None:
         spots = np.vstack([self._stack.apply(NECK_M), state.head.apply(NECK_M)])
@@ -146,6 +148,8 @@ class World:
                 terrace.draw_frame(camera, state.mirror)
             for ball in state.balls:
                 terrace.draw_ball(camera, ball.pose, ball.radii_m, ball.tint)
+            if exhibit := self._exhibit:
+                self._model.draw(exhibit.character, camera.within(exhibit.pose))
             terrace.draw(camera, state.space.home.position)
             self._shadows.draw(camera)
 
@@ -249,6 +253,8 @@ class XrFrame:
         lines = [self._message] * (now_s - self._message_s < MESSAGE_S) + [HINT] * (now_s < self._hint_ends_s)
         if call and (left_s := call.consent.left_s(now_s)):
             lines.append(f'The call is being recorded. You will be included in {left_s:.0f} s, unless you "Stay out".')
+        if call:
+            lines += filter(None, [self.room.note, call.sharing.caption * call.sharing.presenting])
         ahead = head.position + about_up(heading_rad(head.rotation)) @ MESSAGE_AT_M
         if not lines or np.linalg.norm(ahead - self._message_pose.position) > 0.6:
             self._message_pose = turned_to(ahead, head.position)
