@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from call_jobs import faults, pair, rooms, video
+from call_jobs import faults, pair, rooms, screen, video
 from call_jobs.camera import Setup, camera_clip
 from callbed.network import lacking
 
@@ -25,6 +25,7 @@ JOBS = {
     "outage": faults.outage,
     "crash": faults.crash,
     "return": faults.returning,
+    "share": screen.share,
     "relay": rooms.relay,
     "janus": rooms.crowd,
     "long": pair.long,

@@ -18,7 +18,7 @@ from visavis.scene.presence import LATENT_SIZE, Presence, pack
 from visavis.scene.storage.avatar_file import save_avatar
 from visavis.scene.storage.recording import Person, recording_to
 
-VERSION = 1
+VERSION = 2
 _SQUARE = np.array([[0, 0, 0], [0.25, 0, 0], [0.25, 0.25, 0], [0, 0.25, 0]])
 _LINE = Stroke(_SQUARE, np.arange(1, 5) / 256, (200, 30, 40, 255), np.arange(4) / 8, anchor=BOARD)
 _SHAPE = Stroke(_SQUARE, np.zeros(4), (0, 0, 255, 128), anchor=on_head("Zoë 李"), rings=(4,))
@@ -37,6 +37,8 @@ def write_recording(path):
             recorder.write(rigged, pack(replace(presence, body=at_rest(0).whole_body())))
         recorder.write_ink(0.04, {"0" * 16: _LINE, "1" * 16: _SHAPE})
         recorder.write_ink(0.08, {"1" * 16: None})
+        recorder.write_slide(0.04, on_slide("ab", 7), jpeg_of(np.full((9, 16, 3), 128, np.uint8)))
+        recorder.write_slide(0.08, "", b"")
         recorder.write_sound(0.02, b"\xf8\xff\xfe")  # Opus's frame of silence
 
 

@@ -88,12 +88,11 @@ def scripted(machine: Machine, name: str, count: int, *options: object) -> Progr
     return Program(machine, name, "callbed.scripted", machine.network.folder / "invite", count, *options)
 
 
-def screen(machine: Machine) -> dict[str, str]:
+def screen(machine: Machine, size: tuple[int, int] = (1280, 720)) -> dict[str, str]:
     """Start a virtual display, and return the environment that leads to it."""
     log = machine.network.folder / "display"
-    machine.start(
-        "Xvfb", "-displayfd", 1, "-screen", 0, "1280x720x24", "-nolisten", "tcp", "-nolisten", "unix", log=log
-    )
+    memory = "-fbdir", machine.network.folder, "-screen", 0, f"{size[0]}x{size[1]}x24"
+    machine.start("Xvfb", "-displayfd", 1, "-noreset", *memory, "-nolisten", "tcp", "-nolisten", "unix", log=log)
     wait_for(lambda: log.read_text().strip().rpartition("\n")[2].isdecimal(), "Xvfb")
     return {"DISPLAY": f":{log.read_text().split()[-1]}"}
 

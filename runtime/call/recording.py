@@ -35,7 +35,7 @@ class Consent:
         if self.stay_out:
             return "You stay out of it."
         wait = f"You are in it after {self.notice_s:g} s of notice in a window or terminal, or if you type stay-in. "
-        return f"{wait * bool(self.notice_s)}To stay out, tick the box or type stay-out."
+        return f"{wait * bool(self.notice_s)}To stay out, press Stay out, or type stay-out."
 
     def allowed(self, recorders: Iterable[int], now_s: float) -> tuple[int, ...]:
         self._told_s = {number: self._told_s.get(number, now_s) for number in recorders}

@@ -235,7 +235,8 @@ def _add_ink(commands: Commands) -> None:
         parser.add_argument("file", type=Path, metavar="FILE", help="an ink file")
     for parser in (write, edit, beautify):
         parser.add_argument("-o", "--out", type=Path, required=True, help="its suffix picks the format")
-        parser.add_argument("--seed", type=_count, default=0, metavar="N", help="for any glyphs that are written anew")
+        about = argparse.SUPPRESS if parser is beautify else "for any glyphs that are written anew"
+        parser.add_argument("--seed", type=_count, default=0, metavar="N", help=about)
     for parser in (write, read, edit, beautify):
         parser.add_argument("--weights", type=Path, metavar="FOLDER", help="what `visavis train handwriting` wrote")
     _add_sketching(actions)

@@ -269,7 +269,7 @@ def _serve(room: Host, options: Options, stop: threading.Event, until_empty: boo
     if options.stats:
         check_suffix(Path(options.stats), ".json")
         check_destinations([Path(options.stats)], [])
-    present, seen = dict[int, str](), 0
+    present, seen = {member.number: logged_name(member) for member in room.members if until_empty}, 0
     end_s = time.monotonic() + (options.seconds or math.inf)
     with stopping(stop):
         while not stop.wait(POLL_S) and time.monotonic() < end_s and (room.members or not until_empty):

@@ -10,10 +10,12 @@ import numpy as np
 
 from ...capture.audio.blocks import BLOCK_S
 from ...scene.errors import VisavisError
+from ...scene.ink.slide_pictures import jpeg_of
 from ...scene.ink.stroke import Stroke
 from ...scene.storage.files import write_file
 from ...scene.storage.recording import Recorder, recording_to
 from ..drawing.framing import open_background, picture_size
+from ..ink.board import Slide
 from ..ink.saving import Saver
 from ..moment import Moment, Room, TrackingStatus
 from ..options import TRANSPARENT, Options, Size, View
@@ -25,6 +27,7 @@ from .performance import Performance
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
 PARTING_S = 3.0
+SLIDE_S = 2.0  # between a recording's pictures of one page or screen
 
 
 class Outputs:
@@ -64,6 +67,7 @@ class Outputs:
         if performance.ink_alone:
             self._page.board.yaw_deg, self._page.board.pitch_deg = options.view.yaw_deg, options.view.pitch_deg
         self._recorder: Recorder | None = None
+        self._slide: tuple[Slide | None, float] = None, 0.0  # the last that was recorded, and when
         self.failure: Exception | None = None  # of a call's files; it is raised when the call is over
         self._time_s = -1.0
         self._last_drawn: Moment
@@ -157,6 +161,15 @@ class Outputs:
         self._withheld = {key: s for key, s in edits.items() if s and not self._page.may_name(s.anchor)}
         if kept := {key: stroke for key, stroke in edits.items() if key not in self._withheld}:
             recorder.write_ink(self._time_s, kept)
+        self._record_slide(recorder)
+
+    def _record_slide(self, recorder: Recorder) -> None:
+        (earlier, earlier_s), shown = self._slide, self._page.board.presented
+        slide = shown if shown and shown.keep else None
+        same_page = slide and earlier and slide.sheet == earlier.sheet
+        if slide is not earlier and not (same_page and self._time_s < earlier_s + SLIDE_S):
+            self._slide = slide, self._time_s
+            recorder.write_slide(self._time_s, *((slide.sheet, jpeg_of(slide.pixels)) if slide else ("", b"")))
 
     def _draw_last(self) -> None:
         """Draw a .png's final picture smoothly, and with a host who left just before ending the call."""

@@ -1,6 +1,7 @@
 """Plays recordings and motions, and shows avatars at rest and ink files beside them."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -17,6 +18,7 @@ from ...scene.body.retarget import load_motion
 from ...scene.body.skeleton import BodyPose, Motion, Skeleton, at_frames, grounded, on_skeleton
 from ...scene.errors import VisavisError
 from ...scene.ink.files import READABLE, load_ink
+from ...scene.ink.slide_pictures import jpeg_pixels
 from ...scene.pose import about_up, heading_rad
 from ...scene.presence import LATENT_SIZE, Packets, Presence, pack, unpack
 from ...scene.storage.recording import MAX_PEOPLE, Person, load_recording
@@ -114,6 +116,8 @@ class Playback(Performance):
         self._avatars: dict[Person, Avatar] = {}
         self._standing: Person | None = None  # the avatar just added, which a motion that follows will move
         self._times_s = np.zeros(0)
+        self._slides: list[tuple[float, str, bytes]] = []
+        self._slides_due = 0
         self._sounds: list[RecordedSound] = []
         for file in files:
             self.add(file)
@@ -137,6 +141,10 @@ class Playback(Performance):
             last_s = self._play(path, dict(tracks))
             self._guests |= {who: (tracks[who], last_s - EARLY_S) for who in list(tracks)[1:]}
             self._replay.add([(min(time_s - start_s, last_s), edits) for time_s, edits in recording.ink])
+            self._slides = sorted(
+                [*self._slides, *((at_s - start_s, sheet, jpeg) for at_s, sheet, jpeg in recording.slides)]
+            )
+            self.page.board.shown |= bool(recording.slides)
             if recording.sound:
                 self._sounds.append(RecordedSound(recording.sound, start_s))
             if not recording.complete:
@@ -160,7 +168,13 @@ class Playback(Performance):
         return not self._tracks
 
     def wind_ink(self, time_s: float) -> None:
-        """Make `page` show the recordings' ink as it was at `time_s`."""
+        """Make `page` show the recordings' slides and ink as they were at `time_s`."""
+        if (due := bisect_right(self._slides, time_s, key=lambda each: each[0])) != self._slides_due:
+            self._slides_due, (_, sheet, jpeg) = due, self._slides[due - 1] if due else (0, "", b"")
+            if sheet and (pixels := jpeg_pixels(jpeg)) is not None:
+                self.page.board.present(sheet, pixels)
+            else:
+                self.page.board.end_presenting()
         self._replay.wind(time_s)
 
     def at(self, time_s: float, absent_too: bool = False) -> Presences:

@@ -172,6 +172,10 @@ class CallBar:
         layer.pop_clip_rect()
         left = (space.x - measure(caption := sharing.caption)) // 2
         put_line(layer, corner + ImVec2(left, (height - line) // 2), caption, TEXT)
+        if viewing.model and left > 20 * line:
+            put_line(
+                layer, corner + ImVec2(line, (height - line) // 2), "Drag to turn it. P draws, L points, O stops.", TEXT
+            )
         turns = viewing.share.kind == "model" or (viewing.share.size > 1 and not viewing.peer)
         for by, icon, keys in _TURNS if turns else ():
             imgui.set_cursor_pos((space.x / 2 + by * max(space.x / 2 - left + 2 * line, 12 * line) - 1.5 * line, 2))

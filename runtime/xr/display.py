@@ -13,7 +13,16 @@ from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
 from ...render.gl.objects import Target, release_all
 from ...render.room.model import ModelRenderer
-from ...render.xr.signs import MENU_PX, Sign, Signs, menu_picture, message_picture, name_picture, shadow_picture
+from ...render.xr.signs import (
+    MENU_PX,
+    MOST_LINES,
+    Sign,
+    Signs,
+    menu_picture,
+    message_picture,
+    name_picture,
+    shadow_picture,
+)
 from ...render.xr.terrace import Mirror, Terrace, eye_camera, filling
 from ...scene.camera import Camera
 from ...scene.ink.stroke import BOARD, ROOM
@@ -253,6 +262,10 @@ class XrFrame:
         lines = [self._message] * (now_s - self._message_s < MESSAGE_S) + [HINT] * (now_s < self._hint_ends_s)
         if call and (left_s := call.consent.left_s(now_s)):
             lines.append(f'The call is being recorded. You will be included in {left_s:.0f} s, unless you "Stay out".')
+        if call and self.tools.chat_shown:
+            lines = [*(f"{chat.name}: {chat.text}" for chat in call.chat.messages[-MOST_LINES:]), *lines] or [
+                "No messages"
+            ]
         if call:
             lines += filter(None, [self.room.note, call.sharing.caption * call.sharing.presenting])
         ahead = head.position + about_up(heading_rad(head.rotation)) @ MESSAGE_AT_M

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
+from ...scene.errors import VisavisError
 from ...scene.pose import RigidPose, facing
 from ..ink.anchors import Pointer
 from ..ink.pen import COLOURS
@@ -80,7 +81,7 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 
 class Tools:
     def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
-        self.mirror_shown = True
+        self.mirror_shown, self.chat_shown = True, False
         self._assistant = session.assistant
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
@@ -164,16 +165,39 @@ class Tools:
             ["Undo", "Suggest", "Accept"],
             ["Page back", "Next page", "New page"],
             ["Teleport", "Recentre", "Mirror", "Board"],
+            *self._call_rows(),
             ["Mute", "Stay out", leave] if self._session.call else [leave],
         ]
 
+    def _call_rows(self) -> list[list[str]]:
+        if not (call := self._session.call):
+            return []
+        now = ["Back", "Next"] * (call.sharing.presenting or bool(call.page.model)) + [
+            "Stop sharing"
+        ] * call.sharing.presenting
+        now += ["Admit"] * bool(call.host and call.host.waiting)
+        return [["Hand", "Clap", "Chat", "Record"], *filter(None, [now])]
+
+    def _call_switches(self) -> dict[str, tuple[object, str]]:
+        if not (call := self._session.call):
+            return {}
+        switches = {"Hand": (call, "hand_raised"), "Chat": (self, "chat_shown"), "Record": (call, "recording")}
+        return {**switches, "Mute": (call.audio, "muted"), "Stay out": (call.consent, "stay_out")}
+
+    def _admit(self) -> None:
+        try:
+            for member in self._session.call.host.waiting[:1]:
+                self._session.call.host.admit(member.number)
+        except VisavisError as error:
+            self._session.message = str(error)
+
     def _lit(self) -> set[str]:
-        session, pen, call = self._session, self._session.pen, self._session.call
+        session, pen = self._session, self._session.pen
         states = {name: colour == pen.colour for name, colour in COLOURS.items()}
         states |= {name: pen.tool == tool for name, tool in TOOLS.items()}
         states |= {"Shift": self._shifted, "Suggest": self._assistant.suggesting, "Really leave": True}
         states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": session.page.board.shown}
-        states |= {"Mute": call.audio.muted, "Stay out": call.consent.stay_out} if call else {}
+        states |= {name: getattr(*switch) for name, switch in self._call_switches().items()}
         return {name for name, lit in states.items() if lit}
 
     def _press(self, name: str, now_s: float) -> None:
@@ -185,6 +209,11 @@ class Tools:
             "Next page": lambda: session.page.board.turn(1),
             "New page": session.page.board.add_page,
             "Accept": self._assistant.accept,
+            "Clap": lambda: call.react("clap"),
+            "Back": lambda: call.sharing.step(-1),
+            "Next": lambda: call.sharing.step(1),
+            "Stop sharing": lambda: call.sharing.stop(),
+            "Admit": self._admit,
             "Recentre": self._recentre,
             "Really leave": lambda: setattr(session, "quitting", True),
         }
@@ -194,7 +223,7 @@ class Tools:
             "Teleport": (self, "_teleporting"),
             "Mirror": (self, "mirror_shown"),
             "Board": (session.page.board, "shown"),
-            **({"Mute": (call.audio, "muted"), "Stay out": (call.consent, "stay_out")} if call else {}),
+            **self._call_switches(),
         }
         if pen.typing and (len(name) == 1 or name in ("Space", "Delete")):
             words, self._shifted = pen.typing.words, False

@@ -1,6 +1,7 @@
-"""Recordings: people's looks, their packets, ink and sound, in typed chunks. docs/formats.md has the layout."""
+"""Recordings: people's looks, their packets, ink, slides and sound, in typed chunks. docs/formats.md has the layout."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -11,16 +12,17 @@ import numpy as np
 
 from ..avatar import Arrays, Avatar, Look
 from ..character import Character
-from ..errors import VisavisError
+from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
 from ..ink.journal import Edits, pack_edits, unpack_edits
+from ..ink.slide_pictures import jpeg_size
 from ..observation import LANDMARK_COUNT
 from ..presence import LATENT_SIZE, PACKET_SIZES, Packets
 from .avatar_file import load_avatar, look_from_bytes, look_to_bytes
 from .containers import Format, Layout, chunk, flattened, from_bytes, grouped, to_bytes
 from .files import asset, failing_as, growing
 
-VERSION = 1
+VERSION = 2
 MAX_PEOPLE = 32
 MAX_PACKETS = 10_000_000
 MAX_NAME_LENGTH = 200
@@ -70,6 +72,7 @@ class Recording:
     complete: bool  # False if it was cut short
     ink: Sequence[tuple[float, Edits]] = ()  # with their times, on the packets' clock
     sound: Mapping[int, bytes] = field(default_factory=dict)  # Opus frames, by their milliseconds on that clock
+    slides: Sequence[tuple[float, str, bytes]] = ()  # from when each sheet showed each JPEG; "" ends a presentation
 
 
 class Recorder:
@@ -91,6 +94,9 @@ class Recorder:
 
     def write_ink(self, time_s: float, edits: Edits) -> None:
         self._timed(b"INKS", time_s, pack_edits(edits))
+
+    def write_slide(self, time_s: float, sheet: str, jpeg: bytes) -> None:
+        self._timed(b"SLID", time_s, sheet.encode() + b"\n" + jpeg)
 
     def write_sound(self, time_s: float, frame: bytes) -> None:
         self._timed(b"OPUS", time_s, frame)
@@ -145,6 +151,7 @@ def load_recording(path: Path) -> Recording:
     looks: dict[int, Look | Character] = {}
     facts, rows, introduced = dict[int, bytes](), dict[int, Packets](), set[int]()
     shapes, sound = dict[int, Arrays](), dict[int, bytes]()
+    slides = list[tuple[float, str, bytes]]()
     complete, count, ink = False, 0, list[tuple[float, Edits]]()
     with failing_as(path, "cannot read"), path.open("rb") as file:
         for kind, number, body in _FORMAT.chunks(file, f"{path}: "):
@@ -168,6 +175,8 @@ def load_recording(path: Path) -> Recording:
                 facts[number], rows[number] = body, Packets()
             elif kind == b"INKS":
                 ink.append((int.from_bytes(body[:4], "little") / 1000, unpack_edits(body[4:], f"{path}: ")))
+            elif kind == b"SLID":
+                slides.append(_slide(body, path))
             elif kind in (b"FACE", b"HELD", b"LOOK", b"ARKT", b"PERS", b"WAIT", b"OPUS"):
                 raise VisavisError(f"{path}: damaged: a {kind.decode()} chunk is out of place or over a limit")
     if unknown := facts.keys() - looks.keys():
@@ -177,7 +186,17 @@ def load_recording(path: Path) -> Recording:
         raise VisavisError(f"{path}: the recording ends before its first frame")
     if any((np.diff(each.times_s()) < 0).any() for each in packets.values()):
         raise VisavisError(f"{path}: damaged: its time runs backwards")
-    return Recording(packets, complete, sorted(ink, key=lambda each: each[0]), sound)
+    return Recording(packets, complete, sorted(ink, key=lambda each: each[0]), sound, sorted(slides))
+
+
+def _slide(body: bytes, path: Path) -> tuple[float, str, bytes]:
+    sheet, _, jpeg = body[4:].partition(b"\n")
+    if sheet and not re.fullmatch(rb"slide:[0-9a-f]{1,32}:[0-9]{1,9}", sheet):
+        raise VisavisError(f"{path}: damaged: a slide's name is not valid")
+    if sheet:
+        with naming(path):
+            jpeg_size(jpeg)
+    return int.from_bytes(body[:4], "little") / 1000, sheet.decode(), jpeg
 
 
 def _silhouette() -> Look:

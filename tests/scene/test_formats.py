@@ -1,4 +1,4 @@
-"""Files of format version 1, which every later version must open. Never make them again to get these to pass."""
+"""Files of each format version, which every later version must open. Never make them again to get these to pass."""
 
 from contextlib import closing
 
@@ -45,8 +45,9 @@ def test_an_avatar_is_read_driven_and_drawn():
 
 
 @pytest.mark.newest
-def test_a_recording_keeps_its_people_motion_ink_and_sound():
-    recording = load_recording(FOLDER / "v1.rec")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_recording_keeps_its_people_motion_ink_and_sound(version):
+    recording = load_recording(FOLDER / f"v{version}.rec")
     (enrolled, faces), (rigged, bodies) = recording.packets.items()
     facts = [(each.name, each.source_size, each.on_floor) for each in (enrolled, rigged)]
     assert facts == [("Zoë 李", (640, 480), False), ("Doll", (64, 48), True)] and recording.complete
@@ -63,6 +64,14 @@ def test_a_recording_keeps_its_people_motion_ink_and_sound():
     (drawn_s, drawn), erased = recording.ink
     check_line(drawn["0" * 16])
     assert (drawn_s, erased, recording.sound) == (0.04, (0.08, {"1" * 16: None}), {20: b"\xf8\xff\xfe"})
+
+
+def test_a_recording_shows_each_slide_for_as_long_as_it_was_presented():
+    playback, shown = Playback([FOLDER / "v2.rec"]), []
+    for time_s in (0, 0.05, 0.08, 0.04):
+        playback.wind_ink(time_s)
+        shown.append((slide := playback.page.board.presented) and (slide.sheet, slide.pixels.shape, slide.pixels.max()))
+    assert shown == [None, ("slide:ab:7", (9, 16, 3), 128)] * 2
 
 
 @pytest.mark.newest
