@@ -13,7 +13,7 @@ from ..avatars.character import CharacterRenderer
 from ..gl.objects import SOLID_FRAGMENT, SOLID_VERTEX, Program, Resource, release_all
 from .furniture import band, joined
 
-_TABLE_M = (0, -0.002), (0.46, -0.002), (0.46, -0.035), (0.05, -0.035), (0.05, -0.98), (0.28, -1.0)  # radius, height
+_TABLE_M = (0, -0.002), (0.46, -0.002), (0.46, -0.035), (0.05, -0.035), (0.05, -0.78), (0.28, -0.8)  # radius, height
 _WOOD = "colour = vec4(tint * (0.72 + 0.28 * abs(normalize(facing).y)) * (0.8 + 0.5 * length(place.xz)), 1.0);"
 
 

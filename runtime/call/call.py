@@ -213,6 +213,7 @@ class Call(Performance):
 
     name, live, fps = "call", True, FACES_A_SECOND
     drive: Drive | None
+    writing_video = False  # that `recording` asked for; it may outlast the switch by a frame
     reading_chat = False  # a display shows it, so that it needs no notices
 
     def __init__(
@@ -256,7 +257,7 @@ class Call(Performance):
             self.page.may_name = self._may_name
             self.chat, client.on_chat, client.chat.off_record = client.chat, self._tell_chat, self.page.off_record
             opened.callback(lambda: self._background.wait(client.leave()))
-            self.sharing = Sharing(client)
+            self.sharing = Sharing(client, self._records)
             opened.callback(self.sharing.stop)
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
@@ -412,13 +413,16 @@ class Call(Performance):
         names = (member.profile.name for member in self.members if own in member.status.recordable_by)
         return not is_head(anchor) or anchor in map(on_head, [self._client.name, *names])
 
+    def _records(self) -> bool:
+        return self._writing or self.recording or self.writing_video
+
     def _status(self) -> Status:
         recorders = [number for number, peer in self._client.peers.items() if peer.member.status.recording]
         muted = self.audio.muted or not self.audio.microphone
         allowed = self.consent.allowed(recorders, perf_counter())
         reaction, reacted_s = self._reaction
         return Status(
-            *(muted, self._writing or self.recording, allowed, self._person.source_size, self.consent.stay_out),
+            *(muted, self._records(), allowed, self._person.source_size, self.consent.stay_out),
             camera_off=not self._filming,
             hand_raised=self.hand_raised,
             share=self.sharing.own_share,

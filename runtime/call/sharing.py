@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -28,7 +29,7 @@ from .presentation import Presentation, model_key, shareable
 
 SEND_S, FOLLOW_S = 0.004, 0.02
 SPIN_S, HELD_S, EASE_S, STEP_DEG = 0.1, 0.5, 0.08, 30
-MODEL_PLACE_M = np.array([0, -0.6, -0.1])  # in the room, whose origin is at the height of the eyes
+MODEL_PLACE_M = np.array([0, -0.8, -0.15])  # in the room, whose origin is at the height of the eyes
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +48,9 @@ class Viewing:
 class Sharing:
     """Any thread may call `present`, `stop`, `turn_to`, `step` and `spin`."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, records: Callable[[], bool]) -> None:
+        """`records` says whether this machine is recording the call."""
+        self._records = records
         self.viewing: Viewing | None = None
         self._client, self._page = client, client.page
         self._own: Presentation | None = None
@@ -218,7 +221,7 @@ class Sharing:
         """What someone presents goes into a recording only when they do, and into no file if they stay out."""
         if not (peer := viewing.peer):
             return True
-        return not peer.member.status.stays_out and (peer.recordable or not self._client.status.recording)
+        return not peer.member.status.stays_out and (peer.recordable or not self._records())
 
     def _show(self) -> None:
         """Put the newest picture on the board, or clear the board away for a model."""

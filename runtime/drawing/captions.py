@@ -1,5 +1,6 @@
 """The name tags and banners that lie flat over a call's picture."""
 
+import math
 from collections.abc import Iterator
 
 from ...render.gl.cards import CardCache, CardRenderer
@@ -10,7 +11,9 @@ from ..options import Size
 
 
 def tag_height_px(size: Size) -> int:
-    return max(round(min(size[1], 2.4 * size[0]) / 24), 14)
+    """It grows with the picture, but more slowly once that is large."""
+    side_px = min(size[1], 2.4 * size[0])
+    return max(round(min(side_px, math.sqrt(600 * side_px)) / 24), 14)
 
 
 def banners(room: Room) -> Iterator[Tag]:

@@ -1,6 +1,7 @@
 """Turns a room into a picture for a screen or a file: people side by side, or in one of a call's layouts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -80,7 +81,9 @@ class Stage:
         if not width:
             self.viewports = []
         elif moved or changed:
-            self.viewports = self._draw_people(room, view, (width, size[1]), smooth)
+            crowded = view.layout == "table" and (width < size[0] or room.exhibit)  # its faces would be too small
+            shown = replace(view, layout="gallery") if crowded else view
+            self.viewports = self._draw_people(room, shown, (width, size[1]), smooth)
             if layer:
                 layer.draw_over(self.canvas, self.viewports, view)
         if layer:
@@ -99,7 +102,7 @@ class Stage:
         if view.tiled:
             viewports = self._tiles.draw(room, view, size, smooth)
         else:
-            if (kind := TableView if view.layout == "table" and not room.exhibit else GalleryView) not in self._layouts:
+            if (kind := TableView if view.layout == "table" else GalleryView) not in self._layouts:
                 self._layouts[kind] = kind(self._compositor, self._captions)
             viewports = self._layouts[kind].draw(room, room.own, view, size, smooth)
         self.canvas.select((0, 0, *size), mirrored=False)

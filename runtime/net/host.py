@@ -131,7 +131,7 @@ class Host:
             await self._sfu.open()
         self._server = Server(self.hosting, self._sfu, ink)
         self._lobby = lobby = self._server.lobby
-        self._server.on_waiting = lambda member: self.on_notice(f"{logged_name(member)} is waiting to be let in.")
+        self._server.on_waiting = self._tell_waiting
         if saved:
             lobby.secret = saved.secret
             lobby.restore(saved.reservations, saved.host_number, perf_counter())
@@ -149,6 +149,9 @@ class Host:
         )
         self._background.start(self._server.keep_house())
         return fingerprint
+
+    def _tell_waiting(self, member: Member) -> None:
+        self.on_notice(f"{logged_name(member)} is waiting to be let in, as guest {member.number}.")
 
     def _state(self) -> SavedRoom:
         lobby, port = self._lobby, self._own_place[1]

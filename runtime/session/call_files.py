@@ -66,11 +66,12 @@ class CallFiles:
             self._call.recording = False
             self._call.say(f"The call cannot be recorded. {plain_message(error)}")
         else:
-            self._video, self._due_s = video, 0.0
+            self._video, self._due_s, self._call.writing_video = video, 0.0, True
             self._call.say("You are recording. The others have been told, and are in it once they have agreed.")
 
     def _finish(self) -> None:
-        video, self._video, self._call.recording = self._video, None, False
+        video, self._video = self._video, None
+        self._call.recording = self._call.writing_video = False
         try:
             self._writing.close()
         except (VisavisError, OSError) as error:

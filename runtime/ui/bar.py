@@ -267,7 +267,9 @@ class CallBar:
         """Draw, over the picture, what waits for the user's answer."""
         call, line = self._call, imgui.get_font_size()
         if left_s := call.consent.left_s(perf_counter()):
-            with widgets.floating("recording", (width / 2, height - line), (0.5, 1), rounding=line / 2):
+            with widgets.floating(
+                "recording", (imgui.get_io().display_size.x / 2, height - line), (0.5, 1), rounding=line / 2
+            ):
                 imgui.align_text_to_frame_padding()
                 imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
                 imgui.same_line()

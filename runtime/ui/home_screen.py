@@ -9,7 +9,7 @@ from imgui_bundle import ImVec2, imgui
 from ...capture.video.photos import PHOTO_SUFFIXES
 from ...render.gl.objects import Texture
 from ...render.ui.inset import inset_picture
-from ...render.ui.theme import FAINT, PANEL, TEXT
+from ...render.ui.theme import FAINT, PANEL, TEXT, WARNING
 from ...render.ui.window import Window
 from ...scene.avatar import Avatar
 from ...scene.storage.recording import Person
@@ -257,6 +257,8 @@ class HomeScreen:
                 widgets.label(
                     "Your room stays open while this window does, until the last guest leaves.", width=room_px
                 )
+                if room.waiting:
+                    widgets.label(f"{len(room.waiting)} waiting to be let in", WARNING)
                 if imgui.button("End the call for everyone"):
                     home.end_room()
             if home.kept:

@@ -223,7 +223,8 @@ class Viewer(Display):
         if pressed(key.c):
             session.recalibrate()
         escaping = pressed(key.escape) and not cancel_calibration(session.drive)
-        if session.may_quit(pressed(key.q), escaping, perf_counter()):
+        chatting = self._bar and self._bar.pane == "chat"  # a Q that was meant for its field must not leave the call
+        if session.may_quit(pressed(key.q) and not chatting, escaping, perf_counter()):
             self._window.request_close()
         if session.call:
             session.call.audio.muted ^= pressed(key.space)

@@ -113,3 +113,16 @@ def texture(document, pixels):
 def old_vrm(**parts):
     bones = [{"bone": name, "node": i} for i, name in enumerate(JOINTS)]
     return doll() | {"extensions": {"VRM": {"humanoid": {"humanBones": bones}, **parts}}}
+
+
+def pyramid():
+    """A red model with no rig, 40 units wide and far from the origin."""
+    corners = np.array([[-20, 0, -20], [20, 0, -20], [20, 0, 20], [-20, 0, 20], [0, 30, 0]]) + 500
+    document = {"asset": {"version": "2.0"}, "buffers": [], "bufferViews": [], "accessors": []}
+    points = accessor(document, corners[[1, 0, 4, 2, 1, 4, 3, 2, 4, 0, 3, 4]].astype("f4"))
+    return document | {
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": points}, "material": 0}]}],
+        "materials": [{"pbrMetallicRoughness": {"baseColorFactor": [1, 0, 0, 1]}}],
+    }

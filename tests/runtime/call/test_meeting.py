@@ -1,22 +1,29 @@
 """What people do in a meeting, through the API and the terminal's commands, on loopback."""
 
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
 import av
+import numpy as np
 import pytest
 from callbed.network import wait_for
 from support.calls import SOUND, Room, seat
+from support.gltf import pyramid
+from support.pdf import numbered, write_pdf
 from support.pen import dot
 from visavis.runtime import Host, Hosting, Options, VisavisError, run
 from visavis.runtime.call import client
+from visavis.runtime.call.presentation import model_key
 from visavis.runtime.cli.calls import Console
 from visavis.runtime.net import lobby
 from visavis.runtime.net import messages as m
+from visavis.scene.gltf.model import MODEL_SIZE_M
 from visavis.scene.ink.stroke import BOARD, on_head
+from visavis.scene.pose import heading_rad
 from visavis.scene.storage.recording import load_recording
 
 pytestmark = pytest.mark.slow
@@ -197,3 +204,68 @@ def test_a_file_that_is_no_room_is_refused_and_left_alone(tmp_path, content):
     with pytest.raises(VisavisError, match=r"not a Visavis room|damaged|newer"):
         Host(Hosting(address="127.0.0.1", port=0, room=path))
     assert path.read_bytes() == content
+
+
+def slide_at(call):
+    """The page that is on the board, by the red of its left half, and whether it may be kept."""
+    slide = call.page.board.presented
+    return slide and (int(slide.pixels[50, 50, 0]), slide.keep)
+
+
+def test_slides_turn_for_everyone_keep_their_ink_and_survive_bad_files(room, tmp_path):
+    deck, bad = write_pdf(tmp_path / "a deck.pdf", numbered(200)), tmp_path / "bad.pdf"
+    bad.write_text("%PDF-1.4 and no more")
+    room.stack.callback(room.own.sharing.stop)
+    assert "no such file" in typed(room.own, "present gone.pdf", f"present {deck}")
+    wait_for(lambda: slide_at(room.guest) == (0, True), "the first page")
+    assert "Only whoever presents" in typed(room.guest, "page 2")
+    assert "the last is 200" in typed(room.own, "page 201", "page 150", "next", f"present {bad}")
+    room.hears("Cannot share")
+    late = room.call(room.host.invite, "Late", source=None)
+    wait_for(lambda: slide_at(room.guest) == slide_at(late) == (150, True), "the page")
+    assert late.sharing.caption == "Host is sharing a deck.pdf, page 151 of 200"
+    inked = late.page.board.sheet
+    late.sharing.present(write_pdf(tmp_path / "other.pdf", numbered(1)))
+    room.hears("Late has taken over")
+    late.close()
+    wait_for(lambda: not (room.guest.page.board.presented or room.own.sharing.presenting), "the end")
+    room.own.sharing.present(deck)
+    wait_for(lambda: room.own.sharing.presenting, "the deck")
+    room.own.sharing.turn_to(151)
+    wait_for(lambda: room.guest.page.board.sheet == inked, "the same page's ink")
+
+
+@pytest.mark.parametrize("manner", [{"stay_out": True}, {"notice_s": 600}, {"notice_s": 0}])
+def test_slides_are_recorded_only_with_their_presenter(room, tmp_path, manner):
+    room.call(room.host.invite, "Speaker", source=None, present=write_pdf(tmp_path / "a.pdf", numbered(1)), **manner)
+    recorder, agreed = room.call(room.host.invite, "Recorder", source=None), manner == {"notice_s": 0}
+    wait_for(lambda: slide_at(recorder) == (0, "stay_out" not in manner), "the slide")
+
+    def script():
+        wait_for(lambda: recorder.newest and slide_at(recorder) == (0, agreed), "the recording")
+        wait_for(lambda seen=recorder.newest: recorder.newest.time_s > seen.time_s + 0.3, "more frames")
+
+    while_running(recorder, script, record=tmp_path / "call.rec")
+    assert bool(load_recording(tmp_path / "call.rec").slides) == agreed
+
+
+def test_a_model_reaches_everyone_as_checked_arrays_and_anyone_turns_it(room, tmp_path, stage):
+    def yaw_deg(call):
+        exhibit = call.room().exhibit
+        return exhibit and round(np.degrees(heading_rad(exhibit.pose.rotation)))
+
+    (path := tmp_path / "pyramid.gltf").write_text(json.dumps(pyramid()))
+    room.stack.callback(room.own.sharing.stop)
+    room.own.sharing.present(path)
+    wait_for(lambda: yaw_deg(room.guest) == 0, "the model")
+    typed(room.guest, "next", "next")
+    late = room.call(room.host.invite, "Late", source=None)
+    wait_for(lambda: yaw_deg(room.own) == yaw_deg(late) == 60, "the turn")
+    assert np.ptp(late.room().exhibit.character.figure.vertices, axis=0).max() == pytest.approx(MODEL_SIZE_M)
+    assert (stage.picture(late.room(), size=(320, 180))[:, 100:] @ (1, -1, -1) > 100).sum() > 50, "the pyramid is red"
+    assert late.room().exhibit.recordable and late.page.model.anchor == room.own.page.model.anchor
+    odd = room.client(look=b"look")
+    odd.on_sharing = lambda pull: isinstance(pull, m.Pull) and odd.send(m.Piece(odd.number, 0, b"junk", pull.model))
+    room.background.soon(odd.set_status, m.Status(share=m.Share(10**6, model_key(b"junk"), "model", "\x1b[2J", 4)))
+    room.hears("What Odd shares cannot be shown")
+    assert not (room.own.room().exhibit or room.own.ended) and "".join(room.said).replace("\n", "").isprintable()

@@ -1,6 +1,7 @@
 """Real `visavis` processes in network namespaces, with real routers' rules, coturn and Janus."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from call_jobs.camera import camera_clip
 from callbed.network import wait_for
 from callbed.programs import JANUS_URL, Program, coturn, host, janus, join, screen, scripted
 from support.calls import needs
+from support.pdf import numbered, write_pdf
 from visavis.runtime import Playback
 
 DEMO = "--headless", "--source", "demo"
@@ -169,6 +171,28 @@ def test_a_crowd_meets_on_janus_and_comes_back_after_it_restarts(network):
     assert guest.process.wait(60) == 1
 
 
+@needs("janus")
+@pytest.mark.parametrize("sfu", [(), ("--sfu", JANUS_URL)], ids=["mesh", "janus"])
+def test_slides_and_faces_go_on_after_a_change_of_address_and_a_crash_of_the_host(network, tmp_path, sfu):
+    here, there = network.machine(), network.machine()
+    if sfu:
+        janus(here)
+    options = *DEMO, *sfu, "--room", tmp_path / "team.room", "--allow-recording"
+    first = host(here, *options)
+    guest = join(there, "Guest", *DEMO, "--present", write_pdf(tmp_path / "a.pdf", numbered(3)), "--allow-recording")
+    both_see(first, guest)
+    there.shell(f"ip address del {there.address}/24 dev eth0; ip address add {there.address}00/24 dev eth0")
+    both_see(first, guest)
+    first.process.kill()
+    second = host(here, *options, "--record", recording := tmp_path / "call.rec", name="again")
+    second.sees()
+    guest.type("page 3")
+    wait_for(lambda: re.search(rb"slide:\w+:2\n", recording.read_bytes()), "the third page", step_s=0.2)
+    assert "   2  Guest" in second.ask("who", "listed")
+    second.type("quit")
+    assert (second.process.wait(60), guest.process.wait(60)) == (0, 0)
+
+
 @needs("Xvfb", "xdotool")
 def test_a_host_removes_a_guest_in_its_window(network):
     here = network.machine()
@@ -187,7 +211,7 @@ def test_a_host_removes_a_guest_in_its_window(network):
     work("mousemove 640 300 sleep 0.2 key ctrl+p")
 
     def clicked():
-        work("mousemove 1000 170 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
+        work("mousemove 1240 188 sleep 0.2 mousedown 1 sleep 0.2 mouseup 1")
         return second.process.poll() is not None
 
     wait_for(clicked, "the removal")

@@ -18,6 +18,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.commands import NO_DISPLAY, eventually, frames_of, started, write_clip
+from support.devices import PortAudio
 from support.gltf import vrm_doll
 from support.screen import virtual_screen
 from visavis.capture.video.live import CameraDevice
@@ -264,6 +265,43 @@ def has_message(screen):
 def in_the_viewer(screen):
     """Whether the button that leaves it is there."""
     return screen.whole()[BACK[1], BACK[0] + 110].sum() > 130
+
+
+def test_the_microphone_is_heard_only_while_it_is_tested(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sounddevice", card := PortAudio())
+    with closing(Home(cameras=list)) as home:
+        assert not card.opened
+        home.test_microphone(True)
+        test = home.microphone_test
+        eventually(lambda: test.level > 0.02)
+        home.release()
+        assert not test.on and card.opened == [0]
+        card.unplugged = True
+        home.test_microphone(True)
+        eventually(lambda: any("would not hear you" in each for each in home.messages))
+
+
+@pytest.mark.slow
+def test_a_room_that_its_host_leaves_stays_open_until_it_is_empty_and_keeps_its_invite():
+    def hosted():
+        until(home, lambda: home.free)
+        home.host()
+        until(home, lambda: home.ready)
+        return home.room.invite
+
+    settings_file().write_text('{"address": "127.0.0.1", "source": "demo", "keep_room": true}')
+    with closing(Home(cameras=list)) as home:
+        with Call(invite := hosted(), source=None, manner=Manner(voice=False)) as guest:
+            guest.enter()
+            home.room.stays_open = True
+            home.release()
+            until(home, lambda: not guest.members)
+            assert hosted() == invite and not guest.ended
+            until(home, lambda: [member.number for member in guest.members] == [1])
+            home.room.stays_open = True
+            home.release()
+        until(home, lambda: not home.room)
+        assert hosted() == invite
 
 
 def in_a_call(screen):

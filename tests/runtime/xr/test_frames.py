@@ -1,17 +1,20 @@
 """Whole frames of VR, from made-up readings: the hands' tools, the pictures, and a runtime's troubles."""
 
 import ctypes
+import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 import pytest
 from callbed.network import wait_for
+from support.calls import Room, seat
+from support.gltf import pyramid
 from visavis.capture.xr.reading import XrHand
 from visavis.models.face.decoder import FaceDecoder
 from visavis.render.gl.context import make_headless_current
@@ -98,6 +101,27 @@ def test_the_menu_picks_a_colour_erases_undoes_and_leaves_without_drawing(visit)
     assert len(visit.strokes) == 1 and visit.session.assistant.suggesting and not visit.session.quitting
     visit.press("Really leave")
     assert visit.session.quitting
+
+
+@pytest.mark.slow
+def test_in_a_call_the_wearer_reads_the_chat_raises_a_hand_admits_and_turns_a_model(tmp_path):
+    (path := tmp_path / "pyramid.gltf").write_text(json.dumps(pyramid()))
+    with ExitStack() as stack:
+        room = Room(stack)
+        visit = stack.enter_context(closing(Visit(room.own)))
+        room.host.waiting_room = True
+        room.call(room.host.invite, "Late", source=None)
+        room.guest.chat.write("hello")
+        room.guest.sharing.present(path)
+        wait_for(lambda: room.own.chat.messages and room.own.room().exhibit, "the chat and the model")
+        for name in ("Hand", "Admit", "Next", "Chat"):
+            visit.press(name)
+        assert "Guest: hello" in visit.xr_frame._messages(visit.head, 1e9)[0].content
+        wait_for(lambda: seat(room.guest, "Host").hand_raised and seat(room.guest, "Late"), "the hand")
+        wait_for(lambda: heading_rad(room.guest.room().exhibit.pose.rotation) > 0.5, "the turn")
+        visit.press("Chat")
+        visit.xr_frame._message_s = visit.xr_frame._hint_ends_s = -np.inf  # or their signs would hide it
+        assert (visit.frame(side_px=400)[0] @ (1, -2, -2) > 120).sum() > 50, "the pyramid is red"
 
 
 @pytest.mark.slow

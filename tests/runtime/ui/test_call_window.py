@@ -1,0 +1,120 @@
+"""A meeting of three, worked by clicks and keys in real windows."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pypdfium2
+import pytest
+from support.commands import eventually, frames_of, started
+from support.pdf import numbered, write_pdf
+from support.screen import virtual_screen
+from visavis.runtime import Call, Manner
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("in_a_folder_of_its_own"),
+    pytest.mark.skipif(sys.platform != "linux" or not shutil.which("xclip"), reason="needs Linux and xclip"),
+]
+
+WIDTH, HEIGHT = SIZE = 900, 680
+HOST, COPY_INVITE = (WIDTH - 340, 392), (WIDTH // 2, HEIGHT - 110)
+SHARE, BOARD, CHAT, PEOPLE, REACT, RECORD = ((WIDTH // 2 + 78 * n - 273, HEIGHT - 32) for n in range(6))
+LEAVE, END_CALL, SHARE_A_FILE = (WIDTH - 45, HEIGHT - 32), (WIDTH - 90, HEIGHT - 90), (SHARE[0], HEIGHT - 90)
+LINK, NOTES = (WIDTH - 280, 100), (70, 65)
+BLUE, RED, GREEN = (33, 120, 199), (245, 97, 89), (26, 112, 66)
+
+
+def has(screen, colour, rows=slice(None), columns=slice(None)):
+    return (np.abs(screen.whole()[rows, columns] - colour).max(axis=2) < 3).any()
+
+
+def in_a_call(screen):
+    return has(screen, RED, slice(-60, None), slice(-80, None))
+
+
+def stand_in(name, script):
+    (path := Path("programs", name).absolute()).parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o700)
+    return path
+
+
+def test_three_people_share_annotate_chat_record_leave_and_open_the_notes():
+    deck, opened = write_pdf(Path("deck.pdf").absolute(), numbered(3)), Path("opened").absolute()
+    opened.touch()
+    (settings := Path("config/visavis/settings.json")).parent.mkdir(parents=True)
+    settings.write_text('{"address": "127.0.0.1", "source": "demo", "name": "Ana"}')
+    env = {"XDG_CONFIG_HOME": os.path.realpath("config"), "XDG_DATA_HOME": os.path.realpath("data")}
+    env["BROWSER"] = str(stand_in("browser", f'echo "$1" >> "{opened}"'))
+    env["PATH"] = f"{stand_in('zenity', f'echo {deck}').parent}:{os.environ['PATH']}"
+    with ExitStack() as stack:
+        for name in ("ana", "ben"):
+            Path(name).mkdir()
+        ana, ben = (stack.enter_context(virtual_screen(Path(name).absolute(), SIZE)) for name in ("ana", "ben"))
+        home = stack.enter_context(started(env=ana.env | env))
+        eventually(lambda: has(ana, BLUE, slice(385, 400), slice(-350, -330)))
+        ana.click(*HOST)
+        eventually(lambda: in_a_call(ana))
+        paste = ["xclip", "-o", "-selection", "clipboard"]
+        invite = eventually(
+            lambda: ana.click(*COPY_INVITE) or subprocess.run(paste, env=ana.env, capture_output=True).stdout
+        )
+        options = "--source", "none", "--name", "Ben", "--allow-recording"
+        guest = stack.enter_context(started("join", invite.decode(), *options, env=ben.env | env))
+        cy = stack.enter_context(
+            Call(invite.decode(), source=None, manner=Manner(name="Cy", voice=False, stay_out=True))
+        )
+        eventually(lambda: len(cy.room().others) == 2 and in_a_call(ben))
+
+        ana.click(*SHARE)
+        eventually(lambda: ana.click(*SHARE_A_FILE) or cy.sharing.viewing)
+        eventually(lambda: has(ana, GREEN))
+        ana.do("key Right")
+        eventually(lambda: cy.sharing.caption == "Ana is sharing deck.pdf, page 2 of 3" and has(ben, (1, 0, 255)))
+        ana.click(*RECORD)
+        eventually(lambda: any(member.status.recordable_by for member in cy.members))
+
+        ben.do("mousemove 600 300 key p")
+        eventually(
+            lambda: (
+                ben.do("mousemove 600 300 mousedown 1 sleep 0.2 mousemove 800 400 sleep 0.2 mouseup 1")
+                or cy.page.strokes
+            )
+        )
+        assert {stroke.anchor for stroke in cy.page.strokes.values()} == {cy.page.board.presented.sheet}
+        ben.do("key ctrl+u key ctrl+t")
+        eventually(lambda: ben.whole()[-130:-110, -290:-20].std() > 5)  # the field's hint
+        ben.do("sleep 0.5 type https://example.com/plan")
+        ben.do("key Return")
+        eventually(lambda: cy.chat.messages and any(member.status.hand_raised for member in cy.members))
+        cy.chat.write("off the record")
+        ana.click(*CHAT)
+        eventually(lambda: has(ana, (92, 184, 242), slice(0, 200), slice(-300, None)))  # an author's name
+        assert not opened.read_text()
+        eventually(lambda: ana.click(*LINK) or opened.read_text())
+        assert set(opened.read_text().split()) == {"https://example.com/plan"}
+
+        ben.do("key ctrl+q")
+        assert guest.wait(60) == 0, guest.stderr.read()
+        ana.click(*LEAVE)
+        eventually(lambda: ana.click(*END_CALL) or not in_a_call(ana))
+        eventually(lambda: cy.ended)
+        eventually(lambda: ana.click(*NOTES) or "notes.pdf" in opened.read_text())
+
+        home.send_signal(signal.SIGINT)
+        assert "Traceback" not in home.communicate(timeout=60)[1]
+
+    notes = Path(opened.read_text().split()[-1].removeprefix("file://"))
+    slide, chat = pypdfium2.PdfDocument(notes)
+    words = chat.get_textpage().get_text_range()
+    assert "https://example.com/plan" in words and "Cy" not in words and "off the record" not in words
+    video, (ink, *_) = frames_of(notes.with_name("recording.mp4")), cy.page.strokes.values()
+    for picture in (slide.render(3, rev_byteorder=True).to_numpy()[..., :3], video[-1][:, 320:]):
+        assert (picture @ (-1, -1, 1) > 220).mean() > 0.2, "the slide's blue half"
+        assert (np.abs(picture - np.array(ink.colour[:3])).max(axis=2) < 45).sum() > 50, "Ben's ink"
