@@ -46,6 +46,7 @@ class Board:
         self.on_picture: Callable[[], None] = lambda: None  # called, with the lock, when `pictures` changes
         self._lock, self._active = lock, BOARD  # where the room last worked
         self._pictures: dict[str, bytes] = {}
+        self._brought: set[str] = set()  # those from a file, which nobody's presenting may replace
         self._unpacked: Slide | None = None  # the newest of them, until it is needed as a JPEG
         self._opened: tuple[bytes, Slide | None] = b"", None
         self.yaw_deg, self.pitch_deg, self.zoom, self.centre_m = 0.0, 0.0, 1.0, (0.0, 0.0)
@@ -83,7 +84,7 @@ class Board:
 
     def add_pictures(self, pictures: Mapping[str, bytes]) -> None:
         with self._lock:
-            self._pictures = {**pictures, **self._pictures}
+            self._pictures, self._brought = {**self._pictures, **pictures}, {*self._brought, *pictures}
 
     def shows(self, anchor: str) -> bool:
         """Whether ink on this anchor is in sight, as far as the board's sheets go."""
@@ -156,7 +157,7 @@ class Board:
         self.yaw_deg, self.pitch_deg, self.zoom, self.centre_m = 0.0, 0.0, 1.0, (0.0, 0.0)
 
     def _keep(self, slide: Slide) -> None:
-        if slide.keep:
+        if slide.keep and slide.sheet not in self._brought:
             self._unpacked = slide
             self.on_picture()
 

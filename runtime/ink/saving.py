@@ -220,7 +220,7 @@ class Saver:
                 self._room_bytes = None
         if self._room_bytes is None:
             self._rewrite(self._whole())
-        elif self._room_bytes < 0 or not all(kept.values()):
+        elif self._room_bytes < 0 or _may_erase(kept):
             self._rewrite_soon()
         if not self._told:
             self._tell("")
@@ -244,7 +244,7 @@ class Saver:
             late, self._late, self._timer = self._late, None, None
             if not self._closed:
                 self._rewrite(data + edit_chunks(late, late.keys() - self._page.own))
-                if not all(late.values()) or pictures is not self._page.board.pictures:
+                if _may_erase(late) or pictures is not self._page.board.pictures:
                     self._rewrite_soon()
 
     def _rewrite(self, data: bytes) -> str:
@@ -307,6 +307,11 @@ class Saver:
         allowed = {key: stroke for key, stroke in edits.items() if page.may_keep(key) and key not in page.lent}
         self._saved.update((key, s.anchor) for key, s in allowed.items() if s and page.may_name(s.anchor))
         return {key: stroke for key, stroke in allowed.items() if not stroke or (key, stroke.anchor) in self._saved}
+
+
+def _may_erase(edits: Edits) -> bool:
+    """Whether the file may now hold something that has been taken back: a stroke, or a text's earlier words."""
+    return any(not stroke or stroke.text for stroke in edits.values())
 
 
 def _lock_file(path: Path) -> Path:

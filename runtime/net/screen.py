@@ -31,7 +31,7 @@ REPORT_S, RESEND_S, KEY_S, STALLED_S = 0.1, 0.15, 0.7, 4.0
 WINDOW, NEAR_KEY, MOST_MISSING = 2048, 64, 32  # in packets
 QUEUE_S, BASE_S, SAMPLES = 0.005, 10, 5
 HEAVY_LOSS, FORGET_S = 0.15, 2.0
-MOST_WAITING_BYTES = 4 * 2**20
+MOST_WAITING, MOST_WAITING_BYTES = 150, 4 * 2**20  # updates that are yet to be decoded
 # The stream; a count of its datagrams; milliseconds; the packet's number, or in a heartbeat the next one's; the number
 # of the newest key's first packet; whether an update ends here.
 _HEAD = struct.Struct("<HHIII?")
@@ -189,7 +189,7 @@ class ScreenReceiver:
 
     def __init__(self) -> None:
         self._limit = RateLimiter(DATAGRAMS_A_SECOND, WINDOW)
-        self._update_limit = RateLimiter(UPDATES_A_SECOND, WINDOW)
+        self._update_limit = RateLimiter(UPDATES_A_SECOND, MOST_WAITING)
         self._decoder, self._lock = ScreenDecoder(), threading.Lock()
         self._updates: list[bytes] = []
         self._due: int | None  # the next packet in order; None until a key comes
@@ -256,7 +256,7 @@ class ScreenReceiver:
             self._asked_s.pop(self._due, None)
             self._partial += payload
             self._due, self._moved_s = self._due + 1, now_s
-            behind = last and sum(map(len, self._updates)) > MOST_WAITING_BYTES
+            behind = last and (len(self._updates) >= MOST_WAITING or sum(map(len, self._updates)) > MOST_WAITING_BYTES)
             if len(self._partial) > MAX_UPDATE_BYTES or behind or (last and not self._update_limit.spend(now_s)):
                 self._restart()
             elif last:

@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated
 
 import cv2
@@ -55,6 +56,8 @@ class ScreenEncoder:
         self._size, self._page = (0, 0), 0
         self._sent = np.zeros((0, 0, 3), np.uint8)  # padded to whole cells
         self._rough = np.zeros((0, 0), bool)  # for each row of pixels and column of cells
+        self._too_many = math.inf  # so many changed cells did not fit the last update, as a video's never do
+        self._sharpened = 0  # the row of cells to go on from, or newcomers would keep it at the top
 
     def encode(self, picture: SharedPicture, budget: int, key: bool = False) -> Iterator[tuple[bytes, bool]]:
         """The updates, of about `budget` bytes each, that bring receivers nearer to `picture`, and which are keys."""
@@ -72,9 +75,12 @@ class ScreenEncoder:
             moved = changed & ~_differing(pixels, np.roll(self._sent, -scroll, 0))
             self._rough = np.where(moved.repeat(CELL, 0), np.roll(self._rough, -scroll, 0), self._rough)
             changed, patches = changed & ~moved, [ScreenPatch(_bits(moved), scroll=scroll)] * bool(moved.any())
+        hopeless, self._too_many = changed.sum() > 0.9 * self._too_many, math.inf
         if changed.any():
-            fresh, rough = _changes(pixels, changed, budget)
+            fresh, rough = ([_rough(pixels, changed, budget)], True) if hopeless else _changes(pixels, changed, budget)
             self._rough[changed.repeat(CELL, 0)], patches = rough, patches + fresh
+            if rough:
+                self._sharpened, self._too_many = 0, int(changed.sum())
         turned, self._sent, self._page = picture.page != self._page, pixels, picture.page
         if patches or turned:
             yield self._update(patches), False
@@ -84,9 +90,11 @@ class ScreenEncoder:
     def _sharpen(self, still: np.ndarray, budget: int) -> list[ScreenPatch]:
         """Exact patches for rough cells. There is always one, or a playing video would keep the rest blurred."""
         patches = list[ScreenPatch]()
-        for cells in _bands(still & self._rough.reshape(len(still), CELL, -1).any(axis=1)):
+        rough = still & self._rough.reshape(len(still), CELL, -1).any(axis=1)
+        above = np.arange(len(still))[:, None] < self._sharpened
+        for cells in chain(_bands(rough & ~above), _bands(rough & above)):
             patches.append(_exact(self._sent, cells))
-            self._rough[cells.repeat(CELL, 0)] = False
+            self._rough[cells.repeat(CELL, 0)], self._sharpened = False, int(np.nonzero(cells)[0][-1]) + 1
             if _bytes(patches) > budget:
                 break
         return patches

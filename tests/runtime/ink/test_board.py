@@ -196,6 +196,19 @@ def test_a_note_carries_the_ink_on_it_and_outlives_the_erasing_of_that_ink(pen):
         assert len(pen.page.strokes) == left
 
 
+def test_retyped_words_leave_the_file_and_nobody_replaces_a_slide_that_was_brought(pen, tmp_path):
+    pictures = {FIRST: jpeg_of(slide())}
+    save_ink(Ink([Stroke(bar(z=0), np.ones(30), anchor=FIRST)], pictures=pictures), path := tmp_path / "a.ink")
+    with closing(Saver(pen.page, path)):
+        for words in ("pin 4711", "gone"):
+            write(pen, words, "note")
+        wait_for(lambda: b"4711" not in path.read_bytes(), "the rewrite")
+        pen.page.board.present(FIRST, slide((9, 9, 9)), live=True)
+        others_stroke(pen.page, FIRST)
+        pen.page.merge(dict.fromkeys(pen.page.strokes))
+    assert load_ink(path).pictures == pictures and len(load_ink(path).strokes) == 1
+
+
 def test_what_someone_who_stays_out_types_over_a_public_note_is_private(pen):
     write(pen, "public", "note")
     pen.page.off_record = lambda: True

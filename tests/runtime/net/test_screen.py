@@ -63,6 +63,13 @@ def test_scrolling_costs_only_the_new_lines_and_a_newcomer_blurs_nobodys_picture
     assert [np.array_equal(each.picture().pixels, scrolled(13).pixels) for each in (decoder, late)] == [True, False]
 
 
+def test_a_stream_of_newcomers_does_not_keep_the_picture_blurred():
+    encoder, decoder = ScreenEncoder(), ScreenDecoder()
+    for _ in range(4):
+        settle(encoder, [decoder], scrolled(0), key=True, steps=2)
+    assert np.array_equal(decoder.picture().pixels, scrolled(0).pixels)
+
+
 @pytest.mark.parametrize(("size", "sent"), [((3840, 2160), (1920, 1080)), ((9000, 9), (3000, 3))])
 def test_a_huge_screen_is_sent_smaller(size, sent):
     settle(ScreenEncoder(), [decoder := ScreenDecoder()], SharedPicture(np.zeros((*size[::-1], 3), np.uint8)))
