@@ -16,7 +16,7 @@ import numpy as np
 from callbed.crowd import CrowdedCall
 from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target, renderer_name
-from visavis.runtime import Options, Stage
+from visavis.runtime import Options, Stage, View
 from visavis.runtime.drawing import batch
 from visavis.runtime.ink.layer import InkLayer
 from visavis.runtime.session.loop import Session, step
@@ -84,7 +84,7 @@ JOBS = {
 
 def measure(job: str, call: CrowdedCall, size: tuple[int, int], frames: int, picture: str | None) -> None:
     opening, _, _, rate_hz = JOBS[job]
-    options, spent = Options(headless=job != "window", xr=job == "headset", size=size), []
+    options, spent = Options(headless=job != "window", xr=job == "headset", size=size, view=View(layout="table")), []
     outputs = Outputs(call, options)
     with (
         outputs.writing(),

@@ -32,7 +32,7 @@ def crowd(setup: Setup) -> Iterator[str]:
             senders = scripted(crowded, "senders", count, "--speakers", SPEAKERS, "--distinct")
             senders.hears("All have joined", seconds=300)
             began_s = time.monotonic()
-            guest = join(there, "guest", *setup.drawing(f"room{count}"))
+            guest = join(there, "guest", *setup.drawing(f"room{count}"), "--layout", "table")
             guest.sees(count, seconds=300)
             yield f"{count} senders, each with its own look: all moving after {time.monotonic() - began_s:.0f} s"
             settle(guest, others=count)

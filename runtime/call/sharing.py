@@ -155,7 +155,7 @@ class Sharing:
         if (opening := self._opening) and opening.share:
             if self._own:
                 self._own.ended.set()
-            self._own, self._opening = opening, None
+            self._own, self._opening = opening, None if self._opening is opening else self._opening
         offers = [
             (self.own_share, client.number, None),
             *((p.member.status.share, n, p) for n, p in client.peers.items()),

@@ -122,6 +122,7 @@ class Column:
             home.practise()
         widgets.tooltip("Your avatar with its body, the pen and the sliders, and no call")
         widgets.gap(0.3)
+        self._microphone()
         changed, on = widgets.switch("Send to the virtual camera", home.virtual_camera)
         widgets.tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
         if changed:
@@ -134,6 +135,17 @@ class Column:
         widgets.tooltip("Asks your router, by UPnP, to forward a call's ports")
         home.memory.change(keep_room=widgets.switch("Keep my invite and board", home.memory.settings.keep_room)[1])
         widgets.tooltip("The same invite works for each call that you host, and the board is as you left it")
+
+    def _microphone(self) -> None:
+        test, line = self._home.microphone_test, imgui.get_font_size()
+        changed, on = widgets.switch("Test my microphone", bool(test and test.on))
+        if changed:
+            self._home.test_microphone(on)
+        elif test and on:
+            imgui.same_line(0, line)
+            meter = ImVec2(imgui.get_content_region_avail().x, line / 2)
+            widgets.level_meter(test.level, imgui.get_cursor_screen_pos() + ImVec2(0, 0.4 * line), meter)
+            imgui.dummy(meter)
 
     def _advice(self) -> None:
         home = self._home
@@ -208,7 +220,6 @@ class HomeScreen:
         with window.interface():
             size = ImVec2(*size_px) / window.pixels_per_point
             self._tracking(size)
-            self._microphone(size)
             self._messages(size.x)
             with widgets.column(size.x):
                 self._column.draw()
@@ -229,18 +240,6 @@ class HomeScreen:
                 with widgets.floating("camera", corner - ImVec2(0, line / 4), (0, 1), rounding=line / 2):
                     home.camera_shown = widgets.camera_switch(home.camera_shown)
         widgets.sign("status", *status(home.preview, moment), size - ImVec2(line, line), (1, 1), size.x)
-
-    def _microphone(self, size: ImVec2) -> None:
-        home, line = self._home, imgui.get_font_size()
-        test = home.microphone_test if home.microphone_test and home.microphone_test.on else None
-        with widgets.floating("microphone", size - ImVec2(line, 3.6 * line), (1, 1), rounding=line / 2):
-            changed, on = widgets.switch("Test my microphone", bool(test))
-            if test:
-                meter = ImVec2(imgui.get_item_rect_size().x, line / 2)
-                widgets.level_meter(test.level, imgui.get_cursor_screen_pos(), meter)
-                imgui.dummy(meter)
-        if changed:
-            home.test_microphone(on)
 
     def _messages(self, width: float) -> None:
         """Draw the messages, which stay until they are dismissed or the user does something else."""

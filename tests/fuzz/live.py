@@ -22,20 +22,22 @@ from visavis.runtime.net import messages as m
 from visavis.runtime.net import sfu
 from visavis.runtime.net.ink_log import Update, framed
 from visavis.runtime.net.invite import Hosting, Invite
+from visavis.runtime.net.lobby import Reservation
 from visavis.runtime.net.peer import Peer, write_face
+from visavis.runtime.net.room_file import SavedRoom, load_room
 from visavis.runtime.net.server import Server
 from visavis.runtime.net.sfu import write_sdp
 from visavis.runtime.net.voice import write_voice
 from visavis.scene.presence import pack, unpack
 
 from .cases import Target
-from .containers import as_json, as_msgpack, in_turn, joined, turns_in
+from .containers import as_chunk, as_json, as_msgpack, in_turn, joined, turns_in
 from .ink import EDITS, KEYS
 from .mutation import Packed
 from .people import packets
 
 _AUDIO = [("audio", "0")]
-_SECRET = bytes(18)
+_SECRET, _MODEL = bytes(18), m.Share(3, "a" * 32, "model", "a.glb", 4)
 PHONE_FRAME = b"jawOpen-40|eyeBlink_L&7.5|trackingStatus-1|=head#1.5,-2,3,0.01,0.02,-0.4|rightEye#1,2,3|leftEye#1,2,3|"
 
 
@@ -101,6 +103,13 @@ def ink_messages():
 def conversations():
     said = [m.Hello(m.VERSION, _SECRET, PROFILE, m.Status()), m.Ping(1.5), m.Status(True, True, (1, 2))]
     said += [m.Piece(1, 0, b"look"), m.Pull(1, 0, 4), m.Signal(1, 1, ENDPOINT), m.Chat(bytes(8), "www.a.b c")]
+    said += [
+        m.Status(share=_MODEL),
+        m.Piece(1, 0, b"mesh", 3),
+        m.Pull(1, 0, 4, 3),
+        m.Spin(3, 90),
+        m.Feedback(1, 3, b"a"),
+    ]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
 
 
@@ -129,7 +138,9 @@ def use_guest(path):
 
 
 def from_hosts():
-    roster = m.Roster((1, 2), (m.Member(1, PROFILE), m.Member(2, PROFILE, m.Status(recording=True), 4, hosting=True)))
+    roster = m.Roster(
+        (1, 2), (m.Member(1, PROFILE), m.Member(2, PROFILE, m.Status(recording=True, share=_MODEL), 4, hosting=True))
+    )
     said = [m.Welcome(1, bytes(32), False), m.Servers((m.IceServer("stun:a.test"),)), roster, m.Pong(1, 2)]
     said += [
         m.Piece(2, 0, b"look"),
@@ -139,6 +150,27 @@ def from_hosts():
         m.Chat(bytes(8), "a", name="b"),
     ]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
+
+
+def rooms():
+    saved = SavedRoom(_SECRET, b"key", 7460, (Reservation(bytes(32), 2, 1e10),), 1, locked=True)
+    return [
+        joined(
+            [
+                b"VISAVROM\1\0\0\0",
+                as_chunk(b"INKS", as_msgpack({KEYS[0]: EDITS[KEYS[0]]})),
+                as_chunk(b"ROOM", as_msgpack(saved)),
+            ]
+        )
+    ]
+
+
+def use_room(path):
+    saved, ink = load_room(path)
+    lobby = Server(Hosting(), None, ink).lobby
+    if saved:
+        lobby.restore(saved.reservations, saved.host_number, 0)
+    m.decode(msgspec.msgpack.encode(lobby.roster()), m.FromHost)
 
 
 def from_janus():
@@ -209,6 +241,7 @@ TARGETS = {
     "call-datagrams": Target("case.bin", datagrams, use_datagrams),
     "call-host": Target("case.bin", conversations, use_host),
     "call-guest": Target("case.bin", from_hosts, use_guest),
+    "room": Target("case.room", rooms, use_room),
     "janus": Target("case.bin", from_janus, use_janus),
     "invite": Target("case.txt", invites, Invite.read),
 }

@@ -28,6 +28,7 @@ from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
 from visavis.scene.gltf.expressions import read_map
 from visavis.scene.gltf.reading import read_character
+from visavis.scene.ink.slide_pictures import jpeg_of
 from visavis.scene.presence import pack
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
 from visavis.scene.storage.containers import from_bytes
@@ -94,7 +95,8 @@ def recordings():
     chunks = [as_chunk(b"LOOK", look_to_bytes(small_avatar().look)), as_chunk(b"PERS", facts)]
     chunks += [as_chunk(b"FACE", packet) for packet in packets()]
     chunks += [as_chunk(b"INKS", joined([bytes(4), as_msgpack(EDITS)])), as_chunk(b"OPUS", bytes(4) + b"\xf8\xff\xfe")]
-    return [joined([b"VISAVREC\1\0\0\0", *chunks, as_chunk(b"DONE", b"")])]
+    chunks += [as_chunk(b"SLID", joined([bytes(4), b"slide:ab:7\n", jpeg_of(np.zeros((9, 16, 3), np.uint8))]))]
+    return [joined([b"VISAVREC\2\0\0\0", *chunks, as_chunk(b"DONE", b"")])]
 
 
 def use_recording(path):

@@ -31,7 +31,7 @@ def test_a_changed_input_gives_a_result_or_a_refusal(name, tmp_path):
 
 def test_a_fault_behind_a_checksum_is_found(tmp_path):
     def use(path):
-        chunks = Format(b"", 0, "test").chunks(io.BytesIO(bytes(4) + path.read_bytes()))
+        chunks = Format(b"", 1, "test").chunks(io.BytesIO(b"\1\0\0\0" + path.read_bytes()))
         return [1 / number for _, number, _ in chunks]
 
     cases = Cases(Target("case", lambda: [as_chunk(b"TEST", b"body", 1)], use), tmp_path, seed=1)

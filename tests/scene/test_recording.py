@@ -40,7 +40,7 @@ def person():
 
 @pytest.fixture(scope="module")
 def opening(person):
-    return b"VISAVREC\1\0\0\0" + chunk(b"LOOK", 0, look_to_bytes(person.look)) + chunk(b"PERS", 0, facts())
+    return b"VISAVREC\2\0\0\0" + chunk(b"LOOK", 0, look_to_bytes(person.look)) + chunk(b"PERS", 0, facts())
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +143,7 @@ def test_a_bad_person_is_refused(person, load, body):
 def test_messages_name_the_cause(opening, whole, load):
     for data, cause in (
         (b"", "not a Visavis recording"),
-        (b"VISAVREC\2\0\0\0" + whole[12:], "newer Visavis"),
+        (b"VISAVREC\3\0\0\0" + whole[12:], "newer Visavis"),
         (opening[:1000], "ends before its first frame"),
         (opening + chunk(b"FACE", 0, b"x" * 48, length=2**32 - 1), "damaged near byte"),
         (opening + chunk(b"FACE", 0, PACKETS[5]) + chunk(b"FACE", 0, PACKETS[4]), "runs backwards"),

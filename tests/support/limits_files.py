@@ -18,6 +18,7 @@ from visavis.capture.headset.pictures import decode_picture
 from visavis.capture.mocap.phones import read_take
 from visavis.capture.sources import open_file
 from visavis.capture.video.photos import load_still, photo_paths
+from visavis.capture.video.slides import Slides
 from visavis.models.ink.handwriting import Handwriting
 from visavis.models.ink.tracing import centre_lines
 from visavis.runtime import Options, Playback, export
@@ -39,6 +40,7 @@ from visavis.training.common.rig_formats import parse_krt, parse_topology
 from support.avatar import small_arrays, small_avatar
 from support.gltf import HAIR, doll, texture, vrm_doll
 from support.ink_files import INKML, SVG
+from support.pdf import numbered, write_pdf
 
 
 @dataclass(frozen=True)
@@ -305,6 +307,10 @@ LIMITS = {
     ),
     "A still picture": Limit(
         "PIL.Image:MAX_IMAGE_PIXELS", lambda n: load_still(file("a.ppm", f"P4 {n} 1\n")), "at most"
+    ),
+    "A PDF": Limit("capture.video.slides:MAX_PDF_BYTES", lambda n: Slides(sparse("a.pdf", n)), "at most"),
+    "Its pages": Limit(
+        "capture.video.slides:MAX_PAGES", lambda n: Slides(write_pdf(Path("a.pdf"), numbered(n))).close(), lowered=3
     ),
     "Photos in one enrolment": Limit(
         "capture.video.photos:MOST_PHOTOS", lambda n: photo_paths([f"{k}.jpg" for k in range(n)])
