@@ -140,7 +140,8 @@ class Board:
             return
         if self.sheet == self._active and not self.in_use:
             self.turn_to(anchor)
-        self.shown, self._active = True, anchor
+        self.shown |= bool(page_number(anchor))  # whoever shares their screen has put it away, to avoid mirrors
+        self._active = anchor
 
     def orbit(self, yaw_deg: float, pitch_deg: float) -> None:
         self.yaw_deg += yaw_deg

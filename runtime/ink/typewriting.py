@@ -12,6 +12,7 @@ from .gestures import Trace
 from .page import Page
 
 NOTE_UNITS, LINE_EMS, LEAST_EMS = 150, 24, 6  # a note's side; the longest line in the air; the shortest on a sheet
+SHEET_UNIT_M = 0.0012  # not a pixel, as the pen's is, or each window would make notes of another size
 
 
 class Typing:
@@ -24,7 +25,8 @@ class Typing:
         """A new text or note where `trace` starts. A wider pen gives larger text."""
         place, flat = np.array(trace.samples[0][:3]), is_sheet(trace.anchor)
         like = Stroke(place[None], np.zeros(1), colour, view=np.eye(3) if flat else trace.view, anchor=trace.anchor)
-        side_m, em_m = NOTE_UNITS * trace.unit_m, (12 + 3 * width_m / UNIT_M) * trace.unit_m
+        unit_m = SHEET_UNIT_M / page.board.zoom if flat else trace.unit_m
+        side_m, em_m = NOTE_UNITS * unit_m, (12 + 3 * width_m / UNIT_M) * unit_m
         size_m = np.array([side_m, side_m] if note else [LEAST_EMS * em_m, LINE * em_m])
         corner = place + like.view[:, :2] @ (size_m * (-0.5 * note, 0.5))
         if flat:

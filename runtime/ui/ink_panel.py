@@ -82,6 +82,8 @@ class InkPanel:
         button("redo", "Redo (Ctrl+Y)", pen.redo, usable=bool(pen.history.undone))
         imgui.same_line(0, size.x // 2)
         sheet, sheets = board.sheet, board.sheets
+        if board.presented and board.presented.sheet == sheet:  # arrows here would be taken for the presenter's
+            return button("board", "Go to the board's pages", partial(board.turn_to, sheets[0]))
         button("back", "Earlier page", partial(board.turn, -1), usable=sheet != sheets[0])
         corner, caption = imgui.get_cursor_screen_pos(), f"Page {page_number(sheet)}" if page_number(sheet) else "Slide"
         imgui.dummy((max(measure("Page 99"), 2 * size.x), size.y))

@@ -95,6 +95,10 @@ def test_the_board_follows_the_others_unless_one_has_turned_away_or_is_at_work(p
     for anchor, live in ((BOARD, False), (SECOND, True), ("board:100", True), ("board:1", True)):
         others_stroke(page, anchor, live)
     assert board.sheet == FIRST and board.sheets == [BOARD, "board:2", "board:3", FIRST, SECOND]
+    board.shown = False
+    others_stroke(page, FIRST)
+    assert not board.shown
+    board.shown = True
     board.end_presenting()
     assert board.shown and board.sheet == "board:3"
 
