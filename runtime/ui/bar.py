@@ -172,6 +172,10 @@ class CallBar:
         layer.pop_clip_rect()
         left = (space.x - measure(caption := sharing.caption)) // 2
         put_line(layer, corner + ImVec2(left, (height - line) // 2), caption, TEXT)
+        if viewing.model and left > 20 * line:
+            put_line(
+                layer, corner + ImVec2(line, (height - line) // 2), "Drag to turn it. P draws, L points, O stops.", TEXT
+            )
         turns = viewing.share.kind == "model" or (viewing.share.size > 1 and not viewing.peer)
         for by, icon, keys in _TURNS if turns else ():
             imgui.set_cursor_pos((space.x / 2 + by * max(space.x / 2 - left + 2 * line, 12 * line) - 1.5 * line, 2))
@@ -263,7 +267,9 @@ class CallBar:
         """Draw, over the picture, what waits for the user's answer."""
         call, line = self._call, imgui.get_font_size()
         if left_s := call.consent.left_s(perf_counter()):
-            with widgets.floating("recording", (width / 2, height - line), (0.5, 1), rounding=line / 2):
+            with widgets.floating(
+                "recording", (imgui.get_io().display_size.x / 2, height - line), (0.5, 1), rounding=line / 2
+            ):
                 imgui.align_text_to_frame_padding()
                 imgui.text(f"The call is being recorded. Your avatar and voice will be in it in {left_s:.0f} s.")
                 imgui.same_line()
