@@ -114,7 +114,7 @@ class GalleryView(Resource):
         shown, speaker = self._spotlight.choose(room.others, most - 1, room.time_s)
         places = arranged(shown, own, speaker if view.layout == "speaker" else None, shrunk((0, 0, *people), gap))
         seats, tiles = [seat for seat, _ in places], [shrunk(tile, gap) for _, tile in places]
-        rim_px, viewports = max(gap * 2 // 3, 1), list[Viewport]()
+        viewports = list[Viewport]()
         with compositor.stats.timing("decode"):
             cameras = self._cameras(
                 room, seats, tiles, View(frame=view.frame, mirror=view.mirror) if room.exhibit else view, size
@@ -130,11 +130,12 @@ class GalleryView(Resource):
                 wall, inset = WALLS[seat.number % len(WALLS)], seat is own and tile[2] < tiles[0][2] and len(shown) == 1
                 canvas.select(tile, view.mirror and seat is own, wall)
                 compositor.draw(viewport, [([index], camera)])
-                for edge in _edges(tile, rim_px) if seat.speaking else ():
-                    canvas.select(edge, False, SPEAKING)
+                rim, rim_px = SPEAKING if seat.speaking else SURROUND, max(gap * 2 // 3, 1) * (seat.speaking or inset)
+                for edge in _edges(tile, rim_px) if rim_px else ():
+                    canvas.select(edge, False, rim)
                 canvas.select((0, 0, *size), False)
                 outside = WALLS[seats[0].number % len(WALLS)] if inset else SURROUND
-                self._lay_over(seat, tile, size, (3 * gap, rim_px * seat.speaking, SPEAKING, outside))
+                self._lay_over(seat, tile, size, (3 * gap, rim_px, rim, outside))
                 viewports += [viewport] * (seat is not own)
             if hidden := len(room.others) - len(shown):
                 card = self._cache.get(tag_picture, Tag(f"+{hidden} more"), tag_height_px(size), size[0])

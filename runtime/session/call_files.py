@@ -1,6 +1,7 @@
 """What a call leaves behind, in a folder of its own: the videos of its Record button, and its notes."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from time import localtime, perf_counter, strftime
@@ -10,13 +11,25 @@ from ...scene.errors import VisavisError
 from ...scene.storage.files import free_path
 from ..ink.notes import save_notes
 from ..moment import Moment
+from ..net.messages import Chat
 from ..options import Options, View
 from ..paths import data_folder, make_folder
 from ..text import plain_message
 from .outputs import Outputs
 
 VIDEO_SIZE = 1280, 720
+NOTED_LENGTH = 30_000  # of each author's chat, or a flood would take minutes to typeset
 REST, LONGEST_REST_S = 2.0, 0.2  # after each picture, in times its cost: a slow machine's video has fewer pictures
+
+
+def noted(messages: Iterable[Chat]) -> Iterator[tuple[str, str, str]]:
+    """The time, name and text of each message that the notes hold."""
+    written = Counter[int]()
+    for chat in messages:
+        if not chat.off_record and written[chat.author] <= NOTED_LENGTH:
+            written[chat.author] += len(chat.text)
+            text = chat.text if written[chat.author] <= NOTED_LENGTH else "(Their further messages are left out.)"
+            yield strftime("%H:%M", localtime(chat.time_s)), chat.name, text
 
 
 class CallFiles:
@@ -45,8 +58,7 @@ class CallFiles:
 
     def _save_notes(self) -> None:
         call, path = self._call, free_path(self._folder / "notes.pdf")
-        kept = (chat for chat in call.chat.messages if not chat.off_record)
-        lines = [(strftime("%H:%M", localtime(chat.time_s)), chat.name, chat.text) for chat in kept]
+        lines = list(noted(call.chat.messages))
         try:
             if lines or call.page.strokes:
                 make_folder(path)

@@ -123,6 +123,7 @@ class Session:
         self.pen.finish_typing()
         self.assistant.close()
         if self.call_files:
+            self.call.audio.muted |= self.quitting  # whoever has left is not heard while the notes are written
             self.call_files.close()
         self._stop()
 

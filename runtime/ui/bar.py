@@ -152,7 +152,9 @@ class CallBar:
                 imgui.set_cursor_pos((start + index * size.x, space.y - height + margin))
                 corner = imgui.get_cursor_screen_pos()
                 self._anchors[each.key] = corner + ImVec2(size.x / 2, -2 * margin)
-                clicked = widgets.icon_button(each.key, each.icon, each.caption, size, each.tint, each.lit)
+                clicked = widgets.icon_button(
+                    each.key, each.icon, each.caption, size - ImVec2(2, 0), each.tint, each.lit
+                )
                 widgets.count_badge(each.count)
                 imgui.set_item_tooltip(f"{each.caption} (Ctrl+{each.key.upper()})")
                 if each.icon == "microphone":

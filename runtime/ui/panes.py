@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _QUALITY = ("no link", "poor link", "fair link", "")
 SHOWN_CHATS, TOGETHER_S = 500, 120  # messages of one author within this time share a heading
+FOLDED_LENGTH = 400  # of a longer message, the rest waits for a click: shaping it takes a few frames' time
 LONGEST_HOST = 36  # of a longer one only the end is shown, which is the part that says whose it is
 
 
@@ -37,6 +38,7 @@ class ChatPane:
     def __init__(self, call: "Call") -> None:
         self.wants_focus = False
         self._log, self._typed = call.chat, ""
+        self._unfolded: set[bytes] = set()
         self._heights: dict[bytes, float] = {}  # so that messages which are scrolled away need not be laid out
 
     def draw(self) -> None:
@@ -45,11 +47,11 @@ class ChatPane:
         at_end, messages, log.unread = imgui.get_scroll_y() >= imgui.get_scroll_max_y() - 1, log.messages, 0
         messages, heights, self._heights = messages[-SHOWN_CHATS:], self._heights, {}
         for before, chat in zip((None, *messages), messages, strict=False):
-            top, height = imgui.get_cursor_pos_y(), heights.get(chat.key)
-            if height and not imgui.is_rect_visible(ImVec2(1, height)):
+            top, height = imgui.get_cursor_pos_y(), heights.get(chat.key, 3 * line)
+            if not imgui.is_rect_visible(ImVec2(1, height)):
                 imgui.dummy((1, height - imgui.get_style().item_spacing.y))
             else:
-                _draw_chat(
+                self._draw_chat(
                     chat, not (before and before.author == chat.author and chat.time_s < before.time_s + TOGETHER_S)
                 )
             self._heights[chat.key] = imgui.get_cursor_pos_y() - top
@@ -62,6 +64,28 @@ class ChatPane:
         imgui.end_child()
         self._draw_field(line)
 
+    def _draw_chat(self, chat: Chat, headed: bool) -> None:
+        imgui.push_id(chat.key.hex())
+        if headed:
+            gap(0.1)
+            with larger(0.88):
+                label(strftime("%H:%M", localtime(chat.time_s)), FAINT)
+                imgui.same_line()
+                label(chat.name, ACCENT)
+        folded = len(chat.text) > FOLDED_LENGTH and chat.key not in self._unfolded
+        label(f"{chat.text[:FOLDED_LENGTH]}…" if folded else chat.text)
+        if imgui.begin_popup_context_item("menu"):
+            if imgui.selectable("Copy", False)[0]:
+                imgui.set_clipboard_text(chat.text)
+            imgui.end_popup()
+        if folded and imgui.small_button("Show all"):
+            self._unfolded.add(chat.key)
+        for index, link in enumerate(links_in(chat.text)):
+            if imgui.button(f"Open {'…' * (len(link.host) > LONGEST_HOST)}{link.host[-LONGEST_HOST:]}###{index}"):
+                open_elsewhere(link.url)
+            tooltip(link.url)
+        imgui.pop_id()
+
     def _draw_field(self, line: float) -> None:
         if self.wants_focus:
             imgui.set_keyboard_focus_here()
@@ -71,26 +95,6 @@ class ChatPane:
         if self.wants_focus:
             self._log.write(self._typed)  # if it is refused, the text stays
             self._typed = ""
-
-
-def _draw_chat(chat: Chat, headed: bool) -> None:
-    imgui.push_id(chat.key.hex())
-    if headed:
-        gap(0.1)
-        with larger(0.88):
-            label(strftime("%H:%M", localtime(chat.time_s)), FAINT)
-            imgui.same_line()
-            label(chat.name, ACCENT)
-    label(chat.text)
-    if imgui.begin_popup_context_item("menu"):
-        if imgui.selectable("Copy", False)[0]:
-            imgui.set_clipboard_text(chat.text)
-        imgui.end_popup()
-    for index, link in enumerate(links_in(chat.text)):
-        if imgui.button(f"Open {'…' * (len(link.host) > LONGEST_HOST)}{link.host[-LONGEST_HOST:]}###{index}"):
-            open_elsewhere(link.url)
-        tooltip(link.url)
-    imgui.pop_id()
 
 
 def copy_invite(host: "Host") -> str:

@@ -10,6 +10,7 @@ from support.calls import PROFILE
 from visavis.runtime import VisavisError
 from visavis.runtime.net import chat
 from visavis.runtime.net import messages as m
+from visavis.runtime.session.call_files import noted
 
 AUTHOR = m.Member(3, PROFILE)
 
@@ -69,3 +70,9 @@ def test_a_message_is_sent_again_until_the_host_has_it_and_is_shown_once():
     with pytest.raises(VisavisError, match="too many"):
         for _ in range(99):
             log.write("again")
+
+
+def test_a_flood_crowds_nobody_else_out_of_the_notes():
+    flood = [m.Chat(bytes(8), "x" * 2000, author=2, name="Loud")] * 999
+    lines = list(noted([*flood, m.Chat(bytes(8), "hello", author=3), m.Chat(bytes(8), "private", off_record=True)]))
+    assert len(lines) == 17 and "left out" in lines[-2][2] and lines[-1][2] == "hello"
