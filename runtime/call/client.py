@@ -166,7 +166,7 @@ class Client:
         self.recording_advice: Callable[[], str] = str
         self._invite, self._secret, self._look = invite, invite.secret, look
         self._channel: ReliableChannel | None = None
-        self._run, self._stale = 0, False
+        self._run, self._stale, self._waited = 0, False, False
 
     def now_s(self) -> float:
         return self.clock.room_s(perf_counter())
@@ -268,7 +268,9 @@ class Client:
             case m.Welcome():
                 self._take_welcome(message)
             case m.Waiting():
-                self.say("Waiting for the host to let you in.")
+                if not self._waited:
+                    self.say("Waiting for the host to let you in.")
+                self._waited = True
             case m.Mute():
                 self.on_mute()
             case m.Servers(servers, local):
@@ -296,6 +298,8 @@ class Client:
                 self.looks.take(message, self.peers)
 
     def _take_welcome(self, welcome: m.Welcome) -> None:
+        if self._waited and not self.number:
+            self.say("The host has let you in.")
         if self.number and welcome.run != self._run:
             self._ink.restart()
             for peer in self.peers.values():  # until the roster shows that they are back too

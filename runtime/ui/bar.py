@@ -79,7 +79,6 @@ class CallBar:
 
     def close(self) -> None:
         self._dialog.close()
-        imgui.get_io().config_flags &= ~imgui.ConfigFlags_.nav_enable_keyboard
 
     def toggle(self, pane: str) -> None:
         self.pane = None if self.pane == pane else pane
@@ -288,7 +287,7 @@ class CallBar:
 
     def _steer(self) -> None:
         """F6 takes the keyboard to the bar, to the pane and back. Esc brings it back, or closes the pane."""
-        io, before = imgui.get_io(), self._focus
+        before = self._focus
         in_menu, escaping = imgui.is_popup_open("", imgui.PopupFlags_.any_popup), _pressed("escape")
         if _pressed("f6"):
             self._focus = "bar" if not before else "pane" if before == "bar" and self.pane else None
@@ -297,8 +296,8 @@ class CallBar:
         elif (escaping and not self._had_menu) or imgui.is_mouse_clicked(0) or (before == "pane" and not self.pane):
             self._focus = None
         self._had_menu = in_menu  # ImGui has closed it by the time that its Esc is seen here
-        self._refocusing, flag = self._focus != before, imgui.ConfigFlags_.nav_enable_keyboard
-        io.config_flags = io.config_flags | flag if self._steering else io.config_flags & ~flag
+        self._refocusing = self._focus != before
+        widgets.navigate_by_keys(self._steering)
         self._by_keys = (self._by_keys or _ctrl() or bool(self._focus)) and not imgui.is_any_mouse_down()
         imgui.set_nav_cursor_visible(self._steering and self._by_keys)
 

@@ -178,6 +178,7 @@ class HomeScreen:
         window, home = self._window, self._home
         frame_s = IDLE_S if window.hidden else widgets.FRAME_S
         home.attempt(window.wait, 0 if window.stirred else frame_s)
+        widgets.navigate_by_keys(True)
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
         while window.dropped:

@@ -29,7 +29,7 @@ from .bar import HEIGHT, PANE_WIDTH, CallBar
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
 from .panel import WIDTH, Panel
-from .widgets import draw_message, draw_name_tags, draw_timeline
+from .widgets import draw_message, draw_name_tags, draw_timeline, navigate_by_keys
 
 IDLE_S = 0.2  # Python sees a signal only between waits
 WATCHED_S = 1 / 30  # while others depend on the frames, as in a call or with --send
@@ -75,6 +75,7 @@ class Viewer(Display):
     def __init__(self, session: Session, window: Window) -> None:
         super().__init__(session)
         self._window, self._session, self._stats, session.on_wake = window, session, session.stats, window.wake
+        navigate_by_keys(False)  # here they are shortcuts
         self._ink = InkLayer(session.page, session.pen, session.stats)
         self._stage = Stage(self._ink, session.stats)
         self._ink_input = InkInput(session, self._ink, self._stage.canvas, window)

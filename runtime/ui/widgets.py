@@ -266,6 +266,12 @@ def level_meter(level: float, corner: ImVec2, size: ImVec2) -> None:
     layer.add_rect_filled(corner, corner + ImVec2(share * size.x, size.y), packed(GOOD), size.y / 2)
 
 
+def navigate_by_keys(on: bool) -> None:
+    """Let Tab, the arrows, Space and Enter work the widgets."""
+    io, flag = imgui.get_io(), imgui.ConfigFlags_.nav_enable_keyboard
+    io.config_flags = io.config_flags | flag if on else io.config_flags & ~flag
+
+
 def open_elsewhere(address: str) -> None:
     """Hand a web address or a file's URI to the user's own program for it, which may be slow to start."""
     threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

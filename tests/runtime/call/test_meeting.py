@@ -4,8 +4,9 @@ import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
 import av
 import numpy as np
@@ -21,6 +22,9 @@ from visavis.runtime.call.presentation import model_key
 from visavis.runtime.cli.calls import Console
 from visavis.runtime.net import lobby
 from visavis.runtime.net import messages as m
+from visavis.runtime.session.loop import Session
+from visavis.runtime.session.outputs import Outputs
+from visavis.runtime.ui.viewer import drop
 from visavis.scene.gltf.model import MODEL_SIZE_M
 from visavis.scene.ink.stroke import BOARD, on_head
 from visavis.scene.pose import heading_rad
@@ -225,7 +229,10 @@ def test_slides_turn_for_everyone_keep_their_ink_and_survive_bad_files(room, tmp
     wait_for(lambda: slide_at(room.guest) == slide_at(late) == (150, True), "the page")
     assert late.sharing.caption == "Host is sharing a deck.pdf, page 151 of 200"
     inked = late.page.board.sheet
-    late.sharing.present(write_pdf(tmp_path / "other.pdf", numbered(1)))
+    with closing(Session(Outputs(late, Options(headless=True)))) as window:
+        drop(window, Path(__file__))
+        assert "not a picture, a PDF or a glTF model" in window.message
+        drop(window, write_pdf(tmp_path / "other.pdf", numbered(1)))
     room.hears("Late has taken over")
     late.close()
     wait_for(lambda: not (room.guest.page.board.presented or room.own.sharing.presenting), "the end")

@@ -189,8 +189,9 @@ def test_slides_and_faces_go_on_after_a_change_of_address_and_a_crash_of_the_hos
     guest.type("page 3")
     wait_for(lambda: re.search(rb"slide:\w+:2\n", recording.read_bytes()), "the third page", step_s=0.2)
     assert "   2  Guest" in second.ask("who", "listed")
-    second.type("quit")
-    assert (second.process.wait(60), guest.process.wait(60)) == (0, 0)
+    second.ask("leave", "The room stays open")
+    assert "   2  Guest" in second.ask("who", "1 listed")
+    assert (guest.finish(), second.process.wait(60)) == (0, 0)
 
 
 @needs("Xvfb", "xdotool")
