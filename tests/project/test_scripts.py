@@ -22,6 +22,7 @@ from packaging.utils import canonicalize_name
 from support import ROOT
 
 TEXT = "xclip fonts-dejavu-core fonts-droid-fallback fonts-noto-core"
+PYTEST = "python -m pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile"
 OPENGL = "libegl1 libegl-mesa0 libgl1 libglx-mesa0 libgles2 libgl1-mesa-dri"
 SOUND = "libportaudio2"
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="imitates Debian with shell scripts")
@@ -108,13 +109,13 @@ def test_servers_are_installed_only_on_request_and_are_kept_from_starting(checko
     checkout.run("scripts/test.py", "--with-servers")
     first = next(line for line in checkout.calls("") if line.startswith(("systemctl", "apt-get")))
     assert first == "systemctl mask coturn janus" and "coturn janus" in checkout.calls("apt-get")[1]
-    assert checkout.calls("python -m pytest") == ["python -m pytest"]
+    assert checkout.calls("python -m pytest") == [PYTEST]
 
 
 def test_the_quick_run_leaves_out_the_slow_tests_and_what_only_they_need(checkout):
     checkout.has_packages(f"{OPENGL} {SOUND} libglib2.0-0")
     checkout.run("scripts/test.py", "--quick", "-x")
-    assert checkout.calls("python -m pytest") == ["python -m pytest -m not slow -x"]
+    assert checkout.calls("python -m pytest") == [f"{PYTEST} -m not slow -x"]
     assert not checkout.calls("apt-get") and not checkout.calls("sudo")
 
 
@@ -152,7 +153,7 @@ def test_apt_is_asked_only_for_what_no_installed_package_provides(checkout):
     )
     checkout.run("scripts/test.py", "-k", "name")
     assert checkout.calls("apt-get")[-1].endswith("--no-install-recommends xvfb xdotool")
-    assert checkout.calls("python -m pytest") == ["python -m pytest -k name"]
+    assert checkout.calls("python -m pytest") == [f"{PYTEST} -k name"]
 
 
 @pytest.mark.slow
@@ -172,13 +173,13 @@ def test_mediapipe_never_brings_its_own_opencv(checkout):
         ("echo 'SKIPPED [3] tests/runtime/xr/test_monado.py: needs Monado'", False),
         ("echo 'SKIPPED [1] tests/a.py: needs what `scripts/test.py --with-servers` sets up'", False),
         ('test "$2" != pytest', False),
+        ('test "$1" != scripts/check_types.py', False),
     ],
 )
-def test_ci_fails_on_a_failed_test_and_on_missing_footage(checkout, tests, passes):
+def test_ci_fails_on_a_failed_test_or_type_check_and_on_missing_footage(checkout, tests, passes):
     checkout.program(".venv/bin/python", tests)
     checkout.has_newest_python("true")
     assert (checkout.run(".ci/run").returncode == 0) == passes
-    assert any("check_types" in call for call in checkout.calls("python")) == passes
 
 
 @pytest.mark.parametrize("tests", ["false", "echo 'SKIPPED [1] tests/a.py: needs root'"])
