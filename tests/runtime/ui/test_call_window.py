@@ -27,11 +27,19 @@ HOST, COPY_INVITE = (WIDTH - 340, 392), (WIDTH // 2, HEIGHT - 110)
 SHARE, BOARD, CHAT, PEOPLE, REACT, RECORD = ((WIDTH // 2 + 78 * n - 273, HEIGHT - 32) for n in range(6))
 LEAVE, END_CALL, SHARE_A_FILE = (WIDTH - 45, HEIGHT - 32), (WIDTH - 90, HEIGHT - 90), (SHARE[0], HEIGHT - 90)
 LINK, NOTES = (WIDTH - 280, 100), (70, 65)
-BLUE, RED, GREEN = (33, 120, 199), (245, 97, 89), (26, 112, 66)
+BLUE, RED, GREEN, HOVERED = (33, 120, 199), (245, 97, 89), (26, 112, 66), (61, 69, 84)
 
 
 def has(screen, colour, rows=slice(None), columns=slice(None)):
     return (np.abs(screen.whole()[rows, columns] - colour).max(axis=2) < 3).any()
+
+
+def press(screen, place):
+    """Click a button or a menu's item, once it has lit up under the pointer."""
+    x, y = place
+    screen.do(f"mousemove {x} {y}")
+    eventually(lambda: has(screen, HOVERED, slice(y - 5, y + 5), slice(x - 5, x + 5)))
+    screen.do("click 1")
 
 
 def in_a_call(screen):
@@ -75,12 +83,12 @@ def test_three_people_share_annotate_chat_record_leave_and_open_the_notes():
         ben.do("mousemove 600 300 key ctrl+s")
         eventually(lambda: ben.do("key Return") or cy.sharing.viewing)
         eventually(lambda: (shared := cy.page.board.presented) and (shared.pixels == GREEN).all(axis=2).any())
-        ana.click(*SHARE)
-        eventually(lambda: ana.click(*SHARE_A_FILE) or "deck.pdf" in cy.sharing.caption)
+        press(ana, SHARE)
+        press(ana, SHARE_A_FILE)
         eventually(lambda: has(ana, GREEN, slice(-100, None), slice(0, 100)))
         ana.do("key Right")
         eventually(lambda: cy.sharing.caption == "Ana is sharing deck.pdf, page 2 of 3" and has(ben, (1, 0, 255)))
-        ana.click(*RECORD)
+        press(ana, RECORD)
         eventually(lambda: any(member.status.recordable_by for member in cy.members))
 
         ben.do("mousemove 600 300 key p")
@@ -92,23 +100,25 @@ def test_three_people_share_annotate_chat_record_leave_and_open_the_notes():
         )
         assert {stroke.anchor for stroke in cy.page.strokes.values()} == {cy.page.board.presented.sheet}
         ben.do("key ctrl+u key ctrl+t")
-        eventually(lambda: ben.whole()[-130:-110, -290:-20].std() > 5)  # the field's hint
-        ben.do("sleep 0.5 type https://example.com/plan")
+        eventually(lambda: ben.do("key minus sleep 0.1") or ben.whole()[-135:-105, -290:-20].max() > 170)
+        ben.do("type https://example.com/plan")
         ben.do("key Return")
         eventually(lambda: cy.chat.messages and any(member.status.hand_raised for member in cy.members))
         cy.chat.write("off the record")
-        ana.click(*CHAT)
+        press(ana, CHAT)
         eventually(lambda: has(ana, (92, 184, 242), slice(0, 200), slice(-300, None)))  # an author's name
         assert not opened.read_text()
-        eventually(lambda: ana.click(*LINK) or opened.read_text())
-        assert set(opened.read_text().split()) == {"https://example.com/plan"}
+        press(ana, LINK)
+        assert eventually(opened.read_text) == "https://example.com/plan\n"
 
         ben.do("key ctrl+q")
         assert guest.wait(60) == 0, guest.stderr.read()
-        ana.click(*LEAVE)
-        eventually(lambda: ana.click(*END_CALL) or not in_a_call(ana))
+        press(ana, LEAVE)
+        press(ana, END_CALL)
         eventually(lambda: cy.ended)
-        eventually(lambda: ana.click(*NOTES) or "notes.pdf" in opened.read_text())
+        eventually(lambda: not in_a_call(ana))
+        press(ana, NOTES)
+        eventually(lambda: "notes.pdf" in opened.read_text())
 
         home.send_signal(signal.SIGINT)
         assert "Traceback" not in home.communicate(timeout=60)[1]
