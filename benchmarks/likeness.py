@@ -1,4 +1,8 @@
-"""Likeness on real clips, through the command line: enrol on the first 70%, drive with the whole, score the rest."""
+"""Likeness on real clips, through the command line: enrol on the first 70%, drive with the whole, score the rest.
+
+`--people` scores hair, ears and clothes too, on the clips that were chosen for them. Its yardstick needs the packages
+transformers and pymatting, in this Python or in the one that `--python` names.
+"""
 
 import argparse
 import json
@@ -23,6 +27,8 @@ TARGETS = {
     "flicker": "<= 3.5",
 }
 
+TUNED_ON = ("curly", "collar", "glasses", "long_hair")
+
 
 def enrolled(clip, quality, folder):
     """The clip's avatar, and the seconds that enrolment took."""
@@ -44,6 +50,29 @@ def score(clip, avatar, tracker):
     return json.loads(subprocess.check_output([sys.executable, SHARED / "tools/score_face.py", clip, render]))["render"]
 
 
+def score_person(clip, avatar, python):
+    render = avatar.with_suffix(".alpha.mkv")
+    drive = ["drive", avatar, "--source", clip, "--headless", "--view", "source", "--background", "transparent"]
+    subprocess.run([*VISAVIS, *drive, "--out", render], check=True, capture_output=True)
+    scorer = [python, SHARED / "tools/score_person.py", clip, render, avatar.with_suffix(".sheet.png")]
+    return json.loads(subprocess.check_output(scorer, stderr=subprocess.DEVNULL))
+
+
+def people(options, folder):
+    baselines, rows = json.loads((SHARED / "data/people/baselines.json").read_text()), {}
+    row("clip", ["distance", "released", "cut-out", "sharpness", "face psnr", "released"])
+    for name in options.people or [Path(name).stem for name in baselines]:
+        clip, before = SHARED / f"data/people/{name}.mp4", baselines[f"{name}.mp4"]
+        avatar, took_s = enrolled(clip, options.quality, folder)
+        person, face = score_person(clip, avatar, options.python), score(clip, avatar, options.tracker)
+        rows[name] = [person["distance"], before["released_person"]["distance"], person["cutout"], person["sharpness"]]
+        rows[name] += [face["psnr"], before["released_face"]["psnr"]]
+        row(name, rows[name], f"enrolled in {took_s:.0f} s")
+    for title, tuned in (("mean, tuned on", True), ("mean, the others", False)):
+        if some := [values for name, values in rows.items() if (name in TUNED_ON) == tuned]:
+            row(title, np.mean(some, axis=0))
+
+
 def row(name, values, tail=""):
     print(f"{name:20}", *(f"{v:>15}" if isinstance(v, str) else f"{v:15.3f}" for v in values), tail, flush=True)
 
@@ -54,10 +83,15 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the avatars and renders; avatars in it are used again")
     parser.add_argument("--tracker", default="litert")
     parser.add_argument("--jobs", type=int, default=1, help="clips at a time, which slows each")
+    parser.add_argument("--people", nargs="*", metavar="CLIP", help="the clips in people/; with no names, all")
+    parser.add_argument("--python", default=sys.executable)
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("VISAVIS_MODELS", str(SHARED / "data/models"))
+    if options.people is not None:
+        with tempfile.TemporaryDirectory() as scratch:
+            return people(options, options.keep or Path(scratch))
     baselines, rows = json.loads((SHARED / "data/faces/baselines.json").read_text()), []
     row("clip", TARGETS)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:

@@ -1,12 +1,14 @@
 """An avatar: the weights for the fixed face graphs and shader. It holds only arrays, never code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from .body.figure import Figure
-from .character import Character
+from .character import Character, decoded_pictures
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -15,6 +17,42 @@ TILE_SIZE = 32
 TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
 HABITS = 12  # principal directions of the owner's landmark motion, which tell the owner from a stranger
 COUPLINGS = 4  # layers of the flow
+
+
+class ShellLayer(IntEnum):
+    """The parts of `Shells`, in the order of drawing."""
+
+    CLOTH = 0  # the top, which lies on the body
+    FINS = 1  # flat cards that stand out of the hair, and show while they face the viewer: its soft outline
+    HAIR = 2  # it fades where it is seen edge-on
+
+
+@dataclass(frozen=True, eq=False)
+class Shells:
+    """Clothes and hair: skinned surfaces with one translucent picture, drawn over the skin in a fixed order."""
+
+    vertices: np.ndarray  # (N, 3) in the figure's bind pose
+    normals: np.ndarray  # (N, 3)
+    faces: np.ndarray  # (F, 3), layer by layer
+    face_counts: np.ndarray  # of each `ShellLayer`
+    uvs: np.ndarray  # (N, 2)
+    traits: np.ndarray  # (N, 2) uint8: opacity, and how much it is lit as the body is, where no light was filmed
+    bones: np.ndarray  # (N, 4)
+    weights: np.ndarray  # (N, 4)
+    covered: np.ndarray  # uint8: 1 for each face of the bust, then of the body, that is hidden and need not be drawn
+    picture_bytes: np.ndarray  # uint8: a WebP file
+
+    @cached_property
+    def picture(self) -> np.ndarray:
+        return decoded_pictures([self.picture_bytes])[0]
+
+    def faces_of(self, layer: ShellLayer) -> range:
+        return range(int(self.face_counts[:layer].sum()), int(self.face_counts[: layer + 1].sum()))
+
+    def on(self, figure: Figure) -> Figure:
+        """The shells as a mesh on `figure`'s skeleton."""
+        arrays = {name: getattr(self, name) for name in ("vertices", "normals", "faces", "bones", "weights")}
+        return replace(figure, colours=np.pad(self.traits, ((0, 0), (0, 2))), **arrays)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +65,7 @@ class Look:
     tiles: np.ndarray  # (T,) int32: which tiles of the detail texture the decoder fills, row by row
     decoder: Arrays  # the weights of the decoder graph
     figure: Figure
+    shells: Shells | None = None  # a capture rig's avatar has none: its hair and clothes are in `texture`
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -90,15 +91,19 @@ class Character:
     @cached_property
     def pictures(self) -> list[np.ndarray]:
         """The decoded textures, each (height, width, 4) uint8."""
-        from PIL import Image
+        return decoded_pictures(np.split(self.picture_bytes, self.picture_ends)[:-1])
 
-        with refusing("a texture is damaged", OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-            files = np.split(self.picture_bytes, self.picture_ends)[:-1]
-            opened = [Image.open(io.BytesIO(file.tobytes()), formats=PICTURE_FORMATS) for file in files]
-            sizes = np.array([each.size for each in opened]).reshape(-1, 2)
-            if sizes.max(initial=0) > MAX_PICTURE_SIDE or sizes.prod(1).sum() > MAX_PIXELS:
-                raise VisavisError(f"its textures are over the limit of {MAX_PIXELS // 10**6} million pixels")
-            return [np.asarray(each.convert("RGBA")) for each in opened]
+
+def decoded_pictures(files: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Picture files, as uint8 arrays, decoded within the limits on textures."""
+    from PIL import Image
+
+    with refusing("a texture is damaged", OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        opened = [Image.open(io.BytesIO(file.tobytes()), formats=PICTURE_FORMATS) for file in files]
+        sizes = np.array([each.size for each in opened]).reshape(-1, 2)
+        if sizes.max(initial=0) > MAX_PICTURE_SIDE or sizes.prod(1).sum() > MAX_PIXELS:
+            raise VisavisError(f"its textures are over the limit of {MAX_PIXELS // 10**6} million pixels")
+        return [np.asarray(each.convert("RGBA")) for each in opened]
 
 
 class SpringSimulation:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...scene.avatar import DETAIL_SIZE, Look
+from ...scene.avatar import DETAIL_SIZE, Look, ShellLayer, Shells
 from ...scene.body.figure import CLOTH_LIGHT
 from ...scene.character import Character, Expressions, Finish, Paint, Shading, Springs
 from ...scene.presence import LATENT_SIZE
@@ -13,6 +13,7 @@ from .decoder import FaceDecoder
 
 _AHEAD = np.array([0.0, 0, 1])
 _LEAST_MOVE_M = 2e-5
+_EXPORTED = ShellLayer.CLOTH, ShellLayer.HAIR
 
 
 def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> Character:
@@ -26,11 +27,8 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     moves[np.abs(moves).max(2) < _LEAST_MOVE_M] = 0
     rest, vertices = decoder.decode(np.zeros(LATENT_SIZE), _AHEAD), figure.vertices.copy()
     vertices[: len(look.uvs)] += rest.vertices - look.decoder["mesh_rest"]
-    # The light that our own shader gives the clothes from the front, and the same from behind.
-    _, up, ahead = figure.normals.astype(np.float32).T[..., None]
-    around, frontal, above, lift = CLOTH_LIGHT
-    light = (around + frontal * np.abs(ahead)) * (1 + above * up)
-    lit = ((figure.colours[:, :3] + 255 * lift) * light - 255 * lift).clip(0, 255)
+    lift = 255 * CLOTH_LIGHT[3]
+    lit = ((figure.colours[:, :3] + lift) * _light(figure.normals) - lift).clip(0, 255)
     detail = rest.detail.astype(np.float32)
     if shut is not None:
         closed = decoder.decode(shut, _AHEAD)
@@ -39,23 +37,55 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     picture = cv2.imencode(".png", _faded(look, texture, lit)[..., ::-1])[1].ravel()
 
     # A texture multiplies a vertex's colour, so the body gets its own copy of the bust's lowest vertices.
-    used, body_faces = np.unique(figure.faces, return_inverse=True)
+    shown = look.shells.covered == 0 if look.shells else np.ones(len(look.faces) + len(figure.faces), bool)
+    bust_faces = look.faces[shown[: len(look.faces)]]
+    used, body_faces = np.unique(figure.faces[shown[len(look.faces) :]], return_inverse=True)
     order = np.r_[: len(look.uvs), used]
     colours = np.full((len(order), 4), 255.0)
     colours[len(look.uvs) :, :3] = 255 * (lit[used] / 255) ** 2.2
     arrays = {name: getattr(figure, name)[order] for name in ("normals", "bones", "weights")}
-    faces = np.r_[look.faces, len(look.uvs) + body_faces.reshape(-1, 3)]
+    faces = np.r_[bust_faces, len(look.uvs) + body_faces.reshape(-1, 3)]
     paints, finishes = np.zeros((2, Paint.COLUMNS), np.float32), np.zeros((2, Finish.COLUMNS), np.int32)
     paints[:, Paint.BASE], paints[:, Paint.UV_PLACE], finishes[:, Finish.STYLE] = 1, (1, 1, 0, 0), Shading.UNLIT
     finishes[:, Finish.PICTURES] = [[0, -1, -1], [-1, -1, -1]]
     rules = np.zeros((53, count)), np.zeros(count), np.zeros((count, 3)), np.zeros((count, 3))
-    return Character(
+    character = Character(
         replace(figure, vertices=vertices[order], faces=faces, colours=colours, **arrays),
-        np.pad(look.uvs, ((0, len(used)), (0, 0))), np.array([len(look.faces), len(figure.faces)]), paints, finishes,
+        np.pad(look.uvs, ((0, len(used)), (0, 0))), np.array([len(bust_faces), body_faces.size // 3]), paints, finishes,
         picture, np.array([len(picture)]),
         Expressions(*rules, np.arange(len(look.uvs)), moves, np.zeros((count, 2, 8))),
         Springs(*(np.zeros((0, *shape), int) for shape in ((), (2, 3), (6,), (), (7,), (0,)))),
     )  # fmt: skip
+    return _with_shells(character, look.shells) if look.shells else character
+
+
+def _light(normals: np.ndarray) -> np.ndarray:
+    """The light, (N, 1), that our own shader gives the clothes from the front, and the same from behind."""
+    (_, up, ahead), (around, frontal, above, _) = normals.astype(np.float32).T[..., None], CLOTH_LIGHT
+    return (around + frontal * np.abs(ahead)) * (1 + above * up)
+
+
+def _with_shells(character: Character, shells: Shells) -> Character:
+    """`character` with a material for the clothes and one for the hair. Fins would show from the side, so they go."""
+    figure, (cloth, hair) = character.figure, (shells.faces[shells.faces_of(each)] for each in _EXPORTED)
+    light = (1 + shells.traits[:, 1:] / 255 * (_light(shells.normals) - 1)).clip(max=1)
+    more = replace(shells.on(figure), colours=np.c_[255 * light.repeat(3, 1) ** 2.2, shells.traits[:, 0]])
+    names = "vertices", "normals", "colours", "bones", "weights"
+    arrays = {name: np.r_[getattr(figure, name), getattr(more, name)] for name in names}
+    paints, finishes = character.paints[[0, 0]], character.finishes[[0, 0]]
+    paints[0, Paint.CUTOFF], finishes[1, Finish.BLENDED], finishes[:, 0] = 0.5, 1, 1
+    pictures = np.r_[character.picture_bytes, shells.picture_bytes]
+    return replace(
+        character,
+        figure=replace(figure, faces=np.r_[figure.faces, np.r_[cloth, hair] + len(figure.vertices)], **arrays),
+        uvs=np.r_[character.uvs, shells.uvs],
+        face_counts=np.r_[character.face_counts, len(cloth), len(hair)],
+        paints=np.r_[character.paints, paints],
+        finishes=np.r_[character.finishes, finishes],
+        picture_bytes=pictures,
+        picture_ends=np.r_[character.picture_ends, len(pictures)],
+        expressions=replace(character.expressions, repaints=np.zeros((len(character.expressions.moves), 4, 8))),
+    )
 
 
 def _unfolded(look: Look, before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -6,24 +6,24 @@ import numpy as np
 from OpenGL import GL
 
 from ...scene.avatar import Look, Surface
-from ...scene.body.figure import CLOTH_LIGHT, Figure
+from ...scene.body.figure import Figure
 from ...scene.body.skeleton import BodyPose, resting_body
 from ...scene.camera import Camera, view_direction
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
-from ..gl.canvas import draw_smooth_lines
 from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture
 from ..gl.tables import FrameData
 from .detail import Detail
 from .lod import faces_at, morphs_of
 from .posing import CpuPosed, GpuPosed, posing_source
+from .shells import CLOTH_LIGHTING, ShellProgram, ShellRenderer
 
 BACKGROUND = (0.36, 0.38, 0.42, 1.0)
 NO_GLINT = (0.0, 0.0, 0.0)
 _LAMP = np.array([0.25, 0.45, 0])  # from the viewer's direction
 _DRY = 9.0  # in place of a cornea's normal
 
-_VERTEX = f"""
+_VERTEX = """
 layout(location = 5) in vec4 surface;  // the texel, then x and y of the cornea's normal
 layout(location = 6) in vec4 cloth;
 layout(location = 7) in vec3 from_orbit;
@@ -31,21 +31,19 @@ layout(location = 8) in vec2 orbit_radii;
 uniform mat4 clip;
 uniform vec3 eye;
 centroid out vec4 spot, lit;
-const vec4 LIGHT = vec4{CLOTH_LIGHT};
-vec3 limited(vec3 offset) {{
+vec3 limited(vec3 offset) {
     vec3 arm = from_orbit + offset;
     float reach = max(length(arm), 1e-6);
     return offset + arm * (min(max(reach, orbit_radii.x), orbit_radii.y) / reach - 1.0);
-}}
-void main() {{
+}
+void main() {
     vec3 position, normal;
     pose(position, normal);
     gl_Position = clip * vec4(position, 1.0);
     spot = surface;
     vec3 facing = normal / max(length(normal), 1e-6);
-    float light = (LIGHT.x + LIGHT.y * max(dot(facing, normalize(eye - position)), 0.0)) * (1.0 + LIGHT.z * facing.y);
-    lit = vec4((cloth.rgb + LIGHT.w) * light - LIGHT.w, cloth.a);
-}}
+    lit = vec4((cloth.rgb + LIGHT.w) * light_on(facing, dot(facing, normalize(eye - position))) - LIGHT.w, cloth.a);
+}
 """
 _FRAGMENT = """
 centroid in vec4 spot, lit;
@@ -69,11 +67,17 @@ class AvatarProgram(Program):
     """The shaders for enrolled avatars. Compiling is slow in software, so many renderers can share one."""
 
     def __init__(self, on_gpu: bool = False) -> None:
-        super().__init__(posing_source(on_gpu) + _VERTEX, _FRAGMENT)
+        super().__init__(posing_source(on_gpu) + CLOTH_LIGHTING + _VERTEX, _FRAGMENT)
+        self.shells = ShellProgram(on_gpu)
 
     def aim(self, camera: Camera) -> None:
         """Set the camera for the avatars that are drawn next."""
-        self.use(clip=camera.clip_matrix(), eye=camera.pose.position)
+        for program in (self, self.shells):
+            program.use(clip=camera.clip_matrix(), eye=camera.pose.position)
+
+    def release(self) -> None:
+        super().release()
+        self.shells.release()
 
 
 def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:
@@ -89,12 +93,18 @@ class _Renderer(Resource):
     posed: CpuPosed | GpuPosed
     _detail: Sampled
 
-    def __init__(self, look: Look, program: AvatarProgram) -> None:
+    def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData | None = None) -> None:
         self._look, self._program, self._base = look, program, Texture(look.texture, mipmaps=True)
-        self.glint = NO_GLINT
+        self._shells = look.shells and ShellRenderer(look.shells, look.figure, program.shells, frame_data)
+        self.glint, self.headless = NO_GLINT, False
 
     def draw_posed(self) -> None:
         """Draw the posed avatar into the current target, with the camera that the program was last aimed with."""
+        self._draw_skin()
+        if self._shells:
+            self._shells.draw(self.headless)
+
+    def _draw_skin(self) -> None:
         self._program.use(base=self._base, detail=self._detail, glint=self.glint, **self.posed.uniforms())
         GL.glEnable(GL.GL_CULL_FACE)
         self.posed.mesh.draw()
@@ -130,15 +140,15 @@ class AvatarRenderer(_Renderer):
         self.posed.pose(moves, head, slice(len(rest)), (surface.vertices if surface else rest) - rest)
         if surface:
             self._detail.write(surface.detail)
+        if self._shells:
+            self._shells.pose(moves)
 
     def draw_outlined(self, camera: Camera) -> None:
         """Draw the posed avatar with smooth silhouettes, for a target with no multisampling."""
-        self.draw_posed()
-        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
-        clip = camera.clip_matrix().astype(np.float32)
-        x, y, _, w = clip[:, :3] @ self.posed.positions.T + clip[:, 3:]
-        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
-        draw_smooth_lines(self.posed.outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+        self._draw_skin()
+        self.posed.draw_outline(camera)
+        if self._shells:
+            self._shells.draw(self.headless, outlined_for=camera)
 
     def draw_wireframe(self, camera: Camera) -> None:
         """Draw the posed avatar with the edges of its visible triangles."""
@@ -178,7 +188,7 @@ class GpuAvatarRenderer(_Renderer):
     borrowed = "_program", "_detail"
 
     def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData) -> None:
-        super().__init__(look, program)
+        super().__init__(look, program, frame_data)
         figure, morphs = look.figure, morphs_of(look)
         moved = np.flatnonzero(morphs.any(axis=(0, 2)) | (look.decoder["orbit_radii"][:, 0] > 0))
         self.posed = GpuPosed(figure, moved, morphs[:, moved], frame_data, *_attributes(look, figure))
@@ -186,6 +196,8 @@ class GpuAvatarRenderer(_Renderer):
 
     def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:
         self.posed.pose(moves, head, code)
+        if self._shells:
+            self._shells.pose(moves)
         if level != self._level:
             self._level, self._detail = level, self.detail.levels[level]
             self.posed.mesh.write_faces(faces_at(self._look, level))
@@ -193,8 +205,8 @@ class GpuAvatarRenderer(_Renderer):
 
 def _joined(look: Look, lowest_m: float) -> Figure:
     """The bust and the body above `lowest_m` as one mesh, in which the bust's vertices keep their indices."""
-    figure, bust = look.figure, len(look.uvs)
-    faces = np.concatenate([look.faces, figure.faces[figure.vertices[figure.faces, 1].max(1) > lowest_m]])
+    figure, bust, faces = look.figure, len(look.uvs), faces_at(look, 0)
+    faces = faces[figure.vertices[faces, 1].max(1) > lowest_m]
     used, index = np.unique(np.r_[:bust, faces.ravel()], return_inverse=True)
     return figure.part(used, index[bust:].reshape(-1, 3))
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from ...scene.avatar import TILE_SIZE, Look
+from ...scene.avatar import TILE_SIZE, Look, ShellLayer, Shells
 from ...scene.body.figure import BONE_COUNT, Figure
 from ...scene.body.joints import HEAD
 from ...scene.mesh import face_normals, welded
@@ -17,7 +17,7 @@ TEXELS_PER_M = 1700  # of the detail texture, on the face
 _MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker between two
 # How far the surface may move at the coarsest level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
 EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
-_EXPRESSION, _BONE_M, _COLOUR_M = 0.13, 0.002, 0.008
+_EXPRESSION, _BONE_M, _COLOUR_M, _UV_M = 0.13, 0.002, 0.008, 0.08
 _THINNED = WeakKeyDictionary[Figure, dict[int, np.ndarray]]()  # by level, for as long as their look lasts
 _ROUNDS = 20
 _LEAST_COSINE = 0.3  # of the turn that a collapse may give a triangle
@@ -35,7 +35,8 @@ def faces_at(look: Look, level: int) -> np.ndarray:
     """The bust's and the body's triangles at a level of detail. Decimation takes 0.1 s, so they are cached."""
     figure, kept = look.figure, _THINNED.setdefault(look.figure, {})
     if not level:
-        return np.r_[look.faces, figure.faces]
+        faces = np.r_[look.faces, figure.faces]
+        return faces[look.shells.covered == 0] if look.shells else faces
     if level not in kept:
         leeways_m = np.where(figure.bones[:, 0] == HEAD, HEAD_M, BODY_M)
         leeways_m[: len(look.uvs)][look.decoder["orbit_radii"][:, 0] > 0] = EYES_M
@@ -57,7 +58,22 @@ def reduced(look: Look, level: int) -> Look:
     decoder["mesh_basis"] = morphs_of(look)[:, rows].reshape(-1, 3 * len(rows))
     on_bust = faces.max(axis=1) < len(rows)
     figure = look.figure.part(kept, faces[~on_bust])
-    return replace(look, faces=faces[on_bust], uvs=look.uvs[rows], decoder=decoder, figure=figure)
+    shells = look.shells and replace(_thinned(look.shells, level), covered=np.zeros(len(faces), np.uint8))
+    return replace(look, faces=faces[on_bust], uvs=look.uvs[rows], decoder=decoder, figure=figure, shells=shells)
+
+
+def _thinned(shells: Shells, level: int) -> Shells:
+    poses = _pose_traits(shells.bones, shells.weights, np.random.default_rng(0))
+    traits = np.hstack([poses, shells.uvs * _UV_M, shells.traits * (_COLOUR_M / 255)], dtype=np.float32)
+    leeways_m = np.full(len(poses), BODY_M * 2 ** (level - COARSEST))
+    layers = [shells.faces[shells.faces_of(layer)] for layer in ShellLayer]
+    for layer in (ShellLayer.CLOTH, ShellLayer.HAIR):
+        if len(layers[layer]):
+            layers[layer] = simplified(shells.vertices, layers[layer], traits, leeways_m)
+    kept, faces = np.unique(np.concatenate(layers), return_inverse=True)
+    names = "vertices", "normals", "uvs", "traits", "bones", "weights"
+    arrays = {name: getattr(shells, name)[kept] for name in names}
+    return replace(shells, faces=faces.reshape(-1, 3), face_counts=np.array([*map(len, layers)]), **arrays)
 
 
 def morphs_of(look: Look) -> np.ndarray:
@@ -71,10 +87,14 @@ def _traits(look: Look) -> np.ndarray:
     numbers = np.arange(len(figure.vertices))
     mixtures = np.tensordot(morphs.astype(np.float32), random.normal(0, _EXPRESSION, (len(morphs), 3)), (0, 0))
     expressions = np.pad(mixtures.reshape(len(look.uvs), -1), ((0, len(numbers) - len(look.uvs)), (0, 0)))
-    poses = (figure.weights[..., None] * random.normal(0, _BONE_M, (BONE_COUNT, 3))[figure.bones]).sum(axis=1)
+    poses = _pose_traits(figure.bones, figure.weights, random)
     # The body has no texture, so nothing may fold across its border with the bust.
     sides = np.c_[np.isin(numbers, look.faces), np.isin(numbers, figure.faces)]
     return np.hstack([expressions, poses, figure.colours * (_COLOUR_M / 255), sides], dtype=np.float32)
+
+
+def _pose_traits(bones: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return (weights[..., None] * random.normal(0, _BONE_M, (BONE_COUNT, 3))[bones]).sum(axis=1)
 
 
 def simplified(vertices: np.ndarray, faces: np.ndarray, traits: np.ndarray, leeways_m: np.ndarray) -> np.ndarray:

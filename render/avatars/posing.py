@@ -6,10 +6,12 @@ Either way a vertex shader starts with `posing_source`, calls `pose`, and finds 
 from functools import cached_property
 
 import numpy as np
+from OpenGL import GL
 
 from ...scene.body.figure import Figure, Skin
+from ...scene.camera import Camera
 from ...scene.mesh import welded
-from ..gl.canvas import Outline
+from ..gl.canvas import Outline, draw_smooth_lines
 from ..gl.objects import Mesh, Resource
 from ..gl.tables import FrameData, Table
 
@@ -61,6 +63,8 @@ def posing_source(on_gpu: bool) -> str:
 class CpuPosed(Resource):
     """A mesh that is morphed and skinned on the CPU, and uploaded again for each pose."""
 
+    outlined = slice(None)
+
     def __init__(self, figure: Figure, *attributes: np.ndarray) -> None:
         self.mesh = Mesh(figure.faces, figure.vertices, figure.normals, None, None, None, *attributes)
         self._figure, self._skin = figure, Skin(figure)
@@ -78,9 +82,17 @@ class CpuPosed(Resource):
     def uniforms(self) -> dict[str, object]:
         return {}
 
+    def draw_outline(self, camera: Camera) -> None:
+        """Just after drawing the mesh, or the faces that are `outlined`: draw their silhouette as smooth lines."""
+        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
+        clip = camera.clip_matrix().astype(np.float32)
+        x, y, _, w = clip[:, :3] @ self.positions.T + clip[:, 3:]
+        pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
+        draw_smooth_lines(self._outline.edges(pixels, mirrored=bool(np.linalg.det(camera.pose.rotation) < 0)))
+
     @cached_property
-    def outline(self) -> Outline:
-        return Outline(self._figure.faces, welded(self._figure.vertices))
+    def _outline(self) -> Outline:
+        return Outline(self._figure.faces[self.outlined], welded(self._figure.vertices))
 
 
 class GpuPosed(Resource):

@@ -69,7 +69,7 @@ class GpuAvatar:
             self.renderer.pose(headless(self.look.figure, params.moves), 0 * params.head, params.code, params.level)
         else:
             self.renderer.pose(params.moves, params.head, params.code, params.level)
-        self.renderer.glint = _glint(self.look, params)
+        self.renderer.glint, self.renderer.headless = _glint(self.look, params), params.view is None
 
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
         self.renderer.draw_posed()
@@ -94,7 +94,7 @@ class CpuAvatar:
         else:
             surface = decoder.decode(params.presence.face, params.view, params.turn)
             self._renderer.pose(params.moves, params.head, surface, self._lowest_m(params))
-        self._renderer.glint = _glint(self._look, params)
+        self._renderer.glint, self._renderer.headless = _glint(self._look, params), params.view is None
 
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
         if show == "texture":

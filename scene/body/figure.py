@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -170,8 +171,19 @@ def bind_pose(
     return turned, np.array(fingers)
 
 
+class Skinned(Protocol):
+    @property
+    def vertices(self) -> np.ndarray: ...
+    @property
+    def normals(self) -> np.ndarray: ...
+    @property
+    def bones(self) -> np.ndarray: ...
+    @property
+    def weights(self) -> np.ndarray: ...
+
+
 class Skin:
-    def __init__(self, figure: Figure) -> None:
+    def __init__(self, figure: Skinned) -> None:
         # With the vertices along the last axis, NumPy works on long contiguous runs.
         self._bones = np.ascontiguousarray(figure.bones.T, np.intp)
         self._weights = np.ascontiguousarray(figure.weights.T, np.float32)

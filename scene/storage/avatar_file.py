@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look
+from ..avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look, ShellLayer, Shells
 from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
 from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs
 from ..errors import VisavisError, naming
@@ -54,6 +54,7 @@ SIZE_LIMITS = {
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
     "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
     "creases": 64, "probes": 8192, "on_eyes": 1024, "on_mouth": 2048, "probe_modes": 32,
+    "shell_vertices": 32768, "shell_faces": 65536, "covered": 131072 + 65536, "shell_bytes": 2**23,
 }  # fmt: skip
 MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
@@ -119,10 +120,22 @@ _SURFACE: Layout = {
     "texture": ("u1", ("side", "side", 3)),
     "tiles": ("i4", ("tiles",)),
 }
+_SHELLS: Layout = {
+    "vertices": ("f4", ("shell_vertices", 3)),
+    "normals": ("f2", ("shell_vertices", 3)),
+    "faces": ("i4", ("shell_faces", 3)),
+    "face_counts": ("i4", (len(ShellLayer),)),
+    "uvs": ("f4", ("shell_vertices", 2)),
+    "traits": ("u1", ("shell_vertices", 2)),
+    "bones": ("u1", ("shell_vertices", 4)),
+    "weights": ("f4", ("shell_vertices", 4)),
+    "covered": ("u1", ("covered",)),
+    "picture_bytes": ("u1", ("shell_bytes",)),
+}
 _PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
 _LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
-_PROBED = _AVATAR | {"probes": _PROBES}
+_OPTIONAL = {"probes": _PROBES, "shells": _SHELLS}
 
 
 def stored_character(character: Character) -> Stored:
@@ -164,7 +177,7 @@ def avatar_to_bytes(avatar: Avatar) -> bytes:
     name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
     groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
     groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
-    return to_bytes(flattened(groups | {"probes": avatar.probes}, _PROBED if avatar.probes else _AVATAR))
+    return to_bytes(_flattened(groups | {"probes": avatar.probes}, _AVATAR))
 
 
 def save_avatar(avatar: Avatar, path: Path) -> None:
@@ -178,8 +191,7 @@ def load_avatar(path: Path | str) -> Avatar:
 
 
 def avatar_from_bytes(data: bytes, where: str) -> Avatar:
-    stored = from_bytes(data, where)
-    groups = grouped(stored, _PROBED if "probes.rest" in stored else _AVATAR, SIZE_LIMITS, where)
+    groups = _grouped(from_bytes(data, where), _AVATAR, where)
     name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
     if (probes := groups.get("probes", {})) and probes["gaps"].shape[1] > len(probes["mean"]):
         raise VisavisError(f"{where}: {_MISMATCH}")
@@ -191,7 +203,7 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
 
 
 def look_to_bytes(look: Look | Character) -> bytes:
-    return to_bytes(stored_character(look) if isinstance(look, Character) else flattened(_look_groups(look), _LOOK))
+    return to_bytes(stored_character(look) if isinstance(look, Character) else _flattened(_look_groups(look), _LOOK))
 
 
 def look_from_bytes(data: bytes, where: str) -> Look | Character:
@@ -199,16 +211,28 @@ def look_from_bytes(data: bytes, where: str) -> Look | Character:
     stored = from_bytes(data, where)
     if "character.uvs" in stored:
         return checked_character(stored, where)
-    return _look(grouped(stored, _LOOK, SIZE_LIMITS, where), where)
+    return _look(_grouped(stored, _LOOK, where), where)
+
+
+def _flattened(groups: Mapping[str, Arrays], layouts: dict[str, Layout]) -> Stored:
+    return flattened(groups, layouts | {name: layout for name, layout in _OPTIONAL.items() if groups.get(name)})
+
+
+def _grouped(stored: Stored, layouts: dict[str, Layout], where: str) -> dict[str, Stored]:
+    present = {key.partition(".")[0] for key in stored}
+    return grouped(
+        stored, layouts | {name: _OPTIONAL[name] for name in _OPTIONAL if name in present}, SIZE_LIMITS, where
+    )
 
 
 def _look_groups(look: Look) -> dict[str, Arrays]:
-    return {"look": {n: getattr(look, n) for n in _SURFACE}, "decoder": look.decoder, "figure": vars(look.figure)}
+    surface, shells = {name: getattr(look, name) for name in _SURFACE}, vars(look.shells) if look.shells else {}
+    return {"look": surface, "decoder": look.decoder, "figure": vars(look.figure), "shells": shells}
 
 
 def _look(groups: Mapping[str, Stored], where: str) -> Look:
-    figure = Figure(**groups["figure"])
-    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure)
+    figure, shells = Figure(**groups["figure"]), Shells(**groups["shells"]) if "shells" in groups else None
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells)
     regions, centres, local = look.decoder["region_centres"].shape
     features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
     tiles, modes, _ = look.decoder["tile_basis"].shape
@@ -220,4 +244,16 @@ def _look(groups: Mapping[str, Stored], where: str) -> Look:
         and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
     ):
         raise VisavisError(f"{where}: {_MISMATCH}")
+    if shells:
+        if not (
+            shells.on(figure).holds_together()
+            and shells.face_counts.min() >= 0
+            and shells.face_counts.sum() == len(shells.faces)
+            and len(shells.covered) == len(look.faces) + len(figure.faces)
+            and not shells.covered[: len(look.faces)].all()
+            and not shells.covered[len(look.faces) :].all()
+        ):
+            raise VisavisError(f"{where}: {_MISMATCH}")
+        with naming(where):
+            _ = shells.picture
     return look

@@ -76,7 +76,7 @@ class Format:
             yield kind, number, body
 
 
-_ARRAYS = Format(b"VISAVATR", 1, "avatar")
+_ARRAYS = Format(b"VISAVATR", 2, "avatar")
 
 
 def flattened(groups: Mapping[str, Mapping[str, np.ndarray]], layouts: Mapping[str, Layout]) -> Stored:

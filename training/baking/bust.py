@@ -28,7 +28,6 @@ _IDENTITY_SIZE = 90
 _TEETH_SHARE = 0.8  # of the tongue's motion; at the full share the lower teeth never show above the lip
 _ATLAS = 1024
 _MARGIN = 6
-HAIR_BOX = (608, 928, 416, 96)  # left free for long hair
 _Piece = tuple[Part, np.ndarray, np.ndarray]  # with its faces, and their corners' places in the atlas, (F, 3, 2)
 
 

@@ -41,7 +41,6 @@ class Part(IntEnum):
     LOWER_TEETH = 6
     LEFT_EYE = 7
     RIGHT_EYE = 8
-    HAIR = 9  # enrolment adds it for those whose hair is long
 
 
 class Garment(IntEnum):
@@ -53,7 +52,7 @@ class Garment(IntEnum):
 
 EYES = (Part.LEFT_EYE, Part.RIGHT_EYE)
 TEETH = (Part.UPPER_TEETH, Part.LOWER_TEETH)
-OUTSIDE = (Part.SKIN, Part.TORSO, Part.HAIR)
+OUTSIDE = (Part.SKIN, Part.TORSO)
 MOUTH_PARTS = (Part.MOUTH, Part.TONGUE, *TEETH)
 
 

@@ -8,28 +8,29 @@ import torch
 
 from ...models.face.calibration import habits
 from ...models.face.fit import LatentFit, align
-from ...scene.avatar import DETAIL_SIZE, Avatar
+from ...scene.avatar import DETAIL_SIZE, Avatar, Look
 from ...scene.presence import LATENT_SIZE
 from ...scene.progress import Stages
 from ..common.template import Template, load_template
 from .appearance.alignment import align_to_pixels
 from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged, unwrap_frames
-from .appearance.base_texture import complete_texture, sharpened
+from .appearance.base_texture import StillTexture, complete_texture, sharpened
 from .appearance.detail import DetailFit, DetailSamples
 from .appearance.pose_refinement import KeyframeFits, refine_poses
 from .appearance.regions import Creases, design_regions
 from .effort import Effort
 from .frames.keyframe import Keyframe
 from .frames.masks import person_masks
+from .frames.matting import Cutout
 from .geometry.body import dressed, trousers_colour
 from .geometry.head import whole_head
+from .geometry.head_sides import measure_sides
 from .geometry.mesh_decoder import MeshDecoder
 from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
+from .shells.fitting import chosen_views, with_shells
 
 _THUMBNAIL_SIZE = 96
-# Its colours, where it is guessed, and the source's pixels to a metre.
-_StillTexture = tuple[np.ndarray, np.ndarray, float]
 
 
 def build_avatar(
@@ -42,7 +43,10 @@ def build_avatar(
     space = fit_shapes(template, tracked, np.array([keyframe.stands_for for keyframe in keyframes]))
     report(0.4)
     masks = person_masks(keyframes)
-    template, space = whole_head(template, space, keyframes, masks, [frame.head for frame in tracked])
+    views = chosen_views(keyframes, [frame.head for frame in tracked])
+    cutouts = [Cutout.of(keyframes[i], masks[i], tracked[i].head, template, space.mesh(i)) for i in views]
+    sides = measure_sides(template, space.rest, cutouts[0])
+    space = replace(space, rest=whole_head(template, space.rest, cutouts, sides))
     report(0.7)
     frames = [PosedFrame(keyframes[i], masks[i], space.mesh(i), tracked[i].head) for i in range(len(tracked))]
     avatar, fitted = learn_avatar(name, template, space, frames, effort, stages)
@@ -51,11 +55,14 @@ def build_avatar(
     frames = [replace(frame, head=fit.head) for frame, fit in zip(frames, fitted.fits, strict=True)]
     mesh, frames = align_to_pixels(fitted.mesh, fitted.codes(), frames, effort.alignments, stages.begin("Aligning"))
     fitted = refine_poses(avatar, replace(fitted, mesh=mesh), frames, refit=effort.alignments > 0)
-    still, look = still_texture(fitted.mesh, frames, effort.still_frames, stages), fitted.mesh.look(height_m)
+    still = still_texture(fitted.mesh, frames, effort.still_frames, stages, any(side.end_m for side in sides))
+    look = fitted.mesh.look(height_m)
     trousers = trousers_colour(look.figure, keyframes, [frame.head for frame in frames])
     driven = zip(frames, fitted.mesh.meshes(fitted.codes()), fitted.fits, strict=True)
     frames = [replace(frame, vertices=vertices, head=fit.head) for frame, vertices, fit in driven]
-    return textured(replace(avatar, look=look, probes=fitted.probes), fitted, still, frames, effort, stages, trousers)
+    cutouts = [replace(cutout, head=frames[index].head) for index, cutout in zip(views, cutouts, strict=True)]
+    look = with_shells(template, with_still(template, look, still, trousers), still.below_neckline_m, sides, cutouts)
+    return textured(replace(avatar, look=look, probes=fitted.probes), fitted, still, frames, effort, stages)
 
 
 def learn_avatar(
@@ -76,29 +83,35 @@ def learn_avatar(
     return avatar, KeyframeFits(mesh, [fit.fit(points, head) for points, head in placed])
 
 
-def still_texture(mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages) -> _StillTexture:
+def still_texture(
+    mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages, long_hair: bool = False
+) -> StillTexture:
     """Average up to `most` of `frames` on the atlas, and fill in what they do not show."""
     average = averaged(mesh.template, frames, most, ATLAS_SIZE, stages.begin("Unwrapping"))
     px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
-    return *complete_texture(mesh.template, mesh.rest, average, px_per_m), px_per_m
+    return complete_texture(mesh.template, mesh.rest, average, px_per_m, long_hair)
+
+
+def with_still(template: Template, look: Look, still: StillTexture, trousers: np.ndarray | None = None) -> Look:
+    """`look` with the `still` texture, and a body that is coloured to match."""
+    look = replace(look, texture=sharpened(still.colours, still.px_per_m))
+    return replace(look, figure=dressed(template, look, trousers))
 
 
 def textured(
     avatar: Avatar,
     fitted: KeyframeFits,
-    still: _StillTexture,
+    still: StillTexture,
     frames: list[PosedFrame],
     effort: Effort,
     stages: Stages,
-    trousers: np.ndarray | None = None,
 ) -> Avatar:
-    """`avatar` with the `still` texture, clothes to match, and the changes of texture that `frames` show."""
-    (texture, guessed, px_per_m), template, codes = still, fitted.mesh.template, fitted.codes()
-    samples, moves = DetailSamples(fitted.mesh, guessed, len(frames)), avatar.landmarks["basis"]
-    look = replace(avatar.look, texture=sharpened(texture, px_per_m), tiles=samples.tiles)
-    look, report = replace(look, figure=dressed(template, look, trousers)), stages.begin("Painting")
+    """`avatar`, which has the `still` texture, with the changes of texture that `frames` show."""
+    template, codes = fitted.mesh.template, fitted.codes()
+    samples, moves = DetailSamples(fitted.mesh, still.guessed, len(frames)), avatar.landmarks["basis"]
+    look, report = replace(avatar.look, tiles=samples.tiles), stages.begin("Painting")
     regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm, effort.units)
-    small = cv2.resize(texture, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+    small = cv2.resize(still.colours, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     fit = DetailFit(samples, regions, codes, Creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})
     costs = {f"{step} {n}": cost for n in range(effort.paintings) for step, cost in (("draw", 0.6), ("solve", 0.4))}

@@ -20,7 +20,7 @@ class Effort:
             "Fitting the face": 1200 + 14 * kept,
             "Training": 600 + 2.2 * self.steps,
             "Aligning": (700 + 17 * kept) * self.alignments,
-            "Unwrapping": 1500 + 25 * min(kept, self.still_frames),
+            "Unwrapping": 2400 + 25 * min(kept, self.still_frames),
             "Painting": (800 + 25 * kept) * self.paintings,
         }
 

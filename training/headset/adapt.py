@@ -1,6 +1,6 @@
 """`visavis headset adapt`: fine-tunes the headset's prior on simulated headset views of one avatar."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import cv2
@@ -26,7 +26,6 @@ from ...scene.progress import Progress
 from ..common.flow_prior import Kind, train_prior
 from ..common.template import EYES, Part, load_template
 from ..enrolment.appearance.regions import INSIDE
-from ..enrolment.geometry.head_sides import HAIR_FACES
 from .cameras import SimulatedCamera
 from .drawing import HeadsetRenderer
 from .filming import CODE_NOISE_MM, FRAMES, batches_of, expressions, read_sessions, simulate
@@ -67,11 +66,14 @@ def filmed_latents(avatar: Avatar, made_up: np.ndarray, rng: np.random.Generator
     return latents
 
 
+_LONG_HAIR_FACES = 784  # what a version 1 avatar with long hair has after the template's
+
+
 class AvatarHead:
     def __init__(self, avatar: Avatar) -> None:
         self._avatar, look, parts = avatar, avatar.look, load_template().face_part
-        if len(look.faces) == len(parts) + HAIR_FACES:
-            parts = np.pad(parts, (0, HAIR_FACES), constant_values=Part.HAIR)
+        if len(look.faces) == len(parts) + _LONG_HAIR_FACES:
+            look = replace(look, faces=look.faces[: len(parts)])
         if avatar.worn or len(parts) != len(look.faces):
             raise VisavisError(f"{avatar.name}: only an avatar that `visavis enroll` made can be adapted to")
         decoder, count, marks = look.decoder, len(look.uvs), avatar.landmarks
@@ -84,10 +86,9 @@ class AvatarHead:
         still = cv2.resize(look.texture, (DETAIL_SIZE, DETAIL_SIZE), interpolation=cv2.INTER_AREA)
         self._skin, self._still = grey_skin(still, look.uvs[on_face]), cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
         gaping = self._decoded(0.5 * avatar.arkit[ARKIT_NAMES.index("jawOpen")], np.zeros(2))[0]
-        bare = look.faces[parts != Part.HAIR]
         self._patches = {
             lit: [Patch(i, faces, surface, gaping, count + np.array(o), lit) for i, o in enumerate(_OUTLINES)]
-            for lit, faces in ((True, look.faces[~np.isin(parts, (Part.TORSO, Part.HAIR, *EYES))]), (False, bare))
+            for lit, faces in ((True, look.faces[~np.isin(parts, (Part.TORSO, *EYES))]), (False, look.faces))
         }
         balls = [look.faces[parts == part][0, 0] for part in EYES]
         self._balls = np.c_[decoder["orbit_centres"][balls], decoder["orbit_radii"][balls, 0]]

@@ -94,39 +94,26 @@ void main() {
 """
 
 
-class Atlas:
-    """What lies at each texel of the template's atlas. Texels between the UV islands copy the nearest one inside."""
+class Chart:
+    """What lies at each texel of a mesh's picture. Texels between the UV islands copy the nearest one inside."""
 
-    def __init__(self, template: Template, size: int) -> None:
-        corners = np.arange(template.faces.size)
+    def __init__(self, faces: np.ndarray, corner_uvs: np.ndarray, vertex_count: int, size: tuple[int, int]) -> None:
+        corners = np.arange(faces.size)
         marks = np.c_[corners % 3 == 0, corners % 3 == 1, corners // 3]
-        uvs = np.pad(template.uvs[template.face_uvs.ravel()], ((0, 0), (0, 1)))
-        drawn = rasterise(corners.reshape(-1, 3), uvs, marks, _ATLAS_CLIP, (size, size))
-        nearest = distance_transform_edt(drawn[..., 3] == 0, return_distances=False, return_indices=True)
-        self.source = nearest[0] * size + nearest[1]  # (size, size): the flat index of the texel to copy
-        self.used = self.source == np.arange(size * size).reshape(size, size)  # whether it lies on an island
+        uvs = np.pad(corner_uvs.reshape(-1, 2), ((0, 0), (0, 1)))
+        drawn = rasterise(corners.reshape(-1, 3), uvs, marks, _ATLAS_CLIP, size)
+        self.used = drawn[..., 3] > 0  # (height, width): whether it lies on an island
+        nearest = distance_transform_edt(~self.used, return_distances=False, return_indices=True)
+        self.source = nearest[0] * size[0] + nearest[1]  # the flat index of the texel to copy
         marks = drawn.reshape(-1, 4).take(self.source.ravel(), axis=0)[:, :3]
-        face = np.rint(marks[:, 2]).astype(np.int32)
+        self.face = np.rint(marks[:, 2]).astype(np.int32).reshape(self.used.shape)
         marks[:, 2] = 1 - marks[:, 0] - marks[:, 1]
         starts = np.arange(0, marks.size + 1, 3, dtype=np.int32)
-        entries = (marks.ravel().clip(0, 1), template.faces[face].ravel(), starts)
-        self.shares = scipy.sparse.csr_array(entries, (size * size, len(template.vertices)))  # of each vertex
-        self.rest = self.from_vertices(template.vertices)  # (size, size, 3): where it lies on the resting template
-        self.part = template.face_part[face].astype(np.uint8).reshape(size, size)
-
-    @staticmethod
-    @functools.lru_cache(3)
-    def of(template: Template, size: int) -> "Atlas":
-        return Atlas(template, size)
-
-    def box_of(self, part: Part) -> tuple[tuple[slice, slice], np.ndarray]:
-        """The rows and columns that hold `part`, and a mask of it within them."""
-        left, top, width, height = cv2.boundingRect((self.part == part).view(np.uint8))
-        box = np.s_[top : top + height, left : left + width]
-        return box, self.part[box] == part
+        entries = (marks.ravel().clip(0, 1), faces[self.face].ravel(), starts)
+        self.shares = scipy.sparse.csr_array(entries, (self.used.size, vertex_count))  # of each vertex
 
     def padded(self, image: np.ndarray) -> np.ndarray:
-        """`image` with the gaps between UV islands filled from their edges, as (size, size, channels)."""
+        """`image` with the gaps between UV islands filled from their edges, as (height, width, channels)."""
         return image.reshape(self.source.size, -1).take(self.source, axis=0)
 
     def from_vertices(self, values: np.ndarray) -> np.ndarray:
@@ -139,6 +126,26 @@ class Atlas:
         values = np.dstack([image * (weights * used)[..., None], weights * used, used]).astype(np.float32)
         sums = self.shares.T @ values.reshape(self.source.size, -1)
         return sums[:, :-2] / np.maximum(sums[:, -2:-1], 1e-9), sums[:, -2] / np.maximum(sums[:, -1], 0.5)
+
+
+class Atlas(Chart):
+    """The chart of the template's texture."""
+
+    def __init__(self, template: Template, size: int) -> None:
+        super().__init__(template.faces, template.uvs[template.face_uvs], len(template.vertices), (size, size))
+        self.rest = self.from_vertices(template.vertices)  # (size, size, 3): where it lies on the resting template
+        self.part = template.face_part[self.face].astype(np.uint8)
+
+    @staticmethod
+    @functools.lru_cache(3)
+    def of(template: Template, size: int) -> "Atlas":
+        return Atlas(template, size)
+
+    def box_of(self, part: Part) -> tuple[tuple[slice, slice], np.ndarray]:
+        """The rows and columns that hold `part`, and a mask of it within them."""
+        left, top, width, height = cv2.boundingRect((self.part == part).view(np.uint8))
+        box = np.s_[top : top + height, left : left + width]
+        return box, self.part[box] == part
 
 
 class AtlasAverage:

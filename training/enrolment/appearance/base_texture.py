@@ -12,7 +12,7 @@ from ....scene.face.landmarks import EYE_CORNERS, UPPER_LIDS
 from ....scene.mesh import smoothstep
 from ...baking.bust import IRIS_RADIUS_M, default_colours
 from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template, from_ear
-from ..frames.masks import blurred_within, shaded, tone_gap, tones, usual_colour
+from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
 from .atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
 
@@ -157,32 +157,40 @@ def _line(seen: FilmedHead, across_m: float, heights_m: tuple[float, float]) -> 
     return _Line(gaps[row], height_m, width_m, colours[row])
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class StillTexture:
+    colours: np.ndarray  # (size, size, 3) float32
+    guessed: np.ndarray  # how much of each texel was not filmed
+    px_per_m: float  # of the source
+    below_neckline_m: np.ndarray  # for each of the template's vertices
+
+
 def complete_texture(
-    template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The full texture, (size, size, 3) float32, for a head shaped `rest`; and how much of each texel is guessed."""
+    template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float, long_hair: bool = False
+) -> StillTexture:
+    """The full texture for a head shaped `rest`."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     cosine, enough = cosine[..., 0], enough[..., 0]
-    seen = FilmedHead(template, rest, colour, cosine, enough)
-    guess, grain = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
+    seen = FilmedHead(template, rest, colour, cosine, enough, long_hair)
+    guess, grain, below_m = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
     x, y, z = cv2.split(atlas.rest)
     middle = smoothstep(0.058, 0.042, np.abs(x)) * smoothstep(-0.112, -0.098, y) * smoothstep(0.06, 0.04, y)
-    middle *= (z > -0.06) & (atlas.part != Part.HAIR)
+    middle *= z > -0.06
     known = _confidence(seen, guess, cosine, enough, middle)
     guess += _seam_correction(seen, guess, known)
     # Streaks keep only their broad colour, and take the guess's grain.
     streaky = 0.8 * smoothstep(0.6, 0.3, cosine) * (1 - middle) * np.isin(atlas.part, OUTSIDE)
     colour = colour + streaky[..., None] * (blurred_within(colour, known, 3) - colour)
     texture = shaded(guess + known[..., None] * (colour - guess), grain * (1 - known * (1 - streaky)) * (1 - middle))
-    coarse = np.isin(atlas.part, (Part.TORSO, Part.HAIR))  # a texel there skips some of a fine picture's pixels
+    coarse = atlas.part == Part.TORSO  # a texel there skips some of a fine picture's pixels
     texture[coarse] = cv2.GaussianBlur(atlas.padded(texture), (0, 0), 0.6)[coarse]
 
     texture = with_lids(texture, seen)
     whites = [paint_eye(texture, seen, part, known) for part in EYES if template.vertices_of(part).any()]
     paint_mouth(texture, seen, known, cosine * enough, np.max(whites, initial=0), _blur_texels(px_per_m))
-    return atlas.padded(texture).astype(np.float32), 1 - np.maximum(known, middle)
+    return StillTexture(atlas.padded(texture).astype(np.float32), 1 - np.maximum(known, middle), px_per_m, below_m)
 
 
 def _blur_texels(px_per_m: float) -> float:
@@ -190,13 +198,13 @@ def _blur_texels(px_per_m: float) -> float:
     return max(1.3, 0.7 * _TEXELS_PER_M / px_per_m)
 
 
-def _outside(seen: FilmedHead, finest_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """The colour and the grain of skin, clothes and hair, each spread from where it was seen to where it belongs."""
+def _outside(seen: FilmedHead, finest_m: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The colour and grain of skin, clothes and hair, each spread from where it was seen; and the shirt's `below_m`."""
     places, hair = head_places(seen.atlas.from_vertices(seen.rest)), Hair(seen)
-    top = Shirt(seen, hair.colour if seen.hanging.any() else None)
+    top = Shirt(seen, hair.colour if seen.long_hair else None)
     skin = skin_layer(seen, (1 - hair.share) * (1 - top.share), places, max(0.001, finest_m))
     whole = skin.under(top.layer(places)).under(hair.layer(places, finest_m))
-    return with_arms(whole.colours, seen), whole.grain
+    return with_arms(whole.colours, seen), whole.grain, top.below_m
 
 
 def _confidence(
@@ -215,15 +223,12 @@ def _confidence(
     ears, part = seen.atlas.from_vertices(askew * seen.ears), seen.atlas.part
     least = (0.22 + 0.14 * unlike + 0.08 * ears) * (1 - middle) + 0.02 * middle
     known = enough * smoothstep(0, 1, (cosine - least) / (0.26 - 0.11 * middle)) * (1 - ears * (0.25 + 0.5 * unlike))
-    # Hanging hair lets the background and the clothes through, which only their hue gives away.
-    hair = part == Part.HAIR
-    known[hair] *= smoothstep(0.3, 0.15, np.abs(tones(seen.texels[hair]) - tones(guess[hair]))[:, 1:].sum(1))
     # The body's top has sleeves, on which what was seen of bare shoulders would be a stain.
     sleeves = (part == Part.TORSO) * smoothstep(0.09, 0.11, np.abs(seen.atlas.rest[..., 0])) * unlike
     known[sleeves > 0] *= 1 - sleeves[sleeves > 0] * smoothstep(0.35, 0.2, seen.from_skin(seen.texels[sleeves > 0]))
     # Off the middle of the face, slivers between hidden parts would show as dashes, and scraps of clothes as stains.
     broad = smoothstep(0.35, 0.85, cv2.GaussianBlur(known, (0, 0), 5))
-    broad *= 1 - np.isin(part, (Part.TORSO, Part.HAIR)) * unlike * smoothstep(0.85, 0.5, cv2.blur(known, (35, 35)))
+    broad *= 1 - (part == Part.TORSO) * unlike * smoothstep(0.85, 0.5, cv2.blur(known, (35, 35)))
     return known * np.where(np.isin(part, OUTSIDE), np.maximum(middle, broad), 1)
 
 

@@ -115,7 +115,7 @@ def _support(atlas: Atlas) -> np.ndarray:
     """Where on the atlas an expression may change the texture, from 0 to 1."""
     _, y, z = np.moveaxis(atlas.rest, -1, 0)
     face = smoothstep(-0.078, -0.058, z) * smoothstep(0.098, 0.078, y) * smoothstep(-0.15, -0.128, y)
-    inside = np.where(np.isin(atlas.part, EYES), z > 0.002, z > -0.045) & ~np.isin(atlas.part, (Part.TORSO, Part.HAIR))
+    inside = np.where(np.isin(atlas.part, EYES), z > 0.002, z > -0.045) & (atlas.part != Part.TORSO)
     return np.where(atlas.part == Part.SKIN, face, inside).astype(np.float32)
 
 
@@ -208,4 +208,5 @@ def _compressed(inputs: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
     basis = torch.nn.functional.pad(basis, (0, _MODES - basis.shape[1]))
     mix = output @ basis
     step = torch.maximum(basis.abs().amax(0) / 127, _FINEST / ((inputs @ mix).abs().amax(0) + 1e-3))
-    return mix * step, (basis / step).round().T.to(torch.int8)
+    modes = (basis / step).round().T.to(torch.int8)
+    return mix * step * (modes != 0).any(1), modes  # an empty mode's step is so large that its mix would overflow

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ....scene.face.landmarks import CHEEKS
-from ....scene.mesh import smoothstep, unit, vertex_normals
+from ....scene.mesh import smoothstep, vertex_normals
 from ...common.meshes import smooth_field, vertex_areas
 from ...common.template import AXIS_Z_M, OUTSIDE, Part, Template, ear_share, from_ear, into_hair_m
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
@@ -25,8 +25,6 @@ _CHOICES = (np.arange(-0.008, 0.045, 0.008), np.arange(0.02, 0.17, 0.011), (0.05
 _NECKLINES = np.array([_CREW, *itertools.product(*_CHOICES)], np.float32)
 _ODDNESS = (((_NECKLINES - _CREW) / (0.01, 0.03, 0.02, 1.5)) ** 2).sum(1)  # in votes
 
-# How far the pattern of hair runs one way, from curls to straight hair, and how long its strands look then.
-_ONE_WAY, _SHORT_STRANDS_M, _LONG_STRANDS_M = (0.42, 0.58, 0.75), (0.004, 0.012, 0.026), (0.008, 0.04, 0.08)
 _FLUSH = np.array([1.03, 0.95, 0.95])  # ears are thin, and redder than the skin about them
 
 
@@ -51,30 +49,17 @@ def head_places(points: np.ndarray) -> np.ndarray:
     return np.dstack([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
 
 
-def strands(places: np.ndarray, length_m: float, finest_m: float) -> np.ndarray:
-    """Noise of unit variance that looks like hair, with strands about `length_m` long. Short ones wave more."""
-    rng, pattern = np.random.default_rng(0), np.zeros((_DOWN, _AROUND), np.float32)
-    for width_m, share in ((0.0012, 0.8), (0.0028, 0.8), (0.007, 0.55), (0.02, 0.3)):
-        share *= min(1, width_m / finest_m)
-        pattern += share * _octave(rng, width_m, max(width_m, length_m * (width_m / 0.0028) ** 0.4))
-    wave = _octave(rng, 0.022, 0.012 + 0.9 * length_m) * (0.0022 / _CELL_M)
-    return _wrapped(pattern / pattern.std(), places + _wrapped(wave, places)[..., None] * np.array([1, 0], np.float32))
-
-
 def pores(places: np.ndarray, finest_m: float) -> np.ndarray:
     """Noise of unit variance with no direction, for skin and cloth."""
     rng = np.random.default_rng(1)
     octaves = ((finest_m, 1), (2.5 * finest_m, 0.5), (8 * finest_m, 0.3))
-    pattern = sum(share * _octave(rng, size_m, size_m) for size_m, share in octaves)
+    pattern = sum(share * _octave(rng, size_m) for size_m, share in octaves)
     return _wrapped(pattern / np.std(pattern), places)
 
 
-def _octave(rng: np.random.Generator, width_m: float, length_m: float) -> np.ndarray:
-    rows, columns = max(3, round(_DOWN * _CELL_M / length_m)), max(3, round(_AROUND * _CELL_M / width_m))
-    coarse, (down, across) = rng.standard_normal((rows, columns), np.float32), np.indices((_DOWN, _AROUND), np.float32)
-    # Neighbouring strands begin at different heights, or their ends would line up in bands.
-    starts = cv2.resize(rng.random((1, columns), np.float32), (_AROUND, 1)) * (length_m > 1.5 * width_m)
-    return _wrapped(coarse, cv2.merge([across * (columns / _AROUND), down * (rows / _DOWN) + starts]))
+def _octave(rng: np.random.Generator, size_m: float) -> np.ndarray:
+    rows, columns = (max(3, round(cells * _CELL_M / size_m)) for cells in (_DOWN, _AROUND))
+    return cv2.resize(rng.standard_normal((rows, columns), np.float32), (_AROUND, _DOWN))
 
 
 def _wrapped(pattern: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -85,13 +70,19 @@ class FilmedHead:
     """What the frames showed of the head, by texel and by vertex."""
 
     def __init__(
-        self, template: Template, rest: np.ndarray, texels: np.ndarray, cosine: np.ndarray, enough: np.ndarray
+        self,
+        template: Template,
+        rest: np.ndarray,
+        texels: np.ndarray,
+        cosine: np.ndarray,
+        enough: np.ndarray,
+        long_hair: bool,
     ) -> None:
         """`rest`, (V, 3), are the person's vertices. The others are the atlas's, as `AtlasAverage` gives them."""
         self.template, self.atlas, self.rest, self.texels = template, Atlas.of(template, len(texels)), rest, texels
         self.normals, self.ears = vertex_normals(rest, template.faces), ear_share(template)
         self.areas = 1e4 * vertex_areas(rest, template.faces)  # (V,): about each vertex, in square centimetres
-        self.hanging = template.vertices_of(Part.HAIR)  # (V,): a mask of long hair
+        self.long_hair = long_hair
         self.clear = enough * smoothstep(0.06, 0.4, cosine)  # how squarely and how often each texel was seen, 0 to 1
         brightness = np.log(cv2.cvtColor(texels, cv2.COLOR_RGB2GRAY) + 12)
         self.grain = brightness - blurred_within(brightness[..., None], self.clear, 4)[..., 0]
@@ -135,7 +126,8 @@ class Shirt:
         plain = _PLAIN if seen.colourful else np.full(3, _PLAIN.mean())
         self._colour = usual_colour(seen.colours, low) if low.sum() > 3 else plain
         self._neckline = self._best_neckline()
-        self.share = smoothstep(-0.012, 0.0, _below(points, self._neckline))  # (V,): with a margin
+        self.below_m = _below(points, self._neckline)  # (V,)
+        self.share = smoothstep(-0.012, 0.0, self.below_m)  # with a margin
 
     def layer(self, places: np.ndarray) -> MaterialGuess:
         seen = self._seen
@@ -164,7 +156,7 @@ class Shirt:
         votes = shown * votes + (1 - shown) * 0.3 * (_below(points, _CREW) > 0.005)
         scores = (_below(points, _NECKLINES.T[..., None]) > 0) @ votes - _ODDNESS
         # Long hair hides the tops of the shoulders, and a wrong guess of skin there would peep through it.
-        return _NECKLINES[np.where(seen.hanging.any() & (_NECKLINES[:, 0] < 0.005), -np.inf, scores).argmax()]
+        return _NECKLINES[np.where(seen.long_hair & (_NECKLINES[:, 0] < 0.005), -np.inf, scores).argmax()]
 
 
 def _below(points: np.ndarray, neckline: np.ndarray) -> np.ndarray:
@@ -177,7 +169,7 @@ def _below(points: np.ndarray, neckline: np.ndarray) -> np.ndarray:
 
 class Hair:
     def __init__(self, seen: FilmedHead) -> None:
-        self._seen, self._usual_m = seen, np.where(seen.hanging, 0.05, into_hair_m(seen.template.vertices))
+        self._seen, self._usual_m = seen, into_hair_m(seen.template.vertices)
         scalp = seen.trust**0.5 * smoothstep(-0.003, 0.012, self._usual_m) * (1 - seen.ears) * seen.areas
         # A high forehead or a parting is in the scalp too.
         darker = smoothstep(1.15, 0.8, seen.colours.sum(1) / (seen.skin.sum() + 1))
@@ -189,36 +181,31 @@ class Hair:
         dull, bright = sorted(colours, key=np.sum)
         self.colour = dull**0.9 * bright**0.1 if scalp.sum() > 0.05 else 0.4 * seen.skin
         self._roughness = float(np.average(seen.roughness, weights=scalp * seen.trust + 1e-9))
-        self._cropped = 0.0 if seen.hanging.any() else float(smoothstep(0.016, 0.006, self._thickness_m()))
         self._contrast = float(smoothstep(0.15, 0.35, tone_gap(self.colour, seen.skin)))  # 0 on a bald head
         by_colour = smoothstep(0.35, 0.65, to_skin / (tone_gap(seen.colours, self.colour) + to_skin + 1e-6))
         by_place = smoothstep(-0.01, 0.01, self._usual_m)
         self.share = by_place + self._contrast * (by_colour - by_place)  # (V,): of what was seen at each vertex
 
     def layer(self, places: np.ndarray, finest_m: float) -> MaterialGuess:
-        seen, atlas, hairy = self._seen, self._seen.atlas, 1 - self._cropped * (1 - 0.6 * self._contrast)
+        seen, atlas, hairy = self._seen, self._seen.atlas, 0.6 * self._contrast
         weights = 4 * seen.trust * self.share * smoothstep(-0.02, 0, self._usual_m) * (1 - seen.ears)
-        weights *= 1 - seen.hanging * smoothstep(0.12, 0.25, tone_gap(seen.colours, self.colour))
-        # Light comes from above, and little of it reaches the hair that hangs close to the neck.
-        # The slope is that of a ball, so that it runs on from the scalp to long hair with no step.
-        upward, (x, _, z) = unit(seen.rest - (0, 0.02, AXIS_Z_M))[:, 1].clip(-0.4), seen.rest.T
+        upward = seen.normals[:, 1].clip(-0.4)  # light comes from above
         light = 0.25 * upward - 0.1 + 0.14 * np.exp(-(((upward - 0.5) / 0.25) ** 2))
-        light -= 0.7 * seen.hanging * smoothstep(0.08, 0.04, np.hypot(x, z - AXIS_Z_M))
         light *= seen.unseen(weights, 0.4) * (0.5 + 0.5 * hairy)
         colours = atlas.from_vertices(shaded(seen.spread(seen.colours, weights, self.colour, 0.4), light))
 
-        pattern = hairy * strands(places, self._strand_length_m(), finest_m)
+        pattern = hairy * pores(places, finest_m)
         inside_m = into_hair_m(atlas.rest) + atlas.from_vertices(self._hairline_shift_m()) + 0.002 * pattern
         soft_m = 0.005 + 0.02 * (1 - hairy) + 0.005 * smoothstep(-0.03, -0.07, atlas.rest[..., 1])
         cover = smoothstep(-0.8, 1.2, inside_m / soft_m) * atlas.from_vertices(1 - seen.ears)
         depth = min(max(1.3 * self._roughness, 0.075), 0.2)
-        return MaterialGuess(colours, depth * pattern, np.maximum(cover, atlas.from_vertices(seen.hanging)))
+        return MaterialGuess(colours, depth * pattern, cover)
 
     def _hairline_shift_m(self) -> np.ndarray:
         """How far this hairline is from the usual one at each vertex, (V,): positive under a fringe."""
         seen, (x, y, z) = self._seen, self._seen.template.vertices.T
         # Low on the cheek what is dark is a beard or a shadow, unless hair hangs there. In the middle it is a brow.
-        curtain = seen.hanging.any() * smoothstep(0.8, 1, self.share) * (y > -0.09)
+        curtain = seen.long_hair * smoothstep(0.8, 1, self.share) * (y > -0.09)
         weights = np.maximum(smoothstep(-0.02, 0.0, y), curtain)
         weights *= np.maximum(smoothstep(0.04, 0.05, np.abs(x)), y > 0.04)
         weights *= 6 * seen.trust * np.abs(2 * self.share - 1) * (1 - seen.ears) * self._contrast
@@ -226,26 +213,6 @@ class Hair:
         forward_m = (0.006 - self._usual_m).clip(0, 0.005 + 0.05 * np.maximum(0.8 * smoothstep(0.0, 0.06, y), curtain))
         wanted_m = np.where(self.share > 0.5, forward_m, np.minimum(-0.006 - self._usual_m, 0))
         return seen.spread(wanted_m, weights, 0.0, 0.1 + smoothstep(-0.05, -0.08, z))
-
-    def _strand_length_m(self) -> float:
-        seen = self._seen
-        grain = cv2.GaussianBlur(seen.grain, (0, 0), 1.2)
-        across, down = cv2.Sobel(grain, -1, 1, 0), cv2.Sobel(grain, -1, 0, 1)
-        weights = seen.atlas.from_vertices(self.share * (self._usual_m > 0)) * (seen.clear > 0.9)
-        tensor = np.dstack([across**2 - down**2, 2 * across * down, across**2 + down**2]) * weights[..., None]
-        patches = cv2.resize(tensor, (32, 32), interpolation=cv2.INTER_AREA)
-        one_way = np.hypot(patches[..., 0], patches[..., 1]).sum() / (patches[..., 2].sum() + 1e-9)
-        lengths_m = _LONG_STRANDS_M if seen.hanging.any() else _SHORT_STRANDS_M
-        return 0.002 + (1 - self._cropped) ** 2 * float(np.interp(one_way, _ONE_WAY, lengths_m))
-
-    def _thickness_m(self) -> float:
-        """The hair's thickness at the crown, over a template skull that is scaled to this face."""
-        template, rest = self._seen.template, self._seen.rest
-        usual, own = template.landmarks, template.at_landmarks(rest)
-        skull = (template.vertices - usual.mean(0)) * own.std(0)[:2].sum() / usual.std(0)[:2].sum() + own.mean(0)
-        _, y, z = template.vertices.T
-        crown = (self._usual_m > 0.01) & (y > 0.04) & (np.abs(z - AXIS_Z_M) < 0.035)
-        return float(np.median(((rest - skull) * vertex_normals(skull, template.faces)).sum(1)[crown]))
 
 
 def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m: float) -> MaterialGuess:
@@ -255,7 +222,7 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
     like = smoothstep(0.55, 0.3, seen.from_skin(seen.colours))
     like *= np.maximum(bare, (np.abs(y + 0.105) < 0.03) * (z > -0.09))  # the jaw's shadow is as dark as hair
     # Hair on the jaw is a beard, unless it may hang there from the head.
-    beard = jaw * smoothstep(0.3, 0.7, seen.trust) * ((np.abs(x) < 0.045) | ~seen.hanging.any())
+    beard = jaw * smoothstep(0.3, 0.7, seen.trust) * ((np.abs(x) < 0.045) | (not seen.long_hair))
     weights, outer = seen.trust * np.maximum(like, beard) * (1 - seen.ears), (np.abs(x) > 0.042) | (y < -0.13)
     usual = 0.7 * usual_colour(seen.colours, seen.trust * like * outer * (1 - jaw)) + 0.3 * seen.skin
     # The rim of a face is dark or bright because it is turned away, and would not be so from the side.
@@ -277,7 +244,7 @@ def _ear_hollows(seen: FilmedHead) -> np.ndarray:
     """Ambient occlusion in and about the ears, (V,), from 0 to 1."""
     points, hidden = seen.template.vertices, np.zeros(len(seen.rest))
     for outward in (1, -1):
-        near = np.flatnonzero((from_ear(points) < 1.9) & (points[:, 0] * outward > 0) & ~seen.hanging)
+        near = np.flatnonzero((from_ear(points) < 1.9) & (points[:, 0] * outward > 0))
         at, up = points[near], seen.normals[near]
         distances = cdist(at, at) + 1e-4
         rises = (up @ at.T - (up * at).sum(1)[:, None]) / distances

@@ -26,7 +26,7 @@ from ...common.rasterise import in_picture
 from ...common.rig_formats import Moment
 from ...common.template import EYES, Part, Template, load_template
 from ..appearance.atlas import PosedFrame
-from ..build import learn_avatar, still_texture, textured
+from ..build import learn_avatar, still_texture, textured, with_still
 from ..effort import Effort
 from ..frames.keyframe import Keyframe
 from ..frames.masks import MASK_SIZE, person_masks
@@ -184,7 +184,8 @@ def enrol_rig(
     avatar, fitted = learn_avatar(name, template, space, frames, effort, stages)
     fitted = replace(fitted, mesh=replace(fitted.mesh, viewer_share=1.0))
     still = still_texture(fitted.mesh, frames, len(frames), stages)
-    avatar = textured(replace(avatar, look=fitted.mesh.look(height_m)), fitted, still, frames, effort, stages)
+    look = with_still(template, fitted.mesh.look(height_m), still)
+    avatar = textured(replace(avatar, look=look), fitted, still, frames, effort, stages)
     notes = [] if views.photographed else [_NO_PHOTOGRAPHS]
     if held:
         return avatar, Findings(compare_held_out(avatar, [Excerpt([], [keyframe]) for keyframe in held]), notes)

@@ -1,0 +1,107 @@
+"""Draws an enrolled avatar's clothes and hair over its skin, blended in a fixed order with no sorting."""
+
+import numpy as np
+from OpenGL import GL
+
+from ...scene.avatar import ShellLayer, Shells
+from ...scene.body.figure import CLOTH_LIGHT, Figure
+from ...scene.camera import Camera
+from ..gl.objects import Program, Resource, Texture
+from ..gl.tables import FrameData
+from .posing import CpuPosed, GpuPosed, posing_source
+
+CLOTH_LIGHTING = f"""
+const vec4 LIGHT = vec4{CLOTH_LIGHT};
+float light_on(vec3 normal, float facing) {{
+    return (LIGHT.x + LIGHT.y * max(facing, 0.0)) * (1.0 + LIGHT.z * normal.y);
+}}
+"""
+_VERTEX = """
+layout(location = 5) in vec4 surface;  // the texel, the opacity, and how much it is lit
+uniform mat4 clip;
+uniform vec3 eye;
+uniform vec2 fade;
+out vec4 spot;
+out float shade;
+vec3 limited(vec3 offset) { return offset; }
+void main() {
+    vec3 position, normal;
+    pose(position, normal);
+    gl_Position = clip * vec4(position, 1.0);
+    normal /= max(length(normal), 1e-6);
+    float facing = dot(normal, normalize(eye - position)), light = mix(1.0, light_on(normal, facing), surface.w);
+    spot = vec4(surface.xyz, (abs(facing) - fade.x) / (fade.y - fade.x));
+    shade = light;
+    gl_ClipDistance[0] = spot.w;
+}
+"""
+_FRAGMENT = """
+in vec4 spot;
+in float shade;
+uniform sampler2D picture;
+uniform float faintest;
+out vec4 colour;
+void main() {
+    colour = texture(picture, spot.xy, -1.0);
+    colour = vec4((colour.rgb + LIGHT.w) * shade - LIGHT.w, colour.a * spot.z * clamp(spot.w, 0.0, 1.0));
+    if (colour.a < faintest) discard;
+}
+"""
+_ALWAYS = (-2.0, -1.0)
+# For each layer: the cosines to the viewer between which it fades in, and whether it is solid. A solid layer leaves
+# depth and shows only its front. Its faintest parts are dropped, or they would cut into what comes later behind them.
+_STYLES = {
+    ShellLayer.CLOTH: (_ALWAYS, True),
+    ShellLayer.FINS: ((0.87, 0.975), False),
+    ShellLayer.HAIR: ((0.08, 0.38), True),
+}
+_NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
+
+
+class ShellProgram(Program):
+    def __init__(self, on_gpu: bool) -> None:
+        super().__init__(posing_source(on_gpu) + CLOTH_LIGHTING + _VERTEX, CLOTH_LIGHTING + _FRAGMENT)
+
+
+class ShellRenderer(Resource):
+    borrowed = ("_program",)
+
+    def __init__(self, shells: Shells, figure: Figure, program: ShellProgram, frame_data: FrameData | None) -> None:
+        """With `frame_data` the GPU skins the shells, and otherwise the CPU does."""
+        mesh, surface = shells.on(figure), np.c_[shells.uvs, shells.traits / 255]
+        self._layers = {layer: shells.faces_of(layer) for layer in ShellLayer}
+        self._program, self._picture = program, Texture(shells.picture, mipmaps=True)
+        self._posed: CpuPosed | GpuPosed
+        if frame_data:
+            self._posed = GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), frame_data, surface)
+        else:
+            self._posed = CpuPosed(mesh, surface)
+            self._posed.outlined = slice(len(self._layers[ShellLayer.CLOTH]))
+
+    def pose(self, moves: np.ndarray) -> None:
+        if isinstance(self._posed, GpuPosed):
+            self._posed.pose(moves, _NO_HEAD, _NOTHING)
+        else:
+            self._posed.pose(moves, _NO_HEAD, _NOTHING, np.zeros((0, 3), np.float32))
+
+    def draw(self, headless: bool, outlined_for: Camera | None = None) -> None:
+        """Draw every layer, or only the clothes of someone who is `headless`."""
+        self._program.use(picture=self._picture, **self._posed.uniforms())
+        for layer, faces in self._layers.items():
+            if not faces or (headless and layer != ShellLayer.CLOTH):
+                continue
+            fade, solid = _STYLES[layer]
+            self._program.use(fade=fade, faintest=0.08 if solid else 0.01)
+            GL.glEnable(GL.GL_BLEND)
+            GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+            GL.glDepthMask(solid)
+            (GL.glEnable if solid else GL.glDisable)(GL.GL_CULL_FACE)
+            if layer == ShellLayer.FINS:  # most have faded out, and need not be filled
+                GL.glEnable(GL.GL_CLIP_DISTANCE0)
+            self._posed.mesh.draw(faces)
+            GL.glDisable(GL.GL_CLIP_DISTANCE0)
+            if outlined_for and layer == ShellLayer.CLOTH and isinstance(self._posed, CpuPosed):
+                self._posed.draw_outline(outlined_for)
+        GL.glDisable(GL.GL_BLEND)
+        GL.glDisable(GL.GL_CULL_FACE)
+        GL.glDepthMask(True)

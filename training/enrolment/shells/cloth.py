@@ -1,0 +1,170 @@
+"""The top: a copy of the neck, trunk and sleeves with a picture of its own, filmed in front and quilted elsewhere."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import scipy.sparse
+
+from ....scene.avatar import Look, ShellLayer
+from ....scene.mesh import face_normals, smoothstep, vertex_normals, welded
+from ....scene.pose import between
+from ...common.meshes import laplacian, smooth_field
+from ...common.template import Garment, Part, Template
+from ..frames.masks import tone_gap, tones, usual_colour
+from ..frames.matting import CLOTH, HAIR
+from .quilting import patches, pattern_of, patterned, quilted
+from .sheet import MARGIN_PX, Painted, Sheet, Sighting
+
+_LIFT_M = 0.002  # off the neck, which moves a little with the jaw
+_FINEST_PER_M, _BACK_SHARE = 1000, 0.55
+_PATCH_M = (0.05, 0.05)
+_CLOSINGS = (0.55, 3.2)  # how many of its half-widths below the picture an opening closes: over skin, and over a shirt
+_BAND_M = 0.007
+
+
+@dataclass(frozen=True, eq=False)
+class _Half:
+    """The front or the back of the top."""
+
+    sheet: Sheet
+    chosen: np.ndarray  # a mask of the top's faces
+    rows: np.ndarray  # each of the sheet's vertices, in the figure
+    texels_per_m: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Filmed:
+    """What is known of a half's texels."""
+
+    colours: np.ndarray
+    known: np.ndarray  # from 0 to 1
+    worn: np.ndarray  # known to be cloth
+
+
+class Top:
+    def __init__(self, template: Template, look: Look, below_neckline_m: np.ndarray, sighting: Sighting) -> None:
+        figure, self._look, self._sighting = look.figure, look, sighting
+        on_body = (template.body_garment[template.body_faces] == Garment.TOP).all(1)
+        self._is_top = np.r_[template.face_part == Part.TORSO, on_body]
+        self._faces = welded(figure.vertices)[np.r_[look.faces, figure.faces][self._is_top]]
+        bust, body = template.seams[1], (0, len(figure.vertices) - len(look.uvs))
+        self._on_head = np.pad(template.head_share[bust], body)
+        self._below_m = np.pad(below_neckline_m[bust], body, constant_values=1)
+
+    def painted(self) -> tuple[list[Painted], np.ndarray]:
+        """The front and the back, and `Shells.covered`."""
+        cutout, in_front = self._sighting.cutout, self._look.figure.normals[self._faces, 2].mean(1) > -0.1
+        texels_per_m = min(1.25 * cutout.px_per_m, _FINEST_PER_M)
+        front, back = self._half(in_front, 1, texels_per_m), self._half(~in_front, -1, _BACK_SHARE * texels_per_m)
+        filmed, pictured = self._filmed(front.sheet)
+        main = self._main_colour(filmed, texels_per_m)
+        field = self._broad_colours(front, filmed, main)
+        filmed = _closed(filmed, pictured, front, main, np.median(cutout.colours[cutout.face > 0.5], axis=0))
+        nothing = np.zeros(back.sheet.size[::-1], np.float32)
+        unseen = _Filmed(np.dstack([nothing] * 3), nothing, nothing)
+        parts = [self._painted(half, known, main, field) for half, known in ((front, filmed), (back, unseen))]
+
+        covered, tops = np.zeros(len(self._is_top), np.uint8), np.flatnonzero(self._is_top)
+        for half, part in zip((front, back), parts, strict=True):
+            solid = (half.sheet.about_vertices(part.picture[..., 3]) > 0.998) & (half.sheet.vertices[:, 1] < -0.17)
+            covered[tops[half.chosen]] = solid[half.sheet.faces].all(1)
+        return parts, covered
+
+    def _half(self, chosen: np.ndarray, towards: int, texels_per_m: float) -> _Half:
+        """The `chosen` faces, flattened as seen from in front (1) or from behind (-1)."""
+        figure, (rows, corners) = self._look.figure, np.unique(self._faces[chosen], return_inverse=True)
+        lifts_m, faces = _LIFT_M * smoothstep(-0.39, -0.2, figure.vertices[:, 1:2]), corners.reshape(-1, 3)
+        vertices = (figure.vertices + lifts_m * vertex_normals(figure.vertices, self._faces))[rows]
+        flat = _flattened(vertices, faces, towards) * (towards, -1) * texels_per_m
+        normals, texels = figure.normals[rows].astype(np.float32), flat - flat.min(0) + MARGIN_PX
+        sheet = Sheet(vertices, normals, faces, texels, figure.bones[rows], figure.weights[rows])
+        return _Half(sheet, chosen, rows, texels_per_m)
+
+    def _filmed(self, front: Sheet) -> tuple[_Filmed, np.ndarray]:
+        """What the picture shows of the front; and which texels are within the picture, even if hidden."""
+        cutout, (places, facing, seen) = self._sighting.cutout, self._sighting.of(front)
+        hair = cv2.dilate(cutout.materials[..., HAIR] * cutout.alpha, np.ones((5, 5)))
+        bare = (cutout.alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
+        seen *= cutout.read(bare, places).clip(0, 1) * smoothstep(0.1, 0.35, facing)
+        worn = seen * smoothstep(0.6, 0.95, cutout.read(cutout.materials[..., CLOTH], places))
+        return _Filmed(cutout.read(cutout.colours, places), seen, worn), cutout.read(np.ones_like(hair), places) > 0.99
+
+    def _main_colour(self, filmed: _Filmed, texels_per_m: float) -> np.ndarray:
+        if filmed.worn.sum() > (0.03 * texels_per_m) ** 2:
+            return usual_colour(filmed.colours[::4, ::4].reshape(-1, 3), filmed.worn[::4, ::4].ravel())
+        figure, count = self._look.figure, len(self._look.uvs)
+        return np.median(figure.colours[figure.vertices[:count, 1].argsort()[:100], :3], axis=0)
+
+    def _broad_colours(self, front: _Half, filmed: _Filmed, main: np.ndarray) -> np.ndarray:
+        """The cloth's smooth colour at each of the figure's vertices: as filmed, fading to the `main` colour."""
+        count = len(self._look.figure.vertices)
+        means, trust, energy = np.zeros((count, 3)), np.zeros(count), laplacian(self._faces, count)
+
+        def spread(weights: np.ndarray, fade: float) -> np.ndarray:
+            means[front.rows], trust[front.rows] = front.sheet.chart.to_vertices(filmed.colours, 8 * weights)
+            return main + smooth_field(energy, trust + fade, (means - main) * (trust / (trust + fade))[:, None])
+
+        # A collar's colour goes on round the neck. Lower down, only the main cloth's shade spreads.
+        collar = smoothstep(0.022, 0.012, self._below_m) * (self._look.figure.vertices[:, 1] > -0.17)
+        plain = spread(filmed.worn * _like(filmed.colours, main, front.texels_per_m), 0.05)
+        return plain + collar[:, None] * (spread(filmed.worn, 0.002) - plain)
+
+    def _painted(self, half: _Half, filmed: _Filmed, main: np.ndarray, field: np.ndarray) -> Painted:
+        cutout, chart, texels_per_m = self._sighting.cutout, half.sheet.chart, half.texels_per_m
+        inside = cutout.alpha * cutout.materials[..., CLOTH] * self._sighting.usable
+        inside = smoothstep(0.85, 0.95, inside * _like(cutout.colours, main, cutout.px_per_m))
+        inside = cv2.erode(inside, cutout.square(0.006))
+        pieces = patches(cutout.colours, inside, cutout.px_per_m, texels_per_m, _PATCH_M, combed=False)
+        plain = filmed.worn * _like(filmed.colours, main, texels_per_m)
+        pattern = pattern_of(filmed.colours, plain + 0.02 * filmed.worn, texels_per_m)[1]
+        guess = patterned(chart.from_vertices(field[half.rows]), quilted(pattern, plain, chart.used, pieces))
+        # Bare skin is taken only low on the neck, since above that it moves with the jaw.
+        firm = chart.from_vertices(smoothstep(0.7, 0.3, self._on_head[half.rows]))
+        shown = filmed.known * np.maximum(firm, filmed.worn)
+        alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
+        colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
+        lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
+        lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
+        return Painted(ShellLayer.CLOTH, half.sheet, np.dstack([colours, alpha]), lit=lit)
+
+
+def _like(colours: np.ndarray, main: np.ndarray, px_per_m: float) -> np.ndarray:
+    """From 0 to 1: whether each pixel belongs to the cloth whose colour, seen from afar, is `main`."""
+    return smoothstep(0.42, 0.22, tone_gap(cv2.blur(colours, (int(0.015 * px_per_m) | 1,) * 2), main))
+
+
+def _flattened(vertices: np.ndarray, faces: np.ndarray, towards: int) -> np.ndarray:
+    """Lay a surface flat with little stretch: each triangle is turned to face along Z, and the edges are reconciled."""
+    along = np.array([0.0, 0, towards])
+    turns = between(face_normals(vertices, faces) + 1e-9 * along, along)
+    starts, ends = faces.ravel(), np.roll(faces, 1, 1).ravel()
+    wanted = ((vertices[ends] - vertices[starts]).reshape(-1, 3, 3) @ turns.mT).reshape(-1, 3)[:, :2]
+    numbers = np.tile(np.arange(len(starts)), 2)
+    steps = scipy.sparse.csr_array((np.repeat([-1.0, 1], len(starts)), (numbers, np.r_[starts, ends])))
+    anchor = np.full(len(vertices), 2e-3)
+    return smooth_field(steps.T @ steps, anchor, vertices[:, :2] + steps.T @ wanted / anchor[:, None])
+
+
+def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarray, skin: np.ndarray) -> _Filmed:
+    """Close a neckline that runs out of the picture: bare skin in a curve, and a shirt and tie in a V."""
+    colours, seen, chart, texels_per_m = filmed.colours, filmed.known, front.sheet.chart, front.texels_per_m
+    across_m, band = chart.from_vertices(front.sheet.vertices[:, 0]), int(_BAND_M * texels_per_m)
+    last = np.flatnonzero((pictured & (np.abs(across_m) < 0.01) & chart.used).any(1)).max(initial=0) - band - 1
+    other = (1 - _like(colours, main, texels_per_m))[last] * seen[last] * (np.abs(across_m[last]) < 0.1) > 0.5
+    if last < band or other.sum() < 0.02 * texels_per_m:
+        return filmed
+    (left, right), usual = np.flatnonzero(other)[[0, -1]], usual_colour(colours[last, other], seen[last, other], 0.65)
+    shirt, half = bool(np.linalg.norm((tones(usual) - tones(skin))[1:]) > 0.3), (right - left) / 2
+    down = np.arange(len(seen) - last)[:, None] / (half * _CLOSINGS[shirt])
+    off, opened = np.abs(np.arange(seen.shape[1]) - left - half) / half, np.zeros_like(seen)
+    opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1)) * (
+        1 - seen[last:]
+    )
+    # Where the chin hides the opening, it has the colour of what shows beside it.
+    rows = np.s_[last - band : last + 1]
+    shows = smoothstep(0.5, 0.95, seen[rows].mean(0) * (off < 1))[None, :, None]
+    strip = usual + shows * (np.median(colours[rows], axis=0) - usual)
+    strip = cv2.GaussianBlur(strip, (0, 0), (0.0008 if shirt else 0.01) * texels_per_m)
+    colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
+    return _Filmed(colours.astype(np.float32), seen + opened, filmed.worn)

@@ -1,0 +1,85 @@
+"""Paints the hair's surface: what each view shows of it, and elsewhere a quilt of the first view's hair."""
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from ....scene.avatar import ShellLayer
+from ....scene.body.joints import HEAD
+from ....scene.mesh import smoothstep, welded
+from ...common.meshes import laplacian, smooth_field
+from ...common.template import AXIS_Z_M
+from ..frames.masks import usual_colour
+from ..frames.matting import HAIR
+from .hair_shape import NAPE_M, HairShape
+from .quilting import patches, pattern_of, patterned, quilted
+from .sheet import Painted, Sighting
+
+_PATCH_M = (0.06, 0.03)
+_CROWN_ROWS = 6
+
+
+def painted_hair(shape: HairShape, sightings: list[Sighting]) -> Painted:
+    sheet, chart, cutout = shape.sheet, shape.sheet.chart, sightings[0].cutout
+    colours, cover, hair, known = _filmed(shape, sightings)
+    sure = (known * smoothstep(0.6, 0.95, hair)).astype(np.float32)
+    inside = smoothstep(0.8, 0.95, cutout.alpha * cutout.materials[..., HAIR] * sightings[0].usable)
+    inside = cv2.erode(inside, cutout.square(0.004))
+    pieces = patches(cutout.colours, inside, cutout.px_per_m, shape.texels_per_m, _PATCH_M, combed=True)
+    inside_m = chart.from_vertices(shape.inside_m(shape.angles).ravel())
+    broad, pattern = pattern_of(colours, sure, shape.texels_per_m)
+    pattern = quilted(pattern, sure, np.maximum(inside_m + 0.02, known * cover) > 0.005, pieces)
+    guess = patterned(_broad_colours(shape, broad, sure, cutout.colours[inside > 0.5]), pattern)
+
+    # Light strands end sooner than dark ones, which frays the edge; most where long hair ends at the back.
+    fray, (_, y, z) = (pattern.mean(2) / (pieces.std() + 0.01)).clip(-2, 2), sheet.vertices.T
+    soft_m = chart.from_vertices(0.006 + 0.013 * smoothstep(-0.06, -0.12, y) * smoothstep(0.0, -0.03, z - AXIS_Z_M))
+    guessed_cover = smoothstep(-1, 1, inside_m / soft_m - 0.4 * fray)
+    # What is covered but is not hair, such as an earring, keeps its filmed colour too.
+    other = known * smoothstep(0.9, 0.3, guessed_cover * (1 - cover)) * (1 - hair)
+    colours = guess + (np.maximum(sure, other) * (1 - sure) + sure**3)[..., None] * (colours - guess)
+    return Painted(ShellLayer.HAIR, sheet, np.dstack([colours, guessed_cover + known * (cover - guessed_cover)]))
+
+
+def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each texel's colour, alpha and share of hair, from the view that faces it best; and how well it was seen."""
+    sheet, chart, (across_m, heights_m, _) = shape.sheet, shape.sheet.chart, shape.sheet.vertices.T
+    hangs = chart.from_vertices((shape.ends_m(across_m, 0) < 0) & (heights_m > -0.13))
+    dome, firm = chart.from_vertices(heights_m > 0.03), chart.from_vertices(smoothstep(-0.14, -0.1, heights_m))
+    sums, weights, known = np.zeros((*hangs.shape, 5), np.float32), np.zeros_like(hangs), np.zeros_like(hangs)
+    for sighting in sightings:
+        cutout, turned = sighting.cutout, sighting is not sightings[0]
+        places, facing, seen = sighting.of(sheet, sighting.moves[[HEAD] * len(sighting.moves)] if turned else None)
+        alpha, hair = cutout.read(cutout.alpha, places), cutout.read(cutout.materials[..., HAIR], places)
+        seen *= smoothstep(0.25, 0.5, facing)
+        if turned:  # the shoulders may have turned too; and where the surface strays outside the outline, it is wrong
+            seen *= firm * smoothstep(0.5, 0.95, alpha)
+        else:
+            seen *= np.maximum(alpha, smoothstep(0.55, 0.75, facing)).clip(0, 1)
+        # An earring must not leave a hole in the hair behind it, nor a high forehead where it is above the skull.
+        kept = np.maximum(hangs * cutout.read(1 - sighting.bare, places), dome * cutout.read(sighting.rim, places))
+        # A fringe over the face is left to the face's texture, in which it moves with the brows.
+        off_face = cutout.read(1 - cv2.blur(cutout.face, cutout.square(0.008).shape), places, None)
+        values = cutout.read(cutout.colours, places), alpha * np.maximum(hair, kept) * off_face, alpha * hair
+        weight = (seen * facing.clip(0) ** 2 * (0.6 if turned else 1)) ** 3
+        sums, weights, known = sums + weight[..., None] * np.dstack(values), weights + weight, np.maximum(known, seen)
+    means = sums / (weights[..., None] + 1e-20)
+    # Below the hair's end, what passes for it is a strap or a shadow.
+    above_end = chart.from_vertices(smoothstep(-0.03, -0.01, heights_m - shape.ends_m(across_m, NAPE_M)))
+    return means[..., :3], means[..., 3].clip(0, 1) * above_end, means[..., 4].clip(0, 1), known
+
+
+def _broad_colours(shape: HairShape, broad: np.ndarray, sure: np.ndarray, filmed: np.ndarray) -> np.ndarray:
+    """The hair's smooth colour at every texel: as filmed, fading to the usual colour at that height."""
+    sheet, (rows, columns), (x, _, z) = shape.sheet, shape.angles.shape, shape.sheet.vertices.T
+    means, trust = sheet.chart.to_vertices(broad, sure)
+    usual = usual_colour(filmed, np.ones(len(filmed))) if len(filmed) else np.full(3, 60.0)
+    # Hair beside the neck is in the head's shadow, and says little about the back.
+    weights = trust * (0.05 + smoothstep(0.06, 0.1, np.hypot(x, z - AXIS_Z_M)))
+    weights[: _CROWN_ROWS * columns] = trust[: _CROWN_ROWS * columns]
+    sums = (np.c_[means, np.ones(len(means))] * weights[:, None]).reshape(rows, -1, 4).sum(1)
+    sums = gaussian_filter1d(sums, 2.5, axis=0, mode="nearest") + 2.0 * np.r_[usual, 1]
+    far, point, pull = (sums[:, :3] / sums[:, 3:]).repeat(columns, axis=0), welded(sheet.vertices), 8 * trust + 0.5
+    wanted = far + (8 * trust / pull)[:, None] * (means - far)
+    smooth = sheet.chart.from_vertices(smooth_field(laplacian(point[sheet.faces], len(point)), pull, wanted)[point])
+    return smooth + smoothstep(0.2, 0.9, cv2.blur(sure, (15, 15)))[..., None] * (broad - smooth)
