@@ -19,6 +19,7 @@ _MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker bet
 EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
 _EXPRESSION, _BONE_M, _COLOUR_M, _UV_M = 0.13, 0.002, 0.008, 0.08
 _THINNED = WeakKeyDictionary[Figure, dict[int, np.ndarray]]()  # by level, for as long as their look lasts
+_THINNED_SHELLS = WeakKeyDictionary[Shells, dict[int, Shells]]()
 _ROUNDS = 20
 _LEAST_COSINE = 0.3  # of the turn that a collapse may give a triangle
 
@@ -58,8 +59,18 @@ def reduced(look: Look, level: int) -> Look:
     decoder["mesh_basis"] = morphs_of(look)[:, rows].reshape(-1, 3 * len(rows))
     on_bust = faces.max(axis=1) < len(rows)
     figure = look.figure.part(kept, faces[~on_bust])
-    shells = look.shells and replace(_thinned(look.shells, level), covered=np.zeros(len(faces), np.uint8))
+    if shells := shells_at(look, level):
+        shells = replace(shells, covered=np.zeros(len(faces), np.uint8))  # `faces_at` has left those out
     return replace(look, faces=faces[on_bust], uvs=look.uvs[rows], decoder=decoder, figure=figure, shells=shells)
+
+
+def shells_at(look: Look, level: int) -> Shells | None:
+    """The shells with fewer triangles, which are cached too."""
+    if not look.shells:
+        return None
+    if level not in (kept := _THINNED_SHELLS.setdefault(look.shells, {})):
+        kept[level] = _thinned(look.shells, level)
+    return kept[level]
 
 
 def _thinned(shells: Shells, level: int) -> Shells:

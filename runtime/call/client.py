@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import structs
 
 from ...models.face.decoder import FaceDecoder
-from ...render.avatars.lod import COARSEST, faces_at
+from ...render.avatars.lod import COARSEST, faces_at, shells_at
 from ...scene.avatar import Look
 from ...scene.character import Character
 from ...scene.errors import VisavisError
@@ -56,8 +56,11 @@ def checked_look(data: bytes, profile: Profile) -> Look | Character:
             raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
         points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
         check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
+    if look.shells:
+        check_area(look.shells.vertices, look.shells.faces, AREA_M2, profile.name)
     for level in range(1, COARSEST + 1):  # here it holds up no frame
         faces_at(look, level)
+        shells_at(look, level)
     return look
 
 

@@ -21,7 +21,7 @@ MAY_IMPORT = {
 STAGES = {
     "runtime": ["", "net", "inputs", "outputs", "drawing", "ink", "session", "call", "xr", "ui", "cli"],
     "training": ["common", "studio", "baking", "enrolment", "headset", "motion", "ink", ""],
-    "training.enrolment": ["frames", "geometry", "appearance", ""],
+    "training.enrolment": ["frames", "geometry", "appearance", "shells", ""],
 }
 ENTRY_POINTS = {"runtime", "runtime.__main__"}  # they name what lies above them, and load it on first use
 # Each of these takes tens of milliseconds or more to load, or may be missing, or needs a driver.

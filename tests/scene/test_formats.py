@@ -33,15 +33,17 @@ def check_line(line):
 
 
 @pytest.mark.newest
-def test_an_avatar_is_read_driven_and_drawn():
-    avatar = open_avatar(FOLDER / "v1.avatar")
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_avatar_is_read_driven_and_drawn(version):
+    avatar = open_avatar(path := FOLDER / f"v{version}.avatar")
     assert avatar.name == "Zoë 李"
     check_look(avatar.look)
     with Drive(avatar, source=None) as drive:
         assert [len(moment.packets) for moment in drive.moments(0.05)] == [1, 1]
     with closing(Stage.headless()) as stage:
-        picture = stage.picture(Playback([FOLDER / "v1.avatar"]).at(0), View(), (64, 64))
+        picture = stage.picture(Playback([path]).at(0), View(), (64, 64))
     assert (np.abs(picture[..., :3] - np.array([200, 120, 40])).max(2) < 30).mean() > 0.05
+    assert (np.abs(picture[..., :3] - np.array([20, 200, 60])).max(2) < 10).any() == (version > 1)  # its hair
 
 
 @pytest.mark.newest

@@ -195,6 +195,9 @@ LIMITS = {
     "A bust's triangles": avatar_size("look.faces", "faces", lambda n: (n, 3)),
     "The vertices of bust and body": avatar_size("figure.vertices", "skinned", lambda n: (n, 3)),
     "The body's triangles": avatar_size("figure.faces", "body_faces", lambda n: (n, 3)),
+    "The vertices of hair and clothes": avatar_size("shells.vertices", "shell_vertices", lambda n: (n, 3)),
+    "Their triangles": avatar_size("shells.faces", "shell_faces", lambda n: (n, 3)),
+    "Their picture, as stored": avatar_size("shells.picture_bytes", "shell_bytes", lambda n: n),
     "An avatar's texture, a side": avatar_size("look.texture", "side", lambda n: (n, n, 3)),
     "Any number in an avatar": Limit(
         "scene.storage.containers:_LARGEST_VALUE",

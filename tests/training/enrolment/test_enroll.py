@@ -114,7 +114,7 @@ def test_ctrl_c_during_training_leaves_the_earlier_avatar(data, tmp_path):
 
 
 def test_the_template_has_every_part_and_a_rigged_body_that_the_bust_is_cut_from():
-    assert set(TEMPLATE.face_part) == set(Part) - {Part.HAIR}
+    assert set(TEMPLATE.face_part) == set(Part)
     left, right = (TEMPLATE.vertices[TEMPLATE.vertices_of(eye)].mean(0) for eye in EYES)
     assert left[0] == pytest.approx(0.031, abs=0.001) and right[0] == pytest.approx(-0.031, abs=0.001)
     upper, lower = (TEMPLATE.expression[ARKIT_NAMES.index("jawOpen"), TEMPLATE.vertices_of(part)] for part in TEETH)

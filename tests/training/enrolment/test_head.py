@@ -3,81 +3,15 @@
 import cv2
 import numpy as np
 import pytest
-from visavis.scene.camera import Camera
 from visavis.scene.mesh import vertex_normals
-from visavis.scene.pose import RigidPose
 from visavis.training.baking.bust import EYE_X_M, IRIS_RADIUS_M
-from visavis.training.common.rasterise import in_picture
-from visavis.training.common.template import EYES, OUTSIDE, Part, into_hair_m, load_template
+from visavis.training.common.template import EYES, OUTSIDE, into_hair_m, load_template
 from visavis.training.enrolment.appearance.atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from visavis.training.enrolment.appearance.base_texture import complete_texture
 from visavis.training.enrolment.frames.masks import refined
-from visavis.training.enrolment.geometry.body import sized_figure
-from visavis.training.enrolment.geometry.head import fit_outline
-from visavis.training.enrolment.geometry.head_sides import HAIR_FACES, HeadView, measure_sides, with_long_hair
 
 TEMPLATE = load_template()
-CAMERA, HEAD = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0, -0.8]))
 LIGHT, DARK, BLACK, FAIR, BLUE = (225, 175, 150), (85, 58, 45), (25, 20, 18), (190, 160, 95), (40, 80, 170)
-
-
-def pixel(x, y):
-    return tuple(CAMERA.project(HEAD.apply(np.array([x, y, -0.085]))).astype(int))
-
-
-def front_view(end_m=None, hood=False):
-    """Hair 2 cm thick on top, which may fall to `end_m`."""
-    posed = HEAD.apply(TEMPLATE.vertices)
-    y = in_picture(TEMPLATE.faces, posed, TEMPLATE.vertices, CAMERA)
-    y, body = y[..., 1], y[..., 3] > 0
-    image = np.zeros((400, 400, 3), np.uint8)
-    if hood:
-        cv2.rectangle(image, pixel(-0.11, -0.105), pixel(0.11, -0.2), BLACK, -1)
-    if end_m:
-        cv2.rectangle(image, pixel(-0.105, 0.03), pixel(0.105, end_m), BLACK, -1)
-    image[
-        cv2.dilate((body & (y > 0.04)).astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (23, 23))) > 0
-    ] = BLACK
-    image[body & (y < 0.07)] = LIGHT
-    image[body & (y < -0.17)] = BLUE
-    return HeadView(image, image.any(2).astype(np.float32), CAMERA, HEAD)
-
-
-def overlap(view, template, rest):
-    drawn, person = view.silhouette(view.posed(template, rest), template.faces) > 0.5, view.mask > 0.5
-    head = np.s_[: pixel(0, -0.13)[1]]
-    return (drawn & person)[head].sum() / (drawn | person)[head].sum()
-
-
-@pytest.mark.slow
-def test_the_scalp_swells_to_the_outline_and_at_the_back_too_but_the_face_stays():
-    view = front_view()
-    rest = fit_outline(TEMPLATE, TEMPLATE.vertices, [view], measure_sides(TEMPLATE, TEMPLATE.vertices, [view]))
-    moves, (_, y, z) = rest - TEMPLATE.vertices, TEMPLATE.vertices.T
-    assert overlap(view, TEMPLATE, TEMPLATE.vertices) < 0.88 and overlap(view, TEMPLATE, rest) > 0.95
-    assert -0.02 < moves[(z < -0.16) & (y > 0), 2].mean() < -0.005
-    assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.at_landmarks(TEMPLATE.vertices)[:, 1] < 0.02]).max() < 0.0015
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("end_m", [-0.09, -0.14])
-def test_long_hair_gets_a_surface_that_ends_where_it_does(end_m):
-    view = front_view(end_m)
-    sides = measure_sides(TEMPLATE, TEMPLATE.vertices, [view])
-    assert [side.end_m for side in sides] == pytest.approx([end_m] * 2, abs=0.01)
-    template, rest = with_long_hair(TEMPLATE, fit_outline(TEMPLATE, TEMPLATE.vertices, [view], sides), sides)
-    assert overlap(view, template, rest) > 0.92
-    hair = template.vertices_of(Part.HAIR)
-    assert vertex_normals(rest, template.faces)[hair & (rest[:, 2] < -0.16), 2].mean() < -0.7
-    assert sized_figure(template, rest).holds_together() and len(template.faces) == len(TEMPLATE.faces) + HAIR_FACES
-    # It takes no texel from anything else.
-    before, after = Atlas.of(TEMPLATE, 256), Atlas.of(template, 256)
-    assert (before.part == after.part)[before.used].all() and (after.part == Part.HAIR).any()
-
-
-def test_a_hood_in_the_colour_of_the_hair_is_no_long_hair_and_the_ears_are_found():
-    for side in measure_sides(TEMPLATE, TEMPLATE.vertices, [front_view(hood=True)]):
-        assert side.end_m == 0 and side.ear_m[0] == pytest.approx(0.089, abs=0.005)
 
 
 def test_background_between_locks_of_hair_leaves_the_mask():
@@ -103,7 +37,7 @@ def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False, mark=No
     seen[(seen[..., 3] == 0) | (z < -0.09)] = (0, 255, 0, 0)
     average = AtlasAverage(ATLAS_SIZE)
     average.add(seen)
-    texture = complete_texture(TEMPLATE, TEMPLATE.vertices, average, 2000)[0]
+    texture = complete_texture(TEMPLATE, TEMPLATE.vertices, average, 2000).colours
 
     def colour_at(place, reach_m=0.002, parts=OUTSIDE):
         distances = np.where(np.isin(atlas.part, parts), np.linalg.norm(atlas.rest - place, axis=2), 1)

@@ -58,7 +58,7 @@ class Cutout:
         colours = foreground(image.astype(np.float32), alpha, px_per_m)
         posed = pose_bust(vertices, template.head_share, template.neck, head)
         bare = in_picture(template.faces, posed, template.vertices, camera)
-        materials = _materials(colours, alpha * clear, face, bare, px_per_m)
+        materials = label_materials(colours, alpha * clear, face, bare, px_per_m)
         colours, alpha = _without_wall(image, colours, alpha, materials[..., HAIR], px_per_m)
         return Cutout(colours, alpha, materials, clear, face, camera, head)
 
@@ -164,7 +164,7 @@ def _spread(image: np.ndarray, weights: np.ndarray, sigma_px: float) -> np.ndarr
     return cv2.GaussianBlur(blurred_within(image, weights, sigma_px)[*nearest], (0, 0), sigma_px)
 
 
-def _materials(
+def label_materials(
     colours: np.ndarray, alpha: np.ndarray, face: np.ndarray, bare: np.ndarray, px_per_m: float
 ) -> np.ndarray:
     """Each pixel's shares of hair, skin and cloth, from where it lies and what it looks like.

@@ -1,0 +1,206 @@
+"""Hair and clothes, on a template that is painted by rule so that the right answer is known, and on real photos."""
+
+import functools
+from contextlib import closing
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from support.avatar import small_arrays, small_avatar
+from visavis.models.face.baking import baked
+from visavis.render.avatars.avatar import AvatarProgram
+from visavis.render.avatars.lod import COARSEST, reduced
+from visavis.render.avatars.shells import ShellRenderer
+from visavis.render.gl.objects import Target
+from visavis.render.gl.tables import FrameData
+from visavis.runtime import enroll, open_avatar
+from visavis.runtime.call.call import introduce
+from visavis.runtime.call.client import checked_look
+from visavis.scene.avatar import Look, ShellLayer
+from visavis.scene.body.skeleton import resting_body
+from visavis.scene.camera import Camera
+from visavis.scene.errors import VisavisError
+from visavis.scene.face.landmarks import OVAL
+from visavis.scene.pose import RigidPose
+from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
+from visavis.scene.storage.containers import to_bytes
+from visavis.training.common.rasterise import in_picture
+from visavis.training.common.template import load_template
+from visavis.training.enrolment.frames.keyframe import hull_mask
+from visavis.training.enrolment.frames.matting import CLOTH, HAIR, SKIN, Cutout, foreground, label_materials, matte
+from visavis.training.enrolment.geometry.body import sized_figure
+from visavis.training.enrolment.geometry.head import fit_outline
+from visavis.training.enrolment.geometry.head_sides import measure_sides
+from visavis.training.enrolment.held_out import PreviewRenderer
+from visavis.training.enrolment.shells.fitting import with_shells
+from visavis.training.enrolment.shells.quilting import patches, quilted
+
+TEMPLATE = load_template()
+CAMERA, HEAD, PX_PER_M = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0.08, -0.8])), 600
+LIGHT, BROWN, BLUE, GREEN = (225, 175, 150), (70, 40, 20), (40, 80, 170), (0, 255, 0)
+
+
+def pixel(x, y, z=-0.085):
+    return tuple(CAMERA.project(HEAD.apply(np.array([x, y, z]))).astype(int))
+
+
+@functools.cache
+def front_view(end_m=None, hood=False, bald=False, hand=False):
+    """Brown hair, 2 cm thick on top, which may fall to `end_m`; and a blue top."""
+    bare = in_picture(TEMPLATE.faces, HEAD.apply(TEMPLATE.vertices), TEMPLATE.vertices, CAMERA)
+    y, body, image = bare[..., 1], bare[..., 3] > 0, np.zeros((400, 400, 3), np.float32)
+    if hood:
+        cv2.rectangle(image, pixel(-0.11, -0.105), pixel(0.11, -0.2), BROWN, -1)
+    if end_m:
+        cv2.rectangle(image, pixel(-0.105, 0.03), pixel(0.105, end_m), BROWN, -1)
+    dome = cv2.dilate((body & (y > 0.04)).view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (23, 23))) > 0
+    image[dome & (not bald)] = BROWN
+    image[body & ((y < 0.07) | bald)], image[body & (y < -0.17)] = LIGHT, BLUE
+    alpha, clear = image.any(2).astype(np.float32), np.ones((400, 400), np.float32)
+    if hand:
+        cv2.circle(image, pixel(0.1, -0.28), 15, GREEN, -1), cv2.circle(clear, pixel(0.1, -0.28), 20, 0, -1)
+    face = hull_mask(alpha.shape, CAMERA.project(HEAD.apply(TEMPLATE.landmarks[OVAL]))).astype(np.float32)
+    colours = foreground(image, alpha, PX_PER_M)
+    return Cutout(
+        colours, alpha, label_materials(colours, alpha * clear, face, bare, PX_PER_M), clear, face, CAMERA, HEAD
+    )
+
+
+@functools.cache
+def look_of(cutout):
+    faces, _, uv = TEMPLATE.seams
+    look = Look(faces, TEMPLATE.uvs[uv], None, None, {}, sized_figure(TEMPLATE, TEMPLATE.vertices))
+    sides = measure_sides(TEMPLATE, TEMPLATE.vertices, cutout)
+    return with_shells(TEMPLATE, look, -0.17 - TEMPLATE.vertices[:, 1], sides, [cutout])
+
+
+def drawn(look, camera, on_gpu=False, headless=False):
+    """The shells alone, as premultiplied RGBA."""
+    program, frame_data, target = AvatarProgram(on_gpu), FrameData() if on_gpu else None, Target((400, 400))
+    renderer = ShellRenderer(look.shells, look.figure, program.shells, frame_data)
+    renderer.pose(look.figure.bone_moves(resting_body(HEAD, 0), HEAD))
+    target.begin()
+    program.aim(camera)
+    renderer.draw(headless)
+    return target.read().astype(int)
+
+
+def from_side(yaw_deg):
+    return Camera.orbiting((400, 400), HEAD @ RigidPose(np.eye(3), np.array([0, -0.1, -0.085])), yaw_deg, 0, 1, 0.6)
+
+
+@pytest.mark.slow
+def test_hair_skin_and_cloth_are_told_apart():
+    materials = front_view(-0.14).materials.argmax(2)
+    expected = {(0, 0.11): HAIR, (0.095, -0.08): HAIR, (0, -0.03): SKIN, (0, -0.15): SKIN, (0.15, -0.25): CLOTH}
+    assert {place: materials[pixel(*place)[::-1]] for place in expected} == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end_m", [-0.09, -0.14])
+def test_long_hair_has_its_filmed_outline_and_hangs_as_far_down_the_back(end_m):
+    cutout = front_view(end_m)
+    assert [side.end_m for side in measure_sides(TEMPLATE, TEMPLATE.vertices, cutout)] == pytest.approx(
+        [end_m] * 2, abs=0.012
+    )
+    front, hair = drawn(look_of(cutout), CAMERA)[..., 3] > 128, cutout.alpha * cutout.materials[..., HAIR] > 0.5
+    assert front[hair].mean() > 0.9 and front[cv2.dilate(cutout.alpha, np.ones((9, 9))) == 0][: 400 * 150].mean() < 0.01
+    assert front[cv2.erode(cutout.face, np.ones((31, 31))) > 0].mean() == 0  # its rim has hair behind it
+    behind = drawn(look_of(cutout), camera := from_side(180))
+    for height_m, colour in {0.06: BROWN, end_m + 0.02: BROWN, -0.3: BLUE}.items():
+        x, y = camera.project(HEAD.apply(np.array([0, height_m, -0.17]))).astype(int)
+        assert behind[y, x] == pytest.approx((*colour, 255), abs=25)
+
+
+@pytest.mark.slow
+def test_a_hood_in_the_colour_of_the_hair_is_no_long_hair_and_the_ears_are_found():
+    for side in measure_sides(TEMPLATE, TEMPLATE.vertices, front_view(hood=True)):
+        assert side.end_m == 0 and side.ear_m[0] == pytest.approx(0.089, abs=0.005)
+
+
+@pytest.mark.slow
+def test_the_skull_and_face_stay_under_thick_hair_and_a_bald_head_gets_none():
+    cutout = front_view()
+    moves = fit_outline(TEMPLATE, TEMPLATE.vertices, [cutout], measure_sides(TEMPLATE, TEMPLATE.vertices, cutout))
+    moves -= TEMPLATE.vertices
+    assert np.abs(moves[TEMPLATE.vertices[:, 1] > 0]).max() < 0.007
+    assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.landmarks[:, 1] < 0.02]).max() < 0.0015
+    assert look_of(front_view(bald=True)).shells.face_counts[ShellLayer.FINS :].tolist() == [0, 0]
+
+
+@pytest.mark.slow
+def test_a_passing_hand_is_not_painted_on_the_top():
+    picture = look_of(front_view(hand=True)).shells.picture.astype(int)
+    assert (picture[..., 1] - picture[..., [0, 2]].max(2))[picture[..., 3] > 25].max() < 40
+
+
+@pytest.mark.slow
+def test_a_gpu_draws_the_shells_as_the_cpu_does_and_a_wearer_sees_no_hair():
+    look, camera = look_of(front_view(-0.14)), from_side(35)
+    assert np.abs(drawn(look, camera) - drawn(look, camera, on_gpu=True)).mean() < 0.05
+    assert drawn(look, camera)[:150].any() and not drawn(look, camera, headless=True)[:150].any()
+
+
+@pytest.mark.parametrize("wall", [(250, 250, 250), (20, 160, 230), (0, 0, 0)])
+def test_a_soft_edge_keeps_its_alpha_and_none_of_the_wall(wall):
+    truth = np.tile(np.interp(np.arange(80), (37, 43), (1, 0)), (40, 1))[..., None]
+    image = (truth * (150, 110, 60) + (1 - truth) * wall).astype(np.uint8)
+    masks = np.dstack([np.tile(np.arange(80) < 42, (40, 1))] * 2).astype(np.float32)
+    alpha = matte(image, masks, np.zeros((40, 80), np.float32), 800)
+    assert np.abs(alpha - truth[..., 0]).max() < 0.25
+    colours = foreground(image.astype(np.float32), alpha, 800)[alpha > 0.1]
+    assert np.abs(colours / colours.sum(1, keepdims=True) - np.array([150, 110, 60]) / 320).max() < 0.05
+
+
+def test_a_quilt_keeps_what_was_seen_and_carries_its_stripes_on():
+    stripes = np.tile((120 + 50 * np.sin(np.arange(120) * 0.8))[None, :, None], (120, 1, 3)).astype(np.float32)
+    pieces = patches(stripes, np.ones((120, 120), np.float32), 600, 600, (0.05, 0.05), combed=False)
+    known, pattern = np.zeros((120, 120), np.float32), np.log(stripes / 120)
+    known[:30] = 1
+    quilt = quilted(pattern, known, known >= 0, pieces)
+    assert quilt[:30] == pytest.approx(pattern[:30], abs=1e-3)
+    assert np.diff(quilt[60:], axis=1).std() > max(3 * np.diff(quilt[60:], axis=0).std(), 0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("faces", 3),
+        ("faces", -1),
+        ("face_counts", 2),
+        ("bones", 200),
+        ("weights", 1),
+        ("covered", 1),
+        ("picture_bytes", 0),
+    ],
+)
+def test_shells_that_could_not_be_drawn_are_refused(name, value):
+    arrays = small_arrays() | {f"shells.{name}": np.full_like(small_arrays()[f"shells.{name}"], value)}
+    with pytest.raises(VisavisError, match="damaged"):
+        avatar_from_bytes(to_bytes(arrays), "a")
+
+
+def test_a_peers_hair_may_not_fill_the_room():
+    look = small_avatar().look
+    data = look_to_bytes(replace(look, shells=replace(look.shells, vertices=np.eye(3) * 3.5)))
+    with pytest.raises(VisavisError, match="square metres"):
+        checked_look(data, introduce("Ada", data))
+
+
+@pytest.mark.slow
+def test_three_photos_give_dark_hair_and_a_white_top_from_every_side_also_when_small_or_exported(data, tmp_path):
+    photos = [data / "portraits/london_030_neutral.jpg", *sorted(data.glob("turns/london_030_*3quarter.jpg"))]
+    avatar = open_avatar(enroll(photos, tmp_path / "a.avatar").avatar_path)
+    assert len(look_to_bytes(avatar.look)) < 5e6
+    for look in (avatar.look, reduced(avatar.look, COARSEST)):
+        with closing(PreviewRenderer(replace(avatar, look=look))) as renderer:
+            for camera in map(from_side, (0, 90, 180)):
+                picture = renderer.picture(np.zeros(32), HEAD, camera)
+                assert picture[57:67, 190:210].mean() < 90 and picture[350:390, 190:210].mean() > 170
+    character = baked(avatar.look, np.eye(32)[:1])
+    assert (
+        character.face_counts[2:].tolist()
+        == avatar.look.shells.face_counts[[ShellLayer.CLOTH, ShellLayer.HAIR]].tolist()
+    )
+    assert character.pictures[1].shape == avatar.look.shells.picture.shape
