@@ -33,7 +33,7 @@ _WRINKLE_DEPTH, _FOLD_DEPTH, _FOLD_M = 0.09, 0.8, 0.004
 
 
 def _shading(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """The logarithm of each vertex's brightness, as a picture encodes it."""
+    """The logarithm of each vertex's brightness, as a picture encodes it: direct light, less ambient occlusion."""
     normals, areas = vertex_normals(vertices, faces), vertex_areas(vertices, faces)
     first, second = KDTree(vertices).query_pairs(_OCCLUDER_M, output_type="ndarray").T
     ray = vertices[second] - vertices[first]

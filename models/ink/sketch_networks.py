@@ -50,7 +50,10 @@ class CloudEncoder(nn.Module):
 
 
 def _spread(points: Tensor, amounts: Tensor, cells: int) -> Tensor:
-    """Splat `amounts`, (batch, points, maps), at `points`, (batch, points, 2), onto (batch, maps, cells, cells)."""
+    """Splat `amounts`, (batch, points, maps), at `points`, (batch, points, 2), onto (batch, maps, cells, cells).
+
+    The grid spans `_REACH` each way. A cell holds the tanh of its amount per unit of length, so it saturates at 1.
+    """
     step = 2 * _REACH / cells
     centres = torch.arange(cells, device=points.device) + 0.5 - cells / 2
     across, down = (1 - (points.mT[:, :, None] / step - centres[:, None]).abs() / 1.3).relu().unbind(1)

@@ -80,7 +80,7 @@ class Sharing:
         return f"{who} sharing {m.clean_name(share.title)}{page if viewing.picture or viewing.model else ' (loading)'}"
 
     def present(self, what: str | Path | ScreenSource) -> None:
-        """Present a picture, a PDF, a glTF model or "screen". It opens in the background, and a failure is a notice."""
+        """Present a picture, a PDF, a glTF model or "screen". A wrong name raises; a later failure is a notice."""
         presentation = Presentation(shareable(what), self._next_turn, self._client.say)
         earlier, self._opening = self._opening, presentation
         if earlier:

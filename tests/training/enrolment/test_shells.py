@@ -204,3 +204,14 @@ def test_three_photos_give_dark_hair_and_a_white_top_from_every_side_also_when_s
         == avatar.look.shells.face_counts[[ShellLayer.CLOTH, ShellLayer.HAIR]].tolist()
     )
     assert character.pictures[1].shape == avatar.look.shells.picture.shape
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("top_m", "carried_on"), [(-0.17, True), (-0.2, False)])
+def test_a_shirt_front_goes_on_below_the_picture_but_a_print_does_not(top_m, carried_on):
+    cutout, rows = front_view(), pixel(0, -0.24, -0.02)[1]
+    colours = cv2.rectangle(cutout.colours.copy(), pixel(-0.04, top_m, -0.04), pixel(0.04, -0.3), (250, 250, 250), -1)
+    arrays = {name: getattr(cutout, name)[:rows] for name in ("alpha", "materials", "clear", "face")}
+    cropped = replace(cutout, colours=colours[:rows], camera=CAMERA.cropped(0, 0, 400, rows), **arrays)
+    below = drawn(look_of(cropped), CAMERA)[rows + 20, 200]
+    assert (below[0] > 180) == carried_on and below[3] == 255

@@ -142,18 +142,17 @@ def _without_wall(
     own = usual_colour(colours[some].reshape(-1, 3), (hair * alpha)[some].ravel() ** 4)
     wall = _spread(image.astype(np.float32), cv2.erode(1 - alpha, np.ones((5, 5))) ** 6, 0.006 * px_per_m)
     # Hair has highlights and shadows of its own, so a pixel must lean to the wall both in hue and in its levels.
-    shares = [
-        (off * to_wall).sum(2) / (np.square(to_wall).sum(2) + least**2)
-        for off, to_wall, least in (
-            (colours - own, wall - own, 40),
-            (*((tones(each) - tones(own))[..., 1:] for each in (colours, wall)), 0.5),
-        )
-    ]
-    share = np.minimum(1.5 * shares[0], shares[1]).clip(0, 1) * near_edge
+    by_hue = _share_of(*((tones(each) - tones(own))[..., 1:] for each in (colours, wall)), least=0.5)
+    share = np.minimum(1.5 * _share_of(colours - own, wall - own, least=40), by_hue).clip(0, 1) * near_edge
     tinted = own * ((colours.sum(2) + 10) / (own.sum() + 10))[..., None]
     colours = colours + smoothstep(0.03, 0.18, share)[..., None] * (tinted - colours)
     alpha = hair * alpha * (1 - smoothstep(0.15, 0.9, share)) + (1 - hair) * smoothstep(0.35, 0.8, alpha)
     return colours.clip(0, 255).astype(np.float32), alpha.astype(np.float32)
+
+
+def _share_of(offsets: np.ndarray, whole: np.ndarray, least: float) -> np.ndarray:
+    """How far each of `offsets` goes along `whole`. A `whole` that is shorter than `least` tells little."""
+    return (offsets * whole).sum(2) / (np.square(whole).sum(2) + least**2)
 
 
 def _spread(image: np.ndarray, weights: np.ndarray, sigma_px: float) -> np.ndarray:

@@ -81,15 +81,14 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, cutout: Cutout) 
     silhouette = in_picture(template.faces, posed, posed, cutout.camera)[..., 3]
     picture = np.dstack([silhouette, cutout.alpha, cutout.clear, cutout.materials[..., HAIR]])
     own, person, clear, hair = np.moveaxis(cutout.read(picture, ways), -1, 0)
-    here = np.searchsorted(_REACH_M, 0)
+    here, on_head = np.searchsorted(_REACH_M, 0), template.head_share[chosen] > 0.5
+    person[~on_head[:, None] & (clear < 0.5)] = 1  # shoulders may have to rise into a close-up from below it
     own_edge = here + (own[:, here:] < 0.5).argmax(1)
     # Walk out from a vertex inside the person, or in from one outside, to the first change.
     outer, inner = here + (person[:, here:] < 0.5).argmax(1), here - (person[:, here::-1] >= 0.5).argmax(1)
     edge, rows = np.where(person[:, here] >= 0.5, outer, inner), np.arange(len(chosen))
-    found = ((person[rows, edge] < 0.5) != (person[:, here] < 0.5)) & (
-        np.minimum(clear[rows, edge], clear[:, here]) > 0.5
-    )
-    on_head = template.head_share[chosen] > 0.5
+    found = (person[rows, edge] < 0.5) != (person[:, here] < 0.5)
+    found &= np.minimum(clear[rows, edge], clear[rows, edge - 3]) > 0.5
     good = (
         found
         & (own[rows, own_edge] < 0.5)

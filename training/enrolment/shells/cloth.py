@@ -12,7 +12,7 @@ from ....scene.pose import between
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import Garment, Part, Template
 from ..frames.masks import tone_gap, tones, usual_colour
-from ..frames.matting import CLOTH, HAIR
+from ..frames.matting import CLOTH, HAIR, Cutout
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting
 
@@ -58,7 +58,7 @@ class Top:
         texels_per_m = min(1.25 * cutout.px_per_m, _FINEST_PER_M)
         front, back = self._half(in_front, 1, texels_per_m), self._half(~in_front, -1, _BACK_SHARE * texels_per_m)
         filmed, pictured = self._filmed(front.sheet)
-        main = self._main_colour(filmed, texels_per_m)
+        main = self._main_colour(cutout)
         field = self._broad_colours(front, filmed, main)
         filmed = _closed(filmed, pictured, front, main, np.median(cutout.colours[cutout.face > 0.5], axis=0))
         nothing = np.zeros(back.sheet.size[::-1], np.float32)
@@ -90,9 +90,11 @@ class Top:
         worn = seen * smoothstep(0.6, 0.95, cutout.read(cutout.materials[..., CLOTH], places))
         return _Filmed(cutout.read(cutout.colours, places), seen, worn), cutout.read(np.ones_like(hair), places) > 0.99
 
-    def _main_colour(self, filmed: _Filmed, texels_per_m: float) -> np.ndarray:
-        if filmed.worn.sum() > (0.03 * texels_per_m) ** 2:
-            return usual_colour(filmed.colours[::4, ::4].reshape(-1, 3), filmed.worn[::4, ::4].ravel())
+    def _main_colour(self, cutout: Cutout) -> np.ndarray:
+        if (worn := cutout.alpha * cutout.clear * cutout.materials[..., CLOTH] ** 4).sum() > (
+            0.03 * cutout.px_per_m
+        ) ** 2:
+            return usual_colour(cutout.colours[::4, ::4].reshape(-1, 3), worn[::4, ::4].ravel())
         figure, count = self._look.figure, len(self._look.uvs)
         return np.median(figure.colours[figure.vertices[:count, 1].argsort()[:100], :3], axis=0)
 
@@ -151,11 +153,18 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     colours, seen, chart, texels_per_m = filmed.colours, filmed.known, front.sheet.chart, front.texels_per_m
     across_m, band = chart.from_vertices(front.sheet.vertices[:, 0]), int(_BAND_M * texels_per_m)
     last = np.flatnonzero((pictured & (np.abs(across_m) < 0.01) & chart.used).any(1)).max(initial=0) - band - 1
-    other = (1 - _like(colours, main, texels_per_m))[last] * seen[last] * (np.abs(across_m[last]) < 0.1) > 0.5
+    plain = _like(colours, main, texels_per_m / 5) * seen
+    other = (seen - plain)[last] * (np.abs(across_m[last]) < 0.1) > 0.5
     if last < band or other.sum() < 0.02 * texels_per_m:
         return filmed
     (left, right), usual = np.flatnonzero(other)[[0, -1]], usual_colour(colours[last, other], seen[last, other], 0.65)
-    shirt, half = bool(np.linalg.norm((tones(usual) - tones(skin))[1:]) > 0.3), (right - left) / 2
+    # A neckline is in the middle, and open all the way up. A stripe, a print or a hand is not.
+    middle = np.s_[:, (2 * left + right) // 3 : (left + 2 * right) // 3 + 1]
+    crossed = plain[middle].mean(1) > 0.7 * seen[middle].mean(1) + 0.05
+    if across_m[last, left] > -0.01 or across_m[last, right] < 0.01 or crossed.sum() > 0.002 * texels_per_m:
+        return filmed
+    unlike_skin = np.linalg.norm((tones(usual) - tones(skin))[1:]) > 0.3
+    shirt, half = bool(unlike_skin and filmed.worn[last, other].mean() > 0.7), (right - left) / 2
     down = np.arange(len(seen) - last)[:, None] / (half * _CLOSINGS[shirt])
     off, opened = np.abs(np.arange(seen.shape[1]) - left - half) / half, np.zeros_like(seen)
     opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1)) * (

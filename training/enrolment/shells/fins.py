@@ -48,6 +48,8 @@ def _card(shape: HairShape, sighting: Sighting) -> tuple[Painted, np.ndarray]:
     places = card.chart.from_vertices(card.posed(sighting.moves)[0])
     # The jaw's own edge lies far in front of the card, and would float there. So would shoulders, once they move.
     rim = sighting.rim * (1 - cv2.dilate(cutout.face, cutout.square(0.006)))
+    if not shape.end_m:  # nor may cloth stand far from a body that could not be fitted to it
+        rim *= 1 - cutout.materials[..., CLOTH] * (1 - cv2.dilate(sighting.bare, cutout.square(0.025)))
     reach_m = np.where(shape.end_m or heights > -0.09, 0.17, 0.07)
     within = smoothstep(0.05, 0, np.abs(across) - reach_m) * smoothstep(-0.27, -0.23, heights)
     alpha = cutout.read(cutout.alpha * rim * sighting.usable, places) * card.chart.from_vertices(within)

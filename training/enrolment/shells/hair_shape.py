@@ -159,7 +159,7 @@ class HairShape:
             back = np.sqrt((reach_m**2 - (width * np.sin(angle)) ** 2).clip(0)) / max(abs(np.cos(angle)), 0.1)
             weight = np.cos(angle) ** 4 * (reach_m > 0) * ~cut * (self._heights_m > -0.07)
             sums, weights = sums + weight * back.clip(guess - 0.02, guess + 0.05), weights + weight
-        return guess + gaussian_filter1d(sums / weights - guess, 1, mode="nearest")
+        return guess + gaussian_filter1d(sums / weights - guess, 2.5, mode="nearest")
 
     def _sheet(self, texels_per_m: float) -> tuple[Sheet, float]:
         fine = self.rings.points(_ANGLES, self.radii_m)
