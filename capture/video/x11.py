@@ -12,7 +12,9 @@ import numpy as np
 
 from ...scene.errors import VisavisError, refusing
 
-REDRAW_S = 0.3  # until its program has redrawn them, a window's covered parts may hold what covered them
+# A window's own store starts as a copy of that part of the screen, other windows included, until its program redraws.
+# It gets a new store when it is first captured, when it is shown again, and when its size changes.
+REDRAW_S = 1.0
 _GET_ATTRIBUTES, _GET_GEOMETRY, _QUERY_TREE, _INTERN_ATOM, _GET_PROPERTY = 3, 14, 15, 16, 20
 _FREE_PIXMAP, _GET_IMAGE, _QUERY_EXTENSION = 54, 73, 98
 _QUERY_VERSION, _REDIRECT_WINDOW, _NAME_PIXMAP = 0, 1, 6  # of the Composite extension
@@ -42,6 +44,7 @@ class X11Desktop:
         screen = xcb.xcb_setup_roots_iterator(c_void_p(xcb.xcb_get_setup(self._connection))).start
         self._root, self._pixmap = ctypes.cast(screen, POINTER(c_uint))[0], xcb.xcb_generate_id(self._connection)
         self._composite, self._redirected, self._drawn_s = self.has("Composite"), 0, 0.0
+        self._size: tuple[int, ...] = ()  # of the window's store, while it has one
         if self._composite:
             self._ask(self._composite, _QUERY_VERSION, struct.pack("II", 0, 4))
 
@@ -63,14 +66,16 @@ class X11Desktop:
             raise VisavisError("this X server cannot capture one window: it lacks Composite\nShare the whole screen.")
         if self._redirected != window:  # the server then keeps its pixels apart, until this connection closes
             self._tell(self._composite, _REDIRECT_WINDOW, struct.pack("II", window, 0))
-            self._redirected, self._drawn_s = window, monotonic() + REDRAW_S
-        if monotonic() < self._drawn_s:
-            return None
+            self._redirected, self._size = window, ()
         pixmap = struct.pack("I", self._pixmap)
         if not self._tell(self._composite, _NAME_PIXMAP, struct.pack("I", window) + pixmap):
+            self._size = ()
             return None
         width, height = struct.unpack_from("HH", self._ask(_GET_GEOMETRY, 0, pixmap).ljust(32, b"\0"), 16)
-        reply = self._ask(_GET_IMAGE, _Z_PIXMAP, pixmap + struct.pack("hhHHI", 0, 0, width, height, 2**32 - 1))
+        if self._size != (width, height):
+            self._size, self._drawn_s = (width, height), monotonic() + REDRAW_S
+        area = struct.pack("hhHHI", 0, 0, width, height, 2**32 - 1)
+        reply = self._ask(_GET_IMAGE, _Z_PIXMAP, pixmap + area) if monotonic() >= self._drawn_s else b""
         self._tell(_FREE_PIXMAP, 0, pixmap)
         if reply and reply[1] not in (24, 32):
             raise VisavisError(f"a window of {reply[1]} bits a pixel cannot be captured")

@@ -12,7 +12,7 @@ from PIL import Image
 from support.commands import eventually
 from support.pdf import numbered, stream, write_pdf
 from support.screen import virtual_screen
-from visavis.capture.video import slides
+from visavis.capture.video import slides, x11
 from visavis.capture.video.screen import list_screens, open_screen
 from visavis.capture.video.slides import Slides
 from visavis.capture.video.x11 import X11Desktop
@@ -108,6 +108,29 @@ def test_a_window_gives_its_own_pixels_and_a_screen_what_lies_on_top(tmp_path, m
             assert one.grab().shape == (70, 90, 3) and work not in list_screens()
         with closing(whole), closing(one), pytest.raises(VisavisError, match="has closed"):
             eventually(lambda: one.grab() is None)
+
+
+def test_a_window_that_is_restored_or_resized_has_time_to_draw_over_what_lay_there(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now_s=0)
+    monkeypatch.setattr(x11, "monotonic", lambda: clock.now_s)
+    with virtual_screen(tmp_path, (320, 200)) as screen:
+        monkeypatch.setenv("DISPLAY", screen.env["DISPLAY"])
+        monkeypatch.setenv("XDG_SESSION_TYPE", "x11")
+        monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+        with (
+            window("Mail", 0xFF, (0, 0, 320, 200)),
+            window("Work", 0xFF8000, (0, 0, 99, 99)) as work,
+            closing(X11Desktop()) as desktop,
+        ):
+            # ChangeWindowAttributes: no background, as most toolkits have it
+            assert desktop._tell(2, 0, struct.pack("III", work.number, 1, 0))
+            for changes in ([], ["windowsize --sync {} 200 150"], ["windowunmap --sync {}", "windowmap --sync {}"]):
+                for change in changes:
+                    screen.do(change.format(work.number))
+                    assert desktop.pixels(work.number) is None
+                assert desktop.pixels(work.number) is None
+                clock.now_s += x11.REDRAW_S
+                assert desktop.pixels(work.number) is not None
 
 
 def test_where_the_screen_cannot_be_captured_the_message_says_what_to_do(monkeypatch):
