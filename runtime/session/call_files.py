@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from time import localtime, perf_counter, strftime
 from typing import Any
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import free_path
+from ...scene.storage.files import failing_as, free_path
 from ..ink.notes import save_notes
 from ..moment import Moment
 from ..net.messages import Chat
@@ -35,7 +36,7 @@ def noted(messages: Iterable[Chat]) -> Iterator[tuple[str, str, str]]:
 class CallFiles:
     def __init__(self, call: Any, options: Options, load_graphics: Callable[[], None]) -> None:
         self._call, self._options, self._load_graphics = call, options, load_graphics
-        self._folder = free_path(data_folder() / "meetings" / strftime("%Y%m%d-%H%M%S"))
+        self._began = strftime("%Y%m%d-%H%M%S")
         self._title = strftime("Meeting of %d %B %Y, %H:%M")
         self._video: Outputs | None = None
         self._writing, self._due_s = ExitStack(), 0.0
@@ -56,23 +57,34 @@ class CallFiles:
         if self._options.watched or self._call.kept or self._options.records:
             self._save_notes()
 
+    @cached_property
+    def _folder(self) -> Path:
+        """Made when it is first needed, for this user alone. A call that began in the same second gets another."""
+        make_folder(wanted := data_folder() / "meetings" / self._began)
+        with failing_as(wanted, "cannot write"):
+            while True:
+                with suppress(FileExistsError):
+                    (folder := free_path(wanted)).mkdir(0o700)
+                    return folder
+
+    def _new_file(self, name: str) -> Path:
+        make_folder(path := free_path(self._folder / name))  # the user may have moved the folder away meanwhile
+        return path
+
     def _save_notes(self) -> None:
-        call, path = self._call, free_path(self._folder / "notes.pdf")
-        lines = list(noted(call.chat.messages))
+        call, lines = self._call, list(noted(self._call.chat.messages))
         try:
             if lines or call.page.strokes:
-                make_folder(path)
+                path = self._new_file("notes.pdf")
                 if save_notes(call.page, lines, path, self._title):
                     self._keep(path, "The notes are")
         except VisavisError as error:
             call.say(f"The notes are not saved. {plain_message(error)}")
 
     def _start(self, time_s: float) -> None:
-        path = free_path(self._folder / "recording.mp4")
-        options = Options(headless=self._options.headless, out=path, size=VIDEO_SIZE)
         try:
             self._load_graphics()
-            make_folder(path)
+            options = Options(headless=self._options.headless, out=self._new_file("recording.mp4"), size=VIDEO_SIZE)
             self._writing.enter_context((video := Outputs(self._call, options, time_s)).writing())
         except VisavisError as error:
             self._call.recording = False
