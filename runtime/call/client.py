@@ -313,6 +313,8 @@ class Client:
     def _seat(self, roster: m.Roster) -> None:
         peers = dict(self.peers)
         for member in map(m.with_clean_name, roster.changed):
+            if member.status.stays_out:
+                self.chat.withdraw(member.number)
             if member.number == self.number:
                 self.name, self.known_status = member.profile.name, member.status
                 continue

@@ -57,6 +57,7 @@ class Sharing:
         self._opening: Presentation | None = None  # it takes over once it has something to show
         self._highest_turn, self._connected_s = 0, client.connected_s
         self._shown: tuple[Viewing | None, SharedPicture | None, bool] = None, None, False
+        self._sheets: dict[int, set[str]] = {}  # what each peer has presented, in case they come to stay out
         self._spin = self._own_spin = m.Spin(1, 0)  # the room's; and this user's, which rules while they turn it
         self._spun_s = self._spin_sent_s = self._eased_s = -math.inf
         self._yaw_deg, self._lock = 0.0, threading.Lock()
@@ -136,6 +137,7 @@ class Sharing:
                     self._client.send(m.Feedback(viewing.peer.member.number, viewing.share.turn, report))
                 viewing.picture = await asyncio.to_thread(viewing.receiver.picture) or viewing.picture
             self._show()
+            self._withdraw()
 
     async def _send(self) -> None:
         while True:
@@ -223,6 +225,13 @@ class Sharing:
             return True
         return not peer.member.status.stays_out and (peer.recordable or not self._records())
 
+    def _withdraw(self) -> None:
+        """Drop the slides that were kept, for their ink, of someone who now stays out."""
+        with self._lock:
+            for number, peer in self._client.peers.items():
+                if peer.member.status.stays_out and number in self._sheets:
+                    self._page.board.drop_pictures(self._sheets.pop(number))
+
     def _show(self) -> None:
         """Put the newest picture on the board, or clear the board away for a model."""
         with self._lock:
@@ -234,6 +243,8 @@ class Sharing:
             if viewing and picture:
                 sheet = on_slide(viewing.share.key, min(picture.page, viewing.share.size - 1))
                 board.present(sheet, picture.pixels, keep, live=viewing.share.kind == "screen")
+                if viewing.peer and keep:
+                    self._sheets.setdefault(viewing.peer.member.number, set()).add(sheet)
             elif viewing is not earlier[0]:
                 board.end_presenting()
             # One's own screen, shown on that screen, would be a hall of mirrors.

@@ -1,7 +1,7 @@
 """The board as this machine shows it: which sheet is up, the slide under the ink, and the view of it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -85,6 +85,13 @@ class Board:
     def add_pictures(self, pictures: Mapping[str, bytes]) -> None:
         with self._lock:
             self._pictures, self._brought = {**self._pictures, **pictures}, {*self._brought, *pictures}
+
+    def drop_pictures(self, sheets: Collection[str]) -> None:
+        """Forget these slides, and clear them out of the ink file. Their ink stays, and so do those from a file."""
+        with self._lock:
+            if dropped := (self.pictures.keys() & sheets) - self._brought:
+                self._pictures = {sheet: each for sheet, each in self._pictures.items() if sheet not in dropped}
+                self.on_picture()
 
     def shows(self, anchor: str) -> bool:
         """Whether ink on this anchor is in sight, as far as the board's sheets go."""

@@ -50,6 +50,11 @@ def links_in(text: str) -> Iterator[WebLink]:
                 yield WebLink(host, f"{parts.scheme}://{host}{quote(rest, safe='/?#%&=+:@,;~!$()*[]')}")
 
 
+def withdrawn(chat: Chat, author: int) -> Chat:
+    """The message, off the record if it is by this author, who now stays out of recordings."""
+    return replace(chat, off_record=True) if chat.author == author and not chat.off_record else chat
+
+
 class ChatRoom:
     """The host's part. It drops what comes twice as fast as a participant's own side allows."""
 
@@ -66,6 +71,9 @@ class ChatRoom:
         if len(self.history) > HISTORY:
             del self.history[next(iter(self.history))]
         return chat
+
+    def withdraw(self, author: int) -> None:
+        self.history = {key: withdrawn(chat, author) for key, chat in self.history.items()}
 
 
 def chat_allowance() -> RateLimiter:
@@ -96,6 +104,10 @@ class ChatLog:
     def resend(self) -> None:
         for chat in self.unsent:
             self._send(chat)
+
+    def withdraw(self, author: int) -> None:
+        with self._lock:
+            self.messages = tuple(withdrawn(chat, author) for chat in self.messages)
 
     def take(self, chat: Chat) -> Chat | None:
         """Keep a message from the host. Returns it, cleaned, if it is news from someone else."""

@@ -163,6 +163,8 @@ class Server:
             case m.Ping(sent_s):
                 self.tell(number, m.Pong(sent_s, perf_counter() - self._began_s))
             case m.Status():
+                if message.stays_out:
+                    self._chat.withdraw(number)
                 place.member = structs.replace(place.member, status=message)
                 self._stock(place)
             case m.Goodbye():

@@ -16,12 +16,14 @@ from support.calls import SOUND, Room, seat
 from support.gltf import pyramid
 from support.pdf import numbered, write_pdf
 from support.pen import dot
-from visavis.runtime import Host, Hosting, Options, VisavisError, run
+from visavis.runtime import Host, Hosting, Options, VisavisError, load_ink, run
 from visavis.runtime.call import client
 from visavis.runtime.call.presentation import model_key
 from visavis.runtime.cli.calls import Console
+from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import lobby
 from visavis.runtime.net import messages as m
+from visavis.runtime.session import call_files
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
 from visavis.runtime.ui.viewer import drop
@@ -116,6 +118,17 @@ def test_recording_starts_and_stops_in_mid_call_and_asks_for_consent(room):
     with av.open(recorder.kept[0]) as video:
         frames = list(video.decode(video=0))
     assert len(frames) > 2 and frames[0].time < 0.1 and frames[0].width == 1280
+
+
+def test_calls_that_begin_in_one_second_keep_their_files_apart_and_private(room, monkeypatch):
+    monkeypatch.setattr(call_files, "strftime", lambda *_: "one second")
+    calls = [room.call(room.host.invite, name, source=None) for name in ("One", "Two")]
+    calls[0].chat.write("for the notes")
+    wait_for(lambda: all(("One", "for the notes") in texts(call) for call in calls), "the message")
+    for files in [call_files.CallFiles(call, Options(), lambda: None) for call in calls]:
+        files.close()
+    first, second = (call.kept[0].parent for call in calls)
+    assert first != second and not first.stat().st_mode & 0o077
 
 
 def test_the_host_mutes_a_guest_who_can_unmute(room):
@@ -254,6 +267,28 @@ def test_slides_are_recorded_only_with_their_presenter(room, tmp_path, manner):
 
     while_running(recorder, script, record=tmp_path / "call.rec")
     assert bool(load_recording(tmp_path / "call.rec").slides) == agreed
+
+
+def test_staying_out_takes_back_the_chat_and_the_slides_from_before(room, tmp_path):
+    def kept_chat(call):
+        return [text for _, _, text in call_files.noted(call.chat.messages) if text in ("mine", "theirs")]
+
+    shy = room.call(room.host.invite, "Shy", source=None, present=write_pdf(tmp_path / "shy.pdf", numbered(7)))
+    wait_for(lambda: slide_at(room.guest) == (0, True), "the slide")
+    page, sheet = room.guest.page, room.guest.page.board.sheet
+    with closing(Saver(page, tmp_path / "guest.ink")):
+        page.edit({(key := page.new_key()): replace(dot(0), anchor=sheet)})
+        room.stack.callback(page.edit, {key: None})
+        shy.chat.write("mine")
+        room.own.chat.write("theirs")
+        wait_for(lambda: len(kept_chat(room.guest)) == 2 and load_ink(tmp_path / "guest.ink").pictures, "both kept")
+        shy.consent.stay_out = True
+        wait_for(lambda: kept_chat(room.guest) == ["theirs"] and not page.board.pictures, "both taken back")
+    assert not load_ink(tmp_path / "guest.ink").pictures and key in page.strokes
+    shy.close()
+    late = room.call(room.host.invite, "Late", source=None)
+    wait_for(lambda: {("Shy", "mine"), ("Host", "theirs")} <= set(texts(late)), "the history")
+    assert kept_chat(late) == ["theirs"]
 
 
 def test_a_model_reaches_everyone_as_checked_arrays_and_anyone_turns_it(room, tmp_path, stage):
