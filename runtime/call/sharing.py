@@ -158,6 +158,8 @@ class Sharing:
             if self._own:
                 self._own.ended.set()
             self._own, self._opening = opening, None if self._opening is opening else self._opening
+            if self.presenting:  # a terminal has no strip to say so
+                client.say(f"You are sharing {opening.share.title}.")
         offers = [
             (self.own_share, client.number, None),
             *((p.member.status.share, n, p) for n, p in client.peers.items()),

@@ -53,7 +53,7 @@ class Console:
                 "camera-on": self._setter(call, "camera_on", True, "Your camera is on."),
                 "say": call.chat.write,
                 "present": call.sharing.present,
-                "present-stop": lambda _: call.sharing.stop(),
+                "present-stop": lambda _: self._stop_sharing(call),
                 "page": lambda number: call.sharing.turn_to(_number("page takes a page's number", number)),
                 "next": lambda _: call.sharing.step(1),
                 "back": lambda _: call.sharing.step(-1),
@@ -109,6 +109,10 @@ class Console:
     def _agree(self, call: "Call") -> None:
         call.consent.agree()
         self._say("You may be recorded.")
+
+    def _stop_sharing(self, call: "Call") -> None:
+        call.sharing.stop()
+        self._say("You are not sharing.")
 
     def _stats(self, call: "Call", rest: str) -> None:
         report = call.stats.report() | call.report()

@@ -123,7 +123,9 @@ class Session:
         self.pen.finish_typing()
         self.assistant.close()
         if self.call_files:
-            self.call.audio.muted |= self.quitting  # whoever has left is not heard while the notes are written
+            if self.quitting:  # whoever has left is not heard, and shows nothing, while the notes are written
+                self.call.audio.muted = True
+                self.call.sharing.stop()
             self.call_files.close()
         self._stop()
 

@@ -269,6 +269,15 @@ def test_slides_are_recorded_only_with_their_presenter(room, tmp_path, manner):
     assert bool(load_recording(tmp_path / "call.rec").slides) == agreed
 
 
+def test_a_presenter_is_told_so_and_stops_sharing_on_leaving(room, tmp_path):
+    deck = write_pdf(tmp_path / "deck.pdf", numbered(1))
+    presenter = room.call(room.host.invite, "Presenter", (said := []).append, source=None, present=deck)
+    wait_for(lambda: "You are sharing deck.pdf." in said, "the notice")
+    with closing(Session(Outputs(presenter, Options(headless=True)))) as window:
+        window.quitting = True
+    assert not presenter.sharing.presenting and typed(presenter, "present-stop") == "You are not sharing."
+
+
 def test_staying_out_takes_back_the_chat_and_the_slides_from_before(room, tmp_path):
     def kept_chat(call):
         return [text for _, _, text in call_files.noted(call.chat.messages) if text in ("mine", "theirs")]
