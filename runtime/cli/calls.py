@@ -161,6 +161,12 @@ class Console:
         self._say(f"{len(members)} listed.")
 
 
+def _tell(notice: str) -> None:
+    """Say a notice, which may have a line of advice."""
+    for line in notice.rsplit("\n", 1):
+        say(line)
+
+
 def _number(usage: str, text: str) -> int:
     if not (text.isdecimal() and len(text) < 10):
         raise VisavisError(usage)
@@ -184,7 +190,7 @@ def host(given: Namespace) -> None:
         raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
     _check_files(hosting, options)
     room = Host(hosting)
-    console, room.on_notice, ending = Console(room, None, threading.Event(), say), say, False
+    console, room.on_notice, ending = Console(room, None, threading.Event(), _tell), _tell, False
     try:
         if alone:
             _announce(room, secretly=hosting.invite_file is not None and not sys.stdout.isatty())
@@ -196,7 +202,7 @@ def host(given: Namespace) -> None:
                 _take_part(call, options, console)
             if room.stays_open:
                 say("You have left. The room stays open until the last guest leaves, or you type quit.")
-                console.call, room.on_notice = None, say
+                console.call, room.on_notice = None, _tell
                 console.stop.clear()
                 _serve(room, Options(), console.stop, until_empty=True)
         ending = console.quitting or not console.stop.is_set()
@@ -207,7 +213,7 @@ def host(given: Namespace) -> None:
 def join(given: Namespace) -> None:
     given.source, options = source_of(given), options_of(given)
     with _open(given.invite, given, options) as call:
-        _take_part(call, options, Console(None, None, threading.Event(), say))
+        _take_part(call, options, Console(None, None, threading.Event(), _tell))
 
 
 def _check_files(hosting: Hosting, options: Options) -> None:
@@ -240,7 +246,7 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
         source = given.source or ("camera" if list_cameras() else None)
     manner = Manner(**chosen(given, Manner))
     avatar, body = given.avatar or DEFAULT_AVATAR, given.body and not options.xr
-    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, say, body, given.vmc_model)
+    call = Call(room, avatar, None if source == "none" else source, given.tracker, manner, _tell, body, given.vmc_model)
     try:
         Outputs(call, options)  # a bad path is refused before anyone is invited
     except VisavisError:

@@ -19,7 +19,7 @@ from support.pen import dot
 from visavis.runtime import Host, Hosting, Options, VisavisError, load_ink, run
 from visavis.runtime.call import client
 from visavis.runtime.call.presentation import model_key
-from visavis.runtime.cli.calls import Console
+from visavis.runtime.cli.calls import Console, _tell
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import lobby
 from visavis.runtime.net import messages as m
@@ -91,6 +91,11 @@ def test_a_hand_a_reaction_and_the_camera_show_at_the_other_end(room):
     assert room.guest.drive is not filming and "hand raised" in typed(room.own, "who")
     typed(room.guest, "hand-down", "camera-on")
     wait_for(lambda: (now := seat(room.own, "Guest")).presence.face.any() and not now.hand_raised, "the face to move")
+
+
+def test_the_terminal_gets_advice_on_a_line_of_its_own(room, capfd):
+    Console(None, room.guest, threading.Event(), _tell).obey("present gone\x1b.pdf")
+    assert capfd.readouterr().err == 'gone\\x1b.pdf: no such file\nPresent one of those, or "screen".\n'
 
 
 def test_a_camera_that_cannot_open_stays_off(room):
