@@ -14,8 +14,9 @@ import cv2
 import numpy as np
 
 from ...scene.errors import VisavisError, naming, refusing
-from .photos import is_photo, load_still
+from .photos import PHOTO_SUFFIXES, is_photo, load_still
 
+SLIDE_SUFFIXES = (".pdf", *PHOTO_SUFFIXES)
 LONG_SIDE_PX = 1920
 MAX_PDF_BYTES, MAX_PAGES = 2**30, 10_000
 PATIENCE_S = 15.0  # for opening a PDF, and for each page
@@ -23,7 +24,7 @@ PAGES_A_PROCESS = 50  # the library keeps every font and picture that it has rea
 
 
 def is_slides(path: Path) -> bool:
-    return is_photo(path) or path.suffix.lower() == ".pdf"
+    return path.suffix.lower() in SLIDE_SUFFIXES
 
 
 class Slides:

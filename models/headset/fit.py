@@ -163,7 +163,7 @@ def shape_latents(avatar: Avatar, moves: np.ndarray) -> np.ndarray:
 
 
 def glances(avatar: Avatar, latents: np.ndarray) -> np.ndarray:
-    """How far `latents`, (N, LATENT_SIZE), turn each eye from rest, to first order: (N, 2, 2) radians."""
+    """How far `latents`, (N, LATENT_SIZE), turn each eye from rest, to first order: (N, eye, axis) radians."""
     return (gazes(avatar, 0.3 * latents) - gazes(avatar, -0.3 * latents)) / 0.6
 
 

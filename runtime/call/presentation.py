@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 
 from ...capture.video.screen import ScreenSource, list_screens, open_screen
-from ...capture.video.slides import Slides, is_slides
+from ...capture.video.slides import SLIDE_SUFFIXES, Slides, is_slides
 from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.gltf.model import MODEL_SUFFIXES, read_model
@@ -22,13 +22,10 @@ from ..net.screen import ScreenSender
 from ..net.screen_codec import SharedPicture
 from ..text import plain_message
 
+PRESENTED_SUFFIXES = (*SLIDE_SUFFIXES, *MODEL_SUFFIXES)
 POLL_S = 0.01
 HASHED_BYTES = 2**20  # from each end of a file, which tells it from its other versions however large it is
 Shareable = Path | ScreenSource | None  # None is the main screen
-
-
-def can_present(path: Path) -> bool:
-    return is_slides(path) or path.suffix.lower() in MODEL_SUFFIXES
 
 
 def shareable(what: str | Path | ScreenSource) -> Shareable:
@@ -38,7 +35,7 @@ def shareable(what: str | Path | ScreenSource) -> Shareable:
     if what == "screen":
         return None
     with failing_as(path := Path(what), "cannot read"):
-        if not (path.is_file() and can_present(path)):
+        if not (path.is_file() and path.suffix.lower() in PRESENTED_SUFFIXES):
             cause = "not a picture, a PDF or a glTF model" if path.exists() else "no such file"
             raise VisavisError(f'{path}: {cause}\nPresent one of those, or "screen".')
     return path

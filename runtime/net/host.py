@@ -198,7 +198,7 @@ class Host:
 
 
 def logged_name(member: Member) -> str:
-    """A name for a terminal whose output may be kept."""
+    """A guest's name for a terminal, whose output may be kept; anonymous if they stay out of recordings."""
     return "A guest who stays out" if member.status.stays_out else member.profile.name
 
 

@@ -167,7 +167,7 @@ class Peer:
         return [(captured_s + delay_s, packet) for captured_s, delay_s, packet in due]
 
     def sound(self, now_s: float, lag_s: float) -> np.ndarray | None:
-        """The next frame of their voice, which takes `lag_s` longer to be heard than a face takes to be seen."""
+        """The next frame of their voice, if one is due. `lag_s` is how much later sound is output than pictures."""
         with self._lock:
             self._lag_s = lag_s
             if not self._has_voice(now_s):

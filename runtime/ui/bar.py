@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from imgui_bundle import ImVec2, imgui
 
-from ...capture.video.photos import PHOTO_SUFFIXES
 from ...capture.video.screen import ScreenSource, list_screens
+from ...capture.video.slides import SLIDE_SUFFIXES
 from ...render.room.icons import ICONS
 from ...render.ui.theme import DANGER, FONT_SIZE, GOOD, TEXT, WARNING, measure, packed, put_line
 from ...scene.errors import VisavisError
@@ -195,7 +195,7 @@ class CallBar:
             asking = _item("A picture, a PDF or a 3D model…")
             _end_menu()
             if asking:
-                self._dialog.ask("Files to share", (".pdf", *PHOTO_SUFFIXES, *MODEL_SUFFIXES))
+                self._dialog.ask("Files to share", (*SLIDE_SUFFIXES, *MODEL_SUFFIXES))
         for what in chosen[:1]:
             self._call.sharing.present(what)
 

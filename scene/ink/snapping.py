@@ -81,7 +81,10 @@ def _candidates(line: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _fitted(shape: np.ndarray, line: np.ndarray, turn_deg: float) -> np.ndarray:
-    """`shape`, which spans -1 to 1, stretched over the line's bounding box in a frame that is turned by this much."""
+    """`shape`, which spans -1 to 1, stretched over the line's bounding box in a frame that is turned by this much.
+
+    A nearly upright box is made upright, and a nearly square one square.
+    """
     turn = np.radians(turn_deg if abs((turn_deg + 45) % 90 - 45) > UPRIGHT_DEG else 0)
     axes = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
     low, high = (line @ axes.T).min(axis=0), (line @ axes.T).max(axis=0)

@@ -59,7 +59,10 @@ class Format:
             raise VisavisError(f"{whose}damaged: it has no format version")
 
     def chunks(self, file: BinaryIO, whose: str = "") -> Iterator[tuple[bytes, int, bytes]]:
-        """Each chunk's kind, number and body. `whose` starts the message of an error."""
+        """Each chunk's kind, number and body. `whose` starts the message of an error.
+
+        A last chunk that was cut short or zeroed is left out in silence, as after a crash.
+        """
         self.check_head(file.read(len(self.head)), whose)
         while len(head := file.read(_HEAD.size + _WORD.size)) == _HEAD.size + _WORD.size:
             kind, number, length, checksum = _HEAD.unpack_from(head)

@@ -82,7 +82,7 @@ class Top:
         return _Half(sheet, chosen, rows, texels_per_m)
 
     def _filmed(self, front: Sheet) -> tuple[_Filmed, np.ndarray]:
-        """What the picture shows of the front; and which texels are within the picture, even if hidden."""
+        """The front view's colours at each texel, with where they hold; and which texels are in frame at all."""
         cutout, (places, facing, seen) = self._sighting.cutout, self._sighting.of(front)
         hair = cv2.dilate(cutout.materials[..., HAIR] * cutout.alpha, np.ones((5, 5)))
         bare = (cutout.alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
