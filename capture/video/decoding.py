@@ -110,7 +110,7 @@ class VideoDecoder:
             for packet in self._container.demux():
                 if packet.pts is not None and packet.time_base:
                     reached_s = max(reached_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index == self._stream.index and packet.size:
+                if packet.stream_index == self._stream.index and packet.size:
                     yield from self._decode(packet, skip_damage)
         except (av.FFmpegError, EOFError):
             yield from self._held_back()

@@ -49,7 +49,9 @@ def apply_theme(scale: float) -> None:
     style.frame_rounding = style.grab_rounding = 3
     style.scale_all_sizes(scale)
     style.font_size_base, style.font_scale_dpi = FONT_SIZE, scale
-    imgui.get_current_context().style = style
+    context = imgui.get_current_context()
+    assert context
+    context.style = style
 
 
 def packed(colour: tuple[float, ...]) -> int:

@@ -60,7 +60,7 @@ def test_a_broken_avatar_never_replaces_a_good_one(tmp_path):
         (lambda: b"\x89PNG" + bytes(100), "not a Visavis avatar"),
         (lambda: STORED[: len(STORED) // 2], "cut short"),
         (lambda: STORED[:-5000] + bytes(1000) + STORED[-4000:], "damaged|cut short"),
-        (lambda: STORED[:8] + struct.pack("<I", 2) + STORED[12:], "newer Visavis"),
+        (lambda: STORED[:8] + struct.pack("<I", 3) + STORED[12:], "newer Visavis"),
         (lambda: HEADER + zlib.compress(bytes(3 * MAX_AVATAR_BYTES), 1), "limit of 64 MB"),
     ],
 )

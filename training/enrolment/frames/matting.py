@@ -142,7 +142,8 @@ def _without_wall(
     own = usual_colour(colours[some].reshape(-1, 3), (hair * alpha)[some].ravel() ** 4)
     wall = _spread(image.astype(np.float32), cv2.erode(1 - alpha, np.ones((5, 5))) ** 6, 0.006 * px_per_m)
     # Hair has highlights and shadows of its own, so a pixel must lean to the wall both in hue and in its levels.
-    by_hue = _share_of(*((tones(each) - tones(own))[..., 1:] for each in (colours, wall)), least=0.5)
+    hues, wall_hues = ((tones(each) - tones(own))[..., 1:] for each in (colours, wall))
+    by_hue = _share_of(hues, wall_hues, least=0.5)
     share = np.minimum(1.5 * _share_of(colours - own, wall - own, least=40), by_hue).clip(0, 1) * near_edge
     tinted = own * ((colours.sum(2) + 10) / (own.sum() + 10))[..., None]
     colours = colours + smoothstep(0.03, 0.18, share)[..., None] * (tinted - colours)
