@@ -124,7 +124,7 @@ def _matting_laplacian(image: np.ndarray, unknown: np.ndarray) -> scipy.sparse.c
 def foreground(image: np.ndarray, alpha: np.ndarray, px_per_m: float) -> np.ndarray:
     """`image` with the background's share taken out of soft edges, and the person's colours carried on past them."""
     inner = cv2.erode(alpha, np.ones((3, 3))) ** 6
-    near, behind = (_spread(image, weights, 0.003 * px_per_m) for weights in (inner, (1 - alpha) ** 6))
+    near, behind = (spread_out(image, weights, 0.003 * px_per_m) for weights in (inner, (1 - alpha) ** 6))
     share = alpha[..., None]
     unmixed = near + share * (image - share * near - (1 - share) * behind)
     # An alpha that is a little too high would leave some wall in the hair, so edges keep only their own brightness.
@@ -140,7 +140,7 @@ def _without_wall(
     depths_m = distance_transform_edt(alpha > 0.5, 1 / px_per_m)
     near_edge, some = hair * smoothstep(0.035, 0.02, depths_m), np.s_[::4, ::4]
     own = usual_colour(colours[some].reshape(-1, 3), (hair * alpha)[some].ravel() ** 4)
-    wall = _spread(image.astype(np.float32), cv2.erode(1 - alpha, np.ones((5, 5))) ** 6, 0.006 * px_per_m)
+    wall = spread_out(image.astype(np.float32), cv2.erode(1 - alpha, np.ones((5, 5))) ** 6, 0.006 * px_per_m)
     # Hair has highlights and shadows of its own, so a pixel must lean to the wall both in hue and in its levels.
     hues, wall_hues = ((tones(each) - tones(own))[..., 1:] for each in (colours, wall))
     by_hue = _share_of(hues, wall_hues, least=0.5)
@@ -156,7 +156,7 @@ def _share_of(offsets: np.ndarray, whole: np.ndarray, least: float) -> np.ndarra
     return (offsets * whole).sum(2) / (np.square(whole).sum(2) + least**2)
 
 
-def _spread(image: np.ndarray, weights: np.ndarray, sigma_px: float) -> np.ndarray:
+def spread_out(image: np.ndarray, weights: np.ndarray, sigma_px: float) -> np.ndarray:
     """The colours where `weights` are high, blurred and carried to every pixel."""
     if not (known := weights > 0.3).any():
         return image

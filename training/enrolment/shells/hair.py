@@ -10,7 +10,7 @@ from ....scene.mesh import smoothstep, welded
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import AXIS_Z_M
 from ..frames.masks import usual_colour
-from ..frames.matting import HAIR
+from ..frames.matting import HAIR, spread_out
 from .hair_shape import NAPE_M, HairShape
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import Painted, Sighting
@@ -46,6 +46,7 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
     sheet, chart, (across_m, heights_m, _) = shape.sheet, shape.sheet.chart, shape.sheet.vertices.T
     hangs = chart.from_vertices((shape.ends_m(across_m, 0) < 0) & (heights_m > -0.13))
     dome, firm = chart.from_vertices(heights_m > 0.03), chart.from_vertices(smoothstep(-0.14, -0.1, heights_m))
+    cheeks = hangs * chart.from_vertices(smoothstep(0.02, 0.0, heights_m) * smoothstep(-0.095, -0.075, heights_m))
     sums, weights, known = np.zeros((*hangs.shape, 5), np.float32), np.zeros_like(hangs), np.zeros_like(hangs)
     for sighting in sightings:
         cutout, turned = sighting.cutout, sighting is not sightings[0]
@@ -60,7 +61,15 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
         kept = np.maximum(hangs * cutout.read(1 - sighting.bare, places), dome * cutout.read(sighting.rim, places))
         # A fringe over the face is left to the face's texture, in which it moves with the brows.
         off_face = cutout.read(1 - cv2.blur(cutout.face, cutout.square(0.008).shape), places, None)
-        values = cutout.read(cutout.colours, places), alpha * np.maximum(hair, kept) * off_face, alpha * hair
+        colours, cover = cutout.read(cutout.colours, places), alpha * np.maximum(hair, kept) * off_face
+        if shape.end_m:  # hanging hair goes on behind the cheek, or the wall would show in a crack beside it
+            near = cv2.dilate(cutout.face, cutout.square(0.007))
+            beside = spread_out(cutout.colours, cutout.materials[..., HAIR] * cutout.alpha * (1 - near), 2)
+            behind = cheeks * cutout.read(near - cv2.erode(cutout.face, cutout.square(0.003)), places).clip(0, 1)
+            behind *= cutout.read(cv2.dilate(cutout.materials[..., HAIR], cutout.square(0.015)), places).clip(0, 1)
+            colours += behind[..., None] * (cutout.read(beside, places) - colours)
+            cover += behind * (alpha - cover)
+        values = colours, cover, alpha * hair
         weight = (seen * facing.clip(0) ** 2 * (0.6 if turned else 1)) ** 3
         sums, weights, known = sums + weight[..., None] * np.dstack(values), weights + weight, np.maximum(known, seen)
     means = sums / (weights[..., None] + 1e-20)
