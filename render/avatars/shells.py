@@ -49,7 +49,7 @@ void main() {
 """
 _ALWAYS = (-2.0, -1.0)
 # For each layer: the cosines to the viewer between which it fades in, and whether it is solid. A solid layer leaves
-# depth and shows only its front. Its faintest parts are dropped, or they would cut into what comes later behind them.
+# depth and hides its back faces. Its faintest parts are dropped, or they would cut into what comes later behind them.
 _STYLES = {
     ShellLayer.CLOTH: (_ALWAYS, True),
     ShellLayer.FINS: ((0.87, 0.975), False),
@@ -100,6 +100,10 @@ class ShellRenderer(Resource):
                 GL.glEnable(GL.GL_CLIP_DISTANCE0)
             self._posed.mesh.draw(faces)
             GL.glDisable(GL.GL_CLIP_DISTANCE0)
+            if layer == ShellLayer.HAIR:  # its inside shows past the face; drawn last, most of it is already hidden
+                GL.glCullFace(GL.GL_FRONT)
+                self._posed.mesh.draw(faces)
+                GL.glCullFace(GL.GL_BACK)
             if outlined_for and layer == ShellLayer.CLOTH and isinstance(self._posed, CpuPosed):
                 self._posed.draw_outline(outlined_for)
         GL.glDisable(GL.GL_BLEND)

@@ -12,7 +12,7 @@ from visavis.models.face.baking import baked
 from visavis.render.avatars.avatar import AvatarProgram
 from visavis.render.avatars.lod import COARSEST, reduced
 from visavis.render.avatars.shells import ShellRenderer
-from visavis.render.gl.objects import Target
+from visavis.render.gl.objects import FLAT_FRAGMENT, SOLID_VERTEX, Mesh, Program, Target
 from visavis.render.gl.tables import FrameData
 from visavis.runtime import enroll, open_avatar
 from visavis.runtime.call.call import introduce
@@ -26,7 +26,7 @@ from visavis.scene.pose import RigidPose
 from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
 from visavis.scene.storage.containers import to_bytes
 from visavis.training.common.rasterise import in_picture
-from visavis.training.common.template import load_template
+from visavis.training.common.template import Garment, load_template
 from visavis.training.enrolment.frames.keyframe import hull_mask
 from visavis.training.enrolment.frames.matting import CLOTH, HAIR, SKIN, Cutout, foreground, label_materials, matte
 from visavis.training.enrolment.geometry.body import sized_figure
@@ -75,12 +75,15 @@ def look_of(cutout):
     return with_shells(TEMPLATE, look, -0.17 - TEMPLATE.vertices[:, 1], sides, [cutout])
 
 
-def drawn(look, camera, on_gpu=False, headless=False):
+def drawn(look, camera, on_gpu=False, headless=False, behind_face=False):
     """The shells alone, as premultiplied RGBA."""
     program, frame_data, target = AvatarProgram(on_gpu), FrameData() if on_gpu else None, Target((400, 400))
     renderer = ShellRenderer(look.shells, look.figure, program.shells, frame_data)
     renderer.pose(look.figure.bone_moves(resting_body(HEAD, 0), HEAD))
     target.begin()
+    if behind_face:
+        Program(SOLID_VERTEX, FLAT_FRAGMENT).use(clip=camera.clip_matrix())
+        Mesh(TEMPLATE.faces, HEAD.apply(TEMPLATE.vertices)).draw_depth()
     program.aim(camera)
     renderer.draw(headless)
     return target.read().astype(int)
@@ -106,7 +109,7 @@ def test_long_hair_has_its_filmed_outline_and_hangs_as_far_down_the_back(end_m):
     )
     front, hair = drawn(look_of(cutout), CAMERA)[..., 3] > 128, cutout.alpha * cutout.materials[..., HAIR] > 0.5
     assert front[hair].mean() > 0.9 and front[cv2.dilate(cutout.alpha, np.ones((9, 9))) == 0][: 400 * 150].mean() < 0.01
-    assert front[cv2.erode(cutout.face, np.ones((31, 31))) > 0].mean() == 0  # its rim has hair behind it
+    assert not drawn(look_of(cutout), CAMERA, behind_face=True)[cv2.erode(cutout.face, np.ones((9, 9))) > 0, 3].any()
     behind = drawn(look_of(cutout), camera := from_side(180))
     for height_m, colour in {0.06: BROWN, end_m + 0.02: BROWN, -0.3: BLUE}.items():
         x, y = camera.project(HEAD.apply(np.array([0, height_m, -0.17]))).astype(int)
@@ -127,6 +130,12 @@ def test_the_skull_and_face_stay_under_thick_hair_and_a_bald_head_gets_none():
     assert np.abs(moves[TEMPLATE.vertices[:, 1] > 0]).max() < 0.007
     assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.landmarks[:, 1] < 0.02]).max() < 0.0015
     assert look_of(front_view(bald=True)).shells.face_counts[ShellLayer.FINS :].tolist() == [0, 0]
+
+
+@pytest.mark.slow
+def test_none_of_the_body_is_drawn_under_the_top_where_it_would_show_through():
+    covered = look_of(front_view()).shells.covered[len(TEMPLATE.faces) :]
+    assert covered.tolist() == (TEMPLATE.body_garment[TEMPLATE.body_faces] == Garment.TOP).all(1).tolist()
 
 
 @pytest.mark.slow

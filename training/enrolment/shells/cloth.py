@@ -67,7 +67,8 @@ class Top:
 
         covered, tops = np.zeros(len(self._is_top), np.uint8), np.flatnonzero(self._is_top)
         for half, part in zip((front, back), parts, strict=True):
-            solid = (half.sheet.about_vertices(part.picture[..., 3]) > 0.998) & (half.sheet.vertices[:, 1] < -0.17)
+            solid = half.sheet.about_vertices(1 - part.picture[..., 3]) < 0.002  # so also where texels are shared
+            solid &= half.sheet.vertices[:, 1] < -0.17
             covered[tops[half.chosen]] = solid[half.sheet.faces].all(1)
         return parts, covered
 
