@@ -11,7 +11,7 @@ from ...scene.body.skeleton import BodyPose, resting_body
 from ...scene.camera import Camera, view_direction
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
-from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture
+from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_VERTEX, Mesh, Program, Resource, Sampled, Texture, release_all
 from ..gl.tables import FrameData
 from .detail import Detail
 from .lod import faces_at, morphs_of
@@ -68,16 +68,23 @@ class AvatarProgram(Program):
 
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__(posing_source(on_gpu) + CLOTH_LIGHTING + _VERTEX, _FRAGMENT)
-        self.shells = ShellProgram(on_gpu)
+        self._on_gpu = on_gpu
+        self._shells: ShellProgram | None = None
+
+    @property
+    def shells(self) -> ShellProgram:
+        """Compiled for the first avatar that has shells."""
+        self._shells = self._shells or ShellProgram(self._on_gpu)
+        return self._shells
 
     def aim(self, camera: Camera) -> None:
         """Set the camera for the avatars that are drawn next."""
-        for program in (self, self.shells):
+        for program in filter(None, (self, self._shells)):
             program.use(clip=camera.clip_matrix(), eye=camera.pose.position)
 
     def release(self) -> None:
         super().release()
-        self.shells.release()
+        release_all(self._shells)
 
 
 def glint_of(look: Look, view: np.ndarray) -> tuple[float, float, float]:

@@ -63,7 +63,10 @@ class Top:
         filmed = _closed(filmed, pictured, front, main, np.median(cutout.colours[cutout.face > 0.5], axis=0))
         nothing = np.zeros(back.sheet.size[::-1], np.float32)
         unseen = _Filmed(np.dstack([nothing] * 3), nothing, nothing)
-        parts = [self._painted(half, known, main, field) for half, known in ((front, filmed), (back, unseen))]
+        inside = cutout.alpha * cutout.materials[..., CLOTH] * self._sighting.usable
+        inside = smoothstep(0.85, 0.95, inside * _like(cutout.colours, main, cutout.px_per_m))
+        inside = cv2.erode(inside, cutout.square(0.006))
+        parts = [self._painted(half, known, main, field, inside) for half, known in ((front, filmed), (back, unseen))]
 
         covered, tops = np.zeros(len(self._is_top), np.uint8), np.flatnonzero(self._is_top)
         for half, part in zip((front, back), parts, strict=True):
@@ -113,11 +116,11 @@ class Top:
         plain = spread(filmed.worn * _like(filmed.colours, main, front.texels_per_m), 0.05)
         return plain + collar[:, None] * (spread(filmed.worn, 0.002) - plain)
 
-    def _painted(self, half: _Half, filmed: _Filmed, main: np.ndarray, field: np.ndarray) -> Painted:
+    def _painted(
+        self, half: _Half, filmed: _Filmed, main: np.ndarray, field: np.ndarray, inside: np.ndarray
+    ) -> Painted:
+        """`inside` is where the front view shows only the main cloth, from which the quilt is cut."""
         cutout, chart, texels_per_m = self._sighting.cutout, half.sheet.chart, half.texels_per_m
-        inside = cutout.alpha * cutout.materials[..., CLOTH] * self._sighting.usable
-        inside = smoothstep(0.85, 0.95, inside * _like(cutout.colours, main, cutout.px_per_m))
-        inside = cv2.erode(inside, cutout.square(0.006))
         pieces = patches(cutout.colours, inside, cutout.px_per_m, texels_per_m, _PATCH_M, combed=False)
         plain = filmed.worn * _like(filmed.colours, main, texels_per_m)
         pattern = pattern_of(filmed.colours, plain + 0.02 * filmed.worn, texels_per_m)[1]
