@@ -35,6 +35,13 @@ def main():
     )
     for people, name in ((1, "one person"), (2, "two people")):
         print(f"Pairs of {name} taken for one: {pairs[people, True]} of {pairs[people, True] + pairs[people, False]}")
+    turned = {path: reader.read(path) for path in sorted(DATA.glob("turns/*_3quarter.jpg"))}
+    own, others = [], []
+    for front in sorted(DATA.glob("portraits/*_neutral.jpg")):
+        sides = [photo for path, photo in turned.items() if path.stem[:10] == front.stem[:10]]
+        own += one_person([photos[front], *sides])[1:].tolist()
+        others += [one_person([photos[front], photo])[1] for photo in turned.values() if photo not in sides]
+    print(f"Half turns kept: {sum(own)} of {len(own)} of the same person, {sum(others)} of {len(others)} of another")
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def hidden_in_picture(image: np.ndarray, landmarks: np.ndarray) -> Hidden:
     (*lights, _), (_, _, red, skin) = medians.tolist()
     left, right, mouth = map(_ridge, lights)
     lips, teeth = min(red[1] - red[0], red[7] - red[8]), min(red[1], red[7]) - red[4]
-    mouth += max(lips, teeth, 0)
+    mouth += max(lips, teeth, min(red[3] - red[0], red[5] - red[8]), 0)  # some lips are red only where they meet
     clearest, not_skin = max(left, right, mouth), not any(_PALEST < each - skin[0] < _REDDEST for each in red[7:])
     least_eye = min(_LEAST_EYE, _EYE_SHARE * clearest)
     least_mouth = min(_LEAST_IF_NOT_SKIN if not_skin else _LEAST_MOUTH, _MOUTH_SHARE * clearest)

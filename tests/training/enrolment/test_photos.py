@@ -115,6 +115,15 @@ def test_photos_are_brought_to_the_light_of_the_best_and_the_useless_are_named(p
         assert name in note and cause in note
 
 
+@pytest.mark.parametrize(("person", "other"), [("006", "042"), ("024", "038"), ("042", "062"), ("062", "006")])
+def test_half_turns_of_one_sitting_are_kept_and_another_persons_is_not(data, person, other):
+    own = [data / f"turns/london_{person}_{side}_3quarter.jpg" for side in ("left", "right")]
+    stranger = data / f"turns/london_{other}_left_3quarter.jpg"
+    chosen = photo_keyframes([data / f"portraits/london_{person}_neutral.jpg", *own, stranger], lambda share: None)
+    assert len(chosen.keyframes) == 3 and chosen.left_out == {"another face or scene": 1}
+    assert stranger.name in chosen.notes[0]
+
+
 def test_the_most_prominent_face_is_taken_and_equals_are_refused(portrait, choose):
     pair = Image.new("RGB", (1000, 540), "white")
     pair.paste(portrait("006_neutral"))

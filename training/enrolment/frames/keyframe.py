@@ -35,7 +35,7 @@ class WarpedFace:
     seen: np.ndarray  # (SIZE, SIZE) bool: inside the face and the picture, and turned to the camera
     sharpness: float  # the contrast of the finest detail, as a share of coarser detail's, across or down
     light: np.ndarray  # (3,): the skin's typical `logarithms`
-    marks: np.ndarray  # (2, N): the fine pattern of light and dark outside the mouth, and where it was seen
+    marks: np.ndarray  # (2, SIZE, SIZE): the fine pattern of light and dark outside the mouth, and where it was seen
 
 
 def logarithms(colours: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def logarithms(colours: np.ndarray) -> np.ndarray:
 
 def likeness(first: Sequence[WarpedFace], second: Sequence[WarpedFace]) -> np.ndarray:
     """How alike each pair of faces is: the correlation of their fine patterns, where both show. Light is ignored."""
-    (a, a_seen), (b, b_seen) = (np.stack([face.marks for face in faces], 1) for faces in (first, second))
+    (a, a_seen), (b, b_seen) = (np.stack([f.marks.reshape(2, -1) for f in faces], 1) for faces in (first, second))
     return a @ b.T / np.sqrt(((a * a) @ b_seen.T) * (a_seen @ (b * b).T) + 1e-9)
 
 
@@ -101,7 +101,7 @@ class FaceWarper:
         weighted = np.dstack([levels.mean(-1) * seen, seen])
         near, far = (cv2.GaussianBlur(weighted, (0, 0), reach) + 1e-6 for reach in (0.4, 1.5))
         marks = np.array([(near[..., 0] / near[..., 1] - far[..., 0] / far[..., 1]) * seen, seen])
-        return WarpedFace(colours, seen, sharpness, light, marks[:, self._inside & ~self.mouth])
+        return WarpedFace(colours, seen, sharpness, light, marks * ~self.mouth)
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
         """Where in the picture each point of a grid three times as fine as the warped face comes from."""

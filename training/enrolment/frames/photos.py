@@ -18,6 +18,7 @@ from ....models.face.fit import align
 from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.face.landmarks import EYE_CORNERS
+from ....scene.mesh import unit
 from ....scene.observation import Frame, Observation
 from ....scene.progress import Report
 from ...common.template import load_template
@@ -39,9 +40,13 @@ _GRID = 32
 _MOST_GAIN = 4.0
 
 # Of `likeness`: strict, since a stranger does more harm than one photo less; and lower for each radian of turn.
-_SAME_PERSON, _SAME_PERSON_PER_TURN = 0.83, 0.4
+_SAME_PERSON, _SAME_PERSON_PER_TURN = 0.83, 0.3
 _SAME_SITTING, _SAME_LIGHT = 0.95, 0.2
 _SAME_VIEW, _COARSE = 0.25, 0.35
+# A strip from under the chin to above the crown: heights, offsets across, and how far behind the eyes its axis is.
+_STRIP_Y, _STRIP_X, _STRIP_Z = np.linspace(-0.12, 0.17, 30), np.linspace(-0.035, 0.035, 15), -0.02
+_STRIP_BLUR_M = 0.0025
+_SAME_STRIP, _STRIP_PER_LIKENESS = 0.145, 0.1  # the mean gap in `logarithms` at a likeness of a half, and its slope
 
 
 @dataclass
@@ -171,15 +176,35 @@ def one_person(photos: list[FaceSample]) -> np.ndarray:
     """A mask of the photos of the person who is in most of them; in a tie, of the first."""
     faces, views = [photo.warped for photo in photos], np.array([photo.view for photo in photos])
     turns = np.linalg.norm(views[:, None] - views, axis=-1)
-    same = likeness(faces, faces) >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
+    alike = likeness(faces, faces)
+    same = alike >= _SAME_PERSON - _SAME_PERSON_PER_TURN * turns
     # A grimace spoils that likeness, but leaves the head and the light of one sitting as they were.
     lights, keyframes = np.array([face.light for face in faces]), [photo.keyframe for photo in photos]
     regions = [Region.around(np.pad(each.pixels(), ((0, 0), (0, 1)))) for each in keyframes]
     looks = np.array([thumbnail_of(each.image, region) for each, region in zip(keyframes, regions, strict=True)])
     same |= (looks @ looks.T > _SAME_SITTING) & (light_gap(lights[:, None] - lights) < _SAME_LIGHT)
+    # Half a turn spoils both, as highlights move over the skin. It leaves hair, brow and beard at their heights.
+    strips = np.array([_strip(photo) for photo in photos])
+    gaps = abs(strips[:, None] - strips).mean((2, 3))
+    same |= (turns > _SAME_VIEW) & (gaps < _SAME_STRIP + _STRIP_PER_LIKENESS * (alike - 0.5))
+    # One side of a face is like the other in a mirror.
+    twins = likeness(faces, [replace(face, marks=face.marks[..., ::-1]) for face in faces]) >= _SAME_PERSON
+    twins &= turns > _SAME_VIEW
+    same |= twins
     group = same[same.sum(1).argmax()]
-    # A photo that matches most of the group belongs to it, even if it does not match the one that the others do.
-    return same[:, group].mean(1) >= 0.5
+    # A photo that matches half of the rest of the group belongs to it, even if not the one that they all match.
+    kept = 2 * (same[:, group].sum(1) - group) >= group.sum() - group
+    return kept | twins[:, kept].any(1)
+
+
+def _strip(sample: FaceSample) -> np.ndarray:
+    """The head's usual colour at each height, (heights, 3) in `logarithms`, which is much the same from any side."""
+    keyframe, (_, up, ahead) = sample.keyframe, sample.head.rotation.T
+    middles = sample.head.position + _STRIP_Z * ahead + _STRIP_Y[:, None, None] * up
+    pixels = keyframe.camera.project(middles + _STRIP_X[:, None] * unit(np.cross(up, (0, 0, 1)))).astype(np.float32)
+    reach_px = _STRIP_BLUR_M * keyframe.camera.focal_px / -sample.head.position[2]
+    blurred = cv2.GaussianBlur(keyframe.image, (0, 0), reach_px)
+    return np.median(logarithms(cv2.remap(blurred, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)), 1)
 
 
 def _outdone(sample: FaceSample, photos: list[FaceSample]) -> bool:
