@@ -20,7 +20,7 @@ _LEVELS = np.linspace(-1.2, 0.6, 19)
 _SPACE, _BESIDE_MARK = 0.5, 0.06
 _OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
 _WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
-_LOOK_ALIKES = set("oO0lI1")  # of circles and lines
+_LOOK_ALIKES = set("o0li1")  # of circles and lines
 
 
 def letters_of(line: Line) -> list[ReadCharacter]:
@@ -141,7 +141,8 @@ def writing_of(line: Line) -> list[Line]:
     def drawn(word: Word) -> bool:
         height = np.ptp(np.concatenate(ink_of(word))[:, 1]) / size
         intricate = sum(len(each.strokes) for each in word) > 4 * len(word)
-        return height > 3 or intricate or (len(word) == 1 and height > 1.4 and not word[0].sure)
+        shape = len(word) == 1 and (word[0].text in "oO" or (height > 1.4 and not word[0].sure))
+        return height > 3 or intricate or shape
 
     runs, end = list[Line](), -np.inf
     for word in line:
@@ -151,14 +152,16 @@ def writing_of(line: Line) -> list[Line]:
             runs[-1].append(word)
         end = high[0] if runs and runs[-1][-1] is word else -np.inf
     letters = letters_of(line := [word for run in runs for word in run])
-    if len(letters) < 2 or len({each.text for each in letters} - _LOOK_ALIKES) < 2:
+    kinds = {each.text.lower() for each in letters} - _LOOK_ALIKES
+    if len(kinds) < 2 or max(len(letters_of([word])) for word in line) < 3:  # legs and wheels read as single letters
         return []
     boxes = np.array([bounds(each.ink) for word in line for each in word if each.ink])
     width, height = np.ptp(boxes.reshape(-1, 2), axis=0)
     in_a_row = np.ptp(boxes[..., 0], axis=1).sum() < 1.15 * width and len(letters) > 0.6 * len(boxes)
-    clear = np.mean([each.confidence for each in letters]) > (0.5 if len(letters) > 2 else 0.9) and width > height
-    long = len(letters) > 5 and width > 3 * height
-    return [run for run in runs if letters_of(run)] if in_a_row and (clear or long) else []
+    confidence = np.mean([each.confidence for each in letters])
+    clear = confidence > (0.9 if len(letters) == 3 else 0.7 if len(letters) == 4 else 0.55) and width > 1.2 * height
+    long, varied = len(letters) > 5 and width > 3 * height, len(kinds) > 2 or confidence > 0.9
+    return [run for run in runs if letters_of(run)] if in_a_row and varied and (clear or long) else []
 
 
 def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:

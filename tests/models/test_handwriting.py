@@ -234,6 +234,16 @@ def test_drawings_are_not_taken_for_writing(hand):
         hand.beautify(drawing)
 
 
+@pytest.mark.slow
+def test_beautify_refuses_real_drawings_whose_parts_read_as_letters(data, hand):
+    drawn = load_set(data / "ink/drawings/quickdraw_raw_train.npz")
+    chosen = np.flatnonzero(np.isin(drawn.labels, ["mug", "cup", "coffee cup", "cow", "sun", "cookie", "trumpet"]))
+    assert len(chosen) > 100
+    for index in chosen:
+        with pytest.raises(VisavisError, match=r"no line of writing|no letters"):
+            hand.beautify([stroke.astype(float) for stroke in drawn.drawings[index]])
+
+
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
