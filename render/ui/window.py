@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
@@ -40,6 +40,7 @@ class Window:
         self.handle = cast(Any, create_glfw_window(SMALLEST_SIZE))
         self._title = ""
         self.dropped: list[Path] = []
+        self.may_close: Callable[[], bool] | None = None  # asked when the user closes the window
         self._trail: list[tuple[float, float, bool, float]] = []
         self._cursor, self._pressed = (0.0, 0.0), False
         self._stirred_s, self._due_s = perf_counter(), 0.0
@@ -58,6 +59,7 @@ class Window:
         glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
         glfw.set_mouse_button_callback(self.handle, self._on_button)
         glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
+        glfw.set_window_close_callback(self.handle, self._on_close)
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
         imgui.get_io().fonts.add_font_from_file_ttf(str(interface_font()), FONT_SIZE)
@@ -151,6 +153,11 @@ class Window:
 
     def _on_drop(self, _: object, names: list[str]) -> None:
         self.dropped.extend(map(Path, names))
+
+    def _on_close(self, _: object) -> None:
+        if self.may_close and not self.may_close():
+            glfw.set_window_should_close(self.handle, False)
+            self.stir()
 
     def request_close(self) -> None:
         if self.lent:

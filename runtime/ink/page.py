@@ -45,8 +45,9 @@ class Page:
         self.say: Callable[[str], object] = lambda _: None  # takes what the user should be told
         self.saved_in: Path | None = None
         self.save_failure = ""  # why that file is behind, while it is
+        self.unsaved = False  # whether there is no spare copy either
         self.own: set[str] = set()
-        self.brought: dict[str, Stroke | None] = {}  # an `--ink` file's strokes, as this user alone has changed them
+        self.guarded: dict[str, Stroke | None] = {}  # what this user brought or drew, as they alone have changed it
         self.lent: set[str] = set()  # a recording's strokes, which are saved only once the user changes them
         self._changed: list[str] = []
         self._order = 0
@@ -92,15 +93,15 @@ class Page:
                 raise VisavisError("There is no room for more ink; erase some.")
             self.share(edits)
             self.lent.difference_update(edits)
-            rewritten = any(not stroke and self.brought.get(key) for key, stroke in edits.items())
-            self.brought |= {key: s for key, s in edits.items() if key in self.brought or (s and rewritten)}
-            self.merge(edits)
+            self.guarded |= {key: stroke for key, stroke in edits.items() if key in self.guarded}
+            self.show(edits)
+            self.save(edits)
 
     def bring(self, strokes: Mapping[str, Stroke], theirs: Collection[str] = ()) -> None:
         """Add a file's strokes, which it keeps whatever the others then do to them. Other people drew `theirs`."""
         with self.lock:
             self.own.update(strokes.keys() - theirs)
-            self.brought |= strokes
+            self.guarded |= strokes
             self._waiting.append((strokes, theirs))
             if not self.catching_up:
                 self.catch_up()
@@ -122,13 +123,15 @@ class Page:
                     if not held or (place == key and not hidden):
                         edits[place] = strokes[key]
                 self.own.update(respelled)
-                self.brought |= respelled
+                self.guarded |= respelled
                 self.save(respelled)
                 self.edit(dict(sorted(edits.items())))
 
     def merge(self, edits: Edits) -> None:
-        """Apply a change from elsewhere, and save it without sharing it."""
+        """Apply a change from elsewhere, and save it without sharing it. This user's own ink is saved as it was."""
         with self.lock:
+            for key in edits.keys() & self.own:
+                self.guarded.setdefault(key, self.strokes.get(key))
             self.show(edits)
             self.save(edits)
 

@@ -24,6 +24,8 @@ from ...scene.ink.stroke import (
     BOARD,
     BOARD_SIZE_M,
     MAX_BOARD_PAGES,
+    MAX_POINTS,
+    MAX_STROKES,
     ROOM,
     Ink,
     Stroke,
@@ -163,7 +165,7 @@ class Saver:
         self._late: Edits | None = None  # made while the other thread packs the file
         self._timer: threading.Timer | None = None
         self._spare: Path | None = None
-        self._edited = self._closed = False
+        self._edited = self._closed = self._reassured = False
         with page.lock:
             try:
                 if path:
@@ -206,12 +208,15 @@ class Saver:
 
     def _save(self, edits: Edits) -> None:
         page = self._page
-        if not page.catching_up and any(stroke is None and page.brought.get(key) for key, stroke in edits.items()):
-            page.say(f"Someone erased ink that you brought. It is still in {self.path}")
-        if not (kept := self._kept({key: page.brought.get(key, stroke) for key, stroke in edits.items()})):
+        if not (page.catching_up or self._reassured) and any(page.guarded.get(k) and not s for k, s in edits.items()):
+            self._reassured = True
+            page.say(f"Someone erased ink of yours. It is still in {self.path}")
+        if not (kept := self._kept({key: page.guarded.get(key, stroke) for key, stroke in edits.items()})):
             return
         self._edited, self._late = True, None if self._late is None else {**self._late, **kept}
-        if self._room_bytes is not None:
+        if self._room_bytes is not None and page.full and page.guarded:
+            self._rewrite_soon()  # appending could take the file past its limits
+        elif self._room_bytes is not None:
             try:
                 with self.path.open("r+b") as file:
                     file.seek(0, os.SEEK_END)
@@ -244,20 +249,21 @@ class Saver:
             late, self._late, self._timer = self._late, None, None
             if not self._closed:
                 self._rewrite(data + edit_chunks(late, late.keys() - self._page.own))
-                if _may_erase(late) or pictures is not self._page.board.pictures:
+                if _may_erase(late) or (late and self._page.full) or pictures is not self._page.board.pictures:
                     self._rewrite_soon()
 
     def _rewrite(self, data: bytes) -> str:
         """Replace the file with `data`, or failing that write a spare copy. Returns the failure's message, or ""."""
         try:
             self._write(data)
-            failure = ""
+            failure, self._page.unsaved = "", False
             if self._spare:
                 with suppress(OSError):
                     self._spare.unlink()
         except VisavisError as error:
             failure = f"The ink is not being saved. {error}\n"
-            if self._write_spare(data):
+            self._page.unsaved = not self._write_spare(data)
+            if not self._page.unsaved:
                 failure += f"All of it is in {self._spare}"
             else:
                 failure += "The latest changes are lost." if self._closed else "Make room before you quit."
@@ -289,7 +295,14 @@ class Saver:
         return False
 
     def _strokes(self) -> Edits:
-        return {key: s for key, s in self._kept({**self._page.strokes, **self._page.brought}).items() if s}
+        """What the file is to hold. If others fill the room after erasing this user's ink, theirs gives way."""
+        page = self._page
+        strokes = {key: s for key, s in self._kept({**page.strokes, **page.guarded}).items() if s}
+        theirs = sorted(strokes.keys() - page.own - page.guarded.keys())
+        points = sum(stroke.cost for stroke in strokes.values())
+        while theirs and (len(strokes) > MAX_STROKES or points > MAX_POINTS):
+            points -= strokes.pop(theirs.pop()).cost
+        return strokes
 
     def _whole(self, strokes: Edits | None = None) -> bytes:
         """The bytes of the whole file. A label is dropped once any of its strokes has been erased."""

@@ -55,7 +55,16 @@ class Session:
 
     @property
     def ended(self) -> bool:
-        return self.quitting or (self.performance.finished and (self.options.single_pass or bool(self.call)))
+        return self.quitting or (self._over and not self._holding_ink)
+
+    @property
+    def _over(self) -> bool:
+        return self.performance.finished and (self.options.single_pass or bool(self.call))
+
+    @property
+    def _holding_ink(self) -> bool:
+        """Whether the window must stay open, because its ink is in no file."""
+        return self.page.unsaved and self.options.watched
 
     @property
     def call(self) -> Any:
@@ -68,6 +77,8 @@ class Session:
     def advance(self, now_s: float) -> list[Moment]:
         if notices := self.performance.notices:
             self.message = "\n".join(notices.popleft() for _ in range(len(notices)))
+        elif self._over and self._holding_ink and now_s > self._asked_s + ASKING_S:
+            self.message = "It has ended, but the ink is not saved. Make room on the disk, or press Q twice to lose it."
         self.pen.advance(now_s)
         self.assistant.advance()
         try:
@@ -111,11 +122,16 @@ class Session:
         """Whether these keys end the run. Esc never leaves a call, and Q asks again before it would cost anything."""
         if not (q or (escape and not self.call)):
             return False
-        hosting = self.call and self.call.host and self.call.members
+        self.pen.point(None)
+        self.pen.finish_typing()  # it too may find the disk full
+        hosting = self.call and self.call.host and self.call.members and not self._over
         costs = [*filter(None, [self.page.save_failure]), *["This ends the call for everyone."] * bool(hosting)]
         if not costs or now_s <= self._asked_s + ASKING_S:
             return True
-        self._asked_s, self.message = now_s, "\n".join([*map(plain_message, costs), "Press Q again to quit."])
+        self._asked_s, self.message = (
+            now_s,
+            "\n".join([*map(plain_message, costs), "Press Q, or close again, to quit."]),
+        )
         return False
 
     def close(self) -> None:

@@ -79,7 +79,8 @@ class Viewer(Display):
         self._ink = InkLayer(session.page, session.pen, session.stats)
         self._stage = Stage(self._ink, session.stats)
         self._ink_input = InkInput(session, self._ink, self._stage.canvas, window)
-        self._panel = Panel(session, self._ink_input, window.request_close if window.lent else None)
+        self._panel = Panel(session, self._ink_input, self._leave if window.lent else None)
+        window.may_close = self._may_leave
         self._bar = CallBar(session, window.request_close) if session.call else None
         self._panel_shown, self._widened, self._opened = True, False, False
         self._drawn: object = None  # all that the canvas's picture depends on
@@ -116,11 +117,19 @@ class Viewer(Display):
         self._session.quitting |= self._window.closing
 
     def close(self) -> None:
+        self._window.may_close = None
         if self._bar:
             self._bar.close()
             self._window.entitle("")
         self._panel.release()
         self._stage.close()
+
+    def _may_leave(self) -> bool:
+        return self._session.may_quit(True, False, perf_counter())
+
+    def _leave(self) -> None:
+        if self._may_leave():
+            self._window.request_close()
 
     def _open(self, moments: Sequence[Moment]) -> bool:
         """Size and show the window at the first frame, which tells who is there and how large their source is."""

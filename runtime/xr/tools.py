@@ -234,7 +234,7 @@ class Tools:
         elif name in TOOLS:
             pen.tool = "pen" if pen.tool == TOOLS[name] else TOOLS[name]
         elif name == "Leave":
-            self._leave_by_s = now_s + CONFIRM_S
+            self._leave_by_s, session.message = now_s + CONFIRM_S, session.page.save_failure
         elif name in switches:
             setattr(*switches[name], not getattr(*switches[name]))
         else:

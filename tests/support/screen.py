@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -11,6 +12,15 @@ import pytest
 from support.commands import NO_DISPLAY, VISAVIS, eventually, started
 
 WIDTH, HEIGHT, PANEL = 240, 400, 280
+_CLOSE = """
+import ctypes as c, struct, sys
+x, window = c.CDLL("libX11.so.6"), int(sys.argv[1])
+x.XOpenDisplay.restype = c.c_void_p
+display = c.c_void_p(x.XOpenDisplay(None))
+kind, what = (x.XInternAtom(display, name, 0) for name in (b"WM_PROTOCOLS", b"WM_DELETE_WINDOW"))
+x.XSendEvent(display, window, 0, 0, struct.pack("iLiPLLil", 33, 0, 0, 0, window, kind, 32, what).ljust(192, b"\\0"))
+x.XCloseDisplay(display)
+"""
 
 
 @contextmanager
@@ -35,6 +45,11 @@ class Screen:
 
     def click(self, x, y):
         self.do(f"mousemove {x} {y} sleep 0.1 click 1")
+
+    def close_window(self):
+        """Do what a window manager does for a click on the X."""
+        found = subprocess.check_output(["xdotool", "search", "--onlyvisible", "--name", "Visavis"], env=self.env)
+        subprocess.run([sys.executable, "-c", _CLOSE, found.split()[0]], env=self.env, check=True)
 
     def whole(self):
         pixels = np.fromfile(self._pixels, np.uint8)[-4 * self._size[0] * self._size[1] :]

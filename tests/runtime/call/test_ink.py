@@ -15,16 +15,18 @@ from support.calls import SOUND, Room, needs
 from support.pen import bar, dot, drag, inked, on_board, write
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, Stage, View, run
 from visavis.runtime.call.ink_link import InkLink
+from visavis.runtime.ink import saving
 from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.ink_log import InkRoom, LogReceiver, LogSender, Replica, Update, framed, read_update
+from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
 from visavis.scene.errors import VisavisError
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.journal import pack_stroke
-from visavis.scene.ink.stroke import Ink, Label, Stroke, on_head, on_slide
+from visavis.scene.ink.stroke import MAX_POINTS, Ink, Label, Stroke, on_head, on_slide
 from visavis.scene.storage.recording import Recorder
 
 KEYS = [f"{number:016x}" for number in range(3)]
@@ -299,6 +301,53 @@ def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path,
         agree(again, other, count=5)
         assert sum(map(other.page.may_keep, other.page.strokes)) == (1 if stay_out else 5)
     assert held() == [1, 2, 3, 4, 8] and load_ink(path).labels == [Label("hi", (0, 1))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chosen", [True, False])
+def test_what_others_do_never_changes_the_ink_that_one_drew_in_the_call(keeper, tmp_path, chosen):
+    other, me = keeper.guest("Other"), keeper.guest("Me")
+    with closing(saver := Saver(me.page, tmp_path / "notes.ink" if chosen else None)):
+        me.page.edit(mine := me.page.keyed([dot(x) for x in (1, 2, 3, 4)]))
+        agree(me, other, count=4)
+        erased, replaced, taken_back, moved = mine
+        other.page.edit({erased: None, replaced: dot(7), taken_back: dot(8), moved: dot(9)})
+        agree(me, other, count=3)
+        me.page.edit({taken_back: None, moved: dot(5)})
+        agree(me, other, count=2)
+        other.page.edit(dict.fromkeys(other.page.strokes))
+        agree(me, other, count=0)
+        assert [stroke.points[0, 0] for stroke in load_ink(saver.path).strokes] == [1, 2, 5]
+    assert [stroke.points[0, 0] for stroke in load_ink(saver.path).strokes] == [1, 2, 5]
+    assert sum("still in" in notice for notice in me.notices) == 1
+
+
+@pytest.mark.slow
+def test_others_who_fill_the_room_leave_ones_file_readable(tmp_path):
+    with closing(Saver(page := Page(), path := tmp_path / "notes.ink")):
+        page.edit(mine := page.keyed([dot(1)]))
+        page.merge(dict.fromkeys(mine))
+        long = Stroke(np.zeros((MAX_POINTS // 200, 3)), np.ones(MAX_POINTS // 200))
+        page.merge(dict.fromkeys(Page().keyed([long] * 200), long))
+        assert load_ink(path).strokes[0].points[0, 0] == 1
+    assert sorted(len(stroke.points) for stroke in load_ink(path).strokes) == [1, *[MAX_POINTS // 200] * 199]
+
+
+@pytest.mark.slow
+def test_a_window_whose_ink_is_in_no_file_outlasts_the_call(keeper, tmp_path, monkeypatch):
+    def full(*_):
+        raise VisavisError("cannot write: No space left on device")
+
+    me = keeper.guest("Me")
+    with closing(Saver(me.page, path := tmp_path / "a.ink")), closing(Session(Outputs(me, Options()))) as session:
+        with monkeypatch.context() as disks:
+            disks.setattr(saving, "write_file", full)
+            me.page.edit(me.page.keyed([dot(1)]))
+            keeper.host.close()
+            wait_for(lambda: session.advance(0) == [] and "ink is not saved" in session.message, "the call's end")
+            assert me.finished and not session.ended
+        wait_for(lambda: session.ended, "another try")
+        assert len(load_ink(path).strokes) == 1
 
 
 @pytest.mark.slow

@@ -210,7 +210,8 @@ def test_retyped_words_leave_the_file_and_nobody_replaces_a_slide_that_was_broug
         pen.page.board.present(FIRST, slide((9, 9, 9)), live=True)
         others_stroke(pen.page, FIRST)
         pen.page.merge(dict.fromkeys(pen.page.strokes))
-    assert load_ink(path).pictures == pictures and len(load_ink(path).strokes) == 1
+    assert load_ink(path).pictures == pictures
+    assert [stroke.text and stroke.text.words for stroke in load_ink(path).strokes] == [None, "gone"]
 
 
 def test_what_someone_who_stays_out_types_over_a_public_note_is_private(pen):

@@ -241,3 +241,17 @@ def test_typing_on_the_board_sets_off_no_shortcut_and_the_toolbar_adds_a_page(sc
         drawing = "key p mousemove 100 200 sleep 0.3 mousedown 1 mousemove 200 220 mouseup 1 sleep 0.2"
         eventually(lambda: screen.do(drawing) or saved()[:2] == [("board", "quip"), ("board:2", None)])
         end(process, screen)
+
+
+def test_the_windows_x_asks_before_it_loses_ink(screen):
+    (folder := Path("stick")).mkdir()
+    with screen.showing("view", "lee", "--ink", folder / "a.ink") as process:
+        front = screen.settled()
+        folder.rmdir()
+        screen.do("key p mousedown 1 sleep 0.1 mousemove 80 200 sleep 0.1 mousemove 30 210 sleep 0.1 mouseup 1")
+        told = screen.settled(unlike=front)
+        screen.close_window()
+        screen.settled(unlike=told)
+        assert process.poll() is None
+        screen.close_window()
+        assert "unsaved-" in process.communicate(timeout=60)[1]
