@@ -17,6 +17,7 @@ from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
 from ...render.room.furniture import BoardRenderer
 from ...scene.camera import Camera
 from ...scene.ink.journal import Edits
+from ...scene.ink.lettering import paint_level
 from ...scene.ink.slide_pictures import sheet_size_m
 from ...scene.ink.stroke import BOARD, BOARD_SIZE_M, ROOM, Stroke, is_sheet, on_head
 from ...scene.pose import RigidPose
@@ -32,8 +33,8 @@ GLOW, BOX = (70, 165, 255, 110), (70, 165, 255, 255)
 BEHIND_INK_M = 0.008
 _FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
 
-# The anchor, or BOARD for the sheet that is up; whether it is translucent; whether it is passing, as a draft is.
-_Kind = tuple[str, bool, bool]
+# The anchor, or BOARD for the sheet that is up; its `paint_level`; whether it is passing, as a draft is.
+_Kind = tuple[str, int, bool]
 BOARD_SHARE, CALL_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 0.76, 2.2, 1.03
 CALL_BACKGROUND = 0.075, 0.08, 0.095, 1.0
 AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
@@ -60,6 +61,7 @@ class PageRenderer:
         self._layers: dict[_Kind, InkCache] = {}
         self._kinds: dict[tuple[str, bool], _Kind] = {}
         self._passing: dict[str, Stroke] = {}
+        self._notes: dict[str, Stroke] = {}
         self._glows: dict[Stroke, Stroke] = {}
 
     def refresh(self) -> None:
@@ -112,10 +114,10 @@ class PageRenderer:
 
     def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
         """Draw the ink on one anchor, through a `camera` in that anchor's frame."""
-        for translucent, passing in product((True, False), (False, True)):
-            if batch := self._batches.get((anchor, translucent, passing)):
+        for level, passing in product((-1, 0, 1), (False, True)):
+            if batch := self._batches.get((anchor, level, passing)):
                 # Heads move in every frame, so a picture of their ink is not worth keeping.
-                kind = (anchor, translucent, passing) if anchor in (ROOM, BOARD) else (shared, False, False)
+                kind = (anchor, level, passing) if anchor in (ROOM, BOARD) else (shared, 0, False)
                 self._layers[kind] = self._layers.get(kind) or InkCache(self._shaders)
                 batch.draw(camera, self._layers[kind], depth)
 
@@ -138,17 +140,21 @@ class PageRenderer:
 
     def _edit(self, edits: Edits, passing: bool) -> None:
         sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}
-        for key, stroke in edits.items():
+        for key, stroke in sorted(edits.items()):
+            self._notes.pop(key, None)
             if earlier := self._kinds.pop((key, passing), None):
                 sorted_edits.setdefault(earlier, {})[key] = None
             if not stroke or key == self._retyped or not (self._pen or self._page.may_keep(key)):
                 continue
             if stroke.anchor == self._sheet or not is_sheet(stroke.anchor):
                 anchor = BOARD if stroke.anchor == self._sheet else stroke.anchor
-                kind = self._kinds[key, passing] = anchor, stroke.colour[3] < 255, passing
+                level = paint_level(stroke, (note for other, note in self._notes.items() if other < key))
+                kind = self._kinds[key, passing] = anchor, level, passing
+                if stroke.text and stroke.text.note:
+                    self._notes[key] = stroke
                 sorted_edits.setdefault(kind, {})[key] = stroke
         for kind, part in sorted_edits.items():
-            self._batches[kind] = self._batches.get(kind) or StrokeBatch(self._shaders, kind[1])
+            self._batches[kind] = self._batches.get(kind) or StrokeBatch(self._shaders, bool(kind[1]))
             changed = self._batches[kind].edit(part)
             self.board_damage = box_of([self.board_damage, changed]) if kind[0] == BOARD else self.board_damage
             self.versions[kind[0]] += 1

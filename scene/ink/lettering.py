@@ -1,6 +1,7 @@
 """Typed text and sticky notes. Each is one stroke, a box that holds its words, and becomes letters only when drawn."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -55,6 +56,15 @@ def box_holds(stroke: Stroke, points: np.ndarray) -> bool:
     """Whether all of `points`, (n, 3), are within a text's box, as seen from its front."""
     corners, flat = stroke.points @ stroke.view[:, :2], points @ stroke.view[:, :2]
     return bool(((corners.min(axis=0) <= flat) & (flat <= corners.max(axis=0))).all())
+
+
+def paint_level(stroke: Stroke, earlier_notes: Iterable[Stroke]) -> int:
+    """Opaque ink has level 0. Translucent ink lies under it, at -1; but at 1 on a note, which would hide it."""
+    if stroke.colour[3] == 255:
+        return 0
+    samples = stroke.points[:: len(stroke.points) // 16 + 1, None]
+    notes = (note for note in earlier_notes if note.anchor == stroke.anchor)
+    return 1 if any(box_holds(note, point) for note in notes for point in samples) else -1
 
 
 def text_lines(stroke: Stroke) -> tuple[TextLine, ...]:

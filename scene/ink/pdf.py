@@ -12,7 +12,7 @@ import numpy as np
 import uharfbuzz as hb
 
 from ..text import reads_leftward, shaped, visual_order, wrapped_lines
-from .lettering import box_axes, box_width_m, letter_colour, note_paper, text_lines
+from .lettering import box_axes, box_width_m, letter_colour, note_paper, paint_level, text_lines
 from .shapes import glyph_shapes
 from .slide_pictures import jpeg_size, sheet_size_m
 from .stroke import BOARD_SIZE_M, Colour, Ink, Stroke, bounds, facing_front, is_sheet, paper_for, sheet_order
@@ -49,7 +49,11 @@ class PdfWriter:
             if picture:
                 place = _numbers([scale * size_m[0], 0, 0, scale * size_m[1], *(origin - scale * size_m / 2)])
                 content.append(f"q {place} cm /X{self._picture(picture)} Do Q")
-            for stroke in sorted(strokes, key=lambda stroke: stroke.colour[3] == 255):  # a highlighter lies under ink
+            notes, levels = list[Stroke](), {}
+            for stroke in strokes:
+                levels[stroke] = paint_level(stroke, notes)
+                notes += [stroke] * bool(stroke.text and stroke.text.note)
+            for stroke in sorted(strokes, key=levels.__getitem__):
                 content += self._stroke(stroke, scale, origin)
             self._add_page(size, content)
 

@@ -200,6 +200,18 @@ def test_a_note_carries_the_ink_on_it_and_outlives_the_erasing_of_that_ink(pen):
         assert len(pen.page.strokes) == left
 
 
+def test_a_highlighter_shows_on_a_note_on_the_board_and_in_a_pdf(pen, tmp_path):
+    write(pen, "", "note")
+    pictures = []
+    for name in ("before.pdf", "after.pdf"):
+        save_ink(Ink([*pen.page.snapshot().values()]), tmp_path / name)
+        pictures.append([picture_of(pen.page), pages_of(tmp_path / name)[0][1]])
+        pen.tool, pen.colour = "highlighter", COLOURS["red"]
+        on_board(pen, bar(z=0) / 4)
+    for before, after in zip(*pictures, strict=True):
+        assert (after[..., 0].astype(int) - before[..., 0] > 15)[inked(before, NOTE_BLUE)].sum() > 30
+
+
 def test_retyped_words_leave_the_file_and_nobody_replaces_a_slide_that_was_brought(pen, tmp_path):
     pictures = {FIRST: jpeg_of(slide())}
     save_ink(Ink([Stroke(bar(z=0), np.ones(30), anchor=FIRST)], pictures=pictures), path := tmp_path / "a.ink")
