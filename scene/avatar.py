@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .body.figure import Figure
-from .character import Character, decoded_pictures
+from .body.figure import BONE_COUNT, Figure
+from .body.joints import HEAD
+from .character import Character, Springs, decoded_pictures
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -17,6 +18,15 @@ TILE_SIZE = 32
 TILES_PER_SIDE = DETAIL_SIZE // TILE_SIZE
 HABITS = 12  # principal directions of the owner's landmark motion, which tell the owner from a stranger
 COUPLINGS = 4  # layers of the flow
+# Hanging hair follows a spring bone on each side of the head, left then right.
+HAIR_SPRINGS = Springs(
+    parents=np.full(2, HEAD),
+    ends=np.array([[[0.06 * side, 0.03, -0.085], [0.1 * side, -0.15, -0.085]] for side in (1, -1)]),
+    settings=np.tile([0.6, 0.25, 0, 0, 0, 0], (2, 1)),
+    collider_bones=np.zeros(0, int),
+    colliders=np.zeros((0, 7)),
+    hits=np.zeros((2, 0), bool),
+)
 
 
 class ShellLayer(IntEnum):
@@ -25,11 +35,12 @@ class ShellLayer(IntEnum):
     CLOTH = 0  # the top, which lies on the body
     FINS = 1  # flat cards that stand out of the hair, and show while they face the viewer: its soft outline
     HAIR = 2  # it fades where it is seen edge-on
+    GLASSES = 3  # the frame and its arms, seen from either side
 
 
 @dataclass(frozen=True, eq=False)
 class Shells:
-    """Clothes and hair: skinned surfaces with one translucent picture, drawn over the skin in a fixed order."""
+    """Clothes, hair and glasses: skinned surfaces with one translucent picture, drawn over the skin in a fixed order."""
 
     vertices: np.ndarray  # (N, 3) in the figure's bind pose
     normals: np.ndarray  # (N, 3)
@@ -37,7 +48,7 @@ class Shells:
     face_counts: np.ndarray  # of each `ShellLayer`
     uvs: np.ndarray  # (N, 2)
     traits: np.ndarray  # (N, 2) uint8: opacity, and how much it is lit as the body is, where no light was filmed
-    bones: np.ndarray  # (N, 4)
+    bones: np.ndarray  # (N, 4): the figure's, then the `HAIR_SPRINGS`
     weights: np.ndarray  # (N, 4)
     covered: np.ndarray  # uint8: 1 for each face of the bust, then of the body, that is hidden and need not be drawn
     picture_bytes: np.ndarray  # uint8: a WebP file
@@ -45,6 +56,10 @@ class Shells:
     @cached_property
     def picture(self) -> np.ndarray:
         return decoded_pictures([self.picture_bytes])[0]
+
+    @cached_property
+    def swing(self) -> bool:
+        return bool((self.bones >= BONE_COUNT).any())
 
     def faces_of(self, layer: ShellLayer) -> range:
         return range(int(self.face_counts[:layer].sum()), int(self.face_counts[: layer + 1].sum()))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...scene.avatar import DETAIL_SIZE, Look, ShellLayer, Shells
+from ...scene.avatar import DETAIL_SIZE, HAIR_SPRINGS, Look, ShellLayer, Shells
 from ...scene.body.figure import CLOTH_LIGHT
 from ...scene.character import Character, Expressions, Finish, Paint, Shading, Springs
 from ...scene.presence import LATENT_SIZE
@@ -13,7 +13,7 @@ from .decoder import FaceDecoder
 
 _AHEAD = np.array([0.0, 0, 1])
 _LEAST_MOVE_M = 2e-5
-_EXPORTED = ShellLayer.CLOTH, ShellLayer.HAIR
+_EXPORTED = ShellLayer.CLOTH, ShellLayer.HAIR, ShellLayer.GLASSES
 
 
 def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> Character:
@@ -66,8 +66,9 @@ def _light(normals: np.ndarray) -> np.ndarray:
 
 
 def _with_shells(character: Character, shells: Shells) -> Character:
-    """`character` with a material for the clothes and one for the hair. Fins would show from the side, so they go."""
-    figure, (cloth, hair) = character.figure, (shells.faces[shells.faces_of(each)] for each in _EXPORTED)
+    """`character` with a material for the clothes, and one for hair and glasses. Fins would show from the side."""
+    figure, (cloth, hair, glasses) = character.figure, (shells.faces[shells.faces_of(each)] for each in _EXPORTED)
+    hair = np.r_[hair, glasses, glasses[:, ::-1]]
     light = (1 + shells.traits[:, 1:] / 255 * (_light(shells.normals) - 1)).clip(max=1)
     more = replace(shells.on(figure), colours=np.c_[255 * light.repeat(3, 1) ** 2.2, shells.traits[:, 0]])
     names = "vertices", "normals", "colours", "bones", "weights"
@@ -82,6 +83,7 @@ def _with_shells(character: Character, shells: Shells) -> Character:
         face_counts=np.r_[character.face_counts, len(cloth), len(hair)],
         paints=np.r_[character.paints, paints],
         finishes=np.r_[character.finishes, finishes],
+        springs=HAIR_SPRINGS if shells.swing else character.springs,
         picture_bytes=pictures,
         picture_ends=np.r_[character.picture_ends, len(pictures)],
         expressions=replace(character.expressions, repaints=np.zeros((len(character.expressions.moves), 4, 8))),

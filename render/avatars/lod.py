@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from ...scene.avatar import TILE_SIZE, Look, ShellLayer, Shells
+from ...scene.avatar import HAIR_SPRINGS, TILE_SIZE, Look, ShellLayer, Shells
 from ...scene.body.figure import BONE_COUNT, Figure
 from ...scene.body.joints import HEAD
 from ...scene.mesh import face_normals, welded
@@ -105,7 +105,9 @@ def _traits(look: Look) -> np.ndarray:
 
 
 def _pose_traits(bones: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    return (weights[..., None] * random.normal(0, _BONE_M, (BONE_COUNT, 3))[bones]).sum(axis=1)
+    return (weights[..., None] * random.normal(0, _BONE_M, (BONE_COUNT + len(HAIR_SPRINGS.parents), 3))[bones]).sum(
+        axis=1
+    )
 
 
 def simplified(vertices: np.ndarray, faces: np.ndarray, traits: np.ndarray, leeways_m: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""Draws an enrolled avatar's clothes and hair over its skin, blended in a fixed order with no sorting."""
+"""Draws an enrolled avatar's clothes, hair and glasses over its skin, blended in a fixed order with no sorting."""
 
 import numpy as np
 from OpenGL import GL
 
-from ...scene.avatar import ShellLayer, Shells
-from ...scene.body.figure import CLOTH_LIGHT, Figure
+from ...scene.avatar import HAIR_SPRINGS, ShellLayer, Shells
+from ...scene.body.figure import BONE_COUNT, CLOTH_LIGHT, Figure
 from ...scene.camera import Camera
 from ..gl.objects import Program, Resource, Texture
 from ..gl.tables import FrameData
@@ -54,6 +54,7 @@ _STYLES = {
     ShellLayer.CLOTH: (_ALWAYS, True),
     ShellLayer.FINS: ((0.87, 0.975), False),
     ShellLayer.HAIR: ((0.08, 0.38), True),
+    ShellLayer.GLASSES: (_ALWAYS, False),
 }
 _NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
 
@@ -71,6 +72,7 @@ class ShellRenderer(Resource):
         mesh, surface = shells.on(figure), np.c_[shells.uvs, shells.traits / 255]
         self._layers = {layer: shells.faces_of(layer) for layer in ShellLayer}
         self._program, self._picture = program, Texture(shells.picture, mipmaps=True)
+        self._swing = shells.swing
         self._posed: CpuPosed | GpuPosed
         if frame_data:
             self._posed = GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), frame_data, surface)
@@ -79,6 +81,9 @@ class ShellRenderer(Resource):
             self._posed.outlined = slice(len(self._layers[ShellLayer.CLOTH]))
 
     def pose(self, moves: np.ndarray) -> None:
+        """Hair hangs still, unless the `moves` include those of its springs."""
+        if self._swing and len(moves) == BONE_COUNT:
+            moves = np.r_[moves, moves[HAIR_SPRINGS.parents]]
         if isinstance(self._posed, GpuPosed):
             self._posed.pose(moves, _NO_HEAD, _NOTHING)
         else:

@@ -18,11 +18,11 @@ from ...render.avatars.lod import COARSEST, level_for, reduced
 from ...render.gl.canvas import is_software
 from ...render.gl.tables import FrameData
 from ...render.room.furniture import StandIn
-from ...scene.avatar import Look
+from ...scene.avatar import HAIR_SPRINGS, Look
 from ...scene.body.figure import bone_moves, headless
 from ...scene.body.joints import ANKLES, ELBOWS, KNEES, SPINE, WRISTS
 from ...scene.camera import Camera
-from ...scene.character import Character
+from ...scene.character import Character, SpringSimulation
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence, stacked_poses
 from ...scene.storage.recording import Person
@@ -142,6 +142,7 @@ def _glint(look: Look, params: DrawParams) -> tuple[float, float, float]:
 class _Instance:
     drawer: AvatarDrawer
     stance: Stance
+    hair: SpringSimulation | None
     moves: np.ndarray = field(init=False)
     view: np.ndarray | None = None  # that this frame's pose has been decoded for
     level: int | None = None
@@ -178,8 +179,9 @@ class AvatarBatch:
         if figures := [each.person.look.figure for each in placed if each.person]:
             bodies = replace(bodies, rotations=bodies.rotations[rows], fingers=bodies.fingers[rows])
             moves = bone_moves(figures, bodies, RigidPose(self.heads.rotation[rows], self.heads.position[rows]))
-            for instance, own in zip(self._instances.values(), moves.astype(np.float32), strict=True):
-                instance.moves, instance.view = own, None
+            for (index, instance), own in zip(self._instances.items(), moves.astype(np.float32), strict=True):
+                instance.moves = instance.hair.moves(own, presences[index].time_s) if instance.hair else own
+                instance.view = None
 
     def decode(self, cameras: Mapping[int, Camera], headless: Collection[int] = (), exact: bool = False) -> None:
         """Ready each of these people for their camera. On a GPU it leaves another target current.
@@ -234,10 +236,7 @@ class AvatarBatch:
             if person:
                 times[person] += 1
                 key = person, times[person], self.on_gpu
-                instance = earlier.pop(key, None) or _Instance(
-                    self._new_drawer(person), Stance(person.look.figure.skeleton)
-                )
-                self._by_person[key] = self._instances[index] = instance
+                self._by_person[key] = self._instances[index] = earlier.pop(key, None) or self._new_instance(person)
         for instance in earlier.values():
             instance.drawer.release()
         batch = {
@@ -249,12 +248,13 @@ class AvatarBatch:
             self._gpu_drawers, self._mixer = list(batch.values()), FaceMixer([drawer.look for drawer in batch.values()])
         self._gpu_indices = list(batch)
 
-    def _new_drawer(self, person: Person) -> AvatarDrawer:
-        look, on_gpu = person.look, self.on_gpu
+    def _new_instance(self, person: Person) -> _Instance:
+        look, on_gpu, stance = person.look, self.on_gpu, Stance(person.look.figure.skeleton)
         if isinstance(look, Character):
-            return RiggedAvatar(look, self._frame_data if on_gpu else None)
+            return _Instance(RiggedAvatar(look, self._frame_data if on_gpu else None), stance, None)
         program = self._programs[on_gpu] = self._programs.get(on_gpu) or AvatarProgram(on_gpu)
-        return GpuAvatar(look, program, self._frame_data) if on_gpu else CpuAvatar(look, program)
+        drawer: AvatarDrawer = GpuAvatar(look, program, self._frame_data) if on_gpu else CpuAvatar(look, program)
+        return _Instance(drawer, stance, SpringSimulation(HAIR_SPRINGS) if look.shells and look.shells.swing else None)
 
     def _mix(self, updates: Mapping[int, DrawParams], views: np.ndarray) -> list[Face]:
         """Compute the face codes for the GPU's avatars. Returns the faces whose detail textures need decoding."""

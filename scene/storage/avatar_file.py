@@ -5,7 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..avatar import COUPLINGS, HABITS, TILE_SIZE, TILES_PER_SIDE, Arrays, Avatar, Look, ShellLayer, Shells
+from ..avatar import (
+    COUPLINGS,
+    HABITS,
+    HAIR_SPRINGS,
+    TILE_SIZE,
+    TILES_PER_SIDE,
+    Arrays,
+    Avatar,
+    Look,
+    ShellLayer,
+    Shells,
+)
 from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
 from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs
 from ..errors import VisavisError, naming
@@ -246,7 +257,7 @@ def _look(groups: Mapping[str, Stored], where: str) -> Look:
         raise VisavisError(f"{where}: {_MISMATCH}")
     if shells:
         if not (
-            shells.on(figure).holds_together()
+            shells.on(figure).holds_together(BONE_COUNT + len(HAIR_SPRINGS.parents))
             and shells.face_counts.min() >= 0
             and shells.face_counts.sum() == len(shells.faces)
             and len(shells.covered) == len(look.faces) + len(figure.faces)

@@ -17,12 +17,14 @@ from visavis.render.gl.tables import FrameData
 from visavis.runtime import enroll, open_avatar
 from visavis.runtime.call.call import introduce
 from visavis.runtime.call.client import checked_look
-from visavis.scene.avatar import Look, ShellLayer
+from visavis.scene.avatar import HAIR_SPRINGS, Look, ShellLayer
+from visavis.scene.body.figure import Skin
 from visavis.scene.body.skeleton import resting_body
 from visavis.scene.camera import Camera
+from visavis.scene.character import SpringSimulation
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import OVAL
-from visavis.scene.pose import RigidPose
+from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
 from visavis.scene.storage.containers import to_bytes
 from visavis.training.common.rasterise import in_picture
@@ -129,7 +131,7 @@ def test_the_skull_and_face_stay_under_thick_hair_and_a_bald_head_gets_none():
     moves -= TEMPLATE.vertices
     assert np.abs(moves[TEMPLATE.vertices[:, 1] > 0]).max() < 0.007
     assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.landmarks[:, 1] < 0.02]).max() < 0.0015
-    assert look_of(front_view(bald=True)).shells.face_counts[ShellLayer.FINS :].tolist() == [0, 0]
+    assert look_of(front_view(bald=True)).shells.face_counts[ShellLayer.FINS :].tolist() == [0, 0, 0]
 
 
 @pytest.mark.slow
@@ -224,3 +226,17 @@ def test_a_shirt_front_goes_on_below_the_picture_but_a_print_does_not(top_m, car
     cropped = replace(cutout, colours=colours[:rows], camera=CAMERA.cropped(0, 0, 400, rows), **arrays)
     below = drawn(look_of(cropped), CAMERA)[rows + 20, 200]
     assert (below[0] > 180) == carried_on and below[3] == 255
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end_m", [None, -0.14])
+def test_long_hair_lags_a_quick_turn_by_a_little_and_settles_and_short_hair_does_not(end_m):
+    look, hair = look_of(front_view(end_m)), SpringSimulation(HAIR_SPRINGS)
+    skin, lags_m = Skin(look.shells), []
+    for frame in range(60):
+        head = HEAD @ RigidPose(from_vectors(np.array([0, 0.6 * min(frame / 8, 1), 0])), np.zeros(3))
+        moves = look.figure.bone_moves(resting_body(head, 0), head)
+        swung, stiff = hair.moves(moves, frame / 30), np.r_[moves, moves[HAIR_SPRINGS.parents]]
+        lags_m.append(np.abs(skin.posed(swung)[0] - skin.posed(stiff)[0]).max())
+    assert look.shells.swing == bool(end_m) and lags_m[-1] < 2e-4
+    assert 0.003 < max(lags_m) < 0.015 if end_m else max(lags_m) == 0

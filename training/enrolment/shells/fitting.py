@@ -16,7 +16,7 @@ from .cloth import Top
 from .fins import painted_fins
 from .hair import painted_hair
 from .hair_shape import HairShape
-from .sheet import Sighting, packed
+from .sheet import Sighting, packed, swinging
 
 _TURNS = np.radians([30, 60])  # the turned views that are wanted, to each side
 _NEW_TURN = np.radians(17)
@@ -52,5 +52,6 @@ def with_shells(
     parts, covered = Top(template, look, below_neckline_m, sightings[0]).painted()
     if not cutouts[0].bald:
         shape = HairShape(template, rest, sides, sightings)
-        parts += [painted_hair(shape, sightings), *painted_fins(shape, sightings[0])]
+        hair = [painted_hair(shape, sightings), *painted_fins(shape, sightings[0])]
+        parts += map(swinging, hair) if shape.end_m else hair
     return replace(look, shells=packed(parts, covered))

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from ....scene.avatar import ShellLayer, Shells
-from ....scene.body.figure import Figure, Skin
+from ....scene.body.figure import BONE_COUNT, Figure, Skin
 from ....scene.body.joints import CHEST, HEAD
 from ....scene.body.skeleton import resting_body
 from ....scene.character import MAX_PICTURE_SIDE
@@ -22,6 +22,7 @@ from ..frames.matting import Cutout
 MARGIN_PX = 6  # round each sheet's picture, for filtering
 _QUALITY = 90
 _RIM_M = 0.01
+_LOOSE = 0.5
 _BEHIND_M = (0.006, 0.002)
 
 
@@ -54,6 +55,15 @@ class Sheet:
 def on_head(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bones and weights for vertices that follow the head by these `shares`, and else the chest."""
     return np.tile((HEAD, CHEST, 0, 0), (len(shares), 1)), np.c_[shares, 1 - shares, np.zeros((len(shares), 2))]
+
+
+def swinging(part: "Painted") -> "Painted":
+    """Hanging hair that is `on_head`, with some of the head's hold on it passed to the `HAIR_SPRINGS`."""
+    (x, y, _), (head, chest, *_) = part.sheet.vertices.T, part.sheet.weights.T
+    loose, left = _LOOSE * head * smoothstep(-0.01, -0.09, y), smoothstep(-0.06, 0.06, x)
+    weights = np.c_[head - loose, chest, loose * left, loose * (1 - left)]
+    bones = np.tile((HEAD, CHEST, BONE_COUNT, BONE_COUNT + 1), (len(x), 1))
+    return replace(part, sheet=replace(part.sheet, bones=bones, weights=weights))
 
 
 class Sighting:
