@@ -40,7 +40,7 @@ class ShellLayer(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Shells:
-    """Clothes, hair and glasses: skinned surfaces with one translucent picture, drawn over the skin in a fixed order."""
+    """Clothes, hair and glasses: skinned surfaces with one translucent picture, drawn in a fixed order."""
 
     vertices: np.ndarray  # (N, 3) in the figure's bind pose
     normals: np.ndarray  # (N, 3)
