@@ -253,11 +253,12 @@ class Call(Performance):
             self._client = client = Client(invite, *packed_look(avatar, manner), self._background, self.say)
             client.routes.router, client.looks.own = router, (client.profile.look_digest, avatar.shown)
             self.page, client.recording_advice = client.page, self.consent.advice
-            self.page.off_record = lambda: self.consent.stay_out
+            self.page.off_record = lambda: self.consent.off_record
             self.page.may_name = self._may_name
             self.chat, client.on_chat, client.chat.off_record = client.chat, self._tell_chat, self.page.off_record
             opened.callback(lambda: self._background.wait(client.leave()))
-            self.sharing = Sharing(client, self._records)
+            opened.callback(self._say_last_status)
+            self.sharing, client.records = Sharing(client), self._records
             opened.callback(self.sharing.stop)
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
@@ -300,9 +301,10 @@ class Call(Performance):
             raise VisavisError(f"A reaction is one of: {', '.join(REACTIONS)}.")
         self._reaction = reaction, perf_counter()
 
-    def enter(self, recording: bool = False) -> None:
+    def enter(self, recording: bool = False, watched: bool = False) -> None:
         """Connect, and send face and voice until `close`. Everyone is told if this machine is `recording`."""
         self._writing |= recording
+        self.consent.reachable |= watched
         if not self._entered:
             self._entered = True
             if self.host:
@@ -324,7 +326,7 @@ class Call(Performance):
     def room(self) -> Room:
         """Everyone, as they should be shown now."""
         self.enter()
-        client = self._client
+        (client := self._client).withhold()
         own = seat_of(client.number, client.name, self._person, self._sender.presence, client.status)
         room = self._sampler.room(replace(own, speaking=self.audio.speaking), perf_counter() - self._began_s)
         note = "Reconnecting to the host" if client.number else "Waiting for the host to let you in"
@@ -360,7 +362,7 @@ class Call(Performance):
         self.measures.shown(room, now_s)
 
     def attend(self, attended: bool) -> None:
-        self.consent.attended = attended
+        self.consent.attend(attended)
 
     def report(self) -> dict[str, Any]:
         return {"redrawn_cards": self.stats.redrawn_cards} | self.measures.report() | super().report()
@@ -413,6 +415,11 @@ class Call(Performance):
         names = (member.profile.name for member in self.members if own in member.status.recordable_by)
         return not is_head(anchor) or anchor in map(on_head, [self._client.name, *names])
 
+    def _say_last_status(self) -> None:
+        """Whoever stays out and leaves at once still takes back their chat, slides and ink."""
+        if self._entered:
+            self._background.soon(self._client.set_status, self._status())
+
     def _records(self) -> bool:
         return self._writing or self.recording or self.writing_video
 
@@ -422,7 +429,7 @@ class Call(Performance):
         allowed = self.consent.allowed(recorders, perf_counter())
         reaction, reacted_s = self._reaction
         return Status(
-            *(muted, self._records(), allowed, self._person.source_size, self.consent.stay_out),
+            *(muted, self._records(), allowed, self._person.source_size, self.consent.off_record),
             camera_off=not self._filming,
             hand_raised=self.hand_raised,
             share=self.sharing.own_share,

@@ -167,6 +167,7 @@ class Client:
         self.ended = False  # by the host
         self.media: Media | None = None
         self.recording_advice: Callable[[], str] = str
+        self.records: Callable[[], bool] = bool  # whether this machine is recording the call
         self._invite, self._secret, self._look = invite, invite.secret, look
         self._channel: ReliableChannel | None = None
         self._run, self._stale, self._waited = 0, False, False
@@ -182,6 +183,15 @@ class Client:
         if status != self.status:
             self.status = status
             self.send(status)
+
+    def withhold(self) -> None:
+        """Settle whose name, slides and ink this machine may write now. Any thread may call it."""
+        with self.page.lock:
+            peers, records = self.peers, self.records()
+            for peer in peers.values():
+                peer.withheld = peer.member.status.stays_out or (records and not peer.recordable)
+            gone = self.page.withheld - peers.keys()  # to leave is not to agree
+            self.page.withhold(gone | {number for number, peer in peers.items() if peer.withheld} if records else set())
 
     async def enter(self) -> None:
         """Connect, and return once the host has admitted us or asked us to wait, and our clock is the room's."""
@@ -323,6 +333,7 @@ class Client:
                 continue
             if member.number in peers and peers[member.number].member.profile.key != member.profile.key:
                 self.looks.keep(peers.pop(member.number))  # the host's seat, taken again by a new process
+            self._ink.authors[member.ink_author] = member.number
             before = peers[member.number].member if member.number in peers else None
             for notice in describe_change(before, member, self.recording_advice()):
                 self.say(notice)
@@ -334,4 +345,5 @@ class Client:
             self.looks.keep(peers[number])
         own = roster.seated.index(self.number) if self.number in roster.seated else 0
         self.peers = {number: peers[number] for number in roster.seated[own:] + roster.seated[:own] if number in peers}
+        self.withhold()
         self.looks.fetch(self.peers)

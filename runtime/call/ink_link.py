@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -38,6 +39,8 @@ class InkLink:
         self._held = -1  # the size of the room's log when this participant was admitted
         self._erased: set[str] = set()  # by this participant
         self._unshared: dict[str, Stroke | None] = {}  # with a restarted host, until its log has been read
+        self.authors: dict[int, int] = {}  # members' numbers, by the author of their updates
+        self._withdrawn_version = 0
         page.share, page.catching_up = self._share, True
 
     def greet(self) -> None:
@@ -63,7 +66,9 @@ class InkLink:
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    self._page.merge(self._replica.merge(ink_log.read_update(data)))
+                    edits = self._replica.merge(update := ink_log.read_update(data))
+                    self._page.credit(edits, self.authors.get(update.author, 0))
+                    self._page.merge(edits)
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
@@ -73,6 +78,7 @@ class InkLink:
         while True:
             await asyncio.sleep(DRAFT_S)
             self.tick(perf_counter())
+            self._withdraw()
 
     def tick(self, now_s: float) -> None:
         """Send the new points of the stroke being drawn, and drop peers' unfinished strokes that have gone quiet."""
@@ -93,6 +99,7 @@ class InkLink:
 
     async def finish(self) -> None:
         """Give the last edits a moment to reach the host."""
+        self._withdraw()
         end_s = perf_counter() + LEAVE_S
         while self._greeted and (self._page.catching_up or not self._sender.done) and perf_counter() < end_s:
             await asyncio.sleep(0.01)
@@ -109,6 +116,13 @@ class InkLink:
         self._erased.update(key for key, stroke in edits.items() if not stroke)
         self._unshared = {key: stroke for key, stroke in self._unshared.items() if key not in edits}
         self._soon(self._flush)
+
+    def _withdraw(self) -> None:
+        """While this participant stays out, keep all their strokes private, also one that another's undo restores."""
+        if (page := self._page).off_record() and not page.catching_up and page.version != self._withdrawn_version:
+            with page.lock, suppress(VisavisError):  # a log that is full takes no edit
+                self._withdrawn_version = page.version
+                page.withdraw()
 
     def _catch_up(self) -> None:
         if self._page.catching_up and 0 <= self._held <= self._receiver.size:
@@ -142,6 +156,7 @@ class InkLink:
                 _PartialStroke(message.key, stroke, perf_counter()),
                 stroke,
             )
+        self._page.credit(edits, message.owner)
         self._page.draft(edits)
 
 

@@ -19,17 +19,26 @@ BODY_KEPT_S = 0.25  # the repeat of a lost packet has no body, and takes the las
 class Consent:
     """A recorder is allowed only once the user has had `notice_s` to stay out.
 
-    With None, that time runs only while a window or a terminal says that the user is there.
+    With None, that time runs only while a window or a terminal says that the user is there. Someone who has neither
+    could not object to anything, and so stays out of every file.
     """
 
     def __init__(self, stay_out: bool, notice_s: float | None = None) -> None:
         self.stay_out, self.notice_s = stay_out, NOTICE_S if notice_s is None else notice_s
         self.attended = notice_s is not None  # False while the notice cannot be seen, which starts its time afresh
+        self.reachable = self.attended  # there is a window or a terminal, though it may be hidden for now
         self._told_s: dict[int, float] = {}
         self._agreed: tuple[int, ...] = ()
 
+    @property
+    def off_record(self) -> bool:
+        return self.stay_out or not self.reachable
+
+    def attend(self, attended: bool) -> None:
+        self.attended, self.reachable = attended, self.reachable or attended
+
     def agree(self) -> None:
-        self.stay_out, self.notice_s = False, 0.0
+        self.stay_out, self.notice_s, self.reachable = False, 0.0, True
 
     def advice(self) -> str:
         if self.stay_out:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -48,9 +47,7 @@ class Viewing:
 class Sharing:
     """Any thread may call `present`, `stop`, `turn_to`, `step` and `spin`."""
 
-    def __init__(self, client: Client, records: Callable[[], bool]) -> None:
-        """`records` says whether this machine is recording the call."""
-        self._records = records
+    def __init__(self, client: Client) -> None:
         self.viewing: Viewing | None = None
         self._client, self._page = client, client.page
         self._own: Presentation | None = None
@@ -222,10 +219,7 @@ class Sharing:
         return spin.yaw_deg if spin.turn == viewing.share.turn else 0.0
 
     def _may_keep(self, viewing: Viewing) -> bool:
-        """What someone presents goes into a recording only when they do, and into no file if they stay out."""
-        if not (peer := viewing.peer):
-            return True
-        return not peer.member.status.stays_out and (peer.recordable or not self._records())
+        return not (viewing.peer and viewing.peer.withheld)
 
     def _withdraw(self) -> None:
         """Drop the slides that were kept, for their ink, of someone who now stays out."""

@@ -78,7 +78,7 @@ def _facts(record: _PeerRecord) -> dict[str, Any]:
     if not (peer := record.peer):
         return record.facts
     return {
-        "name": NOT_RECORDED if peer.member.status.stays_out else peer.member.profile.name,
+        "name": NOT_RECORDED if peer.withheld else peer.member.profile.name,
         "faces": peer.faces,
         "bodies": peer.bodies,
         "voice_frames": peer.voice.played,

@@ -252,7 +252,8 @@ def _open(room: Host | str, given: Namespace, options: Options) -> "Call":
     except VisavisError:
         call.close()
         raise
-    call.consent.attended |= _has_terminal()
+    if _has_terminal():
+        call.attend(True)
     if source is None:
         say("No camera was found, so only your voice moves your avatar. To try it in motion, use --source demo.")
     return call

@@ -46,7 +46,7 @@ class History:
     def _reverse(self, source: deque[Step], target: deque[Step]) -> None:
         with self._page.lock:
             while source:
-                before, after = source[-1]
+                before, after = map(self._page.respelled, source[-1])
                 if keys := [key for key, stroke in after.items() if self._page.strokes.get(key) is stroke]:
                     self._page.edit(edits := {key: before[key] for key in keys})
                     if (changed := before[keys[0]] or after[keys[0]]) and is_sheet(changed.anchor):

@@ -144,7 +144,7 @@ class PageRenderer:
             self._notes.pop(key, None)
             if earlier := self._kinds.pop((key, passing), None):
                 sorted_edits.setdefault(earlier, {})[key] = None
-            if not stroke or key == self._retyped or not (self._pen or self._page.may_keep(key)):
+            if not stroke or key == self._retyped or not (self._pen or self._page.may_record(key)):
                 continue
             if stroke.anchor == self._sheet or not is_sheet(stroke.anchor):
                 anchor = BOARD if stroke.anchor == self._sheet else stroke.anchor

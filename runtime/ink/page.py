@@ -48,6 +48,8 @@ class Page:
         self.unsaved = False  # whether there is no spare copy either
         self.own: set[str] = set()
         self.guarded: dict[str, Stroke | None] = {}  # what this user brought or drew, as they alone have changed it
+        self.withheld: set[int] = set()  # the numbers of those who have not agreed to this machine's recording
+        self._authors: dict[str, int] = {}  # the number of whoever drew each stroke, in a call
         self.lent: set[str] = set()  # a recording's strokes, which are saved only once the user changes them
         self._changed: list[str] = []
         self._order = 0
@@ -71,6 +73,41 @@ class Page:
     def may_keep(self, key: str) -> bool:
         """Whether this machine may write the stroke to a file."""
         return not key.endswith("-") or key in self.own
+
+    def may_record(self, key: str) -> bool:
+        """Whether a recording or a video may show the stroke now."""
+        return self.may_keep(key) and self._authors.get(key) not in self.withheld
+
+    def credit(self, edits: Edits, number: int) -> None:
+        """Note who has sent these edits. A stroke is theirs who sent it first."""
+        if number:
+            self._authors |= {k: number for k, s in edits.items() if s and k not in self._authors and k not in self.own}
+
+    def withhold(self, numbers: set[int]) -> None:
+        """Set `withheld`. The strokes that this concerns count as changed."""
+        with self.lock:
+            if changed := numbers ^ self.withheld:
+                self.withheld = numbers
+                self._changed += [key for key in self.strokes if self._authors.get(key) in changed]
+
+    def withdraw(self) -> None:
+        """Give this user's strokes their private keys, which takes them out of the others' files."""
+        with self.lock:
+            public = sorted(key for key in self.own if key != private(key))
+            edits = {
+                k: s for key in public if (now := self.strokes.get(key)) for k, s in ((key + "-", now), (key, None))
+            }
+            if edits:
+                self.share(edits)
+                self.own.update(map(private, public))
+                for key in filter(self.guarded.get, edits.keys() & public):
+                    self.guarded |= {key: None, private(key): self.guarded[key]}
+                self.show(edits)
+                self.save(edits)
+
+    def respelled(self, edits: Edits) -> Edits:
+        """An earlier edit, with the keys that its strokes have had since `withdraw`."""
+        return {private(key) if private(key) in self.own else key: stroke for key, stroke in edits.items()}
 
     def keepable(self, strokes: Mapping[str, Stroke]) -> Ink:
         """Those of `strokes` that may be written to a file, with the slides that they are on."""

@@ -160,7 +160,7 @@ class Saver:
         self.path = path or data_folder() / "ink" / self._new_name
         self._labels, self._told = Labels(), ""
         self._lock: ExitStack | None = None
-        self._saved: set[tuple[str, str]] = set()  # keys, with their anchors
+        self._saved: set[tuple[str, str]] = set()  # keys in their private form, with their anchors
         self._room_bytes: int | None = None  # to append before a rewrite is due; None if the file lacks an edit
         self._late: Edits | None = None  # made while the other thread packs the file
         self._timer: threading.Timer | None = None
@@ -202,7 +202,7 @@ class Saver:
             if all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes.values()):
                 flat = [*strokes.values()]
                 strokes = dict(zip(strokes, on_board(flat, most_scale=legible_scale(flat)), strict=True))
-            self._saved.update((key[:16] + end, s.anchor) for key, s in strokes.items() for end in ("", "-"))
+            self._saved.update((private(key), stroke.anchor) for key, stroke in strokes.items())
             with naming(path):
                 self._page.bring(strokes, theirs)
 
@@ -318,8 +318,8 @@ class Saver:
         """The edits that may be saved. Ink once saved on someone's head stays, even if they leave or stay out."""
         page = self._page
         allowed = {key: stroke for key, stroke in edits.items() if page.may_keep(key) and key not in page.lent}
-        self._saved.update((key, s.anchor) for key, s in allowed.items() if s and page.may_name(s.anchor))
-        return {key: stroke for key, stroke in allowed.items() if not stroke or (key, stroke.anchor) in self._saved}
+        self._saved.update((private(key), s.anchor) for key, s in allowed.items() if s and page.may_name(s.anchor))
+        return {key: s for key, s in allowed.items() if not s or (private(key), s.anchor) in self._saved}
 
 
 def _may_erase(edits: Edits) -> bool:

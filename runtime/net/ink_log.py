@@ -186,6 +186,7 @@ class InkRoom:
     def __init__(self, tell: Callable[[int, m.Message], None], kept: Edits | None = None) -> None:
         """It starts with the `kept` ink of an earlier run."""
         self._tell, self._log, self._replica = tell, bytearray(), Replica()
+        self.on_author: Callable[[int, int], object] = lambda number, author: None  # before their first update goes out
         self._guests: dict[int, _InkGuest] = {}
         self._authors = {self._replica.author}
         self._lengths: dict[str, int] = {}
@@ -215,7 +216,7 @@ class InkRoom:
         elif isinstance(message, m.InkPiece):
             try:
                 for data in guest.receiver.take(message):
-                    self._keep(guest, data, now_s)
+                    self._keep(number, guest, data, now_s)
             finally:
                 for each in self._guests:
                     self._send(each, now_s)
@@ -227,11 +228,12 @@ class InkRoom:
             for each in self._guests.keys() - {number}:
                 self._tell(each, replace(message, owner=number))
 
-    def _keep(self, guest: _InkGuest, data: bytes, now_s: float) -> None:
+    def _keep(self, number: int, guest: _InkGuest, data: bytes, now_s: float) -> None:
         update = read_update(data)
         if guest.author is None and update.author not in self._authors:
             guest.author = update.author
             self._authors.add(update.author)
+            self.on_author(number, update.author)
         if update.author != guest.author:
             raise m.Refused("malformed")
         adds = any(packed and key not in self._lengths for key, packed in update.edits.items())

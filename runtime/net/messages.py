@@ -92,6 +92,7 @@ class Member(Value, frozen=True):
     hosting: bool = False
     model_stocked: Offset = 0  # as `stocked`, of the model that they present
     route: int = 0  # it changes when their links must be made afresh: they have slept, or have a new address
+    ink_author: int = 0  # of their ink updates, once they have sent one
 
 
 class IceServer(Value, frozen=True):

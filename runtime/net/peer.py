@@ -99,6 +99,7 @@ class Peer:
         self._allowance, self._lock = RateLimiter(DATAGRAMS_A_SECOND, DATAGRAM_BURST), threading.Lock()
         self.flooding = False
         self.recordable = False  # by this machine
+        self.withheld = True  # from this machine's files: they stay out, or have yet to agree to its recording
         self.restart()
 
     def restart(self) -> None:

@@ -37,6 +37,7 @@ class Server:
         self._channels: dict[int, ReliableChannel] = {}
         self._strangers: list[ReliableChannel] = []
         self.ink, self._chat, self._run = InkRoom(self.tell, ink), ChatRoom(), secrets.randbits(31) + 1
+        self.ink.on_author = self._name_author
         self._spin: m.Spin | None = None
         self.on_waiting: Callable[[Member], object] = lambda _: None
 
@@ -99,6 +100,11 @@ class Server:
         if place := self.lobby.waiting.get(number):
             self.lobby.seat(place)
             self._welcome(place, self._channels.pop(number))
+
+    def _name_author(self, number: int, author: int) -> None:
+        place = self.lobby.places[number]
+        place.member = structs.replace(place.member, ink_author=author)
+        self.announce()
 
     def _tell_all(self, message: m.Message) -> None:
         for number in self.lobby.places:
@@ -168,6 +174,7 @@ class Server:
                 place.member = structs.replace(place.member, status=message)
                 self._stock(place)
             case m.Goodbye():
+                self.announce()  # their last status
                 raise m.Refused("ended")
             case _ if number in self.lobby.waiting:
                 pass

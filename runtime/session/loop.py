@@ -192,7 +192,7 @@ def play(
     performance, options, stop = outputs.performance, outputs.options, stop or threading.Event()
     with ExitStack() as opened:
         opened.enter_context(outputs.saving_ink())
-        performance.enter(options.records)
+        performance.enter(options.records, options.watched)
         opened.enter_context(outputs.writing())
         session = opened.enter_context(closing(Session(outputs)))
         display = opened.enter_context(closing(open_display(session)))

@@ -157,8 +157,9 @@ class Outputs:
         for person, packet in self.performance.to_record(moment):
             recorder.write(person, packet)
         edits, self._recorded_version = self._page.since(self._recorded_version)
-        edits = self._withheld | {key: stroke for key, stroke in edits.items() if self._page.may_keep(key)}
-        self._withheld = {key: s for key, s in edits.items() if s and not self._page.may_name(s.anchor)}
+        page, edits = self._page, self._withheld | edits
+        edits = {key: s for key, s in edits.items() if (page.may_record(key) if s else page.may_keep(key))}
+        self._withheld = {key: s for key, s in edits.items() if s and not page.may_name(s.anchor)}
         if kept := {key: stroke for key, stroke in edits.items() if key not in self._withheld}:
             recorder.write_ink(self._time_s, kept)
         self._record_slide(recorder)

@@ -53,8 +53,8 @@ class Performance(ABC):
     def stop(self) -> None:
         self.stats = Stats()  # the next run counts afresh
 
-    def enter(self, recording: bool = False) -> None:  # noqa: B027
-        """Connect to whoever takes part, and tell them whether this machine is `recording`."""
+    def enter(self, recording: bool = False, watched: bool = False) -> None:  # noqa: B027
+        """Connect to whoever takes part, and tell them whether this machine is `recording`, and is `watched`."""
 
     def check(self) -> None:  # noqa: B027
         """Raise the failure that ended it, if any. The loop calls this after it has finished the output files."""

@@ -21,13 +21,14 @@ class Room:
     def __init__(self, stack):
         self.stack, self.said = stack, []
         self.host = stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
-        self.own = self.call(self.host, "Host", self.said.append, notice_s=0)
-        self.guest = self.call(self.host.invite, "Guest", notice_s=0)
+        self.own = self.call(self.host, "Host", self.said.append)
+        self.guest = self.call(self.host.invite, "Guest")
         self.background = EventLoopThread("test")
         stack.callback(self.background.close)
 
     def call(self, invite, name, on_notice=lambda _: None, avatar=AVATAR, source="demo", **manner):
-        call = Call(invite, avatar, source, manner=Manner(name=name, voice=False, **manner), on_notice=on_notice)
+        manner = Manner(name=name, voice=False, **{"notice_s": 0} | manner)
+        call = Call(invite, avatar, source, manner=manner, on_notice=on_notice)
         self.stack.enter_context(call).enter()
         return call
 

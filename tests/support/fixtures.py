@@ -2,11 +2,14 @@
 
 import json
 import os
+from contextlib import ExitStack
 
 import pytest
-from callbed.network import Network
+from callbed.network import Network, wait_for
 from visavis.runtime import Stage
 from visavis.scene.gltf.reading import read_character
+
+from .calls import Room
 
 
 @pytest.fixture
@@ -38,3 +41,19 @@ def network(tmp_path):
     with Network(tmp_path) as network:
         yield network
     assert not [log.name for log in tmp_path.glob("*.log") if "Traceback" in log.read_text(errors="replace")]
+
+
+@pytest.fixture(scope="module")
+def shared_room():
+    with ExitStack() as stack:
+        yield Room(stack)
+
+
+@pytest.fixture
+def room(shared_room):
+    """A call on loopback. Whatever a test does, its first two people must still see each other move afterwards."""
+    with ExitStack() as shared_room.stack:
+        shared_room.said.clear()
+        yield shared_room
+        shared_room.goes_on()
+    wait_for(lambda: len(shared_room.own.members) == 1, "the others to leave")

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import re
 import socket
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 from callbed.network import wait_for
 from support import ROOT
-from support.calls import AVATAR, SOUND, Room, seat
+from support.calls import AVATAR, SOUND, seat
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, run
 from visavis.runtime.call import client as client_module
 from visavis.runtime.call.client import Client
@@ -26,22 +27,6 @@ from visavis.scene.storage.avatar_file import look_to_bytes
 from visavis.scene.storage.recording import load_recording
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def shared():
-    with ExitStack() as stack:
-        yield Room(stack)
-
-
-@pytest.fixture
-def room(shared):
-    """Whatever a test does, the first two must still see each other move afterwards."""
-    with ExitStack() as shared.stack:
-        shared.said.clear()
-        yield shared
-        shared.goes_on()
-    wait_for(lambda: len(shared.own.members) == 1, "the others to leave")
 
 
 def test_a_guests_look_arrives_whole_and_everyone_sits_in_one_order(room):
@@ -211,14 +196,20 @@ def has_sent(recorder, faces, people):
 def test_a_recording_is_announced_and_leaves_out_those_who_have_not_agreed(room, tmp_path):
     room.call(room.host.invite, "Private", stay_out=True)
     room.call(room.host.invite, "Undecided", notice_s=600)
-    unattended = room.call(room.host.invite, "Unattended", (said := []).append)
+    unattended = room.call(room.host.invite, "Unattended", (said := []).append, notice_s=None)
     unattended.consent.notice_s = 0.1
     with recording(room, tmp_path) as recorder:
         wait_for(lambda: has_sent(recorder, 40, 5), "everyone")
     assert {person.name for person in load_recording(tmp_path / "call.rec").packets} == {"Recorder", "Host", "Guest"}
     assert any("if you type stay-in" in line for line in said)
-    assert all(b"Private" not in path.read_bytes() for path in tmp_path.iterdir())
+    assert not any(re.search(b"Private|Undecided|Unattended", path.read_bytes()) for path in tmp_path.iterdir())
     assert len(json.loads((tmp_path / "call.json").read_text())["peers"]) == 5
+
+
+def test_stats_alone_do_not_name_a_guest_who_could_not_object(room):
+    room.call(room.host.invite, "Unattended", source=None, notice_s=None)
+    seat(room.own, "Unattended")
+    assert "Unattended" not in str(room.own.report()) and "Guest" in str(room.own.report())
 
 
 def test_a_recording_holds_what_came_however_little_was_drawn(room, tmp_path):

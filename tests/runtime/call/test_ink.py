@@ -21,6 +21,7 @@ from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.ink_log import InkRoom, LogReceiver, LogSender, Replica, Update, framed, read_update
+from visavis.runtime.net.room_file import load_room
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
 from visavis.scene.errors import VisavisError
@@ -151,8 +152,9 @@ def test_ink_is_seen_as_it_grows_and_agrees_through_conflicts_outages_leaving_an
 
 
 @pytest.mark.slow
-def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path):
-    shy, other = keeper.guest("Shy", stay_out=True), keeper.guest("Other")
+@pytest.mark.parametrize("manner", [{"stay_out": True}, {"notice_s": None}], ids=["stays out", "unattended"])
+def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path, manner):
+    shy, other = keeper.guest("Shy", **manner), keeper.guest("Other")
     pen = Pen(other.page)
     pen.colour, pen.width_m = COLOURS["red"], 0.02
     save_ink(Ink([Stroke(bar(-0.05), np.full(30, 0.02), COLOURS["blue"])]), tmp_path / "own.ink")
@@ -167,6 +169,55 @@ def test_the_ink_of_someone_who_stays_out_is_seen_but_not_kept(keeper, tmp_path)
     assert inked(picture, COLOURS["red"]).any() and not inked(picture).any() and len(playback.page.strokes) == 1
     assert [len(load_ink(tmp_path / name).strokes) for name in ("a.ink", "own.ink")] == [1, 3]
     assert any(str(tmp_path / "own.ink") in notice for notice in shy.notices)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("leaving", [False, True])
+def test_staying_out_takes_earlier_ink_out_of_every_file_but_ones_own(keeper, tmp_path, leaving):
+    def held(name):
+        return [stroke.points[0, 0] for stroke in load_ink(tmp_path / name).strokes]
+
+    keeper.host = keeper.stack.enter_context(Host(Hosting(address="127.0.0.1", port=0, room=tmp_path / "a.room")))
+    shy, other = keeper.guest("Shy"), keeper.guest("Other")
+    save_ink(Ink([dot(1)]), tmp_path / "shy.ink")
+    with closing(Saver(shy.page, tmp_path / "shy.ink")), closing(Saver(other.page, tmp_path / "other.ink")):
+        (pen := Pen(shy.page)).do(shy.page.keyed([dot(2)]))
+        agree(shy, other, count=2)
+        other.page.edit(other.page.keyed([dot(3)]))
+        agree(shy, other, count=3)
+        assert held("other.ink") == [1, 2, 3]
+        shy.consent.stay_out = True
+        if leaving:
+            shy.close()
+        wait_for(lambda: held("other.ink") == [3] and len(load_room(tmp_path / "a.room")[1]) == 1, "the files")
+        agree(shy, other, late := keeper.guest("Late"), count=3)
+        assert len(late.page.keepable(late.page.strokes).strokes) == 1 and held("shy.ink") == [1, 2, 3]
+        if not leaving:
+            pen.undo()
+            agree(shy, other, count=2)
+    assert dot(2).points.astype("<f4").tobytes() not in (tmp_path / "other.ink").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answer", ["agree", "close"])
+def test_ink_enters_a_recording_only_when_its_author_has_agreed(keeper, tmp_path, answer):
+    def recorded():
+        outputs.take([recorder.moment(recorder.room())], View())
+        return len([key for key in recorder.page.strokes if key.encode() in (tmp_path / "a.rec").read_bytes()])
+
+    undecided, willing = keeper.guest("Undecided", notice_s=600), keeper.guest("Willing")
+    for call in (undecided, willing):
+        call.page.edit(call.page.keyed([dot()]))
+    agree(undecided, willing, recorder := keeper.guest("Recorder"), count=2)
+    recorder.enter(recording=True)
+    with (outputs := Outputs(recorder, Options(headless=True, record=tmp_path / "a.rec"))).writing():
+        wait_for(recorded, "the ink of one who agrees")
+        undecided.page.edit(undecided.page.keyed([dot()]))
+        agree(undecided, recorder, count=3)
+        assert recorded() == 1
+        undecided.consent.agree() if answer == "agree" else undecided.close()
+        wait_for(lambda: all(seat.recordable for seat in recorder.room().others), "the answer")
+        assert recorded() == (3 if answer == "agree" else 1)
 
 
 def test_a_draft_cannot_grow_without_end():
@@ -232,7 +283,7 @@ def test_ink_outlives_its_author_in_a_room_on_janus(network, tmp_path):
     janus(server)
     host(server, "--headless", "--sfu", JANUS_URL)
     save_ink(Ink([dot(x / 9) for x in range(5)]), tmp_path / "brought.ink")
-    quiet = "--headless", "--source", "none", "--no-voice", "--seconds"
+    quiet = "--headless", "--source", "none", "--no-voice", "--allow-recording", "--seconds"
     assert join(there, "Author", *quiet, 0.1, "--ink", tmp_path / "brought.ink").process.wait(60) == 0
     late = join(there, "Late", *quiet, 99, "--ink", tmp_path / "got.ink")
     wait_for(lambda: (tmp_path / "got.ink").exists() and len(load_ink(tmp_path / "got.ink").strokes) == 5, "the ink")
@@ -295,7 +346,7 @@ def test_what_others_do_never_changes_the_ink_that_one_brought(keeper, tmp_path,
     assert held() == [1, 2, 5, 6, 8] and COLOURS["red"] not in {stroke.colour for stroke in load_ink(path).strokes}
 
     path.write_bytes(backup)
-    again = Call(keeper.host.invite, source=None, manner=Manner(voice=False, stay_out=stay_out))
+    again = Call(keeper.host.invite, source=None, manner=Manner(voice=False, stay_out=stay_out, notice_s=0))
     with again, closing(Saver(again.page, path)):
         again.enter()
         agree(again, other, count=5)

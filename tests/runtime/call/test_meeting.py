@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import av
 import numpy as np
 import pytest
 from callbed.network import wait_for
-from support.calls import SOUND, Room, seat
+from support.calls import SOUND, seat
 from support.gltf import pyramid
 from support.pdf import numbered, write_pdf
 from support.pen import dot
@@ -33,20 +33,6 @@ from visavis.scene.pose import heading_rad
 from visavis.scene.storage.recording import load_recording
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def shared():
-    with ExitStack() as stack:
-        yield Room(stack)
-
-
-@pytest.fixture
-def room(shared):
-    with ExitStack() as shared.stack:
-        shared.said.clear()
-        yield shared
-    wait_for(lambda: len(shared.own.members) == 1, "the others to leave")
 
 
 def typed(call, *lines):
