@@ -22,7 +22,7 @@ class Program:
         self.name, self._folder = name, machine.network.folder
         self._log = self._folder / f"{name}.log"
         command = sys.executable, "-m", *arguments
-        self.process = machine.start(*command, log=self._log, PYTHONPATH=str(BENCHMARKS), **environment)
+        self.process = machine.start(*command, log=self._log, **{"PYTHONPATH": str(BENCHMARKS)} | environment)
         self.usage = psutil.Process(self.process.pid)
 
     @property

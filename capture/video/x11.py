@@ -12,11 +12,13 @@ import numpy as np
 
 from ...scene.errors import VisavisError, refusing
 
-# A window's own store starts as a copy of that part of the screen, other windows included, until its program redraws.
-# It gets a new store when it is first captured, when it is shown again, and when its size changes.
-REDRAW_S = 1.0
+# A window's own store starts as a copy of that part of the screen, other windows included. It gets a new one when it is
+# first captured, when it is shown again, and when its size changes. So only a store that has been wiped is ever read.
+WIPED, REDRAW_S = 0x202020, 0.2  # the wait only spares viewers a flash of that colour
 _GET_ATTRIBUTES, _GET_GEOMETRY, _QUERY_TREE, _INTERN_ATOM, _GET_PROPERTY = 3, 14, 15, 16, 20
 _FREE_PIXMAP, _GET_IMAGE, _QUERY_EXTENSION = 54, 73, 98
+_CHANGE_ATTRIBUTES, _CREATE_GC, _FREE_GC, _CLEAR_AREA, _FILL_RECTANGLE = 2, 55, 60, 61, 70
+_EVENT_MASK, _SHOWN_OR_SIZED, _FOREGROUND, _CONFIGURE_NOTIFY = 1 << 11, 1 << 16 | 1 << 17, 1 << 2, 22
 _QUERY_VERSION, _REDIRECT_WINDOW, _NAME_PIXMAP = 0, 1, 6  # of the Composite extension
 _WM_NAME, _STRING, _VIEWABLE, _Z_PIXMAP, _CHECKED = 39, 31, 2, 2, 1
 
@@ -36,6 +38,7 @@ class X11Desktop:
         xcb = self._xcb
         for function in (xcb.xcb_connect, xcb.xcb_get_setup, xcb.xcb_wait_for_reply, xcb.xcb_request_check):
             function.restype = c_void_p
+        xcb.xcb_poll_for_event.restype = c_void_p
         xcb.xcb_setup_roots_iterator.restype, xcb.xcb_generate_id.restype = _IoVector, c_uint
         self._connection = c_void_p(xcb.xcb_connect(None, byref(c_int())))
         if xcb.xcb_connection_has_error(self._connection):
@@ -44,7 +47,8 @@ class X11Desktop:
         screen = xcb.xcb_setup_roots_iterator(c_void_p(xcb.xcb_get_setup(self._connection))).start
         self._root, self._pixmap = ctypes.cast(screen, POINTER(c_uint))[0], xcb.xcb_generate_id(self._connection)
         self._composite, self._redirected, self._drawn_s = self.has("Composite"), 0, 0.0
-        self._size: tuple[int, ...] = ()  # of the window's store, while it has one
+        self._size: tuple[int, ...] = ()  # of the wiped store that `_pixmap` names, if there is one
+        self._gc = xcb.xcb_generate_id(self._connection)
         if self._composite:
             self._ask(self._composite, _QUERY_VERSION, struct.pack("II", 0, 4))
 
@@ -66,17 +70,19 @@ class X11Desktop:
             raise VisavisError("this X server cannot capture one window: it lacks Composite\nShare the whole screen.")
         if self._redirected != window:  # the server then keeps its pixels apart, until this connection closes
             self._tell(self._composite, _REDIRECT_WINDOW, struct.pack("II", window, 0))
-            self._redirected, self._size = window, ()
-        pixmap = struct.pack("I", self._pixmap)
-        if not self._tell(self._composite, _NAME_PIXMAP, struct.pack("I", window) + pixmap):
+            self._tell(_CHANGE_ATTRIBUTES, 0, struct.pack("III", window, _EVENT_MASK, _SHOWN_OR_SIZED))
+            self._redirected = window
+        if self._has_new_store():  # it is wiped once the window has come to rest
+            self._tell(_FREE_PIXMAP, 0, struct.pack("I", self._pixmap))
             self._size = ()
+        elif not self._size and self._tell(self._composite, _NAME_PIXMAP, struct.pack("II", window, self._pixmap)):
+            self._wipe(self._pixmap)
+            self._redraw(window)
+            self._size, self._drawn_s = self._geometry(self._pixmap)[2:4], monotonic() + REDRAW_S
+        if not self._size or monotonic() < self._drawn_s:
             return None
-        width, height = struct.unpack_from("HH", self._ask(_GET_GEOMETRY, 0, pixmap).ljust(32, b"\0"), 16)
-        if self._size != (width, height):
-            self._size, self._drawn_s = (width, height), monotonic() + REDRAW_S
-        area = struct.pack("hhHHI", 0, 0, width, height, 2**32 - 1)
-        reply = self._ask(_GET_IMAGE, _Z_PIXMAP, pixmap + area) if monotonic() >= self._drawn_s else b""
-        self._tell(_FREE_PIXMAP, 0, pixmap)
+        width, height = self._size
+        reply = self._ask(_GET_IMAGE, _Z_PIXMAP, struct.pack("IhhHHI", self._pixmap, 0, 0, width, height, 2**32 - 1))
         if reply and reply[1] not in (24, 32):
             raise VisavisError(f"a window of {reply[1]} bits a pixel cannot be captured")
         return np.frombuffer(reply, np.uint8, offset=32).reshape(height, width, 4) if reply else None
@@ -84,6 +90,32 @@ class X11Desktop:
     def close(self) -> None:
         self._xcb.xcb_disconnect(self._connection)
         self._connection = c_void_p()
+
+    def _geometry(self, drawable: int) -> tuple[int, ...]:
+        """x, y, width, height and border."""
+        return struct.unpack_from("hhHHH", self._ask(_GET_GEOMETRY, 0, struct.pack("I", drawable)).ljust(32, b"\0"), 12)
+
+    def _has_new_store(self) -> bool:
+        """Whether anything but a move has happened to the window since the last call."""
+        self.exists(self._root)  # a round trip, after which every earlier event has come
+        renewed = False
+        while event := self._xcb.xcb_poll_for_event(self._connection):
+            kind, width, height, border = struct.unpack("B19xHHH", ctypes.string_at(event, 26))
+            self._libc.free(c_void_p(event))
+            renewed |= kind % 128 != _CONFIGURE_NOTIFY or self._size != (width + 2 * border, height + 2 * border)
+        return renewed
+
+    def _wipe(self, drawable: int) -> None:
+        if self._tell(_CREATE_GC, 0, struct.pack("4I", self._gc, drawable, _FOREGROUND, WIPED)):
+            self._tell(_FILL_RECTANGLE, 0, struct.pack("IIhhHH", drawable, self._gc, 0, 0, 2**15 - 1, 2**15 - 1))
+            self._tell(_FREE_GC, 0, struct.pack("I", self._gc))
+
+    def _redraw(self, window: int) -> None:
+        """Ask its program to draw it and its parts afresh. A part of another depth has its own store to wipe."""
+        self._wipe(window)
+        self._tell(_CLEAR_AREA, 1, struct.pack("IhhHH", window, 0, 0, 0, 0))
+        for child in np.frombuffer(self._ask(_QUERY_TREE, 0, struct.pack("I", window))[32:], np.uint32).tolist():
+            self._redraw(child)
 
     def _viewable(self, window: int) -> bool:
         return self._ask(_GET_ATTRIBUTES, 0, struct.pack("I", window))[26:27] == bytes([_VIEWABLE])

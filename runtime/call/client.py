@@ -158,7 +158,7 @@ class Client:
         self.on_chat: Callable[[m.Chat], object] = lambda _: None
         self.peers: dict[int, Peer] = {}  # from the left, round the table
         self.number, self.name, self.sfu = 0, profile.name, False  # no number in the waiting room
-        self.route = 0  # as in `Member`
+        self.route, self.hosting = 0, False  # as in `Member`
         self.known_status = m.Status()  # as the others have it
         self.on_screen: Callable[[Peer, bytes], None] = lambda *_: None
         self.on_sharing: Callable[[m.Feedback | m.Spin | m.Pull | m.Piece], object] = lambda _: None
@@ -225,6 +225,7 @@ class Client:
             raise VisavisError(f"{self._invite.place}: {cause}\nAsk the host for a new invite.") from None
         channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale))
         self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
+        self.routes.ends = channel.local_address, channel.remote_address
         self.looks.interrupt()
         self.send(m.Ping(perf_counter()))
         return channel
@@ -286,8 +287,11 @@ class Client:
                 self._waited = True
             case m.Mute():
                 self.on_mute()
-            case m.Servers(servers, local):
-                self.routes.servers, self.routes.local = servers, local
+            case m.Servers(servers, local, forwarder, direct):
+                if direct and not self.routes.direct:
+                    self.say("The host links guests directly, so the others can see your IP address.")
+                routes = self.routes
+                routes.servers, routes.local, routes.forwarder, routes.direct = servers, local, forwarder, direct
             case m.Pong(sent_s, room_s):
                 jumps = self.clock.jumps
                 self.clock.exchange(sent_s, room_s, perf_counter())
@@ -329,7 +333,7 @@ class Client:
             if member.status.stays_out:
                 self.chat.withdraw(member.number)
             if member.number == self.number:
-                self.name, self.known_status = member.profile.name, member.status
+                self.name, self.known_status, self.hosting = member.profile.name, member.status, member.hosting
                 continue
             if member.number in peers and peers[member.number].member.profile.key != member.profile.key:
                 self.looks.keep(peers.pop(member.number))  # the host's seat, taken again by a new process

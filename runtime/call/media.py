@@ -53,7 +53,9 @@ class Dialler:
         try:
             await link.connect(offer.endpoint)
         except Exception:  # whatever a peer makes the libraries raise must cost only this link
-            if (notice := describe_no_link(whom, self._client.routes.servers, own.candidates)) not in self._told:
+            if (
+                notice := describe_no_link(whom, self._client.routes.servers, own.candidates, link.forwarder)
+            ) not in self._told:
                 self._told.add(notice)
                 self._client.say(notice)
             return False
@@ -134,7 +136,8 @@ class MeshMedia:
     async def _hold(self, peer: Peer, offer: Signal | None) -> None:
         client, sequence = self._client, count()
         limit = RateLimiter(2 * DATAGRAMS_A_SECOND, 2 * DATAGRAM_BURST)  # acknowledgements count too
-        link = Link(client.routes, leading=offer is None, limit=limit)
+        exposed = client.routes.direct or client.routes.local or client.hosting or peer.member.hosting
+        link = Link(client.routes, leading=offer is None, limit=limit, hidden=not exposed)
         channel = link.channel("presence", lambda data: peer.take_face(data, client.now_s()), agreed=True)
         link.on_voice = lambda _, data: peer.take_voice(data, client.now_s())
         link.on_screen = partial(client.on_screen, peer)

@@ -83,7 +83,7 @@ def listen(hosting: Hosting) -> socket.socket:
         raise VisavisError(f"port {port}: cannot listen: {str(error.strerror).partition(' (')[0]}") from error
 
 
-def ice_servers(hosting: Hosting, number: int) -> Servers:
+def ice_servers(hosting: Hosting, number: int, forwarder: int = 0) -> Servers:
     """The STUN and TURN servers for a guest, with a TURN login that expires (draft-uberti-behave-turn-rest)."""
     servers = [IceServer(hosting.stun)] if hosting.stun else []
     if hosting.turn:
@@ -93,7 +93,14 @@ def ice_servers(hosting: Hosting, number: int) -> Servers:
         else:
             user, _, password = str(hosting.turn_login).partition(":")
         servers.append(IceServer(hosting.turn, user, password))
-    return Servers(tuple(servers), local=is_loopback(hosting.address or "") and not (servers or hosting.sfu))
+    alone = is_loopback(hosting.address or "")  # only this machine can join
+    direct = not hosting.sfu and (hosting.direct or (alone and bool(servers) and not hosting.turn))
+    return Servers(tuple(servers), alone and not (servers or hosting.sfu), forwarder, direct)
+
+
+def needs_forwarder(hosting: Hosting) -> bool:
+    """Whether guests on other machines have nothing else that would hide their addresses from each other."""
+    return not (hosting.turn or hosting.sfu or hosting.direct or is_loopback(hosting.address or ""))
 
 
 def _search(inner_address: str) -> Iterator[str]:

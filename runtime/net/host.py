@@ -4,7 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -16,8 +16,9 @@ from ...scene.errors import VisavisError, refusing
 from ...scene.ink.journal import Edits
 from ..paths import real_path
 from . import messages as m
-from .addresses import Router, is_loopback, lan_address, listen
+from .addresses import Router, is_loopback, lan_address, listen, needs_forwarder
 from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, new_identity, server_context
+from .forwarder import Forwarder
 from .invite import Hosting, Invite
 from .messages import MAX_PIECE_BYTES, Member
 from .room_file import SavedRoom, load_room, save_room
@@ -49,6 +50,12 @@ class Host:
             if self.router:
                 opened.callback(self.router.close)
                 address, port = hosting.address or self.router.outer_address, self.router.forward(port, "TCP")
+            self._forwarder, self._forwarder_port = None, 0
+            if needs_forwarder(hosting):
+                self._forwarder = opened.enter_context(closing(Forwarder(self._own_place[1])))
+                if not (inner := self._forwarder.port):
+                    raise VisavisError("no UDP port can be opened for the guests\nName a relay with --turn.")
+                self._forwarder_port = self.router.forward(inner, "UDP") if self.router else inner
             self._background = EventLoopThread("host")
             opened.callback(self._background.close)
             fingerprint = self._background.wait(self._open(listener, saved, ink))
@@ -132,6 +139,8 @@ class Host:
         self._server = Server(self.hosting, self._sfu, ink)
         self._lobby = lobby = self._server.lobby
         self._server.on_waiting = self._tell_waiting
+        if self._forwarder:
+            self._server.on_link, self._server.forwarder_port = self._forwarder.allow, self._forwarder_port
         if saved:
             lobby.secret = saved.secret
             lobby.restore(saved.reservations, saved.host_number, perf_counter())
@@ -190,8 +199,8 @@ class Host:
         for number in [*lobby.places, *lobby.waiting, *lobby.reserved] if self._ending else ():
             self._server.dismiss(number, "ended")
         self._listening.close()
-        closing = [self._listening.wait_closed(), *([self._sfu.close()] if self._sfu else [])]
-        await asyncio.wait(map(asyncio.ensure_future, closing), timeout=1.5)
+        ends = [self._listening.wait_closed(), *([self._sfu.close()] if self._sfu else [])]
+        await asyncio.wait(map(asyncio.ensure_future, ends), timeout=1.5)
         if self._saving:
             self._closing.set()
             await self._saving

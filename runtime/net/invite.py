@@ -75,6 +75,7 @@ class Hosting:
     invite_file: str | Path | None = None
     room: str | Path | None = None  # a file that keeps the invite and the ink
     waiting_room: bool = False
+    direct: bool = False  # guests link to each other directly, and so see each other's addresses
     map_port: bool = False
     stun: str | None = None
     turn: str | None = None

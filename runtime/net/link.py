@@ -43,18 +43,25 @@ class Routes:
     loopback: bool = False  # the host is on this machine
     local: bool = False  # and so is everyone, so no other address need be opened
     router: Router | None = None
+    ends: tuple[str, str] = "", ""  # this machine's address and the host's, in their connection
+    forwarder: int = 0  # as in `Servers`
+    direct: bool = False
 
 
 class Link:
-    def __init__(self, routes: Routes, leading: bool, limit: RateLimiter | None = None) -> None:
-        """Exactly one end must be `leading`. The link fails if the peer's datagrams exceed `limit`."""
+    def __init__(self, routes: Routes, leading: bool, limit: RateLimiter | None = None, hidden: bool = False) -> None:
+        """Exactly one end must be `leading`. The link fails if the peer's datagrams exceed `limit`.
+
+        A `hidden` link tells the peer no address of this machine: it goes through the host's forwarder, or the relay.
+        """
+        self.forwarder, self._hidden = routes.forwarder if hidden else 0, hidden
         self.on_voice: Callable[[int, bytes], None] = lambda source, payload: None
         self.on_screen: Callable[[bytes], None] = lambda payload: None
         self.flooded = False
         self._routes, self._limit, self._mapped_ports = routes, limit, list[int]()
         # Always a list: given None, aiortc turns to a public STUN server.
         servers = [aiortc.RTCIceServer(server.url, server.username, server.password) for server in routes.servers]
-        self._gatherer = aiortc.RTCIceGatherer(servers)
+        self._gatherer = aiortc.RTCIceGatherer([] if self.forwarder else servers)
         self._ice: Any = aiortc.RTCIceTransport(self._gatherer)
         self._ice._connection.ice_controlling = leading
         self._dtls: Any = aiortc.RTCDtlsTransport(self._ice, [aiortc.RTCCertificate.generateCertificate()])
@@ -74,12 +81,16 @@ class Link:
         gather = connection.get_component_candidates
 
         def gather_with_loopback(component: int, addresses: list[str]) -> Any:  # aioice leaves 127.0.0.1 out
+            if self._hidden:  # with no socket of its own, a link has only the relay's
+                return gather(component, [self._routes.ends[0]] * bool(self.forwarder), timeout=3)
             addresses = [] if self._routes.local else addresses[:8]
             return gather(component, addresses + ["127.0.0.1"] * self._routes.loopback, timeout=3)
 
         connection.get_component_candidates = gather_with_loopback
         await self._gatherer.gather()
         candidates = self._gatherer.getLocalCandidates()
+        if self._hidden:
+            candidates = [replace(c, relatedAddress=None, relatedPort=None) for c in candidates if c.type == "relay"]
         candidates = [*await self._mapped(candidates), *candidates[::-1]][:MAX_CANDIDATES]
         ice, prints = self._gatherer.getLocalParameters(), self._dtls.getLocalParameters().fingerprints
         fingerprint = next(each.value for each in prints if each.algorithm == "sha-256")
@@ -88,7 +99,10 @@ class Link:
 
     async def connect(self, remote: Endpoint) -> None:
         """Complete ICE, DTLS and SCTP with `remote`. Raises ConnectionError or TimeoutError."""
-        for candidate in [*usable_candidates(remote.candidates, self._routes.loopback), None]:
+        candidates = [*usable_candidates(remote.candidates, self._routes.loopback)]
+        if self.forwarder:  # and no other, or a peer could name an address of its own, and see who writes to it
+            candidates = [aiortc.RTCIceCandidate(1, "host", self._routes.ends[1], self.forwarder, 1, "udp", "relay")]
+        for candidate in [*candidates, None]:
             await self._ice.addRemoteCandidate(candidate)
         async with asyncio.timeout(CONNECT_S):
             await self._ice.start(aiortc.RTCIceParameters(remote.username, remote.password))

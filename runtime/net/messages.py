@@ -150,6 +150,8 @@ class Refusal(Message, frozen=True):
 class Servers(Message, frozen=True):
     servers: Annotated[tuple[IceServer, ...], Meta(max_length=2)]
     local: bool = False  # the whole call is on one machine
+    forwarder: Annotated[int, Meta(ge=0, lt=2**16)] = 0  # the host's UDP port that guests reach each other through
+    direct: bool = False  # guests link to each other with neither that nor a relay, and so see each other's addresses
 
 
 class Roster(Message, frozen=True):
@@ -315,10 +317,12 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
         yield f"{name} has raised a hand."
 
 
-def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str]) -> str:
+def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str], forwarder: int = 0) -> str:
     """Why a link failed, and what to set. `candidates` are this machine's."""
     turn = next((server.url for server in servers if server.url.startswith("turn")), None)
-    if not turn:
+    if forwarder:
+        advice = f"The host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
+    elif not turn:
         advice = "The host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
     elif not any(" typ relay" in line for line in candidates):
         advice = f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"

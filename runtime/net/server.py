@@ -38,6 +38,8 @@ class Server:
         self._strangers: list[ReliableChannel] = []
         self.ink, self._chat, self._run = InkRoom(self.tell, ink), ChatRoom(), secrets.randbits(31) + 1
         self.ink.on_author = self._name_author
+        self.forwarder_port = 0  # as guests dial it
+        self.on_link: Callable[[str], object] = lambda username: None  # before its end is passed to the other
         self._spin: m.Spin | None = None
         self.on_waiting: Callable[[Member], object] = lambda _: None
 
@@ -72,7 +74,7 @@ class Server:
             if perf_counter() > servers_s + SERVERS_S:
                 servers_s = perf_counter()
                 for number in self.lobby.places:
-                    self.tell(number, ice_servers(self._hosting, number))
+                    self.tell(number, ice_servers(self._hosting, number, self.forwarder_port))
 
     def announce(self) -> None:
         if news := self.lobby.news():
@@ -140,7 +142,7 @@ class Server:
         self.announce()  # before any signal of theirs reaches the others
         self._channels[number] = channel
         channel.send(m.Welcome(number, place.token, bool(self._sfu), place.member.route, self._run))
-        channel.send(ice_servers(self._hosting, number))
+        channel.send(ice_servers(self._hosting, number, self.forwarder_port))
         channel.send(self.lobby.roster())
         self._stock(place)
         self.ink.greet(number, perf_counter())
@@ -182,6 +184,8 @@ class Server:
                 self._sfu.ask(number, message, self.tell)
             case m.Signal(peer) | m.Feedback(peer) if isinstance(message, m.Feedback) or not self._sfu:
                 if peer in self.lobby.places:
+                    if isinstance(message, m.Signal):
+                        self.on_link(message.endpoint.username)
                     self.tell(peer, structs.replace(message, peer=number))
             case m.Pull():
                 if store := self._store(message):

@@ -110,27 +110,32 @@ def test_a_window_gives_its_own_pixels_and_a_screen_what_lies_on_top(tmp_path, m
             eventually(lambda: one.grab() is None)
 
 
-def test_a_window_that_is_restored_or_resized_has_time_to_draw_over_what_lay_there(tmp_path, monkeypatch):
-    clock = SimpleNamespace(now_s=0)
-    monkeypatch.setattr(x11, "monotonic", lambda: clock.now_s)
+def test_a_window_that_never_draws_shows_nothing_of_what_lay_there(tmp_path, monkeypatch):
+    def shows(size, *colours):
+        pixels = desktop.pixels(work.number)
+        seen = set() if pixels is None else set(np.unique(pixels.view("<u4") % 2**24).tolist())
+        assert 0xFF not in seen
+        return seen == set(colours) and pixels.shape[1::-1] == size
+
+    monkeypatch.setattr(x11, "REDRAW_S", 0)
     with virtual_screen(tmp_path, (320, 200)) as screen:
         monkeypatch.setenv("DISPLAY", screen.env["DISPLAY"])
         monkeypatch.setenv("XDG_SESSION_TYPE", "x11")
         monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
         with (
-            window("Mail", 0xFF, (0, 0, 320, 200)),
             window("Work", 0xFF8000, (0, 0, 99, 99)) as work,
+            window("Mail", 0xFF, (0, 0, 320, 200)),
             closing(X11Desktop()) as desktop,
         ):
             # ChangeWindowAttributes: no background, as most toolkits have it
             assert desktop._tell(2, 0, struct.pack("III", work.number, 1, 0))
-            for changes in ([], ["windowsize --sync {} 200 150"], ["windowunmap --sync {}", "windowmap --sync {}"]):
-                for change in changes:
-                    screen.do(change.format(work.number))
-                    assert desktop.pixels(work.number) is None
-                assert desktop.pixels(work.number) is None
-                clock.now_s += x11.REDRAW_S
-                assert desktop.pixels(work.number) is not None
+            eventually(lambda: shows((99, 99), x11.WIPED))
+            screen.do(f"windowsize --sync {work.number} 200 150")
+            eventually(lambda: shows((200, 150), x11.WIPED))
+            for background in (struct.pack("II", 1, 0), struct.pack("II", 2, 0xFF8000)):
+                assert desktop._tell(2, 0, struct.pack("I", work.number) + background)
+                screen.do(f"windowunmap --sync {work.number} windowmap --sync {work.number}")  # between two looks
+                eventually(lambda: shows((200, 150), 0xFF8000 if background[0] == 2 else x11.WIPED))  # noqa: B023
 
 
 def test_where_the_screen_cannot_be_captured_the_message_says_what_to_do(monkeypatch):

@@ -105,6 +105,32 @@ def test_guests_behind_strict_routers_meet_through_a_headless_host_and_coturn(ne
     assert "visavis://" not in keeper.said and secret not in keeper.said
 
 
+@needs("turnserver")
+@pytest.mark.parametrize("way", ["host", "relay", "direct"])
+def test_guests_learn_each_others_addresses_only_if_the_host_links_them_directly(network, way):
+    server, plain, (inside, router) = network.machine(), network.machine(), network.home(strict=way != "direct")
+    plain.shell(f"""nft 'table ip watch {{ chain in {{ type filter hook input priority 0;
+        ip saddr {router.address} counter; }}; }}'""")
+    options = {"host": (), "relay": ("--turn", f"turn:{server.address}"), "direct": ("--direct",)}[way]
+    secret = coturn(server)
+    host(server, "--headless", "--stun", f"stun:{server.address}", *options, VISAVIS_TURN_SECRET=secret)
+    # Each prints the ends of links that it is sent.
+    code = (
+        "from visavis.runtime.call.media import MeshMedia as M; from visavis.runtime.cli import main; take = M.take\n"
+        "M.take = lambda media, signal: (print(signal, flush=True), take(media, signal))\nmain()"
+    )
+    (network.folder / "curious.py").write_text(code)
+    guests = [
+        Program(machine, name, "curious", "join", network.folder / "invite", *DEMO, PYTHONPATH=str(network.folder))
+        for name, machine in (("plain", plain), ("inside", inside))
+    ]
+    both_see(*guests)
+    told = "".join(guest.said for guest in guests)
+    learnt = [f" {machine.address} " in told for machine in (plain, inside, router)]
+    learnt += ["packets 0 " not in plain.shell("nft list table ip watch"), "can see your IP address" in told]
+    assert "Endpoint(" in told and learnt == [way == "direct"] * 5
+
+
 @pytest.mark.parametrize(
     "beside",
     [
@@ -129,7 +155,7 @@ def test_a_host_behind_a_router_maps_its_ports_and_gives_them_back(network, leas
     first = host(here, *DEMO, "--map-port")
     assert f"visavis://{router.address}:" in first.said
     both_see(first, join(there, "Guest", *DEMO))
-    assert router.shell("nft list chain ip home mapped").count("dnat") == 2
+    assert router.shell("nft list chain ip home mapped").count("dnat") == 3
     assert first.finish() == 0
     assert "dnat" not in router.shell("nft list chain ip home mapped")
 

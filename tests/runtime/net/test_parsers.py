@@ -7,12 +7,14 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 import pytest
+from aioice import stun
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.calls import CANDIDATE, ENDPOINT, PROFILE
 from visavis.runtime import Hosting, Invite, VisavisError
 from visavis.runtime.call.recording import Consent
 from visavis.runtime.net import messages as m
+from visavis.runtime.net.forwarder import Switchboard
 from visavis.runtime.net.link import Seal, usable_candidates
 from visavis.runtime.net.lobby import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.peer import FACE, VOICE, Peer
@@ -178,6 +180,17 @@ def test_the_lobby_keeps_a_seat_through_a_lock_and_a_new_invite_but_not_for_ever
         lobby.lose(place, 5)
     assert admit(first.token) is first
     assert (lobby.vacate(4 + KEEP_SEAT_S), lobby.vacate(6 + KEEP_SEAT_S)) == ([], [second.member.number])
+
+
+def test_the_forwarder_joins_only_the_two_first_ends_of_a_link_that_was_offered():
+    def check(username):
+        return bytes(stun.Message(stun.Method.BINDING, stun.Class.REQUEST, attributes={"USERNAME": username}))
+
+    board, first, second = Switchboard(), check("bbbb:aaaa"), check("aaaa:bbbb")
+    assert board.route(check("cccc:dddd"), "C") == board.route(check("dddd:cccc"), "D") == []
+    board.allowed.append(b"aaaa")
+    assert board.route(first, "A") == [] and board.route(second, "B") == [(second, "A"), (first, "B")]
+    assert board.route(second, "C") == board.route(b"", "D") == [] and board.route(b"face", "A") == [(b"face", "B")]
 
 
 def test_each_recorder_waits_out_its_own_notice():
