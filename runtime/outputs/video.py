@@ -43,6 +43,8 @@ class VideoEncoder:
 
     def write(self, time_s: float, picture: np.ndarray | None, sound: Blocks | None = None) -> None:
         if picture is not None:
+            if self._kind == ".mp4" and (odd := np.mod(picture.shape[:2], 2)).any():  # many players refuse odd sides
+                picture = np.pad(picture, ((0, odd[0]), (0, odd[1]), (0, 0)), "edge")
             if self._stream is None:
                 self._add_streams(picture, sound is not None)
             frame = self._frame(picture)
@@ -84,7 +86,7 @@ class VideoEncoder:
         self._stream = self._container.add_stream(codec, self._rate, options)
         stream, context = self._stream, self._stream.codec_context
         context.pix_fmt = {
-            ".mp4": "yuv444p" if width % 2 or height % 2 else "yuv420p",  # which plays everywhere, but has no odd size
+            ".mp4": "yuv420p",
             ".mkv": "bgra" if channels == 4 else "bgr0",
             ".mov": "yuva444p10le" if channels == 4 else "yuv444p10le",
         }[self._kind]

@@ -20,6 +20,7 @@ from visavis.runtime import Drive, Options, Playback, Stage, View, run
 from visavis.runtime.cli import main
 from visavis.runtime.moment import TrackingStatus
 from visavis.runtime.outputs.pictures import pictures_to, save_screenshot
+from visavis.runtime.outputs.video import video_to
 from visavis.scene.observation import Frame
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
@@ -222,3 +223,12 @@ def test_the_examples_in_the_api_page_run(data):
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     assert names["stats"]["tracked_frames"] == len(frames_of("avatar.mp4")) == 30
     assert names["picture"].shape == (256, 256, 3) and covered(names["picture"]).any()
+
+
+def test_an_mp4_of_odd_sides_is_padded_to_what_every_player_takes(tmp_path):
+    with video_to(tmp_path / "a.mp4", ".mp4", 30, None) as write:
+        write(0.0, np.full((47, 65, 3), 200, np.uint8))
+    with av.open(tmp_path / "a.mp4") as container:
+        frame = next(container.decode(video=0))
+    assert frame.format.name == "yuv420p" and frame.to_ndarray(format="rgb24").shape == (48, 66, 3)
+    assert frame.to_ndarray(format="rgb24").min() > 195
