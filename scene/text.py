@@ -145,21 +145,37 @@ def fitting_length(text: str, em_px: float, room_px: float) -> int:
     return fits
 
 
-@lru_cache(2048)
 def shaped(text: str) -> tuple[list[Glyph], float]:
     """The positioned glyphs of a line of text, from the left, and its width in ems."""
-    glyphs, x = list[Glyph](), 0.0
-    for (leftward, font, _), letters in groupby(_in_visual_order(text), key=lambda each: each[1:]):
-        buffer = hb.Buffer()
-        buffer.add_codepoints([ord(each[0]) for each in letters][:: -1 if leftward else 1])
+    return _laid_out(text)[:2]
+
+
+def caret_shares(text: str) -> list[float]:
+    """How far across the line a caret stands after 0, 1, 2 and so on of its letters, from 0 to 1."""
+    _, width, ends = _laid_out(text)
+    places = [ends[min(ends)][0] if ends else 0.0]
+    for index in range(len(text)):  # a mark, or the rest of a ligature, ends where its first letter does
+        places.append(ends[index][1] if index in ends else places[-1])
+    return [place / (width or 1) for place in places]
+
+
+@lru_cache(2048)
+def _laid_out(text: str) -> tuple[list[Glyph], float, dict[int, tuple[float, float]]]:
+    """As `shaped`, and where each cluster starts and ends in the order of reading, by its first letter's index."""
+    glyphs, x, ends = list[Glyph](), 0.0, dict[int, tuple[float, float]]()
+    for (leftward, font, _), run in groupby(_in_visual_order(text), key=lambda each: each[2:]):
+        buffer, letters = hb.Buffer(), list(run)[:: -1 if leftward else 1]
+        buffer.add_codepoints([ord(each[0]) for each in letters])
         buffer.guess_segment_properties()
         buffer.direction = "rtl" if leftward else "ltr"
         hb.shape(font, buffer)
         em = font.face.upem
         for glyph, place in zip(buffer.glyph_infos, buffer.glyph_positions or (), strict=True):
             glyphs.append((font, glyph.codepoint, x + place.x_offset / em, place.y_offset / em))
-            x += place.x_advance / em
-    return glyphs, max(x, 0.0)
+            index = letters[glyph.cluster][1]
+            left, x = min(ends.get(index, [x])), x + place.x_advance / em
+            ends[index] = (x, left) if leftward else (left, x)
+    return glyphs, max(x, 0.0), ends
 
 
 def visual_order(text: str) -> str:
@@ -167,27 +183,29 @@ def visual_order(text: str) -> str:
     return "".join(letter for letter, *_ in _in_visual_order(text))
 
 
-def _in_visual_order(text: str) -> list[tuple[str, bool, hb.Font, str | None]]:
-    """Each letter, whether it runs leftward, its font and its script, by Unicode's bidirectional algorithm."""
-    text = "".join(letter for letter in text if letter.isprintable() or letter in _JOINERS)
-    state = bidi.get_empty_storage()
+def _in_visual_order(text: str) -> list[tuple[str, int, bool, hb.Font, str | None]]:
+    """Each letter, its index, whether it runs leftward, its font and script, by Unicode's bidirectional algorithm."""
+    indices = [index for index, letter in enumerate(text) if letter.isprintable() or letter in _JOINERS]
+    text, state = "".join(text[index] for index in indices), bidi.get_empty_storage()
     state["base_level"], state["base_dir"] = (1, "R") if reads_leftward(text) else (0, "L")
     bidi.get_embedding_levels(text, state)
     font, script = own_font(), None
-    for each in state["chars"]:
+    for index, each in zip(indices, state["chars"], strict=True):
         letter = each["ch"]
         attached = letter in _JOINERS or unicodedata.category(letter).startswith("M")
         if attached:
             each["type"] = "NSM"  # the algorithm would drop a joiner
         if not (attached and (letter in _JOINERS or font.get_nominal_glyph(ord(letter)))):
             font, script = font_for(letter), _script(letter) or script
-        each["font"], each["script"] = font, script
+        each["index"], each["font"], each["script"] = index, font, script
     bidi.explicit_embed_and_overrides(state, False)
     bidi.resolve_weak_types(state, False)
     bidi.resolve_neutral_types(state, False)
     bidi.resolve_implicit_levels(state, False)
     bidi.reorder_resolved_levels(state, False)
-    return [(each["ch"], each["level"] % 2 == 1, each["font"], each["script"]) for each in state["chars"]]
+    return [
+        (each["ch"], each["index"], each["level"] % 2 == 1, each["font"], each["script"]) for each in state["chars"]
+    ]
 
 
 @lru_cache(4096)

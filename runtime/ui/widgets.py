@@ -13,7 +13,7 @@ from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui
 from ...render.gl.objects import Resource, Texture
 from ...render.room.icons import ICONS
 from ...render.ui.theme import ACCENT, FAINT, GOOD, SHADE, TEXT, measure, packed, put_line, wrapped
-from ...scene.text import fitted, needs_shaping, reads_leftward
+from ...scene.text import caret_shares, fitted, needs_shaping
 from ..drawing.compositor import Viewport
 from ..session.playback import Playback
 from ..text import plain
@@ -71,8 +71,15 @@ def choice(key: str, current: str, names: Callable[[], Sequence[str]]) -> int | 
 def field(key: str, hint: str, text: str, width: float = -1) -> str:
     """Draw a line to type in, and return its text."""
     shaping, caret_bytes = needs_shaping(text), list[int]()
+    start = imgui.get_cursor_screen_pos() + imgui.get_style().frame_padding
 
     def note_caret(state: imgui.InputTextCallbackData) -> int:
+        # ImGui places a click by the widths of its own font, which lacks these letters.
+        if shaping and imgui.is_mouse_down(0) and imgui.get_io().mouse_clicked_last_count[0] == 1:
+            gaps = imgui.get_mouse_pos().x - start.x - measure(text) * np.array(caret_shares(text))
+            dragged = imgui.get_mouse_drag_delta(0, 0).x
+            pressed, now = (len(text[: np.abs(each).argmin()].encode()) for each in (gaps - dragged, gaps))
+            state.selection_start, state.selection_end, state.cursor_pos = pressed, now, now
         caret_bytes.append(state.cursor_pos)
         return 0
 
@@ -86,9 +93,8 @@ def field(key: str, hint: str, text: str, width: float = -1) -> str:
         layer, corner = imgui.get_window_draw_list(), imgui.get_item_rect_min()
         _put_within(layer, corner, imgui.get_item_rect_max(), text)
         for count in caret_bytes:
-            before = measure(text.encode()[:count].decode(errors="ignore"))
-            across = measure(text) - before if reads_leftward(text) else before
-            top = corner + imgui.get_style().frame_padding + ImVec2(across, 0)
+            share = caret_shares(text)[len(text.encode()[:count].decode(errors="ignore"))]
+            top = start + ImVec2(share * measure(text), 0)
             layer.add_line(top, top + ImVec2(0, imgui.get_font_size()), packed(TEXT))
     return text
 

@@ -11,7 +11,7 @@ from support.commands import started
 from support.screen import virtual_screen
 from visavis.render.room.tags import Tag, tag_picture
 from visavis.scene import text as fonts
-from visavis.scene.text import fitted, shaped, text_picture, text_width
+from visavis.scene.text import caret_shares, fitted, shaped, text_picture, text_width
 
 NAMES = ["Ελένη", "Дмитрий", "王小明", "さくら", "محمد", "שרה", "क्षितिज", "สมชาย"]
 
@@ -56,6 +56,49 @@ def test_any_name_gives_a_tag_that_fits(name, widest_px):
 def test_a_huge_text_is_cut_to_the_room():
     short = fitted("王 a" * 3000, 16, 100)
     assert short.endswith("…") and 70 < text_width(short, 16) <= 101
+
+
+def test_the_caret_follows_the_order_of_reading():
+    glyphs("王שרה")
+    assert caret_shares("王小明") == pytest.approx([0, 1 / 3, 2 / 3, 1]) and caret_shares("") == [0]
+    mixed = caret_shares("ab שרה")
+    assert mixed[0] == 0 and mixed[3] == pytest.approx(mixed[6]) and mixed[6] < mixed[5] < mixed[4] < 1
+
+
+CLICKED = """
+from visavis.render.ui.window import Window
+from visavis.runtime.ui.widgets import field
+from imgui_bundle import imgui
+
+with Window.opened() as window:
+    window.show((300, 100))
+    text, io = "王小明王小明", imgui.get_io()
+    for frame in range(12):
+        window.wait(0.01)
+        if frame in (3, 6):
+            io.add_mouse_pos_event(between, 20)
+            io.add_mouse_button_event(0, frame == 3)
+        if frame == 9:
+            io.add_input_character(ord("x"))
+        with window.interface():
+            imgui.set_next_window_pos((0, 0))
+            imgui.set_next_window_size(window.size)
+            imgui.begin("text", flags=imgui.WindowFlags_.no_decoration)
+            text = field("name", "", text)
+            between = imgui.get_item_rect_min().x + imgui.get_style().frame_padding.x + 4 * 16 * 2048 / 2400
+            imgui.end()
+assert text == "王小明王x小明", text
+"""
+
+
+@pytest.mark.slow
+def test_a_click_puts_the_caret_between_the_letters_that_are_drawn_there(tmp_path):
+    glyphs("王")
+    with (
+        virtual_screen(tmp_path, (640, 480)) as screen,
+        started(env=screen.env, command=[sys.executable, "-c", CLICKED]) as process,
+    ):
+        assert process.wait(120) == 0, process.stderr.read()
 
 
 def test_a_file_that_is_no_font_is_passed_over(tmp_path):
