@@ -29,6 +29,7 @@ _OPTIONS = {
 }
 _SEGMENTED = ("hls", "dash")
 _CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem")
+_BUILT_IN = Path("/etc/pki/tls/cert.pem")  # FFmpeg opens a playlist's segments without our options
 __all__ = ["CameraDevice", "Source", "is_stored", "list_cameras", "open_source"]
 
 _NOT_FOOTAGE = {
@@ -87,7 +88,7 @@ class RecordedSource(Source):
 
 
 def _tls_options() -> dict[str, str]:
-    """FFmpeg options to verify certificates. PyAV 18 checks none by default, and 19 finds only Red Hat's."""
+    """FFmpeg options to verify certificates. By itself, PyAV's finds only those at `_BUILT_IN`."""
     found = [path for path in (ssl.get_default_verify_paths().cafile, *_CERTIFICATES) if path and Path(path).is_file()]
     return {"tls_verify": "1"} | ({"ca_file": found[0]} if found else {})
 
@@ -104,6 +105,9 @@ def open_stream(url: str, timeout_s: float = TIMEOUT_S) -> Source:
         if parts.scheme.endswith("s") and getattr(error.__cause__, "errno", None) == errno.EIO:
             advice = "If its certificate is one of its own making, set SSL_CERT_FILE to a copy of it."
             raise VisavisError(f"{name}: no trusted connection\n{advice}") from error
+        if parts.scheme == "https" and parts.path.endswith(".m3u8") and isinstance(error.__cause__, ValueError):
+            advice = f"On Linux, only the certificates in {_BUILT_IN} are trusted for segments."
+            raise VisavisError(f"{name}: its segments are damaged, or their server is not trusted\n{advice}") from error
         raise
     if video.duration_s and video.duration_s > 2 / video.fps:
         return RecordedSource(video, connect)

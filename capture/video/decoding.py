@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import av
 import cv2
@@ -25,15 +25,15 @@ _THREADED_FROM_PIXELS = 2560 * 1440  # below this, decoder threads cost more CPU
 # Containers whose header states the length. For others FFmpeg guesses it, so a short read proves nothing.
 _STATED_LENGTH = {"mov", "matroska", "flv"}
 _LENGTH_SLACK_S = 0.25
-# Before 19, PyAV refuses a file whose tags are not UTF-8 unless it is given this. From 19 it refuses the argument.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+_TS_PACKET_BYTES = (188, 192, 204)
+_DOLBY_VISION = ("dvh1", "dvhe")  # other profiles state a transfer function, and play without their metadata
 _Stream = TypeVar("_Stream", bound=av.stream.Stream)
 
 
 def open_container(
     location: str, options: dict[str, str], timeout_s: float | None = None
 ) -> av.container.InputContainer:
-    return av.open(location, "r", options=options, timeout=timeout_s, **_ANY_TAGS)
+    return av.open(location, "r", options=options, timeout=timeout_s)
 
 
 def default_stream(streams: Iterable[_Stream]) -> _Stream | None:
@@ -73,6 +73,8 @@ class VideoDecoder:
         count = 0
         try:
             for frame in self._decoded(skip_damage):
+                if frame.is_corrupt and self.format == "mpegts" and not skip_damage:  # its packets state no length
+                    raise EOFError
                 yield frame.time, self._picture(frame)
                 count += 1
         except (av.FFmpegError, EOFError) as error:
@@ -91,6 +93,9 @@ class VideoDecoder:
         decoder = stream.codec_context
         if decoder is None:
             raise VisavisError(f"{self.name}: its video codec is unknown")
+        is_dolby = self.format == "mov" and decoder.name == "hevc" and decoder.codec_tag in _DOLBY_VISION
+        if is_dolby and decoder.color_trc not in (hdr.PQ, hdr.HLG):
+            raise VisavisError(f"{self.name}: Dolby Vision profile 5 cannot be read\nExport it as HDR10 or SDR.")
         self._check_size(decoder.width, decoder.height)
         if decoder.format is None and self.format.startswith(("image2", "jpeg", "png")):
             raise VisavisError(f"{self.name}: the picture is damaged, or too large; {_LIMIT}")
@@ -117,6 +122,9 @@ class VideoDecoder:
             raise
         yield from self._held_back()
         if self.format in _STATED_LENGTH and reached_s + _LENGTH_SLACK_S + 2 / self.fps < (self.duration_s or 0):
+            raise EOFError
+        size = self._container.size
+        if self.format == "mpegts" and not skip_damage and size > 0 and all(size % each for each in _TS_PACKET_BYTES):
             raise EOFError
 
     def _decode(self, packet: av.Packet, skip_damage: bool) -> list[av.VideoFrame]:

@@ -223,6 +223,29 @@ def test_an_address_and_its_password_go_only_to_a_server_that_is_trusted(tls, mo
     assert (b"secret" in b"".join(heard)) == trusted
 
 
+@pytest.mark.newest
+def test_a_playlists_segments_are_not_asked_of_a_server_that_is_not_trusted(tls, monkeypatch):
+    """The playlist's server is trusted, as 127.0.0.1. Its certificate does not cover the segment's name."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls[1]))
+    asked = []
+
+    class Playlist(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            segment = f"https://localhost:{self.server.server_port}/a.ts"
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n#EXTM3U\n#EXT-X-TARGETDURATION:1\n")
+            self.wfile.write(f"#EXTINF:1,\n{segment}\n#EXT-X-ENDLIST\n".encode())
+            self.connection.unwrap()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Playlist) as server:
+        server.socket, server.handle_error = tls[0].wrap_socket(server.socket, server_side=True), lambda *_: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with pytest.raises(VisavisError, match="their server is not trusted"):
+            open_stream(f"https://127.0.0.1:{server.server_port}/a.m3u8")
+        server.shutdown()
+    assert asked == ["/a.m3u8"]
+
+
 @pytest.mark.parametrize("backend", [cv2.CAP_DSHOW, cv2.CAP_V4L2])
 def test_a_camera_ends_up_compressed_and_at_full_rate(monkeypatch, backend):
     """A USB 2 webcam, with the rules of OpenCV's cap_dshow.cpp and cap_v4l.cpp."""

@@ -206,6 +206,29 @@ def test_a_cut_file_gives_its_good_frames_and_then_raises(tmp_path, suffix, muxe
     assert all(np.array_equal(frame.image, whole[round(frame.time_s * 25)].image) for frame in frames)
 
 
+@pytest.mark.parametrize(("codec", "spare_bytes"), [("libx264", 0), ("libx264", 77), ("libx265", 77)])
+def test_a_transport_stream_that_is_cut_inside_a_frame_says_so(tmp_path, codec, spare_bytes):
+    path = write(tmp_path / "cut.ts", noise(), codec=codec)
+    whole, frames = read(path), []
+    with av.open(path) as file:
+        start = [packet.pos for packet in file.demux()][25]
+    path.write_bytes(path.read_bytes()[: start + 3 * 188 + spare_bytes])
+    with open_source(str(path)) as source, pytest.raises(VisavisError, match=r"cut\.ts: cut short"):
+        frames.extend(source.frames())
+    assert len(whole) == 50 and 20 < len(frames) <= 25
+    assert all(np.array_equal(frame.image, whole[round(frame.time_s * 25)].image) for frame in frames)
+
+
+def test_dolby_vision_is_refused_unless_it_plays_as_ordinary_hdr(tmp_path):
+    """The files have Dolby Vision's tag, but none of its metadata."""
+    for name, settings in {"5.mp4": {}, "8.mp4": {"color_trc": 18}}.items():
+        path = write(tmp_path / name, [card()], codec="libx265", **settings)
+        path.write_bytes(path.read_bytes().replace(b"hev1", b"dvhe"))
+    assert len(read(tmp_path / "8.mp4")) == 1
+    with pytest.raises(VisavisError, match="profile 5 cannot be read"):
+        read(tmp_path / "5.mp4")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
 def test_damaged_files_give_sound_frames_or_one_line(tmp_path, capfd, suffix):
