@@ -176,7 +176,7 @@ def _expressions(model: VmcRig | None) -> dict[str, str]:
     """The expression names to send, and their meanings. Only one kind is sent, or a model would add both."""
     presets = {name: preset for preset, name in VRM0_PRESETS.items()}
     if model is None:
-        return presets | {name[0].upper() + name[1:]: name for name in ARKIT_NAMES}
+        return presets
     names = {meaning_of(name): name for name in model.expressions if name not in VRM0_PRESETS and len(name) < 64}
     own = {names[meaning]: meaning for meaning in ARKIT_NAMES if meaning in names}
     return own if names.keys() >= _ENOUGH_FOR_A_FACE else presets

@@ -17,7 +17,7 @@ from pylivelinkface import FaceBlendShape, PyLiveLinkFace
 from pythonosc.osc_packet import OscPacket
 from scipy.spatial.transform import Rotation
 from visavis.capture.mocap.receiver import turned
-from visavis.capture.mocap.vmc import VRM1_BONES, VmcReader, read_rig
+from visavis.capture.mocap.vmc import VRM1_BONES, VmcReader, plain_rig, read_rig
 from visavis.runtime import (
     Call,
     Drive,
@@ -40,7 +40,8 @@ from visavis.runtime.outputs.mocap import LiveLinkWriter, MocapPose, MocapSubjec
 from visavis.runtime.outputs.virtual_camera import examine_camera
 from visavis.scene.body.hand import LEAST, MOST
 from visavis.scene.body.skeleton import JOINTS, PARENTS, BodyPose, in_room
-from visavis.scene.face.arkit import ARKIT_NAMES
+from visavis.scene.face.arkit import ARKIT_NAMES, marked
+from visavis.scene.gltf.vrm import VRM0_PRESETS
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.recording import Person, load_recording, recording_to
 
@@ -133,13 +134,15 @@ def test_vmc_names_what_the_specification_does(tmp_path):
     said = decoded(VmcWriter(None).datagrams(sent := pose(jawOpen=0.4, eyeBlinkLeft=1, **GLANCE)))
     assert said[0] == ("/VMC/Ext/OK", [1, 3, 0]) and said[-1] == ("/VMC/Ext/Blend/Apply", [])
     values = {params[0]: params[1] for address, params in said if address == "/VMC/Ext/Blend/Val"}
-    assert [values[name] for name in ("A", "JawOpen", "Blink_L", "Blink_R", "LookLeft")] == pytest.approx(
-        [0.8, 0.4, 1, 0, 0.5]
-    )
+    assert [values[name] for name in ("A", "Blink_L", "Blink_R", "LookLeft")] == pytest.approx([0.8, 1, 0, 0.5])
+    assert set(values) == set(VRM0_PRESETS.values()), "a model that also has ARKit's shapes would show each twice"
     bones = {params[0]: params[1:] for address, params in said if address == "/VMC/Ext/Bone/Pos"}
     assert len(bones) == len(VRM1_BONES) - 1 and {"LeftThumbIntermediate", "RightLittleDistal"} < bones.keys()
     assert bones["LeftLowerArm"][0] < 0 and bones["LeftEye"][4] < 0, "left is -X, and a turn to the left is about -Y"
-    assert round_trip(None, None)[0].weights == pytest.approx(sent.weights)
+    shared = marked("jawOpen eyeBlink* eyeLookOutLeft") > 0
+    assert round_trip(None, None)[0].weights[shared] == pytest.approx(sent.weights[shared])
+    full = replace(plain_rig(LEE.look.figure), expressions=tuple(ARKIT_NAMES))
+    assert round_trip(full, None)[0].weights == pytest.approx(sent.weights)
     (path := tmp_path / "plain.glb").write_text('{"asset": {"version": "2.0"}}')
     with pytest.raises(VisavisError, match=r"plain\.glb: not a VRM"):
         read_rig(path)
