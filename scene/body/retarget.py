@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from .skeleton import JOINTS, PARENTS, USUAL_SKELETON, Motion, Skeleton, floor_u
 
 _UNITS_M = (1.0, 0.01, 0.001, 0.0254, 0.1)
 _ADULT = (0.9, 1.2)  # of the usual height: 1.55 to 2.1 m
+_CHILD = 0.5  # the least share of it, at about two years old
 _SAMPLE_FRAMES = 240
 _CHUNK_FRAMES = 2048  # at a time, since the working takes several times the memory of the result
 _TURNS = ("Zrotation", "Xrotation", "Yrotation")
@@ -26,9 +28,10 @@ _PHALANGES = np.array([[4, 3.2, 2.7], [4, 2.4, 2.1], [4.4, 2.8, 2.2], [4.1, 2.6,
 
 
 def load_motion(path: Path) -> Motion:
-    """The humanoid in a BVH file, at the file's rate."""
+    """The humanoid in a BVH file, at the file's rate and at its own size."""
     clip = load_bvh(path)
-    return retargeting_of(clip, path).motion(clip)
+    with naming(path):
+        return Retargeting(clip, as_adult=False).motion(clip)
 
 
 def retargeting_of(clip: Clip, path: Path) -> "Retargeting":
@@ -37,9 +40,12 @@ def retargeting_of(clip: Clip, path: Path) -> "Retargeting":
 
 
 class Retargeting:
-    """The mapping between one rig and our skeleton. It is calibrated on `clip`, and then converts frame by frame."""
+    """The mapping between one rig and our skeleton. It is calibrated on `clip`, and then converts frame by frame.
 
-    def __init__(self, clip: Clip) -> None:
+    `as_adult` scales a child up, for the motion models, which know only adults.
+    """
+
+    def __init__(self, clip: Clip, as_adult: bool = True) -> None:
         sample = clip.frames(np.unique(np.linspace(0, len(clip.values) - 1, _SAMPLE_FRAMES).astype(int)))
         nodes, unturned = clip.nodes, clip.unturned()
         offsets = np.concatenate([unturned.shifts(index) for index in range(len(nodes))])
@@ -60,8 +66,12 @@ class Retargeting:
         size = _height(offsets) / _height(USUAL_SKELETON.offsets)
         if not (size > 1e-9 and np.linalg.norm(offsets[[AIMS[joint] for joint in LIMBS]], axis=1).min() > 0.02 * size):
             raise VisavisError("not a humanoid skeleton; some of its limbs have no length")
-        self.unit_m = next((unit for unit in _UNITS_M if _ADULT[0] < unit * size < _ADULT[1]), 1 / size)
-        self.skeleton = Skeleton(offsets * self.unit_m)
+        # Only metric units tell a child: in inches, one is as many units high as many a rig with no unit.
+        metric = () if as_adult else (unit for unit in _UNITS_M[:3] if _CHILD < unit * size < _ADULT[1])
+        adult = (unit for unit in _UNITS_M if _ADULT[0] < unit * size < _ADULT[1])
+        self.unit_m = next(chain(adult, metric), 1 / size)
+        child = self.unit_m * size if self.unit_m * size < _ADULT[0] else 1.0
+        self.skeleton = Skeleton(offsets * self.unit_m, ankle_m=child * USUAL_SKELETON.ankle_m)
 
         self.floor_y = 0.0  # in metres, in the file's world
         turned, places = self._in_room(moving)

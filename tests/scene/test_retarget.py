@@ -56,6 +56,13 @@ def test_an_unknown_unit_gives_the_usual_height_and_a_floor_is_found_anywhere():
     assert_is_the_walk(Retargeting(clip).motion(clip))
 
 
+@pytest.mark.parametrize(("unit_m", "share"), [(1, 0.6), (0.01, 0.7), (0.001, 0.85)])
+def test_a_child_is_read_at_their_own_size_and_given_to_the_models_as_an_adult(tmp_path, unit_m, share):
+    save_bvh(tmp_path / "child.bvh", clip := on_rig(WALK, unit_m=unit_m / share))
+    assert np.abs(joints_of(load_motion(tmp_path / "child.bvh")) - share * joints_of(WALK))[:, MAIN].max() < 0.02
+    assert_is_the_walk(Retargeting(clip).motion(clip))
+
+
 def test_a_mirrored_rig_is_read_by_its_shape():
     clip = on_rig(WALK, "bandai")
     swap = {"_L": "_R", "_R": "_L"}
@@ -177,7 +184,8 @@ def test_recorded_presences_become_the_motion_again():
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_sample_files_stand_upright_at_human_size_and_face_ahead(data, name):
     motion = load_motion(next(data.glob(f"motion/bvh/{name}*.bvh")))
-    assert 1.35 < motion.skeleton.hips_height_m + motion.skeleton.rest[HEAD, 1] < 1.7
+    low_m, high_m = (1.29, 1.33) if name == "blender" else (1.35, 1.7)  # that rig is in metres, and short
+    assert low_m < motion.skeleton.hips_height_m + motion.skeleton.rest[HEAD, 1] < high_m
     usual = on_skeleton(motion, USUAL_SKELETON)
     turned, joints = USUAL_SKELETON.posed(usual.rotations, usual.hips)
     assert 1.35 < np.median(joints[:, HEAD, 1]) < 1.75

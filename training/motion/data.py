@@ -13,8 +13,9 @@ from torch import Tensor
 from ...models.motion.conventions import body_size
 from ...models.motion.networks.poses import COUNT, MIRROR, TWINS, Kinematics, mixing
 from ...scene.body import skeleton as bones
+from ...scene.body.bvh import load_bvh
 from ...scene.body.joints import ANKLES
-from ...scene.body.retarget import load_motion
+from ...scene.body.retarget import retargeting_of
 from ...scene.body.skeleton import JOINTS, MODEL_FPS, USUAL_SKELETON, Motion, Skeleton, grounded, in_room, resampled
 from ...scene.errors import VisavisError
 from ...scene.pose import between, from_vectors
@@ -52,7 +53,7 @@ def read_clips(folder: Path, report: Report = lambda share: None) -> Iterator[Tr
     paths, found = sorted(path for path in visible if path.suffix.lower() in (".bvh", ".npz")), False
     for done, path in enumerate(paths):
         report(done / len(paths))
-        for clip in _archived(path) if path.suffix.lower() == ".npz" else [_at_model_rate(path, load_motion(path))]:
+        for clip in _archived(path) if path.suffix.lower() == ".npz" else [_at_model_rate(path, _as_adult(path))]:
             if len(clip.motion.hips) >= _LEAST_FRAMES:
                 found = True
                 yield clip
@@ -99,6 +100,11 @@ def _amass(arrays: Mapping[str, np.ndarray]) -> Motion:
     rotations[:, 0] = _FROM_Z_UP @ rotations[:, 0]
     rotations[:, bones.CHEST] = rotations[:, bones.CHEST] @ smpl[:, _SMPL_THIRD_SPINE]
     return grounded(Motion(USUAL_SKELETON, fps, rotations, path @ _FROM_Z_UP.T))
+
+
+def _as_adult(path: Path) -> Motion:
+    clip = load_bvh(path)
+    return retargeting_of(clip, path).motion(clip)
 
 
 def _at_model_rate(path: Path, motion: Motion) -> TrainingClip:
