@@ -96,14 +96,17 @@ def hidden_in_picture(image: np.ndarray, landmarks: np.ndarray) -> Hidden:
     x, y = (_MIX @ landmarks.T[:2].take(_LINES, 1)).astype(np.float32, copy=False).reshape(2, -1, 5) - np.float32(0.5)
     colours = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     medians = np.sort(_LOG[colours.astype(np.intp)] @ _LIGHT_AND_RED, 1)[:, 2].T.reshape(2, 4, -1)
-    (*lights, _), (_, _, red, skin) = medians.tolist()
+    (*lights, _), (*eyes, red, skin) = medians.tolist()
     left, right, mouth = map(_ridge, lights)
     lips, teeth = min(red[1] - red[0], red[7] - red[8]), min(red[1], red[7]) - red[4]
     mouth += max(lips, teeth, min(red[3] - red[0], red[5] - red[8]), 0)  # some lips are red only where they meet
     clearest, not_skin = max(left, right, mouth), not any(_PALEST < each - skin[0] < _REDDEST for each in red[7:])
     least_eye = min(_LEAST_EYE, _EYE_SHARE * clearest)
     least_mouth = min(_LEAST_IF_NOT_SKIN if not_skin else _LEAST_MOUTH, _MOUTH_SHARE * clearest)
-    return left < least_eye, right < least_eye, mouth < least_mouth
+    # A mask, however bold its pattern, has the colour neither of the forehead nor, if a cap hides that, of the lids.
+    skins = skin[0], (eyes[0][0] + eyes[1][0]) / 2
+    masked = not any(_PALEST < each - usual < _REDDEST for each in red for usual in skins)
+    return left < least_eye, right < least_eye, masked or mouth < least_mouth
 
 
 def hidden_by_hands(hidden: Hidden, landmarks: np.ndarray, hands: Iterable[np.ndarray]) -> Hidden:

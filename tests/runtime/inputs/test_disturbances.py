@@ -101,6 +101,12 @@ def covers(laugh, laugh_seen):
         outline = cv2.convexHull(marks[[195, 116, 345, 132, 361, 172, 397, 152], :2].astype(np.int32))
         return cv2.fillConvexPoly(image.copy(), outline, (130, 175, 215))
 
+    def striped_mask(image, marks):
+        rows = (np.arange(len(image)) - marks[13, 1]) / in_mm(marks)
+        masked = mask(image, marks)
+        masked[(masked != image).any(2) & ((rows + 6) % 24 < 12)[:, None]] = (15, 25, 60)
+        return masked
+
     def mug(image, marks):
         corners = marks[OUTER_LIPS, :2].mean(0) + in_mm(marks) * np.array([(-45, -16), (45, 80)])
         return cv2.rectangle(image.copy(), *corners.astype(int).tolist(), (225, 222, 210), -1)
@@ -111,7 +117,7 @@ def covers(laugh, laugh_seen):
             cv2.circle(image, eye, int(24 * in_mm(marks)), (22, 20, 25), -1)
         return image
 
-    return {cover.__name__: cover for cover in (hand, mask, mug, sunglasses)}
+    return {cover.__name__: cover for cover in (hand, mask, striped_mask, mug, sunglasses)}
 
 
 def covered(images, cover, start):
@@ -138,7 +144,7 @@ def test_a_stranger_is_themselves_two_seconds_after(data, someone_else, covers, 
     assert (trace_mm(LEE, clean[: at + 3 * SECOND], disturbance, at) < (0.5, 1.5)).all()
 
 
-@pytest.mark.parametrize("cover", ["hand", "mask", "mug", "sunglasses"])
+@pytest.mark.parametrize("cover", ["hand", "mask", "striped_mask", "mug", "sunglasses"])
 @pytest.mark.parametrize("owner", [True, False])
 def test_a_covered_part_comes_to_rest(data, covers, cover, owner):
     avatar = load_avatar(data / "released/v1.avatar") if owner else LEE
@@ -160,3 +166,12 @@ def test_a_real_hand_hides_the_mouth_until_it_is_taken_away(laugh_seen):
 def test_beards_glasses_blinks_and_wide_mouths_are_not_covered(data, name):
     hidden = np.array([each.hidden for each in tracked(read(data / f"{name}.mp4", 0, None, 3))])
     assert hidden.sum() <= 1  # one frame alone is too few to bring a part to rest
+
+
+@pytest.mark.parametrize("colour", [(190, 25, 35), (20, 50, 150)])
+def test_a_cap_down_to_the_brows_hides_nothing(data, colour):
+    def cap(image, marks):
+        (left, top), (right, _), (_, brows) = marks[[10, 454, 9], :2].astype(int).tolist()
+        return cv2.rectangle(image.copy(), (2 * left - right, 2 * top - brows), (right, brows), colour, -1)
+
+    assert not any(any(each.hidden) for each in covered(read(data / "people/curly.mp4", 0, 48), cap, 1))
