@@ -9,6 +9,9 @@ import numpy as np
 from support.avatar import small_avatar
 from support.gltf import vrm_doll
 from visavis.runtime.moment import at_rest
+from visavis.runtime.net.connection import new_identity
+from visavis.runtime.net.lobby import Reservation
+from visavis.runtime.net.room_file import SavedRoom, save_room
 from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.slide_pictures import jpeg_of
@@ -18,7 +21,7 @@ from visavis.scene.presence import LATENT_SIZE, Presence, pack
 from visavis.scene.storage.avatar_file import save_avatar
 from visavis.scene.storage.recording import Person, recording_to
 
-VERSION = 2
+VERSION, ROOM_VERSION = 2, 1
 _SQUARE = np.array([[0, 0, 0], [0.25, 0, 0], [0.25, 0.25, 0], [0, 0.25, 0]])
 _LINE = Stroke(_SQUARE, np.arange(1, 5) / 256, (200, 30, 40, 255), np.arange(4) / 8, anchor=BOARD)
 _SHAPE = Stroke(_SQUARE, np.zeros(4), (0, 0, 255, 128), anchor=on_head("Zoë 李"), rings=(4,))
@@ -49,13 +52,21 @@ def write_ink(path):
     save_ink(Ink(strokes, labels, {slide: jpeg_of(np.full((9, 16, 3), 128, np.uint8))}), path)
 
 
+def write_room(path):
+    """Its keys are made for this file, and guard nothing."""
+    seats = (Reservation(bytes(32), 2, 1e10, "Zoë 李"),)
+    save_room(path, SavedRoom(bytes(range(18)), new_identity(), 7461, seats, 1, locked=True), {"0" * 16: _LINE})
+
+
 WRITERS = {
     ".avatar": lambda path: save_avatar(small_avatar(), path),
     ".rec": write_recording,
     ".ink": write_ink,
+    ".room": write_room,
 }
 
 if __name__ == "__main__":
     for suffix, write in WRITERS.items():
-        if not (path := Path(__file__).parent / f"formats/v{VERSION}{suffix}").exists():
+        version = ROOM_VERSION if write is write_room else VERSION
+        if not (path := Path(__file__).parent / f"formats/v{version}{suffix}").exists():
             write(path)

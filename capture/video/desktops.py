@@ -1,7 +1,8 @@
-"""Other programs' windows on Windows and macOS: their titles, and their own pixels."""
+"""Other programs' windows on Windows and macOS: their titles, their own pixels, and the pointer."""
 
 import ctypes
 import struct
+from ctypes import wintypes
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -22,6 +23,12 @@ class Desktop(Protocol):
     def pixels(self, window: int) -> np.ndarray | None:
         """(height, width, 4) uint8 BGRA, or None while the window has none."""
 
+    def pointer(self, window: int) -> tuple[float, float] | None:
+        """Where the mouse is in the window's pixels, or None unless it points at it. For 0, on the desktop."""
+
+    def process(self, window: int) -> int:
+        """That of its program, or 0 if it is not known."""
+
     def close(self) -> None: ...
 
 
@@ -29,7 +36,8 @@ class WindowsDesktop:
     def __init__(self) -> None:
         load = getattr(ctypes, "WinDLL")  # noqa: B009 - only Windows has it
         self._user, self._gdi, self._dwm = load("user32"), load("gdi32"), load("dwmapi")
-        handles = self._user.GetTopWindow, self._user.GetWindow, self._user.GetDC
+        handles: tuple[Any, ...] = self._user.GetTopWindow, self._user.GetWindow, self._user.GetDC
+        handles += self._user.WindowFromPoint, self._user.GetAncestor
         for function in (*handles, self._gdi.CreateCompatibleDC, self._gdi.CreateCompatibleBitmap):
             function.restype = ctypes.c_void_p
 
@@ -63,6 +71,20 @@ class WindowsDesktop:
         user.ReleaseDC(None, screen)
         return pixels if drawn and rows == height else None
 
+    def pointer(self, window: int) -> tuple[float, float] | None:
+        user, point = self._user, wintypes.POINT()
+        if not user.GetCursorPos(ctypes.byref(point)):
+            return None
+        if window:
+            if user.GetAncestor(ctypes.c_void_p(user.WindowFromPoint(point)), 2) != window:  # GA_ROOT
+                return None
+            user.ScreenToClient(ctypes.c_void_p(window), ctypes.byref(point))
+        return point.x, point.y
+
+    def process(self, window: int) -> int:
+        self._user.GetWindowThreadProcessId(ctypes.c_void_p(window), ctypes.byref(number := ctypes.c_uint32()))
+        return number.value
+
     def close(self) -> None:
         """It holds nothing between pictures."""
 
@@ -70,6 +92,7 @@ class WindowsDesktop:
 class MacDesktop:
     def __init__(self) -> None:
         self._quartz: Any = import_module("Quartz")
+        self._width = 0  # of the last picture, in pixels, which a Retina screen has more of than points
         self._pool = import_module("objc").autorelease_pool  # a thread of Python's never drains its own
         # Without the permission macOS gives the wallpaper, and no error.
         if not (self._quartz.CGPreflightScreenCaptureAccess() or self._quartz.CGRequestScreenCaptureAccess()):
@@ -79,12 +102,10 @@ class MacDesktop:
             )
 
     def windows(self) -> dict[int, str]:
-        listed = self._quartz.CGWindowListCopyWindowInfo(self._quartz.kCGWindowListOptionOnScreenOnly, 0) or ()
         names = "kCGWindowOwnerName", "kCGWindowName"
         return {
             int(each["kCGWindowNumber"]): ": ".join(str(each[name]) for name in names if each.get(name))
-            for each in listed
-            if each["kCGWindowLayer"] == 0  # not a menu or the Dock
+            for each in self._listed()
         }
 
     def exists(self, window: int) -> bool:
@@ -101,7 +122,26 @@ class MacDesktop:
             width, height = quartz.CGImageGetWidth(image), quartz.CGImageGetHeight(image)
             data = bytes(quartz.CGDataProviderCopyData(quartz.CGImageGetDataProvider(image)))
             rows = np.frombuffer(data, np.uint8, height * quartz.CGImageGetBytesPerRow(image))
+        self._width = width
         return rows.reshape(height, -1, 4)[:, :width] if min(width, height) > 1 else None
+
+    def pointer(self, window: int) -> tuple[float, float] | None:
+        with self._pool():
+            x, y = self._quartz.CGEventGetLocation(self._quartz.CGEventCreate(None))
+            for each in self._listed() if window else ():
+                left, top, width, height = (each["kCGWindowBounds"][name] for name in ("X", "Y", "Width", "Height"))
+                if 0 <= x - left < width and 0 <= y - top < height:
+                    scale = self._width / width
+                    return (scale * (x - left), scale * (y - top)) if each["kCGWindowNumber"] == window else None
+        return None if window else (x, y)
+
+    def process(self, window: int) -> int:
+        return next((int(each["kCGWindowOwnerPID"]) for each in self._listed() if each["kCGWindowNumber"] == window), 0)
 
     def close(self) -> None:
         """It holds nothing between pictures."""
+
+    def _listed(self) -> list[Any]:
+        """From front to back, without menus and the Dock."""
+        listed = self._quartz.CGWindowListCopyWindowInfo(self._quartz.kCGWindowListOptionOnScreenOnly, 0) or ()
+        return [each for each in listed if each["kCGWindowLayer"] == 0]

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,10 +12,12 @@ import mss
 import numpy as np
 
 from ...scene.errors import VisavisError, refusing
+from ..audio.programs import ProgramSound
 from .desktops import Desktop, MacDesktop, WindowsDesktop
 from .x11 import X11Desktop
 
 _CANNOT = "the screen cannot be captured"
+_ARROW = np.array([[0, 0], [0, 17], [4, 13], [7, 20], [10, 19], [7, 12], [12, 12]])  # on a screen of 1,080 rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,7 @@ class ScreenSource:
     title: str  # a window's is its program's own text
     number: int  # of a screen, from 1, or the system's for a window
     window: bool = False
+    sound: bool = False  # is to be shared too
 
 
 class Grabber(Protocol):
@@ -32,23 +37,38 @@ class Grabber(Protocol):
 
 def list_screens() -> list[ScreenSource]:
     """The screens, the main one first, and then the windows."""
-    desktop = _desktop()
-    try:
+    with closing(_desktop()) as desktop:
         with refusing(_CANNOT, mss.ScreenShotError, with_cause=True), mss.MSS() as shooter:
             monitors = sorted(enumerate(shooter.monitors[1:], 1), key=lambda each: not each[1].get("is_primary"))
         screens = [ScreenSource(f"Screen {n} ({each['width']}x{each['height']})", n) for n, each in monitors]
         return screens + [ScreenSource(title, number, True) for number, title in desktop.windows().items() if title]
-    finally:
-        desktop.close()
 
 
 def open_screen(source: ScreenSource) -> Grabber:
     """Start to capture. Use the result, and close it, on this thread."""
-    desktop = _desktop()
-    if source.window:
-        return _WindowGrabber(desktop, source.number)
-    desktop.close()
-    return _ScreenGrabber(source.number)
+    return (_WindowGrabber if source.window else _ScreenGrabber)(_desktop(), source.number)
+
+
+def sound_of(source: ScreenSource) -> ProgramSound:
+    """A window's is that of its program, and a screen's that of every other program."""
+    with closing(_desktop()) as desktop:
+        if source.window and not (process := desktop.process(source.number)):
+            raise VisavisError("the window does not say which program it belongs to\nShare the whole screen.")
+    return ProgramSound(process if source.window else None, _processes)
+
+
+def with_pointer(pixels: np.ndarray, place: tuple[float, float] | None) -> np.ndarray:
+    """Draw an arrow into `pixels`, since no system's capture holds its own."""
+    if place:
+        corners = (_ARROW * max(len(pixels) / 1080, 1) * 1.25 + place).round().astype(np.int32)
+        cv2.fillPoly(pixels, [corners], (0, 0, 0))
+        cv2.polylines(pixels, [corners], True, (255, 255, 255), 1, cv2.LINE_AA)
+    return pixels
+
+
+def _processes() -> Iterator[int]:
+    with closing(_desktop()) as desktop:
+        yield from (desktop.process(number) for number, title in desktop.windows().items() if title)
 
 
 def _desktop() -> Desktop:
@@ -70,17 +90,22 @@ def _desktop() -> Desktop:
 
 
 class _ScreenGrabber:
-    def __init__(self, number: int) -> None:
+    def __init__(self, desktop: Desktop, number: int) -> None:
         with refusing(_CANNOT, mss.ScreenShotError, with_cause=True):
-            self._shooter, self._number = mss.MSS(), number
+            self._shooter, self._desktop, self._number = mss.MSS(), desktop, number
 
     def grab(self) -> np.ndarray:
         with refusing("the shared screen has gone, or changed its size", mss.ScreenShotError, IndexError):
-            shot = self._shooter.grab(self._shooter.monitors[self._number])
-        return cv2.cvtColor(np.frombuffer(shot.raw, np.uint8).reshape(shot.height, shot.width, 4), cv2.COLOR_BGRA2RGB)
+            shot = self._shooter.grab(monitor := self._shooter.monitors[self._number])
+        pixels = cv2.cvtColor(np.frombuffer(shot.raw, np.uint8).reshape(shot.height, shot.width, 4), cv2.COLOR_BGRA2RGB)
+        place, scale = self._desktop.pointer(0), shot.width / monitor["width"]
+        return with_pointer(
+            pixels, place and (scale * (place[0] - monitor["left"]), scale * (place[1] - monitor["top"]))
+        )
 
     def close(self) -> None:
         self._shooter.close()
+        self._desktop.close()
 
 
 class _WindowGrabber:
@@ -93,7 +118,7 @@ class _WindowGrabber:
         if not self._desktop.exists(self._number):
             raise VisavisError("the shared window has closed")
         if (pixels := self._desktop.pixels(self._number)) is not None:
-            self._last = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB)
+            self._last = with_pointer(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB), self._desktop.pointer(self._number))
         return self._last
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ Xlib is passed over because its error handler belongs to the whole process, and 
 
 import ctypes
 import struct
+import sys
 from ctypes import POINTER, byref, c_int, c_size_t, c_uint, c_uint8, c_void_p
 from time import monotonic
 
@@ -16,7 +17,7 @@ from ...scene.errors import VisavisError, refusing
 # first captured, when it is shown again, and when its size changes. So only a store that has been wiped is ever read.
 WIPED, REDRAW_S = 0x202020, 0.2  # the wait only spares viewers a flash of that colour
 _GET_ATTRIBUTES, _GET_GEOMETRY, _QUERY_TREE, _INTERN_ATOM, _GET_PROPERTY = 3, 14, 15, 16, 20
-_FREE_PIXMAP, _GET_IMAGE, _QUERY_EXTENSION = 54, 73, 98
+_QUERY_POINTER, _FREE_PIXMAP, _GET_IMAGE, _QUERY_EXTENSION = 38, 54, 73, 98
 _CHANGE_ATTRIBUTES, _CREATE_GC, _FREE_GC, _CLEAR_AREA, _FILL_RECTANGLE = 2, 55, 60, 61, 70
 _EVENT_MASK, _SHOWN_OR_SIZED, _FOREGROUND, _CONFIGURE_NOTIFY = 1 << 11, 1 << 16 | 1 << 17, 1 << 2, 22
 _QUERY_VERSION, _REDIRECT_WINDOW, _NAME_PIXMAP = 0, 1, 6  # of the Composite extension
@@ -86,6 +87,18 @@ class X11Desktop:
         if reply and reply[1] not in (24, 32):
             raise VisavisError(f"a window of {reply[1]} bits a pixel cannot be captured")
         return np.frombuffer(reply, np.uint8, offset=32).reshape(height, width, 4) if reply else None
+
+    def pointer(self, window: int) -> tuple[float, float] | None:
+        under = self._root
+        while under and (reply := self._ask(_QUERY_POINTER, 0, struct.pack("I", under))) and reply[1]:
+            child, x, y = struct.unpack_from("I4xhh", reply, 12)
+            if under == (window or self._root):
+                return x, y
+            under = child
+        return None
+
+    def process(self, window: int) -> int:
+        return int.from_bytes(self._property(window, self._atom("_NET_WM_PID"))[1][:4], sys.byteorder)
 
     def close(self) -> None:
         self._xcb.xcb_disconnect(self._connection)

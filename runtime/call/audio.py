@@ -56,10 +56,11 @@ class Audio:
         self.muted = False
         self.level = 0.0  # of what the others hear, where 1 is full scale
         self.lips: Callable[[float, np.ndarray], None] = lambda *_: None  # takes each block that the others may hear
+        self.shared: Callable[[], np.ndarray | None] = lambda: None  # a shared screen's next block, muted or not
         self.origin_s = math.inf  # of the recording's clock, by `perf_counter`
         self._own, self._others = blocks.BlockBuffer(), blocks.BlockBuffer()
         self.recordable = blocks.MixedSound([self._own, self._others])
-        self._client, self._measures, self._spoke_s = client, measures, -math.inf
+        self._client, self._measures, self._spoke_s, self._shared_s = client, measures, -math.inf, -math.inf
         self._echo, self._closing = EchoCanceller(), threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -101,10 +102,10 @@ class Audio:
                 self.microphone.close()
 
     def _send(self) -> None:
-        client, encoder = self._client, VoiceEncoder()
+        client, encoder, metronome = self._client, VoiceEncoder(), blocks.Metronome()
         while not self._closing.is_set():
             if not (microphone := self.microphone):
-                self._closing.wait(0.1)
+                self._transmit(encoder, metronome.wait() - blocks.BLOCK_S, blocks.SILENCE)
                 continue
             try:
                 while microphone is self.microphone and not self._closing.is_set():
@@ -112,18 +113,25 @@ class Audio:
                     samples = self._echo.clean(samples) if isinstance(microphone, DeviceMicrophone) else samples
                     samples = blocks.SILENCE if self.muted else samples
                     self.level = level(samples)
+                    self._spoke_s = time_s if self.level > SPEECH_LEVEL else self._spoke_s
                     self.lips(time_s, samples)
-                    self._own.add(time_s - self.origin_s, samples)
-                    if samples is not blocks.SILENCE and client.media:
-                        self._spoke_s = time_s if self.level > SPEECH_LEVEL else self._spoke_s
-                        frame = encoder.encode(samples, client.media.loss)
-                        time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
-                        client.background.soon(client.media.send_voice, time_s, frame, self.speaking)
+                    self._transmit(encoder, time_s, samples)
             except VisavisError as error:
                 client.say(f"{error}; the others cannot hear you.")
                 self.microphone = None if self.microphone is microphone else self.microphone
             finally:
                 microphone.close()
+
+    def _transmit(self, encoder: VoiceEncoder, time_s: float, voice: np.ndarray) -> None:
+        client, shared = self._client, self.shared()
+        samples = voice if shared is None else (voice.astype(int) + shared).clip(-32768, 32767).astype(np.int16)
+        self._shared_s = self._shared_s if shared is None else time_s
+        playing = time_s < self._shared_s + SPEECH_HOLD_S
+        self._own.add(time_s - self.origin_s, samples)
+        if (playing or samples is not blocks.SILENCE) and client.media:
+            frame = encoder.encode(samples, client.media.loss, playing)
+            time_s = client.clock.room_s(time_s - LOOKAHEAD_S)
+            client.background.soon(client.media.send_voice, time_s, frame, self.speaking or playing)
 
     def _play(self) -> None:
         while not self._closing.is_set():

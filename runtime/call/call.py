@@ -1,13 +1,11 @@
-"""One participant's end of a call: sends their face, and samples the peers into a `Room` for the loop."""
+"""One participant's end of a call: it joins the parts of this folder into a `Performance` for the loop."""
 
 import asyncio
 import hashlib
 import math
 import os
 import secrets
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -18,159 +16,33 @@ from typing import Any
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import is_head, on_head
-from ...scene.presence import Presence, pack, retimed
 from ...scene.storage.avatar_file import look_to_bytes
 from ...scene.storage.recording import Attendee, Person
 from ..ink.page import Page
 from ..inputs.base import Input, SourceClock
 from ..library import DEFAULT_AVATAR, find_file, open_avatar
-from ..moment import STILL_SOURCE_SIZE, Moment, Room, Seat, TrackingStatus, at_rest
+from ..moment import Moment, Room
 from ..net.addresses import Router
 from ..net.connection import EventLoopThread
 from ..net.host import Host
 from ..net.invite import Invite, Manner
 from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, REACTIONS, Chat, Member, Profile, Status, clean_name
-from ..net.peer import UNRECORDED_KEPT, Peer
-from ..net.timing import RateLimiter
 from ..options import Options, vmc_model_among
+from ..session.call_files import Meeting
 from ..session.drive import Drive
-from ..session.performance import Performance
-from ..stats import Stats
 from ..text import plain_message
 from .audio import Audio
-from .bodies import Arrival, Bodies
 from .client import Client
 from .media import WATCH_S, MeshMedia, SfuMedia
 from .presentation import shareable
 from .recording import CallRecording, Consent
+from .sampler import RoomSampler, seat_of
+from .sender import FACES_A_SECOND, Sender
 from .sharing import Sharing
 from .stats import CallStats
 
-FACES_A_SECOND = 30.0
-STILL_S, REACTION_S = 0.1, 4.0
+REACTION_S = 4.0
 LONGEST_NOTICE = 160
-FIRST_FRAME_S, STOP_WAIT_S = 1.0, 2.0
-_NO_MOMENT = Moment(Room(0, ()), TrackingStatus.NO_PICTURE)
-
-
-class RoomSampler:
-    """Makes a `Room` from the peers' buffers at the present time. One thread at a time may use it."""
-
-    def __init__(self, client: Client, measures: CallStats) -> None:
-        self._client, self._measures = client, measures
-        self._people: dict[Peer, Person] = {}
-        self._bodies, self._jumps = Bodies(), 0
-
-    def room(self, own: Seat, time_s: float) -> Room:
-        local_s, peers = perf_counter(), self._client.peers
-        now_s = self._client.clock.room_s(local_s)
-        self._people = {peer: self._people[peer] for peer in peers.values() if peer in self._people}
-        if self._jumps != self._client.clock.jumps:
-            self._bodies, self._jumps = Bodies(), self._client.clock.jumps
-        self._measures.keep(peers)
-        faces = {peer: peer.face(now_s) for peer in peers.values()}
-        arrivals = {
-            peer.member.number: Arrival(face, peer.news(), peer.look.figure.skeleton)
-            for peer, (face, _) in faces.items()
-            if face and peer.look
-        }
-        shown = self._bodies.at(now_s + self._measures.drawing_s, arrivals)
-        seats = (
-            self._seat(peer, shown.get(peer.member.number, face), fresh_s, now_s, local_s - now_s)
-            for peer, (face, fresh_s) in faces.items()
-        )
-        return Room(time_s, tuple(seats), own, local_s)
-
-    def _seat(
-        self, peer: Peer, presence: Presence | None, fresh_s: list[float], now_s: float, to_local_s: float
-    ) -> Seat:
-        member = peer.member
-        voiced = peer.voice.played_s is not None
-        return replace(
-            seat_of(member.number, member.profile.name, self._person(peer), presence or at_rest(now_s), member.status),
-            note=_note(peer, now_s),
-            quality=peer.quality(now_s),
-            speaking=peer.speaking(now_s),
-            recordable=peer.recordable,
-            captured_s=tuple(each + to_local_s for each in fresh_s),
-            voiced_s=presence.time_s + peer.voice_delay_s + to_local_s if presence and voiced else None,
-        )
-
-    def _person(self, peer: Peer) -> Person | None:
-        member = peer.member
-        if peer.look and peer not in self._people:
-            self._people[peer] = Person(member.profile.name, peer.look, member.status.source_size)
-        return self._people.get(peer)
-
-
-def seat_of(number: int, name: str, person: Person | None, presence: Presence, status: Status) -> Seat:
-    shown = {fact: getattr(status, fact) for fact in ("muted", "recording", "camera_off", "hand_raised", "reaction")}
-    return Seat(number, name, person, presence, presenting=bool(status.share), **shown)
-
-
-def _note(peer: Peer, now_s: float) -> str:
-    if peer.flooding:
-        return "shut out"
-    if not peer.quality(now_s):
-        return "reconnecting" if peer.faces else "connecting"
-    return "" if peer.look else f"avatar {peer.look_share:.0%}" if peer.look_share < 1 else "no avatar"
-
-
-class Sender:
-    def __init__(
-        self, drive: Callable[[], Drive | None], client: Client, audio: Audio, status: Callable[[], Status]
-    ) -> None:
-        """Sends the packets of whichever `drive` is in use, or with None, a resting face."""
-        self.newest, self.presence = _NO_MOMENT, at_rest(0)
-        self.source_size = STILL_SOURCE_SIZE
-        self.sent: deque[tuple[float, bytes]] = deque(maxlen=UNRECORDED_KEPT)  # while recording; by `perf_counter`
-        self._drive, self._client, self._audio, self._status = drive, client, audio, status
-        self._seen, self._closing = threading.Event(), threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def start(self, stats: Stats) -> None:
-        """Start the sending thread, and wait briefly for the first frame, which tells the source's size."""
-        self._thread = self._client.background.thread("face", lambda: self._send(stats))
-        self._seen.wait(FIRST_FRAME_S)
-
-    def close(self) -> None:
-        self._closing.set()
-        if self._thread:
-            self._thread.join(STOP_WAIT_S)
-
-    def _send(self, stats: Stats) -> None:
-        client, allowance = self._client, RateLimiter(1.02 * FACES_A_SECOND, 3)
-        for packet, captured_s in self._packets():
-            if self._closing.is_set():
-                return
-            self._seen.set()
-            stats.count(self.newest.sight is TrackingStatus.FACE, [packet])
-            if (status := self._status()) != client.status:
-                client.background.soon(client.set_status, status)
-            if client.media and allowance.spend(captured_s):
-                packet = retimed(packet, client.clock.room_s(captured_s))
-                client.background.soon(client.media.send_face, packet, self._audio.speaking)
-                if client.status.recording:
-                    self.sent.append((captured_s, packet))
-
-    def _packets(self) -> Iterator[tuple[bytes, float]]:
-        """Yield each packet to send, with its time of capture by `perf_counter`."""
-        while not self._closing.is_set():
-            for each in self._packets_of(drive := self._drive()):
-                yield each
-                if self._drive() is not drive:
-                    break
-
-    def _packets_of(self, drive: Drive | None) -> Iterator[tuple[bytes, float]]:
-        if drive:
-            for moment in drive.moments(loop=True):
-                self.newest, (packet,), (self.presence,) = moment, moment.packets.values(), moment.presences.values()
-                self.source_size = moment.observation.size if moment.observation else self.source_size
-                yield packet, drive.pace.origin_s + moment.time_s
-        else:
-            self.newest, self.presence = _NO_MOMENT, at_rest(0)
-        while not self._closing.wait(STILL_S):
-            yield pack(self.presence), perf_counter()
 
 
 def introduce(name: str, look: bytes) -> Profile:
@@ -204,7 +76,7 @@ async def connect(client: Client, listening: bool = True) -> None:
     await asyncio.sleep(0)
 
 
-class Call(Performance):
+class Call(Meeting):
     """Joins the room of an invite, or of a `Host` in this program, once it is run or `enter` is called.
 
     `source` is as for `Drive`, with "demo" for the shipped input. With None the avatar rests, but for its lips.
@@ -213,7 +85,6 @@ class Call(Performance):
 
     name, live, fps = "call", True, FACES_A_SECOND
     drive: Drive | None
-    writing_video = False  # that `recording` asked for; it may outlast the switch by a frame
     reading_chat = False  # a display shows it, so that it needs no notices
 
     def __init__(
@@ -231,8 +102,7 @@ class Call(Performance):
         self.call, self.host = self, room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
         self.manner = manner = manner or Manner()
-        self.hand_raised = self.recording = False  # the second is a switch that `run` obeys, by writing a video
-        self.kept: list[Path] = []  # its videos and notes, as each is finished
+        self.hand_raised, self.kept = False, []
         self.files = [] if isinstance(avatar, Avatar) else [find_file(avatar)]
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
         avatar = avatar if isinstance(avatar, Avatar) else open_avatar(avatar)
@@ -258,11 +128,11 @@ class Call(Performance):
             self.chat, client.on_chat, client.chat.off_record = client.chat, self._tell_chat, self.page.off_record
             opened.callback(lambda: self._background.wait(client.leave()))
             opened.callback(self._say_last_status)
-            self.sharing, client.records = Sharing(client), self._records
+            self.sharing, client.records = Sharing(client, manner.voice), self._records
             opened.callback(self.sharing.stop)
             self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
             opened.callback(self.audio.close)
-            self.audio.muted, client.on_mute = manner.muted, self._obey_mute
+            self.audio.muted, self.audio.shared, client.on_mute = manner.muted, self.sharing.sound, self._obey_mute
             self._open_drive()
             opened.callback(self._close_drive)
             self.files += self.drive.files if self.drive else []
@@ -400,7 +270,7 @@ class Call(Performance):
         return self.drive
 
     def _obey_mute(self) -> None:
-        if not self.audio.muted:
+        if self.sharing.silence() or not self.audio.muted:
             self.audio.muted = True
             self.say("The host has muted you.")
 

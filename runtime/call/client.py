@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, takewhile
 from time import perf_counter, time
@@ -22,6 +23,7 @@ from ...scene.storage.avatar_file import look_from_bytes
 from ..ink.page import Page
 from ..net import messages as m
 from ..net.addresses import is_loopback
+from ..net.callback import CallbackListener
 from ..net.chat import ChatLog
 from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
 from ..net.invite import Invite
@@ -170,6 +172,8 @@ class Client:
         self.records: Callable[[], bool] = bool  # whether this machine is recording the call
         self._invite, self._secret, self._look = invite, invite.secret, look
         self._channel: ReliableChannel | None = None
+        self._listener: CallbackListener | None = None
+        self._moved_to: str | None = None  # the host's new address, until it has been tried
         self._run, self._stale, self._waited = 0, False, False
 
     def now_s(self) -> float:
@@ -213,17 +217,26 @@ class Client:
         if not (self.ended or self.background.failure):
             await self._ink.finish()
         self.ended, channel = True, self._channel
+        if self._listener:
+            self._listener.close()
         if channel:
             channel.send(m.Goodbye())
             await channel.close()
 
     async def _greet(self, patience_s: float = 5.0) -> ReliableChannel:
+        moved_to, self._moved_to = self._moved_to, None
+        invite = replace(self._invite, address=moved_to or self._invite.address)
         try:
-            channel = await dial(self._invite, patience_s)
+            channel = await dial(invite, patience_s)
         except WrongHost:
+            if moved_to:
+                raise ConnectionError from None
             cause = "the invite is for an earlier call, or someone else answers there"
             raise VisavisError(f"{self._invite.place}: {cause}\nAsk the host for a new invite.") from None
-        channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale))
+        if self._listener:
+            self._listener.close()
+        self._invite, self._listener, self._moved_to = invite, CallbackListener(channel.local_address), None
+        channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale, self._listener.callback))
         self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
         self.routes.ends = channel.local_address, channel.remote_address
         self.looks.interrupt()
@@ -257,12 +270,14 @@ class Client:
             self.send(m.Ping(perf_counter()))
 
     async def _watch(self) -> None:
-        """Dial again as soon as this machine wakes or moves, without waiting for the old connection to time out."""
+        """Dial again as soon as this machine wakes, or it or the host moves, and not once the old connection ends."""
         while True:
             before_s = time()  # unlike `perf_counter`, it goes on while the machine sleeps
             await asyncio.sleep(WATCH_S)
             self._stale |= (slept := time() > before_s + SILENCE_S)
-            if self._channel and (slept or self._channel.rerouted):
+            if moved_to := self._listener and self._listener.caller():
+                self._moved_to, self._stale = moved_to, True
+            if self._channel and (slept or moved_to or self._channel.rerouted):
                 self._channel.abort()
 
     def _obey(self, data: bytes | str) -> None:

@@ -5,12 +5,14 @@ import secrets
 import threading
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
-from ...capture.video.screen import ScreenSource, list_screens, open_screen
+from ...capture.audio.programs import ProgramSound
+from ...capture.video.screen import ScreenSource, list_screens, open_screen, sound_of
 from ...capture.video.slides import SLIDE_SUFFIXES, Slides, is_slides
 from ...scene.character import Character
 from ...scene.errors import VisavisError
@@ -25,15 +27,15 @@ from ..text import plain_message
 PRESENTED_SUFFIXES = (*SLIDE_SUFFIXES, *MODEL_SUFFIXES)
 POLL_S = 0.01
 HASHED_BYTES = 2**20  # from each end of a file, which tells it from its other versions however large it is
-Shareable = Path | ScreenSource | None  # None is the main screen
+Shareable = Path | ScreenSource  # screen 0 is the main one
 
 
 def shareable(what: str | Path | ScreenSource) -> Shareable:
-    """Check what a user has named: "screen", a file, or one of `list_screens`."""
+    """Check what a user has named: "screen", "screen+sound", a file, or one of `list_screens`."""
     if isinstance(what, ScreenSource):
         return what
-    if what == "screen":
-        return None
+    if what in ("screen", "screen+sound"):
+        return ScreenSource("", 0, sound=what != "screen")
     with failing_as(path := Path(what), "cannot read"):
         if not (path.is_file() and path.suffix.lower() in PRESENTED_SUFFIXES):
             cause = "not a picture, a PDF or a glTF model" if path.exists() else "no such file"
@@ -50,27 +52,40 @@ class Presentation:
         self.model: tuple[Character, bytes] | None = None  # and as it is sent
         self.sender, self.page = ScreenSender(), 0
         self.announced = False  # the room knows of it, and so will take its datagrams
-        self.ended = threading.Event()
-        self.is_whole_screen = not (isinstance(what, Path) or (what and what.window))
+        self.sound: ProgramSound | None = None
+        self.ended, self.silenced = threading.Event(), threading.Event()
+        self.is_whole_screen = not (isinstance(what, Path) or what.window)
         self._what, self._next_turn, self._say = what, next_turn, say
 
     def run(self) -> None:
         try:
-            if not isinstance(self._what, Path):
-                self._show_screen(self._what or list_screens()[0])
-            elif is_slides(self._what):
-                self._show_slides(self._what)
+            if isinstance(what := self._what, ScreenSource):
+                self._show_screen(what if what.number else replace(list_screens()[0], sound=what.sound))
+            elif is_slides(what):
+                self._show_slides(what)
             else:
-                self._show_model(self._what)
+                self._show_model(what)
         except VisavisError as error:
             self._say(f"{'Sharing has stopped' if self.share else 'Cannot share'}: {plain_message(error)}")
         finally:
             self.ended.set()
+            self.silenced.set()
+
+    def _record(self, source: ScreenSource) -> None:
+        try:
+            self.sound = sound_of(source)
+            self.sound.record(self.silenced)
+        except VisavisError as error:
+            self._say(f"You share no sound: {plain_message(error)}")
+        finally:
+            self.sound = None
 
     def _show_screen(self, source: ScreenSource) -> None:
         with closing(open_screen(source)) as grabber:
             self.picture = SharedPicture(grabber.grab())
             self.share = Share(self._next_turn(), secrets.token_hex(16), "screen", clean_name(source.title))
+            if source.sound:
+                threading.Thread(target=self._record, args=(source,), name="shared sound", daemon=True).start()
             while not self.ended.wait(POLL_S):
                 if self.announced and self.sender.ready(now_s := perf_counter()):
                     if not np.array_equal(pixels := grabber.grab(), self.picture.pixels):  # or it would be redrawn

@@ -45,11 +45,12 @@ class Viewing:
 
 
 class Sharing:
-    """Any thread may call `present`, `stop`, `turn_to`, `step` and `spin`."""
+    """Any thread may call `present`, `stop`, `sound`, `silence`, `turn_to`, `step` and `spin`."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, voice: bool = True) -> None:
+        """With no `voice`, this participant sends no sound."""
         self.viewing: Viewing | None = None
-        self._client, self._page = client, client.page
+        self._client, self._page, self._voice = client, client.page, voice
         self._own: Presentation | None = None
         self._opening: Presentation | None = None  # it takes over once it has something to show
         self._highest_turn, self._connected_s = 0, client.connected_s
@@ -75,11 +76,14 @@ class Sharing:
             return ""
         share, who = viewing.share, f"{viewing.peer.member.profile.name} is" if viewing.peer else "You are"
         page = f", page {viewing.picture.page + 1} of {share.size}" if viewing.picture and share.size > 1 else ""
+        page += ", with its sound" if (own := self._own) and own.sound and not viewing.peer else ""
         return f"{who} sharing {m.clean_name(share.title)}{page if viewing.picture or viewing.model else ' (loading)'}"
 
     def present(self, what: str | Path | ScreenSource) -> None:
         """Present a picture, a PDF, a glTF model or "screen". A wrong name raises; a later failure is a notice."""
-        presentation = Presentation(shareable(what), self._next_turn, self._client.say)
+        if isinstance(what := shareable(what), ScreenSource) and what.sound and not self._voice:
+            raise VisavisError("With --no-voice, a screen is shared without its sound.")
+        presentation = Presentation(what, self._next_turn, self._client.say)
         earlier, self._opening = self._opening, presentation
         if earlier:
             earlier.ended.set()
@@ -88,6 +92,17 @@ class Sharing:
     def stop(self) -> None:
         for presentation in filter(None, (self._opening, self._own)):
             presentation.ended.set()
+
+    def sound(self) -> np.ndarray | None:
+        """The next block of the shared screen's sound, if any is playing."""
+        return sound.block() if (own := self._own) and (sound := own.sound) and not own.ended.is_set() else None
+
+    def silence(self) -> bool:
+        """Go on sharing without sound. Returns whether there was any."""
+        if own := self._own:
+            sound, own.sound = own.sound, None
+            own.silenced.set()
+        return bool(own and sound)
 
     def turn_to(self, page: int) -> None:
         """Show a page of the PDF that this participant presents, counting from 1."""

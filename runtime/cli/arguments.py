@@ -132,7 +132,7 @@ def _add_driving(parser: ArgumentParser, more_sources: str) -> None:
 def _add_manner(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("taking part").add_argument
     add("--name", help="what the others call you (default: the avatar's name)")
-    add("--present", metavar="FILE|screen", help="share a picture, a PDF, a glTF model or your screen")
+    add("--present", metavar="FILE|screen", help="share a picture, a PDF, a glTF model, screen, or screen+sound")
     add("--layout", choices=LAYOUTS, default=LAYOUTS[0], help="how the others are shown (default: gallery)")
     add("--no-camera", dest="camera", action="store_false", help="start with the camera off")
     add("--mute", dest="muted", action="store_true", help="start muted")

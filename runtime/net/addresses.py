@@ -44,6 +44,14 @@ def is_loopback(address: str) -> bool:
     return address == "localhost"
 
 
+def is_own(address: str) -> bool:
+    """Whether this machine has this IPv4 address. Nothing is sent."""
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind((address, 0))
+        return True
+    return False
+
+
 def lan_address() -> str:
     """The IPv4 address that the default route leaves from, unless that is a VPN's. Nothing is sent."""
     routed, with_gateway = None, set()
@@ -199,6 +207,15 @@ class Router:
         with self._lock, suppress(*_FAILURES):
             outer = self._forwarded.pop((port, protocol))
             _ask(self._service, "DeletePortMapping", RemoteHost="", ExternalPort=outer, Protocol=protocol)
+
+    def move(self, inner_address: str) -> None:
+        """Lead the same ports to this machine's new address."""
+        with self._lock:
+            self.inner_address = inner_address
+            for (port, protocol), outer in self._forwarded.items():
+                with suppress(*_FAILURES):  # or the router takes it for another machine's
+                    _ask(self._service, "DeletePortMapping", RemoteHost="", ExternalPort=outer, Protocol=protocol)
+                self._add(outer, port, protocol)
 
     def close(self) -> None:
         self._closed.set()

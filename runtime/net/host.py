@@ -16,7 +16,7 @@ from ...scene.errors import VisavisError, refusing
 from ...scene.ink.journal import Edits
 from ..paths import real_path
 from . import messages as m
-from .addresses import Router, is_loopback, lan_address, listen, needs_forwarder
+from .addresses import Router, is_loopback, is_own, lan_address, listen, needs_forwarder
 from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, new_identity, server_context
 from .forwarder import Forwarder
 from .invite import Hosting, Invite
@@ -25,7 +25,7 @@ from .room_file import SavedRoom, load_room, save_room
 from .server import Server
 from .sfu import Sfu
 
-SAVE_S, SAVE_INK_S = 0.2, 2.0
+SAVE_S, SAVE_INK_S, FOLLOW_S = 0.2, 2.0, 0.2
 
 
 class Host:
@@ -62,6 +62,8 @@ class Host:
             opened.callback(lambda: self._background.wait(self._end()))
             self._background.wait(self._start_saving())
             self._publish(Invite(address, port, self._lobby.secret, fingerprint))
+            if not is_loopback(hosting.address or ""):
+                self._background.soon(lambda: self._background.start(self._follow_address()))
             self._opened = opened.pop_all()
 
     @property
@@ -158,6 +160,25 @@ class Host:
         )
         self._background.start(self._server.keep_house())
         return fingerprint
+
+    async def _follow_address(self) -> None:
+        """When this machine's address changes, call the guests, and bring the router and the invite up to date."""
+        known = lan_address()
+        while True:
+            await asyncio.sleep(FOLLOW_S)
+            self._server.call_back()
+            if is_own(known) or is_loopback(now := lan_address()):
+                continue
+            earlier, known = known, now
+            if self.router:
+                await asyncio.to_thread(self.router.move, now)
+            self._server.relink(self._lobby.host_number)
+            if self.invite.address == earlier:
+                self.on_notice("This machine's address has changed. Send the new invite to whoever does not come back.")
+                try:
+                    self._publish(replace(self.invite, address=now))
+                except VisavisError as error:
+                    self.on_notice(str(error))
 
     def _tell_waiting(self, member: Member) -> None:
         self.on_notice(f"{logged_name(member)} is waiting to be let in, as guest {member.number}.")

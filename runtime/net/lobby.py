@@ -11,7 +11,7 @@ from msgspec import structs
 
 from .chat import chat_allowance
 from .invite import SECRET_BYTES
-from .messages import MAX_NAME_LENGTH, SFU_SEATS, Hello, Member, Number, Refused, Roster, Value, clean_name
+from .messages import MAX_NAME_LENGTH, SFU_SEATS, Hello, Line, Member, Number, Refused, Roster, Value, clean_name
 from .timing import CongestionWindow, Download, RateLimiter
 
 KEEP_SEAT_S, RETURN_S = 30.0, 3600.0  # how long someone who is out of reach is still shown, and may still come back
@@ -36,11 +36,13 @@ class Place:
 
 
 class Reservation(Value, frozen=True):
-    """A seat that its owner can take again. It names nobody and holds no secret, so it can be stored."""
+    """A seat that its owner can take again. It holds no secret, so it can be stored."""
 
     token_digest: bytes
     number: Number
     since_s: float  # since 1970, which goes on while this machine sleeps
+    name: Line = ""  # nobody else may take it, since ink on a head goes by name
+    stays_out: bool = False
 
 
 class Lobby:
@@ -65,8 +67,8 @@ class Lobby:
 
     def reservations(self) -> tuple[Reservation, ...]:
         """What `restore` needs. The times of those who are here are rounded, so that it seldom changes."""
-        here = (Reservation(_digest(place.token), n, time() // 300 * 300) for n, place in self.places.items())
-        return *here, *self.reserved.values()
+        seats = *(_reservation(place, time() // 300 * 300) for place in self.places.values()), *self.reserved.values()
+        return tuple(structs.replace(each, name="") if each.stays_out else each for each in seats)
 
     def knows(self, secret: bytes) -> bool:
         known = [self.secret, self.own_secret, *(place.token for place in self.places.values())]
@@ -93,7 +95,8 @@ class Lobby:
         if not number:
             number = self._last_number = self._last_number + 1
         self.host_number = number if hosting else self.host_number
-        profile = structs.replace(hello.profile, name=clean_name(hello.profile.name))
+        name = self.reserved[number].name if not (hosting or invited) else ""
+        profile = structs.replace(hello.profile, name=clean_name(name or hello.profile.name))
         member = Member(number, profile, hello.status, hosting=number == self.host_number, route=_new_route())
         place = Place(member, Download(profile.look_bytes), token, address)
         if not (self.waiting_room and invited):
@@ -124,7 +127,7 @@ class Lobby:
         """Turn the places of those who have been long out of reach into reservations, and return their numbers."""
         self._awaited = {number: end_s for number, end_s in self._awaited.items() if now_s < end_s}
         gone = [n for n, each in self.places.items() if each.member.away and now_s > each.away_since_s + KEEP_SEAT_S]
-        self.reserved |= {n: Reservation(_digest(self.places.pop(n).token), n, time()) for n in gone}
+        self.reserved |= {n: _reservation(self.places.pop(n), time()) for n in gone}
         return gone
 
     def expired(self) -> list[int]:
@@ -152,8 +155,14 @@ class Lobby:
 
     def _unique(self, name: str) -> str:
         taken = {place.member.profile.name for place in self.places.values()}
+        taken |= {each.name for each in self.reserved.values()}
         numbered = (f"{name[: MAX_NAME_LENGTH - 6].rstrip()} ({number})" for number in count(2))
         return name if name not in taken else next(each for each in numbered if each not in taken)
+
+
+def _reservation(place: Place, since_s: float) -> Reservation:
+    member = place.member
+    return Reservation(_digest(place.token), member.number, since_s, member.profile.name, member.status.stays_out)
 
 
 def _digest(token: bytes) -> bytes:

@@ -118,12 +118,20 @@ class Knock(Value, frozen=True):
     secret: bytes
 
 
+class Callback(Value, frozen=True):
+    """The UDP port at which a guest hears of the host's new address, and what the host must send there."""
+
+    port: Annotated[int, Meta(ge=1024, lt=2**16)]
+    key: Key
+
+
 class Hello(Message, frozen=True):
     version: int
     secret: bytes  # the invite's, or the token from an earlier `Welcome`
     profile: Profile
     status: Status
-    stale: bool = False  # they have been gone for so long that their links have closed
+    stale: bool = False  # they have been gone for so long that their links have closed, or the host has moved
+    callback: Callback | None = None
 
 
 class Welcome(Message, frozen=True):

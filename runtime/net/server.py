@@ -13,6 +13,7 @@ from websockets.asyncio.server import ServerConnection
 from ...scene.ink.journal import Edits
 from . import messages as m
 from .addresses import ice_servers
+from .callback import Callbacks
 from .chat import ChatRoom
 from .connection import OPENING_S, ReliableChannel
 from .ink_log import InkRoom
@@ -41,6 +42,7 @@ class Server:
         self.forwarder_port = 0  # as guests dial it
         self.on_link: Callable[[str], object] = lambda username: None  # before its end is passed to the other
         self._spin: m.Spin | None = None
+        self._callbacks = Callbacks()
         self.on_waiting: Callable[[Member], object] = lambda _: None
 
     async def attend(self, connection: ServerConnection) -> None:
@@ -84,6 +86,16 @@ class Server:
         if channel := self._channels.get(number):
             channel.send(message)
 
+    def call_back(self) -> None:
+        lobby = self.lobby
+        self._callbacks.call({*lobby.places, *lobby.waiting, *lobby.reserved})
+
+    def relink(self, number: int) -> None:
+        """Have a member dial again, and make their links afresh."""
+        if (place := self.lobby.places.get(number)) and (channel := self._channels.get(number)):
+            place.address = ""
+            channel.abort()
+
     def dismiss(self, number: int, reason: m.Reason) -> None:
         self.tell(number, m.Refusal(reason, m.VERSION))
         self._channels.pop(number, None)
@@ -125,8 +137,9 @@ class Server:
             raise m.Refused("invite")
         if knock.version != m.VERSION:
             raise m.Refused("version")
-        place = self.lobby.admit(cast(m.Hello, m.decode(data, m.Hello)), channel.remote_address)
+        place = self.lobby.admit(hello := cast(m.Hello, m.decode(data, m.Hello)), channel.remote_address)
         number = place.member.number
+        self._callbacks.note(number, channel.local_address, channel.remote_address, hello.callback)
         if earlier := self._channels.pop(number, None):
             earlier.abort()
         if number in self.lobby.waiting:

@@ -12,7 +12,7 @@ from .timing import unwrapped
 
 MAX_OPUS_BYTES = 400
 _VOICE = struct.Struct("<I")  # milliseconds
-BIT_RATE = 24_000
+BIT_RATE, MUSIC_BIT_RATE = 24_000, 64_000
 LOOKAHEAD_S = 0.0065  # Opus delays the sound by this much
 SLACK_S = 0.012  # how far the voice may stray from the playhead; over half a frame, so that one step always mends it
 MOST_CONCEALED = 5
@@ -41,11 +41,12 @@ def level(samples: np.ndarray) -> float:
 class VoiceEncoder:
     def __init__(self) -> None:
         self._opus = opus.Encoder(RATE, 1, opus.APPLICATION_VOIP)
-        self._opus.bitrate, self._opus.complexity, self._opus.inband_fec = BIT_RATE, 5, 1
+        self._opus.complexity, self._opus.inband_fec = 5, 1
         self._opus.vbr = 0  # sizes that follow the speech give it away through the encryption (RFC 6562)
 
-    def encode(self, samples: np.ndarray, loss: float) -> bytes:
+    def encode(self, samples: np.ndarray, loss: float, music: bool = False) -> bytes:
         """Encode one block. With `loss`, part of the bit rate carries a coarse copy of the block before."""
+        self._opus.bitrate = MUSIC_BIT_RATE if music else BIT_RATE
         self._opus.packet_loss_perc = min(round(100 * loss), 25)
         return bytes(self._opus.encode(samples.tobytes(), BLOCK))
 

@@ -1,22 +1,24 @@
 """What a call leaves behind, in a folder of its own: the videos of its Record button, and its notes."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from time import localtime, perf_counter, strftime
-from typing import Any
 
 from ...scene.errors import VisavisError
 from ...scene.storage.files import failing_as, free_path
 from ..ink.notes import save_notes
 from ..moment import Moment
+from ..net.chat import ChatLog
 from ..net.messages import Chat
 from ..options import Options, View
 from ..paths import data_folder, make_folder
 from ..text import plain_message
 from .outputs import Outputs
+from .performance import Performance
 
 VIDEO_SIZE = 1280, 720
 NOTED_LENGTH = 30_000  # of each author's chat, or a flood would take minutes to typeset
@@ -33,8 +35,21 @@ def noted(messages: Iterable[Chat]) -> Iterator[tuple[str, str, str]]:
             yield strftime("%H:%M", localtime(chat.time_s)), chat.name, text
 
 
+class Meeting(Performance):
+    """The part of a `Call` that its files need."""
+
+    chat: ChatLog
+    kept: list[Path]  # its videos and notes, as each is finished
+    recording = False  # a switch that `run` obeys, by writing a video
+    writing_video = False  # that `recording` asked for; it may outlast the switch by a frame
+
+    @abstractmethod
+    def say(self, notice: str) -> None:
+        """Tell the user."""
+
+
 class CallFiles:
-    def __init__(self, call: Any, options: Options, load_graphics: Callable[[], None]) -> None:
+    def __init__(self, call: Meeting, options: Options, load_graphics: Callable[[], None]) -> None:
         self._call, self._options, self._load_graphics = call, options, load_graphics
         self._began = strftime("%Y%m%d-%H%M%S")
         self._title = strftime("Meeting of %d %B %Y, %H:%M")

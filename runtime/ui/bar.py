@@ -59,7 +59,7 @@ class CallBar:
         self._screens: list[ScreenSource] = []
         self._no_screens = ""  # why there are none
         self._focus: str | None = None  # the window that F6 has given the keyboard to
-        self._refocusing = self._by_keys = self._had_menu = False
+        self._refocusing = self._by_keys = self._had_menu = self._with_sound = False
         self._anchors: dict[str, ImVec2] = {}  # above each button, by its key
 
     @property
@@ -188,7 +188,9 @@ class CallBar:
     def _draw_share_menu(self) -> None:
         chosen: list[Path | ScreenSource] = [*self._dialog.chosen()]
         if self._menu("s"):
-            chosen += [each for n, each in enumerate(self._screens) if _source_item(n, each)]
+            chosen += [replace(s, sound=self._with_sound) for n, s in enumerate(self._screens) if _source_item(n, s)]
+            if self._screens:
+                self._with_sound = imgui.checkbox("With its sound", self._with_sound)[1]
             if self._no_screens:
                 widgets.label(self._no_screens, WARNING, 22 * imgui.get_font_size())
             imgui.separator()

@@ -15,7 +15,6 @@ from ...render.gl.objects import Target, release_all
 from ...render.room.model import ModelRenderer
 from ...render.xr.signs import (
     MENU_PX,
-    MOST_LINES,
     Sign,
     Signs,
     menu_picture,
@@ -208,13 +207,14 @@ class XrFrame:
         session.pen.people = {p.person: (heads[p.person], p.presence.face) for p in self._world.placed if p.person}
         self.tools.step(reading, space, now_s)
         head, mirror = space.in_scene(reading.head), self._mirror if self.tools.mirror_shown else None
-        self._state = WearerState(space, own, head, mirror, self._balls(), self._menu())
+        private = self.tools.call and self.tools.call.choices  # no file gets the names of files and windows
+        self._state = WearerState(space, own, head, mirror, self._balls(), [] if private else self._menu())
         self._cameras = [
             eye_camera(space.in_scene(eye.pose), eye.tangents, size)
             for eye, size in zip(reading.eyes, sizes, strict=True)
         ]
         with self._stats.timing("draw"):
-            signs = [*self._state.signs, *self._messages(head, now_s)]
+            signs = [*self._menu(), *self._messages(head, now_s)]
             self.pictures = self._world.draw(replace(self._state, signs=signs), self._cameras)
         return self.pictures
 
@@ -262,10 +262,8 @@ class XrFrame:
         lines = [self._message] * (now_s - self._message_s < MESSAGE_S) + [HINT] * (now_s < self._hint_ends_s)
         if call and (left_s := call.consent.left_s(now_s)):
             lines.append(f'The call is being recorded. You will be included in {left_s:.0f} s, unless you "Stay out".')
-        if call and self.tools.chat_shown:
-            lines = [*(f"{chat.name}: {chat.text}" for chat in call.chat.messages[-MOST_LINES:]), *lines] or [
-                "No messages"
-            ]
+        if menu := self.tools.call:  # what is being typed comes last, where a long sign is not cut
+            lines = [*menu.lines(), *lines] if menu.draft is None else [*lines, *menu.lines()]
         if call:
             lines += filter(None, [self.room.note, call.sharing.caption * call.sharing.presenting])
         ahead = head.position + about_up(heading_rad(head.rotation)) @ MESSAGE_AT_M

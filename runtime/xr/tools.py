@@ -7,11 +7,11 @@ import numpy as np
 
 from ...capture.xr.reading import XrHand, XrReading
 from ...render.xr.signs import Button
-from ...scene.errors import VisavisError
 from ...scene.pose import RigidPose, facing
 from ..ink.anchors import Pointer
 from ..ink.pen import COLOURS
 from ..session.loop import Session
+from .call_menu import CallMenu
 from .wearer import PlaySpace
 
 SIDE_M = 0.17
@@ -24,6 +24,7 @@ TURN_RAD = math.radians(30)
 CONFIRM_S = 3.0
 TOOLS = {name.title(): name for name in ("eraser", "laser", "shape", "text", "note")}
 KEYBOARD = ["1234567890", "qwertyuiop", "asdfghjkl'", "zxcvbnm,.?"]
+SHIFTED = ["!@#:/-_=()", *map(str.upper, KEYBOARD[1:])]
 
 
 def turned_to(position: np.ndarray, eyes: np.ndarray) -> RigidPose:
@@ -81,7 +82,8 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 
 class Tools:
     def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
-        self.mirror_shown, self.chat_shown = True, False
+        self.mirror_shown = True
+        self.call = CallMenu(session.call, lambda text: setattr(session, "message", text)) if session.call else None
         self._assistant = session.assistant
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
@@ -155,9 +157,12 @@ class Tools:
         return None
 
     def _rows(self, now_s: float) -> list[list[str]]:
-        if self._session.pen.typing:
-            keys = (list(row.upper() if self._shifted else row) for row in KEYBOARD)
-            return [*keys, ["Shift", "Space", "Delete", "Done"]]
+        call, typing = self.call, self._session.pen.typing
+        if typing or (call and call.draft is not None):
+            ending = ["Done"] if typing else ["Cancel", "Send"]
+            return [*map(list, SHIFTED if self._shifted else KEYBOARD), ["Shift", "Space", "Delete", *ending]]
+        if call and call.choices:
+            return call.rows()
         leave = "Really leave" if now_s < self._leave_by_s else "Leave"
         return [
             list(COLOURS),
@@ -165,31 +170,8 @@ class Tools:
             ["Undo", "Suggest", "Accept"],
             ["Page back", "Next page", "New page"],
             ["Teleport", "Recentre", "Mirror", "Board"],
-            *self._call_rows(),
-            ["Mute", "Stay out", leave] if self._session.call else [leave],
+            *([*call.rows(), ["Mute", "Stay out", leave]] if call else [[leave]]),
         ]
-
-    def _call_rows(self) -> list[list[str]]:
-        if not (call := self._session.call):
-            return []
-        now = ["Back", "Next"] * (call.sharing.presenting or bool(call.page.model)) + [
-            "Stop sharing"
-        ] * call.sharing.presenting
-        now += ["Admit"] * bool(call.host and call.host.waiting)
-        return [["Hand", "Clap", "Chat", "Record"], *filter(None, [now])]
-
-    def _call_switches(self) -> dict[str, tuple[object, str]]:
-        if not (call := self._session.call):
-            return {}
-        switches = {"Hand": (call, "hand_raised"), "Chat": (self, "chat_shown"), "Record": (call, "recording")}
-        return {**switches, "Mute": (call.audio, "muted"), "Stay out": (call.consent, "stay_out")}
-
-    def _admit(self) -> None:
-        try:
-            for member in self._session.call.host.waiting[:1]:
-                self._session.call.host.admit(member.number)
-        except VisavisError as error:
-            self._session.message = str(error)
 
     def _lit(self) -> set[str]:
         session, pen = self._session, self._session.pen
@@ -197,11 +179,11 @@ class Tools:
         states |= {name: pen.tool == tool for name, tool in TOOLS.items()}
         states |= {"Shift": self._shifted, "Suggest": self._assistant.suggesting, "Really leave": True}
         states |= {"Teleport": self._teleporting, "Mirror": self.mirror_shown, "Board": session.page.board.shown}
-        states |= {name: getattr(*switch) for name, switch in self._call_switches().items()}
+        states |= {name: getattr(*switch) for name, switch in self.call.switches.items()} if self.call else {}
         return {name for name, lit in states.items() if lit}
 
     def _press(self, name: str, now_s: float) -> None:
-        session, pen, call = self._session, self._session.pen, self._session.call
+        session, pen, call = self._session, self._session.pen, self.call
         actions: dict[str, Callable[[], object]] = {
             "Undo": pen.undo,
             "Done": pen.finish_typing,
@@ -209,11 +191,6 @@ class Tools:
             "Next page": lambda: session.page.board.turn(1),
             "New page": session.page.board.add_page,
             "Accept": self._assistant.accept,
-            "Clap": lambda: call.react("clap"),
-            "Back": lambda: call.sharing.step(-1),
-            "Next": lambda: call.sharing.step(1),
-            "Stop sharing": lambda: call.sharing.stop(),
-            "Admit": self._admit,
             "Recentre": self._recentre,
             "Really leave": lambda: setattr(session, "quitting", True),
         }
@@ -223,11 +200,14 @@ class Tools:
             "Teleport": (self, "_teleporting"),
             "Mirror": (self, "mirror_shown"),
             "Board": (session.page.board, "shown"),
-            **self._call_switches(),
+            **(call.switches if call else {}),
         }
-        if pen.typing and (len(name) == 1 or name in ("Space", "Delete")):
-            words, self._shifted = pen.typing.words, False
-            pen.typing.type(words[:-1] if name == "Delete" else words + name.replace("Space", " "))
+        if len(name) == 1 or name in ("Space", "Delete"):
+            self._shifted = False
+            if pen.typing:
+                pen.typing.type(_typed(pen.typing.words, name))
+            elif call:
+                call.type(_typed(call.draft or "", name))
         elif name in COLOURS:
             pen.tool = "pen" if pen.tool in ("eraser", "laser") else pen.tool
             pen.choose(COLOURS[name])
@@ -237,5 +217,11 @@ class Tools:
             self._leave_by_s, session.message = now_s + CONFIRM_S, session.page.save_failure
         elif name in switches:
             setattr(*switches[name], not getattr(*switches[name]))
-        else:
+        elif name in actions:
             actions[name]()
+        elif call:
+            call.press(name)
+
+
+def _typed(words: str, key: str) -> str:
+    return words[:-1] if key == "Delete" else words + key.replace("Space", " ")

@@ -8,7 +8,7 @@ from PIL import Image
 from ..errors import VisavisError, refusing
 from .stroke import BOARD_SIZE_M
 
-MAX_PICTURE_SIDE = 4096
+MAX_SLIDE_SIDE = 4096
 
 
 def sheet_size_m(width: int, height: int) -> np.ndarray:
@@ -25,8 +25,8 @@ def jpeg_size(data: bytes) -> tuple[int, int]:
     """Its width and height. Raises VisavisError unless it is one that `jpeg_of` could have made."""
     errors = OSError, ValueError, Image.DecompressionBombError, Image.DecompressionBombWarning
     with refusing("a slide's picture is damaged", *errors), Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
-        if max(image.size) > MAX_PICTURE_SIDE or image.mode != "RGB":
-            raise VisavisError(f"a slide's picture must be RGB, and at most {MAX_PICTURE_SIDE:,} px a side")
+        if max(image.size) > MAX_SLIDE_SIDE or image.mode != "RGB":
+            raise VisavisError(f"a slide's picture must be RGB, and at most {MAX_SLIDE_SIDE:,} px a side")
         return image.size
 
 

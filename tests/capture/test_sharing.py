@@ -2,7 +2,7 @@
 
 import struct
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from support.commands import eventually
 from support.pdf import numbered, stream, write_pdf
-from support.screen import virtual_screen
+from support.screen import virtual_screen, window
 from visavis.capture.video import slides, x11
 from visavis.capture.video.screen import list_screens, open_screen
 from visavis.capture.video.slides import Slides
@@ -76,25 +76,12 @@ def test_a_picture_is_one_page_on_white(tmp_path):
         assert np.abs(deck.page(0).astype(int) - (255, 127, 127)).max() <= 1
 
 
-@contextmanager
-def window(title, colour, box):
-    """A window of one colour, with a title of four letters: CreateWindow, ChangeProperty and MapWindow."""
-    with closing(X11Desktop()) as client:
-        number = client._pixmap
-        assert client._tell(1, 0, struct.pack("IIhhHHHHIII", number, client._root, *box, 0, 1, 0, 2, colour))
-        assert client._tell(18, 0, struct.pack("5I4s", number, 39, 31, 8, len(title), title.encode()))
-        assert client._tell(8, 0, struct.pack("I", number))
-        yield next(each for each in list_screens() if each.title == title)
-
-
 def test_a_window_gives_its_own_pixels_and_a_screen_what_lies_on_top(tmp_path, monkeypatch):
     def holds(grabber, colour):
         return (grabber.grab() == colour).all(axis=2).mean()
 
     with virtual_screen(tmp_path, (320, 200)) as screen:
-        monkeypatch.setenv("DISPLAY", screen.env["DISPLAY"])
-        monkeypatch.setenv("XDG_SESSION_TYPE", "x11")
-        monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+        screen.use(monkeypatch)
         with window("Work", 0xFF8000, (200, 20, 200, 100)) as work, window("Mail", 0xFF, (220, 40, 100, 100)):
             first = list_screens()[0]
             assert (first.title, first.window, work.window) == ("Screen 1 (320x200)", False, True)
@@ -110,6 +97,25 @@ def test_a_window_gives_its_own_pixels_and_a_screen_what_lies_on_top(tmp_path, m
             eventually(lambda: one.grab() is None)
 
 
+def test_the_pointer_shows_on_a_screen_and_on_a_window_only_while_it_points_at_it(tmp_path, monkeypatch):
+    def tip(grabber):
+        rows, columns = (grabber.grab().min(axis=2) > 200).nonzero()
+        return (columns.min(), rows.min()) if len(rows) else None
+
+    with virtual_screen(tmp_path, (320, 200)) as screen:
+        screen.use(monkeypatch)
+        with (
+            window("Work", 0xFF8000, (100, 20, 200, 150)) as work,
+            window("Mail", 0xFF, (200, 20, 100, 100)),
+            closing(open_screen(list_screens()[0])) as whole,
+            closing(open_screen(work)) as one,
+        ):
+            for place, within in (((130, 60), (30, 40)), ((250, 60), None), ((10, 10), None)):
+                screen.do("mousemove --sync {} {}".format(*place))
+                eventually(lambda: one.grab().shape == (150, 200, 3))
+                assert (tip(whole), tip(one)) == (place, within)
+
+
 def test_a_window_that_never_draws_shows_nothing_of_what_lay_there(tmp_path, monkeypatch):
     def shows(size, *colours):
         pixels = desktop.pixels(work.number)
@@ -119,9 +125,7 @@ def test_a_window_that_never_draws_shows_nothing_of_what_lay_there(tmp_path, mon
 
     monkeypatch.setattr(x11, "REDRAW_S", 0)
     with virtual_screen(tmp_path, (320, 200)) as screen:
-        monkeypatch.setenv("DISPLAY", screen.env["DISPLAY"])
-        monkeypatch.setenv("XDG_SESSION_TYPE", "x11")
-        monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+        screen.use(monkeypatch)
         with (
             window("Work", 0xFF8000, (0, 0, 99, 99)) as work,
             window("Mail", 0xFF, (0, 0, 320, 200)),

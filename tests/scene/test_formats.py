@@ -1,5 +1,6 @@
 """Files of each format version, which every later version must open. Never make them again to get these to pass."""
 
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from pytest import approx
 from support import ROOT
 from visavis.models.face.decoder import FaceDecoder
-from visavis.runtime import Drive, Playback, Stage, View, open_avatar
+from visavis.runtime import Drive, Host, Hosting, Playback, Stage, View, open_avatar
+from visavis.runtime.net.room_file import load_room
 from visavis.scene.character import Character
 from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.stroke import Label
@@ -74,6 +76,17 @@ def test_a_recording_shows_each_slide_for_as_long_as_it_was_presented():
         playback.wind_ink(time_s)
         shown.append((slide := playback.page.board.presented) and (slide.sheet, slide.pixels.shape, slide.pixels.max()))
     assert shown == [None, ("slide:ab:7", (9, 16, 3), 128)] * 2
+
+
+@pytest.mark.newest
+def test_a_room_file_keeps_its_invite_its_seats_and_its_board(tmp_path):
+    saved, ink = load_room(FOLDER / "v1.room")
+    assert (saved.port, [(each.number, each.name) for each in saved.reservations]) == (7461, [(2, "Zoë 李")])
+    check_line(ink["0" * 16])
+    shutil.copy(FOLDER / "v1.room", tmp_path)
+    with Host(Hosting(address="127.0.0.1", port=0, room=tmp_path / "v1.room")) as host:
+        assert host.locked and host.invite.secret == bytes(range(18))
+        assert host.invite.fingerprint.hex() == "06d0fd95e1460c5eb78ec265cfcf51674c353a09073c7574323d6093b1816623"
 
 
 @pytest.mark.newest

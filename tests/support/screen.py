@@ -1,13 +1,16 @@
 """A virtual screen, worked with xdotool."""
 
 import shutil
+import struct
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+from visavis.capture.video.screen import list_screens
+from visavis.capture.video.x11 import X11Desktop
 
 from support.commands import NO_DISPLAY, VISAVIS, eventually, started
 
@@ -36,9 +39,27 @@ def virtual_screen(folder, size):
             server.terminate()
 
 
+@contextmanager
+def window(title, colour, box, process=0):
+    """A window of one colour, with a title of four letters: CreateWindow, ChangeProperty and MapWindow."""
+    with closing(X11Desktop()) as client:
+        number = client._pixmap
+        assert client._tell(1, 0, struct.pack("IIhhHHHHIII", number, client._root, *box, 0, 1, 0, 2, colour))
+        assert client._tell(18, 0, struct.pack("5I4s", number, 39, 31, 8, len(title), title.encode()))
+        assert client._tell(18, 0, struct.pack("6I", number, client._atom("_NET_WM_PID"), 6, 32, 1, process))
+        assert client._tell(8, 0, struct.pack("I", number))
+        yield next(each for each in list_screens() if each.title == title)
+
+
 class Screen:
     def __init__(self, display, pixels, size):
         self.env, self._pixels, self._size = NO_DISPLAY | {"DISPLAY": display}, pixels, size
+
+    def use(self, monkeypatch):
+        """Make it the one that this process captures."""
+        monkeypatch.setenv("DISPLAY", self.env["DISPLAY"])
+        monkeypatch.setenv("XDG_SESSION_TYPE", "x11")
+        monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
 
     def do(self, line):
         subprocess.run(["xdotool", *line.split()], env=self.env, check=True)

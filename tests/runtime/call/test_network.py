@@ -154,8 +154,13 @@ def test_a_host_behind_a_router_maps_its_ports_and_gives_them_back(network, leas
     Program(router, "gateway", "callbed.gateway", router.address, leases).hears("Ready")
     first = host(here, *DEMO, "--map-port")
     assert f"visavis://{router.address}:" in first.said
-    both_see(first, join(there, "Guest", *DEMO))
+    both_see(first, guest := join(there, "Guest", *DEMO))
     assert router.shell("nft list chain ip home mapped").count("dnat") == 3
+    if leases == "timed":
+        here.shell(
+            "ip address flush dev eth0; ip address add 192.168.1.3/24 dev eth0; ip route add default via 192.168.1.1"
+        )
+        both_see(first, guest)
     assert first.finish() == 0
     assert "dnat" not in router.shell("nft list chain ip home mapped")
 
@@ -199,7 +204,7 @@ def test_a_crowd_meets_on_janus_and_comes_back_after_it_restarts(network):
 
 @needs("janus")
 @pytest.mark.parametrize("sfu", [(), ("--sfu", JANUS_URL)], ids=["mesh", "janus"])
-def test_slides_and_faces_go_on_after_a_change_of_address_and_a_crash_of_the_host(network, tmp_path, sfu):
+def test_slides_and_faces_go_on_after_changes_of_address_and_a_crash_of_the_host(network, tmp_path, sfu):
     here, there = network.machine(), network.machine()
     if sfu:
         janus(here)
@@ -209,6 +214,14 @@ def test_slides_and_faces_go_on_after_a_change_of_address_and_a_crash_of_the_hos
     both_see(first, guest)
     there.shell(f"ip address del {there.address}/24 dev eth0; ip address add {there.address}00/24 dev eth0")
     both_see(first, guest)
+    for last in ("01", "02"):  # the host moves, the second time after an outage
+        here.shell("ip address flush dev eth0")
+        wait_for(
+            lambda last=last: last == "01" or "out of reach" in first.ask("who", "listed"), "an outage", step_s=0.5
+        )
+        here.shell(f"ip address add {here.address}{last}/24 dev eth0")
+        wait_for(lambda last=last: f"//{here.address}{last}:" in (tmp_path / "invite").read_text(), "the invite")
+        both_see(first, guest)
     first.process.kill()
     second = host(here, *options, "--record", recording := tmp_path / "call.rec", name="again")
     second.sees()

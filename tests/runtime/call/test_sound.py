@@ -1,14 +1,22 @@
 """Sound tracks, devices, echo and the mix."""
 
+import os
+import shutil
+import subprocess
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import av
 import numpy as np
+import psutil
 import pytest
 from callbed.network import wait_for
 from support.devices import SPEECH, PortAudio
+from support.screen import virtual_screen, window
 from visavis.capture.audio import blocks as sound
+from visavis.capture.audio import programs
 from visavis.capture.audio.blocks import BLOCK, RATE, SoundTrack
 from visavis.capture.audio.devices import DeviceMicrophone, DeviceSpeakers, sound_devices
 from visavis.runtime import Call, Host, Hosting, Manner, VisavisError
@@ -70,6 +78,65 @@ def test_a_voice_is_heard_until_muted_and_the_call_outlives_its_devices(portaudi
         wait_for(lambda: sum("Device unavailable" in line for line in said) == 3, "three notices")
         wait_for(lambda: speaker.room().others[0].captured_s, "a face")
         assert not (speaker.ended or listener.ended)
+
+
+@pytest.fixture
+def play(tmp_path, monkeypatch):
+    """A PulseAudio server of its own, and a function that starts a program which plays a tone there."""
+    (folder := tmp_path / "pulse").mkdir(0o700)
+    monkeypatch.setenv("PULSE_SERVER", f"unix:{folder}/socket")
+    modules = "-Lmodule-null-sink norewinds=1", f"-Lmodule-native-protocol-unix auth-anonymous=1 socket={folder}/socket"
+    alone = {"HOME": str(folder), "XDG_RUNTIME_DIR": str(folder), "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
+    with ExitStack() as stack:
+
+        def start(*command, **more):
+            stack.callback((process := stack.enter_context(subprocess.Popen(command, **more))).kill)
+            return process
+
+        def play(hertz):
+            (8000 * np.sin(2 * np.pi * hertz * np.arange(120 * RATE) / RATE)).astype("<i2").tofile(folder / str(hertz))
+            return start("pacat", "--raw", f"--rate={RATE}", "--channels=1", "--latency-msec=200", folder / str(hertz))
+
+        start("pulseaudio", "-n", "--exit-idle-time=-1", "--log-level=0", *modules, env=os.environ | alone)
+        wait_for((folder / "socket").exists, "PulseAudio")
+        yield play
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pulseaudio"), reason="needs --with-servers")
+def test_a_shared_screen_has_the_other_programs_sound_and_a_window_its_own(portaudio, play, tmp_path, monkeypatch):
+    def hears(*tones):
+        def heard():
+            if len(blocks := portaudio.played[-10:]) == 10:
+                spectrum = np.abs(np.fft.rfft(np.concatenate(blocks)[:, 0])) / (5 * BLOCK)
+                levels = {hertz: spectrum[hertz // 5] for hertz in (500, 1200, 3000)}
+                return all(each > 2000 if hertz in tones else each < 100 for hertz, each in levels.items())
+
+        portaudio.played.clear()
+        wait_for(heard, f"just {tones}")
+
+    video, _, call_itself = play(500), play(1200), play(3000)
+    monkeypatch.setattr(programs, "os", SimpleNamespace(**vars(os) | {"getpid": lambda: call_itself.pid}))
+    with ExitStack() as stack:
+        stack.enter_context(virtual_screen(tmp_path, (320, 200))).use(monkeypatch)
+        film = stack.enter_context(window("Film", 0xFF, (0, 0, 99, 99), video.pid))
+        host = stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
+        listener = stack.enter_context(Call(host, source=None, manner=Manner(muted=True)))
+        guest = stack.enter_context(Call(host.invite, source=None, manner=Manner(muted=True, present="screen+sound")))
+        guest.audio.speakers = sound.Metronome()
+        listener.enter()
+        guest.enter()
+        hears(500, 1200)
+        assert guest.sharing.caption.endswith("with its sound") and not listener.room().others[0].speaking
+        guest.sharing.present(replace(film, sound=True))
+        hears(500)
+        host.mute(guest.room().own.number)
+        hears()
+        assert guest.sharing.caption == "You are sharing Film"
+        guest.sharing.present("screen")
+        wait_for(lambda: "Screen 1" in listener.sharing.caption, "the screen")
+        hears()
+        wait_for(lambda: "parec" not in [each.name() for each in psutil.Process().children()], "the recorders to end")
 
 
 def test_echo_is_cancelled_and_ones_own_voice_is_not():

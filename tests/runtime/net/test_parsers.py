@@ -182,6 +182,22 @@ def test_the_lobby_keeps_a_seat_through_a_lock_and_a_new_invite_but_not_for_ever
     assert (lobby.vacate(4 + KEEP_SEAT_S), lobby.vacate(6 + KEEP_SEAT_S)) == ([], [second.member.number])
 
 
+def test_a_name_is_kept_with_its_seat_and_stored_only_if_its_owner_may_be_recorded():
+    def admit(lobby, secret, stays_out=False):
+        return lobby.admit(m.Hello(m.VERSION, secret, PROFILE, m.Status(stays_out=stays_out)))
+
+    lobby, restarted = Lobby(seats=4), Lobby(seats=4)
+    places = [admit(lobby, lobby.secret, stays_out) for stays_out in (False, False, True)]
+    for place in places:
+        lobby.lose(place, 0)
+    lobby.vacate(1 + KEEP_SEAT_S)
+    assert [each.name for each in lobby.reservations()] == ["Guest", "Guest (2)", ""]
+    restarted.restore(lobby.reservations(), 0, 0)
+    for each, newcomer in ((lobby, "Guest (4)"), (restarted, "Guest (3)")):
+        secrets = each.secret, places[1].token, places[0].token
+        assert [admit(each, secret).member.profile.name for secret in secrets] == [newcomer, "Guest (2)", "Guest"]
+
+
 def test_the_forwarder_joins_only_the_two_first_ends_of_a_link_that_was_offered():
     def check(username):
         return bytes(stun.Message(stun.Method.BINDING, stun.Class.REQUEST, attributes={"USERNAME": username}))

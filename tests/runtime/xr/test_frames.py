@@ -15,6 +15,8 @@ import pytest
 from callbed.network import wait_for
 from support.calls import Room, seat
 from support.gltf import pyramid
+from support.pdf import numbered, write_pdf
+from support.screen import virtual_screen
 from visavis.capture.xr.reading import XrHand
 from visavis.models.face.decoder import FaceDecoder
 from visavis.render.gl.context import make_headless_current
@@ -122,6 +124,31 @@ def test_in_a_call_the_wearer_reads_the_chat_raises_a_hand_admits_and_turns_a_mo
         visit.press("Chat")
         visit.xr_frame._message_s = visit.xr_frame._hint_ends_s = -np.inf  # or their signs would hide it
         assert (visit.frame(side_px=400)[0] @ (1, -2, -2) > 120).sum() > 50, "the pyramid is red"
+
+
+@pytest.mark.slow
+def test_in_a_call_the_wearer_writes_in_the_chat_and_shares_slides_and_a_screen(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(8):
+        os.utime(write_pdf(tmp_path / f"deck{number}.pdf", numbered(3)), (4e9 - number,) * 2)
+    with ExitStack() as stack:
+        stack.enter_context(virtual_screen(tmp_path, (320, 200))).use(monkeypatch)
+        room = Room(stack)
+        visit = stack.enter_context(closing(Visit(room.own)))
+        for name in ("Write", "n", "o", "Cancel", "Write", "o", "k", "k", "Delete", "Space", "Shift", "!"):
+            visit.press(name)
+        assert visit.xr_frame._messages(visit.head, 1e9)[0].content.endswith("To everyone: ok !|")
+        for name in ("Send", "Share", "More"):
+            visit.press(name)
+        assert not visit.xr_frame._state.signs, "a video must not show the list"
+        visit.press("8. deck6.pdf")
+        wait_for(lambda: room.own.sharing.presenting, "the deck")
+        visit.press("Next")
+        wait_for(lambda: room.guest.sharing.caption == "Host is sharing deck6.pdf, page 2 of 3", "the second page")
+        for name in ("Stop sharing", "Share", "1. Screen 1 (320x200)"):
+            visit.press(name)
+        wait_for(lambda: room.guest.sharing.caption == "Host is sharing Screen 1 (320x200)", "the screen")
+        assert [chat.text for chat in room.guest.chat.messages] == ["ok !"]
 
 
 @pytest.mark.slow
