@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .session.enrolment import adapt_to_headset as adapt_to_headset
     from .session.enrolment import enroll as enroll
     from .session.export import export as export
+    from .session.looks import set_look as set_look
     from .session.playback import Playback as Playback
     from .trainers import train as train
     from .ui.run import run as run

@@ -1,5 +1,6 @@
 """An avatar: the weights for the fixed face graphs and shader. It holds only arrays, never code."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -10,6 +11,7 @@ import numpy as np
 from .body.figure import BONE_COUNT, Figure
 from .body.joints import HEAD
 from .character import Character, Springs, decoded_pictures
+from .style import UNCHANGED, Gains, LookStyle, Weakness
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -70,6 +72,14 @@ class Shells:
         return replace(figure, colours=np.pad(self.traits, ((0, 0), (0, 2))), **arrays)
 
 
+def encoded(picture: np.ndarray) -> np.ndarray:
+    """An RGBA picture as `Shells.picture_bytes`. Colours under a zero alpha are kept, since filtering mixes them in."""
+    from PIL import Image
+
+    Image.fromarray(picture).save(file := io.BytesIO(), "WEBP", quality=90, exact=True, method=1)
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Look:
     """The part of an avatar that drawing needs, and that peers are sent. It has nothing for tracking its owner."""
@@ -81,6 +91,7 @@ class Look:
     decoder: Arrays  # the weights of the decoder graph
     figure: Figure
     shells: Shells | None = None  # a capture rig's avatar has none: its hair and clothes are in `texture`
+    gains: Gains = UNCHANGED  # on all that is drawn, except in the Source view
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -96,10 +107,13 @@ class Avatar:
     worn: Character | None = None
     shareable: bool = True  # whether its licence lets it be sent to others
     notes: tuple[str, ...] = ()  # what its user should know of it
+    weaknesses: tuple[Weakness, ...] = ()
+    style: LookStyle = field(default_factory=LookStyle)
+    styled: Look | None = None  # `look`, which stays as filmed, in that style; `restyled` sets both
 
     @property
     def shown(self) -> Look | Character:
-        return self.worn or self.look
+        return self.worn or self.styled or self.look
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,8 @@ from ...scene.avatar import DETAIL_SIZE, HAIR_SPRINGS, Look, ShellLayer, Shells
 from ...scene.body.figure import CLOTH_LIGHT
 from ...scene.character import Character, Expressions, Finish, Paint, Shading, Springs
 from ...scene.presence import LATENT_SIZE
+from ...scene.restyling import gained
+from ...scene.style import Gains
 from .decoder import FaceDecoder
 
 _AHEAD = np.array([0.0, 0, 1])
@@ -34,7 +36,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
         closed = decoder.decode(shut, _AHEAD)
         detail += _unfolded(look, rest.vertices, closed.vertices) * (closed.detail - detail)
     texture = look.texture + 2 * (cv2.resize(detail, look.texture.shape[:2]) - 128)
-    picture = cv2.imencode(".png", _faded(look, texture, lit)[..., ::-1])[1].ravel()
+    picture = cv2.imencode(".png", gained(_faded(look, texture, lit), look.gains)[..., ::-1])[1].ravel()
 
     # A texture multiplies a vertex's colour, so the body gets its own copy of the bust's lowest vertices.
     shown = look.shells.covered == 0 if look.shells else np.ones(len(look.faces) + len(figure.faces), bool)
@@ -42,7 +44,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     used, body_faces = np.unique(figure.faces[shown[len(look.faces) :]], return_inverse=True)
     order = np.r_[: len(look.uvs), used]
     colours = np.full((len(order), 4), 255.0)
-    colours[len(look.uvs) :, :3] = 255 * (lit[used] / 255) ** 2.2
+    colours[len(look.uvs) :, :3] = 255 * (lit[used] * look.gains / 255).clip(max=1) ** 2.2
     arrays = {name: getattr(figure, name)[order] for name in ("normals", "bones", "weights")}
     faces = np.r_[bust_faces, len(look.uvs) + body_faces.reshape(-1, 3)]
     paints, finishes = np.zeros((2, Paint.COLUMNS), np.float32), np.zeros((2, Finish.COLUMNS), np.int32)
@@ -56,7 +58,7 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
         Expressions(*rules, np.arange(len(look.uvs)), moves, np.zeros((count, 2, 8))),
         Springs(*(np.zeros((0, *shape), int) for shape in ((), (2, 3), (6,), (), (7,), (0,)))),
     )  # fmt: skip
-    return _with_shells(character, look.shells) if look.shells else character
+    return _with_shells(character, look.shells, look.gains) if look.shells else character
 
 
 def _light(normals: np.ndarray) -> np.ndarray:
@@ -65,7 +67,7 @@ def _light(normals: np.ndarray) -> np.ndarray:
     return (around + frontal * np.abs(ahead)) * (1 + above * up)
 
 
-def _with_shells(character: Character, shells: Shells) -> Character:
+def _with_shells(character: Character, shells: Shells, gains: Gains) -> Character:
     """`character` with a material for the clothes, and one for hair and glasses. Fins would show from the side."""
     figure, (cloth, hair, glasses) = character.figure, (shells.faces[shells.faces_of(each)] for each in _EXPORTED)
     hair = np.r_[hair, glasses, glasses[:, ::-1]]
@@ -75,7 +77,8 @@ def _with_shells(character: Character, shells: Shells) -> Character:
     arrays = {name: np.r_[getattr(figure, name), getattr(more, name)] for name in names}
     paints, finishes = character.paints[[0, 0]], character.finishes[[0, 0]]
     paints[0, Paint.CUTOFF], finishes[1, Finish.BLENDED], finishes[:, 0] = 0.5, 1, 1
-    pictures = np.r_[character.picture_bytes, shells.picture_bytes]
+    picture = cv2.imencode(".png", gained(shells.picture, gains)[..., [2, 1, 0, 3]])[1].ravel()
+    pictures = np.r_[character.picture_bytes, picture]
     return replace(
         character,
         figure=replace(figure, faces=np.r_[figure.faces, np.r_[cloth, hair] + len(figure.vertices)], **arrays),

@@ -49,13 +49,14 @@ _FRAGMENT = """
 centroid in vec4 spot, lit;
 uniform sampler2D base, detail;
 uniform vec3 glint;  // x and y of the normal that reflects the lamp, and its brightness
+uniform vec3 gains;
 out vec4 colour;
 void main() {
     // The bias keeps a face sharp where the nearest mipmap would be smaller than its picture.
     vec3 rgb = texture(base, spot.xy, -1.0).rgb + 2.0 * (texture(detail, spot.xy).rgb - 128.0 / 255.0);
     vec2 off = spot.zw - glint.xy;
     rgb += glint.z * clamp(1.25 - 62.5 * dot(off, off), 0.0, 1.0);
-    colour = vec4(mix(lit.rgb, rgb, lit.a), 1.0);
+    colour = vec4(mix(lit.rgb, rgb, lit.a) * gains, 1.0);
 }
 """
 
@@ -112,7 +113,10 @@ class _Renderer(Resource):
             self._shells.draw(self.headless)
 
     def _draw_skin(self) -> None:
-        self._program.use(base=self._base, detail=self._detail, glint=self.glint, **self.posed.uniforms())
+        gains = self._look.gains
+        if self._shells:
+            self._program.shells.use(gains=gains)
+        self._program.use(base=self._base, detail=self._detail, glint=self.glint, gains=gains, **self.posed.uniforms())
         GL.glEnable(GL.GL_CULL_FACE)
         self.posed.mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
@@ -176,7 +180,7 @@ class AvatarRenderer(_Renderer):
     def draw_atlas(self, size: tuple[int, int]) -> None:
         """Draw the avatar's current texture as a square in the middle of a viewport of `size`."""
         clip = np.diag([min(size) / size[0], -min(size) / size[1], 0, 1])
-        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT)
+        self._program.use(clip=clip, base=self._base, detail=self._detail, glint=NO_GLINT, gains=self._look.gains)
         self._square.draw()
 
     @cached_property

@@ -40,10 +40,12 @@ in vec4 spot;
 in float shade;
 uniform sampler2D picture;
 uniform float faintest;
+uniform vec3 gains = vec3(1.0);
 out vec4 colour;
 void main() {
     colour = texture(picture, spot.xy, -1.0);
     colour = vec4((colour.rgb + LIGHT.w) * shade - LIGHT.w, colour.a * spot.z * clamp(spot.w, 0.0, 1.0));
+    colour.rgb *= gains;
     if (colour.a < faintest) discard;
 }
 """

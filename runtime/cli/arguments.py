@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from ...scene.style import TOP_COLOURS, TOPS
 from ..options import FRAMES, LAYOUTS, QUALITIES, SHOWS, Size
 from ..text import plain
 from ..trainers import TRAINERS
@@ -59,6 +60,8 @@ def new_parser() -> ArgumentParser:
     shown.add_argument("--headless", action="store_true", help="give a camera's prompts as text, with no window")
     shown.add_argument("--window", action="store_true", help="guide from a video too, playing it as the camera")
 
+    _add_look(commands)
+
     drive = _command(commands, "drive", "drive an avatar with a camera, a video or a stream", "commands:drive")
     _add_driving(drive, '; "none"; or "xr", a headset\'s own face tracking')
 
@@ -108,6 +111,19 @@ def _command(commands: Commands, name: str, summary: str, run: str | None = None
     parser: ArgumentParser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(run=run)
     return parser
+
+
+def _add_look(commands: Commands) -> None:
+    summary = "set an avatar's brightness, warmth and top; with no option, list them and its weak parts"
+    add, unset = _command(commands, "look", summary, "commands:look").add_argument, argparse.SUPPRESS
+    add("avatar", metavar="AVATAR", help="an .avatar, or a shipped one's name")
+    add("--brightness", type=float, default=unset, metavar="N", help="from -1 to 1")
+    add("--warmth", type=float, default=unset, metavar="N", help="from -1 to 1")
+    add("--even", action=argparse.BooleanOptionalAction, default=unset, help="even out the room's colour cast")
+    add("--top", choices=TOPS, default=unset, help="the filmed top, or a plain sweater over it")
+    add("--colour", default=unset, help=f"the top's: own, {', '.join(TOP_COLOURS)}, or a CSS colour")
+    add("--reset", action="store_true", help="first go back to the look that enrolment gave")
+    add("-o", "--out", metavar="FILE.avatar", help="write a copy (default: change AVATAR)")
 
 
 def _add_driving(parser: ArgumentParser, more_sources: str) -> None:

@@ -11,8 +11,10 @@ from typing import Any
 
 from ... import runtime as api
 from ...scene.errors import VisavisError
+from ...scene.style import LookStyle
 from ..options import Options, View
 from ..session.drive import listen
+from ..session.looks import described, enrolled
 from ..text import progress_bar, say
 
 ROOM_FOR_TWO = 1.5  # the width over the height from which the demo shows every shipped avatar
@@ -59,6 +61,14 @@ def train(given: Namespace) -> None:
 def export(given: Namespace) -> None:
     api.export(given.file, given.out)
     say(f"Wrote {given.out}.")
+
+
+def look(given: Namespace) -> None:
+    if (changes := chosen(given, LookStyle)) or given.reset or given.out:
+        avatar = api.set_look(given.avatar, given.out, given.reset, **changes)
+    else:
+        avatar = enrolled(given.avatar)
+    print(*described(avatar), sep="\n")
 
 
 def adapt(given: Namespace) -> None:

@@ -26,6 +26,7 @@ from ...scene.character import Character, SpringSimulation
 from ...scene.pose import RigidPose
 from ...scene.presence import Presence, stacked_poses
 from ...scene.storage.recording import Person
+from ...scene.style import UNCHANGED
 from .seating import Placed
 
 # While these joints are well below the picture, a third of the triangles need not be posed or drawn.
@@ -157,12 +158,18 @@ class AvatarBatch:
 
     def __init__(self) -> None:
         self._has_gpu = not is_software()
-        self._by_person: dict[tuple[Person, int, bool], _Instance] = {}
+        self._by_person: dict[tuple[Person, int, bool, bool], _Instance] = {}
         self._programs: dict[bool, AvatarProgram] = {}
         self._gpu_drawers: list[GpuAvatar] = []
 
-    def pose(self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = ()) -> None:
-        """Pose everyone, once a frame. `show` is the `View`'s style; those at `planted` keep their feet still."""
+    def pose(
+        self, placed: Sequence[Placed], show: str = "avatar", planted: Collection[int] = (), as_filmed: bool = False
+    ) -> None:
+        """Pose everyone, once a frame. `show` is the `View`'s style; those at `planted` keep their feet still.
+
+        `as_filmed` leaves out each look's `gains`.
+        """
+        self._as_filmed = as_filmed
         self._placed, self._show, self.on_gpu = placed, show, self._has_gpu and show == "avatar"
         self._keep_instances(placed)
         if self.on_gpu:
@@ -235,7 +242,7 @@ class AvatarBatch:
         for index, person in enumerate(each.person for each in placed):
             if person:
                 times[person] += 1
-                key = person, times[person], self.on_gpu
+                key = person, times[person], self.on_gpu, self._as_filmed
                 self._by_person[key] = self._instances[index] = earlier.pop(key, None) or self._new_instance(person)
         for instance in earlier.values():
             instance.drawer.release()
@@ -252,6 +259,7 @@ class AvatarBatch:
         look, on_gpu, stance = person.look, self.on_gpu, Stance(person.look.figure.skeleton)
         if isinstance(look, Character):
             return _Instance(RiggedAvatar(look, self._frame_data if on_gpu else None), stance, None)
+        look = replace(look, gains=UNCHANGED) if self._as_filmed else look
         program = self._programs[on_gpu] = self._programs.get(on_gpu) or AvatarProgram(on_gpu)
         drawer: AvatarDrawer = GpuAvatar(look, program, self._frame_data) if on_gpu else CpuAvatar(look, program)
         return _Instance(drawer, stance, SpringSimulation(HAIR_SPRINGS) if look.shells and look.shells.swing else None)

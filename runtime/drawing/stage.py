@@ -139,7 +139,9 @@ class _Tiles(Resource):
                 cameras.append(camera := mirrored(camera) if flipped else camera)
                 heads = {person: place.inverse() @ presence.head}
                 viewports.append(Viewport(tile, camera.within(place), heads, anchors))
-            compositor.avatars.pose([Placed.as_sent(*each) for each in presences.items()], view.show, planted)
+            compositor.avatars.pose(
+                [Placed.as_sent(*each) for each in presences.items()], view.show, planted, view.source
+            )
             compositor.avatars.decode(dict(enumerate(cameras)), exact=view.source)
         with compositor.stats.timing("draw"), canvas.drawing(size, smooth, self._colour):
             if self._backdrop:

@@ -39,7 +39,7 @@ MOTION_FPS = 30
 def export_avatar(file: Path, out: Path) -> None:
     avatar, builder = load_avatar(file), Builder()
     latents = np.array([from_arkit(avatar, weights) for weights in np.eye(len(ARKIT_NAMES))])
-    character = baked(avatar.look, latents, shut=from_arkit(avatar, 0.8 * marked("eyeBlink*")))
+    character = baked(avatar.styled or avatar.look, latents, shut=from_arkit(avatar, 0.8 * marked("eyeBlink*")))
     written = CharacterWriter(builder, character, avatar.name, ARKIT_NAMES)
     if out.suffix.lower() == ".vrm":
         written.as_vrm()

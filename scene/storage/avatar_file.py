@@ -1,6 +1,7 @@
 """The `.avatar` format, and a look as it is sent and recorded. docs/formats.md has the details."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
 from ..observation import LANDMARK_COUNT
 from ..presence import LATENT_SIZE, SHAPE_SIZE
+from ..restyling import restyled
+from ..style import UNCHANGED, LookStyle, Weakness
 from .containers import MAX_AVATAR_BYTES, Layout, Stored, flattened, from_bytes, grouped, to_bytes
 from .files import read_file, write_file
 
@@ -66,6 +69,7 @@ SIZE_LIMITS = {
     "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
     "creases": 64, "probes": 8192, "on_eyes": 1024, "on_mouth": 2048, "probe_modes": 32,
     "shell_vertices": 32768, "shell_faces": 65536, "covered": 131072 + 65536, "shell_bytes": 2**23,
+    "weaknesses": 32,
 }  # fmt: skip
 MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
@@ -146,7 +150,13 @@ _SHELLS: Layout = {
 _PERSON: Layout = {"name": ("u1", ("name",)), "arkit": ("f4", (len(ARKIT_NAMES), LATENT_SIZE))}
 _LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
-_OPTIONAL = {"probes": _PROBES, "shells": _SHELLS}
+_OPTIONAL: dict[str, Layout] = {
+    "probes": _PROBES,
+    "shells": _SHELLS,
+    "light": {"gains": ("f4", (3,))},
+    "style": {"row": ("f4", (len(LookStyle().row()),))},
+    "report": {"weaknesses": ("u1", ("weaknesses",))},
+}
 
 
 def stored_character(character: Character) -> Stored:
@@ -188,6 +198,10 @@ def avatar_to_bytes(avatar: Avatar) -> bytes:
     name = (avatar.name.encode(errors="replace") or b"avatar")[:MAX_NAME_BYTES]
     groups = _look_groups(avatar.look) | {"encoder": avatar.encoder, "flow": avatar.flow, "landmarks": avatar.landmarks}
     groups["person"] = {"name": np.frombuffer(name, np.uint8), "arkit": avatar.arkit}
+    if avatar.style != LookStyle():
+        groups["style"] = {"row": np.array(avatar.style.row())}
+    if avatar.weaknesses:
+        groups["report"] = {"weaknesses": np.array([list(Weakness).index(each) for each in avatar.weaknesses])}
     return to_bytes(_flattened(groups | {"probes": avatar.probes}, _AVATAR))
 
 
@@ -210,7 +224,11 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
     if not _SPREAD_M[0] < spreads_m.min() <= spreads_m.max() < _SPREAD_M[1]:
         raise VisavisError(f"{where}: the avatar is damaged: its landmarks are not the size of a face")
     look, arkit = _look(groups, where), groups["person"]["arkit"]
-    return Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
+    avatar = Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
+    weak = groups["report"]["weaknesses"].tolist() if "report" in groups else []
+    avatar = replace(avatar, weaknesses=tuple(each for place, each in enumerate(Weakness) if place in weak))
+    with naming(where):
+        return restyled(avatar, LookStyle.of_row(groups["style"]["row"].tolist())) if "style" in groups else avatar
 
 
 def look_to_bytes(look: Look | Character) -> bytes:
@@ -238,12 +256,14 @@ def _grouped(stored: Stored, layouts: dict[str, Layout], where: str) -> dict[str
 
 def _look_groups(look: Look) -> dict[str, Arrays]:
     surface, shells = {name: getattr(look, name) for name in _SURFACE}, vars(look.shells) if look.shells else {}
-    return {"look": surface, "decoder": look.decoder, "figure": vars(look.figure), "shells": shells}
+    light = {} if look.gains == UNCHANGED else {"gains": np.array(look.gains)}
+    return {"look": surface, "decoder": look.decoder, "figure": vars(look.figure), "shells": shells, "light": light}
 
 
 def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure, shells = Figure(**groups["figure"]), Shells(**groups["shells"]) if "shells" in groups else None
-    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells)
+    red, green, blue = groups["light"]["gains"].clip(0, 4).tolist() if "light" in groups else UNCHANGED
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, gains=(red, green, blue))
     regions, centres, local = look.decoder["region_centres"].shape
     features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
     tiles, modes, _ = look.decoder["tile_basis"].shape

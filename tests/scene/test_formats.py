@@ -15,6 +15,7 @@ from visavis.scene.ink.files import load_ink
 from visavis.scene.ink.stroke import Label
 from visavis.scene.presence import unpack
 from visavis.scene.storage.recording import load_recording
+from visavis.scene.style import LookStyle, Weakness
 
 FOLDER = ROOT / "tests/formats"
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
@@ -40,6 +41,10 @@ def test_an_avatar_is_read_driven_and_drawn(version):
     avatar = open_avatar(path := FOLDER / f"v{version}.avatar")
     assert avatar.name == "Zoë 李"
     check_look(avatar.look)
+    assert (
+        avatar.style == (LookStyle(), LookStyle(even=False, evening=(1.25, 1, 0.75)))[version - 1] and not avatar.styled
+    )
+    assert avatar.weaknesses == (Weakness.UNSEEN_SIDES,) * (version > 1)
     with Drive(avatar, source=None) as drive:
         assert [len(moment.packets) for moment in drive.moments(0.05)] == [1, 1]
     with closing(Stage.headless()) as stage:

@@ -11,6 +11,7 @@ from visavis.scene.body.figure import FIGURE_LAYOUT
 from visavis.scene.body.joints import HEAD
 from visavis.scene.storage import avatar_file
 from visavis.scene.storage.containers import flattened, to_bytes
+from visavis.scene.style import LookStyle
 
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
 FACES = np.array([[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]])
@@ -53,6 +54,8 @@ def small_arrays():
         "traits": np.tile([255, 0], (3, 1)), "bones": np.full((3, 4), HEAD), "weights": np.full((3, 4), 0.25),
         "covered": np.zeros(16), "picture_bytes": np.frombuffer(file.getvalue(), np.uint8),
     }  # fmt: skip
+    groups["light"]["gains"], groups["report"]["weaknesses"] = np.ones(3), [4]
+    groups["style"]["row"] = LookStyle(even=False, evening=(1.25, 1, 0.75)).row()
     groups["person"]["name"] = np.frombuffer("Zoë 李".encode(), np.uint8)
     return flattened(groups, layouts)
 

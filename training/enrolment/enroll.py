@@ -19,8 +19,11 @@ from ...capture.sources import Source, open_source
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress, Report, Stages
+from ...scene.restyling import restyled
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.storage.files import free_path, write_file
+from ...scene.style import LookStyle
+from .colour_cast import evening_gains
 from .effort import EFFORTS, Effort
 from .frames.coach import LONGEST_S, Coach
 from .frames.keyframe import Keyframe
@@ -116,7 +119,8 @@ def enroll(
         from .build import build_avatar
 
         with threadpool_limits(1):  # for the libraries that have only now been loaded
-            return build_avatar(out.stem, keyframes, effort, stages, height_m)
+            avatar = build_avatar(out.stem, keyframes, effort, stages, height_m)
+        return restyled(avatar, LookStyle(evening=evening_gains(keyframes)))
 
     def from_film(source: Source) -> tuple[Avatar, Findings]:
         length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)

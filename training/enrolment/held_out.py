@@ -79,9 +79,10 @@ def score_face(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray) ->
 class PreviewRenderer:
     """Draws one avatar, with no window. Pictures are (height, width, 3) uint8 RGB."""
 
-    def __init__(self, avatar: Avatar) -> None:
+    def __init__(self, avatar: Avatar, as_filmed: bool = False) -> None:
         make_headless_current()
-        self._avatar, self._decoder, self._renderer = avatar, FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
+        look = avatar.look if as_filmed else avatar.styled or avatar.look
+        self._avatar, self._decoder, self._renderer = avatar, FaceDecoder(look), AvatarRenderer(look)
 
     def picture(
         self, latent: np.ndarray, head: RigidPose, camera: Camera, turn: np.ndarray | None = None
@@ -195,7 +196,7 @@ def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison
 
 def _driven(avatar: Avatar, excerpts: list[Excerpt]) -> Iterator[tuple[Keyframe, np.ndarray]]:
     """Each frame, with the avatar as a peer would draw it from that frame's packet."""
-    with closing(PreviewRenderer(avatar)) as renderer:
+    with closing(PreviewRenderer(avatar, as_filmed=True)) as renderer:
         for excerpt in excerpts:
             solver = FaceSolver(avatar)
             for observation in excerpt.lead_in:

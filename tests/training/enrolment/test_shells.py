@@ -205,7 +205,7 @@ def test_three_photos_give_dark_hair_and_a_white_top_from_every_side_also_when_s
     avatar = open_avatar(enroll(photos, tmp_path / "a.avatar").avatar_path)
     assert len(look_to_bytes(avatar.look)) < 5e6
     for look in (avatar.look, reduced(avatar.look, COARSEST)):
-        with closing(PreviewRenderer(replace(avatar, look=look))) as renderer:
+        with closing(PreviewRenderer(replace(avatar, look=look), as_filmed=True)) as renderer:
             for camera in map(from_side, (0, 90, 180)):
                 picture = renderer.picture(np.zeros(32), HEAD, camera)
                 assert picture[57:67, 190:210].mean() < 90 and picture[350:390, 190:210].mean() > 170

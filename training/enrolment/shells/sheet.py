@@ -1,15 +1,13 @@
 """One skinned surface with its own picture: what the cutouts show of it, and the packing of several into `Shells`."""
 
 import functools
-import io
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import Image
 
-from ....scene.avatar import ShellLayer, Shells
+from ....scene.avatar import ShellLayer, Shells, encoded
 from ....scene.body.figure import BONE_COUNT, Figure, Skin
 from ....scene.body.joints import CHEST, HEAD
 from ....scene.body.skeleton import resting_body
@@ -20,7 +18,6 @@ from ..appearance.atlas import Chart
 from ..frames.matting import Cutout
 
 MARGIN_PX = 6  # round each sheet's picture, for filtering
-_QUALITY = 90
 _RIM_M = 0.01
 _LOOSE = 0.5
 _BEHIND_M = (0.006, 0.002)
@@ -141,9 +138,3 @@ def packed(parts: list[Painted], covered: np.ndarray) -> Shells:
         counts[part.layer], start = counts[part.layer] + len(columns[-1][0]), start + len(kept)
     faces, vertices, normals, uvs, traits, bones, weights = map(np.concatenate, zip(*columns, strict=True))
     return Shells(vertices, normals, faces, counts, uvs, traits, bones, weights, covered, encoded(atlas))
-
-
-def encoded(picture: np.ndarray) -> np.ndarray:
-    """An RGBA picture as WebP. Colours under a zero alpha are kept, since filtering mixes them in."""
-    Image.fromarray(picture).save(file := io.BytesIO(), "WEBP", quality=_QUALITY, exact=True, method=1)
-    return np.frombuffer(file.getvalue(), np.uint8)
