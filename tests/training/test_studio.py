@@ -78,3 +78,17 @@ def test_a_film_holds_the_frames_that_its_seed_gives(studio, tmp_path):
 def test_the_command_names_missing_data(tmp_path):
     with pytest.raises(SystemExit, match=r"ict_head\.npz: cannot read"):
         main([str(tmp_path), "lps", "--take", "demo", "-o", str(tmp_path / "out.mp4")])
+
+
+@pytest.mark.slow
+def test_a_styled_subject_has_hair_glasses_and_a_collar_on_the_same_face(studio, data):
+    styled, camera = Studio(data / "studio", "lps", styled=True), CAMERAS["desk"].cropped(0, 0, 600, 540, zoom=0.5)
+    for head in (head_pose(0), head_pose(35)):
+        plain, dressed = (each.render(weights_of(), head, camera, LIGHT).mean(axis=2) for each in (studio, styled))
+        rest, marks = studio.head.rest, studio.head.landmarks
+        crown, bridge = rest[rest[:, 1].argmax()] + (0, 0.006, 0), (0, 0.007, rest[marks[27], 2] + 0.008)
+        x, y = camera.project(head.apply(np.array([crown, bridge, rest[marks[51]]]))).astype(int).T
+        assert (dressed[y, x] < 0.7 * plain[y, x]).tolist() == [True, True, False]
+    collar = styled.figure.rest[len(rest) :][styled.figure.head_share[len(rest) :] == 0]
+    assert collar[:, 1].max() > studio.figure.rest[len(rest) :, 1].max() + 0.01
+    styled.release()

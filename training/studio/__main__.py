@@ -15,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m visavis.training.studio", description="Film a studio subject.")
     parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
     parser.add_argument("subject", choices=LOOKS)
+    parser.add_argument("--styled", action="store_true", help="with strands of hair, and any glasses and collar")
     parser.add_argument("--take", choices=TAKES, default="enrolment")
     parser.add_argument("--camera", choices=CAMERAS, default="webcam")
     parser.add_argument("--light", choices=LIGHTS, default="daylight")
@@ -26,12 +27,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if not options.rig and options.out.suffix.lower() != ".mp4":
         parser.error(f"{options.out}: the film must be an .mp4 file")
+    if options.rig and options.styled:
+        parser.error("a rig's tracked mesh has no hair, glasses or collar; leave out --styled")
     if options.seed < 0 or options.every < 1 or not 0 <= options.noise <= 255:
         parser.error("--seed must be 0 or more, --every 1 or more, and --noise from 0 to 255")
     try:
         take = TAKES[options.take](options.data / "performances/livelinkface_rom", options.seed)
         take, light = take.thinned(options.every), LIGHTS[options.light]
-        studio = Studio(options.data / "studio", options.subject)
+        studio = Studio(options.data / "studio", options.subject, options.styled)
         if options.rig:
             write_capture(studio, take, light, LAYOUTS[options.rig], options.out)
         else:

@@ -24,9 +24,10 @@ from ...scene.storage.files import written_whole
 from ..common.rasterise import rasterise
 from ..common.template import weights_of
 from . import shaders
+from .hair import Strands
 from .head import LOWER_LIP, NECK, UPPER_LIDS, UPPER_LIP, StudioHead, Truth
 from .surfaces import StudioMesh
-from .takes import FPS, LOOKS, Light, Take
+from .takes import FPS, LOOKS, STYLES, Light, Take
 
 _COUNT = 72
 _SIDE_PX, _REACH_M, _CENTRE = 320, 0.27, np.array([0.0, -0.09, -0.07])
@@ -40,12 +41,9 @@ _UP, _TURN = 1 - (2 * np.arange(_COUNT) + 1) / _COUNT, np.arange(_COUNT) * np.pi
 _DIRECTIONS = np.c_[np.sqrt(1 - _UP**2) * np.sin(_TURN), _UP, np.sqrt(1 - _UP**2) * np.cos(_TURN)]
 
 
-def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Visibility: how unblocked each direction is from each vertex, (V, directions)."""
-    normals = vertex_normals(vertices, faces)
-    # Lifted by about a pixel, or a surface would shadow itself.
-    probes = vertices + 0.002 * normals - _CENTRE
-    sky = np.empty((len(vertices), _COUNT), np.float32)
+def _unblocked(vertices: np.ndarray, faces: np.ndarray, probes: np.ndarray, hair: Strands | None) -> np.ndarray:
+    """How much light passes the mesh and the `hair` from each direction to each of `probes`, (N, directions)."""
+    sky = np.empty((len(probes), _COUNT), np.float32)
     for index, direction in enumerate(_DIRECTIONS):
         across = np.cross((0, 1, 0), direction) / np.hypot(direction[0], direction[2])
         to_view = np.eye(4)
@@ -53,11 +51,20 @@ def open_sky(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
         to_view[:3, 3] = -to_view[:3, :3] @ _CENTRE
         raised = (vertices - _CENTRE) @ to_view[:3, :3].T + 4  # so that the empty picture's 0 is far below
         nearest = rasterise(faces, vertices, raised, np.diag([1, 1, -0.3, 1]) @ to_view, (_SIDE_PX, _SIDE_PX))
-        x, y, height = to_view[:3, :3] @ probes.T
+        x, y, height = to_view[:3, :3] @ (probes - _CENTRE).T
         row, column = ((np.stack([-y, x]) + 1) * _SIDE_PX / 2).astype(int).clip(0, _SIDE_PX - 1)
         covered_m = (nearest[row, column, 2] - 4 - height) * _REACH_M
         sky[:, index] = np.where(np.maximum(abs(x), abs(y)) < 1, np.clip(1 - covered_m / 0.004, 0, 1), 1)
+        if hair:
+            sky[:, index] *= hair.passing(probes, to_view[:3, :3] * _REACH_M)
+    return sky
 
+
+def open_sky(vertices: np.ndarray, faces: np.ndarray, hair: Strands | None = None) -> np.ndarray:
+    """Visibility: how unblocked each direction is from each vertex, (V, directions)."""
+    normals = vertex_normals(vertices, faces)
+    # Lifted by about a pixel, or a surface would shadow itself.
+    sky = _unblocked(vertices, faces, vertices + 0.002 * normals, hair)
     # The shader already darkens what faces away from a lamp, so below the horizon counts as the mean of above it.
     facing = np.maximum(normals @ _DIRECTIONS.T, 0) + 1e-6
     mean = (sky * facing).sum(axis=1, keepdims=True) / facing.sum(axis=1, keepdims=True)
@@ -70,14 +77,37 @@ def lamp_weights(toward: np.ndarray) -> np.ndarray:
     return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
-class Studio(Resource):
-    """Draws one subject from the studio data in `folder`, on the thread that made it. Free it with `release`."""
+class HairRenderer(Resource):
+    """Draws a figure's strands. What hangs below the ears follows the chest more than the head."""
 
-    def __init__(self, folder: Path, subject: str) -> None:
+    def __init__(self, figure: StudioMesh, hair: Strands) -> None:
+        self._points, self._shape = hair.points.reshape(-1, 3), hair.points.shape
+        self._head_share = smoothstep(-0.2, -0.03, self._points[:, 1])
+        self._sky = _unblocked(figure.rest, figure.solid_faces, self._points, hair)
+        self._program = Program(shaders.HAIR_VERTEX, shaders.HAIR)
+        points, colours = (each.reshape(-1, 3).repeat(2, axis=0) for each in (hair.points, hair.colours))
+        self._mesh = Mesh(hair.faces(), *[points] * 3, np.outer(hair.width_m, (-0.5, 0.5)).reshape(-1, 1), colours)
+
+    def draw(self, head: RigidPose, toward: np.ndarray, uniforms: dict) -> None:
+        points = pose_bust(self._points, self._head_share, NECK, head).astype(np.float32)
+        along = unit(np.gradient(points.reshape(self._shape), axis=1)).reshape(-1, 3)
+        for location, values in enumerate((points, along, 0.05 + self._sky @ lamp_weights(toward @ head.rotation))):
+            self._mesh.write(location, values.repeat(2, axis=0))
+        self._program.use(**uniforms)
+        self._mesh.draw()
+
+
+class Studio(Resource):
+    """Draws one subject from the studio data in `folder`, on the thread that made it. Free it with `release`.
+
+    A `styled` subject has strands of hair, and perhaps glasses, a collar and patterned cloth.
+    """
+
+    def __init__(self, folder: Path, subject: str, styled: bool = False) -> None:
         if subject not in LOOKS:
             raise VisavisError(f"{subject}: not a studio subject; they are {', '.join(LOOKS)}")
         self.head = head = StudioHead(folder, subject)
-        self.figure = figure = StudioMesh(head, folder, subject, LOOKS[subject])
+        self.figure = figure = StudioMesh(head, folder, subject, LOOKS[subject], STYLES[subject] if styled else None)
         mouth = head.faces[head.part("mouth_socket", "gums_tongue", "teeth")]
         sockets = [np.unique(head.faces[head.part(name)]) for name in ("eye_socket_L", "eye_socket_R")]
         self._eyes = [np.concatenate(pair) for pair in zip(head.eyeballs, sockets, strict=True)]
@@ -87,13 +117,14 @@ class Studio(Resource):
         make_headless_current()
         # Lips and lids uncover skin that is in the dark at rest, so shadows are blended from two shapes.
         shapes = (figure.rest, figure.dressed(head.vertices(_GAPING)))
-        skies = [figure.blur @ (figure.blur @ open_sky(shape, figure.solid_faces)) for shape in shapes]
+        skies = [figure.blur @ (figure.blur @ open_sky(shape, figure.solid_faces, figure.strands)) for shape in shapes]
         self._skies = np.stack(skies)[:, self._outer]
         self._programs = {shader: Program(shaders.VERTEX, shader) for shader in {s.shader for s in figure.surfaces}}
         self._textures = [Texture(surface.picture) for surface in figure.surfaces]
         self._meshes = [Mesh(s.faces, *[figure.rest[s.source]] * 2, s.paint, s.uvs, s.paint) for s in figure.surfaces]
         self._programs[shaders.WALL] = Program(shaders.WALL_VERTEX, shaders.WALL)
         self._wall = Mesh(np.array([[0, 1, 2]]), np.array([[-1, -1], [3, -1], [-1, 3]]))
+        self._hair = figure.strands and HairRenderer(figure, figure.strands)
         self._target = Target((1, 1))
 
     def truth(self, weights: np.ndarray) -> Truth:
@@ -121,6 +152,8 @@ class Studio(Resource):
             if surface.shader == shaders.MOUTH:
                 GL.glDisable(GL.GL_CULL_FACE)
             if surface.shader == shaders.LASHES:
+                if self._hair:
+                    self._hair.draw(head, toward, uniforms)
                 self._programs[shaders.WALL].use(wall=light.wall, toward_key=toward[0])
                 self._wall.draw()
                 GL.glEnable(GL.GL_BLEND)

@@ -94,8 +94,28 @@ void main() { colour = vec4(developed(paint.rgb * (key + ambient)).rgb, paint.a 
 CLOTH = _COMMON + """
 void main() {
     vec3 n = normalize(normal);
-    float weave = 0.6 + 0.8 * texture(picture, uv).r;
+    vec4 texel = texture(picture, uv);
+    float weave = (0.6 + 0.8 * texel.r) * texel.g;
     colour = developed(paint.rgb * weave * (1 + 0.8 * grazing(n)) * diffuse(n, vec3(0.25), vec3(shade.x)));
+}
+"""  # fmt: skip
+
+# A strand is a ribbon that faces the eye. Its normal is its direction, and uv.x how far a vertex lies from its middle.
+HAIR_VERTEX = VERTEX.replace("uniform mat4", "uniform vec3 eye;\nuniform mat4").replace(
+    "vec4(position, 1)", "vec4(position + uv.x * normalize(cross(normal, eye - position)), 1)"
+)
+
+# paint: the colour. The light is Kajiya and Kay's, with a white highlight and a broader one in the hair's colour.
+HAIR = _COMMON + """
+vec3 lit(vec3 along, vec3 toward) {
+    float facing = dot(along, toward), off = dot(along, normalize(toward + normalize(eye - position)));
+    float white = 1 / (1 + 70 * off * off), tinted = 1 / (1 + 14 * (off - 0.15) * (off - 0.15));
+    return paint.rgb * (0.8 * (1 - 0.6 * facing * facing) + tinted * tinted) + 0.05 * white * white;
+}
+void main() {
+    vec3 along = normalize(normal);
+    vec3 light = key * shade.x * lit(along, toward_key) + fill * shade.y * lit(along, toward_fill);
+    colour = developed(light + ambient * shade.z * (2 * paint.rgb + 0.02));
 }
 """  # fmt: skip
 

@@ -15,8 +15,10 @@ from ...capture.video.photos import load_still
 from ...scene.mesh import smoothstep, split_seams, vertex_normals
 from ..common.meshes import tube_faces
 from . import shaders
+from .hair import grow, scalp
 from .head import StudioHead
-from .takes import Appearance
+from .takes import Appearance, Outfit
+from .wardrobe import Tube, glasses, shirt_front, tube_mesh
 
 _AROUND = np.linspace(-np.pi, np.pi, 96, endpoint=False)  # from the front, towards the subject's left
 _AXIS_Z = -0.088
@@ -154,6 +156,13 @@ def with_gloss(picture: np.ndarray) -> np.ndarray:
     return np.dstack([picture, gloss.clip(0, 255).astype(np.uint8)])
 
 
+def woven(upright: float, level: float) -> np.ndarray:
+    """A cloth's picture, with stripes that are so much darker. Red holds the grain, and green the stripes."""
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(128, 24, (512, 512)), (0, 0), 0.8)
+    rows, columns = (smoothstep(0, 0.7, np.sin(np.arange(512) * 2 * np.pi / period)) for period in (11, 15))
+    return np.dstack([grain, 255 * np.outer(1 - level * rows, 1 - upright * columns), grain])
+
+
 def read_eye(path: Path) -> np.ndarray:
     """An eye's texture, shrunk so that it does not shimmer, with its vivid iris toned down."""
     image = cv2.resize(_picture(path), (160, 160), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -187,34 +196,48 @@ class MaterialSurface:
 
 
 class StudioMesh:
-    """A subject's head and shirt as one mesh, the head's vertices first, cut into surfaces of one material each."""
+    """A subject's head and clothes as one mesh, the head's vertices first, cut into surfaces of one material each."""
 
-    def __init__(self, head: StudioHead, folder: Path, subject: str, look: Appearance) -> None:
+    def __init__(self, head: StudioHead, folder: Path, subject: str, look: Appearance, style: Outfit | None) -> None:
         skin = head.faces[head.part("face", "head_neck")]
         ring = neckline(head.rest, skin)
-        self._shirt, shirt_faces, dye = shirt_mesh(ring, look.build)
-        shirt_faces = shirt_faces + len(head.rest)
+        self._worn, shirt_faces, dye = shirt_mesh(ring, look.build)
+        shirt_faces, shirt = shirt_faces + len(head.rest), self._worn.reshape(-1, len(ring), 3)
+        cloth, buttons = shirt_front(np.delete(shirt, [0, 1, 4], axis=0)) if style and style.collar else ([], [])
+        cloth_faces, button_faces = (self._wear(tubes, len(head.rest)) for tubes in (cloth, buttons))
+        shirt_faces, on_chest = np.concatenate([shirt_faces, cloth_faces]), len(self._worn)
+        frame_faces = self._wear(glasses(head) if style and style.glasses else [], len(head.rest))
         self._moving = smoothstep(0, 0.02, above_collar(head.rest))[:, None]
         self._fixed = tucked_in(head.rest, ring) - head.rest * self._moving
-        self.outer_faces = np.concatenate([skin, shirt_faces])
-        self.blur = _neighbour_mean(self.outer_faces, len(head.rest) + len(self._shirt))
+        self.outer_faces = np.concatenate([skin, shirt_faces, button_faces, frame_faces])
+        self.blur = _neighbour_mean(self.outer_faces, len(head.rest) + len(self._worn))
 
         tiles = read_skin(head, folder, subject, look.painted_collar)
-        hair = np.pad(painted_hair(head, tiles) * (look.hair_m > 0), (0, len(self._shirt)))
+        painted = painted_hair(head, tiles) * (look.hair_m > 0)
+        hair = np.pad(painted, (0, len(self._worn)))
         for _ in range(12):
             hair = self.blur @ hair
         hair = smoothstep(0.3, 1, hair[: len(head.rest)])
-        self._fixed += look.hair_m * hair[:, None] * vertex_normals(head.rest, skin)
+        self._fixed += (0 if style else look.hair_m) * hair[:, None] * vertex_normals(head.rest, skin)
         self.rest = rest = self.dressed(head.rest)
+        hair = np.maximum(hair, scalp(head.rest)) if style else hair
+        rooted = skin[np.maximum(hair, painted)[skin].min(axis=1) > 0.3]
+        self.strands = style and grow(style.hair, rest, rooted, np.concatenate([skin, shirt_faces]))
 
         self.surfaces = []
         for tile, gain in zip(tiles, seam_gains(head, tiles), strict=True):
-            paint = np.column_stack([gain * look.skin_gain, hair])[tile.source]
+            gain = gain * look.skin_gain
+            if style and not look.hair_m:  # a bald scalp would shine through the strands
+                gain += hair[:, None] ** 2 * (1.5 * np.array(style.hair.colour) - gain)
+            paint = np.column_stack([gain, hair])[tile.source]
             picture = with_gloss(tile.picture)
             self.surfaces.append(MaterialSurface(shaders.SKIN, picture, tile.faces, tile.source, tile.uvs, paint))
-        weave = cv2.GaussianBlur(np.random.default_rng(0).normal(128, 24, (512, 512)), (0, 0), 0.8)[..., None]
-        cloth = np.concatenate([np.zeros_like(head.rest), dye[:, None] * look.shirt])
-        self._add(shaders.CLOTH, shirt_faces, cloth, 0, (weave, rest[:, :2] * (1.8, -1.3) + (0.5, -0.1)))
+        dye = np.pad(dye, (len(head.rest), len(self._worn) - len(dye)), constant_values=1.2)[:, None]
+        weave = woven(*style.stripes if style else (0, 0)), rest[:, :2] * (1.8, -1.3) + (0.5, -0.1)
+        self._add(shaders.CLOTH, shirt_faces, dye * (style or look).shirt, 0, weave)
+        for faces, colour in ((button_faces, (0.7, 0.68, 0.62)), (frame_faces, style and style.glasses)):
+            if colour and len(faces):
+                self._add(shaders.MOUTH, faces, colour, 0.25)
         iris = read_eye(folder / f"eye_{look.eyes}.jpg")
         for name, centre in zip(("eyeball_L", "eyeball_R"), head.eye_centres, strict=True):
             # A pupil that looks straight ahead sits a little outside the eyeball's axis; on it, the eyes look crossed.
@@ -233,11 +256,19 @@ class StudioMesh:
 
         # The head takes over along the neck: under the jaw at the front, and at the base of the skull behind.
         self.head_share = smoothstep(0.002, 0.062, above_collar(rest))
-        self.head_share[len(head.rest) :] = 0
+        self.head_share[len(head.rest) :] = np.arange(len(self._worn)) >= on_chest
 
     def dressed(self, vertices: np.ndarray) -> np.ndarray:
-        """The vertices of head and shirt together, in the head's frame, for the bare head's `vertices`."""
-        return np.concatenate([vertices * self._moving + self._fixed, self._shirt], dtype=np.float32)
+        """The vertices of head and clothes together, in the head's frame, for the bare head's `vertices`."""
+        return np.concatenate([vertices * self._moving + self._fixed, self._worn], dtype=np.float32)
+
+    def _wear(self, tubes: list[Tube], first: int) -> np.ndarray:
+        """Add `tubes` to what is worn, whose vertices are counted from `first`, and return their faces."""
+        added = [np.empty((0, 3), int)]
+        for vertices, faces in map(tube_mesh, tubes):
+            added.append(faces + first + len(self._worn))
+            self._worn = np.concatenate([self._worn, vertices])
+        return np.concatenate(added)
 
     def _add(
         self, shader: str, faces: np.ndarray, colour: ArrayLike, extra: ArrayLike, texture: tuple | None = None

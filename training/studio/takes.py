@@ -4,7 +4,7 @@ The subject rests at the room's origin and faces +Z. A take is a sum of ARKit we
 same seed gives the same take.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +65,32 @@ class Appearance:
     painted_collar: bool = True  # whether the skin has clothes on its neck that must be painted out
 
 
+@dataclass(frozen=True, slots=True)
+class Haircut:
+    colour: Triple  # linear RGB
+    top_m: float  # the length of the hair on top
+    sides_m: float
+    volume_m: float  # how far it stands off the crown
+    steps: int  # the points along a strand
+    strand_m: float  # a strand's width
+    parting_m: float = 0.03  # to the subject's left
+    stiffness_m: float = 0.5  # the length over which it droops
+    spring: float = 0.0  # 0 follows the comb; over 1 grows straight out
+    clumping: float = 0.4
+    curl_m: float = 0.0  # the radius of its waves
+    curl_pitch_m: float = 0.1
+    ringlets: bool = False  # whether each lock winds by itself, and does not wave with the rest
+
+
+@dataclass(frozen=True, slots=True)
+class Outfit:
+    hair: Haircut
+    shirt: Triple  # linear RGB
+    stripes: tuple[float, float] = (0, 0)  # how much darker the cloth's upright and level stripes are
+    collar: bool = True
+    glasses: Triple | None = None  # the frame's colour
+
+
 def _camera(size: tuple[int, int], yaw_deg: float, pitch_deg: float, distance_m: float, span_m: float) -> Camera:
     aim = RigidPose(np.eye(3), np.array([0.0, -0.035, 0.0]))
     return Camera.orbiting(size, aim, yaw_deg, pitch_deg, distance_m, span_m)
@@ -74,6 +100,7 @@ CAMERAS = {
     "webcam": _camera((960, 720), 0, 4, 0.58, 0.4),
     "laptop": _camera((640, 480), -7, -9, 0.48, 0.42),
     "portrait": _camera((720, 960), 5, 3, 1.1, 0.36),
+    "desk": _camera((1200, 1080), 0, 4, 0.62, 0.46),  # with room for big hair
 }
 
 LIGHTS = {
@@ -98,6 +125,18 @@ LOOKS = {
     "Black_M_1": Appearance("brown", (0.16, 0.04, 0.045), (1.45, 1.3, 1.4), 0.008, 0.98),
     "Hispanic_F_1": Appearance("brownlight", (0.15, 0.04, 0.08), (0.72, 0.76, 0.78), 0.012, 0.86),
     "MENA_M_1": Appearance("brown", (0.06, 0.09, 0.055), (0.8, 0.84, 0.8), 0.012, 0.95),
+}
+
+_SHORT = Haircut((0.095, 0.05, 0.024), 0.06, 0.022, 0.015, 6, 0.001, 0.036, clumping=0.25)
+_LONG = Haircut((0.022, 0.014, 0.011), 0.33, 0.24, 0.014, 16, 0.0017, 0.012, 0.03, curl_m=0.002)
+_CURLY = Haircut((0.034, 0.017, 0.009), 0.062, 0.078, 0.025, 22, 0.0017, 0.0, 0.07, 1.6, 0.7, 0.005, 0.021, True)
+STYLES = {
+    "lps": Outfit(_SHORT, (0.13, 0.24, 0.42), (0.22, 0.22), glasses=(0.022, 0.012, 0.008)),
+    "Asian_F_1": Outfit(_LONG, (0.6, 0.6, 0.56), (0, 0.8), collar=False, glasses=(0.16, 0.02, 0.02)),
+    "Black_F_1": Outfit(_CURLY, (0.5, 0.27, 0.04)),
+    "Black_M_1": Outfit(replace(_CURLY, top_m=0.022, sides_m=0.01, volume_m=0.008, steps=8, curl_m=0.002), (0.6,) * 3),
+    "Hispanic_F_1": Outfit(replace(_LONG, colour=(0.05, 0.022, 0.011), curl_m=0.007), (0.04, 0.14, 0.12)),
+    "MENA_M_1": Outfit(replace(_SHORT, colour=(0.016, 0.013, 0.012)), (0.25, 0.05, 0.05), (0.5, 0.5)),
 }
 
 
