@@ -35,14 +35,14 @@ from visavis.scene.storage.containers import load_arrays
 from visavis.scene.storage.files import asset
 from visavis.training.common.flow_prior import Kind, fresh_prior, train_prior
 from visavis.training.common.template import Part, load_template, weights_of
-from visavis.training.demo_assets import DEMO_AVATARS
+from visavis.training.demo_assets import DEMO_AVATARS, enrolment_film
 from visavis.training.enrolment.frames.selection import Collector, watched
 from visavis.training.enrolment.geometry.shapes import fit_shapes, start_tracking
 from visavis.training.enrolment.latent import make_examples, summary_layer
 from visavis.training.headset.adapt import Adaptation
 from visavis.training.headset.filming import CODE_NOISE_MM, film_headset
 from visavis.training.headset.heads import StudioHeads
-from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, Take, film, frames
+from visavis.training.studio import CAMERAS, FPS, LIGHTS, TAKES, Studio, Take, frames
 from visavis.training.studio.head import eye_turns
 
 EVERY, PLACEMENTS, SLIP_MM = 5, 4, 5.0
@@ -254,14 +254,13 @@ def main():
     for number, (name, subject) in enumerate(DEMO_AVATARS.items()):
         avatar, heads = load_avatar(asset(f"{name}.avatar")), StudioHeads(options.data / "studio", subject)
         studio, truth, likeness = (
-            Studio(options.data / "studio", subject),
+            Studio(options.data / "studio", subject, styled=True),
             Truth(avatar, heads, take.weights),
             Likeness(avatar),
         )
         placed, shots = webcam_view(studio, avatar, take)
         with tempfile.TemporaryDirectory() as scratch:
-            if not (video := (options.films or Path(scratch)) / f"{subject}_enrolment.mp4").exists():
-                film(studio, TAKES["enrolment"](recordings), CAMERAS["webcam"], LIGHTS["daylight"], video)
+            video = enrolment_film(options.data, subject, options.films or Path(scratch))
             runs = [("Landmarks", from_landmarks(avatar, landmark_priors(avatar, video), placed), 0, 2)]
         studio.release()
         placements = from_headset(avatar, heads, take.weights, 1000 + PLACEMENTS * number)

@@ -22,6 +22,7 @@ from visavis.scene.face.landmarks import OVAL
 from visavis.scene.observation import Frame
 from visavis.scene.pose import RigidPose, fit_similarity, from_vectors
 from visavis.scene.storage.avatar_file import load_avatar
+from visavis.training import demo_assets
 from visavis.training.common.meshes import nearest_places
 from visavis.training.common.rig_formats import LAYOUTS
 from visavis.training.common.template import load_template
@@ -112,9 +113,12 @@ class FaceRegion:
 class Sitting:
     """One subject's test take, in pictures that are drawn once and serve every avatar."""
 
-    def __init__(self, subject):
-        (camera, light), self.studio = SETUPS[subject], Studio(DATA / "studio", subject)
-        self.camera, self.light, self._observations = CAMERAS[camera], LIGHTS[light], {}
+    def __init__(self, subject, styled=False):
+        (camera, light), self.studio = SETUPS[subject], Studio(DATA / "studio", subject, styled)
+        self.camera, self.light = (
+            (demo_assets.CAMERA, demo_assets.LIGHT) if styled else (CAMERAS[camera], LIGHTS[light])
+        )
+        self._observations = {}
         self._elsewhere = CAMERAS[ANOTHER[camera]], LIGHTS[ANOTHER[light]]
         self.region = FaceRegion(self.studio.head)
         self.take, self._pictures = TAKES["test"](DATA / "performances/livelinkface_rom"), {}
@@ -153,6 +157,16 @@ class Sitting:
             if scored:
                 yield index, side_deg, presence
 
+    def placed(self, avatar, decoder, presence, index, yaws_deg):
+        """The face's distances from the truth, and cameras that see the avatar as those at `yaws_deg` see the truth."""
+        vertices = decoder.decode(presence.face, view_direction(presence.head)).vertices
+        marks, truth = landmarks_of(avatar, presence), self.studio.head.vertices(self.take.weights[index])
+        pose, scale, distances_m = self.region.aligned(vertices, avatar.look.faces, marks, truth)
+        eyes = (self.camera_at(yaw_deg).within(self.head(index) @ pose) for yaw_deg in yaws_deg)
+        return distances_m, [
+            replace(eye, pose=presence.head @ RigidPose(eye.pose.rotation, eye.pose.position / scale)) for eye in eyes
+        ]
+
     def psnr(self, drawn, index, turn_deg=0, yaw_deg=0, align=False):
         vertices = self.head(index, turn_deg).apply(self.studio.head.vertices(self.take.weights[index]))
         face, truth = self.region.mask(vertices, self.camera_at(yaw_deg)), self.picture(index, turn_deg, yaw_deg)
@@ -187,13 +201,9 @@ def score(avatar, sitting):
     for (index, side_deg, presence), (*_, turned) in zip(
         sitting.drive(avatar), sitting.drive(avatar, True), strict=True
     ):
-        vertices = decoder.decode(presence.face, view_direction(presence.head)).vertices
-        marks, truth = landmarks_of(avatar, presence), sitting.studio.head.vertices(sitting.take.weights[index])
-        pose, scale, distances_m = sitting.region.aligned(vertices, avatar.look.faces, marks, truth)
+        distances_m, eyes = sitting.placed(avatar, decoder, presence, index, (0, side_deg))
         rows.append([1000 * distances_m.mean()])
-        for yaw_deg in (0, side_deg):
-            eye = sitting.camera_at(yaw_deg).within(sitting.head(index) @ pose)
-            eye = replace(eye, pose=presence.head @ RigidPose(eye.pose.rotation, eye.pose.position / scale))
+        for yaw_deg, eye in zip((0, side_deg), eyes, strict=True):
             rows[-1].append(sitting.psnr(drawn(presence, eye), index, yaw_deg=yaw_deg, align=True))
         rows[-1] += [sitting.psnr(drawn(presence, source), index), sitting.psnr(drawn(turned, source), index, side_deg)]
     renderer.release()
