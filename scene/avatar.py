@@ -10,6 +10,7 @@ import numpy as np
 
 from .body.figure import BONE_COUNT, Figure
 from .body.joints import HEAD
+from .camera import SourceLens
 from .character import Character, Springs, decoded_pictures
 from .style import UNCHANGED, Gains, LookStyle, Weakness
 
@@ -35,9 +36,11 @@ class ShellLayer(IntEnum):
     """The parts of `Shells`, in the order of drawing."""
 
     CLOTH = 0  # the top, which lies on the body
-    FINS = 1  # flat cards that stand out of the hair, and show while they face the viewer: its soft outline
+    FINS = 1  # strips that stand out of the hair, and show while they face the viewer: its soft outline
     HAIR = 2  # it fades where it is seen edge-on
-    GLASSES = 3  # the frame and its arms, seen from either side
+    TOP_CARDS = 3  # as the next, where they show the top
+    CARDS = 4  # reliefs with what the surfaces miss of each filmed view, which show only from near that view
+    GLASSES = 5  # the frame and its arms, seen from either side
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,10 @@ class Shells:
     def faces_of(self, layer: ShellLayer) -> range:
         return range(int(self.face_counts[:layer].sum()), int(self.face_counts[: layer + 1].sum()))
 
+    def without(self, layer: ShellLayer) -> "Shells":
+        counts = self.face_counts * (np.arange(len(ShellLayer)) != layer)
+        return replace(self, faces=np.delete(self.faces, self.faces_of(layer), 0), face_counts=counts)
+
     def on(self, figure: Figure) -> Figure:
         """The shells as a mesh on `figure`'s skeleton."""
         arrays = {name: getattr(self, name) for name in ("vertices", "normals", "faces", "bones", "weights")}
@@ -92,6 +99,7 @@ class Look:
     figure: Figure
     shells: Shells | None = None  # a capture rig's avatar has none: its hair and clothes are in `texture`
     gains: Gains = UNCHANGED  # on all that is drawn, except in the Source view
+    lens: SourceLens | None = None  # that its source was taken to have, unless that was the usual one
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -16,6 +16,14 @@ SOURCE_FOCAL_PER_LONG_SIDE = 1.2
 NEAR_M, FAR_M = 0.05, 30.0
 
 
+@dataclass(frozen=True, slots=True)
+class SourceLens:
+    """The focal length for sources of one size, in place of the usual one. A cropped video needs it."""
+
+    size: tuple[int, int]
+    focal_px: float
+
+
 @dataclass(frozen=True)
 class Camera:
     width: int
@@ -25,9 +33,10 @@ class Camera:
     pose: RigidPose = field(default_factory=RigidPose.identity)  # in the room's frame
 
     @staticmethod
-    def of_source(width: int, height: int) -> "Camera":
+    def of_source(width: int, height: int, lens: SourceLens | None = None) -> "Camera":
         """The pinhole camera that is assumed for a video of this size."""
-        return Camera(width, height, SOURCE_FOCAL_PER_LONG_SIDE * max(width, height), (width / 2, height / 2))
+        known = lens.focal_px if lens and lens.size == (width, height) else None
+        return Camera(width, height, known or SOURCE_FOCAL_PER_LONG_SIDE * max(width, height), (width / 2, height / 2))
 
     @staticmethod
     def orbiting(

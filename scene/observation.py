@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .camera import Camera, SourceLens
 from .face.crops import NONE_HIDDEN, FaceCrop, Hidden, crop_eyes, hidden_in_picture
 
 LANDMARK_COUNT = 478
@@ -53,6 +54,11 @@ class Observation:
     hands: Hands = (None, None)
     face: FaceCrop | None = None  # if there was a picture
     hidden: Hidden = NONE_HIDDEN  # the parts whose landmarks are made up
+    lens: SourceLens | None = None
+
+    @property
+    def camera(self) -> Camera:
+        return Camera.of_source(*self.size, self.lens)
 
     @staticmethod
     def of(frame: Frame, landmarks: np.ndarray | None) -> "Observation":

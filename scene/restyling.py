@@ -105,7 +105,7 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
     colours = figure.colours.copy()
     colours[: len(bust)][(below_m(bust) > 0) & (sweater | (_gaps(colours[: len(bust), :3], own)[0] < 0.5)), :3] = wanted
     picture_bytes = encoded(repainted(shells.picture, shells.uvs, cloth, shells.vertices))
-    shells = replace(shells, traits=traits, picture_bytes=picture_bytes)
+    shells = replace(shells, traits=traits, picture_bytes=picture_bytes).without(ShellLayer.TOP_CARDS)
     return replace(look, texture=texture, figure=replace(figure, colours=colours), shells=shells)
 
 

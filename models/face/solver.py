@@ -23,7 +23,7 @@ class FaceSolver:
     """Drives one avatar from one stream of observations."""
 
     def __init__(self, avatar: Avatar) -> None:
-        self._neutral = avatar.landmarks["neutral"]
+        self._neutral, self._lens = avatar.landmarks["neutral"], avatar.look.lens
         self._calibration = Calibration(avatar)
         self._eyes = EyeReader()
         self._fit = LatentFit(avatar)
@@ -34,7 +34,7 @@ class FaceSolver:
 
     def solve(self, observation: Observation) -> Presence:
         """The presence, in the frame of `Camera.of_source`, for an observation that has landmarks."""
-        camera = Camera.of_source(*observation.size)
+        camera = Camera.of_source(*observation.size, self._lens)
         aligned, head = align(self._eyes.landmarks(observation), camera, self._neutral)
         aligned = self._calibration.retarget(observation.time_s, aligned, observation.face, observation.hidden)
         fitted = self._fit.fit(aligned, head)

@@ -33,7 +33,7 @@ class CarriedHead:
         step_s = max(now_s - self._last.time_s, 0) if self._last else 0.0
         turned_rad = 0.0
         if body:
-            sighted = _sighted(Camera.of_source(*observation.size), body)
+            sighted = _sighted(observation.camera, body)
             if self._sighted is not None:  # its heading must not wrap round
                 sighted[3] = self._sighted[3] + math.remainder(sighted[3] - self._sighted[3], math.tau)
             sighted = self._smoother.step(now_s, now_s, sighted[:, None], _NOISE)[:, 0]

@@ -137,7 +137,7 @@ class HandLifter:
         """The hand in this frame, if it is known. `wrist` is the pose's ray to it, if that is in view."""
         now_s, away_s = observation.time_s, abs(observation.time_s - self._seen_s)
         if seen := observation.hands[self._side]:
-            self._hand = self._lifted(now_s, away_s, Camera.of_source(*observation.size), seen)
+            self._hand = self._lifted(now_s, away_s, observation.camera, seen)
             self._wrist, self._seen_s = wrist, now_s
             return self._hand
         self._fit.forget()

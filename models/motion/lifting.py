@@ -12,7 +12,6 @@ import numpy as np
 from ...scene.body.figure import Figure
 from ...scene.body.joints import CHEST, HEAD, HIP_POINTS, HIPS, LANDMARK_OF, POSE_POINTS, SHOULDERS, SPINE, THIGHS
 from ...scene.body.skeleton import Skeleton, resting_body
-from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
 from ...scene.pose import RigidPose
@@ -176,7 +175,7 @@ class Lifter:
         return BodyTargets(now_s, head, (hands[0], hands[1]), joints)
 
     def _pose(self, observation: Observation, depth_m: float) -> _SeenPose:
-        now_s, body, camera = observation.time_s, observation.body, Camera.of_source(*observation.size)
+        now_s, body, camera = observation.time_s, observation.body, observation.camera
         if body is None:
             return _SeenPose({}, {})
         self._seen = body.seen > np.where(self._seen, _UNSEEN_AT, _SEEN_AT)

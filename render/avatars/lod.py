@@ -78,7 +78,7 @@ def _thinned(shells: Shells, level: int) -> Shells:
     traits = np.hstack([poses, shells.uvs * _UV_M, shells.traits * (_COLOUR_M / 255)], dtype=np.float32)
     leeways_m = np.full(len(poses), BODY_M * 2 ** (level - COARSEST))
     layers = [shells.faces[shells.faces_of(layer)] for layer in ShellLayer]
-    for layer in (ShellLayer.CLOTH, ShellLayer.HAIR):
+    for layer in set(ShellLayer) - {ShellLayer.FINS, ShellLayer.GLASSES}:
         if len(layers[layer]):
             layers[layer] = simplified(shells.vertices, layers[layer], traits, leeways_m)
     kept, faces = np.unique(np.concatenate(layers), return_inverse=True)

@@ -49,13 +49,15 @@ void main() {
     if (colour.a < faintest) discard;
 }
 """
-_ALWAYS = (-2.0, -1.0)
+_ALWAYS, _FACING = (-2.0, -1.0), (0.87, 0.975)
 # For each layer: the cosines to the viewer between which it fades in, and whether it is solid. A solid layer leaves
 # depth and hides its back faces. Its faintest parts are dropped, or they would cut into what comes later behind them.
 _STYLES = {
     ShellLayer.CLOTH: (_ALWAYS, True),
-    ShellLayer.FINS: ((0.87, 0.975), False),
+    ShellLayer.FINS: (_FACING, False),
     ShellLayer.HAIR: ((0.08, 0.38), True),
+    ShellLayer.TOP_CARDS: (_FACING, False),
+    ShellLayer.CARDS: (_FACING, False),
     ShellLayer.GLASSES: (_ALWAYS, False),
 }
 _NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
@@ -103,7 +105,7 @@ class ShellRenderer(Resource):
             GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
             GL.glDepthMask(solid)
             (GL.glEnable if solid else GL.glDisable)(GL.GL_CULL_FACE)
-            if layer == ShellLayer.FINS:  # most have faded out, and need not be filled
+            if fade == _FACING:  # most have faded out, and need not be filled
                 GL.glEnable(GL.GL_CLIP_DISTANCE0)
             self._posed.mesh.draw(faces)
             GL.glDisable(GL.GL_CLIP_DISTANCE0)

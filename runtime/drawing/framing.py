@@ -11,7 +11,7 @@ import numpy as np
 
 from ...scene.body.figure import Figure
 from ...scene.body.joints import HEAD
-from ...scene.camera import Camera
+from ...scene.camera import Camera, SourceLens
 from ...scene.errors import VisavisError
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
@@ -54,12 +54,14 @@ class Framing:
     def place(self) -> RigidPose:
         return usual_place(self._centre)
 
-    def camera(self, presence: Presence, source_size: Size, view: View, size: Size) -> Camera:
+    def camera(
+        self, presence: Presence, source_size: Size, view: View, size: Size, lens: SourceLens | None = None
+    ) -> Camera:
         self._follow(presence, LEASH_M)
         if view.source:
             zoom = min(size[0] / source_size[0], size[1] / source_size[1])
             left, top = ((whole - side / zoom) / 2 for whole, side in zip(source_size, size, strict=True))
-            return Camera.of_source(*source_size).cropped(left, top, *size, zoom)
+            return Camera.of_source(*source_size, lens).cropped(left, top, *size, zoom)
         opened = float(smoothstep(0, 1, self._opened))
         crop = self._crops.get(view.frame, self._crops["head"] * (1 - opened) + self._crops["upper"] * opened)
         return _aimed(self.place, crop, view, size)

@@ -134,7 +134,8 @@ class _Tiles(Resource):
                 if person.on_floor:
                     camera, place = framing.camera_on_floor(presence, view, tile[2:]), RigidPose.identity()
                 else:
-                    camera, place = framing.camera(presence, person.source_size, view, tile[2:]), framing.place
+                    camera = framing.camera(presence, person.source_size, view, tile[2:], person.lens)
+                    place = framing.place
                 planted += [len(cameras)] * _shows_legs(camera, presence)
                 cameras.append(camera := mirrored(camera) if flipped else camera)
                 heads = {person: place.inverse() @ presence.head}

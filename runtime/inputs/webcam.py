@@ -17,7 +17,6 @@ from ...scene.avatar import Avatar
 from ...scene.body.figure import Figure
 from ...scene.body.joints import ELBOW_POINTS, HIP_POINTS, SHOULDER_POINTS
 from ...scene.body.skeleton import Skeleton
-from ...scene.camera import Camera
 from ...scene.mesh import smoothstep
 from ...scene.observation import Observation
 from ...scene.pose import RigidPose
@@ -36,12 +35,13 @@ _SHRUG_M, _USUAL_S = 0.04, 2.0
 
 class WebcamSolver:
     def __init__(self, avatar: Avatar) -> None:
-        self._face, self._figure = FaceSolver(avatar), avatar.look.figure
+        self._face, self._figure, self._lens = FaceSolver(avatar), avatar.look.figure, avatar.look.lens
         self._shrug = _Shrug(self._figure.skeleton)
         self._body: _TrackedBody | None = None
         self._started, self._active_s = False, -math.inf
 
     def solve(self, observation: Observation) -> Presence | None:
+        observation = replace(observation, lens=self._lens)
         face = None if observation.landmarks is None else self._face.solve(observation)
         limbs = any(observation.hands) or (observation.body and observation.body.seen[_BELOW_SHOULDERS].max() > _SURE)
         if limbs or (face and self._shrug.shows(observation, face.head)):
@@ -70,9 +70,7 @@ class _Shrug:
             return False
         if step_s := abs(body.time_s - self._seen_s):
             _, neck_y, neck_z = head.apply(-self._eyes)
-            height_m = (
-                Camera.of_source(*observation.size).rays(body.pixels[SHOULDER_POINTS])[:, 1].mean() * -neck_z - neck_y
-            )
+            height_m = observation.camera.rays(body.pixels[SHOULDER_POINTS])[:, 1].mean() * -neck_z - neck_y
             self._usual_m -= (height_m - self._usual_m) * math.expm1(-step_s / _USUAL_S)
             self._seen_s, self._shows = body.time_s, height_m - self._usual_m > _SHRUG_M
         return self._shows

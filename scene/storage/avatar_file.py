@@ -19,6 +19,7 @@ from ..avatar import (
     Shells,
 )
 from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
+from ..camera import SourceLens
 from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs
 from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
@@ -154,6 +155,7 @@ _OPTIONAL: dict[str, Layout] = {
     "probes": _PROBES,
     "shells": _SHELLS,
     "light": {"gains": ("f4", (3,))},
+    "lens": {"size": ("i4", (2,)), "focal_px": ("f4", (1,))},
     "style": {"row": ("f4", (len(LookStyle().row()),))},
     "report": {"weaknesses": ("u1", ("weaknesses",))},
 }
@@ -257,13 +259,17 @@ def _grouped(stored: Stored, layouts: dict[str, Layout], where: str) -> dict[str
 def _look_groups(look: Look) -> dict[str, Arrays]:
     surface, shells = {name: getattr(look, name) for name in _SURFACE}, vars(look.shells) if look.shells else {}
     light = {} if look.gains == UNCHANGED else {"gains": np.array(look.gains)}
-    return {"look": surface, "decoder": look.decoder, "figure": vars(look.figure), "shells": shells, "light": light}
+    lens = {"size": np.array(look.lens.size), "focal_px": np.array([look.lens.focal_px])} if look.lens else {}
+    groups = {"look": surface, "decoder": look.decoder, "figure": vars(look.figure), "shells": shells}
+    return groups | {"light": light, "lens": lens}
 
 
 def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure, shells = Figure(**groups["figure"]), Shells(**groups["shells"]) if "shells" in groups else None
     red, green, blue = groups["light"]["gains"].clip(0, 4).tolist() if "light" in groups else UNCHANGED
-    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, gains=(red, green, blue))
+    lens = SourceLens(tuple(own["size"].tolist()), own["focal_px"].item()) if (own := groups.get("lens")) else None
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, lens=lens)
+    look = replace(look, gains=(red, green, blue))
     regions, centres, local = look.decoder["region_centres"].shape
     features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
     tiles, modes, _ = look.decoder["tile_basis"].shape
@@ -272,6 +278,7 @@ def _look(groups: Mapping[str, Stored], where: str) -> Look:
         and look.decoder["tile_mix"].shape == (features, tiles * modes)
         and 0 <= look.faces.min() <= look.faces.max() < len(look.uvs) <= len(figure.vertices)
         and figure.holds_together()
+        and (lens is None or 0 < 0.1 * max(lens.size) < lens.focal_px < 100 * max(lens.size))
         and 0 <= look.tiles.min() <= look.tiles.max() < TILES_PER_SIDE**2
     ):
         raise VisavisError(f"{where}: {_MISMATCH}")

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..avatar import Arrays, Avatar, Look
+from ..camera import SourceLens
 from ..character import Character
 from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
@@ -48,6 +49,10 @@ class Person:
     source_size: tuple[int, int]  # of the picture that they were tracked in
     on_floor: bool = False  # their motion is on a floor at y = 0, as a motion file's is, and is shown head to foot
     shapes: Arrays | None = None  # what turns an enrolled face's latent into ARKit weights; a peer sends none
+
+    @property
+    def lens(self) -> SourceLens | None:
+        return self.look.lens if isinstance(self.look, Look) else None
 
     @staticmethod
     def of(avatar: Avatar, source_size: tuple[int, int]) -> "Person":

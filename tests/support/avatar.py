@@ -50,11 +50,12 @@ def small_arrays():
     Image.new("RGBA", (4, 4), (*HAIR, 255)).save(file := io.BytesIO(), "WEBP", lossless=True)
     groups["shells"] = {
         "vertices": np.array([[0, 6, 10], [3, 6, 10], [0, 9, 10]]) / 100, "normals": np.tile([0, 0, 1], (3, 1)),
-        "faces": np.tile([0, 1, 2], (4, 1)), "face_counts": np.ones(4), "uvs": np.full((3, 2), 0.5),
+        "faces": np.tile([0, 1, 2], (6, 1)), "face_counts": np.ones(6), "uvs": np.full((3, 2), 0.5),
         "traits": np.tile([255, 0], (3, 1)), "bones": np.full((3, 4), HEAD), "weights": np.full((3, 4), 0.25),
         "covered": np.zeros(16), "picture_bytes": np.frombuffer(file.getvalue(), np.uint8),
     }  # fmt: skip
     groups["light"]["gains"], groups["report"]["weaknesses"] = np.ones(3), [4]
+    groups["lens"] = {"size": np.array([300, 300]), "focal_px": np.array([900])}
     groups["style"]["row"] = LookStyle(even=False, evening=(1.25, 1, 0.75)).row()
     groups["person"]["name"] = np.frombuffer("Zoë 李".encode(), np.uint8)
     return flattened(groups, layouts)

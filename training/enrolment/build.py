@@ -9,6 +9,7 @@ import torch
 from ...models.face.calibration import habits
 from ...models.face.fit import LatentFit, align
 from ...scene.avatar import DETAIL_SIZE, Avatar, Look
+from ...scene.camera import Camera, SourceLens
 from ...scene.presence import LATENT_SIZE
 from ...scene.progress import Stages
 from ..common.template import Template, load_template
@@ -29,6 +30,7 @@ from .geometry.mesh_decoder import MeshDecoder
 from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
 from .shells.fitting import chosen_views, with_shells
+from .shells.glasses import Glasses
 
 _THUMBNAIL_SIZE = 96
 
@@ -55,14 +57,28 @@ def build_avatar(
     frames = [replace(frame, head=fit.head) for frame, fit in zip(frames, fitted.fits, strict=True)]
     mesh, frames = align_to_pixels(fitted.mesh, fitted.codes(), frames, effort.alignments, stages.begin("Aligning"))
     fitted = refine_poses(avatar, replace(fitted, mesh=mesh), frames, refit=effort.alignments > 0)
+    meshes = zip(frames, fitted.mesh.meshes(fitted.codes()), fitted.fits, strict=True)
+    driven = [replace(frame, vertices=vertices, head=fit.head) for frame, vertices, fit in meshes]
+    glasses = Glasses.of(template, fitted.mesh.rest, driven, views[0])
+    if glasses:  # the skin learns from pictures without them
+        driven = [*map(glasses.erased, driven)]
+        frames = [replace(frame, keyframe=bare.keyframe) for frame, bare in zip(frames, driven, strict=True)]
     still = still_texture(fitted.mesh, frames, effort.still_frames, stages, any(side.end_m for side in sides))
-    look = fitted.mesh.look(height_m)
+    look = replace(fitted.mesh.look(height_m), lens=_unusual_lens(keyframes[views[0]].source_camera))
     trousers = trousers_colour(look.figure, keyframes, [frame.head for frame in frames])
-    driven = zip(frames, fitted.mesh.meshes(fitted.codes()), fitted.fits, strict=True)
-    frames = [replace(frame, vertices=vertices, head=fit.head) for frame, vertices, fit in driven]
-    cutouts = [replace(cutout, head=frames[index].head) for index, cutout in zip(views, cutouts, strict=True)]
-    look = with_shells(template, with_still(template, look, still, trousers), still.below_neckline_m, sides, cutouts)
-    return textured(replace(avatar, look=look, probes=fitted.probes), fitted, still, frames, effort, stages)
+    cutouts = [replace(cutout, head=driven[index].head) for index, cutout in zip(views, cutouts, strict=True)]
+    look = with_still(template, look, still, trousers)
+    look = with_shells(template, look, still.below_neckline_m, sides, cutouts, glasses)
+    return textured(replace(avatar, look=look, probes=fitted.probes), fitted, still, driven, effort, stages)
+
+
+def _unusual_lens(camera: Camera) -> SourceLens | None:
+    usual = Camera.of_source(camera.width, camera.height)
+    return (
+        SourceLens((camera.width, camera.height), camera.focal_px)
+        if abs(camera.focal_px - usual.focal_px) > 1
+        else None
+    )
 
 
 def learn_avatar(

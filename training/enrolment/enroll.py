@@ -44,7 +44,7 @@ class Filming:
     """Tracks a source on its own thread, then closes it: a live one until the prompts are over, a file to its end."""
 
     def __init__(self, source: Source, most: int, seconds: float | None, report: Report, on_guidance: _Guide) -> None:
-        self.collector, self.coach, self.hold_out = Collector(most), Coach(source.live), HoldOutPicker()
+        self.collector, self.coach, self.hold_out = Collector(most, source.live), Coach(source.live), HoldOutPicker()
         self._source, self._collecting, self._stopping = source, threading.Lock(), False
         self._thread, self._usual_switch_s = ThreadPoolExecutor(1, "filming"), sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_S)

@@ -205,7 +205,8 @@ def _driven(avatar: Avatar, excerpts: list[Excerpt]) -> Iterator[tuple[Keyframe,
                 if frame.observation:
                     presence = unpack(pack(solver.solve(frame.observation)))
                     # Driving assumes a lens, where a photo may have stated its own.
-                    wider = Camera.of_source(*frame.observation.size).focal_px / frame.source_camera.focal_px
+                    wider = Camera.of_source(*frame.observation.size, avatar.look.lens).focal_px
+                    wider /= frame.source_camera.focal_px
                     camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
                     yield frame, renderer.picture(presence.face, presence.head, camera)
 

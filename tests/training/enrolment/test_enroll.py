@@ -63,6 +63,14 @@ def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(da
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("live", "distances_m"), [(False, (0.65, 0.75)), (True, (0.2, 0.3))])
+def test_a_close_crop_gets_a_long_lens_and_a_live_camera_keeps_the_usual_one(data, live, distances_m):
+    with open_source(str(data / "people/glasses.mp4")) as source:
+        sample = Collector(4, live).add(next(source.frames()))
+    assert distances_m[0] < -sample.head.position[2] < distances_m[1]
+
+
+@pytest.mark.slow
 def test_keyframes_are_bounded_and_keep_the_rare_frames(data):
     def kept(most):
         collector = Collector(most)

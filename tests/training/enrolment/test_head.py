@@ -22,13 +22,12 @@ def test_background_between_locks_of_hair_leaves_the_mask():
     assert sharper[125:155, 84:86].max() < 0.5 and sharper[70:, 92:170].min() > 0.9 and sharper[:50].max() < 0.1
 
 
-def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), glasses=False, mark=None):
+def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), mark=None):
     """A function from a place to the texture's colour there, for someone in a V neck who was seen from the front."""
     atlas = Atlas.of(TEMPLATE, ATLAS_SIZE)
     (x, y, z), eyes = np.moveaxis(atlas.rest, -1, 0), np.isin(atlas.part, EYES)
     seen = np.full((ATLAS_SIZE, ATLAS_SIZE, 4), (*skin, 0), np.uint8)
     seen[into_hair_m(atlas.rest) > 0, :3], seen[y < -0.16 - 1.4 * (0.06 - np.abs(x)).clip(0), :3] = hair, cloth
-    seen[glasses & (np.abs(y - 0.008) < 0.0015) & (z > -0.03), :3] = BLACK
     seen[eyes, :3], seen[eyes & (np.hypot(np.abs(x) - EYE_X_M, y) < IRIS_RADIUS_M), :3] = 200, iris
     if mark:
         seen[(np.hypot(x, y - 0.062) < 0.008) & (z > 0), :3] = mark
@@ -67,13 +66,6 @@ def test_an_iris_keeps_its_colour_under_the_lid():
     colour_at = completed(LIGHT, BLACK)[1]
     assert colour_at((EYE_X_M, 0.0042, 0.015), 0.0004, EYES) == pytest.approx((70, 130, 90), abs=20)
     assert colour_at((EYE_X_M, 0.0085, 0.013), 0.0004, EYES) == pytest.approx((200, 200, 200), abs=20)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("glasses", [False, True])
-def test_only_glasses_get_arms(glasses):
-    colour_at = completed(LIGHT, FAIR, glasses=glasses)[1]
-    assert (colour_at((0.072, 0.0055, -0.052), 0.0002).max() < 100) == glasses
 
 
 @pytest.mark.slow

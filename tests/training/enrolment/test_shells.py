@@ -17,7 +17,7 @@ from visavis.render.gl.tables import FrameData
 from visavis.runtime import enroll, open_avatar
 from visavis.runtime.call.call import introduce
 from visavis.runtime.call.client import checked_look
-from visavis.scene.avatar import HAIR_SPRINGS, Look, ShellLayer
+from visavis.scene.avatar import HAIR_SPRINGS, ShellLayer
 from visavis.scene.body.figure import Skin
 from visavis.scene.body.skeleton import resting_body
 from visavis.scene.camera import Camera
@@ -31,9 +31,9 @@ from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import Garment, load_template
 from visavis.training.enrolment.frames.keyframe import hull_mask
 from visavis.training.enrolment.frames.matting import CLOTH, HAIR, SKIN, Cutout, foreground, label_materials, matte
-from visavis.training.enrolment.geometry.body import sized_figure
 from visavis.training.enrolment.geometry.head import fit_outline
 from visavis.training.enrolment.geometry.head_sides import measure_sides
+from visavis.training.enrolment.geometry.mesh_decoder import MeshDecoder
 from visavis.training.enrolment.held_out import PreviewRenderer
 from visavis.training.enrolment.shells.fitting import with_shells
 from visavis.training.enrolment.shells.quilting import patches, quilted
@@ -71,8 +71,8 @@ def front_view(end_m=None, hood=False, bald=False, hand=False):
 
 @functools.cache
 def look_of(cutout):
-    faces, _, uv = TEMPLATE.seams
-    look = Look(faces, TEMPLATE.uvs[uv], None, None, {}, sized_figure(TEMPLATE, TEMPLATE.vertices))
+    look = MeshDecoder(TEMPLATE, TEMPLATE.vertices, np.zeros((1, *TEMPLATE.vertices.shape)), np.zeros((3, 2))).look()
+    look = replace(look, texture=np.full((1, 1, 3), LIGHT, np.uint8))
     sides = measure_sides(TEMPLATE, TEMPLATE.vertices, cutout)
     return with_shells(TEMPLATE, look, -0.17 - TEMPLATE.vertices[:, 1], sides, [cutout])
 
@@ -131,7 +131,7 @@ def test_the_skull_and_face_stay_under_thick_hair_and_a_bald_head_gets_none():
     moves -= TEMPLATE.vertices
     assert np.abs(moves[TEMPLATE.vertices[:, 1] > 0]).max() < 0.007
     assert np.abs(TEMPLATE.at_landmarks(moves)[TEMPLATE.landmarks[:, 1] < 0.02]).max() < 0.0015
-    assert look_of(front_view(bald=True)).shells.face_counts[ShellLayer.FINS :].tolist() == [0, 0, 0]
+    assert look_of(front_view(bald=True)).shells.face_counts[[ShellLayer.FINS, ShellLayer.HAIR]].tolist() == [0, 0]
 
 
 @pytest.mark.slow
@@ -144,6 +144,20 @@ def test_none_of_the_body_is_drawn_under_the_top_where_it_would_show_through():
 def test_a_passing_hand_is_not_painted_on_the_top():
     picture = look_of(front_view(hand=True)).shells.picture.astype(int)
     assert (picture[..., 1] - picture[..., [0, 2]].max(2))[picture[..., 3] > 25].max() < 40
+
+
+@pytest.mark.slow
+def test_what_no_surface_can_hold_shows_from_near_its_own_view_only():
+    cutout, place = front_view(), pixel(0.095, -0.05)
+    colours, alpha = (
+        cv2.circle(cutout.colours.copy(), place, 5, GREEN, -1),
+        cv2.circle(cutout.alpha.copy(), place, 5, 1, -1),
+    )
+    look = look_of(replace(cutout, colours=colours, alpha=alpha))  # an earring
+    assert drawn(look, CAMERA)[place[::-1]] == pytest.approx((*GREEN, 255), abs=25)
+    for yaw_deg, shows in {10: True, 45: False}.items():
+        picture = drawn(look, from_side(yaw_deg))
+        assert ((picture[..., 1] - picture[..., 0]).max() > 150) == shows
 
 
 @pytest.mark.slow

@@ -1,11 +1,10 @@
-"""The still texture: blends what was filmed with the guess, then completes the eyes, lids, mouth and glasses."""
+"""The still texture: blends what was filmed with the guess, then completes the eyes, lids and mouth."""
 
 import itertools
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter
 
 from ....scene.face.arkit import ARKIT_NAMES
 from ....scene.face.landmarks import EYE_CORNERS, UPPER_LIDS
@@ -21,9 +20,6 @@ _CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M *
 _RINGS = np.arange(0.05, 1.5, 0.1)  # in radii of the iris
 _SKIN_HUE = np.array([1, 0.74, 0.64])  # under white light; the rest is taken for the light's colour
 _LIT_SKIN, _LIT_WHITE = 205, 175  # light skin and the white of an eye, in the light that the plain colours go with
-_STEP_M = 0.0005
-_HINGE_Z_M, _EAR_Z_M, _EAR_Y_M = -0.02, -0.075, 0.004
-_FAINTEST = 0.08  # wrinkles stand out less than this, and wire frames more
 _TEXELS_PER_M = 3000  # on the face
 _SHARPENING = 0.6
 
@@ -112,51 +108,6 @@ def _in_light(colours: np.ndarray, seen: FilmedHead, eye_white: float) -> np.nda
     return brightness * colours * (skin / skin.max() / _SKIN_HUE).clip(0.4, 1.1) ** 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class _Line:
-    contrast: float
-    height_m: float
-    width_m: float
-    colour: np.ndarray
-
-
-def with_arms(guess: np.ndarray, seen: FilmedHead) -> np.ndarray:
-    """The texture `guess`, with the side arms of glasses painted on if their bridge and a hinge were filmed."""
-    bridge = _line(seen, 0, (-0.01, 0.018))
-    hinge = max((_line(seen, 0.06 * side, (-0.008, 0.014)) for side in (1, -1)), key=lambda line: line.contrast)
-    if np.sqrt(bridge.contrast * hinge.contrast) < _FAINTEST or bridge.contrast < 0.75 * _FAINTEST:
-        return guess
-    x, y, z = cv2.split(seen.atlas.rest)
-    above_m = y - np.interp(z, [_EAR_Z_M, _HINGE_Z_M], [_EAR_Y_M, hinge.height_m]).astype(np.float32)
-    along = smoothstep(0.056, 0.062, np.abs(x)) * smoothstep(_EAR_Z_M - 0.004, _EAR_Z_M + 0.008, z)
-    along *= (seen.atlas.part == Part.SKIN) * seen.atlas.from_vertices(1 - seen.ears)
-    half_m = np.clip(0.35 * min(bridge.width_m, hinge.width_m), 0.0009, 0.003)
-    arm, shadow = (
-        along * smoothstep(half_m + soft_m, half_m - soft_m, np.abs(above_m + drop_m))
-        for drop_m, soft_m in ((0, 0.0005), (0.0025, 0.002))
-    )
-    guess = shaded(guess, -0.12 * shadow)
-    # A thin frame is mixed with the skin in the picture, and further from its colour than it looks.
-    colour = max(bridge, hinge, key=lambda line: line.contrast).colour
-    return guess + arm[..., None] * ((colour + 0.3 * (colour - seen.skin)).clip(0, 255) - guess)
-
-
-def _line(seen: FilmedHead, across_m: float, heights_m: tuple[float, float]) -> _Line:
-    """The horizontal line with most contrast in a vertical strip of the face, such as the frame of glasses."""
-    x, y, z = np.moveaxis(seen.atlas.rest, -1, 0)
-    chosen = (np.abs(x - across_m) < 0.004) & (y > heights_m[0]) & (y < heights_m[1]) & (z > -0.04)
-    chosen &= (seen.atlas.part == Part.SKIN) & seen.atlas.used
-    rows, weights = ((y[chosen] - heights_m[0]) / _STEP_M).astype(int), seen.clear[chosen]
-    if weights.sum() < 20:
-        return _Line(0, 0, 0, seen.skin)
-    sums = gaussian_filter1d([np.bincount(rows, values * weights) for values in (*seen.texels[chosen].T, 1)], 0.7)
-    colours = (sums[:3] / (sums[3] + 1e-6)).T
-    gaps = tone_gap(colours, median_filter(colours, (25, 1), mode="nearest")) * (sums[3] > 0.2 * sums[3].mean())
-    row = gaps.argmax()
-    height_m, width_m = heights_m[0] + _STEP_M * (row + 0.5), _STEP_M * (gaps > 0.5 * gaps[row]).sum()
-    return _Line(gaps[row], height_m, width_m, colours[row])
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class StillTexture:
     colours: np.ndarray  # (size, size, 3) float32
@@ -204,7 +155,7 @@ def _outside(seen: FilmedHead, finest_m: float) -> tuple[np.ndarray, np.ndarray,
     top = Shirt(seen, hair.colour if seen.long_hair else None)
     skin = skin_layer(seen, (1 - hair.share) * (1 - top.share), places, max(0.001, finest_m))
     whole = skin.under(top.layer(places)).under(hair.layer(places, finest_m))
-    return with_arms(whole.colours, seen), whole.grain, top.below_m
+    return whole.colours, whole.grain, top.below_m
 
 
 def _confidence(

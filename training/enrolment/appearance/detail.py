@@ -14,7 +14,7 @@ from ....models.face.decoder import FaceDecoder
 from ....models.face.networks import texture_features
 from ....render.avatars.avatar import AvatarRenderer
 from ....render.gl.objects import Target
-from ....scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Arrays, Look
+from ....scene.avatar import DETAIL_SIZE, TILE_SIZE, TILES_PER_SIDE, Arrays, Look, ShellLayer
 from ....scene.camera import Camera, view_direction
 from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.presence import LATENT_SIZE
@@ -64,9 +64,10 @@ class DetailSamples:
 
     def compare(self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Report) -> None:
         """Render `look` for each of `frames`, and add what the render misses of the frame to that frame's target."""
+        bare = look.shells and look.shells.without(ShellLayer.GLASSES)  # as they have been erased from the frames
         with ExitStack() as made:  # `progress` may raise, to abandon a draft
             made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
-            made.callback((renderer := AvatarRenderer(look)).release)
+            made.callback((renderer := AvatarRenderer(replace(look, shells=bare))).release)
             decoder, targets = FaceDecoder(look), dict[int, Target]()
             for index, (code, frame) in enumerate(zip(codes, frames, strict=True)):
                 camera, surface = _face_camera(frame), decoder.decode(code[:LATENT_SIZE], view_direction(frame.head))

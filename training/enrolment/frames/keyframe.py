@@ -9,7 +9,7 @@ import scipy.sparse
 from scipy.spatial import Delaunay
 
 from ....models.face.fit import TRUST, align
-from ....scene.camera import Camera, view_direction
+from ....scene.camera import Camera, SourceLens, view_direction
 from ....scene.face.crops import FaceCrop
 from ....scene.face.landmarks import BROWS, EYE_RIMS, FEATURES, IRISES, LIP_RIM, OUTER_LIPS
 from ....scene.observation import Frame, Observation
@@ -26,6 +26,7 @@ TRAITS = 2 * len(FEATURES) + 2
 _CROP_M = 0.56  # across head and shoulders
 _FINEST_PX_PER_M = 2300  # the atlas holds no more
 _OVERVIEW_SIZE = 128
+_NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
 _VIEW_M = 0.06  # a turn of a tenth of a radian counts as much as one landmark that moves 6 mm
 
 
@@ -55,6 +56,17 @@ def hull_mask(shape: tuple[int, ...], *outlines: np.ndarray) -> np.ndarray:
     for outline in outlines:
         cv2.fillConvexPoly(mask, cv2.convexHull(outline.astype(np.int32)), 1)
     return mask > 0
+
+
+def likely_lens(size: tuple[int, int], landmarks: np.ndarray, stated_px: float = 0.0) -> SourceLens:
+    """The lens of a file that shows this face: the stated one, or else the usual one, unless the face is too near.
+
+    Then the picture is a crop. The usual lens would swell all that lies behind the face, from the ears to the chest.
+    """
+    usual = Camera.of_source(*size)
+    px_per_m = usual.focal_px / -align(landmarks, usual, load_template().landmarks)[1].position[2]
+    focal_px = stated_px if stated_px >= _NEAREST_M * px_per_m else max(usual.focal_px, _NEAREST_GUESS_M * px_per_m)
+    return SourceLens(size, float(np.float32(min(focal_px, _FARTHEST_M * px_per_m))))
 
 
 def light_gap(difference: np.ndarray) -> np.ndarray:

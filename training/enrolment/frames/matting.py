@@ -232,9 +232,12 @@ def _expected(
     priors = np.dstack([hair, skin, cloth]) + 1e-4
     priors[face & (y < 0.02) & (np.abs(x) < 0.058)] = 1e-6, 1, 1e-6
     throat = ~face & (middle > 0.5) & (y < -0.1) & (y > -0.15)
+    hues = looks[..., 1:] - np.median(looks[cheeks, 1:], axis=0) if cheeks.any() else 0 * looks[..., 1:]
+    throat = throat * smoothstep(0.45, 0.25, np.linalg.norm(hues, axis=2))  # a collar may reach the chin
     on_hair = 0.5 * hangs * np.maximum(locks, beside * (y < -0.06) * (y > -0.11))
     on_hair[crown] = unlike_skin
     on_cloth = np.maximum(smoothstep(-0.15, -0.22, y), 0.3 * (1 - hangs) * beside * (y < -0.09))
+    on_cloth = np.maximum(on_cloth, middle * (y < -0.12) * ~face * smoothstep(0.45, 0.7, np.linalg.norm(hues, axis=2)))
     return priors / priors.sum(2, keepdims=True), np.dstack([on_hair, cheeks + 0.4 * throat, on_cloth])
 
 

@@ -14,16 +14,14 @@ from ....capture.tracking.face_tracker import FaceTracker, faces_in, thumbnail_o
 from ....capture.tracking.region import Region
 from ....capture.video.photos import focal_per_diagonal, load_still
 from ....models.face.eye_reader import EyeReader
-from ....models.face.fit import align
 from ....scene.camera import Camera
 from ....scene.errors import VisavisError
 from ....scene.face.landmarks import EYE_CORNERS
 from ....scene.mesh import unit
 from ....scene.observation import Frame, Observation
 from ....scene.progress import Report
-from ...common.template import load_template
 from .coach import BRIGHT, DARK, faults_in
-from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likeness, logarithms
+from .keyframe import FaceSample, FaceWarper, Keyframe, KeyframeSet, light_gap, likely_lens, likeness, logarithms
 from .masks import FOREIGN_SIZE, Occluders
 from .screening import Reason, mouth_covered
 
@@ -31,8 +29,6 @@ _LONGEST_PX = 4200
 _LEAST_SPAN_PX = 32  # of the eyes
 _PROMINENT = 1.4  # times the size of every other face, for one to be the subject
 _BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hair
-# Most photos that name no lens are crops, for which a video's usual lens would put the camera far too near.
-_NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
 _SPACING_S = 10.0  # so that nothing takes one photo for the next frame of another
 _GREY_LEVELS = 4  # compression leaves this much colour in a grey picture
 _ROUNDS = 4
@@ -73,7 +69,8 @@ class PhotoReader:
             raise UnusablePhoto("too small a face", f"The eyes must span {_LEAST_SPAN_PX} pixels, and 200 are best.")
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
-        sample = FaceSample.of(frame, seen, landmarks, _camera(path, seen.size, landmarks), self.warper)
+        lens = likely_lens(seen.size, landmarks, (focal_per_diagonal(path) or 0) * math.hypot(*seen.size))
+        sample = FaceSample.of(frame, seen, landmarks, Camera.of_source(*seen.size, lens), self.warper)
         self._occluders.watch(frame, sample)
         if (hand := self._occluders.hand_covers_face(sample)) or mouth_covered(sample):
             raise UnusablePhoto(Reason.HAND if hand else Reason.COVERED, "Take one with the whole face in view.")
@@ -100,16 +97,6 @@ def _transparent(pixels: np.ndarray, sample: FaceSample) -> np.ndarray | None:
     # Only what is well clear of the person, or this coarse mask would eat into their outline.
     clear = cv2.dilate(pixels[y, x, 3], np.ones((3, 3))) < 128
     return clear if clear.any() else None
-
-
-def _camera(path: Path, size: tuple[int, int], landmarks: np.ndarray) -> Camera:
-    """The photo's camera. Its EXIF focal length is used, unless that puts the face too near, as after a crop."""
-    usual = Camera.of_source(*size)
-    px_per_m = usual.focal_px / -align(landmarks, usual, load_template().landmarks)[1].position[2]
-    focal_px = (focal_per_diagonal(path) or 0) * math.hypot(*size)
-    if focal_px < _NEAREST_M * px_per_m:
-        focal_px = max(usual.focal_px, _NEAREST_GUESS_M * px_per_m)
-    return replace(usual, focal_px=float(min(focal_px, _FARTHEST_M * px_per_m)))
 
 
 def light_faults(sample: FaceSample, warper: FaceWarper) -> float:

@@ -12,12 +12,12 @@ from scipy.spatial.distance import cdist
 from ....capture.sources import Source
 from ....capture.tracking.face_tracker import FaceTracker
 from ....models.face.eye_reader import EyeReader
-from ....scene.camera import Camera
+from ....scene.camera import Camera, SourceLens
 from ....scene.errors import VisavisError
 from ....scene.observation import Frame
 from ....scene.progress import Report
 from ...common.meshes import farthest_first
-from .keyframe import TRAITS, FaceSample, FaceWarper, Keyframe, KeyframeSet
+from .keyframe import TRAITS, FaceSample, FaceWarper, Keyframe, KeyframeSet, likely_lens
 from .masks import Occluders
 from .screening import Cuts, Reason, screen
 
@@ -30,8 +30,9 @@ _SHARPER = 1.25  # of two twins, one that is this much sharper stays
 class Collector:
     """Tracks a source's frames and keeps up to `most`. When it is full, it drops one of the two that are most alike."""
 
-    def __init__(self, most: int) -> None:
-        self._most, self._warper = most, FaceWarper()
+    def __init__(self, most: int, live: bool = False) -> None:
+        self._most, self._warper, self._live = most, FaceWarper(), live
+        self._lens: SourceLens | None = None  # a live camera has the usual one, however near its owner leans
         self._tracker, self._eyes = FaceTracker(every_frame=True), EyeReader()
         self._occluders, self._cuts = Occluders(self._tracker), Cuts()
         self._kept: list[FaceSample] = []
@@ -47,7 +48,9 @@ class Collector:
         seen, last, self._last = self._tracker.track(frame), self._last, None
         if seen.landmarks is None:
             return None
-        sample = FaceSample.of(frame, seen, self._eyes.landmarks(seen), Camera.of_source(*seen.size), self._warper)
+        self._lens = self._lens or (None if self._live else likely_lens(seen.size, seen.landmarks))
+        camera = Camera.of_source(*seen.size, self._lens)
+        sample = FaceSample.of(frame, seen, self._eyes.landmarks(seen), camera, self._warper)
         if last:
             moved_px = np.hypot(*(sample.landmarks - last.landmarks).T[:2]).mean()
             sample = replace(sample, blur_m=moved_px / sample.px_per_m)

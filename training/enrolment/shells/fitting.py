@@ -12,8 +12,10 @@ from ...common.template import Template
 from ..frames.keyframe import Keyframe
 from ..frames.matting import Cutout
 from ..geometry.head_sides import HeadSide
+from .cards import painted_cards
 from .cloth import Top
 from .fins import painted_fins
+from .glasses import Glasses
 from .hair import painted_hair
 from .hair_shape import HairShape
 from .sheet import Sighting, packed, swinging
@@ -43,9 +45,14 @@ def chosen_views(keyframes: list[Keyframe], heads: list[RigidPose]) -> list[int]
 
 
 def with_shells(
-    template: Template, look: Look, below_neckline_m: np.ndarray, sides: list[HeadSide], cutouts: list[Cutout]
+    template: Template,
+    look: Look,
+    below_neckline_m: np.ndarray,
+    sides: list[HeadSide],
+    cutouts: list[Cutout],
+    glasses: Glasses | None = None,
 ) -> Look:
-    """`look` with the hair and clothes that the `cutouts` show. The first is the one from the front."""
+    """`look` with the hair and clothes that the `cutouts` show, and any `glasses`. The first cutout is frontal."""
     faces, rest = np.r_[look.faces, look.figure.faces], np.zeros_like(template.vertices)
     rest[template.seams[1]] = look.figure.vertices[: len(look.uvs)]
     sightings = [Sighting(cutout, look.figure, faces) for cutout in cutouts]
@@ -54,4 +61,6 @@ def with_shells(
         shape = HairShape(template, rest, sides, sightings)
         hair = [painted_hair(shape, sightings), *painted_fins(shape, sightings[0])]
         parts += map(swinging, hair) if shape.end_m else hair
+    parts += glasses.painted() if glasses else []
+    parts += painted_cards(replace(look, shells=packed(parts, covered)), parts, sightings)
     return replace(look, shells=packed(parts, covered))

@@ -37,23 +37,22 @@ def head_shares(heights_m: np.ndarray) -> np.ndarray:
 class Rings:
     heights_m: np.ndarray  # (rows,): of each ring's origin on the axis
     slopes: np.ndarray  # (rows,): its rays' angle from straight up
-    axis_m: float  # the axis's depth
 
     @staticmethod
-    def down_to(end_m: float, axis_m: float) -> "Rings":
+    def down_to(end_m: float) -> "Rings":
         below = np.linspace(_MIDDLE_M, end_m, int((_MIDDLE_M - end_m) / _ROW_M) + 2)[1:]
         slopes = np.r_[np.linspace(0, np.pi / 2, _DOME_ROWS), np.full(len(below), np.pi / 2)]
-        return Rings(np.r_[np.full(_DOME_ROWS, _MIDDLE_M), below], slopes, axis_m)
+        return Rings(np.r_[np.full(_DOME_ROWS, _MIDDLE_M), below], slopes)
 
     def points(self, angles: np.ndarray | float, radii_m: np.ndarray) -> np.ndarray:
         """The points, (rows, n, 3), at `angles` and `radii_m`, which broadcast to (rows, n)."""
         out_m, up_m = (radii_m * part(self.slopes)[:, None] for part in (np.sin, np.cos))
-        x, z = out_m * np.sin(angles), self.axis_m + out_m * np.cos(angles)
+        x, z = out_m * np.sin(angles), AXIS_Z_M + out_m * np.cos(angles)
         return np.dstack(np.broadcast_arrays(x, self.heights_m[:, None] + up_m, z))
 
     def radii_of(self, surface: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """How far each ray goes to the `surface`'s points: (rows, n)."""
-        origins = np.zeros_like(surface) + np.array([0, 0, self.axis_m])
+        origins = np.zeros_like(surface) + np.array([0, 0, AXIS_Z_M])
         origins[:, 1] = surface[:, 1].clip(max=_MIDDLE_M)
         tree = KDTree(origins + 0.08 * unit(surface - origins))
         distances, nearest = tree.query(self.points(angles, np.array(0.08)), 6)
@@ -66,11 +65,7 @@ class HairShape:
 
     def __init__(self, template: Template, rest: np.ndarray, sides: list[HeadSide], sightings: list[Sighting]) -> None:
         self.sides, self.end_m = sides, min(side.end_m for side in sides)
-        # A cropped video's assumed lens stands too near, which swells all that lies far behind the face. So the
-        # hair's widest part is then put further forward, unless it must pass behind an ear.
-        self._forward_m = 0.035 * float(smoothstep(0.6, 0.35, -sightings[0].cutout.head.position[2]))
-        self._forward_m *= not any(side.end_m and side.ear_m for side in sides)
-        self.rings = rings = Rings.down_to(min(self.end_m - 0.035, NAPE_M), AXIS_Z_M + self._forward_m)
+        self.rings = rings = Rings.down_to(min(self.end_m - 0.035, NAPE_M))
         self._body = rest[template.vertices_of(Part.SKIN, Part.TORSO) & (ear_share(template) < 0.05)]
         self._skull_m = rings.radii_of(self._body, _ANGLES)
         self._heights_m = rings.points(_ANGLES, self._skull_m)[:, 0, 1]
@@ -95,12 +90,25 @@ class HairShape:
         radii = (np.abs(sines / across) ** power + np.abs(cosines / deep) ** power) ** (-1 / power)
         # A peak in the outline is a ridge from front to back. The crown is no higher than the rings about it.
         radii += smoothstep(0.75, 0.1, self.rings.slopes)[:, None] * (widths[:, 1:4].mean() - radii)
+        radii = np.minimum(radii, self._hull(sightings))
         # It encloses the skull, but not the face.
-        to_face = (0.042 - self._forward_m + 0.09 * smoothstep(-0.02, 0.035, y))[:, None] / cosines.clip(1e-3)
+        to_face = (0.042 + 0.09 * smoothstep(-0.02, 0.035, y))[:, None] / cosines.clip(1e-3)
         on_back = smoothstep(-0.3, -0.75, cosines) * bool(self.end_m)
         least = np.minimum(self._skull_m + _LIFT_M, to_face) * on_skull[:, None]
-        least = np.maximum(least, (self._skull_m.clip(max=0.15 + self._forward_m) + 3 * _LIFT_M) * on_back)
+        least = np.maximum(least, (self._skull_m.clip(max=0.15) + 3 * _LIFT_M) * on_back)
         return np.maximum(gaussian_filter(np.maximum(radii, least), (0.5, 1.5), mode=("nearest", "wrap")), least)
+
+    def _hull(self, sightings: list[Sighting]) -> np.ndarray:
+        """How far each ray, (rows, _ANGLES), may go before one of the views would show the background there."""
+        points = np.stack([self.rings.points(_ANGLES[::2], np.array(radius)) for radius in _RADII_M[::2]], 2)
+        flat, inside = points.reshape(-1, 3), np.ones(points.shape[:3], bool)
+        rays = Sheet(flat, flat, flat, flat, *on_head(head_shares(flat[:, 1])))
+        for sighting in sightings:
+            cutout, places = sighting.cutout, rays.posed(sighting.moves)[0].reshape(len(points), -1, 3)
+            behind = cutout.read((1 - cutout.alpha) * cutout.clear, places).reshape(inside.shape) > 0.5
+            inside &= ~behind | (points[..., 1] < (-0.12 if sighting is sightings[0] else -0.03))
+        reach_m = _RADII_M[0] + 2 * np.diff(_RADII_M)[0] * inside.sum(2)
+        return reach_m.repeat(2, axis=1)[:, : len(_ANGLES)]
 
     def _usual_back(self, skull_m: np.ndarray, thick_m: np.ndarray) -> np.ndarray:
         """A guess at each ring's radius at the back: nearly as thick as the sides, then tapering or hanging."""
@@ -116,8 +124,8 @@ class HairShape:
         x, y, z = self._body.T
         chest = (np.abs(x) > 0.07) & (np.abs(x) < 0.12) & (y < -0.12)
         chest_m = np.array([z[chest & (y > height - 0.02)].max(initial=-1) for height in self._heights_m])
-        beside_m = _OVER_EAR_M - self._forward_m if side.end_m and not side.ear_m else _BEHIND_EAR_M
-        low_m = gaussian_filter1d(np.maximum(beside_m, chest_m - self.rings.axis_m + 0.012), 1)
+        beside_m = _OVER_EAR_M if side.end_m and not side.ear_m else _BEHIND_EAR_M
+        low_m = gaussian_filter1d(np.maximum(beside_m, chest_m - AXIS_Z_M + 0.012), 1)
         return low_m + smoothstep(-0.015, 0.055, self._heights_m) * (domed_m - low_m)
 
     def _outline(self, sighting: Sighting, angle: float, bare_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -75,7 +75,7 @@ class Sighting:
         self.rim = 1 - cv2.blur(cv2.erode(self.bare, near := cutout.square(_RIM_M)), near.shape)
         self._depths = cv2.dilate(np.where(self.bare > 0, -drawn[..., 2], 9), np.ones((3, 3)))
         edge_px = np.minimum.outer(*(np.minimum(np.arange(n), np.arange(n)[::-1]) for n in self.bare.shape))
-        self.usable = (cutout.clear * smoothstep(1, 0.005 * cutout.px_per_m, edge_px)).astype(np.float32)
+        self.usable = (cutout.clear * smoothstep(0, 0.002 * cutout.px_per_m, edge_px)).astype(np.float32)
 
     def of(self, sheet: Sheet, moves: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each of the sheet's texels: its place in the room, the cosine at which it is seen, and whether it is."""
@@ -118,7 +118,7 @@ def packed(parts: list[Painted], covered: np.ndarray) -> Shells:
             )
             crops[key] = picture[top:bottom, left:right], np.array([left, top])
     atlas, shifts = np.zeros((MAX_PICTURE_SIDE, MAX_PICTURE_SIDE, 4), np.uint8), {}
-    width = max(sum(sorted(picture.shape[1] for picture, _ in crops.values())[-2:]), 1)
+    width = max(sum(sorted(picture.shape[1] for picture, _ in crops.values())[-2 - len(crops) // 7 :]), 1)
     skyline = np.zeros(min(width, MAX_PICTURE_SIDE), int)
     for key, (picture, corner) in sorted(crops.items(), key=lambda item: -len(item[1][0])):
         height, width, _ = picture.shape

@@ -1,0 +1,127 @@
+"""Cards: for each filmed view, what the surfaces miss of it, on a relief that lies just in front of them.
+
+A surface cannot take colours that were seen at a glance, since they would be streaks from the side. A card can, since
+it shows only from near its own view. So it has the soft outline, the ears and whatever the surfaces got wrong.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from scipy.ndimage import distance_transform_edt, gaussian_filter, minimum_filter
+
+from ....render.avatars.avatar import AvatarProgram, AvatarRenderer
+from ....render.gl.objects import Target, release_all
+from ....scene.avatar import HAIR_SPRINGS, Look, ShellLayer
+from ....scene.body.figure import BONE_COUNT, Figure, Skin
+from ....scene.body.joints import CHEST, HEAD, NECK
+from ....scene.mesh import smoothstep, unit
+from ...baking.bust import grid_faces
+from ...common.rasterise import in_picture
+from ..frames.matting import CLOTH, HAIR
+from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
+
+_CELL_M, _LIFT_M = 0.014, 0.002
+_FINEST_PER_M = 1100, 800  # of the front view's card, and of the others
+_REACH_M = 0.07  # what is further than this from every surface is not the person's
+_MISS = 5, 16  # in levels: a card is clear where the surfaces miss by the first, and solid by the second
+
+
+def painted_cards(look: Look, parts: list[Painted], sightings: list[Sighting]) -> list[Painted]:
+    """The cards for a `look` whose shells are made of `parts`."""
+    program = AvatarProgram()
+    renderer, cards = AvatarRenderer(look, program), []
+    for sighting in sightings:
+        cutout, turned = sighting.cutout, sighting is not sightings[0]
+        (target := Target(cutout.alpha.shape[::-1], samples=4)).begin()
+        renderer.pose(sighting.moves, cutout.head.matrix()[:3], None)
+        program.aim(cutout.camera)
+        renderer.draw_posed()
+        drawn = target.read().astype(np.float32) / (1, 1, 1, 255)
+        target.release()
+        depths_m, shares, off_m = _relief(look, parts, sighting)
+        # The shoulders may have turned with the head, so only the front view tells of them.
+        wanted = _allowed(sighting, off_m) * (smoothstep(0.5, 0.8, shares) if turned else 1)
+        picture = _missed(sighting, drawn, wanted)
+        cards += _laid_out(sighting, picture, depths_m, shares, _FINEST_PER_M[turned])
+    release_all(renderer, program)
+    return cards
+
+
+def _relief(look: Look, parts: list[Painted], sighting: Sighting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At each pixel: the depth of what is beside the face, how it follows the head, and how far off any of it is."""
+    cutout, figure, seen = sighting.cutout, look.figure, np.zeros((*sighting.bare.shape, 4), np.float32)
+    meshes: list[tuple[Figure | Sheet, np.ndarray]] = [(figure, np.r_[look.faces, figure.faces])]
+    for part in parts:
+        if part.layer == ShellLayer.HAIR:
+            solid = part.sheet.about_vertices(part.picture[..., 3]) > 0.4
+            meshes.append((part.sheet, part.sheet.faces[solid[part.sheet.faces].any(1)]))
+    for mesh, faces in meshes:
+        posed = Skin(mesh).posed(np.r_[sighting.moves, sighting.moves[HAIR_SPRINGS.parents]])[0]
+        shares = (
+            mesh.weights * (((mesh.bones == HEAD) | (mesh.bones >= BONE_COUNT)) + 0.5 * (mesh.bones == NECK))
+        ).sum(1)
+        own = in_picture(faces, posed, np.c_[-posed[:, 2], shares, shares], cutout.camera)
+        nearer = (own[..., 3] > 0) & ((seen[..., 3] == 0) | (own[..., 0] < seen[..., 0]))
+        seen[nearer] = own[nearer]
+    known = (seen[..., 3] > 0) & (cv2.dilate(cutout.face, cutout.square(0.012)) < 0.5)
+    known &= np.abs(seen[..., 0] + cutout.head.position[2] - 0.04) < 0.12  # not the arms, nor the hair's inside
+    nearest = distance_transform_edt(~known, return_distances=False, return_indices=True)
+    return (
+        seen[..., 0][*nearest],
+        seen[..., 1][*nearest],
+        distance_transform_edt(seen[..., 3] == 0, 1 / cutout.px_per_m),
+    )
+
+
+def _allowed(sighting: Sighting, off_m: np.ndarray) -> np.ndarray:
+    """Where a card may be, from 0 to 1. The face and what is under the chin move with the jaw."""
+    cutout = sighting.cutout
+    face, drop = cv2.dilate(cutout.face, cutout.square(0.004)), int(0.015 * cutout.px_per_m)
+    face = np.maximum(face, np.pad(face, ((drop, 0), (0, 0)))[: len(face)] * (1 - cutout.materials[..., HAIR]))
+    reach_m = _REACH_M * (1 - 0.75 * cutout.materials[..., CLOTH])
+    return sighting.usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
+
+
+def _missed(sighting: Sighting, drawn: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The colours and alpha that give the cutout when they are laid over what was `drawn`, which is premultiplied."""
+    cutout, under = sighting.cutout, drawn[..., 3]
+    miss = np.abs(cutout.colours * under[..., None] - drawn[..., :3]).mean(2)
+    miss = cv2.blur(cv2.dilate(cv2.blur(miss, (3, 3)), cutout.square(0.006)), cutout.square(0.008).shape)
+    # It is solid along the hair's outline, or a gap would open there as it slides over the surface.
+    rim = cutout.materials[..., HAIR] * smoothstep(0.03, 0.02, distance_transform_edt(under > 0.9, 1 / cutout.px_per_m))
+    least = ((cutout.alpha - under) / (1.001 - under)).clip(0, 1)
+    alpha = np.maximum(least, np.maximum(smoothstep(*_MISS, miss), rim) * cutout.alpha**3)
+    return np.dstack([cutout.colours, alpha * wanted]).astype(np.float32)
+
+
+def _laid_out(
+    sighting: Sighting, picture: np.ndarray, depths_m: np.ndarray, shares: np.ndarray, finest_per_m: float
+) -> list[Painted]:
+    """A `picture` on a grid at these depths: its part on the top, and the rest."""
+    cutout, size = sighting.cutout, np.array(picture.shape[1::-1])
+    counts, zoom = np.ceil(size / (_CELL_M * cutout.px_per_m)).astype(int), min(finest_per_m / cutout.px_per_m, 1.5)
+    pixels = np.dstack(
+        np.meshgrid(*(np.linspace(0, side, count + 1) for side, count in zip(size, counts, strict=True)))
+    )
+    at, cell = tuple(np.minimum(pixels, size - 1).astype(int).T[::-1].swapaxes(1, 2)), cutout.square(_CELL_M).shape
+    depths_m = minimum_filter(depths_m, int(1.6 * cell[0]))[at]
+    depths_m = np.minimum(depths_m, gaussian_filter(depths_m, 1)) - _LIFT_M
+    places, shares = (
+        (cutout.camera.rays(pixels) * depths_m[..., None]).reshape(-1, 3),
+        cv2.blur(shares, cell)[at].ravel(),
+    )
+    moves = np.tensordot(np.c_[shares, 1 - shares], sighting.moves[[HEAD, CHEST]], 1)
+    back = np.linalg.inv(moves[..., :3])
+    vertices, normals = ((back @ each[..., None])[..., 0] for each in (places - moves[..., 3], -places))
+    # A viewer is usually level with the head, wherever the camera was.
+    normals, faces = unit(normals * (1, 0.6, 1)), grid_faces(*pixels.shape[:2])
+    scaled = np.rint(size * zoom).astype(int)
+    picture = cv2.resize(picture, scaled, interpolation=cv2.INTER_AREA if zoom < 0.7 else cv2.INTER_CUBIC).clip(
+        0, (255,) * 3 + (1,)
+    )
+    picture = np.pad(picture, ((MARGIN_PX,) * 2, (MARGIN_PX,) * 2, (0, 0)), "edge")
+    sheet = Sheet(vertices, normals, faces, pixels.reshape(-1, 2) * scaled / size + MARGIN_PX, *on_head(shares))
+    worn = cv2.blur(cutout.materials[..., CLOTH], cell)[at].ravel()[faces].mean(1) > 0.5
+    layers = (ShellLayer.TOP_CARDS, worn), (ShellLayer.CARDS, ~worn)
+    return [Painted(layer, replace(sheet, faces=faces[chosen]), picture) for layer, chosen in layers if chosen.any()]
