@@ -25,7 +25,7 @@ from visavis.scene.pose import to_vectors
 from visavis.scene.storage.avatar_file import MIXER, load_avatar
 from visavis.scene.storage.files import asset
 from visavis.training.demo_assets import DEMO_AVATARS
-from visavis.training.enrolment.geometry.shapes import _resting
+from visavis.training.enrolment.geometry.resting import _usual
 from visavis.training.export import NETWORKS, export
 from visavis.training.eye_reader import paint_eyes
 
@@ -209,6 +209,6 @@ def test_close_ups_of_a_wink_shut_that_eye_and_hold_its_iris():
 def test_crossed_eyes_do_not_rest_crossed_and_others_rest_as_they_were(inward, rests):
     look = "eyeLookIn" if inward > 0 else "eyeLookOut"
     usual = weights(**{f"{look}Left": abs(inward), f"{look}Right": abs(inward)})
-    resting = dict(zip(ARKIT_NAMES, _resting(np.tile(usual, (5, 1)), np.full(5, 0.2), np.zeros(5)), strict=True))
+    resting = dict(zip(ARKIT_NAMES, _usual(np.tile(usual, (5, 1)), *np.full((2, 5), 0.2)), strict=True))
     for side in ("Left", "Right"):
         assert resting[f"eyeLookIn{side}"] - resting[f"eyeLookOut{side}"] == pytest.approx(rests)

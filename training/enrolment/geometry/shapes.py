@@ -17,6 +17,7 @@ from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
 from ...common.template import EYES, TEETH, Part, Template
 from ..frames.keyframe import Keyframe
+from .resting import SHUT_M, resting_weights
 
 _IDENTITY_FRAMES, _IDENTITY_STEPS = 40, 5
 # Costs, in squared metres of summed landmark misses: of a unit of identity, and of a weight's square and size.
@@ -30,12 +31,8 @@ _LOWER = np.r_[where.MOUTH_CORNERS[1], where.LOWER_LIP, where.MOUTH_CORNERS[0]]
 _LIP_M, _REACH_M = 0.006, 0.03  # this near the opening skin moves with it, and this far off not at all
 _CORNERS_UP_M = 0.001  # level lips look glum under the cheeks of a smile
 OWN_SHAPES = 24
-_SHUT_M = 0.0015
 _BENDING, _STRETCHING = 0.15, 0.02
-_UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
 _BLINKS = np.array([name.startswith("eyeBlink") for name in ARKIT_NAMES])
-_LOOK_IN = [ARKIT_NAMES.index(f"eyeLookIn{side}") for side in ("Left", "Right")]
-_LOOK_OUT = [ARKIT_NAMES.index(f"eyeLookOut{side}") for side in ("Left", "Right")]
 
 
 @dataclass(eq=False)
@@ -163,7 +160,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
         rest, bias = rest + with_inner_parts(template, spread @ usual[:, :3]), bias + usual[:, 3]
     weights = np.array([frame.weights for frame in frames])
     mouth_gaps = openings(template.at_landmarks(rest) + np.tensordot(weights, shapes, 1))[:, 2]
-    if (mouth_gaps >= _SHUT_M).all():  # a smiling photo less its fitted smile is a grimace, with the lips apart
+    if (mouth_gaps >= SHUT_M).all():  # a smiling photo less its fitted smile is a grimace, with the lips apart
         rest = rest + spread @ lips_shut(template.at_landmarks(rest), template.landmarks)
     moves = residuals(frames, template.at_landmarks(rest), shapes, bias)[..., :3]
     moves[:, where.IRISES] = 0
@@ -177,7 +174,7 @@ def fit_shapes(template: Template, frames: list[TrackedFrame], counts: np.ndarra
     mix = own_mix(moves * TRUST.repeat(3))
     own = (mix.T @ moves).reshape(OWN_SHAPES, -1, 3)
 
-    resting = _resting(weights, share, mouth_gaps)
+    resting = resting_weights(template.at_landmarks(rest), shapes, weights, share)
     reach = (1 - resting * _BLINKS).clip(0.3)  # a blink from lids that rest low has less far to go
     return ShapeSpace(
         rest=(rest + np.tensordot(resting, template.expression, 1)).astype(np.float32),
@@ -195,21 +192,6 @@ def own_mix(moves: np.ndarray) -> np.ndarray:
     or zero if there are too few frames."""
     mix = np.linalg.eigh((moves @ moves.T).astype(np.float64))[1][:, ::-1][:, :OWN_SHAPES]
     return np.pad(mix, ((0, 0), (0, OWN_SHAPES - mix.shape[1])))
-
-
-def _resting(weights: np.ndarray, share: np.ndarray, mouth_gaps: np.ndarray) -> np.ndarray:
-    """The ARKit weights of this face at rest: the usual eyes and brows, and the usual shut mouth if it ever shut."""
-    shut = share * (mouth_gaps < _SHUT_M)
-    usual = np.quantile(weights, 0.5, axis=0, weights=share, method="inverted_cdf")
-    # Most people's eyes fit the template a little turned out. Any turned in were crossed, and must not rest so.
-    inward = usual[_LOOK_IN] - usual[_LOOK_OUT]
-    inward -= max(inward.mean(), 0)
-    usual[_LOOK_IN], usual[_LOOK_OUT] = inward.clip(0), (-inward).clip(0)
-    if not shut.any():
-        return _UPPER_FACE * usual
-    effort = (weights * ~_UPPER_FACE).sum(1)
-    calm = shut * (effort <= np.quantile(effort, 0.5, weights=shut, method="inverted_cdf"))
-    return np.where(_UPPER_FACE, usual, calm @ weights / calm.sum())
 
 
 def _spreader(template: Template) -> np.ndarray:
