@@ -42,6 +42,11 @@ class ShellLayer(IntEnum):
     CARDS = 4  # reliefs with what the surfaces miss of each filmed view, which show only from near that view
     GLASSES = 5  # the frame and its arms, seen from either side
 
+    @property
+    def part(self) -> str:
+        """Which of `PARTS` it is filmed with."""
+        return {ShellLayer.CLOTH: "top", ShellLayer.TOP_CARDS: "top", ShellLayer.GLASSES: "face"}.get(self, "hair")
+
 
 @dataclass(frozen=True, eq=False)
 class Shells:

@@ -61,9 +61,27 @@ def painted_where(picture: np.ndarray, uvs: np.ndarray, faces: np.ndarray, value
     return cv2.blur(cv2.dilate(mask, np.ones((7, 7))), (3, 3)) / np.float32(255)  # filtering reaches past a chart
 
 
+def used_texels(shells: Shells, faces: np.ndarray) -> np.ndarray:
+    """A mask of the texels of the shells' picture that `faces` can show."""
+    return painted_where(shells.picture, shells.uvs, faces, shells.traits[:, 0].astype(float)) > 0
+
+
+def smeared(picture: np.ndarray) -> np.ndarray:
+    """What goes in place of unused texels: nothing can be made out in it, yet filtering finds the right colours."""
+    return cv2.blur(picture, (41, 41))
+
+
+def without_chest_cards(shells: Shells) -> Shells:
+    """For another top than the filmed one, which may cover what that left bare."""
+    cards, traits = np.unique(shells.faces[shells.faces_of(ShellLayer.CARDS)]), shells.traits.copy()
+    traits[cards[below_neckline_m(shells.vertices[cards]) > -_COLLAR_M], 0] = 0
+    return replace(shells, traits=traits)
+
+
 def skin_of(look: Look) -> np.ndarray:
     """The cheeks' usual colour, as filmed."""
-    cheeks = np.linalg.norm(np.abs(look.decoder["mesh_rest"]) - (0.035, 0.04, 0), axis=1).argsort()[:200]
+    x, y, z = look.decoder["mesh_rest"].T
+    cheeks = np.linalg.norm([np.abs(x) - 0.035, y + 0.032, z - 0.01], axis=0).argsort()[:60]
     return np.median(look.texture[*(look.uvs[cheeks] % 1 * len(look.texture)).astype(int).T[::-1]], axis=0)
 
 
@@ -104,8 +122,12 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
         traits[cloth, 1] = 255 * smoothstep(-0.01, 0.01, below_m(shells.vertices[cloth]))
     colours = figure.colours.copy()
     colours[: len(bust)][(below_m(bust) > 0) & (sweater | (_gaps(colours[: len(bust), :3], own)[0] < 0.5)), :3] = wanted
-    picture_bytes = encoded(repainted(shells.picture, shells.uvs, cloth, shells.vertices))
-    shells = replace(shells, traits=traits, picture_bytes=picture_bytes).without(ShellLayer.TOP_CARDS)
+    picture = repainted(shells.picture, shells.uvs, cloth, shells.vertices)
+    shells = replace(shells, traits=traits).without(ShellLayer.TOP_CARDS)
+    if sweater:
+        shells = without_chest_cards(shells)
+        picture = np.where(used_texels(shells, shells.faces)[..., None], picture, smeared(picture))
+    shells = replace(shells, picture_bytes=encoded(picture))
     return replace(look, texture=texture, figure=replace(figure, colours=colours), shells=shells)
 
 

@@ -68,6 +68,7 @@ class Weakness(Enum):
     WALL_LIKE_HAIR = "hair", "the background is too like the hair", "sit before a plain wall of another shade"
     UNSEEN_SIDES = "hair", "a side of the head is guessed", "turn to each side until your ear shows"
     UNSEEN_TOP = "top", "the shoulders and top are guessed", "sit back until both shoulders show, with hands down"
+    UNLIKE_HAIR = "hair", "the hair differs from the pictures", "film it lying still, before a plain wall"
 
     def __init__(self, part: str, fault: str, remedy: str) -> None:
         self.part, self.fault, self.advice = part, fault, f"{fault.capitalize()}: {remedy}."

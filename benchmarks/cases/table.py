@@ -121,6 +121,7 @@ CASES = [
         Case(f"train {model}, for 1 s", "", f"train {model} --data {data} --minutes 0.0167 -o out --force", "train")
         for model, data in _TRAINED_ON.items()
     ),
+    Case("look", "", "look lee --warmth 0.5 -o warm.avatar", "set_look"),
     Case("headset adapt", "", "headset adapt lee", "adapt_to_headset"),
     Case("enroll a photo", "", "enroll DATA/portraits/london_006_neutral.jpg -o out.avatar --force"),
     Case("enroll", "20 s of video", "enroll @enrolment.mp4 -o out.avatar --force", "enroll"),

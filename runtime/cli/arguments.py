@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ...scene.style import TOP_COLOURS, TOPS
+from ...scene.style import PARTS, TOP_COLOURS, TOPS
 from ..options import FRAMES, LAYOUTS, QUALITIES, SHOWS, Size
 from ..text import plain
 from ..trainers import TRAINERS
@@ -56,6 +56,8 @@ def new_parser() -> ArgumentParser:
     enroll.add_argument("--seconds", type=float, metavar="N", help="use the source's first N seconds")
     enroll.add_argument("--height", type=float, metavar="METRES", help="how tall you are (default: a guess)")
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")
+    enroll.add_argument("--part", choices=PARTS, help="film only this again, and keep the rest of --of")
+    enroll.add_argument("--of", metavar="AVATAR", help="the avatar whose --part is filmed again")
     shown = enroll.add_mutually_exclusive_group()
     shown.add_argument("--headless", action="store_true", help="give a camera's prompts as text, with no window")
     shown.add_argument("--window", action="store_true", help="guide from a video too, playing it as the camera")

@@ -62,7 +62,9 @@ def _perform(state: Home, stop: threading.Event) -> None:
 
 
 def enroll(given: Namespace) -> None:
-    request = Request(given.source, given.out, given.quality, given.seconds, given.force, given.height)
+    request = Request(
+        given.source, given.out, given.quality, given.seconds, given.force, given.height, given.part, given.of
+    )
     source = request.sources[0]
     if given.window and not isinstance(request.source, str):
         raise VisavisError(f"{source}: --window needs a camera or a video")

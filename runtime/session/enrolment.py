@@ -14,10 +14,12 @@ from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress
 from ...scene.storage.containers import save_arrays
+from ...scene.style import PARTS
 from ..inputs.headset import adapted_path
 from ..library import open_avatar
 from ..options import QUALITIES, check_seconds
 from ..paths import check_destinations, check_suffix, make_folder
+from .looks import enrolled
 
 if TYPE_CHECKING:
     from ...training.enrolment.enroll import EnrolmentResult
@@ -35,6 +37,8 @@ class Request:
     seconds: float | None = None
     force: bool = False
     height_m: float | None = None
+    part: str | None = None  # the only one to take from the sources
+    of: str | None = None  # the avatar that gives the rest
 
     def __post_init__(self) -> None:
         out = Path(self.out)
@@ -48,6 +52,12 @@ class Request:
         check_suffix(out, ".avatar")
         if not isinstance(source := self.source, str) and self.seconds:
             raise VisavisError(f"seconds {self.seconds:g}: only a camera or a video has a length")
+        if (self.part, self.of) != (None, None):
+            if self.part not in PARTS or self.of is None:
+                raise VisavisError(f"give both --part, which is one of {', '.join(PARTS)}, and --of AVATAR")
+            if isinstance(source, Path) or not enrolled(self.of).look.shells:
+                cause = "an avatar of version 1 or from a capture rig has no separate parts"
+                raise VisavisError(f"{self.of}: {cause}\nEnrol the whole person again.")
         outputs = [out.with_name(out.name + suffix) for suffix in ("", ".png", ".html")]
         check_destinations(outputs, source if isinstance(source, list) else [Path(source)])
         if out.exists() and not self.force:
@@ -70,8 +80,8 @@ class Request:
     ) -> "EnrolmentResult":
         from ...training.enrolment.enroll import enroll
 
-        callbacks = progress, on_guidance, on_draft
-        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, *callbacks, opener)
+        rest = progress, on_guidance, on_draft, opener, self.part, enrolled(self.of) if self.of else None
+        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, *rest)
 
 
 def enroll(
@@ -84,13 +94,17 @@ def enroll(
     height_m: float | None = None,
     on_guidance: Callable[[Guidance], object] = lambda _: None,
     on_draft: Callable[[Avatar], object] | None = None,
+    part: str | None = None,
+    of: str | Path | None = None,
 ) -> "EnrolmentResult":
     """Make the avatar `out`, with a preview and a report beside it. Only `force` replaces an avatar.
 
     `on_guidance` takes the prompt and the warnings for each frame, and `on_draft` each early, rougher avatar.
+    With a `part`, only that is filmed, and the avatar `of` gives the rest.
     """
     sources = [str(source)] if isinstance(source, str | Path) else list(map(str, source))
-    return Request(sources, str(out), quality, seconds, force, height_m).run(progress, on_guidance, on_draft)
+    request = Request(sources, str(out), quality, seconds, force, height_m, part, str(of) if of else None)
+    return request.run(progress, on_guidance, on_draft)
 
 
 def adapt_to_headset(

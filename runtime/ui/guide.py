@@ -153,7 +153,7 @@ def _headline(enrolling: Enrolling) -> tuple[str, tuple[float, ...]]:
     if not enrolling.filming:
         return "Filming is over. You can relax." if enrolling.live else "Learning your face…", TEXT
     if guidance is None:
-        return "Get ready: hands down, face the light", TEXT
+        return "Get ready: a plain wall behind you, light in front", TEXT
     return guidance.prompt, GOOD if guidance.covered.get(guidance.aim) == 1 else TEXT
 
 

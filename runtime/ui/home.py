@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,8 @@ from ...capture.video.live import CameraDevice, list_cameras
 from ...capture.video.photos import is_photo
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
-from ..library import AVATAR_SUFFIXES
+from ...scene.style import LookStyle
+from ..library import AVATAR_SUFFIXES, shipped_avatars
 from ..net.invite import Hosting, Invite, Manner
 from ..net.messages import clean_name
 from ..net.voice import level
@@ -25,6 +27,7 @@ from ..outputs.virtual_camera import examine_camera
 from ..paths import data_folder, make_folder
 from ..session.drive import Drive, listen
 from ..session.enrolment import Request
+from ..session.looks import set_look
 from ..text import plain_message
 from .enrolling import Enrolling
 from .home_choices import DEMO, VOICE, AvatarList, Choice, SettingsStore, new_path, of_cameras, of_video, recalled
@@ -71,6 +74,7 @@ class Home:
         self._made: Path | None = None  # the last avatar that was enrolled here
         self.virtual_camera = self.memory.settings.virtual_camera and self._has_virtual_camera()
         self.camera_shown = False  # it lasts only for this preview, since the window may next be on a stream
+        self.refilming: str | None = None  # the part of the chosen avatar that the next enrolment is for
         self.doing = ""  # what is being opened
         self.preview: Drive | None = None
         self.enrolling: Enrolling | None = None
@@ -141,7 +145,7 @@ class Home:
         if not self.free and not self.avatar_list.loading:
             self.say(f"{path.name}: a file cannot be opened just now")
         elif path.suffix.lower() in AVATAR_SUFFIXES:
-            self.messages = []
+            self.messages, self.refilming = [], None
             self.avatar_list.choose(path)
         elif is_photo(path):
             self.enrol(path)
@@ -151,7 +155,17 @@ class Home:
     def enrol(self, photo: Path | None = None) -> None:
         """Start an enrolment from the chosen camera or video, or from a photo."""
         self.messages, source = [], str(photo.absolute()) if photo else self.source.source
-        self._open("enrolling", "Getting ready", lambda _: self._enrolling(source, self.name or ""))
+        part, self.refilming = self.refilming, None
+        of = str(self.avatar_list.chosen) if part else None
+        self._open("enrolling", "Getting ready", lambda _: self._enrolling(source, self.name or "", part, of))
+
+    def save_style(self, style: LookStyle) -> None:
+        """Give the chosen avatar this style. For a shipped one, that makes a copy."""
+        path, avatar = self.avatar_list.chosen, self.avatar_list.avatar
+        if path and avatar and style != avatar.style:
+            out = new_path(avatar.name) if path in shipped_avatars().values() else path
+            set_look(path, out, **asdict(style))
+            self.avatar_list.choose(out)
 
     def practise(self) -> None:
         self.messages = []
@@ -228,8 +242,8 @@ class Home:
         self._opened.callback(drive.stop)
         return drive
 
-    def _enrolling(self, source: str, name: str) -> Enrolling:
-        request = Request([source], str(new_path(name)))
+    def _enrolling(self, source: str, name: str, part: str | None, of: str | None) -> Enrolling:
+        request = Request([source], str(new_path(name)), part=part, of=of)
         return self._opened.enter_context(closing(Enrolling(request, self._wake)))
 
     def _call(self, invite: Invite | None, avatar: Avatar) -> "Call":

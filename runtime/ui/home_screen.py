@@ -24,16 +24,18 @@ from .dialog import FileDialog
 from .guide import GuideScreen
 from .home import Home
 from .home_choices import DEMO, VOICE, Choice
+from .my_look import LookPage
 from .panel import status
 from .viewer import IDLE_S
 
 TILES_ACROSS = 4
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
-_ADVICE = (
-    "Sit in even light, with your head and shoulders in view and your hands down.",
-    "You will be asked to turn, nod, speak and pull a few faces, for under a minute.",
-    "The pictures stay on this machine.",
-)
+_ADVICE = "Sit in even light before a plain wall, with hair and shoulders in view and hands down."
+_ASKED = {
+    "face": "You will be asked to turn, nod, speak and pull a few faces, for under a minute.",
+    "hair": "You will be asked to turn to each side, for about 15 seconds.",
+    "top": "You will be asked to sit still, for about 5 seconds.",
+}
 
 PORTRAIT_PX = 192
 
@@ -43,12 +45,12 @@ class Column:
         self.portraits: dict[Path, Texture] = {}
         self._home, self._dialog = home, dialog
         self._name, self._invite = home.name or "", ""
-        self._advising = False
+        self._advising = self.wants_look = False
         self._sources: list[Choice] = []
 
     def draw(self) -> None:
         imgui.begin_disabled(not self._home.free)
-        if self._advising:
+        if self._advising or self._home.refilming:
             self._advice()
         else:
             widgets.title("Visavis", "Meet face to face, as an avatar of you.")
@@ -78,6 +80,10 @@ class Column:
         avatar_list, spacing = self._home.avatar_list, imgui.get_style().item_spacing.x
         side = (imgui.get_content_region_avail().x - (TILES_ACROSS - 1) * spacing) // TILES_ACROSS
         widgets.heading("Avatar")
+        if avatar_list.avatar and not avatar_list.avatar.worn:
+            imgui.same_line(imgui.get_window_width() - 6.5 * imgui.get_font_size())
+            self.wants_look = imgui.small_button("My look…")
+            widgets.tooltip("Turn this avatar, set its light and top, or film one part again")
         self._advising = widgets.tile("enrol", "Make mine", side, "+")
         widgets.tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
         imgui.same_line()
@@ -149,9 +155,10 @@ class Column:
 
     def _advice(self) -> None:
         home = self._home
-        widgets.title("Make my avatar", "A first one appears while you film.")
+        title = f"Film my {home.refilming} again" if home.refilming else "Make my avatar"
+        widgets.title(title, "A first result appears while you film.")
         self._camera()
-        for line in _ADVICE:
+        for line in (_ADVICE, _ASKED[home.refilming or "face"], "The pictures stay on this machine."):
             widgets.gap(0.3)
             widgets.label(line)
         widgets.gap(0.8)
@@ -163,7 +170,8 @@ class Column:
         if imgui.button("Use a photo…", (-1, 0)):
             home.attempt(self._dialog.ask, "Photos", PHOTO_SUFFIXES)
             self._advising = False
-        self._advising &= not imgui.button("Back", (-1, 0))
+        if imgui.button("Back", (-1, 0)):
+            self._advising, home.refilming = False, None
 
 
 class HomeScreen:
@@ -172,6 +180,7 @@ class HomeScreen:
         self._dialog, self._camera = FileDialog(), widgets.Picture()
         self._column, self._guide = Column(home, self._dialog), GuideScreen(window, self._stage)
         self._drawn_s = 0.0
+        self._look: LookPage | None = None
         window.show((round(widgets.SIZE[0] * window.scale), round(widgets.SIZE[1] * window.scale)))
 
     def step(self) -> None:
@@ -182,6 +191,7 @@ class HomeScreen:
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
         home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
         while window.dropped:
+            self._close_look()
             home.drop(window.dropped.pop(0))
         for path, avatar in home.avatar_list.advance():
             self._portray(path, avatar)
@@ -191,9 +201,15 @@ class HomeScreen:
                 home.release()
         elif not window.hidden and (window.stirred or now_s - self._drawn_s > 0.8 * frame_s):
             self._drawn_s = now_s
-            self._draw(now_s)
+            if not self._look:
+                self._draw(now_s)
+            elif not self._look.show():
+                self._close_look()
+            if self._column.wants_look and (avatar := home.avatar_list.avatar):
+                self._look, self._column.wants_look = LookPage(window, self._stage, home, avatar), False
 
     def close(self) -> None:
+        self._close_look()
         self._column.keep_name()
         self._dialog.close()
         self._guide.close()
@@ -201,6 +217,11 @@ class HomeScreen:
         self._camera.release()
         for portrait in self._column.portraits.values():
             portrait.release()
+
+    def _close_look(self) -> None:
+        if self._look:
+            self._look.close()
+        self._look = None
 
     def _portray(self, path: Path, avatar: Avatar) -> None:
         with closing(Stage()) as stage:

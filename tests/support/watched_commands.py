@@ -26,6 +26,7 @@ COMMANDS = {
     "drive": f"--source {{data}}/faces/grid_bbaf2n.mp4 {_SHOWING} --record a.rec",
     "view": f"a.rec {_SHOWING} --out a.png",
     "export": "a.rec -o a.bvh",
+    "look": "lee --warmth 0.5 -o warm.avatar",
     "motion predict": "a.bvh -o b.bvh",
     "motion continue": "a.bvh --seconds 0.1 -o b.bvh",
     "motion complete": "a.bvh -o b.bvh",

@@ -29,7 +29,9 @@ from .frames.coach import LONGEST_S, Coach
 from .frames.keyframe import Keyframe
 from .frames.photos import photo_keyframes
 from .frames.selection import Collector, watched
+from .frames.whole_person import weaknesses_of
 from .held_out import HoldOutPicker, PreviewRenderer, Score, compare_held_out, compare_learnt
+from .parts import with_part
 from .report import Findings, write_report
 
 _POLL_S = 0.25  # on Windows, Ctrl-C cannot end a wait
@@ -43,8 +45,17 @@ _Build = Callable[[list[Keyframe], Effort, Stages], Avatar]
 class Filming:
     """Tracks a source on its own thread, then closes it: a live one until the prompts are over, a file to its end."""
 
-    def __init__(self, source: Source, most: int, seconds: float | None, report: Report, on_guidance: _Guide) -> None:
-        self.collector, self.coach, self.hold_out = Collector(most, source.live), Coach(source.live), HoldOutPicker()
+    def __init__(
+        self,
+        source: Source,
+        most: int,
+        seconds: float | None,
+        report: Report,
+        on_guidance: _Guide,
+        part: str | None = None,
+    ) -> None:
+        self.collector, self.hold_out = Collector(most, source.live), HoldOutPicker()
+        self.coach = Coach(source.live, part)
         self._source, self._collecting, self._stopping = source, threading.Lock(), False
         self._thread, self._usual_switch_s = ThreadPoolExecutor(1, "filming"), sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_S)
@@ -94,7 +105,7 @@ class EnrolmentResult:
     preview_path: Path
     report_path: Path
     score: Score | None  # on frames that the avatar did not learn from
-    verdict: str  # the same, in words
+    verdict: str  # the same in words, and which parts are weak
     notes: list[str]  # what was left out, and what to film again
 
 
@@ -108,12 +119,21 @@ def enroll(
     on_guidance: _Guide = lambda guidance: None,
     on_draft: Callable[[Avatar], object] | None = None,
     opener: Callable[[str], Source] = open_source,
+    part: str | None = None,
+    kept: Avatar | None = None,
 ) -> EnrolmentResult:
     """Enrol from a camera's or video's name, a rig's folder, or photos. `out` is replaced only at the end.
 
     While a source is read, `progress` and `on_guidance` are called from another thread. Drafts need an `on_draft`.
+    With a `part`, only that is taken from the source, and the rest from `kept`.
     """
     was_free, effort = not os.path.lexists(out), EFFORTS[quality]
+    if kept and part:
+        height_m = height_m or float(np.ptp(kept.look.figure.vertices[:, 1]))
+        effort = effort if part == "face" else replace(effort, steps=EFFORTS["first"].steps, paintings=1)
+
+    def whole(avatar: Avatar) -> Avatar:
+        return with_part(kept, avatar, part) if kept and part else avatar
 
     def build(keyframes: list[Keyframe], effort: Effort, stages: Stages) -> Avatar:
         from .build import build_avatar
@@ -126,17 +146,19 @@ def enroll(
         length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
         costs = effort.costs(length_s * source.fps) | ({"Tracking": 1000 * length_s} if source.live else {})
         stages = Stages(costs, progress)
-        with closing(Filming(source, effort.keyframes, seconds, stages.begin("Tracking"), on_guidance)) as filming:
+        filming = Filming(source, effort.keyframes, seconds, stages.begin("Tracking"), on_guidance, part)
+        with closing(filming):
             from .build import build_avatar  # noqa: F401 (torch takes seconds to load, and filming goes on meanwhile)
 
             if on_draft:
-                _draft(build, filming, on_draft, source.live)
+                _draft(build, filming, lambda draft: on_draft(whole(draft)), source.live)
             filming.wait()
         chosen = filming.collector.chosen(source.name)
         keyframes, held = filming.hold_out.split(chosen.keyframes, chosen.spoilt)
         avatar = build(keyframes, effort, stages)
         comparisons = compare_held_out(avatar, held) + compare_learnt(avatar, keyframes)
-        return avatar, Findings(comparisons, chosen.notes, filming.coach.advice(), filming.coach.coverage.covered())
+        coach, lacks = filming.coach, weaknesses_of(keyframes)
+        return avatar, Findings(comparisons, chosen.notes, coach.advice(), coach.covered(), lacks, part)
 
     # The matrices are small. Spinning workers gain little on an idle machine, and cost twentyfold on a busy one.
     with threadpool_limits(1):
@@ -153,7 +175,9 @@ def enroll(
             stages = Stages(effort.costs(len(source)), progress)
             chosen = photo_keyframes(list(source), stages.begin("Tracking"))
             avatar = build(chosen.keyframes, effort, stages)
-            findings = Findings(compare_learnt(avatar, chosen.keyframes), chosen.notes, [_PHOTO_ADVICE])
+            comparisons, lacks = compare_learnt(avatar, chosen.keyframes), weaknesses_of(chosen.keyframes)
+            findings = Findings(comparisons, chosen.notes, [_PHOTO_ADVICE] * (part in (None, "face")), {}, lacks, part)
+        avatar = whole(replace(avatar, weaknesses=findings.weaknesses))
         with closing(PreviewRenderer(avatar)) as renderer:
             sheet, turntable = renderer.sheet(), renderer.turntable()
     out = free_path(out) if was_free else out  # another run may have taken the name meanwhile
@@ -162,7 +186,8 @@ def enroll(
     write_file(preview, cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes())
     write_report(report, out.stem, findings, sheet, turntable)
     progress("Done", 1.0)
-    return EnrolmentResult(out, preview, report, findings.score, findings.verdict, findings.notes + findings.advice)
+    notes = findings.notes + findings.all_advice
+    return EnrolmentResult(out, preview, report, findings.score, findings.verdict, notes)
 
 
 def _draft(build: _Build, filming: Filming, on_draft: Callable[[Avatar], object], live: bool) -> None:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from skimage.metrics import structural_similarity
 
+from ...capture.tracking.face_tracker import PersonMask
 from ...models.face.arkit import from_arkit
 from ...models.face.decoder import FaceDecoder
 from ...models.face.solver import FaceSolver
@@ -23,6 +24,7 @@ from ...scene.pose import RigidPose
 from ...scene.presence import pack, unpack
 from ..common.template import weights_of
 from .frames.keyframe import Keyframe, hull_mask
+from .frames.masks import tone_gap
 from .frames.selection import FEWEST_FRAMES, most_varied
 
 _WINDOW_PX = 7  # SSIM's
@@ -41,6 +43,7 @@ _COVERED_M = 0.002
 _LEAD_IN = 8  # frames for the solver to settle in
 _SCORED = 2  # from the middle of each excerpt, where the frames that were learnt from are farthest
 _LEARNT_SHOWN = 3
+_HAIR_PX, _SAME_TONE = 64, 0.3
 _HEAD_SIDE = 1.9  # of a picture of the head, in heights of the face
 
 
@@ -58,6 +61,7 @@ class Comparison:
     source: np.ndarray
     render: np.ndarray
     score: Score | None = None  # only for a picture that the avatar did not learn from
+    hair: float | None = None  # the share of the head, outside the face, in which they agree
 
 
 def score_face(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray) -> Score:
@@ -74,6 +78,20 @@ def score_face(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray) ->
     inlaid = np.where(face[..., None], render, source)
     likeness = structural_similarity(source, inlaid, win_size=_WINDOW_PX, channel_axis=2, full=True)[1]
     return Score(float(face_db), float(features_db), float(likeness[face].mean()))
+
+
+def hair_agreement(source: np.ndarray, render: np.ndarray, landmarks: np.ndarray, segmenter: PersonMask) -> float:
+    """The share of what either picture has round the face, down to the chin, that has about one colour in both."""
+    zoom = _HAIR_PX / max(source.shape)
+    drawn = np.abs(render - 255 * np.array(BACKGROUND[:3])).max(2) > 2
+    source, render, drawn = (
+        cv2.resize(each.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        for each in (source, render, drawn)
+    )
+    real, drawn = segmenter.of(source.astype(np.uint8)), drawn > 0.9
+    around = ((real > 0.9) | drawn) & ~hull_mask(drawn.shape, landmarks * zoom)
+    around[max(int(landmarks[:, 1].max() * zoom), 0) :] = False
+    return float((around & drawn & (tone_gap(source, render) < _SAME_TONE)).sum() / max(around.sum(), 1))
 
 
 class PreviewRenderer:
@@ -184,18 +202,18 @@ def _novelty_m(excerpt: Excerpt, keyframes: list[Keyframe]) -> float:
 
 
 def compare_held_out(avatar: Avatar, excerpts: list[Excerpt]) -> list[Comparison]:
-    pairs = _driven(avatar, [excerpt.middle(_SCORED) for excerpt in excerpts])
-    return [Comparison(frame.image, drawn, score_face(frame.image, drawn, frame.pixels())) for frame, drawn in pairs]
+    return list(_driven(avatar, [excerpt.middle(_SCORED) for excerpt in excerpts], scored=True))
 
 
 def compare_learnt(avatar: Avatar, keyframes: list[Keyframe]) -> list[Comparison]:
     """A few training frames beside the avatar's renders of them. They get no score, as they are no test."""
     excerpts = [Excerpt([], [_head_crop(frame)]) for frame in most_varied(keyframes, _LEARNT_SHOWN)]
-    return [Comparison(frame.image, drawn) for frame, drawn in _driven(avatar, excerpts)]
+    return list(_driven(avatar, excerpts, scored=False))
 
 
-def _driven(avatar: Avatar, excerpts: list[Excerpt]) -> Iterator[tuple[Keyframe, np.ndarray]]:
+def _driven(avatar: Avatar, excerpts: list[Excerpt], scored: bool) -> Iterator[Comparison]:
     """Each frame, with the avatar as a peer would draw it from that frame's packet."""
+    segmenter = PersonMask()
     with closing(PreviewRenderer(avatar, as_filmed=True)) as renderer:
         for excerpt in excerpts:
             solver = FaceSolver(avatar)
@@ -208,7 +226,8 @@ def _driven(avatar: Avatar, excerpts: list[Excerpt]) -> Iterator[tuple[Keyframe,
                     wider = Camera.of_source(*frame.observation.size, avatar.look.lens).focal_px
                     wider /= frame.source_camera.focal_px
                     camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
-                    yield frame, renderer.picture(presence.face, presence.head, camera)
+                    pair = frame.image, renderer.picture(presence.face, presence.head, camera), frame.pixels()
+                    yield Comparison(*pair[:2], score_face(*pair) if scored else None, hair_agreement(*pair, segmenter))
 
 
 def _head_crop(frame: Keyframe) -> Keyframe:

@@ -10,9 +10,11 @@ import cv2
 import numpy as np
 
 from ...scene.storage.files import PRIVATE, write_file
+from ...scene.style import PARTS, Weakness
 from .held_out import CELL_PX, TURNTABLE_STEPS, Comparison, Score
 
 _MOST_TESTS_SHOWN, _PAIR_PX = 3, 440
+_CLOSE_DB, _LIKE_HAIR = 28, 0.7
 _STYLE = f"""
 :root {{ color-scheme: light dark; font: 17px/1.5 system-ui, sans-serif }}
 body {{ max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }}
@@ -38,6 +40,8 @@ class Findings:
     notes: list[str]  # what was left out, and why
     advice: list[str] = field(default_factory=list)  # what to film again
     covered: dict[str, float] = field(default_factory=dict)  # as in `Guidance`
+    lacks: set[Weakness] | None = None  # in the source; None for a capture rig's, which has no parts to film again
+    part: str | None = None  # the only one that the source was for
 
     @property
     def score(self) -> Score | None:
@@ -45,20 +49,43 @@ class Findings:
         return Score(*np.mean(scores, axis=0).tolist()) if scores else None
 
     @property
+    def weaknesses(self) -> tuple[Weakness, ...]:
+        if self.lacks is None:
+            return ()
+        hair, score = [each.hair for each in self.comparisons if each.hair is not None], self.score
+        found = self.lacks | ({Weakness.ROUGH_FACE} if score and score.psnr_db < _CLOSE_DB else set())
+        found |= {Weakness.UNLIKE_HAIR} if hair and np.median(hair) < _LIKE_HAIR else set()
+        return tuple(each for each in Weakness if each in found and self.part in (None, each.part))
+
+    @property
+    def all_advice(self) -> list[str]:
+        return list(dict.fromkeys([*(each.advice for each in self.weaknesses), *self.advice]))
+
+    @property
     def verdict(self) -> str:
+        """The face's score, then each weak part by name."""
+        sentences, weaknesses = [self._likeness()] * (self.part in (None, "face")), self.weaknesses
+        for part, name in PARTS.items():
+            if faults := [each.fault for each in weaknesses if each.part == part]:
+                sentences.append(f"Weak in the {name}: {', and '.join(faults)}.")
+        if self.lacks is not None and not weaknesses:
+            sentences.append(f"Nothing is weak in the {PARTS.get(self.part or '', 'face, hair, sides or top')}.")
+        return " ".join(sentences)
+
+    def _likeness(self) -> str:
         if not (score := self.score):
-            return "There are no scores: the source had too few pictures to keep some back as a test."
+            return "There are no scores for the face: the source had too few pictures to keep some back as a test."
         is_very_close = score.psnr_db >= 33 and score.eyes_mouth_db >= 30
-        likeness = "very close" if is_very_close else "close" if score.psnr_db >= 28 else "rough"
+        likeness = "very close" if is_very_close else "close" if score.psnr_db >= _CLOSE_DB else "rough"
         figures = f"face {score.psnr_db:.1f} dB, eyes and mouth {score.eyes_mouth_db:.1f} dB, SSIM {score.ssim:.2f}"
-        return f"On pictures that it never learnt from, the likeness is {likeness}: {figures}."
+        return f"On pictures that it never learnt from, the face's likeness is {likeness}: {figures}."
 
 
 def write_report(path: Path, name: str, findings: Findings, sheet: np.ndarray, turntable: np.ndarray) -> None:
     tests = [each for each in findings.comparisons if each.score]
     shown = tests[:: math.ceil(len(tests) / _MOST_TESTS_SHOWN) or 1]
     pairs = "".join(map(_pair, shown + [each for each in findings.comparisons if not each.score]))
-    advice = "".join(f"<li>{escape(line)}</li>" for line in findings.advice)
+    advice = "".join(f"<li>{escape(line)}</li>" for line in findings.all_advice)
     meters = "".join(
         f'<label>{escape(aim)}<meter value="{share:.2f}" low="0.6" optimum="1"></meter></label>'
         for aim, share in findings.covered.items()

@@ -8,18 +8,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from skimage.color import rgb2lab
 from support.avatar import COLOUR, HAIR, small_avatar
+from visavis.capture.video.photos import load_still
 from visavis.models.face.baking import baked
 from visavis.runtime import Playback, View, enroll, open_avatar, set_look
 from visavis.runtime.cli import main
 from visavis.runtime.moment import at_rest
+from visavis.scene.avatar import ShellLayer
 from visavis.scene.restyling import LUMA, gained, gains_of, restyled
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes, save_avatar
 from visavis.scene.storage.recording import Person
-from visavis.scene.style import TOPS, LookStyle
+from visavis.scene.style import TOPS, LookStyle, Weakness
 from visavis.training.enrolment.colour_cast import evening_gains
 from visavis.training.enrolment.frames.photos import photo_keyframes
+from visavis.training.enrolment.parts import with_part
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
 STEPS, LEVEL = st.integers(-100, 100).map(lambda n: n / 100), st.integers(0, 255)
@@ -85,9 +89,10 @@ def test_a_top_is_recoloured_or_covered_and_nothing_of_it_is_lost_or_sent(stage,
     assert before[120, 80].min() > 200 and red[120, 80, 0] > 2 * red[120, 80, 1:].max()
     assert np.abs(red - before)[20:50, 65:95].mean() < 4, "the face and hair stay"
     sent = as_sent(set_look("me.avatar", top="sweater", colour="navy"))
+    cloth = np.unique(sent.shells.faces[sent.shells.faces_of(ShellLayer.CLOTH)])
     for picture, uvs, heights_m in (
         (sent.texture, sent.uvs, sent.decoder["mesh_rest"][:, 1]),
-        (sent.shells.picture, sent.shells.uvs, sent.shells.vertices[:, 1]),
+        (sent.shells.picture, sent.shells.uvs[cloth], sent.shells.vertices[cloth, 1]),
     ):
         chest = picture[*(uvs[heights_m < -0.22] * picture.shape[1::-1]).astype(int).T[::-1]]
         assert np.abs(chest[:, :3] - np.array([40, 56, 98])).max() < 25
@@ -112,3 +117,21 @@ def test_a_bad_change_is_refused_and_no_file_changes(line, words, capfd):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert main(["look", *line.split()]) == 1 and words in capfd.readouterr().err
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.slow
+def test_one_part_is_filmed_again_and_the_rest_stays(data, stage, portrait, capfd):
+    photo, kept = data / "portraits/london_006_smile.jpg", portrait.read_bytes()
+    picture = load_still(photo)[..., :3].copy()
+    top = picture[int(0.72 * len(picture)) :]
+    top[top.min(2) > 228] = 40, 120, 60
+    Image.fromarray(picture).save("green.png")
+    assert not main(["enroll", "green.png", "--part", "top", "--of", str(portrait), "-o", "new.avatar"])
+    assert "Nothing is weak in the shoulders and top" in capfd.readouterr().err and portrait.read_bytes() == kept
+    old, new = open_avatar(portrait), open_avatar("new.avatar")
+    before, after = (drawn(stage, each.shown, frame="upper") for each in (old, new))
+    assert after[120, 80, 1] > 1.5 * after[120, 80, 0] and np.abs(after - before)[20:50, 65:95].mean() < 4
+    assert np.array_equal(new.arkit, old.arkit) and new.weaknesses == old.weaknesses == (Weakness.UNSEEN_SIDES,)
+    for part, green in (("hair", False), ("face", False), ("top", True)):
+        assert (drawn(stage, with_part(old, new, part).shown, frame="upper")[120, 80].min() > 200) != green
+    assert main(["enroll", "green.png", "--part", "top", "-o", "b.avatar"]) == 1 and "--of" in capfd.readouterr().err

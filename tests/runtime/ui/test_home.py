@@ -26,6 +26,7 @@ from visavis.runtime import Call, Host, Hosting, Manner, open_avatar, shipped_av
 from visavis.runtime.paths import config_folder
 from visavis.runtime.ui.home import Home
 from visavis.runtime.ui.home_choices import DEMO, Settings, SettingsStore, own_folder, recalled
+from visavis.training.enrolment.frames.coach import STEPS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only there can a test move the user's folders")
 
@@ -42,7 +43,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
 STOP_FILMING, DONE = (LEFT + 99, SIZE[1] - 73), (LEFT + 40, 178)
 BACK, LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 35, SIZE[1] - 35), (SIZE[0] // 2, SIZE[1] - 110)
-SHOW_CAMERA = (40, 562)
+SHOW_CAMERA, MY_LOOK = (40, 562), (SIZE[0] - 70, 168)
 BLUE = (33, 120, 199)
 
 # In every process, this takes the place of the package that lists cameras, and plays a video as the camera.
@@ -390,7 +391,7 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
         eventually(lambda: np.abs(screen.whole()[DONE[::-1]] - BLUE).max() < 30, 400)
         screen.click(*DONE)
         message = process.communicate(timeout=60)[1]
-    assert process.returncode == 0 and "turn to both sides" in message, message
+    assert process.returncode == 0 and "a side of the head is guessed" in message, message
     assert sorted(map(str, Path().glob("*.avatar*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
 
 
@@ -402,8 +403,34 @@ def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):
         said = [line[4:].strip() for line in islice((line for line in process.stderr if line[0] in ">!"), 3)]
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
-    assert said == ["Look at the camera, relaxed", "Come closer", "Turn slowly to your left, and back"]
+    assert said == [STEPS[0].prompt, "Come closer", STEPS[1].prompt]
     assert process.returncode == 130 and not list(Path().glob("*.avatar*"))
+
+
+@pytest.mark.slow
+def test_my_look_is_worked_from_the_keyboard_and_a_shipped_avatar_is_copied(screen):
+    def press(keys, shows=False):
+        for key in keys.split():
+            before = screen.whole()
+            screen.do(f"key {key}")
+            eventually(lambda: (screen.whole() != before)[:, : LEFT if shows else None].any())  # noqa: B023
+
+    settings_file().write_text('{"source": "demo"}')
+    with window(screen):
+        screen.click(*MY_LOOK)
+        eventually(lambda: not at_home(screen))
+        screen.do("mousemove 9 9")
+        screen.settled()
+        press("Tab")
+        press("Right", shows=True)
+        press("Tab Tab Tab Tab")
+        press("Right Right", shows=True)
+        screen.do("keydown shift")
+        press("Tab " * 7)  # back past the top of the page, to Save
+        screen.do("keyup shift key space")
+        eventually(lambda: "avatar" in stored())
+    assert Path(stored()["avatar"]).parent == own_folder() and open_avatar(stored()["avatar"]).style.brightness == 0.2
+    assert open_avatar("lee").style.brightness == 0
 
 
 @pytest.mark.slow

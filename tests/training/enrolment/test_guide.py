@@ -5,6 +5,7 @@ import io
 from contextlib import closing
 from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import islice
 from types import SimpleNamespace
 
 import cv2
@@ -12,16 +13,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from visavis.capture.sources import Source
+from visavis.capture.sources import Source, open_source
+from visavis.capture.tracking.face_tracker import PersonMask
 from visavis.capture.video.photos import load_still
 from visavis.runtime.ui.enroller import News, read_frames, read_news, write_frame, write_news
 from visavis.scene.observation import Frame
 from visavis.scene.progress import Guidance
+from visavis.scene.style import Weakness
 from visavis.training.common.template import load_template, weights_of
 from visavis.training.enrolment.enroll import Filming
 from visavis.training.enrolment.frames import coach as faults
 from visavis.training.enrolment.frames.coach import ABSENCE_S, STEPS, Coach
 from visavis.training.enrolment.frames.selection import Collector
+from visavis.training.enrolment.frames.whole_person import weaknesses_of
 from visavis.training.enrolment.held_out import Comparison, HoldOutPicker, Score, score_face
 from visavis.training.enrolment.report import Findings, write_report
 
@@ -30,7 +34,7 @@ NEUTRAL, MOVES = TEMPLATE.at_landmarks(TEMPLATE.vertices), TEMPLATE.at_landmarks
 FPS = 15
 # For each aim: the head's turn left and up, in degrees, and the expression.
 ACTS = {
-    "Left": (40, 0, {}), "Right": (-40, 0, {}), "Up": (0, 16, {}), "Down": (0, -16, {}),
+    "Left": (45, 0, {}), "Right": (-45, 0, {}), "Up": (0, 16, {}), "Down": (0, -16, {}),
     "Glances": (0, 0, {"eyeLookOutLeft": 1, "eyeLookInRight": 1}), "Shut eyes": (0, 0, {"eyeBlink": 1}),
     "Speech": (0, 0, {"jawOpen": 0.3}), "Smile": (0, 0, {"mouthSmile": 1, "jawOpen": 0.2}),
     "Open mouth": (0, 0, {"jawOpen": 0.9}), "Raised brows": (0, 0, {"browInnerUp": 1, "browOuterUp": 1}),
@@ -57,9 +61,9 @@ def sight(picture):
     return sight_of(picture)
 
 
-def session(sight, skipping=()):
+def session(sight, skipping=(), part=None):
     """Someone who does as asked, seen by a camera 10 degrees too low. Returns the coach, and each prompt's length."""
-    coach, lasted_s, aim = Coach(prompting=True), {}, STEPS[0].aim
+    coach, lasted_s, aim = Coach(prompting=True, part=part), {}, STEPS[part == "face"].aim
     for frame in range(120 * FPS):
         lasted_s[aim] = since_s = lasted_s.get(aim, 0) + 1 / FPS
         left_deg, up_deg, shapes = ACTS.get(aim, (0, 0, {})) if aim not in skipping else (0, 0, {})
@@ -77,7 +81,7 @@ def session(sight, skipping=()):
 def test_someone_who_does_as_asked_is_done_early_and_with_nothing_to_film_again(sight):
     coach, lasted_s = session(sight)
     assert list(lasted_s) == [step.aim for step in STEPS] and min(lasted_s.values()) > 1.7
-    assert sum(lasted_s.values()) < 40 and set(coach.coverage.covered().values()) == {1} and not coach.advice()
+    assert sum(lasted_s.values()) < 40 and set(coach.covered().values()) == {1} and not coach.advice()
 
 
 @pytest.mark.slow
@@ -94,7 +98,7 @@ def test_someone_who_does_nothing_is_let_go_within_a_minute(sight):
     assert 45 < sum(session(sight, ACTS)[1].values()) < 60
 
 
-def test_the_prompts_wait_while_no_face_is_seen_but_not_for_ever():
+def test_the_prompts_wait_while_no_face_is_seen_but_not_for_ever(data):
     coach = Coach(prompting=True)
     *_, waiting = (coach.watch(time_s, None) for time_s in np.arange(0, ABSENCE_S, 0.5))
     assert (waiting.prompt, waiting.warning) == (STEPS[0].prompt, "No face is in view")
@@ -140,6 +144,52 @@ def test_a_bad_picture_is_named_while_it_lasts(picture, sight, fault, spoil):
     seen, bad = Coach(prompting=False), sight_of(spoil(picture))
     warnings = [seen.watch(frame / FPS, bad if frame < 2 * FPS else sight).warning for frame in range(4 * FPS)]
     assert (warnings[1], warnings[FPS], warnings[-1]) == ("", fault.warning, "") and fault.advice in seen.advice()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("weakness", "spoil"),
+    [
+        (Weakness.CUT_HAIR, lambda picture: picture[130:]),
+        (Weakness.UNSEEN_TOP, lambda picture: picture[:560]),
+        (
+            Weakness.WALL_LIKE_HAIR,
+            lambda picture: picture + (1 - PersonMask().of(picture)[..., None]) * (45.0 - picture),
+        ),
+    ],
+)
+def test_what_hair_and_top_need_is_asked_for_and_its_lack_is_named(picture, sight, weakness, spoil):
+    coach, bad = Coach(prompting=True), sight_of(spoil(picture))
+    *_, guidance = (coach.watch(frame / FPS, bad) for frame in range(FPS))
+    assert guidance.warning and guidance.covered["In view"] == 0 and weakness.advice in coach.advice()
+    assert weaknesses_of([sight.keyframe]) == {Weakness.UNSEEN_SIDES}
+    assert weaknesses_of([bad.keyframe]) == {Weakness.UNSEEN_SIDES, weakness}
+
+
+@pytest.mark.slow
+def test_a_raised_hand_is_asked_down(data):
+    coach, collector = Coach(prompting=True), Collector(4)
+    with open_source(str(data / "bodies/mediapipe_gesture.mp4")) as source:
+        warnings = {
+            coach.watch(frame.time_s, collector.add(frame)).warning for frame in islice(source.frames(), 0, 60, 3)
+        }
+    assert faults.CROWDED.warning in warnings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("part", "most_s"), [("hair", 16), ("top", 6)])
+def test_one_part_is_filmed_with_only_its_own_prompts(sight, part, most_s):
+    coach, lasted_s = session(sight, part=part)
+    assert sum(lasted_s.values()) < most_s and ("Left" in lasted_s) == (part == "hair") and not coach.advice()
+
+
+def test_the_verdict_names_the_weak_part_even_if_the_face_is_good():
+    grey = np.zeros((8, 8, 3), np.uint8)
+    good = Findings([Comparison(grey, grey, Score(36, 33, 0.9), hair=0.9)], [], lacks=set())
+    assert "very close" in good.verdict and "Nothing is weak" in good.verdict
+    weak = replace(good, comparisons=[replace(good.comparisons[0], hair=0.5)], lacks={Weakness.UNSEEN_TOP})
+    assert "Weak in the hair and sides" in weak.verdict and "Weak in the shoulders and top" in weak.verdict
+    assert replace(weak, part="top").weaknesses == (Weakness.UNSEEN_TOP,) and len(weak.all_advice) == 2
 
 
 @pytest.mark.parametrize("count", [19, 20, 75, 600, 3000])

@@ -8,17 +8,20 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ....capture.tracking.face_tracker import PersonMask
 from ....models.face.calibration import openings
 from ....scene.face.landmarks import BROWS, EYE_CORNERS, IRISES, OUTER_LIPS
-from ....scene.progress import Guidance
+from ....scene.progress import TURNS, Guidance
+from ....scene.style import Weakness
 from .keyframe import FaceSample
+from .whole_person import PARTED_MM, weaknesses_in
 
-_TURN_DEG, _NOD_DEG = 35.0, 12.0
+_TURN_DEG, _NOD_DEG = 40.0, 12.0
 _FACING_DEG = 18.0  # farther round, a turn passes for an expression
 _MEMORY = 900  # frames
 _LIP_CORNERS = OUTER_LIPS[[10, 0]]
-_PARTED_MM, _OPEN_MM, _USUAL_WIDTH_MM, _JITTER_MM = 3.0, 10.0, 53.0, 0.5
-_SETTLE_S = 0.5
+_OPEN_MM, _USUAL_WIDTH_MM, _JITTER_MM = 10.0, 53.0, 0.5
+_SETTLE_S, _LOOK_EVERY_S, _FRAMED_S = 0.5, 0.4, 1.0
 _RAISED, _CLEARED = 0.6, 0.3  # apart, so that a warning does not flicker
 _LASTING_SHARE = 0.4
 LEAST_SHARE = 0.6  # of its patience, to read a prompt and do it, even if that was seen before
@@ -43,7 +46,7 @@ class _FaceMeasures(NamedTuple):
         eyes, gaps = points[EYE_CORNERS].mean((0, 1)), openings(points)
         gaze, brows = points[IRISES[:, 0], 0].mean() - eyes[0], points[BROWS, 1].mean() - eyes[1]
         width, (left, up) = np.ptp(points[_LIP_CORNERS, 0]), -np.degrees(np.arcsin(sample.view[:2]))
-        grin, width = width * (gaps[2] > _PARTED_MM), width if gaps[2] < _OPEN_MM else _USUAL_WIDTH_MM
+        grin, width = width * (gaps[2] > PARTED_MM), width if gaps[2] < _OPEN_MM else _USUAL_WIDTH_MM
         return _FaceMeasures(left, up, gaze, gaps[:2].max(), gaps[2], width, grin, brows)
 
 
@@ -66,7 +69,7 @@ class Coverage:
             steady[2:] = np.nan
         else:
             self._spoken_mm += max(abs(now.lips_mm - before.lips_mm) - _JITTER_MM, 0)
-            self._relaxed += bool(now.lips_mm < _PARTED_MM and now.width_mm < _USUAL_WIDTH_MM + 8)
+            self._relaxed += bool(now.lips_mm < PARTED_MM and now.width_mm < _USUAL_WIDTH_MM + 8)
         self._low, self._high = np.fmin(self._low, steady), np.fmax(self._high, steady)
 
     def turn(self) -> tuple[float, float]:
@@ -110,7 +113,13 @@ SIDE_LIT = Fault("One side is in shadow: face the light", "One side of the face 
 SMALL = Fault("Come closer", "The face was small in the picture: sit closer for a sharper avatar.")
 FAST = Fault("Blurred: move more slowly", "The head moved fast, which blurs it: move more slowly.")
 SOFT = Fault("Blurred: clean the lens, or add light", "The picture was blurred: check the focus, and add light.")
-_FAULTS = (NO_FACE, CUT_OFF, DARK, BRIGHT, SIDE_LIT, SMALL, FAST, SOFT)  # the worst first
+CROWDED = Fault("Hands down, and nobody else in view", "Hands or other people were in view: keep them out of it.")
+_AROUND_FACE = {
+    Weakness.CUT_HAIR: Fault("Your hair is cut off: sit back, or tilt the camera", Weakness.CUT_HAIR.advice),
+    Weakness.UNSEEN_TOP: Fault("Sit back until both shoulders show", Weakness.UNSEEN_TOP.advice),
+    Weakness.WALL_LIKE_HAIR: Fault("Your hair blends in: find a wall of another shade", Weakness.WALL_LIKE_HAIR.advice),
+}
+_FAULTS = (NO_FACE, CUT_OFF, DARK, BRIGHT, CROWDED, *_AROUND_FACE.values(), SIDE_LIT, SMALL, FAST, SOFT)  # worst first
 
 
 def faults_in(sample: FaceSample, step_s: float) -> set[Fault]:
@@ -127,6 +136,7 @@ def faults_in(sample: FaceSample, step_s: float) -> set[Fault]:
         BRIGHT: (sample.warped.colours[seen].max(1) > 250).mean() > 0.25,
         SIDE_LIT: abs(sample.view[0]) < 0.3 and max(halves) > 1.8 * min(halves),
         SMALL: small,
+        CROWDED: sample.crowded,
         FAST: sample.blur_m > 0.25 * step_s,
         SOFT: sample.warped.sharpness < 0.21 and not small,
     }
@@ -138,25 +148,27 @@ class Step(NamedTuple):
     patience_s: float
     prompt: str  # whole in itself: nobody can read while turned away
     missed: str
+    parts: tuple[str, ...] = ("face",)  # that need it
 
 
-_SIDES = "The head hardly turned, so its sides are guessed: turn to both sides."
+_SIDES, _HEAD = Weakness.UNSEEN_SIDES.advice, ("face", "hair")
 _NOD = "The head hardly nodded, so the chin and the crown are guessed: tip it up and down."
 _SENTENCE = "Maybe five or six of us will watch the show"
 STEPS = (
-    Step("Relaxed", 3, "Look at the camera, relaxed", "The face never rested: start with your lips closed."),
-    Step("Left", 5, "Turn slowly to your left, and back", _SIDES),
-    Step("Right", 5, "Turn slowly to your right, and back", _SIDES),
-    Step("Up", 4, "Lift your chin", _NOD),
-    Step("Down", 4, "Lower your chin", _NOD),
-    Step("Glances", 5, "Face ahead, and glance left and right", "The eyes hardly moved: glance left and right."),
+    Step("In view", 5, "Show all your hair and both shoulders, hands down", "", ("hair", "top")),
+    Step("Relaxed", 3, "Look at the camera, relaxed", Weakness.STRAINED_FACE.advice, (*_HEAD, "top")),
+    Step("Left", 5, "Turn slowly left until your ear shows, and back", _SIDES, _HEAD),
+    Step("Right", 5, "Turn slowly right until your ear shows, and back", _SIDES, _HEAD),
+    Step("Up", 3.5, "Lift your chin", _NOD),
+    Step("Down", 3.5, "Lower your chin", _NOD, _HEAD),
+    Step("Glances", 4, "Face ahead, and glance left and right", "The eyes hardly moved: glance left and right."),
     Step("Shut eyes", 4, "Shut your eyes for a second", "The eyes never shut, so the lids are guessed: close them."),
     Step("Speech", 6, f'Say: "{_SENTENCE}"', "There was little speech: talk for longer."),
     Step("Smile", 4, "Smile widely, with teeth", "There was no wide smile, so the teeth are guessed: show them."),
     Step("Open mouth", 4, "Open your mouth wide", "The mouth hardly opened, so its inside is guessed: open it wide."),
     Step("Raised brows", 4, "Raise your eyebrows", "The eyebrows hardly moved: raise them."),
     Step("Pursed lips", 4, "Purse your lips, as for a kiss", 'The lips were never pursed: say "oo".'),
-    Step("", 4, "Puff your cheeks, then put out your tongue", ""),  # landmarks show neither
+    Step("", 3, "Puff your cheeks, then put out your tongue", ""),  # landmarks show neither
 )
 LONGEST_S = sum(step.patience_s for step in STEPS)
 
@@ -164,8 +176,12 @@ LONGEST_S = sum(step.patience_s for step in STEPS)
 class Coach:
     """Shows the prompts in turn. Each ends when it is done or times out; time with no face in view does not count."""
 
-    def __init__(self, prompting: bool) -> None:
-        self._steps = list(STEPS) if prompting else []
+    def __init__(self, prompting: bool, part: str | None = None) -> None:
+        """With a `part`, it asks only for what that needs."""
+        self._asked = [step for step in STEPS if part in (None, *step.parts)]
+        self._steps, self._segmenter = self._asked * prompting, PersonMask() if prompting and part != "face" else None
+        self._around: set[Fault] = set()
+        self._looked_s, self._framed_s = -math.inf, 0.0
         self.coverage, self._faces = Coverage(), 0
         self._lately, self._counts = np.zeros((2, len(_FAULTS)))  # each fault's recent share of frames, and its total
         self._raised = np.zeros(len(_FAULTS), bool)
@@ -173,7 +189,12 @@ class Coach:
 
     def watch(self, time_s: float, sample: FaceSample | None) -> Guidance:
         step_s, self._time_s = time_s - self._time_s, time_s
-        found = faults_in(sample, step_s) if sample else {NO_FACE}
+        if sample and self._segmenter and time_s - self._looked_s >= _LOOK_EVERY_S:
+            lacks = weaknesses_in(sample.keyframe, sample.head, self._segmenter)
+            self._looked_s, self._around = time_s, {_AROUND_FACE[each] for each in lacks}
+        found = faults_in(sample, step_s) | self._around if sample else {NO_FACE}
+        if self._segmenter and not found & {NO_FACE, CUT_OFF, CROWDED, *_AROUND_FACE.values()}:
+            self._framed_s += step_s
         now = np.array([fault in found for fault in _FAULTS], float)
         self._lately -= (now - self._lately) * math.expm1(-step_s / _SETTLE_S)
         self._raised = self._lately > np.where(self._raised, _CLEARED, _RAISED)
@@ -181,7 +202,7 @@ class Coach:
         if sample:
             self._seen_s, self._counts, self._faces = time_s, self._counts + now, self._faces + 1
             self.coverage.add(sample)
-        covered = self.coverage.covered()
+        covered = self.covered()
         if time_s - self._seen_s > ABSENCE_S:
             self._steps.clear()
         elif sample and self._steps:
@@ -189,15 +210,22 @@ class Coach:
         prompt, aim = (self._steps[0].prompt, self._steps[0].aim) if self._steps else ("", "")
         return Guidance(prompt, aim, warning, covered, self.coverage.turn() if sample else None)
 
+    def covered(self) -> dict[str, float]:
+        """As `Guidance.covered`. It always has the turns, and otherwise only what is asked for."""
+        aims = {*TURNS, *(step.aim for step in self._asked)}
+        framed = {"In view": min(self._framed_s / _FRAMED_S, 1.0)} if self._segmenter else {}
+        return {aim: share for aim, share in (framed | self.coverage.covered()).items() if aim in aims}
+
     @property
     def share(self) -> float:
         """The share of the prompts' time that is over, from 0 to 1."""
-        return 1 - (sum(step.patience_s for step in self._steps) - self._asked_for_s) / LONGEST_S
+        left_s, whole_s = (sum(step.patience_s for step in steps) for steps in (self._steps, self._asked))
+        return 1 - (left_s - self._asked_for_s) / whole_s
 
     def advice(self) -> list[str]:
         """What to film differently next time: the faults that lasted, and the prompts that were missed."""
         covered = self.coverage.covered()
-        missed = dict.fromkeys(step.missed for step in STEPS if step.aim and covered[step.aim] < _ENOUGH)
+        missed = dict.fromkeys(step.missed for step in self._asked if step.missed and covered[step.aim] < _ENOUGH)
         lasting = compress(_FAULTS, self._counts > _LASTING_SHARE * self._faces)
         return [*(fault.advice for fault in lasting), *missed]
 

@@ -171,6 +171,7 @@ class FaceSample:
     view: np.ndarray  # (3,) from the head to the camera
     warped: WarpedFace
     blur_m: float = 0.0  # how far the face moved since the frame before
+    crowded: bool = False  # whether a hand or another person is near the head or shoulders
 
     @staticmethod
     def of(frame: Frame, seen: Observation, landmarks: np.ndarray, camera: Camera, warper: FaceWarper) -> "FaceSample":

@@ -56,6 +56,7 @@ class Collector:
             sample = replace(sample, blur_m=moved_px / sample.px_per_m)
         self._last = sample
         self._occluders.watch(frame, sample)
+        sample = replace(sample, crowded=self._occluders.foreign(sample) is not None)
         if self._occluders.hand_covers_face(sample):
             self._hands_s.append(frame.time_s)
         else:
