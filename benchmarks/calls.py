@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from call_jobs import faults, pair, rooms, screen, video
-from call_jobs.camera import Setup, camera_clip
+from call_jobs.camera import ROUTES, Setup, camera_clip
 from callbed.network import lacking
 
 JOBS = {
@@ -26,6 +26,7 @@ JOBS = {
     "crash": faults.crash,
     "return": faults.returning,
     "share": screen.share,
+    "late": screen.late,
     "relay": rooms.relay,
     "janus": rooms.crowd,
     "long": pair.long,
@@ -40,12 +41,15 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=30, help="the long call's length")
     parser.add_argument("--sleep", type=float, default=600, help="for how many seconds `return` suspends each end")
     parser.add_argument("--senders", type=int, nargs="+", default=[25, 50, 100], help="the sizes of Janus's rooms")
+    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=ROUTES, help="for `share`, `late` and `return`")
     given = parser.parse_args()
     if reason := lacking("janus", "turnserver", "wirefilter", "vde_switch", "Xvfb"):
         sys.exit(f"This {reason}. scripts/test.py installs them on Debian.")
     with tempfile.TemporaryDirectory() as name:
         camera = camera_clip(given.clips[0], Path(name, "camera.mkv"))
-        setup = Setup(Path(name), camera, given.clips, given.seconds, given.minutes, given.senders, given.sleep)
+        setup = Setup(
+            Path(name), camera, given.clips, given.seconds, given.minutes, given.senders, given.sleep, given.routes
+        )
         for job in given.jobs:
             print(f"\n{job}", flush=True)
             for line in JOBS[job](setup):

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,8 @@ from visavis.scene.storage.avatar_file import save_avatar
 
 SETTLE_S = 5.0
 _COUNTS = {"drawn_frames", "redrawn_cards", "faces", "bodies", "voice_frames", "concealed_voice_frames", "voice_bytes"}
+_COUNTS |= {"shared_bytes"}  # a watcher's
+ROUTES = "mesh", "forwarder", "Janus"  # the first is between the host and a guest, the second between two guests
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Setup:
     minutes: float
     senders: list[int]
     sleep_s: float = 600
+    routes: Sequence[str] = ROUTES
 
     def network(self) -> Network:
         return Network(Path(tempfile.mkdtemp(dir=self.folder)))

@@ -1,8 +1,10 @@
 """Calls on bad networks, and with bad company."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 from callbed.network import Machine, wait_for
 from callbed.programs import JANUS_URL, Program, host, janus, join
@@ -71,31 +73,33 @@ def crash(setup: Setup) -> Iterator[str]:
 
 
 def returning(setup: Setup) -> Iterator[str]:
-    """Both a mesh and a room on Janus sleep at once, since the wait is long."""
-    demo = setup.tracking()
-    with setup.network() as mesh, setup.network() as relayed:
+    """All the routes' rooms sleep at once, since the wait is long."""
+    with ExitStack() as stack:
         calls = {}
-        for kind, network, sfu in (("mesh", mesh, ()), ("Janus", relayed, ("--sfu", JANUS_URL))):
+        for route in setup.routes:
+            network = stack.enter_context(setup.network())
             here, there = network.machine(), network.machine(delay_ms=15)
-            if sfu:
-                janus(here)
-            options = *demo, *sfu, "--room", network.folder / "team.room"
-            calls[kind] = host(here, *options), join(there, "guest", *demo)
-            settle(*calls[kind])
-            new = there.address + "00"
-            there.shell(f"ip address del {there.address}/24 dev eth0; ip address add {new}/24 dev eth0")
-            yield f"{kind}: after a change of address, {_flowing_after_s(calls[kind]):.2f} s"
-            calls[kind][0].process.kill()
-            calls[kind] = host(here, *options, name="again"), calls[kind][1]
-            yield f"{kind}: from the restarted host's opening, {_flowing_after_s(calls[kind]):.2f} s"
-        for sleepers in ({"mesh": 1, "Janus": 0}, {"mesh": 0, "Janus": 1}):
-            for kind, index in sleepers.items():
-                calls[kind][index].process.send_signal(signal.SIGSTOP)
+            sfu = ("--sfu", JANUS_URL) if route == "Janus" and janus(here) else ()
+            options = *(("--headless",) if route == "forwarder" else setup.tracking()), *sfu
+            keeper = host(here, *options, "--room", network.folder / "team.room")
+            other = join(network.machine(), "other", *setup.tracking()) if route == "forwarder" else None
+            settle(other or keeper, guest := join(there, "guest", *setup.tracking()))
+            for whose, machine in (("guest", there), ("host", here)):
+                machine.shell(f"ip address flush dev eth0; ip address add {machine.address}00/24 dev eth0")
+                took_s = _flowing_after_s((other or keeper, guest))
+                yield f"{route}: after a change of the {whose}'s address, {took_s:.2f} s"
+                time.sleep(3)
+            keeper.process.kill()
+            keeper = host(here, *options, "--room", network.folder / "team.room", name="again")
+            yield f"{route}: from the restarted host's opening, {_flowing_after_s((other or keeper, guest)):.2f} s"
+            calls[route] = {"host": keeper, "guest": guest}, (other or keeper, guest)
+        for whose in ("guest", "host"):
+            for programs, _ in calls.values():
+                os.killpg(programs[whose].process.pid, signal.SIGSTOP)  # with a host's forwarder
             time.sleep(setup.sleep_s)
-            for kind, index in sleepers.items():
-                calls[kind][index].process.send_signal(signal.SIGCONT)
-                took_s = _flowing_after_s(calls[kind])
-                yield f"{kind}: after {setup.sleep_s:g} s of the {('host', 'guest')[index]}'s sleep, {took_s:.2f} s"
+            for route, (programs, pair) in calls.items():
+                os.killpg(programs[whose].process.pid, signal.SIGCONT)
+                yield f"{route}: after {setup.sleep_s:g} s of the {whose}'s sleep, {_flowing_after_s(pair):.2f} s"
 
 
 def _resumed_after_s(seconds: float, machines: tuple[Machine, ...], programs: tuple[Program, ...]) -> float:

@@ -1,18 +1,25 @@
 """A real 1920x1080 screen of 11-point text, shared from one process to others."""
 
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
 
 import numpy as np
-from callbed.network import Machine, wait_for
-from callbed.programs import JANUS_URL, Program, host, janus, screen
+from callbed.network import Machine, Network, wait_for
+from callbed.programs import JANUS_URL, Program, host, janus, join, screen
 from callbed.shared_screen import document
+from PIL import Image
+from visavis.scene.ink.files import save_ink
+from visavis.scene.ink.stroke import BOARD, Ink, Stroke
 
 from .camera import Setup, measure, settle, spread
 
 SIZE, SCROLL_PX_S = (1920, 1080), 400
+LOSS = "numgen random mod 100 < 5"
 
 
 class PaintedDesktop:
@@ -42,33 +49,90 @@ class PaintedDesktop:
         self.show(0)
 
 
+class Bed:
+    """A room with a sharer on a good link. Watchers' links are `narrow`: 1 Mbit/s, 5% loss each way, 30 ms a trip."""
+
+    def __init__(self, setup: Setup, network: Network, route: str, narrow: bool, *options: object) -> None:
+        self._setup, self._network, self._narrow = setup, network, narrow
+        server = network.machine()
+        here = network.machine() if route == "forwarder" else server
+        self.desktop, options = PaintedDesktop(here), (*options, *setup.tracking())
+        if route == "forwarder":  # between two guests
+            host(server, "--headless")
+            self.sharer = join(here, "sharer", *options, **self.desktop.environment)
+        else:
+            sfu = ("--sfu", JANUS_URL) if route == "Janus" and janus(server) else ()
+            self.sharer = host(server, *options, *sfu, **self.desktop.environment)
+        self.sharer.hears("You are in the call")
+        if narrow:
+            server.drop(f"ip saddr != {here.address} {LOSS}")
+
+    def machine(self) -> Machine:
+        if not self._narrow:
+            return self._network.machine()
+        (machine := self._network.machine(delay_ms=15, kbit_s=1000)).drop(LOSS)
+        return machine
+
+    def watcher(self, machine: Machine, name: str, *slide: Path) -> Program:
+        arguments = self._network.folder / "invite", self._setup.camera, *slide
+        return Program(machine, name, "callbed.watcher", *arguments, OMP_NUM_THREADS="1")
+
+
 def share(setup: Setup) -> Iterator[str]:
-    links = {"mesh": {}, "Janus": {}, "mesh, 1 Mbit/s, 5% loss, 30 ms round trip": {"delay_ms": 15, "kbit_s": 1000}}
-    for name, link in links.items():
+    for narrow, route in product((False, True), setup.routes):
         with setup.network() as network:
-            here, there = network.machine(), network.machine(**link)
-            sfu, desktop = ("--sfu", JANUS_URL) if name == "Janus" and janus(here) else (), PaintedDesktop(here)
-            sharer, guest = host(here, *setup.tracking(), *sfu, **desktop.environment), _watcher(setup, there, "guest")
-            settle(sharer, guest)
-            for machine in (here, there) if link else ():
-                machine.drop("numgen random mod 100 < 5")
-            yield name
-            yield from (f"  {line}" for line in _measure(setup, desktop, there, sharer, guest))
+            bed = Bed(setup, network, route, narrow)
+            settle(bed.sharer, guest := bed.watcher(there := bed.machine(), "guest"))
+            yield route + ", 1 Mbit/s, 5% loss" * narrow
+            yield from (f"  {line}" for line in _measure(setup, bed.desktop, there, bed.sharer, guest))
+
+
+def late(setup: Setup) -> Iterator[str]:
+    """Each joiner is on a narrow link, and must also fetch the sharer's avatar."""
+    Image.fromarray(document(*SIZE, points=40)).save(slide := setup.folder / "slide.png")
+    save_ink(Ink([Stroke(np.eye(3) / 9, np.full(3, 0.004), anchor=BOARD)]), ink := setup.folder / "board.ink")
+    for route in setup.routes:
+        with setup.network() as network:
+            bed = Bed(setup, network, route, True, setup.other_avatar(), "--ink", shutil.copy(ink, network.folder))
+            bed.sharer.type("say hello")
+            there = bed.machine()
+            for name, what, count in (("a full slide of 40-point text", slide, 7), ("the screen", "screen", 3)):
+                bed.sharer.ask(f"present {what}", "You are sharing")
+                time.sleep(5)
+                runs = [_join(bed.watcher(there, "late", *[slide] * (what == slide))) for _ in range(count)]
+                first, sharp, rest = (f"{np.median(each):.1f} s (at most {max(each):.1f})" for each in np.array(runs).T)
+                yield f"{route}, {name}: seen after {first}, at 35 dB after {sharp}; board and chat after {rest}"
+
+
+def _join(watcher: Program) -> list[float]:
+    """Times from its dialling."""
+
+    def said_s(word: str) -> float:
+        watcher.hears(word)
+        return float(watcher.said.partition(word)[2].split()[0])
+
+    began_s = said_s("joining ")
+    times_s = [*(_seen_s(watcher, lambda _, db, least=least: db >= least) for least in (0, 35)), said_s("complete ")]
+    watcher.finish()
+    time.sleep(1)
+    return [each - began_s for each in times_s]
 
 
 def _measure(setup: Setup, desktop: PaintedDesktop, there: Machine, sharer: Program, guest: Program) -> Iterator[str]:
-    def cost() -> tuple[float, float, str]:
+    def cost() -> tuple[float, float, float, str]:
         before, began_s = there.counted_bytes()[0], time.monotonic()
         sent, got = measure(setup.seconds, sharer, guest)
         kbit_s = (there.counted_bytes()[0] - before) / (time.monotonic() - began_s) / 125
-        return kbit_s, sent["cpu"], f"face {spread(got['latency_ms'])}, voice {spread(got['voice_latency_ms'])}"
+        delays = f"face {spread(got['latency_ms'])}, voice {spread(got['voice_latency_ms'])}"
+        return kbit_s, sent["cpu"], got["shared_bytes"] / 125, delays
 
-    def added(now: tuple[float, float, str]) -> str:
-        return f"adds {now[0] - plain[0]:.0f} kbit/s and {now[1] - plain[1]:.0f}% of the sharer's core; {now[2]}"
+    def added(now: tuple[float, float, float, str]) -> str:
+        rate = f"its packets take {now[2]:.1f} kbit/s, and all traffic rises by {now[0] - plain[0]:.0f}"
+        return f"{rate}; adds {now[1] - plain[1]:.0f}% of the sharer's core; {now[3]}"
 
     time.sleep(5)  # for the playout delay to settle on any loss
     plain = cost()
-    yield f"without sharing: {plain[0]:.0f} kbit/s, {plain[1]:.0f}% of a core; {plain[2]}"
+    yield f"without sharing: {plain[0]:.0f} kbit/s, {plain[1]:.0f}% of a core; {plain[3]}"
     began_s = time.monotonic()
     sharer.type("present screen")
     yield f"legible (35 dB) after {_seen_s(guest, lambda _, db: db >= 35) - began_s:.1f} s"
@@ -83,17 +147,6 @@ def _measure(setup: Setup, desktop: PaintedDesktop, there: Machine, sharer: Prog
     with desktop.scrolling():
         time.sleep(5)
         yield f"scrolling: {added(cost())}"
-    late = _watcher(setup, there.network.machine(), "late")
-    late.hears("joining")
-    began_s = float(late.said.partition("joining ")[2].split()[0])
-    first_s, sharp_s = (_seen_s(late, lambda _, db, least=least: db >= least) - began_s for least in (0, 35))
-    yield f"a late joiner sees it {first_s:.1f} s after dialling, and at 35 dB after {sharp_s:.1f} s"
-
-
-def _watcher(setup: Setup, machine: Machine, name: str) -> Program:
-    return Program(
-        machine, name, "callbed.watcher", machine.network.folder / "invite", setup.camera, OMP_NUM_THREADS="1"
-    )
 
 
 def _sightings(watcher: Program) -> list[tuple[float, ...]]:

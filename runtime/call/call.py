@@ -63,17 +63,22 @@ def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
 
 
 async def connect(client: Client, listening: bool = True) -> None:
-    """Enter the room, and start linking to the others."""
-    await client.enter()
+    """Enter the room, and start linking to the others, which need not wait for the clock to settle."""
 
     async def link() -> None:
-        while not client.number:  # in the waiting room
-            await asyncio.sleep(WATCH_S)
+        while not client.number:  # as in the waiting room
+            await asyncio.sleep(WATCH_S / 5)
         client.media = SfuMedia(client, listening) if client.sfu else MeshMedia(client)
         await client.media.run()
 
-    client.background.start(link())
-    await asyncio.sleep(0)
+    linking = client.background.start(link())
+    try:
+        await client.enter()
+    except BaseException:
+        linking.cancel()
+        raise
+    while client.number and not (client.media or linking.done()):
+        await asyncio.sleep(WATCH_S / 5)
 
 
 class Call(Meeting):

@@ -77,6 +77,7 @@ class Looks:
         self, background: EventLoopThread, send: Callable[[Message], None], say: Callable[[str], None]
     ) -> None:
         self.own: tuple[bytes, Look | Character] | None = None  # with its digest
+        self.paused = False  # to leave the link to a shared picture
         self._background, self._send, self._say = background, send, say
         self._downloads: dict[int, Download] = {}
         self._window = CongestionWindow()
@@ -114,7 +115,9 @@ class Looks:
                 download = self._downloads.setdefault(number, Download(peer.member.profile.look_bytes))
                 wanted += [(number, download)] * (len(download.data) < peer.member.stocked)
         # One whose owner sends slowly holds up nobody else's.
-        if chosen := next((each for each in wanted if each[1].under_way), wanted[0] if wanted else None):
+        if not self.paused and (
+            chosen := next((each for each in wanted if each[1].under_way), wanted[0] if wanted else None)
+        ):
             number, download = chosen
             for pull in download.pulls(number, peers[number].member.stocked, self._window, perf_counter()):
                 self._send(pull)

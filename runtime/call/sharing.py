@@ -22,11 +22,12 @@ from ..net import messages as m
 from ..net.peer import Peer
 from ..net.screen import ScreenReceiver
 from ..net.screen_codec import SharedPicture
-from ..net.timing import CongestionWindow, Download, answer
+from ..net.timing import CongestionWindow, Download, RateLimiter, answer
 from .client import CHARACTER_AREA_M2, Client, check_area
 from .presentation import Presentation, model_key, shareable
 
 SEND_S, FOLLOW_S = 0.004, 0.02
+PAUSE_SHARE, LONGEST_PAUSE_S = 0.5, 8.0  # of avatars' downloads, while a picture is arriving
 SPIN_S, HELD_S, EASE_S, STEP_DEG = 0.1, 0.5, 0.08, 30
 MODEL_PLACE_M = np.array([0, -0.8, -0.15])  # in the room, whose origin is at the height of the eyes
 
@@ -58,6 +59,7 @@ class Sharing:
         self._sheets: dict[int, set[str]] = {}  # what each peer has presented, in case they come to stay out
         self._spin = self._own_spin = m.Spin(1, 0)  # the room's; and this user's, which rules while they turn it
         self._spun_s = self._spin_sent_s = self._eased_s = -math.inf
+        self._pauses = RateLimiter(PAUSE_SHARE, LONGEST_PAUSE_S)
         self._yaw_deg, self._lock = 0.0, threading.Lock()
         client.on_screen, client.on_sharing = self._take_datagram, self._take
 
@@ -145,11 +147,23 @@ class Sharing:
             if (viewing := self.viewing) and viewing.peer and viewing.share.kind == "model":
                 await self._fetch(viewing, viewing.peer)
             elif viewing and viewing.peer:
-                if report := viewing.receiver.report(perf_counter()):
+                linked = viewing.peer.quality(self._client.now_s())  # or a key would be sent, and lost
+                if linked and (report := viewing.receiver.report(perf_counter())):
                     self._client.send(m.Feedback(viewing.peer.member.number, viewing.share.turn, report))
                 viewing.picture = await asyncio.to_thread(viewing.receiver.picture) or viewing.picture
+            self._give_way()
             self._show()
             self._withdraw()
+
+    def _give_way(self) -> None:
+        """Hold avatars back while a picture is arriving, since their queue would make its sender slow down."""
+        looks, viewing, now_s = self._client.looks, self.viewing, perf_counter()
+        busy = viewing and viewing.peer and viewing.share.kind != "model" and viewing.receiver.busy(now_s)
+        # A pause begins only with a second to spare, or a video and an avatar would take turns too quickly for either.
+        was_paused = looks.paused
+        looks.paused = bool(busy) and self._pauses.spend(now_s, FOLLOW_S if was_paused else 1)
+        if was_paused and not looks.paused:
+            looks.fetch(self._client.peers)
 
     async def _send(self) -> None:
         while True:

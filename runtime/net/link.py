@@ -15,6 +15,7 @@ from itertools import count
 from time import perf_counter
 from typing import Any
 
+import aioice.stun
 import aiortc
 from aiortc.rtp import RtpPacket
 from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
@@ -31,6 +32,7 @@ CONNECT_S = 10.0
 RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notice that an outage is over
 
 logging.getLogger("aiortc").addHandler(logging.NullHandler())  # or a peer's bad packet would print a traceback
+aioice.stun.RETRY_RTO = 0.15  # or two lost checks would cost 1.5 s; it doubles each time
 MAX_DATAGRAM_BYTES = 1000
 _COUNTER_BYTES = 6
 
@@ -68,6 +70,7 @@ class Link:
         self._dtls._set_role("server" if leading else "client")
         self._dtls._handle_rtp_data = self._take_rtp  # type: ignore[method-assign]
         self._receive, self._ice._recv = self._ice._recv, self._receive_within_limit
+        self._send, self._ice._send = self._ice._send, self._send_surely
         self._sctp = aiortc.RTCSctpTransport(self._dtls, SCTP_PORT)
         self._sctp._rto = RETRY_S
         self._rtp = RtpPacket(OPUS_PAYLOAD_TYPE, sequence_number=secrets.randbits(15), ssrc=secrets.randbits(32))
@@ -161,6 +164,12 @@ class Link:
                         )
                     ]
         return []
+
+    async def _send_surely(self, data: bytes) -> None:
+        """Send the handshakes twice, since DTLS takes a second to miss a datagram. It drops the copies."""
+        await self._send(data)
+        if self._dtls.state == "connecting" or self._sctp.state == "connecting":
+            await self._send(data)
 
     async def _receive_within_limit(self) -> bytes:
         while True:

@@ -61,12 +61,19 @@ class SendRate:
         self.rate, self._ceiling = float(FIRST_RATE), math.inf
         self._cut_s = self._grown_s = -math.inf
 
+    def start_afresh(self) -> None:
+        """Forget a low limit, which may have been another receiver's, or a passing one."""
+        if self.rate < FIRST_RATE:
+            self.rate, self._ceiling = FIRST_RATE, math.inf
+
     def take(self, report: ScreenReport, now_s: float, busy: bool) -> None:
         queue_s = report.queue_ms / 1000
         if queue_s > QUEUE_S or report.loss_percent > 100 * HEAVY_LOSS:
             if now_s > self._cut_s + 3 * REPORT_S + queue_s:  # until then, reports tell of the old rate
-                # Behind a queue, packets arrive as fast as the path can carry them.
-                self._ceiling = max(report.rate / (1 - min(report.loss_percent / 100, HEAVY_LOSS)), self.rate / 2)
+                # Behind a queue, packets arrive as fast as the path can carry them. But a pause lowers that figure too,
+                # and a path that was much too slow would have made a longer queue.
+                arriving = report.rate / (1 - min(report.loss_percent / 100, HEAVY_LOSS))
+                self._ceiling = max(arriving, self.rate * max(1 - queue_s / REPORT_S, 0.5))
                 draining = self._ceiling * max(0.85 - queue_s, 0.5)
                 self.rate, self._cut_s = max(min(draining, 0.95 * self.rate), SLOWEST), now_s
             self._grown_s = now_s + 2 * REPORT_S
@@ -134,6 +141,8 @@ class ScreenSender:
             return
         with self._lock:
             self._key_wanted |= report.wants_key and now_s > self._keyed_s + KEY_S
+            if report.wants_key and now_s > self._busy_s + FORGET_S:
+                self._pace.start_afresh()
             self._pace.take(report, now_s, now_s < self._busy_s + 2 * REPORT_S)
             for number in report.missing:
                 packet = self._packets.get(number)
@@ -194,6 +203,7 @@ class ScreenReceiver:
         self._updates: list[bytes] = []
         self._due: int | None  # the next packet in order; None until a key comes
         self._stream, self._meter, self._reported_s, self._news = -1, PathMeter(), -math.inf, False
+        self._filled_s = -math.inf  # when a full datagram last came
         self._restart()
 
     def take(self, data: bytes, now_s: float) -> None:
@@ -206,6 +216,7 @@ class ScreenReceiver:
                 self._stream, self._meter = stream, PathMeter()
                 self._restart()
             self._meter.add(serial, sent_ms, len(data), now_s)
+            self._filled_s = now_s if len(data) == MAX_DATAGRAM_BYTES else self._filled_s
             if self._due is None:
                 if not 0 <= number - key <= NEAR_KEY:
                     return
@@ -230,6 +241,10 @@ class ScreenReceiver:
             self._asked_s |= dict.fromkeys(missing, now_s)
             self._reported_s, self._news = now_s, False
             return msgspec.msgpack.encode(ScreenReport(self._due is None, missing, *self._meter.measures(now_s)))
+
+    def busy(self, now_s: float) -> bool:
+        """Whether the first picture is awaited, or a large change is arriving."""
+        return self._due is None or self._due < self._end or now_s < self._filled_s + HEARTBEAT_S
 
     def picture(self) -> SharedPicture | None:
         """Decode what has arrived, and return the picture if it has changed. A damaged one is asked for afresh."""

@@ -22,7 +22,8 @@ from .performance import Performance
 
 VIDEO_SIZE = 1280, 720
 NOTED_LENGTH = 30_000  # of each author's chat, or a flood would take minutes to typeset
-REST, LONGEST_REST_S = 2.0, 0.2  # after each picture, in times its cost: a slow machine's video has fewer pictures
+# After a picture that costs more than a frame, the video rests for twice the excess, so that the window stays usable.
+REST, LONGEST_REST_S = 2.0, 0.2
 
 
 def noted(messages: Iterable[Chat]) -> Iterator[tuple[str, str, str]]:
@@ -63,7 +64,7 @@ class CallFiles:
             self._start(moments[-1].time_s)
         if self._video and moments and (began_s := perf_counter()) >= self._due_s:
             self._video.take(moments, View(layout=view.layout))
-            self._due_s = perf_counter() + min(REST * (perf_counter() - began_s), LONGEST_REST_S)
+            self._due_s = perf_counter() + min(REST * (perf_counter() - began_s - 1 / self._call.fps), LONGEST_REST_S)
         if self._video and (self._video.failure or not self._call.recording):
             self._finish()
 

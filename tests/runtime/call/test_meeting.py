@@ -12,12 +12,13 @@ import av
 import numpy as np
 import pytest
 from callbed.network import wait_for
+from support.avatar import small_avatar
 from support.calls import SOUND, seat
 from support.gltf import pyramid
 from support.pdf import numbered, write_pdf
 from support.pen import dot
 from visavis.runtime import Host, Hosting, Options, VisavisError, load_ink, run
-from visavis.runtime.call import client
+from visavis.runtime.call import client, sharing
 from visavis.runtime.call.presentation import model_key
 from visavis.runtime.cli.calls import Console, _tell
 from visavis.runtime.ink.saving import Saver
@@ -244,6 +245,23 @@ def test_slides_turn_for_everyone_keep_their_ink_and_survive_bad_files(room, tmp
     wait_for(lambda: room.own.sharing.presenting, "the deck")
     room.own.sharing.turn_to(151)
     wait_for(lambda: room.guest.page.board.sheet == inked, "the same page's ink")
+
+
+def test_avatars_wait_while_a_slide_is_arriving_and_then_come(room, tmp_path, monkeypatch):
+    arriving = threading.Event()
+    arriving.set()
+    monkeypatch.setattr(sharing, "LONGEST_PAUSE_S", 600)
+    room.call(room.host.invite, "Speaker", source=None, present=write_pdf(tmp_path / "a.pdf", numbered(1)))
+    late = room.call(room.host.invite, "Late", source=None)
+    wait_for(lambda: slide_at(late), "the slide")
+    late.sharing.viewing.receiver.busy = lambda _: arriving.is_set()
+    wait_for(lambda: late._client.looks.paused, "the pause")
+    room.call(room.host.invite, "Other", source=None, avatar=small_avatar())
+    wait_for(lambda: any(each.profile.name == "Other" and each.stocked for each in late.members), "the host's copy")
+    wait_for(lambda: seat(late, "Other").note != "connecting", "the link")
+    assert seat(late, "Other").note == "avatar 0%"
+    arriving.clear()
+    wait_for(lambda: seat(late, "Other").person, "the avatar")
 
 
 @pytest.mark.parametrize("manner", [{"stay_out": True}, {"notice_s": 600}, {"notice_s": 0}])

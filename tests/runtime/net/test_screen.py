@@ -104,6 +104,17 @@ def test_the_picture_recovers_from_an_outage_and_from_a_new_sender_and_keeps_to_
     assert link.run(2, lambda _: still, lambda: shows(link, guest, still)) < 2
 
 
+def test_a_passing_queue_costs_little_and_a_newcomer_does_not_inherit_a_slow_rate():
+    pace = screen.SendRate()
+    pace.take(screen.ScreenReport(False, [], 8, 100, 0), 1, True)  # after a pause, so that few bytes have arrived
+    assert 0.75 * screen.FIRST_RATE < pace.rate < screen.FIRST_RATE
+    for now_s in range(2, 9):
+        pace.take(screen.ScreenReport(False, [], 300, 100, 0), now_s, True)
+    assert pace.rate == screen.SLOWEST
+    pace.start_afresh()
+    assert pace.rate == screen.FIRST_RATE
+
+
 def webp(size, **options):
     Image.new("RGBA" if options.pop("alpha", False) else "RGB", size).save(file := io.BytesIO(), "WEBP", **options)
     return file.getvalue()
