@@ -61,14 +61,16 @@ def painted_where(picture: np.ndarray, uvs: np.ndarray, faces: np.ndarray, value
     return cv2.blur(cv2.dilate(mask, np.ones((7, 7))), (3, 3)) / np.float32(255)  # filtering reaches past a chart
 
 
-def used_texels(shells: Shells, faces: np.ndarray) -> np.ndarray:
-    """A mask of the texels of the shells' picture that `faces` can show."""
-    return painted_where(shells.picture, shells.uvs, faces, shells.traits[:, 0].astype(float)) > 0
+def only_used(picture: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """`picture` with a blur of its `used` texels in place of the others, which filtering still reaches."""
+    weights = used.astype(np.float32)[..., None]
+    blurred = cv2.blur(picture * weights, (25, 25)) / (cv2.blur(weights, (25, 25))[..., None] + 1e-4)
+    return np.where(used[..., None], picture, blurred.clip(0, 255).astype(np.uint8))
 
 
-def smeared(picture: np.ndarray) -> np.ndarray:
-    """What goes in place of unused texels: nothing can be made out in it, yet filtering finds the right colours."""
-    return cv2.blur(picture, (41, 41))
+def used_texels(picture: np.ndarray, shells: Shells, faces: np.ndarray) -> np.ndarray:
+    """A mask of the texels that these `faces` of the shells can show."""
+    return painted_where(picture, shells.uvs, faces, shells.traits[:, 0].astype(float)) > 0
 
 
 def without_chest_cards(shells: Shells) -> Shells:
@@ -124,10 +126,8 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
     colours[: len(bust)][(below_m(bust) > 0) & (sweater | (_gaps(colours[: len(bust), :3], own)[0] < 0.5)), :3] = wanted
     picture = repainted(shells.picture, shells.uvs, cloth, shells.vertices)
     shells = replace(shells, traits=traits).without(ShellLayer.TOP_CARDS)
-    if sweater:
-        shells = without_chest_cards(shells)
-        picture = np.where(used_texels(shells, shells.faces)[..., None], picture, smeared(picture))
-    shells = replace(shells, picture_bytes=encoded(picture))
+    shells = without_chest_cards(shells) if sweater else shells
+    shells = replace(shells, picture_bytes=encoded(only_used(picture, used_texels(picture, shells, shells.faces))))
     return replace(look, texture=texture, figure=replace(figure, colours=colours), shells=shells)
 
 

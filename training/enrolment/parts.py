@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from ...scene.avatar import Avatar, Look, ShellLayer, Shells
 from ...scene.mesh import smoothstep
-from ...scene.restyling import gained, restyled, skin_of, smeared, used_texels, without_chest_cards
+from ...scene.restyling import gained, only_used, restyled, skin_of, used_texels, without_chest_cards
 from ...scene.style import PARTS, Weakness
 from ..common.template import Part, load_template
 from .appearance.atlas import Atlas
@@ -59,8 +59,8 @@ def _sheets(look: Look, shells: Shells, parts: list[str], onto: np.ndarray, gain
     vertices = shells.vertices + (pulls * (onto - look.figure.vertices)[near]).sum(1) / pulls.sum(1)
     layers = {layer: shells.faces[shells.faces_of(layer)] for layer in ShellLayer if layer.part in parts}
     shells = shells if "top" in parts else without_chest_cards(shells)
-    used = used_texels(shells, np.concatenate([*layers.values()]))
-    picture = gained(np.where(used[..., None], shells.picture, smeared(shells.picture)), gains)
+    used = used_texels(shells.picture, shells, np.concatenate([*layers.values()]))
+    picture = gained(only_used(shells.picture, used), gains)
     texels = shells.uvs * used.shape[::-1]
     charts, (opacity, lit) = cv2.connectedComponents(used.view(np.uint8))[1], shells.traits.T / 255
     picture = picture / np.float32([1, 1, 1, 255])

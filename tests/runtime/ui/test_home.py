@@ -41,7 +41,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
     (LEFT + 99, 472),
 )
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
-STOP_FILMING, DONE = (LEFT + 99, SIZE[1] - 73), (LEFT + 40, 178)
+STOP_FILMING = (LEFT + 99, SIZE[1] - 73)
 BACK, LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 35, SIZE[1] - 35), (SIZE[0] // 2, SIZE[1] - 110)
 SHOW_CAMERA, MY_LOOK = (40, 562), (SIZE[0] - 70, 168)
 BLUE = (33, 120, 199)
@@ -377,6 +377,9 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
     def shows_an_avatar():
         return process.poll() is not None or screen.whole()[300:380, 150:230].std((0, 1)).max() > 25
 
+    def rows_of_done():
+        return np.flatnonzero(np.abs(screen.whole()[:, SIZE[0] - 45] - BLUE).max(1) < 10)
+
     Path("cv2_enumerate_cameras.py").write_text(CAMERA)
     quick = "from visavis.training.enrolment.effort import EFFORTS as e; e['default'] = e['first']"
     Path("sitecustomize.py").write_text(quick)
@@ -388,8 +391,8 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
         eventually(shows_an_avatar)
         screen.click(*STOP_FILMING)
         assert not any("libtorch" in each.path for each in psutil.Process(process.pid).memory_maps())
-        eventually(lambda: np.abs(screen.whole()[DONE[::-1]] - BLUE).max() < 30, 400)
-        screen.click(*DONE)
+        eventually(lambda: len(rows_of_done()) > 25, 400)
+        screen.click(LEFT + 40, int(np.median(rows_of_done())))
         message = process.communicate(timeout=60)[1]
     assert process.returncode == 0 and "a side of the head is guessed" in message, message
     assert sorted(map(str, Path().glob("*.avatar*"))) == ["me.avatar", "me.avatar.html", "me.avatar.png"]
