@@ -109,9 +109,9 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
         worn = painted_where(picture, uvs, faces, _far_m(points))[inside]
         share[inside] = np.maximum(smoothstep(1.3, 2.0, to_skin / (to_own + 0.02)), worn)
         share[inside] *= smoothstep(0.6, 0.4, to_own)  # a tie, a stripe or a print keeps its own colour
-        share = cv2.blur(cv2.dilate(share, np.ones((5, 5))), (3, 3))[inside, None]
+        grown = cv2.blur(cv2.dilate(share, np.ones((5, 5))), (3, 3))[inside, None]
         folds = ((old[:, :3] + _FLOOR) @ (LUMA / (own + _FLOOR))).clip(max=1.3) ** (0.2 if sweater else 0.7)
-        old[:, :3] += share * ((wanted + _FLOOR) * folds[:, None] - _FLOOR - old[:, :3])
+        old[:, :3] += grown * ((wanted + _FLOOR) * folds[:, None] - _FLOOR - old[:, :3])
         for depth_m, shade in ((0, 0.86), (_HEM_M, 1)) if sweater else ():
             cover = painted_where(picture, uvs, faces, below_m(points) - depth_m)[inside, None]
             old += cover * (np.append(shade * wanted, 255)[: old.shape[1]] - old)

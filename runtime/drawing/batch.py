@@ -157,7 +157,7 @@ class AvatarBatch:
     on_gpu: bool
 
     def __init__(self) -> None:
-        self._has_gpu = not is_software()
+        self._has_gpu, self._as_filmed = not is_software(), False
         self._by_person: dict[tuple[Person, int, bool, bool], _Instance] = {}
         self._programs: dict[bool, AvatarProgram] = {}
         self._gpu_drawers: list[GpuAvatar] = []

@@ -205,8 +205,8 @@ class HomeScreen:
                 self._draw(now_s)
             elif not self._look.show():
                 self._close_look()
-            if self._column.wants_look and (avatar := home.avatar_list.avatar):
-                self._look, self._column.wants_look = LookPage(window, self._stage, home, avatar), False
+            if self._column.wants_look and (chosen := home.avatar_list.avatar):
+                self._look, self._column.wants_look = LookPage(window, self._stage, home, chosen), False
 
     def close(self) -> None:
         self._close_look()

@@ -94,7 +94,7 @@ class LookPage:
                 pressed = imgui.button(name)
             else:
                 imgui.same_line(0, side / 6)
-                shade = ImVec4(*(level / 255 for level in each), 1)
+                shade = ImVec4(each[0] / 255, each[1] / 255, each[2] / 255, 1)
                 pressed = imgui.color_button(name, shade, flags.no_tooltip | flags.no_drag_drop, (side, side))
             widgets.tooltip(name.capitalize() if each else "The colour that was filmed")
             if each == self._style.colour:

@@ -266,10 +266,9 @@ def _look_groups(look: Look) -> dict[str, Arrays]:
 
 def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure, shells = Figure(**groups["figure"]), Shells(**groups["shells"]) if "shells" in groups else None
-    red, green, blue = groups["light"]["gains"].clip(0, 4).tolist() if "light" in groups else UNCHANGED
+    gains = tuple(groups["light"]["gains"].clip(0, 4).tolist()) if "light" in groups else UNCHANGED
     lens = SourceLens(tuple(own["size"].tolist()), own["focal_px"].item()) if (own := groups.get("lens")) else None
-    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, lens=lens)
-    look = replace(look, gains=(red, green, blue))
+    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, gains=gains, lens=lens)
     regions, centres, local = look.decoder["region_centres"].shape
     features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
     tiles, modes, _ = look.decoder["tile_basis"].shape

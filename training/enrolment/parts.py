@@ -63,7 +63,7 @@ def _sheets(look: Look, shells: Shells, parts: list[str], onto: np.ndarray, gain
     picture = gained(only_used(shells.picture, used), gains)
     texels = shells.uvs * used.shape[::-1]
     charts, (opacity, lit) = cv2.connectedComponents(used.view(np.uint8))[1], shells.traits.T / 255
-    picture = picture / np.float32([1, 1, 1, 255])
+    picture = picture / np.array([1, 1, 1, 255], np.float32)
     for layer, faces in layers.items():
         owners = charts[*texels[faces].mean(1).astype(int).clip(0, np.array(used.shape[::-1]) - 1).T[::-1]]
         for chart in np.unique(owners):
