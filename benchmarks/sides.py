@@ -32,6 +32,7 @@ RELEASED, TUNED_ON = "e0a3bba", ("006", "024", "030", "037", "038")
 YAWS = {"left_3quarter": 40, "right_3quarter": -40, "left_profile": 82, "right_profile": -82}
 ENROLLED_WITH = {"front": [], "three views": ["left_3quarter", "right_3quarter"]}
 SIDE, PATCHES, HEAD, ROOM = scorer.SIDE, scorer.PATCHES, RigidPose.identity(), 40
+_ROUND = (ROOM, ROOM), (ROOM, ROOM), (0, 0)
 
 
 def photo(person, view=None):
@@ -39,14 +40,14 @@ def photo(person, view=None):
 
 
 def truths(person):
-    """Each side view, matted, in the square that the yardstick would cut from the front view."""
+    """Each side view, matted, in the square that the yardstick would cut from the front; and what of that is known."""
     segmenter, sample = scorer.Interpreter(str(scorer.SEGMENTER)), PhotoReader().read(photo(person))
     segmenter.allocate_tensors()
     to_square, found = scorer.square(sample.landmarks[:, :2].astype(float)), {}
     for view in YAWS:
         image = cv2.imread(photo(person, view))[..., ::-1].astype(np.float32) / 255
         scaled = to_square * [[sample.observation.size[0] / len(image)] * 2 + [1]]
-        found[view] = scorer.matted(segmenter, scorer.cut(image, scaled))
+        found[view] = scorer.matted(segmenter, scorer.cut(image, scaled)), scorer.inside(image, scaled)
     return found
 
 
@@ -72,14 +73,14 @@ class Sitter:
     def like(self, truth, yaw_deg):
         """The picture and face outline whose face is most like the `truth`'s."""
         tried = []
-        for turn, pitch_deg, zoom in itertools.product((-6, 0, 6), (-6, 0), (0.95, 1.0)):
+        for turn, pitch_deg, zoom in itertools.product((-6, 0, 6), (-6, 0), (0.86, 0.92, 0.98)):
             picture, face = self.drawn(yaw_deg + turn, pitch_deg, zoom)
-            left, top, width, height = cv2.boundingRect(near := cv2.dilate(face, np.ones((9, 9))).astype("u1"))
-            box, pictures = np.s_[top : top + height, left : left + width], (truth, picture)
-            whole, part = (scorer.on_grey(each).mean(2) + 0.3 * each[..., 3] for each in pictures)
+            left, top, width, height = cv2.boundingRect(near := cv2.dilate(face, np.ones((15, 15))).astype("u1"))
+            box, pictures = np.s_[top : top + height, left : left + width], (np.pad(truth, _ROUND), picture)
+            whole, part = (scorer.on_grey(each).mean(2) + 0.6 * each[..., 3] for each in pictures)
             fits = np.nan_to_num(cv2.matchTemplate(whole, part[box], cv2.TM_CCOEFF_NORMED, mask=near[box]), posinf=0)
             _, best, _, (x, y) = cv2.minMaxLoc(fits)
-            tried.append((best, np.array([[1.0, 0, x - left], [0, 1, y - top]]), picture, face))
+            tried.append((best, np.array([[1.0, 0, x - ROOM - left], [0, 1, y - ROOM - top]]), picture, face))
         _, move, picture, face = max(tried, key=lambda each: each[0])
         return (cv2.warpAffine(each, move, (SIDE, SIDE)) for each in (picture, face))
 
@@ -87,10 +88,10 @@ class Sitter:
         self.renderer.release()
 
 
-def distance(network, truth, render, face):
+def distance(network, truth, known, render, face):
     """As the yardstick has it for one frame; and the picture that was scored."""
     blend = cv2.GaussianBlur(face, (0, 0), 1.5)[..., None]
-    render = truth * blend + render * (1 - blend)
+    truth, render = (known[..., None] * (truth * blend + each * (1 - blend)) for each in (truth, render))
     covered = np.maximum(truth[..., 3], render[..., 3]) * (1 - face)
     weights, shown = cv2.resize(covered, (PATCHES, PATCHES), interpolation=cv2.INTER_AREA), scorer.on_grey(render)
     return np.average(scorer.distances(network, [scorer.on_grey(truth), shown])[0], weights=weights), shown
@@ -120,10 +121,10 @@ def measure(people, folder):
             if version and not avatar.exists():  # it fails on some sets of photos, and then has the front one alone
                 avatar = folder / f"{person} front released.avatar"
             with closing(Sitter(avatar)) as sitter:
-                scored = [distance(network, real[v], *sitter.like(real[v], YAWS[v])) for v in YAWS if v not in used]
+                scored = [distance(network, *real[v], *sitter.like(real[v][0], YAWS[v])) for v in YAWS if v not in used]
             rows[person].append(np.mean([value for value, _ in scored]))
             sheet.append([np.zeros((SIDE, SIDE, 3))] * len(used) + [shown for _, shown in scored])
-        pictures = np.vstack([np.hstack(each) for each in ([*map(scorer.on_grey, real.values())], *sheet)])
+        pictures = np.vstack([np.hstack(each) for each in ([scorer.on_grey(t) for t, _ in real.values()], *sheet)])
         cv2.imwrite(folder / f"{person}.png", (255 * pictures[..., ::-1]).clip(0, 255).astype(np.uint8))
         row(person, rows[person])
     for title, tuned in (("mean, tuned on", True), ("mean, the others", False)):

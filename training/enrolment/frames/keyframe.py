@@ -26,7 +26,7 @@ TRAITS = 2 * len(FEATURES) + 2
 _CROP_M = 0.56  # across head and shoulders
 _FINEST_PX_PER_M = 2300  # the atlas holds no more
 _OVERVIEW_SIZE = 128
-_NEAREST_GUESS_M, _NEAREST_M, _FARTHEST_M = 0.7, 0.2, 5.0
+_NEAREST_M, _FARTHEST_M = 0.2, 5.0
 _VIEW_M = 0.06  # a turn of a tenth of a radian counts as much as one landmark that moves 6 mm
 
 
@@ -58,14 +58,14 @@ def hull_mask(shape: tuple[int, ...], *outlines: np.ndarray) -> np.ndarray:
     return mask > 0
 
 
-def likely_lens(size: tuple[int, int], landmarks: np.ndarray, stated_px: float = 0.0) -> SourceLens:
-    """The lens of a file that shows this face: the stated one, or else the usual one, unless the face is too near.
+def likely_lens(size: tuple[int, int], landmarks: np.ndarray, guess_m: float, stated_px: float = 0.0) -> SourceLens:
+    """The lens of a file that shows this face: the stated one, or else the usual one.
 
-    Then the picture is a crop. The usual lens would swell all that lies behind the face, from the ears to the chest.
+    A face nearer than `guess_m` is taken to be cropped from there, or all that lies behind it would be swollen.
     """
     usual = Camera.of_source(*size)
     px_per_m = usual.focal_px / -align(landmarks, usual, load_template().landmarks)[1].position[2]
-    focal_px = stated_px if stated_px >= _NEAREST_M * px_per_m else max(usual.focal_px, _NEAREST_GUESS_M * px_per_m)
+    focal_px = stated_px if stated_px >= _NEAREST_M * px_per_m else max(usual.focal_px, guess_m * px_per_m)
     return SourceLens(size, float(np.float32(min(focal_px, _FARTHEST_M * px_per_m))))
 
 

@@ -27,6 +27,7 @@ FINEST_PX_PER_M = 1400
 _MATTE_PX_PER_M, _LABEL_PX_PER_M = 800, 400
 _SURE_M = 0.009  # this far inside the mask is the person, and a little further outside it is not
 _LEAST_HAIR_M2 = (0.001, 0.0035)  # of hair that is darker than the face, and of any other
+_SHARPENING = 0.5  # against the blur of being resampled onto a sheet and off it again
 _SAMPLES = 160  # of each material's look
 
 
@@ -60,6 +61,7 @@ class Cutout:
         bare = in_picture(template.faces, posed, template.vertices, camera)
         materials = label_materials(colours, alpha * clear, face, bare, px_per_m)
         colours, alpha = _without_wall(image, colours, alpha, materials[..., HAIR], px_per_m)
+        colours = (colours + _SHARPENING * (colours - cv2.GaussianBlur(colours, (0, 0), 1))).clip(0, 255)
         return Cutout(colours, alpha, materials, clear, face, camera, head)
 
     @property

@@ -29,6 +29,7 @@ _LONGEST_PX = 4200
 _LEAST_SPAN_PX = 32  # of the eyes
 _PROMINENT = 1.4  # times the size of every other face, for one to be the subject
 _BACKDROP = (128, 140, 152)  # where a photo is transparent; like no skin or hair
+_NEAREST_GUESS_M = 1.2  # most photos that name no lens are crops of portraits
 _SPACING_S = 10.0  # so that nothing takes one photo for the next frame of another
 _GREY_LEVELS = 4  # compression leaves this much colour in a grey picture
 _ROUNDS = 4
@@ -69,7 +70,8 @@ class PhotoReader:
             raise UnusablePhoto("too small a face", f"The eyes must span {_LEAST_SPAN_PX} pixels, and 200 are best.")
         seen = Observation.of(frame, faces[0])
         landmarks = EyeReader().landmarks(seen)
-        lens = likely_lens(seen.size, landmarks, (focal_per_diagonal(path) or 0) * math.hypot(*seen.size))
+        stated_px = (focal_per_diagonal(path) or 0) * math.hypot(*seen.size)
+        lens = likely_lens(seen.size, landmarks, _NEAREST_GUESS_M, stated_px)
         sample = FaceSample.of(frame, seen, landmarks, Camera.of_source(*seen.size, lens), self.warper)
         self._occluders.watch(frame, sample)
         if (hand := self._occluders.hand_covers_face(sample)) or mouth_covered(sample):

@@ -24,6 +24,7 @@ from .screening import Cuts, Reason, screen
 FEWEST_FRAMES = 10
 _SILENCE_LIMIT = 100  # a live source says about ten times a second that it has nothing
 _MOST_TRACKED, _LONGEST_STEP_S = 2400, 0.09  # a longer file is thinned, but to no fewer than ten frames a second
+_NEAREST_GUESS_M = 0.7
 _SHARPER = 1.25  # of two twins, one that is this much sharper stays
 
 
@@ -48,7 +49,7 @@ class Collector:
         seen, last, self._last = self._tracker.track(frame), self._last, None
         if seen.landmarks is None:
             return None
-        self._lens = self._lens or (None if self._live else likely_lens(seen.size, seen.landmarks))
+        self._lens = self._lens or (None if self._live else likely_lens(seen.size, seen.landmarks, _NEAREST_GUESS_M))
         camera = Camera.of_source(*seen.size, self._lens)
         sample = FaceSample.of(frame, seen, self._eyes.landmarks(seen), camera, self._warper)
         if last:

@@ -24,7 +24,7 @@ from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 _CELL_M, _LIFT_M = 0.014, 0.002
 _FINEST_PER_M = 1100, 800  # of the front view's card, and of the others
 _REACH_M = 0.07  # what is further than this from every surface is not the person's
-_MISS = 5, 16  # in levels: a card is clear where the surfaces miss by the first, and solid by the second
+_MISS = 5, 16  # in levels: over the top, a card is clear up to the first miss, and solid from the second
 
 
 def painted_cards(look: Look, parts: list[Painted], sightings: list[Sighting]) -> list[Painted]:
@@ -88,10 +88,10 @@ def _missed(sighting: Sighting, drawn: np.ndarray, wanted: np.ndarray) -> np.nda
     cutout, under = sighting.cutout, drawn[..., 3]
     miss = np.abs(cutout.colours * under[..., None] - drawn[..., :3]).mean(2)
     miss = cv2.blur(cv2.dilate(cv2.blur(miss, (3, 3)), cutout.square(0.006)), cutout.square(0.008).shape)
-    # It is solid along the hair's outline, or a gap would open there as it slides over the surface.
-    rim = cutout.materials[..., HAIR] * smoothstep(0.03, 0.02, distance_transform_edt(under > 0.9, 1 / cutout.px_per_m))
+    # Off the top it is solid, or gaps would open as it slides over the surfaces.
+    solid = np.maximum(smoothstep(*_MISS, miss), 1 - cv2.blur(cutout.materials[..., CLOTH], cutout.square(0.01).shape))
     least = ((cutout.alpha - under) / (1.001 - under)).clip(0, 1)
-    alpha = np.maximum(least, np.maximum(smoothstep(*_MISS, miss), rim) * cutout.alpha**3)
+    alpha = np.maximum(least, solid * cutout.alpha**3)
     return np.dstack([cutout.colours, alpha * wanted]).astype(np.float32)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import scipy.sparse
+from scipy.ndimage import distance_transform_edt
 
 from ....scene.avatar import Look, ShellLayer
 from ....scene.mesh import face_normals, smoothstep, vertex_normals, welded
@@ -12,7 +13,7 @@ from ....scene.pose import between
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import Garment, Part, Template
 from ..frames.masks import tone_gap, tones, usual_colour
-from ..frames.matting import CLOTH, HAIR, Cutout
+from ..frames.matting import CLOTH, HAIR, Cutout, spread_out
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting
 
@@ -125,6 +126,7 @@ class Top:
         plain = filmed.worn * _like(filmed.colours, main, texels_per_m)
         pattern = pattern_of(filmed.colours, plain + 0.02 * filmed.worn, texels_per_m)[1]
         guess = patterned(chart.from_vertices(field[half.rows]), quilted(pattern, plain, chart.used, pieces))
+        guess = _joined(guess, filmed, texels_per_m)
         # Bare skin is taken only low on the neck, since above that it moves with the jaw.
         firm = chart.from_vertices(smoothstep(0.7, 0.3, self._on_head[half.rows]))
         shown = filmed.known * np.maximum(firm, filmed.worn)
@@ -133,6 +135,16 @@ class Top:
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
         return Painted(ShellLayer.CLOTH, half.sheet, np.dstack([colours, alpha]), lit=lit)
+
+
+def _joined(guess: np.ndarray, filmed: _Filmed, texels_per_m: float) -> np.ndarray:
+    """`guess` with the shade of the cloth beside it, so that the edge of what was filmed does not show."""
+    alike = filmed.worn * smoothstep(0.7, 0.45, tone_gap(filmed.colours, guess))
+    if alike.max() < 0.5:
+        return guess
+    change = spread_out(filmed.colours - guess, alike, 0.008 * texels_per_m)
+    reach = smoothstep(0.05, 0.0, distance_transform_edt(alike < 0.5, 1 / texels_per_m))
+    return guess + reach[..., None] * change
 
 
 def _like(colours: np.ndarray, main: np.ndarray, px_per_m: float) -> np.ndarray:

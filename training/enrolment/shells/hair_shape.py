@@ -113,7 +113,8 @@ class HairShape:
     def _usual_back(self, skull_m: np.ndarray, thick_m: np.ndarray) -> np.ndarray:
         """A guess at each ring's radius at the back: nearly as thick as the sides, then tapering or hanging."""
         y, below = self._heights_m, self.rings.heights_m < _MIDDLE_M
-        if not self.end_m:
+        if not self.end_m:  # short hair is thickest on top
+            thick_m = thick_m * (1 - 0.6 * smoothstep(0.15, 0.7, self.rings.slopes))
             return skull_m + np.where(below, thick_m[_DOME_ROWS - 1] * smoothstep(-0.08, 0.02, y), thick_m)
         hung = np.maximum.accumulate((skull_m + 0.6 * thick_m.clip(max=0.04)) * (below & (y > -0.03)))
         hung = np.maximum(hung * (1 - 0.12 * smoothstep(0, -0.13, y)), skull_m + 0.012)
