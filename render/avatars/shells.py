@@ -49,7 +49,7 @@ void main() {
     if (colour.a < faintest) discard;
 }
 """
-_ALWAYS, _FACING = (-2.0, -1.0), (0.87, 0.975)
+_ALWAYS, _FACING = (-2.0, -1.0), (0.885, 0.97)
 # For each layer: the cosines to the viewer between which it fades in, and whether it is solid. A solid layer leaves
 # depth and hides its back faces. Its faintest parts are dropped, or they would cut into what comes later behind them.
 _STYLES = {

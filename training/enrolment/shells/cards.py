@@ -79,7 +79,7 @@ def _allowed(sighting: Sighting, off_m: np.ndarray) -> np.ndarray:
     cutout = sighting.cutout
     face, drop = cv2.dilate(cutout.face, cutout.square(0.004)), int(0.015 * cutout.px_per_m)
     face = np.maximum(face, np.pad(face, ((drop, 0), (0, 0)))[: len(face)] * (1 - cutout.materials[..., HAIR]))
-    reach_m = _REACH_M * (1 - 0.75 * cutout.materials[..., CLOTH])
+    reach_m = _REACH_M * (1 - 0.88 * cutout.materials[..., CLOTH])
     return sighting.usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
 
 
