@@ -141,9 +141,9 @@ def test_none_of_the_body_is_drawn_under_the_top_where_it_would_show_through():
 
 
 @pytest.mark.slow
-def test_a_passing_hand_is_not_painted_on_the_top():
+def test_a_passing_hand_is_not_painted_on_the_top_nor_sent_under_a_zero_alpha():
     picture = look_of(front_view(hand=True)).shells.picture.astype(int)
-    assert (picture[..., 1] - picture[..., [0, 2]].max(2))[picture[..., 3] > 25].max() < 40
+    assert (picture[..., 1] - picture[..., [0, 2]].max(2)).max() < 40
 
 
 @pytest.mark.slow

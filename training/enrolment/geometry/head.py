@@ -7,11 +7,12 @@ from ....scene.body.skeleton import pose_bust
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ...common.meshes import smooth_field
 from ...common.rasterise import in_picture
-from ...common.template import Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
+from ...common.template import AXIS_Z_M, Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
 from ..frames.matting import HAIR, Cutout
 from .head_sides import HeadSide
 
 _ROUNDS = 3
+_SHALLOWER, _CROWN_DROP_M = 0.13, 0.012
 _REACH_M = np.arange(-0.07, 0.09, 0.001)
 _LOPSIDED_M, _LARGEST_M = 0.025, 0.08
 _SHRINK_M, _SWELL_M, _BALD_SWELL_M = 0.008, 0.005, 0.03  # how far the skull may follow an outline; beyond that is hair
@@ -101,7 +102,11 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, cutout: Cutout) 
 
 def whole_head(template: Template, rest: np.ndarray, cutouts: list[Cutout], sides: list[HeadSide]) -> np.ndarray:
     """`rest` fitted to the person's skull, ears, neck and shoulders."""
-    rest = fit_outline(template, rest, cutouts, sides)
+    # Against real profiles, the template's skull is too deep and its crown too high at the back.
+    _, y, z = rest.T
+    lower_m = _CROWN_DROP_M * smoothstep(0.03, 0.12, y) * smoothstep(-0.02, -0.15, z)
+    forward_m = _SHALLOWER * (AXIS_Z_M - z).clip(0) * smoothstep(-0.13, -0.06, y)
+    rest = fit_outline(template, rest + np.c_[0 * y, -lower_m, forward_m], cutouts, sides)
     for side, outward in zip(sides, (1, -1), strict=True):
         rest += _ear_moves(template, rest * (outward, 1, 1), side) * (outward, 1, 1)
     return rest

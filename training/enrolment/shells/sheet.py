@@ -13,6 +13,7 @@ from ....scene.body.joints import CHEST, HEAD
 from ....scene.body.skeleton import resting_body
 from ....scene.character import MAX_PICTURE_SIDE
 from ....scene.mesh import smoothstep, unit
+from ....scene.restyling import only_used
 from ...common.rasterise import in_picture
 from ..appearance.atlas import Chart
 from ..frames.matting import Cutout
@@ -127,6 +128,8 @@ def packed(parts: list[Painted], covered: np.ndarray) -> Shells:
         atlas[top : top + height, left : left + width] = (picture * (1, 1, 1, 255)).round().clip(0, 255)
         skyline[left : left + width], shifts[key] = top + height, (left, top) - corner
     atlas = atlas[: skyline.max(), : np.flatnonzero(skyline)[-1] + 1]
+    # Peers get the picture, so no hand, neighbour or filmed face may stay in it under a zero alpha.
+    atlas[..., :3] = only_used(atlas[..., :3], atlas[..., 3] > 0)
 
     columns, counts, start = list[tuple[np.ndarray, ...]](), np.zeros(len(ShellLayer), int), 0
     for part in sorted((part for part in parts if len(shown[part])), key=lambda part: part.layer):
