@@ -12,7 +12,7 @@ from ....scene.mesh import face_normals, smoothstep, vertex_normals, welded
 from ....scene.pose import between
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import Garment, Part, Template
-from ..frames.masks import tone_gap, tones, usual_colour
+from ..frames.masks import blurred_within, tone_gap, tones, usual_colour
 from ..frames.matting import CLOTH, HAIR, Cutout, spread_out
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting
@@ -144,7 +144,7 @@ def _joined(guess: np.ndarray, filmed: _Filmed, texels_per_m: float) -> np.ndarr
         return guess
     change = spread_out(filmed.colours - guess, alike, 0.008 * texels_per_m)
     reach = smoothstep(0.05, 0.0, distance_transform_edt(alike < 0.5, 1 / texels_per_m))
-    return guess + reach[..., None] * change
+    return guess + reach[..., None] * change.clip(-0.2 * guess, 0.2 * guess)
 
 
 def _like(colours: np.ndarray, main: np.ndarray, px_per_m: float) -> np.ndarray:
@@ -180,7 +180,7 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     if across_m[last, left] > -0.01 or across_m[last, right] < 0.01 or crossed.sum() > 0.002 * texels_per_m:
         return filmed
     unlike_skin = np.linalg.norm((tones(usual) - tones(skin))[1:]) > 0.3
-    shirt, half = bool(unlike_skin and filmed.worn[last, other].mean() > 0.7), (right - left) / 2
+    shirt, half = bool(unlike_skin and filmed.worn[last, other].mean() > 0.3), (right - left) / 2
     down = np.arange(len(seen) - last)[:, None] / (half * _CLOSINGS[shirt])
     off, opened = np.abs(np.arange(seen.shape[1]) - left - half) / half, np.zeros_like(seen)
     opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1)) * (
@@ -188,8 +188,10 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     )
     # Where the chin hides the opening, it has the colour of what shows beside it.
     rows = np.s_[last - band : last + 1]
-    shows = smoothstep(0.5, 0.95, seen[rows].mean(0) * (off < 1))[None, :, None]
-    strip = usual + shows * (np.median(colours[rows], axis=0) - usual)
-    strip = cv2.GaussianBlur(strip, (0, 0), (0.0008 if shirt else 0.01) * texels_per_m)
+    kind = filmed.worn if shirt else seen * (1 - plain)
+    shows = smoothstep(0.5, 0.95, kind[rows].mean(0) * (off < 1))[None] + 1e-3
+    usual = usual_colour(colours[last, other], kind[last, other], 0.65)
+    strip = usual + (shows[..., None] > 0.01) * (np.median(colours[rows], axis=0) - usual)
+    strip = blurred_within(strip, shows, (0.0008 if shirt else 0.005) * texels_per_m)
     colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
     return _Filmed(colours.astype(np.float32), seen + opened, filmed.worn)

@@ -35,6 +35,9 @@ def painted_hair(shape: HairShape, sightings: list[Sighting]) -> Painted:
     fray, (_, y, z) = (pattern.mean(2) / (pieces.std() + 0.01)).clip(-2, 2), sheet.vertices.T
     soft_m = chart.from_vertices(0.006 + 0.013 * smoothstep(-0.06, -0.12, y) * smoothstep(0.0, -0.03, z - AXIS_Z_M))
     guessed_cover = smoothstep(-1, 1, inside_m / soft_m - 0.4 * fray)
+    # Below the picture, hair goes on only where it was there above.
+    bare_above = np.maximum.accumulate(known * (1 - cover) * chart.from_vertices(smoothstep(-0.09, -0.11, y)))
+    guessed_cover *= 1 - smoothstep(0.3, 0.8, cv2.blur(bare_above, (9, 1)))
     # What is covered but is not hair, such as an earring, keeps its filmed colour too.
     other = known * smoothstep(0.9, 0.3, guessed_cover * (1 - cover)) * (1 - hair)
     colours = guess + (np.maximum(sure, other) * (1 - sure) + sure**3)[..., None] * (colours - guess)

@@ -114,7 +114,7 @@ class HairShape:
         """A guess at each ring's radius at the back: nearly as thick as the sides, then tapering or hanging."""
         y, below = self._heights_m, self.rings.heights_m < _MIDDLE_M
         if not self.end_m:  # short hair is thickest on top
-            thick_m = thick_m * (1 - 0.6 * smoothstep(0.15, 0.7, self.rings.slopes))
+            thick_m = thick_m * (1 - 0.6 * smoothstep(0.5, 1.4, self.rings.slopes))
             return skull_m + np.where(below, thick_m[_DOME_ROWS - 1] * smoothstep(-0.08, 0.02, y), thick_m)
         hung = np.maximum.accumulate((skull_m + 0.6 * thick_m.clip(max=0.04)) * (below & (y > -0.03)))
         hung = np.maximum(hung * (1 - 0.12 * smoothstep(0, -0.13, y)), skull_m + 0.012)
@@ -201,6 +201,10 @@ class HairShape:
         """A guess at how far inside the hair's edge the surface is at `angles`, (rows, n); negative if bare."""
         scalp_m = into_hair_m(self.rings.points(angles, self.at(self._skull_m, angles)).astype(np.float32))
         x, y, z = np.moveaxis(self.rings.points(angles, self.at(self.radii_m, angles)), -1, 0)
+        # Short hair ends where the neck widens into the shoulders, however high they are.
+        skull_m, low = self.at(self._skull_m, angles), (self._heights_m < -0.02)[:, None]
+        flare_m = low * (skull_m - np.minimum.accumulate(np.where(low, skull_m, 1)))
+        scalp_m = np.minimum(scalp_m, np.where(low, 0.012 - 5 * flare_m, 1))
         own_m = self.ends_m(x, 0.1)
         # Hair that shows on one side only is swept there, or hidden on the other: the back is about as long.
         ends_m = own_m + smoothstep(-0.09, -0.13, z) * ((self.end_m - 0.015 if self.end_m else 0.1) - own_m)
