@@ -243,7 +243,8 @@ class AvatarBatch:
             if person:
                 times[person] += 1
                 key = person, times[person], self.on_gpu, self._as_filmed
-                self._by_person[key] = self._instances[index] = earlier.pop(key, None) or self._new_instance(person)
+                instance = earlier.pop(key) if key in earlier else self._new_instance(person)
+                self._by_person[key] = self._instances[index] = instance
         for instance in earlier.values():
             instance.drawer.release()
         batch = {
