@@ -124,7 +124,7 @@ def _measure(setup: Setup, desktop: PaintedDesktop, there: Machine, sharer: Prog
         sent, got = measure(setup.seconds, sharer, guest)
         kbit_s = (there.counted_bytes()[0] - before) / (time.monotonic() - began_s) / 125
         delays = f"face {spread(got['latency_ms'])}, voice {spread(got['voice_latency_ms'])}"
-        return kbit_s, sent["cpu"], got["shared_bytes"] / 125, delays
+        return kbit_s, sent["cpu"], got["shared_bytes"] / 125, f"playout {got['playout_ms']:.0f} ms, {delays}"
 
     def added(now: tuple[float, float, float, str]) -> str:
         rate = f"its packets take {now[2]:.1f} kbit/s, and all traffic rises by {now[0] - plain[0]:.0f}"

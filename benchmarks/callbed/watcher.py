@@ -26,15 +26,28 @@ def watch(call: Call, still: object) -> None:
             say(f"complete {time.monotonic()}")
 
 
-def count_shared_bytes(call: Call) -> None:
-    """Add those of the shared picture, with their headers, to the call's stats."""
-    take, report, counted = call._client.on_screen, call.report, {"shared_bytes": 0}
+def add_figures(call: Call) -> None:
+    """Add to its stats the shared picture's bytes, with their headers, and the playout delay since the last stats.
+
+    Face and voice share that delay. Their latencies follow it, but in steps of a whole frame.
+    """
+    take, report, counted, delays_ms = call._client.on_screen, call.report, {"shared_bytes": 0}, []
 
     def counting(peer: object, data: bytes) -> None:
         counted["shared_bytes"] += len(data) + OVERHEAD_BYTES
         take(peer, data)
 
-    call._client.on_screen, call.report = counting, lambda: report() | counted
+    def sample() -> None:
+        while True:
+            time.sleep(0.1)
+            delays_ms.extend(1000 * peer._delay.now_s for peer in call._client.peers.values())
+
+    def reporting() -> dict:
+        mean_ms, delays_ms[:] = sum(delays_ms) / max(len(delays_ms), 1), []
+        return report() | counted | {"playout_ms": mean_ms}
+
+    call._client.on_screen, call.report = counting, reporting
+    threading.Thread(target=sample, daemon=True).start()
 
 
 if __name__ == "__main__":
@@ -44,7 +57,7 @@ if __name__ == "__main__":
     # The top of the document, with the pointer where Xvfb starts it.
     still = cv2.imread(*slide)[..., ::-1] if slide else with_pointer(document(1920, 8 * 1080)[:1080].copy(), (960, 540))
     with Call(invite, source=camera, on_notice=say, body=False) as call:
-        count_shared_bytes(call)
+        add_figures(call)
         threading.Thread(target=watch, args=(call, still.copy()), daemon=True).start()
         Console(None, call, stop := threading.Event(), say).listen()
         say(f"joining {time.monotonic()}")

@@ -236,7 +236,7 @@ class SfuMedia:
             # After an outage, a new link is quicker than waiting for Janus's SCTP, which has backed off.
             if connected_s and perf_counter() > self._echoed_s + (OUTAGE_S if returned else DEAD_S):
                 return returned
-            await asyncio.sleep(2 * WATCH_S)
+            await asyncio.sleep(WATCH_S / 2 if not listened else 2 * WATCH_S)
         return False
 
     def _send(self, packet: bytes) -> None:

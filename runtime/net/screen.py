@@ -78,8 +78,8 @@ class SendRate:
                 self.rate, self._cut_s = max(min(draining, 0.95 * self.rate), SLOWEST), now_s
             self._grown_s = now_s + 2 * REPORT_S
         elif busy and now_s > self._grown_s:
-            near = 0.8 * self._ceiling < self.rate < 1.1 * self._ceiling
-            growth = (0.04 if near else 0.25) * min(now_s - self._grown_s, 2 * REPORT_S)
+            near = 0.7 * self._ceiling < self.rate < 1.1 * self._ceiling
+            growth = (0.02 if near else 0.25) * min(now_s - self._grown_s, 2 * REPORT_S)
             self.rate, self._grown_s = min(self.rate * (1 + growth), FASTEST), now_s
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from ...scene.errors import VisavisError
 from .connection import SOCKET_OPTIONS, EventLoopThread
 from .invite import Hosting
 from .link import OPUS_PAYLOAD_TYPE, SCTP_PORT, usable_candidates
-from .messages import DOWN, MAX_CANDIDATES, SFU_SEATS, UP, Endpoint, Listen, Message, Signal, Voices
+from .messages import DOWN, MAX_CANDIDATES, MESH_SEATS, SFU_SEATS, UP, Endpoint, Listen, Message, Signal, Voices
 
 Json = dict[str, Any]
 ANSWER_S = 5.0
@@ -154,6 +154,15 @@ class _SfuGuest:
     stirred: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+async def _insisting(link: Callable[[_SfuGuest, Signal], Awaitable[None]], guest: _SfuGuest, signal: Signal) -> None:
+    """Try again if Janus refuses, as it does while a feed's id is taken. The guest would wait 5 s to ask again."""
+    for _ in range(2):
+        with suppress(JanusError):
+            return await link(guest, signal)
+        await asyncio.sleep(ROUND_S)
+    await link(guest, signal)
+
+
 class Sfu:
     def __init__(self, hosting: Hosting, background: EventLoopThread) -> None:
         self._hosting, self._background = hosting, background
@@ -179,6 +188,7 @@ class Sfu:
             self._background.start(self._serve(self._guests[number]))
         if isinstance(message, Listen):
             self._guests[number].wanted = message.members
+            self._hurry(self._guests[number])
         else:
             self._guests[number].asked[message.peer] = message
             self._guests[number].stirred.set()
@@ -186,6 +196,11 @@ class Sfu:
     def forget(self, number: int) -> None:
         if guest := self._guests.pop(number, None):
             guest.gone = True
+
+    def _hurry(self, *guests: _SfuGuest) -> None:
+        """Serve these at once, unless the room is so large that changes must be gathered."""
+        for guest in guests if len(self._guests) <= MESH_SEATS else ():
+            guest.stirred.set()
 
     async def _open(self) -> None:
         self._janus, self._secret, pin = (
@@ -214,9 +229,9 @@ class Sfu:
                     if guest.asked and not self._janus.open:
                         await self._open()
                 if signal := guest.asked.pop(UP, None):
-                    await self._publish(guest, signal)
+                    await _insisting(self._publish, guest, signal)
                 if guest.number in self._feeds and (signal := guest.asked.pop(DOWN, None)):
-                    await self._subscribe(guest, signal)
+                    await _insisting(self._subscribe, guest, signal)
                 await (self._answer(guest) if guest.offer else self._update(guest))
             with suppress(TimeoutError):
                 await asyncio.wait_for(guest.stirred.wait(), ROUND_S)
@@ -283,5 +298,6 @@ class Sfu:
             # One feed that is not live would make Janus refuse a whole subscription.
             elif guest.handles.get(UP) == handle and event["janus"] == "webrtcup":
                 self._feeds[guest.number] = handle
+                self._hurry(*self._guests.values())
             elif guest.handles.get(UP) == handle and event["janus"] == "hangup":
                 self._feeds.pop(guest.number, None)
