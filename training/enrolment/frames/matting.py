@@ -147,7 +147,9 @@ def _without_wall(
     hues, wall_hues = ((tones(each) - tones(own))[..., 1:] for each in (colours, wall))
     by_hue = _share_of(hues, wall_hues, least=0.5)
     share = np.minimum(1.5 * _share_of(colours - own, wall - own, least=40), by_hue).clip(0, 1) * near_edge
-    tinted = own * ((colours.sum(2) + 10) / (own.sum() + 10))[..., None]
+    lighter = ((colours.sum(2) + 10) / (own.sum() + 10))[..., None]
+    paler = 0.8 * smoothstep(0.9, 1.3, lighter) * smoothstep(70, 110, own.mean())  # as fair hair's lit wisps are
+    tinted = (own + paler * (own.mean() - own)) * lighter
     colours = colours + smoothstep(0.03, 0.18, share)[..., None] * (tinted - colours)
     alpha = hair * alpha * (1 - smoothstep(0.15, 0.9, share)) + (1 - hair) * smoothstep(0.35, 0.8, alpha)
     return colours.clip(0, 255).astype(np.float32), alpha.astype(np.float32)
