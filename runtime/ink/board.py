@@ -35,7 +35,7 @@ class Slide:
 class Board:
     """A sheet is the anchor of one of its pages, or of a slide. Its frame has the origin at its middle."""
 
-    def __init__(self, lock: AbstractContextManager[object]) -> None:
+    def __init__(self, lock: AbstractContextManager[object], say: Callable[[str], object]) -> None:
         self.shown, self.sheet = False, BOARD
         self.paper: Colour = (255, 255, 255, 255)
         # In a headset's room. On a screen the board has its own part of the picture, and its own camera.
@@ -45,6 +45,7 @@ class Board:
         self.in_use = False  # by this user, who is then not taken to where others draw
         self.on_picture: Callable[[], None] = lambda: None  # called, with the lock, when `pictures` changes
         self._lock, self._active = lock, BOARD  # where the room last worked
+        self._say, self._refused = say, ""  # the last slide that did not fit
         self._pictures: dict[str, bytes] = {}
         self._brought: set[str] = set()  # those from a file, which nobody's presenting may replace
         self._unpacked: Slide | None = None  # the newest of them, until it is needed as a JPEG
@@ -177,3 +178,8 @@ class Board:
             fits = sum(map(len, self._pictures.values())) + len(new) - len(old) <= MAX_PICTURES_BYTES
             if fits and (slide.live or len(new) > len(old)):
                 self._pictures = {**self._pictures, slide.sheet: new}
+            elif not fits and not old and slide.sheet != self._refused:
+                self._refused = slide.sheet
+                self._say(
+                    f"The notes hold {MAX_PICTURES_BYTES >> 20} MB of slides. This ink is kept without the slide."
+                )

@@ -33,7 +33,7 @@ class Page:
         self.strokes: dict[str, Stroke] = {}  # by key, and keys sort in painting order
         self.drafts: dict[str, Stroke] = {}  # being drawn now, by anyone; it is replaced, and never changed
         self.lock, self.points = threading.RLock(), 0
-        self.board = Board(self.lock)
+        self.board = Board(self.lock, lambda text: self.say(text))
         self.model: Model | None = None
         self.author = 1  # this user's number in a call, which gives their pen its colour
         self.catching_up = False  # with the ink that a room already holds

@@ -139,11 +139,13 @@ def test_the_slide_of_someone_who_stays_out_is_seen_but_is_in_no_file(pen):
 
 
 def test_slides_pictures_cannot_outgrow_the_file(pen, monkeypatch):
-    monkeypatch.setattr(board_module, "MAX_PICTURES_BYTES", 1.5 * len(jpeg_of(slide())))
+    monkeypatch.setattr(board_module, "MAX_PICTURES_BYTES", 3 * len(jpeg_of(slide())) // 2)
+    pen.page.say = (said := []).append
     for sheet in (FIRST, SECOND):
         pen.page.board.present(sheet, slide())
         on_board(pen, bar(z=0))
     assert list(pen.page.board.pictures) == [FIRST] and len(pen.page.strokes) == 2
+    assert len(said) == 1 and "without the slide" in said[0]
 
 
 def test_ink_on_a_model_lies_on_it_and_turns_with_it(pen):
