@@ -123,7 +123,7 @@ class VideoDecoder:
         yield from self._held_back()
         if self.format in _STATED_LENGTH and reached_s + _LENGTH_SLACK_S + 2 / self.fps < (self.duration_s or 0):
             raise EOFError
-        size = self._container.size
+        size = self._container.size or 0
         if self.format == "mpegts" and not skip_damage and size > 0 and all(size % each for each in _TS_PACKET_BYTES):
             raise EOFError
 

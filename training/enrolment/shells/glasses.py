@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.spatial import KDTree
 
 from ....scene.avatar import ShellLayer
@@ -17,16 +17,10 @@ from ...common.template import Part, Template, ear_share
 from ..appearance.atlas import PosedFrame
 from ..frames.keyframe import hull_mask
 from ..frames.masks import tones
+from .rims import FRONT_SIZE, TEXEL_M, FrameLine, frame_lines, in_metres, in_texels, sampled
 from .sheet import MARGIN_PX, Painted, Sheet, on_head
 
-_STEP_M = 0.0005  # a texel
-_LEFT_M, _TOP_M, _SIZE = -0.08, 0.035, (321, 171)  # of the front's picture
-_NOSE_BRIDGE, _CHEEKS, _TONE_WEIGHTS = 168, np.s_[110:140:2, 90:230:2], (1.6, 0.5, 0.5)
-_HALF_WIDTHS = np.array([1, 2, 3, 5, 7])  # of a line, in texels
-_LENS_DROP, _LENS_REACH = 0.08, np.array([0.38, 0.27])  # of a usual lens, as shares of the distance between the eyes
-_ANGLES, _OFF_M = np.linspace(0, 2 * np.pi, 72, endpoint=False), np.arange(-0.01, 0.012, _STEP_M)
-_WAVES = np.array([_ANGLES * 0 + 1, np.cos(_ANGLES), np.sin(_ANGLES), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)])
-_OUTLINES = np.array(list(itertools.product(range(-8, 11, 2), *[range(-6, 7, 2)] * 3, (-2, 0, 2)))) @ _WAVES  # in steps
+_NOSE_BRIDGE, _TEXELS = 168, np.moveaxis(np.indices(FRONT_SIZE[::-1])[::-1], 0, -1)
 _FAINTEST_BRIDGE = 0.06  # wrinkles and bags stand out less, and wire frames more
 _LIFTS_M, _WRAPS = (
     np.arange(0.002, 0.017, 0.002),
@@ -36,15 +30,6 @@ _CLEAR_M, _DOUBT_M = 0.002, 0.0012  # from the skin, and of the frame's place in
 _EAR_M, _ARM_POINTS = np.array([0.008, -0.075]), 9  # the height and depth at which an arm usually rests
 _RISES_M = np.arange(-0.016, 0.0301, 0.001)
 _MOST_FRAMES, _THICK = 16, 3.5
-
-
-@dataclass(frozen=True, eq=False)
-class _Line:
-    """A rim, the bridge or an end piece, in the front's picture."""
-
-    texels: np.ndarray  # (n, 2)
-    half_widths: np.ndarray  # (n,) in texels
-    contrasts: np.ndarray  # (n,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +45,7 @@ class Glasses:
         views, marks = np.array([view_direction(frame.head) for frame in frames]), template.at_landmarks(rest)
         order, eye = np.linalg.norm(views - views[frontal], axis=1).argsort(), frames[frontal].head.inverse().position
         near = [frames[i] for i in order[: 1 + min(len(order) // 4, _MOST_FRAMES // 2)]]
-        x, y = np.moveaxis(_in_metres(np.dstack(np.indices(_SIZE[::-1])[::-1])), -1, 0)
+        x, y = np.moveaxis(in_metres(_TEXELS), -1, 0)
 
         plane = np.dstack([x, y, np.full_like(x, marks[_NOSE_BRIDGE, 2])])
         toward = (eye - plane) / (eye - plane)[..., 2:]
@@ -72,11 +57,11 @@ class Glasses:
         usual = np.array([_LIFTS_M[1], _WRAPS[1]])
         seen = _pictured(surface(*usual), near)
         flat = (marks + (plane[0, 0, 2] - marks[:, 2:]) * (eye - marks) / (eye - marks)[:, 2:])[:, :2]
-        eyes, brows, face = (hull_mask(x.shape, *_in_texels(flat[part])) for part in (EYE_RIMS, BROWS, OVAL[None]))
+        eyes, brows, face = (hull_mask(x.shape, *in_texels(flat[part])) for part in (EYE_RIMS, BROWS, OVAL[None]))
         eyes, face = cv2.dilate(eyes.view(np.uint8), np.ones((5, 5))), cv2.erode(face.view(np.uint8), np.ones((1, 11)))
         lids = cv2.blur(cv2.dilate(1.0 * eyes, np.ones((14, 3)), anchor=(1, 1)), (3, 3))
         trust = cv2.blur(1 - np.max([0.85 * lids, 0.4 * brows, 0.7 - 0.7 * face], 0), (5, 5))
-        lines = _frame_lines(tones(seen), trust, flat[EYE_RIMS].mean(1))
+        lines = frame_lines(tones(seen), trust, flat[EYE_RIMS].mean(1))
         if np.median(lines[2].contrasts) < _FAINTEST_BRIDGE:
             return None
 
@@ -94,14 +79,14 @@ class Glasses:
         skin = rest[template.vertices_of(Part.SKIN) & (ear_share(template) < 0.05)]
         front += _shortfall_m(front, on_frame, skin)[..., None] * toward
         picture = _lifted(_pictured(front, near + some[: len(some) // 2]), lines, spared)
-        hinges = np.array([_at(front, line.texels[-1:])[0] for line in lines[3:]])
-        half_m = _STEP_M * np.clip(0.6 * np.quantile(lines[0].half_widths, 0.75), 1.3, 5)
+        hinges = np.array([sampled(front, line.texels[-1:])[0] for line in lines[3:]])
+        half_m = TEXEL_M * np.clip(0.6 * np.quantile(lines[0].half_widths, 0.75), 1.3, 5)
         return Glasses(front, picture, _arms(hinges, skin, frames, views[:, 0]), float(half_m))
 
     def erased(self, frame: PosedFrame) -> PosedFrame:
         """`frame` with skin in place of the glasses."""
         keyframe, px_per_m = frame.keyframe, frame.px_per_m()
-        mask = np.zeros(keyframe.image.shape[:2], np.uint8)
+        mask: np.ndarray = np.zeros(keyframe.image.shape[:2], np.uint8)
         x, y = keyframe.camera.project(frame.head.apply(self.front[self.picture[..., 3] > 0.15])).astype(int).T
         mask[y.clip(0, len(mask) - 1), x.clip(0, mask.shape[1] - 1)] = 1
         mask = cv2.dilate(mask, np.ones((int(2 * _DOUBT_M * px_per_m) | 1,) * 2))
@@ -118,7 +103,7 @@ class Glasses:
 
     def painted(self) -> list[Painted]:
         knots = np.s_[::10, ::10]
-        card = _sheet(self.front[knots], np.dstack(np.indices(_SIZE[::-1])[::-1])[knots] + 0.5)
+        card = _sheet(self.front[knots], _TEXELS[knots] + 0.5)
         picture = np.pad(self.picture, ((MARGIN_PX,) * 2, (MARGIN_PX,) * 2, (0, 0)), "edge")
         near_hinge = np.exp(-np.abs(self.front[..., None, :] - self.arms[:, 0]).sum(3).min(2) / 0.004)
         colour = np.average(self.picture[..., :3], (0, 1), self.picture[..., 3] ** 4 * near_hinge + 1e-9)
@@ -137,21 +122,6 @@ class Glasses:
         return parts
 
 
-def _in_metres(texels: np.ndarray) -> np.ndarray:
-    return texels * (_STEP_M, -_STEP_M) + (_LEFT_M, _TOP_M)
-
-
-def _in_texels(places_m: np.ndarray) -> np.ndarray:
-    return (places_m - (_LEFT_M, _TOP_M)) / (_STEP_M, -_STEP_M)
-
-
-def _at(picture: np.ndarray, texels: np.ndarray) -> np.ndarray:
-    """`picture` at `texels`, which are (n, 2) or (rows, columns, 2)."""
-    places = texels.reshape(len(texels), -1, 2).astype(np.float32)
-    read = cv2.remap(picture.astype(np.float32), places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return read.reshape(*texels.shape[:-1], *picture.shape[2:])
-
-
 def _pictured(places: np.ndarray, frames: list[PosedFrame]) -> np.ndarray:
     """The mean colour of the `frames` at `places` in the head's frame, (rows, columns, 3)."""
     sums = np.zeros(places.shape, np.float32)
@@ -161,78 +131,13 @@ def _pictured(places: np.ndarray, frames: list[PosedFrame]) -> np.ndarray:
     return sums / len(frames)
 
 
-def _frame_lines(looks: np.ndarray, trust: np.ndarray, eyes_m: np.ndarray) -> list[_Line]:
-    """The left rim and the right, the bridge, and the two end pieces, in a picture of `tones`."""
-    ways, apart_m = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)], np.ptp(eyes_m[:, 0])
-    usual_m = apart_m * (np.abs(ways / _LENS_REACH) ** 2.8).sum(1) ** (-1 / 2.8)
-    rays_m = apart_m * np.array([0.5, -_LENS_DROP]) + ways[:, None] * (usual_m[:, None] + _OFF_M)[..., None]
-    strips = [_in_texels(eyes_m.mean(0) + rays_m * (side, 1)) for side in (1, -1)]
-    votes = [np.sqrt(_ridges(looks, strip).max(0).clip(max=0.14)) * _at(trust, strip) for strip in strips]
-    # Each lens is the other's mirror image. The best plain outline for both keeps the tracing off lids and hair.
-    both, usual = sum(maximum_filter1d(each, 3, axis=1) for each in votes), np.abs(_OFF_M).argmin()
-    gathered = np.take_along_axis(both.T, np.rint(usual + _OUTLINES).astype(int).clip(0, len(_OFF_M) - 1), 0)
-    plain = _OUTLINES[(gathered - 0.0008 * _OUTLINES**2).sum(1).argmax()]
-    near = 0.3 * both - 0.006 * (np.arange(len(_OFF_M)) - usual - plain[:, None]) ** 2
-    rims = [_traced(looks, strip, own + near, closed=True) for strip, own in zip(strips, votes, strict=True)]
-    widest = np.minimum(rims[0].half_widths, rims[1].half_widths) + 1
-    rims = [replace(rim, half_widths=np.minimum(rim.half_widths, widest)) for rim in rims]
-    across_m = np.array([side * _in_metres(rim.texels)[:, 0] for rim, side in zip(rims, (1, -1), strict=True)])
-    inner, outer = across_m.min(1), across_m.max(1)
-
-    def level(start_m: float, end_m: float, heights_m: tuple[float, float]) -> _Line:
-        across_m, up_m = np.linspace(start_m, end_m, 12), np.arange(*heights_m, _STEP_M)
-        strip = _in_texels(np.dstack(np.meshgrid(across_m, up_m, indexing="ij")))
-        middling = 1000 * (up_m - up_m.mean()) ** 2
-        return _traced(looks, strip, np.sqrt(_ridges(looks, strip).max(0)) - middling, closed=False)
-
-    top_m = float(np.mean([_in_metres(rim.texels)[:, 1].max() for rim in rims]))
-    bridge = level(-inner[1] - 0.001, inner[0] + 0.001, (top_m - 0.02, top_m + 0.004))
-    ends = [
-        level(side * (at - 0.001), side * (at + 0.007), (top_m - 0.017, top_m + 0.003))
-        for at, side in zip(outer, (1, -1), strict=True)
-    ]
-    return [*rims, bridge, *ends]
-
-
-def _ridges(looks: np.ndarray, strip: np.ndarray) -> np.ndarray:
-    """For each of `_HALF_WIDTHS`, how much each place of a `strip`, (along, across, 2), differs from both its sides."""
-    seen, found = gaussian_filter1d(_at(looks, strip) * _TONE_WEIGHTS, 0.6, axis=0, mode="nearest"), []
-    skin = np.median(looks[_CHEEKS], axis=(0, 1)) * _TONE_WEIGHTS
-    for half in _HALF_WIDTHS:
-        smooth, reach = gaussian_filter1d(seen, 0.45 * half, axis=1, mode="nearest"), half + 2
-        padded = np.pad(smooth, ((0, 0), (reach, reach), (0, 0)), "edge")
-        before, after = smooth - padded[:, : -2 * reach], smooth - padded[:, 2 * reach :]
-        ridge = np.linalg.norm(np.minimum(np.abs(before), np.abs(after)) * (before * after > 0), axis=2) / half**0.5
-        # A lid between brow and lashes is a ridge too, but a broad one in the skin's own colour.
-        found.append(ridge * (smoothstep(0.3, 0.8, np.linalg.norm(smooth - skin, axis=2)) if half > 2 else 1))
-    return np.array(found)
-
-
-def _traced(looks: np.ndarray, strip: np.ndarray, votes: np.ndarray, closed: bool) -> _Line:
-    """The smooth path along a `strip` that gathers the most `votes`, by dynamic programming."""
-    count, places = len(votes), np.arange(votes.shape[1])
-    costs, totals, choices = 0.012 * np.subtract.outer(places, places) ** 2, 0 * votes[0], []
-    for row in np.tile(votes, (3, 1)) if closed else votes:  # of three laps, the middle one all but closes
-        choices.append((reached := totals - costs).argmax(1))
-        totals = reached.max(1) + row
-    path = [totals.argmax()]
-    for choice in choices[:0:-1]:
-        path.append(choice[path[-1]])
-    steps, mode = np.array(path[::-1][count * closed :][:count]), "wrap" if closed else "nearest"
-    ridges = _ridges(looks, strip)[:, np.arange(count), steps]
-    halves = median_filter((ridges**4 + 1e-12).T @ _HALF_WIDTHS / (ridges**4 + 1e-12).sum(0), 13, mode=mode)
-    texels = strip[:, 0] + gaussian_filter1d(steps.astype(float), 1.2, mode=mode)[:, None] * (strip[:, 1] - strip[:, 0])
-    order = np.r_[:count, [0] * closed].astype(int)
-    return _Line(texels[order], halves[order] + 1, ridges.max(0)[order])
-
-
 def _stroke(mask: np.ndarray, pixels: np.ndarray, half_widths: np.ndarray) -> None:
     ends = np.rint(16 * pixels).astype(int).tolist()
     for start, end, half in zip(ends, ends[1:], half_widths, strict=False):
         cv2.line(mask, start, end, 1, max(round(2 * half), 1), shift=4)
 
 
-def _lifted(seen: np.ndarray, lines: list[_Line], eyes: np.ndarray) -> np.ndarray:
+def _lifted(seen: np.ndarray, lines: list[FrameLine], eyes: np.ndarray) -> np.ndarray:
     """The colours and alpha that, laid over bare skin, give what was `seen` along the `lines`."""
     band = np.zeros(seen.shape[:2], np.uint8)
     for line in lines:
