@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from visavis.models.face.baking import baked
 from visavis.render.avatars.avatar import glint_of
-from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, level_for, reduced
+from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, faces_at, level_for, reduced
 from visavis.render.gl.objects import Mesh, Texture
 from visavis.runtime import Stage, View, VisavisError, open_avatar
 from visavis.runtime.drawing import batch
@@ -108,7 +108,7 @@ def test_a_small_face_looks_as_it_would_in_full(monkeypatch):
 
 def test_the_coarsest_look_has_a_third_of_the_triangles_and_no_new_hole():
     def measured(look):
-        faces = welded(look.figure.vertices)[np.r_[look.faces, look.figure.faces]]
+        faces = welded(look.figure.vertices)[faces_at(look, 0)]  # without what a top covers
         edges = np.sort(np.stack([faces, np.roll(faces, 1, axis=1)], axis=2).reshape(-1, 2))
         return len(faces), (np.unique(edges, axis=0, return_counts=True)[1] == 1).sum()
 
@@ -119,7 +119,8 @@ def test_the_coarsest_look_has_a_third_of_the_triangles_and_no_new_hole():
 @pytest.mark.parametrize("on_gpu", [False, True])
 def test_a_look_with_no_area_is_drawn_as_nothing(monkeypatch, on_gpu):
     figure = replace(LEE.look.figure, faces=0 * LEE.look.figure.faces)
-    scene = {person(replace(LEE.look, faces=0 * LEE.look.faces, figure=figure)): acting(0)}
+    shells = LEE.look.shells and replace(LEE.look.shells, faces=0 * LEE.look.shells.faces)
+    scene = {person(replace(LEE.look, faces=0 * LEE.look.faces, figure=figure, shells=shells)): acting(0)}
     assert not np.ptp(picture(monkeypatch, on_gpu, scene, View(), (32, 32)), axis=(0, 1)).any()
 
 
