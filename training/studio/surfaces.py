@@ -222,7 +222,7 @@ class StudioMesh:
         self.rest = rest = self.dressed(head.rest)
         hair = np.maximum(hair, scalp(head.rest)) if style else hair
         rooted = skin[np.maximum(hair, painted)[skin].min(axis=1) > 0.3]
-        self.strands = style and grow(style.hair, rest, rooted, np.concatenate([skin, shirt_faces]))
+        self.strands = grow(style.hair, rest, rooted, np.concatenate([skin, shirt_faces])) if style else None
 
         self.surfaces = []
         for tile, gain in zip(tiles, seam_gains(head, tiles), strict=True):
