@@ -49,7 +49,7 @@ def check_destinations(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 def real_path(path: Path) -> Path:
     """The file that a symbolic link names, so that replacing the file does not replace the link."""
-    return Path(os.path.realpath(path)) if path.is_symlink() else path
+    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114 (long names)
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -18,7 +18,7 @@ from ...scene.style import PARTS
 from ..inputs.headset import adapted_path
 from ..library import open_avatar
 from ..options import QUALITIES, check_seconds
-from ..paths import check_destinations, check_suffix, make_folder
+from ..paths import check_destinations, check_suffix, make_folder, real_path
 from .looks import enrolled
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Request:
     of: str | None = None  # the avatar that gives the rest
 
     def __post_init__(self) -> None:
-        out = Path(self.out)
+        out = real_path(Path(self.out))
         if not self.sources:
             raise VisavisError("no source was given")
         check_seconds(self.seconds)
@@ -81,7 +81,7 @@ class Request:
         from ...training.enrolment.enroll import enroll
 
         rest = progress, on_guidance, on_draft, opener, self.part, enrolled(self.of) if self.of else None
-        return enroll(self.source, Path(self.out), self.quality, self.seconds, self.height_m, *rest)
+        return enroll(self.source, real_path(Path(self.out)), self.quality, self.seconds, self.height_m, *rest)
 
 
 def enroll(

@@ -10,7 +10,7 @@ from ...scene.restyling import restyled
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.style import TOP_COLOURS, LookStyle
 from ..library import find_file, open_avatar, shipped_avatars
-from ..paths import check_destinations, check_suffix
+from ..paths import check_destinations, check_suffix, real_path
 
 
 def set_look(file: str | Path, out: str | Path | None = None, reset: bool = False, **changes: Any) -> Avatar:
@@ -28,7 +28,7 @@ def set_look(file: str | Path, out: str | Path | None = None, reset: bool = Fals
         raise VisavisError(f"{path}: already exists\nChoose another name.")
     if path.exists() and any(map(path.samefile, shipped_avatars().values())):
         raise VisavisError(f"{file}: a shipped avatar stays as it is\nName a copy with -o.")
-    save_avatar(avatar := restyled(avatar, style), path)
+    save_avatar(avatar := restyled(avatar, style), real_path(path))
     return avatar
 
 

@@ -1,6 +1,7 @@
 """An avatar's style: the evening of colour casts, the owner's choices, and where they show."""
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -98,6 +99,14 @@ def test_a_top_is_recoloured_or_covered_and_nothing_of_it_is_lost_or_sent(stage,
         assert np.abs(chest[:, :3] - np.array([40, 56, 98])).max() < 25
     assert not main(["look", "me.avatar", "--reset"])
     assert Path("me.avatar").read_bytes() == portrait.read_bytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_link_stays_and_the_avatar_that_it_names_is_changed():
+    save_avatar(small_avatar(), Path("real.avatar"))
+    Path("me.avatar").symlink_to("real.avatar")
+    assert not main(["look", "me.avatar", "--warmth", "0.5"])
+    assert Path("me.avatar").is_symlink() and open_avatar("real.avatar").style.warmth == 0.5
 
 
 @pytest.mark.parametrize(
