@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..scene.progress import Progress
 
@@ -22,6 +23,10 @@ def plain_message(error: object) -> str:
 
 def say(text: str) -> None:
     print(f"{plain(text)}\n", end="", file=sys.stderr)  # in one piece, since a call speaks from several threads
+
+
+def say_kept(earlier: Path) -> None:
+    say(f"The file that had that name is now {earlier}.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ import tempfile
 import threading
 import zlib
 from bisect import bisect_right
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import strftime
@@ -37,8 +37,9 @@ from ...scene.ink.stroke import (
     paper_for,
 )
 from ...scene.pose import RigidPose
-from ...scene.storage.files import PRIVATE, USUAL, failing_as, write_file
+from ...scene.storage.files import PRIVATE, USUAL, failing_as, growing, write_file
 from ..paths import data_folder, real_path
+from ..text import say_kept
 from .page import Page, private
 
 FILLED = 0.9
@@ -137,9 +138,27 @@ class Replay:
 
 
 def save_ink(ink: Ink, path: str | Path) -> None:
-    """Write ink in the format of the suffix. A file that a running Visavis is saving ink in is refused."""
-    check_not_in_use(path := Path(path))
-    files.save_ink(ink, real_path(path))
+    """Write ink in the format of the suffix. A file that a running Visavis is saving ink in is refused.
+
+    An `.ink` file that was drawn in cannot be made again, and so is renamed rather than replaced.
+    """
+    check_not_in_use(path := real_path(Path(path)))
+    with growing(path, say_kept) if _drawn_in(path) else nullcontext(path) as file:
+        files.save_ink(ink, file)
+
+
+def _drawn_in(path: Path) -> bool:
+    if path.suffix.lower() != ".ink" or not os.path.isfile(path):  # noqa: PTH113 (long names)
+        return False
+    try:
+        return not _flat(files.load_ink(path).strokes)
+    except VisavisError:  # a later version may read it
+        return True
+
+
+def _flat(strokes: Iterable[Stroke]) -> bool:
+    """Whether the ink is as a flat file or a command gives it, with no place on a board or in the room."""
+    return all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes)
 
 
 def check_not_in_use(path: Path) -> None:
@@ -199,7 +218,7 @@ class Saver:
             strokes, self._labels, theirs, pictures = replay(path.read_bytes())
             self._page.board.add_pictures(pictures)
             # A flat file's ink has no place in the room, whose origin is at somebody's face.
-            if all(stroke.anchor == ROOM and not stroke.points[:, 2].any() for stroke in strokes.values()):
+            if _flat(strokes.values()):
                 flat = [*strokes.values()]
                 strokes = dict(zip(strokes, on_board(flat, most_scale=legible_scale(flat)), strict=True))
             self._saved.update((private(key), stroke.anchor) for key, stroke in strokes.items())

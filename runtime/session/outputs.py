@@ -22,7 +22,7 @@ from ..options import TRANSPARENT, Options, Size, View
 from ..outputs.pictures import pictures_to
 from ..outputs.sound import SoundOutputs
 from ..paths import check_destinations, check_suffix, real_path
-from ..text import plain_message, say
+from ..text import plain_message, say_kept
 from .performance import Performance
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
@@ -87,7 +87,7 @@ class Outputs:
             if self._sending:
                 files.enter_context(self._sending.opened())
             if self._record:
-                self._recorder = files.enter_context(recording_to(real_path(self._record), self._kept))
+                self._recorder = files.enter_context(recording_to(real_path(self._record), say_kept))
             first = round(self._start_s / BLOCK_S)
             self._sound = files.enter_context(closing(SoundOutputs(self.options, self._recorder, first)))
             if self._out:
@@ -99,7 +99,7 @@ class Outputs:
                 self._stage = Stage(InkLayer(self._page, None, stats), stats, self.options.headless)
                 files.callback(self._stage.close)
                 kind, fps = self._out.suffix.lower(), self.performance.fps
-                on_earlier = self._kept if self.performance.live else None
+                on_earlier = say_kept if self.performance.live else None
                 self._write_picture = files.enter_context(pictures_to(real_path(self._out), kind, fps, on_earlier))
             yield
             if self.failure:
@@ -149,9 +149,6 @@ class Outputs:
             self._last_drawn, self._last_view, self._others = (moment, view, len(moment.room.others))
             self._draw(moment, view, self._smooth(view))
             self.stats.drawn_frames += self.options.headless
-
-    def _kept(self, earlier: Path) -> None:
-        say(f"The file that had that name is now {earlier}.")
 
     def _record_packets(self, recorder: Recorder, moment: Moment | None) -> None:
         for person, packet in self.performance.to_record(moment):

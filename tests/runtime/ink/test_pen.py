@@ -456,7 +456,12 @@ def test_no_command_replaces_a_file_in_which_ink_is_being_saved(tmp_path, pen, c
         for command in (["export", str(other)], ["ink", "write", "hi"], ["ink", "tidy", str(other)]):
             assert main([*command, "-o", str(saver.path)]) == 1 and "another Visavis" in capsys.readouterr().err
         assert len(load_ink(saver.path).strokes) == 1
-    assert main(["export", str(other), "-o", str(saver.path)]) == 0
+    drawn = saver.path.read_bytes()
+    for _ in range(2):  # what was drawn is kept, and what a command made is replaced
+        assert main(["export", str(other), "-o", str(saver.path)]) == 0
+    (earlier,) = set(saver.path.parent.glob("*.ink")) - {saver.path}
+    assert earlier.read_bytes() == drawn and str(earlier) in capsys.readouterr().err
+    assert len(load_ink(saver.path).strokes) == 2
 
 
 def test_ink_that_its_file_cannot_take_is_kept_in_a_spare_one(tmp_path, pen):
