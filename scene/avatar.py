@@ -74,9 +74,9 @@ class Shells:
     def faces_of(self, layer: ShellLayer) -> range:
         return range(int(self.face_counts[:layer].sum()), int(self.face_counts[: layer + 1].sum()))
 
-    def without(self, layer: ShellLayer) -> "Shells":
-        counts = self.face_counts * (np.arange(len(ShellLayer)) != layer)
-        return replace(self, faces=np.delete(self.faces, self.faces_of(layer), 0), face_counts=counts)
+    def without(self, *layers: ShellLayer) -> "Shells":
+        kept = ~np.isin(np.arange(len(ShellLayer)), layers)
+        return replace(self, faces=self.faces[kept.repeat(self.face_counts)], face_counts=self.face_counts * kept)
 
     def on(self, figure: Figure) -> Figure:
         """The shells as a mesh on `figure`'s skeleton."""

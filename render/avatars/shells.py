@@ -20,7 +20,7 @@ _VERTEX = """
 layout(location = 5) in vec4 surface;  // the texel, the opacity, and how much it is lit
 uniform mat4 clip;
 uniform vec3 eye;
-uniform vec2 fade;
+uniform vec3 fade;
 out vec4 spot;
 out float shade;
 vec3 limited(vec3 offset) { return offset; }
@@ -30,7 +30,7 @@ void main() {
     gl_Position = clip * vec4(position, 1.0);
     normal /= max(length(normal), 1e-6);
     float facing = dot(normal, normalize(eye - position)), light = mix(1.0, light_on(normal, facing), surface.w);
-    spot = vec4(surface.xyz, (abs(facing) - fade.x) / (fade.y - fade.x));
+    spot = vec4(surface.xyz, (max(facing, fade.z * facing) - fade.x) / (fade.y - fade.x));
     shade = light;
     gl_ClipDistance[0] = spot.w;
 }
@@ -49,15 +49,16 @@ void main() {
     if (colour.a < faintest) discard;
 }
 """
-_ALWAYS, _FACING = (-2.0, -1.0), (0.885, 0.97)
-# For each layer: the cosines to the viewer between which it fades in, and whether it is solid. A solid layer leaves
-# depth and hides its back faces. Its faintest parts are dropped, or they would cut into what comes later behind them.
+_ALWAYS, _EITHER_SIDE, _FROM_FRONT = (-2.0, -1.0, 1), (0.885, 0.97, -1), (0.885, 0.97, 1)
+# For each layer: the cosines to the viewer between which it fades in, with -1 if also from behind; and whether it is
+# solid. A solid layer leaves depth and hides its back faces. Its faintest parts are dropped, or they would cut into
+# what comes later behind them.
 _STYLES = {
     ShellLayer.CLOTH: (_ALWAYS, True),
-    ShellLayer.FINS: (_FACING, False),
-    ShellLayer.HAIR: ((0.08, 0.38), True),
-    ShellLayer.TOP_CARDS: (_FACING, False),
-    ShellLayer.CARDS: (_FACING, False),
+    ShellLayer.FINS: (_EITHER_SIDE, False),
+    ShellLayer.HAIR: ((0.08, 0.38, -1), True),
+    ShellLayer.TOP_CARDS: (_FROM_FRONT, False),
+    ShellLayer.CARDS: (_FROM_FRONT, False),
     ShellLayer.GLASSES: (_ALWAYS, False),
 }
 _NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
@@ -105,7 +106,7 @@ class ShellRenderer(Resource):
             GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
             GL.glDepthMask(solid)
             (GL.glEnable if solid else GL.glDisable)(GL.GL_CULL_FACE)
-            if fade == _FACING:  # most have faded out, and need not be filled
+            if fade in (_EITHER_SIDE, _FROM_FRONT):  # most have faded out, and need not be filled
                 GL.glEnable(GL.GL_CLIP_DISTANCE0)
             self._posed.mesh.draw(faces)
             GL.glDisable(GL.GL_CLIP_DISTANCE0)

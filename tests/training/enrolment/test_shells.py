@@ -155,7 +155,7 @@ def test_what_no_surface_can_hold_shows_from_near_its_own_view_only():
     )
     look = look_of(replace(cutout, colours=colours, alpha=alpha))  # an earring
     assert drawn(look, CAMERA)[place[::-1]] == pytest.approx((*GREEN, 255), abs=25)
-    for yaw_deg, shows in {10: True, 45: False}.items():
+    for yaw_deg, shows in {10: True, 45: False, 180: False}.items():
         picture = drawn(look, from_side(yaw_deg))
         assert ((picture[..., 1] - picture[..., 0]).max() > 150) == shows
 

@@ -64,7 +64,8 @@ class DetailSamples:
 
     def compare(self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Report) -> None:
         """Render `look` for each of `frames`, and add what the render misses of the frame to that frame's target."""
-        bare = look.shells and look.shells.without(ShellLayer.GLASSES)  # as they have been erased from the frames
+        # Glasses have been erased from the frames. The skin must not make up for a card, which other views lack.
+        bare = look.shells and look.shells.without(ShellLayer.GLASSES, ShellLayer.CARDS, ShellLayer.TOP_CARDS)
         with ExitStack() as made:  # `progress` may raise, to abandon a draft
             made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
             made.callback((renderer := AvatarRenderer(replace(look, shells=bare))).release)

@@ -23,6 +23,7 @@ from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 
 _CELL_M, _LIFT_M = 0.014, 0.002
 _FINEST_PER_M = 1100, 800  # of the front view's card, and of the others
+_LEAST_TURN = np.tan(np.radians(36))
 _REACH_M = 0.07  # what is further than this from every surface is not the person's
 _MISS = 5, 16  # in levels: over the top, a card is clear up to the first miss, and solid from the second
 
@@ -40,10 +41,11 @@ def painted_cards(look: Look, parts: list[Painted], sightings: list[Sighting]) -
         drawn = target.read().astype(np.float32) / (1, 1, 1, 255)
         target.release()
         depths_m, shares, off_m = _relief(look, parts, sighting)
-        # The shoulders may have turned with the head, so only the front view tells of them.
-        wanted = _allowed(sighting, off_m) * (smoothstep(0.5, 0.8, shares) if turned else 1)
+        wanted = _allowed(sighting, off_m)
+        if turned:  # the shoulders may have turned too, and an ear or a collar would show twice
+            wanted *= smoothstep(0.5, 0.8, shares) * cv2.blur(cutout.materials[..., HAIR], cutout.square(0.006).shape)
         picture = _missed(sighting, drawn, wanted)
-        cards += _laid_out(sighting, picture, depths_m, shares, _FINEST_PER_M[turned])
+        cards += _laid_out(sighting, picture, depths_m, shares, turned)
     release_all(renderer, program)
     return cards
 
@@ -96,11 +98,14 @@ def _missed(sighting: Sighting, drawn: np.ndarray, wanted: np.ndarray) -> np.nda
 
 
 def _laid_out(
-    sighting: Sighting, picture: np.ndarray, depths_m: np.ndarray, shares: np.ndarray, finest_per_m: float
+    sighting: Sighting, picture: np.ndarray, depths_m: np.ndarray, shares: np.ndarray, turned: bool
 ) -> list[Painted]:
     """A `picture` on a grid at these depths: its part on the top, and the rest."""
     cutout, size = sighting.cutout, np.array(picture.shape[1::-1])
-    counts, zoom = np.ceil(size / (_CELL_M * cutout.px_per_m)).astype(int), min(finest_per_m / cutout.px_per_m, 1.5)
+    counts, zoom = (
+        np.ceil(size / (_CELL_M * cutout.px_per_m)).astype(int),
+        min(_FINEST_PER_M[turned] / cutout.px_per_m, 1.5),
+    )
     pixels = np.dstack(
         np.meshgrid(*(np.linspace(0, side, count + 1) for side, count in zip(size, counts, strict=True)))
     )
@@ -116,6 +121,10 @@ def _laid_out(
     vertices, normals = ((back @ each[..., None])[..., 0] for each in (places - moves[..., 3], -places))
     # A viewer is usually level with the head, wherever the camera was.
     normals, faces = unit(normals * (1, 0.6, 1)), grid_faces(*pixels.shape[:2])
+    if turned:  # it has faded out by the front
+        normals[:, 0] = np.copysign(
+            np.maximum(np.abs(normals[:, 0]), _LEAST_TURN * normals[:, 2]), normals[:, 0].mean()
+        )
     scaled = np.rint(size * zoom).astype(int)
     picture = cv2.resize(picture, scaled, interpolation=cv2.INTER_AREA if zoom < 0.7 else cv2.INTER_CUBIC).clip(
         0, (255,) * 3 + (1,)

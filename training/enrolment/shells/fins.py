@@ -1,5 +1,7 @@
 """The hair's soft outline from the sides and the back: strips that stand out of it, with the front view's edge."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -13,7 +15,7 @@ from ..frames.matting import HAIR
 from .hair_shape import HairShape, head_shares
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 
-_ANGLES = np.radians([0, 45, 135, 180, 225, 315])  # the front view's card stands at 90 and 270
+_ANGLES = np.radians([0, 45, 135, 180, 225, 315])
 _OUT_M = np.array([-0.02, 0.0, 0.025])  # a fin's columns, from the hair's surface
 _ACROSS_M, _HEIGHTS_M = np.arange(-0.225, 0.226, 0.025), np.arange(0.225, -0.3, -0.025)  # the edge's picture
 _FINEST_PER_M = 1100
@@ -23,7 +25,9 @@ def painted_fins(shape: HairShape, sighting: Sighting) -> list[Painted]:
     colours, alpha = _edge(shape, sighting)
     usual = usual_colour(colours[::4, ::4].reshape(-1, 3), alpha[::4, ::4].clip(0).ravel())
     edges = np.dstack([colours, alpha * smoothstep(0.6, 0.3, tone_gap(colours, usual))])
-    return [_fin(shape, angle, edges) for angle in _ANGLES]
+    # From the front, that view's card is the outline. So the fins at the sides are cards that show only from behind.
+    sides = [replace(_fin(shape, angle, edges, np.pi), layer=ShellLayer.CARDS) for angle in np.radians([90, 270])]
+    return [*sides, *(_fin(shape, angle, edges, angle + np.pi / 2) for angle in _ANGLES)]
 
 
 def _flat(shape: HairShape, grid: np.ndarray, pictured_m: np.ndarray, facing_rad: float) -> Sheet:
@@ -47,10 +51,10 @@ def _edge(shape: HairShape, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]
     )
 
 
-def _fin(shape: HairShape, angle: float, edges: np.ndarray) -> Painted:
+def _fin(shape: HairShape, angle: float, edges: np.ndarray, facing_rad: float) -> Painted:
     """A strip down the hair at `angle`, with the picture of the hair's edge on the nearer side."""
     own, side = (np.full((len(shape.angles), 1), each) for each in (angle, np.pi / 2 if angle < np.pi else 1.5 * np.pi))
     grid, filmed = (shape.rings.points(each, shape.at(shape.radii_m, each) + _OUT_M) for each in (own, side))
     inside_m = np.minimum(shape.inside_m(own), shape.inside_m(side) - 0.01)
     opacity = smoothstep(0.0, 0.02, inside_m) * smoothstep(0.0, 0.5, shape.rings.slopes)[:, None] * (0, 1, 1)
-    return Painted(ShellLayer.FINS, _flat(shape, grid, filmed[..., :2], angle + np.pi / 2), edges, opacity.ravel())
+    return Painted(ShellLayer.FINS, _flat(shape, grid, filmed[..., :2], facing_rad), edges, opacity.ravel())
