@@ -90,8 +90,9 @@ def _missed(sighting: Sighting, drawn: np.ndarray, wanted: np.ndarray) -> np.nda
     cutout, under = sighting.cutout, drawn[..., 3]
     miss = np.abs(cutout.colours * under[..., None] - drawn[..., :3]).mean(2)
     miss = cv2.blur(cv2.dilate(cv2.blur(miss, (3, 3)), cutout.square(0.006)), cutout.square(0.008).shape)
-    # Off the top it is solid, or gaps would open as it slides over the surfaces.
+    # Off the top and along the outline it is solid, or gaps would open as it slides over the surfaces.
     solid = np.maximum(smoothstep(*_MISS, miss), 1 - cv2.blur(cutout.materials[..., CLOTH], cutout.square(0.01).shape))
+    solid = np.maximum(solid, smoothstep(0.05, 0.035, distance_transform_edt(under > 0.9, 1 / cutout.px_per_m)))
     least = ((cutout.alpha - under) / (1.001 - under)).clip(0, 1)
     alpha = np.maximum(least, solid * cutout.alpha**3)
     return np.dstack([cutout.colours, alpha * wanted]).astype(np.float32)
@@ -132,5 +133,13 @@ def _laid_out(
     picture = np.pad(picture, ((MARGIN_PX,) * 2, (MARGIN_PX,) * 2, (0, 0)), "edge")
     sheet = Sheet(vertices, normals, faces, pixels.reshape(-1, 2) * scaled / size + MARGIN_PX, *on_head(shares))
     worn = cv2.blur(cutout.materials[..., CLOTH], cell)[at].ravel()[faces].mean(1) > 0.5
-    layers = (ShellLayer.TOP_CARDS, worn), (ShellLayer.CARDS, ~worn)
-    return [Painted(layer, replace(sheet, faces=faces[chosen]), picture) for layer, chosen in layers if chosen.any()]
+    on_trunk = smoothstep(0.18, 0.14, np.abs(vertices[:, 0]))  # an arm would move and leave it behind
+    layers: list[tuple[ShellLayer, np.ndarray, np.ndarray | float]] = [
+        (ShellLayer.TOP_CARDS, worn, on_trunk),
+        (ShellLayer.CARDS, ~worn, 1.0),
+    ]
+    return [
+        Painted(layer, replace(sheet, faces=faces[own]), picture, opacity)
+        for layer, own, opacity in layers
+        if own.any()
+    ]
