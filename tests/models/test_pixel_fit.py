@@ -123,7 +123,7 @@ def test_a_tongue_that_no_landmark_shows_reaches_the_avatar(data):
             cv2.ellipse(picture, centre.astype(int), (20, 11), 0, 0, 360, (200, 110, 115), -1, cv2.LINE_AA)
         return Frame(index / 30, picture), centre.astype(int)
 
-    collector, effort = Collector(20), Effort(20, steps=40, alignments=0)
+    collector, effort = Collector(20, live=True), Effort(20, steps=40, alignments=0)  # with `CAMERA`'s lens
     sights = [collector.add(filmed_mouth(index, index % 2)[0]) for index in range(20)]
     stages = Stages(effort.costs(20), lambda *_: None)
     avatar = build_avatar("tongue", [sight.keyframe for sight in sights], effort, stages)

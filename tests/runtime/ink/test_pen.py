@@ -459,7 +459,7 @@ def test_no_command_replaces_a_file_in_which_ink_is_being_saved(tmp_path, pen, c
     drawn = saver.path.read_bytes()
     for _ in range(2):  # what was drawn is kept, and what a command made is replaced
         assert main(["export", str(other), "-o", str(saver.path)]) == 0
-    (earlier,) = set(saver.path.parent.glob("*.ink")) - {saver.path}
+    (earlier,) = set(saver.path.parent.glob(f"{saver.path.stem}*.ink")) - {saver.path}
     assert earlier.read_bytes() == drawn and str(earlier) in capsys.readouterr().err
     assert len(load_ink(saver.path).strokes) == 2
 

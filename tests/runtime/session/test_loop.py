@@ -75,7 +75,8 @@ def test_the_source_view_has_each_frame_at_its_time_and_a_recording_draws_the_sa
         assert main(["view", "a.rec", "--headless", "--view", "source", "--out", name]) == 0
         assert times_ms_of(name) == times_ms
     assert np.array_equal(frames_of("b.mkv"), drawn)
-    assert np.abs(np.array(frames_of("b.mp4"), int) - drawn).mean() < 2.5
+    even = np.array(frames_of("b.mp4"), int)
+    assert even.shape == (10, 360, 402, 3) and np.abs(even[:, :359, :401] - drawn).mean() < 2.5
 
 
 def test_mkv_is_lossless_and_screenshots_never_overwrite():

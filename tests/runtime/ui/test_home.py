@@ -401,12 +401,12 @@ def test_the_enroll_command_guides_in_a_window_and_builds_in_another_process(scr
 @pytest.mark.slow
 def test_with_no_screen_a_camera_gets_its_prompts_as_text(data):
     Path("cv2_enumerate_cameras.py").write_text(CAMERA)
-    env = NO_DISPLAY | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "faces/grid_bbaf2n.mp4")}
+    env = NO_DISPLAY | {"PYTHONPATH": str(Path.cwd()), "FOOTAGE": str(data / "people/glasses.mp4")}
     with started("enroll", "camera", "-o", "me.avatar", env=env) as process:
         said = [line[4:].strip() for line in islice((line for line in process.stderr if line[0] in ">!"), 3)]
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
-    assert said == [STEPS[0].prompt, "Come closer", STEPS[1].prompt]
+    assert said == [STEPS[0].prompt, "Sit back until both shoulders show", STEPS[1].prompt]
     assert process.returncode == 130 and not list(Path().glob("*.avatar*"))
 
 

@@ -13,6 +13,7 @@ import pytest
 from visavis.capture.sources import open_source
 from visavis.models.face.decoder import FaceDecoder
 from visavis.runtime import enroll
+from visavis.scene.camera import Camera
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.storage.avatar_file import load_avatar
@@ -35,7 +36,7 @@ def test_an_avatar_from_70_percent_of_a_clip_beats_a_still_texture_on_the_eyes_a
         text=True,
     )
     assert made.returncode == 0, made.stderr
-    assert "left" in made.stderr and "turn to both sides" in made.stdout + made.stderr
+    assert "left" in made.stderr and "turn to each side" in made.stdout + made.stderr
     assert "A first avatar is in é me-draft.avatar" in made.stderr
     assert {path.name for path in tmp_path.iterdir()} == {f"é me.avatar{more}" for more in ("", ".png", ".html")}
     held_out_db = re.search(r"never learnt from.* face ([\d.]+) dB", made.stderr)[1]
@@ -63,11 +64,14 @@ def test_the_shortest_video_allowed_gives_a_sound_avatar_with_steady_progress(da
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("live", "distances_m"), [(False, (0.65, 0.75)), (True, (0.2, 0.3))])
-def test_a_close_crop_gets_a_long_lens_and_a_live_camera_keeps_the_usual_one(data, live, distances_m):
+def test_a_close_crop_gets_a_long_lens_and_a_live_camera_keeps_the_usual_one(data):
     with open_source(str(data / "people/glasses.mp4")) as source:
-        sample = Collector(4, live).add(next(source.frames()))
-    assert distances_m[0] < -sample.head.position[2] < distances_m[1]
+        frame = next(source.frames())
+    cropped, live = (Collector(4, live).add(frame) for live in (False, True))
+    assert 0.65 < -cropped.head.position[2] < 0.75
+    usual_px = Camera.of_source(*frame.image.shape[1::-1]).focal_px
+    assert live.keyframe.source_camera.focal_px == pytest.approx(usual_px)
+    assert cropped.keyframe.source_camera.focal_px > 2 * usual_px
 
 
 @pytest.mark.slow

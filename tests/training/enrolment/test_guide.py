@@ -241,3 +241,11 @@ def test_a_pipe_that_is_cut_anywhere_gives_only_whole_messages(length):
     frames = list(filter(None, read_frames(io.BytesIO(down.getvalue()[:length]))))
     assert got == news[: len(got)] and (len(got) == 2) == (length >= up.tell())
     assert len(frames) == length // 52 and all(np.array_equal(frame.image, image) for frame in frames)
+
+
+@pytest.mark.slow
+def test_someone_who_was_asked_to_sit_back_is_not_asked_closer_again(picture):
+    coach, near = Coach(prompting=True), sight_of(picture[:560])
+    far = sight_of(cv2.resize(picture, None, fx=0.3, fy=0.3, interpolation=cv2.INTER_AREA))
+    warnings = [coach.watch(frame / FPS, near if frame < FPS else far).warning for frame in range(4 * FPS)]
+    assert "Sit back" in warnings[FPS] and faults.SMALL.warning not in warnings and not warnings[-1]

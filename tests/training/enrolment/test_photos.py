@@ -83,7 +83,7 @@ def test_what_lies_under_a_cut_outs_transparency_is_not_used(portrait, choose):
     assert keyframe.image[:, :50, 0].max() < 150
 
 
-@pytest.mark.parametrize(("lens_mm", "distance_m"), [(85, 0.57), (4, 0.7), (5000, 5.0)])
+@pytest.mark.parametrize(("lens_mm", "distance_m"), [(85, 0.57), (4, 1.2), (5000, 5.0)])
 def test_the_lens_in_exif_places_the_camera_unless_it_is_absurd(portrait, choose, lens_mm, distance_m):
     exif = Image.Exif()
     exif.get_ifd(0x8769)[0xA405] = lens_mm

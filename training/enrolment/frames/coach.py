@@ -120,6 +120,7 @@ _AROUND_FACE = {
     Weakness.WALL_LIKE_HAIR: Fault("Your hair blends in: find a wall of another shade", Weakness.WALL_LIKE_HAIR.advice),
 }
 _FAULTS = (NO_FACE, CUT_OFF, DARK, BRIGHT, CROWDED, *_AROUND_FACE.values(), SIDE_LIT, SMALL, FAST, SOFT)  # worst first
+_TOO_NEAR = [_FAULTS.index(_AROUND_FACE[each]) for each in (Weakness.CUT_HAIR, Weakness.UNSEEN_TOP)]
 
 
 def faults_in(sample: FaceSample, step_s: float) -> set[Fault]:
@@ -184,7 +185,7 @@ class Coach:
         self._looked_s, self._framed_s = -math.inf, 0.0
         self.coverage, self._faces = Coverage(), 0
         self._lately, self._counts = np.zeros((2, len(_FAULTS)))  # each fault's recent share of frames, and its total
-        self._raised = np.zeros(len(_FAULTS), bool)
+        self._raised, self._sat_back = np.zeros(len(_FAULTS), bool), False
         self._time_s = self._seen_s = self._asked_for_s = self._done_for_s = 0.0
 
     def watch(self, time_s: float, sample: FaceSample | None) -> Guidance:
@@ -193,6 +194,8 @@ class Coach:
             lacks = weaknesses_in(sample.keyframe, sample.head, self._segmenter)
             self._looked_s, self._around = time_s, {_AROUND_FACE[each] for each in lacks}
         found = faults_in(sample, step_s) | self._around if sample else {NO_FACE}
+        self._sat_back |= bool(self._raised[_TOO_NEAR].any())
+        found -= {SMALL} if self._sat_back else set()  # or the two warnings would take turns
         if self._segmenter and not found & {NO_FACE, CUT_OFF, CROWDED, *_AROUND_FACE.values()}:
             self._framed_s += step_s
         now = np.array([fault in found for fault in _FAULTS], float)
