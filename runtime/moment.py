@@ -118,6 +118,11 @@ class Room:
         """The seat that `--send` sends to other programs: the viewer's own, or else the first shown."""
         return self.own or next(iter(self.others), None)
 
+    @property
+    def recordable(self) -> bool:
+        """Whether a file may show it just as it is."""
+        return all(each.recordable for each in (*self.others, self.exhibit) if each)
+
     def as_recorded(self) -> "Room":
         """The room for a file. Those who may not be recorded keep a seat, but no name, face or motion."""
         seats = (s if s.recordable else Seat(s.number, NOT_RECORDED, None, at_rest(self.time_s)) for s in self.others)

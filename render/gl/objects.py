@@ -227,9 +227,9 @@ class Target(Resource):
         GL.glClearColor(*colour)
         GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
 
-    def copy_to(self, framebuffer: int, left: int = 0, bottom: int = 0) -> None:
+    def copy_to(self, framebuffer: int, left: int = 0, bottom: int = 0, scale: float = 1) -> None:
         """Copy the picture to a framebuffer, `left` and `bottom` pixels in from those edges; 0 is the window's."""
-        self._resolve()._blit(framebuffer, left, bottom)
+        self._resolve()._blit(framebuffer, left, bottom, scale)
 
     def read(self) -> np.ndarray:
         """The picture, (height, width, 4), as uint8 or float32."""
@@ -243,11 +243,13 @@ class Target(Resource):
             self._blit(self._resolved.framebuffer)
         return self._resolved or self
 
-    def _blit(self, framebuffer: int, left: int = 0, bottom: int = 0) -> None:
+    def _blit(self, framebuffer: int, left: int = 0, bottom: int = 0, scale: float = 1) -> None:
         GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self.framebuffer)
         GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, framebuffer)
-        place = left, bottom, left + self.size[0], bottom + self.size[1]
-        GL.glBlitFramebuffer(0, 0, *self.size, *place, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST)
+        place = left, bottom, left + round(scale * self.size[0]), bottom + round(scale * self.size[1])
+        GL.glBlitFramebuffer(
+            0, 0, *self.size, *place, GL.GL_COLOR_BUFFER_BIT, GL.GL_NEAREST if scale == 1 else GL.GL_LINEAR
+        )
 
     def release(self) -> None:
         super().release()

@@ -35,6 +35,10 @@ class Viewport:
 class Layer(Protocol):
     """What is drawn among the people and beside them, such as ink."""
 
+    @property
+    def recordable(self) -> bool:
+        """Whether a file may show all that it has drawn among and over the people since `prepare`."""
+
     def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
         """Start a frame. Returns the width left for the people, and whether its part among them has changed."""
 
@@ -45,7 +49,7 @@ class Layer(Protocol):
         """Draw whatever lies flat over all of the people's viewports."""
 
     def finish(self, canvas: Canvas, size: Size) -> None:
-        """Put its own part beside the people's, and make the whole `canvas.target`."""
+        """Put its own part beside the people's, which is `canvas.target`, and make the whole that target."""
 
     def release(self) -> None: ...
 

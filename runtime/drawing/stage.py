@@ -10,7 +10,7 @@ import numpy as np
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.cards import Backdrop
 from ...render.gl.context import make_headless_current
-from ...render.gl.objects import Resource, release_all
+from ...render.gl.objects import Resource, Target, release_all
 from ...render.room.furniture import Floor
 from ...scene.camera import Camera
 from ...scene.errors import VisavisError
@@ -24,11 +24,12 @@ from ..stats import Stats
 from .captions import Captions
 from .compositor import Compositor, Layer, Viewport
 from .framing import Framing, mirrored, open_background, picture_size, straightened, tiles
-from .gallery import GalleryView
+from .gallery import SURROUND, GalleryView
 from .seating import Placed
 from .table import TableView
 
 LEGS_BELOW_EYES_M = 0.8
+LEAST_SCALE, MOST_SCALE = 0.45, 1.4  # beyond these, a lender's picture would come out jagged or soft
 
 
 class Stage:
@@ -42,6 +43,9 @@ class Stage:
         self._captions: Captions | None = None
         self._layouts: dict[type, GalleryView | TableView] = {}
         self.viewports: list[Viewport] = []  # the people's, in the last picture
+        self.lender: Stage | None = None  # a window's, whose picture of the people saves drawing them again
+        self._people: Target | None = None
+        self._lendable: tuple[float, View] | None = None  # that picture's instant and view, if a file may show it
 
     @staticmethod
     def headless(stats: Stats | None = None) -> "Stage":
@@ -83,9 +87,16 @@ class Stage:
         elif moved or changed:
             crowded = view.layout == "table" and (width < size[0] or room.exhibit)  # its faces would be too small
             shown = replace(view, layout="gallery") if crowded else view
-            self.viewports = self._draw_people(room, shown, (width, size[1]), smooth)
-            if layer:
-                layer.draw_over(self.canvas, self.viewports, view)
+            self._lendable = None
+            if not self._borrow_people((room.taken_s, shown), (width, size[1])):
+                self.viewports = self._draw_people(room, shown, (width, size[1]), smooth)
+                if layer:
+                    layer.draw_over(self.canvas, self.viewports, view)
+                if room.own and room.recordable and (not layer or layer.recordable):
+                    self._lendable = room.taken_s, shown
+            self._people = self.canvas.target
+        elif self._people:
+            self.canvas.target = self._people
         if layer:
             layer.finish(self.canvas, size)
 
@@ -94,6 +105,18 @@ class Stage:
         self._make_current()
         release_all(self._tiles, *self._layouts.values(), self._captions, self._compositor)
         self._tiles, self._layouts, self._captions = _Tiles(self._compositor), {}, None
+        self._people = self._lendable = None
+
+    def _borrow_people(self, wanted: tuple[float, View], size: Size) -> bool:
+        """Fit the lender's people into the canvas, if they are the `wanted` ones. A GPU has time to draw its own."""
+        lent = self.lender._people if self.lender and self.lender._lendable == wanted else None
+        scale = min(size[0] / lent.size[0], size[1] / lent.size[1]) if lent else 0
+        if not (lent and self.canvas.software and LEAST_SCALE <= scale <= MOST_SCALE):
+            return False
+        with self.canvas.drawing(size, False, SURROUND):
+            left, bottom = (round(whole - scale * side) // 2 for whole, side in zip(size, lent.size, strict=True))
+            lent.copy_to(self.canvas.target.framebuffer, left, bottom, scale)
+        return True
 
     def _draw_people(self, room: Room, view: View, size: Size, smooth: bool) -> list[Viewport]:
         if not room.own:

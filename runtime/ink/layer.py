@@ -55,6 +55,8 @@ class PageRenderer:
         self.versions = Counter[str]()  # by anchor
         self.board_damage = NO_BOX  # holds all that has changed there since its user last reset it
         self.slide: Slide | None = None
+        self.had_private = False  # off the board, since its user last reset this
+        self._private: set[tuple[str, bool]] = set()  # the ink off the board that a file would not show
         self._page, self._pen, self._version, self._sheet = page, pen, 0, BOARD
         self._retyped: str | None = None
         self._batches: dict[_Kind, StrokeBatch] = {}
@@ -85,6 +87,7 @@ class PageRenderer:
         changed = {key: stroke for key, stroke in passing.items() if self._passing.get(key) is not stroke}
         self._edit({**dict.fromkeys(self._passing.keys() - passing.keys()), **changed}, True)
         self._passing = passing
+        self.had_private |= bool(self._private)
 
     def draw(self, viewport: Viewport) -> None:
         self.refresh()
@@ -142,6 +145,7 @@ class PageRenderer:
         sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}
         for key, stroke in sorted(edits.items()):
             self._notes.pop(key, None)
+            self._private.discard((key, passing))
             if earlier := self._kinds.pop((key, passing), None):
                 sorted_edits.setdefault(earlier, {})[key] = None
             if not stroke or key == self._retyped or not (self._pen or self._page.may_record(key)):
@@ -150,6 +154,8 @@ class PageRenderer:
                 anchor = BOARD if stroke.anchor == self._sheet else stroke.anchor
                 level = paint_level(stroke, (note for other, note in self._notes.items() if other < key))
                 kind = self._kinds[key, passing] = anchor, level, passing
+                if anchor != BOARD and (key.startswith("~") or not self._page.may_record(key)):
+                    self._private.add((key, passing))
                 if stroke.text and stroke.text.note:
                     self._notes[key] = stroke
                 sorted_edits.setdefault(kind, {})[key] = stroke
@@ -194,8 +200,13 @@ class InkLayer:
         """The canvases for the board alone and for the whole picture, made once there is an OpenGL context."""
         return Canvas(), Canvas()
 
+    @property
+    def recordable(self) -> bool:
+        return not self._renderer.had_private
+
     def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
         renderer, board = self._renderer, self._page.board
+        renderer.had_private = False
         renderer.refresh()
         share, self._background = (CALL_SHARE, CALL_BACKGROUND) if room.own else (BOARD_SHARE, BACKGROUND)
         board_px = 0 if not board.shown else max(round(size[0] * share), 1) if room.first or room.own else size[0]
@@ -212,7 +223,7 @@ class InkLayer:
 
     def draw_over(self, canvas: Canvas, viewports: Sequence[Viewport], view: View) -> None:
         """Draw the room's ink over the whole picture, if no viewport has drawn it."""
-        self._people_target, self.people = canvas.target, [unmirrored(each) for each in viewports]
+        self.people = [unmirrored(each) for each in viewports]
         if self.people and self.people[0].anchors:
             self.air = self.people[0]
             return
@@ -226,16 +237,14 @@ class InkLayer:
 
     def finish(self, canvas: Canvas, size: Size) -> None:
         if not self.board:
-            canvas.target = self._people_target
             return
         board, both = self._canvases
         self._draw_board(board, self.board.camera)
-        canvas.target = board.target
         if people_px := self.board.tile[0]:
             with both.drawing(size, False, BACKGROUND):
-                self._people_target.copy_to(both.target.framebuffer)
+                canvas.target.copy_to(both.target.framebuffer)
                 board.target.copy_to(both.target.framebuffer, people_px)
-            canvas.target = both.target
+        canvas.target = both.target if people_px else board.target
 
     def release(self) -> None:
         release_all(self._renderer, *self._canvases)

@@ -4,9 +4,11 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from time import localtime, perf_counter, strftime
+from typing import TYPE_CHECKING
 
 from ...scene.errors import VisavisError
 from ...scene.storage.files import failing_as, free_path
@@ -19,6 +21,9 @@ from ..paths import data_folder, make_folder
 from ..text import plain_message
 from .outputs import Outputs
 from .performance import Performance
+
+if TYPE_CHECKING:
+    from ..drawing.stage import Stage
 
 VIDEO_SIZE = 1280, 720
 NOTED_LENGTH = 30_000  # of each author's chat, or a flood would take minutes to typeset
@@ -54,6 +59,7 @@ class CallFiles:
         self._call, self._options, self._load_graphics = call, options, load_graphics
         self._began = strftime("%Y%m%d-%H%M%S")
         self._title = strftime("Meeting of %d %B %Y, %H:%M")
+        self.lender: Stage | None = None  # the window's, which has drawn each moment before `take` gets it
         self._video: Outputs | None = None
         self._writing, self._due_s = ExitStack(), 0.0
 
@@ -63,7 +69,7 @@ class CallFiles:
         if self._call.recording and own and own.recording and not self._video:  # only once the others are being told
             self._start(moments[-1].time_s)
         if self._video and moments and (began_s := perf_counter()) >= self._due_s:
-            self._video.take(moments, View(layout=view.layout))
+            self._video.take(moments, replace(view, source=False, show="avatar", background=None))
             self._due_s = perf_counter() + min(REST * (perf_counter() - began_s - 1 / self._call.fps), LONGEST_REST_S)
         if self._video and (self._video.failure or not self._call.recording):
             self._finish()
@@ -101,7 +107,9 @@ class CallFiles:
         try:
             self._load_graphics()
             options = Options(headless=self._options.headless, out=self._new_file("recording.mp4"), size=VIDEO_SIZE)
-            self._writing.enter_context((video := Outputs(self._call, options, time_s)).writing())
+            video = Outputs(self._call, options, time_s)
+            video.lender = self.lender
+            self._writing.enter_context(video.writing())
         except VisavisError as error:
             self._call.recording = False
             self._call.say(f"The call cannot be recorded. {plain_message(error)}")

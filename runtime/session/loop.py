@@ -209,9 +209,9 @@ def step(session: Session, display: Display) -> None:
     moments = session.advance(now_s := perf_counter())
     display.submit(now_s)
     session.outputs.take(moments, session.view)
+    display.show(moments, now_s)
     if session.call_files:
         session.call_files.take(moments, session.view)
-    display.show(moments, now_s)
 
 
 def load_graphics(window: bool) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from ..outputs.sound import SoundOutputs
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain_message, say_kept
 from .performance import Performance
+
+if TYPE_CHECKING:
+    from ..drawing.stage import Stage
 
 PICTURE_SUFFIXES = (".png", ".mp4", ".mkv", ".mov")
 PARTING_S = 3.0
@@ -62,6 +65,7 @@ class Outputs:
 
             self._sending = Sending(performance, options, self.stats)
         self.eye: Callable[[Room, Size], np.ndarray] | None = None  # draws `--out` in a headset
+        self.lender: Stage | None = None  # see `Stage.lender`
         self._page, self._recorded_version = performance.page, 0
         self._withheld: dict[str, Stroke | None] = {}  # on the heads of those who may not be recorded, or not yet
         if performance.ink_alone:
@@ -97,6 +101,7 @@ class Outputs:
                 # In a window the viewer's own drawing is what --stats times.
                 stats = self.stats if self.options.headless else None
                 self._stage = Stage(InkLayer(self._page, None, stats), stats, self.options.headless)
+                self._stage.lender = self.lender
                 files.callback(self._stage.close)
                 kind, fps = self._out.suffix.lower(), self.performance.fps
                 on_earlier = say_kept if self.performance.live else None

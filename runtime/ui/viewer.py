@@ -78,6 +78,8 @@ class Viewer(Display):
         navigate_by_keys(False)  # here they are shortcuts
         self._ink = InkLayer(session.page, session.pen, session.stats)
         self._stage = Stage(self._ink, session.stats)
+        if session.call_files:
+            session.call_files.lender = self._stage
         self._ink_input = InkInput(session, self._ink, self._stage.canvas, window)
         self._panel = Panel(session, self._ink_input, self._leave if window.lent else None)
         window.may_close = self._may_leave
