@@ -25,7 +25,7 @@ USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
 RESIZE_S = 1.0
 SMALLEST_SIZE = (160, 120)
-_EVENTS = "cursor_enter", "scroll", "key", "window_focus", "window_refresh", "window_content_scale", "framebuffer_size"
+_EVENTS = "cursor_enter", "scroll", "window_focus", "window_refresh", "window_content_scale", "framebuffer_size"
 
 
 class Window:
@@ -67,7 +67,9 @@ class Window:
         icons.merge_mode = True
         imgui.get_io().fonts.add_font_from_file_ttf(str(icon_font()), FONT_SIZE, icons)
         apply_theme(self.scale)
-        imgui.backends.glfw_init_for_opengl(ctypes.cast(self.handle, ctypes.c_void_p).value or 0, True)
+        self._address = ctypes.cast(self.handle, ctypes.c_void_p).value or 0
+        imgui.backends.glfw_init_for_opengl(self._address, True)
+        glfw.set_key_callback(self.handle, self._on_key)  # in place of ImGui's
         imgui.backends.opengl3_init("#version 330 core")
 
     @staticmethod
@@ -150,6 +152,13 @@ class Window:
     def _on_button(self, _: object, button: int, action: int, __: int) -> None:
         self._pressed = action == glfw.PRESS if button == glfw.MOUSE_BUTTON_LEFT else self._pressed
         self._on_cursor(None, *self._cursor)
+
+    def _on_key(self, _: object, key: int, scancode: int, action: int, modifiers: int) -> None:
+        """Keep a letter's key from ImGui while text is typed. It takes a frame over each, and would fall behind."""
+        self.stir()
+        letter = key < glfw.KEY_ESCAPE and not modifiers & (glfw.MOD_CONTROL | glfw.MOD_ALT | glfw.MOD_SUPER)
+        if action == glfw.RELEASE or not (letter and imgui.get_io().want_text_input):
+            imgui.backends.glfw_key_callback(self._address, key, scancode, action, modifiers)
 
     def _on_drop(self, _: object, names: list[str]) -> None:
         self.dropped.extend(map(Path, names))

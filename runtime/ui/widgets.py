@@ -71,12 +71,13 @@ def choice(key: str, current: str, names: Callable[[], Sequence[str]]) -> int | 
 def field(key: str, hint: str, text: str, width: float = -1) -> str:
     """Draw a line to type in, and return its text."""
     shaping, caret_bytes = needs_shaping(text), list[int]()
-    start = imgui.get_cursor_screen_pos() + imgui.get_style().frame_padding
+    padding, stored, scroll_key = imgui.get_style().frame_padding, imgui.get_state_storage(), imgui.get_id(key)
+    start, scroll = imgui.get_cursor_screen_pos() + padding, stored.get_float(scroll_key, 0)
 
     def note_caret(state: imgui.InputTextCallbackData) -> int:
         # ImGui places a click by the widths of its own font, which lacks these letters.
         if shaping and imgui.is_mouse_down(0) and imgui.get_io().mouse_clicked_last_count[0] == 1:
-            gaps = imgui.get_mouse_pos().x - start.x - measure(text) * np.array(caret_shares(text))
+            gaps = imgui.get_mouse_pos().x - start.x + scroll - measure(text) * np.array(caret_shares(text))
             dragged = imgui.get_mouse_drag_delta(0, 0).x
             pressed, now = (len(text[: np.abs(each).argmin()].encode()) for each in (gaps - dragged, gaps))
             state.selection_start, state.selection_end, state.cursor_pos = pressed, now, now
@@ -91,17 +92,22 @@ def field(key: str, hint: str, text: str, width: float = -1) -> str:
     imgui.pop_style_color(len(hidden))
     if shaping:
         layer, corner = imgui.get_window_draw_list(), imgui.get_item_rect_min()
-        _put_within(layer, corner, imgui.get_item_rect_max(), text)
-        for count in caret_bytes:
-            share = caret_shares(text)[len(text.encode()[:count].decode(errors="ignore"))]
-            top = start + ImVec2(share * measure(text), 0)
+        places = [len(text.encode()[:count].decode(errors="ignore")) for count in caret_bytes]
+        carets, shown = [caret_shares(text)[each] * measure(text) for each in places], imgui.get_item_rect_size().x
+        shown -= 2 * padding.x
+        for caret in carets:
+            scroll = min(max(scroll, caret - shown), caret)
+        stored.set_float(scroll_key, scroll := max(min(scroll, measure(text) - shown), 0))
+        _put_within(layer, corner, imgui.get_item_rect_max(), text, round(scroll))
+        for caret in carets:
+            top = start + ImVec2(caret - scroll, 0)
             layer.add_line(top, top + ImVec2(0, imgui.get_font_size()), packed(TEXT))
     return text
 
 
-def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str) -> None:
+def _put_within(layer: imgui.ImDrawList, corner: ImVec2, end: ImVec2, line: str, scroll: int = 0) -> None:
     layer.push_clip_rect(corner, end, True)
-    put_line(layer, corner + imgui.get_style().frame_padding, line, TEXT)
+    put_line(layer, corner + imgui.get_style().frame_padding - ImVec2(scroll, 0), line, TEXT)
     layer.pop_clip_rect()
 
 

@@ -101,6 +101,57 @@ def test_a_click_puts_the_caret_between_the_letters_that_are_drawn_there(tmp_pat
         assert process.wait(120) == 0, process.stderr.read()
 
 
+TYPED = """
+import subprocess
+from visavis.render.ui.window import Window
+from visavis.runtime.ui.widgets import field
+from imgui_bundle import imgui
+from OpenGL import GL
+
+def frames(count, text, focus=False):
+    for _ in range(count):
+        window.present()
+        window.wait(0.05)
+        with window.interface():
+            imgui.set_next_window_pos((0, 0))
+            imgui.set_next_window_size(window.size)
+            imgui.begin("text", flags=imgui.WindowFlags_.no_decoration)
+            if focus:
+                imgui.set_keyboard_focus_here()
+            text = field("message", "", text)
+            imgui.end()
+    return text
+
+def bright():
+    return sum(level > 150 for level in GL.glReadPixels(0, 0, *window.size, GL.GL_RED, GL.GL_UNSIGNED_BYTE))
+
+with Window.opened() as window:
+    window.show((320, 120))
+    subprocess.run(["xdotool", "mousemove", "320", "280"], check=True)
+    frames(4, frames(2, "", focus=True))
+    subprocess.run(["xdotool", "type", sentence := "typed while one slow frame is drawn"], check=True)
+    assert (text := frames(3, "")) == sentence, text
+    subprocess.run("xdotool keydown ctrl key a keyup ctrl key BackSpace".split(), check=True)
+    assert (text := frames(12, text)) == "", text
+
+    imgui.get_io().add_input_characters_utf8("王" + " " * 200)
+    text, before = frames(3, text), bright()
+    imgui.get_io().add_input_characters_utf8("王小明")
+    text = frames(3, text)
+    assert bright() > before + 30, "what is typed past the field's end shows"
+"""
+
+
+@pytest.mark.slow
+def test_typing_keeps_up_with_slow_frames_and_stays_in_sight_in_any_script(tmp_path):
+    glyphs("王")
+    with (
+        virtual_screen(tmp_path, (640, 480)) as screen,
+        started(env=screen.env, command=[sys.executable, "-c", TYPED]) as process,
+    ):
+        assert process.wait(120) == 0, process.stderr.read()
+
+
 def test_a_file_that_is_no_font_is_passed_over(tmp_path):
     (tmp_path / "a.ttf").write_bytes(b"junk")
     (tmp_path / "b.ttf").symlink_to("nowhere")
