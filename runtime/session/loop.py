@@ -118,14 +118,19 @@ class Session:
             self.drive.recalibrate()
             self.message = "Recalibrating: look ahead with a relaxed face."
 
-    def may_quit(self, q: bool, escape: bool, now_s: float) -> bool:
-        """Whether these keys end the run. Esc never leaves a call, and Q asks again before it would cost anything."""
+    def may_quit(self, q: bool, escape: bool, now_s: float, typed: bool = False) -> bool:
+        """Whether these keys end the run. Esc never leaves a call, and Q asks again before it would cost anything.
+
+        A Q that is `typed`, unlike a click that closes the window, may have been meant for the chat or another window.
+        """
         if not (q or (escape and not self.call)):
             return False
         self.pen.point(None)
         self.pen.finish_typing()  # it too may find the disk full
         hosting = self.call and self.call.host and self.call.members and not self._over
         costs = [*filter(None, [self.page.save_failure]), *["This ends the call for everyone."] * bool(hosting)]
+        if typed and self.call and not (hosting or self._over):
+            costs.append("This leaves the call.")
         if not costs or now_s <= self._asked_s + ASKING_S:
             return True
         self._asked_s, self.message = (

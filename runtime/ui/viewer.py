@@ -236,7 +236,7 @@ class Viewer(Display):
             session.recalibrate()
         escaping = pressed(key.escape) and not cancel_calibration(session.drive)
         chatting = self._bar and self._bar.pane == "chat"  # a Q that was meant for its field must not leave the call
-        if session.may_quit(pressed(key.q) and not chatting, escaping, perf_counter()):
+        if session.may_quit(pressed(key.q) and not chatting, escaping, perf_counter(), typed=True):
             self._window.request_close()
         if session.call:
             session.call.audio.muted ^= pressed(key.space)

@@ -265,6 +265,12 @@ def test_escape_never_ends_a_call_and_a_host_is_asked_again(room):
             assert [controls.may_quit(True, False, now_s) for now_s in (10, 20, 21)] == [not asked, not asked, True]
 
 
+def test_a_stray_q_does_not_take_a_guest_out_of_the_call(room):
+    with closing(Session(Outputs(room.guest, Options()))) as controls:
+        assert [controls.may_quit(True, False, now_s, typed=True) for now_s in (10, 20, 21)] == [False, False, True]
+        assert "leaves the call" in controls.message
+
+
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Calls")[2]

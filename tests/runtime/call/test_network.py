@@ -256,7 +256,7 @@ def test_a_host_removes_a_guest_in_its_window(network):
 
     wait_for(clicked, "the removal")
     assert "removed you" in second.said
-    work("key q")
+    work("key q sleep 0.3 key q")
     assert first.process.wait(60) == 0
 
 
