@@ -36,12 +36,13 @@ class Grabber(Protocol):
 
 
 def list_screens() -> list[ScreenSource]:
-    """The screens, the main one first, and then the windows."""
+    """The screens, the main one first, and then other programs' windows."""
     with closing(_desktop()) as desktop:
         with refusing(_CANNOT, mss.ScreenShotError, with_cause=True), mss.MSS() as shooter:
             monitors = sorted(enumerate(shooter.monitors[1:], 1), key=lambda each: not each[1].get("is_primary"))
         screens = [ScreenSource(f"Screen {n} ({each['width']}x{each['height']})", n) for n, each in monitors]
-        return screens + [ScreenSource(title, number, True) for number, title in desktop.windows().items() if title]
+        windows = [ScreenSource(title, number, True) for number, title in desktop.windows().items() if title]
+        return screens + [each for each in windows if desktop.process(each.number) != os.getpid()]
 
 
 def open_screen(source: ScreenSource) -> Grabber:

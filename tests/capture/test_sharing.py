@@ -1,5 +1,6 @@
 """Slides from PDFs and pictures, and screens and windows from a real X server."""
 
+import os
 import struct
 import sys
 from contextlib import closing
@@ -95,6 +96,14 @@ def test_a_window_gives_its_own_pixels_and_a_screen_what_lies_on_top(tmp_path, m
             assert one.grab().shape == (70, 90, 3) and work not in list_screens()
         with closing(whole), closing(one), pytest.raises(VisavisError, match="has closed"):
             eventually(lambda: one.grab() is None)
+
+
+def test_the_calls_own_window_is_not_offered(tmp_path, monkeypatch):
+    with virtual_screen(tmp_path, (320, 200)) as screen:
+        screen.use(monkeypatch)
+        with window("Work", 0, (0, 0, 50, 50), 1), window("Call", 0, (60, 0, 50, 50), 2):
+            monkeypatch.setattr(os, "getpid", lambda: 2)
+            assert [each.title for each in list_screens() if each.window] == ["Work"]
 
 
 def test_the_pointer_shows_on_a_screen_and_on_a_window_only_while_it_points_at_it(tmp_path, monkeypatch):
