@@ -43,8 +43,10 @@ class Consent:
     def advice(self) -> str:
         if self.stay_out:
             return "You stay out of it."
-        wait = f"You are in it after {self.notice_s:g} s of notice in a window or terminal, or if you type stay-in. "
-        return f"{wait * bool(self.notice_s)}To stay out, press Stay out, or type stay-out."
+        if not self.reachable:
+            return "You are in it only if you type stay-in."
+        wait = f" after {self.notice_s:g} s of notice" * bool(self.notice_s)
+        return f"You are in it{wait}, unless you press Stay out or type stay-out."
 
     def allowed(self, recorders: Iterable[int], now_s: float) -> tuple[int, ...]:
         self._told_s = {number: self._told_s.get(number, now_s) for number in recorders}

@@ -211,6 +211,8 @@ def test_the_forwarder_joins_only_the_two_first_ends_of_a_link_that_was_offered(
 
 def test_each_recorder_waits_out_its_own_notice():
     consent = Consent(stay_out=False, notice_s=10)
+    assert "after 10 s" in consent.advice() and "stay-in" not in consent.advice()
+    assert "only if you type stay-in" in Consent(stay_out=False).advice()
     assert [consent.allowed(*each) for each in (([1], 0), ([1, 2], 9), ([1, 2], 10), ([1, 2], 19))] == [
         (),
         (),
