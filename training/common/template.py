@@ -23,6 +23,8 @@ _MIRRORED = [name.replace("Left", "Right") if "Left" in name else name.replace("
 OTHER_SIDE = np.array([SHAPE_INDEX[name] for name in _MIRRORED])
 _EYES = np.array([name.startswith("eye") for name in ARKIT_NAMES])
 AXIS_Z_M = -0.085  # of the upright line through the skull and the neck
+# At the base of the skull. With the joint in mid neck, a nod swings the trunk twice as far as filmed people's moves.
+HEAD_JOINT_M = np.array([0, -0.055, -0.08], np.float32)
 # Depth and height, from the forehead by the temple, down the sideburn, over the ear and on to the nape.
 _HAIRLINE_M = np.array([
     [0.06, 0.07], [0.0, 0.072], [-0.014, 0.064], [-0.022, 0.046], [-0.026, 0.028], [-0.039, 0.012], [-0.046, -0.011],
@@ -68,7 +70,6 @@ class Template:
     identity: np.ndarray  # (I, V, 3), each one standard deviation among adults
     expression: np.ndarray  # (52, V, 3)
     head_share: np.ndarray  # (V,)
-    neck: np.ndarray  # (3,)
     anchor_vertices: np.ndarray  # (478, 3): the triangle that each landmark lies on
     anchor_weights: np.ndarray  # (478, 3)
     anchor_depth_bias: np.ndarray  # (478,) how much nearer the tracker puts each landmark than it is

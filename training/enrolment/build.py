@@ -20,6 +20,7 @@ from .appearance.detail import DetailFit, DetailSamples
 from .appearance.pose_refinement import KeyframeFits, refine_poses
 from .appearance.regions import Creases, design_regions
 from .effort import Effort
+from .frames.fusion import fused
 from .frames.keyframe import Keyframe
 from .frames.masks import person_masks
 from .frames.matting import Cutout
@@ -45,12 +46,14 @@ def build_avatar(
     space = fit_shapes(template, tracked, np.array([keyframe.stands_for for keyframe in keyframes]))
     report(0.4)
     masks = person_masks(keyframes)
-    views = chosen_views(keyframes, [frame.head for frame in tracked])
-    cutouts = [Cutout.of(keyframes[i], masks[i], tracked[i].head, template, space.mesh(i)) for i in views]
+    views = chosen_views(keyframes, heads := [frame.head for frame in tracked])
+    cutouts = [
+        Cutout.of(fused(keyframes, heads, i, effort.fused), masks[i], heads[i], template, space.mesh(i)) for i in views
+    ]
     sides = measure_sides(template, space.rest, cutouts[0])
     space = replace(space, rest=whole_head(template, space.rest, cutouts, sides))
     report(0.7)
-    frames = [PosedFrame(keyframes[i], masks[i], space.mesh(i), tracked[i].head) for i in range(len(tracked))]
+    frames = [PosedFrame(keyframes[i], masks[i], space.mesh(i), head) for i, head in enumerate(heads)]
     avatar, fitted = learn_avatar(name, template, space, frames, effort, stages)
 
     # From here on the keyframes are posed as driving will pose them, so that the textures line up when driven.

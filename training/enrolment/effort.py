@@ -11,13 +11,14 @@ class Effort:
     paintings: int = 1  # rounds of drawing the keyframes and learning from what the pictures miss
     still_frames: int = 64  # of the keyframes, for the still texture
     units: int = 64  # in each region of the texture branch
+    fused: int = 0  # other keyframes that each picture of hair and clothes is averaged with
 
     def costs(self, frames: float) -> dict[str, float]:
         """Roughly how long each stage takes for a source of so many frames, in milliseconds on one core."""
         kept = min(frames, self.keyframes)
         return {
             "Tracking": 9 * frames,
-            "Fitting the face": 1200 + 14 * kept,
+            "Fitting the face": 1200 + 14 * kept + 400 * self.fused,
             "Training": 600 + 2.2 * self.steps,
             "Aligning": (700 + 17 * kept) * self.alignments,
             "Unwrapping": 2400 + 25 * min(kept, self.still_frames),
@@ -28,5 +29,5 @@ class Effort:
 EFFORTS = {
     "first": Effort(16, steps=150, alignments=0),
     "default": Effort(300, steps=1200, alignments=1, paintings=2),
-    "best": Effort(480, steps=3000, alignments=2, paintings=3, still_frames=160, units=96),
+    "best": Effort(480, steps=3000, alignments=2, paintings=3, still_frames=160, units=96, fused=32),
 }

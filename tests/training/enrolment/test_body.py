@@ -19,7 +19,7 @@ from visavis.scene.mesh import split_seams, welded
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
-from visavis.training.common.template import Garment, load_template
+from visavis.training.common.template import HEAD_JOINT_M, Garment, load_template
 from visavis.training.enrolment.frames.keyframe import Keyframe
 from visavis.training.enrolment.geometry.body import sized_figure, trousers_colour
 
@@ -61,7 +61,7 @@ def test_a_resting_body_holds_the_head_and_neck_as_enrolment_saw_them(look):
         RigidPose(from_vectors(np.array([0.3, -0.5, 0.1])), np.array([0, 0, -0.7])),
     )
     order = split_seams(template.faces, template.face_uvs)[1]
-    bust = pose_bust(look.decoder["mesh_rest"], template.head_share[order], template.neck, head)
+    bust = pose_bust(look.decoder["mesh_rest"], template.head_share[order], HEAD_JOINT_M, head)
     misses = np.linalg.norm(posed(look, head, resting_body(head, 0))[: len(bust)] - bust, axis=1)
     assert misses[template.vertices[order, 1] > -0.15].max() < 0.002
 

@@ -22,7 +22,7 @@ from ....scene.mesh import smoothstep, vertex_normals
 from ....scene.pose import RigidPose
 from ....scene.progress import Report
 from ...common.rasterise import rasterise
-from ...common.template import EYES, MOUTH_PARTS, Part, Template
+from ...common.template import EYES, HEAD_JOINT_M, MOUTH_PARTS, Part, Template
 from ..frames.keyframe import Keyframe, hull_mask
 from ..frames.masks import trusted_pixels
 
@@ -185,7 +185,7 @@ class PosedFrame:
 
     def in_room(self, template: Template) -> tuple[np.ndarray, np.ndarray]:
         """The vertices in the room, and the cosine, (V,), at which the camera sees each."""
-        posed = pose_bust(self.vertices, template.head_share, template.neck, self.head)
+        posed = pose_bust(self.vertices, template.head_share, HEAD_JOINT_M, self.head)
         return posed, -(vertex_normals(posed, template.faces) * posed).sum(1) / np.linalg.norm(posed, axis=1)
 
     def draw(self, template: Template, renderer: AvatarRenderer, surface: Surface, camera: Camera) -> None:

@@ -18,7 +18,7 @@ from ....scene.mesh import smoothstep
 from ....scene.pose import RigidPose
 from ...common.meshes import smooth_field
 from ...common.rasterise import in_picture
-from ...common.template import Template, into_hair_m
+from ...common.template import HEAD_JOINT_M, Template, into_hair_m
 from .keyframe import Keyframe, hull_mask
 from .masks import blurred_within, tones, usual_colour
 
@@ -57,7 +57,7 @@ class Cutout:
         # The network takes in the wall between locks of hair, and the refined `mask` loses wisps.
         alpha = matte(image, np.dstack([cv2.resize(mask, size), PersonMask().of(image)]), face, px_per_m)
         colours = foreground(image.astype(np.float32), alpha, px_per_m)
-        posed = pose_bust(vertices, template.head_share, template.neck, head)
+        posed = pose_bust(vertices, template.head_share, HEAD_JOINT_M, head)
         bare = in_picture(template.faces, posed, template.vertices, camera)
         materials = label_materials(colours, alpha * clear, face, bare, px_per_m)
         colours, alpha = _without_wall(image, colours, alpha, materials[..., HAIR], px_per_m)

@@ -17,7 +17,7 @@ from ....scene.mesh import smoothstep, unit, vertex_normals
 from ....scene.observation import LANDMARK_COUNT
 from ....scene.pose import RigidPose, to_vectors
 from ...common.meshes import smooth_field, vertex_areas
-from ...common.template import Garment, Part, Template
+from ...common.template import HEAD_JOINT_M, Garment, Part, Template
 from ..frames.keyframe import Keyframe
 from ..frames.masks import colour_likeness, usual_colour
 
@@ -51,7 +51,7 @@ def sized_figure(template: Template, rest: np.ndarray, height_m: float | None = 
     misses = _carried_down(template, misses, 0.35)
     near = KDTree(vertices).query(joints, 150)[1]
     joints = joints + misses[near].mean(1)
-    joints[HEAD] = template.neck
+    joints[HEAD] = HEAD_JOINT_M
     joints[NECK] = template.body_joints[NECK]
     faces, order = _split(template)
     turned, fingers = bind_pose(joints, joints[JOINT_COUNT:].reshape(2, 5, 3), hinged=True)

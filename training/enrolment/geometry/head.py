@@ -7,7 +7,7 @@ from ....scene.body.skeleton import pose_bust
 from ....scene.mesh import smoothstep, unit, vertex_normals
 from ...common.meshes import smooth_field
 from ...common.rasterise import in_picture
-from ...common.template import AXIS_Z_M, Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
+from ...common.template import AXIS_Z_M, HEAD_JOINT_M, Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
 from ..frames.matting import HAIR, Cutout
 from .head_sides import HeadSide
 
@@ -72,7 +72,7 @@ def _freedom(template: Template, sides: list[HeadSide]) -> tuple[np.ndarray, np.
 
 def _steps_to_outline(template: Template, vertices: np.ndarray, cutout: Cutout) -> tuple[np.ndarray, np.ndarray]:
     """The silhouette's vertices that find the person's edge along their normal, and their moves (head's frame)."""
-    posed = pose_bust(vertices, template.head_share, template.neck, cutout.head)
+    posed = pose_bust(vertices, template.head_share, HEAD_JOINT_M, cutout.head)
     normals = vertex_normals(posed, template.faces)
     toward = unit(-posed)
     facing = (normals * toward).sum(1)

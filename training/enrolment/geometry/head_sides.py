@@ -9,7 +9,7 @@ from ....scene.body.skeleton import pose_bust
 from ....scene.camera import view_direction
 from ....scene.mesh import smoothstep, unit
 from ...common.rasterise import in_picture
-from ...common.template import AXIS_Z_M, Part, Template, ear_share
+from ...common.template import AXIS_Z_M, HEAD_JOINT_M, Part, Template, ear_share
 from ..frames.matting import HAIR, SKIN, Cutout
 
 _STEP_M = 0.002
@@ -29,14 +29,14 @@ class HeadSide:
 def measure_sides(template: Template, rest: np.ndarray, cutout: Cutout) -> list[HeadSide]:
     """Measure the left side and the right, beside a bare head with the vertices `rest`."""
     head = template.vertices_of(Part.SKIN, Part.TORSO) & (template.vertices[:, 1] > -0.14) & (ear_share(template) < 0.3)
-    posed, toward = pose_bust(rest, template.head_share, template.neck, cutout.head), view_direction(cutout.head)
+    posed, toward = pose_bust(rest, template.head_share, HEAD_JOINT_M, cutout.head), view_direction(cutout.head)
     earless = in_picture(template.faces[head[template.faces].all(1)], posed, posed, cutout.camera)[..., 3]
     picture = np.dstack([earless, cutout.clear, cutout.materials[..., [HAIR, SKIN]] * cutout.alpha[..., None]])
     sides = []
     for outward in (1, -1):
         grid = outward * _OUTWARD_M[:, None] * unit(np.cross((0, 1, 0), toward)) + _HEIGHTS_M[:, None, None] * (0, 1, 0)
         points = grid.reshape(-1, 3) + np.array([0, 0, AXIS_Z_M])
-        places = pose_bust(points, smoothstep(-0.21, -0.04, points[:, 1]), template.neck, cutout.head)
+        places = pose_bust(points, smoothstep(-0.21, -0.04, points[:, 1]), HEAD_JOINT_M, cutout.head)
         bare, clear, hair, skin = np.moveaxis(cutout.read(picture, places.reshape(grid.shape)), -1, 0)
         inner_m = np.where(_HEIGHTS_M > _JAW_M, ((bare > 0.5) * _OUTWARD_M).max(1), 0.05)
         beside = inner_m[:, None] < _OUTWARD_M
