@@ -21,13 +21,14 @@ layout(location = 5) in vec4 surface;  // the texel, the opacity, and how much i
 uniform mat4 clip;
 uniform vec3 eye;
 uniform vec3 fade;
+uniform float nearer_m;
 out vec4 spot;
 out float shade;
 vec3 limited(vec3 offset) { return offset; }
 void main() {
     vec3 position, normal;
     pose(position, normal);
-    gl_Position = clip * vec4(position, 1.0);
+    gl_Position = clip * vec4(position + nearer_m * normalize(eye - position), 1.0);
     normal /= max(length(normal), 1e-6);
     float facing = dot(normal, normalize(eye - position)), light = mix(1.0, light_on(normal, facing), surface.w);
     spot = vec4(surface.xyz, (max(facing, fade.z * facing) - fade.x) / (fade.y - fade.x));
@@ -61,6 +62,8 @@ _STYLES = {
     ShellLayer.CARDS: (_FROM_FRONT, False),
     ShellLayer.GLASSES: (_ALWAYS, False),
 }
+# A card lies at the surfaces' own depth, so that it turns with them. It is drawn nearer, so that they do not hide it.
+_NEARER_M = {ShellLayer.TOP_CARDS: 0.012, ShellLayer.CARDS: 0.025}
 _NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
 
 
@@ -101,7 +104,7 @@ class ShellRenderer(Resource):
             if not faces or (headless and layer != ShellLayer.CLOTH):
                 continue
             fade, solid = _STYLES[layer]
-            self._program.use(fade=fade, faintest=0.08 if solid else 0.01)
+            self._program.use(fade=fade, faintest=0.08 if solid else 0.01, nearer_m=_NEARER_M.get(layer, 0.0))
             GL.glEnable(GL.GL_BLEND)
             GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
             GL.glDepthMask(solid)

@@ -186,10 +186,10 @@ def label_materials(
     places[..., :2] += np.dstack((np.indices(alpha.shape) - nearest)[::-1]) * (1, -1) / (px_per_m * zoom)
     priors, seeds = _expected(places, off_m, looks, person, face > 0.5)
     seen, priors, seeds = looks[person], priors[person], seeds[person] * alpha[person, None] ** 4
-    likely = np.stack([_likelihood(seen, seen, weights) for weights in seeds.T[:CLOTH]], 1)
+    likely = np.stack([likelihood(seen, seen, weights) for weights in seeds.T[:CLOTH]], 1)
     # Hair and bare skin may lie where clothes are expected.
     on_cloth = seeds[:, CLOTH] / (1 + 300 * likely.sum(1))
-    likely = np.c_[likely, _likelihood(seen, seen, on_cloth)]
+    likely = np.c_[likely, likelihood(seen, seen, on_cloth)]
     if places[person, 1].min(initial=0) > -0.21:  # a close-up may show no clothes at all
         priors[:, CLOTH] *= np.clip(3 * on_cloth.sum() / (seeds[:, CLOTH].sum() + 1e-6), 0.1, 1) ** 2
     energy = _edge_laplacian(looks, person)
@@ -198,7 +198,7 @@ def label_materials(
         wanted /= wanted.sum(1, keepdims=True)
         shares = smooth_field(energy, 0.004 + 0.05 * wanted.max(1) ** 8 + (priors.max(1) > 0.99), wanted).clip(0)
         if again:
-            likely += np.stack([_likelihood(seen, seen, weights**6) for weights in shares.T], 1)
+            likely += np.stack([likelihood(seen, seen, weights**6) for weights in shares.T], 1)
     whole = np.zeros((*person.shape, 3), np.float32)
     whole[person] = shares**3 / (shares**3).sum(1, keepdims=True)
     return cv2.resize(whole[*distance_transform_edt(~person, return_distances=False, return_indices=True)], size)
@@ -217,8 +217,8 @@ def _expected(
     # Hair can lie on a shoulder only if it passes the ear. Fair hair may look like skin, but no ear stands out so far.
     by_ear, locks = (y < 0.005) & (y > -0.06) & (off_m > 0.003), np.zeros(y.shape)
     skin_looks = looks[cheeks], np.ones(cheeks.sum())
-    unlike_skin = 1 / (1 + 100 * _likelihood(looks[crown], *skin_looks))  # a high forehead is on the crown too
-    to_hair, to_skin = _likelihood(looks[by_ear], looks[crown], unlike_skin), _likelihood(looks[by_ear], *skin_looks)
+    unlike_skin = 1 / (1 + 100 * likelihood(looks[crown], *skin_looks))  # a high forehead is on the crown too
+    to_hair, to_skin = likelihood(looks[by_ear], looks[crown], unlike_skin), likelihood(looks[by_ear], *skin_looks)
     locks[by_ear] = person[by_ear] * np.maximum(to_skin < to_hair + 0.001, off_m[by_ear] > 0.03)
     passes = [
         (locks * (x * side > 0)).sum() / max((by_ear & (x * side > 0) & (off_m < 0.02)).sum(), 1) for side in (1, -1)
@@ -245,7 +245,7 @@ def _expected(
     return priors / priors.sum(2, keepdims=True), np.dstack([on_hair, cheeks + 0.4 * throat, on_cloth])
 
 
-def _likelihood(looks: np.ndarray, known: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def likelihood(looks: np.ndarray, known: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A kernel density at each of `looks`, (n, 3), of the `known` ones with these `weights`."""
     if weights.sum() < 1e-3:
         return np.zeros(len(looks))

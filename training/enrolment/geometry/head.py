@@ -9,6 +9,7 @@ from ...common.meshes import smooth_field
 from ...common.rasterise import in_picture
 from ...common.template import AXIS_Z_M, HEAD_JOINT_M, Part, Template, ear_heights_m, ear_share, from_ear, into_hair_m
 from ..frames.matting import HAIR, Cutout
+from .beard import beard_moves
 from .head_sides import HeadSide
 
 _ROUNDS = 3
@@ -101,7 +102,7 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, cutout: Cutout) 
 
 
 def whole_head(template: Template, rest: np.ndarray, cutouts: list[Cutout], sides: list[HeadSide]) -> np.ndarray:
-    """`rest` fitted to the person's skull, ears, neck and shoulders."""
+    """`rest` fitted to the person's skull, ears, beard, neck and shoulders."""
     # Against real profiles, the template's skull is too deep and its crown too high at the back.
     _, y, z = rest.T
     lower_m = _CROWN_DROP_M * smoothstep(0.03, 0.12, y) * smoothstep(-0.02, -0.15, z)
@@ -109,7 +110,7 @@ def whole_head(template: Template, rest: np.ndarray, cutouts: list[Cutout], side
     rest = fit_outline(template, rest + np.c_[0 * y, -lower_m, forward_m], cutouts, sides)
     for side, outward in zip(sides, (1, -1), strict=True):
         rest += _ear_moves(template, rest * (outward, 1, 1), side) * (outward, 1, 1)
-    return rest
+    return (rest + beard_moves(template, rest, cutouts[0])).astype(np.float32)
 
 
 def _ear_moves(template: Template, rest: np.ndarray, side: HeadSide) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Cards: for each filmed view, what the surfaces miss of it, on a relief that lies just in front of them.
+"""Cards: for each filmed view, what the surfaces miss of it, on a relief that follows them.
 
 A surface cannot take colours that were seen at a glance, since they would be streaks from the side. A card can, since
 it shows only from near its own view. So it has the soft outline, the ears and whatever the surfaces got wrong.
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy.ndimage import distance_transform_edt, gaussian_filter, minimum_filter
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ....render.avatars.avatar import AvatarProgram, AvatarRenderer
 from ....render.gl.objects import Target, release_all
@@ -21,7 +21,7 @@ from ...common.rasterise import in_picture
 from ..frames.matting import CLOTH, HAIR
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 
-_CELL_M, _LIFT_M = 0.014, 0.002
+_CELL_M = 0.014
 _FINEST_PER_M = 1100, 800  # of the front view's card, and of the others
 _LEAST_TURN = np.tan(np.radians(36))
 _REACH_M = 0.07  # what is further than this from every surface is not the person's
@@ -111,8 +111,7 @@ def _laid_out(
         np.meshgrid(*(np.linspace(0, side, count + 1) for side, count in zip(size, counts, strict=True)))
     )
     at, cell = tuple(np.minimum(pixels, size - 1).astype(int).T[::-1].swapaxes(1, 2)), cutout.square(_CELL_M).shape
-    depths_m = minimum_filter(depths_m, int(1.6 * cell[0]))[at]
-    depths_m = np.minimum(depths_m, gaussian_filter(depths_m, 1)) - _LIFT_M
+    depths_m = np.minimum(depths_m[at], gaussian_filter(depths_m[at], 1))
     places, shares = (
         (cutout.camera.rays(pixels) * depths_m[..., None]).reshape(-1, 3),
         cv2.blur(shares, cell)[at].ravel(),
