@@ -62,6 +62,7 @@ _STYLES = {
     ShellLayer.CARDS: (_FROM_FRONT, False),
     ShellLayer.GLASSES: (_ALWAYS, False),
 }
+_INSIDE = (0.3, 0.5, -1)  # of the hair: it begins further in than the outside, or the two would harden the outline
 # A card lies at the surfaces' own depth, so that it turns with them. It is drawn nearer, so that they do not hide it.
 _NEARER_M = {ShellLayer.TOP_CARDS: 0.012, ShellLayer.CARDS: 0.025}
 _NOTHING, _NO_HEAD = np.zeros(0, int), np.zeros((3, 4))
@@ -81,6 +82,9 @@ class ShellRenderer(Resource):
         self._layers = {layer: shells.faces_of(layer) for layer in ShellLayer}
         self._program, self._picture = program, Texture(shells.picture, mipmaps=True)
         self._swing = shells.swing
+        x, y, _ = shells.vertices[shells.faces[self._layers[ShellLayer.HAIR]].ravel()].T
+        # Only thick hair has a wide soft edge. On hair that lies close it would be a halo.
+        self._softness = (np.interp(np.ptp(np.r_[0, x[y > 0.02]]), (0.2, 0.24), (0.65, 1)),) * 2 + (1,)
         self._posed: CpuPosed | GpuPosed
         if frame_data:
             self._posed = GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), frame_data, surface)
@@ -111,12 +115,14 @@ class ShellRenderer(Resource):
             (GL.glEnable if solid else GL.glDisable)(GL.GL_CULL_FACE)
             if fade in (_EITHER_SIDE, _FROM_FRONT):  # most have faded out, and need not be filled
                 GL.glEnable(GL.GL_CLIP_DISTANCE0)
-            self._posed.mesh.draw(faces)
-            GL.glDisable(GL.GL_CLIP_DISTANCE0)
-            if layer == ShellLayer.HAIR:  # its inside shows past the face; drawn last, most of it is already hidden
+            if layer == ShellLayer.HAIR:  # its inside shows past the face, and through the outside's soft edge
+                self._program.use(fade=np.multiply(_INSIDE, self._softness))
                 GL.glCullFace(GL.GL_FRONT)
                 self._posed.mesh.draw(faces)
                 GL.glCullFace(GL.GL_BACK)
+                self._program.use(fade=np.multiply(fade, self._softness))
+            self._posed.mesh.draw(faces)
+            GL.glDisable(GL.GL_CLIP_DISTANCE0)
             if outlined_for and layer == ShellLayer.CLOTH and isinstance(self._posed, CpuPosed):
                 self._posed.draw_outline(outlined_for)
         GL.glDisable(GL.GL_BLEND)

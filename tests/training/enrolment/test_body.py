@@ -61,6 +61,7 @@ def test_a_resting_body_holds_the_head_and_neck_as_enrolment_saw_them(look):
         RigidPose(from_vectors(np.array([0.3, -0.5, 0.1])), np.array([0, 0, -0.7])),
     )
     order = split_seams(template.faces, template.face_uvs)[1]
+    look = replace(look, figure=sized_figure(template, look.decoder["mesh_rest"][np.unique(order, True)[1]]))
     bust = pose_bust(look.decoder["mesh_rest"], template.head_share[order], HEAD_JOINT_M, head)
     misses = np.linalg.norm(posed(look, head, resting_body(head, 0))[: len(bust)] - bust, axis=1)
     assert misses[template.vertices[order, 1] > -0.15].max() < 0.002

@@ -29,8 +29,10 @@ from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
 from visavis.scene.storage.containers import to_bytes
 from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import Garment, load_template
-from visavis.training.enrolment.frames.keyframe import hull_mask
+from visavis.training.enrolment.frames.fusion import fused
+from visavis.training.enrolment.frames.keyframe import Keyframe, hull_mask
 from visavis.training.enrolment.frames.matting import CLOTH, HAIR, SKIN, Cutout, foreground, label_materials, matte
+from visavis.training.enrolment.geometry.beard import beard_moves
 from visavis.training.enrolment.geometry.head import fit_outline
 from visavis.training.enrolment.geometry.head_sides import measure_sides
 from visavis.training.enrolment.geometry.mesh_decoder import MeshDecoder
@@ -254,3 +256,30 @@ def test_long_hair_lags_a_quick_turn_by_a_little_and_settles_and_short_hair_does
         lags_m.append(np.abs(skin.posed(swung)[0] - skin.posed(stiff)[0]).max())
     assert look.shells.swing == bool(end_m) and lags_m[-1] < 2e-4
     assert 0.003 < max(lags_m) < 0.015 if end_m else max(lags_m) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rough", "top", "hangs"), [(0.4, BLUE, True), (0, BLUE, False), (0.4, BROWN, False)])
+def test_a_beard_hangs_from_the_chin_but_a_shadow_or_a_top_like_it_does_not(rough, top, hangs):
+    cutout, chin = front_view(), TEMPLATE.landmarks[152]
+    dark = np.zeros((400, 400), np.uint8)
+    cv2.rectangle(dark, pixel(-0.04, chin[1] + 0.03, chin[2]), pixel(0.04, chin[1] - 0.05, chin[2]), 1, -1)
+    dark |= (cutout.materials[..., CLOTH] > 0.5) & (top == BROWN)
+    dark[pixel(0, chin[1], chin[2])[1] :] |= top == BROWN
+    strands = np.exp(rough * np.random.default_rng(0).normal(size=(400, 400, 1)))
+    colours = np.where(dark[..., None], strands * BROWN, cutout.colours).astype(np.float32)
+    moves = beard_moves(TEMPLATE, TEMPLATE.vertices, replace(cutout, colours=colours))
+    assert moves.any() == hangs and np.abs(TEMPLATE.at_landmarks(moves)).max() < 0.008
+    if hangs:
+        assert (TEMPLATE.vertices + moves)[moves.any(1), 1].min() == pytest.approx(chin[1] - 0.05, abs=0.01)
+
+
+@pytest.mark.slow
+def test_fusing_takes_out_noise_and_takes_in_no_passer_by():
+    rng, clean = np.random.default_rng(0), front_view(-0.14).colours
+    clean = clean * np.exp(0.6 * cv2.GaussianBlur(rng.normal(size=(400, 400)), (0, 0), 2))[..., None] * 0.7
+    images = [(np.roll(clean, step, 1) + rng.normal(0, 6, clean.shape)).clip(0, 255) for step in range(-5, 6)]
+    images[4][200:260, 100:160] = GREEN
+    keyframes = [Keyframe(0, image.astype(np.uint8), CAMERA, None, CAMERA, None) for image in images]
+    before, after = (np.abs(fused(keyframes, [HEAD] * 11, 5, most).image - clean)[20:-20, 20:-20] for most in (0, 10))
+    assert after.mean() < 0.6 * before.mean() and after[180:240, 80:140].mean() < 0.6 * before.mean()

@@ -215,15 +215,15 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
     # Hair on the jaw is a beard, unless it may hang there from the head.
     beard = jaw * smoothstep(0.3, 0.7, seen.trust) * ((np.abs(x) < 0.045) | (not seen.long_hair))
     weights, outer = seen.trust * np.maximum(like, beard) * (1 - seen.ears), (np.abs(x) > 0.042) | (y < -0.13)
-    usual = 0.7 * usual_colour(seen.colours, seen.trust * like * outer * (1 - jaw)) + 0.3 * seen.skin
+    usual = 0.35 * usual_colour(seen.colours, seen.trust * like * outer * (1 - jaw)) + 0.65 * seen.skin
     # The rim of a face is dark or bright because it is turned away, and would not be so from the side.
-    glancing = 0.35 * smoothstep(0.85, 0.4, seen.facing) * (1 - beard * (1 - like)) * smoothstep(-0.09, -0.05, y)
+    glancing = 0.55 * smoothstep(0.85, 0.4, seen.facing) * (1 - beard * (1 - like)) * smoothstep(-0.09, -0.05, y)
     evened = seen.colours + glancing[:, None] * (usual - seen.colours)
     field, unseen = seen.spread(evened, 6 * weights, usual, 0.072 - 0.06 * jaw), seen.unseen(6 * weights, 0.15)
 
     hollow = _ear_hollows(seen)
     light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * _under_jaw(points)
-    field = shaded(field, light - 0.95 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
+    field = shaded(field, light - 1.1 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
 
     plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer
     least = np.quantile(seen.roughness, 0.3, weights=plain + 1e-9, method="inverted_cdf").clip(0, 0.03)
