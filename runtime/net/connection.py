@@ -105,9 +105,6 @@ class WrongHost(Exception):
 class ReliableChannel:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        # asyncio leaves Nagle's algorithm on for a socket that it did not make, which would stall every answer.
-        with suppress(OSError, AttributeError):
-            connection.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.local_address: str = (connection.local_address or ("",))[0]
         self._remote = connection.remote_address or ("", 0)
         self.remote_address: str = self._remote[0]
@@ -159,6 +156,7 @@ async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
     try:
         # Given a socket, the library follows no redirect and uses no proxy.
         plain = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), patience_s)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection = await connect(
             f"wss://{invite.place}",
             sock=plain,
@@ -193,6 +191,7 @@ def server_context(identity: bytes) -> tuple[ssl.SSLContext, bytes]:
     key, certificate = serialization.load_pem_private_key(identity, None), x509.load_pem_x509_certificate(identity)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.set_alpn_protocols(["http/1.1"])
     # The ssl module reads keys only from files, so this one visits the disk under a password that never does.
     password = secrets.token_urlsafe(32).encode()
     locked = key.private_bytes(_PEM, _PKCS8, serialization.BestAvailableEncryption(password))

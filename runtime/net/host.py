@@ -10,17 +10,16 @@ from pathlib import Path
 from time import perf_counter
 from typing import Self
 
-from websockets.asyncio.server import serve
-
 from ...scene.errors import VisavisError, refusing
 from ...scene.ink.journal import Edits
 from ..paths import real_path
 from . import messages as m
 from .addresses import Router, is_loopback, is_own, lan_address, listen, needs_forwarder
-from .connection import OPENING_S, SOCKET_OPTIONS, EventLoopThread, new_identity, server_context
+from .connection import EventLoopThread, new_identity, server_context
+from .door import Door, Site
 from .forwarder import Forwarder
-from .invite import Hosting, Invite
-from .messages import MAX_PIECE_BYTES, Member
+from .invite import Hosting, Invite, RoomLink, public_place
+from .messages import Member
 from .room_file import SavedRoom, load_room, save_room
 from .server import Server
 from .sfu import Sfu
@@ -38,7 +37,7 @@ class Host:
         self._file = None if hosting.room is None else real_path(Path(hosting.room))
         saved, ink = load_room(self._file) if self._file else (None, {})
         self._ending, self._identity = True, saved.identity if saved else new_identity()
-        self._closing = asyncio.Event()
+        self._closing, self._public_url = asyncio.Event(), hosting.public_url
         self._saving: asyncio.Task[None] | None = None
         with ExitStack() as opened:
             listener = opened.enter_context(
@@ -71,6 +70,22 @@ class Host:
         """The invite for the host's own avatar, which is admitted even to a locked room."""
         address, port = self._own_place
         return replace(self.invite, address=address, port=port, secret=self._lobby.own_secret)
+
+    @property
+    def link(self) -> RoomLink:
+        """The invite as an HTTPS address, which browsers open too. It names the proxy, if there is one."""
+        invite = self.invite
+        address, port = public_place(self._public_url) if self._public_url else (invite.address, invite.port)
+        return RoomLink(address, port, invite.secret, invite.fingerprint)
+
+    @property
+    def site(self) -> Site | None:
+        """What serves browsers, on the same port as the call."""
+        return self._door.site
+
+    @site.setter
+    def site(self, site: Site | None) -> None:
+        self._door.site = site
 
     @property
     def members(self) -> list[Member]:
@@ -149,15 +164,8 @@ class Host:
             if lobby.reserved:  # it is the same meeting, and not next week's
                 lobby.locked, lobby.waiting_room = saved.locked, saved.waiting_room
         lobby.waiting_room |= self.hosting.waiting_room
-        self._listening = await serve(
-            self._server.attend,
-            sock=listener,
-            ssl=context,
-            server_header=None,
-            open_timeout=OPENING_S,
-            max_size=MAX_PIECE_BYTES + 1024,
-            **SOCKET_OPTIONS,
-        )
+        self._door = Door(context, self._server.attend, self.hosting.proxied)
+        await self._door.open(listener)
         self._background.start(self._server.keep_house())
         return fingerprint
 
@@ -219,8 +227,7 @@ class Host:
         lobby = self._lobby
         for number in [*lobby.places, *lobby.waiting, *lobby.reserved] if self._ending else ():
             self._server.dismiss(number, "ended")
-        self._listening.close()
-        ends = [self._listening.wait_closed(), *([self._sfu.close()] if self._sfu else [])]
+        ends = [self._door.close(), *([self._sfu.close()] if self._sfu else [])]
         await asyncio.wait(map(asyncio.ensure_future, ends), timeout=1.5)
         if self._saving:
             self._closing.set()

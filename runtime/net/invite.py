@@ -14,7 +14,11 @@ from ...scene.storage.files import PRIVATE, write_file
 
 SECRET_BYTES = 18
 ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}"
-_FORM = re.compile(rf"visavis://\[?({ADDRESS})\]?:([0-9]{{1,5}})/([a-z2-7]{{80}})")
+_PORT, _KEYS = "([0-9]{1,5})", "([a-z2-7]{80})"
+_ORIGIN = rf"https://(?:\[([0-9A-Fa-f:.]{{2,45}})\]|(?!.*:.*:)({ADDRESS}))(?::{_PORT})?/?"
+_FORM = re.compile(rf"visavis://\[?({ADDRESS})\]?:{_PORT}/{_KEYS}")
+_HTTPS_PORT = 443
+_DAMAGED_LINK = "the link is cut short or damaged\nIt has the form https://ADDRESS/#80-letters."
 _LONGEST = 1024
 USUAL_PORT = 7460
 _SERVER = rf"(?:{ADDRESS})(?::[0-9]{{1,5}})?"
@@ -33,17 +37,25 @@ class Invite:
     def place(self) -> str:
         return f"[{self.address}]:{self.port}" if ":" in self.address else f"{self.address}:{self.port}"
 
+    @property
+    def keys(self) -> str:
+        """The secret and the fingerprint in letters and digits only, which no shell or chat program alters."""
+        return base64.b32encode(self.secret + self.fingerprint).decode().lower()
+
     def __str__(self) -> str:
-        # Letters and digits only, which no shell or chat program alters.
-        return f"visavis://{self.place}/{base64.b32encode(self.secret + self.fingerprint).decode().lower()}"
+        return f"visavis://{self.place}/{self.keys}"
 
     @staticmethod
     def parse(text: str) -> "Invite":
-        parts = _FORM.fullmatch(text.strip())
+        """An invite, or a link, from its text."""
+        if (text := text.strip()).startswith("https:"):
+            origin, _, fragment = text.partition("#")
+            with refusing(_DAMAGED_LINK, ValueError):
+                return RoomLink(*public_place(origin), *read_keys(fragment))
+        parts = _FORM.fullmatch(text)
         if not parts or not 0 < int(parts[2]) < 2**16:
             raise VisavisError("the invite is cut short or damaged\nIt has the form visavis://ADDRESS:PORT/80-letters.")
-        keys = base64.b32decode(parts[3].upper())
-        return Invite(parts[1], int(parts[2]), keys[:SECRET_BYTES], keys[SECRET_BYTES:])
+        return Invite(parts[1], int(parts[2]), *read_keys(parts[3]))
 
     @staticmethod
     def read(given: "Invite | str | Path") -> "Invite":
@@ -52,7 +64,7 @@ class Invite:
             return given
         if given == "-":
             return Invite.parse(sys.stdin.buffer.readline(_LONGEST).decode(errors="replace"))
-        if isinstance(given, str) and not os.path.exists(given) and re.search("visavis:|[a-z2-7]{40}", given):  # noqa: PTH110
+        if isinstance(given, str) and not os.path.exists(given) and re.search("visavis:|https:|[a-z2-7]{40}", given):  # noqa: PTH110
             return Invite.parse(given)  # never echoed as a file's name, since it may hold the secret
         failure = f"{given}: not an invite, nor a file that can be read"
         with refusing(failure, OSError, with_cause=True), Path(given).open("rb") as file:
@@ -61,6 +73,33 @@ class Invite:
     def save(self, path: Path) -> None:
         """Write a file that only its owner can read."""
         write_file(path, f"{self}\n".encode(), PRIVATE)
+
+
+@dataclass(frozen=True, slots=True)
+class RoomLink(Invite):
+    """An invite that browsers open too. Its keys are in the fragment, which is in no request and so reaches no log."""
+
+    @property
+    def origin(self) -> str:
+        return f"https://{self.place}".removesuffix(f":{_HTTPS_PORT}")
+
+    def __str__(self) -> str:
+        return f"{self.origin}/#{self.keys}"
+
+
+def read_keys(text: str) -> tuple[bytes, bytes]:
+    """The secret and the fingerprint in `Invite.keys`. Raises ValueError."""
+    if not re.fullmatch(_KEYS, text):
+        raise ValueError
+    keys = base64.b32decode(text.upper())
+    return keys[:SECRET_BYTES], keys[SECRET_BYTES:]
+
+
+def public_place(url: str) -> tuple[str, int]:
+    """The address and the port in https://HOST[:PORT]. Raises ValueError."""
+    if not (parts := re.fullmatch(_ORIGIN, url)) or not 0 < (port := int(parts[3] or _HTTPS_PORT)) < 2**16:
+        raise ValueError
+    return parts[1] or parts[2], port
 
 
 def _secret(variable: str) -> Any:
@@ -73,6 +112,7 @@ class Hosting:
     address: str | None = None  # for the invite; by default this machine's on its LAN
     port: int | None = None  # by default the usual one, or any if that is taken
     invite_file: str | Path | None = None
+    public_url: str | None = None  # of a reverse proxy in front of the host
     room: str | Path | None = None  # a file that keeps the invite and the ink
     waiting_room: bool = False
     direct: bool = False  # guests link to each other directly, and so see each other's addresses
@@ -97,10 +137,17 @@ class Hosting:
         for name, (form, wanted) in forms.items():
             if (value := getattr(self, name)) is not None and not re.fullmatch(form, value):
                 raise VisavisError(f"--{name}: must be {wanted}")  # the value could hold a password
+        if self.public_url is not None:
+            with refusing("--public-url: must be https://HOST[:PORT], with no path", ValueError):
+                public_place(self.public_url)
         if self.port is not None and not 0 <= self.port < 2**16:
             raise VisavisError(f"--port {self.port}: must be from 0 to 65535")
         if self.turn and not (self.turn_secret or re.fullmatch(r"[^:]{1,200}:.{1,200}", self.turn_login or "")):
             raise VisavisError("--turn: set VISAVIS_TURN_SECRET, or VISAVIS_TURN_LOGIN=USER:PASSWORD")
+
+    @property
+    def proxied(self) -> bool:
+        return bool(self.public_url)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

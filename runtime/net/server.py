@@ -8,7 +8,6 @@ from time import perf_counter
 from typing import cast
 
 from msgspec import structs
-from websockets.asyncio.server import ServerConnection
 
 from ...scene.ink.journal import Edits
 from . import messages as m
@@ -45,8 +44,8 @@ class Server:
         self._callbacks = Callbacks()
         self.on_waiting: Callable[[Member], object] = lambda _: None
 
-    async def attend(self, connection: ServerConnection) -> None:
-        channel, place = ReliableChannel(connection), None
+    async def attend(self, channel: ReliableChannel) -> None:
+        place = None
         try:
             place = await self._greet(channel)
             await self._converse(channel, place)
