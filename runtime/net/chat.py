@@ -34,12 +34,12 @@ def clean_text(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class RoomLink:
+class WebLink:
     host: str  # in ASCII, so that no letter can pass for another
     url: str  # put together again round `host`, so that no browser can read another host into it
 
 
-def links_in(text: str) -> Iterator[RoomLink]:
+def links_in(text: str) -> Iterator[WebLink]:
     for found in islice(_LINK.finditer(text), MOST_LINKS):
         written = found[0].rstrip(".,;:!?'" + ")" * ("(" not in found[0]) + "]")
         with suppress(ValueError):
@@ -47,7 +47,7 @@ def links_in(text: str) -> Iterator[RoomLink]:
             if _HOST.fullmatch(host := (parts.hostname or "").encode("idna").decode()):
                 host += f":{parts.port}" if parts.port else ""
                 rest = parts._replace(scheme="", netloc="", path=f"/{parts.path.lstrip('/')}").geturl()
-                yield RoomLink(host, f"{parts.scheme}://{host}{quote(rest, safe='/?#%&=+:@,;~!$()*[]')}")
+                yield WebLink(host, f"{parts.scheme}://{host}{quote(rest, safe='/?#%&=+:@,;~!$()*[]')}")
 
 
 def withdrawn(chat: Chat, author: int) -> Chat:
