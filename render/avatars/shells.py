@@ -84,7 +84,7 @@ class ShellRenderer(Resource):
         self._swing = shells.swing
         x, y, _ = shells.vertices[shells.faces[self._layers[ShellLayer.HAIR]].ravel()].T
         # Only thick hair has a wide soft edge. On hair that lies close it would be a halo.
-        self._softness = (np.interp(np.ptp(np.r_[0, x[y > 0.02]]), (0.2, 0.24), (0.65, 1)),) * 2 + (1,)
+        self._softness = (np.interp(np.ptp(np.r_[0, x[y > 0.01]]), (0.2, 0.24), (0.65, 1)),) * 2 + (1,)
         self._posed: CpuPosed | GpuPosed
         if frame_data:
             self._posed = GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), frame_data, surface)

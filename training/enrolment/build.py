@@ -1,5 +1,6 @@
 """From keyframes to an avatar: the pipeline for one camera, and the steps that it shares with capture rigs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -26,7 +27,7 @@ from .frames.masks import person_masks
 from .frames.matting import Cutout
 from .geometry.body import dressed, trousers_colour
 from .geometry.head import whole_head
-from .geometry.head_sides import measure_sides
+from .geometry.head_sides import HeadSide, measure_sides
 from .geometry.mesh_decoder import MeshDecoder
 from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
@@ -66,7 +67,7 @@ def build_avatar(
     if glasses:  # the skin learns from pictures without them
         driven = [*map(glasses.erased, driven)]
         frames = [replace(frame, keyframe=bare.keyframe) for frame, bare in zip(frames, driven, strict=True)]
-    still = still_texture(fitted.mesh, frames, effort.still_frames, stages, any(side.end_m for side in sides))
+    still = still_texture(fitted.mesh, frames, effort.still_frames, stages, sides)
     look = replace(fitted.mesh.look(height_m), lens=_unusual_lens(keyframes[views[0]].source_camera))
     trousers = trousers_colour(look.figure, keyframes, [frame.head for frame in frames])
     cutouts = [replace(cutout, head=driven[index].head) for index, cutout in zip(views, cutouts, strict=True)]
@@ -103,12 +104,12 @@ def learn_avatar(
 
 
 def still_texture(
-    mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages, long_hair: bool = False
+    mesh: MeshDecoder, frames: list[PosedFrame], most: int, stages: Stages, sides: Sequence[HeadSide] = ()
 ) -> StillTexture:
     """Average up to `most` of `frames` on the atlas, and fill in what they do not show."""
     average = averaged(mesh.template, frames, most, ATLAS_SIZE, stages.begin("Unwrapping"))
     px_per_m = float(np.median([frame.px_per_m() for frame in frames]))
-    return complete_texture(mesh.template, mesh.rest, average, px_per_m, long_hair)
+    return complete_texture(mesh.template, mesh.rest, average, px_per_m, sides)
 
 
 def with_still(template: Template, look: Look, still: StillTexture, trousers: np.ndarray | None = None) -> Look:

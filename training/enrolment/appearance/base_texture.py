@@ -1,6 +1,7 @@
 """The still texture: blends what was filmed with the guess, then completes the eyes, lids and mouth."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,7 @@ from ....scene.mesh import smoothstep
 from ...baking.bust import IRIS_RADIUS_M, default_colours
 from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template, from_ear
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
+from ..geometry.head_sides import HeadSide
 from .atlas import ATLAS_SIZE, Atlas, AtlasAverage
 from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
 
@@ -117,13 +119,13 @@ class StillTexture:
 
 
 def complete_texture(
-    template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float, long_hair: bool = False
+    template: Template, rest: np.ndarray, average: AtlasAverage, px_per_m: float, sides: Sequence[HeadSide] = ()
 ) -> StillTexture:
     """The full texture for a head shaped `rest`."""
     atlas = Atlas.of(template, ATLAS_SIZE)
     colour, cosine, enough = (atlas.padded(image) for image in average.result())
     cosine, enough = cosine[..., 0], enough[..., 0]
-    seen = FilmedHead(template, rest, colour, cosine, enough, long_hair)
+    seen = FilmedHead(template, rest, colour, cosine, enough, sides)
     guess, grain, below_m = _outside(seen, 1.5 * _blur_texels(px_per_m) / _TEXELS_PER_M)
 
     x, y, z = cv2.split(atlas.rest)

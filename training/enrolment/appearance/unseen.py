@@ -1,6 +1,7 @@
 """Guesses the skin, shirt and hair that no frame showed, by spreading the colour and grain of what was filmed."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +14,7 @@ from ....scene.restyling import CREW_NECK, below_neckline_m
 from ...common.meshes import smooth_field, vertex_areas
 from ...common.template import AXIS_Z_M, OUTSIDE, Part, Template, ear_share, from_ear, into_hair_m
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
+from ..geometry.head_sides import HeadSide
 from .atlas import Atlas
 
 _AROUND, _DOWN = 1024, 768  # cells of the pattern, which is wrapped round the head
@@ -75,13 +77,13 @@ class FilmedHead:
         texels: np.ndarray,
         cosine: np.ndarray,
         enough: np.ndarray,
-        long_hair: bool,
+        sides: Sequence[HeadSide] = (),
     ) -> None:
         """`rest`, (V, 3), are the person's vertices. The others are the atlas's, as `AtlasAverage` gives them."""
         self.template, self.atlas, self.rest, self.texels = template, Atlas.of(template, len(texels)), rest, texels
         self.normals, self.ears = vertex_normals(rest, template.faces), ear_share(template)
         self.areas = 1e4 * vertex_areas(rest, template.faces)  # (V,): about each vertex, in square centimetres
-        self.long_hair = long_hair
+        self.sides, self.long_hair = sides, any(side.end_m for side in sides)
         self.clear = enough * smoothstep(0.06, 0.4, cosine)  # how squarely and how often each texel was seen, 0 to 1
         brightness = np.log(cv2.cvtColor(texels, cv2.COLOR_RGB2GRAY) + 12)
         self.grain = brightness - blurred_within(brightness[..., None], self.clear, 4)[..., 0]
@@ -223,6 +225,11 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
 
     hollow = _ear_hollows(seen)
     light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * _under_jaw(points)
+    # Hair that hides an ear shades the cheek's rim, which would otherwise show beside it as a pale line.
+    for side, out_m in zip(seen.sides, (x, -x), strict=False):
+        if side.end_m and not side.ear_m:
+            rim = smoothstep(-0.01, -0.055, z) * smoothstep(0.03, 0.055, out_m) * smoothstep(-0.13, -0.08, y)
+            light -= 0.9 * rim * unseen.clip(0) ** 0.25
     field = shaded(field, light - 1.1 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
 
     plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer

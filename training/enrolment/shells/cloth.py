@@ -193,5 +193,8 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     usual = usual_colour(colours[last, other], kind[last, other], 0.65)
     strip = usual + (shows[..., None] > 0.01) * (np.median(colours[rows], axis=0) - usual)
     strip = blurred_within(strip, shows, (0.0008 if shirt else 0.005) * texels_per_m)
+    # It starts with the shade of the last rows, or the picture's edge would show as a line.
+    fade = smoothstep(0.03, 0.008, (np.arange(len(seen)) - last) / texels_per_m)[:, None, None] * (not shirt)
+    strip = strip + fade * spread_out((colours - strip).astype(np.float32), seen**4, 0.002 * texels_per_m)
     colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
     return _Filmed(colours.astype(np.float32), seen + opened, filmed.worn)
