@@ -78,6 +78,21 @@ class Shells:
         kept = ~np.isin(np.arange(len(ShellLayer)), layers)
         return replace(self, faces=self.faces[kept.repeat(self.face_counts)], face_counts=self.face_counts * kept)
 
+    def above(self, lowest_m: float) -> "Shells":
+        """Without the faces that lie wholly below this height."""
+        kept, layers = self.vertices[self.faces, 1].max(1) > lowest_m, np.repeat(list(ShellLayer), self.face_counts)
+        return replace(self, faces=self.faces[kept], face_counts=np.bincount(layers[kept], minlength=len(ShellLayer)))
+
+    def without_cards(self) -> "Shells":
+        """What is there from every side."""
+        return self.without(ShellLayer.TOP_CARDS, ShellLayer.CARDS).trimmed()
+
+    def trimmed(self) -> "Shells":
+        """With only the vertices that the faces use."""
+        used, corners = np.unique(self.faces, return_inverse=True)
+        names = "vertices", "normals", "uvs", "traits", "bones", "weights"
+        return replace(self, faces=corners.reshape(-1, 3), **{name: getattr(self, name)[used] for name in names})
+
     def on(self, figure: Figure) -> Figure:
         """The shells as a mesh on `figure`'s skeleton."""
         arrays = {name: getattr(self, name) for name in ("vertices", "normals", "faces", "bones", "weights")}

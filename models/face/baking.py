@@ -15,7 +15,6 @@ from .decoder import FaceDecoder
 
 _AHEAD = np.array([0.0, 0, 1])
 _LEAST_MOVE_M = 2e-5
-_EXPORTED = ShellLayer.CLOTH, ShellLayer.HAIR, ShellLayer.GLASSES
 
 
 def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarray | None = None) -> Character:
@@ -68,15 +67,15 @@ def _light(normals: np.ndarray) -> np.ndarray:
 
 
 def _with_shells(character: Character, shells: Shells, gains: Gains) -> Character:
-    """`character` with a material for the clothes, and one for hair and glasses. Fins would show from the side."""
-    figure, (cloth, hair, glasses) = character.figure, (shells.faces[shells.faces_of(each)] for each in _EXPORTED)
-    hair = np.r_[hair, glasses, glasses[:, ::-1]]
+    """`character` with a material for the clothes, and one for hair and glasses. glTF cannot fade cards out."""
+    figure, shells = character.figure, shells.without_cards()
+    cloth, hair = np.split(shells.faces, [shells.face_counts[ShellLayer.CLOTH]])
     light = (1 + shells.traits[:, 1:] / 255 * (_light(shells.normals) - 1)).clip(max=1)
     more = replace(shells.on(figure), colours=np.c_[255 * light.repeat(3, 1) ** 2.2, shells.traits[:, 0]])
     names = "vertices", "normals", "colours", "bones", "weights"
     arrays = {name: np.r_[getattr(figure, name), getattr(more, name)] for name in names}
     paints, finishes = character.paints[[0, 0]], character.finishes[[0, 0]]
-    paints[0, Paint.CUTOFF], finishes[1, Finish.BLENDED], finishes[:, 0] = 0.5, 1, 1
+    paints[0, Paint.CUTOFF], finishes[1, [Finish.BLENDED, Finish.TWO_SIDED]], finishes[:, 0] = 0.5, 1, 1
     picture = cv2.imencode(".png", gained(shells.picture, gains)[..., [2, 1, 0, 3]])[1].ravel()
     pictures = np.r_[character.picture_bytes, picture]
     return replace(

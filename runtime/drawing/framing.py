@@ -9,9 +9,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...scene.body.figure import Figure
+from ...scene.avatar import Look
 from ...scene.body.joints import HEAD
 from ...scene.camera import Camera, SourceLens
+from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.mesh import smoothstep
 from ...scene.pose import RigidPose
@@ -45,8 +46,8 @@ def following(centres: np.ndarray, eyes: np.ndarray, step_s: float, leash_m: flo
 class Framing:
     """Keeps one person in the picture: head and shoulders, opening out for as long as they use their arms."""
 
-    def __init__(self, figure: Figure | None = None) -> None:
-        self._crops = _crops(figure) if figure else _CROPS
+    def __init__(self, look: Look | Character | None = None) -> None:
+        self._crops = _crops(look) if look else _CROPS
         self._time_s = self._tracked_s = math.inf
         self._centre, self._opened = np.zeros(3), 0.0
 
@@ -89,10 +90,12 @@ class Framing:
         self._opened += min(max(change, -step_s / CLOSE_S), step_s / OPEN_S) if step_s >= 0 else change
 
 
-def _crops(figure: Figure) -> dict[str, np.ndarray]:
-    """The framings for a figure, widened for a cartoon's large head and scaled to its height."""
-    heights_m = figure.vertices[:, 1]
-    on_head = figure.vertices[figure.bones[:, 0] == HEAD, :2]
+def _crops(look: Look | Character) -> dict[str, np.ndarray]:
+    """The framings for a look, widened for big hair or a cartoon's large head, and scaled to its height."""
+    figure, shells = look.figure, look.shells if isinstance(look, Look) else None
+    parts = [figure, shells.without_cards().on(figure)] if shells else [figure]
+    heights_m = np.concatenate([part.vertices[:, 1] for part in parts])
+    on_head = np.concatenate([part.vertices[part.bones[:, 0] == HEAD, :2] for part in parts])
     sizes = np.quantile(on_head, 0.98, axis=0) / USUAL_HEAD_M if len(on_head) else ()
     head, tall = max([1, *sizes]), max(float(np.ptp(heights_m)), 0.3) / USUAL_HEIGHT_M
     whole = _CROPS["whole"] * tall

@@ -161,9 +161,7 @@ class GalleryView(Resource):
         self._framings = {}
         for seat, tile in zip(seats, tiles, strict=True):
             key, (yaw_deg, pitch_deg) = (seat.number, seat.person), angles[id(seat)]
-            framing = self._framings[key] = earlier.get(key) or Framing(
-                seat.person.look.figure if seat.person else None
-            )
+            framing = self._framings[key] = earlier.get(key) or Framing(seat.person.look if seat.person else None)
             aimed = replace(view, yaw_deg=(view.yaw_deg + yaw_deg) % 360, pitch_deg=(view.pitch_deg + pitch_deg) % 360)
             camera = framing.camera(replace(seat.presence, time_s=room.time_s), size, aimed, tile[2:])
             camera = mirrored(camera) if view.mirror and seat is seats[-1] else camera

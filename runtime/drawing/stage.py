@@ -147,7 +147,7 @@ class _Tiles(Resource):
         compositor, canvas, presences = self._compositor, self._compositor.canvas, room.presences
         self._put_behind(view.background)
         smooth |= view.background == TRANSPARENT  # only multisampling gives an edge its alpha
-        self._framings = {person: self._framings.get(person) or Framing(person.look.figure) for person in presences}
+        self._framings = {person: self._framings.get(person) or Framing(person.look) for person in presences}
         flipped, cameras, planted, viewports = view.mirror and view.show != "texture", list[Camera](), [], []
         # People in several tiles share no space, so the room's ink is in none of them.
         anchors = None if view.show == "texture" else (ROOM,) if len(presences) == 1 and not room.own else ()

@@ -109,7 +109,7 @@ class TableView(Resource):
     def _framed_self(self, own: Seat, time_s: float, size: Size, side: int) -> tuple[Placed, Camera]:
         person, presence = own.person, replace(own.presence, time_s=time_s)
         if person is not self._framed[0]:
-            self._framed = person, Framing(person.look.figure if person else None)
+            self._framed = person, Framing(person.look if person else None)
         return Placed.as_sent(person, presence), self._framed[1].camera(presence, size, View(zoom=1.25), (side, side))
 
     def _refresh_cards(self, room: Room, seats: SeatingPlan, indices: list[int]) -> None:

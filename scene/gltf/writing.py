@@ -33,12 +33,16 @@ class CharacterWriter:
         moves = figure.bone_moves(_T_POSE, head)
         joints = (moves[:JOINT_COUNT] @ np.c_[figure.joints, np.ones(JOINT_COUNT)][..., None])[..., 0]
         joints[: len(JOINTS)] = self._skeleton.rest + joints[HIPS]
-        self._bones = self._add_bones(joints)
-        carriers = list(range(BONE_COUNT))
-        for parent in character.springs.parents:
+        springs, carriers = character.springs, list(range(BONE_COUNT))
+        for parent in springs.parents:
             carriers.append(carriers[parent])
-        mesh = self._add_mesh(*Skin(figure).posed(moves[carriers]), np.take(carriers, figure.bones))
-        binds = np.tile(np.eye(4), (JOINT_COUNT, 1, 1))
+        moves = moves[carriers]
+        ends = springs.ends @ moves[BONE_COUNT:, :, :3].mT + moves[BONE_COUNT:, None, :, 3]
+        joints, self._tails = np.r_[joints, ends[:, 0]], ends[:, 1] - ends[:, 0]
+        written = _written_bones(len(ends))
+        self._bones = self._add_bones(joints, [*_PARENTS, *written[0, springs.parents]])
+        mesh = self._add_mesh(*Skin(figure).posed(moves), *_merged(np.hstack(written[:, figure.bones]), figure.weights))
+        binds = np.tile(np.eye(4), (len(joints), 1, 1))
         binds[:, 3, :3] = -joints
         inverses = builder.accessor(binds.reshape(-1, 16))
         skin = builder.add("skins", {"joints": self._bones, "inverseBindMatrices": inverses})
@@ -53,7 +57,7 @@ class CharacterWriter:
             return {"morphTargetBinds": [{"node": node, "index": index(n), "weight": w} for n, w in weights.items()]}
 
         ranges = {f"rangeMap{way}": {"inputMaxValue": most, "outputScale": 1} for way, most in _LOOK_RANGES.items()}
-        bones = {name: {"node": node} for name, node in zip(BONE_NAMES, self._bones, strict=False)}
+        bones = {name: {"node": node} for name, node in zip(BONE_NAMES, self._bones[:JOINT_COUNT], strict=False)}
         vrm = {
             "specVersion": "1.0",
             "meta": {"name": self._name, "authors": [self._name], "licenseUrl": "https://vrm.dev/licenses/1.0/"},
@@ -64,7 +68,10 @@ class CharacterWriter:
                 "custom": {name: expression({name: 1}) for name in self._morph_names},
             },
         }
-        self._builder.json |= self._builder.extended("VRMC_vrm", vrm)
+        extensions = self._builder.json["extensions"] = self._builder.extended("VRMC_vrm", vrm)["extensions"]
+        if springs := [*map(self._spring, self._bones[JOINT_COUNT:], self._tails, self._character.springs.settings)]:
+            swinging = {"specVersion": "1.0", "springs": springs}
+            extensions |= self._builder.extended("VRMC_springBone", swinging)["extensions"]
 
     def animate(
         self, presences: Sequence[Presence], morph_weights: np.ndarray, place: np.ndarray | None, shown: Sequence[bool]
@@ -82,7 +89,7 @@ class CharacterWriter:
         if place is not None:
             hips = hips + place - (hips[0, 0], joints[0, :, 1].min() - self._skeleton.ankle_m, hips[0, 2])
         tracks = [(self._bones[HIPS], "translation", hips), (self._node, "weights", morph_weights.ravel())]
-        tracks += [(bone, "rotation", track) for bone, track in zip(self._bones, quaternions, strict=True)]
+        tracks += [(bone, "rotation", track) for bone, track in zip(self._bones, quaternions, strict=False)]
         tracks += [] if all(shown) else [(self._bones[HIPS], "scale", np.outer(shown, np.ones(3)))]
         (animation,) = self._builder.json.setdefault("animations", [{"channels": [], "samplers": []}])
         times = self._builder.accessor(np.array([presence.time_s for presence in presences], np.float32))
@@ -91,21 +98,31 @@ class CharacterWriter:
             animation["channels"].append({"sampler": len(animation["samplers"]), "target": target})
             animation["samplers"].append({"input": times, "output": self._builder.accessor(values)})
 
-    def _add_bones(self, joints: np.ndarray) -> list[int]:
+    def _add_bones(self, joints: np.ndarray, parents: Sequence[int]) -> list[int]:
         nodes: list[int] = []
-        for name, parent, joint in zip(BONE_NAMES, _PARENTS, joints, strict=False):
+        for bone, (parent, joint) in enumerate(zip(parents, joints, strict=True)):
+            name = BONE_NAMES[bone] if bone < JOINT_COUNT else f"spring{bone - JOINT_COUNT}"
             offset = joint - joints[parent] * (parent >= 0)
-            nodes.append(self._builder.add("nodes", {"name": name, "translation": offset.tolist()}))
-            if parent >= 0:
-                self._builder.json["nodes"][nodes[parent]].setdefault("children", []).append(nodes[-1])
-        self._builder.show(nodes[HIPS])
+            nodes.append(self._add_node(name, offset, nodes[parent] if parent >= 0 else None))
         return nodes
 
-    def _add_mesh(self, positions: np.ndarray, normals: np.ndarray, bones: np.ndarray) -> int:
+    def _add_node(self, name: str, offset: np.ndarray, parent: int | None) -> int:
+        node = self._builder.add("nodes", {"name": name, "translation": offset.tolist()})
+        if parent is None:
+            self._builder.show(node)
+        else:
+            self._builder.json["nodes"][parent].setdefault("children", []).append(node)
+        return node
+
+    def _spring(self, node: int, tail: np.ndarray, settings: np.ndarray) -> Json:
+        """An enrolled avatar's springs have neither gravity nor colliders."""
+        joint = dict(zip(("stiffness", "dragForce", "hitRadius"), settings.tolist(), strict=False))
+        return {"joints": [joint | {"node": node}, {"node": self._add_node(f"tail{node}", tail, node)}]}
+
+    def _add_mesh(self, positions: np.ndarray, normals: np.ndarray, bones: np.ndarray, weights: np.ndarray) -> int:
         builder, character = self._builder, self._character
         figure, expressions = character.figure, character.expressions
         lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-        bones, weights = _humanoid_weights(bones, figure.weights)
         values = {
             "POSITION": positions, "NORMAL": np.where(lengths > 1e-3, normals / lengths.clip(1e-3), (0, 0, 1)),
             "TEXCOORD_0": character.uvs, "COLOR_0": figure.colours / 255, "JOINTS_0": bones, "WEIGHTS_0": weights,
@@ -142,16 +159,20 @@ class CharacterWriter:
         return builder.add("materials", material | (builder.extended(UNLIT, {}) if finish[Finish.STYLE] else {}))
 
 
-def _humanoid_weights(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fold the helper bones' skin weights into humanoid bones, with no bone twice for a vertex, as glTF requires."""
-    first, second = np.arange(BONE_COUNT), np.arange(BONE_COUNT)
+def _written_bones(springs: int) -> np.ndarray:
+    """For each bone, the two in the file that share its skin, (2, bones). Helper bones fold into humanoid ones."""
+    first = np.r_[:BONE_COUNT, JOINT_COUNT : JOINT_COUNT + springs].astype(np.uint16)
     first[UPPER_SLEEVES], first[MID_SLEEVES], first[LOWER_SLEEVES], first[CAPS] = SHOULDERS, ELBOWS, ELBOWS, SHOULDERS
-    second[:] = first
+    second = first.copy()
     second[CAPS] = COLLARS
-    summed = np.zeros((len(bones), JOINT_COUNT), np.float32)
-    for halves in (first, second):
-        np.add.at(summed, (np.arange(len(bones))[:, None], halves[bones]), weights / 2)
-    bones, weights = strongest_four(np.broadcast_to(np.arange(JOINT_COUNT, dtype=np.uint8), summed.shape), summed)
+    return np.array([first, second])
+
+
+def _merged(bones: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From two sets of `bones` side by side, (V, 8), four with none twice for a vertex, as glTF requires."""
+    same = bones[:, :, None] == bones[:, None]
+    summed = np.einsum("vij,vj->vi", same, np.tile(weights, 2)) * ~np.tril(same, -1).any(axis=2)
+    bones, weights = strongest_four(bones, summed)
     return bones * (weights > 0), weights
 
 

@@ -7,6 +7,7 @@ import queue
 import shutil
 import subprocess
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -18,7 +19,10 @@ from support import ROOT
 from visavis.runtime import Playback, Stage, View, open_avatar
 from visavis.runtime.cli import main
 from visavis.runtime.moment import at_rest
+from visavis.scene.avatar import HAIR_SPRINGS, ShellLayer
+from visavis.scene.body.figure import BONE_COUNT
 from visavis.scene.face.arkit import ARKIT_NAMES
+from visavis.scene.storage.avatar_file import save_avatar
 from visavis.scene.storage.recording import Person
 
 pytestmark = pytest.mark.slow
@@ -44,8 +48,8 @@ def errors(*files):
 
 
 @needs_web
-def test_exports_pass_the_validator(exported):
-    assert errors(*(exported / name for name in ("me.vrm", "me.glb", "take.glb"))) == []
+def test_exports_pass_the_validator(exported, swinging):
+    assert errors(swinging, *(exported / name for name in ("me.vrm", "me.glb", "take.glb"))) == []
 
 
 @needs_web
@@ -72,6 +76,28 @@ def test_an_export_opens_again_and_looks_like_the_avatar(exported, name):
     ]
     stage.close()
     assert np.abs(np.subtract(*pictures, dtype=float)).mean() < 2
+
+
+@pytest.fixture(scope="module")
+def swinging(tmp_path_factory):
+    """A VRM of an avatar whose left and right hair each follow a spring."""
+    avatar, folder = open_avatar("valid"), tmp_path_factory.mktemp("swinging")
+    shells = avatar.look.shells
+    hair, bones = np.unique(shells.faces[shells.faces_of(ShellLayer.HAIR)]), shells.bones.copy()
+    bones[hair] = BONE_COUNT + (shells.vertices[hair, :1] < 0)
+    save_avatar(replace(avatar, look=replace(avatar.look, shells=replace(shells, bones=bones))), folder / "a.avatar")
+    assert not main(["export", f"{folder}/a.avatar", "-o", f"{folder}/a.vrm"])
+    return folder / "a.vrm"
+
+
+def test_hanging_hair_keeps_its_springs_in_a_vrm(swinging, exported):
+    assert not len(open_avatar(exported / "me.vrm").shown.springs.parents)
+    back = open_avatar(swinging).shown
+    assert np.array_equal(back.springs.parents, HAIR_SPRINGS.parents)
+    assert np.allclose(back.springs.settings, HAIR_SPRINGS.settings)
+    assert np.allclose(back.springs.ends, HAIR_SPRINGS.ends, atol=0.025)  # the reader guesses where the eyes are
+    left, right = (back.figure.vertices[back.figure.bones[:, 0] == BONE_COUNT + side, 0] for side in (0, 1))
+    assert min(len(left), len(right)) > 100 and left.mean() > 0.03 and right.mean() < -0.03
 
 
 @needs_web
