@@ -81,7 +81,7 @@ class AvatarProgram(Program):
     def aim(self, camera: Camera) -> None:
         """Set the camera for the avatars that are drawn next."""
         for program in filter(None, (self, self._shells)):
-            program.use(clip=camera.clip_matrix(), eye=camera.pose.position)
+            program.use(clip=camera.clip_matrix(), eye=tuple(camera.pose.position.tolist()))
 
     def release(self) -> None:
         super().release()
@@ -108,18 +108,22 @@ class _Renderer(Resource):
 
     def draw_posed(self) -> None:
         """Draw the posed avatar into the current target, with the camera that the program was last aimed with."""
-        self._draw_skin()
-        if self._shells:
-            self._shells.draw(self.headless)
+        self._draw_skin_and_top()
+        self._draw_over_top()
 
-    def _draw_skin(self) -> None:
+    def _draw_over_top(self) -> None:
+        if self._shells and not self.headless:
+            self._shells.draw_over_top()
+
+    def _draw_skin_and_top(self) -> None:
         gains = self._look.gains
-        if self._shells:
-            self._program.shells.use(gains=gains)
         self._program.use(base=self._base, detail=self._detail, glint=self.glint, gains=gains, **self.posed.uniforms())
         GL.glEnable(GL.GL_CULL_FACE)
         self.posed.mesh.draw()
         GL.glDisable(GL.GL_CULL_FACE)
+        if self._shells:
+            self._program.shells.use(gains=gains)
+            self._shells.draw_top()
 
 
 class AvatarRenderer(_Renderer):
@@ -152,14 +156,17 @@ class AvatarRenderer(_Renderer):
         if surface:
             self._detail.write(surface.detail)
         if self._shells:
-            self._shells.pose(moves)
+            self._shells.pose(moves, lowest_m=lowest_m)
 
     def draw_outlined(self, camera: Camera) -> None:
         """Draw the posed avatar with smooth silhouettes, for a target with no multisampling."""
-        self._draw_skin()
-        self.posed.draw_outline(camera)
+        self._draw_skin_and_top()  # both first, since a hand's outline may lie over the top
+        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
         if self._shells:
-            self._shells.draw(self.headless, outlined_for=camera)
+            self._shells.outline_top(camera)
+            self._program.use(base=self._base, detail=self._detail)
+        self.posed.draw_outline(camera)
+        self._draw_over_top()
 
     def draw_wireframe(self, camera: Camera) -> None:
         """Draw the posed avatar with the edges of its visible triangles."""
@@ -208,7 +215,7 @@ class GpuAvatarRenderer(_Renderer):
     def pose(self, moves: np.ndarray, head: np.ndarray, code: np.ndarray, level: int) -> None:
         self.posed.pose(moves, head, code)
         if self._shells:
-            self._shells.pose(moves)
+            self._shells.pose(moves, level)
         if level != self._level:
             self._level, self._detail = level, self.detail.levels[level]
             self.posed.mesh.write_faces(faces_at(self._look, level))

@@ -8,15 +8,17 @@ import cv2
 import numpy as np
 
 from ...scene.avatar import HAIR_SPRINGS, TILE_SIZE, Look, ShellLayer, Shells
-from ...scene.body.figure import BONE_COUNT, Figure
-from ...scene.body.joints import HEAD
+from ...scene.body.figure import BONE_COUNT, JOINT_COUNT, Figure
+from ...scene.body.joints import ANKLES, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, SPINE, THIGHS
 from ...scene.mesh import face_normals, welded
 
 COARSEST = 2  # each level has half the detail of the one before
 TEXELS_PER_M = 1700  # of the detail texture, on the face
 _MARGIN = 0.15  # of a level, so that someone at a boundary does not flicker between two
 # How far the surface may move at the coarsest level, where a pixel is 2.4 mm or more. Lids lie close on the eyeballs.
-EYES_M, HEAD_M, BODY_M = 0.0008, 0.0015, 0.003
+EYES_M, HEAD_M, BODY_M, LIMBS_M = 0.0008, 0.0015, 0.003, 0.005
+_LIMBS = np.r_[HIPS, SPINE, SHOULDERS, ELBOWS, THIGHS, KNEES, ANKLES, JOINT_COUNT:BONE_COUNT]  # no collar or finger
+_COARSEST_MODES = 6  # of each tile's texture, strongest first; the rest change almost nothing at that size
 _EXPRESSION, _BONE_M, _COLOUR_M, _UV_M = 0.13, 0.002, 0.008, 0.08
 _THINNED = WeakKeyDictionary[Figure, dict[int, np.ndarray]]()  # by level, for as long as their look lasts
 _THINNED_SHELLS = WeakKeyDictionary[Shells, dict[int, Shells]]()
@@ -39,7 +41,7 @@ def faces_at(look: Look, level: int) -> np.ndarray:
         faces = np.r_[look.faces, figure.faces]
         return faces[look.shells.covered == 0] if look.shells else faces
     if level not in kept:
-        leeways_m = np.where(figure.bones[:, 0] == HEAD, HEAD_M, BODY_M)
+        leeways_m = np.where(figure.bones[:, 0] == HEAD, HEAD_M, _leeways_m(figure.bones))
         leeways_m[: len(look.uvs)][look.decoder["orbit_radii"][:, 0] > 0] = EYES_M
         kept[level] = simplified(figure.vertices, faces_at(look, 0), _traits(look), leeways_m * 2 ** (level - COARSEST))
     return kept[level]
@@ -49,42 +51,51 @@ def reduced(look: Look, level: int) -> Look:
     """A look with only the vertices and texels of that level of detail, which the CPU decodes faster."""
     if not level:
         return look
-    faces, tiles = faces_at(look, level), look.decoder["tile_basis"]
+    faces, modes = faces_at(look, level), slice(_COARSEST_MODES if level == COARSEST else None)
+    tiles, mix = look.decoder["tile_basis"], look.decoder["tile_mix"]
+    tiles, mix = tiles[:, modes], mix.reshape(len(mix), *tiles.shape[:2])[..., modes].reshape(len(mix), -1)
     kept = np.union1d(faces, [0])
     rows, faces = kept[kept < len(look.uvs)], kept.searchsorted(faces)
     column = tiles.astype(np.int16).reshape(-1, TILE_SIZE, 3)
     shrunk = cv2.resize(column, (TILE_SIZE >> level, len(column) >> level), interpolation=cv2.INTER_AREA)
-    decoder = {**look.decoder, "tile_basis": shrunk.reshape(*tiles.shape[:2], -1).astype(np.int8)}
+    decoder = {**look.decoder, "tile_mix": mix, "tile_basis": shrunk.reshape(*tiles.shape[:2], -1).astype(np.int8)}
     decoder |= {name: decoder[name][rows] for name in ("mesh_rest", "orbit_centres", "orbit_radii")}
     decoder["mesh_basis"] = morphs_of(look)[:, rows].reshape(-1, 3 * len(rows))
     on_bust = faces.max(axis=1) < len(rows)
     figure = look.figure.part(kept, faces[~on_bust])
     if shells := shells_at(look, level):
-        shells = replace(shells, covered=np.zeros(len(faces), np.uint8))  # `faces_at` has left those out
+        shells = replace(shells.trimmed(), covered=np.zeros(len(faces), np.uint8))  # `faces_at` has left those out
     return replace(look, faces=faces[on_bust], uvs=look.uvs[rows], decoder=decoder, figure=figure, shells=shells)
 
 
 def shells_at(look: Look, level: int) -> Shells | None:
-    """The shells with fewer triangles, which are cached too."""
-    if not look.shells:
-        return None
-    if level not in (kept := _THINNED_SHELLS.setdefault(look.shells, {})):
-        kept[level] = _thinned(look.shells, level)
+    return look.shells and thinned(look.shells, level)
+
+
+def thinned(shells: Shells, level: int) -> Shells:
+    """The shells with fewer triangles over the same vertices. They are cached too."""
+    if not level:
+        return shells
+    if level not in (kept := _THINNED_SHELLS.setdefault(shells, {})):
+        kept[level] = _decimated(shells, level)
     return kept[level]
 
 
-def _thinned(shells: Shells, level: int) -> Shells:
+def _decimated(shells: Shells, level: int) -> Shells:
     poses = _pose_traits(shells.bones, shells.weights, np.random.default_rng(0))
-    traits = np.hstack([poses, shells.uvs * _UV_M, shells.traits * (_COLOUR_M / 255)], dtype=np.float32)
-    leeways_m = np.full(len(poses), BODY_M * 2 ** (level - COARSEST))
+    shading = shells.normals[:, 1:2] * (shells.traits[:, 1:] / 255)  # or a hem's dark underside would spread up the top
+    colours = np.c_[shells.traits / 255, shading] * _COLOUR_M
+    traits = np.hstack([poses, shells.uvs * _UV_M, colours], dtype=np.float32)
+    leeways_m = _leeways_m(shells.bones) * 2 ** (level - COARSEST)
     layers = [shells.faces[shells.faces_of(layer)] for layer in ShellLayer]
     for layer in set(ShellLayer) - {ShellLayer.FINS, ShellLayer.GLASSES}:
         if len(layers[layer]):
             layers[layer] = simplified(shells.vertices, layers[layer], traits, leeways_m)
-    kept, faces = np.unique(np.concatenate(layers), return_inverse=True)
-    names = "vertices", "normals", "uvs", "traits", "bones", "weights"
-    arrays = {name: getattr(shells, name)[kept] for name in names}
-    return replace(shells, faces=faces.reshape(-1, 3), face_counts=np.array([*map(len, layers)]), **arrays)
+    return replace(shells, faces=np.concatenate(layers), face_counts=np.array([*map(len, layers)]))
+
+
+def _leeways_m(bones: np.ndarray) -> np.ndarray:
+    return np.where(np.isin(bones[:, 0], _LIMBS), LIMBS_M, BODY_M)
 
 
 def morphs_of(look: Look) -> np.ndarray:

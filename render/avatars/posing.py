@@ -6,11 +6,9 @@ Either way a vertex shader starts with `posing_source`, calls `pose`, and finds 
 from functools import cached_property
 
 import numpy as np
-from OpenGL import GL
 
 from ...scene.body.figure import Figure, Skin
 from ...scene.camera import Camera
-from ...scene.mesh import welded
 from ..gl.canvas import Outline, draw_smooth_lines
 from ..gl.objects import Mesh, Resource
 from ..gl.tables import FrameData, Table
@@ -83,8 +81,8 @@ class CpuPosed(Resource):
         return {}
 
     def draw_outline(self, camera: Camera) -> None:
-        """Just after drawing the mesh, or the faces that are `outlined`: draw their silhouette as smooth lines."""
-        GL.glFlush()  # the renderer's threads fill the triangles while this one finds the edges
+        """After drawing the mesh, or the faces that are `outlined`: draw their silhouette as smooth lines."""
+        self.mesh.bind()
         clip = camera.clip_matrix().astype(np.float32)
         x, y, _, w = clip[:, :3] @ self.positions.T + clip[:, 3:]
         pixels = np.stack([x / w * (camera.width / 2), y / w * (-camera.height / 2)], axis=1)
@@ -92,7 +90,7 @@ class CpuPosed(Resource):
 
     @cached_property
     def _outline(self) -> Outline:
-        return Outline(self._figure.faces[self.outlined], welded(self._figure.vertices))
+        return Outline(self._figure.faces[self.outlined], self._figure.vertices)
 
 
 class GpuPosed(Resource):

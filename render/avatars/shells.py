@@ -8,6 +8,7 @@ from ...scene.body.figure import BONE_COUNT, CLOTH_LIGHT, Figure
 from ...scene.camera import Camera
 from ..gl.objects import Program, Resource, Texture
 from ..gl.tables import FrameData
+from .lod import thinned
 from .posing import CpuPosed, GpuPosed, posing_source
 
 CLOTH_LIGHTING = f"""
@@ -74,57 +75,74 @@ class ShellProgram(Program):
 
 
 class ShellRenderer(Resource):
-    borrowed = ("_program",)
+    borrowed = "_program", "_posed"
 
     def __init__(self, shells: Shells, figure: Figure, program: ShellProgram, frame_data: FrameData | None) -> None:
         """With `frame_data` the GPU skins the shells, and otherwise the CPU does."""
-        mesh, surface = shells.on(figure), np.c_[shells.uvs, shells.traits / 255]
-        self._layers = {layer: shells.faces_of(layer) for layer in ShellLayer}
+        self._shells, self._figure, self._frame_data = shells, figure, frame_data
         self._program, self._picture = program, Texture(shells.picture, mipmaps=True)
-        self._swing = shells.swing
-        x, y, _ = shells.vertices[shells.faces[self._layers[ShellLayer.HAIR]].ravel()].T
+        x, y, _ = shells.vertices[shells.faces[shells.faces_of(ShellLayer.HAIR)].ravel()].T
         # Only thick hair has a wide soft edge. On hair that lies close it would be a halo.
-        self._softness = (np.interp(np.ptp(np.r_[0, x[y > 0.01]]), (0.2, 0.24), (0.65, 1)),) * 2 + (1,)
-        self._posed: CpuPosed | GpuPosed
-        if frame_data:
-            self._posed = GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), frame_data, surface)
-        else:
-            self._posed = CpuPosed(mesh, surface)
-            self._posed.outlined = slice(len(self._layers[ShellLayer.CLOTH]))
+        softness = (np.interp(np.ptp(np.r_[0, x[y > 0.01]]), (0.2, 0.24), (0.65, 1)),) * 2 + (1,)
+        fades = np.multiply([_INSIDE, _STYLES[ShellLayer.HAIR][0]], softness)
+        self._inside_fade, self._outside_fade = map(tuple, fades.tolist())
+        self._parts: dict[tuple[int, float], CpuPosed | GpuPosed] = {}
+        self._layers_of: dict[tuple[int, float], list[range]] = {}
 
-    def pose(self, moves: np.ndarray) -> None:
-        """Hair hangs still, unless the `moves` include those of its springs."""
-        if self._swing and len(moves) == BONE_COUNT:
+    def pose(self, moves: np.ndarray, level: int = 0, lowest_m: float = -np.inf) -> None:
+        """Pose what is above `lowest_m`, at a level of detail. Hair hangs still, unless `moves` has its springs'."""
+        if (key := (level, lowest_m)) not in self._parts:
+            shells = thinned(self._shells, level).above(lowest_m).trimmed()
+            self._parts[key], self._layers_of[key] = self._uploaded(shells), [*map(shells.faces_of, ShellLayer)]
+        self._posed, self._layers = self._parts[key], self._layers_of[key]
+        if self._shells.swing and len(moves) == BONE_COUNT:
             moves = np.r_[moves, moves[HAIR_SPRINGS.parents]]
         if isinstance(self._posed, GpuPosed):
             self._posed.pose(moves, _NO_HEAD, _NOTHING)
         else:
             self._posed.pose(moves, _NO_HEAD, _NOTHING, np.zeros((0, 3), np.float32))
 
-    def draw(self, headless: bool, outlined_for: Camera | None = None) -> None:
-        """Draw every layer, or only the clothes of someone who is `headless`."""
+    def draw_top(self) -> None:
+        self._draw([ShellLayer.CLOTH])
+
+    def outline_top(self, camera: Camera) -> None:
+        """Just after `draw_top`."""
+        if self._layers[ShellLayer.CLOTH] and isinstance(self._posed, CpuPosed):
+            self._posed.draw_outline(camera)
+
+    def draw_over_top(self) -> None:
+        """Hair, cards and glasses."""
+        self._draw(list(ShellLayer)[1:])
+
+    def _draw(self, layers: list[ShellLayer]) -> None:
         self._program.use(picture=self._picture, **self._posed.uniforms())
-        for layer, faces in self._layers.items():
-            if not faces or (headless and layer != ShellLayer.CLOTH):
+        GL.glEnable(GL.GL_BLEND)
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+        for layer in layers:
+            if not (faces := self._layers[layer]):
                 continue
             fade, solid = _STYLES[layer]
             self._program.use(fade=fade, faintest=0.08 if solid else 0.01, nearer_m=_NEARER_M.get(layer, 0.0))
-            GL.glEnable(GL.GL_BLEND)
-            GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
             GL.glDepthMask(solid)
             (GL.glEnable if solid else GL.glDisable)(GL.GL_CULL_FACE)
             if fade in (_EITHER_SIDE, _FROM_FRONT):  # most have faded out, and need not be filled
                 GL.glEnable(GL.GL_CLIP_DISTANCE0)
             if layer == ShellLayer.HAIR:  # its inside shows past the face, and through the outside's soft edge
-                self._program.use(fade=np.multiply(_INSIDE, self._softness))
+                self._program.use(fade=self._inside_fade)
                 GL.glCullFace(GL.GL_FRONT)
                 self._posed.mesh.draw(faces)
                 GL.glCullFace(GL.GL_BACK)
-                self._program.use(fade=np.multiply(fade, self._softness))
+                self._program.use(fade=self._outside_fade)
             self._posed.mesh.draw(faces)
             GL.glDisable(GL.GL_CLIP_DISTANCE0)
-            if outlined_for and layer == ShellLayer.CLOTH and isinstance(self._posed, CpuPosed):
-                self._posed.draw_outline(outlined_for)
         GL.glDisable(GL.GL_BLEND)
         GL.glDisable(GL.GL_CULL_FACE)
         GL.glDepthMask(True)
+
+    def _uploaded(self, shells: Shells) -> CpuPosed | GpuPosed:
+        mesh, surface = shells.on(self._figure), np.c_[shells.uvs, shells.traits / 255]
+        if self._frame_data:
+            return GpuPosed(mesh, _NOTHING, np.zeros((0, 0, 3)), self._frame_data, surface)
+        posed = CpuPosed(mesh, surface)
+        posed.outlined = slice(len(shells.faces_of(ShellLayer.CLOTH)))
+        return posed

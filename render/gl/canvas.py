@@ -13,6 +13,7 @@ import numpy as np
 from OpenGL import GL
 
 from ...scene.errors import VisavisError
+from ...scene.mesh import face_normals, unit, welded
 from .objects import Target, renderer_name, scissor
 
 SAMPLES = 4
@@ -21,6 +22,7 @@ SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic 
 # Half a frame at 60 Hz: a software renderer shares its cores with the tracker and the interface.
 SMOOTH_BUDGET_S = 0.008
 TRIAL_FRAMES = 5
+_VALLEY_SINE = 0.1  # a shallower one may become a ridge as the mesh moves
 
 
 def is_software() -> bool:
@@ -81,13 +83,16 @@ class Canvas:
 
 
 class Outline:
-    def __init__(self, faces: np.ndarray, point: np.ndarray) -> None:
-        """`point` maps each vertex to the first at its position, so that edges are shared across UV seams."""
+    def __init__(self, faces: np.ndarray, vertices: np.ndarray) -> None:
+        point = welded(vertices)  # so that edges are shared across UV seams
         sides = np.stack([faces, np.roll(faces, -1, axis=1)], axis=2).reshape(-1, 2)
         keys = np.sort(point[sides], axis=1) @ (len(point), 1)
         order = keys.argsort(kind="stable")
         shared = np.flatnonzero(keys[order][1:] == keys[order][:-1])
-        self._twins = np.stack([order[shared], order[shared + 1]])  # (2, edges): each edge as a side of either face
+        twins = np.stack([order[shared], order[shared + 1]])  # (2, edges): each edge as a side of either face
+        # The floor of a valley is hidden by its own walls whenever it is on the silhouette.
+        normals, along = unit(face_normals(vertices, faces))[twins // 3], np.diff(vertices[sides[twins[0]]], axis=1)
+        self._twins = twins[:, (np.cross(*normals) * unit(along[:, 0])).sum(1) > -_VALLEY_SINE]
         self._twin_faces = self._twins // 3
         self._sides, self._corners = sides.astype(np.uint32), np.ascontiguousarray(faces.T, np.intp)
 

@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from visavis.models.face.baking import baked
 from visavis.render.avatars.avatar import glint_of
 from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, faces_at, level_for, reduced
+from visavis.render.gl.canvas import Outline
 from visavis.render.gl.objects import Mesh, Texture
 from visavis.runtime import Stage, View, VisavisError, open_avatar
 from visavis.runtime.drawing import batch
@@ -114,6 +115,23 @@ def test_the_coarsest_look_has_a_third_of_the_triangles_and_no_new_hole():
 
     (faces, open_edges), (fewer, still_open) = measured(LEE.look), measured(reduced(LEE.look, COARSEST))
     assert fewer < faces / 3 and still_open <= open_edges
+
+
+def test_the_coarsest_top_is_as_light_above_its_hem_as_the_finest(monkeypatch):
+    def at(level):
+        monkeypatch.setattr(batch, "level_for", lambda *_: level)
+        return picture(monkeypatch, False, {person(VALID.look): at_rest(0)}, View(frame="whole"), (160, 240))[..., 0]
+
+    fine, coarse = at(0), at(COARSEST)
+    hem = np.flatnonzero(fine[:, 80] > 150).max()
+    assert (fine - coarse)[hem - 8 : hem - 1, 68:92].max() < 25
+
+
+@pytest.mark.parametrize(("rise", "edges"), [(1, 1), (-1, 0)])
+def test_a_ridge_is_outlined_and_a_valley_is_not(rise, edges):
+    vertices = np.array([[0.0, 0, rise], [0, 1, rise], [-1, 0, 0], [1, 0, 0]])
+    from_aside = np.c_[vertices @ (0.2, 0, 1), vertices[:, 1]]
+    assert len(Outline(np.array([[0, 1, 2], [1, 0, 3]]), vertices).edges(from_aside)) == edges
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])

@@ -89,7 +89,9 @@ def drawn(look, camera, on_gpu=False, headless=False, behind_face=False):
         Program(SOLID_VERTEX, FLAT_FRAGMENT).use(clip=camera.clip_matrix())
         Mesh(TEMPLATE.faces, HEAD.apply(TEMPLATE.vertices)).draw_depth()
     program.aim(camera)
-    renderer.draw(headless)
+    renderer.draw_top()
+    if not headless:
+        renderer.draw_over_top()
     return target.read().astype(int)
 
 
@@ -226,10 +228,8 @@ def test_three_photos_give_dark_hair_and_a_white_top_from_every_side_also_when_s
                 picture = renderer.picture(np.zeros(32), HEAD, camera)
                 assert picture[57:67, 190:210].mean() < 90 and picture[350:390, 190:210].mean() > 170
     character = baked(avatar.look, np.eye(32)[:1])
-    assert (
-        character.face_counts[2:].tolist()
-        == avatar.look.shells.face_counts[[ShellLayer.CLOTH, ShellLayer.HAIR]].tolist()
-    )
+    cloth, fins, hair = avatar.look.shells.face_counts[[ShellLayer.CLOTH, ShellLayer.FINS, ShellLayer.HAIR]]
+    assert character.face_counts[2:].tolist() == [cloth, fins + hair]
     assert character.pictures[1].shape == avatar.look.shells.picture.shape
 
 
