@@ -27,7 +27,8 @@ DRIVERS = (("lps", "laptop", "lamp"), ("Black_F_1", "laptop", "lamp"), ("MENA_M_
 
 def film(data, subject, camera, light, take_name):
     """The tracker's observations of a take, and the truth, (frames, 5)."""
-    studio, take = Studio(data / "studio", subject), TAKES[take_name](data / "performances/livelinkface_rom")
+    studio = Studio(data / "studio", subject, styled=subject in DEMO_AVATARS.values())  # as they were enrolled
+    take = TAKES[take_name](data / "performances/livelinkface_rom")
     tracker = FaceTracker()
     observations = [tracker.track(frame) for frame in frames(studio, take, CAMERAS[camera], LIGHTS[light], noise=1.5)]
     truth = [[getattr(studio.truth(weights), name) for name in MEASURES] for weights in take.weights]

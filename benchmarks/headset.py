@@ -254,13 +254,13 @@ def main():
     for number, (name, subject) in enumerate(DEMO_AVATARS.items()):
         avatar, heads = load_avatar(asset(f"{name}.avatar")), StudioHeads(options.data / "studio", subject)
         studio, truth, likeness = (
-            Studio(options.data / "studio", subject),
+            Studio(options.data / "studio", subject, styled=True),
             Truth(avatar, heads, take.weights),
             Likeness(avatar),
         )
         placed, shots = webcam_view(studio, avatar, take)
         with tempfile.TemporaryDirectory() as scratch:
-            video = enrolment_film(options.data, subject, options.films or Path(scratch), styled=False)
+            video = enrolment_film(options.data, subject, options.films or Path(scratch))
             runs = [("Landmarks", from_landmarks(avatar, landmark_priors(avatar, video), placed), 0, 2)]
         studio.release()
         placements = from_headset(avatar, heads, take.weights, 1000 + PLACEMENTS * number)

@@ -85,7 +85,7 @@ def main():
         folder = options.keep or Path(scratch)
         for subject in options.subjects:
             if not (path := folder / f"{subject}.avatar").exists():
-                enroll(str(enrolment_film(DATA, subject, folder, True, options.every)), path, options.quality)
+                enroll(str(enrolment_film(DATA, subject, folder, options.every)), path, options.quality)
             sitting = Sitting(subject, styled=True)
             views = zip(("front", "side"), zip(*pairs(load_avatar(path), sitting), strict=True), strict=True)
             sitting.studio.release()

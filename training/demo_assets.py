@@ -18,11 +18,11 @@ _DRIVER = "Asian_F_1"
 _RECORDINGS = "performances/livelinkface_rom"
 
 
-def enrolment_film(data: Path, subject: str, folder: Path, styled: bool, every: int = 2) -> Path:
-    """The subject's enrolment video, of one frame in `every`. It is filmed unless `folder` has it."""
-    if not (video := folder / f"{subject}{'_styled' * styled}_{every}.mp4").exists():
+def enrolment_film(data: Path, subject: str, folder: Path, every: int = 2) -> Path:
+    """The styled subject's enrolment video, of one frame in `every`. It is filmed unless `folder` has it."""
+    if not (video := folder / f"{subject}_styled_{every}.mp4").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        studio = Studio(data / "studio", subject, styled)
+        studio = Studio(data / "studio", subject, styled=True)
         film(studio, TAKES["enrolment"](data / _RECORDINGS).thinned(every), CAMERA, LIGHT, video)
         studio.release()
     return video
@@ -40,14 +40,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds studio/ and performances/")
     parser.add_argument("--only", nargs="+", choices=(names := [*DEMO_AVATARS, "input"]), default=names)
     parser.add_argument("--keep", type=Path, help="a folder for the films; films in it are used again")
-    parser.add_argument("--styled", action="store_true", help="with strands of hair, glasses and collars")
     options = parser.parse_args()
     for name in options.only:
         if name == "input":
             make_input(options.data)
             continue
         with tempfile.TemporaryDirectory() as folder:
-            video = enrolment_film(options.data, DEMO_AVATARS[name], options.keep or Path(folder), options.styled)
+            video = enrolment_film(options.data, DEMO_AVATARS[name], options.keep or Path(folder))
             made = enroll(str(video), Path(folder) / f"{name}.avatar", "best").avatar_path
             write_file(asset(made.name), made.read_bytes())
 

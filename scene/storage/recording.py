@@ -19,6 +19,7 @@ from ..ink.journal import Edits, pack_edits, unpack_edits
 from ..ink.slide_pictures import jpeg_size
 from ..observation import LANDMARK_COUNT
 from ..presence import LATENT_SIZE, PACKET_SIZES, Packets
+from ..style import UNCHANGED
 from .avatar_file import load_avatar, look_from_bytes, look_to_bytes
 from .containers import Format, Layout, chunk, flattened, from_bytes, grouped, to_bytes
 from .files import asset, failing_as, growing
@@ -210,7 +211,8 @@ def _silhouette() -> Look:
     still = {name: np.zeros_like(look.decoder[name]) for name in ("mesh_basis", "tile_basis")}
     colours = look.figure.colours.copy()
     colours[:] = (*_GREY, 0)
-    return replace(look, decoder={**look.decoder, **still}, figure=replace(look.figure, colours=colours))
+    figure = replace(look.figure, colours=colours)
+    return replace(look, decoder={**look.decoder, **still}, figure=figure, shells=None, gains=UNCHANGED)
 
 
 def _person(body: bytes, look: Look | Character, shapes: Arrays | None, path: Path) -> Person:

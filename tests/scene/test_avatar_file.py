@@ -37,11 +37,8 @@ def test_an_avatar_comes_back_as_it_was_saved(tmp_path):
 
 def test_a_look_holds_nothing_of_how_its_owner_is_tracked():
     data = look_to_bytes(load_avatar(asset("lee.avatar")).look)
-    assert {name.split(".")[0] for name in safetensors.numpy.load(zlib.decompress(data[12:]))} == {
-        "look",
-        "decoder",
-        "figure",
-    }
+    groups = {name.split(".")[0] for name in safetensors.numpy.load(zlib.decompress(data[12:]))}
+    assert groups - {"lens"} == {"look", "decoder", "figure", "shells"}  # a lens is for drawing the Source view
     assert np.array_equal(look_from_bytes(data, "peer").texture, ARRAYS["look.texture"])
 
 

@@ -35,6 +35,7 @@ def person():
     basis, mix = look.decoder["tile_basis"][:1], look.decoder["tile_mix"]
     small = {"tile_basis": basis, "tile_mix": mix[:, : basis.shape[1]], "mesh_basis": 0 * look.decoder["mesh_basis"]}
     look = replace(look, texture=look.texture[:4, :4], tiles=look.tiles[:1], decoder={**look.decoder, **small})
+    look = replace(look, shells=None)
     return Person("Ada", look, (640, 480))
 
 
@@ -78,6 +79,12 @@ def test_the_file_is_as_documented_and_reads_back(tmp_path, person, whole):
     assert (who.name, who.source_size, loaded.complete) == ("Ada", (640, 480), True)
     assert packets_of(loaded) == PACKETS
     assert np.array_equal(who.look.faces, person.look.faces)
+
+
+def test_someone_whose_look_never_came_wears_nobodys_hair_or_glasses(load):
+    loaded = load(b"VISAVREC\2\0\0\0" + chunk(b"WAIT", 0, facts()) + chunk(b"HELD", 0, PACKETS[0]))
+    ((name, look),) = ((person.name, person.look) for person in loaded.packets)
+    assert name == "Ada" and not look.shells and not np.ptp(look.figure.colours, axis=0).any()
 
 
 def test_several_people_and_unknown_streams(tmp_path, person, opening, load):

@@ -50,8 +50,8 @@ def test_the_people_are_drawn_once(layout):
 
 
 def test_a_window_of_another_size_is_fitted_unless_it_is_far_too_small():
-    _, kept, wanted, drew = pictures(Page(), size=(640, 360))
-    assert not drew and np.abs(kept - wanted.astype(int)).mean() < 6
+    seen, kept, _, drew = pictures(Page(), size=(640, 360))  # tags and margins keep their pixels, so it is no redrawing
+    assert not drew and np.abs(kept - seen.reshape(180, 2, 320, 2, 3).mean((1, 3))).max() < 2
     assert pictures(Page(), size=(160, 90))[3]
 
 

@@ -66,14 +66,14 @@ def test_every_seat_is_in_the_picture_and_apart_from_the_rest(count, size):
 def test_a_clear_turn_is_drawn_as_facing_the_viewer_or_the_neighbour(stage):
     x, y = layout(2).camera(View(), SIZE).project(layout(2).chairs[0].position).astype(int)
 
-    def chin_from_brow_px(yaw_rad, time_s):
+    def face_from_hair_px(yaw_rad, time_s):
         picture = stage.picture(room_of(seat(1, yaw_rad), seat(2), time_s=time_s), TABLE, SIZE).astype(int)
-        skin = picture[..., 0] > picture[..., 1] + 20
-        chin, brow = (np.flatnonzero(skin[y + down, x - 36 : x + 40]) for down in (24, -14))
-        return chin.max() - brow.max() + chin.min() - brow.min()
+        red, green, _ = picture[y - 14, x - 46 : x + 46].T
+        head, brow = np.flatnonzero(red > green + 15), np.flatnonzero((red > green + 20) & (red > 150))
+        return brow.max() - head.max() + brow.min() - head.min()
 
-    assert abs(chin_from_brow_px(0, 0)) < 5
-    assert abs(chin_from_brow_px(-SCREEN_EDGE_RAD / 2, 10)) < 5 < chin_from_brow_px(SCREEN_EDGE_RAD * 0.75, 20)
+    assert abs(face_from_hair_px(0, 0)) < 5
+    assert abs(face_from_hair_px(-SCREEN_EDGE_RAD / 2, 10)) < 5 < face_from_hair_px(SCREEN_EDGE_RAD * 0.75, 20)
 
 
 @pytest.mark.parametrize("camera_deg", [0, -18, 9])

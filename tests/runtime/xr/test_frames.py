@@ -20,7 +20,7 @@ from support.screen import virtual_screen
 from visavis.capture.xr.reading import XrHand
 from visavis.models.face.decoder import FaceDecoder
 from visavis.render.gl.context import make_headless_current
-from visavis.runtime import Drive, Options, Playback
+from visavis.runtime import Drive, Options, Playback, open_avatar
 from visavis.runtime.drawing.seating import NEAREST_M
 from visavis.runtime.ink.pen import COLOURS
 from visavis.runtime.session.loop import Session
@@ -28,6 +28,7 @@ from visavis.runtime.session.outputs import Outputs
 from visavis.runtime.xr.display import XrFrame
 from visavis.runtime.xr.loader import load_openxr
 from visavis.runtime.xr.tools import SIDE_M
+from visavis.scene.avatar import ShellLayer
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.pose import RigidPose, heading_rad
@@ -213,7 +214,11 @@ def test_each_eye_has_the_face_decoded_for_its_own_view(visit, monkeypatch):
 @pytest.mark.slow
 def test_the_wearer_sees_their_hands_and_in_the_mirror_their_face_which_the_drive_sends():
     weights = np.where(np.array(ARKIT_NAMES) == "jawOpen", 1.0, np.nan)
-    with Drive("lee", source="xr") as drive, closing(Visit(drive)) as visit:
+    lee = open_avatar("lee")
+    # The head is found by its area of skin, so it has neither hair nor glasses.
+    top = lee.look.shells.without(*set(ShellLayer) - {ShellLayer.CLOTH})
+    bare = replace(lee.look, shells=top, texture=np.full_like(lee.look.texture, (200, 150, 130)))
+    with Drive(replace(lee, look=bare, styled=None), source="xr") as drive, closing(Visit(drive)) as visit:
         picture = visit.frame(side_px=200)[0]
         assert 40 < skin(picture)[85:115, 90:115].sum() < 200 and not skin(picture)[:80].any()
         visit.xr_frame.tools.mirror_shown = False
