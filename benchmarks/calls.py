@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from call_jobs import faults, pair, rooms, screen, video
+from call_jobs import faults, pair, proxy, rooms, screen, video
 from call_jobs.camera import ROUTES, Setup, camera_clip
 from callbed.network import lacking
 
@@ -28,6 +28,7 @@ JOBS = {
     "share": screen.share,
     "late": screen.late,
     "relay": rooms.relay,
+    "proxy": proxy.walled,
     "janus": rooms.crowd,
     "long": pair.long,
 }
@@ -41,9 +42,15 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=30, help="the long call's length")
     parser.add_argument("--sleep", type=float, default=600, help="for how many seconds `return` suspends each end")
     parser.add_argument("--senders", type=int, nargs="+", default=[25, 50, 100], help="the sizes of Janus's rooms")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=ROUTES, help="for `share`, `late` and `return`")
+    parser.add_argument(
+        "--routes",
+        nargs="+",
+        choices=[*ROUTES, "proxy"],
+        default=ROUTES,
+        help="for `share` and `late`; all but the last for `return`",
+    )
     given = parser.parse_args()
-    if reason := lacking("janus", "turnserver", "wirefilter", "vde_switch", "Xvfb"):
+    if reason := lacking("janus", "caddy", "turnserver", "wirefilter", "vde_switch", "Xvfb"):
         sys.exit(f"This {reason}. scripts/test.py installs them on Debian.")
     with tempfile.TemporaryDirectory() as name:
         camera = camera_clip(given.clips[0], Path(name, "camera.mkv"))

@@ -19,7 +19,7 @@ from environment import PYTHON, ROOT, hand_over, install_project, pip_install, p
 
 WINDOW_PACKAGES = ("xvfb", "xauth", "xdotool", "xclip", "fonts-dejavu-core", "fonts-droid-fallback", "fonts-noto-core")
 QUICK_OPTION, SERVERS_OPTION = "--quick", "--with-servers"
-CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "pulseaudio")
+CALL_PACKAGES = ("iproute2", "nftables", "vde-switch", "vde-wirefilter", "coturn", "janus", "caddy", "pulseaudio")
 SIDE_BY_SIDE = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")
 WEB = ROOT / "tests" / "web"
 

@@ -17,6 +17,7 @@ from visavis.scene.ink.files import save_ink
 from visavis.scene.ink.stroke import BOARD, Ink, Stroke
 
 from .camera import Setup, measure, settle, spread
+from .proxy import walled_room
 
 SIZE, SCROLL_PX_S = (1920, 1080), 400
 LOSS = "numgen random mod 100 < 5"
@@ -55,10 +56,10 @@ class Bed:
     def __init__(self, setup: Setup, network: Network, route: str, narrow: bool, *options: object) -> None:
         self._setup, self._network, self._narrow = setup, network, narrow
         server = network.machine()
-        here = network.machine() if route == "forwarder" else server
+        here = network.machine() if route in ("forwarder", "proxy") else server
         self.desktop, options = PaintedDesktop(here), (*options, *setup.tracking())
-        if route == "forwarder":  # between two guests
-            host(server, "--headless")
+        if here is not server:  # between two guests
+            walled_room(server) if route == "proxy" else host(server, "--headless")
             self.sharer = join(here, "sharer", *options, **self.desktop.environment)
         else:
             sfu = ("--sfu", JANUS_URL) if route == "Janus" and janus(server) else ()

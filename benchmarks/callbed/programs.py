@@ -113,3 +113,23 @@ def janus(machine: Machine) -> psutil.Process:
     process = machine.start("janus", "-F", SERVERS / "janus")
     wait_for(lambda: machine.listens(8188), "Janus")
     return psutil.Process(process.pid)
+
+
+def caddy(machine: Machine) -> None:
+    """Start it with the shipped site, under a certificate of its own making, and with a log of every request."""
+    folder = machine.network.folder
+    site = (SERVERS / "Caddyfile").read_text().replace("meet.example.com {", f"{machine.address} {{\nlog")
+    (file := folder / "Caddyfile").write_text(f"{{\nadmin off\nlocal_certs\nskip_install_trust\n}}\n{site}")
+    homes = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(folder))
+    machine.start("caddy", "run", "--config", file, log=(log := folder / "caddy.log"), **homes)
+    wait_for(lambda: "certificate obtained successfully" in log.read_text() and machine.listens(443), "Caddy")
+
+
+def standing_room(machine: Machine, *options: object, name: str = "host") -> Program:
+    """The host of docs/calls.md's recipe. `join` then finds its link."""
+    folder = machine.network.folder
+    recipe = "--headless", "--address", "127.0.0.1", "--port", 7460, "--public-url", f"https://{machine.address}"
+    files = "--room", folder / "team.room", "--link-file", folder / "invite"
+    program = Program(machine, name, "visavis.runtime", "host", *recipe, *files, *options)
+    program.hears("The room is open")
+    return program

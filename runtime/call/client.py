@@ -26,7 +26,7 @@ from ..net.addresses import is_loopback
 from ..net.callback import CallbackListener
 from ..net.chat import ChatLog
 from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChannel, WrongHost, dial
-from ..net.invite import Invite
+from ..net.invite import Invite, RoomLink
 from ..net.link import Routes
 from ..net.lobby import RETURN_S
 from ..net.messages import Message, Piece, Profile, describe_change, describe_refusal
@@ -39,7 +39,7 @@ CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
 PING_S, WATCH_S = 1.0, 0.2
 STALE_S = 20.0  # an outage this long is near to closing the links, which ICE does at 30 s
 KEPT_LOOKS = 8  # of those who have left, since they may come back
-REDIAL_S = 0.1
+REDIAL_S, PROXY_REDIAL_S = 0.1, 0.5  # a proxy answers each attempt, and may ban those who make too many
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
 PATIENCES_S = (0.5,) * 7 + (1.5,)
 
@@ -136,7 +136,7 @@ class Media(Protocol):
     def loss(self) -> float:
         """The share of what is sent that seems to be lost."""
 
-    def take(self, message: m.Signal | m.Voices) -> None: ...
+    def take(self, message: m.Signal | m.Voices | m.Datagram) -> None: ...
 
     def send_face(self, packet: bytes, speaking: bool) -> None: ...
 
@@ -186,6 +186,10 @@ class Client:
         if self._channel:
             self._channel.send(message)
 
+    def offer(self, datagram: m.Datagram) -> None:
+        if self._channel and self.connected_s:
+            self._channel.offer(datagram)
+
     def set_status(self, status: m.Status) -> None:
         if status != self.status:
             self.status = status
@@ -209,7 +213,7 @@ class Client:
         except OSError as error:
             cause = "no answer" if isinstance(error, TimeoutError) else error.strerror or "the connection broke"
             cause = "no such machine" if isinstance(error, socket.gaierror) else cause
-            advice = "The call may be over. A host behind a router needs --map-port; see docs/calls.md."
+            advice = "The call may be over. A host behind a router needs --map-port or --tunnel; see docs/calls.md."
             raise VisavisError(f"{self._invite.place}: cannot reach the host: {cause}\n{advice}") from error
         self.background.start(self._stay(channel))
         self.background.start(self._ping())
@@ -239,6 +243,7 @@ class Client:
         if self._listener:
             self._listener.close()
         self._invite, self._listener, self._moved_to = invite, CallbackListener(channel.local_address), None
+        self._stale |= self.routes.ends[0] not in ("", channel.local_address)  # behind a proxy, the host cannot tell
         channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale, self._listener.callback))
         self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
         self.routes.ends = channel.local_address, channel.remote_address
@@ -259,7 +264,7 @@ class Client:
     async def _return(self) -> ReliableChannel:
         self._channel, self.connected_s, lost_s = None, None, perf_counter()
         for patience_s in takewhile(lambda _: perf_counter() < lost_s + RETURN_S, cycle(PATIENCES_S)):
-            await asyncio.sleep(REDIAL_S)
+            await asyncio.sleep(PROXY_REDIAL_S if self._stale and isinstance(self._invite, RoomLink) else REDIAL_S)
             self._stale |= perf_counter() > lost_s + STALE_S
             try:
                 return await self._greet(patience_s)
@@ -290,6 +295,8 @@ class Client:
                 self._ink.take(message)
         except m.Refused:
             raise VisavisError(f"{self._invite.place}: the host sent something that cannot be read") from None
+        if isinstance(message, m.Relayed) and self._channel:
+            self._channel.account(message)
         match message:
             case m.Refusal("ended"):
                 if not self.ended:
@@ -305,11 +312,12 @@ class Client:
                 self._waited = True
             case m.Mute():
                 self.on_mute()
-            case m.Servers(servers, local, forwarder, direct):
+            case m.Servers(servers, local, forwarder, direct, forwarder_at):
                 if direct and not self.routes.direct:
                     self.say("The host links guests directly, so the others can see your IP address.")
                 routes = self.routes
                 routes.servers, routes.local, routes.forwarder, routes.direct = servers, local, forwarder, direct
+                routes.ends = routes.ends[0], forwarder_at or routes.ends[1]
             case m.Pong(sent_s, room_s):
                 jumps = self.clock.jumps
                 self.clock.exchange(sent_s, room_s, perf_counter())
@@ -319,7 +327,7 @@ class Client:
                     self.send(m.Ping(perf_counter()))
             case m.Roster():
                 self._seat(message)
-            case m.Signal() | m.Voices() if self.media:
+            case m.Signal() | m.Voices() | m.Datagram() if self.media:
                 self.media.take(message)
             case m.Chat() if chat := self.chat.take(message):
                 self.on_chat(chat)

@@ -1,17 +1,22 @@
-"""Carries face and voice: a link to each of the others in a small room, or one up to an SFU and one down."""
+"""Carries face and voice: a link to each of the others in a small room, or one up to an SFU and one down.
+
+While a link is being made, and wherever none can be, they go through the host's own connection instead.
+"""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import count
 from time import perf_counter
+from weakref import WeakKeyDictionary
 
 from aiortc import RTCDataChannel
 
 from ...scene.presence import FACE_PACKET_BYTES
 from ..net.connection import SILENCE_S
 from ..net.link import CONNECT_S, SCREEN_PAYLOAD_TYPE, Link, Seal
-from ..net.messages import DOWN, MESH_SEATS, UP, Listen, Signal, Voices, describe_no_link
+from ..net.messages import DOWN, MESH_SEATS, UP, Datagram, Kind, Listen, Signal, Voices, describe_no_link
 from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, FACE, SCREEN, VOICE, Peer, read_face, write_face
 from ..net.timing import LOSSY, REPEAT_S, Loss, RateLimiter
 from ..net.voice import write_voice
@@ -23,7 +28,8 @@ WATCH_S = 0.05
 RETRY_S = 1.0
 SILENT_FACE_S = 0.09  # every third frame of thirty
 OUTAGE_S = 1.0
-_WHOM = "the SFU, whose UDP ports must be open"
+DEAF_S = 0.4  # even a resting face comes ten times a second
+_WHOM = "the SFU, whose ports must be open"
 
 
 class Dialler:
@@ -62,12 +68,43 @@ class Dialler:
         return True
 
 
-async def watch(link: Link, silent_s: Callable[[], float], excused: Callable[[], bool]) -> None:
+async def watch(link: Link, excused: Callable[[], bool]) -> None:
     """Return when `link` has closed, or has been silent for too long with no outage to explain it."""
     excused_s = perf_counter()
-    while link.alive and min(silent_s(), perf_counter() - excused_s) < DEAD_S:
+    while link.alive and perf_counter() < max(link.heard_s, excused_s) + DEAD_S:
         await asyncio.sleep(5 * WATCH_S)
         excused_s = perf_counter() if excused() else excused_s
+
+
+class Fallback:
+    """Sends through the host to the peers whom this end does not hear by UDP, and to those who say that of it."""
+
+    def __init__(self, client: Client, deaf_to: Callable[[Peer], bool]) -> None:
+        self._client, self._deaf_to = client, deaf_to
+        self._asked_s = WeakKeyDictionary[Peer, float]()
+
+    def send(self, kind: Kind, data: bytes) -> None:
+        now_s, groups = perf_counter(), defaultdict[bool, list[int]](list)
+        for number, peer in self._client.peers.items():
+            deaf = self._deaf_to(peer)
+            if (deaf or now_s < self._asked_s.get(peer, 0)) and not (peer.member.away or peer.flooding):
+                groups[deaf].append(number)
+        for deaf, numbers in groups.items():
+            self._client.offer(Datagram(kind, data, tuple(numbers), deaf))
+
+    def send_face(self, packet: bytes) -> None:
+        self.send("face", write_face(0, 0, packet))  # TCP loses none, so they need no numbers
+
+    def take(self, datagram: Datagram) -> None:
+        if not (peer := self._client.peers.get(datagram.peers[0])) or peer.flooding:
+            return
+        peer.relayed += 1
+        if datagram.deaf:
+            self._asked_s[peer] = perf_counter() + DEAF_S
+        if datagram.kind == "screen":
+            self._client.on_screen(peer, datagram.data)
+        else:
+            (peer.take_face if datagram.kind == "face" else peer.take_voice)(datagram.data, self._client.now_s())
 
 
 class MeshMedia:
@@ -75,29 +112,35 @@ class MeshMedia:
         self._client, self._dialler = client, Dialler(client)
         self._offers: dict[int, Signal] = {}
         self._senders: dict[Peer, tuple[Link, Callable[[bytes], None]]] = {}
+        self._fallback = Fallback(client, self._deaf_to)
 
     @property
     def loss(self) -> float:
         return max((peer.far_loss for peer in self._client.peers.values()), default=0)
 
-    def take(self, message: Signal | Voices) -> None:
-        if isinstance(message, Signal) and message.peer in self._client.peers:
+    def take(self, message: Signal | Voices | Datagram) -> None:
+        if isinstance(message, Datagram):
+            self._fallback.take(message)
+        elif isinstance(message, Signal) and message.peer in self._client.peers:
             if message.peer > self._client.number:
                 self._offers[message.peer] = message
             else:
                 self._dialler.take(message)
 
     def send_face(self, packet: bytes, speaking: bool) -> None:
+        self._fallback.send_face(packet)
         for peer, (_, send) in self._senders.items():
             send(packet)
             if peer.far_loss > LOSSY:
                 asyncio.get_running_loop().call_later(REPEAT_S, send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
+        self._fallback.send("voice", write_voice(time_s, frame))
         for link, _ in self._senders.values():
             self._client.background.start(link.send_rtp(time_s, write_voice(time_s, frame)))
 
     async def send_screen(self, datagram: bytes) -> None:
+        self._fallback.send("screen", datagram)
         for link, _ in list(self._senders.values()):
             await link.send_rtp(self._client.now_s(), datagram, SCREEN_PAYLOAD_TYPE)
 
@@ -111,6 +154,9 @@ class MeshMedia:
             for peer in client.peers.values() - tasks.keys():
                 tasks[peer] = client.background.start(self._keep(peer))
             await asyncio.sleep(WATCH_S)
+
+    def _deaf_to(self, peer: Peer) -> bool:
+        return peer not in self._senders or perf_counter() > self._senders[peer][0].heard_s + DEAF_S
 
     async def _keep(self, peer: Peer) -> None:
         """Hold a link to `peer` for as long as they are in the call and do not flood it."""
@@ -148,9 +194,7 @@ class MeshMedia:
         try:
             if await self._dialler.connect(link, peer.member.number, peer.member.profile.name, offer):
                 self._senders[peer] = link, send
-                await watch(
-                    link, lambda: client.now_s() - peer.heard_s, lambda: peer.member.away or not client.connected_s
-                )
+                await watch(link, lambda: peer.member.away or not client.connected_s)
         finally:
             self._senders.pop(peer, None)
             peer.flooding |= link.flooded
@@ -165,15 +209,19 @@ class SfuMedia:
         self._up: tuple[Link, Callable[[bytes], None]] | None = None
         self._voices: dict[int, int] = {}
         self._channels: dict[int, tuple[RTCDataChannel, Peer, Seal]] = {}
-        self._sent_s = self._echoed_s = 0.0
+        self._sent_s, self._echoed_s = 0.0, perf_counter()
+        # Later than in a mesh, since the whole of a large room would turn to the host.
+        self._fallback = Fallback(client, lambda _: listening and perf_counter() > self._echoed_s + OUTAGE_S)
 
     @property
     def loss(self) -> float:
         """The share of our own face packets that are lost on the way to the SFU and back."""
         return self._loss.share
 
-    def take(self, message: Signal | Voices) -> None:
-        if isinstance(message, Voices):
+    def take(self, message: Signal | Voices | Datagram) -> None:
+        if isinstance(message, Datagram):
+            self._fallback.take(message)
+        elif isinstance(message, Voices):
             self._voices = message.members
         else:
             self._dialler.take(message)
@@ -183,15 +231,19 @@ class SfuMedia:
         if not (thinned and perf_counter() < self._sent_s + SILENT_FACE_S):
             self._sent_s = perf_counter()
             self._send(packet)
+            self._fallback.send_face(packet)
             if self.loss > LOSSY and not thinned:
                 asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
+        if speaking:
+            self._fallback.send("voice", write_voice(time_s, frame))
         if self._up and speaking:
             sealed = self._seal.close(VOICE, write_voice(time_s, frame))
             self._client.background.start(self._up[0].send_rtp(time_s, sealed))
 
     async def send_screen(self, datagram: bytes) -> None:
+        self._fallback.send("screen", datagram)
         if self._up:  # as voice, which Janus relays without reading
             await self._up[0].send_rtp(self._client.now_s(), self._seal.close(SCREEN, datagram))
 

@@ -85,6 +85,7 @@ def _facts(record: _PeerRecord) -> dict[str, Any]:
         "concealed_voice_frames": peer.voice.concealed,
         "voice_bytes": peer.voice_bytes,
         "refused_packets": peer.refused,
+        "relayed_packets": peer.relayed,
         "loss": round(peer.loss.share, 3),
         "longest_freeze_ms": round(1000 * record.freeze_s, 1),
         "avatar_after_s": record.avatar_after_s,

@@ -70,10 +70,12 @@ def new_parser() -> ArgumentParser:
     view = _command(commands, "view", "show avatars and play recordings, side by side", "commands:view")
     view.add_argument("files", nargs="*", metavar="FILE", help="avatars, .rec, .bvh or ink files; with none, a board")
 
-    host = _command(commands, "host", "start a call, and print its invite", "calls:host")
+    host = _command(commands, "host", "start a call, and print its link", "calls:host")
     host.epilog = "With --headless and neither AVATAR nor --source, it only keeps the room, as on a server."
     join = _command(commands, "join", "join a call", "calls:join")
-    join.add_argument("invite", metavar="INVITE", help="the invite, a file that holds it, or - to read it from input")
+    join.add_argument(
+        "invite", metavar="INVITE", help="the link or invite, a file that holds it, or - for standard input"
+    )
     for calling in (host, join):
         _add_driving(calling, '; or "demo", or "none"')
         _add_manner(calling)
@@ -165,6 +167,9 @@ def _add_manner(parser: ArgumentParser) -> None:
 def _add_hosting(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("hosting").add_argument
     add("--invite-file", metavar="FILE", help="also save the invite, readable only by you")
+    add("--link-file", metavar="FILE", help="likewise the link, which browsers open too")
+    add("--public-url", metavar="URL", help="the HTTPS address of a reverse proxy in front of this host")
+    add("--tunnel", action="store_true", help="get such an address by running your cloudflared")
     add("--room", metavar="FILE", help="keep the invite and the board here, for next time or a restart")
     add("--waiting-room", action="store_true", help="hold guests until you admit them")
     add("--address", help="the name or address that guests dial (default: this machine's on the LAN)")

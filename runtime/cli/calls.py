@@ -10,6 +10,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,7 @@ class Console:
                 "unlock": self._setter(host, "locked", False, "The room is unlocked."),
                 "admit": lambda number: host.admit(_number(f"admit {_GUEST}", number)),
                 "remove": lambda number: self._remove(host, _number(f"remove {_GUEST}", number)),
+                "link": lambda _: _print_link(host),
                 "invite": lambda _: print(host.invite, flush=True),
             }
         return actions | {"quit": self._quit}
@@ -142,7 +144,7 @@ class Console:
     def _remove(self, host: Host, number: int) -> None:
         before = host.invite
         host.remove(number)
-        replaced = "They are removed, and the old invite no longer works. `invite` shows the new one."
+        replaced = "They are removed, and the old link no longer works. `link` shows the new one."
         self._say("They are turned away." if host.invite == before else replaced)
 
     def _who(self, _: str) -> None:
@@ -193,7 +195,7 @@ def host(given: Namespace) -> None:
     console, room.on_notice, ending = Console(room, None, threading.Event(), _tell), _tell, False
     try:
         if alone:
-            _announce(room, secretly=hosting.invite_file is not None and not sys.stdout.isatty())
+            _announce(room, secretly=bool(_invite_files(hosting)))
             console.listen()
             _serve(room, options, console.stop)
         else:
@@ -217,22 +219,38 @@ def join(given: Namespace) -> None:
 
 
 def _check_files(hosting: Hosting, options: Options) -> None:
-    invite, room = (None if name is None else Path(name) for name in (hosting.invite_file, hosting.room))
-    if invite or room:
-        check_destinations([*options.destinations, *filter(None, (invite, room))], [])
-    if invite and invite.exists() and invite.stat().st_size:
-        try:
-            Invite.read(invite)
-        except VisavisError:
-            raise VisavisError(f"{invite}: holds something other than an invite; it would be overwritten") from None
+    invites = _invite_files(hosting)
+    if files := invites + [Path(name) for name in [hosting.room] if name is not None]:
+        check_destinations([*options.destinations, *files], [])
+    for file in invites:
+        if file.exists() and file.stat().st_size:
+            try:
+                Invite.read(file)
+            except VisavisError:
+                raise VisavisError(f"{file}: holds something other than an invite; it would be overwritten") from None
+
+
+def _invite_files(hosting: Hosting) -> list[Path]:
+    return [Path(name) for name in (hosting.link_file, hosting.invite_file) if name is not None]
 
 
 def _announce(room: Host, secretly: bool) -> None:
-    """Say that the room is open. If `secretly`, leave the invite out, since a server's output is a log."""
-    saved = f" It is saved in {room.hosting.invite_file}." * (room.hosting.invite_file is not None)
-    if not secretly:
-        print(room.invite, flush=True)
-    say(f"The room is open at {room.invite.place}. Whoever has the invite can `visavis join` it.{saved}")
+    """Say that the room is open. If `secretly`, only a terminal gets the link, since a server's output is a log."""
+    saved = f" It is saved in {' and '.join(map(str, files))}." if (files := _invite_files(room.hosting)) else ""
+    if sys.stdout.isatty() or (room.hosting.proxied and not secretly):
+        _print_link(room)
+    elif not secretly:
+        print(room.invite, flush=True)  # which a script may be waiting for
+    say(f"The room is open at {room.link.place}. Whoever has the link can open it, or `visavis join` it.{saved}")
+
+
+def _print_link(room: Host) -> None:
+    if sys.stdout.isatty() and sys.stdout.encoding.lower().startswith("utf"):
+        rows = room.link.qr_code()
+        for upper, lower in zip_longest(rows[::2], rows[1::2], fillvalue=bytes(len(rows))):
+            blocks = "".join(" ▄▀█"[2 * above + below] for above, below in zip(upper, lower, strict=True))
+            print(f"\x1b[30;107m{blocks}\x1b[0m")  # black on white, whatever the terminal's colours
+    print(room.link, flush=True)
 
 
 def _open(room: Host | str, given: Namespace, options: Options) -> "Call":

@@ -91,7 +91,7 @@ def listen(hosting: Hosting) -> socket.socket:
         raise VisavisError(f"port {port}: cannot listen: {str(error.strerror).partition(' (')[0]}") from error
 
 
-def ice_servers(hosting: Hosting, number: int, forwarder: int = 0) -> Servers:
+def ice_servers(hosting: Hosting, number: int, forwarder: int = 0, forwarder_at: str = "") -> Servers:
     """The STUN and TURN servers for a guest, with a TURN login that expires (draft-uberti-behave-turn-rest)."""
     servers = [IceServer(hosting.stun)] if hosting.stun else []
     if hosting.turn:
@@ -101,14 +101,19 @@ def ice_servers(hosting: Hosting, number: int, forwarder: int = 0) -> Servers:
         else:
             user, _, password = str(hosting.turn_login).partition(":")
         servers.append(IceServer(hosting.turn, user, password))
-    alone = is_loopback(hosting.address or "")  # only this machine can join
+    alone = _is_alone(hosting)
     direct = not hosting.sfu and (hosting.direct or (alone and bool(servers) and not hosting.turn))
-    return Servers(tuple(servers), alone and not (servers or hosting.sfu), forwarder, direct)
+    return Servers(tuple(servers), alone and not (servers or hosting.sfu), forwarder, direct, forwarder_at)
 
 
 def needs_forwarder(hosting: Hosting) -> bool:
     """Whether guests on other machines have nothing else that would hide their addresses from each other."""
-    return not (hosting.turn or hosting.sfu or hosting.direct or is_loopback(hosting.address or ""))
+    return not (hosting.turn or hosting.sfu or hosting.direct or _is_alone(hosting))
+
+
+def _is_alone(hosting: Hosting) -> bool:
+    """Whether only this machine can join."""
+    return is_loopback(hosting.address or "") and not hosting.proxied
 
 
 def _search(inner_address: str) -> Iterator[str]:

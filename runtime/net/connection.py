@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import hashlib
+import ipaddress
 import logging
 import secrets
 import socket
@@ -10,9 +11,11 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from time import perf_counter
 from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 from cryptography import x509
@@ -20,11 +23,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from websockets.asyncio.client import connect
 from websockets.asyncio.connection import Connection, broadcast
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, ProxyError, WebSocketException
 from websockets.frames import CloseCode
 
-from .invite import Invite
-from .messages import MAX_MESSAGE_BYTES, Message, Refused
+from .invite import Invite, RoomLink
+from .messages import MAX_MESSAGE_BYTES, Datagram, Message, Receipt, Refused
+from .timing import RECEIPT_S, Backlog
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
@@ -32,6 +36,8 @@ _log = logging.getLogger("visavis.call")
 SILENCE_S = 4.0  # guests ping every second
 OPENING_S = 8.0
 MAX_BACKLOG_BYTES = 4 * 2**20
+PATIENCE_S = {"screen": 0.05, "face": 0.1, "voice": 0.2}  # so that a thin path gives them up in this order
+NESTED_PATH = "/call"
 _PEM, _PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 
 _UNHEARD = logging.Logger("visavis.wire")  # outside the hierarchy: the library's debug log holds every message
@@ -102,9 +108,41 @@ class WrongHost(Exception):
     """The certificate is not the one that the invite names."""
 
 
+class InnerTls:
+    """TLS inside a WebSocket, whose own may end at a proxy. The messages in it are framed by their lengths."""
+
+    def __init__(self, context: ssl.SSLContext, longest: int) -> None:
+        self._incoming, self._outgoing, self._plain = ssl.MemoryBIO(), ssl.MemoryBIO(), bytearray()
+        self.tls = context.wrap_bio(self._incoming, self._outgoing, context.protocol == ssl.PROTOCOL_TLS_SERVER)
+        self._longest = longest
+
+    def encrypt(self, message: bytes) -> bytes:
+        self.tls.write(len(message).to_bytes(4) + message)
+        return self._outgoing.read()
+
+    def feed(self, records: bytes) -> bytes:
+        """Take what has arrived, and return any answer that the handshake needs. Raises SSLError."""
+        self._incoming.write(records)
+        with suppress(ssl.SSLWantReadError):
+            while data := self.tls.read(2**14):
+                self._plain += data
+            raise ssl.SSLEOFError
+        return self._outgoing.read()
+
+    def message(self) -> bytes | None:
+        """The next message, if all of it has come."""
+        if (size := int.from_bytes(self._plain[:4])) > self._longest:
+            raise Refused("malformed")
+        if len(self._plain) < 4 + size:
+            return None
+        message, self._plain = bytes(self._plain[4 : 4 + size]), self._plain[4 + size :]
+        return message
+
+
 class ReliableChannel:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, inner: InnerTls | None = None) -> None:
+        self._connection, self.inner = connection, inner
+        self._backlog, self._received, self._receipt_due = Backlog(), 0, False
         self.local_address: str = (connection.local_address or ("",))[0]
         self._remote = connection.remote_address or ("", 0)
         self.remote_address: str = self._remote[0]
@@ -112,7 +150,7 @@ class ReliableChannel:
     @property
     def rerouted(self) -> bool:
         """Whether this machine would now reach the other end from another address. Nothing is sent."""
-        family = socket.AF_INET6 if ":" in self.remote_address else socket.AF_INET
+        family = socket.AF_INET6 if ":" in self._remote[0] else socket.AF_INET
         with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.connect(self._remote)
             return bool(probe.getsockname()[0] != self.local_address)
@@ -120,17 +158,44 @@ class ReliableChannel:
 
     def send(self, message: Message) -> None:
         """Queue a message without waiting. A reader that falls too far behind is disconnected."""
-        if self._connection.transport.is_closing():
-            return
-        broadcast([self._connection], msgspec.msgpack.encode(message))
-        if self._connection.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
+        data = msgspec.msgpack.encode(message)
+        try:
+            self._write(self.inner.encrypt(data) if self.inner else data)
+        except ssl.SSLError:  # its handshake never ended
             self.abort()
+
+    def offer(self, datagram: Datagram) -> None:
+        """Send a datagram, or drop it if it would wait so long as to be stale."""
+        if self._backlog.admits(PATIENCE_S[datagram.kind], perf_counter()):
+            self.send(datagram)
+
+    def account(self, message: Datagram | Receipt) -> None:
+        """Note one of these that has arrived."""
+        if isinstance(message, Receipt):
+            return self._backlog.confirm(message.count, perf_counter())
+        self._received += 1
+        if not self._receipt_due:
+            self._receipt_due = True
+            asyncio.get_running_loop().call_later(RECEIPT_S, self._send_receipt)
+
+    async def certificate(self) -> bytes:
+        """The host's, once it has proved that it has the key."""
+        if not self.inner:
+            return bytes(self._connection.transport.get_extra_info("ssl_object").getpeercert(binary_form=True))
+        self._write(self.inner.feed(b""))
+        while not self.inner.tls.version():
+            await self._feed(self.inner)
+        return self.inner.tls.getpeercert(binary_form=True) or b""
 
     async def receive(self, patience_s: float = SILENCE_S) -> bytes | str:
         try:
             async with asyncio.timeout(patience_s):
-                return await self._connection.recv()
-        except TimeoutError as error:
+                if not self.inner:
+                    return await self._connection.recv()
+                while (message := self.inner.message()) is None:
+                    await self._feed(self.inner)
+                return message
+        except (TimeoutError, ssl.SSLError) as error:
             raise ConnectionError from error
         except ConnectionClosed as error:
             if error.sent and error.sent.code == CloseCode.MESSAGE_TOO_BIG and not error.rcvd_then_sent:
@@ -147,32 +212,73 @@ class ReliableChannel:
     def abort(self) -> None:
         self._connection.transport.abort()
 
+    async def _feed(self, inner: InnerTls) -> None:
+        if isinstance(records := await self._connection.recv(), str):
+            raise ConnectionError
+        self._write(inner.feed(records))
+
+    def _write(self, data: bytes) -> None:
+        if data and not self._connection.transport.is_closing():
+            broadcast([self._connection], data)
+            if self._connection.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
+                self.abort()
+
+    def _send_receipt(self) -> None:
+        self._receipt_due = False
+        self.send(Receipt(self._received))
+
+
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc  # a guest contacts only the host that the invite names
+
 
 async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
     """Connect, and check who answered before anything is sent. Raises OSError or WrongHost."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the fingerprint stands in for an authority
+    inner = (
+        InnerTls(_client_context(ssl.TLSVersion.TLSv1_3), MAX_MESSAGE_BYTES) if isinstance(invite, RoomLink) else None
+    )
+    way: dict[str, Any] = {"proxy": _web_proxy(invite.address) if inner else None}
     try:
-        # Given a socket, the library follows no redirect and uses no proxy.
-        plain = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), patience_s)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection = await connect(
-            f"wss://{invite.place}",
-            sock=plain,
-            ssl=context,
+        if not way["proxy"]:
+            way["sock"] = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), patience_s)
+            way["sock"].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection = await _Connect(
+            f"wss://{invite.place}{NESTED_PATH if inner else '/'}",
+            ssl=_client_context(ssl.TLSVersion.TLSv1_2 if inner else ssl.TLSVersion.TLSv1_3),
             user_agent_header=None,
             open_timeout=OPENING_S,
-            max_size=MAX_MESSAGE_BYTES,
-            **SOCKET_OPTIONS,
+            max_size=MAX_MESSAGE_BYTES + 1024,
+            **way | SOCKET_OPTIONS,
         )
+        with ExitStack() as failing:
+            failing.callback(connection.transport.abort)
+            channel = ReliableChannel(connection, inner)
+            if hashlib.sha256(await asyncio.wait_for(channel.certificate(), OPENING_S)).digest() != invite.fingerprint:
+                raise WrongHost
+            failing.pop_all()
+    except (ProxyError, InvalidProxy, ImportError) as error:  # SOCKS needs a package that is not installed
+        raise ConnectionError(0, "this machine's web proxy (HTTPS_PROXY) does not lead there") from error
     except (WebSocketException, ValueError, EOFError, ssl.SSLError) as error:
         raise ConnectionError(0, "no Visavis host answers there") from error
-    certificate = connection.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
-    if hashlib.sha256(certificate).digest() != invite.fingerprint:
-        connection.transport.abort()
-        raise WrongHost
-    return ReliableChannel(connection)
+    channel.remote_address = "" if way["proxy"] else channel.remote_address
+    return channel
+
+
+def _client_context(oldest: ssl.TLSVersion) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = oldest
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # the fingerprint stands in for an authority
+    return context
+
+
+def _web_proxy(address: str) -> str | None:
+    """The system's proxy for HTTPS, unless the address is on a private network."""
+    with suppress(ValueError):
+        if ipaddress.ip_address(address).is_private:
+            return None
+    proxy = None if address == "localhost" or proxy_bypass(address) else getproxies().get("https")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def new_identity() -> bytes:

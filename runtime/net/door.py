@@ -1,8 +1,16 @@
-"""The host's one TCP port. It takes TLS, or plain HTTP from a reverse proxy, and serves calls and a `Site`."""
+"""The host's one TCP port. It takes TLS, or plain HTTP from a reverse proxy, and serves calls and a `Site`.
+
+A `Tunnel` gives it a public address.
+"""
 
 import asyncio
+import re
+import shutil
 import socket
 import ssl
+import subprocess
+import sys
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,12 +21,28 @@ from typing import Any, Protocol
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.http11 import Request, Response
 
+from ...scene.errors import VisavisError
 from .addresses import is_loopback
-from .connection import OPENING_S, SOCKET_OPTIONS, ReliableChannel
+from .connection import NESTED_PATH, OPENING_S, SOCKET_OPTIONS, InnerTls, ReliableChannel
 from .messages import MAX_PIECE_BYTES
 
+LONGEST_MESSAGE = MAX_PIECE_BYTES + 1024
 STALL_S = 30.0  # for each piece of a download
+TUNNEL_S = 45.0
 _TLS_HANDSHAKE = b"\x16"
+_TUNNEL_URL = re.compile(r"\| +(https://[a-z0-9-]+\.trycloudflare\.com) ")  # in a box, unlike the other addresses
+_TUNNEL_READY = re.compile(r"\b[Rr]egistered\b")
+_GET_CLOUDFLARED = (
+    "Get it by `brew install cloudflared`, `winget install Cloudflare.cloudflared`, "
+    "or from github.com/cloudflare/cloudflared/releases."
+)
+# Runs a program until its own input closes, so that no tunnel outlives a host that has crashed.
+_MINDER = """
+import os, subprocess, sys, threading
+child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+threading.Thread(target=lambda: (os.read(0, 1), child.kill()), daemon=True).start()
+child.wait()
+"""
 
 
 class Site(Protocol):
@@ -49,7 +73,7 @@ class Door:
             process_request=self._answer,
             server_header=None,
             open_timeout=None,  # it would cut a long download short; `_greet` has the limit
-            max_size=MAX_PIECE_BYTES + 1024,
+            max_size=LONGEST_MESSAGE,
             **SOCKET_OPTIONS,
         )
 
@@ -94,9 +118,48 @@ class Door:
 
     async def _serve(self, visit: ServerConnection) -> None:
         if _is_call(visit):
-            await self._attend(ReliableChannel(visit))
+            nested = visit.request and visit.request.path == NESTED_PATH
+            await self._attend(ReliableChannel(visit, InnerTls(self._context, LONGEST_MESSAGE) if nested else None))
         elif self.site:
             await self.site.attend(visit)
+
+
+class Tunnel:
+    """The user's `cloudflared`, which leads a new public address to a port here. It is ready once it is made."""
+
+    def __init__(self, place: str, on_lost: Callable[[], object]) -> None:
+        if not (program := shutil.which("cloudflared")):
+            raise VisavisError(f"a tunnel needs the program cloudflared, which is not installed\n{_GET_CLOUDFLARED}")
+        self.url, self._on_lost, self._said = "", on_lost, ""
+        self._settled, self._open = threading.Event(), False
+        command = sys.executable, "-I", "-c", _MINDER, program, "tunnel", "--no-autoupdate", "--url", f"http://{place}"
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
+        )
+        threading.Thread(target=self._read, name="tunnel", daemon=True).start()
+        if not (self._settled.wait(TUNNEL_S) and self._open):
+            self.close()
+            raise VisavisError(f"cloudflared made no tunnel\nIts last words: {self._said or 'none'}")
+
+    def close(self) -> None:
+        self._open = False
+        if self._child.stdin:
+            self._child.stdin.close()
+        self._child.wait()
+
+    def _read(self) -> None:
+        for data in self._child.stdout or ():
+            line = data.decode(errors="replace")
+            self._said = "".join(filter(str.isprintable, line))[-200:] or self._said
+            if not self.url and (found := _TUNNEL_URL.search(line)):
+                self.url = found[1]
+            elif self.url and not self._settled.is_set() and _TUNNEL_READY.search(line):
+                self._open = True
+                self._settled.set()
+        self._settled.set()
+        if self._open:
+            self._on_lost()
 
 
 class _Visit(ServerConnection):
@@ -132,8 +195,8 @@ def _has_tls(visit: ServerConnection) -> bool:
 
 
 def _is_call(visit: ServerConnection) -> bool:
-    request = visit.request
-    return bool(request and "Upgrade" in request.headers and request.path == "/" and _has_tls(visit))
+    path = visit.request.path if visit.request and "Upgrade" in visit.request.headers else ""
+    return path == NESTED_PATH or (path == "/" and _has_tls(visit))
 
 
 async def _deliver(visit: ServerConnection, response: Response) -> None:

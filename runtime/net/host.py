@@ -16,7 +16,7 @@ from ..paths import real_path
 from . import messages as m
 from .addresses import Router, is_loopback, is_own, lan_address, listen, needs_forwarder
 from .connection import EventLoopThread, new_identity, server_context
-from .door import Door, Site
+from .door import Door, Site, Tunnel
 from .forwarder import Forwarder
 from .invite import Hosting, Invite, RoomLink, public_place
 from .messages import Member
@@ -40,6 +40,7 @@ class Host:
         self._closing, self._public_url = asyncio.Event(), hosting.public_url
         self._saving: asyncio.Task[None] | None = None
         with ExitStack() as opened:
+            last = opened.enter_context(ExitStack())  # a tunnel must still carry the news that the call has ended
             listener = opened.enter_context(
                 listen(replace(hosting, port=hosting.port or saved.port) if saved else hosting)
             )
@@ -60,7 +61,10 @@ class Host:
             fingerprint = self._background.wait(self._open(listener, saved, ink))
             opened.callback(lambda: self._background.wait(self._end()))
             self._background.wait(self._start_saving())
-            self._publish(Invite(address, port, self._lobby.secret, fingerprint))
+            self.invite = Invite(address, port, self._lobby.secret, fingerprint)
+            if hosting.tunnel:
+                self._public_url = last.enter_context(closing(Tunnel(self.own_invite.place, self._lose_tunnel))).url
+            self._publish(self.invite)
             if not is_loopback(hosting.address or ""):
                 self._background.soon(lambda: self._background.start(self._follow_address()))
             self._opened = opened.pop_all()
@@ -144,8 +148,15 @@ class Host:
 
     def _publish(self, invite: Invite) -> None:
         self.invite = invite
-        if self.hosting.invite_file is not None:
-            invite.save(real_path(Path(self.hosting.invite_file)))
+        if self.hosting.tunnel:  # no UDP passes through one
+            self._server.forwarder_at = self.router.outer_address if self.router else lan_address()
+        for each, name in ((invite, self.hosting.invite_file), (self.link, self.hosting.link_file)):
+            if name is not None:
+                each.save(real_path(Path(name)))
+
+    def _lose_tunnel(self) -> None:
+        self._public_url = None
+        self.on_notice("The tunnel has closed, so only this network can reach the room. Host again for a new link.")
 
     async def _open(self, listener: socket.socket, saved: SavedRoom | None, ink: Edits) -> bytes:
         with refusing(f"{self._file}: damaged", ValueError, TypeError, ssl.SSLError):

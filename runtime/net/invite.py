@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import segno
+
 from ...scene.errors import VisavisError, refusing
 from ...scene.storage.files import PRIVATE, write_file
 
@@ -59,7 +61,7 @@ class Invite:
 
     @staticmethod
     def read(given: "Invite | str | Path") -> "Invite":
-        """An invite from its text, from a file, or with "-" from standard input."""
+        """An invite or a link from its text, from a file, or with "-" from standard input."""
         if isinstance(given, Invite):
             return given
         if given == "-":
@@ -85,6 +87,10 @@ class RoomLink(Invite):
 
     def __str__(self) -> str:
         return f"{self.origin}/#{self.keys}"
+
+    def qr_code(self) -> list[bytes]:
+        """Its rows, with the margin that readers need. 1 is dark."""
+        return [bytes(row) for row in segno.make_qr(str(self)).matrix_iter()]
 
 
 def read_keys(text: str) -> tuple[bytes, bytes]:
@@ -112,7 +118,9 @@ class Hosting:
     address: str | None = None  # for the invite; by default this machine's on its LAN
     port: int | None = None  # by default the usual one, or any if that is taken
     invite_file: str | Path | None = None
+    link_file: str | Path | None = None
     public_url: str | None = None  # of a reverse proxy in front of the host
+    tunnel: bool = False  # run cloudflared, which gives such an address
     room: str | Path | None = None  # a file that keeps the invite and the ink
     waiting_room: bool = False
     direct: bool = False  # guests link to each other directly, and so see each other's addresses
@@ -138,6 +146,8 @@ class Hosting:
             if (value := getattr(self, name)) is not None and not re.fullmatch(form, value):
                 raise VisavisError(f"--{name}: must be {wanted}")  # the value could hold a password
         if self.public_url is not None:
+            if self.tunnel:
+                raise VisavisError("--tunnel makes an address of its own, so leave --public-url out")
             with refusing("--public-url: must be https://HOST[:PORT], with no path", ValueError):
                 public_place(self.public_url)
         if self.port is not None and not 0 <= self.port < 2**16:
@@ -147,7 +157,7 @@ class Hosting:
 
     @property
     def proxied(self) -> bool:
-        return bool(self.public_url)
+        return bool(self.public_url or self.tunnel)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

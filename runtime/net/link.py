@@ -24,7 +24,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ...scene.errors import VisavisError
 from .addresses import Router
-from .messages import MAX_CANDIDATES, Endpoint, IceServer
+from .messages import MAX_CANDIDATES, MAX_DATAGRAM_BYTES, Endpoint, IceServer
 from .timing import RateLimiter
 
 OPUS_PAYLOAD_TYPE, SCREEN_PAYLOAD_TYPE, SCTP_PORT = 111, 112, 5000
@@ -33,7 +33,6 @@ RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notic
 
 logging.getLogger("aiortc").addHandler(logging.NullHandler())  # or a peer's bad packet would print a traceback
 aioice.stun.RETRY_RTO = 0.15  # or two lost checks would cost 1.5 s; it doubles each time
-MAX_DATAGRAM_BYTES = 1000
 _COUNTER_BYTES = 6
 
 
@@ -45,7 +44,7 @@ class Routes:
     loopback: bool = False  # the host is on this machine
     local: bool = False  # and so is everyone, so no other address need be opened
     router: Router | None = None
-    ends: tuple[str, str] = "", ""  # this machine's address and the host's, in their connection
+    ends: tuple[str, str] = "", ""  # this machine's address and the forwarder's
     forwarder: int = 0  # as in `Servers`
     direct: bool = False
 
@@ -59,7 +58,7 @@ class Link:
         self.forwarder, self._hidden = routes.forwarder if hidden else 0, hidden
         self.on_voice: Callable[[int, bytes], None] = lambda source, payload: None
         self.on_screen: Callable[[bytes], None] = lambda payload: None
-        self.flooded = False
+        self.flooded, self.heard_s = False, 0.0  # by `perf_counter`
         self._routes, self._limit, self._mapped_ports = routes, limit, list[int]()
         # Always a list: given None, aiortc turns to a public STUN server.
         servers = [aiortc.RTCIceServer(server.url, server.username, server.password) for server in routes.servers]
@@ -178,6 +177,7 @@ class Link:
                 self.flooded = True
                 raise ConnectionError
             if data:  # anyone on the path can forge an empty datagram, which aiortc cannot take
+                self.heard_s = perf_counter()
                 return data
 
     async def _take_rtp(self, data: bytes, arrival_time_ms: int) -> None:

@@ -15,6 +15,7 @@ MESH_SEATS, SFU_SEATS = 8, 128
 MAX_LOOK_BYTES = 16 * 2**20
 MAX_PIECE_BYTES = 32 * 2**10
 MAX_MESSAGE_BYTES = 256 * 2**10  # a full room's roster is the longest
+MAX_DATAGRAM_BYTES = 1000
 MAX_NAME_LENGTH = 40
 MAX_CANDIDATES = 16
 MAX_CHAT_LENGTH = 2000
@@ -29,6 +30,7 @@ Line = Annotated[str, Meta(max_length=512)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Credential = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9+/]{4,256}\Z")]
 Reason = Literal["invite", "version", "locked", "full", "removed", "denied", "expired", "ended", "malformed", "flood"]
+Kind = Literal["face", "voice", "screen"]
 Reaction = Literal["", "yes", "clap", "heart", "laugh", "wow"]
 REACTIONS: tuple[Reaction, ...] = get_args(Reaction)[1:]
 
@@ -160,6 +162,7 @@ class Servers(Message, frozen=True):
     local: bool = False  # the whole call is on one machine
     forwarder: Annotated[int, Meta(ge=0, lt=2**16)] = 0  # the host's UDP port that guests reach each other through
     direct: bool = False  # guests link to each other with neither that nor a relay, and so see each other's addresses
+    forwarder_at: Annotated[str, Meta(pattern=r"\A[0-9.]{0,15}\Z")] = ""  # if not at the address that was dialled
 
 
 class Roster(Message, frozen=True):
@@ -254,12 +257,28 @@ class Chat(Message, frozen=True):
     time_s: Seconds = 0.0  # since 1970
 
 
+class Datagram(Message, frozen=True):
+    """Face, voice or a shared picture, by way of the host. `peers` is the addressees, and then the one sender."""
+
+    kind: Kind
+    data: Annotated[bytes, Meta(max_length=MAX_DATAGRAM_BYTES)]
+    peers: Annotated[Numbers, Meta(min_length=1)]
+    deaf: bool = False  # the sender gets nothing by UDP, and must be answered this way
+
+
+class Receipt(Message, frozen=True):
+    """How many `Datagram`s have come on this connection."""
+
+    count: Annotated[int, Meta(ge=1)]
+
+
 class Goodbye(Message, frozen=True):
     pass
 
 
 Ink = InkPiece | InkAck | Draft
-FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Feedback | Spin | Goodbye
+Relayed = Datagram | Receipt
+FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Feedback | Spin | Relayed | Goodbye
 FromHost = (
     Welcome
     | Waiting
@@ -276,6 +295,7 @@ FromHost = (
     | Chat
     | Feedback
     | Spin
+    | Relayed
 )
 
 
@@ -326,14 +346,14 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
 
 
 def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str], forwarder: int = 0) -> str:
-    """Why a link failed, and what to set. `candidates` are this machine's."""
+    """That a link failed, and what to set. `candidates` are this machine's."""
     turn = next((server.url for server in servers if server.url.startswith("turn")), None)
     if forwarder:
-        advice = f"The host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
+        advice = f"the host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
     elif not turn:
-        advice = "The host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
+        advice = "the host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
     elif not any(" typ relay" in line for line in candidates):
         advice = f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"
     else:
-        advice = "The relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"
-    return f"Cannot connect to {whom}. {advice}. See docs/calls.md."
+        advice = "the relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"
+    return f"The call goes over TCP, since there is no UDP path to {whom}. For less delay: {advice}."

@@ -92,7 +92,7 @@ class Peer:
         self.look: Look | Character | None = None
         self.look_share = 0.0
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
-        self.faces = self.bodies = self.refused = 0
+        self.faces = self.bodies = self.refused = self.relayed = 0
         self.voice_bytes = 0
         self.voice = VoiceBuffer()
         self.voice_delay_s = 0.0  # from their microphone to the air here, for the last frame played

@@ -26,6 +26,8 @@ MAX_STRANGERS = 64  # connected, but yet to show an invite
 MESSAGES_A_SECOND, MESSAGE_BURST = 20, 200
 # In messages. These come in streams, and have limits of their own.
 COSTS: dict[type, float] = dict.fromkeys((m.Pull, m.Piece, m.InkPiece, m.InkAck, m.Draft), 0.002) | {m.Feedback: 0.1}
+COSTS |= dict.fromkeys((m.Datagram, m.Receipt), 0.005)
+COPIES_A_SECOND = 4000  # of datagrams that are passed on for one guest, and twice that for the room
 NEWS_S = 0.1
 SERVERS_S = 3600.0  # TURN logins expire, so new ones go out
 
@@ -38,7 +40,8 @@ class Server:
         self._strangers: list[ReliableChannel] = []
         self.ink, self._chat, self._run = InkRoom(self.tell, ink), ChatRoom(), secrets.randbits(31) + 1
         self.ink.on_author = self._name_author
-        self.forwarder_port = 0  # as guests dial it
+        self.forwarder_port, self.forwarder_at = 0, ""  # as guests dial it, and its address for those in a tunnel
+        self._relaying = RateLimiter(2 * COPIES_A_SECOND, COPIES_A_SECOND)
         self.on_link: Callable[[str], object] = lambda username: None  # before its end is passed to the other
         self._spin: m.Spin | None = None
         self._callbacks = Callbacks()
@@ -75,7 +78,7 @@ class Server:
             if perf_counter() > servers_s + SERVERS_S:
                 servers_s = perf_counter()
                 for number in self.lobby.places:
-                    self.tell(number, ice_servers(self._hosting, number, self.forwarder_port))
+                    self._tell_servers(number)
 
     def announce(self) -> None:
         if news := self.lobby.news():
@@ -123,6 +126,19 @@ class Server:
         for number in self.lobby.places:
             self.tell(number, message)
 
+    def _tell_servers(self, number: int) -> None:
+        if channel := self._channels.get(number):
+            address = self.forwarder_at if channel.inner else ""
+            channel.send(ice_servers(self._hosting, number, self.forwarder_port, address))
+
+    def _relay(self, datagram: m.Datagram, number: int, allowance: RateLimiter) -> None:
+        """Pass a datagram on. Past the limits it is dropped, as a network would drop it."""
+        peers, now_s = set(datagram.peers) & self.lobby.places.keys() - {number}, perf_counter()
+        if number in self.lobby.places and all(each.spend(now_s, len(peers)) for each in (allowance, self._relaying)):
+            datagram = structs.replace(datagram, peers=(number,))
+            for peer in peers & self._channels.keys():
+                self._channels[peer].offer(datagram)
+
     async def _greet(self, channel: ReliableChannel) -> Place:
         self._strangers.append(channel)
         if len(self._strangers) > MAX_STRANGERS:
@@ -138,7 +154,8 @@ class Server:
             raise m.Refused("version")
         place = self.lobby.admit(hello := cast(m.Hello, m.decode(data, m.Hello)), channel.remote_address)
         number = place.member.number
-        self._callbacks.note(number, channel.local_address, channel.remote_address, hello.callback)
+        callback = None if channel.inner and self._hosting.proxied else hello.callback  # the address is the proxy's
+        self._callbacks.note(number, channel.local_address, channel.remote_address, callback)
         if earlier := self._channels.pop(number, None):
             earlier.abort()
         if number in self.lobby.waiting:
@@ -154,7 +171,7 @@ class Server:
         self.announce()  # before any signal of theirs reaches the others
         self._channels[number] = channel
         channel.send(m.Welcome(number, place.token, bool(self._sfu), place.member.route, self._run))
-        channel.send(ice_servers(self._hosting, number, self.forwarder_port))
+        self._tell_servers(number)
         channel.send(self.lobby.roster())
         self._stock(place)
         self.ink.greet(number, perf_counter())
@@ -163,7 +180,7 @@ class Server:
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
         allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
-        pulled = Counter[tuple[int, int]]()
+        pulled, copies = Counter[tuple[int, int]](), RateLimiter(COPIES_A_SECOND, COPIES_A_SECOND)
         while True:
             message = m.decode(await channel.receive(), m.FromGuest)
             if self._channels.get(number) is not channel:
@@ -174,7 +191,12 @@ class Server:
                 pulled[message.owner, message.model] += message.size
                 if pulled[message.owner, message.model] > m.MAX_LOOK_BYTES:  # nobody needs a look twice
                     raise m.Refused("flood")
-            self._obey(message, place)
+            if isinstance(message, m.Relayed):
+                channel.account(message)
+                if isinstance(message, m.Datagram):
+                    self._relay(message, number, copies)
+            else:
+                self._obey(message, place)
             await asyncio.sleep(0)  # a full inbox never waits, and would starve the other guests
 
     def _obey(self, message: object, place: Place) -> None:

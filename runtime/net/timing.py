@@ -18,6 +18,7 @@ MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would bui
 RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards
 LOSSY = 0.02
 REPEAT_S = 0.012  # on a lossy path each face goes twice, far enough apart to miss the same short burst
+RECEIPT_S, FIRST_TRIP_S = 0.05, 0.3
 _WRAP_S = 2**32 / 1000
 QUEUE_S = 0.02
 JITTER_S = 0.025  # the most that is put down to jitter; two transfers would otherwise excuse each other without end
@@ -69,6 +70,33 @@ class RateLimiter:
             return False
         self._left -= cost
         return True
+
+
+class Backlog:
+    """How long the oldest datagram on a TCP connection has gone without a receipt, past the path's own delay.
+
+    The socket cannot tell, since the queue may be in a proxy's buffers.
+    """
+
+    def __init__(self) -> None:
+        self._sent_s: deque[float] = deque()
+        self._confirmed, self._trip_s, self._drained = 0, FIRST_TRIP_S, False
+
+    def admits(self, patience_s: float, now_s: float) -> bool:
+        """Whether a datagram is worth sending, in which case it is counted. Mending a loss takes one more trip."""
+        if self._sent_s and now_s > self._sent_s[0] + 2 * self._trip_s + RECEIPT_S + patience_s:
+            return False
+        self._drained |= not self._sent_s
+        self._sent_s.append(now_s)
+        return True
+
+    def confirm(self, count: int, now_s: float) -> None:
+        if not 0 < count - self._confirmed <= len(self._sent_s):
+            return
+        sent_s = [self._sent_s.popleft() for _ in range(count - self._confirmed)]
+        if self._drained:  # the first met no queue of ours, so if it was slow the path itself has changed
+            self._trip_s += max(now_s - sent_s[0] - RECEIPT_S - self._trip_s, 0) / 4
+        self._confirmed, self._trip_s, self._drained = count, min(self._trip_s, now_s - sent_s[-1]), False
 
 
 class Transit:

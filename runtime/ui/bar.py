@@ -23,7 +23,7 @@ from ..session.loop import Session
 from ..text import plain_message
 from . import widgets
 from .dialog import FileDialog
-from .panes import ChatPane, attempt, copy_invite, draw_knock, draw_people
+from .panes import ChatPane, attempt, copy_invite, draw_knock, draw_people, offer_qr_code
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -284,8 +284,9 @@ class CallBar:
                 draw_knock(self._session, call.host, waiting[0], " (Ctrl+K)")
         elif call.host and not room.others and not self._session.page.board.shown:
             with widgets.floating("invite", (width / 2, height - line), (0.5, 1), 16 * line, line / 2):
-                if widgets.leading_button("Copy the invite"):
+                if widgets.leading_button("Copy the link"):
                     self._session.message = copy_invite(call.host)
+                offer_qr_code(call.host, (-1, 0))
 
     def _steer(self) -> None:
         """F6 takes the keyboard to the bar, to the pane and back. Esc brings it back, or closes the pane."""

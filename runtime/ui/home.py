@@ -176,13 +176,13 @@ class Home:
         self._open("ready", "Opening a room", partial(self._call, None))
 
     def join(self, text: str) -> None:
-        """Join the call whose invite is in `text`, which may be a whole chat message."""
+        """Join the call whose link or invite is in `text`, which may be a whole chat message."""
         self.messages = []
-        found = re.search(r"visavis://[^/\s]*/[a-z2-7]*", text)
+        found = re.search(r"https://[^/\s]*/?#[a-z2-7]{80}|visavis://[^/\s]*/[a-z2-7]*", text)
         try:
             invite = Invite.parse(found[0] if found else text)
         except VisavisError as error:
-            return self.say(error if text.strip() else "Paste the invite that the host sent you, and then join.")
+            return self.say(error if text.strip() else "Paste the link that the host sent you, and then join.")
         self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))
 
     def release(self) -> None:
@@ -266,7 +266,7 @@ class Home:
             if settings.keep_room:
                 make_folder(file)
             address, room = settings.address or None, file if settings.keep_room else None
-            self.room = Host(Hosting(address=address, map_port=settings.map_port, room=room))
+            self.room = Host(Hosting(address=address, map_port=settings.map_port, tunnel=settings.tunnel, room=room))
         return self.room
 
     def _watch(self, preview: Drive, now_s: float) -> None:

@@ -34,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True):
     virtual_camera: bool = False
     microphone: bool = False  # moves the lips outside a call
     map_port: bool = False
+    tunnel: bool = False
     keep_room: bool = False  # as `host --room`, with a file in the data folder
     address: str = ""  # as for `host --address`; set only in the file
 

@@ -117,7 +117,7 @@ class Column:
         if widgets.leading_button("Go back to your room" if home.room and home.free else "Host a call"):
             home.host()
         beside = 2 * (button + imgui.get_style().item_spacing.x)
-        self._invite, typed = widgets.field("invite", "Or paste an invite", self._invite, -beside), widgets.entered()
+        self._invite, typed = widgets.field("invite", "Or paste a link", self._invite, -beside), widgets.entered()
         imgui.same_line()
         if imgui.button("Paste", (button, 0)):
             self._invite = " ".join((imgui.get_clipboard_text() or "").split())[:4096]
@@ -139,8 +139,12 @@ class Column:
         widgets.tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
         home.memory.change(map_port=widgets.switch("Reach beyond this network", home.memory.settings.map_port)[1])
         widgets.tooltip("Asks your router, by UPnP, to forward a call's ports")
-        home.memory.change(keep_room=widgets.switch("Keep my invite and board", home.memory.settings.keep_room)[1])
-        widgets.tooltip("The same invite works for each call that you host, and the board is as you left it")
+        home.memory.change(tunnel=widgets.switch("Host through a tunnel", home.memory.settings.tunnel)[1])
+        widgets.tooltip("Runs your cloudflared, so that your link works from anywhere, by way of Cloudflare")
+        home.memory.change(keep_room=widgets.switch("Keep my link and board", home.memory.settings.keep_room)[1])
+        widgets.tooltip(
+            "The same link works for each call that you host, except through a tunnel, and the board is as you left it"
+        )
 
     def _microphone(self) -> None:
         test, line = self._home.microphone_test, imgui.get_font_size()

@@ -51,7 +51,7 @@ _CALL_KEYS = (
     ("Ctrl+D, Space", "Mute"), ("Ctrl+E", "Camera"), ("Ctrl+S", "Share"), ("Left, Right", "Turn a page or a model"),
     ("Ctrl+B", "Board"), ("Ctrl+T, P", "Chat, people"),
     ("Ctrl+U", "Raise your hand"), ("Ctrl+1 to 5", "React"), ("Ctrl+R", "Record"), ("Ctrl+L", "Layout"),
-    ("Ctrl+I", "Copy the invite"), ("Ctrl+Q", "Leave"), ("Ctrl+O, Tab", "These settings"),
+    ("Ctrl+I", "Copy the link"), ("Ctrl+Q", "Leave"), ("Ctrl+O, Tab", "These settings"),
     ("F6", "Work the bar, then a pane, with the arrows"),
     *(each for each in _KEYS if each[0] in ("Drag, wheel", "R", "M", "F", "C", "S")),
 )  # fmt: skip

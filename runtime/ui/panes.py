@@ -1,16 +1,18 @@
 """The panes beside a call's picture: the chat, and the people with the host's controls."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from time import localtime, strftime
 from typing import TYPE_CHECKING
 
+import numpy as np
 from imgui_bundle import ImVec2, imgui
 
 from ...render.ui.theme import ACCENT, FAINT, GOOD, TEXT, WARNING
 from ...scene.errors import VisavisError
 from ..moment import Room, Seat
 from ..net.chat import links_in
+from ..net.invite import RoomLink
 from ..net.messages import Chat, Member
 from ..session.loop import Session
 from ..text import plain_message
@@ -98,8 +100,28 @@ class ChatPane:
 
 
 def copy_invite(host: "Host") -> str:
-    imgui.set_clipboard_text(str(host.invite))
-    return "The invite is on the clipboard. Whoever has it can join."
+    imgui.set_clipboard_text(str(host.link))
+    return "The link is on the clipboard. Whoever has it can join."
+
+
+def offer_qr_code(host: "Host", size: tuple[float, float]) -> None:
+    """Draw a button that shows the link as a QR code. It waits for a click, since the window may be on a stream."""
+    if imgui.button("QR code", size):
+        imgui.open_popup("qr")
+    if imgui.begin_popup("qr"):
+        rows, cell = _qr_code(host.link), round(imgui.get_font_size() / 3)
+        corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        imgui.dummy(side := ImVec2(cell * len(rows), cell * len(rows)))
+        layer.add_rect_filled(corner, corner + side, imgui.IM_COL32_WHITE)
+        for y, x in np.argwhere(rows).tolist():
+            start = corner + ImVec2(x, y) * cell
+            layer.add_rect_filled(start, start + ImVec2(cell, cell), imgui.IM_COL32_BLACK)
+        imgui.end_popup()
+
+
+@lru_cache(1)
+def _qr_code(link: RoomLink) -> np.ndarray:
+    return np.array([list(row) for row in link.qr_code()])
 
 
 def draw_people(session: Session, room: Room) -> None:
@@ -108,8 +130,11 @@ def draw_people(session: Session, room: Room) -> None:
         for member in host.waiting:
             draw_knock(session, host, member)
             imgui.separator()
-        if imgui.button("Copy the invite", (-1, 1.8 * imgui.get_font_size())):
+        line = imgui.get_font_size()
+        if imgui.button("Copy the link", (-6 * line, 1.8 * line)):
             session.message = copy_invite(host)
+        imgui.same_line()
+        offer_qr_code(host, (-1, 1.8 * line))
         host.locked = imgui.checkbox("Lock the room", host.locked)[1]
         imgui.same_line()
         host.waiting_room = imgui.checkbox("Waiting room", host.waiting_room)[1]
@@ -143,7 +168,7 @@ def _draw_controls(session: Session, host: "Host", seat: Seat) -> None:
     imgui.end_disabled()
     imgui.same_line()
     if imgui.button("Remove"):
-        session.message = f"{seat.name} is removed, and the old invite no longer works."
+        session.message = f"{seat.name} is removed, and the old link no longer works."
         attempt(session, host.remove, seat.number)
     elif muting:
         attempt(session, host.mute, seat.number)

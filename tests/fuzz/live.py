@@ -20,6 +20,7 @@ from visavis.capture.mocap.vmc import VmcReader
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net import sfu
+from visavis.runtime.net.connection import ReliableChannel
 from visavis.runtime.net.ink_log import Update, framed
 from visavis.runtime.net.invite import Hosting, Invite
 from visavis.runtime.net.lobby import Reservation
@@ -125,7 +126,7 @@ def use_host(path):
     )
     server = Server(Hosting(), None)
     server.lobby.secret = _SECRET
-    asyncio.run(server.attend(connection))
+    asyncio.run(server.attend(ReliableChannel(connection)))
 
 
 def use_guest(path):

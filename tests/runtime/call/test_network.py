@@ -10,7 +10,7 @@ import av
 import pytest
 from call_jobs.camera import camera_clip
 from callbed.network import wait_for
-from callbed.programs import JANUS_URL, Program, coturn, host, janus, join, screen, scripted
+from callbed.programs import JANUS_URL, Program, caddy, coturn, host, janus, join, screen, scripted, standing_room
 from support.calls import needs
 from support.pdf import numbered, write_pdf
 from visavis.runtime import Playback
@@ -21,16 +21,23 @@ DEMO = "--headless", "--source", "demo"
 pytestmark = [pytest.mark.slow, needs()]
 
 
-def flows(program, key="faces", peer=0):
-    """Wait until more of a peer's packets have come."""
-    first = program.stats()["peers"][peer][key]
-    wait_for(lambda: program.stats()["peers"][peer][key] > first + 10, f"{key} at {program.name}", step_s=0.1)
+def flows(program, key="faces", peer=0, udp=True):
+    """Wait until more of a peer's packets have come, and with `udp`, none of them by way of the host."""
+    first = program.stats()["peers"][peer]
+
+    def more():
+        now = program.stats()["peers"][peer]
+        if udp and now["relayed_packets"] != first["relayed_packets"]:
+            first.update(now)
+        return now[key] > first[key] + 10
+
+    wait_for(more, f"{key} at {program.name}", step_s=0.1)
 
 
-def both_see(*programs):
+def both_see(*programs, udp=True):
     for program in programs:
         program.sees()
-        flows(program)
+        flows(program, udp=udp)
 
 
 @pytest.mark.newest
@@ -70,14 +77,49 @@ def test_two_people_see_and_hear_each_other_and_contact_nobody_else(network, dat
     assert all("packets 0 " in machine.shell("nft list table ip watch") for machine in (here, there))
 
 
-def test_a_blocked_path_says_what_to_set(network):
+def test_a_blocked_path_goes_over_tcp_and_says_what_to_set(network):
     here, there = network.machine(), network.machine()
     there.drop("ip protocol udp")
     programs = host(here, *DEMO), join(there, "Guest", *DEMO)
+    both_see(*programs, udp=False)
     for program in programs:
         program.hears("--turn turn:HOST")
     there.drop(None)
     both_see(*programs)
+
+
+@needs("caddy", "janus")
+@pytest.mark.parametrize("sfu", [(), ("--sfu", JANUS_URL)], ids=["mesh", "janus"])
+def test_a_whole_call_fits_through_caddy_and_takes_to_udp_when_it_can(network, tmp_path, sfu):
+    server, here, there = (network.machine() for _ in range(3))
+    server.drop(f"ip saddr {there.address} meta l4proto udp")
+    caddy(server)
+    if sfu:
+        janus(server)
+    keeper, link = standing_room(server, *sfu), (tmp_path / "invite").read_text()
+    speaker = scripted(here, "speaker", 1)
+    slides = "--present", write_pdf(tmp_path / "a.pdf", numbered(3))
+    walled = join(there, "Walled", *DEMO, *slides, "--allow-recording")
+    walled.sees()
+    flows(walled, "voice_frames", udp=False)
+    other = join(here, "Other", "--headless", "--source", "none", "--record", recording := tmp_path / "call.rec")
+    other.sees(2)
+    walled.type("say hello")
+    other.hears("Walled writes: hello")
+    walled.type("page 3")
+    wait_for(lambda: re.search(rb"slide:\w+:2\n", recording.read_bytes()), "the third page", step_s=0.2)
+    names = [peer["name"] for peer in other.stats()["peers"]]
+    assert other.stats()["peers"][names.index("Walled")]["relayed_packets"] > 10
+    flows(other, peer=1 - names.index("Walled"))
+    speaker.process.kill()
+
+    keeper.process.kill()
+    server.drop(None)
+    again = standing_room(server, *sfu, name="again")
+    flows(other, peer=names.index("Walled"))
+    assert link == (tmp_path / "invite").read_text() and link.startswith(f"https://{server.address}/#")
+    logs = (tmp_path / "caddy.log").read_text() + keeper.said + again.said
+    assert '"/call"' in logs and link.partition("#")[2][:16] not in logs
 
 
 @needs("turnserver")
@@ -265,6 +307,8 @@ def test_a_host_removes_a_guest_in_its_window(network):
     [
         (["host", "--headless", "--map-port"], "no router"),
         (["host", "--headless", "--sfu", JANUS_URL], "no Janus WebSocket answers"),
+        (["host", "--headless", "--public-url", "http://meet.example"], "must be https"),
+        (["host", "--headless", "--link-file", __file__], "other than an invite"),
         (["host", "--headless", "--out", "call.png"], "no avatar"),
         (["host", "--headless", "--invite-file", __file__], "other than an invite"),
         (["host", *DEMO, "--microphone", "none such"], "microphone|sound"),
