@@ -18,7 +18,7 @@ MOST_JITTER_S = 0.35  # a packet later than this is given up, or delay would bui
 RISE, FALL = 0.5, 0.05  # seconds a second; a rise under 1 keeps the playhead moving forwards
 LOSSY = 0.02
 REPEAT_S = 0.012  # on a lossy path each face goes twice, far enough apart to miss the same short burst
-RECEIPT_S, FIRST_TRIP_S = 0.05, 0.3
+RECEIPT_S, FIRST_TRIP_S, RATE_S, DRAIN_S, FEW_DATAGRAMS = 0.05, 0.3, 0.5, 5.0, 6
 _WRAP_S = 2**32 / 1000
 QUEUE_S = 0.02
 JITTER_S = 0.025  # the most that is put down to jitter; two transfers would otherwise excuse each other without end
@@ -73,20 +73,32 @@ class RateLimiter:
 
 
 class Backlog:
-    """How long the oldest datagram on a TCP connection has gone without a receipt, past the path's own delay.
+    """Judges by receipts how long a datagram would queue on a TCP connection.
 
     The socket cannot tell, since the queue may be in a proxy's buffers.
     """
 
     def __init__(self) -> None:
         self._sent_s: deque[float] = deque()
+        self._delivered_s: deque[float] = deque(maxlen=4096)  # when each was confirmed
         self._confirmed, self._trip_s, self._drained = 0, FIRST_TRIP_S, False
+        self._refused_s = self._drained_s = -math.inf
 
     def admits(self, patience_s: float, now_s: float) -> bool:
         """Whether a datagram is worth sending, in which case it is counted. Mending a loss takes one more trip."""
-        if self._sent_s and now_s > self._sent_s[0] + 2 * self._trip_s + RECEIPT_S + patience_s:
+        while self._delivered_s and self._delivered_s[0] < now_s - RATE_S:
+            self._delivered_s.popleft()
+        allowed_s = 2 * self._trip_s + RECEIPT_S + patience_s
+        late = self._sent_s and now_s > self._sent_s[0] + allowed_s
+        # Lateness shows only once a queue has built, so a path that has been late gets no more than it delivers.
+        full = len(self._sent_s) > max(len(self._delivered_s) / RATE_S * allowed_s, FEW_DATAGRAMS)
+        congested = now_s < self._refused_s + WINDOW_S
+        # Now and then the queue must drain, which shows whether it is a queue at all.
+        if late or (congested and self._sent_s and (full or now_s > self._drained_s + DRAIN_S)):
+            self._refused_s = now_s
             return False
-        self._drained |= not self._sent_s
+        if not self._sent_s:
+            self._drained, self._drained_s = True, now_s
         self._sent_s.append(now_s)
         return True
 
@@ -94,8 +106,9 @@ class Backlog:
         if not 0 < count - self._confirmed <= len(self._sent_s):
             return
         sent_s = [self._sent_s.popleft() for _ in range(count - self._confirmed)]
+        self._delivered_s += [now_s] * len(sent_s)
         if self._drained:  # the first met no queue of ours, so if it was slow the path itself has changed
-            self._trip_s += max(now_s - sent_s[0] - RECEIPT_S - self._trip_s, 0) / 4
+            self._trip_s += max(now_s - sent_s[0] - RECEIPT_S / 2 - self._trip_s, 0) * 0.75
         self._confirmed, self._trip_s, self._drained = count, min(self._trip_s, now_s - sent_s[-1]), False
 
 

@@ -109,6 +109,8 @@ def conversations():
         m.Piece(1, 0, b"mesh", 3),
         m.Pull(1, 0, 4, 3),
         m.Spin(3, 90),
+        m.Datagram("voice", b"sound", (1, 2)),
+        m.Receipt(1),
         m.Feedback(1, 3, b"a"),
     ]
     return [in_turn([*map(as_msgpack, said), *ink_messages()])]
@@ -147,6 +149,7 @@ def from_hosts():
         m.Piece(2, 0, b"look"),
         m.Pull(1, 0, 4),
         m.Signal(2, 1, ENDPOINT),
+        m.Receipt(1),
         m.Roster((1,), ()),
         m.Chat(bytes(8), "a", name="b"),
     ]

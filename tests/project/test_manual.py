@@ -38,7 +38,7 @@ pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
-MOST_WORDS = 18_500
+MOST_WORDS = 20_500
 RELEASE = "e0a3bba"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 EACH_PAGE = pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.stem)
@@ -52,6 +52,7 @@ NOT_RUN = {
     r"^python tests/fuzz_parsers": "it runs for hours; test_fuzz.py runs a few of its cases",
     r"--xr\b": "it needs an OpenXR runtime; tests/runtime/xr/test_monado.py runs it",
     r"--map-port": "it would talk to the real router",
+    r"Caddyfile|--public-url": "it needs Caddy; call/test_network.py runs the recipe",
     r"enroll (m--)?\d{8}--": "it needs a capture rig's download; test_multiview.py enrols both layouts",
     r"train prediction --data FOLDER": "models.md runs the same command",
     r"turnserver|TURN_SECRET|^umask|^janus|--turn|--sfu": "it needs servers; call/test_network.py runs their set-up",

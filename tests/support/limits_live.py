@@ -72,17 +72,17 @@ def steadily(rate, seconds):
     return (np.arange(round(rate * seconds)) / rate).tolist()
 
 
-def talk(times_s):
-    room, times, now_s = server.Server(Hosting(), None), iter(times_s), 0.0
+def talk(times_s, message=None, room=None):
+    room, times, now_s = room or server.Server(Hosting(), None), iter(times_s), 0.0
 
     async def receive():
         nonlocal now_s
         if (now_s := next(times, None)) is None:
             raise EOFError
-        return msgspec.msgpack.encode(m.Ping(0))
+        return msgspec.msgpack.encode(message or m.Ping(0))
 
     place = room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
-    room._channels[1] = wire = SimpleNamespace(receive=receive, send=lambda _: None)
+    room._channels[place.member.number] = wire = SimpleNamespace(receive=receive, send=id, account=id)
     with patch.object(server, "perf_counter", lambda: now_s), suppress(EOFError):
         asyncio.run(room._converse(wire, place))
 
@@ -133,6 +133,17 @@ def stamped(age_s):
     peer = Peer(m.Member(1, PROFILE))
     peer.take_face(write_face(0, 0, packets()[0]), 0.999 * age_s)
     taken(peer.faces)
+
+
+def relay(rate):
+    """Two seconds of it, after a burst that leaves nothing in hand."""
+    room, got = server.Server(Hosting(), None), []
+    for _ in range(2):
+        room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
+    room._channels[2] = SimpleNamespace(offer=got.append)
+    times_s = [0.0] * (server.COPIES_A_SECOND - 1) + steadily(rate, 2)
+    talk(times_s, m.Datagram("face", b"", (2,)), room)
+    taken(len(got) == len(times_s))
 
 
 def strangers(number, silent_s=0.0):
@@ -221,6 +232,12 @@ LIMITS = {
     "A datagram's lead": Limit("runtime.net.peer:NEWEST_S", lambda n: stamped(-n)),
     "A frame of voice": Limit(
         "runtime.net.voice:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
+    ),
+    "A datagram over TCP": Limit(
+        "runtime.net.messages:MAX_DATAGRAM_BYTES", lambda n: sent(m.Datagram("screen", bytes(n), (1,)))
+    ),
+    "Copies of them a second for one guest; a room has twice that": Limit(
+        "runtime.net.server:COPIES_A_SECOND", relay, "dropped", lowered=100, step=5
     ),
     "Connections that have yet to show an invite": Limit("runtime.net.server:MAX_STRANGERS", strangers, lowered=3),
     "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=1),

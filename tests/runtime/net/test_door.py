@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import time
+from bisect import bisect_right
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
@@ -22,8 +23,9 @@ from visavis.runtime.call.call import introduce
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import door
 from visavis.runtime.net import messages as m
-from visavis.runtime.net.connection import EventLoopThread, InnerTls, new_identity, server_context
+from visavis.runtime.net.connection import EventLoopThread, InnerTls, dial, new_identity, server_context
 from visavis.runtime.net.invite import RoomLink
+from visavis.runtime.net.timing import RECEIPT_S, Backlog
 from visavis.scene.errors import VisavisError
 from websockets.datastructures import Headers
 from websockets.http11 import Response
@@ -250,3 +252,57 @@ def test_a_message_past_the_limit_is_refused_by_its_length():
     server.feed(guest.encrypt(bytes(101)))
     with pytest.raises(m.Refused):
         server.message()
+
+
+def test_datagrams_go_only_between_those_who_are_seated_and_name_their_true_sender(host):
+    async def talk():
+        wires = []
+        for waits, kind in ((False, m.Welcome), (False, m.Welcome), (True, m.Waiting)):
+            host.waiting_room = waits
+            wires.append(wire := await dial(host.link))
+            wire.send(m.Hello(m.VERSION, host.link.secret, introduce("A", b"look"), m.Status()))
+            await heard(wire, kind)
+        first, second, waiting = wires
+        waiting.send(m.Datagram("voice", b"unseated", (1, 2)))
+        await heard(waiting, m.Receipt)
+        first.send(m.Datagram("voice", b"seated", (1, 2, 2, 3, 99)))
+        assert await heard(second, m.Datagram) == m.Datagram("voice", b"seated", (1,))
+        for wire in wires:
+            wire.send(m.Ping(0))
+            assert isinstance(await heard(wire, m.Pong | m.Datagram), m.Pong)
+            wire.abort()
+
+    async def heard(wire, kind):
+        while not isinstance(message := m.decode(await wire.receive(30), m.FromHost), kind):
+            pass
+        return message
+
+    asyncio.run(talk())
+
+
+def delays_s(rate, trip_s, seconds=30):
+    """Those of the datagrams that get through, of 80 a second, by a path with endless buffers."""
+    backlog, free_s, arrivals_s, delays, confirmed = Backlog(), 0.0, [], [], 0
+    for now_s in np.arange(0, seconds, 1 / 80):
+        count = bisect_right(arrivals_s, now_s // RECEIPT_S * RECEIPT_S - trip_s(now_s) / 2)
+        if count > confirmed:
+            backlog.confirm(confirmed := count, now_s)
+        if backlog.admits(0.1, now_s):
+            free_s = max(free_s, now_s) + 1 / rate
+            arrivals_s.append(free_s + trip_s(now_s) / 2)
+            delays.append(arrivals_s[-1] - now_s)
+    return np.array(delays)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_thin_path_is_kept_busy_and_builds_no_queue(seed):
+    chance = random.Random(seed)
+    rate, trip_s = chance.uniform(30, 70), chance.uniform(0.001, 0.15)
+    delays = delays_s(rate, lambda _: trip_s)
+    assert len(delays) > 0.9 * 30 * rate and delays[len(delays) // 4 :].max() < 0.25 + 2 * trip_s
+    assert len(delays_s(1000, lambda _: trip_s)) == 30 * 80
+
+
+@pytest.mark.parametrize("trip_s", [0.1, 0.15, 0.3, 0.6, 1])
+def test_a_path_that_grows_longer_soon_carries_everything_again(trip_s):
+    assert len(delays_s(1000, lambda now_s: 0.01 if now_s < 5 else trip_s)) > 0.9 * 30 * 80
