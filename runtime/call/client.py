@@ -187,7 +187,7 @@ class Client:
             self._channel.send(message)
 
     def offer(self, datagram: m.Datagram) -> None:
-        if self._channel and self.connected_s:
+        if self._channel and self.connected_s and len(datagram.data) <= m.MAX_DATAGRAM_BYTES:
             self._channel.offer(datagram)
 
     def set_status(self, status: m.Status) -> None:

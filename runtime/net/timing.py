@@ -107,8 +107,9 @@ class Backlog:
             return
         sent_s = [self._sent_s.popleft() for _ in range(count - self._confirmed)]
         self._delivered_s += [now_s] * len(sent_s)
-        if self._drained:  # the first met no queue of ours, so if it was slow the path itself has changed
-            self._trip_s += max(now_s - sent_s[0] - RECEIPT_S / 2 - self._trip_s, 0) * 0.75
+        # If the first met no queue of ours and was still slow, the path itself is longer.
+        if self._drained and (trip_s := now_s - sent_s[0] - RECEIPT_S) > self._trip_s:
+            self._trip_s, self._refused_s = trip_s, -math.inf
         self._confirmed, self._trip_s, self._drained = count, min(self._trip_s, now_s - sent_s[-1]), False
 
 

@@ -201,6 +201,9 @@ LIMITS = {
         "runtime.net.messages:MAX_CANDIDATES",
         lambda n: sent(m.Signal(2, 1, msgspec.structs.replace(ENDPOINT, candidates=(CANDIDATE,) * n))),
     ),
+    "A datagram over TCP": Limit(
+        "runtime.net.messages:MAX_DATAGRAM_BYTES", lambda n: sent(m.Datagram("screen", bytes(n), (1,)))
+    ),
     "Messages a second": Limit("runtime.net.server:MESSAGES_A_SECOND", lambda n: talk(steadily(n, 210))),
     "Messages at once": Limit("runtime.net.server:MESSAGE_BURST", lambda n: talk([0.0] * n)),
     "An ink update": Limit(
@@ -232,9 +235,6 @@ LIMITS = {
     "A datagram's lead": Limit("runtime.net.peer:NEWEST_S", lambda n: stamped(-n)),
     "A frame of voice": Limit(
         "runtime.net.voice:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
-    ),
-    "A datagram over TCP": Limit(
-        "runtime.net.messages:MAX_DATAGRAM_BYTES", lambda n: sent(m.Datagram("screen", bytes(n), (1,)))
     ),
     "Copies of them a second for one guest; a room has twice that": Limit(
         "runtime.net.server:COPIES_A_SECOND", relay, "dropped", lowered=100, step=5
