@@ -41,7 +41,9 @@ class CharacterWriter:
         joints, self._tails = np.r_[joints, ends[:, 0]], ends[:, 1] - ends[:, 0]
         written = _written_bones(len(ends))
         self._bones = self._add_bones(joints, [*_PARENTS, *written[0, springs.parents]])
-        mesh = self._add_mesh(*Skin(figure).posed(moves), *_merged(np.hstack(written[:, figure.bones]), figure.weights))
+        mesh = self._add_mesh(
+            *Skin(figure).posed(moves), *_merged(np.hstack([*written[:, figure.bones]]), figure.weights)
+        )
         binds = np.tile(np.eye(4), (len(joints), 1, 1))
         binds[:, 3, :3] = -joints
         inverses = builder.accessor(binds.reshape(-1, 16))
