@@ -284,9 +284,9 @@ class CallBar:
                 draw_knock(self._session, call.host, waiting[0], " (Ctrl+K)")
         elif call.host and not room.others and not self._session.page.board.shown:
             with widgets.floating("invite", (width / 2, height - line), (0.5, 1), 16 * line, line / 2):
+                offer_qr_code(call.host, (-1, 0))
                 if widgets.leading_button("Copy the link"):
                     self._session.message = copy_invite(call.host)
-                offer_qr_code(call.host, (-1, 0))
 
     def _steer(self) -> None:
         """F6 takes the keyboard to the bar, to the pane and back. Esc brings it back, or closes the pane."""

@@ -112,10 +112,10 @@ def offer_qr_code(host: "Host", size: tuple[float, float]) -> None:
         rows, cell = _qr_code(host.link), round(imgui.get_font_size() / 3)
         corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
         imgui.dummy(side := ImVec2(cell * len(rows), cell * len(rows)))
-        layer.add_rect_filled(corner, corner + side, imgui.IM_COL32_WHITE)
+        layer.add_rect_filled(corner, corner + side, 0xFFFFFFFF)
         for y, x in np.argwhere(rows).tolist():
             start = corner + ImVec2(x, y) * cell
-            layer.add_rect_filled(start, start + ImVec2(cell, cell), imgui.IM_COL32_BLACK)
+            layer.add_rect_filled(start, start + ImVec2(cell, cell), 0xFF000000)
         imgui.end_popup()
 
 

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import psutil
 import pytest
@@ -43,7 +44,7 @@ NAME, HOST, PASTE, JOIN, ALONE = (
 START_FILMING, CANCEL = (LEFT + 40, 315), (LEFT + 99, SIZE[1] - 35)
 STOP_FILMING = (LEFT + 99, SIZE[1] - 73)
 BACK, LEAVE, COPY_INVITE = (SIZE[0] - 140, 25), (SIZE[0] - 35, SIZE[1] - 35), (SIZE[0] // 2, SIZE[1] - 110)
-SHOW_CAMERA, MY_LOOK = (40, 562), (SIZE[0] - 70, 168)
+SHOW_CAMERA, MY_LOOK, QR_CODE = (40, 562), (SIZE[0] - 70, 168), (SIZE[0] // 2, SIZE[1] - 148)
 BLUE = (33, 120, 199)
 
 # In every process, this takes the place of the package that lists cameras, and plays a video as the camera.
@@ -180,9 +181,10 @@ def test_a_join_that_fails_says_why_and_the_preview_returns():
         home.join("visavis://127.0.0.1:1/short")
         assert "damaged" in home.messages[0] and home.preview
         host.locked = True
-        home.join(f"Come along: <{host.invite}>!")
-        until(home, lambda: home.preview)
-        assert "locked" in home.messages[0]
+        for way in (host.invite, host.link):
+            home.join(f"Read https://a.example/#top and come along: <{way}>!")
+            until(home, lambda: home.preview)
+            assert "locked" in home.messages[0]
 
 
 @pytest.mark.slow
@@ -327,6 +329,8 @@ def test_choosing_hosting_joining_and_coming_home(screen):
         screen.click(*HOST)
         eventually(lambda: in_a_call(screen))
         invite = eventually(lambda: screen.click(*COPY_INVITE) or clipboard(screen))
+        screen.click(*QR_CODE)
+        eventually(lambda: cv2.QRCodeDetectorAruco().detectAndDecode(screen.whole().astype("u1"))[0] == invite)
         with Call(invite, source=None, manner=Manner(voice=False)) as guest:
             eventually(lambda: [(seat.name, bool(seat.person)) for seat in guest.room().others] == [("ليلى 王", True)])
             screen.click(*LEAVE)
