@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from .session.playback import Playback as Playback
     from .trainers import train as train
     from .ui.run import run as run
+    from .web.reception import Reception as Reception
 
 # Each name's module, read from the imports above, so that the API is listed once.
 _HOMES = {name: module for module, name in re.findall(r"from (\S+) import (\w+) as", Path(__file__).read_text("utf-8"))}

@@ -34,9 +34,12 @@ def find_file(name: str | Path) -> Path:
 def open_avatar(name: str | Path = DEFAULT_AVATAR) -> Avatar:
     """Load an avatar file, a VRM or glTF file, or a shipped avatar by its name."""
     path = find_file(name)
-    if path.suffix.lower() not in RIGGED_SUFFIXES:
-        return load_avatar(path)
+    return open_rig(path) if path.suffix.lower() in RIGGED_SUFFIXES else load_avatar(path)
+
+
+def open_rig(path: str | Path, data: bytes | None = None) -> Avatar:
+    """Load a VRM or glTF file, or its `data` if that is in memory."""
     from ..scene.gltf.reading import read_character
 
-    read, enrolled = read_character(path), load_avatar(shipped_avatars()[DEFAULT_AVATAR])
+    read, enrolled = read_character(Path(path), data), load_avatar(shipped_avatars()[DEFAULT_AVATAR])
     return replace(enrolled, name=read.name, worn=read.character, shareable=read.shareable, notes=tuple(read.notes))

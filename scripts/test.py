@@ -3,7 +3,7 @@
 
 --quick leaves out the tests marked `slow`. The rest take under two minutes, and need no root and no screen.
 --with-servers also installs what the tests of calls run in network namespaces, which needs root;
-Monado, for the tests of VR; and the browser and web libraries that exported rigs are opened in.
+Monado, for the tests of VR; and a browser, with the web libraries that guests and exported rigs need.
 Files of tests run side by side, on up to four cores; `-n 0` runs them one by one.
 """
 
@@ -30,7 +30,7 @@ def prepare_servers() -> None:
     if shutil.which("apt-get"):
         monado.unpack()
     npm = shutil.which("npm")
-    if npm and WEB.is_dir() and not (WEB / "node_modules").exists():
+    if npm and WEB.is_dir() and subprocess.run([npm, "ls"], cwd=WEB, capture_output=True).returncode:  # any lacking
         subprocess.call([npm, "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"], cwd=WEB)
 
 

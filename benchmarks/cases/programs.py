@@ -67,6 +67,7 @@ def seeks(path, count):
 def rooms(count):
     quiet = {"source": "demo", "manner": api.Manner(voice=False)}
     with api.Host(api.Hosting(address="127.0.0.1")) as host, api.Call(host, **quiet) as own:
+        host.site = api.Reception(host)
         own.enter()
         with timed(), api.Call(api.Invite.read(str(host.invite)), **quiet) as guest:
             guest.enter()

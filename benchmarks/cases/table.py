@@ -98,7 +98,7 @@ CASES = [
     Case("`Drive.moments`", "10 s of the demo", ":moments {10}", "Drive Moment"),
     Case("`Stage.picture`", "10 at 512x512", ":pictures {10}", "Stage View"),
     Case("`Playback.at`", "100 seeks in 10 s", ":seeks @talk.rec {100}", "Playback"),
-    Case("`Call.room`", "joining; 100 rooms", ":rooms {100}", "Host Hosting Invite Call Manner"),
+    Case("`Call.room`", "joining; 100 rooms", ":rooms {100}", "Host Hosting Reception Invite Call Manner"),
     Case("`BodySolver.step`", "100 frames", ":solve {100}", "BodySolver BodyTargets HandTarget"),
     Case(
         "`load_motion`",

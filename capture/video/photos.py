@@ -28,6 +28,20 @@ _P3_TO_SRGB = np.array([[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
+class HeldPhoto(io.BytesIO):
+    """A photo that is in no file."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        super().__init__(data)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Photo = Path | HeldPhoto
+
+
 def photo_paths(sources: Sequence[str | Path]) -> list[Path]:
     """The photos that `sources` name, with a folder standing for those in it. Empty if it is one video or camera."""
     photos: list[Path] = []
@@ -58,7 +72,7 @@ def _photos_at(path: Path) -> list[Path]:
     return sorted(found)
 
 
-def load_still(path: Path, longest_px: float = math.inf) -> np.ndarray:
+def load_still(path: Photo, longest_px: float = math.inf) -> np.ndarray:
     """Read a photo as (height, width, 4) uint8 RGBA, shrunk by a whole factor if a side is over `longest_px`."""
     with _opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
@@ -74,7 +88,7 @@ def load_still(path: Path, longest_px: float = math.inf) -> np.ndarray:
         return np.asarray(colours)
 
 
-def focal_per_diagonal(path: Path) -> float | None:
+def focal_per_diagonal(path: Photo) -> float | None:
     """The focal length in units of the picture's diagonal, if EXIF states it."""
     with _opened(path) as image:
         stated_mm = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
@@ -82,9 +96,9 @@ def focal_per_diagonal(path: Path) -> float | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Photo) -> Iterator[Image.Image]:
     try:
-        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        if isinstance(path, Path) and path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise VisavisError(f"{path}: not a file")
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)

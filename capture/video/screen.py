@@ -20,19 +20,20 @@ _CANNOT = "the screen cannot be captured"
 _ARROW = np.array([[0, 0], [0, 17], [4, 13], [7, 20], [10, 19], [7, 12], [12, 12]])  # on a screen of 1,080 rows
 
 
+class Grabber(Protocol):
+    def grab(self) -> np.ndarray:
+        """The picture now, (height, width, 3) uint8 RGB. Raises VisavisError once its source is gone."""
+
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class ScreenSource:
     title: str  # a window's is its program's own text
     number: int  # of a screen, from 1, or the system's for a window
     window: bool = False
     sound: bool = False  # is to be shared too
-
-
-class Grabber(Protocol):
-    def grab(self) -> np.ndarray:
-        """The picture now, (height, width, 3) uint8 RGB. Raises VisavisError once its source is gone."""
-
-    def close(self) -> None: ...
+    grabber: Grabber | None = None  # for a screen of another machine
 
 
 def list_screens() -> list[ScreenSource]:
@@ -47,7 +48,7 @@ def list_screens() -> list[ScreenSource]:
 
 def open_screen(source: ScreenSource) -> Grabber:
     """Start to capture. Use the result, and close it, on this thread."""
-    return (_WindowGrabber if source.window else _ScreenGrabber)(_desktop(), source.number)
+    return source.grabber or (_WindowGrabber if source.window else _ScreenGrabber)(_desktop(), source.number)
 
 
 def sound_of(source: ScreenSource) -> ProgramSound:

@@ -13,6 +13,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from ...capture.audio.blocks import Microphone, Speakers
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import is_head, on_head
@@ -85,7 +86,7 @@ class Call(Meeting):
     """Joins the room of an invite, or of a `Host` in this program, once it is run or `enter` is called.
 
     `source` is as for `Drive`, with "demo" for the shipped input. With None the avatar rests, but for its lips.
-    `on_notice` takes what the user should be told, on any thread.
+    `on_notice` takes what the user should be told, on any thread. `devices` take the place of this machine's.
     """
 
     name, live, fps = "call", True, FACES_A_SECOND
@@ -102,6 +103,7 @@ class Call(Meeting):
         on_notice: Callable[[str], object] = lambda _: None,
         body: bool = True,
         vmc_model: str | Path | None = None,
+        devices: tuple[Microphone, Speakers] | None = None,
     ) -> None:
         super().__init__(Page())
         self.call, self.host = self, room if isinstance(room, Host) else None
@@ -145,7 +147,9 @@ class Call(Meeting):
             named = Path(source) if isinstance(source, str | Path) and os.path.isfile(source) else None  # noqa: PTH113
             file = Path(self.drive.files[0]) if self.drive and not self.drive.live else named
             lacks = self.audio.open(manner, file, lambda: self.drive.pace.pass_began_s if self.drive else 0)
-            self._lacks = [*avatar.notes, *(lacks if manner.voice else ())]
+            self._lacks = [*avatar.notes, *(lacks if manner.voice and not devices else ())]
+            if devices:
+                self.audio.microphone, self.audio.speakers = devices
             self._sender = Sender(self._current_drive, client, self.audio, self._status)
             self._person = replace(Person.of(avatar, self._sender.source_size), name=client.name)
             opened.callback(self._sender.close)
@@ -165,6 +169,11 @@ class Call(Meeting):
     def members(self) -> list[Member]:
         """The other participants."""
         return [peer.member for peer in self._client.peers.values()]
+
+    @property
+    def token(self) -> bytes:
+        """In place of an invite's secret, it gives this seat back. It is empty until there is a seat."""
+        return self._client.token
 
     def say(self, notice: str) -> None:
         self.notices.append(notice)

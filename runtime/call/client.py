@@ -179,6 +179,10 @@ class Client:
         self._moved_to: str | None = None  # the host's new address, until it has been tried
         self._run, self._stale, self._waited = 0, False, False
 
+    @property
+    def token(self) -> bytes:
+        return self._secret if self.number else b""
+
     def now_s(self) -> float:
         return self.clock.room_s(perf_counter())
 

@@ -172,6 +172,7 @@ def _add_hosting(parser: ArgumentParser) -> None:
     add("--tunnel", action="store_true", help="get such an address by running your cloudflared")
     add("--room", metavar="FILE", help="keep the invite and the board here, for next time or a restart")
     add("--waiting-room", action="store_true", help="hold guests until you admit them")
+    add("--browser-guests", type=int, metavar="N", help="how many may join from a browser (default: one a core)")
     add("--address", help="the name or address that guests dial (default: this machine's on the LAN)")
     add("--port", type=int, help="the TCP and UDP port to listen on (default: 7460, or any if that is taken)")
     add("--direct", action="store_true", help="link guests directly, which shows them each other's addresses")

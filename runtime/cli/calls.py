@@ -23,6 +23,7 @@ from ..net.messages import MAX_CHAT_LENGTH
 from ..options import Options
 from ..paths import check_destinations, check_suffix, real_path
 from ..text import plain_message, say
+from ..web.reception import Reception
 from .commands import chosen, options_of, perform, source_of, stopping
 
 if TYPE_CHECKING:
@@ -192,6 +193,7 @@ def host(given: Namespace) -> None:
         raise VisavisError("a host with no avatar sees nothing to write or send\nGive it an AVATAR or a --source.")
     _check_files(hosting, options)
     room = Host(hosting)
+    room.site = Reception(room)
     console, room.on_notice, ending = Console(room, None, threading.Event(), _tell), _tell, False
     try:
         if alone:

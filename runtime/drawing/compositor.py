@@ -39,8 +39,8 @@ class Layer(Protocol):
     def recordable(self) -> bool:
         """Whether a file may show all that it has drawn among and over the people since `prepare`."""
 
-    def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
-        """Start a frame. Returns the width left for the people, and whether its part among them has changed."""
+    def prepare(self, room: Room, size: Size) -> tuple[Size, bool]:
+        """Start a frame. Returns the size left for the people, and whether its part among them has changed."""
 
     def draw(self, viewport: Viewport) -> None:
         """Draw its part among the people, after them and with the depth test on."""

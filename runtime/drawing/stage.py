@@ -81,15 +81,15 @@ class Stage:
             raise VisavisError(f"cannot draw at {size[0]}x{size[1]}: over {MAX_SIDE} pixels a side; give a --size")
         self._make_current()  # a window may have had the thread since the last picture
         layer = self._compositor.layer
-        width, changed = layer.prepare(room, size) if layer else (size[0], False)
-        if not width:
+        people, changed = layer.prepare(room, size) if layer else (size, False)
+        if not people[0]:
             self.viewports = []
         elif moved or changed:
-            crowded = view.layout == "table" and (width < size[0] or room.exhibit)  # its faces would be too small
+            crowded = view.layout == "table" and (people != size or room.exhibit)  # its faces would be too small
             shown = replace(view, layout="gallery") if crowded else view
             self._lendable = None
-            if not self._borrow_people((room.taken_s, shown), (width, size[1])):
-                self.viewports = self._draw_people(room, shown, (width, size[1]), smooth)
+            if not self._borrow_people((room.taken_s, shown), people):
+                self.viewports = self._draw_people(room, shown, people, smooth)
                 if layer:
                     layer.draw_over(self.canvas, self.viewports, view)
                 if room.own and room.recordable and (not layer or layer.recordable):

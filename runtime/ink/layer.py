@@ -36,6 +36,7 @@ _FLIP = RigidPose(np.diag([-1.0, 1, 1]), np.zeros(3))
 # The anchor, or BOARD for the sheet that is up; its `paint_level`; whether it is passing, as a draft is.
 _Kind = tuple[str, int, bool]
 BOARD_SHARE, CALL_SHARE, BOARD_DISTANCE_M, BOARD_MARGIN = 0.62, 0.76, 2.2, 1.03
+UPRIGHT_SHARE = 0.6
 CALL_BACKGROUND = 0.075, 0.08, 0.095, 1.0
 AIR_DISTANCE_M, AIR_SPAN_M = 0.9, 0.45
 
@@ -204,19 +205,22 @@ class InkLayer:
     def recordable(self) -> bool:
         return not self._renderer.had_private
 
-    def prepare(self, room: Room, size: Size) -> tuple[int, bool]:
+    def prepare(self, room: Room, size: Size) -> tuple[Size, bool]:
         renderer, board = self._renderer, self._page.board
         renderer.had_private = False
         renderer.refresh()
         share, self._background = (CALL_SHARE, CALL_BACKGROUND) if room.own else (BOARD_SHARE, BACKGROUND)
         board_px = 0 if not board.shown else max(round(size[0] * share), 1) if room.first or room.own else size[0]
         people_px, earlier = size[0] - board_px, self._people_state
-        self._people_state = people_px, renderer.versions.total() - renderer.versions[BOARD], self._page.model
-        tile = people_px, 0, board_px, size[1]
+        people, tile = (people_px, size[1]), (people_px, 0, board_px, size[1])
+        if board_px and room.own and size[1] > size[0]:  # as on a phone: the board goes below the people
+            people = size[0], round(size[1] * (1 - UPRIGHT_SHARE))
+            tile = 0, people[1], size[0], size[1] - people[1]
+        self._people_state = people, renderer.versions.total() - renderer.versions[BOARD], self._page.model
         self.board = Viewport(tile, board_camera(board, tile[2:], self.toolbar_px)) if board_px else None
         if not people_px:
             self.air, self.people = None, []
-        return people_px, self._people_state != earlier
+        return people, self._people_state != earlier
 
     def draw(self, viewport: Viewport) -> None:
         self._renderer.draw(viewport)
@@ -240,11 +244,12 @@ class InkLayer:
             return
         board, both = self._canvases
         self._draw_board(board, self.board.camera)
-        if people_px := self.board.tile[0]:
+        left, top, _, height = self.board.tile
+        if left or top:
             with both.drawing(size, False, BACKGROUND):
-                canvas.target.copy_to(both.target.framebuffer)
-                board.target.copy_to(both.target.framebuffer, people_px)
-        canvas.target = both.target if people_px else board.target
+                canvas.target.copy_to(both.target.framebuffer, 0, height if top else 0)
+                board.target.copy_to(both.target.framebuffer, left)
+        canvas.target = both.target if left or top else board.target
 
     def release(self) -> None:
         release_all(self._renderer, *self._canvases)

@@ -75,6 +75,14 @@ class Host:
         address, port = self._own_place
         return replace(self.invite, address=address, port=port, secret=self._lobby.own_secret)
 
+    def local_invite(self, secret: bytes) -> Invite | None:
+        """The invite for a guest whom this machine seats, if the room knows their secret. Call it from a `Site`."""
+        return replace(self.own_invite, secret=secret) if self._lobby.knows(secret) else None
+
+    def set_aside(self, token: bytes) -> None:
+        """Take a guest off the roster, and keep their seat for whoever shows its `token`. Call it from a `Site`."""
+        self._server.set_aside(token)
+
     @property
     def link(self) -> RoomLink:
         """The invite as an HTTPS address, which browsers open too. It names the proxy, if there is one."""

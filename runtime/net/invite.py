@@ -123,6 +123,7 @@ class Hosting:
     tunnel: bool = False  # run cloudflared, which gives such an address
     room: str | Path | None = None  # a file that keeps the invite and the ink
     waiting_room: bool = False
+    browser_guests: int | None = None  # at most; by default one for each core
     direct: bool = False  # guests link to each other directly, and so see each other's addresses
     map_port: bool = False
     stun: str | None = None
@@ -150,6 +151,8 @@ class Hosting:
                 raise VisavisError("--tunnel makes an address of its own, so leave --public-url out")
             with refusing("--public-url: must be https://HOST[:PORT], with no path", ValueError):
                 public_place(self.public_url)
+        if (self.browser_guests or 0) < 0:
+            raise VisavisError(f"--browser-guests {self.browser_guests}: must be 0 or more")
         if self.port is not None and not 0 <= self.port < 2**16:
             raise VisavisError(f"--port {self.port}: must be from 0 to 65535")
         if self.turn and not (self.turn_secret or re.fullmatch(r"[^:]{1,200}:.{1,200}", self.turn_login or "")):

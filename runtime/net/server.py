@@ -17,7 +17,7 @@ from .chat import ChatRoom
 from .connection import OPENING_S, ReliableChannel
 from .ink_log import InkRoom
 from .invite import Hosting
-from .lobby import Lobby, Place
+from .lobby import KEEP_SEAT_S, Lobby, Place
 from .messages import Member
 from .sfu import Sfu
 from .timing import Download, RateLimiter, answer
@@ -97,6 +97,14 @@ class Server:
         if (place := self.lobby.places.get(number)) and (channel := self._channels.get(number)):
             place.address = ""
             channel.abort()
+
+    def set_aside(self, token: bytes) -> None:
+        """Take a member off the roster at once, and keep their seat for whoever shows its `token`."""
+        for number, place in self.lobby.places.items():
+            if place.token == token:
+                self._channels.pop(number, None)
+                self.lobby.lose(place, -KEEP_SEAT_S)
+                self.ink.forget(number)
 
     def dismiss(self, number: int, reason: m.Reason) -> None:
         self.tell(number, m.Refusal(reason, m.VERSION))

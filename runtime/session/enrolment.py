@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...capture.headset.datasets import is_rig
 from ...capture.sources import Source, is_stored, open_source
-from ...capture.video.photos import photo_paths
+from ...capture.video.photos import HeldPhoto, photo_paths
 from ...models.headset.fit import shipped_prior
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
@@ -105,6 +105,13 @@ def enroll(
     sources = [str(source)] if isinstance(source, str | Path) else list(map(str, source))
     request = Request(sources, str(out), quality, seconds, force, height_m, part, str(of) if of else None)
     return request.run(progress, on_guidance, on_draft)
+
+
+def avatar_of_photo(data: bytes, name: str) -> Avatar:
+    """Enrol from a photo that is in memory, and write nothing."""
+    from ...training.enrolment.enroll import photo_avatar
+
+    return photo_avatar(HeldPhoto(data, name))
 
 
 def adapt_to_headset(

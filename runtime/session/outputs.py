@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +78,7 @@ class Outputs:
         self._before_parting: Moment | None = None  # the last before someone left a call
         self._last_view, self._others = options.view, 0
 
-    def saving_ink(self) -> closing[Saver]:
+    def saving_ink(self) -> AbstractContextManager[object]:
         return closing(Saver(self._page, self._ink and real_path(self._ink)))
 
     def report(self) -> dict[str, Any]:

@@ -260,6 +260,7 @@ class Home:
 
     def _own_room(self) -> "Host":
         from ..net.host import Host
+        from ..web.reception import Reception
 
         if not self.room:
             settings, file = self.memory.settings, data_folder() / "my.room"
@@ -267,6 +268,7 @@ class Home:
                 make_folder(file)
             address, room = settings.address or None, file if settings.keep_room else None
             self.room = Host(Hosting(address=address, map_port=settings.map_port, tunnel=settings.tunnel, room=room))
+            self.room.site = Reception(self.room)
         return self.room
 
     def _watch(self, preview: Drive, now_s: float) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import Literal
 
 import numpy as np
 from imgui_bundle import ImVec2, imgui
@@ -13,13 +12,12 @@ from ...render.ui.theme import SHADE, TEXT, packed
 from ...render.ui.window import Window
 from ...scene.ink.stroke import Stroke, is_sheet
 from ...scene.observation import Observation
-from ...scene.pose import RigidPose
 from ...scene.smoothing import remaining_share
-from ..drawing.compositor import Viewport
-from ..ink.anchors import UNIT_M, Ground, Pointer
+from ..ink.anchors import Ground
 from ..ink.layer import InkLayer
 from ..ink.pen import COLOURS
-from ..moment import Moment, Presences
+from ..ink.screen_pen import REACH_POINTS, ScreenPen, ray_through
+from ..moment import Moment
 from ..session.loop import Session
 
 CLOSES_M, OPENS_M = 0.025, 0.042
@@ -30,7 +28,6 @@ NOISE, RAISED = 0.006, 0.15  # of the picture
 _THUMB, _INDEX = 4, 8
 DEGREES_PER_POINT = 0.35
 ZOOM_PER_NOTCH = 1.12
-REACH_POINTS = 9
 TOOL_KEYS = {
     "pen": "p", "highlighter": "h", "laser": "l", "eraser": "e", "select": "v", "shape": "d", "text": "i", "note": "j",
 }  # fmt: skip
@@ -41,7 +38,6 @@ KEYS = (
     ("G", "Suggestions"), ("Enter, X", "Accept one, the next one"), ("T", "Tidy"),
     ("D, I, J", "Shapes, text, sticky notes"), ("PgUp, PgDn", "The board's pages"),
 )  # fmt: skip
-_Name = tuple[Literal["board", "people", "heads"], int]
 
 
 class Pinch:
@@ -86,12 +82,11 @@ class InkInput:
     def __init__(self, session: Session, layer: InkLayer, canvas: Canvas, window: Window) -> None:
         self.in_hand = False  # whether the left button works the pen's tool, or turns the view
         self.pinch: Pinch | None = None
-        self.presences: Presences = {}
+        self.screen_pen = ScreenPen(session.pen, layer)
         self._session, self._pen, self._layer, self._window = session, session.pen, layer, window
         self._canvas = canvas
         self.assistant = session.assistant
-        self._held: _Name | None = None  # where the press began
-        self._down = self._covered = self._turning_board = False
+        self._covered = self._turning_board = False
         self._time_s, self._seen = perf_counter(), object()
 
     def changed(self) -> bool:
@@ -102,10 +97,10 @@ class InkInput:
         return seen != self._seen
 
     @property
-    def board_strip(self) -> tuple[float, float] | None:
-        """The left edge and the width of the board's part of the window, in ImGui's units, if it is shown."""
+    def board_strip(self) -> tuple[float, float, float] | None:
+        """The left edge, width and top of the board's part of the window, in ImGui's units, if it is shown."""
         density, board = self._window.pixels_per_point, self._layer.board
-        return (board.tile[0] / density, board.tile[2] / density) if board else None
+        return (board.tile[0] / density, board.tile[2] / density, board.tile[1] / density) if board else None
 
     def make_room(self, height: float) -> None:
         """Keep this much free above the board."""
@@ -122,7 +117,7 @@ class InkInput:
     def pick(self, tool: str | None) -> None:
         self._pen.point(None)
         self._pen.finish_typing()
-        self.in_hand, self._pen.tool, self._held = tool is not None, tool or self._pen.tool, None
+        self.in_hand, self._pen.tool, self.screen_pen.held = tool is not None, tool or self._pen.tool, None
         if tool is None:
             self.pinch = None
             self._pen.selection.clear()
@@ -145,7 +140,8 @@ class InkInput:
                 x, y = (0, 0) if pinch.place is None else pinch.place * self._canvas.target.size
                 trail.append((x, y, pinch.pressed, now_s))
                 self._window.stir()
-        if pointers := [pointer for event in trail for pointer in self._pointers(*event)]:
+        free, point_px = self.in_hand and not self._covered, self._window.scale * self._window.pixels_per_point
+        if pointers := [pointer for event in trail for pointer in self.screen_pen.pointers(*event, free, point_px)]:
             self._pen.point(*pointers)
 
     def mouse(self) -> None:
@@ -164,7 +160,7 @@ class InkInput:
             speed = DEGREES_PER_POINT / self._window.scale
             (board if self._turning_board else self._session).orbit(-io.mouse_delta.x * speed, io.mouse_delta.y * speed)
         if io.mouse_wheel and on_board and self._layer.board:
-            about = Ground(np.zeros(3), np.eye(3)[2]).meet(*_ray(self._layer.board, x, y))
+            about = Ground(np.zeros(3), np.eye(3)[2]).meet(*ray_through(self._layer.board, x, y))
             board.magnify(ZOOM_PER_NOTCH**io.mouse_wheel, np.zeros(2) if about is None else about[:2])
         elif io.mouse_wheel:
             self._session.zoom(ZOOM_PER_NOTCH**io.mouse_wheel)
@@ -202,34 +198,6 @@ class InkInput:
         page = self._pen.page
         self._pen.selection = {key for key, stroke in page.snapshot().items() if page.board.shows(stroke.anchor)}
 
-    def _pointers(self, x: float, y: float, pressed: bool, time_s: float) -> list[Pointer | None]:
-        """Turn mouse samples into pointers. A drag stays with the viewport in which it began."""
-        pen, parts = self._pen, self._parts()
-        if pressed and not self._down and self.in_hand and not self._covered:
-            self._held = next((name for name, part in parts.items() if part.holds(x, y)), None)
-        held, self._down, self._held = self._held, pressed, self._held if pressed else None
-        if held is None or held not in parts or not pressed:
-            return [] if held is None else [None]
-        part, pose = parts[held], pen.page.board.pose if held[0] == "board" else RigidPose.identity()
-        pen.people = {
-            who: (head, self.presences[who].face) for who, head in part.heads.items() if who in self.presences
-        }
-        origin, direction = (pose.rotation @ each for each in _ray(part, x, y))
-        pixel_rad = self._window.scale * self._window.pixels_per_point / part.camera.focal_px
-        aim = pose.rotation @ part.camera.pose.rotation, direction, REACH_POINTS * UNIT_M, pixel_rad, held[0]
-        return [Pointer(time_s, origin + pose.position, True, None, *aim)]
-
-    def _parts(self) -> dict[_Name, Viewport]:
-        """The viewports that the pen can draw in, by name: the board, people's heads, and the air over them all."""
-        layer, parts = self._layer, dict[_Name, Viewport]()
-        if layer.board:
-            parts["board", 0] = layer.board
-        if self._pen.surface == "avatar" and layer.air and not layer.air.heads:
-            parts |= {("heads", index): part for index, part in enumerate(layer.people) if part.heads}
-        if layer.air:
-            parts["people", 0] = layer.air
-        return parts
-
     def _draw_cursor(self, place: ImVec2, shown: bool) -> None:
         window, filled = self._window, False
         if self.pinch and self.pinch.place is not None:
@@ -240,8 +208,3 @@ class InkInput:
         drawing, radius = imgui.get_foreground_draw_list(), REACH_POINTS * window.scale * (0.5 if filled else 1)
         drawing.add_circle(place, radius, packed(SHADE), thickness=3.5)
         drawing.add_circle(place, radius, packed(TEXT), thickness=1.5)
-
-
-def _ray(part: Viewport, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
-    direction = part.camera.pose.rotation @ part.camera.rays(np.array([x - part.tile[0], y - part.tile[1]]) + 0.5)
-    return part.camera.pose.position, direction / np.linalg.norm(direction)

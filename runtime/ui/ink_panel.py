@@ -57,7 +57,7 @@ class InkPanel:
         self._ink_input.make_room((side + line) * fits)
         if strip and fits:
             imgui.push_style_var(imgui.StyleVar_.window_padding, ImVec2(line / 4, line / 4))
-            with floating("toolbar", (strip[0] + strip[1] / 2, line / 3), (0.5, 0), rounding=line / 1.5):
+            with floating("toolbar", (strip[0] + strip[1] / 2, strip[2] + line / 3), (0.5, 0), rounding=line / 1.5):
                 self._toolbar(ImVec2(side, side))
             imgui.pop_style_var()
         if typing := self._pen.typing:

@@ -167,7 +167,7 @@ class Viewer(Display):
         right_px, bottom_px = (round(margin * window.pixels_per_point) for margin in self._margins)
         size = min(max(window.size[0] - right_px, 1), MAX_SIDE), min(max(window.size[1] - bottom_px, 1), MAX_SIDE)
         room = session.room_at(now_s)
-        self._ink_input.presences = room.presences
+        self._ink_input.screen_pen.presences = room.presences
         self._draw_stage(room, session.view, size, now_s)
         with self._stats.timing("interface"):
             window.clear(PANEL)

@@ -34,9 +34,11 @@ class Document:
 
     DAMAGE = (*_WRONG_JSON, ValueError, ArithmeticError, StopIteration, RecursionError, struct.error)
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """Given its `data`, the `path` is only a name, and no file is read."""
+        self.on_disk = data is None
         self._path, self._bytes_left, self._values_left = path, MAX_FILE_BYTES, MAX_VALUES
-        text, self._embedded = self._read(path), b""
+        text, self._embedded = self._read(path) if data is None else data, b""
         if text[:4] == b"glTF":
             version, length, text_length = struct.unpack_from("<III", text, 4)
             if version != 2:
@@ -114,7 +116,7 @@ class Document:
     def _beside(self, uri: str) -> Path:
         folder, name = Path(os.path.realpath(self._path.parent)), unquote(uri).replace("\\", "/")
         # A network path is refused by its text, since even resolving one opens a connection on Windows.
-        if not (urlsplit(name).scheme or name.startswith("/")):
+        if self.on_disk and not (urlsplit(name).scheme or name.startswith("/")):
             path = Path(os.path.realpath(folder / name))
             if path.is_relative_to(folder):
                 return path

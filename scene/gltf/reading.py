@@ -38,10 +38,10 @@ class Imported:
     notes: list[str]  # what could not be mapped or drawn
 
 
-def read_character(path: Path) -> Imported:
+def read_character(path: Path, data: bytes | None = None) -> Imported:
     try:
         with naming(path), np.errstate(all="ignore"):  # whatever is not finite is refused at the end
-            imported = _read(Document(path), path)
+            imported = _read(Document(path, data), path)
             stored = stored_character(imported.character)
     except Document.DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:100]
@@ -56,7 +56,8 @@ def _read(document: Document, path: Path) -> Imported:
         raise VisavisError(f"it needs {', '.join(sorted(needed))}, which cannot be read\nExport it again without that.")
     nodes = Nodes(document)
     vrm, meshes = read_vrm(document, nodes), Meshes(document, nodes)
-    own = read_map(map_path(path), {morph.name for morph in meshes.morphs}, nodes.names)
+    morphs = {morph.name for morph in meshes.morphs}
+    own = read_map(map_path(path), morphs, nodes.names) if document.on_disk else UserMap()
     skinned = nodes.below([node for skin in document.all("skins") for node in skin["joints"]]) or nodes.order
     stated = vrm.bones | {bone: nodes.names.index(name) for bone, name in own.bones.items()}
     named, unhuman = named_bones(nodes, skinned, stated)

@@ -1,5 +1,5 @@
 """Every parser that we wrote, by name."""
 
-from . import folders, ink, live, people
+from . import folders, ink, live, page, people
 
-TARGETS = people.TARGETS | ink.TARGETS | live.TARGETS | folders.TARGETS
+TARGETS = people.TARGETS | ink.TARGETS | live.TARGETS | page.TARGETS | folders.TARGETS

@@ -19,7 +19,7 @@ MAY_IMPORT = {
 }
 # From the bottom up. "" is the folder's own modules.
 STAGES = {
-    "runtime": ["", "net", "inputs", "outputs", "drawing", "ink", "session", "call", "xr", "ui", "cli"],
+    "runtime": ["", "net", "inputs", "outputs", "drawing", "ink", "session", "call", "xr", "web", "ui", "cli"],
     "training": ["common", "studio", "baking", "enrolment", "headset", "motion", "ink", ""],
     "training.enrolment": ["frames", "geometry", "appearance", "shells", ""],
 }

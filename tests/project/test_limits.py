@@ -5,11 +5,11 @@ import time
 from importlib import import_module
 
 import pytest
-from support import ROOT, limits_files, limits_live
+from support import ROOT, limits_files, limits_live, limits_web
 from visavis.runtime.net.messages import Refused
 from visavis.scene.errors import VisavisError
 
-LIMITS = limits_files.LIMITS | limits_live.LIMITS
+LIMITS = limits_files.LIMITS | limits_live.LIMITS | limits_web.LIMITS
 _ROW = re.compile(r"^\|(.+?)\|([0-9,]+) ?(\w*)\|", re.MULTILINE)
 ROWS = _ROW.findall((ROOT / "docs/limits.md").read_text(encoding="utf-8"))
 QUICK_S = 5  # of CPU, with making the input; none takes a fifth of it

@@ -16,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...capture.sources import Source, open_source
+from ...capture.video.photos import HeldPhoto
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
 from ...scene.progress import Guidance, Progress, Report, Stages
@@ -136,11 +137,7 @@ def enroll(
         return with_part(kept, avatar, part) if kept and part else avatar
 
     def build(keyframes: list[Keyframe], effort: Effort, stages: Stages) -> Avatar:
-        from .build import build_avatar
-
-        with threadpool_limits(1):  # for the libraries that have only now been loaded
-            avatar = build_avatar(out.stem, keyframes, effort, stages, height_m)
-        return restyled(avatar, LookStyle(evening=evening_gains(keyframes)))
+        return _built(out.stem, keyframes, effort, stages, height_m)
 
     def from_film(source: Source) -> tuple[Avatar, Findings]:
         length_s = min(seconds or np.inf, LONGEST_S if source.live else (source.frame_count or 600) / source.fps)
@@ -188,6 +185,20 @@ def enroll(
     progress("Done", 1.0)
     notes = findings.notes + findings.all_advice
     return EnrolmentResult(out, preview, report, findings.score, findings.verdict, notes)
+
+
+def photo_avatar(photo: HeldPhoto) -> Avatar:
+    """Enrol from one photo, and write nothing."""
+    stages = Stages(EFFORTS["first"].costs(1), lambda stage, share: None)
+    return _built(photo.name, photo_keyframes([photo], stages.begin("Tracking")).keyframes, EFFORTS["first"], stages)
+
+
+def _built(name: str, frames: list[Keyframe], effort: Effort, stages: Stages, height_m: float | None = None) -> Avatar:
+    from .build import build_avatar
+
+    with threadpool_limits(1):  # for the libraries that have only now been loaded
+        avatar = build_avatar(name, frames, effort, stages, height_m)
+    return restyled(avatar, LookStyle(evening=evening_gains(frames)))
 
 
 def _draft(build: _Build, filming: Filming, on_draft: Callable[[Avatar], object], live: bool) -> None:

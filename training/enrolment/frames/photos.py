@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import compress, count
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ....capture.tracking.face_tracker import FaceTracker, faces_in, thumbnail_of, upright
 from ....capture.tracking.region import Region
-from ....capture.video.photos import focal_per_diagonal, load_still
+from ....capture.video.photos import Photo, focal_per_diagonal, load_still
 from ....models.face.eye_reader import EyeReader
 from ....scene.camera import Camera
 from ....scene.errors import VisavisError
@@ -57,7 +56,7 @@ class PhotoReader:
         self.warper, self._tracker = FaceWarper(), FaceTracker(every_frame=True)
         self._occluders, self._times_s = Occluders(self._tracker), count(0.0, _SPACING_S)
 
-    def read(self, path: Path) -> FaceSample:
+    def read(self, path: Photo) -> FaceSample:
         """Find and measure the face in a photo. Raises `UnusablePhoto` if the file is fine but shows nobody well."""
         pixels = upright(_on_backdrop(load_still(path, _LONGEST_PX)), self._tracker)
         frame = Frame(next(self._times_s), cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
@@ -131,9 +130,9 @@ def relit(sample: FaceSample, best: FaceSample, warper: FaceWarper) -> Keyframe:
     return replace(keyframe, image=cv2.multiply(keyframe.image, cv2.resize(gains, size), dtype=cv2.CV_8U))
 
 
-def photo_keyframes(paths: list[Path], progress: Report) -> KeyframeSet:
+def photo_keyframes(paths: list[Photo], progress: Report) -> KeyframeSet:
     """A keyframe for each photo that shows the person well. If none does, the first one's fault is raised."""
-    reader, kept, photos, faults = PhotoReader(), list[Path](), list[FaceSample](), dict[Path, UnusablePhoto]()
+    reader, kept, photos, faults = PhotoReader(), list[Photo](), list[FaceSample](), dict[Photo, UnusablePhoto]()
 
     def leave_out(reason: str, which: Iterable[bool]) -> None:
         faults.update((path, UnusablePhoto(reason)) for path in compress(kept, which))

@@ -1,0 +1,137 @@
+"""The display of a browser guest: it streams the room, and works the call's controls as the page orders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+
+from ...capture.video.screen import ScreenSource
+from ...scene.errors import VisavisError
+from ..call.call import Call
+from ..drawing.stage import Stage
+from ..ink.layer import InkLayer
+from ..ink.screen_pen import ScreenPen
+from ..moment import Moment, Room
+from ..net.chat import HISTORY, links_in
+from ..options import LAYOUTS
+from ..session.loop import Display, Session
+from . import protocol as p
+from .connection import PageConnection, Touch
+from .devices import PageScreen
+from .stream import StreamEncoder, stream_size
+
+
+class PageDisplay(Display):
+    def __init__(self, page: PageConnection, session: Session) -> None:
+        super().__init__(session)
+        self._page, self._call, page.wake = page, session.call, session.wake
+        layer = InkLayer(session.page, session.pen, session.stats)
+        self._stage, self._pen = Stage(layer, session.stats, headless=True), ScreenPen(session.pen, layer)
+        self._video: StreamEncoder | None = None
+        self._state, self._ticket, self._last_chat = b"", b"", b""
+        self._call.reading_chat, session.view = True, replace(session.view, mirror=True)
+        self._obey(page.showing)
+
+    def show(self, moments: Sequence[Moment], now_s: float) -> None:
+        page, call = self._page, self._call
+        while not page.orders.empty():
+            try:
+                self._obey(page.orders.get_nowait())
+            except VisavisError as error:
+                call.say(str(error))
+        if page.failure:
+            raise page.failure
+        if not moments:
+            return
+        if call.token != self._ticket:
+            self._ticket = call.token
+            page.send(p.TICKET + self._ticket)
+        if page.showing:
+            self._tell(call, moments[-1].room)
+        if self._video and (bit_rate := page.pacer.budget(now_s)):
+            self._stream(self._video, moments[-1].room, bit_rate)
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def _stream(self, video: StreamEncoder, room: Room, bit_rate: float) -> None:
+        page, session = self._page, self._session
+        picture = self._stage.picture(room, session.view, video.size, self._stage.canvas.affords_smoothing)
+        stamp = p.stamp_of(room.taken_s + self._call.measures.drawing_s)  # the voice allows for that much
+        with session.stats.timing("write"):
+            message = video.encode(picture, stamp, bit_rate)
+        page.pacer.sent(stamp, len(message), perf_counter())
+        page.send(message)
+        self._call.shown(room, perf_counter())
+
+    def _tell(self, call: Call, room: Room) -> None:
+        """Send what has changed of all that the page shows as text."""
+        session, send = self._session, self._page.send
+        seats = filter(None, (room.own, *room.others))
+        people = [{fact: getattr(s, fact) for fact in ("name", "muted", "hand_raised", "recording")} for s in seats]
+        switches = {"muted": call.audio.muted, "camera": call.camera_on, "hand": call.hand_raised}
+        switches |= {"stay_out": call.consent.stay_out, "board": call.page.board.shown}
+        switches |= {"sharing": bool(self._page.screen and not self._page.screen.closed.is_set())}
+        state = p.news("state", people=people, switches=switches, note=room.note, shared=call.sharing.caption)
+        if state != self._state:
+            self._state = state
+            send(state)
+        if session.message:
+            send(p.news("notice", text=session.message))
+            session.message = ""
+        if (chats := call.chat.messages[-HISTORY:]) and chats[-1].key != self._last_chat:
+            told = next((count for count, each in enumerate(chats, 1) if each.key == self._last_chat), 0)
+            for chat in chats[told:]:
+                own = bool(room.own and chat.author == room.own.number)
+                send(p.news("chat", name=chat.name, text=chat.text, own=own, links=list(links_in(chat.text))))
+            self._last_chat = chats[-1].key
+
+    def _obey(self, order: object) -> None:
+        session, call = self._session, self._call
+        match order:
+            case None:  # the page has gone
+                self._video, self._state, self._last_chat = None, b"", b""
+                call.attend(False)
+                call.sharing.stop()
+                session.pen.point(None)
+            case p.Show(codec, aspect, visible):
+                self._video = StreamEncoder(codec, stream_size(aspect)) if visible else None
+                call.attend(visible)
+            case Touch(time_s, x, y, pressed) if self._video:
+                width, height = self._video.size
+                self._pen.presences = session.room_at(time_s).presences
+                session.pen.point(*self._pen.pointers(x * width, y * height, pressed, time_s))
+            case PageScreen():
+                call.sharing.present(ScreenSource("a screen", 1, grabber=order))
+            case p.Switch(name, on):
+                self._switch(call, name, on)
+            case p.React(reaction):
+                call.react(reaction)
+            case p.Say(text):
+                call.chat.write(text)
+            case p.Act("leave"):
+                session.quitting = True
+            case p.Act("undo"):
+                session.pen.undo()
+            case p.Act("back" | "next" as way):
+                (call.sharing.step if call.page.model else call.page.board.turn)(1 if way == "next" else -1)
+            case p.Act("layout"):
+                session.view = replace(session.view, layout=LAYOUTS[LAYOUTS.index(session.view.layout) - 1])
+            case p.Act(tool):
+                session.pen.point(None)
+                session.pen.tool = tool
+
+    @staticmethod
+    def _switch(call: Call, name: str, on: bool) -> None:
+        if name == "stay_out" and not on:
+            call.consent.agree()
+        elif name != "sharing":
+            owner, field = {
+                "muted": (call.audio, "muted"),
+                "camera": (call, "camera_on"),
+                "hand": (call, "hand_raised"),
+                "stay_out": (call.consent, "stay_out"),
+                "board": (call.page.board, "shown"),
+            }[name]
+            setattr(owner, field, on)
+        elif not on:
+            call.sharing.stop()

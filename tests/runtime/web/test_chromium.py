@@ -1,0 +1,81 @@
+"""A real Chromium in a real call, with files for its camera and microphone."""
+
+import cv2
+import numpy as np
+import pytest
+from call_jobs.camera import camera_clip
+from callbed.browser import LIBRARY, Browser, fake_devices, models_with_library, seats_of
+from callbed.network import wait_for
+from callbed.programs import host
+from support.calls import needs
+from visavis.runtime import Invite, Playback, load_ink
+
+pytestmark = [
+    pytest.mark.slow,
+    needs(),
+    pytest.mark.skipif(not LIBRARY.is_dir(), reason="needs what `scripts/test.py --with-servers` sets up"),
+]
+NAME, WORDS = "<b>Bea</b>", "<img src=x onerror=alert(1)> www.example.org"
+LISTENER = """window.loudest = 0; const start = AudioBufferSourceNode.prototype.start;
+AudioBufferSourceNode.prototype.start = function (time) {
+  loudest = Math.max(loudest, ...this.buffer.getChannelData(0)); start.call(this, time); };
+window.offered = 0; const post = Worker.prototype.postMessage;
+Worker.prototype.postMessage = function (...given) { offered++; post.apply(this, given); }"""
+
+
+def sees_valid(browser):
+    """That avatar wears yellow, as nothing else in the picture does."""
+    picture = cv2.imdecode(np.frombuffer(browser.screenshot(), np.uint8), cv2.IMREAD_COLOR)
+    return cv2.inRange(cv2.cvtColor(picture, cv2.COLOR_BGR2HSV), (17, 130, 120), (30, 255, 255)).mean() > 255 * 0.02
+
+
+def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
+    here, there = network.machine(), network.machine()
+    clip = camera_clip(data / "faces/liveportrait_d6.mp4", tmp_path / "camera.mkv")
+    own = "valid", "--headless", "--source", camera_clip(data / "faces/pyfeat_webcam.mp4", tmp_path / "own.mkv")
+    kept = "--record", tmp_path / "call.rec", "--ink", tmp_path / "call.ink"
+    room = host(here, *own, *kept, "--no-body", "--address", here.address, **models_with_library(tmp_path))
+    invite = Invite.read(tmp_path / "invite")
+    browser = Browser(there, "browser", "--ignore-certificate-errors", *fake_devices(clip, tmp_path), size=(800, 560))
+    browser.ask("Page.addScriptToEvaluateOnNewDocument", source=LISTENER)
+
+    browser.open(f"https://{invite.place}/#{'a' * 80}")
+    browser.shows("This link is wrong")
+    assert not seats_of(room.usage)
+
+    browser.open(f"https://{invite.place}/#{invite.keys}")
+    browser.shows("Only these dots leave this device")
+    browser.type("#name", NAME)
+    browser.shows("is recording. You will be in it")
+    wait_for(lambda: sees_valid(browser), "the host's avatar", 90, 0.5)
+    browser.until("loudest > 0.02")
+    wait_for(lambda: room.stats()["peers"][0]["voice_frames"] > 25, "the guest's voice", step_s=0.5)
+
+    browser.click("#tools-button")
+    browser.drag([(300 + 10 * step, 200 + 5 * step) for step in range(12)])
+    wait_for(lambda: room.stats()["strokes"] == 1, "the guest's stroke", step_s=0.5)
+    browser.click("#chat-button")
+    browser.type("#message", WORDS)
+    room.hears(f"{NAME} writes: {WORDS}")
+    room.type("mute 2")
+    browser.until("document.querySelector('#bar [data-switch=muted]').ariaPressed == 'true'")
+
+    browser.ask("Page.reload")
+    browser.click("#chat-button")
+    browser.shows(WORDS)
+    assert browser.run("[...messages.querySelectorAll('*')].map(each => each.tagName)") == ["DIV", "BDI", "P", "A"]
+    assert f"   2  {NAME}  (muted)\n2 listed" in room.ask("who", "listed")
+    wait_for(lambda: room.stats()["peers"][0]["name"] == NAME, "their consent to the recording", step_s=0.5)
+    browser.until(f"offered > {browser.run('offered') + 60}")  # to the tracker
+    browser.click("#leave")
+    browser.shows("You have left the call")
+    room.hears(f"{NAME} has left")
+    wait_for(lambda: not seats_of(room.usage), "the seat's process to end")
+    assert not browser.errors
+    assert all(url.startswith((f"https://{invite.place}/", f"wss://{invite.place}/", "data:")) for url in browser.urls)
+
+    assert room.finish() == 0 and len(load_ink(tmp_path / "call.ink").strokes) == 1
+    playback = Playback([tmp_path / "call.rec"])
+    shown = (playback.at(step / 10) for step in range(round(10 * playback.duration_s)))
+    heads = [now.head.rotation for each in shown for who, now in each.items() if who.name == NAME]
+    assert np.ptp(heads, axis=0).max() > 0.02  # the voice alone would not turn it
