@@ -64,6 +64,7 @@ def build_avatar(
     meshes = zip(frames, fitted.mesh.meshes(fitted.codes()), fitted.fits, strict=True)
     driven = [replace(frame, vertices=vertices, head=fit.head) for frame, vertices, fit in meshes]
     glasses = Glasses.of(template, fitted.mesh.rest, driven, views[0])
+    with_glasses = driven if glasses else None
     if glasses:  # the skin learns from pictures without them
         driven = [*map(glasses.erased, driven)]
         frames = [replace(frame, keyframe=bare.keyframe) for frame, bare in zip(frames, driven, strict=True)]
@@ -73,7 +74,8 @@ def build_avatar(
     cutouts = [replace(cutout, head=driven[index].head) for index, cutout in zip(views, cutouts, strict=True)]
     look = with_still(template, look, still, trousers)
     look = with_shells(template, look, still.below_neckline_m, sides, cutouts, glasses)
-    return textured(replace(avatar, look=look, probes=fitted.probes), fitted, still, driven, effort, stages)
+    avatar = replace(avatar, look=look, probes=fitted.probes)
+    return textured(avatar, fitted, still, driven, effort, stages, with_glasses)
 
 
 def _unusual_lens(camera: Camera) -> SourceLens | None:
@@ -125,8 +127,12 @@ def textured(
     frames: list[PosedFrame],
     effort: Effort,
     stages: Stages,
+    with_glasses: list[PosedFrame] | None = None,
 ) -> Avatar:
-    """`avatar`, which has the `still` texture, with the changes of texture that `frames` show."""
+    """`avatar`, which has the `still` texture, with the changes of texture that `frames` show.
+
+    `with_glasses` are the same frames before glasses were erased, from which the last of several rounds learns.
+    """
     template, codes = fitted.mesh.template, fitted.codes()
     samples, moves = DetailSamples(fitted.mesh, still.guessed, len(frames)), avatar.landmarks["basis"]
     look, report = replace(avatar.look, tiles=samples.tiles), stages.begin("Painting")
@@ -137,6 +143,7 @@ def textured(
     costs = {f"{step} {n}": cost for n in range(effort.paintings) for step, cost in (("draw", 0.6), ("solve", 0.4))}
     rounds = Stages(costs, lambda _, share: report(share))
     for n in range(effort.paintings):
-        samples.compare(look, codes, frames, rounds.begin(f"draw {n}"))
+        unerased = with_glasses if 0 < n == effort.paintings - 1 else None
+        samples.compare(look, codes, unerased or frames, rounds.begin(f"draw {n}"), glasses=bool(unerased))
         look = replace(look, decoder={**look.decoder, **fit.solved(rounds.begin(f"solve {n}"))})
     return replace(avatar, look=look)

@@ -27,6 +27,7 @@ from .atlas import Atlas, PosedFrame, Unwrapper
 from .regions import INSIDE, LOCAL, RIM, Creases, region_shares
 
 _CRISPNESS = 0.08  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
+_FAINT = 24  # levels
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
 _MODES = 12
 _ROUNDS = 8
@@ -62,10 +63,16 @@ class DetailSamples:
         """Cut an image of the detail texture's size into the tiles in use: (tiles, texels, channels)."""
         return image.reshape(DETAIL_SIZE**2, -1)[self._texels]
 
-    def compare(self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Report) -> None:
-        """Render `look` for each of `frames`, and add what the render misses of the frame to that frame's target."""
-        # Glasses have been erased from the frames. The skin must not make up for a card, which other views lack.
-        bare = look.shells and look.shells.without(ShellLayer.GLASSES, ShellLayer.CARDS, ShellLayer.TOP_CARDS)
+    def compare(
+        self, look: Look, codes: np.ndarray, frames: list[PosedFrame], progress: Report, glasses: bool = False
+    ) -> None:
+        """Render `look` for each of `frames`, and add what the render misses of the frame to that frame's target.
+
+        If the frames show `glasses`, only a faint miss counts: their shadows and glints, and no second frame.
+        """
+        # The skin must not make up for a card, which other views lack.
+        hidden = ShellLayer.CARDS, ShellLayer.TOP_CARDS, *[ShellLayer.GLASSES] * (not glasses)
+        bare, most = look.shells and look.shells.without(*hidden), _FAINT // 2 if glasses else 127
         with ExitStack() as made:  # `progress` may raise, to abandon a draft
             made.callback((unwrapper := Unwrapper(self._template, DETAIL_SIZE, self._edge_on)).release)
             made.callback((renderer := AvatarRenderer(replace(look, shells=bare))).release)
@@ -78,6 +85,7 @@ class DetailSamples:
                 targets[camera.width].begin()
                 frame.draw(self._template, renderer, surface, camera)
                 misses = _residual_picture(frame.keyframe, camera, np.ascontiguousarray(targets[camera.width].read()))
+                misses.image = misses.image.clip(128 - most, 128 + most)
                 self._set(index, surface.detail, unwrapper.unwrap(frame, misses))
                 progress(index / len(frames))
 

@@ -28,7 +28,7 @@ def beard_moves(template: Template, rest: np.ndarray, cutout: Cutout) -> np.ndar
     off_m, edge_z = KDTree(jaw).query(rest)[0], np.interp(x, jaw[:, 0], jaw[:, 2])
     under = smoothstep(0.0, 0.02, edge_z - z) * smoothstep(0.06, 0.025, off_m) * smoothstep(0.06, 0.045, np.abs(x))
     under *= template.vertices_of(*OUTSIDE) * smoothstep(0.012, 0.0, y - np.interp(x, jaw[:, 0], jaw[:, 1]))
-    return (under * (y - ends_m).clip(0))[:, None] * np.float32([0, -1, 0.25])
+    return np.outer(under * (y - ends_m).clip(0), (0, -1, 0.25))
 
 
 def _ends_m(marks: np.ndarray, cutout: Cutout) -> np.ndarray:
