@@ -106,17 +106,18 @@ def copy_invite(host: "Host") -> str:
 
 def offer_qr_code(host: "Host", size: tuple[float, float]) -> None:
     """Draw a button that shows the link as a QR code. It waits for a click, since the window may be on a stream."""
-    if imgui.button("QR code", size):
-        imgui.open_popup("qr")
-    if imgui.begin_popup("qr"):
-        rows, cell = _qr_code(host.link), round(imgui.get_font_size() / 3)
+    state, key = imgui.get_state_storage(), imgui.get_id("qr")
+    shown = (state.get_bool(key) and not imgui.is_window_appearing()) != imgui.button("QR code", size)
+    state.set_bool(key, shown)
+    if shown:
+        rows = _qr_code(host.link)
+        cell = max(imgui.get_content_region_avail().x // len(rows), 1)
         corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
         imgui.dummy(side := ImVec2(cell * len(rows), cell * len(rows)))
         layer.add_rect_filled(corner, corner + side, 0xFFFFFFFF)
         for y, x in np.argwhere(rows).tolist():
             start = corner + ImVec2(x, y) * cell
             layer.add_rect_filled(start, start + ImVec2(cell, cell), 0xFF000000)
-        imgui.end_popup()
 
 
 @lru_cache(1)
