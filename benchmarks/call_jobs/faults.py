@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from callbed.network import Machine, wait_for
 from callbed.programs import JANUS_URL, Program, host, janus, join
 
-from .camera import Setup, listed, measure, settle, summary
+from .camera import ROUTES, Setup, listed, measure, settle, summary
 
 OUTAGE_S = 10.0
 
@@ -76,7 +76,7 @@ def returning(setup: Setup) -> Iterator[str]:
     """All the routes' rooms sleep at once, since the wait is long."""
     with ExitStack() as stack:
         calls = {}
-        for route in setup.routes:
+        for route in (each for each in setup.routes if each in ROUTES):
             network = stack.enter_context(setup.network())
             here, there = network.machine(), network.machine(delay_ms=15)
             sfu = ("--sfu", JANUS_URL) if route == "Janus" and janus(here) else ()

@@ -49,3 +49,19 @@ def walled(setup: Setup) -> Iterator[str]:
         there.drop(LOSS)
         time.sleep(5)
         yield f"from 5 s after an outage of 2 s: {summary(measure(setup.seconds / 2, guest)[0])}"
+    yield from _losing_udp(setup)
+
+
+def _losing_udp(setup: Setup) -> Iterator[str]:
+    with setup.network() as network:
+        server, here, there = network.machine(), network.machine(), network.machine(delay_ms=15)
+        caddy(server)
+        standing_room(server)
+        settle(join(here, "sender", *setup.tracking()), guest := join(there, "guest", *setup.tracking()))
+        relayed = guest.stats(restart=True)["peers"][0]["relayed_packets"]
+        time.sleep(2)
+        if guest.stats()["peers"][0]["relayed_packets"] != relayed:
+            raise RuntimeError("the call is not on UDP")
+        there.drop("meta l4proto udp")
+        time.sleep(10)
+        yield f"when UDP stops during a call, the face freezes for {guest.stats()['peers'][0]['longest_freeze_ms']} ms"

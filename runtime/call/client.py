@@ -249,7 +249,7 @@ class Client:
         self._invite, self._listener, self._moved_to = invite, CallbackListener(channel.local_address), None
         self._stale |= self.routes.ends[0] not in ("", channel.local_address)  # behind a proxy, the host cannot tell
         channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale, self._listener.callback))
-        self._channel, self.routes.loopback = channel, is_loopback(channel.local_address)
+        self._channel, self.routes.loopback = channel, is_loopback(channel.remote_address)
         self.routes.ends = channel.local_address, channel.remote_address
         self.looks.interrupt()
         self.send(m.Ping(perf_counter()))

@@ -16,7 +16,7 @@ from aiortc import RTCDataChannel
 from ...scene.presence import FACE_PACKET_BYTES
 from ..net.connection import SILENCE_S
 from ..net.link import CONNECT_S, SCREEN_PAYLOAD_TYPE, Link, Seal
-from ..net.messages import DOWN, MESH_SEATS, UP, Datagram, Kind, Listen, Signal, Voices, describe_no_link
+from ..net.messages import DOWN, MESH_SEATS, UP, Datagram, Kind, Listen, Signal, Voices, advise_on_link
 from ..net.peer import DATAGRAM_BURST, DATAGRAMS_A_SECOND, FACE, SCREEN, VOICE, Peer, read_face, write_face
 from ..net.timing import LOSSY, REPEAT_S, Loss, RateLimiter
 from ..net.voice import write_voice
@@ -60,10 +60,12 @@ class Dialler:
             await link.connect(offer.endpoint)
         except Exception:  # whatever a peer makes the libraries raise must cost only this link
             if (
-                notice := describe_no_link(whom, self._client.routes.servers, own.candidates, link.forwarder)
+                advice := advise_on_link(self._client.routes.servers, own.candidates, link.forwarder)
             ) not in self._told:
-                self._told.add(notice)
-                self._client.say(notice)
+                self._told.add(advice)
+                self._client.say(
+                    f"There is no UDP path to {whom}, so the call goes over TCP. For less delay: {advice}."
+                )
             return False
         return True
 

@@ -345,8 +345,8 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
         yield f"{name} has raised a hand."
 
 
-def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequence[str], forwarder: int = 0) -> str:
-    """That a link failed, and what to set. `candidates` are this machine's."""
+def advise_on_link(servers: Sequence[IceServer], candidates: Sequence[str], forwarder: int = 0) -> str:
+    """What to set when a link fails. `candidates` are this machine's."""
     turn = next((server.url for server in servers if server.url.startswith("turn")), None)
     if forwarder:
         advice = f"the host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
@@ -356,4 +356,4 @@ def describe_no_link(whom: str, servers: Sequence[IceServer], candidates: Sequen
         advice = f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"
     else:
         advice = "the relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"
-    return f"The call goes over TCP, since there is no UDP path to {whom}. For less delay: {advice}."
+    return advice

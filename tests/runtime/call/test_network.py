@@ -86,6 +86,9 @@ def test_a_blocked_path_goes_over_tcp_and_says_what_to_set(network):
         program.hears("--turn turn:HOST")
     there.drop(None)
     both_see(*programs)
+    before = programs[1].stats()["peers"][0]["relayed_packets"]
+    there.drop("ip protocol udp")  # one way only, and while the link is up
+    wait_for(lambda: programs[1].stats()["peers"][0]["relayed_packets"] > before + 30, "TCP again", step_s=0.1)
 
 
 @needs("caddy", "janus")
