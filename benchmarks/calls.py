@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from call_jobs import faults, pair, proxy, rooms, screen, video
+from call_jobs import faults, looks, pair, proxy, rooms, screen, video
 from call_jobs.camera import ROUTES, Setup, camera_clip
 from callbed.network import lacking
 
@@ -21,6 +21,7 @@ JOBS = {
     "delay": pair.delay,
     "join": pair.joining,
     "transfer": faults.transfer,
+    "looks": looks.arrival,
     "loss": faults.loss,
     "outage": faults.outage,
     "crash": faults.crash,

@@ -99,11 +99,12 @@ class Shells:
         return replace(figure, colours=np.pad(self.traits, ((0, 0), (0, 2))), **arrays)
 
 
-def encoded(picture: np.ndarray) -> np.ndarray:
+def encoded(picture: np.ndarray, rough: bool = False) -> np.ndarray:
     """An RGBA picture as `Shells.picture_bytes`. Colours under a zero alpha are kept, since filtering mixes them in."""
     from PIL import Image
 
-    Image.fromarray(picture).save(file := io.BytesIO(), "WEBP", quality=90, exact=True, method=1)
+    settings = {"quality": 65, "alpha_quality": 30, "method": 4} if rough else {"quality": 90, "method": 1}
+    Image.fromarray(picture).save(file := io.BytesIO(), "WEBP", exact=True, **settings)
     return np.frombuffer(file.getvalue(), np.uint8)
 
 

@@ -2,21 +2,22 @@
 
 import argparse
 import asyncio
+import secrets
 import signal
 from dataclasses import replace
-from time import perf_counter
+from time import monotonic, perf_counter
 
 import numpy as np
+from msgspec import structs
 from visavis.capture.audio.blocks import BLOCK, BLOCK_S, RATE
 from visavis.runtime import Drive, open_avatar
-from visavis.runtime.call.call import connect, introduce
+from visavis.runtime.call.call import connect, packed_look
 from visavis.runtime.call.client import Client
 from visavis.runtime.net.connection import EventLoopThread
-from visavis.runtime.net.invite import Invite
+from visavis.runtime.net.invite import Invite, Manner
 from visavis.runtime.net.messages import Status
 from visavis.runtime.net.voice import VoiceEncoder
 from visavis.scene.presence import pack
-from visavis.scene.storage.avatar_file import look_to_bytes
 
 TURN_S = 5.0
 
@@ -54,6 +55,18 @@ async def perform(clients: list[Client], packets: list[bytes], frames: list[byte
                 )
 
 
+async def watch(client: Client) -> None:
+    """Say when each of the others could first be drawn moving, and when whole, by a clock that processes share."""
+    said = set()
+    while True:
+        await asyncio.sleep(0.02)
+        for peer in client.peers.values():
+            for stage, look in (("face", peer.shown), ("whole", peer.look)):
+                if look and peer.faces and (peer, stage) not in said:
+                    said.add((peer, stage))
+                    print(stage, monotonic(), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("invite")
@@ -62,6 +75,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--distinct", action="store_true", help="give each a look of its own, to be sent and held")
     parser.add_argument("--body", action="store_true", help="send a body with each face")
+    parser.add_argument("--watch", type=int, metavar="SEED", help="wear a look of this tint, and fetch the others'")
     given = parser.parse_args()
     signal.alarm(given.seconds)
     with Drive(source=None) as drive:
@@ -70,18 +84,23 @@ def main() -> None:
             for moment in drive.moments(10)
             for presence in moment.presences.values()
         ]
-    encoder, look = VoiceEncoder(), open_avatar().look
+    encoder, avatar = VoiceEncoder(), open_avatar()
     frames = [encoder.encode(block, 0) for block in babble(3).reshape(-1, BLOCK)]
-    background, clients, data = EventLoopThread("scripted"), [], look_to_bytes(look)
+    background, clients, look = EventLoopThread("scripted"), [], avatar.shown
     for index in range(given.count):
-        if given.distinct:
-            tint = np.random.default_rng(index).uniform(0.8, 1, 3)
-            data = look_to_bytes(replace(look, texture=(look.texture * tint).astype(np.uint8)))
-        client = Client(
-            Invite.read(given.invite), introduce(f"Sender {index + 1}", data), data, background, lambda _: None
-        )
-        client.looks.fetch = lambda _: None
-        background.wait(connect(client, listening=False))
+        if given.distinct or given.watch:
+            tint = np.random.default_rng(given.watch or index).uniform(0.8, 1, 3)
+            avatar = replace(avatar, styled=replace(look, texture=(look.texture * tint).astype(np.uint8)))
+        if given.distinct or not index:
+            profile, data = packed_look(avatar, Manner())
+        profile = structs.replace(profile, name=f"Sender {index + 1}", key=secrets.token_bytes(32))
+        client = Client(Invite.read(given.invite), profile, data, background, lambda _: None)
+        if given.watch:
+            background.soon(background.start, watch(client))
+            print("joining", monotonic(), flush=True)
+        else:
+            client.looks.fetch = lambda _: None
+        background.wait(connect(client, listening=bool(given.watch)))
         clients.append(client)
         if not index:
             background.soon(lambda: background.start(perform(clients, packets, frames, given.speakers)))

@@ -8,13 +8,14 @@ import secrets
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from ...capture.audio.blocks import Microphone, Speakers
-from ...scene.avatar import Avatar
+from ...scene.avatar import Avatar, Look
+from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.ink.stroke import is_head, on_head
 from ...scene.storage.avatar_file import look_to_bytes
@@ -27,13 +28,25 @@ from ..net.addresses import Router
 from ..net.connection import EventLoopThread
 from ..net.host import Host
 from ..net.invite import Invite, Manner
-from ..net.messages import MAX_LOOK_BYTES, MAX_NAME_LENGTH, REACTIONS, Chat, Member, Profile, Status, clean_name
+from ..net.messages import (
+    BLOCK_BYTES,
+    MAX_FIRST_LOOK_BYTES,
+    MAX_LOOK_BYTES,
+    MAX_NAME_LENGTH,
+    REACTIONS,
+    Chat,
+    Member,
+    Profile,
+    Status,
+    clean_name,
+)
 from ..options import Options, vmc_model_among
 from ..session.call_files import Meeting
 from ..session.drive import Drive
 from ..text import plain_message
 from .audio import Audio
 from .client import Client
+from .first_look import first_look
 from .media import WATCH_S, MeshMedia, SfuMedia
 from .presentation import shareable
 from .recording import CallRecording, Consent
@@ -44,10 +57,19 @@ from .stats import CallStats
 
 REACTION_S = 4.0
 LONGEST_NOTICE = 160
+SMALL_LOOK_BYTES = 300_000  # it needs no first look
 
 
-def introduce(name: str, look: bytes) -> Profile:
-    return Profile(clean_name(name), len(look), hashlib.sha256(look).digest(), secrets.token_bytes(32))
+def introduce(name: str, look: bytes, first_bytes: int = 0) -> Profile:
+    """The first `first_bytes` of `look` are a small look, and the rest is the whole one."""
+    first, whole = (hashlib.sha256(part).digest() for part in (look[:first_bytes], look[first_bytes:]))
+    return Profile(clean_name(name), len(look), whole, secrets.token_bytes(32), first_bytes, first)
+
+
+@lru_cache(maxsize=1)
+def _packed_first(look: Look | Character) -> bytes:
+    data = look_to_bytes(first_look(look), rough=True)
+    return data + bytes(-len(data) % BLOCK_BYTES)  # unpacking stops before the zeros
 
 
 def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
@@ -60,7 +82,10 @@ def packed_look(avatar: Avatar, manner: Manner) -> tuple[Profile, bytes]:
     look = look_to_bytes(avatar.shown)
     if len(look) > MAX_LOOK_BYTES:
         raise VisavisError(f"{avatar.name}: a call carries at most {MAX_LOOK_BYTES // 2**20} MB of an avatar")
-    return introduce(manner.name or avatar.name, look), look
+    first = _packed_first(avatar.shown) if len(look) > SMALL_LOOK_BYTES else b""
+    if len(first) > min(len(look) / 2, MAX_FIRST_LOOK_BYTES, MAX_LOOK_BYTES - len(look)):
+        first = b""
+    return introduce(manner.name or avatar.name, first + look, len(first)), first + look
 
 
 async def connect(client: Client, listening: bool = True) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, takewhile
@@ -29,25 +30,28 @@ from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChan
 from ..net.invite import Invite, RoomLink
 from ..net.link import Routes
 from ..net.lobby import RETURN_S
-from ..net.messages import Message, Piece, Profile, describe_change, describe_refusal
+from ..net.messages import Piece, Profile, describe_change, describe_refusal
 from ..net.peer import Peer
-from ..net.timing import CongestionWindow, Download, RoomClock, answer
+from ..net.timing import RoomClock
+from ..net.transfer.courier import Courier, Wanted
+from ..net.transfer.download import Download
 from .ink_link import InkLink
 
 REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
 CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
 PING_S, WATCH_S = 1.0, 0.2
 STALE_S = 20.0  # an outage this long is near to closing the links, which ICE does at 30 s
+FETCH_S, AT_ONCE = 0.05, 8
 KEPT_LOOKS = 8  # of those who have left, since they may come back
 REDIAL_S, PROXY_REDIAL_S = 0.1, 0.5  # a proxy answers each attempt, and may ban those who make too many
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
 PATIENCES_S = (0.5,) * 7 + (1.5,)
 
 
-def checked_look(data: bytes, profile: Profile) -> Look | Character:
-    if hashlib.sha256(data).digest() != profile.look_digest:
+def checked_look(data: bytes, profile: Profile, first: bool = False) -> Look | Character:
+    if hashlib.sha256(data).digest() != (profile.first_digest if first else profile.look_digest):
         raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
-    look = look_from_bytes(data, profile.name)
+    look = look_from_bytes(data, profile.name, rough=first)
     if isinstance(look, Character):
         check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
         return look
@@ -73,14 +77,11 @@ def check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str)
 
 
 class Looks:
-    def __init__(
-        self, background: EventLoopThread, send: Callable[[Message], None], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, client: "Client") -> None:
         self.own: tuple[bytes, Look | Character] | None = None  # with its digest
         self.paused = False  # to leave the link to a shared picture
-        self._background, self._send, self._say = background, send, say
+        self._client, self._wanted, self._urgent = client, list[Wanted](), False
         self._downloads: dict[int, Download] = {}
-        self._window = CongestionWindow()
         self._departed: dict[bytes, Look | Character] = {}
 
     def keep(self, leaver: Peer) -> None:
@@ -89,44 +90,56 @@ class Looks:
             kept = [*self._departed.items(), (leaver.member.profile.look_digest, leaver.look)]
             self._departed = dict(kept[-KEPT_LOOKS:])
 
-    def interrupt(self) -> None:
-        self._window = CongestionWindow()
-        for download in self._downloads.values():
-            download.interrupt()
-
     def take(self, piece: Piece, peers: Mapping[int, Peer]) -> None:
-        download = self._downloads.get(piece.owner)
-        if download and download.take(piece, self._window, perf_counter()):
-            peers[piece.owner].look_share = len(download.data) / download.size
-            if download.complete:
-                self._background.start(self._unpack(peers[piece.owner], bytes(self._downloads.pop(piece.owner).data)))
-            self.fetch(peers)
+        if not (download := self._downloads.get(piece.owner)):
+            return
+        peer, had = peers[piece.owner], len(download.data)
+        first_bytes, start = peer.member.profile.first_bytes, self._client.background.start
+        download.take(piece, perf_counter())
+        peer.look_share = len(download.data) / download.size
+        if download.complete:
+            start(self._unpack(peer, bytes(self._downloads.pop(piece.owner).data[first_bytes:])))
+        elif had < first_bytes <= len(download.data):
+            start(self._unpack_first(peer, bytes(download.data[:first_bytes])))
+        self._pull()
 
     def fetch(self, peers: Mapping[int, Peer]) -> None:
-        """Request more of the avatars that are downloading. Call it whenever the roster changes."""
+        """Choose what to download, and request more of it. Call it often, and whenever the roster changes."""
         known = self._departed | {peer.member.profile.look_digest: peer.look for peer in peers.values() if peer.look}
         known |= [self.own] if self.own else []
-        wanted = []
+        firsts, wholes = list[Wanted](), list[Wanted]()
         for number, peer in peers.items():
             if not peer.look and (look := known.get(peer.member.profile.look_digest)):
                 peer.look, peer.look_share = look, 1.0
                 self._downloads.pop(number, None)
             elif peer.look_share < 1:
-                download = self._downloads.setdefault(number, Download(peer.member.profile.look_bytes))
-                wanted += [(number, download)] * (len(download.data) < peer.member.stocked)
-        # One whose owner sends slowly holds up nobody else's.
-        if not self.paused and (
-            chosen := next((each for each in wanted if each[1].under_way), wanted[0] if wanted else None)
-        ):
-            number, download = chosen
-            for pull in download.pulls(number, peers[number].member.stocked, self._window, perf_counter()):
-                self._send(pull)
+                profile, stocked = peer.member.profile, peer.member.stocked
+                download = self._downloads[number] = self._downloads.get(number) or Download(profile.look_bytes)
+                if len(download.data) < min(stocked, profile.first_bytes):
+                    firsts.append((download, number, min(stocked, profile.first_bytes)))
+                elif len(download.data) < stocked:  # so one whose owner sends slowly holds up nobody else's
+                    wholes.append((download, number, stocked))
+        # A lone first look runs on into its whole one, which keeps the window full while the last losses are mended.
+        if len(firsts) == 1:
+            firsts = [(download, number, peers[number].member.stocked) for download, number, _ in firsts]
+        self._wanted, self._urgent = (firsts or wholes)[:AT_ONCE], bool(firsts)
+        self._pull()
+
+    def _pull(self) -> None:
+        if self._wanted and self._client.connected_s and not self.paused:
+            self._client.courier.pull(self._wanted, perf_counter(), self._urgent)
+
+    async def _unpack_first(self, peer: Peer, data: bytes) -> None:
+        with suppress(VisavisError):  # the whole one may yet be sound
+            look = await asyncio.to_thread(checked_look, data, peer.member.profile, True)
+            peer.first_look = look if peer.look_share < 1 else None
 
     async def _unpack(self, peer: Peer, data: bytes) -> None:
         try:
             peer.look = await asyncio.to_thread(checked_look, data, peer.member.profile)
         except VisavisError as error:
-            self._say(f"{error}; a plain figure takes its place.")
+            self._client.say(f"{error}; a plain figure takes its place.")
+        peer.first_look = None
 
 
 class Media(Protocol):
@@ -156,7 +169,7 @@ class Client:
     ) -> None:
         self.profile, self.background, self.say = profile, background, say
         self.status, self.routes, self.clock = m.Status(), Routes(), RoomClock()
-        self.looks = Looks(background, self.send, say)
+        self.looks, self.courier = Looks(self), Courier(self.send, self._take_transfer)
         self.page = Page()
         self.page.say, self._ink = say, InkLink(self.page, self.send, background.soon)
         self.chat = ChatLog(partial(background.soon, self.send))
@@ -222,12 +235,14 @@ class Client:
         self.background.start(self._stay(channel))
         self.background.start(self._ping())
         self.background.start(self._watch())
+        self.background.start(self._fetch())
         self.background.start(self._ink.run())
 
     async def leave(self) -> None:
         if not (self.ended or self.background.failure):
             await self._ink.finish()
         self.ended, channel = True, self._channel
+        self.courier.close()
         if self._listener:
             self._listener.close()
         if channel:
@@ -251,7 +266,8 @@ class Client:
         channel.send(m.Hello(m.VERSION, self._secret, self.profile, self.status, self._stale, self._listener.callback))
         self._channel, self.routes.loopback = channel, is_loopback(channel.remote_address)
         self.routes.ends = channel.local_address, channel.remote_address
-        self.looks.interrupt()
+        self.courier.close()
+        self.courier = Courier(self.send, self._take_transfer)
         self.send(m.Ping(perf_counter()))
         return channel
 
@@ -279,7 +295,12 @@ class Client:
     async def _ping(self) -> None:
         while True:
             await asyncio.sleep(PING_S)
-            self.send(m.Ping(perf_counter()))
+            self.send(m.Ping(perf_counter(), self.clock.trip_s))
+
+    async def _fetch(self) -> None:
+        while True:
+            await asyncio.sleep(FETCH_S)
+            self.looks.fetch(self.peers)
 
     async def _watch(self) -> None:
         """Dial again as soon as this machine wakes, or it or the host moves, and not once the old connection ends."""
@@ -325,10 +346,11 @@ class Client:
             case m.Pong(sent_s, room_s):
                 jumps = self.clock.jumps
                 self.clock.exchange(sent_s, room_s, perf_counter())
+                self.courier.trip_s = self.clock.trip_s
                 for peer in self.peers.values() if self.clock.jumps != jumps else ():
                     peer.restart()
                 if not self.clock.settled:
-                    self.send(m.Ping(perf_counter()))
+                    self.send(m.Ping(perf_counter(), self.clock.trip_s))
             case m.Roster():
                 self._seat(message)
             case m.Signal() | m.Voices() | m.Datagram() if self.media:
@@ -337,12 +359,18 @@ class Client:
                 self.on_chat(chat)
             case m.Feedback() | m.Spin():
                 self.on_sharing(message)
-            case m.Pull() | m.Piece() if message.model:
-                self.on_sharing(message)
-            case m.Pull():
-                self.send(answer(message, self._look))
-            case m.Piece():
-                self.looks.take(message, self.peers)
+            case m.Lane() if not (self.routes.loopback or self.ended):
+                self.courier.open(message, self.routes.ends[1], hosting=False)
+            case m.Pull() | m.Piece():
+                self._take_transfer(message)
+
+    def _take_transfer(self, message: m.Pull | m.Piece) -> None:
+        if message.model:
+            self.on_sharing(message)
+        elif isinstance(message, m.Pull):
+            self.courier.answer(message, self._look)
+        else:
+            self.looks.take(message, self.peers)
 
     def _take_welcome(self, welcome: m.Welcome) -> None:
         if self._waited and not self.number:

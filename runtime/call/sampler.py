@@ -30,9 +30,9 @@ class RoomSampler:
         self._measures.keep(peers)
         faces = {peer: peer.face(now_s) for peer in peers.values()}
         arrivals = {
-            peer.member.number: Arrival(face, peer.news(), peer.look.figure.skeleton)
+            peer.member.number: Arrival(face, peer.news(), look.figure.skeleton)
             for peer, (face, _) in faces.items()
-            if face and peer.look
+            if face and (look := peer.shown)
         }
         shown = self._bodies.at(now_s + self._measures.drawing_s, arrivals)
         seats = (
@@ -58,9 +58,11 @@ class RoomSampler:
 
     def _person(self, peer: Peer) -> Person | None:
         member = peer.member
-        if peer.look and peer not in self._people:
-            self._people[peer] = Person(member.profile.name, peer.look, member.status.source_size)
-        return self._people.get(peer)
+        if not (look := peer.shown):
+            return None
+        if peer not in self._people or self._people[peer].look is not look:
+            self._people[peer] = Person(member.profile.name, look, member.status.source_size)
+        return self._people[peer]
 
 
 def seat_of(number: int, name: str, person: Person | None, presence: Presence, status: Status) -> Seat:

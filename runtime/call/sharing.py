@@ -22,7 +22,8 @@ from ..net import messages as m
 from ..net.peer import Peer
 from ..net.screen import ScreenReceiver
 from ..net.screen_codec import SharedPicture
-from ..net.timing import CongestionWindow, Download, RateLimiter, answer
+from ..net.timing import RateLimiter
+from ..net.transfer.download import Download
 from .client import CHARACTER_AREA_M2, Client, check_area
 from .presentation import Presentation, model_key, shareable
 
@@ -41,7 +42,6 @@ class Viewing:
     receiver: ScreenReceiver = field(default_factory=ScreenReceiver)
     picture: SharedPicture | None = None
     download: Download | None = None
-    window: CongestionWindow = field(default_factory=CongestionWindow)
     model: tuple[Character, np.ndarray] | None = None  # with its triangles
 
 
@@ -54,7 +54,7 @@ class Sharing:
         self._client, self._page, self._voice = client, client.page, voice
         self._own: Presentation | None = None
         self._opening: Presentation | None = None  # it takes over once it has something to show
-        self._highest_turn, self._connected_s = 0, client.connected_s
+        self._highest_turn = 0
         self._shown: tuple[Viewing | None, SharedPicture | None, bool] = None, None, False
         self._sheets: dict[int, set[str]] = {}  # what each peer has presented, in case they come to stay out
         self._spin = self._own_spin = m.Spin(1, 0)  # the room's; and this user's, which rules while they turn it
@@ -160,10 +160,7 @@ class Sharing:
         looks, viewing, now_s = self._client.looks, self.viewing, perf_counter()
         busy = viewing and viewing.peer and viewing.share.kind != "model" and viewing.receiver.busy(now_s)
         # A pause begins only with a second to spare, or a video and an avatar would take turns too quickly for either.
-        was_paused = looks.paused
-        looks.paused = bool(busy) and self._pauses.spend(now_s, FOLLOW_S if was_paused else 1)
-        if was_paused and not looks.paused:
-            looks.fetch(self._client.peers)
+        looks.paused = bool(busy) and self._pauses.spend(now_s, FOLLOW_S if looks.paused else 1)
 
     async def _send(self) -> None:
         while True:
@@ -211,10 +208,7 @@ class Sharing:
 
     async def _fetch(self, viewing: Viewing, peer: Peer) -> None:
         download = viewing.download = viewing.download or Download(viewing.share.size, viewing.share.turn)
-        if self._connected_s != self._client.connected_s:
-            self._connected_s = self._client.connected_s
-            download.interrupt()
-        self._pull(viewing, download, peer)
+        self._pull(download, peer)
         if download.size and download.complete:
             data, viewing.download = bytes(download.data), Download(0)
             try:
@@ -222,9 +216,8 @@ class Sharing:
             except VisavisError as error:
                 self._client.say(f"What {peer.member.profile.name} shares cannot be shown. {error}")
 
-    def _pull(self, viewing: Viewing, download: Download, peer: Peer) -> None:
-        for pull in download.pulls(peer.member.number, peer.member.model_stocked, viewing.window, perf_counter()):
-            self._client.send(pull)
+    def _pull(self, download: Download, peer: Peer) -> None:
+        self._client.courier.pull([(download, peer.member.number, peer.member.model_stocked)], perf_counter())
 
     def _take(self, message: m.Feedback | m.Spin | m.Pull | m.Piece) -> None:
         own, share, viewing, now_s = self._own, self.own_share, self.viewing, perf_counter()
@@ -234,10 +227,10 @@ class Sharing:
             case m.Spin():
                 self._spin = message
             case m.Pull() if own and own.model and share and message.model == share.turn:
-                self._client.send(answer(message, own.model[1]))
+                self._client.courier.answer(message, own.model[1])
             case m.Piece() if viewing and viewing.peer and viewing.download:
-                if viewing.download.take(message, viewing.window, now_s):
-                    self._pull(viewing, viewing.download, viewing.peer)
+                if viewing.download.take(message, now_s):
+                    self._pull(viewing.download, viewing.peer)
 
     def _take_datagram(self, peer: Peer, data: bytes) -> None:
         if (viewing := self.viewing) and viewing.peer is peer and data.startswith(label := _label(viewing.share)):

@@ -17,7 +17,8 @@ SLOWEST_DRAWING_S = 0.12  # the voice waits no longer than this for the picture
 class _PeerRecord:
     peer: Peer | None
     facts: dict[str, Any]  # as they stood when the peer left
-    avatar_after_s: float | None = None
+    face_after_s: float | None = None
+    avatar_after_s: float | None = None  # the whole look
     moved_s: float | None = None  # when a picture last showed a new packet
     freeze_s: float = 0.0
 
@@ -52,8 +53,10 @@ class CallStats:
                 for captured_s in seat.captured_s:
                     self._latency.add(now_s - captured_s)
                 record.freeze_s, record.moved_s = max(record.freeze_s, now_s - (record.moved_s or now_s)), now_s
-                if seat.person and record.avatar_after_s is None:
-                    record.avatar_after_s = round(now_s - self._began_s, 3)
+                if seat.person and record.peer and record.avatar_after_s is None:
+                    after_s = round(now_s - self._began_s, 3)
+                    record.face_after_s = record.face_after_s or after_s
+                    record.avatar_after_s = after_s if seat.person.look is record.peer.look else None
 
     def keep(self, peers: Mapping[int, Peer]) -> None:
         """Keep figures for these peers, and drop those of peers who have left."""
@@ -88,5 +91,6 @@ def _facts(record: _PeerRecord) -> dict[str, Any]:
         "relayed_packets": peer.relayed,
         "loss": round(peer.loss.share, 3),
         "longest_freeze_ms": round(1000 * record.freeze_s, 1),
+        "face_after_s": record.face_after_s,
         "avatar_after_s": record.avatar_after_s,
     }

@@ -101,17 +101,17 @@ def ice_servers(hosting: Hosting, number: int, forwarder: int = 0, forwarder_at:
         else:
             user, _, password = str(hosting.turn_login).partition(":")
         servers.append(IceServer(hosting.turn, user, password))
-    alone = _is_alone(hosting)
+    alone = is_alone(hosting)
     direct = not hosting.sfu and (hosting.direct or (alone and bool(servers) and not hosting.turn))
     return Servers(tuple(servers), alone and not (servers or hosting.sfu), forwarder, direct, forwarder_at)
 
 
 def needs_forwarder(hosting: Hosting) -> bool:
     """Whether guests on other machines have nothing else that would hide their addresses from each other."""
-    return not (hosting.turn or hosting.sfu or hosting.direct or _is_alone(hosting))
+    return not (hosting.turn or hosting.sfu or hosting.direct or is_alone(hosting))
 
 
-def _is_alone(hosting: Hosting) -> bool:
+def is_alone(hosting: Hosting) -> bool:
     """Whether only this machine can join."""
     return is_loopback(hosting.address or "") and not hosting.proxied
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 MOST_LINKS = 1024  # the oldest is then forgotten, and is made again if it was in use
+BUFFER_BYTES = 2**21  # or as much as the system allows
 _BINDING_REQUEST, _COOKIE, _USERNAME = b"\0\1", b"\x21\x12\xa4\x42", b"\0\6"
 
 
@@ -55,6 +56,12 @@ class Switchboard:
         return [(data, self._partners[source])] if source in self._partners else []
 
 
+def check_for(theirs: str, ours: str) -> bytes:
+    """As much of an ICE check as the switchboard reads."""
+    name = f"{theirs}:{ours}".encode()
+    return _BINDING_REQUEST + bytes(2) + _COOKIE + bytes(12) + _USERNAME + len(name).to_bytes(2) + name
+
+
 def _username(data: bytes) -> bytes:
     """That of an ICE check, in which aioice puts it first; else nothing."""
     if data[:2] == _BINDING_REQUEST and data[4:8] == _COOKIE and data[20:22] == _USERNAME:
@@ -68,6 +75,8 @@ def _serve(port: int) -> None:
     door = socket.socket(socket.AF_INET6 if both else socket.AF_INET, socket.SOCK_DGRAM)
     if both:
         door.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+    with suppress(OSError):
+        door.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
     try:
         door.bind(("", port))
     except OSError:

@@ -14,7 +14,7 @@ from ...scene.errors import VisavisError, refusing
 from ...scene.ink.journal import Edits
 from ..paths import real_path
 from . import messages as m
-from .addresses import Router, is_loopback, is_own, lan_address, listen, needs_forwarder
+from .addresses import Router, is_alone, is_loopback, is_own, lan_address, listen
 from .connection import EventLoopThread, new_identity, server_context
 from .door import Door, Site, Tunnel
 from .forwarder import Forwarder
@@ -51,10 +51,10 @@ class Host:
                 opened.callback(self.router.close)
                 address, port = hosting.address or self.router.outer_address, self.router.forward(port, "TCP")
             self._forwarder, self._forwarder_port = None, 0
-            if needs_forwarder(hosting):
+            if not is_alone(hosting):  # it carries looks too
                 self._forwarder = opened.enter_context(closing(Forwarder(self._own_place[1])))
                 if not (inner := self._forwarder.port):
-                    raise VisavisError("no UDP port can be opened for the guests\nName a relay with --turn.")
+                    raise VisavisError("no UDP port can be opened for the guests")
                 self._forwarder_port = self.router.forward(inner, "UDP") if self.router else inner
             self._background = EventLoopThread("host")
             opened.callback(self._background.close)
@@ -176,7 +176,7 @@ class Host:
         self._lobby = lobby = self._server.lobby
         self._server.on_waiting = self._tell_waiting
         if self._forwarder:
-            self._server.on_link, self._server.forwarder_port = self._forwarder.allow, self._forwarder_port
+            self._server.forwarder, self._server.forwarder_port = self._forwarder, self._forwarder_port
         if saved:
             lobby.secret = saved.secret
             lobby.restore(saved.reservations, saved.host_number, perf_counter())

@@ -12,7 +12,8 @@ from msgspec import structs
 from .chat import chat_allowance
 from .invite import SECRET_BYTES
 from .messages import MAX_NAME_LENGTH, SFU_SEATS, Hello, Line, Member, Number, Refused, Roster, Value, clean_name
-from .timing import CongestionWindow, Download, RateLimiter
+from .timing import RateLimiter
+from .transfer.download import Download
 
 KEEP_SEAT_S, RETURN_S = 30.0, 3600.0  # how long someone who is out of reach is still shown, and may still come back
 MAX_WAITING = 32
@@ -24,7 +25,6 @@ class Place:
     look: Download
     token: bytes = field(repr=False)
     address: str
-    window: CongestionWindow = field(default_factory=CongestionWindow)
     chatting: RateLimiter = field(default_factory=chat_allowance)
     away_since_s: float = 0.0
     model: Download | None = None  # that they present
@@ -81,8 +81,6 @@ class Lobby:
                 route = _new_route() if hello.stale or address != place.address else place.member.route
                 place.member = structs.replace(place.member, status=hello.status, away=False, route=route)
                 place.address = address
-                for store in place.stores.values():
-                    store.interrupt()
                 return place
         if not self.knows(hello.secret):
             raise Refused("invite")

@@ -13,7 +13,8 @@ from ...scene.ink.journal import Packed
 VERSION = 2
 MESH_SEATS, SFU_SEATS = 8, 128
 MAX_LOOK_BYTES = 16 * 2**20
-MAX_PIECE_BYTES = 32 * 2**10
+MAX_PIECE_BYTES, BLOCK_BYTES = 32 * 2**10, 900  # a piece is a run of blocks, and a sealed datagram holds one
+MAX_FIRST_LOOK_BYTES = 4000 * BLOCK_BYTES
 MAX_MESSAGE_BYTES = 256 * 2**10  # a full room's roster is the longest
 MAX_DATAGRAM_BYTES = 1000
 MAX_NAME_LENGTH = 40
@@ -61,6 +62,9 @@ class Profile(Value, frozen=True):
     look_bytes: Annotated[int, Meta(ge=1, le=MAX_LOOK_BYTES)]
     look_digest: Key  # SHA-256
     key: Key  # seals their face and voice against an SFU
+    # A small look may come first, in whole blocks. It counts in `look_bytes`, but not in `look_digest`.
+    first_bytes: Annotated[int, Meta(ge=0, le=MAX_FIRST_LOOK_BYTES, multiple_of=BLOCK_BYTES)] = 0
+    first_digest: Key = bytes(32)
 
 
 class Share(Value, frozen=True):
@@ -165,6 +169,14 @@ class Servers(Message, frozen=True):
     forwarder_at: Annotated[str, Meta(pattern=r"\A[0-9.]{0,15}\Z")] = ""  # if not at the address that was dialled
 
 
+class Lane(Message, frozen=True):
+    """How this connection's pulls and pieces may go by UDP, through the forwarder."""
+
+    port: Annotated[int, Meta(ge=1, lt=2**16)]
+    name: Credential
+    secret: Key
+
+
 class Roster(Message, frozen=True):
     seated: Numbers  # everyone, in order round the table
     changed: Annotated[tuple[Member, ...], Meta(max_length=SFU_SEATS)]
@@ -172,6 +184,7 @@ class Roster(Message, frozen=True):
 
 class Ping(Message, frozen=True):
     sent_s: Seconds
+    trip_s: Seconds = 0.0  # the shortest of the recent ones, if there are any
 
 
 class Pong(Message, frozen=True):
@@ -202,6 +215,8 @@ class Pull(Message, frozen=True):
     offset: Offset
     size: Annotated[int, Meta(ge=1, le=MAX_PIECE_BYTES)]
     model: int = 0  # the `turn` of the owner's model, or 0 for their look
+    by_udp: bool = False  # the answer is to come that way
+    asked_s: Seconds = 0.0  # its pieces repeat it, so that the answer to a second request can be timed too
 
 
 class Piece(Message, frozen=True):
@@ -209,6 +224,7 @@ class Piece(Message, frozen=True):
     offset: Offset
     data: Annotated[bytes, Meta(max_length=MAX_PIECE_BYTES)]
     model: int = 0
+    asked_s: Seconds = 0.0
 
 
 class Feedback(Message, frozen=True):
@@ -285,6 +301,7 @@ FromHost = (
     | Mute
     | Refusal
     | Servers
+    | Lane
     | Roster
     | Pong
     | Signal

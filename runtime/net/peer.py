@@ -90,6 +90,7 @@ class Peer:
     def __init__(self, member: Member) -> None:
         self.member = member
         self.look: Look | Character | None = None
+        self.first_look: Look | Character | None = None  # a small one, which is drawn meanwhile but never recorded
         self.look_share = 0.0
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
         self.faces = self.bodies = self.refused = self.relayed = 0
@@ -101,6 +102,10 @@ class Peer:
         self.recordable = False  # by this machine
         self.withheld = True  # from this machine's files: they stay out, or have yet to agree to its recording
         self.restart()
+
+    @property
+    def shown(self) -> Look | Character | None:
+        return self.look or self.first_look
 
     def restart(self) -> None:
         """Forget all that has a time, as when the room's clock has jumped."""

@@ -4,6 +4,8 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import cast
 
@@ -11,25 +13,31 @@ from msgspec import structs
 
 from ...scene.ink.journal import Edits
 from . import messages as m
-from .addresses import ice_servers
+from .addresses import ice_servers, needs_forwarder
 from .callback import Callbacks
 from .chat import ChatRoom
 from .connection import OPENING_S, ReliableChannel
+from .forwarder import Forwarder
 from .ink_log import InkRoom
 from .invite import Hosting
 from .lobby import KEEP_SEAT_S, Lobby, Place
 from .messages import Member
 from .sfu import Sfu
-from .timing import Download, RateLimiter, answer
+from .timing import RateLimiter
+from .transfer.courier import Courier
+from .transfer.download import Download
 
 MAX_STRANGERS = 64  # connected, but yet to show an invite
 MESSAGES_A_SECOND, MESSAGE_BURST = 20, 200
 # In messages. These come in streams, and have limits of their own.
 COSTS: dict[type, float] = dict.fromkeys((m.Pull, m.Piece, m.InkPiece, m.InkAck, m.Draft), 0.002) | {m.Feedback: 0.1}
 COSTS |= dict.fromkeys((m.Datagram, m.Receipt), 0.005)
+MOST_PULLED_BYTES = 3 * m.MAX_LOOK_BYTES // 2  # of one look on one connection; by UDP, twice that again
 COPIES_A_SECOND = 4000  # of datagrams that are passed on for one guest, and twice that for the room
 NEWS_S = 0.1
 SERVERS_S = 3600.0  # TURN logins expire, so new ones go out
+
+Pulled = Counter[tuple[int, int]]  # bytes, by owner and model
 
 
 class Server:
@@ -37,12 +45,13 @@ class Server:
         self.lobby = Lobby(m.SFU_SEATS if sfu else m.MESH_SEATS)
         self._hosting, self._sfu, self._began_s = hosting, sfu, perf_counter()
         self._channels: dict[int, ReliableChannel] = {}
+        self._couriers: dict[ReliableChannel, Courier] = {}
         self._strangers: list[ReliableChannel] = []
         self.ink, self._chat, self._run = InkRoom(self.tell, ink), ChatRoom(), secrets.randbits(31) + 1
         self.ink.on_author = self._name_author
         self.forwarder_port, self.forwarder_at = 0, ""  # as guests dial it, and its address for those in a tunnel
         self._relaying = RateLimiter(2 * COPIES_A_SECOND, COPIES_A_SECOND)
-        self.on_link: Callable[[str], object] = lambda username: None  # before its end is passed to the other
+        self.forwarder: Forwarder | None = None
         self._spin: m.Spin | None = None
         self._callbacks = Callbacks()
         self.on_waiting: Callable[[Member], object] = lambda _: None
@@ -61,6 +70,8 @@ class Server:
         except ConnectionError:
             channel.abort()
         finally:
+            if courier := self._couriers.pop(channel, None):
+                courier.close()
             if place and self._channels.get(place.member.number) is channel:
                 del self._channels[place.member.number]
                 self.lobby.lose(place, perf_counter())
@@ -74,6 +85,8 @@ class Server:
                     self._sfu.forget(number)
             for number in self.lobby.expired():
                 self.dismiss(number, "expired")
+            for place in self.lobby.places.values():
+                self._stock(place)
             self.announce()
             if perf_counter() > servers_s + SERVERS_S:
                 servers_s = perf_counter()
@@ -137,7 +150,32 @@ class Server:
     def _tell_servers(self, number: int) -> None:
         if channel := self._channels.get(number):
             address = self.forwarder_at if channel.inner else ""
-            channel.send(ice_servers(self._hosting, number, self.forwarder_port, address))
+            port = self.forwarder_port if needs_forwarder(self._hosting) else 0
+            channel.send(ice_servers(self._hosting, number, port, address))
+
+    def _open_lane(self, place: Place, channel: ReliableChannel) -> None:
+        take = partial(self._take_datagram, place, channel, Counter())
+        courier = self._couriers[channel] = Courier(channel.send, take)
+        if self.forwarder:
+            lane = m.Lane(self.forwarder.port, secrets.token_hex(12), secrets.token_bytes(32))
+            self.forwarder.allow(lane.name)
+            courier.open(lane, "127.0.0.1", hosting=True)
+            channel.send(structs.replace(lane, port=self.forwarder_port))
+
+    def _take_datagram(self, place: Place, channel: ReliableChannel, pulled: Pulled, message: m.Pull | m.Piece) -> None:
+        if (
+            self._channels.get(place.member.number) is channel
+            and self._pulled(message, pulled) <= 2 * MOST_PULLED_BYTES
+        ):
+            with suppress(m.Refused):
+                self._obey(message, place)
+
+    def _pulled(self, message: object, pulled: Pulled) -> int:
+        """Count a pull, and return how much of that look or model has now been asked for."""
+        if not (isinstance(message, m.Pull) and self._store(message)):
+            return 0
+        pulled[message.owner, message.model] += message.size
+        return pulled[message.owner, message.model]
 
     def _relay(self, datagram: m.Datagram, number: int, allowance: RateLimiter) -> None:
         """Pass a datagram on. Past the limits it is dropped, as a network would drop it."""
@@ -180,6 +218,7 @@ class Server:
         self._channels[number] = channel
         channel.send(m.Welcome(number, place.token, bool(self._sfu), place.member.route, self._run))
         self._tell_servers(number)
+        self._open_lane(place, channel)
         channel.send(self.lobby.roster())
         self._stock(place)
         self.ink.greet(number, perf_counter())
@@ -188,17 +227,15 @@ class Server:
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
         allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
-        pulled, copies = Counter[tuple[int, int]](), RateLimiter(COPIES_A_SECOND, COPIES_A_SECOND)
+        pulled, copies = Pulled(), RateLimiter(COPIES_A_SECOND, COPIES_A_SECOND)
         while True:
             message = m.decode(await channel.receive(), m.FromGuest)
             if self._channels.get(number) is not channel:
                 return
             if not allowance.spend(perf_counter(), COSTS.get(type(message), 1)):
                 raise m.Refused("flood")
-            if isinstance(message, m.Pull) and self._store(message):
-                pulled[message.owner, message.model] += message.size
-                if pulled[message.owner, message.model] > m.MAX_LOOK_BYTES:  # nobody needs a look twice
-                    raise m.Refused("flood")
+            if self._pulled(message, pulled) > MOST_PULLED_BYTES:  # nobody needs a look twice
+                raise m.Refused("flood")
             if isinstance(message, m.Relayed):
                 channel.account(message)
                 if isinstance(message, m.Datagram):
@@ -210,7 +247,9 @@ class Server:
     def _obey(self, message: object, place: Place) -> None:
         number = place.member.number
         match message:
-            case m.Ping(sent_s):
+            case m.Ping(sent_s, trip_s):
+                if courier := self._couriers.get(self._channels[number]):
+                    courier.trip_s = trip_s
                 self.tell(number, m.Pong(sent_s, perf_counter() - self._began_s))
             case m.Status():
                 if message.stays_out:
@@ -226,15 +265,13 @@ class Server:
                 self._sfu.ask(number, message, self.tell)
             case m.Signal(peer) | m.Feedback(peer) if isinstance(message, m.Feedback) or not self._sfu:
                 if peer in self.lobby.places:
-                    if isinstance(message, m.Signal):
-                        self.on_link(message.endpoint.username)
+                    if isinstance(message, m.Signal) and self.forwarder and needs_forwarder(self._hosting):
+                        self.forwarder.allow(message.endpoint.username)  # before the other end learns of it
                     self.tell(peer, structs.replace(message, peer=number))
             case m.Pull():
                 if store := self._store(message):
-                    self.tell(number, answer(message, store.data))
-            case m.Piece() if (store := place.stores.get(message.model)) and store.take(
-                message, place.window, perf_counter()
-            ):
+                    self._couriers[self._channels[number]].answer(message, store.data)
+            case m.Piece() if (store := place.stores.get(message.model)) and store.take(message, perf_counter()):
                 self._stock(place)
             case m.Piece() if message.model:
                 pass  # of a model that they no longer present
@@ -256,20 +293,23 @@ class Server:
     def _stock(self, place: Place) -> None:
         """Fetch more of a guest's look, and of any model that they present."""
         number, share = place.member.number, place.member.status.share
-        if number not in self.lobby.places:
+        if number not in self.lobby.places or number not in self._channels:
             return
         if not (share and share.kind == "model"):
             place.model = None
         elif not (place.model and place.model.model == share.turn):
             place.model = Download(share.size, share.turn)
-        place.member = structs.replace(place.member, stocked=_stocked(place.look), model_stocked=_stocked(place.model))
-        store = place.model if place.model and place.look.complete else place.look  # they share one window
-        for pull in store.pulls(number, store.size, place.window, perf_counter()):
-            self.tell(number, pull)
+        stocked = _stocked(place.look, first_bytes := place.member.profile.first_bytes)
+        place.member = structs.replace(place.member, stocked=stocked, model_stocked=_stocked(place.model))
+        wanted = [(store, number, store.size) for store in place.stores.values() if not store.complete]
+        self._couriers[self._channels[number]].pull(wanted, perf_counter(), urgent=stocked < first_bytes)
 
 
-def _stocked(store: Download | None) -> int:
+def _stocked(store: Download | None, first_bytes: int = 0) -> int:
     """How much has come, in steps, since every change goes to the whole room."""
     if not store:
         return 0
-    return store.size if store.complete else len(store.data) - len(store.data) % max(store.size // 16, 1)
+    start, end, steps = (0, first_bytes, 4) if len(store.data) < first_bytes else (first_bytes, store.size, 16)
+    return (
+        store.size if store.complete else len(store.data) - (len(store.data) - start) % max((end - start) // steps, 1)
+    )

@@ -7,8 +7,6 @@ pieces, and keeps only as many bytes under way as leave the round trip near its 
 import math
 from collections import deque
 
-from .messages import MAX_PIECE_BYTES, Piece, Pull
-
 KEPT_EXCHANGES = 32
 SETTLING_EXCHANGES = 4
 SLEW = 0.005  # seconds a second: far above any crystal's drift, and below what a jitter buffer notices
@@ -24,7 +22,9 @@ QUEUE_S = 0.02
 JITTER_S = 0.025  # the most that is put down to jitter; two transfers would otherwise excuse each other without end
 SMALLEST_PIECE = 1200
 SMALLEST_WINDOW, LARGEST_WINDOW = 3 * SMALLEST_PIECE, 2**20
-FASTEST_GROWTH = 1.5
+FIRST_LOSSY_WINDOW, LARGEST_LOSSY_WINDOW = 7200, 96_000  # a burst of datagrams must fit a socket's buffer
+LOST_BYTES_A_SECOND = 30_000  # the most, since a path with a short buffer shows its limit only by loss
+FIRST_GROWTH, FASTEST_GROWTH = 2.0, 1.5
 
 
 class RoomClock:
@@ -38,6 +38,10 @@ class RoomClock:
     @property
     def settled(self) -> bool:
         return len(self._exchanges) >= SETTLING_EXCHANGES
+
+    @property
+    def trip_s(self) -> float:
+        return min(self._exchanges, default=(0.0, 0.0))[0]
 
     def exchange(self, sent_s: float, room_s: float, received_s: float) -> None:
         """Update the offset from one ping, during which the host's clock read `room_s`."""
@@ -177,67 +181,37 @@ def unwrapped(time_s: float, now_s: float) -> float:
 class CongestionWindow:
     """Limits the bytes in flight. It is adjusted once a round trip, by that round's shortest delay."""
 
-    def __init__(self) -> None:
-        self.size = float(SMALLEST_WINDOW)
+    def __init__(self, lossy: bool = False) -> None:
+        """A `lossy` one is for datagrams."""
+        self.lossy, self.size = lossy, float(FIRST_LOSSY_WINDOW if lossy else SMALLEST_WINDOW)
+        self.least = SMALLEST_WINDOW
+        self.longest_s, self._loss = FIRST_TRIP_S, 0.0  # of the recent round trips; the recent share of blocks lost
         self._idle_s: float | None = None  # the trip with no queue of ours
-        self._shortest_s = math.inf
-        self._trip_s, self._round_began_s, self._growth, self._filled = math.inf, 0.0, FASTEST_GROWTH, 0
+        self._shortest_s = self.ping_s = math.inf  # the latter is from before any queue, which the first round may meet
+        self._trip_s, self._round_began_s, self._filled = math.inf, 0.0, 0
+        self._growth = FIRST_GROWTH if lossy else FASTEST_GROWTH
+
+    def lose(self, size: int) -> None:
+        self._loss, self._filled = self._loss + (1 - self._loss) / Loss.SPAN, self._filled + size
 
     def answered(self, asked_s: float, now_s: float, size: int) -> None:
-        self._trip_s, self._filled = min(self._trip_s, now_s - asked_s), self._filled + size
+        self._loss, self._filled = self._loss - self._loss / Loss.SPAN, self._filled + size
+        self._trip_s, late_s = min(self._trip_s, now_s - asked_s), min(now_s - asked_s, WINDOW_S)
+        self.longest_s = max(late_s, self.longest_s + 0.05 * (late_s - self.longest_s))
         if asked_s < self._round_began_s:
             return
-        trip_s, idle_s = self._trip_s, self._idle_s or self._trip_s
+        trip_s, idle_s = self._trip_s, self._idle_s or min(self._trip_s, self.ping_s + 2 * JITTER_S)
         queued = trip_s > idle_s + QUEUE_S
-        if queued and self.size == SMALLEST_WINDOW:  # so little cannot be the cause: it is jitter
+        if queued and self.size <= self.least:  # so little cannot be the cause: it is jitter
             idle_s += (trip_s - idle_s) / 2
         elif queued:
             self.size, self._growth = self.size * max(0.95 * (idle_s + QUEUE_S) / trip_s, 0.6), 1.05
         elif self._filled > self.size / 2:  # a window that is not used has proved nothing
-            self.size, self._growth = self.size * self._growth, min(self._growth + 0.04, FASTEST_GROWTH)
-        self._shortest_s = min(self._shortest_s, trip_s)
-        self._idle_s = min(idle_s + 0.03 * min(trip_s - idle_s, 0), self._shortest_s + JITTER_S)
-        self.size = min(max(self.size, SMALLEST_WINDOW), LARGEST_WINDOW)
+            self.size *= self._growth if self.size >= SMALLEST_WINDOW else 1.1  # there, one more block is a queue
+            self._growth = max(self._growth, min(self._growth + 0.04, FASTEST_GROWTH))
+        self._shortest_s = min(self._shortest_s, trip_s, self.ping_s + JITTER_S)
+        lowest_s = min(trip_s, idle_s, self.ping_s if self.lossy else math.inf)
+        self._idle_s = min(idle_s + 0.03 * (lowest_s - idle_s), self._shortest_s + JITTER_S)
+        most = min(LOST_BYTES_A_SECOND * (idle_s + QUEUE_S) / max(self._loss, 0.01), LARGEST_LOSSY_WINDOW)
+        self.size = max(min(self.size, most if self.lossy else LARGEST_WINDOW), self.least)
         self._round_began_s, self._trip_s, self._filled = now_s, math.inf, 0
-
-
-class Download:
-    def __init__(self, size: int, model: int = 0) -> None:
-        self.size, self.model, self.data = size, model, bytearray()
-        self._asked: deque[tuple[Pull, float]] = deque()
-
-    @property
-    def complete(self) -> bool:
-        return len(self.data) == self.size
-
-    @property
-    def under_way(self) -> bool:
-        return bool(self._asked)
-
-    def pulls(self, owner: int, available: int, window: CongestionWindow, now_s: float) -> list[Pull]:
-        """The byte ranges to request now, out of the `available` bytes that the other end has."""
-        offset = self._asked[-1][0].offset + self._asked[-1][0].size if self._asked else len(self.data)
-        piece, pulls = min(max(int(window.size / 8), SMALLEST_PIECE), MAX_PIECE_BYTES), []
-        while (size := min(piece, min(available, self.size) - offset)) > 0:
-            if offset + size - len(self.data) > window.size:
-                break
-            pulls.append(Pull(owner, offset, size, self.model))
-            offset += size
-        self._asked.extend((pull, now_s) for pull in pulls)
-        return pulls
-
-    def take(self, piece: Piece, window: CongestionWindow, now_s: float) -> bool:
-        """Keep `piece` if it is the one that is due."""
-        if not self._asked or self._asked[0][0] != Pull(piece.owner, piece.offset, len(piece.data), piece.model):
-            return False
-        window.answered(self._asked.popleft()[1], now_s, len(piece.data))
-        self.data += piece.data
-        return True
-
-    def interrupt(self) -> None:
-        """Forget the outstanding requests after an outage, and resume from what has arrived."""
-        self._asked.clear()
-
-
-def answer(pull: Pull, data: bytes | bytearray) -> Piece:
-    return Piece(pull.owner, pull.offset, bytes(data[pull.offset : pull.offset + pull.size]), pull.model)

@@ -17,10 +17,11 @@ from ..avatar import (
     Look,
     ShellLayer,
     Shells,
+    encoded,
 )
 from ..body.figure import BONE_COUNT, FIGURE_LAYOUT, REACH_M, Figure
 from ..camera import SourceLens
-from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs
+from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint, Springs, decoded_pictures
 from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
 from ..observation import LANDMARK_COUNT
@@ -233,15 +234,22 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
         return restyled(avatar, LookStyle.of_row(groups["style"]["row"].tolist())) if "style" in groups else avatar
 
 
-def look_to_bytes(look: Look | Character) -> bytes:
-    return to_bytes(stored_character(look) if isinstance(look, Character) else _flattened(_look_groups(look), _LOOK))
+def look_to_bytes(look: Look | Character, rough: bool = False) -> bytes:
+    """A `rough` one is packed harder, and its texture is a lossy picture."""
+    stored = stored_character(look) if isinstance(look, Character) else _flattened(_look_groups(look), _LOOK)
+    if rough and isinstance(look, Look):
+        stored["look.picture_bytes"] = encoded(stored.pop("look.texture"), rough)
+    return to_bytes(stored, rough)
 
 
-def look_from_bytes(data: bytes, where: str) -> Look | Character:
+def look_from_bytes(data: bytes, where: str, rough: bool = False) -> Look | Character:
     """The look in `data`, checked so that drawing it is safe. `where` names its origin in messages."""
-    stored = from_bytes(data, where)
+    stored = from_bytes(data, where, rough)
     if "character.uvs" in stored:
         return checked_character(stored, where)
+    if rough and "look.picture_bytes" in stored:
+        with naming(where):
+            stored["look.texture"] = decoded_pictures([stored["look.picture_bytes"]])[0][..., :3].copy()
     return _look(_grouped(stored, _LOOK, where), where)
 
 

@@ -2,6 +2,7 @@
 
 import bz2
 import copy
+import lzma
 import struct
 import zlib
 from collections.abc import Collection, Iterator, Mapping
@@ -110,14 +111,16 @@ def grouped(stored: Stored, layouts: Mapping[str, Layout], limits: Mapping[str, 
     }
 
 
-def to_bytes(stored: Stored) -> bytes:
-    return _ARRAYS.head + zlib.compress(safetensors.numpy.save(stored), 3)
+def to_bytes(stored: Stored, rough: bool = False) -> bytes:
+    """A `rough` look is packed with xz, which is slower, and a quarter smaller for rounded numbers."""
+    payload, xz = safetensors.numpy.save(stored), {"id": lzma.FILTER_LZMA2, "dict_size": 2**20, "lc": 2, "lp": 2}
+    return _ARRAYS.head + (lzma.compress(payload, filters=[xz]) if rough else zlib.compress(payload, 3))
 
 
-def from_bytes(data: bytes, where: str) -> Stored:
+def from_bytes(data: bytes, where: str, rough: bool = False) -> Stored:
     _ARRAYS.check_head(data[: len(_ARRAYS.head)], f"{where}: ")
-    stream = zlib.decompressobj()
-    damage = zlib.error, safetensors.SafetensorError, KeyError, ValueError
+    stream = lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=2**22) if rough else zlib.decompressobj()
+    damage = zlib.error, lzma.LZMAError, safetensors.SafetensorError, KeyError, ValueError
     with refusing(f"{where}: the avatar is damaged: its data cannot be unpacked", *damage):
         payload = stream.decompress(memoryview(data)[len(_ARRAYS.head) :], MAX_AVATAR_BYTES + 1)
         if max(len(data), len(payload)) > MAX_AVATAR_BYTES:

@@ -3,7 +3,9 @@
 import asyncio
 import io
 import json
+import socket
 import struct
+from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -28,6 +30,8 @@ from visavis.runtime.net.peer import Peer, write_face
 from visavis.runtime.net.room_file import SavedRoom, load_room
 from visavis.runtime.net.server import Server
 from visavis.runtime.net.sfu import write_sdp
+from visavis.runtime.net.transfer.courier import Courier
+from visavis.runtime.net.transfer.download import Download
 from visavis.runtime.net.voice import write_voice
 from visavis.scene.presence import pack, unpack
 
@@ -91,6 +95,33 @@ def use_datagrams(path):
         (peer.take_face if data[:1] == b"f" else peer.take_voice)(data, step / 50)
         (presence, _), _ = peer.face(step / 50), peer.sound(step / 50, 0)
         assert presence is None or np.isfinite(presence.head.matrix()).all()
+
+
+def lane_messages():
+    said = [m.Pull(1, 0, 2000, 0, True, 1.0), m.Piece(1, 900, bytes(900), 0, 1.0), m.Piece(1, 0, bytes(900), 0, 1.0)]
+    return [in_turn([*map(as_msgpack, [*said, m.Piece(1, 1800, b"end", 0, 1.0)])])]
+
+
+def use_lane(path):
+    """Each turn arrives as it is, and then sealed, as from a peer who has the key."""
+    download, lane = Download(1803), m.Lane(9, "name", bytes(32))
+
+    def take(message):
+        download.take(message, 2.0) if isinstance(message, m.Piece) else courier.answer(message, bytes(1803))
+
+    async def listen():
+        with socket.socket(type=socket.SOCK_DGRAM) as sink, closing(courier):
+            sink.bind(("127.0.0.1", 0))
+            courier.open(msgspec.structs.replace(lane, port=sink.getsockname()[1]), "127.0.0.1", hosting=True)
+            seal = courier.lane._seal(courier.lane._ours, courier.lane._nonce)
+            for data in turns_in(path.read_bytes()):
+                courier.pull([(download, 1, 1803)], 1.0)
+                courier.lane.receive(data)
+                courier.lane.receive(b"V" + seal.close(b"V", data))
+
+    courier = Courier(lambda message: None, take)
+    asyncio.run(listen())
+    assert len(download.data) in (0, 900, 1800, 1803)
 
 
 def ink_messages():
@@ -243,6 +274,7 @@ TARGETS = {
     "serial-board": Target("case.bin", board_streams, use_board),
     "packet": Target("case.bin", packets, use_packet),
     "call-datagrams": Target("case.bin", datagrams, use_datagrams),
+    "call-lane": Target("case.bin", lane_messages, use_lane),
     "call-host": Target("case.bin", conversations, use_host),
     "call-guest": Target("case.bin", from_hosts, use_guest),
     "room": Target("case.room", rooms, use_room),

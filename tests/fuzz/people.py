@@ -5,6 +5,7 @@ import functools
 import json
 import struct
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from visavis.runtime.stats import Stats
 from visavis.scene.body.bvh import save_bvh
 from visavis.scene.body.retarget import load_motion
 from visavis.scene.character import Character, SpringSimulation
+from visavis.scene.errors import VisavisError
 from visavis.scene.face.crops import FaceCrop
 from visavis.scene.gltf.document import MESHOPT, Document
 from visavis.scene.gltf.expressions import read_map
@@ -31,7 +33,7 @@ from visavis.scene.gltf.reading import read_character
 from visavis.scene.ink.slide_pictures import jpeg_of
 from visavis.scene.presence import pack
 from visavis.scene.storage.avatar_file import load_avatar, look_to_bytes
-from visavis.scene.storage.containers import from_bytes
+from visavis.scene.storage.containers import from_bytes, to_bytes
 from visavis.training.motion.data import read_clips
 
 from .cases import Target
@@ -66,6 +68,19 @@ def demo_input():
 def use_look(path):
     data = path.read_bytes()
     pose(checked_look(data, introduce("a peer", data)))
+
+
+def use_first_look(path):
+    """As it is, and with its arrays packed again, which gets damage to them past xz's checksum."""
+    data = path.read_bytes()
+    with suppress(VisavisError):
+        data = to_bytes(from_bytes(data, ""), rough=True)
+    pose(checked_look(data, introduce("a peer", data, len(data)), first=True))
+
+
+def first_looks():
+    data = look_to_bytes(small_avatar().look, rough=True)
+    return [data, as_arrays(from_bytes(data, "", rough=True))]
 
 
 def use_avatar(path):
@@ -195,6 +210,7 @@ def use_take(path):
 _MAP = b'[expressions]\njawOpen = "a"\nblink = {a = 0.5, b = 1}\n[bones]\nhead = "n"\n'
 TARGETS = {
     "avatar": Target("case.avatar", lambda: [as_arrays(small_arrays())], use_avatar),
+    "first-look": Target("case.look", first_looks, use_first_look),
     "look": Target("case.look", looks, use_look),
     "recording": Target("case.rec", recordings, use_recording),
     "gltf": Target("case.vrm", rigged, lambda path: pose(read_character(path).character)),

@@ -17,12 +17,14 @@ from visavis.render.avatars.lod import COARSEST, TEXELS_PER_M, faces_at, level_f
 from visavis.render.gl.canvas import Outline
 from visavis.render.gl.objects import Mesh, Texture
 from visavis.runtime import Stage, View, VisavisError, open_avatar
+from visavis.runtime.call.first_look import first_look
 from visavis.runtime.drawing import batch
 from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
 from visavis.scene.pose import RigidPose, facing, from_vectors, to_vectors
 from visavis.scene.presence import PACKET_SIZES, stacked_poses, unpack
+from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
 
 LEE, VALID = open_avatar("lee"), open_avatar("valid")
@@ -105,6 +107,20 @@ def test_a_small_face_looks_as_it_would_in_full(monkeypatch):
     monkeypatch.setattr(batch, "level_for", lambda *_: 0)
     misses = small - picture(monkeypatch, False, scene, View(), size)
     assert 0 < np.sqrt((misses[35:85, 45:75] ** 2).mean()) < 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize("make", [lambda: LEE.look, lambda: baked(VALID.look, VALID.arkit)])
+def test_a_first_look_is_small_and_looks_and_moves_like_the_whole_one(monkeypatch, on_gpu, make):
+    whole = make()
+    data = look_to_bytes(first_look(whole), rough=True)
+    assert len(data) < (120_000 if whole is LEE.look else len(look_to_bytes(whole)) / 4)
+    (still, moved), (first_still, first_moved) = (
+        [picture(monkeypatch, on_gpu, {person(look): acting(seed)}, View(frame="head"), (128, 128)) for seed in (1, 2)]
+        for look in (whole, look_from_bytes(data, "first", rough=True))
+    )
+    assert max(abs(still - first_still).mean(), abs(moved - first_moved).mean()) < abs(still - moved).mean() / 3
 
 
 def test_the_coarsest_look_has_a_third_of_the_triangles_and_no_new_hole():

@@ -194,6 +194,10 @@ LIMITS = {
         "runtime.net.messages:MAX_LOOK_BYTES",
         lambda n: sent(m.Hello(1, b"", msgspec.structs.replace(PROFILE, look_bytes=n), m.Status())),
     ),
+    "A first look": Limit(
+        "runtime.net.messages:MAX_FIRST_LOOK_BYTES",
+        lambda n: sent(m.Hello(1, b"", msgspec.structs.replace(PROFILE, first_bytes=n), m.Status())),
+    ),
     "A piece of a look or of ink": Limit(
         "runtime.net.messages:MAX_PIECE_BYTES", lambda n: sent(m.Piece(1, 0, bytes(n)))
     ),

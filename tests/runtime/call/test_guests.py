@@ -18,6 +18,7 @@ from support import ROOT
 from support.calls import AVATAR, SOUND, seat
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, run
 from visavis.runtime.call import client as client_module
+from visavis.runtime.call.call import connect, packed_look
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.connection import dial
@@ -29,14 +30,38 @@ from visavis.scene.storage.recording import load_recording
 pytestmark = pytest.mark.slow
 
 
+def is_whole(seat):
+    return seat.person and seat.person.look.texture.shape == AVATAR.look.texture.shape
+
+
 def test_a_guests_look_arrives_whole_and_everyone_sits_in_one_order(room):
     look = replace(AVATAR.look, texture=255 - AVATAR.look.texture)
-    third = room.call(room.host.invite, "Third", avatar=replace(AVATAR, look=look))
-    wait_for(lambda: seat(room.guest, "Third").person and seat(third, "Guest").person, "the looks")
+    third = room.call(room.host.invite, "Third", avatar=replace(AVATAR, styled=look))
+    wait_for(lambda: is_whole(seat(room.guest, "Third")) and seat(third, "Guest").person, "the looks")
     assert look_to_bytes(seat(room.guest, "Third").person.look) == look_to_bytes(look)
     seat(room.own, "Third")
     orders = [[each.name for each in call.room().others] for call in (room.own, room.guest, third)]
     assert orders == [["Guest", "Third"], ["Third", "Host"], ["Host", "Guest"]]
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_first_look_is_drawn_until_the_whole_one_has_come(room, damaged):
+    look = replace(AVATAR.look, texture=AVATAR.look.texture // (2 + damaged))
+    profile, data = packed_look(replace(AVATAR, styled=look), Manner(name="Slow"))
+    profile = msgspec.structs.replace(profile, first_digest=bytes(32)) if damaged else profile
+    client = Client(room.host.invite, profile, data, room.background, lambda _: None)
+    take, held = client._take_transfer, []
+    client._take_transfer = lambda pull: take(pull) if pull.offset < profile.first_bytes else held.append(pull)
+    room.background.wait(connect(client))
+    room.stack.callback(lambda: room.background.wait(client.leave()))
+    seat(room.guest, "Slow")
+    peer = room.guest._client.peers[client.number]
+    wait_for(lambda: peer.look_share * len(data) > profile.first_bytes - 1 and (damaged or peer.shown), "the first")
+    assert bool(seat(room.guest, "Slow").person) != damaged and not peer.look
+
+    room.background.soon(lambda: setattr(client, "_take_transfer", take) or [*map(take, held)])
+    wait_for(lambda: is_whole(seat(room.guest, "Slow")), "the whole look")
+    assert look_to_bytes(seat(room.guest, "Slow").person.look) == look_to_bytes(look)
 
 
 def test_a_wrong_secret_learns_nothing(room):
@@ -132,7 +157,10 @@ def test_bad_datagrams_are_dropped_and_a_flood_is_shut_out(room):
             {"decoder": {**AVATAR.look.decoder, "mesh_rest": 100 * AVATAR.look.decoder["mesh_rest"]}},
             "reaches more than",
         ),
-        ({"faces": np.random.default_rng(0).integers(0, len(AVATAR.look.uvs), (100_000, 3))}, "square metres"),
+        (
+            {"faces": np.random.default_rng(0).integers(0, len(AVATAR.look.uvs), (100_000, 3)), "shells": None},
+            "square metres",
+        ),
     ],
 )
 def test_an_unsound_avatar_is_replaced_by_a_figure(room, change, complaint):
@@ -230,9 +258,13 @@ def test_a_recording_holds_what_came_however_little_was_drawn(room, tmp_path):
 def test_someone_is_recorded_before_their_look_has_come(room, tmp_path, monkeypatch, arrives):
     look, checked = replace(AVATAR.look, texture=255 - AVATAR.look.texture), client_module.checked_look
     arrived = threading.Event()
-    monkeypatch.setattr(client_module, "checked_look", lambda *given: arrived.wait(60) and checked(*given))
+    monkeypatch.setattr(
+        client_module,
+        "checked_look",
+        lambda data, profile, first=False: (first or arrived.wait(60)) and checked(data, profile, first),
+    )
     room.stack.callback(arrived.set)
-    room.call(room.host.invite, "Slow", avatar=replace(AVATAR, look=look), notice_s=0)
+    room.call(room.host.invite, "Slow", avatar=replace(AVATAR, styled=look), notice_s=0)
     with recording(room, tmp_path):
         # Searching the file holds the interpreter, which the look's transfer would take for congestion.
         wait_for(lambda: (tmp_path / "call.rec").read_bytes().count(b"HELD") > 30, "packets with no look", step_s=1)
@@ -243,6 +275,7 @@ def test_someone_is_recorded_before_their_look_has_come(room, tmp_path, monkeypa
         each for each in load_recording(tmp_path / "call.rec").packets.items() if each[0].name == "Slow"
     )
     assert len(packets) > 30 and np.array_equal(person.look.texture, look.texture) == arrives
+    assert person.look.texture.shape == look.texture.shape, "never the first look"
 
 
 def test_playback_shows_a_guest_once_and_only_while_they_were_there(room, tmp_path):

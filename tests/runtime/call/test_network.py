@@ -323,3 +323,25 @@ def test_bad_input_ends_in_two_lines(network, arguments, complaint):
     program = Program(network.machine(), "bad", "visavis.runtime", *arguments)
     assert program.process.wait(60) == 1
     assert any(each in program.said for each in complaint.split("|")) and len(program.said.splitlines()) <= 2
+
+
+def test_looks_go_both_ways_by_udp_on_a_lossy_path_and_go_on_after_a_reconnection(network):
+    here, there = network.machine(), network.machine()
+    host(here, "--headless")
+    (resident := scripted(here, "resident", 1, "--watch", 1)).hears("All have joined")
+    for machine in (here, there):
+        machine.drop("meta protocol ip numgen random mod 100 < 10")
+        machine.shell(
+            "nft 'table ip tally { chain in { type filter hook input priority 0; "
+            'iifname "eth0" ip protocol tcp counter; }; }\''
+        )
+    newcomer = scripted(there, "newcomer", 1, "--watch", 2)
+    newcomer.hears("face")
+    there.drop("")
+    wait_for(lambda: not there.shell("ss -Htn state established"), "the connection to be given up")
+    there.drop("meta protocol ip numgen random mod 100 < 2")
+    here.drop("meta protocol ip numgen random mod 100 < 2")
+    for program in (newcomer, resident):
+        program.hears("whole", seconds=180)
+    for machine in (here, there):
+        assert int(re.search(r"bytes (\d+)", machine.shell("nft list table ip tally"))[1]) < 2_500_000

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from visavis.capture.audio.blocks import BLOCK, BLOCK_S
 from visavis.runtime.call.call import introduce
-from visavis.runtime.net.messages import Member, Piece
+from visavis.runtime.net.messages import Member
 from visavis.runtime.net.peer import FaceBuffer, Peer, write_face
-from visavis.runtime.net.timing import SLEW, CongestionWindow, Download, Loss, RateLimiter, RoomClock, answer
+from visavis.runtime.net.timing import SLEW, Loss, RateLimiter, RoomClock
 from visavis.runtime.net.voice import VoiceBuffer, VoiceEncoder, write_voice
 from visavis.scene.pose import RigidPose
 from visavis.scene.presence import LATENT_LIMIT, LATENT_SIZE, Presence, pack
@@ -143,32 +143,3 @@ def test_loss_is_counted_across_reordering_and_wrapping(seed, share):
 def test_an_allowance_never_passes_more_than_its_rate_and_burst(gaps_s):
     allowance, times_s = RateLimiter(5, 3), np.cumsum([0, *gaps_s])
     assert 1 <= sum(allowance.spend(time_s) for time_s in times_s) <= 3 + 5 * times_s[-1] + 1e-6
-
-
-@pytest.mark.parametrize("bytes_s", [125e3, 1250e3, 12500e3])
-@pytest.mark.parametrize(("trip_s", "jitter_s"), [(0.002, 0), (0.1, 0), (0.06, 0.08)])
-def test_a_download_fills_a_bottleneck_but_not_its_queue(bytes_s, trip_s, jitter_s):
-    random = np.random.default_rng(0)
-    data, due_s = random.bytes(5_000_000), 0.0
-    download, window, arriving, waits_s, now_s, free_s = Download(len(data)), CongestionWindow(), [], [], 0.0, 0.0
-    while not download.complete:
-        for pull in download.pulls(1, len(data), window, now_s):
-            waits_s.append(max(free_s - now_s, 0))
-            free_s = max(free_s, now_s) + pull.size / bytes_s
-            due_s = max(due_s, free_s + trip_s + random.uniform(0, jitter_s))  # TCP keeps the order
-            arriving.append((due_s, answer(pull, data)))
-        now_s, piece = arriving.pop(0)
-        assert download.take(piece, window, now_s)
-    assert download.data == data
-    assert now_s < 1.5 * len(data) / bytes_s + 60 * (trip_s + jitter_s)
-    assert np.median(waits_s) < 0.05
-
-
-def test_a_download_takes_only_what_it_asked_for_and_resumes():
-    data, download, window = bytes(range(256)) * 20, Download(5120), CongestionWindow()
-    first, second, *_ = download.pulls(1, 5120, window, 0)
-    assert not download.take(answer(second, data), window, 1)
-    assert not download.take(Piece(1, 0, data), window, 1)
-    assert download.take(answer(first, data), window, 1)
-    download.interrupt()
-    assert download.pulls(1, 5120, window, 2)[0].offset == first.size

@@ -1,0 +1,1 @@
+"""Carries looks and models between a guest and the host."""
