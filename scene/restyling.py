@@ -18,6 +18,7 @@ _WARM = np.array([0.07, 0.0, -0.11])  # logarithms of the gains for a warmth of 
 _FLOOR = 24  # added to levels before they are compared, so that noise in the dark does not count
 _TO_TONES = (2 * np.eye(3) - 1.65 / 3).astype(np.float32)
 _HEM_M, _NECK_M, _COLLAR_M = 0.013, 0.075, 0.04  # the last two: half the neck's width, and how high a collar stands
+_LOBE_M = -0.075  # the height of what is just below the ears
 
 
 def restyled(avatar: Avatar, style: LookStyle) -> Avatar:
@@ -74,9 +75,9 @@ def used_texels(picture: np.ndarray, shells: Shells, faces: np.ndarray) -> np.nd
 
 
 def without_chest_cards(shells: Shells) -> Shells:
-    """For another top than the filmed one, which may cover what that left bare."""
+    """For another top than the filmed one: these cards show its collar, and the skin that it left bare."""
     cards, traits = np.unique(shells.faces[shells.faces_of(ShellLayer.CARDS)]), shells.traits.copy()
-    traits[cards[below_neckline_m(shells.vertices[cards]) > -_COLLAR_M], 0] = 0
+    traits[cards[shells.vertices[cards, 1] < _LOBE_M], 0] = 0
     return replace(shells, traits=traits)
 
 
@@ -103,7 +104,8 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
         return np.maximum(below_neckline_m(points, neckline) + collar_m, on_shoulder_m)
 
     def repainted(picture: np.ndarray, uvs: np.ndarray, faces: np.ndarray, points: np.ndarray) -> np.ndarray:
-        inside = painted_where(picture, uvs, faces, below_m(points, _COLLAR_M)) > 0
+        collar_m = np.inf if faces is cloth else _COLLAR_M  # on the bust, a beard may have the top's colour
+        inside = painted_where(picture, uvs, faces, below_m(points, collar_m)) > 0
         result, share, old = picture.copy(), np.zeros(inside.shape, np.float32), picture[inside].astype(np.float32)
         to_own, to_skin = _gaps(cv2.medianBlur(picture, 3)[inside, :3], own, skin)
         worn = painted_where(picture, uvs, faces, _far_m(points))[inside]
@@ -126,7 +128,7 @@ def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
     colours[: len(bust)][(below_m(bust) > 0) & (sweater | (_gaps(colours[: len(bust), :3], own)[0] < 0.5)), :3] = wanted
     picture = repainted(shells.picture, shells.uvs, cloth, shells.vertices)
     shells = replace(shells, traits=traits).without(ShellLayer.TOP_CARDS)
-    shells = without_chest_cards(shells) if sweater else shells
+    shells = without_chest_cards(shells)
     shells = replace(shells, picture_bytes=encoded(only_used(picture, used_texels(picture, shells, shells.faces))))
     return replace(look, texture=texture, figure=replace(figure, colours=colours), shells=shells)
 

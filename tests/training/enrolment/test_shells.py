@@ -283,3 +283,13 @@ def test_fusing_takes_out_noise_and_takes_in_no_passer_by():
     keyframes = [Keyframe(0, image.astype(np.uint8), CAMERA, None, CAMERA, None) for image in images]
     before, after = (np.abs(fused(keyframes, [HEAD] * 11, 5, most).image - clean)[20:-20, 20:-20] for most in (0, 10))
     assert after.mean() < 0.6 * before.mean() and after[180:240, 80:140].mean() < 0.6 * before.mean()
+
+
+@pytest.mark.slow
+def test_a_quiff_that_is_seen_from_below_makes_no_tower():
+    cutout, raised = front_view(), RigidPose(from_vectors(np.array([-0.5, 0, 0])), HEAD.position)
+    quiff = cv2.rectangle(np.zeros((400, 400), np.uint8), pixel(-0.07, 0.2), pixel(0.07, 0.06), 1, -1) > 0
+    materials = np.where(quiff[..., None], np.float32([1, 0, 0]), cutout.materials)
+    cutout = replace(cutout, alpha=np.maximum(cutout.alpha, quiff), materials=materials, head=raised)
+    shells = look_of(cutout).shells.without_cards()
+    assert shells.vertices[:, 1].max() < TEMPLATE.vertices[:, 1].max() + 0.05 and shells.weights.min() >= 0

@@ -82,7 +82,8 @@ def _allowed(sighting: Sighting, off_m: np.ndarray) -> np.ndarray:
     face, drop = cv2.dilate(cutout.face, cutout.square(0.004)), int(0.015 * cutout.px_per_m)
     face = np.maximum(face, np.pad(face, ((drop, 0), (0, 0)))[: len(face)] * (1 - cutout.materials[..., HAIR]))
     reach_m = _REACH_M * (1 - 0.88 * cutout.materials[..., CLOTH])
-    return sighting.usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
+    usable = sighting.usable * (1 - cutout.materials[..., CLOTH] * (1 - sighting.inset))
+    return usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
 
 
 def _missed(sighting: Sighting, drawn: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -119,8 +120,10 @@ def _laid_out(
     moves = np.tensordot(np.c_[shares, 1 - shares], sighting.moves[[HEAD, CHEST]], 1)
     back = np.linalg.inv(moves[..., :3])
     vertices, normals = ((back @ each[..., None])[..., 0] for each in (places - moves[..., 3], -places))
-    # A viewer is usually level with the head, wherever the camera was.
-    normals, faces = unit(normals * (1, 0.6, 1)), grid_faces(*pixels.shape[:2])
+    # A viewer is usually level with the head, though the camera may have been a little off.
+    normals = unit(normals)
+    normals[:, 1] -= (0.4 * normals[:, 1]).clip(-0.1, 0.1)
+    normals, faces = unit(normals), grid_faces(*pixels.shape[:2])
     if turned:  # it has faded out by the front
         normals[:, 0] = np.copysign(
             np.maximum(np.abs(normals[:, 0]), _LEAST_TURN * normals[:, 2]), normals[:, 0].mean()

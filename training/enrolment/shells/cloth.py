@@ -13,7 +13,7 @@ from ....scene.pose import between
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import Garment, Part, Template
 from ..frames.masks import blurred_within, tone_gap, tones, usual_colour
-from ..frames.matting import CLOTH, HAIR, Cutout, spread_out
+from ..frames.matting import CLOTH, HAIR, Cutout, likelihood, spread_out
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting
 
@@ -21,7 +21,7 @@ _LIFT_M = 0.002  # off the neck, which moves a little with the jaw
 _FINEST_PER_M, _BACK_SHARE = 1000, 0.55
 _PATCH_M = (0.05, 0.05)
 _CLOSINGS = (0.55, 3.2)  # how many of its half-widths below the picture an opening closes: over skin, and over a shirt
-_BAND_M = 0.007
+_BAND_M, _EDGE_M = 0.007, 0.009  # the second is a width along the outline, where cloth has the wall's light
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +90,21 @@ class Top:
         """The front view's colours at each texel, with where they hold; and which texels are in frame at all."""
         cutout, (places, facing, seen) = self._sighting.cutout, self._sighting.of(front)
         hair = cv2.dilate(cutout.materials[..., HAIR] * cutout.alpha, np.ones((5, 5)))
-        bare = (cutout.alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
+        alpha = cv2.blur(cv2.erode(cutout.alpha, near := cutout.square(_EDGE_M)), near.shape)
+        bare = (alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
         seen *= cutout.read(bare, places).clip(0, 1) * smoothstep(0.1, 0.35, facing)
         worn = seen * smoothstep(0.6, 0.95, cutout.read(cutout.materials[..., CLOTH], places))
         return _Filmed(cutout.read(cutout.colours, places), seen, worn), cutout.read(np.ones_like(hair), places) > 0.99
 
     def _main_colour(self, cutout: Cutout) -> np.ndarray:
-        if (worn := cutout.alpha * cutout.clear * cutout.materials[..., CLOTH] ** 4).sum() > (
-            0.03 * cutout.px_per_m
-        ) ** 2:
-            return usual_colour(cutout.colours[::4, ::4].reshape(-1, 3), worn[::4, ::4].ravel())
+        worn = cutout.alpha * cutout.clear * cutout.materials[..., CLOTH] ** 4
+        if worn.sum() > (0.03 * cutout.px_per_m) ** 2:
+            # A print of the same brightness must not be mixed in, so only what is like the commonest cloth counts.
+            broad = cv2.blur(cutout.colours, cutout.square(0.015).shape)[::4, ::4].reshape(-1, 3)
+            weights, looks = worn[::4, ::4].ravel(), tones(broad)
+            commonest = broad[(weights * likelihood(looks * 0.4, looks * 0.4, weights)).argmax()]
+            weights = weights * (0.01 + smoothstep(0.7, 0.4, tone_gap(broad, commonest)))
+            return usual_colour(cutout.colours[::4, ::4].reshape(-1, 3), weights)
         figure, count = self._look.figure, len(self._look.uvs)
         return np.median(figure.colours[figure.vertices[:count, 1].argsort()[:100], :3], axis=0)
 
@@ -131,6 +136,8 @@ class Top:
         firm = chart.from_vertices(smoothstep(0.7, 0.3, self._on_head[half.rows]))
         shown = filmed.known * np.maximum(firm, filmed.worn)
         alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
+        # Plain cloth gives way to the guess before the picture ends, or that edge would be a line.
+        shown *= 1 - plain * (1 - cutout.read(self._sighting.inset, self._sighting.of(half.sheet)[0]).clip(0, 1))
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])

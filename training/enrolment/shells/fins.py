@@ -12,7 +12,7 @@ from ...baking.bust import grid_faces
 from ...common.template import AXIS_Z_M
 from ..frames.masks import tone_gap, usual_colour
 from ..frames.matting import HAIR
-from .hair_shape import HairShape, head_shares
+from .hair_shape import HairShape, head_shares, tipped
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 
 _ANGLES = np.radians([0, 45, 135, 180, 225, 315])
@@ -43,7 +43,7 @@ def _edge(shape: HairShape, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]
     cutout, (x, _, z) = sighting.cutout, view_direction(sighting.cutout.head)
     turn, (across, heights) = np.arctan2(x, z), np.meshgrid(_ACROSS_M, _HEIGHTS_M)
     grid = np.dstack([across * np.cos(turn), heights, AXIS_Z_M - across * np.sin(turn)])
-    plane = _flat(shape, grid, np.dstack([across, heights]), turn)
+    plane = _flat(shape, tipped(grid, cutout.head), np.dstack([across, heights]), turn)
     places = plane.chart.from_vertices(plane.posed(sighting.moves)[0])
     rim = sighting.rim * (1 - cv2.dilate(cutout.face, cutout.square(0.006))) * cutout.materials[..., HAIR]
     return cutout.read(cutout.colours, places, None), cutout.read(cutout.alpha * rim * sighting.usable, places).clip(
@@ -57,4 +57,5 @@ def _fin(shape: HairShape, angle: float, edges: np.ndarray, facing_rad: float) -
     grid, filmed = (shape.rings.points(each, shape.at(shape.radii_m, each) + _OUT_M) for each in (own, side))
     inside_m = np.minimum(shape.inside_m(own), shape.inside_m(side) - 0.01)
     opacity = smoothstep(0.0, 0.02, inside_m) * smoothstep(0.0, 0.5, shape.rings.slopes)[:, None] * (0, 1, 1)
+    opacity *= smoothstep(0.012, 0.004, shape.beyond_m.max())  # then the picture has no edge for it
     return Painted(ShellLayer.FINS, _flat(shape, grid, filmed[..., :2], facing_rad), edges, opacity.ravel())

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from ....scene.camera import view_direction
 from ....scene.mesh import smoothstep, unit, vertex_normals, welded
+from ....scene.pose import RigidPose
 from ...baking.bust import grid_faces
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import AXIS_Z_M, Part, Template, ear_share, into_hair_m
@@ -24,6 +25,7 @@ _DOME_ROWS, _ROW_M, _COLUMNS = 11, 0.017, 41
 _ANGLES = np.linspace(0, 2 * np.pi, 145)
 _RADII_M = np.arange(0.02, 0.24, 0.0015)
 _LIFT_M = 0.003  # the least that hair stands off the skin
+_CROWN_M = 0.015
 _BOXINESS = 2.3  # of a ring; an ellipse has 2
 _OVER_EAR_M, _BEHIND_EAR_M = 0.045, 0.008  # how far before the axis hanging hair begins
 
@@ -31,6 +33,12 @@ _OVER_EAR_M, _BEHIND_EAR_M = 0.045, 0.008  # how far before the axis hanging hai
 def head_shares(heights_m: np.ndarray) -> np.ndarray:
     """Hair that reaches the shoulders lies on them; shorter hair turns with the head."""
     return 1 - 0.92 * smoothstep(-0.04, -0.21, heights_m)
+
+
+def tipped(points: np.ndarray, head: RigidPose) -> np.ndarray:
+    """Points of an upright plane, with those on the dome tipped to face a low or high camera: it sees their outline."""
+    up, toward = np.array([0.0, 1, 0]), view_direction(head)
+    return points + (points[..., 1:2] - _MIDDLE_M).clip(0) * (unit(up - toward[1] * toward) - up)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +84,7 @@ class HairShape:
         """Each ring is four quarters of a superellipse, through its two sides, its front and its back."""
         y, (front, left, back, right) = self._heights_m, self._skull_m[:, : -1 : len(_ANGLES) // 4].T
         bare, on_skull = np.where(y > NAPE_M, [left, right], 0.06), smoothstep(NAPE_M - 0.03, NAPE_M, y)
-        widths = self._widths(sightings[0], bare)
+        widths, self.beyond_m = self._widths(sightings[0], bare)
         thick = gaussian_filter1d(np.maximum(widths - bare, 0).mean(0), 1.5, mode="nearest")
         back = self._backs(sightings[1:], widths, self._usual_back(back, thick))
         domed = front + 0.9 * thick * smoothstep(0.05, 0.115, y)
@@ -132,7 +140,7 @@ class HairShape:
     def _outline(self, sighting: Sighting, angle: float, bare_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each ring, how far the hair reaches at `angle`, or 0; and whether the picture ends first."""
         cutout, points = sighting.cutout, self.rings.points(angle, _RADII_M[None])
-        flat = points.reshape(-1, 3)
+        flat = tipped(points, cutout.head).reshape(-1, 3)
         rays = Sheet(flat, flat, flat, flat, *on_head(head_shares(flat[:, 1])))
         places = rays.posed(sighting.moves)[0].reshape(points.shape)
         hair = cutout.read(cutout.alpha * cutout.materials[..., HAIR], places)
@@ -143,9 +151,9 @@ class HairShape:
         cut = ~clear[np.arange(len(ends)), np.minimum(ends + 3, len(_RADII_M) - 1)]
         return np.where(votes.cumsum(1).max(1) > 1, _RADII_M[ends], 0), cut
 
-    def _widths(self, sighting: Sighting, bare_m: np.ndarray) -> np.ndarray:
-        """The left and right radius of each ring, (2, rows)."""
-        x, _, z = view_direction(sighting.cutout.head)
+    def _widths(self, sighting: Sighting, bare_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The left and right radius of each ring, (2, rows), and how much further than that the outline reaches."""
+        x, y, z = view_direction(sighting.cutout.head)
         turn, widths, trust = np.arctan2(x, z), np.zeros_like(bare_m), np.zeros_like(bare_m)
         for row, (side, angle) in enumerate(zip(self.sides, (np.pi / 2, -np.pi / 2), strict=True)):
             reach_m, cut = self._outline(sighting, turn + angle, bare_m[row])
@@ -156,7 +164,11 @@ class HairShape:
         thick = np.array(
             [smooth_field(0.15 * chain, *each)[:, 0] for each in zip(trust, (widths - bare_m)[..., None], strict=True)]
         )
-        return np.maximum(bare_m + thick, np.where(trust < 1, widths * (self._heights_m > 0), 0))
+        widths = np.maximum(bare_m + thick, np.where(trust < 1, widths * (self._heights_m > 0), 0))
+        # From below, a quiff hides the crown, which is taken to be little thicker than the sides.
+        most_m = bare_m + _CROWN_M + thick[:, _DOME_ROWS - 1].mean()
+        beyond_m = smoothstep(-0.1, -0.3, y) * (self._heights_m > _MIDDLE_M) * (widths - most_m).clip(0)
+        return widths - beyond_m, beyond_m
 
     def _backs(self, turned: list[Sighting], widths: np.ndarray, guess: np.ndarray) -> np.ndarray:
         """The radius of each ring at the back, from the `guess` and the outline in `turned` views."""

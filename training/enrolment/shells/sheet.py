@@ -19,7 +19,7 @@ from ..appearance.atlas import Chart
 from ..frames.matting import Cutout
 
 MARGIN_PX = 6  # round each sheet's picture, for filtering
-_RIM_M = 0.01
+_RIM_M, _INSET_M = 0.01, 0.02
 _LOOSE = 0.5
 _BEHIND_M = (0.006, 0.002)
 
@@ -77,6 +77,7 @@ class Sighting:
         self._depths = cv2.dilate(np.where(self.bare > 0, -drawn[..., 2], 9), np.ones((3, 3)))
         edge_px = np.minimum.outer(*(np.minimum(np.arange(n), np.arange(n)[::-1]) for n in self.bare.shape))
         self.usable = (cutout.clear * smoothstep(0, 0.002 * cutout.px_per_m, edge_px)).astype(np.float32)
+        self.inset = smoothstep(0, _INSET_M * cutout.px_per_m, edge_px).astype(np.float32)  # 0 at the picture's edge
 
     def of(self, sheet: Sheet, moves: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each of the sheet's texels: its place in the room, the cosine at which it is seen, and whether it is."""
@@ -136,7 +137,7 @@ def packed(parts: list[Painted], covered: np.ndarray) -> Shells:
         sheet, (kept, faces) = part.sheet, np.unique(shown[part], return_inverse=True)
         uvs = (sheet.texels + shifts[id(part.picture)]) / atlas.shape[1::-1]
         traits = np.stack(np.broadcast_arrays(part.opacity, part.lit, uvs[:, 0])[:2], 1) * 255 + 0.5
-        arrays = sheet.vertices, sheet.normals, uvs, traits.astype(np.uint8), sheet.bones, sheet.weights
+        arrays = sheet.vertices, sheet.normals, uvs, traits.astype(np.uint8), sheet.bones, sheet.weights.clip(0)
         columns.append((faces.reshape(-1, 3) + start, *(each[kept] for each in arrays)))
         counts[part.layer], start = counts[part.layer] + len(columns[-1][0]), start + len(kept)
     faces, vertices, normals, uvs, traits, bones, weights = map(np.concatenate, zip(*columns, strict=True))
