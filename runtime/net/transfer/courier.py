@@ -24,6 +24,8 @@ CHECK_S, EAGER_S, KEEP_OPEN_S = 0.1, 10.0, 15.0  # a router forgets an idle flow
 PROMPT_S, DEAF_S = 0.05, 2.5
 PROBES_A_SECOND, PROBE_BURST = 1, 30
 BLOCKS_A_SECOND = 4000  # that one end takes, or is asked for, in datagrams
+# A thin path spaces pieces out. A busy machine, whose delays look like a queue too, takes them in bunches.
+BUNCHED_S, BUNCHED_SHARE = 0.01, 0.3
 NONCE_BYTES = 16
 _SEALED = b"V"  # no ICE check starts so
 
@@ -106,13 +108,14 @@ class Courier:
         """`send` writes to the WebSocket, and `take` gets what comes by UDP."""
         self.window, self._send, self._take = CongestionWindow(), send, take
         self.lane: LaneEnd | None = None
+        self._bunched, self._piece_s = 0.0, 0.0
         self.trip_s = 0.0  # as in `Ping`
         self._probes, self._awaited_s = RateLimiter(PROBES_A_SECOND, PROBE_BURST), math.inf
 
     def open(self, lane: Lane, address: str, hosting: bool) -> None:
         self.close()
         with suppress(OSError):
-            self.lane = LaneEnd(lane, address, hosting, self.take_datagram)
+            self.lane = LaneEnd(lane, address, hosting, lambda message: self.take_datagram(message, perf_counter()))
 
     def close(self) -> None:
         if self.lane:
@@ -127,7 +130,8 @@ class Courier:
         if now_s > self._awaited_s + DEAF_S:
             self.window, self._awaited_s = CongestionWindow(), math.inf
         self.window.ping_s = self.trip_s or math.inf
-        self.window.least = SMALLEST_WINDOW if urgent or not self.window.lossy else 2 * BLOCK_BYTES
+        thin = self.window.lossy and self._bunched < BUNCHED_SHARE
+        self.window.least = 2 * BLOCK_BYTES if thin and not urgent else SMALLEST_WINDOW
         for download, owner, available in wanted:
             others = sum(each.under_way for each, _, _ in wanted if each is not download)
             for pull in download.pulls(owner, available, self.window, now_s, others):
@@ -144,9 +148,10 @@ class Courier:
         for piece in answer(pull, data):
             (self.lane.send if self.lane and pull.by_udp else self._send)(piece)
 
-    def take_datagram(self, message: Pull | Piece) -> None:
+    def take_datagram(self, message: Pull | Piece, now_s: float) -> None:
         if isinstance(message, Piece):  # which proves the path both ways, at full size
             self.window = self.window if self.window.lossy else CongestionWindow(lossy=True)
-            self._awaited_s = math.inf
+            self._bunched += ((now_s < self._piece_s + BUNCHED_S) - self._bunched) / 16
+            self._awaited_s, self._piece_s = math.inf, now_s
         if isinstance(message, Piece) or message.by_udp:
             self._take(message)

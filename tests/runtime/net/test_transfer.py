@@ -20,7 +20,8 @@ from visavis.runtime.net.transfer.download import Download, answer
 class Path:
     """A bottleneck on the way down, random loss of datagrams both ways, and a WebSocket that keeps its order."""
 
-    def __init__(self, bytes_s, trip_s, jitter_s=0.0, loss=0.0, udp=lambda now_s: True, buffer_s=1.0):
+    def __init__(self, bytes_s, trip_s, jitter_s=0.0, loss=0.0, udp=lambda now_s: True, buffer_s=1.0, nap_s=1e-9):
+        self.nap_s = nap_s
         self.__dict__.update(bytes_s=bytes_s, trip_s=trip_s, jitter_s=jitter_s, loss=loss, udp=udp, buffer_s=buffer_s)
         self.random, self.arriving, self.waits_s, self.order = np.random.default_rng(0), [], [], count()
         self.now_s = self.free_s = self.due_s = self.sent = self.dropped = self.streamed = 0
@@ -34,7 +35,7 @@ class Path:
             courier.pull([(download, 1, size)], self.now_s)
             if self.arriving and self.arriving[0][0] < self.now_s + 0.05:
                 self.now_s, _, piece, by_udp = heapq.heappop(self.arriving)
-                courier.take_datagram(piece) if by_udp else download.take(piece, self.now_s)
+                courier.take_datagram(piece, self.now_s) if by_udp else download.take(piece, self.now_s)
             else:
                 self.now_s += 0.05
         assert download.data == self.data
@@ -51,6 +52,7 @@ class Path:
             self.waits_s.append(max(self.free_s - self.now_s, 0))
             self.free_s = max(self.free_s, self.now_s) + len(piece.data) / self.bytes_s
             due_s = self.free_s + self.trip_s + self.random.uniform(0, self.jitter_s)
+            due_s += -due_s % self.nap_s  # a busy machine reads only now and then
             if not pull.by_udp:
                 due_s = self.due_s = max(due_s, self.due_s)
             if not pull.by_udp or self.random.random() >= self.loss:
@@ -81,6 +83,11 @@ def test_datagrams_get_through_loss_with_a_short_queue_and_little_waste(path, si
     path = Path(**path)
     assert path.fetch(size) < most_s
     assert np.median(path.waits_s) < 0.05 and path.sent < 1.2 * size / (1 - path.loss) and path.streamed < 20_000
+
+
+def test_a_busy_machine_is_no_slower_by_udp_than_by_tcp():
+    by_udp, by_tcp = (Path(1250e3, 0.03, nap_s=0.15, udp=lambda _, on=on: on).fetch(1_000_000) for on in (True, False))
+    assert by_udp < 1.1 * by_tcp
 
 
 def test_a_short_buffer_is_not_flooded():
