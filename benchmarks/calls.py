@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from call_jobs import faults, looks, pair, proxy, rooms, screen, video
+from call_jobs import browser, faults, looks, pair, proxy, rooms, screen, video
 from call_jobs.camera import ROUTES, Setup, camera_clip
 from callbed.network import lacking
 
@@ -30,6 +30,10 @@ JOBS = {
     "late": screen.late,
     "relay": rooms.relay,
     "proxy": proxy.walled,
+    "visit": browser.visit,
+    "page": browser.page,
+    "lips": browser.lips,
+    "seats": browser.seats,
     "janus": rooms.crowd,
     "long": pair.long,
 }

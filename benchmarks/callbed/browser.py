@@ -1,6 +1,7 @@
 """A real Chromium on a machine of the bed, driven through its DevTools pipe, with files for its devices."""
 
 import base64
+import hashlib
 import json
 import os
 import shutil
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import av
 import psutil
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from visavis.capture.audio import blocks
 from visavis.capture.tracking.model_files import MODEL_FILES, model_status
 from visavis.runtime.web.files import LIBRARY_FILES
@@ -66,8 +69,18 @@ def seats_of(host: psutil.Process) -> list[psutil.Process]:
     return seats
 
 
+def trusting_caddy(folder: Path) -> str:
+    """Chromium's flag for taking Caddy's certificate as sound. It caches nothing from behind a warning."""
+    key = x509.load_pem_x509_certificate(next(folder.glob("caddy/certificates/**/*.crt")).read_bytes()).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+    return f"--ignore-certificate-errors-spki-list={base64.b64encode(digest).decode()}"
+
+
 class Browser:
-    """One tab. `errors` holds what its page has thrown or its policy has blocked, and `urls` what it has asked for."""
+    """One tab. `errors` holds what its page has thrown, or its policy has blocked.
+
+    After "Network.enable", which slows it, `urls` holds all that it has asked for.
+    """
 
     def __init__(self, machine: Machine, name: str, *flags: str, size: tuple[int, int] = (1280, 720)) -> None:
         (folder := machine.network.folder / name).mkdir(exist_ok=True)
@@ -79,7 +92,7 @@ class Browser:
         self.errors, self.urls, self._session = [], [], {}
         tab = self.ask("Target.createTarget", url="about:blank")
         self._session = self.ask("Target.attachToTarget", flatten=True, **tab)
-        for domain in ("Page", "Runtime", "Log", "Network"):
+        for domain in ("Page", "Runtime", "Log"):
             self.ask(f"{domain}.enable")
         self.resize(size)
 

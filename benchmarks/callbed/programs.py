@@ -125,11 +125,11 @@ def caddy(machine: Machine) -> None:
     wait_for(lambda: "certificate obtained successfully" in log.read_text() and machine.listens(443), "Caddy")
 
 
-def standing_room(machine: Machine, *options: object, name: str = "host") -> Program:
+def standing_room(machine: Machine, *options: object, name: str = "host", **environment: str) -> Program:
     """The host of docs/calls.md's recipe. `join` then finds its link."""
     folder = machine.network.folder
     recipe = "--headless", "--address", "127.0.0.1", "--port", 7460, "--public-url", f"https://{machine.address}"
     files = "--room", folder / "team.room", "--link-file", folder / "invite"
-    program = Program(machine, name, "visavis.runtime", "host", *recipe, *files, *options)
+    program = Program(machine, name, "visavis.runtime", "host", *recipe, *files, *options, **environment)
     program.hears("The room is open")
     return program

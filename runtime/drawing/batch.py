@@ -155,6 +155,7 @@ class AvatarBatch:
 
     heads: RigidPose  # a stack, in the scene
     on_gpu: bool
+    detail = 1.0  # less trades sharpness for speed; below a half, outlines are not smoothed
 
     def __init__(self) -> None:
         self._has_gpu, self._as_filmed = not is_software(), False
@@ -207,7 +208,8 @@ class AvatarBatch:
             if instance.view is not None and (index in headless or instance.view @ views[index] > SAME_VIEW):
                 continue
             instance.view, instance.headless = views[index], index in headless
-            instance.level = level_for(camera.focal_px / distances_m[index], instance.level) if reducible else 0
+            px_per_m = self.detail * camera.focal_px / distances_m[index]
+            instance.level = level_for(px_per_m, instance.level) if reducible else 0
             view, head = None if index in headless else instance.view, self._head_moves[index]
             updates[index] = DrawParams(
                 placed.presence, instance.moves, head, camera, view, placed.turn, instance.level
@@ -224,7 +226,8 @@ class AvatarBatch:
             program.aim(camera)
         for index in indices:
             if instance := self._instances.get(index):
-                instance.drawer.draw(camera, self._show, multisampled or instance.headless)  # which gets no outline
+                unlined = multisampled or instance.headless or self.detail < 0.5
+                instance.drawer.draw(camera, self._show, unlined)
             else:
                 self._stand_in.draw(self._placed[index].presence.head, camera.within(self._placed[index].frame))
 

@@ -40,6 +40,7 @@ class Stage:
         self._make_current()
         self._compositor = Compositor(layer, stats)
         self.canvas, self._tiles = self._compositor.canvas, _Tiles(self._compositor)
+        self.avatars = self._compositor.avatars
         self._captions: Captions | None = None
         self._layouts: dict[type, GalleryView | TableView] = {}
         self.viewports: list[Viewport] = []  # the people's, in the last picture

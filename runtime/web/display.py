@@ -19,6 +19,9 @@ from .connection import PageConnection, Touch
 from .devices import PageScreen
 from .stream import StreamEncoder, stream_size
 
+# A busy host gives up detail, most of which the video would lose anyway, before it gives up frames.
+DRAWING_S, LEAST_DETAIL, DETAIL_A_SECOND = 0.018, 0.25, 3.0
+
 
 class PageDisplay(Display):
     def __init__(self, page: PageConnection, session: Session) -> None:
@@ -55,7 +58,10 @@ class PageDisplay(Display):
 
     def _stream(self, video: StreamEncoder, room: Room, bit_rate: float) -> None:
         page, session = self._page, self._session
-        picture = self._stage.picture(room, session.view, video.size, self._stage.canvas.affords_smoothing)
+        stage, began_s = self._stage, perf_counter()
+        picture = stage.picture(room, session.view, video.size, not stage.canvas.software)
+        spare_s = max(DRAWING_S - (perf_counter() - began_s), -DRAWING_S)
+        stage.avatars.detail = min(max(stage.avatars.detail * (1 + DETAIL_A_SECOND * spare_s), LEAST_DETAIL), 1)
         stamp = p.stamp_of(room.taken_s + self._call.measures.drawing_s)  # the voice allows for that much
         with session.stats.timing("write"):
             message = video.encode(picture, stamp, bit_rate)

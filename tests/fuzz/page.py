@@ -4,8 +4,8 @@ import struct
 from itertools import islice
 
 import numpy as np
+from callbed.page import FACES, record, vp8, whole_face
 from support.calls import AVATAR
-from support.page import FACES, record, vp8, whole_face
 from visavis.runtime.inputs.base import SourceClock
 from visavis.runtime.net.voice import VoiceEncoder
 from visavis.runtime.stats import Stats

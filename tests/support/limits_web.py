@@ -2,11 +2,11 @@
 
 from unittest.mock import patch
 
+from callbed.page import record, upload
 from visavis.runtime.web import connection
 from visavis.runtime.web import protocol as p
 
 from support.limits_files import Limit
-from support.page import record, upload
 
 
 def heard(messages, times_s=None):

@@ -38,6 +38,7 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     invite = Invite.read(tmp_path / "invite")
     browser = Browser(there, "browser", "--ignore-certificate-errors", *fake_devices(clip, tmp_path), size=(800, 560))
     browser.ask("Page.addScriptToEvaluateOnNewDocument", source=LISTENER)
+    browser.ask("Network.enable")
 
     browser.open(f"https://{invite.place}/#{'a' * 80}")
     browser.shows("This link is wrong")
@@ -71,7 +72,7 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     browser.shows("You have left the call")
     room.hears(f"{NAME} has left")
     wait_for(lambda: not seats_of(room.usage), "the seat's process to end")
-    assert not browser.errors
+    assert browser.urls and not browser.errors
     assert all(url.startswith((f"https://{invite.place}/", f"wss://{invite.place}/", "data:")) for url in browser.urls)
 
     assert room.finish() == 0 and len(load_ink(tmp_path / "call.ink").strokes) == 1

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from callbed.browser import seats_of
 from callbed.network import wait_for
+from callbed.page import UNCHECKED, ScriptedPage, order, record, upload, vp8
 from support.calls import Room, seat
-from support.page import UNCHECKED, ScriptedPage, order, record, upload, vp8
 from visavis.runtime import Host, Hosting, Reception, VisavisError
 from visavis.runtime.web import looks, reception
 from visavis.runtime.web import protocol as p
@@ -54,25 +54,25 @@ def test_anyone_gets_the_page_and_nothing_else(host):
 
 @pytest.mark.parametrize(("keys", "ticket"), [("a" * 80, ""), ("a" * 80, "00" * 32), ("short", ""), ("a" * 80, "é")])
 def test_a_wrong_link_learns_nothing_and_starts_nothing(host, keys, ticket):
-    page = ScriptedPage(host, keys, ticket)
+    page = ScriptedPage(host.invite, keys, ticket)
     assert page.closed.wait(30) and page.news == [{"type": "ended", "text": reception.STALE}]
     assert not seats_of(psutil.Process())
 
 
 @pytest.mark.slow
 def test_a_full_host_says_so_and_an_idle_visitor_gives_way(host, monkeypatch):
-    first, said = ScriptedPage(host), []
+    first, said = ScriptedPage(host.invite), []
     cookie, host.on_notice = first.told("welcome")["cookie"], said.append
     assert len(gzip.decompress(get(host, "/tracker/modes", Cookie=f"a=b; {cookie}")[1])) == 25 * 478 * 4
     assert get(host, "/tracker/0.10.35/vision_bundle.mjs", Cookie=cookie)[0].status == 404  # the tests' models lack it
     assert "can move only their lips" in said[0] and "vision_bundle.mjs" in said[0]
-    assert ScriptedPage(host).told("ended")["text"] == reception.FULL
+    assert ScriptedPage(host.invite).told("ended")["text"] == reception.FULL
     monkeypatch.setattr(reception, "CHOOSING_S", 0)
-    second = ScriptedPage(host, codec="vp8").join()
+    second = ScriptedPage(host.invite, codec="vp8").join()
     assert first.told("ended")["text"] == reception.FULL
     wait_for(lambda: second.picture, "a picture")
     assert (second.picture.width, second.picture.height) == (960, 540)
-    assert ScriptedPage(host).told("ended")["text"] == reception.FULL
+    assert ScriptedPage(host.invite).told("ended")["text"] == reception.FULL
     second.send(record(b"?"))
     assert second.told("ended")["text"] == p.UNREADABLE
 
@@ -81,13 +81,13 @@ def test_a_full_host_says_so_and_an_idle_visitor_gives_way(host, monkeypatch):
 def test_a_page_gets_its_seat_back_until_it_is_removed(room, monkeypatch):
     host, keys = room.host, room.host.invite.keys
     host.waiting_room = True
-    page = ScriptedPage(host).join(stay_out=True)
+    page = ScriptedPage(host.invite).join(stay_out=True)
     assert [each["name"] for each in page.told("state", lambda news: "let you in" in news["note"])["people"]] == ["Bea"]
     host.admit(number := host.waiting[0].number)
     ticket, host.locked = page.ticket, True
     assert host.members[-1].status.stays_out
 
-    twin = ScriptedPage(host, ticket=ticket)
+    twin = ScriptedPage(host.invite, ticket=ticket)
     assert twin.told("welcome")["seated"] and "another tab" in page.told("ended")["text"]
     wait_for(lambda: twin.picture, "a picture")
     monkeypatch.setattr(reception, "AWAY_S", 0)
@@ -95,18 +95,18 @@ def test_a_page_gets_its_seat_back_until_it_is_removed(room, monkeypatch):
     room.hears("Bea has left")
     wait_for(lambda: not seats_of(psutil.Process()), "the seat's process to end")
 
-    woken = ScriptedPage(host, ticket=ticket).join("Another name", "valid")
+    woken = ScriptedPage(host.invite, ticket=ticket).join("Another name", "valid")
     assert woken.ticket == ticket and seat(room.own, "Bea").number == number
     wait_for(lambda: seat(room.guest, "Bea").person and seat(room.guest, "Bea").quality, "their look and face")
     host.remove(number)
     assert "removed you" in woken.told("ended")["text"]
-    assert ScriptedPage(host, keys, ticket).told("ended")["text"] == reception.STALE
+    assert ScriptedPage(host.invite, keys, ticket).told("ended")["text"] == reception.STALE
 
 
 @pytest.mark.slow
 def test_a_guest_wears_an_upload_draws_and_shares(room, data, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    page = ScriptedPage(room.host)
+    page = ScriptedPage(room.host.invite)
     page.send(*upload(p.AVATAR, b"not an avatar"))
     assert page.told("refused")["text"].startswith("Your file: ")
     page.send(*upload(p.AVATAR, (data / "avatars/cool_loops/cool_loops.vrm").read_bytes()))

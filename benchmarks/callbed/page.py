@@ -1,19 +1,29 @@
-"""A guest's page as a script, which speaks to a seat as `runtime/web/page` does."""
+"""A guest's page as a script, which speaks to a seat as `runtime/web/page` does.
+
+As a program, given a link's file and a name, it joins, talks and moves, and counts its pictures without decoding them.
+"""
 
 import json
 import ssl
 import struct
+import sys
 import threading
 import time
 from contextlib import suppress
+from itertools import count
 
 import av
 import numpy as np
-from callbed.network import wait_for
+import opuslib_next as opus
+from visavis.capture.audio.blocks import BLOCK, RATE
+from visavis.runtime import Invite
 from visavis.runtime.web import protocol as p
 from visavis.scene.storage.files import asset
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
+
+from .network import wait_for
+from .scripted import babble
 
 FACES = np.load(asset("demo_input.npz"))["landmarks"].astype(np.float32)
 UNCHECKED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -46,11 +56,11 @@ def vp8(*pictures):
 
 
 class ScriptedPage:
-    def __init__(self, host, keys=None, ticket="", codec="h264"):
-        self.news, self.picture, self.sounds, self.closed = [], None, 0, threading.Event()
-        self._socket = connect(f"wss://{host.invite.place}/seat", ssl=UNCHECKED, proxy=None).__enter__()
-        self._decoder = av.CodecContext.create(codec, "r")
-        self.send(f"{keys or host.invite.keys} {ticket}", order("Show", codec=codec, aspect=16 / 9, visible=True))
+    def __init__(self, invite, keys=None, ticket="", codec="h264", decoding=True):
+        self.news, self.picture, self.pictures, self.closed = [], None, 0, threading.Event()
+        self._socket = connect(f"wss://{invite.place}/seat", ssl=UNCHECKED, proxy=None).__enter__()
+        self._decoder = av.CodecContext.create(codec, "r") if decoding else None
+        self.send(f"{keys or invite.keys} {ticket}", order("Show", codec=codec, aspect=16 / 9, visible=True))
         threading.Thread(target=self._listen, daemon=True).start()
 
     def send(self, *messages):
@@ -86,8 +96,25 @@ class ScriptedPage:
                 kind, body = message[:1], message[1:]
                 if kind == p.NEWS:
                     self.news.append(json.loads(body))
-                elif kind == p.KEY_PICTURE or (kind == p.PICTURE and self.picture):
-                    seen, self.picture = body[:4], self._decoder.decode(av.Packet(body[4:]))[0]
-                self.sounds += kind == p.SOUND
-                self.send(record(p.CLOCK, p.stamp_of(time.monotonic()) + seen))
+                elif kind == p.KEY_PICTURE or (kind == p.PICTURE and self.pictures):
+                    seen, self.pictures = body[:4], self.pictures + 1
+                    self.picture = self._decoder and self._decoder.decode(av.Packet(body[4:]))[0]
+                if kind != p.SOUND:
+                    self.send(record(p.CLOCK, p.stamp_of(time.monotonic()) + seen))
         self.closed.set()
+
+
+if __name__ == "__main__":
+    page = ScriptedPage(Invite.read(sys.argv[1]), decoding=False).join(*sys.argv[2:])
+    encoder, began_s = opus.Encoder(RATE, 1, opus.APPLICATION_VOIP), time.monotonic()
+    voice = [encoder.encode(each.tobytes(), 2 * BLOCK) for each in babble(4).reshape(-1, 2 * BLOCK)]
+    for step in count():
+        time.sleep(max(began_s + step / 25 - time.monotonic(), 0))
+        sent = [record(p.VOICE, p.stamp_of(step / 25) + voice[step % len(voice)])]
+        for frame in range(step * 6 // 5, (step + 1) * 6 // 5):
+            sent.append(
+                record(p.WHOLE_FACE, whole_face(FACES[frame % len(FACES)], round(1000 * (began_s + frame / 30))))
+            )
+        page.send(b"".join(sent))
+        if step % 5 == 0:
+            print(time.monotonic(), page.pictures, flush=True)
