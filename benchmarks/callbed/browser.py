@@ -26,7 +26,7 @@ LIBRARY = MODULES / "@mediapipe/tasks-vision"
 _FLAGS = (
     "--headless --no-sandbox --no-first-run --disable-background-networking --disable-component-update --disable-sync"
     " --disable-quic --no-proxy-server --remote-debugging-pipe --enable-unsafe-swiftshader"
-    " --use-fake-device-for-media-stream --auto-accept-camera-and-microphone-capture --auto-accept-this-tab-capture"
+    " --use-fake-device-for-media-stream --use-fake-ui-for-media-stream"
 )
 
 

@@ -38,7 +38,7 @@ class PageConnection:
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
         self.orders: SimpleQueue[p.Order | Touch | Upload | PageScreen | None] = SimpleQueue()
-        self.camera, self.microphone = PageCamera(), PageMicrophone()
+        self.camera, self.microphone, self.pacer = PageCamera(), PageMicrophone(), StreamPacer()
         self.speakers = PageSpeakers(self.send, lambda now_s: self.pacer.backlog_s(now_s))
         self.screen: PageScreen | None = None
         self.failure: VisavisError | None = None
@@ -71,7 +71,7 @@ class PageConnection:
 
     def _start_afresh(self) -> None:
         self.showing: p.Show | None = None
-        self.pacer, self._clock, self.microphone.clock = StreamPacer(), PageClock(), PageClock()
+        self._clock, self.microphone.clock = PageClock(), PageClock()
         self._parts = bytearray()
 
     def _take(self, kind: bytes, body: bytes) -> None:

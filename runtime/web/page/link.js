@@ -156,7 +156,7 @@ export class Link {
     this.#heardMs = performance.now();
     if (kind === "n") {
       this.#onNews(JSON.parse(new TextDecoder().decode(bytes.subarray(1))));
-    } else if (bytes.length > 5) {
+    } else if (bytes.length >= 5) {
       const stampMs = new DataView(message).getUint32(1, true);
       if (kind !== "s") [this.#seenMs, this.#acknowledged] = [stampMs, false];
       this.#failures = 0;

@@ -55,6 +55,10 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     browser.click("#tools-button")
     browser.drag([(300 + 10 * step, 200 + 5 * step) for step in range(12)])
     wait_for(lambda: room.stats()["strokes"] == 1, "the guest's stroke", step_s=0.5)
+    browser.run("picture.focus()")
+    for kind, key, shift in (*[("keyDown", "ArrowRight", 8)] * 5, ("keyUp", "Shift", 0)):
+        browser.ask("Input.dispatchKeyEvent", type=kind, key=key, modifiers=shift)
+    wait_for(lambda: room.stats()["strokes"] == 2, "the keyboard's stroke", step_s=0.5)
     browser.click("#chat-button")
     browser.type("#message", WORDS)
     room.hears(f"{NAME} writes: {WORDS}")
@@ -68,6 +72,9 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     assert f"   2  {NAME}  (muted)\n2 listed" in room.ask("who", "listed")
     wait_for(lambda: room.stats()["peers"][0]["name"] == NAME, "their consent to the recording", step_s=0.5)
     browser.until(f"offered > {browser.run('offered') + 60}")  # to the tracker
+    browser.click("#more-button")
+    browser.click("#share")
+    room.hears("is sharing a screen")
     browser.click("#leave")
     browser.shows("You have left the call")
     room.hears(f"{NAME} has left")
@@ -75,7 +82,7 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     assert browser.urls and not browser.errors
     assert all(url.startswith((f"https://{invite.place}/", f"wss://{invite.place}/", "data:")) for url in browser.urls)
 
-    assert room.finish() == 0 and len(load_ink(tmp_path / "call.ink").strokes) == 1
+    assert room.finish() == 0 and len(load_ink(tmp_path / "call.ink").strokes) == 2
     playback = Playback([tmp_path / "call.rec"])
     shown = (playback.at(step / 10) for step in range(round(10 * playback.duration_s)))
     heads = [now.head.rotation for each in shown for who, now in each.items() if who.name == NAME]
