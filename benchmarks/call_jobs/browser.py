@@ -115,7 +115,8 @@ def _watch(browser: Browser, machine: Machine, seconds: float) -> str:
     time.sleep(seconds)
     (down, up), lasted_s = np.subtract(machine.counted_bytes(), before) / 125, time.monotonic() - began_s
     shown_ms, stamps_ms = np.transpose(browser.run("probe.pictures"))
-    ages_ms = (shown_ms - 1000 * (time.time() - time.perf_counter()) - stamps_ms + 2**31) % 2**32 - 2**31
+    ahead_ms = max(browser.run("now()") - 1000 * time.perf_counter() for _ in range(20))  # of the stamps' clock
+    ages_ms = (shown_ms - ahead_ms - stamps_ms + 2**31) % 2**32 - 2**31
     sent = ", ".join(
         f"{kind} {n / lasted_s:.0f}/s of {size / n:.0f}" for kind, (n, size) in browser.run("probe.sent").items()
     )

@@ -17,7 +17,7 @@ from ..session.loop import Display, Session
 from . import protocol as p
 from .connection import PageConnection, Touch
 from .devices import PageScreen
-from .stream import StreamEncoder, StreamPacer, stream_size
+from .stream import StreamEncoder, stream_size
 
 # A busy host gives up detail, most of which the video would lose anyway, before it gives up frames.
 DRAWING_S, LEAST_DETAIL, DETAIL_A_SECOND = 0.018, 0.25, 3.0
@@ -96,12 +96,12 @@ class PageDisplay(Display):
         match order:
             case None:  # the page has gone
                 self._video, self._state, self._last_chat = None, b"", b""
-                self._page.pacer = StreamPacer()  # on this thread, or it could await a picture that went to nobody
                 call.attend(False)
                 call.sharing.stop()
                 session.pen.point(None)
             case p.Show(codec, aspect, visible):
                 self._video = StreamEncoder(codec, stream_size(aspect)) if visible else None
+                self._page.pacer.restart()
                 call.attend(visible)
             case Touch(time_s, x, y, pressed) if self._video:
                 width, height = self._video.size

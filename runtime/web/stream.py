@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import opuslib_next as opus
 
-from ...capture.audio.blocks import BLOCK, RATE, Metronome
+from ...capture.audio.blocks import BLOCK, BLOCK_S, RATE, Metronome
 from ..call.sender import FACES_A_SECOND
 from ..options import Size
 from .protocol import KEY_PICTURE, PICTURE, SOUND, Codec, stamp_of
@@ -48,6 +48,11 @@ class StreamPacer:
         self._unseen: deque[tuple[bytes, float, int]] = deque()  # each picture's stamp, time of sending and bytes
         self._quickest_s: deque[float] = deque([math.inf], maxlen=120)  # round trips, for each `JUDGE_S`
         self._judged_s, self._arrived_bytes, self._lock = 0.0, 0, threading.Lock()
+
+    def restart(self) -> None:
+        """Await none of the earlier pictures, which a page that has gone, or whose decoder has failed, never shows."""
+        with self._lock:
+            self._unseen.clear()
 
     def budget(self, now_s: float) -> float | None:
         """The encoder's bit rate for a picture drawn now, or None to draw none. Fewer pictures get more bits each."""
@@ -117,12 +122,19 @@ class StreamEncoder:
 
 
 class PageSpeakers(Metronome):
-    """Sends the mixed voices, and nothing in a silence. Sound and pictures carry stamps of one clock."""
+    """Sends the mixed voices, and nothing in a silence. Sound and pictures carry stamps of one clock.
+
+    Two blocks go together, since TCP's acknowledgements of single ones would take a tenth of the page's uplink.
+    """
+
+    _first: np.ndarray | None = None
 
     def __init__(self, send: Callable[[bytes], None], backlog_s: Callable[[float], float]) -> None:
         self._send, self._backlog_s, self._opus = send, backlog_s, opus.Encoder(RATE, 2, opus.APPLICATION_AUDIO)
         self._opus.complexity, self._opus.bitrate, self._opus.vbr = 3, SOUND_BIT_RATE, 0
 
     def write(self, samples: np.ndarray) -> None:
-        if samples.any() and self._backlog_s(perf_counter()) < SOUND_WAITS_S:
-            self._send(SOUND + stamp_of(self._due_s) + self._opus.encode(samples.tobytes(), BLOCK))
+        first, self._first = self._first, samples if self._first is None and samples.any() else None
+        if first is not None and self._backlog_s(perf_counter()) < SOUND_WAITS_S:
+            frame = self._opus.encode(first.tobytes() + samples.tobytes(), 2 * BLOCK)
+            self._send(SOUND + stamp_of(self._due_s - BLOCK_S) + frame)

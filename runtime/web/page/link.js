@@ -55,7 +55,7 @@ export class Link {
   /** @type {WebSocket | null} */ #socket = null;
   /** @type {Uint8Array[]} */ #records = [];
   /** @type {Uint8Array[]} */ #parts = [];
-  #seenMs = 0; // the stamp of the newest picture, by which the host paces them
+  #seenMs = 0;
   #acknowledged = true;
   #flushedMs = 0;
   #heardMs = 0;
@@ -101,6 +101,12 @@ export class Link {
       this.#parts.push(record(last ? kind : "+", data.subarray(start, start + PART_BYTES)));
     }
     this.flush();
+  }
+
+  /** Tell the host, which paces its pictures by it, that this one has come. @param {number} stampMs */
+  acknowledge(stampMs) {
+    const older = this.#seenMs > stampMs && this.#seenMs < stampMs + SILENCE_MS;
+    if (!older && stampMs !== this.#seenMs) [this.#seenMs, this.#acknowledged] = [stampMs, false];
   }
 
   flush() {
@@ -157,10 +163,8 @@ export class Link {
     if (kind === "n") {
       this.#onNews(JSON.parse(new TextDecoder().decode(bytes.subarray(1))));
     } else if (bytes.length >= 5) {
-      const stampMs = new DataView(message).getUint32(1, true);
-      if (kind !== "s") [this.#seenMs, this.#acknowledged] = [stampMs, false];
       this.#failures = 0;
-      this.#onMedia(kind, stampMs, bytes.subarray(5));
+      this.#onMedia(kind, new DataView(message).getUint32(1, true), bytes.subarray(5));
     }
     this.#tick(); // a hidden tab's timers are slowed, and its messages are not
   }

@@ -56,7 +56,9 @@ class Guest {
   /** @param {import("./player.js").Codec} codec */
   constructor(codec) {
     this.#codec = codec;
-    this.#player = new Player(this.#room.canvas, codec, () => setTimeout(() => this.#askForPictures(true), 500));
+    this.#player = new Player(this.#room.canvas, codec);
+    this.#player.onFailure = () => setTimeout(() => this.#askForPictures(true), 500);
+    this.#player.onKeptUp = (stampMs) => this.#link.acknowledge(stampMs);
     this.#camera.onTracked = (tracked) => element("lobby").hidden || this.#lobby.showFace(tracked);
     this.#microphone.onBlock = () => [this.#camera.poll(), this.#screen.poll()];
     find("name", HTMLInputElement).value = tab.name ?? remembered.name ?? "";

@@ -3,7 +3,9 @@
 import { bytesOf, fields } from "./link.js";
 
 // A constant rate, since sizes that follow the speech give it away through the encryption.
-const OPUS = { codec: "opus", numberOfChannels: 1, bitrate: 20000, opus: { frameDuration: 40000, complexity: 5 } };
+const OPUS = { codec: "opus", numberOfChannels: 1, bitrate: 16000, opus: { frameDuration: 40000, complexity: 5 } };
+
+const MOST_WAITING = 16; // on a device that cannot keep up, sound is dropped and not delayed
 
 export class Microphone {
   context = new AudioContext(); // at the device's own rate, which Firefox insists on
@@ -60,7 +62,8 @@ export class Microphone {
       timestamp,
       data,
     });
-    if (this.#encoder.state === "configured") this.#encoder.encode(block);
+    if (this.#encoder.state === "configured" && this.#encoder.encodeQueueSize < MOST_WAITING)
+      this.#encoder.encode(block);
     block.close();
     this.#samples += data.length;
     this.onBlock();

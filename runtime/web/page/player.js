@@ -10,7 +10,7 @@ const COLOURS = /** @type {VideoColorSpaceInit} */ ({
 const RATE = 48000;
 const GUARD_S = 0.01; // sound must be scheduled at least this far ahead
 const SLACK_S = 0.035; // it may run this far behind its aim before a block is dropped
-const LEAD_MS = 30; // the picture waits for the sound only until it is this far ahead, which nobody notices
+const LEAD_MS = 40; // the picture waits for the sound only until it is this far ahead, which nobody notices
 const LONGEST_WAIT_MS = 400;
 
 /** @typedef {keyof typeof CODECS} Codec */
@@ -49,13 +49,13 @@ export class Player {
   #timer = 0;
   #canvas;
   #codec;
-  #onFailure;
+  onFailure = () => {}; // asks for a new stream
+  /** @type {(stampMs: number) => void} */ onKeptUp = () => {};
 
-  /** @param {HTMLCanvasElement} canvas @param {Codec} codec @param {() => void} onFailure asks for a new stream */
-  constructor(canvas, codec, onFailure) {
+  /** @param {HTMLCanvasElement} canvas @param {Codec} codec */
+  constructor(canvas, codec) {
     this.#canvas = canvas;
     this.#codec = codec;
-    this.#onFailure = onFailure;
   }
 
   /** Forget the link's timing, since the next host may have another clock. */
@@ -74,6 +74,8 @@ export class Player {
     const dueMs = stampMs + Math.max(this.#pictureTransit.usualMs(nowMs - stampMs, 0.5), withSound);
     const chunk = new EncodedVideoChunk({ type: kind === "I" ? "key" : "delta", timestamp, data });
     this.#pictures.push({ dueMs: Math.min(dueMs, nowMs + 2 * LONGEST_WAIT_MS), chunk });
+    // While the decoder is behind, a picture counts only once it is drawn, so that the host sends fewer.
+    if ((this.#video?.decodeQueueSize ?? 0) < 2) this.onKeptUp(stampMs);
     this.#decodeDue();
   }
 
@@ -83,7 +85,7 @@ export class Player {
     while (this.#pictures.length && this.#pictures[0].dueMs <= performance.now() + 1) {
       const [{ chunk }] = this.#pictures.splice(0, 1);
       if (chunk.type === "key" && this.#video?.state !== "configured") {
-        this.#video = new VideoDecoder({ output: (frame) => this.#draw(frame), error: this.#onFailure });
+        this.#video = new VideoDecoder({ output: (frame) => this.#draw(frame), error: this.onFailure });
         this.#video.configure({ codec: CODECS[this.#codec], colorSpace: COLOURS, optimizeForLatency: true });
       }
       if (this.#video?.state === "configured") this.#video.decode(chunk);
@@ -99,6 +101,7 @@ export class Player {
       [canvas.width, canvas.height] = [frame.displayWidth, frame.displayHeight];
     }
     canvas.getContext("2d", { alpha: false })?.drawImage(frame, 0, 0);
+    this.onKeptUp(frame.timestamp / 1000);
     frame.close();
   }
 
@@ -110,6 +113,7 @@ export class Player {
       this.#audio.configure({ codec: "opus", sampleRate: RATE, numberOfChannels: 2 });
       this.#soundStampsMs = [];
     }
+    if (this.#audio.decodeQueueSize > LONGEST_WAIT_MS / 40) return;
     this.#soundStampsMs.push(stampMs); // a decoder counts samples, and would not pass a silence's gap on
     this.#audio.decode(chunk);
   }
