@@ -74,9 +74,12 @@ class PageConnection:
         self._clock, self.microphone.clock = PageClock(), PageClock()
         self._parts = bytearray()
 
-    def _take(self, kind: bytes, body: bytes) -> None:
-        if not self._allowance.spend(perf_counter(), COSTS.get(kind, 1)):
+    def _spend(self, cost: int) -> None:
+        if not self._allowance.spend(perf_counter(), cost):
             raise VisavisError("The host has cut you off for sending too many messages.")
+
+    def _take(self, kind: bytes, body: bytes) -> None:
+        self._spend(COSTS.get(kind, 1))
         match kind:
             case p.CLOCK:
                 sent_ms, seen = p.unpacked(_CLOCK, body)
@@ -100,6 +103,7 @@ class PageConnection:
         if isinstance(order, p.Show):
             self.showing = order
         if order == p.Switch("sharing", True):
+            self._spend(COSTS[p.AVATAR])  # each starts threads
             if self.screen:
                 self.screen.close()
             self.screen = PageScreen()

@@ -29,7 +29,7 @@ LIMITS = {
     "A frame of a shared screen": Limit(
         "runtime.web.protocol:MAX_SCREEN_BYTES", lambda n: heard(upload(p.SCREEN, bytes(n)))
     ),
-    "Records a second; a face counts 5, an order 50, an upload 2,000": Limit(
+    "Records a second; a face counts 5, an order 50, an upload or a share 2,000": Limit(
         "runtime.web.connection:RECORDS_A_SECOND", lambda n: pointed([k / n for k in range(15 * n)]), step=1000
     ),
     "Records at once": Limit("runtime.web.connection:RECORD_BURST", lambda n: pointed([0.0] * n)),

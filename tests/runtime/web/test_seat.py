@@ -17,6 +17,7 @@ from support.calls import Room, seat
 from visavis.runtime import Host, Hosting, Reception, VisavisError
 from visavis.runtime.web import looks, reception
 from visavis.runtime.web import protocol as p
+from visavis.runtime.web.connection import PageConnection
 from visavis.scene.character import Character
 
 
@@ -153,3 +154,10 @@ def test_a_selfie_becomes_an_avatar_and_leaves_no_file(data, tmp_path, monkeypat
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.parent.name != "graphs"]  # networks
     with pytest.raises(VisavisError, match="Your selfie: not a picture"):
         looks.from_selfie(b"no picture")
+
+
+def test_a_page_cannot_start_shares_without_end():
+    page = PageConnection(lambda message: None)
+    page.listen([order("Switch", name="sharing", on=True)] * 100)
+    page.screen.close()
+    assert "too many messages" in str(page.failure) and page.orders.qsize() < 12
