@@ -39,7 +39,7 @@ class Checkout:
         self.program("system/apt-get")
         self.program("system/nvidia-smi", "exit 9")
         self.program("system/systemctl")
-        self.program("system/npm", 'if [ $1 = ls ]; then test -d node_modules; else mkdir node_modules; fi')
+        self.program("system/npm", "if [ $1 = ls ]; then test -d node_modules; else mkdir node_modules; fi")
         self.program("system/sudo", 'exec "$@"')
         (root / "system/python3").symlink_to(sys.executable)
         self.has_packages(f"{OPENGL} {SOUND} libglib2.0-0 xvfb xauth xdotool {TEXT}")

@@ -151,7 +151,8 @@ def test_a_selfie_becomes_an_avatar_and_leaves_no_file(data, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(looks, "SELFIE_S", 900)  # it gives way to every other test
     assert looks.from_selfie((data / "portraits/london_006_neutral.jpg").read_bytes()).look.shells
-    assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.parent.name != "graphs"]  # networks
+    folders = {path.relative_to(tmp_path).parts[:2] for path in tmp_path.rglob("*") if path.is_file()}
+    assert all(each == ("visavis", "graphs") or each[0].startswith("mesa_shader_cache") for each in folders), folders
     with pytest.raises(VisavisError, match="Your selfie: not a picture"):
         looks.from_selfie(b"no picture")
 
