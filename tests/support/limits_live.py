@@ -5,7 +5,7 @@ import struct
 from contextlib import closing, suppress
 from itertools import repeat
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import msgspec
 import numpy as np
@@ -82,7 +82,7 @@ def talk(times_s, message=None, room=None):
         return msgspec.msgpack.encode(message or m.Ping(0))
 
     place = room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
-    room._channels[place.member.number] = wire = SimpleNamespace(receive=receive, send=id, account=id)
+    room._channels[place.member.number] = wire = Mock(receive=receive, send=id, account=id)
     with patch.object(server, "perf_counter", lambda: now_s), suppress(EOFError):
         asyncio.run(room._converse(wire, place))
 

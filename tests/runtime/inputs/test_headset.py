@@ -100,15 +100,17 @@ def test_one_eye_alone_blinks_both(avatar):
 @pytest.mark.slow
 @pytest.mark.parametrize(("adapted", "left_over"), [(False, 0.96), (True, 0.88)])
 def test_the_pictures_mend_a_timid_reading(avatar, posed, adapted, left_over):
-    (latents, pictures), reader, moves, prior = posed, HeadsetReader(), landmark_moves(avatar), shipped_prior(avatar)
+    latents, moves, prior = posed[0], landmark_moves(avatar), shipped_prior(avatar)
+    sitters, rng, errors = AvatarHead(avatar), np.random.default_rng(0), []
     if adapted:
-        sitters, rng = AvatarHead(avatar), np.random.default_rng(0)
         prior |= fit_likeness(avatar, sitters, (rng.dirichlet([0.2] * 8, 40) @ latents).astype(np.float32))
-        pictures = list(zip(*film_headset(sitters.of(latents, False, rng), seed=3), strict=True))
-    reader.read(0, pictures[0])
-    timid = [replace(each, values=0.6 * each.values) for each in reader.read(0, pictures[6])]
-    fit = HeadsetFit(avatar, prior)
-    before, after = (np.linalg.norm((fit.fit(timid, steps) - latents[6]) @ moves) for steps in (0, 3))
+    for seed in (3,) if adapted else (3, 7, 8, 9):  # unadapted, the gain depends much on where the cameras sit
+        pictures = list(zip(*film_headset(sitters.of(latents, not adapted, rng), seed=seed), strict=True))
+        (reader := HeadsetReader()).read(0, pictures[0])
+        timid = [replace(each, values=0.6 * each.values) for each in reader.read(0, pictures[6])]
+        fit = HeadsetFit(avatar, prior)
+        errors.append([np.linalg.norm((fit.fit(timid, steps) - latents[6]) @ moves) for steps in (0, 3)])
+    before, after = np.mean(errors, axis=0)
     assert after < left_over * before
 
 

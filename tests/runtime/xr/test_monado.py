@@ -45,7 +45,7 @@ def test_a_window_shows_an_eye_and_breaks_no_rule_of_openxr(network, tmp_path):
         ] > 190
 
     with closing(monado.serve()):
-        options = "--xr", "--size", "200x160", "--out", out, "--stats", stats
+        options = "valid", "--xr", "--size", "200x160", "--out", out, "--stats", stats  # lee's shirt passes for sky
         program = Program(monado, "drive", "visavis.runtime", "drive", *options)
         program.hears("In VR")
         wait_for(lambda: shows_sky(monado.screenshot()), "the sky in the window", step_s=0.3)
