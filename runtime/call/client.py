@@ -1,7 +1,6 @@
 """One participant's connection to the host. It keeps the roster and the clock, and comes back after an outage."""
 
 import asyncio
-import hashlib
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,16 +10,11 @@ from itertools import cycle, takewhile
 from time import perf_counter, time
 from typing import Protocol
 
-import numpy as np
 from msgspec import structs
 
-from ...models.face.decoder import FaceDecoder
-from ...render.avatars.lod import COARSEST, faces_at, shells_at
 from ...scene.avatar import Look
 from ...scene.character import Character
 from ...scene.errors import VisavisError
-from ...scene.presence import LATENT_SIZE
-from ...scene.storage.avatar_file import look_from_bytes
 from ..ink.page import Page
 from ..net import messages as m
 from ..net.addresses import is_loopback
@@ -30,15 +24,14 @@ from ..net.connection import OPENING_S, SILENCE_S, EventLoopThread, ReliableChan
 from ..net.invite import Invite, RoomLink
 from ..net.link import Routes
 from ..net.lobby import RETURN_S
-from ..net.messages import Piece, Profile, describe_change, describe_refusal
+from ..net.messages import Piece, describe_change, describe_refusal
 from ..net.peer import Peer
 from ..net.timing import RoomClock
 from ..net.transfer.courier import Courier, Wanted
 from ..net.transfer.download import Download
 from .ink_link import InkLink
+from .look_checks import checked_look
 
-REACH_M, AREA_M2 = 0.8, 8  # far past any bust and any body; a larger one could hide the room, or take seconds to draw
-CHARACTER_AREA_M2 = 60  # hair and clothes come in many layers
 PING_S, WATCH_S = 1.0, 0.2
 STALE_S = 20.0  # an outage this long is near to closing the links, which ICE does at 30 s
 FETCH_S, AT_ONCE = 0.05, 8
@@ -46,34 +39,6 @@ KEPT_LOOKS = 8  # of those who have left, since they may come back
 REDIAL_S, PROXY_REDIAL_S = 0.1, 0.5  # a proxy answers each attempt, and may ban those who make too many
 # TCP backs off, so fresh attempts notice a mended network soonest. The last is for a path that is merely slow.
 PATIENCES_S = (0.5,) * 7 + (1.5,)
-
-
-def checked_look(data: bytes, profile: Profile, first: bool = False) -> Look | Character:
-    if hashlib.sha256(data).digest() != (profile.first_digest if first else profile.look_digest):
-        raise VisavisError(f"{profile.name}: the avatar was damaged on its way")
-    look = look_from_bytes(data, profile.name, rough=first)
-    if isinstance(look, Character):
-        check_area(look.figure.vertices, look.figure.faces, CHARACTER_AREA_M2, profile.name)
-        return look
-    decoder = FaceDecoder(look)
-    for latent in np.random.default_rng().uniform(-1, 1, (3, LATENT_SIZE)) * [[0], [1], [2]]:
-        vertices = decoder.decode(latent, np.array([0, 0, 1])).vertices
-        if not (abs(vertices) < REACH_M).all():
-            raise VisavisError(f"{profile.name}: the avatar reaches more than {REACH_M} m from its eyes")
-        points = np.r_[vertices, look.figure.vertices[len(vertices) :]]
-        check_area(points, np.r_[look.faces, look.figure.faces], AREA_M2, profile.name)
-    if look.shells:
-        check_area(look.shells.vertices, look.shells.faces, AREA_M2, profile.name)
-    for level in range(1, COARSEST + 1):  # here it holds up no frame
-        faces_at(look, level)
-        shells_at(look, level)
-    return look
-
-
-def check_area(points: np.ndarray, faces: np.ndarray, most_m2: float, name: str) -> None:
-    a, b, c = points[faces.T]
-    if np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 > most_m2:
-        raise VisavisError(f"{name}: the avatar has more than {most_m2} square metres of surface")
 
 
 class Looks:

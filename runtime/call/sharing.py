@@ -24,7 +24,8 @@ from ..net.screen import ScreenReceiver
 from ..net.screen_codec import SharedPicture
 from ..net.timing import RateLimiter
 from ..net.transfer.download import Download
-from .client import CHARACTER_AREA_M2, Client, check_area
+from .client import Client
+from .look_checks import CHARACTER_AREA_M2, check_area
 from .presentation import Presentation, model_key, shareable
 
 SEND_S, FOLLOW_S = 0.004, 0.02
