@@ -137,9 +137,10 @@ class MeshMedia:
                 asyncio.get_running_loop().call_later(REPEAT_S, send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
-        self._fallback.send("voice", write_voice(time_s, frame))
+        datagram = write_voice(time_s, frame)
+        self._fallback.send("voice", datagram)
         for link, _ in self._senders.values():
-            self._client.background.start(link.send_rtp(time_s, write_voice(time_s, frame)))
+            self._client.background.start(link.send_rtp(time_s, datagram))
 
     async def send_screen(self, datagram: bytes) -> None:
         self._fallback.send("screen", datagram)
@@ -238,10 +239,12 @@ class SfuMedia:
                 asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet[:FACE_PACKET_BYTES])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
-        if speaking:
-            self._fallback.send("voice", write_voice(time_s, frame))
-        if self._up and speaking:
-            sealed = self._seal.close(VOICE, write_voice(time_s, frame))
+        if not speaking:
+            return
+        datagram = write_voice(time_s, frame)
+        self._fallback.send("voice", datagram)
+        if self._up:
+            sealed = self._seal.close(VOICE, datagram)
             self._client.background.start(self._up[0].send_rtp(time_s, sealed))
 
     async def send_screen(self, datagram: bytes) -> None:

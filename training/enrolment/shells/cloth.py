@@ -1,6 +1,6 @@
 """The top: a copy of the neck, trunk and sleeves with a picture of its own, filmed in front and quilted elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -41,6 +41,7 @@ class _Filmed:
     colours: np.ndarray
     known: np.ndarray  # from 0 to 1
     worn: np.ndarray  # known to be cloth
+    inset: np.ndarray  # 0 at the picture's edge
 
 
 class Top:
@@ -63,7 +64,7 @@ class Top:
         field = self._broad_colours(front, filmed, main)
         filmed = _closed(filmed, pictured, front, main, np.median(cutout.colours[cutout.face > 0.5], axis=0))
         nothing = np.zeros(back.sheet.size[::-1], np.float32)
-        unseen = _Filmed(np.dstack([nothing] * 3), nothing, nothing)
+        unseen = _Filmed(np.dstack([nothing] * 3), nothing, nothing, nothing)
         inside = cutout.alpha * cutout.materials[..., CLOTH] * self._sighting.usable
         inside = smoothstep(0.85, 0.95, inside * _like(cutout.colours, main, cutout.px_per_m))
         inside = cv2.erode(inside, cutout.square(0.006))
@@ -94,7 +95,9 @@ class Top:
         bare = (alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
         seen *= cutout.read(bare, places).clip(0, 1) * smoothstep(0.1, 0.35, facing)
         worn = seen * smoothstep(0.6, 0.95, cutout.read(cutout.materials[..., CLOTH], places))
-        return _Filmed(cutout.read(cutout.colours, places), seen, worn), cutout.read(np.ones_like(hair), places) > 0.99
+        inset = cutout.read(self._sighting.inset, places).clip(0, 1)
+        filmed = _Filmed(cutout.read(cutout.colours, places), seen, worn, inset)
+        return filmed, cutout.read(np.ones_like(hair), places) > 0.99
 
     def _main_colour(self, cutout: Cutout) -> np.ndarray:
         worn = cutout.alpha * cutout.clear * cutout.materials[..., CLOTH] ** 4
@@ -137,7 +140,7 @@ class Top:
         shown = filmed.known * np.maximum(firm, filmed.worn)
         alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
         # Plain cloth gives way to the guess before the picture ends, or that edge would be a line.
-        shown *= 1 - plain * (1 - cutout.read(self._sighting.inset, self._sighting.of(half.sheet)[0]).clip(0, 1))
+        shown *= 1 - plain * (1 - filmed.inset)
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
@@ -204,4 +207,4 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     fade = smoothstep(0.03, 0.008, (np.arange(len(seen)) - last) / texels_per_m)[:, None, None] * (not shirt)
     strip = strip + fade * spread_out((colours - strip).astype(np.float32), seen**4, 0.002 * texels_per_m)
     colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
-    return _Filmed(colours.astype(np.float32), seen + opened, filmed.worn)
+    return replace(filmed, colours=colours.astype(np.float32), known=seen + opened)
