@@ -65,6 +65,15 @@ def test_the_caret_follows_the_order_of_reading():
     assert mixed[0] == 0 and mixed[3] == pytest.approx(mixed[6]) and mixed[6] < mixed[5] < mixed[4] < 1
 
 
+def passes_in_a_window(script, tmp_path):
+    glyphs("王")
+    with (
+        virtual_screen(tmp_path, (640, 480)) as screen,
+        started(env=screen.env, command=[sys.executable, "-c", script]) as process,
+    ):
+        assert process.wait(120) == 0, process.stderr.read()
+
+
 CLICKED = """
 from visavis.render.ui.window import Window
 from visavis.runtime.ui.widgets import field
@@ -93,12 +102,7 @@ assert text == "王小明王x小明", text
 
 @pytest.mark.slow
 def test_a_click_puts_the_caret_between_the_letters_that_are_drawn_there(tmp_path):
-    glyphs("王")
-    with (
-        virtual_screen(tmp_path, (640, 480)) as screen,
-        started(env=screen.env, command=[sys.executable, "-c", CLICKED]) as process,
-    ):
-        assert process.wait(120) == 0, process.stderr.read()
+    passes_in_a_window(CLICKED, tmp_path)
 
 
 TYPED = """
@@ -144,12 +148,7 @@ with Window.opened() as window:
 
 @pytest.mark.slow
 def test_typing_keeps_up_with_slow_frames_and_stays_in_sight_in_any_script(tmp_path):
-    glyphs("王")
-    with (
-        virtual_screen(tmp_path, (640, 480)) as screen,
-        started(env=screen.env, command=[sys.executable, "-c", TYPED]) as process,
-    ):
-        assert process.wait(120) == 0, process.stderr.read()
+    passes_in_a_window(TYPED, tmp_path)
 
 
 def test_a_file_that_is_no_font_is_passed_over(tmp_path):
