@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from itertools import count
 
 import av
@@ -17,10 +18,11 @@ import numpy as np
 import opuslib_next as opus
 from visavis.capture.audio.blocks import BLOCK, RATE
 from visavis.runtime import Invite
+from visavis.runtime.net.connection import EventLoopThread
 from visavis.runtime.web import protocol as p
 from visavis.scene.storage.files import asset
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import connect
 
 from .network import wait_for
 from .scripted import babble
@@ -29,6 +31,8 @@ FACES = np.load(asset("demo_input.npz"))["landmarks"].astype(np.float32)
 UNCHECKED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 UNCHECKED.check_hostname, UNCHECKED.verify_mode = False, ssl.CERT_NONE
 PART_BYTES = 24_000
+# Not the library's threaded client, which reads and writes TLS at once, and so loses one request in several hundred.
+_loop = cache(lambda: EventLoopThread("pages"))
 
 
 def record(kind, body=b""):
@@ -58,15 +62,12 @@ def vp8(*pictures):
 class ScriptedPage:
     def __init__(self, invite, keys=None, ticket="", codec="h264", decoding=True):
         self.news, self.picture, self.pictures, self.closed = [], None, 0, threading.Event()
-        self._socket = connect(f"wss://{invite.place}/seat", ssl=UNCHECKED, proxy=None).__enter__()
         self._decoder = av.CodecContext.create(codec, "r") if decoding else None
+        _loop().wait(self._open(f"wss://{invite.place}/seat"))
         self.send(f"{keys or invite.keys} {ticket}", order("Show", codec=codec, aspect=16 / 9, visible=True))
-        threading.Thread(target=self._listen, daemon=True).start()
 
     def send(self, *messages):
-        with suppress(ConnectionClosed):
-            for message in messages:
-                self._socket.send(message)
+        _loop().wait(self._send(*messages))
 
     def join(self, name="Bea", look="lee", **switches):
         self.send(order("Join", name=name, look=look, **{"muted": False, "camera": True, "stay_out": False} | switches))
@@ -87,12 +88,21 @@ class ScriptedPage:
         return self.told("seated", lambda news: news["ticket"])["ticket"]
 
     def close(self):
-        self._socket.close()
+        _loop().wait(self._socket.close())
 
-    def _listen(self):
+    async def _open(self, url):
+        self._socket = await connect(url, ssl=UNCHECKED, proxy=None, open_timeout=None, ping_interval=None)
+        _loop().start(self._listen())
+
+    async def _send(self, *messages):
+        with suppress(ConnectionClosed):
+            for message in messages:
+                await self._socket.send(message)
+
+    async def _listen(self):
         seen = bytes(4)
         with suppress(ConnectionClosed):
-            for message in self._socket:
+            async for message in self._socket:
                 kind, body = message[:1], message[1:]
                 if kind == p.NEWS:
                     self.news.append(json.loads(body))
@@ -100,7 +110,7 @@ class ScriptedPage:
                     seen, self.pictures = body[:4], self.pictures + 1
                     self.picture = self._decoder and self._decoder.decode(av.Packet(body[4:]))[0]
                 if kind != p.SOUND:
-                    self.send(record(p.CLOCK, p.stamp_of(time.monotonic()) + seen))
+                    await self._send(record(p.CLOCK, p.stamp_of(time.monotonic()) + seen))
         self.closed.set()
 
 

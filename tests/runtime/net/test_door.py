@@ -27,9 +27,9 @@ from visavis.runtime.net.connection import EventLoopThread, InnerTls, dial, new_
 from visavis.runtime.net.invite import RoomLink
 from visavis.runtime.net.timing import RECEIPT_S, Backlog
 from visavis.scene.errors import VisavisError
+from websockets.asyncio.client import connect
 from websockets.datastructures import Headers
 from websockets.http11 import Response
-from websockets.sync.client import connect
 
 BODY = random.Random(0).randbytes(12 * 2**20)
 
@@ -67,9 +67,16 @@ def test_a_site_gets_requests_and_websockets_with_or_without_tls(host, tls):
     host.site = Echo()
     assert get(host, tls).read() == BODY
     url = f"{'wss' if tls else 'ws'}://{host.invite.place}/echo"
-    with connect(url, ssl=trusting() if tls else None, proxy=None) as connection:
-        connection.send("hello")
-        assert connection.recv() == "hello"
+
+    async def echo(text):
+        async with connect(url, ssl=trusting() if tls else None, proxy=None) as connection:
+            await connection.send(text)
+            return await connection.recv()
+
+    async def crowd():
+        return await asyncio.gather(*map(echo, "many at once"))
+
+    assert "".join(asyncio.run(crowd())) == "many at once"
 
 
 @pytest.mark.slow
