@@ -33,9 +33,9 @@ def add_figures(call: Call) -> None:
     """
     take, report, counted, delays_ms = call._client.on_screen, call.report, {"shared_bytes": 0}, []
 
-    def counting(peer: object, data: bytes) -> None:
+    def counting(peer: object, data: bytes, relayed: bool) -> None:
         counted["shared_bytes"] += len(data) + OVERHEAD_BYTES
-        take(peer, data)
+        take(peer, data, relayed)
 
     def sample() -> None:
         while True:

@@ -221,8 +221,8 @@ class Call(Meeting):
             self._sender.start(self.stats)
             self._person = replace(self._person, source_size=self._sender.source_size)
             self._client.status = self._status()
-            self._background.wait(connect(self._client))
             self._background.soon(lambda: self._background.start(self.sharing.run()))
+            self._background.wait(connect(self._client))
             self._began_s = self.audio.origin_s = perf_counter()
             self._recorded = CallRecording(self._client, self._began_s, self.say)
             for notice in (*self._lacks, *[f"You are in the call as {self._client.name}."] * bool(self._client.number)):

@@ -134,7 +134,7 @@ class Client:
     ) -> None:
         self.profile, self.background, self.say = profile, background, say
         self.status, self.routes, self.clock = m.Status(), Routes(), RoomClock()
-        self.looks, self.courier = Looks(self), Courier(self.send, self._take_transfer)
+        self.looks, self.courier = Looks(self), Courier(self.send, self._obey)
         self.page = Page()
         self.page.say, self._ink = say, InkLink(self.page, self.send, background.soon)
         self.chat = ChatLog(partial(background.soon, self.send))
@@ -143,7 +143,7 @@ class Client:
         self.number, self.name, self.sfu = 0, profile.name, False  # no number in the waiting room
         self.route, self.hosting = 0, False  # as in `Member`
         self.known_status = m.Status()  # as the others have it
-        self.on_screen: Callable[[Peer, bytes], None] = lambda *_: None
+        self.on_screen: Callable[[Peer, bytes, bool], None] = lambda *_: None  # True if it came through the host
         self.on_sharing: Callable[[m.Feedback | m.Spin | m.Pull | m.Piece], object] = lambda _: None
         self.on_mute: Callable[[], object] = lambda: None
         self.connected_s: float | None = None  # local time; None while the host is out of reach
@@ -169,7 +169,8 @@ class Client:
             self._channel.send(message)
 
     def offer(self, datagram: m.Datagram) -> None:
-        if self._channel and self.connected_s and len(datagram.data) <= m.MAX_DATAGRAM_BYTES:
+        fits = len(datagram.data) <= m.MAX_DATAGRAM_BYTES
+        if self._channel and self.connected_s and fits and not self.courier.carries(datagram, perf_counter()):
             self._channel.offer(datagram)
 
     def set_status(self, status: m.Status) -> None:
@@ -191,7 +192,7 @@ class Client:
         try:
             channel = await self._greet()
             while not (self.clock.settled or self.ended):
-                self._obey(await channel.receive(OPENING_S))
+                self._read(await channel.receive(OPENING_S))
         except OSError as error:
             cause = "no answer" if isinstance(error, TimeoutError) else error.strerror or "the connection broke"
             cause = "no such machine" if isinstance(error, socket.gaierror) else cause
@@ -232,14 +233,14 @@ class Client:
         self._channel, self.routes.loopback = channel, is_loopback(channel.remote_address)
         self.routes.ends = channel.local_address, channel.remote_address
         self.courier.close()
-        self.courier = Courier(self.send, self._take_transfer)
+        self.courier = Courier(self.send, self._obey)
         self.send(m.Ping(perf_counter()))
         return channel
 
     async def _stay(self, channel: ReliableChannel) -> None:
         while not self.ended:
             try:
-                self._obey(await channel.receive(SILENCE_S))
+                self._read(await channel.receive(SILENCE_S))
                 await asyncio.sleep(0)  # a full inbox never waits, and would starve face and voice
             except (ConnectionError, m.Refused):
                 channel.abort()
@@ -278,7 +279,7 @@ class Client:
             if self._channel and (slept or moved_to or self._channel.rerouted):
                 self._channel.abort()
 
-    def _obey(self, data: bytes | str) -> None:
+    def _read(self, data: bytes | str) -> None:
         try:
             message = m.decode(data, m.FromHost)
             if isinstance(message, m.Ink):
@@ -287,6 +288,9 @@ class Client:
             raise VisavisError(f"{self._invite.place}: the host sent something that cannot be read") from None
         if isinstance(message, m.Relayed) and self._channel:
             self._channel.account(message)
+        self._obey(message)
+
+    def _obey(self, message: object) -> None:
         match message:
             case m.Refusal("ended"):
                 if not self.ended:
@@ -326,16 +330,12 @@ class Client:
                 self.on_sharing(message)
             case m.Lane() if not (self.routes.loopback or self.ended):
                 self.courier.open(message, self.routes.ends[1], hosting=False)
-            case m.Pull() | m.Piece():
-                self._take_transfer(message)
-
-    def _take_transfer(self, message: m.Pull | m.Piece) -> None:
-        if message.model:
-            self.on_sharing(message)
-        elif isinstance(message, m.Pull):
-            self.courier.answer(message, self._look)
-        else:
-            self.looks.take(message, self.peers)
+            case m.Pull() | m.Piece() if message.model:
+                self.on_sharing(message)
+            case m.Pull():
+                self.courier.answer(message, self._look)
+            case m.Piece():
+                self.looks.take(message, self.peers)
 
     def _take_welcome(self, welcome: m.Welcome) -> None:
         if self._waited and not self.number:

@@ -4,6 +4,7 @@ While a link is being made, and wherever none can be, they go through the host's
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -85,7 +86,8 @@ class Fallback:
         self._client, self._deaf_to = client, deaf_to
         self._asked_s = WeakKeyDictionary[Peer, float]()
 
-    def send(self, kind: Kind, data: bytes) -> None:
+    def send(self, kind: Kind, data: bytes) -> list[int]:
+        """Returns to whom."""
         now_s, groups = perf_counter(), defaultdict[bool, list[int]](list)
         for number, peer in self._client.peers.items():
             deaf = self._deaf_to(peer)
@@ -93,6 +95,7 @@ class Fallback:
                 groups[deaf].append(number)
         for deaf, numbers in groups.items():
             self._client.offer(Datagram(kind, data, tuple(numbers), deaf))
+        return groups[True] + groups[False]
 
     def send_face(self, packet: bytes) -> None:
         self.send("face", write_face(0, 0, packet))  # TCP loses none, so they need no numbers
@@ -104,7 +107,7 @@ class Fallback:
         if datagram.deaf:
             self._asked_s[peer] = perf_counter() + DEAF_S
         if datagram.kind == "screen":
-            self._client.on_screen(peer, datagram.data)
+            self._client.on_screen(peer, datagram.data, True)
         else:
             (peer.take_face if datagram.kind == "face" else peer.take_voice)(datagram.data, self._client.now_s())
 
@@ -143,9 +146,10 @@ class MeshMedia:
             self._client.background.start(link.send_rtp(time_s, datagram))
 
     async def send_screen(self, datagram: bytes) -> None:
-        self._fallback.send("screen", datagram)
-        for link, _ in list(self._senders.values()):
-            await link.send_rtp(self._client.now_s(), datagram, SCREEN_PAYLOAD_TYPE)
+        served = self._fallback.send("screen", datagram)
+        for peer, (link, _) in list(self._senders.items()):
+            if peer.member.number not in served:  # a second copy would halve a narrow link
+                await link.send_rtp(self._client.now_s(), datagram, SCREEN_PAYLOAD_TYPE)
 
     async def run(self) -> None:
         client, tasks = self._client, dict[Peer, asyncio.Task[None]]()
@@ -189,7 +193,7 @@ class MeshMedia:
         link = Link(client.routes, leading=offer is None, limit=limit, hidden=not exposed)
         channel = link.channel("presence", lambda data: peer.take_face(data, client.now_s()), agreed=True)
         link.on_voice = lambda _, data: peer.take_voice(data, client.now_s())
-        link.on_screen = partial(client.on_screen, peer)
+        link.on_screen = lambda data: client.on_screen(peer, data, False)
 
         def send(packet: bytes) -> None:
             link.send(channel, write_face(next(sequence), peer.loss.share, packet))
@@ -212,7 +216,7 @@ class SfuMedia:
         self._up: tuple[Link, Callable[[bytes], None]] | None = None
         self._voices: dict[int, int] = {}
         self._channels: dict[int, tuple[RTCDataChannel, Peer, Seal]] = {}
-        self._sent_s, self._echoed_s = 0.0, perf_counter()
+        self._sent_s = self._echoed_s = -math.inf
         # Later than in a mesh, since the whole of a large room would turn to the host.
         self._fallback = Fallback(client, lambda _: listening and perf_counter() > self._echoed_s + OUTAGE_S)
 
@@ -284,14 +288,14 @@ class SfuMedia:
         client, connected_s, listened = self._client, self._client.connected_s, tuple[int, ...]()
         # Janus sends a feed on the channel that bears its id, and opens a reliable one if it finds none.
         echo = down.channel(str(client.number), self._take_echo)
-        down.on_voice, self._echoed_s = self._take_voice, perf_counter()
+        down.on_voice, began_s = self._take_voice, perf_counter()
         while up.alive and down.alive:
             self._up = (up, send) if echo.readyState == "open" else None
             returned, connected_s = client.connected_s != connected_s, client.connected_s
             if (ready := self._open_channels(down)) != listened or returned:
                 client.send(Listen(listened := ready))
             # After an outage, a new link is quicker than waiting for Janus's SCTP, which has backed off.
-            if connected_s and perf_counter() > self._echoed_s + (OUTAGE_S if returned else DEAD_S):
+            if connected_s and perf_counter() > max(self._echoed_s, began_s) + (OUTAGE_S if returned else DEAD_S):
                 return returned
             await asyncio.sleep(WATCH_S / 2 if not listened else 2 * WATCH_S)
         return False
@@ -326,6 +330,6 @@ class SfuMedia:
         if number in self._channels:
             _, peer, seal = self._channels[number]
             if not (opened := seal.open(kind, data)) and kind == VOICE and (screen := seal.open(SCREEN, data)):
-                self._client.on_screen(peer, screen)
+                self._client.on_screen(peer, screen, False)
             else:
                 (peer.take_face if kind == FACE else peer.take_voice)(opened, self._client.now_s())

@@ -148,9 +148,10 @@ class Sharing:
             if (viewing := self.viewing) and viewing.peer and viewing.share.kind == "model":
                 await self._fetch(viewing, viewing.peer)
             elif viewing and viewing.peer:
-                linked = viewing.peer.quality(self._client.now_s())  # or a key would be sent, and lost
-                if linked and (report := viewing.receiver.report(perf_counter())):
-                    self._client.send(m.Feedback(viewing.peer.member.number, viewing.share.turn, report))
+                if report := viewing.receiver.report(perf_counter()):
+                    feedback = m.Feedback(viewing.peer.member.number, viewing.share.turn, report)
+                    if not self._client.courier.carries(feedback, perf_counter()):
+                        self._client.send(feedback)
                 viewing.picture = await asyncio.to_thread(viewing.receiver.picture) or viewing.picture
             self._give_way()
             self._show()
@@ -233,9 +234,9 @@ class Sharing:
                 if viewing.download.take(message, now_s):
                     self._pull(viewing.download, viewing.peer)
 
-    def _take_datagram(self, peer: Peer, data: bytes) -> None:
+    def _take_datagram(self, peer: Peer, data: bytes, relayed: bool) -> None:
         if (viewing := self.viewing) and viewing.peer is peer and data.startswith(label := _label(viewing.share)):
-            viewing.receiver.take(data[len(label) :], perf_counter())
+            viewing.receiver.take(data[len(label) :], perf_counter(), relayed)
 
     def _wanted_deg(self, viewing: Viewing) -> float:
         spin = self._own_spin if perf_counter() < self._spun_s + HELD_S else self._spin

@@ -24,7 +24,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from ...scene.errors import VisavisError
 from .addresses import Router
-from .messages import MAX_CANDIDATES, MAX_DATAGRAM_BYTES, Endpoint, IceServer
+from .messages import MAX_CANDIDATES, Endpoint, IceServer
 from .timing import RateLimiter
 
 OPUS_PAYLOAD_TYPE, SCREEN_PAYLOAD_TYPE, SCTP_PORT = 111, 112, 5000
@@ -33,6 +33,7 @@ RETRY_S = 0.5  # aiortc's SCTP would wait 3 s to repeat a handshake, or to notic
 
 logging.getLogger("aiortc").addHandler(logging.NullHandler())  # or a peer's bad packet would print a traceback
 aioice.stun.RETRY_RTO = 0.15  # or two lost checks would cost 1.5 s; it doubles each time
+MAX_SEALED_BYTES = 1150  # with RTP's header, it fits any path
 _COUNTER_BYTES = 6
 
 
@@ -219,7 +220,7 @@ class Seal:
 
     def open(self, kind: bytes, data: bytes) -> bytes:
         """Decrypt `data`. If it is forged or damaged the result is empty, which no reader accepts."""
-        if len(data) > MAX_DATAGRAM_BYTES:
+        if len(data) > MAX_SEALED_BYTES:
             return b""
         try:
             return self._cipher.decrypt(data[:_COUNTER_BYTES].ljust(12, b"\0"), data[_COUNTER_BYTES:], kind)

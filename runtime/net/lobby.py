@@ -17,6 +17,7 @@ from .transfer.download import Download
 
 KEEP_SEAT_S, RETURN_S = 30.0, 3600.0  # how long someone who is out of reach is still shown, and may still come back
 MAX_WAITING = 32
+COPIES_A_SECOND = 4000  # of datagrams that are passed on for one guest, and twice that for the room
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +27,7 @@ class Place:
     token: bytes = field(repr=False)
     address: str
     chatting: RateLimiter = field(default_factory=chat_allowance)
+    relaying: RateLimiter = field(default_factory=lambda: RateLimiter(COPIES_A_SECOND, COPIES_A_SECOND))
     away_since_s: float = 0.0
     model: Download | None = None  # that they present
 

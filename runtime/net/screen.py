@@ -167,7 +167,8 @@ class ScreenSender:
 class PathMeter:
     """Measures a path from the packets that cross it: its queue, its rate and its loss."""
 
-    def __init__(self) -> None:
+    def __init__(self, relayed: bool = False) -> None:
+        self.relayed = relayed  # perhaps by TCP, which holds packets back behind each that it lost
         self._bases: dict[int, float] = {}  # the shortest transit in each recent second
         self._recent: deque[tuple[float, float, int]] = deque(maxlen=8 * SAMPLES)  # arrival, transit, bytes
         self._loss = Loss()
@@ -188,7 +189,7 @@ class PathMeter:
         times_s, transits_s, sizes = zip(*recent, strict=True)
         # A queue that grows steadily changes the transit smoothly, and jitter does not.
         bends_s = (abs(a - 2 * b + c) for a, b, c in zip(transits_s, transits_s[1:], transits_s[2:], strict=False))
-        queue_s = min(transits_s[-SAMPLES:]) - min(self._bases.values()) - 0.7 * median(bends_s)
+        queue_s = min(transits_s[0 if self.relayed else -SAMPLES :]) - min(self._bases.values()) - 0.7 * median(bends_s)
         rate = sum(sizes[1 - 2 * SAMPLES :]) / max(times_s[-1] - times_s[-2 * SAMPLES], 1e-3)
         return round(1000 * min(max(queue_s, 0), 10)), round(rate), round(100 * self._loss.share)
 
@@ -206,7 +207,7 @@ class ScreenReceiver:
         self._filled_s = -math.inf  # when a full datagram last came
         self._restart()
 
-    def take(self, data: bytes, now_s: float) -> None:
+    def take(self, data: bytes, now_s: float, relayed: bool = False) -> None:
         """Take a datagram. One that is malformed, or one of too many, is dropped."""
         if not (_HEAD.size <= len(data) <= MAX_DATAGRAM_BYTES and self._limit.spend(now_s)):
             return
@@ -215,6 +216,7 @@ class ScreenReceiver:
             if stream != self._stream or (self._due is not None and number > self._due + WINDOW):
                 self._stream, self._meter = stream, PathMeter()
                 self._restart()
+            self._meter = self._meter if relayed == self._meter.relayed else PathMeter(relayed)
             self._meter.add(serial, sent_ms, len(data), now_s)
             self._filled_s = now_s if len(data) == MAX_DATAGRAM_BYTES else self._filled_s
             if self._due is None:

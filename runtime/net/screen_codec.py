@@ -24,7 +24,7 @@ from ...scene.errors import VisavisError, refusing
 MAX_SIDE, MAX_PIXELS = 4096, 2560 * 1440
 MAX_PATCHES = 256
 CELL, BAND = 16, 4  # in pixels, and in cells
-ROUGH_PIXELS = 400_000
+ROUGH_PIXELS, ROUGH_TEXT_PIXELS, ROUGH_COLOURS = 400_000, 600_000, 8
 PHOTO_BYTES_PER_PIXEL, PHOTO_DB = 0.25, 36.0  # dense text takes half as many
 SCROLL_STRIPS, SCROLL_VOTES = 8, 12
 _ROW_WEIGHTS = np.random.default_rng(0).integers(2**62, size=CELL * 3 * BAND // 8, dtype=np.uint64) | np.uint64(1)
@@ -190,7 +190,7 @@ def _changes(pixels: np.ndarray, cells: np.ndarray, budget: int) -> tuple[list[S
     for band in _bands(cells):
         patches.append(_exact(pixels, band))
         if _bytes(patches) > 1.5 * budget:
-            return [_rough(pixels, cells, budget)], True
+            return [_rough(pixels, cells, budget, once=True)], True
     return patches, False
 
 
@@ -210,11 +210,18 @@ def _exact(pixels: np.ndarray, cells: np.ndarray) -> ScreenPatch:
     return ScreenPatch(_bits(cells), data)
 
 
-def _rough(pixels: np.ndarray, cells: np.ndarray, budget: int) -> ScreenPatch:
+def _rough(pixels: np.ndarray, cells: np.ndarray, budget: int, once: bool = False) -> ScreenPatch:
+    """Text that changes only `once`, as a slide does, may overrun the budget so as to be readable."""
     part = _gathered(pixels, cells)
-    shrink = math.ceil(math.sqrt(part.size / 3 / ROUGH_PIXELS))
+    steps = cv2.absdiff(part[::8, 1:], part[::8, :-1])
+    text = np.count_nonzero(steps) < min(2 * np.count_nonzero(steps > 16), steps.size / 2)  # a photo's steps are small
+    shrink = math.ceil(math.sqrt(part.size / 3 / (ROUGH_TEXT_PIXELS if text else ROUGH_PIXELS)))
+    budget *= 3 if text and once else 1
     while True:
-        data = _webp(cv2.resize(part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA), quality=40)
+        small = cv2.resize(part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        if text:  # in a few colours, it takes a quarter of the lossy codec's bytes
+            small = np.asarray(Image.fromarray(small).quantize(ROUGH_COLOURS, Image.Quantize.FASTOCTREE).convert("RGB"))
+        data = _webp(small, quality=40, lossless=bool(text))
         if len(data) <= budget or shrink == CELL:
             return ScreenPatch(_bits(cells), data)
         shrink = min(math.ceil(shrink * (len(data) / budget) ** 0.4), CELL)

@@ -20,11 +20,11 @@ from .connection import OPENING_S, ReliableChannel
 from .forwarder import Forwarder
 from .ink_log import InkRoom
 from .invite import Hosting
-from .lobby import KEEP_SEAT_S, Lobby, Place
+from .lobby import COPIES_A_SECOND, KEEP_SEAT_S, Lobby, Place
 from .messages import Member
 from .sfu import Sfu
 from .timing import RateLimiter
-from .transfer.courier import Courier
+from .transfer.courier import Carried, Courier
 from .transfer.download import Download
 
 MAX_STRANGERS = 64  # connected, but yet to show an invite
@@ -33,7 +33,6 @@ MESSAGES_A_SECOND, MESSAGE_BURST = 20, 200
 COSTS: dict[type, float] = dict.fromkeys((m.Pull, m.Piece, m.InkPiece, m.InkAck, m.Draft), 0.002) | {m.Feedback: 0.1}
 COSTS |= dict.fromkeys((m.Datagram, m.Receipt), 0.005)
 MOST_PULLED_BYTES = 3 * m.MAX_LOOK_BYTES // 2  # of one look on one connection; by UDP, twice that again
-COPIES_A_SECOND = 4000  # of datagrams that are passed on for one guest, and twice that for the room
 NEWS_S = 0.1
 SERVERS_S = 3600.0  # TURN logins expire, so new ones go out
 
@@ -162,7 +161,7 @@ class Server:
             courier.open(lane, "127.0.0.1", hosting=True)
             channel.send(structs.replace(lane, port=self.forwarder_port))
 
-    def _take_datagram(self, place: Place, channel: ReliableChannel, pulled: Pulled, message: m.Pull | m.Piece) -> None:
+    def _take_datagram(self, place: Place, channel: ReliableChannel, pulled: Pulled, message: Carried) -> None:
         if (
             self._channels.get(place.member.number) is channel
             and self._pulled(message, pulled) <= 2 * MOST_PULLED_BYTES
@@ -177,13 +176,14 @@ class Server:
         pulled[message.owner, message.model] += message.size
         return pulled[message.owner, message.model]
 
-    def _relay(self, datagram: m.Datagram, number: int, allowance: RateLimiter) -> None:
+    def _relay(self, datagram: m.Datagram, place: Place) -> None:
         """Pass a datagram on. Past the limits it is dropped, as a network would drop it."""
-        peers, now_s = set(datagram.peers) & self.lobby.places.keys() - {number}, perf_counter()
-        if number in self.lobby.places and all(each.spend(now_s, len(peers)) for each in (allowance, self._relaying)):
-            datagram = structs.replace(datagram, peers=(number,))
-            for peer in peers & self._channels.keys():
-                self._channels[peer].offer(datagram)
+        peers, now_s = set(datagram.peers) & self.lobby.places.keys() - {place.member.number}, perf_counter()
+        if all(each.spend(now_s, len(peers)) for each in (place.relaying, self._relaying)):
+            datagram = structs.replace(datagram, peers=(place.member.number,))
+            for channel in filter(None, map(self._channels.get, peers)):
+                if not ((courier := self._couriers.get(channel)) and courier.carries(datagram, now_s)):
+                    channel.offer(datagram)
 
     async def _greet(self, channel: ReliableChannel) -> Place:
         self._strangers.append(channel)
@@ -227,7 +227,7 @@ class Server:
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
         allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
-        pulled, copies = Pulled(), RateLimiter(COPIES_A_SECOND, COPIES_A_SECOND)
+        pulled = Pulled()
         while True:
             message = m.decode(await channel.receive(), m.FromGuest)
             if self._channels.get(number) is not channel:
@@ -238,10 +238,7 @@ class Server:
                 raise m.Refused("flood")
             if isinstance(message, m.Relayed):
                 channel.account(message)
-                if isinstance(message, m.Datagram):
-                    self._relay(message, number, copies)
-            else:
-                self._obey(message, place)
+            self._obey(message, place)
             await asyncio.sleep(0)  # a full inbox never waits, and would starve the other guests
 
     def _obey(self, message: object, place: Place) -> None:
@@ -259,8 +256,10 @@ class Server:
             case m.Goodbye():
                 self.announce()  # their last status
                 raise m.Refused("ended")
-            case _ if number in self.lobby.waiting:
+            case _ if number in self.lobby.waiting or isinstance(message, m.Receipt):
                 pass
+            case m.Datagram():
+                self._relay(message, place)
             case m.Signal(peer=m.UP | m.DOWN) | m.Listen() if self._sfu:
                 self._sfu.ask(number, message, self.tell)
             case m.Signal(peer) | m.Feedback(peer) if isinstance(message, m.Feedback) or not self._sfu:

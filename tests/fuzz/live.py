@@ -167,7 +167,7 @@ def use_guest(path):
     client = Client(Invite("a.test", 1, _SECRET, bytes(32)), PROFILE, b"look", background, lambda notice: None)
     client.media = SimpleNamespace(take=lambda signal: write_sdp(getattr(signal, "endpoint", ENDPOINT), _AUDIO, True))
     for data in turns_in(path.read_bytes()):
-        client._obey(data)
+        client._read(data)
     assert np.isfinite(client.now_s()) and all(each.member.profile.name.isprintable() for each in client.peers.values())
 
 

@@ -16,7 +16,7 @@ from visavis.capture.mocap import receiver as osc
 from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
 from visavis.runtime.net import messages as m
-from visavis.runtime.net import server
+from visavis.runtime.net import lobby, server
 from visavis.runtime.net.chat import ChatLog
 from visavis.runtime.net.connection import EventLoopThread, ReliableChannel, dial
 from visavis.runtime.net.ink_log import (
@@ -140,8 +140,8 @@ def relay(rate):
     room, got = server.Server(Hosting(), None), []
     for _ in range(2):
         room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
-    room._channels[2] = SimpleNamespace(offer=got.append)
-    times_s = [0.0] * (server.COPIES_A_SECOND - 1) + steadily(rate, 2)
+    room._channels[2] = Mock(offer=got.append)
+    times_s = [0.0] * (lobby.COPIES_A_SECOND - 1) + steadily(rate, 2)
     talk(times_s, m.Datagram("face", b"", (2,)), room)
     taken(len(got) == len(times_s))
 
@@ -241,7 +241,7 @@ LIMITS = {
         "runtime.net.voice:MAX_OPUS_BYTES", lambda n: taken(read_voice(write_voice(0, bytes(n)), 0))
     ),
     "Copies of them a second for one guest; a room has twice that": Limit(
-        "runtime.net.server:COPIES_A_SECOND", relay, "dropped", lowered=100, step=5
+        "runtime.net.lobby:COPIES_A_SECOND", relay, "dropped", lowered=100, step=5
     ),
     "Connections that have yet to show an invite": Limit("runtime.net.server:MAX_STRANGERS", strangers, lowered=3),
     "Time to show it": Limit("runtime.net.server:OPENING_S", lambda n: strangers(1, n), "dropped", lowered=1),

@@ -1,6 +1,7 @@
 """Chooses the route of a connection's transfers: the WebSocket while it is prompt, and else UDP where that passes.
 
 TCP takes every loss for congestion, and crawls at a few per cent. On UDP the window follows delay instead.
+The lane is ready long before a link is, so a newcomer's first faces, voice and slide take it too.
 """
 
 import asyncio
@@ -16,19 +17,20 @@ import msgspec
 
 from ..forwarder import BUFFER_BYTES, check_for
 from ..link import Seal
-from ..messages import BLOCK_BYTES, Lane, Piece, Pull, Refused, decode
+from ..messages import BLOCK_BYTES, MESH_SEATS, Datagram, Feedback, Lane, Piece, Pull, Refused, decode
 from ..timing import SMALLEST_WINDOW, CongestionWindow, RateLimiter
 from .download import Download, answer
 
 CHECK_S, EAGER_S, KEEP_OPEN_S = 0.1, 10.0, 15.0  # a router forgets an idle flow after about half a minute
-PROMPT_S, DEAF_S = 0.05, 2.5
+PROMPT_S, LIVE_S, DEAF_S = 0.05, 0.4, 2.5
 PROBES_A_SECOND, PROBE_BURST = 1, 30
-BLOCKS_A_SECOND = 4000  # that one end takes, or is asked for, in datagrams
+BLOCKS_A_SECOND, FEEDBACK_BLOCKS = 4000, 20  # that one end takes, or is asked for, in datagrams; a report's cost
 # A thin path spaces pieces out. A busy machine, whose delays look like a queue too, takes them in bunches.
 BUNCHED_S, BUNCHED_SHARE = 0.01, 0.3
 NONCE_BYTES = 16
 _SEALED = b"V"  # no ICE check starts so
 
+Carried = Pull | Piece | Datagram | Feedback
 Wanted = tuple[Download, int, int]  # with its owner, and how many of its bytes the other end has
 
 
@@ -38,7 +40,7 @@ class LaneEnd:
     Each end's key depends on a nonce that it sends only by UDP, so nobody can have pieces sent to a forged address.
     """
 
-    def __init__(self, lane: Lane, address: str, hosting: bool, take: Callable[[Pull | Piece], object]) -> None:
+    def __init__(self, lane: Lane, address: str, hosting: bool, take: Callable[[Carried], object]) -> None:
         """Raises OSError."""
         family, kind, _, _, place = socket.getaddrinfo(
             address, lane.port, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST
@@ -52,6 +54,7 @@ class LaneEnd:
         self._secret, self._take, self._nonce = lane.secret, take, secrets.token_bytes(NONCE_BYTES)
         self._incoming = self._seal(self._ours, self._nonce)
         self._outgoing: Seal | None = None
+        self.heard_s = -math.inf
         self._limit = RateLimiter(BLOCKS_A_SECOND, BLOCKS_A_SECOND / 8)
         self._loop, self._eager_s = asyncio.get_running_loop(), perf_counter() + EAGER_S
         self._loop.add_reader(self._socket, self._read)
@@ -61,7 +64,7 @@ class LaneEnd:
     def ready(self) -> bool:
         return bool(self._outgoing)
 
-    def send(self, message: Pull | Piece | None) -> None:
+    def send(self, message: Carried | None) -> None:
         """None only shows that this end has the other's nonce."""
         if self._outgoing:
             self._write(_SEALED + self._outgoing.close(_SEALED, msgspec.msgpack.encode(message)))
@@ -72,11 +75,12 @@ class LaneEnd:
             self._outgoing = self._outgoing or self._seal(self._theirs, data[-NONCE_BYTES:])
             self.send(None)
         elif opened := self._incoming.open(data[:1], data[1:]):
-            self._eager_s = 0.0
+            self._eager_s, self.heard_s = 0.0, perf_counter()
             with suppress(Refused):
-                message = decode(opened, Pull | Piece | None)
-                cost = math.ceil(message.size / BLOCK_BYTES) if isinstance(message, Pull) else 1
-                if isinstance(message, Pull | Piece) and self._limit.spend(perf_counter(), cost):
+                message = decode(opened, Carried | None)
+                cost = FEEDBACK_BLOCKS if isinstance(message, Feedback) else 1
+                cost = math.ceil(message.size / BLOCK_BYTES) if isinstance(message, Pull) else cost
+                if isinstance(message, Carried) and self._limit.spend(self.heard_s, cost):
                     self._take(message)
 
     def close(self) -> None:
@@ -104,7 +108,7 @@ class LaneEnd:
 class Courier:
     """One end of one connection's transfers. They share a window."""
 
-    def __init__(self, send: Callable[[Pull | Piece], object], take: Callable[[Pull | Piece], object]) -> None:
+    def __init__(self, send: Callable[[Pull | Piece], object], take: Callable[[Carried], object]) -> None:
         """`send` writes to the WebSocket, and `take` gets what comes by UDP."""
         self.window, self._send, self._take = CongestionWindow(), send, take
         self.lane: LaneEnd | None = None
@@ -144,14 +148,22 @@ class Courier:
             if self.lane and self.lane.ready and late and self._probes.spend(now_s):
                 self.lane.send(Pull(owner, late[0], BLOCK_BYTES, download.model, True, now_s))
 
+    def carries(self, message: Datagram | Feedback, now_s: float) -> bool:
+        """Send it by UDP, if that was heard just now. An end that hears nothing stops, and so stops the other."""
+        fits = isinstance(message, Feedback) or len(message.peers) < MESH_SEATS
+        if not (fits and self.lane and self.lane.ready and now_s < self.lane.heard_s + LIVE_S):
+            return False
+        self.lane.send(message)
+        return True
+
     def answer(self, pull: Pull, data: bytes | bytearray) -> None:
         for piece in answer(pull, data):
             (self.lane.send if self.lane and pull.by_udp else self._send)(piece)
 
-    def take_datagram(self, message: Pull | Piece, now_s: float) -> None:
+    def take_datagram(self, message: Carried, now_s: float) -> None:
         if isinstance(message, Piece):  # which proves the path both ways, at full size
             self.window = self.window if self.window.lossy else CongestionWindow(lossy=True)
             self._bunched += ((now_s < self._piece_s + BUNCHED_S) - self._bunched) / 16
             self._awaited_s, self._piece_s = math.inf, now_s
-        if isinstance(message, Piece) or message.by_udp:
+        if not isinstance(message, Pull) or message.by_udp:
             self._take(message)

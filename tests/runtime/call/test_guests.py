@@ -50,8 +50,10 @@ def test_a_first_look_is_drawn_until_the_whole_one_has_come(room, damaged):
     profile, data = packed_look(replace(AVATAR, styled=look), Manner(name="Slow"))
     profile = msgspec.structs.replace(profile, first_digest=bytes(32)) if damaged else profile
     client = Client(room.host.invite, profile, data, room.background, lambda _: None)
-    take, held = client._take_transfer, []
-    client._take_transfer = lambda pull: take(pull) if pull.offset < profile.first_bytes else held.append(pull)
+    take, held = client._obey, []
+    client._obey = lambda news: (
+        held.append(news) if isinstance(news, m.Pull) and news.offset >= profile.first_bytes else take(news)
+    )
     room.background.wait(connect(client))
     room.stack.callback(lambda: room.background.wait(client.leave()))
     seat(room.guest, "Slow")
@@ -59,7 +61,7 @@ def test_a_first_look_is_drawn_until_the_whole_one_has_come(room, damaged):
     wait_for(lambda: peer.look_share * len(data) > profile.first_bytes - 1 and (damaged or peer.shown), "the first")
     assert bool(seat(room.guest, "Slow").person) != damaged and not peer.look
 
-    room.background.soon(lambda: setattr(client, "_take_transfer", take) or [*map(take, held)])
+    room.background.soon(lambda: setattr(client, "_obey", take) or [*map(take, held)])
     wait_for(lambda: is_whole(seat(room.guest, "Slow")), "the whole look")
     assert look_to_bytes(seat(room.guest, "Slow").person.look) == look_to_bytes(look)
 

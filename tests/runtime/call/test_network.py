@@ -325,8 +325,9 @@ def test_bad_input_ends_in_two_lines(network, arguments, complaint):
     assert any(each in program.said for each in complaint.split("|")) and len(program.said.splitlines()) <= 2
 
 
+@needs("wirefilter", "vde_switch")
 def test_looks_go_both_ways_by_udp_on_a_lossy_path_and_go_on_after_a_reconnection(network):
-    here, there = network.machine(), network.machine()
+    here, there = network.machine(), network.machine(delay_ms=30)  # with none, TCP mends a loss at once, and is kept
     host(here, "--headless")
     (resident := scripted(here, "resident", 1, "--watch", 1)).hears("All have joined")
     for machine in (here, there):

@@ -63,6 +63,17 @@ def test_scrolling_costs_only_the_new_lines_and_a_newcomer_blurs_nobodys_picture
     assert [np.array_equal(each.picture().pixels, scrolled(13).pixels) for each in (decoder, late)] == [True, False]
 
 
+def test_a_newcomer_can_read_the_first_picture_of_a_slide_and_a_photo_keeps_its_colours():
+    def first(pixels):
+        settle(ScreenEncoder(), [decoder := ScreenDecoder()], SharedPicture(pixels), 11_000, steps=1)
+        return decoder.picture().pixels[540:]  # the top is already being sharpened
+
+    slide = document(1920, 1080, points=40)
+    assert ((first(slide).min(axis=2) < 128) == (slide[540:].min(axis=2) < 128)).mean() > 0.96
+    photo = cv2.resize(np.random.default_rng(0).integers(256, size=(27, 48, 3), dtype=np.uint8), (1920, 1080))
+    assert cv2.PSNR(first(photo), photo[540:]) > 25
+
+
 def test_a_stream_of_newcomers_does_not_keep_the_picture_blurred():
     encoder, decoder = ScreenEncoder(), ScreenDecoder()
     for _ in range(4):

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 import pytest
 from visavis.runtime.net.forwarder import Forwarder, check_for
-from visavis.runtime.net.messages import BLOCK_BYTES, MAX_DATAGRAM_BYTES, Lane, Piece, Pull
+from visavis.runtime.net.link import MAX_SEALED_BYTES
+from visavis.runtime.net.messages import BLOCK_BYTES, MAX_DATAGRAM_BYTES, MESH_SEATS, Datagram, Lane, Piece, Pull
 from visavis.runtime.net.timing import LOST_BYTES_A_SECOND, CongestionWindow
 from visavis.runtime.net.transfer.courier import Courier, LaneEnd
 from visavis.runtime.net.transfer.download import Download, answer
@@ -113,7 +114,8 @@ def test_a_download_takes_only_what_it_asked_for_in_any_order_and_resumes():
 
 def test_the_largest_piece_fits_a_sealed_datagram():
     piece = Piece(2**31 - 1, 2**24, bytes(BLOCK_BYTES), 2**31 - 1, 1e9)
-    assert len(msgspec.msgpack.encode(piece)) + 6 + 16 <= MAX_DATAGRAM_BYTES
+    relayed = Datagram("screen", bytes(MAX_DATAGRAM_BYTES), (2**31 - 1,) * MESH_SEATS, deaf=True)
+    assert max(len(msgspec.msgpack.encode(each)) for each in (piece, relayed)) + 6 + 16 <= MAX_SEALED_BYTES
 
 
 @pytest.mark.slow
@@ -145,3 +147,11 @@ def test_a_lane_serves_only_a_guest_who_has_the_secret_and_hears_the_host(guest)
         forwarder.allow("name")
         asyncio.run(talk(forwarder.port))
     assert set(heard) == ({pull} if guest == "honest" else set())
+
+
+def test_a_datagram_takes_the_lane_only_while_the_other_end_is_heard_on_it():
+    courier, sent, datagram = Courier(None, None), [], Datagram("screen", b"", (2,))
+    assert not courier.carries(datagram, 10)
+    courier.lane = SimpleNamespace(ready=True, heard_s=10, send=sent.append)
+    assert courier.carries(datagram, 10.3) and not courier.carries(datagram, 10.5)
+    assert not courier.carries(Datagram("screen", b"", tuple(range(1, 100))), 10.3) and sent == [datagram]
