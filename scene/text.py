@@ -24,6 +24,7 @@ _PREFERRED = re.compile(
 _STYLED = re.compile(r"bold|italic|oblique|light|thin|black|medium|condensed|mono|display|serif|math|symbol")
 _RIGHT_TO_LEFT = {"R", "AL"}
 _JOINERS = "\u200c\u200d"
+_SKIN_TONES = "".join(map(chr, range(0x1F3FB, 0x1F400)))  # an outlined emoji has no colour to take
 
 Glyph = tuple[hb.Font, int, float, float]  # its font, its number, and its place in ems, with y up
 
@@ -185,7 +186,7 @@ def visual_order(text: str) -> str:
 
 def _in_visual_order(text: str) -> list[tuple[str, int, bool, hb.Font, str | None]]:
     """Each letter, its index, whether it runs leftward, its font and script, by Unicode's bidirectional algorithm."""
-    indices = [index for index, letter in enumerate(text) if letter.isprintable() or letter in _JOINERS]
+    indices = [n for n, each in enumerate(text) if each in _JOINERS or (each.isprintable() and each not in _SKIN_TONES)]
     text, state = "".join(text[index] for index in indices), bidi.get_empty_storage()
     state["base_level"], state["base_dir"] = (1, "R") if reads_leftward(text) else (0, "L")
     bidi.get_embedding_levels(text, state)

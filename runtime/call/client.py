@@ -97,12 +97,13 @@ class Looks:
     async def _unpack_first(self, peer: Peer, data: bytes) -> None:
         with suppress(VisavisError):  # the whole one may yet be sound
             look = await asyncio.to_thread(checked_look, data, peer.member.profile, True)
-            peer.first_look = look if peer.look_share < 1 else None
+            peer.first_look = None if peer.look or peer.look_refused else look
 
     async def _unpack(self, peer: Peer, data: bytes) -> None:
         try:
             peer.look = await asyncio.to_thread(checked_look, data, peer.member.profile)
         except VisavisError as error:
+            peer.look_refused = True
             self._client.say(f"{error}; a plain figure takes its place.")
         peer.first_look = None
 

@@ -75,4 +75,4 @@ def _note(peer: Peer, now_s: float) -> str:
         return "shut out"
     if not peer.quality(now_s):
         return "reconnecting" if peer.faces else "connecting"
-    return "" if peer.look else f"avatar {peer.look_share:.0%}" if peer.look_share < 1 else "no avatar"
+    return "" if peer.look else "no avatar" if peer.look_refused else f"avatar {peer.look_share:.0%}"

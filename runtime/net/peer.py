@@ -91,7 +91,7 @@ class Peer:
         self.member = member
         self.look: Look | Character | None = None
         self.first_look: Look | Character | None = None  # a small one, which is drawn meanwhile but never recorded
-        self.look_share = 0.0
+        self.look_share, self.look_refused = 0.0, False
         self.loss, self.far_loss = Loss(), 0.0  # on the way here, and on the way to them
         self.faces = self.bodies = self.refused = self.relayed = 0
         self.voice_bytes = 0

@@ -34,6 +34,7 @@ from .widgets import draw_message, draw_name_tags, draw_timeline, navigate_by_ke
 IDLE_S = 0.2  # Python sees a signal only between waits
 WATCHED_S = 1 / 30  # while others depend on the frames, as in a call or with --send
 MESSAGE_S = 6.0
+TYPING_S = 1.0  # a space so soon after a letter was meant for some other window, and must not unmute
 CALL_SIZE = 1280, 720 - HEIGHT
 
 
@@ -87,7 +88,7 @@ class Viewer(Display):
         self._panel_shown, self._widened, self._opened = True, False, False
         self._drawn: object = None  # all that the canvas's picture depends on
         self._smooth, self._changed_s, self._busy = False, 0.0, True
-        self._message, self._message_s = "", 0.0
+        self._message, self._message_s, self._typed_s = "", 0.0, 0.0
 
     @property
     def _panel_width(self) -> int:
@@ -199,6 +200,8 @@ class Viewer(Display):
     def _interface(self, room: Room, width: int, height: int) -> None:
         session = self._session
         taken = imgui.get_io().want_text_input or (self._bar and self._bar.takes_keys)
+        if any(letter != ord(" ") for letter in imgui.get_io().input_queue_characters):
+            self._typed_s = perf_counter()
         if not (taken or self._ink_input.keys()):
             self._keys()
         self._ink_input.mouse()
@@ -238,8 +241,8 @@ class Viewer(Display):
         chatting = self._bar and self._bar.pane == "chat"  # a Q that was meant for its field must not leave the call
         if session.may_quit(pressed(key.q) and not chatting, escaping, perf_counter(), typed=True):
             self._window.request_close()
-        if session.call:
-            session.call.audio.muted ^= pressed(key.space)
+        if session.call and pressed(key.space):
+            session.call.audio.muted = not session.call.audio.muted or perf_counter() < self._typed_s + TYPING_S
         if timeline := session.performance.timeline:
             timeline.playing ^= pressed(key.space)
             if frames := imgui.is_key_pressed(key.right_arrow) - imgui.is_key_pressed(key.left_arrow):

@@ -161,7 +161,7 @@ def draw_message(message: str, width: float, height: float | None = None) -> Non
     """Draw it near the top; or given the picture's `height`, near the bottom, where it hides no face."""
     line = imgui.get_font_size()
     widest = min(max(map(measure, message.split("\n"))) + 2 * line, width - line)
-    top, pivot = (3 * line, 0) if height is None else (height - 5.5 * line, 1)
+    top, pivot = (3 * line, 0) if height is None else (height - 7.5 * line, 1)
     with floating("message", (width / 2, top), (0.5, pivot), min(widest, 40 * line), line / 2, inputs=False):
         label(message)
 

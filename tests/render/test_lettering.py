@@ -204,3 +204,7 @@ def test_text_is_drawn_afresh_when_the_screens_scale_changes(tmp_path, monkeypat
         assert np.allclose(inked_part(dense).shape, 2 * np.array(inked_part(plain).shape), rtol=0.08, atol=2)
         # Stretching the plain picture would halve its steepest edges.
         assert np.abs(np.diff(dense.astype(int))).max() > 190
+
+
+def test_a_skin_tone_draws_no_box():
+    assert text_width("\U0001f44d\U0001f3fd", 16) == text_width("\U0001f44d", 16)

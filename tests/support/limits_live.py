@@ -15,8 +15,8 @@ from visavis.capture.mocap import phones
 from visavis.capture.mocap import receiver as osc
 from visavis.capture.mocap.phones import IFacialMocapReader
 from visavis.runtime import Host, Hosting, VisavisError
-from visavis.runtime.net import messages as m
 from visavis.runtime.net import lobby, server
+from visavis.runtime.net import messages as m
 from visavis.runtime.net.chat import ChatLog
 from visavis.runtime.net.connection import EventLoopThread, ReliableChannel, dial
 from visavis.runtime.net.ink_log import (

@@ -8,13 +8,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import av
 import numpy as np
 import pypdfium2
 import pytest
 from support.commands import eventually, frames_of, started
 from support.pdf import numbered, write_pdf
 from support.screen import virtual_screen
-from visavis.runtime import Call, Manner
+from visavis.runtime import Call, Host, Hosting, Manner
 
 pytestmark = [
     pytest.mark.slow,
@@ -131,3 +132,22 @@ def test_three_people_share_annotate_chat_record_leave_and_open_the_notes():
     for picture in (slide.render(3, rev_byteorder=True).to_numpy()[..., :3], video[-1][:, 320:]):
         assert (picture @ (-1, -1, 1) > 220).mean() > 0.2, "the slide's blue half"
         assert (np.abs(picture - np.array(ink.colour[:3])).max(axis=2) < 45).sum() > 50, "Ben's ink"
+
+
+def test_typing_in_the_wrong_window_never_unmutes():
+    with av.open("camera.mkv", "w") as file:  # its sound track is the microphone
+        picture, sound = file.add_stream("ffv1", 1, width=64, height=64), file.add_stream("pcm_s16le", 8000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.int16), "s16", "stereo")
+        silence.sample_rate = 8000
+        file.mux([*picture.encode(av.VideoFrame(64, 64)), *picture.encode(), *sound.encode(silence)])
+    with ExitStack() as stack:
+        host = stack.enter_context(Host(Hosting(address="127.0.0.1", port=0)))
+        screen = stack.enter_context(virtual_screen(Path.cwd(), SIZE))
+        stack.enter_context(started("join", str(host.invite), "--source", "camera.mkv", "--no-camera", env=screen.env))
+        eventually(lambda: host.members and in_a_call(screen))
+        screen.do("mousemove 600 300 key space")
+        eventually(lambda: host.members[0].status.muted)
+        screen.do("key x key space key ctrl+u")
+        assert eventually(lambda: (status := host.members[0].status).hand_raised and status).muted
+        screen.do("sleep 2 key space")
+        eventually(lambda: not host.members[0].status.muted)
