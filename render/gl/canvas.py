@@ -22,6 +22,7 @@ SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "software", "basic 
 # Half a frame at 60 Hz: a software renderer shares its cores with the tracker and the interface.
 SMOOTH_BUDGET_S = 0.008
 TRIAL_FRAMES = 5
+Tile = tuple[int, int, int, int]  # left, top, width, height
 _VALLEY_SINE = 0.1  # a shallower one may become a ridge as the mesh moves
 
 
@@ -67,12 +68,12 @@ class Canvas:
             if smooth:
                 self._trials_s = [*self._trials_s, perf_counter() - start_s][-TRIAL_FRAMES:]
 
-    def select(self, tile: tuple[int, int, int, int], mirrored: bool, background: tuple[float, ...] = ()) -> None:
-        """Set the viewport to `tile` (left, top, width and height), and clear it if a `background` is given."""
+    def select(self, tile: Tile, mirrored: bool, background: tuple[float, ...] = (), over: bool = False) -> None:
+        """Set the viewport to `tile`, and clear it to any `background`; its depth too, if it lies `over` another."""
         left, top, width, height = tile
         if background:
             scissor((left, top, left + width, top + height), self._size[1])
-            self.target.begin(background)
+            self.target.begin(background, over)
             GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glViewport(left, self._size[1] - top - height, width, height)
         GL.glFrontFace(GL.GL_CW if mirrored else GL.GL_CCW)

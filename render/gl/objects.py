@@ -219,13 +219,13 @@ class Target(Resource):
             GL.glRenderbufferStorageMultisample(GL.GL_RENDERBUFFER, samples, storage, *size)
             GL.glFramebufferRenderbuffer(GL.GL_FRAMEBUFFER, slot, GL.GL_RENDERBUFFER, buffer)
 
-    def begin(self, colour: tuple[float, ...] = (0, 0, 0, 0)) -> None:
-        """Clear to the RGBA `colour`, and send drawing here, with the depth test on."""
+    def begin(self, colour: tuple[float, ...] = (0, 0, 0, 0), depth: bool = True) -> None:
+        """Clear to the RGBA `colour`, and the `depth` too, and send drawing here, with the depth test on."""
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, self.framebuffer)
         GL.glViewport(0, 0, *self.size)
         GL.glEnable(GL.GL_DEPTH_TEST)
         GL.glClearColor(*colour)
-        GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT | GL.GL_DEPTH_BUFFER_BIT * depth)
 
     def copy_to(self, framebuffer: int, left: int = 0, bottom: int = 0, scale: float = 1) -> None:
         """Copy the picture to a framebuffer, `left` and `bottom` pixels in from those edges; 0 is the window's."""

@@ -31,6 +31,7 @@ from .seating import Placed
 
 # While these joints are well below the picture, a third of the triangles need not be posed or drawn.
 _LOWER_JOINTS, _CLEAR_M, _CLOSE_UP_END_M = [SPINE, *ELBOWS, *WRISTS, *KNEES, *ANKLES], 0.2, -0.47
+HURRIED = 0.5  # below this detail, outlines are not smoothed, and the viewer's own tile moves at half the rate
 SAME_VIEW = math.cos(math.radians(2))  # so both eyes share the decoding of anyone beyond 1.8 m
 
 
@@ -155,7 +156,7 @@ class AvatarBatch:
 
     heads: RigidPose  # a stack, in the scene
     on_gpu: bool
-    detail = 1.0  # less trades sharpness for speed; below a half, outlines are not smoothed
+    detail = 1.0  # less trades sharpness for speed
 
     def __init__(self) -> None:
         self._has_gpu, self._as_filmed = not is_software(), False
@@ -226,7 +227,7 @@ class AvatarBatch:
             program.aim(camera)
         for index in indices:
             if instance := self._instances.get(index):
-                unlined = multisampled or instance.headless or self.detail < 0.5
+                unlined = multisampled or instance.headless or self.detail < HURRIED
                 instance.drawer.draw(camera, self._show, unlined)
             else:
                 self._stand_in.draw(self._placed[index].presence.head, camera.within(self._placed[index].frame))

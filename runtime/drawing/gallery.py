@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...render.gl.objects import Resource, blending
+from ...render.gl.objects import Resource, Target, blending, release_all
 from ...render.room.model import ModelRenderer
 from ...render.room.tags import Tag, badge_picture, corner_picture, tag_picture
 from ...scene.camera import Camera
@@ -15,6 +15,7 @@ from ...scene.pose import RigidPose
 from ...scene.storage.recording import Person
 from ..moment import Exhibit, Room, Seat
 from ..options import Size, View
+from .batch import HURRIED
 from .captions import Captions, tag_height_px
 from .compositor import Compositor, Viewport
 from .framing import Framing, Tile, mirrored
@@ -105,6 +106,8 @@ class GalleryView(Resource):
         self._compositor, self._cache, self._cards = compositor, captions.cache, captions.cards
         self._spotlight, self._gazes, self._model = Spotlight(), Gazes(), ModelRenderer()
         self._framings: dict[tuple[int, Person | None], Framing] = {}
+        self._own: Target | None = None  # a copy of the viewer's tile
+        self._kept: object = None  # what that shows, if it may serve for the next picture
 
     def draw(self, room: Room, own: Seat, view: View, size: Size, smooth: bool) -> list[Viewport]:
         compositor, canvas, gap = self._compositor, self._compositor.canvas, tag_height_px(size) // 7
@@ -114,22 +117,27 @@ class GalleryView(Resource):
         shown, speaker = self._spotlight.choose(room.others, most - 1, room.time_s)
         places = arranged(shown, own, speaker if view.layout == "speaker" else None, shrunk((0, 0, *people), gap))
         seats, tiles = [seat for seat, _ in places], [shrunk(tile, gap) for _, tile in places]
-        viewports = list[Viewport]()
+        viewports, hurried = list[Viewport](), compositor.avatars.detail < HURRIED and not smooth
+        again = hurried and self._kept == (tiles[-1], own.person, view)
+        self._kept = (tiles[-1], own.person, view) if hurried and not again else None
         with compositor.stats.timing("decode"):
             cameras = self._cameras(
                 room, seats, tiles, View(frame=view.frame, mirror=view.mirror) if room.exhibit else view, size
             )
             placed = [Placed.as_sent(seat.person, replace(seat.presence, time_s=room.time_s)) for seat in seats]
             compositor.avatars.pose(placed, view.show)
-            compositor.avatars.decode({index: camera for index, (camera, _) in enumerate(cameras)})
+            compositor.avatars.decode({index: cameras[index][0] for index in range(len(seats) - again)})
         with compositor.stats.timing("draw"), canvas.drawing(size, smooth, SURROUND):
             if room.exhibit:
                 tile = shrunk((people[0] - gap * 2, 0, size[0] - people[0] + gap * 2, size[1]), 2 * gap)
                 viewports.append(self._draw_model(room.exhibit, tile, view))
             for index, (seat, tile, (camera, viewport)) in enumerate(zip(seats, tiles, cameras, strict=True)):
                 wall, inset = WALLS[seat.number % len(WALLS)], seat is own and tile[2] < tiles[0][2] and len(shown) == 1
-                canvas.select(tile, view.mirror and seat is own, wall)
-                compositor.draw(viewport, [([index], camera)])
+                if not (again and seat is own):
+                    canvas.select(tile, view.mirror and seat is own, wall, over=inset)
+                    compositor.draw(viewport, [([index], camera)])
+                if hurried and seat is own:
+                    self._hold(tile, canvas.target, again)
                 rim, rim_px = SPEAKING if seat.speaking else SURROUND, max(gap * 2 // 3, 1) * (seat.speaking or inset)
                 for edge in _edges(tile, rim_px) if rim_px else ():
                     canvas.select(edge, False, rim)
@@ -142,6 +150,16 @@ class GalleryView(Resource):
                 with blending(depth_test=False):
                     self._cards.draw(card, (people[0] - card.size[0] - 4 * gap, 4 * gap), size)
         return viewports
+
+    def _hold(self, tile: Tile, target: Target, again: bool) -> None:
+        """Copy the viewer's tile out, unless it is shown `again`, and then back in."""
+        left, bottom = tile[0], target.size[1] - tile[1] - tile[3]
+        if not (self._own and self._own.size == tile[2:]):
+            release_all(self._own)
+            self._own = Target(tile[2:])
+        if not again:
+            target.copy_to(self._own.framebuffer, -left, -bottom)
+        self._own.copy_to(target.framebuffer, left, bottom)
 
     def _draw_model(self, exhibit: Exhibit, tile: Tile, view: View) -> Viewport:
         middle = exhibit.pose.position + np.array([0, exhibit.character.figure.vertices[:, 1].max() / 2, 0])

@@ -81,7 +81,7 @@ class TableView(Resource):
             self._compositor.draw(table, [(live, self._camera)], behind, partial(self._lay_cards, size), avatars.on_gpu)
             with blending():
                 self._lay_tags(room, own_seat, size, own_tile)
-            self._canvas.select(own_tile, view.mirror, background=_SELF_BACKGROUND)
+            self._canvas.select(own_tile, view.mirror, _SELF_BACKGROUND, over=True)
             self._compositor.draw(Viewport(own_tile, own_camera, own_head, inset=True), [([len(everyone)], own_camera)])
         return [table]
 

@@ -212,3 +212,15 @@ def test_every_view_of_a_room_can_be_drawn(stage, view, count, style):
     view = replace(view, layout=style)
     seats = (seat(n, person=None if n else PERSON) for n in range(count))
     assert stage.picture(room_of(*seats), view, (64, 48), smooth=False).shape == (48, 64, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("others", [1, 2])
+def test_in_a_hurry_only_the_viewer_s_own_tile_waits_for_every_other_picture(stage, others):
+    def picture(own_rad, others_rad):
+        seats = tuple(seat(1 + n, others_rad) for n in range(others))
+        return stage.picture(Room(0, seats, seat(0, own_rad)), View(mirror=True), SIZE, smooth=False)
+
+    stage.avatars.detail = 0.25
+    first, held, drawn, moved = picture(0, 0), picture(0.3, 0), picture(0.3, 0), picture(0.3, 0.3)
+    assert (first == held).all() and (held != drawn).any() and (drawn != moved).any()
