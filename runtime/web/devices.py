@@ -11,6 +11,7 @@ from dataclasses import replace
 from time import perf_counter
 
 import av
+import cv2
 import numpy as np
 import opuslib_next as opus
 
@@ -21,7 +22,7 @@ from ...scene.observation import Observation
 from ..inputs.base import STALL_S, Input, InputSample, SourceClock
 from ..inputs.webcam import WebcamSolver
 from ..net.peer import OLDEST_S
-from ..net.screen_codec import MAX_PIXELS
+from ..net.screen_codec import CELL, MAX_PIXELS
 from ..net.voice import LOOKAHEAD_S
 from ..stats import Stats
 from .landmarks import LandmarkDecoder
@@ -31,6 +32,7 @@ LONGEST_VOICE = 6 * BLOCK  # Opus allows 120 ms in a packet
 VOICE_LATE_S = 0.05  # by about this much, when it arrives
 RECENT_S = 1.5  # a busy page's sound falls behind its clock
 MOST_WAITING = 50  # of faces, or blocks of voice
+NOISE_LEVELS = 5  # the RMS change in a cell of a screen that is only its codec's
 _WHOLE = struct.Struct("<IHH")  # the time, and the camera's width and height
 
 
@@ -147,5 +149,16 @@ class PageScreen:
             while not self.closed.is_set():
                 with suppress(queue.Empty):
                     for picture in self._decoder.decode(av.Packet(self._frames.get(timeout=STALL_S) or b"\0")):
-                        self._pixels = picture.to_ndarray(format="rgb24")
+                        self._pixels = steadied(self._pixels, picture.to_ndarray(format="rgb24"))
         self.close()
+
+
+def steadied(held: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Take only the cells that have really changed. A call sends any other again, and blurred until it is still."""
+    if held.shape != new.shape:
+        return new
+    height, width = new.shape[:2]
+    off = cv2.copyMakeBorder(cv2.absdiff(held, new), 0, -height % CELL, 0, -width % CELL, cv2.BORDER_CONSTANT)
+    squares = cv2.multiply(off, off, dtype=cv2.CV_16U)
+    changed = cv2.resize(squares, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA).max(2) > NOISE_LEVELS**2
+    return cv2.copyTo(new, changed.repeat(CELL, 0).repeat(CELL, 1)[:height, :width].astype(np.uint8), held.copy())

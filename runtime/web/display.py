@@ -7,6 +7,7 @@ from time import perf_counter
 from ...capture.video.screen import ScreenSource
 from ...scene.errors import VisavisError
 from ..call.call import Call
+from ..drawing.batch import HURRIED
 from ..drawing.stage import Stage
 from ..ink.layer import InkLayer
 from ..ink.screen_pen import ScreenPen
@@ -48,10 +49,13 @@ class PageDisplay(Display):
         if call.token != self._ticket:
             self._ticket = call.token
             page.send(p.TICKET + self._ticket)
-        if page.showing:
+        if showing := page.showing:
             self._tell(call, moments[-1].room)
-        if self._video and (bit_rate := page.pacer.budget(now_s)):
-            self._stream(self._video, moments[-1].room, bit_rate)
+            if showing.visible and (bit_rate := page.pacer.budget(now_s)):
+                size = stream_size(showing.aspect, bool(call.page.board.shown and call.page.board.slide))
+                if not (self._video and self._video.size == size):
+                    self._video = StreamEncoder(showing.codec, size)
+                self._stream(self._video, moments[-1].room, bit_rate)
 
     def close(self) -> None:
         self._stage.close()
@@ -61,7 +65,8 @@ class PageDisplay(Display):
         stage, began_s = self._stage, perf_counter()
         picture = stage.picture(room, session.view, video.size, not stage.canvas.software)
         spare_s = max(DRAWING_S - (perf_counter() - began_s), -DRAWING_S)
-        stage.avatars.detail = min(max(stage.avatars.detail * (1 + DETAIL_A_SECOND * spare_s), LEAST_DETAIL), 1)
+        detail = max(stage.avatars.detail * (1 + DETAIL_A_SECOND * spare_s), LEAST_DETAIL)
+        stage.avatars.detail = min(detail, HURRIED if stage.canvas.software else 1)
         stamp = p.stamp_of(room.taken_s + self._call.measures.drawing_s)  # the voice allows for that much
         with session.stats.timing("write"):
             message = video.encode(picture, stamp, bit_rate)
@@ -81,9 +86,10 @@ class PageDisplay(Display):
         if state != self._state:
             self._state = state
             send(state)
-        if session.message:
-            send(p.news("notice", text=session.message))
-            session.message = ""
+        lines, session.message = session.message.splitlines(), ""
+        advice = call.consent.advice()  # it is for a terminal. The page has a banner for that, and for the room's note.
+        if text := "\n".join(line for line in lines if not line.endswith(advice) and line != f"{room.note}."):
+            send(p.news("notice", text=text))
         if (chats := call.chat.messages[-HISTORY:]) and chats[-1].key != self._last_chat:
             told = next((count for count, each in enumerate(chats, 1) if each.key == self._last_chat), 0)
             for chat in chats[told:]:
@@ -99,8 +105,8 @@ class PageDisplay(Display):
                 call.attend(False)
                 call.sharing.stop()
                 session.pen.point(None)
-            case p.Show(codec, aspect, visible):
-                self._video = StreamEncoder(codec, stream_size(aspect)) if visible else None
+            case p.Show(visible=visible):
+                self._video = None
                 self._page.pacer.restart()
                 call.attend(visible)
             case Touch(time_s, x, y, pressed) if self._video:

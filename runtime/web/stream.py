@@ -18,7 +18,7 @@ from ..call.sender import FACES_A_SECOND
 from ..options import Size
 from .protocol import KEY_PICTURE, PICTURE, SOUND, Codec, stamp_of
 
-AREA_PX, ASPECTS = 960 * 540, (0.45, 2.4)
+AREA_PX, READING_AREA_PX, ASPECTS = 960 * 540, 1600 * 900, (0.45, 2.4)
 LEAST_BIT_RATE, MOST_BIT_RATE, SOUND_BIT_RATE = 40_000, 460_000, 32_000  # with headers, under 600 kbit/s in all
 SMOOTH_BIT_RATE = 110_000  # below this, every other frame is left out
 JUDGE_S, CLEAR_S, QUEUED_S = 0.5, 0.04, 0.08
@@ -30,10 +30,11 @@ _VPX = {"deadline": "realtime", "cpu-used": "-12", "lag-in-frames": "0", "static
 _ENCODERS = {"h264": ("libx264", _X264 | {"colorspace": "smpte170m"}), "vp8": ("libvpx", _VPX)}
 
 
-def stream_size(aspect: float) -> Size:
-    """A size of this shape with the area of 960x540."""
-    height = math.sqrt(AREA_PX / min(max(aspect, ASPECTS[0]), ASPECTS[1]))
-    return 4 * round(AREA_PX / height / 4), 4 * round(height / 4)
+def stream_size(aspect: float, reading: bool = False) -> Size:
+    """A size of this shape. It is larger for `reading` a slide or a screen, whose stillness saves bits."""
+    area_px = READING_AREA_PX if reading else AREA_PX
+    height = math.sqrt(area_px / min(max(aspect, ASPECTS[0]), ASPECTS[1]))
+    return 4 * round(area_px / height / 4), 4 * round(height / 4)
 
 
 class StreamPacer:

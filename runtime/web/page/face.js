@@ -6,6 +6,7 @@ const COUNT = 478;
 const MENDED = 3;
 const WHOLE_STEP_PX = 1 / 8;
 const FRAME_MS = 1000 / 30;
+const RETRY_MS = [500, 2000, 8000];
 
 /** @typedef {{timeMs: number, width: number, height: number, points?: Float32Array}} Tracked */
 
@@ -60,6 +61,7 @@ export class Camera {
   sending = false;
   /** @type {Worker | null} */ #worker = null;
   /** @type {LandmarkEncoder | null} */ #encoder = null;
+  #failures = 0;
   #busy = true;
   #offeredMs = 0;
   #dueMs = 0;
@@ -84,12 +86,13 @@ export class Camera {
     this.track?.stop();
     this.track = track;
     this.#video.srcObject = track ? new MediaStream([track]) : null;
-    if (track && !this.#worker) this.#load().catch(() => (this.status = "failed"));
+    this.#load();
   }
 
   /** The host has forgotten the face so far. */
   restart() {
-    this.#sentSize = "";
+    [this.#sentSize, this.#failures] = ["", 0];
+    this.#load();
   }
 
   /** Call it often. A hidden tab is not told of new frames. */
@@ -97,11 +100,20 @@ export class Camera {
     if (document.hidden && this.track) this.#offer(performance.now());
   }
 
-  async #load() {
-    this.#worker = new Worker("tracker.js", { type: "module" });
-    this.#worker.onerror = () => (this.status = "failed");
-    this.#worker.onmessage = ({ data }) => this.#take(data);
-    this.#encoder = new LandmarkEncoder(new Float32Array(await (await fetch("tracker/modes")).arrayBuffer()));
+  /** A download can be cut off, and a sleeping phone loses its graphics, so a tracker that fails is started again. */
+  #load() {
+    if (this.#worker || !this.track) return;
+    [this.#worker, this.status] = [new Worker("tracker.js", { type: "module" }), "loading"];
+    this.#worker.onmessage = ({ data }) => {
+      if (data.modes) this.#encoder ??= new LandmarkEncoder(data.modes);
+      this.#take(data);
+    };
+    this.#worker.onerror = () => {
+      this.#worker?.terminate();
+      [this.#worker, this.#busy] = [null, true];
+      if (this.#failures < RETRY_MS.length) setTimeout(() => this.#load(), RETRY_MS[this.#failures++]);
+      else this.status = "failed";
+    };
   }
 
   /** @param {number} timeMs */

@@ -60,6 +60,7 @@ export class Link {
   #flushedMs = 0;
   #heardMs = 0;
   #failures = 0;
+  #answered = false;
   #over = false;
   #knock;
   #onNews;
@@ -78,14 +79,19 @@ export class Link {
     this.#dial();
   }
 
+  /** Whether the host has answered. Until then nothing is sent, since its welcome starts everything afresh. */
+  get open() {
+    return this.#answered && this.#socket?.readyState === WebSocket.OPEN;
+  }
+
   /** Whether something that will soon be out of date is worth sending. */
   get clear() {
-    return this.#socket?.readyState === WebSocket.OPEN && this.#socket.bufferedAmount < BACKLOG_BYTES / 4;
+    return this.open && (this.#socket?.bufferedAmount ?? 0) < BACKLOG_BYTES / 4;
   }
 
   /** @param {string} kind @param {Uint8Array[]} parts */
   send(kind, ...parts) {
-    if (this.#socket?.readyState === WebSocket.OPEN) this.#records.push(record(kind, ...parts));
+    if (this.open) this.#records.push(record(kind, ...parts));
   }
 
   /** @param {string} type @param {object} facts */
@@ -96,7 +102,7 @@ export class Link {
 
   /** Send something large in parts, between which the voice can pass. @param {string} kind @param {Uint8Array} data */
   upload(kind, data) {
-    for (let start = 0; start < data.length; start += PART_BYTES) {
+    for (let start = 0; this.open && start < data.length; start += PART_BYTES) {
       const last = start + PART_BYTES >= data.length;
       this.#parts.push(record(last ? kind : "+", data.subarray(start, start + PART_BYTES)));
     }
@@ -148,6 +154,7 @@ export class Link {
     if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket?.close();
     this.#socket = null;
+    this.#answered = false;
     this.#records = [];
     this.#parts = [];
     if (this.#over) return;
@@ -159,7 +166,7 @@ export class Link {
   #take(message) {
     const bytes = new Uint8Array(message);
     const kind = String.fromCharCode(bytes[0]);
-    this.#heardMs = performance.now();
+    [this.#heardMs, this.#answered] = [performance.now(), true];
     if (kind === "n") {
       this.#onNews(JSON.parse(new TextDecoder().decode(bytes.subarray(1))));
     } else if (bytes.length >= 5) {

@@ -65,8 +65,9 @@ export class Lobby {
     this.#settle(text);
   }
 
-  /** Dot the face's landmarks over the camera's picture. @param {import("./face.js").Tracked} tracked */
-  showFace({ width = 1, height = 1, points = new Float32Array() }) {
+  /** Dot the face's landmarks over the camera's picture. @param {Float32Array} [points] */
+  showFace(points = new Float32Array()) {
+    const { videoWidth: width, videoHeight: height } = find("camera", HTMLVideoElement);
     const pen = Object.assign(find("dots", HTMLCanvasElement), { width, height }).getContext("2d");
     if (!pen) return;
     pen.drawImage(find("camera", HTMLVideoElement), 0, 0);

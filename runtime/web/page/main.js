@@ -16,8 +16,8 @@ const MICROPHONE = { echoCancellation: true, noiseSuppression: true, channelCoun
 /** @type {Record<string, string>} */
 const DEVICES = { audioinput: "Microphone", videoinput: "Camera" };
 const TRACKING = {
-  loading: "Loading the face tracker",
-  failed: "The face tracker cannot run here, so your voice will move your lips",
+  loading: "Your voice moves your lips until the face tracker has loaded",
+  failed: "The face tracker cannot run, so your voice moves your lips",
   face: "Only these dots leave this device",
   "no face": "No face in view",
 };
@@ -50,6 +50,7 @@ class Guest {
   #screen = new SharedScreen(this.#link);
   #lobby = new Lobby(this.#link, () => Boolean(this.#camera.track));
   #shown = "";
+  #toldOfFailure = false;
   #player;
   #codec;
 
@@ -59,7 +60,7 @@ class Guest {
     this.#player = new Player(this.#room.canvas, codec);
     this.#player.onFailure = () => setTimeout(() => this.#askForPictures(true), 500);
     this.#player.onKeptUp = (stampMs) => this.#link.acknowledge(stampMs);
-    this.#camera.onTracked = (tracked) => element("lobby").hidden || this.#lobby.showFace(tracked);
+    this.#camera.onTracked = (tracked) => element("lobby").hidden || this.#lobby.showFace(tracked.points);
     this.#microphone.onBlock = () => [this.#camera.poll(), this.#screen.poll()];
     find("name", HTMLInputElement).value = tab.name ?? remembered.name ?? "";
     element("share").hidden = !navigator.mediaDevices.getDisplayMedia;
@@ -92,6 +93,7 @@ class Guest {
         document.cookie = `${news.cookie}; Path=/tracker; SameSite=Strict${location.protocol === "https:" ? "; Secure" : ""}`;
         this.#opening ??= this.#open(true, this.#switches.camera);
         this.#seat = news.seated ? "taken" : "choosing";
+        this.#hosts = { ...this.#switches }; // so that a switch that it never heard of goes back, or is sent again
         this.#player.restart();
         this.#camera.restart();
         this.#lobby.welcome(news.looks, tab.look, news.seated);
@@ -225,13 +227,17 @@ class Guest {
     this.#microphone.sending = this.#seat === "taken" && !switches.muted;
     this.#screen.poll();
     element("silent").hidden = this.#player.sound.state === "running";
-    if (element("lobby").hidden) return;
+    const status = this.#camera.track && this.#camera.status;
+    write("untracked", status === "loading" ? TRACKING.loading : "");
+    if (element("lobby").hidden) {
+      if (status === "failed" && !this.#toldOfFailure) notify(TRACKING.failed);
+      this.#toldOfFailure = status === "failed";
+      return;
+    }
+    if (status === "loading" || status === "failed") this.#lobby.showFace();
     element("preview").classList.toggle("filming", Boolean(this.#camera.track));
     find("level", HTMLMeterElement).value = switches.muted ? 0 : this.#microphone.level;
-    write(
-      "tracking",
-      this.#camera.track ? TRACKING[this.#camera.status] : "With no camera, your voice moves your lips",
-    );
+    write("tracking", status ? TRACKING[status] : "With no camera, your voice moves your lips");
     write("join", this.#wanted ? "Joining" : "Join the call");
   }
 
@@ -275,6 +281,10 @@ addEventListener("hashchange", () => {
   delete tab.ticket;
   location.reload();
 });
-const codec = await videoCodec();
-if (codec) new Guest(codec);
-else showEnd("This browser cannot play the call.\nOpen the link in a current Chrome, Edge, Firefox or Safari.");
+for (const button of all("#tools button, #preview button, header button")) button.title = button.textContent;
+try {
+  new Guest(await videoCodec());
+} catch (error) {
+  console.error(error);
+  showEnd("This browser cannot play the call.\nOpen the link in a current Chrome, Edge, Firefox or Safari.");
+}

@@ -26,7 +26,7 @@ export class Microphone {
     };
     this.#encoder = new AudioEncoder({ output, error: console.error });
     this.#encoder.configure({ ...OPUS, sampleRate: this.context.sampleRate, bitrateMode: "constant" });
-    this.#blocks = this.context.audioWorklet.addModule("blocks.js").then(() => {
+    this.#blocks = this.#load(0).then(() => {
       const node = new AudioWorkletNode(this.context, "blocks", { channelCount: 1, channelCountMode: "explicit" });
       node.port.onmessage = ({ data }) => this.#take(data);
       node.connect(this.context.destination); // it is silent, but Safari runs only what is connected
@@ -45,6 +45,12 @@ export class Microphone {
     this.#source = track ? this.context.createMediaStreamSource(new MediaStream([track])) : null;
     this.#source?.connect(await this.#blocks);
     this.context.resume();
+  }
+
+  /** A browser remembers an address that has failed. @param {number} tries @returns {Promise<void>} */
+  #load(tries) {
+    const again = () => new Promise((done) => setTimeout(done, 1000)).then(() => this.#load(tries + 1));
+    return this.context.audioWorklet.addModule(`blocks.js?${tries}`).catch(again);
   }
 
   /** @param {Float32Array<ArrayBuffer>} data */

@@ -1,6 +1,6 @@
 // Plays the room's picture and sound. Both carry stamps of the host's clock, which keeps the lips in time.
 
-const CODECS = { h264: "avc1.42e01f", vp8: "vp8" };
+const CODECS = { h264: "avc1.42e028", vp8: "vp8" };
 const COLOURS = /** @type {VideoColorSpaceInit} */ ({
   primaries: "bt709",
   transfer: "iec61966-2-1",
@@ -8,6 +8,7 @@ const COLOURS = /** @type {VideoColorSpaceInit} */ ({
   fullRange: false,
 });
 const RATE = 48000;
+const OPUS = { codec: "opus", sampleRate: RATE, numberOfChannels: 2 };
 const GUARD_S = 0.01; // sound must be scheduled at least this far ahead
 const SLACK_S = 0.035; // it may run this far behind its aim before a block is dropped
 const LEAD_MS = 40; // the picture waits for the sound only until it is this far ahead, which nobody notices
@@ -15,13 +16,13 @@ const LONGEST_WAIT_MS = 400;
 
 /** @typedef {keyof typeof CODECS} Codec */
 
-/** The first of our codecs that this browser decodes. */
+/** The first of our codecs that this browser decodes. It throws in one that lacks WebCodecs. */
 export async function videoCodec() {
-  if (!("VideoDecoder" in window && "AudioDecoder" in window && "AudioEncoder" in window)) return null;
+  await AudioDecoder.isConfigSupported(OPUS);
   for (const [name, codec] of Object.entries(CODECS)) {
     if ((await VideoDecoder.isConfigSupported({ codec })).supported) return /** @type {Codec} */ (name);
   }
-  return null;
+  throw new Error("It decodes none of our codecs.");
 }
 
 /** The time from stamp to arrival that most of the recent messages have kept to. */
@@ -110,7 +111,7 @@ export class Player {
     if (this.sound.state !== "running") return;
     if (this.#audio?.state !== "configured") {
       this.#audio = new AudioDecoder({ output: (block) => this.#play(block), error: () => {} });
-      this.#audio.configure({ codec: "opus", sampleRate: RATE, numberOfChannels: 2 });
+      this.#audio.configure(OPUS);
       this.#soundStampsMs = [];
     }
     if (this.#audio.decodeQueueSize > LONGEST_WAIT_MS / 40) return;

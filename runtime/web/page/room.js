@@ -29,7 +29,7 @@ export class Room {
     element("say").onsubmit = (event) => {
       event.preventDefault();
       const input = find("message", HTMLInputElement);
-      if (!link.clear) return notify("The host is out of reach, so that was not sent.");
+      if (!link.open) return notify("The host is out of reach, so that was not sent.");
       link.order("Say", { text: input.value.toWellFormed() });
       input.value = "";
     };
@@ -58,6 +58,7 @@ export class Room {
     if (open) /** @type {HTMLElement} */ (pane.querySelector("input") ?? pane.querySelector("button")).focus();
     else if (hadFocus) button.focus();
     if (pane.id === "chat") write("unread", "");
+    if (pane.id === "chat") element("messages").scrollTop = element("messages").scrollHeight;
     if (pane.id === "tools") this.canvas.tabIndex = open ? 0 : -1;
   }
 
@@ -66,7 +67,8 @@ export class Room {
     this.#sinceMs ||= performance.now();
     const recorders = people.filter((person) => person.recording).map((person) => person.name);
     const yourPart = switches.stay_out ? "You stay out of it." : "You will be in it, unless you stay out.";
-    write("recording-text", recorders.length ? `${recorders.join(", ")} is recording. ${yourPart}` : "");
+    const who = `${new Intl.ListFormat("en").format(recorders)} ${recorders.length > 1 ? "are" : "is"}`;
+    write("recording-text", recorders.length ? `${who} recording. ${yourPart}` : "");
     element("recording").hidden = !recorders.length;
     write("connection", note);
     write("people-count", String(people.length));

@@ -2,12 +2,22 @@
 
 const FOLDER = new URL("tracker/0.10.35/", location.href);
 
+/** @param {string} url */
+async function fetched(url) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`The host lacks ${url}.`);
+  return response.arrayBuffer();
+}
+
 async function load() {
-  const model = fetch(`${FOLDER}face_landmarker.task`).then((response) => response.bytes());
+  const [modes, model] = ["tracker/modes", `${FOLDER}face_landmarker.task`].map(fetched);
   /** @type {typeof import("@mediapipe/tasks-vision")} */
   const { FaceLandmarker } = await import(`${FOLDER}vision_bundle.mjs`);
   const runtime = `${FOLDER}vision_wasm_module_internal`;
-  const options = { baseOptions: { modelAssetBuffer: await model }, runningMode: /** @type {const} */ ("VIDEO") };
+  const options = {
+    baseOptions: { modelAssetBuffer: new Uint8Array(await model) },
+    runningMode: /** @type {const} */ ("VIDEO"),
+  };
   const files = { wasmLoaderPath: `${runtime}.js`, wasmBinaryPath: `${runtime}.wasm` };
   const landmarker = await FaceLandmarker.createFromOptions(files, options);
 
@@ -20,7 +30,7 @@ async function load() {
     const points = face && Float32Array.from(face.flatMap(({ x, y, z }) => [x * width, y * height, z * width]));
     self.postMessage({ timeMs, width, height, points });
   };
-  self.postMessage({});
+  self.postMessage({ modes: new Float32Array(await modes) });
 }
 
 load().catch(reportError);

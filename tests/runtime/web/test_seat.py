@@ -122,9 +122,8 @@ def test_a_guest_wears_an_upload_draws_and_shares(room, data, tmp_path, monkeypa
     wait_for(lambda: board.presented and board.presented.pixels.shape == screen.shape, "their screen")
     assert abs(board.presented.pixels.mean((0, 1)) - screen[0, 0]).max() < 8 and page.told("taken")
     page.send(order("Switch", name="board", on=True))
-    wait_for(
-        lambda: abs(page.picture.to_ndarray(format="rgb24")[270, 600] - np.array([200, 30, 30])).max() < 12, "the board"
-    )
+    wait_for(lambda: (page.picture.width, page.picture.height) == (1600, 900), "a picture that is large enough to read")
+    wait_for(lambda: abs(page.picture.to_ndarray(format="rgb24")[450, 1000] - [200, 30, 30]).max() < 12, "the board")
     for step in range(9):
         page.send(
             record(p.POINTER, p.stamp_of(time.monotonic()) + struct.pack("<HH?", 35000 + 900 * step, 2**15, step < 8))

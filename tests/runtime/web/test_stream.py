@@ -14,6 +14,7 @@ from support.calls import AVATAR
 from visavis.models.face.arkit import ArkitMap
 from visavis.models.face.solver import FaceSolver
 from visavis.runtime.web import protocol as p
+from visavis.runtime.web.devices import steadied
 from visavis.runtime.web.files import PAGE
 from visavis.runtime.web.landmarks import LandmarkDecoder, motion_modes
 from visavis.runtime.web.stream import MOST_BIT_RATE, StreamEncoder, StreamPacer, stream_size
@@ -52,6 +53,15 @@ def test_the_page_s_coding_keeps_jaw_lids_and_head(data, tmp_path):
 def test_any_shape_of_page_costs_the_same(aspect):
     width, height = stream_size(aspect)
     assert width % 2 == height % 2 == 0 and width * height == pytest.approx(960 * 540, rel=0.01)
+
+
+def test_a_shared_screen_keeps_a_full_stop_and_a_faint_highlight_but_not_its_codec_s_noise():
+    held = np.full((70, 100, 3), 245, np.uint8)
+    new = (held + np.random.default_rng(0).integers(-6, 7, held.shape)).astype(np.uint8)
+    assert (steadied(held, new) == held).all()
+    new[68:, 98:], new[:16, :32] = 60, 235
+    changed = (steadied(held, new) != held).any(2)
+    assert changed[68:, 98:].all() and changed[:16, :32].all() and not changed[16:64].any()
 
 
 @pytest.mark.slow
