@@ -32,6 +32,7 @@ JOBS = {
     "proxy": proxy.walled,
     "visit": browser.visit,
     "page": browser.page,
+    "leaks": browser.leaks,
     "lips": browser.lips,
     "seats": browser.seats,
     "janus": rooms.crowd,

@@ -1,7 +1,6 @@
 """Guests in real Chromium, behind real Caddy and with no UDP; and what their seats cost the host."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -13,6 +12,7 @@ from callbed.browser import Browser, fake_devices, models_with_library, seats_of
 from callbed.network import Machine, Network, wait_for
 from callbed.programs import Program, caddy, host, join, scripted, standing_room
 from callbed.scripted import babble
+from callbed.tap import Tap
 from visavis.capture.audio.blocks import RATE
 from visavis.capture.sources import open_source
 from visavis.models.face.arkit import ArkitMap
@@ -170,10 +170,6 @@ def page(setup: Setup) -> Iterator[str]:
             recording = network.folder / "call.rec"
             desktop = join(server, "desktop", "valid", *setup.tracking(), "--record", recording)
             machine = network.machine(delay_ms=faults.get("delay_ms", 0))
-            machine.shell(f"""ip route add default via {server.address}
-                nft 'table ip watch {{ chain out {{ type filter hook output priority 0;
-                    ip daddr != {{ {server.address}, 127.0.0.0/8 }} udp dport 53 counter drop;
-                    ip daddr != {{ {server.address}, 127.0.0.0/8 }} counter drop; }}; }}'""")
             browser = _browser(machine, trusting_caddy(network.folder), *fake_devices(setup.camera, network.folder))
             _enter(browser, _link(network))
             browser.until("probe.sent.F")
@@ -189,10 +185,33 @@ def page(setup: Setup) -> Iterator[str]:
             yield f"  its voice reaches a desktop guest in {desktop.stats()['voice_latency_ms'].get('p50', 0):.0f} ms"
             if not faults:
                 desktop.finish()
-                lookups, others = re.findall(r"packets (\d+)", machine.shell("nft list table ip watch"))
-                yield f"  packets for anywhere but the host: {others}, and {lookups} of Chromium's own for DNS"
                 browser.close()
                 yield f"  {_likeness(setup.camera, recording, setup.seconds)}"
+
+
+def leaks(setup: Setup) -> Iterator[str]:
+    """It outlasts the minute after which later versions of the tracker report usage."""
+    with setup.network() as network:
+        server, _ = _served(network)
+        scripted(server, "desktop", 1)
+        machine, idle = network.machine(), network.machine()
+        tap, control = Tap(machine), Tap(idle)
+        Browser(idle, "idle", control.flag)
+        browser = _browser(
+            machine, tap.flag, trusting_caddy(network.folder), *fake_devices(setup.camera, network.folder)
+        )
+        browser.open(_link(network))
+        browser.until("probe.sent.F")
+        browser.run("probe.looking = false")
+        time.sleep(max(setup.seconds, 70))
+        lasted_s = browser.run("performance.now() / 1000")
+        tap.finish()
+        control.finish()
+    yield f"in {lasted_s:.0f} s, packets went to {sorted(tap.places)}; the host is {server.address}"
+    yield f"Chromium looked up {sorted(tap.names)}; with no page open, {sorted(control.names)}"
+    for kind, size in tap.bytes.most_common():
+        sizes = tap.sizes.get(kind)
+        yield f"  {kind}: {size} bytes" + (f", in {len(sizes)} of at most {max(sizes)}" if sizes else "")
 
 
 def _flashing(clip: Path, out: Path) -> Path:
@@ -261,6 +280,7 @@ def seats(setup: Setup) -> Iterator[str]:
             ).T
             yield (
                 f"{len(pages)} in a browser: {(counts / lasted_s).round(1)} pictures a second; "
-                f"a seat takes {np.mean(shares):.0f}% of a core and {processes[-1].memory_info().rss / 2**20:.0f} MB, "
+                f"a seat takes {np.mean(shares):.0f}% of a core, or {10 * sum(shares) / sum(counts / lasted_s):.1f} ms "
+                f"a picture, and {processes[-1].memory_info().rss / 2**20:.0f} MB, "
                 f"and the host {own:.0f}%; {_load()}"
             )

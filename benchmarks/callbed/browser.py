@@ -83,6 +83,8 @@ class Browser:
     """
 
     def __init__(self, machine: Machine, name: str, *flags: str, size: tuple[int, int] = (1280, 720)) -> None:
+        # Chromium drops every request when an address appears, as IPv6's does a second or two after its link.
+        wait_for(lambda: not machine.shell("ip address show tentative"), "the machine's addresses")
         (folder := machine.network.folder / name).mkdir(exist_ok=True)
         (pipe := folder / "answers").unlink(missing_ok=True)
         os.mkfifo(pipe)

@@ -4,9 +4,11 @@ import cv2
 import numpy as np
 import pytest
 from call_jobs.camera import camera_clip
+from callbed import flaky
 from callbed.browser import LIBRARY, Browser, fake_devices, models_with_library, seats_of
 from callbed.network import wait_for
-from callbed.programs import host
+from callbed.programs import Program, host
+from callbed.tap import Tap
 from support.calls import needs
 from visavis.runtime import Invite, Playback, load_ink
 
@@ -22,6 +24,10 @@ AudioBufferSourceNode.prototype.start = function (time) {
 window.offered = 0; const post = Worker.prototype.postMessage;
 Worker.prototype.postMessage = function (...given) { offered++; post.apply(this, given); }"""
 
+FITS = "(page => page.scrollWidth <= innerWidth && page.scrollHeight <= innerHeight)(document.documentElement)"
+# In bytes, of all that the page sends: clock, voice, face, whole face, pointer and order. None can hold a picture.
+LARGEST = {"c": 8, "v": 4 + 80, "f": 4 + 90, "F": 8 + 6 * 478, "p": 9, "o": 120, "requests": 1200}
+
 
 def sees_valid(browser):
     """That avatar wears yellow, as nothing else in the picture does."""
@@ -36,7 +42,8 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     kept = "--record", tmp_path / "call.rec", "--ink", tmp_path / "call.ink"
     room = host(here, *own, *kept, "--no-body", "--address", here.address, **models_with_library(tmp_path))
     invite = Invite.read(tmp_path / "invite")
-    browser = Browser(there, "browser", "--ignore-certificate-errors", *fake_devices(clip, tmp_path), size=(800, 560))
+    flags = (tap := Tap(there)).flag, "--ignore-certificate-errors", *fake_devices(clip, tmp_path)
+    browser = Browser(there, "browser", *flags, size=(800, 560))
     browser.ask("Page.addScriptToEvaluateOnNewDocument", source=LISTENER)
     browser.ask("Network.enable")
 
@@ -62,6 +69,7 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     browser.click("#chat-button")
     browser.type("#message", WORDS)
     room.hears(f"{NAME} writes: {WORDS}")
+    assert browser.run(FITS) and "stay-out" not in browser.run("notices.textContent")
     room.type("mute 2")
     browser.until("document.querySelector('#bar [data-switch=muted]').ariaPressed == 'true'")
 
@@ -72,6 +80,9 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     assert f"   2  {NAME}  (muted)\n2 listed" in room.ask("who", "listed")
     wait_for(lambda: room.stats()["peers"][0]["name"] == NAME, "their consent to the recording", step_s=0.5)
     browser.until(f"offered > {browser.run('offered') + 60}")  # to the tracker
+    tap.finish()
+    assert tap.places == {(here.address, invite.port)} and {*tap.sizes} == {*LARGEST}
+    assert all(max(sizes) <= LARGEST[kind] for kind, sizes in tap.sizes.items()) and len(tap.sizes["F"]) < 10
     browser.click("#more-button")
     browser.click("#share")
     room.hears("is sharing a screen")
@@ -87,3 +98,15 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     shown = (playback.at(step / 10) for step in range(round(10 * playback.duration_s)))
     heads = [now.head.rotation for each in shown for who, now in each.items() if who.name == NAME]
     assert np.ptp(heads, axis=0).max() > 0.02  # the voice alone would not turn it
+
+
+def test_a_page_fetches_again_whatever_a_change_of_network_cuts_off(network, data, tmp_path):
+    here, clip = network.machine(), camera_clip(data / "faces/liveportrait_d6.mp4", tmp_path / "camera.mkv")
+    own = "--headless", "--address", here.address, "--link-file", tmp_path / "link"
+    room = Program(here, "host", "callbed.flaky", "host", *own, **models_with_library(tmp_path))
+    room.hears("The room is open")
+    browser = Browser(here, "browser", "--ignore-certificate-errors", *fake_devices(clip, tmp_path), size=(400, 700))
+    browser.open((tmp_path / "link").read_text().strip())
+    browser.shows("Only these dots leave this device", 180)
+    browser.until("level.value > 0.1 && document.styleSheets[0].cssRules.length")
+    assert room.said.count("cut off") == len(flaky.CUT)
