@@ -15,10 +15,11 @@ LUMA = np.array([0.2126, 0.7152, 0.0722])
 CREW_NECK = np.array([0, 0.042, 0.065, 2.4], np.float32)
 _GAMMA = 2.2  # so a gain on light is a gain on levels too
 _WARM = np.array([0.07, 0.0, -0.11])  # logarithms of the gains for a warmth of 1
-_FLOOR = 24  # added to levels before they are compared, so that noise in the dark does not count
+_FLOOR = np.float32(24)  # added to levels before they are compared, so that noise in the dark does not count
 _TO_TONES = (2 * np.eye(3) - 1.65 / 3).astype(np.float32)
-_HEM_M, _NECK_M, _COLLAR_M = 0.013, 0.075, 0.04  # the last two: half the neck's width, and how high a collar stands
-_LOBE_M = -0.075  # the height of what is just below the ears
+_HEM_M, _BESIDE_M, _ROUNDING_M = 0.013, 0.012, 0.012
+_NECK_M, _NECK_Z_M = 0.08, -0.085  # the neck's radius, and its axis
+_LOBE_M, _CHIN_M = -0.075, -0.2  # the heights of what is just below the ears, and below any chin
 
 
 def restyled(avatar: Avatar, style: LookStyle) -> Avatar:
@@ -78,7 +79,7 @@ def without_chest_cards(shells: Shells) -> Shells:
     """For another top than the filmed one: these cards show its collar, and the skin that it left bare."""
     cards, traits = np.unique(shells.faces[shells.faces_of(ShellLayer.CARDS)]), shells.traits.copy()
     traits[cards[shells.vertices[cards, 1] < _LOBE_M], 0] = 0
-    return replace(shells, traits=traits)
+    return replace(shells, traits=traits).without(ShellLayer.TOP_CARDS)
 
 
 def skin_of(look: Look) -> np.ndarray:
@@ -88,58 +89,105 @@ def skin_of(look: Look) -> np.ndarray:
     return np.median(look.texture[*(look.uvs[cheeks] % 1 * len(look.texture)).astype(int).T[::-1]], axis=0)
 
 
-def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
-    cloth, figure, (x, y, _) = shells.faces[shells.faces_of(ShellLayer.CLOTH)], look.figure, shells.vertices.T
-    far = painted_where(shells.picture, shells.uvs, cloth, _far_m(shells.vertices))
-    if far.max(initial=0) < 1:
-        return look
-    own, skin = np.median(shells.picture[far == 1][::7, :3], axis=0), skin_of(look)
-    wanted = own if style.colour is None else np.divide(style.colour, style.evening if style.even else 1).clip(0, 255)
-    sweater, bust = style.top == "sweater", figure.vertices[: len(look.uvs)]
-    neckline = CREW_NECK.copy()
-    neckline[0] = np.clip(y[cloth][np.abs(x[cloth]) > _NECK_M].max(initial=-1) + 0.15, 0, 0.05)  # over the shoulders
+def usual_of(shells: Shells, layer: ShellLayer) -> np.ndarray | None:
+    """The usual colour of a layer, if there is one. The top's is taken from where no neckline reaches."""
+    corners = shells.faces[shells.faces_of(layer)]
+    corners = corners[_far_m(shells.vertices)[corners].min(1) > 0] if layer == ShellLayer.CLOTH else corners
+    texels = (shells.uvs[corners].mean(1) % 1 * shells.picture.shape[1::-1]).astype(int)
+    colours = shells.picture[*texels.T[::-1]]
+    return np.median(colours[solid, :3], axis=0) if (solid := colours[:, 3] > 128).any() else None
 
-    def below_m(points: np.ndarray, collar_m: float = 0.0) -> np.ndarray:
-        on_shoulder_m = np.minimum(np.abs(points[..., 0]) - _NECK_M, -0.09 - points[..., 1])
-        return np.maximum(below_neckline_m(points, neckline) + collar_m, on_shoulder_m)
+
+def rather(picture: np.ndarray, colour: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """From 0 to 1: whether each texel has this `colour`, in light or shade, and none of the `others`."""
+    gap, *rivals = (
+        np.linalg.norm(np.log((picture[..., :3] + _FLOOR) / (each + _FLOOR), dtype="f4") @ _TO_TONES, axis=-1)
+        for each in (colour, *others)
+    )
+    nearer = smoothstep(1.3, 2.0, np.min(rivals, 0) / (gap + 0.02)) if rivals else 1
+    return (smoothstep(0.6, 0.4, gap) * nearer).astype(np.float32)
+
+
+def _with_top(look: Look, shells: Shells, style: LookStyle) -> Look:
+    if (own := usual_of(shells, ShellLayer.CLOTH)) is None:
+        return look
+    wanted = own if style.colour is None else np.divide(style.colour, style.evening if style.even else 1).clip(0, 255)
+    shells = without_chest_cards(shells)
+    look, shells, picture = (_in_sweater if style.top == "sweater" else _recoloured)(look, shells, own, wanted)
+    if (hair := usual_of(shells, ShellLayer.HAIR)) is not None:  # the filmed top shows between hanging locks
+        locks, low_m = shells.faces[shells.faces_of(ShellLayer.HAIR)], below_neckline_m(shells.vertices) + _HEM_M
+        gaps = painted_where(picture, shells.uvs, locks, low_m) * rather(picture, own, hair)
+        picture[..., 3] = picture[..., 3] * (1 - gaps)
+    picture = only_used(picture, used_texels(picture, shells, shells.faces))
+    return replace(look, shells=replace(shells, picture_bytes=encoded(picture)))
+
+
+def _recoloured(look: Look, shells: Shells, own: np.ndarray, wanted: np.ndarray) -> tuple[Look, Shells, np.ndarray]:
+    """The top's main cloth in another colour. A tie, a stripe or a print keeps its own."""
+    cloth, skin, colours = shells.faces[shells.faces_of(ShellLayer.CLOTH)], skin_of(look), look.figure.colours.copy()
 
     def repainted(picture: np.ndarray, uvs: np.ndarray, faces: np.ndarray, points: np.ndarray) -> np.ndarray:
-        collar_m = np.inf if faces is cloth else _COLLAR_M  # on the bust, a beard may have the top's colour
-        inside = painted_where(picture, uvs, faces, below_m(points, collar_m)) > 0
-        result, share, old = picture.copy(), np.zeros(inside.shape, np.float32), picture[inside].astype(np.float32)
-        to_own, to_skin = _gaps(cv2.medianBlur(picture, 3)[inside, :3], own, skin)
-        worn = painted_where(picture, uvs, faces, _far_m(points))[inside]
-        share[inside] = np.maximum(smoothstep(1.3, 2.0, to_skin / (to_own + 0.02)), worn)
-        share[inside] *= smoothstep(0.6, 0.4, to_own)  # a tie, a stripe or a print keeps its own colour
-        grown = cv2.blur(cv2.dilate(share, np.ones((5, 5))), (3, 3))[inside, None]
-        folds = ((old[:, :3] + _FLOOR) @ (LUMA / (own + _FLOOR))).clip(max=1.3) ** (0.2 if sweater else 0.7)
-        old[:, :3] += grown * ((wanted + _FLOOR) * folds[:, None] - _FLOOR - old[:, :3])
-        for depth_m, shade in ((0, 0.86), (_HEM_M, 1)) if sweater else ():
-            cover = painted_where(picture, uvs, faces, below_m(points) - depth_m)[inside, None]
-            old += cover * (np.append(shade * wanted, 255)[: old.shape[1]] - old)
-        result[inside] = old.round().clip(0, 255)
-        return result
+        inside, far = (painted_where(picture, uvs, faces, m) for m in (_near_top_m(points, shells), _far_m(points)))
+        share = inside * np.maximum(rather(smooth := cv2.medianBlur(picture, 3), own, skin), far * rather(smooth, own))
+        # Specks and shadows of the same colour within something else, such as a tie, are not joined to the main cloth.
+        pieces = cv2.connectedComponents(cv2.erode((share > 0.2).view(np.uint8), np.ones((5, 5))))[1]
+        main = np.isin(pieces, pieces[(far > 0) & (pieces > 0)]).view(np.uint8)
+        share = cv2.blur(cv2.dilate(share * cv2.dilate(main, np.ones((9, 9))), np.ones((3, 3))), (3, 3))
+        folds = ((picture[..., :3] + _FLOOR) @ (LUMA / (own + _FLOOR))).clip(max=1.3) ** 0.7
+        return _covered(picture, (wanted + _FLOOR) * folds[..., None] - _FLOOR, share)
 
-    # The bust is painted too: it shows at the top's edges, and what a sweater covers must not reach a peer.
-    texture, traits = repainted(look.texture, look.uvs, look.faces, bust), shells.traits.copy()
-    if sweater:  # it has no filmed light
-        traits[cloth, 1] = 255 * smoothstep(-0.01, 0.01, below_m(shells.vertices[cloth]))
-    colours = figure.colours.copy()
-    colours[: len(bust)][(below_m(bust) > 0) & (sweater | (_gaps(colours[: len(bust), :3], own)[0] < 0.5)), :3] = wanted
+    bust = look.figure.vertices[: len(look.uvs)]  # it shows at the top's edges
+    texture = repainted(look.texture, look.uvs, look.faces, bust)
+    colours[: len(bust)][(_in_sweater_m(bust) > 0) & (rather(colours[: len(bust)], own, skin) > 0.5), :3] = wanted
     picture = repainted(shells.picture, shells.uvs, cloth, shells.vertices)
-    shells = replace(shells, traits=traits).without(ShellLayer.TOP_CARDS)
-    shells = without_chest_cards(shells)
-    shells = replace(shells, picture_bytes=encoded(only_used(picture, used_texels(picture, shells, shells.faces))))
-    return replace(look, texture=texture, figure=replace(figure, colours=colours), shells=shells)
+    return replace(look, texture=texture, figure=replace(look.figure, colours=colours)), shells, picture
+
+
+def _in_sweater(look: Look, shells: Shells, own: np.ndarray, wanted: np.ndarray) -> tuple[Look, Shells, np.ndarray]:
+    """A plain sweater, and a bare neck above it. The bust is painted too, as the filmed top must not reach a peer."""
+    cloth, bust = shells.faces[shells.faces_of(ShellLayer.CLOTH)], look.figure.vertices[: len(look.uvs)]
+    near_m, below_m = _near_top_m(bust, shells), _in_sweater_m(shells.vertices)
+    bust_m = np.minimum(_in_sweater_m(bust), np.maximum(near_m, _CHIN_M - bust[:, 1]))
+    skin = rather(look.texture, cheeks := skin_of(look), own, np.full(3, cheeks.max())) ** 4
+    neck = painted_where(look.texture, look.uvs, look.faces, near_m)
+    # Skin is carried down over the collar, from near where there is some, and else it is the cheeks' in shade.
+    sums = np.dstack([look.texture * skin[..., None], skin]) * cv2.dilate(neck, np.ones((25, 25)))[..., None]
+    sums = cv2.blur(cv2.blur(sums, (31, 31)), (31, 31)) + 0.02 * np.append(0.8 * cheeks, 1)
+    collar = neck * cv2.blur(1 - cv2.erode(skin, np.ones((7, 7))), (9, 9))
+    texture = _covered(look.texture, sums[..., :3] / sums[..., 3:], collar)
+    texture = _covered(texture, 0.86 * wanted, painted_where(texture, look.uvs, look.faces, bust_m - _HEM_M))
+    inside, worn, past_hem = (
+        painted_where(shells.picture, shells.uvs, cloth, below_m - each) for each in (-9, 0, _HEM_M)
+    )
+    knit = np.dstack([wanted * (0.86 + 0.14 * past_hem[..., None]), 255 * worn])
+    picture = np.where(inside[..., None] > 0, knit.round().astype(np.uint8), shells.picture)
+    traits, colours, covered = shells.traits.copy(), look.figure.colours.copy(), shells.covered.copy()
+    traits[cloth, 1], colours[: len(bust)][bust_m > 0, :3] = 255, wanted  # it has no filmed light
+    covered[: len(look.faces)] &= bust_m[look.faces].min(1) > 0
+    look = replace(look, texture=texture, figure=replace(look.figure, colours=colours))
+    return look, replace(shells, traits=traits, covered=covered), picture
+
+
+def _covered(picture: np.ndarray, colours: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """`picture` with this `share` of other `colours`, and its own alpha."""
+    result = picture.copy()
+    result[..., :3] = (picture[..., :3] + share[..., None] * (colours - picture[..., :3])).round().clip(0, 255)
+    return result
+
+
+def _in_sweater_m(points: np.ndarray) -> np.ndarray:
+    """How far `points` of the neck and trunk lie below a crew neck, or out from the neck on high shoulders."""
+    out_m = np.hypot(points[:, 0], (points[:, 2] - _NECK_Z_M).clip(max=0)) - _NECK_M
+    return _ROUNDING_M * np.logaddexp((below_neckline_m(points) + 0.008) / _ROUNDING_M, out_m / _ROUNDING_M)
+
+
+def _near_top_m(points: np.ndarray, shells: Shells) -> np.ndarray:
+    """Positive at the vertices, of the bust or of the top, that lie under the top or just beside it."""
+    cloth = shells.vertices[np.unique(shells.faces[shells.faces_of(ShellLayer.CLOTH)])]
+    squares = np.square(points).sum(1)[:, None] + np.square(cloth).sum(1) - 2 * points @ cloth.T
+    return _BESIDE_M - np.sqrt(squares.min(1).clip(0))
 
 
 def _far_m(points: np.ndarray) -> np.ndarray:
     """Positive where no neckline reaches, so that it is cloth even if it has the colour of skin."""
     return np.maximum(-0.34 - points[:, 1], np.abs(points[:, 0]) - 0.17)
-
-
-def _gaps(colours: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-    """How unlike each of the `others` the `colours`, (n, 3), are. Shade counts for less than hue."""
-    return [
-        np.linalg.norm(np.log((colours + np.float32(_FLOOR)) / (each + _FLOOR)) @ _TO_TONES, axis=1) for each in others
-    ]
