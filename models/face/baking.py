@@ -13,7 +13,7 @@ from ...scene.restyling import gained
 from ...scene.style import Gains
 from .decoder import FaceDecoder
 
-_AHEAD = np.array([0.0, 0, 1])
+_ASIDE, _, _AHEAD = np.eye(3)
 _LEAST_MOVE_M = 2e-5
 
 
@@ -30,9 +30,11 @@ def baked(look: Look, latents: np.ndarray, signed: bool = False, shut: np.ndarra
     vertices[: len(look.uvs)] += rest.vertices - look.decoder["mesh_rest"]
     lift = 255 * CLOTH_LIGHT[3]
     lit = ((figure.colours[:, :3] + lift) * _light(figure.normals) - lift).clip(0, 255)
-    detail = rest.detail.astype(np.float32)
+    # The face's rim was filmed edge-on, and has hair on it that must not show from the side.
+    toward = _AHEAD if look.decoder["viewer_share"].any() else _ASIDE
+    detail = decoder.decode(np.zeros(LATENT_SIZE), toward, _AHEAD).detail.astype(np.float32)
     if shut is not None:
-        closed = decoder.decode(shut, _AHEAD)
+        closed = decoder.decode(shut, toward, _AHEAD)
         detail += _unfolded(look, rest.vertices, closed.vertices) * (closed.detail - detail)
     texture = look.texture + 2 * (cv2.resize(detail, look.texture.shape[:2]) - 128)
     picture = cv2.imencode(".png", gained(_faded(look, texture, lit), look.gains)[..., ::-1])[1].ravel()
