@@ -27,6 +27,7 @@ class Effort:
 
 
 EFFORTS = {
+    "draft": Effort(16, steps=0, alignments=0),  # torch's optimisers alone take two seconds to load
     "first": Effort(16, steps=150, alignments=0),
     "default": Effort(300, steps=1200, alignments=1, paintings=2),
     "best": Effort(480, steps=3000, alignments=2, paintings=3, still_frames=160, units=96, fused=32),

@@ -131,7 +131,7 @@ def enroll(
     was_free, effort = not os.path.lexists(out), EFFORTS[quality]
     if kept and part:
         height_m = height_m or float(np.ptp(kept.look.figure.vertices[:, 1]))
-        effort = effort if part == "face" else replace(effort, steps=EFFORTS["first"].steps, paintings=1)
+        effort = effort if part == "face" else replace(effort, steps=0, paintings=1)
 
     def whole(avatar: Avatar) -> Avatar:
         return with_part(kept, avatar, part) if kept and part else avatar
@@ -203,7 +203,7 @@ def _built(name: str, frames: list[Keyframe], effort: Effort, stages: Stages, he
 
 def _draft(build: _Build, filming: Filming, on_draft: Callable[[Avatar], object], live: bool) -> None:
     """Build a rough avatar as soon as possible. A `live` user gets more while filming, and a last one at its end."""
-    effort, made, over = EFFORTS["first"], 0, False
+    effort, made, over = EFFORTS["draft"], 0, False
 
     def check(stage: str, share: float) -> None:
         if made and filming.over and not over:  # this draft lacks the last frames

@@ -120,9 +120,10 @@ def train_latent(
         noise = rng.standard_normal((len(rows), LATENT_SIZE), np.float32)
         return _loss(w, torch.from_numpy(rows).to(device), torch.from_numpy(noise).to(device))
 
-    optimiser = torch.optim.Adam([w[name] for name in _LINEAR_PARTS], 5e-5, fused=True)
-    optimiser.add_param_group({"params": [w[name] for name in vae | prior if name not in _LINEAR_PARTS], "lr": 2e-3})
-    fit(model, loss_at, [optimiser], Schedule(steps, clip=None, one_cycle=True, low_precision=False), progress)
+    if steps:
+        optimiser = torch.optim.Adam([w[name] for name in _LINEAR_PARTS], 5e-5, fused=True)
+        optimiser.add_param_group({"params": [w[key] for key in vae | prior if key not in _LINEAR_PARTS], "lr": 2e-3})
+        fit(model, loss_at, [optimiser], Schedule(steps, clip=None, one_cycle=True, low_precision=False), progress)
     trained = {name: value.detach().cpu().numpy() for name, value in w.items()} | {"summary": summary}
     decoder = trained["d_mesh"] * scale[:, None]
     decoder[SHAPE_SIZE:] = 0
