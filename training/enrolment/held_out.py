@@ -39,7 +39,7 @@ _ROWS = [[(yaw, _REST) for yaw in (0, -45, 45, 90)], [(0, _SMILE), (0, _BLINK), 
 LARGEST_SHARE = 0.05
 _LONGEST, _MOST_HELD = 6, 5  # frames in an excerpt, and excerpts
 _MOST_CANDIDATES, _FIRST_SPACING = 16, 8
-_COVERED_M = 0.002
+_COVERED_M, _FACING = 0.002, 0.35
 _LEAD_IN = 8  # frames for the solver to settle in
 _SCORED = 2  # from the middle of each excerpt, where the frames that were learnt from are farthest
 _LEARNT_SHOWN = 3
@@ -180,6 +180,9 @@ class HoldOutPicker:
             return keyframes, []
         excerpts = [each.middle(allowed) for each in self._excerpts]
         excerpts = [each for each in excerpts if not any(spoilt(frame.time_s) for frame in each.frames)]
+        # The verdict is on the face as a call shows it, and the few turned frames are needed for the sides.
+        usual = np.median([keyframe.view for keyframe in keyframes], axis=0)
+        excerpts = [each for each in excerpts if np.linalg.norm(each.frames[0].view - usual) < _FACING]
         # The avatar would miss an excerpt that shows something of its own, such as the only wink.
         novelties = [_novelty_m(excerpt, keyframes) for excerpt in excerpts]
         limit_m = max(_COVERED_M, min(novelties, default=0))

@@ -197,7 +197,7 @@ def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is
     candidates, frames, small = HoldOutPicker(), [], replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
     for index in range(count):
         rare = 32 <= index % 256 < 40
-        traits = np.array([0.001 * np.sin(index), 0.01 * index * rare])
+        traits = np.array([0.001 * np.sin(index), 0.01 * index * rare, 0, 0])
         frames.append(replace(small, time_s=float(index), traits=traits))
         candidates.add(frames[-1])
     learnt, held = candidates.split(frames, spoilt=lambda time_s: 60 < time_s < 200)
@@ -205,6 +205,15 @@ def test_held_out_frames_are_few_and_not_learnt_and_the_avatar_keeps_all_that_is
     assert bool(held) == (count >= 20) and len(held_s) <= count / 20
     assert sorted([*learnt_s, *held_s]) == list(range(count))
     assert not any(60 < time_s < 200 or frames[int(time_s)].traits[1] for time_s in held_s)
+
+
+def test_turned_frames_are_all_learnt_and_none_is_scored(sight):
+    candidates, small = HoldOutPicker(), replace(sight.keyframe, image=sight.keyframe.image[:8, :8])
+    frames = [replace(small, time_s=float(n), traits=np.array([0.04 * (n % 96 > 64), 0])) for n in range(600)]
+    for frame in frames:
+        candidates.add(frame)
+    held = candidates.split(frames, spoilt=lambda time_s: False)[1]
+    assert held and not any(stretch.frames[0].view.any() for stretch in held)
 
 
 @pytest.mark.slow

@@ -145,6 +145,11 @@ class Keyframe:
     # Expression and view, in metres. Frames are as alike as these are near.
     traits: np.ndarray = field(default_factory=lambda: np.zeros(TRAITS, np.float32))
 
+    @property
+    def view(self) -> np.ndarray:
+        """The x and y of the direction from the head to the camera."""
+        return self.traits[-2:] / _VIEW_M
+
     def in_image(self, pixels: np.ndarray) -> np.ndarray:
         """Convert `pixels`, (..., 2), from the whole frame's coordinates to those of the cropped `image`."""
         return self.camera.project(self.source_camera.rays(pixels))
