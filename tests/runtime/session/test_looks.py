@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage.color import rgb2lab
 from support.avatar import COLOUR, HAIR, small_avatar
+from visavis.capture.sources import open_source
 from visavis.capture.video.photos import load_still
 from visavis.models.face.baking import baked
 from visavis.runtime import Playback, View, enroll, open_avatar, set_look
@@ -22,8 +23,10 @@ from visavis.scene.restyling import LUMA, gained, gains_of, restyled
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes, save_avatar
 from visavis.scene.storage.recording import Person
 from visavis.scene.style import TOPS, LookStyle, Weakness
+from visavis.training.enrolment.appearance.regions import RIM
 from visavis.training.enrolment.colour_cast import evening_gains
 from visavis.training.enrolment.frames.photos import photo_keyframes
+from visavis.training.enrolment.frames.selection import Collector
 from visavis.training.enrolment.parts import with_part
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
@@ -82,6 +85,15 @@ def test_a_cast_is_evened_out_and_white_light_leaves_every_skin_as_it_is(data, p
 
 
 @pytest.mark.slow
+def test_grey_hair_before_a_blue_screen_is_not_left_green(data):
+    with open_source(str(data / "people/curly.mp4")) as source:
+        frame = Collector(4).add(next(source.frames())).keyframe
+    x, y = frame.pixels()[10].astype(int)
+    red, green, blue = frame.image[y - 25 : y - 5, x - 20 : x + 20].mean((0, 1)) * evening_gains([frame])
+    assert green < max(red, blue)
+
+
+@pytest.mark.slow
 def test_a_top_is_recoloured_or_covered_and_nothing_of_it_is_lost_or_sent(stage, portrait, capfd):
     shutil.copy(portrait, "me.avatar")
     before = drawn(stage, open_avatar("me.avatar").shown, frame="upper")
@@ -99,6 +111,27 @@ def test_a_top_is_recoloured_or_covered_and_nothing_of_it_is_lost_or_sent(stage,
         assert np.abs(chest[:, :3] - np.array([40, 56, 98])).max() < 25
     assert not main(["look", "me.avatar", "--reset"])
     assert Path("me.avatar").read_bytes() == portrait.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_new_face_leaves_the_top_and_hair_as_they_were_and_a_new_top_leaves_no_old_collar(stage, portrait):
+    lee, other = open_avatar("lee"), open_avatar(portrait)
+    before, faced = (drawn(stage, each.shown, frame="upper") for each in (lee, with_part(lee, other, "face")))
+    assert np.abs(np.median(faced[100:140, 60:100], (0, 1)) - np.median(before[100:140, 60:100], (0, 1))).max() <= 3
+    for yaw_deg in (0, 60):
+        red, _, blue = drawn(stage, with_part(lee, other, "top").shown, yaw_deg=yaw_deg, background="black").T[:3]
+        assert (blue - red > 45).sum() < 3, "lee's shirt is blue"
+
+
+@pytest.mark.slow
+def test_an_export_has_none_of_the_rim_that_shows_only_from_the_filmed_view():
+    look = open_avatar("lee").look
+    mix = look.decoder["tile_mix"].copy()
+    size = 1 + sum(look.decoder["region_centres"].shape[1:])
+    mix[RIM * size : (RIM + 1) * size] += 1
+    stained = replace(look, decoder={**look.decoder, "tile_mix": mix})
+    before, after = (baked(each, np.eye(32)[:1]).pictures[0].astype(int) for each in (look, stained))
+    assert np.abs(after - before).max() <= 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
