@@ -25,8 +25,10 @@ from visavis.scene.character import SpringSimulation
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import OVAL
 from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.restyling import restyled
 from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
 from visavis.scene.storage.containers import to_bytes
+from visavis.scene.style import LookStyle
 from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import Garment, load_template
 from visavis.training.enrolment.frames.fusion import fused
@@ -182,6 +184,15 @@ def test_a_soft_edge_keeps_its_alpha_and_none_of_the_wall(wall):
     assert np.abs(colours / colours.sum(1, keepdims=True) - np.array([150, 110, 60]) / 320).max() < 0.05
 
 
+def test_a_busy_wall_leaves_no_scraps_and_a_plain_one_keeps_a_wisp():
+    leaves = cv2.resize(np.random.default_rng(0).integers(0, 2, (30, 30), np.uint8), (120, 120), interpolation=0)
+    masks, outside = np.dstack([np.tile(np.arange(120) < 60, (120, 1))] * 2).astype(np.float32), []
+    for wall in (20 + 180 * leaves, np.full_like(leaves, 200)):
+        wall[:, :60] = wall[60:62, :68] = 20
+        outside.append(matte(np.dstack([wall] * 3), masks, np.zeros((120, 120), np.float32), 800)[:, 64:])
+    assert outside[0].max() < 0.05 and outside[1][60, 1] > 0.7
+
+
 def test_a_quilt_keeps_what_was_seen_and_carries_its_stripes_on():
     stripes = np.tile((120 + 50 * np.sin(np.arange(120) * 0.8))[None, :, None], (120, 1, 3)).astype(np.float32)
     pieces = patches(stripes, np.ones((120, 120), np.float32), 600, 600, (0.05, 0.05), combed=False)
@@ -242,6 +253,34 @@ def test_a_shirt_front_goes_on_below_the_picture_but_a_print_does_not(top_m, car
     cropped = replace(cutout, colours=colours[:rows], camera=CAMERA.cropped(0, 0, 400, rows), **arrays)
     below = drawn(look_of(cropped), CAMERA)[rows + 20, 200]
     assert (below[0] > 180) == carried_on and below[3] == 255
+
+
+@functools.cache
+def suited(top_m=-0.13):
+    """A blue top with a collar up to `top_m`, and a white shirt front with a blue tie."""
+    cutout = front_view()
+    worn = (np.arange(400) >= pixel(0, top_m, -0.06)[1])[:, None, None] & (cutout.face < 0.5)[..., None]
+    colours = np.where(worn, np.float32(BLUE), cutout.colours)
+    cv2.rectangle(colours, pixel(-0.045, -0.14, -0.03), pixel(0.045, -0.3, -0.02), (250, 250, 250), -1)
+    cv2.rectangle(colours, pixel(-0.015, -0.19, -0.03), pixel(0.015, -0.27, -0.02), BLUE, -1)
+    materials = np.where(worn, np.float32([0, 0, 1]), cutout.materials)
+    look = look_of(replace(cutout, colours=colours, materials=materials))
+    return replace(small_avatar(), look=replace(look, texture=np.full((64, 64, 3), LIGHT, np.uint8)))
+
+
+@pytest.mark.slow
+def test_a_high_collar_goes_round_the_back_of_the_neck():
+    x, y = (camera := from_side(180)).project(HEAD.apply(np.array([0.02, -0.145, -0.15]))).astype(int)
+    assert drawn(suited(-0.12).look, camera)[y, x, 3] > 250 and drawn(look_of(front_view()), camera)[y, x, 3] < 5
+
+
+@pytest.mark.slow
+def test_a_new_colour_leaves_a_tie_of_the_old_one_and_a_sweater_leaves_no_collar():
+    red = drawn(restyled(suited(), LookStyle(colour=(200, 0, 0))).shown, CAMERA)
+    assert red[pixel(0, -0.23, -0.02)[::-1]] == pytest.approx((*BLUE, 255), abs=25)
+    assert red[pixel(0.1, -0.23, -0.02)[::-1]] == pytest.approx((200, 0, 0, 255), abs=25)
+    sweater = drawn(restyled(suited(), LookStyle(top="sweater", colour=(200, 0, 0))).shown, CAMERA)
+    assert sweater[pixel(0, -0.11)[1] :, :, 2].max() < 30 and sweater[pixel(0, -0.15, -0.04)[::-1]][3] == 0
 
 
 @pytest.mark.slow

@@ -28,6 +28,7 @@ _MATTE_PX_PER_M, _LABEL_PX_PER_M = 800, 400
 _SURE_M = 0.009  # this far inside the mask is the person, and a little further outside it is not
 _LEAST_HAIR_M2 = (0.001, 0.0035)  # of hair that is darker than the face, and of any other
 _SHARPENING = 0.5  # against the blur of being resampled onto a sheet and off it again
+_CLUTTER = 0.3, 0.55  # the spread of the wall's tones, over their distance from the person's
 _SAMPLES = 160  # of each material's look
 
 
@@ -108,8 +109,21 @@ def matte(image: np.ndarray, masks: np.ndarray, face: np.ndarray, px_per_m: floa
     trust = np.full(unknown.sum(), 2e-3)
     wanted = masks.mean(2).ravel()[unknown] - energy @ alpha / trust
     alpha[unknown] = smooth_field(energy[:, unknown], trust, wanted[:, None])[:, 0]
-    full = cv2.resize(alpha.reshape(person.shape).astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+    alpha = _without_clutter(alpha.reshape(person.shape).astype(np.float32), small, background, masks.min(2), sure_px)
+    full = cv2.resize(alpha, size, interpolation=cv2.INTER_CUBIC)
     return ((full - 0.06) / 0.86).clip(0, 1)
+
+
+def _without_clutter(
+    alpha: np.ndarray, image: np.ndarray, background: np.ndarray, mask: np.ndarray, sure_px: float
+) -> np.ndarray:
+    """`alpha` with a smooth outline where the `background` is busy or like the person, as no wisp shows there."""
+    looks, behind = tones(image), background.astype(np.float32)
+    wall, squares = np.split(blurred_within(np.dstack([looks, looks**2]), behind, 1.5 * sure_px), 2, axis=2)
+    own = blurred_within(looks, alpha.clip(0, 1) ** 4, sure_px)
+    busy = smoothstep(*_CLUTTER, np.sqrt((squares - wall**2).sum(2).clip(0) / (np.square(own - wall).sum(2) + 0.01)))
+    firm = smoothstep(0.45, 0.7, cv2.GaussianBlur((alpha.clip(0, 1) + mask) / 2, (0, 0), 0.45 * sure_px))
+    return alpha + busy * (firm - alpha)
 
 
 def _matting_laplacian(image: np.ndarray, unknown: np.ndarray) -> scipy.sparse.csr_array:
@@ -147,9 +161,9 @@ def _without_wall(
     hues, wall_hues = ((tones(each) - tones(own))[..., 1:] for each in (colours, wall))
     by_hue = _share_of(hues, wall_hues, least=0.5)
     share = np.minimum(1.5 * _share_of(colours - own, wall - own, least=40), by_hue).clip(0, 1) * near_edge
-    lighter = ((colours.sum(2) + 10) / (own.sum() + 10))[..., None]
-    paler = 0.8 * smoothstep(0.9, 1.3, lighter) * smoothstep(70, 110, own.mean())  # as fair hair's lit wisps are
-    tinted = (own + paler * (own.mean() - own)) * lighter
+    lighter = ((colours.mean(2) + 10) / (own.mean() + 10))[..., None]
+    paler = 0.4 * smoothstep(0.9, 1.3, lighter) * smoothstep(70, 110, own.mean())  # as fair hair's lit wisps are
+    tinted = (own + paler * (own.mean() - own) + 10) * lighter - 10  # black hair's hue is noise
     colours = colours + smoothstep(0.03, 0.18, share)[..., None] * (tinted - colours)
     alpha = hair * alpha * (1 - smoothstep(0.15, 0.9, share)) + (1 - hair) * smoothstep(0.35, 0.8, alpha)
     return colours.clip(0, 255).astype(np.float32), alpha.astype(np.float32)

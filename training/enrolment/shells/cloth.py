@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 import scipy.sparse
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, median_filter
 
 from ....scene.avatar import Look, ShellLayer
 from ....scene.mesh import face_normals, smoothstep, vertex_normals, welded
@@ -60,6 +60,7 @@ class Top:
         texels_per_m = min(1.25 * cutout.px_per_m, _FINEST_PER_M)
         front, back = self._half(in_front, 1, texels_per_m), self._half(~in_front, -1, _BACK_SHARE * texels_per_m)
         filmed, pictured = self._filmed(front.sheet)
+        self._below_m = np.maximum(self._below_m, self._below_collar_m(front, filmed))
         main = self._main_colour(cutout)
         field = self._broad_colours(front, filmed, main)
         filmed = _closed(filmed, pictured, front, main, np.median(cutout.colours[cutout.face > 0.5], axis=0))
@@ -98,6 +99,19 @@ class Top:
         inset = cutout.read(self._sighting.inset, places).clip(0, 1)
         filmed = _Filmed(cutout.read(cutout.colours, places), seen, worn, inset)
         return filmed, cutout.read(np.ones_like(hair), places) > 0.99
+
+    def _below_collar_m(self, front: _Half, filmed: _Filmed) -> np.ndarray:
+        """How far each vertex lies below a filmed collar, carried round the back. It would else end in a spike."""
+        (x, y, z), worn = self._look.figure.vertices.T, front.sheet.chart.from_vertices(front.sheet.vertices)
+        worn = worn[(filmed.worn > 0.5) & front.sheet.chart.used & (np.abs(np.abs(worn[..., 0]) - 0.06) < 0.025)]
+        tips = []
+        for own in (worn[worn[:, 0] < 0], worn[worn[:, 0] > 0]):
+            high = own[own[:, 1] > np.quantile(own[:, 1], 0.98) - 0.002] if len(own) else [(0, -0.3, 0)]
+            tips.append(np.mean(high, axis=0))
+        # Under hair, or on one side only, it may be a lock.
+        heights_m = np.minimum(np.array(tips)[:, 1], min(tip[1] for tip in tips) + 0.015)
+        ahead_m = (z - np.interp(x, (-0.05, 0.05), np.array(tips)[:, 2])).clip(0)
+        return np.interp(x, (-0.05, 0.05), heights_m) - y - 2 * ahead_m - 0.15 * (-0.08 - z).clip(0)
 
     def _main_colour(self, cutout: Cutout) -> np.ndarray:
         worn = cutout.alpha * cutout.clear * cutout.materials[..., CLOTH] ** 4
@@ -140,7 +154,7 @@ class Top:
         shown = filmed.known * np.maximum(firm, filmed.worn)
         alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
         # Plain cloth gives way to the guess before the picture ends, or that edge would be a line.
-        shown *= 1 - plain * (1 - filmed.inset)
+        shown *= 1 - np.maximum(plain, smoothstep(0.7, 0.45, tone_gap(filmed.colours, guess))) * (1 - filmed.inset)
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
@@ -193,18 +207,23 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     shirt, half = bool(unlike_skin and filmed.worn[last, other].mean() > 0.3), (right - left) / 2
     down = np.arange(len(seen) - last)[:, None] / (half * _CLOSINGS[shirt])
     off, opened = np.abs(np.arange(seen.shape[1]) - left - half) / half, np.zeros_like(seen)
-    opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1)) * (
-        1 - seen[last:]
-    )
+    opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1))
+    if shirt:  # its collar goes on round the neck behind the chin, or the picture's edge would cut across the throat
+        risen = (last - np.arange(last))[:, None] - half * (0.12 + 0.5 * off**2)
+        opened[:last] = smoothstep(1.5, -1.5, np.maximum(risen, half * (off - 1)))
+    seen = seen - opened * (seen - filmed.worn) * shirt
+    opened *= 1 - seen
     # Where the chin hides the opening, it has the colour of what shows beside it.
     rows = np.s_[last - band : last + 1]
     kind = filmed.worn if shirt else seen * (1 - plain)
     shows = smoothstep(0.5, 0.95, kind[rows].mean(0) * (off < 1))[None] + 1e-3
-    usual = usual_colour(colours[last, other], kind[last, other], 0.65)
+    usual = usual_colour(colours[last, other], kind[last, other], 0.85 if shirt else 0.65)
     strip = usual + (shows[..., None] > 0.01) * (np.median(colours[rows], axis=0) - usual)
-    strip = blurred_within(strip, shows, (0.0008 if shirt else 0.005) * texels_per_m)
+    strip = median_filter(strip, (1, band + 1, 1))  # a tie keeps its edges, and its pattern makes no streaks
+    strip = blurred_within(strip, shows + 0.01 * (off < 1), (0.0008 if shirt else 0.005) * texels_per_m)
     # It starts with the shade of the last rows, or the picture's edge would show as a line.
-    fade = smoothstep(0.03, 0.008, (np.arange(len(seen)) - last) / texels_per_m)[:, None, None] * (not shirt)
-    strip = strip + fade * spread_out((colours - strip).astype(np.float32), seen**4, 0.002 * texels_per_m)
+    fade = smoothstep(0.03, 0.008, np.abs(np.arange(len(seen)) - last) / texels_per_m)[:, None, None]
+    beside = seen**4 * (smoothstep(0.5, 0.25, tone_gap(colours, strip)) if shirt else 1)
+    strip = strip + fade * spread_out((colours - strip).astype(np.float32), beside, 0.002 * texels_per_m)
     colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
     return replace(filmed, colours=colours.astype(np.float32), known=seen + opened)
