@@ -34,7 +34,7 @@ T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
 _log = logging.getLogger("visavis.call")
 SILENCE_S = 4.0  # guests ping every second
-OPENING_S = 8.0
+OPENING_S, QUICK_DIAL_S = 8.0, 0.3
 MAX_BACKLOG_BYTES = 4 * 2**20
 PATIENCE_S = {"screen": 0.05, "face": 0.1, "voice": 0.2}  # so that a thin path gives them up in this order
 NESTED_PATH = "/call"
@@ -241,7 +241,7 @@ async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
     way: dict[str, Any] = {"proxy": _web_proxy(invite.address) if inner else None}
     try:
         if not way["proxy"]:
-            way["sock"] = await asyncio.to_thread(socket.create_connection, (invite.address, invite.port), patience_s)
+            way["sock"] = await asyncio.to_thread(_connected, (invite.address, invite.port), patience_s)
             way["sock"].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection = await _Connect(
             f"wss://{invite.place}{NESTED_PATH if inner else '/'}",
@@ -263,6 +263,14 @@ async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
         raise ConnectionError(0, "no Visavis host answers there") from error
     channel.remote_address = "" if way["proxy"] else channel.remote_address
     return channel
+
+
+def _connected(place: tuple[str, int], patience_s: float) -> socket.socket:
+    """TCP takes a second to miss its first packet, so a patient dialler first makes a quick attempt."""
+    if patience_s > 1:
+        with suppress(TimeoutError):
+            return socket.create_connection(place, QUICK_DIAL_S)
+    return socket.create_connection(place, patience_s)
 
 
 def _client_context(oldest: ssl.TLSVersion) -> ssl.SSLContext:
