@@ -208,10 +208,6 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     down = np.arange(len(seen) - last)[:, None] / (half * _CLOSINGS[shirt])
     off, opened = np.abs(np.arange(seen.shape[1]) - left - half) / half, np.zeros_like(seen)
     opened[last:] = smoothstep(1.5, -1.5, half * ((off + down if shirt else np.hypot(off, down)) - 1))
-    if shirt:  # its collar goes on round the neck behind the chin, or the picture's edge would cut across the throat
-        risen = (last - np.arange(last))[:, None] - half * (0.12 + 0.5 * off**2)
-        opened[:last] = smoothstep(1.5, -1.5, np.maximum(risen, half * (off - 1)))
-    seen = seen - opened * (seen - filmed.worn) * shirt
     opened *= 1 - seen
     # Where the chin hides the opening, it has the colour of what shows beside it.
     rows = np.s_[last - band : last + 1]
@@ -225,5 +221,11 @@ def _closed(filmed: _Filmed, pictured: np.ndarray, front: _Half, main: np.ndarra
     fade = smoothstep(0.03, 0.008, np.abs(np.arange(len(seen)) - last) / texels_per_m)[:, None, None]
     beside = seen**4 * (smoothstep(0.5, 0.25, tone_gap(colours, strip)) if shirt else 1)
     strip = strip + fade * spread_out((colours - strip).astype(np.float32), beside, 0.002 * texels_per_m)
+    # A throat or a chin that runs out of the picture within a shirt closes in a curve too.
+    if shirt and len(bare := np.flatnonzero((filmed.worn[last] < 0.5) & (off < 0.9))) > 2 * band:
+        across, below = (np.arange(len(off)) - np.median(bare)) / len(bare), np.arange(len(seen))[:, None] - last
+        throat = smoothstep(1.5, -1.5, below - 1.2 * len(bare) * (0.22 - across**2))[..., None]
+        strip += throat * (np.median(colours[rows, bare], axis=(0, 1)) - strip)
     colours = colours + (opened / (opened + seen + 1e-6))[..., None] * (strip - colours)
-    return replace(filmed, colours=colours.astype(np.float32), known=seen + opened)
+    inset = np.maximum(filmed.inset, off < 1)  # what is carried on must not fade
+    return replace(filmed, colours=colours.astype(np.float32), known=seen + opened, inset=inset)
