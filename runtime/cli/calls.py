@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import write_file
+from ...scene.storage.files import read_file, write_file
 from ..library import DEFAULT_AVATAR
+from ..net.addresses import who_can_join
 from ..net.host import Host, logged_name
 from ..net.invite import Hosting, Invite, Manner
 from ..net.messages import MAX_CHAT_LENGTH
@@ -202,7 +203,7 @@ def host(given: Namespace) -> None:
             _serve(room, options, console.stop)
         else:
             with _open(room, given, options) as call:
-                _announce(room, secretly=False)
+                _announce(room, secretly=hosting.link_file is not None)
                 _take_part(call, options, console)
             if room.stays_open:
                 say("You have left. The room stays open until the last guest leaves, or you type quit.")
@@ -227,7 +228,7 @@ def _check_files(hosting: Hosting, options: Options) -> None:
     for file in invites:
         if file.exists() and file.stat().st_size:
             try:
-                Invite.read(file)
+                Invite.parse(read_file(file, LONGEST_LINE, "an invite").decode(errors="replace"))
             except VisavisError:
                 raise VisavisError(f"{file}: holds something other than an invite; it would be overwritten") from None
 
@@ -243,7 +244,8 @@ def _announce(room: Host, secretly: bool) -> None:
         _print_link(room)
     elif not secretly:
         print(room.invite, flush=True)  # which a script may be waiting for
-    say(f"The room is open at {room.link.place}. Whoever has the link can open it, or `visavis join` it.{saved}")
+    reach = who_can_join(room.link.address)
+    say(f"The room is open at {room.link.place}, to browsers and `visavis join`. {reach}{saved}")
 
 
 def _print_link(room: Host) -> None:

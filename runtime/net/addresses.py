@@ -44,6 +44,16 @@ def is_loopback(address: str) -> bool:
     return address == "localhost"
 
 
+def who_can_join(address: str) -> str:
+    """For a host who is about to send a link that names this address, perhaps to someone far away."""
+    if is_loopback(address):
+        return "The link works only on this machine."
+    with suppress(ValueError):
+        if any(ipaddress.ip_address(address) in network for network in _INNER):
+            return "The link works only on this network; for guests beyond it, host through a tunnel."
+    return "Whoever has the link can join."
+
+
 def is_own(address: str) -> bool:
     """Whether this machine has this IPv4 address. Nothing is sent."""
     with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
@@ -85,7 +95,7 @@ def listen(hosting: Hosting) -> socket.socket:
     try:
         return socket.create_server((address, port), family=family, dualstack_ipv6=both)
     except OSError as error:
-        if hosting.port is None:
+        if hosting.port is None and not hosting.public_url:  # a proxy would still lead to the usual one
             with suppress(OSError):
                 return socket.create_server((address, 0), family=family, dualstack_ipv6=both)
         raise VisavisError(f"port {port}: cannot listen: {str(error.strerror).partition(' (')[0]}") from error

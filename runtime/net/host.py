@@ -162,9 +162,16 @@ class Host:
             if name is not None:
                 each.save(real_path(Path(name)))
 
+    def _republish(self, invite: Invite) -> None:
+        try:
+            self._publish(invite)
+        except VisavisError as error:
+            self.on_notice(str(error))
+
     def _lose_tunnel(self) -> None:
         self._public_url = None
         self.on_notice("The tunnel has closed, so only this network can reach the room. Host again for a new link.")
+        self._republish(self.invite)
 
     async def _open(self, listener: socket.socket, saved: SavedRoom | None, ink: Edits) -> bytes:
         with refusing(f"{self._file}: damaged", ValueError, TypeError, ssl.SSLError):
@@ -201,11 +208,8 @@ class Host:
                 await asyncio.to_thread(self.router.move, now)
             self._server.relink(self._lobby.host_number)
             if self.invite.address == earlier:
-                self.on_notice("This machine's address has changed. Send the new invite to whoever does not come back.")
-                try:
-                    self._publish(replace(self.invite, address=now))
-                except VisavisError as error:
-                    self.on_notice(str(error))
+                self.on_notice("This machine's address has changed. Send the new link to whoever does not come back.")
+                self._republish(replace(self.invite, address=now))
 
     def _tell_waiting(self, member: Member) -> None:
         self.on_notice(f"{logged_name(member)} is waiting to be let in, as guest {member.number}.")

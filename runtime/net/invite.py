@@ -1,6 +1,7 @@
 """The invite (where the host is, the secret, and the host's fingerprint), and what hosts and guests may choose."""
 
 import base64
+import codecs
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import segno
 
@@ -19,9 +21,14 @@ ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f]{0,4}:[0-
 _PORT, _KEYS = "([0-9]{1,5})", "([a-z2-7]{80})"
 _ORIGIN = rf"https://(?:\[([0-9A-Fa-f:.]{{2,45}})\]|(?!.*:.*:)({ADDRESS}))(?::{_PORT})?/?"
 _FORM = re.compile(rf"visavis://\[?({ADDRESS})\]?:{_PORT}/{_KEYS}")
+_BREAK = r"[\s>=\u00ad\u200b]"  # what mail and chat programs put into a long word
+_PASTED = re.compile(
+    rf"(?:[Hh](ttps://[^/\s#?\\]+)/?(?:\?[^/\s#]*)?\\?#|(visavis://[^/\s]+/))((?:{_BREAK}*[a-z2-7]){{80}})(?![^\W_])"
+)
+_LIKE_A_LINK = re.compile("visavis:|https:|[a-z2-7]{40}|[A-Z2-7]{40}")
 _HTTPS_PORT = 443
-_DAMAGED_LINK = "the link is cut short or damaged\nIt has the form https://ADDRESS/#80-letters."
-_LONGEST = 1024
+_DAMAGED_LINK = "the link is cut short or damaged\nIt has the form https://ADDRESS/#80-letters. In a shell, quote it."
+_LONGEST = 4096
 USUAL_PORT = 7460
 _SERVER = rf"(?:{ADDRESS})(?::[0-9]{{1,5}})?"
 
@@ -50,7 +57,7 @@ class Invite:
     @staticmethod
     def parse(text: str) -> "Invite":
         """An invite, or a link, from its text."""
-        if (text := text.strip()).startswith("https:"):
+        if "visavis:" not in (text := text.strip()).partition("//")[0]:
             origin, _, fragment = text.partition("#")
             with refusing(_DAMAGED_LINK, ValueError):
                 return RoomLink(*public_place(origin), *read_keys(fragment))
@@ -60,17 +67,26 @@ class Invite:
         return Invite(parts[1], int(parts[2]), *read_keys(parts[3]))
 
     @staticmethod
+    def find(text: str) -> "Invite":
+        """The first invite or link in a message, which may have quoted, wrapped or percent-encoded it."""
+        if not (found := _PASTED.search(unquote(text))):
+            return Invite.parse(text)
+        return Invite.parse((found[2] or f"h{found[1]}#") + re.sub(_BREAK, "", found[3]))
+
+    @staticmethod
     def read(given: "Invite | str | Path") -> "Invite":
         """An invite or a link from its text, from a file, or with "-" from standard input."""
         if isinstance(given, Invite):
             return given
         if given == "-":
-            return Invite.parse(sys.stdin.buffer.readline(_LONGEST).decode(errors="replace"))
-        if isinstance(given, str) and not os.path.exists(given) and re.search("visavis:|https:|[a-z2-7]{40}", given):  # noqa: PTH110
-            return Invite.parse(given)  # never echoed as a file's name, since it may hold the secret
+            return Invite.find(sys.stdin.buffer.readline(_LONGEST).decode(errors="replace"))
+        if isinstance(given, str) and not os.path.exists(given) and _LIKE_A_LINK.search(given):  # noqa: PTH110
+            return Invite.find(given)  # never echoed as a file's name, since it may hold the secret
         failure = f"{given}: not an invite, nor a file that can be read"
         with refusing(failure, OSError, with_cause=True), Path(given).open("rb") as file:
-            return Invite.parse(file.read(_LONGEST).decode(errors="replace"))
+            data = file.read(_LONGEST)
+        wide = data.startswith(codecs.BOM_UTF16_LE)  # as Notepad and PowerShell may save it
+        return Invite.find(data.decode("utf-16" if wide else "utf-8", "replace"))
 
     def save(self, path: Path) -> None:
         """Write a file that only its owner can read."""

@@ -1,7 +1,6 @@
 """The home screen's state, and all that a user can do to it. Nothing here needs a window."""
 
 import os
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -178,9 +177,8 @@ class Home:
     def join(self, text: str) -> None:
         """Join the call whose link or invite is in `text`, which may be a whole chat message."""
         self.messages = []
-        found = re.search(r"https://[^/\s]*/?#[a-z2-7]{80}|visavis://[^/\s]*/[a-z2-7]*", text)
         try:
-            invite = Invite.parse(found[0] if found else text)
+            invite = Invite.find(text)
         except VisavisError as error:
             return self.say(error if text.strip() else "Paste the link that the host sent you, and then join.")
         self._open("ready", f"Joining the call at {invite.place}", partial(self._call, invite))

@@ -11,6 +11,7 @@ from imgui_bundle import ImVec2, imgui
 from ...render.ui.theme import ACCENT, FAINT, GOOD, TEXT, WARNING
 from ...scene.errors import VisavisError
 from ..moment import Room, Seat
+from ..net.addresses import who_can_join
 from ..net.chat import links_in
 from ..net.invite import RoomLink
 from ..net.messages import Chat, Member
@@ -101,7 +102,7 @@ class ChatPane:
 
 def copy_invite(host: "Host") -> str:
     imgui.set_clipboard_text(str(host.link))
-    return "The link is on the clipboard. Whoever has it can join."
+    return f"Copied. {who_can_join(host.link.address)}"
 
 
 def offer_qr_code(host: "Host", size: tuple[float, float]) -> None:
@@ -111,8 +112,8 @@ def offer_qr_code(host: "Host", size: tuple[float, float]) -> None:
     state.set_bool(key, shown)
     if shown:
         rows = _qr_code(host.link)
-        cell = max(imgui.get_content_region_avail().x // len(rows), 1)
-        corner, layer = imgui.get_cursor_screen_pos(), imgui.get_window_draw_list()
+        cell, spare = divmod(max(imgui.get_content_region_avail().x, len(rows)), len(rows))
+        corner, layer = imgui.get_cursor_screen_pos() + ImVec2(spare // 2, 0), imgui.get_window_draw_list()
         imgui.dummy(side := ImVec2(cell * len(rows), cell * len(rows)))
         layer.add_rect_filled(corner, corner + side, 0xFFFFFFFF)
         for y, x in np.argwhere(rows).tolist():

@@ -325,6 +325,16 @@ def test_bad_input_ends_in_two_lines(network, arguments, complaint):
     assert any(each in program.said for each in complaint.split("|")) and len(program.said.splitlines()) <= 2
 
 
+def test_a_host_behind_a_proxy_keeps_its_link_from_its_log_and_takes_no_other_port(network, tmp_path):
+    here, (link, notes) = network.machine(), (tmp_path / "link", tmp_path / "notes")
+    proxied = "visavis.runtime", "host", "--headless", "--public-url", "https://meet.example"
+    (first := Program(here, "first", *proxied, "--source", "none", "--link-file", link)).hears("The room is open")
+    assert link.read_text().strip()[-80:] not in first.said
+    Program(here, "second", *proxied).hears("port 7460: cannot listen")
+    notes.write_text(f"Send Bea {link.read_text()}")
+    Program(here, "third", *proxied, "--link-file", notes).hears("it would be overwritten")
+
+
 @needs("wirefilter", "vde_switch")
 def test_looks_go_both_ways_by_udp_on_a_lossy_path_and_go_on_after_a_reconnection(network):
     here, there = network.machine(), network.machine(delay_ms=30)  # with none, TCP mends a loss at once, and is kept

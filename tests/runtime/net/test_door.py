@@ -227,18 +227,19 @@ def test_a_guest_joins_through_a_tunnel_that_can_read_nothing(cloudflared, monke
 
 
 @posix
-def test_a_tunnel_that_is_missing_or_fails_or_dies_says_so(cloudflared, monkeypatch):
+def test_a_tunnel_that_is_missing_or_fails_or_dies_says_so(cloudflared, monkeypatch, tmp_path):
     with pytest.raises(VisavisError, match=r"not installed\nGet it by"):
         Host(Hosting(**TUNNELLED))
     cloudflared(FAILS, then="exit 1")
     with pytest.raises(VisavisError, match=r"made no tunnel\n.*no such host"):
         Host(Hosting(**TUNNELLED))
     ran, said = cloudflared(OPENS), []
-    with Host(Hosting(**TUNNELLED)) as host:
+    with Host(Hosting(**TUNNELLED, link_file=tmp_path / "link")) as host:
         host.on_notice = said.append
         psutil.Process(ran()[0]).kill()
         wait_for(lambda: said, "the notice")
         assert "tunnel has closed" in said[0] and host.link.place == host.invite.place
+        wait_for(lambda: Invite.read(tmp_path / "link") == host.link, "the file to lose the dead link")
     monkeypatch.setattr(door, "TUNNEL_S", 0.2)
     cloudflared([BOXED])
     with pytest.raises(VisavisError, match="made no tunnel"):

@@ -1,8 +1,10 @@
 """All that a call reads from others, given good input, damaged input and noise."""
 
+import re
 import stat
 import sys
 from contextlib import suppress
+from urllib.parse import quote, unquote
 
 import msgspec
 import numpy as np
@@ -14,7 +16,9 @@ from support.calls import CANDIDATE, ENDPOINT, PROFILE
 from visavis.runtime import Hosting, Invite, VisavisError
 from visavis.runtime.call.recording import Consent
 from visavis.runtime.net import messages as m
+from visavis.runtime.net.addresses import who_can_join
 from visavis.runtime.net.forwarder import Switchboard
+from visavis.runtime.net.invite import RoomLink
 from visavis.runtime.net.link import Seal, usable_candidates
 from visavis.runtime.net.lobby import KEEP_SEAT_S, Lobby
 from visavis.runtime.net.peer import FACE, VOICE, Peer
@@ -59,9 +63,48 @@ def test_an_invite_survives_as_text_and_hides_from_logs(invite):
 @given(damaged(invites.map(str), st.text(max_size=3)))
 def test_a_damaged_invite_is_refused_without_being_echoed(text):
     try:
-        assert str(Invite.read(text))[-80:] in text
+        assert Invite.read(text).keys in re.sub("[^a-z2-7]", "", unquote(text))
     except VisavisError as error:
         assert text[-20:] not in str(error)
+
+
+PASTES = {
+    "quoted": lambda text: f"“{text}”",
+    "in a sentence": lambda text: f"Read https://a.example/#top, and come to {text}.\r\n",
+    "bracketed": lambda text: f"<{text}>",
+    "markdown": lambda text: f"[_{text}_]({text})",
+    "wrapped": lambda text: f"> {text[:70]}\r\n> {text[70:]}\r\n> see you",
+    "quoted-printable": lambda text: f"{text[:75]}=\n{text[75:]}",
+    "breakable": lambda text: f"{text[:60]}\u200b{text[60:]}",
+    "encoded": lambda text: quote(text, safe=""),
+    "redirected": lambda text: f"https://filter.example/?url={quote(text, safe='')}&data=05",
+    "tagged": lambda text: text.replace("#", "?fbclid=A_1#"),
+    "escaped": lambda text: text.replace("#", "\\#"),
+    "capital": lambda text: text.replace("https", "Https"),
+}
+KEYS = bytes(range(18)), bytes(range(32))
+
+
+@pytest.mark.parametrize("paste", PASTES)
+@pytest.mark.parametrize("way", [Invite("::1", 1, *KEYS), RoomLink("b.example", 443, *KEYS), RoomLink("::1", 1, *KEYS)])
+def test_a_link_is_found_however_it_was_pasted(way, paste):
+    assert Invite.read(PASTES[paste](str(way))) == way
+    for wrong in (str(way)[:-1], f"{way}a", str(way).upper()):
+        with pytest.raises(VisavisError, match="cut short") as refusal:
+            Invite.read(PASTES[paste](wrong))
+        assert way.keys[:20] not in str(refusal.value).lower()
+
+
+def test_a_host_is_told_how_far_its_link_reaches():
+    assert "only on this machine" in who_can_join("127.0.0.1")
+    assert all("only on this network" in who_can_join(each) for each in ("192.168.1.2", "10.0.0.2", "100.64.0.2"))
+    assert not any("only" in who_can_join(each) for each in ("198.51.100.1", "2001:db8::1", "meet.example"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_link_is_read_from_a_file_that_notepad_saved(tmp_path, encoding):
+    (file := tmp_path / "link.txt").write_bytes(f"{RoomLink('b.example', 443, *KEYS)}\r\n".encode(encoding))
+    assert Invite.read(file) == RoomLink("b.example", 443, *KEYS)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs Unix permissions")
