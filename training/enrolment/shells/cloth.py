@@ -154,7 +154,8 @@ class Top:
         shown = filmed.known * np.maximum(firm, filmed.worn)
         alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
         # Plain cloth gives way to the guess before the picture ends, or that edge would be a line.
-        shown *= 1 - np.maximum(plain, smoothstep(0.7, 0.45, tone_gap(filmed.colours, guess))) * (1 - filmed.inset)
+        alike = filmed.worn * smoothstep(0.7, 0.45, tone_gap(filmed.colours, guess))  # pale skin is like white cloth
+        shown *= 1 - np.maximum(plain, alike) * (1 - filmed.inset)
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
