@@ -122,6 +122,11 @@ def test_half_turns_of_one_sitting_are_kept_and_another_persons_is_not(data, per
     chosen = photo_keyframes([data / f"portraits/london_{person}_neutral.jpg", *own, stranger], lambda share: None)
     assert len(chosen.keyframes) == 3 and chosen.left_out == {"another face or scene": 1}
     assert stranger.name in chosen.notes[0]
+    # The lamps did not move, so the wall stays as light on both sides of a turned head.
+    walls = np.array(
+        [np.median(each.image[:20, side]) for each in chosen.keyframes for side in (np.s_[:20], np.s_[-20:])]
+    )
+    assert walls.min() > 0.8 * walls.max()
 
 
 def test_the_most_prominent_face_is_taken_and_equals_are_refused(portrait, choose):

@@ -122,6 +122,9 @@ def relit(sample: FaceSample, best: FaceSample, warper: FaceWarper) -> Keyframe:
     for _ in range(_ROUNDS):  # folds, highlights and stray hair are in one photo only, and must not count
         fit = np.linalg.lstsq(inputs * weights, wanted * weights)[0]
         weights = 1 / np.sqrt(np.abs(inputs @ fit - wanted).mean(1, keepdims=True) + 0.02)
+    if np.linalg.norm(sample.view - best.view) > _SAME_VIEW:  # the side that has turned to the lamp is rightly lighter
+        own, theirs = (np.quantile(e.warped.colours[e.warped.seen & warper.skin], 0.6, 0) for e in (sample, best))
+        fit[:2], fit[2] = 0, np.log((theirs + 1) / (own + 1))
     size = keyframe.image.shape[1::-1]
     grid = (np.indices((_GRID, _GRID))[::-1].transpose(1, 2, 0) + 0.5) / _GRID * size
     # The slope is known only on the face, and is held beyond it.
