@@ -24,7 +24,8 @@ _FINEST_PER_M = 1100
 def painted_fins(shape: HairShape, sighting: Sighting) -> list[Painted]:
     colours, alpha = _edge(shape, sighting)
     usual = usual_colour(colours[::4, ::4].reshape(-1, 3), alpha[::4, ::4].clip(0).ravel())
-    edges = np.dstack([colours, alpha * smoothstep(0.6, 0.3, tone_gap(colours, usual))])
+    # What is unlike the hair takes its colour. To leave that out would leave the rim beyond it floating.
+    edges = np.dstack([colours + smoothstep(0.1, 0.4, tone_gap(colours, usual))[..., None] * (usual - colours), alpha])
     # From the front, that view's card is the outline. So the fins at the sides are cards that show only from behind.
     sides = [replace(_fin(shape, angle, edges, np.pi), layer=ShellLayer.CARDS) for angle in np.radians([90, 270])]
     return [*sides, *(_fin(shape, angle, edges, angle + np.pi / 2) for angle in _ANGLES)]
