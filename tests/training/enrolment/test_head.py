@@ -22,7 +22,7 @@ def test_background_between_locks_of_hair_leaves_the_mask():
     assert sharper[125:155, 84:86].max() < 0.5 and sharper[70:, 92:170].min() > 0.9 and sharper[:50].max() < 0.1
 
 
-def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), mark=None):
+def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), mark=None, falloff=0.0):
     """A function from a place to the texture's colour there, for someone in a V neck who was seen from the front."""
     atlas = Atlas.of(TEMPLATE, ATLAS_SIZE)
     (x, y, z), eyes = np.moveaxis(atlas.rest, -1, 0), np.isin(atlas.part, EYES)
@@ -32,6 +32,7 @@ def completed(skin, hair, cloth=BLUE, iris=(70, 130, 90), mark=None):
     if mark:
         seen[(np.hypot(x, y - 0.062) < 0.008) & (z > 0), :3] = mark
     facing = atlas.from_vertices(vertex_normals(TEMPLATE.vertices, TEMPLATE.faces)[:, 2]).clip(0, 1)
+    seen[..., :3] = seen[..., :3] * (1 - falloff * (1 - facing))[..., None]
     seen[..., 3] = 255 * facing * np.where(eyes, np.abs(y) < 0.0025, np.isin(atlas.part, OUTSIDE) & (y > -0.22))
     seen[(seen[..., 3] == 0) | (z < -0.09)] = (0, 255, 0, 0)
     average = AtlasAverage(ATLAS_SIZE)
@@ -59,6 +60,13 @@ def test_the_unseen_back_has_the_persons_hair_skin_and_top(skin, hair):
     }
     for place, colour in expected.items():
         assert np.abs(np.log((colour_at(place) + 12) / np.add(colour, 12))).max() < 0.3, place
+
+
+@pytest.mark.slow
+def test_the_side_of_a_neck_that_was_lit_from_the_front_is_not_dark_but_the_ears_hollow_is():
+    colour_at = completed(LIGHT, BLACK, falloff=0.6)[1]
+    cheek, neck = (colour_at(place, 0.005).sum() for place in ((0.04, -0.035, 0), (0.055, -0.1, -0.08)))
+    assert neck > 0.75 * cheek and colour_at((0.067, -0.028, -0.069)).sum() < 0.85 * neck
 
 
 @pytest.mark.slow

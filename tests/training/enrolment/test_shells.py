@@ -31,6 +31,7 @@ from visavis.scene.storage.containers import to_bytes
 from visavis.scene.style import LookStyle
 from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import Garment, load_template
+from visavis.training.enrolment.appearance.grain import head_places, strands
 from visavis.training.enrolment.frames.fusion import fused
 from visavis.training.enrolment.frames.keyframe import Keyframe, hull_mask
 from visavis.training.enrolment.frames.matting import CLOTH, HAIR, SKIN, Cutout, foreground, label_materials, matte
@@ -125,6 +126,33 @@ def test_long_hair_has_its_filmed_outline_and_hangs_as_far_down_the_back(end_m):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("colour", "material", "tied"), [(BROWN, HAIR, True), (BROWN, CLOTH, False), (LIGHT, SKIN, False)]
+)
+def test_hair_behind_the_neck_in_a_turned_view_is_a_ponytail_but_a_hood_or_a_hand_is_not(colour, material, tied):
+    front, head = front_view(), RigidPose(from_vectors(np.array([0, 0.75, 0])), HEAD.position)
+    tail = np.zeros((400, 400), np.uint8)
+    cv2.line(tail, *CAMERA.project(head.apply(np.array([[0, -0.07, -0.19], [0, -0.14, -0.21]]))).astype(int), 1, 30)
+    colours, materials = np.full_like(front.colours, colour), np.full_like(front.materials, np.eye(3)[material])
+    turned = replace(front, colours=colours, alpha=tail.astype(np.float32), materials=materials, head=head)
+    look, sides = look_of(front), measure_sides(TEMPLATE, TEMPLATE.vertices, front)
+    look = with_shells(TEMPLATE, look, -0.17 - TEMPLATE.vertices[:, 1], sides, [front, turned])
+    x, y = from_side(180).project(HEAD.apply(np.array([0, -0.2, -0.2]))).astype(int)
+    assert drawn(look, from_side(180))[y, x, :3] == pytest.approx(BROWN if tied else BLUE, abs=35)
+
+
+def test_short_hair_runs_back_over_the_ears_and_down_the_nape():
+    steps = np.linspace(-0.02, 0.02, 60, dtype=np.float32)[:, None, None]
+    for place, along, across in (
+        ((0.075, 0.04, -0.08), (0, 0.7, 0.7), (0, 0.7, -0.7)),
+        ((0, -0.06, -0.14), (0, 1, 0), (1, 0, 0)),
+    ):
+        points = place + steps * along + steps.swapaxes(0, 1) * across
+        hairs = strands(head_places(points.astype(np.float32)), 0.04)[0]
+        assert np.diff(hairs, axis=0).std() < 0.5 * np.diff(hairs, axis=1).std()
+
+
 def test_a_hood_in_the_colour_of_the_hair_is_no_long_hair_and_the_ears_are_found():
     for side in measure_sides(TEMPLATE, TEMPLATE.vertices, front_view(hood=True)):
         assert side.end_m == 0 and side.ear_m[0] == pytest.approx(0.089, abs=0.005)

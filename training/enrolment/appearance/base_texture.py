@@ -15,7 +15,8 @@ from ...common.template import EYES, MOUTH_PARTS, OUTSIDE, TEETH, Part, Template
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
 from ..geometry.head_sides import HeadSide
 from .atlas import ATLAS_SIZE, Atlas, AtlasAverage
-from .unseen import FilmedHead, Hair, Shirt, head_places, skin_layer
+from .grain import head_places
+from .unseen import FilmedHead, Hair, Shirt, skin_layer
 
 _SHIFTS_M = np.arange(-0.0015, 0.0016, 0.0005)
 _CIRCLES = np.array(list(itertools.product(_SHIFTS_M, _SHIFTS_M, IRIS_RADIUS_M * np.array([0.85, 0.93, 1, 1.08]))))
@@ -135,7 +136,7 @@ def complete_texture(
     guess += _seam_correction(seen, guess, known)
     # Streaks keep only their broad colour, and take the guess's grain.
     streaky = 0.8 * smoothstep(0.6, 0.3, cosine) * (1 - middle) * np.isin(atlas.part, OUTSIDE)
-    colour = colour + streaky[..., None] * (blurred_within(colour, known, 3) - colour)
+    colour = seen.texels + streaky[..., None] * (blurred_within(seen.texels, known, 3) - seen.texels)
     texture = shaded(guess + known[..., None] * (colour - guess), grain * (1 - known * (1 - streaky)) * (1 - middle))
     coarse = atlas.part == Part.TORSO  # a texel there skips some of a fine picture's pixels
     texture[coarse] = cv2.GaussianBlur(atlas.padded(texture), (0, 0), 0.6)[coarse]
@@ -143,6 +144,7 @@ def complete_texture(
     texture = with_lids(texture, seen)
     whites = [paint_eye(texture, seen, part, known) for part in EYES if template.vertices_of(part).any()]
     paint_mouth(texture, seen, known, cosine * enough, np.max(whites, initial=0), _blur_texels(px_per_m))
+    known *= 1 - atlas.from_vertices(seen.evened)
     return StillTexture(atlas.padded(texture).astype(np.float32), 1 - np.maximum(known, middle), px_per_m, below_m)
 
 

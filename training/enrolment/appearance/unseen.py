@@ -6,26 +6,27 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import cdist
 
+from ....scene.camera import Camera
 from ....scene.face.landmarks import CHEEKS
 from ....scene.mesh import smoothstep, vertex_normals
+from ....scene.pose import RigidPose
 from ....scene.restyling import CREW_NECK, below_neckline_m
 from ...common.meshes import smooth_field, vertex_areas
-from ...common.template import AXIS_Z_M, OUTSIDE, Part, Template, ear_share, from_ear, into_hair_m
+from ...common.rasterise import in_picture
+from ...common.template import OUTSIDE, Part, Template, ear_share, into_hair_m
 from ..frames.masks import blurred_within, shaded, tone_gap, usual_colour
 from ..geometry.head_sides import HeadSide
 from .atlas import Atlas
+from .grain import noise, pores
 
-_AROUND, _DOWN = 1024, 768  # cells of the pattern, which is wrapped round the head
-_CELL_M = 0.0006
-_SWEEP_M = 0.06  # hair falls back and down from a point over the forehead
 _PLAIN = np.array([58.0, 66, 84])
 # A crew neck is chosen where the pictures do not tell.
 _CHOICES = (np.arange(-0.008, 0.045, 0.008), np.arange(0.02, 0.17, 0.011), (0.055, 0.068, 0.085, 0.105), (1.15, 2.4))
 _NECKLINES = np.array([CREW_NECK, *itertools.product(*_CHOICES)], np.float32)
 _ODDNESS = (((_NECKLINES - CREW_NECK) / (0.01, 0.03, 0.02, 1.5)) ** 2).sum(1)  # in votes
-
+_LAMPS = [*itertools.product((-150, -105, -75, -40, 40, 75, 105, 150), (12, 42))]  # yaw and pitch, in degrees
+_AMBIENT, _SHADOW_PX = 0.8, 400  # the first is in lamps
 _FLUSH = np.array([1.03, 0.95, 0.95])  # ears are thin, and redder than the skin about them
 
 
@@ -41,30 +42,6 @@ class MaterialGuess:
             self.grain + upper.cover * (upper.grain - self.grain),
             np.maximum(self.cover, upper.cover),
         )
-
-
-def head_places(points: np.ndarray) -> np.ndarray:
-    """Where `points`, (rows, columns, 3), lie in the noise pattern: cells round the head, and down from the crown."""
-    x, y, z = cv2.split(points)
-    out_m, angles = cv2.cartToPolar(AXIS_Z_M + _SWEEP_M * smoothstep(-0.05, 0.13, y) - z, x)
-    return np.dstack([angles * (_AROUND / 2 / np.pi), (0.6 * out_m + 0.15 - y) / _CELL_M])
-
-
-def pores(places: np.ndarray, finest_m: float) -> np.ndarray:
-    """Noise of unit variance with no direction, for skin and cloth."""
-    rng = np.random.default_rng(1)
-    octaves = ((finest_m, 1), (2.5 * finest_m, 0.5), (8 * finest_m, 0.3))
-    pattern = sum(share * _octave(rng, size_m) for size_m, share in octaves)
-    return _wrapped(pattern / np.std(pattern), places)
-
-
-def _octave(rng: np.random.Generator, size_m: float) -> np.ndarray:
-    rows, columns = (max(3, round(cells * _CELL_M / size_m)) for cells in (_DOWN, _AROUND))
-    return cv2.resize(rng.standard_normal((rows, columns), np.float32), (_AROUND, _DOWN))
-
-
-def _wrapped(pattern: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(pattern, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
 
 
 class FilmedHead:
@@ -98,6 +75,22 @@ class FilmedHead:
         # About each vertex: the colour, the usual size of `grain`, and the cosine at which it was seen.
         self.colours, self.roughness, self.facing = means[:, :3], means[:, 3], means[:, 4]
         self.trust = trust + borrowed  # (V,): as `clear`, and 0 inside the mouth and the eyes
+        self.lit_skin, self.evened, gains = self._rim_light()
+        self.colours, self.texels = (
+            (self.colours + 12) * gains - 12,
+            (texels + 12) * self.atlas.from_vertices(gains) - 12,
+        )
+
+    def _rim_light(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Well-lit skin's colour; how much each vertex is on the rim of the face or neck, which is dark or bright only
+        because it is turned away; and the gains that bring that rim to the light which it would have from the side."""
+        (x, y, _), bare = self.template.vertices.T, smoothstep(0.005, -0.01, into_hair_m(self.template.vertices))
+        like = self.trust * smoothstep(0.5, 0.3, self.from_skin(self.colours)) * (1 - self.ears) * bare
+        like *= 1 - 0.9 * _beard_share(self.template.vertices) * smoothstep(0.03, 0.05, self.roughness)
+        lit = usual_colour(self.colours, like * self.areas * (self.facing > 0.6), 0.7)
+        rim = smoothstep(0.035, 0.06, np.abs(x) + 0.012 * smoothstep(-0.1, -0.13, y)) * smoothstep(-0.2, -0.16, y)
+        rim *= 0.7 * bare * smoothstep(0.95, 0.55, self.facing) * (not self.long_hair)  # whose shade is real
+        return lit, rim, np.exp(rim[:, None] * self.spread(np.log((lit + 12) / (self.colours + 12)), like, 0.0, 0.02))
 
     def from_skin(self, colours: np.ndarray) -> np.ndarray:
         """The `tone_gap` from `colours` to the skin, in light or in shade."""
@@ -187,12 +180,14 @@ class Hair:
         light *= seen.unseen(weights, 0.4) * (0.5 + 0.5 * hairy)
         colours = atlas.from_vertices(shaded(seen.spread(seen.colours, weights, self.colour, 0.4), light))
 
-        pattern = hairy * pores(places, finest_m)
+        pattern = hairy * (0.8 * noise(places, finest_m, 2 * finest_m) + 0.5 * pores(places, finest_m))
         inside_m = into_hair_m(atlas.rest) + atlas.from_vertices(self._hairline_shift_m()) + 0.002 * pattern
-        soft_m = 0.005 + 0.02 * (1 - hairy) + 0.005 * smoothstep(-0.03, -0.07, atlas.rest[..., 1])
-        cover = smoothstep(-0.8, 1.2, inside_m / soft_m) * atlas.from_vertices(1 - seen.ears)
-        depth = min(max(1.3 * self._roughness, 0.075), 0.2)
-        return MaterialGuess(colours, depth * pattern, cover)
+        soft_m = 0.005 + 0.02 * (1 - hairy) + 0.01 * smoothstep(0.03, -0.05, atlas.rest[..., 1])
+        dense = 1 - 0.25 * (not seen.long_hair) * smoothstep(0.04, 0.005, inside_m)
+        if any(side.shorn for side in seen.sides):  # stubble hides the scalp only at a glance, and otherwise greys it
+            dense, colours = 0.55, 0.3 * colours + 0.7 * colours.mean(2, keepdims=True)
+        cover = smoothstep(-0.8, 1.2, inside_m / soft_m) * atlas.from_vertices(1 - seen.ears) * dense
+        return MaterialGuess(colours, np.clip(2.1 * self._roughness, 0.12, 0.32) * pattern / dense, cover)
 
     def _hairline_shift_m(self) -> np.ndarray:
         """How far this hairline is from the usual one at each vertex, (V,): positive under a fringe."""
@@ -217,39 +212,35 @@ def skin_layer(seen: FilmedHead, bare: np.ndarray, places: np.ndarray, finest_m:
     # Hair on the jaw is a beard, unless it may hang there from the head.
     beard = jaw * smoothstep(0.3, 0.7, seen.trust) * ((np.abs(x) < 0.045) | (not seen.long_hair))
     weights, outer = seen.trust * np.maximum(like, beard) * (1 - seen.ears), (np.abs(x) > 0.042) | (y < -0.13)
-    usual = 0.35 * usual_colour(seen.colours, seen.trust * like * outer * (1 - jaw)) + 0.65 * seen.skin
-    # The rim of a face is dark or bright because it is turned away, and would not be so from the side.
-    glancing = 0.55 * smoothstep(0.85, 0.4, seen.facing) * (1 - beard * (1 - like)) * smoothstep(-0.09, -0.05, y)
-    evened = seen.colours + glancing[:, None] * (usual - seen.colours)
-    field, unseen = seen.spread(evened, 6 * weights, usual, 0.072 - 0.06 * jaw), seen.unseen(6 * weights, 0.15)
-
-    hollow = _ear_hollows(seen)
-    light = unseen * (0.18 * seen.normals[:, 1] - 0.03) - 0.24 * np.sqrt(unseen.clip(0)) * _under_jaw(points)
+    field = seen.spread(seen.colours, 6 * weights, seen.lit_skin, 0.3 - 0.27 * jaw)
+    unseen = np.maximum(seen.unseen(6 * weights, 0.3).clip(0) ** 0.5, seen.ears)
+    light = unseen * (_side_light(seen) * (0.3 + 0.25 * seen.ears) + 0.18 * seen.normals[:, 2].clip(max=0) + 0.02)
     # Hair that hides an ear shades the cheek's rim, which would otherwise show beside it as a pale line.
     for side, out_m in zip(seen.sides, (x, -x), strict=False):
         if side.end_m and not side.ear_m:
             rim = smoothstep(-0.01, -0.055, z) * smoothstep(0.03, 0.055, out_m) * smoothstep(-0.13, -0.08, y)
-            light -= 0.9 * rim * unseen.clip(0) ** 0.25
-    field = shaded(field, light - 1.1 * hollow) * _FLUSH ** (seen.colourful * (seen.ears + 2 * hollow))[:, None]
+            light -= 0.9 * rim * unseen**0.5
+    field = (
+        shaded(field, light + 0.05 * seen.ears) * _FLUSH ** (seen.colourful * (0.4 * seen.ears - 2 * light))[:, None]
+    )
 
     plain = weights * smoothstep(0.6, 0.9, seen.trust) * outer
-    least = np.quantile(seen.roughness, 0.3, weights=plain + 1e-9, method="inverted_cdf").clip(0, 0.03)
+    least = 1.3 * np.quantile(seen.roughness, 0.3, weights=plain + 1e-9, method="inverted_cdf").clip(0, 0.03)
     depth = seen.atlas.from_vertices(seen.spread(seen.roughness.clip(0, 0.12), plain * jaw, least, 1.02 - jaw))
-    return MaterialGuess(seen.atlas.from_vertices(field), depth * pores(places, finest_m), np.ones_like(depth))
+    grain = depth * pores(places, finest_m) + 0.016 * noise(places, 0.012, 0.008)
+    return MaterialGuess(seen.atlas.from_vertices(field), grain, np.ones_like(depth))
 
 
-def _ear_hollows(seen: FilmedHead) -> np.ndarray:
-    """Ambient occlusion in and about the ears, (V,), from 0 to 1."""
-    points, hidden = seen.template.vertices, np.zeros(len(seen.rest))
-    for outward in (1, -1):
-        near = np.flatnonzero((from_ear(points) < 1.9) & (points[:, 0] * outward > 0))
-        at, up = points[near], seen.normals[near]
-        distances = cdist(at, at) + 1e-4
-        rises = (up @ at.T - (up * at).sum(1)[:, None]) / distances
-        weights = np.exp(-distances / 0.006) * seen.areas[near] / (distances + 0.002)
-        hidden[near] = (weights * rises.clip(0)).sum(1) / weights.sum(1) * smoothstep(1.9, 1.3, from_ear(at))
-    blurred = smooth_field(seen.template.laplacian, np.full(len(points), 8.0), hidden[:, None])[:, 0]
-    return smoothstep(-0.05, 0.55, blurred) - 0.02
+def _side_light(seen: FilmedHead) -> np.ndarray:
+    """The logarithm of the light, with shadows, that each vertex gets from `_LAMPS`; 0 on an upright, open side."""
+    light, upright, lifted = np.full(len(seen.rest), _AMBIENT), _AMBIENT, seen.rest + 0.001 * seen.normals
+    for yaw_deg, pitch_deg in _LAMPS:
+        lamp = Camera.orbiting((_SHADOW_PX,) * 2, RigidPose.identity(), yaw_deg, pitch_deg, 5.0, 0.5)
+        toward, pixels = lamp.pose.rotation[:, 2], lamp.project(lifted).astype(int).clip(0, _SHADOW_PX - 1)
+        nearest = in_picture(seen.template.faces, seen.rest, seen.rest, lamp)[*pixels.T[::-1]]
+        shadow = nearest[:, 3] * smoothstep(0.0, 0.003, (nearest[:, :3] - lifted) @ toward)
+        light, upright = light + (1 - shadow) * (seen.normals @ toward).clip(0), upright + max(toward[0], 0)
+    return np.log(light / upright)
 
 
 def _beard_share(points: np.ndarray) -> np.ndarray:
@@ -257,10 +248,3 @@ def _beard_share(points: np.ndarray) -> np.ndarray:
     _, y, z = np.moveaxis(points, -1, 0)
     throat_m = y + 0.45 * np.minimum(z + 0.03, 0)
     return smoothstep(-0.068, -0.055, z) * smoothstep(-0.02, -0.045, y) * smoothstep(-0.15, -0.13, throat_m)
-
-
-def _under_jaw(points: np.ndarray) -> np.ndarray:
-    """How much `points`, (n, 3), lie in the shadow under the jaw, which sets the face off from the neck."""
-    _, y, z = points.T
-    below_m = np.interp(z, [-0.085, -0.065, -0.05, -0.02, 0.02], [-0.04, -0.058, -0.092, -0.11, -0.124]) - y
-    return smoothstep(-0.004, 0.008, below_m) * smoothstep(0.05, 0.012, below_m) * smoothstep(-0.11, -0.075, z)

@@ -13,7 +13,8 @@ from .beard import beard_moves
 from .head_sides import HeadSide
 
 _ROUNDS = 3
-_SHALLOWER, _CROWN_DROP_M = 0.13, 0.012
+_SHALLOWER, _CROWN_DROP_M = 0.165, 0.015
+_THROAT_M, _NARROWER_M = 0.007, 0.015
 _REACH_M = np.arange(-0.07, 0.09, 0.001)
 _LOPSIDED_M, _LARGEST_M = 0.025, 0.08
 _SHRINK_M, _SWELL_M, _BALD_SWELL_M = 0.008, 0.005, 0.03  # how far the skull may follow an outline; beyond that is hair
@@ -103,11 +104,15 @@ def _steps_to_outline(template: Template, vertices: np.ndarray, cutout: Cutout) 
 
 def whole_head(template: Template, rest: np.ndarray, cutouts: list[Cutout], sides: list[HeadSide]) -> np.ndarray:
     """`rest` fitted to the person's skull, ears, beard, neck and shoulders."""
-    # Against real profiles, the template's skull is too deep and its crown too high at the back.
-    _, y, z = rest.T
+    # Against real profiles, the template's skull is too deep and its crown too high at the back. Its throat is
+    # too hollow, and its shoulders are too wide, which an outline that leaves the picture cannot mend.
+    x, y, z = rest.T
     lower_m = _CROWN_DROP_M * smoothstep(0.03, 0.12, y) * smoothstep(-0.02, -0.15, z)
     forward_m = _SHALLOWER * (AXIS_Z_M - z).clip(0) * smoothstep(-0.13, -0.06, y)
-    rest = fit_outline(template, rest + np.c_[0 * y, -lower_m, forward_m], cutouts, sides)
+    throat = smoothstep(-0.09, -0.125, y) * smoothstep(-0.2, -0.13, y) * smoothstep(0.045, 0.005, np.abs(z + 0.045))
+    forward_m += _THROAT_M * (throat + smoothstep(-0.07, -0.19, y) * (1 - template.head_share))
+    inward_m = _NARROWER_M * smoothstep(0.1, 0.2, np.abs(x)) * np.sign(x)
+    rest = fit_outline(template, rest + np.c_[-inward_m, -lower_m, forward_m], cutouts, sides)
     for side, outward in zip(sides, (1, -1), strict=True):
         rest += _ear_moves(template, rest * (outward, 1, 1), side) * (outward, 1, 1)
     return (rest + beard_moves(template, rest, cutouts[0])).astype(np.float32)

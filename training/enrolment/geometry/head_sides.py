@@ -18,12 +18,14 @@ _AT_EAR = (_HEIGHTS_M < 0.005) & (_HEIGHTS_M > -0.045)
 _JAW_M, _SHORTEST_M = -0.1, -0.045
 _THINNEST_M = 0.008  # less hair than this beside the head is a stray lock, a shadow or a beard
 _PAST_PICTURE_M = 0.06  # how much longer hair is taken to be, if it runs out of the picture
+_Ear = tuple[float, float, float]  # how far out it reaches, and its bottom and top
 
 
 @dataclass(frozen=True, slots=True)
 class HeadSide:
     end_m: float  # the height at which long hair ends; 0 if there is none
-    ear_m: tuple[float, float, float] | None  # how far out the ear reaches, and its bottom and top, if it shows
+    ear_m: _Ear | None  # if it shows
+    shorn: bool = False  # too little hair for a surface of its own
 
 
 def measure_sides(template: Template, rest: np.ndarray, cutout: Cutout) -> list[HeadSide]:
@@ -41,12 +43,15 @@ def measure_sides(template: Template, rest: np.ndarray, cutout: Cutout) -> list[
         inner_m = np.where(_HEIGHTS_M > _JAW_M, ((bare > 0.5) * _OUTWARD_M).max(1), 0.05)
         beside = inner_m[:, None] < _OUTWARD_M
         hair_m, skin_m = (gaussian_filter1d(_STEP_M * (beside * kind).sum(1), 2) for kind in (hair, skin))
-        sides.append(_side(inner_m, hair_m, skin_m, (clear * beside)[:, :55].sum(1) > 0.5 * beside[:, :55].sum(1)))
+        pictured = (clear * beside)[:, :55].sum(1) > 0.5 * beside[:, :55].sum(1)
+        sides.append(HeadSide(*_side(inner_m, hair_m, skin_m, pictured), cutout.bald))
     # A turned face hides its far side, so the near one stands for both.
     return [sides[int(toward[0] < 0)]] * 2 if abs(toward[0]) > 0.33 else sides
 
 
-def _side(inner_m: np.ndarray, hair_m: np.ndarray, skin_m: np.ndarray, pictured: np.ndarray) -> HeadSide:
+def _side(
+    inner_m: np.ndarray, hair_m: np.ndarray, skin_m: np.ndarray, pictured: np.ndarray
+) -> tuple[float, _Ear | None]:
     shows = np.quantile(skin_m[_AT_EAR], 0.6) > 0.005
     # The hair falls as far as most of the way down is hair, but for where an ear is in front of it.
     votes = (2 * smoothstep(0.6 * _THINNEST_M, 1.4 * _THINNEST_M, hair_m) - 1) * (_HEIGHTS_M < 0) * pictured
@@ -55,10 +60,10 @@ def _side(inner_m: np.ndarray, hair_m: np.ndarray, skin_m: np.ndarray, pictured:
     row = int(tally.argmax())
     end_m = _HEIGHTS_M[row] - _PAST_PICTURE_M * (not pictured[row : row + 8].all())
     end_m = max(end_m, _HEIGHTS_M[-1]) if tally.max() > 8 and end_m < _SHORTEST_M else 0.0
-    return HeadSide(float(end_m), _ear(inner_m, skin_m) if shows else None)
+    return float(end_m), _ear(inner_m, skin_m) if shows else None
 
 
-def _ear(inner_m: np.ndarray, thick_m: np.ndarray) -> tuple[float, float, float]:
+def _ear(inner_m: np.ndarray, thick_m: np.ndarray) -> _Ear:
     near = (_HEIGHTS_M < 0.03) & (_HEIGHTS_M > -0.075)
     heights_m = _HEIGHTS_M[near & (thick_m >= 0.45 * thick_m[_AT_EAR].max())]
     return float(np.quantile((inner_m + thick_m)[_AT_EAR], 0.9)), float(heights_m.min()), float(heights_m.max())

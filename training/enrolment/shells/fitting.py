@@ -59,7 +59,7 @@ def with_shells(
     parts, covered = Top(template, look, below_neckline_m, sightings[0]).painted()
     if not cutouts[0].bald:
         shape = HairShape(template, rest, sides, sightings)
-        hair = [painted_hair(shape, sightings), *painted_fins(shape, sightings[0])]
+        hair = [*painted_hair(shape, sightings), *painted_fins(shape, sightings[0])]
         parts += map(swinging, hair) if shape.end_m else hair
     parts += glasses.painted() if glasses else []
     parts += painted_cards(replace(look, shells=packed(parts, covered)), parts, sightings)

@@ -1,4 +1,4 @@
-"""Paints the hair's surface: what each view shows of it, and elsewhere a quilt of the first view's hair."""
+"""Paints the hair's surface: what each view shows of it, and elsewhere a quilt of the first view's hair, or strands."""
 
 import cv2
 import numpy as np
@@ -9,39 +9,72 @@ from ....scene.body.joints import HEAD
 from ....scene.mesh import smoothstep, welded
 from ...common.meshes import laplacian, smooth_field
 from ...common.template import AXIS_Z_M
+from ..appearance.grain import head_places, strands
 from ..frames.masks import usual_colour
 from ..frames.matting import HAIR, spread_out
 from .hair_shape import NAPE_M, HairShape
+from .ponytail import painted_ponytail
 from .quilting import patches, pattern_of, patterned, quilted
 from .sheet import Painted, Sighting
 
 _PATCH_M = (0.06, 0.03)
 _CROWN_ROWS = 6
+_SLEEK = 0.4, 0.7  # the gloss of cropped hair, and of combed
 
 
-def painted_hair(shape: HairShape, sightings: list[Sighting]) -> Painted:
+def painted_hair(shape: HairShape, sightings: list[Sighting]) -> list[Painted]:
     sheet, chart, cutout = shape.sheet, shape.sheet.chart, sightings[0].cutout
     colours, cover, hair, known = _filmed(shape, sightings)
+    inside_m, (_, y, z) = chart.from_vertices(shape.inside_m(shape.angles).ravel()), sheet.vertices.T
+    if not shape.end_m:  # what is seen well off the scalp is a loose lock, or lies further back
+        known *= np.maximum(smoothstep(-0.008, 0.002, inside_m), chart.from_vertices(smoothstep(0.005, 0.025, y)))
     sure = (known * smoothstep(0.6, 0.95, hair)).astype(np.float32)
     inside = smoothstep(0.8, 0.95, cutout.alpha * cutout.materials[..., HAIR] * sightings[0].usable)
     inside = cv2.erode(inside, cutout.square(0.004))
     pieces = patches(cutout.colours, inside, cutout.px_per_m, shape.texels_per_m, _PATCH_M, combed=True)
-    inside_m = chart.from_vertices(shape.inside_m(shape.angles).ravel())
     broad, pattern = pattern_of(colours, sure, shape.texels_per_m)
     pattern = quilted(pattern, sure, np.maximum(inside_m + 0.02, known * cover) > 0.005, pieces)
-    guess = patterned(_broad_colours(shape, broad, sure, cutout.colours[inside > 0.5]), pattern)
+    usual, gloss = _colour_and_gloss(cv2.GaussianBlur(cutout.colours, (0, 0), 0.002 * cutout.px_per_m)[inside > 0.5])
+    pattern += smoothstep(0.9, 0.0, cv2.blur(sure, (21, 21)))[..., None] * (_styled(shape, pattern, gloss) - pattern)
+    guess = patterned(_broad_colours(shape, broad, sure, usual), pattern)
 
-    # Light strands end sooner than dark ones, which frays the edge; most where long hair ends at the back.
-    fray, (_, y, z) = (pattern.mean(2) / (pieces.std() + 0.01)).clip(-2, 2), sheet.vertices.T
-    soft_m = chart.from_vertices(0.006 + 0.013 * smoothstep(-0.06, -0.12, y) * smoothstep(0.0, -0.03, z - AXIS_Z_M))
-    guessed_cover = smoothstep(-1, 1, inside_m / soft_m - 0.4 * fray)
+    # Light strands end sooner than dark ones, which frays the edge; most at the back, and where dull hair is clipped.
+    fray, low = (pattern - cv2.blur(pattern, (41, 41))).mean(2), smoothstep(-0.06, -0.12, y)
+    clipped_m = (not shape.end_m) * (0.026 - 0.02 * smoothstep(*_SLEEK, gloss)) * smoothstep(0.07, 0.0, y) * (1 - low)
+    soft_m = chart.from_vertices(0.006 + 0.013 * low * smoothstep(0.0, -0.03, z - AXIS_Z_M) + clipped_m)
+    fray = (0.4 if shape.end_m else 0.25) * (fray / (fray[inside_m > 0].std() + 0.01)).clip(-2, 2)
+    guessed_cover = smoothstep(-1, 1, (inside_m + 0.006 - chart.from_vertices(0.5 * clipped_m + 0.004)) / soft_m - fray)
     # Below the picture, hair goes on only where it was there above.
     bare_above = np.maximum.accumulate(known * (1 - cover) * chart.from_vertices(smoothstep(-0.09, -0.11, y)))
     guessed_cover *= 1 - smoothstep(0.3, 0.8, cv2.blur(bare_above, (9, 1)))
     # What is covered but is not hair, such as an earring, keeps its filmed colour too.
     other = known * smoothstep(0.9, 0.3, guessed_cover * (1 - cover)) * (1 - hair)
     colours = guess + (np.maximum(sure, other) * (1 - sure) + sure**3)[..., None] * (colours - guess)
-    return Painted(ShellLayer.HAIR, sheet, np.dstack([colours, guessed_cover + known * (cover - guessed_cover)]))
+    part = Painted(ShellLayer.HAIR, sheet, np.dstack([colours, guessed_cover + known * (cover - guessed_cover)]))
+    return [part, *painted_ponytail(shape, sightings, usual)]
+
+
+def _colour_and_gloss(filmed: np.ndarray) -> tuple[np.ndarray, float]:
+    """The colour of `filmed` hair, (n, 3), where it does not shine, and the logarithm of how much it does elsewhere."""
+    if not len(filmed):
+        return np.full(3, 60.0), 0.0
+    gloss = np.ptp(np.log(np.quantile(filmed.mean(1), (0.3, 0.95)) + 12))
+    return usual_colour(filmed, np.ones(len(filmed)), 0.35), min(float(gloss), 0.8)
+
+
+def _styled(shape: HairShape, quilt: np.ndarray, gloss: float) -> np.ndarray:
+    """The pattern of unseen hair, with locks and a sheen. Hair that lies close to the head shows too little of itself
+    from the front for a `quilt`, so it gets strands that run back."""
+    chart, close = shape.sheet.chart, (not shape.end_m) * smoothstep(0.028, 0.018, shape.side_m)
+    places, up = head_places(chart.from_vertices(shape.sheet.vertices)), chart.from_vertices(shape.sheet.normals[:, 1])
+    sleek, depth = float(smoothstep(*_SLEEK, gloss)), close * np.clip(quilt.std() / 0.12, 0.55, 1)
+    grown = max(sleek, float(smoothstep(0.016, 0.026, shape.top_m)))
+    hairs, locks = strands(places, 0.003 + 0.008 * grown + 0.04 * sleek)
+    hairs, locks = depth * hairs, depth * (0.3 + 0.7 * grown) * locks
+    pattern = (1 - close) * quilt + (0.12 * hairs + 0.085 * locks)[..., None]
+    up = up + 0.07 * locks + 0.3 * pattern.mean(2)
+    sheen = (np.exp(-(((up - 0.65) / 0.2) ** 2)) + 0.25 * np.exp(-(((up - 0.1) / 0.15) ** 2))) * (1 + 0.4 * hairs)
+    return pattern + (0.4 + 0.6 * close) * (0.2 * up - 0.15 + 0.55 * gloss * sheen)[..., None]
 
 
 def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -81,16 +114,15 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
     return means[..., :3], means[..., 3].clip(0, 1) * above_end, means[..., 4].clip(0, 1), known
 
 
-def _broad_colours(shape: HairShape, broad: np.ndarray, sure: np.ndarray, filmed: np.ndarray) -> np.ndarray:
+def _broad_colours(shape: HairShape, broad: np.ndarray, sure: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """The hair's smooth colour at every texel: as filmed, fading to the usual colour at that height."""
     sheet, (rows, columns), (x, _, z) = shape.sheet, shape.angles.shape, shape.sheet.vertices.T
     means, trust = sheet.chart.to_vertices(broad, sure)
-    usual = usual_colour(filmed, np.ones(len(filmed))) if len(filmed) else np.full(3, 60.0)
     # Hair beside the neck is in the head's shadow, and says little about the back.
     weights = trust * (0.05 + smoothstep(0.06, 0.1, np.hypot(x, z - AXIS_Z_M)))
     weights[: _CROWN_ROWS * columns] = trust[: _CROWN_ROWS * columns]
     sums = (np.c_[means, np.ones(len(means))] * weights[:, None]).reshape(rows, -1, 4).sum(1)
-    sums = gaussian_filter1d(sums, 2.5, axis=0, mode="nearest") + 2.0 * np.r_[usual, 1]
+    sums = gaussian_filter1d(sums, 2.5, axis=0, mode="nearest") + (2 if shape.end_m else 6) * np.r_[usual, 1]
     far, point, pull = (sums[:, :3] / sums[:, 3:]).repeat(columns, axis=0), welded(sheet.vertices), 8 * trust + 0.5
     wanted = far + (8 * trust / pull)[:, None] * (means - far)
     smooth = sheet.chart.from_vertices(smooth_field(laplacian(point[sheet.faces], len(point)), pull, wanted)[point])

@@ -86,8 +86,9 @@ class HairShape:
         bare, on_skull = np.where(y > NAPE_M, [left, right], 0.06), smoothstep(NAPE_M - 0.03, NAPE_M, y)
         widths, self.beyond_m = self._widths(sightings[0], bare)
         thick = gaussian_filter1d(np.maximum(widths - bare, 0).mean(0), 1.5, mode="nearest")
+        self.top_m, self.side_m = thick[:6].mean(), thick[_DOME_ROWS - 2 : _DOME_ROWS + 1].mean()  # of hair
         back = self._backs(sightings[1:], widths, self._usual_back(back, thick))
-        domed = front + 0.9 * thick * smoothstep(0.05, 0.115, y)
+        domed = front + 0.9 * thick * smoothstep(0.05, 0.11, y)
         fronts = [self._front(side, domed) for side in self.sides]
 
         sines, cosines = np.sin(_ANGLES), np.cos(_ANGLES)
