@@ -138,7 +138,7 @@ class AvatarRenderer(_Renderer):
         self._own_program = None if program else self._program  # so that `release` frees it
         self._parts, self._detail = dict[float, CpuPosed](), Texture(np.full((1, 1, 3), 128, np.uint8))
 
-    def draw(self, surface: Surface, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
+    def draw(self, surface: Surface | None, head: RigidPose, camera: Camera, body: BodyPose | None = None) -> None:
         """Pose the avatar and draw it into the current target. With no `body`, it rests."""
         self.pose(self._look.figure.bone_moves(body or resting_body(head, 0), head), head.matrix()[:3], surface)
         self.glint = glint_of(self._look, view_direction(head, camera))

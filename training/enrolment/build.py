@@ -13,6 +13,7 @@ from ...scene.avatar import DETAIL_SIZE, Avatar, Look
 from ...scene.camera import Camera, SourceLens
 from ...scene.presence import LATENT_SIZE
 from ...scene.progress import Stages
+from ...scene.storage.avatar_file import look_to_bytes
 from ..common.template import Template, load_template
 from .appearance.alignment import align_to_pixels
 from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged, unwrap_frames
@@ -33,8 +34,9 @@ from .geometry.shapes import ShapeSpace, fit_shapes, start_tracking
 from .latent import train_latent
 from .shells.fitting import chosen_views, with_shells
 from .shells.glasses import Glasses
+from .shells.settling import settled
 
-_THUMBNAIL_SIZE = 96
+_THUMBNAIL_SIZE, _FINER, _MOST_BYTES = 96, 1.5, 4.9e6
 
 
 def build_avatar(
@@ -48,8 +50,12 @@ def build_avatar(
     report(0.4)
     masks = person_masks(keyframes)
     views = chosen_views(keyframes, heads := [frame.head for frame in tracked])
+    finer = {views[0]: _FINER if effort.fused else 1}  # one frame's noise is not worth its pixels
     cutouts = [
-        Cutout.of(fused(keyframes, heads, i, effort.fused), masks[i], heads[i], template, space.mesh(i)) for i in views
+        Cutout.of(
+            fused(keyframes, heads, i, effort.fused), masks[i], heads[i], template, space.mesh(i), finer.get(i, 1)
+        )
+        for i in views
     ]
     sides = measure_sides(template, space.rest, cutouts[0])
     space = replace(space, rest=whole_head(template, space.rest, cutouts, sides))
@@ -75,7 +81,10 @@ def build_avatar(
     look = with_still(template, look, still, trousers)
     look = with_shells(template, look, still.below_neckline_m, sides, cutouts, glasses)
     avatar = replace(avatar, look=look, probes=fitted.probes)
-    return textured(avatar, fitted, still, driven, effort, stages, with_glasses)
+    avatar = textured(avatar, fitted, still, driven, effort, stages, with_glasses)
+    if effort.fused:
+        avatar = replace(avatar, look=settled(avatar.look, avatar.landmarks["rest"], driven, stages.begin("Settling")))
+    return avatar
 
 
 def _unusual_lens(camera: Camera) -> SourceLens | None:
@@ -136,7 +145,7 @@ def textured(
     template, codes = fitted.mesh.template, fitted.codes()
     samples, moves = DetailSamples(fitted.mesh, still.guessed, len(frames)), avatar.landmarks["basis"]
     look, report = replace(avatar.look, tiles=samples.tiles), stages.begin("Painting")
-    regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm, effort.units)
+    regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm)
     small = cv2.resize(still.colours, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     fit = DetailFit(samples, regions, codes, Creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})
@@ -146,4 +155,7 @@ def textured(
         unerased = with_glasses if 0 < n == effort.paintings - 1 else None
         samples.compare(look, codes, unerased or frames, rounds.begin(f"draw {n}"), glasses=bool(unerased))
         look = replace(look, decoder={**look.decoder, **fit.solved(rounds.begin(f"solve {n}"))})
+    for coarser in (1.6, 2.5, 4) if effort.paintings > 1 else ():  # a long, lively film may have too much detail
+        if len(look_to_bytes(look)) > _MOST_BYTES:
+            look = replace(look, decoder={**look.decoder, **fit.solved(lambda _: report(1), coarser)})
     return replace(avatar, look=look)

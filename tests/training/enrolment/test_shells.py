@@ -31,6 +31,7 @@ from visavis.scene.storage.containers import to_bytes
 from visavis.scene.style import LookStyle
 from visavis.training.common.rasterise import in_picture
 from visavis.training.common.template import Garment, load_template
+from visavis.training.enrolment.appearance.atlas import PosedFrame
 from visavis.training.enrolment.appearance.grain import head_places, strands
 from visavis.training.enrolment.frames.fusion import fused
 from visavis.training.enrolment.frames.keyframe import Keyframe, hull_mask
@@ -42,6 +43,7 @@ from visavis.training.enrolment.geometry.mesh_decoder import MeshDecoder
 from visavis.training.enrolment.held_out import PreviewRenderer
 from visavis.training.enrolment.shells.fitting import with_shells
 from visavis.training.enrolment.shells.quilting import patches, quilted
+from visavis.training.enrolment.shells.settling import settled
 
 TEMPLATE = load_template()
 CAMERA, HEAD, PX_PER_M = Camera.of_source(400, 400), RigidPose(np.eye(3), np.array([0, 0.08, -0.8])), 600
@@ -350,6 +352,22 @@ def test_fusing_takes_out_noise_and_takes_in_no_passer_by():
     keyframes = [Keyframe(0, image.astype(np.uint8), CAMERA, None, CAMERA, None) for image in images]
     before, after = (np.abs(fused(keyframes, [HEAD] * 11, 5, most).image - clean)[20:-20, 20:-20] for most in (0, 10))
     assert after.mean() < 0.6 * before.mean() and after[180:240, 80:140].mean() < 0.6 * before.mean()
+
+
+@pytest.mark.slow
+def test_settling_moves_hair_to_where_most_frames_show_it_and_leaves_the_face():
+    cutout = front_view(-0.14)
+    look = look_of(cutout)
+    spread = np.c_[np.diag([1.06, 1]), (-12, 0)]  # about the middle: each side hangs 6 mm further out
+    image, mask = (cv2.warpAffine(each, spread, (400, 400)) for each in (cutout.colours, cutout.alpha))
+    frames = [PosedFrame(Keyframe(0, image.astype(np.uint8), CAMERA, None, CAMERA, None), mask, None, HEAD)]
+    after, row = settled(look, TEMPLATE.landmarks, frames, lambda share: None), pixel(0, -0.08)[1]
+    widths = [np.ptp(np.flatnonzero(drawn(each, CAMERA)[row, :, 3] > 128)) for each in (look, after)]
+    wanted = np.ptp(np.flatnonzero(mask[row] > 0.5))
+    assert wanted - widths[0] >= 6 and abs(wanted - widths[1]) <= 3
+    x, y, _ = (rest := look.decoder["mesh_rest"]).T
+    assert not (after.decoder["mesh_rest"] - rest)[(np.abs(x) < 0.04) & (np.abs(y + 0.03) < 0.07)].any()
+    assert after.shells.weights.min() >= 0 and after.shells.weights.sum(1) == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.slow

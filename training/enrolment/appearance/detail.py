@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -153,18 +154,18 @@ class DetailFit:
         mix = np.zeros((regions * size + len(self._creases), tiles), np.float16)
         return self._weights | {"tile_mix": mix, "tile_basis": np.zeros((tiles, 1, 3 * TILE_SIZE**2), np.int8)}
 
-    def solved(self, progress: Report) -> dict[str, np.ndarray]:
-        """The texture branch's weights, fitted to the present targets."""
+    def solved(self, progress: Report, coarser: float = 1.0) -> dict[str, np.ndarray]:
+        """The texture branch's weights, fitted to the present targets. `coarser` ones compress better."""
         tiles, found = range(len(self._samples.tiles)), list[tuple[Tensor, Tensor]]()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            for result in pool.map(self._tile, tiles):
+            for result in pool.map(self._tile, tiles, repeat(coarser * _FINEST)):
                 progress(len(found) / len(tiles))
                 found.append(result)
         mixes, bases = zip(*found, strict=True)
         mix, basis = torch.cat(mixes, 1).half().numpy(), torch.stack(bases).numpy()
         return self._weights | {"tile_mix": mix, "tile_basis": basis}
 
-    def _tile(self, tile: int) -> tuple[Tensor, Tensor]:
+    def _tile(self, tile: int, finest: float) -> tuple[Tensor, Tensor]:
         """Fit one tile. Gives the map from features to modes, (features, modes), and the modes, (modes, values)."""
         values = torch.from_numpy(self._samples.values[:, tile]).mT.contiguous().float()
         changes, believed = values[:, :3] - 128, (values[:, 3] / _FULLY_SEEN).clamp(max=1)
@@ -180,7 +181,7 @@ class DetailFit:
         inputs = self._inputs[active].transpose(0, 1).flatten(1)
         emphasis = (_CREASE_FRAMES * len(inputs)) ** 0.5
         inputs = torch.block_diag(inputs, emphasis * torch.eye(len(creased)))
-        mix, basis = _compressed(inputs, torch.cat([output.mT.flatten(2).flatten(0, 1), creases[creased]]))
+        mix, basis = _compressed(inputs, torch.cat([output.mT.flatten(2).flatten(0, 1), creases[creased]]), finest)
         rows = torch.cat([(active[:, None] * size + torch.arange(size)).flatten(), regions * size + creased])
         return torch.zeros(regions * size + len(creases), _MODES).index_copy(0, rows, mix), basis
 
@@ -207,7 +208,7 @@ def _features_and_costs(regions: Arrays, codes: np.ndarray) -> tuple[Tensor, Ten
     return features, costs
 
 
-def _compressed(inputs: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
+def _compressed(inputs: Tensor, output: Tensor, finest: float) -> tuple[Tensor, Tensor]:
     """Factor the weights `output` into a mix and 8-bit modes, keeping what matters most for `inputs`."""
     gram, square = (inputs.T @ inputs).double(), (output @ output.T).double()
     mix = gram @ torch.randn(len(gram), _MODES + 4, generator=torch.Generator().manual_seed(0)).double()
@@ -217,6 +218,6 @@ def _compressed(inputs: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
     basis = basis @ torch.linalg.svd(inputs @ (output @ basis), full_matrices=False)[2][:_MODES].T
     basis = torch.nn.functional.pad(basis, (0, _MODES - basis.shape[1]))
     mix = output @ basis
-    step = torch.maximum(basis.abs().amax(0) / 127, _FINEST / ((inputs @ mix).abs().amax(0) + 1e-3))
+    step = torch.maximum(basis.abs().amax(0) / 127, finest / ((inputs @ mix).abs().amax(0) + 1e-3))
     modes = (basis / step).round().T.to(torch.int8)
     return mix * step * (modes != 0).any(1), modes  # an empty mode's step is so large that its mix would overflow

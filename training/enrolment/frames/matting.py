@@ -28,7 +28,7 @@ _MATTE_PX_PER_M, _LABEL_PX_PER_M = 800, 400
 _SURE_M = 0.009  # this far inside the mask is the person, and a little further outside it is not
 _LEAST_HAIR_M2 = (0.001, 0.0035)  # of hair that is darker than the face, and of any other
 _SHARPENING = 0.5  # against the blur of being resampled onto a sheet and off it again
-_CLUTTER = 0.3, 0.55  # the spread of the wall's tones, over their distance from the person's
+_CLUTTER = 0.15, 0.35  # the spread of the wall's tones, over their distance from the person's
 _SAMPLES = 160  # of each material's look
 
 
@@ -45,10 +45,17 @@ class Cutout:
     head: RigidPose
 
     @staticmethod
-    def of(keyframe: Keyframe, mask: np.ndarray, head: RigidPose, template: Template, vertices: np.ndarray) -> "Cutout":
+    def of(
+        keyframe: Keyframe,
+        mask: np.ndarray,
+        head: RigidPose,
+        template: Template,
+        vertices: np.ndarray,
+        finer: float = 1,
+    ) -> "Cutout":
         """`mask` is the keyframe's from `person_masks`, and `vertices` are the bare bust's, in the frame `head`."""
         px_per_m = keyframe.camera.focal_px / -head.position[2]
-        zoom = min(FINEST_PX_PER_M / px_per_m, 1.0)
+        zoom = min(finer * FINEST_PX_PER_M / px_per_m, 1.0)
         image = cv2.resize(keyframe.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         size, px_per_m = (image.shape[1], image.shape[0]), px_per_m * zoom
         camera = keyframe.camera.cropped(0, 0, *size, zoom)
@@ -122,8 +129,8 @@ def _without_clutter(
     wall, squares = np.split(blurred_within(np.dstack([looks, looks**2]), behind, 1.5 * sure_px), 2, axis=2)
     own = blurred_within(looks, alpha.clip(0, 1) ** 4, sure_px)
     busy = smoothstep(*_CLUTTER, np.sqrt((squares - wall**2).sum(2).clip(0) / (np.square(own - wall).sum(2) + 0.01)))
-    firm = smoothstep(0.45, 0.7, cv2.GaussianBlur((alpha.clip(0, 1) + mask) / 2, (0, 0), 0.45 * sure_px))
-    return alpha + busy * (firm - alpha)
+    firm = smoothstep(0.35, 0.6, cv2.GaussianBlur((alpha.clip(0, 1) + mask) / 2, (0, 0), 0.45 * sure_px))
+    return alpha - busy * (alpha - firm).clip(0)
 
 
 def _matting_laplacian(image: np.ndarray, unknown: np.ndarray) -> scipy.sparse.csr_array:
@@ -162,7 +169,7 @@ def _without_wall(
     by_hue = _share_of(hues, wall_hues, least=0.5)
     share = np.minimum(1.5 * _share_of(colours - own, wall - own, least=40), by_hue).clip(0, 1) * near_edge
     lighter = ((colours.mean(2) + 10) / (own.mean() + 10))[..., None]
-    paler = 0.4 * smoothstep(0.9, 1.3, lighter) * smoothstep(70, 110, own.mean())  # as fair hair's lit wisps are
+    paler = 0.8 * smoothstep(0.9, 1.3, lighter) * smoothstep(70, 110, own.mean())  # as fair hair's lit wisps are
     tinted = (own + paler * (own.mean() - own) + 10) * lighter - 10  # black hair's hue is noise
     colours = colours + smoothstep(0.03, 0.18, share)[..., None] * (tinted - colours)
     alpha = hair * alpha * (1 - smoothstep(0.15, 0.9, share)) + (1 - hair) * smoothstep(0.35, 0.8, alpha)

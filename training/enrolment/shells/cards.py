@@ -18,7 +18,7 @@ from ....scene.body.joints import CHEST, HEAD, NECK
 from ....scene.mesh import smoothstep, unit
 from ...baking.bust import grid_faces
 from ...common.rasterise import in_picture
-from ..frames.matting import CLOTH, HAIR
+from ..frames.matting import CLOTH, FINEST_PX_PER_M, HAIR
 from .sheet import MARGIN_PX, Painted, Sheet, Sighting, on_head
 
 _CELL_M = 0.014
@@ -82,7 +82,9 @@ def _allowed(sighting: Sighting, off_m: np.ndarray) -> np.ndarray:
     face, drop = cv2.dilate(cutout.face, cutout.square(0.004)), int(0.015 * cutout.px_per_m)
     face = np.maximum(face, np.pad(face, ((drop, 0), (0, 0)))[: len(face)] * (1 - cutout.materials[..., HAIR]))
     reach_m = _REACH_M * (1 - 0.88 * cutout.materials[..., CLOTH])
-    usable = sighting.usable * (1 - cutout.materials[..., CLOTH] * (1 - sighting.inset))
+    usable = sighting.usable * (
+        1 - cv2.dilate(cutout.materials[..., CLOTH], cutout.square(0.03)) * (1 - sighting.inset)
+    )
     return usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
 
 
@@ -106,7 +108,7 @@ def _laid_out(
     cutout, size = sighting.cutout, np.array(picture.shape[1::-1])
     counts, zoom = (
         np.ceil(size / (_CELL_M * cutout.px_per_m)).astype(int),
-        min(_FINEST_PER_M[turned] / cutout.px_per_m, 1.5),
+        min(_FINEST_PER_M[turned] / min(cutout.px_per_m, FINEST_PX_PER_M), 1.5),
     )
     pixels = np.dstack(
         np.meshgrid(*(np.linspace(0, side, count + 1) for side, count in zip(size, counts, strict=True)))
