@@ -83,6 +83,7 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
     hangs = chart.from_vertices((shape.ends_m(across_m, 0) < 0) & (heights_m > -0.13))
     dome, firm = chart.from_vertices(heights_m > 0.03), chart.from_vertices(smoothstep(-0.14, -0.1, heights_m))
     cheeks = hangs * chart.from_vertices(smoothstep(0.02, 0.0, heights_m) * smoothstep(-0.095, -0.075, heights_m))
+    cheeks *= chart.from_vertices(~shape.tucked(across_m))
     sums, weights, known = np.zeros((*hangs.shape, 5), np.float32), np.zeros_like(hangs), np.zeros_like(hangs)
     for sighting in sightings:
         cutout, turned = sighting.cutout, sighting is not sightings[0]

@@ -210,6 +210,10 @@ class HairShape:
         """The height at which the hair ends, on the side of each of `across_m`."""
         return np.where(across_m > 0, *(side.end_m or if_short_m for side in self.sides))
 
+    def tucked(self, across_m: np.ndarray) -> np.ndarray:
+        """Whether the ear shows, so that no hair hangs before it, on the side of each of `across_m`."""
+        return np.where(across_m > 0, *(bool(side.ear_m) for side in self.sides))
+
     def inside_m(self, angles: np.ndarray) -> np.ndarray:
         """A guess at how far inside the hair's edge the surface is at `angles`, (rows, n); negative if bare."""
         scalp_m = into_hair_m(self.rings.points(angles, self.at(self._skull_m, angles)).astype(np.float32))
@@ -222,4 +226,5 @@ class HairShape:
         # Hair that shows on one side only is swept there, or hidden on the other: the back is about as long.
         ends_m = own_m + smoothstep(-0.09, -0.13, z) * ((self.end_m - 0.015 if self.end_m else 0.1) - own_m)
         hanging_m = np.minimum(y - ends_m, np.maximum(np.abs(x) - 0.055, AXIS_Z_M + 0.02 - z))
-        return np.maximum(scalp_m, np.minimum(hanging_m, -0.025 + 0.5 * y.clip(0) - z + (y < -0.13)))
+        front_m = -0.025 - 0.06 * self.tucked(x) * smoothstep(-0.115, -0.085, y)
+        return np.maximum(scalp_m, np.minimum(hanging_m, front_m + 0.5 * y.clip(0) - z + (y < -0.13)))
