@@ -72,7 +72,7 @@ def main():
     names = sys.argv[1:] or list(CASES)
     if not set(names) <= set(CASES):
         sys.exit(f"The cases are: {', '.join(CASES)}")
-    print("Targets: for 20 s of video, a first avatar in 15 s and the end in 80 s; for a photo, 15 s.")
+    print("Targets: for 20 s of video, a first avatar in 10 s and the end in 90 s; for a photo, 20 s.")
     print(f"{'':8}", *(f"{title:>10}" for title in ("first, s", "whole, s", "CPU, s", "peak, MB", "file, MB")))
     for name in names:
         with tempfile.TemporaryDirectory() as folder:

@@ -52,7 +52,9 @@ def new_parser() -> ArgumentParser:
     )
     enroll.add_argument("source", nargs="+", metavar="SOURCE", help=f"{_SOURCES}; or photos, or a folder")
     enroll.add_argument("-o", "--out", required=True, metavar="FILE.avatar", help="a report goes to FILE.avatar.html")
-    enroll.add_argument("--quality", choices=QUALITIES, default="default", help="best trains for longer")
+    enroll.add_argument(
+        "--quality", choices=QUALITIES, default="default", help="best fits hair and clothes to many frames"
+    )
     enroll.add_argument("--seconds", type=float, metavar="N", help="use the source's first N seconds")
     enroll.add_argument("--height", type=float, metavar="METRES", help="how tall you are (default: a guess)")
     enroll.add_argument("--force", action="store_true", help="replace an avatar that is already there")

@@ -82,9 +82,8 @@ def _allowed(sighting: Sighting, off_m: np.ndarray) -> np.ndarray:
     face, drop = cv2.dilate(cutout.face, cutout.square(0.004)), int(0.015 * cutout.px_per_m)
     face = np.maximum(face, np.pad(face, ((drop, 0), (0, 0)))[: len(face)] * (1 - cutout.materials[..., HAIR]))
     reach_m = _REACH_M * (1 - 0.88 * cutout.materials[..., CLOTH])
-    usable = sighting.usable * (
-        1 - cv2.dilate(cutout.materials[..., CLOTH], cutout.square(0.03)) * (1 - sighting.inset)
-    )
+    usable = sighting.usable * (1 - cutout.materials[..., CLOTH] * (1 - sighting.inset))
+    usable *= smoothstep(0, 0.02 * cutout.px_per_m, np.arange(len(face))[::-1, None])  # hair too goes on below
     return usable * (1 - cv2.blur(face, cutout.square(0.004).shape)) * smoothstep(1, 0.6, off_m / reach_m)
 
 
