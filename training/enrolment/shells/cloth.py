@@ -106,7 +106,7 @@ class Top:
         worn = worn[(filmed.worn > 0.5) & front.sheet.chart.used & (np.abs(np.abs(worn[..., 0]) - 0.06) < 0.025)]
         tips = []
         for own in (worn[worn[:, 0] < 0], worn[worn[:, 0] > 0]):
-            high = own[own[:, 1] > np.quantile(own[:, 1], 0.98) - 0.002] if len(own) else [(0, -0.3, 0)]
+            high = own[own[:, 1] > np.quantile(own[:, 1], 0.995) - 0.002] if len(own) else [(0, -0.3, 0)]
             tips.append(np.mean(high, axis=0))
         # Under hair, or on one side only, it may be a lock.
         heights_m = np.minimum(np.array(tips)[:, 1], min(tip[1] for tip in tips) + 0.015)
