@@ -214,14 +214,14 @@ def _rough(pixels: np.ndarray, cells: np.ndarray, budget: int, once: bool = Fals
     """Text that changes only `once`, as a slide does, may overrun the budget so as to be readable."""
     part = _gathered(pixels, cells)
     steps = cv2.absdiff(part[::8, 1:], part[::8, :-1])
-    text = np.count_nonzero(steps) < min(2 * np.count_nonzero(steps > 16), steps.size / 2)  # a photo's steps are small
+    text = int((steps > 0).sum()) < min(2 * int((steps > 16).sum()), steps.size // 2)  # a photo's steps are small
     shrink = math.ceil(math.sqrt(part.size / 3 / (ROUGH_TEXT_PIXELS if text else ROUGH_PIXELS)))
     budget *= 3 if text and once else 1
     while True:
         small = cv2.resize(part, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         if text:  # in a few colours, it takes a quarter of the lossy codec's bytes
             small = np.asarray(Image.fromarray(small).quantize(ROUGH_COLOURS, Image.Quantize.FASTOCTREE).convert("RGB"))
-        data = _webp(small, quality=40, lossless=bool(text))
+        data = _webp(small, quality=40, lossless=text)
         if len(data) <= budget or shrink == CELL:
             return ScreenPatch(_bits(cells), data)
         shrink = min(math.ceil(shrink * (len(data) / budget) ** 0.4), CELL)
