@@ -22,6 +22,7 @@ from .stream import StreamEncoder, stream_size
 
 # A busy host gives up detail, most of which the video would lose anyway, before it gives up frames.
 DRAWING_S, LEAST_DETAIL, DETAIL_A_SECOND = 0.018, 0.25, 3.0
+_ROUTING = "There is no UDP path"  # advice about the host's ports, which a guest in a browser cannot act on
 
 
 class PageDisplay(Display):
@@ -86,7 +87,7 @@ class PageDisplay(Display):
         if state != self._state:
             self._state = state
             send(state)
-        lines, session.message = session.message.splitlines(), ""
+        lines, session.message = [line for line in session.message.splitlines() if not line.startswith(_ROUTING)], ""
         advice = call.consent.advice()  # it is for a terminal. The page has a banner for that, and for the room's note.
         if text := "\n".join(line for line in lines if not line.endswith(advice) and line != f"{room.note}."):
             send(p.news("notice", text=text))

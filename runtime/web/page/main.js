@@ -40,7 +40,7 @@ class Guest {
   #seat = /** @type {"none" | "choosing" | "taken"} */ ("none");
   #opening = /** @type {Promise<unknown> | null} */ (null);
   #link = new Link(
-    () => `${location.hash.slice(1)} ${tab.ticket ?? ""}`,
+    () => `${location.hash.replace(/%[0-9a-f]{2}|[^a-z2-7]/gi, "")} ${tab.ticket ?? ""}`,
     (news) => this.#take(news),
     (kind, stampMs, data) => this.#player.take(kind, stampMs, data),
   );

@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 import pytest
 from call_jobs.camera import camera_clip
+from call_jobs.proxy import walled_room
 from callbed import flaky
 from callbed.browser import LIBRARY, Browser, fake_devices, models_with_library, seats_of
 from callbed.network import wait_for
-from callbed.programs import Program, host
+from callbed.programs import Program, host, join
 from callbed.tap import Tap
 from support.calls import needs
 from visavis.runtime import Invite, Playback, load_ink
@@ -24,6 +25,7 @@ AudioBufferSourceNode.prototype.start = function (time) {
 window.offered = 0; const post = Worker.prototype.postMessage;
 Worker.prototype.postMessage = function (...given) { offered++; post.apply(this, given); }"""
 
+NOTICES = "told = ''; new MutationObserver(() => told += notices.textContent).observe(notices, {childList: true})"
 FITS = "(page => page.scrollWidth <= innerWidth && page.scrollHeight <= innerHeight)(document.documentElement)"
 # In bytes, of all that the page sends: clock, voice, face, whole face, pointer and order. None can hold a picture.
 LARGEST = {"c": 8, "v": 4 + 80, "f": 4 + 90, "F": 8 + 6 * 478, "p": 9, "o": 120, "requests": 1200}
@@ -98,6 +100,22 @@ def test_a_guest_in_a_browser_takes_part(network, data, tmp_path):
     shown = (playback.at(step / 10) for step in range(round(10 * playback.duration_s)))
     heads = [now.head.rotation for each in shown for who, now in each.items() if who.name == NAME]
     assert np.ptp(heads, axis=0).max() > 0.02  # the voice alone would not turn it
+
+
+def test_a_link_opens_as_mail_left_it_and_its_guest_gets_no_advice_about_udp(network, tmp_path):
+    walled_room(network.machine())
+    there, link = network.machine(), (tmp_path / "invite").read_text().strip()
+    other = join(there, "Ann", "--headless", "--source", "none")
+    browser = Browser(there, "browser", "--ignore-certificate-errors", size=(400, 700))
+    browser.open(f"{link[:70]} {link[70:]}>.")
+    browser.shows("Join the call")
+    browser.run(NOTICES)
+    browser.type("#name", "Bea")
+    other.hears("There is no UDP path to Bea")
+    for word in ("one", "two", "three"):
+        other.type(f"say {word}")
+        browser.until(f"told.includes('Ann: {word}')")
+    assert "UDP" not in browser.run("told")
 
 
 def test_a_page_fetches_again_whatever_a_change_of_network_cuts_off(network, data, tmp_path):
