@@ -130,13 +130,22 @@ def test_long_hair_has_its_filmed_outline_and_hangs_as_far_down_the_back(end_m):
 @pytest.mark.slow
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("colour", "material", "tied"), [(BROWN, HAIR, True), (BROWN, CLOTH, False), (LIGHT, SKIN, False)]
+    ("colour", "material", "end_m", "tied"),
+    [
+        (BROWN, HAIR, -0.14, True),
+        (BROWN, HAIR, -0.07, False),
+        (BROWN, CLOTH, -0.14, False),
+        (LIGHT, SKIN, -0.14, False),
+    ],
 )
-def test_hair_behind_the_neck_in_a_turned_view_is_a_ponytail_but_a_hood_or_a_hand_is_not(colour, material, tied):
+def test_hair_behind_the_neck_in_a_turned_view_is_a_ponytail_but_a_bun_hood_or_hand_is_not(
+    colour, material, end_m, tied
+):
     front, head = front_view(), RigidPose(from_vectors(np.array([0, 0.75, 0])), HEAD.position)
     tail = np.zeros((400, 400), np.uint8)
-    cv2.line(tail, *CAMERA.project(head.apply(np.array([[0, -0.07, -0.19], [0, -0.14, -0.21]]))).astype(int), 1, 30)
+    cv2.line(tail, *CAMERA.project(head.apply(np.array([[0, -0.05, -0.21], [0, end_m, -0.21]]))).astype(int), 1, 30)
     colours, materials = np.full_like(front.colours, colour), np.full_like(front.materials, np.eye(3)[material])
+    colours[tail == 0] = LIGHT
     turned = replace(front, colours=colours, alpha=tail.astype(np.float32), materials=materials, head=head)
     look, sides = look_of(front), measure_sides(TEMPLATE, TEMPLATE.vertices, front)
     look = with_shells(TEMPLATE, look, -0.17 - TEMPLATE.vertices[:, 1], sides, [front, turned])

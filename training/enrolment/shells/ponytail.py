@@ -27,18 +27,23 @@ def _top_m(shape: HairShape, sighting: Sighting, colour: np.ndarray) -> float:
     back, scalp = np.sign(x) * unit(np.array([z, 0, -x])), shape.sheet.vertices - (0, 0, AXIS_Z_M)
     places = cutout.head.apply(_OUT_M[:, None] * back + _HEIGHTS_M[:, None, None] * (0, 1, 0) + (0, 0, AXIS_Z_M))
     free = cutout.read(cutout.alpha * cutout.clear * (1 - sighting.bare) * (1 - cutout.materials[..., CLOTH]), places)
-    hair = (free > 0.5) & (tone_gap(cutout.read(cutout.colours, places), colour) < 0.5)
+    seen, skin = cutout.read(cutout.colours, places), np.median(cutout.colours[cutout.face > 0.5], axis=0)
+    from_skin = np.minimum(tone_gap(seen, skin), tone_gap(seen, 0.6 * skin))  # a thick neck is free too
+    hair = (free > 0.5) & (tone_gap(seen, colour) < np.minimum(0.5, 0.8 * from_skin))
     level = (np.abs(scalp[:, 1] - _HEIGHTS_M[:, None]) < 0.012) & (_HEIGHTS_M[:, None] > -0.075)
     hair &= (level * (scalp @ back)).max(1, keepdims=True) < _OUT_M
-    heights_m = _HEIGHTS_M[hair.sum(1) * np.diff(_OUT_M)[0] > _LEAST_M]
-    return float(heights_m[0]) if len(heights_m) >= _LEAST_ROWS else 0.0
+    rows = np.flatnonzero(hair.sum(1) * np.diff(_OUT_M)[0] > _LEAST_M)
+    if len(rows) < _LEAST_ROWS:
+        return 0.0
+    under = cutout.read(cutout.alpha, places)[min(rows[-1] + 4, len(places) - 1), hair[rows[-1]]]
+    return float(_HEIGHTS_M[rows[0]] * (under.mean() > 0.5))  # a bun has the wall under it
 
 
 def painted_ponytail(shape: HairShape, sightings: list[Sighting], colour: np.ndarray) -> list[Painted]:
     tops_m = [top_m for sighting in sightings[1:] if (top_m := _top_m(shape, sighting, colour))]
-    if shape.end_m or 2 * len(tops_m) < max(len(sightings) - 1, 1):
+    if shape.end_m or 2 * len(tops_m) < len(sightings):  # a false tail is worse than a lost one
         return []
-    tie_m = max(np.mean(tops_m) - 0.015, -0.085)
+    tie_m = max(min(tops_m) - 0.015, -0.085)
     heights_m, (_, y, z) = tie_m - _BELOW_M, shape.sheet.vertices.T
     behind_m = AXIS_Z_M - z[np.abs(y - tie_m - 0.02) < 0.012].min() + 0.006 + _BEHIND_M
     angles = np.linspace(0, 2 * np.pi, 13)
@@ -51,5 +56,5 @@ def painted_ponytail(shape: HairShape, sightings: list[Sighting], colour: np.nda
     places = sheet.chart.from_vertices(texels / CELL_M)
     (hairs, locks), y = strands(places, 0.05), sheet.chart.from_vertices(vertices[:, 1])
     light = 0.12 * hairs + 0.1 * locks - 0.5 * smoothstep(0.012, 0.003, np.abs(y - tie_m))
-    alpha = smoothstep(-0.19, -0.15, y - tie_m + 0.008 * (hairs - 2)) * smoothstep(0.045, 0.01, y - tie_m)
+    alpha = smoothstep(-0.19, -0.15, y - tie_m + 0.008 * (hairs - 2)) * smoothstep(0.05, 0.025, y - tie_m)
     return [swinging(Painted(ShellLayer.HAIR, sheet, np.dstack([shaded(colour, light), alpha])))]
