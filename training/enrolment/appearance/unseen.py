@@ -185,7 +185,7 @@ class Hair:
         soft_m = 0.005 + 0.02 * (1 - hairy) + 0.01 * smoothstep(0.03, -0.05, atlas.rest[..., 1])
         dense = 1 - 0.25 * (not seen.long_hair) * smoothstep(0.04, 0.005, inside_m)
         if any(side.shorn for side in seen.sides):  # stubble hides the scalp only at a glance, and otherwise greys it
-            dense, colours = 0.55, 0.3 * colours + 0.7 * colours.mean(2, keepdims=True)
+            dense, colours = 0.75, 0.3 * colours + 0.7 * colours.mean(2, keepdims=True)
         cover = smoothstep(-0.8, 1.2, inside_m / soft_m) * atlas.from_vertices(1 - seen.ears) * dense
         return MaterialGuess(colours, np.clip(2.1 * self._roughness, 0.12, 0.32) * pattern / dense, cover)
 

@@ -35,7 +35,8 @@ def painted_hair(shape: HairShape, sightings: list[Sighting]) -> list[Painted]:
     broad, pattern = pattern_of(colours, sure, shape.texels_per_m)
     pattern = quilted(pattern, sure, np.maximum(inside_m + 0.02, known * cover) > 0.005, pieces)
     usual, gloss = _colour_and_gloss(cv2.GaussianBlur(cutout.colours, (0, 0), 0.002 * cutout.px_per_m)[inside > 0.5])
-    pattern += smoothstep(0.9, 0.0, cv2.blur(sure, (21, 21)))[..., None] * (_styled(shape, pattern, gloss) - pattern)
+    styled = _styled(shape, pattern, gloss, straight=pieces.shape[1] > 2.2 * pieces.shape[2])
+    pattern += smoothstep(0.9, 0.0, cv2.blur(sure, (21, 21)))[..., None] * (styled - pattern)
     guess = patterned(_broad_colours(shape, broad, sure, usual), pattern)
 
     # Light strands end sooner than dark ones, which frays the edge; most at the back, and where dull hair is clipped.
@@ -62,12 +63,14 @@ def _colour_and_gloss(filmed: np.ndarray) -> tuple[np.ndarray, float]:
     return usual_colour(filmed, np.ones(len(filmed)), 0.35), min(float(gloss), 0.8)
 
 
-def _styled(shape: HairShape, quilt: np.ndarray, gloss: float) -> np.ndarray:
+def _styled(shape: HairShape, quilt: np.ndarray, gloss: float, straight: bool) -> np.ndarray:
     """The pattern of unseen hair, with locks and a sheen. Hair that lies close to the head shows too little of itself
     from the front for a `quilt`, so it gets strands that run back."""
-    chart, close = shape.sheet.chart, (not shape.end_m) * smoothstep(0.028, 0.018, shape.side_m)
+    chart, close = shape.sheet.chart, smoothstep(0.028, 0.018, shape.side_m)
+    close = 0.75 * smoothstep(0.04, 0.028, shape.side_m) if shape.end_m else close
     places, up = head_places(chart.from_vertices(shape.sheet.vertices)), chart.from_vertices(shape.sheet.normals[:, 1])
-    sleek, depth = float(smoothstep(*_SLEEK, gloss)), close * np.clip(quilt.std() / 0.12, 0.55, 1)
+    sleek = 1 if straight or shape.end_m else float(smoothstep(*_SLEEK, gloss))
+    depth = close * np.clip(quilt.std() / 0.12, 0.55, 1)
     grown = max(sleek, float(smoothstep(0.016, 0.026, shape.top_m)))
     hairs, locks = strands(places, 0.003 + 0.008 * grown + 0.04 * sleek)
     hairs, locks = depth * hairs, depth * (0.3 + 0.7 * grown) * locks
