@@ -145,6 +145,8 @@ class Top:
         """`inside` is where the front view shows only the main cloth, from which the quilt is cut."""
         cutout, chart, texels_per_m = self._sighting.cutout, half.sheet.chart, half.texels_per_m
         pieces = patches(cutout.colours, inside, cutout.px_per_m, texels_per_m, _PATCH_M, combed=False)
+        peaks = np.abs(pieces).max((1, 2, 3))
+        pieces = pieces[peaks <= 1.4 * np.quantile(peaks, 0.1)]  # a weave is in every piece, and a seam is not
         plain = filmed.worn * _like(filmed.colours, main, texels_per_m)
         pattern = pattern_of(filmed.colours, plain + 0.02 * filmed.worn, texels_per_m)[1]
         guess = patterned(chart.from_vertices(field[half.rows]), quilted(pattern, plain, chart.used, pieces))
@@ -158,6 +160,8 @@ class Top:
         shown *= 1 - np.maximum(plain, alike) * (1 - filmed.inset)
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
+        if (known := filmed.known > 0.5).any():  # light that began at the picture's edge would show as a band
+            lit *= 1 - half.sheet.about_vertices(smoothstep(0.16, 0, distance_transform_edt(~known, 1 / texels_per_m)))
         lit *= smoothstep(-0.14, -0.2, half.sheet.vertices[:, 1])
         return Painted(ShellLayer.CLOTH, half.sheet, np.dstack([colours, alpha]), lit=lit)
 

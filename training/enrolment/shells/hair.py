@@ -42,6 +42,7 @@ def painted_hair(shape: HairShape, sightings: list[Sighting]) -> list[Painted]:
     # Light strands end sooner than dark ones, which frays the edge; most at the back, and where dull hair is clipped.
     fray, low = (pattern - cv2.blur(pattern, (41, 41))).mean(2), smoothstep(-0.06, -0.12, y)
     clipped_m = (not shape.end_m) * (0.026 - 0.02 * smoothstep(*_SLEEK, gloss)) * smoothstep(0.07, 0.0, y) * (1 - low)
+    clipped_m *= smoothstep(0.028, 0.018, shape.side_m)  # thick hair stands off the nape, and the wall would show
     soft_m = chart.from_vertices(0.006 + 0.013 * low * smoothstep(0.0, -0.03, z - AXIS_Z_M) + clipped_m)
     fray = (0.4 if shape.end_m else 0.25) * (fray / (fray[inside_m > 0].std() + 0.01)).clip(-2, 2)
     guessed_cover = smoothstep(-1, 1, (inside_m + 0.006 - chart.from_vertices(0.5 * clipped_m + 0.004)) / soft_m - fray)
