@@ -95,7 +95,8 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
         alpha, hair = cutout.read(cutout.alpha, places), cutout.read(cutout.materials[..., HAIR], places)
         seen *= smoothstep(0.25, 0.5, facing)
         if turned:  # the shoulders may have turned too; and where the surface strays outside the outline, it is wrong
-            seen *= firm * smoothstep(0.5, 0.95, alpha)
+            inner = cv2.blur(cv2.erode(cutout.alpha, near := cutout.square(0.016)), near.shape)  # its rim is paler
+            seen *= firm * smoothstep(0.3, 0.95, cutout.read(inner, places))
         else:
             seen *= np.maximum(alpha, smoothstep(0.55, 0.75, facing)).clip(0, 1)
         # An earring must not leave a hole in the hair behind it, nor a high forehead where it is above the skull.
