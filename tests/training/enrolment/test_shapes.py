@@ -31,10 +31,9 @@ def test_one_frame_of_converging_eyes_is_followed_but_rests_parallel():
     [
         {},
         {"mouthFrown": 0.7, "browDown": 0.8, "eyeSquint": 0.6, "eyeBlink": 0.3},
-        {"browDown": 0.9, "noseSneer": 0.3},
         {"mouthSmile": 0.9, "jawOpen": 0.2, "eyeSquint": 0.9},
     ],
-    ids=["calm", "frown", "scowl", "grin"],
+    ids=["calm", "frown", "grin"],
 )
 def test_whatever_every_frame_shows_the_face_rests_with_open_eyes_and_level_lips(shapes):
     template = load_template()

@@ -4,12 +4,12 @@ import numpy as np
 
 from ....models.face.calibration import openings
 from ....scene.face.arkit import ARKIT_NAMES, marked
-from ....scene.face.landmarks import BROWS, EYE_CORNERS, LOWER_LIP, MOUTH_CORNERS, UPPER_LIP
+from ....scene.face.landmarks import LOWER_LIP, MOUTH_CORNERS, UPPER_LIP
 from ....scene.mesh import smoothstep
 
 SHUT_M = 0.0015
 _UPPER_FACE = np.array([name.startswith(("eye", "brow")) for name in ARKIT_NAMES])
-_SMILE, _BLINK, _BROWS_UP = marked("mouthSmile*"), marked("eyeBlink*"), marked("browInnerUp")
+_SMILE, _BLINK = marked("mouthSmile*"), marked("eyeBlink*")
 _NARROWING, _SCOWL = marked("eyeBlink* eyeSquint* eyeLookDown*"), marked("browDown* noseSneer* mouthFrown*")
 _LOOK_IN, _LOOK_OUT = (
     [ARKIT_NAMES.index(f"eyeLook{way}{side}") for side in ("Left", "Right")] for way in ("In", "Out")
@@ -18,8 +18,6 @@ _LOOK_IN, _LOOK_OUT = (
 _OPEN_EYES_M, _GLUM_M = 0.0065, (-0.0018, -0.0026)
 _CORNERS_M, _GRIN_CORNERS_M = -0.0003, 0.003  # at least, for a pleasant face; and under the cheeks of a grin
 _MOST_SMILE, _MOST_WIDENING = 0.45, 0.3
-# Brows whose inner ends lie this near the eyes look cross, unless they and the mouth's corners are raised a little.
-_STERN_M, _STERN_CORNERS_M, _STERN_BROWS = (0.012, 0.009), 0.0018, 0.15
 
 
 def resting_weights(rest: np.ndarray, shapes: np.ndarray, weights: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -37,12 +35,10 @@ def resting_weights(rest: np.ndarray, shapes: np.ndarray, weights: np.ndarray, s
 
     resting = _usual(weights, share, share * (openings(points(weights))[:, 2] < SHUT_M))
     glum, grin = smoothstep(*_GLUM_M, corners_m(resting)), smoothstep(0.15, 0.35, (weights @ _SMILE).min() / 2)
-    stern = smoothstep(*_STERN_M, points(resting)[BROWS[:, 4], 1].mean() - points(resting)[EYE_CORNERS, 1].mean())
-    resting = resting * (1 - max(0.7 * glum, 0.85 * stern) * _SCOWL) + _STERN_BROWS * stern * _BROWS_UP
-    least_corners_m = _CORNERS_M + max(grin * _GRIN_CORNERS_M, stern * _STERN_CORNERS_M)
+    resting *= 1 - 0.7 * glum * _SCOWL
     # Narrow eyes are mostly the face's own shape, which stays. Only under a lasting grin are they opened past it.
     steps = [(eyes_m, _OPEN_EYES_M, -resting * _NARROWING), (eyes_m, _OPEN_EYES_M, -_MOST_WIDENING * grin * _BLINK)]
-    for measure, least_m, step in (*steps, (corners_m, least_corners_m, _MOST_SMILE * _SMILE)):
+    for measure, least_m, step in (*steps, (corners_m, _CORNERS_M + grin * _GRIN_CORNERS_M, _MOST_SMILE * _SMILE)):
         now_m = measure(resting)
         resting += step * np.clip((least_m - now_m) / max(measure(resting + step) - now_m, 1e-9), 0, 1)
     return resting
