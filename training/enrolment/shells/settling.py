@@ -74,7 +74,8 @@ def _misses(look: Look, renderer: AvatarRenderer, frame: PosedFrame) -> tuple[np
     assert look.shells
     shells, keyframe, zoom = look.shells, frame.keyframe, min(_PX_PER_M / frame.px_per_m(), 1)
     real = cv2.resize(keyframe.image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    camera = keyframe.camera.cropped(0, 0, *(size := real.shape[1::-1]), zoom)
+    size = real.shape[1], real.shape[0]
+    camera = keyframe.camera.cropped(0, 0, *size, zoom)
     (target := Target(size)).begin()
     renderer.draw(None, frame.head, camera)
     drawn = target.read().astype(np.float32)
