@@ -1,11 +1,12 @@
 """Messages and progress for the user. Names come from other people, so they are shown as plain text."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..scene.errors import VisavisError
 from ..scene.progress import Progress
 
 ESTIMATE_AFTER_S, LOG_EVERY_S = 5.0, 15.0
@@ -19,6 +20,21 @@ def plain(text: object) -> str:
 def plain_message(error: object) -> str:
     """An error's message in at most two plain lines: the cause, then any advice."""
     return "\n".join(plain(line) for line in str(error).rsplit("\n", 1))
+
+
+@contextmanager
+def reporting(tell: Callable[[str], object], lead: str = "") -> Iterator[None]:
+    """If the block raises a `VisavisError`, `tell` the user its message after `lead`, and carry on."""
+    try:
+        yield
+    except VisavisError as error:
+        tell(lead + plain_message(error))
+
+
+def attempt(tell: Callable[[str], object], action: Callable[..., object], *arguments: object) -> None:
+    """Do what a control asks for. If that is refused, `tell` the user why."""
+    with reporting(tell):
+        action(*arguments)
 
 
 def say(text: str) -> None:

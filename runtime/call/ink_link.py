@@ -14,6 +14,7 @@ from ...scene.ink.stroke import Stroke
 from ..ink.page import Page
 from ..net import ink_log
 from ..net import messages as m
+from ..text import reporting
 
 DRAFT_S, REMIND_S, FORGET_S = 0.04, 1.0, 2.5
 DRAFT_POINTS = 1500  # as many as a message holds
@@ -126,13 +127,11 @@ class InkLink:
 
     def _catch_up(self) -> None:
         if self._page.catching_up and 0 <= self._held <= self._receiver.size:
-            try:
-                with self._page.lock:
-                    self._page.catch_up()
-                    self._share(edits := self._unshared)
-                    self._page.merge(edits)
-            except VisavisError as error:
-                self._page.say(f"The ink that you brought stays in its file, and is not shown. {error}")
+            lead = "The ink that you brought stays in its file, and is not shown. "
+            with reporting(self._page.say, lead), self._page.lock:
+                self._page.catch_up()
+                self._share(edits := self._unshared)
+                self._page.merge(edits)
 
     def _flush(self) -> None:
         for piece in self._sender.pieces(perf_counter()) if self._greeted else ():

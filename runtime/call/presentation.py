@@ -22,7 +22,7 @@ from ...scene.storage.files import failing_as
 from ..net.messages import MAX_LOOK_BYTES, Share, clean_name
 from ..net.screen import ScreenSender
 from ..net.screen_codec import SharedPicture
-from ..text import plain_message
+from ..text import plain_message, reporting
 
 PRESENTED_SUFFIXES = (*SLIDE_SUFFIXES, *MODEL_SUFFIXES)
 POLL_S = 0.01
@@ -72,13 +72,10 @@ class Presentation:
             self.silenced.set()
 
     def _record(self, source: ScreenSource) -> None:
-        try:
+        with reporting(self._say, "You share no sound: "):
             self.sound = sound_of(source)
             self.sound.record(self.silenced)
-        except VisavisError as error:
-            self._say(f"You share no sound: {plain_message(error)}")
-        finally:
-            self.sound = None
+        self.sound = None
 
     def _show_screen(self, source: ScreenSource) -> None:
         with closing(open_screen(source)) as grabber:
@@ -103,11 +100,9 @@ class Presentation:
                     self.sender.offer(self.picture, now_s)
 
     def _turned(self, slides: Slides, page: int, before: SharedPicture) -> SharedPicture:
-        try:
+        with reporting(self._say):
             return SharedPicture(slides.page(page), page)
-        except VisavisError as error:  # a blank page, so that the talk can go on past it
-            self._say(plain_message(error))
-            return SharedPicture(before.pixels * 0 + 255, page)
+        return SharedPicture(before.pixels * 0 + 255, page)  # a blank page, so that the talk can go on past it
 
     def _show_model(self, path: Path) -> None:
         if len(data := look_to_bytes(model := read_model(path))) > MAX_LOOK_BYTES:

@@ -24,6 +24,7 @@ from ..net.screen import ScreenReceiver
 from ..net.screen_codec import SharedPicture
 from ..net.timing import RateLimiter
 from ..net.transfer.download import Download
+from ..text import reporting
 from .client import Client
 from .look_checks import CHARACTER_AREA_M2, check_area
 from .presentation import Presentation, model_key, shareable
@@ -213,10 +214,8 @@ class Sharing:
         self._pull(download, peer)
         if download.size and download.complete:
             data, viewing.download = bytes(download.data), Download(0)
-            try:
+            with reporting(self._client.say, f"What {peer.member.profile.name} shares cannot be shown. "):
                 viewing.model = await asyncio.to_thread(_checked_model, data, viewing.share)
-            except VisavisError as error:
-                self._client.say(f"What {peer.member.profile.name} shares cannot be shown. {error}")
 
     def _pull(self, download: Download, peer: Peer) -> None:
         self._client.courier.pull([(download, peer.member.number, peer.member.model_stocked)], perf_counter())

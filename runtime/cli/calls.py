@@ -23,7 +23,7 @@ from ..net.invite import Hosting, Invite, Manner
 from ..net.messages import MAX_CHAT_LENGTH
 from ..options import Options
 from ..paths import check_destinations, check_suffix, real_path
-from ..text import plain_message, say
+from ..text import reporting, say
 from ..web.reception import Reception
 from .commands import chosen, options_of, perform, source_of, stopping
 
@@ -84,13 +84,11 @@ class Console:
 
     def obey(self, line: str) -> None:
         word, _, rest = line.strip().partition(" ")
-        try:
+        with reporting(self._say):
             if word in self._actions:
                 self._actions[word](rest.strip())
             elif word:
                 self._say(f"The commands are: {', '.join(self._actions)}.")
-        except VisavisError as error:
-            self._say(plain_message(error))
 
     def listen(self) -> None:
         """Start a thread that obeys commands from standard input. Call it from the main thread."""

@@ -16,7 +16,8 @@ from ...scene.progress import Guidance
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.storage.files import free_path
 from ..session.enrolment import Request
-from ..text import plain_message, progress_bar, say
+from ..session.performance import Performance
+from ..text import plain_message, progress_bar, reporting, say
 from ..ui.enroller import Outcome
 from ..ui.home import Home
 from ..ui.run import open_window, run
@@ -42,20 +43,16 @@ def home(given: Namespace) -> int:
         while not (stop.is_set() or window.closing):
             screen.step()
             if state.ready:
-                _perform(state, stop)
+                _perform(state, state.ready, stop)
     return 0
 
 
-def _perform(state: Home, stop: threading.Event) -> None:
-    if (performance := state.ready) is None:
-        return
+def _perform(state: Home, performance: Performance, stop: threading.Event) -> None:
     state.messages = []
-    try:
+    with reporting(state.say):
         run(performance, state.options, stop)
         if performance.call and performance.call.ended:
             state.say("The call has ended.")
-    except VisavisError as error:
-        state.say(error)
     if performance.call:
         state.kept = performance.call.kept
     state.release()

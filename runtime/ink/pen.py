@@ -1,15 +1,13 @@
 """The pen: one user's tools, driven by any pointer. It needs no window."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from ...scene.errors import VisavisError
 from ...scene.ink.journal import Edits
 from ...scene.ink.stroke import Colour, Stroke
 from ...scene.pose import RigidPose
+from ..text import attempt, reporting
 from .anchors import Anchors, Ground, People, Pointer
 from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Shaping, Stroking, Trace
 from .page import Page
@@ -82,7 +80,7 @@ class Pen:
         """Take a device's samples since the last call. None is a pointer that is lost, which ends its stroke."""
         self._places.people = self.people
         for pointer in pointers:
-            with self._telling():
+            with reporting(self.page.say):
                 clicked, self._clicked = self._clicked, bool(pointer and pointer.pressed)
                 if pointer and pointer.pressed and np.isfinite(pointer.position).all():
                     if self.tool in ("text", "note") and not self._gesture:
@@ -109,7 +107,7 @@ class Pen:
     def grab(self, hand: RigidPose | None) -> None:
         """While a hand grips, the selection or else the ink near it moves and turns with it. None lets go."""
         self._places.people = self.people
-        with self._telling():
+        with reporting(self.page.say):
             if hand is None:
                 grip, self._grip = self._grip, None
                 if grip:
@@ -127,8 +125,7 @@ class Pen:
 
     def do(self, edits: Edits) -> None:
         """Make an edit that can be undone."""
-        with self._telling():
-            self.history.do(edits)
+        attempt(self.page.say, self.history.do, edits)
 
     def finish_typing(self) -> None:
         typing, self.typing = self.typing, None
@@ -138,13 +135,11 @@ class Pen:
     def undo(self) -> None:
         self.point(None)
         self.finish_typing()
-        with self._telling():
-            self.history.undo()
+        attempt(self.page.say, self.history.undo)
 
     def redo(self) -> None:
         self.point(None)
-        with self._telling():
-            self.history.redo()
+        attempt(self.page.say, self.history.redo)
 
     def choose(self, colour: Colour) -> None:
         """Set the pen's colour, and recolour the selection with it."""
@@ -211,10 +206,3 @@ class Pen:
         page.draft(dict(([(earlier[0], None)] if earlier else []) + ([page.own_draft] if page.own_draft else [])))
         if not (stroke or self._gesture):
             self._drafting = None
-
-    @contextmanager
-    def _telling(self) -> Iterator[None]:
-        try:
-            yield
-        except VisavisError as error:
-            self.page.say(str(error))

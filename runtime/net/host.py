@@ -13,6 +13,7 @@ from typing import Self
 from ...scene.errors import VisavisError, refusing
 from ...scene.ink.journal import Edits
 from ..paths import real_path
+from ..text import attempt
 from . import messages as m
 from .addresses import Router, is_alone, is_loopback, is_own, lan_address, listen
 from .connection import EventLoopThread, new_identity, server_context
@@ -162,16 +163,10 @@ class Host:
             if name is not None:
                 each.save(real_path(Path(name)))
 
-    def _republish(self, invite: Invite) -> None:
-        try:
-            self._publish(invite)
-        except VisavisError as error:
-            self.on_notice(str(error))
-
     def _lose_tunnel(self) -> None:
         self._public_url = None
         self.on_notice("The tunnel has closed, so only this network can reach the room. Host again for a new link.")
-        self._republish(self.invite)
+        attempt(self.on_notice, self._publish, self.invite)
 
     async def _open(self, listener: socket.socket, saved: SavedRoom | None, ink: Edits) -> bytes:
         with refusing(f"{self._file}: damaged", ValueError, TypeError, ssl.SSLError):
@@ -209,7 +204,7 @@ class Host:
             self._server.relink(self._lobby.host_number)
             if self.invite.address == earlier:
                 self.on_notice("This machine's address has changed. Send the new link to whoever does not come back.")
-                self._republish(replace(self.invite, address=now))
+                attempt(self.on_notice, self._publish, replace(self.invite, address=now))
 
     def _tell_waiting(self, member: Member) -> None:
         self.on_notice(f"{logged_name(member)} is waiting to be let in, as guest {member.number}.")

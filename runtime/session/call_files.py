@@ -18,7 +18,7 @@ from ..net.chat import ChatLog
 from ..net.messages import Chat
 from ..options import Options, View
 from ..paths import data_folder, make_folder
-from ..text import plain_message
+from ..text import plain_message, reporting
 from .outputs import Outputs
 from .performance import Performance
 
@@ -95,13 +95,11 @@ class CallFiles:
 
     def _save_notes(self) -> None:
         call, lines = self._call, list(noted(self._call.chat.messages))
-        try:
+        with reporting(call.say, "The notes are not saved. "):
             if lines or call.page.strokes:
                 path = self._new_file("notes.pdf")
                 if save_notes(call.page, lines, path, self._title):
                     self._keep(path, "The notes are")
-        except VisavisError as error:
-            call.say(f"The notes are not saved. {plain_message(error)}")
 
     def _start(self, time_s: float) -> None:
         try:

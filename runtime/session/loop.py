@@ -50,7 +50,7 @@ class Session:
         graphics = partial(load_graphics, window=not self.options.headless)
         self.call_files = CallFiles(self.call, self.options, graphics) if self.call else None
         if not self.call:
-            self.page.say = lambda text: setattr(self, "message", plain_message(text))
+            self.page.say = self.say
         self.performance.start(self.options, self.wake)
 
     @property
@@ -73,6 +73,9 @@ class Session:
     @property
     def drive(self) -> "Drive | None":
         return self.performance.drive
+
+    def say(self, message: object) -> None:
+        self.message = plain_message(message)
 
     def advance(self, now_s: float) -> list[Moment]:
         if notices := self.performance.notices:
@@ -133,10 +136,8 @@ class Session:
             costs.append("This leaves the call.")
         if not costs or now_s <= self._asked_s + ASKING_S:
             return True
-        self._asked_s, self.message = (
-            now_s,
-            "\n".join([*map(plain_message, costs), "Press Q, or close again, to quit."]),
-        )
+        self._asked_s = now_s
+        self.message = "\n".join([*map(plain_message, costs), "Press Q, or close again, to quit."])
         return False
 
     def close(self) -> None:

@@ -20,10 +20,10 @@ from ..moment import Room
 from ..net.messages import REACTIONS, clean_name
 from ..options import LAYOUTS
 from ..session.loop import Session
-from ..text import plain_message
+from ..text import attempt, plain_message
 from . import widgets
 from .dialog import FileDialog
-from .panes import ChatPane, attempt, copy_invite, draw_knock, draw_people, offer_qr_code
+from .panes import ChatPane, copy_invite, draw_knock, draw_people, offer_qr_code
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -91,7 +91,7 @@ class CallBar:
             self._draw_buttons(room)
             self._draw_strip()
             self._draw_menus()
-            attempt(self._session, self._draw_share_menu)
+            attempt(self._session.say, self._draw_share_menu)
         if self.pane:
             if self._refocusing and self._focus == "pane":
                 imgui.set_next_window_focus()
@@ -160,7 +160,7 @@ class CallBar:
                     meter = ImVec2(size.x / 2, line / 6)
                     widgets.level_meter(self._call.audio.level, corner + ImVec2(size.x / 4, size.y), meter)
                 if clicked or _chord(each.key):
-                    attempt(self._session, each.act)
+                    attempt(self._session.say, each.act)
 
     def _draw_strip(self) -> None:
         """Say who is sharing what, with the buttons that turn its pages."""
@@ -264,7 +264,7 @@ class CallBar:
             "chat": self._chat.draw,
             "people": partial(draw_people, self._session, room),
         }
-        attempt(self._session, draws.get(pane or "", draw_more))
+        attempt(self._session.say, draws.get(pane or "", draw_more))
 
     def _draw_prompts(self, room: Room, width: float, height: float) -> None:
         """Draw, over the picture, what waits for the user's answer."""
@@ -279,7 +279,7 @@ class CallBar:
                 call.consent.stay_out |= imgui.button("Stay out (Ctrl+N)") or _chord("n")
         elif call.host and (waiting := call.host.waiting):
             if _chord("k"):
-                attempt(self._session, call.host.admit, waiting[0].number)
+                attempt(self._session.say, call.host.admit, waiting[0].number)
             with widgets.floating("knock", (width - line, height - line), (1, 1), rounding=line / 2):
                 draw_knock(self._session, call.host, waiting[0], " (Ctrl+K)")
         elif call.host and not room.others and not self._session.page.board.shown:

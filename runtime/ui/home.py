@@ -120,12 +120,6 @@ class Home:
         if text := plain_message(message):
             self.messages = [*(each for each in self.messages if each != text), text][-MOST_MESSAGES:]
 
-    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
-        try:
-            action(*arguments)
-        except VisavisError as error:
-            self.say(error)
-
     def sources(self) -> list[Choice]:
         video = self.memory.settings.video
         return [

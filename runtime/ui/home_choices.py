@@ -19,6 +19,7 @@ from ...scene.errors import VisavisError
 from ...scene.storage.files import failing_as
 from ..library import DEFAULT_AVATAR, open_avatar, shipped_avatars
 from ..paths import change_settings, config_folder, data_folder, read_settings
+from ..text import reporting
 
 MOST_OPENED = 12
 
@@ -44,21 +45,17 @@ class SettingsStore:
 
     def __init__(self, say: Callable[[object], object]) -> None:
         self.path, self.settings, self._say, self._saving = config_folder() / "settings.json", Settings(), say, True
-        try:
+        with reporting(self._give_up):
             self.settings = read_settings(self.path, Settings)
-        except VisavisError as error:
-            self._give_up(error)
 
     def change(self, **values: Any) -> None:
         changed = {name: value for name, value in values.items() if getattr(self.settings, name) != value}
         self.settings = msgspec.structs.replace(self.settings, **changed)
-        try:
+        with reporting(self._give_up):
             if changed and self._saving:
                 change_settings(self.path, Settings, lambda stored: stored.update(changed))
-        except VisavisError as error:
-            self._give_up(error)
 
-    def _give_up(self, error: VisavisError) -> None:
+    def _give_up(self, error: str) -> None:
         self._saving = False
         self._say(f"Your choices will not be remembered. {error}")
 

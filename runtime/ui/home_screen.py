@@ -18,7 +18,7 @@ from ..library import AVATAR_SUFFIXES
 from ..moment import STILL_SOURCE_SIZE, Room, at_rest
 from ..net.messages import MAX_NAME_LENGTH
 from ..options import MAX_SIDE, View
-from ..text import plain
+from ..text import attempt, plain
 from . import widgets
 from .dialog import FileDialog
 from .guide import GuideScreen
@@ -72,7 +72,7 @@ class Column:
         widgets.heading("Camera")
         chosen = widgets.choice("camera", plain(self._home.source.title), titles)
         if chosen == len(self._sources):
-            self._home.attempt(self._dialog.ask, "Videos", VIDEO_SUFFIXES)
+            attempt(self._home.say, self._dialog.ask, "Videos", VIDEO_SUFFIXES)
         elif chosen is not None:
             self._home.choose_source(self._sources[chosen])
 
@@ -88,7 +88,7 @@ class Column:
         widgets.tooltip("Enrol: make an avatar of you from the camera, a video or a photo")
         imgui.same_line()
         if widgets.tile("open", "Open a file", side, "…"):
-            self._home.attempt(self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
+            attempt(self._home.say, self._dialog.ask, "Avatars", AVATAR_SUFFIXES)
         widgets.tooltip("A VRM, GLB, glTF or .avatar file. You can also drop one on the window.")
         for index, path in enumerate(avatar_list.paths, 2):
             if index % TILES_ACROSS:
@@ -172,7 +172,7 @@ class Column:
             home.enrol()
             self._advising = False
         if imgui.button("Use a photo…", (-1, 0)):
-            home.attempt(self._dialog.ask, "Photos", PHOTO_SUFFIXES)
+            attempt(home.say, self._dialog.ask, "Photos", PHOTO_SUFFIXES)
             self._advising = False
         if imgui.button("Back", (-1, 0)):
             self._advising, home.refilming = False, None
@@ -190,10 +190,10 @@ class HomeScreen:
     def step(self) -> None:
         window, home = self._window, self._home
         frame_s = IDLE_S if window.hidden else widgets.FRAME_S
-        home.attempt(window.wait, 0 if window.stirred else frame_s)
+        attempt(home.say, window.wait, 0 if window.stirred else frame_s)
         widgets.navigate_by_keys(True)
         window.trail()  # no pen is in hand, and the viewer must not be handed it later
-        home.attempt(lambda: window.dropped.extend(self._dialog.chosen()))
+        attempt(home.say, lambda: window.dropped.extend(self._dialog.chosen()))
         while window.dropped:
             self._close_look()
             home.drop(window.dropped.pop(0))

@@ -8,14 +8,13 @@ from time import strftime
 from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ...render.ui.theme import ACCENT, FAINT, TEXT, WARNING, measure, packed
-from ...scene.errors import VisavisError
 from ...scene.ink.files import save_ink
 from ...scene.ink.stroke import page_number
 from ...scene.storage.files import free_path
 from ..ink.pen import COLOURS
 from ..ink.typewriting import Typing
 from ..session.loop import Session
-from ..text import plain, plain_message
+from ..text import plain, reporting
 from .ink_input import TOOL_KEYS, InkInput
 from .widgets import entered, field, floating, icon_button, label, tooltip
 
@@ -194,11 +193,9 @@ class InkPanel:
     def _save_svg(self) -> None:
         page, path = self._pen.page, free_path(Path(strftime("visavis-%Y%m%d-%H%M%S.svg")))
         strokes = self._pen.selected() or page.snapshot()
-        try:
+        with reporting(self._session.say):
             save_ink(page.keepable(strokes), path)
             self._session.message = f"Saved {path}"
-        except VisavisError as error:
-            self._session.message = plain_message(error)
 
 
 def _shares(colour: tuple[int, ...]) -> tuple[float, ...]:

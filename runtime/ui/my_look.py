@@ -1,6 +1,7 @@
 """The "My look" page: the chosen avatar at rest, to turn, light and dress, and its parts to film again."""
 
 from dataclasses import replace
+from functools import partial
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
@@ -8,14 +9,13 @@ from ...render.avatars.avatar import BACKGROUND
 from ...render.ui.theme import ACCENT, FAINT, PANEL, WARNING, packed
 from ...render.ui.window import Window
 from ...scene.avatar import Avatar
-from ...scene.errors import VisavisError
 from ...scene.restyling import gained, gains_of, restyled
 from ...scene.storage.recording import Person
 from ...scene.style import PARTS, TOP_COLOURS, UNCHANGED, LookStyle
 from ..drawing.stage import Stage
 from ..moment import STILL_SOURCE_SIZE, at_rest
 from ..options import MAX_SIDE, MIN_SIDE, TRANSPARENT, View
-from ..text import plain, plain_message
+from ..text import attempt, plain
 from . import widgets
 from .home import Home
 
@@ -131,12 +131,9 @@ class LookPage:
         return not (saving or leaving)
 
     def _saved(self) -> bool:
-        try:
-            self._home.save_style(self._style)
-        except VisavisError as error:
-            self._fault = plain_message(error)
-            return False
-        return True
+        self._fault = ""
+        attempt(partial(setattr, self, "_fault"), self._home.save_style, self._style)
+        return not self._fault
 
 
 def _slider(name: str, value: float, most: float, step: float, figure: str) -> float:

@@ -9,14 +9,13 @@ import numpy as np
 from imgui_bundle import ImVec2, imgui
 
 from ...render.ui.theme import ACCENT, FAINT, GOOD, TEXT, WARNING
-from ...scene.errors import VisavisError
 from ..moment import Room, Seat
 from ..net.addresses import who_can_join
 from ..net.chat import links_in
 from ..net.invite import RoomLink
 from ..net.messages import Chat, Member
 from ..session.loop import Session
-from ..text import plain_message
+from ..text import attempt
 from .widgets import entered, field, gap, label, larger, open_elsewhere, tooltip
 
 if TYPE_CHECKING:
@@ -27,14 +26,6 @@ _QUALITY = ("no link", "poor link", "fair link", "")
 SHOWN_CHATS, TOGETHER_S = 500, 120  # messages of one author within this time share a heading
 FOLDED_LENGTH = 400  # of a longer message, the rest waits for a click: shaping it takes a few frames' time
 LONGEST_HOST = 36  # of a longer one only the end is shown, which is the part that says whose it is
-
-
-def attempt(session: Session, action: Callable[..., object], *arguments: object) -> None:
-    """Do what a control asks for. If that is refused, the user is told why."""
-    try:
-        action(*arguments)
-    except VisavisError as error:
-        session.message = plain_message(error)
 
 
 class ChatPane:
@@ -158,10 +149,10 @@ def draw_knock(session: Session, host: "Host", member: Member, shortcut: str = "
     """Draw someone who waits, with the host's two answers."""
     label(f"{member.profile.name} wants to join.", width=17 * imgui.get_font_size())
     if imgui.button(f"Admit{shortcut}###admit{member.number}"):
-        attempt(session, host.admit, member.number)
+        attempt(session.say, host.admit, member.number)
     imgui.same_line()
     if imgui.button(f"Turn away###deny{member.number}"):
-        attempt(session, host.remove, member.number)
+        attempt(session.say, host.remove, member.number)
 
 
 def _draw_controls(session: Session, host: "Host", seat: Seat) -> None:
@@ -171,9 +162,9 @@ def _draw_controls(session: Session, host: "Host", seat: Seat) -> None:
     imgui.same_line()
     if imgui.button("Remove"):
         session.message = f"{seat.name} is removed, and the old link no longer works."
-        attempt(session, host.remove, seat.number)
+        attempt(session.say, host.remove, seat.number)
     elif muting:
-        attempt(session, host.mute, seat.number)
+        attempt(session.say, host.mute, seat.number)
 
 
 def _draw_person(seat: Seat, note: str, draw_controls: Callable[[], None] | None = None) -> None:

@@ -24,7 +24,7 @@ from ..outputs.pictures import save_screenshot
 from ..session.drive import Drive
 from ..session.loop import Display, Session
 from ..session.playback import SUFFIXES, Playback
-from ..text import plain_message
+from ..text import reporting
 from .bar import HEIGHT, PANE_WIDTH, CallBar
 from .headset_panel import cancel_calibration
 from .ink_input import InkInput
@@ -40,10 +40,8 @@ CALL_SIZE = 1280, 720 - HEIGHT
 
 def drop(session: Session, path: Path) -> None:
     """Open a dropped file. If that fails, say why and leave everything as it was."""
-    try:
+    with reporting(session.say):
         _open(session, path)
-    except VisavisError as error:
-        session.message = plain_message(error)
 
 
 def _open(session: Session, path: Path) -> None:
@@ -59,14 +57,14 @@ def _open(session: Session, path: Path) -> None:
     current, drive, suffix = session.performance, session.drive, path.suffix.lower()
     if drive and suffix in AVATAR_SUFFIXES and not drive.finished:
         drive.wear([avatar := open_avatar(path)])
-        session.message = plain_message("\n".join(avatar.notes))
+        session.say("\n".join(avatar.notes))
     elif suffix in SUFFIXES:
         if isinstance(current, Playback):
             current.add(path)
         else:
             current = Playback([path], session.page)
         session.switch(current)
-        session.message = plain_message(current.notes.pop()) if current.notes else ""
+        session.say(current.notes.pop()) if current.notes else ""
     else:
         tracker, body = (drive.tracker, drive.body) if drive else ("litert", True)
         session.switch(Drive(*current.avatars, source=path.absolute(), tracker=tracker, body=body))
@@ -105,10 +103,8 @@ class Viewer(Display):
 
     def wait(self) -> None:
         window, session = self._window, self._session
-        try:
+        with reporting(session.say):
             window.wait(0 if self._busy else WATCHED_S if session.call or session.options.send else IDLE_S)
-        except VisavisError as error:
-            session.message = str(error)
         while window.dropped:
             drop(session, window.dropped.pop(0))
             window.stir()
@@ -250,12 +246,10 @@ class Viewer(Display):
 
     def _screenshot(self, room: Room, size: Size) -> None:
         self._session.wants_screenshot = False
-        try:
+        with reporting(self._session.say):
             with closing(Stage(InkLayer(self._session.page))) if room.own else nullcontext(self._stage) as stage:
                 path = save_screenshot(stage.picture(room.as_recorded(), self._session.view, size), Path())
-            self._session.message = plain_message(f"Saved {path}")
-        except VisavisError as error:
-            self._session.message = plain_message(error)
+            self._session.say(f"Saved {path}")
 
     def _time_message(self, now_s: float) -> None:
         if self._session.message or (self._message and now_s - self._message_s > MESSAGE_S):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from time import perf_counter
 
 from ...capture.video.screen import ScreenSource
-from ...scene.errors import VisavisError
 from ..call.call import Call
 from ..drawing.batch import HURRIED
 from ..drawing.stage import Stage
@@ -15,6 +14,7 @@ from ..moment import Moment, Room
 from ..net.chat import HISTORY, links_in
 from ..options import LAYOUTS
 from ..session.loop import Display, Session
+from ..text import attempt
 from . import protocol as p
 from .connection import PageConnection, Touch
 from .devices import PageScreen
@@ -39,10 +39,7 @@ class PageDisplay(Display):
     def show(self, moments: Sequence[Moment], now_s: float) -> None:
         page, call = self._page, self._call
         while not page.orders.empty():
-            try:
-                self._obey(page.orders.get_nowait())
-            except VisavisError as error:
-                call.say(str(error))
+            attempt(call.say, self._obey, page.orders.get_nowait())
         if page.failure:
             raise page.failure
         if not moments:

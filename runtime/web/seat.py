@@ -22,7 +22,7 @@ from ..net.messages import clean_name
 from ..options import Options
 from ..session.loop import load_graphics, play
 from ..session.outputs import Outputs
-from ..text import plain_message
+from ..text import reporting
 from . import looks
 from . import protocol as p
 from .connection import PageConnection, Upload
@@ -47,7 +47,7 @@ def choose(page: PageConnection) -> tuple[p.Join, Avatar]:
             name = unshown.pop(0)
             page.send(p.news("look", name=name, picture=looks.thumbnail(_shipped(name))))
             continue
-        try:
+        with reporting(lambda text: page.send(p.news("refused", text=text))):
             match order := page.orders.get():
                 case Upload(kind, data):
                     avatar = looks.from_selfie(data) if kind == p.SELFIE else looks.uploaded(data)
@@ -57,8 +57,6 @@ def choose(page: PageConnection) -> tuple[p.Join, Avatar]:
                     return order, worn
                 case p.Join():
                     raise VisavisError("Choose a look.")
-        except VisavisError as error:
-            page.send(p.news("refused", text=plain_message(error)))
     raise page.failure
 
 
@@ -80,10 +78,8 @@ def main() -> None:
     messages = p.read_piped(open(0, "rb"))  # noqa: SIM115 (a thread stuck in `sys.stdin` would abort the exit)
     page, invite = PageConnection(partial(p.write_piped, looks.private_output())), next(messages)
     threading.Thread(target=page.listen, args=(messages,), name="page", daemon=True).start()
-    try:
+    with reporting(lambda text: page.send(p.news("ended", text=text))):
         take_part(page, msgspec.msgpack.decode(invite, type=Invite))
-    except VisavisError as error:
-        page.send(p.news("ended", text=plain_message(error)))
 
 
 if __name__ == "__main__":

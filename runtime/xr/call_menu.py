@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 from ...capture.video.screen import ScreenSource, list_screens
-from ...scene.errors import VisavisError
 from ..net.messages import MAX_CHAT_LENGTH, clean_name
-from ..text import plain_message
+from ..text import reporting
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -82,10 +81,8 @@ class CallMenu:
             "More": self._turn,
             "Cancel": self._close,
         }
-        try:
+        with reporting(self._say):
             actions[name]() if name in actions else self._present(self.choices[name])
-        except VisavisError as error:
-            self._say(plain_message(error))
 
     def _close(self) -> None:
         self.draft, self.choices, self._first = None, {}, 0

@@ -83,7 +83,7 @@ def held(hand: XrHand | None, before: set[str]) -> set[str]:
 class Tools:
     def __init__(self, session: Session, recentre: Callable[[], None]) -> None:
         self.mirror_shown = True
-        self.call = CallMenu(session.call, lambda text: setattr(session, "message", text)) if session.call else None
+        self.call = CallMenu(session.call, session.say) if session.call else None
         self._assistant = session.assistant
         # In the scene's frame, for drawing:
         self.menu: tuple[RigidPose, tuple[Button, ...]] | None = None
