@@ -73,9 +73,8 @@ class Audio:
 
         A `file` as the source never turns the real microphone on: its own sound track serves, or else nothing does.
         """
-        devices: list[tuple[str, type, str | None, str]] = [
-            ("speakers", DeviceSpeakers, manner.speakers, "the call goes on silently")
-        ]
+        devices = list[tuple[str, type, str | None, str]]()
+        devices.append(("speakers", DeviceSpeakers, manner.speakers, "the call goes on silently"))
         if manner.microphone or not file:
             devices.append(("microphone", DeviceMicrophone, manner.microphone, "the others cannot hear you"))
         elif blocks.SoundTrack.exists(file):

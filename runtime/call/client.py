@@ -29,8 +29,8 @@ from ..net.peer import Peer
 from ..net.timing import RoomClock
 from ..net.transfer.courier import Courier, Wanted
 from ..net.transfer.download import Download
-from .ink_link import InkLink
-from .look_checks import checked_look
+from .first_look import checked_look
+from .ink_link import DRAFT_S, InkLink
 
 PING_S, WATCH_S = 1.0, 0.2
 STALE_S = 20.0  # an outage this long is near to closing the links, which ICE does at 30 s
@@ -170,9 +170,8 @@ class Client:
             self._channel.send(message)
 
     def offer(self, datagram: m.Datagram) -> None:
-        fits = len(datagram.data) <= m.MAX_DATAGRAM_BYTES
-        if self._channel and self.connected_s and fits and not self.courier.carries(datagram, perf_counter()):
-            self._channel.offer(datagram)
+        if self.connected_s and len(datagram.data) <= m.MAX_DATAGRAM_BYTES:
+            self.courier.deliver(datagram, perf_counter())
 
     def set_status(self, status: m.Status) -> None:
         if status != self.status:
@@ -200,10 +199,10 @@ class Client:
             advice = "The call may be over. A host behind a router needs --map-port or --tunnel; see docs/calls.md."
             raise VisavisError(f"{self._invite.place}: cannot reach the host: {cause}\n{advice}") from error
         self.background.start(self._stay(channel))
-        self.background.start(self._ping())
         self.background.start(self._watch())
-        self.background.start(self._fetch())
-        self.background.start(self._ink.run())
+        self.background.every(PING_S, self._ping)
+        self.background.every(FETCH_S, lambda: self.looks.fetch(self.peers))
+        self.background.every(DRAFT_S, lambda: self._ink.tick(perf_counter()))
 
     async def leave(self) -> None:
         if not (self.ended or self.background.failure):
@@ -234,7 +233,7 @@ class Client:
         self._channel, self.routes.loopback = channel, is_loopback(channel.remote_address)
         self.routes.ends = channel.local_address, channel.remote_address
         self.courier.close()
-        self.courier = Courier(self.send, self._obey)
+        self.courier = Courier(channel.offer, self._obey)
         self.send(m.Ping(perf_counter()))
         return channel
 
@@ -259,15 +258,8 @@ class Client:
                 continue
         raise VisavisError(f"{self._invite.place}: the host has been out of reach for {RETURN_S / 60:.0f} minutes")
 
-    async def _ping(self) -> None:
-        while True:
-            await asyncio.sleep(PING_S)
-            self.send(m.Ping(perf_counter(), self.clock.trip_s))
-
-    async def _fetch(self) -> None:
-        while True:
-            await asyncio.sleep(FETCH_S)
-            self.looks.fetch(self.peers)
+    def _ping(self) -> None:
+        self.send(m.Ping(perf_counter(), self.clock.trip_s))
 
     async def _watch(self) -> None:
         """Dial again as soon as this machine wakes, or it or the host moves, and not once the old connection ends."""
@@ -320,7 +312,7 @@ class Client:
                 for peer in self.peers.values() if self.clock.jumps != jumps else ():
                     peer.restart()
                 if not self.clock.settled:
-                    self.send(m.Ping(perf_counter(), self.clock.trip_s))
+                    self._ping()
             case m.Roster():
                 self._seat(message)
             case m.Signal() | m.Voices() | m.Datagram() if self.media:

@@ -67,19 +67,13 @@ class InkLink:
         elif isinstance(message, m.InkPiece):
             for data in self._receiver.take(message):
                 with self._page.lock:
-                    edits = self._replica.merge(update := ink_log.read_update(data))
+                    edits = self._replica.merge(update := m.decode(data, ink_log.Update))
                     self._page.credit(edits, self.authors.get(update.author, 0))
                     self._page.merge(edits)
             self._send(m.InkAck(self._receiver.size))
         else:
             self._show(message)
         self._catch_up()
-
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(DRAFT_S)
-            self.tick(perf_counter())
-            self._withdraw()
 
     def tick(self, now_s: float) -> None:
         """Send the new points of the stroke being drawn, and drop peers' unfinished strokes that have gone quiet."""
@@ -97,6 +91,7 @@ class InkLink:
             self._sent = None
             if sent.key not in self._page.strokes:  # or else the stroke itself ends it, with no blink between
                 self._send(m.Draft(sent.key))
+        self._withdraw()
 
     async def finish(self) -> None:
         """Give the last edits a moment to reach the host."""
@@ -151,10 +146,8 @@ class InkLink:
                 head = earlier.stroke.part(slice(message.start))
                 points, widths_m = np.vstack([head.points, stroke.points]), np.r_[head.widths_m, stroke.widths_m]
                 stroke = replace(stroke, points=points, widths_m=widths_m, times_s=None)
-            self._drafts[message.owner], edits[message.key] = (
-                _PartialStroke(message.key, stroke, perf_counter()),
-                stroke,
-            )
+            self._drafts[message.owner] = _PartialStroke(message.key, stroke, perf_counter())
+            edits[message.key] = stroke
         self._page.credit(edits, message.owner)
         self._page.draft(edits)
 

@@ -60,9 +60,8 @@ class Dialler:
         try:
             await link.connect(offer.endpoint)
         except Exception:  # whatever a peer makes the libraries raise must cost only this link
-            if (
-                advice := advise_on_link(self._client.routes.servers, own.candidates, link.forwarder)
-            ) not in self._told:
+            advice = advise_on_link(self._client.routes.servers, own.candidates, link.forwarder)
+            if advice not in self._told:
                 self._told.add(advice)
                 self._client.say(
                     f"There is no UDP path to {whom}, so the call goes over TCP. For less delay: {advice}."

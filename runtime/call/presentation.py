@@ -13,7 +13,7 @@ import numpy as np
 
 from ...capture.audio.programs import ProgramSound
 from ...capture.video.screen import ScreenSource, list_screens, open_screen, sound_of
-from ...capture.video.slides import SLIDE_SUFFIXES, Slides, is_slides
+from ...capture.video.slides import SLIDE_SUFFIXES, Slides
 from ...scene.character import Character
 from ...scene.errors import VisavisError
 from ...scene.gltf.model import MODEL_SUFFIXES, read_model
@@ -61,7 +61,7 @@ class Presentation:
         try:
             if isinstance(what := self._what, ScreenSource):
                 self._show_screen(what if what.number else replace(list_screens()[0], sound=what.sound))
-            elif is_slides(what):
+            elif what.suffix.lower() in SLIDE_SUFFIXES:
                 self._show_slides(what)
             else:
                 self._show_model(what)

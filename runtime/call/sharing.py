@@ -26,7 +26,7 @@ from ..net.timing import RateLimiter
 from ..net.transfer.download import Download
 from ..text import reporting
 from .client import Client
-from .look_checks import CHARACTER_AREA_M2, check_area
+from .first_look import CHARACTER_AREA_M2, check_area
 from .presentation import Presentation, model_key, shareable
 
 SEND_S, FOLLOW_S = 0.004, 0.02
@@ -151,8 +151,7 @@ class Sharing:
             elif viewing and viewing.peer:
                 if report := viewing.receiver.report(perf_counter()):
                     feedback = m.Feedback(viewing.peer.member.number, viewing.share.turn, report)
-                    if not self._client.courier.carries(feedback, perf_counter()):
-                        self._client.send(feedback)
+                    self._client.courier.deliver(feedback, perf_counter())
                 viewing.picture = await asyncio.to_thread(viewing.receiver.picture) or viewing.picture
             self._give_way()
             self._show()
@@ -186,10 +185,8 @@ class Sharing:
             self._own, self._opening = opening, None if self._opening is opening else self._opening
             if self.presenting:  # a terminal has no strip to say so
                 client.say(f"You are sharing {opening.share.title}.")
-        offers = [
-            (self.own_share, client.number, None),
-            *((p.member.status.share, n, p) for n, p in client.peers.items()),
-        ]
+        offers: list[tuple[m.Share | None, int, Peer | None]] = [(self.own_share, client.number, None)]
+        offers += [(peer.member.status.share, number, peer) for number, peer in client.peers.items()]
         ranked = sorted((share.turn, number, share, peer) for share, number, peer in offers if share)
         turn, _, share, peer = ranked[-1] if ranked else (0, 0, None, None)
         self._highest_turn = max(self._highest_turn, turn)

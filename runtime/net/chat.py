@@ -65,9 +65,8 @@ class ChatRoom:
         """The message as everyone should get it, unless it is dropped."""
         if chat.key in self.history or not allowance.spend(now_s, 0.5) or not (text := clean_text(chat.text)):
             return None
-        chat = self.history[chat.key] = Chat(
-            chat.key, text, chat.off_record, author.number, author.profile.name, time()
-        )
+        chat = replace(chat, text=text, author=author.number, name=author.profile.name, time_s=time())
+        self.history[chat.key] = chat
         if len(self.history) > HISTORY:
             del self.history[next(iter(self.history))]
         return chat

@@ -72,6 +72,16 @@ class EventLoopThread:
         task.add_done_callback(self._finished)
         return task
 
+    def every(self, period_s: float, action: Callable[[], object]) -> None:
+        """Call a function again and again, until `close`. Call it from the loop's own thread."""
+
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(period_s)
+                action()
+
+        self.start(repeat())
+
     def thread(self, name: str, work: Callable[[], None]) -> threading.Thread:
         """Do `work` on a further thread, whose failure counts as this one's."""
         thread = threading.Thread(target=self._guarded, args=(work,), name=name, daemon=True)
@@ -164,10 +174,10 @@ class ReliableChannel:
         except ssl.SSLError:  # its handshake never ended
             self.abort()
 
-    def offer(self, datagram: Datagram) -> None:
-        """Send a datagram, or drop it if it would wait so long as to be stale."""
-        if self._backlog.admits(PATIENCE_S[datagram.kind], perf_counter()):
-            self.send(datagram)
+    def offer(self, message: Message) -> None:
+        """Send a message, unless it is a datagram that would wait so long as to be stale."""
+        if not isinstance(message, Datagram) or self._backlog.admits(PATIENCE_S[message.kind], perf_counter()):
+            self.send(message)
 
     def account(self, message: Datagram | Receipt) -> None:
         """Note one of these that has arrived."""
@@ -235,9 +245,8 @@ class _Connect(connect):
 
 async def dial(invite: Invite, patience_s: float = 5.0) -> ReliableChannel:
     """Connect, and check who answered before anything is sent. Raises OSError or WrongHost."""
-    inner = (
-        InnerTls(_client_context(ssl.TLSVersion.TLSv1_3), MAX_MESSAGE_BYTES) if isinstance(invite, RoomLink) else None
-    )
+    nested = isinstance(invite, RoomLink)
+    inner = InnerTls(_client_context(ssl.TLSVersion.TLSv1_3), MAX_MESSAGE_BYTES) if nested else None
     way: dict[str, Any] = {"proxy": _web_proxy(invite.address) if inner else None}
     try:
         if not way["proxy"]:
@@ -294,10 +303,8 @@ def new_identity() -> bytes:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, secrets.token_hex(8))])
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-    certificate = (
-        builder.not_valid_before(now).not_valid_after(now + datetime.timedelta(365)).sign(key, hashes.SHA256())
-    )
-    return key.private_bytes(_PEM, _PKCS8, serialization.NoEncryption()) + certificate.public_bytes(_PEM)
+    signed = builder.not_valid_before(now).not_valid_after(now + datetime.timedelta(365)).sign(key, hashes.SHA256())
+    return key.private_bytes(_PEM, _PKCS8, serialization.NoEncryption()) + signed.public_bytes(_PEM)
 
 
 def server_context(identity: bytes) -> tuple[ssl.SSLContext, bytes]:

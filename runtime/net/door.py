@@ -26,6 +26,7 @@ from .addresses import is_loopback
 from .connection import NESTED_PATH, OPENING_S, SOCKET_OPTIONS, InnerTls, ReliableChannel
 from .messages import MAX_PIECE_BYTES
 
+Attend = Callable[[ReliableChannel], Awaitable[None]]
 LONGEST_MESSAGE = MAX_PIECE_BYTES + 1024
 STALL_S = 30.0  # for each piece of a download
 TUNNEL_S = 45.0
@@ -56,12 +57,9 @@ class Site(Protocol):
 
 
 class Door:
-    def __init__(
-        self, context: ssl.SSLContext, attend: Callable[[ReliableChannel], Awaitable[None]], proxied: bool
-    ) -> None:
+    def __init__(self, context: ssl.SSLContext, attend: Attend, site: Callable[[], Site | None], proxied: bool) -> None:
         """Unless the host is `proxied`, only this machine may speak plain HTTP."""
-        self.site: Site | None = None
-        self._context, self._attend, self._proxied = context, attend, proxied
+        self._context, self._attend, self._site, self._proxied = context, attend, site, proxied
         self._greetings: set[asyncio.Task[None]] = set()
 
     async def open(self, listener: socket.socket) -> None:
@@ -111,8 +109,8 @@ class Door:
             return visit.respond(HTTPStatus.BAD_REQUEST, "This address begins with https.\n")
         if _is_call(visit):
             return None
-        response = await self.site.get(request) if self.site else visit.respond(HTTPStatus.NOT_FOUND, "Not found\n")
-        if response:
+        site = self._site()
+        if response := await site.get(request) if site else visit.respond(HTTPStatus.NOT_FOUND, "Not found\n"):
             await _deliver(visit, response)
         return response
 
@@ -120,8 +118,8 @@ class Door:
         if _is_call(visit):
             nested = visit.request and visit.request.path == NESTED_PATH
             await self._attend(ReliableChannel(visit, InnerTls(self._context, LONGEST_MESSAGE) if nested else None))
-        elif self.site:
-            await self.site.attend(visit)
+        elif site := self._site():
+            await site.attend(visit)
 
 
 class Tunnel:
@@ -133,10 +131,8 @@ class Tunnel:
         self.url, self._on_lost, self._said = "", on_lost, ""
         self._settled, self._open = threading.Event(), False
         command = sys.executable, "-I", "-c", _MINDER, program, "tunnel", "--no-autoupdate", "--url", f"http://{place}"
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
-        )
+        pipe, merged = subprocess.PIPE, subprocess.STDOUT
+        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=merged, start_new_session=True)
         threading.Thread(target=self._read, name="tunnel", daemon=True).start()
         if not (self._settled.wait(TUNNEL_S) and self._open):
             self.close()

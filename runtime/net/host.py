@@ -34,6 +34,7 @@ class Host:
     def __init__(self, hosting: Hosting | None = None) -> None:
         self.hosting = hosting = hosting or Hosting()
         self.on_notice: Callable[[str], object] = lambda _: None
+        self.site: Site | None = None  # what serves browsers, on the same port as the call
         self.stays_open = False  # the host's own avatar is leaving, and the others go on
         self._file = None if hosting.room is None else real_path(Path(hosting.room))
         saved, ink = load_room(self._file) if self._file else (None, {})
@@ -42,9 +43,8 @@ class Host:
         self._saving: asyncio.Task[None] | None = None
         with ExitStack() as opened:
             last = opened.enter_context(ExitStack())  # a tunnel must still carry the news that the call has ended
-            listener = opened.enter_context(
-                listen(replace(hosting, port=hosting.port or saved.port) if saved else hosting)
-            )
+            wanted = replace(hosting, port=hosting.port or saved.port) if saved else hosting
+            listener = opened.enter_context(listen(wanted))
             address, port = hosting.address or lan_address(), listener.getsockname()[1]
             self._own_place = address if is_loopback(address) else "127.0.0.1", port
             self.router = Router() if hosting.map_port else None
@@ -61,7 +61,8 @@ class Host:
             opened.callback(self._background.close)
             fingerprint = self._background.wait(self._open(listener, saved, ink))
             opened.callback(lambda: self._background.wait(self._end()))
-            self._background.wait(self._start_saving())
+            if self._file:
+                self._background.wait(self._start_saving(self._file))
             self.invite = Invite(address, port, self._lobby.secret, fingerprint)
             if hosting.tunnel:
                 self._public_url = last.enter_context(closing(Tunnel(self.own_invite.place, self._lose_tunnel))).url
@@ -90,15 +91,6 @@ class Host:
         invite = self.invite
         address, port = public_place(self._public_url) if self._public_url else (invite.address, invite.port)
         return RoomLink(address, port, invite.secret, invite.fingerprint)
-
-    @property
-    def site(self) -> Site | None:
-        """What serves browsers, on the same port as the call."""
-        return self._door.site
-
-    @site.setter
-    def site(self, site: Site | None) -> None:
-        self._door.site = site
 
     @property
     def members(self) -> list[Member]:
@@ -185,7 +177,7 @@ class Host:
             if lobby.reserved:  # it is the same meeting, and not next week's
                 lobby.locked, lobby.waiting_room = saved.locked, saved.waiting_room
         lobby.waiting_room |= self.hosting.waiting_room
-        self._door = Door(context, self._server.attend, self.hosting.proxied)
+        self._door = Door(context, self._server.attend, lambda: self.site, self.hosting.proxied)
         await self._door.open(listener)
         self._background.start(self._server.keep_house())
         return fingerprint
@@ -214,20 +206,14 @@ class Host:
         seats = lobby.reservations(), lobby.host_number
         return SavedRoom(lobby.secret, self._identity, port, *seats, lobby.locked, lobby.waiting_room)
 
-    async def _start_saving(self) -> None:
-        if self._file:
-            save_room(self._file, self._state(), self._server.ink.kept)
-            self._saving = self._background.start(self._keep_saving(self._file))
+    async def _start_saving(self, path: Path) -> None:
+        save_room(path, self._state(), self._server.ink.kept)
+        self._saving = self._background.start(self._keep_saving(path))
 
     async def _keep_saving(self, path: Path) -> None:
         """Save each change, and the last when `_closing` is set. A failure is told once, and stops no call."""
-        ink, saved, saved_s, failed, last = (
-            self._server.ink,
-            (self._state(), self._server.ink.version),
-            0.0,
-            False,
-            False,
-        )
+        ink = self._server.ink
+        saved, saved_s, failed, last = (self._state(), ink.version), 0.0, False, False
         while not last:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), SAVE_S)

@@ -7,6 +7,7 @@ as typed MessagePack, and Loro gets only what has been checked. It holds no stro
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -46,18 +47,10 @@ def fits_a_call(stroke: Stroke) -> bool:
 
 
 def checked_stroke(packed: Packed) -> Stroke:
-    try:
+    with suppress(ValueError):
         if fits_a_call(stroke := unpack_stroke(packed)):
             return stroke
-    except ValueError:
-        pass
     raise Refused("malformed")
-
-
-def read_update(data: bytes) -> Update:
-    update = decode(data, Update)
-    assert isinstance(update, Update)
-    return update
 
 
 class Replica:
@@ -229,7 +222,7 @@ class InkRoom:
                 self._tell(each, replace(message, owner=number))
 
     def _keep(self, number: int, guest: _InkGuest, data: bytes, now_s: float) -> None:
-        update = read_update(data)
+        update = decode(data, Update)
         if guest.author is None and update.author not in self._authors:
             guest.author = update.author
             self._authors.add(update.author)

@@ -110,9 +110,8 @@ class Link:
         async with asyncio.timeout(CONNECT_S):
             await self._ice.start(aiortc.RTCIceParameters(remote.username, remote.password))
             if self._ice.state == "completed":
-                await self._dtls.start(
-                    aiortc.RTCDtlsParameters([aiortc.RTCDtlsFingerprint("sha-256", remote.fingerprint)])
-                )
+                fingerprint = aiortc.RTCDtlsFingerprint("sha-256", remote.fingerprint)
+                await self._dtls.start(aiortc.RTCDtlsParameters([fingerprint]))
             if self._dtls.state == "connected":
                 await self._sctp.start(None, SCTP_PORT)
             while self._dtls.state == "connected" and self._sctp.state == "connecting":
@@ -158,11 +157,9 @@ class Link:
                 with suppress(VisavisError):  # the other candidates may still do
                     port = await asyncio.to_thread(router.forward, inner.port, "UDP")
                     outer = replace(inner, ip=router.outer_address, port=port, type="srflx", foundation="mapped")
-                    return [
-                        replace(
-                            outer, priority=inner.priority * 3 // 4, relatedAddress=inner.ip, relatedPort=inner.port
-                        )
-                    ]
+                    outer.priority = inner.priority * 3 // 4
+                    outer.relatedAddress, outer.relatedPort = inner.ip, inner.port
+                    return [outer]
         return []
 
     async def _send_surely(self, data: bytes) -> None:

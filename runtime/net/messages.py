@@ -1,7 +1,8 @@
 """All that crosses the reliable connection, as MessagePack whose decoding enforces every limit, and its notices."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -65,6 +66,10 @@ class Profile(Value, frozen=True):
     # A small look may come first, in whole blocks. It counts in `look_bytes`, but not in `look_digest`.
     first_bytes: Annotated[int, Meta(ge=0, le=MAX_FIRST_LOOK_BYTES, multiple_of=BLOCK_BYTES)] = 0
     first_digest: Key = bytes(32)
+
+    def describes(self, look: bytes | bytearray) -> bool:
+        first, whole = (hashlib.sha256(part).digest() for part in (look[: self.first_bytes], look[self.first_bytes :]))
+        return whole == self.look_digest and (first == self.first_digest or not self.first_bytes)
 
 
 class Share(Value, frozen=True):
@@ -294,26 +299,9 @@ class Goodbye(Message, frozen=True):
 
 Ink = InkPiece | InkAck | Draft
 Relayed = Datagram | Receipt
-FromGuest = Hello | Status | Ping | Signal | Listen | Pull | Piece | Ink | Chat | Feedback | Spin | Relayed | Goodbye
-FromHost = (
-    Welcome
-    | Waiting
-    | Mute
-    | Refusal
-    | Servers
-    | Lane
-    | Roster
-    | Pong
-    | Signal
-    | Voices
-    | Pull
-    | Piece
-    | Ink
-    | Chat
-    | Feedback
-    | Spin
-    | Relayed
-)
+_BothWays = Signal | Pull | Piece | Ink | Chat | Feedback | Spin | Relayed
+FromGuest = Hello | Status | Ping | Listen | Goodbye | _BothWays
+FromHost = Welcome | Waiting | Mute | Refusal | Servers | Lane | Roster | Pong | Voices | _BothWays
 
 
 class Refused(Exception):
@@ -321,7 +309,7 @@ class Refused(Exception):
         self.reason = reason
 
 
-def decode(data: bytes | str, kind: object) -> object:
+def decode(data: bytes | str, kind: object) -> Any:
     try:
         if isinstance(data, bytes):
             return msgspec.msgpack.decode(data, type=kind)
@@ -354,9 +342,8 @@ def describe_change(before: Member | None, after: Member, recording_advice: str)
     if after.status.recording != bool(before and before.status.recording):
         begun = f"is recording the call. {recording_advice}".strip()
         yield f"{name} {begun if after.status.recording else 'has stopped recording.'}"
-    if (share := after.status.share) and not (
-        before and before.status.share and before.status.share.turn == share.turn
-    ):
+    earlier = before and before.status.share
+    if (share := after.status.share) and not (earlier and earlier.turn == share.turn):
         yield f"{name} is sharing {clean_name(share.title)}."
     if after.status.hand_raised and not (before and before.status.hand_raised):
         yield f"{name} has raised a hand."
@@ -366,11 +353,9 @@ def advise_on_link(servers: Sequence[IceServer], candidates: Sequence[str], forw
     """What to set when a link fails. `candidates` are this machine's."""
     turn = next((server.url for server in servers if server.url.startswith("turn")), None)
     if forwarder:
-        advice = f"the host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
-    elif not turn:
-        advice = "the host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
-    elif not any(" typ relay" in line for line in candidates):
-        advice = f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"
-    else:
-        advice = "the relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"
-    return advice
+        return f"the host must open UDP port {forwarder}, or name a relay with --turn turn:HOST"
+    if not turn:
+        return "the host must name a relay, with --turn turn:HOST" + ("" if servers else " (--stun stun:HOST may do)")
+    if not any(" typ relay" in line for line in candidates):
+        return f"{turn} gave no relay: the host must check that it runs, and VISAVIS_TURN_SECRET"
+    return "the relay's UDP ports must be open; where all UDP is blocked, add ?transport=tcp to --turn"

@@ -146,7 +146,7 @@ class Peer:
             self.voice_bytes += len(frame[1])
             self._voice_transit.add(frame[0], now_s)
             if resuming:  # or the first words would be lost while the delay crept to its place
-                self._delay.jump(self._wanted_s(now_s))
+                self._delay.now_s = self._wanted_s(now_s)
 
     def face(self, now_s: float) -> tuple[Presence | None, list[float]]:
         """The face to draw now, and the capture times of the packets that it is the first to show."""
@@ -236,6 +236,5 @@ def read_face(data: bytes, now_s: float) -> FaceDatagram | None:
         return None
     _, percent, sequence = _FACE.unpack_from(data)
     presence = unpack(packet := data[_FACE.size :])
-    return FaceDatagram(
-        sequence, min(percent / 100, 1), replace(presence, time_s=unwrapped(presence.time_s, now_s)), packet
-    )
+    presence = replace(presence, time_s=unwrapped(presence.time_s, now_s))
+    return FaceDatagram(sequence, min(percent / 100, 1), presence, packet)

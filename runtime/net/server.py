@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
-from typing import cast
 
 from msgspec import structs
 
@@ -61,7 +60,7 @@ class Server:
             place = await self._greet(channel)
             await self._converse(channel, place)
         except m.Refused as refusal:
-            if place and self._channels.get(place.member.number) is channel:
+            if place and self._serves(place, channel):
                 self.dismiss(place.member.number, refusal.reason)
             else:
                 channel.send(m.Refusal(refusal.reason, m.VERSION))
@@ -71,7 +70,7 @@ class Server:
         finally:
             if courier := self._couriers.pop(channel, None):
                 courier.close()
-            if place and self._channels.get(place.member.number) is channel:
+            if place and self._serves(place, channel):
                 del self._channels[place.member.number]
                 self.lobby.lose(place, perf_counter())
 
@@ -137,6 +136,10 @@ class Server:
             self.lobby.seat(place)
             self._welcome(place, self._channels.pop(number))
 
+    def _serves(self, place: Place, channel: ReliableChannel) -> bool:
+        """Whether the guest is still on this connection, and has been neither dismissed nor reconnected."""
+        return self._channels.get(place.member.number) is channel
+
     def _name_author(self, number: int, author: int) -> None:
         place = self.lobby.places[number]
         place.member = structs.replace(place.member, ink_author=author)
@@ -154,7 +157,7 @@ class Server:
 
     def _open_lane(self, place: Place, channel: ReliableChannel) -> None:
         take = partial(self._take_datagram, place, channel, Counter())
-        courier = self._couriers[channel] = Courier(channel.send, take)
+        courier = self._couriers[channel] = Courier(channel.offer, take)
         if self.forwarder:
             lane = m.Lane(self.forwarder.port, secrets.token_hex(12), secrets.token_bytes(32))
             self.forwarder.allow(lane.name)
@@ -162,10 +165,7 @@ class Server:
             channel.send(structs.replace(lane, port=self.forwarder_port))
 
     def _take_datagram(self, place: Place, channel: ReliableChannel, pulled: Pulled, message: Carried) -> None:
-        if (
-            self._channels.get(place.member.number) is channel
-            and self._pulled(message, pulled) <= 2 * MOST_PULLED_BYTES
-        ):
+        if self._serves(place, channel) and self._pulled(message, pulled) <= 2 * MOST_PULLED_BYTES:
             with suppress(m.Refused):
                 self._obey(message, place)
 
@@ -182,8 +182,7 @@ class Server:
         if all(each.spend(now_s, len(peers)) for each in (place.relaying, self._relaying)):
             datagram = structs.replace(datagram, peers=(place.member.number,))
             for channel in filter(None, map(self._channels.get, peers)):
-                if not ((courier := self._couriers.get(channel)) and courier.carries(datagram, now_s)):
-                    channel.offer(datagram)
+                self._couriers[channel].deliver(datagram, now_s)
 
     async def _greet(self, channel: ReliableChannel) -> Place:
         self._strangers.append(channel)
@@ -193,12 +192,12 @@ class Server:
             data = await channel.receive(OPENING_S)
         finally:
             self._strangers.remove(channel)
-        knock = cast(m.Knock, m.decode(data, m.Knock))
+        knock = m.decode(data, m.Knock)
         if not self.lobby.knows(knock.secret):
             raise m.Refused("invite")
         if knock.version != m.VERSION:
             raise m.Refused("version")
-        place = self.lobby.admit(hello := cast(m.Hello, m.decode(data, m.Hello)), channel.remote_address)
+        place = self.lobby.admit(hello := m.decode(data, m.Hello), channel.remote_address)
         number = place.member.number
         callback = None if channel.inner and self._hosting.proxied else hello.callback  # the address is the proxy's
         self._callbacks.note(number, channel.local_address, channel.remote_address, callback)
@@ -219,6 +218,7 @@ class Server:
         channel.send(m.Welcome(number, place.token, bool(self._sfu), place.member.route, self._run))
         self._tell_servers(number)
         self._open_lane(place, channel)
+        self._share_look(place)
         channel.send(self.lobby.roster())
         self._stock(place)
         self.ink.greet(number, perf_counter())
@@ -226,11 +226,10 @@ class Server:
             channel.send(earlier)
 
     async def _converse(self, channel: ReliableChannel, place: Place) -> None:
-        allowance, number = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), place.member.number
-        pulled = Pulled()
+        allowance, pulled = RateLimiter(MESSAGES_A_SECOND, MESSAGE_BURST), Pulled()
         while True:
             message = m.decode(await channel.receive(), m.FromGuest)
-            if self._channels.get(number) is not channel:
+            if not self._serves(place, channel):
                 return
             if not allowance.spend(perf_counter(), COSTS.get(type(message), 1)):
                 raise m.Refused("flood")
@@ -289,6 +288,15 @@ class Server:
         owner = self.lobby.places.get(pull.owner)
         return owner.stores.get(pull.model) if owner else None
 
+    def _share_look(self, place: Place) -> None:
+        """Spare a guest the upload of a look that is here already. It is checked, since anyone can claim a digest."""
+        profile = place.member.profile
+        places = self.lobby.places.values()
+        same = (each.look for each in places if each.member.profile.look_digest == profile.look_digest)
+        look = next((each for each in same if each.complete and each.size == profile.look_bytes), None)
+        if look and not place.look.complete and profile.describes(look.data):
+            place.look = look
+
     def _stock(self, place: Place) -> None:
         """Fetch more of a guest's look, and of any model that they present."""
         number, share = place.member.number, place.member.status.share
@@ -308,7 +316,6 @@ def _stocked(store: Download | None, first_bytes: int = 0) -> int:
     """How much has come, in steps, since every change goes to the whole room."""
     if not store:
         return 0
-    start, end, steps = (0, first_bytes, 4) if len(store.data) < first_bytes else (first_bytes, store.size, 16)
-    return (
-        store.size if store.complete else len(store.data) - (len(store.data) - start) % max((end - start) // steps, 1)
-    )
+    have = len(store.data)
+    start, end, steps = (0, first_bytes, 4) if have < first_bytes else (first_bytes, store.size, 16)
+    return have if store.complete else have - (have - start) % max((end - start) // steps, 1)

@@ -3,8 +3,8 @@
 import asyncio
 import json
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 from websockets.typing import Subprotocol
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from .connection import SOCKET_OPTIONS, EventLoopThread
 from .invite import Hosting
 from .link import OPUS_PAYLOAD_TYPE, SCTP_PORT, usable_candidates
@@ -27,25 +27,10 @@ ROUND_S = 0.15  # changes within it share one renegotiation
 _PUBLISHED = (("audio", "0"), ("application", "1"))
 
 
-class JanusError(Exception):
-    pass
-
-
-@contextmanager
-def understood() -> Iterator[None]:
+def understood() -> AbstractContextManager[None]:
     """Turn any error in reading a Janus reply into a clear one: it may come from another version or program."""
-    try:
-        yield
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        AssertionError,
-        RecursionError,
-    ) as error:
-        raise JanusError("its answer is not one that Janus gives") from error
+    errors = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError, RecursionError
+    return refusing("its answer is not one that Janus gives", *errors)
 
 
 class Janus:
@@ -58,12 +43,10 @@ class Janus:
         self._socket: ClientConnection
 
     async def connect(self, url: str, background: EventLoopThread) -> None:
-        try:
+        with refusing("no Janus WebSocket answers there", OSError, WebSocketException, ValueError):
             self._socket = await connect(
                 url, subprotocols=[Subprotocol("janus-protocol")], proxy=None, open_timeout=ANSWER_S, **SOCKET_OPTIONS
             )
-        except (OSError, WebSocketException, ValueError) as error:
-            raise JanusError("no Janus WebSocket answers there") from error
         self.open = True
         background.start(self._read())
         self._common["session_id"] = (await self.request("create"))["data"]["id"]
@@ -75,7 +58,7 @@ class Janus:
     async def message(self, handle: int, body: Json, **jsep: str) -> Json:
         reply = await self.request("message", handle_id=handle, body=body, **({"jsep": jsep} if jsep else {}))
         if error := reply.get("plugindata", {}).get("data", {}).get("error"):
-            raise JanusError(error)
+            raise VisavisError(error)
         return reply
 
     async def request(self, verb: str, **fields: object) -> Json:
@@ -85,11 +68,11 @@ class Janus:
             await self._socket.send(json.dumps({"janus": verb, "transaction": transaction, **self._common, **fields}))
             reply = await asyncio.wait_for(waiting, ANSWER_S)
         except (WebSocketException, TimeoutError) as error:
-            raise JanusError("Janus does not answer") from error
+            raise VisavisError("Janus does not answer") from error
         finally:
             del self._waiting[transaction]
         if reply["janus"] == "error":
-            raise JanusError(reply["error"]["reason"])
+            raise VisavisError(reply["error"]["reason"])
         return reply
 
     async def close(self) -> None:
@@ -97,7 +80,7 @@ class Janus:
             await self._socket.close()
 
     async def _read(self) -> None:
-        with suppress(WebSocketException, JanusError), understood():
+        with suppress(WebSocketException, VisavisError), understood():
             async for text in self._socket:
                 event = json.loads(text)
                 waiting = self._waiting.get(event.get("transaction"))
@@ -134,9 +117,8 @@ def write_sdp(endpoint: Endpoint, media: Sequence[tuple[str, str]], publishing: 
 def read_endpoint(description: SessionDescription) -> Endpoint:
     media: Any = description.media[0]
     candidates = tuple(map(candidate_to_sdp, media.ice_candidates[:MAX_CANDIDATES]))
-    return Endpoint(
-        media.ice.usernameFragment, media.ice.password, media.dtls.fingerprints[0].value.upper(), candidates
-    )
+    fingerprint = media.dtls.fingerprints[0].value.upper()
+    return Endpoint(media.ice.usernameFragment, media.ice.password, fingerprint, candidates)
 
 
 @dataclass(slots=True, eq=False)
@@ -157,7 +139,7 @@ class _SfuGuest:
 async def _insisting(link: Callable[[_SfuGuest, Signal], Awaitable[None]], guest: _SfuGuest, signal: Signal) -> None:
     """Try again if Janus refuses, as it does while a feed's id is taken. The guest would wait 5 s to ask again."""
     for _ in range(2):
-        with suppress(JanusError):
+        with suppress(VisavisError):
             return await link(guest, signal)
         await asyncio.sleep(ROUND_S)
     await link(guest, signal)
@@ -173,12 +155,12 @@ class Sfu:
     async def open(self) -> None:
         try:
             await self._open()
-        except JanusError as error:
+        except VisavisError as error:
             advice = "Check that it runs, and VISAVIS_JANUS_SECRET; docs/calls.md has its set-up."
             raise VisavisError(f"{self._hosting.sfu}: {error}\n{advice}") from error
 
     async def close(self) -> None:
-        with suppress(JanusError), understood():
+        with suppress(VisavisError), understood():
             await self._janus.message(self._control, {"request": "destroy", **self._room, "secret": self._secret})
         await self._janus.close()
 
@@ -203,10 +185,8 @@ class Sfu:
             guest.stirred.set()
 
     async def _open(self) -> None:
-        self._janus, self._secret, pin = (
-            Janus(self._hosting.janus_secret, self._take_event),
-            *map(secrets.token_hex, (16, 16)),
-        )
+        self._janus = Janus(self._hosting.janus_secret, self._take_event)
+        self._secret, pin = secrets.token_hex(16), secrets.token_hex(16)
         self._feeds.clear()
         settings = {"publishers": SFU_SEATS, "is_private": True, "audiocodec": "opus", "audiolevel_ext": False}
         try:
@@ -217,14 +197,14 @@ class Sfu:
                     self._control, {"request": "create", "secret": self._secret, "pin": pin, **settings}
                 )
                 self._room = {"room": reply["plugindata"]["data"]["room"], "pin": pin}
-        except JanusError:
+        except VisavisError:
             await self._janus.close()
             raise
 
     async def _serve(self, guest: _SfuGuest) -> None:
         """Bring Janus in line with what the guest wants, one request at a time. A guest whose link fails asks again."""
         while not guest.gone:
-            with suppress(JanusError), understood():
+            with suppress(VisavisError), understood():
                 async with self._opening:
                     if guest.asked and not self._janus.open:
                         await self._open()
@@ -287,7 +267,7 @@ class Sfu:
         else:
             guest.answered, guest.offer = False, None
         if handle := guest.handles.pop(link, None):
-            with suppress(JanusError), understood():
+            with suppress(VisavisError), understood():
                 await self._janus.request("detach", handle_id=handle)
 
     def _take_event(self, handle: int, event: Json) -> None:

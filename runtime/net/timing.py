@@ -147,9 +147,6 @@ class Delay:
         self.now_s += min(max(wanted_s - self.now_s, -FALL * step_s), RISE * step_s)
         return self.now_s
 
-    def jump(self, delay_s: float) -> None:
-        self.now_s = delay_s
-
 
 class Loss:
     """The share of the last few seconds' sequence numbers that never came."""

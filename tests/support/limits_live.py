@@ -27,8 +27,8 @@ from visavis.runtime.net.ink_log import (
     Update,
     checked_stroke,
     framed,
-    read_update,
 )
+from visavis.runtime.net.messages import decode
 from visavis.runtime.net.peer import Peer, write_face
 from visavis.runtime.net.voice import read_voice, write_voice
 from visavis.scene.ink.journal import pack_stroke
@@ -213,7 +213,7 @@ LIMITS = {
     "An ink update": Limit(
         "runtime.net.ink_log:MAX_UPDATE_BYTES", lambda n: LogReceiver().take(m.InkPiece(0, n.to_bytes(4, "little")))
     ),
-    "Edits in an update": Limit("runtime.net.ink_log:MAX_EDITS", lambda n: read_update(erasures(n))),
+    "Edits in an update": Limit("runtime.net.ink_log:MAX_EDITS", lambda n: decode(erasures(n), Update)),
     "Edits a second; each update counts ten more": Limit("runtime.net.ink_log:EDITS_A_SECOND", edit_on, step=200),
     "Edits at once": Limit("runtime.net.ink_log:EDIT_BURST", lambda n: edit([100, n - 100], [0, 0]), lowered=200),
     "A stroke's points": Limit(

@@ -108,7 +108,7 @@ class LaneEnd:
 class Courier:
     """One end of one connection's transfers. They share a window."""
 
-    def __init__(self, send: Callable[[Pull | Piece], object], take: Callable[[Carried], object]) -> None:
+    def __init__(self, send: Callable[[Carried], object], take: Callable[[Carried], object]) -> None:
         """`send` writes to the WebSocket, and `take` gets what comes by UDP."""
         self.window, self._send, self._take = CongestionWindow(), send, take
         self.lane: LaneEnd | None = None
@@ -148,13 +148,11 @@ class Courier:
             if self.lane and self.lane.ready and late and self._probes.spend(now_s):
                 self.lane.send(Pull(owner, late[0], BLOCK_BYTES, download.model, True, now_s))
 
-    def carries(self, message: Datagram | Feedback, now_s: float) -> bool:
-        """Send it by UDP, if that was heard just now. An end that hears nothing stops, and so stops the other."""
+    def deliver(self, message: Datagram | Feedback, now_s: float) -> None:
+        """Send it by UDP if that was heard just now, and else by TCP. An end that hears nothing stops the other too."""
         fits = isinstance(message, Feedback) or len(message.peers) < MESH_SEATS
-        if not (fits and self.lane and self.lane.ready and now_s < self.lane.heard_s + LIVE_S):
-            return False
-        self.lane.send(message)
-        return True
+        live = fits and self.lane and self.lane.ready and now_s < self.lane.heard_s + LIVE_S
+        (self.lane.send if self.lane and live else self._send)(message)
 
     def answer(self, pull: Pull, data: bytes | bytearray) -> None:
         for piece in answer(pull, data):

@@ -18,10 +18,11 @@ from support import ROOT
 from support.calls import AVATAR, SOUND, seat
 from visavis.runtime import Call, Host, Hosting, Manner, Options, Playback, VisavisError, run
 from visavis.runtime.call import client as client_module
-from visavis.runtime.call.call import connect, packed_look
+from visavis.runtime.call.call import connect, introduce, packed_look
 from visavis.runtime.call.client import Client
 from visavis.runtime.net import messages as m
 from visavis.runtime.net.connection import dial
+from visavis.runtime.net.transfer.courier import Courier
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
 from visavis.scene.storage.avatar_file import look_to_bytes
@@ -311,3 +312,26 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8").partition("## Calls")[2]
     exec(page.partition("```python")[2].partition("```")[0], {})
     assert capsys.readouterr().out.count("'") == 2 and (tmp_path / "call.png").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("honest", [True, False])
+def test_a_look_that_the_host_has_is_not_uploaded_again_unless_its_digest_was_a_lie(room, monkeypatch, honest):
+    look, asked = b"a look" * 500, []
+
+    def join(name, sent):
+        client = Client(room.host.invite, introduce(name, look), sent, room.background, lambda _: None)
+        room.background.wait(connect(client))
+        room.stack.callback(lambda: room.background.wait(client.leave()))
+        wait_for(
+            lambda: [each for each in room.host.members if each.number == client.number and each.stocked == 3000], name
+        )
+        return client.number
+
+    answer = Courier.answer
+    monkeypatch.setattr(Courier, "answer", lambda *call: (asked.append(call[1:]), answer(*call)))
+    join("First", look if honest else look.upper())
+    second = join("Second", look)
+    uploaded = any(pull.owner == second and isinstance(data, bytes) for pull, data in asked)
+    assert uploaded != honest
+    assert all(data == look for pull, data in asked if pull.owner == second)

@@ -20,7 +20,8 @@ from visavis.runtime.ink.page import Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
 from visavis.runtime.net import messages as m
-from visavis.runtime.net.ink_log import InkRoom, LogReceiver, LogSender, Replica, Update, framed, read_update
+from visavis.runtime.net.ink_log import InkRoom, LogReceiver, LogSender, Replica, Update, framed
+from visavis.runtime.net.messages import decode
 from visavis.runtime.net.room_file import load_room
 from visavis.runtime.session.loop import Session
 from visavis.runtime.session.outputs import Outputs
@@ -59,7 +60,7 @@ def test_replicas_agree_whatever_the_order_of_edits_and_outages(steps):
             log, outboxes[who] = log + outboxes[who], []
         elif act == "take":
             for update in log[taken[who] :]:
-                pages[who] |= replicas[who].merge(read_update(update))
+                pages[who] |= replicas[who].merge(decode(update, Update))
             taken[who] = len(log)
         else:
             pages[who] |= (edits := {each: dot(number) if act == "write" else None for each in KEYS[key:]})
@@ -83,7 +84,7 @@ def test_a_forged_history_is_refused_or_merged_and_never_breaks_a_replica(update
         except m.Refused:
             assert after or counts[author]
     (last,) = replica.write({KEYS[0]: dot()})
-    assert all(counter < counts[author] for author, counter in read_update(last).after)
+    assert all(counter < counts[author] for author, counter in decode(last, Update).after)
 
 
 @given(st.lists(st.integers(0, 9000), max_size=9), st.lists(st.sampled_from(["data", "ack", "cut"]), max_size=40))
@@ -442,7 +443,7 @@ def test_the_room_rules_over_a_files_copy_of_others_strokes(last):
         link.take(message)
     receiver, theirs = LogReceiver(), {KEYS[2]: last}
     for update in (each for one in sent if isinstance(one, m.InkPiece) for each in receiver.take(one)):
-        theirs |= other.merge(read_update(update))
+        theirs |= other.merge(decode(update, Update))
     assert [each and each.points[0, 0] for each in (page.strokes.get(KEYS[2]), theirs[KEYS[2]])] == [last and 3] * 2
     assert sorted(theirs) == KEYS
 

@@ -150,8 +150,11 @@ def test_a_lane_serves_only_a_guest_who_has_the_secret_and_hears_the_host(guest)
 
 
 def test_a_datagram_takes_the_lane_only_while_the_other_end_is_heard_on_it():
-    courier, sent, datagram = Courier(None, None), [], Datagram("screen", b"", (2,))
-    assert not courier.carries(datagram, 10)
-    courier.lane = SimpleNamespace(ready=True, heard_s=10, send=sent.append)
-    assert courier.carries(datagram, 10.3) and not courier.carries(datagram, 10.5)
-    assert not courier.carries(Datagram("screen", b"", tuple(range(1, 100))), 10.3) and sent == [datagram]
+    tcp, udp, datagram, crowded = [], [], Datagram("screen", b"", (2,)), Datagram("screen", b"", tuple(range(1, 100)))
+    (courier := Courier(tcp.append, None)).deliver(datagram, 10)
+    courier.lane = SimpleNamespace(ready=True, heard_s=10, send=udp.append)
+    for message, now_s in ((datagram, 10.5), (crowded, 10.3)):
+        courier.deliver(message, now_s)
+    assert tcp == [datagram, datagram, crowded] and not udp
+    courier.deliver(datagram, 10.3)
+    assert len(tcp) == 3 and udp == [datagram]
