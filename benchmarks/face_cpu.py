@@ -18,9 +18,9 @@ from cases.mediapipe_peers import open_peers, picture_of, require_no_network
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
 from visavis.capture.tracking.body_tracker import PersonTracker
-from visavis.capture.tracking.network import native_logs_hidden
 from visavis.runtime import open_avatar
 from visavis.runtime.inputs.webcam import WebcamSolver
+from visavis.scene.errors import native_logs_hidden
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 FRAMES, TURN = 150, 10  # the two take turns, so that a change in the machine's speed touches both

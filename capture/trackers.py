@@ -5,11 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..scene.errors import VisavisError
+from ..scene.errors import VisavisError, native_logs_hidden
 from ..scene.observation import Frame, Observation
 from .tracking.face_tracker import FaceTracker
 from .tracking.model_files import FACE_LANDMARKER, model_path
-from .tracking.network import native_logs_hidden
 
 TRACKER_NAMES = ("litert", "exact", "mediapipe")
 

@@ -1,7 +1,13 @@
-"""The one error that users are meant to read."""
+"""The one error that users are meant to read, and keeping native libraries' own complaints from them."""
 
+import os
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stderr
+from pathlib import Path
+
+_STDERR_LOCK = threading.RLock()
 
 
 class VisavisError(Exception):
@@ -25,3 +31,22 @@ def refusing(message: str, *kinds: type[BaseException], with_cause: bool = False
     except kinds as error:
         cause = getattr(error, "strerror", None) or error
         raise VisavisError(f"{message}: {cause}" if with_cause else message) from error
+
+
+@contextmanager
+def native_logs_hidden(unless: str = "") -> Iterator[None]:
+    """Drop what native code writes to standard error, `unless` that variable is set. Python is still heard."""
+    if unless in os.environ or sys.__stderr__ is None:
+        yield
+        return
+    with (
+        _STDERR_LOCK,
+        os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.__stderr__.encoding, errors="backslashreplace") as real,
+        redirect_stderr(real) if sys.stderr is sys.__stderr__ else nullcontext(),
+        Path(os.devnull).open("wb") as nowhere,
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 2)

@@ -106,9 +106,9 @@ def new_resampler() -> "av.AudioResampler":
 
 
 def _open(path: Path) -> "av.container.InputContainer":
-    from ..video.decoding import open_container
+    import av
 
-    return open_container(f"file:{path.absolute()}", {"protocol_whitelist": "file"})
+    return av.open(f"file:{path.absolute()}", "r", options={"protocol_whitelist": "file"})
 
 
 def read_blocks(path: Path, resampler: "av.AudioResampler") -> Iterator[np.ndarray]:

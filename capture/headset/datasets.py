@@ -54,10 +54,8 @@ class NumberedFiles:
     def __init__(self, path: Path, endings: tuple[str, ...]) -> None:
         self.path, self._zip = path, None
         if path.is_file():
-            try:
+            with refusing(f"{path}: not a whole zip file that can be read", *_ZIP_ERRORS, with_cause=True):
                 self._zip = open_zip(path)
-            except _ZIP_ERRORS as error:
-                raise VisavisError(f"{path}: not a whole zip file that can be read: {error}") from error
         with failing_as(path, "cannot read"):
             names = self._zip.namelist() if self._zip else [each.name for each in path.glob("*")]
         pattern = re.compile(f"({FRAME_NUMBER})(?:{'|'.join(map(re.escape, endings))})", re.IGNORECASE)

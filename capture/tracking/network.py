@@ -1,11 +1,8 @@
 """Runs one picture network on LiteRT, after edits to its .tflite graph that make it faster and are cached."""
 
 import hashlib
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +11,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, native_logs_hidden
 from ...scene.storage.files import cache_folder, read_cached, write_cached
 
-_STDERR_LOCK = threading.Lock()
 _NARROW, _WIDE = 32, 80  # channels
-
-
-@contextmanager
-def native_logs_hidden() -> Iterator[None]:
-    """Drop what C++ code writes to stderr meanwhile: LiteRT's interpreter has no log level that Python can set."""
-    if sys.stderr is None:
-        yield
-        return
-    with _STDERR_LOCK, Path(os.devnull).open("wb") as null:
-        sys.stderr.flush()
-        saved = os.dup(2)
-        try:
-            os.dup2(null.fileno(), 2)
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

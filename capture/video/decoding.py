@@ -30,12 +30,6 @@ _DOLBY_VISION = ("dvh1", "dvhe")  # other profiles state a transfer function, an
 _Stream = TypeVar("_Stream", bound=av.stream.Stream)
 
 
-def open_container(
-    location: str, options: dict[str, str], timeout_s: float | None = None
-) -> av.container.InputContainer:
-    return av.open(location, "r", options=options, timeout=timeout_s)
-
-
 def default_stream(streams: Iterable[_Stream]) -> _Stream | None:
     """The stream that a player would take: the first flagged as default, or else the first. Never cover art."""
     flags = av.stream.Disposition
@@ -52,7 +46,7 @@ class VideoDecoder:
         options = {**options, "max_pixels": str(2 * MAX_PIXELS)}
         started_s = time.monotonic()
         try:
-            self._container = open_container(location, options, timeout_s)
+            self._container = av.open(location, "r", options=options, timeout=timeout_s)
         except av.FFmpegError as error:
             late = timeout_s and time.monotonic() - started_s >= timeout_s  # RTSP reports a time-out as bad data
             raise VisavisError(f"{name}: {_cause(TimeoutError() if late else error)}") from error

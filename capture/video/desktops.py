@@ -29,10 +29,11 @@ class Desktop(Protocol):
     def process(self, window: int) -> int:
         """That of its program, or 0 if it is not known."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of whatever it holds between pictures."""
 
 
-class WindowsDesktop:
+class WindowsDesktop(Desktop):
     def __init__(self) -> None:
         load = getattr(ctypes, "WinDLL")  # noqa: B009 - only Windows has it
         self._user, self._gdi, self._dwm = load("user32"), load("gdi32"), load("dwmapi")
@@ -85,11 +86,8 @@ class WindowsDesktop:
         self._user.GetWindowThreadProcessId(ctypes.c_void_p(window), ctypes.byref(number := ctypes.c_uint32()))
         return number.value
 
-    def close(self) -> None:
-        """It holds nothing between pictures."""
 
-
-class MacDesktop:
+class MacDesktop(Desktop):
     def __init__(self) -> None:
         self._quartz: Any = import_module("Quartz")
         self._width = 0  # of the last picture, in pixels, which a Retina screen has more of than points
@@ -137,9 +135,6 @@ class MacDesktop:
 
     def process(self, window: int) -> int:
         return next((int(each["kCGWindowOwnerPID"]) for each in self._listed() if each["kCGWindowNumber"] == window), 0)
-
-    def close(self) -> None:
-        """It holds nothing between pictures."""
 
     def _listed(self) -> list[Any]:
         """From front to back, without menus and the Dock."""

@@ -23,10 +23,6 @@ PATIENCE_S = 15.0  # for opening a PDF, and for each page
 PAGES_A_PROCESS = 50  # the library keeps every font and picture that it has read
 
 
-def is_slides(path: Path) -> bool:
-    return path.suffix.lower() in SLIDE_SUFFIXES
-
-
 class Slides:
     """Opening it, and each page, may take seconds. `close` may come from another thread, and cuts that short."""
 

@@ -14,7 +14,7 @@ from OpenGL import GL
 
 from ...scene.errors import VisavisError
 from ...scene.mesh import face_normals, unit, welded
-from .objects import Target, renderer_name, scissor
+from .objects import Target, only_within, renderer_name
 
 SAMPLES = 4
 MAX_SMOOTH_PIXELS = 4096 * 2304  # four samples of colour and depth already take 300 MB
@@ -72,9 +72,8 @@ class Canvas:
         """Set the viewport to `tile`, and clear it to any `background`; its depth too, if it lies `over` another."""
         left, top, width, height = tile
         if background:
-            scissor((left, top, left + width, top + height), self._size[1])
-            self.target.begin(background, over)
-            GL.glDisable(GL.GL_SCISSOR_TEST)
+            with only_within((left, top, left + width, top + height), self._size[1]):
+                self.target.begin(background, over)
         GL.glViewport(left, self._size[1] - top - height, width, height)
         GL.glFrontFace(GL.GL_CW if mirrored else GL.GL_CCW)
 

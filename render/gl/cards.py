@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from OpenGL import GL
 
-from .objects import QUAD, Mesh, Program, Resource, Target, Texture, blending, release_all
+from .objects import QUAD, Mesh, Program, Resource, Target, Texture, blending, release_all, resized
 
 BOX_VERTEX = """
 layout(location = 0) in vec2 corner;
@@ -30,8 +30,8 @@ void main() { colour = texture(picture, uv, -0.5); }  // the bias keeps a pictur
 class Card(Resource):
     """An RGBA picture whose colours are already multiplied by its alpha."""
 
-    def __init__(self) -> None:
-        self.texture, self.size = Texture(np.zeros((1, 1, 4), np.uint8)), (1, 1)
+    def __init__(self, mipmaps: bool = False) -> None:
+        self.texture, self.size = Texture(np.zeros((1, 1, 4), np.uint8), mipmaps), (1, 1)
         self._target: Target | None = None
 
     def write(self, image: np.ndarray) -> None:
@@ -42,9 +42,7 @@ class Card(Resource):
     def drawing(self, size: tuple[int, int]) -> Iterator[None]:
         """Render the block's drawing into the card, supersampled. It changes the current target."""
         fine = 2 * size[0], 2 * size[1]  # shrinking this is cheaper in software than multisampling
-        if not (self._target and self._target.size == fine):
-            release_all(self._target)
-            self._target = Target(fine)
+        self._target = resized(self._target, fine)
         self._target.begin()
         yield
         self.write(cv2.resize(self._target.read()[::-1], size, interpolation=cv2.INTER_AREA)[::-1])
@@ -66,7 +64,8 @@ class CardRenderer(Resource):
 class CardCache(Resource):
     """Cards that are painted once, and kept for as long as every frame uses them."""
 
-    def __init__(self) -> None:
+    def __init__(self, mipmaps: bool = False) -> None:
+        self._mipmaps = mipmaps
         self._used: dict[Hashable, Card] = {}
         self._earlier: dict[Hashable, Card] = {}
 
@@ -74,7 +73,7 @@ class CardCache(Resource):
         if (key := (paint, arguments)) in self._earlier:
             self._used[key] = self._earlier.pop(key)
         elif key not in self._used:
-            self._used[key] = Card()
+            self._used[key] = Card(self._mipmaps)
             self._used[key].write(paint(*arguments))
         return self._used[key]
 
@@ -106,8 +105,7 @@ class Backdrop(Resource):
         left, top = (int((whole - side / zoom) / 2) for whole, side in zip((width, height), size, strict=True))
         middle = self._picture[top : height - top, left : width - left]
         self._card.write(cv2.resize(middle, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC))
-        release_all(self._flat)
-        self._flat = Target(size)
+        self._flat = resized(self._flat, size)
         self._flat.begin()
         self._lay()
 

@@ -6,7 +6,7 @@ Pictures are arrays with their top row first, and a texture's v runs down its ro
 import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from OpenGL import GL
@@ -30,11 +30,7 @@ FLAT_FRAGMENT = "uniform vec4 tint; out vec4 colour; void main() { colour = tint
 SOLID_FRAGMENT = "centroid in vec3 place, facing; uniform vec3 tint; out vec4 colour; void main() { %s }"
 
 
-class Releasable(Protocol):
-    def release(self) -> None: ...
-
-
-def release_all(*parts: Releasable | None) -> None:
+def release_all(*parts: Any) -> None:
     for part in filter(None, parts):
         part.release()
 
@@ -62,6 +58,14 @@ def blending(depth_test: bool = True, depth_write: bool = False) -> Iterator[Non
     GL.glEnable(GL.GL_DEPTH_TEST)
     GL.glDepthFunc(GL.GL_LESS)
     GL.glDepthMask(True)
+
+
+@contextmanager
+def only_within(rectangle: Iterable[int], height: int) -> Iterator[None]:
+    """Limit the block's drawing to a rectangle, as for `scissor`."""
+    scissor(rectangle, height)
+    yield
+    GL.glDisable(GL.GL_SCISSOR_TEST)
 
 
 def scissor(rectangle: Iterable[int], height: int) -> None:
@@ -255,3 +259,11 @@ class Target(Resource):
         super().release()
         GL.glDeleteRenderbuffers(2, self._buffers)
         GL.glDeleteFramebuffers(1, [self.framebuffer])
+
+
+def resized(target: Target | None, size: tuple[int, int]) -> Target:
+    """`target` if it has this size, and else a new one in its place."""
+    if target and target.size == size:
+        return target
+    release_all(target)
+    return Target(size)

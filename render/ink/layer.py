@@ -142,11 +142,3 @@ class InkCache(Resource):
             with blending(depth_test=depth):
                 self._shaders.square.draw()
             GL.glActiveTexture(GL.GL_TEXTURE0)
-
-
-@contextmanager
-def only_within(rectangle: np.ndarray, height: int) -> Iterator[None]:
-    """Limit the block's drawing to a rectangle of a picture of this height."""
-    scissor(rectangle, height)
-    yield
-    GL.glDisable(GL.GL_SCISSOR_TEST)

@@ -13,7 +13,7 @@ from ...scene.mesh import unit
 from ...scene.pose import RigidPose
 from ..avatars.avatar import BACKGROUND
 from ..gl.canvas import MAX_SMOOTH_PIXELS, SAMPLES, draw_smooth_lines
-from ..gl.objects import FLAT_FRAGMENT, QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
+from ..gl.objects import QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, Target, release_all
 
 SHADOW = (0.1, 0.11, 0.13, 1.0)
 TABLE_BELOW_EYES_M, TABLE_BEFORE_EYES_M = 0.45, 0.2
@@ -190,18 +190,6 @@ class Floor(Resource):
         GL.glDepthMask(False)
         self._square.draw()
         GL.glDepthMask(True)
-
-
-class BoardRenderer(Resource):
-    def __init__(self, size_m: np.ndarray) -> None:
-        self._corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * size_m / 2
-        self._program, self._mesh = Program(SOLID_VERTEX, FLAT_FRAGMENT), Mesh(QUAD, np.zeros((4, 3)))
-
-    def draw(self, camera: Camera, paper: tuple[int, ...], behind_m: float) -> None:
-        """Draw the board's paper, `behind_m` behind its ink. `camera` is in the board's frame."""
-        self._mesh.write(0, np.column_stack([self._corners, [-behind_m] * 4]))
-        self._program.use(clip=camera.clip_matrix(), tint=tuple(part / 255 for part in paper))
-        self._mesh.draw()
 
 
 class StandIn(Resource):

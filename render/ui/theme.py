@@ -4,10 +4,11 @@ import numpy as np
 from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ...scene.text import needs_shaping, text_picture, text_width, wrapped_lines
-from ..gl.objects import Texture
+from ..gl.cards import CardCache
 
 PANEL = (0.105, 0.115, 0.135, 1.0)
 ACCENT = (0.36, 0.72, 0.95, 1.0)
+CHOSEN = (0.20, 0.47, 0.68, 1.0)  # dark enough for text to be read across it
 GOOD = (0.42, 0.84, 0.55, 1.0)
 WARNING = (0.98, 0.72, 0.32, 1.0)
 DANGER = (0.96, 0.38, 0.35, 1.0)
@@ -23,7 +24,7 @@ _COLOURS = {
     SHADE: ("window_bg",),
     PANEL: ("popup_bg", "scrollbar_bg"),
     ACCENT: ("check_mark", "slider_grab_active", "plot_lines"),
-    (0.20, 0.47, 0.68, 1.0): ("slider_grab",),  # dark enough for the value to be read across it
+    CHOSEN: ("slider_grab",),
     _CONTROL: ("frame_bg", "button", "header", "separator", "scrollbar_grab"),
     _HOVERED: ("frame_bg_hovered", "button_hovered", "header_hovered", "scrollbar_grab_hovered"),
     _ACTIVE: ("frame_bg_active", "button_active", "header_active", "scrollbar_grab_active"),
@@ -33,9 +34,7 @@ _COLOURS = {
 _EM, _ASCENT = 2048 / 2400, 1900 / 2400
 _MARGIN = 0.3  # above and below the line, for tall scripts
 
-_Key = tuple[str, float]
-_in_use: dict[_Key, tuple[Texture, ImVec2]] = {}
-_from_before: dict[_Key, tuple[Texture, ImVec2]] = {}
+SHAPED_LINES = CardCache()  # the window ends its frames
 
 
 def apply_theme(scale: float) -> None:
@@ -71,28 +70,17 @@ def put_line(layer: imgui.ImDrawList, place: ImVec2, line: str, colour: tuple[fl
         return layer.add_text(place, packed(colour), line)
     density = imgui.get_io().display_framebuffer_scale.x
     line_px = imgui.get_font_size() * density
-    key, margin_px = (line, line_px), round(_MARGIN * line_px)
-    if key not in _in_use:
-        _in_use[key] = _from_before.pop(key) if key in _from_before else _painted(line, line_px, margin_px)
-    texture, size_px = _in_use[key]
+    card = SHAPED_LINES.get(_painted, line, line_px, margin_px := round(_MARGIN * line_px))
     corner_px = ImVec2(round(place.x * density), round(place.y * density) - margin_px)  # on whole pixels, to stay sharp
-    ends = corner_px / density, (corner_px + size_px) / density
-    layer.add_image(imgui.ImTextureRef(texture.handle), *ends, col=packed(colour))
+    ends = corner_px / density, (corner_px + ImVec2(*card.size)) / density
+    layer.add_image(imgui.ImTextureRef(card.texture.handle), *ends, col=packed(colour))
 
 
 def wrapped(text: str, width: float) -> list[str]:
     return wrapped_lines(text, _EM * imgui.get_font_size(), width)
 
 
-def free_unused() -> None:
-    """Free the pictures that were not drawn since the last call."""
-    while _from_before:
-        _from_before.popitem()[1][0].release()
-    _from_before.update(_in_use)
-    _in_use.clear()
-
-
-def _painted(line: str, line_px: float, margin_px: int) -> tuple[Texture, ImVec2]:
+def _painted(line: str, line_px: float, margin_px: int) -> np.ndarray:
     cover = text_picture(line, _EM * line_px, round(line_px) + 2 * margin_px, margin_px + round(_ASCENT * line_px))
     cover = np.pad(cover, ((0, 0), (0, 1)))  # marks alone have no width, and a texture must
-    return Texture(np.dstack([np.full((*cover.shape, 3), 255, np.uint8), cover])), ImVec2(*cover.shape[::-1])
+    return np.dstack([np.full((*cover.shape, 3), 255, np.uint8), cover])

@@ -18,8 +18,8 @@ from OpenGL import GL
 
 from ...scene.errors import VisavisError
 from ..gl.context import create_glfw_window
-from ..room.icons import icon_font
-from .theme import FONT_SIZE, apply_theme, free_unused
+from ..room.tags import icon_font
+from .theme import FONT_SIZE, SHAPED_LINES, apply_theme
 
 USUAL_REFRESH_HZ = 60
 SETTLE_S = 0.3  # ImGui needs a few frames to answer an event
@@ -58,7 +58,7 @@ class Window:
             getattr(glfw, f"set_{event}_callback")(self.handle, self.stir)
         glfw.set_cursor_pos_callback(self.handle, self._on_cursor)
         glfw.set_mouse_button_callback(self.handle, self._on_button)
-        glfw.set_drop_callback(self.handle, cast(Any, self._on_drop))
+        glfw.set_drop_callback(self.handle, cast(Any, lambda _, names: self.dropped.extend(map(Path, names))))
         glfw.set_window_close_callback(self.handle, self._on_close)
         imgui.create_context()
         imgui.get_io().set_ini_filename(None)
@@ -160,9 +160,6 @@ class Window:
         if action == glfw.RELEASE or not (letter and imgui.get_io().want_text_input):
             imgui.backends.glfw_key_callback(self._address, key, scancode, action, modifiers)
 
-    def _on_drop(self, _: object, names: list[str]) -> None:
-        self.dropped.extend(map(Path, names))
-
     def _on_close(self, _: object) -> None:
         if self.may_close and not self.may_close():
             glfw.set_window_should_close(self.handle, False)
@@ -220,7 +217,7 @@ class Window:
         imgui.render()
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
         imgui.backends.opengl3_render_draw_data(imgui.get_draw_data())
-        free_unused()
+        SHAPED_LINES.end_frame()
 
     def clear(self, colour: tuple[float, ...]) -> None:
         GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, 0)
@@ -231,7 +228,7 @@ class Window:
         glfw.swap_buffers(self.handle)
 
     def close(self) -> None:
-        free_unused()
+        SHAPED_LINES.end_frame()
         imgui.backends.opengl3_shutdown()
         imgui.backends.glfw_shutdown()
         imgui.destroy_context()

@@ -11,7 +11,7 @@ from OpenGL import GL
 
 from ...scene.camera import Camera
 from ...scene.pose import RigidPose
-from ..gl.cards import PICTURE_FRAGMENT
+from ..gl.cards import PICTURE_FRAGMENT, CardCache
 from ..gl.objects import Mesh, Program, Resource, Texture, blending
 from ..room.tags import Tag, tag_picture
 
@@ -84,23 +84,19 @@ class Signs(Resource):
     """Draws signs. Each one's texture is painted once, and kept for as long as the sign is shown."""
 
     def __init__(self) -> None:
-        self._program = Program(_VERTEX, PICTURE_FRAGMENT)
-        self._kept: dict[Hashable, tuple[Texture, tuple[int, ...]]] = {}
+        self._program, self._cache = Program(_VERTEX, PICTURE_FRAGMENT), CardCache(mipmaps=True)
         self._runs: list[tuple[Texture, bool, range]] = []  # of like signs, which take one call
         self._mesh, self._room = _squares(1), 1
 
     def stand(self, signs: Sequence[Sign]) -> None:
         """Show these signs from now on, in place of the last ones."""
-        earlier, self._kept, self._runs, sizes_m = self._kept, {}, [], list[tuple[float, ...]]()
+        self._runs, sizes_m = [], list[tuple[float, ...]]()
         for (content, on_top), alike in groupby(signs, lambda sign: (sign.content, sign.on_top)):
             run = list(alike)
-            if content not in self._kept:
-                self._kept[content] = earlier.pop(content) if content in earlier else _painted(run[0])
-            texture, (height, width, _) = self._kept[content]
-            self._runs.append((texture, on_top, range(2 * len(sizes_m), 2 * (len(sizes_m) + len(run)))))
-            sizes_m += [(width * sign.metres_per_px, height * sign.metres_per_px, 0) for sign in run]
-        for texture, _ in earlier.values():
-            texture.release()
+            card = self._cache.get(run[0].paint, content)
+            self._runs.append((card.texture, on_top, range(2 * len(sizes_m), 2 * (len(sizes_m) + len(run)))))
+            sizes_m += [(card.size[0] * sign.metres_per_px, card.size[1] * sign.metres_per_px, 0) for sign in run]
+        self._cache.end_frame()
         if len(signs) > self._room:
             self._mesh.release()
             self._mesh, self._room = _squares(len(signs)), len(signs)
@@ -116,15 +112,6 @@ class Signs(Resource):
                 self._program.use(picture=texture)
                 GL.glDepthFunc(GL.GL_ALWAYS if on_top else GL.GL_LESS)
                 self._mesh.draw(faces)
-
-    def release(self) -> None:
-        self.stand([])
-        super().release()
-
-
-def _painted(sign: Sign) -> tuple[Texture, tuple[int, ...]]:
-    picture = sign.paint(sign.content)
-    return Texture(picture, mipmaps=True), picture.shape
 
 
 def _squares(count: int) -> Mesh:

@@ -10,7 +10,7 @@ from OpenGL import GL
 
 from ...scene.camera import NEAR_M, Camera
 from ...scene.pose import RigidPose
-from ..gl.objects import QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, scissor
+from ..gl.objects import QUAD, SOLID_FRAGMENT, SOLID_VERTEX, Mesh, Program, Resource, only_within
 from ..room.furniture import band, joined, pillow
 
 RADIUS_M, PARAPET_M, SKY_M = 7.0, 0.75, 22.0
@@ -99,11 +99,10 @@ class Terrace(Resource):
     @contextmanager
     def reflecting(self, camera: Camera, mirror: Mirror, box: tuple[int, int, int, int]) -> Iterator[None]:
         """Draw the reflection in the block, before the scene. The glass's depth then keeps it from being overdrawn."""
-        scissor((*box[:2], box[0] + box[2], box[1] + box[3]), camera.height)
         GL.glFrontFace(GL.GL_CW)
-        yield
+        with only_within((*box[:2], box[0] + box[2], box[1] + box[3]), camera.height):
+            yield
         GL.glFrontFace(GL.GL_CCW)
-        GL.glDisable(GL.GL_SCISSOR_TEST)
         GL.glClear(GL.GL_DEPTH_BUFFER_BIT)
         self._programs["plain"].use(clip=camera.clip_matrix() @ mirror.foot.matrix())
         self._meshes["glass"].draw_depth()

@@ -51,30 +51,30 @@ class Console:
         if call := self.call:
             actions |= {
                 "mute": self._mute,
-                "unmute": self._setter(call.audio, "muted", False, "You are not muted."),
-                "camera-off": self._setter(call, "camera_on", False, "Your camera is off."),
-                "camera-on": self._setter(call, "camera_on", True, "Your camera is on."),
+                "unmute": self._confirmed("You are not muted.", setattr, call.audio, "muted", False),
+                "camera-off": self._confirmed("Your camera is off.", setattr, call, "camera_on", False),
+                "camera-on": self._confirmed("Your camera is on.", setattr, call, "camera_on", True),
                 "say": call.chat.write,
                 "present": call.sharing.present,
-                "present-stop": lambda _: self._stop_sharing(call),
+                "present-stop": self._confirmed("You are not sharing.", call.sharing.stop),
                 "page": lambda number: call.sharing.turn_to(_number("page takes a page's number", number)),
                 "next": lambda _: call.sharing.step(1),
                 "back": lambda _: call.sharing.step(-1),
-                "hand": self._setter(call, "hand_raised", True, "Your hand is raised."),
-                "hand-down": self._setter(call, "hand_raised", False, "Your hand is down."),
+                "hand": self._confirmed("Your hand is raised.", setattr, call, "hand_raised", True),
+                "hand-down": self._confirmed("Your hand is down.", setattr, call, "hand_raised", False),
                 "react": call.react,
                 "record": lambda _: setattr(call, "recording", True),
                 "record-stop": lambda _: setattr(call, "recording", False),
-                "stay-out": self._setter(call.consent, "stay_out", True, "You stay out of recordings."),
-                "stay-in": lambda _: self._agree(call),
+                "stay-out": self._confirmed("You stay out of recordings.", setattr, call.consent, "stay_out", True),
+                "stay-in": self._confirmed("You may be recorded.", call.consent.agree),
                 "stats": lambda rest: self._stats(call, rest),
                 "leave": self._leave,
             }
         if host := self._host:
             actions |= {
                 "mute": self._mute,
-                "lock": self._setter(host, "locked", True, "The room is locked."),
-                "unlock": self._setter(host, "locked", False, "The room is unlocked."),
+                "lock": self._confirmed("The room is locked.", setattr, host, "locked", True),
+                "unlock": self._confirmed("The room is unlocked.", setattr, host, "locked", False),
                 "admit": lambda number: host.admit(_number(f"admit {_GUEST}", number)),
                 "remove": lambda number: self._remove(host, _number(f"remove {_GUEST}", number)),
                 "link": lambda _: _print_link(host),
@@ -101,20 +101,12 @@ class Console:
 
         threading.Thread(target=work, name="console", daemon=True).start()
 
-    def _setter(self, owner: object, name: str, value: bool, done: str) -> Action:
+    def _confirmed(self, done: str, action: Callable[..., object], *arguments: object) -> Action:
         def act(_: str) -> None:
-            setattr(owner, name, value)
+            action(*arguments)
             self._say(done)
 
         return act
-
-    def _agree(self, call: "Call") -> None:
-        call.consent.agree()
-        self._say("You may be recorded.")
-
-    def _stop_sharing(self, call: "Call") -> None:
-        call.sharing.stop()
-        self._say("You are not sharing.")
 
     def _stats(self, call: "Call", rest: str) -> None:
         report = call.stats.report() | call.report()
@@ -152,12 +144,8 @@ class Console:
         members = self._host.members + waiting if self._host else self.call.members if self.call else []
         for member in members:
             facts = {"host": member.hosting, "muted": member.status.muted, "recording": member.status.recording}
-            facts |= {"sharing": bool(member.status.share)}
-            facts |= {
-                "hand raised": member.status.hand_raised,
-                "out of reach": member.away,
-                "waiting": member in waiting,
-            }
+            facts |= {"sharing": bool(member.status.share), "hand raised": member.status.hand_raised}
+            facts |= {"out of reach": member.away, "waiting": member in waiting}
             notes = ", ".join(name for name, true in facts.items() if true)
             self._say(f"{member.number:4}  {member.profile.name}{f'  ({notes})' if notes else ''}")
         self._say(f"{len(members)} listed.")

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ...render.avatars.character import CharacterRenderer
 from ...render.avatars.detail import DetailDecoder, Face
 from ...render.avatars.lod import COARSEST, level_for, reduced
 from ...render.gl.canvas import is_software
+from ...render.gl.objects import Resource, release_all
 from ...render.gl.tables import FrameData
 from ...render.room.furniture import StandIn
 from ...scene.avatar import HAIR_SPRINGS, Look
@@ -49,17 +49,15 @@ class DrawParams:
     code: np.ndarray | None = None  # from a `FaceMixer`
 
 
-class AvatarDrawer(Protocol):
+class AvatarDrawer(Resource):
     def prepare(self, params: DrawParams) -> None:
         """Pose the avatar and decode its face, ready for `draw`."""
 
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
         """Draw through the prepared camera, one near it, or its reflection. Aim the `AvatarProgram` first."""
 
-    def release(self) -> None: ...
 
-
-class GpuAvatar:
+class GpuAvatar(AvatarDrawer):
     """An enrolled avatar that the GPU poses and decodes. `AvatarBatch` decodes all their detail textures together."""
 
     def __init__(self, look: Look, program: AvatarProgram, frame_data: FrameData) -> None:
@@ -76,21 +74,20 @@ class GpuAvatar:
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
         self.renderer.draw_posed()
 
-    def release(self) -> None:
-        self.renderer.release()
 
+class CpuAvatar(AvatarDrawer):
+    borrowed = ("_program", "_renderer")
 
-class CpuAvatar:
     def __init__(self, look: Look, program: AvatarProgram) -> None:
         self._look, self._program = look, program
-        self._levels: dict[int, tuple[FaceDecoder, AvatarRenderer]] = {}
+        self._decoders, self._renderers = dict[int, FaceDecoder](), dict[int, AvatarRenderer]()  # by level
         self._lower_joints = np.c_[look.figure.joints[_LOWER_JOINTS], np.ones(len(_LOWER_JOINTS))][..., None]
 
     def prepare(self, params: DrawParams) -> None:
-        if params.level not in self._levels:
-            look = reduced(self._look, params.level)
-            self._levels[params.level] = FaceDecoder(look), AvatarRenderer(look, self._program)
-        decoder, self._renderer = self._levels[params.level]
+        if (level := params.level) not in self._renderers:
+            look = reduced(self._look, level)
+            self._decoders[level], self._renderers[level] = FaceDecoder(look), AvatarRenderer(look, self._program)
+        decoder, self._renderer = self._decoders[level], self._renderers[level]
         if params.view is None:
             self._renderer.pose(headless(self._look.figure, params.moves), params.head, None)
         else:
@@ -108,10 +105,6 @@ class CpuAvatar:
         else:
             self._renderer.draw_outlined(camera)
 
-    def release(self) -> None:
-        for _, renderer in self._levels.values():
-            renderer.release()
-
     def _lowest_m(self, params: DrawParams) -> float:
         clip = params.camera.clip_matrix()
         bottom = clip[3] + clip[1]  # the plane of the picture's lower edge
@@ -119,7 +112,7 @@ class CpuAvatar:
         return _CLOSE_UP_END_M if highest < -_CLEAR_M * np.linalg.norm(bottom[:3]) else -np.inf
 
 
-class RiggedAvatar:
+class RiggedAvatar(AvatarDrawer):
     """A VRM or glTF character, which the GPU poses if there is `frame_data`. It has no texture view."""
 
     def __init__(self, character: Character, frame_data: FrameData | None) -> None:
@@ -130,9 +123,6 @@ class RiggedAvatar:
 
     def draw(self, camera: Camera, show: str, multisampled: bool) -> None:
         self._renderer.draw(camera, wireframe=show == "wireframe")
-
-    def release(self) -> None:
-        self._renderer.release()
 
 
 def _glint(look: Look, params: DrawParams) -> tuple[float, float, float]:
@@ -249,13 +239,8 @@ class AvatarBatch:
                 key = person, times[person], self.on_gpu, self._as_filmed
                 instance = earlier.pop(key) if key in earlier else self._new_instance(person)
                 self._by_person[key] = self._instances[index] = instance
-        for instance in earlier.values():
-            instance.drawer.release()
-        batch = {
-            index: instance.drawer
-            for index, instance in self._instances.items()
-            if isinstance(instance.drawer, GpuAvatar)
-        }
+        release_all(*(instance.drawer for instance in earlier.values()))
+        batch = {index: each.drawer for index, each in self._instances.items() if isinstance(each.drawer, GpuAvatar)}
         if list(batch.values()) != self._gpu_drawers:
             self._gpu_drawers, self._mixer = list(batch.values()), FaceMixer([drawer.look for drawer in batch.values()])
         self._gpu_indices = list(batch)

@@ -143,7 +143,6 @@ def picture_size(room: Room, view: View, board: bool = False) -> Size:
 
 def open_background(name: str) -> tuple[float, ...] | np.ndarray:
     """Read `--background`: an RGBA colour from 0 to 1, or a (height, width, 3) uint8 picture."""
-    from PIL import ImageColor
 
     from ...capture.video.photos import load_still
 
@@ -151,11 +150,19 @@ def open_background(name: str) -> tuple[float, ...] | np.ndarray:
         return 0.0, 0.0, 0.0, 0.0
     if os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         return cv2.cvtColor(cv2.cvtColor(load_still(Path(name)), cv2.COLOR_RGBA2mRGBA), cv2.COLOR_RGBA2RGB)
-    # A shell takes a bare # for a comment, so it may be left out. CSS's own green is too dark to key.
-    for spelling in ("#00b140" if name.strip().lower() == "green" else name.strip(), f"#{name}"):
-        with suppress(ValueError):
-            return *(min(level / 255, 1) for level in ImageColor.getrgb(spelling)[:3]), 1.0
+    if colour := css_colour("#00b140" if name.strip().lower() == "green" else name):  # CSS's green is too dark to key
+        return *(min(level / 255, 1) for level in colour), 1.0
     raise VisavisError(f"background {name}: neither a file, nor a colour such as green or 203040, nor {TRANSPARENT}")
+
+
+def css_colour(name: str) -> tuple[int, ...] | None:
+    """Its red, green and blue. A shell takes a bare # for a comment, so that may be left out."""
+    from PIL import ImageColor
+
+    for spelling in (name.strip(), f"#{name}"):
+        with suppress(ValueError):
+            return ImageColor.getrgb(spelling)[:3]
+    return None
 
 
 def straightened(picture: np.ndarray) -> np.ndarray:
@@ -166,8 +173,7 @@ def straightened(picture: np.ndarray) -> np.ndarray:
     straight, clear = cv2.cvtColor(picture, cv2.COLOR_mRGBA2RGBA), picture[..., 3] == 0
     square = np.ones((_BLEED_PX, _BLEED_PX), np.uint8)
     rows, columns = np.nonzero(clear & (cv2.dilate(picture[..., 3], square) > 0))
-    sums = cv2.boxFilter(picture, cv2.CV_16U, square.shape, normalize=False, borderType=cv2.BORDER_CONSTANT)[
-        rows, columns
-    ]
+    sums = cv2.boxFilter(picture, cv2.CV_16U, square.shape, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    sums = sums[rows, columns]
     straight[rows, columns, :3] = (255.0 * sums[:, :3] / sums[:, 3:]).clip(0, 255)
     return straight

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...render.gl.objects import Resource, Target, blending, release_all
+from ...render.gl.objects import Resource, Target, blending, resized
 from ...render.room.model import ModelRenderer
 from ...render.room.tags import Tag, badge_picture, corner_picture, tag_picture
 from ...scene.camera import Camera
@@ -16,8 +16,7 @@ from ...scene.storage.recording import Person
 from ..moment import Exhibit, Room, Seat
 from ..options import Size, View
 from .batch import HURRIED
-from .captions import Captions, tag_height_px
-from .compositor import Compositor, Viewport
+from .compositor import Captions, Compositor, Viewport, tag_height_px
 from .framing import Framing, Tile, mirrored
 from .seating import Gazes, Placed, tag_of
 
@@ -154,9 +153,7 @@ class GalleryView(Resource):
     def _hold(self, tile: Tile, target: Target, again: bool) -> None:
         """Copy the viewer's tile out, unless it is shown `again`, and then back in."""
         left, bottom = tile[0], target.size[1] - tile[1] - tile[3]
-        if not (self._own and self._own.size == tile[2:]):
-            release_all(self._own)
-            self._own = Target(tile[2:])
+        self._own = resized(self._own, tile[2:])
         if not again:
             target.copy_to(self._own.framebuffer, -left, -bottom)
         self._own.copy_to(target.framebuffer, left, bottom)

@@ -144,12 +144,8 @@ def layout(count: int) -> SeatingPlan:
         column = index // depth - (columns - 1) / 2 + (row - (depth - 1) / 2) / depth / 2
         rotation = about_up(-column * ELBOWS_M / (radius_m + row * TIER_DEPTH_M / 2))
         chairs.append(RigidPose(rotation, rotation @ (0, tiers[row].eyes_m, -tiers[row].radius_m)))
-    return SeatingPlan(
-        tuple(chairs),
-        rows,
-        tiers,
-        np.array([0, 0.03 * radius_m + 0.9 * tiers[-1].eyes_m, radius_m + 2.5 * tiers[-1].eyes_m]),
-    )
+    viewer = np.array([0, 0.03 * radius_m + 0.9 * tiers[-1].eyes_m, radius_m + 2.5 * tiers[-1].eyes_m])
+    return SeatingPlan(tuple(chairs), rows, tiers, viewer)
 
 
 @dataclass(frozen=True, slots=True)

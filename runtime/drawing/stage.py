@@ -21,8 +21,7 @@ from ...scene.storage.recording import Person
 from ..moment import Presences, Room
 from ..options import MAX_SIDE, TRANSPARENT, Size, View
 from ..stats import Stats
-from .captions import Captions
-from .compositor import Compositor, Layer, Viewport
+from .compositor import Captions, Compositor, Layer, Viewport
 from .framing import Framing, mirrored, open_background, picture_size, straightened, tiles
 from .gallery import SURROUND, GalleryView
 from .seating import Placed

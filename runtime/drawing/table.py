@@ -19,8 +19,7 @@ from ...scene.presence import stacked_poses
 from ...scene.storage.recording import Person
 from ..moment import Room, Seat
 from ..options import Size, View
-from .captions import Captions, tag_height_px
-from .compositor import Compositor, Viewport
+from .compositor import Captions, Compositor, Viewport, tag_height_px
 from .framing import Framing, Tile, mirrored
 from .seating import Placed, Placing, SeatingPlan, layout, tag_of
 

@@ -111,31 +111,27 @@ def touched(
 class Anchors:
     def __init__(self, page: Page) -> None:
         self.people: People = {}
-        self._page, self._version = page, 0
+        self.page, self._version = page, 0
         self._strokes: dict[str, dict[str, Stroke]] = {}  # by anchor
         self._anchors: dict[str, str] = {}
         self._balls: dict[str, tuple[float, ...]] = {}
 
-    @property
-    def board_pose(self) -> RigidPose:
-        return self._page.board.pose
-
     def poses(self, pointer: Pointer | None = None) -> dict[str, RigidPose]:
         """The pose of each anchor that the pointer can reach."""
-        part, board = pointer.part if pointer else "all", self._page.board
+        part, board = pointer.part if pointer else "all", self.page.board
         heads = {on_head(person.name): head for person, (head, _) in self.people.items()}
         if part == "board":
             return {board.sheet: board.pose}
         if part == "heads" and heads:
             return heads
         poses = {ROOM: RigidPose.identity(), **heads}
-        if model := self._page.model:
+        if model := self.page.model:
             poses[model.anchor] = model.pose
         return poses | ({board.sheet: board.pose} if board.shown and part == "all" else {})
 
     def landing(self, pointer: Pointer, on_avatars: bool) -> tuple[str, Ground | None]:
         """The anchor of a stroke that starts here, and what it is drawn on. A tip in the air needs nothing."""
-        poses, size_m, model = self.poses(pointer), self._page.board.size_m, self._page.model
+        poses, size_m, model = self.poses(pointer), self.page.board.size_m, self.page.model
         if sheet := next(filter(is_sheet, poses), None):
             (origin, direction), board = pointer.within(poses[sheet]), Ground(np.zeros(3), _OUT)
             place = board.meet(origin, direction)
@@ -180,7 +176,7 @@ class Anchors:
         return {names[index] for index in waiting}
 
     def _follow(self) -> None:
-        edits, self._version = self._page.since(self._version)
+        edits, self._version = self.page.since(self._version)
         for key, stroke in edits.items():
             if key in self._balls:
                 del self._strokes[self._anchors.pop(key)][key], self._balls[key]

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -57,19 +56,14 @@ class History:
                     return
 
 
-class Gesture(Protocol):
-    def drag(self, pointer: Pointer) -> None: ...
-
-    def finish(self) -> None: ...
-
-
 class Trace:
     """A pointer's path over one anchor."""
 
     def __init__(self, places: Anchors, pointer: Pointer, anchor: str, ground: Ground | None) -> None:
         self.samples: list[tuple[float, ...]] = []
         self.anchor, self.unit_m = anchor, UNIT_M
-        self._places, self._ground, self._pose = places, ground, places.poses(pointer).get(anchor, places.board_pose)
+        self._places, self._ground = places, ground
+        self._pose = places.poses(pointer).get(anchor, places.page.board.pose)
         view = self._pose.rotation.T @ pointer.view
         self.view = view * (np.sign(np.linalg.det(view)), 1, 1)  # a head in a mirror is inside out
 
@@ -92,10 +86,11 @@ class Trace:
 
 
 class Stroking:
-    def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float) -> None:
+    def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float, snap: bool) -> None:
+        """With `snap`, it becomes an exact shape when it ends, if it is a sketch of one."""
         self.key = page.new_key()
         self._page, self._history, self._trace, self._joined = page, history, trace, False
-        self._style = colour, width_m, colour[3] < 255
+        self._style, self._snap = (colour, width_m, snap or colour[3] < 255), snap
 
     def drag(self, pointer: Pointer) -> None:
         self._trace.add(pointer)
@@ -108,19 +103,7 @@ class Stroking:
 
     def finish(self) -> None:
         if stroke := self._trace.stroke(*self._style):
-            self._history.do({self.key: stroke}, self._joined)
-
-
-class Shaping(Stroking):
-    """A stroke that becomes an exact shape when it ends, if it is a sketch of one."""
-
-    def __init__(self, page: Page, history: History, trace: Trace, colour: Colour, width_m: float) -> None:
-        super().__init__(page, history, trace, colour, width_m)
-        self._style = colour, width_m, True
-
-    def finish(self) -> None:
-        if stroke := self._trace.stroke(*self._style):
-            self._history.do({self.key: snapped(stroke)}, self._joined)
+            self._history.do({self.key: snapped(stroke) if self._snap else stroke}, self._joined)
 
 
 class Laser:
@@ -222,6 +205,9 @@ class Boxing:
                 flat = stroke.points @ self._trace.view[:, :2]
                 if stroke.anchor == self._trace.anchor and ((low <= flat) & (flat <= high)).all(axis=1).mean() >= 0.5:
                     self._selection.add(key)
+
+
+Gesture = Stroking | Laser | Erasing | Moving | Boxing  # each has `drag` and `finish`
 
 
 def _lies_on(stroke: Stroke, note: Stroke) -> bool:

@@ -10,11 +10,10 @@ import numpy as np
 
 from ...render.avatars.avatar import BACKGROUND
 from ...render.gl.canvas import Canvas
-from ...render.gl.objects import release_all
-from ...render.ink.layer import InkCache, Shaders, only_within
-from ...render.ink.slide import SlideRenderer
+from ...render.gl.objects import only_within, release_all
+from ...render.ink.layer import InkCache, Shaders
+from ...render.ink.slide import BoardRenderer
 from ...render.ink.strokes import NO_BOX, StrokeBatch, box_of, rectangles
-from ...render.room.furniture import BoardRenderer
 from ...scene.camera import Camera
 from ...scene.ink.journal import Edits
 from ...scene.ink.lettering import paint_level
@@ -111,9 +110,9 @@ class PageRenderer:
     def draw_board(self, camera: Camera, depth: bool) -> None:
         """Draw the board and its ink. Ink that has depth is drawn without the board's surface."""
         if slide := self.slide:
-            self._slides.draw(camera, slide.pixels, sheet_size_m(*slide.pixels.shape[1::-1]), BEHIND_INK_M * depth)
+            self._board.draw(camera, slide.pixels, sheet_size_m(*slide.pixels.shape[1::-1]), BEHIND_INK_M * depth)
         elif self.board_is_flat:
-            self._board.draw(camera, self._page.board.paper, BEHIND_INK_M * depth)
+            self._board.draw(camera, self._page.board.paper, BOARD_SIZE_M, BEHIND_INK_M * depth)
         self.draw_anchor(BOARD, camera, depth)
 
     def draw_anchor(self, anchor: str, camera: Camera, depth: bool, shared: str = "heads") -> None:
@@ -126,7 +125,7 @@ class PageRenderer:
                 batch.draw(camera, self._layers[kind], depth)
 
     def release(self) -> None:
-        made = [vars(self).pop(name) for name in ("_shaders", "_board", "_slides") if name in vars(self)]
+        made = [vars(self).pop(name) for name in ("_shaders", "_board") if name in vars(self)]
         release_all(*self._batches.values(), *self._layers.values(), *made)
         self._layers.clear()
 
@@ -136,11 +135,7 @@ class PageRenderer:
 
     @cached_property
     def _board(self) -> BoardRenderer:
-        return BoardRenderer(BOARD_SIZE_M)
-
-    @cached_property
-    def _slides(self) -> SlideRenderer:
-        return SlideRenderer()
+        return BoardRenderer()
 
     def _edit(self, edits: Edits, passing: bool) -> None:
         sorted_edits: dict[_Kind, dict[str, Stroke | None]] = {}

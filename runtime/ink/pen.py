@@ -9,7 +9,7 @@ from ...scene.ink.stroke import Colour, Stroke
 from ...scene.pose import RigidPose
 from ..text import attempt, reporting
 from .anchors import Anchors, Ground, People, Pointer
-from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Shaping, Stroking, Trace
+from .gestures import Boxing, Erasing, Gesture, History, Laser, Moving, Stroking, Trace
 from .page import Page
 from .typewriting import Typing
 
@@ -178,10 +178,9 @@ class Pen:
             self._drafting = Laser(self.page, trace, LASER_COLOUR, LASER_WIDTH_M)
         elif self.tool == "highlighter":
             colour = (*self.colour[:3], HIGHLIGHTER_OPACITY)
-            self._drafting = Stroking(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m)
+            self._drafting = Stroking(self.page, self.history, trace, colour, HIGHLIGHTER_WIDTHS * self.width_m, False)
         else:
-            kind = Shaping if self.tool == "shape" else Stroking
-            self._drafting = kind(self.page, self.history, trace, self.colour, self.width_m)
+            self._drafting = Stroking(self.page, self.history, trace, self.colour, self.width_m, self.tool == "shape")
         return self._drafting
 
     def _pick(self, pointer: Pointer) -> Moving | None:

@@ -200,3 +200,6 @@ class VrchatWriter:
                 (np.hstack([joints[_PLACES], angles_of(turned[_BONES])]) * _TO_UNITY).ravel()
             )
         return datagrams
+
+
+DatagramWriter = LiveLinkWriter | VmcWriter | VrchatWriter  # each has `datagrams`

@@ -11,8 +11,10 @@ from time import localtime, perf_counter, strftime
 from typing import TYPE_CHECKING
 
 from ...scene.errors import VisavisError
-from ...scene.storage.files import failing_as, free_path
-from ..ink.notes import save_notes
+from ...scene.ink.pdf import ChatLine, pdf_bytes
+from ...scene.ink.stroke import is_head
+from ...scene.storage.files import PRIVATE, failing_as, free_path, write_file
+from ..ink.page import Page
 from ..moment import Moment
 from ..net.chat import ChatLog
 from ..net.messages import Chat
@@ -128,3 +130,11 @@ class CallFiles:
     def _keep(self, path: Path, what: str) -> None:
         self._call.kept.append(path)
         self._call.say(f"{what} in {path}")
+
+
+def save_notes(page: Page, chat: Sequence[ChatLine], path: Path, title: str = "Chat") -> bool:
+    """Write the notes, and return True, unless there is nothing to put in them. `title` heads the chat."""
+    ink = page.keepable({key: stroke for key, stroke in page.snapshot().items() if not is_head(stroke.anchor)})
+    if ink.strokes or chat:
+        write_file(path, pdf_bytes(ink, chat, title), PRIVATE)
+    return bool(ink.strokes or chat)

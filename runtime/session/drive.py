@@ -278,14 +278,8 @@ class Drive(Performance):
         mouth = self.voice.mouth(sample.time_s, mouth_seen)
         with stats.timing("solve") if sample.sight is TrackingStatus.FACE else nullcontext():
             packets = dict(driven.step(sample, self._size, posture, mouth) for driven in self._driven)
-        moment = Moment.of(sample.time_s, packets, sample.sight)
-        return replace(
-            moment,
-            observation=sample.observation,
-            image=sample.image,
-            beside=sample.beside,
-            sound=self.voice.kept,
-        )
+        moment = replace(Moment.of(sample.time_s, packets, sample.sight), sound=self.voice.kept)
+        return replace(moment, observation=sample.observation, image=sample.image, beside=sample.beside)
 
 
 def listen(drive: Drive, options: Options, microphone: str | None = None, keep: bool = False) -> None:

@@ -93,10 +93,6 @@ def export(file: str | Path, out: str | Path) -> None:
     writers[out.suffix.lower()](file, real_path(out))
 
 
-def _ink(file: Path, out: Path) -> None:
-    save_ink(load_ink(file), out)
-
-
 def _recorded_ink(file: Path, out: Path) -> None:
     if not (ink := last_ink(file)).strokes:
         raise VisavisError(f"{file}: the recording holds no ink\nFor its pictures, use: visavis view FILE --out OUT")
@@ -124,7 +120,7 @@ def _recorded_video(file: Path, out: Path) -> None:
 
 
 _CONVERSIONS: list[tuple[tuple[str, ...], tuple[str, ...], Callable[[Path, Path], None]]] = [
-    (READABLE, WRITABLE, _ink),
+    (READABLE, WRITABLE, lambda file, out: save_ink(load_ink(file), out)),
     ((".rec",), WRITABLE, _recorded_ink),
     ((".rec",), (".bvh",), _recorded_motion),
     ((".rec",), (".csv",), _recorded_face),

@@ -9,6 +9,7 @@ from ...scene.errors import VisavisError
 from ...scene.restyling import restyled
 from ...scene.storage.avatar_file import save_avatar
 from ...scene.style import TOP_COLOURS, LookStyle
+from ..drawing.framing import css_colour
 from ..library import find_file, open_avatar, shipped_avatars
 from ..paths import check_destinations, check_suffix, real_path
 
@@ -40,13 +41,8 @@ def enrolled(file: str | Path) -> Avatar:
 
 def colour_named(name: str) -> tuple[int, ...] | None:
     """One of `TOP_COLOURS`, a CSS colour, or None for "own"."""
-    from PIL import ImageColor
-
-    for spelling in (name, f"#{name}"):
-        try:
-            return None if name == "own" else TOP_COLOURS.get(name) or ImageColor.getrgb(spelling)[:3]
-        except ValueError:
-            continue
+    if (colour := TOP_COLOURS.get(name) or css_colour(name)) or name == "own":
+        return colour
     raise VisavisError(f"colour {name}: must be own, {', '.join(TOP_COLOURS)}, or a CSS colour such as 203040")
 
 

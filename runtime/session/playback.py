@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -73,12 +72,6 @@ def motion_of(presences: Iterable[Presence], skeleton: Skeleton, fps: float) -> 
     return grounded(Motion(skeleton, fps, *map(np.array, zip(*frames, strict=True))))
 
 
-class Track(Protocol):
-    times_s: np.ndarray
-
-    def at(self, time_s: float) -> Presence: ...
-
-
 class _PacketTrack:
     def __init__(self, packets: Packets, start_s: float = 0.0) -> None:
         self._packets, self.times_s = packets, (packets.times_s() - start_s).round(3)
@@ -97,6 +90,9 @@ class _PacketTrack:
         before_s = self.times_s[index - 1] if index else -math.inf
         after_s = self.times_s[index] if index < len(self.times_s) else math.inf
         return bool(after_s - before_s <= AWAY_S or min(time_s - before_s, after_s - time_s) <= EARLY_S)
+
+
+Track = MotionTrack | _PacketTrack
 
 
 class Playback(Performance):

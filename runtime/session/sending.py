@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
-from typing import Protocol
 
 from ...capture.mocap.receiver import resolved
 from ...capture.mocap.vmc import read_rig
@@ -16,13 +15,9 @@ from ...scene.errors import VisavisError
 from ..inputs.mocap import LinkInput
 from ..moment import Moment, Room, Seat
 from ..options import TRANSPARENT, Address, Options, View, output_named, vmc_model_among
-from ..outputs.mocap import LiveLinkWriter, MocapPose, MocapSubject, VmcWriter, VrchatWriter
+from ..outputs.mocap import DatagramWriter, LiveLinkWriter, MocapPose, MocapSubject, VmcWriter, VrchatWriter
 from ..stats import Stats
 from .performance import Performance
-
-
-class DatagramWriter(Protocol):
-    def datagrams(self, pose: MocapPose) -> list[bytes]: ...
 
 
 class Sending:

@@ -1,7 +1,6 @@
 """The bar along the bottom of a call's window, with its menus and its keys."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from imgui_bundle import ImVec2, imgui
 
 from ...capture.video.screen import ScreenSource, list_screens
 from ...capture.video.slides import SLIDE_SUFFIXES
-from ...render.room.icons import ICONS
+from ...render.room.tags import ICONS
 from ...render.ui.theme import DANGER, FONT_SIZE, GOOD, TEXT, WARNING, measure, packed, put_line
 from ...scene.errors import VisavisError
 from ...scene.gltf.model import MODEL_SUFFIXES
@@ -22,8 +21,8 @@ from ..options import LAYOUTS
 from ..session.loop import Session
 from ..text import attempt, plain_message
 from . import widgets
-from .dialog import FileDialog
 from .panes import ChatPane, copy_invite, draw_knock, draw_people, offer_qr_code
+from .widgets import FileDialog
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -87,19 +86,23 @@ class CallBar:
     def draw(self, room: Room, width: float, height: float, draw_more: Callable[[], None]) -> None:
         """Draw everything round a picture of this size. `draw_more` fills the pane of settings."""
         self._steer()
-        with _window("bar", ImVec2(0, height), self._refocusing and self._focus == "bar"):
-            self._draw_buttons(room)
-            self._draw_strip()
-            self._draw_menus()
-            attempt(self._session.say, self._draw_share_menu)
+        self._begin("bar", ImVec2(0, height), imgui.get_io().display_size.y - height, _BAR)
+        self._draw_buttons(room)
+        self._draw_strip()
+        self._draw_menus()
+        attempt(self._session.say, self._draw_share_menu)
+        imgui.end()
         if self.pane:
-            if self._refocusing and self._focus == "pane":
-                imgui.set_next_window_focus()
-            widgets.begin_side("pane", width, height)
+            self._begin("pane", ImVec2(width, 0), height)
             self._draw_pane(room, draw_more)
             imgui.end()
         self._call.reading_chat = self.pane == "chat"
         self._draw_prompts(room, width, height)
+
+    def _begin(self, key: str, corner: ImVec2, height: float, flags: int = widgets.SIDE) -> None:
+        if self._refocusing and self._focus == key:
+            imgui.set_next_window_focus()
+        widgets.begin_side(key, corner.x, height, corner.y, flags)
 
     def _buttons(self, room: Room) -> list[list[BarButton]]:
         """Those at the left, in the middle and at the right."""
@@ -117,11 +120,8 @@ class CallBar:
         camera = ("camera", "Stop camera") if call.camera_on else ("no camera", "Start camera")
         record = ("stop", "Stop", self._record, DANGER) if recording else ("record", "Record", self._record, TEXT)
         react = ("hand", "Lower", flip(call, "hand_raised"), WARNING)
-        share = (
-            ("Stop sharing", call.sharing.stop, GOOD)
-            if call.sharing.presenting
-            else ("Share", self._ask_to_share, TEXT)
-        )
+        presenting = call.sharing.presenting
+        share = ("Stop sharing", call.sharing.stop, GOOD) if presenting else ("Share", self._ask_to_share, TEXT)
         return [
             [
                 BarButton("d", *microphone),
@@ -226,9 +226,8 @@ class CallBar:
             for layout in LAYOUTS:
                 if _item(layout.title(), chosen=layout == session.view.layout):
                     session.view = replace(session.view, layout=layout, source=False)
-            session.view = replace(
-                session.view, mirror=session.view.mirror ^ _item("Mirror yourself", "M", chosen=session.view.mirror)
-            )
+            if _item("Mirror yourself", "M", chosen=session.view.mirror):
+                session.view = replace(session.view, mirror=not session.view.mirror)
             _end_menu()
         if self._menu("q"):
             for line in filter(None, [session.page.save_failure]):
@@ -319,18 +318,6 @@ class CallBar:
             _open("q")
         else:
             self._leave()
-
-
-@contextmanager
-def _window(key: str, corner: ImVec2, focused: bool) -> Iterator[None]:
-    """A plain pane from `corner` to the window's far corner."""
-    imgui.set_next_window_pos(corner)
-    imgui.set_next_window_size(imgui.get_io().display_size - corner)
-    if focused:
-        imgui.set_next_window_focus()
-    imgui.begin(key, flags=_BAR)
-    yield
-    imgui.end()
 
 
 def _open(key: str) -> None:

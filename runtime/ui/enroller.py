@@ -27,13 +27,14 @@ from ...scene.errors import VisavisError
 from ...scene.observation import Frame
 from ...scene.progress import Guidance
 from ...scene.storage.avatar_file import avatar_to_bytes
+from ..pipes import private_output, read_piped, write_piped
 from ..session.enrolment import Request
 from ..text import plain, plain_message
 
 if TYPE_CHECKING:
     from ..session.enrolment import EnrolmentResult
 
-_PICTURE, _LENGTH = struct.Struct("<dII"), struct.Struct("<I")
+_PICTURE = struct.Struct("<dII")
 _MOST_WAITING = 3  # more would make the prompts lag
 
 
@@ -62,33 +63,22 @@ class News(msgspec.Struct, omit_defaults=True):
 
 
 def write_news(pipe: IO[bytes], news: News) -> None:
-    data = msgspec.msgpack.encode(news)
-    pipe.write(_LENGTH.pack(len(data)) + data)  # in one piece, since two threads write
-    pipe.flush()
+    write_piped(pipe, msgspec.msgpack.encode(news))
 
 
 def read_news(pipe: IO[bytes]) -> Iterator[News]:
-    while (head := _read(pipe, _LENGTH.size)) and (data := _read(pipe, *_LENGTH.unpack(head))):
-        yield msgspec.msgpack.decode(data, type=News)
+    return map(msgspec.msgpack.Decoder(News).decode, read_piped(pipe))
 
 
 def write_frame(pipe: IO[bytes], frame: Frame | None) -> None:
     """Send a camera frame down the pipe. None ends the filming."""
-    pipe.write(_PICTURE.pack(frame.time_s, *frame.image.shape[:2]) if frame else bytes(_PICTURE.size))
-    pipe.write(frame.image.tobytes() if frame else b"")
-    pipe.flush()
+    write_piped(pipe, _PICTURE.pack(frame.time_s, *frame.image.shape[:2]) + frame.image.tobytes() if frame else b"")
 
 
 def read_frames(pipe: IO[bytes]) -> Iterator[Frame | None]:
-    while head := _read(pipe, _PICTURE.size):
-        time_s, height, width = _PICTURE.unpack(head)
-        data = _read(pipe, 3 * height * width)
-        yield Frame(time_s, np.frombuffer(data, np.uint8).reshape(height, width, 3)) if data else None
-
-
-def _read(pipe: IO[bytes], count: int) -> bytes:
-    """Read an exact number of bytes from the pipe, or none if the other end has died."""
-    return data if len(data := pipe.read(count)) == count else b""
+    for data in read_piped(pipe):
+        time_s, *size = _PICTURE.unpack_from(data or bytes(_PICTURE.size))
+        yield Frame(time_s, np.frombuffer(data, np.uint8, offset=_PICTURE.size).reshape(*size, 3)) if data else None
 
 
 class _Piped(Source):
@@ -130,8 +120,7 @@ def main(wishes: str, piped: str = "") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's Ctrl-C comes here too, and is the window's to act on
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cv2.setNumThreads(0)  # its pool would spin on the core that the window needs
-    send = partial(write_news, os.fdopen(os.dup(1), "wb"))
-    os.dup2(2, 1)  # a library's chatter must not get among the news
+    send = partial(write_news, private_output())
     fields = json.loads(wishes)
     camera = _Piped(fields["sources"][0], os.fdopen(0, "rb"))
     try:

@@ -2,9 +2,8 @@
 
 import os
 import threading
-import webbrowser
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from time import perf_counter
 
@@ -12,7 +11,8 @@ import cv2
 import numpy as np
 from imgui_bundle import ImVec2, imgui
 
-from ...render.ui.theme import ACCENT, FAINT, GOOD, PANEL, TEXT, WARNING, measure, packed, put_line
+from ...render.gl.objects import Resource
+from ...render.ui.theme import ACCENT, CHOSEN, FAINT, GOOD, PANEL, TEXT, WARNING, measure, packed, put_line
 from ...render.ui.window import Window
 from ...scene.progress import TURNS, Guidance
 from ..drawing.stage import Stage
@@ -79,7 +79,7 @@ def _colour(guidance: Guidance, name: str) -> tuple[float, ...]:
     return GOOD if guidance.covered[name] == 1 else TEXT if name == guidance.aim else FAINT
 
 
-class GuideScreen:
+class GuideScreen(Resource):
     def __init__(self, window: Window, stage: Stage) -> None:
         self._window, self._stage, self._drawn_s = window, stage, 0.0
         self._camera, self._avatar = widgets.Picture(), widgets.Picture()
@@ -100,10 +100,6 @@ class GuideScreen:
             window.clear(PANEL)
         window.present()
         return done
-
-    def close(self) -> None:
-        self._camera.release()
-        self._avatar.release()
 
     def _panes(self, enrolling: Enrolling, now_s: float, room: ImVec2) -> None:
         line, moment = imgui.get_font_size(), enrolling.drive.newest
@@ -175,10 +171,10 @@ def _under_way(enrolling: Enrolling, now_s: float) -> bool:
     stored = "Reading the video" if enrolling.photo is None else "Reading the photo"
     reading = "Filming" if enrolling.filming else "Building a draft" if enrolling.live else stored
     widgets.label(f"{enrolling.stage}, {enrolling.time_left(now_s)}" if building else reading, FAINT)
-    imgui.push_style_color(imgui.Col_.plot_histogram, imgui.get_style().color_(imgui.Col_.slider_grab))
-    imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")
-    imgui.pop_style_color()
-    _go_to_foot(1 + enrolling.filming)
+    with widgets.styled(plot_histogram=CHOSEN):
+        imgui.progress_bar(enrolling.share, (-1, imgui.get_font_size() / 2), "")
+    buttons_height = (1 + enrolling.filming) * imgui.get_frame_height_with_spacing()
+    imgui.dummy((0, max(imgui.get_content_region_avail().y - buttons_height, 0)))  # they go at the foot
     if enrolling.filming and imgui.button("Stop filming, and build it", (-1, 0)):
         enrolling.end_filming()
     return imgui.button("Cancel", (-1, 0))
@@ -191,8 +187,7 @@ def _finished(outcome: Outcome) -> bool:
     widgets.gap(0.3)
     done = widgets.leading_button("Done")
     if imgui.button("Open the report", (-1, 0)):
-        address = Path(os.fsdecode(outcome.report)).absolute().as_uri()
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers do not return
+        widgets.open_elsewhere(Path(os.fsdecode(outcome.report)).absolute().as_uri())
     if outcome.notes:
         widgets.heading("Notes, and what to film again")
     for note in outcome.notes:
@@ -200,21 +195,14 @@ def _finished(outcome: Outcome) -> bool:
     return done
 
 
-def _go_to_foot(buttons: int) -> None:
-    spare = imgui.get_content_region_avail().y - buttons * imgui.get_frame_height_with_spacing()
-    imgui.dummy((0, max(spare, 0)))
-
-
 def guide(
     window: Window, request: Request, as_camera: bool, stop: threading.Event, on_end: Callable[[Outcome], object]
 ) -> bool:
     """Run a guided enrolment in `window`, and let the user try the result. Returns whether an avatar was made."""
     shown = told = False
-    with (
-        closing(Enrolling(request, window.wake, as_camera)) as enrolling,
-        closing(Stage()) as stage,
-        closing(GuideScreen(window, stage)) as page,
-    ):
+    with closing(Enrolling(request, window.wake, as_camera)) as enrolling, ExitStack() as opened:
+        page = GuideScreen(window, opened.enter_context(closing(Stage())))
+        opened.callback(page.release)
         window.show((round(widgets.SIZE[0] * window.scale), round(widgets.SIZE[1] * window.scale)))
         while not (stop.is_set() or window.closing or (told and request.seconds)):
             window.wait(IDLE_S)

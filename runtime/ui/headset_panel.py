@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from ...capture.headset.cameras import CAMERAS
 from ...capture.headset.pictures import LEAST_CROP, Crop
 from ...render.gl.objects import Resource
-from ...render.ui.theme import ACCENT, FAINT, GOOD, WARNING, packed
+from ...render.ui.theme import ACCENT, FAINT, GOOD, WARNING
 from ..inputs.headset import HeadsetInput, as_a_face
 from ..session.drive import Drive
 from ..session.loop import Session
-from .widgets import Picture, camera_switch, floating, label, larger, radio_row
+from .widgets import Picture, camera_switch, floating, label, larger, radio_row, styled
 
 _PREVIEW_PX = 256
 _CORNERS = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1], [-1, -1, 1], [0, -1.2, 1], [1, -1, 1]])
@@ -102,9 +102,8 @@ def _prompt(cameras: HeadsetInput, stage_width: float) -> None:
         with larger(1.6):
             label(prompt.text)
         step = f"{calibration.prompts.index(prompt) + 1} of {len(calibration.prompts)}"
-        imgui.push_style_color(imgui.Col_.plot_histogram, packed(ACCENT))
-        imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
-        imgui.pop_style_color()
+        with styled(plot_histogram=ACCENT):
+            imgui.progress_bar(calibration.share, (-4.5 * line, 0), step)
         imgui.same_line()
         if imgui.button("Cancel"):
             cameras.cancel_calibration()

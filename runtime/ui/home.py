@@ -122,12 +122,8 @@ class Home:
 
     def sources(self) -> list[Choice]:
         video = self.memory.settings.video
-        return [
-            *of_cameras(self._cameras()),
-            *([of_video(Path(video))] if video and not is_photo(Path(video)) else []),
-            VOICE,
-            DEMO,
-        ]
+        videos = [of_video(Path(video))] if video and not is_photo(Path(video)) else []
+        return [*of_cameras(self._cameras()), *videos, VOICE, DEMO]
 
     def choose_source(self, source: Choice) -> None:
         """Switch the preview to a source, which is remembered once it has given a picture."""
@@ -161,11 +157,9 @@ class Home:
             self.avatar_list.choose(out)
 
     def practise(self) -> None:
-        self.messages = []
         self._open("ready", "Starting", lambda avatar: self._drive(avatar, self.source, previewing=False))
 
     def host(self) -> None:
-        self.messages = []
         self._open("ready", "Opening a room", partial(self._call, None))
 
     def join(self, text: str) -> None:
@@ -212,6 +206,7 @@ class Home:
     def _open(self, what: str, doing: str, job: Callable[[Any], object]) -> None:
         """Run `job` with the avatar on the opening thread, and store its result in the attribute `what`."""
         self.release()
+        self.messages = self.messages if what == "preview" else []
         if self.source not in (DEMO, VOICE) and not model_status(MODEL_FILES[0])[0].exists():
             doing += ". The first time, this downloads Google's tracking models"
         self.doing, self._opening = doing, (what, self._opener.submit(job, self.avatar_list.avatar))

@@ -7,7 +7,7 @@ from time import perf_counter
 from imgui_bundle import ImVec2, imgui
 
 from ...capture.video.photos import PHOTO_SUFFIXES
-from ...render.gl.objects import Texture
+from ...render.gl.objects import Texture, release_all
 from ...render.ui.inset import inset_picture
 from ...render.ui.theme import FAINT, PANEL, TEXT, WARNING
 from ...render.ui.window import Window
@@ -20,13 +20,13 @@ from ..net.messages import MAX_NAME_LENGTH
 from ..options import MAX_SIDE, View
 from ..text import attempt, plain
 from . import widgets
-from .dialog import FileDialog
 from .guide import GuideScreen
 from .home import Home
 from .home_choices import DEMO, VOICE, Choice
 from .my_look import LookPage
 from .panel import status
 from .viewer import IDLE_S
+from .widgets import FileDialog
 
 TILES_ACROSS = 4
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
@@ -112,7 +112,7 @@ class Column:
             self.keep_name()
 
     def _actions(self) -> None:
-        home, button = self._home, 4 * imgui.get_font_size()
+        home, settings, button = self._home, self._home.memory.settings, 4 * imgui.get_font_size()
         widgets.gap(0.5)
         if widgets.leading_button("Go back to your room" if home.room and home.free else "Host a call"):
             home.host()
@@ -133,15 +133,13 @@ class Column:
         widgets.tooltip("Your avatar becomes a camera in Zoom, Meet and OBS, during a call or while you go on alone")
         if changed:
             home.switch_virtual_camera(on)
-        home.memory.change(
-            microphone=widgets.switch("Move the lips with my microphone", home.memory.settings.microphone)[1]
-        )
+        home.memory.change(microphone=widgets.switch("Move the lips with my microphone", settings.microphone)[1])
         widgets.tooltip("While you go on alone and the camera cannot see your mouth. No sound is kept.")
-        home.memory.change(map_port=widgets.switch("Reach beyond this network", home.memory.settings.map_port)[1])
+        home.memory.change(map_port=widgets.switch("Reach beyond this network", settings.map_port)[1])
         widgets.tooltip("Asks your router, by UPnP, to forward a call's ports")
-        home.memory.change(tunnel=widgets.switch("Host through a tunnel", home.memory.settings.tunnel)[1])
+        home.memory.change(tunnel=widgets.switch("Host through a tunnel", settings.tunnel)[1])
         widgets.tooltip("Runs your cloudflared, so that your link works from anywhere, by way of Cloudflare")
-        home.memory.change(keep_room=widgets.switch("Keep my link and board", home.memory.settings.keep_room)[1])
+        home.memory.change(keep_room=widgets.switch("Keep my link and board", settings.keep_room)[1])
         widgets.tooltip(
             "The same link works for each call that you host, except through a tunnel, and the board is as you left it"
         )
@@ -216,23 +214,18 @@ class HomeScreen:
         self._close_look()
         self._column.keep_name()
         self._dialog.close()
-        self._guide.close()
         self._stage.close()
-        self._camera.release()
-        for portrait in self._column.portraits.values():
-            portrait.release()
+        release_all(self._guide, self._camera, *self._column.portraits.values())
 
     def _close_look(self) -> None:
-        if self._look:
-            self._look.close()
+        release_all(self._look)
         self._look = None
 
     def _portray(self, path: Path, avatar: Avatar) -> None:
         with closing(Stage()) as stage:
             sitter = {Person(avatar.name, avatar.shown, STILL_SOURCE_SIZE): at_rest(0)}
             picture = stage.picture(sitter, View(zoom=1.3), (PORTRAIT_PX, PORTRAIT_PX))
-        if path in self._column.portraits:
-            self._column.portraits[path].release()
+        release_all(self._column.portraits.get(path))
         self._column.portraits[path] = Texture(picture, mipmaps=True)
 
     def _draw(self, now_s: float) -> None:

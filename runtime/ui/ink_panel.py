@@ -7,7 +7,7 @@ from time import strftime
 
 from imgui_bundle import ImVec2, ImVec4, imgui
 
-from ...render.ui.theme import ACCENT, FAINT, TEXT, WARNING, measure, packed
+from ...render.ui.theme import ACCENT, CHOSEN, FAINT, TEXT, WARNING, measure, packed
 from ...scene.ink.files import save_ink
 from ...scene.ink.stroke import page_number
 from ...scene.storage.files import free_path
@@ -16,9 +16,8 @@ from ..ink.typewriting import Typing
 from ..session.loop import Session
 from ..text import plain, reporting
 from .ink_input import TOOL_KEYS, InkInput
-from .widgets import entered, field, floating, icon_button, label, tooltip
+from .widgets import entered, field, floating, icon_button, label, styled, tooltip
 
-_CHOSEN = ImVec4(0.20, 0.47, 0.68, 1.0)
 _NAMES = {None: "Orbit", "highlighter": "Highlight", "eraser": "Erase"}
 _HINTS = {
     None: "Turn the view", "select": "Select and move", "pen": "Pen", "highlighter": "Highlighter",
@@ -55,10 +54,9 @@ class InkPanel:
         fits = side >= BUTTON_LINES[0] * line
         self._ink_input.make_room((side + line) * fits)
         if strip and fits:
-            imgui.push_style_var(imgui.StyleVar_.window_padding, ImVec2(line / 4, line / 4))
-            with floating("toolbar", (strip[0] + strip[1] / 2, strip[2] + line / 3), (0.5, 0), rounding=line / 1.5):
+            place, padding = (strip[0] + strip[1] / 2, strip[2] + line / 3), ImVec2(line / 4, line / 4)
+            with styled(window_padding=padding), floating("toolbar", place, (0.5, 0), rounding=line / 1.5):
                 self._toolbar(ImVec2(side, side))
-            imgui.pop_style_var()
         if typing := self._pen.typing:
             self._text_field(typing)
 
@@ -125,11 +123,9 @@ class InkPanel:
     def _tools(self) -> None:
         for index, (tool, key) in enumerate([(None, "o"), *list(TOOL_KEYS.items())[:PANEL_TOOLS]]):
             chosen = tool == (self._pen.tool if self._ink_input.in_hand else None)
-            for part in (imgui.Col_.button, imgui.Col_.button_hovered) * chosen:
-                imgui.push_style_color(part, _CHOSEN)
-            if _cell(_NAMES.get(tool) or str(tool).capitalize(), index % 3, key.upper()):
-                self._ink_input.pick(tool)
-            imgui.pop_style_color(2 * chosen)
+            with styled(**{"button": CHOSEN, "button_hovered": CHOSEN} if chosen else {}):
+                if _cell(_NAMES.get(tool) or str(tool).capitalize(), index % 3, key.upper()):
+                    self._ink_input.pick(tool)
 
     def _colours(self) -> bool:
         """Draw the colours and the width, and return whether a colour was chosen."""
@@ -139,10 +135,8 @@ class InkPanel:
                 pen.choose(colour)
                 chosen = True
             if colour == pen.colour:
-                corner = imgui.get_item_rect_min()
-                imgui.get_window_draw_list().add_rect(
-                    corner - ImVec2(2, 2), corner + ImVec2(side + 2, side + 2), packed(TEXT), 4
-                )
+                corners = imgui.get_item_rect_min() - ImVec2(2, 2), imgui.get_item_rect_max() + ImVec2(2, 2)
+                imgui.get_window_draw_list().add_rect(*corners, packed(TEXT), 4)
             imgui.same_line(0, side // 7)
         imgui.new_line()
         imgui.set_next_item_width(-1)

@@ -6,6 +6,7 @@ from functools import partial
 from imgui_bundle import ImVec2, ImVec4, imgui
 
 from ...render.avatars.avatar import BACKGROUND
+from ...render.gl.objects import Resource
 from ...render.ui.theme import ACCENT, FAINT, PANEL, WARNING, packed
 from ...render.ui.window import Window
 from ...scene.avatar import Avatar
@@ -23,7 +24,7 @@ _FRAMES = {"head": "head", "upper": "upper body", "whole": "whole"}
 _TOPS = {"own": "as filmed", "sweater": "a plain sweater"}
 
 
-class LookPage:
+class LookPage(Resource):
     """Changes show at once, and reach the file on Save, or when a part is filmed again."""
 
     def __init__(self, window: Window, stage: Stage, home: Home, avatar: Avatar) -> None:
@@ -50,9 +51,6 @@ class LookPage:
             window.clear(PANEL)
         window.present()
         return staying
-
-    def close(self) -> None:
-        self._picture.release()
 
     def _preview(self, room: ImVec2) -> None:
         """The light is put on the finished picture, so that its sliders need no new avatar."""

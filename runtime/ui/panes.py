@@ -16,7 +16,7 @@ from ..net.invite import RoomLink
 from ..net.messages import Chat, Member
 from ..session.loop import Session
 from ..text import attempt
-from .widgets import entered, field, gap, label, larger, open_elsewhere, tooltip
+from .widgets import entered, field, gap, label, larger, open_elsewhere, styled, tooltip
 
 if TYPE_CHECKING:
     from ..call.call import Call
@@ -83,9 +83,8 @@ class ChatPane:
     def _draw_field(self, line: float) -> None:
         if self.wants_focus:
             imgui.set_keyboard_focus_here()
-        imgui.push_style_var(imgui.StyleVar_.frame_padding, ImVec2(0.6 * line, 0.55 * line))
-        self._typed, self.wants_focus = field("message", "Write to everyone", self._typed), entered()
-        imgui.pop_style_var()
+        with styled(frame_padding=ImVec2(0.6 * line, 0.55 * line)):
+            self._typed, self.wants_focus = field("message", "Write to everyone", self._typed), entered()
         if self.wants_focus:
             self._log.write(self._typed)  # if it is refused, the text stays
             self._typed = ""
@@ -137,11 +136,8 @@ def draw_people(session: Session, room: Room) -> None:
         _draw_person(seat, "you")
     for seat in sorted(room.others, key=lambda each: not each.hand_raised):
         imgui.push_id(seat.number)
-        _draw_person(
-            seat,
-            seat.note or _QUALITY[seat.quality or 0],
-            partial(_draw_controls, session, host, seat) if host else None,
-        )
+        controls = partial(_draw_controls, session, host, seat) if host else None
+        _draw_person(seat, seat.note or _QUALITY[seat.quality or 0], controls)
         imgui.pop_id()
 
 
@@ -168,13 +164,8 @@ def _draw_controls(session: Session, host: "Host", seat: Seat) -> None:
 
 
 def _draw_person(seat: Seat, note: str, draw_controls: Callable[[], None] | None = None) -> None:
-    facts = {
-        "hand raised": seat.hand_raised,
-        "sharing": seat.presenting,
-        "muted": seat.muted,
-        "recording": seat.recording,
-    }
-    notes = ", ".join(filter(None, [note, *(fact for fact, true in facts.items() if true)]))
+    facts = "hand raised" * seat.hand_raised, "sharing" * seat.presenting, "muted" * seat.muted
+    notes = ", ".join(filter(None, [note, *facts, "recording" * seat.recording]))
     width = imgui.get_content_region_avail().x - 7.8 * imgui.get_font_size() * bool(draw_controls)
     imgui.begin_group()
     label(seat.name, GOOD if seat.speaking else TEXT, width)

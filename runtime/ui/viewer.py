@@ -97,9 +97,8 @@ class Viewer(Display):
         """What the controls take at the right and the bottom, in ImGui's units."""
         if not self._bar:
             return self._panel_width * self._panel_shown, 0
-        return round(PANE_WIDTH * self._window.scale) * bool(self._bar.pane), round(
-            self._bar.height * self._window.scale
-        )
+        scale = self._window.scale
+        return round(PANE_WIDTH * scale) * bool(self._bar.pane), round(self._bar.height * scale)
 
     def wait(self) -> None:
         window, session = self._window, self._session

@@ -1,32 +1,51 @@
 """The interface's parts: text in any script, buttons, pictures, and what is laid over the stage."""
 
 import math
+import shutil
+import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
-from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui
+from imgui_bundle import ImVec2, ImVec2Like, ImVec4, imgui, portable_file_dialogs
 
 from ...render.gl.objects import Resource, Texture
-from ...render.room.icons import ICONS
+from ...render.room.tags import ICONS
 from ...render.ui.theme import ACCENT, FAINT, GOOD, SHADE, TEXT, measure, packed, put_line, wrapped
+from ...scene.errors import VisavisError, refusing
 from ...scene.text import caret_shares, fitted, needs_shaping
 from ..drawing.compositor import Viewport
 from ..session.playback import Playback
 from ..text import plain
 
-_CLEAR = ImVec4(0, 0, 0, 0)
+_CLEAR = 0, 0, 0, 0
 _Key = TypeVar("_Key")
 _FLAGS = imgui.WindowFlags_
 _FLOATING = _FLAGS.no_decoration | _FLAGS.no_move | _FLAGS.no_focus_on_appearing
-_SIDE = _FLAGS.no_decoration & ~_FLAGS.no_scrollbar | _FLAGS.no_move | _FLAGS.no_background
+SIDE = _FLAGS.no_decoration & ~_FLAGS.no_scrollbar | _FLAGS.no_move | _FLAGS.no_background
 LONGEST_TAG = 32
 SIZE, COLUMN_WIDTH = (1100, 680), 380
 FRAME_S = 1 / 30  # a preview need not heat the machine
 _LEADING = {"button": (0.13, 0.47, 0.78, 1.0), "button_hovered": (0.18, 0.55, 0.88, 1.0)}
+_DIALOG_PROGRAMS = ("zenity", "matedialog", "qarma", "kdialog")
+
+
+@contextmanager
+def styled(**settings: Any) -> Iterator[None]:
+    """Draw the block's widgets with these of ImGui's colours and sizes, by their names there."""
+    colours = [name for name in settings if hasattr(imgui.Col_, name)]
+    for name, value in settings.items():
+        if name in colours:
+            imgui.push_style_color(getattr(imgui.Col_, name), ImVec4(*value))
+        else:
+            imgui.push_style_var(getattr(imgui.StyleVar_, name), value)
+    yield
+    imgui.pop_style_color(len(colours))
+    imgui.pop_style_var(len(settings) - len(colours))
 
 
 def label(text: str, colour: tuple[float, ...] = TEXT, width: float | None = None) -> None:
@@ -84,12 +103,9 @@ def field(key: str, hint: str, text: str, width: float = -1) -> str:
         caret_bytes.append(state.cursor_pos)
         return 0
 
-    hidden = (imgui.Col_.text, imgui.Col_.input_text_cursor) * shaping
-    for part in hidden:
-        imgui.push_style_color(part, _CLEAR)
     imgui.set_next_item_width(width)
-    text = imgui.input_text_with_hint(f"##{key}", hint, text, imgui.InputTextFlags_.callback_always, note_caret)[1]
-    imgui.pop_style_color(len(hidden))
+    with styled(**{"text": _CLEAR, "input_text_cursor": _CLEAR} if shaping else {}):
+        text = imgui.input_text_with_hint(f"##{key}", hint, text, imgui.InputTextFlags_.callback_always, note_caret)[1]
     if shaping:
         layer, corner = imgui.get_window_draw_list(), imgui.get_item_rect_min()
         places = [len(text.encode()[:count].decode(errors="ignore")) for count in caret_bytes]
@@ -126,11 +142,10 @@ def floating(
     flags = _FLOATING | (0 if inputs else _FLAGS.no_inputs) | (0 if width else _FLAGS.always_auto_resize)
     imgui.set_next_window_pos(place, pivot=pivot)
     imgui.set_next_window_size((width, 0))
-    imgui.push_style_var(imgui.StyleVar_.window_rounding, rounding or imgui.get_style().window_rounding)
-    imgui.begin(key, flags=flags)
-    yield
-    imgui.end()
-    imgui.pop_style_var()
+    with styled(window_rounding=rounding or imgui.get_style().window_rounding):
+        imgui.begin(key, flags=flags)
+        yield
+        imgui.end()
 
 
 def entered() -> bool:
@@ -186,26 +201,22 @@ def larger(factor: float) -> Iterator[None]:
     imgui.pop_font()
 
 
-def begin_side(key: str, left: float, height: float | None = None) -> None:
+def begin_side(key: str, left: float, height: float | None = None, top: float = 0, flags: int = SIDE) -> None:
     """Begin a pane to the right of `left`, by default of the window's whole height."""
     screen = imgui.get_io().display_size
-    imgui.set_next_window_pos((left, 0))
+    imgui.set_next_window_pos((left, top))
     imgui.set_next_window_size((screen.x - left, height or screen.y))
-    imgui.begin(key, flags=_SIDE)
+    imgui.begin(key, flags=flags)
 
 
 @contextmanager
 def column(left: float) -> Iterator[None]:
     """Lay out the block's widgets between `left` and the window's edge."""
-    unit, sizes = imgui.get_font_size() / 16, imgui.StyleVar_
-    imgui.push_style_var(sizes.window_padding, ImVec2(24, 20) * unit)
-    begin_side("column", left)
-    imgui.pop_style_var()
-    imgui.push_style_var(sizes.frame_padding, ImVec2(10, 7) * unit)
-    imgui.push_style_var(sizes.item_spacing, ImVec2(8, 7) * unit)
-    imgui.push_style_var(sizes.frame_rounding, 6 * unit)
-    yield
-    imgui.pop_style_var(3)
+    unit = imgui.get_font_size() / 16
+    with styled(window_padding=ImVec2(24, 20) * unit):
+        begin_side("column", left)
+    with styled(frame_padding=ImVec2(10, 7) * unit, item_spacing=ImVec2(8, 7) * unit, frame_rounding=6 * unit):
+        yield
     imgui.end()
 
 
@@ -234,12 +245,8 @@ def heading(text: str) -> None:
 
 def leading_button(text: str) -> bool:
     """Draw a highlighted button, for what most people want next. Returns whether it was clicked."""
-    for part, colour in _LEADING.items():
-        imgui.push_style_color(getattr(imgui.Col_, part), ImVec4(*colour))
-    with larger(1.1):
-        pressed = imgui.button(text, (-1, 2.3 * imgui.get_font_size()))
-    imgui.pop_style_color(len(_LEADING))
-    return pressed
+    with styled(**_LEADING), larger(1.1):
+        return imgui.button(text, (-1, 2.3 * imgui.get_font_size()))
 
 
 def icon_button(
@@ -247,11 +254,8 @@ def icon_button(
 ) -> bool:
     """A flat button with an icon, and a caption below it if there is room."""
     layer, corner, line = imgui.get_window_draw_list(), imgui.get_cursor_screen_pos(), imgui.get_font_size()
-    imgui.push_style_color(imgui.Col_.button, imgui.get_style_color_vec4(imgui.Col_.button) if lit else _CLEAR)
-    imgui.push_style_var(imgui.StyleVar_.frame_rounding, line / 2)
-    pressed = imgui.button(f"###{key}", size)
-    imgui.pop_style_var()
-    imgui.pop_style_color()
+    with styled(frame_rounding=line / 2, **{} if lit else {"button": _CLEAR}):
+        pressed = imgui.button(f"###{key}", size)
     with larger(0.85):
         if captioned := 0 < measure(caption) < size.x:
             put_line(layer, corner + ImVec2((size.x - measure(caption)) // 2, size.y - 1.15 * line), caption, tint)
@@ -290,10 +294,8 @@ def open_elsewhere(address: str) -> None:
 
 
 def switch(text: str, on: bool) -> tuple[bool, bool]:
-    imgui.push_style_var(imgui.StyleVar_.frame_padding, imgui.get_style().frame_padding / 3)
-    changed, on = imgui.checkbox(f" {text}", on)
-    imgui.pop_style_var()
-    return changed, on
+    with styled(frame_padding=imgui.get_style().frame_padding / 3):
+        return imgui.checkbox(f" {text}", on)
 
 
 def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bool = False) -> bool:
@@ -302,8 +304,7 @@ def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bo
     pressed = imgui.invisible_button(key, (side, side + 1.3 * line), imgui.ButtonFlags_.enable_nav)
     end, rounding, hovered = corner + ImVec2(side, side), line / 2, imgui.is_item_hovered()
     if isinstance(picture, Texture):
-        white = packed((1, 1, 1, 1))
-        layer.add_image_rounded(imgui.ImTextureRef(picture.handle), corner, end, (0, 0), (1, 1), white, rounding)
+        _put_rounded(layer, picture, corner, end - corner)
     else:
         layer.add_rect_filled(corner, end, imgui.get_color_u32(imgui.Col_.button), rounding)
         with larger(2):
@@ -315,6 +316,11 @@ def tile(key: str, caption: str, side: float, picture: Texture | str, chosen: bo
         place = ImVec2(round(corner.x + (side - measure(caption)) / 2), end.y + line // 4)
         put_line(layer, place, caption, TEXT if chosen else FAINT)
     return pressed
+
+
+def _put_rounded(layer: imgui.ImDrawList, texture: Texture, corner: ImVec2, size: ImVec2, mirror: bool = False) -> None:
+    ends, white = (corner, corner + size, ImVec2(mirror, 0), ImVec2(1 - mirror, 1)), packed((1, 1, 1, 1))
+    layer.add_image_rounded(imgui.ImTextureRef(texture.handle), *ends, white, imgui.get_font_size() / 2)
 
 
 class Picture(Resource):
@@ -330,16 +336,34 @@ class Picture(Resource):
 
     def show(self, width: float, mirror: bool = False) -> None:
         """Draw it as the next widget."""
-        imgui.image(
-            imgui.ImTextureRef(self._texture.handle), (width, width * self.aspect), (mirror, 0), (1 - mirror, 1)
-        )
+        picture = imgui.ImTextureRef(self._texture.handle)
+        imgui.image(picture, (width, width * self.aspect), (mirror, 0), (1 - mirror, 1))
 
     def put(self, corner: ImVec2, width: float, mirror: bool) -> None:
         """Draw it behind the widgets, with round corners."""
-        end, flip = corner + ImVec2(width, width * self.aspect), float(mirror)
-        imgui.get_background_draw_list().add_image_rounded(
-            imgui.ImTextureRef(self._texture.handle),
-            *(corner, end, ImVec2(flip, 0), ImVec2(1 - flip, 1)),
-            packed((1, 1, 1, 1)),
-            imgui.get_font_size() / 2,
-        )
+        _put_rounded(imgui.get_background_draw_list(), self._texture, corner, ImVec2(1, self.aspect) * width, mirror)
+
+
+class FileDialog:
+    """The system's own file dialog. The window goes on drawing while it is open."""
+
+    def __init__(self) -> None:
+        self._open: portable_file_dialogs.open_file | None = None
+
+    def ask(self, kind: str, suffixes: tuple[str, ...]) -> None:
+        if sys.platform == "linux" and not any(map(shutil.which, _DIALOG_PROGRAMS)):
+            raise VisavisError("Drop the file on this window.\nFor a file dialog, install zenity or kdialog.")
+        patterns = " ".join(f"*{form}" for suffix in suffixes for form in (suffix, suffix.upper()))
+        filters = [kind, patterns, "All files", "*"]
+        self._open = self._open or portable_file_dialogs.open_file(f"Visavis: {kind}", "", filters)
+
+    def chosen(self) -> list[Path]:
+        if not (self._open and self._open.ready(0)):
+            return []
+        dialog, self._open = self._open, None
+        with refusing("The file's name is not UTF-8; rename it.", UnicodeDecodeError):
+            return [Path(name) for name in dialog.result()]
+
+    def close(self) -> None:
+        if self._open:
+            self._open.kill()

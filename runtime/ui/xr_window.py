@@ -2,7 +2,7 @@
 
 import math
 
-from ...render.gl.objects import Target
+from ...render.gl.objects import Resource, Target, resized
 from ...render.ui.window import Window
 
 # isort: split
@@ -11,7 +11,6 @@ from time import perf_counter
 
 import glfw
 from imgui_bundle import imgui
-from OpenGL import GL
 
 from ..moment import Moment
 from ..session.loop import Session
@@ -22,7 +21,7 @@ PERIOD_S = 1 / 30
 USUAL_SIZE = 960, 720
 
 
-class Companion:
+class Companion(Resource):
     def __init__(self, window: Window, size: tuple[int, int] | None) -> None:
         self._window, self._size, self._shown_s = window, size or USUAL_SIZE, -math.inf
         self._plain: Target | None = None  # a multisampled picture cannot be scaled as it is copied
@@ -39,25 +38,15 @@ class Companion:
 
     def show(self, picture: Target) -> None:
         """Fill the desktop window with the middle of an eye's picture."""
-        if self._plain is None or self._plain.size != picture.size:
-            self.release()
-            self._plain = Target(picture.size)
+        self._plain = resized(self._plain, picture.size)
         picture.copy_to(self._plain.framebuffer)
         size = self._window.size
         zoom = max(size[0] / picture.size[0], size[1] / picture.size[1])
-        x, y = (round((whole - side / zoom) / 2) for whole, side in zip(picture.size, size, strict=True))
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._plain.framebuffer)
-        GL.glBindFramebuffer(GL.GL_DRAW_FRAMEBUFFER, 0)
-        source = x, y, picture.size[0] - x, picture.size[1] - y
-        GL.glBlitFramebuffer(*source, 0, 0, *size, GL.GL_COLOR_BUFFER_BIT, GL.GL_LINEAR)
+        left, bottom = (round((side - whole * zoom) / 2) for whole, side in zip(picture.size, size, strict=True))
+        self._plain.copy_to(0, left, bottom, zoom)
         glfw.swap_interval(0)
         self._window.present()
         glfw.swap_interval(1)
-
-    def release(self) -> None:
-        if self._plain:
-            self._plain.release()
-        self._plain = None
 
 
 class XrWindow(XrDisplay):

@@ -34,6 +34,13 @@ class PageDisplay(Display):
         self._video: StreamEncoder | None = None
         self._state, self._ticket, self._last_chat = b"", b"", b""
         self._call.reading_chat, session.view = True, replace(session.view, mirror=True)
+        self._switches = {
+            "muted": (self._call.audio, "muted"),
+            "camera": (self._call, "camera_on"),
+            "hand": (self._call, "hand_raised"),
+            "stay_out": (self._call.consent, "stay_out"),
+            "board": (self._call.page.board, "shown"),
+        }
         self._obey(page.showing)
 
     def show(self, moments: Sequence[Moment], now_s: float) -> None:
@@ -77,8 +84,7 @@ class PageDisplay(Display):
         session, send = self._session, self._page.send
         seats = filter(None, (room.own, *room.others))
         people = [{fact: getattr(s, fact) for fact in ("name", "muted", "hand_raised", "recording")} for s in seats]
-        switches = {"muted": call.audio.muted, "camera": call.camera_on, "hand": call.hand_raised}
-        switches |= {"stay_out": call.consent.stay_out, "board": call.page.board.shown}
+        switches = {name: getattr(*switch) for name, switch in self._switches.items()}
         switches |= {"sharing": bool(self._page.screen and not self._page.screen.closed.is_set())}
         state = p.news("state", people=people, switches=switches, note=room.note, shared=call.sharing.caption)
         if state != self._state:
@@ -113,8 +119,12 @@ class PageDisplay(Display):
                 session.pen.point(*self._pen.pointers(x * width, y * height, pressed, time_s))
             case PageScreen():
                 call.sharing.present(ScreenSource("a screen", 1, grabber=order))
-            case p.Switch(name, on):
-                self._switch(call, name, on)
+            case p.Switch("stay_out", False):
+                call.consent.agree()
+            case p.Switch("sharing", False):
+                call.sharing.stop()
+            case p.Switch(name, on) if name in self._switches:
+                setattr(*self._switches[name], on)
             case p.React(reaction):
                 call.react(reaction)
             case p.Say(text):
@@ -130,19 +140,3 @@ class PageDisplay(Display):
             case p.Act(tool):
                 session.pen.point(None)
                 session.pen.tool = tool
-
-    @staticmethod
-    def _switch(call: Call, name: str, on: bool) -> None:
-        if name == "stay_out" and not on:
-            call.consent.agree()
-        elif name != "sharing":
-            owner, field = {
-                "muted": (call.audio, "muted"),
-                "camera": (call, "camera_on"),
-                "hand": (call, "hand_raised"),
-                "stay_out": (call.consent, "stay_out"),
-                "board": (call.page.board, "shown"),
-            }[name]
-            setattr(owner, field, on)
-        elif not on:
-            call.sharing.stop()

@@ -60,9 +60,6 @@ def served_files() -> dict[str, ServedFile]:
     """By path. Nothing else can be asked for."""
     files = {f"/{path.name}": ServedFile(path.name, path.read_bytes) for path in PAGE.iterdir()}
     for model in (*LIBRARY_FILES, FACE_LANDMARKER):
-        files[f"{TRACKER}{VERSION}/{model.name}"] = ServedFile(model.name, partial(_fetched, model), pinned=True)
+        fetch = partial(lambda each: model_path(each).read_bytes(), model)
+        files[f"{TRACKER}{VERSION}/{model.name}"] = ServedFile(model.name, fetch, pinned=True)
     return files | {"/": files["/index.html"], f"{TRACKER}modes": ServedFile("", lambda: motion_modes().tobytes())}
-
-
-def _fetched(model: ModelFile) -> bytes:
-    return model_path(model).read_bytes()

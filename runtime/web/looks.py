@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from typing import IO
 
 from ...scene.avatar import Avatar
 from ...scene.errors import VisavisError
@@ -19,6 +18,7 @@ from ..drawing.stage import Stage
 from ..library import open_rig
 from ..moment import STILL_SOURCE_SIZE, at_rest
 from ..options import View
+from ..pipes import private_output
 from ..session.enrolment import avatar_of_photo
 
 THUMBNAIL_SIZE = 224, 224
@@ -47,13 +47,6 @@ def thumbnail(avatar: Avatar) -> str:
         person = Person.of(avatar, STILL_SOURCE_SIZE)
         picture = stage.picture({person: at_rest(0)}, View(frame="head"), THUMBNAIL_SIZE)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg_of(picture)).decode()}"
-
-
-def private_output() -> IO[bytes]:
-    """Take standard output over, so that nothing that a library prints can land among the messages."""
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    return output
 
 
 def main() -> int:

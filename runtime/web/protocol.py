@@ -5,12 +5,12 @@ A page's message is a row of records, so that one packet carries voice, face and
 
 import struct
 from collections.abc import Iterator
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from ...scene.errors import VisavisError
+from ...scene.errors import VisavisError, refusing
 from ..net.messages import MAX_CHAT_LENGTH, Line, Reaction, Value
 
 MAX_UPLOAD_BYTES, MAX_SELFIE_BYTES, MAX_SCREEN_BYTES = 64 * 2**20, 4 * 2**20, 2 * 2**20
@@ -20,7 +20,7 @@ NEWS, SOUND, PICTURE, KEY_PICTURE = b"n", b"s", b"i", b"I"  # from the seat
 TICKET, BEAT = b"t", b"."  # from the seat to the host, which keeps it; from the host, to show that it is there
 
 STAMP = struct.Struct("<I")  # milliseconds, by the sender's own clock
-_HEAD, _LENGTH = struct.Struct("<cH"), struct.Struct("<I")
+_HEAD = struct.Struct("<cH")
 UNREADABLE = "The host could not read what this page sent."
 Codec = Literal["h264", "vp8"]
 
@@ -76,10 +76,8 @@ def read_records(message: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def read_order(body: bytes) -> Order:
-    try:
+    with refusing(UNREADABLE, msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         return msgspec.json.decode(body, type=Order)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        raise VisavisError(UNREADABLE) from None
 
 
 def unpacked(layout: struct.Struct, body: bytes) -> tuple:
@@ -96,14 +94,3 @@ def news(kind: str, **facts: object) -> bytes:
 
 def stamp_of(time_s: float) -> bytes:
     return STAMP.pack(round(time_s * 1000) % 2**32)
-
-
-def write_piped(pipe: IO[bytes], message: bytes) -> None:
-    pipe.write(_LENGTH.pack(len(message)) + message)
-    pipe.flush()
-
-
-def read_piped(pipe: IO[bytes]) -> Iterator[bytes]:
-    """The messages that `write_piped` sends, until its process ends."""
-    while len(head := pipe.read(_LENGTH.size)) == _LENGTH.size:
-        yield pipe.read(*_LENGTH.unpack(head))

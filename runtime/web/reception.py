@@ -26,6 +26,7 @@ from ..net.connection import MAX_BACKLOG_BYTES, OPENING_S
 from ..net.host import Host
 from ..net.invite import Invite, read_keys
 from ..net.server import MAX_STRANGERS
+from ..pipes import read_piped, write_piped
 from ..text import plain_message
 from . import protocol as p
 from .files import TRACKER, served_files
@@ -79,11 +80,11 @@ class SeatProcess:
 
     def _write(self, message: bytes) -> None:
         with suppress(OSError, ValueError):  # it has ended
-            p.write_piped(self._input, message)
+            write_piped(self._input, message)
 
     def _read(self) -> None:
         with suppress(RuntimeError, OSError), self._process:  # the loop, or the pipe, has closed
-            for message in p.read_piped(cast(IO[bytes], self._process.stdout)):
+            for message in read_piped(cast(IO[bytes], self._process.stdout)):
                 self._loop.call_soon_threadsafe(self.tell, message)
             self._loop.call_soon_threadsafe(self.ended.set)
 

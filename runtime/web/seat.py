@@ -20,6 +20,7 @@ from ..library import open_avatar, shipped_avatars
 from ..net.invite import Invite, Manner
 from ..net.messages import clean_name
 from ..options import Options
+from ..pipes import private_output, read_piped, write_piped
 from ..session.loop import load_graphics, play
 from ..session.outputs import Outputs
 from ..text import reporting
@@ -75,8 +76,8 @@ def take_part(page: PageConnection, invite: Invite) -> None:
 def main() -> None:
     sys.setswitchinterval(SWITCH_S)
     cv2.setNumThreads(0)
-    messages = p.read_piped(open(0, "rb"))  # noqa: SIM115 (a thread stuck in `sys.stdin` would abort the exit)
-    page, invite = PageConnection(partial(p.write_piped, looks.private_output())), next(messages)
+    messages = read_piped(open(0, "rb"))  # noqa: SIM115 (a thread stuck in `sys.stdin` would abort the exit)
+    page, invite = PageConnection(partial(write_piped, private_output())), next(messages)
     threading.Thread(target=page.listen, args=(messages,), name="page", daemon=True).start()
     with reporting(lambda text: page.send(p.news("ended", text=text))):
         take_part(page, msgspec.msgpack.decode(invite, type=Invite))

@@ -16,7 +16,7 @@ from support.motion import on_rig, walk
 from visavis.capture.mocap.phones import COLUMNS, read_take
 from visavis.models.face.arkit import ArkitMap
 from visavis.runtime.call.call import introduce
-from visavis.runtime.call.look_checks import checked_look
+from visavis.runtime.call.first_look import checked_look
 from visavis.runtime.inputs.base import SourceClock
 from visavis.runtime.inputs.webcam import DemoInput
 from visavis.runtime.moment import at_rest

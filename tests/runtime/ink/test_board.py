@@ -20,10 +20,10 @@ from visavis.runtime.drawing.compositor import Viewport
 from visavis.runtime.ink import board as board_module
 from visavis.runtime.ink.assistant import Assistant
 from visavis.runtime.ink.layer import InkLayer
-from visavis.runtime.ink.notes import save_notes
 from visavis.runtime.ink.page import Model, Page
 from visavis.runtime.ink.pen import COLOURS, Pen
 from visavis.runtime.ink.saving import Saver
+from visavis.runtime.session.call_files import save_notes
 from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.journal import pack_edits, unpack_edits
 from visavis.scene.ink.lettering import spelled_out, text_lines

@@ -249,7 +249,7 @@ def test_a_pipe_that_is_cut_anywhere_gives_only_whole_messages(length):
     got = list(read_news(io.BytesIO(up.getvalue()[:length])))
     frames = list(filter(None, read_frames(io.BytesIO(down.getvalue()[:length]))))
     assert got == news[: len(got)] and (len(got) == 2) == (length >= up.tell())
-    assert len(frames) == length // 52 and all(np.array_equal(frame.image, image) for frame in frames)
+    assert len(frames) == length // 56 and all(np.array_equal(frame.image, image) for frame in frames)
 
 
 @pytest.mark.slow

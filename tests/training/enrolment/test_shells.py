@@ -16,7 +16,7 @@ from visavis.render.gl.objects import FLAT_FRAGMENT, SOLID_VERTEX, Mesh, Program
 from visavis.render.gl.tables import FrameData
 from visavis.runtime import enroll, open_avatar
 from visavis.runtime.call.call import introduce
-from visavis.runtime.call.look_checks import checked_look
+from visavis.runtime.call.first_look import checked_look
 from visavis.scene.avatar import HAIR_SPRINGS, ShellLayer
 from visavis.scene.body.figure import Skin
 from visavis.scene.body.skeleton import resting_body
