@@ -333,7 +333,11 @@ def test_choosing_hosting_joining_and_coming_home(screen):
         eventually(lambda: cv2.QRCodeDetectorAruco().detectAndDecode(screen.whole().astype("u1"))[0] == invite)
         with Call(invite, source=None, manner=Manner(voice=False)) as guest:
             eventually(lambda: [(seat.name, bool(seat.person)) for seat in guest.room().others] == [("ليلى 王", True)])
+            menu = np.s_[LEAVE[1] - 65 : LEAVE[1] - 45, LEAVE[0] - 90 : LEAVE[0] - 30]
+            without_menu = screen.whole()[menu]
             screen.click(*LEAVE)
+            # A click before the menu has appeared would land beside it, and close it.
+            eventually(lambda: (screen.whole()[menu] - without_menu).max() > 100)
             eventually(lambda: screen.click(LEAVE[0] - 60, LEAVE[1] - 55) or guest.ended)
             eventually(lambda: at_home(screen))
 
