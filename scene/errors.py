@@ -5,7 +5,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
+from functools import cache
 from pathlib import Path
+from typing import IO
 
 _STDERR_LOCK = threading.RLock()
 
@@ -39,10 +41,11 @@ def native_logs_hidden(unless: str = "") -> Iterator[None]:
     if unless in os.environ or sys.__stderr__ is None:
         yield
         return
+    spare = _spare_stderr(sys.__stderr__.encoding)
     with (
         _STDERR_LOCK,
-        os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.__stderr__.encoding, errors="backslashreplace") as real,
-        redirect_stderr(real) if sys.stderr is sys.__stderr__ else nullcontext(),
+        os.fdopen(os.dup(2), "wb") as real,
+        redirect_stderr(spare) if sys.stderr is sys.__stderr__ else nullcontext(),
         Path(os.devnull).open("wb") as nowhere,
     ):
         os.dup2(nowhere.fileno(), 2)
@@ -50,3 +53,8 @@ def native_logs_hidden(unless: str = "") -> Iterator[None]:
             yield
         finally:
             os.dup2(real.fileno(), 2)
+
+
+@cache  # it is never closed, since another thread may be in the middle of printing to it
+def _spare_stderr(encoding: str) -> IO[str]:
+    return os.fdopen(os.dup(2), "w", buffering=1, encoding=encoding, errors="backslashreplace")
