@@ -99,11 +99,12 @@ class Shells:
         return replace(figure, colours=np.pad(self.traits, ((0, 0), (0, 2))), **arrays)
 
 
-def encoded(picture: np.ndarray, rough: bool = False) -> np.ndarray:
+def encoded(picture: np.ndarray, rough: bool = False, lossless: bool = False) -> np.ndarray:
     """An RGBA picture as `Shells.picture_bytes`. Colours under a zero alpha are kept, since filtering mixes them in."""
     from PIL import Image
 
     settings = {"quality": 65, "alpha_quality": 30, "method": 4} if rough else {"quality": 90, "method": 1}
+    settings |= {"lossless": True, "quality": 0, "method": 0} if lossless else {}
     Image.fromarray(picture).save(file := io.BytesIO(), "WEBP", exact=True, **settings)
     return np.frombuffer(file.getvalue(), np.uint8)
 
@@ -132,6 +133,7 @@ class Avatar:
     landmarks: Arrays  # where the tracker's landmarks lie on this face, and how the latent moves them
     arkit: np.ndarray  # (52, LATENT_SIZE): the latent of each ARKit shape at full weight
     probes: Arrays = field(default_factory=dict)  # for the fit to its owner's pixels; a capture rig's has none
+    appearance: Arrays = field(default_factory=dict)  # the weights that read an appearance code from those pixels
     # For a rigged avatar: the character that is drawn. The other fields are then a stock avatar's, for tracking.
     worn: Character | None = None
     shareable: bool = True  # whether its licence lets it be sent to others

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..models.face import networks
 from ..scene.face.crops import EYE_HEIGHT, EYE_WIDTH
-from ..scene.presence import LATENT_SIZE
+from ..scene.presence import APPEARANCE_SIZE, LATENT_SIZE
 from ..scene.storage.avatar_file import DECODER, ENCODER, FLOW, MIXER, Layout
 from ..scene.storage.containers import load_npz
 from ..scene.storage.files import asset
@@ -17,7 +17,12 @@ from .common.onnx_export import Free, export_graph
 
 # Example sizes, all different so that the exporter ties none together. The graphs take any.
 _SIZES = {"vertices": 7, "regions": 4, "local": 5, "centres": 6, "tiles": 9, "modes": 8, "batch": 11, "texels": 19}
-_SIZES |= {"coordinates": 21, "features": 58, "creases": 10, "mixes": 72}  # these follow from those above
+_SIZES |= {
+    "coordinates": 21,
+    "features": 58 + APPEARANCE_SIZE,
+    "creases": 10,
+    "mixes": 72,
+}  # these follow from those above
 _SIZES |= {"summary": 13, "hidden": 14, "coupling": 15, "observed": 17}
 
 
@@ -32,6 +37,8 @@ class ExportedNetwork:
 # These are the same for everyone, so they are constants of their graph, which lets an engine pack them.
 _EYE_WEIGHTS = {name: torch.from_numpy(array) for name, array in load_npz(asset("eye_reader.npz")).items()}
 
+_FACE: dict[str, tuple[int | str, ...]] = {"latent": (1, LATENT_SIZE), "toward": (1, 3), "turn": (1, 3)}
+_FACE["appearance"] = (1, APPEARANCE_SIZE)
 NETWORKS = {
     "face_encoder": ExportedNetwork(
         networks.encode,
@@ -51,13 +58,13 @@ NETWORKS = {
     "face_mix": ExportedNetwork(
         torch.vmap(networks.mix_modes),
         {name: (kind, ("batch", *shape)) for name, (kind, shape) in MIXER.items()},
-        {"latent": ("batch", 1, LATENT_SIZE), "toward": ("batch", 1, 3), "turn": ("batch", 1, 3)},
+        {name: ("batch", *shape) for name, shape in _FACE.items()},
         ("code", "features"),
     ),
     "face_decoder": ExportedNetwork(
         networks.decode,
         {**DECODER, "tile_basis": ("i1", ("tiles", "modes", "texels"))},
-        {"latent": (1, LATENT_SIZE), "toward": (1, 3), "turn": (1, 3)},
+        _FACE,
         ("vertices", "tiles"),
     ),
 }

@@ -1,5 +1,7 @@
 """The latent fit: Gauss-Newton on the landmarks' residuals, with the encoder's conditional flow as the prior."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import cv2
@@ -7,11 +9,12 @@ import numpy as np
 
 from ...scene.avatar import Avatar
 from ...scene.camera import Camera, view_direction
+from ...scene.face.crops import NONE_HIDDEN, part_shares
 from ...scene.face.landmarks import EYE_CORNERS, EYE_RIMS, FEATURES, IRISES, OVAL
 from ...scene.observation import LANDMARK_COUNT
 from ...scene.pose import RigidPose, fit_similarity, from_vectors
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
-from .prior import FlowPrior
+from .prior import FlowPrior, LatentPrior
 
 POSE_SIZE = 7  # a turn and a shift in the head's frame, and the tracker's arbitrary zero of depth
 
@@ -135,6 +138,7 @@ class LatentFit:
     def __init__(self, avatar: Avatar) -> None:
         self._prior = FlowPrior(avatar.encoder, avatar.flow)
         self._neutral = avatar.landmarks["neutral"]
+        self._parts = part_shares(self._neutral)
         self._view_range = avatar.look.decoder["view_range"]
         self._depth_bias = avatar.landmarks["depth_bias"][_FITTED.indices]
         # The mesh is linear in the latent and the view, so its landmarks decode with one product.
@@ -142,14 +146,27 @@ class LatentFit:
         basis = avatar.landmarks["basis"][:, _FITTED.indices].transpose(2, 0, 1)
         self._basis, self._view_basis = (np.ascontiguousarray(part) for part in np.split(basis, [LATENT_SIZE], 1))
 
-    def fit(self, aligned: np.ndarray, head: RigidPose, steps: int = 1) -> Fitted:
+    def given(self, aligned: np.ndarray, head: RigidPose, hidden: Sequence[float] = NONE_HIDDEN) -> LatentPrior:
+        """The prior for these landmarks, of which each eye and the mouth may be `hidden`, from 0 to 1."""
+        moves = aligned - self._neutral
+        if any(hidden):
+            moves *= 1 - (hidden @ self._parts)[:, None]
+        return self._prior.given(np.append(encoder_input(moves, view_direction(head)[None]), np.float32(hidden)))
+
+    def fit(
+        self, aligned: np.ndarray, head: RigidPose, steps: int = 1, hidden: Sequence[float] = NONE_HIDDEN
+    ) -> Fitted:
         """The latent and pose that best explain the output of `align`, after so many Gauss-Newton `steps`.
 
         The encoder starts so near that one step comes within a tenth of the least cost.
         """
-        seen = LandmarkEvidence(head.apply(aligned[_FITTED.indices]), self._depth_bias, _FITTED)
-        observed = encoder_input(aligned - self._neutral, view_direction(head)[None])
-        prior, normal = self._prior.given(observed[0]), np.zeros(LATENT_SIZE, np.float32)
+        selection = _FITTED
+        if any(hidden):
+            (selection := copy(_FITTED)).trust = _FITTED.trust * (
+                1 - np.float32(hidden) @ self._parts[:, _FITTED.indices]
+            )
+        seen = LandmarkEvidence(head.apply(aligned[_FITTED.indices]), self._depth_bias, selection)
+        prior, normal = self.given(aligned, head, hidden), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)
         for _ in range(steps):
             latent, chain[POSE_SIZE:, POSE_SIZE:] = prior.at(normal)

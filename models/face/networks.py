@@ -70,8 +70,8 @@ def hold_eyes(w: Weights, vertices: Tensor) -> Tensor:
     return vertices + arm * (held / length - 1)
 
 
-def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
-    """The decoder's cheap half: from one latent, view and turn to the mesh's code and the texture's features.
+def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor, appearance: Tensor) -> tuple[Tensor, Tensor]:
+    """The decoder's cheap half: from one face's inputs to the mesh's code and the texture's features.
 
     The turn is the direction of the person's own camera. All that one camera learns of the view is how the head
     turns against the room's lights, so only a `viewer_share` of it follows whoever looks.
@@ -80,12 +80,12 @@ def mix_modes(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[T
     unfilmed = view[:, :2] - w["view_range"][1] - code[:, -2:]
     fading = torch.exp(-w["region_shyness"] * (unfilmed * unfilmed).sum())
     creases = (latent @ w["crease_directions"] - w["crease_starts"]).clamp(0, 1)
-    return code, torch.cat([(texture_features(w, code) * fading).reshape(1, -1), creases], 1)
+    return code, torch.cat([(texture_features(w, code) * fading).reshape(1, -1), creases, appearance], 1)
 
 
-def decode(w: Weights, latent: Tensor, view: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
-    """The decoder, D: from one latent, view and turn to vertices and the detail texture's tiles, (T, texels x 3)."""
-    code, features = mix_modes(w, latent, view, turn)
+def decode(w: Weights, latent: Tensor, view: Tensor, turn: Tensor, appearance: Tensor) -> tuple[Tensor, Tensor]:
+    """The decoder, D: from one face's inputs to vertices and the detail texture's tiles, (T, texels x 3)."""
+    code, features = mix_modes(w, latent, view, turn, appearance)
     tiles = (features @ w["tile_mix"]).reshape(-1, 1, w["tile_basis"].shape[1]) @ w["tile_basis"]
     return hold_eyes(w, w["mesh_rest"] + (code @ w["mesh_basis"]).reshape(-1, 3)), tiles[:, 0]
 

@@ -1,4 +1,4 @@
-"""Refines the landmark fit against the picture itself, and reads the mouth's appearance code from it.
+"""Refines the landmark fit against the picture itself, and reads the latent's mouth code from it.
 
 The avatar holds probes: points of its mesh, each with the value that enrolment saw there. Only its owner's face
 matches them, so for anyone else the landmarks' fit stands.
@@ -39,13 +39,19 @@ _DECAY_PER_FRAME = 0.2  # one blurred frame must not switch the pixels off
 class ContrastImage:
     def __init__(self, crop: FaceCrop, camera: Camera) -> None:
         """Normalise a face crop for local lighting. `camera` is that of the whole picture."""
-        grey = crop.image.astype(np.float32)
+        self.grey = grey = crop.image.astype(np.float32)
         self._image = cv2.GaussianBlur(grey, (3, 3), 0.6) / (cv2.blur(grey, _LIGHT) + _DARK)
         self._image -= cv2.blur(self._image, _LIGHT)
         camera = camera.cropped(crop.left, crop.top, CROP_SIZE, CROP_SIZE, crop.zoom)
         self._focal = camera.focal_px
         self._scale = np.array([self._focal, -self._focal], np.float32)[:, None, None]
-        self._centres = np.array(camera.centre_px, np.float32)[:, None, None] - np.float32(0.5) + _AROUND
+        self._centre = np.array(camera.centre_px, np.float32)[:, None] - np.float32(0.5)
+        self._centres = self._centre[:, None] + _AROUND
+
+    def placed(self, points: np.ndarray, head: RigidPose) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels, (2, N), at which `points`, (3, N) float32 in the head's frame, lie, and their depths."""
+        room = head.rotation.astype(np.float32) @ points + head.position.astype(np.float32)[:, None]
+        return room[:2] / -room[2] * self._scale[:, 0] + self._centre, -room[2]
 
     def at(self, points: np.ndarray, head: RigidPose) -> tuple[np.ndarray, np.ndarray]:
         """The contrast, (N,), at `points`, (3, N) float32 in the head's frame, and its gradient there, (3, N)."""
@@ -135,12 +141,12 @@ class PixelFit:
         return fresh, max(fresh, min(kept, ever), before - _DECAY_PER_FRAME)
 
     def corrected(self, contrast: ContrastImage, fitted: Fitted, correction: np.ndarray, share: float) -> Fitted:
-        """`fitted` with a `share` of `correction`, and the same share of the mouth's appearance code."""
+        """`fitted` with a `share` of `correction`, and the same share of the mouth code."""
         probes, head = self._probes, stepped(fitted.head, share * correction)
         code = np.concatenate([fitted.latent, view_across(view_direction(head), self._view_range)])
         code[:SHAPE_SIZE] += share * correction[POSE_SIZE:]
         seen = contrast.at(probes["mouth_rest"] + code @ probes["mouth_basis"], head)[0]
-        # Less what this shape of mouth usually shows, so that a zero appearance code looks right.
+        # Less what this shape of mouth usually shows, so that a zero mouth code looks right.
         unusual = seen @ probes["nuance"] - code @ probes["usual"][1:] - probes["usual"][0]
         code[SHAPE_SIZE:LATENT_SIZE] = share * unusual
         return Fitted(code[:LATENT_SIZE].clip(-LATENT_LIMIT, LATENT_LIMIT), head, fitted.bend)

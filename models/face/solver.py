@@ -8,7 +8,8 @@ from ...scene.avatar import Avatar
 from ...scene.camera import Camera
 from ...scene.face.crops import part_shares
 from ...scene.observation import Observation
-from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE, Presence
+from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, NO_APPEARANCE, SHAPE_SIZE, Presence
+from .appearance import AppearanceEncoder
 from .calibration import RELAX_S, Calibration
 from .eye_reader import EyeReader
 from .fit import Fitted, LatentFit, align
@@ -28,6 +29,7 @@ class FaceSolver:
         self._eyes = EyeReader()
         self._fit = LatentFit(avatar)
         self._pixels = PixelFit(avatar) if avatar.probes else None
+        self._appearance = AppearanceEncoder(avatar) if avatar.appearance else None
         self._owner, self._tried_s = 0.0, -math.inf
         self._of_mouth = _mouth_projection(avatar)
         self._last: Presence | None = None
@@ -37,15 +39,17 @@ class FaceSolver:
         camera = Camera.of_source(*observation.size, self._lens)
         aligned, head = align(self._eyes.landmarks(observation), camera, self._neutral)
         aligned = self._calibration.retarget(observation.time_s, aligned, observation.face, observation.hidden)
-        fitted = self._fit.fit(aligned, head)
+        *eyes, mouth = self._calibration.hidden  # one hidden eye has been made to copy the other
+        fitted, appearance = self._fit.fit(aligned, head, hidden=(min(eyes), min(eyes), mouth)), NO_APPEARANCE
         if self._pixels and observation.face:
             recent = 0 <= observation.time_s - self._tried_s < _RETRY_S
             if self._owner or not recent:
-                self._tried_s = observation.time_s
-                fitted = self._on_pixels(self._pixels, ContrastImage(observation.face, camera), fitted, recent)
-        hidden = self._calibration.hidden[2]
-        latent = self._mouth_rested(observation.time_s, fitted.latent, hidden) if hidden else fitted.latent
-        self._last = Presence(observation.time_s, latent, fitted.head)
+                self._tried_s, contrast = observation.time_s, ContrastImage(observation.face, camera)
+                fitted = self._on_pixels(self._pixels, contrast, fitted, recent)
+                if self._appearance and (share := self._owner * (1 - max(self._calibration.hidden))):
+                    appearance = np.float32(share) * self._appearance.encode(contrast, fitted)
+        latent = self._mouth_rested(observation.time_s, fitted.latent, mouth) if mouth else fitted.latent
+        self._last = Presence(observation.time_s, latent, fitted.head, appearance=appearance)
         return self._last
 
     def recalibrate(self) -> None:

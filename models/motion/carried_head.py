@@ -1,6 +1,7 @@
 """Estimates the head's pose from the body while the face is hidden, turned away or too small to track."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class CarriedHead:
         head = self._calmed(now_s, presence.head)
         place = self._place.step(step_s, tracked is None, head.position, _M_PER_S)
         turn = self._turn.step(step_s, tracked is None, head.rotation, _RAD_PER_S)
-        self._last = Presence(now_s, presence.face, RigidPose(turn, place))
+        self._last = replace(presence, time_s=now_s, head=RigidPose(turn, place), body=None)
         return self._last
 
     def _calmed(self, now_s: float, head: RigidPose) -> RigidPose:
@@ -74,7 +75,7 @@ class CarriedHead:
             return resting
         held = face and now_s - face.time_s < _HOLD_S
         eased = self._last.toward(resting, 0 if held else -math.expm1(-step_s / _RELAX_S))
-        return Presence(now_s, eased.face, RigidPose(about_up(turned_rad) @ eased.head.rotation, place))
+        return replace(eased, time_s=now_s, head=RigidPose(about_up(turned_rad) @ eased.head.rotation, place))
 
 
 def _sighted(camera: Camera, body: SeenBody) -> np.ndarray:

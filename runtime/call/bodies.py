@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
@@ -321,7 +321,7 @@ def _shown(followers: Sequence[_Follower], faces: Sequence[Presence], now_s: flo
         each.offset = offset
     heads, bodies = poses.plus(offsets).poses()
     return [
-        Presence(face.time_s, face.face, head, body) if each.trajectory or gap_m > 1e-3 else face
+        replace(face, head=head, body=body) if each.trajectory or gap_m > 1e-3 else face
         for each, face, head, body, gap_m in zip(
             followers, faces, heads.unstacked(), bodies.unstacked(), gaps_m, strict=True
         )

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from aiortc import RTCDataChannel
 
-from ...scene.presence import FACE_PACKET_BYTES
+from ...scene.presence import face_and_body
 from ..net.connection import SILENCE_S
 from ..net.link import CONNECT_S, SCREEN_PAYLOAD_TYPE, Link, Seal
 from ..net.messages import DOWN, MESH_SEATS, UP, Datagram, Kind, Listen, Signal, Voices, advise_on_link
@@ -136,7 +136,7 @@ class MeshMedia:
         for peer, (_, send) in self._senders.items():
             send(packet)
             if peer.far_loss > LOSSY:
-                asyncio.get_running_loop().call_later(REPEAT_S, send, packet[:FACE_PACKET_BYTES])
+                asyncio.get_running_loop().call_later(REPEAT_S, send, face_and_body(packet)[0])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         datagram = write_voice(time_s, frame)
@@ -239,7 +239,7 @@ class SfuMedia:
             self._send(packet)
             self._fallback.send_face(packet)
             if self.loss > LOSSY and not thinned:
-                asyncio.get_running_loop().call_later(REPEAT_S, self._send, packet[:FACE_PACKET_BYTES])
+                asyncio.get_running_loop().call_later(REPEAT_S, self._send, face_and_body(packet)[0])
 
     def send_voice(self, time_s: float, frame: bytes, speaking: bool) -> None:
         if not speaking:

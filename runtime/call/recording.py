@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
-from ...scene.presence import FACE_PACKET_BYTES, retimed
+from ...scene.presence import face_and_body, retimed
 from ...scene.storage.recording import MAX_PEOPLE, Attendee, Person
 from ..net.peer import Peer
 from .client import Client
@@ -111,7 +111,7 @@ class CallRecording:
 
 def _next_packet(track: _RecordedPeer, packet: bytes, time_s: float) -> bytes:
     track.time_s = max(time_s, track.time_s)
-    if body := packet[FACE_PACKET_BYTES:]:
+    if body := face_and_body(packet)[1]:
         track.body, track.body_s = body, time_s
     elif time_s < track.body_s + BODY_KEPT_S:
         packet += track.body

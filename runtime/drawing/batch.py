@@ -91,7 +91,7 @@ class CpuAvatar(AvatarDrawer):
         if params.view is None:
             self._renderer.pose(headless(self._look.figure, params.moves), params.head, None)
         else:
-            surface = decoder.decode(params.presence.face, params.view, params.turn)
+            surface = decoder.decode(params.presence.face, params.view, params.turn, params.presence.appearance)
             self._renderer.pose(params.moves, params.head, surface, self._lowest_m(params))
         self._renderer.glint, self._renderer.headless = _glint(self._look, params), params.view is None
 
@@ -258,7 +258,8 @@ class AvatarBatch:
         """Compute the face codes for the GPU's avatars. Returns the faces whose detail textures need decoding."""
         placed, faces = [self._placed[index] for index in self._gpu_indices], []
         latents, turns = np.array([each.presence.face for each in placed]), np.array([each.turn for each in placed])
-        for row, (code, features) in self._mixer.mix(latents, views[self._gpu_indices], turns).items():
+        appearances = np.array([each.presence.appearance for each in placed])
+        for row, (code, features) in self._mixer.mix(latents, views[self._gpu_indices], turns, appearances).items():
             if params := updates.get(self._gpu_indices[row]):
                 params.code = code
                 faces += [(self._gpu_drawers[row].renderer.detail, features, params.level)] * (params.view is not None)

@@ -107,7 +107,7 @@ class Gazes:
         rotations = about_up(np.arctan2(x, z) + clearness(turn) * shown - turn - usual[:, 0])
         heads = to_chairs @ RigidPose.stacked([each.head for each in sent])
         presences = [
-            Presence(time_s, each.face, head, each.body and each.body.turned(rotation))
+            Presence(time_s, each.face, head, each.body and each.body.turned(rotation), each.appearance)
             for each, head, rotation in zip(sent, heads.unstacked(), to_chairs.rotation, strict=True)
         ]
         return presences, RigidPose(rotations, chairs.apply(_SPINE_M) - rotations @ _SPINE_M).unstacked()

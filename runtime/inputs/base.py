@@ -14,7 +14,7 @@ from ...models.face.arkit import ArkitMap
 from ...scene.avatar import Avatar
 from ...scene.face.arkit import folded
 from ...scene.observation import Observation
-from ...scene.presence import Presence
+from ...scene.presence import NO_APPEARANCE, Presence
 from ..moment import TrackingStatus
 from ..stats import Stats
 
@@ -109,7 +109,7 @@ class _RigSolver:
 
     def solve(self, seen: Any, /) -> Presence | None:
         presence = self._solver.solve(seen)
-        return presence and replace(presence, face=folded(self._map.weights(presence.face)))
+        return presence and replace(presence, face=folded(self._map.weights(presence.face)), appearance=NO_APPEARANCE)
 
     def recalibrate(self) -> None:
         self._solver.recalibrate()

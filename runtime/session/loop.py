@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...scene.errors import VisavisError
-from ...scene.presence import pack, unpack
+from ...scene.presence import NO_APPEARANCE, pack, unpack
 from ...scene.storage.recording import Person
 from ..ink.assistant import Assistant
 from ..ink.board import MAX_PITCH_DEG
@@ -97,7 +97,8 @@ class Session:
         if not self.held_faces:
             return room
         now = dict(room.presences)
-        held = {who: unpack(pack(replace(now[who], face=face))) for who, face in self.held_faces.items() if who in now}
+        faces = {who: face for who, face in self.held_faces.items() if who in now}
+        held = {who: unpack(pack(replace(now[who], face=faces[who], appearance=NO_APPEARANCE))) for who in faces}
         return Room.of(now | held)
 
     def orbit(self, yaw_deg: float, pitch_deg: float) -> None:

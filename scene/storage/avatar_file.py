@@ -25,7 +25,7 @@ from ..character import CHARACTER_LIMITS, Character, Expressions, Finish, Paint,
 from ..errors import VisavisError, naming
 from ..face.arkit import ARKIT_NAMES
 from ..observation import LANDMARK_COUNT
-from ..presence import LATENT_SIZE, SHAPE_SIZE
+from ..presence import APPEARANCE_SIZE, LATENT_SIZE, SHAPE_SIZE
 from ..restyling import restyled
 from ..style import UNCHANGED, LookStyle, Weakness
 from .containers import MAX_AVATAR_BYTES, Layout, Stored, flattened, from_bytes, grouped, to_bytes
@@ -63,15 +63,16 @@ _LONGEST_CHAIN = 129  # a chain swings one bone after another, so a far longer o
 MAX_NAME_BYTES = 256
 _SPREAD_M = (0.002, 0.3)  # of a face's landmarks along any axis
 _MISMATCH = "the avatar is damaged: its parts do not fit together"
-_CODE, _HALF, _APPEARANCE_SIZE = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
+_CODE, _HALF, _MOUTH_SIZE = LATENT_SIZE + 2, LATENT_SIZE // 2, LATENT_SIZE - SHAPE_SIZE
 
+_INPUTS = LANDMARK_COUNT * 3 + 2 + 3  # of the encoder: the landmarks, the view, and which parts are hidden
 SIZE_LIMITS = {
     "vertices": 65536, "coordinates": 3 * 65536, "faces": 131072, "side": 2048, "tiles": TILES_PER_SIDE**2,
     "regions": 16, "local": 64, "centres": 512, "features": 16 * 577, "modes": 32, "mixes": 32 * TILES_PER_SIDE**2,
     "summary": 256, "hidden": 256, "coupling": 256, "name": MAX_NAME_BYTES, "skinned": 98304, "body_faces": 65536,
     "creases": 64, "probes": 8192, "on_eyes": 1024, "on_mouth": 2048, "probe_modes": 32,
     "shell_vertices": 32768, "shell_faces": 65536, "covered": 131072 + 65536, "shell_bytes": 2**23,
-    "weaknesses": 32,
+    "weaknesses": 32, "spots": 16384, "rank": 256,
 }  # fmt: skip
 MIXER: Layout = {
     "view_range": ("f4", (3, 2)),
@@ -94,7 +95,7 @@ DECODER: Layout = {
     "tile_basis": ("i1", ("tiles", "modes", TILE_SIZE * TILE_SIZE * 3)),
 }
 ENCODER: Layout = {
-    "summary": ("f4", (LANDMARK_COUNT * 3 + 2, "summary")),
+    "summary": ("f4", (_INPUTS, "summary")),
     "hidden": ("f4", ("summary", "hidden")),
     "hidden_bias": ("f4", ("hidden",)),
     "direct": ("f4", ("summary", LATENT_SIZE)),
@@ -128,8 +129,18 @@ _PROBES: Layout = {
     "stiffness": ("f4", (SHAPE_SIZE, SHAPE_SIZE)),
     "mouth_rest": ("f4", (3, "on_mouth")),
     "mouth_basis": ("f2", (3, _CODE, "on_mouth")),
-    "nuance": ("f4", ("on_mouth", _APPEARANCE_SIZE)),
-    "usual": ("f4", (1 + _CODE, _APPEARANCE_SIZE)),
+    "nuance": ("f4", ("on_mouth", _MOUTH_SIZE)),
+    "usual": ("f4", (1 + _CODE, _MOUTH_SIZE)),
+}
+_APPEARANCE: Layout = {
+    "rest": ("f4", (3, "spots")),
+    "basis": ("f2", (3, _CODE, "spots")),
+    "normals": ("f2", (3, "spots")),
+    "kinds": ("u1", ("spots",)),
+    "still": ("f2", ("spots",)),
+    "thin": ("f2", ("features", "rank")),
+    "wide": ("f2", ("rank", "spots")),
+    "to_code": ("f2", ("spots", APPEARANCE_SIZE)),
 }
 _SURFACE: Layout = {
     "faces": ("i4", ("faces", 3)),
@@ -154,6 +165,7 @@ _LOOK = {"look": _SURFACE, "decoder": DECODER, "figure": FIGURE_LAYOUT}
 _AVATAR = _LOOK | {"person": _PERSON, "encoder": ENCODER, "flow": FLOW, "landmarks": _LANDMARKS}
 _OPTIONAL: dict[str, Layout] = {
     "probes": _PROBES,
+    "appearance": _APPEARANCE,
     "shells": _SHELLS,
     "light": {"gains": ("f4", (3,))},
     "lens": {"size": ("i4", (2,)), "focal_px": ("f4", (1,))},
@@ -205,7 +217,7 @@ def avatar_to_bytes(avatar: Avatar) -> bytes:
         groups["style"] = {"row": np.array(avatar.style.row())}
     if avatar.weaknesses:
         groups["report"] = {"weaknesses": np.array([list(Weakness).index(each) for each in avatar.weaknesses])}
-    return to_bytes(_flattened(groups | {"probes": avatar.probes}, _AVATAR))
+    return to_bytes(_flattened(groups | {"probes": avatar.probes, "appearance": avatar.appearance}, _AVATAR))
 
 
 def save_avatar(avatar: Avatar, path: Path) -> None:
@@ -219,7 +231,10 @@ def load_avatar(path: Path | str) -> Avatar:
 
 
 def avatar_from_bytes(data: bytes, where: str) -> Avatar:
-    groups = _grouped(from_bytes(data, where), _AVATAR, where)
+    stored = from_bytes(data, where)
+    if (summary := stored.get("encoder.summary", np.zeros(0))).shape[:-1] == (_INPUTS - 3,):
+        stored["encoder.summary"] = np.pad(summary, ((0, 3), (0, 0)))  # version 1 is not told what is hidden
+    groups = _grouped(stored, _AVATAR, where)
     name = "".join(filter(str.isprintable, groups["person"]["name"].tobytes().decode(errors="ignore")))
     if (probes := groups.get("probes", {})) and probes["gaps"].shape[1] > len(probes["mean"]):
         raise VisavisError(f"{where}: {_MISMATCH}")
@@ -228,6 +243,7 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
         raise VisavisError(f"{where}: the avatar is damaged: its landmarks are not the size of a face")
     look, arkit = _look(groups, where), groups["person"]["arkit"]
     avatar = Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
+    avatar = replace(avatar, appearance=groups.get("appearance", {}))
     weak = groups["report"]["weaknesses"].tolist() if "report" in groups else []
     avatar = replace(avatar, weaknesses=tuple(each for place, each in enumerate(Weakness) if place in weak))
     with naming(where):
@@ -235,10 +251,11 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
 
 
 def look_to_bytes(look: Look | Character, rough: bool = False) -> bytes:
-    """A `rough` one is packed harder, and its texture is a lossy picture."""
-    stored = stored_character(look) if isinstance(look, Character) else _flattened(_look_groups(look), _LOOK)
-    if rough and isinstance(look, Look):
-        stored["look.picture_bytes"] = encoded(stored.pop("look.texture"), rough)
+    """A `rough` one is packed harder, and its texture is lossy."""
+    if isinstance(look, Character):
+        return to_bytes(stored_character(look), rough)
+    stored = _flattened(_look_groups(look), _LOOK)
+    stored["look.picture_bytes"] = encoded(stored.pop("look.texture"), rough, lossless=not rough)
     return to_bytes(stored, rough)
 
 
@@ -247,7 +264,7 @@ def look_from_bytes(data: bytes, where: str, rough: bool = False) -> Look | Char
     stored = from_bytes(data, where, rough)
     if "character.uvs" in stored:
         return checked_character(stored, where)
-    if rough and "look.picture_bytes" in stored:
+    if "look.picture_bytes" in stored:
         with naming(where):
             stored["look.texture"] = decoded_pictures([stored["look.picture_bytes"]])[0][..., :3].copy()
     return _look(_grouped(stored, _LOOK, where), where)
@@ -276,9 +293,12 @@ def _look(groups: Mapping[str, Stored], where: str) -> Look:
     figure, shells = Figure(**groups["figure"]), Shells(**groups["shells"]) if "shells" in groups else None
     gains = tuple(groups["light"]["gains"].clip(0, 4).tolist()) if "light" in groups else UNCHANGED
     lens = SourceLens(tuple(own["size"].tolist()), own["focal_px"].item()) if (own := groups.get("lens")) else None
-    look = Look(**groups["look"], decoder=groups["decoder"], figure=figure, shells=shells, gains=gains, lens=lens)
-    regions, centres, local = look.decoder["region_centres"].shape
-    features = regions * (1 + local + centres) + len(look.decoder["crease_starts"])
+    decoder = groups["decoder"]
+    regions, centres, local = decoder["region_centres"].shape
+    features = regions * (1 + local + centres) + len(decoder["crease_starts"]) + APPEARANCE_SIZE
+    if len(decoder["tile_mix"]) == features - APPEARANCE_SIZE:  # version 1 has no appearance code
+        decoder["tile_mix"] = np.pad(decoder["tile_mix"], ((0, APPEARANCE_SIZE), (0, 0)))
+    look = Look(**groups["look"], decoder=decoder, figure=figure, shells=shells, gains=gains, lens=lens)
     tiles, modes, _ = look.decoder["tile_basis"].shape
     if not (
         look.decoder["mesh_basis"].shape[1] == 3 * len(look.uvs)

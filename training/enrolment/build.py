@@ -16,9 +16,11 @@ from ...scene.progress import Stages
 from ...scene.storage.avatar_file import look_to_bytes
 from ..common.template import Template, load_template
 from .appearance.alignment import align_to_pixels
-from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged, unwrap_frames
+from .appearance.appearance_code import AppearanceModes
+from .appearance.atlas import ATLAS_SIZE, PosedFrame, averaged
 from .appearance.base_texture import StillTexture, complete_texture, sharpened
-from .appearance.detail import DetailFit, DetailSamples
+from .appearance.detail import DetailSamples
+from .appearance.detail_fit import DetailFit
 from .appearance.pose_refinement import KeyframeFits, refine_poses
 from .appearance.regions import Creases, design_regions
 from .effort import Effort
@@ -36,7 +38,7 @@ from .shells.fitting import chosen_views, with_shells
 from .shells.glasses import Glasses
 from .shells.settling import settled
 
-_THUMBNAIL_SIZE, _FINER, _MOST_BYTES = 96, 1.5, 4.9e6
+_FINER, _MOST_BYTES = 1.5, 4.9e6
 
 
 def build_avatar(
@@ -100,11 +102,10 @@ def learn_avatar(
     name: str, template: Template, space: ShapeSpace, frames: list[PosedFrame], effort: Effort, stages: Stages
 ) -> tuple[Avatar, KeyframeFits]:
     """An avatar with no texture yet, trained on `frames`, one for each row of `space`; and its fit to each of them."""
-    thumbnails = np.array(list(unwrap_frames(template, frames, _THUMBNAIL_SIZE)))
     neutral = space.resting_landmarks(template)
     placed = [align(frame.keyframe.landmarks, frame.keyframe.source_camera, neutral) for frame in frames]
     aligned = np.array([points for points, _ in placed], np.float32)
-    model = train_latent(template, space, aligned, thumbnails, effort.steps, stages.begin("Training"))
+    model = train_latent(template, space, aligned, effort.steps, stages.begin("Training"))
     basis = np.r_[np.tensordot(model.shapes, space.shapes, 1), space.view_shapes]
     mesh = MeshDecoder(template, space.rest, basis, space.view_range)
     landmarks = {"rest": template.at_landmarks(mesh.rest), "basis": template.at_landmarks(mesh.basis)}
@@ -145,17 +146,20 @@ def textured(
     template, codes = fitted.mesh.template, fitted.codes()
     samples, moves = DetailSamples(fitted.mesh, still.guessed, len(frames)), avatar.landmarks["basis"]
     look, report = replace(avatar.look, tiles=samples.tiles), stages.begin("Painting")
-    regions = design_regions(template.landmarks, moves, codes, fitted.appearance_mm)
+    regions = design_regions(template.landmarks, moves, codes, fitted.mouth_code_mm)
     small = cv2.resize(still.colours, (DETAIL_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     fit = DetailFit(samples, regions, codes, Creases(template, small, moves[:LATENT_SIZE], codes[:, :LATENT_SIZE]))
     look = replace(look, decoder={**look.decoder, **fit.blank()})
     costs = {f"{step} {n}": cost for n in range(effort.paintings) for step, cost in (("draw", 0.6), ("solve", 0.4))}
     rounds = Stages(costs, lambda _, share: report(share))
+    appearance = None
     for n in range(effort.paintings):
-        unerased = with_glasses if 0 < n == effort.paintings - 1 else None
+        unerased = with_glasses if (last := 0 < n == effort.paintings - 1) else None
         samples.compare(look, codes, unerased or frames, rounds.begin(f"draw {n}"), glasses=bool(unerased))
-        look = replace(look, decoder={**look.decoder, **fit.solved(rounds.begin(f"solve {n}"))})
+        appearance = AppearanceModes(samples, fitted, frames, small) if last and fitted.probes else None
+        look = replace(look, decoder={**look.decoder, **fit.solved(rounds.begin(f"solve {n}"), appearance)})
     for coarser in (1.6, 2.5, 4) if effort.paintings > 1 else ():  # a long, lively film may have too much detail
         if len(look_to_bytes(look)) > _MOST_BYTES:
-            look = replace(look, decoder={**look.decoder, **fit.solved(lambda _: report(1), coarser)})
-    return replace(avatar, look=look)
+            look = replace(look, decoder={**look.decoder, **fit.solved(lambda _: report(1), appearance, coarser)})
+    avatar = replace(avatar, look=look)
+    return replace(avatar, appearance=appearance.encoder(avatar)) if appearance else avatar

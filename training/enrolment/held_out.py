@@ -21,7 +21,7 @@ from ...scene.camera import Camera, view_direction
 from ...scene.face.landmarks import EYE_SOCKETS, OUTER_LIPS
 from ...scene.observation import Observation
 from ...scene.pose import RigidPose
-from ...scene.presence import pack, unpack
+from ...scene.presence import Presence, pack, unpack
 from ..common.template import weights_of
 from .frames.keyframe import Keyframe, hull_mask
 from .frames.masks import tone_gap
@@ -102,13 +102,12 @@ class PreviewRenderer:
         look = avatar.look if as_filmed else avatar.styled or avatar.look
         self._avatar, self._decoder, self._renderer = avatar, FaceDecoder(look), AvatarRenderer(look)
 
-    def picture(
-        self, latent: np.ndarray, head: RigidPose, camera: Camera, turn: np.ndarray | None = None
-    ) -> np.ndarray:
+    def picture(self, presence: Presence, camera: Camera, turn: np.ndarray | None = None) -> np.ndarray:
         """The avatar from `camera`. `turn` is the direction of the person's own camera, as for `FaceDecoder.decode`."""
         target = Target((camera.width, camera.height), samples=4)
         target.begin(BACKGROUND)
-        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera), turn), head, camera)
+        surface = self._decoder.decode(presence.face, view_direction(presence.head, camera), turn, presence.appearance)
+        self._renderer.draw(surface, presence.head, camera)
         picture = cv2.cvtColor(target.read(), cv2.COLOR_RGBA2RGB)
         target.release()
         return picture
@@ -131,7 +130,7 @@ class PreviewRenderer:
 
     def _shot(self, aim: tuple, yaw_deg: float, distance_m: float, span_m: float, weights: np.ndarray) -> np.ndarray:
         camera = Camera.orbiting(CELL_PX, RigidPose(np.eye(3), np.array(aim)), yaw_deg, 0, distance_m, span_m)
-        return self.picture(from_arkit(self._avatar, weights), RigidPose.identity(), camera, np.eye(3)[2])
+        return self.picture(Presence(0, from_arkit(self._avatar, weights), RigidPose.identity()), camera, np.eye(3)[2])
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,7 +228,7 @@ def _driven(avatar: Avatar, excerpts: list[Excerpt], scored: bool) -> Iterator[C
                     wider = Camera.of_source(*frame.observation.size, avatar.look.lens).focal_px
                     wider /= frame.source_camera.focal_px
                     camera = replace(frame.camera, focal_px=frame.camera.focal_px * wider)
-                    pair = frame.image, renderer.picture(presence.face, presence.head, camera), frame.pixels()
+                    pair = frame.image, renderer.picture(presence, camera), frame.pixels()
                     yield Comparison(*pair[:2], score_face(*pair) if scored else None, hair_agreement(*pair, segmenter))
 
 

@@ -1,17 +1,20 @@
-"""Trains the face's VAE (encoder Q, decoder D) together with the landmark encoder P and its flow F.
+"""Trains the mesh's VAE (encoder Q, decoder D) together with the landmark encoder P and its flow F.
 
 All start from the best linear model, which is found in closed form, so a few seconds of descent are enough.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
 from ...models.face import networks
 from ...models.face.fit import STEADINESS, TRUST, encoder_input
 from ...scene.face.arkit import ARKIT_NAMES
+from ...scene.face.crops import part_shares
 from ...scene.pose import fit_similarity
 from ...scene.presence import LATENT_LIMIT, LATENT_SIZE, SHAPE_SIZE
 from ...scene.progress import Report
@@ -19,19 +22,18 @@ from ...scene.storage.avatar_file import ENCODER, FLOW
 from ..common.flow_prior import negative_log_likelihood, start_prior
 from ..common.loop import Schedule, fit, parameters_of, training_device
 from ..common.template import Part, Template, sample_expressions
-from .appearance.regions import REGIONS, design_regions
 from .geometry.shapes import OWN_SHAPES, ShapeSpace
 
 _MADE_UP = 5000
 _WARPS, _WARP_M = 24, 0.001
-_IMAGE_CODES = 24
-_SUMMARY, _HIDDEN, _COUPLING = 64, 48, 32
+_SUMMARY, PRIOR_SIZES, _PARTS = 64, (64, 32), 3
+# Which of the left eye, the right eye and the mouth an example hides, and how often.
+_HIDDEN, _CHANCES = np.array([[0, 0, 0], [0, 0, 1], [1, 1, 0]], "f4"), (0.7, 0.15, 0.15)
 _HALF_BATCH = 96  # of keyframes, and as many made-up examples
 # Made-up expressions need only look right; keyframes must line up with their pictures.
 _REAL_EMPHASIS = 12.0
 _MESH_NOISE_MM = 0.6
-_IMAGE_WEIGHT = 4.0
-_LINEAR_PARTS = ("q_mesh", "d_mesh", "q_image", "direct")  # these start near their best, and learn slowly
+_LINEAR_PARTS = ("q_mesh", "d_mesh", "direct")  # these start near their best, and learn slowly
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +42,25 @@ class Examples:
     metric: np.ndarray  # from the shape space's coefficients to `meshes`
     meshes: np.ndarray  # (N, shapes), in which distance is the mesh's error in millimetres
     observed: np.ndarray  # (N, inputs): what the encoder sees
-    images: np.ndarray  # (real, codes): the principal components of the keyframes' unwrapped textures
+    parts: np.ndarray  # (3, inputs): how much of each input belongs to each eye and to the mouth
+
+    def batches(self, summary: np.ndarray) -> Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]:
+        """Draws rows, keyframes first, with their inputs after the layer `summary`, in which some parts are hidden."""
+        whole = self.observed @ summary[:-_PARTS]
+        hiding = np.array(
+            [summary[i - _PARTS] - (self.observed * part) @ summary[:-_PARTS] for i, part in enumerate(self.parts)]
+        )
+
+        def draw(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+            rows = rng.integers([[0], [self.real]], [[self.real], [len(whole)]], (2, _HALF_BATCH)).ravel()
+            hidden = rng.choice(_HIDDEN, len(rows), p=_CHANCES)
+            return rows, (whole[rows] + np.einsum("np,pns->ns", hidden, hiding[:, rows])).astype(np.float32)
+
+        return draw
 
 
-def make_examples(
-    template: Template, space: ShapeSpace, aligned: np.ndarray, thumbnails: np.ndarray, rng: np.random.Generator
-) -> Examples:
-    """Training examples, real and synthetic, from the keyframes' `aligned` landmarks and small unwrapped textures.
+def make_examples(template: Template, space: ShapeSpace, aligned: np.ndarray, rng: np.random.Generator) -> Examples:
+    """Training examples, real and synthetic, from the keyframes' `aligned` landmarks.
 
     A made-up example is a keyframe with its expression changed, so it keeps that frame's tracking errors.
     """
@@ -66,13 +80,10 @@ def make_examples(
         example[:] = pose.apply(scale * example)
     views = np.r_[space.views, space.views[frame] + rng.normal(0, 0.15, (_MADE_UP, 3))]
 
-    texels = thumbnails[:, (thumbnails[..., 3] > 0).mean(0) > 0.9, :3].reshape(len(aligned), -1).astype(np.float32)
-    texels -= texels.mean(0)
-    variances, axes = np.linalg.eigh(texels @ texels.T)
-    images = (axes * np.sqrt(variances.clip(0) * len(texels) / (variances[-1] + 1)))[:, -_IMAGE_CODES:]
     metric = _metric(template, space)
     meshes = np.r_[space.coefficients, made_up] @ metric
-    return Examples(len(aligned), metric, meshes, encoder_input(np.r_[aligned, points] - neutral, views), images)
+    parts = np.pad(part_shares(neutral).repeat(3, 1), ((0, 0), (0, 2)))
+    return Examples(len(aligned), metric, meshes, encoder_input(np.r_[aligned, points] - neutral, views), parts)
 
 
 def _metric(template: Template, space: ShapeSpace) -> np.ndarray:
@@ -94,31 +105,26 @@ def train_latent(
     template: Template,
     space: ShapeSpace,
     aligned: np.ndarray,
-    thumbnails: np.ndarray,
     steps: int,
     progress: Report,
 ) -> LatentModel:
-    """Train on the keyframes' `aligned` landmarks and small unwrapped textures, on a GPU if there is one."""
+    """Train on the keyframes' `aligned` landmarks, on a GPU if there is one."""
     rng, device = np.random.default_rng(0), training_device()
-    examples = make_examples(template, space, aligned, thumbnails, rng)
+    examples = make_examples(template, space, aligned, rng)
     (axes, scale), summary = _latent_axes(examples), summary_layer(examples, rng)
     to_shapes = np.linalg.inv(examples.metric)
-    start, summaries = examples.meshes @ axes / scale, examples.observed @ summary
-    moves = template.at_landmarks(np.r_[np.tensordot((axes * scale).T @ to_shapes, space.shapes, 1), space.view_shapes])
-    regions = design_regions(template.landmarks, moves, np.c_[start[: examples.real], space.across()])
-    features, codes = REGIONS * (1 + sum(regions["region_centres"].shape[1:])), examples.images.shape[1]
-    vae = {"q_mesh": axes, "q_image": np.zeros((codes, LATENT_SIZE)), "q_spread": np.log(_MESH_NOISE_MM / scale)}
-    vae |= {"d_mesh": axes.T, "d_image": np.zeros((features, codes))}
-    prior = start_prior(summaries, start, _MESH_NOISE_MM / scale, (_HIDDEN, _COUPLING), rng)
-    fixed = {"summary": np.eye(_SUMMARY), "scale": scale, "meshes": examples.meshes, "summaries": summaries}
-    fixed |= {"images": examples.images, "across": space.across(), **regions}
+    start, batches = examples.meshes @ axes / scale, examples.batches(summary)
+    vae = {"q_mesh": axes, "q_spread": np.log(_MESH_NOISE_MM / scale), "d_mesh": axes.T}
+    whole = np.c_[examples.observed @ summary[:-_PARTS, :-_PARTS], np.zeros((len(start), _PARTS))]
+    prior = start_prior(whole, start, _MESH_NOISE_MM / scale, PRIOR_SIZES, rng)
+    fixed = {"summary": np.eye(summary.shape[1]), "scale": scale, "meshes": examples.meshes}
     model = parameters_of(vae | prior | fixed, frozen=fixed).to(device)
     w = dict(model.items())
 
     def loss_at(_: float) -> Tensor:
-        rows = rng.integers([[0], [examples.real]], [[examples.real], [len(start)]], (2, _HALF_BATCH)).ravel()
+        rows, summaries = batches(rng)
         noise = rng.standard_normal((len(rows), LATENT_SIZE), np.float32)
-        return _loss(w, torch.from_numpy(rows).to(device), torch.from_numpy(noise).to(device))
+        return _loss(w, *(torch.from_numpy(each).to(device) for each in (rows, summaries, noise)))
 
     if steps:
         optimiser = torch.optim.Adam([w[name] for name in _LINEAR_PARTS], 5e-5, fused=True)
@@ -135,17 +141,13 @@ def train_latent(
     )
 
 
-def _loss(w: networks.Weights, rows: Tensor, noise: Tensor) -> Tensor:
-    """Image loss + mesh loss - log p(z | observation), less Q's entropy. Keyframes come first in `rows`."""
-    real, meshes = rows[:_HALF_BATCH], w["meshes"][rows]
-    from_image = torch.nn.functional.pad(w["images"][real] @ w["q_image"], (0, 0, 0, _HALF_BATCH))
-    latent = meshes @ w["q_mesh"] / w["scale"] + from_image + w["q_spread"].exp() * noise
+def _loss(w: networks.Weights, rows: Tensor, summaries: Tensor, noise: Tensor) -> Tensor:
+    """Mesh loss - log p(z | observation), less Q's entropy. Keyframes come first in `rows`."""
+    meshes = w["meshes"][rows]
+    latent = meshes @ w["q_mesh"] / w["scale"] + w["q_spread"].exp() * noise
     misses = (((latent * w["scale"]) @ w["d_mesh"] - meshes) / _MESH_NOISE_MM).square().sum(1)
     mesh_loss = 0.5 * (misses[:_HALF_BATCH].mean() + misses[_HALF_BATCH:].mean() / _REAL_EMPHASIS)
-    hidden = networks.texture_features(w, torch.cat([latent[:_HALF_BATCH], w["across"][real]], 1)).flatten(1)
-    image_loss = _IMAGE_WEIGHT * (hidden @ w["d_image"] - w["images"][real]).square().sum(1).mean()
-    prior_loss = negative_log_likelihood(w, latent, *networks.encode(w, w["summaries"][rows]))
-    return image_loss + mesh_loss + prior_loss - w["q_spread"].sum()
+    return mesh_loss + negative_log_likelihood(w, latent, *networks.encode(w, summaries)) - w["q_spread"].sum()
 
 
 def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
@@ -155,15 +157,18 @@ def _latent_axes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     axes = np.linalg.eigh(moments)[1][:, ::-1][:, :SHAPE_SIZE]
     must_fit = np.abs(np.r_[real, examples.metric[: len(ARKIT_NAMES)]] @ axes).max(0)
     scale = np.maximum(must_fit, np.quantile(np.abs(made_up @ axes), 0.999, 0)) / (0.8 * LATENT_LIMIT)
-    padding = (0, LATENT_SIZE - SHAPE_SIZE)  # the appearance code moves no vertex
+    padding = (0, LATENT_SIZE - SHAPE_SIZE)  # the mouth code moves no vertex
     return np.pad(axes, ((0, 0), padding)), np.pad(scale, padding, "edge")
 
 
 def summary_layer(examples: Examples, rng: np.random.Generator) -> np.ndarray:
-    """The landmark encoder's fixed first layer: the whitened principal components of its input, by randomised SVD."""
+    """The landmark encoder's fixed first layer: the whitened principal components of its input, by randomised SVD.
+
+    The last three inputs, which say what is hidden, pass through.
+    """
     emphasis = np.r_[(TRUST[:, None] * (1, 1, 0.2)).ravel(), 30, 30].astype(np.float32)
     inputs = examples.observed * emphasis
     sketch = np.linalg.qr(inputs.T @ (inputs @ (inputs.T @ rng.standard_normal((len(inputs), 2 * _SUMMARY), "f4"))))[0]
     _, strengths, turn = np.linalg.svd(inputs @ sketch, full_matrices=False)
     whitened = sketch @ turn[:_SUMMARY].T / (strengths[:_SUMMARY] / len(inputs) ** 0.5 + 1)
-    return emphasis[:, None] * whitened
+    return block_diag(emphasis[:, None] * whitened, 3 * np.eye(_PARTS)).astype(np.float32)

@@ -180,7 +180,7 @@ class Adaptation:
         self._to_latent = (left @ right @ np.linalg.inv(metric)).astype(np.float32)
         outputs = [*eyes, np.c_[mouth[:, :-FEATURES], mouth[:, -FEATURES:] @ self._traits]]
         self._batches = batches_of(outputs, taught @ np.linalg.inv(self._to_latent))
-        self._to_latent[:, SHAPE_SIZE:] = 0  # the appearance code moves nothing, so the least error in it would be huge
+        self._to_latent[:, SHAPE_SIZE:] = 0  # the mouth code moves nothing, so the least error in it would be huge
 
     def adapted(self, prior: Arrays, kind: Kind = Kind.FLOW) -> dict[str, np.ndarray]:
         torch.set_num_threads(1)

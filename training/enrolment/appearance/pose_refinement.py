@@ -27,7 +27,7 @@ _LEAST_NOISE = 0.012
 # What a squared millimetre of correction costs at the eyes, which their reader has already set, and between the lips,
 # where teeth that come and go would pull at the probes; and what a squared unit of the latent costs.
 _EYE_COST, _LIP_COST, _LATENT_COST = 2.0, 20.0, 6.0
-_APPEARANCE_RIDGE, _APPEARANCE_SPREAD = 0.3, 0.5
+_MOUTH_RIDGE, _MOUTH_SPREAD = 0.3, 0.5
 _MM_PER_RELIEF = 45.0  # to the texture branch, a change of the mouth's look is worth this much motion
 _STEPS = 4  # a keyframe has no frame before it to start from
 
@@ -54,33 +54,33 @@ class Probes:
         self._learnt = _appearance(_read(self._places, frames, reliefs)[0], visible) | {"normals": normals.T}
         self._learnt["nuance"] = np.zeros((self._mouth.shape[0], LATENT_SIZE - SHAPE_SIZE))
         self._learnt["usual"] = np.zeros((1 + len(mesh.basis), LATENT_SIZE - SHAPE_SIZE))
-        self.appearance_mm = np.zeros(LATENT_SIZE - SHAPE_SIZE)  # the motion that a unit of each is worth
+        self.mouth_code_mm = np.zeros(LATENT_SIZE - SHAPE_SIZE)  # the motion that a unit of each is worth
 
-    def learn_appearance(
+    def learn_mouth_code(
         self, mesh: MeshDecoder, codes: np.ndarray, heads: list[RigidPose], reliefs: list[ContrastImage]
     ) -> None:
-        """Learn the appearance code: how the mouth's look varies at one shape, with teeth, tongue and cheeks."""
-        rest, basis = _carried(self._mouth, mesh)
+        """Learn the mouth code: how the mouth's look varies at one shape, with teeth, tongue and cheeks."""
+        rest, basis = carried(self._mouth, mesh)
         seen = np.array([r.at(rest + c @ basis, head)[0] for c, head, r in zip(codes, heads, reliefs, strict=True)])
         moves_mm = 1000.0 * np.concatenate(basis[:2], 1)
         metric = moves_mm @ moves_mm.T / seen.shape[1] + np.diag(np.r_[np.zeros(LATENT_SIZE), 100, 100])
         inputs, changes = codes - codes.mean(0), seen - seen.mean(0)
         kernel = inputs @ metric @ inputs.T
-        ridge = (_APPEARANCE_RIDGE * kernel.trace() / len(kernel) + 1e-6) * np.eye(len(kernel))
+        ridge = (_MOUTH_RIDGE * kernel.trace() / len(kernel) + 1e-6) * np.eye(len(kernel))
         by_shape = metric @ inputs.T @ np.linalg.solve(kernel + ridge, changes)
-        left = np.pad(changes - inputs @ by_shape, ((0, len(self.appearance_mm)), (0, 0)))
-        strengths, axes = (each[: len(self.appearance_mm)] for each in np.linalg.svd(left, full_matrices=False)[1:])
+        left = np.pad(changes - inputs @ by_shape, ((0, len(self.mouth_code_mm)), (0, 0)))
+        strengths, axes = (each[: len(self.mouth_code_mm)] for each in np.linalg.svd(left, full_matrices=False)[1:])
         spreads = strengths / len(seen) ** 0.5
-        to_code = axes.T * _APPEARANCE_SPREAD * spreads / (spreads**2 + _LEAST_NOISE**2)
+        to_code = axes.T * _MOUTH_SPREAD * spreads / (spreads**2 + _LEAST_NOISE**2)
         usual = np.r_[[seen.mean(0) - codes.mean(0) @ by_shape], by_shape] @ to_code
         self._learnt |= {"nuance": to_code, "usual": usual}
-        self.appearance_mm = _MM_PER_RELIEF * spreads / seen.shape[1] ** 0.5
+        self.mouth_code_mm = _MM_PER_RELIEF * spreads / seen.shape[1] ** 0.5
 
     def arrays(self, mesh: MeshDecoder) -> Arrays:
         """The probes' arrays as they are stored in an avatar with this `mesh`."""
-        arrays = dict(zip(("rest", "basis"), _carried(self._places, mesh), strict=True))
-        arrays |= zip(("mouth_rest", "mouth_basis"), _carried(self._mouth, mesh), strict=True)
-        gaps = [_carried(1000 * gap, mesh) for gap in self._gaps]
+        arrays = dict(zip(("rest", "basis"), carried(self._places, mesh), strict=True))
+        arrays |= zip(("mouth_rest", "mouth_basis"), carried(self._mouth, mesh), strict=True)
+        gaps = [carried(1000 * gap, mesh) for gap in self._gaps]
         arrays |= {"gaps": np.array([rest[1] for rest, _ in gaps]), "gap_basis": np.array([b[1] for _, b in gaps])}
         moves_mm = 1000 * mesh.template.at_landmarks(mesh.basis[:SHAPE_SIZE])[..., :2]
         corners = moves_mm[:, where.EYE_CORNERS].mean(2, keepdims=True)
@@ -128,7 +128,7 @@ class Probes:
         return csr_array(shares.T) @ anchors
 
 
-def _carried(places: csr_array, mesh: MeshDecoder) -> tuple[np.ndarray, np.ndarray]:
+def carried(places: csr_array, mesh: MeshDecoder) -> tuple[np.ndarray, np.ndarray]:
     """The probes' resting positions, (3, N), and how each number of the code moves them, (3, code, N)."""
     moved = np.array([(places @ shape).T for shape in (mesh.rest, *mesh.basis)], np.float32)
     return moved[0], np.ascontiguousarray(moved[1:].swapaxes(0, 1))
@@ -158,7 +158,7 @@ class KeyframeFits:
     mesh: MeshDecoder
     fits: list[Fitted]
     probes: Arrays = field(default_factory=dict)
-    appearance_mm: np.ndarray = field(default_factory=lambda: np.zeros(LATENT_SIZE - SHAPE_SIZE))
+    mouth_code_mm: np.ndarray = field(default_factory=lambda: np.zeros(LATENT_SIZE - SHAPE_SIZE))
 
     def codes(self) -> np.ndarray:
         views = [view_direction(fit.head) for fit in self.fits]
@@ -176,11 +176,11 @@ def refine_poses(avatar: Avatar, start: KeyframeFits, frames: list[PosedFrame], 
         for relief, fit in zip(reliefs, start.fits, strict=True):
             pixels.forget()
             fits.append(pixels.corrected(relief, fit, pixels.correction(relief, fit, _STEPS), 1.0))
-        return KeyframeFits(mesh, fits, arrays, probes.appearance_mm)
+        return KeyframeFits(mesh, fits, arrays, probes.mouth_code_mm)
 
     settled = fitted()
     if refit:
         mesh = refit_mesh(mesh, settled.codes(), [fit.head for fit in settled.fits], frames)
         settled = fitted()
-    probes.learn_appearance(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)
+    probes.learn_mouth_code(mesh, settled.codes(), [fit.head for fit in settled.fits], reliefs)
     return fitted()

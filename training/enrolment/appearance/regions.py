@@ -19,7 +19,7 @@ REGIONS = 6
 RIM, MOUTH, INSIDE = 3, 4, 5
 LOCAL = 16  # directions of motion that a region tells apart
 _UNITS = 64  # in a region; more are narrower
-_APPEARANCE = np.arange(SHAPE_SIZE, LATENT_SIZE)
+_MOUTH_CODE = np.arange(SHAPE_SIZE, LATENT_SIZE)
 _RIM_VIEW_RAD = 0.2
 _VIEW_MM = 10.0  # the motion that a radian of view is worth
 
@@ -46,11 +46,11 @@ def region_shares(points: np.ndarray) -> np.ndarray:
 
 
 def design_regions(
-    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, appearance_mm: np.ndarray | float = 0.0, units: int = _UNITS
+    rest: np.ndarray, moves: np.ndarray, codes: np.ndarray, mouth_code_mm: np.ndarray | float = 0.0, units: int = _UNITS
 ) -> dict[str, np.ndarray]:
     """The texture branch's radial units, placed on the keyframes' `codes`, which move landmarks at `rest` by `moves`.
 
-    To the mouth, a unit of the appearance code is worth `appearance_mm` of motion.
+    To the mouth, a unit of the mouth code is worth `mouth_code_mm` of motion.
     """
     maps, centres = [], []
     for region, share in enumerate(region_shares(rest)):
@@ -59,7 +59,7 @@ def design_regions(
         metric = np.diag(np.r_[np.full(len(moved), 1e-8), _VIEW_MM**2, _VIEW_MM**2])
         metric[:-2, :-2] += moved.astype(float) @ moved.T  # float32 would round by more than the diagonal adds
         if region in (MOUTH, INSIDE):
-            metric[_APPEARANCE, _APPEARANCE] += np.square(appearance_mm)
+            metric[_MOUTH_CODE, _MOUTH_CODE] += np.square(mouth_code_mm)
         root = np.linalg.cholesky(metric)
         variances, axes = np.linalg.eigh(np.cov((codes @ root).T, bias=True))
         maps.append(root @ axes[:, -LOCAL:] / np.sqrt(variances.sum() + 0.05) * max(min(units, len(codes)) / _UNITS, 1))

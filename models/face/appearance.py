@@ -1,0 +1,77 @@
+"""Reads the appearance code: what the picture shows of the owner's face that the latent's texture misses.
+
+The avatar holds spots: points of its mesh, each with the brightness that the decoder gives it for any latent. The code
+is the one whose change of texture best explains what the picture has there beyond that, by least squares.
+"""
+
+import cv2
+import numpy as np
+
+from ...scene.avatar import Avatar
+from ...scene.camera import view_direction
+from ...scene.face.landmarks import EYE_CORNERS, LOWER_LIDS, LOWER_LIP, MOUTH_CORNERS, UPPER_LIDS, UPPER_LIP
+from ...scene.mesh import smoothstep
+from ...scene.presence import NO_APPEARANCE
+from .decoder import FaceMixer
+from .fit import Fitted
+from .pixel_fit import ContrastImage
+
+SKIN, EYEBALL, IN_MOUTH = range(3)  # the kinds of spot, which come in this order
+_OUTLINES = [
+    np.r_[corners[0], upper, corners[1], lower[::-1]]
+    for corners, upper, lower in zip(
+        (*EYE_CORNERS, MOUTH_CORNERS[::-1]), (*UPPER_LIDS, UPPER_LIP), (*LOWER_LIDS, LOWER_LIP), strict=True
+    )
+]
+_ENDS = np.cumsum([len(outline) for outline in _OUTLINES])[:-1]
+_CELL_PX, _BEHIND_M = 2, 0.006  # a spot in the mouth is hidden by another that lies in its cell, this much nearer
+_LARGEST_MISS = 50.0  # levels; more is taken for something in front of the face
+_EXPOSURE = (0.1, 0.25)  # a change of the logarithm of brightness is shown up to the first, and not from the second
+# A usual miss of this share of the brightness, at half the spots, is another light, which must not be painted on.
+_OTHER_LIGHT, _MEMORY_FRAMES = (0.045, 0.09), 60
+
+
+class AppearanceEncoder:
+    """For one avatar and one source, whose frames must come in order."""
+
+    def __init__(self, avatar: Avatar) -> None:
+        self._w = w = {name: np.ascontiguousarray(array, np.float32) for name, array in avatar.appearance.items()}
+        self._mixer, self._count, outlines = FaceMixer([avatar.look]), len(w["still"]), np.concatenate(_OUTLINES)
+        self._rest = np.c_[w["rest"], avatar.landmarks["rest"][outlines].T]
+        self._basis = np.dstack([w["basis"], avatar.landmarks["basis"][:, outlines].transpose(2, 0, 1)])
+        self._skin, self._mouth = np.count_nonzero(w["kinds"] == SKIN), np.count_nonzero(w["kinds"] != IN_MOUTH)
+        self._usual, self._frames = np.zeros(self._count, np.float32), 0
+
+    def encode(self, picture: ContrastImage, fitted: Fitted) -> np.ndarray:
+        seen, wanted, shown = self.compared(picture, fitted)
+        brightness = float(wanted @ shown) + 1
+        exposure = np.log((float(seen @ shown) + 1) / brightness)
+        seen *= np.float32(np.exp(-exposure * smoothstep(*_EXPOSURE, abs(exposure))))
+        misses = (seen - wanted).clip(-_LARGEST_MISS, _LARGEST_MISS) * shown
+        self._frames = min(self._frames + 1, _MEMORY_FRAMES)
+        self._usual += (misses - self._usual) / np.float32(self._frames)
+        sizes = np.sort(np.abs(self._usual[: self._skin : 8]))
+        other = smoothstep(*_OTHER_LIGHT, sizes[len(sizes) // 2] * shown.sum() / brightness)
+        return (misses - np.float32(other) * self._usual) @ self._w["to_code"] * np.float32(1 - other / 2)
+
+    def compared(self, picture: ContrastImage, fitted: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each spot's brightness in the picture and on the avatar, and how surely it shows, from 0 to 1."""
+        w, view = self._w, view_direction(fitted.head).astype(np.float32)
+        code, features = self._mixer.mix(fitted.latent[None], view[None], view[None], NO_APPEARANCE[None])[0]
+        pixels, depths_m = picture.placed(self._rest + code[0] @ self._basis, fitted.head)
+        (x, y), grey = pixels[:, None, : self._count], picture.grey
+        openings, corners = np.zeros(grey.shape, np.uint8), (16 * pixels[:, self._count :].T).astype(np.int32)
+        cv2.fillPoly(openings, np.split(corners, _ENDS), 255, cv2.LINE_AA, 4)
+        inside = cv2.remap(openings, x, y, cv2.INTER_LINEAR)[0] / np.float32(255)
+        shown = (4 * view @ w["normals"] - np.float32(0.4)).clip(0, 1)
+        shown[self._skin :] *= inside[self._skin :] ** 4
+        shown[self._mouth :] *= _in_front(pixels[:, self._mouth : self._count], depths_m[self._mouth : self._count])
+        wanted = w["still"] + features[0] @ w["thin"] @ w["wide"]
+        return cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0], wanted, shown
+
+
+def _in_front(pixels: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
+    """Which points have no other close before them, by a coarse depth buffer that wraps round."""
+    columns, rows = (pixels / _CELL_PX).astype(np.intp) & 31
+    np.minimum.at(nearest := np.full(32 * 32, np.inf, np.float32), cells := 32 * rows + columns, depths_m)
+    return depths_m < cv2.erode(nearest.reshape(32, 32), np.ones((1, 3))).ravel()[cells] + _BEHIND_M
