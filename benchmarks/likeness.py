@@ -19,15 +19,10 @@ from visavis.capture.sources import open_source
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 VISAVIS = [sys.executable, "-m", "visavis.runtime"]
-TARGETS = {
-    "psnr": ">= 34.2",
-    "psnr_eyes_mouth": ">= 31.0",
-    "ssim": ">= 0.93",
-    "sharpness": ">= 0.9",
-    "flicker": "<= 3.5",
-}
-
-TUNED_ON = ("curly", "collar", "glasses", "long_hair")
+MEASURES = ["psnr", "psnr_eyes_mouth", "ssim", "sharpness", "flicker"]
+MORE = ["psnr_eyes_mouth", "released", "sharpness", "released", "flicker", "released"]  # of the face
+TUNED_ON = ("curly", "collar", "glasses", "long_hair", "grid_bbaf2n", "grid_lbax4n", "pyfeat_webcam")
+TUNED_ON += ("liveportrait_d6", "liveportrait_d13", "liveportrait_d20")
 
 
 def enrolled(clip, quality, folder):
@@ -60,16 +55,21 @@ def score_person(clip, avatar, python):
 
 def people(options, folder):
     baselines, rows = json.loads((SHARED / "data/people/baselines.json").read_text()), {}
-    row("clip", ["distance", "released", "cut-out", "sharpness", "face psnr", "released"])
+    row("clip", ["distance", "released", "cut-out", "sharpness", "face psnr", "released", "linear", *MORE])
     for name in options.people or [Path(name).stem for name in baselines]:
         clip, before = SHARED / f"data/people/{name}.mp4", baselines[f"{name}.mp4"]
         avatar, took_s = enrolled(clip, options.quality, folder)
         person, face = score_person(clip, avatar, options.python), score(clip, avatar, options.tracker)
         rows[name] = [person["distance"], before["released_person"]["distance"], person["cutout"], person["sharpness"]]
-        rows[name] += [face["psnr"], before["released_face"]["psnr"]]
+        rows[name] += [face["psnr"], before["released_face"]["psnr"], before["linear"]["psnr"]]
+        rows[name] += [each[key] for key in MORE[::2] for each in (face, before["released_face"])]
         row(name, rows[name], f"enrolled in {took_s:.0f} s")
-    for title, tuned in (("mean, tuned on", True), ("mean, the others", False)):
-        if some := [values for name, values in rows.items() if (name in TUNED_ON) == tuned]:
+    means(rows)
+
+
+def means(rows):
+    for title, kinds in (("mean, tuned on", [True]), ("mean, the others", [False]), ("mean", [True, False])):
+        if some := [values for name, values in rows.items() if (name in TUNED_ON) in kinds]:
             row(title, np.mean(some, axis=0))
 
 
@@ -92,8 +92,8 @@ def main():
     if options.people is not None:
         with tempfile.TemporaryDirectory() as scratch:
             return people(options, options.keep or Path(scratch))
-    baselines, rows = json.loads((SHARED / "data/faces/baselines.json").read_text()), []
-    row("clip", TARGETS)
+    baselines, rows = json.loads((SHARED / "data/faces/baselines.json").read_text()), {}
+    row("clip", [*MEASURES, "over linear"])
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
 
         def measure(name):
@@ -103,13 +103,12 @@ def main():
             return score(clip, avatar, options.tracker), took_s
 
         for name, (scores, took_s) in zip(baselines, pool.map(measure, baselines), strict=True):
-            rows.append([scores[key] for key in TARGETS])
-            lead = scores["psnr"] - baselines[name]["linear"]["psnr"]
-            row(Path(name).stem, rows[-1], f"{lead:+.2f} dB on linear; enrolled in {took_s:.0f} s")
-    row("mean", np.mean(rows, axis=0))
-    row("target, best", TARGETS.values())
+            lead, stem = scores["psnr"] - baselines[name]["linear"]["psnr"], Path(name).stem
+            rows[stem] = [*(scores[key] for key in MEASURES), lead]
+            row(stem, rows[stem], f"enrolled in {took_s:.0f} s")
+    means(rows)
     for kind in ("still", "linear"):
-        row(f"{kind} baseline", [np.mean([clip[kind][key] for clip in baselines.values()]) for key in TARGETS])
+        row(f"{kind} baseline", [np.mean([clip[kind][key] for clip in baselines.values()]) for key in MEASURES])
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ _OUTLINES = [
 ]
 _ENDS = np.cumsum([len(outline) for outline in _OUTLINES])[:-1]
 _CELL_PX, _BEHIND_M = 2, 0.006  # a spot in the mouth is hidden by another that lies in its cell, this much nearer
-_LARGEST_MISS = 50.0  # levels; more is taken for something in front of the face
+_ACROSS = np.ones((1, 3), np.uint8)
+_LARGEST_MISS = 60.0  # levels; more is taken for something in front of the face
 _EXPOSURE = (0.1, 0.25)  # a change of the logarithm of brightness is shown up to the first, and not from the second
 # A usual miss of this share of the brightness, at half the spots, is another light, which must not be painted on.
 _OTHER_LIGHT, _MEMORY_FRAMES = (0.045, 0.09), 60
@@ -61,10 +62,10 @@ class AppearanceEncoder:
         pixels, depths_m = picture.placed(self._rest + code[0] @ self._basis, fitted.head)
         (x, y), grey = pixels[:, None, : self._count], picture.grey
         openings, corners = np.zeros(grey.shape, np.uint8), (16 * pixels[:, self._count :].T).astype(np.int32)
-        cv2.fillPoly(openings, np.split(corners, _ENDS), 255, cv2.LINE_AA, 4)
+        cv2.fillPoly(openings, np.split(corners, _ENDS), 255, shift=4)
         inside = cv2.remap(openings, x, y, cv2.INTER_LINEAR)[0] / np.float32(255)
         shown = (4 * view @ w["normals"] - np.float32(0.4)).clip(0, 1)
-        shown[self._skin :] *= inside[self._skin :] ** 4
+        shown[self._skin :] *= inside[self._skin :] ** 2
         shown[self._mouth :] *= _in_front(pixels[:, self._mouth : self._count], depths_m[self._mouth : self._count])
         wanted = w["still"] + features[0] @ w["thin"] @ w["wide"]
         return cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0], wanted, shown
@@ -73,5 +74,6 @@ class AppearanceEncoder:
 def _in_front(pixels: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
     """Which points have no other close before them, by a coarse depth buffer that wraps round."""
     columns, rows = (pixels / _CELL_PX).astype(np.intp) & 31
-    np.minimum.at(nearest := np.full(32 * 32, np.inf, np.float32), cells := 32 * rows + columns, depths_m)
-    return depths_m < cv2.erode(nearest.reshape(32, 32), np.ones((1, 3))).ravel()[cells] + _BEHIND_M
+    nearest, order = np.full((32, 32), 99, np.float32), depths_m.argsort()[::-1]
+    nearest[rows[order], columns[order]] = depths_m[order]  # the last to be written stays
+    return depths_m < cv2.erode(nearest, _ACROSS)[rows, columns] + _BEHIND_M
