@@ -69,7 +69,7 @@ def main(clip: str = str(DATA / "faces/liveportrait_d19.mp4")) -> None:
         report("drive, window", drive, window=True)
         report("demo, window", ["demo"], window=True)
         print(f"\nAn idle viewer takes {idle_share():.1%} of a core.")
-    print(f"\nA packet has {stats['packet_bytes']} bytes (target: 48 or fewer).")
+    print(f"\nA packet has {stats['packet_bytes']} bytes.")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ The avatar holds spots: points of its mesh, each with the brightness that the de
 is the one whose change of texture best explains what the picture has there beyond that, by least squares.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -45,13 +47,13 @@ class AppearanceEncoder:
 
     def encode(self, picture: ContrastImage, fitted: Fitted) -> np.ndarray:
         seen, wanted, shown = self.compared(picture, fitted)
-        brightness = float(wanted @ shown) + 1
-        exposure = np.log((float(seen @ shown) + 1) / brightness)
-        seen *= np.float32(np.exp(-exposure * smoothstep(*_EXPOSURE, abs(exposure))))
+        brightness = max(float(wanted @ shown), 1)
+        exposure = math.log(max(float(seen @ shown), 1) / brightness)
+        seen *= np.float32(math.exp(-exposure * smoothstep(*_EXPOSURE, abs(exposure))))
         misses = (seen - wanted).clip(-_LARGEST_MISS, _LARGEST_MISS) * shown
         self._frames = min(self._frames + 1, _MEMORY_FRAMES)
         self._usual += (misses - self._usual) / np.float32(self._frames)
-        sizes = np.sort(np.abs(self._usual[: self._skin : 8]))
+        sizes = np.sort(np.abs(self._usual[::8]))
         other = smoothstep(*_OTHER_LIGHT, sizes[len(sizes) // 2] * shown.sum() / brightness)
         return (misses - np.float32(other) * self._usual) @ self._w["to_code"] * np.float32(1 - other / 2)
 

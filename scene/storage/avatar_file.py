@@ -242,8 +242,9 @@ def avatar_from_bytes(data: bytes, where: str) -> Avatar:
     if not _SPREAD_M[0] < spreads_m.min() <= spreads_m.max() < _SPREAD_M[1]:
         raise VisavisError(f"{where}: the avatar is damaged: its landmarks are not the size of a face")
     look, arkit = _look(groups, where), groups["person"]["arkit"]
-    avatar = Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes)
-    avatar = replace(avatar, appearance=groups.get("appearance", {}))
+    if (appearance := groups.get("appearance", {})) and len(appearance["thin"]) != len(look.decoder["tile_mix"]):
+        raise VisavisError(f"{where}: {_MISMATCH}")
+    avatar = Avatar(name, look, groups["encoder"], groups["flow"], groups["landmarks"], arkit, probes, appearance)
     weak = groups["report"]["weaknesses"].tolist() if "report" in groups else []
     avatar = replace(avatar, weaknesses=tuple(each for place, each in enumerate(Weakness) if place in weak))
     with naming(where):

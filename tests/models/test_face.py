@@ -62,9 +62,10 @@ def test_the_shipped_flow_was_trained_and_depends_on_the_observation():
 def example(name):
     rng = np.random.default_rng(1)
     seen = {"latent": rng.normal(0, 0.4, (1, 32)), "toward": [[0.8, -0.1, 0.6]], "turn": [[0.1, 0.1, 0.99]]}
+    seen["appearance"] = rng.normal(size=(1, 128))
     return {
         "face_mix": ({name: LEE.look.decoder[name][None] for name in MIXER}, {k: [v] for k, v in seen.items()}),
-        "face_encoder": (LEE.encoder, {"observed": rng.normal(size=(1, 1436))}),
+        "face_encoder": (LEE.encoder, {"observed": rng.normal(size=(1, 1439))}),
         "face_flow": (LEE.flow, {"base": rng.normal(size=(33, 32)), "features": rng.normal(size=(1, 48))}),
         "face_decoder": (LEE.look.decoder, seen),
         "eye_reader": ({}, {"eyes": DEMO[0].eyes}),

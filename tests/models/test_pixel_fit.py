@@ -7,16 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.face import CAMERA, HEAD, LEE, face, filmed, weights
+from support.face import CAMERA, HEAD, LEE, drawn, face, filmed, weights
 from visavis.capture.tracking.face_tracker import FaceTracker
 from visavis.models.face.arkit import from_arkit
-from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.pixel_fit import ContrastImage
 from visavis.models.face.solver import FaceSolver
-from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
-from visavis.render.gl.context import make_headless_current
-from visavis.render.gl.objects import Target
-from visavis.scene.camera import view_direction
 from visavis.scene.face.crops import CROP_SIZE, FaceCrop
 from visavis.scene.face.landmarks import LIP_RIM
 from visavis.scene.observation import Frame
@@ -30,17 +25,6 @@ from visavis.training.enrolment.effort import Effort
 from visavis.training.enrolment.frames.selection import Collector
 
 SMILE = from_arkit(LEE, weights(mouthSmileLeft=0.3, mouthSmileRight=0.3))
-
-
-def drawn(avatar, latent, head=HEAD):
-    make_headless_current()
-    renderer, target = AvatarRenderer(avatar.look), Target((CAMERA.width, CAMERA.height))
-    target.begin(BACKGROUND)
-    renderer.draw(FaceDecoder(avatar.look).decode(latent, view_direction(head)), head, CAMERA)
-    picture = np.ascontiguousarray(target.read()[..., :3])
-    renderer.release()
-    target.release()
-    return picture
 
 
 def solved(avatar, observation, picture):

@@ -23,7 +23,7 @@ from visavis.runtime.moment import at_rest
 from visavis.scene.body.figure import bone_moves
 from visavis.scene.mesh import welded
 from visavis.scene.pose import RigidPose, facing, from_vectors, to_vectors
-from visavis.scene.presence import PACKET_SIZES, stacked_poses, unpack
+from visavis.scene.presence import APPEARANCE_SIZE, PACKET_SIZES, stacked_poses, unpack
 from visavis.scene.storage.avatar_file import look_from_bytes, look_to_bytes
 from visavis.scene.storage.recording import Person
 
@@ -34,7 +34,7 @@ def acting(seed):
     random, rest = np.random.default_rng(seed), at_rest(0.3 * seed)
     head = RigidPose(from_vectors(random.normal(0, 0.15, 3)), rest.head.position)
     face = (random.random(52) ** 6 @ LEE.arkit).astype(np.float32)
-    return gesturing(replace(rest, face=face, head=head))
+    return gesturing(replace(rest, face=face, head=head, appearance=random.normal(size=APPEARANCE_SIZE).astype("f4")))
 
 
 def person(look):
@@ -51,6 +51,7 @@ def with_odd_sizes(look):
     """Fewer modes and regions than the shipped looks have, and led by the viewer as a capture rig's is."""
     decoder, (tiles, modes, _) = dict(look.decoder), look.decoder["tile_basis"].shape
     mix = decoder["tile_mix"].reshape(-1, tiles, modes)[1 + sum(decoder["region_centres"].shape[1:]) :, :, :5]
+    mix = np.r_[mix[:-APPEARANCE_SIZE], 0.1 * mix[1 : APPEARANCE_SIZE + 1]]  # and a code that changes the texture
     decoder |= {name: array[1:] for name, array in decoder.items() if name.startswith("region_")}
     decoder |= {"tile_mix": mix.reshape(-1, tiles * 5), "tile_basis": decoder["tile_basis"][:, :5]}
     return replace(look, decoder=decoder | {"viewer_share": np.ones(1, np.float32)})
@@ -70,6 +71,16 @@ def test_the_gpu_draws_what_the_cpu_does(monkeypatch, view, size):
     cpu, gpu = (picture(monkeypatch, on_gpu, scene, view, size) for on_gpu in (False, True))
     assert cpu.std() > 20
     assert np.abs(cpu - gpu).mean() < 0.1 and (np.abs(cpu - gpu) > 6).mean() < 2e-4
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_the_appearance_code_reaches_the_picture(monkeypatch, on_gpu):
+    who, coded = person(with_odd_sizes(VALID.look)), acting(1)
+    shown, plain = (
+        picture(monkeypatch, on_gpu, {who: each}, View(frame="head"), (96, 96))
+        for each in (coded, replace(coded, appearance=0 * coded.appearance))
+    )
+    assert np.abs(shown - plain).max() > 10
 
 
 def test_the_gpu_morphs_and_skins_a_character_as_the_cpu_does(monkeypatch):

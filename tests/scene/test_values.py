@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,11 +11,13 @@ from visavis.scene.camera import Camera, view_direction
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import RigidPose, between, fit_similarity, from_vectors
 from visavis.scene.presence import (
+    APPEARANCE_SIZE,
     BODY_PACKET_BYTES,
     FACE_PACKET_BYTES,
     LATENT_LIMIT,
     LATENT_SIZE,
     Presence,
+    face_and_body,
     pack,
     unpack,
 )
@@ -45,10 +49,29 @@ def test_any_48_bytes_are_a_finite_presence(packet):
     assert presence.head.rotation @ presence.head.rotation.T == pytest.approx(np.eye(3))
 
 
+@given(st.integers(0, 2**31), st.floats(0.01, 3), st.booleans())
+def test_an_appearance_code_takes_56_bytes_and_comes_back_nearly_whole(seed, size, bodied):
+    code = np.random.default_rng(seed).normal(0, size, APPEARANCE_SIZE) * np.repeat([4, 1, 0, 0.5], 32)
+    plain = Presence(0, np.zeros(LATENT_SIZE), RigidPose.identity())
+    plain = replace(plain, body=plain.whole_body() if bodied else None)
+    face, body = face_and_body(packet := pack(replace(plain, appearance=code)))
+    assert (face[:48], body) == face_and_body(pack(plain)) and len(face) == 48 + 56
+    back = unpack(packet).appearance
+    assert np.linalg.norm(back - code) < 0.2 * np.linalg.norm(code) and not back[64:96].any()
+
+
+@given(st.binary(min_size=104, max_size=104), st.floats(1, 3))
+def test_an_appearance_code_is_finite_and_is_blended_but_never_extrapolated(packet, share):
+    before, after = unpack(packet[:48]), unpack(packet)
+    assert np.isfinite(after.appearance).all() and not before.appearance.any()
+    assert before.toward(after, 0.5).appearance == pytest.approx(after.appearance / 2)
+    assert before.toward(after, share).moved(before.head).appearance == pytest.approx(after.appearance)
+
+
 def test_a_packet_clamps_what_is_out_of_range_and_refuses_another_length():
     back = unpack(pack(Presence(0, np.full(LATENT_SIZE, 99.0), RigidPose(np.eye(3), np.array([-50.0, 0, 50])))))
     assert back.face == pytest.approx(LATENT_LIMIT) and back.head.position == pytest.approx([-8, 0, 8])
-    with pytest.raises(VisavisError, match="48 or 160 bytes, not 47"):
+    with pytest.raises(VisavisError, match="48 or 104 or 160 or 216 bytes, not 47"):
         unpack(bytes(47))
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from visavis.runtime.library import open_avatar
 from visavis.scene.body.figure import FIGURE_LAYOUT
 from visavis.scene.body.joints import HEAD
+from visavis.scene.presence import APPEARANCE_SIZE
 from visavis.scene.storage import avatar_file
 from visavis.scene.storage.containers import flattened, to_bytes
 from visavis.scene.style import LookStyle
@@ -16,7 +17,15 @@ from visavis.scene.style import LookStyle
 CORNERS = 0.1 * np.r_[np.eye(3), -np.eye(3)]
 FACES = np.array([[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]])
 COLOUR, HAIR = (200, 120, 40), (20, 200, 60)
-_SIZES = {"vertices": 6, "skinned": 6, "coordinates": 18, "faces": 8, "body_faces": 8, "side": 4, "features": 4}
+_SIZES = {
+    "vertices": 6,
+    "skinned": 6,
+    "coordinates": 18,
+    "faces": 8,
+    "body_faces": 8,
+    "side": 4,
+    "features": 4 + APPEARANCE_SIZE,
+}
 
 
 @functools.cache

@@ -1,10 +1,15 @@
 """A shipped avatar's face, and what a camera would see of it."""
 
 import numpy as np
-from visavis.scene.camera import Camera
+from visavis.models.face.decoder import FaceDecoder
+from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
+from visavis.render.gl.context import make_headless_current
+from visavis.render.gl.objects import Target
+from visavis.scene.camera import Camera, view_direction
 from visavis.scene.face.arkit import ARKIT_NAMES
 from visavis.scene.observation import Observation
 from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.presence import NO_APPEARANCE
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.files import asset
 
@@ -26,3 +31,14 @@ def filmed(points, head=HEAD, time_s=0.0):
     room = head.apply(points)
     depth = (room[:, 2].mean() - room[:, 2]) * CAMERA.focal_px / -room[:, 2].mean()
     return Observation(time_s, (CAMERA.width, CAMERA.height), np.c_[CAMERA.project(room), depth].astype(np.float32))
+
+
+def drawn(avatar, latent, head=HEAD, appearance=NO_APPEARANCE):
+    make_headless_current()
+    renderer, target = AvatarRenderer(avatar.look), Target((CAMERA.width, CAMERA.height))
+    target.begin(BACKGROUND)
+    renderer.draw(FaceDecoder(avatar.look).decode(latent, view_direction(head), None, appearance), head, CAMERA)
+    picture = np.ascontiguousarray(target.read()[..., :3])
+    renderer.release()
+    target.release()
+    return picture

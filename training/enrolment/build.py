@@ -159,7 +159,8 @@ def textured(
         appearance = AppearanceModes(samples, fitted, frames, small) if last and fitted.probes else None
         look = replace(look, decoder={**look.decoder, **fit.solved(rounds.begin(f"solve {n}"), appearance)})
     for coarser in (1.6, 2.5, 4) if effort.paintings > 1 else ():  # a long, lively film may have too much detail
-        if len(look_to_bytes(look)) > _MOST_BYTES:
-            look = replace(look, decoder={**look.decoder, **fit.solved(lambda _: report(1), appearance, coarser)})
+        if len(look_to_bytes(look)) <= _MOST_BYTES:
+            break
+        look = replace(look, decoder={**look.decoder, **fit.solved(lambda _: report(1), appearance, coarser)})
     avatar = replace(avatar, look=look)
     return replace(avatar, appearance=appearance.encoder(avatar)) if appearance else avatar
