@@ -56,7 +56,9 @@ def overlaps(avatar, clip, first, count):
             if index in scored and observation.landmarks is not None:
                 camera, target = Camera.of_source(*observation.size), Target(observation.size)
                 target.begin()
-                surface = decoder.decode(presence.face, view_direction(presence.head, camera))
+                surface = decoder.decode(
+                    presence.face, view_direction(presence.head, camera), None, presence.appearance
+                )
                 renderer.draw(surface, presence.head, camera)
                 scores.append(overlap(frame.image, observation.landmarks, target.read()[..., 3] > 0, segmenter))
                 target.release()

@@ -21,7 +21,6 @@ from visavis.models.face.arkit import from_arkit, gazes
 from visavis.models.face.decoder import FaceDecoder
 from visavis.models.face.eye_reader import EyeReader
 from visavis.models.face.fit import LatentFit, align, encoder_input
-from visavis.models.face.prior import FlowPrior
 from visavis.models.headset.fit import STEPS, HeadsetFit, landmark_moves, shipped_prior, weighed
 from visavis.models.headset.reader import READERS, CameraCorrection, HeadsetReader
 from visavis.render.avatars.avatar import BACKGROUND, AvatarRenderer
@@ -29,7 +28,7 @@ from visavis.render.gl.context import make_headless_current
 from visavis.render.gl.objects import Target
 from visavis.scene.camera import Camera, view_direction
 from visavis.scene.pose import RigidPose, fit_similarity
-from visavis.scene.presence import LATENT_SIZE
+from visavis.scene.presence import LATENT_SIZE, NO_APPEARANCE
 from visavis.scene.storage.avatar_file import load_avatar
 from visavis.scene.storage.containers import load_arrays
 from visavis.scene.storage.files import asset
@@ -38,7 +37,7 @@ from visavis.training.common.template import Part, load_template, weights_of
 from visavis.training.demo_assets import DEMO_AVATARS, enrolment_film
 from visavis.training.enrolment.frames.selection import Collector, watched
 from visavis.training.enrolment.geometry.shapes import fit_shapes, start_tracking
-from visavis.training.enrolment.latent import make_examples, summary_layer
+from visavis.training.enrolment.latent import PRIOR_SIZES, make_examples, summary_layer
 from visavis.training.headset.adapt import Adaptation
 from visavis.training.headset.filming import CODE_NOISE_MM, film_headset
 from visavis.training.headset.heads import StudioHeads
@@ -73,17 +72,17 @@ class Likeness:
         make_headless_current()
         self._decoder, self._renderer = FaceDecoder(avatar.look), AvatarRenderer(avatar.look)
 
-    def drawn(self, latent, head, camera):
+    def drawn(self, latent, head, camera, appearance=NO_APPEARANCE):
         make_headless_current()
         target = Target((camera.width, camera.height))
         target.begin(BACKGROUND)
-        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera)), head, camera)
+        self._renderer.draw(self._decoder.decode(latent, view_direction(head, camera), None, appearance), head, camera)
         picture = target.read()[..., :3]
         target.release()
         return picture
 
-    def psnr(self, latent, shot):
-        misses = (self.drawn(latent, shot.head, shot.camera).astype(np.float32) - shot.pixels)[shot.mask]
+    def psnr(self, latent, shot, appearance=NO_APPEARANCE):
+        misses = (self.drawn(latent, shot.head, shot.camera, appearance).astype(np.float32) - shot.pixels)[shot.mask]
         return 10 * np.log10(255**2 / (misses**2).mean())
 
 
@@ -191,7 +190,7 @@ def landmark_priors(avatar, video):
     space = fit_shapes(template, start_tracking(keyframes, mean), np.array([each.stands_for for each in keyframes]))
     neutral = space.resting_landmarks(template)
     aligned = np.array([align(each.landmarks, each.source_camera, neutral)[0] for each in keyframes], np.float32)
-    examples = make_examples(template, space, aligned, np.ones((len(aligned), 1, 1, 4)), rng)
+    examples = make_examples(template, space, aligned, rng)
     pose, scale = fit_similarity(neutral, avatar.landmarks["neutral"], np.ones(len(neutral)))
     observed = examples.observed + encoder_input(
         pose.apply(scale * neutral) - avatar.landmarks["neutral"], 0 * AHEAD[None]
@@ -202,13 +201,13 @@ def landmark_priors(avatar, video):
         summary_layer(replace(examples, observed=observed), rng),
         CODE_NOISE_MM / np.linalg.norm(moves, axis=1).clip(1),
     )
-    summaries = observed @ summary
+    draw = replace(examples, observed=observed).batches(summary)
 
     def batches(rng):
-        rows = rng.integers([[0], [examples.real]], [[examples.real], [len(latents)]], (2, 96)).ravel()
-        return summaries[rows], latents[rows]
+        rows, summaries = draw(rng)
+        return summaries, latents[rows]
 
-    start = fresh_prior(batches, noise, (48, 32))
+    start = fresh_prior(batches, noise, PRIOR_SIZES)
     return {kind: train_prior(start, batches, noise, 1200, 2e-3, kind) | {"summary": summary} for kind in Kind}
 
 
@@ -218,8 +217,8 @@ def from_landmarks(avatar, priors, placed):
         return [fit.fit(points, head, steps).latent for points, head in placed]
 
     def guessed(prior):
-        inputs = (encoder_input(p - avatar.landmarks["neutral"], view_direction(head)[None]) for p, head in placed)
-        return [FlowPrior(prior, prior).given(observed[0]).at(REST)[0] for observed in inputs]
+        fit = LatentFit(replace(avatar, encoder=prior, flow=prior))
+        return [fit.given(points, head).at(REST)[0] for points, head in placed]
 
     return {
         "Standard normal prior, fitted": fitted(standard_normal(priors[Kind.FLOW]), 4),

@@ -36,7 +36,7 @@ def crops(avatar, image, head):
 
 
 def watch(clip, avatar, scored):
-    """Each frame's time and crops, and for the frames in `scored` the shot and the landmark path's latent."""
+    """Each frame's time and crops, and for the frames in `scored` the shot and the landmark path's presence."""
     marks, tracker, solver, pictures, shots = (
         np.load(clip.with_suffix(".npy")),
         FaceTracker(),
@@ -49,7 +49,7 @@ def watch(clip, avatar, scored):
             presence = solver.solve(tracker.track(frame))
             pictures.append((frame.time_s, crops(avatar, frame.image, presence.head)))
             if index in scored:
-                shots[index] = Shot.of(frame.image, marks[index], presence.head), presence.face
+                shots[index] = Shot.of(frame.image, marks[index], presence.head), presence
     return pictures, shots
 
 
@@ -59,7 +59,7 @@ def main():
     parser.add_argument("avatars", type=Path, help="the folder that holds each clip's avatar")
     parser.add_argument("--adapt", action="store_true", help="also adapt to each avatar, which takes a minute a clip")
     options, scores = parser.parse_args(), []
-    row("PSNR, dB", "Landmarks", "At rest", "Before fit", "Crops", *["Adapted"] * options.adapt)
+    row("PSNR, dB", "Webcam", "Latent only", "At rest", "Before fit", "Crops", *["Adapted"] * options.adapt)
     for name in json.loads((options.data / "faces/baselines.json").read_text()):
         clip = options.data / "faces" / name
         avatar, count = (
@@ -69,12 +69,13 @@ def main():
         pictures, shots = watch(clip, avatar, np.linspace(int(0.7 * count), count - 1, SCORED).round())
         reader, prior, likeness = HeadsetReader(), shipped_prior(avatar), Likeness(avatar)
         readings = [reader.read(*each) for each in pictures]
-        runs = [{i: face for i, (_, face) in shots.items()}, {i: 0 * face for i, (_, face) in shots.items()}]
+        runs = [{i: share * presence.face for i, (_, presence) in shots.items()} for share in (1, 0)]
+        whole = np.mean([likeness.psnr(each.face, shot, each.appearance) for shot, each in shots.values()])
         adapted = [(Adaptation(avatar).adapted(prior), STEPS)] if options.adapt else []
         for each, steps in ((prior, 0), (prior, STEPS), *adapted):
             fit = HeadsetFit(avatar, each)
             runs.append({i: fit.fit(readings[i], steps) for i in range(max(min(shots) - 10, 0), count)})
-        scores.append([np.mean([likeness.psnr(run[i], shot) for i, (shot, _) in shots.items()]) for run in runs])
+        scores.append([whole, *(np.mean([likeness.psnr(run[i], shots[i][0]) for i in shots]) for run in runs)])
         row(clip.stem, *scores[-1])
     row("mean", *np.mean(scores, 0))
 

@@ -193,7 +193,9 @@ def score(avatar, sitting):
     target = Target((source.width, source.height), samples=4)
 
     def drawn(presence, eye):
-        surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_direction(presence.head))
+        surface = decoder.decode(
+            presence.face, view_direction(presence.head, eye), view_direction(presence.head), presence.appearance
+        )
         target.begin(BACKGROUND)
         renderer.draw(surface, presence.head, eye)
         return np.ascontiguousarray(target.read()[..., :3])

@@ -36,7 +36,9 @@ def pairs(avatar, sitting):
         yaws_deg, views = (0, np.sign(side_deg) * SIDE_DEG), []
         marks = sitting.head(index).apply(head.at_landmarks(head.vertices(sitting.take.weights[index])))
         for yaw_deg, eye in zip(yaws_deg, sitting.placed(avatar, decoder, presence, index, yaws_deg)[1], strict=True):
-            surface = decoder.decode(presence.face, view_direction(presence.head, eye), view_direction(presence.head))
+            surface = decoder.decode(
+                presence.face, view_direction(presence.head, eye), view_direction(presence.head), presence.appearance
+            )
             target.begin()
             renderer.draw(surface, presence.head, eye)
             drawn = target.read().copy()

@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 from visavis.capture.sources import open_source
 from visavis.capture.trackers import open_tracker
-from visavis.scene.presence import FACE_PACKET_BYTES
+from visavis.scene.presence import PACKET_SIZES
 
 from .camera import Setup
 
+OWNERS_BYTES = PACKET_SIZES[1]  # a face with its appearance code
 ENROLLED_SHARE = 0.7
 
 
@@ -27,7 +28,7 @@ def compare(setup: Setup) -> Iterator[str]:
         images = [frame.image for frame in frames]
         target = _psnr(_avatar_pictures(clip, frames[first].time_s, setup.folder)[first:], images[first:], masks)
         size = f"{images[0].shape[1]}x{images[0].shape[0]}"
-        yield f"{clip.name}, {size}: avatar {target:.1f} dB at {FACE_PACKET_BYTES * fps / 125:.1f} kbit/s"
+        yield f"{clip.name}, {size}: avatar {target:.1f} dB at {OWNERS_BYTES * fps / 125:.1f} kbit/s"
         left, top, width, height = cv2.boundingRect(np.any(masks, axis=0).astype(np.uint8))
         for name, box in (
             ("whole picture", np.s_[:, :]),

@@ -190,10 +190,10 @@ class HeadsetFit:
         self._terms: list[PhotometricTerm | None] = [None] * len(READERS)
         self._blank = [np.zeros(2 * reader.readings + FEATURES, np.float32) for reader in READERS]
 
-    def fit(self, readings: Readings, steps: int = STEPS) -> np.ndarray:
-        """The latent after so many Gauss-Newton `steps`. With none it is the encoder's answer."""
-        normal, (latent, chain) = _ZERO, self._guess(readings)
-        cameras = self._begin(readings) if steps else []
+    def fit(self, readings: Readings, steps: int = STEPS, normal: np.ndarray = _ZERO) -> np.ndarray:
+        """The latent after so many Gauss-Newton `steps`, which start `normal` deviations from the encoder's answer."""
+        latent, chain = self._guess(readings)
+        latent, cameras = latent + normal @ chain, self._begin(readings) if steps else []
         # Over the few deviations that a fit moves, the flow is as good as linear.
         for _ in range(steps if cameras else 0):
             pulls = chain @ sum(each.pull(latent) for each in cameras)
