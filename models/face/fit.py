@@ -148,10 +148,10 @@ class LatentFit:
 
     def given(self, aligned: np.ndarray, head: RigidPose, hidden: Sequence[float] = NONE_HIDDEN) -> LatentPrior:
         """The prior for these landmarks, of which each eye and the mouth may be `hidden`, from 0 to 1."""
-        moves = aligned - self._neutral
+        moves, flags = aligned - self._neutral, np.array(hidden, np.float32)
         if any(hidden):
-            moves *= 1 - (hidden @ self._parts)[:, None]
-        return self._prior.given(np.append(encoder_input(moves, view_direction(head)[None]), np.float32(hidden)))
+            moves *= 1 - (flags @ self._parts)[:, None]
+        return self._prior.given(np.append(encoder_input(moves, view_direction(head)[None]), flags))
 
     def fit(
         self, aligned: np.ndarray, head: RigidPose, steps: int = 1, hidden: Sequence[float] = NONE_HIDDEN
@@ -162,9 +162,8 @@ class LatentFit:
         """
         selection = _FITTED
         if any(hidden):
-            (selection := copy(_FITTED)).trust = _FITTED.trust * (
-                1 - np.float32(hidden) @ self._parts[:, _FITTED.indices]
-            )
+            selection, shown = copy(_FITTED), 1 - np.array(hidden, np.float32) @ self._parts
+            selection.trust = _FITTED.trust * shown[_FITTED.indices]
         seen = LandmarkEvidence(head.apply(aligned[_FITTED.indices]), self._depth_bias, selection)
         prior, normal = self.given(aligned, head, hidden), np.zeros(LATENT_SIZE, np.float32)
         chain = np.eye(POSE_SIZE + LATENT_SIZE)

@@ -38,7 +38,9 @@ _PLASTIC = 1.324718  # its powers' reciprocals give an even dither
 
 
 class AppearanceModes:
-    def __init__(self, samples: DetailSamples, fitted: KeyframeFits, frames: list[PosedFrame], still: np.ndarray):
+    def __init__(
+        self, samples: DetailSamples, fitted: KeyframeFits, frames: list[PosedFrame], still: np.ndarray
+    ) -> None:
         """`samples` hold the targets for `frames`. `still` is the still texture at the detail texture's size."""
         self._samples, self._fitted, self._frames, self._still = samples, fitted, frames, still
         self._atlas, rng = Atlas.of(fitted.mesh.template, DETAIL_SIZE), np.random.default_rng(0)
@@ -125,7 +127,7 @@ class AppearanceModes:
         lumas = look.decoder["tile_basis"].reshape(tiles, modes, TILE_SIZE, TILE_SIZE, 3) @ (2 * LUMA).astype("f4")
         lumas = gaussian_filter(lumas, _BLUR_TEXELS, axes=(2, 3)).reshape(tiles, modes, -1)[tile, :, texel]
         mixes = look.decoder["tile_mix"].astype(np.float32).reshape(-1, tiles, modes)
-        return sum(mixes[..., mode].take(tile, 1) * lumas[:, mode] for mode in range(modes))
+        return np.asarray(sum(mixes[..., mode].take(tile, 1) * lumas[:, mode] for mode in range(modes)))
 
     def _changes(self, tiles: np.ndarray | int, texels: np.ndarray | slice) -> Tensor:
         """The keyframes' changes of these texels and then the fields', scaled as a covariance's root: (rows, n, 3)."""
