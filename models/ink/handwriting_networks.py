@@ -8,15 +8,26 @@ from torch import Tensor, nn
 
 from .line_picture import BANDS, CHANNELS, ROWS
 from .mixture import MixtureHead
-from .planar import ALPHABET
-from .writer import MEMORY, OUTLINE_SIZE, PEN_STATES, STEP
+from .planar import ALPHABET, CHARACTERS, DRAWN, parts_of
+from .writer import CONTEXT_SIZE, MEMORY, OUTLINE_SIZE, PEN_STATES, STEP
 
 CONTENT_SIZE, FORM_SIZE, STYLE_SIZE = 16, 32, 16
+LATENT_SIZE = CONTENT_SIZE + FORM_SIZE + STYLE_SIZE + CONTEXT_SIZE
 
 
-def _convolution(before: int, after: int, size: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> nn.Module:
-    layer = nn.Conv2d(before, after, size, stride, padding=1, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+class NormedConvolution(nn.Module):
+    """A normalised convolution, added to its input if they are alike. Its weights are one matrix, which Muon needs."""
+
+    def __init__(self, before: int, after: int, size: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> None:
+        super().__init__()
+        self._shape, self._stride, self._residual = (after, *size, before), stride, before == after
+        self.filters, self.norm = nn.Linear(before * size[0] * size[1], after, bias=False), nn.BatchNorm2d(after)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        filters = self.filters.weight.view(self._shape).permute(0, 3, 1, 2)
+        padding = (int(inputs.shape[2] > self._shape[1]), 1)
+        outputs = self.norm(nn.functional.conv2d(inputs, filters, None, self._stride, padding))
+        return (outputs + inputs if self._residual else outputs).relu_()
 
 
 def _layers(*sizes: int) -> nn.Sequential:
@@ -52,28 +63,32 @@ class Recogniser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.shapes = nn.Sequential(
-            _convolution(CHANNELS, 32, (4, 4), (2, 2)),
-            _convolution(32, 64, (4, 4), (2, 2)),
-            _convolution(64, 64, (3, 3)),
-            _convolution(64, 64, (3, 3)),
-            _convolution(64, 96, (3, 3), (2, 1)),
-            nn.Conv2d(96, 192, (ROWS // 8, 3), padding=(0, 1), bias=False),
-            nn.BatchNorm2d(192),
-            nn.ReLU(inplace=True),
+            NormedConvolution(CHANNELS, 32, (4, 4), (2, 2)),
+            NormedConvolution(32, 64, (4, 4), (2, 2)),
+            NormedConvolution(64, 64, (3, 3)),
+            NormedConvolution(64, 96, (3, 3), (2, 1)),
+            NormedConvolution(96, 96, (3, 3)),
+            NormedConvolution(96, 192, (ROWS // 8, 3)),
+            NormedConvolution(192, 192, (1, 3)),
         )
         self.context = _Lstm(192, 96, batch_first=True, bidirectional=True)
         self.dropout = nn.Dropout(0.1)
-        self.head = nn.Linear(384, 2 * (len(ALPHABET) + 1 + BANDS))
+        # An accented letter's score is its base's plus its accent's, so that rare ones learn from common ones.
+        parts = ["".join(parts_of(each)) for each in ALPHABET + DRAWN]
+        known = sorted(set("".join(parts)))
+        sums = torch.tensor([[float(part in each) for each in parts] for part in known])
+        self.sums = nn.Buffer(torch.block_diag(sums, torch.eye(1 + BANDS)))
+        self.head = nn.Linear(384, 2 * len(self.sums))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Pictures are (lines, ROWS, columns, CHANNELS). For each frame of two columns, this gives two things.
 
-        One is the log probability of each character, and last of none. The other is, for each band of rows, how many
-        frames to the right of the ink there the centre of its character lies.
+        One is the log probability of each character, of a drawing, and last of none. The other is, for each band of
+        rows, how many frames to the right of the ink there the centre of its character lies.
         """
         shapes = self.shapes(pictures.permute(0, 3, 1, 2))[:, :, 0].transpose(1, 2)
         features = self.dropout(torch.cat([shapes, self.context(shapes)[0]], -1))
-        frames = self.head(features).float().unflatten(-1, (2, -1)).flatten(1, 2)
+        frames = (self.head(features).unflatten(-1, (2, -1)).flatten(1, 2) @ self.sums).float()
         return frames[..., :-BANDS].log_softmax(-1), 2 * frames[..., -BANDS:]
 
 
@@ -82,7 +97,7 @@ class GlyphEncoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.characters = nn.Embedding(len(ALPHABET), 24)
+        self.characters = nn.Embedding(CHARACTERS, 24)
         self.features = _layers(OUTLINE_SIZE, 256, 256)
         self.content = nn.Linear(256, CONTENT_SIZE)
         self.manner = nn.Sequential(*_layers(256 + 24, 192), nn.Linear(192, 2 * FORM_SIZE + STYLE_SIZE))
@@ -100,8 +115,8 @@ class GlyphPrior(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.components = nn.Embedding(len(ALPHABET), CONTENT_SIZE)
-        self.characters = nn.Embedding(len(ALPHABET), 48)
+        self.components = nn.Embedding(CHARACTERS, CONTENT_SIZE)
+        self.characters = nn.Embedding(CHARACTERS, 48)
         self.features = _layers(48 + STYLE_SIZE, 192, 192)
         self.forms = MixtureHead(192, 6, FORM_SIZE, least_deviation=0.05)
 
@@ -112,12 +127,12 @@ class GlyphPrior(nn.Module):
 
 
 class PenDecoder(nn.Module):
-    """An LSTM that predicts the pen's next offset and state within one character."""
+    """An LSTM that predicts the pen's next offset and state within one character, its joins included."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.plan = _layers(CONTENT_SIZE + FORM_SIZE + STYLE_SIZE, 192, 88)
-        self.recurrence = _Lstm(88 + 6, MEMORY, batch_first=True)
+        self.plan = _layers(LATENT_SIZE, 256, 90)
+        self.recurrence = _Lstm(90 + 6, MEMORY, batch_first=True)
         self.features = _layers(MEMORY + 6, 128)
         self.offset = MixtureHead(128, 4, least_deviation=0.06)
         self.state = nn.Linear(128, PEN_STATES)
@@ -125,8 +140,8 @@ class PenDecoder(nn.Module):
     def forward(self, latents: Tensor, seen: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The next offset's mixture in steps, the logits of the pen's state there, and the LSTM's new memory.
 
-        `latents` are content, form and style, side by side. `seen` is (glyphs, points, 4): the pen's place, whether it
-        has just lifted, and the points so far. `memory` is (2, glyphs, MEMORY).
+        `latents` are content, form, style and context, side by side. `seen` is (glyphs, points, 4): the pen's place,
+        whether it has just lifted, and the points so far. `memory` is (2, glyphs, MEMORY).
         """
         place, lifted, count = seen.split([2, 1, 1], -1)
         pen = torch.cat([place * (0.4 / STEP), lifted * 2, count / 12, (count / 3).sin(), (count / 3).cos()], -1)

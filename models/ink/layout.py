@@ -1,25 +1,27 @@
 """Lays out handwriting: measures a line, sets glyphs side by side, evens lines, and replaces words."""
 
 import itertools
+import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .planar import ALPHABET, LETTERS_AND_DIGITS, Drawing, Stroke, bounds, distances, resampled, size_of
+from . import planar
+from .planar import LETTERS_AND_DIGITS, Drawing, Stroke, bounds, distances, leaving_stroke, resampled, size_of
 from .reader import Line, ReadCharacter, Word, text_of
 
-SITTING = set(LETTERS_AND_DIGITS) - set("fgjpqyJQ")
-MOST_CHARACTERS = 2_000
+SITTING, SHORT = "".join(each for each in LETTERS_AND_DIGITS if each not in "fgjpqyzJQ"), "acemnorsuvwx"
+WRITABLE, MOST_CHARACTERS = set(planar.ALPHABET + planar.TYPOGRAPHIC), 2_000
 LINE_PITCH = 2.0
 _LEVELS = np.linspace(-1.2, 0.6, 19)
-_SPACE, _BESIDE_MARK = 0.5, 0.06
+_BESIDE_MARK = 0.06
 _OVERHANG = 0.1  # how far a tail or a bar may reach past its neighbour's edge
-_WIDEST_GAP, _COLUMN_GAP, _SMOOTHING = 0.6, 2.5, 0.03  # in heights of a capital
+_COLUMN_GAP, _SMOOTHING = 2.5, 0.03  # in heights of a capital
 _LOOK_ALIKES = set("o0li1")  # of circles and lines
 
 
@@ -33,13 +35,6 @@ def capital_height(line: Line) -> float:
     return size_of([each.ink for each in letters], [each.text for each in letters])
 
 
-def letter_gaps(line: Line) -> list[float]:
-    """The gaps between neighbouring letters in a line's words, in heights of a capital."""
-    pairs = [pair for word in line for pair in itertools.pairwise(letters_of([word]))]
-    size = capital_height(line) if pairs else 1
-    return [(bounds(second.ink)[0][0] - bounds(first.ink)[1][0]) / size for first, second in pairs]
-
-
 def baseline(line: Line) -> tuple[float, float]:
     """The slope of a line's baseline, and its y at x = 0."""
     letters, size = letters_of(line), capital_height(line)
@@ -49,28 +44,35 @@ def baseline(line: Line) -> tuple[float, float]:
     return float(slope), float(np.median(y - slope * x)) - (0 if sitting else 0.4 * size)
 
 
+def middle_of(line: Line) -> np.ndarray:
+    """The point half way along a line's baseline."""
+    x = np.mean(bounds([stroke for word in line for stroke in ink_of(word)]), axis=0)[0]
+    return np.array([x, np.polyval(baseline(line), x)])
+
+
 def wrapped(text: str, columns: int) -> list[str]:
     """Wrap `text` into lines of `columns`. Raises if it is too long or has characters that cannot be written."""
     if (count := len(text)) > MOST_CHARACTERS:
         raise VisavisError(f"the text has {count:,} characters, and at most {MOST_CHARACTERS:,} are written at a time")
-    if unknown := [each for each in unicodedata.normalize("NFC", text) if each not in ALPHABET + "\t\r\n"]:
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\xad", "")
+    if unknown := [each for each in text if each not in WRITABLE and each not in "\t\r\n"]:
         names = [f"U+{ord(each):04X} {unicodedata.name(each, '')}".strip() for each in dict.fromkeys(unknown)]
         shown = [f"{each!r} ({name})" for each, name in zip(dict.fromkeys(unknown), names, strict=True)]
         more = f" and {len(shown) - 3} more" if len(shown) > 3 else ""
-        raise VisavisError(f"cannot write {', '.join(shown[:3])}{more}: only printable ASCII can be written")
+        raise VisavisError(f"cannot write {', '.join(shown[:3])}{more}: only Latin-1, quotes, dashes and € can be")
     wrapper = textwrap.TextWrapper(max(columns, 1), tabsize=4, break_on_hyphens=False)
     return [line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph) or [""]]
 
 
-def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
-    """Position `glyphs`, one for each character but the spaces, from x = 0 with `gap` between their ink."""
-    placed, rest = [], iter(glyphs)
+def set_line(text: str, glyphs: Sequence[Drawing], joined: Sequence[bool], gap: float, space: float) -> list[Drawing]:
+    """Position `glyphs`, one for each character but the spaces, from x = 0: `gap` apart, or `joined` end to end."""
+    placed, rest = list[Drawing](), zip(glyphs, joined, strict=True)
     edge, end, previous = np.zeros(len(_LEVELS)), -gap, " "
     for character in text:
         if character == " ":
-            end += _SPACE + gap
+            end += space - gap * (previous != " ")
         else:
-            glyph = next(rest)
+            glyph, joins = next(rest)
             x, y = np.concatenate(glyph).T
             # Ink at other heights counts too, as if it stood further off; and a thin glyph needs more room.
             back = 1.5 * np.maximum(np.abs(y - _LEVELS[:, None]) - 0.08, 0) - 0.08 * (np.ptp(x) < 0.2)
@@ -78,10 +80,27 @@ def set_line(text: str, glyphs: Sequence[Drawing], gap: float) -> list[Drawing]:
                 shift = max((edge - (x + back).min(1)).max() + gap, end - x.min() - _OVERHANG)
             else:
                 shift = end - x.min() + gap + _BESIDE_MARK * (previous != " ") * (1 + (previous == character))
+            if joins:  # a join that is too short is stretched, so that the letter's body clears the one before
+                left_at, body = placed[-1][leaving_stroke(previous, placed[-1])][-1], glyph[0]
+                shift = left_at[0] - body[np.abs(body[:, 1] + 0.3) < 0.25, 0].min(initial=x[0])
             placed.append([np.add(stroke, [shift, 0]) for stroke in glyph])
+            if joins:
+                first = placed[-1][0]
+                first += np.outer(np.maximum(1 - distances(first) / 0.35, 0), left_at - first[0])
+                first[0] = left_at
             edge, end = (x - back).max(1) + shift, max(end, x.max() + shift)
         previous = character
     return placed
+
+
+def run_together(glyphs: Sequence[Drawing]) -> Drawing:
+    """The strokes of glyphs in a row. One that starts just where another ended is the same stroke."""
+    strokes, ends = Drawing(), dict[bytes, int]()
+    for stroke in (stroke for glyph in glyphs for stroke in glyph):
+        if (index := ends.pop(stroke[0].tobytes(), len(strokes))) < len(strokes):
+            stroke = np.concatenate([strokes[index], stroke[1:]])
+        strokes[index : index + 1], ends[stroke[-1].tobytes()] = [stroke], index
+    return strokes
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +111,10 @@ class Edit:
     added: Drawing = field(default_factory=list)
     like: list[int] = field(default_factory=list)  # for each added stroke, the old one whose pen it is in
     moved: dict[int, np.ndarray] = field(default_factory=dict)  # a step for the whole stroke, or for each point
+
+    def kept(self, strokes: Mapping[int, Stroke]) -> dict[int, Stroke]:
+        """Those of `strokes`, by index, that it does not remove, where it leaves them."""
+        return {index: old + self.moved.get(index, 0) for index, old in strokes.items() if index not in self.removed}
 
 
 def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
@@ -104,11 +127,12 @@ def marked(line: Line, old: str, new: str) -> tuple[Line, list[str | None]]:
     return [runs[number] for number in inked], [new if number % 2 else None for number in inked]
 
 
-def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequence[Drawing], gap: float) -> None:
+def rewrite(
+    edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequence[Drawing], size: float,
+    base: tuple[float, float], least_space: float = 0.0,
+) -> None:  # fmt: skip
     """Add a line's changes to `edit`. Each word has its new text, which `glyphs` spell, or None to keep its ink."""
-    size, (slope, level), rest = capital_height(words), baseline(words), iter(glyphs)
-    gap = float(np.clip(np.median(letter_gaps(words) or [0]), gap, _WIDEST_GAP))  # a thick pen needs its room
-    boxes = [bounds(ink_of(word)) for word in words]
+    (slope, level), rest, boxes = base, iter(glyphs), [bounds(ink_of(word)) for word in words]
     push = 0.0  # how far the rest of the line has moved along
     for word, text, (low, high), after in zip(words, texts, boxes, [*boxes[1:], None], strict=True):
         own = [index for each in word for index in each.strokes]
@@ -116,14 +140,14 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
         if text is None:
             edit.moved.update(dict.fromkeys(own if push else [], np.array([push, slope * push])))
         elif text:
-            chosen = list(itertools.islice(rest, len(text.replace(" ", ""))))
-            start = [low[0] + push, level]
-            strokes = [stroke * size + start for glyph in set_line(text, chosen, gap) for stroke in glyph]
+            strokes = run_together(list(itertools.islice(rest, len(text.replace(" ", "")))))
+            start = [low[0] + push - size * bounds(strokes)[0][0], level]
+            strokes = [stroke * size + start for stroke in strokes]
             for stroke in strokes:
                 stroke[:, 1] += slope * stroke[:, 0]
             edit.added.extend(strokes)
-            edit.like.extend(pen for pen, glyph in zip(_pens(word, len(chosen)), chosen, strict=True) for _ in glyph)
-            push = float(bounds(strokes)[1][0] - high[0])
+            edit.like.extend(own[index * len(own) // len(strokes)] for index in range(len(strokes)))
+            push = float(bounds(strokes)[1][0] - high[0] + max(least_space * size - space, 0))
         else:
             push -= float(high[0] - low[0] + (space if space > 0.4 * size else 0))
         edit.removed.extend([] if text is None else own)
@@ -131,7 +155,8 @@ def rewrite(edit: Edit, words: Line, texts: Sequence[str | None], glyphs: Sequen
 
 def stands_alone(word: Word, page: Drawing) -> bool:
     """Whether a word shares no stroke with another, so that it can be erased alone."""
-    return sum(map(len, ink_of(word))) == sum(len(page[index]) for each in word for index in each.strokes)
+    own = [page[index] for each in word for index in each.strokes]
+    return math.isclose(*(sum(distances(part)[-1] for part in parts) for parts in (ink_of(word), own)), rel_tol=1e-4)
 
 
 def writing_of(line: Line) -> list[Line]:
@@ -155,13 +180,10 @@ def writing_of(line: Line) -> list[Line]:
     kinds = {each.text.lower() for each in letters} - _LOOK_ALIKES
     if len(kinds) < 2 or max(len(letters_of([word])) for word in line) < 3:  # legs and wheels read as single letters
         return []
-    boxes = np.array([bounds(each.ink) for word in line for each in word if each.ink])
-    width, height = np.ptp(boxes.reshape(-1, 2), axis=0)
-    in_a_row = np.ptp(boxes[..., 0], axis=1).sum() < 1.15 * width and len(letters) > 0.6 * len(boxes)
-    confidence = np.mean([each.confidence for each in letters])
-    clear = confidence > (0.9 if len(letters) == 3 else 0.7 if len(letters) == 4 else 0.55) and width > 1.2 * height
-    long, varied = len(letters) > 5 and width > 3 * height, len(kinds) > 2 or confidence > 0.9
-    return [run for run in runs if letters_of(run)] if in_a_row and varied and (clear or long) else []
+    width, height = np.ptp(np.concatenate([part for word in line for part in ink_of(word)]), axis=0)
+    clear = np.mean([each.clarity * each.confidence**0.2 for each in letters]) > (0.8 if len(letters) < 5 else 0.5)
+    long = len(letters) > 5 and width > 3 * height
+    return [run for run in runs if letters_of(run)] if long or (clear and width > 1.5 * height) else []
 
 
 def crowded(line: Line, others: np.ndarray, middles: np.ndarray) -> bool:
@@ -193,37 +215,49 @@ def carry_strays(edit: Edit, page: Drawing, words: Line, strays: dict[int, np.nd
                     edit.moved[index] = edit.moved[first]
 
 
-def evened(line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0) -> dict[int, Stroke]:
+def evened(
+    line: Line, page: Drawing, lean: float = 0.0, widen: float = 1.0, rigid: Container[int] = ()
+) -> dict[int, Stroke]:
     """A line's own strokes, levelled, smoothed and evenly spaced, with `lean` more slant and `widen` times the width.
 
-    A word moves as a whole and by little, so a misreading cannot change what it says.
+    Each word is also eased onto the baseline, and towards the line's size and slant, unless its number is in `rigid`.
+    Ink moves by little, so a misreading cannot change what it says.
     """
-    size, (slope, level) = capital_height(line), baseline(line)
-    middle = np.mean(bounds([stroke for word in line for stroke in ink_of(word)]), axis=0)[0]
-    pivot, turn = np.array([middle, level + slope * middle]), np.array([[1, -slope], [slope, 1]]) / np.hypot(1, slope)
+    size, slope, pivot = capital_height(line), baseline(line)[0], middle_of(line)
+    turn = np.array([[1, -slope], [slope, 1]]) / np.hypot(1, slope)
     words = [[replace(each, ink=[(part - pivot) @ turn for part in each.ink]) for each in word] for word in line]
     edges = np.array([bounds(ink_of(word)) for word in words])[..., 0]
-    gaps = edges[1:, 0] - edges[:-1, 1]
+    gaps, slants = edges[1:, 0] - edges[:-1, 1], [planar.slant_of(planar.steps_of(ink_of(word))) for word in words]
     spaces = gaps > 0.4 * size
     usual = np.median(gaps[spaces]) if spaces.any() else 0
-    pushes = np.where(spaces, np.clip(usual, 0.8 * gaps, 1.3 * gaps) - gaps, 0)
+    pushes = np.where(spaces, np.clip(usual, 0.7 * gaps, 1.4 * gaps) - gaps, 0)
     smooth, placed, push = smoothed_in_place(line, page), {}, 0.0
-    for word, (left, right), more in zip(words, edges, [*pushes, 0], strict=True):
-        sure, scale, floor = [each for each in letters_of([word]) if each.sure], 1.0, 0.0
-        if len(sure) > 2:
-            scale = float(np.clip((size / capital_height([sure])) ** 0.5, 0.9, 1.1))
-        if len(sitting := [bounds(each.ink)[1][1] for each in sure if each.text in SITTING]) > 1:
-            floor = float(np.clip(np.median(sitting), -0.25 * size, 0.25 * size))
+    short = [np.ptp(bounds(each.ink), axis=0)[1] for each in letters_of(words) if each.text in SHORT and each.sure]
+    for number, (word, (left, right), more) in enumerate(zip(words, edges, [*pushes, 0], strict=True)):
+        sure = [each for each in letters_of([word]) if each.sure and number not in rigid]
+        boxes = {kind: [bounds(each.ink) for each in sure if each.text in kind] for kind in (SITTING, SHORT)}
+        floors = [((low[0] + high[0]) / 2, np.clip(high[1] / size, -0.4, 0.4)) for low, high in boxes[SITTING]]
+        growths = [((a[0] + b[0]) / 2, np.median(short) / (b[1] - a[1] + 1e-12) - 1) for a, b in boxes[SHORT]]
+        leaning = lean + np.clip(slants[number] - np.median(slants), -0.2, 0.2) * (len(sure) > 2)
         for index in (index for each in word for index in each.strokes):
-            stroke = (smooth[index] - pivot) @ turn - (left, floor)
-            placed[index] = scale * stroke @ [[widen, 0], [lean, 1]] + (left + push, 0) + pivot
-        push += more + (scale * widen - 1) * (right - left)
+            x, y = (((page if number in rigid else smooth)[index] - pivot) @ turn).T
+            y = y - size * _eased(x, floors, 0.7 * size)
+            y = y + np.clip(y, -0.6 * size, 0) * np.clip(_eased(x, growths, 0.7 * size), -0.2, 0.25)
+            placed[index] = np.column_stack([(x - left) * widen + leaning * y + left + push, y]) + pivot
+        push += more + (widen - 1) * (right - left)
     return placed
+
+
+def _eased(x: np.ndarray, known: Sequence[tuple[float, float]], reach: float) -> np.ndarray:
+    """A smooth curve near the `known` (x, value) pairs, at `x`. With none, it is zero."""
+    places, values = np.reshape(known, (-1, 2)).T
+    weights = 1 / (1 + ((x[:, None] - places) / reach) ** 2) ** 2
+    return weights @ values / (weights.sum(1) + 1e-9)
 
 
 def add_within(edit: Edit, page: Drawing, placed: dict[int, Stroke], change: Edit) -> None:
     """Add a line's `placed` strokes and a `change` to `edit`, shrunk if they would pass the line's old end."""
-    kept = {index: new + change.moved.get(index, 0) for index, new in placed.items() if index not in change.removed}
+    kept = change.kept(placed)
     (start, end), (low, high) = bounds([page[index] for index in placed]), bounds([*kept.values(), *change.added])
     scale = min((end - start)[0] / ((high - low)[0] or 1), 1) or 1
     source = np.array([low[0], (low + high)[1] / 2])
@@ -247,9 +281,3 @@ def _smoothed(stroke: Stroke, reach: float) -> Stroke:
 
 def ink_of(word: Word) -> Drawing:
     return [stroke for each in word for stroke in each.ink]
-
-
-def _pens(word: Word, count: int) -> list[int]:
-    """For each of `count` new characters, the old stroke to copy the pen of, so that colours are kept."""
-    firsts = [each.strokes[0] for each in word if each.strokes]
-    return [firsts[index * len(firsts) // count] for index in range(count)]

@@ -1,4 +1,4 @@
-"""Finds the lines on a page, and draws each as the recogniser sees it: level, at one size, in no stroke order."""
+"""Finds the lines on a page, and draws each as the recogniser sees it: level, upright, at one size, in no order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...scene.errors import VisavisError
-from .planar import Stroke
+from .planar import Stroke, slant_of
 
 _SIDEWAYS = 0.12  # what a step along a line counts for, beside one across it
 _MOST_SIZES = 4  # of writing on one page
 ROWS, BANDS = 32, 8
 CHANNELS = 8  # four orientations, the direction of travel, and where the pen lands and lifts
 FRAME_PX = 2
-_SPREAD_PX, _MARGIN_PX, _WIDEST_GAP_PX, _MOST_COLUMNS = 5.0, 6, 40, 60_000
+_SPREAD_PX, _MARGIN_PX, _WIDEST_GAP_PX, _MOST_COLUMNS = 5.0, 6, 32, 60_000
+_LETTER_CLIMB_PX, _WIDTH_PER_CLIMB = 30.0, 0.38  # the pen's travel up and down in a letter, and the width to that
 
 
 def text_lines(strokes: Sequence[Stroke]) -> list[list[int]]:
@@ -89,11 +90,11 @@ class LinePicture:
         return (self.places[:, 0] / FRAME_PX).astype(int), (self.places[:, 1] * BANDS / ROWS).astype(int)
 
 
-def line_picture(strokes: Sequence[Stroke], stretch: float = 1.0) -> LinePicture:
+def line_picture(strokes: Sequence[Stroke], stretch: float = 1.0, lean: float = 0.0) -> LinePicture:
     counts = np.array([len(stroke) for stroke in strokes])
     firsts = np.cumsum(counts) - counts
     points = np.concatenate(strokes, dtype=float)
-    places = _levelled(points - points[0], firsts) * [stretch, 1]
+    places = _upright(_levelled(points - points[0], firsts), firsts, lean) * [stretch, 1]
     places[:, 0] -= np.repeat(_slack(places[:, 0], firsts), counts)
     columns = -(-int(places[:, 0].max() + _MARGIN_PX) // 8) * 8
     lengths = _lengths(places, firsts)
@@ -142,13 +143,24 @@ def _levelled(points: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     moments = (middles - centre).T * weights @ (middles - centre) + steps.T * weights @ steps / 12
     # A short word's tall and hanging letters would pass for a slope, so only long lines are turned in full.
     across = moments[1, 1] - moments[0, 1] ** 2 / (moments[0, 0] + 1e-12)
-    angle = np.arctan2(moments[0, 1], moments[0, 0] + 40 * across + 1e-12)
+    angle = np.arctan2(moments[0, 1], moments[0, 0] + 15 * across + 1e-12)
     axes = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     x, y = ((points - centre) @ axes).T
     widths = np.maximum.reduceat(x, firsts) - np.minimum.reduceat(x, firsts)
     spread = max(abs(axes[:, 1] @ moments @ axes[:, 1]) ** 0.5, np.median(widths) / 20, widths.max() / 400, 1e-5)
-    reach = ROWS / 2 - 1
-    return np.column_stack([x * _SPREAD_PX / spread, reach + 0.5 + reach * np.tanh(y * _SPREAD_PX / spread / reach)])
+    return np.column_stack([x, y]) * _SPREAD_PX / spread
+
+
+def _upright(points: np.ndarray, firsts: np.ndarray, lean: float) -> np.ndarray:
+    """Remove the slant, even out narrow and wide hands, and fit the rows. Little ink says little of slant or width."""
+    steps = points - np.roll(points, 1, 0)
+    steps[firsts] = 0
+    climb = np.abs(steps[:, 1]).sum()
+    trust, reach = climb / (climb + _LETTER_CLIMB_PX), ROWS / 2 - 1
+    x = points[:, 0] + (trust * np.clip(slant_of(steps), -0.7, 1.4) + lean) * points[:, 1]
+    width = (np.maximum.reduceat(x, firsts) - np.minimum.reduceat(x, firsts)).sum()
+    stretch = np.clip((_WIDTH_PER_CLIMB * climb + 4) / (width + 4), 0.4, 2.5) ** (0.8 * trust)
+    return np.column_stack([x * stretch, reach + 0.5 + reach * np.tanh(points[:, 1] / reach)])
 
 
 def _slack(x: np.ndarray, firsts: np.ndarray) -> np.ndarray:

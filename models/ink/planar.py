@@ -5,6 +5,7 @@ A glyph is one written character. Its baseline is y = 0, and capitals are about 
 
 import math
 import string
+import unicodedata
 from collections.abc import Sequence
 
 import cv2
@@ -12,7 +13,12 @@ import numpy as np
 
 Stroke = np.ndarray  # (points, 2) floats; a dot has one point
 Drawing = list[Stroke]
-ALPHABET = "".join(map(chr, range(32, 127)))
+ALPHABET = "".join(map(chr, [*range(32, 127), *range(0xA1, 0xAD), *range(0xAE, 0x100)])) + "€"  # what is read
+DRAWN = "\ufffc"  # what a drawing reads as
+ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
+TYPOGRAPHIC = "\u2018\u2019\u201a\u201c\u201d\u201e\u2013\u2014\u2026"  # written, but read as their ASCII likes
+_NUMBERS = {character: number for number, character in enumerate(ALPHABET + DRAWN + ACCENTS + TYPOGRAPHIC)}
+CHARACTERS, BLANK = len(_NUMBERS), len(ALPHABET) + 1
 LETTERS_AND_DIGITS = string.ascii_letters + string.digits
 X_HEIGHT = 0.58
 _SHORT, _HANGING, _TALL = range(3)
@@ -72,8 +78,51 @@ def sample_mixture(mixture: np.ndarray, random: np.random.Generator, temperature
 
 
 def numbered(text: Sequence[str]) -> np.ndarray:
-    """Each character's place in the alphabet."""
-    return np.array([ord(character) - ord(ALPHABET[0]) for character in text], np.int64)
+    """Each character's number, which is its place in the alphabet if it has one."""
+    return np.array([_NUMBERS[character] for character in text], np.int64)
+
+
+def parts_of(character: str) -> tuple[str, str]:
+    """A character's base, and its accent if it has one."""
+    parts = unicodedata.normalize("NFD", character)
+    return parts[0], parts[1:]
+
+
+def accented(base: str, glyph: Drawing, accent: Drawing) -> Drawing:
+    """The `glyph` of `base` with an `accent`, which is drawn as for a short letter. An i loses its dot."""
+    body = [max(glyph, key=lambda stroke: np.ptp(stroke[:, 1]))] if base == "i" else glyph
+    points, (low, high) = np.concatenate(body), bounds(accent)
+    top, below = points[:, 1].min(), high[1] > 0
+    near = points[points[:, 1] > -0.05 + points[:, 1].max() if below else points[:, 1] < top + 0.15, 0]
+    shift = [(near.min() + near.max() - low[0] - high[0]) / 2, 0 if below else top - 0.15 - high[1]]
+    return [*body, *(stroke + shift for stroke in accent)]
+
+
+def leaving_stroke(character: str, glyph: Drawing) -> int:
+    """Which stroke of a letter runs on to the next. Those after it are dots, bars and accents, which are added late."""
+    base, accent = parts_of(character)
+    if base in "fijt":
+        return int(np.argmax([np.ptp(stroke[:, 1]) for stroke in glyph]))
+    return 0 if base == "x" or accent else len(glyph) - 1
+
+
+def centred(glyph: Drawing) -> Drawing:
+    return [stroke - (np.mean(bounds(glyph), 0)[0], 0) for stroke in glyph]
+
+
+def steps_of(strokes: Sequence[Stroke]) -> np.ndarray:
+    return np.concatenate([np.diff(stroke, axis=0) for stroke in strokes])
+
+
+def slant_of(steps: np.ndarray) -> float:
+    """How far right the pen's steep `steps`, (n, 2), lean for each unit that they rise. Those going down count most."""
+    across, down = steps.T
+    slant = 0.0
+    for _ in range(3):
+        lean = (-across - slant * down) / np.where(down == 0, 1e-9, down)
+        weights = np.maximum(down, -0.25 * down) * np.maximum(1 - np.minimum(np.abs(lean), 1) ** 2, 0) ** 2
+        slant += float(weights @ lean / (weights.sum() + 1e-12))
+    return slant
 
 
 def size_of(glyphs: Sequence[Drawing], text: Sequence[str]) -> float:

@@ -1,15 +1,15 @@
-"""Makes glyphs with the writing network, all of a batch at once."""
+"""Makes glyphs with the writing network, all of a batch at once, each joined one from where the last left off."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from ...scene.storage.containers import load_npz
-from ..engine import load_graph, model_file
-from .planar import ALPHABET, X_HEIGHT, Drawing, Stroke, distances, numbered, sample_mixture, seated, spaced
+from ..engine import load_graph
+from .planar import Drawing, Stroke, accented, distances, leaving_stroke, numbered, parts_of, sample_mixture, spaced
+from .reader import Line
+from .style import Style, joins_of, measured
 
 DOWN, LIFTED, ENDED = range(3)
 PEN_STATES = 3
@@ -18,9 +18,8 @@ MOST_POINTS, MEMORY = 56, 224
 _OUTLINE_POINTS = 40
 OUTLINE_SIZE = 5 * _OUTLINE_POINTS + 1
 _FINE, _PER_RADIAN, _DOT, _TICK = 0.02, 0.075, 0.13, [[0.01, -0.02], [-0.01, 0.02]]
-USUAL_GAP = 0.16
-_VARIETY, _LEEWAY = 0.12, 0.035
-_ALIKE_IN_BOTH_CASES = set("csvwxzCSVWXZ")
+CONTEXT_SIZE, _NEATENING = 5, 0.3
+_VARIETY, _MOST_EXAMPLES, _MOST_LINES = 0.1, 300, 30
 
 
 def pen_path(glyph: Drawing) -> np.ndarray:
@@ -42,15 +41,19 @@ def path_lengths(paths: np.ndarray) -> np.ndarray:
     return np.minimum((paths[..., 2] != ENDED).sum(-1) + 1, paths.shape[-2])
 
 
-def outlines(paths: np.ndarray) -> np.ndarray:
-    """The encoder's view of (glyphs, MOST_POINTS, 3) paths: each stretched to one length, (glyphs, OUTLINE_SIZE)."""
-    lengths = path_lengths(paths)[:, None]
-    along = np.linspace(0, 1 - 1e-6, _OUTLINE_POINTS) * (lengths - 1)
-    glyph, index = np.arange(len(paths))[:, None], along.astype(int)
+def outlines(paths: np.ndarray, overrun: np.ndarray | float = 0.0) -> np.ndarray:
+    """The encoder's view of (glyphs, MOST_POINTS, 3) paths: each stretched to one length, (glyphs, OUTLINE_SIZE).
+
+    `overrun` lengthens or shortens each at its two ends by so many points, as a letter cut from a word may be.
+    """
+    lengths, shares = path_lengths(paths)[:, None], np.linspace(0, 1 - 1e-6, _OUTLINE_POINTS)
+    along = shares * (lengths - 1) + np.broadcast_to(overrun, (len(paths), 2)) @ [shares - 1, shares]
+    glyph, index = np.arange(len(paths))[:, None], along.astype(int).clip(0, np.maximum(lengths - 2, 0))
     before = paths[glyph, index]
     steps = paths[glyph, index + 1, :2] - before[..., :2]
-    places = before[..., :2] + steps * (along % 1)[..., None] + [0, 0.4]
-    points = np.concatenate([3 * places, np.tanh(steps / STEP), 2 * (before[..., 2:] == LIFTED)], -1)
+    places = before[..., :2] + steps * (along - index)[..., None]
+    places -= places.mean(1, keepdims=True) * [1, 0] - [0, 0.35]
+    points = np.concatenate([4 * places, np.tanh(steps / STEP), 2 * (before[..., 2:] == LIFTED)], -1)
     return np.column_stack([points.reshape(len(paths), -1), lengths / 12 - 2]).astype(np.float32)
 
 
@@ -87,88 +90,76 @@ def _effort(stroke: Stroke) -> np.ndarray:
     return distances(stroke) + _PER_RADIAN * np.concatenate([[0], np.cumsum(turns)])
 
 
-@dataclass(frozen=True, slots=True)
-class Style:
-    """A person's handwriting."""
-
-    code: np.ndarray  # what holds for all characters: slant, width, proportions, the kind of forms
-    examples: Mapping[str, np.ndarray] = field(default_factory=dict)  # pen paths of the characters that were seen
-    gap: float = USUAL_GAP  # between letters
-    shape: np.ndarray = field(default_factory=lambda: np.eye(2))  # what slant and width the code leaves unexplained
+def contexts(joined: np.ndarray, running_on: np.ndarray, places: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """What the network is told of each glyph's joins: whether there are any, and how the pen arrives."""
+    arrival = np.column_stack([4 * places[:, 1] + 1, headings / (np.hypot(*headings.T)[:, None] + 1e-6)])
+    return np.column_stack([joined, running_on, arrival * joined[:, None]]).astype(np.float32)
 
 
 class Writer:
     def __init__(self, folder: Path | None = None) -> None:
         parts = ("encoder", "prior", "pen")
         self._encoder, self._prior, self._pen = (load_graph(f"ink_writer_{part}", folder=folder) for part in parts)
-        stored = load_npz(model_file("ink_writer.npz", folder))
-        self.styles = [Style(code) for code in stored["styles"]]  # the default, then hands that it learned from
-        if "paths" in stored:  # the user's own glyphs
-            text = [ALPHABET[number] for number in stored["characters"]]
-            self.styles[0] = self.style_of([path_strokes(path) for path in stored["paths"]], text)
 
-    def style_of(self, inks: Sequence[Drawing], text: Sequence[str], gap: float = USUAL_GAP) -> Style:
-        """Estimate a style from letters and digits in any units. Each character's first glyph is its example."""
-        paths = np.stack([pen_path(glyph) for glyph in seated(inks, text)])
-        examples = dict(zip(text[::-1], paths[::-1], strict=True))
-        code, seen = self._encoded(paths, text)[1].mean(0), list(examples)
-        made = self.glyphs(seen, Style(code), np.random.default_rng(0))
-        shown = (path_strokes(examples[each]) for each in seen)
-        errors = [posture(own) - posture(glyph) for own, glyph in zip(shown, made, strict=True)]
-        slant, width = np.clip(np.median(errors, 0) * len(seen) / (len(seen) + 2), -0.35, 0.35)
-        for character in sorted(_ALIKE_IN_BOTH_CASES & examples.keys()):
-            scale = 1 / X_HEIGHT if character.islower() else X_HEIGHT
-            twin = [stroke * scale * [scale**-0.2, 1] for stroke in path_strokes(examples[character])]
-            examples.setdefault(character.swapcase(), pen_path(twin))
-        return Style(code, examples, gap, np.array([[np.exp(width), 0], [slant, 1]]))
+    def style_of(self, lines: Sequence[Line]) -> Style:
+        """Estimate a style from lines in any units, each with a letter or a digit."""
+        posture, letters = measured(lines := lines[:_MOST_LINES])
+        clear = [each for each in letters if each.sure and (each.text not in "ij" or len(each.ink) > 1)]
+        letters = sorted(clear or letters, key=lambda each: -each.clarity)[:_MOST_EXAMPLES]
+        numbers, paths = numbered([each.text for each in letters]), np.stack([pen_path(each.ink) for each in letters])
+        forms, votes, *_ = self._encoder.run(outlines=outlines(paths), characters=numbers.astype(np.float32))
+        return Style(votes.mean(0), numbers, forms, joins_of(lines), posture)
 
-    def glyphs(
-        self, text: Sequence[str], style: Style, random: np.random.Generator, boldness: float = 0.0
-    ) -> list[Drawing]:
-        """A glyph for each character, in the form that the style makes likeliest or shows an example of.
+    def latents(
+        self, text: Sequence[str], style: Style, random: np.random.Generator, boldness: float = 0
+    ) -> np.ndarray:
+        """Choose each character's content, form and style: a form that the style has shown, or else its likeliest.
 
-        With `boldness`, up to 1, forms are drawn more freely and the examples are set aside.
+        With `boldness`, up to 1, forms are drawn more freely, and those shown are more often set aside.
         """
-        codes = np.tile(style.code, (len(text), 1))
-        mixture, content = self._prior.run(characters=numbered(text).astype(np.float32), styles=codes)
-        mixture[..., 0] *= _VARIETY / max(2 * boldness, 1e-3)
+        numbers, codes = numbered([parts_of(each)[0] for each in text]), np.tile(style.code, (len(text), 1))
+        mixture, content = self._prior.run(characters=numbers.astype(np.float32), styles=codes)
+        mixture[..., 0] *= _VARIETY / max(boldness, 1e-3)
         forms = sample_mixture(mixture, random, _VARIETY)
-        guides = np.full((len(text), MOST_POINTS, 3), np.nan, np.float32)
-        if shown := [index for index, character in enumerate(text) if character in style.examples and not boldness]:
-            guides[shown] = [style.examples[text[index]] for index in shown]
-            # No hand writes a letter twice alike.
-            guides[shown, :, :2] @= np.eye(2) + random.normal(0, [[0.04, 0.02], [0.03, 0.02]], (len(shown), 2, 2))
-            forms[shown] = self._encoded(guides[shown], [text[index] for index in shown])[0]
-        paths = self._drawn(np.column_stack([content, forms, codes]), guides, random)
-        paths[np.isnan(guides[:, 0, 0]), :, :2] @= style.shape
-        return [path_strokes(path) for path in paths]
+        for index, number in enumerate(numbers):
+            if len(shown := np.flatnonzero(style.characters == number)[:4]) and random.random() >= boldness:
+                # A form is drawn a little towards the nearest usual one. No hand writes a letter twice alike.
+                own, usual = style.forms[random.choice(shown)], mixture[index, :, 1 : 1 + forms.shape[1]]
+                nearest = usual[np.square(usual - own).sum(1).argmin()]
+                forms[index] = own + _NEATENING * (nearest - own) + random.normal(0, 0.04, len(own))
+        return np.column_stack([content, forms, codes])
 
-    def _encoded(self, paths: np.ndarray, text: Sequence[str]) -> list[np.ndarray]:
-        return self._encoder.run(outlines=outlines(paths), characters=numbered(text).astype(np.float32))
+    def glyphs(self, text: Sequence[str], latents: np.ndarray, joined: np.ndarray, style: Style) -> list[Drawing]:
+        """A glyph for each character, about x = 0. One that is `joined` starts level with the end of the one before."""
+        running_on, chosen = np.append(joined[1:], False), list(range(len(text)))
+        arrivals, glyphs = np.tile([[[0, -0.2], [0.1, -0.26]]], (len(text), 1, 1)), [Drawing()] * len(text)
+        # A letter's end hardly depends on its start, so a second pass can start each where the first one's ended.
+        for _ in range(1 + joined.any()):
+            told = contexts(joined, running_on, arrivals[:, 1], arrivals[:, 1] - arrivals[:, 0])
+            for index, path in zip(chosen, self._drawn(np.column_stack([latents, told])[chosen]), strict=True):
+                glyphs[index] = glyph = path_strokes(path)
+                if running_on[index]:
+                    end = glyph[leaving_stroke(parts_of(text[index])[0], glyph)]
+                    arrivals[index + 1] = end[[-min(4, len(end)), -1]]
+            chosen = np.flatnonzero(joined).tolist()
+        if marked := [(index, *parts_of(each)) for index, each in enumerate(text) if parts_of(each)[1]]:
+            plans = self.latents([accent for *_, accent in marked], style, np.random.default_rng(0))
+            paths = self._drawn(np.pad(plans, ((0, 0), (0, CONTEXT_SIZE))))
+            for (index, base, _), path in zip(marked, paths, strict=True):
+                glyphs[index] = accented(base, glyphs[index], path_strokes(path))
+        return glyphs
 
-    def _drawn(self, latents: np.ndarray, guides: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Decode latents to pen paths. Where a guide is not NaN the pen stays near it, to keep unusual forms."""
-        paths = np.full(guides.shape, ENDED, np.float32)
+    def _drawn(self, latents: np.ndarray) -> np.ndarray:
+        """Decode latents to pen paths."""
+        paths, latents = np.full((len(latents), MOST_POINTS, 3), ENDED, np.float32), latents.astype(np.float32)
         going, memory = np.arange(len(latents)), np.zeros((2, len(latents), MEMORY), np.float32)
         seen = np.tile(np.array([0, 0, 1, 0], np.float32), (len(latents), 1))
-        pull = np.zeros((len(latents), 2))
         for count in range(MOST_POINTS):
             offsets, logits, memory = self._pen.run(latents=latents[going], seen=seen[:, None], memory=memory)
-            step = STEP * sample_mixture(offsets[:, 0], random, 0)
-            free = np.column_stack([seen[:, :2] + step, logits[:, 0].argmax(1)])
-            guide = guides[going, count]
-            pull[going] = 0.7 * pull[going] + 0.3 * np.clip(free[:, :2] - guide[:, :2], -_LEEWAY, _LEEWAY)
-            guide[:, :2] += pull[going]
-            paths[going, count] = rows = np.where(np.isnan(guide), free, guide)
+            step = STEP * offsets[np.arange(len(going)), 0, offsets[:, 0, :, 0].argmax(1), 1:3]
+            paths[going, count] = rows = np.column_stack([seen[:, :2] + step, logits[:, 0].argmax(1)])
             seen[:, :2], seen[:, 2], seen[:, 3] = rows[:, :2], rows[:, 2] == LIFTED, count + 1
             if not (more := rows[:, 2] != ENDED).any():
                 break
             going, seen, memory = going[more], seen[more], np.ascontiguousarray(memory[:, more])
         return paths
-
-
-def posture(glyph: Drawing) -> np.ndarray:
-    """A glyph's slant, and the logarithm of its width over its height."""
-    spread = np.cov(np.concatenate([spaced(stroke, 0.04) for stroke in glyph]).T, bias=True) + 0.002 * np.eye(2)
-    slant = spread[0, 1] / spread[1, 1]
-    return np.array([slant, np.log(spread[0, 0] / spread[1, 1] - slant**2) / 2])

@@ -246,17 +246,19 @@ def _add_ink(commands: Commands) -> None:
         return _command(actions, name, summary, f"ink:{name}")
 
     write = action("write", "turn text into handwriting")
-    write.add_argument("text", metavar="TEXT", help="printable ASCII, or - to read it from input")
+    write.add_argument("text", metavar="TEXT", help="Latin-1 text, or - to read it from input")
+    write.add_argument("--joined", action="store_true", help="with no --style, write joined up")
     write.add_argument("--style", type=Path, metavar="FILE", help=_STYLE)
     write.add_argument("--columns", type=_count, default=40, metavar="N", help="wrap at N characters (default: 40)")
     read = action("read", "print the text of handwriting")
+    read.add_argument("--confidence", action="store_true", help="print a word a line, with the chance that it is right")
     edit = action("edit", "change a word and keep the style, or change the style and keep the words")
     edit.add_argument(
         "--replace", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help="whole words; may be repeated"
     )
     edit.add_argument("--style", type=Path, metavar="FILE", help=_STYLE)
     edit.add_argument("--text", help="what FILE says, so that --style can write its words afresh (default: its label)")
-    beautify = action("beautify", "make handwriting level, smooth and even")
+    beautify = action("beautify", "neaten handwriting, and keep the ink of doubtful words")
 
     for parser in (read, edit, beautify):
         parser.add_argument("file", type=Path, metavar="FILE", help="an ink file")

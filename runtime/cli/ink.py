@@ -1,5 +1,6 @@
 """`visavis ink write`, `read`, `edit`, `beautify`, `complete`, `tidy` and `trace`."""
 
+import operator
 import re
 import sys
 from argparse import Namespace
@@ -11,7 +12,7 @@ from ...models.ink.cose import Cose
 from ...models.ink.handwriting import Handwriting
 from ...models.ink.layout import MOST_CHARACTERS
 from ...models.ink.sketch import Sketch
-from ...models.ink.writer import Style
+from ...models.ink.style import Style
 from ...scene.errors import VisavisError, naming
 from ...scene.ink.files import WRITABLE, load_ink
 from ...scene.ink.stroke import PIXEL_M, Ink, Label, Plane
@@ -32,7 +33,8 @@ def write(given: Namespace) -> None:
     check_out(given.out, given.style)
     text = _typed() if given.text == "-" else given.text
     hand = Handwriting(given.weights)
-    lines = hand.write(text, _style(hand, given.style), columns=given.columns, seed=given.seed)
+    style = _style(hand, given.style) or (hand.joined_style if given.joined else None)
+    lines = hand.write(text, style, columns=given.columns, seed=given.seed)
     if not lines:
         raise VisavisError("the text is empty")
     strokes = Plane().lift([line * _CAPITAL_M for line in lines], width_m=_PEN_M)
@@ -45,7 +47,9 @@ def read(given: Namespace) -> None:
         drawing = writing_in(ink.strokes)
         if ink.strokes and not drawing:
             raise VisavisError("it holds only filled shapes, and reading needs the paths of a pen")
-        if text := hand.read(drawing):
+        if given.confidence:
+            print(*(f"{word.confidence:.2f}\t{word.text}\n" for word in hand.words(drawing)), sep="", end="")
+        elif text := hand.read(drawing):
             print(text)
 
 
@@ -71,10 +75,12 @@ def beautify(given: Namespace) -> None:
     check_out(given.out, given.file)
     ink, hand = load_ink(given.file), Handwriting(given.weights)
     with naming(given.file):
-        ink = edited(ink, hand.beautify)
-    save_ink(ink, given.out)
+        neat = edited(ink, hand.beautify)
+    save_ink(neat, given.out)
+    if all(map(operator.is_, ink.strokes, neat.strokes)):
+        print("It is left as it was, since neatening would change how it reads.", file=sys.stderr)
     if given.seed:  # it is still accepted, for the commands that give it
-        print("--seed has no effect: beautify moves your own strokes, and always in the same way.", file=sys.stderr)
+        print("--seed has no effect: beautify always gives the same result.", file=sys.stderr)
 
 
 def _typed() -> str:

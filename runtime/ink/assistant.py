@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from ...models.ink.cose import Cose
 from ...models.ink.handwriting import Edit, Handwriting
 from ...models.ink.planar import Drawing
-from ...models.ink.writer import Style
+from ...models.ink.style import Style
 from ...scene.errors import VisavisError
 from ...scene.ink.snapping import snapped
 from ...scene.ink.stroke import Plane, Stroke
@@ -124,7 +124,7 @@ class Assistant:
     def read(self) -> None:
         def job(strokes: list[Stroke]) -> Callable[[], object]:
             self.text = self._handwriting.read(writing_in(strokes))
-            return partial(self._page.say, f"It reads: {self.text}")
+            return partial(self._page.say, f"It reads: {self.text}" if self.text else "No writing was found there.")
 
         self._ask(self._subject(), job)
 

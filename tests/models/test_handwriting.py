@@ -15,9 +15,9 @@ from visavis.models.engine import load_graph
 from visavis.models.ink.handwriting import Handwriting
 from visavis.models.ink.handwriting_networks import Recogniser
 from visavis.models.ink.mixture import MixtureHead, mixture_loss
-from visavis.models.ink.planar import ALPHABET, bounds, numbered, sample_mixture, simplified, spaced
-from visavis.models.ink.reader import letter_odds, spelled
+from visavis.models.ink.planar import ALPHABET, BLANK, TYPOGRAPHIC, bounds, numbered, sample_mixture, simplified, spaced
 from visavis.models.ink.sketch import from_stroke5, to_stroke5
+from visavis.models.ink.spelling import Spelling, spelling_tables
 from visavis.runtime.cli import main
 from visavis.runtime.ink.handwriting import writing_in
 from visavis.scene.errors import VisavisError
@@ -26,7 +26,7 @@ from visavis.scene.ink.files import load_ink, save_ink
 from visavis.scene.ink.stroke import Ink, Label, Plane
 from visavis.scene.storage.files import asset
 from visavis.training.common.onnx_export import load_weights
-from visavis.training.ink.composing import stroke_font
+from visavis.training.ink.composing import LineComposer, made_up_text, stroke_font
 from visavis.training.ink.handwriting import train_handwriting
 from visavis.training.ink.transcripts import transcripts_in
 
@@ -98,10 +98,60 @@ def test_it_reads_back_what_it_writes(hand, text):
 
 
 @pytest.mark.slow
-def test_all_of_ascii_is_written_and_marks_read_back(hand):
-    assert len(hand.glyphs(ALPHABET)) == 94
+def test_all_of_latin_1_is_written_and_marks_read_back(hand):
+    latin_1 = "".join(map(chr, [*range(33, 127), *range(160, 256)]))
+    assert (
+        len(hand.glyphs(latin_1 + TYPOGRAPHIC + "€")) == 94 + 94 + 10
+    )  # nothing shows for a hard space or a soft hyphen
     texts = [f"ten{mark}men" for mark in string.punctuation]
     assert sum(hand.read(hand.write(text)) == text for text in texts) >= 30
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_accents_are_written_and_read(hand, joined):
+    written = hand.write("Zoë\u2019s cafe\u0301 für 20 €", hand.joined_style if joined else None)
+    assert hand.read(written) == "Zoë's café für 20 €"
+
+
+def test_a_joined_sample_is_read_and_gives_joined_writing_of_other_letters(hand):
+    sample = hand.write("hello there some more", hand.joined_style)
+    assert hand.read(sample) == "hello there some more" and len(sample) < 8
+    joined, apart = (hand.write("running away", style) for style in (sample, printed("hello there some more")))
+    assert len(joined) <= 5 and len(apart) >= 11
+    assert hand.read(joined) == hand.read(apart) == "running away"
+    assert hand.read(applied(sample, hand.replace(sample, "some", "many"))) == "hello there many more"
+
+
+def test_clear_names_and_numbers_are_not_made_into_words(hand):
+    assert hand.read(printed("Hause tabel Bwzrt 4B7")) == "Hause tabel Bwzrt 4B7"
+
+
+def test_confidence_falls_with_the_ink_and_each_word_names_its_strokes(hand, tmp_path, capsys):
+    clear, random = printed("plain words"), np.random.default_rng(0)
+    first, second = hand.words(clear)
+    assert (first.text, second.text) == ("plain", "words") and min(first.confidence, second.confidence) > 0.9
+    assert first.strokes == list(range(len(printed("plain"))))
+    assert hand.words([stroke + random.normal(0, 0.22, 2) for stroke in clear])[0].confidence < 0.5
+    save_ink(Ink(Plane().lift([stroke / 100 for stroke in clear])), tmp_path / "in.inkml")
+    assert ink_command("read", tmp_path / "in.inkml", "--confidence") == 0
+    assert [row.split("\t")[1] for row in capsys.readouterr().out.splitlines()] == ["plain", "words"]
+
+
+@pytest.mark.slow
+def test_real_words_are_read_and_real_drawings_are_not(data, hand):
+    words, drawn = (load_set(data / f"ink/{n}.npz") for n in ("words/unipen_words_dev", "drawings/quickdraw_raw_test"))
+    pairs = list(zip(words.drawings, words.labels, strict=True))[7::150]
+    assert np.mean([hand.read(ink).replace(" ", "").lower() == text.lower() for ink, text in pairs]) > 0.6
+    assert np.mean([not hand.read(ink) for ink in drawn.drawings[::25]]) > 0.6
+
+
+@QUICK
+@given(st.integers(0, 10_000), st.booleans())
+def test_composed_lines_give_every_character_some_ink(seed, tidy):
+    composer = LineComposer([stroke_font()], seed, tidy)
+    strokes, owners = composer.line(text := made_up_text(20, composer.chance, ["fit", "exist", "jiggle", "a"]))
+    assert set(owners) == {index for index, each in enumerate(text) if each != " "}
+    assert len(points := np.concatenate(strokes)) == len(owners) and np.isfinite(points).all()
 
 
 def test_lines_wrap_and_a_seed_fixes_the_glyphs(hand):
@@ -113,7 +163,7 @@ def test_lines_wrap_and_a_seed_fixes_the_glyphs(hand):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("café", "'é' .*E WITH ACUTE"), ("cafe\u0301", "'é'"), ("a\x1b", r"U\+001B"), ("a" * 2001, "2,000")],
+    [("Łódź", "'Ł' .*L WITH STROKE"), ("z\u0301", "'ź'"), ("a\x1b", r"U\+001B"), ("a" * 2001, "2,000")],
 )
 def test_what_cannot_be_written_is_named(hand, text, cause):
     with pytest.raises(VisavisError, match=cause):
@@ -137,15 +187,17 @@ def test_reading_does_not_depend_on_how_the_ink_was_taken(hand, change):
     assert hand.read(change(page)) == "fit the first line\ninto 42 boxes"
 
 
-def test_letter_runs_settle_a_doubt_but_do_not_overrule_clear_ink():
-    odds = letter_odds("the then them there")
+def test_the_word_list_settles_a_doubt_but_does_not_overrule_clear_ink():
+    spelling = Spelling(spelling_tables({"the": 0.5, "then": 0.2, "them": 0.2, "there": 0.1}))
 
     def word(sureness):
-        votes = np.zeros((3, 94))
-        votes[[0, 1, 1, 2], numbered("tuhe") - 1] = 1, sureness, 1 - sureness, 1
-        return "".join(ALPHABET[label + 1] for label in spelled(votes, odds))
+        chances = np.zeros((6, BLANK + 1))
+        chances[[0, 2, 2, 4], numbered("tuhe")], chances[1::2, BLANK] = (1, sureness, 1 - sureness, 1), 1
+        readings = spelling.readings(chances)
+        assert sum(np.exp(score) for score, _ in readings.values()) == pytest.approx(1)
+        return (best := max(readings, key=readings.get)), readings[best][1]
 
-    assert (word(0.55), word(0.999)) == ("the", "tue")
+    assert (word(0.7), word(0.99999)) == (("the", (0, 2, 4)), ("tue", (0, 2, 4)))
 
 
 def test_a_title_and_smaller_writing_are_separate_lines(hand):
@@ -201,9 +253,12 @@ def misfit(before, after):
 def test_a_misread_word_keeps_its_own_strokes(data, hand, name):
     page, truth = writing_in(load_ink(data / "failing" / name).strokes), "Ship the new login by Friday 14 Ask Maria"
     height = np.median([np.ptp(stroke[:, 1]) for stroke in page])
-    for edit in (hand.beautify(page), hand.restyle(page, None)):
-        assert not edit.removed and not edit.added and len(edit.moved) == len(page)
-        assert max(map(misfit, page, applied(page, edit))) < 0.1 * height
+    neat, restyled = hand.beautify(page), hand.restyle(page, None)
+    assert {word.text for word in hand.words(page) if set(word.strokes) & set(neat.removed)} <= set(truth.split())
+    assert hand.read(applied(page, neat)) == hand.read(page)
+    assert not restyled.removed and not restyled.added and len(restyled.moved) == len(page)
+    for edit in (neat, restyled):
+        assert all(misfit(page[index], page[index] + step) < 0.1 * height for index, step in edit.moved.items())
     edit = hand.restyle(page, None, text=truth)
     assert edit.removed and {0, 1, 2, 3} <= edit.moved.keys()
     assert set(hand.read(edit.added).split()) <= set(truth.split())
@@ -229,7 +284,7 @@ def test_drawings_are_not_taken_for_writing(hand):
     drawing = [*(np.add(circle, [1.3 * n, 4]) for n in range(4)), np.add(box, [0, 8]), np.add(circle, [1.5, 9.5])]
     words = [stroke @ [[1, 0.05], [-0.05, 1]] for stroke in printed("some words")]
     for edit in (hand.beautify(words + drawing), hand.restyle(words + drawing, None)):
-        assert sorted(edit.moved) == list(range(len(words))) and not edit.removed
+        assert sorted([*edit.moved, *edit.removed]) == list(range(len(words)))
     with pytest.raises(VisavisError, match="no line of writing"):
         hand.beautify(drawing)
 
@@ -343,6 +398,22 @@ def test_damaged_corpora_are_read_or_refused(tmp_path_factory, files, share, noi
         assert name in str(error)
     else:
         assert all(np.isfinite(np.concatenate(each.strokes)).all() for each in found)
+
+
+def test_sets_of_words_and_lines_are_read_but_not_those_kept_for_testing(tmp_path):
+    strokes = printed("two words")
+    arrays = {"points": np.concatenate(strokes), "stroke_offsets": np.cumsum([0, *map(len, strokes)])}
+    arrays |= {"sample_offsets": [0, len(strokes)], "labels": [0], "label_names": ["two words"]}
+    for name in ("my_lines", "my_lines_test", "drawings"):
+        np.savez(tmp_path / name, **arrays, writers=[0], writer_names=["me"])
+    assert [(t.writer, t.text, len(t.strokes)) for t in transcripts_in(tmp_path)] == [("me", "two words", len(strokes))]
+
+
+def test_weights_of_the_earlier_design_are_refused(tmp_path):
+    (tmp_path / "ink_reader.onnx").touch()
+    np.savez(tmp_path / "ink_reader.npz", odds=np.zeros((27, 27, 27)))
+    with pytest.raises(VisavisError, match="train them again"):
+        Handwriting(tmp_path)
 
 
 def test_pickles_and_unlabelled_ink_are_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""Reads handwriting that comes with its text: annotated InkML, IAM-OnDB, and the DeepWriting set's JSON."""
+"""Reads handwriting that comes with its text: annotated InkML, .npz sets, IAM-OnDB, and DeepWriting's JSON."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ import numpy as np
 from ...models.ink.line_picture import text_lines
 from ...models.ink.planar import ALPHABET, Drawing
 from ...scene.errors import VisavisError
+from ...scene.ink.datasets import load_set
 from ...scene.ink.files import MAX_FILE_BYTES, load_ink
 from ...scene.ink.markup import parse_xml
 from ...scene.ink.stroke import Plane
@@ -31,7 +32,7 @@ class Transcript:
 
 
 def transcripts_in(data: Path) -> list[Transcript]:
-    """Every transcript in the files under `data`, except those with a character outside printable ASCII."""
+    """Every transcript in the files under `data`, except those with a character outside the alphabet."""
     paths = sorted(path for path in data.rglob("*") if path.is_file() and not path.name.startswith("."))
     forms = {path.stem: path for path in paths if path.suffix.lower() == ".txt"}
     found: list[Transcript] = []
@@ -39,6 +40,8 @@ def transcripts_in(data: Path) -> list[Transcript]:
         suffix = path.suffix.lower()
         if suffix == ".inkml":
             found += _inkml(path)
+        elif suffix == ".npz":
+            found += _set(path)
         elif suffix == ".json":
             found += _parsed(path, _deepwriting)
         elif suffix == ".xml" and (name := _IAM_LINE.fullmatch(path.stem)) and name[1] in forms:
@@ -68,6 +71,13 @@ def _inkml(path: Path) -> Iterator[Transcript]:
         if len(lines) == len(texts):
             for text, line in zip(texts, lines, strict=True):
                 yield Transcript(str(path.parent), text, [strokes[index] for index in line])
+
+
+def _set(path: Path) -> Iterator[Transcript]:
+    """A set whose name says that it holds words or lines, unless it also says that it is for testing."""
+    if {"words", "lines"} & (parts := set(path.stem.split("_"))) and "test" not in parts:
+        found = load_set(path)
+        yield from map(Transcript, found.writers.tolist(), found.labels.tolist(), found.drawings)
 
 
 def _iam_texts(data: bytes) -> Iterator[str]:
