@@ -33,7 +33,7 @@ _SELDOM = 0.15  # what was hardly ever seen there, such as the tongue, counts as
 _WINDOW_M, _LOCAL, _WHOLE = 0.018, 16, 0.7  # the windows' spacing, the modes in each, and the whole face's weight
 _FIELDS, _WAVES = ((0.02, 0.3), (0.007, 0.33), (0.003, 0.33)), 32  # each field's scale in metres, and its strength
 _LEAST_CHANGE = (1.0, 4.0)  # in steps of the detail texture: on the skin, and at the eyes and the mouth
-_BLUR_TEXELS, _RIDGE = 0.7, 0.06
+_BLUR_TEXELS, _RIDGE = 1.3, 0.06
 _PLASTIC = 1.324718  # its powers' reciprocals give an even dither
 
 

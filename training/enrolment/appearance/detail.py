@@ -21,7 +21,7 @@ from ..geometry.mesh_decoder import MeshDecoder
 from .atlas import Atlas, PosedFrame, Unwrapper
 from .regions import INSIDE, RIM, region_shares
 
-_CRISPNESS = 0.13  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
+_CRISPNESS = 0.11  # a regression over frames that are not quite aligned blurs, so it aims this much sharper
 _FAINT = 24  # levels
 _CLOSE_UP_M, _FACE_CENTRE_M = 0.28, np.array([0, -0.025, -0.03])
 FULLY_SEEN = 60  # of 255, the cosine from which a texel is wholly believed

@@ -21,7 +21,7 @@ _ROUNDS = 8
 # Choosing these for each video by cross-validation scored no better.
 _RIDGE, _LINEAR = 0.12, 0.3
 _CREASE_FRAMES = 0.05  # in the choice of a tile's modes, a crease counts as this share of the keyframes
-_CODE_FRAMES = 1.5  # and the appearance code as this share
+_CODE_FRAMES = 0.5  # and the appearance code as this share
 _FINEST = 0.45  # no mode is stored more finely than shows by this much, so that faint ones compress well
 
 
