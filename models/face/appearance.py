@@ -28,10 +28,11 @@ _OUTLINES = [
 _ENDS = np.cumsum([len(outline) for outline in _OUTLINES])[:-1]
 _CELL_PX, _BEHIND_M = 2, 0.006  # a spot in the mouth is hidden by another that lies in its cell, this much nearer
 _ACROSS = np.ones((1, 3), np.uint8)
-_LARGEST_MISS = 60.0  # levels; more is taken for something in front of the face
 _EXPOSURE = (0.1, 0.25)  # a change of the logarithm of brightness is shown up to the first, and not from the second
-# A usual miss of this share of the brightness, at half the spots, is another light, which must not be painted on.
-_OTHER_LIGHT, _MEMORY_FRAMES = (0.045, 0.09), 60
+# The rest are shares of a spot's brightness. A lasting miss fades out over the first two: it is another light.
+_LASTING, _REACH, _DARK = (0.04, 0.1), (0.14, 0.6), 20  # no miss reaches further, on calm skin and on lively parts
+# Too many calm spots that are out of reach mean a hand or a sudden light, which is left out and learnt quickly.
+_DISTURBED, _MEMORY_FRAMES, _QUICK_FRAMES = (0.05, 0.15), 60, 5
 
 
 class AppearanceEncoder:
@@ -43,6 +44,10 @@ class AppearanceEncoder:
         self._rest = np.c_[w["rest"], avatar.landmarks["rest"][outlines].T]
         self._basis = np.dstack([w["basis"], avatar.landmarks["basis"][:, outlines].transpose(2, 0, 1)])
         self._skin, self._mouth = np.count_nonzero(w["kinds"] == SKIN), np.count_nonzero(w["kinds"] != IN_MOUTH)
+        x, y, _ = w["rest"]
+        self._lively = np.minimum(np.hypot((np.abs(x) - 0.032) / 1.4, y) / 0.016, np.hypot(x, y + 0.072) / 0.036) < 1
+        self._reach = np.where(self._lively, *_REACH[::-1]).astype(np.float32)
+        self._calm = (~self._lively / max(np.count_nonzero(~self._lively), 1)).astype(np.float32)
         self._usual, self._frames = np.zeros(self._count, np.float32), 0
 
     def encode(self, picture: ContrastImage, fitted: Fitted) -> np.ndarray:
@@ -50,12 +55,15 @@ class AppearanceEncoder:
         brightness = max(float(wanted @ shown), 1)
         exposure = math.log(max(float(seen @ shown), 1) / brightness)
         seen *= np.float32(math.exp(-exposure * smoothstep(*_EXPOSURE, abs(exposure))))
-        misses = (seen - wanted).clip(-_LARGEST_MISS, _LARGEST_MISS) * shown
+        misses, light = (seen - wanted) * shown, np.maximum(wanted, 0) + _DARK
         self._frames = min(self._frames + 1, _MEMORY_FRAMES)
         self._usual += (misses - self._usual) / np.float32(self._frames)
-        sizes = np.sort(np.abs(self._usual[::8]))
-        other = smoothstep(*_OTHER_LIGHT, sizes[len(sizes) // 2] * shown.sum() / brightness)
-        return (misses - np.float32(other) * self._usual) @ self._w["to_code"] * np.float32(1 - other / 2)
+        lasting = ((np.abs(self._usual) / light - _LASTING[0]) / (_LASTING[1] - _LASTING[0])).clip(0, 1)
+        misses -= self._usual * np.where(self._lively, float(smoothstep(0.1, 0.3, lasting @ self._calm)), lasting)
+        reach = self._reach * light
+        if disturbed := float(smoothstep(*_DISTURBED, (np.abs(misses) > reach) @ self._calm)):
+            self._frames = min(self._frames, round(_QUICK_FRAMES / disturbed))
+        return misses.clip(-reach, reach) @ self._w["to_code"] * np.float32(1 - disturbed)
 
     def compared(self, picture: ContrastImage, fitted: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each spot's brightness in the picture and on the avatar, and how surely it shows, from 0 to 1."""

@@ -10,7 +10,7 @@ import numpy as np
 from ...scene.avatar import HAIR_SPRINGS, TILE_SIZE, Look, ShellLayer, Shells
 from ...scene.body.figure import BONE_COUNT, JOINT_COUNT, Figure
 from ...scene.body.joints import ANKLES, ELBOWS, HEAD, HIPS, KNEES, SHOULDERS, SPINE, THIGHS
-from ...scene.mesh import face_normals, welded
+from ...scene.mesh import face_normals, smoothstep, welded
 
 COARSEST = 2  # each level has half the detail of the one before
 TEXELS_PER_M = 1700  # of the detail texture, on the face
@@ -22,7 +22,7 @@ _COARSEST_MODES = 6  # of each tile's texture, strongest first; the rest change 
 _EXPRESSION, _BONE_M, _COLOUR_M, _UV_M = 0.13, 0.002, 0.008, 0.08
 _THINNED = WeakKeyDictionary[Figure, dict[int, np.ndarray]]()  # by level, for as long as their look lasts
 _THINNED_SHELLS = WeakKeyDictionary[Shells, dict[int, Shells]]()
-_ROUNDS = 20
+_ROUNDS, _LIFT_M = 20, 0.005
 _LEAST_COSINE = 0.3  # of the turn that a collapse may give a triangle
 
 
@@ -73,7 +73,7 @@ def shells_at(look: Look, level: int) -> Shells | None:
 
 
 def thinned(shells: Shells, level: int) -> Shells:
-    """The shells with fewer triangles over the same vertices. They are cached too."""
+    """The shells with fewer triangles. They are cached too."""
     if not level:
         return shells
     if level not in (kept := _THINNED_SHELLS.setdefault(shells, {})):
@@ -91,7 +91,11 @@ def _decimated(shells: Shells, level: int) -> Shells:
     for layer in set(ShellLayer) - {ShellLayer.FINS, ShellLayer.GLASSES}:
         if len(layers[layer]):
             layers[layer] = simplified(shells.vertices, layers[layer], traits, leeways_m)
-    return replace(shells, faces=np.concatenate(layers), face_counts=np.array([*map(len, layers)]))
+    # The body under the top has moved by its leeway too, and must not come through.
+    vertices, cloth = shells.vertices.copy(), np.unique(layers[ShellLayer.CLOTH])
+    lifts_m = _LIFT_M * 2 ** (level - COARSEST) * smoothstep(-0.45, -0.3, vertices[cloth, 1:2])
+    vertices[cloth] += lifts_m * shells.normals[cloth]
+    return replace(shells, vertices=vertices, faces=np.concatenate(layers), face_counts=np.array([*map(len, layers)]))
 
 
 def _leeways_m(bones: np.ndarray) -> np.ndarray:

@@ -78,10 +78,10 @@ def test_lips_that_were_never_filmed_so_dark_reach_the_avatar(enrolled):
     assert without > 10 and coded < 0.6 * without
 
 
-@pytest.mark.parametrize(("gain", "slant"), [(0.5, 0), (0.9, 0.5)])
-def test_another_rooms_light_is_not_painted_on_the_face(enrolled, gain, slant):
+@pytest.mark.parametrize(("gain", "slant", "edge"), [(0.5, 0, 0), (0.9, 0.5, 0), (0.75, 0.33, 0.7)])
+def test_another_rooms_light_is_not_painted_on_the_face(enrolled, gain, slant, edge):
     (avatar, _), plain, cheeks = enrolled, drawn(LEE, AJAR), mask_of(CHEEKS) > 0
-    light = gain * (1 + slant * np.tanh(np.linspace(-12, 12, CAMERA.width)))[:, None]
+    light = gain * (1 + slant * np.tanh(np.linspace(-12, 12, CAMERA.width) + edge))[:, None]
     picture = (plain * light).clip(0, 255).astype(np.uint8)
     relit = sent(avatar, picture, plain)
     change = redrawn(avatar, relit) - redrawn(avatar, replace(relit, appearance=0 * relit.appearance))

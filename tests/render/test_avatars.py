@@ -206,3 +206,17 @@ def test_drawing_from_a_second_thread_is_refused():
     with closing(Stage.headless()) as stage, ThreadPoolExecutor(1) as thread:
         error = thread.submit(stage.picture, {}).exception()
     assert isinstance(error, VisavisError) and "another thread" in str(error)
+
+
+@pytest.mark.parametrize("avatar", [LEE, VALID], ids=["lee", "valid"])
+def test_the_body_does_not_come_through_the_coarsest_top(monkeypatch, avatar):
+    colours = avatar.look.figure.colours.copy()
+    colours[avatar.look.figure.vertices[:, 1] < -0.2] = 0, 255, 0, 0
+    scene = {person(replace(avatar.look, figure=replace(avatar.look.figure, colours=colours))): at_rest(0)}
+
+    def green(level):
+        monkeypatch.setattr(batch, "level_for", lambda *_: level)
+        drawn = picture(monkeypatch, False, scene, View(), (200, 200))
+        return np.count_nonzero(drawn[..., 1] > drawn[..., 0] + drawn[..., 2] + 60)
+
+    assert green(COARSEST) <= green(0) + 3
