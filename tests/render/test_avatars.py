@@ -212,7 +212,10 @@ def test_drawing_from_a_second_thread_is_refused():
 def test_the_body_does_not_come_through_the_coarsest_top(monkeypatch, avatar):
     colours = avatar.look.figure.colours.copy()
     colours[avatar.look.figure.vertices[:, 1] < -0.2] = 0, 255, 0, 0
-    scene = {person(replace(avatar.look, figure=replace(avatar.look.figure, colours=colours))): at_rest(0)}
+    shells = replace(avatar.look.shells, covered=0 * avatar.look.shells.covered)
+    scene = {
+        person(replace(avatar.look, figure=replace(avatar.look.figure, colours=colours), shells=shells)): at_rest(0)
+    }
 
     def green(level):
         monkeypatch.setattr(batch, "level_for", lambda *_: level)

@@ -46,11 +46,15 @@ def painted_hair(shape: HairShape, sightings: list[Sighting]) -> list[Painted]:
     soft_m = chart.from_vertices(0.006 + 0.013 * low * smoothstep(0.0, -0.03, z - AXIS_Z_M) + clipped_m)
     fray = (0.4 if shape.end_m else 0.25) * (fray / (fray[inside_m > 0].std() + 0.01)).clip(-2, 2)
     guessed_cover = smoothstep(-1, 1, (inside_m + 0.006 - chart.from_vertices(0.5 * clipped_m + 0.004)) / soft_m - fray)
+    # Narrow gaps between the locks that lie on the top would be holes from any other side.
+    on_top, gap = chart.from_vertices(smoothstep(-0.08, -0.11, y)), np.ones((1, int(0.03 * shape.texels_per_m) | 1))
+    cover += on_top * (1 - cv2.morphologyEx(known * (1 - cover), cv2.MORPH_OPEN, gap) / (known + 1e-6) - cover).clip(0)
     # Below the picture, hair goes on only where it was there above.
     bare_above = np.maximum.accumulate(known * (1 - cover) * chart.from_vertices(smoothstep(-0.09, -0.11, y)))
     guessed_cover *= 1 - smoothstep(0.3, 0.8, cv2.blur(bare_above, (9, 1)))
     # What is covered but is not hair, such as an earring, keeps its filmed colour too.
     other = known * smoothstep(0.9, 0.3, guessed_cover * (1 - cover)) * (1 - hair)
+    other *= 1 - on_top
     colours = guess + (np.maximum(sure, other) * (1 - sure) + sure**3)[..., None] * (colours - guess)
     part = Painted(ShellLayer.HAIR, sheet, np.dstack([colours, guessed_cover + known * (cover - guessed_cover)]))
     return [part, *painted_ponytail(shape, sightings, usual)]
@@ -99,6 +103,7 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
             seen *= firm * smoothstep(0.3, 0.95, cutout.read(inner, places))
         else:
             seen *= np.maximum(alpha, smoothstep(0.55, 0.75, facing)).clip(0, 1)
+            seen *= smoothstep(0, 0.035 * cutout.px_per_m, cutout.camera.height - cutout.camera.project(places)[..., 1])
         # An earring must not leave a hole in the hair behind it, nor a high forehead where it is above the skull.
         kept = np.maximum(hangs * cutout.read(1 - sighting.bare, places), dome * cutout.read(sighting.rim, places))
         # A fringe over the face is left to the face's texture, in which it moves with the brows.

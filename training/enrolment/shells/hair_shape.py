@@ -99,6 +99,9 @@ class HairShape:
         radii = (np.abs(sines / across) ** power + np.abs(cosines / deep) ** power) ** (-1 / power)
         # A peak in the outline is a ridge from front to back. The crown is no higher than the rings about it.
         radii += smoothstep(0.75, 0.1, self.rings.slopes)[:, None] * (widths[:, 1:4].mean() - radii)
+        # What a low camera saw above the crown is a quiff, at the front.
+        quiff_m = 0.85 * self.beyond_m[:, :4].mean() * np.exp(-(((self.rings.slopes - 0.5) / 0.4) ** 2))
+        radii += quiff_m[:, None] * (0.5 + 0.5 * cosines * smoothstep(0, 0.4, self.rings.slopes)[:, None])
         radii = np.minimum(radii, self._hull(sightings))
         # It encloses the skull, but not the face.
         to_face = (0.042 + 0.09 * smoothstep(-0.02, 0.035, y))[:, None] / cosines.clip(1e-3)
