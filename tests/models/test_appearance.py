@@ -11,7 +11,7 @@ from visavis.models.face.arkit import from_arkit
 from visavis.models.face.fit import LatentFit, align
 from visavis.models.face.solver import FaceSolver
 from visavis.scene.face.crops import FaceCrop
-from visavis.scene.face.landmarks import CHEEKS, OUTER_LIPS
+from visavis.scene.face.landmarks import OUTER_LIPS, OVAL
 from visavis.scene.observation import Frame
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.presence import pack, unpack
@@ -78,16 +78,15 @@ def test_lips_that_were_never_filmed_so_dark_reach_the_avatar(enrolled):
     assert without > 10 and coded < 0.6 * without
 
 
-@pytest.mark.parametrize(("gain", "slant", "edge"), [(0.5, 0, 0), (0.9, 0.5, 0), (0.75, 0.33, 0.7)])
+@pytest.mark.parametrize(("gain", "slant", "edge"), [(0.5, 0, 0), (0.9, 0.5, 0.5), (0.75, 0.33, 0.25)])
 def test_another_rooms_light_is_not_painted_on_the_face(enrolled, gain, slant, edge):
-    (avatar, _), plain, cheeks = enrolled, drawn(LEE, AJAR), mask_of(CHEEKS) > 0
-    light = gain * (1 + slant * np.tanh(np.linspace(-12, 12, CAMERA.width) + edge))[:, None]
-    picture = (plain * light).clip(0, 255).astype(np.uint8)
-    relit = sent(avatar, picture, plain)
+    (avatar, _), plain, skin = enrolled, drawn(LEE, AJAR), mask_of(OVAL) > 0
+    left, right = np.flatnonzero(skin.any(0))[[0, -1]]
+    across = (np.arange(CAMERA.width) - left) / (right - left)
+    light = gain * (1 + slant * np.tanh(12 * (across - edge)))
+    relit = sent(avatar, (plain * light[:, None]).clip(0, 255).astype(np.uint8), plain)
     change = redrawn(avatar, relit) - redrawn(avatar, replace(relit, appearance=0 * relit.appearance))
-    assert (
-        relit.appearance.any() and np.abs(change)[cheeks].mean() < 3 < np.abs(plain - 1.0 * picture)[cheeks].mean() / 5
-    )
+    assert relit.appearance.any() and np.abs(change)[skin & (light < 0.7)].mean() < 3
 
 
 def test_nothing_of_a_strangers_picture_is_sent(enrolled):

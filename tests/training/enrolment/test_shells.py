@@ -25,6 +25,7 @@ from visavis.scene.character import SpringSimulation
 from visavis.scene.errors import VisavisError
 from visavis.scene.face.landmarks import OVAL
 from visavis.scene.pose import RigidPose, from_vectors
+from visavis.scene.presence import Presence
 from visavis.scene.restyling import restyled
 from visavis.scene.storage.avatar_file import avatar_from_bytes, look_to_bytes
 from visavis.scene.storage.containers import to_bytes
@@ -275,7 +276,7 @@ def test_three_photos_give_dark_hair_and_a_white_top_from_every_side_also_when_s
     for look in (avatar.look, reduced(avatar.look, COARSEST)):
         with closing(PreviewRenderer(replace(avatar, look=look), as_filmed=True)) as renderer:
             for camera in map(from_side, (0, 90, 180)):
-                picture = renderer.picture(np.zeros(32), HEAD, camera)
+                picture = renderer.picture(Presence(0, np.zeros(32), HEAD), camera)
                 assert picture[57:67, 190:210].mean() < 90 and picture[350:390, 190:210].mean() > 170
     character = baked(avatar.look, np.eye(32)[:1])
     cloth, fins, hair = avatar.look.shells.face_counts[[ShellLayer.CLOTH, ShellLayer.FINS, ShellLayer.HAIR]]
@@ -387,3 +388,5 @@ def test_a_quiff_that_is_seen_from_below_makes_no_tower():
     cutout = replace(cutout, alpha=np.maximum(cutout.alpha, quiff), materials=materials, head=raised)
     shells = look_of(cutout).shells.without_cards()
     assert shells.vertices[:, 1].max() < TEMPLATE.vertices[:, 1].max() + 0.05 and shells.weights.min() >= 0
+    _, y, z = shells.vertices.T
+    assert y[z > -0.05].max() > y[z < -0.12].max() + 0.015  # but it stands up, at the front

@@ -25,7 +25,7 @@ _DOME_ROWS, _ROW_M, _COLUMNS = 11, 0.017, 41
 _ANGLES = np.linspace(0, 2 * np.pi, 145)
 _RADII_M = np.arange(0.02, 0.24, 0.0015)
 _LIFT_M = 0.003  # the least that hair stands off the skin
-_CROWN_M = 0.015
+_CROWN_M, _QUIFF_M = 0.015, 0.025
 _BOXINESS = 2.3  # of a ring; an ellipse has 2
 _OVER_EAR_M, _BEHIND_EAR_M = 0.045, 0.008  # how far before the axis hanging hair begins
 
@@ -100,7 +100,7 @@ class HairShape:
         # A peak in the outline is a ridge from front to back. The crown is no higher than the rings about it.
         radii += smoothstep(0.75, 0.1, self.rings.slopes)[:, None] * (widths[:, 1:4].mean() - radii)
         # What a low camera saw above the crown is a quiff, at the front.
-        quiff_m = 0.85 * self.beyond_m[:, :4].mean() * np.exp(-(((self.rings.slopes - 0.5) / 0.4) ** 2))
+        quiff_m = min(self.beyond_m[:, :4].mean(), _QUIFF_M) * np.exp(-(((self.rings.slopes - 0.5) / 0.4) ** 2))
         radii += quiff_m[:, None] * (0.5 + 0.5 * cosines * smoothstep(0, 0.4, self.rings.slopes)[:, None])
         radii = np.minimum(radii, self._hull(sightings))
         # It encloses the skull, but not the face.
