@@ -27,9 +27,11 @@ from visavis.scene.storage.files import asset
 COMMANDS = (
     "demo --headless --seconds 0.2 --size 64x64 --out face.png",
     "demo --headless --seconds 0.2 --headset",
-    "motion predict sway.bvh -o out.bvh",
-    "motion continue sway.bvh --seconds 1 -o out.bvh",
-    "motion complete sway.bvh -o out.bvh",
+    *(
+        f"motion {task} sway.bvh --model {model} -o out.bvh"
+        for task in ("predict", "continue --seconds 1", "complete")
+        for model in ("rnn", "transformer")
+    ),
     "ink write Visavis -o word.ink",
     "ink beautify word.ink -o out.ink",
     "ink complete word.ink --strokes 1 -o out.ink",

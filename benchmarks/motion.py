@@ -1,6 +1,6 @@
 """Scores the motion models on the CMU set's test subjects, and times them.
 
-    python benchmarks/motion.py CMU_FOLDER [--jobs prediction continuation completion speed] [--weights FOLDER]
+    python benchmarks/motion.py CMU_FOLDER [--jobs prediction continuation completion speed] [--model NAME]
 
 docs/benchmarks.md has the results.
 """
@@ -8,11 +8,12 @@ docs/benchmarks.md has the results.
 import argparse
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from visavis.models.motion.completer import Completer, complete_together, continue_motion
+from visavis.models.motion import BACKBONES, precedents
+from visavis.models.motion.completer import Completer, complete_together
+from visavis.models.motion.continuer import continue_motion
 from visavis.models.motion.predictor import Predictor, forecast_motion
 from visavis.models.motion.solver import complete_motion, headset_targets
 from visavis.scene.body.joints import ANKLES, HEAD, HIPS, KNEES
@@ -26,6 +27,12 @@ _PCK_LIMITS_M = np.linspace(0.01, 0.3, 30)
 _PLANTED_M_S, _SLOWEST_STRIDE_HZ = 0.1, 0.25
 SECONDS, SEED_FRAMES, WALKING_M_S = 20, 60, 0.3
 SECOND = round(MODEL_FPS)
+KEPT_BACK = (6, 12, 15, 16, 26, 86, 131)  # of train/, to choose by; only completion's shipped RNN saw them
+Choice = tuple[Path | None, str | None]  # a folder of weights, and a backbone
+
+
+def kept_back(clip: TrainingClip) -> bool:
+    return int(clip.name.split("_")[0]) in KEPT_BACK
 
 
 def pose_errors(skeleton: Skeleton, guess: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -106,9 +113,9 @@ def held(motion: Motion, frames: slice) -> np.ndarray:
     return motion.rotations[frames, None].repeat(len(LEADS), 1)
 
 
-def prediction(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
+def prediction(clips: list[TrainingClip], choice: Choice) -> Iterator[str]:
     def forecast(motion: Motion, frames: slice) -> np.ndarray:
-        return forecast_motion(motion, LEADS, weights).rotations[frames]
+        return forecast_motion(motion, LEADS, *choice).rotations[frames]
 
     yield row("lead, ms", LEADS * 1000 / MODEL_FPS, 0)
     for name, chosen in {"all": clips, "uninterpolated": [c for c in clips if c.source_hz >= MODEL_FPS]}.items():
@@ -120,21 +127,6 @@ def prediction(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]
             yield row(f"  {measure}", values)
 
 
-def rolled_out(seeds: list[Motion], weights: Path | None) -> list[Motion]:
-    """The predictor, fed its own next frame."""
-    predictor, made = Predictor(weights), []
-    for key, seed in enumerate(seeds):
-        predictor.join(key, seed.skeleton)
-    for frame in range(SEED_FRAMES + SECONDS * SECOND):
-        if frame < SEED_FRAMES:
-            poses = {key: (seed.rotations[frame], seed.hips[frame]) for key, seed in enumerate(seeds)}
-        else:
-            made.append(poses)
-        poses = {key: (ahead.rotations[0], ahead.hips[0]) for key, ahead in predictor.step(poses, np.ones(1)).items()}
-    tracks = (map(np.array, zip(*(poses[key] for poses in made), strict=True)) for key in range(len(seeds)))
-    return [replace(seed, rotations=turns, hips=hips) for seed, (turns, hips) in zip(seeds, tracks, strict=True)]
-
-
 def walks(clips: list[TrainingClip]) -> Iterator[Motion]:
     """The takes that CMU calls a walk and no more, less any standing at their ends."""
     for motion in (clip.motion for clip in clips if clip.description.lower() in ("walk", "slow walk")):
@@ -143,42 +135,35 @@ def walks(clips: list[TrainingClip]) -> Iterator[Motion]:
             yield at_frames(motion, np.arange(moving[0], moving[-1] + 2))
 
 
-def continuation(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
+def continuation(clips: list[TrainingClip], choice: Choice) -> Iterator[str]:
     takes = list(walks(clips))
     seeds = [at_frames(take, np.arange(SEED_FRAMES) + (len(take.hips) - SEED_FRAMES) // 2) for take in takes]
     joints = [body_joints(take) for take in takes]
     truth = power_spectra([j[at : at + SECOND] for j in joints for at in range(0, len(j) - SECOND, 5)])
     yield f"{len(takes)} walks, of spectral entropy {spectral_entropy(truth):.3f}"
-    models = {"continuation": [continue_motion(s, SECONDS, weights) for s in seeds], "RNN": rolled_out(seeds, weights)}
-    for name, made in models.items():
-        halves = np.arange(SECONDS * SECOND).reshape(2, -1)
-        ratios = np.array([[gait(at_frames(motion, half)) for half in halves] for motion in made])
-        ratios /= np.array([gait(take) for take in takes])[:, None]
-        within = (np.abs(ratios - 1) <= 0.25).all(1).sum(0)
-        yield f"{name}: {within} walks keep each of these within 25%, in both halves"
-        for measure, values in zip(("stride rate", "joint speed", "ground speed"), ratios.T, strict=True):
-            yield row(f"  {measure}: least, mean, most", [values.min(), values.mean(), values.max()], 2)
-        joints, ends = [body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND
-        spectra = [
-            power_spectra([j[at - SECOND : at] for j in joints for at in range(end, end - SECOND, -5)]) for end in ends
-        ]
-        yield row("  up to second", ends / SECOND, 0)
-        yield row("  spectral entropy", [spectral_entropy(each) for each in spectra], 3)
-        yield row("  KL divergence", [spectral_divergence(each, truth) for each in spectra], 3)
+    made = [continue_motion(seed, SECONDS, *choice) for seed in seeds]
+    halves = np.arange(SECONDS * SECOND).reshape(2, -1)
+    ratios = np.array([[gait(at_frames(motion, half)) for half in halves] for motion in made])
+    ratios /= np.array([gait(take) for take in takes])[:, None]
+    yield f"{(np.abs(ratios - 1) <= 0.25).all(1).sum(0)} walks keep each of these within 25%, in both halves"
+    for measure, values in zip(("stride rate", "joint speed", "ground speed"), ratios.T, strict=True):
+        yield row(f"  {measure}: least, mean, most", [values.min(), values.mean(), values.max()], 2)
+    joints, ends = [body_joints(motion) for motion in made], np.array([2, 5, 10, SECONDS]) * SECOND
+    spectra = [
+        power_spectra([j[at - SECOND : at] for j in joints for at in range(end, end - SECOND, -5)]) for end in ends
+    ]
+    yield row("  up to second", ends / SECOND, 0)
+    yield row("  spectral entropy", [spectral_entropy(each) for each in spectra], 3)
+    yield row("  KL divergence", [spectral_divergence(each, truth) for each in spectra], 3)
 
 
-def network_alone(motion: Motion, weights: Path | None) -> Motion:
-    completer = Completer(motion.skeleton, weights)
-    return replace(motion, rotations=np.array([completer.step(seen).rotations for seen in headset_targets(motion)]))
-
-
-def completion(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
-    ways = {"true motion": lambda motion, _: motion, "network alone": network_alone, "with the solver": complete_motion}
+def completion(clips: list[TrainingClip], choice: Choice) -> Iterator[str]:
+    ways = {"true motion": lambda motion, _: motion, "solved": lambda motion, choice: complete_motion(motion, *choice)}
     for name, way in ways.items():
         scores = []
         for motion in (clip.motion for clip in clips):
             truth = motion.skeleton.posed(motion.rotations, motion.hips)[1]
-            guess = motion.skeleton.posed(way(motion, weights).rotations)[1]
+            guess = motion.skeleton.posed(way(motion, choice).rotations)[1]
             scores.append(completion_errors(guess + (truth - guess)[:, HEAD, None], truth, motion.fps))
         yield f"{name}: " + "; ".join(f"{k} {np.concatenate([s[k] for s in scores]).mean():.1f}" for k in scores[0])
 
@@ -192,28 +177,28 @@ def milliseconds(step: Callable[[int], object], count: int) -> np.ndarray:
     return 1000 * np.percentile(np.diff(marks), [50, 99])
 
 
-def prediction_ms(motion: Motion, bodies: int, weights: Path | None) -> np.ndarray:
-    predictor = Predictor(weights)
+def prediction_ms(motion: Motion, bodies: int, choice: Choice) -> np.ndarray:
+    predictor = Predictor(*choice)
     for key in range(bodies):
         predictor.join(key, motion.skeleton)
     frames = [dict.fromkeys(range(bodies), pose) for pose in zip(motion.rotations, motion.hips, strict=True)]
     return milliseconds(lambda frame: predictor.step(frames[frame]), len(frames))
 
 
-def completion_ms(motion: Motion, bodies: int, weights: Path | None) -> np.ndarray:
-    completers, seen = [Completer(motion.skeleton, weights) for _ in range(bodies)], list(headset_targets(motion))
+def completion_ms(motion: Motion, bodies: int, choice: Choice) -> np.ndarray:
+    completers, seen = [Completer(motion.skeleton, *choice) for _ in range(bodies)], list(headset_targets(motion))
     return milliseconds(lambda frame: complete_together(completers, [seen[frame]] * bodies), len(seen))
 
 
-def speed(clips: list[TrainingClip], weights: Path | None) -> Iterator[str]:
+def speed(clips: list[TrainingClip], choice: Choice) -> Iterator[str]:
     motion = max((clip.motion for clip in clips), key=lambda motion: len(motion.hips))
     yield "ms of one core: median and 99th percentile"
     for bodies in (1, 8):
-        yield row(f"prediction step, 30 leads, {bodies}", prediction_ms(motion, bodies, weights), 2)
-        yield row(f"completion step, {bodies}", completion_ms(motion, bodies, weights), 2)
+        yield row(f"prediction step, 30 leads, {bodies}", prediction_ms(motion, bodies, choice), 2)
+        yield row(f"completion step, {bodies}", completion_ms(motion, bodies, choice), 2)
     minute = at_frames(motion, np.arange(60 * SECOND) % len(motion.hips))
-    yield row("predicting a minute at once", milliseconds(lambda _: forecast_motion(minute, np.ones(1), weights), 6), 0)
-    yield row("continuing for a minute", milliseconds(lambda _: continue_motion(minute, 60, weights), 6), 0)
+    yield row("predicting a minute at once", milliseconds(lambda _: forecast_motion(minute, np.ones(1), *choice), 6), 0)
+    yield row("continuing for a minute", milliseconds(lambda _: continue_motion(minute, 60, *choice), 6), 0)
 
 
 JOBS = {job.__name__: job for job in (prediction, continuation, completion, speed)}
@@ -224,11 +209,20 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="CMU_FOLDER", help="holds test/")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--weights", type=Path, help="a folder that `visavis train` wrote")
+    parser.add_argument("--model", choices=BACKBONES, help="the backbone (default: the best for each job)")
+    parser.add_argument("--kept-back", action="store_true", help="score those subjects of train/, to choose by")
+    parser.add_argument("--no-precedents", action="store_true", help="predict by the network alone")
     given = parser.parse_args()
-    clips = list(read_clips(given.data / "test"))
+    if given.no_precedents:
+        precedents.SHARE = 0.0
+    clips = (
+        [*filter(kept_back, read_clips(given.data / "train"))]
+        if given.kept_back
+        else [*read_clips(given.data / "test")]
+    )
     for job in given.jobs:
         print(f"\n{job}", flush=True)
-        for line in JOBS[job](clips, given.weights):
+        for line in JOBS[job](clips, (given.weights, given.model)):
             print(f"  {line}", flush=True)
 
 

@@ -1,93 +1,72 @@
-"""Trains each backbone with and without the structured prediction layer, for the same CPU time, and scores all six.
+"""Trains each motion network on each backbone, with the same batches and steps, and exports it.
 
-    python benchmarks/motion_backbones.py CMU_FOLDER [--seconds 60] [--backbones rnn ...]
+    python benchmarks/motion_backbones.py CMU_FOLDER OUT [--jobs prediction ...] [--models rnn ...] [--heads spl ...]
 
-Nine training subjects are kept back, to choose by.
+The subjects in `KEPT_BACK` are left out, and their loss is printed as training goes. The graphs go to OUT/spl and
+OUT/dense, which `motion.py --weights` then scores. This made the shipped weights, but for completion's RNN, which is
+from `visavis train`. A stopped run resumes.
 """
 
 import argparse
-import functools
 import itertools
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from motion import LEADS, prediction_errors
-from torch import Tensor, nn
-from visavis.models.motion.conventions import HISTORY, KNOTS, knot_weights
-from visavis.models.motion.networks.forecaster import Forecaster
-from visavis.models.motion.networks.layers import DenseHead, StructuredHead
-from visavis.models.motion.networks.poses import COUNT, straightened
-from visavis.scene.body.skeleton import Motion, in_parents
+from motion import kept_back
+from visavis.models.motion import BACKBONES
 from visavis.training.common.loop import Schedule, fit, training_device
-from visavis.training.motion.data import Corpus, poses_of, read_clips
-from visavis.training.motion.trainers import OPTIMISERS, prediction_loss
+from visavis.training.motion import trainers
+from visavis.training.motion.data import Corpus, read_clips
 
-BACKBONES = ("rnn", "seq2seq", "transformer")
-KEPT_BACK = (6, 12, 16, 26, 30, 55, 86, 131, 142)
-# The dearer a backbone, the smaller its batch, so that each makes about as many updates in its time.
-SEQUENCES = {"rnn": 42, "seq2seq": 21, "transformer": 10}
-CHUNK_FRAMES = 120  # a multiple of the gap between scored frames
-
-
-class StepDecoder(nn.Module):
-    """The second half of a sequence-to-sequence model: it steps from knot to knot, fed its own last prediction."""
-
-    def __init__(self, width: int, head: nn.Module) -> None:
-        super().__init__()
-        self.head, self.cell = head, nn.GRUCell(6 * COUNT, width)
-
-    def forward(self, context: Tensor) -> Tensor:
-        knots = [self.head(context)]
-        for _ in KNOTS[1:]:
-            context = self.cell(knots[-1].flatten(1), context)
-            knots.append(knots[-1] * 0.7 + self.head(context))
-        return torch.stack([knot.unflatten(2, (3, 2)) for knot in knots], 3).flatten(2)
-
-
-def forecaster(backbone: str, structured: bool) -> Forecaster:
-    network = Forecaster("rnn" if backbone == "seq2seq" else backbone, structured)
-    if backbone == "seq2seq":
-        width = network.backbone.width
-        network.head = StepDecoder(width, (StructuredHead if structured else DenseHead)(width, 6))
-    return network
+STEPS = {"prediction": 2200, "completion": 1500, "continuation": 1600}
+CHECKS = [0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0]  # shares of the training
 
 
 @torch.no_grad()
-def forecast(network: Forecaster, motion: Motion, frames: slice) -> np.ndarray:
-    poses = poses_of(motion, network.kinematics)[:, None, [0] * HISTORY + list(range(frames.stop))]
-    weights, state, parts = torch.from_numpy(knot_weights(LEADS)), torch.zeros(1, network.state_size), []
-    wanted = slice(frames.start % frames.step, None, frames.step)
-    for start in range(0, frames.stop - wanted.start, CHUNK_FRAMES):
-        part, state = network(poses[:, :, start : start + CHUNK_FRAMES + HISTORY], weights, state, wanted)
-        parts.append(network.kinematics.turned(straightened(part))[0])
-    return in_parents(torch.cat(parts)[frames.start // frames.step :].numpy())
+def mean_loss(job: trainers.MotionJob, network: torch.nn.Module, corpus: Corpus) -> float:
+    """On the same batches each time."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(1)
+        random = np.random.default_rng(1)
+        return float(np.mean([float(job.loss(network, corpus, random, 1.0)) for _ in range(6)]))
+
+
+def train(name: str, model: str, head: str, corpus: Corpus, validation: Corpus, out: Path, steps: int = 0) -> None:
+    job, due, began_s = getattr(trainers, f"train_{name}"), list(CHECKS), time.process_time()
+    torch.manual_seed(0)
+    network = (job.build(model, head == "spl") if name == "prediction" else job.build(model)).to(training_device())
+    print(f"{name}, {model}, {head}, {sum(each.numel() for each in network.parameters()) / 1e6:.2f} M weights:")
+
+    def check(share: float) -> None:
+        if due and share >= due[0]:
+            due[:] = [each for each in due if each > share]
+            print(f"  {share:.0%}: {mean_loss(job, network, validation):.4f}", end="", flush=True)
+
+    out.mkdir(parents=True, exist_ok=True)
+    loss, checkpoint = partial(job.loss, network, corpus, np.random.default_rng(0)), out / f"{name}_{model}.checkpoint"
+    fit(network, loss, trainers.OPTIMISERS(network), Schedule(steps or STEPS[name]), check, checkpoint)
+    print(f"; on training subjects {mean_loss(job, network, corpus):.4f}; {time.process_time() - began_s:.0f} s")
+    job.export(network.cpu().requires_grad_(False), model, out)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, metavar="CMU_FOLDER", help="holds train/ and test/")
-    parser.add_argument("--seconds", type=float, default=60, help="of one core, for each")
-    parser.add_argument("--backbones", nargs="+", choices=BACKBONES, default=BACKBONES)
+    parser.add_argument("data", type=Path, metavar="CMU_FOLDER", help="holds train/")
+    parser.add_argument("out", type=Path, metavar="OUT")
+    parser.add_argument("--jobs", nargs="+", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--models", nargs="+", choices=BACKBONES, default=BACKBONES)
+    parser.add_argument("--heads", nargs="+", choices=("spl", "dense"), default=("spl", "dense"))
+    parser.add_argument("--steps", type=int, default=0, help="for each (default: as the shipped weights)")
     given = parser.parse_args()
     torch.set_num_threads(1)
     clips = list(read_clips(given.data / "train"))
-    kept_back = {clip.name for clip in clips if int(clip.name.split("_")[0]) in KEPT_BACK}
-    corpus = Corpus(clip for clip in clips if clip.name not in kept_back)
-    validation = [clip.motion for clip in clips if clip.name in kept_back]
-    test = [clip.motion for clip in read_clips(given.data / "test")]
-    print("| Backbone | SPL | Weights | Validation, mm | Position, mm | Angle, degrees | PCK, % |\n" + "|---" * 7 + "|")
-    for backbone, structured in itertools.product(given.backbones, (False, True)):
-        torch.manual_seed(0)
-        network = forecaster(backbone, structured).to(training_device())
-        random = np.random.default_rng(0)
-        loss = functools.partial(prediction_loss, network, corpus, random, sequences=SEQUENCES[backbone])
-        fit(network, loss, OPTIMISERS(network), Schedule(seconds=given.seconds))
-        network.cpu()
-        checked, errors = (prediction_errors(each, functools.partial(forecast, network)) for each in (validation, test))
-        cells = [" / ".join(f"{v:.1f}" for v in row) for row in (checked.mean(0)[:, 0], *errors.mean(0).T)]
-        size = f"{sum(weights.numel() for weights in network.parameters()) / 1e6:.2f} M"
-        print("|", " | ".join([backbone, "yes" if structured else "no", size, *cells]), "|", flush=True)
+    corpus, validation = Corpus(itertools.filterfalse(kept_back, clips)), Corpus(filter(kept_back, clips))
+    for name, head, model in itertools.product(given.jobs, given.heads, given.models):
+        if name == "prediction" or head == given.heads[0]:  # the others have one kind of head
+            train(name, model, head, corpus, validation, given.out / head, given.steps)
 
 
 if __name__ == "__main__":

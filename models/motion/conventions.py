@@ -1,18 +1,24 @@
 """What the motion networks' training and their live use agree on."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from ...scene.body.joints import ANKLES, KNEES
 from ...scene.body.skeleton import MODEL_FPS, USUAL_SKELETON, Motion, Skeleton
 from ...scene.errors import VisavisError
+from ...scene.storage.files import asset
+from ..engine import load_graph, model_file
+from . import BACKBONES, BEST
 
 HISTORY = 3  # a network sees each frame with so many before it; before the first, the first is repeated
+PHASES = HISTORY + 1  # prediction's backbone steps once in so many frames, so a body's states take turns
 KNOTS = (2, 5, 9, 14, 21, 30)  # the leads, in frames, that a forecast is a spline through
 LONGEST_LEAD = KNOTS[-1]
 STRIDE = 3  # a continuation grows by so many frames at a time
-NOISE_SIZE = 16  # and draws so many normal numbers each time
+PRIMING = 8  # after so many steps through its seed
+NOISE_SIZE = 16  # and draws so many normal numbers each step
 _NODES = np.array([0, *KNOTS])
 
 
@@ -36,11 +42,29 @@ def body_size(skeleton: Skeleton) -> float:
     return float(own / usual)
 
 
-def stacked(states: Sequence[np.ndarray]) -> np.ndarray:
-    """Several bodies' recurrent states as one batch. A lone zero is the state before a body's first frame."""
-    batch = np.array(np.broadcast_arrays(*states))
-    batch[~np.isfinite(batch).all(1)] = 0  # or one bad frame would spoil every later one
-    return batch
+def graph_name(job: str, model: str | None, folder: Path | None = None) -> str:
+    """The graph for one of `BEST`'s jobs. With no `model`, it is the one trained in `folder`, or else the best."""
+    if model not in (None, *BACKBONES):
+        raise VisavisError(f"model {model}: must be one of {', '.join(BACKBONES)}")
+    models = {f"motion_{job}_{each}": each for each in (BEST[job], *BACKBONES)} | {f"motion_{job}": "rnn"}
+    own = [name for name in models if (path := model_file(f"{name}.onnx", folder)) != asset(path.name)]
+    if name := next((name for name in own or models if model in (None, models[name])), None):
+        return name
+    raise VisavisError(f"The trained {job} model is not the {model}. Leave out --model, or train one with it.")
+
+
+class MotionGraph:
+    """One job's network. One that is `unnamed` for a backbone was trained by version 0.1.0."""
+
+    def __init__(self, job: str, model: str | None, folder: Path | None) -> None:
+        name = graph_name(job, model, folder)
+        self.graph, self.unnamed = load_graph(name, folder=folder), name == f"motion_{job}"
+
+    def run(self, states: Sequence[np.ndarray], **inputs: np.ndarray) -> list[np.ndarray]:
+        """The outputs for a batch of bodies. The last is their next states; a first state is a lone zero."""
+        batch = np.array(np.broadcast_arrays(*states))
+        batch[~np.isfinite(batch).all(1)] = 0  # or one bad frame would spoil every later one
+        return self.graph.run(**inputs, state=batch)
 
 
 def require_model_rate(motion: Motion) -> None:

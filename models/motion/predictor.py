@@ -1,8 +1,9 @@
 """Predicts the next second of a body's motion, frame by frame or for a whole take.
 
-The forecasts overshoot on motion unlike the training data, and on a tracker's noise.
+The forecasts overshoot on motion unlike the training data.
 """
 
+from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,12 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ...scene.body.skeleton import MODEL_FPS, Motion, Skeleton, in_parents, in_room
-from ..engine import Graph, load_graph
-from .conventions import HISTORY, LONGEST_LEAD, body_size, knot_weights, require_model_rate, stacked
+from ...scene.pose import from_vectors
+from .conventions import HISTORY, KNOTS, LONGEST_LEAD, PHASES, MotionGraph, body_size, knot_weights, require_model_rate
+from .precedents import Precedents
 
-PREDICTION_GRAPH = "motion_prediction"
-_EVERY_LEAD = knot_weights(np.arange(1, LONGEST_LEAD + 1))
-_CHUNK_FRAMES = 256  # of a whole take at a time, which bounds memory
+_EVERY_LEAD, _EACH_KNOT = knot_weights(np.arange(1, LONGEST_LEAD + 1)), np.eye(len(KNOTS), dtype=np.float32)
 MEMORY_S = 5.0
 _CREDIT_M_S = 0.001  # the trust that they have before any is checked
 
@@ -29,16 +29,16 @@ class Forecast:
 @dataclass(slots=True, eq=False)
 class _BodyState:
     size: float
-    state: np.ndarray = field(default_factory=lambda: np.zeros(1, np.float32))
-    turned: np.ndarray | None = None  # (HISTORY, 19, 3, 3)
-    hips: np.ndarray | None = None  # (HISTORY, 3)
+    states: deque[np.ndarray]
+    precedents: Precedents = field(default_factory=Precedents)
+    frames: deque[list[np.ndarray]] = field(default_factory=lambda: deque(maxlen=HISTORY + 1))  # rotations, and hips
 
 
 class Predictor:
     """Follows any number of bodies at 30 frames a second. Their place, heading and floor make no difference."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._graph = load_graph(PREDICTION_GRAPH, folder=folder)
+    def __init__(self, folder: Path | None = None, model: str | None = None) -> None:
+        self._graph = MotionGraph("prediction", model, folder)
         self._bodies: dict[Hashable, _BodyState] = {}
 
     def __contains__(self, key: Hashable) -> bool:
@@ -46,7 +46,7 @@ class Predictor:
 
     def join(self, key: Hashable, skeleton: Skeleton) -> None:
         """Start to follow a body, or forget its past."""
-        self._bodies[key] = _BodyState(body_size(skeleton))
+        self._bodies[key] = _started(self._graph, skeleton)
 
     def leave(self, key: Hashable) -> None:
         self._bodies.pop(key, None)
@@ -60,46 +60,55 @@ class Predictor:
         """
         if not frames:
             return {}
-        rotations, hips = (np.array(each)[:, None] for each in zip(*frames.values(), strict=True))
+        bodies, (rotations, hips) = [self._bodies[key] for key in frames], zip(*frames.values(), strict=True)
+        for body, *frame in zip(bodies, in_room(np.array(rotations, np.float32)), np.array(hips), strict=True):
+            body.frames.extend([frame] * (1 if body.frames else HISTORY + 1))
+        seen = (np.array([[frame[part] for frame in body.frames] for body in bodies]) for part in (0, 1))
         weights = _EVERY_LEAD if leads is None else knot_weights(leads)
-        ahead = _advance(self._graph, [self._bodies[key] for key in frames], rotations, hips, weights)
-        return {key: Forecast(ahead.rotations[row, 0], ahead.hips[row, 0]) for row, key in enumerate(frames)}
+        turned, places = _advance(self._graph, bodies, [body.states[0] for body in bodies], weights, *seen)
+        return dict(zip(frames, map(Forecast, in_parents(turned), places), strict=True))
 
 
-def forecast_motion(motion: Motion, leads: np.ndarray, folder: Path | None = None) -> Forecast:
-    """The forecasts for each frame of `motion`, as (T, leads, ...); many times as fast as `Predictor.step`."""
+def forecast_motion(
+    motion: Motion, leads: np.ndarray, folder: Path | None = None, model: str | None = None
+) -> Forecast:
+    """The forecasts for each frame of `motion`, as (T, leads, ...); about twice as fast as `Predictor.step`."""
     require_model_rate(motion)
-    graph, bodies = load_graph(PREDICTION_GRAPH, folder=folder), [_BodyState(body_size(motion.skeleton))]
-    chunks = [slice(start, start + _CHUNK_FRAMES) for start in range(0, len(motion.hips), _CHUNK_FRAMES)]
-    weights = knot_weights(leads)
-    parts = [_advance(graph, bodies, motion.rotations[None, c], motion.hips[None, c], weights) for c in chunks]
-    return Forecast(np.concatenate([p.rotations[0] for p in parts]), np.concatenate([p.hips[0] for p in parts]))
+    graph, count, weights, parts = MotionGraph("prediction", model, folder), len(motion.hips), knot_weights(leads), []
+    body, turned = _started(graph, motion.skeleton), in_room(motion.rotations.astype(np.float32))
+    for first in range(0, count, rows := len(body.states)):  # each of the body's states takes a row of the batch
+        seen = (first + np.arange(rows)[:, None] + np.arange(-HISTORY, 1)).clip(0, count - 1)
+        parts.append(_advance(graph, [body] * rows, list(body.states), weights, turned[seen], motion.hips[seen]))
+    turned, hips = (np.concatenate(each)[:count] for each in zip(*parts, strict=True))
+    return Forecast(in_parents(turned), hips)
 
 
-def predict_motion(motion: Motion, lead_s: float, folder: Path | None = None) -> Motion:
+def predict_motion(motion: Motion, lead_s: float, folder: Path | None = None, model: str | None = None) -> Motion:
     """A motion whose frame t is the forecast made at frame t of `motion`, for `lead_s` later."""
-    ahead = forecast_motion(motion, np.array([lead_s * MODEL_FPS]), folder)
+    ahead = forecast_motion(motion, np.array([lead_s * MODEL_FPS]), folder, model)
     return replace(motion, rotations=ahead.rotations[:, 0].astype(np.float64), hips=ahead.hips[:, 0])
 
 
+def _started(graph: MotionGraph, skeleton: Skeleton) -> _BodyState:
+    """A frame takes the first of a body's states, and appends the next."""
+    return _BodyState(body_size(skeleton), deque([np.zeros(1, np.float32)] * PHASES, 1 if graph.unnamed else PHASES))
+
+
 def _advance(
-    graph: Graph, bodies: Sequence[_BodyState], rotations: np.ndarray, hips: np.ndarray, weights: np.ndarray
-) -> Forecast:
-    """Feed `bodies` their next `rotations`, (B, T, 19, 3, 3), and `hips`, (B, T, 3), and forecast from each."""
-    turned = in_room(rotations.astype(np.float32))
-    for body, own_turned, own_hips in zip(bodies, turned, hips, strict=True):
-        if body.turned is None:
-            body.turned, body.hips = own_turned[[0] * HISTORY], own_hips[[0] * HISTORY]
-    turned = np.concatenate([[body.turned for body in bodies], turned], 1)
-    hips = np.concatenate([[body.hips for body in bodies], hips], 1)
-    # Far from the origin, float32 would lose a frame's step.
-    origins, sizes = hips[:, :1], np.array([body.size for body in bodies])[:, None, None]
-    near = ((hips - origins) / sizes).astype(np.float32)
-    state = stacked([body.state for body in bodies])
-    ahead, travel, states = graph.run(turned=turned, hips=near, weights=weights, state=state)
+    graph: MotionGraph, bodies: Sequence[_BodyState], states: list[np.ndarray], weights: np.ndarray, *seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the last frames' rotations in the room and hips, (B, HISTORY + 1, ...), those ahead, (B, leads, ...)."""
+    sizes, knots = np.array([body.size for body in bodies])[:, None, None], len(KNOTS)
+    turned, hips, changes = seen[0], seen[1] / sizes, []
+    near = (hips - hips[:, :1]).astype(np.float32)  # far from the origin, float32 would lose a frame's step
+    ahead, travel, after = graph.run(states, turned=turned, hips=near, weights=np.concatenate([_EACH_KNOT, weights]))
+    ahead, travel = ahead[:, 0], travel[:, 0] + hips[:, :1]
     for row, body in enumerate(bodies):
-        body.state, body.turned, body.hips = states[row], turned[row, -HISTORY:], hips[row, -HISTORY:]
-    return Forecast(in_parents(ahead), travel * sizes[:, None] + origins[:, None])
+        body.states.append(after[row])
+        changes.append(body.precedents.step(turned[row, -1], hips[row, -1], ahead[row, :knots], travel[row, :knots]))
+    change = (weights @ np.reshape(changes, (len(bodies), knots, -1))).reshape(len(bodies), len(weights), -1, 3)
+    turned = from_vectors(change[:, :, :-1]).astype(np.float32) @ ahead[:, knots:]
+    return turned, (travel[:, knots:] + change[:, :, -1]) * sizes
 
 
 def evidence(guessed: np.ndarray, happened: np.ndarray) -> np.ndarray:

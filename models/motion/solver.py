@@ -33,8 +33,8 @@ Seen = Mapping[int, np.ndarray]  # the positions of the joints that a sensor saw
 class CompletionPrior:
     """The completion network's pose, run at its own rate and blended to rest for limbs with no evidence."""
 
-    def __init__(self, skeleton: Skeleton, folder: Path | None) -> None:
-        self._completer = Completer(skeleton, folder)
+    def __init__(self, skeleton: Skeleton, folder: Path | None, model: str | None) -> None:
+        self._completer = Completer(skeleton, folder, model)
         self._last: BodyTargets | None = None
         self._completions: list[Completion] = []  # the last two
         self._tick_s = 0.0
@@ -85,8 +85,8 @@ class BodySolver:
     `folder` holds a completion network that `visavis train` wrote. Place the result with `Skeleton.hung`.
     """
 
-    def __init__(self, skeleton: Skeleton, folder: Path | None = None) -> None:
-        self._skeleton, self._guess = skeleton, CompletionPrior(skeleton, folder)
+    def __init__(self, skeleton: Skeleton, folder: Path | None = None, model: str | None = None) -> None:
+        self._skeleton, self._guess = skeleton, CompletionPrior(skeleton, folder, model)
         self._trunk, self._trunk_bridge = Trunk(skeleton), RotationInertializer()
         self._arms = [_Arm(skeleton, socket) for socket in SHOULDERS]
         self._legs = [_Leg(skeleton, socket) for socket in THIGHS]
@@ -206,9 +206,9 @@ def headset_targets(motion: Motion) -> Iterator[BodyTargets]:
         yield BodyTargets(frame / motion.fps, head, (left, right), floor_y=0.0)
 
 
-def complete_motion(motion: Motion, folder: Path | None = None) -> Motion:
+def complete_motion(motion: Motion, folder: Path | None = None, model: str | None = None) -> Motion:
     """Reconstruct `motion` from only its head and wrists, as a headset would see them. Its fingers are kept."""
-    skeleton, solver = motion.skeleton, BodySolver(motion.skeleton, folder)
+    skeleton, solver = motion.skeleton, BodySolver(motion.skeleton, folder, model)
     rotations = np.array([solver.step(targets).rotations for targets in headset_targets(motion)])
     heads = skeleton.posed(motion.rotations, motion.hips)[1][:, HEAD]
     return replace(motion, rotations=rotations, hips=heads - skeleton.posed(rotations)[1][:, HEAD])

@@ -42,9 +42,9 @@ STEP_S = 1 / MODEL_FPS
 NUDGE_S = 0.004  # the most that a step is stretched to fall on a packet
 BRIDGED_S = 0.35  # after a longer gap the predictor starts afresh
 UNTRACKED_S = 0.3  # of packets with a face alone
-CATCH_UP_PER_S = 35.0
-# After a pause in the news that rate grows from nothing, and meanwhile the body catches up at a speed within limits.
-PAUSE_S, CATCH_UP_GROWTH, SLOWEST_M_S, FASTEST_M_S = 0.15, 30.0, 0.3, 5.0
+CATCH_UP_PER_S = 42.0  # any faster, and a noisy body shakes more than its packets do
+# After a pause in the news that rate grows from nothing, and until it has settled the body's speed is within limits.
+PAUSE_S, CATCH_UP_GROWTH, SETTLED_PER_S, SLOWEST_M_S, FASTEST_M_S = 0.15, 30.0, 22.0, 0.3, 5.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -199,14 +199,14 @@ class _PredictorFrame:
 
 
 class Bodies:
-    def __init__(self, weights: Path | None = None, predicted: int = MOST_PREDICTED) -> None:
+    def __init__(self, weights: Path | None = None, predicted: int = MOST_PREDICTED, model: str | None = None) -> None:
         """Only the first `predicted` peers with a body use the predictor; the others' bodies coast."""
-        self._weights, self._predicted = weights, predicted
+        self._weights, self._predicted, self._model = weights, predicted, model
         self._followed: dict[int, _Follower] = {}
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._weights)  # a call of faces alone never loads it
+        return Predictor(self._weights, self._model)  # a call of faces alone never loads it
 
     def at(self, now_s: float, peers: Mapping[int, Arrival]) -> dict[int, Presence]:
         """Each peer's presence by number, with head and body predicted for `now_s`, when it will be on screen."""
@@ -302,9 +302,9 @@ class _Follower:
                 self._rate = 0.0
             self._waited_s = waited_s if waited_s < BRIDGED_S else 0.0
         self.trajectory, self.shown_s = self.planned, now_s
-        self._rate = min(self._rate + CATCH_UP_GROWTH * step_s, CATCH_UP_PER_S)
+        self._rate = min(self._rate + CATCH_UP_GROWTH * step_s, SETTLED_PER_S)
         slowest, fastest = SLOWEST_M_S / max(gap_m, 1e-9), FASTEST_M_S / max(gap_m, 1e-9)
-        rate = min(max(self._rate, slowest), fastest, CATCH_UP_PER_S) if self._rate < CATCH_UP_PER_S else self._rate
+        rate = min(max(self._rate, slowest), fastest, SETTLED_PER_S) if self._rate < SETTLED_PER_S else CATCH_UP_PER_S
         return math.exp(-rate * step_s)
 
 

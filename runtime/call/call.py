@@ -14,6 +14,7 @@ from time import perf_counter
 from typing import Any
 
 from ...capture.audio.blocks import Microphone, Speakers
+from ...models.motion.conventions import graph_name
 from ...scene.avatar import Avatar, Look
 from ...scene.character import Character
 from ...scene.errors import VisavisError
@@ -134,6 +135,7 @@ class Call(Meeting):
         self.call, self.host = self, room if isinstance(room, Host) else None
         invite = room.own_invite if isinstance(room, Host) else Invite.read(room)
         self.manner = manner = manner or Manner()
+        graph_name("prediction", manner.model)  # refuses a wrong one now, and not when the first body comes
         self.hand_raised, self.kept = False, []
         self.files = [] if isinstance(avatar, Avatar) else [find_file(avatar)]
         self.files += [Path(room)] if isinstance(room, str | Path) and os.path.isfile(room) else []  # noqa: PTH113
@@ -162,7 +164,7 @@ class Call(Meeting):
             opened.callback(self._say_last_status)
             self.sharing, client.records = Sharing(client, manner.voice), self._records
             opened.callback(self.sharing.stop)
-            self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures)
+            self.audio, self._sampler = Audio(client, self.measures), RoomSampler(client, self.measures, manner.model)
             opened.callback(self.audio.close)
             self.audio.muted, self.audio.shared, client.on_mute = manner.muted, self.sharing.sound, self._obey_mute
             self._open_drive()

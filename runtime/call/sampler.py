@@ -16,17 +16,17 @@ from .stats import CallStats
 class RoomSampler:
     """Makes a `Room` from the peers' buffers at the present time. One thread at a time may use it."""
 
-    def __init__(self, client: Client, measures: CallStats) -> None:
-        self._client, self._measures = client, measures
+    def __init__(self, client: Client, measures: CallStats, model: str | None = None) -> None:
+        self._client, self._measures, self._model = client, measures, model
         self._people: dict[Peer, Person] = {}
-        self._bodies, self._jumps = Bodies(), 0
+        self._bodies, self._jumps = Bodies(model=self._model), 0
 
     def room(self, own: Seat, time_s: float) -> Room:
         local_s, peers = perf_counter(), self._client.peers
         now_s = self._client.clock.room_s(local_s)
         self._people = {peer: self._people[peer] for peer in peers.values() if peer in self._people}
         if self._jumps != self._client.clock.jumps:
-            self._bodies, self._jumps = Bodies(), self._client.clock.jumps
+            self._bodies, self._jumps = Bodies(model=self._model), self._client.clock.jumps
         self._measures.keep(peers)
         faces = {peer: peer.face(now_s) for peer in peers.values()}
         arrivals = {

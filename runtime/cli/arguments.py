@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from ...models.motion import BACKBONES, BEST
 from ...scene.style import PARTS, TOP_COLOURS, TOPS
 from ..options import FRAMES, LAYOUTS, QUALITIES, SHOWS, Size
 from ..text import plain
@@ -103,6 +104,7 @@ def new_parser() -> ArgumentParser:
     train.add_argument("--data", required=True, metavar="DIR", help="what to learn from; see docs/models.md")
     train.add_argument("-o", "--out", default="weights", metavar="FOLDER", help="for --weights (default: weights)")
     train.add_argument("--minutes", type=float, metavar="N", help="how long to train (default: as the shipped model)")
+    train.add_argument("--model", dest="backbone", choices=BACKBONES, help="for motion (default: the best for MODEL)")
     train.add_argument("--force", action="store_true", help="replace the same model in FOLDER")
 
     _command(commands, "doctor", "check cameras, OpenGL, models and engines, and say how to mend each", "doctor:doctor")
@@ -163,6 +165,7 @@ def _add_manner(parser: ArgumentParser) -> None:
     add("--speakers", metavar="DEVICE", help="likewise")
     add("--stay-out", action="store_true", help="stay out of the others' recordings")
     add("--allow-recording", dest="notice_s", action="store_const", const=0.0, help="agree to them beforehand")
+    add("--model", choices=BACKBONES, help=f"what predicts the others' bodies (default: {BEST['prediction']})")
     add("--map-port", action="store_true", help="ask the home router, by UPnP, to forward the call's ports")
 
 
@@ -224,18 +227,19 @@ def _add_motion(commands: Commands) -> None:
     motion = _command(commands, "motion", "predict, continue or complete the motion in a BVH file")
     tasks = motion.add_subparsers(required=True, metavar="TASK")
 
-    def task(name: str, function: str, summary: str) -> ArgumentParser:
+    def task(name: str, function: str, job: str, summary: str) -> ArgumentParser:
         own = _command(tasks, name, summary, f"motion:{function}")
         own.add_argument("file", type=Path, metavar="IN.bvh", help="a humanoid on any skeleton, which OUT keeps")
         own.add_argument("-o", "--out", type=Path, required=True, metavar="OUT.bvh")
         own.add_argument("--weights", type=Path, metavar="FOLDER", help="from `visavis train` (default: the shipped)")
+        own.add_argument("--model", choices=BACKBONES, help=f"the backbone (default: as trained, or {BEST[job]})")
         return own
 
-    add = task("predict", "predict", "predict each frame from the frames up to MS before it").add_argument
+    add = task("predict", "predict", "prediction", "predict each frame from the frames up to MS before it").add_argument
     add("--lead", type=float, default=100, metavar="MS", help=f"up to {LONGEST_LEAD_MS} (default: 100)")
-    add = task("continue", "carry_on", "write the file's frames, and then how the motion might go on").add_argument
+    add = task("continue", "carry_on", "continuation", "write the frames, and then how they might go on").add_argument
     add("--seconds", type=float, default=5, metavar="N", help=f"up to {LONGEST_CONTINUATION_S} (default: 5)")
-    task("complete", "complete", "make the whole body from the file's head and hands alone")
+    task("complete", "complete", "completion", "make the whole body from the file's head and hands alone")
 
 
 def _add_ink(commands: Commands) -> None:

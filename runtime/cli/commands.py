@@ -54,7 +54,7 @@ def view(given: Namespace) -> None:
 
 def train(given: Namespace) -> None:
     with interruptible(), progress_bar() as progress:
-        folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress)
+        folder = api.train(given.model, given.data, given.out, given.minutes, given.force, progress, given.backbone)
     say(f"Wrote the {given.model} model to {folder}. Use it with --weights.")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...models.motion.completer import continue_motion
+from ...models.motion.continuer import continue_motion
 from ...models.motion.predictor import MEMORY_S, evidence, predict_motion, trust
 from ...models.motion.solver import complete_motion
 from ...scene.body.bvh import MAX_NUMBERS, Clip, load_bvh, save_bvh
@@ -35,7 +35,7 @@ SOLVED_FPS = 60  # at this rate, a hand between two solved frames is within a mi
 LOWEST_HEAD = 0.55  # of its standing height: any lower, and the file's floor is not at zero
 
 
-def forecasts(motion: Motion, lead: int, weights: Path | None = None) -> Motion:
+def forecasts(motion: Motion, lead: int, weights: Path | None = None, model: str | None = None) -> Motion:
     """Frame t of the result is what frame t + `lead` is expected to be."""
     # The models step at their own rate, so several runs of them, out of phase, take turns to end on a frame.
     ratio, frames = Fraction(motion.fps / MODEL_FPS), len(motion.hips)
@@ -44,7 +44,7 @@ def forecasts(motion: Motion, lead: int, weights: Path | None = None) -> Motion:
     rotations, hips = np.empty_like(motion.rotations), np.empty_like(motion.hips)
     for first in range(min(phases, frames)):
         run = at_frames(motion, first + np.arange(-steps, (frames - 1 - first) // phases * steps + 1) * phases / steps)
-        ahead = predict_motion(replace(run, fps=MODEL_FPS), lead / step / MODEL_FPS, weights)
+        ahead = predict_motion(replace(run, fps=MODEL_FPS), lead / step / MODEL_FPS, weights, model)
         rotations[first::phases], hips[first::phases] = ahead.rotations[steps::steps], ahead.hips[steps::steps]
     return _tempered(replace(motion, rotations=rotations, hips=hips), motion, lead)
 
@@ -66,7 +66,7 @@ def _tempered(ahead: Motion, known: Motion, lead: int) -> Motion:
     return replace(known, rotations=in_parents(turned), hips=hips)
 
 
-def predict_clip(clip: Clip, lead_s: float, weights: Path | None = None) -> Clip:
+def predict_clip(clip: Clip, lead_s: float, weights: Path | None = None, model: str | None = None) -> Clip:
     """Each frame as predicted from the frames up to `lead_s` before it. Until there are any, the first is held."""
     count, lead = len(clip.values), math.ceil(lead_s * clip.fps - 1e-6)
     if not lead:
@@ -78,12 +78,12 @@ def predict_clip(clip: Clip, lead_s: float, weights: Path | None = None) -> Clip
         retargeting, first = Retargeting(clip.frames(slice(start + 1))), max(start - round(CONTEXT_S * clip.fps), 0)
         known = clip.frames(slice(first, end))
         motion = retargeting.motion(known, fingers=False)
-        ahead = _by_takes(motion, partial(forecasts, lead=lead, weights=weights))
+        ahead = _by_takes(motion, partial(forecasts, lead=lead, weights=weights, model=model))
         values[start + lead : end + lead] = retargeting.clip(ahead, known).values[start - first :]
     return replace(clip, values=values)
 
 
-def continue_clip(clip: Clip, seconds: float, weights: Path | None = None) -> Clip:
+def continue_clip(clip: Clip, seconds: float, weights: Path | None = None, model: str | None = None) -> Clip:
     """`clip`, followed by `seconds` of motion that the continuation model invents."""
     more = max(round(seconds * clip.fps), 1)
     if clip.values.size + more * clip.values.shape[1] > MAX_NUMBERS:
@@ -92,7 +92,7 @@ def continue_clip(clip: Clip, seconds: float, weights: Path | None = None) -> Cl
     past = retargeting.motion(clip.frames(slice(-math.ceil(CONTEXT_S * clip.fps), None)), fingers=False)
     *_, take = _takes(past)
     past = replace(at_frames(past, np.arange(take.stop - 1, take.start - 1e-6, -step)[::-1]), fps=MODEL_FPS)
-    new = continue_motion(past, more / clip.fps + 1 / MODEL_FPS, weights)
+    new = continue_motion(past, more / clip.fps + 1 / MODEL_FPS, weights, model)
     joined = replace(
         new, rotations=np.r_[past.rotations[-1:], new.rotations], hips=np.r_[past.hips[-1:], new.hips], fingers=None
     )
@@ -100,7 +100,7 @@ def continue_clip(clip: Clip, seconds: float, weights: Path | None = None) -> Cl
     return replace(clip, values=np.r_[clip.values, retargeting.clip(new, clip.frames([-1] * more)).values])
 
 
-def complete_clip(clip: Clip, weights: Path | None = None) -> Clip:
+def complete_clip(clip: Clip, weights: Path | None = None, model: str | None = None) -> Clip:
     """The whole body from `clip`'s head and hands. Its face and finger joints are kept."""
     retargeting = Retargeting(clip)
     retargeting.floor_y = 0.0  # the feet would tell it better, and are not to be used
@@ -112,13 +112,13 @@ def complete_clip(clip: Clip, weights: Path | None = None) -> Clip:
         retargeting.floor_y = head_m - standing_m
     motion = replace(motion, hips=motion.hips - (0, retargeting.floor_y, 0))
     base = retargeting.neutral_but_for_face_and_fingers(clip)
-    return retargeting.clip(_by_takes(motion, partial(_completed, weights=weights)), base)
+    return retargeting.clip(_by_takes(motion, partial(_completed, weights=weights, model=model)), base)
 
 
-def _completed(motion: Motion, weights: Path | None) -> Motion:
+def _completed(motion: Motion, weights: Path | None, model: str | None) -> Motion:
     count, step = len(motion.hips), math.ceil(motion.fps / SOLVED_FPS)
     frames = np.arange(0, count + step - 1, step).clip(max=count - 1)
-    solved = complete_motion(replace(at_frames(motion, frames), fps=motion.fps / step), weights)
+    solved = complete_motion(replace(at_frames(motion, frames), fps=motion.fps / step), weights, model)
     return at_frames(solved, np.interp(range(count), frames, range(len(frames))))
 
 
@@ -139,24 +139,24 @@ def _takes(motion: Motion) -> Iterator[range]:
 def predict(given: Namespace) -> None:
     if not 0 <= given.lead <= LONGEST_LEAD_MS:
         raise VisavisError(f"--lead must be from 0 to {LONGEST_LEAD_MS} ms, not {given.lead:g}")
-    _convert(given, lambda clip: predict_clip(clip, given.lead / 1000, given.weights))
+    _convert(given, lambda clip: predict_clip(clip, given.lead / 1000, given.weights, given.model))
 
 
 def carry_on(given: Namespace) -> None:
     if not 0 < given.seconds <= LONGEST_CONTINUATION_S:
         raise VisavisError(f"--seconds must be above 0 and at most {LONGEST_CONTINUATION_S}, not {given.seconds:g}")
-    _convert(given, lambda clip: continue_clip(clip, given.seconds, given.weights))
+    _convert(given, lambda clip: continue_clip(clip, given.seconds, given.weights, given.model))
 
 
 def complete(given: Namespace) -> None:
-    _convert(given, lambda clip: complete_clip(clip, given.weights))
+    _convert(given, lambda clip: complete_clip(clip, given.weights, given.model))
 
 
-def _convert(given: Namespace, model: Callable[[Clip], Clip]) -> None:
+def _convert(given: Namespace, work: Callable[[Clip], Clip]) -> None:
     check_suffix(given.out, ".bvh")
     check_destinations([given.out], [given.file])
     clip = load_bvh(given.file)
     retargeting_of(clip, given.file)  # so that a skeleton's fault is told with the file's name
-    clip = model(clip)
+    clip = work(clip)
     save_bvh(real_path(given.out), clip)
     print(f"Wrote {plain(given.out)}: {len(clip.values)} frames at {clip.fps:.5g} a second")

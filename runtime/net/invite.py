@@ -193,3 +193,4 @@ class Manner:
     stay_out: bool = False  # of everyone's recordings
     notice_s: float | None = None  # until someone who starts to record may; by default, 10 s of being told
     map_port: bool = False
+    model: str | None = None  # the backbone that predicts the others' bodies: "rnn" or "transformer"

@@ -1,8 +1,10 @@
 """The motion networks, as shipped and as trained."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import motion as measures
 import numpy as np
@@ -10,22 +12,24 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from motion_backbones import BACKBONES, forecaster
 from support import motion as made_motion
-from visavis.models.motion.completer import Completer, complete_together, continue_motion
-from visavis.models.motion.conventions import HISTORY, knot_weights
-from visavis.models.motion.networks.completion import CompletionNetwork, ContinuationNetwork
+from visavis.models.motion import BACKBONES, BEST, precedents
+from visavis.models.motion.completer import Completer, complete_together
+from visavis.models.motion.continuer import continue_motion
+from visavis.models.motion.conventions import PHASES, graph_name, knot_weights
 from visavis.models.motion.networks.forecaster import Forecaster
 from visavis.models.motion.networks.layers import StructuredHead
 from visavis.models.motion.networks.poses import Kinematics, ancestors
 from visavis.models.motion.predictor import Predictor, forecast_motion, predict_motion
-from visavis.models.motion.solver import headset_targets
+from visavis.models.motion.solver import complete_motion, headset_targets
 from visavis.scene.body.joints import ANKLES, CHEST, HEAD, KNEES, THIGHS, WRISTS
 from visavis.scene.body.skeleton import USUAL_SKELETON, Motion, Skeleton, at_frames
 from visavis.scene.errors import VisavisError
 from visavis.scene.pose import about_up, from_vectors
 from visavis.training.motion.data import Corpus, TrainingClip, poses_of, read_clips
-from visavis.training.motion.trainers import completion_loss, continuation_loss, prediction_loss, train_continuation
+from visavis.training.motion.trainers import train_completion, train_continuation, train_prediction
+
+each_backbone = pytest.mark.parametrize("model", BACKBONES)
 
 
 def walk(frames=90, strides_hz=0.9):
@@ -41,8 +45,8 @@ def moved(motion, heading, shift, scale=1.0):
     return Motion(skeleton, motion.fps, rotations, motion.hips @ about_up(heading).T * scale + shift)
 
 
-def completed(motion, change=lambda targets: targets):
-    completer = Completer(motion.skeleton)
+def completed(motion, change=lambda targets: targets, model=None):
+    completer = Completer(motion.skeleton, model=model)
     return [completer.step(change(targets)) for targets in headset_targets(motion)]
 
 
@@ -78,28 +82,27 @@ def test_in_the_structured_layer_a_joint_depends_on_its_ancestors_and_on_no_othe
 
 @pytest.mark.slow
 @pytest.mark.parametrize("structured", [False, True])
-@pytest.mark.parametrize("backbone", BACKBONES)
+@each_backbone
 @torch.no_grad()
-def test_streaming_equals_batch_in_a_state_of_fixed_size(backbone, structured):
+def test_streaming_equals_batch_in_a_state_of_fixed_size(model, structured):
     torch.manual_seed(0)
-    network, frames = forecaster(backbone, structured).eval(), 72  # past what both blocks' windows reach
-    poses = torch.stack([poses_of(walk(HISTORY + frames, rate), network.kinematics) for rate in (0.7, 1.1)], 1)
+    network, steps = Forecaster(model, structured).eval(), 26  # past what both blocks' windows reach
+    poses = torch.stack([poses_of(walk(PHASES * steps, rate), network.kinematics) for rate in (0.7, 1.1)], 1)
+    poses = poses.unflatten(2, (steps, PHASES))
     weights, state = torch.from_numpy(knot_weights(np.array([2.5, 30]))), torch.zeros(2, network.state_size)
     whole, _ = network(poses, weights, state)
-    torch.testing.assert_close(
-        network(poses, weights, state, slice(1, None, 4))[0], whole[:, :, 1::4], atol=1e-4, rtol=0
-    )
-    for frame in range(frames):
-        step, state = network(poses[:, :, frame : frame + HISTORY + 1], weights, state)
+    for step in range(steps):
+        ahead, state = network(poses[:, :, step : step + 1], weights, state)
         assert state.shape == (2, network.state_size)
-        torch.testing.assert_close(step[:, :, 0], whole[:, :, frame], atol=1e-4, rtol=0)
+        torch.testing.assert_close(ahead[:, :, 0], whole[:, :, step], atol=1e-4, rtol=0)
 
 
 @pytest.mark.slow
-def test_bodies_that_join_pause_and_leave_are_each_predicted_as_their_whole_take_is():
+@each_backbone
+def test_bodies_that_join_pause_and_leave_are_each_predicted_as_their_whole_take_is(model):
     takes, leads = {"a": walk(270), "b": moved(walk(20, 1.2), 1.0, (3, 0, 1), 0.8)}, np.array([0, 4.5, 30])
-    wholes = {key: forecast_motion(take, leads) for key, take in takes.items()}
-    predictor = Predictor()
+    wholes = {key: forecast_motion(take, leads, model=model) for key, take in takes.items()}
+    predictor = Predictor(model=model)
     predictor.join("a", USUAL_SKELETON)
     for tick in range(270):
         if tick == 10:
@@ -133,12 +136,57 @@ def test_any_still_pose_is_held(seed):
     np.testing.assert_allclose(ahead.hips, 1, atol=2e-3)
 
 
-def test_prediction_beats_holding_the_pose_from_the_third_frame():
+@each_backbone
+def test_prediction_beats_holding_the_pose_from_the_third_frame(model):
     motion = walk()
-    guess, held, truth = predict_motion(motion, 0.2).rotations[2:-6], motion.rotations[2:-6], motion.rotations[8:]
+    guess = predict_motion(motion, 0.2, model=model).rotations[2:-6]
+    held, truth = motion.rotations[2:-6], motion.rotations[8:]
     errors, held_errors = (measures.pose_errors(USUAL_SKELETON, each, truth)[:, 0] for each in (guess, held))
     assert errors[:10].mean() < 0.7 * held_errors[:10].mean()
     assert errors.mean() < 0.5 * held_errors.mean()
+
+
+def test_an_odd_movement_is_foreseen_better_once_it_has_been_seen_even_facing_another_way(monkeypatch):
+    monkeypatch.setattr(precedents, "_KEPT", 200)  # so that the rings come round
+    frames, turns = np.arange(360), np.random.default_rng(0).normal(0, 0.15, (5, 19, 3))
+    sway = np.tensordot(np.sin(np.outer(frames, [1, 2, 3, 5, 7]) * 2 * np.pi / 120), turns, 1)
+    rotations = walk(1).rotations @ from_vectors(sway)
+    rotations[:, 0] = about_up(frames / 120) @ rotations[:, 0]
+    ahead = predict_motion(Motion(USUAL_SKELETON, 30.0, rotations, np.ones((360, 3))), 0.4).rotations
+    errors = measures.pose_errors(USUAL_SKELETON, ahead[:-12], rotations[12:])[:, 0]
+    assert errors[270:345].mean() < 0.5 * errors[30:105].mean()
+
+
+def test_a_folders_own_backbone_is_used_and_the_other_refused(tmp_path):
+    assert graph_name("prediction", None) == f"motion_prediction_{BEST['prediction']}"
+    for model, other in (BACKBONES, BACKBONES[::-1]):
+        (path := tmp_path / f"motion_prediction_{model}.onnx").touch()
+        assert graph_name("prediction", None, tmp_path) == graph_name("prediction", model, tmp_path) == path.stem
+        assert graph_name("completion", other, tmp_path) == f"motion_completion_{other}"
+        with pytest.raises(VisavisError, match=f"is not the {other}"):
+            Predictor(tmp_path, other)
+        path.unlink()
+    with pytest.raises(VisavisError, match="one of rnn, transformer"):
+        Predictor(model="seq2seq")
+
+
+@pytest.mark.slow
+def test_weights_that_the_first_release_trained_still_run(tmp_path):
+    for job in BEST:
+        command = ["git", "-C", Path(__file__).parent, "show", f"e0a3bba:assets/motion_{job}.onnx"]
+        if not shutil.which("git") or (shown := subprocess.run(command, capture_output=True, check=False)).returncode:
+            pytest.skip("the released graphs are read from git's history")
+        (tmp_path / f"motion_{job}.onnx").write_bytes(shown.stdout)
+    motion = walk()
+
+    def error_mm(guess, truth):
+        return measures.pose_errors(USUAL_SKELETON, guess, truth)[:, 0].mean()
+
+    assert graph_name("prediction", None, tmp_path) == "motion_prediction"
+    held = error_mm(motion.rotations[:-6], motion.rotations[6:])
+    assert error_mm(predict_motion(motion, 0.2, tmp_path).rotations[:-6], motion.rotations[6:]) < 0.5 * held
+    assert error_mm(complete_motion(motion, tmp_path).rotations, motion.rotations) < 80
+    np.testing.assert_allclose(measures.gait(continue_motion(motion, 5, tmp_path)), measures.gait(motion), rtol=0.25)
 
 
 def test_a_frame_that_is_not_a_number_is_soon_forgotten():
@@ -155,9 +203,10 @@ def test_the_models_refuse_another_frame_rate():
             use(replace(walk(), fps=60.0), 1.0)
 
 
-def test_a_walk_goes_on_without_a_jump_at_its_own_pace_and_on_the_floor():
+@each_backbone
+def test_a_walk_goes_on_without_a_jump_at_its_own_pace_and_on_the_floor(model):
     seed = moved(walk(), 2.0, (5, 0, -3), 0.8)
-    made = continue_motion(seed, 20)
+    made = continue_motion(seed, 20, model=model)
     assert made.rotations.shape == (600, 19, 3, 3)
     before, after = (seed.skeleton.posed(m.rotations[at], m.hips[at])[1] for m, at in ((seed, -1), (made, 0)))
     assert np.linalg.norm(after - before, axis=1).max() < 0.1
@@ -172,13 +221,14 @@ def test_one_frame_is_continued_by_standing_about():
     assert made.fingers.shape == (300, 2, 5, 4)
 
 
-def test_completion_finds_the_legs_of_a_walk_wherever_it_is_and_whatever_its_size():
+@each_backbone
+def test_completion_finds_the_legs_of_a_walk_wherever_it_is_and_whatever_its_size(model):
     motion = walk()
-    rotations = np.array([each.rotations for each in completed(motion)])
+    rotations = np.array([each.rotations for each in completed(motion, model=model)])
     guess, truth = (USUAL_SKELETON.posed(each[30:])[1] for each in (rotations, motion.rotations))
     assert np.linalg.norm(guess - truth, axis=-1).mean() < 0.08
     assert np.corrcoef(np.diff(guess[:, ANKLES, 2])[:, 0], np.diff(truth[:, ANKLES, 2])[:, 0])[0, 1] > 0.8
-    elsewhere = completed(moved(motion, 2.5, (900, 7, -40), 0.7), lambda targets: replace(targets, floor_y=7.0))
+    elsewhere = completed(moved(motion, 2.5, (900, 7, -40), 0.7), lambda targets: replace(targets, floor_y=7.0), model)
     expected = moved(replace(motion, rotations=rotations), 2.5, 0).rotations
     np.testing.assert_allclose([each.rotations for each in elsewhere], expected, atol=2e-3)
 
@@ -210,7 +260,7 @@ def test_bodies_are_completed_together_as_they_are_alone():
 
 
 def test_live_use_imports_no_torch():
-    names = ", ".join(f"visavis.models.motion.{name}" for name in ("predictor", "completer"))
+    names = ", ".join(f"visavis.models.motion.{name}" for name in ("predictor", "completer", "continuer"))
     subprocess.run([sys.executable, "-c", f"import sys, {names}; sys.exit('torch' in sys.modules)"], check=True)
 
 
@@ -229,16 +279,15 @@ def test_varied_sequences_are_still_walks_on_the_floor():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("build", "loss"),
-    [(Forecaster, prediction_loss), (CompletionNetwork, completion_loss), (ContinuationNetwork, continuation_loss)],
-)
-def test_a_few_steps_down_the_slope_lower_each_loss(build, loss):
+@each_backbone
+@pytest.mark.parametrize("job", [train_prediction, train_completion, train_continuation], ids=lambda job: job.name)
+def test_a_few_steps_down_the_slope_lower_each_loss(job, model):
     torch.manual_seed(0)
-    corpus, network, losses = Corpus([TrainingClip("walk", walk(), 30)]), build(), []
+    corpus, network, losses = Corpus([TrainingClip("walk", walk(), 30)]), job.build(model), []
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
     for _ in range(3):
-        losses.append(loss(network, corpus, np.random.default_rng(0), 0.2))
+        torch.manual_seed(0)
+        losses.append(job.loss(network, corpus, np.random.default_rng(0), 0.2))
         optimiser.zero_grad()
         losses[-1].backward()
         optimiser.step()
@@ -252,11 +301,13 @@ def test_training_on_amass_files_writes_a_graph_that_is_then_used_and_never_open
     save_amass(tmp_path / "train/take.npz")
     (tmp_path / "test/take.npz").write_text("not an archive")
     shares = []
-    train_continuation(tmp_path, tmp_path / "out", 0.2, lambda stage, share: shares.append(share))
-    assert shares == sorted(shares) and (tmp_path / "out/motion_continuation.onnx").exists()
-    trained = (tmp_path / "out/motion_continuation.onnx").read_bytes()
-    train_continuation(tmp_path, tmp_path / "out", 0.2, lambda stage, share: None)  # as after a kill during the export
-    assert (tmp_path / "out/motion_continuation.onnx").read_bytes() == trained
+    train_continuation(tmp_path, tmp_path / "out", 0.2, lambda stage, share: shares.append(share), "transformer")
+    assert shares == sorted(shares) and (tmp_path / "out/motion_continuation_transformer.onnx").exists()
+    trained = (tmp_path / "out/motion_continuation_transformer.onnx").read_bytes()
+    train_continuation(
+        tmp_path, tmp_path / "out", 0.2, lambda *_: None, "transformer"
+    )  # as after a kill while exporting
+    assert (tmp_path / "out/motion_continuation_transformer.onnx").read_bytes() == trained
     own, shipped = (continue_motion(walk(), 0.5, folder).rotations for folder in (tmp_path / "out", None))
     assert np.isfinite(own).all() and not np.allclose(own, shipped, atol=0.01)
 
@@ -319,4 +370,4 @@ def test_the_shipped_predictor_meets_its_figures_on_the_test_subjects(data):
         motions, lambda motion, at: forecast_motion(motion, measures.LEADS).rotations[at]
     )
     assert len(errors) == 7097
-    np.testing.assert_array_less(errors.mean(0)[:, 0], [10.5, 23.5, 48.8, 95])
+    np.testing.assert_array_less(errors.mean(0)[:, 0], [9.3, 22, 47, 92])

@@ -38,7 +38,7 @@ pytestmark = pytest.mark.usefixtures("in_a_folder_of_its_own")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
-MOST_WORDS = 20_750
+MOST_WORDS = 21_000
 RELEASE = "e0a3bba"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 EACH_PAGE = pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.stem)

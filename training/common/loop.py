@@ -49,9 +49,11 @@ def adamw(weights: Iterable[Tensor], rate: float, weight_decay: float = 0.01) ->
     return torch.optim.AdamW(weights, rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
 
 
-def muon_optimisers(model: nn.Module, rate: float = 3e-3, weight_decay: float = 0.05, **options: Any) -> Optimisers:
+def muon_optimisers(
+    model: nn.Module, rate: float = 3e-3, weight_decay: float = 0.05, least: int = _LEAST_MUON_WIDTH, **options: Any
+) -> Optimisers:
     """Muon, with `options`, for the large matrices: on a short budget it goes much further. AdamW for the rest."""
-    large = [each for each in model.parameters() if each.ndim == 2 and min(each.shape) >= _LEAST_MUON_WIDTH]
+    large = [each for each in model.parameters() if each.ndim == 2 and min(each.shape) >= least]
     rest = [each for each in model.parameters() if not any(each is other for other in large)]
     muon = torch.optim.Muon(large, rate, weight_decay, adjust_lr_fn="match_rms_adamw", **options)
     return [muon, adamw(rest, rate)]

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from ....scene.body.joints import ELBOWS, HEAD, KNEES, NECK, SHOULDERS, THIGHS, WRISTS
 from ..conventions import NOISE_SIZE, STRIDE
-from .layers import DenseHead, FeedForward, Recurrent, Standardise, fading_sums, full_precision
+from .backbones import Backbone
+from .layers import Standardise, fading_sums, full_precision
 from .poses import (
     AXES,
     COUNT,
@@ -25,18 +26,19 @@ _LANDMARKS = [NECK, HEAD, SHOULDERS[0], ELBOWS[0], WRISTS[0], THIGHS[0], KNEES[0
 _VECTORS = 15  # for each sensor: three axes, its place, and its place from the head
 _TRAIL_FRAMES = (8, 40)
 _TRAIL_SIZE = 3 * _VECTORS
-_FEATURES = 3 * ((3 + len(_TRAIL_FRAMES)) * _VECTORS + len(_LANDMARKS)) + 5
-_WIDTH = 192
+_PER_SENSOR = (3 + len(_TRAIL_FRAMES)) * _VECTORS
+_WIDTH = 160
 _MANNER = 3 * (FREE + 2 * COUNT + 1) + 1
 
 
 class CompletionNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, model: str) -> None:
         super().__init__()
-        self.kinematics, self.standardise = Kinematics(), Standardise(_FEATURES)
-        self.backbone = Recurrent(_FEATURES, width=192, memory=192)
+        self.kinematics, self.standardise = Kinematics(), Standardise(_PER_SENSOR, len(TRACKED))
+        self.backbone = Backbone(model, _PER_SENSOR, len(TRACKED), width := 192, lstm=192, size=88, window=32)
+        self.from_rest = nn.Linear(3 * len(_LANDMARKS) + 5, width)
         self.state_size = len(_TRAIL_FRAMES) * _TRAIL_SIZE + self.backbone.state_size
-        self.head, self.contacts = DenseHead(self.backbone.width, 6), nn.Linear(self.backbone.width, 2)
+        self.head, self.contacts = nn.Linear(width, 3 * FREE), nn.Linear(width, 2)
         self.rest = constant(AXES.transpose(1, 2, 0).reshape(3, -1))
 
     def forward(self, sensors: Tensor, known: Tensor, offsets: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -67,10 +69,11 @@ class CompletionNetwork(nn.Module):
             height, flags = (places[1, :, 2:, 0] - 1.3) * known[:, 2:, :1] * 4, known[:, 2:]
             body = self.kinematics.joints(self.rest[:, None, None].expand(-1, offsets.shape[0], 1, -1), offsets)
             body = (body - (self.rest @ self.kinematics.usual)[:, None, None])[..., _LANDMARKS] * 10
-            vectors = torch.cat([turned, local, body.expand(-1, -1, turned.shape[2], -1)], -1)
-            features = torch.cat([vectors.movedim(0, 2).flatten(2), height, (height * 4).tanh(), flags], -1)
-        context, state = self.backbone(self.standardise(features), state)
-        axes = self.head(context.flatten(0, 1)).unflatten(2, (3, 2)).permute(2, 0, 3, 1).flatten(2)
+            body = body.expand(-1, -1, turned.shape[2], -1).movedim(0, 2).flatten(2)
+            rest = torch.cat([body, height, (height * 4).tanh(), flags], -1)
+            features = torch.cat([turned.unflatten(3, (3, -1)), local[..., None]], -1).permute(1, 2, 0, 4, 3)
+        context, state = self.backbone(self.standardise(features.flatten(2, 3)), state, self.from_rest(rest))
+        axes = self.head(context.flatten(0, 1)).unflatten(1, (3, FREE)).transpose(0, 1)
         with full_precision(sensors):
             axes = axes.float().unflatten(1, context.shape[:2]) * 0.4 + self.rest[:, None, None, :FREE]
             poses = straightened(from_heading(axes, facing))
@@ -84,11 +87,12 @@ class ContinuationNetwork(nn.Module):
     and it takes random numbers, so that it can draw one future where the mean of many would stand still.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, model: str) -> None:
         super().__init__()
         self.kinematics, self.standardise = Kinematics(), Standardise(_MANNER)
-        self.from_manner, self.from_poses = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 * (FREE + 1) + NOISE_SIZE, _WIDTH)
-        self.blocks = nn.Sequential(*(FeedForward(_WIDTH, 128) for _ in range(3)), nn.LayerNorm(_WIDTH))
+        self.from_manner, self.from_rest = nn.Linear(_MANNER, _WIDTH), nn.Linear(6 + NOISE_SIZE, _WIDTH)
+        self.backbone = Backbone(model, 12, COUNT, _WIDTH, lstm=96, size=16, window=8)
+        self.state_size = self.backbone.state_size
         self.output = nn.Linear(_WIDTH, 3 * STRIDE * (FREE + 1))
 
     def manner(self, poses: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,14 +111,16 @@ class ContinuationNetwork(nn.Module):
             features = torch.cat([torch.cat(parts, -1).transpose(0, 1).flatten(1), turn * 100], 1)
         return self.from_manner(self.standardise(features)), mean
 
-    def forward(self, before: Tensor, now: Tensor, manner: Tensor, mean: Tensor, chance: Tensor) -> Tensor:
-        """The next poses, (3, B, STRIDE, 58), from the last, (3, B, 58), and the one STRIDE frames before it."""
-        facing, start = hips_heading(now), free_part(now)
-        pose, step = to_heading(torch.stack([start, start - free_part(before)], 1), facing).unbind(1)
+    def forward(self, poses: Tensor, manner: Tensor, mean: Tensor, chance: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+        """The next poses, (3, B, STRIDE, 58), and state, after `poses`, (3, B, 1 + T, 58), which are STRIDE apart."""
+        facing, free = hips_heading(poses[:, :, 1:]), free_part(poses)
+        away, step = to_heading(free[:, :, 1:], facing) - mean[:, :, None], free[:, :, 1:] - free[:, :, :-1]
+        step = to_heading(step, facing)
+        both = torch.cat([away * 3, step * 8]).movedim(0, 2)
         # Of the hips' place only the height counts, which keeps the body from drifting off the floor.
-        away = pose - mean
-        away = torch.cat([away[..., :-1], away[..., -1:] * away.new_tensor([0, 4, 0])[:, None, None]], -1)
-        features = torch.cat([away * 3, step * 8], -1).transpose(0, 1).flatten(1)
-        change = self.output(self.blocks(self.from_poses(torch.cat([features, chance], 1)) + manner)).float()
-        change = change.unflatten(1, (3, STRIDE, -1)).transpose(0, 1) * 0.02 + step[:, :, None] * (0.7 / STRIDE)
-        return straightened(start[:, :, None] + from_heading(change.cumsum(2), facing[:, :, None]))
+        rest = torch.cat([both[..., -1] * both.new_tensor([0, 4, 0, 1, 1, 1]), chance], 2)
+        features = both[..., :-1].unflatten(3, (2, COUNT)).flatten(2, 3)
+        context, state = self.backbone(features, state, self.from_rest(rest) + manner[:, None])
+        change = self.output(context[:, -1]).float().unflatten(1, (3, STRIDE, -1)).transpose(0, 1)
+        change = change * 0.02 + step[:, :, -1:] * (0.7 / STRIDE)
+        return straightened(free[:, :, -1:] + from_heading(change.cumsum(2), facing[:, :, -1:])), state

@@ -1,4 +1,4 @@
-"""Parts that the motion networks share: small layers, the recurrent backbone, and the output heads."""
+"""Parts that the motion networks share: small layers and the output heads."""
 
 from contextlib import AbstractContextManager
 from itertools import pairwise
@@ -63,35 +63,12 @@ class JointLinear(nn.Module):
 
     def __init__(self, joints: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(joints, inputs, outputs).uniform_(-1, 1) / inputs**0.5)
+        # Side by side they are one matrix, which Muon can step.
+        self.weight = nn.Parameter(torch.empty(joints * inputs, outputs).uniform_(-1, 1) / inputs**0.5)
         self.bias = nn.Parameter(torch.zeros(joints, 1, outputs))
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, values, self.weight)
-
-
-class Recurrent(nn.Module):
-    """An LSTM, then residual blocks that see its output beside the frame itself."""
-
-    def __init__(self, inputs: int, width: int = 256, memory: int = 128, blocks: int = 2) -> None:
-        super().__init__()
-        self.width, self.state_size = width, 2 * memory
-        self.embed = nn.Linear(inputs, width)
-        self.before = nn.Sequential(nn.LayerNorm(width), nn.SiLU())
-        self.lstm = nn.LSTM(width, memory)
-        self.recall = nn.Linear(memory, width)
-        self.blocks = nn.Sequential(*(FeedForward(width, 3 * width // 2) for _ in range(blocks)), nn.LayerNorm(width))
-
-    def forward(self, features: Tensor, state: Tensor, wanted: slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """The context at the `wanted` frames of `features`, (B, T, ...), and the state after them all.
-
-        A state is (B, state_size), and zero before the first frame.
-        """
-        embedded = self.embed(features.flatten(2))
-        start = state[None].to(embedded.dtype).chunk(2, -1)
-        recalled, end = self.lstm(self.before(embedded).transpose(0, 1), tuple(each.contiguous() for each in start))
-        context = self.blocks(embedded[:, wanted] + self.recall(recalled[wanted].transpose(0, 1)))
-        return context, torch.cat(end, -1).reshape(-1, self.state_size)
+        return torch.baddbmm(self.bias, values, self.weight.unflatten(0, (len(self.bias), -1)))
 
 
 class DenseHead(nn.Module):
@@ -99,7 +76,7 @@ class DenseHead(nn.Module):
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
-        self.output = nn.Linear(width, COUNT * size)
+        self.output = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, COUNT * size))
 
     def forward(self, context: Tensor) -> Tensor:
         return self.output(context).unflatten(1, (COUNT, -1))
@@ -112,7 +89,7 @@ class StructuredHead(nn.Module):
     Joints at one depth have as many ancestors each, so they run as one batched product: 7 steps for 19 joints.
     """
 
-    def __init__(self, width: int, size: int, hidden: int = 48) -> None:
+    def __init__(self, width: int, size: int, hidden: int = 32) -> None:
         super().__init__()
         depths = [len(ancestors(joint)) for joint in range(COUNT)]
         levels = [[joint for joint in range(COUNT) if depths[joint] == depth] for depth in range(max(depths) + 1)]
@@ -130,10 +107,8 @@ class StructuredHead(nn.Module):
         hidden = self.from_context(context).unflatten(1, (COUNT, -1)).transpose(0, 1).split(self._counts)
         predictions = [lineage := self.outputs[0](nn.functional.silu(hidden[0]))]
         for depth, parents in enumerate(self._parents, 1):
-            rows = lineage.unbind()
-            lineage = torch.stack([rows[parent] for parent in parents])
+            lineage = lineage.index_select(0, torch.tensor(parents, device=context.device))
             inner = nn.functional.silu(hidden[depth] + self.from_ancestors[depth - 1](lineage))
             predictions.append(self.outputs[depth](inner))
             lineage = torch.cat([lineage, predictions[-1]], -1)
-        rows = torch.cat(predictions).unbind()
-        return torch.stack([rows[place] for place in self._order], 1)
+        return torch.cat(predictions).index_select(0, torch.tensor(self._order, device=context.device)).transpose(0, 1)

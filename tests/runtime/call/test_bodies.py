@@ -7,6 +7,8 @@ import pytest
 from callbed.network import wait_for
 from callbed.simulated import joints_of, received
 from support.motion import walk
+from visavis.models.engine import load_graph
+from visavis.models.motion import BACKBONES, BEST, conventions
 from visavis.models.motion.predictor import Predictor
 from visavis.runtime import Call, Host, Hosting, Manner
 from visavis.runtime.call.bodies import Arrival, Bodies
@@ -14,6 +16,7 @@ from visavis.runtime.moment import at_rest
 from visavis.runtime.session.playback import MotionTrack
 from visavis.scene.body.joints import HEAD, THIGHS
 from visavis.scene.body.skeleton import USUAL_SKELETON, BodyPose, in_room, resting_body, seated
+from visavis.scene.errors import VisavisError
 from visavis.scene.pose import RigidPose, from_vectors
 from visavis.scene.presence import BODY_PACKET_BYTES, FACE_PACKET_BYTES, unpack
 
@@ -137,8 +140,10 @@ def test_any_packets_give_a_finite_pose():
 
 
 @pytest.mark.slow
-def test_a_body_crosses_a_real_call():
-    (sent, *_), quiet = sitting(1), Manner(voice=False)
+def test_a_body_crosses_a_real_call_and_is_predicted_by_the_chosen_backbone(monkeypatch):
+    (other,) = set(BACKBONES) - {BEST["prediction"]}
+    (sent, *_), quiet, loaded = sitting(1), Manner(voice=False, model=other), set()
+    monkeypatch.setattr(conventions, "load_graph", lambda name, folder: loaded.add(name) or load_graph(name))
     with (
         Host(Hosting(address="127.0.0.1", port=0)) as host,
         Call(host, source="demo", manner=quiet) as sender,
@@ -153,3 +158,6 @@ def test_a_body_crosses_a_real_call():
 
         wait_for(arrived, "the body", 60, step_s=0.03)
         assert guest.measures.report()["peers"][0]["bodies"] > 0
+        assert loaded == {f"motion_prediction_{other}"}
+        with pytest.raises(VisavisError, match="one of rnn, transformer"):
+            Call(host.invite, source=None, manner=Manner(model="lstm"))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from support.motion import Z_UP, on_rig, walk
+from visavis.models.motion import BACKBONES, BEST
 from visavis.runtime.cli import main, motion
 from visavis.runtime.cli.motion import complete_clip, continue_clip, predict_clip
 from visavis.scene.body.bvh import WorldPoses, load_bvh, save_bvh
@@ -83,6 +84,20 @@ def test_each_command_keeps_the_files_skeleton_and_rate(tmp_path, task, more, fr
     assert main(["motion", task[0], str(source), *task[1:], "-o", str(tmp_path / "out.bvh")]) == 0
     given, made = load_bvh(source), load_bvh(tmp_path / "out.bvh")
     assert (made.nodes, made.frame_s, len(made.values)) == (given.nodes, given.frame_s, frames + more)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "job"), [("predict", "prediction"), ("continue", "continuation"), ("complete", "completion")]
+)
+def test_model_chooses_the_backbone_and_the_default_is_the_best(tmp_path, task, job):
+    save_bvh(source := tmp_path / "in.bvh", on_rig(walk(0.5)))
+    made = {}
+    for model in (None, *BACKBONES):
+        chosen, out = ["--model", model] if model else [], tmp_path / f"{model}.bvh"
+        assert main(["motion", task, str(source), *chosen, "-o", str(out)]) == 0
+        made[model] = out.read_bytes()
+    assert made[None] == made[BEST[job]] and made["rnn"] != made["transformer"]
 
 
 @pytest.mark.parametrize(

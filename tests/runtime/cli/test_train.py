@@ -41,6 +41,23 @@ def test_only_the_same_job_resumes_a_stopped_run(tmp_path, monkeypatch):
     assert (out / "model.json").read_text() == "second" and not (out / "cose.partial").exists()
 
 
+def test_a_backbone_reaches_its_trainer_and_replaces_the_other_only_by_force(tmp_path, monkeypatch, capsys):
+    def trainer(data, work, seconds, progress, model="rnn"):
+        (work / f"motion_prediction_{model}.onnx").touch()
+
+    monkeypatch.setitem(sys.modules, "visavis.training.motion.trainers", SimpleNamespace(train_prediction=trainer))
+    options = ["--data", str(tmp_path), "-o", str(tmp_path / "out"), "--model", "transformer"]
+    for arguments, status, model in (
+        (options[:4], 0, "rnn"),
+        (options, 1, "rnn"),
+        ([*options, "--force"], 0, "transformer"),
+    ):
+        assert main(["train", "prediction", *arguments]) == status
+        assert [path.stem for path in tmp_path.glob("out/*.onnx")] == [f"motion_prediction_{model}"]
+    assert main(["train", "cose", *options]) == 1
+    assert "only for prediction, completion, continuation" in capsys.readouterr().err
+
+
 def test_the_weights_of_a_command_that_shows_reach_every_model_and_last_only_for_it(tmp_path, monkeypatch, capsys):
     for name in ("ink_cose_encoder", "motion_prediction", "motion_completion"):
         (tmp_path / f"{name}.onnx").write_text("not a model")
