@@ -103,7 +103,9 @@ def _filmed(shape: HairShape, sightings: list[Sighting]) -> tuple[np.ndarray, np
             seen *= firm * smoothstep(0.3, 0.95, cutout.read(inner, places))
         else:
             seen *= np.maximum(alpha, smoothstep(0.55, 0.75, facing)).clip(0, 1)
-            seen *= smoothstep(0, 0.035 * cutout.px_per_m, cutout.camera.height - cutout.camera.project(places)[..., 1])
+            # Hair that runs out of the picture gives way to the guess, or that edge would be a cut.
+            above_foot_m = (cutout.camera.height - cutout.camera.project(places)[..., 1]) / cutout.px_per_m
+            seen *= 1 - smoothstep(0.035, 0, above_foot_m) * (alpha * hair).clip(0, 1)
         # An earring must not leave a hole in the hair behind it, nor a high forehead where it is above the skull.
         kept = np.maximum(hangs * cutout.read(1 - sighting.bare, places), dome * cutout.read(sighting.rim, places))
         # A fringe over the face is left to the face's texture, in which it moves with the brows.
