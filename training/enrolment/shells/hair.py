@@ -48,7 +48,8 @@ def painted_hair(shape: HairShape, sightings: list[Sighting]) -> list[Painted]:
     guessed_cover = smoothstep(-1, 1, (inside_m + 0.006 - chart.from_vertices(0.5 * clipped_m + 0.004)) / soft_m - fray)
     # Narrow gaps between the locks that lie on the top would be holes from any other side.
     on_top, gap = chart.from_vertices(smoothstep(-0.08, -0.11, y)), np.ones((1, int(0.03 * shape.texels_per_m) | 1))
-    cover += on_top * (1 - cv2.morphologyEx(known * (1 - cover), cv2.MORPH_OPEN, gap) / (known + 1e-6) - cover).clip(0)
+    locks = cover * known + (1 - known) * guessed_cover * cv2.erode(1 - known, np.ones((9, 1)))
+    cover += on_top * (cv2.morphologyEx(locks, cv2.MORPH_CLOSE, gap) - np.maximum(locks, cover)).clip(0)
     # Below the picture, hair goes on only where it was there above.
     bare_above = np.maximum.accumulate(known * (1 - cover) * chart.from_vertices(smoothstep(-0.09, -0.11, y)))
     guessed_cover *= 1 - smoothstep(0.3, 0.8, cv2.blur(bare_above, (9, 1)))
