@@ -91,7 +91,9 @@ class Top:
     def _filmed(self, front: Sheet) -> tuple[_Filmed, np.ndarray]:
         """The front view's colours at each texel, with where they hold; and which texels are in frame at all."""
         cutout, (places, facing, seen) = self._sighting.cutout, self._sighting.of(front)
-        hair = cv2.blur(cv2.dilate(cutout.materials[..., HAIR] * cutout.alpha, cutout.square(0.016)), (5, 5))
+        hair = cv2.dilate(cutout.materials[..., HAIR] * cutout.alpha, np.ones((5, 5)))
+        stray = cv2.blur(cv2.dilate(hair, cutout.square(0.012)), (5, 5))  # hair's ends would be scribbles on the cloth
+        hair = np.maximum(hair, stray * cutout.materials[..., CLOTH])
         alpha = cv2.blur(cv2.erode(cutout.alpha, near := cutout.square(_EDGE_M)), near.shape)
         bare = (alpha * (1 - cv2.blur(cutout.face, (5, 5)))) ** 2 * (1 - hair)
         seen *= cutout.read(bare, places).clip(0, 1) * smoothstep(0.1, 0.35, facing)
@@ -157,7 +159,9 @@ class Top:
         alpha = shown + (1 - filmed.known) * smoothstep(-0.001, 0.002, chart.from_vertices(self._below_m[half.rows]))
         # It gives way to the guess before the picture ends, or that edge would be a line. Pale cloth passes for skin.
         low = smoothstep(0.01, 0.03, chart.from_vertices(self._below_m[half.rows]))
-        shown *= 1 - np.maximum(filmed.worn, low) * (1 - filmed.inset)
+        shown *= 1 - np.maximum(filmed.worn, low * smoothstep(0.7, 0.45, tone_gap(filmed.colours, guess))) * (
+            1 - filmed.inset
+        )
         colours = guess + (shown / (alpha + 1e-6))[..., None] * (filmed.colours - guess)
         lit = smoothstep(0.5, 0.0, half.sheet.about_vertices(cv2.blur(filmed.known, (41, 41))))
         if (known := filmed.known > 0.5).any():  # light that began at the picture's edge would show as a band
