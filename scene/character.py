@@ -102,7 +102,8 @@ def decoded_pictures(files: Sequence[np.ndarray]) -> list[np.ndarray]:
         opened = [Image.open(io.BytesIO(file.tobytes()), formats=PICTURE_FORMATS) for file in files]
         sizes = np.array([each.size for each in opened]).reshape(-1, 2)
         if sizes.max(initial=0) > MAX_PICTURE_SIDE or sizes.prod(1).sum() > MAX_PIXELS:
-            raise VisavisError(f"its textures are over the limit of {MAX_PIXELS // 10**6} million pixels")
+            limits = f"{MAX_PICTURE_SIDE} a side and {MAX_PIXELS // 10**6} million pixels"
+            raise VisavisError(f"its textures are too large: the limits are {limits}")
         return [np.asarray(each.convert("RGBA")) for each in opened]
 
 

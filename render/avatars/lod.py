@@ -94,7 +94,7 @@ def _decimated(shells: Shells, level: int) -> Shells:
     # The body under the top has moved by its leeway too, and must not come through.
     vertices, cloth = shells.vertices.copy(), np.unique(layers[ShellLayer.CLOTH])
     lifts_m = _LIFT_M * 2 ** (level - COARSEST) * smoothstep(-0.45, -0.3, vertices[cloth, 1:2])
-    vertices[cloth] += lifts_m * shells.normals[cloth]
+    vertices[cloth] += lifts_m * shells.normals[cloth] * (0.5, 0.5, 1)  # less where it would widen the outline
     return replace(shells, vertices=vertices, faces=np.concatenate(layers), face_counts=np.array([*map(len, layers)]))
 
 

@@ -255,9 +255,7 @@ def look_to_bytes(look: Look | Character, rough: bool = False) -> bytes:
     """A `rough` one is packed harder, and its texture is lossy."""
     if isinstance(look, Character):
         return to_bytes(stored_character(look), rough)
-    stored = _flattened(_look_groups(look), _LOOK)
-    stored["look.picture_bytes"] = encoded(stored.pop("look.texture"), rough, lossless=not rough)
-    return to_bytes(stored, rough)
+    return to_bytes(_flattened(_look_groups(look), _LOOK, rough), rough)
 
 
 def look_from_bytes(data: bytes, where: str, rough: bool = False) -> Look | Character:
@@ -265,17 +263,19 @@ def look_from_bytes(data: bytes, where: str, rough: bool = False) -> Look | Char
     stored = from_bytes(data, where, rough)
     if "character.uvs" in stored:
         return checked_character(stored, where)
-    if "look.picture_bytes" in stored:
-        with naming(where):
-            stored["look.texture"] = decoded_pictures([stored["look.picture_bytes"]])[0][..., :3].copy()
     return _look(_grouped(stored, _LOOK, where), where)
 
 
-def _flattened(groups: Mapping[str, Arrays], layouts: dict[str, Layout]) -> Stored:
-    return flattened(groups, layouts | {name: layout for name, layout in _OPTIONAL.items() if groups.get(name)})
+def _flattened(groups: Mapping[str, Arrays], layouts: dict[str, Layout], rough: bool = False) -> Stored:
+    stored = flattened(groups, layouts | {name: layout for name, layout in _OPTIONAL.items() if groups.get(name)})
+    stored["look.picture_bytes"] = encoded(stored.pop("look.texture"), rough, lossless=not rough)
+    return stored
 
 
 def _grouped(stored: Stored, layouts: dict[str, Layout], where: str) -> dict[str, Stored]:
+    if "look.texture" not in stored and "look.picture_bytes" in stored:  # version 1 has the texture itself
+        with naming(where):
+            stored["look.texture"] = decoded_pictures([stored["look.picture_bytes"]])[0][..., :3].copy()
     present = {key.partition(".")[0] for key in stored}
     return grouped(
         stored, layouts | {name: _OPTIONAL[name] for name in _OPTIONAL if name in present}, SIZE_LIMITS, where

@@ -30,6 +30,7 @@ from visavis.runtime.net.ink_log import (
 )
 from visavis.runtime.net.messages import decode
 from visavis.runtime.net.peer import Peer, write_face
+from visavis.runtime.net.transfer.courier import Courier
 from visavis.runtime.net.voice import read_voice, write_voice
 from visavis.scene.ink.journal import pack_stroke
 from visavis.scene.ink.stroke import Stroke
@@ -140,7 +141,8 @@ def relay(rate):
     room, got = server.Server(Hosting(), None), []
     for _ in range(2):
         room.lobby.admit(m.Hello(m.VERSION, room.lobby.secret, PROFILE, m.Status()))
-    room._channels[2] = Mock(offer=got.append)
+    room._channels[2] = wire = Mock(offer=got.append)
+    room._couriers[wire] = Courier(wire.offer, id)
     times_s = [0.0] * (lobby.COPIES_A_SECOND - 1) + steadily(rate, 2)
     talk(times_s, m.Datagram("face", b"", (2,)), room)
     taken(len(got) == len(times_s))
