@@ -39,7 +39,7 @@ def test_a_look_holds_nothing_of_how_its_owner_is_tracked():
     data = look_to_bytes(load_avatar(asset("lee.avatar")).look)
     groups = {name.split(".")[0] for name in safetensors.numpy.load(zlib.decompress(data[12:]))}
     assert groups - {"lens"} == {"look", "decoder", "figure", "shells"}  # a lens is for drawing the Source view
-    assert np.array_equal(look_from_bytes(data, "peer").texture, ARRAYS["look.texture"])
+    assert np.array_equal(look_from_bytes(data, "peer").texture, load_avatar(asset("lee.avatar")).look.texture)
 
 
 def test_a_broken_avatar_never_replaces_a_good_one(tmp_path):
@@ -75,7 +75,7 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, make, cause):
         ("look.faces", lambda a: a[:0]),
         ("look.tiles", lambda a: a + 256),
         ("look.uvs", lambda a: a[1:]),
-        ("look.texture", lambda a: np.zeros((2049, 2049, 3), np.uint8)),
+        ("look.picture_bytes", lambda a: a[:100]),
         ("decoder.mesh_rest", lambda a: a * np.nan),
         ("decoder.mesh_rest", lambda a: a + 1e6),
         ("decoder.mesh_basis", lambda a: a[:, 3:]),
